@@ -1,1 +1,36 @@
+//! A real local control plane, with stand-ins for kubelets and the cloud.
+//!
+//! [`sqs::Queue`] and [`Kubelets`] touch no socket and read no wall clock, so they also run on
+//! simulated time. Everything else listens on loopback only and ends with the process.
 
+mod api;
+mod cloud;
+mod cluster;
+mod kubelet;
+mod machine;
+pub mod notice;
+mod process;
+mod serve;
+pub mod sqs;
+pub mod tools;
+mod wait;
+mod watch;
+mod workload;
+
+pub use api::{Api, status_code};
+pub use cloud::Cloud;
+pub use cluster::{AuditEntry, Cluster, ClusterOptions};
+pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
+pub use machine::Machine;
+pub use process::{Port, Process, Scratch};
+pub use serve::fetch;
+pub use wait::{PATIENCE, eventually, within};
+pub use watch::{Change, follow};
+pub use workload::Workload;
+
+/// Locks through poison: one failed test should not fail the others.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,160 @@
+//! The AWS stand-in on a loopback port: one SQS queue, and EC2's `DescribeInstances`.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use http::{Request, Response};
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::serve::{Body, Server, reply};
+use crate::sqs::{Error, Queue, Quirks, wire};
+use crate::{Machine, lock};
+
+const QUEUE_PATH: &str = "/123456789012/notices";
+
+pub struct Cloud {
+    state: Arc<State>,
+    server: Server,
+}
+
+struct State {
+    queue: Mutex<Queue>,
+    sent: Notify,
+    machines: Mutex<Vec<Machine>>,
+    calls: Mutex<BTreeMap<String, usize>>,
+}
+
+impl Cloud {
+    pub const REGION: &str = "eu-west-1";
+
+    pub fn start(seed: u64, quirks: Quirks) -> Result<Self> {
+        let state = Arc::new(State {
+            queue: Mutex::new(Queue::new(seed, quirks)),
+            sent: Notify::new(),
+            machines: Mutex::default(),
+            calls: Mutex::default(),
+        });
+        let served = state.clone();
+        let server = Server::start(move |request| answer(served.clone(), request))?;
+        Ok(Self { state, server })
+    }
+
+    pub fn endpoint(&self) -> String {
+        self.server.url()
+    }
+
+    pub fn queue_url(&self) -> String {
+        self.endpoint() + QUEUE_PATH
+    }
+
+    /// Puts the messages on the queue at one instant.
+    pub fn send(&self, bodies: impl IntoIterator<Item = String>) {
+        let (mut queue, now) = (self.queue(), Timestamp::now());
+        for body in bodies {
+            queue.send(now, body);
+        }
+        self.state.sent.notify_waiters();
+    }
+
+    /// The queue itself, to look at it or to switch its faults.
+    pub fn queue(&self) -> MutexGuard<'_, Queue> {
+        lock(&self.state.queue)
+    }
+
+    /// Makes the machines known to `DescribeInstances`.
+    pub fn launch(&self, machines: &[Machine]) {
+        lock(&self.state.machines).extend_from_slice(machines);
+    }
+
+    /// How often each operation has been called.
+    pub fn calls(&self) -> BTreeMap<String, usize> {
+        lock(&self.state.calls).clone()
+    }
+}
+
+async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<Body>> {
+    let count = |operation: &str| *lock(&state.calls).entry(operation.to_owned()).or_default() += 1;
+    let target = request
+        .headers()
+        .get("x-amz-target")
+        .and_then(|value| value.to_str().ok());
+    if let Some(operation) = target.and_then(|target| target.strip_prefix("AmazonSQS.")) {
+        count(operation);
+        return Ok(wire::respond(
+            call_sqs(&state, operation, request.body()).await,
+        ));
+    }
+    let form = String::from_utf8_lossy(request.body());
+    let field = |name: &str| form.split('&').find_map(|pair| pair.strip_prefix(name));
+    let action = field("Action=").unwrap_or_default();
+    count(action);
+    let id = field("InstanceId.1=");
+    let machines = lock(&state.machines);
+    Ok(
+        match machines
+            .iter()
+            .find(|machine| Some(machine.instance_id.as_str()) == id)
+        {
+            _ if action != "DescribeInstances" => ec2_error("InvalidAction"),
+            Some(machine) => reply(200, "text/xml", describe(machine)),
+            None => ec2_error("InvalidInstanceID.NotFound"),
+        },
+    )
+}
+
+async fn call_sqs(state: &State, operation: &str, body: &[u8]) -> Result<Value, Error> {
+    let input: Value = serde_json::from_slice(body).map_err(|_| Error::InvalidParameterValue)?;
+    if !input["QueueUrl"]
+        .as_str()
+        .is_some_and(|url| url.ends_with(QUEUE_PATH))
+    {
+        return Err(Error::QueueDoesNotExist);
+    }
+    let give_up = Instant::now() + wire::wait_time(&input)?;
+    loop {
+        let sent = state.sent.notified();
+        {
+            let (mut queue, now) = (lock(&state.queue), Timestamp::now());
+            let visible = queue.next_visible_at().is_some_and(|at| at <= now);
+            if visible || queue.outage.is_some() || Instant::now() >= give_up {
+                return wire::call(&mut queue, now, operation, &input);
+            }
+        }
+        // Nothing announces a visibility timeout or an outage, so look again soon.
+        let _ = tokio::time::timeout(Duration::from_millis(100), sent).await;
+    }
+}
+
+/// The fields that aws-node-termination-handler reads, for the benchmark's peer.
+fn describe(machine: &Machine) -> String {
+    let Machine {
+        name,
+        instance_id,
+        zone,
+        ..
+    } = machine;
+    format!(
+        "<DescribeInstancesResponse><reservationSet><item><instancesSet><item>\
+         <instanceId>{instance_id}</instanceId><instanceType>m5.large</instanceType>\
+         <instanceState><code>16</code><name>running</name></instanceState>\
+         <privateDnsName>{name}</privateDnsName>\
+         <placement><availabilityZone>{zone}</availabilityZone></placement>\
+         <tagSet><item><key>aws-node-termination-handler/managed</key><value>true</value></item></tagSet>\
+         </item></instancesSet></item></reservationSet></DescribeInstancesResponse>"
+    )
+}
+
+fn ec2_error(code: &str) -> Response<Body> {
+    let error = format!("<Error><Code>{code}</Code><Message>{code}</Message></Error>");
+    reply(
+        400,
+        "text/xml",
+        format!("<Response><Errors>{error}</Errors></Response>"),
+    )
+}

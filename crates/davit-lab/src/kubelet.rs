@@ -1,0 +1,308 @@
+//! The kubelets of many machines, with no containers behind them.
+//!
+//! It spawns nothing, draws no random number, and takes wall time from its [`Clock`] and delays
+//! from `tokio::time`, so it is deterministic on a paused runtime.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+use crate::{Api, Change, Machine, follow, lock, status_code};
+
+/// A pod annotation that overrides [`KubeletOptions::stop_time`], in seconds.
+pub(crate) const STOP_SECONDS: &str = "lab.davit.dev/stop-seconds";
+const CALLS_IN_FLIGHT: usize = 16;
+const CALL_LIMIT: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_secs(1);
+
+pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+
+#[derive(Clone, Debug)]
+pub struct KubeletOptions {
+    /// From a pod's binding until it is Ready.
+    pub start_time: Duration,
+    /// From SIGTERM until the pod exits, unless its grace ends first.
+    pub stop_time: Duration,
+    /// How often each node's Lease is renewed. Only a controller manager needs that.
+    pub heartbeat: Option<Duration>,
+}
+
+impl Default for KubeletOptions {
+    fn default() -> Self {
+        Self {
+            start_time: Duration::ZERO,
+            stop_time: Duration::ZERO,
+            heartbeat: Some(Duration::from_secs(10)),
+        }
+    }
+}
+
+/// A pod as it was when its containers got SIGTERM.
+#[derive(Clone, Debug)]
+pub struct Termination {
+    pub at: Timestamp,
+    pub pod: Value,
+}
+
+/// A handle; clones share their machines. Pods start and stop only while [`Self::run`] is polled.
+#[derive(Clone)]
+pub struct Kubelets {
+    api: Api,
+    clock: Clock,
+    options: KubeletOptions,
+    calls: Arc<Semaphore>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    hosts: BTreeMap<String, Host>,
+    /// The step that each pod, by UID, was last given.
+    steps: BTreeMap<String, Step>,
+    terminations: Vec<Termination>,
+}
+
+#[derive(Default)]
+struct Host {
+    on: bool,
+    boots: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Start,
+    Stop,
+}
+
+impl Kubelets {
+    pub fn new(client: kube::Client, clock: Clock, options: KubeletOptions) -> Self {
+        Self {
+            api: Api::new(client),
+            clock,
+            options,
+            calls: Arc::new(Semaphore::new(CALLS_IN_FLIGHT)),
+            state: Arc::default(),
+        }
+    }
+
+    /// Boots the machines. Each registers a Ready Node, or gives its Node a new boot id.
+    pub async fn boot(&self, machines: &[Machine]) -> Result<()> {
+        let boots: Vec<_> = machines
+            .iter()
+            .map(|machine| self.boot_one(machine))
+            .collect();
+        stream::iter(boots)
+            .buffered(CALLS_IN_FLIGHT)
+            .try_collect()
+            .await
+    }
+
+    /// Silences a machine: no heartbeat, and its pods neither start nor finish. Its Node stays.
+    pub fn power_off(&self, name: &str) {
+        lock(&self.state)
+            .hosts
+            .entry(name.to_owned())
+            .or_default()
+            .on = false;
+    }
+
+    /// Every SIGTERM so far, in order.
+    pub fn terminations(&self) -> Vec<Termination> {
+        lock(&self.state).terminations.clone()
+    }
+
+    /// Never returns; drop it to stop.
+    pub async fn run(self) {
+        let pods = follow(&self.api, "/api/v1/pods")
+            .flat_map(|change| stream::iter(self.new_steps(change)))
+            .for_each_concurrent(None, |(step, pod)| self.take(step, pod));
+        future::join(pods.boxed(), self.heartbeats()).await;
+    }
+
+    async fn boot_one(&self, machine: &Machine) -> Result<()> {
+        let boot = {
+            let mut state = lock(&self.state);
+            let host = state.hosts.entry(machine.name.clone()).or_default();
+            *host = Host {
+                on: true,
+                boots: host.boots + 1,
+            };
+            host.boots
+        };
+        let now = (self.clock)();
+        let registered = match self.api.create(&machine.node(boot, now)).await {
+            Err(error) if status_code(&error) == Some(409) => {
+                let patch = json!({"status": machine.status(boot, now)});
+                self.api
+                    .merge_by_key(&format!("{}/status", machine.node_path()), &patch)
+                    .await
+            }
+            other => other,
+        };
+        registered
+            .map(drop)
+            .with_context(|| format!("registering node {}", machine.name))
+    }
+
+    fn new_steps(&self, change: Change) -> Vec<(Step, Value)> {
+        let steps = &mut lock(&self.state).steps;
+        let pods = match change {
+            Change::Applied(pod) => vec![pod],
+            Change::Deleted(pod) => {
+                steps.remove(uid(&pod));
+                Vec::new()
+            }
+            Change::Listed(pods) => {
+                let before = std::mem::take(steps);
+                let kept = pods.iter().filter_map(|pod| before.get_key_value(uid(pod)));
+                steps.extend(kept.map(|(uid, step)| (uid.clone(), *step)));
+                pods
+            }
+        };
+        pods.into_iter()
+            .filter_map(|pod| Some((next_step(&pod)?, pod)))
+            .filter(|(step, pod)| steps.insert(uid(pod).to_owned(), *step) != Some(*step))
+            .collect()
+    }
+
+    async fn take(&self, step: Step, pod: Value) {
+        if !self.await_power(step, &pod).await {
+            return;
+        }
+        if step == Step::Stop {
+            let termination = Termination {
+                at: (self.clock)(),
+                pod: pod.clone(),
+            };
+            lock(&self.state).terminations.push(termination);
+        }
+        sleep(self.time_for(step, &pod)).await;
+        while self.await_power(step, &pod).await {
+            let permit = self.calls.acquire().await;
+            match timeout(CALL_LIMIT, self.report(step, &pod)).await {
+                Ok(Ok(_)) => return,
+                // The pod is gone, or its name has passed to another.
+                Ok(Err(error)) if matches!(status_code(&error), Some(404 | 422)) => return,
+                _ => drop(permit),
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    /// Waits until the pod's machine is on. False if the step is no longer wanted.
+    async fn await_power(&self, step: Step, pod: &Value) -> bool {
+        loop {
+            {
+                let state = lock(&self.state);
+                if state.steps.get(uid(pod)) != Some(&step) {
+                    return false;
+                }
+                if state
+                    .hosts
+                    .get(text(&pod["spec"]["nodeName"]))
+                    .is_some_and(|host| host.on)
+                {
+                    return true;
+                }
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    fn time_for(&self, step: Step, pod: &Value) -> Duration {
+        if step == Step::Start {
+            return self.options.start_time;
+        }
+        let own = text(&pod["metadata"]["annotations"][STOP_SECONDS]).parse();
+        let grace = pod["metadata"]["deletionGracePeriodSeconds"]
+            .as_u64()
+            .unwrap_or_default();
+        own.map_or(self.options.stop_time, Duration::from_secs)
+            .min(Duration::from_secs(grace))
+    }
+
+    async fn report(&self, step: Step, pod: &Value) -> Result<Value, kube::Error> {
+        let (namespace, name) = (
+            text(&pod["metadata"]["namespace"]),
+            text(&pod["metadata"]["name"]),
+        );
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
+        if step == Step::Stop {
+            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid(pod)}});
+            return self.api.delete_with(&path, &options).await;
+        }
+        let now = format!("{:.0}", (self.clock)());
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": now});
+        let status = json!({"phase": "Running", "startTime": now, "conditions": [ready]});
+        let patch = json!({"metadata": {"uid": uid(pod)}, "status": status});
+        self.api
+            .merge_by_key(&format!("{path}/status"), &patch)
+            .await
+    }
+
+    async fn heartbeats(&self) {
+        let Some(period) = self.options.heartbeat else {
+            return;
+        };
+        loop {
+            let on: Vec<String> = {
+                let hosts = &lock(&self.state).hosts;
+                hosts
+                    .iter()
+                    .filter(|(_, host)| host.on)
+                    .map(|(name, _)| name.clone())
+                    .collect()
+            };
+            let renewals = async {
+                for name in on {
+                    // The next round is the retry.
+                    let _ = timeout(CALL_LIMIT, self.renew_lease(&name)).await;
+                }
+            };
+            future::join(renewals, sleep(period)).await;
+        }
+    }
+
+    async fn renew_lease(&self, name: &str) -> Result<Value, kube::Error> {
+        let lease = json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": name, "namespace": "kube-node-lease"},
+            "spec": {
+                "holderIdentity": name,
+                "leaseDurationSeconds": 40,
+                "renewTime": format!("{:.6}", (self.clock)()),
+            },
+        });
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}");
+        match self.api.merge(&path, &lease).await {
+            Err(error) if status_code(&error) == Some(404) => self.api.create(&lease).await,
+            other => other,
+        }
+    }
+}
+
+fn next_step(pod: &Value) -> Option<Step> {
+    if text(&pod["spec"]["nodeName"]).is_empty() {
+        None
+    } else if pod["metadata"]["deletionTimestamp"].is_string() {
+        Some(Step::Stop)
+    } else {
+        matches!(text(&pod["status"]["phase"]), "" | "Pending").then_some(Step::Start)
+    }
+}
+
+fn uid(pod: &Value) -> &str {
+    text(&pod["metadata"]["uid"])
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -1,0 +1,81 @@
+//! A cloud instance, and the Node that its kubelet registers.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::Cloud;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Machine {
+    /// The Node's name.
+    pub name: String,
+    pub instance_id: String,
+    pub zone: String,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Machine {
+    /// The machine `<pool>-<number>`, labelled `pool=<pool>`. Its instance id follows from its name.
+    pub fn new(pool: &str, number: usize) -> Self {
+        let name = format!("{pool}-{number}");
+        let digest = format!("{:x}", md5::compute(&name));
+        let zone = format!("{}{}", Cloud::REGION, ["a", "b", "c"][number % 3]);
+        let labels = [
+            ("pool", pool),
+            ("kubernetes.io/hostname", &name),
+            ("kubernetes.io/os", "linux"),
+            ("topology.kubernetes.io/zone", &zone),
+        ];
+        let labels = labels
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect();
+        Self {
+            instance_id: format!("i-0{}", &digest[..16]),
+            name,
+            zone,
+            labels,
+        }
+    }
+
+    pub fn pool(pool: &str, size: usize) -> Vec<Self> {
+        (0..size).map(|number| Self::new(pool, number)).collect()
+    }
+
+    pub fn provider_id(&self) -> String {
+        format!("aws:///{}/{}", self.zone, self.instance_id)
+    }
+
+    pub fn node_path(&self) -> String {
+        format!("/api/v1/nodes/{}", self.name)
+    }
+
+    pub(crate) fn node(&self, boot: u32, now: Timestamp) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": self.name, "labels": self.labels},
+            "spec": {"providerID": self.provider_id()},
+            "status": self.status(boot, now),
+        })
+    }
+
+    pub(crate) fn status(&self, boot: u32, now: Timestamp) -> Value {
+        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "250"});
+        let now = format!("{now:.0}");
+        json!({
+            "capacity": room,
+            "allocatable": room,
+            "nodeInfo": {"bootID": format!("{}-boot-{boot}", self.instance_id)},
+            "conditions": [{
+                "type": "Ready",
+                "status": "True",
+                "reason": "KubeletReady",
+                "lastHeartbeatTime": now,
+                "lastTransitionTime": now,
+            }],
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! Pods, and the objects that own or guard them.
+
+use serde_json::{Value, json};
+
+use crate::kubelet::STOP_SECONDS;
+
+/// A pod template labelled `app=<name>`.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    namespace: String,
+    name: String,
+    template: Value,
+}
+
+impl Workload {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        let template = json!({
+            "metadata": {"labels": {"app": name}},
+            "spec": {"containers": [{"name": "main", "image": "lab.invalid/app"}]},
+        });
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            template,
+        }
+    }
+
+    /// Binds the pods to a node, past the scheduler.
+    pub fn on(self, node: &str) -> Self {
+        self.with("nodeName", json!(node))
+    }
+
+    pub fn in_pool(self, pool: &str) -> Self {
+        self.with("nodeSelector", json!({"pool": pool}))
+    }
+
+    pub fn grace(self, seconds: u64) -> Self {
+        self.with("terminationGracePeriodSeconds", json!(seconds))
+    }
+
+    pub fn critical(self) -> Self {
+        self.with("priorityClassName", json!("system-cluster-critical"))
+    }
+
+    pub fn tolerating_everything(self) -> Self {
+        self.with("tolerations", json!([{"operator": "Exists"}]))
+    }
+
+    /// Mounts the pod's annotations through the downward API.
+    pub fn reading_annotations(mut self) -> Self {
+        let mount = json!({"name": "pod", "mountPath": "/etc/pod"});
+        self.template["spec"]["containers"][0]["volumeMounts"] = json!([mount]);
+        let item =
+            json!({"path": "annotations", "fieldRef": {"fieldPath": "metadata.annotations"}});
+        self.with(
+            "volumes",
+            json!([{"name": "pod", "downwardAPI": {"items": [item]}}]),
+        )
+    }
+
+    /// How long the pods take to exit after SIGTERM.
+    pub fn stopping_in(self, seconds: u64) -> Self {
+        self.annotated(STOP_SECONDS, &seconds.to_string())
+    }
+
+    pub fn annotated(mut self, key: &str, value: &str) -> Self {
+        self.template["metadata"]["annotations"][key] = json!(value);
+        self
+    }
+
+    /// Sets any field of the pod's spec.
+    pub fn with(mut self, field: &str, value: Value) -> Self {
+        self.template["spec"][field] = value;
+        self
+    }
+
+    /// One pod with no owner, named as the workload is.
+    pub fn pod(&self) -> Value {
+        let mut pod = self.object("v1", "Pod", self.template["spec"].clone());
+        for field in ["labels", "annotations"] {
+            if let Some(value) = self.template["metadata"].get(field) {
+                pod["metadata"][field] = value.clone();
+            }
+        }
+        pod
+    }
+
+    pub fn deployment(&self, replicas: usize) -> Value {
+        let spec =
+            json!({"replicas": replicas, "selector": self.selector(), "template": self.template});
+        self.object("apps/v1", "Deployment", spec)
+    }
+
+    pub fn daemon_set(&self) -> Value {
+        let spec = json!({"selector": self.selector(), "template": self.template});
+        self.object("apps/v1", "DaemonSet", spec)
+    }
+
+    /// A PodDisruptionBudget over the workload's pods, named as the workload is.
+    pub fn budget(&self, min_available: usize) -> Value {
+        let spec = json!({"selector": self.selector(), "minAvailable": min_available});
+        self.object("policy/v1", "PodDisruptionBudget", spec)
+    }
+
+    fn selector(&self) -> Value {
+        json!({"matchLabels": {"app": self.name}})
+    }
+
+    fn object(&self, version: &str, kind: &str, spec: Value) -> Value {
+        let metadata = json!({"name": self.name, "namespace": self.namespace});
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
+    }
+}
