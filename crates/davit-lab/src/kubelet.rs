@@ -1,7 +1,7 @@
 //! The kubelets of many machines, with no containers behind them.
 //!
-//! It spawns nothing, draws no random number, and takes wall time from its [`Clock`] and delays
-//! from `tokio::time`, so it is deterministic on a paused runtime.
+//! [`Kubelets::run`] spawns nothing, draws no random number, and takes wall time from its
+//! [`Clock`] and delays from `tokio::time`, so it is deterministic on a paused runtime.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -90,6 +90,13 @@ impl Kubelets {
             calls: Arc::new(Semaphore::new(CALLS_IN_FLIGHT)),
             state: Arc::default(),
         }
+    }
+
+    /// Kubelets on the real clock, running in a task that lasts as long as the runtime.
+    pub fn spawn(api: &Api, options: KubeletOptions) -> Self {
+        let kubelets = Self::new(api.client.clone(), Arc::new(Timestamp::now), options);
+        tokio::spawn(kubelets.clone().run());
+        kubelets
     }
 
     /// Boots the machines. Each registers a Ready Node, or gives its Node a new boot id.

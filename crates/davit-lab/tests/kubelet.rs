@@ -1,10 +1,7 @@
 //! The kubelet stand-in against the real control plane.
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 use davit_lab::{Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, Workload, eventually};
-use jiff::Timestamp;
 
 #[tokio::test]
 async fn a_deployment_runs_and_replaces_a_deleted_pod() -> Result<()> {
@@ -14,13 +11,8 @@ async fn a_deployment_runs_and_replaces_a_deleted_pod() -> Result<()> {
     })
     .await?;
     let api = cluster.api()?;
-    let kubelets = Kubelets::new(
-        api.client.clone(),
-        Arc::new(Timestamp::now),
-        KubeletOptions::default(),
-    );
+    let kubelets = Kubelets::spawn(&api, KubeletOptions::default());
     kubelets.boot(&Machine::pool("web", 2)).await?;
-    tokio::spawn(kubelets.clone().run());
     api.create(&Workload::new("default", "web").deployment(1))
         .await?;
 

@@ -1,0 +1,92 @@
+//! What an administrator does before davit can run.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{Api, Cluster, eventually};
+
+/// The collection of NodeDisruptions.
+pub const RECORDS: &str = "/apis/davit.dev/v1alpha1/nodedisruptions";
+
+/// Applies what `davit crds` prints, and waits until it is served.
+pub async fn install_crds(cluster: &Cluster, davit: &Path) -> Result<()> {
+    let output = tokio::process::Command::new(davit)
+        .arg("crds")
+        .env_clear()
+        .output()
+        .await;
+    let output = output.with_context(|| format!("starting {}", davit.display()))?;
+    ensure!(
+        output.status.success(),
+        "davit crds: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    cluster.apply(&String::from_utf8(output.stdout)?).await?;
+    let api = cluster.api()?;
+    eventually("the CRDs to be served", || async {
+        Ok(api.list(RECORDS).await.map(drop)?)
+    })
+    .await
+}
+
+/// Gives the service account `davit` in `namespace` davit's permissions, and returns its token.
+///
+/// Every davit that the lab starts gets its permissions here.
+pub async fn install_rbac(cluster: &Cluster, namespace: &str) -> Result<String> {
+    let rules = json!([
+        rule("", "nodes", "get list watch patch"),
+        rule("", "nodes/status pods/status", "patch"),
+        rule("", "pods", "get list watch patch delete"),
+        rule("", "pods/eviction events", "create"),
+        rule("policy", "poddisruptionbudgets", "list watch"),
+        rule(
+            "davit.dev",
+            "nodedisruptions",
+            "get list watch create delete"
+        ),
+        rule("davit.dev", "nodedisruptions/status", "patch"),
+        rule(
+            "coordination.k8s.io",
+            "leases",
+            "get list watch create patch"
+        ),
+    ]);
+    grant(cluster, namespace, "davit", rules).await
+}
+
+/// An RBAC rule. `resources` and `verbs` are lists of words.
+pub fn rule(group: &str, resources: &str, verbs: &str) -> Value {
+    let words = |text: &str| text.split_whitespace().collect::<Value>();
+    json!({"apiGroups": [group], "resources": words(resources), "verbs": words(verbs)})
+}
+
+/// Gives a service account cluster-wide `rules`, and returns its token once they are in force.
+pub async fn grant(
+    cluster: &Cluster,
+    namespace: &str,
+    account: &str,
+    rules: Value,
+) -> Result<String> {
+    let token = cluster.service_account(namespace, account).await?;
+    let (api, name) = (cluster.api()?, format!("{namespace}-{account}"));
+    let version = "rbac.authorization.k8s.io/v1";
+    api.ensure(&json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})).await?;
+    api.ensure(&json!({
+        "apiVersion": version,
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
+    }))
+    .await?;
+    await_access(&cluster.api_as(Some(&token))?).await?;
+    Ok(token)
+}
+
+/// The authorizer learns of a new binding through a watch.
+async fn await_access(api: &Api) -> Result<()> {
+    let list = || async { Ok(api.get("/api/v1/nodes?limit=1").await.map(drop)?) };
+    eventually("permission to list nodes", list).await
+}

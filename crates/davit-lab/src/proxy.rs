@@ -1,0 +1,189 @@
+//! A proxy in front of the API server that records every call and injects faults.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use futures::{StreamExt, future};
+use http::{Method, Request, Response};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::serve::{Body, Server, reply};
+use crate::{Cluster, lock};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Answer with this status. The server never sees the call.
+    Refuse(u16),
+    /// Let the server finish the call, then close the connection.
+    LoseReply,
+    /// Never answer. The server never sees the call.
+    Hang,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub at: Timestamp,
+    pub method: Method,
+    pub path: String,
+    pub query: String,
+    /// Null unless the body is JSON.
+    pub body: Value,
+    pub fault: Option<Fault>,
+    /// The API server's status, once it has answered.
+    pub status: Option<u16>,
+}
+
+impl Call {
+    pub fn is_write(&self) -> bool {
+        self.method != Method::GET
+    }
+
+    pub fn is_watch(&self) -> bool {
+        self.query
+            .split('&')
+            .any(|pair| matches!(pair, "watch=true" | "watch=1"))
+    }
+
+    pub fn is_for_lease(&self) -> bool {
+        self.path.starts_with("/apis/coordination.k8s.io/")
+    }
+
+    pub fn is_eviction(&self) -> bool {
+        self.path.ends_with("/eviction")
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(self.status, Some(200..300))
+    }
+}
+
+type Rule = Box<dyn FnMut(&Call) -> Option<Fault> + Send>;
+
+/// It speaks plain HTTP, and passes on the caller's credentials; it has none of its own.
+pub struct Proxy {
+    state: Arc<State>,
+    server: Server,
+}
+
+struct State {
+    upstream: kube::Client,
+    rule: Mutex<Rule>,
+    calls: Mutex<Vec<Call>>,
+    /// A watch falls silent once this differs from what it was when the watch began.
+    stalls: AtomicU64,
+}
+
+impl Proxy {
+    pub fn start(cluster: &Cluster) -> Result<Self> {
+        let state = Arc::new(State {
+            upstream: cluster.api_as(None)?.client,
+            rule: Mutex::new(Box::new(|_| None)),
+            calls: Mutex::default(),
+            stalls: AtomicU64::new(0),
+        });
+        let served = state.clone();
+        let server = Server::start(move |request| answer(served.clone(), request))?;
+        Ok(Self { state, server })
+    }
+
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
+    /// Asks `rule` about every later call, in place of any earlier rule.
+    pub fn inject(&self, rule: impl FnMut(&Call) -> Option<Fault> + Send + 'static) {
+        *lock(&self.state.rule) = Box::new(rule);
+    }
+
+    pub fn heal(&self) {
+        self.inject(|_| None);
+    }
+
+    /// Every open watch stays open and says nothing more. New ones work.
+    pub fn stall_open_watches(&self) {
+        self.state.stalls.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// The calls so far for which `wanted` holds, in order of arrival.
+    pub fn calls(&self, wanted: impl Fn(&Call) -> bool) -> Vec<Call> {
+        lock(&self.state.calls)
+            .iter()
+            .filter(|call| wanted(call))
+            .cloned()
+            .collect()
+    }
+}
+
+async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<Body>> {
+    let mut call = Call {
+        at: Timestamp::now(),
+        method: request.method().clone(),
+        path: request.uri().path().to_owned(),
+        query: request.uri().query().unwrap_or_default().to_owned(),
+        body: serde_json::from_slice(request.body()).unwrap_or_default(),
+        fault: None,
+        status: None,
+    };
+    call.fault = lock(&state.rule)(&call);
+    let (fault, is_watch) = (call.fault, call.is_watch());
+    let stalls = state.stalls.load(Ordering::SeqCst);
+    let index = {
+        let mut calls = lock(&state.calls);
+        calls.push(call);
+        calls.len() - 1
+    };
+    match fault {
+        Some(Fault::Refuse(code)) => return Ok(refusal(code)),
+        Some(Fault::Hang) => future::pending().await,
+        Some(Fault::LoseReply) | None => {}
+    }
+    // In a task of its own, so that the outcome is recorded even if the caller hangs up.
+    let response = tokio::spawn(forward(state.clone(), index, request)).await??;
+    if fault == Some(Fault::LoseReply) {
+        bail!("the reply is lost");
+    }
+    let (parts, body) = response.into_parts();
+    if !is_watch {
+        return Ok(Response::from_parts(parts, body));
+    }
+    let frames = futures::stream::unfold(BodyStream::new(body), move |mut frames| {
+        let state = state.clone();
+        async move {
+            let frame = frames.next().await;
+            if state.stalls.load(Ordering::SeqCst) != stalls {
+                future::pending::<()>().await;
+            }
+            Some((frame?, frames))
+        }
+    });
+    Ok(Response::from_parts(
+        parts,
+        StreamBody::new(frames).boxed_unsync(),
+    ))
+}
+
+async fn forward(
+    state: Arc<State>,
+    index: usize,
+    mut request: Request<Bytes>,
+) -> Result<Response<Body>> {
+    request.headers_mut().remove("host");
+    let response = state.upstream.send(request.map(Into::into)).await?;
+    lock(&state.calls)[index].status = Some(response.status().as_u16());
+    Ok(response.map(|body| body.map_err(Into::into).boxed_unsync()))
+}
+
+fn refusal(code: u16) -> Response<Body> {
+    let status = json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "status": "Failure",
+        "code": code,
+        "message": "refused by the fault proxy",
+    });
+    reply(code, "application/json", status.to_string())
+}

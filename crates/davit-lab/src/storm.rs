@@ -1,0 +1,135 @@
+//! The spot storm: a hundred nodes full of guarded Deployments, all reclaimed at once.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+
+use crate::object::{is_fenced, is_serving, phase};
+use crate::{Api, Cloud, Kubelets, Machine, RECORDS, Workload, notice, within};
+
+const NAMESPACE: &str = "shop";
+const SET_UP_LIMIT: Duration = Duration::from_secs(600);
+
+pub struct Storm {
+    api: Api,
+    pub spot: Vec<Machine>,
+}
+
+/// How far the storm has got, as the API server has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Progress {
+    pub records: usize,
+    pub fenced: usize,
+    pub drained: usize,
+    pub pods_on_spot_nodes: usize,
+    pub pods_moved: usize,
+}
+
+impl Storm {
+    pub const SPOT_NODES: usize = 100;
+    pub const SPARE_NODES: usize = 10;
+    pub const DEPLOYMENTS: usize = 20;
+    pub const REPLICAS: usize = 10;
+    pub const MIN_AVAILABLE: usize = 7;
+    pub const PODS: usize = Self::DEPLOYMENTS * Self::REPLICAS;
+
+    /// Fills the spot nodes, then adds the spares. It needs the controllers and running kubelets.
+    pub async fn prepare(api: &Api, kubelets: &Kubelets) -> Result<Self> {
+        let storm = Self {
+            api: api.clone(),
+            spot: Machine::pool("spot", Self::SPOT_NODES),
+        };
+        kubelets.boot(&storm.spot).await?;
+        api.create_namespace(NAMESPACE).await?;
+        for number in 0..Self::DEPLOYMENTS {
+            let app = Workload::new(NAMESPACE, &format!("app-{number}"));
+            api.create(&app.deployment(Self::REPLICAS)).await?;
+            api.create(&app.budget(Self::MIN_AVAILABLE)).await?;
+        }
+        within(SET_UP_LIMIT, "the Deployments to start", || async {
+            let budgets = api.list("/apis/policy/v1/poddisruptionbudgets").await?;
+            let full = budgets
+                .iter()
+                .all(|budget| budget["status"]["currentHealthy"] == Self::REPLICAS);
+            ensure!(full, "some pods are not Ready");
+            Ok(())
+        })
+        .await?;
+        kubelets
+            .boot(&Machine::pool("spare", Self::SPARE_NODES))
+            .await?;
+        Ok(storm)
+    }
+
+    /// Sends every spot node's notice.
+    pub fn strike(&self, cloud: &Cloud) {
+        let now = Timestamp::now();
+        cloud.send(
+            self.spot
+                .iter()
+                .map(|machine| notice::spot(&machine.instance_id, now)),
+        );
+    }
+
+    pub async fn progress(&self) -> Result<Progress> {
+        let (records, nodes, pods) = tokio::try_join!(
+            self.api.list(RECORDS),
+            self.api.list("/api/v1/nodes?labelSelector=pool%3Dspot"),
+            self.api.list("/api/v1/pods"),
+        )?;
+        let spot: BTreeSet<&str> = self
+            .spot
+            .iter()
+            .map(|machine| machine.name.as_str())
+            .collect();
+        let (left, elsewhere): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| {
+            pod["spec"]["nodeName"]
+                .as_str()
+                .is_some_and(|node| spot.contains(node))
+        });
+        Ok(Progress {
+            records: records.len(),
+            fenced: nodes.iter().filter(|node| is_fenced(node)).count(),
+            drained: records
+                .iter()
+                .filter(|record| phase(record) == "Drained")
+                .count(),
+            pods_on_spot_nodes: left.len(),
+            pods_moved: elsewhere.iter().filter(|pod| is_serving(pod)).count(),
+        })
+    }
+}
+
+impl Progress {
+    /// One record for each spot node, every one of them empty, and every pod running elsewhere.
+    pub const SURVIVED: Self = Self {
+        records: Storm::SPOT_NODES,
+        fenced: Storm::SPOT_NODES,
+        drained: Storm::SPOT_NODES,
+        pods_on_spot_nodes: 0,
+        pods_moved: Storm::PODS,
+    };
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            records,
+            fenced,
+            drained,
+            pods_on_spot_nodes,
+            pods_moved,
+        } = self;
+        write!(
+            f,
+            "recorded {records:3}  fenced {fenced:3}  drained {drained:3}  "
+        )?;
+        write!(
+            f,
+            "pods left {pods_on_spot_nodes:3}  pods moved {pods_moved:3}"
+        )
+    }
+}

@@ -1,0 +1,138 @@
+//! `cargo xtask demo`
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use davit_lab::object::condition;
+use davit_lab::sqs::Quirks;
+use davit_lab::{
+    Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Progress, RECORDS,
+    Storm, install_crds, install_rbac,
+};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::cargo::DavitBinary;
+
+const NOTICE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    davit: DavitBinary,
+}
+
+pub async fn run(arguments: Arguments) -> Result<()> {
+    let binary = arguments.davit.or_build()?;
+    println!("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler");
+    let cluster = Cluster::start(ClusterOptions {
+        controllers: true,
+        audit: false,
+    })
+    .await?;
+    install_crds(&cluster, &binary).await?;
+
+    println!(
+        "Filling {} spot nodes with {} Deployments of {} pods, each with a PDB of minAvailable {}; adding {} spare nodes",
+        Storm::SPOT_NODES,
+        Storm::DEPLOYMENTS,
+        Storm::REPLICAS,
+        Storm::MIN_AVAILABLE,
+        Storm::SPARE_NODES
+    );
+    let api = cluster.api()?;
+    let options = KubeletOptions {
+        stop_time: Duration::from_secs(1),
+        ..KubeletOptions::default()
+    };
+    let kubelets = Kubelets::spawn(&api, options);
+    let storm = Storm::prepare(&api, &kubelets).await?;
+
+    let cloud = Cloud::start(0, Quirks::default())?;
+    println!("Starting davit run --queue-url {}", cloud.queue_url());
+    let token = install_rbac(&cluster, "davit").await?;
+    let kubeconfig = cluster.kubeconfig_text(&cluster.url(), &token, "davit");
+    let davit = Launch::new(&binary, kubeconfig)
+        .cloud(&cloud)
+        .start()
+        .await?;
+
+    println!(
+        "\nThe cloud reclaims every spot node, with {} s of notice",
+        NOTICE.as_secs()
+    );
+    storm.strike(&cloud);
+    let end = show_progress(&storm, &davit).await?;
+
+    println!("\n$ kubectl get nodedisruptions | head -n 6");
+    let table = cluster.kubectl(&["get", "nodedisruptions"]).await?;
+    table.lines().take(6).for_each(|line| println!("{line}"));
+    let terminations = kubelets.terminations();
+    let evicted = terminations
+        .iter()
+        .filter(|stop| was_evicted(&stop.pod))
+        .count();
+    println!("\nRead back from the API server:");
+    println!(
+        "  Nodes fenced             {} of {}",
+        end.fenced,
+        Storm::SPOT_NODES
+    );
+    println!(
+        "  Nodes drained            {} of {}",
+        end.drained,
+        Storm::SPOT_NODES
+    );
+    println!(
+        "  Pods on spare nodes      {} of {}",
+        end.pods_moved,
+        Storm::PODS
+    );
+    println!("  Evicted within a PDB     {evicted}");
+    println!(
+        "  Deleted past a PDB       {}",
+        terminations.len() - evicted
+    );
+    ensure!(
+        end == Progress::SURVIVED,
+        "the notice ran out; davit's log ends:\n{}",
+        davit.process.log_tail(20)
+    );
+    let records = api.list(RECORDS).await?;
+    let margins: Option<Vec<i64>> = records.iter().map(seconds_to_spare).collect();
+    let least = margins
+        .into_iter()
+        .flatten()
+        .min()
+        .context("a record lacks its times")?;
+    println!("  Least time to spare      {least} s");
+    Ok(())
+}
+
+/// Prints each change until the storm is over or the notice has run out.
+async fn show_progress(storm: &Storm, davit: &Davit) -> Result<Progress> {
+    let start = Instant::now();
+    let mut shown = None;
+    loop {
+        davit.process.check_running()?;
+        let progress = storm.progress().await?;
+        if shown.as_ref() != Some(&progress) {
+            println!("{:6.1} s  {progress}", start.elapsed().as_secs_f64());
+        }
+        if progress == Progress::SURVIVED || start.elapsed() > NOTICE {
+            return Ok(progress);
+        }
+        shown = Some(progress);
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+fn was_evicted(pod: &Value) -> bool {
+    condition(pod, "DisruptionTarget")
+        .is_some_and(|target| target["reason"] == "EvictionByEvictionAPI")
+}
+
+fn seconds_to_spare(record: &Value) -> Option<i64> {
+    let second = |time: &Value| Some(time.as_str()?.parse::<Timestamp>().ok()?.as_second());
+    Some(second(&record["spec"]["deadline"])? - second(&record["status"]["drainedAt"])?)
+}
