@@ -40,29 +40,16 @@ impl Api {
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
-        self.send(Method::POST, path, "application/json", Some(body))
-            .await
+        self.send(Method::POST, path, "application/json", Some(body)).await
     }
 
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<Value> {
-        self.send(
-            Method::PATCH,
-            path,
-            "application/merge-patch+json",
-            Some(patch),
-        )
-        .await
+        self.send(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await
     }
 
     /// A strategic merge patch, which merges conditions by type.
     pub async fn merge_by_key(&self, path: &str, patch: &Value) -> Result<Value> {
-        self.send(
-            Method::PATCH,
-            path,
-            "application/strategic-merge-patch+json",
-            Some(patch),
-        )
-        .await
+        self.send(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await
     }
 
     pub async fn delete(&self, path: &str) -> Result<Value> {
@@ -70,17 +57,14 @@ impl Api {
     }
 
     pub async fn delete_with(&self, path: &str, options: &Value) -> Result<Value> {
-        self.send(Method::DELETE, path, "application/json", Some(options))
-            .await
+        self.send(Method::DELETE, path, "application/json", Some(options)).await
     }
 
     /// Creates a namespace that takes pods at once, with or without a controller manager.
     pub async fn create_namespace(&self, name: &str) -> Result<()> {
-        self.ensure(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
-            .await?;
+        self.ensure(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
         let metadata = json!({"name": "default", "namespace": name});
-        self.ensure(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
-            .await
+        self.ensure(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).await
     }
 
     async fn send(
@@ -90,16 +74,9 @@ impl Api {
         content_type: &str,
         body: Option<&Value>,
     ) -> Result<Value> {
-        let body = body
-            .map(|body| body.to_string().into_bytes())
-            .unwrap_or_default();
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header("content-type", content_type);
-        self.client
-            .request(request.body(body).map_err(kube::Error::HttpError)?)
-            .await
+        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+        let request = Request::builder().method(method).uri(path).header("content-type", content_type);
+        self.client.request(request.body(body).map_err(kube::Error::HttpError)?).await
     }
 }
 

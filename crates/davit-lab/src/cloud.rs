@@ -80,15 +80,10 @@ impl Cloud {
 
 async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<Body>> {
     let count = |operation: &str| *lock(&state.calls).entry(operation.to_owned()).or_default() += 1;
-    let target = request
-        .headers()
-        .get("x-amz-target")
-        .and_then(|value| value.to_str().ok());
+    let target = request.headers().get("x-amz-target").and_then(|value| value.to_str().ok());
     if let Some(operation) = target.and_then(|target| target.strip_prefix("AmazonSQS.")) {
         count(operation);
-        return Ok(wire::respond(
-            call_sqs(&state, operation, request.body()).await,
-        ));
+        return Ok(wire::respond(call_sqs(&state, operation, request.body()).await));
     }
     let form = String::from_utf8_lossy(request.body());
     let field = |name: &str| form.split('&').find_map(|pair| pair.strip_prefix(name));
@@ -96,24 +91,16 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
     count(action);
     let id = field("InstanceId.1=");
     let machines = lock(&state.machines);
-    Ok(
-        match machines
-            .iter()
-            .find(|machine| Some(machine.instance_id.as_str()) == id)
-        {
-            _ if action != "DescribeInstances" => ec2_error("InvalidAction"),
-            Some(machine) => reply(200, "text/xml", describe(machine)),
-            None => ec2_error("InvalidInstanceID.NotFound"),
-        },
-    )
+    Ok(match machines.iter().find(|machine| Some(machine.instance_id.as_str()) == id) {
+        _ if action != "DescribeInstances" => ec2_error("InvalidAction"),
+        Some(machine) => reply(200, "text/xml", describe(machine)),
+        None => ec2_error("InvalidInstanceID.NotFound"),
+    })
 }
 
 async fn call_sqs(state: &State, operation: &str, body: &[u8]) -> Result<Value, Error> {
     let input: Value = serde_json::from_slice(body).map_err(|_| Error::InvalidParameterValue)?;
-    if !input["QueueUrl"]
-        .as_str()
-        .is_some_and(|url| url.ends_with(QUEUE_PATH))
-    {
+    if !input["QueueUrl"].as_str().is_some_and(|url| url.ends_with(QUEUE_PATH)) {
         return Err(Error::QueueDoesNotExist);
     }
     let give_up = Instant::now() + wire::wait_time(&input)?;
@@ -133,12 +120,7 @@ async fn call_sqs(state: &State, operation: &str, body: &[u8]) -> Result<Value, 
 
 /// The fields that aws-node-termination-handler reads, for the benchmark's peer.
 fn describe(machine: &Machine) -> String {
-    let Machine {
-        name,
-        instance_id,
-        zone,
-        ..
-    } = machine;
+    let Machine { name, instance_id, zone, .. } = machine;
     format!(
         "<DescribeInstancesResponse><reservationSet><item><instancesSet><item>\
          <instanceId>{instance_id}</instanceId><instanceType>m5.large</instanceType>\
@@ -152,9 +134,5 @@ fn describe(machine: &Machine) -> String {
 
 fn ec2_error(code: &str) -> Response<Body> {
     let error = format!("<Error><Code>{code}</Code><Message>{code}</Message></Error>");
-    reply(
-        400,
-        "text/xml",
-        format!("<Response><Errors>{error}</Errors></Response>"),
-    )
+    reply(400, "text/xml", format!("<Response><Errors>{error}</Errors></Response>"))
 }

@@ -132,32 +132,19 @@ impl Cluster {
         let api = self.api()?;
         api.create_namespace(namespace).await?;
         let metadata = json!({"name": name, "namespace": namespace});
-        api.ensure(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
-            .await?;
+        api.ensure(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})).await?;
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
-        let issued = api
-            .post(&path, &json!({"spec": {"expirationSeconds": 30 * 86_400}}))
-            .await?;
-        Ok(issued["status"]["token"]
-            .as_str()
-            .context("no token was issued")?
-            .to_owned())
+        let issued = api.post(&path, &json!({"spec": {"expirationSeconds": 30 * 86_400}})).await?;
+        Ok(issued["status"]["token"].as_str().context("no token was issued")?.to_owned())
     }
 
     /// Runs kubectl as the administrator and returns what it printed.
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         let mut command = self.command(tools::KUBECTL)?;
         command.arg("--kubeconfig=kubeconfig").args(arguments);
-        let output = tokio::process::Command::from(command)
-            .kill_on_drop(true)
-            .output()
-            .await?;
+        let output = tokio::process::Command::from(command).kill_on_drop(true).output().await?;
         let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success(),
-            "kubectl {}: {complaint}",
-            arguments.join(" ")
-        );
+        ensure!(output.status.success(), "kubectl {}: {complaint}", arguments.join(" "));
         Ok(String::from_utf8(output.stdout)?)
     }
 
@@ -165,9 +152,7 @@ impl Cluster {
     pub async fn apply(&self, manifests: &str) -> Result<()> {
         let name = format!("manifests-{:x}.yaml", fastrand::u64(..));
         self.scratch.write(&name, manifests)?;
-        self.kubectl(&["apply", "--server-side", "--validate=false", "-f", &name])
-            .await
-            .map(drop)
+        self.kubectl(&["apply", "--server-side", "--validate=false", "-f", &name]).await.map(drop)
     }
 
     /// One entry for each request that has been answered. Needs [`ClusterOptions::audit`].
@@ -175,9 +160,7 @@ impl Cluster {
         let log = fs::read(self.directory().join("audit.log")).context("reading the audit log")?;
         // The last line may be half written.
         let lines = log.split(|byte| *byte == b'\n');
-        Ok(lines
-            .filter_map(|line| audit_entry(&serde_json::from_slice(line).ok()?))
-            .collect())
+        Ok(lines.filter_map(|line| audit_entry(&serde_json::from_slice(line).ok()?)).collect())
     }
 
     /// Fails with the end of its log if any of the programs has exited.
@@ -186,10 +169,7 @@ impl Cluster {
     }
 
     fn start_etcd(&mut self) -> Result<()> {
-        let [client, peer] = self
-            .etcd_ports
-            .each_ref()
-            .map(|port| format!("http://127.0.0.1:{port}"));
+        let [client, peer] = self.etcd_ports.each_ref().map(|port| format!("http://127.0.0.1:{port}"));
         let arguments = format!(
             "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=20 --election-timeout=200 \
              --listen-client-urls={client} --advertise-client-urls={client} \
@@ -200,10 +180,7 @@ impl Cluster {
     }
 
     fn start_api_server(&mut self, audit: bool) -> Result<()> {
-        self.scratch.write(
-            "tokens",
-            &format!("{},admin,admin,system:masters\n", self.admin_token),
-        )?;
+        self.scratch.write("tokens", &format!("{},admin,admin,system:masters\n", self.admin_token))?;
         // Without TaintNodesByCondition a Node is usable at once, with no controller manager.
         let mut arguments = format!(
             "--etcd-servers=http://127.0.0.1:{} --secure-port={} --bind-address=127.0.0.1 \
@@ -221,8 +198,7 @@ impl Cluster {
                 "omitStages": ["RequestReceived"],
                 "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
             });
-            self.scratch
-                .write("audit-policy.json", &policy.to_string())?;
+            self.scratch.write("audit-policy.json", &policy.to_string())?;
             arguments += " --audit-policy-file=audit-policy.json --audit-log-path=audit.log";
         }
         self.spawn(tools::API_SERVER, &arguments)
@@ -231,10 +207,7 @@ impl Cluster {
     fn start_controllers(&mut self) -> Result<()> {
         let common = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
         let rate = "--kube-api-qps=500 --kube-api-burst=1000";
-        self.spawn(
-            tools::CONTROLLER_MANAGER,
-            &format!("{common} {rate} --controllers={CONTROLLERS}"),
-        )?;
+        self.spawn(tools::CONTROLLER_MANAGER, &format!("{common} {rate} --controllers={CONTROLLERS}"))?;
         self.spawn(tools::SCHEDULER, &format!("{common} {rate}"))
     }
 
@@ -254,9 +227,7 @@ impl Cluster {
     fn spawn(&mut self, tool: Tool, arguments: &str) -> Result<()> {
         let mut command = self.command(tool)?;
         // Fewer collections trade memory for the CPU that everything here shares.
-        command
-            .args(arguments.split_whitespace())
-            .env("GOGC", "200");
+        command.args(arguments.split_whitespace()).env("GOGC", "200");
         let log = self.directory().join(format!("{}.log", tool.binary));
         self.processes.push(Process::spawn(&mut command, log)?);
         Ok(())
@@ -264,21 +235,14 @@ impl Cluster {
 
     fn command(&self, tool: Tool) -> Result<Command> {
         let mut command = tool.command()?;
-        command
-            .current_dir(self.directory())
-            .env_clear()
-            .env("HOME", self.directory());
+        command.current_dir(self.directory()).env_clear().env("HOME", self.directory());
         Ok(command)
     }
 }
 
 fn audit_entry(event: &Value) -> Option<AuditEntry> {
     // A watch is logged twice. Take its start, since it may still be open.
-    let stage = if event["verb"] == "watch" {
-        "ResponseStarted"
-    } else {
-        "ResponseComplete"
-    };
+    let stage = if event["verb"] == "watch" { "ResponseStarted" } else { "ResponseComplete" };
     if event["stage"] != stage {
         return None;
     }
@@ -289,11 +253,7 @@ fn audit_entry(event: &Value) -> Option<AuditEntry> {
         verb: event["verb"].as_str()?.to_owned(),
         resource: resource.into_iter().flatten().collect::<Vec<_>>().join("/"),
         name: object["name"].as_str().unwrap_or_default().to_owned(),
-        code: event["responseStatus"]["code"]
-            .as_u64()
-            .unwrap_or_default()
-            .try_into()
-            .ok()?,
+        code: event["responseStatus"]["code"].as_u64().unwrap_or_default().try_into().ok()?,
         received_at: event["requestReceivedTimestamp"].as_str()?.parse().ok()?,
         answered_at: event["stageTimestamp"].as_str()?.parse().ok()?,
     })

@@ -33,9 +33,7 @@ impl Launch {
             binary: binary.to_owned(),
             kubeconfig,
             arguments: Vec::new(),
-            environment: AWS_ENVIRONMENT
-                .map(|(key, value)| (key.into(), value.into()))
-                .into(),
+            environment: AWS_ENVIRONMENT.map(|(key, value)| (key.into(), value.into())).into(),
         }
     }
 
@@ -45,8 +43,7 @@ impl Launch {
     }
 
     pub fn queue(self, endpoint: &str, url: &str) -> Self {
-        self.arg(format!("--aws-endpoint={endpoint}"))
-            .arg(format!("--queue-url={url}"))
+        self.arg(format!("--aws-endpoint={endpoint}")).arg(format!("--queue-url={url}"))
     }
 
     pub fn cloud(self, cloud: &Cloud) -> Self {
@@ -66,12 +63,7 @@ impl Launch {
             .arg(format!("--probes-server-port={probes}"))
             .args(&self.arguments);
         let process = Process::spawn(&mut command, home.path().join("davit.log"))?;
-        Ok(Davit {
-            process,
-            metrics,
-            probes,
-            _home: home,
-        })
+        Ok(Davit { process, metrics, probes, _home: home })
     }
 
     /// Spawns davit and waits until it is ready.
@@ -109,10 +101,7 @@ impl Davit {
     }
 
     pub async fn await_exit(&self) -> Result<ExitStatus> {
-        eventually("davit to exit", || async {
-            self.process.exit_status().context("it is running")
-        })
-        .await
+        eventually("davit to exit", || async { self.process.exit_status().context("it is running") }).await
     }
 
     /// Every sample, keyed by name and labels as they are written.
@@ -123,9 +112,7 @@ impl Davit {
             Some((series.to_owned(), value.parse().ok()?))
         };
         let lines = page.lines().filter(|line| !line.starts_with('#'));
-        lines
-            .map(|line| sample(line).with_context(|| format!("not a sample: {line}")))
-            .collect()
+        lines.map(|line| sample(line).with_context(|| format!("not a sample: {line}"))).collect()
     }
 
     /// The sum of the samples of `name` whose labels contain `label`, which may be empty.
@@ -135,11 +122,7 @@ impl Davit {
             own_name == name && labels.contains(label)
         };
         let samples = self.metrics().await?;
-        Ok(samples
-            .iter()
-            .filter(|(series, _)| wanted(series))
-            .map(|(_, value)| value)
-            .sum())
+        Ok(samples.iter().filter(|(series, _)| wanted(series)).map(|(_, value)| value).sum())
     }
 }
 

@@ -12,23 +12,12 @@ pub const RECORDS: &str = "/apis/davit.dev/v1alpha1/nodedisruptions";
 
 /// Applies what `davit crds` prints, and waits until it is served.
 pub async fn install_crds(cluster: &Cluster, davit: &Path) -> Result<()> {
-    let output = tokio::process::Command::new(davit)
-        .arg("crds")
-        .env_clear()
-        .output()
-        .await;
+    let output = tokio::process::Command::new(davit).arg("crds").env_clear().output().await;
     let output = output.with_context(|| format!("starting {}", davit.display()))?;
-    ensure!(
-        output.status.success(),
-        "davit crds: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    ensure!(output.status.success(), "davit crds: {}", String::from_utf8_lossy(&output.stderr));
     cluster.apply(&String::from_utf8(output.stdout)?).await?;
     let api = cluster.api()?;
-    eventually("the CRDs to be served", || async {
-        Ok(api.list(RECORDS).await.map(drop)?)
-    })
-    .await
+    eventually("the CRDs to be served", || async { Ok(api.list(RECORDS).await.map(drop)?) }).await
 }
 
 /// Gives the service account `davit` in `namespace` davit's permissions, and returns its token.
@@ -41,17 +30,9 @@ pub async fn install_rbac(cluster: &Cluster, namespace: &str) -> Result<String> 
         rule("", "pods", "get list watch patch delete"),
         rule("", "pods/eviction events", "create"),
         rule("policy", "poddisruptionbudgets", "list watch"),
-        rule(
-            "davit.dev",
-            "nodedisruptions",
-            "get list watch create delete"
-        ),
+        rule("davit.dev", "nodedisruptions", "get list watch create delete"),
         rule("davit.dev", "nodedisruptions/status", "patch"),
-        rule(
-            "coordination.k8s.io",
-            "leases",
-            "get list watch create patch"
-        ),
+        rule("coordination.k8s.io", "leases", "get list watch create patch"),
     ]);
     grant(cluster, namespace, "davit", rules).await
 }
@@ -63,16 +44,14 @@ pub fn rule(group: &str, resources: &str, verbs: &str) -> Value {
 }
 
 /// Gives a service account cluster-wide `rules`, and returns its token once they are in force.
-pub async fn grant(
-    cluster: &Cluster,
-    namespace: &str,
-    account: &str,
-    rules: Value,
-) -> Result<String> {
+pub async fn grant(cluster: &Cluster, namespace: &str, account: &str, rules: Value) -> Result<String> {
     let token = cluster.service_account(namespace, account).await?;
     let (api, name) = (cluster.api()?, format!("{namespace}-{account}"));
     let version = "rbac.authorization.k8s.io/v1";
-    api.ensure(&json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})).await?;
+    api.ensure(
+        &json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules}),
+    )
+    .await?;
     api.ensure(&json!({
         "apiVersion": version,
         "kind": "ClusterRoleBinding",

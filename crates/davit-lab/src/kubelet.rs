@@ -101,23 +101,13 @@ impl Kubelets {
 
     /// Boots the machines. Each registers a Ready Node, or gives its Node a new boot id.
     pub async fn boot(&self, machines: &[Machine]) -> Result<()> {
-        let boots: Vec<_> = machines
-            .iter()
-            .map(|machine| self.boot_one(machine))
-            .collect();
-        stream::iter(boots)
-            .buffered(CALLS_IN_FLIGHT)
-            .try_collect()
-            .await
+        let boots: Vec<_> = machines.iter().map(|machine| self.boot_one(machine)).collect();
+        stream::iter(boots).buffered(CALLS_IN_FLIGHT).try_collect().await
     }
 
     /// Silences a machine: no heartbeat, and its pods neither start nor finish. Its Node stays.
     pub fn power_off(&self, name: &str) {
-        lock(&self.state)
-            .hosts
-            .entry(name.to_owned())
-            .or_default()
-            .on = false;
+        lock(&self.state).hosts.entry(name.to_owned()).or_default().on = false;
     }
 
     /// Every SIGTERM so far, in order.
@@ -137,25 +127,18 @@ impl Kubelets {
         let boot = {
             let mut state = lock(&self.state);
             let host = state.hosts.entry(machine.name.clone()).or_default();
-            *host = Host {
-                on: true,
-                boots: host.boots + 1,
-            };
+            *host = Host { on: true, boots: host.boots + 1 };
             host.boots
         };
         let now = (self.clock)();
         let registered = match self.api.create(&machine.node(boot, now)).await {
             Err(error) if status_code(&error) == Some(409) => {
                 let patch = json!({"status": machine.status(boot, now)});
-                self.api
-                    .merge_by_key(&format!("{}/status", machine.node_path()), &patch)
-                    .await
+                self.api.merge_by_key(&format!("{}/status", machine.node_path()), &patch).await
             }
             other => other,
         };
-        registered
-            .map(drop)
-            .with_context(|| format!("registering node {}", machine.name))
+        registered.map(drop).with_context(|| format!("registering node {}", machine.name))
     }
 
     fn new_steps(&self, change: Change) -> Vec<(Step, Value)> {
@@ -184,10 +167,7 @@ impl Kubelets {
             return;
         }
         if step == Step::Stop {
-            let termination = Termination {
-                at: (self.clock)(),
-                pod: pod.clone(),
-            };
+            let termination = Termination { at: (self.clock)(), pod: pod.clone() };
             lock(&self.state).terminations.push(termination);
         }
         sleep(self.time_for(step, &pod)).await;
@@ -211,11 +191,7 @@ impl Kubelets {
                 if state.steps.get(uid(pod)) != Some(&step) {
                     return false;
                 }
-                if state
-                    .hosts
-                    .get(text(&pod["spec"]["nodeName"]))
-                    .is_some_and(|host| host.on)
-                {
+                if state.hosts.get(text(&pod["spec"]["nodeName"])).is_some_and(|host| host.on) {
                     return true;
                 }
             }
@@ -228,18 +204,12 @@ impl Kubelets {
             return self.options.start_time;
         }
         let own = text(&pod["metadata"]["annotations"][STOP_SECONDS]).parse();
-        let grace = pod["metadata"]["deletionGracePeriodSeconds"]
-            .as_u64()
-            .unwrap_or_default();
-        own.map_or(self.options.stop_time, Duration::from_secs)
-            .min(Duration::from_secs(grace))
+        let grace = pod["metadata"]["deletionGracePeriodSeconds"].as_u64().unwrap_or_default();
+        own.map_or(self.options.stop_time, Duration::from_secs).min(Duration::from_secs(grace))
     }
 
     async fn report(&self, step: Step, pod: &Value) -> Result<Value, kube::Error> {
-        let (namespace, name) = (
-            text(&pod["metadata"]["namespace"]),
-            text(&pod["metadata"]["name"]),
-        );
+        let (namespace, name) = (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
         if step == Step::Stop {
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid(pod)}});
@@ -249,9 +219,7 @@ impl Kubelets {
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": now});
         let status = json!({"phase": "Running", "startTime": now, "conditions": [ready]});
         let patch = json!({"metadata": {"uid": uid(pod)}, "status": status});
-        self.api
-            .merge_by_key(&format!("{path}/status"), &patch)
-            .await
+        self.api.merge_by_key(&format!("{path}/status"), &patch).await
     }
 
     async fn heartbeats(&self) {
@@ -261,11 +229,7 @@ impl Kubelets {
         loop {
             let on: Vec<String> = {
                 let hosts = &lock(&self.state).hosts;
-                hosts
-                    .iter()
-                    .filter(|(_, host)| host.on)
-                    .map(|(name, _)| name.clone())
-                    .collect()
+                hosts.iter().filter(|(_, host)| host.on).map(|(name, _)| name.clone()).collect()
             };
             let renewals = async {
                 for name in on {

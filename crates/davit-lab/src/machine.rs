@@ -28,16 +28,8 @@ impl Machine {
             ("kubernetes.io/os", "linux"),
             ("topology.kubernetes.io/zone", &zone),
         ];
-        let labels = labels
-            .iter()
-            .map(|(key, value)| (key.to_string(), value.to_string()))
-            .collect();
-        Self {
-            instance_id: format!("i-0{}", &digest[..16]),
-            name,
-            zone,
-            labels,
-        }
+        let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        Self { instance_id: format!("i-0{}", &digest[..16]), name, zone, labels }
     }
 
     pub fn pool(pool: &str, size: usize) -> Vec<Self> {

@@ -8,32 +8,17 @@ use crate::Cloud;
 /// A spot interruption: the instance is terminated two minutes after `time`.
 pub fn spot(instance_id: &str, time: Timestamp) -> String {
     let detail = json!({"instance-id": instance_id, "instance-action": "terminate"});
-    event(
-        "EC2 Spot Instance Interruption Warning",
-        instance_id,
-        time,
-        detail,
-    )
+    event("EC2 Spot Instance Interruption Warning", instance_id, time, detail)
 }
 
 pub fn rebalance(instance_id: &str, time: Timestamp) -> String {
     let detail = json!({"instance-id": instance_id});
-    event(
-        "EC2 Instance Rebalance Recommendation",
-        instance_id,
-        time,
-        detail,
-    )
+    event("EC2 Instance Rebalance Recommendation", instance_id, time, detail)
 }
 
 pub fn state_change(instance_id: &str, time: Timestamp, state: &str) -> String {
     let detail = json!({"instance-id": instance_id, "state": state});
-    event(
-        "EC2 Instance State-change Notification",
-        instance_id,
-        time,
-        detail,
-    )
+    event("EC2 Instance State-change Notification", instance_id, time, detail)
 }
 
 pub fn capacity_reservation(instance_id: &str, time: Timestamp, deadline: Timestamp) -> String {
@@ -42,12 +27,7 @@ pub fn capacity_reservation(instance_id: &str, time: Timestamp, deadline: Timest
         "instance-action": "terminate",
         "instance-termination-time": format!("{deadline:.0}"),
     });
-    event(
-        "EC2 Capacity Reservation Instance Interruption Warning",
-        instance_id,
-        time,
-        detail,
-    )
+    event("EC2 Capacity Reservation Instance Interruption Warning", instance_id, time, detail)
 }
 
 /// `body` as it arrives through an SNS topic without raw delivery.

@@ -19,15 +19,11 @@ pub fn items(list: &Value) -> &[Value] {
 }
 
 pub fn taint<'a>(node: &'a Value, key: &str) -> Option<&'a Value> {
-    items(&node["spec"]["taints"])
-        .iter()
-        .find(|taint| taint["key"] == key)
+    items(&node["spec"]["taints"]).iter().find(|taint| taint["key"] == key)
 }
 
 pub fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"])
-        .iter()
-        .find(|condition| condition["type"] == kind)
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == kind)
 }
 
 pub fn is_cordoned(node: &Value) -> bool {

@@ -60,12 +60,7 @@ impl Process {
             .process_group(undertaker.0.id().try_into()?)
             .spawn()
             .with_context(|| format!("starting {name}"))?;
-        Ok(Self {
-            name,
-            child: Mutex::new(child),
-            log,
-            _undertaker: undertaker,
-        })
+        Ok(Self { name, child: Mutex::new(child), log, _undertaker: undertaker })
     }
 
     pub fn id(&self) -> u32 {
@@ -77,9 +72,7 @@ impl Process {
         // Once reaped, the id may be another process's.
         self.check_running()?;
         let id = self.id().to_string();
-        let sent = Command::new("sh")
-            .args(["-c", r#"kill -s "$0" "$1""#, signal, &id])
-            .status()?;
+        let sent = Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, signal, &id]).status()?;
         ensure!(sent.success(), "could not send {signal} to {}", self.name);
         Ok(())
     }
@@ -111,11 +104,7 @@ impl Process {
         self.check_running()?;
         let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        Ok(line
-            .context("the kernel reports no VmHWM")?
-            .trim_end_matches("kB")
-            .trim()
-            .parse()?)
+        Ok(line.context("the kernel reports no VmHWM")?.trim_end_matches("kB").trim().parse()?)
     }
 }
 
@@ -141,10 +130,7 @@ impl Scratch {
         created.with_context(|| format!("creating {}", path.display()))?;
         // The second try is for a file written by a process that was still being killed.
         let undertaker = Undertaker::hire(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, &path)?;
-        Ok(Self {
-            path,
-            _undertaker: undertaker,
-        })
+        Ok(Self { path, _undertaker: undertaker })
     }
 
     pub fn path(&self) -> &Path {
@@ -172,14 +158,9 @@ impl Port {
         let claim = |number: u16| {
             let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-            Some(Self {
-                number,
-                _claim: claim,
-            })
+            Some(Self { number, _claim: claim })
         };
-        (0..1000)
-            .find_map(|_| claim(fastrand::u16(15_000..30_000)))
-            .context("no loopback port is free")
+        (0..1000).find_map(|_| claim(fastrand::u16(15_000..30_000))).context("no loopback port is free")
     }
 }
 

@@ -10,6 +10,7 @@ use http::{Method, Request, Response};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use crate::serve::{Body, Server, reply};
 use crate::{Cluster, lock};
@@ -22,6 +23,8 @@ pub enum Fault {
     LoseReply,
     /// Never answer. The server never sees the call.
     Hang,
+    /// Keep the call until [`Proxy::heal`], then send it on even if the caller has given up.
+    Hold,
 }
 
 #[derive(Clone, Debug)]
@@ -43,9 +46,7 @@ impl Call {
     }
 
     pub fn is_watch(&self) -> bool {
-        self.query
-            .split('&')
-            .any(|pair| matches!(pair, "watch=true" | "watch=1"))
+        self.query.split('&').any(|pair| matches!(pair, "watch=true" | "watch=1"))
     }
 
     pub fn is_for_lease(&self) -> bool {
@@ -75,6 +76,7 @@ struct State {
     calls: Mutex<Vec<Call>>,
     /// A watch falls silent once this differs from what it was when the watch began.
     stalls: AtomicU64,
+    healed: Arc<Notify>,
 }
 
 impl Proxy {
@@ -84,6 +86,7 @@ impl Proxy {
             rule: Mutex::new(Box::new(|_| None)),
             calls: Mutex::default(),
             stalls: AtomicU64::new(0),
+            healed: Arc::default(),
         });
         let served = state.clone();
         let server = Server::start(move |request| answer(served.clone(), request))?;
@@ -101,6 +104,7 @@ impl Proxy {
 
     pub fn heal(&self) {
         self.inject(|_| None);
+        self.state.healed.notify_waiters();
     }
 
     /// Every open watch stays open and says nothing more. New ones work.
@@ -110,11 +114,7 @@ impl Proxy {
 
     /// The calls so far for which `wanted` holds, in order of arrival.
     pub fn calls(&self, wanted: impl Fn(&Call) -> bool) -> Vec<Call> {
-        lock(&self.state.calls)
-            .iter()
-            .filter(|call| wanted(call))
-            .cloned()
-            .collect()
+        lock(&self.state.calls).iter().filter(|call| wanted(call)).cloned().collect()
     }
 }
 
@@ -128,6 +128,7 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
         fault: None,
         status: None,
     };
+    let healed = state.healed.clone().notified_owned();
     call.fault = lock(&state.rule)(&call);
     let (fault, is_watch) = (call.fault, call.is_watch());
     let stalls = state.stalls.load(Ordering::SeqCst);
@@ -139,10 +140,17 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
     match fault {
         Some(Fault::Refuse(code)) => return Ok(refusal(code)),
         Some(Fault::Hang) => future::pending().await,
-        Some(Fault::LoseReply) | None => {}
+        Some(Fault::LoseReply | Fault::Hold) | None => {}
     }
     // In a task of its own, so that the outcome is recorded even if the caller hangs up.
-    let response = tokio::spawn(forward(state.clone(), index, request)).await??;
+    let forwarding = forward(state.clone(), index, request);
+    let response = tokio::spawn(async move {
+        if fault == Some(Fault::Hold) {
+            healed.await;
+        }
+        forwarding.await
+    });
+    let response = response.await??;
     if fault == Some(Fault::LoseReply) {
         bail!("the reply is lost");
     }
@@ -160,17 +168,10 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
             Some((frame?, frames))
         }
     });
-    Ok(Response::from_parts(
-        parts,
-        StreamBody::new(frames).boxed_unsync(),
-    ))
+    Ok(Response::from_parts(parts, StreamBody::new(frames).boxed_unsync()))
 }
 
-async fn forward(
-    state: Arc<State>,
-    index: usize,
-    mut request: Request<Bytes>,
-) -> Result<Response<Body>> {
+async fn forward(state: Arc<State>, index: usize, mut request: Request<Bytes>) -> Result<Response<Body>> {
     request.headers_mut().remove("host");
     let response = state.upstream.send(request.map(Into::into)).await?;
     lock(&state.calls)[index].status = Some(response.status().as_u16());

@@ -44,10 +44,7 @@ impl Server {
                 while connections.try_join_next().is_some() {}
             }
         });
-        Ok(Self {
-            address,
-            _task: task,
-        })
+        Ok(Self { address, _task: task })
     }
 
     pub fn url(&self) -> String {
@@ -69,48 +66,27 @@ where
         }
     });
     let builder = hyper::server::conn::http1::Builder::new();
-    Ok(builder
-        .serve_connection(TokioIo::new(stream), service)
-        .await?)
+    Ok(builder.serve_connection(TokioIo::new(stream), service).await?)
 }
 
 pub fn reply(status: u16, content_type: &'static str, body: String) -> Response<Body> {
     let body = Full::from(body).map_err(|never: Infallible| match never {});
     let mut response = Response::new(body.boxed_unsync());
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
-    response
-        .headers_mut()
-        .insert("content-type", HeaderValue::from_static(content_type));
+    response.headers_mut().insert("content-type", HeaderValue::from_static(content_type));
     response
 }
 
 /// Sends one plain HTTP request and reads the whole reply.
 pub async fn fetch(request: Request<String>) -> Result<Response<String>> {
     let (mut parts, body) = request.into_parts();
-    let host = parts
-        .uri
-        .authority()
-        .context("the URL has no host")?
-        .to_string();
+    let host = parts.uri.authority().context("the URL has no host")?.to_string();
     parts.headers.insert("host", host.parse()?);
-    parts.uri = parts
-        .uri
-        .path_and_query()
-        .map_or("/", |path| path.as_str())
-        .parse()?;
-    let stream = TcpStream::connect(&host)
-        .await
-        .with_context(|| format!("connecting to {host}"))?;
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    parts.uri = parts.uri.path_and_query().map_or("/", |path| path.as_str()).parse()?;
+    let stream = TcpStream::connect(&host).await.with_context(|| format!("connecting to {host}"))?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    let (parts, body) = sender
-        .send_request(Request::from_parts(parts, body))
-        .await?
-        .into_parts();
+    let (parts, body) = sender.send_request(Request::from_parts(parts, body)).await?.into_parts();
     let body = body.collect().await?.to_bytes();
-    Ok(Response::from_parts(
-        parts,
-        String::from_utf8_lossy(&body).into_owned(),
-    ))
+    Ok(Response::from_parts(parts, String::from_utf8_lossy(&body).into_owned()))
 }

@@ -38,10 +38,7 @@ impl Storm {
 
     /// Fills the spot nodes, then adds the spares. It needs the controllers and running kubelets.
     pub async fn prepare(api: &Api, kubelets: &Kubelets) -> Result<Self> {
-        let storm = Self {
-            api: api.clone(),
-            spot: Machine::pool("spot", Self::SPOT_NODES),
-        };
+        let storm = Self { api: api.clone(), spot: Machine::pool("spot", Self::SPOT_NODES) };
         kubelets.boot(&storm.spot).await?;
         api.create_namespace(NAMESPACE).await?;
         for number in 0..Self::DEPLOYMENTS {
@@ -51,27 +48,19 @@ impl Storm {
         }
         within(SET_UP_LIMIT, "the Deployments to start", || async {
             let budgets = api.list("/apis/policy/v1/poddisruptionbudgets").await?;
-            let full = budgets
-                .iter()
-                .all(|budget| budget["status"]["currentHealthy"] == Self::REPLICAS);
+            let full = budgets.iter().all(|budget| budget["status"]["currentHealthy"] == Self::REPLICAS);
             ensure!(full, "some pods are not Ready");
             Ok(())
         })
         .await?;
-        kubelets
-            .boot(&Machine::pool("spare", Self::SPARE_NODES))
-            .await?;
+        kubelets.boot(&Machine::pool("spare", Self::SPARE_NODES)).await?;
         Ok(storm)
     }
 
     /// Sends every spot node's notice.
     pub fn strike(&self, cloud: &Cloud) {
         let now = Timestamp::now();
-        cloud.send(
-            self.spot
-                .iter()
-                .map(|machine| notice::spot(&machine.instance_id, now)),
-        );
+        cloud.send(self.spot.iter().map(|machine| notice::spot(&machine.instance_id, now)));
     }
 
     pub async fn progress(&self) -> Result<Progress> {
@@ -80,23 +69,14 @@ impl Storm {
             self.api.list("/api/v1/nodes?labelSelector=pool%3Dspot"),
             self.api.list("/api/v1/pods"),
         )?;
-        let spot: BTreeSet<&str> = self
-            .spot
+        let spot: BTreeSet<&str> = self.spot.iter().map(|machine| machine.name.as_str()).collect();
+        let (left, elsewhere): (Vec<_>, Vec<_>) = pods
             .iter()
-            .map(|machine| machine.name.as_str())
-            .collect();
-        let (left, elsewhere): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| {
-            pod["spec"]["nodeName"]
-                .as_str()
-                .is_some_and(|node| spot.contains(node))
-        });
+            .partition(|pod| pod["spec"]["nodeName"].as_str().is_some_and(|node| spot.contains(node)));
         Ok(Progress {
             records: records.len(),
             fenced: nodes.iter().filter(|node| is_fenced(node)).count(),
-            drained: records
-                .iter()
-                .filter(|record| phase(record) == "Drained")
-                .count(),
+            drained: records.iter().filter(|record| phase(record) == "Drained").count(),
             pods_on_spot_nodes: left.len(),
             pods_moved: elsewhere.iter().filter(|pod| is_serving(pod)).count(),
         })
@@ -116,20 +96,8 @@ impl Progress {
 
 impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            records,
-            fenced,
-            drained,
-            pods_on_spot_nodes,
-            pods_moved,
-        } = self;
-        write!(
-            f,
-            "recorded {records:3}  fenced {fenced:3}  drained {drained:3}  "
-        )?;
-        write!(
-            f,
-            "pods left {pods_on_spot_nodes:3}  pods moved {pods_moved:3}"
-        )
+        let Self { records, fenced, drained, pods_on_spot_nodes, pods_moved } = self;
+        write!(f, "recorded {records:3}  fenced {fenced:3}  drained {drained:3}  ")?;
+        write!(f, "pods left {pods_on_spot_nodes:3}  pods moved {pods_moved:3}")
     }
 }

@@ -37,10 +37,7 @@ pub fn follow(api: &Api, path: &str) -> impl Stream<Item = Change> + Send + Unpi
 async fn list_and_watch(api: &Api, path: &str, sender: &UnboundedSender<Change>) -> Result<()> {
     let mut list = timeout(Duration::from_secs(60), api.get(path)).await??;
     let mut version = resource_version(&list)?;
-    let items = list["items"]
-        .as_array_mut()
-        .map(std::mem::take)
-        .unwrap_or_default();
+    let items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
     sender.unbounded_send(Change::Listed(items))?;
     loop {
         let limit = Duration::from_secs(WATCH_SECONDS + 5);
@@ -48,12 +45,7 @@ async fn list_and_watch(api: &Api, path: &str, sender: &UnboundedSender<Change>)
     }
 }
 
-async fn watch(
-    api: &Api,
-    path: &str,
-    version: &mut String,
-    sender: &UnboundedSender<Change>,
-) -> Result<()> {
+async fn watch(api: &Api, path: &str, version: &mut String, sender: &UnboundedSender<Change>) -> Result<()> {
     let joint = if path.contains('?') { '&' } else { '?' };
     let query = format!("watch=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}");
     let request = http::Request::get(format!("{path}{joint}{query}")).body(Vec::new())?;
@@ -74,7 +66,5 @@ async fn watch(
 
 fn resource_version(object: &Value) -> Result<String> {
     let version = object["metadata"]["resourceVersion"].as_str();
-    Ok(version
-        .context("the object has no resourceVersion")?
-        .to_owned())
+    Ok(version.context("the object has no resourceVersion")?.to_owned())
 }

@@ -18,11 +18,7 @@ impl Workload {
             "metadata": {"labels": {"app": name}},
             "spec": {"containers": [{"name": "main", "image": "lab.invalid/app"}]},
         });
-        Self {
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-            template,
-        }
+        Self { namespace: namespace.to_owned(), name: name.to_owned(), template }
     }
 
     /// Binds the pods to a node, past the scheduler.
@@ -50,12 +46,8 @@ impl Workload {
     pub fn reading_annotations(mut self) -> Self {
         let mount = json!({"name": "pod", "mountPath": "/etc/pod"});
         self.template["spec"]["containers"][0]["volumeMounts"] = json!([mount]);
-        let item =
-            json!({"path": "annotations", "fieldRef": {"fieldPath": "metadata.annotations"}});
-        self.with(
-            "volumes",
-            json!([{"name": "pod", "downwardAPI": {"items": [item]}}]),
-        )
+        let item = json!({"path": "annotations", "fieldRef": {"fieldPath": "metadata.annotations"}});
+        self.with("volumes", json!([{"name": "pod", "downwardAPI": {"items": [item]}}]))
     }
 
     /// How long the pods take to exit after SIGTERM.
@@ -86,8 +78,7 @@ impl Workload {
     }
 
     pub fn deployment(&self, replicas: usize) -> Value {
-        let spec =
-            json!({"replicas": replicas, "selector": self.selector(), "template": self.template});
+        let spec = json!({"replicas": replicas, "selector": self.selector(), "template": self.template});
         self.object("apps/v1", "Deployment", spec)
     }
 

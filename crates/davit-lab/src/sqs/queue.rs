@@ -27,13 +27,8 @@ pub struct Quirks {
 
 impl Quirks {
     /// Every quirk, often enough that a hundred messages meet them all.
-    pub const AWKWARD: Self = Self {
-        short_batch: 0.5,
-        reordering: 0.5,
-        duplicate: 0.1,
-        failed_entry: 0.1,
-        throttling: 0.05,
-    };
+    pub const AWKWARD: Self =
+        Self { short_batch: 0.5, reordering: 0.5, duplicate: 0.1, failed_entry: 0.1, throttling: 0.05 };
 }
 
 /// A state in which every call fails.
@@ -180,17 +175,9 @@ impl Queue {
         let mut failures = Vec::new();
         for (index, receipt) in receipts.iter().enumerate() {
             if self.happens(self.quirks.failed_entry) {
-                failures.push(Failure {
-                    index,
-                    code: "InternalError",
-                    sender_fault: false,
-                });
+                failures.push(Failure { index, code: "InternalError", sender_fault: false });
             } else if self.remove(receipt.as_ref()).is_err() {
-                failures.push(Failure {
-                    index,
-                    code: "ReceiptHandleIsInvalid",
-                    sender_fault: true,
-                });
+                failures.push(Failure { index, code: "ReceiptHandleIsInvalid", sender_fault: true });
             }
         }
         Ok(failures)
@@ -203,10 +190,7 @@ impl Queue {
 
     /// The ids of the messages that are not yet deleted, hidden ones included.
     pub fn ids(&self) -> BTreeSet<&str> {
-        self.stored
-            .values()
-            .map(|message| message.id.as_str())
-            .collect()
+        self.stored.values().map(|message| message.id.as_str()).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -224,10 +208,7 @@ impl Queue {
     }
 
     fn pick(&mut self, now: Timestamp, max: usize) -> Vec<u64> {
-        let visible = self
-            .stored
-            .iter()
-            .filter(|(_, message)| message.visible_at <= now);
+        let visible = self.stored.iter().filter(|(_, message)| message.visible_at <= now);
         let mut keys: Vec<u64> = visible.map(|(key, _)| *key).collect();
         if self.happens(self.quirks.reordering) {
             self.rng.shuffle(&mut keys);
@@ -241,11 +222,7 @@ impl Queue {
 
     fn remove(&mut self, receipt: &str) -> Result<(), Error> {
         let (key, count) = parse_receipt(receipt).ok_or(Error::ReceiptHandleIsInvalid)?;
-        if self
-            .stored
-            .get(&key)
-            .is_some_and(|message| message.receive_count == count)
-        {
+        if self.stored.get(&key).is_some_and(|message| message.receive_count == count) {
             self.stored.remove(&key);
         }
         Ok(())
@@ -290,15 +267,9 @@ mod tests {
     #[test]
     fn batches_hold_one_to_ten_entries() {
         let mut queue = Queue::new(0, Quirks::default());
-        assert_eq!(
-            queue.receive(START, 11, HIDE),
-            Err(Error::InvalidParameterValue)
-        );
+        assert_eq!(queue.receive(START, 11, HIDE), Err(Error::InvalidParameterValue));
         assert_eq!(queue.delete_batch(&[""; 0]), Err(Error::EmptyBatchRequest));
-        assert_eq!(
-            queue.delete_batch(&[""; 11]),
-            Err(Error::TooManyEntriesInBatchRequest)
-        );
+        assert_eq!(queue.delete_batch(&[""; 11]), Err(Error::TooManyEntriesInBatchRequest));
         assert_eq!(queue.delete_batch(&["forged"; 10]).unwrap().len(), 10);
     }
 
@@ -336,13 +307,9 @@ mod tests {
                 continue;
             };
             trace.short += u32::from(batch.len() < backlog.min(10));
-            trace
-                .bodies
-                .extend(batch.iter().map(|d| d.body.parse::<u32>().unwrap()));
+            trace.bodies.extend(batch.iter().map(|d| d.body.parse::<u32>().unwrap()));
             let receipts: Vec<_> = batch.iter().map(|d| &d.receipt).collect();
-            trace.failed += queue
-                .delete_batch(&receipts)
-                .map_or(0, |failed| failed.len());
+            trace.failed += queue.delete_batch(&receipts).map_or(0, |failed| failed.len());
         }
         trace
     }
@@ -356,13 +323,7 @@ mod tests {
 
     #[test]
     fn a_duplicate_outlives_the_delete() {
-        let mut queue = Queue::new(
-            0,
-            Quirks {
-                duplicate: 1.0,
-                ..Quirks::default()
-            },
-        );
+        let mut queue = Queue::new(0, Quirks { duplicate: 1.0, ..Quirks::default() });
         let id = queue.send(START, "a");
         let first = queue.receive(START, 10, HIDE).unwrap().remove(0);
         queue.delete(&first.receipt).unwrap();

@@ -13,21 +13,14 @@ use crate::serve::{Body, reply};
 const CONTENT_TYPE: &str = "application/x-amz-json-1.0";
 
 /// Answers at once; long polling is the server's job.
-pub fn call(
-    queue: &mut Queue,
-    now: Timestamp,
-    operation: &str,
-    input: &Value,
-) -> Result<Value, Error> {
+pub fn call(queue: &mut Queue, now: Timestamp, operation: &str, input: &Value) -> Result<Value, Error> {
     match operation {
         "SendMessage" => {
             let body = text(input, "MessageBody")?;
             Ok(json!({"MessageId": queue.send(now, body), "MD5OfMessageBody": checksum(body)}))
         }
         "ReceiveMessage" => receive(queue, now, input),
-        "DeleteMessage" => queue
-            .delete(text(input, "ReceiptHandle")?)
-            .map(|()| json!({})),
+        "DeleteMessage" => queue.delete(text(input, "ReceiptHandle")?).map(|()| json!({})),
         "DeleteMessageBatch" => delete_batch(queue, input),
         _ => Err(Error::UnsupportedOperation),
     }
@@ -108,18 +101,10 @@ fn message(delivery: &Delivery, input: &Value) -> Value {
 
 fn delete_batch(queue: &mut Queue, input: &Value) -> Result<Value, Error> {
     let entries = input["Entries"].as_array().map_or(&[][..], Vec::as_slice);
-    let column = |key| {
-        entries
-            .iter()
-            .map(|entry| text(entry, key))
-            .collect::<Result<Vec<_>, _>>()
-    };
+    let column = |key| entries.iter().map(|entry| text(entry, key)).collect::<Result<Vec<_>, _>>();
     let (ids, receipts) = (column("Id")?, column("ReceiptHandle")?);
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    if !ids
-        .iter()
-        .all(|id| (1..=80).contains(&id.len()) && id.chars().all(allowed))
-    {
+    if !ids.iter().all(|id| (1..=80).contains(&id.len()) && id.chars().all(allowed)) {
         return Err(Error::InvalidBatchEntryId);
     }
     if ids.iter().collect::<BTreeSet<_>>().len() < ids.len() {
@@ -146,10 +131,7 @@ fn text<'a>(input: &'a Value, key: &str) -> Result<&'a str, Error> {
 }
 
 fn number(input: &Value, key: &str, default: u64) -> Result<u64, Error> {
-    input
-        .get(key)
-        .map_or(Some(default), Value::as_u64)
-        .ok_or(Error::InvalidParameterValue)
+    input.get(key).map_or(Some(default), Value::as_u64).ok_or(Error::InvalidParameterValue)
 }
 
 fn checksum(body: &str) -> String {

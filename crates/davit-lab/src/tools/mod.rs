@@ -14,8 +14,7 @@ use anyhow::{Context, Result, ensure};
 pub const OWN_BINARIES: &str = "DAVIT_LAB_BIN";
 
 const ETCD_PACKAGE: Source = Source::Conda(&["etcd==3.4.16"]);
-const KUBERNETES: Source =
-    Source::Conda(&["kubernetes-server==1.34.3", "kubernetes-client==1.34.3"]);
+const KUBERNETES: Source = Source::Conda(&["kubernetes-server==1.34.3", "kubernetes-client==1.34.3"]);
 const RATTLER: Source = Source::PyPi(&["py-rattler==0.30.0"]);
 
 pub const ETCD: Tool = Tool::new("etcd", ETCD_PACKAGE);
@@ -23,20 +22,11 @@ pub const API_SERVER: Tool = Tool::new("kube-apiserver", KUBERNETES);
 pub const CONTROLLER_MANAGER: Tool = Tool::new("kube-controller-manager", KUBERNETES);
 pub const SCHEDULER: Tool = Tool::new("kube-scheduler", KUBERNETES);
 pub const KUBECTL: Tool = Tool::new("kubectl", KUBERNETES);
-pub const MOTO: Tool = Tool::new(
-    "moto_server",
-    Source::PyPi(&["moto==5.2.7", "flask==3.1.2", "flask-cors==6.0.1"]),
-);
+pub const MOTO: Tool =
+    Tool::new("moto_server", Source::PyPi(&["moto==5.2.7", "flask==3.1.2", "flask-cors==6.0.1"]));
 
 /// Everything that the tests need.
-pub const ALL: &[Tool] = &[
-    ETCD,
-    API_SERVER,
-    CONTROLLER_MANAGER,
-    SCHEDULER,
-    KUBECTL,
-    MOTO,
-];
+pub const ALL: &[Tool] = &[ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER, KUBECTL, MOTO];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
@@ -59,11 +49,7 @@ impl Tool {
     /// The program's path. The first call on a machine blocks while it is installed.
     pub fn path(&self) -> Result<PathBuf> {
         if let Some(own) = directory_from(OWN_BINARIES) {
-            ensure!(
-                own.is_dir(),
-                "{OWN_BINARIES} is {}, which is not a directory",
-                own.display()
-            );
+            ensure!(own.is_dir(), "{OWN_BINARIES} is {}, which is not a directory", own.display());
             if own.join(self.binary).is_file() {
                 return Ok(std::path::absolute(own.join(self.binary))?);
             }
@@ -86,10 +72,7 @@ impl Source {
     fn installed(self) -> Result<PathBuf> {
         let (Self::Conda(specs) | Self::PyPi(specs)) = self;
         let name = specs.join("+").replace("==", "-");
-        let name = name.replace(
-            |c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c),
-            "_",
-        );
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c), "_");
         let cache = cache()?;
         let prefix = cache.join(&name);
         // Written last, so that an interrupted installation starts again.
@@ -119,28 +102,16 @@ impl Source {
 fn install_from_conda(prefix: &Path, specs: &[&str]) -> Result<()> {
     let python = RATTLER.installed()?.join("bin/python");
     let script = include_str!("conda_install.py");
-    run(Command::new(python)
-        .args(["-I", "-c", script])
-        .arg(prefix)
-        .args(specs))
-    .context("conda-forge did not supply the packages")
+    run(Command::new(python).args(["-I", "-c", script]).arg(prefix).args(specs))
+        .context("conda-forge did not supply the packages")
 }
 
 fn install_from_pypi(prefix: &Path, specs: &[&str]) -> Result<()> {
-    run(Command::new("python3")
-        .args(["-m", "venv", "--without-pip"])
-        .arg(prefix))
-    .context("Python 3 must be on PATH as python3")?;
+    run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(prefix))
+        .context("Python 3 must be on PATH as python3")?;
     let mut pip = pip_for(&prefix.join("bin/python"))?;
-    run(pip
-        .args([
-            "install",
-            "--quiet",
-            "--no-compile",
-            "--disable-pip-version-check",
-        ])
-        .args(specs))
-    .context("pip did not install the packages")
+    run(pip.args(["install", "--quiet", "--no-compile", "--disable-pip-version-check"]).args(specs))
+        .context("pip did not install the packages")
 }
 
 /// Distributions ship Python with pip, with ensurepip, or with both.
@@ -153,9 +124,8 @@ fn pip_for(python: &Path) -> Result<Command> {
     if system().arg("--version").output()?.status.success() {
         return Ok(system());
     }
-    run(Command::new(python).args(["-m", "ensurepip"])).context(
-        "this Python has neither pip nor ensurepip; on Debian or Ubuntu, install python3-venv",
-    )?;
+    run(Command::new(python).args(["-m", "ensurepip"]))
+        .context("this Python has neither pip nor ensurepip; on Debian or Ubuntu, install python3-venv")?;
     let mut pip = Command::new(python);
     pip.args(["-m", "pip"]);
     Ok(pip)
@@ -173,10 +143,7 @@ fn take_turn(path: &Path) -> Result<File> {
     let file = File::create(path).with_context(|| format!("creating {}", path.display()))?;
     match file.try_lock() {
         Err(TryLockError::WouldBlock) => {
-            eprintln!(
-                "Waiting for another installation to release {}",
-                path.display()
-            );
+            eprintln!("Waiting for another installation to release {}", path.display());
             file.lock()?;
         }
         other => other?,
@@ -185,16 +152,10 @@ fn take_turn(path: &Path) -> Result<File> {
 }
 
 fn cache() -> Result<PathBuf> {
-    let root =
-        directory_from("XDG_CACHE_HOME").or_else(|| Some(directory_from("HOME")?.join(".cache")));
-    Ok(std::path::absolute(
-        root.context("set HOME or XDG_CACHE_HOME")?
-            .join("davit-lab"),
-    )?)
+    let root = directory_from("XDG_CACHE_HOME").or_else(|| Some(directory_from("HOME")?.join(".cache")));
+    Ok(std::path::absolute(root.context("set HOME or XDG_CACHE_HOME")?.join("davit-lab"))?)
 }
 
 fn directory_from(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable)
-        .filter(|value| !value.is_empty())
-        .map(PathBuf::from)
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
