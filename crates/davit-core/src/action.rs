@@ -1,0 +1,262 @@
+//! What a plan asks for. An action carries its preconditions, and leaves the executor nothing to choose.
+
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    event::Event,
+    model::{
+        Cause, Condition, ConditionType, FenceNote, Key, Meta, Name, RecordSpec, RecordStatus, Taint, Warning,
+    },
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    CreateRecord {
+        message: Name,
+        name: Name,
+        spec: Box<RecordSpec>,
+    },
+    /// `is_urgent` when the drain waits for the write.
+    SetStatus {
+        record: Meta,
+        status: Box<RecordStatus>,
+        is_urgent: bool,
+    },
+    DeleteRecord {
+        record: Meta,
+    },
+    DeleteMessage {
+        message: Name,
+        receipt: String,
+        is_unmatched: bool,
+    },
+    Fence {
+        node: Meta,
+        part: FencePart,
+        change: NodeChange,
+    },
+    Unfence {
+        node: Meta,
+        change: NodeChange,
+    },
+    SetConditions {
+        node: Meta,
+        set: Vec<Condition>,
+        remove: Vec<ConditionType>,
+    },
+    Annotate {
+        pod: Meta,
+        warning: Warning,
+        deadline: Option<Timestamp>,
+    },
+    Evict {
+        pod: Meta,
+        grace: Grace,
+        budget: Option<Key>,
+    },
+    MarkTarget {
+        pod: Meta,
+        cause: Cause,
+        deadline: Timestamp,
+    },
+    DeletePod {
+        pod: Meta,
+        grace: Grace,
+    },
+    /// A live read, before a record is ended because the view lacks its node.
+    ReadNode {
+        name: Name,
+        record: Name,
+    },
+    /// A live read, before a node is called drained. `fence` tells one drain of the node from the next.
+    ListPods {
+        node: Name,
+        fence: Name,
+    },
+    Announce(Box<Event>),
+}
+
+/// A fence is written whole, unless admission has rejected the whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FencePart {
+    Whole,
+    Cordon,
+    Taint,
+    Exclusion,
+}
+
+/// One write to a Node. `None` leaves a field alone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeChange {
+    /// The full list, since the API replaces it whole.
+    pub taints: Option<Vec<Taint>>,
+    pub cordoned: Option<bool>,
+    pub excluded: Option<bool>,
+    /// Always written; `None` removes the note.
+    pub note: Option<FenceNote>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grace {
+    pub wanted: SignedDuration,
+    pub deadline: Option<Timestamp>,
+}
+
+impl Grace {
+    /// Worked out when the request is sent, as it may have queued. Never 0, which would not wait for the kubelet.
+    pub fn seconds_at(self, now: Timestamp) -> i64 {
+        let left = self.deadline.map_or(self.wanted, |deadline| deadline.duration_since(now));
+        self.wanted.min(left).as_secs().max(1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    CreateRecord,
+    SetStatus,
+    DeleteRecord,
+    DeleteMessage,
+    Fence(FencePart),
+    Unfence,
+    SetConditions,
+    Annotate,
+    Evict,
+    MarkTarget,
+    DeletePod,
+    ReadNode,
+    ListPods,
+    Announce,
+}
+
+impl Step {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::CreateRecord => "create_record",
+            Self::SetStatus => "set_status",
+            Self::DeleteRecord => "delete_record",
+            Self::DeleteMessage => "delete_message",
+            Self::Fence(_) => "fence",
+            Self::Unfence => "unfence",
+            Self::SetConditions => "set_conditions",
+            Self::Annotate => "annotate_pod",
+            Self::Evict => "evict",
+            Self::MarkTarget => "mark_pod",
+            Self::DeletePod => "delete_pod",
+            Self::ReadNode => "read_node",
+            Self::ListPods => "list_pods",
+            Self::Announce => "create_event",
+        }
+    }
+}
+
+/// The same for every attempt at one thing, whatever version it was planned from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ActionKey {
+    pub step: Step,
+    pub object: Name,
+}
+
+/// The order of work under load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// Records and fences.
+    Urgent,
+    /// Taking pods off nodes, by earliest deadline.
+    Drain(Timestamp),
+    /// Status and Events.
+    Report,
+}
+
+/// Two actions that share a lock are never in flight together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    /// The second write would only conflict with the first.
+    Object(Name),
+    /// Concurrent evictions conflict on their budget, and the server then sleeps before each retry.
+    Budget(Key),
+}
+
+impl Action {
+    pub fn key(&self) -> ActionKey {
+        let (step, object) = match self {
+            Self::CreateRecord { message, .. } => (Step::CreateRecord, message),
+            Self::SetStatus { record, .. } => (Step::SetStatus, &record.uid),
+            Self::DeleteRecord { record } => (Step::DeleteRecord, &record.uid),
+            Self::DeleteMessage { message, .. } => (Step::DeleteMessage, message),
+            Self::Fence { node, part, .. } => (Step::Fence(*part), &node.uid),
+            Self::Unfence { node, .. } => (Step::Unfence, &node.uid),
+            Self::SetConditions { node, .. } => (Step::SetConditions, &node.uid),
+            Self::Annotate { pod, .. } => (Step::Annotate, &pod.uid),
+            Self::Evict { pod, .. } => (Step::Evict, &pod.uid),
+            Self::MarkTarget { pod, .. } => (Step::MarkTarget, &pod.uid),
+            Self::DeletePod { pod, .. } => (Step::DeletePod, &pod.uid),
+            Self::ReadNode { record, .. } => (Step::ReadNode, record),
+            Self::ListPods { fence, .. } => (Step::ListPods, fence),
+            Self::Announce(event) => (Step::Announce, &event.name()),
+        };
+        ActionKey { step, object: object.clone() }
+    }
+
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::CreateRecord { .. }
+            | Self::DeleteMessage { .. }
+            | Self::Fence { .. }
+            | Self::Unfence { .. }
+            | Self::SetStatus { is_urgent: true, .. } => Lane::Urgent,
+            Self::Evict { grace, .. } | Self::DeletePod { grace, .. } => {
+                Lane::Drain(grace.deadline.unwrap_or(Timestamp::MAX))
+            }
+            Self::Annotate { deadline, .. } => Lane::Drain(deadline.unwrap_or(Timestamp::MAX)),
+            Self::MarkTarget { deadline, .. } => Lane::Drain(*deadline),
+            _ => Lane::Report,
+        }
+    }
+
+    pub fn locks(&self) -> Vec<Lock> {
+        match self {
+            Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone())],
+            Self::Evict { pod, budget: Some(budget), .. } => {
+                vec![Lock::Budget(budget.clone()), Lock::Object(pod.uid.clone())]
+            }
+            _ => vec![Lock::Object(self.key().object)],
+        }
+    }
+}
+
+/// Completes "davit would ..." and "could not ...".
+impl fmt::Display for Action {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CreateRecord { name, .. } => write!(out, "create NodeDisruption {name}"),
+            Self::SetStatus { record, status, .. } => {
+                write!(out, "set NodeDisruption {} to {}", record.key, status.phase.unwrap_or_default())
+            }
+            Self::DeleteRecord { record } => write!(out, "collect NodeDisruption {}", record.key),
+            Self::DeleteMessage { message, .. } => write!(out, "delete message {message:?}"),
+            Self::Fence { node, part: FencePart::Whole, .. } => write!(out, "fence node {}", node.key),
+            Self::Fence { node, part: FencePart::Cordon, .. } => write!(out, "cordon node {}", node.key),
+            Self::Fence { node, part: FencePart::Taint, .. } => write!(out, "taint node {}", node.key),
+            Self::Fence { node, part: FencePart::Exclusion, .. } => {
+                write!(out, "exclude node {} from load balancers", node.key)
+            }
+            Self::Unfence { node, .. } => write!(out, "lift the fence from node {}", node.key),
+            Self::SetConditions { node, set, .. } if set.is_empty() => {
+                write!(out, "remove davit's conditions from node {}", node.key)
+            }
+            Self::SetConditions { node, .. } => write!(out, "set the conditions of node {}", node.key),
+            Self::Annotate { pod, warning, .. } if warning.cause.is_none() => {
+                write!(out, "remove davit's annotations from pod {}", pod.key)
+            }
+            Self::Annotate { pod, .. } => write!(out, "annotate pod {}", pod.key),
+            Self::Evict { pod, .. } => write!(out, "evict pod {}", pod.key),
+            Self::MarkTarget { pod, .. } => write!(out, "set DisruptionTarget on pod {}", pod.key),
+            Self::DeletePod { pod, .. } => write!(out, "delete pod {} past its PodDisruptionBudget", pod.key),
+            Self::ReadNode { name, .. } => write!(out, "read node {name}"),
+            Self::ListPods { node, .. } => write!(out, "list the pods of node {node}"),
+            Self::Announce(event) => write!(out, "create a {} Event for {}", event.reason(), event.about.key),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! How this leader's calls ended. It lives in memory only: a successor learns the same by trying again.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::{
+    action::{ActionKey, Step},
+    model::Name,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Applied,
+    /// It certainly changed nothing.
+    Refused(Refusal, String),
+    /// It may have landed, or may yet.
+    Unknown(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The precondition failed, or the object is gone.
+    Outdated,
+    /// A PodDisruptionBudget has no room.
+    Budget,
+    /// The server's flow control.
+    Throttled,
+    /// davit lacks a credential, a permission or its CRD.
+    Forbidden,
+    /// Admission or validation rejected this very change.
+    Denied,
+}
+
+impl Outcome {
+    pub fn refusal(&self) -> Option<Refusal> {
+        match self {
+            Self::Refused(refusal, _) => Some(*refusal),
+            _ => None,
+        }
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        match self {
+            Self::Applied => None,
+            Self::Refused(_, error) | Self::Unknown(error) => Some(error),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub outcome: Outcome,
+    pub at: Timestamp,
+    /// How many attempts in a row ended this way.
+    pub repeats: u32,
+    /// How many attempts in a row were not applied, for any reason.
+    pub failures: u32,
+}
+
+impl Attempt {
+    pub fn was_applied(&self) -> bool {
+        self.outcome == Outcome::Applied
+    }
+
+    pub fn was_refused(&self, refusal: Refusal) -> bool {
+        self.outcome.refusal() == Some(refusal)
+    }
+
+    /// Sending it again soon is unlikely to help.
+    pub fn was_rejected(&self) -> bool {
+        self.was_refused(Refusal::Forbidden) || self.was_refused(Refusal::Denied)
+    }
+
+    /// The error, once it is more than a passing one.
+    pub fn lasting_error(&self) -> Option<&str> {
+        self.outcome.error().filter(|_| self.was_rejected() || self.failures >= 3)
+    }
+}
+
+/// The latest attempt at each action of one subject.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// When this leader took over. What a predecessor did is assumed to be no older than that.
+    pub began: Timestamp,
+    attempts: BTreeMap<ActionKey, Attempt>,
+}
+
+impl History {
+    pub fn new(began: Timestamp) -> Self {
+        Self { began, attempts: BTreeMap::new() }
+    }
+
+    pub fn last(&self, step: Step, object: &Name) -> Option<&Attempt> {
+        self.attempts.get(&ActionKey { step, object: object.clone() })
+    }
+
+    pub fn was_applied(&self, step: Step, object: &Name) -> bool {
+        self.last(step, object).is_some_and(Attempt::was_applied)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&ActionKey, &Attempt)> {
+        self.attempts.iter()
+    }
+
+    pub fn note(&mut self, key: ActionKey, outcome: Outcome, at: Timestamp) -> &Attempt {
+        let applied = outcome == Outcome::Applied;
+        let (mut repeats, mut failures) = (0, 0);
+        if let Some(last) = self.attempts.remove(&key) {
+            failures = last.failures;
+            if last.was_applied() == applied && last.outcome.refusal() == outcome.refusal() {
+                repeats = last.repeats;
+            }
+        }
+        let failures = if applied { 0 } else { failures.saturating_add(1) };
+        self.attempts.entry(key).or_insert(Attempt {
+            outcome,
+            at,
+            repeats: repeats.saturating_add(1),
+            failures,
+        })
+    }
+}

@@ -1,0 +1,37 @@
+use super::{Meta, Pod, PodPhase};
+use crate::selector::Selector;
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodBudget {
+    pub meta: Meta,
+    /// `None` selects no pod.
+    pub selector: Option<Selector>,
+    pub allowed: i32,
+    pub healthy: i32,
+    pub required: i32,
+    pub expected: i32,
+    /// The status is older than the spec, and the server will charge nothing to it.
+    pub outdated: bool,
+    pub always_allows_unready: bool,
+    /// Why the disruption controller cannot work the budget out, if it cannot.
+    pub sync_error: Option<String>,
+}
+
+impl PodBudget {
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.meta.key.namespace == pod.meta.key.namespace
+            && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+
+    /// Predicts the eviction API's answer for a pod that exactly these budgets cover.
+    pub fn would_refuse(budgets: &[&Self], pod: &Pod) -> bool {
+        if pod.phase != PodPhase::Running || pod.grace_ends.is_some() {
+            return false;
+        }
+        let [budget] = budgets else { return !budgets.is_empty() };
+        let is_satisfied = budget.required > 0 && budget.healthy >= budget.required;
+        let goes_free = !pod.ready && (budget.always_allows_unready || is_satisfied);
+        !goes_free && (budget.outdated || budget.allowed <= 0)
+    }
+}

@@ -1,0 +1,130 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Meta, Name};
+use crate::selector::Labels;
+
+pub const TAINT_KEY: &str = "davit.dev/disruption";
+/// The taint that the scheduler takes a cordon for.
+pub const CORDON_TAINT_KEY: &str = "node.kubernetes.io/unschedulable";
+pub const EXCLUSION_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The value tells davit's exclusion from anyone else's.
+pub const EXCLUSION_VALUE: &str = "davit";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub meta: Meta,
+    pub labels: Labels,
+    pub provider_id: Option<String>,
+    pub boot_id: Option<String>,
+    pub taints: Vec<Taint>,
+    pub cordoned: bool,
+    pub note: Option<FenceNote>,
+    /// The note that another writer removed while leaving davit's taint, kept so that it can be put back.
+    pub lost_note: Option<FenceNote>,
+    pub readiness: Readiness,
+    pub readiness_since: Option<Timestamp>,
+    /// The lifecycle conditions that davit wrote.
+    pub conditions: Vec<Condition>,
+    /// The lifecycle conditions that someone else wrote, which davit leaves alone.
+    pub foreign_conditions: Vec<ConditionType>,
+}
+
+impl Node {
+    pub fn name(&self) -> &Name {
+        &self.meta.key.name
+    }
+
+    pub fn instance(&self) -> Option<Name> {
+        self.provider_id.as_deref().map(instance_of)
+    }
+
+    pub fn own_taint(&self) -> Option<&Taint> {
+        self.taints.iter().find(|taint| taint.is_own())
+    }
+
+    /// The note, if the node is in fact closed to new pods.
+    pub fn fence(&self) -> Option<&FenceNote> {
+        self.note.as_ref().filter(|_| self.cordoned || self.own_taint().is_some())
+    }
+}
+
+/// What identifies a machine: an EC2 instance id, which notices give without the zone, or else the whole providerID.
+pub fn instance_of(provider_id: &str) -> Name {
+    let id = provider_id.trim().to_ascii_lowercase();
+    match id.strip_prefix("aws://").and_then(|path| path.trim_end_matches('/').rsplit('/').next()) {
+        Some(instance) => instance.into(),
+        None => id.into(),
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    #[default]
+    NotReady,
+    /// The kubelet has fallen silent.
+    Unreachable,
+}
+
+/// Other writers' taints are sent back exactly as they were read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Taint {
+    pub key: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    pub effect: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<String>,
+}
+
+impl Taint {
+    pub fn no_schedule(key: &str, value: &str) -> Self {
+        Self { key: key.into(), value: value.into(), effect: "NoSchedule".into(), time_added: None }
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.key == TAINT_KEY && self.effect == "NoSchedule"
+    }
+}
+
+/// What davit notes on a Node in the write that fences it. This is a stored format: only add to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FenceNote {
+    pub since: Timestamp,
+    /// davit set the cordon, and so may lift it. The taint and the label name their owner themselves.
+    pub cordoned: bool,
+    /// UIDs of the pods that tolerate the fence but were there before it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub residents: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionType {
+    MaintenancePlanned,
+    DrainInProgress,
+    Drained,
+}
+
+impl ConditionType {
+    pub const ALL: [Self; 3] = [Self::MaintenancePlanned, Self::DrainInProgress, Self::Drained];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::MaintenancePlanned => "MaintenancePlanned",
+            Self::DrainInProgress => "DrainInProgress",
+            Self::Drained => "Drained",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    pub kind: ConditionType,
+    pub holds: bool,
+    pub cause: Cause,
+    pub message: String,
+    pub since: Timestamp,
+}

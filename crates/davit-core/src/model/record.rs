@@ -1,0 +1,197 @@
+//! `NodeDisruption`. Spec and status are stored formats, and their comments are the CRD's descriptions.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Meta, Name, instance_of};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    pub meta: Meta,
+    pub generation: i64,
+    pub spec: RecordSpec,
+    pub status: RecordStatus,
+}
+
+impl Record {
+    pub fn node_name(&self) -> Option<&Name> {
+        self.spec.node_name.as_ref().or(self.status.node_name.as_ref())
+    }
+
+    pub fn node_uid(&self) -> Option<&Name> {
+        self.spec.node_uid.as_ref().or(self.status.node_uid.as_ref())
+    }
+
+    pub fn instance(&self) -> Option<Name> {
+        self.spec.provider_id.as_deref().map(instance_of)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status.phase, Some(Phase::Finished | Phase::Cancelled))
+    }
+
+    /// When the cloud gave notice or, for a hand-written record, when it was created.
+    pub fn noticed_at(&self) -> Timestamp {
+        self.spec.notice.as_ref().map_or(self.meta.created, |notice| notice.time)
+    }
+
+    /// The cloud said that the machine will never run again.
+    pub fn is_terminal(&self) -> bool {
+        let action = self.spec.notice.as_ref().and_then(|notice| notice.action.as_deref());
+        matches!(action, Some("terminate" | "shutting-down" | "terminated"))
+    }
+}
+
+/// Which node is disrupted, why, and by when.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RecordSpec {
+    /// The Node to drain. Cannot change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub node_name: Option<Name>,
+    /// The machine, as in a Node's spec.providerID. Enough by itself for an instance that has no Node yet. Cannot change.
+    #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub provider_id: Option<String>,
+    /// Pins the record to one Node, so that a later node of the same name is spared. Sources set it. Cannot change.
+    #[serde(rename = "nodeUID", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub node_uid: Option<Name>,
+    /// Why the node is disrupted. Cannot change.
+    pub cause: Cause,
+    /// When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+    /// A Manual record may have a deadline only when this is true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
+    /// Set to true to undo the disruption. A cancelled record stays cancelled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cancelled: bool,
+    /// The cloud notice that the record was made from. Leave it out of a hand-written record, which is then never collected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<NoticeOrigin>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NoticeOrigin {
+    /// The kind of notice, such as spot, capacity-reservation, rebalance or stopping.
+    #[schemars(length(max = 64))]
+    pub kind: String,
+    /// When the cloud issued it.
+    pub time: Timestamp,
+    /// What the cloud does to the machine, in the cloud's word, such as terminate, stop or hibernate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub action: Option<String>,
+}
+
+/// What davit has done about the disruption.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RecordStatus {
+    /// How far the disruption has come. A record is live until Finished or Cancelled.
+    pub phase: Option<Phase>,
+    /// What is happening, in a sentence.
+    pub message: Option<String>,
+    /// The Node that the record was pinned to when first seen.
+    pub node_name: Option<Name>,
+    /// That Node's UID.
+    #[serde(rename = "nodeUID")]
+    pub node_uid: Option<Name>,
+    /// That Node's boot ID. Another one shows that the machine has come back.
+    #[serde(rename = "bootID")]
+    pub boot_id: Option<String>,
+    /// Pods that must still leave, terminating ones included.
+    #[schemars(with = "Option<i32>")]
+    pub pods_left: Option<u32>,
+    /// The most pods that the drain has had left.
+    #[schemars(with = "Option<i32>")]
+    pub pods_total: Option<u32>,
+    /// The pods that hold the drain up: the first 250.
+    pub blockers: Option<Vec<Blocker>>,
+    /// Pods, as namespace/name, that tolerate the fence and were bound after it. They are neither evicted nor waited for. The first 250.
+    pub tolerating_pods: Option<Vec<String>>,
+    /// The deadline that deadlineSince refers to.
+    pub observed_deadline: Option<Timestamp>,
+    /// When that deadline became known. PodDisruptionBudgets keep the first half of the time from here to the deadline.
+    pub deadline_since: Option<Timestamp>,
+    /// When the node was fenced.
+    pub fenced_at: Option<Timestamp>,
+    /// When the last pod was gone.
+    pub drained_at: Option<Timestamp>,
+    /// When the record became Finished or Cancelled.
+    pub ended_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Blocker {
+    /// The pod, as namespace/name.
+    pub pod: String,
+    /// What holds it.
+    pub reason: BlockerReason,
+    /// The PodDisruptionBudgets that hold it, as namespace/name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<String>,
+    /// The reason, in a sentence.
+    pub message: String,
+}
+
+macro_rules! named_variants {
+    ($kind:ident { $($(#[$mark:meta])* $variant:ident),* }) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        pub enum $kind { $($(#[$mark])* $variant),* }
+
+        impl $kind {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn named(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|variant| variant.as_str() == name)
+            }
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($variant)),* }
+            }
+        }
+
+        impl fmt::Display for $kind {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.pad(self.as_str())
+            }
+        }
+    };
+}
+
+named_variants!(Cause {
+    #[default]
+    Manual,
+    SpotInterruption,
+    Rebalance,
+    ScheduledMaintenance,
+    ScaleIn,
+    InstanceStopped,
+    Unhealthy,
+    Rollout
+});
+named_variants!(Phase {
+    #[default]
+    Noted,
+    Scheduled,
+    Queued,
+    Draining,
+    Drained,
+    Finished,
+    Cancelled
+});
+named_variants!(BlockerReason {
+    #[default]
+    DisruptionBudget,
+    SeveralBudgets,
+    EvictionRefused,
+    EvictionFailing,
+    StuckTerminating
+});

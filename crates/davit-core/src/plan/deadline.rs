@@ -1,0 +1,83 @@
+//! Folds a node's live records into one disruption, and says when its deadline bites.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    model::{Cause, Pod, Record},
+    time::{after, before, seconds, whole_millis},
+};
+
+/// Covers the calls between deciding to stop a pod and the kubelet hearing of it.
+const MARGIN: SignedDuration = seconds(5);
+
+/// A deadline that davit learned of in time, and so enforces.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Deadline {
+    pub at: Timestamp,
+    /// Until here nothing gives way, however long a pod's grace is.
+    pub halfway: Timestamp,
+}
+
+impl Deadline {
+    /// `None` too for a deadline that had passed on arrival: that machine is either gone or was never taken, and
+    /// overriding a budget or cutting grace would help in neither case.
+    pub fn of(record: &Record, now: Timestamp) -> Option<Self> {
+        let at = record.spec.deadline.filter(|_| record.spec.cause != Cause::Manual || record.spec.force)?;
+        let since = known_since(record, now)?;
+        let gave_notice = record.spec.notice.as_ref().is_none_or(|notice| notice.time < at);
+        (gave_notice && since < at).then(|| Self { at, halfway: after(since, at.duration_since(since) / 2) })
+    }
+}
+
+/// When the record's present deadline became known.
+pub(super) fn known_since(record: &Record, now: Timestamp) -> Option<Timestamp> {
+    let deadline = record.spec.deadline?;
+    let stored = record.status.deadline_since.filter(|_| record.status.observed_deadline == Some(deadline));
+    // `creationTimestamp` is rounded down, and the benefit of that doubt goes to the budget.
+    let unedited = (record.generation <= 1).then(|| after(record.meta.created, seconds(1)));
+    Some(stored.or(unedited).unwrap_or(whole_millis(now)))
+}
+
+/// Several live records for one node make one drain, to the earliest deadline.
+#[derive(Clone, Debug)]
+pub struct Disruption<'a> {
+    /// The record whose cause and deadline the node and its pods show.
+    pub lead: &'a Record,
+    deadlines: Vec<Deadline>,
+}
+
+impl<'a> Disruption<'a> {
+    pub(super) fn of(records: impl Iterator<Item = &'a Record>, now: Timestamp) -> Option<Self> {
+        let records: Vec<_> = records.map(|record| (record, Deadline::of(record, now))).collect();
+        let rank = |&&(record, deadline): &&(&'a Record, Option<Deadline>)| {
+            (
+                deadline.is_none(),
+                record.spec.deadline.unwrap_or(Timestamp::MAX),
+                record.noticed_at(),
+                &record.meta.key,
+            )
+        };
+        let lead = records.iter().min_by_key(rank)?.0;
+        Some(Self { lead, deadlines: records.iter().filter_map(|(_, deadline)| *deadline).collect() })
+    }
+
+    pub fn cause(&self) -> Cause {
+        self.lead.spec.cause
+    }
+
+    /// The earliest enforced deadline.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.deadlines.iter().map(|deadline| deadline.at).min()
+    }
+
+    pub fn halfway(&self) -> Option<Timestamp> {
+        self.deadlines.iter().map(|deadline| deadline.halfway).min()
+    }
+
+    /// When the pod stops waiting for its budget and for its turn.
+    pub fn last_call(&self, pod: &Pod) -> Option<Timestamp> {
+        let last_call =
+            |deadline: &Deadline| before(before(deadline.at, pod.grace), MARGIN).max(deadline.halfway);
+        self.deadlines.iter().map(last_call).min()
+    }
+}

@@ -1,0 +1,178 @@
+//! Plays the real planner forward on a copy of one node, for `--dry-run`.
+
+use jiff::Timestamp;
+
+use super::{Settings, Situation, plan};
+use crate::{
+    action::{Action, NodeChange},
+    history::{History, Outcome, Refusal},
+    model::{EXCLUSION_LABEL, EXCLUSION_VALUE, Key, Meta, Node, PodBudget, Record},
+    time::{after, seconds},
+    view::{Observation, Subject, Update, View},
+};
+
+/// Far more than a drain takes, since a round applies every action that is due.
+const ROUNDS_MAX: usize = 1000;
+
+/// What davit would do about the subject, and when, if every write worked and every budget stayed as it is.
+pub fn forecast(
+    view: &View,
+    settings: &Settings,
+    subject: &Subject,
+    now: Timestamp,
+) -> Vec<(Timestamp, Action)> {
+    let mut history = History::new(now);
+    let first = plan(Situation { view, history: &history, settings, now }, subject);
+    let mut subject = match first.actions.first() {
+        None => return Vec::new(),
+        Some(Action::CreateRecord { spec, .. }) => Subject::Node(spec.node_name.clone().unwrap_or_default()),
+        Some(_) => subject.clone(),
+    };
+    let mut rehearsal = Rehearsal::of(view, &subject, now);
+    let (mut steps, mut actions) = (Vec::new(), first.actions);
+    for _ in 0..ROUNDS_MAX {
+        for action in actions {
+            if let Action::SetStatus { status, .. } = &action {
+                subject = status.node_name.clone().map_or(subject, Subject::Node);
+            }
+            let outcome = rehearsal.apply(&action);
+            if outcome == Outcome::Applied {
+                steps.push((rehearsal.now, action.clone()));
+            }
+            history.note(action.key(), outcome, rehearsal.now);
+        }
+        rehearsal.refresh();
+        let next = plan(
+            Situation { view: &rehearsal.view, history: &history, settings, now: rehearsal.now },
+            &subject,
+        );
+        let horizon = after(now, seconds(3600));
+        actions = next.actions;
+        match next.wake_at.filter(|time| *time < horizon) {
+            _ if !actions.is_empty() => {}
+            Some(time) => rehearsal.now = time,
+            None => break,
+        }
+    }
+    steps
+}
+
+struct Rehearsal {
+    view: View,
+    now: Timestamp,
+    knows_pods: bool,
+}
+
+impl Rehearsal {
+    fn of(real: &View, subject: &Subject, now: Timestamp) -> Self {
+        let mut view = View::default();
+        let node = match subject {
+            Subject::Node(name) => real.nodes().named(name),
+            Subject::Instance(instance) => real.node_of(instance),
+            Subject::Message(_) => None,
+        };
+        if let Some(node) = node {
+            view.observe(Observation::Node(Update::Changed(node.clone())));
+            for pod in real.pods_on(node.name()) {
+                view.observe(Observation::Pod(Update::Changed(pod.clone())));
+                for budget in real.budgets_covering(pod) {
+                    view.observe(Observation::Budget(Update::Changed(budget.clone())));
+                }
+            }
+        }
+        for record in real.records_of(subject) {
+            view.observe(Observation::Record(Box::new(Update::Changed(record.clone()))));
+        }
+        Self { view, now, knows_pods: real.has_listed_pods() }
+    }
+
+    fn refresh(&mut self) {
+        self.view.observe(Observation::Node(Update::Current(self.now)));
+        self.view.observe(Observation::Record(Box::new(Update::Current(self.now))));
+        if self.knows_pods {
+            self.view.observe(Observation::Pod(Update::Current(self.now)));
+            self.view.observe(Observation::Budget(Update::Current(self.now)));
+        }
+    }
+
+    fn apply(&mut self, action: &Action) -> Outcome {
+        if let Action::Evict { pod, .. } = action
+            && self
+                .view
+                .pods()
+                .get(&pod.key)
+                .is_some_and(|pod| PodBudget::would_refuse(&self.view.budgets_covering(pod), pod))
+        {
+            return Outcome::Refused(Refusal::Budget, String::new());
+        }
+        if let Some(observation) = effect(&self.view, action, self.now) {
+            self.view.observe(observation);
+        }
+        Outcome::Applied
+    }
+}
+
+/// What a watch would report after the action, had it worked and had its pod stopped at once.
+pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Observation> {
+    let change_node = |meta: &Meta, edit: &dyn Fn(&mut Node)| {
+        let mut node = view.nodes().get(&meta.key)?.clone();
+        node.meta.version += 1;
+        edit(&mut node);
+        Some(Observation::Node(Update::Changed(node)))
+    };
+    let record = |update| Some(Observation::Record(Box::new(update)));
+    match action {
+        Action::CreateRecord { name, spec, .. } => {
+            let meta = Meta { key: Key::cluster(name.clone()), uid: name.clone(), version: 1, created: now };
+            record(Update::Changed(Record {
+                meta,
+                generation: 1,
+                spec: (**spec).clone(),
+                ..Record::default()
+            }))
+        }
+        Action::SetStatus { record: meta, status, .. } => {
+            let mut changed = Record { status: (**status).clone(), ..view.records().get(&meta.key)?.clone() };
+            changed.meta.version += 1;
+            record(Update::Changed(changed))
+        }
+        Action::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),
+        Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
+            change_node(node, &|node| apply_change(node, change))
+        }
+        Action::SetConditions { node, set, remove } => change_node(node, &|node| {
+            node.conditions
+                .retain(|old| !remove.contains(&old.kind) && set.iter().all(|new| new.kind != old.kind));
+            node.conditions.extend(set.iter().cloned());
+        }),
+        Action::Annotate { pod, .. } | Action::MarkTarget { pod, .. } => {
+            let mut pod = view.pods().get(&pod.key)?.clone();
+            pod.meta.version += 1;
+            match action {
+                Action::Annotate { warning, .. } => {
+                    pod.warning = warning.cause.is_some().then(|| Box::new(warning.clone()))
+                }
+                _ => pod.is_disruption_target = true,
+            }
+            Some(Observation::Pod(Update::Changed(pod)))
+        }
+        Action::Evict { pod, .. } | Action::DeletePod { pod, .. } => {
+            Some(Observation::Pod(Update::Missing(pod.clone())))
+        }
+        Action::DeleteMessage { .. }
+        | Action::ReadNode { .. }
+        | Action::ListPods { .. }
+        | Action::Announce(_) => None,
+    }
+}
+
+fn apply_change(node: &mut Node, change: &NodeChange) {
+    node.taints = change.taints.clone().unwrap_or(std::mem::take(&mut node.taints));
+    node.cordoned = change.cordoned.unwrap_or(node.cordoned);
+    node.note = change.note.clone();
+    node.lost_note = None;
+    if let Some(excluded) = change.excluded {
+        let others = node.labels.iter().filter(|(key, _)| *key != EXCLUSION_LABEL);
+        node.labels = others.chain(excluded.then_some((EXCLUSION_LABEL, EXCLUSION_VALUE))).collect();
+    }
+}

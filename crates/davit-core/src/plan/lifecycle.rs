@@ -1,0 +1,101 @@
+//! Where one record stands: from being pinned to a node, to its end and its collection.
+
+use jiff::SignedDuration;
+
+use super::{Plan, Situation};
+use crate::{
+    action::{Action, Step},
+    model::{Cause, Node, Phase, Readiness, Record},
+    time::{after, seconds},
+};
+
+const DAY: SignedDuration = seconds(24 * 3600);
+/// The longest that SQS keeps a message, and so could repeat it.
+const QUEUE_RETENTION_MAX: SignedDuration = seconds(14 * 24 * 3600);
+/// A machine that is shutting down may still report Ready for a moment.
+const RETURN_TIME_MIN: SignedDuration = seconds(30);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Standing {
+    /// Its node is not in the view, and a live read has yet to agree.
+    Unconfirmed,
+    /// Nothing is done to the node until the record names its UID.
+    Unpinned,
+    Noted,
+    Draining,
+    Ending(Phase, &'static str),
+    Ended,
+}
+
+pub(super) fn standing(
+    situation: Situation<'_>,
+    record: &Record,
+    node: Option<&Node>,
+    plan: &mut Plan,
+) -> Standing {
+    if record.has_ended() {
+        return Standing::Ended;
+    }
+    if record.spec.cancelled {
+        return Standing::Ending(Phase::Cancelled, "Cancelled.");
+    }
+    let Some(node) = node.filter(|node| is_target(record, node)) else {
+        return match (situation.history.was_applied(Step::ReadNode, &record.meta.uid), record.node_uid()) {
+            (false, _) => Standing::Unconfirmed,
+            (true, Some(_)) => Standing::Ending(Phase::Finished, "The node is gone."),
+            (true, None) => Standing::Ending(
+                Phase::Finished,
+                "No such node existed when this record was created. Check spec.nodeName, and create the record again.",
+            ),
+        };
+    };
+    if record.node_uid().is_none() {
+        Standing::Unpinned
+    } else if has_come_back(situation, record, node, plan) {
+        Standing::Ending(Phase::Finished, "The machine has come back.")
+    } else if record.spec.cause == Cause::Rebalance && !situation.settings.drain_on_rebalance {
+        Standing::Noted
+    } else {
+        Standing::Draining
+    }
+}
+
+fn is_target(record: &Record, node: &Node) -> bool {
+    match (record.node_uid(), record.instance()) {
+        (Some(uid), _) => *uid == node.meta.uid,
+        (None, Some(instance)) => node.instance() == Some(instance),
+        // davit may have been down while the node that was meant gave its name to another.
+        (None, None) => node.meta.created <= record.meta.created,
+    }
+}
+
+fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+    // Whoever drains a node by hand may reboot it several times before the work is done.
+    let may_return = !matches!(record.spec.cause, Cause::Manual | Cause::Unhealthy | Cause::Rollout)
+        && !record.is_terminal();
+    if !may_return || node.readiness != Readiness::Ready {
+        return false;
+    }
+    let has_rebooted =
+        matches!((&record.status.boot_id, &node.boot_id), (Some(then), Some(now)) if then != now);
+    let Some(deadline) = record.spec.deadline else { return has_rebooted };
+    // Hibernation keeps the boot ID, and a late notice finds the new one already in place.
+    let has_woken = record.spec.notice.is_some()
+        && node.meta.created < record.noticed_at()
+        && node.readiness_since > Some(after(deadline, RETURN_TIME_MIN));
+    (has_rebooted || has_woken) && plan.has_reached(deadline, situation.now)
+}
+
+/// A hand-written record is never collected, or a GitOps tool would create it again.
+pub(super) fn collect(situation: Situation<'_>, record: &Record, plan: &mut Plan) {
+    if record.spec.notice.is_none() {
+        return;
+    }
+    // While its machine has a Node, the record is what keeps a repeat of the notice from draining it again.
+    let could_repeat = record.instance().is_some_and(|instance| situation.view.node_of(&instance).is_some());
+    let ended_at = record.status.ended_at.unwrap_or(record.meta.created);
+    if plan.has_reached(after(ended_at, if could_repeat { QUEUE_RETENTION_MAX } else { DAY }), situation.now)
+    {
+        plan.actions.push(Action::DeleteRecord { record: record.meta.clone() });
+    }
+}

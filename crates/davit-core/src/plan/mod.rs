@@ -1,0 +1,133 @@
+//! Every decision: pure functions of the view, this leader's history and the time.
+
+mod deadline;
+mod drain;
+mod fence;
+mod forecast;
+mod intake;
+mod lifecycle;
+mod node;
+mod report;
+
+pub use deadline::{Deadline, Disruption};
+pub use forecast::forecast;
+pub use intake::JOIN_WAIT;
+use jiff::Timestamp;
+
+use crate::{
+    action::Action,
+    event::Event,
+    history::History,
+    model::{Cause, Key, Name, Node, Phase},
+    selector::Selector,
+    view::{Subject, View},
+};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub node_selector: Selector,
+    pub exclude_from_load_balancers: bool,
+    pub override_budgets: bool,
+    pub drain_on_rebalance: bool,
+    pub own_pod: Option<Key>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            node_selector: Selector::default(),
+            exclude_from_load_balancers: true,
+            override_budgets: true,
+            drain_on_rebalance: false,
+            own_pod: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn selects(&self, node: &Node) -> bool {
+        self.node_selector.matches(&node.labels)
+    }
+}
+
+/// Everything that a decision may depend on.
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub view: &'a View,
+    pub history: &'a History,
+    pub settings: &'a Settings,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// They replace whatever an earlier plan of the subject has left unsent.
+    pub actions: Vec<Action>,
+    /// Repeats are expected: the executor tells each once.
+    pub events: Vec<Event>,
+    pub wake_at: Option<Timestamp>,
+    /// Plan again when a watch next reports that it is current.
+    pub awaits_view: bool,
+    /// The message has left the queue, or is no longer davit's to delete.
+    pub forgets_message: bool,
+    pub summary: Summary,
+}
+
+/// What the subject adds to the gauges.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub live_records: Vec<(Cause, Phase)>,
+    pub blocked_pods: usize,
+    /// Past half of its notice, with pods that are not yet leaving.
+    pub is_at_risk: bool,
+}
+
+impl Plan {
+    /// Nothing is under way, so the subject's history can go.
+    pub fn is_idle(&self) -> bool {
+        self.actions.is_empty() && self.summary.live_records.is_empty() && !self.awaits_view
+    }
+
+    /// Whether `time` has come. If not, the plan wakes then.
+    fn has_reached(&mut self, time: Timestamp, now: Timestamp) -> bool {
+        if now < time {
+            self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
+        }
+        now >= time
+    }
+}
+
+pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
+    let mut plan = Plan::default();
+    if situation.view.trusted_until().is_none() {
+        plan.awaits_view = true;
+        return plan;
+    }
+    match subject {
+        Subject::Message(id) => intake::plan_message(situation, id, &mut plan),
+        Subject::Node(name) => {
+            node::plan_node(situation, subject, situation.view.nodes().named(name), &mut plan)
+        }
+        Subject::Instance(instance) => node::plan_instance(situation, subject, instance, &mut plan),
+    }
+    plan
+}
+
+/// The writes that take every mark of davit's off a node and its pods, and restore what it changed.
+pub fn lift_marks(view: &View, node: &Node) -> Vec<Action> {
+    let unfence = fence::lift(node).into_iter();
+    unfence.chain(report::clear_conditions(node)).chain(drain::clear_warnings(view, node)).collect()
+}
+
+/// The drain that a node is under, if any, as the controller sees it.
+pub fn disruption_of<'a>(situation: Situation<'a>, name: &Name) -> Option<Disruption<'a>> {
+    let node = situation.view.nodes().named(name);
+    let records = situation.view.records_of(&Subject::Node(name.clone()));
+    let draining = records.filter(|record| {
+        lifecycle::standing(situation, record, node, &mut Plan::default()) == lifecycle::Standing::Draining
+    });
+    Disruption::of(draining, situation.now)
+}
+
+#[cfg(test)]
+mod tests;

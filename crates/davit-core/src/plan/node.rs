@@ -1,0 +1,163 @@
+//! One node's plan, step by step: its records, then the fence, the drain and the report.
+
+use super::{
+    Disruption, Plan, Situation, drain, fence,
+    lifecycle::{self, Standing},
+    lift_marks,
+    report::{self, DrainReport},
+};
+use crate::{
+    action::{Action, Step},
+    event::Happening,
+    history::Attempt,
+    model::{Cause, Name, Node, Phase, Record},
+    view::Subject,
+};
+
+pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Option<&Node>, plan: &mut Plan) {
+    if node.is_some_and(|node| !situation.settings.selects(node)) {
+        return;
+    }
+    let records: Vec<_> = situation
+        .view
+        .records_of(subject)
+        .map(|record| (record, lifecycle::standing(situation, record, node, plan)))
+        .collect();
+    let draining: Vec<_> = records
+        .iter()
+        .filter(|(_, standing)| *standing == Standing::Draining)
+        .map(|(record, _)| *record)
+        .collect();
+    // A record that is about to be pinned keeps the fence of one that it replaces.
+    let is_undecided =
+        records.iter().any(|(_, standing)| matches!(standing, Standing::Unpinned | Standing::Unconfirmed));
+
+    let mut is_lifting = false;
+    match (node, Disruption::of(draining.iter().copied(), situation.now)) {
+        (Some(node), Some(disruption)) => plan_disruption(situation, node, &disruption, &draining, plan),
+        (Some(node), None) if !is_undecided => is_lifting = plan_undo(situation, node, plan),
+        _ => {}
+    }
+    for (record, standing) in records {
+        // Whoever waits for Cancelled expects to find the node open.
+        if is_lifting && matches!(standing, Standing::Ending(..)) {
+            continue;
+        }
+        plan_record(situation, record, standing, node, plan);
+    }
+}
+
+/// Records that name only a machine wait here until it has a Node.
+pub(super) fn plan_instance(situation: Situation<'_>, subject: &Subject, instance: &Name, plan: &mut Plan) {
+    let node = situation.view.node_of(instance);
+    if node.is_some_and(|node| !situation.settings.selects(node)) {
+        return;
+    }
+    for record in situation.view.records_of(subject) {
+        match lifecycle::standing(situation, record, node, plan) {
+            standing @ (Standing::Ended | Standing::Ending(..)) => {
+                plan_record(situation, record, standing, None, plan)
+            }
+            Standing::Unconfirmed => {
+                let status = report::status(
+                    situation,
+                    record,
+                    None,
+                    Phase::Noted,
+                    "No Node has this providerID yet.".into(),
+                );
+                report::set_status(situation, record, status, plan);
+            }
+            _ => plan_record(situation, record, Standing::Unpinned, node, plan),
+        }
+    }
+}
+
+fn plan_record(
+    situation: Situation<'_>,
+    record: &Record,
+    standing: Standing,
+    node: Option<&Node>,
+    plan: &mut Plan,
+) {
+    let (node, phase, message) = match standing {
+        Standing::Draining => return,
+        Standing::Ended => return lifecycle::collect(situation, record, plan),
+        Standing::Unconfirmed => {
+            let read = record
+                .node_name()
+                .map(|name| Action::ReadNode { name: name.clone(), record: record.meta.uid.clone() });
+            return plan.actions.extend(read);
+        }
+        Standing::Unpinned => (node, Phase::Noted, "Pinned to the node."),
+        Standing::Noted => (node, Phase::Noted, "Recorded only: --enable-rebalance-draining is off."),
+        Standing::Ending(phase, message) => (None, phase, message),
+    };
+    if let (Standing::Noted, Some(node), None) = (standing, node, record.status.phase) {
+        let cause = record.spec.cause;
+        let message = format!("{cause}: recorded as NodeDisruption {}, and not drained.", record.meta.key);
+        plan.events.push(report::node_event(
+            situation,
+            node,
+            Happening::Noted,
+            Some(cause),
+            message,
+            record.meta.uid.to_string(),
+        ));
+    }
+    report::set_status(
+        situation,
+        record,
+        report::status(situation, record, node, phase, message.into()),
+        plan,
+    );
+}
+
+fn plan_disruption(
+    situation: Situation<'_>,
+    node: &Node,
+    disruption: &Disruption<'_>,
+    records: &[&Record],
+    plan: &mut Plan,
+) {
+    let fence_trouble = fence::raise(situation, node, disruption, plan);
+    let Some(progress) = drain::plan_drain(situation, node, disruption, plan) else { return };
+    plan.summary.blocked_pods = progress.blockers.len();
+    let report = DrainReport {
+        situation,
+        node,
+        disruption,
+        progress: &progress,
+        fence_trouble: fence_trouble.as_deref(),
+    };
+    report.announce(plan);
+    // Until the fence is up, a status would only say so, and a write to the conditions would conflict with it.
+    if node.fence().is_none() && fence_trouble.is_none() {
+        plan.summary.live_records.extend(records.iter().map(|record| (record.spec.cause, Phase::Draining)));
+        return;
+    }
+    report.set_conditions(plan);
+    for record in records {
+        report::set_status(situation, record, report.status(record), plan);
+    }
+}
+
+/// Returns whether the fence is still to be lifted, and can be.
+fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+    let actions = lift_marks(situation.view, node);
+    let is_fenced = matches!(actions.first(), Some(Action::Unfence { .. }));
+    plan.actions.extend(actions);
+    if let Some(note) = &node.note {
+        let cause = node.own_taint().and_then(|taint| Cause::named(&taint.value));
+        let message = "No disruption of this node is live: lifting davit's fence.".to_owned();
+        plan.events.push(report::node_event(
+            situation,
+            node,
+            Happening::FenceLifted,
+            cause,
+            message,
+            note.since.as_millisecond().to_string(),
+        ));
+    }
+    is_fenced && !situation.history.last(Step::Unfence, &node.meta.uid).is_some_and(Attempt::was_rejected)
+}

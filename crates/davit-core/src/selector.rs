@@ -1,0 +1,123 @@
+//! Labels and label selectors.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use serde::{Deserialize, Deserializer};
+
+/// A sorted slice, since a map's smallest node is larger than most pods' labels.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let index = self.0.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
+        Some(&self.0[index].1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+}
+
+impl<S: Into<Box<str>>> FromIterator<(S, S)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (S, S)>>(pairs: I) -> Self {
+        let sorted: BTreeMap<_, _> = pairs.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
+        Self(sorted.into_iter().collect())
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let sorted = Option::<BTreeMap<Box<str>, Box<str>>>::deserialize(deserializer)?;
+        Ok(Self(sorted.unwrap_or_default().into_iter().collect()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Requirement {
+    In(String, Vec<String>),
+    NotIn(String, Vec<String>),
+    Exists(String),
+    Absent(String),
+}
+
+/// Every requirement must hold, so the empty selector matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(pub Vec<Requirement>);
+
+impl Selector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        let is_among = |key: &str, values: &[String]| {
+            labels.get(key).is_some_and(|found| values.iter().any(|value| value == found))
+        };
+        self.0.iter().all(|requirement| match requirement {
+            Requirement::In(key, values) => is_among(key, values),
+            Requirement::NotIn(key, values) => !is_among(key, values),
+            Requirement::Exists(key) => labels.get(key).is_some(),
+            Requirement::Absent(key) => labels.get(key).is_none(),
+        })
+    }
+}
+
+/// Reads kubectl's syntax: `a=b,c!=d,e in (f,g),!h`.
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.is_empty() {
+            return Ok(Self::default());
+        }
+        let mut in_set = false;
+        let terms = text.split(|letter| {
+            in_set = (in_set || letter == '(') && letter != ')';
+            letter == ',' && !in_set
+        });
+        let parsed = terms.map(|term| {
+            requirement(term.trim()).ok_or_else(|| {
+                format!(
+                    "{:?} is not a label requirement; write key=value, key!=value, key in (a,b), key notin (a,b), key or !key",
+                    term.trim()
+                )
+            })
+        });
+        parsed.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+fn requirement(term: &str) -> Option<Requirement> {
+    if let Some((head, set)) = term.split_once('(') {
+        let values = set.strip_suffix(')')?.split(',').map(value).collect::<Option<_>>()?;
+        let (name, operator) = head.trim_end().split_once(char::is_whitespace)?;
+        return match operator.trim().to_ascii_lowercase().as_str() {
+            "in" => Some(Requirement::In(key(name)?, values)),
+            "notin" => Some(Requirement::NotIn(key(name)?, values)),
+            _ => None,
+        };
+    }
+    if let Some((name, text)) = term.split_once("!=") {
+        return Some(Requirement::NotIn(key(name)?, vec![value(text)?]));
+    }
+    if let Some((name, text)) = term.split_once("==").or_else(|| term.split_once('=')) {
+        return Some(Requirement::In(key(name)?, vec![value(text)?]));
+    }
+    match term.strip_prefix('!') {
+        Some(name) => key(name).map(Requirement::Absent),
+        None => key(term).map(Requirement::Exists),
+    }
+}
+
+fn key(text: &str) -> Option<String> {
+    let text = text.trim();
+    let is_valid = text.splitn(2, '/').all(|part| !part.is_empty() && is_label_text(part));
+    is_valid.then(|| text.to_owned())
+}
+
+fn value(text: &str) -> Option<String> {
+    let text = text.trim();
+    is_label_text(text).then(|| text.to_owned())
+}
+
+fn is_label_text(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
