@@ -1,1 +1,47 @@
+//! The cloud: notices in, calls out.
+//!
+//! This crate is internal to the `davit` binary and has no stable interface.
 
+mod notice;
+#[cfg(feature = "aws")]
+mod sqs;
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+pub use notice::read_message;
+#[cfg(feature = "aws")]
+pub use sqs::{Sqs, SqsOptions};
+
+/// The most messages that one call receives or deletes.
+pub const BATCH_MAX: usize = 10;
+/// How long a receive waits for a message.
+pub const WAIT_SECONDS: u8 = 20;
+/// How long a received message stays hidden. It is short, so that a successor soon gets what a dead leader held.
+pub const VISIBILITY_SECONDS: u8 = 10;
+
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    pub id: String,
+    pub receipt: String,
+    pub body: String,
+    pub sent_at: Option<Timestamp>,
+}
+
+/// One sentence that says what went wrong and, where that is known, what to do.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct QueueError {
+    pub message: String,
+    /// It will not pass until someone fixes the queue, a permission or a credential.
+    pub needs_fixing: bool,
+}
+
+/// A queue of notices. The caller sets deadlines and retries.
+pub trait Queue: Send + Sync {
+    /// A long poll for up to [`BATCH_MAX`] messages.
+    fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, QueueError>>;
+
+    /// Deletes up to [`BATCH_MAX`] messages, and gives a result for each receipt in order.
+    fn delete(&self, receipts: Vec<String>)
+    -> BoxFuture<'_, Result<Vec<Result<(), QueueError>>, QueueError>>;
+}

@@ -1,0 +1,69 @@
+//! The CustomResourceDefinitions, made from the Rust types.
+
+use davit_core::model::{RecordSpec, RecordStatus};
+use kube::{CustomResource, CustomResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// Which node is disrupted, why, and by when.
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "davit.dev",
+    version = "v1alpha1",
+    kind = "NodeDisruption",
+    shortname = "nd",
+    category = "davit",
+    status = "RecordStatus",
+    doc = "One reason to take the pods off one node. Create it to drain the node; cancel or delete it to undo that.",
+    printcolumn = r#"{"name": "Node", "type": "string", "jsonPath": ".spec.nodeName"}"#,
+    printcolumn = r#"{"name": "Cause", "type": "string", "jsonPath": ".spec.cause"}"#,
+    printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#,
+    printcolumn = r#"{"name": "Pods left", "type": "integer", "jsonPath": ".status.podsLeft"}"#,
+    printcolumn = r#"{"name": "Deadline", "type": "string", "jsonPath": ".spec.deadline"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Provider ID", "type": "string", "jsonPath": ".spec.providerID", "priority": 1}"#,
+    printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1}"#
+)]
+struct NodeDisruptionSpec {
+    #[serde(flatten)]
+    spec: RecordSpec,
+}
+
+pub fn definitions() -> Vec<Value> {
+    let mut crd = json!(NodeDisruption::crd());
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-validations"] =
+        spec_rules();
+    vec![crd]
+}
+
+fn spec_rules() -> Value {
+    let rule = |rule: &str, message: &str| json!({"rule": rule, "message": message});
+    let mut rules = vec![
+        rule(
+            "has(self.nodeName) || has(self.providerID)",
+            "name the node in nodeName, or its machine in providerID",
+        ),
+        rule(
+            "!has(self.nodeName) || self.nodeName.matches('^[a-z0-9][-a-z0-9.]*$')",
+            "nodeName must be a node's name as kubectl get nodes shows it: lower case, with no spaces",
+        ),
+        rule("!has(self.nodeUID) || has(self.nodeName)", "nodeUID needs nodeName"),
+        rule(
+            "self.cause != 'Manual' || !has(self.deadline) || (has(self.force) && self.force)",
+            "a deadline overrides PodDisruptionBudgets, so a Manual record may have one only with force: true",
+        ),
+        rule(
+            "!(has(oldSelf.cancelled) && oldSelf.cancelled) || (has(self.cancelled) && self.cancelled)",
+            "a cancelled record stays cancelled; create a new one",
+        ),
+        rule("self.cause == oldSelf.cause", "cause cannot change; create a new record"),
+    ];
+    rules.extend(["nodeName", "providerID", "nodeUID", "notice"].map(|field| {
+        rule(
+            &format!("has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})"),
+            &format!("{field} cannot change; create a new record"),
+        )
+    }));
+    Value::Array(rules)
+}

@@ -1,0 +1,12 @@
+//! The names under which davit stores things on other objects. They are public, and never change.
+
+pub use davit_core::model::{EXCLUSION_LABEL, EXCLUSION_VALUE, TAINT_KEY};
+
+/// On a Node: what davit changed, as JSON.
+pub const FENCE_ANNOTATION: &str = "davit.dev/fence";
+pub const CAUSE_ANNOTATION: &str = "davit.dev/cause";
+pub const DEADLINE_ANNOTATION: &str = "davit.dev/deadline";
+/// A Node condition has no owner, so davit's are known by how their message begins.
+pub const CONDITION_PREFIX: &str = "davit: ";
+/// On the Lease, with the value `davit`, so that commands can find it in any namespace.
+pub const NAME_LABEL: &str = "app.kubernetes.io/name";

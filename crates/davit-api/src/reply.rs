@@ -1,0 +1,59 @@
+//! What an error from the API server says about a write.
+
+use davit_core::history::{Outcome, Refusal};
+use serde::Deserialize;
+
+/// Errors end up in statuses and Events, and a webhook may send any amount of text.
+const MESSAGE_CHARS_MAX: usize = 400;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    pub code: u16,
+    pub message: String,
+    details: Option<Details>,
+}
+
+#[derive(Deserialize)]
+struct Details {
+    causes: Option<Vec<StatusCause>>,
+}
+
+#[derive(Deserialize)]
+struct StatusCause {
+    reason: Option<String>,
+}
+
+/// Reads a reply whose status code is not 2xx.
+pub fn failure(code: u16, body: &[u8]) -> Outcome {
+    let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
+    // Flow control and proxies answer in plain text.
+    let status = status.unwrap_or_else(|| Status {
+        message: format!("HTTP {code} {}", String::from_utf8_lossy(body)),
+        ..Status::default()
+    });
+    let mut causes = status.details.iter().flat_map(|details| details.causes.iter().flatten());
+    let says = |text| status.message.contains(text);
+    let refusal = match code {
+        _ if causes.any(|cause| cause.reason.as_deref() == Some("DisruptionBudget")) => Refusal::Budget,
+        // A webhook picks its own code, so this comes before any reading of the code.
+        _ if says("admission webhook") && says("denied the request") => Refusal::Denied,
+        500 if says("more than one PodDisruptionBudget") => Refusal::Budget,
+        404 | 409 | 410 => Refusal::Outdated,
+        429 => Refusal::Throttled,
+        401 => Refusal::Forbidden,
+        403 if says(" cannot ") && says(" resource \"") => Refusal::Forbidden,
+        400..=499 if code != 408 => Refusal::Denied,
+        _ => return Outcome::Unknown(one_line(&status.message)),
+    };
+    Outcome::Refused(refusal, one_line(&status.message))
+}
+
+/// Makes foreign text safe for a log line or a terminal.
+pub fn one_line(text: &str) -> String {
+    text.trim()
+        .chars()
+        .take(MESSAGE_CHARS_MAX)
+        .map(|letter| if letter.is_control() { ' ' } else { letter })
+        .collect()
+}

@@ -1,0 +1,296 @@
+//! Every request that davit sends to the API server. Each write carries a UID or resourceVersion precondition.
+
+use std::time::Duration;
+
+use davit_core::{
+    action::{Action, Grace, NodeChange},
+    event::{Event, Happening},
+    model::{Condition, ConditionType, Key, Meta, Node, Pod, Record},
+    time::whole_seconds,
+};
+use http::Method;
+use jiff::Timestamp;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::{
+    keys::{
+        CAUSE_ANNOTATION, CONDITION_PREFIX, DEADLINE_ANNOTATION, EXCLUSION_LABEL, EXCLUSION_VALUE,
+        FENCE_ANNOTATION, NAME_LABEL,
+    },
+    wire::{Kind, Lease},
+};
+
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+/// Merges conditions by type, where a plain merge patch would replace the list.
+const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+const PAGE_SIZE: u32 = 500;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub method: Method,
+    pub path: String,
+    query: String,
+    body: Option<(&'static str, Value)>,
+}
+
+impl Request {
+    fn get(path: String) -> Self {
+        Self { method: Method::GET, path, query: String::new(), body: None }
+    }
+
+    fn post(path: String, body: Value) -> Self {
+        Self { method: Method::POST, body: Some((JSON, body)), ..Self::get(path) }
+            .with("fieldManager", "davit")
+    }
+
+    fn patch(path: String, content_type: &'static str, object: &Meta, mut body: Value) -> Self {
+        body["metadata"]["resourceVersion"] = object.version.to_string().into();
+        Self { method: Method::PATCH, body: Some((content_type, body)), ..Self::get(path) }
+            .with("fieldManager", "davit")
+    }
+
+    fn delete(path: String, options: Value) -> Self {
+        Self { method: Method::DELETE, body: Some((JSON, options)), ..Self::get(path) }
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        let separator = if self.query.is_empty() { '?' } else { '&' };
+        self.query.push_str(&format!("{separator}{name}={}", utf8_percent_encode(value, RESERVED)));
+        self
+    }
+
+    /// Asks the server to give up when davit does, which bounds how late an abandoned write can land.
+    pub fn within(self, timeout: Duration) -> Self {
+        self.with("timeout", &format!("{}s", timeout.as_secs().max(1)))
+    }
+
+    pub fn into_http(self) -> http::Result<http::Request<Vec<u8>>> {
+        let builder = http::Request::builder()
+            .method(self.method)
+            .uri(self.path + &self.query)
+            .header(http::header::ACCEPT, JSON);
+        match self.body {
+            Some((content_type, body)) => {
+                builder.header(http::header::CONTENT_TYPE, content_type).body(body.to_string().into_bytes())
+            }
+            None => builder.body(Vec::new()),
+        }
+    }
+}
+
+fn collection<T: Kind>(namespace: &str) -> String {
+    match namespace {
+        "" => format!("{}/{}", T::API, T::PLURAL),
+        _ => format!("{}/namespaces/{}/{}", T::API, utf8_percent_encode(namespace, RESERVED), T::PLURAL),
+    }
+}
+
+fn path<T: Kind>(key: &Key) -> String {
+    format!("{}/{}", collection::<T>(&key.namespace), utf8_percent_encode(&key.name, RESERVED))
+}
+
+pub fn read<T: Kind>(key: &Key) -> Request {
+    Request::get(path::<T>(key))
+}
+
+/// Every object of a kind: the base of a list or a watch.
+pub fn all<T: Kind>() -> Request {
+    Request::get(collection::<T>(""))
+}
+
+/// One object, as a collection that can be listed and watched.
+pub fn only<T: Kind>(key: &Key) -> Request {
+    Request::get(collection::<T>(&key.namespace))
+        .with("fieldSelector", &format!("metadata.name={}", key.name))
+}
+
+pub fn pods_on(node: &str) -> Request {
+    all::<Pod>().with("fieldSelector", &format!("spec.nodeName={node}"))
+}
+
+pub fn page(collection: &Request, next: Option<&str>) -> Request {
+    let request = collection.clone().with("limit", &PAGE_SIZE.to_string());
+    next.into_iter().fold(request, |request, token| request.with("continue", token))
+}
+
+pub fn watch(collection: &Request, version: u64, length: Duration) -> Request {
+    let request = collection.clone().with("watch", "true").with("allowWatchBookmarks", "true");
+    request
+        .with("resourceVersion", &version.to_string())
+        .with("timeoutSeconds", &length.as_secs().to_string())
+}
+
+/// `None` for an action that is not addressed to Kubernetes.
+pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
+    let subresource = |object: String, name| format!("{object}/{name}");
+    Some(match action {
+        Action::CreateRecord { name, spec, .. } => Request::post(
+            collection::<Record>(""),
+            json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeDisruption", "metadata": {"name": name}, "spec": spec}),
+        ),
+        Action::SetStatus { record, status, .. } => Request::patch(
+            subresource(path::<Record>(&record.key), "status"),
+            MERGE_PATCH,
+            record,
+            json!({"status": status}),
+        ),
+        Action::DeleteRecord { record } => {
+            Request::delete(path::<Record>(&record.key), json!({"preconditions": {"uid": record.uid}}))
+        }
+        Action::DeleteMessage { .. } => return None,
+        Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
+            Request::patch(path::<Node>(&node.key), MERGE_PATCH, node, node_patch(change))
+        }
+        Action::SetConditions { node, set, remove } => Request::patch(
+            subresource(path::<Node>(&node.key), "status"),
+            STRATEGIC_PATCH,
+            node,
+            conditions_patch(set, remove),
+        ),
+        Action::Annotate { pod, warning, .. } => {
+            let annotations = json!({CAUSE_ANNOTATION: warning.cause, DEADLINE_ANNOTATION: warning.deadline});
+            Request::patch(
+                path::<Pod>(&pod.key),
+                MERGE_PATCH,
+                pod,
+                json!({"metadata": {"annotations": annotations}}),
+            )
+        }
+        Action::Evict { pod, grace, .. } => Request::post(
+            subresource(path::<Pod>(&pod.key), "eviction"),
+            json!({
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": pod.key.name, "namespace": pod.key.namespace},
+                "deleteOptions": delete_options(pod, *grace, now),
+            }),
+        ),
+        Action::MarkTarget { pod, cause, deadline } => {
+            let condition = json!({
+                "type": "DisruptionTarget",
+                "status": "True",
+                "reason": "DeletionByDavit",
+                "message": format!("{cause}: the node goes at {}", whole_seconds(*deadline)),
+                "lastTransitionTime": whole_seconds(now),
+            });
+            Request::patch(
+                subresource(path::<Pod>(&pod.key), "status"),
+                STRATEGIC_PATCH,
+                pod,
+                json!({"status": {"conditions": [condition]}}),
+            )
+        }
+        Action::DeletePod { pod, grace } => {
+            Request::delete(path::<Pod>(&pod.key), delete_options(pod, *grace, now))
+        }
+        Action::ReadNode { name, .. } => read::<Node>(&Key::cluster(name.clone())),
+        Action::ListPods { node, .. } => pods_on(node),
+        Action::Announce(event) => create_event(event),
+    })
+}
+
+fn delete_options(pod: &Meta, grace: Grace, now: Timestamp) -> Value {
+    json!({"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace.seconds_at(now)})
+}
+
+fn node_patch(change: &NodeChange) -> Value {
+    let note = change.note.as_ref().map(|note| json!(note).to_string());
+    let mut patch = json!({"metadata": {"annotations": {FENCE_ANNOTATION: note}}});
+    if let Some(excluded) = change.excluded {
+        patch["metadata"]["labels"] = json!({EXCLUSION_LABEL: excluded.then_some(EXCLUSION_VALUE)});
+    }
+    if let Some(taints) = &change.taints {
+        patch["spec"]["taints"] = json!(taints);
+    }
+    if let Some(cordoned) = change.cordoned {
+        patch["spec"]["unschedulable"] = json!(cordoned.then_some(true));
+    }
+    patch
+}
+
+fn conditions_patch(set: &[Condition], remove: &[ConditionType]) -> Value {
+    let set = set.iter().map(|condition| {
+        json!({
+            "type": condition.kind.as_str(),
+            "status": if condition.holds { "True" } else { "False" },
+            "reason": condition.cause,
+            "message": format!("{CONDITION_PREFIX}{}", condition.message),
+            "lastHeartbeatTime": condition.since,
+            "lastTransitionTime": condition.since,
+        })
+    });
+    let remove = remove.iter().map(|kind| json!({"type": kind.as_str(), "$patch": "delete"}));
+    json!({"status": {"conditions": set.chain(remove).collect::<Vec<_>>()}})
+}
+
+fn create_event(event: &Event) -> Request {
+    let Meta { key, uid, .. } = &event.about;
+    let (namespace, about) = match event.happening {
+        Happening::BudgetOverridden => (
+            &*key.namespace,
+            json!({"apiVersion": "v1", "kind": "Pod", "namespace": key.namespace, "name": key.name, "uid": uid}),
+        ),
+        _ => ("default", json!({"apiVersion": "v1", "kind": "Node", "name": key.name, "uid": uid})),
+    };
+    let body = json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": event.name(), "namespace": namespace},
+        "involvedObject": about,
+        "type": if event.is_warning() { "Warning" } else { "Normal" },
+        "reason": event.reason(),
+        "message": event.message,
+        "source": {"component": "davit"},
+        "reportingComponent": "davit",
+        "firstTimestamp": whole_seconds(event.at),
+        "lastTimestamp": whole_seconds(event.at),
+        "count": 1,
+    });
+    Request::post(format!("/api/v1/namespaces/{namespace}/events"), body)
+}
+
+/// Creates the Lease, takes it over or renews it, whichever `seen` calls for.
+pub fn hold_lease(
+    key: &Key,
+    seen: Option<&Lease>,
+    holder: &str,
+    duration: Duration,
+    now: Timestamp,
+) -> Request {
+    let now = format!("{now:.6}");
+    let mut spec =
+        json!({"holderIdentity": holder, "leaseDurationSeconds": duration.as_secs(), "renewTime": now});
+    if seen.is_none_or(|lease| lease.holder.as_deref() != Some(holder)) {
+        spec["acquireTime"] = now.into();
+        spec["leaseTransitions"] = seen.map_or(0, |lease| lease.transitions.saturating_add(1)).into();
+    }
+    match seen {
+        Some(lease) => Request::patch(path::<Lease>(key), MERGE_PATCH, &lease.meta, json!({"spec": spec})),
+        None => {
+            let metadata =
+                json!({"name": key.name, "namespace": key.namespace, "labels": {NAME_LABEL: "davit"}});
+            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec});
+            Request::post(collection::<Lease>(&key.namespace), lease)
+        }
+    }
+}
+
+pub fn release_lease(lease: &Lease) -> Request {
+    Request::patch(
+        path::<Lease>(&lease.meta.key),
+        MERGE_PATCH,
+        &lease.meta,
+        json!({"spec": {"holderIdentity": null}}),
+    )
+}
+
+/// Asks whether davit may do something, without doing it. `resource` may name a subresource after a slash.
+pub fn review_access(verb: &str, group: &str, resource: &str) -> Request {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
+    Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into(), review)
+}

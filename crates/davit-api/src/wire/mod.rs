@@ -1,0 +1,186 @@
+//! API objects become domain types here, once. Only the fields that a decision needs are ever allocated.
+
+mod budget;
+mod lease;
+mod node;
+mod pod;
+mod record;
+
+use davit_core::model::{Key, Meta, Name};
+use davit_core::selector::Labels;
+use jiff::Timestamp;
+pub use lease::Lease;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use serde_json::value::RawValue;
+
+/// A kind that davit reads.
+pub trait Kind: Sized {
+    /// Up to the version, as in `/apis/policy/v1`.
+    const API: &'static str;
+    const PLURAL: &'static str;
+
+    fn decode(json: &str) -> serde_json::Result<Self>;
+}
+
+/// An object that could not be read. It stops nothing else.
+#[derive(Debug, thiserror::Error)]
+#[error("{key}: {source}")]
+pub struct Undecodable {
+    pub key: Key,
+    pub source: serde_json::Error,
+}
+
+pub struct Page<T> {
+    pub items: Vec<Result<T, Undecodable>>,
+    pub version: u64,
+    pub next: Option<String>,
+}
+
+pub fn decode_page<T: Kind>(body: &[u8]) -> serde_json::Result<Page<T>> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        metadata: ListMeta,
+        #[serde(borrow)]
+        items: Option<Vec<&'a RawValue>>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct ListMeta {
+        #[serde(deserialize_with = "version")]
+        resource_version: u64,
+        r#continue: Option<String>,
+    }
+    let list: List<'_> = serde_json::from_slice(body)?;
+    let decode = |item: &RawValue| {
+        T::decode(item.get())
+            .map_err(|source| Undecodable { key: meta_of(item).unwrap_or_default().key, source })
+    };
+    Ok(Page {
+        items: list.items.into_iter().flatten().map(decode).collect(),
+        version: list.metadata.resource_version,
+        next: list.metadata.r#continue.filter(|token| !token.is_empty()),
+    })
+}
+
+pub enum WatchEvent<T> {
+    Changed(T),
+    Undecodable(Undecodable, u64),
+    Deleted(Meta),
+    Bookmark(u64),
+    /// The stream ends with this status code and message.
+    Error(u16, String),
+}
+
+pub fn decode_event<T: Kind>(line: &[u8]) -> serde_json::Result<WatchEvent<T>> {
+    #[derive(Deserialize)]
+    struct Line<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    let Line { r#type, object } = serde_json::from_slice(line)?;
+    Ok(match r#type {
+        "ADDED" | "MODIFIED" => match T::decode(object.get()) {
+            Ok(item) => WatchEvent::Changed(item),
+            Err(source) => {
+                let meta = meta_of(object)?;
+                WatchEvent::Undecodable(Undecodable { key: meta.key, source }, meta.version)
+            }
+        },
+        "DELETED" => WatchEvent::Deleted(meta_of(object)?),
+        "BOOKMARK" => WatchEvent::Bookmark(meta_of(object)?.version),
+        _ => {
+            let status: crate::reply::Status = serde_json::from_str(object.get())?;
+            WatchEvent::Error(status.code, status.message)
+        }
+    })
+}
+
+fn meta_of(object: &RawValue) -> serde_json::Result<Meta> {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Metadata,
+    }
+    serde_json::from_str::<Object>(object.get()).map(|object| object.metadata.meta())
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: Name,
+    name: Name,
+    uid: Name,
+    #[serde(deserialize_with = "version")]
+    resource_version: u64,
+    generation: i64,
+    creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<Timestamp>,
+    labels: Labels,
+    annotations: Option<Annotations>,
+    owner_references: Option<Vec<Owner>>,
+}
+
+impl Metadata {
+    fn meta(&self) -> Meta {
+        Meta {
+            key: Key { namespace: self.namespace.clone(), name: self.name.clone() },
+            uid: self.uid.clone(),
+            version: self.resource_version,
+            created: self.creation_timestamp.unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "davit.dev/fence")]
+    fence: Option<String>,
+    #[serde(rename = "davit.dev/cause")]
+    cause: Option<String>,
+    #[serde(rename = "davit.dev/deadline")]
+    deadline: Option<String>,
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    mirror: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Owner {
+    kind: String,
+    controller: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireCondition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+    last_transition_time: Option<Timestamp>,
+}
+
+fn holds<'a>(conditions: &'a [WireCondition], kind: &str) -> Option<&'a WireCondition> {
+    conditions.iter().find(|condition| condition.r#type == kind && condition.status == "True")
+}
+
+fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    text.parse().map_err(|_| D::Error::custom(format!("resourceVersion {text:?} is not a number")))
+}
+
+/// Go writes an empty list as `null` in some places and leaves it out in others.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+#[derive(Deserialize)]
+struct Wire<Spec: Default, Status: Default> {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}

@@ -1,0 +1,78 @@
+use davit_core::model::{Cause, Condition, ConditionType, Node, Readiness, Taint};
+use serde::Deserialize;
+
+use super::{Kind, Wire, WireCondition, or_default};
+use crate::keys::CONDITION_PREFIX;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    #[serde(deserialize_with = "or_default")]
+    taints: Vec<Taint>,
+    unschedulable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<WireCondition>,
+    node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeInfo {
+    #[serde(rename = "bootID")]
+    boot_id: String,
+}
+
+impl Kind for Node {
+    const API: &'static str = "/api/v1";
+    const PLURAL: &'static str = "nodes";
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        let Wire::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let find = |kind: &str| status.conditions.iter().find(|condition| condition.r#type == kind);
+        let ready = find("Ready");
+        let (mut conditions, mut foreign_conditions) = (Vec::new(), Vec::new());
+        for kind in ConditionType::ALL {
+            match find(kind.as_str()).map(|condition| own_condition(kind, condition)) {
+                Some(Some(own)) => conditions.push(own),
+                Some(None) => foreign_conditions.push(kind),
+                None => {}
+            }
+        }
+        Ok(Self {
+            meta: metadata.meta(),
+            labels: metadata.labels,
+            provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
+            boot_id: Some(status.node_info.boot_id).filter(|id| !id.is_empty()),
+            taints: spec.taints,
+            cordoned: spec.unschedulable,
+            // A note that someone has mangled proves nothing, so the cordon then counts as theirs.
+            note: metadata.annotations.and_then(|annotations| serde_json::from_str(&annotations.fence?).ok()),
+            lost_note: None,
+            readiness: match ready.map(|ready| ready.status.as_str()) {
+                Some("True") => Readiness::Ready,
+                Some("Unknown") => Readiness::Unreachable,
+                _ => Readiness::NotReady,
+            },
+            readiness_since: ready.and_then(|ready| ready.last_transition_time),
+            conditions,
+            foreign_conditions,
+        })
+    }
+}
+
+fn own_condition(kind: ConditionType, condition: &WireCondition) -> Option<Condition> {
+    Some(Condition {
+        kind,
+        holds: condition.status == "True",
+        cause: Cause::named(&condition.reason)?,
+        message: condition.message.strip_prefix(CONDITION_PREFIX)?.to_owned(),
+        since: condition.last_transition_time.unwrap_or_default(),
+    })
+}
