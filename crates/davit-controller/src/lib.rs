@@ -1,1 +1,121 @@
+//! The shell around davit's decisions: watches in, plans through, calls out.
+//!
+//! This crate is internal to the `davit` binary and has no stable interface.
 
+mod access;
+mod backoff;
+pub mod call;
+mod control;
+mod dry_run;
+mod election;
+mod executor;
+mod intake;
+mod telemetry;
+mod watch;
+
+use std::{pin::pin, sync::Arc};
+
+pub use access::check_access;
+use davit_api::request;
+use davit_cloud::Queue;
+use davit_core::{
+    model::{Key, Node, Pod, PodBudget, Record},
+    plan::Settings,
+    view::Observation,
+};
+pub use executor::perform;
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use jiff::Timestamp;
+pub use telemetry::Telemetry;
+use tokio::sync::mpsc;
+
+use crate::{
+    control::Control,
+    election::{Elector, Tenure},
+    watch::{Watcher, Watches},
+};
+
+/// Updates that may wait for the control loop. Past this the watches stop reading, and the server holds the rest.
+const BACKLOG_MAX: usize = 256;
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub settings: Settings,
+    /// `None` leads without an election.
+    pub election: Option<Election>,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Election {
+    pub lease: Key,
+    /// Must differ for every process, a restarted one included.
+    pub identity: String,
+}
+
+/// Wall time. Monotonic time is tokio's, which a simulator can pause.
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Timestamp;
+}
+
+/// All that the controller knows of the outside world.
+#[derive(Clone)]
+pub struct Environment {
+    pub client: kube::Client,
+    pub queue: Option<Arc<dyn Queue>>,
+    pub clock: Arc<dyn Clock>,
+    /// For jitter.
+    pub seed: u64,
+    pub telemetry: Arc<Telemetry>,
+}
+
+/// Runs the controller until `shutdown`, and then hands the Lease over. It spawns nothing, so dropping it is a crash.
+pub async fn run(config: Config, env: Environment, shutdown: impl Future<Output = ()>) {
+    let (observe, observations) = mpsc::channel(BACKLOG_MAX);
+    let (announce_tenure, tenure) = tokio::sync::watch::channel(Tenure::Standby);
+    let watches = Watches::default();
+    let mut elector =
+        config.election.clone().filter(|_| !config.dry_run).map(|election| Elector::new(election, &env));
+    {
+        let record = |update| Observation::Record(Box::new(update));
+        let mut background = FuturesUnordered::<BoxFuture<'_, ()>>::from_iter([
+            Watcher::<Node, _>::new(
+                &env,
+                request::all::<Node>(),
+                &watches.nodes,
+                &observe,
+                Observation::Node,
+            )
+            .run()
+            .boxed(),
+            Watcher::<Record, _>::new(&env, request::all::<Record>(), &watches.records, &observe, record)
+                .run()
+                .boxed(),
+            Watcher::<PodBudget, _>::new(
+                &env,
+                request::all::<PodBudget>(),
+                &watches.budgets,
+                &observe,
+                Observation::Budget,
+            )
+            .run()
+            .boxed(),
+            Watcher::<Pod, _>::new(&env, request::all::<Pod>(), &watches.pods, &observe, Observation::Pod)
+                .run()
+                .boxed(),
+        ]);
+        match &mut elector {
+            Some(elector) => background.push(elector.campaign(&announce_tenure).boxed()),
+            None => drop(announce_tenure.send_replace(Tenure::Unopposed)),
+        }
+        let (control, shutdown) = (Control::new(&config, &env, &watches, tenure), pin!(shutdown));
+        tokio::select! {
+            biased;
+            _ = background.next() => {}
+            () = control.run(observations, shutdown) => {}
+        }
+    }
+    if let Some(elector) = &mut elector {
+        elector.resign().await;
+    }
+}

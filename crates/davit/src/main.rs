@@ -1,1 +1,70 @@
-fn main() {}
+//! The `davit` binary: arguments, wiring and terminal output.
+
+mod cluster;
+mod flags;
+mod http_server;
+mod logging;
+mod run;
+
+use std::{
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// One Kubernetes controller for everything that takes pods off their nodes.
+#[derive(Parser)]
+#[command(name = "davit", version, max_term_width = 110)]
+struct Cli {
+    #[command(flatten)]
+    cluster: cluster::ClusterArgs,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the controller
+    Run(Box<run::RunArgs>),
+    /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
+    Crds,
+}
+
+fn main() -> ExitCode {
+    match execute(flags::parse()) {
+        Ok(code) => code,
+        // The reader, such as `head`, has had all that it wants.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            logging::fatal(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(cli: Cli) -> Result<ExitCode> {
+    // One thread: the controller is one loop, and waits on the API server far more than it computes.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = match cli.command {
+        Command::Run(args) => runtime.block_on(run::run(&cli.cluster, *args)).map(|()| ExitCode::SUCCESS),
+        Command::Crds => print_crds().map(|()| ExitCode::SUCCESS),
+    };
+    // A name look-up that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+fn print_crds() -> Result<()> {
+    for crd in davit_api::crd::definitions() {
+        write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(&crd)?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! Asks the API server about each write that a drain needs, so that a gap shows on installation and not in a storm.
+
+use std::time::Duration;
+
+use davit_api::request;
+use serde_json::Value;
+
+use crate::{Config, Environment, call};
+
+const RECHECK_WHILE_MISSING: Duration = Duration::from_secs(3);
+const RECHECK: Duration = Duration::from_secs(600);
+const PROBLEM: &str = "access";
+
+/// Never returns. Reads and the Lease need no check here: they are in use from the start.
+pub async fn check_access(config: &Config, env: &Environment) {
+    let mut needs = vec![
+        ("patch", "", "nodes"),
+        ("patch", "", "nodes/status"),
+        ("patch", "", "pods"),
+        ("create", "", "pods/eviction"),
+        ("create", "", "events"),
+        ("patch", "davit.dev", "nodedisruptions/status"),
+    ];
+    if config.settings.override_budgets {
+        needs.extend([("delete", "", "pods"), ("patch", "", "pods/status")]);
+    }
+    if env.queue.is_some() {
+        needs
+            .extend([("create", "davit.dev", "nodedisruptions"), ("delete", "davit.dev", "nodedisruptions")]);
+    }
+    // A review is a POST, and a dry run promises an audit log without one.
+    if config.dry_run {
+        needs.clear();
+    }
+    loop {
+        let (mut missing, mut is_sure) = (Vec::new(), true);
+        for (verb, group, resource) in &needs {
+            let reply =
+                call::send(&env.client, request::review_access(verb, group, resource), call::TIMEOUT).await;
+            match reply.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok()) {
+                Some(review) if review["status"]["allowed"] == true => {}
+                Some(_) => missing.push(format!("{verb} {resource}")),
+                None => {
+                    is_sure = false;
+                    break;
+                }
+            }
+        }
+        if is_sure && missing.is_empty() {
+            env.telemetry.health.resolve(PROBLEM);
+        } else if is_sure {
+            env.telemetry.health.report(
+                PROBLEM,
+                format!("A permission is missing ({}); grant it in davit's RBAC role.", missing.join(", ")),
+            );
+        }
+        tokio::time::sleep(if is_sure && missing.is_empty() { RECHECK } else { RECHECK_WHILE_MISSING }).await;
+    }
+}

@@ -1,0 +1,147 @@
+//! One call to the API server: it has a deadline, and is never retried here.
+
+use std::{error::Error, time::Duration};
+
+use bytes::Bytes;
+use davit_api::{
+    reply,
+    request::{self, Request},
+    wire::{self, Kind, Undecodable},
+};
+use davit_core::{
+    history::{Outcome, Refusal},
+    model::Key,
+};
+use kube::{Client, client::Body};
+
+/// The deadline of a first attempt.
+pub const TIMEOUT: Duration = Duration::from_secs(5);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(20);
+const RETRY_AFTER_MAX: u64 = 32;
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub outcome: Outcome,
+    /// The HTTP status, if there was a reply.
+    pub code: Option<u16>,
+    pub retry_after: Duration,
+}
+
+impl Failure {
+    pub(crate) fn unknown(message: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Unknown(message.into()), code: None, retry_after: Duration::ZERO }
+    }
+
+    pub(crate) fn timed_out(timeout: Duration) -> Self {
+        Self::unknown(format!("the API server did not answer within {} s", timeout.as_secs()))
+    }
+
+    pub(crate) fn caused_by(error: &dyn Error) -> Self {
+        let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+        Self::unknown(format!("no answer from the API server: {}", reply::one_line(&root.to_string())))
+    }
+
+    pub fn message(&self) -> &str {
+        self.outcome.error().unwrap_or_default()
+    }
+
+    /// One sentence that says what to do, if this will not pass by itself.
+    pub fn remedy(&self) -> Option<String> {
+        match (self.code, self.outcome.refusal()) {
+            (Some(401), _) => Some(
+                "The API server rejects davit's credentials; check its kubeconfig or service account token."
+                    .into(),
+            ),
+            (_, Some(Refusal::Forbidden)) => {
+                // The server begins with the object's name, which would make one missing permission read as many.
+                let denial =
+                    self.message().split_once("forbidden: ").map_or(self.message(), |(_, denial)| denial);
+                Some(format!("A permission is missing ({denial}); grant it in davit's RBAC role."))
+            }
+            _ => None,
+        }
+    }
+
+    /// For a call to a whole collection, which is missing only if its kind is.
+    pub fn remedy_for<T: Kind>(&self) -> Option<String> {
+        let is_kind_missing = self.code == Some(404) && T::API.contains("davit.dev");
+        let install = || {
+            format!(
+                "The CRD {}.davit.dev is not installed; run `davit crds | kubectl apply -f -`.",
+                T::PLURAL
+            )
+        };
+        is_kind_missing.then(install).or_else(|| self.remedy())
+    }
+}
+
+/// Sends the request and returns the body of a 2xx reply, still streaming. The caller sets the deadline.
+pub(crate) async fn open(client: &Client, request: Request) -> Result<Body, Failure> {
+    let request = request.into_http().map_err(|error| Failure::caused_by(&error))?;
+    let response = client.send(request.map(Body::from)).await.map_err(|error| Failure::caused_by(&error))?;
+    let (head, body) = response.into_parts();
+    if head.status.is_success() {
+        return Ok(body);
+    }
+    let retry_after =
+        head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Err(Failure {
+        outcome: reply::failure(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default()),
+        code: Some(head.status.as_u16()),
+        retry_after: Duration::from_secs(retry_after.unwrap_or(0).min(RETRY_AFTER_MAX)),
+    })
+}
+
+pub async fn send(client: &Client, request: Request, timeout: Duration) -> Result<Bytes, Failure> {
+    let call = async {
+        open(client, request.within(timeout))
+            .await?
+            .collect_bytes()
+            .await
+            .map_err(|error| Failure::caused_by(&error))
+    };
+    tokio::time::timeout(timeout, call).await.unwrap_or_else(|_| Err(Failure::timed_out(timeout)))
+}
+
+pub(crate) fn decode<T: Kind>(body: &[u8]) -> Result<T, Failure> {
+    T::decode(&String::from_utf8_lossy(body)).map_err(unreadable)
+}
+
+pub(crate) fn unreadable(error: serde_json::Error) -> Failure {
+    Failure::unknown(format!("the API server's reply is unreadable: {}", reply::one_line(&error.to_string())))
+}
+
+/// A live read. `None` if there is no such object.
+pub async fn read<T: Kind>(client: &Client, key: &Key, timeout: Duration) -> Result<Option<T>, Failure> {
+    match send(client, request::read::<T>(key), timeout).await {
+        Ok(body) => decode(&body).map(Some),
+        Err(failure) if failure.code == Some(404) => Ok(None),
+        Err(failure) => Err(failure),
+    }
+}
+
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    pub version: u64,
+    pub undecodable: Vec<Undecodable>,
+}
+
+/// A consistent list, a page at a time so that only one page is ever held as JSON.
+pub async fn list<T: Kind>(client: &Client, collection: &Request) -> Result<Listing<T>, Failure> {
+    let mut listing = Listing { items: Vec::new(), version: 0, undecodable: Vec::new() };
+    let mut next = None;
+    loop {
+        let body = send(client, request::page(collection, next.as_deref()), PAGE_TIMEOUT).await?;
+        let page = wire::decode_page(&body).map_err(unreadable)?;
+        for item in page.items {
+            match item {
+                Ok(item) => listing.items.push(item),
+                Err(error) => listing.undecodable.push(error),
+            }
+        }
+        (listing.version, next) = (page.version, page.next);
+        if next.is_none() {
+            return Ok(listing);
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! The one loop: take in what has changed, plan what that outdates, and hand the plans to the executor.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    pin::Pin,
+    time::Duration,
+};
+
+use davit_cloud::Delivery;
+use davit_core::{
+    history::History,
+    plan::{Plan, Situation, Summary, plan},
+    view::{Observation, Subject, Update, View},
+};
+use futures::FutureExt;
+use jiff::Timestamp;
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep_until, timeout},
+};
+
+use crate::{
+    Config, Environment, dry_run,
+    election::Tenure,
+    executor::{Completion, Executor},
+    intake::Intake,
+    watch::Watches,
+};
+
+/// The loop runs at least this often, for the liveness probe and in case the wall clock has jumped.
+const TICK: Duration = Duration::from_secs(15);
+/// How long calls in flight get at shutdown. The Lease must still change hands within a second.
+const WIND_DOWN: Duration = Duration::from_millis(400);
+/// How many updates are taken in before planning, so that a burst is planned once.
+const BURST_MAX: usize = 256;
+const STALE_VIEW: &str = "view";
+
+pub struct Control<'a> {
+    config: &'a Config,
+    env: &'a Environment,
+    watches: &'a Watches,
+    tenure: watch::Receiver<Tenure>,
+    view: View,
+    term: Option<Term<'a>>,
+}
+
+/// All that belongs to one spell as leader. Dropping it abandons every call.
+struct Term<'a> {
+    number: u64,
+    /// A standby's view may lack records that the last leader acted on, so they are listed again first.
+    awaits_records_as_of: Option<Timestamp>,
+    began: Timestamp,
+    executor: Executor<'a>,
+    intake: Intake<'a>,
+    subjects: BTreeMap<Subject, Tracked>,
+    alarms: BTreeSet<(Timestamp, Subject)>,
+    awaiting_view: BTreeSet<Subject>,
+}
+
+struct Tracked {
+    history: History,
+    wake_at: Option<Timestamp>,
+    summary: Summary,
+}
+
+enum Input {
+    Completions(Vec<Completion>),
+    Deliveries(Vec<Delivery>),
+}
+
+impl<'a> Control<'a> {
+    pub fn new(
+        config: &'a Config,
+        env: &'a Environment,
+        watches: &'a Watches,
+        tenure: watch::Receiver<Tenure>,
+    ) -> Self {
+        Self { config, env, watches, tenure, view: View::default(), term: None }
+    }
+
+    pub async fn run(
+        mut self,
+        mut observations: mpsc::Receiver<Observation>,
+        mut shutdown: Pin<&mut impl Future<Output = ()>>,
+    ) {
+        let mut burst = Vec::new();
+        loop {
+            self.follow_tenure();
+            let wake_at = self.plan_and_act();
+            tokio::select! {
+                biased;
+                () = &mut shutdown => break,
+                Ok(()) = self.tenure.changed() => {}
+                input = next_input(&mut self.term) => self.take(input),
+                _ = observations.recv_many(&mut burst, BURST_MAX) => {}
+                () = sleep_until(wake_at) => {}
+            }
+            // Whatever woke the loop, nothing that is ready waits behind it.
+            burst.extend(std::iter::from_fn(|| observations.try_recv().ok()).take(BURST_MAX));
+            burst.drain(..).for_each(|observation| self.observe(observation));
+            for _ in 0..BURST_MAX {
+                let Some(input) = next_input(&mut self.term).now_or_never() else { break };
+                self.take(input);
+            }
+        }
+        tracing::info!("Stopping.");
+        if let Some(mut term) = self.term.take().filter(|_| self.tenure.borrow().term().is_some()) {
+            let _ = timeout(WIND_DOWN, term.executor.finish()).await;
+        }
+    }
+
+    fn follow_tenure(&mut self) {
+        let tenure = *self.tenure.borrow_and_update();
+        let number = tenure.term();
+        if number == self.term.as_ref().map(|term| term.number) {
+            return;
+        }
+        if self.term.take().is_some() {
+            tracing::warn!(
+                "No longer the leader, as the Lease was not renewed in time; all writing has stopped."
+            );
+            self.view.forget_messages();
+        }
+        self.env.telemetry.metrics.term_changed(number.is_some());
+        let Some(number) = number else { return };
+        let began = self.env.clock.now();
+        let is_elected = tenure != Tenure::Unopposed;
+        if is_elected {
+            tracing::info!("Leading.");
+            self.watches.records.relist();
+        }
+        self.view.outdate_all();
+        self.term = Some(Term {
+            number,
+            awaits_records_as_of: is_elected.then_some(began),
+            began,
+            executor: Executor::new(self.env, self.tenure.clone()),
+            intake: Intake::start(self.env),
+            subjects: BTreeMap::new(),
+            alarms: BTreeSet::new(),
+            awaiting_view: BTreeSet::new(),
+        });
+    }
+
+    fn observe(&mut self, observation: Observation) {
+        let is_heartbeat = match &observation {
+            Observation::Record(update) => matches!(**update, Update::Current(_)),
+            other => matches!(
+                other,
+                Observation::Node(Update::Current(_))
+                    | Observation::Pod(Update::Current(_))
+                    | Observation::Budget(Update::Current(_))
+            ),
+        };
+        self.view.observe(observation);
+        if let Some(term) = self.term.as_mut().filter(|_| is_heartbeat) {
+            std::mem::take(&mut term.awaiting_view)
+                .into_iter()
+                .for_each(|subject| self.view.outdate(subject));
+        }
+    }
+
+    fn take(&mut self, input: Input) {
+        let Some(term) = &mut self.term else { return };
+        match input {
+            Input::Deliveries(batch) => {
+                batch.into_iter().for_each(|delivery| term.intake.admit(delivery, &mut self.view))
+            }
+            Input::Completions(completions) => {
+                for Completion { subject, key, outcome, observations } in completions {
+                    for observation in observations {
+                        self.watches.expect(&observation);
+                        self.view.observe(observation);
+                    }
+                    let Some(subject) = subject else { continue };
+                    term.track(&subject).history.note(key, outcome, self.env.clock.now());
+                    self.view.outdate(subject);
+                }
+            }
+        }
+    }
+
+    /// Returns when the loop must next run.
+    fn plan_and_act(&mut self) -> Instant {
+        let (now, instant) = (self.env.clock.now(), Instant::now());
+        self.check_health(now);
+        let Some(term) = &mut self.term else {
+            self.view.take_outdated();
+            return instant + TICK;
+        };
+        let mut wake_at = instant + TICK;
+        if let Tenure::Leading { until, .. } = *self.tenure.borrow() {
+            wake_at = wake_at.min(until);
+        }
+        // The upper bound is for a wall clock that has been set back since.
+        term.awaits_records_as_of = term.awaits_records_as_of.map(|time| time.min(now));
+        if self.view.records().current_as_of() < term.awaits_records_as_of {
+            return wake_at;
+        }
+        term.awaits_records_as_of = None;
+
+        while let Some((_, subject)) = term.alarms.first().filter(|(time, _)| *time <= now) {
+            self.view.outdate(subject.clone());
+            term.alarms.pop_first();
+        }
+        let blank = History::new(term.began);
+        for subject in self.view.take_outdated() {
+            let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
+            let history = tracked.map_or(&blank, |tracked| &tracked.history);
+            let plan =
+                plan(Situation { view: &self.view, history, settings: &self.config.settings, now }, &subject);
+            if let (true, Subject::Message(id)) = (plan.forgets_message, &subject) {
+                self.view.forget_message(id);
+            }
+            if self.config.dry_run && !plan.actions.is_empty() {
+                let told = &mut term.track(&subject).history;
+                dry_run::tell(&self.view, &self.config.settings, &subject, now, told, &self.env.telemetry);
+            }
+            term.adopt(subject, plan, self.config.dry_run, self.env);
+        }
+
+        let alarm =
+            term.alarms.first().map(|(time, _)| instant + time.duration_since(now).unsigned_abs().min(TICK));
+        [alarm, term.executor.dispatch()].into_iter().flatten().fold(wake_at, Instant::min)
+    }
+
+    fn check_health(&self, now: Timestamp) {
+        let health = &self.env.telemetry.health;
+        health.beat();
+        if self.view.trusted_until().is_some_and(|until| until <= now) {
+            health.report(STALE_VIEW, "The view of nodes and NodeDisruptions is out of date, so no pod is being removed; check the path to the API server.".into());
+        } else {
+            health.resolve(STALE_VIEW);
+        }
+    }
+}
+
+impl Term<'_> {
+    fn track(&mut self, subject: &Subject) -> &mut Tracked {
+        let fresh =
+            || Tracked { history: History::new(self.began), wake_at: None, summary: Summary::default() };
+        self.subjects.entry(subject.clone()).or_insert_with(fresh)
+    }
+
+    fn adopt(&mut self, subject: Subject, plan: Plan, is_dry_run: bool, env: &Environment) {
+        let is_idle = plan.is_idle();
+        if is_idle && plan.wake_at.is_none() && !self.subjects.contains_key(&subject) {
+            return;
+        }
+        let tracked = self.track(&subject);
+        env.telemetry.metrics.summary_changed(&tracked.summary, &plan.summary);
+        tracked.summary = plan.summary;
+        if is_idle {
+            tracked.history = History::new(tracked.history.began);
+        }
+        if let Some(time) = std::mem::replace(&mut tracked.wake_at, plan.wake_at) {
+            self.alarms.remove(&(time, subject.clone()));
+        }
+        match plan.wake_at {
+            Some(time) => drop(self.alarms.insert((time, subject.clone()))),
+            None if is_idle => drop(self.subjects.remove(&subject)),
+            None => {}
+        }
+        if plan.awaits_view {
+            self.awaiting_view.insert(subject.clone());
+        }
+        if !is_dry_run {
+            self.executor.submit(subject, plan.actions, plan.events);
+        }
+    }
+}
+
+async fn next_input(term: &mut Option<Term<'_>>) -> Input {
+    let Some(term) = term else { return std::future::pending().await };
+    tokio::select! {
+        biased;
+        completions = term.executor.next() => Input::Completions(completions),
+        deliveries = term.intake.next() => Input::Deliveries(deliveries),
+    }
+}

@@ -1,0 +1,223 @@
+//! Leader election on a Lease. Only monotonic time decides, so clocks may disagree by any amount.
+
+use std::time::Duration;
+
+use davit_api::{request, wire::Lease};
+use davit_core::{history::Refusal, view::Update};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep_until, timeout},
+};
+
+use crate::{
+    Election, Environment,
+    backoff::backoff,
+    call::{self, Failure},
+    watch::{Signals, Watcher},
+};
+
+/// A standby takes over when it has seen no renewal for this long.
+const LEASE_DURATION: Duration = Duration::from_secs(10);
+/// A leader stops writing this long after it sent its last good renewal, before any standby can start.
+const TENURE: Duration = Duration::from_secs(7);
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+/// Leaves time for a second try within the tenure.
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+const RETRY_PAUSE_MAX: Duration = Duration::from_secs(1);
+const PROBLEM: &str = "election";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tenure {
+    Standby,
+    /// `term` changes whenever another process may have led in between.
+    Leading {
+        term: u64,
+        until: Instant,
+    },
+    Unopposed,
+}
+
+impl Tenure {
+    pub fn term(self) -> Option<u64> {
+        match self {
+            Self::Standby => None,
+            Self::Leading { term, until } => (Instant::now() < until).then_some(term),
+            Self::Unopposed => Some(0),
+        }
+    }
+}
+
+pub struct Elector<'a> {
+    election: Election,
+    env: &'a Environment,
+    lease: Option<Lease>,
+    /// When this version of the Lease, or its absence, was first seen.
+    seen_at: Instant,
+    /// The Lease was deleted under another holder, who is still within its tenure until this time.
+    vacant_from: Instant,
+    has_claimed: bool,
+}
+
+impl<'a> Elector<'a> {
+    pub fn new(election: Election, env: &'a Environment) -> Self {
+        Self {
+            election,
+            env,
+            lease: None,
+            seen_at: Instant::now(),
+            vacant_from: Instant::now(),
+            has_claimed: false,
+        }
+    }
+
+    pub async fn campaign(&mut self, tenure: &watch::Sender<Tenure>) {
+        let (output, updates) = mpsc::channel(16);
+        let signals = Signals::default();
+        let watcher = Watcher::new(
+            self.env,
+            request::only::<Lease>(&self.election.lease),
+            &signals,
+            &output,
+            |update| update,
+        );
+        futures::join!(watcher.run(), self.contend(updates, tenure));
+    }
+
+    async fn contend(&mut self, mut updates: mpsc::Receiver<Update<Lease>>, tenure: &watch::Sender<Tenure>) {
+        let mut rng = fastrand::Rng::with_seed(self.env.seed);
+        let (mut not_before, mut failures, mut term) = (Instant::now(), 0, 0);
+        if let Some(listed) = updates.recv().await {
+            self.apply(listed);
+        }
+        loop {
+            tokio::select! {
+                biased;
+                Some(update) = updates.recv() => self.apply(update),
+                () = sleep_until(self.claimable_at().max(not_before)) => {
+                    let sent = Instant::now();
+                    match self.claim().await {
+                        Ok(()) => {
+                            term += u64::from(tenure.borrow().term().is_none());
+                            tenure.send_replace(Tenure::Leading { term, until: sent + TENURE });
+                            self.env.telemetry.health.resolve(PROBLEM);
+                            (not_before, failures) = (sent + RENEW_INTERVAL, 0);
+                        }
+                        Err(failure) => {
+                            failures += 1;
+                            self.complain(&failure, failures);
+                            not_before = Instant::now() + backoff(failures, RETRY_PAUSE_MAX, &mut rng);
+                        }
+                    }
+                }
+            }
+            if self.is_held_by_another() {
+                failures = 0;
+                self.env.telemetry.health.resolve(PROBLEM);
+                tenure
+                    .send_if_modified(|tenure| std::mem::replace(tenure, Tenure::Standby) != Tenure::Standby);
+            }
+        }
+    }
+
+    fn complain(&self, failure: &Failure, failures: u32) {
+        let (health, lease) = (&self.env.telemetry.health, &self.election.lease);
+        match failure.remedy() {
+            Some(remedy) => health.report(PROBLEM, remedy),
+            None if failures >= 5 => {
+                health.report(PROBLEM, format!("Cannot hold the Lease {lease}: {}.", failure.message()))
+            }
+            None => tracing::debug!(error = failure.message(), "Could not write the Lease."),
+        }
+    }
+
+    fn holder(&self) -> Option<&str> {
+        self.lease.as_ref()?.holder.as_deref()
+    }
+
+    fn is_held_by_another(&self) -> bool {
+        self.holder().is_some_and(|holder| holder != self.election.identity)
+    }
+
+    fn claimable_at(&self) -> Instant {
+        let stated =
+            Duration::from_secs(self.lease.as_ref().map_or(0, |lease| lease.duration_seconds).into());
+        if self.is_held_by_another() { self.seen_at + stated.max(LEASE_DURATION) } else { self.vacant_from }
+    }
+
+    fn apply(&mut self, update: Update<Lease>) {
+        let held_version = self.lease.as_ref().map_or(0, |lease| lease.meta.version);
+        match update {
+            Update::Listed { items, version } if version >= held_version => {
+                self.see(items.into_iter().next())
+            }
+            Update::Changed(lease) if lease.meta.version > held_version => self.see(Some(lease)),
+            Update::Deleted(meta) if meta.version >= held_version => self.see(None),
+            _ => {}
+        }
+    }
+
+    fn see(&mut self, lease: Option<Lease>) {
+        if lease == self.lease {
+            return;
+        }
+        if lease.is_none() && self.is_held_by_another() {
+            self.vacant_from = Instant::now() + LEASE_DURATION;
+        }
+        let holder = lease.as_ref().and_then(|lease| lease.holder.as_deref());
+        if let Some(leader) =
+            holder.filter(|&holder| Some(holder) != self.holder() && holder != self.election.identity)
+        {
+            tracing::info!(leader, "Standing by.");
+        }
+        (self.lease, self.seen_at) = (lease, Instant::now());
+    }
+
+    async fn claim(&mut self) -> Result<(), Failure> {
+        let Election { lease, identity } = &self.election;
+        let request =
+            request::hold_lease(lease, self.lease.as_ref(), identity, LEASE_DURATION, self.env.clock.now());
+        self.has_claimed = true;
+        match call::send(&self.env.client, request, CALL_TIMEOUT).await {
+            Ok(body) => self.see(Some(call::decode(&body)?)),
+            Err(failure) => {
+                if failure.outcome.refusal() == Some(Refusal::Outdated) {
+                    self.read().await?;
+                }
+                return Err(failure);
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self) -> Result<(), Failure> {
+        let lease = call::read(&self.env.client, &self.election.lease, CALL_TIMEOUT).await?;
+        self.see(lease);
+        Ok(())
+    }
+
+    /// Frees the Lease, so that a standby need not wait for it to run out. Writing must have stopped.
+    pub async fn resign(&mut self) {
+        let release = async {
+            for _ in 0..8 {
+                // A claim may have been in flight, so what was last seen is only a first guess.
+                if let Some(lease) =
+                    self.lease.as_ref().filter(|_| self.holder() == Some(&self.election.identity))
+                    && call::send(&self.env.client, request::release_lease(lease), RETRY_PAUSE_MAX)
+                        .await
+                        .is_ok()
+                {
+                    tracing::info!("Released the Lease.");
+                    return;
+                }
+                if !self.has_claimed
+                    || (self.read().await.is_ok() && self.holder() != Some(&self.election.identity))
+                {
+                    return;
+                }
+            }
+        };
+        if timeout(CALL_TIMEOUT, release).await.is_err() {
+            tracing::warn!("Could not release the Lease; a standby takes over when it runs out.");
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The one place that writes: it sends planned actions in order of need, as fast as the server takes them.
+
+mod announcer;
+mod perform;
+mod retry;
+mod window;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use announcer::Announcer;
+use davit_cloud::BATCH_MAX;
+use davit_core::{
+    action::{Action, ActionKey, Lane, Lock, Step},
+    event::Event,
+    history::{Outcome, Refusal},
+    view::{Observation, Subject},
+};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+pub use perform::perform;
+use perform::{Reply, delete_messages};
+use retry::Retry;
+use tokio::{sync::watch, time::Instant};
+use window::Window;
+
+use crate::{Environment, election::Tenure};
+
+/// Events are a courtesy, and are given up on.
+const EVENT_TRIES_MAX: u32 = 6;
+const MESSAGE_BATCHES_MAX: usize = 8;
+/// How long a message waits for others to share its delete call.
+const BATCH_WAIT: Duration = Duration::from_millis(20);
+
+pub struct Completion {
+    /// `None` for an Event, which no plan waits for.
+    pub subject: Option<Subject>,
+    pub key: ActionKey,
+    pub outcome: Outcome,
+    /// What the reply showed of the cluster.
+    pub observations: Vec<Observation>,
+}
+
+/// The place of a job in the queue: by lane, then first come first served.
+type Ticket = (Lane, u64);
+
+struct Job {
+    subject: Option<Subject>,
+    action: Action,
+    ticket: Ticket,
+    locks: Vec<Lock>,
+    retry: Retry,
+}
+
+/// A job as it was when sent. Its plan may have changed since.
+struct Sent {
+    subject: Option<Subject>,
+    action: Action,
+    locks: Vec<Lock>,
+}
+
+pub struct Executor<'a> {
+    env: &'a Environment,
+    tenure: watch::Receiver<Tenure>,
+    /// Everything that the latest plans want, sent or not. A job ends only when its plan stops asking for it.
+    jobs: BTreeMap<ActionKey, Job>,
+    keys_by_subject: BTreeMap<Subject, Vec<ActionKey>>,
+    queue: BTreeMap<Ticket, ActionKey>,
+    tickets_issued: u64,
+    held: BTreeSet<Lock>,
+    calls: FuturesUnordered<BoxFuture<'a, Vec<(Sent, Reply)>>>,
+    message_batches: usize,
+    window: Window,
+    announcer: Announcer,
+    rng: fastrand::Rng,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(env: &'a Environment, tenure: watch::Receiver<Tenure>) -> Self {
+        Self {
+            env,
+            tenure,
+            jobs: BTreeMap::new(),
+            keys_by_subject: BTreeMap::new(),
+            queue: BTreeMap::new(),
+            tickets_issued: 0,
+            held: BTreeSet::new(),
+            calls: FuturesUnordered::new(),
+            message_batches: 0,
+            window: Window::default(),
+            announcer: Announcer::default(),
+            rng: fastrand::Rng::with_seed(env.seed),
+        }
+    }
+
+    /// Replaces all that was wanted for the subject. An action that is still wanted keeps its place and its pause.
+    pub fn submit(&mut self, subject: Subject, actions: Vec<Action>, events: Vec<Event>) {
+        let keys: Vec<_> = actions.iter().map(Action::key).collect();
+        for key in
+            self.keys_by_subject.remove(&subject).into_iter().flatten().filter(|key| !keys.contains(key))
+        {
+            self.withdraw(&key);
+        }
+        for (key, action) in keys.iter().zip(actions) {
+            self.enqueue(key.clone(), Some(subject.clone()), action);
+        }
+        if !keys.is_empty() {
+            self.keys_by_subject.insert(subject, keys);
+        }
+        for event in events {
+            if self.announcer.tell(&event, &self.env.telemetry) {
+                let action = Action::Announce(Box::new(event));
+                self.enqueue(action.key(), None, action);
+            }
+        }
+    }
+
+    fn withdraw(&mut self, key: &ActionKey) -> Option<Job> {
+        let job = self.jobs.remove(key)?;
+        self.queue.remove(&job.ticket);
+        Some(job)
+    }
+
+    fn enqueue(&mut self, key: ActionKey, subject: Option<Subject>, action: Action) {
+        let (number, retry) = self.withdraw(&key).map_or_else(
+            || {
+                self.tickets_issued += 1;
+                (self.tickets_issued, Retry::first())
+            },
+            |job| (job.ticket.1, job.retry),
+        );
+        let ticket = (action.lane(), number);
+        self.queue.insert(ticket, key.clone());
+        self.jobs.insert(key, Job { subject, locks: action.locks(), action, ticket, retry });
+    }
+
+    /// Starts all that can start. Returns when more could, should nothing else happen before.
+    pub fn dispatch(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        let mut wake_at = self.window.eases_at(now);
+        let mut wake = |time: Instant| wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
+        let mut messages = Vec::new();
+        let mut rest = self.queue.range(..);
+        while let Some((&(lane, _), key)) = rest.next() {
+            let Some(job) = self.jobs.get(key) else { continue };
+            let is_message = key.step == Step::DeleteMessage;
+            if !is_message && !self.window.has_room(lane, now) {
+                match lane {
+                    Lane::Urgent => {}
+                    Lane::Drain(_) => rest = self.queue.range((Lane::Report, 0)..),
+                    Lane::Report => break,
+                }
+            } else if job.locks.iter().any(|lock| self.held.contains(lock)) {
+                continue;
+            } else if job.retry.not_before > now {
+                wake(job.retry.not_before);
+            } else if is_message {
+                messages.push(job);
+            } else {
+                self.window.started(lane, now);
+                let (sent, timeout) = (job.send(&mut self.held), job.retry.timeout());
+                let env = self.env;
+                let call = async move {
+                    let reply = perform(&env.client, &sent.action, env.clock.now(), timeout).await;
+                    vec![(sent, reply)]
+                };
+                self.calls.push(while_leading(self.tenure.clone(), call));
+            }
+        }
+        for batch in messages.chunks(BATCH_MAX).take(MESSAGE_BATCHES_MAX - self.message_batches) {
+            let due = batch[0].retry.not_before + BATCH_WAIT;
+            if batch.len() < BATCH_MAX && due > now {
+                wake(due);
+                break;
+            }
+            self.message_batches += 1;
+            let sent = batch.iter().map(|job| job.send(&mut self.held)).collect();
+            self.calls.push(while_leading(self.tenure.clone(), delete_messages(self.env, sent)));
+        }
+        wake_at
+    }
+
+    /// The next calls to end. Safe to cancel.
+    pub async fn next(&mut self) -> Vec<Completion> {
+        let Some(ended) = self.calls.next().await else { return std::future::pending().await };
+        if matches!(ended.first(), Some((Sent { action: Action::DeleteMessage { .. }, .. }, _))) {
+            self.message_batches -= 1;
+        }
+        ended.into_iter().map(|(sent, reply)| self.complete(sent, reply)).collect()
+    }
+
+    fn complete(&mut self, sent: Sent, reply: Reply) -> Completion {
+        let (key, telemetry) = (sent.action.key(), &self.env.telemetry);
+        self.held.retain(|lock| !sent.locks.contains(lock));
+        if key.step != Step::DeleteMessage {
+            self.window.ended(
+                sent.action.lane(),
+                reply.outcome.refusal() == Some(Refusal::Throttled),
+                Instant::now(),
+            );
+            telemetry.metrics.window_changed(self.window.size());
+        }
+        let tries = self.jobs.get_mut(&key).map_or(1, |job| job.retry.note(&reply, &mut self.rng));
+        telemetry.action_ended(&sent.action, sent.subject.as_ref(), &reply.outcome, reply.remedy, tries);
+        let is_final = matches!(
+            reply.outcome,
+            Outcome::Applied | Outcome::Refused(Refusal::Outdated | Refusal::Denied, _)
+        );
+        if sent.subject.is_none() && (is_final || tries >= EVENT_TRIES_MAX) {
+            self.withdraw(&key);
+        }
+        Completion { subject: sent.subject, key, outcome: reply.outcome, observations: reply.observations }
+    }
+
+    /// Waits for the calls in flight, and starts no more.
+    pub async fn finish(&mut self) {
+        while self.calls.next().await.is_some() {}
+    }
+}
+
+impl Job {
+    fn send(&self, held: &mut BTreeSet<Lock>) -> Sent {
+        held.extend(self.locks.iter().cloned());
+        Sent { subject: self.subject.clone(), action: self.action.clone(), locks: self.locks.clone() }
+    }
+}
+
+/// The last look at the Lease before a request leaves. A call that is held back here goes with its term.
+fn while_leading<'a, T>(
+    tenure: watch::Receiver<Tenure>,
+    call: impl Future<Output = T> + Send + 'a,
+) -> BoxFuture<'a, T> {
+    let term = tenure.borrow().term();
+    async move {
+        if term.is_none() || tenure.borrow().term() != term {
+            std::future::pending::<()>().await;
+        }
+        call.await
+    }
+    .boxed()
+}

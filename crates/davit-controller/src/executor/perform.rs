@@ -1,0 +1,152 @@
+//! Sends one action, and reads back what the reply shows.
+
+use std::time::Duration;
+
+use davit_api::{
+    request,
+    wire::{self, Kind},
+};
+use davit_core::{
+    action::Action,
+    history::{Outcome, Refusal},
+    model::{Meta, Node, Pod, Record},
+    view::{Observation, Update},
+};
+use jiff::Timestamp;
+use kube::Client;
+use tokio::time::{Instant, timeout};
+
+use super::Sent;
+use crate::{
+    Environment,
+    call::{self, Failure},
+    intake::no_answer,
+};
+
+pub struct Reply {
+    pub outcome: Outcome,
+    pub observations: Vec<Observation>,
+    /// What a person must do before this can work.
+    pub remedy: Option<String>,
+    pub(super) retry_after: Duration,
+    pub(super) took: Duration,
+}
+
+impl From<Outcome> for Reply {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            observations: Vec::new(),
+            remedy: None,
+            retry_after: Duration::ZERO,
+            took: Duration::ZERO,
+        }
+    }
+}
+
+pub async fn perform(client: &Client, action: &Action, now: Timestamp, timeout: Duration) -> Reply {
+    let Some(request) = request::of_action(action, now) else {
+        return Outcome::Refused(Refusal::Denied, "not a call to Kubernetes".into()).into();
+    };
+    let began = Instant::now();
+    let result = call::send(client, request, timeout).await.and_then(|body| observations(action, &body));
+    let took = began.elapsed();
+    let failure = match result {
+        Ok(observations) => return Reply { observations, ..Outcome::Applied.into() },
+        Err(failure) => failure,
+    };
+    let is_outdated = failure.outcome.refusal() == Some(Refusal::Outdated);
+    let remedy = match (action, failure.code) {
+        // What was asked for is so already, or is the answer.
+        (Action::CreateRecord { .. } | Action::Announce(_), Some(409))
+        | (Action::ReadNode { .. }, Some(404))
+            if is_outdated =>
+        {
+            return Outcome::Applied.into();
+        }
+        (Action::CreateRecord { .. }, _) => failure.remedy_for::<Record>(),
+        _ => failure.remedy(),
+    };
+    let observations = if is_outdated {
+        read_again(client, action, timeout).await.into_iter().collect()
+    } else {
+        Vec::new()
+    };
+    Reply { outcome: failure.outcome, observations, remedy, retry_after: failure.retry_after, took }
+}
+
+fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failure> {
+    let observation = match action {
+        Action::CreateRecord { .. } | Action::SetStatus { .. } => {
+            Observation::Record(Box::new(Update::Fetched(call::decode(body)?)))
+        }
+        Action::DeleteRecord { record } => Observation::Record(Box::new(Update::Missing(record.clone()))),
+        Action::Fence { .. }
+        | Action::Unfence { .. }
+        | Action::SetConditions { .. }
+        | Action::ReadNode { .. } => Observation::Node(Update::Fetched(call::decode(body)?)),
+        Action::Annotate { .. } | Action::MarkTarget { .. } => {
+            Observation::Pod(Update::Fetched(call::decode(body)?))
+        }
+        Action::ListPods { .. } => {
+            let pods = wire::decode_page(body).map_err(call::unreadable)?.items.into_iter().flatten();
+            return Ok(pods.map(|pod| Observation::Pod(Update::Fetched(pod))).collect());
+        }
+        Action::Evict { .. }
+        | Action::DeletePod { .. }
+        | Action::DeleteMessage { .. }
+        | Action::Announce(_) => return Ok(Vec::new()),
+    };
+    Ok(vec![observation])
+}
+
+/// After a failed precondition the next plan starts from a live read, whatever the watch is doing.
+async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Option<Observation> {
+    async fn read<T: Kind>(client: &Client, meta: &Meta, timeout: Duration) -> Option<Update<T>> {
+        let found = call::read(client, &meta.key, timeout).await.ok()?;
+        Some(found.map_or_else(|| Update::Missing(meta.clone()), Update::Fetched))
+    }
+    Some(match action {
+        Action::SetStatus { record, .. } | Action::DeleteRecord { record } => {
+            Observation::Record(Box::new(read::<Record>(client, record, timeout).await?))
+        }
+        Action::Fence { node, .. } | Action::Unfence { node, .. } | Action::SetConditions { node, .. } => {
+            Observation::Node(read::<Node>(client, node, timeout).await?)
+        }
+        Action::Annotate { pod, .. }
+        | Action::Evict { pod, .. }
+        | Action::MarkTarget { pod, .. }
+        | Action::DeletePod { pod, .. } => Observation::Pod(read::<Pod>(client, pod, timeout).await?),
+        _ => return None,
+    })
+}
+
+pub(super) async fn delete_messages(env: &Environment, batch: Vec<Sent>) -> Vec<(Sent, Reply)> {
+    let receipts = batch.iter().filter_map(|sent| match &sent.action {
+        Action::DeleteMessage { receipt, .. } => Some(receipt.clone()),
+        _ => None,
+    });
+    let results = match &env.queue {
+        Some(queue) => timeout(call::TIMEOUT, queue.delete(receipts.collect()))
+            .await
+            .unwrap_or_else(|_| Err(no_answer(call::TIMEOUT))),
+        None => Ok(Vec::new()),
+    };
+    let reply = |index: usize| match results.as_ref().map(|entries| entries.get(index)) {
+        Ok(Some(Ok(()))) => Outcome::Applied.into(),
+        Ok(None) => Outcome::Unknown("the queue gave no result for the message".into()).into(),
+        Ok(Some(Err(error))) | Err(error) => {
+            env.telemetry.metrics.queue_failed("delete");
+            let message = error.message.clone();
+            if error.needs_fixing {
+                Reply {
+                    remedy: Some(message.clone()),
+                    ..Outcome::Refused(Refusal::Forbidden, message).into()
+                }
+            } else {
+                Outcome::Unknown(message).into()
+            }
+        }
+    };
+    batch.into_iter().enumerate().map(|(index, sent)| (sent, reply(index))).collect()
+}

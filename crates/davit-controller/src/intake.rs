@@ -1,0 +1,148 @@
+//! Long-polls the queue, with as many receivers as its backlog needs.
+
+use std::time::Duration;
+
+use davit_cloud::{Delivery, QueueError, WAIT_SECONDS, read_message};
+use davit_core::{
+    model::{Message, Reading},
+    view::View,
+};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use tokio::time::{sleep, timeout};
+
+use crate::{Environment, backoff::backoff};
+
+/// With two, a connection that has silently died delays no notice.
+const RECEIVERS_MIN: usize = 2;
+const RECEIVERS_MAX: usize = 16;
+const RECEIVE_TIMEOUT: Duration = Duration::from_secs(WAIT_SECONDS as u64 + 5);
+const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
+/// Spares a queue that ignores long polling from a tight loop.
+const EMPTY_PAUSE: Duration = Duration::from_millis(50);
+/// Past this many held messages, one that matches no node is looked at only when it comes round again.
+const HELD_MAX: usize = 10_000;
+const PROBLEM: &str = "queue";
+
+type Received = Result<Vec<Delivery>, QueueError>;
+
+pub struct Intake<'a> {
+    env: &'a Environment,
+    receivers: FuturesUnordered<BoxFuture<'a, Received>>,
+    failures: u32,
+    rng: fastrand::Rng,
+}
+
+impl<'a> Intake<'a> {
+    pub fn start(env: &'a Environment) -> Self {
+        let mut intake = Self {
+            env,
+            receivers: FuturesUnordered::new(),
+            failures: 0,
+            rng: fastrand::Rng::with_seed(env.seed),
+        };
+        (0..RECEIVERS_MIN).for_each(|_| intake.add_receiver(Duration::ZERO));
+        intake
+    }
+
+    fn add_receiver(&mut self, pause: Duration) {
+        let Some(queue) = self.env.queue.as_deref() else { return };
+        let receive = async move {
+            if !pause.is_zero() {
+                sleep(pause).await;
+            }
+            timeout(RECEIVE_TIMEOUT, queue.receive())
+                .await
+                .unwrap_or_else(|_| Err(no_answer(RECEIVE_TIMEOUT)))
+        };
+        self.receivers.push(receive.boxed());
+    }
+
+    /// The next batch; never, if there is no queue. Safe to cancel.
+    pub async fn next(&mut self) -> Vec<Delivery> {
+        let telemetry = &self.env.telemetry;
+        while let Some(received) = self.receivers.next().await {
+            let (wanted, pause) = match &received {
+                Ok(batch) => {
+                    self.failures = 0;
+                    telemetry.health.resolve(PROBLEM);
+                    // A short batch does not mean an empty queue, so any message at all adds a receiver.
+                    if batch.is_empty() {
+                        (RECEIVERS_MIN, EMPTY_PAUSE)
+                    } else {
+                        ((self.receivers.len() + 2).min(RECEIVERS_MAX), Duration::ZERO)
+                    }
+                }
+                Err(error) => {
+                    self.failures += 1;
+                    telemetry.metrics.queue_failed("receive");
+                    if error.needs_fixing || self.failures as usize > RECEIVERS_MAX / 2 {
+                        telemetry.health.report(PROBLEM, error.message.clone());
+                    } else {
+                        tracing::debug!(error = error.message, "Could not receive from the queue.");
+                    }
+                    (RECEIVERS_MIN, backoff(self.failures, RETRY_PAUSE_MAX, &mut self.rng))
+                }
+            };
+            (self.receivers.len()..wanted).for_each(|_| self.add_receiver(pause));
+            if let Ok(batch) = received {
+                return batch;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Puts a delivery in the view, and tells of it the first time.
+    pub fn admit(&self, delivery: Delivery, view: &mut View) {
+        let (id, received_at) = (delivery.id.into(), self.env.clock.now());
+        if let Some(held) = view.message(&id) {
+            return view.receive(Message { receipt: delivery.receipt, received_at, ..held.clone() });
+        }
+        let sent_at = delivery.sent_at.unwrap_or(received_at);
+        let reading = read_message(&delivery.body, sent_at);
+        let kind = match &reading {
+            Reading::Notice(notice) => {
+                if view.message_count() >= HELD_MAX && view.node_of(&notice.instance).is_none() {
+                    return;
+                }
+                tracing::debug!(
+                    message_id = &*id,
+                    instance = &*notice.instance,
+                    cause = notice.cause.as_str(),
+                    "Received a notice."
+                );
+                &notice.origin.kind
+            }
+            Reading::Ignored(reason) => {
+                tracing::debug!(message_id = &*id, "Ignoring a message: {reason}.");
+                "ignored"
+            }
+            Reading::Foreign(reason) => {
+                tracing::warn!(message_id = &*id, "Discarding a foreign message: {reason}.");
+                "foreign"
+            }
+            Reading::Malformed(reason) => {
+                tracing::warn!(message_id = &*id, "Discarding a malformed message: {reason}.");
+                "malformed"
+            }
+        };
+        self.env.telemetry.metrics.message_received(kind);
+        view.receive(Message { id, receipt: delivery.receipt, sent_at, received_at, reading });
+    }
+}
+
+impl Drop for Intake<'_> {
+    /// A standby does not read the queue, so nothing would ever resolve the problem.
+    fn drop(&mut self) {
+        self.env.telemetry.health.forget(PROBLEM);
+    }
+}
+
+pub fn no_answer(timeout: Duration) -> QueueError {
+    QueueError {
+        message: format!(
+            "The queue did not answer within {} s; check the network path to it.",
+            timeout.as_secs()
+        ),
+        needs_fixing: false,
+    }
+}

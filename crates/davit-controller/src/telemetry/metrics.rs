@@ -1,0 +1,221 @@
+//! Prometheus metrics. Names are public, and every label takes one of a fixed set of values.
+
+use davit_core::{
+    action::Step,
+    event::{Event, Happening},
+    model::Cause,
+    plan::Summary,
+};
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    registry::{Metric, Registry},
+};
+
+type Label = (&'static str, &'static str);
+type Histograms = Family<[Label; 1], Histogram, fn() -> Histogram>;
+
+/// Counters start at 0, so that the first occurrence shows as an increase.
+const MESSAGE_KINDS: [&str; 7] =
+    ["spot", "capacity-reservation", "rebalance", "state-change", "ignored", "foreign", "malformed"];
+const QUEUE_OPERATIONS: [&str; 2] = ["receive", "delete"];
+
+pub struct Metrics {
+    registry: Registry,
+    leader: Gauge,
+    ready: Gauge,
+    disruptions: Family<[Label; 2], Gauge>,
+    drains_at_risk: Gauge,
+    blocked_pods: Gauge,
+    notice_to_fence: Histograms,
+    drain_duration: Histograms,
+    budget_overrides: Counter,
+    actions: Family<[Label; 2], Counter>,
+    window: Gauge,
+    messages: Family<[Label; 1], Counter>,
+    unmatched_notices: Counter,
+    queue_errors: Family<[Label; 1], Counter>,
+    watch_restarts: Family<[Label; 2], Counter>,
+    skipped_objects: Family<[Label; 1], Counter>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let fence_buckets = Histograms::new_with_constructor(|| {
+            Histogram::new([0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0])
+        });
+        let drain_buckets = Histograms::new_with_constructor(|| {
+            Histogram::new([1.0, 5.0, 15.0, 30.0, 60.0, 90.0, 120.0, 300.0, 900.0, 3600.0])
+        });
+        let mut registry = Registry::with_prefix("davit");
+        let all = &mut registry;
+        let build: Family<[Label; 1], Gauge> =
+            add(all, "build_info", "Always 1. Labels: version", Family::default());
+        build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+        let metrics = Self {
+            leader: add(all, "leader", "1 while this process leads, and 0 on a standby", Gauge::default()),
+            ready: add(all, "ready", "1 while the readiness probe passes", Gauge::default()),
+            disruptions: add(
+                all,
+                "disruptions",
+                "Live NodeDisruptions, on the leader. Labels: cause, phase",
+                Family::default(),
+            ),
+            drains_at_risk: add(
+                all,
+                "drains_at_risk",
+                "Nodes past half of their notice with pods that are not yet leaving",
+                Gauge::default(),
+            ),
+            blocked_pods: add(all, "blocked_pods", "Pods that hold a drain up", Gauge::default()),
+            notice_to_fence: add(
+                all,
+                "notice_to_fence_seconds",
+                "From a notice's own time, or a hand-written record's creation, to the fence. Labels: cause",
+                fence_buckets,
+            ),
+            drain_duration: add(
+                all,
+                "drain_duration_seconds",
+                "From the fence until the last pod was gone. Labels: cause",
+                drain_buckets,
+            ),
+            budget_overrides: add(
+                all,
+                "pdb_overrides",
+                "Pods deleted past their PodDisruptionBudget to meet a deadline",
+                Counter::default(),
+            ),
+            actions: add(
+                all,
+                "actions",
+                "Attempts at planned actions. Labels: action, outcome (applied, refused, unknown, dry_run)",
+                Family::default(),
+            ),
+            window: add(
+                all,
+                "api_concurrency_limit",
+                "Calls that may be in flight in one lane; it falls when the API server throttles",
+                Gauge::default(),
+            ),
+            messages: add(
+                all,
+                "queue_messages",
+                "Messages received, redeliveries aside. Labels: kind (spot, capacity-reservation, rebalance, state-change, ignored, foreign, malformed)",
+                Family::default(),
+            ),
+            unmatched_notices: add(
+                all,
+                "unmatched_notices",
+                "Notices deleted because no selected node turned up for them",
+                Counter::default(),
+            ),
+            queue_errors: add(
+                all,
+                "queue_errors",
+                "Failed receives, and messages whose delete failed. Labels: operation (receive, delete)",
+                Family::default(),
+            ),
+            watch_restarts: add(
+                all,
+                "watch_restarts",
+                "Watches that broke. Labels: kind, reason (expired, stalled, failed)",
+                Family::default(),
+            ),
+            skipped_objects: add(
+                all,
+                "skipped_objects",
+                "Objects that could not be read. Labels: kind",
+                Family::default(),
+            ),
+            registry,
+        };
+        MESSAGE_KINDS.into_iter().for_each(|kind| drop(metrics.messages.get_or_create(&[("kind", kind)])));
+        QUEUE_OPERATIONS
+            .into_iter()
+            .for_each(|operation| drop(metrics.queue_errors.get_or_create(&[("operation", operation)])));
+        for histograms in [&metrics.notice_to_fence, &metrics.drain_duration] {
+            Cause::ALL.iter().for_each(|cause| drop(histograms.get_or_create(&[("cause", cause.as_str())])));
+        }
+        metrics
+    }
+}
+
+impl Metrics {
+    pub(super) fn render(&self, is_ready: bool) -> String {
+        self.ready.set(is_ready.into());
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+
+    pub fn term_changed(&self, is_leading: bool) {
+        self.leader.set(is_leading.into());
+        self.disruptions.clear();
+        self.drains_at_risk.set(0);
+        self.blocked_pods.set(0);
+    }
+
+    pub fn summary_changed(&self, old: &Summary, new: &Summary) {
+        if old == new {
+            return;
+        }
+        for (summary, sign) in [(old, -1), (new, 1)] {
+            for (cause, phase) in &summary.live_records {
+                self.disruptions
+                    .get_or_create(&[("cause", cause.as_str()), ("phase", phase.as_str())])
+                    .inc_by(sign);
+            }
+            self.drains_at_risk.inc_by(sign * i64::from(summary.is_at_risk));
+            self.blocked_pods.inc_by(sign * summary.blocked_pods as i64);
+        }
+    }
+
+    pub(super) fn event_happened(&self, event: &Event) {
+        let (histograms, since) = match event.happening {
+            Happening::Fenced { noticed_at } => (&self.notice_to_fence, noticed_at),
+            Happening::Drained { fenced_at } => (&self.drain_duration, fenced_at),
+            Happening::BudgetOverridden => {
+                self.budget_overrides.inc();
+                return;
+            }
+            _ => return,
+        };
+        let seconds = event.at.duration_since(since).as_secs_f64().max(0.0);
+        histograms.get_or_create(&[("cause", event.cause.unwrap_or_default().as_str())]).observe(seconds);
+    }
+
+    pub fn action_ended(&self, step: Step, outcome: &'static str) {
+        self.actions.get_or_create(&[("action", step.as_str()), ("outcome", outcome)]).inc();
+    }
+
+    pub fn window_changed(&self, size: usize) {
+        self.window.set(size as i64);
+    }
+
+    /// The four states that end an instance count as one kind.
+    pub fn message_received(&self, kind: &str) {
+        let kind = MESSAGE_KINDS.into_iter().find(|known| *known == kind).unwrap_or("state-change");
+        self.messages.get_or_create(&[("kind", kind)]).inc();
+    }
+
+    pub(super) fn notice_unmatched(&self) {
+        self.unmatched_notices.inc();
+    }
+
+    pub fn queue_failed(&self, operation: &'static str) {
+        self.queue_errors.get_or_create(&[("operation", operation)]).inc();
+    }
+
+    pub fn watch_restarted(&self, kind: &'static str, reason: &'static str) {
+        self.watch_restarts.get_or_create(&[("kind", kind), ("reason", reason)]).inc();
+    }
+
+    pub fn object_skipped(&self, kind: &'static str) {
+        self.skipped_objects.get_or_create(&[("kind", kind)]).inc();
+    }
+}

@@ -1,0 +1,89 @@
+//! How the controller shows what it is doing: logs, metrics and the probes' answers.
+
+mod health;
+mod metrics;
+
+use davit_core::{
+    action::Action,
+    event::Event,
+    history::{Outcome, Refusal},
+    view::Subject,
+};
+use health::Health;
+use metrics::Metrics;
+
+#[derive(Default)]
+pub struct Telemetry {
+    pub(crate) health: Health,
+    pub(crate) metrics: Metrics,
+}
+
+impl Telemetry {
+    /// The metrics, in the OpenMetrics text format.
+    pub fn render_metrics(&self) -> String {
+        self.metrics.render(self.problems().is_empty())
+    }
+
+    /// Why davit is not ready, a sentence for each cause. Empty when it is.
+    pub fn problems(&self) -> Vec<String> {
+        self.health.problems()
+    }
+
+    /// Whether the control loop is still turning. No outside failure stops it.
+    pub fn is_alive(&self) -> bool {
+        self.health.is_alive()
+    }
+
+    pub(crate) fn event_happened(&self, event: &Event) {
+        self.metrics.event_happened(event);
+        let (node, cause) = (&*event.node, event.cause.map(|cause| cause.as_str()));
+        if event.is_warning() {
+            tracing::warn!(node, cause, "{}", event.message);
+        } else {
+            tracing::info!(node, cause, "{}", event.message);
+        }
+    }
+
+    pub(crate) fn action_ended(
+        &self,
+        action: &Action,
+        subject: Option<&Subject>,
+        outcome: &Outcome,
+        remedy: Option<String>,
+        tries: u32,
+    ) {
+        let step = action.key().step;
+        let label = match outcome {
+            Outcome::Applied => "applied",
+            Outcome::Refused(..) => "refused",
+            Outcome::Unknown(_) => "unknown",
+        };
+        self.metrics.action_ended(step, label);
+        let node = match (subject, action) {
+            (Some(Subject::Node(name)), _) => Some(&**name),
+            (_, Action::CreateRecord { spec, .. }) => spec.node_name.as_deref(),
+            _ => None,
+        };
+        let Some(error) = outcome.error() else {
+            self.health.resolve(step.as_str());
+            if let Action::DeleteMessage { is_unmatched: true, .. } = action {
+                self.metrics.notice_unmatched();
+            }
+            return tracing::debug!(node, "Done: {action}.");
+        };
+        if let Some(remedy) = remedy {
+            return self.health.report_briefly(step.as_str(), remedy);
+        }
+        // Conflicts and full budgets are routine, and so is any error that a retry or two gets past.
+        let is_worrying = match outcome.refusal() {
+            Some(Refusal::Budget) => false,
+            Some(Refusal::Denied) => tries == 2 || tries.is_multiple_of(20),
+            _ => tries == 5 || tries.is_multiple_of(50),
+        };
+        if is_worrying {
+            tracing::warn!(node, tries, error, "Could not {action}; still trying.");
+        } else {
+            tracing::debug!(node, tries, error, "Could not {action}.");
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! Keeps one kind current, and knows how current.
+//!
+//! kube's watcher is not used because the view needs what it hides: a list's version, a deadline on every call,
+//! and the moment up to which a quiet watch is known to be complete.
+
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
+};
+
+use davit_api::{
+    request::{self, Request},
+    wire::{self, Kind, Undecodable, WatchEvent},
+};
+use davit_core::{
+    model::Object,
+    time::after,
+    view::{Observation, Update},
+};
+use http_body_util::BodyExt;
+use jiff::SignedDuration;
+use tokio::{
+    sync::{Notify, mpsc},
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{
+    Environment,
+    backoff::backoff,
+    call::{self, Failure},
+};
+
+/// The server ends each watch after this long, and that ending is the proof that the stream was alive.
+const ROUND: Duration = Duration::from_secs(10);
+const ROUND_OVERDUE: Duration = Duration::from_secs(13);
+const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
+/// Far above the largest object that etcd stores.
+const EVENT_BYTES_MAX: usize = 16 << 20;
+
+/// What the control loop tells a running watcher.
+#[derive(Default)]
+pub struct Signals {
+    /// The highest version seen in a reply. A watch that never reaches it is being served from a stalled cache.
+    expected_version: AtomicU64,
+    relist: Notify,
+}
+
+impl Signals {
+    pub fn relist(&self) {
+        self.relist.notify_one();
+    }
+
+    fn expect<T: Object>(&self, update: &Update<T>) {
+        if let Update::Fetched(item) = update {
+            self.expected_version.fetch_max(item.meta().version, Relaxed);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Watches {
+    pub nodes: Signals,
+    pub pods: Signals,
+    pub budgets: Signals,
+    pub records: Signals,
+}
+
+impl Watches {
+    pub fn expect(&self, observation: &Observation) {
+        match observation {
+            Observation::Node(update) => self.nodes.expect(update),
+            Observation::Pod(update) => self.pods.expect(update),
+            Observation::Budget(update) => self.budgets.expect(update),
+            Observation::Record(update) => self.records.expect(update),
+        }
+    }
+}
+
+enum Break {
+    /// The server no longer has the version, or its cache is not moving.
+    Expired,
+    Stalled,
+    Failed(Failure),
+}
+
+pub struct Watcher<'a, T, Out> {
+    env: &'a Environment,
+    collection: Request,
+    signals: &'a Signals,
+    output: &'a mpsc::Sender<Out>,
+    wrap: fn(Update<T>) -> Out,
+    /// Where the next watch resumes. `None` calls for a list.
+    version: Option<u64>,
+}
+
+impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
+    pub fn new(
+        env: &'a Environment,
+        collection: Request,
+        signals: &'a Signals,
+        output: &'a mpsc::Sender<Out>,
+        wrap: fn(Update<T>) -> Out,
+    ) -> Self {
+        env.telemetry.health.waiting(T::PLURAL, format!("Still listing {}.", T::PLURAL));
+        Self { env, collection, signals, output, wrap, version: None }
+    }
+
+    pub async fn run(mut self) {
+        let (signals, telemetry) = (self.signals, &self.env.telemetry);
+        let mut rng = fastrand::Rng::with_seed(self.env.seed ^ T::PLURAL.len() as u64);
+        let mut failures = 0;
+        loop {
+            let resumed_at = self.version;
+            let result = tokio::select! {
+                biased;
+                () = signals.relist.notified() => {
+                    self.version = None;
+                    continue;
+                }
+                result = self.advance() => result,
+            };
+            let Err(interruption) = result else {
+                failures = 0;
+                telemetry.health.resolve(T::PLURAL);
+                continue;
+            };
+            failures += 1;
+            let (reason, retry_after) = self.note_break(interruption, failures, resumed_at);
+            telemetry.metrics.watch_restarted(T::PLURAL, reason);
+            sleep(backoff(failures, RETRY_PAUSE_MAX, &mut rng).max(retry_after)).await;
+        }
+    }
+
+    fn note_break(
+        &mut self,
+        interruption: Break,
+        failures: u32,
+        resumed_at: Option<u64>,
+    ) -> (&'static str, Duration) {
+        let health = &self.env.telemetry.health;
+        match interruption {
+            Break::Expired => {
+                self.version = None;
+                ("expired", Duration::ZERO)
+            }
+            Break::Stalled => {
+                tracing::warn!(kind = T::PLURAL, "The watch has stalled; starting another.");
+                // Something on the path may hold back every stream, and lists still get through that.
+                if failures >= 2 && self.version == resumed_at {
+                    self.version = None;
+                }
+                ("stalled", Duration::ZERO)
+            }
+            Break::Failed(failure) => {
+                match failure.remedy_for::<T>() {
+                    Some(remedy) => health.report(T::PLURAL, remedy),
+                    None if failures >= 5 => health
+                        .report(T::PLURAL, format!("Cannot watch {}: {}.", T::PLURAL, failure.message())),
+                    None => tracing::debug!(kind = T::PLURAL, error = failure.message(), "The watch failed."),
+                }
+                // A list is a fresh start, whatever is wrong with the version or the stream.
+                if failures.is_multiple_of(8) {
+                    self.version = None;
+                }
+                ("failed", failure.retry_after)
+            }
+        }
+    }
+
+    async fn advance(&mut self) -> Result<(), Break> {
+        let (began, began_at) = (Instant::now(), self.env.clock.now());
+        let Some(version) = self.version else {
+            self.signals.expected_version.store(0, Relaxed);
+            let listing = call::list::<T>(&self.env.client, &self.collection).await.map_err(Break::Failed)?;
+            listing.undecodable.iter().for_each(|error| self.skip(error));
+            self.emit(Update::Listed { items: listing.items, version: listing.version }).await;
+            self.emit(Update::Current(began_at)).await;
+            self.version = Some(listing.version);
+            return Ok(());
+        };
+        let expected = self.signals.expected_version.load(Relaxed);
+        timeout(ROUND_OVERDUE, self.follow(version)).await.map_err(|_| Break::Stalled)??;
+        // An early end, such as a proxy's, vouches for nothing.
+        if began.elapsed() < ROUND.mul_f32(0.9) {
+            return Err(Break::Failed(Failure::unknown("the watch was closed early")));
+        }
+        if self.version < Some(expected) {
+            tracing::warn!(kind = T::PLURAL, "The watch has not delivered davit's own write; listing again.");
+            return Err(Break::Expired);
+        }
+        self.emit(Update::Current(after(began_at, SignedDuration::try_from(ROUND).unwrap_or_default())))
+            .await;
+        Ok(())
+    }
+
+    async fn follow(&mut self, version: u64) -> Result<(), Break> {
+        let opened = call::open(&self.env.client, request::watch(&self.collection, version, ROUND)).await;
+        let mut body = opened.map_err(|failure| {
+            if failure.code == Some(410) { Break::Expired } else { Break::Failed(failure) }
+        })?;
+        let mut partial = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| Break::Failed(Failure::caused_by(&error)))?;
+            let Ok(chunk) = frame.into_data() else { continue };
+            let mut start = 0;
+            for end in memchr::memchr_iter(b'\n', &chunk) {
+                let event = if partial.is_empty() {
+                    wire::decode_event(&chunk[start..end])
+                } else {
+                    partial.extend_from_slice(&chunk[start..end]);
+                    wire::decode_event(&std::mem::take(&mut partial))
+                };
+                start = end + 1;
+                self.handle(event.map_err(|error| Break::Failed(call::unreadable(error)))?).await?;
+            }
+            partial.extend_from_slice(&chunk[start..]);
+            if partial.len() > EVENT_BYTES_MAX {
+                return Err(Break::Failed(Failure::unknown("a watch event is over 16 MiB")));
+            }
+        }
+        if partial.is_empty() {
+            Ok(())
+        } else {
+            Err(Break::Failed(Failure::unknown("the watch ended inside an event")))
+        }
+    }
+
+    async fn handle(&mut self, event: WatchEvent<T>) -> Result<(), Break> {
+        let (version, update) = match event {
+            WatchEvent::Changed(item) => (item.meta().version, Some(Update::Changed(item))),
+            WatchEvent::Deleted(meta) => (meta.version, Some(Update::Deleted(meta))),
+            WatchEvent::Bookmark(version) => (version, None),
+            WatchEvent::Undecodable(error, version) => {
+                self.skip(&error);
+                (version, None)
+            }
+            // 504 is how the server says that the version is from its future, as after a restore.
+            WatchEvent::Error(410 | 504, _) => return Err(Break::Expired),
+            WatchEvent::Error(_, message) => return Err(Break::Failed(Failure::unknown(message))),
+        };
+        if let Some(update) = update {
+            self.emit(update).await;
+        }
+        self.version = Some(version);
+        Ok(())
+    }
+
+    fn skip(&self, error: &Undecodable) {
+        tracing::warn!(
+            kind = T::PLURAL,
+            error = error.to_string(),
+            "Skipping an object that cannot be read."
+        );
+        self.env.telemetry.metrics.object_skipped(T::PLURAL);
+    }
+
+    async fn emit(&self, update: Update<T>) {
+        // The receiver is gone only once the controller is stopping.
+        let _ = self.output.send((self.wrap)(update)).await;
+    }
+}

@@ -1,0 +1,57 @@
+//! Finds the cluster as kubectl does.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterArgs {
+    /// The kubeconfig file. By default $KUBECONFIG, then ~/.kube/config, then the pod's service account
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context, if not its current one
+    #[arg(long, global = true, value_name = "NAME", value_parser = crate::flags::parsed::<String>)]
+    context: Option<String>,
+}
+
+impl ClusterArgs {
+    pub async fn connect(&self) -> Result<Client> {
+        let mut config = self.config().await?;
+        // kube would retry a refused eviction for minutes, and send a timed-out write again unasked.
+        config.default_retry = false;
+        config.headers.push((
+            http::header::USER_AGENT,
+            http::HeaderValue::from_static(concat!("davit/", env!("CARGO_PKG_VERSION"))),
+        ));
+        Client::try_from(config)
+            .map_err(|error| anyhow!("The kubeconfig's certificates or credentials cannot be used: {error}"))
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let file = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        let is_absent = matches!(&file, Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)));
+        let is_named = self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
+        if is_absent && !is_named {
+            return Config::incluster().map_err(|_| anyhow!("No cluster was found; pass --kubeconfig, set KUBECONFIG, or run davit in a pod with a service account."));
+        }
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = match file {
+            Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
+            Err(error) => Err(error),
+        };
+        // A YAML error goes on to quote the file, tokens and all.
+        config.map_err(|error| {
+            anyhow!("The kubeconfig cannot be used: {}", error.to_string().lines().next().unwrap_or_default())
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! The rules that every flag shares: its `DAVIT_` variable, and how its value is read.
+
+use clap::{Arg, ArgAction, Command, Parser};
+
+/// Parses the command line, or exits with its usage.
+pub fn parse<Cli: Parser>() -> Cli {
+    Cli::from_arg_matches(&with_variables(Cli::command()).get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+/// Gives each flag its variable, and lets each switch be written `--switch` or `--switch=false`.
+pub fn with_variables(command: Command) -> Command {
+    command.args_override_self(true).mut_subcommands(with_variables).mut_args(|arg: Arg| {
+        let Some(long) = arg.get_long() else { return arg };
+        let variable = format!("DAVIT_{}", long.to_ascii_uppercase().replace('-', "_"));
+        // Templates often leave a variable empty, and mean it to be unset.
+        let is_blank = std::env::var(&variable).is_ok_and(|value| value.trim().is_empty());
+        let arg = if is_blank { arg } else { arg.env(variable).hide_env_values(true) };
+        if !matches!(arg.get_action(), ArgAction::SetTrue) {
+            return arg;
+        }
+        let default = if arg.get_default_values().first().is_some_and(|value| value == "true") {
+            "true"
+        } else {
+            "false"
+        };
+        let arg = arg
+            .action(ArgAction::Set)
+            .value_name("BOOL")
+            .value_parser(switch)
+            .num_args(0..=1)
+            .require_equals(true);
+        arg.default_value(default).default_missing_value("true")
+    })
+}
+
+fn switch(value: &str) -> Result<bool, String> {
+    match trimmed(value).to_ascii_lowercase().as_str() {
+        "true" | "t" | "1" | "yes" | "y" | "on" => Ok(true),
+        "false" | "f" | "0" | "no" | "n" | "off" => Ok(false),
+        _ => Err("write true or false".into()),
+    }
+}
+
+/// A value from a file or a Secret often comes with a newline or a byte order mark.
+pub fn trimmed(value: &str) -> &str {
+    value.trim_start_matches('\u{feff}').trim()
+}
+
+pub fn parsed<T: std::str::FromStr>(value: &str) -> Result<T, T::Err> {
+    trimmed(value).parse()
+}
+
+pub fn url(value: &str) -> Result<String, String> {
+    let text = trimmed(value);
+    match text.parse::<http::Uri>() {
+        Ok(uri) if uri.authority().is_some_and(|authority| authority.as_str().contains('@')) => {
+            Err("a URL may not hold credentials".into())
+        }
+        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => Ok(text.to_owned()),
+        _ if text.starts_with("arn:") => {
+            Err("this is an ARN; give the URL, as in https://sqs.REGION.amazonaws.com/ACCOUNT/NAME".into())
+        }
+        _ => Err("give a whole URL that begins with https:// or http://".into()),
+    }
+}
+
+/// The name of a Kubernetes object or namespace, which is always in lower case.
+pub fn object_name(value: &str) -> Result<String, String> {
+    let name = trimmed(value).to_ascii_lowercase();
+    let is_valid = (1..=253).contains(&name.len())
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
+    if is_valid { Ok(name) } else { Err("a name has 1 to 253 letters, digits, dashes and dots".into()) }
+}

@@ -1,0 +1,64 @@
+//! Serves the metrics and the probes.
+
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use davit_controller::Telemetry;
+use http::{Response, StatusCode, header::CONTENT_TYPE};
+use http_body_util::Full;
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::{net::TcpListener, sync::Semaphore};
+
+const CONNECTIONS_MAX: usize = 64;
+const CONNECTION_TIME_MAX: Duration = Duration::from_secs(10);
+const REQUEST_BYTES_MAX: usize = 16 << 10;
+const TEXT: &str = "text/plain; charset=utf-8";
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Serves every path on the address until the process ends, and returns the address that it got.
+pub async fn serve(address: SocketAddr, telemetry: Arc<Telemetry>) -> Result<SocketAddr> {
+    let listener = TcpListener::bind(address).await.with_context(|| format!("Cannot listen on {address}"))?;
+    let bound = listener.local_addr()?;
+    let slots = Arc::new(Semaphore::new(CONNECTIONS_MAX));
+    tokio::spawn(async move {
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            let Ok((stream, _)) = listener.accept().await else {
+                // Out of file descriptors, most likely, and that takes a moment to pass.
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let telemetry = telemetry.clone();
+            let service = service_fn(move |request| {
+                std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &telemetry)))
+            });
+            let connection = http1::Builder::new()
+                .keep_alive(false)
+                .max_buf_size(REQUEST_BYTES_MAX)
+                .serve_connection(TokioIo::new(stream), service);
+            tokio::spawn(async move {
+                let _ = tokio::time::timeout(CONNECTION_TIME_MAX, connection).await;
+                drop(slot);
+            });
+        }
+    });
+    Ok(bound)
+}
+
+fn answer(path: &str, telemetry: &Telemetry) -> Response<Full<Bytes>> {
+    let (status, content_type, body) = match path {
+        "/metrics" => (StatusCode::OK, OPEN_METRICS, telemetry.render_metrics()),
+        "/healthz" if telemetry.is_alive() => (StatusCode::OK, TEXT, "ok\n".into()),
+        "/healthz" => (StatusCode::SERVICE_UNAVAILABLE, TEXT, "The control loop has stopped.\n".into()),
+        "/readyz" => match telemetry.problems().as_slice() {
+            [] => (StatusCode::OK, TEXT, "ok\n".into()),
+            problems => (StatusCode::SERVICE_UNAVAILABLE, TEXT, problems.join("\n") + "\n"),
+        },
+        _ => (StatusCode::NOT_FOUND, TEXT, "Try /metrics, /healthz or /readyz.\n".into()),
+    };
+    let mut response = Response::new(Full::from(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(content_type));
+    response
+}

@@ -1,0 +1,53 @@
+//! Logs go to standard error, as text or as one JSON object a line.
+
+use std::io::IsTerminal;
+
+use tracing::{Level, level_filters::LevelFilter};
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logs, metrics and probes")]
+pub struct LogArgs {
+    /// Write one JSON object a line instead of text
+    #[arg(long)]
+    json_logging: bool,
+    /// The least level to log: debug, info, warn or error
+    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = level)]
+    log_level: Level,
+}
+
+fn level(value: &str) -> Result<Level, &'static str> {
+    match crate::flags::trimmed(value).to_ascii_lowercase().as_str() {
+        "debug" => Ok(Level::DEBUG),
+        "info" => Ok(Level::INFO),
+        "warn" | "warning" => Ok(Level::WARN),
+        "error" => Ok(Level::ERROR),
+        _ => Err("write debug, info, warn or error"),
+    }
+}
+
+pub fn start(args: &LogArgs) {
+    // Libraries stay silent at every level: their lines can hold credentials, and davit reports their errors itself.
+    let filter = Targets::new().with_default(LevelFilter::OFF).with_target("davit", args.log_level);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = if args.json_logging {
+        lines.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+    } else {
+        lines
+            .with_ansi(
+                std::io::stderr().is_terminal()
+                    && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            )
+            .boxed()
+    };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+/// The last line of a process that cannot go on: in the log's format, if there is a log.
+pub fn fatal(error: &anyhow::Error) {
+    if tracing::dispatcher::has_been_set() {
+        tracing::error!("{error:#}");
+    } else {
+        eprintln!("error: {error:#}");
+    }
+}
