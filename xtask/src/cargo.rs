@@ -17,11 +17,7 @@ pub fn command() -> Command {
 pub fn build<const N: usize>(profile: &str, names: [&str; N]) -> Result<[PathBuf; N]> {
     // Selecting the workspace resolves features as the tests do, so both share one build.
     let output = command()
-        .args([
-            "build",
-            "--workspace",
-            "--message-format=json-render-diagnostics",
-        ])
+        .args(["build", "--workspace", "--message-format=json-render-diagnostics"])
         .args(["--profile", profile])
         .args(names.map(|name| format!("--bin={name}")))
         .stderr(Stdio::inherit())
@@ -29,21 +25,12 @@ pub fn build<const N: usize>(profile: &str, names: [&str; N]) -> Result<[PathBuf
         .context("starting cargo")?;
     ensure!(output.status.success(), "the build failed");
     let messages = String::from_utf8_lossy(&output.stdout);
-    let messages: Vec<Value> = messages
-        .lines()
-        .filter_map(|line| serde_json::from_str(line).ok())
-        .collect();
+    let messages: Vec<Value> = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
     let paths = names.map(|name| {
-        let mut own = messages
-            .iter()
-            .filter(|message| message["target"]["name"] == name);
-        own.find_map(|message| message["executable"].as_str())
-            .map(PathBuf::from)
+        let mut own = messages.iter().filter(|message| message["target"]["name"] == name);
+        own.find_map(|message| message["executable"].as_str()).map(PathBuf::from)
     });
-    ensure!(
-        paths.iter().all(Option::is_some),
-        "cargo did not build all of {names:?}"
-    );
+    ensure!(paths.iter().all(Option::is_some), "cargo did not build all of {names:?}");
     Ok(paths.map(Option::unwrap_or_default))
 }
 
@@ -56,8 +43,7 @@ pub struct DavitBinary {
 
 impl DavitBinary {
     pub fn or_build(self) -> Result<PathBuf> {
-        self.path
-            .map_or_else(|| build("dev", ["davit"]).map(|[davit]| davit), Ok)
+        self.path.map_or_else(|| build("dev", ["davit"]).map(|[davit]| davit), Ok)
     }
 }
 

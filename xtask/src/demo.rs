@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use davit_lab::object::condition;
 use davit_lab::sqs::Quirks;
 use davit_lab::{
-    Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Progress, RECORDS,
-    Storm, install_crds, install_rbac,
+    Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Progress, RECORDS, Storm,
+    install_crds, install_rbac,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -25,11 +25,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     let binary = arguments.davit.or_build()?;
     println!("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler");
-    let cluster = Cluster::start(ClusterOptions {
-        controllers: true,
-        audit: false,
-    })
-    .await?;
+    let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
     install_crds(&cluster, &binary).await?;
 
     println!(
@@ -41,10 +37,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         Storm::SPARE_NODES
     );
     let api = cluster.api()?;
-    let options = KubeletOptions {
-        stop_time: Duration::from_secs(1),
-        ..KubeletOptions::default()
-    };
+    let options = KubeletOptions { stop_time: Duration::from_secs(1), ..KubeletOptions::default() };
     let kubelets = Kubelets::spawn(&api, options);
     let storm = Storm::prepare(&api, &kubelets).await?;
 
@@ -52,15 +45,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     println!("Starting davit run --queue-url {}", cloud.queue_url());
     let token = install_rbac(&cluster, "davit").await?;
     let kubeconfig = cluster.kubeconfig_text(&cluster.url(), &token, "davit");
-    let davit = Launch::new(&binary, kubeconfig)
-        .cloud(&cloud)
-        .start()
-        .await?;
+    let davit = Launch::new(&binary, kubeconfig).cloud(&cloud).start().await?;
 
-    println!(
-        "\nThe cloud reclaims every spot node, with {} s of notice",
-        NOTICE.as_secs()
-    );
+    println!("\nThe cloud reclaims every spot node, with {} s of notice", NOTICE.as_secs());
     storm.strike(&cloud);
     let end = show_progress(&storm, &davit).await?;
 
@@ -68,31 +55,13 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let table = cluster.kubectl(&["get", "nodedisruptions"]).await?;
     table.lines().take(6).for_each(|line| println!("{line}"));
     let terminations = kubelets.terminations();
-    let evicted = terminations
-        .iter()
-        .filter(|stop| was_evicted(&stop.pod))
-        .count();
+    let evicted = terminations.iter().filter(|stop| was_evicted(&stop.pod)).count();
     println!("\nRead back from the API server:");
-    println!(
-        "  Nodes fenced             {} of {}",
-        end.fenced,
-        Storm::SPOT_NODES
-    );
-    println!(
-        "  Nodes drained            {} of {}",
-        end.drained,
-        Storm::SPOT_NODES
-    );
-    println!(
-        "  Pods on spare nodes      {} of {}",
-        end.pods_moved,
-        Storm::PODS
-    );
+    println!("  Nodes fenced             {} of {}", end.fenced, Storm::SPOT_NODES);
+    println!("  Nodes drained            {} of {}", end.drained, Storm::SPOT_NODES);
+    println!("  Pods on spare nodes      {} of {}", end.pods_moved, Storm::PODS);
     println!("  Evicted within a PDB     {evicted}");
-    println!(
-        "  Deleted past a PDB       {}",
-        terminations.len() - evicted
-    );
+    println!("  Deleted past a PDB       {}", terminations.len() - evicted);
     ensure!(
         end == Progress::SURVIVED,
         "the notice ran out; davit's log ends:\n{}",
@@ -100,11 +69,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     );
     let records = api.list(RECORDS).await?;
     let margins: Option<Vec<i64>> = records.iter().map(seconds_to_spare).collect();
-    let least = margins
-        .into_iter()
-        .flatten()
-        .min()
-        .context("a record lacks its times")?;
+    let least = margins.into_iter().flatten().min().context("a record lacks its times")?;
     println!("  Least time to spare      {least} s");
     Ok(())
 }
@@ -128,8 +93,7 @@ async fn show_progress(storm: &Storm, davit: &Davit) -> Result<Progress> {
 }
 
 fn was_evicted(pod: &Value) -> bool {
-    condition(pod, "DisruptionTarget")
-        .is_some_and(|target| target["reason"] == "EvictionByEvictionAPI")
+    condition(pod, "DisruptionTarget").is_some_and(|target| target["reason"] == "EvictionByEvictionAPI")
 }
 
 fn seconds_to_spare(record: &Value) -> Option<i64> {

@@ -23,20 +23,11 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     let davit = arguments.davit.or_build()?;
     eprintln!("Starting a control plane");
-    let cluster = Cluster::start(ClusterOptions {
-        controllers: true,
-        audit: false,
-    })
-    .await?;
+    let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
     install_crds(&cluster, &davit).await?;
     let api = cluster.api()?;
-    let options = KubeletOptions {
-        stop_time: Duration::from_secs(2),
-        ..KubeletOptions::default()
-    };
-    Kubelets::spawn(&api, options)
-        .boot(&Machine::pool("node", arguments.nodes.into()))
-        .await?;
+    let options = KubeletOptions { stop_time: Duration::from_secs(2), ..KubeletOptions::default() };
+    Kubelets::spawn(&api, options).boot(&Machine::pool("node", arguments.nodes.into())).await?;
     let web = Workload::new("default", "web");
     api.create(&web.deployment(10)).await?;
     api.create(&web.budget(8)).await?;
@@ -49,11 +40,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     }
     println!("export AWS_ENDPOINT_URL={}", cloud.endpoint());
     println!("'{}' get nodes", tools::KUBECTL.path()?.display());
-    println!(
-        "'{}' run --bind-address 127.0.0.1 --queue-url {}",
-        davit.display(),
-        cloud.queue_url()
-    );
+    println!("'{}' run --bind-address 127.0.0.1 --queue-url {}", davit.display(), cloud.queue_url());
     loop {
         cluster.check_running()?;
         tokio::time::sleep(Duration::from_secs(1)).await;

@@ -23,12 +23,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if env::var_os("RUST_TEST_THREADS").is_none() {
         cargo.env("RUST_TEST_THREADS", "8");
     }
-    cargo
-        .args(["test", "--workspace", "--no-fail-fast"])
-        .args(arguments.filter);
-    ensure!(
-        cargo.status().context("starting cargo")?.success(),
-        "the tests failed"
-    );
+    cargo.args(["test", "--workspace", "--no-fail-fast"]).args(arguments.filter);
+    ensure!(cargo.status().context("starting cargo")?.success(), "the tests failed");
     Ok(())
 }

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use davit_lab::object::{is_cordoned, is_serving, items, name};
 use davit_lab::sqs::Quirks;
 use davit_lab::{
-    Api, Change, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, Workload,
-    eventually, follow, notice, within,
+    Api, Change, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, Workload, eventually,
+    follow, notice, within,
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -43,56 +43,30 @@ pub struct Figures {
 
 impl Field {
     pub async fn prepare() -> Result<Self> {
-        let cluster = Cluster::start(ClusterOptions {
-            controllers: false,
-            audit: true,
-        })
-        .await?;
+        let cluster = Cluster::start(ClusterOptions { controllers: false, audit: true }).await?;
         let (api, machines) = (cluster.api()?, Machine::pool("spot", NODES));
-        let options = KubeletOptions {
-            stop_time: Duration::from_secs(1),
-            heartbeat: None,
-            ..Default::default()
-        };
+        let options =
+            KubeletOptions { stop_time: Duration::from_secs(1), heartbeat: None, ..Default::default() };
         Kubelets::spawn(&api, options).boot(&machines).await?;
-        let pod = |n: usize| {
-            Workload::new("default", &format!("pod-{n}"))
-                .on(&machines[n % NODES].name)
-                .pod()
-        };
+        let pod =
+            |n: usize| Workload::new("default", &format!("pod-{n}")).on(&machines[n % NODES].name).pod();
         let wanted: Vec<Value> = (0..PODS).map(pod).collect();
-        let pods = stream::iter(&wanted)
-            .map(|pod| api.create(pod))
-            .buffered(16)
-            .try_collect()
-            .await?;
+        let pods = stream::iter(&wanted).map(|pod| api.create(pod)).buffered(16).try_collect().await?;
         within(Duration::from_secs(600), "the pods to run", || async {
             sleep(Duration::from_secs(1)).await;
-            ensure!(
-                api.list("/api/v1/pods").await?.iter().all(is_serving),
-                "some are Pending"
-            );
+            ensure!(api.list("/api/v1/pods").await?.iter().all(is_serving), "some are Pending");
             Ok(())
         })
         .await?;
         let cloud = Cloud::start(0, Quirks::default())?;
         cloud.launch(&machines);
-        Ok(Self {
-            cluster,
-            cloud,
-            api,
-            machines,
-            pods,
-        })
+        Ok(Self { cluster, cloud, api, machines, pods })
     }
 
     /// Waits until a controller has begun to poll the queue.
     pub async fn await_receiver(&self) -> Result<()> {
         eventually("a first ReceiveMessage", || async {
-            ensure!(
-                self.cloud.calls().contains_key("ReceiveMessage"),
-                "there has been none"
-            );
+            ensure!(self.cloud.calls().contains_key("ReceiveMessage"), "there has been none");
             Ok(())
         })
         .await
@@ -100,11 +74,7 @@ impl Field {
 
     pub fn send_notices(&self) {
         let now = Timestamp::now();
-        self.cloud.send(
-            self.machines
-                .iter()
-                .map(|machine| notice::spot(&machine.instance_id, now)),
-        );
+        self.cloud.send(self.machines.iter().map(|machine| notice::spot(&machine.instance_id, now)));
     }
 
     /// Runs `work` until it ends or the notice does. Fences are timed by a watch, the rest by the
@@ -141,20 +111,14 @@ impl Field {
             if !entry.user.starts_with(&own) || !(start..=end).contains(&entry.received_at) {
                 continue;
             }
-            *calls
-                .entry(format!("{} {}", entry.verb, entry.resource))
-                .or_default() += 1;
+            *calls.entry(format!("{} {}", entry.verb, entry.resource)).or_default() += 1;
             if entry.resource == "pods/eviction" && (200..300).contains(&entry.code) {
                 evictions.entry(entry.name).or_insert(entry.answered_at);
             }
         }
         let since_start = |time: Timestamp| time.duration_since(start).unsigned_abs();
         Ok(Figures {
-            fenced: fenced
-                .into_iter()
-                .map(since_start)
-                .filter(|time| *time <= LIMIT)
-                .collect(),
+            fenced: fenced.into_iter().map(since_start).filter(|time| *time <= LIMIT).collect(),
             evicted: evictions.into_values().map(since_start).collect(),
             finished,
             calls,

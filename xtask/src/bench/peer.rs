@@ -29,15 +29,10 @@ pub async fn measure(binary: &Path, arguments: &[String]) -> Result<Figures> {
         rule("apps", "daemonsets", "get"),
     ]);
     let home = Scratch::new()?;
-    home.write(
-        "token",
-        &grant(&field.cluster, CONTENDER, "peer", rules).await?,
-    )?;
+    home.write("token", &grant(&field.cluster, CONTENDER, "peer", rules).await?)?;
     std::fs::copy(field.cluster.certificate(), home.path().join("ca.crt"))?;
     let url = field.cluster.url();
-    let (_, port) = url
-        .rsplit_once(':')
-        .context("the API server's URL has no port")?;
+    let (_, port) = url.rsplit_once(':').context("the API server's URL has no port")?;
 
     let mut command = Command::new("unshare");
     command
@@ -68,10 +63,7 @@ pub async fn measure(binary: &Path, arguments: &[String]) -> Result<Figures> {
         until(&peer, || field.cloud.queue().is_empty()).await
     };
     let figures = field.measure(work).await?;
-    Ok(Figures {
-        peak_memory_kib: Some(peer.peak_memory_kib()?),
-        ..figures
-    })
+    Ok(Figures { peak_memory_kib: Some(peer.peak_memory_kib()?), ..figures })
 }
 
 async fn until(peer: &Process, done: impl Fn() -> bool) -> Result<()> {

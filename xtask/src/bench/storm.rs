@@ -45,11 +45,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         columns.push(("peer", peer::measure(&peer, &arguments.peer_flags).await?));
     }
     report(&columns);
-    ensure!(
-        columns[1].1.finished,
-        "davit did not drain every node in {} s",
-        LIMIT.as_secs()
-    );
+    ensure!(columns[1].1.finished, "davit did not drain every node in {} s", LIMIT.as_secs());
     Ok(())
 }
 
@@ -57,10 +53,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 fn rerun_optimised() -> Result<()> {
     let [xtask, davit] = cargo::build("release", ["xtask", "davit"])?;
     let mut again = Command::new(xtask);
-    again
-        .args(["bench", "storm", "--davit"])
-        .arg(davit)
-        .args(env::args_os().skip(3));
+    again.args(["bench", "storm", "--davit"]).arg(davit).args(env::args_os().skip(3));
     Err(again.exec()).context("starting the release build of xtask")
 }
 
@@ -86,15 +79,9 @@ async fn measure_floor() -> Result<Figures> {
     let work = async {
         let fences = stream::iter(&field.machines)
             .map(|machine| async move { api.merge(&machine.node_path(), fence).await.map(drop) });
-        fences
-            .buffer_unordered(FLOOR_CALLS_IN_FLIGHT)
-            .try_collect::<()>()
-            .await?;
+        fences.buffer_unordered(FLOOR_CALLS_IN_FLIGHT).try_collect::<()>().await?;
         let evictions = stream::iter(&field.pods).map(|pod| evict(pod));
-        Ok(evictions
-            .buffer_unordered(FLOOR_CALLS_IN_FLIGHT)
-            .try_collect()
-            .await?)
+        Ok(evictions.buffer_unordered(FLOOR_CALLS_IN_FLIGHT).try_collect().await?)
     };
     field.measure(work).await
 }
@@ -103,60 +90,36 @@ async fn measure_davit(binary: &Path) -> Result<Figures> {
     let field = Field::prepare().await?;
     install_crds(&field.cluster, binary).await?;
     let token = install_rbac(&field.cluster, CONTENDER).await?;
-    let kubeconfig = field
-        .cluster
-        .kubeconfig_text(&field.cluster.url(), &token, CONTENDER);
-    let davit = Launch::new(binary, kubeconfig)
-        .cloud(&field.cloud)
-        .start()
-        .await?;
+    let kubeconfig = field.cluster.kubeconfig_text(&field.cluster.url(), &token, CONTENDER);
+    let davit = Launch::new(binary, kubeconfig).cloud(&field.cloud).start().await?;
     field.await_receiver().await?;
     let work = async {
         field.send_notices();
-        each_node(
-            follow(&field.api, RECORDS),
-            |record| phase(record) == "Drained",
-            || (),
-        )
-        .await;
+        each_node(follow(&field.api, RECORDS), |record| phase(record) == "Drained", || ()).await;
         Ok(())
     };
     let figures = field.measure(work).await?;
-    Ok(Figures {
-        peak_memory_kib: Some(davit.process.peak_memory_kib()?),
-        ..figures
-    })
+    Ok(Figures { peak_memory_kib: Some(davit.process.peak_memory_kib()?), ..figures })
 }
 
 fn report(columns: &[(&str, Figures)]) {
     let row = |title: &str, cell: &dyn Fn(&str, &Figures) -> String| {
-        let cells = columns
-            .iter()
-            .map(|(who, figures)| format!("{:>23}", cell(who, figures)));
+        let cells = columns.iter().map(|(who, figures)| format!("{:>23}", cell(who, figures)));
         println!("{title:18}{}", cells.collect::<String>());
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     println!("\n{NODES} nodes and {PODS} pods, on {cores} cores\n");
     row("", &|who, _| who.to_owned());
-    row("Last node fenced", &|_, figures| {
-        last(&figures.fenced, NODES)
-    });
-    row("Last pod evicted", &|_, figures| {
-        last(&figures.evicted, PODS)
-    });
-    row("API calls", &|_, figures| {
-        figures.calls.values().sum::<usize>().to_string()
-    });
+    row("Last node fenced", &|_, figures| last(&figures.fenced, NODES));
+    row("Last pod evicted", &|_, figures| last(&figures.evicted, PODS));
+    row("API calls", &|_, figures| figures.calls.values().sum::<usize>().to_string());
     row("Peak memory", &|_, figures| match figures.peak_memory_kib {
         Some(kib) => format!("{:.1} MiB", kib as f64 / 1024.0),
         None => "-".to_owned(),
     });
     for (who, figures) in columns {
         println!("\nCalls from {who}");
-        figures
-            .calls
-            .iter()
-            .for_each(|(call, count)| println!("{count:7}  {call}"));
+        figures.calls.iter().for_each(|(call, count)| println!("{count:7}  {call}"));
     }
 }
 

@@ -1,0 +1,304 @@
+//! One test's corner of a cluster: a node pool, a namespace, a queue and a proxy.
+
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use davit_lab::object::{is_serving, name, phase};
+use davit_lab::sqs::Quirks;
+use davit_lab::{
+    Api, Call, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Machine, Proxy,
+    RECORDS, Workload, eventually, install_crds, install_rbac, notice,
+};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use tokio::sync::{OnceCell, RwLock, RwLockReadGuard};
+
+/// Ordinary tests share the machine. One that needs all of it takes this for writing.
+pub static MACHINE: RwLock<()> = RwLock::const_new(());
+static SHARED: OnceCell<Arc<Cluster>> = OnceCell::const_new();
+
+pub fn binary() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_davit"))
+}
+
+pub fn in_seconds(seconds: i64) -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap() + SignedDuration::from_secs(seconds)
+}
+
+pub fn time(value: &Value) -> Timestamp {
+    value.as_str().and_then(|text| text.parse().ok()).unwrap_or_else(|| panic!("{value} is no time"))
+}
+
+/// Gives davit time to do something that it must not.
+pub async fn linger() {
+    tokio::time::sleep(Duration::from_secs(3)).await;
+}
+
+pub struct World {
+    /// Names the pool, the namespace and the hand-written records, so it must be unique.
+    pub name: &'static str,
+    pub nodes: Vec<Machine>,
+    pub api: Api,
+    pub cloud: Cloud,
+    pub kubelets: Kubelets,
+    /// Stands between the API server and every davit from [`Self::launch`].
+    pub proxy: Proxy,
+    pub cluster: Arc<Cluster>,
+    token: String,
+    _share: RwLockReadGuard<'static, ()>,
+}
+
+/// A davit whose log joins the test's output, which is shown on failure.
+pub struct Running(pub Davit);
+
+impl World {
+    /// On the control plane that tests share. Other tests' davits see its objects, so it must not
+    /// delete a Node that has a record: any of them would finish that record.
+    pub async fn new(name: &'static str, nodes: usize) -> Result<Self> {
+        let share = MACHINE.read().await;
+        let start = || async {
+            let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
+            install_crds(&cluster, binary()).await?;
+            anyhow::Ok(Arc::new(cluster))
+        };
+        Self::on(SHARED.get_or_try_init(start).await?.clone(), name, nodes, share).await
+    }
+
+    /// On an API server of its own, with no controller manager and no CRDs.
+    pub async fn alone(name: &'static str, nodes: usize) -> Result<Self> {
+        let share = MACHINE.read().await;
+        Self::on(Arc::new(Cluster::start(ClusterOptions::default()).await?), name, nodes, share).await
+    }
+
+    async fn on(
+        cluster: Arc<Cluster>,
+        name: &'static str,
+        nodes: usize,
+        share: RwLockReadGuard<'static, ()>,
+    ) -> Result<Self> {
+        let (api, nodes) = (cluster.api()?, Machine::pool(name, nodes));
+        let token = install_rbac(&cluster, name).await?;
+        let kubelets = Kubelets::spawn(&api, KubeletOptions::default());
+        kubelets.boot(&nodes).await?;
+        let (cloud, proxy) = (Cloud::start(0, Quirks::default())?, Proxy::start(&cluster)?);
+        Ok(Self { name, nodes, api, cloud, kubelets, proxy, cluster, token, _share: share })
+    }
+
+    /// A davit for this pool that talks through `proxy` and has no queue.
+    pub fn launch_through(&self, proxy: &Proxy) -> Launch {
+        let kubeconfig = self.cluster.kubeconfig_text(&proxy.url(), &self.token, self.name);
+        Launch::new(binary(), kubeconfig).arg(format!("--node-selector=pool={}", self.name))
+    }
+
+    pub fn launch(&self) -> Launch {
+        self.launch_through(&self.proxy).cloud(&self.cloud)
+    }
+
+    pub async fn start(&self, flags: &[&str]) -> Result<Running> {
+        Running::start(&flags.iter().fold(self.launch(), |launch, flag| launch.arg(*flag))).await
+    }
+
+    /// A workload bound to the node of that number.
+    pub fn app(&self, name: &str, node: usize) -> Workload {
+        Workload::new(self.name, name).on(&self.nodes[node].name)
+    }
+
+    /// Creates the workload's one pod, and returns it once it runs.
+    pub async fn run(&self, workload: Workload) -> Result<Value> {
+        let pod = self.api.create(&workload.pod()).await?;
+        self.await_object(&self.pod_path(name(&pod)), "to run", is_serving).await
+    }
+
+    /// As [`Self::run`], under a PDB of the same name that allows no disruption.
+    pub async fn run_guarded(&self, workload: Workload) -> Result<Value> {
+        let pod = self.run(workload.clone()).await?;
+        self.api.create(&workload.budget(1)).await?;
+        let counts_it = |budget: &Value| budget["status"]["currentHealthy"] == 1;
+        self.await_object(&self.budget_path(name(&pod)), "to count its pod", counts_it).await?;
+        Ok(pod)
+    }
+
+    pub async fn relax_budget(&self, name: &str) -> Result<()> {
+        self.api.merge(&self.budget_path(name), &json!({"spec": {"minAvailable": 0}})).await?;
+        Ok(())
+    }
+
+    /// Sends a spot notice for the node of that number.
+    pub fn reclaim(&self, node: usize) {
+        self.cloud.send([notice::spot(&self.nodes[node].instance_id, Timestamp::now())]);
+    }
+
+    /// Sends a notice whose deadline is `seconds` away, and returns that deadline.
+    pub fn reclaim_in(&self, node: usize, seconds: i64) -> Timestamp {
+        let (id, deadline) = (&self.nodes[node].instance_id, in_seconds(seconds));
+        self.cloud.send([notice::capacity_reservation(id, Timestamp::now(), deadline)]);
+        deadline
+    }
+
+    /// A hand-written record for the node, named as the node is.
+    pub fn manual_record(&self, node: usize) -> Value {
+        let name = &self.nodes[node].name;
+        json!({
+            "apiVersion": "davit.dev/v1alpha1",
+            "kind": "NodeDisruption",
+            "metadata": {"name": name},
+            "spec": {"nodeName": name, "cause": "Manual"},
+        })
+    }
+
+    /// Creates [`Self::manual_record`] and returns its path.
+    pub async fn drain_by_hand(&self, node: usize) -> Result<String> {
+        let record = self.api.create(&self.manual_record(node)).await?;
+        Ok(format!("{RECORDS}/{}", name(&record)))
+    }
+
+    pub fn pod_path(&self, name: &str) -> String {
+        format!("/api/v1/namespaces/{}/pods/{name}", self.name)
+    }
+
+    fn budget_path(&self, name: &str) -> String {
+        format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets/{name}", self.name)
+    }
+
+    pub async fn node(&self, node: usize) -> Result<Value> {
+        Ok(self.api.get(&self.nodes[node].node_path()).await?)
+    }
+
+    /// Whether the pod exists and nothing has begun to stop it.
+    pub async fn is_spared(&self, pod: &str) -> bool {
+        self.api.get(&self.pod_path(pod)).await.is_ok_and(|pod| is_serving(&pod))
+    }
+
+    pub async fn records(&self, node: usize) -> Result<Vec<Value>> {
+        let mut records = self.api.list(RECORDS).await?;
+        records.retain(|record| record["spec"]["nodeName"] == self.nodes[node].name);
+        Ok(records)
+    }
+
+    /// The pod as it was when it got SIGTERM, or null.
+    pub fn at_sigterm(&self, pod: &str) -> Value {
+        let stop = self.kubelets.terminations().into_iter().find(|stop| name(&stop.pod) == pod);
+        stop.map(|stop| stop.pod).unwrap_or_default()
+    }
+
+    /// Every call that davit made about the pod.
+    pub fn calls_about(&self, pod: &str) -> Vec<Call> {
+        let path = self.pod_path(pod);
+        self.proxy.calls(|call| call.path == path || call.path.starts_with(&format!("{path}/")))
+    }
+
+    pub async fn events(&self, node: usize) -> Result<Vec<Value>> {
+        let path = format!("/api/v1/events?fieldSelector=involvedObject.name%3D{}", self.nodes[node].name);
+        Ok(self.api.list(&path).await?)
+    }
+
+    pub async fn await_event(&self, node: usize, reason: &str) -> Result<Value> {
+        eventually(&format!("an Event with reason {reason}"), || async {
+            let events = self.events(node).await?;
+            events.iter().find(|event| event["reason"] == reason).cloned().context(format!("{events:?}"))
+        })
+        .await
+    }
+
+    pub async fn await_object(&self, path: &str, what: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
+        eventually(&format!("{path} {what}"), || async {
+            let object = self.api.get(path).await?;
+            ensure!(test(&object), "{object}");
+            Ok(object)
+        })
+        .await
+    }
+
+    pub async fn await_node(&self, node: usize, what: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
+        self.await_object(&self.nodes[node].node_path(), what, test).await
+    }
+
+    /// Waits until the node has a record and all of its records pass `test`. Returns the first.
+    pub async fn await_record(
+        &self,
+        node: usize,
+        what: &str,
+        test: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
+        eventually(&format!("the records of node {node} {what}"), || async {
+            let records = self.records(node).await?;
+            ensure!(!records.is_empty() && records.iter().all(&test), "{}", json!(records));
+            Ok(records[0].clone())
+        })
+        .await
+    }
+
+    pub async fn await_phase(&self, node: usize, wanted: &str) -> Result<Value> {
+        self.await_record(node, &format!("to be {wanted}"), |record| phase(record) == wanted).await
+    }
+
+    /// Waits until only `pods` pods are left on the node, and all are blocked.
+    pub async fn await_blocked(&self, node: usize, pods: usize) -> Result<Value> {
+        self.await_record(node, "to be blocked", |record| {
+            record["status"]["podsLeft"] == pods && record["status"]["blockers"][pods - 1].is_object()
+        })
+        .await
+    }
+
+    /// Waits until the proxy has seen `count` such calls, and returns them.
+    pub async fn await_calls(
+        &self,
+        count: usize,
+        what: &str,
+        wanted: impl Fn(&Call) -> bool,
+    ) -> Result<Vec<Call>> {
+        eventually(what, || async {
+            let calls = self.proxy.calls(&wanted);
+            ensure!(calls.len() >= count, "{} of {count} so far", calls.len());
+            Ok(calls)
+        })
+        .await
+    }
+
+    pub async fn await_empty_queue(&self) -> Result<()> {
+        eventually("the queue to empty", || async {
+            ensure!(self.cloud.queue().is_empty(), "messages remain");
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Running {
+    pub fn spawn(launch: &Launch) -> Result<Self> {
+        launch.spawn().map(Self)
+    }
+
+    pub async fn start(launch: &Launch) -> Result<Self> {
+        let davit = Self::spawn(launch)?;
+        davit.await_ready().await?;
+        Ok(davit)
+    }
+
+    /// Waits until `/readyz` fails with a cause that contains `word`, and returns that cause.
+    pub async fn await_unready(&self, word: &str) -> Result<String> {
+        eventually(&format!("readiness to name {word:?}"), || async {
+            let answer = self.probe("/readyz").await?;
+            ensure!(answer.status() == 503 && answer.body().contains(word), "{answer:?}");
+            Ok(answer.into_body())
+        })
+        .await
+    }
+}
+
+impl Deref for Running {
+    type Target = Davit;
+
+    fn deref(&self) -> &Davit {
+        &self.0
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        eprintln!("--- davit's log ends:\n{}", self.process.log_tail(40));
+    }
+}
