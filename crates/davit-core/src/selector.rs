@@ -121,3 +121,49 @@ fn value(text: &str) -> Option<String> {
 fn is_label_text(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selectors_match_as_kubectls_do() {
+        let labels: Labels = [("pool", "web"), ("example.com/spot", "")].into_iter().collect();
+        for (text, expected) in [
+            ("", true),
+            ("pool=web", true),
+            ("\u{feff} pool == web \r\n", true),
+            ("pool=Web", false),
+            ("pool!=web", false),
+            ("zone!=a,example.com/spot=", true),
+            ("pool IN(db, web), !zone", true),
+            ("pool notin (db,web)", false),
+            ("example.com/spot,zone", false),
+        ] {
+            assert_eq!(text.parse::<Selector>().unwrap().matches(&labels), expected, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_mistyped_selector_is_refused_and_never_widened() {
+        for text in
+            ["pool: web", "pool=web,", "=web", "pool in (a", "pool is (a)", "a=b c=d", "pool='web'", ","]
+        {
+            assert!(text.parse::<Selector>().unwrap_err().contains("not a label requirement"), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn any_text_that_parses_and_is_not_blank_requires_something() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let pieces = ["a", "b/c", "=", "!", "(", ")", ",", " ", " in ", " notin ", "é"];
+        for _ in 0..20_000 {
+            let text: String = (0..rng.u8(1..7)).filter_map(|_| rng.choice(pieces)).collect();
+            assert!(
+                text.parse::<Selector>()
+                    .map_or(true, |selector| selector.0.is_empty() == text.trim().is_empty()),
+                "{text:?}"
+            );
+        }
+    }
+}

@@ -133,3 +133,78 @@ impl<T: Object> Table<T> {
         changes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Node;
+
+    fn node(uid: u64, version: u64) -> Node {
+        Node {
+            meta: Meta { key: Key::cluster("n"), uid: uid.to_string().into(), version, ..Meta::default() },
+            ..Node::default()
+        }
+    }
+
+    fn held(table: &Table<Node>) -> Option<u64> {
+        table.iter().next().map(|node| node.meta.version)
+    }
+
+    #[test]
+    fn replies_racing_a_lagging_watch_never_take_the_view_back() {
+        for seed in 0..500 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            // The server's history of one name: its state at each version, from 1.
+            let (mut states, mut uid) = (vec![None::<Node>], 0);
+            for version in 1..30 {
+                let existed = states.last().unwrap().is_some();
+                uid += u64::from(!existed);
+                states.push((!existed || rng.u8(..4) > 0).then(|| node(uid, version)));
+            }
+            let (mut table, mut watched, mut newest) = (Table::default(), 0, 0);
+            while watched < states.len() - 1 {
+                match (rng.u8(..5), &states[rng.usize(..states.len())]) {
+                    (0 | 1, Some(reply)) => table.apply(Update::Fetched(reply.clone())),
+                    (2, _) => {
+                        watched = rng.usize(watched..states.len().min(watched + 4));
+                        table.apply(Update::Listed {
+                            items: states[watched].iter().cloned().collect(),
+                            version: watched as u64,
+                        })
+                    }
+                    _ => {
+                        watched += 1;
+                        let deleted =
+                            || Meta { version: watched as u64, ..states[watched - 1].clone().unwrap().meta };
+                        table.apply(
+                            states[watched]
+                                .clone()
+                                .map_or_else(|| Update::Deleted(deleted()), Update::Changed),
+                        )
+                    }
+                };
+                let version = held(&table).unwrap_or(watched as u64);
+                assert!(version >= newest, "seed {seed}");
+                newest = version;
+            }
+            assert_eq!(table.iter().next(), states[watched].as_ref(), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn an_object_found_missing_is_not_revived_by_a_lagging_watch() {
+        let mut table = Table::default();
+        table.apply(Update::Changed(node(1, 1)));
+        table.apply(Update::Missing(node(1, 1).meta));
+        table.apply(Update::Changed(node(1, 2)));
+        assert_eq!(held(&table), None);
+    }
+
+    #[test]
+    fn a_list_from_a_restored_server_replaces_everything() {
+        let mut table = Table::default();
+        table.apply(Update::Changed(node(1, 90)));
+        table.apply(Update::Listed { items: vec![node(1, 7)], version: 8 });
+        assert_eq!(held(&table), Some(7));
+    }
+}

@@ -1,0 +1,82 @@
+use davit_api::{
+    reply::failure,
+    wire::{self, Kind},
+};
+use davit_core::{
+    history::Refusal,
+    model::{ConditionType, Node, Pod, Record},
+};
+use serde_json::json;
+
+#[test]
+fn each_error_is_read_for_what_it_says_about_the_write() {
+    let status = |message: &str| json!({"kind": "Status", "message": message}).to_string();
+    let budget =
+        json!({"message": "Cannot evict pod", "details": {"causes": [{"reason": "DisruptionBudget"}]}})
+            .to_string();
+    for (code, body, expected) in [
+        (429, budget, Some(Refusal::Budget)),
+        (429, "Too many requests, please try again later.".into(), Some(Refusal::Throttled)),
+        (429, status("admission webhook \"w\" denied the request: later"), Some(Refusal::Denied)),
+        (500, status("This pod has more than one PodDisruptionBudget"), Some(Refusal::Budget)),
+        (
+            403,
+            status("nodes \"n\" is forbidden: User \"u\" cannot patch resource \"nodes\""),
+            Some(Refusal::Forbidden),
+        ),
+        (
+            403,
+            status("nodes \"n\" is forbidden: ValidatingAdmissionPolicy 'p' denied request"),
+            Some(Refusal::Denied),
+        ),
+        (409, status("the object has been modified"), Some(Refusal::Outdated)),
+        (500, status("etcdserver: request timed out"), None),
+        (504, "<html>\n</html>".into(), None),
+    ] {
+        assert_eq!(failure(code, body.as_bytes()).refusal(), expected, "{body}");
+    }
+}
+
+#[test]
+fn one_unreadable_object_does_not_spoil_its_list() {
+    let record = |name, cause| json!({"metadata": {"name": name, "resourceVersion": "3"}, "spec": {"nodeName": "n", "cause": cause}});
+    let list = json!({"metadata": {"resourceVersion": "9"}, "items": [record("bad", "Meteor"), record("good", "Manual")]});
+    let page = wire::decode_page::<Record>(list.to_string().as_bytes()).unwrap();
+    assert!(
+        matches!(&page.items[..], [Err(bad), Ok(good)] if &*bad.key.name == "bad" && &*good.meta.key.name == "good")
+    );
+}
+
+#[test]
+fn a_pod_listens_only_if_a_volume_can_show_davits_annotations() {
+    let downward = |path| json!({"downwardAPI": {"items": [{"fieldRef": {"fieldPath": path}}]}});
+    let projected = |path| json!({"projected": {"sources": [{"serviceAccountToken": {}}, downward(path)]}});
+    for (volume, listens) in [
+        (downward("metadata.annotations"), true),
+        (projected("metadata.annotations['davit.dev/cause']"), true),
+        (downward("metadata.annotations['team']"), false),
+        (projected("metadata.namespace"), false),
+    ] {
+        let pod = json!({"metadata": {"resourceVersion": "1"}, "spec": {"volumes": [volume]}});
+        assert_eq!(Pod::decode(&pod.to_string()).unwrap().reads_annotations, listens, "{volume}");
+    }
+}
+
+#[test]
+fn a_lifecycle_condition_that_someone_else_wrote_is_not_davits() {
+    let condition =
+        |kind, message| json!({"type": kind, "status": "True", "reason": "Manual", "message": message});
+    let conditions = [
+        condition("Drained", "davit: NodeDisruption x"),
+        condition("MaintenancePlanned", "by the night shift"),
+    ];
+    let node = Node::decode(
+        &json!({"metadata": {"resourceVersion": "1"}, "status": {"conditions": conditions}}).to_string(),
+    )
+    .unwrap();
+    assert_eq!(
+        node.conditions.iter().map(|condition| condition.kind).collect::<Vec<_>>(),
+        [ConditionType::Drained]
+    );
+    assert_eq!(node.foreign_conditions, [ConditionType::MaintenancePlanned]);
+}

@@ -1,0 +1,224 @@
+//! Drives the real planner over a view, with the test playing the server.
+
+mod drain;
+mod fence;
+mod intake;
+mod lifecycle;
+mod properties;
+
+use jiff::Timestamp;
+
+use super::{forecast::effect, *};
+use crate::{
+    action::Step,
+    history::{Outcome, Refusal},
+    model::*,
+    selector::Requirement,
+    time::{after, seconds},
+    view::{Observation, Update},
+};
+
+fn at(second: i64) -> Timestamp {
+    after(Timestamp::constant(1_800_000_000, 0), seconds(second))
+}
+
+fn meta(namespace: &str, name: &str) -> Meta {
+    Meta { key: Key::new(namespace, name), uid: format!("uid-{name}").into(), version: 1, created: at(-1000) }
+}
+
+fn pod(name: &str) -> Pod {
+    Pod {
+        meta: meta("app", name),
+        node: Some("n".into()),
+        labels: [("app", name)].into_iter().collect(),
+        ready: true,
+        grace: seconds(30),
+        bound_at: at(-1000),
+        ..Pod::default()
+    }
+}
+
+fn budget(app: &str, allowed: i32) -> PodBudget {
+    let selector = Selector(vec![Requirement::In("app".into(), vec![app.into()])]);
+    PodBudget { meta: meta("app", app), selector: Some(selector), allowed, ..PodBudget::default() }
+}
+
+/// A record that became known at second 0.
+fn record(name: &str, cause: Cause, deadline: Option<i64>) -> Record {
+    let spec = RecordSpec {
+        node_name: Some("n".into()),
+        node_uid: Some("uid-n".into()),
+        cause,
+        deadline: deadline.map(at),
+        ..RecordSpec::default()
+    };
+    Record { meta: Meta { created: at(-1), ..meta("", name) }, generation: 1, spec, ..Record::default() }
+}
+
+fn manual() -> Record {
+    record("manual", Cause::Manual, None)
+}
+
+fn spot() -> Record {
+    record("spot", Cause::SpotInterruption, Some(120))
+}
+
+struct World {
+    view: View,
+    history: History,
+    settings: Settings,
+    subject: Subject,
+    now: Timestamp,
+    version: u64,
+}
+
+impl World {
+    fn new() -> Self {
+        let (view, history, settings) = (View::default(), History::new(at(-100)), Settings::default());
+        let mut world =
+            Self { view, history, settings, subject: Subject::Node("n".into()), now: at(0), version: 0 };
+        world.put_node(Node {
+            meta: meta("", "n"),
+            provider_id: Some("aws:///zone-a/i-1".into()),
+            boot_id: Some("boot-1".into()),
+            readiness: Readiness::Ready,
+            ..Node::default()
+        });
+        world.advance_to(0);
+        world
+    }
+
+    fn with(record: Record, pods: impl IntoIterator<Item = Pod>) -> Self {
+        let mut world = Self::new();
+        world.put_record(record);
+        pods.into_iter().for_each(|pod| world.put_pod(pod));
+        world
+    }
+
+    fn next_version(&mut self) -> u64 {
+        self.version += 1000;
+        self.version
+    }
+
+    fn put_node(&mut self, mut node: Node) {
+        node.meta.version = self.next_version();
+        self.view.observe(Observation::Node(Update::Changed(node)));
+    }
+
+    fn put_pod(&mut self, mut pod: Pod) {
+        pod.meta.version = self.next_version();
+        self.view.observe(Observation::Pod(Update::Changed(pod)));
+    }
+
+    fn put_budget(&mut self, mut budget: PodBudget) {
+        budget.meta.version = self.next_version();
+        self.view.observe(Observation::Budget(Update::Changed(budget)));
+    }
+
+    fn put_record(&mut self, mut record: Record) {
+        record.meta.version = self.next_version();
+        self.view.observe(Observation::Record(Box::new(Update::Changed(record))));
+    }
+
+    fn node(&self) -> &Node {
+        self.view.nodes().named(&"n".into()).unwrap()
+    }
+
+    fn record(&self, name: &str) -> &Record {
+        self.view.records().named(&name.into()).unwrap()
+    }
+
+    fn phase(&self, name: &str) -> Phase {
+        self.record(name).status.phase.unwrap()
+    }
+
+    fn edit_node(&mut self, edit: impl FnOnce(&mut Node)) {
+        let mut node = self.node().clone();
+        edit(&mut node);
+        self.put_node(node);
+    }
+
+    fn edit_record(&mut self, name: &str, edit: impl FnOnce(&mut RecordSpec)) {
+        let mut record = self.record(name).clone();
+        edit(&mut record.spec);
+        record.generation += 1;
+        self.put_record(record);
+    }
+
+    /// Time passes, and the watches keep up.
+    fn advance_to(&mut self, second: i64) {
+        self.now = at(second);
+        self.view.observe(Observation::Node(Update::Current(self.now)));
+        self.view.observe(Observation::Pod(Update::Current(self.now)));
+        self.view.observe(Observation::Budget(Update::Current(self.now)));
+        self.view.observe(Observation::Record(Box::new(Update::Current(self.now))));
+    }
+
+    fn plan(&self) -> Plan {
+        plan(
+            Situation { view: &self.view, history: &self.history, settings: &self.settings, now: self.now },
+            &self.subject,
+        )
+    }
+
+    fn finish(&mut self, action: &Action, outcome: Outcome) {
+        if let Some(observation) =
+            effect(&self.view, action, self.now).filter(|_| outcome == Outcome::Applied)
+        {
+            self.view.observe(observation);
+        }
+        self.history.note(action.key(), outcome, self.now);
+    }
+
+    /// Plans and acts until only actions that have failed thrice are left. Returns the applied ones, in order.
+    fn settle_with(&mut self, answer: impl Fn(&Action) -> Option<Outcome>) -> Vec<Action> {
+        let (mut applied, mut failed) = (Vec::new(), Vec::new());
+        for _ in 0..500 {
+            let is_worth_trying =
+                |action: &Action| failed.iter().filter(|key| **key == action.key()).count() < 3;
+            let Some(action) = self.plan().actions.into_iter().find(is_worth_trying) else { return applied };
+            let outcome = answer(&action).unwrap_or_else(|| self.servers_answer(&action));
+            match outcome {
+                Outcome::Applied => applied.push(action.clone()),
+                _ => failed.push(action.key()),
+            }
+            self.finish(&action, outcome);
+        }
+        panic!("it never settles: {:?}", self.plan().actions);
+    }
+
+    fn settle(&mut self) -> Vec<Action> {
+        self.settle_with(|_| None)
+    }
+
+    fn servers_answer(&self, action: &Action) -> Outcome {
+        let Action::Evict { pod, .. } = action else { return Outcome::Applied };
+        let is_full = |budget: &&PodBudget| budget.allowed == 0;
+        match self.view.budgets_covering(self.view.pods().get(&pod.key).unwrap()).as_slice() {
+            budgets if budgets.len() > 1 || budgets.iter().any(is_full) => refused(Refusal::Budget),
+            _ => Outcome::Applied,
+        }
+    }
+}
+
+fn refused(refusal: Refusal) -> Outcome {
+    Outcome::Refused(refusal, "no".into())
+}
+
+fn failing(step: Step, outcome: Outcome) -> impl Fn(&Action) -> Option<Outcome> {
+    move |action| (action.key().step == step).then(|| outcome.clone())
+}
+
+/// Only what is done to pods, as "evict a".
+fn pod_steps(actions: &[Action]) -> Vec<String> {
+    let describe = |action: &Action| match action {
+        Action::Annotate { pod, .. } => Some(format!("annotate {}", pod.key.name)),
+        Action::Evict { pod, .. } => Some(format!("evict {}", pod.key.name)),
+        Action::MarkTarget { pod, .. } => Some(format!("mark {}", pod.key.name)),
+        Action::DeletePod { pod, .. } => Some(format!("delete {}", pod.key.name)),
+        _ => None,
+    };
+    actions.iter().filter_map(describe).collect()
+}
+
+const NOTHING: [&str; 0] = [];
