@@ -1,10 +1,14 @@
 //! Amazon SQS, with credentials, region and endpoint found as the AWS SDKs find them.
 
-use std::error::Error;
+use std::{
+    error::Error,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use aws_config::{BehaviorVersion, Region, retry::RetryConfig};
 use aws_sdk_sqs::{
     Client,
+    config::SharedHttpClient,
     error::{ProvideErrorMetadata, SdkError},
     types::{DeleteMessageBatchRequestEntry, MessageSystemAttributeName},
 };
@@ -14,6 +18,9 @@ use jiff::Timestamp;
 
 use crate::{BATCH_MAX, Delivery, Queue, QueueError, VISIBILITY_SECONDS, WAIT_SECONDS};
 
+/// Parts of the error codes with which AWS rejects credentials.
+const REJECTED_CREDENTIALS: [&str; 4] = ["Token", "Signature", "UnrecognizedClient", "InvalidSecurity"];
+
 pub struct SqsOptions {
     pub queue_url: String,
     pub region: Option<String>,
@@ -21,8 +28,9 @@ pub struct SqsOptions {
 }
 
 pub struct Sqs {
-    client: Client,
-    url: String,
+    client: Mutex<Client>,
+    http: SharedHttpClient,
+    options: SqsOptions,
 }
 
 impl Sqs {
@@ -34,35 +42,35 @@ impl Sqs {
             let proxy = aws_smithy_http_client::proxy::ProxyConfig::from_env();
             builder.proxy_config(proxy).tls_provider(Provider::Rustls(CryptoMode::Ring)).build()
         });
-        let mut loader = aws_config::defaults(BehaviorVersion::latest())
-            .http_client(http)
-            .retry_config(RetryConfig::disabled());
-        // A queue can be reached only in its own region, whichever region davit runs in.
-        if let Some(region) = options.region.or_else(|| region_in(&options.queue_url)) {
-            loader = loader.region(Region::new(region));
-        }
-        if let Some(endpoint) = options.endpoint {
-            loader = loader.endpoint_url(endpoint);
-        }
-        let config = loader.load().await;
-        if config.region().is_none() {
+        let client = new_client(&options, &http).await;
+        if client.config().region().is_none() {
             let message = "The queue's URL names no AWS region; pass --aws-region or set AWS_REGION.".into();
             return Err(QueueError { message, needs_fixing: true });
         }
-        Ok(Self { client: Client::new(&config), url: options.queue_url })
+        Ok(Self { client: Mutex::new(client), http, options })
+    }
+
+    fn client(&self) -> MutexGuard<'_, Client> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn receive_batch(&self) -> Result<Vec<Delivery>, QueueError> {
         let request = self
-            .client
+            .client()
             .receive_message()
-            .queue_url(&self.url)
+            .queue_url(&self.options.queue_url)
             .message_system_attribute_names(MessageSystemAttributeName::SentTimestamp);
         let request = request
             .max_number_of_messages(BATCH_MAX as i32)
             .wait_time_seconds(WAIT_SECONDS.into())
             .visibility_timeout(VISIBILITY_SECONDS.into());
-        let output = request.send().await.map_err(|error| self.explain("sqs:ReceiveMessage", &error))?;
+        let output = request.send().await;
+        // The SDK reads its credential files once, so only a new client sees them appear or change.
+        if output.as_ref().is_err_and(blames_credentials) {
+            let client = new_client(&self.options, &self.http).await;
+            *self.client() = client;
+        }
+        let output = output.map_err(|error| self.explain("sqs:ReceiveMessage", &error))?;
         let deliveries = output.messages.into_iter().flatten().filter_map(|message| {
             let sent = message
                 .attributes
@@ -84,8 +92,11 @@ impl Sqs {
         let entries = ids.iter().zip(receipts).filter_map(|(id, receipt)| {
             DeleteMessageBatchRequestEntry::builder().id(id).receipt_handle(receipt).build().ok()
         });
-        let request =
-            self.client.delete_message_batch().queue_url(&self.url).set_entries(Some(entries.collect()));
+        let request = self
+            .client()
+            .delete_message_batch()
+            .queue_url(&self.options.queue_url)
+            .set_entries(Some(entries.collect()));
         let output = request.send().await.map_err(|error| self.explain(PERMISSION, &error))?;
         // A call that succeeds can still fail for single entries, and one that it does not mention is not done.
         let result = |id: &String| match output.failed.iter().find(|entry| entry.id == *id) {
@@ -107,11 +118,9 @@ impl Sqs {
         if let Some(code) = error.code() {
             return self.explain_code(permission, code, error.message());
         }
-        let causes: Vec<_> = std::iter::successors(Some(error as &dyn Error), |error| (*error).source())
-            .map(ToString::to_string)
-            .collect();
-        let root = causes.last().map_or("", |cause| cause.lines().next().unwrap_or_default());
-        if causes.iter().any(|cause| cause.contains("credential")) {
+        let root = causes(error).last().unwrap_or_default();
+        let root = root.lines().next().unwrap_or_default().trim_end_matches(". Attempted:");
+        if blames_credentials(error) {
             let message = format!(
                 "No AWS credentials could be loaded ({root}); give davit's service account an IAM role, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
             );
@@ -120,14 +129,14 @@ impl Sqs {
         QueueError {
             message: format!(
                 "SQS did not answer {permission} ({root}); check the network path to {}.",
-                self.url
+                self.options.queue_url
             ),
             needs_fixing: false,
         }
     }
 
     fn explain_code(&self, permission: &str, code: &str, detail: Option<&str>) -> QueueError {
-        let url = &self.url;
+        let url = &self.options.queue_url;
         let is_any = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
         let advice = if is_any(&["NonExistentQueue", "QueueDoesNotExist", "InvalidAddress"]) {
             format!("The queue {url} does not exist; create it, or correct --queue-url and the region.")
@@ -137,7 +146,7 @@ impl Sqs {
             )
         } else if is_any(&["AccessDenied"]) {
             format!("AWS denies {permission} on {url}; allow it in davit's IAM role.")
-        } else if is_any(&["Token", "Signature", "UnrecognizedClient", "InvalidSecurity"]) {
+        } else if is_any(&REJECTED_CREDENTIALS) {
             // The detail of these can quote the request's session token.
             format!(
                 "AWS rejects davit's credentials ({code}); check its IAM role or keys, and this machine's clock."
@@ -164,6 +173,31 @@ impl Queue for Sqs {
     ) -> BoxFuture<'_, Result<Vec<Result<(), QueueError>>, QueueError>> {
         self.delete_batch(receipts).boxed()
     }
+}
+
+async fn new_client(options: &SqsOptions, http: &SharedHttpClient) -> Client {
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .http_client(http.clone())
+        .retry_config(RetryConfig::disabled());
+    // A queue can be reached only in its own region, whichever region davit runs in.
+    if let Some(region) = options.region.clone().or_else(|| region_in(&options.queue_url)) {
+        loader = loader.region(Region::new(region));
+    }
+    if let Some(endpoint) = &options.endpoint {
+        loader = loader.endpoint_url(endpoint);
+    }
+    Client::new(&loader.load().await)
+}
+
+fn blames_credentials<E: Error + ProvideErrorMetadata + 'static>(error: &SdkError<E>) -> bool {
+    match error.code() {
+        Some(code) => REJECTED_CREDENTIALS.iter().any(|part| code.contains(part)),
+        None => causes(error).any(|cause| cause.contains("credential")),
+    }
+}
+
+fn causes(error: &dyn Error) -> impl Iterator<Item = String> {
+    std::iter::successors(Some(error), |error| (*error).source()).map(ToString::to_string)
 }
 
 /// Finds a label such as `eu-west-1` or `us-gov-east-1` in the URL's host.
