@@ -10,6 +10,13 @@ use serde_json::Value;
 pub fn command() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    // `cargo run` sets these. Build scripts watch them, so passing them on would rebuild ring each time.
+    for (key, _) in env::vars_os() {
+        if key.to_str().is_some_and(|key| key.starts_with("CARGO_PKG_") || key.starts_with("CARGO_MANIFEST_"))
+        {
+            cargo.env_remove(key);
+        }
+    }
     cargo
 }
 

@@ -80,7 +80,7 @@ async fn show_progress(storm: &Storm, davit: &Davit) -> Result<Progress> {
     let mut shown = None;
     loop {
         davit.process.check_running()?;
-        let progress = storm.progress().await?;
+        let progress = storm.progress();
         if shown.as_ref() != Some(&progress) {
             println!("{:6.1} s  {progress}", start.elapsed().as_secs_f64());
         }
@@ -88,7 +88,7 @@ async fn show_progress(storm: &Storm, davit: &Davit) -> Result<Progress> {
             return Ok(progress);
         }
         shown = Some(progress);
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 

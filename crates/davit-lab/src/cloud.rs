@@ -26,6 +26,8 @@ pub struct Cloud {
 struct State {
     queue: Mutex<Queue>,
     sent: Notify,
+    /// Cloned for as long as an SQS call is open.
+    open: Arc<()>,
     machines: Mutex<Vec<Machine>>,
     calls: Mutex<BTreeMap<String, usize>>,
 }
@@ -37,6 +39,7 @@ impl Cloud {
         let state = Arc::new(State {
             queue: Mutex::new(Queue::new(seed, quirks)),
             sent: Notify::new(),
+            open: Arc::default(),
             machines: Mutex::default(),
             calls: Mutex::default(),
         });
@@ -72,6 +75,11 @@ impl Cloud {
         lock(&self.state.machines).extend_from_slice(machines);
     }
 
+    /// How many receives are waiting for a message now.
+    pub fn open_polls(&self) -> usize {
+        Arc::strong_count(&self.state.open) - 1
+    }
+
     /// How often each operation has been called.
     pub fn calls(&self) -> BTreeMap<String, usize> {
         lock(&self.state.calls).clone()
@@ -103,6 +111,7 @@ async fn call_sqs(state: &State, operation: &str, body: &[u8]) -> Result<Value, 
     if !input["QueueUrl"].as_str().is_some_and(|url| url.ends_with(QUEUE_PATH)) {
         return Err(Error::QueueDoesNotExist);
     }
+    let _open = state.open.clone();
     let give_up = Instant::now() + wire::wait_time(&input)?;
     loop {
         let sent = state.sent.notified();

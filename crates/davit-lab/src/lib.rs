@@ -34,7 +34,7 @@ pub use proxy::{Call, Fault, Proxy};
 pub use serve::fetch;
 pub use storm::{Progress, Storm};
 pub use wait::{PATIENCE, eventually, within};
-pub use watch::{Change, follow};
+pub use watch::{Change, Mirror, follow};
 pub use workload::Workload;
 
 /// Locks through poison: one failed test should not fail the others.

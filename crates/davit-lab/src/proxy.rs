@@ -41,8 +41,9 @@ pub struct Call {
 }
 
 impl Call {
+    /// An access review is a POST, but stores nothing.
     pub fn is_write(&self) -> bool {
-        self.method != Method::GET
+        self.method != Method::GET && !self.path.starts_with("/apis/authorization.k8s.io/")
     }
 
     pub fn is_watch(&self) -> bool {

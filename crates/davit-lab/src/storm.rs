@@ -1,21 +1,23 @@
 //! The spot storm: a hundred nodes full of guarded Deployments, all reclaimed at once.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::object::{is_fenced, is_serving, phase};
-use crate::{Api, Cloud, Kubelets, Machine, RECORDS, Workload, notice, within};
+use crate::{Api, Cloud, Kubelets, Machine, Mirror, RECORDS, Workload, notice, within};
 
 const NAMESPACE: &str = "shop";
 const SET_UP_LIMIT: Duration = Duration::from_secs(600);
 
 pub struct Storm {
-    api: Api,
     pub spot: Vec<Machine>,
+    records: Mirror,
+    nodes: Mirror,
+    pods: Mirror,
 }
 
 /// How far the storm has got, as the API server has it.
@@ -36,10 +38,10 @@ impl Storm {
     pub const MIN_AVAILABLE: usize = 7;
     pub const PODS: usize = Self::DEPLOYMENTS * Self::REPLICAS;
 
-    /// Fills the spot nodes, then adds the spares. It needs the controllers and running kubelets.
+    /// Fills the spot nodes, then adds the spares. It needs the CRDs, the controllers and running kubelets.
     pub async fn prepare(api: &Api, kubelets: &Kubelets) -> Result<Self> {
-        let storm = Self { api: api.clone(), spot: Machine::pool("spot", Self::SPOT_NODES) };
-        kubelets.boot(&storm.spot).await?;
+        let spot = Machine::pool("spot", Self::SPOT_NODES);
+        kubelets.boot(&spot).await?;
         api.create_namespace(NAMESPACE).await?;
         for number in 0..Self::DEPLOYMENTS {
             let app = Workload::new(NAMESPACE, &format!("app-{number}"));
@@ -54,7 +56,12 @@ impl Storm {
         })
         .await?;
         kubelets.boot(&Machine::pool("spare", Self::SPARE_NODES)).await?;
-        Ok(storm)
+        Ok(Self {
+            spot,
+            records: Mirror::start(api, RECORDS).await,
+            nodes: Mirror::start(api, "/api/v1/nodes").await,
+            pods: Mirror::start(api, "/api/v1/pods").await,
+        })
     }
 
     /// Sends every spot node's notice.
@@ -63,23 +70,16 @@ impl Storm {
         cloud.send(self.spot.iter().map(|machine| notice::spot(&machine.instance_id, now)));
     }
 
-    pub async fn progress(&self) -> Result<Progress> {
-        let (records, nodes, pods) = tokio::try_join!(
-            self.api.list(RECORDS),
-            self.api.list("/api/v1/nodes?labelSelector=pool%3Dspot"),
-            self.api.list("/api/v1/pods"),
-        )?;
-        let spot: BTreeSet<&str> = self.spot.iter().map(|machine| machine.name.as_str()).collect();
-        let (left, elsewhere): (Vec<_>, Vec<_>) = pods
-            .iter()
-            .partition(|pod| pod["spec"]["nodeName"].as_str().is_some_and(|node| spot.contains(node)));
-        Ok(Progress {
-            records: records.len(),
-            fenced: nodes.iter().filter(|node| is_fenced(node)).count(),
-            drained: records.iter().filter(|record| phase(record) == "Drained").count(),
-            pods_on_spot_nodes: left.len(),
-            pods_moved: elsewhere.iter().filter(|pod| is_serving(pod)).count(),
-        })
+    pub fn progress(&self) -> Progress {
+        let on_spot =
+            |pod: &Value| pod["spec"]["nodeName"].as_str().is_some_and(|node| node.starts_with("spot-"));
+        Progress {
+            records: self.records.count(|_| true),
+            fenced: self.nodes.count(is_fenced),
+            drained: self.records.count(|record| phase(record) == "Drained"),
+            pods_on_spot_nodes: self.pods.count(on_spot),
+            pods_moved: self.pods.count(|pod| is_serving(pod) && !on_spot(pod)),
+        }
     }
 }
 

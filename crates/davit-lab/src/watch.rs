@@ -1,14 +1,17 @@
 //! List and watch as one endless stream, with no jitter and no wall clock.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::Api;
+use crate::{Api, lock};
 
 const WATCH_SECONDS: u64 = 300;
 
@@ -32,6 +35,38 @@ pub fn follow(api: &Api, path: &str) -> impl Stream<Item = Change> + Send + Unpi
         }
     });
     Box::pin(stream::select(changes, pump))
+}
+
+/// A live copy of a collection. It costs the machine far less than listing again and again.
+pub struct Mirror {
+    by_uid: Arc<Mutex<BTreeMap<String, Value>>>,
+    _task: JoinSet<()>,
+}
+
+impl Mirror {
+    /// Returns once the first list is in.
+    pub async fn start(api: &Api, path: &str) -> Self {
+        let by_uid = Arc::<Mutex<BTreeMap<String, Value>>>::default();
+        let copy = by_uid.clone();
+        let apply = move |change| {
+            let uid = |object: &Value| object["metadata"]["uid"].to_string();
+            let mut copy = lock(&copy);
+            match change {
+                Change::Listed(all) => *copy = all.into_iter().map(|object| (uid(&object), object)).collect(),
+                Change::Applied(object) => drop(copy.insert(uid(&object), object)),
+                Change::Deleted(object) => drop(copy.remove(&uid(&object))),
+            }
+        };
+        let mut changes = follow(api, path).map(apply);
+        changes.next().await;
+        let mut task = JoinSet::new();
+        task.spawn(changes.collect());
+        Self { by_uid, _task: task }
+    }
+
+    pub fn count(&self, test: impl Fn(&Value) -> bool) -> usize {
+        lock(&self.by_uid).values().filter(|object| test(object)).count()
+    }
 }
 
 async fn list_and_watch(api: &Api, path: &str, sender: &UnboundedSender<Change>) -> Result<()> {

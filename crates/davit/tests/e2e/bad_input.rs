@@ -2,15 +2,14 @@
 
 use anyhow::{Result, ensure};
 use davit_lab::sqs::Outage;
-use davit_lab::{Scratch, eventually, notice};
+use davit_lab::{Scratch, eventually, install_crds, notice};
 use serde_json::{Value, json};
 
-use crate::world::{Running, World, in_seconds};
+use crate::world::{Running, World, binary, in_seconds, linger};
 
-/// The cause must be one line, and must be in the log as well as the probe.
+/// The advice must be in the readiness probe and in the log.
 async fn await_report(davit: &Running, advice: &str) -> Result<()> {
-    let cause = davit.await_unready(advice).await?;
-    assert_eq!(cause.trim().lines().count(), 1, "{cause}");
+    davit.await_unready(advice).await?;
     assert_eq!(davit.probe("/healthz").await?.status(), 200, "a restart would cure nothing");
     eventually("the log to say it too", || async {
         ensure!(davit.process.log().contains(advice), "it does not");
@@ -48,13 +47,9 @@ async fn malformed_and_foreign_messages_are_counted_logged_and_deleted() -> Resu
 async fn a_missing_crd_is_reported_with_the_command_that_installs_it() -> Result<()> {
     let world = World::alone("no-crd", 0).await?;
     let davit = Running::spawn(&world.launch())?;
-    eventually("the advice", || async {
-        ensure!(davit.process.log().contains("davit crds"), "there is none");
-        Ok(())
-    })
-    .await?;
-    assert!(!davit.probe("/readyz").await.is_ok_and(|answer| answer.status() == 200));
-    Ok(())
+    await_report(&davit, "davit crds | kubectl apply").await?;
+    install_crds(&world.cluster, binary()).await?;
+    davit.await_ready().await
 }
 
 #[tokio::test]
@@ -67,6 +62,7 @@ async fn a_missing_permission_is_reported_and_heals_without_a_restart() -> Resul
         if work {
             world.drain_by_hand(0).await?;
         }
+        await_report(&davit, "grant it in davit's RBAC role").await?;
         await_report(&davit, resource).await?;
         world.api.merge(&role, &json!({"rules": rules})).await?;
         if work {
@@ -86,6 +82,8 @@ async fn withdraw(world: &World, resource: &str) -> Result<(String, Value)> {
     let rules = world.api.get(&role).await?["rules"].take();
     let fewer = rules.to_string().replace(&format!("\"{resource}\""), "\"nothing\"");
     world.api.merge(&role, &json!({"rules": fewer.parse::<Value>()?})).await?;
+    // The authorizer learns of it through a watch.
+    linger().await;
     Ok((role, rules))
 }
 

@@ -148,7 +148,11 @@ async fn a_thousand_notices_for_other_clusters_cost_no_write_and_hide_no_real_on
 
     assert_eq!(world.proxy.calls(|call| call.is_write() && call.path == RECORDS).len(), 1);
     assert!(world.cloud.queue().ids().len() >= 1000, "their nodes may yet join");
-    Ok(())
+    eventually("more receivers than an idle queue gets", || async {
+        ensure!(world.cloud.open_polls() >= 8, "there are {}", world.cloud.open_polls());
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use davit_lab::object::{condition, is_cordoned};
-use davit_lab::{Call, Fault, Proxy, RECORDS, within};
+use davit_lab::{Call, Fault, Proxy, within};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -103,16 +103,19 @@ async fn a_leader_that_cannot_renew_stops_writing_until_it_can() -> Result<()> {
 
 #[tokio::test]
 async fn a_watch_that_stalls_silently_is_replaced_within_half_a_spot_notice() -> Result<()> {
-    let world = World::new("stalled", 1).await?;
-    let _davit = world.start(&[]).await?;
-    let is_record_watch = |call: &Call| call.is_watch() && call.path == RECORDS;
-    let open = world.await_calls(1, "the watch to open", is_record_watch).await?.len();
-    world.proxy.stall_open_watches();
+    let world = World::new("stalled", 2).await?;
+    let davit = world.start(&[]).await?;
+    // A new leader opens new watches, so let it get to work first.
     world.drain_by_hand(0).await?;
+    world.await_phase(0, "Drained").await?;
+    world.proxy.stall_open_watches();
+    world.drain_by_hand(1).await?;
 
-    within(Duration::from_secs(60), "the drain", || world.await_phase(0, "Drained")).await?;
-    assert!(world.proxy.calls(is_record_watch).len() > open);
-    Ok(())
+    within(Duration::from_secs(60), "the stall to be noticed", || async {
+        ensure!(davit.metric("davit_watch_restarts_total", "stalled").await? > 0.0, "none is counted");
+        world.await_phase(1, "Drained").await.map(drop)
+    })
+    .await
 }
 
 #[tokio::test]

@@ -46,8 +46,7 @@ async fn a_storm_survives_a_rival_writer_a_faulty_network_and_a_killed_leader() 
         await_call(&first, "the halfway mark", |call| call.fault == Some(Fault::Hang)).await?;
         leader.process.signal("KILL")?;
         within(LIMIT, "every node to be drained", || async {
-            tokio::time::sleep(Duration::from_secs(2)).await;
-            let progress = storm.progress().await?;
+            let progress = storm.progress();
             ensure!(progress == Progress::SURVIVED, "{progress}");
             Ok(())
         })
