@@ -6,6 +6,8 @@ pub mod action;
 pub mod event;
 pub mod history;
 pub mod model;
+pub mod notification;
+pub mod nth_event;
 pub mod plan;
 pub mod selector;
 pub mod time;

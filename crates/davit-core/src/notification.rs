@@ -1,0 +1,139 @@
+//! What a webhook is told about a drain.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Record;
+
+/// What a machine's metadata service says about it. Only the agent knows it; what is unknown is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MachineIdentity {
+    pub account_id: String,
+    pub instance_id: String,
+    pub instance_type: String,
+    /// Such as spot or on-demand.
+    pub life_cycle: String,
+    pub public_hostname: String,
+    pub public_ip: String,
+    pub local_hostname: String,
+    pub local_ip: String,
+    pub availability_zone: String,
+    pub region: String,
+}
+
+/// Which stages of a drain are told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stages {
+    Start,
+    #[default]
+    End,
+    Both,
+}
+
+impl Stages {
+    pub fn include(self, stage: Stage) -> bool {
+        matches!((self, stage), (Self::Both, _) | (Self::Start, Stage::Start) | (Self::End, Stage::End))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Stage {
+    Start,
+    End,
+}
+
+impl Stage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::End => "end",
+        }
+    }
+}
+
+/// One post to the webhook.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notification {
+    pub stage: Stage,
+    /// The record that leads the drain. It may have been deleted since.
+    pub record: Record,
+    /// Has no `end` at the start.
+    pub drain: DrainAccount,
+}
+
+impl Notification {
+    /// The same for every repeat, whichever leader sends it.
+    pub fn id(&self) -> String {
+        format!("{}-{}", self.drain.id, self.stage.as_str())
+    }
+
+    pub fn node(&self) -> &str {
+        self.record.node_name().map_or("", |name| name)
+    }
+}
+
+/// What the webhook is told of this drain, kept here so that a new leader can tell it. Only while a webhook is set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DrainAccount {
+    /// Names the drain, which several records may share.
+    pub id: String,
+    /// When the drain began.
+    pub started_at: Timestamp,
+    /// The Node's spec.providerID.
+    #[serde(rename = "providerID")]
+    pub provider_id: String,
+    /// The Node's labels then, as key=value.
+    pub node_labels: Vec<String>,
+    /// How many pods had to leave.
+    #[schemars(with = "i32")]
+    pub pod_count: u32,
+    /// Those pods, as namespace/name: the first 250.
+    pub pods: Vec<String>,
+    /// The node's other pods, such as those of DaemonSets: the first 250.
+    pub other_pods: Vec<String>,
+    /// How the drain ended.
+    pub end: Option<DrainEnd>,
+    /// The last stage that needs no more sending.
+    pub settled: Option<Stage>,
+}
+
+impl DrainAccount {
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.node_labels.iter().filter_map(|label| label.split_once('='))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainEnd {
+    /// What ended it.
+    pub outcome: DrainOutcome,
+    /// When.
+    pub at: Timestamp,
+    /// How many pods had yet to leave.
+    #[schemars(with = "i32")]
+    pub pods_left_count: u32,
+    /// Those pods, as namespace/name: the first 250.
+    pub pods_left: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DrainOutcome {
+    Drained,
+    Cancelled,
+    NodeGone,
+    DeadlinePassed,
+}
+
+impl DrainOutcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Drained => "Drained",
+            Self::Cancelled => "Cancelled",
+            Self::NodeGone => "NodeGone",
+            Self::DeadlinePassed => "DeadlinePassed",
+        }
+    }
+}
