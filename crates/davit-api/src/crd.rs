@@ -48,6 +48,7 @@ fn spec_rules() -> Value {
             "!has(self.nodeName) || self.nodeName.matches('^[a-z0-9][-a-z0-9.]*$')",
             "nodeName must be a node's name as kubectl get nodes shows it: lower case, with no spaces",
         ),
+        rule("!has(self.hook) || has(self.providerID)", "hook needs providerID"),
         rule("!has(self.nodeUID) || has(self.nodeName)", "nodeUID needs nodeName"),
         rule(
             "self.cause != 'Manual' || !has(self.deadline) || (has(self.force) && self.force)",
@@ -59,7 +60,7 @@ fn spec_rules() -> Value {
         ),
         rule("self.cause == oldSelf.cause", "cause cannot change; create a new record"),
     ];
-    rules.extend(["nodeName", "providerID", "nodeUID", "notice"].map(|field| {
+    rules.extend(["nodeName", "providerID", "nodeUID", "notice", "hook"].map(|field| {
         rule(
             &format!("has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})"),
             &format!("{field} cannot change; create a new record"),

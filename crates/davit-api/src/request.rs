@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use davit_core::{
-    action::{Action, Grace, NodeChange},
+    action::{Action, Grace, NodeChange, Revision},
     event::{Event, Happening},
-    model::{Condition, ConditionType, Key, Meta, Node, Pod, Record},
+    model::{Claim, Condition, ConditionType, Key, Meta, Node, Pod, Record},
     time::whole_seconds,
 };
 use http::Method;
@@ -140,7 +140,19 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::DeleteRecord { record } => {
             Request::delete(path::<Record>(&record.key), json!({"preconditions": {"uid": record.uid}}))
         }
-        Action::DeleteMessage { .. } => return None,
+        Action::ReviseRecord { record, revision, .. } => {
+            let spec = match revision {
+                Revision::Cancel => json!({"cancelled": true}),
+                Revision::Move { deadline, window_end, as_of } => {
+                    json!({"deadline": deadline, "windowEnd": window_end, "revisedAt": as_of})
+                }
+            };
+            Request::patch(path::<Record>(&record.key), MERGE_PATCH, record, json!({"spec": spec}))
+        }
+        Action::DeleteClaim { claim } => {
+            Request::delete(path::<Claim>(&claim.key), json!({"preconditions": {"uid": claim.uid}}))
+        }
+        Action::DeleteMessage { .. } | Action::Hook { .. } | Action::ReadTags { .. } => return None,
         Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
             Request::patch(path::<Node>(&node.key), MERGE_PATCH, node, node_patch(change))
         }

@@ -2,15 +2,17 @@
 //!
 //! This crate is internal to the `davit` binary and has no stable interface.
 
-mod notice;
 #[cfg(feature = "aws")]
-mod sqs;
+mod aws;
+mod fleet;
+mod notice;
 
+#[cfg(feature = "aws")]
+pub use aws::{Aws, AwsOptions, Sqs};
+pub use fleet::{Fleet, HookState, TAGS_BATCH_MAX};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-pub use notice::read_message;
-#[cfg(feature = "aws")]
-pub use sqs::{Sqs, SqsOptions};
+pub use notice::{maintenance, read_message};
 
 /// The most messages that one call receives or deletes.
 pub const BATCH_MAX: usize = 10;
@@ -30,18 +32,18 @@ pub struct Delivery {
 /// One sentence that says what went wrong and, where that is known, what to do.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct QueueError {
+pub struct CloudError {
     pub message: String,
-    /// It will not pass until someone fixes the queue, a permission or a credential.
+    /// It will not pass until someone fixes a queue, a permission or a credential.
     pub needs_fixing: bool,
 }
 
 /// A queue of notices. The caller sets deadlines and retries.
 pub trait Queue: Send + Sync {
     /// A long poll for up to [`BATCH_MAX`] messages.
-    fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, QueueError>>;
+    fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, CloudError>>;
 
     /// Deletes up to [`BATCH_MAX`] messages, and gives a result for each receipt in order.
     fn delete(&self, receipts: Vec<String>)
-    -> BoxFuture<'_, Result<Vec<Result<(), QueueError>>, QueueError>>;
+    -> BoxFuture<'_, Result<Vec<Result<(), CloudError>>, CloudError>>;
 }

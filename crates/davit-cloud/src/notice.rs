@@ -1,7 +1,9 @@
 //! Reads the body of a queue message. Any text at all has a reading.
 
+use std::collections::BTreeMap;
+
 use davit_core::{
-    model::{Cause, Name, Notice, NoticeOrigin, Reading},
+    model::{Cause, Hook, Intent, Name, Notice, NoticeOrigin, Reading},
     time::{after, seconds},
 };
 use jiff::{SignedDuration, Timestamp};
@@ -28,10 +30,15 @@ fn read_body(body: &str, sent_at: Timestamp) -> Result<Reading, String> {
         return read_event(&outer, sent_at);
     }
     let inner = field(&outer, "Message").as_str().ok_or("its SNS envelope has no Message")?;
-    match parse(inner) {
-        Ok(event) => read_event(&event, sent_at),
-        Err(_) => Ok(Reading::Foreign("it is an SNS notification in plain text".into())),
-    }
+    read_event(&parse(inner).unwrap_or_else(|_| key_value_lines(inner)), sent_at)
+}
+
+/// The form in which Auto Scaling writes to an SNS topic: `Key: value`, a line each.
+fn key_value_lines(text: &str) -> Value {
+    text.lines()
+        .filter_map(|line| line.split_once(':'))
+        .map(|(key, value)| (key.trim(), value.trim()))
+        .collect()
 }
 
 fn parse(text: &str) -> Result<Value, String> {
@@ -40,14 +47,22 @@ fn parse(text: &str) -> Result<Value, String> {
 }
 
 fn read_event(event: &Value, sent_at: Timestamp) -> Result<Reading, String> {
-    if word(event, "Event") == "autoscaling:test_notification" {
+    let is_test = |object| {
+        ["Event", "LifecycleTransition"]
+            .iter()
+            .any(|name| word(object, name) == "autoscaling:test_notification")
+    };
+    if is_test(event) || is_test(field(event, "detail")) {
         return Ok(Reading::Ignored("it is an Auto Scaling test notification".into()));
     }
     let detail = field(event, "detail");
     let time = timestamp(field(event, "time")).unwrap_or(sent_at);
+    let id = short_text(event, "id").or_else(|| short_text(event, "RequestId"));
+    let origin = NoticeOrigin { time, channel: Some("queue".into()), id, ..NoticeOrigin::default() };
     let notice = |kind: &str, cause, deadline, action: Option<&str>| {
-        let origin = NoticeOrigin { kind: kind.into(), time, action: action.map(str::to_owned) };
-        Ok(Reading::Notice(Notice { instance: instance_id(detail)?, cause, deadline, origin }))
+        let origin = NoticeOrigin { kind: kind.into(), action: action.map(str::to_owned), ..origin.clone() };
+        let instance = instance_id(detail, "instance-id")?;
+        Ok(Reading::Notices(vec![Notice { instance, cause, deadline, origin, ..Notice::default() }]))
     };
     let action = word(detail, "instance-action");
     let action = ["terminate", "stop", "hibernate"].into_iter().find(|known| *known == action);
@@ -72,6 +87,12 @@ fn read_event(event: &Value, sent_at: Timestamp) -> Result<Reading, String> {
             "" => Err("its detail has no state".into()),
             state => Ok(Reading::Ignored(format!("the instance's new state is {}", excerpt(state)))),
         },
+        (
+            "aws.autoscaling",
+            "ec2 instance-terminate lifecycle action" | "ec2 instance-launch lifecycle action",
+        ) => read_hook(detail, origin),
+        ("aws.health", "aws health event") => read_health(detail, &origin),
+        ("", _) if !word(event, "LifecycleTransition").is_empty() => read_hook(event, origin),
         ("", _) => Ok(Reading::Foreign("it is not an EventBridge event".into())),
         (source, kind) => {
             Ok(Reading::Foreign(format!("davit does not handle {} from {}", excerpt(kind), excerpt(source))))
@@ -79,14 +100,110 @@ fn read_event(event: &Value, sent_at: Timestamp) -> Result<Reading, String> {
     }
 }
 
+fn read_hook(detail: &Value, origin: NoticeOrigin) -> Result<Reading, String> {
+    let required = |name| {
+        let text = field(detail, name)
+            .as_str()
+            .map(str::trim)
+            .filter(|text| (1..=255).contains(&text.chars().count()));
+        text.map(str::to_owned)
+            .ok_or_else(|| format!("its lifecycle hook has no {name} of 1 to 255 characters"))
+    };
+    let token = short_text(detail, "LifecycleActionToken").filter(|token| token.len() == 36);
+    let hook = Hook { group: required("AutoScalingGroupName")?, name: required("LifecycleHookName")?, token };
+    let is_to_warm_pool = word(detail, "Destination") == "warmpool";
+    let (kind, intent, action) = match word(detail, "LifecycleTransition").as_str() {
+        "autoscaling:ec2_instance_terminating" => {
+            ("scale-in", Intent::Disrupt, Some(if is_to_warm_pool { "stop" } else { "terminate" }))
+        }
+        "autoscaling:ec2_instance_launching" => {
+            ("launch", if is_to_warm_pool { Intent::LaunchToWarmPool } else { Intent::Launch }, None)
+        }
+        other => return Err(format!("its LifecycleTransition is {}", excerpt(other))),
+    };
+    Ok(Reading::Notices(vec![Notice {
+        instance: instance_id(detail, "EC2InstanceId")?,
+        cause: Cause::ScaleIn,
+        intent,
+        // One action can arrive by several routes, and a machine can have several hooks at once.
+        identity: Some(
+            hook.token.clone().unwrap_or_else(|| format!("{} {}", hook.name, origin.time.as_second())),
+        ),
+        hook: Some(hook),
+        origin: NoticeOrigin { kind: kind.into(), action: action.map(str::to_owned), ..origin },
+        ..Notice::default()
+    }]))
+}
+
+/// Each page of an event stands alone.
+fn read_health(detail: &Value, origin: &NoticeOrigin) -> Result<Reading, String> {
+    if (word(detail, "service").as_str(), word(detail, "eventTypeCategory").as_str())
+        != ("ec2", "scheduledchange")
+    {
+        return Ok(Reading::Foreign("it is an AWS Health event, but no scheduled change to EC2".into()));
+    }
+    let (event, code) =
+        (word(detail, "eventArn"), field(detail, "eventTypeCode").as_str().unwrap_or_default());
+    let is_closed = word(detail, "statusCode") == "closed";
+    let mut notices = BTreeMap::new();
+    for entity in field(detail, "affectedEntities").as_array().into_iter().flatten() {
+        let Ok(instance) = instance_id(entity, "entityValue") else { continue };
+        let is_over = is_closed || word(entity, "status") == "resolved";
+        let start = if is_over {
+            None
+        } else {
+            Some(timestamp(field(detail, "startTime")).ok_or("its detail.startTime is not a date")?)
+        };
+        let end = timestamp(field(detail, "endTime"));
+        notices.insert(instance.clone(), maintenance(instance, &event, code, start, end, origin.clone()));
+    }
+    if notices.is_empty() {
+        return Ok(Reading::Ignored("its scheduled change names no instance".into()));
+    }
+    Ok(Reading::Notices(notices.into_values().collect()))
+}
+
+/// A notice of EC2 maintenance, from any channel. With no `start`, the event is over or called off.
+pub fn maintenance(
+    instance: Name,
+    event: &str,
+    code: &str,
+    start: Option<Timestamp>,
+    end: Option<Timestamp>,
+    origin: NoticeOrigin,
+) -> Notice {
+    // A stop comes at any time after its date, so the machine is not safe just because its window has closed.
+    let will_stop =
+        ["retirement", "stop", "termination"].iter().any(|word| code.to_ascii_lowercase().contains(word));
+    Notice {
+        instance,
+        cause: Cause::ScheduledMaintenance,
+        intent: if start.is_some() { Intent::Disrupt } else { Intent::Withdraw },
+        deadline: start,
+        window_end: end.filter(|end| !will_stop && start.is_some_and(|start| start < *end)),
+        hook: None,
+        identity: Some(event.to_owned()),
+        origin: NoticeOrigin { kind: "maintenance".into(), description: Some(shortened(code)), ..origin },
+    }
+}
+
+fn short_text(object: &Value, name: &str) -> Option<String> {
+    field(object, name).as_str().map(shortened).filter(|text| !text.is_empty())
+}
+
+/// To what a record can store.
+fn shortened(text: &str) -> String {
+    text.trim().chars().take(256).collect()
+}
+
 /// The id becomes part of a record's name, so nothing else may pass for one.
-fn instance_id(detail: &Value) -> Result<Name, String> {
-    let id = word(detail, "instance-id");
+fn instance_id(object: &Value, name: &str) -> Result<Name, String> {
+    let id = word(object, name);
     let suffix = id.strip_prefix("i-").unwrap_or_default();
     if (1..=64).contains(&suffix.len()) && suffix.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         Ok(id.into())
     } else {
-        Err(format!("its detail.instance-id, {}, is not an EC2 instance id", excerpt(&id)))
+        Err(format!("its {name}, {}, is not an EC2 instance id", excerpt(&id)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! `notices/expected.tsv` has the right reading of each sample beside it.
 
 use davit_cloud::read_message;
-use davit_core::model::{Cause, Reading};
+use davit_core::model::{Cause, Intent, Notice, Reading};
 use jiff::Timestamp;
 
 const SENT: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -16,31 +16,77 @@ fn queue_rows() -> Vec<Vec<String>> {
     rows.filter(|row| row[1] == "queue").collect()
 }
 
+fn notices(body: &str) -> Vec<Notice> {
+    match read_message(body, SENT) {
+        Reading::Notices(notices) => notices,
+        other => panic!("{other:?}"),
+    }
+}
+
 #[test]
 fn every_sample_is_read_as_the_table_says() {
-    let mut notices = 0;
-    for row in queue_rows() {
-        let [file, _, kind, instance, _, deadline, action, ..] = &row[..] else { panic!("{row:?}") };
-        let cause = match (kind.as_str(), action.as_str()) {
-            ("spot" | "capacity-reservation", "drain") => Some(Cause::SpotInterruption),
-            ("rebalance", "advise") => Some(Cause::Rebalance),
-            ("state-change", "gone") => Some(Cause::InstanceStopped),
-            _ => None,
-        };
-        match (read_message(&sample(file), SENT), cause) {
-            (Reading::Notice(notice), Some(cause)) => {
-                assert_eq!(
-                    (&*notice.instance, notice.cause, notice.deadline),
-                    (&**instance, cause, deadline.parse().ok()),
-                    "{file}"
-                );
-                notices += 1;
+    let rows = queue_rows();
+    assert_eq!(rows.len(), 36);
+    for row in rows {
+        let [file, _, kind, instances, rule, deadline, action, ..] = &row[..] else { panic!("{row:?}") };
+        let (cause, intent) = match (kind.as_str(), action.as_str()) {
+            ("spot" | "capacity-reservation", "drain") => (Cause::SpotInterruption, Intent::Disrupt),
+            ("rebalance", "advise") => (Cause::Rebalance, Intent::Disrupt),
+            ("state-change", "gone") => (Cause::InstanceStopped, Intent::Disrupt),
+            ("asg-terminate", "drain+complete") => (Cause::ScaleIn, Intent::Disrupt),
+            ("asg-launch", "await-ready+complete") => (Cause::ScaleIn, Intent::Launch),
+            ("asg-launch", "complete") => (Cause::ScaleIn, Intent::LaunchToWarmPool),
+            ("health-scheduled", "drain-before") => (Cause::ScheduledMaintenance, Intent::Disrupt),
+            ("health-scheduled", "cancel") => (Cause::ScheduledMaintenance, Intent::Withdraw),
+            (_, "ignore") => {
+                let reading = read_message(&sample(file), SENT);
+                assert!(matches!(reading, Reading::Ignored(_) | Reading::Foreign(_)), "{file}: {reading:?}");
+                continue;
             }
-            (Reading::Ignored(_) | Reading::Foreign(_), None) => {}
-            (reading, _) => panic!("{file}: {reading:?}"),
+            _ => panic!("{row:?}"),
+        };
+        let notices = notices(&sample(file));
+        assert_eq!(
+            notices.iter().map(|notice| &*notice.instance).collect::<Vec<_>>().join(","),
+            *instances,
+            "{file}"
+        );
+        for notice in notices {
+            assert_eq!(
+                (notice.cause, notice.intent, notice.deadline),
+                (cause, intent, deadline.parse().ok()),
+                "{file}"
+            );
+            assert_eq!(
+                notice.hook.is_some_and(|hook| hook.token.is_some()),
+                rule == "hook-timeout",
+                "{file}"
+            );
+            assert!(notice.origin.time < SENT, "{file} has a time of its own");
         }
     }
-    assert_eq!(notices, 12);
+}
+
+#[test]
+fn record_names_never_change_and_a_closed_event_finds_its_record() {
+    let name = |file| notices(&sample(file))[0].record_name().to_string();
+    assert_eq!(name("spot-terminate.json"), "spot-i-0da71000000000001-1773144000");
+    assert_eq!(name("asg-terminate-direct.json"), "scale-in-i-0da7100000000000f-6e72b25041515f67");
+    assert_eq!(name("health-closed.json"), name("health-retirement.json"));
+}
+
+#[test]
+fn only_a_machine_that_cannot_return_is_marked_so() {
+    let action = |file| notices(&sample(file))[0].origin.action.clone().unwrap();
+    assert_eq!(
+        [action("asg-terminate-direct.json"), action("asg-terminate-to-warm-pool.json")],
+        ["terminate", "stop"]
+    );
+    let has_window = |file| notices(&sample(file))[0].window_end.is_some();
+    assert_eq!(
+        [has_window("health-mixed-entities.json"), has_window("health-retirement.json")],
+        [true, false]
+    );
 }
 
 #[test]
@@ -48,7 +94,9 @@ fn a_notice_reads_the_same_however_it_was_saved_or_typed() {
     let clean = sample("spot-terminate.json");
     for variant in [
         format!("\u{feff}{}", clean.replace('\n', "\r\n")),
-        clean.to_uppercase(),
+        clean
+            .to_uppercase()
+            .replace("AAD6B379-D511-5981-A4F8-43604E07446C", "aad6b379-d511-5981-a4f8-43604e07446c"),
         clean.replace("\": \"", "\": \" "),
         clean.replace("2026-03-10T12:00:00Z", "2026-03-10 13:00:00+01:00"),
         clean.replace("2026-03-10T12:00:00Z", "Tue, 10 Mar 2026 12:00:00 GMT"),
@@ -60,8 +108,7 @@ fn a_notice_reads_the_same_however_it_was_saved_or_typed() {
 #[test]
 fn a_notice_with_no_readable_time_counts_from_when_it_was_sent() {
     let body = sample("spot-terminate.json").replace("2026-03-10T12:00:00Z", "noon");
-    let Reading::Notice(notice) = read_message(&body, SENT) else { panic!() };
-    assert_eq!(notice.deadline, Some(Timestamp::constant(1_800_000_120, 0)));
+    assert_eq!(notices(&body)[0].deadline, Some(Timestamp::constant(1_800_000_120, 0)));
 }
 
 #[test]
@@ -92,8 +139,8 @@ fn no_damage_to_a_sample_yields_an_invalid_record_name_or_an_unprintable_reason(
             bytes[index] = rng.choice(*b"\"\\-9zZ/ \n\x1b\xff{").unwrap();
         }
         match read_message(&String::from_utf8_lossy(&bytes), SENT) {
-            Reading::Notice(notice) => {
-                let name = notice.record_name();
+            Reading::Notices(notices) => {
+                let name = notices[0].record_name();
                 assert!(
                     name.bytes()
                         .all(|byte| byte == b'-' || byte.is_ascii_lowercase() || byte.is_ascii_digit()),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use davit_api::request;
+use davit_core::plan::Karpenter;
 use serde_json::Value;
 
 use crate::{Config, Environment, call};
@@ -24,9 +25,15 @@ pub async fn check_access(config: &Config, env: &Environment) {
     if config.settings.override_budgets {
         needs.extend([("delete", "", "pods"), ("patch", "", "pods/status")]);
     }
-    if env.queue.is_some() {
-        needs
-            .extend([("create", "davit.dev", "nodedisruptions"), ("delete", "davit.dev", "nodedisruptions")]);
+    if env.queue.is_some() || config.polls_instance_status {
+        needs.extend([
+            ("create", "davit.dev", "nodedisruptions"),
+            ("patch", "davit.dev", "nodedisruptions"),
+            ("delete", "davit.dev", "nodedisruptions"),
+        ]);
+    }
+    if config.settings.karpenter == Karpenter::Replace {
+        needs.extend(["list", "watch", "delete"].map(|verb| (verb, "karpenter.sh", "nodeclaims")));
     }
     // A review is a POST, and a dry run promises an audit log without one.
     if config.dry_run {

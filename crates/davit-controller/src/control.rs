@@ -8,9 +8,11 @@ use std::{
 
 use davit_cloud::Delivery;
 use davit_core::{
+    action::Action,
     history::History,
+    model::Notice,
     plan::{Plan, Situation, Summary, plan},
-    view::{Observation, Subject, Update, View},
+    view::{Observation, Subject, View},
 };
 use futures::FutureExt;
 use jiff::Timestamp;
@@ -24,6 +26,7 @@ use crate::{
     election::Tenure,
     executor::{Completion, Executor},
     intake::Intake,
+    status_poll::{self, StatusPoll},
     watch::Watches,
 };
 
@@ -52,6 +55,7 @@ struct Term<'a> {
     began: Timestamp,
     executor: Executor<'a>,
     intake: Intake<'a>,
+    status_poll: StatusPoll<'a>,
     subjects: BTreeMap<Subject, Tracked>,
     alarms: BTreeSet<(Timestamp, Subject)>,
     awaiting_view: BTreeSet<Subject>,
@@ -66,6 +70,7 @@ struct Tracked {
 enum Input {
     Completions(Vec<Completion>),
     Deliveries(Vec<Delivery>),
+    Findings(Vec<Notice>),
 }
 
 impl<'a> Control<'a> {
@@ -136,6 +141,7 @@ impl<'a> Control<'a> {
             began,
             executor: Executor::new(self.env, self.tenure.clone()),
             intake: Intake::start(self.env),
+            status_poll: StatusPoll::start(self.env, self.config.polls_instance_status),
             subjects: BTreeMap::new(),
             alarms: BTreeSet::new(),
             awaiting_view: BTreeSet::new(),
@@ -143,15 +149,7 @@ impl<'a> Control<'a> {
     }
 
     fn observe(&mut self, observation: Observation) {
-        let is_heartbeat = match &observation {
-            Observation::Record(update) => matches!(**update, Update::Current(_)),
-            other => matches!(
-                other,
-                Observation::Node(Update::Current(_))
-                    | Observation::Pod(Update::Current(_))
-                    | Observation::Budget(Update::Current(_))
-            ),
-        };
+        let is_heartbeat = observation.is_heartbeat();
         self.view.observe(observation);
         if let Some(term) = self.term.as_mut().filter(|_| is_heartbeat) {
             std::mem::take(&mut term.awaiting_view)
@@ -166,6 +164,7 @@ impl<'a> Control<'a> {
             Input::Deliveries(batch) => {
                 batch.into_iter().for_each(|delivery| term.intake.admit(delivery, &mut self.view))
             }
+            Input::Findings(notices) => status_poll::admit(notices, &mut self.view, self.env.clock.now()),
             Input::Completions(completions) => {
                 for Completion { subject, key, outcome, observations } in completions {
                     for observation in observations {
@@ -215,6 +214,11 @@ impl<'a> Control<'a> {
             if self.config.dry_run && !plan.actions.is_empty() {
                 let told = &mut term.track(&subject).history;
                 dry_run::tell(&self.view, &self.config.settings, &subject, now, told, &self.env.telemetry);
+            }
+            if self.config.dry_run {
+                // Without these reads, which change nothing, a notice would get no further than the tag check.
+                let reads = plan.actions.iter().filter(|action| matches!(action, Action::ReadTags { .. }));
+                term.executor.submit(subject.clone(), reads.cloned().collect(), Vec::new());
             }
             term.adopt(subject, plan, self.config.dry_run, self.env);
         }
@@ -276,5 +280,6 @@ async fn next_input(term: &mut Option<Term<'_>>) -> Input {
         biased;
         completions = term.executor.next() => Input::Completions(completions),
         deliveries = term.intake.next() => Input::Deliveries(deliveries),
+        notices = term.status_poll.next() => Input::Findings(notices),
     }
 }

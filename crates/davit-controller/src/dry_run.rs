@@ -31,7 +31,7 @@ pub fn tell(
             (node, cause) = (spec.node_name.clone(), Some(spec.cause));
         }
         let key = action.key();
-        if matches!(action, Action::ReadNode { .. } | Action::ListPods { .. })
+        if matches!(action, Action::ReadNode { .. } | Action::ListPods { .. } | Action::ReadTags { .. })
             || told.last(key.step, &key.object).is_some()
         {
             continue;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_cloud::{Delivery, QueueError, WAIT_SECONDS, read_message};
+use davit_cloud::{CloudError, Delivery, WAIT_SECONDS, read_message};
 use davit_core::{
     model::{Message, Reading},
     view::View,
@@ -23,7 +23,7 @@ const EMPTY_PAUSE: Duration = Duration::from_millis(50);
 const HELD_MAX: usize = 10_000;
 const PROBLEM: &str = "queue";
 
-type Received = Result<Vec<Delivery>, QueueError>;
+type Received = Result<Vec<Delivery>, CloudError>;
 
 pub struct Intake<'a> {
     env: &'a Environment,
@@ -95,22 +95,26 @@ impl<'a> Intake<'a> {
     pub fn admit(&self, delivery: Delivery, view: &mut View) {
         let (id, received_at) = (delivery.id.into(), self.env.clock.now());
         if let Some(held) = view.message(&id) {
-            return view.receive(Message { receipt: delivery.receipt, received_at, ..held.clone() });
+            return view.receive(Message { receipt: Some(delivery.receipt), received_at, ..held.clone() });
         }
         let sent_at = delivery.sent_at.unwrap_or(received_at);
         let reading = read_message(&delivery.body, sent_at);
         let kind = match &reading {
-            Reading::Notice(notice) => {
-                if view.message_count() >= HELD_MAX && view.node_of(&notice.instance).is_none() {
+            Reading::Notices(notices) => {
+                if view.message_count() >= HELD_MAX
+                    && notices.iter().all(|notice| view.node_of(&notice.instance).is_none())
+                {
                     return;
                 }
-                tracing::debug!(
-                    message_id = &*id,
-                    instance = &*notice.instance,
-                    cause = notice.cause.as_str(),
-                    "Received a notice."
-                );
-                &notice.origin.kind
+                for notice in notices {
+                    tracing::debug!(
+                        message_id = &*id,
+                        instance = &*notice.instance,
+                        kind = notice.origin.kind,
+                        "Received a notice."
+                    );
+                }
+                notices.first().map_or("ignored", |notice| &notice.origin.kind)
             }
             Reading::Ignored(reason) => {
                 tracing::debug!(message_id = &*id, "Ignoring a message: {reason}.");
@@ -126,7 +130,7 @@ impl<'a> Intake<'a> {
             }
         };
         self.env.telemetry.metrics.message_received(kind);
-        view.receive(Message { id, receipt: delivery.receipt, sent_at, received_at, reading });
+        view.receive(Message { id, receipt: Some(delivery.receipt), sent_at, received_at, reading });
     }
 }
 
@@ -137,12 +141,9 @@ impl Drop for Intake<'_> {
     }
 }
 
-pub fn no_answer(timeout: Duration) -> QueueError {
-    QueueError {
-        message: format!(
-            "The queue did not answer within {} s; check the network path to it.",
-            timeout.as_secs()
-        ),
+pub fn no_answer(timeout: Duration) -> CloudError {
+    CloudError {
+        message: format!("AWS did not answer within {} s; check the network path to it.", timeout.as_secs()),
         needs_fixing: false,
     }
 }

@@ -10,6 +10,7 @@ mod dry_run;
 mod election;
 mod executor;
 mod intake;
+mod status_poll;
 mod telemetry;
 mod watch;
 
@@ -17,10 +18,10 @@ use std::{pin::pin, sync::Arc};
 
 pub use access::check_access;
 use davit_api::request;
-use davit_cloud::Queue;
+use davit_cloud::{Fleet, Queue};
 use davit_core::{
-    model::{Key, Node, Pod, PodBudget, Record},
-    plan::Settings,
+    model::{Claim, Key, Node, Pod, PodBudget, Record},
+    plan::{Karpenter, Settings},
     view::Observation,
 };
 pub use executor::perform;
@@ -44,6 +45,8 @@ pub struct Config {
     /// `None` leads without an election.
     pub election: Option<Election>,
     pub dry_run: bool,
+    /// Ask EC2 for scheduled events, beside the queue.
+    pub polls_instance_status: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +66,7 @@ pub trait Clock: Send + Sync {
 pub struct Environment {
     pub client: kube::Client,
     pub queue: Option<Arc<dyn Queue>>,
+    pub fleet: Option<Arc<dyn Fleet>>,
     pub clock: Arc<dyn Clock>,
     /// For jitter.
     pub seed: u64,
@@ -104,6 +108,11 @@ pub async fn run(config: Config, env: Environment, shutdown: impl Future<Output 
                 .run()
                 .boxed(),
         ]);
+        if config.settings.karpenter != Karpenter::Off {
+            let claims =
+                Watcher::new(&env, request::all::<Claim>(), &watches.claims, &observe, Observation::Claim);
+            background.push(claims.run().boxed());
+        }
         match &mut elector {
             Some(elector) => background.push(elector.campaign(&announce_tenure).boxed()),
             None => drop(announce_tenure.send_replace(Tenure::Unopposed)),

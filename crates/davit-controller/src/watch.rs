@@ -34,6 +34,8 @@ use crate::{
 const ROUND: Duration = Duration::from_secs(10);
 const ROUND_OVERDUE: Duration = Duration::from_secs(13);
 const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
+/// How soon it is noticed that an optional kind has been installed.
+const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(30);
 /// Far above the largest object that etcd stores.
 const EVENT_BYTES_MAX: usize = 16 << 20;
 
@@ -63,6 +65,7 @@ pub struct Watches {
     pub pods: Signals,
     pub budgets: Signals,
     pub records: Signals,
+    pub claims: Signals,
 }
 
 impl Watches {
@@ -72,6 +75,8 @@ impl Watches {
             Observation::Pod(update) => self.pods.expect(update),
             Observation::Budget(update) => self.budgets.expect(update),
             Observation::Record(update) => self.records.expect(update),
+            Observation::Claim(update) => self.claims.expect(update),
+            Observation::Cloud(..) => {}
         }
     }
 }
@@ -124,11 +129,33 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 telemetry.health.resolve(T::PLURAL);
                 continue;
             };
+            if let Break::Failed(failure @ Failure { code: Some(403 | 404), .. }) = &interruption
+                && T::IS_OPTIONAL
+            {
+                self.do_without(failure).await;
+                continue;
+            }
             failures += 1;
             let (reason, retry_after) = self.note_break(interruption, failures, resumed_at);
             telemetry.metrics.watch_restarted(T::PLURAL, reason);
             sleep(backoff(failures, RETRY_PAUSE_MAX, &mut rng).max(retry_after)).await;
         }
+    }
+
+    /// RBAC answers before the kind is looked up, so a refusal may only mean that the kind is not there either.
+    async fn do_without(&mut self, failure: &Failure) {
+        let health = &self.env.telemetry.health;
+        health.resolve(T::PLURAL);
+        if failure.code == Some(403) {
+            health.advise(
+                T::PLURAL,
+                &format!("davit may not list and watch {}, and acts as if there were none.", T::PLURAL),
+            );
+        }
+        self.version = None;
+        self.emit(Update::Listed { items: Vec::new(), version: 0 }).await;
+        self.emit(Update::Current(self.env.clock.now())).await;
+        sleep(ABSENT_KIND_PAUSE).await;
     }
 
     fn note_break(

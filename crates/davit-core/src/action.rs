@@ -7,16 +7,23 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     event::Event,
     model::{
-        Cause, Condition, ConditionType, FenceNote, Key, Meta, Name, RecordSpec, RecordStatus, Taint, Warning,
+        Cause, Condition, ConditionType, FenceNote, Hook, Key, Meta, Name, RecordSpec, RecordStatus, Taint,
+        Warning,
     },
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
+    /// `requester` tells this attempt from another subject's at the same thing, here and below.
     CreateRecord {
-        message: Name,
+        requester: Name,
         name: Name,
         spec: Box<RecordSpec>,
+    },
+    ReviseRecord {
+        requester: Name,
+        record: Meta,
+        revision: Revision,
     },
     /// `is_urgent` when the drain waits for the write.
     SetStatus {
@@ -76,6 +83,33 @@ pub enum Action {
         fence: Name,
     },
     Announce(Box<Event>),
+    DeleteClaim {
+        claim: Meta,
+    },
+    Hook {
+        requester: Name,
+        call: HookCall,
+        instance: Name,
+        hook: Hook,
+    },
+    ReadTags {
+        requester: Name,
+        instance: Name,
+        tag: Name,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Revision {
+    Cancel,
+    Move { deadline: Option<Timestamp>, window_end: Option<Timestamp>, as_of: Timestamp },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HookCall {
+    Describe,
+    Heartbeat,
+    Complete,
 }
 
 /// A fence is written whole, unless admission has rejected the whole.
@@ -115,6 +149,7 @@ impl Grace {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
     CreateRecord,
+    ReviseRecord,
     SetStatus,
     DeleteRecord,
     DeleteMessage,
@@ -128,6 +163,9 @@ pub enum Step {
     ReadNode,
     ListPods,
     Announce,
+    DeleteClaim,
+    Hook(HookCall),
+    ReadTags,
 }
 
 impl Step {
@@ -147,6 +185,12 @@ impl Step {
             Self::ReadNode => "read_node",
             Self::ListPods => "list_pods",
             Self::Announce => "create_event",
+            Self::ReviseRecord => "revise_record",
+            Self::DeleteClaim => "delete_node_claim",
+            Self::Hook(HookCall::Describe) => "describe_hook",
+            Self::Hook(HookCall::Heartbeat) => "heartbeat_hook",
+            Self::Hook(HookCall::Complete) => "complete_hook",
+            Self::ReadTags => "read_tags",
         }
     }
 }
@@ -176,12 +220,18 @@ pub enum Lock {
     Object(Name),
     /// Concurrent evictions conflict on their budget, and the server then sleeps before each retry.
     Budget(Key),
+    /// It conflicts with nothing but itself.
+    Call(ActionKey),
 }
 
 impl Action {
     pub fn key(&self) -> ActionKey {
         let (step, object) = match self {
-            Self::CreateRecord { message, .. } => (Step::CreateRecord, message),
+            Self::CreateRecord { requester, .. } => (Step::CreateRecord, requester),
+            Self::ReviseRecord { requester, .. } => (Step::ReviseRecord, requester),
+            Self::DeleteClaim { claim } => (Step::DeleteClaim, &claim.uid),
+            Self::Hook { requester, call, .. } => (Step::Hook(*call), requester),
+            Self::ReadTags { requester, .. } => (Step::ReadTags, requester),
             Self::SetStatus { record, .. } => (Step::SetStatus, &record.uid),
             Self::DeleteRecord { record } => (Step::DeleteRecord, &record.uid),
             Self::DeleteMessage { message, .. } => (Step::DeleteMessage, message),
@@ -202,6 +252,10 @@ impl Action {
     pub fn lane(&self) -> Lane {
         match self {
             Self::CreateRecord { .. }
+            | Self::ReviseRecord { .. }
+            | Self::DeleteClaim { .. }
+            | Self::Hook { .. }
+            | Self::ReadTags { .. }
             | Self::DeleteMessage { .. }
             | Self::Fence { .. }
             | Self::Unfence { .. }
@@ -218,6 +272,12 @@ impl Action {
     pub fn locks(&self) -> Vec<Lock> {
         match self {
             Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone())],
+            Self::ReviseRecord { record, .. } => vec![Lock::Object(record.uid.clone())],
+            // A storm asks about the hook once.
+            Self::Hook { call: HookCall::Describe, hook, .. } => {
+                vec![Lock::Object(format!("{}/{}", hook.group, hook.name).into())]
+            }
+            Self::Hook { .. } | Self::ReadTags { .. } => vec![Lock::Call(self.key())],
             Self::Evict { pod, budget: Some(budget), .. } => {
                 vec![Lock::Budget(budget.clone()), Lock::Object(pod.uid.clone())]
             }
@@ -234,6 +294,22 @@ impl fmt::Display for Action {
             Self::SetStatus { record, status, .. } => {
                 write!(out, "set NodeDisruption {} to {}", record.key, status.phase.unwrap_or_default())
             }
+            Self::ReviseRecord { record, revision: Revision::Cancel, .. } => {
+                write!(out, "cancel NodeDisruption {}", record.key)
+            }
+            Self::ReviseRecord { record, .. } => {
+                write!(out, "move the deadline of NodeDisruption {}", record.key)
+            }
+            Self::DeleteClaim { claim } => write!(out, "delete NodeClaim {}", claim.key),
+            Self::Hook { call, instance, hook, .. } => {
+                let verb = match call {
+                    HookCall::Describe => "look up",
+                    HookCall::Heartbeat => "extend",
+                    HookCall::Complete => "complete",
+                };
+                write!(out, "{verb} lifecycle hook {:?} of {instance}", hook.name)
+            }
+            Self::ReadTags { instance, .. } => write!(out, "read the tags of {instance}"),
             Self::DeleteRecord { record } => write!(out, "collect NodeDisruption {}", record.key),
             Self::DeleteMessage { message, .. } => write!(out, "delete message {message:?}"),
             Self::Fence { node, part: FencePart::Whole, .. } => write!(out, "fence node {}", node.key),

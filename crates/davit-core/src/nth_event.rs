@@ -91,7 +91,8 @@ fn from_queue(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Option
 fn from_metadata(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Option<NthEvent> {
     // NTH hashes what it read as Go prints a pointer to a struct.
     let hashed = |prefix: &str, text: String| format!("{prefix}-{}", hex(&Sha256::digest(text)));
-    let (raised, due) = (whole_seconds(notice.time), whole_seconds(record.spec.deadline.unwrap_or(notice.time)));
+    let (raised, due) =
+        (whole_seconds(notice.time), whole_seconds(record.spec.deadline.unwrap_or(notice.time)));
     let action = notice.action.as_deref().unwrap_or_default();
     Some(match record.spec.cause {
         Cause::SpotInterruption => NthEvent {
@@ -104,7 +105,9 @@ fn from_metadata(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Opt
         Cause::Rebalance => NthEvent {
             id: hashed("rebalance-recommendation", format!("&{{{raised}}}")),
             monitor: "REBALANCE_RECOMMENDATION_MONITOR",
-            description: format!("Rebalance recommendation received. Instance will be cordoned at {raised} \n"),
+            description: format!(
+                "Rebalance recommendation received. Instance will be cordoned at {raised} \n"
+            ),
             ..plain
         },
         Cause::ScaleIn => NthEvent {
@@ -116,11 +119,12 @@ fn from_metadata(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Opt
         Cause::ScheduledMaintenance => {
             let date = |time: Timestamp| time.strftime("%-d %b %Y %H:%M:%S GMT").to_string();
             let (from, until) = (date(due), record.spec.window_end.map(date).unwrap_or_default());
-            let reason = notice.description.as_deref().unwrap_or_default();
+            // A record keeps the event's code and not its prose, so the code stands for both.
+            let code = notice.description.as_deref().unwrap_or_default();
             NthEvent {
                 id: notice.id.clone().unwrap_or(plain.id),
                 monitor: "SCHEDULED_EVENT_MONITOR",
-                description: format!("{action} will occur between {from} and {until} because {reason}\n"),
+                description: format!("{code} will occur between {from} and {until} because {code}\n"),
                 state: "active",
                 end_time: Some(record.spec.window_end.unwrap_or(due)),
                 ..plain

@@ -1,6 +1,7 @@
 //! The rules that every flag shares: its `DAVIT_` variable, and how its value is read.
 
 use clap::{Arg, ArgAction, Command, Parser};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 /// Parses the command line, or exits with its usage.
 pub fn parse<Cli: Parser>() -> Cli {
@@ -48,6 +49,18 @@ pub fn trimmed(value: &str) -> &str {
 
 pub fn parsed<T: std::str::FromStr>(value: &str) -> Result<T, T::Err> {
     trimmed(value).parse()
+}
+
+/// Seconds, or a span such as `90s`, `30m`, `1h30m` or `2 hours`.
+pub fn duration(value: &str) -> Result<SignedDuration, String> {
+    let text = trimmed(value).to_ascii_lowercase();
+    let span = || text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
+    let duration = text.parse().ok().map(SignedDuration::from_secs).or_else(span);
+    let is_sane =
+        |duration: &SignedDuration| (0..=366 * 24).contains(&duration.as_hours()) && !duration.is_negative();
+    duration
+        .filter(is_sane)
+        .ok_or_else(|| "write seconds, or a span such as 90s, 30m or 1h30m, up to a year".into())
 }
 
 pub fn url(value: &str) -> Result<String, String> {

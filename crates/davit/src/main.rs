@@ -1,5 +1,6 @@
 //! The `davit` binary: arguments, wiring and terminal output.
 
+mod aws_args;
 mod cluster;
 mod flags;
 mod http_server;

@@ -6,32 +6,34 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use davit_cloud::{Queue, Sqs, SqsOptions};
 use davit_controller::{Clock, Config, Election, Environment, Telemetry};
-use davit_core::{model::Key, plan::Settings, selector::Selector};
-use jiff::Timestamp;
+use davit_core::{
+    model::Key,
+    plan::{Karpenter, Settings},
+    selector::Selector,
+};
+use jiff::{SignedDuration, Timestamp};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{cluster::ClusterArgs, flags, http_server, logging};
+use crate::{aws_args::AwsArgs, cluster::ClusterArgs, flags, http_server, logging};
 
 const METRICS_PORT: u16 = 9092;
 const PROBES_PORT: u16 = 8080;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// The SQS queue that EC2's notices arrive on. Without it, only hand-written NodeDisruptions are drained
-    #[arg(long, value_name = "URL", value_parser = flags::url, help_heading = "Notices")]
-    queue_url: Option<String>,
-    /// The queue's region. By default the one in its URL, then the AWS SDK's
-    #[arg(long, value_name = "REGION", value_parser = flags::object_name, help_heading = "Notices")]
-    aws_region: Option<String>,
-    /// Where to reach AWS, in place of its public endpoints. AWS_ENDPOINT_URL works too
-    #[arg(long, value_name = "URL", value_parser = flags::url, help_heading = "Notices")]
-    aws_endpoint: Option<String>,
+    #[command(flatten)]
+    aws: AwsArgs,
     /// Drain a node on a rebalance recommendation, instead of only recording it
     #[arg(long, help_heading = "Notices")]
     enable_rebalance_draining: bool,
 
+    /// How long before scheduled maintenance its node is drained
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = flags::duration, help_heading = "Notices")]
+    maintenance_lead_time: SignedDuration,
+    /// On a node that has a NodeClaim: assist leaves eviction to Karpenter, replace also deletes the NodeClaim, and off drains it like any other
+    #[arg(long, value_name = "MODE", default_value = "assist", value_parser = karpenter, help_heading = "Drains")]
+    karpenter: Karpenter,
     /// Write only to the nodes that this label selector matches, and to their pods and records
     #[arg(long, value_name = "SELECTOR", help_heading = "Drains")]
     node_selector: Option<Selector>,
@@ -74,6 +76,15 @@ pub struct RunArgs {
     probes_server_port: Option<u16>,
 }
 
+fn karpenter(value: &str) -> Result<Karpenter, &'static str> {
+    match flags::trimmed(value).to_ascii_lowercase().as_str() {
+        "assist" => Ok(Karpenter::Assist),
+        "replace" => Ok(Karpenter::Replace),
+        "off" => Ok(Karpenter::Off),
+        _ => Err("write assist, replace or off"),
+    }
+}
+
 struct SystemClock;
 
 impl Clock for SystemClock {
@@ -89,14 +100,16 @@ pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
     let config = args.config(client.default_namespace());
     let telemetry = Arc::new(Telemetry::default());
     let (metrics, probes) = args.serve(&telemetry).await?;
+    let (queue, fleet) = args.aws.connect().await?;
     let env = Environment {
         client,
-        queue: args.queue().await?,
+        queue,
+        fleet,
         clock: Arc::new(SystemClock),
         seed: fastrand::u64(..),
         telemetry,
     };
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), queue = args.queue_url, dry_run = args.dry_run, %metrics, %probes, "Starting.");
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), queue = args.aws.queue_url, dry_run = args.dry_run, %metrics, %probes, "Starting.");
 
     let shutdown = async {
         tokio::select! {
@@ -123,21 +136,18 @@ impl RunArgs {
                 exclude_from_load_balancers: self.exclude_from_load_balancers,
                 override_budgets: self.override_pdbs,
                 drain_on_rebalance: self.enable_rebalance_draining,
+                maintenance_lead_time: self.maintenance_lead_time,
+                karpenter: self.karpenter,
                 own_pod: pod_name.as_deref().map(|name| key(&self.pod_namespace, name)),
+                ..self.aws.settings()
             },
             election: self.leader_elect.then(|| Election {
                 lease: key(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name),
                 identity: format!("{}_{:016x}", pod_name.as_deref().unwrap_or("davit"), fastrand::u64(..)),
             }),
             dry_run: self.dry_run,
+            polls_instance_status: self.aws.poll_instance_status,
         }
-    }
-
-    async fn queue(&self) -> Result<Option<Arc<dyn Queue>>> {
-        let Some(queue_url) = self.queue_url.clone() else { return Ok(None) };
-        let options =
-            SqsOptions { queue_url, region: self.aws_region.clone(), endpoint: self.aws_endpoint.clone() };
-        Ok(Some(Arc::new(Sqs::connect(options).await?)))
     }
 
     /// Returns the addresses of the metrics and of the probes.

@@ -1,6 +1,7 @@
 //! API objects become domain types here, once. Only the fields that a decision needs are ever allocated.
 
 mod budget;
+mod claim;
 mod lease;
 mod node;
 mod pod;
@@ -18,6 +19,8 @@ pub trait Kind: Sized {
     /// Up to the version, as in `/apis/policy/v1`.
     const API: &'static str;
     const PLURAL: &'static str;
+    /// Another project's kind, which most clusters do not have.
+    const IS_OPTIONAL: bool = false;
 
     fn decode(json: &str) -> serde_json::Result<Self>;
 }

@@ -1,6 +1,7 @@
 //! The one place that writes: it sends planned actions in order of need, as fast as the server takes them.
 
 mod announcer;
+mod cloud;
 mod perform;
 mod retry;
 mod window;
@@ -11,16 +12,16 @@ use std::{
 };
 
 use announcer::Announcer;
-use davit_cloud::BATCH_MAX;
+use cloud::Service;
 use davit_core::{
-    action::{Action, ActionKey, Lane, Lock, Step},
+    action::{Action, ActionKey, Lane, Lock},
     event::Event,
     history::{Outcome, Refusal},
     view::{Observation, Subject},
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use perform::Reply;
 pub use perform::perform;
-use perform::{Reply, delete_messages};
 use retry::Retry;
 use tokio::{sync::watch, time::Instant};
 use window::Window;
@@ -29,8 +30,9 @@ use crate::{Environment, election::Tenure};
 
 /// Events are a courtesy, and are given up on.
 const EVENT_TRIES_MAX: u32 = 6;
-const MESSAGE_BATCHES_MAX: usize = 8;
-/// How long a message waits for others to share its delete call.
+/// Calls in flight to each cloud service. They take none of the API server's window.
+const CLOUD_CALLS_MAX: usize = 8;
+/// How long an action waits for others to share its call.
 const BATCH_WAIT: Duration = Duration::from_millis(20);
 
 pub struct Completion {
@@ -70,7 +72,7 @@ pub struct Executor<'a> {
     tickets_issued: u64,
     held: BTreeSet<Lock>,
     calls: FuturesUnordered<BoxFuture<'a, Vec<(Sent, Reply)>>>,
-    message_batches: usize,
+    cloud_calls: BTreeMap<Service, usize>,
     window: Window,
     announcer: Announcer,
     rng: fastrand::Rng,
@@ -87,7 +89,7 @@ impl<'a> Executor<'a> {
             tickets_issued: 0,
             held: BTreeSet::new(),
             calls: FuturesUnordered::new(),
-            message_batches: 0,
+            cloud_calls: BTreeMap::new(),
             window: Window::default(),
             announcer: Announcer::default(),
             rng: fastrand::Rng::with_seed(env.seed),
@@ -140,12 +142,12 @@ impl<'a> Executor<'a> {
         let now = Instant::now();
         let mut wake_at = self.window.eases_at(now);
         let mut wake = |time: Instant| wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
-        let mut messages = Vec::new();
+        let mut for_cloud = BTreeMap::<_, Vec<_>>::new();
         let mut rest = self.queue.range(..);
         while let Some((&(lane, _), key)) = rest.next() {
             let Some(job) = self.jobs.get(key) else { continue };
-            let is_message = key.step == Step::DeleteMessage;
-            if !is_message && !self.window.has_room(lane, now) {
+            let service = Service::of(key.step);
+            if service.is_none() && !self.window.has_room(lane, now) {
                 match lane {
                     Lane::Urgent => {}
                     Lane::Drain(_) => rest = self.queue.range((Lane::Report, 0)..),
@@ -155,8 +157,8 @@ impl<'a> Executor<'a> {
                 continue;
             } else if job.retry.not_before > now {
                 wake(job.retry.not_before);
-            } else if is_message {
-                messages.push(job);
+            } else if let Some(service) = service {
+                for_cloud.entry(service).or_default().push(job);
             } else {
                 self.window.started(lane, now);
                 let (sent, timeout) = (job.send(&mut self.held), job.retry.timeout());
@@ -168,15 +170,20 @@ impl<'a> Executor<'a> {
                 self.calls.push(while_leading(self.tenure.clone(), call));
             }
         }
-        for batch in messages.chunks(BATCH_MAX).take(MESSAGE_BATCHES_MAX - self.message_batches) {
-            let due = batch[0].retry.not_before + BATCH_WAIT;
-            if batch.len() < BATCH_MAX && due > now {
-                wake(due);
-                break;
+        for (service, jobs) in for_cloud {
+            let in_flight = self.cloud_calls.entry(service).or_default();
+            for batch in jobs.chunks(service.batch_size()) {
+                let due = batch[0].retry.not_before + BATCH_WAIT;
+                if batch.len() < service.batch_size() && due > now {
+                    wake(due);
+                } else if *in_flight < CLOUD_CALLS_MAX
+                    && !batch[0].locks.iter().any(|lock| self.held.contains(lock))
+                {
+                    *in_flight += 1;
+                    let sent = batch.iter().map(|job| job.send(&mut self.held)).collect();
+                    self.calls.push(while_leading(self.tenure.clone(), service.call(self.env, sent)));
+                }
             }
-            self.message_batches += 1;
-            let sent = batch.iter().map(|job| job.send(&mut self.held)).collect();
-            self.calls.push(while_leading(self.tenure.clone(), delete_messages(self.env, sent)));
         }
         wake_at
     }
@@ -184,8 +191,8 @@ impl<'a> Executor<'a> {
     /// The next calls to end. Safe to cancel.
     pub async fn next(&mut self) -> Vec<Completion> {
         let Some(ended) = self.calls.next().await else { return std::future::pending().await };
-        if matches!(ended.first(), Some((Sent { action: Action::DeleteMessage { .. }, .. }, _))) {
-            self.message_batches -= 1;
+        if let Some(service) = ended.first().and_then(|(sent, _)| Service::of(sent.action.key().step)) {
+            *self.cloud_calls.entry(service).or_default() -= 1;
         }
         ended.into_iter().map(|(sent, reply)| self.complete(sent, reply)).collect()
     }
@@ -193,7 +200,7 @@ impl<'a> Executor<'a> {
     fn complete(&mut self, sent: Sent, reply: Reply) -> Completion {
         let (key, telemetry) = (sent.action.key(), &self.env.telemetry);
         self.held.retain(|lock| !sent.locks.contains(lock));
-        if key.step != Step::DeleteMessage {
+        if Service::of(key.step).is_none() {
             self.window.ended(
                 sent.action.lane(),
                 reply.outcome.refusal() == Some(Refusal::Throttled),

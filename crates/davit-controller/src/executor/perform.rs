@@ -9,19 +9,14 @@ use davit_api::{
 use davit_core::{
     action::Action,
     history::{Outcome, Refusal},
-    model::{Meta, Node, Pod, Record},
+    model::{Claim, Key, Meta, Node, Pod, Record},
     view::{Observation, Update},
 };
 use jiff::Timestamp;
 use kube::Client;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
-use super::Sent;
-use crate::{
-    Environment,
-    call::{self, Failure},
-    intake::no_answer,
-};
+use crate::call::{self, Failure};
 
 pub struct Reply {
     pub outcome: Outcome,
@@ -58,10 +53,15 @@ pub async fn perform(client: &Client, action: &Action, now: Timestamp, timeout: 
     let is_outdated = failure.outcome.refusal() == Some(Refusal::Outdated);
     let remedy = match (action, failure.code) {
         // What was asked for is so already, or is the answer.
-        (Action::CreateRecord { .. } | Action::Announce(_), Some(409))
-        | (Action::ReadNode { .. }, Some(404))
-            if is_outdated =>
-        {
+        (Action::CreateRecord { name, .. }, Some(409)) if is_outdated => {
+            let stored = call::read(client, &Key::cluster(name.clone()), timeout).await.ok().flatten();
+            let observations = stored
+                .map(|record| Observation::Record(Box::new(Update::Fetched(record))))
+                .into_iter()
+                .collect();
+            return Reply { observations, ..Outcome::Applied.into() };
+        }
+        (Action::Announce(_), Some(409)) | (Action::ReadNode { .. }, Some(404)) if is_outdated => {
             return Outcome::Applied.into();
         }
         (Action::CreateRecord { .. }, _) => failure.remedy_for::<Record>(),
@@ -77,7 +77,7 @@ pub async fn perform(client: &Client, action: &Action, now: Timestamp, timeout: 
 
 fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failure> {
     let observation = match action {
-        Action::CreateRecord { .. } | Action::SetStatus { .. } => {
+        Action::CreateRecord { .. } | Action::ReviseRecord { .. } | Action::SetStatus { .. } => {
             Observation::Record(Box::new(Update::Fetched(call::decode(body)?)))
         }
         Action::DeleteRecord { record } => Observation::Record(Box::new(Update::Missing(record.clone()))),
@@ -94,6 +94,9 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         }
         Action::Evict { .. }
         | Action::DeletePod { .. }
+        | Action::DeleteClaim { .. }
+        | Action::Hook { .. }
+        | Action::ReadTags { .. }
         | Action::DeleteMessage { .. }
         | Action::Announce(_) => return Ok(Vec::new()),
     };
@@ -107,7 +110,10 @@ async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Opti
         Some(found.map_or_else(|| Update::Missing(meta.clone()), Update::Fetched))
     }
     Some(match action {
-        Action::SetStatus { record, .. } | Action::DeleteRecord { record } => {
+        Action::DeleteClaim { claim } => Observation::Claim(read::<Claim>(client, claim, timeout).await?),
+        Action::SetStatus { record, .. }
+        | Action::ReviseRecord { record, .. }
+        | Action::DeleteRecord { record } => {
             Observation::Record(Box::new(read::<Record>(client, record, timeout).await?))
         }
         Action::Fence { node, .. } | Action::Unfence { node, .. } | Action::SetConditions { node, .. } => {
@@ -119,34 +125,4 @@ async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Opti
         | Action::DeletePod { pod, .. } => Observation::Pod(read::<Pod>(client, pod, timeout).await?),
         _ => return None,
     })
-}
-
-pub(super) async fn delete_messages(env: &Environment, batch: Vec<Sent>) -> Vec<(Sent, Reply)> {
-    let receipts = batch.iter().filter_map(|sent| match &sent.action {
-        Action::DeleteMessage { receipt, .. } => Some(receipt.clone()),
-        _ => None,
-    });
-    let results = match &env.queue {
-        Some(queue) => timeout(call::TIMEOUT, queue.delete(receipts.collect()))
-            .await
-            .unwrap_or_else(|_| Err(no_answer(call::TIMEOUT))),
-        None => Ok(Vec::new()),
-    };
-    let reply = |index: usize| match results.as_ref().map(|entries| entries.get(index)) {
-        Ok(Some(Ok(()))) => Outcome::Applied.into(),
-        Ok(None) => Outcome::Unknown("the queue gave no result for the message".into()).into(),
-        Ok(Some(Err(error))) | Err(error) => {
-            env.telemetry.metrics.queue_failed("delete");
-            let message = error.message.clone();
-            if error.needs_fixing {
-                Reply {
-                    remedy: Some(message.clone()),
-                    ..Outcome::Refused(Refusal::Forbidden, message).into()
-                }
-            } else {
-                Outcome::Unknown(message).into()
-            }
-        }
-    };
-    batch.into_iter().enumerate().map(|(index, sent)| (sent, reply(index))).collect()
 }

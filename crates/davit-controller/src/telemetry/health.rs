@@ -1,7 +1,7 @@
 //! What stands between davit and its work. Each problem is logged when it starts and when it ends.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -21,6 +21,7 @@ struct Problem {
 #[derive(Default)]
 struct State {
     problems: BTreeMap<&'static str, Problem>,
+    advised: BTreeSet<&'static str>,
     last_beat: Option<Instant>,
 }
 
@@ -56,6 +57,13 @@ impl Health {
             tracing::error!("{sentence}");
         }
         state.problems.insert(topic, Problem { sentence, was_logged: true, lapses_at });
+    }
+
+    /// Says once what davit is doing without. Readiness is not affected.
+    pub fn advise(&self, topic: &'static str, sentence: &str) {
+        if self.state().advised.insert(topic) {
+            tracing::warn!("{sentence}");
+        }
     }
 
     pub fn resolve(&self, topic: &'static str) {

@@ -15,8 +15,18 @@ type Label = (&'static str, &'static str);
 type Histograms = Family<[Label; 1], Histogram, fn() -> Histogram>;
 
 /// Counters start at 0, so that the first occurrence shows as an increase.
-const MESSAGE_KINDS: [&str; 7] =
-    ["spot", "capacity-reservation", "rebalance", "state-change", "ignored", "foreign", "malformed"];
+const MESSAGE_KINDS: [&str; 10] = [
+    "spot",
+    "capacity-reservation",
+    "rebalance",
+    "state-change",
+    "scale-in",
+    "launch",
+    "maintenance",
+    "ignored",
+    "foreign",
+    "malformed",
+];
 const QUEUE_OPERATIONS: [&str; 2] = ["receive", "delete"];
 
 pub struct Metrics {
@@ -34,6 +44,7 @@ pub struct Metrics {
     messages: Family<[Label; 1], Counter>,
     unmatched_notices: Counter,
     queue_errors: Family<[Label; 1], Counter>,
+    status_polls: Family<[Label; 1], Counter>,
     watch_restarts: Family<[Label; 2], Counter>,
     skipped_objects: Family<[Label; 1], Counter>,
 }
@@ -104,7 +115,7 @@ impl Default for Metrics {
             messages: add(
                 all,
                 "queue_messages",
-                "Messages received, redeliveries aside. Labels: kind (spot, capacity-reservation, rebalance, state-change, ignored, foreign, malformed)",
+                "Messages received, redeliveries aside. Labels: kind (spot, capacity-reservation, rebalance, state-change, scale-in, launch, maintenance, ignored, foreign, malformed)",
                 Family::default(),
             ),
             unmatched_notices: add(
@@ -117,6 +128,12 @@ impl Default for Metrics {
                 all,
                 "queue_errors",
                 "Failed receives, and messages whose delete failed. Labels: operation (receive, delete)",
+                Family::default(),
+            ),
+            status_polls: add(
+                all,
+                "instance_status_polls",
+                "Polls of EC2 for scheduled events. Labels: outcome (success, error)",
                 Family::default(),
             ),
             watch_restarts: add(
@@ -209,6 +226,10 @@ impl Metrics {
 
     pub fn queue_failed(&self, operation: &'static str) {
         self.queue_errors.get_or_create(&[("operation", operation)]).inc();
+    }
+
+    pub fn status_polled(&self, has_worked: bool) {
+        self.status_polls.get_or_create(&[("outcome", if has_worked { "success" } else { "error" })]).inc();
     }
 
     pub fn watch_restarted(&self, kind: &'static str, reason: &'static str) {

@@ -1,6 +1,7 @@
 //! Small domain types, made once from API objects at the edge.
 
 mod budget;
+mod claim;
 mod message;
 mod node;
 mod pod;
@@ -9,14 +10,17 @@ mod record;
 use std::{fmt, sync::Arc};
 
 pub use budget::PodBudget;
+pub use claim::Claim;
 use jiff::Timestamp;
-pub use message::{Message, Notice, Reading};
+pub use message::{Intent, Message, Notice, Reading};
 pub use node::{
     CORDON_TAINT_KEY, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, Readiness,
     TAINT_KEY, Taint, instance_of,
 };
 pub use pod::{Pod, PodPhase, Toleration, Warning};
-pub use record::{Blocker, BlockerReason, Cause, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus};
+pub use record::{
+    Blocker, BlockerReason, Cause, Hook, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus,
+};
 
 /// A name or UID, cheap to clone.
 pub type Name = Arc<str>;
@@ -71,4 +75,4 @@ macro_rules! objects {
         }
     )*};
 }
-objects!(Node, Pod, PodBudget, Record);
+objects!(Claim, Node, Pod, PodBudget, Record);

@@ -66,6 +66,15 @@ pub struct RecordSpec {
     /// When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
+    /// When a maintenance window closes. A node that is Ready after that returns to service, even with no reboot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window_end: Option<Timestamp>,
+    /// The time of the newest notice that has moved the deadline, so that an older one cannot move it back. Sources set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revised_at: Option<Timestamp>,
+    /// The Auto Scaling lifecycle action that holds the machine until it is drained. Cannot change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook: Option<Hook>,
     /// A Manual record may have a deadline only when this is true.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
@@ -88,6 +97,32 @@ pub struct NoticeOrigin {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub action: Option<String>,
+    /// Where it was seen: queue, ec2-status, imds, gce or azure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub channel: Option<String>,
+    /// The cloud's id for the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub id: Option<String>,
+    /// The cloud's own description or code for the event, if it gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub description: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hook {
+    /// The Auto Scaling group.
+    #[schemars(length(min = 1, max = 255))]
+    pub group: String,
+    /// The lifecycle hook.
+    #[schemars(length(min = 1, max = 255))]
+    pub name: String,
+    /// The lifecycle action's token. Without it, the action is named by its instance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub token: Option<String>,
 }
 
 /// What davit has done about the disruption.
@@ -124,6 +159,8 @@ pub struct RecordStatus {
     pub fenced_at: Option<Timestamp>,
     /// When the last pod was gone.
     pub drained_at: Option<Timestamp>,
+    /// When the lifecycle hook was completed, or found to be over.
+    pub released_at: Option<Timestamp>,
     /// When the record became Finished or Cancelled.
     pub ended_at: Option<Timestamp>,
 }

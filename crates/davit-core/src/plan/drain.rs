@@ -2,12 +2,12 @@
 
 use jiff::SignedDuration;
 
-use super::{Disruption, Plan, Situation, fence};
+use super::{Disruption, Karpenter, Plan, Situation, fence, karpenter};
 use crate::{
     action::{Action, Grace, Step},
     event::{Event, Happening},
     history::{Attempt, Refusal},
-    model::{Blocker, BlockerReason, FenceNote, Name, Node, Pod, PodBudget, Readiness, Warning},
+    model::{Blocker, BlockerReason, Claim, FenceNote, Name, Node, Pod, PodBudget, Readiness, Warning},
     time::{after, seconds, whole_seconds},
     view::View,
 };
@@ -59,6 +59,8 @@ struct Drain<'a> {
     situation: Situation<'a>,
     node: &'a Node,
     disruption: &'a Disruption<'a>,
+    /// With this, a pod is davit's to remove only at its last call.
+    claim: Option<&'a Claim>,
 }
 
 pub(super) fn plan_drain(
@@ -67,11 +69,19 @@ pub(super) fn plan_drain(
     disruption: &Disruption<'_>,
     plan: &mut Plan,
 ) -> Option<Progress> {
-    if !situation.view.has_listed_pods() {
+    let Situation { view, settings, now, .. } = situation;
+    if !view.has_listed_pods()
+        || (settings.karpenter != Karpenter::Off && view.claims().current_as_of().is_none())
+    {
         plan.awaits_view = true;
         return None;
     }
-    let drain = Drain { situation, node, disruption };
+    let drain = Drain {
+        situation,
+        node,
+        disruption,
+        claim: karpenter::evicting_claim(situation, node, disruption.cause()),
+    };
     let mut progress = Progress::default();
     let (leaving, staying) = drain.sort_pods(&mut progress, plan);
     progress.pods_left = u32::try_from(leaving.len() + staying.len()).unwrap_or(u32::MAX);
@@ -80,18 +90,26 @@ pub(super) fn plan_drain(
     if staying.is_empty() {
         progress.is_drained =
             leaving.is_empty() && node.fence().is_some_and(|note| drain.has_seen_every_pod(note, plan));
-        return Some(progress);
+        if drain.claim.is_none() {
+            return Some(progress);
+        }
     }
-    let is_late = disruption.halfway().is_some_and(|halfway| plan.has_reached(halfway, situation.now));
-    plan.summary.is_at_risk = is_late;
+    let is_late = disruption.halfway().is_some_and(|halfway| plan.has_reached(halfway, now));
+    plan.summary.is_at_risk = is_late && !staying.is_empty();
     // Replacements could land on an open node, but that is better than dying with the machine.
     if node.fence().is_none() && !is_late {
         progress.waiting_for = Some("the fence");
-    } else if situation.view.trusted_until().is_none_or(|until| plan.has_reached(until, situation.now)) {
+    } else if view.trusted_until().is_none_or(|until| plan.has_reached(until, now)) {
         plan.awaits_view = true;
         progress.waiting_for = Some("a current view of nodes and records");
     } else {
-        drain.remove_in_waves(&leaving, staying, plan);
+        let are_told = drain.remove_in_waves(&leaving, staying, plan);
+        if let Some(claim) = drain.claim {
+            progress.waiting_for = Some("Karpenter to evict the pods");
+            if are_told {
+                karpenter::hand_over(situation, claim, plan);
+            }
+        }
     }
     Some(progress)
 }
@@ -149,7 +167,8 @@ impl<'a> Drain<'a> {
         }
     }
 
-    fn remove_in_waves(&self, leaving: &[Wave], mut staying: Vec<Staying<'_>>, plan: &mut Plan) {
+    /// Returns whether every pod has been told, as far as it can be.
+    fn remove_in_waves(&self, leaving: &[Wave], mut staying: Vec<Staying<'_>>, plan: &mut Plan) -> bool {
         // A pod that cannot go holds up no other, except davit's own, which must stay to try again.
         let rank = |pod: &Staying<'_>| {
             let is_stuck = pod.is_held() || pod.eviction.is_some_and(Attempt::was_rejected);
@@ -157,12 +176,14 @@ impl<'a> Drain<'a> {
         };
         let current = staying.iter().map(rank).chain(leaving.iter().copied()).min().unwrap_or(Wave::Own);
         staying.sort_by_key(|pod| pod.wave);
-        let mut is_busy = false;
+        let (mut is_busy, mut are_told) = (false, true);
         for pod in &staying {
             let last_call = self.disruption.last_call(pod.pod);
             let is_last_call = last_call.is_some_and(|time| plan.has_reached(time, self.situation.now));
-            let has_turn = pod.wave <= current || (is_last_call && !(pod.wave == Wave::Own && is_busy));
+            let has_turn = (pod.wave <= current && self.claim.is_none())
+                || (is_last_call && !(pod.wave == Wave::Own && is_busy));
             let is_warned = self.warn(pod.pod, plan);
+            are_told &= is_warned;
             if !has_turn {
                 continue;
             }
@@ -185,6 +206,7 @@ impl<'a> Drain<'a> {
                 });
             }
         }
+        are_told
     }
 
     /// Tells the pod why it is being stopped, if it listens. Returns whether it may be stopped now.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Settings, Situation, plan};
 use crate::{
-    action::{Action, NodeChange},
+    action::{Action, HookCall, NodeChange, Revision},
     history::{History, Outcome, Refusal},
     model::{EXCLUSION_LABEL, EXCLUSION_VALUE, Key, Meta, Node, PodBudget, Record},
     time::{after, seconds},
@@ -73,6 +73,9 @@ impl Rehearsal {
         };
         if let Some(node) = node {
             view.observe(Observation::Node(Update::Changed(node.clone())));
+            if let Some(claim) = real.claim_of(node) {
+                view.observe(Observation::Claim(Update::Changed(claim.clone())));
+            }
             for pod in real.pods_on(node.name()) {
                 view.observe(Observation::Pod(Update::Changed(pod.clone())));
                 for budget in real.budgets_covering(pod) {
@@ -92,6 +95,7 @@ impl Rehearsal {
         if self.knows_pods {
             self.view.observe(Observation::Pod(Update::Current(self.now)));
             self.view.observe(Observation::Budget(Update::Current(self.now)));
+            self.view.observe(Observation::Claim(Update::Current(self.now)));
         }
     }
 
@@ -104,6 +108,10 @@ impl Rehearsal {
                 .is_some_and(|pod| PodBudget::would_refuse(&self.view.budgets_covering(pod), pod))
         {
             return Outcome::Refused(Refusal::Budget, String::new());
+        }
+        // What the cloud would answer is not known, and a drain does without it.
+        if matches!(action, Action::Hook { call: HookCall::Describe | HookCall::Heartbeat, .. }) {
+            return Outcome::Refused(Refusal::Denied, String::new());
         }
         if let Some(observation) = effect(&self.view, action, self.now) {
             self.view.observe(observation);
@@ -136,6 +144,19 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
             changed.meta.version += 1;
             record(Update::Changed(changed))
         }
+        Action::ReviseRecord { record: meta, revision, .. } => {
+            let mut changed = view.records().get(&meta.key)?.clone();
+            (changed.meta.version, changed.generation) = (changed.meta.version + 1, changed.generation + 1);
+            let spec = &mut changed.spec;
+            match *revision {
+                Revision::Cancel => spec.cancelled = true,
+                Revision::Move { deadline, window_end, as_of } => {
+                    (spec.deadline, spec.window_end, spec.revised_at) = (deadline, window_end, Some(as_of))
+                }
+            }
+            record(Update::Changed(changed))
+        }
+        Action::DeleteClaim { .. } | Action::Hook { .. } | Action::ReadTags { .. } => None,
         Action::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),
         Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
             change_node(node, &|node| apply_change(node, change))

@@ -1,59 +1,231 @@
-//! From a message to a record: store first, delete after.
+//! From a message to its records: store first, delete after.
 
 use jiff::SignedDuration;
 
 use super::{Plan, Situation};
 use crate::{
-    action::{Action, Step},
-    model::{Message, Name, RecordSpec},
+    action::{Action, HookCall, Revision, Step},
+    model::{Cause, Hook, Intent, Message, Name, Node, Notice, Readiness, Record, RecordSpec},
     time::{after, seconds},
+    view::Subject,
 };
 
 /// How long a notice that matches no node stays on the queue. It is below the usual 300 s of retention.
 pub const JOIN_WAIT: SignedDuration = seconds(180);
+/// How long a terminating machine is given to turn out to have a Node, before its hook may be completed without one.
+const HOOK_JOIN_WAIT: SignedDuration = seconds(30);
+/// The longest time-out that a launch hook can have.
+const LAUNCH_WAIT: SignedDuration = seconds(7200);
 /// A message that has not come round again for this long has expired, or someone else has deleted it.
 const REDELIVERY_WAIT: SignedDuration = seconds(120);
+const TAG_FAILURES_MAX: u32 = 2;
+
+/// Where one of a message's notices stands.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Handling {
+    Done,
+    /// Nobody's that davit may act for.
+    Unmatched,
+    /// Its node may be joining.
+    Waiting,
+    /// The queue may drop the message at any time, so davit's copy is kept for as long as this takes.
+    UnderWay,
+}
 
 pub(super) fn plan_message(situation: Situation<'_>, id: &Name, plan: &mut Plan) {
-    let Situation { view, history, settings, now } = situation;
-    let Some(message) = view.message(id) else { return };
-    if history.was_applied(Step::DeleteMessage, id) {
+    let Some(message) = situation.view.message(id) else { return };
+    if situation.history.was_applied(Step::DeleteMessage, id) {
         plan.forgets_message = true;
         return;
     }
-    let action = match message.notice() {
-        None => Some(delete(message, false)),
-        Some(notice) => {
-            let name = notice.record_name();
-            if view.records().named(&name).is_some() || history.was_applied(Step::CreateRecord, id) {
-                Some(delete(message, false))
-            } else if let Some(node) = view.node_of(&notice.instance).filter(|node| settings.selects(node)) {
-                let spec = RecordSpec {
-                    node_name: Some(node.name().clone()),
-                    node_uid: Some(node.meta.uid.clone()),
-                    provider_id: node.provider_id.clone(),
-                    cause: notice.cause,
-                    deadline: notice.deadline,
-                    notice: Some(notice.origin.clone()),
-                    ..RecordSpec::default()
-                };
-                // The queue may drop the message at any time, so this copy is kept for as long as it takes.
-                plan.actions.push(Action::CreateRecord { message: id.clone(), name, spec: Box::new(spec) });
-                return;
-            } else {
-                // Judged by the watch's time and not the clock's, so that a stalled watch loses no notice.
-                let has_waited = view.nodes().current_as_of() >= Some(after(message.sent_at, JOIN_WAIT));
-                has_waited.then(|| delete(message, true))
-            }
-        }
+    let handle = |notice: &Notice| {
+        let requester = format!("{id}/{}", notice.instance).into();
+        Intake { situation, message, notice, requester }.handle(plan)
     };
-    if plan.has_reached(after(message.received_at, REDELIVERY_WAIT), now) {
-        plan.forgets_message = true;
-    } else {
-        plan.actions.extend(action);
+    let handling = message.notices().iter().map(handle).max().unwrap_or(Handling::Done);
+    if handling == Handling::UnderWay {
+        return;
+    }
+    let is_lost = plan.has_reached(after(message.received_at, REDELIVERY_WAIT), situation.now);
+    match message.receipt.clone().filter(|_| !is_lost) {
+        None => plan.forgets_message = true,
+        Some(_) if handling == Handling::Waiting => {}
+        Some(receipt) => {
+            let is_unmatched = handling == Handling::Unmatched;
+            plan.actions.push(Action::DeleteMessage { message: id.clone(), receipt, is_unmatched });
+        }
     }
 }
 
-fn delete(message: &Message, is_unmatched: bool) -> Action {
-    Action::DeleteMessage { message: message.id.clone(), receipt: message.receipt.clone(), is_unmatched }
+/// The write, if any, that makes the notice's record say what the notice does. `requester` keys its attempts.
+pub fn store_notice(
+    requester: &Name,
+    notice: &Notice,
+    node: &Node,
+    stored: Option<&Record>,
+) -> Option<Action> {
+    let is_withdrawn = notice.intent == Intent::Withdraw;
+    let Some(record) = stored else {
+        // A withdrawal can overtake its notice, which must then find the record cancelled already.
+        let spec = RecordSpec {
+            node_name: Some(node.name().clone()),
+            node_uid: Some(node.meta.uid.clone()),
+            provider_id: node.provider_id.clone(),
+            cause: notice.cause,
+            deadline: notice.deadline,
+            window_end: notice.window_end,
+            hook: notice.hook.clone(),
+            cancelled: is_withdrawn,
+            notice: Some(notice.origin.clone()),
+            ..RecordSpec::default()
+        };
+        let (requester, name) = (requester.clone(), notice.record_name());
+        return Some(Action::CreateRecord { requester, name, spec: Box::new(spec) });
+    };
+    let spec = &record.spec;
+    let (time, known_as_of) = (notice.origin.time, spec.revised_at.unwrap_or(record.noticed_at()));
+    let has_moved = (notice.deadline, notice.window_end) != (spec.deadline, spec.window_end);
+    // A poll repeats itself in order. A queue keeps none, so even a notice that moves nothing must outdate older ones.
+    let is_news = time > known_as_of && (has_moved || notice.origin.channel.as_deref() == Some("queue"));
+    let revision = if spec.cancelled || record.has_ended() || notice.hook.is_some() {
+        return None;
+    } else if is_withdrawn {
+        Revision::Cancel
+    } else if is_news {
+        Revision::Move { deadline: notice.deadline, window_end: notice.window_end, as_of: time }
+    } else {
+        return None;
+    };
+    Some(Action::ReviseRecord { requester: requester.clone(), record: record.meta.clone(), revision })
+}
+
+struct Intake<'a> {
+    situation: Situation<'a>,
+    message: &'a Message,
+    notice: &'a Notice,
+    requester: Name,
+}
+
+impl Intake<'_> {
+    fn handle(&self, plan: &mut Plan) -> Handling {
+        let (Situation { view, settings, .. }, notice) = (self.situation, self.notice);
+        let stored = view.records().named(&notice.record_name());
+        let node = match view.node_of(&notice.instance) {
+            Some(node) if settings.selects(node) => node,
+            _ if stored.is_some() => return Handling::Done,
+            Some(_) => return self.wait_for_node(),
+            None => return self.without_node(plan),
+        };
+        // A poll shows events that ended long ago, and no notice is on its way behind it.
+        if stored.is_none() && notice.intent == Intent::Withdraw && self.message.receipt.is_none() {
+            return Handling::Done;
+        }
+        if stored.is_none() && settings.checks_tag {
+            // Without EC2, the cluster's word that the machine is its own has to do for whatever cannot wait.
+            let can_wait = matches!(notice.cause, Cause::Rebalance | Cause::ScheduledMaintenance);
+            match self.is_tagged(!can_wait, plan) {
+                None => return Handling::UnderWay,
+                Some(false) => return Handling::Unmatched,
+                Some(true) => {}
+            }
+        }
+        if matches!(notice.intent, Intent::Launch | Intent::LaunchToWarmPool) {
+            return self.launch(node, plan);
+        }
+        let action = store_notice(&self.requester, notice, node, stored);
+        let handling = if action.is_some() { Handling::UnderWay } else { Handling::Done };
+        plan.actions.extend(action);
+        handling
+    }
+
+    /// Judged by the watch's time and not the clock's, so that a stalled watch loses no notice.
+    fn has_waited(&self, wait: SignedDuration) -> bool {
+        self.situation.view.nodes().current_as_of() >= Some(after(self.message.sent_at, wait))
+    }
+
+    fn wait_for_node(&self) -> Handling {
+        let (wait, until_then) = match self.notice.intent {
+            Intent::Launch => (LAUNCH_WAIT, Handling::UnderWay),
+            _ => (JOIN_WAIT, Handling::Waiting),
+        };
+        if self.has_waited(wait) { Handling::Unmatched } else { until_then }
+    }
+
+    fn without_node(&self, plan: &mut Plan) -> Handling {
+        let hook = self.notice.hook.as_ref().filter(|_| self.situation.settings.completes_hooks_without_node);
+        let may_complete = match self.notice.intent {
+            Intent::LaunchToWarmPool => true,
+            Intent::Disrupt => self.has_waited(HOOK_JOIN_WAIT),
+            Intent::Launch | Intent::Withdraw => false,
+        };
+        // A launch may outlast its message, and then no redelivery brings this round again.
+        plan.awaits_view |= self.notice.hook.is_some();
+        let Some(hook) = hook.filter(|_| may_complete) else { return self.wait_for_node() };
+        match self.is_tagged(false, plan) {
+            Some(true) => self.complete(hook, plan),
+            Some(false) => self.wait_for_node(),
+            None if self.has_waited(LAUNCH_WAIT) => Handling::Unmatched,
+            None => Handling::UnderWay,
+        }
+    }
+
+    /// `None` while EC2 is being asked. With `presumes`, an EC2 that fails to answer counts as a yes.
+    fn is_tagged(&self, presumes: bool, plan: &mut Plan) -> Option<bool> {
+        let Situation { view, history, settings, now } = self.situation;
+        let instance = &self.notice.instance;
+        let has_failed = history
+            .last(Step::ReadTags, &self.requester)
+            .is_some_and(|attempt| attempt.failures >= TAG_FAILURES_MAX);
+        let answer = view.facts().is_tagged(instance, now).or((presumes && has_failed).then_some(true));
+        if answer.is_none() {
+            plan.actions.push(Action::ReadTags {
+                requester: self.requester.clone(),
+                instance: instance.clone(),
+                tag: settings.managed_tag.clone(),
+            });
+        }
+        answer
+    }
+
+    fn launch(&self, node: &Node, plan: &mut Plan) -> Handling {
+        let Some(hook) = &self.notice.hook else { return Handling::Done };
+        if self.notice.intent == Intent::LaunchToWarmPool {
+            return self.complete(hook, plan);
+        }
+        // A machine that was kept running in a warm pool never rebooted, so this is the only sign of its return.
+        let is_outlived = |record: &&Record| {
+            let is_live = !record.spec.cancelled && !record.has_ended();
+            is_live
+                && record.spec.cause == Cause::ScaleIn
+                && !record.is_terminal()
+                && record.noticed_at() < self.notice.origin.time
+        };
+        if let Some(record) =
+            self.situation.view.records_of(&Subject::Node(node.name().clone())).find(is_outlived)
+        {
+            plan.actions.push(Action::ReviseRecord {
+                requester: self.requester.clone(),
+                record: record.meta.clone(),
+                revision: Revision::Cancel,
+            });
+            return Handling::UnderWay;
+        }
+        if node.readiness == Readiness::Ready {
+            return self.complete(hook, plan);
+        }
+        plan.awaits_view = true;
+        self.wait_for_node()
+    }
+
+    fn complete(&self, hook: &Hook, plan: &mut Plan) -> Handling {
+        if self.situation.history.was_applied(Step::Hook(HookCall::Complete), &self.requester) {
+            return Handling::Done;
+        }
+        if self.has_waited(LAUNCH_WAIT) {
+            return Handling::Unmatched;
+        }
+        let (requester, instance) = (self.requester.clone(), self.notice.instance.clone());
+        plan.actions.push(Action::Hook { requester, call: HookCall::Complete, instance, hook: hook.clone() });
+        Handling::UnderWay
+    }
 }

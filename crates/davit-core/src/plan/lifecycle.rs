@@ -1,12 +1,12 @@
 //! Where one record stands: from being pinned to a node, to its end and its collection.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Plan, Situation};
 use crate::{
     action::{Action, Step},
     model::{Cause, Node, Phase, Readiness, Record},
-    time::{after, seconds},
+    time::{after, before, seconds},
 };
 
 const DAY: SignedDuration = seconds(24 * 3600);
@@ -21,7 +21,9 @@ pub(super) enum Standing {
     Unconfirmed,
     /// Nothing is done to the node until the record names its UID.
     Unpinned,
-    Noted,
+    Noted(&'static str),
+    /// The drain starts at this time.
+    Scheduled(Timestamp),
     Draining,
     Ending(Phase, &'static str),
     Ended,
@@ -53,11 +55,29 @@ pub(super) fn standing(
         Standing::Unpinned
     } else if has_come_back(situation, record, node, plan) {
         Standing::Ending(Phase::Finished, "The machine has come back.")
+    } else if has_outlasted_window(situation, record, node, plan) {
+        Standing::Ending(Phase::Finished, "The maintenance window has closed.")
+    } else if record.spec.notice.as_ref().is_some_and(|notice| notice.action.as_deref() == Some("advise")) {
+        Standing::Noted("Recorded only: this event needs no drain.")
     } else if record.spec.cause == Cause::Rebalance && !situation.settings.drain_on_rebalance {
-        Standing::Noted
+        Standing::Noted("Recorded only: --enable-rebalance-draining is off.")
+    } else if let Some(start) =
+        drain_start(situation, record).filter(|start| !plan.has_reached(*start, situation.now))
+    {
+        Standing::Scheduled(start)
     } else {
         Standing::Draining
     }
+}
+
+fn drain_start(situation: Situation<'_>, record: &Record) -> Option<Timestamp> {
+    let deadline = record.spec.deadline.filter(|_| record.spec.cause == Cause::ScheduledMaintenance)?;
+    Some(before(deadline, situation.settings.maintenance_lead_time))
+}
+
+fn has_outlasted_window(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+    node.readiness == Readiness::Ready
+        && record.spec.window_end.is_some_and(|end| plan.has_reached(end, situation.now))
 }
 
 fn is_target(record: &Record, node: &Node) -> bool {
@@ -78,7 +98,14 @@ fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &
     }
     let has_rebooted =
         matches!((&record.status.boot_id, &node.boot_id), (Some(then), Some(now)) if then != now);
-    let Some(deadline) = record.spec.deadline else { return has_rebooted };
+    // Maintenance can be started early, and a released machine goes when it likes.
+    let may_go_early = record.spec.deadline.is_none()
+        || record.status.released_at.is_some()
+        || (record.spec.cause == Cause::ScheduledMaintenance && record.status.fenced_at.is_some());
+    if has_rebooted && may_go_early {
+        return true;
+    }
+    let Some(deadline) = record.status.released_at.or(record.spec.deadline) else { return false };
     // Hibernation keeps the boot ID, and a late notice finds the new one already in place.
     let has_woken = record.spec.notice.is_some()
         && node.meta.created < record.noticed_at()

@@ -4,15 +4,19 @@ mod deadline;
 mod drain;
 mod fence;
 mod forecast;
+mod hook;
 mod intake;
+mod karpenter;
 mod lifecycle;
 mod node;
 mod report;
 
 pub use deadline::{Deadline, Disruption};
 pub use forecast::forecast;
-pub use intake::JOIN_WAIT;
-use jiff::Timestamp;
+pub use hook::HookSettings;
+pub use intake::{JOIN_WAIT, store_notice};
+use jiff::{SignedDuration, Timestamp};
+pub use karpenter::Karpenter;
 
 use crate::{
     action::Action,
@@ -20,6 +24,7 @@ use crate::{
     history::History,
     model::{Cause, Key, Name, Node, Phase},
     selector::Selector,
+    time::seconds,
     view::{Subject, View},
 };
 
@@ -30,6 +35,15 @@ pub struct Settings {
     pub override_budgets: bool,
     pub drain_on_rebalance: bool,
     pub own_pod: Option<Key>,
+    /// How long before scheduled maintenance its node is drained.
+    pub maintenance_lead_time: SignedDuration,
+    /// Act on a queue's notice only if its instance has `managed_tag`.
+    pub checks_tag: bool,
+    pub managed_tag: Name,
+    /// Only ever for an instance that is known to be this cluster's.
+    pub completes_hooks_without_node: bool,
+    pub hooks: HookSettings,
+    pub karpenter: Karpenter,
 }
 
 impl Default for Settings {
@@ -40,6 +54,12 @@ impl Default for Settings {
             override_budgets: true,
             drain_on_rebalance: false,
             own_pod: None,
+            maintenance_lead_time: seconds(1800),
+            checks_tag: false,
+            managed_tag: "aws-node-termination-handler/managed".into(),
+            completes_hooks_without_node: false,
+            hooks: HookSettings::default(),
+            karpenter: Karpenter::Off,
         }
     }
 }

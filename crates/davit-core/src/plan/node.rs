@@ -2,6 +2,7 @@
 
 use super::{
     Disruption, Plan, Situation, drain, fence,
+    hook::Held,
     lifecycle::{self, Standing},
     lift_marks,
     report::{self, DrainReport},
@@ -10,7 +11,8 @@ use crate::{
     action::{Action, Step},
     event::Happening,
     history::Attempt,
-    model::{Cause, Name, Node, Phase, Record},
+    model::{Cause, Name, Node, Phase, Record, RecordStatus},
+    time::whole_seconds,
     view::Subject,
 };
 
@@ -90,12 +92,23 @@ fn plan_record(
             return plan.actions.extend(read);
         }
         Standing::Unpinned => (node, Phase::Noted, "Pinned to the node."),
-        Standing::Noted => (node, Phase::Noted, "Recorded only: --enable-rebalance-draining is off."),
+        Standing::Noted(message) => (node, Phase::Noted, message),
+        Standing::Scheduled(start) => {
+            (node, Phase::Scheduled, &*format!("The drain starts at {}.", whole_seconds(start)))
+        }
+        Standing::Ending(Phase::Finished, _)
+            if node.is_none()
+                && Held::by(situation, record).is_some_and(|held| held.plan_without_node(plan)) =>
+        {
+            return;
+        }
         Standing::Ending(phase, message) => (None, phase, message),
     };
-    if let (Standing::Noted, Some(node), None) = (standing, node, record.status.phase) {
+    if let (Standing::Noted(_) | Standing::Scheduled(_), Some(node), None) =
+        (standing, node, record.status.phase)
+    {
         let cause = record.spec.cause;
-        let message = format!("{cause}: recorded as NodeDisruption {}, and not drained.", record.meta.key);
+        let message = format!("{cause}: NodeDisruption {}. {message}", record.meta.key);
         plan.events.push(report::node_event(
             situation,
             node,
@@ -105,12 +118,19 @@ fn plan_record(
             record.meta.uid.to_string(),
         ));
     }
-    report::set_status(
-        situation,
-        record,
-        report::status(situation, record, node, phase, message.into()),
-        plan,
-    );
+    let mut status = report::status(situation, record, node, phase, message.into());
+    if let Standing::Scheduled(start) = standing {
+        // A budget's half of the notice counts from the start of the drain. A postponed drain starts afresh.
+        status = RecordStatus {
+            deadline_since: Some(start),
+            fenced_at: None,
+            drained_at: None,
+            pods_left: None,
+            pods_total: None,
+            ..status
+        };
+    }
+    report::set_status(situation, record, status, plan);
 }
 
 fn plan_disruption(
@@ -121,7 +141,13 @@ fn plan_disruption(
     plan: &mut Plan,
 ) {
     let fence_trouble = fence::raise(situation, node, disruption, plan);
-    let Some(progress) = drain::plan_drain(situation, node, disruption, plan) else { return };
+    let progress = drain::plan_drain(situation, node, disruption, plan);
+    let is_drained = progress.as_ref().is_some_and(|progress| progress.is_drained);
+    records
+        .iter()
+        .filter_map(|record| Held::by(situation, record))
+        .for_each(|held| held.plan(is_drained, plan));
+    let Some(progress) = progress else { return };
     plan.summary.blocked_pods = progress.blockers.len();
     let report = DrainReport {
         situation,

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Deadline, Disruption, Plan, Situation, deadline::known_since, drain::Progress};
+use super::{Deadline, Disruption, Plan, Situation, deadline::known_since, drain::Progress, hook::Held};
 use crate::{
     action::{Action, Step},
     event::{Event, Happening},
@@ -34,10 +34,16 @@ pub(super) fn status(
     if let Some(node) = node {
         status.node_name = Some(node.name().clone());
         status.node_uid = Some(node.meta.uid.clone());
-        status.boot_id = status.boot_id.or_else(|| node.boot_id.clone());
+        // A reboot in the weeks before the drain is not the one that the record is waiting for.
+        let is_early = status.fenced_at.is_none()
+            && record.spec.deadline.is_some_and(|deadline| situation.now < deadline);
+        status.boot_id = status.boot_id.filter(|_| !is_early).or_else(|| node.boot_id.clone());
     }
     status.observed_deadline = record.spec.deadline;
     status.deadline_since = known_since(record, situation.now);
+    if let Some(held) = Held::by(situation, record) {
+        held.report(&mut status);
+    }
     if matches!(phase, Phase::Finished | Phase::Cancelled) {
         status.ended_at = Some(whole_millis(situation.now));
     }
@@ -53,7 +59,11 @@ pub(super) fn set_status(situation: Situation<'_>, record: &Record, status: Reco
         return;
     }
     let is_pin = record.node_uid().is_none() && status.node_uid.is_some();
-    let is_urgent = is_pin || (record.generation > 1 && status.observed_deadline != stored.observed_deadline);
+    // A hook is completed only once the drain is on record.
+    let frees_hook = record.spec.hook.is_some() && status.drained_at.is_some() && stored.drained_at.is_none();
+    let is_urgent = is_pin
+        || frees_hook
+        || (record.generation > 1 && status.observed_deadline != stored.observed_deadline);
     let only_counts =
         RecordStatus { pods_left: stored.pods_left, pods_total: stored.pods_total, ..status.clone() }
             == *stored;
@@ -113,6 +123,9 @@ impl DrainReport<'_> {
     fn message(&self, record: &Record) -> String {
         let progress = self.progress;
         let mut message = match (progress.waiting_for, progress.blockers.first()) {
+            _ if progress.is_drained && record.status.released_at.is_some() => {
+                "The node is drained, and its lifecycle hook is over.".to_owned()
+            }
             _ if progress.is_drained => "The node is drained, and stays fenced.".to_owned(),
             (Some(what), _) => format!("Waiting for {what}."),
             (None, Some(first)) => format!("Blocked by pod {}: {}", first.pod, first.message),

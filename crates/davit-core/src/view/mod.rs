@@ -1,17 +1,19 @@
 //! What davit knows of the cluster and the queue, indexed, and which plans each change outdates.
 
+mod facts;
 mod index;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use facts::{Fact, Facts};
 use index::Index;
 use jiff::{SignedDuration, Timestamp};
 use table::Change;
 pub use table::{Table, Update};
 
 use crate::{
-    model::{Key, Message, Name, Node, Pod, PodBudget, Record},
+    model::{Claim, Key, Message, Name, Node, Pod, PodBudget, Record},
     time::{after, seconds},
 };
 
@@ -38,13 +40,30 @@ impl Subject {
     }
 }
 
-/// An update to any watched kind.
+/// Anything that davit learns.
 #[derive(Clone, Debug)]
 pub enum Observation {
     Node(Update<Node>),
     Pod(Update<Pod>),
     Budget(Update<PodBudget>),
     Record(Box<Update<Record>>),
+    Claim(Update<Claim>),
+    /// With the time at which the cloud said so.
+    Cloud(Fact, Timestamp),
+}
+
+impl Observation {
+    /// A watch reports that it is current.
+    pub fn is_heartbeat(&self) -> bool {
+        match self {
+            Self::Node(update) => matches!(update, Update::Current(_)),
+            Self::Pod(update) => matches!(update, Update::Current(_)),
+            Self::Budget(update) => matches!(update, Update::Current(_)),
+            Self::Record(update) => matches!(**update, Update::Current(_)),
+            Self::Claim(update) => matches!(update, Update::Current(_)),
+            Self::Cloud(..) => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,7 +72,10 @@ pub struct View {
     pods: Table<Pod>,
     budgets: Table<PodBudget>,
     records: Table<Record>,
+    claims: Table<Claim>,
+    facts: Facts,
     messages: BTreeMap<Name, Message>,
+    claims_by_machine: Index<Name, Key>,
     nodes_by_instance: Index<Name, Key>,
     pods_by_node: Index<Name, Key>,
     records_by_subject: Index<Subject, Key>,
@@ -76,6 +98,19 @@ impl View {
 
     pub fn records(&self) -> &Table<Record> {
         &self.records
+    }
+
+    pub fn claims(&self) -> &Table<Claim> {
+        &self.claims
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    pub fn claim_of(&self, node: &Node) -> Option<&Claim> {
+        let find = |name: &Name| self.claims_by_machine.get(name).find_map(|key| self.claims.get(key));
+        node.instance().as_ref().and_then(find).or_else(|| find(node.name()))
     }
 
     pub fn message(&self, id: &Name) -> Option<&Message> {
@@ -134,6 +169,10 @@ impl View {
 
     pub fn observe(&mut self, observation: Observation) {
         match observation {
+            Observation::Claim(update) => {
+                self.claims.apply(update).into_iter().for_each(|change| self.claim_changed(change))
+            }
+            Observation::Cloud(fact, time) => self.learn(fact, time),
             Observation::Node(update) => {
                 self.nodes.apply(update).into_iter().for_each(|change| self.node_changed(change))
             }
@@ -150,21 +189,48 @@ impl View {
     }
 
     pub fn receive(&mut self, message: Message) {
-        let instance = message.notice().map(|notice| notice.instance.clone());
-        self.messages_by_instance.shift(&message.id, None, instance);
+        self.forget_message(&message.id);
+        for notice in message.notices() {
+            self.messages_by_instance.shift(&message.id, None, Some(notice.instance.clone()));
+        }
         self.outdated.insert(Subject::Message(message.id.clone()));
         self.messages.insert(message.id.clone(), message);
     }
 
     pub fn forget_message(&mut self, id: &Name) {
-        if let Some(message) = self.messages.remove(id) {
-            self.messages_by_instance.shift(id, message.notice().map(|notice| &notice.instance), None);
+        for notice in self.messages.remove(id).iter().flat_map(Message::notices) {
+            self.messages_by_instance.shift(id, Some(&notice.instance), None);
         }
     }
 
     pub fn forget_messages(&mut self) {
         self.messages.clear();
         self.messages_by_instance = Index::default();
+    }
+
+    /// Everyone who has the same question gets the answer.
+    fn learn(&mut self, fact: Fact, time: Timestamp) {
+        match &fact {
+            Fact::Tagged { instance, .. } => {
+                self.outdated.extend(self.messages_by_instance.get(instance).cloned().map(Subject::Message))
+            }
+            Fact::HookTimeout { .. } => {
+                let held =
+                    self.records.iter().filter(|record| record.spec.hook.is_some() && !record.has_ended());
+                self.outdated.extend(held.map(Subject::of));
+            }
+        }
+        self.facts.learn(fact, time);
+    }
+
+    fn claim_changed(&mut self, Change { key, old }: Change<Claim>) {
+        let old_machine = old.as_ref().and_then(Claim::owns);
+        let machine = self.claims.get(&key).and_then(Claim::owns).cloned();
+        for machine in old_machine.into_iter().chain(&machine) {
+            let name = self.node_of(machine).map_or(machine, Node::name).clone();
+            self.outdated.insert(Subject::Node(name));
+        }
+        self.claims_by_machine.shift(&key, old_machine, machine);
     }
 
     fn node_changed(&mut self, Change { key, old }: Change<Node>) {

@@ -1,17 +1,27 @@
 use super::*;
 
 fn world_with_notice_for(instance: &str) -> World {
-    let origin = NoticeOrigin { kind: "spot".into(), time: at(0), action: Some("terminate".into()) };
-    let notice =
-        Notice { instance: instance.into(), cause: Cause::SpotInterruption, deadline: Some(at(120)), origin };
+    let origin = NoticeOrigin {
+        kind: "spot".into(),
+        time: at(0),
+        action: Some("terminate".into()),
+        ..NoticeOrigin::default()
+    };
+    let notice = Notice {
+        instance: instance.into(),
+        cause: Cause::SpotInterruption,
+        deadline: Some(at(120)),
+        origin,
+        ..Notice::default()
+    };
     let mut world = World::new();
     world.subject = Subject::Message("m".into());
     world.view.receive(Message {
         id: "m".into(),
-        receipt: "r".into(),
+        receipt: Some("r".into()),
         sent_at: at(0),
         received_at: at(0),
-        reading: Reading::Notice(notice),
+        reading: Reading::Notices(vec![notice]),
     });
     world
 }

@@ -9,7 +9,12 @@ fn hand_written() -> Record {
 fn noticed(action: &str) -> Record {
     let mut record = spot();
     record.spec.provider_id = Some("aws:///zone-a/i-1".into());
-    record.spec.notice = Some(NoticeOrigin { kind: "spot".into(), time: at(0), action: Some(action.into()) });
+    record.spec.notice = Some(NoticeOrigin {
+        kind: "spot".into(),
+        time: at(0),
+        action: Some(action.into()),
+        ..NoticeOrigin::default()
+    });
     record
 }
 

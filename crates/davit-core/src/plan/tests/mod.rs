@@ -150,6 +150,7 @@ impl World {
         self.now = at(second);
         self.view.observe(Observation::Node(Update::Current(self.now)));
         self.view.observe(Observation::Pod(Update::Current(self.now)));
+        self.view.observe(Observation::Claim(Update::Current(self.now)));
         self.view.observe(Observation::Budget(Update::Current(self.now)));
         self.view.observe(Observation::Record(Box::new(Update::Current(self.now))));
     }

@@ -1,0 +1,28 @@
+use davit_core::model::{Claim, Name, instance_of};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{Kind, Wire};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+    node_name: Option<Name>,
+}
+
+impl Kind for Claim {
+    const API: &'static str = "/apis/karpenter.sh/v1";
+    const PLURAL: &'static str = "nodeclaims";
+    const IS_OPTIONAL: bool = true;
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        let Wire::<IgnoredAny, Status> { metadata, status, .. } = serde_json::from_str(json)?;
+        Ok(Self {
+            meta: metadata.meta(),
+            instance: status.provider_id.as_deref().filter(|id| !id.is_empty()).map(instance_of),
+            node_name: status.node_name,
+            is_deleting: metadata.deletion_timestamp.is_some(),
+        })
+    }
+}

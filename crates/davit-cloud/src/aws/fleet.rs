@@ -1,0 +1,179 @@
+//! The five calls to Auto Scaling and EC2.
+
+use std::collections::BTreeMap;
+
+use davit_core::{
+    model::{Hook, Name, Notice, NoticeOrigin},
+    time::seconds,
+};
+use futures::{FutureExt, future::BoxFuture};
+use jiff::{SignedDuration, Timestamp};
+use roxmltree::Node;
+
+use super::{
+    Aws,
+    query::{QueryError, Service, elements, text},
+};
+use crate::{CloudError, Fleet, HookState, maintenance};
+
+const AUTO_SCALING: Service = Service { name: "autoscaling", id: "Auto Scaling", version: "2011-01-01" };
+const EC2: Service = Service { name: "ec2", id: "EC2", version: "2016-11-15" };
+const EVENT_CODES: [&str; 5] =
+    ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
+
+type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
+
+impl Aws {
+    async fn act_on_hook(
+        &self,
+        action: &str,
+        instance: &str,
+        hook: &Hook,
+        result: Option<&str>,
+    ) -> Result<HookState, CloudError> {
+        // The token names one action, where the instance could name a later one of a machine in a warm pool.
+        let target =
+            hook.token.as_deref().map_or(("InstanceId", instance), |token| ("LifecycleActionToken", token));
+        let fields =
+            [("AutoScalingGroupName", &*hook.group), ("LifecycleHookName", &hook.name), target].into_iter();
+        let fields: Vec<_> = fields
+            .chain(result.map(|result| ("LifecycleActionResult", result)))
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect();
+        match self.query(&AUTO_SCALING, action, &fields, |_| HookState::Active).await {
+            Err(QueryError::Invalid(detail, _)) if says_absent(&detail) => Ok(HookState::Over),
+            result => Ok(result?),
+        }
+    }
+
+    /// Every page of an EC2 call that has one filter.
+    async fn describe<T>(
+        &self,
+        action: &str,
+        filter: &str,
+        values: &[&str],
+        extra: &[(&str, &str)],
+        read: impl Fn(Node<'_, '_>) -> Vec<T>,
+    ) -> Result<Vec<T>, CloudError> {
+        let (mut found, mut next) = (Vec::new(), String::new());
+        loop {
+            let named = [("Filter.1.Name", filter), ("MaxResults", "1000"), ("NextToken", &next)]
+                .into_iter()
+                .chain(extra.iter().copied());
+            let named =
+                named.filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value));
+            let values =
+                values.iter().zip(1..).map(|(value, index)| (format!("Filter.1.Value.{index}"), *value));
+            let fields: Vec<_> = named.chain(values).collect();
+            let (page, token) = self
+                .query(&EC2, action, &fields, |root| (read(root), text(root, "nextToken").to_owned()))
+                .await?;
+            found.extend(page);
+            if token.is_empty() {
+                return Ok(found);
+            }
+            next = token;
+        }
+    }
+}
+
+/// The action is over, or its group or hook has been deleted.
+fn says_absent(detail: &str) -> bool {
+    let detail = detail.to_ascii_lowercase();
+    ["no active lifecycle action", "not found", "no lifecycle hook found"]
+        .iter()
+        .any(|phrase| detail.contains(phrase))
+}
+
+impl Fleet for Aws {
+    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+        self.act_on_hook("CompleteLifecycleAction", instance, hook, Some("CONTINUE")).boxed()
+    }
+
+    fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+        self.act_on_hook("RecordLifecycleActionHeartbeat", instance, hook, None).boxed()
+    }
+
+    fn hook_timeout<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<SignedDuration>> {
+        async move {
+            let fields = [
+                ("AutoScalingGroupName".to_owned(), &*hook.group),
+                ("LifecycleHookNames.member.1".to_owned(), &hook.name),
+            ];
+            let read = |root: Node<'_, '_>| {
+                let hooks = elements(root, &["DescribeLifecycleHooksResult", "LifecycleHooks", "member"]);
+                let found =
+                    hooks.into_iter().find(|member| text(*member, "LifecycleHookName") == hook.name)?;
+                text(found, "HeartbeatTimeout").parse().ok().filter(|timeout| *timeout > 0).map(seconds)
+            };
+            match self.query(&AUTO_SCALING, "DescribeLifecycleHooks", &fields, read).await {
+                Err(QueryError::Invalid(..)) => Ok(None),
+                result => Ok(result?),
+            }
+        }
+        .boxed()
+    }
+
+    fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+        async move {
+            let read = |root: Node<'_, '_>| {
+                let has_tag = |instance| {
+                    elements(instance, &["tagSet", "item"]).into_iter().any(|item| text(item, "key") == tag)
+                };
+                let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
+                found
+                    .into_iter()
+                    .map(|instance| (text(instance, "instanceId").into(), has_tag(instance)))
+                    .collect()
+            };
+            // As a filter, since one unknown id in a list of ids fails the whole call.
+            let ids: Vec<_> = instances.iter().map(|id| &**id).collect();
+            Ok(self
+                .describe("DescribeInstances", "instance-id", &ids, &[], read)
+                .await?
+                .into_iter()
+                .collect())
+        }
+        .boxed()
+    }
+
+    fn scheduled_events(&self, now: Timestamp) -> Answer<'_, Vec<Notice>> {
+        let read = move |root: Node<'_, '_>| {
+            let statuses = elements(root, &["instanceStatusSet", "item"]).into_iter();
+            let events = statuses.flat_map(|status| {
+                elements(status, &["eventsSet", "item"]).into_iter().map(move |event| (status, event))
+            });
+            events.filter_map(|(status, event)| read_event(text(status, "instanceId"), event, now)).collect()
+        };
+        self.describe(
+            "DescribeInstanceStatus",
+            "event.code",
+            &EVENT_CODES,
+            &[("IncludeAllInstances", "true")],
+            read,
+        )
+        .boxed()
+    }
+}
+
+fn read_event(instance: &str, event: Node<'_, '_>, now: Timestamp) -> Option<Notice> {
+    let (id, code) = (text(event, "instanceEventId"), text(event, "code"));
+    let description = text(event, "description").to_ascii_lowercase();
+    let is_over =
+        ["[completed]", "[canceled]", "[cancelled]"].iter().any(|prefix| description.starts_with(prefix));
+    let start = if is_over { None } else { Some(text(event, "notBefore").parse().ok()?) };
+    let origin = NoticeOrigin {
+        time: now,
+        channel: Some("ec2-status".into()),
+        id: Some(id.into()),
+        ..NoticeOrigin::default()
+    };
+    Some(maintenance(
+        instance.into(),
+        if id.is_empty() { code } else { id },
+        code,
+        start,
+        text(event, "notAfter").parse().ok(),
+        origin,
+    ))
+}

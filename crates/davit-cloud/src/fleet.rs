@@ -1,0 +1,38 @@
+//! The calls that davit makes about machines: Auto Scaling's lifecycle hooks, and EC2's tags and events.
+
+use std::collections::BTreeMap;
+
+use davit_core::model::{Hook, Name, Notice};
+use futures::future::BoxFuture;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::CloudError;
+
+/// The most values that one EC2 filter takes.
+pub const TAGS_BATCH_MAX: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HookState {
+    Active,
+    /// It had been completed, or had timed out, before the call.
+    Over,
+}
+
+type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
+
+/// The caller sets deadlines and retries.
+pub trait Fleet: Send + Sync {
+    /// Lets the machine go on its way.
+    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState>;
+
+    fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState>;
+
+    /// `None` if the group has no such hook.
+    fn hook_timeout<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<SignedDuration>>;
+
+    /// For up to [`TAGS_BATCH_MAX`] instances. One that EC2 does not know is left out.
+    fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>>;
+
+    /// Every scheduled event in the region, ended ones included, as notices issued at `now`.
+    fn scheduled_events(&self, now: Timestamp) -> Answer<'_, Vec<Notice>>;
+}

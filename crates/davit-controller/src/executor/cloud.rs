@@ -1,0 +1,158 @@
+//! The actions that go to the cloud, in batches where it takes them.
+
+use davit_cloud::{BATCH_MAX, CloudError, Fleet, HookState, TAGS_BATCH_MAX};
+use davit_core::{
+    action::{Action, HookCall, Step},
+    history::{Outcome, Refusal},
+    model::Hook,
+    view::{Fact, Observation},
+};
+use tokio::time::timeout;
+
+use super::{Sent, perform::Reply};
+use crate::{Environment, call::TIMEOUT, intake::no_answer};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Service {
+    Queue,
+    Tags,
+    Hooks,
+}
+
+impl Service {
+    pub fn of(step: Step) -> Option<Self> {
+        match step {
+            Step::DeleteMessage => Some(Self::Queue),
+            Step::ReadTags => Some(Self::Tags),
+            Step::Hook(_) => Some(Self::Hooks),
+            _ => None,
+        }
+    }
+
+    pub fn batch_size(self) -> usize {
+        match self {
+            Self::Queue => BATCH_MAX,
+            Self::Tags => TAGS_BATCH_MAX,
+            Self::Hooks => 1,
+        }
+    }
+
+    pub(super) async fn call(self, env: &Environment, batch: Vec<Sent>) -> Vec<(Sent, Reply)> {
+        let actions: Vec<_> = batch.iter().map(|sent| &sent.action).collect();
+        let call = async {
+            match actions[..] {
+                [Action::Hook { call, instance, hook, .. }] => {
+                    Ok(vec![call_hook(env, *call, instance, hook).await])
+                }
+                [Action::ReadTags { tag, .. }, ..] => read_tags(env, tag, &actions).await,
+                _ => delete_messages(env, &actions).await,
+            }
+        };
+        let result = timeout(TIMEOUT, call).await.unwrap_or_else(|_| Err(no_answer(TIMEOUT)));
+        let (mut replies, error) = match result {
+            Ok(replies) => (
+                replies.into_iter(),
+                CloudError { message: "AWS gave no result for it.".into(), needs_fixing: false },
+            ),
+            Err(error) => (Vec::new().into_iter(), error),
+        };
+        let reply = |sent| {
+            let reply = replies.next().unwrap_or_else(|| Err(error.clone()));
+            (sent, reply.unwrap_or_else(|error| self.failed(env, error)))
+        };
+        batch.into_iter().map(reply).collect()
+    }
+
+    fn failed(self, env: &Environment, error: CloudError) -> Reply {
+        if self == Self::Queue {
+            env.telemetry.metrics.queue_failed("delete");
+        }
+        if error.needs_fixing {
+            Reply {
+                remedy: Some(error.message.clone()),
+                ..Outcome::Refused(Refusal::Forbidden, error.message).into()
+            }
+        } else {
+            Outcome::Unknown(error.message).into()
+        }
+    }
+}
+
+type Entry = Result<Reply, CloudError>;
+
+fn fleet(env: &Environment) -> Result<&dyn Fleet, CloudError> {
+    let message = "Lifecycle hooks need AWS; give davit a --queue-url.";
+    env.fleet.as_deref().ok_or_else(|| CloudError { message: message.into(), needs_fixing: true })
+}
+
+fn learned(env: &Environment, fact: Fact) -> Reply {
+    Reply { observations: vec![Observation::Cloud(fact, env.clock.now())], ..Outcome::Applied.into() }
+}
+
+async fn delete_messages(env: &Environment, actions: &[&Action]) -> Result<Vec<Entry>, CloudError> {
+    let Some(queue) = &env.queue else { return Ok(Vec::new()) };
+    let receipts = actions.iter().filter_map(|action| match action {
+        Action::DeleteMessage { receipt, .. } => Some(receipt.clone()),
+        _ => None,
+    });
+    let results = queue.delete(receipts.collect()).await?;
+    Ok(results.into_iter().map(|result| result.map(|()| Outcome::Applied.into())).collect())
+}
+
+async fn read_tags(env: &Environment, tag: &str, actions: &[&Action]) -> Result<Vec<Entry>, CloudError> {
+    let instances = actions.iter().filter_map(|action| match action {
+        Action::ReadTags { instance, .. } => Some(instance.clone()),
+        _ => None,
+    });
+    let instances: Vec<_> = instances.collect();
+    let found = fleet(env)?.have_tag(&instances, tag).await?;
+    // EC2 is eventually consistent, so an instance that it does not know is no answer either way.
+    let unknown = || CloudError { message: "EC2 does not know the instance.".into(), needs_fixing: false };
+    let entry = |instance| {
+        found
+            .get(&instance)
+            .map(|&is_tagged| learned(env, Fact::Tagged { instance, is_tagged }))
+            .ok_or_else(unknown)
+    };
+    Ok(instances.iter().cloned().map(entry).collect())
+}
+
+async fn call_hook(env: &Environment, call: HookCall, instance: &str, hook: &Hook) -> Entry {
+    let fleet = fleet(env)?;
+    let (result, loss) = match call {
+        // One that is over already needs no completing.
+        HookCall::Complete => return fleet.complete(instance, hook).await.map(|_| Outcome::Applied.into()),
+        HookCall::Heartbeat => {
+            let reply = |state| match state {
+                HookState::Active => Outcome::Applied.into(),
+                HookState::Over => {
+                    Outcome::Refused(Refusal::Outdated, "the lifecycle action is over".into()).into()
+                }
+            };
+            (
+                fleet.heartbeat(instance, hook).await.map(reply),
+                "a drain that outlasts its hook's time-out loses the machine",
+            )
+        }
+        HookCall::Describe => {
+            let reply = |timeout| match timeout {
+                Some(timeout) => learned(env, Fact::HookTimeout { hook: hook.clone(), timeout }),
+                None => Outcome::Refused(Refusal::Denied, "the group has no such hook".into()).into(),
+            };
+            (
+                fleet.hook_timeout(hook).await.map(reply),
+                "heartbeats go every 20 s, and a hook's time-out cannot be a deadline",
+            )
+        }
+    };
+    match result {
+        // aws-node-termination-handler's IAM policy allows neither call, and davit works without them.
+        Err(error) if error.needs_fixing => {
+            env.telemetry
+                .health
+                .advise(Step::Hook(call).as_str(), &format!("{} Until then, {loss}.", error.message));
+            Ok(Outcome::Refused(Refusal::Denied, error.message).into())
+        }
+        result => result,
+    }
+}

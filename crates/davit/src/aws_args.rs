@@ -1,0 +1,100 @@
+//! The flags of `davit run` that concern AWS: its queue, its tags and its lifecycle hooks.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use davit_cloud::{Aws, AwsOptions, Fleet, Queue, Sqs};
+use davit_core::plan::{HookSettings, Settings};
+use jiff::SignedDuration;
+
+use crate::flags;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Notices")]
+pub struct AwsArgs {
+    /// The SQS queue that AWS's notices arrive on
+    #[arg(long, value_name = "URL", value_parser = flags::url)]
+    pub queue_url: Option<String>,
+    /// The queue's region. By default the one in its URL, then the AWS SDK's
+    #[arg(long, value_name = "REGION", value_parser = flags::object_name)]
+    aws_region: Option<String>,
+    /// Where to reach AWS, in place of its public endpoints. AWS_ENDPOINT_URL works too
+    #[arg(long, value_name = "URL", value_parser = flags::url)]
+    aws_endpoint: Option<String>,
+    /// Also ask EC2 for scheduled maintenance, once a minute
+    #[arg(long)]
+    pub poll_instance_status: bool,
+    /// Act only on instances that have --managed-tag
+    #[arg(long)]
+    check_tag_before_draining: bool,
+    /// The key of the tag that marks an instance as this cluster's
+    #[arg(long, value_name = "KEY", default_value = "aws-node-termination-handler/managed", value_parser = tag_key)]
+    managed_tag: String,
+
+    /// Time between heartbeats. By default half of the hook's time-out, or 20s if that cannot be looked up
+    #[arg(long, value_name = "DURATION", value_parser = interval, help_heading = "Lifecycle hooks")]
+    heartbeat_interval: Option<SignedDuration>,
+    /// How long after its notice a hook is kept alive; 0 sends no heartbeat
+    #[arg(long, value_name = "DURATION", default_value = "48h", value_parser = flags::duration, help_heading = "Lifecycle hooks")]
+    heartbeat_until: SignedDuration,
+    /// How long to wait between the last pod's leaving and completing a terminate hook
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = flags::duration, help_heading = "Lifecycle hooks")]
+    complete_lifecycle_action_delay_seconds: SignedDuration,
+    /// Complete the hook of an instance that has no Node, if it has --managed-tag
+    #[arg(long, help_heading = "Lifecycle hooks")]
+    delete_sqs_msg_if_node_not_found: bool,
+    /// Take a hook's time-out, counted from its notice, as a hard deadline
+    #[arg(long, help_heading = "Lifecycle hooks")]
+    hook_timeout_overrides_pdbs: bool,
+}
+
+fn tag_key(value: &str) -> Result<String, &'static str> {
+    let key = flags::trimmed(value);
+    if (1..=128).contains(&key.chars().count()) {
+        Ok(key.into())
+    } else {
+        Err("a tag's key has 1 to 128 characters")
+    }
+}
+
+fn interval(value: &str) -> Result<SignedDuration, String> {
+    let interval = flags::duration(value)?;
+    if interval.as_secs() >= 1 {
+        Ok(interval)
+    } else {
+        Err("write at least 1s, or --heartbeat-until=0 for no heartbeat".into())
+    }
+}
+
+impl AwsArgs {
+    /// The defaults, with what these flags set.
+    pub fn settings(&self) -> Settings {
+        Settings {
+            checks_tag: self.check_tag_before_draining,
+            managed_tag: self.managed_tag.as_str().into(),
+            completes_hooks_without_node: self.delete_sqs_msg_if_node_not_found,
+            hooks: HookSettings {
+                heartbeat_interval: self.heartbeat_interval,
+                heartbeat_until: self.heartbeat_until,
+                completion_delay: self.complete_lifecycle_action_delay_seconds,
+                timeout_is_deadline: self.hook_timeout_overrides_pdbs,
+            },
+            ..Settings::default()
+        }
+    }
+
+    /// Nothing looks for AWS unless a flag asks for it.
+    pub async fn connect(&self) -> Result<(Option<Arc<dyn Queue>>, Option<Arc<dyn Fleet>>)> {
+        if self.queue_url.is_none() && !self.poll_instance_status {
+            return Ok((None, None));
+        }
+        let options = AwsOptions {
+            region: self.aws_region.clone(),
+            endpoint: self.aws_endpoint.clone(),
+            queue_url: self.queue_url.clone(),
+        };
+        let aws = Arc::new(Aws::connect(options).await?);
+        let queue = self.queue_url.clone().map(|url| Arc::new(Sqs::new(aws.clone(), url)) as Arc<dyn Queue>);
+        Ok((queue, Some(aws)))
+    }
+}
