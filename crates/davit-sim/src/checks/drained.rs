@@ -1,0 +1,155 @@
+//! Drains finish in time or name what blocks them, and `Drained` means it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use davit_lab::Machine;
+use jiff::Timestamp;
+
+use super::facts::{
+    budgets, created, drains, hard_deadline, has_note, is_drainable, pinned_node, tolerates_fence,
+};
+use super::{Check, Happening, Verdict, require};
+use crate::names::OWN_APP;
+use crate::server::{Kind, Object, list};
+use crate::state::{Actor, State};
+
+/// With this much undisturbed time, davit must have every pod on its way by the deadline.
+const ENOUGH_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct NodesAreDrained {
+    /// By UID, the revision at which a pod was bound or a node was last fenced.
+    since: BTreeMap<String, u64>,
+}
+
+impl Check for NodesAreDrained {
+    fn name(&self) -> &'static str {
+        "nodes-are-drained"
+    }
+
+    fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
+        let (actor, change) = match happening {
+            Happening::DeadlineCame { machine, warned_at } => {
+                return meets_deadline(state, machine, *warned_at);
+            }
+            Happening::Changed { actor, change } => (actor, change),
+            _ => return Ok(()),
+        };
+        let object = &change.object;
+        let becomes = |is: fn(&Object) -> bool| is(object) && !change.before.as_deref().is_some_and(is);
+        match (object.kind, actor) {
+            (Kind::Pod, _) if becomes(|pod| !pod.node_name().is_empty()) => self.note(object),
+            (Kind::Node, _) if becomes(has_note) => self.note(object),
+            (Kind::Record, Actor::Davit(_)) if becomes(|record| record.phase() == "Drained") => {
+                return self.is_drained(state, object);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn at_rest(&self, state: &State) -> Verdict {
+        for record in state.store().all(Kind::Record) {
+            if let Some(node) = pinned_node(state, record).filter(|node| drains(state, record, node)) {
+                accounts_for_every_pod(state, record, node)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl NodesAreDrained {
+    fn note(&mut self, object: &Object) {
+        self.since.insert(object.uid().to_owned(), object.revision);
+    }
+
+    /// A pod bound after the fence may be news to davit. One bound before it may not.
+    fn is_drained(&self, state: &State, record: &Object) -> Verdict {
+        let Some(node) = pinned_node(state, record) else { return Ok(()) };
+        let Some(fenced) = self.since.get(node.uid()) else {
+            return Err(format!("{} is Drained, and {} was never fenced", record.key, node.key));
+        };
+        for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !tolerates_fence(pod)) {
+            let is_written_off = pod.is_terminating() && !node.is("Ready");
+            let was_there = self.since.get(pod.uid()) < Some(fenced);
+            require!(
+                !was_there || is_written_off,
+                "{} is Drained, and {} is still on the node",
+                record.key,
+                pod.key
+            );
+        }
+        Ok(())
+    }
+}
+
+fn meets_deadline(state: &State, machine: &Machine, warned_at: Timestamp) -> Verdict {
+    let now = state.now();
+    let Some(node) = state.store().get(Kind::Node, &machine.name).filter(|node| state.settings.selects(node))
+    else {
+        return Ok(());
+    };
+    if warned_at.max(state.troubled_until).max(created(node)) + ENOUGH_TIME > now {
+        return Ok(());
+    }
+    let has_deadline = |record: &Object| drains(state, record, node) && hard_deadline(record).is_some();
+    require!(
+        state.store().all(Kind::Record).any(|record| has_deadline(record)),
+        "{} goes with no record",
+        node.key
+    );
+    for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !pod.is_terminating()) {
+        let is_excused = tolerates_fence(pod)
+            || created(pod) + Duration::from_secs(5) > now
+            || (!state.settings.override_pdbs && budgets(state, pod).next().is_some());
+        require!(is_excused, "{} goes, and {} was never told to stop", node.key, pod.key);
+    }
+    Ok(())
+}
+
+fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Verdict {
+    let (name, status) = (&record.key, record.status());
+    let is_tolerated = |pod: &Object| {
+        tolerates_fence(pod) && list(&status["toleratingPods"]).iter().any(|key| *key == pod.key)
+    };
+    let left: Vec<_> =
+        state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !is_tolerated(pod)).collect();
+    let phase = if left.is_empty() { "Drained" } else { "Draining" };
+    require!(record.phase() == phase, "{name} is {:?} with {} pods left", record.phase(), left.len());
+    require!(
+        status["podsLeft"] == left.len(),
+        "{name} counts {} pods left of {}",
+        status["podsLeft"],
+        left.len()
+    );
+    require!(node.is("Drained") == left.is_empty(), "the Drained condition of {} is wrong", node.key);
+    require!(
+        node.is("DrainInProgress") != left.is_empty(),
+        "the DrainInProgress condition of {} is wrong",
+        node.key
+    );
+
+    let is_overdue = state.settings.override_pdbs
+        && record.metadata()["generation"] == 1
+        && hard_deadline(record).is_some_and(|deadline| {
+            created(record) + Duration::from_secs(1) < deadline && deadline < state.now()
+        });
+    for pod in &left {
+        let key = &pod.key;
+        require!(!is_overdue, "the deadline of {name} has passed, and {key} is still on the node");
+        let budgets: Vec<_> = budgets(state, pod).collect();
+        if pod.label("app") == Some(OWN_APP) && left.len() > 1 {
+            continue;
+        }
+        let is_held =
+            budgets.len() > 1 || budgets.iter().any(|budget| budget.status()["disruptionsAllowed"] == 0);
+        require!(is_held, "nothing holds {key}, and it is still on {}", node.key);
+        let blocker = list(&status["blockers"]).iter().find(|blocker| blocker["pod"] == *key);
+        let names = |budget: &Object| {
+            blocker.is_some_and(|blocker| list(&blocker["budgets"]).iter().any(|key| *key == budget.key))
+        };
+        require!(budgets.iter().all(|budget| names(budget)), "{name} does not name the PDB that holds {key}");
+    }
+    Ok(())
+}

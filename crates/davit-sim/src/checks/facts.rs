@@ -1,0 +1,71 @@
+//! Readings of stored objects that several checks share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::names::{FENCE_NOTE, TAINT};
+use crate::server::{Kind, Object, list, text, time};
+use crate::state::State;
+
+pub fn created(object: &Object) -> Timestamp {
+    time(&object.metadata()["creationTimestamp"]).unwrap_or_default()
+}
+
+/// The most that any clock has been wrong by. A check on a time allows for it.
+pub fn skew(state: &State) -> Duration {
+    state.processes.iter().map(|process| process.skew.unsigned_abs()).max().unwrap_or_default()
+}
+
+pub fn has_taint(node: &Object) -> bool {
+    node.taints().iter().any(|taint| taint["key"] == TAINT)
+}
+
+pub fn has_note(node: &Object) -> bool {
+    node.annotation(FENCE_NOTE).is_some()
+}
+
+/// The UID of the Node that a record is pinned to.
+pub fn pin(record: &Object) -> Option<&str> {
+    record.spec()["nodeUID"].as_str().or(record.status()["nodeUID"].as_str())
+}
+
+pub fn pinned_node<'a>(state: &'a State, record: &Object) -> Option<&'a Arc<Object>> {
+    state.store().all(Kind::Node).find(|node| Some(node.uid()) == pin(record))
+}
+
+pub fn has_ended(record: &Object) -> bool {
+    matches!(record.phase(), "Finished" | "Cancelled")
+}
+
+/// Whether the record is a reason to take pods off the node.
+pub fn drains(state: &State, record: &Object, node: &Object) -> bool {
+    pin(record) == Some(node.uid())
+        && !has_ended(record)
+        && record.spec()["cancelled"] != true
+        && (record.spec()["cause"] != "Rebalance" || state.settings.drain_on_rebalance)
+}
+
+/// A deadline is hard if it was still to come when its record was stored.
+pub fn hard_deadline(record: &Object) -> Option<Timestamp> {
+    let deadline = time(&record.spec()["deadline"])?;
+    let gave_notice = time(&record.spec()["notice"]["time"]).is_none_or(|issued| issued < deadline);
+    (gave_notice && created(record) < deadline).then_some(deadline)
+}
+
+/// Whether a drain has anything to do with the pod.
+pub fn is_drainable(pod: &Object) -> bool {
+    let mut owners = list(&pod.metadata()["ownerReferences"]).iter();
+    !pod.has_finished()
+        && pod.annotation("kubernetes.io/config.mirror").is_none()
+        && owners.all(|owner| owner["kind"] != "DaemonSet")
+}
+
+pub fn tolerates_fence(pod: &Object) -> bool {
+    list(&pod.spec()["tolerations"]).iter().any(|toleration| text(&toleration["key"]).is_empty())
+}
+
+pub fn budgets<'a>(state: &'a State, pod: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
+    state.store().all(Kind::Budget).filter(|budget| budget.selects(pod))
+}

@@ -1,0 +1,127 @@
+//! Promise 2: a fence is whole, and davit lifts only what is its own.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::facts::{drains, has_note, has_taint, pin};
+use super::{Check, Happening, Verdict, require};
+use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, POD_CAUSE, TAINT};
+use crate::server::{Kind, Object, list, text};
+use crate::state::{Actor, State};
+
+#[derive(Default)]
+pub struct FenceIsWhole {
+    /// UIDs of the nodes that davit has cordoned during their present fence.
+    cordoned: BTreeSet<String>,
+    /// UIDs of the nodes that any record was ever pinned to.
+    pinned: BTreeSet<String>,
+}
+
+impl Check for FenceIsWhole {
+    fn name(&self) -> &'static str {
+        "fence-is-whole"
+    }
+
+    fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
+        let Happening::Changed { actor, change } = happening else { return Ok(()) };
+        let after = &change.object;
+        match (after.kind, actor, &change.before) {
+            (Kind::Record, ..) => self.pinned.extend(pin(after).map(str::to_owned)),
+            (Kind::Node, Actor::Davit(_), Some(before)) => {
+                require!(!change.removed, "davit deleted {}", after.key);
+                require!(
+                    state.settings.selects(before),
+                    "davit wrote to {}, outside its selector",
+                    after.key
+                );
+                require!(
+                    self.pinned.contains(after.uid()),
+                    "davit wrote to {}, which no record names",
+                    after.key
+                );
+                leaves_others_alone(before, after)?;
+                self.is_whole(state, before, after)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn at_rest(&self, state: &State) -> Verdict {
+        for node in state.store().all(Kind::Node) {
+            let name = &node.key;
+            if state.store().all(Kind::Record).any(|record| drains(state, record, node)) {
+                let settings = &state.settings;
+                require!(node.is_cordoned() && has_note(node), "{name} is disrupted and not cordoned");
+                require!(
+                    has_taint(node) || settings.admission_refuses_taint,
+                    "{name} is disrupted and not tainted"
+                );
+                let is_excluded = node.label(EXCLUSION).is_some() || !settings.exclude_from_load_balancers;
+                require!(is_excluded, "{name} is disrupted and still in load balancers");
+            } else {
+                let is_marked = has_taint(node)
+                    || has_note(node)
+                    || node.label(EXCLUSION) == Some("davit")
+                    || CONDITIONS.iter().any(|condition| node.condition(condition).is_some());
+                require!(!is_marked, "{name} has no live record and still bears davit's marks");
+                let is_told = |pod: &Object| pod.annotation(POD_CAUSE).is_some() && !pod.is_terminating();
+                require!(
+                    !state.store().pods_on(name).any(|pod| is_told(pod)),
+                    "a pod on {name} still bears an old cause"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FenceIsWhole {
+    fn is_whole(&mut self, state: &State, before: &Object, after: &Object) -> Verdict {
+        let name = &after.key;
+        let cordons = after.is_cordoned() && !before.is_cordoned();
+        if cordons || (has_taint(after) && !has_taint(before)) {
+            let is_tainted = has_taint(after) || state.settings.admission_refuses_taint;
+            require!(after.is_cordoned() && is_tainted && has_note(after), "davit fenced {name} in part");
+        }
+        if cordons {
+            self.cordoned.insert(after.uid().to_owned());
+        }
+        if before.is_cordoned() && !after.is_cordoned() {
+            require!(self.cordoned.contains(after.uid()), "davit lifted someone else's cordon from {name}");
+        }
+        if has_note(before) && !has_note(after) {
+            let keeps_cordon = self.cordoned.remove(after.uid()) && after.is_cordoned();
+            require!(
+                !keeps_cordon && !has_taint(after),
+                "davit forgot its fence on {name} and left part of it up"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn leaves_others_alone(before: &Object, after: &Object) -> Verdict {
+    fn foreign(node: &Object) -> impl Iterator<Item = &Value> {
+        let taints = node.taints().iter().filter(|taint| taint["key"] != TAINT);
+        let conditions = list(&node.status()["conditions"]).iter();
+        taints.chain(conditions.filter(|condition| !CONDITIONS.contains(&text(&condition["type"]))))
+    }
+    fn foreign_entries(node: &Object) -> impl Iterator<Item = (&String, &Value)> {
+        let maps = ["labels", "annotations"].map(|field| node.metadata()[field].as_object());
+        let entries = maps.into_iter().flatten().flatten();
+        entries.filter(|(key, value)| *key != FENCE_NOTE && (*key != EXCLUSION || *value != "davit"))
+    }
+    let name = &after.key;
+    for (one, other, verb) in [(before, after, "dropped"), (after, before, "added")] {
+        if let Some(mark) = foreign(one).find(|mark| foreign(other).all(|kept| kept != *mark)) {
+            return Err(format!("davit {verb} {mark} on {name}, which is not its own"));
+        }
+    }
+    require!(
+        foreign_entries(before).eq(foreign_entries(after)),
+        "davit changed another's label or annotation on {name}"
+    );
+    Ok(())
+}

@@ -1,0 +1,107 @@
+//! The promises, as checks on what the server and the cloud held.
+//!
+//! They read plain JSON and use none of the controller's types or logic, so that one mistake
+//! cannot be made on both sides.
+
+mod drained;
+pub mod facts;
+mod fence;
+mod leader;
+mod notices;
+mod own_writes;
+mod quiet;
+mod records;
+mod removal;
+
+use std::time::Duration;
+
+use davit_lab::Machine;
+use jiff::Timestamp;
+
+use crate::cloud::Message;
+use crate::network::FLIGHT_MAX;
+use crate::scenario::Scenario;
+use crate::server::{Call, Change, Reply};
+use crate::state::{Actor, State};
+
+/// A decision is judged against what the server held this long before its write landed:
+/// 25 s for which davit trusts a watch, and then the request's flight.
+const WINDOW: Duration = Duration::from_secs(25).saturating_add(FLIGHT_MAX);
+
+pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
+    vec![
+        Box::<notices::NoNoticeIsLost>::default(),
+        Box::<fence::FenceIsWhole>::default(),
+        Box::<removal::RemovalHasCause>::default(),
+        Box::<records::RecordsTellTheTruth>::default(),
+        Box::<drained::NodesAreDrained>::default(),
+        Box::<leader::OneLeaderWrites>::default(),
+        Box::<own_writes::PlansSeeOwnWrites>::default(),
+        Box::new(quiet::ItSettles::new(scenario.quiet)),
+    ]
+}
+
+pub type Verdict = Result<(), String>;
+
+pub trait Check: Send {
+    fn name(&self) -> &'static str;
+
+    /// Must hold at every step, whatever the faults.
+    fn observe(&mut self, state: &State, happening: &Happening) -> Verdict;
+
+    /// Must come to hold once the faults and the stories have ended.
+    fn at_rest(&self, _state: &State) -> Verdict {
+        Ok(())
+    }
+}
+
+pub enum Happening<'a> {
+    /// A request left a davit process.
+    Sent {
+        process: usize,
+        call: &'a Call,
+    },
+    /// A request reached the server, which is now as the request left it.
+    Arrived {
+        actor: Actor,
+        call: &'a Call,
+        reply: &'a Reply,
+        changes: &'a [Change],
+        abandoned: bool,
+    },
+    /// A davit process took in the reply.
+    Answered {
+        process: usize,
+        call: &'a Call,
+        reply: &'a Reply,
+    },
+    /// An object changed, by anyone's hand.
+    Changed {
+        actor: Actor,
+        change: &'a Change,
+    },
+    MessageDeleted {
+        message: &'a Message,
+    },
+    /// The cloud is about to take the machine.
+    DeadlineCame {
+        machine: &'a Machine,
+        warned_at: Timestamp,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    pub check: &'static str,
+    pub message: String,
+}
+
+macro_rules! require {
+    ($holds:expr, $($message:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+use require;

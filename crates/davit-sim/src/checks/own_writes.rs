@@ -1,0 +1,43 @@
+//! No plan is made from a view older than davit's own last write.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{Check, Happening, Verdict, require};
+use crate::server::{Call, Kind};
+use crate::state::State;
+
+#[derive(Default)]
+pub struct PlansSeeOwnWrites {
+    /// The revision that each process was last told its write had made, and when it was told.
+    written: BTreeMap<(usize, Kind, String), (u64, Timestamp)>,
+}
+
+impl Check for PlansSeeOwnWrites {
+    fn name(&self) -> &'static str {
+        "plans-see-own-writes"
+    }
+
+    fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
+        let key = |process: usize, call: &Call| (process, call.kind, call.key.clone());
+        match *happening {
+            Happening::Answered { process, call, reply } if call.is_write() => {
+                if let Some(revision) = reply.revision {
+                    self.written.insert(key(process, call), (revision, state.now()));
+                }
+            }
+            Happening::Sent { process, call } => {
+                let Some(planned_from) = call.expected_revision() else { return Ok(()) };
+                let Some(&(own, told_at)) = self.written.get(&key(process, call)) else { return Ok(()) };
+                // Within one instant, a request may have been on its way out as the reply came in.
+                require!(
+                    own <= planned_from || told_at == state.now(),
+                    "davit-{process} planned \"{call}\" from version {planned_from}, after writing version {own}"
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! How often each fault struck and each rare branch was taken. A zero is a hole in the testing.
+
+use std::fmt;
+
+use crate::checks::Happening;
+use crate::checks::facts::{has_note, has_taint};
+use crate::faults::Fault;
+use crate::names::POD_CAUSE;
+use crate::server::{Call, Change, Kind, Object, Reply, Verb, list, text};
+use crate::state::Actor;
+
+/// A branch is known by its effect, so the controller carries no probes.
+type Branch = (&'static str, fn(&Write) -> bool);
+
+const BRANCHES: &[Branch] = &[
+    ("a node is fenced", |w| w.gains(Kind::Node, has_note)),
+    ("a fence is lifted", |w| w.gains(Kind::Node, |node| !has_note(node))),
+    ("a fence is lifted, leaving another's cordon", |w| {
+        w.gains(Kind::Node, |node| !has_note(node) && node.is_cordoned())
+    }),
+    ("an overwritten taint is put back", |w| {
+        w.gains(Kind::Node, has_taint) && !w.gains(Kind::Node, has_note)
+    }),
+    ("a node is cordoned though its taint is refused", |w| {
+        w.gains(Kind::Node, |node| has_note(node) && !has_taint(node))
+    }),
+    ("a write to a node conflicts", |w| w.call.kind == Kind::Node && w.reply.code == 409),
+    ("a record is created twice", |w| {
+        w.call.kind == Kind::Record && w.call.verb == Verb::Create && w.reply.code == 409
+    }),
+    ("a write lands with nobody waiting", |w| w.abandoned && !w.changes.is_empty()),
+    ("a pod is told its cause", |w| w.gains(Kind::Pod, |pod| pod.annotation(POD_CAUSE).is_some())),
+    ("a pod that stays has its cause removed", |w| {
+        w.gains(Kind::Pod, |pod| pod.annotation(POD_CAUSE).is_none())
+    }),
+    ("a pod is evicted", |w| w.call.verb == Verb::Evict && !w.changes.is_empty() && w.reply.is_success()),
+    ("a PDB refuses an eviction", |w| w.says(429, "has no room")),
+    ("two PDBs select one pod", |w| w.says(500, "more than one")),
+    ("an eviction finds its pod gone", |w| w.call.verb == Verb::Evict && w.reply.code == 404),
+    ("a UID spares a successor pod", |w| {
+        w.call.removes_pod() && w.reply.code == 409 && !w.says(409, "budgets")
+    }),
+    ("grace is cut", |w| w.gains(Kind::Pod, has_cut_grace)),
+    ("a PDB is overridden", |w| w.call.verb == Verb::Delete && w.gains(Kind::Pod, Object::is_terminating)),
+    ("a blocker is named", |w| {
+        w.gains(Kind::Record, |record| !list(&record.status()["blockers"]).is_empty())
+    }),
+    ("a tolerating pod is reported", |w| {
+        w.gains(Kind::Record, |record| !list(&record.status()["toleratingPods"]).is_empty())
+    }),
+    ("a record is Drained", |w| w.gains(Kind::Record, |record| record.phase() == "Drained")),
+    ("a late pod reopens a drain", |w| {
+        w.gains(Kind::Record, |record| record.phase() != "Drained")
+            && w.gains(Kind::Record, |record| record.phase() == "Draining")
+    }),
+    ("a record is Finished", |w| w.gains(Kind::Record, |record| record.phase() == "Finished")),
+    ("a record is Cancelled", |w| w.gains(Kind::Record, |record| record.phase() == "Cancelled")),
+    ("the Lease is released", |w| w.gains(Kind::Lease, |lease| holder(lease).is_empty())),
+    ("the Lease is taken from its holder", |w| {
+        w.edits(Kind::Lease).any(|(old, new)| {
+            holder(old) != holder(new) && !holder(old).is_empty() && !holder(new).is_empty()
+        })
+    }),
+];
+
+/// A write of davit's that reached the server.
+struct Write<'a> {
+    call: &'a Call,
+    reply: &'a Reply,
+    changes: &'a [Change],
+    abandoned: bool,
+}
+
+impl Write<'_> {
+    fn edits(&self, kind: Kind) -> impl Iterator<Item = (&Object, &Object)> {
+        let changes = self.changes.iter().filter(move |change| change.object.kind == kind);
+        changes.filter_map(|change| Some((change.before.as_deref()?, &*change.object)))
+    }
+
+    fn gains(&self, kind: Kind, quality: fn(&Object) -> bool) -> bool {
+        self.edits(kind).any(|(old, new)| quality(new) && !quality(old))
+    }
+
+    fn says(&self, code: u16, words: &str) -> bool {
+        self.reply.code == code && String::from_utf8_lossy(&self.reply.body).contains(words)
+    }
+}
+
+fn has_cut_grace(pod: &Object) -> bool {
+    let given = pod.metadata()["deletionGracePeriodSeconds"].as_u64();
+    given.is_some() && given < pod.spec()["terminationGracePeriodSeconds"].as_u64()
+}
+
+fn holder(lease: &Object) -> &str {
+    text(&lease.spec()["holderIdentity"])
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Coverage {
+    faults: [u64; Fault::ALL.len()],
+    branches: [u64; BRANCHES.len()],
+}
+
+impl Coverage {
+    pub(crate) fn count_fault(&mut self, fault: Fault) {
+        self.faults[fault as usize] += 1;
+    }
+
+    pub(crate) fn observe(&mut self, happening: &Happening) {
+        if let &Happening::Arrived { actor: Actor::Davit(_), call, reply, changes, abandoned } = happening
+            && call.is_write()
+        {
+            let write = Write { call, reply, changes, abandoned };
+            for (count, (_, is_taken)) in self.branches.iter_mut().zip(BRANCHES) {
+                *count += u64::from(is_taken(&write));
+            }
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        let counts = self.faults.iter_mut().chain(&mut self.branches);
+        counts.zip(other.faults.iter().chain(&other.branches)).for_each(|(count, more)| *count += more);
+    }
+
+    pub fn unreached(&self) -> Vec<&'static str> {
+        self.faults().chain(self.branches()).filter(|(_, count)| *count == 0).map(|(name, _)| name).collect()
+    }
+
+    fn faults(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        Fault::ALL.iter().map(|fault| fault.describe()).zip(self.faults)
+    }
+
+    fn branches(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        BRANCHES.iter().map(|(name, _)| *name).zip(self.branches)
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Faults")?;
+        self.faults().try_for_each(|(name, count)| writeln!(f, "{count:>10}  {name}"))?;
+        writeln!(f, "Branches")?;
+        self.branches().try_for_each(|(name, count)| writeln!(f, "{count:>10}  {name}"))
+    }
+}

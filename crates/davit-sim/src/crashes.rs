@@ -1,0 +1,102 @@
+//! The exhaustive mode: crash davit at each of its writes in turn, and demand the same ending.
+
+use std::fmt;
+
+use crate::checks::Violation;
+use crate::faults::Fault;
+use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, POD_CAUSE};
+use crate::scenario::{Crash, Scenario};
+use crate::server::{Kind, Object, Store, list, text};
+use crate::{Outcome, run};
+
+#[derive(Clone, Copy, Debug)]
+pub struct CrashPoint {
+    replicas: usize,
+    crash: Option<Crash>,
+}
+
+impl CrashPoint {
+    pub fn run(self, with_timeline: bool) -> Outcome {
+        run(&Scenario::for_crashes(self.replicas, self.crash), with_timeline)
+    }
+}
+
+impl fmt::Display for CrashPoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.crash {
+            Some(Crash { write, fault }) => write!(f, "{} (write {write})", fault.describe())?,
+            None => f.write_str("the undisturbed run")?,
+        }
+        f.write_str(if self.replicas > 1 { ", with a standby" } else { ", with no standby" })
+    }
+}
+
+/// Returns how many crashes were tried, or the first that broke a check or changed the ending.
+pub fn crash_at_every_write() -> Result<usize, (CrashPoint, Violation)> {
+    let mut tried = 0;
+    for replicas in [1, 2] {
+        let undisturbed = checked(CrashPoint { replicas, crash: None })?;
+        for write in 1..=undisturbed.writes {
+            for fault in [Fault::CrashBeforeWrite, Fault::CrashAfterWrite] {
+                let point = CrashPoint { replicas, crash: Some(Crash { write, fault }) };
+                let ending = checked(point)?.ending;
+                if ending != undisturbed.ending {
+                    let only_in = |one: &[String], other: &[String]| {
+                        one.iter().filter(|line| !other.contains(line)).cloned().collect::<Vec<_>>()
+                    };
+                    let (found, wanted) =
+                        (only_in(&ending, &undisturbed.ending), only_in(&undisturbed.ending, &ending));
+                    let message = format!("it ended with {found:?} in place of {wanted:?}");
+                    return Err((point, Violation { check: "same-ending", message }));
+                }
+                tried += 1;
+            }
+        }
+    }
+    Ok(tried)
+}
+
+fn checked(point: CrashPoint) -> Result<Outcome, (CrashPoint, Violation)> {
+    let mut outcome = point.run(false);
+    outcome.violation.take().map_or(Ok(outcome), |violation| Err((point, violation)))
+}
+
+/// The end state, less what depends on timing alone: times, versions and where replacements went.
+pub fn ending(store: &Store) -> Vec<String> {
+    let mut lines: Vec<_> = store.all(Kind::Node).map(|node| node_ending(node)).collect();
+    lines.extend(store.all(Kind::Record).map(|record| {
+        let status = record.status();
+        let blockers: Vec<_> =
+            list(&status["blockers"]).iter().map(|blocker| text(&blocker["pod"])).collect();
+        let (node, cause) = (text(&status["nodeName"]), text(&record.spec()["cause"]));
+        format!("{cause} record of {node}: {} {blockers:?}", record.phase())
+    }));
+    let changes = store.changes_after(0);
+    let first_pods =
+        changes.iter().filter(|change| change.before.is_none() && change.object.kind == Kind::Pod);
+    for first in first_pods.filter(|change| change.object.is("Ready")).map(|change| &change.object) {
+        let last = changes
+            .iter()
+            .rev()
+            .find(|change| change.object.key == first.key && change.object.uid() == first.uid());
+        let Some(last) = last else { continue };
+        let reason = last.object.condition("DisruptionTarget").map(|condition| text(&condition["reason"]));
+        let told = last.object.annotation(POD_CAUSE);
+        lines.push(format!("pod {}: gone {}, target {reason:?}, told {told:?}", first.key, last.removed));
+    }
+    lines.sort();
+    lines
+}
+
+fn node_ending(node: &Object) -> String {
+    // Others' taints are named after the moment at which they were set.
+    let taints: Vec<_> = node.taints().iter().map(|taint| text(&taint["value"])).collect();
+    let conditions = CONDITIONS.map(|name| node.condition(name).map(|condition| text(&condition["status"])));
+    format!(
+        "node {}: taints {taints:?}, cordoned {}, excluded {:?}, noted {}, conditions {conditions:?}",
+        node.key,
+        node.is_cordoned(),
+        node.label(EXCLUSION),
+        node.annotation(FENCE_NOTE).is_some(),
+    )
+}

@@ -1,0 +1,76 @@
+//! Every fault, and the mix of them that a seed draws.
+
+use fastrand::Rng;
+
+macro_rules! faults {
+    ($($name:ident, $rate_max:literal, $what:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Fault { $($name),* }
+
+        impl Fault {
+            pub const ALL: &[Fault] = &[$(Fault::$name),*];
+
+            /// The most that a seed may make its chance, at each opportunity.
+            fn rate_max(self) -> f32 {
+                match self { $(Fault::$name => $rate_max),* }
+            }
+
+            pub fn describe(self) -> &'static str {
+                match self { $(Fault::$name => $what),* }
+            }
+        }
+    };
+}
+
+faults! {
+    Conflict, 0.3, "another writer gets in first";
+    FlowControl, 0.15, "429 from priority and fairness";
+    BudgetLags, 0.3, "429 from a PDB whose status lags";
+    ServerError, 0.15, "5xx before the write";
+    Forbidden, 0.05, "403 from RBAC";
+    RequestLost, 0.05, "the request never arrives";
+    ReplyLost, 0.15, "the reply is lost after the write";
+    LateWrite, 0.08, "a write lands after its caller gave up";
+    SlowCall, 0.2, "a call takes seconds";
+    Partition, 0.01, "one replica is cut off";
+    WatchLags, 0.6, "a watch runs seconds behind";
+    WatchStalls, 0.15, "a watch falls silent";
+    WatchBreaks, 0.2, "a watch breaks in mid-line";
+    WatchExpires, 0.2, "a watch expires and skips states";
+    CrashBeforeWrite, 0.03, "a crash before a write";
+    CrashAfterWrite, 0.03, "a crash after a write";
+    Pause, 0.03, "a replica is paused";
+    Terminate, 0.02, "a replica gets SIGTERM";
+    ClockSkew, 1.0, "a replica's clock is wrong";
+    QueueError, 0.2, "a queue call fails";
+    QueueReplyLost, 0.2, "the queue's reply is lost";
+    NoticeDuplicated, 0.8, "a notice comes twice";
+    NoticeLate, 0.5, "a notice is late, or overtaken";
+}
+
+/// Each seed leaves out about half of the faults: one that always strikes hides the others.
+#[derive(Clone, Debug, Default)]
+pub struct Mix {
+    rates: [f32; Fault::ALL.len()],
+}
+
+impl Mix {
+    pub fn draw(rng: &mut Rng) -> Self {
+        let share = [0.0, 0.2, 0.2, 0.5, 0.5, 0.5, 0.5, 1.0][rng.usize(..8)];
+        let mut mix = Self::default();
+        for fault in Fault::ALL {
+            if rng.f32() < share {
+                mix.rates[*fault as usize] = rng.f32() * fault.rate_max();
+            }
+        }
+        mix
+    }
+
+    pub fn rate(&self, fault: Fault) -> f32 {
+        self.rates[fault as usize]
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.rates.iter().all(|rate| *rate == 0.0)
+    }
+}

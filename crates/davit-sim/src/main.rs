@@ -1,0 +1,86 @@
+//! `cargo xtask sim`
+
+use std::io::{self, Write};
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::{ArgGroup, Parser};
+use davit_sim::{Scenario, Violation, crash_at_every_write, run, sweep};
+
+/// Runs the real controller under seeded faults. `cargo xtask sim --planted` shows that this can fail.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask sim", group = ArgGroup::new("mode").required(true))]
+struct Arguments {
+    /// Replay one seed: print its timeline and, last, the hash of its trace
+    #[arg(long, group = "mode", value_name = "N")]
+    seed: Option<u64>,
+    /// Run this many seeds, and report how often each fault and branch was reached
+    #[arg(long, group = "mode", value_name = "N")]
+    seeds: Option<NonZeroU64>,
+    /// Crash davit before and after each write of one scenario, and compare the endings
+    #[arg(long, group = "mode")]
+    crashes: bool,
+    /// The first of --seeds
+    #[arg(long, default_value_t = 0, value_name = "N", conflicts_with_all = ["seed", "crashes"])]
+    from: u64,
+    /// Threads for --seeds [default: one for each core]
+    #[arg(long, value_name = "N", conflicts_with_all = ["seed", "crashes"])]
+    jobs: Option<NonZeroUsize>,
+    /// Run all of --seeds, and list every one that fails
+    #[arg(long, conflicts_with_all = ["seed", "crashes"])]
+    keep_going: bool,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let out = &mut io::stdout();
+    let passed = match (arguments.seed, arguments.seeds) {
+        (Some(seed), _) => replay(out, seed),
+        (_, Some(count)) => many(out, count.get(), &arguments),
+        _ => crashes(out),
+    };
+    // An error is a closed pipe, as with `| head`.
+    if passed.unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn replay(out: &mut impl Write, seed: u64) -> io::Result<bool> {
+    let outcome = run(&Scenario::draw(seed), true);
+    writeln!(out, "{}hash {:016x}", outcome.timeline, outcome.hash)?;
+    Ok(outcome.violation.is_none())
+}
+
+fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<bool> {
+    let threads = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+    let start = Instant::now();
+    let seeds = arguments.from..arguments.from.saturating_add(count);
+    let sweep = sweep(seeds, threads, if arguments.keep_going { usize::MAX } else { 1 });
+    let seconds = start.elapsed().as_secs_f64();
+    write!(out, "{}", sweep.coverage)?;
+    writeln!(
+        out,
+        "{} seeds and {:.1} simulated hours in {seconds:.1} s: {:.0} seeds a second on each of {threads} threads",
+        sweep.runs,
+        sweep.simulated.as_secs_f64() / 3600.0,
+        sweep.runs as f64 / seconds / threads as f64,
+    )?;
+    for (seed, Violation { check, message }) in &sweep.failures {
+        writeln!(out, "seed {seed} failed {check}: {message}")?;
+    }
+    match sweep.failures.first() {
+        Some((seed, _)) => writeln!(out, "Replay it with: cargo xtask sim --seed {seed}")?,
+        None => writeln!(out, "Every seed passed.")?,
+    }
+    Ok(sweep.failures.is_empty())
+}
+
+fn crashes(out: &mut impl Write) -> io::Result<bool> {
+    let result = crash_at_every_write();
+    match &result {
+        Ok(tried) => writeln!(out, "{tried} crashes, and each ended as the undisturbed run did.")?,
+        Err((point, Violation { check, message })) => {
+            writeln!(out, "{}{point} failed {check}: {message}", point.run(true).timeline)?;
+        }
+    }
+    Ok(result.is_ok())
+}

@@ -1,0 +1,13 @@
+//! davit's public names, spelled out again so that a slip in the controller's does not go unseen.
+
+pub const TAINT: &str = "davit.dev/disruption";
+pub const FENCE_NOTE: &str = "davit.dev/fence";
+pub const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const POD_CAUSE: &str = "davit.dev/cause";
+pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Drained"];
+
+/// The `pool` label of the nodes that davit is in charge of.
+pub const POOL: &str = "node";
+pub const NAMESPACE: &str = "apps";
+/// davit is told that it runs in this app's first pod.
+pub const OWN_APP: &str = "davit";

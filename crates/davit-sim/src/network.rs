@@ -1,0 +1,233 @@
+//! The way between a `kube::Client` and the server: latency, and the faults of calls.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use http::{Request, Response, header};
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+
+use crate::checks::Happening;
+use crate::faults::Fault;
+use crate::replicas::Signal;
+use crate::server::{Call, Kind, Refusal, Reply, Verb};
+use crate::state::{Actor, State, World};
+use crate::watch::Watch;
+
+pub type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+/// No request is on its way for longer. Promises are judged with this in mind.
+pub const FLIGHT_MAX: Duration = Duration::from_secs(20);
+
+pub fn client(world: &World, actor: Actor) -> kube::Client {
+    let world = world.clone();
+    kube::Client::new(tower::service_fn(move |request| send(&world, actor, request)), "davit")
+}
+
+/// What becomes of one call. It is settled at sending, and goes on if the caller gives up.
+struct Fate {
+    outbound: Duration,
+    inbound: Duration,
+    arrival: Arrival,
+    /// What the caller gets in place of the reply.
+    mishap: Option<Mishap>,
+}
+
+enum Arrival {
+    Served,
+    Overtaken,
+    ThenCrash,
+    Refused(Reply),
+    Never,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mishap {
+    Reset,
+    GatewayTimeout,
+    Silence,
+}
+
+fn send(
+    world: &World,
+    actor: Actor,
+    request: Request<kube::client::Body>,
+) -> impl Future<Output = io::Result<Response<Body>>> + use<> {
+    let (head, body) = request.into_parts();
+    let body = body.collect_bytes().now_or_never().and_then(Result::ok).unwrap_or_default();
+    let (answer, answered) = oneshot::channel();
+    let mut state = world.lock();
+    state.trace.mix_in((actor, head.uri.path(), head.uri.query(), &body));
+    let call = Call::parse(&head, &body).map(Arc::new);
+    match &call {
+        Ok(call) => {
+            let fate = fate(&mut state, actor, call);
+            world.spawn(carry(world.clone(), actor, call.clone(), fate, answer));
+        }
+        Err(refusal) => state.fail("simulator", refusal.message.clone()),
+    }
+    let world = world.clone();
+    async move {
+        let (Ok(call), Ok(reply)) = (call, answered.await) else {
+            return std::future::pending().await;
+        };
+        let reply: Reply = reply?;
+        if let Actor::Davit(process) = actor {
+            world.lock().observe(&Happening::Answered { process, call: &call, reply: &reply });
+        }
+        let is_json = reply.body.first().is_none_or(|first| *first == b'{');
+        let mut response = Response::builder()
+            .status(reply.code)
+            .header(header::CONTENT_TYPE, if is_json { "application/json" } else { "text/plain" });
+        if let Some(seconds) = reply.retry_after {
+            response = response.header(header::RETRY_AFTER, seconds);
+        }
+        let body = match reply.watch_began {
+            Some(began) => Watch::open(world, actor, call, began).into_body(),
+            None => Full::new(reply.body).map_err(|never| match never {}).boxed_unsync(),
+        };
+        response.body(body).map_err(io::Error::other)
+    }
+}
+
+async fn carry(
+    world: World,
+    actor: Actor,
+    call: Arc<Call>,
+    fate: Fate,
+    answer: oneshot::Sender<io::Result<Reply>>,
+) {
+    sleep(fate.outbound).await;
+    let reply = arrive(&mut world.lock(), actor, &call, fate.arrival, answer.is_closed());
+    if !fate.inbound.is_zero() {
+        sleep(fate.inbound).await;
+    }
+    let outcome = match (reply, fate.mishap) {
+        (_, Some(Mishap::Reset)) => Err(io::ErrorKind::ConnectionReset.into()),
+        (_, Some(Mishap::GatewayTimeout)) => Ok(Refusal::new(504, "Timeout", "timed out").into()),
+        (_, Some(Mishap::Silence)) | (None, None) => return,
+        (Some(reply), None) => Ok(reply),
+    };
+    // The caller may have given up or crashed.
+    let _ = answer.send(outcome);
+}
+
+fn arrive(state: &mut State, actor: Actor, call: &Call, arrival: Arrival, abandoned: bool) -> Option<Reply> {
+    match (arrival, actor) {
+        (Arrival::Never, _) => return None,
+        (Arrival::Refused(reply), _) => {
+            state.trace.say(actor, format_args!("{call}: {}", reply.code));
+            state.observe(&Happening::Arrived { actor, call, reply: &reply, changes: &[], abandoned });
+            return Some(reply);
+        }
+        (Arrival::Overtaken, _) => {
+            let touched = state.server.store.revision().to_string();
+            state.edit("bystander", call.kind, &call.key, |object| {
+                object["metadata"]["annotations"]["example.com/touched"] = touched.into();
+            });
+        }
+        (Arrival::ThenCrash, Actor::Davit(process)) => state.signal(process, Signal::Crash),
+        (Arrival::ThenCrash | Arrival::Served, _) => {}
+    }
+    Some(state.serve(actor, call, abandoned))
+}
+
+fn fate(state: &mut State, actor: Actor, call: &Call) -> Fate {
+    let mut fate = Fate {
+        outbound: state.millis(1..=12),
+        inbound: Duration::ZERO,
+        arrival: Arrival::Served,
+        mishap: None,
+    };
+    let Actor::Davit(process) = actor else { return fate };
+    fate.inbound = state.millis(0..=12);
+    if state.processes[process].is_alive() {
+        state.observe(&Happening::Sent { process, call });
+        if call.is_write() {
+            strike_process(state, process, call, &mut fate);
+        }
+    }
+    if state.strikes(Fault::Partition, actor, call) {
+        let length = state.millis(2_000..=30_000);
+        state.processes[process].cut_off_until = Instant::now() + length;
+        state.troubled_for(length);
+    }
+    if !state.processes[process].is_reachable() {
+        fate.arrival = Arrival::Never;
+    } else if matches!(fate.arrival, Arrival::Served) {
+        strike_call(state, actor, call, &mut fate);
+    }
+    fate
+}
+
+fn strike_process(state: &mut State, process: usize, call: &Call, fate: &mut Fate) {
+    let actor = Actor::Davit(process);
+    let scripted = state.scripted_crash(actor, call);
+    if scripted == Some(Fault::CrashBeforeWrite) || state.strikes(Fault::CrashBeforeWrite, actor, call) {
+        state.signal(process, Signal::Crash);
+    } else if scripted.is_some() || state.strikes(Fault::CrashAfterWrite, actor, call) {
+        fate.arrival = Arrival::ThenCrash;
+    } else if state.strikes(Fault::Pause, actor, call) {
+        let length = state.millis(500..=60_000);
+        state.signal(process, Signal::Pause(length));
+        state.troubled_for(length);
+    } else if state.strikes(Fault::Terminate, actor, call) {
+        state.signal(process, Signal::Terminate);
+    }
+}
+
+fn strike_call(state: &mut State, actor: Actor, call: &Call, fate: &mut Fate) {
+    let strikes = |state: &mut State, fault| state.strikes(fault, actor, call);
+    let any_mishap =
+        |state: &mut State| Some(state.pick(&[Mishap::Reset, Mishap::GatewayTimeout, Mishap::Silence]));
+    let refused = |refusal: Refusal| Arrival::Refused(refusal.into());
+    let budget = budget_charged(state, call);
+    let is_patch = matches!(call.verb, Verb::MergePatch | Verb::StrategicPatch);
+    let can_expire = call.verb == Verb::Watch || call.query.continue_token.is_some();
+
+    if let Some(refusal) = state.settings.admission_refuses(call) {
+        fate.arrival = refused(refusal);
+    } else if strikes(state, Fault::FlowControl) {
+        fate.arrival = Arrival::Refused(Reply::flow_control(state.rng.u64(1..=4)));
+    } else if strikes(state, Fault::ServerError) {
+        let (code, reason) = state.pick(&[(500, "InternalError"), (503, "ServiceUnavailable")]);
+        fate.arrival = refused(Refusal::new(code, reason, "etcdserver: leader changed"));
+    } else if strikes(state, Fault::Forbidden) {
+        let message = format!("forbidden: User \"davit\" cannot use resource {:?}", call.kind.shape().plural);
+        fate.arrival = refused(Refusal::new(403, "Forbidden", message));
+    } else if strikes(state, Fault::RequestLost) {
+        (fate.arrival, fate.mishap) = (Arrival::Never, any_mishap(state));
+    } else if can_expire && strikes(state, Fault::WatchExpires) {
+        fate.arrival = refused(Refusal::expired());
+    } else if is_patch && strikes(state, Fault::Conflict) {
+        fate.arrival = Arrival::Overtaken;
+    } else if let Some(budget) = &budget
+        && strikes(state, Fault::Conflict)
+    {
+        // The server's own write to the PDB lost every retry. The pod is still there.
+        fate.arrival = refused(Refusal::conflict(Kind::Budget, budget));
+    } else if let Some(budget) = &budget
+        && strikes(state, Fault::BudgetLags)
+    {
+        fate.arrival = refused(Refusal::by_budget(budget, true));
+    } else if strikes(state, Fault::ReplyLost) {
+        fate.mishap = any_mishap(state);
+    } else if call.is_write() && strikes(state, Fault::LateWrite) {
+        fate.outbound = state.millis(5_000..=FLIGHT_MAX.as_millis() as u64);
+        state.troubled_for(fate.outbound);
+    } else if strikes(state, Fault::SlowCall) {
+        (fate.outbound, fate.inbound) = (state.millis(1..=3_000), state.millis(1..=3_000));
+    }
+}
+
+/// The name of the PDB that an eviction would be put to.
+fn budget_charged(state: &State, call: &Call) -> Option<String> {
+    let store = &state.server.store;
+    let pod = store.get(Kind::Pod, &call.key).filter(|_| call.verb == Verb::Evict)?;
+    let budget = store.all(Kind::Budget).find(|budget| budget.selects(pod))?;
+    (pod.phase() == "Running" && !pod.is_terminating()).then(|| budget.name().to_owned())
+}

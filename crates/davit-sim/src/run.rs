@@ -1,0 +1,88 @@
+//! One run: faults and stories, then calm, then a verdict.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{join, join_all, select};
+use tokio::task::LocalSet;
+use tokio::time::{Instant, sleep};
+
+use crate::checks::Violation;
+use crate::coverage::Coverage;
+use crate::scenario::Scenario;
+use crate::state::{Actor, World};
+use crate::trace::Timeline;
+use crate::{crashes, network, replicas, world};
+
+/// After the last fault and story. A notice for no node alone stays on the queue for three minutes.
+const SETTLE_MAX: Duration = Duration::from_secs(300);
+const SETTLE_STEP: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub violation: Option<Violation>,
+    /// Of every request, reply and change, and its time.
+    pub hash: u64,
+    pub timeline: String,
+    pub coverage: Coverage,
+    pub simulated: Duration,
+    pub(crate) writes: usize,
+    pub(crate) ending: Vec<String>,
+}
+
+pub fn run(scenario: &Scenario, with_timeline: bool) -> Outcome {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().expect("a runtime with no I/O");
+    LocalSet::new().block_on(&runtime, async {
+        let start = Instant::now();
+        let world = World::new(scenario, with_timeline);
+        let _log = world.lock().trace.timeline.as_ref().map(Timeline::capture_log);
+        let failed = world.lock().failed.clone();
+        let play = world.clone().guard(play(&world, scenario));
+        select(pin!(failed.notified()), pin!(play)).await;
+        let state = world.lock();
+        Outcome {
+            violation: state.violation.clone(),
+            hash: state.trace.hash(),
+            timeline: state.trace.text(),
+            coverage: state.coverage.clone(),
+            simulated: start.elapsed(),
+            writes: state.writes_sent,
+            ending: crashes::ending(state.store()),
+        }
+    })
+}
+
+async fn play(world: &World, scenario: &Scenario) {
+    world.lock().trace.say("world", format_args!("{:?}", scenario.settings));
+    let stages = world::build(world, scenario).await;
+    for _ in 0..scenario.settings.replicas {
+        tokio::task::spawn_local(world.clone().guard(replicas::keep_running(world.clone())));
+    }
+    let stories = scenario.stories.iter().map(|story| story.clone().play(stages[story.node].clone()));
+    let heal = async {
+        sleep(scenario.faults_last).await;
+        world.lock().heal();
+    };
+    join(join_all(stories), heal).await;
+
+    let limit = Instant::now() + SETTLE_MAX + scenario.quiet;
+    loop {
+        // The pause also lets the last story's effects reach davit.
+        sleep(SETTLE_STEP).await;
+        let mut state = world.lock();
+        match state.unsettled() {
+            None => return state.trace.say("world", format_args!("settled")),
+            Some(Violation { check, message }) if Instant::now() >= limit => {
+                return state.fail(check, format!("it never settled: {message}"));
+            }
+            Some(_) => {}
+        }
+    }
+}
+
+/// A client of a new in-memory server with nothing around it, on the current runtime.
+pub fn empty_server() -> kube::Client {
+    let world = World::new(&Scenario::for_crashes(1, None), false);
+    network::client(&world, Actor::Other("test"))
+}

@@ -1,0 +1,158 @@
+//! What a run is about: the cluster, davit's settings, what befalls the nodes, and the faults.
+
+use std::time::Duration;
+
+use davit_lab::sqs::Quirks;
+use fastrand::Rng;
+
+use crate::faults::{Fault, Mix};
+use crate::names::{OWN_APP, POOL, TAINT};
+use crate::server::{Call, Kind, Object, Refusal, list};
+use crate::world::{App, Edit, Fate, Plot, Story};
+
+pub const NODES: usize = 10;
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub seed: u64,
+    pub settings: Settings,
+    pub apps: Vec<App>,
+    pub stories: Vec<Story>,
+    pub mix: Mix,
+    pub quirks: Quirks,
+    pub faults_last: Duration,
+    /// How long davit must write nothing for the run to count as settled.
+    pub quiet: Duration,
+    pub crash: Option<Crash>,
+    pub page_max: usize,
+}
+
+/// One crash, at davit's nth write that is not to its Lease.
+#[derive(Clone, Copy, Debug)]
+pub struct Crash {
+    pub write: usize,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub replicas: usize,
+    pub leader_elect: bool,
+    pub exclude_from_load_balancers: bool,
+    pub override_pdbs: bool,
+    pub drain_on_rebalance: bool,
+    /// davit's node selector leaves out this node.
+    pub unselected_node: Option<usize>,
+    pub admission_refuses_taint: bool,
+}
+
+impl Settings {
+    pub fn selects(&self, node: &Object) -> bool {
+        node.label("pool") == Some(POOL)
+    }
+
+    pub fn admission_refuses(&self, call: &Call) -> Option<Refusal> {
+        let taints = || list(&call.body["spec"]["taints"]).iter().any(|taint| taint["key"] == TAINT);
+        (self.admission_refuses_taint && call.kind == Kind::Node && taints()).then(|| {
+            let why = "ValidatingAdmissionPolicy 'taints' denied request: no such taint here";
+            Refusal::invalid(Kind::Node, &call.key, "spec.taints", why)
+        })
+    }
+}
+
+impl Scenario {
+    pub fn draw(seed: u64) -> Self {
+        // A stream of its own, so that the scenario does not depend on what the run draws.
+        let rng = &mut Rng::with_seed(seed).fork();
+        let victims = [1, 1, 1, 2, 2, 3, 3, 6][rng.usize(..8)];
+        let leader_elect = rng.u8(..8) > 0;
+        let settings = Settings {
+            replicas: if leader_elect && rng.u8(..4) > 0 { 2 } else { 1 },
+            leader_elect,
+            exclude_from_load_balancers: rng.u8(..8) > 0,
+            override_pdbs: rng.u8(..8) > 0,
+            drain_on_rebalance: rng.u8(..4) == 0,
+            unselected_node: (rng.u8(..16) == 0).then(|| rng.usize(..victims)),
+            admission_refuses_taint: rng.u8(..16) == 0,
+        };
+        let mut apps: Vec<_> =
+            (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
+        if rng.u8(..4) == 0 {
+            apps.push(App { is_stateful: true, ..App::new(OWN_APP, &[rng.usize(..victims)]) });
+        }
+        let mut stories = Vec::new();
+        for node in 0..victims {
+            let at = Duration::from_millis(rng.u64(..12_000));
+            stories.push(Story { at, node, plot: Plot::draw_main(rng) });
+            for _ in 0..rng.usize(..=3) {
+                let at = at.saturating_sub(Duration::from_secs(1)) + spread(rng, 30_000);
+                stories.push(Story { at, node, plot: Plot::draw_side(rng) });
+            }
+        }
+        let mix = Mix::draw(rng);
+        Self {
+            seed,
+            settings,
+            apps,
+            stories,
+            quirks: if !mix.is_calm() && rng.bool() { Quirks::AWKWARD } else { Quirks::default() },
+            mix,
+            faults_last: Duration::from_secs(rng.u64(15..=90)),
+            quiet: Duration::from_secs(if rng.u8(..32) == 0 { 150 } else { 12 }),
+            crash: None,
+            page_max: [3, 8, 500, 500][rng.usize(..4)],
+        }
+    }
+
+    /// Every kind of write, with enough time between steps that a crash cannot change the ending.
+    pub fn for_crashes(replicas: usize, crash: Option<Crash>) -> Self {
+        let story = |at, node, plot| Story { at: Duration::from_secs(at), node, plot };
+        let spot = |fate| Plot::Reclaim { age: Duration::ZERO, fate, is_reserved: false };
+        let manual = |edit| Plot::Manual { force_after: None, by_provider_id: false, edit };
+        let later = Duration::from_secs(60);
+        Self {
+            seed: 0,
+            settings: Settings {
+                replicas,
+                leader_elect: true,
+                exclude_from_load_balancers: true,
+                override_pdbs: true,
+                drain_on_rebalance: false,
+                unselected_node: None,
+                admission_refuses_taint: false,
+            },
+            apps: vec![
+                App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },
+                App { min_available: Some(1), reads_annotations: true, ..App::new("held", &[0]) },
+                App { min_available: Some(1), reads_annotations: true, ..App::new("kept", &[3]) },
+                App { min_available: Some(1), ..App::new("blocking", &[5]) },
+                App { is_critical: true, ..App::new("dns", &[0, 2]) },
+                App { is_stateful: true, grace: 300, ..App::new("db", &[1, 4]) },
+            ],
+            stories: vec![
+                story(0, 4, Plot::Cordon { lifted_after: None }),
+                story(0, 3, Plot::Taint { times: 1 }),
+                story(2, 0, spot(Fate::Terminated { is_replaced: true })),
+                story(2, 1, spot(Fate::Stopped)),
+                story(2, 2, manual(None)),
+                story(2, 3, manual(Some((later, Edit::Cancel)))),
+                story(2, 4, manual(Some((later, Edit::Delete)))),
+                story(2, 5, manual(None)),
+                story(2, 6, Plot::Rebalance),
+                story(2, 6, Plot::Garbage),
+            ],
+            mix: Mix::default(),
+            quirks: Quirks::default(),
+            faults_last: Duration::ZERO,
+            quiet: Duration::from_secs(30),
+            crash,
+            page_max: 500,
+        }
+    }
+}
+
+/// Up to `max` milliseconds, and as often within the first 1% as in the last 90%: races are short.
+pub fn spread(rng: &mut Rng, max: u64) -> Duration {
+    let scale = [100, 10, 1][rng.usize(..3)];
+    Duration::from_millis(rng.u64(..=max / scale))
+}

@@ -1,0 +1,176 @@
+//! An HTTP request, read the way the API server routes it.
+
+use std::fmt;
+
+use http::{Method, header::CONTENT_TYPE, request::Parts};
+use serde_json::Value;
+
+use super::{Kind, Object, Refusal};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Verb {
+    Get,
+    List,
+    Watch,
+    Create,
+    MergePatch,
+    StrategicPatch,
+    Delete,
+    Evict,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub verb: Verb,
+    pub kind: Kind,
+    /// The object's key. For a list or watch, the namespace with its slash, or nothing.
+    pub key: String,
+    pub on_status: bool,
+    pub query: Query,
+    pub body: Value,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub limit: Option<usize>,
+    pub continue_token: Option<String>,
+    pub revision: Option<u64>,
+    pub timeout_seconds: Option<u64>,
+    pub bookmarks: bool,
+    /// JSON pointers and the values that they must hold.
+    fields: Vec<(String, String)>,
+    watch: bool,
+}
+
+impl Call {
+    pub fn new(verb: Verb, kind: Kind, key: &str, body: Value) -> Self {
+        Self { verb, kind, key: key.to_owned(), on_status: false, query: Query::default(), body }
+    }
+
+    /// Anything that the server does not model is refused as such, which fails the run.
+    pub fn parse(head: &Parts, body: &[u8]) -> Result<Self, Refusal> {
+        let unknown = || Refusal::not_modelled(format!("{} {}", head.method, head.uri));
+        let query = Query::parse(head.uri.query().unwrap_or_default()).ok_or_else(unknown)?;
+        let (kind, mut key, rest) = route(head.uri.path()).ok_or_else(unknown)?;
+        let (name, subresource) = rest.split_once('/').unwrap_or((rest, ""));
+        let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let verb = match (&head.method, name, subresource) {
+            (&Method::GET, "", "") if query.watch => Verb::Watch,
+            (&Method::GET, "", "") => Verb::List,
+            (&Method::GET, _, "" | "status") => Verb::Get,
+            (&Method::POST, "", "") => Verb::Create,
+            (&Method::POST, _, "eviction") if kind == Kind::Pod => Verb::Evict,
+            (&Method::DELETE, _, "") if !name.is_empty() => Verb::Delete,
+            (&Method::PATCH, _, "" | "status") => match content_type {
+                Some("application/merge-patch+json") => Verb::MergePatch,
+                Some("application/strategic-merge-patch+json") => Verb::StrategicPatch,
+                _ => return Err(unknown()),
+            },
+            _ => return Err(unknown()),
+        };
+        let body = match body {
+            [] => Value::Null,
+            json => serde_json::from_slice(json).map_err(|e| Refusal::bad_request(e.to_string()))?,
+        };
+        key.push_str(match verb {
+            Verb::Create => super::text(&body["metadata"]["name"]),
+            _ => name,
+        });
+        Ok(Self { verb, kind, key, on_status: subresource == "status", query, body })
+    }
+
+    pub fn is_write(&self) -> bool {
+        !matches!(self.verb, Verb::Get | Verb::List | Verb::Watch)
+    }
+
+    pub fn removes_pod(&self) -> bool {
+        self.kind == Kind::Pod && matches!(self.verb, Verb::Evict | Verb::Delete)
+    }
+
+    pub fn delete_options(&self) -> &Value {
+        match self.verb {
+            Verb::Evict => &self.body["deleteOptions"],
+            _ => &self.body,
+        }
+    }
+
+    /// The resourceVersion that a patch is conditional on.
+    pub fn expected_revision(&self) -> Option<u64> {
+        self.body["metadata"]["resourceVersion"].as_str()?.parse().ok()
+    }
+
+    /// Whether a list or watch includes the object.
+    pub fn covers(&self, object: &Object) -> bool {
+        let holds = |(pointer, wanted): &(String, String)| {
+            object.value.pointer(pointer).map_or("", super::text) == wanted
+        };
+        object.kind == self.kind && object.key.starts_with(&self.key) && self.query.fields.iter().all(holds)
+    }
+}
+
+/// The kind, the start of the key, and what follows the plural.
+fn route(path: &str) -> Option<(Kind, String, &str)> {
+    let path = path.strip_prefix("/api/").or_else(|| path.strip_prefix("/apis/"))?;
+    Kind::ALL.into_iter().find_map(|kind| {
+        let shape = kind.shape();
+        let path = path.strip_prefix(shape.api_version)?.strip_prefix('/')?;
+        let (namespace, path) = match path.strip_prefix("namespaces/") {
+            Some(scoped) if shape.namespaced => scoped.split_at(scoped.find('/')? + 1),
+            _ => ("", path),
+        };
+        let (plural, rest) = path.split_once('/').unwrap_or((path, ""));
+        (plural == shape.plural).then(|| (kind, namespace.to_owned(), rest))
+    })
+}
+
+impl Query {
+    fn parse(text: &str) -> Option<Self> {
+        let mut query = Self::default();
+        for (name, value) in form_urlencoded::parse(text.as_bytes()) {
+            match &*name {
+                _ if value.is_empty() => {}
+                "limit" => query.limit = Some(value.parse().ok()?),
+                "continue" => query.continue_token = Some(value.into_owned()),
+                "resourceVersion" => query.revision = Some(value.parse().ok()?),
+                "timeoutSeconds" => query.timeout_seconds = Some(value.parse().ok()?),
+                "allowWatchBookmarks" => query.bookmarks = value == "true",
+                "watch" => query.watch = matches!(&*value, "true" | "1"),
+                "fieldSelector" => {
+                    for term in value.split(',') {
+                        let (field, wanted) = term.split_once('=')?;
+                        if field.ends_with('!') {
+                            return None;
+                        }
+                        let pointer = format!("/{}", field.replace('.', "/"));
+                        query.fields.push((pointer, wanted.trim_start_matches('=').to_owned()));
+                    }
+                }
+                "timeout" | "fieldManager" => {}
+                _ => return None,
+            }
+        }
+        Some(query)
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.verb {
+            Verb::Get => "get",
+            Verb::List => "list",
+            Verb::Watch => "watch",
+            Verb::Create => "create",
+            Verb::MergePatch | Verb::StrategicPatch => "patch",
+            Verb::Delete => "delete",
+            Verb::Evict => "evict",
+        };
+        write!(f, "{verb} {}", self.kind.shape().name)?;
+        if !self.key.is_empty() {
+            write!(f, " {}", self.key)?;
+        }
+        if self.on_status {
+            f.write_str(" status")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! The kinds that the server knows. A new kind is a variant here and a row in `shape`.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Node,
+    Pod,
+    Budget,
+    Record,
+    Lease,
+    Event,
+}
+
+pub struct Shape {
+    pub api_version: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 6] = [Kind::Node, Kind::Pod, Kind::Budget, Kind::Record, Kind::Lease, Kind::Event];
+
+    pub fn shape(self) -> Shape {
+        let (api_version, name, plural, namespaced) = match self {
+            Kind::Node => ("v1", "Node", "nodes", false),
+            Kind::Pod => ("v1", "Pod", "pods", true),
+            Kind::Budget => ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true),
+            Kind::Record => ("davit.dev/v1alpha1", "NodeDisruption", "nodedisruptions", false),
+            Kind::Lease => ("coordination.k8s.io/v1", "Lease", "leases", true),
+            Kind::Event => ("v1", "Event", "events", true),
+        };
+        Shape { api_version, name, plural, namespaced }
+    }
+
+    /// Defined by a CRD: no strategic merge, and empty values are kept.
+    pub fn is_custom(self) -> bool {
+        self == Kind::Record
+    }
+
+    pub fn has_status(self) -> bool {
+        !matches!(self, Kind::Lease | Kind::Event)
+    }
+
+    pub fn has_generation(self) -> bool {
+        self.is_custom() || matches!(self, Kind::Pod | Kind::Budget)
+    }
+
+    pub fn group(self) -> &'static str {
+        self.shape().api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+}

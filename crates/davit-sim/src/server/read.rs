@@ -1,0 +1,82 @@
+//! Lists in pages, and the lines of a watch.
+
+use std::io::Write;
+
+use serde_json::json;
+
+use super::{Call, Change, Object, Refusal, Reply, Store};
+
+/// `page_max` lets a small cluster need several pages: a server may always send fewer than asked.
+pub fn list(store: &Store, call: &Call, page_max: usize) -> Result<Reply, Refusal> {
+    let (revision, after) = match &call.query.continue_token {
+        None => (store.revision(), ""),
+        Some(token) => token
+            .split_once('_')
+            .and_then(|(revision, key)| Some((revision.parse().ok()?, key)))
+            .ok_or_else(|| Refusal::bad_request("continue key is not valid".into()))?,
+    };
+    let snapshot = store.snapshot(call.kind, revision);
+    let mut rest = snapshot.values().filter(|o| o.key.as_str() > after && call.covers(o));
+    let limit = call.query.limit.filter(|limit| *limit > 0).map(|limit| limit.min(page_max));
+    let page: Vec<_> = rest.by_ref().take(limit.unwrap_or(usize::MAX)).collect();
+    let mut metadata = json!({"resourceVersion": revision.to_string()});
+    if let (Some(last), Some(_)) = (page.last(), rest.next()) {
+        metadata["continue"] = format!("{revision}_{}", last.key).into();
+    }
+    let shape = call.kind.shape();
+    let mut body = format!(
+        r#"{{"kind":"{}List","apiVersion":"{}","metadata":{metadata},"items":["#,
+        shape.name, shape.api_version
+    )
+    .into_bytes();
+    for (index, object) in page.iter().enumerate() {
+        if index > 0 {
+            body.push(b',');
+        }
+        body.extend_from_slice(object.json());
+    }
+    body.extend_from_slice(b"]}");
+    Ok(Reply::new(200, body.into()))
+}
+
+/// Lines of a watch, gathered to be sent together.
+#[derive(Default)]
+pub struct WatchLines(pub Vec<u8>);
+
+impl WatchLines {
+    /// An object that enters or leaves the selection is added or deleted, to this watch.
+    pub fn change(&mut self, call: &Call, change: &Change) {
+        let was_in = change.before.as_ref().is_some_and(|before| call.covers(before));
+        let is_in = change.after().is_some_and(|after| call.covers(after));
+        match (was_in, is_in) {
+            (false, false) => {}
+            (false, true) => self.added(&change.object),
+            (true, true) => self.line("MODIFIED", change.object.json()),
+            (true, false) => self.line("DELETED", change.object.json()),
+        }
+    }
+
+    pub fn added(&mut self, object: &Object) {
+        self.line("ADDED", object.json());
+    }
+
+    pub fn bookmark(&mut self, call: &Call, revision: u64) {
+        let shape = call.kind.shape();
+        let object = format!(
+            r#"{{"kind":"{}","apiVersion":"{}","metadata":{{"resourceVersion":"{revision}"}}}}"#,
+            shape.name, shape.api_version
+        );
+        self.line("BOOKMARK", object.as_bytes());
+    }
+
+    pub fn error(&mut self, refusal: &Refusal) {
+        self.line("ERROR", refusal.status().to_string().as_bytes());
+    }
+
+    fn line(&mut self, event: &str, object: &[u8]) {
+        self.0.reserve(object.len() + 32);
+        write!(self.0, r#"{{"type":"{event}","object":"#).expect("a Vec takes any write");
+        self.0.extend_from_slice(object);
+        self.0.extend_from_slice(b"}\n");
+    }
+}

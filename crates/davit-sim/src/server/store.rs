@@ -1,0 +1,92 @@
+//! What etcd is to the real server: current objects, and every change in order.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Kind, Object};
+
+/// Just short of a power of ten, so that comparing versions as text goes wrong in every run.
+const FIRST_REVISION: u64 = 900;
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub at: Timestamp,
+    pub before: Option<Arc<Object>>,
+    /// For a removal, the last state under the revision of the removal.
+    pub object: Arc<Object>,
+    pub removed: bool,
+}
+
+impl Change {
+    pub fn after(&self) -> Option<&Arc<Object>> {
+        (!self.removed).then_some(&self.object)
+    }
+}
+
+#[derive(Default)]
+pub struct Store {
+    objects: [BTreeMap<String, Arc<Object>>; Kind::ALL.len()],
+    changes: Vec<Change>,
+}
+
+impl Store {
+    pub fn revision(&self) -> u64 {
+        FIRST_REVISION + self.changes.len() as u64
+    }
+
+    pub fn get(&self, kind: Kind, key: &str) -> Option<&Arc<Object>> {
+        self.objects[kind as usize].get(key)
+    }
+
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects[kind as usize].values()
+    }
+
+    pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Arc<Object>> {
+        self.all(Kind::Pod).filter(move |pod| pod.node_name() == node)
+    }
+
+    pub fn changes_after(&self, revision: u64) -> &[Change] {
+        let seen = revision.saturating_sub(FIRST_REVISION) as usize;
+        self.changes.get(seen..).unwrap_or_default()
+    }
+
+    /// Every version of a kind that was current at some moment from `since` until now.
+    pub fn held_since(&self, kind: Kind, since: Timestamp) -> impl Iterator<Item = &Arc<Object>> {
+        let recent = self.changes.iter().rev().take_while(move |change| change.at >= since);
+        let replaced = recent.filter_map(|change| change.before.as_ref());
+        self.all(kind).chain(replaced.filter(move |object| object.kind == kind))
+    }
+
+    /// The objects as they were at a revision, for the later pages of a list.
+    pub(super) fn snapshot(&self, kind: Kind, revision: u64) -> BTreeMap<&str, &Arc<Object>> {
+        let mut objects: BTreeMap<_, _> = self.all(kind).map(|o| (o.key.as_str(), o)).collect();
+        for change in self.changes_after(revision).iter().rev() {
+            if change.object.kind == kind {
+                match &change.before {
+                    Some(before) => objects.insert(&before.key, before),
+                    None => objects.remove(change.object.key.as_str()),
+                };
+            }
+        }
+        objects
+    }
+
+    pub(super) fn put(&mut self, kind: Kind, key: &str, value: Value, at: Timestamp) -> Arc<Object> {
+        let object = Arc::new(Object::new(kind, key.to_owned(), self.revision() + 1, value));
+        let before = self.objects[kind as usize].insert(key.to_owned(), object.clone());
+        self.changes.push(Change { at, before, object: object.clone(), removed: false });
+        object
+    }
+
+    pub(super) fn remove(&mut self, last: &Object, at: Timestamp) -> Arc<Object> {
+        let before = self.objects[last.kind as usize].remove(&last.key);
+        let revision = self.revision() + 1;
+        let object = Arc::new(Object::new(last.kind, last.key.clone(), revision, last.value.clone()));
+        self.changes.push(Change { at, before, object: object.clone(), removed: true });
+        object
+    }
+}

@@ -1,0 +1,131 @@
+//! A watch as its client sees it: late, silent, broken or expired.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use jiff::Timestamp;
+use tokio::time::{sleep, timeout};
+
+use crate::faults::Fault;
+use crate::network::Body;
+use crate::server::{Call, Refusal, WatchLines};
+use crate::state::{Actor, World};
+
+pub struct Watch {
+    world: World,
+    call: Arc<Call>,
+    /// The revision up to which the client has been told.
+    cursor: u64,
+    lag: Duration,
+    /// No change that falls due after this is sent.
+    until: Timestamp,
+    ending: Option<Ending>,
+    lines: WatchLines,
+}
+
+enum Ending {
+    Clean,
+    /// Silent for this long, with the connection open.
+    Stall(Duration),
+    Break,
+    Reset,
+    /// Silent for this long, and then told that the history is gone.
+    Expire(Duration),
+}
+
+impl Watch {
+    pub fn open(world: World, actor: Actor, call: Arc<Call>, began: Timestamp) -> Self {
+        let mut state = world.lock();
+        let length = call.query.timeout_seconds.unwrap_or(3_600) * 1_000;
+        let mut until = began + Duration::from_millis(length);
+        let mut lag = state.millis(0..=30);
+        let mut ending = Ending::Clean;
+        if let Actor::Davit(_) = actor {
+            if state.strikes(Fault::WatchLags, actor, &call) {
+                lag = state.millis(100..=4_000);
+            }
+            if state.strikes(Fault::WatchStalls, actor, &call) {
+                ending = Ending::Stall(state.millis(length..=length + 90_000));
+            } else if state.strikes(Fault::WatchBreaks, actor, &call) {
+                ending = Ending::Break;
+            } else if state.strikes(Fault::WatchExpires, actor, &call) {
+                ending = Ending::Expire(state.millis(0..=8_000));
+            }
+            if !matches!(ending, Ending::Clean) {
+                until = began + state.millis(0..=length);
+            }
+        }
+        let store = &state.server.store;
+        let mut lines = WatchLines::default();
+        let cursor = call.query.revision.filter(|revision| *revision > 0).unwrap_or_else(|| {
+            store.all(call.kind).filter(|o| call.covers(o)).for_each(|o| lines.added(o));
+            store.revision()
+        });
+        drop(state);
+        Self { world, call, cursor, lag, until, ending: Some(ending), lines }
+    }
+
+    pub fn into_body(self) -> Body {
+        let frames = futures::stream::unfold(self, |mut watch| async {
+            Some((watch.next().await?.map(Frame::data), watch))
+        });
+        StreamBody::new(frames).boxed_unsync()
+    }
+
+    async fn next(&mut self) -> Option<io::Result<Bytes>> {
+        while self.ending.is_some() {
+            let changed = self.world.changed(self.call.kind);
+            let wait = self.gather();
+            if !self.lines.0.is_empty() {
+                break;
+            }
+            match wait {
+                Some(wait) => drop(timeout(wait, changed).await),
+                None => match self.ending.take()? {
+                    Ending::Clean if self.call.query.bookmarks => {
+                        self.lines.bookmark(&self.call, self.cursor)
+                    }
+                    Ending::Clean => {}
+                    Ending::Stall(length) => {
+                        sleep(length).await;
+                        self.ending = Some(Ending::Reset);
+                    }
+                    Ending::Break => {
+                        self.lines.0.extend_from_slice(br#"{"type":"MODIFIED","object":{"kind""#);
+                        self.ending = Some(Ending::Reset);
+                    }
+                    Ending::Reset => return Some(Err(io::ErrorKind::ConnectionReset.into())),
+                    Ending::Expire(length) => {
+                        sleep(length).await;
+                        self.lines.error(&Refusal::expired());
+                    }
+                },
+            }
+        }
+        let lines = std::mem::take(&mut self.lines.0);
+        (!lines.is_empty()).then(|| Ok(lines.into()))
+    }
+
+    /// Takes the changes that are due, and says how long until more may be. None is the end.
+    fn gather(&mut self) -> Option<Duration> {
+        let state = self.world.lock();
+        let now = state.now();
+        let mut wake = self.until;
+        for change in state.server.store.changes_after(self.cursor) {
+            if change.object.kind == self.call.kind {
+                let due = change.at + self.lag;
+                if due > now.min(self.until) {
+                    wake = wake.min(due);
+                    break;
+                }
+                self.lines.change(&self.call, change);
+            }
+            self.cursor = change.object.revision;
+        }
+        (now < self.until).then(|| now.duration_until(wake).unsigned_abs())
+    }
+}

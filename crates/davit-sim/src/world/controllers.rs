@@ -1,0 +1,121 @@
+//! Kubernetes' own controllers, each a little behind: replicas, scheduling, PDB status, pod GC.
+
+use std::time::Duration;
+
+use futures::future::select;
+use serde_json::{Map, Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::apps::{App, bind};
+use crate::names::NAMESPACE;
+use crate::server::{Kind, Object, time};
+use crate::state::{State, World};
+
+/// How long a PDB counts an evicted pod that does not begin to terminate.
+const DISRUPTED_POD_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub async fn run(world: World, apps: Vec<App>) {
+    loop {
+        let has_timer = {
+            let state = &mut *world.lock();
+            collect_orphans(state);
+            for app in &apps {
+                replenish(&world, state, app);
+            }
+            update_budgets(state)
+        };
+        let changes = [Kind::Pod, Kind::Node, Kind::Budget].map(|kind| Box::pin(world.changed(kind)));
+        let [pods, nodes, budgets] = changes;
+        let changed = select(pods, select(nodes, budgets));
+        if has_timer {
+            drop(timeout(DISRUPTED_POD_TIMEOUT, changed).await);
+        } else {
+            changed.await;
+        }
+        let delay = world.lock().millis(5..=400);
+        sleep(delay).await;
+    }
+}
+
+fn collect_orphans(state: &mut State) {
+    let store = state.store();
+    let is_orphan =
+        |pod: &Object| !pod.node_name().is_empty() && store.get(Kind::Node, pod.node_name()).is_none();
+    let orphans: Vec<_> = store.all(Kind::Pod).filter(|pod| is_orphan(pod)).cloned().collect();
+    for pod in orphans {
+        state.remove("pod-gc", Kind::Pod, &pod.key);
+    }
+}
+
+fn replenish(world: &World, state: &mut State, app: &App) {
+    let prefix = format!("{NAMESPACE}/{}-", app.name);
+    let pods = state.store().all(Kind::Pod).filter(|pod| pod.key.starts_with(&prefix));
+    let present = pods.filter(|pod| app.is_stateful || !pod.is_terminating()).count();
+    for _ in present..app.nodes.len() {
+        let is_free = |number: &u64| state.store().get(Kind::Pod, &format!("{prefix}{number}")).is_none();
+        let first = if app.is_stateful { 0 } else { state.store().revision() };
+        let (key, pod) = app.pod((first..).find(is_free).unwrap_or(first));
+        state.insert("replicas", Kind::Pod, &key, pod);
+        // The node is chosen now and bound later, so a pod can land just after a fence.
+        let node = choose_node(state, app);
+        let (world, delay) = (world.clone(), state.millis(1..=300));
+        world.clone().spawn(async move {
+            sleep(delay).await;
+            let (state, key) = (&mut *world.lock(), &key);
+            let now = state.now();
+            state.edit("scheduler", Kind::Pod, key, |pod| {
+                if pod["spec"]["nodeName"].is_null() {
+                    bind(pod, &node, now);
+                }
+            });
+        });
+    }
+}
+
+fn choose_node(state: &mut State, app: &App) -> String {
+    let fits = |node: &Object| {
+        node.is("Ready") && (app.tolerates_all || (!node.is_cordoned() && node.taints().is_empty()))
+    };
+    let nodes: Vec<_> = state.server.store.all(Kind::Node).filter(|node| fits(node)).collect();
+    nodes[state.rng.usize(..nodes.len())].key.clone()
+}
+
+/// Returns whether a PDB is waiting for an entry of `disruptedPods` to time out.
+fn update_budgets(state: &mut State) -> bool {
+    let mut has_timer = false;
+    for budget in state.store().all(Kind::Budget).cloned().collect::<Vec<_>>() {
+        let status = budget_status(state, &budget);
+        has_timer |= !status["disruptedPods"].is_null();
+        if status != *budget.status() {
+            state.edit("disruption", Kind::Budget, &budget.key, |budget| budget["status"] = status);
+        }
+    }
+    has_timer
+}
+
+fn budget_status(state: &State, budget: &Object) -> Value {
+    let (mut expected, mut healthy, mut disrupted) = (0, 0, Map::new());
+    for pod in state.store().all(Kind::Pod).filter(|pod| budget.selects(pod)) {
+        expected += 1;
+        let entry = &budget.status()["disruptedPods"][pod.name()];
+        if pod.is_terminating() {
+            continue;
+        } else if time(entry).is_some_and(|since| state.now() < since + DISRUPTED_POD_TIMEOUT) {
+            disrupted.insert(pod.name().to_owned(), entry.clone());
+        } else if pod.is("Ready") {
+            healthy += 1;
+        }
+    }
+    let desired = budget.spec()["minAvailable"].as_i64().unwrap_or(0);
+    let mut status = json!({
+        "observedGeneration": budget.metadata()["generation"],
+        "expectedPods": expected,
+        "currentHealthy": healthy,
+        "desiredHealthy": desired,
+        "disruptionsAllowed": (healthy - desired).max(0),
+    });
+    if !disrupted.is_empty() {
+        status["disruptedPods"] = disrupted.into();
+    }
+    status
+}

@@ -1,0 +1,137 @@
+//! Stories in which the cloud acts: its notices, and what then happens to the machine.
+
+use std::time::Duration;
+
+use davit_lab::{Machine, notice};
+use futures::future::join;
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::Stage;
+use crate::checks::Happening;
+use crate::cloud::{self, Notice};
+use crate::server::{Kind, merge, stamp};
+
+const WARNING: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    /// With a replacement, another machine takes the Node's name.
+    Terminated { is_replaced: bool },
+    /// It is started again a little later.
+    Stopped,
+}
+
+impl Stage {
+    pub(super) async fn reclaim(&self, age: Duration, fate: Fate, is_reserved: bool) {
+        let (id, issued) = (&self.machine.instance_id, whole(self.world.now() - age));
+        let deadline = issued + WARNING;
+        let body = match fate {
+            Fate::Stopped => notice::spot(id, issued).replace(r#""terminate""#, r#""stop""#),
+            _ if is_reserved => notice::capacity_reservation(id, issued, deadline),
+            _ => notice::spot(id, issued),
+        };
+        let sent = self.world.now();
+        let end = async {
+            sleep(sent.duration_until(deadline).try_into().unwrap_or_default()).await;
+            self.world.lock().observe(&Happening::DeadlineCame { machine: &self.machine, warned_at: sent });
+            self.shut_down(fate).await;
+        };
+        join(self.send(body, issued, "SpotInterruption"), end).await;
+    }
+
+    pub(super) async fn shut_down(&self, fate: Fate) {
+        self.kubelets.power_off(&self.machine.name);
+        let issued = whole(self.world.now());
+        let state = if fate == Fate::Stopped { "stopping" } else { "shutting-down" };
+        let body = notice::state_change(&self.machine.instance_id, issued, state);
+        join(self.send(body, issued, "InstanceStopped"), self.meet(fate)).await;
+    }
+
+    async fn meet(&self, fate: Fate) {
+        self.wait(3_000, 12_000).await;
+        match fate {
+            Fate::Terminated { is_replaced: true } => self.replace().await,
+            Fate::Terminated { is_replaced: false } => self.remove_node(),
+            Fate::Stopped => {
+                self.mark_unreachable();
+                self.wait(35_000, 45_000).await;
+                self.boot(&self.machine).await;
+                let mut state = self.world.lock();
+                let now = state.now();
+                state.cloud.restarts.insert(self.machine.provider_id(), now);
+            }
+        }
+    }
+
+    pub(super) async fn replace(&self) {
+        self.remove_node();
+        self.wait(0, 2_000).await;
+        let instance_id = Machine::new(&self.machine.name, 0).instance_id;
+        self.boot(&Machine { instance_id, ..self.machine.clone() }).await;
+    }
+
+    pub(super) async fn join_doomed(&self, registers_after: Duration) {
+        let mut machine = Machine::new(&format!("{}-new", self.machine.name), 0);
+        machine.labels.clone_from(&self.machine.labels);
+        let stage = Stage { machine, ..self.clone() };
+        let register = async {
+            sleep(registers_after).await;
+            stage.boot(&stage.machine).await;
+        };
+        let fate = Fate::Terminated { is_replaced: false };
+        join(stage.reclaim(Duration::from_secs(45), fate, false), register).await;
+    }
+
+    pub(super) async fn recommend_rebalance(&self) {
+        let issued = whole(self.world.now());
+        self.send(notice::rebalance(&self.machine.instance_id, issued), issued, "Rebalance").await;
+    }
+
+    pub(super) async fn send_stray(&self) {
+        let stage = Stage { machine: Machine::new("elsewhere", 0), ..self.clone() };
+        let issued = whole(self.world.now());
+        stage.send(notice::spot(&stage.machine.instance_id, issued), issued, "SpotInterruption").await;
+    }
+
+    pub(super) async fn send_garbage(&self) {
+        let running = notice::state_change(&self.machine.instance_id, self.world.now(), "running");
+        let body = self.world.lock().pick(&["", "{", r#"{"source":"aws.s3"}"#, &running]).to_owned();
+        cloud::send(&self.world, body, None).await;
+    }
+
+    async fn send(&self, body: String, issued: Timestamp, cause: &'static str) {
+        let is_wrapped = self.world.lock().rng.u8(..4) == 0;
+        let body = if is_wrapped { notice::through_sns(&body) } else { body };
+        let notice = Notice { provider_id: self.machine.provider_id(), issued, cause };
+        cloud::send(&self.world, body, Some(notice)).await;
+    }
+
+    async fn boot(&self, machine: &Machine) {
+        self.kubelets.boot(std::slice::from_ref(machine)).await.expect("kubelets meet no faults");
+    }
+
+    fn remove_node(&self) {
+        self.kubelets.power_off(&self.machine.name);
+        self.world.lock().remove("cloud", Kind::Node, &self.machine.name);
+    }
+
+    fn mark_unreachable(&self) {
+        let mut state = self.world.lock();
+        let ready = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": stamp(state.now())});
+        state.edit("lifecycle", Kind::Node, &self.machine.name, |node| {
+            merge(&mut node["status"], &json!({"conditions": [ready]}), true);
+        });
+    }
+
+    pub(super) async fn wait(&self, min_millis: u64, max_millis: u64) {
+        let length = self.world.lock().millis(min_millis..=max_millis);
+        sleep(length).await;
+    }
+}
+
+/// Notices give their time in whole seconds.
+fn whole(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}

@@ -1,0 +1,52 @@
+//! Everyone but davit: kubelets, Kubernetes' own controllers, the cloud and people.
+
+mod apps;
+mod controllers;
+mod machines;
+mod people;
+mod story;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use davit_lab::{KubeletOptions, Kubelets, Machine};
+
+pub use apps::App;
+pub use machines::Fate;
+pub use people::Edit;
+pub use story::{Plot, Story};
+
+use crate::names::POOL;
+use crate::network;
+use crate::scenario::{NODES, Scenario};
+use crate::state::{Actor, World};
+
+/// What a story works with.
+#[derive(Clone)]
+pub struct Stage {
+    world: World,
+    kubelets: Kubelets,
+    machine: Machine,
+}
+
+/// Brings up the cluster, and returns a stage for each node.
+pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
+    let options = KubeletOptions {
+        start_time: world.lock().millis(100..=4_000),
+        stop_time: Duration::ZERO,
+        heartbeat: None,
+    };
+    let clock = world.clone();
+    let client = network::client(world, Actor::Other("kubelet"));
+    let kubelets = Kubelets::new(client, Arc::new(move || clock.now()), options);
+    let mut machines = Machine::pool(POOL, NODES);
+    if let Some(node) = scenario.settings.unselected_node {
+        machines[node].labels.insert("pool".into(), "other".into());
+    }
+    kubelets.boot(&machines).await.expect("kubelets meet no faults");
+    apps::install(&mut world.lock(), &scenario.apps, &machines);
+    world.spawn(kubelets.clone().run());
+    world.spawn(controllers::run(world.clone(), scenario.apps.clone()));
+    let stage = |machine| Stage { world: world.clone(), kubelets: kubelets.clone(), machine };
+    machines.into_iter().map(stage).collect()
+}

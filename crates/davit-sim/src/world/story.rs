@@ -1,0 +1,142 @@
+//! What befalls a node. A new story is a variant of `Plot`, a line in a `draw` and one in `play`.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::time::sleep;
+
+use super::{Edit, Fate, Stage};
+use crate::scenario::spread;
+
+#[derive(Clone, Debug)]
+pub struct Story {
+    pub at: Duration,
+    pub node: usize,
+    pub plot: Plot,
+}
+
+#[derive(Clone, Debug)]
+pub enum Plot {
+    /// A two-minute warning that is already `age` old when it is sent.
+    Reclaim {
+        age: Duration,
+        fate: Fate,
+        is_reserved: bool,
+    },
+    /// The machine goes with no warning.
+    Shutdown {
+        fate: Fate,
+    },
+    /// A new machine is reclaimed before its Node has registered.
+    Joining {
+        registers_after: Duration,
+    },
+    /// A machine that goes unannounced, under a hand-written record, and leaves its name to another.
+    Usurped {
+        after: Duration,
+    },
+    Manual {
+        force_after: Option<Duration>,
+        by_provider_id: bool,
+        edit: Option<(Duration, Edit)>,
+    },
+    Rebalance,
+    /// A notice for another cluster's instance.
+    Stray,
+    Garbage,
+    /// Another controller sets and lifts its own taint.
+    Taint {
+        times: u32,
+    },
+    Cordon {
+        lifted_after: Option<Duration>,
+    },
+    /// Someone else excludes the node from load balancers.
+    Exclude,
+    /// A careless writer drops davit's taint, its cordon or both.
+    Overwrite {
+        drops_taint: bool,
+        uncordons: bool,
+    },
+    /// A pod is bound past the scheduler.
+    LatePod {
+        tolerates_all: bool,
+    },
+    /// A pod is deleted by force, and may come back under the same name.
+    KillPod,
+}
+
+impl Plot {
+    /// A node has one of these: no two may switch the same machine.
+    pub fn draw_main(rng: &mut Rng) -> Self {
+        let fate = match rng.u8(..4) {
+            0 => Fate::Stopped,
+            n => Fate::Terminated { is_replaced: n == 1 },
+        };
+        match rng.u8(..16) {
+            0..=7 => {
+                let age = Duration::from_secs([0, 0, 45, 45, 80, 80, 110, 125][rng.usize(..8)]);
+                Plot::Reclaim { age, fate, is_reserved: fate != Fate::Stopped && rng.u8(..6) == 0 }
+            }
+            8 => Plot::Shutdown { fate },
+            9 => Plot::Joining { registers_after: spread(rng, 60_000) },
+            10 => Plot::Usurped { after: spread(rng, 20_000) },
+            _ => Self::draw_manual(rng),
+        }
+    }
+
+    pub fn draw_side(rng: &mut Rng) -> Self {
+        match rng.u8(..32) {
+            0..=7 => Plot::Taint { times: rng.u32(1..=8) },
+            8..=10 => Plot::Cordon { lifted_after: rng.bool().then(|| spread(rng, 30_000)) },
+            11..=12 => Plot::Exclude,
+            13..=15 => Plot::Overwrite { drops_taint: rng.bool(), uncordons: rng.bool() },
+            16..=18 => Plot::LatePod { tolerates_all: rng.bool() },
+            19..=22 => Plot::KillPod,
+            23..=25 => Plot::Rebalance,
+            26 => Plot::Stray,
+            27 => Plot::Garbage,
+            _ => Self::draw_manual(rng),
+        }
+    }
+
+    fn draw_manual(rng: &mut Rng) -> Self {
+        let force_after = (rng.u8(..3) == 0).then(|| Duration::from_secs(rng.u64(..=60)));
+        let deadline = Edit::SetDeadline(Duration::from_secs(rng.u64(..=60)));
+        let edit = [None, Some(Edit::Cancel), Some(Edit::Delete), Some(deadline)][rng.usize(..4)];
+        Plot::Manual {
+            force_after,
+            by_provider_id: rng.u8(..6) == 0,
+            edit: edit.map(|edit| (spread(rng, 40_000), edit)),
+        }
+    }
+}
+
+impl Story {
+    pub async fn play(self, stage: Stage) {
+        sleep(self.at).await;
+        stage.world.lock().trace.say("story", format_args!("{}: {:?}", stage.machine.name, self.plot));
+        match self.plot {
+            Plot::Reclaim { age, fate, is_reserved } => stage.reclaim(age, fate, is_reserved).await,
+            Plot::Shutdown { fate } => stage.shut_down(fate).await,
+            Plot::Joining { registers_after } => stage.join_doomed(registers_after).await,
+            Plot::Usurped { after } => {
+                stage.drain_by_hand(None, false, None).await;
+                sleep(after).await;
+                stage.replace().await;
+            }
+            Plot::Manual { force_after, by_provider_id, edit } => {
+                stage.drain_by_hand(force_after, by_provider_id, edit).await
+            }
+            Plot::Rebalance => stage.recommend_rebalance().await,
+            Plot::Stray => stage.send_stray().await,
+            Plot::Garbage => stage.send_garbage().await,
+            Plot::Taint { times } => stage.toggle_taint(times).await,
+            Plot::Cordon { lifted_after } => stage.cordon(lifted_after).await,
+            Plot::Exclude => stage.exclude(),
+            Plot::Overwrite { drops_taint, uncordons } => stage.overwrite(drops_taint, uncordons),
+            Plot::LatePod { tolerates_all } => stage.bind_late_pod(tolerates_all),
+            Plot::KillPod => stage.kill_pod(),
+        }
+    }
+}
