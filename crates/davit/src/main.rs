@@ -1,6 +1,7 @@
 //! The `davit` binary: arguments, wiring and terminal output.
 
 mod cluster;
+mod commands;
 mod flags;
 mod http_server;
 mod logging;
@@ -30,6 +31,8 @@ enum Command {
     Run(Box<run::RunArgs>),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
+    #[command(flatten)]
+    ForPeople(commands::Command),
 }
 
 fn main() -> ExitCode {
@@ -56,6 +59,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
     let result = match cli.command {
         Command::Run(args) => runtime.block_on(run::run(&cli.cluster, *args)).map(|()| ExitCode::SUCCESS),
         Command::Crds => print_crds().map(|()| ExitCode::SUCCESS),
+        Command::ForPeople(command) => runtime.block_on(commands::run(&cli.cluster, command)),
     };
     // A name look-up that hangs must not keep the process alive.
     runtime.shutdown_background();

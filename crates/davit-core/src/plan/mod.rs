@@ -7,12 +7,14 @@ mod forecast;
 mod intake;
 mod lifecycle;
 mod node;
+mod release;
 mod report;
 
 pub use deadline::{Deadline, Disruption};
 pub use forecast::forecast;
 pub use intake::JOIN_WAIT;
 use jiff::Timestamp;
+pub use release::{Release, release};
 
 use crate::{
     action::Action,

@@ -1,0 +1,93 @@
+//! `davit explain`
+
+mod obstacle;
+mod story;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use davit_api::request;
+use davit_core::{
+    model::{Name, Node, Pod, PodBudget, Record, instance_of},
+    view::{Observation, Update, View},
+};
+use story::Story;
+
+use super::{
+    leader::{Lookout, Proof},
+    output::{self, OutputArgs},
+    session::{Session, view_of},
+    summary::target,
+};
+use crate::flags;
+
+#[derive(clap::Args)]
+#[group(id = "explain")]
+pub struct Args {
+    /// The node's name. Its instance id, or the name of one of its NodeDisruptions, works too
+    #[arg(value_parser = node_name)]
+    node: String,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+/// Also takes what `kubectl get -o name` prints, and a providerID.
+fn node_name(value: &str) -> Result<String, String> {
+    flags::object_name(flags::trimmed(value).rsplit('/').next().unwrap_or_default())
+}
+
+/// Returns whether the node needs attention.
+pub async fn run(session: &Session, args: Args) -> Result<bool> {
+    let (nodes, records) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
+    let name = resolve(&args.node, &nodes, &records)?;
+    let controllers = Lookout::default().controllers(session, Proof::Quick).await?;
+    let on_node = request::pods_on(&name);
+    let (pods, budgets) = tokio::try_join!(session.list::<Pod>(&on_node), session.all::<PodBudget>())?;
+    let mut view = view_of(nodes, records, pods, budgets);
+    add_neighbours(session, &mut view).await?;
+
+    let story = Story::of(&view, &name, &controllers, session.now());
+    output::print(&args.output.render(&story.data(), |style| story.render(style))?)?;
+    Ok(story.needs_attention())
+}
+
+/// What a budget waits for is usually a pod on another node.
+async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
+    let held = view.pods().iter().filter(|pod| PodBudget::would_refuse(&view.budgets_covering(pod), pod));
+    for namespace in held.map(|pod| pod.meta.key.namespace.clone()).collect::<BTreeSet<_>>() {
+        let selected =
+            request::all::<Pod>().with("fieldSelector", &format!("metadata.namespace={namespace}"));
+        for pod in session.list(&selected).await? {
+            view.observe(Observation::Pod(Update::Fetched(pod)));
+        }
+    }
+    Ok(())
+}
+
+/// A record may outlive its node, or come before it, so a name that only a record knows is found too.
+fn resolve(typed: &str, nodes: &[Node], records: &[Record]) -> Result<Name> {
+    let instance = Some(instance_of(typed));
+    let by_name = nodes.iter().find(|node| **node.name() == *typed);
+    if let Some(node) = by_name.or_else(|| nodes.iter().find(|node| node.instance() == instance)) {
+        return Ok(node.name().clone());
+    }
+    let is_meant = |record: &&Record| {
+        target(record) == typed || *record.meta.key.name == *typed || record.instance() == instance
+    };
+    if let Some(record) = records.iter().find(is_meant) {
+        return Ok(target(record).into());
+    }
+    // People leave the domain off a name such as ip-10-0-1-2.ec2.internal.
+    let distance = |name: &str| {
+        let host = name.split('.').next().unwrap_or(name);
+        strsim::damerau_levenshtein(typed, name).min(strsim::damerau_levenshtein(typed, host))
+    };
+    match nodes.iter().map(|node| (distance(node.name()), node.name())).min() {
+        Some((distance, name)) if distance <= (typed.len() / 3).max(1) => {
+            bail!("There is no node {typed}; did you mean {name}?")
+        }
+        _ => bail!("There is no node {typed}; `kubectl get nodes` lists them."),
+    }
+}

@@ -1,0 +1,147 @@
+//! Why one pod cannot leave, what would let it, and whether the deadline will.
+
+use davit_core::{
+    model::{Blocker, BlockerReason, Pod, PodBudget},
+    plan::Disruption,
+    view::View,
+};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::commands::words::{count, few};
+
+/// These fields are public through `-o json`, and never change.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Obstacle {
+    pub pod: String,
+    pub reason: BlockerReason,
+    pub budgets: Vec<String>,
+    pub message: String,
+    pub remedy: String,
+    pub override_at: Option<Timestamp>,
+}
+
+impl Obstacle {
+    /// Budgets are read afresh, which needs no controller. Only a controller knows how an eviction was answered.
+    pub fn of(
+        view: &View,
+        pod: &Pod,
+        reported: Option<&Blocker>,
+        disruption: Option<&Disruption<'_>>,
+    ) -> Option<Self> {
+        let budgets = view.budgets_covering(pod);
+        let names: Vec<_> = budgets.iter().map(|budget| budget.meta.key.to_string()).collect();
+        let (reason, (message, remedy)) = match budgets.as_slice() {
+            _ if !PodBudget::would_refuse(&budgets, pod) => {
+                return Self::reported(pod, reported?, disruption);
+            }
+            [budget] => (BlockerReason::DisruptionBudget, (arithmetic(budget), way_out(view, budget, pod))),
+            _ => (
+                BlockerReason::SeveralBudgets,
+                (
+                    format!(
+                        "Kubernetes evicts no pod that several PodDisruptionBudgets select, whatever they allow: {}.",
+                        names.join(", ")
+                    ),
+                    "Change their selectors, or delete some, so that only one selects the pod.".into(),
+                ),
+            ),
+        };
+        let override_at = disruption.and_then(|disruption| disruption.last_call(pod));
+        Some(Self { pod: pod.meta.key.to_string(), reason, budgets: names, message, remedy, override_at })
+    }
+
+    fn reported(pod: &Pod, blocker: &Blocker, disruption: Option<&Disruption<'_>>) -> Option<Self> {
+        // The status is from before the pod began to stop.
+        if pod.grace_ends.is_some() != (blocker.reason == BlockerReason::StuckTerminating) {
+            return None;
+        }
+        let (preface, remedy) = match blocker.reason {
+            BlockerReason::DisruptionBudget | BlockerReason::SeveralBudgets => {
+                ("At the last try: ", "Nothing: there is room now, and a running controller tries again.")
+            }
+            BlockerReason::EvictionRefused => (
+                "The API server refuses the eviction: ",
+                "Have the admission webhook or policy named there allow it, or give davit the permission named there.",
+            ),
+            BlockerReason::EvictionFailing => (
+                "The eviction keeps failing: ",
+                "Check the API server, and any admission webhook on pods/eviction. davit keeps trying.",
+            ),
+            BlockerReason::StuckTerminating => (
+                "The pod was told to stop, and is still there. ",
+                "Have the owner of its finalizers finish, or repair the kubelet. davit never force-deletes a pod.",
+            ),
+        };
+        let gives_way = !blocker.budgets.is_empty();
+        Some(Self {
+            pod: blocker.pod.clone(),
+            reason: blocker.reason,
+            budgets: blocker.budgets.clone(),
+            message: format!("{preface}{}", blocker.message),
+            remedy: remedy.into(),
+            override_at: disruption.filter(|_| gives_way).and_then(|disruption| disruption.last_call(pod)),
+        })
+    }
+}
+
+fn arithmetic(budget: &PodBudget) -> String {
+    let PodBudget { healthy, required, expected, allowed, .. } = budget;
+    let name = &budget.meta.key;
+    match &budget.sync_error {
+        Some(error) => format!(
+            "PodDisruptionBudget {name} allows nothing, because Kubernetes cannot work it out: {error}"
+        ),
+        None if budget.outdated => {
+            format!("PodDisruptionBudget {name} allows nothing until Kubernetes has counted its pods.")
+        }
+        None => format!(
+            "PodDisruptionBudget {name} has {healthy} of {} healthy and requires {required}, so it allows {}.",
+            count(*expected, "pod"),
+            count(*allowed, "disruption"),
+        ),
+    }
+}
+
+fn way_out(view: &View, budget: &PodBudget, pod: &Pod) -> String {
+    let key = &budget.meta.key;
+    let edit = format!("`kubectl -n {} edit pdb {}`", key.namespace, key.name);
+    if budget.sync_error.is_some() {
+        return format!("Give it a whole number as minAvailable, which works for pods of any owner: {edit}.");
+    }
+    if budget.outdated {
+        return "Wait a moment. If this lasts, check kube-controller-manager.".into();
+    }
+    // A pod that is not Ready costs the budget nothing, and goes once the budget is met.
+    let wanted = i64::from(budget.required) + i64::from(pod.ready);
+    let lacking = count((wanted - i64::from(budget.healthy)).max(1), "more healthy pod");
+    let mut advice = if wanted > budget.expected.into() {
+        format!(
+            "Waiting will not help, as the budget needs every pod that there is. Scale up for {lacking}, or relax it: {edit}."
+        )
+    } else {
+        format!("Get {lacking}, or relax the budget: {edit}.")
+    };
+    let others = view.pods().in_namespace(&key.namespace).filter(|other| other.meta.uid != pod.meta.uid);
+    let unready = others.filter(|other| {
+        budget.covers(other) && other.is_drainable() && !other.ready && other.grace_ends.is_none()
+    });
+    let unready: Vec<_> = unready
+        .map(|other| {
+            format!(
+                "{} ({})",
+                other.meta.key.name,
+                other.node.as_ref().map_or("not scheduled".into(), |node| format!("on {node}"))
+            )
+        })
+        .collect();
+    if !unready.is_empty() {
+        advice += &format!(" Not Ready: {}.", few(&unready));
+    }
+    if !pod.ready {
+        advice +=
+            " This pod is not Ready itself, so unhealthyPodEvictionPolicy: AlwaysAllow would let it go.";
+    }
+    advice
+}

@@ -1,0 +1,315 @@
+//! What is happening to one node and why, in sentences.
+
+use std::collections::BTreeMap;
+
+use davit_core::{
+    history::History,
+    model::{Name, Node, Phase, Pod, Readiness, Record},
+    plan::{Deadline, Settings, Situation, disruption_of},
+    view::View,
+};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::obstacle::Obstacle;
+use crate::commands::{
+    leader::Controllers,
+    output::{Phrase, Style, Tone},
+    summary::{Summary, is_stuck, target},
+    words::{count, few, moment, relative},
+};
+
+#[derive(Serialize)]
+pub struct Data<'a> {
+    node: &'a str,
+    controllers: &'a Controllers,
+    disruptions: Vec<Summary>,
+    blockers: &'a [Obstacle],
+}
+
+pub struct Story<'a> {
+    name: &'a Name,
+    node: Option<&'a Node>,
+    controllers: &'a Controllers,
+    live: Vec<&'a Record>,
+    /// The latest first.
+    ended: Vec<&'a Record>,
+    obstacles: Vec<Obstacle>,
+    /// The pods that must leave and that nothing holds.
+    free: Vec<&'a Pod>,
+    tolerating: Vec<String>,
+    /// When pods are evicted even from a node that could not be fenced.
+    halfway: Option<Timestamp>,
+    now: Timestamp,
+}
+
+impl<'a> Story<'a> {
+    pub fn of(view: &'a View, name: &'a Name, controllers: &'a Controllers, now: Timestamp) -> Self {
+        let node = view.nodes().named(name);
+        let instance = node.and_then(Node::instance);
+        let is_about = |record: &&Record| {
+            *target(record) == **name
+                || (record.node_name().is_none() && instance.is_some() && record.instance() == instance)
+        };
+        let (mut ended, live): (Vec<_>, Vec<_>) =
+            view.records().iter().filter(is_about).partition(|record| record.has_ended());
+        ended.sort_by_key(|record| std::cmp::Reverse(record.status.ended_at));
+
+        // The controller's flags cannot be seen from here, but the phases show which records it drains.
+        let draining: Vec<_> = live.iter().filter(|record| is_under_way(record)).collect();
+        let (history, settings) =
+            (History::new(now), Settings { drain_on_rebalance: true, ..Settings::default() });
+        let disruption = disruption_of(Situation { view, history: &history, settings: &settings, now }, name);
+        let reported: Vec<_> =
+            draining.iter().flat_map(|record| record.status.blockers.iter().flatten()).collect();
+        let tolerating =
+            draining.iter().find_map(|record| record.status.tolerating_pods.clone()).unwrap_or_default();
+
+        let (mut obstacles, mut free) = (Vec::new(), Vec::new());
+        let has_pods_to_move = draining.iter().any(|record| record.status.phase != Some(Phase::Drained));
+        for pod in view.pods_on(name).filter(|pod| has_pods_to_move && pod.is_drainable()) {
+            let key = pod.meta.key.to_string();
+            let reported = reported.iter().copied().find(|blocker| blocker.pod == key);
+            match Obstacle::of(view, pod, reported, disruption.as_ref()) {
+                _ if tolerating.contains(&key) => {}
+                Some(obstacle) => obstacles.push(obstacle),
+                None => free.push(pod),
+            }
+        }
+        let halfway = disruption.and_then(|disruption| disruption.halfway());
+        Self { name, node, controllers, live, ended, obstacles, free, tolerating, halfway, now }
+    }
+
+    pub fn data(&self) -> Data<'_> {
+        let disruptions = self.live.iter().map(|record| Summary::of(record)).collect();
+        Data { node: self.name, controllers: self.controllers, disruptions, blockers: &self.obstacles }
+    }
+
+    pub fn needs_attention(&self) -> bool {
+        self.controllers.lack_leader()
+            || !self.obstacles.is_empty()
+            || self.live.iter().any(|record| is_stuck(record, self.now))
+    }
+
+    pub fn render(&self, style: Style) -> String {
+        let mut paragraphs = vec![[vec![self.headline()], self.controllers.describe(self.now)].concat()];
+        paragraphs.extend(self.live.iter().map(|record| self.record(record)));
+        paragraphs.push(self.node.map(|node| self.fence(node)).unwrap_or_default());
+        paragraphs.extend(self.obstacles());
+        paragraphs.push(self.other_pods());
+        let shown = if style.is_wide { usize::MAX } else { usize::from(self.live.is_empty()) };
+        paragraphs.push(self.ended.iter().take(shown).map(|record| self.past(record)).collect());
+        paragraphs.retain(|lines| !lines.is_empty());
+        paragraphs.iter().map(|lines| style.lines(lines)).collect::<Vec<_>>().join("\n")
+    }
+
+    fn is_in(&self, phase: Phase) -> bool {
+        self.live.iter().any(|record| record.status.phase == Some(phase))
+    }
+
+    fn headline(&self) -> Phrase {
+        let is_fenced = self.node.and_then(Node::fence).is_some();
+        let has_stopped =
+            self.controllers.lack_leader() && self.controllers.0.as_ref().is_some_and(|all| !all.is_empty());
+        let state = match () {
+            () if self.node.is_none() => "is not in the cluster".into(),
+            () if self.live.is_empty() => "is not being drained: it has no live NodeDisruption".into(),
+            () if self.is_in(Phase::Drained) && !self.is_in(Phase::Draining) => "is drained".into(),
+            () if has_stopped => "is not draining: davit has no leader".into(),
+            () if self.is_in(Phase::Draining) && !is_fenced => {
+                "is not draining: it could not be fenced".into()
+            }
+            () if self.is_in(Phase::Draining) && self.obstacles.is_empty() => "is draining".into(),
+            () if self.is_in(Phase::Draining) => {
+                format!("is draining, and is held up by {}", count(self.obstacles.len(), "pod"))
+            }
+            () if self.live.iter().any(|record| record.status.phase.is_none()) => {
+                "is not draining: no controller has picked up its NodeDisruption".into()
+            }
+            () if self.is_in(Phase::Queued) => "is not draining yet: it is waiting for its turn".into(),
+            () if self.is_in(Phase::Scheduled) => {
+                "is not draining yet: its drain is scheduled for later".into()
+            }
+            () => "is not draining: its disruption is only noted".into(),
+        };
+        (Tone::Heading, format!("Node {} {state}.", self.name))
+    }
+
+    fn record(&self, record: &Record) -> Vec<Phrase> {
+        let (spec, now) = (&record.spec, self.now);
+        let phase = record.status.phase.map(|phase| format!(", {phase}")).unwrap_or_default();
+        let noticed = relative(record.noticed_at(), now);
+        let mut lines = vec![(
+            Tone::Heading,
+            format!("NodeDisruption {}: {}{phase}, noticed {noticed}", record.meta.key, spec.cause),
+        )];
+        let mut say = |tone, text: &str| lines.push((tone, format!("  {text}")));
+        match (spec.deadline, Deadline::of(record, now)) {
+            (Some(at), Some(_)) => say(Tone::Plain, &format!("The deadline is {}.", moment(at, now))),
+            (Some(at), None) => say(
+                Tone::Plain,
+                &format!(
+                    "The deadline, {}, had passed on arrival, so it overrides nothing.",
+                    moment(at, now)
+                ),
+            ),
+            (None, _) => {}
+        }
+        if let Some(message) = &record.status.message {
+            say(Tone::Plain, &format!("The controller last reported: {message}"));
+        }
+        if spec.cancelled {
+            say(Tone::Warning, "It is cancelled, and a controller has yet to undo it.");
+        } else if record.status.phase.is_none() {
+            say(
+                Tone::Bad,
+                &format!(
+                    "No controller has written to it since it was created {}.",
+                    relative(record.meta.created, now)
+                ),
+            );
+            if let Some(node) = self.node {
+                let labels: Vec<_> =
+                    node.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                say(
+                    Tone::Plain,
+                    &format!(
+                        "A running davit ignores a node that its --node-selector does not match. This node's labels: {}",
+                        labels.join(", ")
+                    ),
+                );
+            }
+            say(
+                Tone::Plain,
+                "It also writes nothing under --dry-run, or without permission; its log and /readyz then say so.",
+            );
+        }
+        lines
+    }
+
+    fn fence(&self, node: &Node) -> Vec<Phrase> {
+        let mut lines = Vec::new();
+        let mut say = |tone, text: &str| lines.push((tone, text.to_owned()));
+        let cure = "  To unblock: see the controller's report above. Admission must allow davit's change to the Node, and davit needs permission to patch nodes.";
+        match node.fence() {
+            Some(_) if self.live.is_empty() => say(
+                Tone::Warning,
+                "davit's fence is still up. A running controller lifts it, and so does `davit release`.",
+            ),
+            Some(note) if node.cordoned && node.own_taint().is_some() => say(
+                Tone::Plain,
+                &format!("The node was fenced {}, and takes no new pods.", relative(note.since, self.now)),
+            ),
+            Some(_) => {
+                say(
+                    Tone::Warning,
+                    &format!(
+                        "The fence lacks its {}. The drain goes on without it.",
+                        if node.cordoned { "taint" } else { "cordon" }
+                    ),
+                );
+            }
+            None if self.is_in(Phase::Draining) => {
+                let until = self.halfway.map_or("until it is".into(), |time| {
+                    format!("before {}, halfway to the deadline", moment(time, self.now))
+                });
+                say(Tone::Bad, &format!("The node is not fenced, so davit evicts nothing {until}."));
+                say(Tone::Plain, cure);
+            }
+            None if node.cordoned => {
+                say(Tone::Plain, "The node is cordoned, but not by davit. A cordon alone starts no drain.")
+            }
+            None => {}
+        }
+        match node.readiness {
+            Readiness::Ready => {}
+            Readiness::NotReady => say(Tone::Warning, "The node is not Ready."),
+            Readiness::Unreachable => say(
+                Tone::Warning,
+                "The node's kubelet is silent, so it confirms no pod's end. A pod counts as gone 60 s after its grace.",
+            ),
+        }
+        if self.live.is_empty() {
+            let why = match node.provider_id {
+                Some(_) => {
+                    "If the cloud sent a notice, check davit's --queue-url and --node-selector, and that nothing else reads its queue."
+                }
+                None => "It has no providerID, so no cloud notice can match it.",
+            };
+            say(
+                Tone::Plain,
+                &format!(
+                    "To drain it, create a NodeDisruption with nodeName: {} and cause: Manual.",
+                    self.name
+                ),
+            );
+            say(Tone::Plain, why);
+        }
+        lines
+    }
+
+    /// Pods that are held in the same way share a paragraph.
+    fn obstacles(&self) -> Vec<Vec<Phrase>> {
+        let mut groups = BTreeMap::<_, Vec<&Obstacle>>::new();
+        for obstacle in &self.obstacles {
+            groups
+                .entry((&obstacle.message, &obstacle.remedy, obstacle.override_at))
+                .or_default()
+                .push(obstacle);
+        }
+        let paragraph = |group: Vec<&Obstacle>| {
+            let pods: Vec<_> = group.iter().map(|obstacle| obstacle.pod.as_str()).collect();
+            vec![
+                (Tone::Bad, format!("Blocked: {}", pods.join(", "))),
+                (Tone::Plain, format!("  {}", group[0].message)),
+                (Tone::Plain, format!("  To unblock: {}", group[0].remedy)),
+                (Tone::Plain, format!("  {}", self.outlook(group[0]))),
+            ]
+        };
+        groups.into_values().map(paragraph).collect()
+    }
+
+    fn outlook(&self, obstacle: &Obstacle) -> String {
+        match obstacle.override_at {
+            Some(time) if time > self.now => {
+                format!(
+                    "Otherwise davit deletes it past the budget at {}, unless it runs with --override-pdbs=false.",
+                    moment(time, self.now)
+                )
+            }
+            Some(time) => format!(
+                "It was due to be deleted past the budget at {}. That needs a leader, --override-pdbs, and permission to delete pods.",
+                moment(time, self.now)
+            ),
+            None if obstacle.budgets.is_empty() => "No deadline overrides this.".into(),
+            None => "No deadline is in force, so davit waits for as long as it takes.".into(),
+        }
+    }
+
+    fn other_pods(&self) -> Vec<Phrase> {
+        let names = |is_stopping: bool| -> Vec<_> {
+            let pods = self.free.iter().filter(|pod| pod.grace_ends.is_some() == is_stopping);
+            pods.map(|pod| pod.meta.key.to_string()).collect()
+        };
+        let last_grace = self.free.iter().filter_map(|pod| pod.grace_ends).max().unwrap_or(self.now);
+        let lists = [
+            (format!("Stopping, with grace until {}", moment(last_grace, self.now)), names(true)),
+            ("Free to go, and not yet evicted (critical pods and davit's own go last)".into(), names(false)),
+            ("Left alone, because they tolerate the fence and came after it".into(), self.tolerating.clone()),
+        ];
+        let listed = lists.into_iter().filter(|(_, pods)| !pods.is_empty());
+        listed.map(|(title, pods)| (Tone::Plain, format!("{title}: {}.", few(&pods)))).collect()
+    }
+
+    fn past(&self, record: &Record) -> Phrase {
+        let (status, cause) = (&record.status, record.spec.cause);
+        let ended = relative(status.ended_at.unwrap_or(record.meta.created), self.now);
+        let message = status.message.as_deref().unwrap_or_default();
+        (Tone::Plain, format!("NodeDisruption {} ({cause}) ended {ended}: {message}", record.meta.key))
+    }
+}
+
+/// A record that nobody has picked up counts, so that its obstacles are known before they bite.
+fn is_under_way(record: &Record) -> bool {
+    !record.spec.cancelled && matches!(record.status.phase, None | Some(Phase::Draining | Phase::Drained))
+}

@@ -1,0 +1,42 @@
+//! Objects for the rendering tests.
+
+use davit_core::{
+    model::{Blocker, BlockerReason, Cause, Key, Meta, Phase, Record},
+    time::{after, seconds},
+};
+use jiff::Timestamp;
+
+use super::leader::{Controller, Controllers, State};
+
+/// 2027-01-15T08:00:00Z
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+pub fn at(offset: i64) -> Timestamp {
+    after(NOW, seconds(offset))
+}
+
+pub fn meta(namespace: &str, name: &str) -> Meta {
+    Meta { key: Key::new(namespace, name), uid: name.into(), version: 1, created: at(-20) }
+}
+
+pub fn alive() -> Controllers {
+    let (lease, holder) = ("davit/davit".into(), Some("davit-0".into()));
+    Controllers(Some(vec![Controller { lease, holder, state: State::Alive, renewed_at: None }]))
+}
+
+/// Created 20 s ago and fenced 2 s later, with one of four pods left.
+pub fn record(node: &str, phase: Phase) -> Record {
+    let mut record = Record { meta: meta("", &format!("{node}-record")), generation: 1, ..Record::default() };
+    record.spec.cause = Cause::SpotInterruption;
+    (record.spec.node_name, record.spec.node_uid) = (Some(node.into()), Some(node.into()));
+    (record.status.phase, record.status.fenced_at) = (Some(phase), Some(at(-18)));
+    (record.status.pods_left, record.status.pods_total) = (Some(1), Some(4));
+    record
+}
+
+pub fn blocked(mut record: Record, reason: BlockerReason, message: &str) -> Record {
+    let budgets = (reason == BlockerReason::DisruptionBudget).then(|| "shop/db".into()).into_iter().collect();
+    record.status.blockers =
+        Some(vec![Blocker { pod: "shop/db-0".into(), reason, budgets, message: message.into() }]);
+    record
+}

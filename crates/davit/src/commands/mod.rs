@@ -1,0 +1,64 @@
+//! The commands for people. Each reads the cluster once, decides and renders with pure functions, and prints.
+
+mod explain;
+#[cfg(test)]
+mod fixtures;
+mod leader;
+mod output;
+#[cfg(test)]
+mod reference;
+mod release;
+mod report;
+mod session;
+mod status;
+mod summary;
+mod words;
+
+use std::{io::Write, process::ExitCode};
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+use session::Session;
+
+use crate::{cluster::ClusterArgs, flags};
+
+/// The command worked, and found something that a person should look at. 1 is an error, and 2 is bad usage.
+const NEEDS_ATTENTION: u8 = 3;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show whether the controller is alive, and how far each disruption has come
+    Status(status::Args),
+    /// Say what is happening to a node, what holds its drain up, and what would unblock it
+    Explain(explain::Args),
+    /// Write a page with the timeline of every disruption
+    Report(report::Args),
+    /// Before uninstalling: cancel davit's drains and lift its marks. Machines that are going stay fenced
+    Release(release::Args),
+    /// Print a shell's completion script
+    Completion {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+}
+
+pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
+    let open = async || Session::open(cluster).await;
+    let needs_attention = match command {
+        Command::Status(args) => status::run(&open().await?, args).await?,
+        Command::Explain(args) => explain::run(&open().await?, args).await?,
+        Command::Report(args) => report::run(&open().await?, args).await.map(|()| false)?,
+        Command::Release(args) => release::run(&open().await?, args).await?,
+        Command::Completion { shell } => print_completion(shell).map(|()| false)?,
+    };
+    Ok(if needs_attention { NEEDS_ATTENTION.into() } else { ExitCode::SUCCESS })
+}
+
+fn print_completion(shell: Shell) -> Result<()> {
+    // The generator panics on a closed pipe, so it is given memory to write to.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut flags::with_variables(crate::Cli::command()), "davit", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
+}

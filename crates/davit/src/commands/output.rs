@@ -1,0 +1,105 @@
+//! Output as kubectl's users expect it: tables, JSON or YAML, and colour only on a terminal.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::words::plain;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+    Wide,
+}
+
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// Print JSON or YAML, or text with more in it
+    #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    output: Option<Format>,
+}
+
+impl OutputArgs {
+    pub fn is_text(&self) -> bool {
+        matches!(self.output, None | Some(Format::Wide))
+    }
+
+    pub fn render(&self, data: &impl Serialize, text: impl FnOnce(Style) -> String) -> Result<String> {
+        Ok(match self.output {
+            Some(Format::Json) => serde_json::to_string_pretty(data)? + "\n",
+            Some(Format::Yaml) => format!("---\n{}", serde_saphyr::to_string(data)?),
+            format => {
+                let is_terminal = is_terminal();
+                let has_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+                text(Style { is_wide: format.is_some(), is_terminal, has_colour })
+            }
+        })
+    }
+}
+
+pub fn is_terminal() -> bool {
+    std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+pub fn print(text: &str) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    out.write_all(text.as_bytes())?;
+    Ok(out.flush()?)
+}
+
+/// Goes to standard error, so that it never spoils JSON.
+pub fn remark(text: &str) {
+    // With standard error closed there is nobody to tell.
+    let _ = writeln!(std::io::stderr(), "{}", plain(text));
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Good,
+    Warning,
+    Bad,
+}
+
+pub type Phrase = (Tone, String);
+
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    pub is_wide: bool,
+    pub is_terminal: bool,
+    pub has_colour: bool,
+}
+
+impl Style {
+    /// All text reaches the terminal through here, and so is made plain here.
+    fn paint(self, tone: Tone, text: &str) -> String {
+        let code = match tone {
+            _ if !self.has_colour => return plain(text),
+            Tone::Plain => return plain(text),
+            Tone::Heading => 1,
+            Tone::Bad => 31,
+            Tone::Good => 32,
+            Tone::Warning => 33,
+        };
+        format!("\x1b[{code}m{}\x1b[0m", plain(text))
+    }
+
+    pub fn lines(self, lines: &[Phrase]) -> String {
+        lines.iter().map(|(tone, text)| self.paint(*tone, text) + "\n").collect()
+    }
+
+    pub fn table(self, rows: &[Vec<Phrase>]) -> String {
+        let width = |column: usize| rows.iter().map(|row| row[column].1.chars().count()).max().unwrap_or(0);
+        let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+        let line = |row: &Vec<Phrase>| {
+            let cells = row.iter().zip(&widths).map(|((tone, text), width)| {
+                self.paint(*tone, text) + &" ".repeat(width + 2 - text.chars().count())
+            });
+            cells.collect::<String>().trim_end().to_owned() + "\n"
+        };
+        rows.iter().map(line).collect()
+    }
+}

@@ -1,0 +1,144 @@
+//! `davit release`
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use davit_api::{request, wire::Kind};
+use davit_controller::{call, perform};
+use davit_core::{
+    action::Action,
+    history::{Attempt, History},
+    model::{Node, Pod, Record},
+    plan::{Release, Settings, Situation, release},
+    view::View,
+};
+use futures::{StreamExt, stream};
+
+use super::{
+    leader::{Lookout, Proof},
+    output::{print, remark},
+    session::{Session, TIMEOUT, advice, view_of},
+    words::{count, plain},
+};
+
+const CALLS_IN_FLIGHT: usize = 16;
+const RETRY_PAUSE: Duration = Duration::from_millis(300);
+
+#[derive(clap::Args)]
+#[group(id = "release")]
+pub struct Args {
+    /// Print what would be undone, and write nothing. This works while a leader lives
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// Returns whether it refused, because a leader lives.
+pub async fn run(session: &Session, args: Args) -> Result<bool> {
+    let proof = if args.dry_run { Proof::Quick } else { Proof::Strict };
+    let controllers = Lookout::default().controllers(session, proof).await?;
+    match (controllers.alive(), controllers.0.as_deref()) {
+        (Some(leader), _) => {
+            let (holder, lease) = (leader.holder.as_deref().unwrap_or_default(), &leader.lease);
+            let refusal = if args.dry_run { "A real release would refuse" } else { "Nothing was released" };
+            remark(&format!("{refusal}: {holder} holds the Lease {lease}, so stop davit first."));
+            if !args.dry_run {
+                return Ok(true);
+            }
+        }
+        (None, None) if !args.dry_run => {
+            bail!("You need permission to list leases in every namespace, to make sure that no leader lives.")
+        }
+        (None, Some([])) => remark(
+            "No Lease was found. A davit that runs with --leader-elect=false cannot be seen from here.",
+        ),
+        (None, _) => {}
+    }
+
+    let (nodes, records, pods) =
+        tokio::try_join!(every::<Node>(session), every::<Record>(session), every::<Pod>(session))?;
+    let mut view = view_of(nodes, records, pods, Vec::new());
+    let (mut history, settings) = (History::new(session.now()), Settings::default());
+    if !args.dry_run {
+        undo(session, &mut view, &mut history, &settings).await;
+    }
+    let left = release(Situation { view: &view, history: &history, settings: &settings, now: session.now() });
+    if args.dry_run {
+        return print(&preview(&left)).map(|()| false);
+    }
+    print(&kept(&left))?;
+    for action in left.undoings.iter().flatten() {
+        let key = action.key();
+        if let Some(attempt) = history.last(key.step, &key.object) {
+            remark(&failure(action, attempt));
+        }
+    }
+    ensure!(
+        left.undoings.is_empty(),
+        "The release is incomplete on {}; run it again once that is put right.",
+        count(left.undoings.len(), "node")
+    );
+    print(if history.iter().next().is_none() { "There was nothing to undo.\n" } else { "Released.\n" })?;
+    Ok(false)
+}
+
+/// An object that is left out could be the record that keeps a dying machine fenced.
+async fn every<T: Kind>(session: &Session) -> Result<Vec<T>> {
+    match call::list::<T>(&session.client, &request::all::<T>()).await {
+        Ok(listing) => match listing.undecodable.first() {
+            Some(error) => bail!(
+                "Nothing was released, because one of the {} is unreadable: {}",
+                T::PLURAL,
+                plain(&error.to_string())
+            ),
+            None => Ok(listing.items),
+        },
+        // Marks outlive a CRD that was removed first.
+        Err(failure) if failure.code == Some(404) && T::PLURAL == Record::PLURAL => Ok(Vec::new()),
+        Err(failure) => Err(advice::<T>(&failure)),
+    }
+}
+
+/// Plans again after each round of writes, so a conflict is retried from a fresh read.
+async fn undo(session: &Session, view: &mut View, history: &mut History, settings: &Settings) {
+    loop {
+        let situation = Situation { view, history, settings, now: session.now() };
+        let actions = release(situation).next_actions(situation);
+        if actions.is_empty() {
+            return;
+        }
+        let send =
+            async |action: Action| (perform(&session.client, &action, session.now(), TIMEOUT).await, action);
+        let mut replies = stream::iter(actions).map(send).buffered(CALLS_IN_FLIGHT);
+        let mut has_failed = false;
+        while let Some((reply, action)) = replies.next().await {
+            reply.observations.into_iter().for_each(|observation| view.observe(observation));
+            if history.note(action.key(), reply.outcome, session.now()).was_applied() {
+                // A reader that has left, such as `head`, must not stop the release halfway.
+                let _ = print(&format!("Done: {}.\n", plain(&action.to_string())));
+            } else {
+                has_failed = true;
+            }
+        }
+        if has_failed {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+}
+
+fn failure(action: &Action, attempt: &Attempt) -> String {
+    format!("Could not {action}: {}", attempt.outcome.error().unwrap_or("something keeps undoing the write"))
+}
+
+fn kept(release: &Release) -> String {
+    let line = |(node, cause): &(_, _)| {
+        plain(&format!("Node {node} stays fenced: its machine is going or gone ({cause}).")) + "\n"
+    };
+    release.kept_fenced.iter().map(line).collect()
+}
+
+fn preview(release: &Release) -> String {
+    let actions = release.undoings.iter().flatten();
+    let steps: String = actions.map(|action| plain(&format!("Would {action}.")) + "\n").collect();
+    let ending = if steps.is_empty() { "There is nothing to undo.\n" } else { "Nothing was written.\n" };
+    steps + &kept(release) + ending
+}

@@ -1,0 +1,263 @@
+//! `davit status`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use davit_core::model::{BlockerReason, Phase, Record};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    leader::{Controllers, Lookout, Proof},
+    output::{self, OutputArgs, Phrase, Style, Tone},
+    session::Session,
+    summary::{Summary, is_neglected, is_stuck, target},
+    words,
+};
+
+const REFRESH: Duration = Duration::from_secs(2);
+const BAR_WIDTH: u64 = 10;
+
+#[derive(clap::Args)]
+#[group(id = "status")]
+pub struct Args {
+    /// Keep the status up to date until interrupted
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+#[derive(Serialize)]
+struct Data<'a> {
+    controllers: &'a Controllers,
+    disruptions: Vec<Summary>,
+}
+
+struct Status {
+    controllers: Controllers,
+    /// The most urgent first.
+    live: Vec<Record>,
+    now: Timestamp,
+}
+
+/// Returns whether anything needs attention.
+pub async fn run(session: &Session, args: Args) -> Result<bool> {
+    let mut lookout = Lookout::default();
+    let mut read = async || {
+        let controllers = lookout.controllers(session, Proof::Quick).await?;
+        anyhow::Ok(Status::new(controllers, session.all().await?, session.now()))
+    };
+    let redraws = args.watch && args.output.is_text() && output::is_terminal();
+    let (mut status, mut shown) = (read().await?, String::new());
+    loop {
+        let text = args.output.render(&status.data(), |style| status.render(style))?;
+        // Time left changes with every look, and is no reason to fill a pipe.
+        let facts = serde_json::to_string(&status.data())?;
+        if redraws {
+            let height = terminal_size::terminal_size().map_or(usize::MAX, |(_, height)| height.0.into());
+            output::print(&screen(&text, height))?;
+        } else if facts != shown {
+            output::print(if args.output.is_text() && !shown.is_empty() { "\n" } else { "" })?;
+            output::print(&text)?;
+        }
+        if !args.watch {
+            return Ok(status.needs_attention());
+        }
+        shown = facts;
+        status = loop {
+            tokio::time::sleep(REFRESH).await;
+            match read().await {
+                Ok(status) => break status,
+                Err(error) => output::remark(&format!("warning: {error:#} Trying again.")),
+            }
+        };
+    }
+}
+
+/// Replaces what the terminal shows, with lines cut at its edge so that the top never scrolls away.
+fn screen(text: &str, height: usize) -> String {
+    let (total, room) = (text.lines().count(), height.saturating_sub(2));
+    let shown: String = text.lines().take(room).flat_map(|line| [line, "\n"]).collect();
+    let rest = if total > room {
+        format!("... and {}\n", words::count(total - room, "more line"))
+    } else {
+        String::new()
+    };
+    format!("\x1b[H\x1b[J\x1b[?7l{shown}{rest}\x1b[?7h")
+}
+
+impl Status {
+    fn new(controllers: Controllers, mut records: Vec<Record>, now: Timestamp) -> Self {
+        records.retain(|record| !record.has_ended());
+        records.sort_by_cached_key(|record| {
+            let is_busy = record.status.phase == Some(Phase::Draining);
+            (!is_stuck(record, now), !is_busy, record.spec.deadline.unwrap_or(Timestamp::MAX), target(record))
+        });
+        Self { controllers, live: records, now }
+    }
+
+    fn data(&self) -> Data<'_> {
+        Data { controllers: &self.controllers, disruptions: self.live.iter().map(Summary::of).collect() }
+    }
+
+    fn first_stuck(&self) -> Option<&Record> {
+        self.live.first().filter(|record| is_stuck(record, self.now))
+    }
+
+    fn needs_attention(&self) -> bool {
+        self.controllers.lack_leader() || self.first_stuck().is_some()
+    }
+
+    fn render(&self, style: Style) -> String {
+        let mut lines = self.controllers.describe(self.now);
+        if self.live.is_empty() {
+            return style.lines(&lines) + "No disruption is live.\n";
+        }
+        let tally = Phase::ALL.iter().copied().map(Some).chain([None]).filter_map(|phase| {
+            let count = self.live.iter().filter(|record| record.status.phase == phase).count();
+            (count > 0).then(|| format!("{count} {}", phase.map_or("not picked up", Phase::as_str)))
+        });
+        lines.push((Tone::Plain, format!("Disruptions: {}.", tally.collect::<Vec<_>>().join(", "))));
+        if let Some(record) = self.first_stuck() {
+            let count = self.live.iter().filter(|record| is_stuck(record, self.now)).count();
+            lines.push((
+                Tone::Warning,
+                format!("Held up: {count}. For the reason, run `davit explain {}`.", target(record)),
+            ));
+        }
+        let mut titles = vec!["NODE", "CAUSE", "PHASE", "PODS GONE", "TIME LEFT", "BLOCKER"];
+        if style.is_wide {
+            titles.extend(["NAME", "AGE", "DEADLINE", "MESSAGE"]);
+        }
+        let titles = titles.into_iter().map(|title| (Tone::Heading, title.to_owned())).collect();
+        let rows = self.live.iter().map(|record| self.row(record, style));
+        style.lines(&lines) + "\n" + &style.table(&[titles].into_iter().chain(rows).collect::<Vec<_>>())
+    }
+
+    fn row(&self, record: &Record, style: Style) -> Vec<Phrase> {
+        let (status, now) = (&record.status, self.now);
+        let tone = match status.phase {
+            _ if is_stuck(record, now) => Tone::Bad,
+            Some(Phase::Drained) => Tone::Good,
+            Some(Phase::Draining) => Tone::Warning,
+            _ => Tone::Plain,
+        };
+        let cell = |text: Option<String>| (Tone::Plain, text.unwrap_or_else(|| "-".into()));
+        let left = |deadline| if deadline > now { words::age(now, deadline) } else { "passed".into() };
+        let mut row = vec![
+            cell(Some(target(record))),
+            cell(Some(record.spec.cause.to_string())),
+            (tone, status.phase.map_or("-", Phase::as_str).into()),
+            (tone, cell(status.pods_left.map(|left| bar(left, status.pods_total.unwrap_or(0), style))).1),
+            cell(record.spec.deadline.map(left)),
+            cell(blocker(record, now)),
+        ];
+        if style.is_wide {
+            row.extend([
+                cell(Some(record.meta.key.to_string())),
+                cell(Some(words::age(record.meta.created, now))),
+                cell(record.spec.deadline.map(|deadline| format!("{deadline:.0}"))),
+                cell(status.message.clone()),
+            ]);
+        }
+        row
+    }
+}
+
+fn bar(left: u32, total: u32, style: Style) -> String {
+    let total = u64::from(total.max(left));
+    let gone = total - u64::from(left);
+    let filled = (gone * BAR_WIDTH).checked_div(total).unwrap_or(BAR_WIDTH);
+    let (full, empty) = if style.is_terminal { ('█', '░') } else { ('#', '.') };
+    let bar: String = (0..BAR_WIDTH).map(|place| if place < filled { full } else { empty }).collect();
+    format!("{bar} {gone}/{total}")
+}
+
+fn blocker(record: &Record, now: Timestamp) -> Option<String> {
+    let status = &record.status;
+    if is_neglected(record, now) {
+        return Some("no controller has picked it up".into());
+    }
+    if status.phase == Some(Phase::Draining) && status.fenced_at.is_none() {
+        return Some("the fence is refused".into());
+    }
+    let (first, others) = status.blockers.as_ref()?.split_first()?;
+    let why = match first.reason {
+        BlockerReason::DisruptionBudget => format!("PDB {}", first.budgets.join(", ")),
+        BlockerReason::SeveralBudgets => "several PDBs".into(),
+        BlockerReason::EvictionRefused => "eviction refused".into(),
+        BlockerReason::EvictionFailing => "eviction failing".into(),
+        BlockerReason::StuckTerminating => "stuck terminating".into(),
+    };
+    let more =
+        if others.is_empty() { String::new() } else { format!(" (+{})", words::count(others.len(), "pod")) };
+    Some(format!("{}: {why}{more}", first.pod))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::commands::fixtures::{NOW, alive, at, blocked, record};
+
+    fn storm() -> Status {
+        let mut done = record("node-a", Phase::Drained);
+        done.status.pods_left = Some(0);
+        let mut held = blocked(record("node-b", Phase::Draining), BlockerReason::DisruptionBudget, "held");
+        held.spec.deadline = Some(at(95));
+        Status::new(alive(), vec![done, record("node-c", Phase::Finished), held], NOW)
+    }
+
+    #[test]
+    fn live_disruptions_are_listed_with_the_held_ones_first() {
+        let wanted = "\
+Controller: alive. davit-0 holds the Lease davit/davit.
+Disruptions: 1 Draining, 1 Drained.
+Held up: 1. For the reason, run `davit explain node-b`.
+
+NODE    CAUSE             PHASE     PODS GONE       TIME LEFT  BLOCKER
+node-b  SpotInterruption  Draining  #######... 3/4  1m35s      shop/db-0: PDB shop/db
+node-a  SpotInterruption  Drained   ########## 4/4  -          -
+";
+        assert_eq!(storm().render(Style::default()), wanted);
+        assert!(storm().needs_attention());
+    }
+
+    #[test]
+    fn the_json_keeps_its_promised_shape() {
+        let data = json!(storm().data());
+        assert_eq!(
+            data["controllers"],
+            json!([{"lease": "davit/davit", "holder": "davit-0", "state": "Alive"}])
+        );
+        let wanted = json!({
+            "name": "node-b-record", "node": "node-b", "cause": "SpotInterruption", "phase": "Draining",
+            "deadline": "2027-01-15T08:01:35Z", "podsLeft": 1, "podsBlocked": 1, "message": null,
+        });
+        assert_eq!(data["disruptions"][0], wanted);
+    }
+
+    #[test]
+    fn no_phase_needs_attention_by_itself_but_a_missing_leader_does() {
+        let records = || Phase::ALL.iter().map(|phase| record("node", *phase)).collect();
+        assert!(!Status::new(alive(), records(), NOW).needs_attention());
+        assert!(Status::new(Controllers(Some(Vec::new())), records(), NOW).needs_attention());
+    }
+
+    #[test]
+    fn only_davit_writes_escape_codes_and_only_in_colour() {
+        let mut status = storm();
+        status.live[0].status.message = Some("\x1b[2J\nforged".into());
+        let wide = Style { is_wide: true, is_terminal: true, has_colour: false };
+        assert!(!status.render(wide).contains('\x1b') && status.render(wide).contains("[2J forged"));
+        let coloured = status.render(Style { has_colour: true, ..wide });
+        assert!(coloured.contains("\x1b[31mDraining\x1b[0m") && !coloured.contains("\x1b[2J"));
+    }
+
+    #[test]
+    fn a_watch_fits_the_screen_and_counts_what_it_hides() {
+        assert!(screen("1\n2\n3\n4\n5\n", 4).contains("1\n2\n... and 3 more lines\n"));
+    }
+}

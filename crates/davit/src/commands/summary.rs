@@ -1,0 +1,56 @@
+//! One record as `-o json` shows it. These fields are public, and never change.
+
+use davit_core::{
+    model::{Cause, Phase, Record},
+    time::seconds,
+};
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+/// A controller that means to handle a record has written its status by then.
+const PICK_UP_TIME: SignedDuration = seconds(10);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    name: String,
+    node: Option<String>,
+    cause: Cause,
+    phase: Option<Phase>,
+    deadline: Option<Timestamp>,
+    pods_left: Option<u32>,
+    pods_blocked: usize,
+    message: Option<String>,
+}
+
+impl Summary {
+    pub fn of(record: &Record) -> Self {
+        Self {
+            name: record.meta.key.to_string(),
+            node: record.node_name().map(ToString::to_string),
+            cause: record.spec.cause,
+            phase: record.status.phase,
+            deadline: record.spec.deadline,
+            pods_left: record.status.pods_left,
+            pods_blocked: record.status.blockers.as_ref().map_or(0, Vec::len),
+            message: record.status.message.clone(),
+        }
+    }
+}
+
+/// The node's name or, until there is one, the machine's.
+pub fn target(record: &Record) -> String {
+    record.node_name().cloned().or_else(|| record.instance()).unwrap_or_default().to_string()
+}
+
+pub fn is_neglected(record: &Record, now: Timestamp) -> bool {
+    record.status.phase.is_none() && now.duration_since(record.meta.created) >= PICK_UP_TIME
+}
+
+/// The drain will not end by itself, or not in time.
+pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
+    let status = &record.status;
+    let is_held = status.fenced_at.is_none() || status.blockers.as_ref().is_some_and(|all| !all.is_empty());
+    let is_overdue = record.spec.deadline.is_some_and(|deadline| deadline < now);
+    is_neglected(record, now) || (status.phase == Some(Phase::Draining) && (is_held || is_overdue))
+}
