@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Api, Cluster, eventually};
+use crate::object::name;
+use crate::{Api, Chart, Cluster, eventually};
 
 /// The collection of NodeDisruptions.
 pub const RECORDS: &str = "/apis/davit.dev/v1alpha1/nodedisruptions";
@@ -20,21 +21,27 @@ pub async fn install_crds(cluster: &Cluster, davit: &Path) -> Result<()> {
     eventually("the CRDs to be served", || async { Ok(api.list(RECORDS).await.map(drop)?) }).await
 }
 
-/// Gives the service account `davit` in `namespace` davit's permissions, and returns its token.
-///
-/// Every davit that the lab starts gets its permissions here.
+/// [`install_account`] for a davit in `namespace` that reads a queue.
 pub async fn install_rbac(cluster: &Cluster, namespace: &str) -> Result<String> {
-    let rules = json!([
-        rule("", "nodes", "get list watch patch"),
-        rule("", "nodes/status pods/status", "patch"),
-        rule("", "pods", "get list watch patch delete"),
-        rule("", "pods/eviction events", "create"),
-        rule("policy", "poddisruptionbudgets", "list watch"),
-        rule("davit.dev", "nodedisruptions", "get list watch create delete"),
-        rule("davit.dev", "nodedisruptions/status", "patch"),
-        rule("coordination.k8s.io", "leases", "get list watch create patch"),
-    ]);
-    grant(cluster, namespace, "davit", rules).await
+    install_account(cluster, &Chart::new(namespace).set("queueURL", "https://lab.invalid/queue")).await
+}
+
+/// Creates the chart's service account and RBAC, and returns the account's token once they are in force.
+///
+/// Every davit that the lab starts gets its permissions here, so one that the chart lacks fails a test.
+pub async fn install_account(cluster: &Cluster, chart: &Chart) -> Result<String> {
+    let (api, objects) = (cluster.api()?, chart.objects().await?);
+    let account = objects.iter().find(|object| object["kind"] == "ServiceAccount");
+    let token = cluster
+        .service_account(chart.namespace(), name(account.context("the chart has no account")?))
+        .await?;
+    // Backwards, so that the binding that is awaited comes after the Lease's.
+    for object in objects.iter().rev().filter(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1")
+    {
+        api.ensure(object).await?;
+    }
+    await_access(&cluster.api_as(Some(&token))?).await?;
+    Ok(token)
 }
 
 /// An RBAC rule. `resources` and `verbs` are lists of words.

@@ -4,6 +4,7 @@
 //! simulated time. Everything else listens on loopback only and ends with the process.
 
 mod api;
+mod chart;
 mod cloud;
 mod cluster;
 mod davit;
@@ -23,10 +24,11 @@ mod watch;
 mod workload;
 
 pub use api::{Api, status_code};
+pub use chart::Chart;
 pub use cloud::Cloud;
 pub use cluster::{AuditEntry, Cluster, ClusterOptions};
 pub use davit::{AWS_ENVIRONMENT, Davit, Launch};
-pub use install::{RECORDS, grant, install_crds, install_rbac, rule};
+pub use install::{RECORDS, grant, install_account, install_crds, install_rbac, rule};
 pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
 pub use machine::Machine;
 pub use process::{Port, Process, Scratch};

@@ -15,6 +15,7 @@ pub const OWN_BINARIES: &str = "DAVIT_LAB_BIN";
 
 const ETCD_PACKAGE: Source = Source::Conda(&["etcd==3.4.16"]);
 const KUBERNETES: Source = Source::Conda(&["kubernetes-server==1.34.3", "kubernetes-client==1.34.3"]);
+const WORKFLOW_LINTERS: Source = Source::Conda(&["actionlint==1.7.12", "shellcheck==0.11.0"]);
 const RATTLER: Source = Source::PyPi(&["py-rattler==0.30.0"]);
 
 pub const ETCD: Tool = Tool::new("etcd", ETCD_PACKAGE);
@@ -24,9 +25,26 @@ pub const SCHEDULER: Tool = Tool::new("kube-scheduler", KUBERNETES);
 pub const KUBECTL: Tool = Tool::new("kubectl", KUBERNETES);
 pub const MOTO: Tool =
     Tool::new("moto_server", Source::PyPi(&["moto==5.2.7", "flask==3.1.2", "flask-cors==6.0.1"]));
+pub const HELM: Tool = Tool::new("helm", Source::Conda(&["kubernetes-helm==4.2.0"]));
+pub const PROMETHEUS: Tool = Tool::new("prometheus", Source::Conda(&["prometheus==2.34.0"]));
+pub const ACTIONLINT: Tool = Tool::new("actionlint", WORKFLOW_LINTERS);
+pub const SHELLCHECK: Tool = Tool::new("shellcheck", WORKFLOW_LINTERS);
+pub const CFN_LINT: Tool = Tool::new("cfn-lint", Source::PyPi(&["cfn-lint==1.64.0"]));
 
 /// Everything that the tests need.
-pub const ALL: &[Tool] = &[ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER, KUBECTL, MOTO];
+pub const ALL: &[Tool] = &[
+    ETCD,
+    API_SERVER,
+    CONTROLLER_MANAGER,
+    SCHEDULER,
+    KUBECTL,
+    MOTO,
+    HELM,
+    PROMETHEUS,
+    ACTIONLINT,
+    SHELLCHECK,
+    CFN_LINT,
+];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {

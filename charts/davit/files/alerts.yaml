@@ -1,0 +1,58 @@
+# Plain Prometheus rules. The job is the PodMonitor's for a release named davit in the namespace davit; the chart puts in the right one.
+groups:
+- name: davit
+  rules:
+  - alert: DavitNoLeader
+    expr: absent(davit_leader{job="davit/davit"} == 1)
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: No davit replica leads, so no node is being drained.
+      description: Run davit status, and read the pods' logs. If davit is running, Prometheus is not scraping it.
+  - alert: DavitNotReady
+    expr: davit_ready{job="davit/davit"} == 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: A davit replica cannot do its work.
+      description: Its log says which queue, credential, permission or CRD is missing.
+  - alert: DavitQueueErrors
+    expr: sum by (job, operation) (rate(davit_queue_errors_total{job="davit/davit"}[5m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: davit's calls to its queue keep failing.
+      description: Failed receives delay notices. Check the queue, the IAM role and the network path to SQS.
+  - alert: DavitSlowFence
+    expr: >-
+      histogram_quantile(0.9,
+      sum by (job, le) (rate(davit_notice_to_fence_seconds_bucket{job="davit/davit", cause="SpotInterruption"}[15m]))) > 10
+    labels: {severity: warning}
+    annotations:
+      summary: Over a tenth of spot nodes were fenced more than 10 s after their notice.
+      description: Look for another reader of the queue, a change of leader, or a slow API server or webhook.
+  - alert: DavitDrainAtRisk
+    expr: sum by (job) (davit_drains_at_risk{job="davit/davit"}) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A node is past half of its notice with pods that are not yet leaving.
+      description: Run davit status, then davit explain on the node.
+  - alert: DavitDrainBlocked
+    expr: sum by (job) (davit_blocked_pods{job="davit/davit"}) > 0
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Pods have held drains up for 30 minutes.
+      description: Run davit status, then davit explain on the node.
+  - alert: DavitPDBOverridden
+    expr: sum by (job) (increase(davit_pdb_overrides_total{job="davit/davit"}[15m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: davit deleted a pod past its PodDisruptionBudget to meet a deadline.
+      description: A warning Event on the pod names the budget. Check that the workload has recovered.
+  - alert: DavitMalformedNotices
+    expr: sum by (job) (increase(davit_queue_messages_total{job="davit/davit", kind="malformed"}[15m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: davit discarded messages that it could not read.
+      description: The leader's log has the reason. Look for an input transformer on an EventBridge rule.

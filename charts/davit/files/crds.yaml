@@ -1,0 +1,266 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodedisruptions.davit.dev
+spec:
+  group: davit.dev
+  names:
+    categories:
+    - davit
+    kind: NodeDisruption
+    plural: nodedisruptions
+    shortNames:
+    - nd
+    singular: nodedisruption
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .spec.cause
+      name: Cause
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.podsLeft
+      name: Pods left
+      type: integer
+    - jsonPath: .spec.deadline
+      name: Deadline
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.providerID
+      name: Provider ID
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One reason to take the pods off one node. Create it to drain the node; cancel
+          or delete it to undo that.
+        properties:
+          spec:
+            description: Which node is disrupted, why, and by when.
+            properties:
+              cancelled:
+                description: Set to true to undo the disruption. A cancelled record stays cancelled.
+                type: boolean
+              cause:
+                description: Why the node is disrupted. Cannot change.
+                enum:
+                - Manual
+                - SpotInterruption
+                - Rebalance
+                - ScheduledMaintenance
+                - ScaleIn
+                - InstanceStopped
+                - Unhealthy
+                - Rollout
+                type: string
+              deadline:
+                description: "When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time."
+                format: date-time
+                nullable: true
+                type: string
+              force:
+                description: A Manual record may have a deadline only when this is true.
+                type: boolean
+              nodeName:
+                description: The Node to drain. Cannot change.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              nodeUID:
+                description: >-
+                  Pins the record to one Node, so that a later node of the same name is spared.
+                  Sources set it. Cannot change.
+                maxLength: 64
+                minLength: 1
+                nullable: true
+                type: string
+              notice:
+                description: >-
+                  The cloud notice that the record was made from. Leave it out of a hand-written
+                  record, which is then never collected.
+                nullable: true
+                properties:
+                  action:
+                    description: >-
+                      What the cloud does to the machine, in the cloud's word, such as terminate,
+                      stop or hibernate.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                  kind:
+                    description: The kind of notice, such as spot, capacity-reservation, rebalance or stopping.
+                    maxLength: 64
+                    type: string
+                  time:
+                    description: When the cloud issued it.
+                    format: date-time
+                    type: string
+                required:
+                - kind
+                - time
+                type: object
+              providerID:
+                description: >-
+                  The machine, as in a Node's spec.providerID. Enough by itself for an instance
+                  that has no Node yet. Cannot change.
+                maxLength: 1024
+                minLength: 1
+                nullable: true
+                type: string
+            required:
+            - cause
+            type: object
+            x-kubernetes-validations:
+            - message: name the node in nodeName, or its machine in providerID
+              rule: has(self.nodeName) || has(self.providerID)
+            - message: "nodeName must be a node's name as kubectl get nodes shows it: lower case, with no spaces"
+              rule: "!has(self.nodeName) || self.nodeName.matches('^[a-z0-9][-a-z0-9.]*$')"
+            - message: nodeUID needs nodeName
+              rule: "!has(self.nodeUID) || has(self.nodeName)"
+            - message: "a deadline overrides PodDisruptionBudgets, so a Manual record may have one only with force: true"
+              rule: self.cause != 'Manual' || !has(self.deadline) || (has(self.force) && self.force)
+            - message: a cancelled record stays cancelled; create a new one
+              rule: "!(has(oldSelf.cancelled) && oldSelf.cancelled) || (has(self.cancelled) && self.cancelled)"
+            - message: cause cannot change; create a new record
+              rule: self.cause == oldSelf.cause
+            - message: nodeName cannot change; create a new record
+              rule: "has(self.nodeName) ? has(oldSelf.nodeName) && self.nodeName == oldSelf.nodeName : !has(oldSelf.nodeName)"
+            - message: providerID cannot change; create a new record
+              rule: "has(self.providerID) ? has(oldSelf.providerID) && self.providerID == oldSelf.providerID : !has(oldSelf.providerID)"
+            - message: nodeUID cannot change; create a new record
+              rule: "has(self.nodeUID) ? has(oldSelf.nodeUID) && self.nodeUID == oldSelf.nodeUID : !has(oldSelf.nodeUID)"
+            - message: notice cannot change; create a new record
+              rule: "has(self.notice) ? has(oldSelf.notice) && self.notice == oldSelf.notice : !has(oldSelf.notice)"
+          status:
+            description: What davit has done about the disruption.
+            nullable: true
+            properties:
+              blockers:
+                description: "The pods that hold the drain up: the first 250."
+                items:
+                  properties:
+                    budgets:
+                      description: The PodDisruptionBudgets that hold it, as namespace/name.
+                      items:
+                        type: string
+                      type: array
+                    message:
+                      description: The reason, in a sentence.
+                      type: string
+                    pod:
+                      description: The pod, as namespace/name.
+                      type: string
+                    reason:
+                      description: What holds it.
+                      enum:
+                      - DisruptionBudget
+                      - SeveralBudgets
+                      - EvictionRefused
+                      - EvictionFailing
+                      - StuckTerminating
+                      type: string
+                  required:
+                  - message
+                  - pod
+                  - reason
+                  type: object
+                nullable: true
+                type: array
+              bootID:
+                description: That Node's boot ID. Another one shows that the machine has come back.
+                nullable: true
+                type: string
+              deadlineSince:
+                description: >-
+                  When that deadline became known. PodDisruptionBudgets keep the first half of
+                  the time from here to the deadline.
+                format: date-time
+                nullable: true
+                type: string
+              drainedAt:
+                description: When the last pod was gone.
+                format: date-time
+                nullable: true
+                type: string
+              endedAt:
+                description: When the record became Finished or Cancelled.
+                format: date-time
+                nullable: true
+                type: string
+              fencedAt:
+                description: When the node was fenced.
+                format: date-time
+                nullable: true
+                type: string
+              message:
+                description: What is happening, in a sentence.
+                nullable: true
+                type: string
+              nodeName:
+                description: The Node that the record was pinned to when first seen.
+                nullable: true
+                type: string
+              nodeUID:
+                description: That Node's UID.
+                nullable: true
+                type: string
+              observedDeadline:
+                description: The deadline that deadlineSince refers to.
+                format: date-time
+                nullable: true
+                type: string
+              phase:
+                description: How far the disruption has come. A record is live until Finished or Cancelled.
+                enum:
+                - Noted
+                - Scheduled
+                - Queued
+                - Draining
+                - Drained
+                - Finished
+                - Cancelled
+                - null
+                nullable: true
+                type: string
+              podsLeft:
+                description: Pods that must still leave, terminating ones included.
+                format: int32
+                nullable: true
+                type: integer
+              podsTotal:
+                description: The most pods that the drain has had left.
+                format: int32
+                nullable: true
+                type: integer
+              toleratingPods:
+                description: >-
+                  Pods, as namespace/name, that tolerate the fence and were bound after it. They
+                  are neither evicted nor waited for. The first 250.
+                items:
+                  type: string
+                nullable: true
+                type: array
+            type: object
+        required:
+        - spec
+        title: NodeDisruption
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

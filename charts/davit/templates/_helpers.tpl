@@ -1,0 +1,60 @@
+{{- define "davit.fullname" -}}
+{{- $name := ternary .Release.Name (printf "%s-davit" .Release.Name) (contains "davit" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* For cluster-scoped objects, which releases in different namespaces must not share. */}}
+{{- define "davit.clusterName" -}}
+{{- include "davit.fullname" . }}.{{ .Release.Namespace -}}
+{{- end -}}
+
+{{- define "davit.serviceAccountName" -}}
+{{- .Values.serviceAccount.name | default (include "davit.fullname" .) -}}
+{{- end -}}
+
+{{- define "davit.image" -}}
+{{- $repository := required "Set image.repository to where you pushed davit's image; docs/install.md says how to build it." .Values.image.repository -}}
+{{- if .Values.image.digest -}}
+{{- $repository }}@{{ .Values.image.digest -}}
+{{- else -}}
+{{- $repository }}:{{ .Values.image.tag | default .Chart.AppVersion -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "davit.labels" -}}
+{{- $own := dict
+  "app.kubernetes.io/name" "davit"
+  "app.kubernetes.io/instance" .Release.Name
+  "app.kubernetes.io/version" .Chart.AppVersion
+  "app.kubernetes.io/managed-by" .Release.Service -}}
+{{- merge $own .Values.commonLabels | toYaml -}}
+{{- end -}}
+
+{{/* A Deployment's selector can never change, so it already tells the controller from any other workload of the release. */}}
+{{- define "davit.controllerSelector" -}}
+app.kubernetes.io/name: davit
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: controller
+{{- end -}}
+
+{{/* A dry run holds no Lease, so a second replica would tell everything twice. */}}
+{{- define "davit.replicas" -}}
+{{- ternary (min 1 .Values.controller.replicas) .Values.controller.replicas .Values.dryRun -}}
+{{- end -}}
+
+{{- define "davit.metadata" -}}
+name: {{ include "davit.fullname" . | quote }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "davit.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "davit.clusterMetadata" -}}
+name: {{ include "davit.clusterName" . | quote }}
+labels: {{- include "davit.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "davit.subjects" -}}
+- kind: ServiceAccount
+  name: {{ include "davit.serviceAccountName" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+{{- end -}}

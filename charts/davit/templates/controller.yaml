@@ -1,0 +1,149 @@
+{{- $pod := .Values.controller }}
+{{- $replicas := include "davit.replicas" . | int }}
+{{- $selector := include "davit.controllerSelector" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "davit.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ $replicas }}
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      {{- /* Neither a leader that is unready for its queue nor a host port in use may stall the upgrade that fixes it. */}}
+      maxUnavailable: {{ ternary 1 0 (or (gt $replicas 1) $pod.hostNetwork) }}
+  template:
+    metadata:
+      labels: {{- merge (fromYaml $selector) (include "davit.labels" . | fromYaml) $pod.podLabels | toYaml | nindent 8 }}
+      {{- with $pod.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "davit.serviceAccountName" . | quote }}
+      automountServiceAccountToken: true
+      # A Service named davit would inject DAVIT_ variables, and those are flags.
+      enableServiceLinks: false
+      {{- with $pod.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- if $pod.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 6 }}
+      {{- end }}
+      {{- with $pod.podSecurityContext }}
+      securityContext: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+      - name: davit
+        image: {{ include "davit.image" . | quote }}
+        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        args:
+        - run
+        {{- range $flag, $value := dict
+          "queue-url" .Values.queueURL
+          "aws-region" .Values.awsRegion
+          "aws-endpoint" .Values.awsEndpoint
+          "node-selector" .Values.managedNodeSelector }}
+        {{- if $value }}
+        - {{ printf "--%s=%s" $flag (trim $value) | quote }}
+        {{- end }}
+        {{- end }}
+        - --dry-run={{ .Values.dryRun }}
+        - --enable-rebalance-draining={{ .Values.enableRebalanceDraining }}
+        - --exclude-from-load-balancers={{ .Values.excludeFromLoadBalancers }}
+        - --override-pdbs={{ .Values.overridePDBs }}
+        - --leader-elect-resource-name={{ include "davit.fullname" . }}
+        - --log-level={{ trim .Values.logLevel }}
+        - --json-logging={{ .Values.jsonLogging }}
+        - --prometheus-server-port={{ $pod.metricsPort }}
+        - --probes-server-port={{ $pod.probesPort }}
+        {{- with $pod.extraArgs }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        env:
+        - name: DAVIT_POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        - name: DAVIT_BIND_ADDRESS
+          {{- if $pod.bindAddress }}
+          value: {{ quote $pod.bindAddress }}
+          {{- else }}
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          {{- end }}
+        {{- with $pod.extraEnv }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+        ports:
+        - {name: metrics, containerPort: {{ $pod.metricsPort }}}
+        - {name: probes, containerPort: {{ $pod.probesPort }}}
+        livenessProbe:
+          httpGet: {path: /healthz, port: probes}
+          periodSeconds: 10
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: probes}
+          periodSeconds: 5
+          timeoutSeconds: 4
+        terminationMessagePolicy: FallbackToLogsOnError
+        {{- with $pod.resources }}
+        resources: {{- toYaml . | nindent 10 }}
+        {{- end }}
+        {{- with $pod.securityContext }}
+        securityContext: {{- toYaml . | nindent 10 }}
+        {{- end }}
+        {{- with $pod.extraVolumeMounts }}
+        volumeMounts: {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with $pod.extraVolumes }}
+      volumes: {{- toYaml . | nindent 6 }}
+      {{- end }}
+      {{- with $pod.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with $pod.tolerations }}
+      tolerations: {{- toYaml . | nindent 6 }}
+      {{- end }}
+      affinity:
+        {{- with $pod.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            preference:
+              matchExpressions:
+              - {key: karpenter.sh/capacity-type, operator: NotIn, values: [spot]}
+              - {key: eks.amazonaws.com/capacityType, operator: NotIn, values: [SPOT]}
+              - {key: node.kubernetes.io/lifecycle, operator: NotIn, values: [spot]}
+              - {key: cloud.google.com/gke-spot, operator: NotIn, values: ["true"]}
+              - {key: kubernetes.azure.com/scalesetpriority, operator: NotIn, values: [spot]}
+        {{- end }}
+      topologySpreadConstraints:
+      {{- with $pod.topologySpreadConstraints }}
+      {{- toYaml . | nindent 6 }}
+      {{- else }}
+      {{- /* Unlike a required anti-affinity, this lets both replicas run where only one node will take them. */}}
+      {{- range $key, $otherwise := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
+      - topologyKey: {{ $key }}
+        whenUnsatisfiable: {{ $otherwise }}
+        maxSkew: 1
+        nodeTaintsPolicy: Honor
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels: {{- $selector | nindent 12 }}
+      {{- end }}
+      {{- end }}
+{{- if and $pod.podDisruptionBudget.create (gt $replicas 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "davit.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  # Replicas that a missing queue or permission has made unready must not block a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+{{- end }}

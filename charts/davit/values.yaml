@@ -1,0 +1,113 @@
+# What davit does is set at the top level, under the names of its flags. How a workload runs is set in its own section.
+
+image:
+  # REQUIRED when installing from a checkout: where you pushed the image. A released chart has it filled in.
+  repository: ""
+  # By default the chart's appVersion.
+  tag: ""
+  # Such as sha256:..., and wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The SQS queue that EC2's notices arrive on. Without it, only hand-written NodeDisruptions are drained.
+queueURL: ""
+# By default the region in the queue's URL.
+awsRegion: ""
+# Where to reach AWS, in place of its public endpoints.
+awsEndpoint: ""
+# Drain a node on a rebalance recommendation, instead of only recording it.
+enableRebalanceDraining: false
+
+# A label selector, such as pool=spot. davit writes only to the nodes that it matches; empty matches all.
+managedNodeSelector: ""
+# Log and count what would be done, with one replica and a role that can only read. It needs a queue of its own.
+dryRun: false
+# Take a fenced node out of external load balancers.
+excludeFromLoadBalancers: true
+# Delete a pod that its PodDisruptionBudget still holds, in time for a hard deadline. Off, davit may not delete pods at all.
+overridePDBs: true
+
+# debug, info, warn or error.
+logLevel: info
+jsonLogging: false
+
+controller:
+  # One leads, and the rest stand by.
+  replicas: 2
+  priorityClassName: system-cluster-critical
+  # Memory grows with the cluster's pods, so there is no limit: one that is too low would kill davit during a storm.
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Do not tolerate every taint: davit would then be scheduled onto the nodes that it has fenced.
+  tolerations:
+  - {key: CriticalAddonsOnly, operator: Exists}
+  - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
+  - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
+  # Empty prefers nodes that are not labelled as spot.
+  affinity: {}
+  # Empty puts the replicas on different nodes if there are several, and prefers different zones.
+  topologySpreadConstraints: []
+  podDisruptionBudget:
+    create: true
+  hostNetwork: false
+  # By default the pod's own address, which suits IPv4 and IPv6 clusters alike. kubectl port-forward needs 0.0.0.0 or "::".
+  bindAddress: ""
+  metricsPort: 9092
+  probesPort: 8080
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
+  # The role follows the values above, and not these.
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+serviceAccount:
+  create: true
+  # By default the release's full name.
+  name: ""
+  # For IRSA: eks.amazonaws.com/role-arn. EKS Pod Identity needs none.
+  annotations: {}
+rbac:
+  create: true
+crds:
+  # They upgrade with the chart and stay when it is removed. Only one release in a cluster can own them.
+  create: true
+flowSchema:
+  # Keeps Lease renewals out of the API server's queue that a storm's evictions fill.
+  create: true
+
+# These two need the Prometheus Operator's CRDs, and often a label such as release: kube-prometheus-stack.
+podMonitor:
+  create: false
+  labels: {}
+  interval: 15s
+prometheusRule:
+  create: false
+  labels: {}
+  # The job label of davit's series. By default the PodMonitor's: NAMESPACE/NAME.
+  job: ""
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  create: false
+  # By default the release's.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+fullnameOverride: ""
+# Added to every object.
+commonLabels: {}
