@@ -1,0 +1,196 @@
+//! What is shipped beside the binary, as far as it can be checked with no cluster.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use davit_core::model::Reading;
+use davit_lab::object::items;
+use davit_lab::{Chart, Port, Process, Scratch, eventually, fetch, tools};
+use serde_json::{Value, json};
+
+fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+fn succeed(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    let printed = String::from_utf8(output.stdout)?;
+    ensure!(output.status.success(), "{command:?}:\n{printed}{}", String::from_utf8_lossy(&output.stderr));
+    Ok(printed)
+}
+
+async fn rendered(chart: &Chart, kind: &str) -> Result<Vec<Value>> {
+    Ok(chart.objects().await?.into_iter().filter(|object| object["kind"] == kind).collect())
+}
+
+/// Each as `verb resource`.
+async fn permissions(chart: &Chart) -> Result<BTreeSet<String>> {
+    let mut granted = BTreeSet::new();
+    for rule in chart
+        .objects()
+        .await?
+        .iter()
+        .filter(|object| object["kind"] != "FlowSchema")
+        .flat_map(|role| items(&role["rules"]))
+    {
+        for resource in items(&rule["resources"]) {
+            granted.extend(
+                items(&rule["verbs"]).iter().map(|verb| format!("{verb} {resource}").replace('"', "")),
+            );
+        }
+    }
+    Ok(granted)
+}
+
+#[tokio::test]
+async fn the_charts_crds_are_those_of_the_rust_types() -> Result<()> {
+    let printed = succeed(Command::new(env!("CARGO_BIN_EXE_davit")).arg("crds"))?;
+    let copy = fs::read_to_string(Chart::directory().join("files/crds.yaml"))?;
+    assert!(printed == copy, "the CRDs have drifted; run: cargo run -- crds > charts/davit/files/crds.yaml");
+
+    let specs = |crds: Vec<Value>| {
+        crds.into_iter()
+            .map(|crd| (crd["metadata"]["name"].to_string(), crd["spec"].to_string()))
+            .collect::<BTreeSet<_>>()
+    };
+    let chart = rendered(&Chart::new("davit"), "CustomResourceDefinition").await?;
+    assert_eq!(specs(chart), specs(serde_saphyr::from_multiple(&printed)?));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_chart_passes_lint_and_has_the_binarys_version() -> Result<()> {
+    Chart::new("davit").helm(&["lint", "--strict"], None).await?;
+    let chart: Value = serde_saphyr::from_str(&fs::read_to_string(Chart::directory().join("Chart.yaml"))?)?;
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_wrong_value_is_refused_by_name() {
+    for (path, value, word) in [
+        ("image.repository", json!(""), "image.repository"),
+        ("image.repository", json!("registry.example/davit:1"), "repository"),
+        ("queueUrl", json!("https://lab.invalid/queue"), "queueUrl"),
+        ("queueURL", json!("arn:aws:sqs:eu-west-1:123456789012:notices"), "queueURL"),
+        ("dryRun", json!("false"), "dryRun"),
+        ("controller.replicas", json!(-1), "replicas"),
+    ] {
+        let error = Chart::new("davit").set(path, value).objects().await.unwrap_err().to_string();
+        assert!(error.contains(word), "{path}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
+    let least = Chart::new("davit").set("overridePDBs", false);
+    let base = permissions(&least).await?;
+    for (path, value, added) in [
+        ("overridePDBs", json!(true), &["delete pods", "patch pods/status"][..]),
+        ("queueURL", json!("https://lab.invalid/queue"), &["create nodedisruptions"]),
+    ] {
+        let granted = permissions(&least.clone().set(path, value)).await?;
+        assert_eq!(granted.difference(&base).collect::<Vec<_>>(), added);
+    }
+    let dry_run = Chart::new("davit").set("queueURL", "https://lab.invalid/queue").set("dryRun", true);
+    let granted = permissions(&dry_run).await?;
+    let verbs: BTreeSet<_> = granted.iter().filter_map(|permission| permission.split(' ').next()).collect();
+    assert_eq!(verbs, ["get", "list", "watch"].into());
+    Ok(())
+}
+
+#[tokio::test]
+async fn davit_accepts_the_charts_arguments() -> Result<()> {
+    let chart = Chart::new("davit")
+        .set("queueURL", " https://lab.invalid/queue\n")
+        .set("awsRegion", "eu-west-1")
+        .set("awsEndpoint", "https://lab.invalid")
+        .set("managedNodeSelector", "pool in (a, b),!gpu");
+    let deployment = rendered(&chart, "Deployment").await?.remove(0);
+    let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
+    let mut davit = Command::new(env!("CARGO_BIN_EXE_davit"));
+    davit.env_clear().args(arguments.iter().filter_map(Value::as_str)).arg("--kubeconfig=/dev/null/none");
+    let complaint = String::from_utf8(davit.output()?.stderr)?;
+    assert!(complaint.contains("The kubeconfig cannot be used"), "{complaint}");
+    Ok(())
+}
+
+async fn alerts() -> Result<Value> {
+    let chart = Chart::new("ops").set("prometheusRule.create", true);
+    Ok(rendered(&chart, "PrometheusRule").await?.remove(0)["spec"].take())
+}
+
+#[tokio::test]
+async fn each_alert_watches_its_own_release_and_has_advice_in_the_manual() -> Result<()> {
+    let (alerts, manual) = (alerts().await?, fs::read_to_string(project("docs/monitoring.md"))?);
+    let rules = items(&alerts["groups"][0]["rules"]);
+    assert_eq!(rules.len(), manual.matches("| `Davit").count());
+    for rule in rules {
+        assert!(rule["expr"].as_str().unwrap().contains("job=\"ops/davit\""), "{rule}");
+        assert!(manual.contains(rule["alert"].as_str().unwrap()), "{rule}");
+    }
+    Ok(())
+}
+
+/// The server, since conda-forge has no promtool. It exits on a rule that does not parse.
+#[tokio::test]
+async fn prometheus_loads_the_alerts_and_the_dashboards_queries() -> Result<()> {
+    let dashboard: Value = fs::read_to_string(Chart::directory().join("files/dashboard.json"))?.parse()?;
+    let rule = |target: &Value| {
+        let query = target["expr"].as_str().unwrap();
+        json!({"record": "panel", "expr": query.replace("$__rate_interval", "1m").replace("$__range", "1h")})
+    };
+    let targets = items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"]));
+    let panels = json!({"groups": [{"name": "panels", "rules": targets.map(rule).collect::<Vec<_>>()}]});
+    let (home, port) = (Scratch::new()?, Port::claim()?);
+    home.write("panels.json", &panels.to_string())?;
+    home.write("alerts.json", &alerts().await?.to_string())?;
+    home.write("prometheus.yml", "rule_files: [alerts.json, panels.json]")?;
+
+    let mut command = tools::PROMETHEUS.command()?;
+    command.current_dir(home.path()).arg(format!("--web.listen-address=127.0.0.1:{port}"));
+    let prometheus = Process::spawn(&mut command, home.path().join("log"))?;
+    eventually("Prometheus to load the rules", || async {
+        prometheus.check_running()?;
+        let request = http::Request::get(format!("http://127.0.0.1:{port}/api/v1/rules"));
+        let loaded = fetch(request.body(String::new())?).await?.into_body();
+        ensure!(loaded.contains("DavitNoLeader") && loaded.contains("$job"), "{loaded}");
+        Ok(())
+    })
+    .await
+}
+
+#[test]
+fn the_cloudformation_template_passes_cfn_lint() -> Result<()> {
+    let mut lint = tools::CFN_LINT.command()?;
+    succeed(lint.arg(project("deploy/aws/davit.yaml")).args(["--include-checks", "I"])).map(drop)
+}
+
+#[test]
+fn davit_knows_every_kind_of_event_that_the_rules_send() -> Result<()> {
+    let template: Value = serde_saphyr::from_str(&fs::read_to_string(project("deploy/aws/davit.yaml"))?)?;
+    let resources = template["Resources"].as_object().context("no resources")?;
+    let rules = resources.values().filter(|resource| resource["Condition"].is_null());
+    let mut kinds = 0;
+    for pattern in rules.map(|rule| &rule["Properties"]["EventPattern"]) {
+        for kind in items(&pattern["detail-type"]) {
+            let event = json!({"source": pattern["source"][0], "detail-type": kind, "detail": {}});
+            let reading = davit_cloud::read_message(&event.to_string(), jiff::Timestamp::UNIX_EPOCH);
+            assert!(!matches!(reading, Reading::Foreign(_)), "{event}: {reading:?}");
+            kinds += 1;
+        }
+    }
+    assert!(kinds >= 4);
+    Ok(())
+}
+
+#[test]
+fn the_workflows_pass_actionlint() -> Result<()> {
+    let workflows = fs::read_dir(project(".github/workflows"))?.map(|entry| Ok(entry?.path()));
+    let mut lint = tools::ACTIONLINT.command()?;
+    lint.arg("-shellcheck").arg(tools::SHELLCHECK.path()?).args(workflows.collect::<Result<Vec<_>>>()?);
+    succeed(&mut lint).map(drop)
+}
