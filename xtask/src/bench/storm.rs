@@ -80,7 +80,7 @@ async fn measure_floor() -> Result<Figures> {
         let fences = stream::iter(&field.machines)
             .map(|machine| async move { api.merge(&machine.node_path(), fence).await.map(drop) });
         fences.buffer_unordered(FLOOR_CALLS_IN_FLIGHT).try_collect::<()>().await?;
-        let evictions = stream::iter(&field.pods).map(|pod| evict(pod));
+        let evictions = stream::iter(&field.pods).map(&evict);
         Ok(evictions.buffer_unordered(FLOOR_CALLS_IN_FLIGHT).try_collect().await?)
     };
     field.measure(work).await
