@@ -2,6 +2,7 @@
 
 mod aws_args;
 mod cluster;
+mod commands;
 mod flags;
 mod http_server;
 mod logging;
@@ -31,6 +32,8 @@ enum Command {
     Run(Box<run::RunArgs>),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
+    #[command(flatten)]
+    ForPeople(commands::Command),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +60,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
     let result = match cli.command {
         Command::Run(args) => runtime.block_on(run::run(&cli.cluster, *args)).map(|()| ExitCode::SUCCESS),
         Command::Crds => print_crds().map(|()| ExitCode::SUCCESS),
+        Command::ForPeople(command) => runtime.block_on(commands::run(&cli.cluster, command)),
     };
     // A name look-up that hangs must not keep the process alive.
     runtime.shutdown_background();

@@ -9,6 +9,7 @@ mod intake;
 mod karpenter;
 mod lifecycle;
 mod node;
+mod release;
 mod report;
 
 pub use deadline::{Deadline, Disruption};
@@ -17,6 +18,7 @@ pub use hook::HookSettings;
 pub use intake::{JOIN_WAIT, store_notice};
 use jiff::{SignedDuration, Timestamp};
 pub use karpenter::Karpenter;
+pub use release::{Release, release};
 
 use crate::{
     action::Action,
