@@ -3,6 +3,8 @@
 mod aws_args;
 mod cluster;
 mod commands;
+mod daemon;
+mod drain_args;
 mod flags;
 mod http_server;
 mod logging;
