@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_cloud::{BATCH_MAX, Delivery, Queue, QueueError};
+use davit_cloud::{BATCH_MAX, Delivery, Queue, CloudError};
 use davit_lab::sqs::{self, Quirks};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
@@ -87,24 +87,24 @@ pub struct Connection {
 }
 
 impl Queue for Connection {
-    fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, QueueError>> {
+    fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, CloudError>> {
         self.long_poll().boxed()
     }
 
     fn delete(
         &self,
         receipts: Vec<String>,
-    ) -> BoxFuture<'_, Result<Vec<Result<(), QueueError>>, QueueError>> {
+    ) -> BoxFuture<'_, Result<Vec<Result<(), CloudError>>, CloudError>> {
         self.delete_batch(receipts).boxed()
     }
 }
 
-fn passing(error: impl ToString) -> QueueError {
-    QueueError { message: error.to_string(), needs_fixing: false }
+fn passing(error: impl ToString) -> CloudError {
+    CloudError { message: error.to_string(), needs_fixing: false }
 }
 
 impl Connection {
-    async fn long_poll(&self) -> Result<Vec<Delivery>, QueueError> {
+    async fn long_poll(&self) -> Result<Vec<Delivery>, CloudError> {
         let give_up = self.world.now() + LONG_POLL;
         self.cross(Fault::QueueError, "receive").await?;
         let deliveries = loop {
@@ -136,7 +136,7 @@ impl Connection {
         Ok(deliveries.into_iter().map(convert).collect())
     }
 
-    async fn delete_batch(&self, receipts: Vec<String>) -> Result<Vec<Result<(), QueueError>>, QueueError> {
+    async fn delete_batch(&self, receipts: Vec<String>) -> Result<Vec<Result<(), CloudError>>, CloudError> {
         let crash = self.world.lock().count_write(self.actor(), "delete messages");
         if crash == Some(Fault::CrashBeforeWrite) {
             return self.crash().await;
@@ -169,7 +169,7 @@ impl Connection {
         Ok(results)
     }
 
-    async fn cross(&self, fault: Fault, what: &str) -> Result<(), QueueError> {
+    async fn cross(&self, fault: Fault, what: &str) -> Result<(), CloudError> {
         let delay = self.world.lock().millis(1..=20);
         sleep(delay).await;
         match self.world.lock().strikes(fault, self.actor(), what) {

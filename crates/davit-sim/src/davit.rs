@@ -28,6 +28,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
             override_budgets: settings.override_pdbs,
             drain_on_rebalance: settings.drain_on_rebalance,
             own_pod: Some(Key::new(NAMESPACE, format!("{OWN_APP}-0"))),
+            ..Settings::default()
         },
         election: settings.leader_elect.then(|| Election {
             lease: Key::new("davit", "davit"),
@@ -38,6 +39,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
     let environment = Environment {
         client,
         queue: Some(Arc::new(Connection { world: world.clone(), process })),
+        fleet: None,
         clock: Arc::new(clock),
         seed,
         telemetry: Arc::default(),
