@@ -1,5 +1,6 @@
 //! `cargo xtask bench`
 
+mod agent;
 mod field;
 mod peer;
 mod storm;
@@ -10,10 +11,13 @@ use anyhow::Result;
 pub enum Benchmark {
     /// 100 nodes of 10 pods reclaimed at once, beside the same writes sent with no controller
     Storm(storm::Arguments),
+    /// From the poll that sees a notice to the fence, and the agent's peak memory
+    Agent(crate::cargo::DavitBinary),
 }
 
 pub async fn run(benchmark: Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Storm(arguments) => storm::run(arguments).await,
+        Benchmark::Agent(davit) => agent::run(davit).await,
     }
 }

@@ -1,0 +1,51 @@
+//! Azure's Scheduled Events. An event that is over or called off just leaves the list.
+
+use davit_core::{
+    model::{Cause, Sighting, Topic},
+    time::{after, seconds},
+};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Entry, notice, printable};
+use crate::notice::{field, timestamp, word};
+
+pub(super) fn events(body: &str, own_name: &str, now: Timestamp) -> Result<Vec<Entry>, String> {
+    let body = super::json(body)?;
+    let events = field(&body, "Events").as_array().ok_or("it has no list of Events")?;
+    Ok(events.iter().map(|entry| event(entry, own_name, now)).collect())
+}
+
+fn event(event: &Value, own_name: &str, now: Timestamp) -> Entry {
+    let machines = field(event, "Resources").as_array().ok_or("an event has no list of Resources")?;
+    let is_own = |name: &Value| name.as_str().is_some_and(|name| name.trim().eq_ignore_ascii_case(own_name));
+    if !machines.iter().any(is_own) {
+        return Ok(None);
+    }
+    let id = printable(field(event, "EventId")).ok_or("an event has no EventId")?;
+    // The last figure is the least notice that Azure gives, in seconds.
+    let (kind, cause, action, least_notice) = match word(event, "EventType").as_str() {
+        "preempt" => ("spot", Cause::SpotInterruption, "preempt", 30),
+        "terminate" => ("scale-in", Cause::ScaleIn, "terminate", 300),
+        "redeploy" => ("maintenance", Cause::ScheduledMaintenance, "redeploy", 600),
+        "reboot" => ("maintenance", Cause::ScheduledMaintenance, "reboot", 900),
+        // A freeze is a pause of seconds.
+        _ => ("maintenance", Cause::ScheduledMaintenance, "advise", 900),
+    };
+    let has_started = word(event, "EventStatus") == "started";
+    let stated = timestamp(field(event, "NotBefore")).filter(|_| !has_started);
+    let mut notice = notice(Topic::AzureEvents, kind, cause, now);
+    notice.deadline = Some(stated.unwrap_or(after(now, seconds(if has_started { 0 } else { least_notice }))));
+    notice.origin.action = Some(action.into());
+    notice.origin.description = printable(field(event, "Description"));
+    (notice.identity, notice.origin.id) = (Some(id.to_ascii_lowercase()), Some(id));
+    // An approval starts the event on every machine that it lists.
+    let is_approvable =
+        !has_started && !matches!(action, "preempt" | "advise") && machines.iter().all(is_own);
+    Ok(Some(Sighting { notice, is_undated: stated.is_none(), is_approvable }))
+}
+
+/// The body that starts an event early, when posted to the address that listed it.
+pub fn approval(event_id: &str) -> String {
+    json!({"StartRequests": [{"EventId": event_id}]}).to_string()
+}

@@ -1,0 +1,99 @@
+//! A machine's metadata service: what to ask it, and what its answers mean. Any text at all has a reading.
+
+mod aws;
+mod azure;
+mod gce;
+pub mod identity;
+
+pub use azure::approval;
+use davit_core::model::{Cause, Findings, Notice, NoticeOrigin, Provider, Sighting, Topic};
+use jiff::Timestamp;
+use serde_json::Value;
+
+/// The most that a record holds of an id or a description.
+const TEXT_CHARS_MAX: usize = 256;
+
+pub fn path(topic: Topic) -> &'static str {
+    match topic {
+        Topic::AwsSpot => "/latest/meta-data/spot/instance-action",
+        Topic::AwsRebalance => "/latest/meta-data/events/recommendations/rebalance",
+        Topic::AwsMaintenance => "/latest/meta-data/events/maintenance/scheduled",
+        Topic::AwsLifecycle => "/latest/meta-data/autoscaling/target-lifecycle-state",
+        Topic::GcePreemption => "/computeMetadata/v1/instance/preempted",
+        Topic::GceMaintenance => "/computeMetadata/v1/instance/maintenance-event",
+        Topic::GceUpcoming => "/computeMetadata/v1/instance/upcoming-maintenance?alt=json",
+        Topic::AzureEvents => "/metadata/scheduledevents?api-version=2020-07-01",
+    }
+}
+
+/// The header without which the service refuses a request. AWS wants a token instead.
+pub fn header(provider: Provider) -> Option<(&'static str, &'static str)> {
+    match provider {
+        Provider::Aws => None,
+        Provider::Gce => Some(("metadata-flavor", "Google")),
+        Provider::Azure => Some(("metadata", "true")),
+    }
+}
+
+/// `body` is `None` for a 404. `own_name` is the machine's name on Azure, where events go to its neighbours too.
+pub fn read(topic: Topic, body: Option<&str>, own_name: &str, now: Timestamp) -> Findings {
+    let Some(body) = body else {
+        let always_exists =
+            matches!(topic, Topic::GcePreemption | Topic::GceMaintenance | Topic::AzureEvents);
+        return Findings {
+            flaw: always_exists.then(|| "the address does not exist".into()),
+            ..Findings::default()
+        };
+    };
+    let body = clean(body);
+    let one = |sighting: Result<Option<Sighting>, String>| sighting.map(|sighting| vec![Ok(sighting)]);
+    let entries = match topic {
+        Topic::AwsSpot => one(aws::spot(body, now).map(Some)),
+        Topic::AwsRebalance => one(aws::rebalance(body, now).map(Some)),
+        Topic::AwsMaintenance => aws::maintenance(body, now),
+        Topic::AwsLifecycle => one(Ok(aws::lifecycle(body, now))),
+        Topic::GcePreemption => one(gce::preemption(body, now)),
+        Topic::GceMaintenance => one(gce::maintenance(body, now)),
+        Topic::GceUpcoming => one(gce::upcoming(body, now)),
+        Topic::AzureEvents => azure::events(body, own_name, now),
+    };
+    let mut findings = Findings::default();
+    // One bad entry hides no other.
+    for entry in entries.unwrap_or_else(|flaw| vec![Err(flaw)]) {
+        match entry {
+            Ok(sighting) => findings.sightings.extend(sighting),
+            Err(flaw) => findings.flaw = Some(flaw),
+        }
+    }
+    findings.is_complete = findings.flaw.is_none();
+    findings
+}
+
+/// One item of an answer. `None` if it asks nothing of this machine.
+type Entry = Result<Option<Sighting>, String>;
+
+fn notice(topic: Topic, kind: &str, cause: Cause, time: Timestamp) -> Notice {
+    let origin = NoticeOrigin {
+        kind: kind.into(),
+        time,
+        channel: Some(topic.provider().channel().into()),
+        id: Some(topic.as_str().into()),
+        ..NoticeOrigin::default()
+    };
+    Notice { cause, origin, ..Notice::default() }
+}
+
+fn clean(body: &str) -> &str {
+    body.trim_start_matches('\u{feff}').trim()
+}
+
+fn json(body: &str) -> Result<Value, String> {
+    serde_json::from_str(body).map_err(|error| format!("it is not JSON: {error}"))
+}
+
+/// A text field that is fit to store and to print.
+fn printable(value: &Value) -> Option<String> {
+    let letters = value.as_str()?.trim().chars().take(TEXT_CHARS_MAX);
+    let text: String = letters.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+    Some(text).filter(|text| !text.is_empty())
+}

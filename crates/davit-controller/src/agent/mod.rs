@@ -1,0 +1,193 @@
+//! The agent: from one machine's metadata service to its node's records, and to the drain if no controller leads.
+
+pub(crate) mod deputy;
+mod keeper;
+mod poll;
+mod service;
+
+use std::{sync::Arc, time::Duration};
+
+use davit_api::request::{self, Request};
+use davit_cloud::metadata::identity;
+use davit_core::{
+    model::{Cause, Key, Name, Node, Provider, Record, Topic},
+    notification::MachineIdentity,
+};
+use futures::future::{join, join_all, pending};
+use keeper::Keeper;
+use poll::{Board, Poller};
+pub use service::Transport;
+use service::{Service, TIMEOUT};
+use tokio::time::sleep;
+
+use crate::{Config, Environment, access, call};
+
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const STARTING: &str = "start";
+
+#[derive(Clone)]
+pub struct AgentConfig {
+    pub node: Name,
+    /// By default the one in the Node's providerID. No address is ever probed to find out.
+    pub provider: Option<Provider>,
+    pub transport: Arc<dyn Transport>,
+    /// For each call to the metadata service.
+    pub tries: u32,
+    pub interests: Interests,
+    /// Drain the node while no controller holds the Lease.
+    pub drains: bool,
+}
+
+/// Which notices are recorded.
+#[derive(Clone, Copy, Debug)]
+pub struct Interests {
+    pub spot: bool,
+    pub rebalance: bool,
+    pub maintenance: bool,
+    pub scale_in: bool,
+}
+
+impl Interests {
+    fn includes(self, cause: Cause) -> bool {
+        match cause {
+            Cause::SpotInterruption => self.spot,
+            Cause::Rebalance => self.rebalance,
+            Cause::ScaleIn => self.scale_in,
+            _ => self.maintenance,
+        }
+    }
+
+    fn needs(self, topic: Topic) -> bool {
+        match topic {
+            Topic::AwsSpot | Topic::GcePreemption => self.spot,
+            Topic::AwsRebalance => self.rebalance,
+            Topic::AwsLifecycle => self.scale_in,
+            Topic::AwsMaintenance | Topic::GceMaintenance | Topic::GceUpcoming => self.maintenance,
+            Topic::AzureEvents => self.spot || self.scale_in || self.maintenance,
+        }
+    }
+}
+
+/// All of the cluster that an agent looks at.
+pub(crate) struct OwnNode {
+    pub name: Name,
+    pub records: Request,
+}
+
+pub struct Agent {
+    config: AgentConfig,
+    service: Service,
+    own: OwnNode,
+}
+
+impl Agent {
+    /// Waits until the Node is there and its cloud is known. Until then, readiness says what is missing.
+    pub async fn settle(config: AgentConfig, env: &Environment) -> Self {
+        let health = &env.telemetry.health;
+        health.waiting(STARTING, "Starting.".into());
+        loop {
+            health.beat();
+            match survey(&config, env).await {
+                Ok((provider, records)) => {
+                    return Self {
+                        service: Service::new(provider, config.transport.clone(), config.tries),
+                        own: OwnNode { name: config.node.clone(), records },
+                        config,
+                    };
+                }
+                Err(problem) => health.report(STARTING, problem),
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    pub async fn identity(&self) -> MachineIdentity {
+        let ask = async |path: &str| {
+            let answer = self.service.get(path, TIMEOUT).await;
+            answer
+                .inspect_err(|error| tracing::warn!(path, error, "Webhooks will lack this metadata."))
+                .ok()?
+        };
+        let answers = join_all(identity::paths(self.service.provider).iter().map(|path| ask(path))).await;
+        identity::read(self.service.provider, &answers)
+    }
+
+    /// Runs until `shutdown`. Like the controller it spawns nothing, so dropping it is a crash.
+    pub async fn run(&self, config: Config, env: Environment, shutdown: impl Future<Output = ()>) {
+        let board = Board::default();
+        let keeper = Keeper::new(&env, &self.service, &self.own, config.dry_run).run(board.subscribe());
+        let drain = async {
+            if self.config.drains {
+                crate::run_within(Some(&self.own), config.clone(), env.clone(), shutdown).await
+            } else {
+                shutdown.await
+            }
+        };
+        tokio::select! {
+            biased;
+            () = drain => {}
+            _ = join(keeper, self.poll(&env, &board)) => {}
+        }
+    }
+
+    /// Never returns.
+    pub async fn check_access(&self, config: &Config, env: &Environment) {
+        let mut needs =
+            vec![("create", "davit.dev", "nodedisruptions"), ("patch", "davit.dev", "nodedisruptions")];
+        if self.config.drains {
+            needs.extend(access::needs_of_drain(config));
+        }
+        access::review(needs, config, env).await
+    }
+
+    async fn poll(&self, env: &Environment, board: &Board) {
+        let (service, interests) = (&self.service, self.config.interests);
+        let own_name = self.own_name(env).await;
+        env.telemetry.health.resolve(STARTING);
+        let is_polled = |topic: &Topic| topic.provider() == service.provider && interests.needs(*topic);
+        let topics = Topic::ALL.into_iter().filter(is_polled);
+        join_all(topics.map(|topic| Poller { env, service, interests, board, topic }.run(&own_name))).await;
+        pending().await
+    }
+
+    /// Only Azure shows a machine the events of others.
+    async fn own_name(&self, env: &Environment) -> String {
+        while self.service.provider == Provider::Azure {
+            let error = match self.service.get(identity::AZURE_NAME_PATH, TIMEOUT).await {
+                Ok(Some(name)) if !name.trim().is_empty() => return name.trim().to_owned(),
+                Ok(_) => "it has none".to_owned(),
+                Err(error) => error,
+            };
+            let problem = format!("Cannot read the machine's name from the metadata service: {error}.");
+            env.telemetry.health.report(STARTING, problem);
+            sleep(RETRY_PAUSE).await;
+        }
+        String::new()
+    }
+}
+
+/// Finds the node's cloud, and the best way that this API server has to select the node's records.
+async fn survey(config: &AgentConfig, env: &Environment) -> Result<(Provider, Request), String> {
+    let name = &config.node;
+    let node = call::read::<Node>(&env.client, &Key::cluster(name.clone()), call::TIMEOUT).await;
+    let node = node
+        .map_err(|failure| {
+            failure.remedy().unwrap_or(format!("Cannot read the Node: {}.", failure.message()))
+        })?
+        .ok_or_else(|| format!("There is no Node named {name}; check --node-name."))?;
+    let provider =
+        config.provider.or_else(|| Provider::of(node.provider_id.as_deref()?)).ok_or_else(|| {
+            let id = node.provider_id.as_deref().unwrap_or_default();
+            format!("The Node's providerID, {id:?}, is not of AWS, GCE or Azure; set --cloud-provider.")
+        })?;
+    let by_field = request::records_naming(name);
+    match call::list::<Record>(&env.client, &by_field).await {
+        Ok(_) => Ok((provider, by_field)),
+        // Before Kubernetes 1.31, a custom resource has no selectable fields.
+        Err(failure) if failure.code == Some(400) => Ok((provider, request::records_labelled(name))),
+        Err(failure) => {
+            let unread = || format!("Cannot list NodeDisruptions: {}.", failure.message());
+            Err(failure.remedy_for::<Record>().unwrap_or_else(unread))
+        }
+    }
+}
