@@ -73,7 +73,7 @@ impl Notification {
     }
 }
 
-/// What the webhook is told of this drain, kept here so that a new leader can tell it. Only while a webhook is set.
+/// One drain, from its start to its end. This is a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DrainAccount {
@@ -125,6 +125,7 @@ pub enum DrainOutcome {
     Cancelled,
     NodeGone,
     DeadlinePassed,
+    Cordoned,
 }
 
 impl DrainOutcome {
@@ -134,6 +135,7 @@ impl DrainOutcome {
             Self::Cancelled => "Cancelled",
             Self::NodeGone => "NodeGone",
             Self::DeadlinePassed => "DeadlinePassed",
+            Self::Cordoned => "Cordoned",
         }
     }
 }

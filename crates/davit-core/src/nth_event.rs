@@ -21,6 +21,8 @@ pub struct NthEvent {
     pub end_time: Option<Timestamp>,
 }
 
+/// What NTH signs its taints, labels and Events with.
+pub const NTH: &str = "aws-node-termination-handler";
 pub const QUEUE_MONITOR: &str = "SQS_MONITOR";
 
 impl NthEvent {

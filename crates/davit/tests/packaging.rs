@@ -118,6 +118,30 @@ async fn davit_accepts_the_charts_arguments() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn the_webhooks_url_comes_from_a_secret_and_its_template_arrives_as_written() -> Result<()> {
+    let pod = async |chart: &Chart| {
+        anyhow::Ok(rendered(chart, "Deployment").await?[0]["spec"]["template"]["spec"].clone())
+    };
+    let chart = Chart::new("davit")
+        .set("webhook.template", "{{ range $pod := .Pods }}\"$(HOME)\"\n{{ end }}")
+        .set("webhook.templateConfigMap.name", "body")
+        .set("webhook.headers", json!({"X-Team": "a"}));
+    assert!(!pod(&chart).await?.to_string().to_lowercase().contains("webhook"));
+
+    let pod = pod(&chart.set("webhook.urlSecret.name", "hook")).await?;
+    let container = &pod["containers"][0];
+    let variable = |name: &str| items(&container["env"]).iter().find(|entry| entry["name"] == name).unwrap();
+    assert_eq!(variable("DAVIT_WEBHOOK_URL")["valueFrom"]["secretKeyRef"], json!({"name": "hook", "key": "url"}));
+    assert_eq!(variable("DAVIT_WEBHOOK_HEADERS")["value"], r#"{"X-Team":"a"}"#);
+    // The kubelet halves each pair of dollar signs.
+    assert_eq!(variable("DAVIT_WEBHOOK_TEMPLATE")["value"], "{{ range $$pod := .Pods }}\"$$(HOME)\"\n{{ end }}");
+    let (mount, source) = (&container["volumeMounts"][0], &pod["volumes"][0]["configMap"]);
+    let file = format!("{}/{}", mount["mountPath"], source["items"][0]["path"]).replace('"', "");
+    assert_eq!([&variable("DAVIT_WEBHOOK_TEMPLATE_FILE")["value"], &source["name"]], [&file, "body"]);
+    Ok(())
+}
+
 async fn alerts() -> Result<Value> {
     let chart = Chart::new("ops").set("prometheusRule.create", true);
     Ok(rendered(&chart, "PrometheusRule").await?.remove(0)["spec"].take())

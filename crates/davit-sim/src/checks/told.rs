@@ -1,0 +1,99 @@
+//! The webhook hears of each drain: at least once, in order, truly, and only once if nothing goes wrong.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::facts::has_note;
+use super::{Check, Happening, Verdict, require};
+use crate::scenario::Scenario;
+use crate::server::{Change, Kind, text};
+use crate::state::{Actor, State};
+
+pub struct DrainsAreTold {
+    is_undisturbed: bool,
+    /// The drain and the stage of all that the receiver took.
+    taken: BTreeSet<(String, String)>,
+    /// By UID, the records that have shown each drain.
+    records: BTreeMap<String, BTreeSet<String>>,
+    /// By Node UID, how many fences it has had and how many drains were told.
+    counts: BTreeMap<String, (usize, usize)>,
+}
+
+impl DrainsAreTold {
+    pub fn new(scenario: &Scenario) -> Self {
+        Self {
+            is_undisturbed: scenario.mix.is_calm() && scenario.crash.is_none(),
+            taken: BTreeSet::new(),
+            records: BTreeMap::new(),
+            counts: BTreeMap::new(),
+        }
+    }
+
+    fn was_told(&self, drain: &str, stage: &str) -> bool {
+        self.taken.contains(&(drain.to_owned(), stage.to_owned()))
+    }
+
+    fn changed(&mut self, state: &State, change: &Change) -> Verdict {
+        let object = &change.object;
+        if object.kind == Kind::Node && has_note(object) && !change.before.as_deref().is_some_and(has_note) {
+            self.counts.entry(object.uid().to_owned()).or_default().0 += 1;
+        }
+        if object.kind != Kind::Record {
+            return Ok(());
+        }
+        let drain = object.status()["notification"]["id"].as_str();
+        let is_due = state.settings.notifies && matches!(object.phase(), "Draining" | "Drained");
+        require!(drain.is_some() || !is_due, "{} drains its node, and keeps no notification", object.key);
+        require!(
+            drain.is_none() || state.settings.notifies,
+            "{} keeps a notification for nobody",
+            object.key
+        );
+        if let Some(drain) = drain {
+            self.records.entry(drain.to_owned()).or_default().insert(object.uid().to_owned());
+        }
+        Ok(())
+    }
+}
+
+impl Check for DrainsAreTold {
+    fn name(&self) -> &'static str {
+        "drains-are-told"
+    }
+
+    fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
+        let body = match happening {
+            Happening::Changed { actor: Actor::Davit(_), change } => return self.changed(state, change),
+            Happening::Posted { body, is_taken: true, .. } => body,
+            _ => return Ok(()),
+        };
+        let (drain, stage, node) = (text(&body["drain"]["id"]), text(&body["stage"]), text(&body["nodeUID"]));
+        require!(stage == "start" || self.was_told(drain, "start"), "{drain} ended before it started");
+        let exists = state.store().all(Kind::Node).any(|other| other.uid() == node);
+        require!(body["drain"]["end"]["outcome"] != "NodeGone" || !exists, "the node of {drain} is not gone");
+
+        let is_news = self.taken.insert((drain.to_owned(), stage.to_owned()));
+        let (fences, drains) = self.counts.entry(node.to_owned()).or_default();
+        *drains += usize::from(is_news && stage == "start");
+        if self.is_undisturbed {
+            require!(is_news, "the {stage} of {drain} was told twice");
+            require!(*drains <= (*fences).max(1), "{drain} is the second drain told of one fence");
+        }
+        Ok(())
+    }
+
+    fn at_rest(&self, state: &State) -> Verdict {
+        for (drain, uids) in &self.records {
+            let records = || state.store().all(Kind::Record);
+            // What only a deleted record knew goes with the leader.
+            let kept: Vec<_> = records().filter(|record| uids.contains(record.uid())).collect();
+            if kept.len() < uids.len() && !self.is_undisturbed {
+                continue;
+            }
+            require!(self.was_told(drain, "start"), "the start of {drain} was never told");
+            let is_under_way =
+                records().any(|record| record.phase() == "Draining" && uids.contains(record.uid()));
+            require!(is_under_way || self.was_told(drain, "end"), "the end of {drain} was never told");
+        }
+        Ok(())
+    }
+}

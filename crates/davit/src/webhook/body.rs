@@ -1,0 +1,96 @@
+//! The ready-made bodies. Each is built as a JSON value, so no label or description can break it.
+
+use davit_core::{
+    notification::{DrainOutcome, Notification},
+    nth_event::{NthEvent, go_time},
+    time::whole_seconds,
+};
+use serde_json::{Map, Value, json};
+
+use super::Format;
+
+/// A chat message is read at a glance.
+const NAMED_PODS_MAX: usize = 10;
+const SHOWN_LABELS: [&str; 2] = ["node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"];
+
+pub fn render(format: Format, notification: &Notification) -> String {
+    let body = match format {
+        Format::Slack => json!({"text": slack_escaped(&chat_text(notification))}),
+        Format::Json => plain(notification),
+        Format::Nth => json!({"text": nth_text(notification)}),
+    };
+    body.to_string()
+}
+
+fn plain(notification: &Notification) -> Value {
+    let Notification { stage, record, drain } = notification;
+    let (end, notice) = (drain.end.as_ref(), record.spec.notice.as_ref());
+    json!({
+        "id": notification.id(),
+        "drain": drain.id,
+        "stage": stage.as_str(),
+        "node": notification.node(),
+        "providerID": drain.provider_id,
+        "nodeLabels": drain.labels().map(|(key, value)| (key.to_owned(), json!(value))).collect::<Map<_, _>>(),
+        "record": record.meta.key.name,
+        "cause": record.spec.cause,
+        "description": notice.and_then(|notice| notice.description.as_ref()),
+        "deadline": record.spec.deadline,
+        "startedAt": drain.started_at,
+        "podCount": drain.pod_count,
+        "pods": drain.pods,
+        "outcome": end.map(|end| end.outcome),
+        "endedAt": end.map(|end| end.at),
+        "podsLeftCount": end.map(|end| end.pods_left_count),
+        "podsLeft": end.map(|end| &end.pods_left),
+    })
+}
+
+fn chat_text(notification: &Notification) -> String {
+    let Notification { record, drain, .. } = notification;
+    let (node, cause) = (notification.node(), record.spec.cause);
+    let headline = match drain.end.as_ref().map(|end| end.outcome) {
+        None => format!("Draining node {node}"),
+        Some(DrainOutcome::Drained) => format!("Drained node {node}"),
+        Some(DrainOutcome::Cancelled) => format!("Cancelled the drain of node {node}"),
+        Some(DrainOutcome::Cordoned) => format!("Cordoned node {node}, and left its pods running"),
+        Some(DrainOutcome::NodeGone) => format!("Node {node} was gone before its drain ended"),
+        Some(DrainOutcome::DeadlinePassed) => format!("The deadline of node {node} passed with pods left"),
+    };
+    let labels: Vec<_> = drain
+        .labels()
+        .filter(|(key, _)| SHOWN_LABELS.contains(key))
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    let lines = [
+        Some(format!("{headline} ({cause})")),
+        record.spec.notice.as_ref().and_then(|notice| notice.description.clone()),
+        record.spec.deadline.map(|deadline| format!("Deadline: {}", whole_seconds(deadline))),
+        pod_line("Pods", &drain.pods, drain.pod_count),
+        drain.end.as_ref().and_then(|end| pod_line("Pods left", &end.pods_left, end.pods_left_count)),
+        (!labels.is_empty()).then(|| format!("Labels: {}", labels.join(", "))),
+    ];
+    lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn pod_line(title: &str, pods: &[String], count: u32) -> Option<String> {
+    let named = &pods[..pods.len().min(NAMED_PODS_MAX)];
+    let more = if count as usize > named.len() { ", …" } else { "" };
+    (count > 0).then(|| format!("{title} ({count}): {}{more}", named.join(", ")))
+}
+
+/// Slack reads `<...>` as a link or a mention.
+fn slack_escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+fn nth_text(notification: &Notification) -> String {
+    let NthEvent { id, kind, description, start_time, .. } = NthEvent::of(&notification.record);
+    format!(
+        "[NTH][Instance Interruption] EventID: {id} - Kind: {kind} - Instance: {} - Node: {} - \
+         Description: {description} - Start Time: {}",
+        davit_core::model::instance_of(&notification.drain.provider_id),
+        notification.node(),
+        go_time(start_time),
+    )
+}
