@@ -18,6 +18,26 @@ awsRegion: ""
 awsEndpoint: ""
 # Drain a node on a rebalance recommendation, instead of only recording it.
 enableRebalanceDraining: false
+# How long before scheduled maintenance its node is drained.
+maintenanceLeadTime: 30m
+# Also ask EC2 for scheduled maintenance, once a minute.
+pollInstanceStatus: false
+# Act only on instances that have managedTag.
+checkTagBeforeDraining: false
+managedTag: aws-node-termination-handler/managed
+lifecycleHooks:
+  # By default half of the hook's time-out.
+  heartbeatInterval: ""
+  # "0" sends no heartbeat.
+  heartbeatUntil: 48h
+  # Between the last pod's leaving and the completion of a terminate hook.
+  completionDelay: 0s
+  # Complete the hook of an instance that has no Node, if it has managedTag.
+  completeWithoutNode: false
+  # Take a hook's time-out as a hard deadline.
+  timeoutOverridesPDBs: false
+# On Karpenter's nodes: assist leaves eviction to Karpenter, replace also deletes the NodeClaim, and "off" drains them like any other.
+karpenter: assist
 
 # A label selector, such as pool=spot. davit writes only to the nodes that it matches; empty matches all.
 managedNodeSelector: ""
@@ -27,6 +47,44 @@ dryRun: false
 excludeFromLoadBalancers: true
 # Delete a pod that its PodDisruptionBudget still holds, in time for a hard deadline. Off, davit may not delete pods at all.
 overridePDBs: true
+
+# These hold a drain back or change its marks; see docs/migrating.md.
+cordonOnly: false
+cordonOnRebalance: false
+taintNode: true
+# NoSchedule, PreferNoSchedule or NoExecute.
+taintEffect: NoSchedule
+enableOutOfServiceTaint: false
+# Seconds, or a span such as 2m. By default each pod's own.
+podTerminationGracePeriod: ""
+# Warn of a drain that takes longer.
+nodeTerminationGracePeriod: ""
+ignoreDaemonSets: true
+deleteLocalData: true
+emitKubernetesEvents: true
+# key=value,key=value
+kubernetesEventsExtraAnnotations: ""
+# aws-node-termination-handler's taints, labels, Event reasons, metrics and probe.
+nthNames: false
+
+# A values file of aws-node-termination-handler, as it is. Even {} replaces the settings above with that tool's.
+# nth: {}
+
+# A notification for each drain; see docs/notifications.md.
+webhook:
+  # The Secret, in the release's namespace, that holds the URL. Naming it turns notifications on.
+  urlSecret: {name: "", key: url}
+  # start, end or both.
+  stages: end
+  # slack, json or nth.
+  format: slack
+  # A Go template in place of the format: inline, or from a ConfigMap, which wins.
+  template: ""
+  templateConfigMap: {name: "", key: template}
+  # These replace Content-Type: application/json. If one is secret, keep them all in a Secret, as a JSON object.
+  headers: {}
+  headersSecret: {name: "", key: headers}
+  proxy: ""
 
 # debug, info, warn or error.
 logLevel: info
@@ -70,6 +128,59 @@ controller:
     readOnlyRootFilesystem: true
     capabilities: {drop: [ALL]}
   # The role follows the values above, and not these.
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+# A DaemonSet that watches each machine's metadata service, on AWS, GCE or Azure. See docs/agent.md.
+agent:
+  enabled: false
+  # Each agent drains its own node while no controller holds the Lease. It then needs to read every pod.
+  drain: false
+  # aws, gce or azure. By default the one in each Node's providerID.
+  cloudProvider: ""
+  # By default the link-local address that all three use.
+  metadataURL: ""
+  enableSpotInterruptionDraining: true
+  enableScheduledEventDraining: true
+  enableASGLifecycleDraining: true
+  enableRebalanceMonitoring: true
+  admissionPolicy:
+    # Keeps each agent to its own node. Without it, any node's agent can drain every node.
+    create: true
+  # EC2 gives no token to a pod off the host network, unless the instance's hop limit is 2.
+  hostNetwork: true
+  metricsPort: 9492
+  probesPort: 9493
+  priorityClassName: system-node-critical
+  maxUnavailable: 25%
+  resources:
+    requests: {cpu: 5m, memory: 24Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+  - {operator: Exists}
+  # These nodes have no metadata service, or run no DaemonSet.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+        - matchExpressions:
+          - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate, hybrid]}
+          - {key: type, operator: NotIn, values: [virtual-kubelet]}
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+  securityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities: {drop: [ALL]}
   extraArgs: []
   extraEnv: []
   extraVolumes: []

@@ -75,6 +75,31 @@ spec:
               force:
                 description: A Manual record may have a deadline only when this is true.
                 type: boolean
+              hook:
+                description: >-
+                  The Auto Scaling lifecycle action that holds the machine until it is drained.
+                  Cannot change.
+                nullable: true
+                properties:
+                  group:
+                    description: The Auto Scaling group.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  name:
+                    description: The lifecycle hook.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  token:
+                    description: The lifecycle action's token. Without it, the action is named by its instance.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                required:
+                - group
+                - name
+                type: object
               nodeName:
                 description: The Node to drain. Cannot change.
                 maxLength: 253
@@ -102,6 +127,21 @@ spec:
                     maxLength: 64
                     nullable: true
                     type: string
+                  channel:
+                    description: "Where it was seen: queue, ec2-status, imds, gce or azure."
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                  description:
+                    description: The cloud's own description or code for the event, if it gave one.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                  id:
+                    description: The cloud's id for the event.
+                    maxLength: 256
+                    nullable: true
+                    type: string
                   kind:
                     description: The kind of notice, such as spot, capacity-reservation, rebalance or stopping.
                     maxLength: 64
@@ -122,6 +162,20 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              revisedAt:
+                description: >-
+                  The time of the newest notice that has moved the deadline, so that an older one
+                  cannot move it back. Sources set it.
+                format: date-time
+                nullable: true
+                type: string
+              windowEnd:
+                description: >-
+                  When a maintenance window closes. A node that is Ready after that returns to
+                  service, even with no reboot.
+                format: date-time
+                nullable: true
+                type: string
             required:
             - cause
             type: object
@@ -130,6 +184,8 @@ spec:
               rule: has(self.nodeName) || has(self.providerID)
             - message: "nodeName must be a node's name as kubectl get nodes shows it: lower case, with no spaces"
               rule: "!has(self.nodeName) || self.nodeName.matches('^[a-z0-9][-a-z0-9.]*$')"
+            - message: hook needs providerID
+              rule: "!has(self.hook) || has(self.providerID)"
             - message: nodeUID needs nodeName
               rule: "!has(self.nodeUID) || has(self.nodeName)"
             - message: "a deadline overrides PodDisruptionBudgets, so a Manual record may have one only with force: true"
@@ -146,6 +202,8 @@ spec:
               rule: "has(self.nodeUID) ? has(oldSelf.nodeUID) && self.nodeUID == oldSelf.nodeUID : !has(oldSelf.nodeUID)"
             - message: notice cannot change; create a new record
               rule: "has(self.notice) ? has(oldSelf.notice) && self.notice == oldSelf.notice : !has(oldSelf.notice)"
+            - message: hook cannot change; create a new record
+              rule: "has(self.hook) ? has(oldSelf.hook) && self.hook == oldSelf.hook : !has(oldSelf.hook)"
           status:
             description: What davit has done about the disruption.
             nullable: true
@@ -173,6 +231,7 @@ spec:
                       - EvictionRefused
                       - EvictionFailing
                       - StuckTerminating
+                      - Protected
                       type: string
                   required:
                   - message
@@ -219,6 +278,89 @@ spec:
                 description: That Node's UID.
                 nullable: true
                 type: string
+              notification:
+                description: >-
+                  What the webhook is told of this drain, kept so that a new leader can tell it.
+                  Only while a webhook is set.
+                nullable: true
+                properties:
+                  end:
+                    description: How the drain ended.
+                    nullable: true
+                    properties:
+                      at:
+                        description: When.
+                        format: date-time
+                        type: string
+                      outcome:
+                        description: What ended it.
+                        enum:
+                        - Drained
+                        - Cancelled
+                        - NodeGone
+                        - DeadlinePassed
+                        - Cordoned
+                        type: string
+                      podsLeft:
+                        description: "Those pods, as namespace/name: the first 250."
+                        items:
+                          type: string
+                        type: array
+                      podsLeftCount:
+                        description: How many pods had yet to leave.
+                        format: int32
+                        type: integer
+                    required:
+                    - at
+                    - outcome
+                    - podsLeft
+                    - podsLeftCount
+                    type: object
+                  id:
+                    default: ""
+                    description: Names the drain, which several records may share.
+                    type: string
+                  nodeLabels:
+                    default: []
+                    description: The Node's labels then, as key=value.
+                    items:
+                      type: string
+                    type: array
+                  otherPods:
+                    default: []
+                    description: "The node's other pods, such as those of DaemonSets: the first 250."
+                    items:
+                      type: string
+                    type: array
+                  podCount:
+                    default: 0
+                    description: How many pods had to leave.
+                    format: int32
+                    type: integer
+                  pods:
+                    default: []
+                    description: "Those pods, as namespace/name: the first 250."
+                    items:
+                      type: string
+                    type: array
+                  providerID:
+                    default: ""
+                    description: The Node's spec.providerID.
+                    type: string
+                  settled:
+                    description: The last stage that needs no more sending.
+                    enum:
+                    - Start
+                    - End
+                    - null
+                    nullable: true
+                    type: string
+                  startedAt:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When the drain began.
+                    format: date-time
+                    type: string
+                type: object
               observedDeadline:
                 description: The deadline that deadlineSince refers to.
                 format: date-time
@@ -247,6 +389,11 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              releasedAt:
+                description: When the lifecycle hook was completed, or found to be over.
+                format: date-time
+                nullable: true
+                type: string
               toleratingPods:
                 description: >-
                   Pods, as namespace/name, that tolerate the fence and were bound after it. They
@@ -260,6 +407,8 @@ spec:
         - spec
         title: NodeDisruption
         type: object
+    selectableFields:
+    - jsonPath: .spec.nodeName
     served: true
     storage: true
     subresources:

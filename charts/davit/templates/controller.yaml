@@ -1,5 +1,7 @@
+{{- include "davit.adoptNth" . }}
 {{- $pod := .Values.controller }}
 {{- $replicas := include "davit.replicas" . | int }}
+{{- $isNth := eq (include "davit.nthWorkload" .) "controller" }}
 {{- $selector := include "davit.controllerSelector" . }}
 apiVersion: apps/v1
 kind: Deployment
@@ -41,6 +43,9 @@ spec:
         image: {{ include "davit.image" . | quote }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args:
+        {{- if $isNth }}
+        {{- include "davit.nthArgs" . | nindent 8 }}
+        {{- else }}
         - run
         {{- range $flag, $value := dict
           "queue-url" .Values.queueURL
@@ -51,15 +56,32 @@ spec:
         - {{ printf "--%s=%s" $flag (trim $value) | quote }}
         {{- end }}
         {{- end }}
+        {{- range $flag, $value := dict
+          "maintenance-lead-time" .Values.maintenanceLeadTime
+          "poll-instance-status" .Values.pollInstanceStatus
+          "check-tag-before-draining" .Values.checkTagBeforeDraining
+          "managed-tag" .Values.managedTag
+          "heartbeat-interval" .Values.lifecycleHooks.heartbeatInterval
+          "heartbeat-until" .Values.lifecycleHooks.heartbeatUntil
+          "complete-lifecycle-action-delay-seconds" .Values.lifecycleHooks.completionDelay
+          "delete-sqs-msg-if-node-not-found" .Values.lifecycleHooks.completeWithoutNode
+          "hook-timeout-overrides-pdbs" .Values.lifecycleHooks.timeoutOverridesPDBs
+          "karpenter" (default "off" .Values.karpenter) }}
+        {{- if not (has (toString $value) (list "" "<nil>")) }}
+        - {{ printf "--%s=%v" $flag $value | quote }}
+        {{- end }}
+        {{- end }}
         - --dry-run={{ .Values.dryRun }}
         - --enable-rebalance-draining={{ .Values.enableRebalanceDraining }}
         - --exclude-from-load-balancers={{ .Values.excludeFromLoadBalancers }}
         - --override-pdbs={{ .Values.overridePDBs }}
+        {{- include "davit.restraintArgs" . | nindent 8 }}
         - --leader-elect-resource-name={{ include "davit.fullname" . }}
         - --log-level={{ trim .Values.logLevel }}
         - --json-logging={{ .Values.jsonLogging }}
         - --prometheus-server-port={{ $pod.metricsPort }}
         - --probes-server-port={{ $pod.probesPort }}
+        {{- end }}
         {{- with $pod.extraArgs }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -72,6 +94,10 @@ spec:
           {{- else }}
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
           {{- end }}
+        {{- include "davit.webhookEnv" . | nindent 8 }}
+        {{- if $isNth }}
+        {{- include "davit.nthEnv" . | nindent 8 }}
+        {{- end }}
         {{- with $pod.extraEnv }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -93,10 +119,10 @@ spec:
         {{- with $pod.securityContext }}
         securityContext: {{- toYaml . | nindent 10 }}
         {{- end }}
-        {{- with $pod.extraVolumeMounts }}
+        {{- with concat (include "davit.webhookMounts" . | fromYamlArray) ($pod.extraVolumeMounts | default list) }}
         volumeMounts: {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with $pod.extraVolumes }}
+      {{- with concat (include "davit.webhookVolumes" . | fromYamlArray) ($pod.extraVolumes | default list) }}
       volumes: {{- toYaml . | nindent 6 }}
       {{- end }}
       {{- with $pod.nodeSelector }}

@@ -1,3 +1,4 @@
+{{- include "davit.adoptNth" . }}
 {{- /* A template, since Helm never upgrades what is in a chart's crds directory. */ -}}
 {{- if .Values.crds.create }}
 {{- $keep := dict

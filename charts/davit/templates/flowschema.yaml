@@ -1,3 +1,4 @@
+{{- include "davit.adoptNth" . }}
 {{- if and .Values.flowSchema.create (not .Values.dryRun) }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

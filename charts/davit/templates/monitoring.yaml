@@ -1,3 +1,4 @@
+{{- include "davit.adoptNth" . }}
 {{- $name := include "davit.fullname" . }}
 {{- $labels := include "davit.labels" . | fromYaml }}
 {{- if .Values.podMonitor.create }}

@@ -1,3 +1,4 @@
+{{- include "davit.adoptNth" . }}
 {{- if .Values.rbac.create }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -7,7 +8,14 @@ rules:
 - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [get, list, watch]}
+{{- $karpenter := default "off" .Values.karpenter }}
+{{- if ne $karpenter "off" }}
+- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
+{{- end }}
 {{- if not .Values.dryRun }}
+{{- if eq $karpenter "replace" }}
+- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [delete]}
+{{- end }}
 # The fence and the drain. A pod is patched only to tell it the cause.
 - {apiGroups: [""], resources: [nodes, nodes/status, pods], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
@@ -19,9 +27,9 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 {{- end }}
-{{- if .Values.queueURL }}
-# queueURL
-- {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [create]}
+{{- if or .Values.queueURL .Values.pollInstanceStatus }}
+# A notice makes a record, and may later move or withdraw it.
+- {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [create, patch]}
 {{- end }}
 {{- end }}
 ---

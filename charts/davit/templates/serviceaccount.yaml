@@ -1,3 +1,4 @@
+{{- include "davit.adoptNth" . }}
 {{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
     shortname = "nd",
     category = "davit",
     status = "RecordStatus",
+    selectable = ".spec.nodeName",
     doc = "One reason to take the pods off one node. Create it to drain the node; cancel or delete it to undo that.",
     printcolumn = r#"{"name": "Node", "type": "string", "jsonPath": ".spec.nodeName"}"#,
     printcolumn = r#"{"name": "Cause", "type": "string", "jsonPath": ".spec.cause"}"#,
@@ -64,6 +65,12 @@ fn spec_rules() -> Value {
         rule(
             &format!("has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})"),
             &format!("{field} cannot change; create a new record"),
+        )
+    }));
+    rules.extend(["deadline", "windowEnd"].map(|field| {
+        rule(
+            &format!("!has(self.{field}) || self.{field} < timestamp('9000-01-01T00:00:00Z')"),
+            &format!("{field} must be before the year 9000; leave it out to have none"),
         )
     }));
     Value::Array(rules)

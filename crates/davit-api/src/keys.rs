@@ -10,3 +10,7 @@ pub const DEADLINE_ANNOTATION: &str = "davit.dev/deadline";
 pub const CONDITION_PREFIX: &str = "davit: ";
 /// On the Lease, with the value `davit`, so that commands can find it in any namespace.
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
+/// On a NodeDisruption that davit creates: its node's name, or a digest of one that is too long for a label.
+pub const NODE_LABEL: &str = "davit.dev/node";
+/// On an agent's Eviction, so that the chart's admission policy need look at no other.
+pub const AGENT_LABEL: &str = "davit.dev/agent";

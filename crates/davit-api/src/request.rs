@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use davit_core::{
     action::{Action, Grace, NodeChange, Revision},
-    event::{Event, Happening},
-    model::{Claim, Condition, ConditionType, Key, Meta, Node, Pod, Record},
+    event::Event,
+    model::{Claim, Condition, ConditionType, Key, Meta, Node, Pod, Record, digest},
     time::whole_seconds,
 };
 use http::Method;
@@ -15,8 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     keys::{
-        CAUSE_ANNOTATION, CONDITION_PREFIX, DEADLINE_ANNOTATION, EXCLUSION_LABEL, EXCLUSION_VALUE,
-        FENCE_ANNOTATION, NAME_LABEL,
+        AGENT_LABEL, CAUSE_ANNOTATION, CONDITION_PREFIX, DEADLINE_ANNOTATION, FENCE_ANNOTATION, NAME_LABEL, NODE_LABEL,
     },
     wire::{Kind, Lease},
 };
@@ -26,6 +25,7 @@ const MERGE_PATCH: &str = "application/merge-patch+json";
 /// Merges conditions by type, where a plain merge patch would replace the list.
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 const PAGE_SIZE: u32 = 500;
+const LABEL_BYTES_MAX: usize = 63;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 #[derive(Clone, Debug)]
@@ -65,6 +65,14 @@ impl Request {
     /// Asks the server to give up when davit does, which bounds how late an abandoned write can land.
     pub fn within(self, timeout: Duration) -> Self {
         self.with("timeout", &format!("{}s", timeout.as_secs().max(1)))
+    }
+
+    /// The request as an agent sends it.
+    pub fn by_agent(mut self) -> Self {
+        if let Some((_, body)) = self.body.as_mut().filter(|(_, body)| body["kind"] == "Eviction") {
+            body["metadata"]["labels"] = json!({AGENT_LABEL: "true"});
+        }
+        self
     }
 
     pub fn into_http(self) -> http::Result<http::Request<Vec<u8>>> {
@@ -111,6 +119,24 @@ pub fn pods_on(node: &str) -> Request {
     all::<Pod>().with("fieldSelector", &format!("spec.nodeName={node}"))
 }
 
+pub fn records_naming(node: &str) -> Request {
+    all::<Record>().with("fieldSelector", &format!("spec.nodeName={node}"))
+}
+
+/// Misses hand-written records, but works where [`records_naming`] does not.
+pub fn records_labelled(node: &str) -> Request {
+    all::<Record>().with("labelSelector", &format!("{NODE_LABEL}={}", node_label(node)))
+}
+
+fn node_label(node: &str) -> String {
+    let fits = node.len() <= LABEL_BYTES_MAX && node.ends_with(|last: char| last.is_ascii_alphanumeric());
+    if fits { node.to_owned() } else { digest(node) }
+}
+
+fn record_metadata(name: &str, node: Option<&str>) -> Value {
+    node.map_or(json!({"name": name}), |node| json!({"name": name, "labels": {NODE_LABEL: node_label(node)}}))
+}
+
 pub fn page(collection: &Request, next: Option<&str>) -> Request {
     let request = collection.clone().with("limit", &PAGE_SIZE.to_string());
     next.into_iter().fold(request, |request, token| request.with("continue", token))
@@ -129,7 +155,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
     Some(match action {
         Action::CreateRecord { name, spec, .. } => Request::post(
             collection::<Record>(""),
-            json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeDisruption", "metadata": {"name": name}, "spec": spec}),
+            json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeDisruption", "metadata": record_metadata(name, spec.node_name.as_deref()), "spec": spec}),
         ),
         Action::SetStatus { record, status, .. } => Request::patch(
             subresource(path::<Record>(&record.key), "status"),
@@ -211,8 +237,8 @@ fn delete_options(pod: &Meta, grace: Grace, now: Timestamp) -> Value {
 fn node_patch(change: &NodeChange) -> Value {
     let note = change.note.as_ref().map(|note| json!(note).to_string());
     let mut patch = json!({"metadata": {"annotations": {FENCE_ANNOTATION: note}}});
-    if let Some(excluded) = change.excluded {
-        patch["metadata"]["labels"] = json!({EXCLUSION_LABEL: excluded.then_some(EXCLUSION_VALUE)});
+    if !change.labels.is_empty() {
+        patch["metadata"]["labels"] = json!(change.labels);
     }
     if let Some(taints) = &change.taints {
         patch["spec"]["taints"] = json!(taints);
@@ -240,23 +266,23 @@ fn conditions_patch(set: &[Condition], remove: &[ConditionType]) -> Value {
 
 fn create_event(event: &Event) -> Request {
     let Meta { key, uid, .. } = &event.about;
-    let (namespace, about) = match event.happening {
-        Happening::BudgetOverridden => (
+    let (namespace, about) = match event.is_about_pod() {
+        true => (
             &*key.namespace,
             json!({"apiVersion": "v1", "kind": "Pod", "namespace": key.namespace, "name": key.name, "uid": uid}),
         ),
-        _ => ("default", json!({"apiVersion": "v1", "kind": "Node", "name": key.name, "uid": uid})),
+        false => ("default", json!({"apiVersion": "v1", "kind": "Node", "name": key.name, "uid": uid})),
     };
     let body = json!({
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": {"name": event.name(), "namespace": namespace},
+        "metadata": {"name": event.name(), "namespace": namespace, "annotations": event.posting.annotations},
         "involvedObject": about,
         "type": if event.is_warning() { "Warning" } else { "Normal" },
         "reason": event.reason(),
         "message": event.message,
-        "source": {"component": "davit"},
-        "reportingComponent": "davit",
+        "source": {"component": event.component()},
+        "reportingComponent": event.component(),
         "firstTimestamp": whole_seconds(event.at),
         "lastTimestamp": whole_seconds(event.at),
         "count": 1,

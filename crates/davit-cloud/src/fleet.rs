@@ -33,6 +33,9 @@ pub trait Fleet: Send + Sync {
     /// For up to [`TAGS_BATCH_MAX`] instances. One that EC2 does not know is left out.
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>>;
 
+    /// Every instance in the region that has the tag.
+    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>>;
+
     /// Every scheduled event in the region, ended ones included, as notices issued at `now`.
     fn scheduled_events(&self, now: Timestamp) -> Answer<'_, Vec<Notice>>;
 }

@@ -5,6 +5,7 @@
 #[cfg(feature = "aws")]
 mod aws;
 mod fleet;
+pub mod metadata;
 mod notice;
 
 #[cfg(feature = "aws")]

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 /// SQS's own limit.
 const BODY_BYTES_MAX: usize = 1 << 20;
-const SPOT_NOTICE: SignedDuration = seconds(120);
+pub(crate) const SPOT_NOTICE: SignedDuration = seconds(120);
 
 /// `sent_at` stands in for an event time that is missing or unreadable, so that such a notice is still acted on.
 pub fn read_message(body: &str, sent_at: Timestamp) -> Reading {
@@ -207,7 +207,7 @@ fn instance_id(object: &Value, name: &str) -> Result<Name, String> {
     }
 }
 
-fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
+pub(crate) fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     let in_any_case = || {
         object
             .as_object()?
@@ -219,12 +219,12 @@ fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
 }
 
 /// A text field as it is compared: trimmed and in lower case. Empty if absent.
-fn word(object: &Value, name: &str) -> String {
+pub(crate) fn word(object: &Value, name: &str) -> String {
     field(object, name).as_str().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
 /// Only years that Kubernetes and a record's name can hold.
-fn timestamp(value: &Value) -> Option<Timestamp> {
+pub(crate) fn timestamp(value: &Value) -> Option<Timestamp> {
     let text = value.as_str()?.trim();
     let time =
         text.parse().or_else(|_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text)).ok()?;
@@ -232,6 +232,6 @@ fn timestamp(value: &Value) -> Option<Timestamp> {
 }
 
 /// Quoted, escaped and short: a body may hold anything, secrets included.
-fn excerpt(text: &str) -> String {
+pub(crate) fn excerpt(text: &str) -> String {
     format!("{:?}", text.chars().take(80).collect::<String>())
 }

@@ -12,8 +12,10 @@ const RECHECK_WHILE_MISSING: Duration = Duration::from_secs(3);
 const RECHECK: Duration = Duration::from_secs(600);
 const PROBLEM: &str = "access";
 
-/// Never returns. Reads and the Lease need no check here: they are in use from the start.
-pub async fn check_access(config: &Config, env: &Environment) {
+/// A verb, an API group and a resource.
+type Need = (&'static str, &'static str, &'static str);
+
+pub(crate) fn needs_of_drain(config: &Config) -> Vec<Need> {
     let mut needs = vec![
         ("patch", "", "nodes"),
         ("patch", "", "nodes/status"),
@@ -25,6 +27,12 @@ pub async fn check_access(config: &Config, env: &Environment) {
     if config.settings.override_budgets {
         needs.extend([("delete", "", "pods"), ("patch", "", "pods/status")]);
     }
+    needs
+}
+
+/// Never returns. Reads and the Lease need no check here: they are in use from the start.
+pub async fn check_access(config: &Config, env: &Environment) {
+    let mut needs = needs_of_drain(config);
     if env.queue.is_some() || config.polls_instance_status {
         needs.extend([
             ("create", "davit.dev", "nodedisruptions"),
@@ -35,6 +43,10 @@ pub async fn check_access(config: &Config, env: &Environment) {
     if config.settings.karpenter == Karpenter::Replace {
         needs.extend(["list", "watch", "delete"].map(|verb| (verb, "karpenter.sh", "nodeclaims")));
     }
+    review(needs, config, env).await
+}
+
+pub(crate) async fn review(mut needs: Vec<Need>, config: &Config, env: &Environment) {
     // A review is a POST, and a dry run promises an audit log without one.
     if config.dry_run {
         needs.clear();

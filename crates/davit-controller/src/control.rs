@@ -10,11 +10,11 @@ use davit_cloud::Delivery;
 use davit_core::{
     action::Action,
     history::History,
-    model::Notice,
+    model::{Name, Notice},
     plan::{Plan, Situation, Summary, plan},
     view::{Observation, Subject, View},
 };
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use jiff::Timestamp;
 use tokio::{
     sync::{mpsc, watch},
@@ -26,7 +26,9 @@ use crate::{
     election::Tenure,
     executor::{Completion, Executor},
     intake::Intake,
-    status_poll::{self, StatusPoll},
+    notifier::Notifier,
+    status_poll::StatusPoll,
+    tag_census::TagCensus,
     watch::Watches,
 };
 
@@ -56,6 +58,8 @@ struct Term<'a> {
     executor: Executor<'a>,
     intake: Intake<'a>,
     status_poll: StatusPoll<'a>,
+    census: TagCensus<'a>,
+    notifier: Option<Notifier<'a>>,
     subjects: BTreeMap<Subject, Tracked>,
     alarms: BTreeSet<(Timestamp, Subject)>,
     awaiting_view: BTreeSet<Subject>,
@@ -70,7 +74,9 @@ struct Tracked {
 enum Input {
     Completions(Vec<Completion>),
     Deliveries(Vec<Delivery>),
-    Findings(Vec<Notice>),
+    Findings(Option<Vec<Notice>>),
+    Tagged(Vec<Name>),
+    PostEnded(Subject),
 }
 
 impl<'a> Control<'a> {
@@ -79,8 +85,9 @@ impl<'a> Control<'a> {
         env: &'a Environment,
         watches: &'a Watches,
         tenure: watch::Receiver<Tenure>,
+        view: View,
     ) -> Self {
-        Self { config, env, watches, tenure, view: View::default(), term: None }
+        Self { config, env, watches, tenure, view, term: None }
     }
 
     pub async fn run(
@@ -96,7 +103,7 @@ impl<'a> Control<'a> {
                 biased;
                 () = &mut shutdown => break,
                 Ok(()) = self.tenure.changed() => {}
-                input = next_input(&mut self.term) => self.take(input),
+                input = next_input(&mut self.term, &self.view) => self.take(input),
                 _ = observations.recv_many(&mut burst, BURST_MAX) => {}
                 () = sleep_until(wake_at) => {}
             }
@@ -104,7 +111,7 @@ impl<'a> Control<'a> {
             burst.extend(std::iter::from_fn(|| observations.try_recv().ok()).take(BURST_MAX));
             burst.drain(..).for_each(|observation| self.observe(observation));
             for _ in 0..BURST_MAX {
-                let Some(input) = next_input(&mut self.term).now_or_never() else { break };
+                let Some(input) = next_input(&mut self.term, &self.view).now_or_never() else { break };
                 self.take(input);
             }
         }
@@ -121,9 +128,13 @@ impl<'a> Control<'a> {
             return;
         }
         if self.term.take().is_some() {
-            tracing::warn!(
+            if self.view.is_partial() {
+                tracing::info!("Leaving drains to the controller.");
+            } else {
+                tracing::warn!(
                 "No longer the leader, as the Lease was not renewed in time; all writing has stopped."
             );
+            }
             self.view.forget_messages();
         }
         self.env.telemetry.metrics.term_changed(number.is_some());
@@ -139,9 +150,11 @@ impl<'a> Control<'a> {
             number,
             awaits_records_as_of: is_elected.then_some(began),
             began,
-            executor: Executor::new(self.env, self.tenure.clone()),
+            executor: Executor::new(self.env, self.tenure.clone(), self.view.is_partial()),
             intake: Intake::start(self.env),
             status_poll: StatusPoll::start(self.env, self.config.polls_instance_status),
+            census: TagCensus::start(self.env, &self.config.settings.managed_tag),
+            notifier: Notifier::new(self.env, self.tenure.clone()).filter(|_| !self.config.dry_run),
             subjects: BTreeMap::new(),
             alarms: BTreeSet::new(),
             awaiting_view: BTreeSet::new(),
@@ -164,7 +177,9 @@ impl<'a> Control<'a> {
             Input::Deliveries(batch) => {
                 batch.into_iter().for_each(|delivery| term.intake.admit(delivery, &mut self.view))
             }
-            Input::Findings(notices) => status_poll::admit(notices, &mut self.view, self.env.clock.now()),
+            Input::Findings(notices) => notices.into_iter().for_each(|notices| term.status_poll.admit(notices, &mut self.view)),
+            Input::PostEnded(subject) => self.view.outdate(subject),
+            Input::Tagged(instances) => term.census.report(&instances, &self.view),
             Input::Completions(completions) => {
                 for Completion { subject, key, outcome, observations } in completions {
                     for observation in observations {
@@ -206,8 +221,11 @@ impl<'a> Control<'a> {
         for subject in self.view.take_outdated() {
             let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
             let history = tracked.map_or(&blank, |tracked| &tracked.history);
-            let plan =
-                plan(Situation { view: &self.view, history, settings: &self.config.settings, now }, &subject);
+            let situation = Situation { view: &self.view, history, settings: &self.config.settings, now };
+            let mut plan = plan(situation, &subject);
+            if let Some(notifier) = &mut term.notifier {
+                notifier.follow(situation, &subject, &mut plan);
+            }
             if let (true, Subject::Message(id)) = (plan.forgets_message, &subject) {
                 self.view.forget_message(id);
             }
@@ -225,7 +243,8 @@ impl<'a> Control<'a> {
 
         let alarm =
             term.alarms.first().map(|(time, _)| instant + time.duration_since(now).unsigned_abs().min(TICK));
-        [alarm, term.executor.dispatch()].into_iter().flatten().fold(wake_at, Instant::min)
+        let (call, post) = (term.executor.dispatch(), term.notifier.as_mut().and_then(Notifier::dispatch));
+        [alarm, call, post].into_iter().flatten().fold(wake_at, Instant::min)
     }
 
     fn check_health(&self, now: Timestamp) {
@@ -274,12 +293,15 @@ impl Term<'_> {
     }
 }
 
-async fn next_input(term: &mut Option<Term<'_>>) -> Input {
+async fn next_input(term: &mut Option<Term<'_>>, view: &View) -> Input {
     let Some(term) = term else { return std::future::pending().await };
+    let knows_nodes = view.nodes().current_as_of().is_some();
     tokio::select! {
         biased;
         completions = term.executor.next() => Input::Completions(completions),
         deliveries = term.intake.next() => Input::Deliveries(deliveries),
         notices = term.status_poll.next() => Input::Findings(notices),
+        instances = term.census.next(), if knows_nodes => Input::Tagged(instances),
+        Some(subject) = OptionFuture::from(term.notifier.as_mut().map(Notifier::next)) => Input::PostEnded(subject),
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A standby takes over when it has seen no renewal for this long.
-const LEASE_DURATION: Duration = Duration::from_secs(10);
+pub const LEASE_DURATION: Duration = Duration::from_secs(10);
 /// A leader stops writing this long after it sent its last good renewal, before any standby can start.
 const TENURE: Duration = Duration::from_secs(7);
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);

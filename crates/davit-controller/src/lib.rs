@@ -3,6 +3,7 @@
 //! This crate is internal to the `davit` binary and has no stable interface.
 
 mod access;
+pub mod agent;
 mod backoff;
 pub mod call;
 mod control;
@@ -10,7 +11,9 @@ mod dry_run;
 mod election;
 mod executor;
 mod intake;
+mod notifier;
 mod status_poll;
+mod tag_census;
 mod telemetry;
 mod watch;
 
@@ -22,15 +25,17 @@ use davit_cloud::{Fleet, Queue};
 use davit_core::{
     model::{Claim, Key, Node, Pod, PodBudget, Record},
     plan::{Karpenter, Settings},
-    view::Observation,
+    view::{Observation, View},
 };
 pub use executor::perform;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
+pub use notifier::{PostError, Webhook};
 pub use telemetry::Telemetry;
 use tokio::sync::mpsc;
 
 use crate::{
+    agent::{OwnNode, deputy::deputise},
     control::Control,
     election::{Elector, Tenure},
     watch::{Watcher, Watches},
@@ -67,6 +72,7 @@ pub struct Environment {
     pub client: kube::Client,
     pub queue: Option<Arc<dyn Queue>>,
     pub fleet: Option<Arc<dyn Fleet>>,
+    pub webhook: Option<Arc<dyn Webhook>>,
     pub clock: Arc<dyn Clock>,
     /// For jitter.
     pub seed: u64,
@@ -75,49 +81,56 @@ pub struct Environment {
 
 /// Runs the controller until `shutdown`, and then hands the Lease over. It spawns nothing, so dropping it is a crash.
 pub async fn run(config: Config, env: Environment, shutdown: impl Future<Output = ()>) {
+    run_within(None, config, env, shutdown).await
+}
+
+/// With `own`, it is an agent's drain: it sees one node, and leads while nobody holds the Lease.
+async fn run_within(own: Option<&OwnNode>, config: Config, env: Environment, shutdown: impl Future<Output = ()>) {
     let (observe, observations) = mpsc::channel(BACKLOG_MAX);
     let (announce_tenure, tenure) = tokio::sync::watch::channel(Tenure::Standby);
     let watches = Watches::default();
-    let mut elector =
-        config.election.clone().filter(|_| !config.dry_run).map(|election| Elector::new(election, &env));
+    let election = config.election.as_ref().filter(|_| !config.dry_run);
+    let mut elector = election.filter(|_| own.is_none()).map(|election| Elector::new(election.clone(), &env));
+    let (view, nodes, pods, records) = match own {
+        None => (View::default(), request::all::<Node>(), request::all::<Pod>(), request::all::<Record>()),
+        Some(OwnNode { name, records }) => {
+            (View::partial(), request::only::<Node>(&Key::cluster(name.clone())), request::pods_on(name), records.clone())
+        }
+    };
     {
         let record = |update| Observation::Record(Box::new(update));
         let mut background = FuturesUnordered::<BoxFuture<'_, ()>>::from_iter([
             Watcher::<Node, _>::new(
-                &env,
-                request::all::<Node>(),
+                &env, nodes,
                 &watches.nodes,
                 &observe,
                 Observation::Node,
             )
             .run()
             .boxed(),
-            Watcher::<Record, _>::new(&env, request::all::<Record>(), &watches.records, &observe, record)
+            Watcher::<Record, _>::new(&env, records, &watches.records, &observe, record)
                 .run()
                 .boxed(),
-            Watcher::<PodBudget, _>::new(
-                &env,
-                request::all::<PodBudget>(),
-                &watches.budgets,
-                &observe,
-                Observation::Budget,
-            )
-            .run()
-            .boxed(),
-            Watcher::<Pod, _>::new(&env, request::all::<Pod>(), &watches.pods, &observe, Observation::Pod)
+            
+            Watcher::<Pod, _>::new(&env, pods, &watches.pods, &observe, Observation::Pod)
                 .run()
                 .boxed(),
         ]);
+        if own.is_none() {
+            let budgets = Watcher::new(&env, request::all::<PodBudget>(), &watches.budgets, &observe, Observation::Budget);
+            background.push(budgets.run().boxed());
+        }
         if config.settings.karpenter != Karpenter::Off {
             let claims =
                 Watcher::new(&env, request::all::<Claim>(), &watches.claims, &observe, Observation::Claim);
             background.push(claims.run().boxed());
         }
-        match &mut elector {
-            Some(elector) => background.push(elector.campaign(&announce_tenure).boxed()),
-            None => drop(announce_tenure.send_replace(Tenure::Unopposed)),
+        match (&mut elector, election) {
+            (Some(elector), _) => background.push(elector.campaign(&announce_tenure).boxed()),
+            (None, Some(election)) => background.push(deputise(&election.lease, &env, &announce_tenure).boxed()),
+            (None, None) => drop(announce_tenure.send_replace(Tenure::Unopposed)),
         }
-        let (control, shutdown) = (Control::new(&config, &env, &watches, tenure), pin!(shutdown));
+        let (control, shutdown) = (Control::new(&config, &env, &watches, tenure, view), pin!(shutdown));
         tokio::select! {
             biased;
             _ = background.next() => {}

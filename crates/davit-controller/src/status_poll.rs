@@ -1,14 +1,13 @@
 //! Asks EC2 for scheduled events, for accounts whose AWS Health events do not reach the queue.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use davit_cloud::CloudError;
 use davit_core::{
-    model::{Message, Notice, Reading},
+    model::{Intent, Message, Name, Notice, Reading, Record},
     view::View,
 };
 use futures::{FutureExt, future::BoxFuture};
-use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use crate::{Environment, intake::no_answer};
@@ -17,6 +16,8 @@ const INTERVAL: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 /// For every page together.
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// EC2 is eventually consistent, and a withdrawal cannot be taken back.
+const ABSENCES_TO_WITHDRAW: u32 = 3;
 const PROBLEM: &str = "instance status";
 
 type Found = Result<Vec<Notice>, CloudError>;
@@ -24,18 +25,18 @@ type Found = Result<Vec<Notice>, CloudError>;
 pub struct StatusPoll<'a> {
     env: &'a Environment,
     poll: BoxFuture<'a, Found>,
+    /// By record, the polls in a row that have not shown its event.
+    absences: BTreeMap<Name, u32>,
 }
 
 impl<'a> StatusPoll<'a> {
     pub fn start(env: &'a Environment, is_on: bool) -> Self {
-        Self {
-            env,
-            poll: if is_on { poll(env, Duration::ZERO).boxed() } else { std::future::pending().boxed() },
+        Self { env, absences: BTreeMap::new(), poll: if is_on { poll(env, Duration::ZERO).boxed() } else { std::future::pending().boxed() },
         }
     }
 
-    /// The next poll's findings. Safe to cancel.
-    pub async fn next(&mut self) -> Vec<Notice> {
+    /// The next poll's findings, if it works. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Vec<Notice>> {
         let found = (&mut self.poll).await;
         self.poll = poll(self.env, if found.is_ok() { INTERVAL } else { RETRY_PAUSE }).boxed();
         let telemetry = &self.env.telemetry;
@@ -45,7 +46,25 @@ impl<'a> StatusPoll<'a> {
             Err(error) if error.needs_fixing => telemetry.health.report(PROBLEM, error.message.clone()),
             Err(error) => tracing::warn!(error = error.message, "Could not poll for scheduled events."),
         }
-        found.unwrap_or_default()
+        found.ok()
+    }
+
+    /// Findings take the same path as the queue's messages, with nothing to delete at its end.
+    pub fn admit(&mut self, found: Vec<Notice>, view: &mut View) {
+        let mut found: BTreeMap<_, _> = found.into_iter().map(|notice| (notice.record_name(), notice)).collect();
+        let earlier = std::mem::take(&mut self.absences);
+        for notice in view.records().iter().filter_map(withdrawal) {
+            let name = notice.record_name();
+            if !found.contains_key(&name) {
+                let absences = earlier.get(&name).map_or(1, |count| count + 1);
+                self.absences.insert(name.clone(), absences);
+                found.extend((absences >= ABSENCES_TO_WITHDRAW).then_some((name, notice)));
+            }
+        }
+        let now = self.env.clock.now();
+        for (id, notice) in found {
+            view.receive(Message { id, receipt: None, sent_at: now, received_at: now, reading: Reading::Notices(vec![notice]) });
+        }
     }
 }
 
@@ -63,16 +82,8 @@ async fn poll(env: &Environment, pause: Duration) -> Found {
         .unwrap_or_else(|_| Err(no_answer(TIMEOUT)))
 }
 
-/// Findings take the same path as the queue's messages, with nothing to delete at its end.
-pub fn admit(notices: Vec<Notice>, view: &mut View, now: Timestamp) {
-    for notice in notices {
-        let id = notice.record_name();
-        view.receive(Message {
-            id,
-            receipt: None,
-            sent_at: now,
-            received_at: now,
-            reading: Reading::Notices(vec![notice]),
-        });
-    }
+/// What would withdraw the record, if it is a live one that a poll made.
+fn withdrawal(record: &Record) -> Option<Notice> {
+    let origin = record.spec.notice.clone().filter(|origin| origin.channel.as_deref() == Some("ec2-status") && !record.has_ended())?;
+    Some(Notice { instance: record.instance()?, cause: record.spec.cause, intent: Intent::Withdraw, identity: origin.id.clone(), origin, ..Notice::default() })
 }

@@ -96,6 +96,7 @@ pub struct Watcher<'a, T, Out> {
     wrap: fn(Update<T>) -> Out,
     /// Where the next watch resumes. `None` calls for a list.
     version: Option<u64>,
+    has_listed: bool,
 }
 
 impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
@@ -107,7 +108,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         wrap: fn(Update<T>) -> Out,
     ) -> Self {
         env.telemetry.health.waiting(T::PLURAL, format!("Still listing {}.", T::PLURAL));
-        Self { env, collection, signals, output, wrap, version: None }
+        Self { env, collection, signals, output, wrap, version: None, has_listed: false }
     }
 
     pub async fn run(mut self) {
@@ -136,6 +137,10 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 continue;
             }
             failures += 1;
+            // Drains wait for every first list, and must not wait on another project's broken webhook.
+            if T::IS_OPTIONAL && !self.has_listed {
+                self.list_nothing().await;
+            }
             let (reason, retry_after) = self.note_break(interruption, failures, resumed_at);
             telemetry.metrics.watch_restarted(T::PLURAL, reason);
             sleep(backoff(failures, RETRY_PAUSE_MAX, &mut rng).max(retry_after)).await;
@@ -152,10 +157,14 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 &format!("davit may not list and watch {}, and acts as if there were none.", T::PLURAL),
             );
         }
+        self.list_nothing().await;
+        sleep(ABSENT_KIND_PAUSE).await;
+    }
+
+    async fn list_nothing(&mut self) {
         self.version = None;
         self.emit(Update::Listed { items: Vec::new(), version: 0 }).await;
         self.emit(Update::Current(self.env.clock.now())).await;
-        sleep(ABSENT_KIND_PAUSE).await;
     }
 
     fn note_break(
@@ -202,7 +211,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             listing.undecodable.iter().for_each(|error| self.skip(error));
             self.emit(Update::Listed { items: listing.items, version: listing.version }).await;
             self.emit(Update::Current(began_at)).await;
-            self.version = Some(listing.version);
+            (self.version, self.has_listed) = (Some(listing.version), true);
             return Ok(());
         };
         let expected = self.signals.expected_version.load(Relaxed);
@@ -257,9 +266,10 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             WatchEvent::Changed(item) => (item.meta().version, Some(Update::Changed(item))),
             WatchEvent::Deleted(meta) => (meta.version, Some(Update::Deleted(meta))),
             WatchEvent::Bookmark(version) => (version, None),
-            WatchEvent::Undecodable(error, version) => {
+            // Its last readable version may say the opposite of this one, so it goes, as it would from a list.
+            WatchEvent::Undecodable(error, meta) => {
                 self.skip(&error);
-                (version, None)
+                (meta.version, Some(Update::Deleted(meta)))
             }
             // 504 is how the server says that the version is from its future, as after a restore.
             WatchEvent::Error(410 | 504, _) => return Err(Break::Expired),

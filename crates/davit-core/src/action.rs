@@ -1,6 +1,6 @@
 //! What a plan asks for. An action carries its preconditions, and leaves the executor nothing to choose.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -127,7 +127,8 @@ pub struct NodeChange {
     /// The full list, since the API replaces it whole.
     pub taints: Option<Vec<Taint>>,
     pub cordoned: Option<bool>,
-    pub excluded: Option<bool>,
+    /// `None` removes the label.
+    pub labels: BTreeMap<String, Option<String>>,
     /// Always written; `None` removes the note.
     pub note: Option<FenceNote>,
 }

@@ -1,13 +1,20 @@
 //! Things worth telling people, once: each becomes a log line, a Kubernetes Event and perhaps a metric.
 
-use jiff::Timestamp;
+use std::{collections::BTreeMap, fmt};
 
-use crate::model::{Cause, Meta, Name};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{Cause, Meta, Name},
+    nth_event::NTH,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub happening: Happening,
-    /// The Node, or for [`Happening::BudgetOverridden`] the pod.
+    /// The Node or the pod.
     pub about: Meta,
     pub node: Name,
     pub cause: Option<Cause>,
@@ -15,6 +22,42 @@ pub struct Event {
     /// Tells one occurrence from the next, and is the same for any leader that sees it.
     pub occasion: String,
     pub at: Timestamp,
+    pub posting: Posting,
+}
+
+/// What the settings add to an event.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Posting {
+    /// No Kubernetes Event is made of it.
+    pub is_withheld: bool,
+    pub annotations: BTreeMap<String, String>,
+    pub nth_event_id: String,
+}
+
+crate::model::named_variants!(NthReason {
+    #[default]
+    UnknownInterruption,
+    SpotInterruption,
+    RebalanceRecommendation,
+    ScheduledEvent,
+    StateChange,
+    ASGLifecycle,
+    PreDrain,
+    PreDrainError,
+    Cordon,
+    CordonError,
+    PodEviction,
+    CordonAndDrain,
+    CordonAndDrainError,
+    PostDrain,
+    PostDrainError,
+    Uncordon
+});
+
+impl NthReason {
+    pub fn is_error(self) -> bool {
+        matches!(self, Self::PreDrainError | Self::CordonError | Self::CordonAndDrainError | Self::PostDrainError)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +68,12 @@ pub enum Happening {
     PodsTolerateFence,
     BudgetOverridden,
     Drained { fenced_at: Timestamp },
+    /// In place of `Drained`, where the settings ask for the fence alone.
+    Cordoned,
+    DrainOverdue,
     FenceLifted,
+    /// A step as aws-node-termination-handler tells it.
+    Nth(NthReason),
 }
 
 impl Event {
@@ -37,7 +85,10 @@ impl Event {
             Happening::PodsTolerateFence => "PodsTolerateFence",
             Happening::BudgetOverridden => "DisruptionBudgetOverridden",
             Happening::Drained { .. } => "Drained",
+            Happening::Cordoned => "Cordoned",
+            Happening::DrainOverdue => "DrainOverdue",
             Happening::FenceLifted => "FenceLifted",
+            Happening::Nth(reason) => reason.as_str(),
         }
     }
 
@@ -52,8 +103,16 @@ impl Event {
     pub fn is_warning(&self) -> bool {
         matches!(
             self.happening,
-            Happening::FenceIncomplete | Happening::PodsTolerateFence | Happening::BudgetOverridden
-        )
+            Happening::FenceIncomplete | Happening::PodsTolerateFence | Happening::BudgetOverridden | Happening::DrainOverdue
+        ) || matches!(self.happening, Happening::Nth(reason) if reason.is_error())
+    }
+
+    pub fn is_about_pod(&self) -> bool {
+        !self.about.key.namespace.is_empty()
+    }
+
+    pub fn component(&self) -> &'static str {
+        if matches!(self.happening, Happening::Nth(_)) { NTH } else { "davit" }
     }
 
     /// The Event's name, which makes a second creation harmless.

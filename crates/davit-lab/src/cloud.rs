@@ -1,4 +1,4 @@
-//! The AWS stand-in on a loopback port: one SQS queue, and EC2's `DescribeInstances`.
+//! The AWS stand-in on a loopback port: one SQS queue, Auto Scaling and EC2.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::fleet::Fleet;
 use crate::serve::{Body, Server, reply};
 use crate::sqs::{Error, Queue, Quirks, wire};
 use crate::{Machine, lock};
@@ -28,7 +29,7 @@ struct State {
     sent: Notify,
     /// Cloned for as long as an SQS call is open.
     open: Arc<()>,
-    machines: Mutex<Vec<Machine>>,
+    fleet: Mutex<Fleet>,
     calls: Mutex<BTreeMap<String, usize>>,
 }
 
@@ -40,7 +41,7 @@ impl Cloud {
             queue: Mutex::new(Queue::new(seed, quirks)),
             sent: Notify::new(),
             open: Arc::default(),
-            machines: Mutex::default(),
+            fleet: Mutex::default(),
             calls: Mutex::default(),
         });
         let served = state.clone();
@@ -72,7 +73,12 @@ impl Cloud {
 
     /// Makes the machines known to `DescribeInstances`.
     pub fn launch(&self, machines: &[Machine]) {
-        lock(&self.state.machines).extend_from_slice(machines);
+        self.fleet().machines.extend_from_slice(machines);
+    }
+
+    /// Hooks, tags and scheduled events, to look at them or to change them.
+    pub fn fleet(&self) -> MutexGuard<'_, Fleet> {
+        lock(&self.state.fleet)
     }
 
     /// How many receives are waiting for a message now.
@@ -93,17 +99,10 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
         count(operation);
         return Ok(wire::respond(call_sqs(&state, operation, request.body()).await));
     }
-    let form = String::from_utf8_lossy(request.body());
-    let field = |name: &str| form.split('&').find_map(|pair| pair.strip_prefix(name));
-    let action = field("Action=").unwrap_or_default();
-    count(action);
-    let id = field("InstanceId.1=");
-    let machines = lock(&state.machines);
-    Ok(match machines.iter().find(|machine| Some(machine.instance_id.as_str()) == id) {
-        _ if action != "DescribeInstances" => ec2_error("InvalidAction"),
-        Some(machine) => reply(200, "text/xml", describe(machine)),
-        None => ec2_error("InvalidInstanceID.NotFound"),
-    })
+    let form: BTreeMap<_, _> = form_urlencoded::parse(request.body()).into_owned().collect();
+    count(form.get("Action").map_or("", String::as_str));
+    let (status, xml) = lock(&state.fleet).answer(&form, Timestamp::now());
+    Ok(reply(status, "text/xml", xml))
 }
 
 async fn call_sqs(state: &State, operation: &str, body: &[u8]) -> Result<Value, Error> {
@@ -125,23 +124,4 @@ async fn call_sqs(state: &State, operation: &str, body: &[u8]) -> Result<Value, 
         // Nothing announces a visibility timeout or an outage, so look again soon.
         let _ = tokio::time::timeout(Duration::from_millis(100), sent).await;
     }
-}
-
-/// The fields that aws-node-termination-handler reads, for the benchmark's peer.
-fn describe(machine: &Machine) -> String {
-    let Machine { name, instance_id, zone, .. } = machine;
-    format!(
-        "<DescribeInstancesResponse><reservationSet><item><instancesSet><item>\
-         <instanceId>{instance_id}</instanceId><instanceType>m5.large</instanceType>\
-         <instanceState><code>16</code><name>running</name></instanceState>\
-         <privateDnsName>{name}</privateDnsName>\
-         <placement><availabilityZone>{zone}</availabilityZone></placement>\
-         <tagSet><item><key>aws-node-termination-handler/managed</key><value>true</value></item></tagSet>\
-         </item></instancesSet></item></reservationSet></DescribeInstancesResponse>"
-    )
-}
-
-fn ec2_error(code: &str) -> Response<Body> {
-    let error = format!("<Error><Code>{code}</Code><Message>{code}</Message></Error>");
-    reply(400, "text/xml", format!("<Response><Errors>{error}</Errors></Response>"))
 }

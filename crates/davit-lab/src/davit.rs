@@ -7,6 +7,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use http::{Request, Response};
 
+use crate::metadata::Metadata;
 use crate::{Cloud, Port, Process, Scratch, eventually, fetch};
 
 /// All that a child is told about AWS: made-up keys, and never to ask a metadata service.
@@ -17,10 +18,12 @@ pub const AWS_ENVIRONMENT: [(&str, &str); 4] = [
     ("AWS_EC2_METADATA_DISABLED", "true"),
 ];
 
-/// How to start `davit run`. It inherits nothing from this process's environment.
+/// How to start davit. It inherits nothing from this process's environment.
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub binary: PathBuf,
+    /// `run`, unless changed.
+    pub command: &'static str,
     /// The contents of its kubeconfig.
     pub kubeconfig: String,
     pub arguments: Vec<String>,
@@ -31,10 +34,17 @@ impl Launch {
     pub fn new(binary: &Path, kubeconfig: String) -> Self {
         Self {
             binary: binary.to_owned(),
+            command: "run",
             kubeconfig,
             arguments: Vec::new(),
             environment: AWS_ENVIRONMENT.map(|(key, value)| (key.into(), value.into())).into(),
         }
+    }
+
+    /// An agent is never started without a stand-in, or it would poll the real metadata address.
+    pub fn agent(binary: &Path, kubeconfig: String, node: &str, metadata: &Metadata) -> Self {
+        let launch = Self { command: "agent", ..Self::new(binary, kubeconfig) };
+        launch.arg(format!("--node-name={node}")).arg(format!("--metadata-url={}", metadata.url()))
     }
 
     pub fn arg(mut self, argument: impl Into<String>) -> Self {
@@ -57,7 +67,7 @@ impl Launch {
             .env_clear()
             .env("HOME", home.path())
             .envs(&self.environment)
-            .args(["run", "--bind-address=127.0.0.1", "--kubeconfig"])
+            .args([self.command, "--bind-address=127.0.0.1", "--kubeconfig"])
             .arg(home.write("kubeconfig", &self.kubeconfig)?)
             .arg(format!("--prometheus-server-port={metrics}"))
             .arg(format!("--probes-server-port={probes}"))

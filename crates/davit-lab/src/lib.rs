@@ -3,18 +3,22 @@
 //! [`sqs::Queue`] and [`Kubelets`] touch no socket and read no wall clock, so they also run on
 //! simulated time. Everything else listens on loopback only and ends with the process.
 
+mod agent;
 mod api;
 mod chart;
 mod cloud;
 mod cluster;
 mod davit;
+pub mod fleet;
 mod install;
 mod kubelet;
 mod machine;
+pub mod metadata;
 pub mod notice;
 pub mod object;
 mod process;
 mod proxy;
+mod receiver;
 mod serve;
 pub mod sqs;
 mod storm;
@@ -23,6 +27,7 @@ mod wait;
 mod watch;
 mod workload;
 
+pub use agent::install_agent;
 pub use api::{Api, status_code};
 pub use chart::Chart;
 pub use cloud::Cloud;
@@ -33,6 +38,7 @@ pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
 pub use machine::Machine;
 pub use process::{Port, Process, Scratch};
 pub use proxy::{Call, Fault, Proxy};
+pub use receiver::{Post, Receiver, TunnelProxy};
 pub use serve::fetch;
 pub use storm::{Progress, Storm};
 pub use wait::{PATIENCE, eventually, within};

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::Cloud;
+use crate::{Cloud, fleet};
 
 /// A spot interruption: the instance is terminated two minutes after `time`.
 pub fn spot(instance_id: &str, time: Timestamp) -> String {
@@ -30,6 +30,46 @@ pub fn capacity_reservation(instance_id: &str, time: Timestamp, deadline: Timest
     event("EC2 Capacity Reservation Instance Interruption Warning", instance_id, time, detail)
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Transition {
+    Terminate,
+    TerminateToWarmPool,
+    Launch,
+    LaunchToWarmPool,
+}
+
+pub fn lifecycle_hook(instance_id: &str, time: Timestamp, transition: Transition, token: &str) -> String {
+    let (verb, name, destination) = match transition {
+        Transition::Terminate => ("terminate", "TERMINATING", "EC2"),
+        Transition::TerminateToWarmPool => ("terminate", "TERMINATING", "WarmPool"),
+        Transition::Launch => ("launch", "LAUNCHING", "AutoScalingGroup"),
+        Transition::LaunchToWarmPool => ("launch", "LAUNCHING", "WarmPool"),
+    };
+    let detail = json!({
+        "LifecycleActionToken": token,
+        "AutoScalingGroupName": fleet::GROUP,
+        "LifecycleHookName": fleet::HOOK,
+        "EC2InstanceId": instance_id,
+        "LifecycleTransition": format!("autoscaling:EC2_INSTANCE_{name}"),
+        "Destination": destination,
+    });
+    event_from("aws.autoscaling", &format!("EC2 Instance-{verb} Lifecycle Action"), instance_id, time, detail)
+}
+
+/// A scheduled reboot. With no `start`, the event is closed.
+pub fn health(event_id: &str, instance_ids: &[&str], time: Timestamp, start: Option<Timestamp>) -> String {
+    let detail = json!({
+        "eventArn": format!("arn:aws:health:{}::event/EC2/{event_id}", Cloud::REGION),
+        "service": "EC2",
+        "eventTypeCode": "AWS_EC2_SYSTEM_REBOOT_MAINTENANCE_SCHEDULED",
+        "eventTypeCategory": "scheduledChange",
+        "startTime": start.unwrap_or(time).strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
+        "statusCode": if start.is_some() { "upcoming" } else { "closed" },
+        "affectedEntities": instance_ids.iter().map(|id| json!({"entityValue": id})).collect::<Value>(),
+    });
+    event_from("aws.health", "AWS Health Event", instance_ids[0], time, detail)
+}
+
 /// `body` as it arrives through an SNS topic without raw delivery.
 pub fn through_sns(body: &str) -> String {
     let topic = format!("arn:aws:sns:{}:123456789012:notices", Cloud::REGION);
@@ -37,12 +77,16 @@ pub fn through_sns(body: &str) -> String {
 }
 
 fn event(kind: &str, instance_id: &str, time: Timestamp, detail: Value) -> String {
+    event_from("aws.ec2", kind, instance_id, time, detail)
+}
+
+fn event_from(source: &str, kind: &str, instance_id: &str, time: Timestamp, detail: Value) -> String {
     let region = Cloud::REGION;
     json!({
         "version": "0",
         "id": format!("{:x}", md5::compute(format!("{kind}{time}{detail}"))),
         "detail-type": kind,
-        "source": "aws.ec2",
+        "source": source,
         "account": "123456789012",
         "time": format!("{time:.0}"),
         "region": region,

@@ -1,10 +1,11 @@
 //! The lab's SQS queue behind davit's `Queue`, with what each message truly means.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_cloud::{BATCH_MAX, Delivery, Queue, CloudError};
+use davit_cloud::{BATCH_MAX, CloudError, Delivery, Queue};
+use davit_lab::fleet::Fleet;
 use davit_lab::sqs::{self, Quirks};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
@@ -21,8 +22,11 @@ const VISIBILITY: Duration = Duration::from_secs(davit_cloud::VISIBILITY_SECONDS
 
 pub struct Cloud {
     pub queue: sqs::Queue,
+    pub fleet: Fleet,
     /// When each machine that was stopped came back, by providerID.
     pub restarts: BTreeMap<String, Timestamp>,
+    /// The providerIDs of the machines that are known to be off for good.
+    pub terminated: BTreeSet<String>,
     /// By message id.
     messages: BTreeMap<String, Message>,
     /// The message id of each receipt.
@@ -48,7 +52,9 @@ impl Cloud {
     pub fn new(seed: u64, quirks: Quirks) -> Self {
         Self {
             queue: sqs::Queue::new(seed, quirks),
+            fleet: Fleet { hook_timeout: Duration::from_secs(40), ..Fleet::default() },
             restarts: BTreeMap::new(),
+            terminated: BTreeSet::new(),
             messages: BTreeMap::new(),
             receipts: BTreeMap::new(),
             sent: Arc::default(),
@@ -169,7 +175,7 @@ impl Connection {
         Ok(results)
     }
 
-    async fn cross(&self, fault: Fault, what: &str) -> Result<(), CloudError> {
+    pub async fn cross(&self, fault: Fault, what: &str) -> Result<(), CloudError> {
         let delay = self.world.lock().millis(1..=20);
         sleep(delay).await;
         match self.world.lock().strikes(fault, self.actor(), what) {
@@ -183,7 +189,7 @@ impl Connection {
         std::future::pending().await
     }
 
-    fn actor(&self) -> Actor {
+    pub fn actor(&self) -> Actor {
         Actor::Davit(self.process)
     }
 }

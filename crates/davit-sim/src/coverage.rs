@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::checks::Happening;
 use crate::checks::facts::{has_note, has_taint};
+use crate::checks::out_of_service::is_out_of_service;
 use crate::faults::Fault;
 use crate::names::POD_CAUSE;
 use crate::server::{Call, Change, Kind, Object, Reply, Verb, list, text};
@@ -24,6 +25,7 @@ const BRANCHES: &[Branch] = &[
     ("a node is cordoned though its taint is refused", |w| {
         w.gains(Kind::Node, |node| has_note(node) && !has_taint(node))
     }),
+    ("a node is put out of service", |w| w.gains(Kind::Node, is_out_of_service)),
     ("a write to a node conflicts", |w| w.call.kind == Kind::Node && w.reply.code == 409),
     ("a record is created twice", |w| {
         w.call.kind == Kind::Record && w.call.verb == Verb::Create && w.reply.code == 409
@@ -53,8 +55,18 @@ const BRANCHES: &[Branch] = &[
         w.gains(Kind::Record, |record| record.phase() != "Drained")
             && w.gains(Kind::Record, |record| record.phase() == "Draining")
     }),
+    ("a record is Scheduled", |w| w.gains(Kind::Record, |record| record.phase() == "Scheduled")),
+    ("a notice is withdrawn", |w| w.gains(Kind::Record, |record| record.spec()["cancelled"] == true)),
+    ("a hook is over", |w| w.gains(Kind::Record, |record| record.status()["releasedAt"].is_string())),
+    ("a NodeClaim is deleted", |w| w.call.kind == Kind::Claim && w.reply.is_success()),
     ("a record is Finished", |w| w.gains(Kind::Record, |record| record.phase() == "Finished")),
     ("a record is Cancelled", |w| w.gains(Kind::Record, |record| record.phase() == "Cancelled")),
+    ("an agent stores a notice first", |w| {
+        w.call.body["spec"]["notice"]["channel"] == "imds" && w.reply.is_success()
+    }),
+    ("an agent evicts a pod", |w| {
+        w.call.body["metadata"]["labels"]["davit.dev/agent"].is_string() && w.reply.is_success()
+    }),
     ("the Lease is released", |w| w.gains(Kind::Lease, |lease| holder(lease).is_empty())),
     ("the Lease is taken from its holder", |w| {
         w.edits(Kind::Lease).any(|(old, new)| {

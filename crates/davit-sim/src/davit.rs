@@ -11,7 +11,10 @@ use tokio::time::Instant;
 use crate::cloud::Connection;
 use crate::names::{NAMESPACE, OWN_APP, POOL};
 use crate::network;
+use crate::receiver::Receiver;
+use crate::scenario::MAINTENANCE_LEAD_TIME;
 use crate::state::{Actor, World};
+use davit_core::plan::Karpenter;
 
 pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = ()>) {
     let client = network::client(world, Actor::Davit(process));
@@ -28,6 +31,15 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
             override_budgets: settings.override_pdbs,
             drain_on_rebalance: settings.drain_on_rebalance,
             own_pod: Some(Key::new(NAMESPACE, format!("{OWN_APP}-0"))),
+            maintenance_lead_time: MAINTENANCE_LEAD_TIME,
+            nth_names: settings.is_nth,
+            out_of_service_taint: settings.is_nth,
+            checks_tag: settings.checks_tag,
+            karpenter: match (settings.has_claims, settings.deletes_claims) {
+                (false, _) => Karpenter::Off,
+                (true, false) => Karpenter::Assist,
+                (true, true) => Karpenter::Replace,
+            },
             ..Settings::default()
         },
         election: settings.leader_elect.then(|| Election {
@@ -39,12 +51,17 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
     let environment = Environment {
         client,
         queue: Some(Arc::new(Connection { world: world.clone(), process })),
-        fleet: None,
+        fleet: Some(Arc::new(Connection { world: world.clone(), process })),
+        webhook: settings.notifies.then(|| Arc::new(Receiver { world: world.clone(), process }) as _),
         clock: Arc::new(clock),
         seed,
         telemetry: Arc::default(),
     };
-    davit_controller::run(config, environment, shutdown).await;
+    let post = world.lock().processes[process].post.clone();
+    match post {
+        Some(post) => post.run(world, process, config, environment, shutdown).await,
+        None => davit_controller::run(config, environment, shutdown).await,
+    }
 }
 
 struct SkewedClock {

@@ -44,8 +44,12 @@ faults! {
     ClockSkew, 1.0, "a replica's clock is wrong";
     QueueError, 0.2, "a queue call fails";
     QueueReplyLost, 0.2, "the queue's reply is lost";
+    FleetError, 0.3, "a call to Auto Scaling or EC2 fails";
+    FleetReplyLost, 0.3, "the reply from Auto Scaling or EC2 is lost";
     NoticeDuplicated, 0.8, "a notice comes twice";
     NoticeLate, 0.5, "a notice is late, or overtaken";
+    WebhookFails, 0.9, "the webhook's receiver fails";
+    WebhookHangs, 0.9, "the webhook's receiver hangs";
 }
 
 /// Each seed leaves out about half of the faults: one that always strikes hides the others.

@@ -2,14 +2,17 @@
 //!
 //! A [`Scenario`] is drawn from a seed and [`run`]. `docs/testing.md` describes the parts.
 
+mod agent;
 mod checks;
 mod cloud;
 mod coverage;
 mod crashes;
 mod davit;
 mod faults;
+mod fleet;
 mod names;
 mod network;
+mod receiver;
 mod replicas;
 mod run;
 mod scenario;

@@ -1,6 +1,8 @@
 //! davit's public names, spelled out again so that a slip in the controller's does not go unseen.
 
 pub const TAINT: &str = "davit.dev/disruption";
+pub const NTH: &str = "aws-node-termination-handler";
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const FENCE_NOTE: &str = "davit.dev/fence";
 pub const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const POD_CAUSE: &str = "davit.dev/cause";
@@ -9,5 +11,7 @@ pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Dra
 /// The `pool` label of the nodes that davit is in charge of.
 pub const POOL: &str = "node";
 pub const NAMESPACE: &str = "apps";
+/// The pods that are bound past the scheduler.
+pub const LATE_APP: &str = "late";
 /// davit is told that it runs in this app's first pod.
 pub const OWN_APP: &str = "davit";

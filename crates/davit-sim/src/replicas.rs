@@ -8,6 +8,7 @@ use jiff::SignedDuration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
+use crate::agent::Post;
 use crate::faults::Fault;
 use crate::state::{Actor, World};
 
@@ -26,6 +27,8 @@ pub struct Process {
     /// How far ahead its wall clock is.
     pub skew: SignedDuration,
     pub cut_off_until: Instant,
+    /// `None` for a controller.
+    pub post: Option<Post>,
     signals: Option<mpsc::UnboundedSender<Signal>>,
 }
 
@@ -47,17 +50,17 @@ impl Process {
     }
 }
 
-/// One replica of the Deployment.
-pub async fn keep_running(world: World) {
+/// One replica of the Deployment or, with a post, one pod of the DaemonSet.
+pub async fn keep_running(world: World, post: Option<Post>) {
     loop {
-        run_process(&world).await;
+        run_process(&world, post.clone()).await;
         let delay = world.lock().millis(0..=3_000);
         sleep(delay).await;
     }
 }
 
-async fn run_process(world: &World) {
-    let (process, mut signals) = start(world);
+async fn run_process(world: &World, post: Option<Post>) {
+    let (process, mut signals) = start(world, post);
     let (terminate, terminated) = oneshot::channel();
     let mut terminate = Some(terminate);
     let mut davit = pin!(crate::davit::run(world, process, async { _ = terminated.await }));
@@ -83,7 +86,7 @@ async fn run_process(world: &World) {
     state.trace.say(Actor::Davit(process), format_args!("{ending}"));
 }
 
-fn start(world: &World) -> (usize, mpsc::UnboundedReceiver<Signal>) {
+fn start(world: &World, post: Option<Post>) -> (usize, mpsc::UnboundedReceiver<Signal>) {
     let mut state = world.lock();
     let process = state.processes.len();
     let skew = match state.strikes(Fault::ClockSkew, Actor::Davit(process), "start") {
@@ -92,7 +95,7 @@ fn start(world: &World) -> (usize, mpsc::UnboundedReceiver<Signal>) {
     };
     state.trace.say(Actor::Davit(process), format_args!("starts, with its clock off by {skew:#}"));
     let (sender, signals) = mpsc::unbounded_channel();
-    state.processes.push(Process { skew, cut_off_until: Instant::now(), signals: Some(sender) });
+    state.processes.push(Process { skew, cut_off_until: Instant::now(), post, signals: Some(sender) });
     (process, signals)
 }
 

@@ -57,7 +57,7 @@ async fn play(world: &World, scenario: &Scenario) {
     world.lock().trace.say("world", format_args!("{:?}", scenario.settings));
     let stages = world::build(world, scenario).await;
     for _ in 0..scenario.settings.replicas {
-        tokio::task::spawn_local(world.clone().guard(replicas::keep_running(world.clone())));
+        tokio::task::spawn_local(world.clone().guard(replicas::keep_running(world.clone(), None)));
     }
     let stories = scenario.stories.iter().map(|story| story.clone().play(stages[story.node].clone()));
     let heal = async {

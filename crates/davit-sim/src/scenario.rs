@@ -11,6 +11,7 @@ use crate::server::{Call, Kind, Object, Refusal, list};
 use crate::world::{App, Edit, Fate, Plot, Story};
 
 pub const NODES: usize = 10;
+pub const MAINTENANCE_LEAD_TIME: jiff::SignedDuration = jiff::SignedDuration::from_secs(40);
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -44,6 +45,17 @@ pub struct Settings {
     /// davit's node selector leaves out this node.
     pub unselected_node: Option<usize>,
     pub admission_refuses_taint: bool,
+    pub checks_tag: bool,
+    /// AWS refuses heartbeats and hook look-ups.
+    pub has_small_iam_policy: bool,
+    /// Every node is Karpenter's, and Karpenter does nothing.
+    pub has_claims: bool,
+    pub deletes_claims: bool,
+    /// A machine that is reclaimed runs an agent, which sees the notice too.
+    pub has_agents: bool,
+    pub notifies: bool,
+    /// NTH's names, its out-of-service taint, and no override of a PDB.
+    pub is_nth: bool,
 }
 
 impl Settings {
@@ -66,14 +78,22 @@ impl Scenario {
         let rng = &mut Rng::with_seed(seed).fork();
         let victims = [1, 1, 1, 2, 2, 3, 3, 6][rng.usize(..8)];
         let leader_elect = rng.u8(..8) > 0;
+        let is_nth = seed % 7 == 2;
         let settings = Settings {
             replicas: if leader_elect && rng.u8(..4) > 0 { 2 } else { 1 },
             leader_elect,
             exclude_from_load_balancers: rng.u8(..8) > 0,
-            override_pdbs: rng.u8(..8) > 0,
+            override_pdbs: rng.u8(..8) > 0 && !is_nth,
             drain_on_rebalance: rng.u8(..4) == 0,
             unselected_node: (rng.u8(..16) == 0).then(|| rng.usize(..victims)),
-            admission_refuses_taint: rng.u8(..16) == 0,
+            admission_refuses_taint: rng.u8(..16) == 0 && !is_nth,
+            checks_tag: rng.u8(..8) == 0,
+            has_small_iam_policy: rng.u8(..4) == 0,
+            has_claims: rng.u8(..12) == 0,
+            deletes_claims: rng.bool(),
+            has_agents: seed % 4 == 3,
+            notifies: rng.bool(),
+            is_nth,
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
@@ -120,6 +140,13 @@ impl Scenario {
                 drain_on_rebalance: false,
                 unselected_node: None,
                 admission_refuses_taint: false,
+                checks_tag: false,
+                has_small_iam_policy: false,
+                has_claims: false,
+                deletes_claims: false,
+                has_agents: false,
+                notifies: true,
+                is_nth: false,
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },

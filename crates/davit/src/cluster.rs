@@ -17,11 +17,17 @@ pub struct ClusterArgs {
     /// The kubeconfig's context, if not its current one
     #[arg(long, global = true, value_name = "NAME", value_parser = crate::flags::parsed::<String>)]
     context: Option<String>,
+    /// The API server's address, if not the kubeconfig's or the pod's
+    #[arg(long, global = true, value_name = "URL", value_parser = crate::flags::url)]
+    server: Option<String>,
 }
 
 impl ClusterArgs {
     pub async fn connect(&self) -> Result<Client> {
         let mut config = self.config().await?;
+        if let Some(server) = &self.server {
+            config.cluster_url = server.parse()?;
+        }
         // kube would retry a refused eviction for minutes, and send a timed-out write again unasked.
         config.default_retry = false;
         config.headers.push((

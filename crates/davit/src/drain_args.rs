@@ -4,7 +4,7 @@ use davit_controller::{Config, Election};
 use davit_core::{model::Key, plan::Settings};
 use jiff::SignedDuration;
 
-use crate::flags;
+use crate::{flags, restraint_args::RestraintArgs};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Drains")]
@@ -31,6 +31,8 @@ pub struct DrainArgs {
     /// That pod's namespace. By default the service account's or the context's
     #[arg(long, value_name = "NAME", value_parser = flags::object_name)]
     pod_namespace: Option<String>,
+    #[command(flatten)]
+    pub restraints: RestraintArgs,
 
     /// Heed the Lease: a controller acts only while it holds it, and an agent drains only while no controller does
     #[arg(long, default_value = "true", help_heading = "Leader election")]
@@ -57,7 +59,7 @@ impl DrainArgs {
                 drain_on_rebalance: self.enable_rebalance_draining,
                 maintenance_lead_time: self.maintenance_lead_time,
                 own_pod: pod_name.as_deref().map(|name| key(&self.pod_namespace, name)),
-                ..others
+                ..self.restraints.settings(others)
             },
             election: self.leader_elect.then(|| Election {
                 lease: key(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name),

@@ -1,18 +1,18 @@
 //! The rules that every flag shares: its `DAVIT_` variable, and how its value is read.
 
-use std::path::Path;
+use std::{ffi::OsString, path::Path};
 
 use clap::{Arg, ArgAction, Command, Parser};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 /// Parses the command line, or exits with its usage.
-pub fn parse<Cli: Parser>() -> Cli {
+pub fn parse<Cli: Parser>(arguments: impl IntoIterator<Item = OsString>) -> Cli {
     let mut command = with_variables(Cli::command());
     // kubectl runs a plugin by this file name, and usage should show what was typed.
     if std::env::args_os().next().is_some_and(|path| Path::new(&path).ends_with("kubectl-davit")) {
         command = command.bin_name("kubectl davit");
     }
-    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    Cli::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit())
 }
 
 /// Gives each flag its variable, and lets each switch be written `--switch` or `--switch=false`.

@@ -17,8 +17,14 @@ const REQUEST_BYTES_MAX: usize = 16 << 10;
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+pub struct Pages {
+    pub telemetry: Arc<Telemetry>,
+    pub liveness_path: String,
+    pub nth_names: bool,
+}
+
 /// Serves every path on the address until the process ends, and returns the address that it got.
-pub async fn serve(address: SocketAddr, telemetry: Arc<Telemetry>) -> Result<SocketAddr> {
+pub async fn serve(address: SocketAddr, pages: Arc<Pages>) -> Result<SocketAddr> {
     let listener = TcpListener::bind(address).await.with_context(|| format!("Cannot listen on {address}"))?;
     let bound = listener.local_addr()?;
     let slots = Arc::new(Semaphore::new(CONNECTIONS_MAX));
@@ -29,9 +35,9 @@ pub async fn serve(address: SocketAddr, telemetry: Arc<Telemetry>) -> Result<Soc
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let telemetry = telemetry.clone();
+            let pages = pages.clone();
             let service = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &telemetry)))
+                std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &pages)))
             });
             let connection = http1::Builder::new()
                 .keep_alive(false)
@@ -46,9 +52,14 @@ pub async fn serve(address: SocketAddr, telemetry: Arc<Telemetry>) -> Result<Soc
     Ok(bound)
 }
 
-fn answer(path: &str, telemetry: &Telemetry) -> Response<Full<Bytes>> {
+fn answer(path: &str, pages: &Pages) -> Response<Full<Bytes>> {
+    let telemetry = &pages.telemetry;
+    let path = if path == pages.liveness_path { "/healthz" } else { path };
     let (status, content_type, body) = match path {
         "/metrics" => (StatusCode::OK, OPEN_METRICS, telemetry.render_metrics()),
+        "/healthz" if telemetry.is_alive() && pages.nth_names => {
+            (StatusCode::OK, "application/json", r#"{"health":"OK"}"#.into())
+        }
         "/healthz" if telemetry.is_alive() => (StatusCode::OK, TEXT, "ok\n".into()),
         "/healthz" => (StatusCode::SERVICE_UNAVAILABLE, TEXT, "The control loop has stopped.\n".into()),
         "/readyz" => match telemetry.problems().as_slice() {

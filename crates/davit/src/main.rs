@@ -1,5 +1,6 @@
 //! The `davit` binary: arguments, wiring and terminal output.
 
+mod agent;
 mod aws_args;
 mod cluster;
 mod commands;
@@ -8,7 +9,10 @@ mod drain_args;
 mod flags;
 mod http_server;
 mod logging;
+mod nth;
+mod restraint_args;
 mod run;
+mod webhook;
 
 use std::{
     io::{ErrorKind, Write},
@@ -32,6 +36,10 @@ struct Cli {
 enum Command {
     /// Run the controller
     Run(Box<run::RunArgs>),
+    /// Watch one machine's metadata service, and record its notices
+    Agent(Box<agent::AgentArgs>),
+    /// Run either of those, configured by aws-node-termination-handler's flags and variables
+    Nth(nth::NthArgs),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
     #[command(flatten)]
@@ -39,7 +47,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    match execute(flags::parse()) {
+    match execute(flags::parse(std::env::args_os())) {
         Ok(code) => code,
         // The reader, such as `head`, has had all that it wants.
         Err(error)
@@ -61,6 +69,8 @@ fn execute(cli: Cli) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = match cli.command {
         Command::Run(args) => runtime.block_on(run::run(&cli.cluster, *args)).map(|()| ExitCode::SUCCESS),
+        Command::Agent(args) => runtime.block_on(agent::run(&cli.cluster, *args)).map(|()| ExitCode::SUCCESS),
+        Command::Nth(_) => return nth::resolve()?.map_or(Ok(ExitCode::SUCCESS), execute),
         Command::Crds => print_crds().map(|()| ExitCode::SUCCESS),
         Command::ForPeople(command) => runtime.block_on(commands::run(&cli.cluster, command)),
     };

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use davit_controller::Config;
 use davit_core::{
+    notification::MachineIdentity,
     plan::{Karpenter, Settings},
     selector::Selector,
 };
@@ -13,6 +14,7 @@ use crate::{
     daemon::{Daemon, DaemonArgs},
     drain_args::DrainArgs,
     flags,
+    webhook::WebhookArgs,
 };
 
 #[derive(clap::Args)]
@@ -28,7 +30,9 @@ pub struct RunArgs {
     #[command(flatten)]
     drains: DrainArgs,
     #[command(flatten)]
-    daemon: DaemonArgs,
+    webhook: WebhookArgs,
+    #[command(flatten)]
+    pub daemon: DaemonArgs,
 }
 
 fn karpenter(value: &str) -> Result<Karpenter, &'static str> {
@@ -41,8 +45,10 @@ fn karpenter(value: &str) -> Result<Karpenter, &'static str> {
 }
 
 pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
-    let Daemon { mut env, metrics, probes, shutdown } = args.daemon.start(cluster).await?;
+    let webhook = args.webhook.connect(MachineIdentity::default())?;
+    let Daemon { mut env, metrics, probes, shutdown } = args.daemon.start(cluster, args.drains.restraints.nth_names).await?;
     let config = args.config(env.client.default_namespace());
+    env.webhook = webhook;
     (env.queue, env.fleet) = args.aws.connect().await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), queue = args.aws.queue_url, dry_run = config.dry_run, %metrics, %probes, "Starting.");
     tokio::select! {

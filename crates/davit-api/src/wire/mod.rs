@@ -67,7 +67,7 @@ pub fn decode_page<T: Kind>(body: &[u8]) -> serde_json::Result<Page<T>> {
 
 pub enum WatchEvent<T> {
     Changed(T),
-    Undecodable(Undecodable, u64),
+    Undecodable(Undecodable, Meta),
     Deleted(Meta),
     Bookmark(u64),
     /// The stream ends with this status code and message.
@@ -87,7 +87,7 @@ pub fn decode_event<T: Kind>(line: &[u8]) -> serde_json::Result<WatchEvent<T>> {
             Ok(item) => WatchEvent::Changed(item),
             Err(source) => {
                 let meta = meta_of(object)?;
-                WatchEvent::Undecodable(Undecodable { key: meta.key, source }, meta.version)
+                WatchEvent::Undecodable(Undecodable { key: meta.key.clone(), source }, meta)
             }
         },
         "DELETED" => WatchEvent::Deleted(meta_of(object)?),

@@ -20,6 +20,15 @@ struct Status {
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<WireCondition>,
     node_info: NodeInfo,
+    #[serde(deserialize_with = "or_default")]
+    addresses: Vec<Address>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    r#type: String,
+    address: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,6 +59,7 @@ impl Kind for Node {
             labels: metadata.labels,
             provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
             boot_id: Some(status.node_info.boot_id).filter(|id| !id.is_empty()),
+            addresses: status.addresses.iter().rev().map(|entry| (&*entry.r#type, &*entry.address)).collect(),
             taints: spec.taints,
             cordoned: spec.unschedulable,
             // A note that someone has mangled proves nothing, so the cordon then counts as theirs.

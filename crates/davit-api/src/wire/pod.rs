@@ -2,7 +2,7 @@ use davit_core::{
     model::{Name, Pod, PodPhase, Toleration, Warning},
     time::seconds,
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Kind, Wire, WireCondition, holds, or_default};
 
@@ -36,6 +36,8 @@ struct Volume {
     #[serde(rename = "downwardAPI")]
     downward: Option<Downward>,
     projected: Option<Projected>,
+    #[serde(rename = "emptyDir")]
+    empty_dir: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +84,7 @@ impl Kind for Pod {
         let annotations = metadata.annotations.unwrap_or_default();
         let warning = Warning { cause: annotations.cause, deadline: annotations.deadline };
         let mut owners = metadata.owner_references.iter().flatten();
+        let is_daemon = owners.any(|owner| owner.controller && owner.kind == "DaemonSet");
         spec.tolerations.retain(|toleration| matches!(toleration.effect.as_str(), "" | "NoSchedule"));
         spec.tolerations.shrink_to_fit();
         Ok(Self {
@@ -93,8 +96,9 @@ impl Kind for Pod {
                 _ => PodPhase::Running,
             },
             ready: holds(&status.conditions, "Ready").is_some(),
-            belongs_to_node: annotations.mirror.is_some()
-                || owners.any(|owner| owner.controller && owner.kind == "DaemonSet"),
+            belongs_to_node: annotations.mirror.is_some() || is_daemon,
+            is_daemon,
+            has_local_data: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             critical: spec.priority >= CRITICAL_PRIORITY,
             grace: seconds(spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS).max(0)),
             bound_at: holds(&status.conditions, "PodScheduled")

@@ -1,4 +1,4 @@
-//! The five calls to Auto Scaling and EC2.
+//! The calls to Auto Scaling and EC2.
 
 use std::collections::BTreeMap;
 
@@ -137,6 +137,14 @@ impl Fleet for Aws {
         .boxed()
     }
 
+    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {
+        let read = |root: Node<'_, '_>| {
+            let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
+            found.into_iter().map(|instance| text(instance, "instanceId").into()).collect()
+        };
+        async move { self.describe("DescribeInstances", "tag-key", &[tag], &[], read).await }.boxed()
+    }
+
     fn scheduled_events(&self, now: Timestamp) -> Answer<'_, Vec<Notice>> {
         let read = move |root: Node<'_, '_>| {
             let statuses = elements(root, &["instanceStatusSet", "item"]).into_iter();
@@ -158,6 +166,7 @@ impl Fleet for Aws {
 
 fn read_event(instance: &str, event: Node<'_, '_>, now: Timestamp) -> Option<Notice> {
     let (id, code) = (text(event, "instanceEventId"), text(event, "code"));
+    let id = if id.is_empty() { code } else { id };
     let description = text(event, "description").to_ascii_lowercase();
     let is_over =
         ["[completed]", "[canceled]", "[cancelled]"].iter().any(|prefix| description.starts_with(prefix));
@@ -170,9 +179,7 @@ fn read_event(instance: &str, event: Node<'_, '_>, now: Timestamp) -> Option<Not
     };
     Some(maintenance(
         instance.into(),
-        if id.is_empty() { code } else { id },
-        code,
-        start,
+        id, code, start,
         text(event, "notAfter").parse().ok(),
         origin,
     ))

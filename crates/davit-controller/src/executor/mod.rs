@@ -64,6 +64,7 @@ struct Sent {
 
 pub struct Executor<'a> {
     env: &'a Environment,
+    is_agent: bool,
     tenure: watch::Receiver<Tenure>,
     /// Everything that the latest plans want, sent or not. A job ends only when its plan stops asking for it.
     jobs: BTreeMap<ActionKey, Job>,
@@ -79,9 +80,10 @@ pub struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(env: &'a Environment, tenure: watch::Receiver<Tenure>) -> Self {
+    pub fn new(env: &'a Environment, tenure: watch::Receiver<Tenure>, is_agent: bool) -> Self {
         Self {
             env,
+            is_agent,
             tenure,
             jobs: BTreeMap::new(),
             keys_by_subject: BTreeMap::new(),
@@ -102,7 +104,10 @@ impl<'a> Executor<'a> {
         for key in
             self.keys_by_subject.remove(&subject).into_iter().flatten().filter(|key| !keys.contains(key))
         {
-            self.withdraw(&key);
+            // A record that has just been pinned has moved to another subject, which may want the same write.
+            if self.jobs.get(&key).is_some_and(|job| job.subject.as_ref() == Some(&subject)) {
+                self.withdraw(&key);
+            }
         }
         for (key, action) in keys.iter().zip(actions) {
             self.enqueue(key.clone(), Some(subject.clone()), action);
@@ -111,7 +116,7 @@ impl<'a> Executor<'a> {
             self.keys_by_subject.insert(subject, keys);
         }
         for event in events {
-            if self.announcer.tell(&event, &self.env.telemetry) {
+            if self.announcer.tell(&event, &self.env.telemetry) && !event.posting.is_withheld {
                 let action = Action::Announce(Box::new(event));
                 self.enqueue(action.key(), None, action);
             }
@@ -162,9 +167,9 @@ impl<'a> Executor<'a> {
             } else {
                 self.window.started(lane, now);
                 let (sent, timeout) = (job.send(&mut self.held), job.retry.timeout());
-                let env = self.env;
+                let (env, is_agent) = (self.env, self.is_agent);
                 let call = async move {
-                    let reply = perform(&env.client, &sent.action, env.clock.now(), timeout).await;
+                    let reply = perform::perform_as(is_agent, &env.client, &sent.action, env.clock.now(), timeout).await;
                     vec![(sent, reply)]
                 };
                 self.calls.push(while_leading(self.tenure.clone(), call));
@@ -234,7 +239,7 @@ impl Job {
 }
 
 /// The last look at the Lease before a request leaves. A call that is held back here goes with its term.
-fn while_leading<'a, T>(
+pub fn while_leading<'a, T>(
     tenure: watch::Receiver<Tenure>,
     call: impl Future<Output = T> + Send + 'a,
 ) -> BoxFuture<'a, T> {

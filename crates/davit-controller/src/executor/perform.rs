@@ -40,9 +40,14 @@ impl From<Outcome> for Reply {
 }
 
 pub async fn perform(client: &Client, action: &Action, now: Timestamp, timeout: Duration) -> Reply {
+    perform_as(false, client, action, now, timeout).await
+}
+
+pub(super) async fn perform_as(is_agent: bool, client: &Client, action: &Action, now: Timestamp, timeout: Duration) -> Reply {
     let Some(request) = request::of_action(action, now) else {
         return Outcome::Refused(Refusal::Denied, "not a call to Kubernetes".into()).into();
     };
+    let request = if is_agent { request.by_agent() } else { request };
     let began = Instant::now();
     let result = call::send(client, request, timeout).await.and_then(|body| observations(action, &body));
     let took = began.elapsed();

@@ -11,6 +11,8 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use super::nth::NthMetrics;
+
 type Label = (&'static str, &'static str);
 type Histograms = Family<[Label; 1], Histogram, fn() -> Histogram>;
 
@@ -27,10 +29,12 @@ const MESSAGE_KINDS: [&str; 10] = [
     "foreign",
     "malformed",
 ];
+const NOTIFICATION_OUTCOMES: [&str; 3] = ["delivered", "retried", "dropped"];
 const QUEUE_OPERATIONS: [&str; 2] = ["receive", "delete"];
 
 pub struct Metrics {
     registry: Registry,
+    pub nth: Option<NthMetrics>,
     leader: Gauge,
     ready: Gauge,
     disruptions: Family<[Label; 2], Gauge>,
@@ -45,6 +49,8 @@ pub struct Metrics {
     unmatched_notices: Counter,
     queue_errors: Family<[Label; 1], Counter>,
     status_polls: Family<[Label; 1], Counter>,
+    notifications: Family<[Label; 1], Counter>,
+    metadata_calls: Family<[Label; 2], Counter>,
     watch_restarts: Family<[Label; 2], Counter>,
     skipped_objects: Family<[Label; 1], Counter>,
 }
@@ -136,6 +142,18 @@ impl Default for Metrics {
                 "Polls of EC2 for scheduled events. Labels: outcome (success, error)",
                 Family::default(),
             ),
+            notifications: add(
+                all,
+                "notifications",
+                "Posts to the webhook. Labels: outcome (delivered, retried, dropped)",
+                Family::default(),
+            ),
+            metadata_calls: add(
+                all,
+                "metadata_calls",
+                "An agent's polls of its metadata service, and its approvals. Labels: topic, outcome (ok, failed)",
+                Family::default(),
+            ),
             watch_restarts: add(
                 all,
                 "watch_restarts",
@@ -149,11 +167,15 @@ impl Default for Metrics {
                 Family::default(),
             ),
             registry,
+            nth: None,
         };
         MESSAGE_KINDS.into_iter().for_each(|kind| drop(metrics.messages.get_or_create(&[("kind", kind)])));
         QUEUE_OPERATIONS
             .into_iter()
             .for_each(|operation| drop(metrics.queue_errors.get_or_create(&[("operation", operation)])));
+        NOTIFICATION_OUTCOMES
+            .into_iter()
+            .for_each(|outcome| drop(metrics.notifications.get_or_create(&[("outcome", outcome)])));
         for histograms in [&metrics.notice_to_fence, &metrics.drain_duration] {
             Cause::ALL.iter().for_each(|cause| drop(histograms.get_or_create(&[("cause", cause.as_str())])));
         }
@@ -166,6 +188,9 @@ impl Metrics {
         self.ready.set(is_ready.into());
         let mut text = String::new();
         // Writing to a String cannot fail.
+        if let Some(nth) = &self.nth {
+            let _ = prometheus_client::encoding::text::encode_registry(&mut text, &nth.registry);
+        }
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }
@@ -193,6 +218,7 @@ impl Metrics {
     }
 
     pub(super) fn event_happened(&self, event: &Event) {
+        self.nth.iter().for_each(|nth| nth.event_happened(event));
         let (histograms, since) = match event.happening {
             Happening::Fenced { noticed_at } => (&self.notice_to_fence, noticed_at),
             Happening::Drained { fenced_at } => (&self.drain_duration, fenced_at),
@@ -225,11 +251,23 @@ impl Metrics {
     }
 
     pub fn queue_failed(&self, operation: &'static str) {
+        self.nth.iter().for_each(NthMetrics::queue_failed);
         self.queue_errors.get_or_create(&[("operation", operation)]).inc();
     }
 
     pub fn status_polled(&self, has_worked: bool) {
         self.status_polls.get_or_create(&[("outcome", if has_worked { "success" } else { "error" })]).inc();
+    }
+
+    pub fn notification_ended(&self, outcome: &'static str) {
+        self.notifications.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    pub fn metadata_called(&self, topic: &'static str, has_worked: bool) {
+        self.nth.iter().filter(|_| !has_worked).for_each(|nth| nth.metadata_failed(topic));
+        for (outcome, count) in [("ok", has_worked), ("failed", !has_worked)] {
+            self.metadata_calls.get_or_create(&[("topic", topic), ("outcome", outcome)]).inc_by(count.into());
+        }
     }
 
     pub fn watch_restarted(&self, kind: &'static str, reason: &'static str) {

@@ -2,10 +2,11 @@
 
 mod health;
 mod metrics;
+mod nth;
 
 use davit_core::{
     action::Action,
-    event::Event,
+    event::{Event, Happening},
     history::{Outcome, Refusal},
     view::Subject,
 };
@@ -19,6 +20,13 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
+    /// With aws-node-termination-handler's metrics beside davit's own.
+    pub fn with_nth_metrics() -> Self {
+        let mut telemetry = Self::default();
+        telemetry.metrics.nth = Some(nth::NthMetrics::default());
+        telemetry
+    }
+
     /// The metrics, in the OpenMetrics text format.
     pub fn render_metrics(&self) -> String {
         self.metrics.render(self.problems().is_empty())
@@ -36,6 +44,10 @@ impl Telemetry {
 
     pub(crate) fn event_happened(&self, event: &Event) {
         self.metrics.event_happened(event);
+        // The log has davit's own line for the same thing.
+        if matches!(event.happening, Happening::Nth(_)) {
+            return;
+        }
         let (node, cause) = (&*event.node, event.cause.map(|cause| cause.as_str()));
         if event.is_warning() {
             tracing::warn!(node, cause, "{}", event.message);

@@ -73,7 +73,7 @@ impl Notice {
 }
 
 /// 64-bit FNV-1a. Names are stored, so this can never change, which rules out the standard library's hashers.
-fn digest(text: &str) -> String {
+pub fn digest(text: &str) -> String {
     let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     });

@@ -6,21 +6,24 @@ mod message;
 mod node;
 mod pod;
 mod record;
+mod sighting;
 
 use std::{fmt, sync::Arc};
 
 pub use budget::PodBudget;
 pub use claim::Claim;
 use jiff::Timestamp;
-pub use message::{Intent, Message, Notice, Reading};
+pub use message::{Intent, Message, Notice, Reading, digest};
 pub use node::{
-    CORDON_TAINT_KEY, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, Readiness,
+    CORDON_TAINT_KEY, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, OUT_OF_SERVICE_TAINT_KEY, Readiness,
     TAINT_KEY, Taint, instance_of,
 };
 pub use pod::{Pod, PodPhase, Toleration, Warning};
+pub(crate) use record::named_variants;
 pub use record::{
     Blocker, BlockerReason, Cause, Hook, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus,
 };
+pub use sighting::{Findings, Provider, Sighting, Topic};
 
 /// A name or UID, cheap to clone.
 pub type Name = Arc<str>;

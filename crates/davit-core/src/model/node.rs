@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +9,7 @@ use crate::selector::Labels;
 pub const TAINT_KEY: &str = "davit.dev/disruption";
 /// The taint that the scheduler takes a cordon for.
 pub const CORDON_TAINT_KEY: &str = "node.kubernetes.io/unschedulable";
+pub const OUT_OF_SERVICE_TAINT_KEY: &str = "node.kubernetes.io/out-of-service";
 pub const EXCLUSION_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// The value tells davit's exclusion from anyone else's.
 pub const EXCLUSION_VALUE: &str = "davit";
@@ -17,6 +20,8 @@ pub struct Node {
     pub labels: Labels,
     pub provider_id: Option<String>,
     pub boot_id: Option<String>,
+    /// The first address of each type.
+    pub addresses: Labels,
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     pub note: Option<FenceNote>,
@@ -40,12 +45,22 @@ impl Node {
     }
 
     pub fn own_taint(&self) -> Option<&Taint> {
-        self.taints.iter().find(|taint| taint.is_own())
+        self.taints.iter().find(|taint| self.owns(taint))
+    }
+
+    pub fn last_note(&self) -> Option<&FenceNote> {
+        self.note.as_ref().or(self.lost_note.as_ref())
+    }
+
+    /// Whether davit set this taint.
+    pub fn owns(&self, taint: &Taint) -> bool {
+        taint.is_own() || self.last_note().is_some_and(|note| note.taints.iter().any(|noted| noted.is(taint)))
     }
 
     /// The note, if the node is in fact closed to new pods.
     pub fn fence(&self) -> Option<&FenceNote> {
-        self.note.as_ref().filter(|_| self.cordoned || self.own_taint().is_some())
+        let is_barrier = |taint: &Taint| self.owns(taint) && taint.effect != "PreferNoSchedule";
+        self.note.as_ref().filter(|_| self.cordoned || self.taints.iter().any(is_barrier))
     }
 }
 
@@ -84,6 +99,12 @@ impl Taint {
         Self { key: key.into(), value: value.into(), effect: "NoSchedule".into(), time_added: None }
     }
 
+    /// Whatever time each was added at.
+    pub fn is(&self, other: &Self) -> bool {
+        (&self.key, &self.value, &self.effect) == (&other.key, &other.value, &other.effect)
+    }
+
+    /// Whether it is davit's by its name alone. Any other is davit's only if the note says so.
     pub fn is_own(&self) -> bool {
         self.key == TAINT_KEY && self.effect == "NoSchedule"
     }
@@ -94,11 +115,16 @@ impl Taint {
 #[serde(default, rename_all = "camelCase")]
 pub struct FenceNote {
     pub since: Timestamp,
-    /// davit set the cordon, and so may lift it. The taint and the label name their owner themselves.
+    /// davit set the cordon, and so may lift it.
     pub cordoned: bool,
     /// UIDs of the pods that tolerate the fence but were there before it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub residents: Vec<Name>,
+    /// The taints and labels that davit set, other than the two that name it as their owner.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

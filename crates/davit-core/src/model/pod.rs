@@ -13,6 +13,9 @@ pub struct Pod {
     pub ready: bool,
     /// A DaemonSet's or a mirror pod: it belongs to the node, and has nowhere else to go.
     pub belongs_to_node: bool,
+    pub is_daemon: bool,
+    /// It has an emptyDir volume.
+    pub has_local_data: bool,
     pub critical: bool,
     pub grace: SignedDuration,
     pub bound_at: Timestamp,

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Meta, Name, instance_of};
+use crate::notification::DrainAccount;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
@@ -163,6 +164,8 @@ pub struct RecordStatus {
     pub released_at: Option<Timestamp>,
     /// When the record became Finished or Cancelled.
     pub ended_at: Option<Timestamp>,
+    /// What the webhook is told of this drain, kept so that a new leader can tell it. Only while a webhook is set.
+    pub notification: Option<Box<DrainAccount>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -203,6 +206,8 @@ macro_rules! named_variants {
     };
 }
 
+pub(crate) use named_variants;
+
 named_variants!(Cause {
     #[default]
     Manual,
@@ -230,5 +235,6 @@ named_variants!(BlockerReason {
     SeveralBudgets,
     EvictionRefused,
     EvictionFailing,
-    StuckTerminating
+    StuckTerminating,
+    Protected
 });

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::Situation;
 use crate::{
     model::{Cause, Pod, Record},
     time::{after, before, seconds, whole_millis},
@@ -9,6 +10,9 @@ use crate::{
 
 /// Covers the calls between deciding to stop a pod and the kubelet hearing of it.
 const MARGIN: SignedDuration = seconds(5);
+
+/// A drain that begins this long after its deadline has missed it, and is an ordinary drain.
+const OUTLIVED: SignedDuration = seconds(300);
 
 /// A deadline that davit learned of in time, and so enforces.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,7 +29,9 @@ impl Deadline {
         let at = record.spec.deadline.filter(|_| record.spec.cause != Cause::Manual || record.spec.force)?;
         let since = known_since(record, now)?;
         let gave_notice = record.spec.notice.as_ref().is_none_or(|notice| notice.time < at);
-        (gave_notice && since < at).then(|| Self { at, halfway: after(since, at.duration_since(since) / 2) })
+        // davit was away, and finds the machine still there.
+        let was_outlived = record.status.fenced_at.unwrap_or(now) > after(at, OUTLIVED);
+        (gave_notice && since < at && !was_outlived).then(|| Self { at, halfway: after(since, at.duration_since(since) / 2) })
     }
 }
 
@@ -44,9 +50,17 @@ pub struct Disruption<'a> {
     /// The record whose cause and deadline the node and its pods show.
     pub lead: &'a Record,
     deadlines: Vec<Deadline>,
+    pod_grace: Option<SignedDuration>,
 }
 
 impl<'a> Disruption<'a> {
+    /// A record that asks for the fence alone leads only if they all do.
+    pub(super) fn under(situation: Situation<'_>, records: &[&'a Record]) -> Option<Self> {
+        let (Situation { settings, now, .. }, all) = (situation, records.iter().copied());
+        let evicting = Self::of(all.clone().filter(|record| settings.evicts_for(record)), now);
+        Some(Self { pod_grace: settings.pod_grace, ..evicting.or_else(|| Self::of(all, now))? })
+    }
+
     pub(super) fn of(records: impl Iterator<Item = &'a Record>, now: Timestamp) -> Option<Self> {
         let records: Vec<_> = records.map(|record| (record, Deadline::of(record, now))).collect();
         let rank = |&&(record, deadline): &&(&'a Record, Option<Deadline>)| {
@@ -58,7 +72,7 @@ impl<'a> Disruption<'a> {
             )
         };
         let lead = records.iter().min_by_key(rank)?.0;
-        Some(Self { lead, deadlines: records.iter().filter_map(|(_, deadline)| *deadline).collect() })
+        Some(Self { lead, deadlines: records.iter().filter_map(|(_, deadline)| *deadline).collect(), pod_grace: None })
     }
 
     pub fn cause(&self) -> Cause {
@@ -74,10 +88,14 @@ impl<'a> Disruption<'a> {
         self.deadlines.iter().map(|deadline| deadline.halfway).min()
     }
 
+    pub(super) fn grace(&self, pod: &Pod) -> SignedDuration {
+        self.pod_grace.unwrap_or(pod.grace)
+    }
+
     /// When the pod stops waiting for its budget and for its turn.
     pub fn last_call(&self, pod: &Pod) -> Option<Timestamp> {
         let last_call =
-            |deadline: &Deadline| before(before(deadline.at, pod.grace), MARGIN).max(deadline.halfway);
+            |deadline: &Deadline| before(before(deadline.at, self.grace(pod)), MARGIN).max(deadline.halfway);
         self.deadlines.iter().map(last_call).min()
     }
 }

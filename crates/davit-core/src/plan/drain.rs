@@ -5,15 +5,17 @@ use jiff::SignedDuration;
 use super::{Disruption, Karpenter, Plan, Situation, fence, karpenter};
 use crate::{
     action::{Action, Grace, Step},
-    event::{Event, Happening},
+    event::{Event, Happening, Posting},
     history::{Attempt, Refusal},
-    model::{Blocker, BlockerReason, Claim, FenceNote, Name, Node, Pod, PodBudget, Readiness, Warning},
+    model::{Blocker, BlockerReason, Claim, FenceNote, Name, Node, Pod, PodBudget, PodPhase, Readiness, Warning},
     time::{after, seconds, whole_seconds},
     view::View,
 };
 
 /// A kubelet that gets the annotation and the eviction together never writes the annotation to the pod's volume.
 const ANNOTATION_PAUSE: SignedDuration = seconds(1);
+/// More than a node holds. Past this, something keeps binding pods past the scheduler, and new ones are let be.
+const EVICTIONS_MAX: usize = 300;
 /// A pod this far past its grace is stuck or, on an unreachable node, counts as gone.
 const OVERDUE: SignedDuration = seconds(60);
 
@@ -23,6 +25,8 @@ pub(super) struct Progress {
     pub blockers: Vec<Blocker>,
     pub tolerating: Vec<String>,
     pub is_drained: bool,
+    /// No pod has to leave, so the fence is all that a drain comes to.
+    pub is_fence_only: bool,
     /// Why no pod is being removed, if the cause is not a pod's own.
     pub waiting_for: Option<&'static str>,
 }
@@ -70,6 +74,10 @@ pub(super) fn plan_drain(
     plan: &mut Plan,
 ) -> Option<Progress> {
     let Situation { view, settings, now, .. } = situation;
+    if !settings.evicts_for(disruption.lead) {
+        plan.actions.extend(clear_warnings(view, node));
+        return Some(Progress { is_drained: node.fence().is_some(), is_fence_only: true, ..Progress::default() });
+    }
     if !view.has_listed_pods()
         || (settings.karpenter != Karpenter::Off && view.claims().current_as_of().is_none())
     {
@@ -84,12 +92,14 @@ pub(super) fn plan_drain(
     };
     let mut progress = Progress::default();
     let (leaving, staying) = drain.sort_pods(&mut progress, plan);
-    progress.pods_left = u32::try_from(leaving.len() + staying.len()).unwrap_or(u32::MAX);
+    let protected: Vec<_> = view.pods_on(node.name()).filter_map(|pod| drain.protection(pod)).collect();
+    progress.pods_left = u32::try_from(leaving.len() + staying.len() + protected.len()).unwrap_or(u32::MAX);
     progress.blockers.extend(staying.iter().filter_map(blocker));
+    progress.blockers.extend(protected);
 
     if staying.is_empty() {
         progress.is_drained =
-            leaving.is_empty() && node.fence().is_some_and(|note| drain.has_seen_every_pod(note, plan));
+            progress.pods_left == 0 && node.fence().is_some_and(|note| drain.has_seen_every_pod(note, plan));
         if drain.claim.is_none() {
             return Some(progress);
         }
@@ -119,9 +129,10 @@ impl<'a> Drain<'a> {
     fn sort_pods(&self, progress: &mut Progress, plan: &mut Plan) -> (Vec<Wave>, Vec<Staying<'a>>) {
         let Situation { view, history, now, .. } = self.situation;
         let (mut leaving, mut staying) = (Vec::new(), Vec::new());
-        for pod in view.pods_on(self.node.name()).filter(|pod| pod.is_drainable()) {
+ let is_looping = history.iter().filter(|(key, _)| key.step == Step::Evict).nth(EVICTIONS_MAX).is_some();
+        for pod in view.pods_on(self.node.name()).filter(|pod| pod.is_drainable() && self.protection(pod).is_none()) {
             let wave = self.wave(pod);
-            if fence::was_let_through(pod, self.node) {
+            if fence::was_let_through(pod, self.node) || (is_looping && self.node.note.as_ref().is_some_and(|note| pod.meta.created > note.since)) {
                 progress.tolerating.push(pod.meta.key.to_string());
             } else if let Some(grace_ends) = pod.grace_ends {
                 if !plan.has_reached(after(grace_ends, OVERDUE), now) {
@@ -155,6 +166,25 @@ impl<'a> Drain<'a> {
             }
         }
         (leaving, staying)
+    }
+
+    /// A pod that the settings say must neither be removed nor be passed over, as with `kubectl drain`.
+    fn protection(&self, pod: &Pod) -> Option<Blocker> {
+        let settings = self.situation.settings;
+        let message = if pod.is_daemon && !settings.ignores_daemon_sets {
+            "It is a DaemonSet's, and --ignore-daemon-sets is off."
+        } else if pod.has_local_data && !pod.belongs_to_node && !settings.deletes_local_data {
+            "It has an emptyDir volume, and --delete-local-data is off."
+        } else {
+            return None;
+        };
+        let is_running = pod.phase != PodPhase::Finished && pod.grace_ends.is_none();
+        (is_running && self.wave(pod) != Wave::Own && !fence::was_let_through(pod, self.node)).then(|| Blocker {
+            pod: pod.meta.key.to_string(),
+            reason: BlockerReason::Protected,
+            budgets: Vec::new(),
+            message: message.to_owned(),
+        })
     }
 
     fn wave(&self, pod: &Pod) -> Wave {
@@ -251,20 +281,24 @@ impl<'a> Drain<'a> {
             return;
         }
         plan.actions.push(Action::DeletePod { pod: pod.meta.clone(), grace: self.grace(pod) });
-        let (key, budgets) = (&pod.meta.key, budget_names(staying).join(", "));
+        let (key, budgets) = match budget_names(staying).join(", ") {
+            names if names.is_empty() => (&pod.meta.key, "its PodDisruptionBudget".to_owned()),
+            names => (&pod.meta.key, format!("PodDisruptionBudget {names}")),
+        };
         plan.events.push(Event {
             happening: Happening::BudgetOverridden,
             about: pod.meta.clone(),
             node: self.node.name().clone(),
             cause: Some(cause),
-            message: format!("{cause}: deleting pod {key} past PodDisruptionBudget {budgets}, because its node goes at {deadline}."),
+            message: format!("{cause}: deleting pod {key} past {budgets}, because its node goes at {deadline}."),
             occasion: deadline.as_second().to_string(),
             at: self.situation.now,
+            posting: Posting::default(),
         });
     }
 
     fn grace(&self, pod: &Pod) -> Grace {
-        Grace { wanted: pod.grace, deadline: self.disruption.deadline() }
+        Grace { wanted: self.disruption.grace(pod), deadline: self.disruption.deadline() }
     }
 
     /// An empty view proves nothing while the pod watch may be behind the fence.
@@ -312,7 +346,9 @@ fn blocker(staying: &Staying<'_>) -> Option<Blocker> {
         ),
         [] => {
             let attempt = staying.eviction?;
-            let reason = if attempt.was_rejected() {
+            let reason = if attempt.was_refused(Refusal::Budget) {
+                BlockerReason::DisruptionBudget
+            } else if attempt.was_rejected() {
                 BlockerReason::EvictionRefused
             } else {
                 BlockerReason::EvictionFailing

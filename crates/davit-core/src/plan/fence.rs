@@ -1,10 +1,12 @@
 //! Closing a node to new pods, and undoing exactly that.
 
-use super::{Disruption, Plan, Situation};
+use std::collections::BTreeMap;
+
+use super::{Plan, Situation, marks};
 use crate::{
     action::{Action, FencePart, NodeChange, Step},
     history::{Attempt, Refusal},
-    model::{CORDON_TAINT_KEY, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, Pod, TAINT_KEY, Taint},
+    model::{CORDON_TAINT_KEY, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, Pod, Record, Taint},
     time::whole_millis,
 };
 
@@ -12,46 +14,20 @@ use crate::{
 pub(super) fn raise(
     situation: Situation<'_>,
     node: &Node,
-    disruption: &Disruption<'_>,
+    lead: &Record,
+    records: &[&Record],
     plan: &mut Plan,
 ) -> Option<String> {
-    let taint = Taint::no_schedule(TAINT_KEY, disruption.cause().as_str());
-    let lacks_taint = node.own_taint().is_none_or(|own| own.value != taint.value);
-    let lacks_cordon = !node.cordoned || node.note.is_none();
-    let lacks_exclusion =
-        situation.settings.exclude_from_load_balancers && node.labels.get(EXCLUSION_LABEL).is_none();
     let last = |part| situation.history.last(Step::Fence(part), &node.meta.uid);
-
     // Twice, so that one stray answer does not split the fence.
     let whole = last(FencePart::Whole);
     let is_split = whole.is_some_and(|attempt| attempt.was_refused(Refusal::Denied) && attempt.repeats >= 2);
-    let parts: &[_] = if is_split {
-        &[
-            (FencePart::Cordon, lacks_cordon),
-            (FencePart::Taint, lacks_taint),
-            (FencePart::Exclusion, lacks_exclusion),
-        ]
-    } else {
-        &[(FencePart::Whole, lacks_cordon || lacks_taint || lacks_exclusion)]
-    };
+    let parts: &[_] =
+        if is_split { &[FencePart::Cordon, FencePart::Taint, FencePart::Exclusion] } else { &[FencePart::Whole] };
 
     let mut trouble = None;
-    for &(part, _) in parts.iter().filter(|(_, is_lacking)| *is_lacking) {
-        let includes = |piece| part == FencePart::Whole || part == piece;
-        let cordons = includes(FencePart::Cordon) && !node.cordoned;
-        let mut note = node
-            .note
-            .clone()
-            .or_else(|| node.lost_note.clone())
-            .unwrap_or_else(|| first_note(situation, node));
-        note.cordoned |= cordons;
-        let change = NodeChange {
-            taints: (includes(FencePart::Taint) && lacks_taint)
-                .then(|| foreign_taints(node).chain([taint.clone()]).collect()),
-            cordoned: cordons.then_some(true),
-            excluded: (includes(FencePart::Exclusion) && lacks_exclusion).then_some(true),
-            note: Some(note),
-        };
+    for &part in parts {
+        let Some(change) = change(situation, node, lead, records, part) else { continue };
         let action = Action::Fence { node: node.meta.clone(), part, change };
         if trouble.is_none() {
             trouble = last(part).and_then(complaint).map(|error| format!("Could not {action}: {error}"));
@@ -59,6 +35,51 @@ pub(super) fn raise(
         plan.actions.push(action);
     }
     trouble
+}
+
+/// The write that sets this part of the fence and notes what it set, if anything is lacking.
+fn change(situation: Situation<'_>, node: &Node, lead: &Record, records: &[&Record], part: FencePart) -> Option<NodeChange> {
+    let includes = |piece| part == FencePart::Whole || part == piece;
+    let mut note = node.last_note().cloned().unwrap_or_else(|| first_note(situation, node));
+    let mut change = NodeChange::default();
+    if includes(FencePart::Cordon) && !node.cordoned {
+        (change.cordoned, note.cordoned) = (Some(true), true);
+    }
+    if includes(FencePart::Taint) {
+        change.taints = retaint(node, marks::taints(situation.settings, node, lead, records), &mut note);
+    }
+    if includes(FencePart::Exclusion) {
+        change.labels = relabel(node, marks::labels(situation.settings, lead, records, &note), &mut note);
+    }
+    let is_unnoted = node.note.as_ref().map_or(includes(FencePart::Cordon), |stored| *stored != note);
+    (is_unnoted || change != NodeChange::default()).then(|| NodeChange { note: Some(note), ..change })
+}
+
+/// The node's taints with davit's replaced by `wanted`, if that changes them. A key that another writer holds stays theirs.
+fn retaint(node: &Node, mut wanted: Vec<Taint>, note: &mut FenceNote) -> Option<Vec<Taint>> {
+    let (own, foreign): (Vec<_>, Vec<_>) = node.taints.iter().cloned().partition(|taint| node.owns(taint));
+    wanted.retain(|taint| taint.is_own() || foreign.iter().all(|theirs| theirs.key != taint.key));
+    note.taints = wanted.iter().filter(|taint| !taint.is_own()).cloned().collect();
+    let is_set = own.len() == wanted.len() && wanted.iter().all(|taint| own.iter().any(|set| set.is(taint)));
+    (!is_set).then(|| [foreign, wanted].concat())
+}
+
+/// The labels to set or remove so that davit's are `wanted`. One that another writer has set stays theirs.
+fn relabel(
+    node: &Node,
+    mut wanted: BTreeMap<String, String>,
+    note: &mut FenceNote,
+) -> BTreeMap<String, Option<String>> {
+    let names_its_owner = |key: &str, value: &str| (key, value) == (EXCLUSION_LABEL, EXCLUSION_VALUE);
+    let is_noted = |key: &str, value: &str| note.labels.get(key).is_some_and(|noted| noted == value);
+    let own: BTreeMap<_, _> =
+        node.labels.iter().filter(|(key, value)| names_its_owner(key, value) || is_noted(key, value)).collect();
+    wanted.retain(|key, _| own.contains_key(key.as_str()) || node.labels.get(key).is_none());
+    let removed = own.keys().filter(|key| !wanted.contains_key(**key)).map(|key| (key.to_string(), None));
+    let set = wanted.iter().filter(|(key, value)| node.labels.get(key) != Some(value.as_str()));
+    let change = removed.chain(set.map(|(key, value)| (key.clone(), Some(value.clone())))).collect();
+    note.labels = wanted.into_iter().filter(|(key, value)| !names_its_owner(key, value)).collect();
+    change
 }
 
 fn complaint(attempt: &Attempt) -> Option<&str> {
@@ -73,33 +94,31 @@ fn first_note(situation: Situation<'_>, node: &Node) -> FenceNote {
         situation.view.pods_on(node.name()).filter(|pod| pod.is_drainable() && pod.tolerates(&cordon));
     FenceNote {
         since: whole_millis(situation.now),
-        cordoned: false,
         residents: residents.map(|pod| pod.meta.uid.clone()).collect(),
+        ..FenceNote::default()
     }
 }
 
 /// Whether the pod was bound after the fence because it tolerates it. Evicting it would only bring another.
 pub(super) fn was_let_through(pod: &Pod, node: &Node) -> bool {
     let Some(note) = &node.note else { return false };
+    let mut barriers = node.taints.iter().filter(|taint| node.owns(taint) && taint.effect == "NoSchedule");
     // Binding times are in whole seconds and on another clock, so the note settles the close cases.
     pod.bound_at.as_second() >= note.since.as_second()
         && !note.residents.contains(&pod.meta.uid)
         && pod.tolerates(&Taint::no_schedule(CORDON_TAINT_KEY, ""))
-        && node.own_taint().is_none_or(|taint| pod.tolerates(taint))
+        && barriers.all(|taint| pod.tolerates(taint))
 }
 
+/// It goes by the node alone, so it lifts the same under any settings.
 pub(super) fn lift(node: &Node) -> Option<Action> {
-    let note = node.note.as_ref().or(node.lost_note.as_ref());
+    let mut note = node.last_note().cloned().unwrap_or_default();
     let change = NodeChange {
-        taints: node.own_taint().map(|_| foreign_taints(node).collect()),
-        cordoned: (node.cordoned && note.is_some_and(|note| note.cordoned)).then_some(false),
-        excluded: (node.labels.get(EXCLUSION_LABEL) == Some(EXCLUSION_VALUE)).then_some(false),
+        taints: retaint(node, Vec::new(), &mut note),
+        cordoned: (node.cordoned && note.cordoned).then_some(false),
+        labels: relabel(node, BTreeMap::new(), &mut note),
         note: None,
     };
     (node.note.is_some() || change != NodeChange::default())
         .then(|| Action::Unfence { node: node.meta.clone(), change })
-}
-
-fn foreign_taints(node: &Node) -> impl Iterator<Item = Taint> {
-    node.taints.iter().filter(|taint| !taint.is_own()).cloned()
 }

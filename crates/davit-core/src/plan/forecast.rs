@@ -6,13 +6,15 @@ use super::{Settings, Situation, plan};
 use crate::{
     action::{Action, HookCall, NodeChange, Revision},
     history::{History, Outcome, Refusal},
-    model::{EXCLUSION_LABEL, EXCLUSION_VALUE, Key, Meta, Node, PodBudget, Record},
+    model::{Key, Meta, Node, PodBudget, Record},
     time::{after, seconds},
     view::{Observation, Subject, Update, View},
 };
 
+/// Longer than any notice that is acted on at once.
+const HORIZON: jiff::SignedDuration = seconds(1800);
 /// Far more than a drain takes, since a round applies every action that is due.
-const ROUNDS_MAX: usize = 1000;
+const ROUNDS_MAX: usize = 200;
 
 /// What davit would do about the subject, and when, if every write worked and every budget stayed as it is.
 pub fn forecast(
@@ -46,7 +48,7 @@ pub fn forecast(
             Situation { view: &rehearsal.view, history: &history, settings, now: rehearsal.now },
             &subject,
         );
-        let horizon = after(now, seconds(3600));
+        let horizon = after(now, HORIZON);
         actions = next.actions;
         match next.wake_at.filter(|time| *time < horizon) {
             _ if !actions.is_empty() => {}
@@ -192,8 +194,7 @@ fn apply_change(node: &mut Node, change: &NodeChange) {
     node.cordoned = change.cordoned.unwrap_or(node.cordoned);
     node.note = change.note.clone();
     node.lost_note = None;
-    if let Some(excluded) = change.excluded {
-        let others = node.labels.iter().filter(|(key, _)| *key != EXCLUSION_LABEL);
-        node.labels = others.chain(excluded.then_some((EXCLUSION_LABEL, EXCLUSION_VALUE))).collect();
-    }
+    let kept = node.labels.iter().filter(|(key, _)| !change.labels.contains_key(*key));
+    let set = change.labels.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?)));
+    node.labels = kept.chain(set).collect();
 }

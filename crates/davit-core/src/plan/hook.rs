@@ -14,6 +14,8 @@ use crate::{
 /// For a hook whose time-out cannot be looked up: the shortest that AWS allows is 30 s.
 const BLIND_HEARTBEAT_INTERVAL: SignedDuration = seconds(20);
 
+const REJECTED_PAUSE_MAX: SignedDuration = seconds(60);
+
 #[derive(Clone, Debug)]
 pub struct HookSettings {
     /// `None` beats at half of the hook's own time-out.
@@ -45,6 +47,10 @@ pub(super) struct Held<'a> {
 
 impl<'a> Held<'a> {
     pub fn by(situation: Situation<'a>, record: &'a Record) -> Option<Self> {
+        // An agent has no way to Auto Scaling.
+        if situation.view.is_partial() {
+            return None;
+        }
         let hook = record.spec.hook.as_ref().filter(|_| record.status.released_at.is_none())?;
         Some(Self { situation, record, hook, instance: record.instance()? })
     }
@@ -115,8 +121,7 @@ impl<'a> Held<'a> {
         let timeout = view.facts().hook_timeout(self.hook, now);
         let is_needed =
             hooks.timeout_is_deadline || (hooks.heartbeat_interval.is_none() && self.is_beating());
-        if timeout.is_none() && is_needed && !self.last(HookCall::Describe).is_some_and(Attempt::was_rejected)
-        {
+        if timeout.is_none() && is_needed && self.is_due(HookCall::Describe, REJECTED_PAUSE_MAX, plan) {
             plan.actions.push(self.call(HookCall::Describe));
         }
         timeout
@@ -125,9 +130,13 @@ impl<'a> Held<'a> {
     fn is_beating(&self) -> bool {
         let Situation { settings, now, .. } = self.situation;
         let until = settings.hooks.heartbeat_until;
-        until.is_positive()
-            && now < after(self.record.noticed_at(), until)
-            && !self.last(HookCall::Heartbeat).is_some_and(|attempt| attempt.was_refused(Refusal::Denied))
+        until.is_positive() && now < after(self.record.noticed_at(), until)
+    }
+
+    /// A call that AWS rejects is tried again after `pause`: the cause may be a credential that is being renewed.
+    fn is_due(&self, call: HookCall, pause: SignedDuration, plan: &mut Plan) -> bool {
+        let rejection = self.last(call).filter(|attempt| attempt.was_rejected());
+        rejection.is_none_or(|attempt| plan.has_reached(after(attempt.at, pause), self.situation.now))
     }
 
     fn keep_alive(&self, timeout: Option<SignedDuration>, plan: &mut Plan) {
@@ -142,7 +151,8 @@ impl<'a> Held<'a> {
             .unwrap_or(BLIND_HEARTBEAT_INTERVAL);
         // A successor does not know when the last beat was, and counting from the notice makes its first one early.
         let is_due = match self.last(HookCall::Heartbeat) {
-            Some(attempt) => !attempt.was_applied() || plan.has_reached(after(attempt.at, interval), now),
+            Some(attempt) if attempt.was_applied() => plan.has_reached(after(attempt.at, interval), now),
+ Some(_) => self.is_due(HookCall::Heartbeat, (interval / 3).clamp(seconds(5), REJECTED_PAUSE_MAX), plan),
             None => plan.has_reached(after(self.record.noticed_at(), interval), now),
         };
         if is_due {

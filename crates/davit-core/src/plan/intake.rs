@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Plan, Situation};
 use crate::{
     action::{Action, HookCall, Revision, Step},
-    model::{Cause, Hook, Intent, Message, Name, Node, Notice, Readiness, Record, RecordSpec},
+    model::{Cause, Hook, Intent, Message, Name, Node, Notice, Phase, Readiness, Record, RecordSpec},
     time::{after, seconds},
     view::Subject,
 };
@@ -99,6 +99,16 @@ pub fn store_notice(
     Some(Action::ReviseRecord { requester: requester.clone(), record: record.meta.clone(), revision })
 }
 
+/// Maintenance whose record has finished is still to come: it was postponed, or its machine has a new Node.
+fn is_superseded(record: &Record, notice: &Notice, node: &Node) -> bool {
+    let time = notice.origin.time;
+    let is_postponed = notice.deadline > record.spec.deadline && time > record.spec.revised_at.unwrap_or(record.noticed_at());
+    record.status.phase == Some(Phase::Finished)
+        && notice.cause == Cause::ScheduledMaintenance
+        && notice.deadline > Some(time)
+        && (is_postponed || record.node_uid() != Some(&node.meta.uid))
+}
+
 struct Intake<'a> {
     situation: Situation<'a>,
     message: &'a Message,
@@ -132,7 +142,10 @@ impl Intake<'_> {
         if matches!(notice.intent, Intent::Launch | Intent::LaunchToWarmPool) {
             return self.launch(node, plan);
         }
-        let action = store_notice(&self.requester, notice, node, stored);
+        let action = match stored.filter(|record| is_superseded(record, notice, node)) {
+            Some(record) => Some(Action::DeleteRecord { record: record.meta.clone() }),
+            None => store_notice(&self.requester, notice, node, stored),
+        };
         let handling = if action.is_some() { Handling::UnderWay } else { Handling::Done };
         plan.actions.extend(action);
         handling

@@ -12,6 +12,8 @@ use crate::{
 const DAY: SignedDuration = seconds(24 * 3600);
 /// The longest that SQS keeps a message, and so could repeat it.
 const QUEUE_RETENTION_MAX: SignedDuration = seconds(14 * 24 * 3600);
+/// Or switching rebalance draining on would drain every node that ever had a recommendation.
+const ADVICE_LIFETIME: SignedDuration = seconds(3600);
 /// A machine that is shutting down may still report Ready for a moment.
 const RETURN_TIME_MIN: SignedDuration = seconds(30);
 
@@ -59,8 +61,12 @@ pub(super) fn standing(
         Standing::Ending(Phase::Finished, "The maintenance window has closed.")
     } else if record.spec.notice.as_ref().is_some_and(|notice| notice.action.as_deref() == Some("advise")) {
         Standing::Noted("Recorded only: this event needs no drain.")
-    } else if record.spec.cause == Cause::Rebalance && !situation.settings.drain_on_rebalance {
-        Standing::Noted("Recorded only: --enable-rebalance-draining is off.")
+    } else if record.spec.cause == Cause::Rebalance && !situation.settings.drain_on_rebalance && !situation.settings.cordon_on_rebalance {
+        if plan.has_reached(after(record.meta.created, ADVICE_LIFETIME), situation.now) {
+            Standing::Ending(Phase::Finished, "The recommendation led to nothing.")
+        } else {
+            Standing::Noted("Recorded only: --enable-rebalance-draining is off.")
+        }
     } else if let Some(start) =
         drain_start(situation, record).filter(|start| !plan.has_reached(*start, situation.now))
     {
@@ -105,12 +111,15 @@ fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &
     if has_rebooted && may_go_early {
         return true;
     }
-    let Some(deadline) = record.status.released_at.or(record.spec.deadline) else { return false };
-    // Hibernation keeps the boot ID, and a late notice finds the new one already in place.
+    let is_news = record.status.fenced_at.is_none();
+    let hook_began = (record.spec.hook.is_some() && is_news).then(|| record.noticed_at());
+    let Some(went_at) = record.status.released_at.or(record.spec.deadline).or(hook_began) else { return false };
+    // Hibernation keeps the boot ID, and a late notice finds the new one already in place. Maintenance that davit
+    // has fenced for does neither, and there this would only be Ready flapping.
     let has_woken = record.spec.notice.is_some()
-        && node.meta.created < record.noticed_at()
-        && node.readiness_since > Some(after(deadline, RETURN_TIME_MIN));
-    (has_rebooted || has_woken) && plan.has_reached(deadline, situation.now)
+        && (is_news || record.spec.cause != Cause::ScheduledMaintenance)
+        && node.readiness_since > Some(after(went_at, RETURN_TIME_MIN));
+    (has_rebooted || has_woken) && plan.has_reached(went_at, situation.now)
 }
 
 /// A hand-written record is never collected, or a GitOps tool would create it again.

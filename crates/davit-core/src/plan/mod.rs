@@ -1,5 +1,6 @@
 //! Every decision: pure functions of the view, this leader's history and the time.
 
+mod agent;
 mod deadline;
 mod drain;
 mod fence;
@@ -8,9 +9,15 @@ mod hook;
 mod intake;
 mod karpenter;
 mod lifecycle;
+mod marks;
 mod node;
+mod notify;
+mod posting;
 mod release;
 mod report;
+
+pub use agent::{AgentPlan, plan_agent};
+use std::collections::BTreeMap;
 
 pub use deadline::{Deadline, Disruption};
 pub use forecast::forecast;
@@ -18,13 +25,14 @@ pub use hook::HookSettings;
 pub use intake::{JOIN_WAIT, store_notice};
 use jiff::{SignedDuration, Timestamp};
 pub use karpenter::Karpenter;
+pub use notify::Outbox;
 pub use release::{Release, release};
 
 use crate::{
     action::Action,
     event::Event,
     history::History,
-    model::{Cause, Key, Name, Node, Phase},
+    model::{Cause, Key, Name, Node, Phase, Record},
     selector::Selector,
     time::seconds,
     view::{Subject, View},
@@ -46,6 +54,22 @@ pub struct Settings {
     pub completes_hooks_without_node: bool,
     pub hooks: HookSettings,
     pub karpenter: Karpenter,
+    /// Fence a node for a cloud's notice, and remove no pod.
+    pub cordon_only: bool,
+    pub cordon_on_rebalance: bool,
+    pub taint_node: bool,
+    pub taint_effect: &'static str,
+    pub out_of_service_taint: bool,
+    /// In place of each pod's own.
+    pub pod_grace: Option<SignedDuration>,
+    /// How long a drain may take before it is reported.
+    pub node_grace: Option<SignedDuration>,
+    pub ignores_daemon_sets: bool,
+    pub deletes_local_data: bool,
+    pub emits_events: bool,
+    pub event_annotations: BTreeMap<String, String>,
+    /// Name taints, labels and Events as aws-node-termination-handler does.
+    pub nth_names: bool,
 }
 
 impl Default for Settings {
@@ -62,6 +86,18 @@ impl Default for Settings {
             completes_hooks_without_node: false,
             hooks: HookSettings::default(),
             karpenter: Karpenter::Off,
+            cordon_only: false,
+            cordon_on_rebalance: false,
+            taint_node: true,
+            taint_effect: "NoSchedule",
+            out_of_service_taint: false,
+            pod_grace: None,
+            node_grace: None,
+            ignores_daemon_sets: true,
+            deletes_local_data: true,
+            emits_events: true,
+            event_annotations: BTreeMap::new(),
+            nth_names: false,
         }
     }
 }
@@ -69,6 +105,12 @@ impl Default for Settings {
 impl Settings {
     pub fn selects(&self, node: &Node) -> bool {
         self.node_selector.matches(&node.labels)
+    }
+
+    /// Whether a record that fences its node also takes the pods off it. Whoever writes one by hand expects that.
+    pub fn evicts_for(&self, record: &Record) -> bool {
+        let is_advice = record.spec.cause == Cause::Rebalance && !self.drain_on_rebalance;
+        !(is_advice || (self.cordon_only && record.spec.notice.is_some()))
     }
 }
 
@@ -148,7 +190,7 @@ pub fn disruption_of<'a>(situation: Situation<'a>, name: &Name) -> Option<Disrup
     let draining = records.filter(|record| {
         lifecycle::standing(situation, record, node, &mut Plan::default()) == lifecycle::Standing::Draining
     });
-    Disruption::of(draining, situation.now)
+    Disruption::under(situation, &draining.collect::<Vec<_>>())
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use super::{
     Disruption, Plan, Situation, drain, fence,
     hook::Held,
     lifecycle::{self, Standing},
-    lift_marks,
+    lift_marks, posting,
     report::{self, DrainReport},
 };
 use crate::{
@@ -35,18 +35,27 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
         records.iter().any(|(_, standing)| matches!(standing, Standing::Unpinned | Standing::Unconfirmed));
 
     let mut is_lifting = false;
-    match (node, Disruption::of(draining.iter().copied(), situation.now)) {
+    match (node, Disruption::under(situation, &draining)) {
         (Some(node), Some(disruption)) => plan_disruption(situation, node, &disruption, &draining, plan),
-        (Some(node), None) if !is_undecided => is_lifting = plan_undo(situation, node, plan),
+        (Some(node), None) if !is_undecided && !is_unexplained(situation, node) => is_lifting = plan_undo(situation, node, plan),
         _ => {}
     }
-    for (record, standing) in records {
+    for &(record, standing) in &records {
         // Whoever waits for Cancelled expects to find the node open.
         if is_lifting && matches!(standing, Standing::Ending(..)) {
             continue;
         }
         plan_record(situation, record, standing, node, plan);
     }
+    if let Some(node) = node {
+        let records: Vec<_> = records.into_iter().map(|(record, _)| record).collect();
+        posting::post(situation, node, &records, plan);
+    }
+}
+
+/// An agent lifts only a fence that it raised, or whose record it has seen.
+fn is_unexplained(situation: Situation<'_>, node: &Node) -> bool {
+    situation.view.may_miss_cause_of(node) && !situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)))
 }
 
 /// Records that name only a machine wait here until it has a Node.
@@ -140,7 +149,7 @@ fn plan_disruption(
     records: &[&Record],
     plan: &mut Plan,
 ) {
-    let fence_trouble = fence::raise(situation, node, disruption, plan);
+    let fence_trouble = fence::raise(situation, node, disruption.lead, records, plan);
     let progress = drain::plan_drain(situation, node, disruption, plan);
     let is_drained = progress.as_ref().is_some_and(|progress| progress.is_drained);
     records
@@ -175,6 +184,7 @@ fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
     plan.actions.extend(actions);
     if let Some(note) = &node.note {
         let cause = node.own_taint().and_then(|taint| Cause::named(&taint.value));
+        let cause = cause.or(node.conditions.first().map(|condition| condition.cause));
         let message = "No disruption of this node is live: lifting davit's fence.".to_owned();
         plan.events.push(report::node_event(
             situation,

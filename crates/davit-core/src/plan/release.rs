@@ -47,7 +47,8 @@ impl Release {
         // Records end first, so that a release which is cut short leaves nothing that a reinstall would resume.
         for record in view.records_of(subject) {
             let (phase, message) = match lifecycle::standing(situation, record, node, &mut Plan::default()) {
-                Standing::Ended => continue,
+                // Maintenance that is weeks away has made no mark, and a reinstall must still find it.
+ Standing::Ended | Standing::Scheduled(_) => continue,
                 Standing::Ending(phase, message) => (phase, message),
                 Standing::Unconfirmed if is_going(situation, record, None) => continue,
                 _ if is_going(situation, record, node) => {
@@ -111,7 +112,7 @@ mod tests {
     const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
     fn meta(name: &str) -> Meta {
-        Meta { key: Key::cluster(name), uid: name.into(), version: 1, created: Timestamp::UNIX_EPOCH }
+        Meta { key: Key::cluster(name), uid: name.into(), version: 1, created: NOW }
     }
 
     fn fenced(cause: Cause, edit: impl FnOnce(&mut Node, &mut Record)) -> View {

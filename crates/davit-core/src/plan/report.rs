@@ -5,13 +5,13 @@ use jiff::SignedDuration;
 use super::{Deadline, Disruption, Plan, Situation, deadline::known_since, drain::Progress, hook::Held};
 use crate::{
     action::{Action, Step},
-    event::{Event, Happening},
+    event::{Event, Happening, Posting},
     model::{Cause, Condition, ConditionType, Node, Phase, Record, RecordStatus},
     time::{after, seconds, whole_millis, whole_seconds},
 };
 
 /// Keeps a status far below etcd's limit on an object's size.
-const LISTED_PODS_MAX: usize = 250;
+pub(super) const LISTED_PODS_MAX: usize = 250;
 /// A storm would otherwise spend a status write on every pod that goes.
 const COUNT_INTERVAL: SignedDuration = seconds(5);
 const DETAIL_INTERVAL: SignedDuration = seconds(1);
@@ -123,6 +123,9 @@ impl DrainReport<'_> {
     fn message(&self, record: &Record) -> String {
         let progress = self.progress;
         let mut message = match (progress.waiting_for, progress.blockers.first()) {
+            _ if progress.is_drained && progress.is_fence_only => {
+                "The node is fenced, and davit is set to leave its pods running.".to_owned()
+            }
             _ if progress.is_drained && record.status.released_at.is_some() => {
                 "The node is drained, and its lifecycle hook is over.".to_owned()
             }
@@ -152,7 +155,7 @@ impl DrainReport<'_> {
                 let holds = match kind {
                     ConditionType::MaintenancePlanned => true,
                     ConditionType::DrainInProgress => !is_drained,
-                    ConditionType::Drained => is_drained,
+                    ConditionType::Drained => is_drained && !self.progress.is_fence_only,
                 };
                 let stored =
                     self.node.conditions.iter().find(|stored| stored.kind == kind && stored.holds == holds);
@@ -183,6 +186,10 @@ impl DrainReport<'_> {
     /// Each is planned only until the lead record's status shows it, so a successor does not repeat old news.
     pub fn announce(&self, plan: &mut Plan) {
         let (lead, cause) = (self.disruption.lead, self.disruption.cause());
+        let Situation { settings, now, .. } = self.situation;
+        let limit = settings.node_grace.filter(|_| !self.progress.is_drained);
+        let due = self.node.fence().zip(limit).map(|(note, limit)| after(note.since, limit));
+        let is_overdue = due.is_some_and(|due| plan.has_reached(due, now)) && self.progress.pods_left > 0;
         let mut tell = |happening, message: String| {
             plan.events.push(node_event(
                 self.situation,
@@ -213,8 +220,14 @@ impl DrainReport<'_> {
                 format!("not evicting pods that tolerate the fence and were bound after it: {named}."),
             );
         }
-        if self.progress.is_drained && lead.status.drained_at.is_none() {
-            tell(Happening::Drained { fenced_at: note.since }, "drained.".to_owned());
+        if is_overdue {
+            let message = format!("not drained within --node-termination-grace-period. {}", self.message(lead));
+            tell(Happening::DrainOverdue, message);
+        }
+        match self.progress.is_drained && lead.status.drained_at.is_none() {
+            true if self.progress.is_fence_only => tell(Happening::Cordoned, "fenced, with its pods left running.".to_owned()),
+            true => tell(Happening::Drained { fenced_at: note.since }, "drained.".to_owned()),
+            false => {}
         }
     }
 }
@@ -235,6 +248,7 @@ pub(super) fn node_event(
         message,
         occasion,
         at: situation.now,
+        posting: Posting::default(),
     }
 }
 

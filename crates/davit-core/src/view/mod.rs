@@ -81,9 +81,26 @@ pub struct View {
     records_by_subject: Index<Subject, Key>,
     messages_by_instance: Index<Name, Name>,
     outdated: BTreeSet<Subject>,
+    is_partial: bool,
+    /// The latest fence that any record in the view has told of.
+    fence_seen: Option<Timestamp>,
 }
 
 impl View {
+    /// An agent's view: one node, its pods, and those of its records that the server can select. It has no PDBs.
+    pub fn partial() -> Self {
+        Self { is_partial: true, ..Self::default() }
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
+    /// Whether the node's fence may be that of a record outside the view.
+    pub fn may_miss_cause_of(&self, node: &Node) -> bool {
+        self.is_partial && node.note.as_ref().is_some_and(|note| self.fence_seen != Some(note.since))
+    }
+
     pub fn nodes(&self) -> &Table<Node> {
         &self.nodes
     }
@@ -149,7 +166,7 @@ impl View {
 
     /// Fences need only nodes and records, so they do not wait for this.
     pub fn has_listed_pods(&self) -> bool {
-        self.pods.current_as_of().is_some() && self.budgets.current_as_of().is_some()
+        self.pods.current_as_of().is_some() && (self.is_partial || self.budgets.current_as_of().is_some())
     }
 
     /// The subjects whose plans are out of date since the last call.
@@ -240,7 +257,7 @@ impl View {
         if let (Some(old), Some(node)) = (old, self.nodes.get_mut(&key))
             && old.meta.uid == node.meta.uid
             && node.note.is_none()
-            && node.own_taint().is_some()
+            && node.taints.iter().any(|taint| old.owns(taint))
         {
             node.lost_note = old.note.or(old.lost_note);
         }
@@ -276,6 +293,7 @@ impl View {
     }
 
     fn record_changed(&mut self, Change { key, old }: Change<Record>) {
+        self.fence_seen = self.fence_seen.max(self.records.get(&key).and_then(|record| record.status.fenced_at));
         let old_subject = old.as_ref().map(Subject::of);
         let subject = self.records.get(&key).map(Subject::of);
         self.outdated.extend(old_subject.iter().chain(&subject).cloned());

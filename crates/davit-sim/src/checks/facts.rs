@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::names::{FENCE_NOTE, TAINT};
+use crate::names::{FENCE_NOTE, NTH, TAINT};
+use crate::scenario::MAINTENANCE_LEAD_TIME;
 use crate::server::{Kind, Object, list, text, time};
 use crate::state::State;
 
@@ -19,7 +20,12 @@ pub fn skew(state: &State) -> Duration {
 }
 
 pub fn has_taint(node: &Object) -> bool {
-    node.taints().iter().any(|taint| taint["key"] == TAINT)
+    node.taints().iter().any(|taint| is_fence_taint(text(&taint["key"])))
+}
+
+/// In the simulator, nobody but davit uses NTH's names.
+pub fn is_fence_taint(key: &str) -> bool {
+    key == TAINT || key.starts_with(NTH)
 }
 
 pub fn has_note(node: &Object) -> bool {
@@ -43,8 +49,14 @@ pub fn has_ended(record: &Object) -> bool {
 pub fn drains(state: &State, record: &Object, node: &Object) -> bool {
     pin(record) == Some(node.uid())
         && !has_ended(record)
+        && !is_weeks_early(state, record)
         && record.spec()["cancelled"] != true
         && (record.spec()["cause"] != "Rebalance" || state.settings.drain_on_rebalance)
+}
+
+fn is_weeks_early(state: &State, record: &Object) -> bool {
+    let is_far = |deadline| state.now() + skew(state) + MAINTENANCE_LEAD_TIME < deadline;
+    record.spec()["cause"] == "ScheduledMaintenance" && time(&record.spec()["deadline"]).is_some_and(is_far)
 }
 
 /// A deadline is hard if it was still to come when its record was stored.

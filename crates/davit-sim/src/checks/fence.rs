@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::facts::{drains, has_note, has_taint, pin};
+use super::facts::{drains, has_note, has_taint, is_fence_taint, pin};
 use super::{Check, Happening, Verdict, require};
-use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, POD_CAUSE, TAINT};
+use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, NTH, OUT_OF_SERVICE, POD_CAUSE};
 use crate::server::{Kind, Object, list, text};
 use crate::state::{Actor, State};
 
@@ -55,7 +55,7 @@ impl Check for FenceIsWhole {
                 let settings = &state.settings;
                 require!(node.is_cordoned() && has_note(node), "{name} is disrupted and not cordoned");
                 require!(
-                    has_taint(node) || settings.admission_refuses_taint,
+                    has_taint(node) || may_lack_taint(state, node),
                     "{name} is disrupted and not tainted"
                 );
                 let is_excluded = node.label(EXCLUSION).is_some() || !settings.exclude_from_load_balancers;
@@ -63,7 +63,7 @@ impl Check for FenceIsWhole {
             } else {
                 let is_marked = has_taint(node)
                     || has_note(node)
-                    || node.label(EXCLUSION) == Some("davit")
+                    || matches!(node.label(EXCLUSION), Some("davit" | NTH))
                     || CONDITIONS.iter().any(|condition| node.condition(condition).is_some());
                 require!(!is_marked, "{name} has no live record and still bears davit's marks");
                 let is_told = |pod: &Object| pod.annotation(POD_CAUSE).is_some() && !pod.is_terminating();
@@ -82,7 +82,7 @@ impl FenceIsWhole {
         let name = &after.key;
         let cordons = after.is_cordoned() && !before.is_cordoned();
         if cordons || (has_taint(after) && !has_taint(before)) {
-            let is_tainted = has_taint(after) || state.settings.admission_refuses_taint;
+            let is_tainted = has_taint(after) || may_lack_taint(state, after);
             require!(after.is_cordoned() && is_tainted && has_note(after), "davit fenced {name} in part");
         }
         if cordons {
@@ -102,16 +102,25 @@ impl FenceIsWhole {
     }
 }
 
+/// NTH has no taint for a change of state.
+fn may_lack_taint(state: &State, node: &Object) -> bool {
+    let is_state_change =
+        |record: &Object| pin(record) == Some(node.uid()) && record.spec()["cause"] == "InstanceStopped";
+    state.settings.admission_refuses_taint
+        || (state.settings.is_nth && state.store().all(Kind::Record).any(|record| is_state_change(record)))
+}
+
 fn leaves_others_alone(before: &Object, after: &Object) -> Verdict {
     fn foreign(node: &Object) -> impl Iterator<Item = &Value> {
-        let taints = node.taints().iter().filter(|taint| taint["key"] != TAINT);
+        let is_own = |key| is_fence_taint(key) || key == OUT_OF_SERVICE;
+        let taints = node.taints().iter().filter(move |taint| !is_own(text(&taint["key"])));
         let conditions = list(&node.status()["conditions"]).iter();
         taints.chain(conditions.filter(|condition| !CONDITIONS.contains(&text(&condition["type"]))))
     }
     fn foreign_entries(node: &Object) -> impl Iterator<Item = (&String, &Value)> {
         let maps = ["labels", "annotations"].map(|field| node.metadata()[field].as_object());
         let entries = maps.into_iter().flatten().flatten();
-        entries.filter(|(key, value)| *key != FENCE_NOTE && (*key != EXCLUSION || *value != "davit"))
+        entries.filter(|(key, value)| *key != FENCE_NOTE && (*key != EXCLUSION || !["davit", NTH].contains(&text(value))))
     }
     let name = &after.key;
     for (one, other, verb) in [(before, after, "dropped"), (after, before, "added")] {

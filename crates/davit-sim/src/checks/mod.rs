@@ -3,20 +3,25 @@
 //! They read plain JSON and use none of the controller's types or logic, so that one mistake
 //! cannot be made on both sides.
 
+mod agents;
 mod drained;
 pub mod facts;
 mod fence;
 mod leader;
 mod notices;
+pub mod out_of_service;
 mod own_writes;
 mod quiet;
 mod records;
+mod release;
 mod removal;
+mod told;
 
 use std::time::Duration;
 
 use davit_lab::Machine;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::cloud::Message;
 use crate::network::FLIGHT_MAX;
@@ -35,8 +40,12 @@ pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
         Box::<removal::RemovalHasCause>::default(),
         Box::<records::RecordsTellTheTruth>::default(),
         Box::<drained::NodesAreDrained>::default(),
+        Box::<release::ReleaseIsSafe>::default(),
+        Box::new(out_of_service::OutOfServiceHasProof),
         Box::<leader::OneLeaderWrites>::default(),
+        Box::<agents::AgentsKeepTheirPlace>::default(),
         Box::<own_writes::PlansSeeOwnWrites>::default(),
+        Box::new(told::DrainsAreTold::new(scenario)),
         Box::new(quiet::ItSettles::new(scenario.quiet)),
     ]
 }
@@ -82,6 +91,19 @@ pub enum Happening<'a> {
     },
     MessageDeleted {
         message: &'a Message,
+    },
+    /// A notification reached the webhook's receiver.
+    Posted {
+        process: usize,
+        body: &'a Value,
+        is_taken: bool,
+    },
+    /// davit completed a terminate hook that was still holding the machine.
+    MachineReleased {
+        instance: &'a str,
+    },
+    HookTimedOut {
+        instance: &'a str,
     },
     /// The cloud is about to take the machine.
     DeadlineCame {

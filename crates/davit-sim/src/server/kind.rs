@@ -8,6 +8,7 @@ pub enum Kind {
     Record,
     Lease,
     Event,
+    Claim,
 }
 
 pub struct Shape {
@@ -18,7 +19,8 @@ pub struct Shape {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 6] = [Kind::Node, Kind::Pod, Kind::Budget, Kind::Record, Kind::Lease, Kind::Event];
+    pub const ALL: [Kind; 7] =
+        [Kind::Node, Kind::Pod, Kind::Budget, Kind::Record, Kind::Lease, Kind::Event, Kind::Claim];
 
     pub fn shape(self) -> Shape {
         let (api_version, name, plural, namespaced) = match self {
@@ -26,6 +28,7 @@ impl Kind {
             Kind::Pod => ("v1", "Pod", "pods", true),
             Kind::Budget => ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true),
             Kind::Record => ("davit.dev/v1alpha1", "NodeDisruption", "nodedisruptions", false),
+            Kind::Claim => ("karpenter.sh/v1", "NodeClaim", "nodeclaims", false),
             Kind::Lease => ("coordination.k8s.io/v1", "Lease", "leases", true),
             Kind::Event => ("v1", "Event", "events", true),
         };
@@ -34,7 +37,7 @@ impl Kind {
 
     /// Defined by a CRD: no strategic merge, and empty values are kept.
     pub fn is_custom(self) -> bool {
-        self == Kind::Record
+        matches!(self, Kind::Record | Kind::Claim)
     }
 
     pub fn has_status(self) -> bool {

@@ -1,16 +1,20 @@
 //! Stories in which the cloud acts: its notices, and what then happens to the machine.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use davit_lab::{Machine, notice};
-use futures::future::join;
+use davit_lab::{Machine, metadata, notice};
+use futures::future::{join, select};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::Stage;
+use crate::agent::Post;
 use crate::checks::Happening;
 use crate::cloud::{self, Notice};
+use crate::names::POOL;
+use crate::replicas::keep_running;
 use crate::server::{Kind, merge, stamp};
 
 const WARNING: Duration = Duration::from_secs(120);
@@ -34,11 +38,26 @@ impl Stage {
         };
         let sent = self.world.now();
         let end = async {
-            sleep(sent.duration_until(deadline).try_into().unwrap_or_default()).await;
+            let warning = sleep(sent.duration_until(deadline).try_into().unwrap_or_default());
+            let action = if fate == Fate::Stopped { "stop" } else { "terminate" };
+            let shown = (!is_reserved).then(|| metadata::spot(action, deadline));
+            select(pin!(warning), pin!(self.keep_agent_running(shown))).await;
             self.world.lock().observe(&Happening::DeadlineCame { machine: &self.machine, warned_at: sent });
             self.shut_down(fate).await;
         };
         join(self.send(body, issued, "SpotInterruption"), end).await;
+    }
+
+    /// Never returns: the agent goes with its machine.
+    async fn keep_agent_running(&self, spot_notice: Option<String>) {
+        let is_selected = self.machine.labels.get("pool").is_some_and(|pool| pool == POOL);
+        let has_agent = self.world.lock().settings.has_agents && is_selected;
+        match spot_notice.filter(|_| has_agent) {
+            Some(notice) => {
+                keep_running(self.world.clone(), Some(Post::showing(&self.machine, notice))).await
+            }
+            None => std::future::pending().await,
+        }
     }
 
     pub(super) async fn shut_down(&self, fate: Fate) {
@@ -49,8 +68,30 @@ impl Stage {
         join(self.send(body, issued, "InstanceStopped"), self.meet(fate)).await;
     }
 
-    async fn meet(&self, fate: Fate) {
+    pub(super) async fn meet(&self, fate: Fate) {
         self.wait(3_000, 12_000).await;
+        if self.world.lock().settings.is_nth {
+            return join(self.report_off(fate), self.outlast_machine(fate)).await.1;
+        }
+        self.settle(fate).await;
+    }
+
+    /// The Node stays a while after its machine, which is when the out-of-service taint matters.
+    async fn outlast_machine(&self, fate: Fate) {
+        self.mark_unreachable();
+        self.wait(0, 8_000).await;
+        self.settle(fate).await;
+    }
+
+    async fn report_off(&self, fate: Fate) {
+        let (issued, state) = (whole(self.world.now()), if fate == Fate::Stopped { "stopped" } else { "terminated" });
+        if fate != Fate::Stopped {
+            self.world.lock().cloud.terminated.insert(self.machine.provider_id());
+        }
+        self.send(notice::state_change(&self.machine.instance_id, issued, state), issued, "InstanceStopped").await;
+    }
+
+    async fn settle(&self, fate: Fate) {
         match fate {
             Fate::Terminated { is_replaced: true } => self.replace().await,
             Fate::Terminated { is_replaced: false } => self.remove_node(),
@@ -101,7 +142,7 @@ impl Stage {
         cloud::send(&self.world, body, None).await;
     }
 
-    async fn send(&self, body: String, issued: Timestamp, cause: &'static str) {
+    pub(super) async fn send(&self, body: String, issued: Timestamp, cause: &'static str) {
         let is_wrapped = self.world.lock().rng.u8(..4) == 0;
         let body = if is_wrapped { notice::through_sns(&body) } else { body };
         let notice = Notice { provider_id: self.machine.provider_id(), issued, cause };
@@ -132,6 +173,6 @@ impl Stage {
 }
 
 /// Notices give their time in whole seconds.
-fn whole(time: Timestamp) -> Timestamp {
+pub(super) fn whole(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

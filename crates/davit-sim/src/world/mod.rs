@@ -4,6 +4,7 @@ mod apps;
 mod controllers;
 mod machines;
 mod people;
+mod planned;
 mod story;
 
 use std::sync::Arc;
@@ -19,7 +20,9 @@ pub use story::{Plot, Story};
 use crate::names::POOL;
 use crate::network;
 use crate::scenario::{NODES, Scenario};
+use crate::server::Kind;
 use crate::state::{Actor, World};
+use serde_json::json;
 
 /// What a story works with.
 #[derive(Clone)]
@@ -44,6 +47,11 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
         machines[node].labels.insert("pool".into(), "other".into());
     }
     kubelets.boot(&machines).await.expect("kubelets meet no faults");
+    for machine in machines.iter().filter(|_| scenario.settings.has_claims) {
+        let claim =
+            json!({"metadata": {"name": machine.name}, "status": {"providerID": machine.provider_id()}});
+        world.lock().insert("karpenter", Kind::Claim, &machine.name, claim);
+    }
     apps::install(&mut world.lock(), &scenario.apps, &machines);
     world.spawn(kubelets.clone().run());
     world.spawn(controllers::run(world.clone(), scenario.apps.clone()));

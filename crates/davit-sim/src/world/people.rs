@@ -7,8 +7,9 @@ use tokio::time::sleep;
 
 use super::Stage;
 use super::apps::{App, bind};
-use crate::names::{EXCLUSION, TAINT};
-use crate::server::{Kind, list, stamp};
+use crate::checks::facts::is_fence_taint;
+use crate::names::EXCLUSION;
+use crate::server::{text, Kind, list, stamp};
 
 /// What a person later does to a hand-written record.
 #[derive(Clone, Copy, Debug)]
@@ -94,7 +95,7 @@ impl Stage {
             let spec = &mut node["spec"];
             if drops_taint {
                 spec["taints"] =
-                    list(&spec["taints"]).iter().filter(|taint| taint["key"] != TAINT).cloned().collect();
+                    list(&spec["taints"]).iter().filter(|taint| !is_fence_taint(text(&taint["key"]))).cloned().collect();
             }
             if uncordons {
                 spec["unschedulable"] = false.into();
@@ -104,7 +105,8 @@ impl Stage {
 
     pub(super) fn bind_late_pod(&self, tolerates_all: bool) {
         let mut state = self.world.lock();
-        let (key, mut pod) = App { tolerates_all, ..App::new("late", &[]) }.pod(state.store().revision());
+        let (key, mut pod) =
+            App { tolerates_all, ..App::new(crate::names::LATE_APP, &[]) }.pod(state.store().revision());
         bind(&mut pod, &self.machine.name, state.now());
         state.insert("person", Kind::Pod, &key, pod);
     }

@@ -27,6 +27,14 @@ pub enum Plot {
     Shutdown {
         fate: Fate,
     },
+    /// A terminate hook holds the machine.
+    ScaleIn {
+        fate: Fate,
+    },
+    Maintenance {
+        starts_in: Duration,
+        withdrawn_after: Option<Duration>,
+    },
     /// A new machine is reclaimed before its Node has registered.
     Joining {
         registers_after: Duration,
@@ -73,13 +81,18 @@ impl Plot {
             0 => Fate::Stopped,
             n => Fate::Terminated { is_replaced: n == 1 },
         };
-        match rng.u8(..16) {
+        match rng.u8(..20) {
             0..=7 => {
                 let age = Duration::from_secs([0, 0, 45, 45, 80, 80, 110, 125][rng.usize(..8)]);
                 Plot::Reclaim { age, fate, is_reserved: fate != Fate::Stopped && rng.u8(..6) == 0 }
             }
             8 => Plot::Shutdown { fate },
             9 => Plot::Joining { registers_after: spread(rng, 60_000) },
+            16..=17 => Plot::ScaleIn { fate },
+            18..=19 => Plot::Maintenance {
+                starts_in: Duration::from_secs(rng.u64(20..=70)),
+                withdrawn_after: rng.bool().then(|| spread(rng, 60_000)),
+            },
             10 => Plot::Usurped { after: spread(rng, 20_000) },
             _ => Self::draw_manual(rng),
         }
@@ -127,6 +140,10 @@ impl Story {
             }
             Plot::Manual { force_after, by_provider_id, edit } => {
                 stage.drain_by_hand(force_after, by_provider_id, edit).await
+            }
+            Plot::ScaleIn { fate } => stage.scale_in(fate).await,
+            Plot::Maintenance { starts_in, withdrawn_after } => {
+                stage.maintain(starts_in, withdrawn_after).await
             }
             Plot::Rebalance => stage.recommend_rebalance().await,
             Plot::Stray => stage.send_stray().await,

@@ -189,6 +189,7 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
         BlockerReason::EvictionRefused => "eviction refused".into(),
         BlockerReason::EvictionFailing => "eviction failing".into(),
         BlockerReason::StuckTerminating => "stuck terminating".into(),
+        BlockerReason::Protected => "protected by a setting".into(),
     };
     let more =
         if others.is_empty() { String::new() } else { format!(" (+{})", words::count(others.len(), "pod")) };

@@ -259,3 +259,31 @@ async fn a_gce_agent_finds_its_cloud_in_its_node_and_its_records_without_selecta
     post.metadata.show(metadata::PREEMPTED, "FALSE");
     await_phases(&world, 0, &["maintenance-event=Drained", "preempted=Cancelled"]).await
 }
+
+#[tokio::test]
+async fn an_agent_names_its_bad_settings_and_a_dry_run_writes_nothing() -> Result<()> {
+    let world = World::new("cautious", 1).await?;
+    let post = Post::new(&world, 0, Flavor::Aws, true).await?;
+    for (flag, complaint) in [("--cloud-provider=aks", "aws, gce or azure"), ("--metadata-tries=0", "from 1")]
+    {
+        let agent = Running::spawn(&post.launch.clone().arg(flag))?;
+        assert!(!agent.await_exit().await?.success() && agent.process.log().contains(complaint), "{flag}");
+    }
+    let lost = Running::spawn(&post.launch.clone().arg("--node-name=elsewhere"))?;
+    lost.await_unready("no Node named elsewhere").await?;
+    lost.process.signal("TERM")?;
+    assert!(lost.await_exit().await?.success());
+
+    post.metadata.show(metadata::SPOT, metadata::spot("stop", in_seconds(120)));
+    let launch = post.launch.clone().arg("--dry-run").arg("--enable-rebalance-monitoring=false");
+    let agent = Running::start(&launch).await?;
+    post.await_visits(5, Method::GET, metadata::SPOT, Some(200)).await?;
+    eventually("the dry run to tell of the notice, once", || async {
+        ensure!(agent.metric("davit_actions_total", "dry_run").await? == 1.0);
+        Ok(())
+    })
+    .await?;
+    assert!(post.proxy.calls(|call| call.method != Method::GET).is_empty());
+    assert!(post.metadata.visits(|visit| visit.path == metadata::REBALANCE).is_empty());
+    Ok(())
+}

@@ -213,3 +213,24 @@ fn a_forecast_tells_the_whole_drain_with_its_times() {
         [(at(0), "evict b".into()), (at(85), "mark a".into()), (at(85), "delete a".into())]
     );
 }
+
+#[test]
+fn a_drain_that_begins_long_after_its_deadline_overrides_nothing() {
+    let mut world = held(spot(), pod("a"));
+    for second in [421, 500] {
+        world.advance_to(second);
+        assert_eq!(pod_steps(&world.settle()), NOTHING);
+    }
+}
+
+#[test]
+fn a_workload_that_names_the_node_is_not_evicted_for_ever() {
+    let mut world = World::with(manual(), []);
+    world.settle();
+    let is_evicted = |index: &i32| {
+        world.put_pod(Pod { meta: Meta { created: at(1), ..meta("app", &format!("p{index}")) }, ..pod("p") });
+        !pod_steps(&world.settle()).is_empty()
+    };
+    assert_eq!((0..400).take_while(is_evicted).count(), 301);
+    assert_eq!(world.phase("manual"), Phase::Drained);
+}

@@ -18,8 +18,8 @@ fn the_first_write_is_the_whole_fence() {
     let whole = NodeChange {
         taints: Some(vec![foreign, Taint::no_schedule("davit.dev/disruption", "SpotInterruption")]),
         cordoned: Some(true),
-        excluded: Some(true),
-        note: Some(FenceNote { since: at(0), cordoned: true, residents: Vec::new() }),
+        labels: [(EXCLUSION_LABEL.into(), Some("davit".into()))].into(),
+        note: Some(FenceNote { since: at(0), cordoned: true, ..FenceNote::default() }),
     };
     assert_eq!(
         world.plan().actions,
@@ -80,5 +80,5 @@ fn the_stored_note_of_the_first_release_still_opens() {
     let note: FenceNote =
         serde_json::from_str(r#"{"since":"2027-01-15T08:00:00Z","cordoned":true,"residents":["u"]}"#)
             .unwrap();
-    assert_eq!(note, FenceNote { since: at(0), cordoned: true, residents: vec!["u".into()] });
+    assert_eq!(note, FenceNote { since: at(0), cordoned: true, residents: vec!["u".into()], ..FenceNote::default() });
 }

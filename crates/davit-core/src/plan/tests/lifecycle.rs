@@ -131,3 +131,21 @@ fn only_a_sources_record_is_collected_and_only_when_no_repeat_could_do_harm() {
         assert_eq!(world.settle().len(), usize::from(expected.is_some()));
     }
 }
+
+#[test]
+fn a_stop_from_before_the_node_registered_drains_nothing() {
+    let mut world = World::with(noticed("stopped"), [pod("a")]);
+    world.edit_node(|node| (node.meta.created, node.readiness_since) = (at(200), Some(at(200))));
+    world.advance_to(210);
+    assert_eq!(pod_steps(&world.settle()), NOTHING);
+    assert_eq!(world.phase("spot"), Phase::Finished);
+}
+
+#[test]
+fn an_old_recommendation_is_not_drained_when_rebalance_draining_is_switched_on() {
+    let mut world = World::with(record("hint", Cause::Rebalance, None), [pod("a")]);
+    world.advance_to(3600);
+    world.settle();
+    world.settings.drain_on_rebalance = true;
+    assert_eq!(world.settle(), []);
+}

@@ -1,10 +1,14 @@
 //! Drives the real planner over a view, with the test playing the server.
 
+mod agent;
+mod cloud;
 mod drain;
 mod fence;
 mod intake;
 mod lifecycle;
+mod notify;
 mod properties;
+mod restraints;
 
 use jiff::Timestamp;
 
@@ -167,6 +171,10 @@ impl World {
             effect(&self.view, action, self.now).filter(|_| outcome == Outcome::Applied)
         {
             self.view.observe(observation);
+        }
+        if let (Action::Hook { call: crate::action::HookCall::Describe, hook, .. }, Outcome::Applied) = (action, &outcome) {
+            let fact = crate::view::Fact::HookTimeout { hook: hook.clone(), timeout: seconds(60) };
+            self.view.observe(Observation::Cloud(fact, self.now));
         }
         self.history.note(action.key(), outcome, self.now);
     }

@@ -69,6 +69,9 @@ impl Obstacle {
                 "The eviction keeps failing: ",
                 "Check the API server, and any admission webhook on pods/eviction. davit keeps trying.",
             ),
+            BlockerReason::Protected => {
+                ("davit may not remove it. ", "Remove the pod yourself, or turn that setting on.")
+            }
             BlockerReason::StuckTerminating => (
                 "The pod was told to stop, and is still there. ",
                 "Have the owner of its finalizers finish, or repair the kubelet. davit never force-deletes a pod.",

@@ -1,0 +1,81 @@
+//! Promise 7: a machine is released only when it is drained. And a hook is not left to run out, nor a NodeClaim
+//! deleted without a cause.
+
+use std::time::Duration;
+
+use super::facts::{created, drains, has_note, is_drainable, tolerates_fence};
+use super::{Check, Happening, Verdict, WINDOW, require};
+use crate::server::{Kind, Object, text};
+use crate::state::{Actor, State};
+
+#[derive(Default)]
+pub struct ReleaseIsSafe;
+
+impl Check for ReleaseIsSafe {
+    fn name(&self) -> &'static str {
+        "release-is-safe"
+    }
+
+    fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
+        match happening {
+            Happening::MachineReleased { instance } => is_drained(state, instance),
+            Happening::HookTimedOut { instance } => {
+                // A successor may need a Lease's length before it can send the beat that is due.
+                let was_calm =
+                    state.troubled_until + state.cloud.fleet.hook_timeout + Duration::from_secs(15)
+                        < state.now();
+                let is_ours = node_of(state, instance).is_some_and(|node| state.settings.selects(node));
+                require!(
+                    !was_calm || !is_ours || state.settings.has_small_iam_policy,
+                    "the hook of {instance} ran out for want of a heartbeat"
+                );
+                Ok(())
+            }
+            Happening::Changed { actor: Actor::Davit(_), change } if change.object.kind == Kind::Claim => {
+                has_cause(state, &change.object)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn node_of<'a>(state: &'a State, instance: &str) -> Option<&'a Object> {
+    state
+        .store()
+        .all(Kind::Node)
+        .map(|node| &**node)
+        .find(|node| text(&node.spec()["providerID"]).ends_with(instance))
+}
+
+fn is_drained(state: &State, instance: &str) -> Verdict {
+    let Some(node) = node_of(state, instance) else {
+        return Err(format!("davit released {instance}, which has no Node"));
+    };
+    require!(has_note(node), "davit released {}, which is not fenced", node.key);
+    // A pod that was bound past the fence just now may be news to davit. The first pods are not.
+    let is_known = |pod: &Object| {
+        pod.label("app") != Some(crate::names::LATE_APP) || created(pod) + WINDOW < state.now()
+    };
+    let mut pods = state
+        .store()
+        .pods_on(&node.key)
+        .filter(|pod| is_drainable(pod) && !tolerates_fence(pod) && is_known(pod));
+    pods.next().map_or(Ok(()), |pod| Err(format!("davit released {} with {} still on it", node.key, pod.key)))
+}
+
+fn has_cause(state: &State, claim: &Object) -> Verdict {
+    let (store, since) = (state.store(), state.now() - WINDOW);
+    require!(state.settings.deletes_claims, "davit deleted NodeClaim {} unasked", claim.key);
+    let nodes: Vec<_> = store
+        .held_since(Kind::Node, since)
+        .filter(|node| node.spec()["providerID"] == claim.status()["providerID"])
+        .collect();
+    let mut records =
+        store.held_since(Kind::Record, since).filter(|record| record.spec()["cause"] != "Manual");
+    require!(
+        records.any(|record| nodes.iter().any(|node| drains(state, record, node))),
+        "davit deleted NodeClaim {} with no interruption at hand",
+        claim.key
+    );
+    Ok(())
+}

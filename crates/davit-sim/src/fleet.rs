@@ -1,0 +1,89 @@
+//! The lab's lifecycle hooks behind davit's `Fleet`.
+
+use std::collections::BTreeMap;
+
+use davit_cloud::{CloudError, Fleet, HookState};
+use davit_core::model::{Hook, Name, Notice};
+use futures::{FutureExt, future::BoxFuture};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::checks::Happening;
+use crate::cloud::Connection;
+use crate::faults::Fault;
+use crate::state::State;
+
+type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
+
+impl Connection {
+    fn call<'a, T: Send>(
+        &'a self,
+        what: &'static str,
+        is_basic: bool,
+        act: impl FnOnce(&mut State) -> T + Send + 'a,
+    ) -> Answer<'a, T> {
+        async move {
+            self.cross(Fault::FleetError, what).await?;
+            let answer = {
+                let state = &mut *self.world.lock();
+                if !is_basic && state.settings.has_small_iam_policy {
+                    return Err(CloudError { message: format!("AWS denies {what}."), needs_fixing: true });
+                }
+                state.trace.mix_in((self.process, what));
+                state.trace.say(self.actor(), format_args!("{what}"));
+                act(state)
+            };
+            self.cross(Fault::FleetReplyLost, what).await?;
+            Ok(answer)
+        }
+        .boxed()
+    }
+}
+
+fn token(hook: &Hook) -> &str {
+    hook.token.as_deref().unwrap_or_default()
+}
+
+fn state_of(was_active: bool) -> HookState {
+    if was_active { HookState::Active } else { HookState::Over }
+}
+
+impl Fleet for Connection {
+    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+        self.call("complete a hook", true, move |state| {
+            let now = state.now();
+            let was_active = state.cloud.fleet.complete(token(hook), now);
+            if was_active {
+                state.observe(&Happening::MachineReleased { instance });
+            }
+            state_of(was_active)
+        })
+    }
+
+    fn heartbeat<'a>(&'a self, _: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+        self.call("send a heartbeat", false, |state| {
+            let now = state.now();
+            state_of(state.cloud.fleet.heartbeat(token(hook), now))
+        })
+    }
+
+    fn hook_timeout<'a>(&'a self, _: &'a Hook) -> Answer<'a, Option<SignedDuration>> {
+        self.call("look a hook up", false, |state| state.cloud.fleet.hook_timeout.try_into().ok())
+    }
+
+    fn have_tag<'a>(&'a self, instances: &'a [Name], _: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+        self.call("read tags", true, |state| {
+            let untagged = &state.cloud.fleet.untagged;
+            instances.iter().map(|instance| (instance.clone(), !untagged.contains(&**instance))).collect()
+        })
+    }
+
+    /// No scenario serves the two gauges that this is for.
+    fn tagged<'a>(&'a self, _: &'a str) -> Answer<'a, Vec<Name>> {
+        self.call("list tagged instances", true, |_| Vec::new())
+    }
+
+    /// No scenario polls: a finding takes the same path as a message.
+    fn scheduled_events(&self, _: Timestamp) -> Answer<'_, Vec<Notice>> {
+        self.call("poll for events", false, |_| Vec::new())
+    }
+}
