@@ -48,6 +48,11 @@ const BRANCHES: &[Branch] = &[
     ("a tolerating pod is reported", |w| {
         w.gains(Kind::Record, |record| !list(&record.status()["toleratingPods"]).is_empty())
     }),
+    ("a pod is named as stuck terminating", |w| {
+        w.gains(Kind::Record, |record| {
+            list(&record.status()["blockers"]).iter().any(|b| b["reason"] == "StuckTerminating")
+        })
+    }),
     ("a record is Drained", |w| w.gains(Kind::Record, |record| record.phase() == "Drained")),
     ("a late pod reopens a drain", |w| {
         w.gains(Kind::Record, |record| record.phase() != "Drained")

@@ -64,7 +64,9 @@ fn checked(point: CrashPoint) -> Result<Outcome, (CrashPoint, Violation)> {
 /// The end state, less what depends on timing alone: times, versions and where replacements went.
 pub fn ending(store: &Store) -> Vec<String> {
     let mut lines: Vec<_> = store.all(Kind::Node).map(|node| node_ending(node)).collect();
-    lines.extend(store.all(Kind::Record).map(|record| {
+    // The notice of a termination needs no record if the Node has gone by the time that it is read.
+    let records = store.all(Kind::Record).filter(|record| record.spec()["notice"]["kind"] != "shutting-down");
+    lines.extend(records.map(|record| {
         let status = record.status();
         let blockers: Vec<_> =
             list(&status["blockers"]).iter().map(|blocker| text(&blocker["pod"])).collect();

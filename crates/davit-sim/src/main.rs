@@ -8,6 +8,10 @@ use std::time::Instant;
 use clap::{ArgGroup, Parser};
 use davit_sim::{Scenario, Violation, crash_at_every_write, run, sweep};
 
+/// A fifth of a run goes to allocation with the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs the real controller under seeded faults. `cargo xtask sim --planted` shows that this can fail.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask sim", group = ArgGroup::new("mode").required(true))]

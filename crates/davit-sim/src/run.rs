@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{join, join_all, select};
-use tokio::task::LocalSet;
+use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
 use crate::checks::Violation;
@@ -14,6 +14,8 @@ use crate::state::{Actor, World};
 use crate::trace::Timeline;
 use crate::{crashes, network, replicas, world};
 
+/// More than the age of any notice: the cloud cannot have warned of a machine before it existed.
+const CLUSTER_AGE: Duration = Duration::from_secs(200);
 /// After the last fault and story. A notice for no node alone stays on the queue for three minutes.
 const SETTLE_MAX: Duration = Duration::from_secs(300);
 const SETTLE_STEP: Duration = Duration::from_secs(3);
@@ -38,26 +40,28 @@ pub fn run(scenario: &Scenario, with_timeline: bool) -> Outcome {
         let world = World::new(scenario, with_timeline);
         let _log = world.lock().trace.timeline.as_ref().map(Timeline::capture_log);
         let failed = world.lock().failed.clone();
-        let play = world.clone().guard(play(&world, scenario));
-        select(pin!(failed.notified()), pin!(play)).await;
+        // A task of its own, since this future is polled whenever any local task is.
+        let play = spawn_local(world.clone().guard(play(world.clone(), scenario.clone())));
+        select(pin!(failed.notified()), play).await;
         let state = world.lock();
         Outcome {
             violation: state.violation.clone(),
             hash: state.trace.hash(),
             timeline: state.trace.text(),
             coverage: state.coverage.clone(),
-            simulated: start.elapsed(),
+            simulated: start.elapsed().saturating_sub(CLUSTER_AGE),
             writes: state.writes_sent,
             ending: crashes::ending(state.store()),
         }
     })
 }
 
-async fn play(world: &World, scenario: &Scenario) {
+async fn play(world: World, scenario: Scenario) {
     world.lock().trace.say("world", format_args!("{:?}", scenario.settings));
-    let stages = world::build(world, scenario).await;
+    let stages = world::build(&world, &scenario).await;
+    sleep(CLUSTER_AGE).await;
     for _ in 0..scenario.settings.replicas {
-        tokio::task::spawn_local(world.clone().guard(replicas::keep_running(world.clone())));
+        spawn_local(world.clone().guard(replicas::keep_running(world.clone())));
     }
     let stories = scenario.stories.iter().map(|story| story.clone().play(stages[story.node].clone()));
     let heal = async {

@@ -132,7 +132,7 @@ impl Scenario {
             stories: vec![
                 story(0, 4, Plot::Cordon { lifted_after: None }),
                 story(0, 3, Plot::Taint { times: 1 }),
-                story(2, 0, spot(Fate::Terminated { is_replaced: true })),
+                story(2, 0, spot(Fate::Terminated { is_replaced: false })),
                 story(2, 1, spot(Fate::Stopped)),
                 story(2, 2, manual(None)),
                 story(2, 3, manual(Some((later, Edit::Cancel)))),

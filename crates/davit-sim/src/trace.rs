@@ -85,8 +85,8 @@ pub fn describe(change: &Change) -> String {
         Some(before) => differences(&mut line, "", &before.value, &object.value),
         None => {
             line.push_str(" created");
-            let shown = if object.spec().is_null() { &object.value["message"] } else { object.spec() };
-            differences(&mut line, "", &Value::Null, shown);
+            differences(&mut line, "reason", &Value::Null, &object.value["reason"]);
+            differences(&mut line, "", &Value::Null, object.spec());
         }
     }
     line

@@ -7,15 +7,18 @@ use davit_lab::Machine;
 use jiff::Timestamp;
 
 use super::facts::{
-    budgets, created, drains, hard_deadline, has_note, is_drainable, pinned_node, tolerates_fence,
+    budgets, created, drains, grace, hard_deadline, has_note, is_drainable, pinned_node, skew,
+    tolerates_fence,
 };
-use super::{Check, Happening, Verdict, require};
+use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
 use crate::names::OWN_APP;
-use crate::server::{Kind, Object, list};
+use crate::server::{Kind, Object, list, time};
 use crate::state::{Actor, State};
 
 /// With this much undisturbed time, davit must have every pod on its way by the deadline.
 const ENOUGH_TIME: Duration = Duration::from_secs(60);
+/// On an unreachable node, a pod this far past its grace counts as gone.
+const OVERDUE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct NodesAreDrained {
@@ -70,8 +73,12 @@ impl NodesAreDrained {
         let Some(fenced) = self.since.get(node.uid()) else {
             return Err(format!("{} is Drained, and {} was never fenced", record.key, node.key));
         };
+        let mut versions = state.store().held_since(Kind::Node, state.now() - WINDOW);
+        let was_unreachable = versions.any(|version| version.uid() == node.uid() && !version.is("Ready"));
         for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !tolerates_fence(pod)) {
-            let is_written_off = pod.is_terminating() && !node.is("Ready");
+            let grace_ended = time(&pod.metadata()["deletionTimestamp"]);
+            let is_written_off =
+                was_unreachable && grace_ended.is_some_and(|at| at + OVERDUE <= state.now() + skew(state));
             let was_there = self.since.get(pod.uid()) < Some(fenced);
             require!(
                 !was_there || is_written_off,
@@ -100,9 +107,12 @@ fn meets_deadline(state: &State, machine: &Machine, warned_at: Timestamp) -> Ver
         node.key
     );
     for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !pod.is_terminating()) {
+        // A held pod goes at the last moment, which a slow clock can put after the deadline.
+        let lead = grace(pod) + MARGIN;
+        let may_override = state.settings.override_pdbs && skew(state) + Duration::from_secs(2) < lead;
         let is_excused = tolerates_fence(pod)
             || created(pod) + Duration::from_secs(5) > now
-            || (!state.settings.override_pdbs && budgets(state, pod).next().is_some());
+            || (!may_override && budgets(state, pod).next().is_some());
         require!(is_excused, "{} goes, and {} was never told to stop", node.key, pod.key);
     }
     Ok(())

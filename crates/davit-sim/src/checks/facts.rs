@@ -62,6 +62,10 @@ pub fn is_drainable(pod: &Object) -> bool {
         && owners.all(|owner| owner["kind"] != "DaemonSet")
 }
 
+pub fn grace(pod: &Object) -> Duration {
+    Duration::from_secs(pod.spec()["terminationGracePeriodSeconds"].as_u64().unwrap_or(30))
+}
+
 pub fn tolerates_fence(pod: &Object) -> bool {
     list(&pod.spec()["tolerations"]).iter().any(|toleration| text(&toleration["key"]).is_empty())
 }

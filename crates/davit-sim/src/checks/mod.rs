@@ -27,6 +27,8 @@ use crate::state::{Actor, State};
 /// A decision is judged against what the server held this long before its write landed:
 /// 25 s for which davit trusts a watch, and then the request's flight.
 const WINDOW: Duration = Duration::from_secs(25).saturating_add(FLIGHT_MAX);
+/// A held pod is deleted this long before the last moment that leaves it its full grace.
+const MARGIN: Duration = Duration::from_secs(5);
 
 pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
     vec![

@@ -6,13 +6,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::facts::{created, drains, hard_deadline, has_note, is_drainable, skew};
-use super::{Check, Happening, Verdict, WINDOW, require};
+use super::facts::{created, drains, grace, hard_deadline, has_note, is_drainable, skew};
+use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
 use crate::server::{Call, Kind, Object, Verb};
 use crate::state::{Actor, State};
-
-/// A held pod is deleted this long before the last moment that leaves it its full grace.
-const MARGIN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct RemovalHasCause {
@@ -72,7 +69,7 @@ impl RemovalHasCause {
             "davit removed {key} before fencing its node"
         );
 
-        let own_grace = pod.spec()["terminationGracePeriodSeconds"].as_u64().unwrap_or(30);
+        let own_grace = grace(pod).as_secs();
         if let Some(grace) = call.delete_options()["gracePeriodSeconds"].as_u64() {
             require!(grace > 0, "davit removed {key} with no grace");
             let ends = now + Duration::from_secs(grace + 1);

@@ -37,8 +37,8 @@ pub struct Query {
     pub revision: Option<u64>,
     pub timeout_seconds: Option<u64>,
     pub bookmarks: bool,
-    /// JSON pointers and the values that they must hold.
-    fields: Vec<(String, String)>,
+    /// Paths of fields, and the values that they must hold.
+    fields: Vec<(Vec<String>, String)>,
     watch: bool,
 }
 
@@ -101,8 +101,8 @@ impl Call {
 
     /// Whether a list or watch includes the object.
     pub fn covers(&self, object: &Object) -> bool {
-        let holds = |(pointer, wanted): &(String, String)| {
-            object.value.pointer(pointer).map_or("", super::text) == wanted
+        let holds = |(path, wanted): &(Vec<String>, String)| {
+            super::text(path.iter().fold(&object.value, |value, field| &value[field])) == wanted
         };
         object.kind == self.kind && object.key.starts_with(&self.key) && self.query.fields.iter().all(holds)
     }
@@ -141,8 +141,8 @@ impl Query {
                         if field.ends_with('!') {
                             return None;
                         }
-                        let pointer = format!("/{}", field.replace('.', "/"));
-                        query.fields.push((pointer, wanted.trim_start_matches('=').to_owned()));
+                        let path = field.split('.').map(str::to_owned).collect();
+                        query.fields.push((path, wanted.trim_start_matches('=').to_owned()));
                     }
                 }
                 "timeout" | "fieldManager" => {}

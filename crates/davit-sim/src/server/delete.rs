@@ -27,7 +27,7 @@ pub fn evict(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Re
         charge_budget(store, &pod, now)?;
     }
     // As on the real server, the budget has paid by the time a stale UID is noticed.
-    check_preconditions(&pod, call).map_err(|_| Refusal::conflict(Kind::Pod, &call.key))?;
+    check_preconditions(&pod, call)?;
     let reason = "EvictionByEvictionAPI";
     if pod.condition("DisruptionTarget").is_none_or(|condition| condition["reason"] != reason) {
         let mut value = pod.value.clone();

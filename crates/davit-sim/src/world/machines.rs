@@ -56,13 +56,29 @@ impl Stage {
             Fate::Terminated { is_replaced: false } => self.remove_node(),
             Fate::Stopped => {
                 self.mark_unreachable();
+                let issued = whole(self.world.now());
+                let stopped = notice::state_change(&self.machine.instance_id, issued, "stopped");
+                let stage = self.clone();
+                // Not awaited: a late notice must not keep the machine off.
+                self.world.spawn(async move { stage.send(stopped, issued, "InstanceStopped").await });
                 self.wait(35_000, 45_000).await;
-                self.boot(&self.machine).await;
-                let mut state = self.world.lock();
-                let now = state.now();
-                state.cloud.restarts.insert(self.machine.provider_id(), now);
+                self.restart().await;
             }
         }
+    }
+
+    pub(super) async fn hang(&self) {
+        self.kubelets.power_off(&self.machine.name);
+        self.wait(3_000, 12_000).await;
+        self.mark_unreachable();
+        self.wait(60_000, 100_000).await;
+        self.restart().await;
+    }
+
+    async fn restart(&self) {
+        let now = self.world.now();
+        self.world.lock().cloud.restarts.insert(self.machine.provider_id(), now);
+        self.boot(&self.machine).await;
     }
 
     pub(super) async fn replace(&self) {

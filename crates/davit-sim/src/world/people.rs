@@ -110,11 +110,39 @@ impl Stage {
     }
 
     pub(super) fn kill_pod(&self) {
-        let state = &mut *self.world.lock();
-        let pods: Vec<_> = state.store().pods_on(&self.machine.name).cloned().collect();
-        if let Some(pod) = state.rng.choice(pods) {
-            state.remove("person", Kind::Pod, &pod.key);
+        if let Some(pod) = self.any_pod() {
+            self.world.lock().remove("person", Kind::Pod, &pod);
         }
+    }
+
+    pub(super) async fn hold_pod(&self) {
+        let Some(pod) = self.any_pod() else { return };
+        let set = |finalizers: Value| {
+            self.world
+                .lock()
+                .edit("finalizer", Kind::Pod, &pod, |pod| pod["metadata"]["finalizers"] = finalizers);
+        };
+        set(json!(["example.com/hold"]));
+        self.wait(60_000, 100_000).await;
+        set(json!([]));
+    }
+
+    pub(super) fn relax_budget(&self, deletes: bool) {
+        let state = &mut *self.world.lock();
+        let budgets: Vec<_> = state.store().all(Kind::Budget).map(|budget| budget.key.clone()).collect();
+        match state.rng.choice(budgets) {
+            Some(key) if deletes => state.remove("person", Kind::Budget, &key),
+            Some(key) => {
+                state.edit("person", Kind::Budget, &key, |budget| budget["spec"]["minAvailable"] = 0.into())
+            }
+            None => {}
+        }
+    }
+
+    fn any_pod(&self) -> Option<String> {
+        let state = &mut *self.world.lock();
+        let pods: Vec<_> = state.store().pods_on(&self.machine.name).map(|pod| pod.key.clone()).collect();
+        state.rng.choice(pods)
     }
 
     fn edit_node(&self, who: &'static str, edit: impl FnOnce(&mut Value)) {

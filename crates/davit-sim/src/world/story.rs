@@ -35,6 +35,10 @@ pub enum Plot {
     Usurped {
         after: Duration,
     },
+    /// A machine under a hand-written record falls silent, and later recovers.
+    Hang {
+        after: Duration,
+    },
     Manual {
         force_after: Option<Duration>,
         by_provider_id: bool,
@@ -64,6 +68,12 @@ pub enum Plot {
     },
     /// A pod is deleted by force, and may come back under the same name.
     KillPod,
+    /// A finalizer keeps a pod well past its grace.
+    Finalizer,
+    /// A PDB is deleted, or edited to allow anything.
+    RelaxBudget {
+        deletes: bool,
+    },
 }
 
 impl Plot {
@@ -81,20 +91,23 @@ impl Plot {
             8 => Plot::Shutdown { fate },
             9 => Plot::Joining { registers_after: spread(rng, 60_000) },
             10 => Plot::Usurped { after: spread(rng, 20_000) },
+            11 if rng.bool() => Plot::Hang { after: spread(rng, 10_000) },
             _ => Self::draw_manual(rng),
         }
     }
 
     pub fn draw_side(rng: &mut Rng) -> Self {
         match rng.u8(..32) {
-            0..=7 => Plot::Taint { times: rng.u32(1..=8) },
+            0..=5 => Plot::Taint { times: rng.u32(1..=8) },
+            6..=7 => Plot::RelaxBudget { deletes: rng.bool() },
             8..=10 => Plot::Cordon { lifted_after: rng.bool().then(|| spread(rng, 30_000)) },
             11..=12 => Plot::Exclude,
             13..=15 => Plot::Overwrite { drops_taint: rng.bool(), uncordons: rng.bool() },
             16..=18 => Plot::LatePod { tolerates_all: rng.bool() },
             19..=22 => Plot::KillPod,
             23..=25 => Plot::Rebalance,
-            26 => Plot::Stray,
+            26 if rng.bool() => Plot::Stray,
+            26 => Plot::Finalizer,
             27 => Plot::Garbage,
             _ => Self::draw_manual(rng),
         }
@@ -128,6 +141,11 @@ impl Story {
             Plot::Manual { force_after, by_provider_id, edit } => {
                 stage.drain_by_hand(force_after, by_provider_id, edit).await
             }
+            Plot::Hang { after } => {
+                stage.drain_by_hand(None, false, None).await;
+                sleep(after).await;
+                stage.hang().await;
+            }
             Plot::Rebalance => stage.recommend_rebalance().await,
             Plot::Stray => stage.send_stray().await,
             Plot::Garbage => stage.send_garbage().await,
@@ -137,6 +155,8 @@ impl Story {
             Plot::Overwrite { drops_taint, uncordons } => stage.overwrite(drops_taint, uncordons),
             Plot::LatePod { tolerates_all } => stage.bind_late_pod(tolerates_all),
             Plot::KillPod => stage.kill_pod(),
+            Plot::Finalizer => stage.hold_pod().await,
+            Plot::RelaxBudget { deletes } => stage.relax_budget(deletes),
         }
     }
 }

@@ -1,0 +1,35 @@
+//! The in-memory server and the real kube-apiserver give the same answers.
+//!
+//! One script runs against each, with requests from davit's own builders. The two transcripts,
+//! less what must differ (UIDs, versions, times and defaults), must be equal.
+
+mod script;
+mod session;
+
+use anyhow::Result;
+use davit_lab::{Api, Cluster, ClusterOptions, RECORDS, eventually};
+use session::Session;
+
+#[tokio::test]
+async fn the_in_memory_server_answers_as_the_real_one_does() -> Result<()> {
+    let cluster = Cluster::start(ClusterOptions::default()).await?;
+    let real = cluster.api()?;
+    real.create_namespace(session::NAMESPACE).await?;
+    for definition in davit_api::crd::definitions() {
+        real.create(&definition).await?;
+    }
+    eventually("the CRD to be served", || async { Ok(real.list(RECORDS).await.map(drop)?) }).await?;
+
+    let real = script::play(Session::new(real)).await?;
+    let simulated = script::play(Session::new(Api::new(davit_sim::empty_server()))).await?;
+    let differences: Vec<_> = real
+        .iter()
+        .zip(&simulated)
+        .filter(|(real, simulated)| real != simulated)
+        .map(|((step, real), (_, simulated))| format!("{step}\n  real      {real}\n  simulated {simulated}"))
+        .collect();
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert_eq!(real.len(), simulated.len());
+    println!("{} answers agree", real.len());
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! The fixed range of seeds, the exhaustive crashes, replay, and every seed that ever failed.
+
+use std::process::Command;
+
+use davit_sim::{Scenario, crash_at_every_write, run, sweep};
+
+const SEEDS: u64 = 400;
+
+#[test]
+fn a_fixed_range_of_seeds_keeps_every_promise_and_reaches_every_fault_and_branch() {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let sweep = sweep(0..SEEDS, threads, 1);
+    assert_eq!(sweep.failures, [], "replay one with: cargo xtask sim --seed N");
+    assert_eq!(sweep.runs, SEEDS);
+    assert_eq!(sweep.coverage.unreached(), [""; 0]);
+}
+
+#[test]
+fn a_crash_at_any_write_leaves_the_ending_the_same() {
+    match crash_at_every_write() {
+        Ok(tried) => assert!(tried > 100, "only {tried} crashes were tried"),
+        Err((point, violation)) => panic!("{point}: {violation:?}; see: cargo xtask sim --crashes"),
+    }
+}
+
+#[test]
+fn a_seed_replays_alike_in_every_process_with_or_without_its_timeline() {
+    let replay = |seed: u64| {
+        let output = Command::new(env!("CARGO_BIN_EXE_davit-sim")).arg(format!("--seed={seed}")).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    let mut hashes = Vec::new();
+    for seed in 0..12 {
+        let (printed, hash) = (replay(seed), run(&Scenario::draw(seed), false).hash);
+        assert_eq!(printed, replay(seed), "seed {seed}");
+        assert!(printed.ends_with(&format!("settled\nhash {hash:016x}\n")), "seed {seed}");
+        assert!(!hashes.contains(&hash));
+        hashes.push(hash);
+    }
+}
