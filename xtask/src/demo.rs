@@ -1,5 +1,6 @@
 //! `cargo xtask demo`
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +16,7 @@ use serde_json::Value;
 use crate::cargo::DavitBinary;
 
 const NOTICE: Duration = Duration::from_secs(120);
+const REPORT: &str = "target/report.html";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -71,6 +73,15 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let margins: Option<Vec<i64>> = records.iter().map(seconds_to_spare).collect();
     let least = margins.into_iter().flatten().min().context("a record lacks its times")?;
     println!("  Least time to spare      {least} s");
+    write_report(&binary, &cluster).await
+}
+
+async fn write_report(binary: &Path, cluster: &Cluster) -> Result<()> {
+    println!("\n$ davit report --html {REPORT}");
+    std::fs::create_dir_all("target")?;
+    let mut report = tokio::process::Command::new(binary);
+    report.env_clear().env("KUBECONFIG", cluster.kubeconfig()).args(["report", "--html", REPORT]);
+    ensure!(report.status().await?.success(), "davit report failed");
     Ok(())
 }
 
