@@ -1,0 +1,164 @@
+//! `cargo xtask sim --planted`: proof that the simulator can fail.
+//!
+//! The faults exist only in a copy of the source. Each is behind a switch, so one build serves all.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cargo;
+
+const SWITCH: &str = "PLANTED_FAULT";
+const BINARY: &str = "davit-sim-planted";
+const SEEDS: &str = "2000";
+
+struct Fault {
+    name: &'static str,
+    /// The checks that may be the first to object.
+    caught_by: &'static [&'static str],
+    /// Under `crates/`.
+    file: &'static str,
+    /// Text that the file holds exactly once.
+    anchor: &'static str,
+    /// `PLANTED` stands for the switch, and `ANCHOR` for the text that is replaced.
+    replacement: &'static str,
+}
+
+const FAULTS: &[Fault] = &[
+    Fault {
+        name: "a taint written without its resourceVersion",
+        caught_by: &["fence-is-whole"],
+        file: "davit-api/src/request.rs",
+        anchor: r#"body["metadata"]["resourceVersion"] = object.version.to_string().into();"#,
+        replacement: r#"if !(PLANTED && body["spec"]["taints"].is_array()) { ANCHOR }"#,
+    },
+    Fault {
+        name: "a failed fence treated as done",
+        caught_by: &["fence-is-whole", "nodes-are-drained"],
+        file: "davit-core/src/plan/fence.rs",
+        anchor: "let whole = last(FencePart::Whole);",
+        replacement: "ANCHOR if PLANTED && whole.is_some_and(|attempt| !attempt.was_applied()) { return None; }",
+    },
+    Fault {
+        name: "a message deleted before its record is stored",
+        caught_by: &["no-notice-is-lost"],
+        file: "davit-core/src/plan/intake.rs",
+        anchor: "plan.actions.push(Action::CreateRecord {",
+        replacement: "if PLANTED { plan.actions.push(delete(message, false)); } ANCHOR",
+    },
+    Fault {
+        name: "an eviction without the UID",
+        caught_by: &["removal-has-cause"],
+        file: "davit-api/src/request.rs",
+        anchor: r#""deleteOptions": delete_options(pod, *grace, now)"#,
+        replacement: r#""deleteOptions": if PLANTED { json!({"gracePeriodSeconds": grace.seconds_at(now)}) }
+                        else { delete_options(pod, *grace, now) }"#,
+    },
+    Fault {
+        name: "a plan made from a view older than davit's own write",
+        caught_by: &["plans-see-own-writes"],
+        file: "davit-core/src/view/table.rs",
+        anchor: "Update::Fetched(item) => self.put(item),",
+        replacement: "Update::Fetched(_) if PLANTED => None, ANCHOR",
+    },
+];
+
+impl Fault {
+    fn plant(&self, source: &str) -> Result<String> {
+        let found = source.matches(self.anchor).count();
+        ensure!(found == 1, "cannot plant {}: {} has {:?} {found} times", self.name, self.file, self.anchor);
+        let switch = format!("std::env::var({SWITCH:?}).is_ok_and(|name| name == {:?})", self.name);
+        let planted = self.replacement.replace("PLANTED", &switch).replace("ANCHOR", self.anchor);
+        Ok(source.replace(self.anchor, &planted))
+    }
+}
+
+pub fn run() -> Result<()> {
+    let simulator = build()?;
+    let simulate = |fault: &str, arguments: &[&str]| {
+        let output = Command::new(&simulator).env(SWITCH, fault).args(arguments).output();
+        output.with_context(|| format!("starting {}", simulator.display()))
+    };
+    for fault in FAULTS {
+        let report = simulate(fault.name, &["--seeds", SEEDS])?.stdout;
+        let report = String::from_utf8_lossy(&report);
+        let failure = report.lines().find_map(|line| line.strip_prefix("seed ")?.split_once(" failed "));
+        let (seed, why) = failure.with_context(|| format!("{SEEDS} seeds did not catch {}", fault.name))?;
+        println!("{}\n  seed {seed} failed {why}", fault.name);
+        let is_expected = fault.caught_by.iter().any(|check| why.starts_with(check));
+        ensure!(is_expected, "that should have been caught by {}", fault.caught_by.join(" or "));
+        ensure!(simulate("", &["--seed", seed])?.status.success(), "seed {seed} fails with nothing planted");
+    }
+    println!("All {} were caught, by seeds that pass with nothing planted.", FAULTS.len());
+    Ok(())
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// The copy shares the target directory, for its compiled dependencies. Cargo knows a workspace's
+/// crates by their relative paths, so the copy's are moved: otherwise a planted library could be
+/// taken for the real one.
+fn build() -> Result<PathBuf> {
+    let target = root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()));
+    let copy = target.join("planted");
+    let read = |name: &str| fs::read_to_string(root().join(name)).with_context(|| format!("reading {name}"));
+    let manifest = read("Cargo.toml")?.replace("\"crates/", "\"planted/").replace(", \"xtask\"", "");
+    ensure!(manifest.contains("\"planted/*\""), "the workspace's members are no longer crates/*");
+    update(&copy.join("Cargo.toml"), manifest.as_bytes())?;
+    update(&copy.join("Cargo.lock"), read("Cargo.lock")?.as_bytes())?;
+    copy_crates(Path::new(""), &copy.join("planted"))?;
+
+    let mut cargo = cargo::command();
+    cargo.current_dir(&copy).args(["build", "--release", "--package", "davit-sim", "--bin", BINARY]);
+    let status = cargo.arg("--target-dir").arg(&target).status().context("starting cargo")?;
+    ensure!(status.success(), "the copy with planted faults did not build");
+    Ok(target.join("release").join(BINARY))
+}
+
+fn copy_crates(directory: &Path, copy: &Path) -> Result<()> {
+    let crates = root().join("crates");
+    for entry in fs::read_dir(crates.join(directory))? {
+        let path = directory.join(entry?.file_name());
+        if crates.join(&path).is_dir() {
+            copy_crates(&path, copy)?;
+            continue;
+        }
+        let mut content = fs::read(crates.join(&path))?;
+        for fault in FAULTS.iter().filter(|fault| path == Path::new(fault.file)) {
+            content = fault.plant(&String::from_utf8(content)?)?.into_bytes();
+        }
+        if path == Path::new("davit-sim/Cargo.toml") {
+            content.extend(format!("\n[[bin]]\nname = {BINARY:?}\npath = \"src/main.rs\"\n").bytes());
+        }
+        update(&copy.join(path), &content)?;
+    }
+    Ok(())
+}
+
+/// Leaves a file that is already right alone, so that cargo does not build it again.
+fn update(path: &Path, content: &[u8]) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == content) {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, content).with_context(|| format!("writing {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_fault_can_still_be_planted() -> Result<()> {
+        for fault in FAULTS {
+            let source = fs::read_to_string(root().join("crates").join(fault.file))?;
+            assert!(!source.contains(SWITCH));
+            assert!(fault.plant(&source)?.contains(SWITCH));
+        }
+        Ok(())
+    }
+}
