@@ -32,9 +32,9 @@ impl fmt::Display for CrashPoint {
 }
 
 /// Returns how many crashes were tried, or the first that broke a check or changed the ending.
-pub fn crash_at_every_write() -> Result<usize, (CrashPoint, Violation)> {
+pub fn crash_at_every_write(replica_counts: &[usize]) -> Result<usize, (CrashPoint, Violation)> {
     let mut tried = 0;
-    for replicas in [1, 2] {
+    for &replicas in replica_counts {
         let undisturbed = checked(CrashPoint { replicas, crash: None })?;
         for write in 1..=undisturbed.writes {
             for fault in [Fault::CrashBeforeWrite, Fault::CrashAfterWrite] {

@@ -79,7 +79,7 @@ fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<b
 }
 
 fn crashes(out: &mut impl Write) -> io::Result<bool> {
-    let result = crash_at_every_write();
+    let result = crash_at_every_write(&[1, 2]);
     match &result {
         Ok(tried) => writeln!(out, "{tried} crashes, and each ended as the undisturbed run did.")?,
         Err((point, Violation { check, message })) => {

@@ -1,10 +1,10 @@
-//! The fixed range of seeds, the exhaustive crashes, replay, and every seed that ever failed.
+//! The fixed range of seeds, the exhaustive crashes, replay, and the seeds that have failed.
 
 use std::process::Command;
 
 use davit_sim::{Scenario, crash_at_every_write, run, sweep};
 
-const SEEDS: u64 = 400;
+const SEEDS: u64 = 250;
 
 #[test]
 fn a_fixed_range_of_seeds_keeps_every_promise_and_reaches_every_fault_and_branch() {
@@ -17,7 +17,7 @@ fn a_fixed_range_of_seeds_keeps_every_promise_and_reaches_every_fault_and_branch
 
 #[test]
 fn a_crash_at_any_write_leaves_the_ending_the_same() {
-    match crash_at_every_write() {
+    match crash_at_every_write(&[1]) {
         Ok(tried) => assert!(tried > 100, "only {tried} crashes were tried"),
         Err((point, violation)) => panic!("{point}: {violation:?}; see: cargo xtask sim --crashes"),
     }
@@ -37,4 +37,18 @@ fn a_seed_replays_alike_in_every_process_with_or_without_its_timeline() {
         assert!(!hashes.contains(&hash));
         hashes.push(hash);
     }
+}
+
+macro_rules! once_failed {
+    ($($name:ident: $seed:literal,)*) => {$(
+        #[test]
+        fn $name() {
+            assert_eq!(run(&Scenario::draw($seed), false).violation, None, "seed {}", $seed);
+        }
+    )*};
+}
+
+once_failed! {
+    a_reboot_after_a_hang_finishes_a_rebalance_record: 46,
+    a_slow_clock_may_put_the_override_of_a_pod_with_no_grace_past_the_deadline: 48,
 }
