@@ -32,9 +32,9 @@ impl fmt::Display for CrashPoint {
 }
 
 /// Returns how many crashes were tried, or the first that broke a check or changed the ending.
-pub fn crash_at_every_write() -> Result<usize, (CrashPoint, Violation)> {
+pub fn crash_at_every_write(replica_counts: &[usize]) -> Result<usize, (CrashPoint, Violation)> {
     let mut tried = 0;
-    for replicas in [1, 2] {
+    for &replicas in replica_counts {
         let undisturbed = checked(CrashPoint { replicas, crash: None })?;
         for write in 1..=undisturbed.writes {
             for fault in [Fault::CrashBeforeWrite, Fault::CrashAfterWrite] {
@@ -64,7 +64,9 @@ fn checked(point: CrashPoint) -> Result<Outcome, (CrashPoint, Violation)> {
 /// The end state, less what depends on timing alone: times, versions and where replacements went.
 pub fn ending(store: &Store) -> Vec<String> {
     let mut lines: Vec<_> = store.all(Kind::Node).map(|node| node_ending(node)).collect();
-    lines.extend(store.all(Kind::Record).map(|record| {
+    // The notice of a termination needs no record if the Node has gone by the time that it is read.
+    let records = store.all(Kind::Record).filter(|record| record.spec()["notice"]["kind"] != "shutting-down");
+    lines.extend(records.map(|record| {
         let status = record.status();
         let blockers: Vec<_> =
             list(&status["blockers"]).iter().map(|blocker| text(&blocker["pod"])).collect();
