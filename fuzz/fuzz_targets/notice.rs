@@ -13,8 +13,9 @@ const SENT_AT: Timestamp = Timestamp::constant(1_798_804_800, 0);
 fuzz_target!(|body: &str| {
     let reading = read_message(body, SENT_AT);
     match &reading {
-        Reading::Notice(notice) => {
-            can_be_stored(notice);
+        Reading::Notices(notices) => {
+            assert!(!notices.is_empty());
+            notices.iter().for_each(can_be_stored);
             // SNS does not wrap its own envelopes.
             if !body.to_ascii_lowercase().contains("message") && !body.contains("\\u") {
                 let wrapped = json!({"Type": "Notification", "Message": body}).to_string();
@@ -33,7 +34,9 @@ fn can_be_stored(notice: &Notice) {
     assert!(name.len() <= 253 && name.chars().all(|letter| is_plain(letter) || letter == '-'), "{name}");
     assert!(name.starts_with(is_plain) && name.ends_with(is_plain), "{name}");
     assert!(notice.origin.kind.len() <= 64 && notice.origin.action.iter().all(|action| action.len() <= 64));
-    for time in notice.deadline.into_iter().chain([notice.origin.time]) {
+    let fits = |text: &String| text.chars().count() <= 256;
+    assert!(notice.origin.id.iter().chain(&notice.origin.description).all(fits));
+    for time in notice.deadline.into_iter().chain(notice.window_end).chain([notice.origin.time]) {
         // Kubernetes reads only RFC 3339, whose years have four digits and no sign.
         let text = time.to_string();
         assert!(text.find('-') == Some(4) && text.parse().ok() == Some(time), "{text}");

@@ -45,8 +45,8 @@ const FAULTS: &[Fault] = &[
         name: "a message deleted before its record is stored",
         caught_by: &["no-notice-is-lost"],
         file: "davit-core/src/plan/intake.rs",
-        anchor: "plan.actions.push(Action::CreateRecord {",
-        replacement: "if PLANTED { plan.actions.push(delete(message, false)); } ANCHOR",
+        anchor: "let handling = if action.is_some() {",
+        replacement: "let handling = if action.is_some() && !(PLANTED) {",
     },
     Fault {
         name: "an eviction without the UID",
@@ -62,6 +62,13 @@ const FAULTS: &[Fault] = &[
         file: "davit-core/src/view/table.rs",
         anchor: "Update::Fetched(item) => self.put(item),",
         replacement: "Update::Fetched(_) if PLANTED => None, ANCHOR",
+    },
+    Fault {
+        name: "a lifecycle hook completed before its node is drained",
+        caught_by: &["release-is-safe"],
+        file: "davit-core/src/plan/hook.rs",
+        anchor: "if is_drained && self.may_complete(plan) {",
+        replacement: "if PLANTED || is_drained && self.may_complete(plan) {",
     },
 ];
 

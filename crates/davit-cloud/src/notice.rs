@@ -11,6 +11,7 @@ use serde_json::Value;
 
 /// SQS's own limit.
 const BODY_BYTES_MAX: usize = 1 << 20;
+const YEAR_8000: Timestamp = Timestamp::constant(190_288_396_800, 0);
 pub(crate) const SPOT_NOTICE: SignedDuration = seconds(120);
 
 /// `sent_at` stands in for an event time that is missing or unreadable, so that such a notice is still acted on.
@@ -223,12 +224,12 @@ pub(crate) fn word(object: &Value, name: &str) -> String {
     field(object, name).as_str().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-/// Only years that Kubernetes and a record's name can hold.
+/// Only years that a record's name and its CRD take.
 pub(crate) fn timestamp(value: &Value) -> Option<Timestamp> {
     let text = value.as_str()?.trim();
     let time =
         text.parse().or_else(|_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text)).ok()?;
-    (time >= Timestamp::UNIX_EPOCH).then_some(time)
+    (Timestamp::UNIX_EPOCH..YEAR_8000).contains(&time).then_some(time)
 }
 
 /// Quoted, escaped and short: a body may hold anything, secrets included.

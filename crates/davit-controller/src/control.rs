@@ -132,8 +132,8 @@ impl<'a> Control<'a> {
                 tracing::info!("Leaving drains to the controller.");
             } else {
                 tracing::warn!(
-                "No longer the leader, as the Lease was not renewed in time; all writing has stopped."
-            );
+                    "No longer the leader, as the Lease was not renewed in time; all writing has stopped."
+                );
             }
             self.view.forget_messages();
         }
@@ -177,7 +177,9 @@ impl<'a> Control<'a> {
             Input::Deliveries(batch) => {
                 batch.into_iter().for_each(|delivery| term.intake.admit(delivery, &mut self.view))
             }
-            Input::Findings(notices) => notices.into_iter().for_each(|notices| term.status_poll.admit(notices, &mut self.view)),
+            Input::Findings(notices) => {
+                notices.into_iter().for_each(|notices| term.status_poll.admit(notices, &mut self.view))
+            }
             Input::PostEnded(subject) => self.view.outdate(subject),
             Input::Tagged(instances) => term.census.report(&instances, &self.view),
             Input::Completions(completions) => {

@@ -85,7 +85,12 @@ pub async fn run(config: Config, env: Environment, shutdown: impl Future<Output 
 }
 
 /// With `own`, it is an agent's drain: it sees one node, and leads while nobody holds the Lease.
-async fn run_within(own: Option<&OwnNode>, config: Config, env: Environment, shutdown: impl Future<Output = ()>) {
+async fn run_within(
+    own: Option<&OwnNode>,
+    config: Config,
+    env: Environment,
+    shutdown: impl Future<Output = ()>,
+) {
     let (observe, observations) = mpsc::channel(BACKLOG_MAX);
     let (announce_tenure, tenure) = tokio::sync::watch::channel(Tenure::Standby);
     let watches = Watches::default();
@@ -93,31 +98,28 @@ async fn run_within(own: Option<&OwnNode>, config: Config, env: Environment, shu
     let mut elector = election.filter(|_| own.is_none()).map(|election| Elector::new(election.clone(), &env));
     let (view, nodes, pods, records) = match own {
         None => (View::default(), request::all::<Node>(), request::all::<Pod>(), request::all::<Record>()),
-        Some(OwnNode { name, records }) => {
-            (View::partial(), request::only::<Node>(&Key::cluster(name.clone())), request::pods_on(name), records.clone())
-        }
+        Some(OwnNode { name, records }) => (
+            View::partial(),
+            request::only::<Node>(&Key::cluster(name.clone())),
+            request::pods_on(name),
+            records.clone(),
+        ),
     };
     {
         let record = |update| Observation::Record(Box::new(update));
         let mut background = FuturesUnordered::<BoxFuture<'_, ()>>::from_iter([
-            Watcher::<Node, _>::new(
-                &env, nodes,
-                &watches.nodes,
-                &observe,
-                Observation::Node,
-            )
-            .run()
-            .boxed(),
-            Watcher::<Record, _>::new(&env, records, &watches.records, &observe, record)
-                .run()
-                .boxed(),
-            
-            Watcher::<Pod, _>::new(&env, pods, &watches.pods, &observe, Observation::Pod)
-                .run()
-                .boxed(),
+            Watcher::<Node, _>::new(&env, nodes, &watches.nodes, &observe, Observation::Node).run().boxed(),
+            Watcher::<Record, _>::new(&env, records, &watches.records, &observe, record).run().boxed(),
+            Watcher::<Pod, _>::new(&env, pods, &watches.pods, &observe, Observation::Pod).run().boxed(),
         ]);
         if own.is_none() {
-            let budgets = Watcher::new(&env, request::all::<PodBudget>(), &watches.budgets, &observe, Observation::Budget);
+            let budgets = Watcher::new(
+                &env,
+                request::all::<PodBudget>(),
+                &watches.budgets,
+                &observe,
+                Observation::Budget,
+            );
             background.push(budgets.run().boxed());
         }
         if config.settings.karpenter != Karpenter::Off {
@@ -127,7 +129,9 @@ async fn run_within(own: Option<&OwnNode>, config: Config, env: Environment, shu
         }
         match (&mut elector, election) {
             (Some(elector), _) => background.push(elector.campaign(&announce_tenure).boxed()),
-            (None, Some(election)) => background.push(deputise(&election.lease, &env, &announce_tenure).boxed()),
+            (None, Some(election)) => {
+                background.push(deputise(&election.lease, &env, &announce_tenure).boxed())
+            }
             (None, None) => drop(announce_tenure.send_replace(Tenure::Unopposed)),
         }
         let (control, shutdown) = (Control::new(&config, &env, &watches, tenure, view), pin!(shutdown));

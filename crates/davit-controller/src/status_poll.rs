@@ -31,7 +31,10 @@ pub struct StatusPoll<'a> {
 
 impl<'a> StatusPoll<'a> {
     pub fn start(env: &'a Environment, is_on: bool) -> Self {
-        Self { env, absences: BTreeMap::new(), poll: if is_on { poll(env, Duration::ZERO).boxed() } else { std::future::pending().boxed() },
+        Self {
+            env,
+            absences: BTreeMap::new(),
+            poll: if is_on { poll(env, Duration::ZERO).boxed() } else { std::future::pending().boxed() },
         }
     }
 
@@ -51,7 +54,8 @@ impl<'a> StatusPoll<'a> {
 
     /// Findings take the same path as the queue's messages, with nothing to delete at its end.
     pub fn admit(&mut self, found: Vec<Notice>, view: &mut View) {
-        let mut found: BTreeMap<_, _> = found.into_iter().map(|notice| (notice.record_name(), notice)).collect();
+        let mut found: BTreeMap<_, _> =
+            found.into_iter().map(|notice| (notice.record_name(), notice)).collect();
         let earlier = std::mem::take(&mut self.absences);
         for notice in view.records().iter().filter_map(withdrawal) {
             let name = notice.record_name();
@@ -63,7 +67,13 @@ impl<'a> StatusPoll<'a> {
         }
         let now = self.env.clock.now();
         for (id, notice) in found {
-            view.receive(Message { id, receipt: None, sent_at: now, received_at: now, reading: Reading::Notices(vec![notice]) });
+            view.receive(Message {
+                id,
+                receipt: None,
+                sent_at: now,
+                received_at: now,
+                reading: Reading::Notices(vec![notice]),
+            });
         }
     }
 }
@@ -84,6 +94,17 @@ async fn poll(env: &Environment, pause: Duration) -> Found {
 
 /// What would withdraw the record, if it is a live one that a poll made.
 fn withdrawal(record: &Record) -> Option<Notice> {
-    let origin = record.spec.notice.clone().filter(|origin| origin.channel.as_deref() == Some("ec2-status") && !record.has_ended())?;
-    Some(Notice { instance: record.instance()?, cause: record.spec.cause, intent: Intent::Withdraw, identity: origin.id.clone(), origin, ..Notice::default() })
+    let origin = record
+        .spec
+        .notice
+        .clone()
+        .filter(|origin| origin.channel.as_deref() == Some("ec2-status") && !record.has_ended())?;
+    Some(Notice {
+        instance: record.instance()?,
+        cause: record.spec.cause,
+        intent: Intent::Withdraw,
+        identity: origin.id.clone(),
+        origin,
+        ..Notice::default()
+    })
 }

@@ -56,18 +56,25 @@ crate::model::named_variants!(NthReason {
 
 impl NthReason {
     pub fn is_error(self) -> bool {
-        matches!(self, Self::PreDrainError | Self::CordonError | Self::CordonAndDrainError | Self::PostDrainError)
+        matches!(
+            self,
+            Self::PreDrainError | Self::CordonError | Self::CordonAndDrainError | Self::PostDrainError
+        )
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Happening {
     Noted,
-    Fenced { noticed_at: Timestamp },
+    Fenced {
+        noticed_at: Timestamp,
+    },
     FenceIncomplete,
     PodsTolerateFence,
     BudgetOverridden,
-    Drained { fenced_at: Timestamp },
+    Drained {
+        fenced_at: Timestamp,
+    },
     /// In place of `Drained`, where the settings ask for the fence alone.
     Cordoned,
     DrainOverdue,
@@ -103,7 +110,10 @@ impl Event {
     pub fn is_warning(&self) -> bool {
         matches!(
             self.happening,
-            Happening::FenceIncomplete | Happening::PodsTolerateFence | Happening::BudgetOverridden | Happening::DrainOverdue
+            Happening::FenceIncomplete
+                | Happening::PodsTolerateFence
+                | Happening::BudgetOverridden
+                | Happening::DrainOverdue
         ) || matches!(self.happening, Happening::Nth(reason) if reason.is_error())
     }
 

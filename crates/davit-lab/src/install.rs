@@ -11,6 +11,21 @@ use crate::{Api, Chart, Cluster, eventually};
 /// The collection of NodeDisruptions.
 pub const RECORDS: &str = "/apis/davit.dev/v1alpha1/nodedisruptions";
 
+/// The collection of Karpenter's NodeClaims.
+pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
+
+/// Enough of a CRD to store NodeClaims, with none of Karpenter's validation.
+pub fn minimal_claim_definition() -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "nodeclaims.karpenter.sh"},
+        "spec": {"group": "karpenter.sh", "scope": "Cluster", "names": {"kind": "NodeClaim", "plural": "nodeclaims"}, "versions": [version]},
+    })
+}
+
 /// Applies what `davit crds` prints, and waits until it is served.
 pub async fn install_crds(cluster: &Cluster, davit: &Path) -> Result<()> {
     let output = tokio::process::Command::new(davit).arg("crds").env_clear().output().await;

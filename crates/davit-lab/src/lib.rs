@@ -33,7 +33,9 @@ pub use chart::Chart;
 pub use cloud::Cloud;
 pub use cluster::{AuditEntry, Cluster, ClusterOptions};
 pub use davit::{AWS_ENVIRONMENT, Davit, Launch};
-pub use install::{RECORDS, grant, install_account, install_crds, install_rbac, rule};
+pub use install::{
+    CLAIMS, RECORDS, grant, install_account, install_crds, install_rbac, minimal_claim_definition, rule,
+};
 pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
 pub use machine::Machine;
 pub use process::{Port, Process, Scratch};

@@ -112,10 +112,16 @@ fn holder(lease: &Object) -> &str {
     text(&lease.spec()["holderIdentity"])
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Coverage {
     faults: [u64; Fault::ALL.len()],
     branches: [u64; BRANCHES.len()],
+}
+
+impl Default for Coverage {
+    fn default() -> Self {
+        Self { faults: [0; Fault::ALL.len()], branches: [0; BRANCHES.len()] }
+    }
 }
 
 impl Coverage {

@@ -11,7 +11,12 @@ use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{cluster::ClusterArgs, flags, http_server::{self, Pages}, logging};
+use crate::{
+    cluster::ClusterArgs,
+    flags,
+    http_server::{self, Pages},
+    logging,
+};
 
 const METRICS_PORT: u16 = 9092;
 const PROBES_PORT: u16 = 8080;
@@ -80,10 +85,16 @@ impl DaemonArgs {
         };
         let client = cluster.connect().await?;
         let has_nth_metrics = nth_names && self.enable_prometheus_server;
-        let telemetry = Arc::new(if has_nth_metrics { Telemetry::with_nth_metrics() } else { Telemetry::default() });
-        let pages = Pages { telemetry: telemetry.clone(), liveness_path: self.probes_server_endpoint.clone(), nth_names };
+        let telemetry =
+            Arc::new(if has_nth_metrics { Telemetry::with_nth_metrics() } else { Telemetry::default() });
+        let pages = Pages {
+            telemetry: telemetry.clone(),
+            liveness_path: self.probes_server_endpoint.clone(),
+            nth_names,
+        };
         let addresses = self.serve(&Arc::new(pages)).await?;
-        let [metrics, probes] = addresses.map(|address| address.map_or("off".into(), |address| address.to_string()));
+        let [metrics, probes] =
+            addresses.map(|address| address.map_or("off".into(), |address| address.to_string()));
         let env = Environment {
             client,
             queue: None,
@@ -110,7 +121,9 @@ impl DaemonArgs {
             bound.with_context(|| format!("Check --bind-address and {flag}"))
         };
         let metrics = match self.enable_prometheus_server {
-            true => Some(listen(self.prometheus_server_port, METRICS_PORT, "--prometheus-server-port").await?),
+            true => {
+                Some(listen(self.prometheus_server_port, METRICS_PORT, "--prometheus-server-port").await?)
+            }
             false => None,
         };
         let probes = match metrics.filter(|metrics| self.probes_server_port == Some(metrics.port())) {

@@ -46,7 +46,8 @@ fn karpenter(value: &str) -> Result<Karpenter, &'static str> {
 
 pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
     let webhook = args.webhook.connect(MachineIdentity::default())?;
-    let Daemon { mut env, metrics, probes, shutdown } = args.daemon.start(cluster, args.drains.restraints.nth_names).await?;
+    let Daemon { mut env, metrics, probes, shutdown } =
+        args.daemon.start(cluster, args.drains.restraints.nth_names).await?;
     let config = args.config(env.client.default_namespace());
     env.webhook = webhook;
     (env.queue, env.fleet) = args.aws.connect().await?;

@@ -132,10 +132,16 @@ async fn the_webhooks_url_comes_from_a_secret_and_its_template_arrives_as_writte
     let pod = pod(&chart.set("webhook.urlSecret.name", "hook")).await?;
     let container = &pod["containers"][0];
     let variable = |name: &str| items(&container["env"]).iter().find(|entry| entry["name"] == name).unwrap();
-    assert_eq!(variable("DAVIT_WEBHOOK_URL")["valueFrom"]["secretKeyRef"], json!({"name": "hook", "key": "url"}));
+    assert_eq!(
+        variable("DAVIT_WEBHOOK_URL")["valueFrom"]["secretKeyRef"],
+        json!({"name": "hook", "key": "url"})
+    );
     assert_eq!(variable("DAVIT_WEBHOOK_HEADERS")["value"], r#"{"X-Team":"a"}"#);
     // The kubelet halves each pair of dollar signs.
-    assert_eq!(variable("DAVIT_WEBHOOK_TEMPLATE")["value"], "{{ range $$pod := .Pods }}\"$$(HOME)\"\n{{ end }}");
+    assert_eq!(
+        variable("DAVIT_WEBHOOK_TEMPLATE")["value"],
+        "{{ range $$pod := .Pods }}\"$$(HOME)\"\n{{ end }}"
+    );
     let (mount, source) = (&container["volumeMounts"][0], &pod["volumes"][0]["configMap"]);
     let file = format!("{}/{}", mount["mountPath"], source["items"][0]["path"]).replace('"', "");
     assert_eq!([&variable("DAVIT_WEBHOOK_TEMPLATE_FILE")["value"], &source["name"]], [&file, "body"]);
@@ -197,17 +203,18 @@ fn the_cloudformation_template_passes_cfn_lint() -> Result<()> {
 fn davit_knows_every_kind_of_event_that_the_rules_send() -> Result<()> {
     let template: Value = serde_saphyr::from_str(&fs::read_to_string(project("deploy/aws/davit.yaml"))?)?;
     let resources = template["Resources"].as_object().context("no resources")?;
-    let rules = resources.values().filter(|resource| resource["Condition"].is_null());
+    let rules = resources.values();
     let mut kinds = 0;
     for pattern in rules.map(|rule| &rule["Properties"]["EventPattern"]) {
         for kind in items(&pattern["detail-type"]) {
-            let event = json!({"source": pattern["source"][0], "detail-type": kind, "detail": {}});
+            let detail = json!({"service": pattern["detail"]["service"][0], "eventTypeCategory": pattern["detail"]["eventTypeCategory"][0]});
+            let event = json!({"source": pattern["source"][0], "detail-type": kind, "detail": detail});
             let reading = davit_cloud::read_message(&event.to_string(), jiff::Timestamp::UNIX_EPOCH);
             assert!(!matches!(reading, Reading::Foreign(_)), "{event}: {reading:?}");
             kinds += 1;
         }
     }
-    assert!(kinds >= 4);
+    assert!(kinds >= 7);
     Ok(())
 }
 

@@ -177,10 +177,5 @@ fn read_event(instance: &str, event: Node<'_, '_>, now: Timestamp) -> Option<Not
         id: Some(id.into()),
         ..NoticeOrigin::default()
     };
-    Some(maintenance(
-        instance.into(),
-        id, code, start,
-        text(event, "notAfter").parse().ok(),
-        origin,
-    ))
+    Some(maintenance(instance.into(), id, code, start, text(event, "notAfter").parse().ok(), origin))
 }

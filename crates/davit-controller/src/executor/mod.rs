@@ -169,7 +169,9 @@ impl<'a> Executor<'a> {
                 let (sent, timeout) = (job.send(&mut self.held), job.retry.timeout());
                 let (env, is_agent) = (self.env, self.is_agent);
                 let call = async move {
-                    let reply = perform::perform_as(is_agent, &env.client, &sent.action, env.clock.now(), timeout).await;
+                    let reply =
+                        perform::perform_as(is_agent, &env.client, &sent.action, env.clock.now(), timeout)
+                            .await;
                     vec![(sent, reply)]
                 };
                 self.calls.push(while_leading(self.tenure.clone(), call));

@@ -43,7 +43,13 @@ pub async fn perform(client: &Client, action: &Action, now: Timestamp, timeout: 
     perform_as(false, client, action, now, timeout).await
 }
 
-pub(super) async fn perform_as(is_agent: bool, client: &Client, action: &Action, now: Timestamp, timeout: Duration) -> Reply {
+pub(super) async fn perform_as(
+    is_agent: bool,
+    client: &Client,
+    action: &Action,
+    now: Timestamp,
+    timeout: Duration,
+) -> Reply {
     let Some(request) = request::of_action(action, now) else {
         return Outcome::Refused(Refusal::Denied, "not a call to Kubernetes".into()).into();
     };

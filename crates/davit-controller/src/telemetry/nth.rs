@@ -41,7 +41,11 @@ impl Default for NthMetrics {
         registry.register("actions", "Steps taken on nodes", all.actions.clone());
         registry.register("actions_node", "Steps taken, for each node and event", all.node_actions.clone());
         registry.register("events_error", "Failures to read notices", all.errors.clone());
-        registry.register("nth_tagged_instances", "Instances with the managed tag", all.tagged_instances.clone());
+        registry.register(
+            "nth_tagged_instances",
+            "Instances with the managed tag",
+            all.tagged_instances.clone(),
+        );
         registry.register("nth_tagged_nodes", "Nodes whose instance has that tag", all.tagged_nodes.clone());
         // Counters start at 0, so that the first occurrence shows as an increase.
         for (action, status) in NthReason::ALL.iter().copied().filter_map(step) {
@@ -63,8 +67,16 @@ impl NthMetrics {
             self.node_actions.clear();
         }
         // The id is the cloud's text, and the encoder escapes nothing.
-        let id = event.posting.nth_event_id.replace(|letter: char| letter.is_control() || "\"\\".contains(letter), "");
-        let labels = [("node_action", action), ("node_event_id", &id), ("node_name", &event.node), ("node_status", status)];
+        let id = event
+            .posting
+            .nth_event_id
+            .replace(|letter: char| letter.is_control() || "\"\\".contains(letter), "");
+        let labels = [
+            ("node_action", action),
+            ("node_event_id", &id),
+            ("node_name", &event.node),
+            ("node_status", status),
+        ];
         self.node_actions.get_or_create(&labels.map(|(key, value)| (key, value.to_owned()))).inc();
     }
 

@@ -15,8 +15,8 @@ pub use claim::Claim;
 use jiff::Timestamp;
 pub use message::{Intent, Message, Notice, Reading, digest};
 pub use node::{
-    CORDON_TAINT_KEY, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, OUT_OF_SERVICE_TAINT_KEY, Readiness,
-    TAINT_KEY, Taint, instance_of,
+    CORDON_TAINT_KEY, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node,
+    OUT_OF_SERVICE_TAINT_KEY, Readiness, TAINT_KEY, Taint, instance_of,
 };
 pub use pod::{Pod, PodPhase, Toleration, Warning};
 pub(crate) use record::named_variants;

@@ -31,7 +31,8 @@ impl Deadline {
         let gave_notice = record.spec.notice.as_ref().is_none_or(|notice| notice.time < at);
         // davit was away, and finds the machine still there.
         let was_outlived = record.status.fenced_at.unwrap_or(now) > after(at, OUTLIVED);
-        (gave_notice && since < at && !was_outlived).then(|| Self { at, halfway: after(since, at.duration_since(since) / 2) })
+        (gave_notice && since < at && !was_outlived)
+            .then(|| Self { at, halfway: after(since, at.duration_since(since) / 2) })
     }
 }
 
@@ -72,7 +73,11 @@ impl<'a> Disruption<'a> {
             )
         };
         let lead = records.iter().min_by_key(rank)?.0;
-        Some(Self { lead, deadlines: records.iter().filter_map(|(_, deadline)| *deadline).collect(), pod_grace: None })
+        Some(Self {
+            lead,
+            deadlines: records.iter().filter_map(|(_, deadline)| *deadline).collect(),
+            pod_grace: None,
+        })
     }
 
     pub fn cause(&self) -> Cause {

@@ -7,7 +7,9 @@ use crate::{
     action::{Action, Grace, Step},
     event::{Event, Happening, Posting},
     history::{Attempt, Refusal},
-    model::{Blocker, BlockerReason, Claim, FenceNote, Name, Node, Pod, PodBudget, PodPhase, Readiness, Warning},
+    model::{
+        Blocker, BlockerReason, Claim, FenceNote, Name, Node, Pod, PodBudget, PodPhase, Readiness, Warning,
+    },
     time::{after, seconds, whole_seconds},
     view::View,
 };
@@ -76,7 +78,11 @@ pub(super) fn plan_drain(
     let Situation { view, settings, now, .. } = situation;
     if !settings.evicts_for(disruption.lead) {
         plan.actions.extend(clear_warnings(view, node));
-        return Some(Progress { is_drained: node.fence().is_some(), is_fence_only: true, ..Progress::default() });
+        return Some(Progress {
+            is_drained: node.fence().is_some(),
+            is_fence_only: true,
+            ..Progress::default()
+        });
     }
     if !view.has_listed_pods()
         || (settings.karpenter != Karpenter::Off && view.claims().current_as_of().is_none())
@@ -129,10 +135,15 @@ impl<'a> Drain<'a> {
     fn sort_pods(&self, progress: &mut Progress, plan: &mut Plan) -> (Vec<Wave>, Vec<Staying<'a>>) {
         let Situation { view, history, now, .. } = self.situation;
         let (mut leaving, mut staying) = (Vec::new(), Vec::new());
- let is_looping = history.iter().filter(|(key, _)| key.step == Step::Evict).nth(EVICTIONS_MAX).is_some();
-        for pod in view.pods_on(self.node.name()).filter(|pod| pod.is_drainable() && self.protection(pod).is_none()) {
+        let is_looping =
+            history.iter().filter(|(key, _)| key.step == Step::Evict).nth(EVICTIONS_MAX).is_some();
+        for pod in
+            view.pods_on(self.node.name()).filter(|pod| pod.is_drainable() && self.protection(pod).is_none())
+        {
             let wave = self.wave(pod);
-            if fence::was_let_through(pod, self.node) || (is_looping && self.node.note.as_ref().is_some_and(|note| pod.meta.created > note.since)) {
+            if fence::was_let_through(pod, self.node)
+                || (is_looping && self.node.note.as_ref().is_some_and(|note| pod.meta.created > note.since))
+            {
                 progress.tolerating.push(pod.meta.key.to_string());
             } else if let Some(grace_ends) = pod.grace_ends {
                 if !plan.has_reached(after(grace_ends, OVERDUE), now) {
@@ -179,11 +190,13 @@ impl<'a> Drain<'a> {
             return None;
         };
         let is_running = pod.phase != PodPhase::Finished && pod.grace_ends.is_none();
-        (is_running && self.wave(pod) != Wave::Own && !fence::was_let_through(pod, self.node)).then(|| Blocker {
-            pod: pod.meta.key.to_string(),
-            reason: BlockerReason::Protected,
-            budgets: Vec::new(),
-            message: message.to_owned(),
+        (is_running && self.wave(pod) != Wave::Own && !fence::was_let_through(pod, self.node)).then(|| {
+            Blocker {
+                pod: pod.meta.key.to_string(),
+                reason: BlockerReason::Protected,
+                budgets: Vec::new(),
+                message: message.to_owned(),
+            }
         })
     }
 
@@ -290,7 +303,9 @@ impl<'a> Drain<'a> {
             about: pod.meta.clone(),
             node: self.node.name().clone(),
             cause: Some(cause),
-            message: format!("{cause}: deleting pod {key} past {budgets}, because its node goes at {deadline}."),
+            message: format!(
+                "{cause}: deleting pod {key} past {budgets}, because its node goes at {deadline}."
+            ),
             occasion: deadline.as_second().to_string(),
             at: self.situation.now,
             posting: Posting::default(),

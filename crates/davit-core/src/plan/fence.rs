@@ -22,8 +22,11 @@ pub(super) fn raise(
     // Twice, so that one stray answer does not split the fence.
     let whole = last(FencePart::Whole);
     let is_split = whole.is_some_and(|attempt| attempt.was_refused(Refusal::Denied) && attempt.repeats >= 2);
-    let parts: &[_] =
-        if is_split { &[FencePart::Cordon, FencePart::Taint, FencePart::Exclusion] } else { &[FencePart::Whole] };
+    let parts: &[_] = if is_split {
+        &[FencePart::Cordon, FencePart::Taint, FencePart::Exclusion]
+    } else {
+        &[FencePart::Whole]
+    };
 
     let mut trouble = None;
     for &part in parts {
@@ -38,7 +41,13 @@ pub(super) fn raise(
 }
 
 /// The write that sets this part of the fence and notes what it set, if anything is lacking.
-fn change(situation: Situation<'_>, node: &Node, lead: &Record, records: &[&Record], part: FencePart) -> Option<NodeChange> {
+fn change(
+    situation: Situation<'_>,
+    node: &Node,
+    lead: &Record,
+    records: &[&Record],
+    part: FencePart,
+) -> Option<NodeChange> {
     let includes = |piece| part == FencePart::Whole || part == piece;
     let mut note = node.last_note().cloned().unwrap_or_else(|| first_note(situation, node));
     let mut change = NodeChange::default();
@@ -72,8 +81,11 @@ fn relabel(
 ) -> BTreeMap<String, Option<String>> {
     let names_its_owner = |key: &str, value: &str| (key, value) == (EXCLUSION_LABEL, EXCLUSION_VALUE);
     let is_noted = |key: &str, value: &str| note.labels.get(key).is_some_and(|noted| noted == value);
-    let own: BTreeMap<_, _> =
-        node.labels.iter().filter(|(key, value)| names_its_owner(key, value) || is_noted(key, value)).collect();
+    let own: BTreeMap<_, _> = node
+        .labels
+        .iter()
+        .filter(|(key, value)| names_its_owner(key, value) || is_noted(key, value))
+        .collect();
     wanted.retain(|key, _| own.contains_key(key.as_str()) || node.labels.get(key).is_none());
     let removed = own.keys().filter(|key| !wanted.contains_key(**key)).map(|key| (key.to_string(), None));
     let set = wanted.iter().filter(|(key, value)| node.labels.get(key) != Some(value.as_str()));

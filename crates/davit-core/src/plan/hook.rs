@@ -152,7 +152,9 @@ impl<'a> Held<'a> {
         // A successor does not know when the last beat was, and counting from the notice makes its first one early.
         let is_due = match self.last(HookCall::Heartbeat) {
             Some(attempt) if attempt.was_applied() => plan.has_reached(after(attempt.at, interval), now),
- Some(_) => self.is_due(HookCall::Heartbeat, (interval / 3).clamp(seconds(5), REJECTED_PAUSE_MAX), plan),
+            Some(_) => {
+                self.is_due(HookCall::Heartbeat, (interval / 3).clamp(seconds(5), REJECTED_PAUSE_MAX), plan)
+            }
             None => plan.has_reached(after(self.record.noticed_at(), interval), now),
         };
         if is_due {

@@ -102,7 +102,8 @@ pub fn store_notice(
 /// Maintenance whose record has finished is still to come: it was postponed, or its machine has a new Node.
 fn is_superseded(record: &Record, notice: &Notice, node: &Node) -> bool {
     let time = notice.origin.time;
-    let is_postponed = notice.deadline > record.spec.deadline && time > record.spec.revised_at.unwrap_or(record.noticed_at());
+    let is_postponed = notice.deadline > record.spec.deadline
+        && time > record.spec.revised_at.unwrap_or(record.noticed_at());
     record.status.phase == Some(Phase::Finished)
         && notice.cause == Cause::ScheduledMaintenance
         && notice.deadline > Some(time)

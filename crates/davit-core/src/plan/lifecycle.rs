@@ -61,7 +61,10 @@ pub(super) fn standing(
         Standing::Ending(Phase::Finished, "The maintenance window has closed.")
     } else if record.spec.notice.as_ref().is_some_and(|notice| notice.action.as_deref() == Some("advise")) {
         Standing::Noted("Recorded only: this event needs no drain.")
-    } else if record.spec.cause == Cause::Rebalance && !situation.settings.drain_on_rebalance && !situation.settings.cordon_on_rebalance {
+    } else if record.spec.cause == Cause::Rebalance
+        && !situation.settings.drain_on_rebalance
+        && !situation.settings.cordon_on_rebalance
+    {
         if plan.has_reached(after(record.meta.created, ADVICE_LIFETIME), situation.now) {
             Standing::Ending(Phase::Finished, "The recommendation led to nothing.")
         } else {
@@ -113,7 +116,9 @@ fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &
     }
     let is_news = record.status.fenced_at.is_none();
     let hook_began = (record.spec.hook.is_some() && is_news).then(|| record.noticed_at());
-    let Some(went_at) = record.status.released_at.or(record.spec.deadline).or(hook_began) else { return false };
+    let Some(went_at) = record.status.released_at.or(record.spec.deadline).or(hook_began) else {
+        return false;
+    };
     // Hibernation keeps the boot ID, and a late notice finds the new one already in place. Maintenance that davit
     // has fenced for does neither, and there this would only be Ready flapping.
     let has_woken = record.spec.notice.is_some()

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::Settings;
 use crate::{
     model::{
-        Cause, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, OUT_OF_SERVICE_TAINT_KEY, Readiness, Record,
-        TAINT_KEY, Taint,
+        Cause, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, OUT_OF_SERVICE_TAINT_KEY, Readiness,
+        Record, TAINT_KEY, Taint,
     },
     nth_event::{NTH, NthEvent},
 };
@@ -27,7 +27,12 @@ pub(super) fn taints(settings: &Settings, node: &Node, lead: &Record, records: &
         };
         for (key, value) in records.iter().filter_map(named) {
             if taints.iter().all(|taint| taint.key != key) {
-                taints.push(Taint { key, value, effect: settings.taint_effect.to_string(), time_added: None });
+                taints.push(Taint {
+                    key,
+                    value,
+                    effect: settings.taint_effect.to_string(),
+                    time_added: None,
+                });
             }
         }
     }
@@ -41,9 +46,11 @@ pub(super) fn taints(settings: &Settings, node: &Node, lead: &Record, records: &
 /// The taint detaches volumes by force, which would corrupt them under a machine that still writes. A machine that
 /// is stopping still does, and one that had stopped may have been started since. Only `terminated` is for good.
 fn proves_off(record: &Record, node: &Node) -> bool {
-    let is_terminated = record.spec.notice.as_ref().is_some_and(|notice| {
-        notice.kind == "terminated" && notice.channel.as_deref() == Some("queue")
-    });
+    let is_terminated = record
+        .spec
+        .notice
+        .as_ref()
+        .is_some_and(|notice| notice.kind == "terminated" && notice.channel.as_deref() == Some("queue"));
     is_terminated
         && record.instance().is_some_and(|instance| node.instance() == Some(instance))
         && node.readiness != Readiness::Ready
@@ -67,7 +74,12 @@ fn mark_value(record: &Record) -> String {
     value.trim_matches(['-', '_', '.']).to_owned()
 }
 
-pub(super) fn labels(settings: &Settings, lead: &Record, records: &[&Record], note: &FenceNote) -> BTreeMap<String, String> {
+pub(super) fn labels(
+    settings: &Settings,
+    lead: &Record,
+    records: &[&Record],
+    note: &FenceNote,
+) -> BTreeMap<String, String> {
     let mut labels = BTreeMap::new();
     if settings.exclude_from_load_balancers && settings.evicts_for(lead) {
         let owner = if settings.nth_names { NTH } else { EXCLUSION_VALUE };

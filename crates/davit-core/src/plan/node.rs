@@ -37,7 +37,9 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
     let mut is_lifting = false;
     match (node, Disruption::under(situation, &draining)) {
         (Some(node), Some(disruption)) => plan_disruption(situation, node, &disruption, &draining, plan),
-        (Some(node), None) if !is_undecided && !is_unexplained(situation, node) => is_lifting = plan_undo(situation, node, plan),
+        (Some(node), None) if !is_undecided && !is_unexplained(situation, node) => {
+            is_lifting = plan_undo(situation, node, plan)
+        }
         _ => {}
     }
     for &(record, standing) in &records {
@@ -55,7 +57,8 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
 
 /// An agent lifts only a fence that it raised, or whose record it has seen.
 fn is_unexplained(situation: Situation<'_>, node: &Node) -> bool {
-    situation.view.may_miss_cause_of(node) && !situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)))
+    situation.view.may_miss_cause_of(node)
+        && !situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)))
 }
 
 /// Records that name only a machine wait here until it has a Node.

@@ -54,7 +54,9 @@ impl Teller<'_> {
     /// davit tells of each drain and NTH of each notice, so these follow the records' statuses.
     fn steps(&self, action: &Action) -> Vec<Event> {
         let Action::SetStatus { record: meta, status, .. } = action else { return Vec::new() };
-        let Some(record) = self.records.iter().find(|record| record.meta.uid == meta.uid) else { return Vec::new() };
+        let Some(record) = self.records.iter().find(|record| record.meta.uid == meta.uid) else {
+            return Vec::new();
+        };
         let (told, mut steps) = (NthEvent::of(record), Vec::new());
         if status.fenced_at.is_some() && record.status.fenced_at.is_none() {
             steps.push((notice_reason(Some(record.spec.cause)), told.description.trim()));
@@ -84,8 +86,12 @@ impl Teller<'_> {
     fn release(&self, record: &Record) -> Option<Event> {
         let attempt = self.situation.history.last(Step::Hook(HookCall::Complete), &record.meta.uid)?;
         let (reason, message) = match attempt.lasting_error() {
-            Some(error) => (NthReason::PostDrainError, format!("Could not complete the lifecycle hook: {error}")),
-            None if attempt.was_applied() => (NthReason::PostDrain, "The lifecycle hook is completed.".to_owned()),
+            Some(error) => {
+                (NthReason::PostDrainError, format!("Could not complete the lifecycle hook: {error}"))
+            }
+            None if attempt.was_applied() => {
+                (NthReason::PostDrain, "The lifecycle hook is completed.".to_owned())
+            }
             None => return None,
         };
         Some(self.event(record, reason, message))
@@ -106,7 +112,8 @@ impl Teller<'_> {
         let (node, instance) = (self.node, self.node.instance().unwrap_or_default());
         let label = |key| node.labels.get(key).unwrap_or_default();
         let address = |(name, kind): (&'static str, &str)| Some((name, node.addresses.get(kind)?));
-        let addresses = [("local-ipv4", "InternalIP"), ("public-hostname", "ExternalDNS"), ("public-ipv4", "ExternalIP")];
+        let addresses =
+            [("local-ipv4", "InternalIP"), ("public-hostname", "ExternalDNS"), ("public-ipv4", "ExternalIP")];
         let known = [
             ("account-id", ""),
             ("availability-zone", label("topology.kubernetes.io/zone")),

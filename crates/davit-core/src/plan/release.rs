@@ -48,7 +48,7 @@ impl Release {
         for record in view.records_of(subject) {
             let (phase, message) = match lifecycle::standing(situation, record, node, &mut Plan::default()) {
                 // Maintenance that is weeks away has made no mark, and a reinstall must still find it.
- Standing::Ended | Standing::Scheduled(_) => continue,
+                Standing::Ended | Standing::Scheduled(_) => continue,
                 Standing::Ending(phase, message) => (phase, message),
                 Standing::Unconfirmed if is_going(situation, record, None) => continue,
                 _ if is_going(situation, record, node) => {

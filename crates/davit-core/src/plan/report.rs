@@ -221,11 +221,14 @@ impl DrainReport<'_> {
             );
         }
         if is_overdue {
-            let message = format!("not drained within --node-termination-grace-period. {}", self.message(lead));
+            let message =
+                format!("not drained within --node-termination-grace-period. {}", self.message(lead));
             tell(Happening::DrainOverdue, message);
         }
         match self.progress.is_drained && lead.status.drained_at.is_none() {
-            true if self.progress.is_fence_only => tell(Happening::Cordoned, "fenced, with its pods left running.".to_owned()),
+            true if self.progress.is_fence_only => {
+                tell(Happening::Cordoned, "fenced, with its pods left running.".to_owned())
+            }
             true => tell(Happening::Drained { fenced_at: note.since }, "drained.".to_owned()),
             false => {}
         }

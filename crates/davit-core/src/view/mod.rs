@@ -293,7 +293,8 @@ impl View {
     }
 
     fn record_changed(&mut self, Change { key, old }: Change<Record>) {
-        self.fence_seen = self.fence_seen.max(self.records.get(&key).and_then(|record| record.status.fenced_at));
+        self.fence_seen =
+            self.fence_seen.max(self.records.get(&key).and_then(|record| record.status.fenced_at));
         let old_subject = old.as_ref().map(Subject::of);
         let subject = self.records.get(&key).map(Subject::of);
         self.outdated.extend(old_subject.iter().chain(&subject).cloned());

@@ -120,7 +120,9 @@ fn leaves_others_alone(before: &Object, after: &Object) -> Verdict {
     fn foreign_entries(node: &Object) -> impl Iterator<Item = (&String, &Value)> {
         let maps = ["labels", "annotations"].map(|field| node.metadata()[field].as_object());
         let entries = maps.into_iter().flatten().flatten();
-        entries.filter(|(key, value)| *key != FENCE_NOTE && (*key != EXCLUSION || !["davit", NTH].contains(&text(value))))
+        entries.filter(|(key, value)| {
+            *key != FENCE_NOTE && (*key != EXCLUSION || !["davit", NTH].contains(&text(value)))
+        })
     }
     let name = &after.key;
     for (one, other, verb) in [(before, after, "dropped"), (after, before, "added")] {

@@ -84,11 +84,13 @@ impl Stage {
     }
 
     async fn report_off(&self, fate: Fate) {
-        let (issued, state) = (whole(self.world.now()), if fate == Fate::Stopped { "stopped" } else { "terminated" });
+        let (issued, state) =
+            (whole(self.world.now()), if fate == Fate::Stopped { "stopped" } else { "terminated" });
         if fate != Fate::Stopped {
             self.world.lock().cloud.terminated.insert(self.machine.provider_id());
         }
-        self.send(notice::state_change(&self.machine.instance_id, issued, state), issued, "InstanceStopped").await;
+        self.send(notice::state_change(&self.machine.instance_id, issued, state), issued, "InstanceStopped")
+            .await;
     }
 
     async fn settle(&self, fate: Fate) {

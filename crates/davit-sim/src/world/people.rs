@@ -9,7 +9,7 @@ use super::Stage;
 use super::apps::{App, bind};
 use crate::checks::facts::is_fence_taint;
 use crate::names::EXCLUSION;
-use crate::server::{text, Kind, list, stamp};
+use crate::server::{Kind, list, stamp, text};
 
 /// What a person later does to a hand-written record.
 #[derive(Clone, Copy, Debug)]
@@ -94,8 +94,11 @@ impl Stage {
         self.edit_node("person", |node| {
             let spec = &mut node["spec"];
             if drops_taint {
-                spec["taints"] =
-                    list(&spec["taints"]).iter().filter(|taint| !is_fence_taint(text(&taint["key"]))).cloned().collect();
+                spec["taints"] = list(&spec["taints"])
+                    .iter()
+                    .filter(|taint| !is_fence_taint(text(&taint["key"])))
+                    .cloned()
+                    .collect();
             }
             if uncordons {
                 spec["unschedulable"] = false.into();

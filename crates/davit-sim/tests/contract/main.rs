@@ -7,7 +7,7 @@ mod script;
 mod session;
 
 use anyhow::Result;
-use davit_lab::{Api, Cluster, ClusterOptions, RECORDS, eventually};
+use davit_lab::{Api, CLAIMS, Cluster, ClusterOptions, RECORDS, eventually, minimal_claim_definition};
 use session::Session;
 
 #[tokio::test]
@@ -18,7 +18,10 @@ async fn the_in_memory_server_answers_as_the_real_one_does() -> Result<()> {
     for definition in davit_api::crd::definitions() {
         real.create(&definition).await?;
     }
-    eventually("the CRD to be served", || async { Ok(real.list(RECORDS).await.map(drop)?) }).await?;
+    real.create(&minimal_claim_definition()).await?;
+    for path in [RECORDS, CLAIMS] {
+        eventually("the CRD to be served", || async { Ok(real.list(path).await.map(drop)?) }).await?;
+    }
 
     let real = script::play(Session::new(real)).await?;
     let simulated = script::play(Session::new(Api::new(davit_sim::empty_server()))).await?;

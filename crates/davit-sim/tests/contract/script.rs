@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use davit_api::request;
 use davit_api::wire::Lease;
-use davit_core::action::{Action, FencePart, Grace, NodeChange};
+use davit_core::action::{Action, FencePart, Grace, NodeChange, Revision};
 use davit_core::event::{Event, Happening};
 use davit_core::model::{
-    Blocker, BlockerReason, Cause, Condition, ConditionType, FenceNote, Key, Meta, Node, NoticeOrigin, Phase,
-    Pod, PodBudget, Record, RecordSpec, RecordStatus, TAINT_KEY, Taint, Warning,
+    Blocker, BlockerReason, Cause, Claim, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE,
+    FenceNote, Key, Meta, Node, NoticeOrigin, Phase, Pod, PodBudget, Record, RecordSpec, RecordStatus,
+    TAINT_KEY, Taint, Warning,
 };
-use davit_lab::{RECORDS, Workload};
+use davit_lab::{CLAIMS, RECORDS, Workload};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
@@ -23,6 +24,7 @@ pub async fn play(mut session: Session) -> Result<Vec<(String, Value)>> {
     let s = &mut session;
     nodes(s).await?;
     records(s).await?;
+    claims(s).await?;
     leases(s).await?;
     pod_patches(s).await?;
     removals(s).await?;
@@ -42,9 +44,15 @@ async fn nodes(s: &mut Session) -> Result<()> {
     let open = s.read::<Node>(&key).await?.meta;
     let own = Taint::no_schedule(TAINT_KEY, "Manual");
     let foreign = Taint { time_added: Some(NOW.to_string()), ..Taint::no_schedule("example.com/other", "") };
+    let exclusion = |value: Option<&str>| [(EXCLUSION_LABEL.to_owned(), value.map(str::to_owned))].into();
     let fence = |node: &Meta, taints| {
         let note = Some(FenceNote { since: NOW, cordoned: true, ..FenceNote::default() });
-        let change = NodeChange { taints: Some(taints), cordoned: Some(true), excluded: Some(true), note };
+        let change = NodeChange {
+            taints: Some(taints),
+            cordoned: Some(true),
+            labels: exclusion(Some(EXCLUSION_VALUE)),
+            note,
+        };
         Action::Fence { node: node.clone(), part: FencePart::Whole, change }
     };
     s.act("the same taint twice", 422, &fence(&open, vec![own.clone(), own.clone()])).await?;
@@ -76,7 +84,7 @@ async fn nodes(s: &mut Session) -> Result<()> {
     let node = s.read::<Node>(&key).await?.meta;
     s.act("remove absent conditions", 200, &conditions(&node, true, &[], &ConditionType::ALL)).await?;
     let change =
-        NodeChange { taints: Some(Vec::new()), cordoned: Some(false), excluded: Some(false), note: None };
+        NodeChange { taints: Some(Vec::new()), cordoned: Some(false), labels: exclusion(None), note: None };
     s.act("lift the fence", 200, &Action::Unfence { node: node.clone(), change }).await?;
 
     let happening = Happening::Fenced { noticed_at: NOW };
@@ -85,8 +93,16 @@ async fn nodes(s: &mut Session) -> Result<()> {
 
 async fn announce(s: &mut Session, happening: Happening, about: Meta) -> Result<()> {
     let (message, occasion) = ("what happened".into(), "1".into());
-    let event =
-        Event { happening, about, node: NODE.into(), cause: Some(Cause::Manual), message, occasion, at: NOW };
+    let event = Event {
+        happening,
+        about,
+        node: NODE.into(),
+        cause: Some(Cause::Manual),
+        message,
+        occasion,
+        at: NOW,
+        posting: Default::default(),
+    };
     s.act("create an Event", 201, &Action::Announce(Box::new(event.clone()))).await?;
     s.act("create it again", 409, &Action::Announce(Box::new(event))).await.map(drop)
 }
@@ -96,11 +112,16 @@ async fn records(s: &mut Session) -> Result<()> {
         node_name: Some(NODE.into()),
         cause: Cause::SpotInterruption,
         deadline: Some(NOW),
-        notice: Some(NoticeOrigin { kind: "spot".into(), time: NOW, action: Some("terminate".into()) }),
+        notice: Some(NoticeOrigin {
+            kind: "spot".into(),
+            time: NOW,
+            action: Some("terminate".into()),
+            ..NoticeOrigin::default()
+        }),
         ..RecordSpec::default()
     });
     let create =
-        |name: &str| Action::CreateRecord { message: "m".into(), name: name.into(), spec: spec.clone() };
+        |name: &str| Action::CreateRecord { requester: "m".into(), name: name.into(), spec: spec.clone() };
     s.act("create a record", 201, &create("spot")).await?;
     s.act("create it again", 409, &create("spot")).await?;
     s.act("a record with a bad name", 422, &create("Spot_")).await?;
@@ -128,6 +149,16 @@ async fn records(s: &mut Session) -> Result<()> {
         .await?;
     let edited = s.read::<Record>(&key).await?.meta;
     s.act("clear a field of the status", 200, &set(&edited, Phase::Cancelled, None)).await?;
+    let revise = |record: &Meta, revision| Action::ReviseRecord {
+        requester: "m".into(),
+        record: record.clone(),
+        revision,
+    };
+    let postpone =
+        Revision::Move { deadline: Some(NOW + SignedDuration::from_hours(1)), window_end: None, as_of: NOW };
+    s.act("revise from a stale version", 409, &revise(&edited, Revision::Cancel)).await?;
+    let record = s.read::<Record>(&key).await?.meta;
+    s.act("move a deadline", 200, &revise(&record, postpone)).await?;
     let record = s.read::<Record>(&key).await?.meta;
     s.act("a status that changes nothing", 200, &set(&record, Phase::Cancelled, None)).await?;
     s.act("delete a record by a stale UID", 409, &Action::DeleteRecord { record: impostor(&record) }).await?;
@@ -136,6 +167,15 @@ async fn records(s: &mut Session) -> Result<()> {
     s.act("the status of a deleted record", 404, &set(&record, Phase::Finished, None)).await?;
     s.act("create its successor", 201, &create("spot")).await?;
     s.act("a status meant for its predecessor", 409, &set(&record, Phase::Finished, None)).await.map(drop)
+}
+
+async fn claims(s: &mut Session) -> Result<()> {
+    let claim = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": {"name": NODE}});
+    s.api.post(CLAIMS, &claim).await?;
+    let claim = s.read::<Claim>(&Key::cluster(NODE)).await?.meta;
+    s.act("delete a NodeClaim by a stale UID", 409, &Action::DeleteClaim { claim: impostor(&claim) }).await?;
+    s.act("delete a NodeClaim", 200, &Action::DeleteClaim { claim: claim.clone() }).await?;
+    s.act("delete it again", 404, &Action::DeleteClaim { claim }).await.map(drop)
 }
 
 async fn leases(s: &mut Session) -> Result<()> {

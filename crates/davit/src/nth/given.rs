@@ -42,7 +42,8 @@ impl Given {
             if bare.is_empty() {
                 break;
             }
-            let (name, attached) = bare.split_once('=').map_or((bare, None), |(name, text)| (name, Some(text)));
+            let (name, attached) =
+                bare.split_once('=').map_or((bare, None), |(name, text)| (name, Some(text)));
             match (name, Flag::named(name)) {
                 ("h" | "help", _) => self.wants_help = true,
                 ("print-native", _) => {
@@ -50,7 +51,8 @@ impl Given {
                 }
                 (_, None) => {
                     self.others.push(format!("--{bare}"));
-                    self.others.extend(rest.next_if(|next| attached.is_none() && !next.starts_with('-')).cloned());
+                    self.others
+                        .extend(rest.next_if(|next| attached.is_none() && !next.starts_with('-')).cloned());
                 }
                 (_, Some(flag)) => {
                     let text = match (attached, &flag.default) {

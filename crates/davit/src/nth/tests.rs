@@ -8,7 +8,9 @@ const IMDS: [(&str, &str); 1] = [("NODE_NAME", "n")];
 
 fn read(flags: &str, variables: &[(&str, &str)]) -> Result<Given> {
     let arguments: Vec<_> = flags.split_whitespace().map(str::to_owned).collect();
-    Given::read(&arguments, |name| variables.iter().rfind(|(key, _)| *key == name).map(|(_, text)| text.to_string()))
+    Given::read(&arguments, |name| {
+        variables.iter().rfind(|(key, _)| *key == name).map(|(_, text)| text.to_string())
+    })
 }
 
 fn native(flags: &str, variables: &[(&str, &str)]) -> Native {
@@ -53,11 +55,17 @@ fn every_flag_and_variable_either_changes_the_command_or_is_remarked_on() {
             _ => (&QUEUE[..], ""),
         };
         let mode = with(mode, &[("KUBERNETES_SERVICE_HOST", "127.0.0.1")]);
-        let (plain, by_flag) = (native(needed, &mode), native(&format!("{needed} --{}={text}", flag.name), &mode));
+        let (plain, by_flag) =
+            (native(needed, &mode), native(&format!("{needed} --{}={text}", flag.name), &mode));
         let is_unused = matches!(flag.fate, Fate::Unused(_));
         assert_eq!(plain.settings == by_flag.settings, is_unused, "{}", flag.name);
         let remarks = by_flag.remarks.iter().filter(|remark| remark.starts_with(flag.name)).count();
-        assert_eq!(remarks, usize::from(is_unused || matches!(flag.fate, Fate::Deprecated(_))), "{}", flag.name);
+        assert_eq!(
+            remarks,
+            usize::from(is_unused || matches!(flag.fate, Fate::Deprecated(_))),
+            "{}",
+            flag.name
+        );
         if !flag.name.starts_with("kubernetes-service") {
             let by_variable = native(needed, &with(&mode, &[(&flag.variable(), &text)]));
             assert_eq!((by_variable.settings, by_variable.remarks), (by_flag.settings, by_flag.remarks));
@@ -78,8 +86,20 @@ fn nths_defaults_hold_where_davits_differ() {
         "--node-termination-grace-period=120",
         "--maintenance-lead-time=365d",
     ];
-    let queue = ["run", "--check-tag-before-draining=true", "--enable-rebalance-draining=true", "--heartbeat-until=0", "--karpenter=off"];
-    let imds = ["agent", "--drain=true", "--enable-asg-lifecycle-draining=false", "--enable-rebalance-monitoring=false", "--enable-rebalance-draining=false"];
+    let queue = [
+        "run",
+        "--check-tag-before-draining=true",
+        "--enable-rebalance-draining=true",
+        "--heartbeat-until=0",
+        "--karpenter=off",
+    ];
+    let imds = [
+        "agent",
+        "--drain=true",
+        "--enable-asg-lifecycle-draining=false",
+        "--enable-rebalance-monitoring=false",
+        "--enable-rebalance-draining=false",
+    ];
     for (mode, own) in [(&QUEUE[..], queue), (&IMDS[..], imds)] {
         let native = native("", mode);
         for wanted in shared.iter().chain(&own) {
@@ -91,15 +111,33 @@ fn nths_defaults_hold_where_davits_differ() {
 
 #[test]
 fn flags_are_spelled_as_in_go() {
-    for flags in ["-taint-node", "--taint-node", "-taint-node=T", "--taint-node=1", "--taint-node=0 -taint-node=True"] {
+    for flags in
+        ["-taint-node", "--taint-node", "-taint-node=T", "--taint-node=1", "--taint-node=0 -taint-node=True"]
+    {
         assert_eq!(setting(flags, &IMDS, "taint-node"), "true", "{flags}");
     }
     let grace = |flags: &str| setting(flags, &IMDS, "pod-termination-grace-period");
-    for (number, read) in [("30", "30"), ("+30", "30"), ("010", "8"), ("0x1E", "30"), ("1_0", "10"), ("0", "0"), ("-1", "unset")] {
+    for (number, read) in [
+        ("30", "30"),
+        ("+30", "30"),
+        ("010", "8"),
+        ("0x1E", "30"),
+        ("1_0", "10"),
+        ("0", "0"),
+        ("-1", "unset"),
+    ] {
         assert_eq!(grace(&format!("-pod-termination-grace-period {number}")), read);
     }
     assert_eq!(setting("", &with(&IMDS, &[("GRACE_PERIOD", "010")]), "pod-termination-grace-period"), "10");
-    for bad in ["--workers=09", "--workers=1__0", "--workers=--1", "--workers=", "--workers=1.5", "--dry-run=yes", "--workers"] {
+    for bad in [
+        "--workers=09",
+        "--workers=1__0",
+        "--workers=--1",
+        "--workers=",
+        "--workers=1.5",
+        "--dry-run=yes",
+        "--workers",
+    ] {
         assert!(error(bad, &IMDS).starts_with(bad.split('=').next().unwrap()), "{bad}");
     }
 }
@@ -107,13 +145,17 @@ fn flags_are_spelled_as_in_go() {
 #[test]
 fn a_word_ends_the_flags_as_in_go_and_that_is_said() {
     let native = native("--dry-run false --taint-node", &IMDS);
-    assert_eq!([&native.settings["dry-run"], &native.settings["taint-node"]].map(ToString::to_string), ["true", "false"]);
+    assert_eq!(
+        [&native.settings["dry-run"], &native.settings["taint-node"]].map(ToString::to_string),
+        ["true", "false"]
+    );
     assert!(native.remarks[0].contains("the last 2 of the arguments are ignored"), "{native:?}");
 }
 
 #[test]
 fn a_flag_beats_its_variable_and_an_empty_variable_is_unset() {
-    let variables = with(&IMDS, &[("TAINT_NODE", "true\r\n"), ("DELETE_LOCAL_DATA", ""), ("NAMESPACE", "\u{feff}ops ")]);
+    let variables =
+        with(&IMDS, &[("TAINT_NODE", "true\r\n"), ("DELETE_LOCAL_DATA", ""), ("NAMESPACE", "\u{feff}ops ")]);
     assert_eq!(setting("", &variables, "taint-node"), "true");
     assert_eq!(setting("--taint-node=false", &variables, "taint-node"), "false");
     assert_eq!(setting("", &variables, "delete-local-data"), "true");
@@ -124,7 +166,10 @@ fn a_flag_beats_its_variable_and_an_empty_variable_is_unset() {
 #[test]
 fn an_old_name_counts_only_when_the_new_one_is_absent() {
     assert_eq!(setting("--managed-asg-tag=old", &QUEUE, "managed-tag"), "old");
-    assert_eq!(setting("--managed-asg-tag=old", &with(&QUEUE, &[("MANAGED_TAG", "new")]), "managed-tag"), "new");
+    assert_eq!(
+        setting("--managed-asg-tag=old", &with(&QUEUE, &[("MANAGED_TAG", "new")]), "managed-tag"),
+        "new"
+    );
 }
 
 #[test]
@@ -158,7 +203,10 @@ fn what_stops_nth_stops_davit() {
 fn odd_values_mean_what_they_mean_to_nth() {
     assert_eq!(setting("--taint-effect=noexecute", &IMDS, "taint-effect"), "NoSchedule");
     assert_eq!(setting("--heartbeat-interval=30", &QUEUE, "heartbeat-until"), "172800");
-    assert_eq!(setting("--enable-out-of-service-taint --cordon-only", &QUEUE, "enable-out-of-service-taint"), "false");
+    assert_eq!(
+        setting("--enable-out-of-service-taint --cordon-only", &QUEUE, "enable-out-of-service-taint"),
+        "false"
+    );
     assert_eq!(setting("--kubernetes-service-host=::1", &IMDS, "server"), "https://[::1]:443");
 }
 
@@ -175,5 +223,8 @@ fn printed_values_hold_no_secret() {
     let printed = values::render(&native(flags, &QUEUE), &read(flags, &QUEUE).unwrap()).unwrap();
     assert!(!printed.contains("s3cret") && printed.contains("# - workers has no effect"), "{printed}");
     let values: serde_json::Value = serde_saphyr::from_str(&printed).unwrap();
-    assert_eq!((&values["overridePDBs"], &values["webhook"]["urlSecret"]["name"]), (&false.into(), &"davit-webhook".into()));
+    assert_eq!(
+        (&values["overridePDBs"], &values["webhook"]["urlSecret"]["name"]),
+        (&false.into(), &"davit-webhook".into())
+    );
 }

@@ -56,7 +56,8 @@ impl Native {
     }
 
     fn keep(&mut self, given: &Given) {
-        let (other_scope, mode) = if self.is_queue_mode { (Scope::Imds, "queue") } else { (Scope::Queue, "IMDS") };
+        let (other_scope, mode) =
+            if self.is_queue_mode { (Scope::Imds, "queue") } else { (Scope::Queue, "IMDS") };
         let ignored = format!("NTH ignores it in {mode} mode");
         for flag in &FLAGS {
             let reason = match (flag.fate, given.value(flag.name)) {
@@ -87,7 +88,8 @@ impl Native {
         self.switch("enable-out-of-service-taint", taints_out_of_service && self.is_queue_mode);
         if taints_out_of_service && !self.is_queue_mode {
             self.remarks.push(
-                "enable-out-of-service-taint has no effect, because a machine cannot prove that it is off.".into(),
+                "enable-out-of-service-taint has no effect, because a machine cannot prove that it is off."
+                    .into(),
             );
         }
         if !given.is_on("emit-kubernetes-events") {
@@ -104,7 +106,10 @@ impl Native {
             self.number("node-termination-grace-period", seconds);
         }
         let level = given.text("log-level").unwrap_or_default().to_ascii_lowercase();
-        ensure!(["info", "debug", "error"].contains(&&*level), "log-level is {level:?}; write info, debug or error");
+        ensure!(
+            ["info", "debug", "error"].contains(&&*level),
+            "log-level is {level:?}; write info, debug or error"
+        );
         self.text("log-level", &level);
 
         // Every pod has the two variables, and davit finds its cluster by them anyway.
@@ -126,11 +131,15 @@ impl Native {
         let within = |name: &str, range: RangeInclusive<i64>| {
             let number = given.number(name);
             let (least, most) = (range.start(), range.end());
-            ensure!(number.is_none_or(|number| range.contains(&number)), "{name} must be from {least} to {most} seconds");
+            ensure!(
+                number.is_none_or(|number| range.contains(&number)),
+                "{name} must be from {least} to {most} seconds"
+            );
             Ok(number)
         };
         within("sqs-msg-visibility-timeout-sec", 1..=119)?;
-        let (interval, until) = (within("heartbeat-interval", 30..=3600)?, within("heartbeat-until", 60..=HEARTBEAT_UNTIL_MAX)?);
+        let (interval, until) =
+            (within("heartbeat-interval", 30..=3600)?, within("heartbeat-until", 60..=HEARTBEAT_UNTIL_MAX)?);
         let Some(interval) = interval else {
             ensure!(until.is_none(), "heartbeat-until needs heartbeat-interval");
             self.number("heartbeat-until", 0);
@@ -145,7 +154,10 @@ impl Native {
 
     fn translate_imds(&mut self, given: &Given) -> Result<()> {
         for name in ["heartbeat-interval", "heartbeat-until"] {
-            ensure!(given.number(name).is_none(), "{name} needs queue mode, which enable-sqs-termination-draining selects");
+            ensure!(
+                given.number(name).is_none(),
+                "{name} needs queue mode, which enable-sqs-termination-draining selects"
+            );
         }
         match given.text("node-name") {
             Some(name) => self.text("node-name", name),

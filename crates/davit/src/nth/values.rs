@@ -60,7 +60,8 @@ pub fn render(native: &Native, given: &Given) -> Result<String> {
     let (command, workload) = if native.is_queue_mode { ("run", "controller") } else { ("agent", "agent") };
     let (mut values, mut chores, mut extra) = (json!({}), Vec::new(), Vec::new());
     let mut set = |path: &str, value: Json| {
-        *path.replace("WORKLOAD", workload).split('.').fold(&mut values, |parent, key| &mut parent[key]) = value
+        *path.replace("WORKLOAD", workload).split('.').fold(&mut values, |parent, key| &mut parent[key]) =
+            value
     };
     for (&name, value) in &native.settings {
         let is_idle = match name {
@@ -84,7 +85,9 @@ pub fn render(native: &Native, given: &Given) -> Result<String> {
             ("webhook-proxy", _) => chores.push("Set webhook.proxy."),
             ("webhook-template-file", _) => {
                 set("webhook.templateConfigMap.name", json!("davit-webhook"));
-                chores.push("Put the webhook's template in the ConfigMap davit-webhook, under the key template.");
+                chores.push(
+                    "Put the webhook's template in the ConfigMap davit-webhook, under the key template.",
+                );
             }
             _ => extra.push(format!("--{name}={value}")),
         }
@@ -105,7 +108,8 @@ pub fn render(native: &Native, given: &Given) -> Result<String> {
         ("About your settings", remarks),
         ("What behaves differently from NTH", differences(native, given)),
     ];
-    let mut text = format!("# Values for davit's chart that do what these NTH settings do, through davit {command}.\n");
+    let mut text =
+        format!("# Values for davit's chart that do what these NTH settings do, through davit {command}.\n");
     text += &serde_saphyr::to_string(&values)?;
     for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
         text += &format!("\n# {title}:\n");
@@ -116,8 +120,11 @@ pub fn render(native: &Native, given: &Given) -> Result<String> {
 
 fn is_default(command: &str, name: &str, value: &Value) -> bool {
     let cli = flags::with_variables(Cli::command());
-    let flag = cli.find_subcommand(command).and_then(|command| command.get_arguments().find(|flag| flag.get_long() == Some(name)));
-    flag.and_then(|flag| flag.get_default_values().first()).is_some_and(|default| *default == *value.to_string())
+    let flag = cli
+        .find_subcommand(command)
+        .and_then(|command| command.get_arguments().find(|flag| flag.get_long() == Some(name)));
+    flag.and_then(|flag| flag.get_default_values().first())
+        .is_some_and(|default| *default == *value.to_string())
 }
 
 fn to_json(value: &Value) -> Json {

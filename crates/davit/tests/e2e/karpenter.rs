@@ -2,12 +2,10 @@
 
 use anyhow::Result;
 use davit_lab::object::{condition, is_terminating};
-use davit_lab::{Chart, eventually, install_account, install_crds};
+use davit_lab::{CLAIMS, Chart, eventually, install_account, install_crds, minimal_claim_definition};
 use serde_json::{Value, json};
 
 use crate::world::{World, binary, linger};
-
-const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 
 /// Karpenter's own definition where a copy lies beside the checkout, and otherwise a small one.
 fn definition() -> String {
@@ -17,15 +15,7 @@ fn definition() -> String {
     );
     std::fs::read_to_string(path).unwrap_or_else(|_| {
         eprintln!("Karpenter's CRD is not at hand, so a minimal NodeClaim definition stands in for it.");
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema});
-        json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "nodeclaims.karpenter.sh"},
-            "spec": {"group": "karpenter.sh", "scope": "Cluster", "names": {"kind": "NodeClaim", "plural": "nodeclaims"}, "versions": [version]},
-        })
-        .to_string()
+        minimal_claim_definition().to_string()
     })
 }
 

@@ -1,14 +1,17 @@
-//! The SQS wire format, checked against an implementation that is not the lab's own.
+//! AWS's wire formats, checked against an implementation that is not the lab's own.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use davit_lab::fleet::{GROUP, HOOK};
 use davit_lab::sqs::Quirks;
-use davit_lab::{Cloud, Port, Process, Scratch, eventually, fetch, notice, tools};
+use davit_lab::{
+    Cloud, Machine, Port, Process, RECORDS, Scratch, Workload, eventually, fetch, notice, tools,
+};
 use http::{Request, Response};
 use serde_json::{Value, json};
 
-use crate::world::{MACHINE, Running, World, in_seconds};
+use crate::world::{MACHINE, Running, World, in_seconds, time};
 
 struct Sqs {
     endpoint: String,
@@ -78,6 +81,68 @@ async fn davit_reads_and_deletes_a_notice_held_by_moto() -> Result<()> {
         Ok(())
     })
     .await
+}
+
+/// A call in the Query protocol, and the text of one element of its reply.
+async fn query(endpoint: &str, service: &str, form: &str, element: &str) -> Result<String> {
+    let scope = format!("lab/20260101/{}/{service}/aws4_request", Cloud::REGION);
+    let request = Request::post(endpoint)
+        .header(
+            "authorization",
+            format!("AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0"),
+        )
+        .header("content-type", "application/x-www-form-urlencoded");
+    let response = fetch(request.body(form.to_owned())?).await?;
+    ensure!(response.status() == 200, "{response:?}");
+    let rest = response.body().split_once(&format!("<{element}>")).map_or("", |(_, rest)| rest);
+    Ok(rest.split('<').next().unwrap_or_default().to_owned())
+}
+
+/// moto can neither complete a hook nor schedule an event, so only these two calls are checked against it.
+#[tokio::test]
+async fn davit_reads_a_tag_and_a_hooks_time_out_from_moto() -> Result<()> {
+    let world = World::new("moto-fleet", 0).await?;
+    let moto = start_moto().await?;
+    let (sqs, endpoint) = (&moto.sqs, &moto.sqs.endpoint);
+    let mut machines = Machine::pool(world.name, 2);
+    for (machine, tag) in machines.iter_mut().zip(["ours", "theirs"]) {
+        let tags = format!(
+            "TagSpecification.1.ResourceType=instance&TagSpecification.1.Tag.1.Key={tag}&TagSpecification.1.Tag.1.Value="
+        );
+        let form =
+            format!("Action=RunInstances&Version=2016-11-15&ImageId=ami-1&MinCount=1&MaxCount=1&{tags}");
+        machine.instance_id = query(endpoint, "ec2", &form, "instanceId").await?;
+    }
+    let group = format!("Version=2011-01-01&AutoScalingGroupName={GROUP}");
+    for form in [
+        "Action=CreateLaunchConfiguration&Version=2011-01-01&LaunchConfigurationName=c&ImageId=ami-1&InstanceType=m5.large".into(),
+        format!("Action=CreateAutoScalingGroup&{group}&LaunchConfigurationName=c&MinSize=0&MaxSize=1&AvailabilityZones.member.1=eu-west-1a"),
+        format!("Action=PutLifecycleHook&{group}&LifecycleHookName={HOOK}&HeartbeatTimeout=777&LifecycleTransition=autoscaling%3AEC2_INSTANCE_TERMINATING"),
+    ] {
+        query(endpoint, "autoscaling", &form, "RequestId").await?;
+    }
+    world.kubelets.boot(&machines).await?;
+    world.run_guarded(Workload::new(world.name, "db").on(&machines[0].name)).await?;
+    let launch = world.launch_through(&world.proxy).queue(endpoint, &sqs.queue_url);
+    let flags = ["--check-tag-before-draining", "--managed-tag=ours", "--hook-timeout-overrides-pdbs"];
+    let davit = Running::start(&flags.into_iter().fold(launch, |launch, flag| launch.arg(flag))).await?;
+    for machine in &machines {
+        let body =
+            notice::lifecycle_hook(&machine.instance_id, in_seconds(0), notice::Transition::Terminate, "");
+        sqs.call("SendMessage", json!({"MessageBody": body})).await?;
+    }
+
+    let spec = eventually("one record with a deadline, and one notice dropped", || async {
+        let mut records = world.api.list(RECORDS).await?;
+        records.retain(|record| machines.iter().any(|machine| record["spec"]["nodeName"] == machine.name));
+        ensure!(records.len() == 1 && records[0]["spec"]["deadline"].is_string(), "{records:?}");
+        ensure!(davit.metric("davit_unmatched_notices_total", "").await? == 1.0, "the other is not dropped");
+        Ok(records[0]["spec"].clone())
+    })
+    .await?;
+    assert_eq!(spec["nodeName"], machines[0].name);
+    assert_eq!(time(&spec["deadline"]).duration_since(time(&spec["notice"]["time"])).as_secs(), 777);
+    Ok(())
 }
 
 /// One conversation, with all that may differ between two correct servers reduced to its type.

@@ -28,7 +28,8 @@ fn words(list: &Value) -> Vec<String> {
 }
 
 fn variables(container: &Value) -> BTreeMap<String, String> {
-    let pair = |entry: &Value| Some((entry["name"].as_str()?.to_owned(), entry["value"].as_str()?.to_owned()));
+    let pair =
+        |entry: &Value| Some((entry["name"].as_str()?.to_owned(), entry["value"].as_str()?.to_owned()));
     items(&container["env"]).iter().filter_map(pair).collect()
 }
 
@@ -36,12 +37,15 @@ fn variables(container: &Value) -> BTreeMap<String, String> {
 async fn as_pod(world: &World, chart: &Chart, kind: &str, token: &str) -> Result<Launch> {
     let container = &pod_spec(chart, kind).await?["containers"][0];
     let kubeconfig = world.cluster.kubeconfig_text(&world.proxy.url(), token, chart.namespace());
-    let mut launch = Launch { command: "nth", arguments: words(&container["args"]), ..Launch::new(binary(), kubeconfig) };
+    let mut launch =
+        Launch { command: "nth", arguments: words(&container["args"]), ..Launch::new(binary(), kubeconfig) };
     assert_eq!(launch.arguments.remove(0), "nth");
     launch.environment.extend(variables(container));
     launch.environment.insert("NODE_NAME".into(), world.nodes[0].name.clone());
     // Either mode has its stand-in, so that no mistake can send davit to a real address.
-    assert!(["AWS_ENDPOINT", "INSTANCE_METADATA_URL"].iter().any(|name| launch.environment.contains_key(*name)));
+    assert!(
+        ["AWS_ENDPOINT", "INSTANCE_METADATA_URL"].iter().any(|name| launch.environment.contains_key(*name))
+    );
     launch.environment.entry("INSTANCE_METADATA_URL".into()).or_insert(world.cloud.endpoint());
     Ok(launch)
 }
@@ -94,7 +98,10 @@ async fn queue_mode_gives_nths_marks_events_metrics_and_probe_and_overrides_no_b
     });
     let davit = Running::start(&in_queue_mode(&world, values).await?).await?;
     let probe = davit.probe("/alive").await?;
-    assert_eq!((probe.headers()["content-type"].to_str()?, &**probe.body()), ("application/json", r#"{"health":"OK"}"#));
+    assert_eq!(
+        (probe.headers()["content-type"].to_str()?, &**probe.body()),
+        ("application/json", r#"{"health":"OK"}"#)
+    );
 
     world.reclaim(0);
     world.reclaim(3);
@@ -102,14 +109,22 @@ async fn queue_mode_gives_nths_marks_events_metrics_and_probe_and_overrides_no_b
     let node = world.node(0).await?;
     let value = taint(&node, SPOT_TAINT).and_then(|taint| taint["value"].as_str()).context("no taint")?;
     assert!(value.starts_with("spot-itn-event-") && value.len() == 63, "{value}");
-    assert!(is_cordoned(&node) && node["metadata"]["labels"][EXCLUSION] == NTH && taint(&node, OUT_OF_SERVICE).is_none());
+    assert!(
+        is_cordoned(&node)
+            && node["metadata"]["labels"][EXCLUSION] == NTH
+            && taint(&node, OUT_OF_SERVICE).is_none()
+    );
     assert_eq!(world.at_sigterm("web")["metadata"]["deletionGracePeriodSeconds"], 7);
     for reason in ["SpotInterruption", "PreDrain", "CordonAndDrain", "PostDrain"] {
         let event = world.await_event(0, reason).await?;
         let annotations = &event["metadata"]["annotations"];
-        assert_eq!([&event["source"]["component"], &annotations["team"], &annotations["instance-id"]], [NTH, "ops", &world.nodes[0].instance_id]);
+        assert_eq!(
+            [&event["source"]["component"], &annotations["team"], &annotations["instance-id"]],
+            [NTH, "ops", &world.nodes[0].instance_id]
+        );
     }
-    let pod_events = world.api.list("/api/v1/namespaces/nth-queue/events?fieldSelector=reason%3DPodEviction").await?;
+    let pod_events =
+        world.api.list("/api/v1/namespaces/nth-queue/events?fieldSelector=reason%3DPodEviction").await?;
     assert_eq!(pod_events[0]["metadata"]["annotations"]["node"], "nth-queue-0");
     let body: Value = await_posts(&receiver, 1).await?[0].parse()?;
     assert!(body["text"].as_str().is_some_and(|text| text.contains(&format!("EventID: {value}"))), "{body}");
@@ -121,14 +136,18 @@ async fn queue_mode_gives_nths_marks_events_metrics_and_probe_and_overrides_no_b
     world.await_phase(2, "Drained").await?;
     tokio::time::sleep(Timestamp::now().duration_until(deadline).try_into().unwrap_or_default()).await;
     assert!(world.is_spared("db").await && world.records(3).await?.is_empty());
-    await_metric(&davit, "actions_total", r#"node_action="cordon-and-drain",node_status="success""#, 2.0).await?;
+    await_metric(&davit, "actions_total", r#"node_action="cordon-and-drain",node_status="success""#, 2.0)
+        .await?;
     await_metric(&davit, "actions_node_total", r#"node_name="nth-queue-1",node_status="error""#, 1.0).await?;
-    await_metric(&davit, "nth_tagged_nodes", r#"otel_scope_name="aws.node.termination.handler""#, 3.0).await?;
+    await_metric(&davit, "nth_tagged_nodes", r#"otel_scope_name="aws.node.termination.handler""#, 3.0)
+        .await?;
 
     world.kubelets.power_off(&world.nodes[0].name);
     let silent = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
     world.api.merge(&format!("{}/status", world.nodes[0].node_path()), &silent).await?;
-    let report = |state| world.cloud.send([notice::state_change(&world.nodes[0].instance_id, Timestamp::now(), state)]);
+    let report = |state| {
+        world.cloud.send([notice::state_change(&world.nodes[0].instance_id, Timestamp::now(), state)])
+    };
     report("stopped");
     world.await_event(0, "StateChange").await?;
     assert!(taint(&world.node(0).await?, OUT_OF_SERVICE).is_none());
@@ -137,7 +156,11 @@ async fn queue_mode_gives_nths_marks_events_metrics_and_probe_and_overrides_no_b
 
     let log = davit.process.log();
     assert!(log.lines().all(|line| line.parse::<Value>().is_ok()) && !log.contains(&receiver.url()));
-    assert_eq!(["workers has no effect", "enable-rebalance-draining has no effect"].map(|text| log.matches(text).count()), [1, 1]);
+    assert_eq!(
+        ["workers has no effect", "enable-rebalance-draining has no effect"]
+            .map(|text| log.matches(text).count()),
+        [1, 1]
+    );
     Ok(())
 }
 
@@ -157,17 +180,25 @@ async fn imds_mode_cordons_on_a_rebalance_drains_on_the_spot_notice_and_tells_of
     assert!(davit.metrics().await.is_err(), "NTH serves no metrics unless it is asked to");
 
     metadata.show(metadata::REBALANCE, json!({"noticeTime": in_seconds(0)}).to_string());
-    assert_eq!(world.await_event(0, "Cordon").await?["metadata"]["annotations"]["instance-life-cycle"], "spot");
+    assert_eq!(
+        world.await_event(0, "Cordon").await?["metadata"]["annotations"]["instance-life-cycle"],
+        "spot"
+    );
     await_posts(&receiver, 1).await?;
     assert!(is_cordoned(&world.node(0).await?) && world.is_spared("web").await);
 
     metadata.show(metadata::SPOT, metadata::spot("terminate", in_seconds(120)));
-    assert_eq!(await_posts(&receiver, 2).await?, ["REBALANCE_RECOMMENDATION nth-imds-0 spot", "SPOT_ITN nth-imds-0 spot"]);
+    assert_eq!(
+        await_posts(&receiver, 2).await?,
+        ["REBALANCE_RECOMMENDATION nth-imds-0 spot", "SPOT_ITN nth-imds-0 spot"]
+    );
     assert!(!world.is_spared("web").await && taint(&world.node(0).await?, SPOT_TAINT).is_some());
 
     // Like NTH it does not wait for the date, and the admission policy lets NTH's labels through.
     let event_id = |node: &Value| node["metadata"]["labels"][format!("{NTH}/event-id")].clone();
-    let show = |state| json!([metadata::maintenance("instance-event-1", state, in_seconds(20 * 86_400))]).to_string();
+    let show = |state| {
+        json!([metadata::maintenance("instance-event-1", state, in_seconds(20 * 86_400))]).to_string()
+    };
     metadata.show(metadata::MAINTENANCE, show("active"));
     world.await_node(0, "to name the event", |node| event_id(node) == "instance-event-1").await?;
     metadata.show(metadata::MAINTENANCE, show("canceled"));
@@ -182,7 +213,11 @@ async fn a_cut_over_finishes_nths_drain_and_the_way_back_lifts_only_davits_marks
     install_crds(&world.cluster, binary()).await?;
     world.run(world.app("leaving", 0).stopping_in(3)).await?;
     world.run(world.app("staying", 0)).await?;
-    let launch = in_queue_mode(&world, json!({"taintNode": true, "excludeFromLoadBalancers": true, "checkTagBeforeDraining": false})).await?;
+    let launch = in_queue_mode(
+        &world,
+        json!({"taintNode": true, "excludeFromLoadBalancers": true, "checkTagBeforeDraining": false}),
+    )
+    .await?;
 
     // NTH got this far with a scale-in, and its message is back on the queue.
     let (id, now) = (&world.nodes[0].instance_id, Timestamp::now());
@@ -190,7 +225,8 @@ async fn a_cut_over_finishes_nths_drain_and_the_way_back_lifts_only_davits_marks
     world.cloud.send([notice::lifecycle_hook(id, now, Transition::Terminate, &token)]);
     let mut taints = items(&world.node(0).await?["spec"]["taints"]).to_vec();
     taints.push(json!({"key": HOOK_TAINT, "value": "asg-lifecycle-term-3031", "effect": "NoSchedule"}));
-    let marks = json!({"metadata": {"labels": {EXCLUSION: NTH}}, "spec": {"unschedulable": true, "taints": taints}});
+    let marks =
+        json!({"metadata": {"labels": {EXCLUSION: NTH}}, "spec": {"unschedulable": true, "taints": taints}});
     world.api.merge(&world.nodes[0].node_path(), &marks).await?;
     let left_by_nth = world.node(0).await?;
 
@@ -207,7 +243,9 @@ async fn a_cut_over_finishes_nths_drain_and_the_way_back_lifts_only_davits_marks
     world.api.delete(&world.pod_path("leaving")).await?;
     let davit = Running::start(&launch).await?;
     world.cloud.send([notice::rebalance(&world.nodes[1].instance_id, Timestamp::now())]);
-    world.await_record(0, "to release the machine", |record| record["status"]["releasedAt"].is_string()).await?;
+    world
+        .await_record(0, "to release the machine", |record| record["status"]["releasedAt"].is_string())
+        .await?;
     assert!(world.cloud.fleet().actions[&token].completed_at.is_some());
     assert!(world.api.get(&world.pod_path("leaving")).await.is_err() && !world.is_spared("staying").await);
     world.await_phase(1, "Drained").await?;
@@ -216,7 +254,8 @@ async fn a_cut_over_finishes_nths_drain_and_the_way_back_lifts_only_davits_marks
     assert_eq!(world.node(1).await?["metadata"]["labels"][EXCLUSION], NTH);
     drop(davit);
 
-    let record = format!("{RECORDS}/{}", world.records(0).await?[0]["metadata"]["name"].as_str().unwrap_or_default());
+    let record =
+        format!("{RECORDS}/{}", world.records(0).await?[0]["metadata"]["name"].as_str().unwrap_or_default());
     world.api.merge(&record, &json!({"spec": {"cancelled": true}})).await?;
     let leases = "/apis/coordination.k8s.io/v1/namespaces/nth-over-ops/leases";
     world.api.delete(&format!("{leases}/davit")).await?;
@@ -227,7 +266,11 @@ async fn a_cut_over_finishes_nths_drain_and_the_way_back_lifts_only_davits_marks
     for field in ["/spec", "/metadata/labels", "/metadata/annotations"] {
         assert_eq!(theirs.pointer(field), left_by_nth.pointer(field));
     }
-    assert!(!is_cordoned(&ours) && !ours["spec"].to_string().contains(NTH) && ours["metadata"]["labels"][EXCLUSION].is_null());
+    assert!(
+        !is_cordoned(&ours)
+            && !ours["spec"].to_string().contains(NTH)
+            && ours["metadata"]["labels"][EXCLUSION].is_null()
+    );
     Ok(())
 }
 
@@ -238,19 +281,43 @@ async fn the_printed_values_install_davit_with_the_same_settings() -> Result<()>
         "podTerminationGracePeriod": 0, "webhookURL": "http://127.0.0.1:1/s3cret", "probes": {"httpGet": {"path": "/alive"}},
         "extraEnv": [{"name": "TAINT_EFFECT", "value": "NoExecute"}],
     });
-    let queue_flags = ["--heartbeat-interval=45", "--cordon-only=true", "--pod-termination-grace-period=0", "--taint-effect=NoExecute", "--karpenter=off", "--probes-server-endpoint=/alive"];
+    let queue_flags = [
+        "--heartbeat-interval=45",
+        "--cordon-only=true",
+        "--pod-termination-grace-period=0",
+        "--taint-effect=NoExecute",
+        "--karpenter=off",
+        "--probes-server-endpoint=/alive",
+    ];
     let imds = json!({"instanceMetadataURL": "http://127.0.0.1:1", "enableRebalanceMonitoring": true, "metadataTries": 5});
-    let imds_flags = ["--drain", "--cordon-on-rebalance=true", "--metadata-tries=5", "--enable-asg-lifecycle-draining=true", "--cloud-provider=aws", "--metadata-url=http://127.0.0.1:1"];
+    let imds_flags = [
+        "--drain",
+        "--cordon-on-rebalance=true",
+        "--metadata-tries=5",
+        "--enable-asg-lifecycle-draining=true",
+        "--cloud-provider=aws",
+        "--metadata-url=http://127.0.0.1:1",
+    ];
     for (values, kind, own_flags) in [(queue, "Deployment", queue_flags), (imds, "DaemonSet", imds_flags)] {
         let container = &pod_spec(&Chart::new("ops").set("nth", values), kind).await?["containers"][0];
         let printed = output(&["nth".into(), "--print-native".into()], &variables(container)).await?;
         let text = String::from_utf8(printed.stdout)?;
-        assert!(text.contains("# What behaves differently") && !text.contains("s3cret"), "{text}{:?}", printed.stderr);
+        assert!(
+            text.contains("# What behaves differently") && !text.contains("s3cret"),
+            "{text}{:?}",
+            printed.stderr
+        );
 
         let values: BTreeMap<String, Value> = serde_saphyr::from_str(&text)?;
         let chart = values.into_iter().fold(Chart::new("ops"), |chart, (key, value)| chart.set(&key, value));
         let mut arguments = words(&pod_spec(&chart, kind).await?["containers"][0]["args"]);
-        let shared = ["--nth-names=true", "--override-pdbs=false", "--taint-node=false", "--emit-kubernetes-events=false", "--maintenance-lead-time=365d"];
+        let shared = [
+            "--nth-names=true",
+            "--override-pdbs=false",
+            "--taint-node=false",
+            "--emit-kubernetes-events=false",
+            "--maintenance-lead-time=365d",
+        ];
         for flag in own_flags.iter().chain(&shared) {
             assert!(arguments.contains(&flag.to_string()), "{flag} in {arguments:?}");
         }
@@ -272,12 +339,17 @@ async fn the_chart_places_the_pods_and_names_the_account_as_nths_would() -> Resu
     assert_eq!(agent["containers"][0]["ports"][0]["containerPort"], 9092);
     assert!(chart.objects().await?.iter().any(|object| object["kind"] == "PodMonitor"));
     let collector = words(&pod_spec(&chart, "Deployment").await?["containers"][0]["args"]);
-    assert!(["--leader-elect=false", "--node-selector=davit.dev/none"].iter().all(|flag| collector.contains(&flag.to_string())));
+    assert!(
+        ["--leader-elect=false", "--node-selector=davit.dev/none"]
+            .iter()
+            .all(|flag| collector.contains(&flag.to_string()))
+    );
 
     let role = json!({"eks.amazonaws.com/role-arn": "arn:aws:iam::000000000000:role/nth"});
     let values = json!({"enableSqsTerminationDraining": true, "queueURL": "http://127.0.0.1:1/1/q", "fullnameOverride": NTH, "serviceAccount": {"annotations": role}});
     let objects = Chart::new("ops").set("nth", values).objects().await?;
-    let account = &objects.iter().find(|object| object["kind"] == "ServiceAccount").context("no account")?["metadata"];
+    let account =
+        &objects.iter().find(|object| object["kind"] == "ServiceAccount").context("no account")?["metadata"];
     assert_eq!((&account["name"], &account["annotations"]), (&json!(NTH), &role));
     assert!(objects.iter().all(|object| object["kind"] != "DaemonSet"));
     Ok(())

@@ -227,7 +227,16 @@ fn maintenance_that_is_postponed_after_its_record_finished_gets_a_new_one() {
     let mut world = World::with(finished, []);
     world.subject = Subject::Message("m".into());
     let reading = Reading::Notices(vec![notice]);
-    world.view.receive(Message { id: "m".into(), receipt: None, sent_at: at(0), received_at: at(0), reading });
+    world.view.receive(Message {
+        id: "m".into(),
+        receipt: None,
+        sent_at: at(0),
+        received_at: at(0),
+        reading,
+    });
     world.settle();
-    assert_eq!((world.record(&name).spec.deadline, world.record(&name).has_ended()), (Some(at(90_000)), false));
+    assert_eq!(
+        (world.record(&name).spec.deadline, world.record(&name).has_ended()),
+        (Some(at(90_000)), false)
+    );
 }

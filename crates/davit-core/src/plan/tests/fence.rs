@@ -80,5 +80,8 @@ fn the_stored_note_of_the_first_release_still_opens() {
     let note: FenceNote =
         serde_json::from_str(r#"{"since":"2027-01-15T08:00:00Z","cordoned":true,"residents":["u"]}"#)
             .unwrap();
-    assert_eq!(note, FenceNote { since: at(0), cordoned: true, residents: vec!["u".into()], ..FenceNote::default() });
+    assert_eq!(
+        note,
+        FenceNote { since: at(0), cordoned: true, residents: vec!["u".into()], ..FenceNote::default() }
+    );
 }

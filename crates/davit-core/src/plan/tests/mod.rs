@@ -172,7 +172,9 @@ impl World {
         {
             self.view.observe(observation);
         }
-        if let (Action::Hook { call: crate::action::HookCall::Describe, hook, .. }, Outcome::Applied) = (action, &outcome) {
+        if let (Action::Hook { call: crate::action::HookCall::Describe, hook, .. }, Outcome::Applied) =
+            (action, &outcome)
+        {
             let fact = crate::view::Fact::HookTimeout { hook: hook.clone(), timeout: seconds(60) };
             self.view.observe(Observation::Cloud(fact, self.now));
         }

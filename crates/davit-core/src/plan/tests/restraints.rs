@@ -9,7 +9,8 @@ fn noticed(name: &str, cause: Cause, kind: &str, channel: &str) -> Record {
     let mut record = record(name, cause, None);
     record.spec.provider_id = Some("aws:///zone-a/i-1".into());
     let (channel, id) = (Some(channel.into()), Some("ab".into()));
-    record.spec.notice = Some(NoticeOrigin { kind: kind.into(), time: at(-1), channel, id, ..NoticeOrigin::default() });
+    record.spec.notice =
+        Some(NoticeOrigin { kind: kind.into(), time: at(-1), channel, id, ..NoticeOrigin::default() });
     record
 }
 
@@ -24,7 +25,12 @@ fn under_nth(record: Record, pods: impl IntoIterator<Item = Pod>) -> World {
 }
 
 fn taints(world: &World) -> Vec<String> {
-    world.node().taints.iter().map(|taint| format!("{}={}:{}", taint.key, taint.value, taint.effect)).collect()
+    world
+        .node()
+        .taints
+        .iter()
+        .map(|taint| format!("{}={}:{}", taint.key, taint.value, taint.effect))
+        .collect()
 }
 
 /// Settles, and returns each event once.
@@ -101,7 +107,10 @@ fn a_lost_note_still_knows_nths_taint_for_davits() {
     world.edit_node(|node| node.note = None);
     world.edit_record("spot", |spec| spec.cancelled = true);
     world.settle();
-    assert_eq!((taints(&world).len(), world.node().cordoned, world.node().labels.iter().count()), (0, false, 0));
+    assert_eq!(
+        (taints(&world).len(), world.node().cordoned, world.node().labels.iter().count()),
+        (0, false, 0)
+    );
 }
 
 #[test]
@@ -114,7 +123,11 @@ fn cordon_only_completes_the_hook_with_the_pods_in_place_but_a_person_still_drai
     assert!(world.record("in").status.released_at.is_some());
     let node = world.node();
     assert_eq!((node.cordoned, node.taints.len(), node.labels.get(EXCLUSION_LABEL)), (true, 0, None));
-    assert!(node.conditions.iter().all(|condition| condition.holds == (condition.kind == ConditionType::MaintenancePlanned)));
+    assert!(
+        node.conditions
+            .iter()
+            .all(|condition| condition.holds == (condition.kind == ConditionType::MaintenancePlanned))
+    );
     world.put_record(manual());
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }
@@ -150,8 +163,11 @@ fn out_of_service_waits_for_proof_and_goes_if_the_machine_is_back() {
         assert!(!is_tainted(&mut silent(kind, "queue", |_| ())), "{kind}");
     }
     assert!(!is_tainted(&mut silent("terminated", "imds", |_| ())));
-    assert!(!is_tainted(&mut silent("terminated", "queue", |world| world.settings.out_of_service_taint = false)));
-    let replace = |world: &mut World| world.edit_node(|node| node.provider_id = Some("aws:///zone-a/i-2".into()));
+    assert!(!is_tainted(
+        &mut silent("terminated", "queue", |world| world.settings.out_of_service_taint = false)
+    ));
+    let replace =
+        |world: &mut World| world.edit_node(|node| node.provider_id = Some("aws:///zone-a/i-2".into()));
     assert!(!is_tainted(&mut silent("terminated", "queue", replace)));
 
     let mut world = silent("terminated", "queue", |_| ());
@@ -178,7 +194,9 @@ fn the_set_grace_replaces_the_pods_and_is_never_zero() {
     for (set, sent) in [(5, 5), (0, 1), (600, 120)] {
         let mut world = World::with(spot(), [pod("a")]);
         world.settings.pod_grace = Some(seconds(set));
-        let grace = |action| if let Action::Evict { grace, .. } = action { Some(grace.seconds_at(at(0))) } else { None };
+        let grace = |action| {
+            if let Action::Evict { grace, .. } = action { Some(grace.seconds_at(at(0))) } else { None }
+        };
         assert_eq!(world.settle().into_iter().find_map(grace), Some(sent));
     }
 }

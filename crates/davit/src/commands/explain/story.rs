@@ -193,7 +193,8 @@ impl<'a> Story<'a> {
         let cure = "  To unblock: see the controller's report above. Admission must allow davit's change to the Node, and davit needs permission to patch nodes.";
         // A controller may be set not to taint, so only its report shows that a taint is lacking.
         let mut reports = self.live.iter().filter_map(|record| record.status.message.as_deref());
-        let is_taint_refused = reports.any(|report| report.contains("Could not taint") || report.contains("Could not fence"));
+        let is_taint_refused =
+            reports.any(|report| report.contains("Could not taint") || report.contains("Could not fence"));
         match node.fence() {
             Some(_) if self.live.is_empty() => say(
                 Tone::Warning,
