@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use davit_api::request;
+use davit_core::plan::Karpenter;
 use serde_json::Value;
 
 use crate::{Config, Environment, call};
@@ -11,8 +12,10 @@ const RECHECK_WHILE_MISSING: Duration = Duration::from_secs(3);
 const RECHECK: Duration = Duration::from_secs(600);
 const PROBLEM: &str = "access";
 
-/// Never returns. Reads and the Lease need no check here: they are in use from the start.
-pub async fn check_access(config: &Config, env: &Environment) {
+/// A verb, an API group and a resource.
+type Need = (&'static str, &'static str, &'static str);
+
+pub(crate) fn needs_of_drain(config: &Config) -> Vec<Need> {
     let mut needs = vec![
         ("patch", "", "nodes"),
         ("patch", "", "nodes/status"),
@@ -24,10 +27,26 @@ pub async fn check_access(config: &Config, env: &Environment) {
     if config.settings.override_budgets {
         needs.extend([("delete", "", "pods"), ("patch", "", "pods/status")]);
     }
-    if env.queue.is_some() {
-        needs
-            .extend([("create", "davit.dev", "nodedisruptions"), ("delete", "davit.dev", "nodedisruptions")]);
+    needs
+}
+
+/// Never returns. Reads and the Lease need no check here: they are in use from the start.
+pub async fn check_access(config: &Config, env: &Environment) {
+    let mut needs = needs_of_drain(config);
+    if env.queue.is_some() || config.polls_instance_status {
+        needs.extend([
+            ("create", "davit.dev", "nodedisruptions"),
+            ("patch", "davit.dev", "nodedisruptions"),
+            ("delete", "davit.dev", "nodedisruptions"),
+        ]);
     }
+    if config.settings.karpenter == Karpenter::Replace {
+        needs.extend(["list", "watch", "delete"].map(|verb| (verb, "karpenter.sh", "nodeclaims")));
+    }
+    review(needs, config, env).await
+}
+
+pub(crate) async fn review(mut needs: Vec<Need>, config: &Config, env: &Environment) {
     // A review is a POST, and a dry run promises an audit log without one.
     if config.dry_run {
         needs.clear();

@@ -8,11 +8,13 @@ use std::{
 
 use davit_cloud::Delivery;
 use davit_core::{
+    action::Action,
     history::History,
+    model::{Name, Notice},
     plan::{Plan, Situation, Summary, plan},
-    view::{Observation, Subject, Update, View},
+    view::{Observation, Subject, View},
 };
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use jiff::Timestamp;
 use tokio::{
     sync::{mpsc, watch},
@@ -24,6 +26,9 @@ use crate::{
     election::Tenure,
     executor::{Completion, Executor},
     intake::Intake,
+    notifier::Notifier,
+    status_poll::StatusPoll,
+    tag_census::TagCensus,
     watch::Watches,
 };
 
@@ -52,6 +57,9 @@ struct Term<'a> {
     began: Timestamp,
     executor: Executor<'a>,
     intake: Intake<'a>,
+    status_poll: StatusPoll<'a>,
+    census: TagCensus<'a>,
+    notifier: Option<Notifier<'a>>,
     subjects: BTreeMap<Subject, Tracked>,
     alarms: BTreeSet<(Timestamp, Subject)>,
     awaiting_view: BTreeSet<Subject>,
@@ -66,6 +74,9 @@ struct Tracked {
 enum Input {
     Completions(Vec<Completion>),
     Deliveries(Vec<Delivery>),
+    Findings(Option<Vec<Notice>>),
+    Tagged(Vec<Name>),
+    PostEnded(Subject),
 }
 
 impl<'a> Control<'a> {
@@ -74,8 +85,9 @@ impl<'a> Control<'a> {
         env: &'a Environment,
         watches: &'a Watches,
         tenure: watch::Receiver<Tenure>,
+        view: View,
     ) -> Self {
-        Self { config, env, watches, tenure, view: View::default(), term: None }
+        Self { config, env, watches, tenure, view, term: None }
     }
 
     pub async fn run(
@@ -91,7 +103,7 @@ impl<'a> Control<'a> {
                 biased;
                 () = &mut shutdown => break,
                 Ok(()) = self.tenure.changed() => {}
-                input = next_input(&mut self.term) => self.take(input),
+                input = next_input(&mut self.term, &self.view) => self.take(input),
                 _ = observations.recv_many(&mut burst, BURST_MAX) => {}
                 () = sleep_until(wake_at) => {}
             }
@@ -99,7 +111,7 @@ impl<'a> Control<'a> {
             burst.extend(std::iter::from_fn(|| observations.try_recv().ok()).take(BURST_MAX));
             burst.drain(..).for_each(|observation| self.observe(observation));
             for _ in 0..BURST_MAX {
-                let Some(input) = next_input(&mut self.term).now_or_never() else { break };
+                let Some(input) = next_input(&mut self.term, &self.view).now_or_never() else { break };
                 self.take(input);
             }
         }
@@ -116,9 +128,13 @@ impl<'a> Control<'a> {
             return;
         }
         if self.term.take().is_some() {
-            tracing::warn!(
-                "No longer the leader, as the Lease was not renewed in time; all writing has stopped."
-            );
+            if self.view.is_partial() {
+                tracing::info!("Leaving drains to the controller.");
+            } else {
+                tracing::warn!(
+                    "No longer the leader, as the Lease was not renewed in time; all writing has stopped."
+                );
+            }
             self.view.forget_messages();
         }
         self.env.telemetry.metrics.term_changed(number.is_some());
@@ -134,8 +150,11 @@ impl<'a> Control<'a> {
             number,
             awaits_records_as_of: is_elected.then_some(began),
             began,
-            executor: Executor::new(self.env, self.tenure.clone()),
+            executor: Executor::new(self.env, self.tenure.clone(), self.view.is_partial()),
             intake: Intake::start(self.env),
+            status_poll: StatusPoll::start(self.env, self.config.polls_instance_status),
+            census: TagCensus::start(self.env, &self.config.settings.managed_tag),
+            notifier: Notifier::new(self.env, self.tenure.clone()).filter(|_| !self.config.dry_run),
             subjects: BTreeMap::new(),
             alarms: BTreeSet::new(),
             awaiting_view: BTreeSet::new(),
@@ -143,15 +162,7 @@ impl<'a> Control<'a> {
     }
 
     fn observe(&mut self, observation: Observation) {
-        let is_heartbeat = match &observation {
-            Observation::Record(update) => matches!(**update, Update::Current(_)),
-            other => matches!(
-                other,
-                Observation::Node(Update::Current(_))
-                    | Observation::Pod(Update::Current(_))
-                    | Observation::Budget(Update::Current(_))
-            ),
-        };
+        let is_heartbeat = observation.is_heartbeat();
         self.view.observe(observation);
         if let Some(term) = self.term.as_mut().filter(|_| is_heartbeat) {
             std::mem::take(&mut term.awaiting_view)
@@ -166,6 +177,11 @@ impl<'a> Control<'a> {
             Input::Deliveries(batch) => {
                 batch.into_iter().for_each(|delivery| term.intake.admit(delivery, &mut self.view))
             }
+            Input::Findings(notices) => {
+                notices.into_iter().for_each(|notices| term.status_poll.admit(notices, &mut self.view))
+            }
+            Input::PostEnded(subject) => self.view.outdate(subject),
+            Input::Tagged(instances) => term.census.report(&instances, &self.view),
             Input::Completions(completions) => {
                 for Completion { subject, key, outcome, observations } in completions {
                     for observation in observations {
@@ -207,8 +223,11 @@ impl<'a> Control<'a> {
         for subject in self.view.take_outdated() {
             let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
             let history = tracked.map_or(&blank, |tracked| &tracked.history);
-            let plan =
-                plan(Situation { view: &self.view, history, settings: &self.config.settings, now }, &subject);
+            let situation = Situation { view: &self.view, history, settings: &self.config.settings, now };
+            let mut plan = plan(situation, &subject);
+            if let Some(notifier) = &mut term.notifier {
+                notifier.follow(situation, &subject, &mut plan);
+            }
             if let (true, Subject::Message(id)) = (plan.forgets_message, &subject) {
                 self.view.forget_message(id);
             }
@@ -216,12 +235,18 @@ impl<'a> Control<'a> {
                 let told = &mut term.track(&subject).history;
                 dry_run::tell(&self.view, &self.config.settings, &subject, now, told, &self.env.telemetry);
             }
+            if self.config.dry_run {
+                // Without these reads, which change nothing, a notice would get no further than the tag check.
+                let reads = plan.actions.iter().filter(|action| matches!(action, Action::ReadTags { .. }));
+                term.executor.submit(subject.clone(), reads.cloned().collect(), Vec::new());
+            }
             term.adopt(subject, plan, self.config.dry_run, self.env);
         }
 
         let alarm =
             term.alarms.first().map(|(time, _)| instant + time.duration_since(now).unsigned_abs().min(TICK));
-        [alarm, term.executor.dispatch()].into_iter().flatten().fold(wake_at, Instant::min)
+        let (call, post) = (term.executor.dispatch(), term.notifier.as_mut().and_then(Notifier::dispatch));
+        [alarm, call, post].into_iter().flatten().fold(wake_at, Instant::min)
     }
 
     fn check_health(&self, now: Timestamp) {
@@ -270,11 +295,15 @@ impl Term<'_> {
     }
 }
 
-async fn next_input(term: &mut Option<Term<'_>>) -> Input {
+async fn next_input(term: &mut Option<Term<'_>>, view: &View) -> Input {
     let Some(term) = term else { return std::future::pending().await };
+    let knows_nodes = view.nodes().current_as_of().is_some();
     tokio::select! {
         biased;
         completions = term.executor.next() => Input::Completions(completions),
         deliveries = term.intake.next() => Input::Deliveries(deliveries),
+        notices = term.status_poll.next() => Input::Findings(notices),
+        instances = term.census.next(), if knows_nodes => Input::Tagged(instances),
+        Some(subject) = OptionFuture::from(term.notifier.as_mut().map(Notifier::next)) => Input::PostEnded(subject),
     }
 }

@@ -34,6 +34,8 @@ use crate::{
 const ROUND: Duration = Duration::from_secs(10);
 const ROUND_OVERDUE: Duration = Duration::from_secs(13);
 const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
+/// How soon it is noticed that an optional kind has been installed.
+const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(30);
 /// Far above the largest object that etcd stores.
 const EVENT_BYTES_MAX: usize = 16 << 20;
 
@@ -63,6 +65,7 @@ pub struct Watches {
     pub pods: Signals,
     pub budgets: Signals,
     pub records: Signals,
+    pub claims: Signals,
 }
 
 impl Watches {
@@ -72,6 +75,8 @@ impl Watches {
             Observation::Pod(update) => self.pods.expect(update),
             Observation::Budget(update) => self.budgets.expect(update),
             Observation::Record(update) => self.records.expect(update),
+            Observation::Claim(update) => self.claims.expect(update),
+            Observation::Cloud(..) => {}
         }
     }
 }
@@ -91,6 +96,7 @@ pub struct Watcher<'a, T, Out> {
     wrap: fn(Update<T>) -> Out,
     /// Where the next watch resumes. `None` calls for a list.
     version: Option<u64>,
+    has_listed: bool,
 }
 
 impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
@@ -102,7 +108,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         wrap: fn(Update<T>) -> Out,
     ) -> Self {
         env.telemetry.health.waiting(T::PLURAL, format!("Still listing {}.", T::PLURAL));
-        Self { env, collection, signals, output, wrap, version: None }
+        Self { env, collection, signals, output, wrap, version: None, has_listed: false }
     }
 
     pub async fn run(mut self) {
@@ -124,11 +130,41 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 telemetry.health.resolve(T::PLURAL);
                 continue;
             };
+            if let Break::Failed(failure @ Failure { code: Some(403 | 404), .. }) = &interruption
+                && T::IS_OPTIONAL
+            {
+                self.do_without(failure).await;
+                continue;
+            }
             failures += 1;
+            // Drains wait for every first list, and must not wait on another project's broken webhook.
+            if T::IS_OPTIONAL && !self.has_listed {
+                self.list_nothing().await;
+            }
             let (reason, retry_after) = self.note_break(interruption, failures, resumed_at);
             telemetry.metrics.watch_restarted(T::PLURAL, reason);
             sleep(backoff(failures, RETRY_PAUSE_MAX, &mut rng).max(retry_after)).await;
         }
+    }
+
+    /// RBAC answers before the kind is looked up, so a refusal may only mean that the kind is not there either.
+    async fn do_without(&mut self, failure: &Failure) {
+        let health = &self.env.telemetry.health;
+        health.resolve(T::PLURAL);
+        if failure.code == Some(403) {
+            health.advise(
+                T::PLURAL,
+                &format!("davit may not list and watch {}, and acts as if there were none.", T::PLURAL),
+            );
+        }
+        self.list_nothing().await;
+        sleep(ABSENT_KIND_PAUSE).await;
+    }
+
+    async fn list_nothing(&mut self) {
+        self.version = None;
+        self.emit(Update::Listed { items: Vec::new(), version: 0 }).await;
+        self.emit(Update::Current(self.env.clock.now())).await;
     }
 
     fn note_break(
@@ -175,7 +211,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             listing.undecodable.iter().for_each(|error| self.skip(error));
             self.emit(Update::Listed { items: listing.items, version: listing.version }).await;
             self.emit(Update::Current(began_at)).await;
-            self.version = Some(listing.version);
+            (self.version, self.has_listed) = (Some(listing.version), true);
             return Ok(());
         };
         let expected = self.signals.expected_version.load(Relaxed);
@@ -230,9 +266,10 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             WatchEvent::Changed(item) => (item.meta().version, Some(Update::Changed(item))),
             WatchEvent::Deleted(meta) => (meta.version, Some(Update::Deleted(meta))),
             WatchEvent::Bookmark(version) => (version, None),
-            WatchEvent::Undecodable(error, version) => {
+            // Its last readable version may say the opposite of this one, so it goes, as it would from a list.
+            WatchEvent::Undecodable(error, meta) => {
                 self.skip(&error);
-                (version, None)
+                (meta.version, Some(Update::Deleted(meta)))
             }
             // 504 is how the server says that the version is from its future, as after a restore.
             WatchEvent::Error(410 | 504, _) => return Err(Break::Expired),

@@ -1,10 +1,11 @@
 //! The lab's SQS queue behind davit's `Queue`, with what each message truly means.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_cloud::{BATCH_MAX, Delivery, Queue, QueueError};
+use davit_cloud::{BATCH_MAX, CloudError, Delivery, Queue};
+use davit_lab::fleet::Fleet;
 use davit_lab::sqs::{self, Quirks};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
@@ -21,8 +22,11 @@ const VISIBILITY: Duration = Duration::from_secs(davit_cloud::VISIBILITY_SECONDS
 
 pub struct Cloud {
     pub queue: sqs::Queue,
+    pub fleet: Fleet,
     /// When each machine that was stopped came back, by providerID.
     pub restarts: BTreeMap<String, Timestamp>,
+    /// The providerIDs of the machines that are known to be off for good.
+    pub terminated: BTreeSet<String>,
     /// By message id.
     messages: BTreeMap<String, Message>,
     /// The message id of each receipt.
@@ -48,7 +52,9 @@ impl Cloud {
     pub fn new(seed: u64, quirks: Quirks) -> Self {
         Self {
             queue: sqs::Queue::new(seed, quirks),
+            fleet: Fleet { hook_timeout: Duration::from_secs(40), ..Fleet::default() },
             restarts: BTreeMap::new(),
+            terminated: BTreeSet::new(),
             messages: BTreeMap::new(),
             receipts: BTreeMap::new(),
             sent: Arc::default(),
@@ -87,24 +93,24 @@ pub struct Connection {
 }
 
 impl Queue for Connection {
-    fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, QueueError>> {
+    fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, CloudError>> {
         self.long_poll().boxed()
     }
 
     fn delete(
         &self,
         receipts: Vec<String>,
-    ) -> BoxFuture<'_, Result<Vec<Result<(), QueueError>>, QueueError>> {
+    ) -> BoxFuture<'_, Result<Vec<Result<(), CloudError>>, CloudError>> {
         self.delete_batch(receipts).boxed()
     }
 }
 
-fn passing(error: impl ToString) -> QueueError {
-    QueueError { message: error.to_string(), needs_fixing: false }
+fn passing(error: impl ToString) -> CloudError {
+    CloudError { message: error.to_string(), needs_fixing: false }
 }
 
 impl Connection {
-    async fn long_poll(&self) -> Result<Vec<Delivery>, QueueError> {
+    async fn long_poll(&self) -> Result<Vec<Delivery>, CloudError> {
         let give_up = self.world.now() + LONG_POLL;
         self.cross(Fault::QueueError, "receive").await?;
         let deliveries = loop {
@@ -136,7 +142,7 @@ impl Connection {
         Ok(deliveries.into_iter().map(convert).collect())
     }
 
-    async fn delete_batch(&self, receipts: Vec<String>) -> Result<Vec<Result<(), QueueError>>, QueueError> {
+    async fn delete_batch(&self, receipts: Vec<String>) -> Result<Vec<Result<(), CloudError>>, CloudError> {
         let crash = self.world.lock().count_write(self.actor(), "delete messages");
         if crash == Some(Fault::CrashBeforeWrite) {
             return self.crash().await;
@@ -169,7 +175,7 @@ impl Connection {
         Ok(results)
     }
 
-    async fn cross(&self, fault: Fault, what: &str) -> Result<(), QueueError> {
+    pub async fn cross(&self, fault: Fault, what: &str) -> Result<(), CloudError> {
         let delay = self.world.lock().millis(1..=20);
         sleep(delay).await;
         match self.world.lock().strikes(fault, self.actor(), what) {
@@ -183,7 +189,7 @@ impl Connection {
         std::future::pending().await
     }
 
-    fn actor(&self) -> Actor {
+    pub fn actor(&self) -> Actor {
         Actor::Davit(self.process)
     }
 }

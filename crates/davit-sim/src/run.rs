@@ -61,7 +61,7 @@ async fn play(world: World, scenario: Scenario) {
     let stages = world::build(&world, &scenario).await;
     sleep(CLUSTER_AGE).await;
     for _ in 0..scenario.settings.replicas {
-        spawn_local(world.clone().guard(replicas::keep_running(world.clone())));
+        spawn_local(world.clone().guard(replicas::keep_running(world.clone(), None)));
     }
     let stories = scenario.stories.iter().map(|story| story.clone().play(stages[story.node].clone()));
     let heal = async {

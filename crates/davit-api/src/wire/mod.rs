@@ -1,6 +1,7 @@
 //! API objects become domain types here, once. Only the fields that a decision needs are ever allocated.
 
 mod budget;
+mod claim;
 mod lease;
 mod node;
 mod pod;
@@ -18,6 +19,8 @@ pub trait Kind: Sized {
     /// Up to the version, as in `/apis/policy/v1`.
     const API: &'static str;
     const PLURAL: &'static str;
+    /// Another project's kind, which most clusters do not have.
+    const IS_OPTIONAL: bool = false;
 
     fn decode(json: &str) -> serde_json::Result<Self>;
 }
@@ -64,7 +67,7 @@ pub fn decode_page<T: Kind>(body: &[u8]) -> serde_json::Result<Page<T>> {
 
 pub enum WatchEvent<T> {
     Changed(T),
-    Undecodable(Undecodable, u64),
+    Undecodable(Undecodable, Meta),
     Deleted(Meta),
     Bookmark(u64),
     /// The stream ends with this status code and message.
@@ -84,7 +87,7 @@ pub fn decode_event<T: Kind>(line: &[u8]) -> serde_json::Result<WatchEvent<T>> {
             Ok(item) => WatchEvent::Changed(item),
             Err(source) => {
                 let meta = meta_of(object)?;
-                WatchEvent::Undecodable(Undecodable { key: meta.key, source }, meta.version)
+                WatchEvent::Undecodable(Undecodable { key: meta.key.clone(), source }, meta)
             }
         },
         "DELETED" => WatchEvent::Deleted(meta_of(object)?),

@@ -1,6 +1,7 @@
 //! The one place that writes: it sends planned actions in order of need, as fast as the server takes them.
 
 mod announcer;
+mod cloud;
 mod perform;
 mod retry;
 mod window;
@@ -11,16 +12,16 @@ use std::{
 };
 
 use announcer::Announcer;
-use davit_cloud::BATCH_MAX;
+use cloud::Service;
 use davit_core::{
-    action::{Action, ActionKey, Lane, Lock, Step},
+    action::{Action, ActionKey, Lane, Lock},
     event::Event,
     history::{Outcome, Refusal},
     view::{Observation, Subject},
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use perform::Reply;
 pub use perform::perform;
-use perform::{Reply, delete_messages};
 use retry::Retry;
 use tokio::{sync::watch, time::Instant};
 use window::Window;
@@ -29,8 +30,9 @@ use crate::{Environment, election::Tenure};
 
 /// Events are a courtesy, and are given up on.
 const EVENT_TRIES_MAX: u32 = 6;
-const MESSAGE_BATCHES_MAX: usize = 8;
-/// How long a message waits for others to share its delete call.
+/// Calls in flight to each cloud service. They take none of the API server's window.
+const CLOUD_CALLS_MAX: usize = 8;
+/// How long an action waits for others to share its call.
 const BATCH_WAIT: Duration = Duration::from_millis(20);
 
 pub struct Completion {
@@ -62,6 +64,7 @@ struct Sent {
 
 pub struct Executor<'a> {
     env: &'a Environment,
+    is_agent: bool,
     tenure: watch::Receiver<Tenure>,
     /// Everything that the latest plans want, sent or not. A job ends only when its plan stops asking for it.
     jobs: BTreeMap<ActionKey, Job>,
@@ -70,16 +73,17 @@ pub struct Executor<'a> {
     tickets_issued: u64,
     held: BTreeSet<Lock>,
     calls: FuturesUnordered<BoxFuture<'a, Vec<(Sent, Reply)>>>,
-    message_batches: usize,
+    cloud_calls: BTreeMap<Service, usize>,
     window: Window,
     announcer: Announcer,
     rng: fastrand::Rng,
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(env: &'a Environment, tenure: watch::Receiver<Tenure>) -> Self {
+    pub fn new(env: &'a Environment, tenure: watch::Receiver<Tenure>, is_agent: bool) -> Self {
         Self {
             env,
+            is_agent,
             tenure,
             jobs: BTreeMap::new(),
             keys_by_subject: BTreeMap::new(),
@@ -87,7 +91,7 @@ impl<'a> Executor<'a> {
             tickets_issued: 0,
             held: BTreeSet::new(),
             calls: FuturesUnordered::new(),
-            message_batches: 0,
+            cloud_calls: BTreeMap::new(),
             window: Window::default(),
             announcer: Announcer::default(),
             rng: fastrand::Rng::with_seed(env.seed),
@@ -100,7 +104,10 @@ impl<'a> Executor<'a> {
         for key in
             self.keys_by_subject.remove(&subject).into_iter().flatten().filter(|key| !keys.contains(key))
         {
-            self.withdraw(&key);
+            // A record that has just been pinned has moved to another subject, which may want the same write.
+            if self.jobs.get(&key).is_some_and(|job| job.subject.as_ref() == Some(&subject)) {
+                self.withdraw(&key);
+            }
         }
         for (key, action) in keys.iter().zip(actions) {
             self.enqueue(key.clone(), Some(subject.clone()), action);
@@ -109,7 +116,7 @@ impl<'a> Executor<'a> {
             self.keys_by_subject.insert(subject, keys);
         }
         for event in events {
-            if self.announcer.tell(&event, &self.env.telemetry) {
+            if self.announcer.tell(&event, &self.env.telemetry) && !event.posting.is_withheld {
                 let action = Action::Announce(Box::new(event));
                 self.enqueue(action.key(), None, action);
             }
@@ -140,12 +147,12 @@ impl<'a> Executor<'a> {
         let now = Instant::now();
         let mut wake_at = self.window.eases_at(now);
         let mut wake = |time: Instant| wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
-        let mut messages = Vec::new();
+        let mut for_cloud = BTreeMap::<_, Vec<_>>::new();
         let mut rest = self.queue.range(..);
         while let Some((&(lane, _), key)) = rest.next() {
             let Some(job) = self.jobs.get(key) else { continue };
-            let is_message = key.step == Step::DeleteMessage;
-            if !is_message && !self.window.has_room(lane, now) {
+            let service = Service::of(key.step);
+            if service.is_none() && !self.window.has_room(lane, now) {
                 match lane {
                     Lane::Urgent => {}
                     Lane::Drain(_) => rest = self.queue.range((Lane::Report, 0)..),
@@ -155,28 +162,35 @@ impl<'a> Executor<'a> {
                 continue;
             } else if job.retry.not_before > now {
                 wake(job.retry.not_before);
-            } else if is_message {
-                messages.push(job);
+            } else if let Some(service) = service {
+                for_cloud.entry(service).or_default().push(job);
             } else {
                 self.window.started(lane, now);
                 let (sent, timeout) = (job.send(&mut self.held), job.retry.timeout());
-                let env = self.env;
+                let (env, is_agent) = (self.env, self.is_agent);
                 let call = async move {
-                    let reply = perform(&env.client, &sent.action, env.clock.now(), timeout).await;
+                    let reply =
+                        perform::perform_as(is_agent, &env.client, &sent.action, env.clock.now(), timeout)
+                            .await;
                     vec![(sent, reply)]
                 };
                 self.calls.push(while_leading(self.tenure.clone(), call));
             }
         }
-        for batch in messages.chunks(BATCH_MAX).take(MESSAGE_BATCHES_MAX - self.message_batches) {
-            let due = batch[0].retry.not_before + BATCH_WAIT;
-            if batch.len() < BATCH_MAX && due > now {
-                wake(due);
-                break;
+        for (service, jobs) in for_cloud {
+            let in_flight = self.cloud_calls.entry(service).or_default();
+            for batch in jobs.chunks(service.batch_size()) {
+                let due = batch[0].retry.not_before + BATCH_WAIT;
+                if batch.len() < service.batch_size() && due > now {
+                    wake(due);
+                } else if *in_flight < CLOUD_CALLS_MAX
+                    && !batch[0].locks.iter().any(|lock| self.held.contains(lock))
+                {
+                    *in_flight += 1;
+                    let sent = batch.iter().map(|job| job.send(&mut self.held)).collect();
+                    self.calls.push(while_leading(self.tenure.clone(), service.call(self.env, sent)));
+                }
             }
-            self.message_batches += 1;
-            let sent = batch.iter().map(|job| job.send(&mut self.held)).collect();
-            self.calls.push(while_leading(self.tenure.clone(), delete_messages(self.env, sent)));
         }
         wake_at
     }
@@ -184,8 +198,8 @@ impl<'a> Executor<'a> {
     /// The next calls to end. Safe to cancel.
     pub async fn next(&mut self) -> Vec<Completion> {
         let Some(ended) = self.calls.next().await else { return std::future::pending().await };
-        if matches!(ended.first(), Some((Sent { action: Action::DeleteMessage { .. }, .. }, _))) {
-            self.message_batches -= 1;
+        if let Some(service) = ended.first().and_then(|(sent, _)| Service::of(sent.action.key().step)) {
+            *self.cloud_calls.entry(service).or_default() -= 1;
         }
         ended.into_iter().map(|(sent, reply)| self.complete(sent, reply)).collect()
     }
@@ -193,7 +207,7 @@ impl<'a> Executor<'a> {
     fn complete(&mut self, sent: Sent, reply: Reply) -> Completion {
         let (key, telemetry) = (sent.action.key(), &self.env.telemetry);
         self.held.retain(|lock| !sent.locks.contains(lock));
-        if key.step != Step::DeleteMessage {
+        if Service::of(key.step).is_none() {
             self.window.ended(
                 sent.action.lane(),
                 reply.outcome.refusal() == Some(Refusal::Throttled),
@@ -227,7 +241,7 @@ impl Job {
 }
 
 /// The last look at the Lease before a request leaves. A call that is held back here goes with its term.
-fn while_leading<'a, T>(
+pub fn while_leading<'a, T>(
     tenure: watch::Receiver<Tenure>,
     call: impl Future<Output = T> + Send + 'a,
 ) -> BoxFuture<'a, T> {

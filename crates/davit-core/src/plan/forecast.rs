@@ -4,15 +4,17 @@ use jiff::Timestamp;
 
 use super::{Settings, Situation, plan};
 use crate::{
-    action::{Action, NodeChange},
+    action::{Action, HookCall, NodeChange, Revision},
     history::{History, Outcome, Refusal},
-    model::{EXCLUSION_LABEL, EXCLUSION_VALUE, Key, Meta, Node, PodBudget, Record},
+    model::{Key, Meta, Node, PodBudget, Record},
     time::{after, seconds},
     view::{Observation, Subject, Update, View},
 };
 
+/// Longer than any notice that is acted on at once.
+const HORIZON: jiff::SignedDuration = seconds(1800);
 /// Far more than a drain takes, since a round applies every action that is due.
-const ROUNDS_MAX: usize = 1000;
+const ROUNDS_MAX: usize = 200;
 
 /// What davit would do about the subject, and when, if every write worked and every budget stayed as it is.
 pub fn forecast(
@@ -46,7 +48,7 @@ pub fn forecast(
             Situation { view: &rehearsal.view, history: &history, settings, now: rehearsal.now },
             &subject,
         );
-        let horizon = after(now, seconds(3600));
+        let horizon = after(now, HORIZON);
         actions = next.actions;
         match next.wake_at.filter(|time| *time < horizon) {
             _ if !actions.is_empty() => {}
@@ -73,6 +75,9 @@ impl Rehearsal {
         };
         if let Some(node) = node {
             view.observe(Observation::Node(Update::Changed(node.clone())));
+            if let Some(claim) = real.claim_of(node) {
+                view.observe(Observation::Claim(Update::Changed(claim.clone())));
+            }
             for pod in real.pods_on(node.name()) {
                 view.observe(Observation::Pod(Update::Changed(pod.clone())));
                 for budget in real.budgets_covering(pod) {
@@ -92,6 +97,7 @@ impl Rehearsal {
         if self.knows_pods {
             self.view.observe(Observation::Pod(Update::Current(self.now)));
             self.view.observe(Observation::Budget(Update::Current(self.now)));
+            self.view.observe(Observation::Claim(Update::Current(self.now)));
         }
     }
 
@@ -104,6 +110,10 @@ impl Rehearsal {
                 .is_some_and(|pod| PodBudget::would_refuse(&self.view.budgets_covering(pod), pod))
         {
             return Outcome::Refused(Refusal::Budget, String::new());
+        }
+        // What the cloud would answer is not known, and a drain does without it.
+        if matches!(action, Action::Hook { call: HookCall::Describe | HookCall::Heartbeat, .. }) {
+            return Outcome::Refused(Refusal::Denied, String::new());
         }
         if let Some(observation) = effect(&self.view, action, self.now) {
             self.view.observe(observation);
@@ -136,6 +146,19 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
             changed.meta.version += 1;
             record(Update::Changed(changed))
         }
+        Action::ReviseRecord { record: meta, revision, .. } => {
+            let mut changed = view.records().get(&meta.key)?.clone();
+            (changed.meta.version, changed.generation) = (changed.meta.version + 1, changed.generation + 1);
+            let spec = &mut changed.spec;
+            match *revision {
+                Revision::Cancel => spec.cancelled = true,
+                Revision::Move { deadline, window_end, as_of } => {
+                    (spec.deadline, spec.window_end, spec.revised_at) = (deadline, window_end, Some(as_of))
+                }
+            }
+            record(Update::Changed(changed))
+        }
+        Action::DeleteClaim { .. } | Action::Hook { .. } | Action::ReadTags { .. } => None,
         Action::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),
         Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
             change_node(node, &|node| apply_change(node, change))
@@ -171,8 +194,7 @@ fn apply_change(node: &mut Node, change: &NodeChange) {
     node.cordoned = change.cordoned.unwrap_or(node.cordoned);
     node.note = change.note.clone();
     node.lost_note = None;
-    if let Some(excluded) = change.excluded {
-        let others = node.labels.iter().filter(|(key, _)| *key != EXCLUSION_LABEL);
-        node.labels = others.chain(excluded.then_some((EXCLUSION_LABEL, EXCLUSION_VALUE))).collect();
-    }
+    let kept = node.labels.iter().filter(|(key, _)| !change.labels.contains_key(*key));
+    let set = change.labels.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?)));
+    node.labels = kept.chain(set).collect();
 }

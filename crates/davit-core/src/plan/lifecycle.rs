@@ -1,17 +1,19 @@
 //! Where one record stands: from being pinned to a node, to its end and its collection.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Plan, Situation};
 use crate::{
     action::{Action, Step},
     model::{Cause, Node, Phase, Readiness, Record},
-    time::{after, seconds},
+    time::{after, before, seconds},
 };
 
 const DAY: SignedDuration = seconds(24 * 3600);
 /// The longest that SQS keeps a message, and so could repeat it.
 const QUEUE_RETENTION_MAX: SignedDuration = seconds(14 * 24 * 3600);
+/// Or switching rebalance draining on would drain every node that ever had a recommendation.
+const ADVICE_LIFETIME: SignedDuration = seconds(3600);
 /// A machine that is shutting down may still report Ready for a moment.
 const RETURN_TIME_MIN: SignedDuration = seconds(30);
 
@@ -21,7 +23,9 @@ pub(super) enum Standing {
     Unconfirmed,
     /// Nothing is done to the node until the record names its UID.
     Unpinned,
-    Noted,
+    Noted(&'static str),
+    /// The drain starts at this time.
+    Scheduled(Timestamp),
     Draining,
     Ending(Phase, &'static str),
     Ended,
@@ -53,11 +57,36 @@ pub(super) fn standing(
         Standing::Unpinned
     } else if has_come_back(situation, record, node, plan) {
         Standing::Ending(Phase::Finished, "The machine has come back.")
-    } else if record.spec.cause == Cause::Rebalance && !situation.settings.drain_on_rebalance {
-        Standing::Noted
+    } else if has_outlasted_window(situation, record, node, plan) {
+        Standing::Ending(Phase::Finished, "The maintenance window has closed.")
+    } else if record.spec.notice.as_ref().is_some_and(|notice| notice.action.as_deref() == Some("advise")) {
+        Standing::Noted("Recorded only: this event needs no drain.")
+    } else if record.spec.cause == Cause::Rebalance
+        && !situation.settings.drain_on_rebalance
+        && !situation.settings.cordon_on_rebalance
+    {
+        if plan.has_reached(after(record.meta.created, ADVICE_LIFETIME), situation.now) {
+            Standing::Ending(Phase::Finished, "The recommendation led to nothing.")
+        } else {
+            Standing::Noted("Recorded only: --enable-rebalance-draining is off.")
+        }
+    } else if let Some(start) =
+        drain_start(situation, record).filter(|start| !plan.has_reached(*start, situation.now))
+    {
+        Standing::Scheduled(start)
     } else {
         Standing::Draining
     }
+}
+
+fn drain_start(situation: Situation<'_>, record: &Record) -> Option<Timestamp> {
+    let deadline = record.spec.deadline.filter(|_| record.spec.cause == Cause::ScheduledMaintenance)?;
+    Some(before(deadline, situation.settings.maintenance_lead_time))
+}
+
+fn has_outlasted_window(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+    node.readiness == Readiness::Ready
+        && record.spec.window_end.is_some_and(|end| plan.has_reached(end, situation.now))
 }
 
 fn is_target(record: &Record, node: &Node) -> bool {
@@ -78,12 +107,24 @@ fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &
     }
     let has_rebooted =
         matches!((&record.status.boot_id, &node.boot_id), (Some(then), Some(now)) if then != now);
-    let Some(deadline) = record.spec.deadline else { return has_rebooted };
-    // Hibernation keeps the boot ID, and a late notice finds the new one already in place.
+    // Maintenance can be started early, and a released machine goes when it likes.
+    let may_go_early = record.spec.deadline.is_none()
+        || record.status.released_at.is_some()
+        || (record.spec.cause == Cause::ScheduledMaintenance && record.status.fenced_at.is_some());
+    if has_rebooted && may_go_early {
+        return true;
+    }
+    let is_news = record.status.fenced_at.is_none();
+    let hook_began = (record.spec.hook.is_some() && is_news).then(|| record.noticed_at());
+    let Some(went_at) = record.status.released_at.or(record.spec.deadline).or(hook_began) else {
+        return false;
+    };
+    // Hibernation keeps the boot ID, and a late notice finds the new one already in place. Maintenance that davit
+    // has fenced for does neither, and there this would only be Ready flapping.
     let has_woken = record.spec.notice.is_some()
-        && node.meta.created < record.noticed_at()
-        && node.readiness_since > Some(after(deadline, RETURN_TIME_MIN));
-    (has_rebooted || has_woken) && plan.has_reached(deadline, situation.now)
+        && (is_news || record.spec.cause != Cause::ScheduledMaintenance)
+        && node.readiness_since > Some(after(went_at, RETURN_TIME_MIN));
+    (has_rebooted || has_woken) && plan.has_reached(went_at, situation.now)
 }
 
 /// A hand-written record is never collected, or a GitOps tool would create it again.

@@ -2,15 +2,17 @@
 
 use super::{
     Disruption, Plan, Situation, drain, fence,
+    hook::Held,
     lifecycle::{self, Standing},
-    lift_marks,
+    lift_marks, posting,
     report::{self, DrainReport},
 };
 use crate::{
     action::{Action, Step},
     event::Happening,
     history::Attempt,
-    model::{Cause, Name, Node, Phase, Record},
+    model::{Cause, Name, Node, Phase, Record, RecordStatus},
+    time::whole_seconds,
     view::Subject,
 };
 
@@ -33,18 +35,30 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
         records.iter().any(|(_, standing)| matches!(standing, Standing::Unpinned | Standing::Unconfirmed));
 
     let mut is_lifting = false;
-    match (node, Disruption::of(draining.iter().copied(), situation.now)) {
+    match (node, Disruption::under(situation, &draining)) {
         (Some(node), Some(disruption)) => plan_disruption(situation, node, &disruption, &draining, plan),
-        (Some(node), None) if !is_undecided => is_lifting = plan_undo(situation, node, plan),
+        (Some(node), None) if !is_undecided && !is_unexplained(situation, node) => {
+            is_lifting = plan_undo(situation, node, plan)
+        }
         _ => {}
     }
-    for (record, standing) in records {
+    for &(record, standing) in &records {
         // Whoever waits for Cancelled expects to find the node open.
         if is_lifting && matches!(standing, Standing::Ending(..)) {
             continue;
         }
         plan_record(situation, record, standing, node, plan);
     }
+    if let Some(node) = node {
+        let records: Vec<_> = records.into_iter().map(|(record, _)| record).collect();
+        posting::post(situation, node, &records, plan);
+    }
+}
+
+/// An agent lifts only a fence that it raised, or whose record it has seen.
+fn is_unexplained(situation: Situation<'_>, node: &Node) -> bool {
+    situation.view.may_miss_cause_of(node)
+        && !situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)))
 }
 
 /// Records that name only a machine wait here until it has a Node.
@@ -90,12 +104,23 @@ fn plan_record(
             return plan.actions.extend(read);
         }
         Standing::Unpinned => (node, Phase::Noted, "Pinned to the node."),
-        Standing::Noted => (node, Phase::Noted, "Recorded only: --enable-rebalance-draining is off."),
+        Standing::Noted(message) => (node, Phase::Noted, message),
+        Standing::Scheduled(start) => {
+            (node, Phase::Scheduled, &*format!("The drain starts at {}.", whole_seconds(start)))
+        }
+        Standing::Ending(Phase::Finished, _)
+            if node.is_none()
+                && Held::by(situation, record).is_some_and(|held| held.plan_without_node(plan)) =>
+        {
+            return;
+        }
         Standing::Ending(phase, message) => (None, phase, message),
     };
-    if let (Standing::Noted, Some(node), None) = (standing, node, record.status.phase) {
+    if let (Standing::Noted(_) | Standing::Scheduled(_), Some(node), None) =
+        (standing, node, record.status.phase)
+    {
         let cause = record.spec.cause;
-        let message = format!("{cause}: recorded as NodeDisruption {}, and not drained.", record.meta.key);
+        let message = format!("{cause}: NodeDisruption {}. {message}", record.meta.key);
         plan.events.push(report::node_event(
             situation,
             node,
@@ -105,12 +130,19 @@ fn plan_record(
             record.meta.uid.to_string(),
         ));
     }
-    report::set_status(
-        situation,
-        record,
-        report::status(situation, record, node, phase, message.into()),
-        plan,
-    );
+    let mut status = report::status(situation, record, node, phase, message.into());
+    if let Standing::Scheduled(start) = standing {
+        // A budget's half of the notice counts from the start of the drain. A postponed drain starts afresh.
+        status = RecordStatus {
+            deadline_since: Some(start),
+            fenced_at: None,
+            drained_at: None,
+            pods_left: None,
+            pods_total: None,
+            ..status
+        };
+    }
+    report::set_status(situation, record, status, plan);
 }
 
 fn plan_disruption(
@@ -120,8 +152,14 @@ fn plan_disruption(
     records: &[&Record],
     plan: &mut Plan,
 ) {
-    let fence_trouble = fence::raise(situation, node, disruption, plan);
-    let Some(progress) = drain::plan_drain(situation, node, disruption, plan) else { return };
+    let fence_trouble = fence::raise(situation, node, disruption.lead, records, plan);
+    let progress = drain::plan_drain(situation, node, disruption, plan);
+    let is_drained = progress.as_ref().is_some_and(|progress| progress.is_drained);
+    records
+        .iter()
+        .filter_map(|record| Held::by(situation, record))
+        .for_each(|held| held.plan(is_drained, plan));
+    let Some(progress) = progress else { return };
     plan.summary.blocked_pods = progress.blockers.len();
     let report = DrainReport {
         situation,
@@ -149,6 +187,7 @@ fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
     plan.actions.extend(actions);
     if let Some(note) = &node.note {
         let cause = node.own_taint().and_then(|taint| Cause::named(&taint.value));
+        let cause = cause.or(node.conditions.first().map(|condition| condition.cause));
         let message = "No disruption of this node is live: lifting davit's fence.".to_owned();
         plan.events.push(report::node_event(
             situation,

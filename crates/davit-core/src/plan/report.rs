@@ -2,16 +2,16 @@
 
 use jiff::SignedDuration;
 
-use super::{Deadline, Disruption, Plan, Situation, deadline::known_since, drain::Progress};
+use super::{Deadline, Disruption, Plan, Situation, deadline::known_since, drain::Progress, hook::Held};
 use crate::{
     action::{Action, Step},
-    event::{Event, Happening},
+    event::{Event, Happening, Posting},
     model::{Cause, Condition, ConditionType, Node, Phase, Record, RecordStatus},
     time::{after, seconds, whole_millis, whole_seconds},
 };
 
 /// Keeps a status far below etcd's limit on an object's size.
-const LISTED_PODS_MAX: usize = 250;
+pub(super) const LISTED_PODS_MAX: usize = 250;
 /// A storm would otherwise spend a status write on every pod that goes.
 const COUNT_INTERVAL: SignedDuration = seconds(5);
 const DETAIL_INTERVAL: SignedDuration = seconds(1);
@@ -34,10 +34,16 @@ pub(super) fn status(
     if let Some(node) = node {
         status.node_name = Some(node.name().clone());
         status.node_uid = Some(node.meta.uid.clone());
-        status.boot_id = status.boot_id.or_else(|| node.boot_id.clone());
+        // A reboot in the weeks before the drain is not the one that the record is waiting for.
+        let is_early = status.fenced_at.is_none()
+            && record.spec.deadline.is_some_and(|deadline| situation.now < deadline);
+        status.boot_id = status.boot_id.filter(|_| !is_early).or_else(|| node.boot_id.clone());
     }
     status.observed_deadline = record.spec.deadline;
     status.deadline_since = known_since(record, situation.now);
+    if let Some(held) = Held::by(situation, record) {
+        held.report(&mut status);
+    }
     if matches!(phase, Phase::Finished | Phase::Cancelled) {
         status.ended_at = Some(whole_millis(situation.now));
     }
@@ -53,7 +59,11 @@ pub(super) fn set_status(situation: Situation<'_>, record: &Record, status: Reco
         return;
     }
     let is_pin = record.node_uid().is_none() && status.node_uid.is_some();
-    let is_urgent = is_pin || (record.generation > 1 && status.observed_deadline != stored.observed_deadline);
+    // A hook is completed only once the drain is on record.
+    let frees_hook = record.spec.hook.is_some() && status.drained_at.is_some() && stored.drained_at.is_none();
+    let is_urgent = is_pin
+        || frees_hook
+        || (record.generation > 1 && status.observed_deadline != stored.observed_deadline);
     let only_counts =
         RecordStatus { pods_left: stored.pods_left, pods_total: stored.pods_total, ..status.clone() }
             == *stored;
@@ -113,6 +123,12 @@ impl DrainReport<'_> {
     fn message(&self, record: &Record) -> String {
         let progress = self.progress;
         let mut message = match (progress.waiting_for, progress.blockers.first()) {
+            _ if progress.is_drained && progress.is_fence_only => {
+                "The node is fenced, and davit is set to leave its pods running.".to_owned()
+            }
+            _ if progress.is_drained && record.status.released_at.is_some() => {
+                "The node is drained, and its lifecycle hook is over.".to_owned()
+            }
             _ if progress.is_drained => "The node is drained, and stays fenced.".to_owned(),
             (Some(what), _) => format!("Waiting for {what}."),
             (None, Some(first)) => format!("Blocked by pod {}: {}", first.pod, first.message),
@@ -139,7 +155,7 @@ impl DrainReport<'_> {
                 let holds = match kind {
                     ConditionType::MaintenancePlanned => true,
                     ConditionType::DrainInProgress => !is_drained,
-                    ConditionType::Drained => is_drained,
+                    ConditionType::Drained => is_drained && !self.progress.is_fence_only,
                 };
                 let stored =
                     self.node.conditions.iter().find(|stored| stored.kind == kind && stored.holds == holds);
@@ -170,6 +186,10 @@ impl DrainReport<'_> {
     /// Each is planned only until the lead record's status shows it, so a successor does not repeat old news.
     pub fn announce(&self, plan: &mut Plan) {
         let (lead, cause) = (self.disruption.lead, self.disruption.cause());
+        let Situation { settings, now, .. } = self.situation;
+        let limit = settings.node_grace.filter(|_| !self.progress.is_drained);
+        let due = self.node.fence().zip(limit).map(|(note, limit)| after(note.since, limit));
+        let is_overdue = due.is_some_and(|due| plan.has_reached(due, now)) && self.progress.pods_left > 0;
         let mut tell = |happening, message: String| {
             plan.events.push(node_event(
                 self.situation,
@@ -200,8 +220,17 @@ impl DrainReport<'_> {
                 format!("not evicting pods that tolerate the fence and were bound after it: {named}."),
             );
         }
-        if self.progress.is_drained && lead.status.drained_at.is_none() {
-            tell(Happening::Drained { fenced_at: note.since }, "drained.".to_owned());
+        if is_overdue {
+            let message =
+                format!("not drained within --node-termination-grace-period. {}", self.message(lead));
+            tell(Happening::DrainOverdue, message);
+        }
+        match self.progress.is_drained && lead.status.drained_at.is_none() {
+            true if self.progress.is_fence_only => {
+                tell(Happening::Cordoned, "fenced, with its pods left running.".to_owned())
+            }
+            true => tell(Happening::Drained { fenced_at: note.since }, "drained.".to_owned()),
+            false => {}
         }
     }
 }
@@ -222,6 +251,7 @@ pub(super) fn node_event(
         message,
         occasion,
         at: situation.now,
+        posting: Posting::default(),
     }
 }
 

@@ -1,10 +1,14 @@
 //! Drives the real planner over a view, with the test playing the server.
 
+mod agent;
+mod cloud;
 mod drain;
 mod fence;
 mod intake;
 mod lifecycle;
+mod notify;
 mod properties;
+mod restraints;
 
 use jiff::Timestamp;
 
@@ -150,6 +154,7 @@ impl World {
         self.now = at(second);
         self.view.observe(Observation::Node(Update::Current(self.now)));
         self.view.observe(Observation::Pod(Update::Current(self.now)));
+        self.view.observe(Observation::Claim(Update::Current(self.now)));
         self.view.observe(Observation::Budget(Update::Current(self.now)));
         self.view.observe(Observation::Record(Box::new(Update::Current(self.now))));
     }
@@ -166,6 +171,12 @@ impl World {
             effect(&self.view, action, self.now).filter(|_| outcome == Outcome::Applied)
         {
             self.view.observe(observation);
+        }
+        if let (Action::Hook { call: crate::action::HookCall::Describe, hook, .. }, Outcome::Applied) =
+            (action, &outcome)
+        {
+            let fact = crate::view::Fact::HookTimeout { hook: hook.clone(), timeout: seconds(60) };
+            self.view.observe(Observation::Cloud(fact, self.now));
         }
         self.history.note(action.key(), outcome, self.now);
     }
