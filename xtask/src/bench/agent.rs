@@ -15,14 +15,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::cargo::{self, DavitBinary};
+use crate::cargo::DavitBinary;
 
 const NOTICES: usize = 20;
 /// As many as a kubelet takes by default, with the agent's own.
 const PODS: usize = 109;
 
 pub async fn run(davit: DavitBinary) -> Result<()> {
-    let davit = davit.path.map_or_else(|| cargo::build("release", ["davit"]).map(|[davit]| davit), Ok)?;
+    let davit = davit.or_build_in("release")?;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     println!("{NOTICES} spot notices in turn, the first for a node of {PODS} pods, on {cores} cores\n");
     println!("{:20}{:>24}{:>10}{:>22}", "", "Poll to fence: median", "slowest", "Agent's peak memory");

@@ -3,6 +3,7 @@
 mod agent;
 mod field;
 mod peer;
+mod reaction;
 mod storm;
 
 use anyhow::Result;
@@ -11,6 +12,8 @@ use anyhow::Result;
 pub enum Benchmark {
     /// 100 nodes of 10 pods reclaimed at once, beside the same writes sent with no controller
     Storm(storm::Arguments),
+    /// The time to fence one node: alone, behind other clusters' notices, and across a change of leader
+    Reaction(crate::cargo::DavitBinary),
     /// From the poll that sees a notice to the fence, and the agent's peak memory
     Agent(crate::cargo::DavitBinary),
 }
@@ -18,6 +21,7 @@ pub enum Benchmark {
 pub async fn run(benchmark: Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Storm(arguments) => storm::run(arguments).await,
+        Benchmark::Reaction(davit) => reaction::run(davit).await,
         Benchmark::Agent(davit) => agent::run(davit).await,
     }
 }
