@@ -70,6 +70,13 @@ const FAULTS: &[Fault] = &[
         anchor: "if is_drained && self.may_complete(plan) {",
         replacement: "if PLANTED || is_drained && self.may_complete(plan) {",
     },
+    Fault {
+        name: "a stopped machine taken for one that is off for good",
+        caught_by: &["out-of-service-has-proof"],
+        file: "davit-core/src/plan/marks.rs",
+        anchor: r#"notice.kind == "terminated""#,
+        replacement: r#"(ANCHOR || PLANTED && notice.kind == "stopped")"#,
+    },
 ];
 
 impl Fault {

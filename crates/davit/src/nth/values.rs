@@ -96,7 +96,10 @@ pub fn render(native: &Native, given: &Given) -> Result<String> {
     if !extra.is_empty() {
         set("WORKLOAD.extraArgs", json!(extra));
     }
-    if !native.is_queue_mode {
+    chores.push("Carry over the image, and where the pods run.");
+    if native.is_queue_mode {
+        chores.push("Set serviceAccount.name and its annotations to those that your IAM role trusts.");
+    } else {
         set("agent.enabled", json!(true));
         set("managedNodeSelector", json!(NO_NODE));
         set("controller", json!({"replicas": 1, "extraArgs": ["--leader-elect=false"]}));

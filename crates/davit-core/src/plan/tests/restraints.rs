@@ -36,7 +36,7 @@ fn taints(world: &World) -> Vec<String> {
 /// Settles, and returns each event once.
 fn events(world: &mut World) -> Vec<Event> {
     let mut told: Vec<Event> = Vec::new();
-    loop {
+    for _ in 0..100 {
         let plan = world.plan();
         for event in plan.events {
             if told.iter().all(|known| known.name() != event.name()) {
@@ -46,6 +46,7 @@ fn events(world: &mut World) -> Vec<Event> {
         let Some(action) = plan.actions.first() else { return told };
         world.finish(action, world.servers_answer(action));
     }
+    panic!("it never settles: {:?}", world.plan().actions);
 }
 
 fn posted(events: &[Event]) -> Vec<&str> {
@@ -118,8 +119,11 @@ fn cordon_only_completes_the_hook_with_the_pods_in_place_but_a_person_still_drai
     let mut record = noticed("in", Cause::ScaleIn, "scale-in", "queue");
     record.spec.hook = Some(Hook::default());
     let mut world = under_nth(record, [pod("a")]);
+    world.settings.hooks.heartbeat_until = seconds(0);
     (world.settings.cordon_only, world.settings.taint_node) = (true, false);
     assert_eq!(posted(&events(&mut world)), ["ASGLifecycle", "PreDrain", "Cordon", "PostDrain"]);
+    world.advance_to(2);
+    world.settle();
     assert!(world.record("in").status.released_at.is_some());
     let node = world.node();
     assert_eq!((node.cordoned, node.taints.len(), node.labels.get(EXCLUSION_LABEL)), (true, 0, None));

@@ -191,16 +191,12 @@ impl<'a> Story<'a> {
         let mut lines = Vec::new();
         let mut say = |tone, text: &str| lines.push((tone, text.to_owned()));
         let cure = "  To unblock: see the controller's report above. Admission must allow davit's change to the Node, and davit needs permission to patch nodes.";
-        // A controller may be set not to taint, so only its report shows that a taint is lacking.
-        let mut reports = self.live.iter().filter_map(|record| record.status.message.as_deref());
-        let is_taint_refused =
-            reports.any(|report| report.contains("Could not taint") || report.contains("Could not fence"));
         match node.fence() {
             Some(_) if self.live.is_empty() => say(
                 Tone::Warning,
                 "davit's fence is still up. A running controller lifts it, and so does `davit release`.",
             ),
-            Some(note) if node.cordoned && (node.own_taint().is_some() || !is_taint_refused) => say(
+            Some(note) if node.cordoned && node.own_taint().is_some() => say(
                 Tone::Plain,
                 &format!("The node was fenced {}, and takes no new pods.", relative(note.since, self.now)),
             ),
@@ -209,7 +205,7 @@ impl<'a> Story<'a> {
                     Tone::Warning,
                     &format!(
                         "The fence lacks its {}. The drain goes on without it.",
-                        if node.cordoned { "taint" } else { "cordon" }
+                        if node.cordoned { "taint, which is refused or switched off" } else { "cordon" }
                     ),
                 );
             }
