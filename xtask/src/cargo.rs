@@ -50,7 +50,11 @@ pub struct DavitBinary {
 
 impl DavitBinary {
     pub fn or_build(self) -> Result<PathBuf> {
-        self.path.map_or_else(|| build("dev", ["davit"]).map(|[davit]| davit), Ok)
+        self.or_build_in("dev")
+    }
+
+    pub fn or_build_in(self, profile: &str) -> Result<PathBuf> {
+        self.path.map_or_else(|| build(profile, ["davit"]).map(|[davit]| davit), Ok)
     }
 }
 

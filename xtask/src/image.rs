@@ -12,7 +12,7 @@ use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::cargo::{self, DavitBinary};
+use crate::cargo::DavitBinary;
 
 const BINARY: &str = "/usr/local/bin/davit";
 const ROOTS: &str = "/etc/ssl/certs/ca-certificates.crt";
@@ -64,7 +64,7 @@ impl std::fmt::Display for ImageName {
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 pub fn run(Arguments { davit, name, output }: Arguments) -> Result<()> {
-    let binary = davit.path.map_or_else(|| cargo::build("release", ["davit"]).map(|[path]| path), Ok)?;
+    let binary = davit.or_build_in("release")?;
     let archive = archive(&binary, &name)?;
     let written =
         output.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&output, &archive));

@@ -235,11 +235,6 @@ impl<'a> Control<'a> {
                 let told = &mut term.track(&subject).history;
                 dry_run::tell(&self.view, &self.config.settings, &subject, now, told, &self.env.telemetry);
             }
-            if self.config.dry_run {
-                // Without these reads, which change nothing, a notice would get no further than the tag check.
-                let reads = plan.actions.iter().filter(|action| matches!(action, Action::ReadTags { .. }));
-                term.executor.submit(subject.clone(), reads.cloned().collect(), Vec::new());
-            }
             term.adopt(subject, plan, self.config.dry_run, self.env);
         }
 
@@ -289,9 +284,13 @@ impl Term<'_> {
         if plan.awaits_view {
             self.awaiting_view.insert(subject.clone());
         }
-        if !is_dry_run {
-            self.executor.submit(subject, plan.actions, plan.events);
+        let (mut actions, mut events) = (plan.actions, plan.events);
+        if is_dry_run {
+            // Without these reads, which change nothing, a notice would get no further than the tag check.
+            actions.retain(|action| matches!(action, Action::ReadTags { .. }));
+            events.clear();
         }
+        self.executor.submit(subject, actions, events);
     }
 }
 

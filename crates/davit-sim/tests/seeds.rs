@@ -49,6 +49,8 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    copies_of_a_withdrawal_are_planned_again_when_one_of_them_lands: 67,
+    a_stop_notice_that_is_stored_after_the_machine_is_back_ends: 100,
     a_reboot_after_a_hang_finishes_a_rebalance_record: 46,
     a_slow_clock_may_put_the_override_of_a_pod_with_no_grace_past_the_deadline: 48,
 }

@@ -295,6 +295,10 @@ impl View {
     fn record_changed(&mut self, Change { key, old }: Change<Record>) {
         self.fence_seen =
             self.fence_seen.max(self.records.get(&key).and_then(|record| record.status.fenced_at));
+        // A copy of the notice may be waiting its turn with a write that was planned from the old version.
+        if let Some(instance) = self.records.get(&key).or(old.as_ref()).and_then(Record::instance) {
+            self.outdated.extend(self.messages_by_instance.get(&instance).cloned().map(Subject::Message));
+        }
         let old_subject = old.as_ref().map(Subject::of);
         let subject = self.records.get(&key).map(Subject::of);
         self.outdated.extend(old_subject.iter().chain(&subject).cloned());

@@ -75,3 +75,12 @@ fn a_notice_for_a_node_outside_the_selector_makes_no_record() {
     world.settings.node_selector = "pool=trial".parse().unwrap();
     assert_eq!(world.settle(), []);
 }
+
+#[test]
+fn a_message_is_planned_again_when_a_record_of_its_machine_changes() {
+    let mut world = world_with_notice_for("i-1");
+    world.settle();
+    world.view.take_outdated();
+    world.edit_record("spot-i-1-1800000000", |spec| spec.cancelled = true);
+    assert!(world.view.take_outdated().contains(&world.subject));
+}
