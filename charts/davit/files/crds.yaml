@@ -204,6 +204,10 @@ spec:
               rule: "has(self.notice) ? has(oldSelf.notice) && self.notice == oldSelf.notice : !has(oldSelf.notice)"
             - message: hook cannot change; create a new record
               rule: "has(self.hook) ? has(oldSelf.hook) && self.hook == oldSelf.hook : !has(oldSelf.hook)"
+            - message: deadline must be before the year 9000; leave it out to have none
+              rule: "!has(self.deadline) || self.deadline < timestamp('9000-01-01T00:00:00Z')"
+            - message: windowEnd must be before the year 9000; leave it out to have none
+              rule: "!has(self.windowEnd) || self.windowEnd < timestamp('9000-01-01T00:00:00Z')"
           status:
             description: What davit has done about the disruption.
             nullable: true
