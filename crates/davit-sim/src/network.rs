@@ -170,7 +170,10 @@ fn strike_process(state: &mut State, process: usize, call: &Call, fate: &mut Fat
     if scripted == Some(Fault::CrashBeforeWrite) || state.strikes(Fault::CrashBeforeWrite, actor, call) {
         state.signal(process, Signal::Crash);
     } else if scripted.is_some() || state.strikes(Fault::CrashAfterWrite, actor, call) {
-        fate.arrival = Arrival::ThenCrash;
+        // A crash does not get a write past admission.
+        if state.settings.admission_refuses(call).is_none() {
+            fate.arrival = Arrival::ThenCrash;
+        }
     } else if state.strikes(Fault::Pause, actor, call) {
         let length = state.millis(500..=60_000);
         state.signal(process, Signal::Pause(length));

@@ -49,6 +49,11 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    a_drain_may_be_told_of_while_its_fence_is_refused: 445,
+    a_drain_that_never_had_a_fence_is_not_counted_against_the_next: 916,
+    a_crash_does_not_get_a_taint_past_admission: 1033,
+    a_crash_does_not_get_a_taint_past_admission_before_the_cordon: 2503,
+    a_deleted_pod_is_not_patched_from_its_version_before_the_delete: 2996,
     copies_of_a_withdrawal_are_planned_again_when_one_of_them_lands: 67,
     a_stop_notice_that_is_stored_after_the_machine_is_back_ends: 100,
     a_reboot_after_a_hang_finishes_a_rebalance_record: 46,

@@ -90,7 +90,11 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
     let base = permissions(&least).await?;
     for (path, value, added) in [
         ("overridePDBs", json!(true), &["delete pods", "patch pods/status"][..]),
-        ("queueURL", json!("https://lab.invalid/queue"), &["create nodedisruptions", "patch nodedisruptions"]),
+        (
+            "queueURL",
+            json!("https://lab.invalid/queue"),
+            &["create nodedisruptions", "patch nodedisruptions"],
+        ),
         ("pollInstanceStatus", json!(true), &["create nodedisruptions", "patch nodedisruptions"]),
         ("karpenter", json!("replace"), &["delete nodeclaims"]),
     ] {

@@ -99,12 +99,18 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         Action::Annotate { .. } | Action::MarkTarget { .. } => {
             Observation::Pod(Update::Fetched(call::decode(body)?))
         }
+        // The pod is on its way whether or not the reply holds it.
+        Action::DeletePod { .. } => {
+            return Ok(call::decode(body)
+                .map(|pod| Observation::Pod(Update::Fetched(pod)))
+                .into_iter()
+                .collect());
+        }
         Action::ListPods { .. } => {
             let pods = wire::decode_page(body).map_err(call::unreadable)?.items.into_iter().flatten();
             return Ok(pods.map(|pod| Observation::Pod(Update::Fetched(pod))).collect());
         }
         Action::Evict { .. }
-        | Action::DeletePod { .. }
         | Action::DeleteClaim { .. }
         | Action::Hook { .. }
         | Action::ReadTags { .. }

@@ -76,7 +76,11 @@ impl Check for DrainsAreTold {
         *drains += usize::from(is_news && stage == "start");
         if self.is_undisturbed {
             require!(is_news, "the {stage} of {drain} was told twice");
-            require!(*drains <= (*fences).max(1), "{drain} is the second drain told of one fence");
+            // A drain whose fence is being refused is told of before it has one.
+            require!(
+                *drains <= (*fences).max(1) || state.settings.admission_refuses_taint,
+                "{drain} is the second drain told of one fence"
+            );
         }
         Ok(())
     }
