@@ -21,7 +21,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     // Selected alone, the simulator builds without the AWS SDK.
     let mut cargo = cargo::command();
-    cargo.args(["run", "--release", "--package", "davit-sim", "--"]).args(arguments.rest);
+    cargo.args(["run", "--profile=sim", "--package", "davit-sim", "--"]).args(arguments.rest);
     let status = cargo.status().context("starting cargo")?;
     std::process::exit(status.code().unwrap_or(1))
 }

@@ -127,10 +127,10 @@ fn build() -> Result<PathBuf> {
     copy_crates(Path::new(""), &copy.join("planted"))?;
 
     let mut cargo = cargo::command();
-    cargo.current_dir(&copy).args(["build", "--release", "--package", "davit-sim", "--bin", BINARY]);
+    cargo.current_dir(&copy).args(["build", "--profile=sim", "--package", "davit-sim", "--bin", BINARY]);
     let status = cargo.arg("--target-dir").arg(&target).status().context("starting cargo")?;
     ensure!(status.success(), "the copy with planted faults did not build");
-    Ok(target.join("release").join(BINARY))
+    Ok(target.join("sim").join(BINARY))
 }
 
 fn copy_crates(directory: &Path, copy: &Path) -> Result<()> {

@@ -15,7 +15,7 @@ use super::field::{CONTENDER, Field, Figures, LIMIT, NODES, PODS, Times, each_no
 use super::peer;
 use crate::cargo::{self, DavitBinary};
 
-const FLOOR_CALLS_IN_FLIGHT: usize = 32;
+const FLOOR_CALLS_IN_FLIGHT: usize = 64;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use davit_core::action::Lane;
 use tokio::time::Instant;
 
-/// Each call in flight is a TLS connection, and more than this made no server faster.
-const SIZE_MAX: f64 = 24.0;
+/// Each call in flight is a TLS connection, of about 50 KiB.
+const SIZE_MAX: f64 = 64.0;
 const SIZE_MIN: f64 = 2.0;
 /// The refusals of one burst count as one.
 const SHRINK_INTERVAL: Duration = Duration::from_secs(1);
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn hung_evictions_leave_fences_their_whole_window_and_status_a_slot() {
         let (mut window, now) = (Window::default(), Instant::now());
-        assert_eq!([DRAIN, Lane::Urgent, Lane::Report].map(|lane| fill(&mut window, lane, now)), [24, 24, 1]);
+        assert_eq!([DRAIN, Lane::Urgent, Lane::Report].map(|lane| fill(&mut window, lane, now)), [64, 64, 1]);
     }
 
     #[test]
@@ -102,7 +102,7 @@ mod tests {
         let (mut window, now) = (Window::default(), Instant::now());
         window.started(Lane::Urgent, now);
         assert_eq!(fill(&mut window, DRAIN, now), 2);
-        assert_eq!(fill(&mut window, DRAIN, now + FENCING_QUIET), 21);
+        assert_eq!(fill(&mut window, DRAIN, now + FENCING_QUIET), 61);
     }
 
     #[test]
@@ -115,6 +115,6 @@ mod tests {
             }
             window.size()
         };
-        assert_eq!([calls(10, true), calls(300, false)], [12, 24]);
+        assert_eq!([calls(10, true), calls(2000, false)], [32, 64]);
     }
 }
