@@ -152,7 +152,10 @@ impl Agent {
 
     /// Only Azure shows a machine the events of others.
     async fn own_name(&self, env: &Environment) -> String {
-        while self.service.provider == Provider::Azure {
+        if self.service.provider != Provider::Azure {
+            return String::new();
+        }
+        loop {
             let error = match self.service.get(identity::AZURE_NAME_PATH, TIMEOUT).await {
                 Ok(Some(name)) if !name.trim().is_empty() => return name.trim().to_owned(),
                 Ok(_) => "it has none".to_owned(),
@@ -162,7 +165,6 @@ impl Agent {
             env.telemetry.health.report(STARTING, problem);
             sleep(RETRY_PAUSE).await;
         }
-        String::new()
     }
 }
 

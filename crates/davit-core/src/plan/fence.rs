@@ -61,7 +61,7 @@ fn change(
         change.labels = relabel(node, marks::labels(situation.settings, lead, records, &note), &mut note);
     }
     let is_unnoted = node.note.as_ref().map_or(includes(FencePart::Cordon), |stored| *stored != note);
-    (is_unnoted || change != NodeChange::default()).then(|| NodeChange { note: Some(note), ..change })
+    (is_unnoted || change != NodeChange::default()).then_some(NodeChange { note: Some(note), ..change })
 }
 
 /// The node's taints with davit's replaced by `wanted`, if that changes them. A key that another writer holds stays theirs.

@@ -42,6 +42,7 @@ impl Subject {
 
 /// Anything that davit learns.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "few exist at once, and a box would cost every watch event")]
 pub enum Observation {
     Node(Update<Node>),
     Pod(Update<Pod>),
