@@ -49,6 +49,14 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    a_drain_is_not_called_cancelled_while_its_fence_is_being_split: 4394,
+    a_drain_keeps_one_id_while_its_fence_is_being_split: 8155,
+    a_slow_clock_does_not_enforce_a_deadline_older_than_its_record: 8816,
+    a_slow_clock_may_put_the_last_call_on_karpenters_node_past_the_deadline: 10480,
+    a_slow_clock_cuts_no_grace_for_a_deadline_edited_into_the_past: 15263,
+    a_slow_clock_overrides_no_budget_for_a_deadline_edited_into_the_past: 16180,
+    a_told_drain_may_leave_a_record_whose_node_is_gone: 16998,
+    a_record_for_a_name_outside_the_selector_is_left_alone: 19738,
     a_drain_may_be_told_of_while_its_fence_is_refused: 445,
     a_drain_that_never_had_a_fence_is_not_counted_against_the_next: 916,
     a_crash_does_not_get_a_taint_past_admission: 1033,

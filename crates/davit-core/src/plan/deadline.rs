@@ -41,8 +41,10 @@ pub(super) fn known_since(record: &Record, now: Timestamp) -> Option<Timestamp> 
     let deadline = record.spec.deadline?;
     let stored = record.status.deadline_since.filter(|_| record.status.observed_deadline == Some(deadline));
     // `creationTimestamp` is rounded down, and the benefit of that doubt goes to the budget.
-    let unedited = (record.generation <= 1).then(|| after(record.meta.created, seconds(1)));
-    Some(stored.or(unedited).unwrap_or(whole_millis(now)))
+    let created = after(record.meta.created, seconds(1));
+    let unedited = (record.generation <= 1).then_some(created);
+    // A slow clock must not make an edit look older than its record.
+    Some(stored.or(unedited).unwrap_or(whole_millis(now).max(created)))
 }
 
 /// Several live records for one node make one drain, to the earliest deadline.

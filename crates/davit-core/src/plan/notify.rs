@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Disruption, Plan, Situation, fence, report::LISTED_PODS_MAX};
+use super::{Disruption, Plan, Situation, disruption_of, fence, report::LISTED_PODS_MAX};
 use crate::{
     action::{Action, Step},
     history::Attempt,
@@ -177,8 +177,8 @@ impl Followed {
             (Some(node), None) => {
                 let is_stuck =
                     situation.history.last(Step::Unfence, &node.meta.uid).is_some_and(Attempt::was_rejected);
-                // Another record may yet take the fence over.
-                if node.note.is_some() && !is_stuck {
+                // Another record may yet take the fence over, and a live one has no status until its fence is up.
+                if (node.note.is_some() && !is_stuck) || disruption_of(situation, node.name()).is_some() {
                     return;
                 }
                 self.is_current = false;

@@ -107,11 +107,13 @@ fn meets_deadline(state: &State, machine: &Machine, warned_at: Timestamp) -> Ver
         node.key
     );
     for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !pod.is_terminating()) {
-        // A held pod goes at the last moment, which a slow clock can put after the deadline.
+        // A held pod, or one left to Karpenter, goes at the last moment, which a slow clock can put after the deadline.
         let lead = grace(pod) + MARGIN;
-        let may_override = state.settings.override_pdbs && skew(state) + Duration::from_secs(2) < lead;
+        let is_in_time = skew(state) + Duration::from_secs(2) < lead;
+        let may_override = state.settings.override_pdbs && is_in_time;
         let is_excused = tolerates_fence(pod)
             || created(pod) + Duration::from_secs(5) > now
+            || (!is_in_time && state.settings.has_claims)
             || (!may_override && budgets(state, pod).next().is_some());
         require!(is_excused, "{} goes, and {} was never told to stop", node.key, pod.key);
     }

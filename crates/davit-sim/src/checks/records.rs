@@ -42,16 +42,13 @@ impl Check for RecordsTellTheTruth {
     fn at_rest(&self, state: &State) -> Verdict {
         for record in state.store().all(Kind::Record).filter(|record| !has_ended(record)) {
             let (name, phase, node) = (&record.key, record.phase(), meant_node(state, record));
-            if node.is_some_and(|node| !state.settings.selects(node)) {
+            if node.map_or(names_unselected_node(state, record), |node| !state.settings.selects(node)) {
                 continue;
             }
             require!(record.spec()["cancelled"] != true, "{name} is cancelled and still {phase:?}");
             if pin(record).is_none() {
                 let awaits_node = node.is_none() && record.node_name().is_empty();
-                require!(
-                    awaits_node || names_unselected_node(state, record),
-                    "{name} is not pinned to a node"
-                );
+                require!(awaits_node, "{name} is not pinned to a node");
                 continue;
             }
             let is_advice = record.spec()["cause"] == "Rebalance";

@@ -42,7 +42,14 @@ impl DrainsAreTold {
         }
         let drain = object.status()["notification"]["id"].as_str();
         let is_due = state.settings.notifies && matches!(object.phase(), "Draining" | "Drained");
-        require!(drain.is_some() || !is_due, "{} drains its node, and keeps no notification", object.key);
+        // Once its node is gone, a record may let go of a drain whose end has been told before it says Finished.
+        let had = change.before.as_ref().and_then(|before| before.status()["notification"]["id"].as_str());
+        let is_told = had.is_some_and(|had| self.was_told(had, "end"));
+        require!(
+            drain.is_some() || !is_due || is_told,
+            "{} drains its node, and keeps no notification",
+            object.key
+        );
         require!(
             drain.is_none() || state.settings.notifies,
             "{} keeps a notification for nobody",

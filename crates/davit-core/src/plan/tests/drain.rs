@@ -234,3 +234,10 @@ fn a_workload_that_names_the_node_is_not_evicted_for_ever() {
     assert_eq!((0..400).take_while(is_evicted).count(), 301);
     assert_eq!(world.phase("manual"), Phase::Drained);
 }
+
+#[test]
+fn a_slow_clock_does_not_enforce_a_deadline_that_is_older_than_its_record() {
+    let mut world = held(Record { meta: Meta { created: at(9), ..manual().meta }, ..manual() }, pod("a"));
+    world.edit_record("manual", |spec| (spec.deadline, spec.force) = (Some(at(8)), true));
+    assert_eq!(deletion_second(world), None);
+}
