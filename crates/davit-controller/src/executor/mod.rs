@@ -92,7 +92,7 @@ impl<'a> Executor<'a> {
             held: BTreeSet::new(),
             calls: FuturesUnordered::new(),
             cloud_calls: BTreeMap::new(),
-            window: Window::default(),
+            window: Window::new(is_agent),
             announcer: Announcer::default(),
             rng: fastrand::Rng::with_seed(env.seed),
         }

@@ -7,6 +7,8 @@ use tokio::time::Instant;
 
 /// Each call in flight is a TLS connection, of about 50 KiB.
 const SIZE_MAX: f64 = 64.0;
+/// An agent has one node to drain, and is on every node, so memory counts for more than speed.
+const AGENT_SIZE_MAX: f64 = 8.0;
 const SIZE_MIN: f64 = 2.0;
 /// The refusals of one burst count as one.
 const SHRINK_INTERVAL: Duration = Duration::from_secs(1);
@@ -16,6 +18,7 @@ const TRICKLE: usize = 2;
 
 pub struct Window {
     size: f64,
+    size_max: f64,
     urgent: usize,
     draining: usize,
     reporting: usize,
@@ -23,13 +26,20 @@ pub struct Window {
     quiet_until: Option<Instant>,
 }
 
-impl Default for Window {
-    fn default() -> Self {
-        Self { size: SIZE_MAX, urgent: 0, draining: 0, reporting: 0, shrunk_at: None, quiet_until: None }
-    }
-}
-
 impl Window {
+    pub fn new(is_agent: bool) -> Self {
+        let size = if is_agent { AGENT_SIZE_MAX } else { SIZE_MAX };
+        Self {
+            size,
+            size_max: size,
+            urgent: 0,
+            draining: 0,
+            reporting: 0,
+            shrunk_at: None,
+            quiet_until: None,
+        }
+    }
+
     pub fn size(&self) -> usize {
         self.size as usize
     }
@@ -59,7 +69,7 @@ impl Window {
     pub fn ended(&mut self, lane: Lane, was_throttled: bool, now: Instant) {
         *self.in_flight(lane) -= 1;
         if !was_throttled {
-            self.size = (self.size + 1.0 / self.size).min(SIZE_MAX);
+            self.size = (self.size + 1.0 / self.size).min(self.size_max);
         } else if self.shrunk_at.is_none_or(|time| now >= time + SHRINK_INTERVAL) {
             (self.size, self.shrunk_at) = ((self.size / 2.0).max(SIZE_MIN), Some(now));
         }
@@ -93,13 +103,13 @@ mod tests {
 
     #[test]
     fn hung_evictions_leave_fences_their_whole_window_and_status_a_slot() {
-        let (mut window, now) = (Window::default(), Instant::now());
+        let (mut window, now) = (Window::new(false), Instant::now());
         assert_eq!([DRAIN, Lane::Urgent, Lane::Report].map(|lane| fill(&mut window, lane, now)), [64, 64, 1]);
     }
 
     #[test]
     fn evictions_trickle_behind_a_fence_but_not_behind_one_that_hangs() {
-        let (mut window, now) = (Window::default(), Instant::now());
+        let (mut window, now) = (Window::new(false), Instant::now());
         window.started(Lane::Urgent, now);
         assert_eq!(fill(&mut window, DRAIN, now), 2);
         assert_eq!(fill(&mut window, DRAIN, now + FENCING_QUIET), 61);
@@ -107,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_burst_of_throttling_halves_the_window_once_and_success_restores_it() {
-        let (mut window, now) = (Window::default(), Instant::now());
+        let (mut window, now) = (Window::new(false), Instant::now());
         let mut calls = |count, was_throttled| {
             for _ in 0..count {
                 window.started(DRAIN, now);
