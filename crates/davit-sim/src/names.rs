@@ -11,7 +11,5 @@ pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Dra
 /// The `pool` label of the nodes that davit is in charge of.
 pub const POOL: &str = "node";
 pub const NAMESPACE: &str = "apps";
-/// The pods that are bound past the scheduler.
-pub const LATE_APP: &str = "late";
 /// davit is told that it runs in this app's first pod.
 pub const OWN_APP: &str = "davit";

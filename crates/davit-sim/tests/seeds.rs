@@ -49,6 +49,10 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    a_record_that_moves_on_to_a_later_drain_may_lose_the_earlier_ones_end: 48771,
+    a_record_that_moves_on_to_a_later_drain_may_lose_the_earlier_ones_start: 59683,
+    a_pod_bound_past_the_fence_just_before_a_release_is_news_to_davit: 59687,
+    a_slow_clock_does_not_evict_before_the_fence_for_a_deadline_edited_into_the_past: 45286,
     a_drain_is_not_called_cancelled_while_its_fence_is_being_split: 4394,
     a_drain_keeps_one_id_while_its_fence_is_being_split: 8155,
     a_slow_clock_does_not_enforce_a_deadline_older_than_its_record: 8816,

@@ -1,15 +1,21 @@
 //! Promise 7: a machine is released only when it is drained. And a hook is not left to run out, nor a NodeClaim
 //! deleted without a cause.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::facts::{created, drains, has_note, is_drainable, tolerates_fence};
+use jiff::Timestamp;
+
+use super::facts::{drains, has_note, is_drainable, tolerates_fence};
 use super::{Check, Happening, Verdict, WINDOW, require};
 use crate::server::{Kind, Object, text};
 use crate::state::{Actor, State};
 
 #[derive(Default)]
-pub struct ReleaseIsSafe;
+pub struct ReleaseIsSafe {
+    /// By UID, when each pod was bound past a fence.
+    late: BTreeMap<String, Timestamp>,
+}
 
 impl Check for ReleaseIsSafe {
     fn name(&self) -> &'static str {
@@ -18,7 +24,17 @@ impl Check for ReleaseIsSafe {
 
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
         match happening {
-            Happening::MachineReleased { instance } => is_drained(state, instance),
+            Happening::MachineReleased { instance } => is_drained(state, instance, &self.late),
+            Happening::Changed { change, .. } if change.object.kind == Kind::Pod => {
+                let pod = &change.object;
+                let is_binding = change.before.as_ref().is_none_or(|before| before.node_name().is_empty());
+                if is_binding
+                    && state.store().get(Kind::Node, pod.node_name()).is_some_and(|node| has_note(node))
+                {
+                    self.late.insert(pod.uid().to_owned(), state.now());
+                }
+                Ok(())
+            }
             Happening::HookTimedOut { instance } => {
                 // A successor may need a Lease's length before it can send the beat that is due.
                 let was_calm =
@@ -47,15 +63,13 @@ fn node_of<'a>(state: &'a State, instance: &str) -> Option<&'a Object> {
         .find(|node| text(&node.spec()["providerID"]).ends_with(instance))
 }
 
-fn is_drained(state: &State, instance: &str) -> Verdict {
+fn is_drained(state: &State, instance: &str, late: &BTreeMap<String, Timestamp>) -> Verdict {
     let Some(node) = node_of(state, instance) else {
         return Err(format!("davit released {instance}, which has no Node"));
     };
     require!(has_note(node), "davit released {}, which is not fenced", node.key);
-    // A pod that was bound past the fence just now may be news to davit. The first pods are not.
-    let is_known = |pod: &Object| {
-        pod.label("app") != Some(crate::names::LATE_APP) || created(pod) + WINDOW < state.now()
-    };
+    // A pod that was bound past the fence just now may be news to davit.
+    let is_known = |pod: &Object| late.get(pod.uid()).is_none_or(|bound| *bound + WINDOW < state.now());
     let mut pods = state
         .store()
         .pods_on(&node.key)

@@ -55,6 +55,11 @@ impl DrainsAreTold {
             "{} keeps a notification for nobody",
             object.key
         );
+        // As with a deleted record, what a record knew before it moved on to a later drain goes with the leader.
+        if let Some(had) = had.filter(|had| drain.is_some_and(|drain| drain != *had) && !self.is_undisturbed)
+        {
+            self.records.remove(had);
+        }
         if let Some(drain) = drain {
             self.records.entry(drain.to_owned()).or_default().insert(object.uid().to_owned());
         }

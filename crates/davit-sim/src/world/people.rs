@@ -108,8 +108,7 @@ impl Stage {
 
     pub(super) fn bind_late_pod(&self, tolerates_all: bool) {
         let mut state = self.world.lock();
-        let (key, mut pod) =
-            App { tolerates_all, ..App::new(crate::names::LATE_APP, &[]) }.pod(state.store().revision());
+        let (key, mut pod) = App { tolerates_all, ..App::new("late", &[]) }.pod(state.store().revision());
         bind(&mut pod, &self.machine.name, state.now());
         state.insert("person", Kind::Pod, &key, pod);
     }
