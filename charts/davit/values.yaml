@@ -47,6 +47,10 @@ dryRun: false
 excludeFromLoadBalancers: true
 # Delete a pod that its PodDisruptionBudget still holds, in time for a hard deadline. Off, davit may not delete pods at all.
 overridePDBs: true
+# Keep to DisruptionPolicies, the default budgets and do-not-disrupt markers. Off, every drain starts at once.
+policies: true
+# Start a replacement before evicting a pod of a Deployment that opts in. davit may then patch every Deployment and HPA.
+surge: false
 
 # These hold a drain back or change its marks; see docs/migrating.md.
 cordonOnly: false

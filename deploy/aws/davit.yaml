@@ -15,6 +15,14 @@ Parameters:
     AllowedPattern: "[^*?:]*"
     ConstraintDescription: must be the start of a group's name, with no wildcard
     Default: ""
+  ReplaceGroupPrefix:
+    Description: >-
+      Let davit terminate drained instances of the Auto Scaling groups whose names begin with this, for a
+      DisruptionPolicy that says Replace. It must match this cluster's groups only. Empty allows none.
+    Type: String
+    AllowedPattern: "[^*?:]*"
+    ConstraintDescription: must be the start of a group's name, with no wildcard
+    Default: ""
   DescribeInstances:
     Description: Let davit read the state and scheduled events of EC2 instances. No notice needs this.
     Type: String
@@ -50,6 +58,7 @@ Conditions:
   Describes: !Equals [!Ref DescribeInstances, "true"]
   Writes: !Equals [!Ref DryRun, "false"]
   CompletesHooks: !And [!Condition SendsHooks, !Condition Writes]
+  Replaces: !And [!Not [!Equals [!Ref ReplaceGroupPrefix, ""]], !Condition Writes]
   UsesPodIdentity: !Not [!Equals [!Ref PodIdentityCluster, ""]]
 
 Resources:
@@ -153,6 +162,12 @@ Resources:
           - Effect: Allow
             Action: ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"]
             Resource: !Sub "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/${LifecycleHookGroupPrefix}*"
+          - !Ref "AWS::NoValue"
+        - !If
+          - Replaces
+          - Effect: Allow
+            Action: "autoscaling:TerminateInstanceInAutoScalingGroup"
+            Resource: !Sub "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/${ReplaceGroupPrefix}*"
           - !Ref "AWS::NoValue"
         # Describe calls cannot be limited to resources.
         - !If

@@ -77,6 +77,21 @@ const FAULTS: &[Fault] = &[
         anchor: r#"notice.kind == "terminated""#,
         replacement: r#"(ANCHOR || PLANTED && notice.kind == "stopped")"#,
     },
+    Fault {
+        name: "a slot spent twice, by a ledger written without its resourceVersion",
+        caught_by: &["budgets-hold"],
+        file: "davit-api/src/request.rs",
+        anchor: r#"return Request::patch(path::<Ledger>(key), MERGE_PATCH, ledger, json!({"data": data}));"#,
+        replacement: r#"if PLANTED { return Request { method: Method::PATCH, body: Some((MERGE_PATCH, json!({"data": data}))),
+                        ..Request::get(path::<Ledger>(key)) }; } ANCHOR"#,
+    },
+    Fault {
+        name: "a pod evicted before its replacement is Ready",
+        caught_by: &["surge-keeps-pods-ready"],
+        file: "davit-core/src/plan/surge.rs",
+        anchor: "return own_place > place;",
+        replacement: "return own_place > place || PLANTED;",
+    },
 ];
 
 impl Fault {

@@ -44,6 +44,19 @@ groups:
     annotations:
       summary: Pods have held drains up for 30 minutes.
       description: Run davit status, then davit explain on the node.
+  - alert: DavitQueuedTooLong
+    expr: time() - max by (job) (davit_oldest_queued_timestamp_seconds{job="davit/davit"} > 0) > 3600
+    labels: {severity: warning}
+    annotations:
+      summary: A voluntary drain has been queued for over an hour.
+      description: Run davit status for what it waits for, and kubectl get disruptionpolicies -o yaml for who holds the slots.
+  - alert: DavitInvalidPolicy
+    expr: sum by (job) (davit_invalid_policies{job="davit/davit"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A DisruptionPolicy cannot be used, so voluntary work on its nodes waits.
+      description: Run kubectl get disruptionpolicies -o wide for the reason.
   - alert: DavitPDBOverridden
     expr: sum by (job) (increase(davit_pdb_overrides_total{job="davit/davit"}[15m])) > 0
     labels: {severity: warning}

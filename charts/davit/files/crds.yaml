@@ -75,6 +75,13 @@ spec:
               force:
                 description: A Manual record may have a deadline only when this is true.
                 type: boolean
+              giveUpAt:
+                description: >-
+                  When the drain is undone, if pods are still left by then. Only for a Manual
+                  record.
+                format: date-time
+                nullable: true
+                type: string
               hook:
                 description: >-
                   The Auto Scaling lifecycle action that holds the machine until it is drained.
@@ -169,6 +176,14 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              source:
+                description: >-
+                  The program that made the record, such as davit drain. The record is then
+                  collected a day after it ends.
+                maxLength: 64
+                minLength: 1
+                nullable: true
+                type: string
               windowEnd:
                 description: >-
                   When a maintenance window closes. A node that is Ready after that returns to
@@ -192,6 +207,8 @@ spec:
               rule: self.cause != 'Manual' || !has(self.deadline) || (has(self.force) && self.force)
             - message: a cancelled record stays cancelled; create a new one
               rule: "!(has(oldSelf.cancelled) && oldSelf.cancelled) || (has(self.cancelled) && self.cancelled)"
+            - message: only a Manual record may have giveUpAt
+              rule: self.cause == 'Manual' || !has(self.giveUpAt)
             - message: cause cannot change; create a new record
               rule: self.cause == oldSelf.cause
             - message: nodeName cannot change; create a new record
@@ -208,6 +225,8 @@ spec:
               rule: "!has(self.deadline) || self.deadline < timestamp('9000-01-01T00:00:00Z')"
             - message: windowEnd must be before the year 9000; leave it out to have none
               rule: "!has(self.windowEnd) || self.windowEnd < timestamp('9000-01-01T00:00:00Z')"
+            - message: giveUpAt must be before the year 9000; leave it out to have none
+              rule: "!has(self.giveUpAt) || self.giveUpAt < timestamp('9000-01-01T00:00:00Z')"
           status:
             description: What davit has done about the disruption.
             nullable: true
@@ -236,6 +255,8 @@ spec:
                       - EvictionFailing
                       - StuckTerminating
                       - Protected
+                      - DoNotDisrupt
+                      - AwaitingReplacement
                       type: string
                   required:
                   - message
@@ -256,7 +277,14 @@ spec:
                 nullable: true
                 type: string
               drainedAt:
-                description: When the last pod was gone.
+                description: When the node was Drained.
+                format: date-time
+                nullable: true
+                type: string
+              emptiedAt:
+                description: >-
+                  When the last pod first was gone. Volumes, load balancers and DaemonSets may
+                  still keep the node from being Drained.
                 format: date-time
                 nullable: true
                 type: string
@@ -393,9 +421,87 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              queue:
+                description: What the record waits for, while it is Queued.
+                nullable: true
+                properties:
+                  allowed:
+                    description: How many nodes it allows to be down.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  budget:
+                    description: The budget that is full.
+                    nullable: true
+                    type: string
+                  holders:
+                    description: "The nodes that fill the budget: the first 250, and only on a record that has a position."
+                    items:
+                      properties:
+                        disruption:
+                          description: The NodeDisruption, if it is davit that takes the node out.
+                          nullable: true
+                          type: string
+                        node:
+                          description: The node.
+                          type: string
+                        reason:
+                          description: Why it counts as down.
+                          enum:
+                          - Disrupted
+                          - NotReady
+                          - Cordoned
+                          - Deleting
+                          - ClusterAutoscaler
+                          - Karpenter
+                          - Kured
+                          type: string
+                      required:
+                      - node
+                      - reason
+                      type: object
+                    nullable: true
+                    type: array
+                  position:
+                    description: The record's place in that budget's line, from 1. Only the first 10 have one.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  reason:
+                    description: The kind of obstacle.
+                    enum:
+                    - Budget
+                    - Settling
+                    - Paused
+                    - InvalidPolicy
+                    - DoNotDisrupt
+                    - Ledger
+                    type: string
+                  since:
+                    description: When the record joined the queue.
+                    format: date-time
+                    type: string
+                required:
+                - reason
+                - since
+                type: object
               releasedAt:
                 description: When the lifecycle hook was completed, or found to be over.
                 format: date-time
+                nullable: true
+                type: string
+              replacedAt:
+                description: When the machine's Auto Scaling group agreed to replace it.
+                format: date-time
+                nullable: true
+                type: string
+              then:
+                description: What follows, once the node is Drained.
+                enum:
+                - KeepFenced
+                - GiveBack
+                - Replace
+                - null
                 nullable: true
                 type: string
               toleratingPods:
@@ -413,6 +519,473 @@ spec:
         type: object
     selectableFields:
     - jsonPath: .spec.nodeName
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: disruptionpolicies.davit.dev
+spec:
+  group: davit.dev
+  names:
+    categories:
+    - davit
+    kind: DisruptionPolicy
+    plural: disruptionpolicies
+    singular: disruptionpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[0].status
+      name: Valid
+      type: string
+    - jsonPath: .spec.paused
+      name: Paused
+      type: boolean
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.down
+      name: Down
+      type: integer
+    - jsonPath: .status.queued
+      name: Queued
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[0].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Budgets for a pool of nodes, and how each cause of disruption is handled there.
+          Every policy that selects a node binds it.
+        properties:
+          spec:
+            description: How many of some nodes may be down at once, and how they are drained.
+            properties:
+              budgets:
+                description: >-
+                  Limits on the nodes that are down, for any reason, when a voluntary drain
+                  starts. At most 25.
+                items:
+                  properties:
+                    causes:
+                      description: The causes that must keep to it. By default every voluntary one.
+                      items:
+                        enum:
+                        - Manual
+                        - SpotInterruption
+                        - Rebalance
+                        - ScheduledMaintenance
+                        - ScaleIn
+                        - InstanceStopped
+                        - Unhealthy
+                        - Rollout
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    duration:
+                      description: How long it stays in force each time.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                        rule: >-
+                          self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                    nodes:
+                      description: >-
+                        A count, or a percentage of the pool, rounded up. 0 stops voluntary drains from
+                        starting.
+                      pattern: ^[0-9]+%?$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: nodes must be a count from 0, or a whole percentage from 0% to 100%
+                        rule: "type(self) == int ? self >= 0 : size(self) <= 3 || self == '100%'"
+                    per:
+                      description: A label's key. The budget then applies to the nodes of each value separately.
+                      maxLength: 317
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    schedule:
+                      description: >-
+                        When the budget comes into force, as five cron fields or a name such as @daily.
+                        By default it always is.
+                      maxLength: 128
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          schedule must be five cron fields, such as "0 9 * * 1-5", or a name such as
+                          @daily; a time zone goes in timeZone
+                        rule: self.matches(r'^\s*(@[a-zA-Z]+|\S+(\s+\S+){4})\s*$')
+                    timeZone:
+                      description: The schedule's time zone, such as Europe/Berlin. By default UTC.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                  required:
+                  - nodes
+                  type: object
+                  x-kubernetes-validations:
+                  - message: schedule and duration go together
+                    rule: has(self.schedule) == has(self.duration)
+                  - message: timeZone needs a schedule
+                    rule: "!has(self.timeZone) || has(self.schedule)"
+                maxItems: 25
+                nullable: true
+                type: array
+              causes:
+                description: What is done for each cause.
+                items:
+                  properties:
+                    action:
+                      description: >-
+                        Ignore it, only record it, fence the node, or also drain it. By default as
+                        davit's flags say.
+                      enum:
+                      - Ignore
+                      - Record
+                      - Cordon
+                      - Drain
+                      - null
+                      nullable: true
+                      type: string
+                    cause:
+                      description: The cause that this entry is for.
+                      enum:
+                      - Manual
+                      - SpotInterruption
+                      - Rebalance
+                      - ScheduledMaintenance
+                      - ScaleIn
+                      - InstanceStopped
+                      - Unhealthy
+                      - Rollout
+                      type: string
+                    giveBackAfter:
+                      description: How long after the drain the node is given back. By default 1h.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                        rule: >-
+                          self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                    leadTime:
+                      description: >-
+                        How long before its deadline the work is due. By default
+                        --maintenance-lead-time for ScheduledMaintenance, and otherwise at once.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                        rule: >-
+                          self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                    then:
+                      description: >-
+                        What follows the drain. Replace has the node's Auto Scaling group terminate it
+                        and launch another. By default GiveBack for Rebalance, and otherwise KeepFenced.
+                      enum:
+                      - KeepFenced
+                      - GiveBack
+                      - Replace
+                      - null
+                      nullable: true
+                      type: string
+                  required:
+                  - cause
+                  type: object
+                  x-kubernetes-validations:
+                  - message: >-
+                      a Rebalance may lead to nothing, so it cannot keep its node fenced for ever;
+                      use GiveBack or Replace
+                    rule: "!has(self.then) || self.then != 'KeepFenced' || self.cause != 'Rebalance'"
+                  - message: a node that the cloud is about to take cannot be given back
+                    rule: "!has(self.then) || self.then != 'GiveBack' || self.cause in ['Manual', 'Rebalance', 'Unhealthy', 'Rollout']"
+                  - message: Replace needs the action Drain, and a cause other than ScaleIn
+                    rule: "!has(self.then) || self.then != 'Replace' || (self.cause != 'ScaleIn' && (!has(self.action) || self.action == 'Drain'))"
+                  - message: "giveBackAfter needs then: GiveBack"
+                    rule: "!has(self.giveBackAfter) || (has(self.then) ? self.then == 'GiveBack' : self.cause == 'Rebalance')"
+                maxItems: 16
+                nullable: true
+                type: array
+                x-kubernetes-validations:
+                - message: each cause may be listed once
+                  rule: self.all(a, self.exists_one(b, a.cause == b.cause))
+              drain:
+                description: How these nodes are drained.
+                nullable: true
+                properties:
+                  barePods:
+                    description: What a voluntary drain does with a pod that has no controller. By default Evict.
+                    enum:
+                    - Evict
+                    - Wait
+                    - null
+                    nullable: true
+                    type: string
+                  daemonSets:
+                    description: Stop evicts the pods of DaemonSets, last. By default Leave.
+                    enum:
+                    - Leave
+                    - Stop
+                    - null
+                    nullable: true
+                    type: string
+                  emptyDir:
+                    description: >-
+                      What a voluntary drain does with a pod that has an emptyDir volume. By default
+                      Evict.
+                    enum:
+                    - Evict
+                    - Wait
+                    - null
+                    nullable: true
+                    type: string
+                  loadBalancerDelay:
+                    description: >-
+                      How long load balancers get to let go of the node, after the last pod has gone.
+                      By default none.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                  surge:
+                    description: >-
+                      Start a replacement before evicting a pod of any Deployment that does not opt
+                      out. Needs --surge.
+                    nullable: true
+                    type: boolean
+                  volumeDetachTimeout:
+                    description: >-
+                      The longest wait for volumes to detach, after the last pod has gone. By default
+                      5m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                  waitForJobs:
+                    description: >-
+                      How long after the fence a voluntary drain waits for the pods of Jobs to
+                      finish. By default not at all.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                type: object
+              nodeSelector:
+                description: "The nodes that the policy binds: its pool. By default every node."
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: How it relates to the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For In and NotIn.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 50
+                    nullable: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    nullable: true
+                    type: object
+                type: object
+              paused:
+                description: >-
+                  Start no voluntary drain on these nodes, and evict nothing more for those under
+                  way.
+                nullable: true
+                type: boolean
+              priority:
+                description: >-
+                  Where policies overlap, all budgets bind, and each other setting comes from the
+                  policy with the highest priority that has it, then from the first by name. By
+                  default 0.
+                format: int32
+                nullable: true
+                type: integer
+              settleTimeout:
+                description: >-
+                  The longest that the next drain under a budget waits for the last one's pods to
+                  run again. By default 5m.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+            type: object
+          status:
+            description: The state of the policy's pool, as davit last counted it.
+            nullable: true
+            properties:
+              budgets:
+                description: Each budget, or each value of one that has per. The 200 fullest.
+                items:
+                  properties:
+                    active:
+                      description: Whether it is in force now.
+                      type: boolean
+                    allowed:
+                      description: How many nodes it allows to be down.
+                      format: int32
+                      type: integer
+                    down:
+                      description: How many are.
+                      format: int32
+                      type: integer
+                    index:
+                      description: Its place in spec.budgets, from 0.
+                      format: int32
+                      type: integer
+                    value:
+                      description: The value of its per label.
+                      nullable: true
+                      type: string
+                  required:
+                  - active
+                  - allowed
+                  - down
+                  - index
+                  type: object
+                nullable: true
+                type: array
+              conditions:
+                description: >-
+                  Valid, which is False if davit cannot use the policy. Voluntary work on its
+                  nodes then waits.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: What is wrong, if anything.
+                      type: string
+                    reason:
+                      description: Accepted or Invalid.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: Always Valid.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                nullable: true
+                type: array
+              down:
+                description: How many of them are down, for any reason.
+                format: int32
+                nullable: true
+                type: integer
+              holders:
+                description: >-
+                  The nodes that are down, each of which holds a slot in the budgets that cover
+                  it. The first 2,000.
+                items:
+                  properties:
+                    disruption:
+                      description: The NodeDisruption, if it is davit that takes the node out.
+                      nullable: true
+                      type: string
+                    node:
+                      description: The node.
+                      type: string
+                    reason:
+                      description: Why it counts as down.
+                      enum:
+                      - Disrupted
+                      - NotReady
+                      - Cordoned
+                      - Deleting
+                      - ClusterAutoscaler
+                      - Karpenter
+                      - Kured
+                      type: string
+                  required:
+                  - node
+                  - reason
+                  type: object
+                nullable: true
+                type: array
+              nodes:
+                description: The size of the pool, less the nodes that are still joining.
+                format: int32
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              queued:
+                description: How many NodeDisruptions are queued for them.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: DisruptionPolicy
+        type: object
     served: true
     storage: true
     subresources:

@@ -31,6 +31,8 @@ and davit translates them. Only what the chart itself must know is translated he
 {{- include "davit.overlay" (list $values (dict
   "dryRun" (include "davit.nthIsOn" $nth.dryRun | eq "true")
   "overridePDBs" false
+  "policies" false
+  "surge" false
   "karpenter" "off"
   "queueURL" (ternary ($nth.queueURL | default "QUEUE_URL") "" $isQueue))) -}}
 {{- include "davit.overlay" (list $values.commonLabels $nth.customLabels) -}}

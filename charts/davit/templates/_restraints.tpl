@@ -1,6 +1,7 @@
 {{/* For any pod that drains. Empty values are left to davit's defaults. */}}
 {{- define "davit.restraintArgs" -}}
 {{- range $flag, $value := dict
+  "policies" .Values.policies
   "cordon-only" .Values.cordonOnly
   "cordon-on-rebalance" .Values.cordonOnRebalance
   "taint-node" .Values.taintNode

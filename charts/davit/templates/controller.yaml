@@ -66,7 +66,8 @@ spec:
           "complete-lifecycle-action-delay-seconds" .Values.lifecycleHooks.completionDelay
           "delete-sqs-msg-if-node-not-found" .Values.lifecycleHooks.completeWithoutNode
           "hook-timeout-overrides-pdbs" .Values.lifecycleHooks.timeoutOverridesPDBs
-          "karpenter" (default "off" .Values.karpenter) }}
+          "karpenter" (default "off" .Values.karpenter)
+          "surge" .Values.surge }}
         {{- if not (has (toString $value) (list "" "<nil>")) }}
         - {{ printf "--%s=%v" $flag $value | quote }}
         {{- end }}

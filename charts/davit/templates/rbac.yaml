@@ -12,6 +12,20 @@ rules:
 {{- if ne $karpenter "off" }}
 - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [get, list, watch]}
 {{- end }}
+{{- if .Values.policies }}
+- {apiGroups: [davit.dev], resources: [disruptionpolicies], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+{{- end }}
+{{- if or .Values.policies .Values.surge }}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
+{{- end }}
+{{- if .Values.surge }}
+{{- $verbs := ternary "get, list, watch" "get, list, watch, patch" .Values.dryRun }}
+# The scale subresource could not store the original count in the same write.
+- {apiGroups: [apps], resources: [deployments], verbs: [{{ $verbs }}]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [{{ $verbs }}]}
+{{- end }}
 {{- if not .Values.dryRun }}
 {{- if eq $karpenter "replace" }}
 - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [delete]}
@@ -20,6 +34,9 @@ rules:
 - {apiGroups: [""], resources: [nodes, nodes/status, pods], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
 - {apiGroups: [davit.dev], resources: [nodedisruptions/status], verbs: [patch]}
+{{- if .Values.policies }}
+- {apiGroups: [davit.dev], resources: [disruptionpolicies/status], verbs: [patch]}
+{{- end }}
 # Ended records are collected even after their source is switched off.
 - {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [delete]}
 {{- if .Values.overridePDBs }}
@@ -38,18 +55,30 @@ kind: ClusterRoleBinding
 metadata: {{- include "davit.clusterMetadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "davit.clusterName" . | quote }}}
 subjects: {{- include "davit.subjects" . | nindent 0 }}
-{{- if not .Values.dryRun }}
+{{- if or .Values.policies (not .Values.dryRun) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "davit.metadata" . | nindent 2 }}
 rules:
+{{- if .Values.policies }}
+# The ledger.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ printf "%s-ledger" (include "davit.fullname" .) | quote }}]
+  verbs: [get, list, watch{{ if not .Values.dryRun }}, patch{{ end }}]
+{{- end }}
+{{- if not .Values.dryRun }}
 # RBAC cannot limit a create to one name.
+{{- if .Values.policies }}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+{{- end }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [{{ include "davit.fullname" . | quote }}]
   verbs: [get, list, watch, patch]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

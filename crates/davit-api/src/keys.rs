@@ -14,3 +14,7 @@ pub const NAME_LABEL: &str = "app.kubernetes.io/name";
 pub const NODE_LABEL: &str = "davit.dev/node";
 /// On an agent's Eviction, so that the chart's admission policy need look at no other.
 pub const AGENT_LABEL: &str = "davit.dev/agent";
+/// On a Deployment or its HorizontalPodAutoscaler: what davit changed, as JSON.
+pub const SURGE_ANNOTATION: &str = "davit.dev/surge-state";
+/// Vouches for that annotation, of which `kubectl rollout undo` can bring back an old copy.
+pub const SURGED_LABEL: &str = "davit.dev/surged";

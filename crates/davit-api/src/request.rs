@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use davit_core::{
-    action::{Action, Grace, NodeChange, Revision},
+    action::{Action, Grace, NodeChange, Revision, Scaled},
     event::Event,
-    model::{Claim, Condition, ConditionType, Key, Meta, Node, Pod, Record, digest},
+    model::{
+        Autoscaler, Claim, Condition, ConditionType, Deployment, Key, Ledger, Meta, Node, Pod, Policy,
+        Record, Slot, digest,
+    },
     time::whole_seconds,
 };
 use http::Method;
@@ -16,7 +19,7 @@ use serde_json::{Value, json};
 use crate::{
     keys::{
         AGENT_LABEL, CAUSE_ANNOTATION, CONDITION_PREFIX, DEADLINE_ANNOTATION, FENCE_ANNOTATION, NAME_LABEL,
-        NODE_LABEL,
+        NODE_LABEL, SURGE_ANNOTATION, SURGED_LABEL,
     },
     wire::{Kind, Lease},
 };
@@ -170,6 +173,9 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::ReviseRecord { record, revision, .. } => {
             let spec = match revision {
                 Revision::Cancel => json!({"cancelled": true}),
+                Revision::Limit { deadline, give_up_at } => {
+                    json!({"deadline": deadline, "force": deadline.map(|_| true), "giveUpAt": give_up_at})
+                }
                 Revision::Move { deadline, window_end, as_of } => {
                     json!({"deadline": deadline, "windowEnd": window_end, "revisedAt": as_of})
                 }
@@ -179,7 +185,29 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::DeleteClaim { claim } => {
             Request::delete(path::<Claim>(&claim.key), json!({"preconditions": {"uid": claim.uid}}))
         }
-        Action::DeleteMessage { .. } | Action::Hook { .. } | Action::ReadTags { .. } => return None,
+        Action::WriteLedger { ledger, slots } => write_ledger(ledger, slots),
+        Action::SetPolicyStatus { policy, status } => Request::patch(
+            subresource(path::<Policy>(&policy.key), "status"),
+            MERGE_PATCH,
+            policy,
+            json!({"status": status}),
+        ),
+        Action::Scale { kind, object, value, note, .. } => {
+            let (path, field) = match kind {
+                Scaled::Deployment => (path::<Deployment>(&object.key), "replicas"),
+                Scaled::Autoscaler => (path::<Autoscaler>(&object.key), "minReplicas"),
+            };
+            let (label, note) = note.as_ref().map(|note| ("true", json!(note).to_string())).unzip();
+            let mut patch = json!({"metadata": {"labels": {SURGED_LABEL: label}, "annotations": {SURGE_ANNOTATION: note}}});
+            if let Some(value) = value {
+                patch["spec"][field] = json!(value);
+            }
+            Request::patch(path, MERGE_PATCH, object, patch)
+        }
+        Action::DeleteMessage { .. }
+        | Action::Hook { .. }
+        | Action::ReadTags { .. }
+        | Action::ReplaceMachine { .. } => return None,
         Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
             Request::patch(path::<Node>(&node.key), MERGE_PATCH, node, node_patch(change))
         }
@@ -229,6 +257,17 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::ListPods { node, .. } => pods_on(node),
         Action::Announce(event) => create_event(event),
     })
+}
+
+/// Both forms are conditional: a create on the name, and a patch on the version.
+fn write_ledger(ledger: &Meta, slots: &[Slot]) -> Request {
+    let (key, data) = (&ledger.key, json!({"slots": json!(slots).to_string()}));
+    if !ledger.uid.is_empty() {
+        return Request::patch(path::<Ledger>(key), MERGE_PATCH, ledger, json!({"data": data}));
+    }
+    let metadata = json!({"name": key.name, "namespace": key.namespace, "labels": {NAME_LABEL: "davit"}});
+    let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+    Request::post(collection::<Ledger>(&key.namespace), body)
 }
 
 fn delete_options(pod: &Meta, grace: Grace, now: Timestamp) -> Value {

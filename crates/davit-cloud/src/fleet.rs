@@ -1,4 +1,4 @@
-//! The calls that davit makes about machines: Auto Scaling's lifecycle hooks, and EC2's tags and events.
+//! The calls that davit makes about machines: Auto Scaling's lifecycle hooks and replacements, and EC2's tags and events.
 
 use std::collections::BTreeMap;
 
@@ -29,6 +29,10 @@ pub trait Fleet: Send + Sync {
 
     /// `None` if the group has no such hook.
     fn hook_timeout<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<SignedDuration>>;
+
+    /// Has the instance's Auto Scaling group terminate it and launch another. The group's size stays as it is, so a
+    /// repeat is harmless. Returns AWS's words if it knows the instance in no group.
+    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>>;
 
     /// For up to [`TAGS_BATCH_MAX`] instances. One that EC2 does not know is left out.
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>>;

@@ -9,7 +9,7 @@ pub mod metadata;
 mod notice;
 
 #[cfg(feature = "aws")]
-pub use aws::{Aws, AwsOptions, Sqs};
+pub use aws::{Aws, AwsOptions, OnDemand, Sqs};
 pub use fleet::{Fleet, HookState, TAGS_BATCH_MAX};
 use futures::future::BoxFuture;
 use jiff::Timestamp;

@@ -30,7 +30,7 @@ pub(crate) fn needs_of_drain(config: &Config) -> Vec<Need> {
     needs
 }
 
-/// Never returns. Reads and the Lease need no check here: they are in use from the start.
+/// Never returns. Reads and the Lease are in use from the start, and a ledger that cannot be written shows on the queue.
 pub async fn check_access(config: &Config, env: &Environment) {
     let mut needs = needs_of_drain(config);
     if env.queue.is_some() || config.polls_instance_status {
@@ -39,6 +39,13 @@ pub async fn check_access(config: &Config, env: &Environment) {
             ("patch", "davit.dev", "nodedisruptions"),
             ("delete", "davit.dev", "nodedisruptions"),
         ]);
+    }
+    if config.settings.heeds_policies {
+        needs.push(("patch", "davit.dev", "disruptionpolicies/status"));
+    }
+    if config.settings.surges {
+        needs
+            .extend([("patch", "apps", "deployments"), ("patch", "autoscaling", "horizontalpodautoscalers")]);
     }
     if config.settings.karpenter == Karpenter::Replace {
         needs.extend(["list", "watch", "delete"].map(|verb| (verb, "karpenter.sh", "nodeclaims")));

@@ -10,7 +10,7 @@ use davit_cloud::Delivery;
 use davit_core::{
     action::Action,
     history::History,
-    model::{Name, Notice},
+    model::{Name, Notice, Record},
     plan::{Plan, Situation, Summary, plan},
     view::{Observation, Subject, View},
 };
@@ -143,7 +143,7 @@ impl<'a> Control<'a> {
         let is_elected = tenure != Tenure::Unopposed;
         if is_elected {
             tracing::info!("Leading.");
-            self.watches.records.relist();
+            self.watches.relist::<Record>();
         }
         self.view.outdate_all();
         self.term = Some(Term {
@@ -162,7 +162,7 @@ impl<'a> Control<'a> {
     }
 
     fn observe(&mut self, observation: Observation) {
-        let is_heartbeat = observation.is_heartbeat();
+        let is_heartbeat = observation.stamp().is_some_and(|stamp| stamp.is_heartbeat);
         self.view.observe(observation);
         if let Some(term) = self.term.as_mut().filter(|_| is_heartbeat) {
             std::mem::take(&mut term.awaiting_view)
@@ -264,7 +264,8 @@ impl Term<'_> {
 
     fn adopt(&mut self, subject: Subject, plan: Plan, is_dry_run: bool, env: &Environment) {
         let is_idle = plan.is_idle();
-        if is_idle && plan.wake_at.is_none() && !self.subjects.contains_key(&subject) {
+        let is_blank = is_idle && plan.summary == Summary::default();
+        if is_blank && plan.wake_at.is_none() && !self.subjects.contains_key(&subject) {
             return;
         }
         let tracked = self.track(&subject);
@@ -278,7 +279,7 @@ impl Term<'_> {
         }
         match plan.wake_at {
             Some(time) => drop(self.alarms.insert((time, subject.clone()))),
-            None if is_idle => drop(self.subjects.remove(&subject)),
+            None if is_blank => drop(self.subjects.remove(&subject)),
             None => {}
         }
         if plan.awaits_view {

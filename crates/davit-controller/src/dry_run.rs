@@ -40,7 +40,7 @@ pub fn tell(
         told.note(key, Outcome::Applied, now);
         let (node, cause) = (node.as_deref(), cause.map(|cause| cause.as_str()));
         match (time.duration_since(now).as_secs(), &action) {
-            (_, Action::SetStatus { .. } | Action::SetConditions { .. }) => {
+            (_, Action::SetStatus { .. } | Action::SetConditions { .. } | Action::SetPolicyStatus { .. }) => {
                 tracing::debug!(node, cause, "Dry run: would {action}.")
             }
             (0, _) => tracing::info!(node, cause, "Dry run: would {action}."),

@@ -23,9 +23,12 @@ pub use access::check_access;
 use davit_api::request;
 use davit_cloud::{Fleet, Queue};
 use davit_core::{
-    model::{Claim, Key, Node, Pod, PodBudget, Record},
+    model::{
+        Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Node, Pod, PodBudget, Policy, Record,
+        Service, VolumeClaim,
+    },
     plan::{Karpenter, Settings},
-    view::{Observation, View},
+    view::View,
 };
 pub use executor::perform;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
@@ -38,7 +41,7 @@ use crate::{
     agent::{OwnNode, deputy::deputise},
     control::Control,
     election::{Elector, Tenure},
-    watch::{Watcher, Watches},
+    watch::Watches,
 };
 
 /// Updates that may wait for the control loop. Past this the watches stop reading, and the server holds the rest.
@@ -93,7 +96,7 @@ async fn run_within(
 ) {
     let (observe, observations) = mpsc::channel(BACKLOG_MAX);
     let (announce_tenure, tenure) = tokio::sync::watch::channel(Tenure::Standby);
-    let watches = Watches::default();
+    let watches = Watches::new(observe);
     let election = config.election.as_ref().filter(|_| !config.dry_run);
     let mut elector = election.filter(|_| own.is_none()).map(|election| Elector::new(election.clone(), &env));
     let (view, nodes, pods, records) = match own {
@@ -106,31 +109,18 @@ async fn run_within(
         ),
     };
     {
-        let record = |update| Observation::Record(Box::new(update));
-        let mut background = FuturesUnordered::<BoxFuture<'_, ()>>::from_iter([
-            Watcher::<Node, _>::new(&env, nodes, &watches.nodes, &observe, Observation::Node).run().boxed(),
-            Watcher::<Record, _>::new(&env, records, &watches.records, &observe, record).run().boxed(),
-            Watcher::<Pod, _>::new(&env, pods, &watches.pods, &observe, Observation::Pod).run().boxed(),
+        let mut background = FuturesUnordered::from_iter([
+            watches.some::<Node>(&env, nodes),
+            watches.some::<Record>(&env, records),
+            watches.some::<Pod>(&env, pods),
         ]);
         if own.is_none() {
-            let budgets = Watcher::new(
-                &env,
-                request::all::<PodBudget>(),
-                &watches.budgets,
-                &observe,
-                Observation::Budget,
-            );
-            background.push(budgets.run().boxed());
-        }
-        if config.settings.karpenter != Karpenter::Off {
-            let claims =
-                Watcher::new(&env, request::all::<Claim>(), &watches.claims, &observe, Observation::Claim);
-            background.push(claims.run().boxed());
+            background.extend(controller_watches(&config.settings, &watches, &env));
         }
         match (&mut elector, election) {
             (Some(elector), _) => background.push(elector.campaign(&announce_tenure).boxed()),
             (None, Some(election)) => {
-                background.push(deputise(&election.lease, &env, &announce_tenure).boxed())
+                background.push(deputise(&election.lease, &env, &watches, &announce_tenure).boxed())
             }
             (None, None) => drop(announce_tenure.send_replace(Tenure::Unopposed)),
         }
@@ -144,4 +134,32 @@ async fn run_within(
     if let Some(elector) = &mut elector {
         elector.resign().await;
     }
+}
+
+/// Beyond the nodes, pods and records that an agent watches too.
+fn controller_watches<'a>(
+    settings: &Settings,
+    watches: &Watches,
+    env: &'a Environment,
+) -> Vec<BoxFuture<'a, ()>> {
+    let mut all = vec![watches.all::<PodBudget>(env)];
+    if settings.karpenter != Karpenter::Off {
+        all.push(watches.all::<Claim>(env));
+    }
+    if settings.heeds_policies {
+        let ledger = watches.some::<Ledger>(env, request::only::<Ledger>(&settings.ledger));
+        all.extend([
+            watches.all::<Policy>(env),
+            ledger,
+            watches.all::<Service>(env),
+            watches.all::<Attachment>(env),
+        ]);
+    }
+    if settings.heeds_policies || settings.surges {
+        all.push(watches.all::<VolumeClaim>(env));
+    }
+    if settings.surges {
+        all.extend([watches.all::<Deployment>(env), watches.all::<Autoscaler>(env)]);
+    }
+    all
 }

@@ -4,7 +4,12 @@
 //! and the moment up to which a quiet watch is known to be complete.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    any::type_name,
+    collections::BTreeMap,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -15,8 +20,9 @@ use davit_api::{
 use davit_core::{
     model::Object,
     time::after,
-    view::{Observation, Update},
+    view::{Observation, Observed, Stamp, Update},
 };
+use futures::{FutureExt, future::BoxFuture};
 use http_body_util::BodyExt;
 use jiff::SignedDuration;
 use tokio::{
@@ -32,7 +38,8 @@ use crate::{
 
 /// The server ends each watch after this long, and that ending is the proof that the stream was alive.
 const ROUND: Duration = Duration::from_secs(10);
-const ROUND_OVERDUE: Duration = Duration::from_secs(13);
+const LONG_ROUND: Duration = Duration::from_secs(60);
+const ROUND_SLACK: Duration = Duration::from_secs(3);
 const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
 /// How soon it is noticed that an optional kind has been installed.
 const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(30);
@@ -47,36 +54,50 @@ pub struct Signals {
     relist: Notify,
 }
 
-impl Signals {
-    pub fn relist(&self) {
-        self.relist.notify_one();
-    }
-
-    fn expect<T: Object>(&self, update: &Update<T>) {
-        if let Update::Fetched(item) = update {
-            self.expected_version.fetch_max(item.meta().version, Relaxed);
-        }
-    }
-}
-
-#[derive(Default)]
+/// The watches that feed the view.
 pub struct Watches {
-    pub nodes: Signals,
-    pub pods: Signals,
-    pub budgets: Signals,
-    pub records: Signals,
-    pub claims: Signals,
+    output: mpsc::Sender<Observation>,
+    /// By the name of the kind's type.
+    signals: Mutex<BTreeMap<&'static str, Arc<Signals>>>,
 }
 
 impl Watches {
+    pub fn new(output: mpsc::Sender<Observation>) -> Self {
+        Self { output, signals: Mutex::default() }
+    }
+
+    fn signals(&self, kind: &'static str) -> Arc<Signals> {
+        self.signals.lock().unwrap_or_else(PoisonError::into_inner).entry(kind).or_default().clone()
+    }
+
+    pub fn all<'a, T: Kind + Observed + Send + Sync + 'a>(&self, env: &'a Environment) -> BoxFuture<'a, ()> {
+        self.some::<T>(env, request::all::<T>())
+    }
+
+    /// Keeps the collection current for as long as the future is polled.
+    pub fn some<'a, T: Kind + Observed + Send + Sync + 'a>(
+        &self,
+        env: &'a Environment,
+        collection: Request,
+    ) -> BoxFuture<'a, ()> {
+        let (signals, output) = (self.signals(type_name::<T>()), self.output.clone());
+        env.telemetry.health.waiting(T::PLURAL, format!("Still listing {}.", T::PLURAL));
+        async move { Watcher::new(env, collection, &signals, &output, T::observed).run().await }.boxed()
+    }
+
+    /// For what is learned in some other way.
+    pub async fn add(&self, observation: Observation) {
+        // The receiver is gone only once the controller is stopping.
+        let _ = self.output.send(observation).await;
+    }
+
+    pub fn relist<T>(&self) {
+        self.signals(type_name::<T>()).relist.notify_one();
+    }
+
     pub fn expect(&self, observation: &Observation) {
-        match observation {
-            Observation::Node(update) => self.nodes.expect(update),
-            Observation::Pod(update) => self.pods.expect(update),
-            Observation::Budget(update) => self.budgets.expect(update),
-            Observation::Record(update) => self.records.expect(update),
-            Observation::Claim(update) => self.claims.expect(update),
-            Observation::Cloud(..) => {}
+        if let Some(Stamp { kind, fetched: Some(version), .. }) = observation.stamp() {
+            self.signals(kind).expected_version.fetch_max(version, Relaxed);
         }
     }
 }
@@ -100,6 +121,8 @@ pub struct Watcher<'a, T, Out> {
 }
 
 impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
+    const ROUND: Duration = if T::MAY_LAG { LONG_ROUND } else { ROUND };
+
     pub fn new(
         env: &'a Environment,
         collection: Request,
@@ -215,7 +238,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             return Ok(());
         };
         let expected = self.signals.expected_version.load(Relaxed);
-        timeout(ROUND_OVERDUE, self.follow(version)).await.map_err(|_| Break::Stalled)??;
+        timeout(Self::ROUND + ROUND_SLACK, self.follow(version)).await.map_err(|_| Break::Stalled)??;
         // An early end, such as a proxy's, vouches for nothing.
         if began.elapsed() < ROUND.mul_f32(0.9) {
             return Err(Break::Failed(Failure::unknown("the watch was closed early")));
@@ -224,13 +247,17 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             tracing::warn!(kind = T::PLURAL, "The watch has not delivered davit's own write; listing again.");
             return Err(Break::Expired);
         }
-        self.emit(Update::Current(after(began_at, SignedDuration::try_from(ROUND).unwrap_or_default())))
-            .await;
+        self.emit(Update::Current(after(
+            began_at,
+            SignedDuration::try_from(began.elapsed().min(Self::ROUND)).unwrap_or_default(),
+        )))
+        .await;
         Ok(())
     }
 
     async fn follow(&mut self, version: u64) -> Result<(), Break> {
-        let opened = call::open(&self.env.client, request::watch(&self.collection, version, ROUND)).await;
+        let opened =
+            call::open(&self.env.client, request::watch(&self.collection, version, Self::ROUND)).await;
         let mut body = opened.map_err(|failure| {
             if failure.code == Some(410) { Break::Expired } else { Break::Failed(failure) }
         })?;

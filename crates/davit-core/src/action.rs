@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use crate::{
     event::Event,
     model::{
-        Cause, Condition, ConditionType, FenceNote, Hook, Key, Meta, Name, RecordSpec, RecordStatus, Taint,
-        Warning,
+        Cause, Condition, ConditionType, FenceNote, Hook, Key, Meta, Name, PolicyStatus, RecordSpec,
+        RecordStatus, Slot, SurgeNote, Taint, Warning,
     },
 };
 
@@ -97,12 +97,59 @@ pub enum Action {
         instance: Name,
         tag: Name,
     },
+    /// With no UID, it creates the ledger.
+    WriteLedger {
+        ledger: Meta,
+        slots: Vec<Slot>,
+    },
+    SetPolicyStatus {
+        policy: Meta,
+        status: Box<PolicyStatus>,
+    },
+    /// Sets the count, or leaves it alone, and in the same write sets or removes the note.
+    Scale {
+        requester: Name,
+        kind: Scaled,
+        object: Meta,
+        value: Option<u32>,
+        note: Option<SurgeNote>,
+        deadline: Option<Timestamp>,
+    },
+    /// Has the machine's Auto Scaling group terminate it and launch another.
+    ReplaceMachine {
+        node: Meta,
+        instance: Name,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scaled {
+    Deployment,
+    Autoscaler,
+}
+
+impl fmt::Display for Scaled {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Deployment => "the replicas of Deployment",
+            Self::Autoscaler => "the minimum of HorizontalPodAutoscaler",
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Revision {
     Cancel,
-    Move { deadline: Option<Timestamp>, window_end: Option<Timestamp>, as_of: Timestamp },
+    Move {
+        deadline: Option<Timestamp>,
+        window_end: Option<Timestamp>,
+        as_of: Timestamp,
+    },
+    /// What `davit drain` sets when it is run again.
+    Limit {
+        deadline: Option<Timestamp>,
+        give_up_at: Option<Timestamp>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -167,6 +214,10 @@ pub enum Step {
     DeleteClaim,
     Hook(HookCall),
     ReadTags,
+    WriteLedger,
+    SetPolicyStatus,
+    Scale,
+    ReplaceMachine,
 }
 
 impl Step {
@@ -192,6 +243,10 @@ impl Step {
             Self::Hook(HookCall::Heartbeat) => "heartbeat_hook",
             Self::Hook(HookCall::Complete) => "complete_hook",
             Self::ReadTags => "read_tags",
+            Self::WriteLedger => "write_ledger",
+            Self::SetPolicyStatus => "set_policy_status",
+            Self::Scale => "scale",
+            Self::ReplaceMachine => "replace_machine",
         }
     }
 }
@@ -233,6 +288,10 @@ impl Action {
             Self::DeleteClaim { claim } => (Step::DeleteClaim, &claim.uid),
             Self::Hook { requester, call, .. } => (Step::Hook(*call), requester),
             Self::ReadTags { requester, .. } => (Step::ReadTags, requester),
+            Self::WriteLedger { ledger, .. } => (Step::WriteLedger, &ledger.key.name),
+            Self::SetPolicyStatus { policy, .. } => (Step::SetPolicyStatus, &policy.uid),
+            Self::Scale { requester, .. } => (Step::Scale, requester),
+            Self::ReplaceMachine { node, .. } => (Step::ReplaceMachine, &node.uid),
             Self::SetStatus { record, .. } => (Step::SetStatus, &record.uid),
             Self::DeleteRecord { record } => (Step::DeleteRecord, &record.uid),
             Self::DeleteMessage { message, .. } => (Step::DeleteMessage, message),
@@ -258,13 +317,17 @@ impl Action {
             | Self::Hook { .. }
             | Self::ReadTags { .. }
             | Self::DeleteMessage { .. }
+            | Self::WriteLedger { .. }
+            | Self::ReplaceMachine { .. }
             | Self::Fence { .. }
             | Self::Unfence { .. }
             | Self::SetStatus { is_urgent: true, .. } => Lane::Urgent,
             Self::Evict { grace, .. } | Self::DeletePod { grace, .. } => {
                 Lane::Drain(grace.deadline.unwrap_or(Timestamp::MAX))
             }
-            Self::Annotate { deadline, .. } => Lane::Drain(deadline.unwrap_or(Timestamp::MAX)),
+            Self::Annotate { deadline, .. } | Self::Scale { deadline, .. } => {
+                Lane::Drain(deadline.unwrap_or(Timestamp::MAX))
+            }
             Self::MarkTarget { deadline, .. } => Lane::Drain(*deadline),
             _ => Lane::Report,
         }
@@ -273,12 +336,16 @@ impl Action {
     pub fn locks(&self) -> Vec<Lock> {
         match self {
             Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone())],
-            Self::ReviseRecord { record, .. } => vec![Lock::Object(record.uid.clone())],
+            Self::ReviseRecord { record: object, .. } | Self::Scale { object, .. } => {
+                vec![Lock::Object(object.uid.clone())]
+            }
             // A storm asks about the hook once.
             Self::Hook { call: HookCall::Describe, hook, .. } => {
                 vec![Lock::Object(format!("{}/{}", hook.group, hook.name).into())]
             }
-            Self::Hook { .. } | Self::ReadTags { .. } => vec![Lock::Call(self.key())],
+            Self::Hook { .. } | Self::ReadTags { .. } | Self::ReplaceMachine { .. } => {
+                vec![Lock::Call(self.key())]
+            }
             Self::Evict { pod, budget: Some(budget), .. } => {
                 vec![Lock::Budget(budget.clone()), Lock::Object(pod.uid.clone())]
             }
@@ -311,6 +378,23 @@ impl fmt::Display for Action {
                 write!(out, "{verb} lifecycle hook {:?} of {instance}", hook.name)
             }
             Self::ReadTags { instance, .. } => write!(out, "read the tags of {instance}"),
+            Self::WriteLedger { slots, .. } => {
+                write!(
+                    out,
+                    "write the ledger, with {} slots held",
+                    slots.iter().filter(|slot| slot.ended_at.is_none()).count()
+                )
+            }
+            Self::SetPolicyStatus { policy, .. } => {
+                write!(out, "set the status of DisruptionPolicy {}", policy.key)
+            }
+            Self::Scale { kind, object, value: Some(value), .. } => {
+                write!(out, "set {kind} {} to {value}", object.key)
+            }
+            Self::Scale { kind, object, .. } => write!(out, "update davit's note on {kind} {}", object.key),
+            Self::ReplaceMachine { instance, .. } => {
+                write!(out, "have its Auto Scaling group replace {instance}")
+            }
             Self::DeleteRecord { record } => write!(out, "collect NodeDisruption {}", record.key),
             Self::DeleteMessage { message, .. } => write!(out, "delete message {message:?}"),
             Self::Fence { node, part: FencePart::Whole, .. } => write!(out, "fence node {}", node.key),

@@ -79,6 +79,9 @@ pub enum Happening {
     Cordoned,
     DrainOverdue,
     FenceLifted,
+    /// A pod that should get a replacement first must not.
+    NotSurged,
+    Replacing,
     /// A step as aws-node-termination-handler tells it.
     Nth(NthReason),
 }
@@ -95,6 +98,8 @@ impl Event {
             Happening::Cordoned => "Cordoned",
             Happening::DrainOverdue => "DrainOverdue",
             Happening::FenceLifted => "FenceLifted",
+            Happening::NotSurged => "NotSurged",
+            Happening::Replacing => "Replacing",
             Happening::Nth(reason) => reason.as_str(),
         }
     }
@@ -114,6 +119,7 @@ impl Event {
                 | Happening::PodsTolerateFence
                 | Happening::BudgetOverridden
                 | Happening::DrainOverdue
+                | Happening::NotSurged
         ) || matches!(self.happening, Happening::Nth(reason) if reason.is_error())
     }
 

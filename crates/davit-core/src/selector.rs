@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use serde::{Deserialize, Deserializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A sorted slice, since a map's smallest node is larger than most pods' labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,6 +47,18 @@ pub enum Requirement {
 pub struct Selector(pub Vec<Requirement>);
 
 impl Selector {
+    /// The first key or value that no label could have.
+    pub fn flaw(&self) -> Option<&str> {
+        self.0.iter().find_map(|requirement| {
+            let (name, values) = match requirement {
+                Requirement::In(name, values) | Requirement::NotIn(name, values) => (name, &values[..]),
+                Requirement::Exists(name) | Requirement::Absent(name) => (name, &[][..]),
+            };
+            let bad_value = || values.iter().find(|value| !is_label_text(value));
+            Some(name).filter(|name| !is_label_key(name)).or_else(bad_value).map(String::as_str)
+        })
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         let is_among = |key: &str, values: &[String]| {
             labels.get(key).is_some_and(|found| values.iter().any(|value| value == found))
@@ -56,6 +69,52 @@ impl Selector {
             Requirement::Exists(key) => labels.get(key).is_some(),
             Requirement::Absent(key) => labels.get(key).is_none(),
         })
+    }
+}
+
+/// A selector as API objects hold it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LabelSelector {
+    /// Labels that must all be present, with these values.
+    match_labels: Option<BTreeMap<String, String>>,
+    /// Requirements that must all hold.
+    #[schemars(length(max = 50))]
+    match_expressions: Option<Vec<Expression>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+struct Expression {
+    /// The label's key.
+    key: String,
+    /// How it relates to the values.
+    operator: Operator,
+    /// For In and NotIn.
+    values: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl From<LabelSelector> for Selector {
+    fn from(selector: LabelSelector) -> Self {
+        let equalities =
+            selector.match_labels.into_iter().flatten().map(|(key, value)| Requirement::In(key, vec![value]));
+        let expressions =
+            selector.match_expressions.into_iter().flatten().map(|Expression { key, operator, values }| {
+                match operator {
+                    Operator::In => Requirement::In(key, values.unwrap_or_default()),
+                    Operator::NotIn => Requirement::NotIn(key, values.unwrap_or_default()),
+                    Operator::Exists => Requirement::Exists(key),
+                    Operator::DoesNotExist => Requirement::Absent(key),
+                }
+            });
+        Self(equalities.chain(expressions).collect())
     }
 }
 
@@ -109,8 +168,11 @@ fn requirement(term: &str) -> Option<Requirement> {
 
 fn key(text: &str) -> Option<String> {
     let text = text.trim();
-    let is_valid = text.splitn(2, '/').all(|part| !part.is_empty() && is_label_text(part));
-    is_valid.then(|| text.to_owned())
+    is_label_key(text).then(|| text.to_owned())
+}
+
+pub(crate) fn is_label_key(text: &str) -> bool {
+    text.splitn(2, '/').all(|part| !part.is_empty() && is_label_text(part))
 }
 
 fn value(text: &str) -> Option<String> {

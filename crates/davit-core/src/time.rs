@@ -1,6 +1,6 @@
 //! Time arithmetic that cannot panic, whatever date a user wrote.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
 pub const fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)
@@ -22,4 +22,14 @@ pub fn whole_seconds(time: Timestamp) -> Timestamp {
 
 pub fn whole_millis(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
+}
+
+/// Reads seconds, or a span such as `90s`, `30m`, `1h30m` or `2 hours`.
+pub fn duration(text: &str) -> Result<SignedDuration, &'static str> {
+    let text = text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase();
+    let span = || text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
+    let duration = text.parse().ok().map(seconds).or_else(span);
+    let is_sane =
+        |duration: &SignedDuration| (0..=366 * 24).contains(&duration.as_hours()) && !duration.is_negative();
+    duration.filter(is_sane).ok_or("write seconds, or a span such as 90s, 30m or 1h30m, up to a year")
 }

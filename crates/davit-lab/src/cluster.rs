@@ -17,8 +17,8 @@ const START_LIMIT: Duration = Duration::from_secs(300);
 /// The API server signs this pair itself, before it reads its service account key.
 const CERTIFICATE: &str = "certs/apiserver.crt";
 const KEY: &str = "certs/apiserver.key";
-/// Enough for Deployments, DaemonSets, PDBs and node failure; the rest only slow the start.
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,disruption,nodelifecycle,\
+/// Enough for Deployments, DaemonSets, autoscalers, PDBs and node failure; the rest only slow the start.
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,disruption,horizontalpodautoscaling,nodelifecycle,\
     taint-eviction-controller,podgc,garbagecollector,namespace,serviceaccount";
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -207,7 +207,12 @@ impl Cluster {
     fn start_controllers(&mut self) -> Result<()> {
         let common = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
         let rate = "--kube-api-qps=500 --kube-api-burst=1000";
-        self.spawn(tools::CONTROLLER_MANAGER, &format!("{common} {rate} --controllers={CONTROLLERS}"))?;
+        self.spawn(
+            tools::CONTROLLER_MANAGER,
+            &format!(
+                "{common} {rate} --controllers={CONTROLLERS} --horizontal-pod-autoscaler-sync-period=1s"
+            ),
+        )?;
         self.spawn(tools::SCHEDULER, &format!("{common} {rate}"))
     }
 

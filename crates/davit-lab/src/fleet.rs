@@ -36,6 +36,8 @@ pub struct Fleet {
     pub actions: BTreeMap<String, LifecycleAction>,
     pub events: Vec<ScheduledEvent>,
     pub machines: Vec<Machine>,
+    /// The id in each call that had the group replace a machine.
+    pub replaced: Vec<String>,
     /// Ids of the machines that lack the managed tag.
     pub untagged: BTreeSet<String>,
     /// The error code with which an operation fails.
@@ -49,6 +51,7 @@ impl Default for Fleet {
             actions: BTreeMap::new(),
             events: Vec::new(),
             machines: Vec::new(),
+            replaced: Vec::new(),
             untagged: BTreeSet::new(),
             errors: BTreeMap::new(),
         }
@@ -107,6 +110,13 @@ impl Fleet {
                     "ValidationError",
                     &format!("No active Lifecycle Action found with token {token}"),
                 );
+            }
+            "TerminateInstanceInAutoScalingGroup" if field("ShouldDecrementDesiredCapacity") == "false" => {
+                if self.machines.iter().all(|machine| machine.instance_id != field("InstanceId")) {
+                    return error("ValidationError", "Instance Id not found - No managed instance found");
+                }
+                self.replaced.push(field("InstanceId").to_owned());
+                String::new()
             }
             "DescribeLifecycleHooks" => format!(
                 "<DescribeLifecycleHooksResult><LifecycleHooks><member><LifecycleHookName>{HOOK}</LifecycleHookName>\

@@ -11,6 +11,9 @@ use crate::{Api, Chart, Cluster, eventually};
 /// The collection of NodeDisruptions.
 pub const RECORDS: &str = "/apis/davit.dev/v1alpha1/nodedisruptions";
 
+/// The collection of DisruptionPolicies.
+pub const POLICIES: &str = "/apis/davit.dev/v1alpha1/disruptionpolicies";
+
 /// The collection of Karpenter's NodeClaims.
 pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 
@@ -33,12 +36,19 @@ pub async fn install_crds(cluster: &Cluster, davit: &Path) -> Result<()> {
     ensure!(output.status.success(), "davit crds: {}", String::from_utf8_lossy(&output.stderr));
     cluster.apply(&String::from_utf8(output.stdout)?).await?;
     let api = cluster.api()?;
-    eventually("the CRDs to be served", || async { Ok(api.list(RECORDS).await.map(drop)?) }).await
+    eventually("the CRDs to be served", || async {
+        Ok(api.list(RECORDS).await.and(api.list(POLICIES).await).map(drop)?)
+    })
+    .await
 }
 
-/// [`install_account`] for a davit in `namespace` that reads a queue.
+/// [`install_account`] for a davit in `namespace` that reads a queue and may surge.
 pub async fn install_rbac(cluster: &Cluster, namespace: &str) -> Result<String> {
-    install_account(cluster, &Chart::new(namespace).set("queueURL", "https://lab.invalid/queue")).await
+    install_account(
+        cluster,
+        &Chart::new(namespace).set("queueURL", "https://lab.invalid/queue").set("surge", true),
+    )
+    .await
 }
 
 /// Creates the chart's service account and RBAC, and returns the account's token once they are in force.

@@ -5,6 +5,7 @@
 
 mod agent;
 mod api;
+mod availability;
 mod chart;
 mod cloud;
 mod cluster;
@@ -29,12 +30,14 @@ mod workload;
 
 pub use agent::install_agent;
 pub use api::{Api, status_code};
+pub use availability::Availability;
 pub use chart::Chart;
 pub use cloud::Cloud;
 pub use cluster::{AuditEntry, Cluster, ClusterOptions};
 pub use davit::{AWS_ENVIRONMENT, Davit, Launch};
 pub use install::{
-    CLAIMS, RECORDS, grant, install_account, install_crds, install_rbac, minimal_claim_definition, rule,
+    CLAIMS, POLICIES, RECORDS, grant, install_account, install_crds, install_rbac, minimal_claim_definition,
+    rule,
 };
 pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
 pub use machine::Machine;

@@ -41,3 +41,7 @@ pub fn is_terminating(pod: &Value) -> bool {
 pub fn is_serving(pod: &Value) -> bool {
     phase(pod) == "Running" && !is_terminating(pod)
 }
+
+pub fn is_ready(pod: &Value) -> bool {
+    !is_terminating(pod) && condition(pod, "Ready").is_some_and(|ready| ready["status"] == "True")
+}

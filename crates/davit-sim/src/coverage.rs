@@ -6,7 +6,7 @@ use crate::checks::Happening;
 use crate::checks::facts::{has_note, has_taint};
 use crate::checks::out_of_service::is_out_of_service;
 use crate::faults::Fault;
-use crate::names::POD_CAUSE;
+use crate::names::{POD_CAUSE, SURGE_NOTE};
 use crate::server::{Call, Change, Kind, Object, Reply, Verb, list, text};
 use crate::state::Actor;
 
@@ -61,6 +61,21 @@ const BRANCHES: &[Branch] = &[
             && w.gains(Kind::Record, |record| record.phase() == "Draining")
     }),
     ("a record is Scheduled", |w| w.gains(Kind::Record, |record| record.phase() == "Scheduled")),
+    ("a record queues for a budget", |w| w.gains(Kind::Record, |record| waits_for(record) == "Budget")),
+    ("a record queues for displaced pods", |w| {
+        w.gains(Kind::Record, |record| waits_for(record) == "Settling")
+    }),
+    ("a record queues in a pause", |w| w.gains(Kind::Record, |record| waits_for(record) == "Paused")),
+    ("a queued record gets its turn", |w| {
+        w.edits(Kind::Record).any(|(old, new)| old.phase() == "Queued" && new.phase() == "Draining")
+    }),
+    ("an admission loses to another", |w| w.call.kind == Kind::ConfigMap && w.reply.code == 409),
+    ("a Deployment is surged", |w| w.gains(Kind::Deployment, |it| it.annotation(SURGE_NOTE).is_some())),
+    ("a Deployment is restored", |w| w.gains(Kind::Deployment, |it| it.annotation(SURGE_NOTE).is_none())),
+    ("a reverted surge is named", |w| w.gains(Kind::Record, |record| tells(record, "has reset it"))),
+    ("a volume is waited for", |w| w.gains(Kind::Record, |record| tells(record, "to detach"))),
+    ("a node is given back", |w| w.gains(Kind::Record, |record| tells(record, "node is given back"))),
+    ("a machine is replaced", |w| w.gains(Kind::Record, |record| record.status()["replacedAt"].is_string())),
     ("a notice is withdrawn", |w| w.gains(Kind::Record, |record| record.spec()["cancelled"] == true)),
     ("a hook is over", |w| w.gains(Kind::Record, |record| record.status()["releasedAt"].is_string())),
     ("a NodeClaim is deleted", |w| w.call.kind == Kind::Claim && w.reply.is_success()),
@@ -101,6 +116,14 @@ impl Write<'_> {
     fn says(&self, code: u16, words: &str) -> bool {
         self.reply.code == code && String::from_utf8_lossy(&self.reply.body).contains(words)
     }
+}
+
+fn waits_for(record: &Object) -> &str {
+    text(&record.status()["queue"]["reason"])
+}
+
+fn tells(record: &Object, words: &str) -> bool {
+    text(&record.status()["message"]).contains(words)
 }
 
 fn has_cut_grace(pod: &Object) -> bool {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::checks::Violation;
 use crate::faults::Fault;
-use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, POD_CAUSE};
+use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, POD_CAUSE, SURGE_NOTE};
 use crate::scenario::{Crash, Scenario};
 use crate::server::{Kind, Object, Store, list, text};
 use crate::{Outcome, run};
@@ -72,6 +72,9 @@ pub fn ending(store: &Store) -> Vec<String> {
             list(&status["blockers"]).iter().map(|blocker| text(&blocker["pod"])).collect();
         let (node, cause) = (text(&status["nodeName"]), text(&record.spec()["cause"]));
         format!("{cause} record of {node}: {} {blockers:?}", record.phase())
+    }));
+    lines.extend(store.all(Kind::Deployment).map(|it| {
+        format!("{}: {} replicas, note {:?}", it.key, it.spec()["replicas"], it.annotation(SURGE_NOTE))
     }));
     let changes = store.changes_after(0);
     let first_pods =

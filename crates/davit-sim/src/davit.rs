@@ -35,6 +35,8 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
             nth_names: settings.is_nth,
             out_of_service_taint: settings.is_nth,
             checks_tag: settings.checks_tag,
+            heeds_policies: !settings.is_nth,
+            surges: settings.surges,
             karpenter: match (settings.has_claims, settings.deletes_claims) {
                 (false, _) => Karpenter::Off,
                 (true, false) => Karpenter::Assist,

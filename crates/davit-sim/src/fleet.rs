@@ -70,6 +70,14 @@ impl Fleet for Connection {
         self.call("look a hook up", false, |state| state.cloud.fleet.hook_timeout.try_into().ok())
     }
 
+    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
+        self.call("replace a machine", true, move |state| {
+            state.observe(&Happening::MachineReleased { instance });
+            state.cloud.fleet.replaced.push(instance.to_owned());
+            Ok(())
+        })
+    }
+
     fn have_tag<'a>(&'a self, instances: &'a [Name], _: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
         self.call("read tags", true, |state| {
             let untagged = &state.cloud.fleet.untagged;

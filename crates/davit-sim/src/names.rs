@@ -6,6 +6,10 @@ pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const FENCE_NOTE: &str = "davit.dev/fence";
 pub const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const POD_CAUSE: &str = "davit.dev/cause";
+pub const DO_NOT_DISRUPT: &str = "davit.dev/do-not-disrupt";
+pub const SURGE_NOTE: &str = "davit.dev/surge-state";
+pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Drained"];
 
 /// The `pool` label of the nodes that davit is in charge of.

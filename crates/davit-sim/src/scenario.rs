@@ -54,8 +54,19 @@ pub struct Settings {
     /// A machine that is reclaimed runs an agent, which sees the notice too.
     pub has_agents: bool,
     pub notifies: bool,
-    /// NTH's names, its out-of-service taint, and no override of a PDB.
+    /// NTH's names, its out-of-service taint, no budgets, and no override of a PDB.
     pub is_nth: bool,
+    pub policy: Option<Policy>,
+    pub surges: bool,
+}
+
+/// One DisruptionPolicy over davit's pool.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub nodes: usize,
+    pub one_per_zone: bool,
+    /// What follows a Manual drain.
+    pub then: &'static str,
 }
 
 impl Settings {
@@ -94,6 +105,8 @@ impl Scenario {
             has_agents: seed % 4 == 3,
             notifies: rng.bool(),
             is_nth,
+            policy: None,
+            surges: false,
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
@@ -110,7 +123,7 @@ impl Scenario {
             }
         }
         let mix = Mix::draw(rng);
-        Self {
+        let mut scenario = Self {
             seed,
             settings,
             apps,
@@ -121,6 +134,37 @@ impl Scenario {
             quiet: Duration::from_secs(if rng.u8(..32) == 0 { 150 } else { 12 }),
             crash: None,
             page_max: [3, 8, 500, 500][rng.usize(..4)],
+        };
+        if !is_nth && seed % 3 == 1 {
+            scenario.add_voluntary_work(rng);
+        }
+        scenario
+    }
+
+    /// More drains than the budgets allow, beside whatever else befalls the nodes, and often two leaders.
+    fn add_voluntary_work(&mut self, rng: &mut Rng) {
+        let settings = &mut self.settings;
+        settings.drain_on_rebalance = true;
+        settings.surges = rng.bool();
+        settings.policy = (rng.u8(..5) > 0).then(|| Policy {
+            nodes: rng.usize(1..=3),
+            one_per_zone: rng.u8(..3) == 0,
+            then: ["KeepFenced", "GiveBack", "GiveBack", "Replace"][rng.usize(..4)],
+        });
+        if rng.bool() {
+            (settings.replicas, settings.leader_elect) = (2, false);
+            (settings.has_agents, settings.notifies) = (false, false);
+        }
+        for app in self.apps.iter_mut().filter(|app| !app.is_stateful) {
+            app.is_surged = settings.surges && rng.u8(..4) > 0;
+            app.must_not_be_disrupted = rng.u8(..8) == 0;
+        }
+        for _ in 0..rng.usize(3..=8) {
+            // Three nodes are always left for the pods.
+            let (at, node, plot) = (spread(rng, 20_000), rng.usize(..NODES - 3), Plot::draw_voluntary(rng));
+            // The first node is always disrupted.
+            let node = if matches!(plot, Plot::SlowDetach) { 0 } else { node };
+            self.stories.push(Story { at, node, plot });
         }
     }
 
@@ -147,12 +191,15 @@ impl Scenario {
                 has_agents: false,
                 notifies: true,
                 is_nth: false,
+                policy: Some(Policy { nodes: 8, one_per_zone: false, then: "KeepFenced" }),
+                surges: true,
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },
                 App { min_available: Some(1), reads_annotations: true, ..App::new("held", &[0]) },
                 App { min_available: Some(1), reads_annotations: true, ..App::new("kept", &[3]) },
                 App { min_available: Some(1), ..App::new("blocking", &[5]) },
+                App { is_surged: true, ..App::new("single", &[2]) },
                 App { is_critical: true, ..App::new("dns", &[0, 2]) },
                 App { is_stateful: true, grace: 300, ..App::new("db", &[1, 4]) },
             ],

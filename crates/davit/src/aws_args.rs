@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use davit_cloud::{Aws, AwsOptions, Fleet, Queue, Sqs};
+use davit_cloud::{Aws, AwsOptions, Fleet, OnDemand, Queue, Sqs};
 use davit_core::plan::{HookSettings, Settings};
 use jiff::SignedDuration;
 
@@ -15,7 +15,7 @@ pub struct AwsArgs {
     /// The SQS queue that AWS's notices arrive on
     #[arg(long, value_name = "URL", value_parser = flags::url)]
     pub queue_url: Option<String>,
-    /// The queue's region. By default the one in its URL, then the AWS SDK's
+    /// The region. By default the one in the queue's URL, then the AWS SDK's
     #[arg(long, value_name = "REGION", value_parser = flags::object_name)]
     aws_region: Option<String>,
     /// Where to reach AWS, in place of its public endpoints. AWS_ENDPOINT_URL works too
@@ -83,16 +83,16 @@ impl AwsArgs {
         }
     }
 
-    /// Nothing looks for AWS unless a flag asks for it.
+    /// Nothing looks for AWS unless a flag, a policy or a record asks for it.
     pub async fn connect(&self) -> Result<(Option<Arc<dyn Queue>>, Option<Arc<dyn Fleet>>)> {
-        if self.queue_url.is_none() && !self.poll_instance_status {
-            return Ok((None, None));
-        }
         let options = AwsOptions {
             region: self.aws_region.clone(),
             endpoint: self.aws_endpoint.clone(),
             queue_url: self.queue_url.clone(),
         };
+        if self.queue_url.is_none() && !self.poll_instance_status {
+            return Ok((None, Some(Arc::new(OnDemand::new(options)))));
+        }
         let aws = Arc::new(Aws::connect(options).await?);
         let queue = self.queue_url.clone().map(|url| Arc::new(Sqs::new(aws.clone(), url)) as Arc<dyn Queue>);
         Ok((queue, Some(aws)))

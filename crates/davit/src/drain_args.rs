@@ -19,6 +19,9 @@ pub struct DrainArgs {
     /// Log and count what would be done, and write nothing to the cluster, the cloud or the queue
     #[arg(long)]
     dry_run: bool,
+    /// Keep to DisruptionPolicies, the default budgets and do-not-disrupt markers, and wait for volumes. Off, every drain starts at once
+    #[arg(long, default_value = "true")]
+    policies: bool,
     /// Take a fenced node out of external load balancers
     #[arg(long, default_value = "true")]
     exclude_from_load_balancers: bool,
@@ -37,10 +40,10 @@ pub struct DrainArgs {
     /// Heed the Lease: a controller acts only while it holds it, and an agent drains only while no controller does
     #[arg(long, default_value = "true", help_heading = "Leader election")]
     leader_elect: bool,
-    /// The Lease's name
+    /// The Lease's name. The ledger is the ConfigMap of this name with -ledger added
     #[arg(long, value_name = "NAME", default_value = "davit", value_parser = flags::object_name, help_heading = "Leader election")]
     leader_elect_resource_name: String,
-    /// The Lease's namespace. By default the service account's or the context's
+    /// The namespace of the Lease and the ledger. By default the service account's or the context's
     #[arg(long, value_name = "NAME", value_parser = flags::object_name, help_heading = "Leader election")]
     leader_elect_resource_namespace: Option<String>,
 }
@@ -56,6 +59,11 @@ impl DrainArgs {
             settings: Settings {
                 exclude_from_load_balancers: self.exclude_from_load_balancers,
                 override_budgets: self.override_pdbs,
+                heeds_policies: self.policies,
+                ledger: key(
+                    &self.leader_elect_resource_namespace,
+                    &format!("{}-ledger", self.leader_elect_resource_name),
+                ),
                 drain_on_rebalance: self.enable_rebalance_draining,
                 maintenance_lead_time: self.maintenance_lead_time,
                 own_pod: pod_name.as_deref().map(|name| key(&self.pod_namespace, name)),

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, path::Path};
 
 use clap::{Arg, ArgAction, Command, Parser};
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+pub use davit_core::time::duration;
 
 /// Parses the command line, or exits with its usage.
 pub fn parse<Cli: Parser>(arguments: impl IntoIterator<Item = OsString>) -> Cli {
@@ -42,11 +42,7 @@ pub fn with_variables(command: Command) -> Command {
 }
 
 fn switch(value: &str) -> Result<bool, String> {
-    match trimmed(value).to_ascii_lowercase().as_str() {
-        "true" | "t" | "1" | "yes" | "y" | "on" => Ok(true),
-        "false" | "f" | "0" | "no" | "n" | "off" => Ok(false),
-        _ => Err("write true or false".into()),
-    }
+    davit_core::switch(value).ok_or_else(|| "write true or false".into())
 }
 
 /// A value from a file or a Secret often comes with a newline or a byte order mark.
@@ -56,18 +52,6 @@ pub fn trimmed(value: &str) -> &str {
 
 pub fn parsed<T: std::str::FromStr>(value: &str) -> Result<T, T::Err> {
     trimmed(value).parse()
-}
-
-/// Seconds, or a span such as `90s`, `30m`, `1h30m` or `2 hours`.
-pub fn duration(value: &str) -> Result<SignedDuration, String> {
-    let text = trimmed(value).to_ascii_lowercase();
-    let span = || text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
-    let duration = text.parse().ok().map(SignedDuration::from_secs).or_else(span);
-    let is_sane =
-        |duration: &SignedDuration| (0..=366 * 24).contains(&duration.as_hours()) && !duration.is_negative();
-    duration
-        .filter(is_sane)
-        .ok_or_else(|| "write seconds, or a span such as 90s, 30m or 1h30m, up to a year".into())
 }
 
 pub fn url(value: &str) -> Result<String, String> {

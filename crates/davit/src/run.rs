@@ -27,6 +27,9 @@ pub struct RunArgs {
     /// Write only to the nodes that this label selector matches, and to their pods and records
     #[arg(long, value_name = "SELECTOR", help_heading = "Drains")]
     node_selector: Option<Selector>,
+    /// Start a replacement before evicting a pod of a Deployment that has davit.dev/surge, or that a policy opts in
+    #[arg(long, help_heading = "Drains")]
+    surge: bool,
     #[command(flatten)]
     drains: DrainArgs,
     #[command(flatten)]
@@ -64,6 +67,7 @@ impl RunArgs {
         let settings = Settings {
             node_selector: self.node_selector.clone().unwrap_or_default(),
             karpenter: self.karpenter,
+            surges: self.surge,
             ..self.aws.settings()
         };
         Config {

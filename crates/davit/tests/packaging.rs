@@ -97,11 +97,28 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
         ),
         ("pollInstanceStatus", json!(true), &["create nodedisruptions", "patch nodedisruptions"]),
         ("karpenter", json!("replace"), &["delete nodeclaims"]),
+        (
+            "surge",
+            json!(true),
+            &[
+                "get deployments",
+                "get horizontalpodautoscalers",
+                "list deployments",
+                "list horizontalpodautoscalers",
+                "patch deployments",
+                "patch horizontalpodautoscalers",
+                "watch deployments",
+                "watch horizontalpodautoscalers",
+            ],
+        ),
     ] {
         let granted = permissions(&least.clone().set(path, value)).await?;
         assert_eq!(granted.difference(&base).collect::<Vec<_>>(), added);
     }
-    let dry_run = Chart::new("davit").set("queueURL", "https://lab.invalid/queue").set("dryRun", true);
+    let dry_run = Chart::new("davit")
+        .set("queueURL", "https://lab.invalid/queue")
+        .set("surge", true)
+        .set("dryRun", true);
     let granted = permissions(&dry_run).await?;
     let verbs: BTreeSet<_> = granted.iter().filter_map(|permission| permission.split(' ').next()).collect();
     assert_eq!(verbs, ["get", "list", "watch"].into());

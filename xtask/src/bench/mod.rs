@@ -1,6 +1,7 @@
 //! `cargo xtask bench`
 
 mod agent;
+mod drain;
 mod field;
 mod peer;
 mod reaction;
@@ -12,6 +13,8 @@ use anyhow::Result;
 pub enum Benchmark {
     /// 100 nodes of 10 pods reclaimed at once, beside the same writes sent with no controller
     Storm(storm::Arguments),
+    /// 20 nodes of one-replica Deployments emptied by davit, with and without --surge, and by kubectl drain
+    Drain(crate::cargo::DavitBinary),
     /// The time to fence one node: alone, behind other clusters' notices, and across a change of leader
     Reaction(crate::cargo::DavitBinary),
     /// From the poll that sees a notice to the fence, and the agent's peak memory
@@ -21,6 +24,7 @@ pub enum Benchmark {
 pub async fn run(benchmark: Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Storm(arguments) => storm::run(arguments).await,
+        Benchmark::Drain(davit) => drain::run(davit).await,
         Benchmark::Reaction(davit) => reaction::run(davit).await,
         Benchmark::Agent(davit) => agent::run(davit).await,
     }

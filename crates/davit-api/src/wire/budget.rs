@@ -1,8 +1,6 @@
-use std::collections::BTreeMap;
-
 use davit_core::{
-    model::PodBudget,
-    selector::{Requirement, Selector},
+    model::{Amount, PodBudget},
+    selector::{LabelSelector, Selector},
 };
 use serde::Deserialize;
 
@@ -12,6 +10,7 @@ use super::{Kind, Wire, WireCondition, or_default};
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     selector: Option<LabelSelector>,
+    min_available: Option<Amount>,
     unhealthy_pod_eviction_policy: Option<String>,
 }
 
@@ -25,45 +24,6 @@ struct Status {
     expected_pods: i32,
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<WireCondition>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct LabelSelector {
-    match_labels: Option<BTreeMap<String, String>>,
-    match_expressions: Option<Vec<Expression>>,
-}
-
-#[derive(Deserialize)]
-struct Expression {
-    key: String,
-    operator: Operator,
-    values: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-}
-
-impl From<LabelSelector> for Selector {
-    fn from(selector: LabelSelector) -> Self {
-        let equalities =
-            selector.match_labels.into_iter().flatten().map(|(key, value)| Requirement::In(key, vec![value]));
-        let expressions =
-            selector.match_expressions.into_iter().flatten().map(|Expression { key, operator, values }| {
-                match operator {
-                    Operator::In => Requirement::In(key, values.unwrap_or_default()),
-                    Operator::NotIn => Requirement::NotIn(key, values.unwrap_or_default()),
-                    Operator::Exists => Requirement::Exists(key),
-                    Operator::DoesNotExist => Requirement::Absent(key),
-                }
-            });
-        Self(equalities.chain(expressions).collect())
-    }
 }
 
 impl Kind for PodBudget {
@@ -81,6 +41,7 @@ impl Kind for PodBudget {
             expected: status.expected_pods,
             outdated: status.observed_generation < metadata.generation,
             always_allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
+            is_relative: !matches!(spec.min_available, Some(Amount::Count(_))),
             sync_error: status
                 .conditions
                 .into_iter()

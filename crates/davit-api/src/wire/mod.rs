@@ -2,10 +2,15 @@
 
 mod budget;
 mod claim;
+mod deployment;
 mod lease;
+mod ledger;
 mod node;
 mod pod;
+mod policy;
 mod record;
+mod service;
+mod volume;
 
 use davit_core::model::{Key, Meta, Name};
 use davit_core::selector::Labels;
@@ -21,6 +26,8 @@ pub trait Kind: Sized {
     const PLURAL: &'static str;
     /// Another project's kind, which most clusters do not have.
     const IS_OPTIONAL: bool = false;
+    /// No decision needs proof that its watch is current, so that is renewed less often.
+    const MAY_LAG: bool = false;
 
     fn decode(json: &str) -> serde_json::Result<Self>;
 }
@@ -144,12 +151,48 @@ struct Annotations {
     deadline: Option<String>,
     #[serde(rename = "kubernetes.io/config.mirror")]
     mirror: Option<String>,
+    #[serde(rename = "davit.dev/surge")]
+    surge: Option<String>,
+    #[serde(rename = "davit.dev/surge-state")]
+    surge_state: Option<String>,
+    #[serde(rename = "evictionSurgeReplicas")]
+    foreign_surge: Option<String>,
+    #[serde(rename = "davit.dev/do-not-disrupt")]
+    do_not_disrupt: Option<String>,
+    #[serde(rename = "karpenter.sh/do-not-disrupt")]
+    karpenter_do_not_disrupt: Option<String>,
+    #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
+    safe_to_evict: Option<String>,
+    #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes")]
+    safe_local_volumes: Option<String>,
+    #[serde(rename = "cluster-autoscaler.kubernetes.io/enable-ds-eviction")]
+    daemon_eviction: Option<String>,
+    #[serde(rename = "cluster-autoscaler.kubernetes.io/scale-down-disabled")]
+    scale_down_disabled: Option<String>,
+    #[serde(rename = "weave.works/kured-reboot-in-progress")]
+    kured_reboot: Option<String>,
+}
+
+impl Annotations {
+    /// Any value but a plain no protects, since a slip must not cost a pod its protection.
+    fn own_marker(&self) -> Option<&'static str> {
+        let is_set = self.do_not_disrupt.is_some() && switch(&self.do_not_disrupt) != Some(false);
+        is_set.then_some("davit.dev/do-not-disrupt")
+    }
+}
+
+const KARPENTER_MARKER: &str = "karpenter.sh/do-not-disrupt";
+
+/// An annotation that says yes or no.
+fn switch(value: &Option<String>) -> Option<bool> {
+    davit_core::switch(value.as_deref()?)
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Owner {
     kind: String,
+    name: String,
     controller: bool,
 }
 

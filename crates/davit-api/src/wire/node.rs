@@ -1,8 +1,15 @@
-use davit_core::model::{Cause, Condition, ConditionType, Node, Readiness, Taint};
+use davit_core::{
+    model::{Cause, Condition, ConditionType, Node, Readiness, Taint},
+    time::{after, seconds},
+};
+use jiff::SignedDuration;
 use serde::Deserialize;
 
-use super::{Kind, Wire, WireCondition, or_default};
+use super::{KARPENTER_MARKER, Kind, Wire, WireCondition, or_default, switch};
 use crate::keys::CONDITION_PREFIX;
+
+/// A kubelet makes its first report, which says not Ready, before it registers. This allows for its clock.
+const FIRST_REPORT: SignedDuration = seconds(2);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -54,8 +61,22 @@ impl Kind for Node {
                 None => {}
             }
         }
+        let (meta, annotations) = (metadata.meta(), metadata.annotations.unwrap_or_default());
+        let is_set = |value, key| (switch(value) == Some(true)).then_some(key);
+        let first_report = Some(after(meta.created, FIRST_REPORT));
         Ok(Self {
-            meta: metadata.meta(),
+            meta,
+            was_ever_ready: ready
+                .is_some_and(|ready| ready.status == "True" || ready.last_transition_time > first_report),
+            is_deleting: metadata.deletion_timestamp.is_some(),
+            is_rebooting: annotations.kured_reboot.is_some(),
+            do_not_disrupt: annotations
+                .own_marker()
+                .or(is_set(&annotations.karpenter_do_not_disrupt, KARPENTER_MARKER))
+                .or(is_set(
+                    &annotations.scale_down_disabled,
+                    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+                )),
             labels: metadata.labels,
             provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
             boot_id: Some(status.node_info.boot_id).filter(|id| !id.is_empty()),
@@ -63,7 +84,7 @@ impl Kind for Node {
             taints: spec.taints,
             cordoned: spec.unschedulable,
             // A note that someone has mangled proves nothing, so the cordon then counts as theirs.
-            note: metadata.annotations.and_then(|annotations| serde_json::from_str(&annotations.fence?).ok()),
+            note: annotations.fence.and_then(|note| serde_json::from_str(&note).ok()),
             lost_note: None,
             readiness: match ready.map(|ready| ready.status.as_str()) {
                 Some("True") => Readiness::Ready,

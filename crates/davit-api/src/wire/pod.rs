@@ -1,10 +1,13 @@
 use davit_core::{
-    model::{Name, Pod, PodPhase, Toleration, Warning},
-    time::seconds,
+    model::{Marker, Name, Owner, Pod, PodPhase, Toleration, Warning},
+    selector::Labels,
+    time::{after, duration, seconds},
 };
+use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Kind, Wire, WireCondition, holds, or_default};
+use super::{Annotations, KARPENTER_MARKER, Kind, Wire, WireCondition, holds, or_default, switch};
+use crate::reply::one_line;
 
 /// The priority of `system-cluster-critical`; no user-defined class may reach it.
 const CRITICAL_PRIORITY: i64 = 2_000_000_000;
@@ -23,9 +26,10 @@ struct Spec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    start_time: Option<Timestamp>,
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<WireCondition>,
 }
@@ -38,6 +42,17 @@ struct Volume {
     projected: Option<Projected>,
     #[serde(rename = "emptyDir")]
     empty_dir: Option<IgnoredAny>,
+    #[serde(default)]
+    name: String,
+    #[serde(rename = "persistentVolumeClaim")]
+    claim: Option<ClaimSource>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: Name,
 }
 
 #[derive(Deserialize)]
@@ -82,9 +97,25 @@ impl Kind for Pod {
         let Wire::<Spec, Status> { metadata, mut spec, status } = serde_json::from_str(json)?;
         let meta = metadata.meta();
         let annotations = metadata.annotations.unwrap_or_default();
+        let marker = marker(&annotations, &metadata.labels, status.start_time);
+        let is_safe_to_evict = switch(&annotations.safe_to_evict) == Some(true);
+        let is_expendable = |volume: &Volume| {
+            annotations
+                .safe_local_volumes
+                .iter()
+                .flat_map(|names| names.split(','))
+                .any(|name| name.trim() == volume.name)
+        };
+        let local = || spec.volumes.iter().filter(|volume| volume.empty_dir.is_some());
+        let (has_local_data, may_lose_local_data) =
+            (local().next().is_some(), is_safe_to_evict || local().all(is_expendable));
         let warning = Warning { cause: annotations.cause, deadline: annotations.deadline };
-        let mut owners = metadata.owner_references.iter().flatten();
-        let is_daemon = owners.any(|owner| owner.controller && owner.kind == "DaemonSet");
+        let controller = metadata.owner_references.iter().flatten().find(|owner| owner.controller);
+        let is_daemon = controller.is_some_and(|owner| owner.kind == "DaemonSet");
+        let owner = controller.map(|owner| workload(&meta.key.namespace, owner, &metadata.labels));
+        let ready = holds(&status.conditions, "Ready");
+        let unschedulable = status.conditions.iter().find(|condition| condition.reason == "Unschedulable");
+        let ephemeral = spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
         spec.tolerations.retain(|toleration| matches!(toleration.effect.as_str(), "" | "NoSchedule"));
         spec.tolerations.shrink_to_fit();
         Ok(Self {
@@ -95,10 +126,23 @@ impl Kind for Pod {
                 "Succeeded" | "Failed" => PodPhase::Finished,
                 _ => PodPhase::Running,
             },
-            ready: holds(&status.conditions, "Ready").is_some(),
+            ready: ready.is_some(),
+            ready_since: ready.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
+            owner,
+            marker,
+            is_safe_to_evict,
+            may_lose_local_data,
+            stops_with_node: switch(&annotations.daemon_eviction),
+            claims: spec
+                .volumes
+                .iter()
+                .filter_map(|volume| Some(volume.claim.as_ref()?.claim_name.clone()))
+                .collect(),
+            own_claims: ephemeral.map(|volume| format!("{}-{}", meta.key.name, volume.name).into()).collect(),
+            unschedulable: unschedulable.map(|condition| one_line(&condition.message).into()),
             belongs_to_node: annotations.mirror.is_some() || is_daemon,
             is_daemon,
-            has_local_data: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+            has_local_data,
             critical: spec.priority >= CRITICAL_PRIORITY,
             grace: seconds(spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS).max(0)),
             bound_at: holds(&status.conditions, "PodScheduled")
@@ -112,4 +156,32 @@ impl Kind for Pod {
             meta,
         })
     }
+}
+
+/// A Deployment names each ReplicaSet after itself and the hash that it labels the pods with.
+fn workload(namespace: &str, controller: &super::Owner, labels: &Labels) -> Owner {
+    let hash = labels.get("pod-template-hash").filter(|_| controller.kind == "ReplicaSet");
+    match hash.and_then(|hash| controller.name.strip_suffix(hash)?.strip_suffix('-')) {
+        Some(deployment) => Owner::new(namespace, "Deployment", deployment),
+        None => Owner::new(namespace, &controller.kind, &controller.name),
+    }
+}
+
+fn marker(annotations: &Annotations, labels: &Labels, started: Option<Timestamp>) -> Option<Marker> {
+    let lasting = |key| Marker::DoNotDisrupt { key, until: None };
+    let cluster_api = labels.get("cluster.x-k8s.io/drain").map(str::to_ascii_lowercase);
+    let karpenter = &annotations.karpenter_do_not_disrupt;
+    let for_a_time = || {
+        let span = duration(karpenter.as_deref()?).ok().filter(|span| span.is_positive())?;
+        Some(Marker::DoNotDisrupt { key: KARPENTER_MARKER, until: started.map(|time| after(time, span)) })
+    };
+    let keys = [
+        annotations.own_marker(),
+        (switch(karpenter) == Some(true)).then_some(KARPENTER_MARKER),
+        (switch(&annotations.safe_to_evict) == Some(false))
+            .then_some("cluster-autoscaler.kubernetes.io/safe-to-evict=false"),
+        (cluster_api.as_deref() == Some("wait-completed")).then_some("cluster.x-k8s.io/drain=wait-completed"),
+    ];
+    let skip = (cluster_api.as_deref() == Some("skip")).then_some(Marker::Skip);
+    keys.into_iter().flatten().next().map(lasting).or_else(for_a_time).or(skip)
 }

@@ -114,6 +114,18 @@ impl Fleet for Aws {
         .boxed()
     }
 
+    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
+        async move {
+            let fields =
+                [("InstanceId".to_owned(), instance), ("ShouldDecrementDesiredCapacity".to_owned(), "false")];
+            match self.query(&AUTO_SCALING, "TerminateInstanceInAutoScalingGroup", &fields, |_| ()).await {
+                Err(QueryError::Invalid(_, error)) => Ok(Err(error.message)),
+                result => Ok(Ok(result?)),
+            }
+        }
+        .boxed()
+    }
+
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
         async move {
             let read = |root: Node<'_, '_>| {

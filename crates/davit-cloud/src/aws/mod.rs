@@ -1,6 +1,7 @@
 //! AWS, with credentials, region and endpoints found as its SDKs find them.
 
 mod fleet;
+mod on_demand;
 mod query;
 mod sqs;
 
@@ -17,6 +18,7 @@ use aws_smithy_http_client::{
     tls::{Provider, rustls_provider::CryptoMode},
 };
 use aws_smithy_runtime_api::client::http::{SharedHttpClient, SharedHttpConnector};
+pub use on_demand::OnDemand;
 pub use sqs::Sqs;
 
 use crate::CloudError;
@@ -25,6 +27,7 @@ use crate::CloudError;
 const REJECTED_CREDENTIALS: [&str; 5] =
     ["Token", "Signature", "UnrecognizedClient", "InvalidSecurity", "AuthFailure"];
 
+#[derive(Clone)]
 pub struct AwsOptions {
     pub region: Option<String>,
     pub endpoint: Option<String>,

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use davit_api::{request, wire::Lease};
-use davit_core::{model::Key, view::Update};
+use davit_core::{
+    model::Key,
+    view::{Observation, Update},
+};
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until},
@@ -12,7 +15,7 @@ use tokio::{
 use crate::{
     Environment, call,
     election::{LEASE_DURATION, Tenure},
-    watch::{Signals, Watcher},
+    watch::{Signals, Watcher, Watches},
 };
 
 /// A standby controller gets this head start on a Lease that has come free.
@@ -21,21 +24,23 @@ const HEAD_START: Duration = Duration::from_secs(3);
 const TERM: Duration = Duration::from_secs(25);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn deputise(key: &Key, env: &Environment, tenure: &watch::Sender<Tenure>) {
+pub async fn deputise(key: &Key, env: &Environment, watches: &Watches, tenure: &watch::Sender<Tenure>) {
     let (output, updates) = mpsc::channel(16);
     let signals = Signals::default();
     let watcher = Watcher::new(env, request::only::<Lease>(key), &signals, &output, |update| update);
-    futures::join!(watcher.run(), follow(key, env, updates, tenure));
+    futures::join!(watcher.run(), follow(key, env, watches, updates, tenure));
 }
 
 async fn follow(
     key: &Key,
     env: &Environment,
+    watches: &Watches,
     mut updates: mpsc::Receiver<Update<Lease>>,
     tenure: &watch::Sender<Tenure>,
 ) {
     let Some(Update::Listed { items, .. }) = updates.recv().await else { return };
     let mut lease = items.into_iter().next();
+    watches.add(Observation::ControllerLease(lease.is_some())).await;
     let mut vacant_at =
         Instant::now() + if lease.is_some() { patience(lease.as_ref()) } else { Duration::ZERO };
     let mut term = 0;
@@ -71,6 +76,9 @@ async fn follow(
             }
         };
         if seen != lease {
+            if seen.is_some() != lease.is_some() {
+                watches.add(Observation::ControllerLease(seen.is_some())).await;
+            }
             tenure.send_if_modified(|tenure| std::mem::replace(tenure, Tenure::Standby) != Tenure::Standby);
             (vacant_at, lease) = (Instant::now() + patience(seen.as_ref()), seen);
         }

@@ -16,7 +16,7 @@ use crate::{Environment, call::TIMEOUT, intake::no_answer};
 pub enum Service {
     Queue,
     Tags,
-    Hooks,
+    Groups,
 }
 
 impl Service {
@@ -24,7 +24,7 @@ impl Service {
         match step {
             Step::DeleteMessage => Some(Self::Queue),
             Step::ReadTags => Some(Self::Tags),
-            Step::Hook(_) => Some(Self::Hooks),
+            Step::Hook(_) | Step::ReplaceMachine => Some(Self::Groups),
             _ => None,
         }
     }
@@ -33,7 +33,7 @@ impl Service {
         match self {
             Self::Queue => BATCH_MAX,
             Self::Tags => TAGS_BATCH_MAX,
-            Self::Hooks => 1,
+            Self::Groups => 1,
         }
     }
 
@@ -44,6 +44,7 @@ impl Service {
                 [Action::Hook { call, instance, hook, .. }] => {
                     Ok(vec![call_hook(env, *call, instance, hook).await])
                 }
+                [Action::ReplaceMachine { instance, .. }] => Ok(vec![replace(env, instance).await]),
                 [Action::ReadTags { tag, .. }, ..] => read_tags(env, tag, &actions).await,
                 _ => delete_messages(env, &actions).await,
             }
@@ -81,7 +82,7 @@ impl Service {
 type Entry = Result<Reply, CloudError>;
 
 fn fleet(env: &Environment) -> Result<&dyn Fleet, CloudError> {
-    let message = "Lifecycle hooks need AWS; give davit a --queue-url.";
+    let message = "Only `davit run` can call AWS.";
     env.fleet.as_deref().ok_or_else(|| CloudError { message: message.into(), needs_fixing: true })
 }
 
@@ -115,6 +116,17 @@ async fn read_tags(env: &Environment, tag: &str, actions: &[&Action]) -> Result<
             .ok_or_else(unknown)
     };
     Ok(instances.iter().cloned().map(entry).collect())
+}
+
+/// A missing permission shows on the record, and leaves davit ready for the notices that it can still handle.
+async fn replace(env: &Environment, instance: &str) -> Entry {
+    match fleet(env)?.replace(instance).await {
+        Ok(Ok(())) => Ok(Outcome::Applied.into()),
+        Ok(Err(message)) | Err(CloudError { message, needs_fixing: true }) => {
+            Ok(Outcome::Refused(Refusal::Denied, message).into())
+        }
+        Err(error) => Err(error),
+    }
 }
 
 async fn call_hook(env: &Environment, call: HookCall, instance: &str, hook: &Hook) -> Entry {

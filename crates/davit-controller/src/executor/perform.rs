@@ -7,7 +7,7 @@ use davit_api::{
     wire::{self, Kind},
 };
 use davit_core::{
-    action::Action,
+    action::{Action, Scaled},
     history::{Outcome, Refusal},
     model::{Claim, Key, Meta, Node, Pod, Record},
     view::{Observation, Update},
@@ -66,10 +66,8 @@ pub(super) async fn perform_as(
         // What was asked for is so already, or is the answer.
         (Action::CreateRecord { name, .. }, Some(409)) if is_outdated => {
             let stored = call::read(client, &Key::cluster(name.clone()), timeout).await.ok().flatten();
-            let observations = stored
-                .map(|record| Observation::Record(Box::new(Update::Fetched(record))))
-                .into_iter()
-                .collect();
+            let observations =
+                stored.map(|record| Observation::Record(Update::Fetched(record))).into_iter().collect();
             return Reply { observations, ..Outcome::Applied.into() };
         }
         (Action::Announce(_), Some(409)) | (Action::ReadNode { .. }, Some(404)) if is_outdated => {
@@ -89,9 +87,15 @@ pub(super) async fn perform_as(
 fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failure> {
     let observation = match action {
         Action::CreateRecord { .. } | Action::ReviseRecord { .. } | Action::SetStatus { .. } => {
-            Observation::Record(Box::new(Update::Fetched(call::decode(body)?)))
+            Observation::Record(Update::Fetched(call::decode(body)?))
         }
-        Action::DeleteRecord { record } => Observation::Record(Box::new(Update::Missing(record.clone()))),
+        Action::WriteLedger { .. } => Observation::Ledger(Update::Fetched(call::decode(body)?)),
+        Action::SetPolicyStatus { .. } => Observation::Policy(Update::Fetched(call::decode(body)?)),
+        Action::Scale { kind: Scaled::Deployment, .. } => {
+            Observation::Deployment(Update::Fetched(call::decode(body)?))
+        }
+        Action::Scale { .. } => Observation::Autoscaler(Update::Fetched(call::decode(body)?)),
+        Action::DeleteRecord { record } => Observation::Record(Update::Missing(record.clone())),
         Action::Fence { .. }
         | Action::Unfence { .. }
         | Action::SetConditions { .. }
@@ -115,6 +119,7 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         | Action::Hook { .. }
         | Action::ReadTags { .. }
         | Action::DeleteMessage { .. }
+        | Action::ReplaceMachine { .. }
         | Action::Announce(_) => return Ok(Vec::new()),
     };
     Ok(vec![observation])
@@ -127,11 +132,17 @@ async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Opti
         Some(found.map_or_else(|| Update::Missing(meta.clone()), Update::Fetched))
     }
     Some(match action {
+        Action::WriteLedger { ledger, .. } => Observation::Ledger(read(client, ledger, timeout).await?),
+        Action::SetPolicyStatus { policy, .. } => Observation::Policy(read(client, policy, timeout).await?),
+        Action::Scale { kind: Scaled::Deployment, object, .. } => {
+            Observation::Deployment(read(client, object, timeout).await?)
+        }
+        Action::Scale { object, .. } => Observation::Autoscaler(read(client, object, timeout).await?),
         Action::DeleteClaim { claim } => Observation::Claim(read::<Claim>(client, claim, timeout).await?),
         Action::SetStatus { record, .. }
         | Action::ReviseRecord { record, .. }
         | Action::DeleteRecord { record } => {
-            Observation::Record(Box::new(read::<Record>(client, record, timeout).await?))
+            Observation::Record(read::<Record>(client, record, timeout).await?)
         }
         Action::Fence { node, .. } | Action::Unfence { node, .. } | Action::SetConditions { node, .. } => {
             Observation::Node(read::<Node>(client, node, timeout).await?)

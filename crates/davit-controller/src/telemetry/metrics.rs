@@ -40,6 +40,10 @@ pub struct Metrics {
     disruptions: Family<[Label; 2], Gauge>,
     drains_at_risk: Gauge,
     blocked_pods: Gauge,
+    oldest_queued: Gauge,
+    slots_held: Gauge,
+    invalid_policies: Gauge,
+    surges: Gauge,
     notice_to_fence: Histograms,
     drain_duration: Histograms,
     budget_overrides: Counter,
@@ -88,6 +92,25 @@ impl Default for Metrics {
                 Gauge::default(),
             ),
             blocked_pods: add(all, "blocked_pods", "Pods that hold a drain up", Gauge::default()),
+            oldest_queued: add(
+                all,
+                "oldest_queued_timestamp_seconds",
+                "When the longest-waiting Queued record became due, or 0 if none is",
+                Gauge::default(),
+            ),
+            slots_held: add(all, "slots_held", "Slots in the ledger that a record holds", Gauge::default()),
+            invalid_policies: add(
+                all,
+                "invalid_policies",
+                "DisruptionPolicies that davit cannot use",
+                Gauge::default(),
+            ),
+            surges: add(
+                all,
+                "surged_deployments",
+                "Deployments whose count davit has raised and not yet restored",
+                Gauge::default(),
+            ),
             notice_to_fence: add(
                 all,
                 "notice_to_fence_seconds",
@@ -198,8 +221,16 @@ impl Metrics {
     pub fn term_changed(&self, is_leading: bool) {
         self.leader.set(is_leading.into());
         self.disruptions.clear();
-        self.drains_at_risk.set(0);
-        self.blocked_pods.set(0);
+        for gauge in [
+            &self.drains_at_risk,
+            &self.blocked_pods,
+            &self.oldest_queued,
+            &self.slots_held,
+            &self.invalid_policies,
+            &self.surges,
+        ] {
+            gauge.set(0);
+        }
     }
 
     pub fn summary_changed(&self, old: &Summary, new: &Summary) {
@@ -214,6 +245,10 @@ impl Metrics {
             }
             self.drains_at_risk.inc_by(sign * i64::from(summary.is_at_risk));
             self.blocked_pods.inc_by(sign * summary.blocked_pods as i64);
+            self.oldest_queued.inc_by(sign * summary.queued_since.map_or(0, |time| time.as_second()));
+            self.slots_held.inc_by(sign * summary.slots_held as i64);
+            self.invalid_policies.inc_by(sign * summary.invalid_policies as i64);
+            self.surges.inc_by(sign * i64::from(summary.is_surged));
         }
     }
 

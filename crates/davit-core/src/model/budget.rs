@@ -14,6 +14,8 @@ pub struct PodBudget {
     /// The status is older than the spec, and the server will charge nothing to it.
     pub outdated: bool,
     pub always_allows_unready: bool,
+    /// What it requires rises with the scale of its workload.
+    pub is_relative: bool,
     /// Why the disruption controller cannot work the budget out, if it cannot.
     pub sync_error: Option<String>,
 }
@@ -22,6 +24,11 @@ impl PodBudget {
     pub fn covers(&self, pod: &Pod) -> bool {
         self.meta.key.namespace == pod.meta.key.namespace
             && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+
+    /// It requires every pod that there should be, so waiting never makes room.
+    pub fn has_no_slack(&self) -> bool {
+        self.required >= self.expected
     }
 
     /// Predicts the eviction API's answer for a pod that exactly these budgets cover.

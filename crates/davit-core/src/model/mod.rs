@@ -2,28 +2,46 @@
 
 mod budget;
 mod claim;
+mod deployment;
+mod ledger;
 mod message;
 mod node;
 mod pod;
+mod policy;
+mod policy_spec;
 mod record;
+mod service;
 mod sighting;
+mod volume;
+mod window;
 
 use std::{fmt, sync::Arc};
 
 pub use budget::PodBudget;
 pub use claim::Claim;
+pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
 use jiff::Timestamp;
+pub use ledger::{Ledger, Slot};
 pub use message::{Intent, Message, Notice, Reading, digest};
 pub use node::{
     CORDON_TAINT_KEY, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node,
     OUT_OF_SERVICE_TAINT_KEY, Readiness, TAINT_KEY, Taint, instance_of,
 };
-pub use pod::{Pod, PodPhase, Toleration, Warning};
+pub use pod::{Marker, Owner, Pod, PodPhase, Toleration, Warning};
+pub use policy::{NodeBudget, Policy};
+pub use policy_spec::{
+    AfterDrain, Amount, BudgetStatus, CauseRule, DaemonSetRule, DrainRules, Holder, HolderReason, PodRule,
+    PolicyCondition, PolicySpec, PolicyStatus, Response, Span,
+};
 pub(crate) use record::named_variants;
 pub use record::{
-    Blocker, BlockerReason, Cause, Hook, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus,
+    Blocker, BlockerReason, Cause, Hook, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
+    RecordStatus,
 };
+pub use service::Service;
 pub use sighting::{Findings, Provider, Sighting, Topic};
+pub use volume::{Attachment, VolumeClaim};
+pub use window::Window;
 
 /// A name or UID, cheap to clone.
 pub type Name = Arc<str>;
@@ -78,4 +96,17 @@ macro_rules! objects {
         }
     )*};
 }
-objects!(Claim, Node, Pod, PodBudget, Record);
+objects!(
+    Attachment,
+    Autoscaler,
+    Claim,
+    Deployment,
+    Ledger,
+    Node,
+    Pod,
+    PodBudget,
+    Policy,
+    Record,
+    Service,
+    VolumeClaim
+);

@@ -29,6 +29,13 @@ pub struct Node {
     pub lost_note: Option<FenceNote>,
     pub readiness: Readiness,
     pub readiness_since: Option<Timestamp>,
+    /// As far as the object shows, or this process has seen.
+    pub was_ever_ready: bool,
+    pub is_deleting: bool,
+    /// kured says that it is rebooting the machine.
+    pub is_rebooting: bool,
+    /// The key of the annotation that forbids voluntary disruption.
+    pub do_not_disrupt: Option<&'static str>,
     /// The lifecycle conditions that davit wrote.
     pub conditions: Vec<Condition>,
     /// The lifecycle conditions that someone else wrote, which davit leaves alone.
@@ -42,6 +49,16 @@ impl Node {
 
     pub fn instance(&self) -> Option<Name> {
         self.provider_id.as_deref().map(instance_of)
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]
+            .iter()
+            .any(|role| self.labels.get(role).is_some())
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
     }
 
     pub fn own_taint(&self) -> Option<&Taint> {
@@ -125,6 +142,9 @@ pub struct FenceNote {
     pub taints: Vec<Taint>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// When the node left its load balancers, if that was after the fence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excluded_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

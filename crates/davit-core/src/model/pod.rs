@@ -1,7 +1,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::{Meta, Name, Taint};
+use super::{Meta, Name, Taint, message::hash};
 use crate::selector::Labels;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,11 +11,25 @@ pub struct Pod {
     pub labels: Labels,
     pub phase: PodPhase,
     pub ready: bool,
+    pub ready_since: Timestamp,
+    /// What would replace it.
+    pub owner: Option<Owner>,
     /// A DaemonSet's or a mirror pod: it belongs to the node, and has nowhere else to go.
     pub belongs_to_node: bool,
     pub is_daemon: bool,
     /// It has an emptyDir volume.
     pub has_local_data: bool,
+    /// cluster-autoscaler's annotations say that it may go though it has no owner, and that its local data may.
+    pub is_safe_to_evict: bool,
+    pub may_lose_local_data: bool,
+    /// cluster-autoscaler's annotation, which overrides the policy on stopping a DaemonSet's pod.
+    pub stops_with_node: Option<bool>,
+    pub marker: Option<Marker>,
+    /// The names of its PersistentVolumeClaims, less those that are made for this pod alone.
+    pub claims: Box<[Name]>,
+    pub own_claims: Box<[Name]>,
+    /// Why the scheduler cannot place it.
+    pub unschedulable: Option<Box<str>>,
     pub critical: bool,
     pub grace: SignedDuration,
     pub bound_at: Timestamp,
@@ -30,6 +44,23 @@ pub struct Pod {
 }
 
 impl Pod {
+    /// It runs, or is to.
+    pub fn is_active(&self) -> bool {
+        self.phase != PodPhase::Finished && self.grace_ends.is_none()
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.ready && self.is_active()
+    }
+
+    pub fn owned_by(&self, kind: &str) -> Option<&Name> {
+        self.owner.as_ref().filter(|owner| &*owner.kind == kind).map(|owner| &owner.name)
+    }
+
+    pub fn workload_id(&self) -> Option<u32> {
+        self.owner.as_ref().map(|owner| owner.id)
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.matches(taint))
     }
@@ -46,6 +77,37 @@ pub enum PodPhase {
     #[default]
     Running,
     Finished,
+}
+
+/// A pod's controller or, for a ReplicaSet's pod, the Deployment above that.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner {
+    pub kind: Name,
+    pub name: Name,
+    /// Short enough for the ledger, where it is stored, and so not quite unique.
+    pub id: u32,
+}
+
+impl Owner {
+    pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
+        Self { kind: kind.into(), name: name.into(), id: Self::id(namespace, kind, name) }
+    }
+
+    pub fn id(namespace: &str, kind: &str, name: &str) -> u32 {
+        let hash = hash(&format!("{namespace}/{kind}/{name}"));
+        (hash ^ (hash >> 32)) as u32
+    }
+}
+
+/// What a pod asks of a voluntary drain, under davit's key or another tool's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    DoNotDisrupt {
+        key: &'static str,
+        until: Option<Timestamp>,
+    },
+    /// Leave it running, and do not wait for it.
+    Skip,
 }
 
 /// The annotations that tell a pod why it is being stopped.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, Name, instance_of};
+use super::{AfterDrain, Holder, Meta, Name, instance_of};
 use crate::notification::DrainAccount;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +32,11 @@ impl Record {
 
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase, Some(Phase::Finished | Phase::Cancelled))
+    }
+
+    /// Its drain has begun, so no budget can send it back to the queue.
+    pub fn has_started(&self) -> bool {
+        matches!(self.status.phase, Some(Phase::Draining | Phase::Drained))
     }
 
     /// When the cloud gave notice or, for a hand-written record, when it was created.
@@ -82,6 +87,13 @@ pub struct RecordSpec {
     /// Set to true to undo the disruption. A cancelled record stays cancelled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cancelled: bool,
+    /// When the drain is undone, if pods are still left by then. Only for a Manual record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub give_up_at: Option<Timestamp>,
+    /// The program that made the record, such as davit drain. The record is then collected a day after it ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub source: Option<String>,
     /// The cloud notice that the record was made from. Leave it out of a hand-written record, which is then never collected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<NoticeOrigin>,
@@ -158,7 +170,15 @@ pub struct RecordStatus {
     pub deadline_since: Option<Timestamp>,
     /// When the node was fenced.
     pub fenced_at: Option<Timestamp>,
-    /// When the last pod was gone.
+    /// What the record waits for, while it is Queued.
+    pub queue: Option<Box<Queueing>>,
+    /// When the last pod first was gone. Volumes, load balancers and DaemonSets may still keep the node from being Drained.
+    pub emptied_at: Option<Timestamp>,
+    /// What follows, once the node is Drained.
+    pub then: Option<AfterDrain>,
+    /// When the machine's Auto Scaling group agreed to replace it.
+    pub replaced_at: Option<Timestamp>,
+    /// When the node was Drained.
     pub drained_at: Option<Timestamp>,
     /// When the lifecycle hook was completed, or found to be over.
     pub released_at: Option<Timestamp>,
@@ -166,6 +186,22 @@ pub struct RecordStatus {
     pub ended_at: Option<Timestamp>,
     /// What the webhook is told of this drain, kept so that a new leader can tell it. Only while a webhook is set.
     pub notification: Option<Box<DrainAccount>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Queueing {
+    /// The kind of obstacle.
+    pub reason: QueueReason,
+    /// When the record joined the queue.
+    pub since: Timestamp,
+    /// The budget that is full.
+    pub budget: Option<String>,
+    /// How many nodes it allows to be down.
+    pub allowed: Option<i32>,
+    /// The record's place in that budget's line, from 1. Only the first 10 have one.
+    pub position: Option<i32>,
+    /// The nodes that fill the budget: the first 250, and only on a record that has a position.
+    pub holders: Option<Vec<Holder>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -219,6 +255,13 @@ named_variants!(Cause {
     Unhealthy,
     Rollout
 });
+impl Cause {
+    /// Work that davit may put off, as nothing takes the machine away meanwhile.
+    pub fn can_wait(self) -> bool {
+        !matches!(self, Self::SpotInterruption | Self::ScaleIn | Self::InstanceStopped)
+    }
+}
+
 named_variants!(Phase {
     #[default]
     Noted,
@@ -236,5 +279,16 @@ named_variants!(BlockerReason {
     EvictionRefused,
     EvictionFailing,
     StuckTerminating,
-    Protected
+    Protected,
+    DoNotDisrupt,
+    AwaitingReplacement
+});
+named_variants!(QueueReason {
+    #[default]
+    Budget,
+    Settling,
+    Paused,
+    InvalidPolicy,
+    DoNotDisrupt,
+    Ledger
 });

@@ -2,9 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Situation;
+use super::{Plan, Situation, rules::Rules, turn};
 use crate::{
-    model::{Cause, Pod, Record},
+    model::{Cause, FenceNote, Node, Pod, Record, RecordStatus},
     time::{after, before, seconds, whole_millis},
 };
 
@@ -52,6 +52,9 @@ pub(super) fn known_since(record: &Record, now: Timestamp) -> Option<Timestamp> 
 pub struct Disruption<'a> {
     /// The record whose cause and deadline the node and its pods show.
     pub lead: &'a Record,
+    pub(super) records: Vec<&'a Record>,
+    /// None of them takes the machine away by itself, or not before a deadline.
+    pub(super) is_voluntary: bool,
     deadlines: Vec<Deadline>,
     pod_grace: Option<SignedDuration>,
 }
@@ -60,8 +63,10 @@ impl<'a> Disruption<'a> {
     /// A record that asks for the fence alone leads only if they all do.
     pub(super) fn under(situation: Situation<'_>, records: &[&'a Record]) -> Option<Self> {
         let (Situation { settings, now, .. }, all) = (situation, records.iter().copied());
-        let evicting = Self::of(all.clone().filter(|record| settings.evicts_for(record)), now);
-        Some(Self { pod_grace: settings.pod_grace, ..evicting.or_else(|| Self::of(all, now))? })
+        let evicting = Self::of(all.clone().filter(|record| situation.evicts_for(record)), now);
+        let disruption = evicting.or_else(|| Self::of(all, now))?;
+        let is_voluntary = disruption.records.iter().all(|record| turn::is_voluntary(situation, record));
+        Some(Self { pod_grace: settings.pod_grace, is_voluntary, ..disruption })
     }
 
     pub(super) fn of(records: impl Iterator<Item = &'a Record>, now: Timestamp) -> Option<Self> {
@@ -77,6 +82,8 @@ impl<'a> Disruption<'a> {
         let lead = records.iter().min_by_key(rank)?.0;
         Some(Self {
             lead,
+            records: records.iter().map(|(record, _)| *record).collect(),
+            is_voluntary: false,
             deadlines: records.iter().filter_map(|(_, deadline)| *deadline).collect(),
             pod_grace: None,
         })
@@ -93,6 +100,34 @@ impl<'a> Disruption<'a> {
 
     pub fn halfway(&self) -> Option<Timestamp> {
         self.deadlines.iter().map(|deadline| deadline.halfway).min()
+    }
+
+    /// It is voluntary, and no deadline presses yet.
+    pub(super) fn can_wait(&self, situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+        self.records.iter().all(|record| turn::can_wait(situation, record, node, plan))
+    }
+
+    /// Why a voluntary drain must do no more for now, in words that follow "Waiting for".
+    pub(super) fn halt(&self, situation: Situation<'_>, node: &Node, plan: &mut Plan) -> Option<String> {
+        if !self.can_wait(situation, node, plan) {
+            None
+        } else if situation.view.is_partial() {
+            Some("a controller, as an agent reads no policy".into())
+        } else if !situation.trusts(&[situation.view.policies().current_as_of()], plan) {
+            Some("a current view of policies".into())
+        } else {
+            Rules::of(situation, Some(node)).halt().map(|(_, what)| what)
+        }
+    }
+
+    /// The statuses that tell of this fence, and not of an earlier one.
+    pub(super) fn under_fence(&self, note: &FenceNote) -> impl Iterator<Item = &'a RecordStatus> {
+        let since = Some(note.since);
+        self.records.iter().map(|record| &record.status).filter(move |status| status.fenced_at == since)
+    }
+
+    pub(super) fn emptied_at(&self, note: &FenceNote) -> Option<Timestamp> {
+        self.under_fence(note).filter_map(|status| status.emptied_at).min()
     }
 
     pub(super) fn grace(&self, pod: &Pod) -> SignedDuration {

@@ -1,72 +1,37 @@
-//! The one drain: which pods leave a fenced node, in what order, and when a budget gives way.
+//! The one drain: it takes a fenced node's pods off in waves, and says when a budget gives way.
 
 use jiff::SignedDuration;
 
-use super::{Disruption, Karpenter, Plan, Situation, fence, karpenter};
+use super::{
+    Disruption, Karpenter, Plan, Situation, departure, karpenter,
+    rules::Rules,
+    selection::{Drain, Selection, Staying, Wave},
+    surge::Surge,
+};
 use crate::{
     action::{Action, Grace, Step},
     event::{Event, Happening, Posting},
-    history::{Attempt, Refusal},
-    model::{
-        Blocker, BlockerReason, Claim, FenceNote, Name, Node, Pod, PodBudget, PodPhase, Readiness, Warning,
-    },
+    history::Attempt,
+    model::{Blocker, FenceNote, Name, Node, Pod, Warning},
     time::{after, seconds, whole_seconds},
     view::View,
 };
 
 /// A kubelet that gets the annotation and the eviction together never writes the annotation to the pod's volume.
 const ANNOTATION_PAUSE: SignedDuration = seconds(1);
-/// More than a node holds. Past this, something keeps binding pods past the scheduler, and new ones are let be.
-const EVICTIONS_MAX: usize = 300;
-/// A pod this far past its grace is stuck or, on an unreachable node, counts as gone.
-const OVERDUE: SignedDuration = seconds(60);
 
 #[derive(Debug, Default)]
 pub(super) struct Progress {
     pub pods_left: u32,
     pub blockers: Vec<Blocker>,
     pub tolerating: Vec<String>,
+    /// No pod is left but those of DaemonSets.
+    pub is_emptied: bool,
     pub is_drained: bool,
     /// No pod has to leave, so the fence is all that a drain comes to.
     pub is_fence_only: bool,
-    /// Why no pod is being removed, if the cause is not a pod's own.
-    pub waiting_for: Option<&'static str>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Wave {
-    Ordinary,
-    Critical,
-    Own,
-}
-
-/// A pod that has yet to be stopped.
-struct Staying<'a> {
-    pod: &'a Pod,
-    wave: Wave,
-    budgets: Vec<&'a PodBudget>,
-    /// The view predicts that the server would refuse its eviction.
-    lacks_room: bool,
-    eviction: Option<&'a Attempt>,
-}
-
-impl Staying<'_> {
-    fn budget_refusal(&self) -> Option<&Attempt> {
-        self.eviction.filter(|attempt| attempt.was_refused(Refusal::Budget))
-    }
-
-    /// The server has refused, and nothing has changed that could alter its answer.
-    fn is_held(&self) -> bool {
-        self.lacks_room && self.budget_refusal().is_some()
-    }
-}
-
-struct Drain<'a> {
-    situation: Situation<'a>,
-    node: &'a Node,
-    disruption: &'a Disruption<'a>,
-    /// With this, a pod is davit's to remove only at its last call.
-    claim: Option<&'a Claim>,
+    /// Why the drain does not go on, if the cause is not a pod's own.
+    pub waiting_for: Option<String>,
 }
 
 pub(super) fn plan_drain(
@@ -76,10 +41,12 @@ pub(super) fn plan_drain(
     plan: &mut Plan,
 ) -> Option<Progress> {
     let Situation { view, settings, now, .. } = situation;
-    if !settings.evicts_for(disruption.lead) {
+    if !situation.evicts_for(disruption.lead) {
         plan.actions.extend(clear_warnings(view, node));
+        let is_fenced = node.fence().is_some();
         return Some(Progress {
-            is_drained: node.fence().is_some(),
+            is_emptied: is_fenced,
+            is_drained: is_fenced,
             is_fence_only: true,
             ..Progress::default()
         });
@@ -90,38 +57,45 @@ pub(super) fn plan_drain(
         plan.awaits_view = true;
         return None;
     }
-    let drain = Drain {
-        situation,
-        node,
-        disruption,
-        claim: karpenter::evicting_claim(situation, node, disruption.cause()),
-    };
-    let mut progress = Progress::default();
-    let (leaving, staying) = drain.sort_pods(&mut progress, plan);
-    let protected: Vec<_> = view.pods_on(node.name()).filter_map(|pod| drain.protection(pod)).collect();
-    progress.pods_left = u32::try_from(leaving.len() + staying.len() + protected.len()).unwrap_or(u32::MAX);
-    progress.blockers.extend(staying.iter().filter_map(blocker));
-    progress.blockers.extend(protected);
+    let claim = karpenter::evicting_claim(situation, node, disruption.cause());
+    let drain = Drain { situation, rules: Rules::of(situation, Some(node)), node, disruption, claim };
+    let Selection { leaving, staying, protected, blockers, tolerating } = drain.select(plan);
+    let pods_left = u32::try_from(leaving.len() + staying.len() + protected).unwrap_or(u32::MAX);
+    let mut progress = Progress { pods_left, blockers, tolerating, ..Progress::default() };
 
-    if staying.is_empty() {
-        progress.is_drained =
-            progress.pods_left == 0 && node.fence().is_some_and(|note| drain.has_seen_every_pod(note, plan));
-        if drain.claim.is_none() {
-            return Some(progress);
-        }
+    let mut waves = staying.iter().map(|pod| pod.wave).chain(leaving.iter().copied());
+    progress.is_emptied = protected == 0
+        && waves.all(|wave| wave >= Wave::Daemon)
+        && node.fence().is_some_and(|note| drain.has_seen_every_pod(note, plan));
+    if progress.is_emptied {
+        progress.waiting_for = departure::pending(situation, node, disruption, plan);
     }
+    // DaemonSets run the storage and the network that those waits are for.
+    let may_stop_daemons = progress.is_emptied && progress.waiting_for.is_none();
+    progress.is_drained = may_stop_daemons && pods_left == 0;
+    if staying.is_empty() && claim.is_none() {
+        return Some(progress);
+    }
+
     let is_late = disruption.halfway().is_some_and(|halfway| plan.has_reached(halfway, now));
     plan.summary.is_at_risk = is_late && !staying.is_empty();
     // Replacements could land on an open node, but that is better than dying with the machine.
     if node.fence().is_none() && !is_late {
-        progress.waiting_for = Some("the fence");
+        progress.waiting_for = Some("the fence".into());
     } else if view.trusted_until().is_none_or(|until| plan.has_reached(until, now)) {
         plan.awaits_view = true;
-        progress.waiting_for = Some("a current view of nodes and records");
+        progress.waiting_for = Some("a current view of nodes and records".into());
+    } else if let Some(halt) = disruption.halt(situation, node, plan) {
+        progress.waiting_for = Some(halt);
     } else {
-        let are_told = drain.remove_in_waves(&leaving, staying, plan);
-        if let Some(claim) = drain.claim {
-            progress.waiting_for = Some("Karpenter to evict the pods");
+        if progress.blockers.is_empty()
+            && staying.iter().any(|pod| matches!(pod.surge, Surge::Wanted | Surge::Starting))
+        {
+            progress.waiting_for = Some("replacement pods to be Ready".into());
+        }
+        let are_told = drain.remove_in_waves(&leaving, staying, may_stop_daemons, plan);
+        if let Some(claim) = claim {
+            progress.waiting_for.get_or_insert("Karpenter to evict the pods".into());
             if are_told {
                 karpenter::hand_over(situation, claim, plan);
             }
@@ -130,126 +104,66 @@ pub(super) fn plan_drain(
     Some(progress)
 }
 
-impl<'a> Drain<'a> {
-    /// Returns the waves of the pods that are on their way out, and the pods that are not.
-    fn sort_pods(&self, progress: &mut Progress, plan: &mut Plan) -> (Vec<Wave>, Vec<Staying<'a>>) {
-        let Situation { view, history, now, .. } = self.situation;
-        let (mut leaving, mut staying) = (Vec::new(), Vec::new());
-        let is_looping =
-            history.iter().filter(|(key, _)| key.step == Step::Evict).nth(EVICTIONS_MAX).is_some();
-        for pod in
-            view.pods_on(self.node.name()).filter(|pod| pod.is_drainable() && self.protection(pod).is_none())
-        {
-            let wave = self.wave(pod);
-            if fence::was_let_through(pod, self.node)
-                || (is_looping && self.node.note.as_ref().is_some_and(|note| pod.meta.created > note.since))
-            {
-                progress.tolerating.push(pod.meta.key.to_string());
-            } else if let Some(grace_ends) = pod.grace_ends {
-                if !plan.has_reached(after(grace_ends, OVERDUE), now) {
-                    leaving.push(wave);
-                } else if self.node.readiness != Readiness::Unreachable {
-                    // Like one that its budget holds, a stuck pod holds up only davit's own.
-                    leaving.push(wave.max(Wave::Critical));
-                    let message =
-                        format!("Its grace ran out at {grace_ends}; check its finalizers and the kubelet.");
-                    progress.blockers.push(Blocker {
-                        pod: pod.meta.key.to_string(),
-                        reason: BlockerReason::StuckTerminating,
-                        budgets: Vec::new(),
-                        message,
-                    });
-                }
-            } else if history.was_applied(Step::Evict, &pod.meta.uid)
-                || history.was_applied(Step::DeletePod, &pod.meta.uid)
-            {
-                leaving.push(wave);
-            } else {
-                let budgets = view.budgets_covering(pod);
-                let lacks_room = PodBudget::would_refuse(&budgets, pod);
-                staying.push(Staying {
-                    pod,
-                    wave,
-                    budgets,
-                    lacks_room,
-                    eviction: history.last(Step::Evict, &pod.meta.uid),
-                });
-            }
-        }
-        (leaving, staying)
-    }
-
-    /// A pod that the settings say must neither be removed nor be passed over, as with `kubectl drain`.
-    fn protection(&self, pod: &Pod) -> Option<Blocker> {
-        let settings = self.situation.settings;
-        let message = if pod.is_daemon && !settings.ignores_daemon_sets {
-            "It is a DaemonSet's, and --ignore-daemon-sets is off."
-        } else if pod.has_local_data && !pod.belongs_to_node && !settings.deletes_local_data {
-            "It has an emptyDir volume, and --delete-local-data is off."
-        } else {
-            return None;
-        };
-        let is_running = pod.phase != PodPhase::Finished && pod.grace_ends.is_none();
-        (is_running && self.wave(pod) != Wave::Own && !fence::was_let_through(pod, self.node)).then(|| {
-            Blocker {
-                pod: pod.meta.key.to_string(),
-                reason: BlockerReason::Protected,
-                budgets: Vec::new(),
-                message: message.to_owned(),
-            }
-        })
-    }
-
-    fn wave(&self, pod: &Pod) -> Wave {
-        if self.situation.settings.own_pod.as_ref() == Some(&pod.meta.key) {
-            Wave::Own
-        } else if pod.critical {
-            Wave::Critical
-        } else {
-            Wave::Ordinary
-        }
-    }
-
+impl Drain<'_> {
     /// Returns whether every pod has been told, as far as it can be.
-    fn remove_in_waves(&self, leaving: &[Wave], mut staying: Vec<Staying<'_>>, plan: &mut Plan) -> bool {
-        // A pod that cannot go holds up no other, except davit's own, which must stay to try again.
-        let rank = |pod: &Staying<'_>| {
-            let is_stuck = pod.is_held() || pod.eviction.is_some_and(Attempt::was_rejected);
-            if is_stuck { pod.wave.max(Wave::Critical) } else { pod.wave }
-        };
-        let current = staying.iter().map(rank).chain(leaving.iter().copied()).min().unwrap_or(Wave::Own);
+    fn remove_in_waves(
+        &self,
+        leaving: &[Wave],
+        mut staying: Vec<Staying<'_>>,
+        may_stop_daemons: bool,
+        plan: &mut Plan,
+    ) -> bool {
+        // A pod that cannot go holds up no other, except davit's own, which must stay to try again, and DaemonSets'.
+        let rank = |pod: &Staying<'_>| if pod.is_stuck() { pod.wave.max(Wave::Critical) } else { pod.wave };
+        let last = if may_stop_daemons { Wave::CriticalDaemon } else { Wave::Own };
+        let current = staying.iter().map(rank).chain(leaving.iter().copied()).fold(last, Wave::min);
         staying.sort_by_key(|pod| pod.wave);
-        let (mut is_busy, mut are_told) = (false, true);
-        for pod in &staying {
-            let last_call = self.disruption.last_call(pod.pod);
-            let is_last_call = last_call.is_some_and(|time| plan.has_reached(time, self.situation.now));
+        let (mut is_busy, mut are_told, mut unreplaced) = (false, true, Vec::new());
+        for pod in staying.iter().filter(|pod| pod.hold.is_none()) {
             let has_turn = (pod.wave <= current && self.claim.is_none())
-                || (is_last_call && !(pod.wave == Wave::Own && is_busy));
+                || (pod.is_last_call && !(pod.wave == Wave::Own && is_busy));
             let is_warned = self.warn(pod.pod, plan);
             are_told &= is_warned;
-            if !has_turn {
-                continue;
-            }
-            // Only a definite refusal leads to the harsher step, and only one that still stands.
-            let refusal_stands =
-                pod.is_held() || pod.budget_refusal().is_some_and(|refusal| Some(refusal.at) >= last_call);
-            let overrides = is_last_call && refusal_stands && self.situation.settings.override_budgets;
-            if !overrides && pod.is_held() {
-                continue;
-            }
-            is_busy |= !pod.eviction.is_some_and(Attempt::was_rejected);
-            if is_warned && overrides {
-                self.override_budget(pod, plan);
-            } else if is_warned {
-                let budget = pod.budgets.first().map(|budget| budget.meta.key.clone());
-                plan.actions.push(Action::Evict {
-                    pod: pod.pod.meta.clone(),
-                    grace: self.grace(pod.pod),
-                    budget,
-                });
+            match &pod.surge {
+                _ if !has_turn => {}
+                Surge::Wanted => unreplaced.push(pod.pod),
+                Surge::Starting | Surge::Stalled(_) => {}
+                Surge::Clear | Surge::Unfit(_) => is_busy |= self.remove(pod, is_warned, plan),
             }
         }
+        self.surger().raise(unreplaced, plan);
         are_told
+    }
+
+    /// Returns whether there is anything to try for the pod.
+    fn remove(&self, staying: &Staying<'_>, is_warned: bool, plan: &mut Plan) -> bool {
+        let pod = staying.pod;
+        // Only a definite refusal leads to the harsher step, and only one that still stands.
+        let refusal_stands = staying.is_refused()
+            || staying
+                .budget_refusal()
+                .is_some_and(|refusal| Some(refusal.at) >= self.disruption.last_call(pod));
+        let overrides = staying.is_last_call && refusal_stands && self.situation.settings.override_budgets;
+        if !overrides && staying.is_refused() {
+            return false;
+        }
+        if is_warned && overrides {
+            self.override_budget(staying, plan);
+        } else if is_warned {
+            let budget = staying.budgets.first().map(|budget| budget.meta.key.clone());
+            plan.actions.push(Action::Evict { pod: pod.meta.clone(), grace: self.grace(pod), budget });
+            if let Surge::Unfit(why) = &staying.surge {
+                let message =
+                    format!("evicting pod {} with no replacement first, because {why}.", pod.meta.key);
+                plan.events.push(self.pod_event(
+                    pod,
+                    Happening::NotSurged,
+                    &message,
+                    pod.meta.uid.to_string(),
+                ));
+            }
+        }
+        !staying.eviction.is_some_and(Attempt::was_rejected)
     }
 
     /// Tells the pod why it is being stopped, if it listens. Returns whether it may be stopped now.
@@ -294,22 +208,27 @@ impl<'a> Drain<'a> {
             return;
         }
         plan.actions.push(Action::DeletePod { pod: pod.meta.clone(), grace: self.grace(pod) });
-        let (key, budgets) = match budget_names(staying).join(", ") {
+        let (key, budgets) = match staying.budget_names().join(", ") {
             names if names.is_empty() => (&pod.meta.key, "its PodDisruptionBudget".to_owned()),
             names => (&pod.meta.key, format!("PodDisruptionBudget {names}")),
         };
-        plan.events.push(Event {
-            happening: Happening::BudgetOverridden,
+        let message = format!("deleting pod {key} past {budgets}, because its node goes at {deadline}.");
+        let occasion = deadline.as_second().to_string();
+        plan.events.push(self.pod_event(pod, Happening::BudgetOverridden, &message, occasion));
+    }
+
+    fn pod_event(&self, pod: &Pod, happening: Happening, message: &str, occasion: String) -> Event {
+        let cause = self.disruption.cause();
+        Event {
+            happening,
             about: pod.meta.clone(),
             node: self.node.name().clone(),
             cause: Some(cause),
-            message: format!(
-                "{cause}: deleting pod {key} past {budgets}, because its node goes at {deadline}."
-            ),
-            occasion: deadline.as_second().to_string(),
+            message: format!("{cause}: {message}"),
+            occasion,
             at: self.situation.now,
             posting: Posting::default(),
-        });
+        }
     }
 
     fn grace(&self, pod: &Pod) -> Grace {
@@ -319,11 +238,10 @@ impl<'a> Drain<'a> {
     /// An empty view proves nothing while the pod watch may be behind the fence.
     fn has_seen_every_pod(&self, note: &FenceNote, plan: &mut Plan) -> bool {
         let Situation { view, history, .. } = self.situation;
-        let status = &self.disruption.lead.status;
         let fence: Name = format!("{}@{}", self.node.meta.uid, note.since).into();
         let has_vanished = |uid: &Name| view.pods_on(self.node.name()).all(|pod| pod.meta.uid != *uid);
         // A pod that was evicted after the fence and has left the view shows that the watch is past the fence.
-        let is_proven = (status.drained_at.is_some() && status.fenced_at == Some(note.since))
+        let is_proven = self.disruption.under_fence(note).any(|status| status.drained_at.is_some())
             || history.was_applied(Step::ListPods, &fence)
             || history.iter().any(|(key, attempt)| {
                 key.step == Step::Evict
@@ -336,42 +254,6 @@ impl<'a> Drain<'a> {
         }
         is_proven
     }
-}
-
-fn budget_names(staying: &Staying<'_>) -> Vec<String> {
-    staying.budgets.iter().map(|budget| budget.meta.key.to_string()).collect()
-}
-
-fn blocker(staying: &Staying<'_>) -> Option<Blocker> {
-    let budgets = if staying.lacks_room || staying.budget_refusal().is_some() {
-        budget_names(staying)
-    } else {
-        Vec::new()
-    };
-    let (reason, message) = match budgets.as_slice() {
-        [budget] => {
-            (BlockerReason::DisruptionBudget, format!("PodDisruptionBudget {budget} allows no disruption."))
-        }
-        [_, _, ..] => (
-            BlockerReason::SeveralBudgets,
-            format!(
-                "Kubernetes evicts no pod that several PodDisruptionBudgets select: {}.",
-                budgets.join(", ")
-            ),
-        ),
-        [] => {
-            let attempt = staying.eviction?;
-            let reason = if attempt.was_refused(Refusal::Budget) {
-                BlockerReason::DisruptionBudget
-            } else if attempt.was_rejected() {
-                BlockerReason::EvictionRefused
-            } else {
-                BlockerReason::EvictionFailing
-            };
-            (reason, attempt.lasting_error()?.to_owned())
-        }
-    };
-    Some(Blocker { pod: staying.pod.meta.key.to_string(), reason, budgets, message })
 }
 
 /// A pod that outlives its drain must not read the old cause at its next stop.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Plan, Situation, marks};
+use super::{Disruption, Plan, Situation, departure, marks};
 use crate::{
     action::{Action, FencePart, NodeChange, Step},
     history::{Attempt, Refusal},
@@ -14,10 +14,14 @@ use crate::{
 pub(super) fn raise(
     situation: Situation<'_>,
     node: &Node,
-    lead: &Record,
+    disruption: &Disruption<'_>,
     records: &[&Record],
     plan: &mut Plan,
 ) -> Option<String> {
+    let lead = disruption.lead;
+    let excludes = situation.settings.exclude_from_load_balancers
+        && situation.evicts_for(lead)
+        && departure::local_traffic(situation, node, disruption, plan).is_none();
     let last = |part| situation.history.last(Step::Fence(part), &node.meta.uid);
     // Twice, so that one stray answer does not split the fence.
     let whole = last(FencePart::Whole);
@@ -30,7 +34,7 @@ pub(super) fn raise(
 
     let mut trouble = None;
     for &part in parts {
-        let Some(change) = change(situation, node, lead, records, part) else { continue };
+        let Some(change) = change(situation, node, lead, records, excludes, part) else { continue };
         let action = Action::Fence { node: node.meta.clone(), part, change };
         if trouble.is_none() {
             trouble = last(part).and_then(complaint).map(|error| format!("Could not {action}: {error}"));
@@ -46,6 +50,7 @@ fn change(
     node: &Node,
     lead: &Record,
     records: &[&Record],
+    excludes: bool,
     part: FencePart,
 ) -> Option<NodeChange> {
     let includes = |piece| part == FencePart::Whole || part == piece;
@@ -58,7 +63,10 @@ fn change(
         change.taints = retaint(node, marks::taints(situation.settings, node, lead, records), &mut note);
     }
     if includes(FencePart::Exclusion) {
-        change.labels = relabel(node, marks::labels(situation.settings, lead, records, &note), &mut note);
+        change.labels = relabel(node, marks::labels(situation.settings, excludes, records, &note), &mut note);
+        if node.note.is_some() && node.labels.get(EXCLUSION_LABEL).is_none() && excludes {
+            note.excluded_at.get_or_insert(whole_millis(situation.now));
+        }
     }
     let is_unnoted = node.note.as_ref().map_or(includes(FencePart::Cordon), |stored| *stored != note);
     (is_unnoted || change != NodeChange::default()).then_some(NodeChange { note: Some(note), ..change })

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 
 use super::{Settings, Situation, plan};
 use crate::{
-    action::{Action, HookCall, NodeChange, Revision},
+    action::{Action, HookCall, NodeChange, Revision, Scaled},
     history::{History, Outcome, Refusal},
-    model::{Key, Meta, Node, PodBudget, Record},
+    model::{Autoscaler, Cause, Deployment, Key, Ledger, Meta, Name, Node, PodBudget, Record, Scale},
     time::{after, seconds},
-    view::{Observation, Subject, Update, View},
+    view::{Observation, Observed, Subject, Update, View},
 };
 
 /// Longer than any notice that is acted on at once.
@@ -30,7 +30,7 @@ pub fn forecast(
         Some(Action::CreateRecord { spec, .. }) => Subject::Node(spec.node_name.clone().unwrap_or_default()),
         Some(_) => subject.clone(),
     };
-    let mut rehearsal = Rehearsal::of(view, &subject, now);
+    let mut rehearsal = Rehearsal::of(view, &subject, &first.actions, now);
     let (mut steps, mut actions) = (Vec::new(), first.actions);
     for _ in 0..ROUNDS_MAX {
         for action in actions {
@@ -44,10 +44,11 @@ pub fn forecast(
             history.note(action.key(), outcome, rehearsal.now);
         }
         rehearsal.refresh();
-        let next = plan(
-            Situation { view: &rehearsal.view, history: &history, settings, now: rehearsal.now },
-            &subject,
-        );
+        let situation = Situation { view: &rehearsal.view, history: &history, settings, now: rehearsal.now };
+        let mut next = plan(situation, &subject);
+        if next.actions.is_empty() {
+            next.actions = admission_of(situation, &subject);
+        }
         let horizon = after(now, HORIZON);
         actions = next.actions;
         match next.wake_at.filter(|time| *time < horizon) {
@@ -59,6 +60,21 @@ pub fn forecast(
     steps
 }
 
+/// The ledger's writes, and what the subject's own records are told.
+fn admission_of(situation: Situation<'_>, subject: &Subject) -> Vec<Action> {
+    let is_own = |meta: &Meta| situation.view.records_of(subject).any(|record| record.meta.uid == meta.uid);
+    let mut actions = plan(situation, &Subject::Admission).actions;
+    actions.retain(|action| match action {
+        Action::SetStatus { record, .. } => is_own(record),
+        action => matches!(action, Action::WriteLedger { .. }),
+    });
+    actions
+}
+
+fn copy<'a, T: Observed + Clone + 'a>(view: &mut View, items: impl IntoIterator<Item = &'a T>) {
+    items.into_iter().for_each(|item| view.observe(T::observed(Update::Changed(item.clone()))));
+}
+
 struct Rehearsal {
     view: View,
     now: Timestamp,
@@ -66,39 +82,48 @@ struct Rehearsal {
 }
 
 impl Rehearsal {
-    fn of(real: &View, subject: &Subject, now: Timestamp) -> Self {
+    fn of(real: &View, subject: &Subject, first: &[Action], now: Timestamp) -> Self {
         let mut view = View::default();
         let node = match subject {
             Subject::Node(name) => real.nodes().named(name),
             Subject::Instance(instance) => real.node_of(instance),
-            Subject::Message(_) => None,
+            _ => None,
         };
-        if let Some(node) = node {
-            view.observe(Observation::Node(Update::Changed(node.clone())));
-            if let Some(claim) = real.claim_of(node) {
-                view.observe(Observation::Claim(Update::Changed(claim.clone())));
-            }
-            for pod in real.pods_on(node.name()) {
-                view.observe(Observation::Pod(Update::Changed(pod.clone())));
-                for budget in real.budgets_covering(pod) {
-                    view.observe(Observation::Budget(Update::Changed(budget.clone())));
-                }
-            }
+        copy(&mut view, node);
+        copy(&mut view, node.and_then(|node| real.claim_of(node)));
+        for pod in node.into_iter().flat_map(|node| real.pods_on(node.name())) {
+            copy(&mut view, [pod]);
+            copy(&mut view, real.budgets_covering(pod));
+            let deployment = real.deployment_of(pod);
+            copy(&mut view, deployment);
+            copy(&mut view, deployment.and_then(|deployment| real.autoscaler_of(&deployment.meta.key)));
+            let claim = |name: &_| {
+                real.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), Name::clone(name)))
+            };
+            copy(&mut view, pod.claims.iter().filter_map(claim));
         }
-        for record in real.records_of(subject) {
-            view.observe(Observation::Record(Box::new(Update::Changed(record.clone()))));
+        copy(&mut view, real.records_of(subject));
+        copy(&mut view, real.policies().iter());
+        let created = first.iter().filter_map(|action| match action {
+            Action::CreateRecord { spec, .. } => Some(spec.cause),
+            _ => None,
+        });
+        // Only a budget needs the other nodes, and a storm must not copy them for each notice.
+        if real.records_of(subject).map(|record| record.spec.cause).chain(created).any(Cause::can_wait) {
+            copy(&mut view, real.nodes().iter());
+            copy(&mut view, real.records().iter());
+            copy(&mut view, real.ledger());
         }
         Self { view, now, knows_pods: real.has_listed_pods() }
     }
 
     fn refresh(&mut self) {
-        self.view.observe(Observation::Node(Update::Current(self.now)));
-        self.view.observe(Observation::Record(Box::new(Update::Current(self.now))));
         if self.knows_pods {
-            self.view.observe(Observation::Pod(Update::Current(self.now)));
-            self.view.observe(Observation::Budget(Update::Current(self.now)));
-            self.view.observe(Observation::Claim(Update::Current(self.now)));
+            return self.view.assume_current(self.now);
         }
+        self.view.observe(Observation::Node(Update::Current(self.now)));
+        self.view.observe(Observation::Record(Update::Current(self.now)));
+        self.view.observe(Observation::Policy(Update::Current(self.now)));
     }
 
     fn apply(&mut self, action: &Action) -> Outcome {
@@ -130,7 +155,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
         edit(&mut node);
         Some(Observation::Node(Update::Changed(node)))
     };
-    let record = |update| Some(Observation::Record(Box::new(update)));
+    let record = |update| Some(Observation::Record(update));
     match action {
         Action::CreateRecord { name, spec, .. } => {
             let meta = Meta { key: Key::cluster(name.clone()), uid: name.clone(), version: 1, created: now };
@@ -152,13 +177,54 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
             let spec = &mut changed.spec;
             match *revision {
                 Revision::Cancel => spec.cancelled = true,
+                Revision::Limit { deadline, give_up_at } => {
+                    (spec.deadline, spec.force, spec.give_up_at) = (deadline, deadline.is_some(), give_up_at)
+                }
                 Revision::Move { deadline, window_end, as_of } => {
                     (spec.deadline, spec.window_end, spec.revised_at) = (deadline, window_end, Some(as_of))
                 }
             }
             record(Update::Changed(changed))
         }
-        Action::DeleteClaim { .. } | Action::Hook { .. } | Action::ReadTags { .. } => None,
+        Action::WriteLedger { ledger, slots } => {
+            let meta = Meta { uid: "ledger".into(), version: ledger.version + 1, ..ledger.clone() };
+            Some(Observation::Ledger(Update::Changed(Ledger { meta, slots: slots.clone() })))
+        }
+        Action::SetPolicyStatus { policy, status } => {
+            let mut policy = view.policies().get(&policy.key)?.clone();
+            (policy.meta.version, policy.status) = (policy.meta.version + 1, (**status).clone());
+            Some(Observation::Policy(Update::Changed(policy)))
+        }
+        Action::Scale { kind, object, value, note, .. } => {
+            let meta = Meta { version: object.version + 1, ..object.clone() };
+            let scale = |old: &Scale| Scale {
+                value: value.unwrap_or(old.value),
+                note: note.clone(),
+                lost_note: None,
+            };
+            Some(match kind {
+                Scaled::Deployment => {
+                    let old = view.deployments().get(&object.key)?;
+                    Observation::Deployment(Update::Changed(Deployment {
+                        meta,
+                        scale: scale(&old.scale),
+                        ..old.clone()
+                    }))
+                }
+                Scaled::Autoscaler => {
+                    let old = view.autoscalers().get(&object.key)?;
+                    Observation::Autoscaler(Update::Changed(Autoscaler {
+                        meta,
+                        scale: scale(&old.scale),
+                        ..old.clone()
+                    }))
+                }
+            })
+        }
+        Action::DeleteClaim { .. }
+        | Action::Hook { .. }
+        | Action::ReadTags { .. }
+        | Action::ReplaceMachine { .. } => None,
         Action::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),
         Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
             change_node(node, &|node| apply_change(node, change))

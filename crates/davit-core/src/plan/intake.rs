@@ -2,10 +2,12 @@
 
 use jiff::SignedDuration;
 
-use super::{Plan, Situation};
+use super::{Plan, Situation, rules::Rules};
 use crate::{
     action::{Action, HookCall, Revision, Step},
-    model::{Cause, Hook, Intent, Message, Name, Node, Notice, Phase, Readiness, Record, RecordSpec},
+    model::{
+        Cause, Hook, Intent, Message, Name, Node, Notice, Phase, Readiness, Record, RecordSpec, Response,
+    },
     time::{after, seconds},
     view::Subject,
 };
@@ -142,6 +144,10 @@ impl Intake<'_> {
         }
         if matches!(notice.intent, Intent::Launch | Intent::LaunchToWarmPool) {
             return self.launch(node, plan);
+        }
+        let action = Rules::of(self.situation, Some(node)).for_cause(notice.cause, |rule| rule.action);
+        if stored.is_none() && action == Some(Response::Ignore) {
+            return Handling::Done;
         }
         let action = match stored.filter(|record| is_superseded(record, notice, node)) {
             Some(record) => Some(Action::DeleteRecord { record: record.meta.clone() }),

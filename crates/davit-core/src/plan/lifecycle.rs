@@ -2,18 +2,21 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Plan, Situation};
+use super::{
+    Plan, Situation,
+    completion::{self, ADVICE_LIFETIME},
+    rules::Rules,
+    turn,
+};
 use crate::{
     action::{Action, Step},
-    model::{Cause, Node, Phase, Readiness, Record},
-    time::{after, before, seconds},
+    model::{Cause, Node, Phase, Readiness, Record, Response},
+    time::{after, seconds},
 };
 
 const DAY: SignedDuration = seconds(24 * 3600);
 /// The longest that SQS keeps a message, and so could repeat it.
 const QUEUE_RETENTION_MAX: SignedDuration = seconds(14 * 24 * 3600);
-/// Or switching rebalance draining on would drain every node that ever had a recommendation.
-const ADVICE_LIFETIME: SignedDuration = seconds(3600);
 /// A machine that is shutting down may still report Ready for a moment.
 const RETURN_TIME_MIN: SignedDuration = seconds(30);
 
@@ -26,6 +29,8 @@ pub(super) enum Standing {
     Noted(&'static str),
     /// The drain starts at this time.
     Scheduled(Timestamp),
+    /// It is due, and waits for its turn.
+    Queued,
     Draining,
     Ending(Phase, &'static str),
     Ended,
@@ -61,27 +66,39 @@ pub(super) fn standing(
         Standing::Ending(Phase::Finished, "The maintenance window has closed.")
     } else if record.spec.notice.as_ref().is_some_and(|notice| notice.action.as_deref() == Some("advise")) {
         Standing::Noted("Recorded only: this event needs no drain.")
-    } else if record.spec.cause == Cause::Rebalance
-        && !situation.settings.drain_on_rebalance
-        && !situation.settings.cordon_on_rebalance
-    {
-        if plan.has_reached(after(record.meta.created, ADVICE_LIFETIME), situation.now) {
-            Standing::Ending(Phase::Finished, "The recommendation led to nothing.")
-        } else {
-            Standing::Noted("Recorded only: --enable-rebalance-draining is off.")
-        }
-    } else if let Some(start) =
-        drain_start(situation, record).filter(|start| !plan.has_reached(*start, situation.now))
-    {
-        Standing::Scheduled(start)
     } else {
-        Standing::Draining
+        respond(situation, record, node, plan)
     }
 }
 
-fn drain_start(situation: Situation<'_>, record: &Record) -> Option<Timestamp> {
-    let deadline = record.spec.deadline.filter(|_| record.spec.cause == Cause::ScheduledMaintenance)?;
-    Some(before(deadline, situation.settings.maintenance_lead_time))
+/// For a live record whose machine has neither gone nor come back.
+fn respond(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> Standing {
+    let (rules, cause, now) = (Rules::of(situation, Some(node)), record.spec.cause, situation.now);
+    match rules.response(record) {
+        Response::Ignore => return Standing::Ending(Phase::Finished, "Ignored, as a DisruptionPolicy says."),
+        Response::Record
+            if cause == Cause::Rebalance
+                && plan.has_reached(after(record.meta.created, ADVICE_LIFETIME), now) =>
+        {
+            return Standing::Ending(Phase::Finished, "The recommendation led to nothing.");
+        }
+        Response::Record if rules.for_cause(cause, |rule| rule.action).is_some() => {
+            return Standing::Noted("Recorded only, as a DisruptionPolicy says.");
+        }
+        Response::Record => return Standing::Noted("Recorded only: --enable-rebalance-draining is off."),
+        Response::Cordon | Response::Drain => {}
+    }
+    if let Some((phase, message)) = completion::expiry(situation, record, node, plan) {
+        Standing::Ending(phase, message)
+    } else if let Some(start) =
+        turn::drain_start(situation, record, node).filter(|start| !plan.has_reached(*start, now))
+    {
+        Standing::Scheduled(start)
+    } else if turn::is_queued(situation, record, node, plan) {
+        Standing::Queued
+    } else {
+        Standing::Draining
+    }
 }
 
 fn has_outlasted_window(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
@@ -129,7 +146,7 @@ fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &
 
 /// A hand-written record is never collected, or a GitOps tool would create it again.
 pub(super) fn collect(situation: Situation<'_>, record: &Record, plan: &mut Plan) {
-    if record.spec.notice.is_none() {
+    if record.spec.notice.is_none() && record.spec.source.is_none() {
         return;
     }
     // While its machine has a Node, the record is what keeps a repeat of the notice from draining it again.

@@ -76,12 +76,12 @@ fn mark_value(record: &Record) -> String {
 
 pub(super) fn labels(
     settings: &Settings,
-    lead: &Record,
+    excludes: bool,
     records: &[&Record],
     note: &FenceNote,
 ) -> BTreeMap<String, String> {
     let mut labels = BTreeMap::new();
-    if settings.exclude_from_load_balancers && settings.evicts_for(lead) {
+    if excludes {
         let owner = if settings.nth_names { NTH } else { EXCLUSION_VALUE };
         labels.insert(EXCLUSION_LABEL.to_owned(), owner.to_owned());
     }

@@ -1,24 +1,37 @@
 //! Every decision: pure functions of the view, this leader's history and the time.
 
+mod admission;
 mod agent;
+mod census;
+mod completion;
 mod deadline;
+mod departure;
 mod drain;
 mod fence;
 mod forecast;
+mod holds;
 mod hook;
 mod intake;
 mod karpenter;
 mod lifecycle;
+mod limit;
 mod marks;
 mod node;
 mod notify;
+mod policy_status;
 mod posting;
+mod preview;
 mod release;
 mod report;
+mod rules;
+mod selection;
+mod settle;
+mod surge;
+mod turn;
 
-pub use agent::{AgentPlan, plan_agent};
 use std::collections::BTreeMap;
 
+pub use agent::{AgentPlan, plan_agent};
 pub use deadline::{Deadline, Disruption};
 pub use forecast::forecast;
 pub use hook::HookSettings;
@@ -26,17 +39,21 @@ pub use intake::{JOIN_WAIT, store_notice};
 use jiff::{SignedDuration, Timestamp};
 pub use karpenter::Karpenter;
 pub use notify::Outbox;
+pub use preview::{BudgetOutlook, Preview, Verdict, WorkloadOutlook, preview};
 pub use release::{Release, release};
 
 use crate::{
     action::Action,
     event::Event,
     history::History,
-    model::{Cause, Key, Name, Node, Phase, Record},
+    model::{Cause, Key, Name, Node, Phase, Record, Response},
     selector::Selector,
-    time::seconds,
-    view::{Subject, View},
+    time::{after, seconds},
+    view::{Subject, VIEW_AGE_MAX, View},
 };
+
+/// How long a new leader holds urgent work back for the first list of policies, which may say to leave it alone.
+const POLICY_WAIT: SignedDuration = seconds(3);
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -70,6 +87,11 @@ pub struct Settings {
     pub event_annotations: BTreeMap<String, String>,
     /// Name taints, labels and Events as aws-node-termination-handler does.
     pub nth_names: bool,
+    /// Without this no work is voluntary, and a drain ends with its last pod.
+    pub heeds_policies: bool,
+    /// The ConfigMap that admissions are written to.
+    pub ledger: Key,
+    pub surges: bool,
 }
 
 impl Default for Settings {
@@ -98,6 +120,9 @@ impl Default for Settings {
             emits_events: true,
             event_annotations: BTreeMap::new(),
             nth_names: false,
+            heeds_policies: true,
+            ledger: Key::new("davit", "davit-ledger"),
+            surges: false,
         }
     }
 }
@@ -105,12 +130,6 @@ impl Default for Settings {
 impl Settings {
     pub fn selects(&self, node: &Node) -> bool {
         self.node_selector.matches(&node.labels)
-    }
-
-    /// Whether a record that fences its node also takes the pods off it. Whoever writes one by hand expects that.
-    pub fn evicts_for(&self, record: &Record) -> bool {
-        let is_advice = record.spec.cause == Cause::Rebalance && !self.drain_on_rebalance;
-        !(is_advice || (self.cordon_only && record.spec.notice.is_some()))
     }
 }
 
@@ -121,6 +140,33 @@ pub struct Situation<'a> {
     pub history: &'a History,
     pub settings: &'a Settings,
     pub now: Timestamp,
+}
+
+impl Situation<'_> {
+    fn heeds_policies(self) -> bool {
+        self.settings.heeds_policies && !self.view.stands_alone()
+    }
+
+    /// Whether a record that fences its node also takes the pods off it.
+    fn evicts_for(self, record: &Record) -> bool {
+        let node = record.node_name().and_then(|name| self.view.nodes().named(name));
+        rules::Rules::of(self, node).response(record) == Response::Drain
+    }
+
+    /// Whether watches that were last current at these times can still be acted on.
+    fn trusts(self, watches: &[Option<Timestamp>], plan: &mut Plan) -> bool {
+        let oldest = watches.iter().copied().min().flatten();
+        let is_current = oldest.is_some_and(|time| !plan.has_reached(after(time, VIEW_AGE_MAX), self.now));
+        plan.awaits_view |= !is_current;
+        is_current
+    }
+
+    fn awaits_policies(self, plan: &mut Plan) -> bool {
+        self.settings.heeds_policies
+            && !self.view.is_partial()
+            && self.view.policies().current_as_of().is_none()
+            && !plan.has_reached(after(self.history.began, POLICY_WAIT), self.now)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -144,6 +190,11 @@ pub struct Summary {
     pub blocked_pods: usize,
     /// Past half of its notice, with pods that are not yet leaving.
     pub is_at_risk: bool,
+    /// When the record that has been Queued the longest joined the queue.
+    pub queued_since: Option<Timestamp>,
+    pub slots_held: usize,
+    pub invalid_policies: usize,
+    pub is_surged: bool,
 }
 
 impl Plan {
@@ -163,7 +214,7 @@ impl Plan {
 
 pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
     let mut plan = Plan::default();
-    if situation.view.trusted_until().is_none() {
+    if situation.view.trusted_until().is_none() || situation.awaits_policies(&mut plan) {
         plan.awaits_view = true;
         return plan;
     }
@@ -173,6 +224,8 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
             node::plan_node(situation, subject, situation.view.nodes().named(name), &mut plan)
         }
         Subject::Instance(instance) => node::plan_instance(situation, subject, instance, &mut plan),
+        Subject::Admission => admission::plan_admission(situation, &mut plan),
+        Subject::Surge(deployment) => surge::plan_restore(situation, deployment, &mut plan),
     }
     plan
 }

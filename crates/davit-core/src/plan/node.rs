@@ -1,11 +1,12 @@
 //! One node's plan, step by step: its records, then the fence, the drain and the report.
 
 use super::{
-    Disruption, Plan, Situation, drain, fence,
+    Disruption, Plan, Situation, completion, drain, fence,
     hook::Held,
     lifecycle::{self, Standing},
     lift_marks, posting,
     report::{self, DrainReport},
+    turn,
 };
 use crate::{
     action::{Action, Step},
@@ -30,9 +31,11 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
         .filter(|(_, standing)| *standing == Standing::Draining)
         .map(|(record, _)| *record)
         .collect();
-    // A record that is about to be pinned keeps the fence of one that it replaces.
-    let is_undecided =
-        records.iter().any(|(_, standing)| matches!(standing, Standing::Unpinned | Standing::Unconfirmed));
+    // A record that is about to be pinned or admitted keeps the fence of one that it replaces.
+    let is_undecided = records.iter().any(|(_, standing)| match standing {
+        Standing::Queued => node.is_some_and(|node| turn::joins_drain(situation, node)),
+        _ => matches!(standing, Standing::Unpinned | Standing::Unconfirmed),
+    });
 
     let mut is_lifting = false;
     match (node, Disruption::under(situation, &draining)) {
@@ -95,7 +98,7 @@ fn plan_record(
     plan: &mut Plan,
 ) {
     let (node, phase, message) = match standing {
-        Standing::Draining => return,
+        Standing::Draining | Standing::Queued => return,
         Standing::Ended => return lifecycle::collect(situation, record, plan),
         Standing::Unconfirmed => {
             let read = record
@@ -136,6 +139,7 @@ fn plan_record(
         status = RecordStatus {
             deadline_since: Some(start),
             fenced_at: None,
+            emptied_at: None,
             drained_at: None,
             pods_left: None,
             pods_total: None,
@@ -152,13 +156,16 @@ fn plan_disruption(
     records: &[&Record],
     plan: &mut Plan,
 ) {
-    let fence_trouble = fence::raise(situation, node, disruption.lead, records, plan);
+    let fence_trouble = fence::raise(situation, node, disruption, records, plan);
     let progress = drain::plan_drain(situation, node, disruption, plan);
     let is_drained = progress.as_ref().is_some_and(|progress| progress.is_drained);
     records
         .iter()
         .filter_map(|record| Held::by(situation, record))
         .for_each(|held| held.plan(is_drained, plan));
+    if is_drained {
+        completion::replace(situation, node, disruption, plan);
+    }
     let Some(progress) = progress else { return };
     plan.summary.blocked_pods = progress.blockers.len();
     let report = DrainReport {
@@ -182,6 +189,10 @@ fn plan_disruption(
 
 /// Returns whether the fence is still to be lifted, and can be.
 fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+    // kured would find the node cordoned already, and count on its staying so.
+    if node.is_rebooting && node.note.is_some() {
+        return false;
+    }
     let actions = lift_marks(situation.view, node);
     let is_fenced = matches!(actions.first(), Some(Action::Unfence { .. }));
     plan.actions.extend(actions);

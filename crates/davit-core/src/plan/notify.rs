@@ -57,7 +57,7 @@ impl Outbox {
         let mut drains = self.drains.remove(name).unwrap_or_default();
         recover(situation, &records, &draining, &mut drains);
         // A fence that left the pods alone has been told of, and the drain that follows it is news again.
-        let evicts = |record: &Record| situation.settings.evicts_for(record);
+        let evicts = |record: &Record| situation.evicts_for(record);
         if draining.iter().copied().any(evicts) {
             draining.retain(|record| evicts(record));
             let fences =
@@ -135,7 +135,7 @@ impl Followed {
         let (leaving, others): (Vec<_>, Vec<_>) =
             situation.view.pods_on(node.name()).partition(|pod| must_leave(pod, node));
         let account = DrainAccount {
-            id: match node.note.as_ref().filter(|_| situation.settings.evicts_for(lead)) {
+            id: match node.note.as_ref().filter(|_| situation.evicts_for(lead)) {
                 Some(note) => format!("{}-{}", node.meta.uid, note.since.as_millisecond()),
                 None => lead.meta.uid.to_string(),
             },
@@ -190,7 +190,7 @@ impl Followed {
                 let allowed =
                     situation.settings.node_grace.map(|grace| after(self.account.started_at, grace));
                 let limit = disruption.deadline().into_iter().chain(allowed).min();
-                if !situation.settings.evicts_for(disruption.lead) {
+                if !situation.evicts_for(disruption.lead) {
                     (DrainOutcome::Cordoned, left)
                 } else if own.iter().all(|record| planned(plan, record).phase == Some(Phase::Drained)) {
                     (DrainOutcome::Drained, Vec::new())

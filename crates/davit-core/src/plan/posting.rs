@@ -44,7 +44,11 @@ impl Teller<'_> {
             Happening::DrainOverdue => Some(NthReason::CordonAndDrainError),
             Happening::FenceLifted => Some(NthReason::Uncordon),
             Happening::Fenced { .. } | Happening::Cordoned | Happening::Drained { .. } => None,
-            Happening::PodsTolerateFence | Happening::BudgetOverridden | Happening::Nth(_) => return None,
+            Happening::PodsTolerateFence
+            | Happening::BudgetOverridden
+            | Happening::NotSurged
+            | Happening::Replacing
+            | Happening::Nth(_) => return None,
         };
         event.posting.is_withheld = true;
         let record = self.records.iter().copied().find(|record| *record.meta.uid == event.occasion);
@@ -65,7 +69,7 @@ impl Teller<'_> {
             }
         }
         if status.drained_at.is_some() && record.status.drained_at.is_none() {
-            steps.push(match self.situation.settings.evicts_for(record) {
+            steps.push(match self.situation.evicts_for(record) {
                 true => (NthReason::CordonAndDrain, "The node is drained."),
                 false => (NthReason::Cordon, "The node is cordoned."),
             });

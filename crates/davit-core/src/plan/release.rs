@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Plan, Situation,
     lifecycle::{self, Standing},
-    lift_marks, report,
+    lift_marks, report, surge,
 };
 use crate::{
     action::{Action, Step},
@@ -18,7 +18,7 @@ const TRIES_MAX: u32 = 8;
 
 #[derive(Debug, Default)]
 pub struct Release {
-    /// One list for each node, to be applied in order. A job that leaves marks or holds adds its undoing here.
+    /// One list for each node or surge, to be applied in order. A job that leaves marks or holds adds its undoing here.
     pub undoings: Vec<Vec<Action>>,
     /// The nodes that stay fenced, because opening one would send pods to a machine that is going or gone.
     pub kept_fenced: Vec<(Name, Cause)>,
@@ -33,6 +33,7 @@ pub fn release(situation: Situation<'_>) -> Release {
     for subject in &subjects {
         release.add(situation, subject);
     }
+    release.undoings.extend(surge::restore_all(view).map(|action| vec![action]));
     release
 }
 
@@ -92,7 +93,11 @@ fn is_going(situation: Situation<'_>, record: &Record, node: Option<&Node>) -> b
     match record.spec.cause {
         Cause::SpotInterruption | Cause::ScaleIn | Cause::InstanceStopped => true,
         Cause::Unhealthy if is_down => true,
-        _ => record.is_terminal() || record.spec.deadline.is_some_and(|at| is_down || at > situation.now),
+        _ => {
+            record.status.replaced_at.is_some()
+                || record.is_terminal()
+                || record.spec.deadline.is_some_and(|at| is_down || at > situation.now)
+        }
     }
 }
 
@@ -130,13 +135,14 @@ mod tests {
         edit(&mut node, &mut record);
         let mut view = View::default();
         view.observe(Observation::Node(Update::Changed(node)));
-        view.observe(Observation::Record(Box::new(Update::Changed(record))));
+        view.observe(Observation::Record(Update::Changed(record)));
         view
     }
 
     /// Releases to the end. Returns the node, the record's phase and whether a controller would drain again.
     fn released(mut view: View, answer: impl Fn(&Action) -> Outcome) -> (Node, Option<Phase>, bool) {
-        let (mut history, settings, name) = (History::new(NOW), Settings::default(), Name::from("n"));
+        let (mut history, settings, name) =
+            (History::new(NOW), Settings { heeds_policies: false, ..Settings::default() }, Name::from("n"));
         loop {
             let situation = Situation { view: &view, history: &history, settings: &settings, now: NOW };
             let Some(action) = release(situation).next_actions(situation).pop() else {

@@ -2,7 +2,9 @@
 
 use jiff::SignedDuration;
 
-use super::{Deadline, Disruption, Plan, Situation, deadline::known_since, drain::Progress, hook::Held};
+use super::{
+    Deadline, Disruption, Plan, Situation, completion, deadline::known_since, drain::Progress, hook::Held,
+};
 use crate::{
     action::{Action, Step},
     event::{Event, Happening, Posting},
@@ -29,6 +31,7 @@ pub(super) fn status(
         message: Some(message),
         blockers: None,
         tolerating_pods: None,
+        queue: None,
         ..record.status.clone()
     };
     if let Some(node) = node {
@@ -101,8 +104,11 @@ impl DrainReport<'_> {
         status.blockers = first_few(&progress.blockers);
         status.tolerating_pods = first_few(&progress.tolerating);
         status.fenced_at = self.node.note.as_ref().map(|note| note.since).or(status.fenced_at);
-        status.drained_at =
-            progress.is_drained.then(|| status.drained_at.unwrap_or(whole_millis(self.situation.now)));
+        let now = whole_millis(self.situation.now);
+        let emptied_at = self.node.note.as_ref().and_then(|note| self.disruption.emptied_at(note));
+        status.emptied_at = emptied_at.or(progress.is_emptied.then_some(now));
+        status.drained_at = progress.is_drained.then(|| status.drained_at.unwrap_or(now));
+        completion::report(self.situation, self.node, self.disruption, record, &mut status);
         status
     }
 
@@ -122,7 +128,7 @@ impl DrainReport<'_> {
 
     fn message(&self, record: &Record) -> String {
         let progress = self.progress;
-        let mut message = match (progress.waiting_for, progress.blockers.first()) {
+        let mut message = match (&progress.waiting_for, progress.blockers.first()) {
             _ if progress.is_drained && progress.is_fence_only => {
                 "The node is fenced, and davit is set to leave its pods running.".to_owned()
             }
@@ -224,6 +230,10 @@ impl DrainReport<'_> {
             let message =
                 format!("not drained within --node-termination-grace-period. {}", self.message(lead));
             tell(Happening::DrainOverdue, message);
+        }
+        let replacing = self.situation.history.was_applied(Step::ReplaceMachine, &self.node.meta.uid);
+        if replacing && lead.status.replaced_at.is_none() {
+            tell(Happening::Replacing, "its Auto Scaling group is replacing the machine.".to_owned());
         }
         match self.progress.is_drained && lead.status.drained_at.is_none() {
             true if self.progress.is_fence_only => {

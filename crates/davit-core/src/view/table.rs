@@ -22,6 +22,27 @@ pub enum Update<T> {
     Missing(Meta),
 }
 
+/// What an update says about its watch.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    /// The name of the kind's type.
+    pub kind: &'static str,
+    /// The watch reports that it is current.
+    pub is_heartbeat: bool,
+    /// The version in a reply, which the watch must reach too.
+    pub fetched: Option<u64>,
+}
+
+impl<T: Object> Update<T> {
+    pub fn stamp(&self) -> Stamp {
+        Stamp {
+            kind: std::any::type_name::<T>(),
+            is_heartbeat: matches!(self, Self::Current(_)),
+            fetched: if let Self::Fetched(item) = self { Some(item.meta().version) } else { None },
+        }
+    }
+}
+
 /// An object that an update replaced, added or removed.
 pub(super) struct Change<T> {
     pub key: Key,
@@ -68,6 +89,11 @@ impl<T: Object> Table<T> {
     /// `None` until the first list is in.
     pub fn current_as_of(&self) -> Option<Timestamp> {
         self.current_as_of
+    }
+
+    /// Whether an object that existed at this version would be here, had it not been deleted since.
+    pub fn has_seen(&self, version: u64) -> bool {
+        version <= self.watched_version
     }
 
     pub(super) fn get_mut(&mut self, key: &Key) -> Option<&mut T> {

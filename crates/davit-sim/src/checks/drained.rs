@@ -1,17 +1,19 @@
 //! Drains finish in time or name what blocks them, and `Drained` means it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_lab::Machine;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::facts::{
-    budgets, created, drains, grace, hard_deadline, has_note, is_drainable, pinned_node, skew,
-    tolerates_fence,
+    budgets, created, deployment_of, drains, grace, hard_deadline, has_note, is_drainable, is_under_way,
+    pinned_node, skew, tolerates_fence,
 };
 use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
-use crate::names::OWN_APP;
+use crate::names::{DO_NOT_DISRUPT, OWN_APP, SURGE_NOTE};
 use crate::server::{Kind, Object, list, time};
 use crate::state::{Actor, State};
 
@@ -54,7 +56,7 @@ impl Check for NodesAreDrained {
 
     fn at_rest(&self, state: &State) -> Verdict {
         for record in state.store().all(Kind::Record) {
-            if let Some(node) = pinned_node(state, record).filter(|node| drains(state, record, node)) {
+            if let Some(node) = pinned_node(state, record).filter(|node| is_under_way(state, record, node)) {
                 accounts_for_every_pod(state, record, node)?;
             }
         }
@@ -113,11 +115,25 @@ fn meets_deadline(state: &State, machine: &Machine, warned_at: Timestamp) -> Ver
         let may_override = state.settings.override_pdbs && is_in_time;
         let is_excused = tolerates_fence(pod)
             || created(pod) + Duration::from_secs(5) > now
-            || (!is_in_time && state.settings.has_claims)
+            || (!is_in_time && (state.settings.has_claims || may_wait_for_last_call(state, pod)))
             || (!may_override && budgets(state, pod).next().is_some());
         require!(is_excused, "{} goes, and {} was never told to stop", node.key, pod.key);
     }
     Ok(())
+}
+
+fn may_wait_for_last_call(state: &State, pod: &Object) -> bool {
+    pod.annotation(DO_NOT_DISRUPT).is_some() || deployment_of(state, pod).is_some()
+}
+
+/// The reason that the status must give for a pod that davit has not tried to evict.
+fn reason_to_wait(state: &State, pod: &Object) -> Option<&'static str> {
+    let was_reset = |deployment: &&Arc<Object>| {
+        let note = deployment.annotation(SURGE_NOTE).and_then(|note| note.parse::<Value>().ok());
+        note.is_some_and(|note| note["surged"] != deployment.spec()["replicas"])
+    };
+    let marked = pod.annotation(DO_NOT_DISRUPT).map(|_| "DoNotDisrupt");
+    marked.or(deployment_of(state, pod).filter(was_reset).map(|_| "AwaitingReplacement"))
 }
 
 fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Verdict {
@@ -154,10 +170,13 @@ fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Verd
         if pod.label("app") == Some(OWN_APP) && left.len() > 1 {
             continue;
         }
+        let blocker = list(&status["blockers"]).iter().find(|blocker| blocker["pod"] == *key);
+        if reason_to_wait(state, pod).is_some_and(|reason| blocker.is_some_and(|it| it["reason"] == reason)) {
+            continue;
+        }
         let is_held =
             budgets.len() > 1 || budgets.iter().any(|budget| budget.status()["disruptionsAllowed"] == 0);
         require!(is_held, "nothing holds {key}, and it is still on {}", node.key);
-        let blocker = list(&status["blockers"]).iter().find(|blocker| blocker["pod"] == *key);
         let names = |budget: &Object| {
             blocker.is_some_and(|blocker| list(&blocker["budgets"]).iter().any(|key| *key == budget.key))
         };

@@ -54,6 +54,37 @@ pub fn drains(state: &State, record: &Object, node: &Object) -> bool {
         && (record.spec()["cause"] != "Rebalance" || state.settings.drain_on_rebalance)
 }
 
+/// As `drains`, and it is not waiting for its turn.
+pub fn is_under_way(state: &State, record: &Object, node: &Object) -> bool {
+    drains(state, record, node) && record.phase() != "Queued"
+}
+
+/// Whether budgets and markers may hold the record up, its deadline aside.
+pub fn is_voluntary(state: &State, record: &Object) -> bool {
+    !state.settings.is_nth
+        && !matches!(text(&record.spec()["cause"]), "SpotInterruption" | "ScaleIn" | "InstanceStopped")
+}
+
+/// Every version of a record that was a reason to drain the node at some moment from `since`.
+pub fn causes_since<'a>(state: &'a State, node: &Object, since: Timestamp) -> Vec<&'a Arc<Object>> {
+    state.store().held_since(Kind::Record, since).filter(|record| drains(state, record, node)).collect()
+}
+
+/// Whether only voluntary records with no deadline have drained the node from `since`.
+pub fn could_wait(state: &State, node: &Object, since: Timestamp) -> bool {
+    let is_patient =
+        |record: &&Arc<Object>| is_voluntary(state, record) && record.spec()["deadline"].is_null();
+    causes_since(state, node, since).iter().all(is_patient)
+}
+
+pub fn original_replicas(deployment: &Object) -> usize {
+    deployment.label("replicas-in-git").and_then(|count| count.parse().ok()).unwrap_or_default()
+}
+
+pub fn deployment_of<'a>(state: &'a State, pod: &Object) -> Option<&'a Arc<Object>> {
+    state.store().all(Kind::Deployment).find(|deployment| deployment.selects(pod))
+}
+
 fn is_weeks_early(state: &State, record: &Object) -> bool {
     let is_far = |deadline| state.now() + skew(state) + MAINTENANCE_LEAD_TIME < deadline;
     record.spec()["cause"] == "ScheduledMaintenance" && time(&record.spec()["deadline"]).is_some_and(is_far)

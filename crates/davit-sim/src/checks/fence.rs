@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::facts::{drains, has_note, has_taint, is_fence_taint, pin};
+use super::facts::{has_note, has_taint, is_fence_taint, is_under_way, pin};
 use super::{Check, Happening, Verdict, require};
 use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, NTH, OUT_OF_SERVICE, POD_CAUSE};
 use crate::server::{Kind, Object, list, text};
@@ -51,7 +51,7 @@ impl Check for FenceIsWhole {
     fn at_rest(&self, state: &State) -> Verdict {
         for node in state.store().all(Kind::Node) {
             let name = &node.key;
-            if state.store().all(Kind::Record).any(|record| drains(state, record, node)) {
+            if state.store().all(Kind::Record).any(|record| is_under_way(state, record, node)) {
                 let settings = &state.settings;
                 require!(node.is_cordoned() && has_note(node), "{name} is disrupted and not cordoned");
                 require!(

@@ -4,6 +4,7 @@
 //! cannot be made on both sides.
 
 mod agents;
+mod budgets;
 mod drained;
 pub mod facts;
 mod fence;
@@ -15,6 +16,7 @@ mod quiet;
 mod records;
 mod release;
 mod removal;
+mod surge;
 mod told;
 
 use std::time::Duration;
@@ -40,6 +42,8 @@ pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
         Box::<notices::NoNoticeIsLost>::default(),
         Box::<fence::FenceIsWhole>::default(),
         Box::<removal::RemovalHasCause>::default(),
+        Box::new(budgets::BudgetsHold::new(scenario)),
+        Box::<surge::SurgeKeepsPodsReady>::default(),
         Box::<records::RecordsTellTheTruth>::default(),
         Box::<drained::NodesAreDrained>::default(),
         Box::<release::ReleaseIsSafe>::default(),
@@ -100,7 +104,7 @@ pub enum Happening<'a> {
         body: &'a Value,
         is_taken: bool,
     },
-    /// davit completed a terminate hook that was still holding the machine.
+    /// davit completed a terminate hook that was still holding the machine, or had the machine replaced.
     MachineReleased {
         instance: &'a str,
     },

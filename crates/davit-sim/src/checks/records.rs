@@ -30,7 +30,7 @@ impl Check for RecordsTellTheTruth {
             }
             "Finished" => {
                 require!(
-                    is_over(state, record),
+                    is_over(state, record) || is_given_back(state, record),
                     "{name} is Finished, and its machine has neither gone nor come back"
                 );
             }
@@ -58,7 +58,7 @@ impl Check for RecordsTellTheTruth {
             let phases: &[_] = if is_advice && !state.settings.drain_on_rebalance {
                 &["Noted"]
             } else {
-                &["Draining", "Drained"]
+                &["Queued", "Draining", "Drained"]
             };
             require!(phases.contains(&phase), "{name} is {phase:?}");
         }
@@ -80,6 +80,12 @@ fn meant_node<'a>(state: &'a State, record: &Object) -> Option<&'a Object> {
 
 fn names_unselected_node(state: &State, record: &Object) -> bool {
     state.store().get(Kind::Node, record.node_name()).is_some_and(|node| !state.settings.selects(node))
+}
+
+fn is_given_back(state: &State, record: &Object) -> bool {
+    state.settings.policy.as_ref().is_some_and(|policy| policy.then == "GiveBack")
+        && record.spec()["cause"] == "Manual"
+        && record.status()["drainedAt"].is_string()
 }
 
 fn is_over(state: &State, record: &Object) -> bool {

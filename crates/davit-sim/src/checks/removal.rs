@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::facts::{created, drains, grace, hard_deadline, has_note, is_drainable, skew};
+use super::facts::{could_wait, created, drains, grace, hard_deadline, has_note, is_drainable, skew};
 use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
+use crate::names::DO_NOT_DISRUPT;
 use crate::server::{Call, Kind, Object, Verb};
 use crate::state::{Actor, State};
 
@@ -57,6 +58,17 @@ impl RemovalHasCause {
             "davit removed {key} from {}, which has no live record",
             pod.node_name()
         );
+
+        if nodes.iter().all(|node| could_wait(state, node, since)) {
+            require!(
+                pod.annotation(DO_NOT_DISRUPT).is_none(),
+                "davit removed {key}, which must not be disrupted"
+            );
+            let mut policies = store.held_since(Kind::Policy, since).peekable();
+            let was_paused =
+                policies.peek().is_some() && policies.all(|policy| policy.spec()["paused"] == true);
+            require!(!was_paused, "davit removed {key} while voluntary work was paused");
+        }
 
         let now = state.now() + skew(state);
         let deadlines = || causes.iter().filter_map(|record| Some((hard_deadline(record)?, created(record))));

@@ -9,6 +9,13 @@ pub enum Kind {
     Lease,
     Event,
     Claim,
+    Policy,
+    ConfigMap,
+    Deployment,
+    Autoscaler,
+    Service,
+    VolumeClaim,
+    Attachment,
 }
 
 pub struct Shape {
@@ -19,8 +26,22 @@ pub struct Shape {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 7] =
-        [Kind::Node, Kind::Pod, Kind::Budget, Kind::Record, Kind::Lease, Kind::Event, Kind::Claim];
+    pub const ALL: [Kind; 14] = [
+        Kind::Node,
+        Kind::Pod,
+        Kind::Budget,
+        Kind::Record,
+        Kind::Lease,
+        Kind::Event,
+        Kind::Claim,
+        Kind::Policy,
+        Kind::ConfigMap,
+        Kind::Deployment,
+        Kind::Autoscaler,
+        Kind::Service,
+        Kind::VolumeClaim,
+        Kind::Attachment,
+    ];
 
     pub fn shape(self) -> Shape {
         let (api_version, name, plural, namespaced) = match self {
@@ -31,21 +52,30 @@ impl Kind {
             Kind::Claim => ("karpenter.sh/v1", "NodeClaim", "nodeclaims", false),
             Kind::Lease => ("coordination.k8s.io/v1", "Lease", "leases", true),
             Kind::Event => ("v1", "Event", "events", true),
+            Kind::Policy => ("davit.dev/v1alpha1", "DisruptionPolicy", "disruptionpolicies", false),
+            Kind::ConfigMap => ("v1", "ConfigMap", "configmaps", true),
+            Kind::Deployment => ("apps/v1", "Deployment", "deployments", true),
+            Kind::Autoscaler => {
+                ("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true)
+            }
+            Kind::Service => ("v1", "Service", "services", true),
+            Kind::VolumeClaim => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true),
+            Kind::Attachment => ("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", false),
         };
         Shape { api_version, name, plural, namespaced }
     }
 
     /// Defined by a CRD: no strategic merge, and empty values are kept.
     pub fn is_custom(self) -> bool {
-        matches!(self, Kind::Record | Kind::Claim)
+        matches!(self, Kind::Record | Kind::Claim | Kind::Policy)
     }
 
     pub fn has_status(self) -> bool {
-        !matches!(self, Kind::Lease | Kind::Event)
+        !matches!(self, Kind::Lease | Kind::Event | Kind::ConfigMap)
     }
 
     pub fn has_generation(self) -> bool {
-        self.is_custom() || matches!(self, Kind::Pod | Kind::Budget)
+        self.is_custom() || matches!(self, Kind::Pod | Kind::Budget | Kind::Deployment)
     }
 
     pub fn group(self) -> &'static str {

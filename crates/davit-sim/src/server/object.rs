@@ -92,7 +92,7 @@ impl Object {
         self.condition(condition).is_some_and(|condition| condition["status"] == "True")
     }
 
-    /// Whether this PDB covers the pod. A null selector matches nothing, an empty one everything.
+    /// Whether this PDB or Deployment covers the pod. A null selector matches nothing, an empty one everything.
     pub fn selects(&self, pod: &Object) -> bool {
         let selector = &self.spec()["selector"];
         let has_labels = || {

@@ -92,7 +92,10 @@ pub fn update(
     if value == old.value {
         return Ok(old.clone());
     }
-    if kind.has_generation() && value["spec"] != *old.spec() {
+    // A Deployment's annotations are copied to its ReplicaSets, so they count as part of its spec.
+    let is_reannotated =
+        kind == Kind::Deployment && value["metadata"]["annotations"] != old.metadata()["annotations"];
+    if kind.has_generation() && (value["spec"] != *old.spec() || is_reannotated) {
         next_generation(&mut value);
     }
     let metadata = &value["metadata"];

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::names::NAMESPACE;
+use crate::names::{DO_NOT_DISRUPT, NAMESPACE};
 use crate::scenario::NODES;
 use crate::server::{Kind, stamp};
 use crate::state::State;
@@ -24,6 +24,9 @@ pub struct App {
     pub is_critical: bool,
     pub reads_annotations: bool,
     pub tolerates_all: bool,
+    /// It is a Deployment, with `davit.dev/surge`.
+    pub is_surged: bool,
+    pub must_not_be_disrupted: bool,
 }
 
 impl App {
@@ -39,6 +42,8 @@ impl App {
             is_critical: false,
             reads_annotations: false,
             tolerates_all: false,
+            is_surged: false,
+            must_not_be_disrupted: false,
         }
     }
 
@@ -60,6 +65,8 @@ impl App {
             is_critical: rng.u8(..6) == 0,
             reads_annotations: rng.u8(..4) == 0,
             tolerates_all: rng.u8(..10) == 0,
+            is_surged: false,
+            must_not_be_disrupted: false,
         }
     }
 
@@ -75,6 +82,9 @@ impl App {
         if self.tolerates_all {
             workload = workload.tolerating_everything();
         }
+        if self.must_not_be_disrupted {
+            workload = workload.annotated(DO_NOT_DISRUPT, "true");
+        }
         workload
     }
 
@@ -85,6 +95,10 @@ impl App {
         pod["metadata"]["name"] = name.as_str().into();
         pod["metadata"]["ownerReferences"] =
             owner(if self.is_stateful { "StatefulSet" } else { "ReplicaSet" }, &self.name);
+        if self.is_surged {
+            pod["metadata"]["labels"]["pod-template-hash"] = "hash".into();
+            pod["metadata"]["ownerReferences"] = owner("ReplicaSet", &format!("{}-hash", self.name));
+        }
         pod["status"] = json!({"phase": "Pending"});
         (format!("{NAMESPACE}/{name}"), pod)
     }
@@ -105,6 +119,12 @@ pub fn install(state: &mut State, apps: &[App], machines: &[Machine]) {
         for (number, node) in (0..).zip(&app.nodes) {
             let (key, pod) = app.pod(number);
             start(state, &key, pod, &machines[*node], "Running");
+        }
+        if app.is_surged {
+            let mut deployment = app.workload().deployment(app.nodes.len());
+            deployment["metadata"]["annotations"] = json!({"davit.dev/surge": "true"});
+            deployment["metadata"]["labels"] = json!({"replicas-in-git": app.nodes.len().to_string()});
+            state.insert("setup", Kind::Deployment, &format!("{NAMESPACE}/{}", app.name), deployment);
         }
         let Some(min_available) = app.min_available else { continue };
         for suffix in ["", "-too"].iter().take(1 + usize::from(app.has_second_budget)) {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use futures::future::select;
+use futures::future::select_all;
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::apps::{App, bind};
 use crate::names::NAMESPACE;
-use crate::server::{Kind, Object, time};
-use crate::state::{State, World};
+use crate::server::{Call, Kind, Object, Verb, time};
+use crate::state::{Actor, State, World};
 
 /// How long a PDB counts an evicted pod that does not begin to terminate.
 const DISRUPTED_POD_TIMEOUT: Duration = Duration::from_secs(120);
@@ -24,9 +24,8 @@ pub async fn run(world: World, apps: Vec<App>) {
             }
             update_budgets(state)
         };
-        let changes = [Kind::Pod, Kind::Node, Kind::Budget].map(|kind| Box::pin(world.changed(kind)));
-        let [pods, nodes, budgets] = changes;
-        let changed = select(pods, select(nodes, budgets));
+        let kinds = [Kind::Pod, Kind::Node, Kind::Budget, Kind::Deployment];
+        let changed = select_all(kinds.map(|kind| Box::pin(world.changed(kind))));
         if has_timer {
             drop(timeout(DISRUPTED_POD_TIMEOUT, changed).await);
         } else {
@@ -50,8 +49,18 @@ fn collect_orphans(state: &mut State) {
 fn replenish(world: &World, state: &mut State, app: &App) {
     let prefix = format!("{NAMESPACE}/{}-", app.name);
     let pods = state.store().all(Kind::Pod).filter(|pod| pod.key.starts_with(&prefix));
-    let present = pods.filter(|pod| app.is_stateful || !pod.is_terminating()).count();
-    for _ in present..app.nodes.len() {
+    let mut present: Vec<_> = pods.filter(|pod| app.is_stateful || !pod.is_terminating()).cloned().collect();
+    let wanted = observe_deployment(state, app).unwrap_or(app.nodes.len());
+    // As a ReplicaSet chooses, with no regard for fences: the least ready first, then the newest.
+    present.sort_by_key(|pod| (!pod.is("Ready"), pod.node_name().is_empty(), pod.uid().to_owned()));
+    for pod in present.iter().skip(wanted) {
+        state.serve(
+            Actor::Other("replicas"),
+            &Call::new(Verb::Delete, Kind::Pod, &pod.key, json!({})),
+            false,
+        );
+    }
+    for _ in present.len()..wanted {
         let is_free = |number: &u64| state.store().get(Kind::Pod, &format!("{prefix}{number}")).is_none();
         let first = if app.is_stateful { 0 } else { state.store().revision() };
         let (key, pod) = app.pod((first..).find(is_free).unwrap_or(first));
@@ -70,6 +79,16 @@ fn replenish(world: &World, state: &mut State, app: &App) {
             });
         });
     }
+}
+
+/// Returns the Deployment's count, if the app has one.
+fn observe_deployment(state: &mut State, app: &App) -> Option<usize> {
+    let deployment = state.store().get(Kind::Deployment, &format!("{NAMESPACE}/{}", app.name))?.clone();
+    let status = json!({"observedGeneration": deployment.metadata()["generation"]});
+    if status != *deployment.status() {
+        state.edit("replicas", Kind::Deployment, &deployment.key, |deployment| deployment["status"] = status);
+    }
+    deployment.spec()["replicas"].as_u64()?.try_into().ok()
 }
 
 fn choose_node(state: &mut State, app: &App) -> String {

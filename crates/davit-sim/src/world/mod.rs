@@ -6,6 +6,7 @@ mod machines;
 mod people;
 mod planned;
 mod story;
+mod voluntary;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,6 +52,9 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
         let claim =
             json!({"metadata": {"name": machine.name}, "status": {"providerID": machine.provider_id()}});
         world.lock().insert("karpenter", Kind::Claim, &machine.name, claim);
+    }
+    if let Some(policy) = &scenario.settings.policy {
+        voluntary::install_policy(&mut world.lock(), policy);
     }
     apps::install(&mut world.lock(), &scenario.apps, &machines);
     world.spawn(kubelets.clone().run());

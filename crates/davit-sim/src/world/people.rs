@@ -149,7 +149,7 @@ impl Stage {
         state.rng.choice(pods)
     }
 
-    fn edit_node(&self, who: &'static str, edit: impl FnOnce(&mut Value)) {
+    pub(super) fn edit_node(&self, who: &'static str, edit: impl FnOnce(&mut Value)) {
         self.world.lock().edit(who, Kind::Node, &self.machine.name, edit);
     }
 }

@@ -82,6 +82,22 @@ pub enum Plot {
     RelaxBudget {
         deletes: bool,
     },
+    /// A hand-written record for any cause that can wait.
+    Request {
+        cause: &'static str,
+        cancelled_after: Option<Duration>,
+    },
+    /// cluster-autoscaler taints the node, and may think better of it.
+    ScaleDown {
+        lifted_after: Option<Duration>,
+    },
+    Pause {
+        length: Duration,
+    },
+    /// A GitOps tool puts every Deployment's count back.
+    Revert,
+    /// A volume is still attached to the node for a while.
+    SlowDetach,
 }
 
 impl Plot {
@@ -122,6 +138,23 @@ impl Plot {
             26 if rng.bool() => Plot::Stray,
             26 => Plot::Finalizer,
             27 => Plot::Garbage,
+            _ => Self::draw_manual(rng),
+        }
+    }
+
+    pub fn draw_voluntary(rng: &mut Rng) -> Self {
+        let later = |rng: &mut Rng| rng.bool().then(|| spread(rng, 60_000));
+        match rng.u8(..20) {
+            0..=7 => Plot::Request {
+                cause: ["Manual", "Manual", "Unhealthy", "Rollout"][rng.usize(..4)],
+                cancelled_after: later(rng),
+            },
+            8..=10 => Plot::Rebalance,
+            11 => Plot::ScaleDown { lifted_after: later(rng) },
+            12 => Plot::Cordon { lifted_after: later(rng) },
+            13 => Plot::Pause { length: spread(rng, 90_000) },
+            14 => Plot::Revert,
+            15 => Plot::SlowDetach,
             _ => Self::draw_manual(rng),
         }
     }
@@ -174,6 +207,11 @@ impl Story {
             Plot::KillPod => stage.kill_pod(),
             Plot::Finalizer => stage.hold_pod().await,
             Plot::RelaxBudget { deletes } => stage.relax_budget(deletes),
+            Plot::Request { cause, cancelled_after } => stage.request(cause, cancelled_after).await,
+            Plot::ScaleDown { lifted_after } => stage.scale_down(lifted_after).await,
+            Plot::Pause { length } => stage.pause(length).await,
+            Plot::Revert => stage.revert_counts().await,
+            Plot::SlowDetach => stage.detach_slowly().await,
         }
     }
 }

@@ -3,11 +3,14 @@
 //! One script runs against each, with requests from davit's own builders. The two transcripts,
 //! less what must differ (UIDs, versions, times and defaults), must be equal.
 
+mod admission;
 mod script;
 mod session;
 
 use anyhow::Result;
-use davit_lab::{Api, CLAIMS, Cluster, ClusterOptions, RECORDS, eventually, minimal_claim_definition};
+use davit_lab::{
+    Api, CLAIMS, Cluster, ClusterOptions, POLICIES, RECORDS, eventually, minimal_claim_definition,
+};
 use session::Session;
 
 #[tokio::test]
@@ -19,7 +22,7 @@ async fn the_in_memory_server_answers_as_the_real_one_does() -> Result<()> {
         real.create(&definition).await?;
     }
     real.create(&minimal_claim_definition()).await?;
-    for path in [RECORDS, CLAIMS] {
+    for path in [RECORDS, POLICIES, CLAIMS] {
         eventually("the CRD to be served", || async { Ok(real.list(path).await.map(drop)?) }).await?;
     }
 

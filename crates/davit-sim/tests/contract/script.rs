@@ -29,6 +29,7 @@ pub async fn play(mut session: Session) -> Result<Vec<(String, Value)>> {
     pod_patches(s).await?;
     removals(s).await?;
     budgets(s).await?;
+    crate::admission::play(s).await?;
     lists_and_watches(s).await?;
     Ok(session.transcript)
 }

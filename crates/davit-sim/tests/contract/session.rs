@@ -86,10 +86,10 @@ impl Session {
             "metadata": pick(metadata, "name namespace labels annotations finalizers generation deletionGracePeriodSeconds"),
             "version": novelty,
             "terminating": metadata["deletionTimestamp"].is_string(),
-            "spec": pick(spec, "taints unschedulable nodeName holderIdentity leaseTransitions renewTime cause deadline cancelled notice"),
-            "status": pick(status, "phase podsLeft blockers disruptionsAllowed"),
+            "spec": pick(spec, "taints unschedulable nodeName holderIdentity leaseTransitions renewTime cause deadline cancelled notice replicas paused"),
+            "status": pick(status, "phase podsLeft blockers disruptionsAllowed holders"),
             "disrupted": disrupted,
-            "event": pick(object, "reason message"),
+            "other": pick(object, "reason message data"),
         });
         // The real server keeps a condition of its own on PDBs, which davit does not read.
         if spec.get("selector").is_none() {

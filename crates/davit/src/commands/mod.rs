@@ -1,10 +1,12 @@
 //! The commands for people. Each reads the cluster once, decides and renders with pure functions, and prints.
 
+mod drain;
 mod explain;
 #[cfg(test)]
 mod fixtures;
 mod leader;
 mod output;
+mod plan;
 #[cfg(test)]
 mod reference;
 mod release;
@@ -12,6 +14,7 @@ mod report;
 mod session;
 mod status;
 mod summary;
+mod targets;
 mod words;
 
 use std::{io::Write, process::ExitCode};
@@ -32,6 +35,12 @@ pub enum Command {
     Status(status::Args),
     /// Say what is happening to a node, what holds its drain up, and what would unblock it
     Explain(explain::Args),
+    /// Show what would happen if these nodes went now. It writes nothing, and needs no controller or CRD
+    Plan(plan::Args),
+    /// Drain nodes, within the budgets. The controller does the work, so it goes on if this command is closed
+    Drain(drain::Args),
+    /// Cancel the voluntary drains of nodes, and give them back
+    Undrain(drain::UndrainArgs),
     /// Write a page with the timeline of every disruption
     Report(report::Args),
     /// Before uninstalling: cancel davit's drains and lift its marks. Machines that are going stay fenced
@@ -49,6 +58,9 @@ pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
     let needs_attention = match command {
         Command::Status(args) => status::run(&open().await?, args).await?,
         Command::Explain(args) => explain::run(&open().await?, args).await?,
+        Command::Plan(args) => plan::run(&open().await?, args).await.map(|()| false)?,
+        Command::Drain(args) => drain::run(&open().await?, args).await?,
+        Command::Undrain(args) => drain::undrain(&open().await?, args).await?,
         Command::Report(args) => report::run(&open().await?, args).await.map(|()| false)?,
         Command::Release(args) => release::run(&open().await?, args).await?,
         Command::Completion { shell } => print_completion(shell).map(|()| false)?,

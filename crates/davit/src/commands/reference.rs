@@ -84,7 +84,8 @@ fn resources() -> String {
         let schema = &version["schema"]["openAPIV3Schema"];
         let mut rows = Vec::new();
         fields(schema, "", &mut rows);
-        let rules = schema["properties"]["spec"]["x-kubernetes-validations"].as_array().into_iter().flatten();
+        let mut rules = Vec::new();
+        enforced(schema, &mut rules);
         format!(
             "\n## {}\n\n`{}/{}`. {}\n{}{}",
             text(&spec["names"]["kind"]),
@@ -92,25 +93,35 @@ fn resources() -> String {
             text(&version["name"]),
             text(&schema["description"]),
             table(&["Field", "Type", "Meaning"], rows),
-            table(&["The API server enforces"], rules.map(|rule| vec![text(&rule["message"])])),
+            table(&["The API server enforces"], rules.into_iter().map(|rule| vec![rule])),
         )
     };
     davit_api::crd::definitions().into_iter().map(section).collect()
 }
 
+/// serde_json's own order depends on which features the build happens to unify.
+fn properties(schema: &Value) -> std::collections::BTreeMap<&String, &Value> {
+    schema["properties"].as_object().into_iter().flatten().collect()
+}
+
+fn enforced(schema: &Value, messages: &mut Vec<String>) {
+    for rule in schema["x-kubernetes-validations"].as_array().into_iter().flatten() {
+        let message = rule["message"].as_str().unwrap().to_owned();
+        if !messages.contains(&message) {
+            messages.push(message);
+        }
+    }
+    properties(schema).into_values().chain(schema.get("items")).for_each(|inner| enforced(inner, messages));
+}
+
 fn fields(schema: &Value, prefix: &str, rows: &mut Vec<Vec<String>>) {
-    let mut properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
-    // serde_json's own order depends on which features the build happens to unify.
-    properties.sort_by_key(|(name, _)| *name);
-    for (name, field) in properties {
+    for (name, field) in properties(schema) {
         let (suffix, element) = field.get("items").map_or(("", field), |items| ("[]", items));
         let choices = element["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let mut kind: Vec<_> = choices.map(code).collect();
         if kind.is_empty() {
-            kind.push(
-                if element["format"] == "date-time" { "time" } else { element["type"].as_str().unwrap() }
-                    .into(),
-            );
+            let named = element["type"].as_str().unwrap_or("integer or string");
+            kind.push(if element["format"] == "date-time" { "time" } else { named }.into());
         }
         if schema["required"].as_array().is_some_and(|required| required.iter().any(|field| field == name)) {
             kind.push("required".into());

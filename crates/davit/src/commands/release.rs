@@ -8,7 +8,7 @@ use davit_controller::{call, perform};
 use davit_core::{
     action::Action,
     history::{Attempt, History},
-    model::{Node, Pod, Record},
+    model::{Autoscaler, Deployment, Node, Pod, Record},
     plan::{Release, Settings, Situation, release},
     view::View,
 };
@@ -17,7 +17,7 @@ use futures::{StreamExt, stream};
 use super::{
     leader::{Lookout, Proof},
     output::{print, remark},
-    session::{Session, TIMEOUT, advice, view_of},
+    session::{Session, TIMEOUT, add, advice, view_of},
     words::{count, plain},
 };
 
@@ -57,7 +57,10 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let (nodes, records, pods) =
         tokio::try_join!(every::<Node>(session), every::<Record>(session), every::<Pod>(session))?;
     let mut view = view_of(nodes, records, pods, Vec::new());
-    let (mut history, settings) = (History::new(session.now()), Settings::default());
+    add(&mut view, session.any::<Deployment>().await?);
+    add(&mut view, session.any::<Autoscaler>().await?);
+    let (mut history, settings) =
+        (History::new(session.now()), Settings { heeds_policies: false, ..Settings::default() });
     if !args.dry_run {
         undo(session, &mut view, &mut history, &settings).await;
     }
@@ -75,7 +78,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     ensure!(
         left.undoings.is_empty(),
         "The release is incomplete on {}; run it again once that is put right.",
-        count(left.undoings.len(), "node")
+        count(left.undoings.len(), "object")
     );
     print(if history.iter().next().is_none() { "There was nothing to undo.\n" } else { "Released.\n" })?;
     Ok(false)

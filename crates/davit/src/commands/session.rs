@@ -12,7 +12,7 @@ use davit_core::{
     history::Refusal,
     model::{Node, Pod, PodBudget, Record},
     time::{after, seconds},
-    view::{Observation, Update, View},
+    view::{Observed, Update, View},
 };
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{Client, client::Body};
@@ -55,6 +55,19 @@ impl Session {
         Ok(listing.items)
     }
 
+    /// For a kind that a command can do without: none if it is not installed, and a warning if it may not be read.
+    pub async fn any<T: Kind>(&self) -> Result<Vec<T>> {
+        match call::list(&self.client, &request::all::<T>()).await {
+            Ok(listing) => Ok(listing.items),
+            Err(failure) if failure.code == Some(404) => Ok(Vec::new()),
+            Err(failure) if failure.code == Some(403) => {
+                remark(&format!("warning: you may not list {}, so they are left out.", T::PLURAL));
+                Ok(Vec::new())
+            }
+            Err(failure) => Err(advice::<T>(&failure)),
+        }
+    }
+
     pub async fn all<T: Kind>(&self) -> Result<Vec<T>> {
         self.list(&request::all::<T>()).await
     }
@@ -88,14 +101,17 @@ pub fn advice<T: Kind>(failure: &Failure) -> Error {
 }
 
 pub fn view_of(nodes: Vec<Node>, records: Vec<Record>, pods: Vec<Pod>, budgets: Vec<PodBudget>) -> View {
-    // No watch follows, so every later reply counts as news.
-    let version = 0;
     let mut view = View::default();
-    view.observe(Observation::Node(Update::Listed { items: nodes, version }));
-    view.observe(Observation::Record(Box::new(Update::Listed { items: records, version })));
-    view.observe(Observation::Pod(Update::Listed { items: pods, version }));
-    view.observe(Observation::Budget(Update::Listed { items: budgets, version }));
+    add(&mut view, nodes);
+    add(&mut view, records);
+    add(&mut view, pods);
+    add(&mut view, budgets);
     view
+}
+
+pub fn add<T: Observed>(view: &mut View, items: Vec<T>) {
+    // No watch follows, so every later reply counts as news.
+    view.observe(T::observed(Update::Listed { items, version: 0 }));
 }
 
 #[cfg(test)]

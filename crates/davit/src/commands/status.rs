@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use davit_core::model::{BlockerReason, Phase, Record};
+use davit_core::model::{BlockerReason, Phase, QueueReason, Record};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -92,7 +92,14 @@ impl Status {
         records.retain(|record| !record.has_ended());
         records.sort_by_cached_key(|record| {
             let is_busy = record.status.phase == Some(Phase::Draining);
-            (!is_stuck(record, now), !is_busy, record.spec.deadline.unwrap_or(Timestamp::MAX), target(record))
+            let queued = record.status.queue.as_ref().map(|queue| (record.meta.created, queue.since));
+            (
+                !is_stuck(record, now),
+                !is_busy,
+                queued,
+                record.spec.deadline.unwrap_or(Timestamp::MAX),
+                target(record),
+            )
         });
         Self { controllers, live: records, now }
     }
@@ -182,6 +189,17 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
     if status.phase == Some(Phase::Draining) && status.fenced_at.is_none() {
         return Some("the fence is refused".into());
     }
+    if let Some(queue) = &status.queue {
+        let place = queue.position.map(|place| format!(", number {place} in line")).unwrap_or_default();
+        return Some(match queue.reason {
+            QueueReason::Budget => format!("{}{place}", queue.budget.as_deref().unwrap_or("a budget")),
+            QueueReason::Settling => "an earlier drain's pods are not running yet".into(),
+            QueueReason::Paused => "paused".into(),
+            QueueReason::InvalidPolicy => "an invalid DisruptionPolicy".into(),
+            QueueReason::DoNotDisrupt => "the node must not be disrupted".into(),
+            QueueReason::Ledger => "davit cannot count its budgets".into(),
+        });
+    }
     let (first, others) = status.blockers.as_ref()?.split_first()?;
     let why = match first.reason {
         BlockerReason::DisruptionBudget => format!("PDB {}", first.budgets.join(", ")),
@@ -190,6 +208,8 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
         BlockerReason::EvictionFailing => "eviction failing".into(),
         BlockerReason::StuckTerminating => "stuck terminating".into(),
         BlockerReason::Protected => "protected by a setting".into(),
+        BlockerReason::DoNotDisrupt => "must not be disrupted".into(),
+        BlockerReason::AwaitingReplacement => "no replacement yet".into(),
     };
     let more =
         if others.is_empty() { String::new() } else { format!(" (+{})", words::count(others.len(), "pod")) };

@@ -82,6 +82,7 @@ impl Native {
     fn translate_shared(&mut self, given: &Given) -> Result<()> {
         self.switch("nth-names", true);
         self.switch("override-pdbs", false);
+        self.switch("policies", false);
         self.text("maintenance-lead-time", MAINTENANCE_AT_ONCE);
         self.text("webhook-format", "nth");
         let taints_out_of_service = given.is_on("enable-out-of-service-taint") && !given.is_on("cordon-only");

@@ -154,7 +154,12 @@ async fn an_agent_drains_its_own_node_only_while_no_controller_holds_the_lease()
 
     drop(controller);
     world.drain_by_hand(1).await?;
-    world.drain_by_hand(0).await?;
+    let record = world.drain_by_hand(0).await?;
+    world
+        .await_object(&record, "to wait for a controller", |record| record["status"]["phase"] == "Queued")
+        .await?;
+    // With no Lease there is no controller to keep budgets, or to wait for.
+    world.api.delete(lease).await?;
     eventually("the agent to evict a pod", || async {
         ensure!(!world.at_sigterm("web").is_null());
         Ok(())

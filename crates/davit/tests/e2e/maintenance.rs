@@ -14,6 +14,7 @@ const WEEK: i64 = 7 * 24 * 3600;
 async fn every_instance_drains_at_the_lead_time_and_returns_after_its_reboot_or_a_cancellation() -> Result<()>
 {
     let world = World::new("health", 3).await?;
+    world.govern(json!({"budgets": [{"nodes": "100%"}]})).await?;
     world.run(world.app("web", 0)).await?;
     world.api.merge(&world.nodes[1].node_path(), &json!({"spec": {"unschedulable": true}})).await?;
     let _davit = world.start(&["--maintenance-lead-time=10m"]).await?;

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Result, ensure};
 use davit_lab::object::items;
 use davit_lab::{Chart, Fault, eventually};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::world::World;
 
@@ -58,7 +58,7 @@ fn check(query: &str, series: &[String]) -> Result<()> {
 
 #[tokio::test]
 async fn every_metric_and_label_that_the_dashboard_and_alerts_name_exists() -> Result<()> {
-    let world = World::new("dashboard", 1).await?;
+    let world = World::new("dashboard", 2).await?;
     world.run_guarded(world.app("db", 0)).await?;
     // Some series appear only with their first occurrence.
     let mut is_first = true;
@@ -68,6 +68,8 @@ async fn every_metric_and_label_that_the_dashboard_and_alerts_name_exists() -> R
     let davit = world.start(&[]).await?;
     world.reclaim_in(0, 3600);
     world.await_blocked(0, 1).await?;
+    world.govern(json!({"paused": true})).await?;
+    world.drain_by_hand(1).await?;
 
     let queries = queries()?;
     let series = eventually("every series", || async {

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use davit_lab::object::{is_serving, name, phase};
 use davit_lab::sqs::Quirks;
 use davit_lab::{
-    Api, Call, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Machine, Proxy,
-    RECORDS, Workload, eventually, install_crds, install_rbac, notice,
+    Api, Call, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Machine, POLICIES,
+    Proxy, RECORDS, Workload, eventually, install_crds, install_rbac, notice,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -30,6 +30,10 @@ pub fn in_seconds(seconds: i64) -> Timestamp {
 
 pub fn time(value: &Value) -> Timestamp {
     value.as_str().and_then(|text| text.parse().ok()).unwrap_or_else(|| panic!("{value} is no time"))
+}
+
+pub fn policy(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "davit.dev/v1alpha1", "kind": "DisruptionPolicy", "metadata": {"name": name}, "spec": spec})
 }
 
 /// Gives davit time to do something that it must not.
@@ -153,6 +157,19 @@ impl World {
     pub async fn drain_by_hand(&self, node: usize) -> Result<String> {
         let record = self.api.create(&self.manual_record(node)).await?;
         Ok(format!("{RECORDS}/{}", name(&record)))
+    }
+
+    /// Creates a DisruptionPolicy for the pool, named as the pool is, and returns its path.
+    pub async fn govern(&self, mut spec: Value) -> Result<String> {
+        spec["nodeSelector"] = json!({"matchLabels": {"pool": self.name}});
+        self.api.create(&policy(self.name, spec)).await?;
+        Ok(format!("{POLICIES}/{}", self.name))
+    }
+
+    pub async fn await_message(&self, node: usize, words: &str) -> Result<Value> {
+        let says =
+            |record: &Value| record["status"]["message"].as_str().is_some_and(|text| text.contains(words));
+        self.await_record(node, &format!("to say {words:?}"), says).await
     }
 
     pub fn pod_path(&self, name: &str) -> String {

@@ -41,7 +41,8 @@ fn an_overwritten_fence_is_put_back_and_still_knows_whose_the_cordon_is() {
     for overwrite in overwrites {
         world.edit_node(overwrite);
         assert_eq!(fences(&world.settle()).len(), 1);
-        assert_eq!(Node { meta: fenced.meta.clone(), ..world.node().clone() }, fenced);
+        let note = world.node().note.clone().map(|note| FenceNote { excluded_at: None, ..note });
+        assert_eq!(Node { meta: fenced.meta.clone(), note, ..world.node().clone() }, fenced);
     }
 }
 

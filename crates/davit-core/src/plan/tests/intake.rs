@@ -55,7 +55,7 @@ fn a_notice_is_recorded_the_moment_that_its_node_joins() {
         ..Node::default()
     });
     assert!(world.view.take_outdated().contains(&world.subject));
-    assert_eq!(steps(&world.settle()), [Step::CreateRecord, Step::DeleteMessage]);
+    assert_eq!(steps(&world.settle())[..2], [Step::CreateRecord, Step::DeleteMessage]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Drives the real planner over a view, with the test playing the server.
 
+mod admission;
 mod agent;
 mod cloud;
 mod drain;
@@ -7,8 +8,12 @@ mod fence;
 mod intake;
 mod lifecycle;
 mod notify;
+mod patience;
+mod pool;
+mod preview;
 mod properties;
 mod restraints;
+mod surge;
 
 use jiff::Timestamp;
 
@@ -121,7 +126,7 @@ impl World {
 
     fn put_record(&mut self, mut record: Record) {
         record.meta.version = self.next_version();
-        self.view.observe(Observation::Record(Box::new(Update::Changed(record))));
+        self.view.observe(Observation::Record(Update::Changed(record)));
     }
 
     fn node(&self) -> &Node {
@@ -152,18 +157,27 @@ impl World {
     /// Time passes, and the watches keep up.
     fn advance_to(&mut self, second: i64) {
         self.now = at(second);
-        self.view.observe(Observation::Node(Update::Current(self.now)));
-        self.view.observe(Observation::Pod(Update::Current(self.now)));
-        self.view.observe(Observation::Claim(Update::Current(self.now)));
-        self.view.observe(Observation::Budget(Update::Current(self.now)));
-        self.view.observe(Observation::Record(Box::new(Update::Current(self.now))));
+        self.view.assume_current(self.now);
     }
 
     fn plan(&self) -> Plan {
+        self.plan_for(&self.subject)
+    }
+
+    fn plan_for(&self, subject: &Subject) -> Plan {
         plan(
             Situation { view: &self.view, history: &self.history, settings: &self.settings, now: self.now },
-            &self.subject,
+            subject,
         )
+    }
+
+    /// Those of admission, of the surges, and of every node but `n`.
+    fn other_actions(&self) -> Vec<Action> {
+        let nodes = self.view.nodes().iter().map(Node::name).filter(|name| &***name != "n");
+        let surges =
+            self.view.deployments().iter().map(|deployment| Subject::Surge(deployment.meta.key.clone()));
+        let subjects = nodes.cloned().map(Subject::Node).chain(surges).chain([Subject::Admission]);
+        subjects.flat_map(|subject| self.plan_for(&subject).actions).collect()
     }
 
     fn finish(&mut self, action: &Action, outcome: Outcome) {
@@ -187,7 +201,8 @@ impl World {
         for _ in 0..500 {
             let is_worth_trying =
                 |action: &Action| failed.iter().filter(|key| **key == action.key()).count() < 3;
-            let Some(action) = self.plan().actions.into_iter().find(is_worth_trying) else { return applied };
+            let mut actions = self.plan().actions.into_iter().chain(self.other_actions());
+            let Some(action) = actions.find(is_worth_trying) else { return applied };
             let outcome = answer(&action).unwrap_or_else(|| self.servers_answer(&action));
             match outcome {
                 Outcome::Applied => applied.push(action.clone()),

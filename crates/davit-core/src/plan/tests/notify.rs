@@ -71,7 +71,7 @@ fn blocked(record: Record) -> World {
 
 fn delete_record(world: &mut World, name: &str) {
     let meta = world.record(name).meta.clone();
-    world.view.observe(Observation::Record(Box::new(Update::Missing(meta))));
+    world.view.observe(Observation::Record(Update::Missing(meta)));
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn a_cordon_is_not_told_as_drained_and_the_drain_that_follows_it_is_news() {
     let mut advice = record("advice", Cause::Rebalance, None);
     advice.spec.notice = Some(NoticeOrigin::default());
     let (mut world, mut leader) = (World::with(advice, [pod("a")]), Leader::new(Stages::End));
-    world.settings.cordon_on_rebalance = true;
+    (world.settings.cordon_on_rebalance, world.settings.heeds_policies) = (true, false);
     let cordon = leader.deliver(&mut world);
     assert_eq!(outcomes(&cordon), [Some(DrainOutcome::Cordoned)]);
 

@@ -20,7 +20,7 @@ fn spot_notice() -> Record {
 
 fn under_nth(record: Record, pods: impl IntoIterator<Item = Pod>) -> World {
     let mut world = World::with(record, pods);
-    world.settings.nth_names = true;
+    (world.settings.nth_names, world.settings.heeds_policies) = (true, false);
     world
 }
 

@@ -7,7 +7,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use davit_api::request;
 use davit_core::{
     model::{Name, Node, Pod, PodBudget, Record, instance_of},
@@ -20,8 +20,8 @@ use super::{
     output::{self, OutputArgs},
     session::{Session, view_of},
     summary::target,
+    targets::{self, node_name},
 };
-use crate::flags;
 
 #[derive(clap::Args)]
 #[group(id = "explain")]
@@ -31,11 +31,6 @@ pub struct Args {
     node: String,
     #[command(flatten)]
     output: OutputArgs,
-}
-
-/// Also takes what `kubectl get -o name` prints, and a providerID.
-fn node_name(value: &str) -> Result<String, String> {
-    flags::object_name(flags::trimmed(value).rsplit('/').next().unwrap_or_default())
 }
 
 /// Returns whether the node needs attention.
@@ -69,25 +64,12 @@ async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
 /// A record may outlive its node, or come before it, so a name that only a record knows is found too.
 fn resolve(typed: &str, nodes: &[Node], records: &[Record]) -> Result<Name> {
     let instance = Some(instance_of(typed));
-    let by_name = nodes.iter().find(|node| **node.name() == *typed);
-    if let Some(node) = by_name.or_else(|| nodes.iter().find(|node| node.instance() == instance)) {
+    if let Some(node) = targets::find(typed, nodes) {
         return Ok(node.name().clone());
     }
     let is_meant = |record: &&Record| {
         target(record) == typed || *record.meta.key.name == *typed || record.instance() == instance
     };
-    if let Some(record) = records.iter().find(is_meant) {
-        return Ok(target(record).into());
-    }
-    // People leave the domain off a name such as ip-10-0-1-2.ec2.internal.
-    let distance = |name: &str| {
-        let host = name.split('.').next().unwrap_or(name);
-        strsim::damerau_levenshtein(typed, name).min(strsim::damerau_levenshtein(typed, host))
-    };
-    match nodes.iter().map(|node| (distance(node.name()), node.name())).min() {
-        Some((distance, name)) if distance <= (typed.len() / 3).max(1) => {
-            bail!("There is no node {typed}; did you mean {name}?")
-        }
-        _ => bail!("There is no node {typed}; `kubectl get nodes` lists them."),
-    }
+    let record = records.iter().find(is_meant).ok_or_else(|| targets::no_such_node(typed, nodes))?;
+    Ok(target(record).into())
 }

@@ -33,7 +33,9 @@ impl Obstacle {
         let budgets = view.budgets_covering(pod);
         let names: Vec<_> = budgets.iter().map(|budget| budget.meta.key.to_string()).collect();
         let (reason, (message, remedy)) = match budgets.as_slice() {
-            _ if !PodBudget::would_refuse(&budgets, pod) => {
+            _ if !PodBudget::would_refuse(&budgets, pod)
+                || reported.is_some_and(|blocker| is_before_eviction(blocker.reason)) =>
+            {
                 return Self::reported(pod, reported?, disruption);
             }
             [budget] => (BlockerReason::DisruptionBudget, (arithmetic(budget), way_out(view, budget, pod))),
@@ -72,12 +74,20 @@ impl Obstacle {
             BlockerReason::Protected => {
                 ("davit may not remove it. ", "Remove the pod yourself, or turn that setting on.")
             }
+            BlockerReason::DoNotDisrupt => (
+                "A voluntary drain waits for it. ",
+                "Let it finish, remove the marker or change the policy. Or set a deadline with `davit drain --force-after`.",
+            ),
+            BlockerReason::AwaitingReplacement => (
+                "It must have a Ready replacement first. ",
+                "Put right what is named there, or annotate the Deployment davit.dev/surge=false to go without. After a reset, undrain the node and drain it again.",
+            ),
             BlockerReason::StuckTerminating => (
                 "The pod was told to stop, and is still there. ",
                 "Have the owner of its finalizers finish, or repair the kubelet. davit never force-deletes a pod.",
             ),
         };
-        let gives_way = !blocker.budgets.is_empty();
+        let gives_way = !blocker.budgets.is_empty() || is_before_eviction(blocker.reason);
         Some(Self {
             pod: blocker.pod.clone(),
             reason: blocker.reason,
@@ -87,6 +97,11 @@ impl Obstacle {
             override_at: disruption.filter(|_| gives_way).and_then(|disruption| disruption.last_call(pod)),
         })
     }
+}
+
+/// davit has not tried to evict the pod, so no budget is the reason yet.
+pub fn is_before_eviction(reason: BlockerReason) -> bool {
+    matches!(reason, BlockerReason::DoNotDisrupt | BlockerReason::AwaitingReplacement)
 }
 
 fn arithmetic(budget: &PodBudget) -> String {

@@ -11,7 +11,7 @@ use davit_core::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::obstacle::Obstacle;
+use super::obstacle::{Obstacle, is_before_eviction};
 use crate::commands::{
     leader::Controllers,
     output::{Phrase, Style, Tone},
@@ -57,8 +57,10 @@ impl<'a> Story<'a> {
 
         // The controller's flags cannot be seen from here, but the phases show which records it drains.
         let draining: Vec<_> = live.iter().filter(|record| is_under_way(record)).collect();
-        let (history, settings) =
-            (History::new(now), Settings { drain_on_rebalance: true, ..Settings::default() });
+        let (history, settings) = (
+            History::new(now),
+            Settings { drain_on_rebalance: true, heeds_policies: false, ..Settings::default() },
+        );
         let disruption = disruption_of(Situation { view, history: &history, settings: &settings, now }, name);
         let reported: Vec<_> =
             draining.iter().flat_map(|record| record.status.blockers.iter().flatten()).collect();
@@ -192,6 +194,9 @@ impl<'a> Story<'a> {
         let mut say = |tone, text: &str| lines.push((tone, text.to_owned()));
         let cure = "  To unblock: see the controller's report above. Admission must allow davit's change to the Node, and davit needs permission to patch nodes.";
         match node.fence() {
+            Some(_) if self.live.is_empty() && node.is_rebooting => {
+                say(Tone::Warning, "davit's fence stays up until kured has finished with the node.")
+            }
             Some(_) if self.live.is_empty() => say(
                 Tone::Warning,
                 "davit's fence is still up. A running controller lifts it, and so does `davit release`.",
@@ -236,13 +241,7 @@ impl<'a> Story<'a> {
                 }
                 None => "It has no providerID, so no cloud notice can match it.",
             };
-            say(
-                Tone::Plain,
-                &format!(
-                    "To drain it, create a NodeDisruption with nodeName: {} and cause: Manual.",
-                    self.name
-                ),
-            );
+            say(Tone::Plain, &format!("To drain it, run `davit drain {}`.", self.name));
             say(Tone::Plain, why);
         }
         lines
@@ -271,6 +270,9 @@ impl<'a> Story<'a> {
 
     fn outlook(&self, obstacle: &Obstacle) -> String {
         match obstacle.override_at {
+            Some(time) if obstacle.budgets.is_empty() => {
+                format!("For the deadline, davit stops waiting at {}.", moment(time, self.now))
+            }
             Some(time) if time > self.now => {
                 format!(
                     "Otherwise davit deletes it past the budget at {}, unless it runs with --override-pdbs=false.",
@@ -281,7 +283,9 @@ impl<'a> Story<'a> {
                 "It was due to be deleted past the budget at {}. That needs a leader, --override-pdbs, and permission to delete pods.",
                 moment(time, self.now)
             ),
-            None if obstacle.budgets.is_empty() => "No deadline overrides this.".into(),
+            None if obstacle.budgets.is_empty() && !is_before_eviction(obstacle.reason) => {
+                "No deadline overrides this.".into()
+            }
             None => "No deadline is in force, so davit waits for as long as it takes.".into(),
         }
     }

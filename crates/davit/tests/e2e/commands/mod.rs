@@ -1,7 +1,9 @@
 //! The commands for people. They look at a whole cluster, so most of these tests have one to themselves.
 
+mod drain;
 mod explain;
 mod habits;
+mod plan;
 mod release;
 mod status;
 

@@ -1,10 +1,10 @@
-//! The CustomResourceDefinitions, made from the Rust types.
-
 use davit_core::model::{RecordSpec, RecordStatus};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use super::{rule, spec_schema};
 
 /// Which node is disrupted, why, and by when.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -31,15 +31,13 @@ struct NodeDisruptionSpec {
     spec: RecordSpec,
 }
 
-pub fn definitions() -> Vec<Value> {
+pub fn definition() -> Value {
     let mut crd = json!(NodeDisruption::crd());
-    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["x-kubernetes-validations"] =
-        spec_rules();
-    vec![crd]
+    spec_schema(&mut crd)["x-kubernetes-validations"] = spec_rules();
+    crd
 }
 
 fn spec_rules() -> Value {
-    let rule = |rule: &str, message: &str| json!({"rule": rule, "message": message});
     let mut rules = vec![
         rule(
             "has(self.nodeName) || has(self.providerID)",
@@ -59,6 +57,7 @@ fn spec_rules() -> Value {
             "!(has(oldSelf.cancelled) && oldSelf.cancelled) || (has(self.cancelled) && self.cancelled)",
             "a cancelled record stays cancelled; create a new one",
         ),
+        rule("self.cause == 'Manual' || !has(self.giveUpAt)", "only a Manual record may have giveUpAt"),
         rule("self.cause == oldSelf.cause", "cause cannot change; create a new record"),
     ];
     rules.extend(["nodeName", "providerID", "nodeUID", "notice", "hook"].map(|field| {
@@ -67,7 +66,7 @@ fn spec_rules() -> Value {
             &format!("{field} cannot change; create a new record"),
         )
     }));
-    rules.extend(["deadline", "windowEnd"].map(|field| {
+    rules.extend(["deadline", "windowEnd", "giveUpAt"].map(|field| {
         rule(
             &format!("!has(self.{field}) || self.{field} < timestamp('9000-01-01T00:00:00Z')"),
             &format!("{field} must be before the year 9000; leave it out to have none"),

@@ -1,0 +1,104 @@
+use davit_core::model::{Amount, Autoscaler, Deployment, Name, Scale};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{Kind, Metadata, Wire, WireCondition, holds, or_default, switch};
+use crate::{keys::SURGED_LABEL, reply::one_line};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    replicas: Option<u32>,
+    paused: bool,
+    strategy: Strategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Strategy {
+    r#type: String,
+    rolling_update: RollingUpdate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RollingUpdate {
+    max_surge: Option<Amount>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: i64,
+    replicas: u32,
+    updated_replicas: u32,
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<WireCondition>,
+}
+
+fn scale(metadata: &Metadata, value: Option<u32>) -> Scale {
+    let annotations = metadata.annotations.as_ref().filter(|_| metadata.labels.get(SURGED_LABEL).is_some());
+    let note =
+        annotations.and_then(|annotations| serde_json::from_str(annotations.surge_state.as_ref()?).ok());
+    Scale { value: value.unwrap_or(1), note, lost_note: None }
+}
+
+impl Kind for Deployment {
+    const API: &'static str = "/apis/apps/v1";
+    const PLURAL: &'static str = "deployments";
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        let Wire::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let (meta, scale) = (metadata.meta(), scale(&metadata, spec.replicas));
+        let annotations = metadata.annotations.unwrap_or_default();
+        let max_surge = spec.strategy.rolling_update.max_surge;
+        let objections = [
+            (spec.strategy.r#type == "Recreate", "has the strategy Recreate"),
+            (max_surge.is_some_and(|amount| amount.of(1) == Some(0)), "has maxSurge: 0"),
+            (spec.paused, "is paused"),
+            (status.updated_replicas < status.replicas, "is in the middle of a rollout"),
+            (metadata.deletion_timestamp.is_some(), "is being deleted"),
+            (annotations.foreign_surge.is_some(), "is surged by eviction-autoscaler"),
+        ];
+        Ok(Self {
+            meta,
+            scale,
+            opts_in: switch(&annotations.surge),
+            objection: objections.into_iter().find_map(|(holds, why)| holds.then_some(why)),
+            is_observed: status.observed_generation >= metadata.generation,
+            failure: holds(&status.conditions, "ReplicaFailure")
+                .map(|condition| one_line(&condition.message)),
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AutoscalerSpec {
+    scale_target_ref: Target,
+    min_replicas: Option<u32>,
+    max_replicas: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Target {
+    kind: String,
+    name: Name,
+}
+
+impl Kind for Autoscaler {
+    const API: &'static str = "/apis/autoscaling/v2";
+    const PLURAL: &'static str = "horizontalpodautoscalers";
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        let Wire::<AutoscalerSpec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let Target { kind, name } = spec.scale_target_ref;
+        Ok(Self {
+            meta: metadata.meta(),
+            target: (kind == "Deployment").then_some(name),
+            scale: scale(&metadata, spec.min_replicas),
+            max: spec.max_replicas,
+            is_generated: metadata.owner_references.iter().flatten().any(|owner| owner.controller),
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! AWS for a davit that no flag points at it: nothing looks for a region or credentials until a record needs a call.
+
+use std::collections::BTreeMap;
+
+use davit_core::model::{Hook, Name, Notice};
+use futures::{FutureExt, future::BoxFuture};
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::OnceCell;
+
+use super::{Aws, AwsOptions};
+use crate::{CloudError, Fleet, HookState};
+
+type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
+
+pub struct OnDemand {
+    options: AwsOptions,
+    aws: OnceCell<Aws>,
+}
+
+impl OnDemand {
+    pub fn new(options: AwsOptions) -> Self {
+        Self { options, aws: OnceCell::new() }
+    }
+
+    fn with<'a, T: 'a>(&'a self, call: impl FnOnce(&'a Aws) -> Answer<'a, T> + Send + 'a) -> Answer<'a, T> {
+        async move { call(self.aws.get_or_try_init(|| Aws::connect(self.options.clone())).await?).await }
+            .boxed()
+    }
+}
+
+impl Fleet for OnDemand {
+    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+        self.with(|aws| aws.complete(instance, hook))
+    }
+
+    fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+        self.with(|aws| aws.heartbeat(instance, hook))
+    }
+
+    fn hook_timeout<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<SignedDuration>> {
+        self.with(|aws| aws.hook_timeout(hook))
+    }
+
+    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
+        self.with(|aws| aws.replace(instance))
+    }
+
+    fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+        self.with(|aws| aws.have_tag(instances, tag))
+    }
+
+    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {
+        self.with(|aws| aws.tagged(tag))
+    }
+
+    fn scheduled_events(&self, now: Timestamp) -> Answer<'_, Vec<Notice>> {
+        self.with(move |aws| aws.scheduled_events(now))
+    }
+}

@@ -1,0 +1,65 @@
+//! Deployments and their HorizontalPodAutoscalers, as far as starting a replacement first needs them.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Meta, Name};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Deployment {
+    pub meta: Meta,
+    /// Of `spec.replicas`.
+    pub scale: Scale,
+    /// What `davit.dev/surge` says, if it is there.
+    pub opts_in: Option<bool>,
+    /// Why it must not have an extra pod, as the end of a sentence.
+    pub objection: Option<&'static str>,
+    /// Its controller has seen the present spec.
+    pub is_observed: bool,
+    /// Why its pods cannot be created, such as a quota.
+    pub failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Autoscaler {
+    pub meta: Meta,
+    /// The Deployment, if it scales one.
+    pub target: Option<Name>,
+    /// Of `spec.minReplicas`.
+    pub scale: Scale,
+    pub max: u32,
+    /// Another controller, such as KEDA, would undo any change to it.
+    pub is_generated: bool,
+}
+
+/// The field that a surge raises.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scale {
+    pub value: u32,
+    pub note: Option<SurgeNote>,
+    /// The last note that the object had, which tells a reset that removed it from a fresh start.
+    pub lost_note: Option<SurgeNote>,
+}
+
+/// What davit notes on an object in the write that surges it. This is a stored format: only add to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SurgeNote {
+    /// The field's value before the surge.
+    pub original: u32,
+    /// The value that davit gave it.
+    pub surged: u32,
+    /// How many pods must stay Ready. Under an autoscaler it can be above the original minimum.
+    pub ready: u32,
+    /// Each has one extra pod. They may leave in this order, one for each that is Ready.
+    pub pods: Vec<Replaced>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Replaced {
+    pub uid: Name,
+    pub node: Name,
+    /// When that node was fenced, which tells one drain of it from the next.
+    pub fence: Timestamp,
+}

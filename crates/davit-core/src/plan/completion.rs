@@ -1,0 +1,124 @@
+//! What follows a drain: the node stays fenced, is given back, or is replaced.
+
+use jiff::SignedDuration;
+
+use super::{Disruption, Plan, Situation, rules::Rules};
+use crate::{
+    action::{Action, Step},
+    model::{AfterDrain, Cause, Node, Phase, Record, RecordStatus},
+    time::{after, seconds, whole_millis, whole_seconds},
+};
+
+/// A recommendation is stale by then. Or switching rebalance draining on would drain every node that ever had one.
+pub(super) const ADVICE_LIFETIME: SignedDuration = seconds(3600);
+
+/// How the record ends by a limit of time, if that has come.
+pub(super) fn expiry(
+    situation: Situation<'_>,
+    record: &Record,
+    node: &Node,
+    plan: &mut Plan,
+) -> Option<(Phase, &'static str)> {
+    let (status, cause) = (&record.status, record.spec.cause);
+    let mut has_reached = |time| plan.has_reached(time, situation.now);
+    if cause == Cause::Manual
+        && status.emptied_at.is_none()
+        && record.spec.give_up_at.is_some_and(&mut has_reached)
+    {
+        return Some((
+            Phase::Cancelled,
+            "Given up: the node was not drained in time, and is back in service.",
+        ));
+    }
+    if !situation.settings.heeds_policies || situation.view.is_partial() || status.replaced_at.is_some() {
+        return None;
+    }
+    let rules = Rules::of(situation, Some(node));
+    let wait = rules.give_back_after(cause);
+    match status.drained_at.filter(|_| rules.then(cause) == AfterDrain::GiveBack && may_come_back(cause)) {
+        Some(drained_at) => {
+            has_reached(after(drained_at, wait)).then_some((Phase::Finished, "The node is given back."))
+        }
+        None => {
+            let since = status.fenced_at.unwrap_or(record.meta.created);
+            (cause == Cause::Rebalance && has_reached(after(since, wait.max(ADVICE_LIFETIME))))
+                .then_some((Phase::Finished, "The recommendation led to nothing."))
+        }
+    }
+}
+
+/// The API server refuses a policy that says otherwise, but a node that the cloud is about to take must not depend on that.
+fn may_come_back(cause: Cause) -> bool {
+    cause.can_wait() && cause != Cause::ScheduledMaintenance
+}
+
+/// For a node that is Drained. Whoever drains one by hand expects to find it there, unless a policy says otherwise.
+pub(super) fn replace(situation: Situation<'_>, node: &Node, disruption: &Disruption<'_>, plan: &mut Plan) {
+    let (Situation { view, history, .. }, rules) = (situation, Rules::of(situation, Some(node)));
+    let is_done = history.was_applied(Step::ReplaceMachine, &node.meta.uid)
+        || disruption.records.iter().any(|record| record.status.replaced_at.is_some());
+    let Some(instance) = node.instance().filter(|_| !is_done && is_on_aws(node)) else { return };
+    let is_wanted = |record: &&Record| {
+        rules.then(record.spec.cause) == AfterDrain::Replace
+            && situation.evicts_for(record)
+            && record.status.drained_at.is_some()
+    };
+    let watches = [
+        view.nodes().current_as_of(),
+        view.records().current_as_of(),
+        view.pods().current_as_of(),
+        view.policies().current_as_of(),
+    ];
+    if disruption.records.iter().any(is_wanted)
+        && !is_kept(&rules, disruption)
+        && situation.trusts(&watches, plan)
+        && disruption.halt(situation, node, plan).is_none()
+    {
+        plan.actions.push(Action::ReplaceMachine { node: node.meta.clone(), instance });
+    }
+}
+
+fn is_kept(rules: &Rules<'_>, disruption: &Disruption<'_>) -> bool {
+    rules.then(Cause::Manual) != AfterDrain::Replace
+        && disruption.records.iter().any(|record| record.spec.cause == Cause::Manual)
+}
+
+fn is_on_aws(node: &Node) -> bool {
+    node.provider_id.as_deref().is_some_and(|id| id.starts_with("aws://"))
+}
+
+/// Adds what follows the drain to a record's status.
+pub(super) fn report(
+    situation: Situation<'_>,
+    node: &Node,
+    disruption: &Disruption<'_>,
+    record: &Record,
+    status: &mut RecordStatus,
+) {
+    let (rules, cause) = (Rules::of(situation, Some(node)), record.spec.cause);
+    let attempt = situation.history.last(Step::ReplaceMachine, &node.meta.uid);
+    let applied_at = attempt.filter(|attempt| attempt.was_applied()).map(|attempt| whole_millis(attempt.at));
+    status.replaced_at = status.replaced_at.or(applied_at);
+    status.then = status.drained_at.map(|_| rules.then(cause));
+    let (Some(drained_at), Some(message)) = (status.drained_at, &mut status.message) else { return };
+    *message += &match rules.then(cause) {
+        _ if status.replaced_at.is_some() => " Its Auto Scaling group is replacing it.".into(),
+        AfterDrain::KeepFenced => return,
+        AfterDrain::GiveBack => {
+            format!(
+                " It is given back at {}.",
+                whole_seconds(after(drained_at, rules.give_back_after(cause)))
+            )
+        }
+        AfterDrain::Replace if !is_on_aws(node) => {
+            " It cannot be replaced: its providerID is not of AWS.".into()
+        }
+        AfterDrain::Replace if is_kept(&rules, disruption) => {
+            " It is not replaced while a Manual record is live.".into()
+        }
+        AfterDrain::Replace => match attempt.and_then(|attempt| attempt.lasting_error()) {
+            Some(error) => format!(" Could not have it replaced: {error}"),
+            None => " It is to be replaced.".into(),
+        },
+    };
+}

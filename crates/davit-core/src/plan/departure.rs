@@ -1,0 +1,116 @@
+//! What must let go of a node besides its pods: load balancers and volumes.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+
+use super::{Disruption, Plan, Situation, disruption_of, rules::Rules};
+use crate::{
+    action::{FencePart, Step},
+    model::{EXCLUSION_LABEL, Key, Name, Node, Pod, PodPhase, Readiness, Service},
+    time::{after, seconds, whole_seconds},
+};
+
+const DETACH_TIMEOUT: SignedDuration = seconds(300);
+
+/// What keeps the node in its load balancers, in words that follow "Waiting for".
+pub(super) fn local_traffic(
+    situation: Situation<'_>,
+    node: &Node,
+    disruption: &Disruption<'_>,
+    plan: &mut Plan,
+) -> Option<String> {
+    let Situation { view, settings, .. } = situation;
+    let is_in = settings.exclude_from_load_balancers && node.labels.get(EXCLUSION_LABEL).is_none();
+    if !is_in || node.readiness != Readiness::Ready || !disruption.can_wait(situation, node, plan) {
+        return None;
+    }
+    if view.services().current_as_of().is_none() || !view.has_listed_pods() {
+        plan.awaits_view = true;
+        return Some("a list of Services".into());
+    }
+    let can_take_over = |pod: &Pod| {
+        let other = pod.node.as_ref().and_then(|name| view.nodes().named(name));
+        pod.is_serving()
+            && other.is_some_and(|other| {
+                other.readiness == Readiness::Ready
+                    && other.labels.get(EXCLUSION_LABEL).is_none()
+                    && disruption_of(situation, other.name())
+                        .is_none_or(|other| !situation.evicts_for(other.lead))
+            })
+    };
+    let depends_on_it = |service: &&Service| {
+        let serves = |pod: &&Pod| service.is_served_locally_by(pod);
+        view.pods_on(node.name()).any(|pod| serves(&pod))
+            && !view.pods().in_namespace(&service.meta.key.namespace).filter(serves).any(can_take_over)
+    };
+    let service = view.local_services().find(depends_on_it)?;
+    // A change to another node outdates no plan of this one.
+    plan.awaits_view = true;
+    Some(format!(
+        "Service {} to be Ready on another node, before this one leaves its load balancers",
+        service.meta.key
+    ))
+}
+
+/// For a node whose pods are gone: what it still waits for. No wait outlasts a deadline.
+pub(super) fn pending(
+    situation: Situation<'_>,
+    node: &Node,
+    disruption: &Disruption<'_>,
+    plan: &mut Plan,
+) -> Option<String> {
+    let Situation { view, settings, now, .. } = situation;
+    let note = node.note.as_ref()?;
+    let was_drained = disruption.under_fence(note).any(|status| status.drained_at.is_some());
+    if was_drained || !settings.heeds_policies || view.is_partial() {
+        return None;
+    }
+    if let Some(service) = local_traffic(situation, node, disruption, plan) {
+        return Some(service);
+    }
+    if disruption.deadline().is_some_and(|deadline| plan.has_reached(deadline, now)) {
+        return None;
+    }
+    let rules = Rules::of(situation, Some(node));
+    let emptied_at = disruption.emptied_at(note).unwrap_or(now);
+    let timeout =
+        rules.for_drain(|drain| drain.volume_detach_timeout.as_ref()?.get()).unwrap_or(DETACH_TIMEOUT);
+    // Only a kubelet can unmount a volume.
+    let volume = attached_volume(situation, node, plan).filter(|_| node.readiness == Readiness::Ready);
+    if let Some(volume) = volume.filter(|_| !plan.has_reached(after(emptied_at, timeout), now)) {
+        return Some(volume);
+    }
+    let delay = rules
+        .for_drain(|drain| drain.load_balancer_delay.as_ref()?.get())
+        .filter(SignedDuration::is_positive)?;
+    let is_leaving = settings.exclude_from_load_balancers && node.labels.get(EXCLUSION_LABEL).is_none();
+    let left_at =
+        note.excluded_at.or(is_leaving.then_some(now).filter(|_| !is_exclusion_refused(situation, node)));
+    let until = after(left_at.map_or(emptied_at, |left_at| left_at.max(emptied_at)), delay);
+    (!plan.has_reached(until, now))
+        .then(|| format!("load balancers to let go, until {}", whole_seconds(until)))
+}
+
+fn is_exclusion_refused(situation: Situation<'_>, node: &Node) -> bool {
+    let step = Step::Fence(FencePart::Exclusion);
+    situation.history.last(step, &node.meta.uid).is_some_and(|attempt| attempt.was_rejected())
+}
+
+/// A volume that a pod which stays still uses will never detach.
+fn attached_volume(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> Option<String> {
+    let view = situation.view;
+    if view.attachments().current_as_of().min(view.volume_claims().current_as_of()).is_none() {
+        plan.awaits_view = true;
+        return Some("a list of VolumeAttachments and PersistentVolumeClaims".into());
+    }
+    let volumes = |pod: &Pod| -> Vec<&Name> {
+        let claim =
+            |name: &Name| view.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), name.clone()));
+        pod.claims.iter().chain(&pod.own_claims).filter_map(|name| claim(name)?.volume.as_ref()).collect()
+    };
+    let staying = view.pods_on(node.name()).filter(|pod| pod.phase != PodPhase::Finished);
+    let in_use: BTreeSet<_> = staying.flat_map(volumes).collect();
+    let mut attached = view.attachments_on(node.name()).filter_map(|attachment| attachment.volume.as_ref());
+    attached.find(|volume| !in_use.contains(volume)).map(|volume| format!("volume {volume} to detach"))
+}

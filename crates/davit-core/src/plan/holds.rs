@@ -1,0 +1,41 @@
+//! The pods that a voluntary drain waits for, and does not evict.
+
+use super::{Plan, Situation, rules::Rules};
+use crate::{
+    model::{Marker, Node, Pod, PodRule},
+    time::{after, whole_seconds},
+};
+
+/// Why the pod stays, in a sentence.
+pub(super) fn hold(
+    situation: Situation<'_>,
+    rules: &Rules<'_>,
+    node: &Node,
+    pod: &Pod,
+    plan: &mut Plan,
+) -> Option<String> {
+    let now = situation.now;
+    match pod.marker {
+        Some(Marker::DoNotDisrupt { key, until: None }) => return Some(format!("It has {key}.")),
+        Some(Marker::DoNotDisrupt { key, until: Some(until) }) if !plan.has_reached(until, now) => {
+            return Some(format!("It has {key}, until {}.", whole_seconds(until)));
+        }
+        _ => {}
+    }
+    let patience = rules.for_drain(|drain| drain.wait_for_jobs.as_ref()?.get());
+    if let Some((job, patience)) = pod.owned_by("Job").zip(patience) {
+        let until = after(node.note.as_ref().map_or(now, |note| note.since), patience);
+        if !plan.has_reached(until, now) {
+            return Some(format!("Its Job {job} has until {} to finish.", whole_seconds(until)));
+        }
+    }
+    if pod.owner.is_none()
+        && !pod.is_safe_to_evict
+        && rules.for_drain(|drain| drain.bare_pods) == Some(PodRule::Wait)
+    {
+        return Some("No controller would replace it, and the policy says barePods: Wait.".into());
+    }
+    let has_data = pod.has_local_data && !pod.may_lose_local_data && !pod.belongs_to_node;
+    (has_data && rules.for_drain(|drain| drain.empty_dir) == Some(PodRule::Wait))
+        .then(|| "It has an emptyDir volume, and the policy says emptyDir: Wait.".into())
+}

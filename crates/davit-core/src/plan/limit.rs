@@ -1,0 +1,101 @@
+//! The budgets that a voluntary drain of one node must keep to.
+
+use std::fmt;
+
+use super::{Plan, Settings, Situation, rules::Rules};
+use crate::model::{Cause, Name, Node, NodeBudget, Policy};
+
+const DEFAULT_PERCENT: usize = 10;
+
+#[derive(Clone, Copy)]
+pub(super) enum Limit<'a> {
+    /// `value` is that of the budget's `per` label. Nodes without the label share the empty one.
+    Budget {
+        policy: &'a Policy,
+        index: usize,
+        value: Option<&'a str>,
+    },
+    Default,
+    ControlPlane,
+}
+
+impl<'a> Limit<'a> {
+    pub fn of_budget(policy: &'a Policy, index: usize, node: &'a Node) -> Self {
+        Self::Budget { policy, index, value: group(&policy.budgets[index], node) }
+    }
+
+    /// Those in force now. The plan wakes when that may change.
+    pub fn binding(situation: Situation<'a>, node: &'a Node, cause: Cause, plan: &mut Plan) -> Vec<Self> {
+        let mut limits = Vec::new();
+        for policy in Rules::of(situation, Some(node)).policies {
+            for (index, budget) in policy.budgets.iter().enumerate() {
+                if budget.binds(cause) && is_in_force(situation, budget, plan) {
+                    limits.push(Self::of_budget(policy, index, node));
+                }
+            }
+        }
+        if limits.is_empty() && cause != Cause::Manual {
+            limits.push(Self::Default);
+        }
+        limits.extend(node.is_control_plane().then_some(Self::ControlPlane));
+        limits
+    }
+
+    pub fn value(self) -> Option<&'a str> {
+        if let Self::Budget { value, .. } = self { value } else { None }
+    }
+
+    pub fn covers(self, settings: &Settings, node: &Node) -> bool {
+        match self {
+            Self::Budget { policy, index, value } => {
+                policy.selector.matches(&node.labels) && group(&policy.budgets[index], node) == value
+            }
+            Self::Default => settings.selects(node),
+            Self::ControlPlane => node.is_control_plane(),
+        }
+    }
+
+    pub fn allowed(self, size: usize) -> usize {
+        match self {
+            Self::Budget { policy, index, .. } => policy.budgets[index].nodes.of(size).unwrap_or(0),
+            Self::Default => (size * DEFAULT_PERCENT).div_ceil(100),
+            Self::ControlPlane => 1,
+        }
+    }
+
+    /// Stored in the ledger. No policy's name has a bracket.
+    pub fn pool(self) -> Name {
+        match self {
+            Self::Budget { policy, .. } => policy.meta.key.name.clone(),
+            Self::Default => "(default)".into(),
+            Self::ControlPlane => "(control-plane)".into(),
+        }
+    }
+}
+
+pub(super) fn is_in_force(situation: Situation<'_>, budget: &NodeBudget, plan: &mut Plan) -> bool {
+    budget.window.as_ref().is_none_or(|window| {
+        let (is_open, until) = window.state(situation.now);
+        plan.has_reached(until, situation.now);
+        is_open
+    })
+}
+
+fn group<'a>(budget: &NodeBudget, node: &'a Node) -> Option<&'a str> {
+    budget.per.as_ref().map(|key| node.labels.get(key).unwrap_or_default())
+}
+
+/// No two limits read alike.
+impl fmt::Display for Limit<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Budget { policy, index, value } => {
+                write!(out, "budgets[{index}] of DisruptionPolicy {}", policy.meta.key)?;
+                let group = policy.budgets[*index].per.as_ref().zip(*value);
+                group.map_or(Ok(()), |(key, value)| write!(out, " ({key}={value})"))
+            }
+            Self::Default => write!(out, "the default budget of {DEFAULT_PERCENT}%"),
+            Self::ControlPlane => write!(out, "the control plane's budget"),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What each `DisruptionPolicy` shows: whether it is valid, and who holds its slots.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{
+    Plan, Situation,
+    census::Census,
+    limit::{Limit, is_in_force},
+};
+use crate::{
+    action::Action,
+    model::{BudgetStatus, Node, Policy, PolicyCondition, PolicyStatus, Record},
+    time::whole_seconds,
+};
+
+const HOLDERS_MAX: usize = 2000;
+const BUDGETS_MAX: usize = 200;
+
+pub(super) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut Plan) {
+    let Situation { view, settings, .. } = situation;
+    for policy in view.policies().iter() {
+        let mut pool: Vec<_> =
+            view.nodes().iter().filter(|node| policy.selector.matches(&node.labels)).collect();
+        if !pool.is_empty() && !pool.iter().any(|node| settings.selects(node)) {
+            continue;
+        }
+        pool.retain(|node| census.has_joined(node));
+        let holders: Vec<_> = pool.iter().filter_map(|node| census.holder(node)).collect();
+        let is_waiting = |(record, node): &&(&Record, &Node)| {
+            record.status.queue.is_some() && policy.selector.matches(&node.labels)
+        };
+        let status = PolicyStatus {
+            observed_generation: Some(policy.generation),
+            conditions: Some(vec![validity(situation, policy)]),
+            nodes: Some(count(pool.len())),
+            down: Some(count(holders.len())),
+            queued: Some(count(census.queue.iter().filter(is_waiting).count())),
+            holders: Some(holders.into_iter().take(HOLDERS_MAX).cloned().collect()),
+            budgets: Some(budgets(situation, policy, &pool, census, plan)),
+        };
+        if status != policy.status {
+            plan.actions
+                .push(Action::SetPolicyStatus { policy: policy.meta.clone(), status: Box::new(status) });
+        }
+    }
+}
+
+fn validity(situation: Situation<'_>, policy: &Policy) -> PolicyCondition {
+    let (status, reason, message) = match &policy.error {
+        None => ("True", "Accepted", String::new()),
+        Some(error) => ("False", "Invalid", format!("{error}. Voluntary work on its nodes waits.")),
+    };
+    let mut stored = policy.status.conditions.iter().flatten();
+    let since = stored.find(|stored| stored.status == status).map(|stored| stored.last_transition_time);
+    PolicyCondition {
+        r#type: "Valid".into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        last_transition_time: since.unwrap_or(whole_seconds(situation.now)),
+    }
+}
+
+fn budgets(
+    situation: Situation<'_>,
+    policy: &Policy,
+    pool: &[&Node],
+    census: &Census<'_>,
+    plan: &mut Plan,
+) -> Vec<BudgetStatus> {
+    let mut all = Vec::new();
+    for (index, budget) in policy.budgets.iter().enumerate() {
+        let active = is_in_force(situation, budget, plan);
+        let mut groups = BTreeMap::new();
+        for node in pool {
+            let limit = Limit::of_budget(policy, index, node);
+            let (_, size, down) = groups.entry(limit.value()).or_insert((limit, 0, 0));
+            *size += 1;
+            *down += i32::from(census.holder(node).is_some());
+        }
+        all.extend(groups.into_iter().map(|(value, (limit, size, down))| BudgetStatus {
+            index: count(index),
+            value: value.map(Into::into),
+            active,
+            allowed: count(limit.allowed(size)),
+            down,
+        }));
+    }
+    if all.len() > BUDGETS_MAX {
+        all.sort_by_key(|budget| Reverse(budget.down));
+        all.truncate(BUDGETS_MAX);
+    }
+    all
+}
+
+fn count(number: usize) -> i32 {
+    i32::try_from(number).unwrap_or(i32::MAX)
+}

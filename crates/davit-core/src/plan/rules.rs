@@ -1,0 +1,101 @@
+//! What the policies that select a node, and davit's flags behind them, say about it.
+
+use std::cmp::Reverse;
+
+use jiff::SignedDuration;
+
+use super::Situation;
+use crate::{
+    model::{
+        AfterDrain, Cause, CauseRule, DrainRules, Node, Policy, PolicySpec, QueueReason, Record, Response,
+    },
+    time::seconds,
+};
+
+const SETTLE_TIMEOUT: SignedDuration = seconds(300);
+const GIVE_BACK_AFTER: SignedDuration = seconds(3600);
+
+pub(super) struct Rules<'a> {
+    situation: Situation<'a>,
+    node: Option<&'a Node>,
+    /// The one whose settings win comes first.
+    pub policies: Vec<&'a Policy>,
+}
+
+impl<'a> Rules<'a> {
+    pub fn of(situation: Situation<'a>, node: Option<&'a Node>) -> Self {
+        let selects = |policy: &&Policy| {
+            situation.settings.heeds_policies
+                && node.is_some_and(|node| policy.selector.matches(&node.labels))
+        };
+        let mut policies: Vec<_> = situation.view.policies().iter().filter(selects).collect();
+        policies.sort_by_key(|policy| Reverse(policy.spec.priority.unwrap_or(0)));
+        Self { situation, node, policies }
+    }
+
+    fn pick<T>(&self, setting: impl Fn(&PolicySpec) -> Option<T>) -> Option<T> {
+        self.policies.iter().find_map(|policy| setting(&policy.spec))
+    }
+
+    pub fn for_cause<T>(&self, cause: Cause, setting: impl Fn(&CauseRule) -> Option<T>) -> Option<T> {
+        self.pick(|spec| spec.causes.iter().flatten().filter(|rule| rule.cause == cause).find_map(&setting))
+    }
+
+    pub fn for_drain<T>(&self, setting: impl Fn(&DrainRules) -> Option<T>) -> Option<T> {
+        self.pick(|spec| setting(spec.drain.as_ref()?))
+    }
+
+    pub fn response(&self, record: &Record) -> Response {
+        let (Situation { view, settings, .. }, cause) = (self.situation, record.spec.cause);
+        // An agent reads no policy, and must not undo what the controller began under one.
+        let was_begun = view.is_partial() && self.situation.heeds_policies() && record.has_started();
+        self.for_cause(cause, |rule| rule.action).unwrap_or(match cause {
+            Cause::Rebalance if !settings.drain_on_rebalance && settings.cordon_on_rebalance => {
+                Response::Cordon
+            }
+            Cause::Rebalance if !settings.drain_on_rebalance && !was_begun => Response::Record,
+            // Whoever writes a record by hand expects a drain.
+            _ if settings.cordon_only && record.spec.notice.is_some() => Response::Cordon,
+            _ => Response::Drain,
+        })
+    }
+
+    pub fn lead_time(&self, cause: Cause) -> Option<SignedDuration> {
+        let by_flag =
+            (cause == Cause::ScheduledMaintenance).then_some(self.situation.settings.maintenance_lead_time);
+        self.for_cause(cause, |rule| rule.lead_time.as_ref()?.get()).or(by_flag)
+    }
+
+    pub fn then(&self, cause: Cause) -> AfterDrain {
+        let gives_back = cause == Cause::Rebalance && self.situation.heeds_policies();
+        let default = if gives_back { AfterDrain::GiveBack } else { AfterDrain::KeepFenced };
+        self.for_cause(cause, |rule| rule.then).unwrap_or(default)
+    }
+
+    pub fn give_back_after(&self, cause: Cause) -> SignedDuration {
+        self.for_cause(cause, |rule| rule.give_back_after.as_ref()?.get()).unwrap_or(GIVE_BACK_AFTER)
+    }
+
+    pub fn settle_timeout(&self) -> SignedDuration {
+        self.pick(|spec| spec.settle_timeout.as_ref()?.get()).unwrap_or(SETTLE_TIMEOUT)
+    }
+
+    /// What stops all voluntary work on the node, in words that follow "Waiting for".
+    pub fn halt(&self) -> Option<(QueueReason, String)> {
+        let by_policy = self.policies.iter().find_map(|policy| {
+            let name = &policy.meta.key;
+            match &policy.error {
+                Some(error) => Some((
+                    QueueReason::InvalidPolicy,
+                    format!("DisruptionPolicy {name} to be put right: {error}"),
+                )),
+                None => (policy.spec.paused == Some(true))
+                    .then(|| (QueueReason::Paused, format!("DisruptionPolicy {name}, which is paused"))),
+            }
+        });
+        let marker = self.node.and_then(|node| node.do_not_disrupt);
+        by_policy
+            .or(marker
+                .map(|key| (QueueReason::DoNotDisrupt, format!("the node to lose its annotation {key}"))))
+    }
+}

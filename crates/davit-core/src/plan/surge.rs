@@ -1,0 +1,334 @@
+//! Replacement first: one extra pod for each that must leave, and the count put back after.
+//!
+//! A drain adds its pods to the note on the Deployment or its autoscaler. `plan_restore` takes them off.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Disruption, Plan, Situation, disruption_of, fence, rules::Rules};
+use crate::{
+    action::{Action, Scaled, Step},
+    history::Attempt,
+    model::{
+        Autoscaler, Cause, Deployment, Key, Meta, Name, Node, Pod, Readiness, Replaced, Scale, SurgeNote,
+    },
+    time::{after, seconds},
+    view::View,
+};
+
+/// A replacement that takes longer is reported. A drain that cannot wait, and has no deadline, then goes on without it.
+const PATIENCE: SignedDuration = seconds(300);
+/// Bounds the note, and the capacity that one workload asks for.
+const EXTRA_PODS_MAX: usize = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Surge {
+    /// It needs no replacement, or has one.
+    Clear,
+    /// It should have one and must not, so it goes without.
+    Unfit(String),
+    /// Its extra pod is yet to be asked for.
+    Wanted,
+    Starting,
+    Stalled(String),
+}
+
+/// The object whose count is raised.
+#[derive(Clone, Copy)]
+struct Target<'a> {
+    kind: Scaled,
+    meta: &'a Meta,
+    scale: &'a Scale,
+    max: u32,
+}
+
+impl<'a> Target<'a> {
+    fn deployment(deployment: &'a Deployment) -> Self {
+        Self {
+            kind: Scaled::Deployment,
+            meta: &deployment.meta,
+            scale: &deployment.scale,
+            max: i32::MAX.unsigned_abs(),
+        }
+    }
+
+    fn autoscaler(autoscaler: &'a Autoscaler) -> Self {
+        Self {
+            kind: Scaled::Autoscaler,
+            meta: &autoscaler.meta,
+            scale: &autoscaler.scale,
+            max: autoscaler.max,
+        }
+    }
+
+    fn of(view: &'a View, deployment: &'a Deployment) -> Self {
+        let autoscaler = view.autoscaler_of(&deployment.meta.key).filter(|_| deployment.scale.note.is_none());
+        autoscaler.map_or(Self::deployment(deployment), Self::autoscaler)
+    }
+
+    /// davit removes a note only when its pods have gone or their fences have, so one that is lost sooner was reset.
+    fn note(self, view: &View) -> Option<&'a SurgeNote> {
+        let is_owed = |entry: &Replaced| {
+            is_under_same_fence(view, entry) && view.pods_on(&entry.node).any(|pod| is_active(pod, entry))
+        };
+        self.scale.note.as_ref().or(self
+            .scale
+            .lost_note
+            .as_ref()
+            .filter(|note| note.pods.iter().any(is_owed)))
+    }
+
+    /// The write that leaves exactly these pods in the note.
+    fn write(self, requester: Name, mut note: SurgeNote, deadline: Option<Timestamp>) -> Action {
+        let is_intact = self.scale.value == note.surged;
+        let extra = u32::try_from(note.pods.len()).unwrap_or(u32::MAX);
+        note.surged =
+            if extra == 0 { note.original } else { note.ready.saturating_add(extra).max(note.original) };
+        let (value, note) = (is_intact.then_some(note.surged), (extra > 0).then_some(note));
+        Action::Scale { requester, kind: self.kind, object: self.meta.clone(), value, note, deadline }
+    }
+}
+
+fn is_active(pod: &Pod, entry: &Replaced) -> bool {
+    pod.meta.uid == entry.uid && pod.is_active()
+}
+
+fn is_under_same_fence(view: &View, entry: &Replaced) -> bool {
+    view.nodes().named(&entry.node).and_then(Node::last_note).is_some_and(|note| note.since == entry.fence)
+}
+
+fn active_pods(view: &View, deployment: &Key) -> u32 {
+    u32::try_from(view.pods_of_deployment(deployment).filter(|pod| pod.is_active()).count())
+        .unwrap_or(u32::MAX)
+}
+
+fn requester(node: &Node, target: Target<'_>) -> Name {
+    format!("{}/{}", node.meta.uid, target.meta.uid).into()
+}
+
+/// The pod's Deployment, if it has opted in.
+pub(super) fn opted_in<'a>(view: &'a View, rules: &Rules<'_>, pod: &Pod) -> Option<&'a Deployment> {
+    let by_policy = || rules.for_drain(|drain| drain.surge);
+    view.deployment_of(pod).filter(|deployment| deployment.opts_in.or_else(by_policy) == Some(true))
+}
+
+/// Why the pod must not be given a replacement first.
+pub(super) fn objection(view: &View, deployment: &Deployment, pod: &Pod) -> Option<String> {
+    let is_exclusive = |name: &&Name| {
+        let claim = view.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), (*name).clone()));
+        !claim.is_some_and(|claim| claim.is_shared)
+    };
+    let by_claim =
+        || pod.claims.iter().find(is_exclusive).map(|name| format!("has the ReadWriteOnce claim {name}"));
+    let why = deployment.objection.map(str::to_owned).or_else(by_claim)?;
+    Some(format!("Deployment {} {why}", deployment.meta.key))
+}
+
+pub(super) struct Surger<'a> {
+    pub situation: Situation<'a>,
+    pub rules: &'a Rules<'a>,
+    pub node: &'a Node,
+    pub disruption: &'a Disruption<'a>,
+}
+
+impl Surger<'_> {
+    /// For a pod whose last call has not come.
+    pub fn state(&self, pod: &Pod, plan: &mut Plan) -> Surge {
+        let Situation { view, settings, now, .. } = self.situation;
+        let is_alive =
+            self.node.readiness == Readiness::Ready && self.disruption.cause() != Cause::InstanceStopped;
+        let applies = settings.surges && is_alive && pod.ready && pod.owned_by("Deployment").is_some();
+        let Some(fence) = self.node.fence().filter(|_| applies) else { return Surge::Clear };
+        let is_slow = plan.has_reached(after(fence.since, PATIENCE), now);
+        if is_slow && !self.disruption.is_voluntary && self.disruption.deadline().is_none() {
+            return Surge::Clear;
+        }
+        let watches = [
+            view.deployments().current_as_of(),
+            view.autoscalers().current_as_of(),
+            view.pods().current_as_of(),
+        ];
+        let is_known =
+            view.volume_claims().current_as_of().is_some() && self.situation.trusts(&watches, plan);
+        plan.awaits_view |= !is_known;
+        let state = match opted_in(view, self.rules, pod) {
+            None if view.deployments().current_as_of().is_some() => Surge::Clear,
+            Some(deployment) if is_known => self.progress(deployment, pod),
+            _ => Surge::Starting,
+        };
+        match state {
+            Surge::Starting if is_slow => {
+                Surge::Stalled("Its replacement is not Ready, 5 minutes after the fence.".into())
+            }
+            state => state,
+        }
+    }
+
+    fn progress(&self, deployment: &Deployment, pod: &Pod) -> Surge {
+        let (view, key) = (self.situation.view, &deployment.meta.key);
+        let target = Target::of(view, deployment);
+        let (what, note) = (format!("{} {}", target.kind, target.meta.key), target.note(view));
+        if let Some(note) = note.filter(|note| note.surged != target.scale.value) {
+            let (ours, theirs) = (note.surged, target.scale.value);
+            return Surge::Stalled(format!(
+                "davit set {what} to {ours}, and something has reset it to {theirs}."
+            ));
+        }
+        let place =
+            note.and_then(|note| Some((note, note.pods.iter().position(|entry| entry.uid == pod.meta.uid)?)));
+        let Some((note, place)) = place.filter(|_| target.scale.note.is_some()) else {
+            return self.before_surge(deployment, target, pod, place.is_some());
+        };
+        let is_scaled = deployment.is_observed && deployment.scale.value >= note.surged;
+        let staying = view.pods_of_deployment(key).filter(|other| self.will_serve(other, note, place));
+        if is_scaled && staying.count() >= note.ready as usize {
+            return Surge::Clear;
+        }
+        let unplaced = view.pods_of_deployment(key).filter(|other| other.is_active()).find_map(|other| {
+            Some(format!(
+                "pod {} cannot be scheduled: {}",
+                other.meta.key.name,
+                other.unschedulable.as_ref()?
+            ))
+        });
+        let trouble = deployment.failure.clone().or(unplaced);
+        trouble.map_or(Surge::Starting, |why| Surge::Stalled(format!("Its replacement cannot start: {why}")))
+    }
+
+    fn before_surge(&self, deployment: &Deployment, target: Target<'_>, pod: &Pod, is_listed: bool) -> Surge {
+        let (view, key) = (self.situation.view, &deployment.meta.key);
+        if let Some(why) = objection(view, deployment, pod).filter(|_| !is_listed) {
+            return Surge::Unfit(why);
+        }
+        let what = format!("{} {}", target.kind, target.meta.key);
+        if target.kind == Scaled::Autoscaler && view.autoscaler_of(key).is_some_and(|it| it.is_generated) {
+            return Surge::Stalled(format!("Another controller owns {what}, and would reset it."));
+        }
+        // Until a scale-down is over, a pod that looks Ready may be about to go.
+        if !deployment.is_observed || active_pods(view, key) > deployment.scale.value {
+            return Surge::Starting;
+        }
+        let note = self.note_to_extend(deployment, target);
+        if !is_listed && room(target, &note) == 0 {
+            return match note.pods.is_empty() {
+                true => Surge::Stalled(format!(
+                    "There is no room to raise {what}: its maximum is {}.",
+                    target.max
+                )),
+                false => Surge::Starting,
+            };
+        }
+        Surge::Wanted
+    }
+
+    /// Why the write for a wanted surge keeps failing, if it does.
+    pub fn failure(&self, pod: &Pod) -> Option<String> {
+        let Situation { view, history, .. } = self.situation;
+        let target = Target::of(view, view.deployment_of(pod)?);
+        let error =
+            history.last(Step::Scale, &requester(self.node, target)).and_then(Attempt::lasting_error)?;
+        Some(format!("Could not raise {} {}: {error}", target.kind, target.meta.key))
+    }
+
+    fn note_to_extend(&self, deployment: &Deployment, target: Target<'_>) -> SurgeNote {
+        let (value, ready) = (target.scale.value, deployment.scale.value);
+        let first = || SurgeNote { original: value, surged: value, ready, pods: Vec::new() };
+        target.note(self.situation.view).cloned().unwrap_or_else(first)
+    }
+
+    /// Whether the pod can be counted on once the note's pods up to `place` have gone. Those after it go only on a
+    /// stricter count, so no order of evictions, seen or unseen, takes the workload below the note's floor.
+    fn will_serve(&self, pod: &Pod, note: &SurgeNote, place: usize) -> bool {
+        let node = pod.node.as_ref().and_then(|name| self.situation.view.nodes().named(name));
+        let Some(node) = node.filter(|node| pod.is_serving() && node.readiness == Readiness::Ready) else {
+            return false;
+        };
+        if let Some(own_place) = note.pods.iter().position(|entry| entry.uid == pod.meta.uid) {
+            return own_place > place;
+        }
+        // A pod that was not Ready behind a fence may have been evicted for that, with no entry.
+        node.note.as_ref().is_none_or(|fence| after(pod.ready_since, seconds(1)) <= fence.since)
+            || fence::was_let_through(pod, node)
+            || disruption_of(self.situation, node.name()).is_none_or(|it| !self.situation.evicts_for(it.lead))
+    }
+
+    /// Asks for an extra pod for each of these, which are all `Wanted`: one write for each Deployment.
+    pub fn raise(&self, mut pods: Vec<&Pod>, plan: &mut Plan) {
+        let (view, Some(fence)) = (self.situation.view, self.node.fence()) else { return };
+        let key = |pod: &Pod| view.deployment_of(pod).map(|deployment| &deployment.meta.key);
+        pods.sort_by_key(|pod| key(pod));
+        for pods in pods.chunk_by(|one, other| key(one) == key(other)) {
+            let Some(deployment) = view.deployment_of(pods[0]) else { continue };
+            let target = Target::of(view, deployment);
+            let mut note = self.note_to_extend(deployment, target);
+            let new = pods.iter().filter(|pod| note.pods.iter().all(|entry| entry.uid != pod.meta.uid));
+            let entry = |pod: &&Pod| Replaced {
+                uid: pod.meta.uid.clone(),
+                node: self.node.name().clone(),
+                fence: fence.since,
+            };
+            let new: Vec<_> = new.take(room(target, &note)).map(entry).collect();
+            note.pods.extend(new);
+            plan.actions.push(target.write(requester(self.node, target), note, self.disruption.deadline()));
+        }
+    }
+}
+
+fn room(target: Target<'_>, note: &SurgeNote) -> usize {
+    (target.max.saturating_sub(note.ready) as usize).min(EXTRA_PODS_MAX).saturating_sub(note.pods.len())
+}
+
+fn noted<'a>(view: &'a View, key: &Key) -> impl Iterator<Item = (Target<'a>, &'a SurgeNote)> + use<'a> {
+    let targets = [
+        view.deployments().get(key).map(Target::deployment),
+        view.autoscaler_of(key).map(Target::autoscaler),
+    ];
+    targets.into_iter().flatten().filter_map(|target| Some((target, target.scale.note.as_ref()?)))
+}
+
+pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
+    let Situation { view, settings, .. } = situation;
+    plan.summary.is_surged = noted(view, key).next().is_some();
+    let watches = [
+        view.nodes().current_as_of(),
+        view.records().current_as_of(),
+        view.pods().current_as_of(),
+        view.deployments().current_as_of(),
+    ];
+    if !plan.summary.is_surged || !situation.trusts(&watches, plan) {
+        return;
+    }
+    let deployment = view.deployments().get(key);
+    for (target, note) in noted(view, key) {
+        let is_intact = note.surged == target.scale.value;
+        // A ReplicaSet that has yet to see the old pod go would scale down by deleting the new one.
+        let has_seen_it_go = !is_intact
+            || deployment.is_none_or(|deployment| deployment.failure.is_some())
+            || active_pods(view, key) >= note.surged;
+        let is_needed = |entry: &&Replaced| {
+            if view.nodes().named(&entry.node).is_some_and(|node| !settings.selects(node)) {
+                true
+            } else if view.pods_on(&entry.node).any(|pod| is_active(pod, entry)) {
+                is_under_same_fence(view, entry) || disruption_of(situation, &entry.node).is_some()
+            } else {
+                !has_seen_it_go
+            }
+        };
+        let pods: Vec<_> = note.pods.iter().filter(is_needed).cloned().collect();
+        if pods.is_empty() || (is_intact && pods.len() < note.pods.len()) {
+            plan.actions.push(target.write(
+                target.meta.uid.clone(),
+                SurgeNote { pods, ..note.clone() },
+                None,
+            ));
+        }
+    }
+}
+
+/// The writes that end every surge at once.
+pub(super) fn restore_all(view: &View) -> impl Iterator<Item = Action> {
+    let deployments = view.deployments().iter().map(Target::deployment);
+    deployments.chain(view.autoscalers().iter().map(Target::autoscaler)).filter_map(|target| {
+        let note = SurgeNote { pods: Vec::new(), ..target.scale.note.clone()? };
+        Some(target.write(target.meta.uid.clone(), note, None))
+    })
+}

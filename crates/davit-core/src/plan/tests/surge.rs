@@ -1,0 +1,183 @@
+use super::{pool::*, *};
+
+/// The Deployment `web`, with a pod `old<i>` on each of these nodes.
+fn surging(nodes: &[usize]) -> World {
+    let mut world = World::pool(4);
+    world.settings.surges = true;
+    let scale = Scale { value: nodes.len() as u32, ..Scale::default() };
+    world.put("app", "web", |meta| Deployment {
+        meta,
+        scale,
+        opts_in: Some(true),
+        is_observed: true,
+        ..Deployment::default()
+    });
+    nodes.iter().enumerate().for_each(|(index, node)| world.put_pod(replica(&format!("old{index}"), *node)));
+    world
+}
+
+impl World {
+    fn web(&self) -> &Deployment {
+        self.view.deployments().iter().next().unwrap()
+    }
+
+    fn edit_web(&mut self, edit: impl FnOnce(&mut Deployment)) {
+        let mut web = self.web().clone();
+        edit(&mut web);
+        self.put("app", "web", |meta| Deployment { meta, ..web });
+    }
+
+    fn start(&mut self, name: &str, ready: bool) {
+        self.put_pod(Pod { ready, ..replica(name, 3) });
+    }
+}
+
+#[test]
+fn the_old_pod_goes_once_the_new_is_ready_and_the_count_once_its_going_is_seen() {
+    let mut world = surging(&[0]);
+    world.ask(0, Cause::Manual, None);
+    assert_eq!((pod_steps(&world.settle()).len(), world.web().scale.value), (0, 2));
+    world.start("new", false);
+    assert_eq!(world.told(0), "Waiting for replacement pods to be Ready.");
+    world.history = History::new(world.now);
+    world.start("new", true);
+    assert_eq!((pod_steps(&world.settle()), world.web().scale.value), (vec!["evict old0".to_owned()], 2));
+    world.start("third", false);
+    world.settle();
+    assert_eq!((world.web().scale.value, &world.web().scale.note), (1, &None));
+}
+
+#[test]
+fn several_nodes_share_the_surplus_and_never_count_each_others_pods() {
+    let mut world = surging(&[0, 1]);
+    (0..2).for_each(|number| world.ask(number, Cause::Manual, None));
+    assert_eq!((pod_steps(&world.settle()).len(), world.web().scale.value), (0, 4));
+    world.start("new0", true);
+    let lost = world.settle_with(failing(Step::Evict, Outcome::Unknown("no answer".into())));
+    let wanted: Vec<_> = pod_steps(&world.other_actions());
+    assert_eq!((pod_steps(&lost).len(), wanted), (0, vec!["evict old0".to_owned()]));
+    world.start("new1", true);
+    assert_eq!(pod_steps(&world.settle()), ["evict old0", "evict old1"]);
+}
+
+#[test]
+fn a_reset_count_is_never_fought_and_only_a_deadline_gets_past_it() {
+    for drops_note in [false, true] {
+        let mut world = surging(&[0]);
+        world.ask(0, Cause::Manual, None);
+        world.settle();
+        world.start("new", true);
+        world.edit_web(|web| {
+            web.scale.value = 1;
+            web.scale.note.take_if(|_| drops_note);
+        });
+        assert!(world.told(0).contains("to 2, and something has reset it to 1"));
+        world.edit_web(|web| web.scale.value = 7);
+        world.edit_record("r0", |spec| (spec.deadline, spec.force) = (Some(at(200)), true));
+        assert_eq!(pod_steps(&world.settle()), NOTHING);
+        world.advance_to(165);
+        assert_eq!(pod_steps(&world.settle()), ["evict old0"]);
+        assert_eq!((world.web().scale.value, &world.web().scale.note), (7, &None));
+    }
+}
+
+#[test]
+fn a_pod_that_cannot_start_is_named_and_an_undone_drain_restores_the_count() {
+    let mut world = surging(&[0]);
+    world.ask(0, Cause::Manual, None);
+    world.settle();
+    world.put_pod(Pod {
+        ready: false,
+        node: None,
+        unschedulable: Some("no room".into()),
+        ..replica("new", 3)
+    });
+    assert!(world.told(0).contains("pod new cannot be scheduled: no room"));
+    world.advance_to(10_000);
+    world.cancel(0);
+    assert_eq!((pod_steps(&world.settle()).len(), world.web().scale.value), (0, 1));
+
+    world.delete::<Pod>("app", "new");
+    world.delete::<Record>("", "r0");
+    world.ask(0, Cause::Manual, None);
+    world.settle();
+    assert_eq!(world.web().scale.value, 2, "a new drain starts afresh");
+}
+
+#[test]
+fn a_scale_in_waits_for_a_replacement_only_so_long() {
+    let mut world = surging(&[0]);
+    world.ask(0, Cause::ScaleIn, None);
+    assert_eq!(pod_steps(&world.settle()), NOTHING);
+    world.advance_to(300);
+    assert_eq!(pod_steps(&world.settle()), ["evict old0"]);
+}
+
+#[test]
+fn what_must_not_be_surged_is_evicted_as_any_other() {
+    let ways: [fn(&mut World); 6] = [
+        |world| world.settings.surges = false,
+        |world| world.edit_web(|web| web.opts_in = None),
+        |world| world.edit_web(|web| web.objection = Some("is paused")),
+        |world| world.put_pod(Pod { ready: false, ..replica("old0", 0) }),
+        |world| world.put_pod(Pod { claims: ["data".into()].into(), ..replica("old0", 0) }),
+        |world| {
+            world.put_policy("all", serde_json::json!({"drain": {"surge": true}}));
+            world.edit_web(|web| web.opts_in = Some(false));
+        },
+    ];
+    for (index, spoil) in ways.into_iter().enumerate() {
+        let mut world = surging(&[0]);
+        spoil(&mut world);
+        world.ask(0, Cause::Manual, None);
+        assert_eq!((pod_steps(&world.settle()).len(), world.web().scale.value), (1, 1), "{index}");
+    }
+}
+
+#[test]
+fn a_surge_waits_for_a_scale_down_to_end() {
+    let mut world = surging(&[0]);
+    world.start("doomed", true);
+    world.ask(0, Cause::Manual, None);
+    assert_eq!((pod_steps(&world.settle()).len(), world.web().scale.value), (0, 1));
+}
+
+#[test]
+fn an_autoscalers_minimum_is_raised_above_the_present_count_and_within_its_maximum() {
+    let minimum = |world: &World| world.view.autoscalers().iter().next().unwrap().scale.value;
+    let autoscaled = |max| {
+        let mut world = surging(&[0, 1, 2]);
+        let scale = Scale { value: 2, ..Scale::default() };
+        world.put("app", "hpa", |meta| Autoscaler {
+            meta,
+            target: Some("web".into()),
+            scale,
+            max,
+            is_generated: false,
+        });
+        world.ask(0, Cause::Manual, None);
+        world
+    };
+    assert!(autoscaled(3).told(0).contains("its maximum is 3"));
+
+    let mut world = autoscaled(9);
+    world.settle();
+    assert_eq!((minimum(&world), world.web().scale.value), (4, 3));
+    world.edit_web(|web| web.scale.value = 4);
+    world.start("new", true);
+    assert_eq!(pod_steps(&world.settle()), ["evict old0"]);
+    world.start("another", false);
+    world.settle();
+    assert_eq!(minimum(&world), 2);
+}
+
+#[test]
+fn release_restores_every_count() {
+    let mut world = surging(&[0]);
+    world.ask(0, Cause::Manual, None);
+    world.settle();
+    let situation =
+        Situation { view: &world.view, history: &world.history, settings: &world.settings, now: world.now };
+    let undoings = release(situation).undoings.concat();
+    assert!(undoings.iter().any(|action| matches!(action, Action::Scale { value: Some(1), note: None, .. })));
+}

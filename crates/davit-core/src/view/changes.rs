@@ -1,0 +1,203 @@
+//! What a change to each kind does to the indexes, and which plans it outdates.
+
+use super::{Subject, View, table::Change};
+use crate::model::{
+    Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Name, Node, Pod, PodBudget, Policy, Record,
+    Scale, Service, VolumeClaim,
+};
+
+impl View {
+    pub(super) fn claim_changed(&mut self, Change { key, old }: Change<Claim>) {
+        let old_machine = old.as_ref().and_then(Claim::owns);
+        let machine = self.tables.claims.get(&key).and_then(Claim::owns).cloned();
+        for machine in old_machine.into_iter().chain(&machine) {
+            let name = self.node_of(machine).map_or(machine, Node::name).clone();
+            self.outdated.insert(Subject::Node(name));
+        }
+        self.claims_by_machine.shift(&key, old_machine, machine);
+        self.outdated.insert(Subject::Admission);
+    }
+
+    pub(super) fn node_changed(&mut self, Change { key, old }: Change<Node>) {
+        let old_instance = old.as_ref().and_then(Node::instance);
+        let instance = self.tables.nodes.get(&key).and_then(Node::instance);
+        let is_routine = match (&old, self.tables.nodes.get_mut(&key)) {
+            (Some(old), Some(node)) if old.meta.uid == node.meta.uid => {
+                node.was_ever_ready |= old.was_ever_ready;
+                standing_of(old) == standing_of(node)
+            }
+            _ => false,
+        };
+        if !is_routine {
+            self.outdated.insert(Subject::Admission);
+            self.outdate_surges_on(&key.name);
+        }
+        // davit lifts its note and its taint in one write, so a taint without a note is another writer's doing.
+        if let (Some(old), Some(node)) = (old, self.tables.nodes.get_mut(&key))
+            && old.meta.uid == node.meta.uid
+            && node.note.is_none()
+            && node.taints.iter().any(|taint| old.owns(taint))
+        {
+            node.lost_note = old.note.or(old.lost_note);
+        }
+        for instance in old_instance.iter().chain(&instance) {
+            self.outdated.extend(self.messages_by_instance.get(instance).cloned().map(Subject::Message));
+            let subject = Subject::Instance(instance.clone());
+            if self.records_by_subject.get(&subject).next().is_some() {
+                self.outdated.insert(subject);
+            }
+        }
+        self.nodes_by_instance.shift(&key, old_instance.as_ref(), instance);
+        self.outdated.insert(Subject::Node(key.name));
+    }
+
+    pub(super) fn pod_changed(&mut self, Change { key, old }: Change<Pod>) {
+        let (old, new) = (old.as_ref(), self.tables.pods.get(&key));
+        let (old_node, node) = (old.and_then(|pod| pod.node.as_ref()), new.and_then(|pod| pod.node.clone()));
+        let (old_workload, workload) = (old.and_then(Pod::workload_id), new.and_then(Pod::workload_id));
+        self.outdated.extend(old_node.into_iter().chain(&node).cloned().map(Subject::Node));
+        self.pods_by_node.shift(&key, old_node, node);
+        self.pods_by_workload.shift(&key, old_workload.as_ref(), workload);
+        if old_workload.iter().chain(&workload).any(|id| self.settling.contains(id)) {
+            self.outdated.insert(Subject::Admission);
+        }
+        let serves = |service: &&Service| old.iter().chain(&new).any(|pod| service.is_served_locally_by(pod));
+        let served: Vec<_> = self.local_services().filter(serves).cloned().collect();
+        let deployments = old.iter().chain(&new).filter_map(|pod| self.deployment_of(pod));
+        for deployment in deployments.map(|deployment| deployment.meta.key.clone()).collect::<Vec<_>>() {
+            self.outdate_surge(deployment);
+        }
+        for service in served {
+            self.outdate_drains_of(&key.namespace, |pod| service.is_served_locally_by(pod));
+        }
+    }
+
+    pub(super) fn budget_changed(&mut self, Change { key, old }: Change<PodBudget>) {
+        let versions = [old, self.tables.budgets.get(&key).cloned()];
+        self.outdate_drains_of(&key.namespace, |pod| {
+            versions.iter().flatten().any(|budget| budget.covers(pod))
+        });
+    }
+
+    pub(super) fn policy_changed(&mut self, Change { key, old }: Change<Policy>) {
+        let identity = |policy: &Policy| (policy.meta.uid.clone(), policy.generation);
+        if old.as_ref().map(identity) != self.tables.policies.get(&key).map(identity) {
+            self.outdate_all();
+        }
+        self.outdated.insert(Subject::Admission);
+    }
+
+    pub(super) fn ledger_changed(&mut self, Change { old, .. }: Change<Ledger>) {
+        let old = old.map(|ledger| ledger.slots).unwrap_or_default();
+        let nodes = old.iter().chain(self.slots()).map(|slot| Subject::Node(slot.node.clone()));
+        let nodes: Vec<_> = nodes.collect();
+        self.outdated.extend(nodes.into_iter().chain([Subject::Admission]));
+        self.settling = self.slots().iter().flat_map(|slot| &slot.workloads).map(|(id, _)| *id).collect();
+    }
+
+    pub(super) fn deployment_changed(&mut self, Change { key, old }: Change<Deployment>) {
+        let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some());
+        if let Some((old, new)) = old.zip(self.tables.deployments.get_mut(&key))
+            && old.meta.uid == new.meta.uid
+        {
+            remember_note(old.scale, &mut new.scale);
+        }
+        self.outdated.extend(had_note.then(|| Subject::Surge(key.clone())));
+        self.outdate_surge(key);
+    }
+
+    pub(super) fn autoscaler_changed(&mut self, Change { key, old }: Change<Autoscaler>) {
+        let target =
+            |autoscaler: &Autoscaler| Some(Key::new(key.namespace.clone(), autoscaler.target.clone()?));
+        let (old_target, new_target) =
+            (old.as_ref().and_then(target), self.tables.autoscalers.get(&key).and_then(target));
+        let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some());
+        if let Some((old, new)) = old.zip(self.tables.autoscalers.get_mut(&key))
+            && old.meta.uid == new.meta.uid
+        {
+            remember_note(old.scale, &mut new.scale);
+        }
+        self.autoscalers_by_target.shift(&key, old_target.as_ref(), new_target.clone());
+        self.outdated.extend(old_target.clone().filter(|_| had_note).map(Subject::Surge));
+        old_target.into_iter().chain(new_target).for_each(|target| self.outdate_surge(target));
+    }
+
+    pub(super) fn service_changed(&mut self, Change { key, .. }: Change<Service>) {
+        let is_local = self.tables.services.get(&key).is_some_and(|service| service.local_pods.is_some());
+        if self.local_services.remove(&key) || is_local {
+            self.outdate_drains_of(&key.namespace, |_| true);
+        }
+        self.local_services.extend(is_local.then_some(key));
+    }
+
+    pub(super) fn volume_claim_changed(&mut self, Change { key, .. }: Change<VolumeClaim>) {
+        self.outdate_drains_of(&key.namespace, |pod| pod.claims.contains(&key.name));
+    }
+
+    pub(super) fn attachment_changed(&mut self, Change { key, old }: Change<Attachment>) {
+        let old_node = old.map(|attachment| attachment.node);
+        let node = self.tables.attachments.get(&key).map(|attachment| attachment.node.clone());
+        self.outdated.extend(old_node.iter().chain(&node).cloned().map(Subject::Node));
+        self.attachments_by_node.shift(&key, old_node.as_ref(), node);
+    }
+
+    /// The nodes that have a record and such a pod.
+    fn outdate_drains_of(&mut self, namespace: &Name, is_meant: impl Fn(&Pod) -> bool) {
+        let is_affected = |subject: &&Subject| {
+            let Subject::Node(name) = subject else { return false };
+            let in_namespace = self.pods_by_node.get(name).filter(|pod| pod.namespace == *namespace);
+            in_namespace.filter_map(|pod| self.tables.pods.get(pod)).any(&is_meant)
+        };
+        let affected: Vec<_> = self.records_by_subject.keys().filter(is_affected).cloned().collect();
+        self.outdated.extend(affected);
+    }
+
+    pub(super) fn has_surge(&self, key: &Key) -> bool {
+        self.tables.deployments.get(key).is_some_and(|deployment| deployment.scale.note.is_some())
+            || self.autoscaler_of(key).is_some_and(|autoscaler| autoscaler.scale.note.is_some())
+    }
+
+    /// The Deployment's surge, and the drains that may be waiting for it.
+    fn outdate_surge(&mut self, key: Key) {
+        let nodes = self.pods_of_deployment(&key).filter_map(|pod| pod.node.clone()).map(Subject::Node);
+        let drains: Vec<_> =
+            nodes.filter(|node| self.records_by_subject.get(node).next().is_some()).collect();
+        let is_surged = self.has_surge(&key);
+        self.outdated.extend(drains.into_iter().chain(is_surged.then_some(Subject::Surge(key))));
+    }
+
+    fn outdate_surges_on(&mut self, node: &Name) {
+        let deployments = self.pods_on(node).filter_map(|pod| self.deployment_of(pod));
+        let keys = deployments.map(|deployment| &deployment.meta.key).filter(|key| self.has_surge(key));
+        for key in keys.cloned().collect::<Vec<_>>() {
+            self.outdate_surge(key);
+        }
+    }
+
+    pub(super) fn record_changed(&mut self, Change { key, old }: Change<Record>) {
+        self.fence_seen =
+            self.fence_seen.max(self.tables.records.get(&key).and_then(|record| record.status.fenced_at));
+        // A copy of the notice may be waiting its turn with a write that was planned from the old version.
+        if let Some(instance) = self.tables.records.get(&key).or(old.as_ref()).and_then(Record::instance) {
+            self.outdated.extend(self.messages_by_instance.get(&instance).cloned().map(Subject::Message));
+        }
+        let old_subject = old.as_ref().map(Subject::of);
+        let subject = self.tables.records.get(&key).map(Subject::of);
+        self.outdated.extend(old_subject.iter().chain(&subject).cloned());
+        self.records_by_subject.shift(&key, old_subject.as_ref(), subject);
+        self.outdated.insert(Subject::Admission);
+        if let Some(Subject::Node(name)) = old_subject {
+            self.outdate_surges_on(&name);
+        }
+    }
+}
+
+/// All of a node that budgets depend on. Most changes are only the kubelet's reports.
+fn standing_of(node: &Node) -> impl PartialEq + use<'_> {
+    let flags = (node.cordoned, node.is_deleting, node.is_rebooting, node.do_not_disrupt);
+    (&node.labels, &node.taints, &node.note, node.readiness, flags)
+}
+
+fn remember_note(old: Scale, new: &mut Scale) {
+    new.lost_note = old.note.or(old.lost_note).filter(|_| new.note.is_none());
+}

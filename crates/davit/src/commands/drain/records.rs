@@ -1,0 +1,116 @@
+//! The writes of `davit drain` and `davit undrain`. Each is safe to repeat, so a lost reply is sent again.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use davit_controller::perform;
+use davit_core::{
+    action::{Action, Revision},
+    history::{Outcome, Refusal},
+    model::{Name, Node, Record, RecordSpec, digest},
+    view::{Observation, Update},
+};
+use jiff::Timestamp;
+
+use crate::commands::{
+    session::{Session, TIMEOUT},
+    words::plain,
+};
+
+const SOURCE: &str = "davit drain";
+const TRIES_MAX: u32 = 8;
+const RETRY_PAUSE: Duration = Duration::from_millis(300);
+/// Leaves room in a name for what is added to the node's.
+const NODE_NAME_MAX: usize = 200;
+
+pub struct Records<'a>(pub &'a Session);
+
+impl Records<'_> {
+    /// The command's record for the node: the live one, with any limit that is given now, or else a new one.
+    pub async fn ensure(
+        &self,
+        node: &Node,
+        stored: &[Record],
+        deadline: Option<Timestamp>,
+        give_up_at: Option<Timestamp>,
+    ) -> Result<Record> {
+        let is_own = |record: &&Record| {
+            record.spec.source.as_deref() == Some(SOURCE) && record.node_uid() == Some(&node.meta.uid)
+        };
+        if let Some(live) =
+            stored.iter().filter(is_own).find(|record| !record.has_ended() && !record.spec.cancelled)
+        {
+            let limit = |record: &Record| {
+                let (old_deadline, old_limit) = (record.spec.deadline, record.spec.give_up_at);
+                let (deadline, give_up_at) = (deadline.or(old_deadline), give_up_at.or(old_limit));
+                ((deadline, give_up_at) != (old_deadline, old_limit))
+                    .then_some(Revision::Limit { deadline, give_up_at })
+            };
+            return self.revise(live.clone(), limit).await;
+        }
+        let spec = RecordSpec {
+            node_name: Some(node.name().clone()),
+            node_uid: Some(node.meta.uid.clone()),
+            deadline,
+            force: deadline.is_some(),
+            give_up_at,
+            source: Some(SOURCE.into()),
+            ..RecordSpec::default()
+        };
+        let name = free_name(node, stored);
+        let create = Action::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) };
+        self.write(Record::default(), |_| Some(create.clone())).await
+    }
+
+    /// Decides again from the latest version after each conflict.
+    pub async fn revise(
+        &self,
+        record: Record,
+        decide: impl Fn(&Record) -> Option<Revision>,
+    ) -> Result<Record> {
+        let action = |record: &Record| {
+            let revision = decide(record).filter(|_| !record.has_ended() && !record.spec.cancelled)?;
+            Some(Action::ReviseRecord {
+                requester: record.meta.uid.clone(),
+                record: record.meta.clone(),
+                revision,
+            })
+        };
+        self.write(record, action).await
+    }
+
+    async fn write(&self, mut record: Record, plan: impl Fn(&Record) -> Option<Action>) -> Result<Record> {
+        let Self(session) = self;
+        for tries in 1.. {
+            let Some(action) = plan(&record) else { break };
+            let reply = perform(&session.client, &action, session.now(), TIMEOUT).await;
+            match reply.observations.into_iter().next() {
+                Some(Observation::Record(Update::Fetched(latest))) => record = latest,
+                Some(Observation::Record(Update::Missing(_))) => record.spec.cancelled = true,
+                _ => {}
+            }
+            let is_final = matches!(reply.outcome.refusal(), Some(Refusal::Forbidden | Refusal::Denied));
+            match reply.outcome {
+                Outcome::Applied if !record.meta.uid.is_empty() => break,
+                outcome if is_final || tries == TRIES_MAX => {
+                    bail!(
+                        "Could not {action}: {}.",
+                        plain(outcome.error().unwrap_or("it cannot be read back"))
+                    )
+                }
+                _ => tokio::time::sleep(RETRY_PAUSE).await,
+            }
+        }
+        Ok(record)
+    }
+}
+
+/// The same for two people who drain one node at the same moment, so that they make one record.
+fn free_name(node: &Node, stored: &[Record]) -> Name {
+    let host: String = node.name().chars().take(NODE_NAME_MAX).collect();
+    let host = host.trim_end_matches(['.', '-']);
+    let name =
+        |number: usize| format!("drain-{host}-{}", &digest(&format!("{number}/{}", node.meta.uid))[..6]);
+    let is_free = |name: &String| stored.iter().all(|record| *record.meta.key.name != **name);
+    (0..=stored.len()).map(name).find(is_free).unwrap_or_default().into()
+}

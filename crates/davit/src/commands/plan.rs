@@ -1,0 +1,146 @@
+//! `davit plan`
+
+use anyhow::Result;
+use davit_core::{
+    model::{Autoscaler, Cause, Deployment, Name, Node, Policy, VolumeClaim},
+    plan::{Preview, Settings, Verdict, WorkloadOutlook, preview},
+};
+
+use super::{
+    output::{self, OutputArgs, Phrase, Style, Tone},
+    session::{Session, add, view_of},
+    targets::Targets,
+    words::{count, few},
+};
+use crate::flags;
+
+#[derive(clap::Args)]
+#[group(id = "plan")]
+pub struct Args {
+    #[command(flatten)]
+    targets: Targets,
+    /// Whose budgets to go by, such as Rebalance or Rollout
+    #[arg(long, value_name = "CAUSE", default_value = "Manual", value_parser = cause)]
+    cause: Cause,
+    /// Assume a controller that runs with --surge
+    #[arg(long)]
+    surge: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+fn cause(value: &str) -> Result<Cause, String> {
+    let is_meant = |cause: &Cause| cause.as_str().eq_ignore_ascii_case(flags::trimmed(value));
+    let names = || Cause::ALL.iter().map(|cause| cause.as_str()).collect::<Vec<_>>().join(", ");
+    Cause::ALL.iter().copied().find(is_meant).ok_or_else(|| format!("write one of {}", names()))
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<()> {
+    let nodes = session.all().await?;
+    let names: Vec<_> = args.targets.among(&nodes)?.iter().map(|node| node.name().clone()).collect();
+    let preview = look_ahead(session, nodes, &names, args.cause, args.surge).await?;
+    output::print(&args.output.render(&preview, |style| render(&preview, &names, style))?)
+}
+
+pub async fn look_ahead(
+    session: &Session,
+    nodes: Vec<Node>,
+    names: &[Name],
+    cause: Cause,
+    surges: bool,
+) -> Result<Preview> {
+    let (pods, budgets, records, policies) =
+        tokio::try_join!(session.all(), session.all(), session.any(), session.any::<Policy>())?;
+    let mut view = view_of(nodes, records, pods, budgets);
+    add(&mut view, policies);
+    if surges {
+        add(&mut view, session.any::<Deployment>().await?);
+        add(&mut view, session.any::<Autoscaler>().await?);
+        add(&mut view, session.any::<VolumeClaim>().await?);
+    }
+    let settings = Settings { surges, drain_on_rebalance: cause == Cause::Rebalance, ..Settings::default() };
+    Ok(preview(view, &settings, names, cause, session.now()))
+}
+
+pub fn render(preview: &Preview, nodes: &[Name], style: Style) -> String {
+    let heading = vec![(Tone::Heading, format!("If {} went now:", listed(nodes, style)))];
+    let sections =
+        [heading, workloads(preview, style), budgets(preview, style), held(preview), order(preview, style)];
+    let shown = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| style.lines(lines));
+    shown.collect::<Vec<_>>().join("\n")
+}
+
+fn listed(names: &[impl ToString], style: Style) -> String {
+    let names: Vec<_> = names.iter().map(ToString::to_string).collect();
+    if style.is_wide { names.join(", ") } else { few(&names) }
+}
+
+fn workloads(preview: &Preview, style: Style) -> Vec<Phrase> {
+    let is_lost = |workload: &&WorkloadOutlook| !workload.surged && workload.leaving >= workload.ready;
+    let title = match preview.workloads.iter().filter(is_lost).count() {
+        0 => (Tone::Good, "No workload would lose every Ready pod.".into()),
+        lost => (Tone::Bad, format!("{} would have no Ready pod.", count(lost, "workload"))),
+    };
+    let line = |workload: &WorkloadOutlook| {
+        let WorkloadOutlook { kind, name, ready, leaving, .. } = workload;
+        let (tone, fate) = match ready.saturating_sub(*leaving) {
+            _ if workload.surged => (Tone::Good, format!("keeps {ready} Ready, with a replacement first")),
+            0 if &**kind == "Pod" => {
+                (Tone::Bad, "is gone for good, as no controller would replace it".into())
+            }
+            0 => (Tone::Bad, format!("is down: 0 of {ready} Ready")),
+            left => (Tone::Warning, format!("is reduced: {left} of {ready} Ready")),
+        };
+        let why = workload.not_surged_because.as_ref().map(|why| format!(" No replacement first: {why}."));
+        (tone, format!("  {kind} {name} {fate}.{}", why.unwrap_or_default()))
+    };
+    const LINES_MAX: usize = 50;
+    let shown = if style.is_wide {
+        usize::MAX
+    } else {
+        preview.workloads.iter().filter(is_lost).count().max(LINES_MAX)
+    };
+    let hidden = preview.workloads.len().saturating_sub(shown);
+    let more = (hidden > 0)
+        .then(|| (Tone::Plain, format!("  And {hidden} more that keep a Ready pod; -o wide lists them.")));
+    [title].into_iter().chain(preview.workloads.iter().take(shown).map(line)).chain(more).collect()
+}
+
+fn budgets(preview: &Preview, style: Style) -> Vec<Phrase> {
+    let lines = preview.pod_disruption_budgets.iter().filter_map(|budget| {
+        let (tone, verdict) = match budget.verdict {
+            Verdict::Never => (Tone::Bad, "can never be satisfied"),
+            Verdict::Blocks => (Tone::Bad, "blocks the drain for now"),
+            Verdict::Slows => (Tone::Warning, "slows the drain"),
+            Verdict::Allows if style.is_wide => (Tone::Plain, "has room"),
+            Verdict::Allows => return None,
+        };
+        Some((
+            tone,
+            format!("  {} {verdict}. {} Pods: {}.", budget.name, budget.message, listed(&budget.pods, style)),
+        ))
+    });
+    match lines.collect::<Vec<_>>() {
+        lines if lines.is_empty() => vec![(Tone::Good, "No PodDisruptionBudget is in the way.".into())],
+        lines => [vec![(Tone::Heading, "PodDisruptionBudgets:".into())], lines].concat(),
+    }
+}
+
+fn held(preview: &Preview) -> Vec<Phrase> {
+    let title = (Tone::Heading, "Pods that a voluntary drain waits for:".to_owned());
+    let lines =
+        preview.held_pods.iter().map(|held| (Tone::Warning, format!("  {}: {}", held.pod, held.message)));
+    [title].into_iter().filter(|_| !preview.held_pods.is_empty()).chain(lines).collect()
+}
+
+fn order(preview: &Preview, style: Style) -> Vec<Phrase> {
+    let title = match preview.rounds.len() {
+        0 => "No node could go now:",
+        1 => "The budgets would let these go at once:",
+        _ => "The budgets would let them go in rounds, each once the last is back in service or replaced:",
+    };
+    let rounds = preview.rounds.iter().zip(1..);
+    let rounds = rounds.map(|(nodes, number)| (Tone::Plain, format!("  {number}. {}", listed(nodes, style))));
+    let waiting = preview.waiting.iter().map(|(node, why)| (Tone::Warning, format!("  {node} stays. {why}")));
+    [(Tone::Heading, title.to_owned())].into_iter().chain(rounds).chain(waiting).collect()
+}
