@@ -52,6 +52,22 @@ policies: true
 # Start a replacement before evicting a pod of a Deployment that opts in. davit may then patch every Deployment and HPA.
 surge: false
 
+# Dead nodes; see docs/node-health.md.
+nodeHealth:
+  # "off", assist, or replace. replace needs kube-controller-manager's own two controllers off, and runs davit on every
+  # control-plane node in place of controller.replicas. Either mode lets davit delete pods.
+  mode: "off"
+  # For replace. Empty values are kube-controller-manager's defaults.
+  nodeMonitorGracePeriod: ""
+  nodeStartupGracePeriod: ""
+  nodeEvictionRate: ""
+  secondaryNodeEvictionRate: ""
+  largeClusterSizeThreshold: ""
+  unhealthyZoneThreshold: ""
+  keepPodsReadyInFullDisruption: false
+  # Let davit mark this cluster's Cluster API Machines for remediation.
+  clusterAPI: false
+
 # These hold a drain back or change its marks; see docs/migrating.md.
 cordonOnly: false
 cordonOnRebalance: false

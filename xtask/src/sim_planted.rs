@@ -30,7 +30,7 @@ const FAULTS: &[Fault] = &[
     Fault {
         name: "a taint written without its resourceVersion",
         caught_by: &["fence-is-whole"],
-        file: "davit-api/src/request.rs",
+        file: "davit-api/src/request/mod.rs",
         anchor: r#"body["metadata"]["resourceVersion"] = object.version.to_string().into();"#,
         replacement: r#"if !(PLANTED && body["spec"]["taints"].is_array()) { ANCHOR }"#,
     },
@@ -51,7 +51,7 @@ const FAULTS: &[Fault] = &[
     Fault {
         name: "an eviction without the UID",
         caught_by: &["removal-has-cause"],
-        file: "davit-api/src/request.rs",
+        file: "davit-api/src/request/mod.rs",
         anchor: r#""deleteOptions": delete_options(pod, *grace, now)"#,
         replacement: r#""deleteOptions": if PLANTED { json!({"gracePeriodSeconds": grace.seconds_at(now)}) }
                         else { delete_options(pod, *grace, now) }"#,
@@ -80,7 +80,7 @@ const FAULTS: &[Fault] = &[
     Fault {
         name: "a slot spent twice, by a ledger written without its resourceVersion",
         caught_by: &["budgets-hold"],
-        file: "davit-api/src/request.rs",
+        file: "davit-api/src/request/mod.rs",
         anchor: r#"return Request::patch(path::<Ledger>(key), MERGE_PATCH, ledger, json!({"data": data}));"#,
         replacement: r#"if PLANTED { return Request { method: Method::PATCH, body: Some((MERGE_PATCH, json!({"data": data}))),
                         ..Request::get(path::<Ledger>(key)) }; } ANCHOR"#,
@@ -91,6 +91,20 @@ const FAULTS: &[Fault] = &[
         file: "davit-core/src/plan/surge.rs",
         anchor: "return own_place > place;",
         replacement: "return own_place > place || PLANTED;",
+    },
+    Fault {
+        name: "a node called silent with no live read of its Lease",
+        caught_by: &["node-health-is-true"],
+        file: "davit-core/src/plan/health/silence.rs",
+        anchor: "let action = match read",
+        replacement: "let action = match PLANTED || read",
+    },
+    Fault {
+        name: "a look-up taken for proof whatever it says",
+        caught_by: &["out-of-service-has-proof"],
+        file: "davit-core/src/plan/health/power.rs",
+        anchor: "self.look_up(plan).then_some(",
+        replacement: "(self.look_up(plan) || PLANTED).then_some(",
     },
 ];
 

@@ -57,6 +57,19 @@ groups:
     annotations:
       summary: A DisruptionPolicy cannot be used, so voluntary work on its nodes waits.
       description: Run kubectl get disruptionpolicies -o wide for the reason.
+  - alert: DavitRepairHalted
+    expr: sum by (job) (davit_halted_repairs{job="davit/davit"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Too much of a pool is unhealthy for davit to repair any of it.
+      description: The RepairHalted condition of the DisruptionPolicy has the count. Look for a cause that the nodes share.
+  - alert: DavitBuiltInControllersRunning
+    expr: sum by (job) (increase(davit_built_in_controller_writes_total{job="davit/davit"}[30m])) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: kube-controller-manager and davit are both managing node health.
+      description: Turn off its node lifecycle and taint eviction controllers, or run davit with --node-health=assist.
   - alert: DavitPDBOverridden
     expr: sum by (job) (increase(davit_pdb_overrides_total{job="davit/davit"}[15m])) > 0
     labels: {severity: warning}

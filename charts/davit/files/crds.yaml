@@ -169,6 +169,28 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              repair:
+                description: >-
+                  The repair rule that the node matched. The record ends when the node recovers,
+                  or no policy has that rule. Cannot change.
+                nullable: true
+                properties:
+                  condition:
+                    description: The type of the Node's condition.
+                    maxLength: 316
+                    minLength: 1
+                    type: string
+                  status:
+                    description: Its status.
+                    enum:
+                    - "True"
+                    - "False"
+                    - Unknown
+                    type: string
+                required:
+                - condition
+                - status
+                type: object
               revisedAt:
                 description: >-
                   The time of the newest notice that has moved the deadline, so that an older one
@@ -221,6 +243,8 @@ spec:
               rule: "has(self.notice) ? has(oldSelf.notice) && self.notice == oldSelf.notice : !has(oldSelf.notice)"
             - message: hook cannot change; create a new record
               rule: "has(self.hook) ? has(oldSelf.hook) && self.hook == oldSelf.hook : !has(oldSelf.hook)"
+            - message: repair cannot change; create a new record
+              rule: "has(self.repair) ? has(oldSelf.repair) && self.repair == oldSelf.repair : !has(oldSelf.repair)"
             - message: deadline must be before the year 9000; leave it out to have none
               rule: "!has(self.deadline) || self.deadline < timestamp('9000-01-01T00:00:00Z')"
             - message: windowEnd must be before the year 9000; leave it out to have none
@@ -476,6 +500,7 @@ spec:
                     - InvalidPolicy
                     - DoNotDisrupt
                     - Ledger
+                    - RepairHalted
                     type: string
                   since:
                     description: When the record joined the queue.
@@ -491,7 +516,9 @@ spec:
                 nullable: true
                 type: string
               replacedAt:
-                description: When the machine's Auto Scaling group agreed to replace it.
+                description: >-
+                  When the machine's Auto Scaling group agreed to replace it, or Cluster API was
+                  asked to.
                 format: date-time
                 nullable: true
                 type: string
@@ -501,6 +528,7 @@ spec:
                 - KeepFenced
                 - GiveBack
                 - Replace
+                - Remediate
                 - null
                 nullable: true
                 type: string
@@ -697,11 +725,13 @@ spec:
                     then:
                       description: >-
                         What follows the drain. Replace has the node's Auto Scaling group terminate it
-                        and launch another. By default GiveBack for Rebalance, and otherwise KeepFenced.
+                        and launch another, and Remediate asks Cluster API to. By default GiveBack for
+                        Rebalance, and otherwise KeepFenced.
                       enum:
                       - KeepFenced
                       - GiveBack
                       - Replace
+                      - Remediate
                       - null
                       nullable: true
                       type: string
@@ -715,8 +745,8 @@ spec:
                     rule: "!has(self.then) || self.then != 'KeepFenced' || self.cause != 'Rebalance'"
                   - message: a node that the cloud is about to take cannot be given back
                     rule: "!has(self.then) || self.then != 'GiveBack' || self.cause in ['Manual', 'Rebalance', 'Unhealthy', 'Rollout']"
-                  - message: Replace needs the action Drain, and a cause other than ScaleIn
-                    rule: "!has(self.then) || self.then != 'Replace' || (self.cause != 'ScaleIn' && (!has(self.action) || self.action == 'Drain'))"
+                  - message: Replace or Remediate needs the action Drain, and a cause other than ScaleIn
+                    rule: "!has(self.then) || !(self.then in ['Replace', 'Remediate']) || (self.cause != 'ScaleIn' && (!has(self.action) || self.action == 'Drain'))"
                   - message: "giveBackAfter needs then: GiveBack"
                     rule: "!has(self.giveBackAfter) || (has(self.then) ? self.then == 'GiveBack' : self.cause == 'Rebalance')"
                 maxItems: 16
@@ -853,6 +883,68 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              repair:
+                description: When a node is drained for being unhealthy. Needs --node-health.
+                nullable: true
+                properties:
+                  maxUnhealthy:
+                    description: "Repair halts while more of the pool than this is not Ready or matches a rule: a count, or a percentage rounded up. By default 20%."
+                    nullable: true
+                    pattern: ^[0-9]+%?$
+                    x-kubernetes-int-or-string: true
+                  rules:
+                    description: A node that matches any of these gets an Unhealthy record.
+                    items:
+                      properties:
+                        after:
+                          description: How long it is borne, from the condition's last transition.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                            rule: >-
+                              self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                        condition:
+                          description: The type of a Node condition, such as Ready or KernelDeadlock.
+                          maxLength: 316
+                          minLength: 1
+                          type: string
+                        status:
+                          description: The status that is unhealthy. In YAML, True and False need quotes.
+                          enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                          type: string
+                        then:
+                          description: What follows the drain. By default what causes says for Unhealthy.
+                          enum:
+                          - KeepFenced
+                          - GiveBack
+                          - Replace
+                          - Remediate
+                          - null
+                          nullable: true
+                          type: string
+                      required:
+                      - after
+                      - condition
+                      - status
+                      type: object
+                      x-kubernetes-validations:
+                      - message: >-
+                          a rule names the status that is unhealthy, and Ready=True would repair every
+                          healthy node
+                        rule: "!(self.condition.matches('(?i)^ *ready *$') && self.status == 'True')"
+                      - message: >-
+                          a node is given back when it recovers, so a repair rule's then is KeepFenced,
+                          Replace or Remediate
+                        rule: "!has(self.then) || self.then != 'GiveBack'"
+                    maxItems: 32
+                    type: array
+                required:
+                - rules
+                type: object
               settleTimeout:
                 description: >-
                   The longest that the next drain under a budget waits for the last one's pods to
@@ -903,7 +995,7 @@ spec:
               conditions:
                 description: >-
                   Valid, which is False if davit cannot use the policy. Voluntary work on its
-                  nodes then waits.
+                  nodes then waits. With repair rules, also RepairHalted.
                 items:
                   properties:
                     lastTransitionTime:
@@ -914,13 +1006,13 @@ spec:
                       description: What is wrong, if anything.
                       type: string
                     reason:
-                      description: Accepted or Invalid.
+                      description: The same, in a word.
                       type: string
                     status:
                       description: True or False.
                       type: string
                     type:
-                      description: Always Valid.
+                      description: Valid or RepairHalted.
                       type: string
                   required:
                   - lastTransitionTime

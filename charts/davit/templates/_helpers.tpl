@@ -58,3 +58,8 @@ labels: {{- include "davit.labels" . | nindent 2 }}
   name: {{ include "davit.serviceAccountName" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
 {{- end -}}
+
+{{/* YAML reads a bare off as false. */}}
+{{- define "davit.nodeHealth" -}}
+{{- default "off" (default dict .Values.nodeHealth).mode -}}
+{{- end -}}

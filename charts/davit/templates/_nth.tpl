@@ -33,6 +33,7 @@ and davit translates them. Only what the chart itself must know is translated he
   "overridePDBs" false
   "policies" false
   "surge" false
+  "nodeHealth" (dict "mode" "off")
   "karpenter" "off"
   "queueURL" (ternary ($nth.queueURL | default "QUEUE_URL") "" $isQueue))) -}}
 {{- include "davit.overlay" (list $values.commonLabels $nth.customLabels) -}}

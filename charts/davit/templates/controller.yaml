@@ -3,18 +3,26 @@
 {{- $replicas := include "davit.replicas" . | int }}
 {{- $isNth := eq (include "davit.nthWorkload" .) "controller" }}
 {{- $selector := include "davit.controllerSelector" . }}
+{{- $health := default dict .Values.nodeHealth }}
+{{- /* With the built-in controllers off, nothing would move a Deployment's pod off a dead node. */}}
+{{- $isOnControlPlane := and (eq (include "davit.nodeHealth" .) "replace") (not .Values.dryRun) }}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ ternary "DaemonSet" "Deployment" $isOnControlPlane }}
 metadata: {{- include "davit.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ $replicas }}
   selector:
     matchLabels: {{- $selector | nindent 6 }}
+  {{- if $isOnControlPlane }}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 1}
+  {{- else }}
+  replicas: {{ $replicas }}
   strategy:
     rollingUpdate:
       maxSurge: 1
       {{- /* Neither a leader that is unready for its queue nor a host port in use may stall the upgrade that fixes it. */}}
       maxUnavailable: {{ ternary 1 0 (or (gt $replicas 1) $pod.hostNetwork) }}
+  {{- end }}
   template:
     metadata:
       labels: {{- merge (fromYaml $selector) (include "davit.labels" . | fromYaml) $pod.podLabels | toYaml | nindent 8 }}
@@ -67,7 +75,15 @@ spec:
           "delete-sqs-msg-if-node-not-found" .Values.lifecycleHooks.completeWithoutNode
           "hook-timeout-overrides-pdbs" .Values.lifecycleHooks.timeoutOverridesPDBs
           "karpenter" (default "off" .Values.karpenter)
-          "surge" .Values.surge }}
+          "surge" .Values.surge
+          "node-health" (include "davit.nodeHealth" .)
+          "node-monitor-grace-period" $health.nodeMonitorGracePeriod
+          "node-startup-grace-period" $health.nodeStartupGracePeriod
+          "node-eviction-rate" $health.nodeEvictionRate
+          "secondary-node-eviction-rate" $health.secondaryNodeEvictionRate
+          "large-cluster-size-threshold" $health.largeClusterSizeThreshold
+          "unhealthy-zone-threshold" $health.unhealthyZoneThreshold
+          "keep-pods-ready-in-full-disruption" $health.keepPodsReadyInFullDisruption }}
         {{- if not (has (toString $value) (list "" "<nil>")) }}
         - {{ printf "--%s=%v" $flag $value | quote }}
         {{- end }}
@@ -129,6 +145,18 @@ spec:
       {{- with $pod.nodeSelector }}
       nodeSelector: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- if $isOnControlPlane }}
+      # Every new node is tainted not-ready, and only davit lifts that now. A DaemonSet's pod cannot move, so no taint
+      # may keep it off its node or turn it out.
+      tolerations:
+      - {operator: Exists}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
+            - matchExpressions: [{key: node-role.kubernetes.io/master, operator: Exists}]
+      {{- else }}
       {{- with $pod.tolerations }}
       tolerations: {{- toYaml . | nindent 6 }}
       {{- end }}
@@ -162,7 +190,8 @@ spec:
           matchLabels: {{- $selector | nindent 12 }}
       {{- end }}
       {{- end }}
-{{- if and $pod.podDisruptionBudget.create (gt $replicas 1) }}
+      {{- end }}
+{{- if and $pod.podDisruptionBudget.create (gt $replicas 1) (not $isOnControlPlane) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

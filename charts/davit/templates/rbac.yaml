@@ -1,5 +1,7 @@
 {{- include "davit.adoptNth" . }}
 {{- if .Values.rbac.create }}
+{{- $health := include "davit.nodeHealth" . }}
+{{- $hasHealth := ne $health "off" }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "davit.clusterMetadata" . | nindent 2 }}
@@ -15,9 +17,11 @@ rules:
 {{- if .Values.policies }}
 - {apiGroups: [davit.dev], resources: [disruptionpolicies], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- end }}
+{{- if or .Values.policies $hasHealth }}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 {{- end }}
-{{- if or .Values.policies .Values.surge }}
+{{- if or .Values.policies .Values.surge $hasHealth }}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
 {{- end }}
 {{- if .Values.surge }}
@@ -39,10 +43,17 @@ rules:
 {{- end }}
 # Ended records are collected even after their source is switched off.
 - {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [delete]}
-{{- if .Values.overridePDBs }}
-# overridePDBs
+{{- if or .Values.overridePDBs $hasHealth }}
+# overridePDBs and nodeHealth
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- end }}
+{{- if $hasHealth }}
+# Repair.
+- {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [create]}
+{{- end }}
+{{- if (default dict .Values.nodeHealth).clusterAPI }}
+- {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, patch]}
 {{- end }}
 {{- if or .Values.queueURL .Values.pollInstanceStatus }}
 # A notice makes a record, and may later move or withdraw it.
@@ -55,6 +66,21 @@ kind: ClusterRoleBinding
 metadata: {{- include "davit.clusterMetadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "davit.clusterName" . | quote }}}
 subjects: {{- include "davit.subjects" . | nindent 0 }}
+{{- if eq $health "replace" }}
+{{- $metadata := include "davit.clusterMetadata" . | fromYaml | merge (dict "namespace" "kube-node-lease") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $metadata.name }}}
+subjects: {{- include "davit.subjects" . | nindent 0 }}
+{{- end }}
 {{- if or .Values.policies (not .Values.dryRun) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -18,3 +18,7 @@ pub const AGENT_LABEL: &str = "davit.dev/agent";
 pub const SURGE_ANNOTATION: &str = "davit.dev/surge-state";
 /// Vouches for that annotation, of which `kubectl rollout undo` can bring back an old copy.
 pub const SURGED_LABEL: &str = "davit.dev/surged";
+/// On a Node: davit's proof for `out-of-service`, and when it first saw each undated taint, as JSON.
+pub const HEALTH_ANNOTATION: &str = "davit.dev/health";
+/// On a Node, by whoever has switched its machine off: its UID and boot ID, with a slash between.
+pub const POWERED_OFF_ANNOTATION: &str = "davit.dev/powered-off";

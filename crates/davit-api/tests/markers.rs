@@ -79,7 +79,7 @@ fn a_deployment_objects_to_a_surge_for_each_stated_reason() {
 
 #[test]
 fn the_stored_note_and_ledger_open_and_a_note_that_a_rollback_revived_does_not() {
-    let note = r#"{"original":1,"surged":2,"ready":1,"pods":[{"uid":"u","node":"n","fence":"2027-01-01T00:00:00Z"}]}"#;
+    let note = r#"{"original":1,"surged":2,"ready":1,"pods":[{"uid":"u","node":"n","fence":"2027-01-01T00:00:00Z","version":7}]}"#;
     let read = |labels: Value| {
         let metadata = json!({"labels": labels, "annotations": {"davit.dev/surge-state": note}});
         decode::<Deployment>(json!({"metadata": metadata})).scale.note

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use davit_core::model::{Hook, Name, Notice};
+use davit_core::model::{Hook, Name, Notice, Power};
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 
@@ -36,6 +36,9 @@ pub trait Fleet: Send + Sync {
 
     /// For up to [`TAGS_BATCH_MAX`] instances. One that EC2 does not know is left out.
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>>;
+
+    /// For as many instances, and with the same gaps.
+    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>>;
 
     /// Every instance in the region that has the tag.
     fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>>;

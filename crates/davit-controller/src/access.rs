@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use davit_api::request;
-use davit_core::plan::Karpenter;
+use davit_core::plan::{HealthMode, Karpenter};
 use serde_json::Value;
 
 use crate::{Config, Environment, call};
@@ -43,6 +43,13 @@ pub async fn check_access(config: &Config, env: &Environment) {
     if config.settings.heeds_policies {
         needs.push(("patch", "davit.dev", "disruptionpolicies/status"));
     }
+    if config.settings.health.mode != HealthMode::Off {
+        needs.extend([
+            ("delete", "", "pods"),
+            ("patch", "", "pods/status"),
+            ("create", "davit.dev", "nodedisruptions"),
+        ]);
+    }
     if config.settings.surges {
         needs
             .extend([("patch", "apps", "deployments"), ("patch", "autoscaling", "horizontalpodautoscalers")]);
@@ -50,6 +57,8 @@ pub async fn check_access(config: &Config, env: &Environment) {
     if config.settings.karpenter == Karpenter::Replace {
         needs.extend(["list", "watch", "delete"].map(|verb| (verb, "karpenter.sh", "nodeclaims")));
     }
+    needs.sort();
+    needs.dedup();
     review(needs, config, env).await
 }
 

@@ -8,14 +8,14 @@ use std::{
 
 use davit_cloud::Delivery;
 use davit_core::{
-    action::Action,
+    action::{Action, HealthAction},
     history::History,
     model::{Name, Notice, Record},
-    plan::{Plan, Situation, Summary, plan},
+    plan::{HealthMode, Plan, Situation, Summary, plan},
     view::{Observation, Subject, View},
 };
 use futures::{FutureExt, future::OptionFuture};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until, timeout},
@@ -39,6 +39,8 @@ const WIND_DOWN: Duration = Duration::from_millis(400);
 /// How many updates are taken in before planning, so that a burst is planned once.
 const BURST_MAX: usize = 256;
 const STALE_VIEW: &str = "view";
+/// More than the wall clock drifts between two turns of the loop.
+const CLOCK_JUMP: SignedDuration = SignedDuration::from_secs(2);
 
 pub struct Control<'a> {
     config: &'a Config,
@@ -47,6 +49,8 @@ pub struct Control<'a> {
     tenure: watch::Receiver<Tenure>,
     view: View,
     term: Option<Term<'a>>,
+    /// Both clocks, as last read.
+    last_turn: (Timestamp, Instant),
 }
 
 /// All that belongs to one spell as leader. Dropping it abandons every call.
@@ -85,9 +89,15 @@ impl<'a> Control<'a> {
         env: &'a Environment,
         watches: &'a Watches,
         tenure: watch::Receiver<Tenure>,
-        view: View,
+        mut view: View,
     ) -> Self {
-        Self { config, env, watches, tenure, view, term: None }
+        if config.settings.health.mode != HealthMode::Off {
+            view.follow_health();
+        }
+        if config.settings.health.mode == HealthMode::Replace {
+            env.telemetry.metrics.health.serve();
+        }
+        Self { config, env, watches, tenure, view, term: None, last_turn: (env.clock.now(), Instant::now()) }
     }
 
     pub async fn run(
@@ -119,6 +129,15 @@ impl<'a> Control<'a> {
         if let Some(mut term) = self.term.take().filter(|_| self.tenure.borrow().term().is_some()) {
             let _ = timeout(WIND_DOWN, term.executor.finish()).await;
         }
+    }
+
+    /// Silence is measured on the wall clock, so a jump in that must not pass for time without a heartbeat.
+    fn keep_time(&mut self) -> (Timestamp, Instant) {
+        let (now, instant) = (self.env.clock.now(), Instant::now());
+        let (then, then_instant) = std::mem::replace(&mut self.last_turn, (now, instant));
+        let elapsed = SignedDuration::try_from(instant - then_instant).unwrap_or_default();
+        self.view.set_time(now, (now.duration_since(then) - elapsed).abs() > CLOCK_JUMP);
+        (now, instant)
     }
 
     fn follow_tenure(&mut self) {
@@ -162,6 +181,7 @@ impl<'a> Control<'a> {
     }
 
     fn observe(&mut self, observation: Observation) {
+        self.keep_time();
         let is_heartbeat = observation.stamp().is_some_and(|stamp| stamp.is_heartbeat);
         self.view.observe(observation);
         if let Some(term) = self.term.as_mut().filter(|_| is_heartbeat) {
@@ -172,6 +192,7 @@ impl<'a> Control<'a> {
     }
 
     fn take(&mut self, input: Input) {
+        self.keep_time();
         let Some(term) = &mut self.term else { return };
         match input {
             Input::Deliveries(batch) => {
@@ -198,7 +219,7 @@ impl<'a> Control<'a> {
 
     /// Returns when the loop must next run.
     fn plan_and_act(&mut self) -> Instant {
-        let (now, instant) = (self.env.clock.now(), Instant::now());
+        let (now, instant) = self.keep_time();
         self.check_health(now);
         let Some(term) = &mut self.term else {
             self.view.take_outdated();
@@ -224,7 +245,9 @@ impl<'a> Control<'a> {
             let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
             let history = tracked.map_or(&blank, |tracked| &tracked.history);
             let situation = Situation { view: &self.view, history, settings: &self.config.settings, now };
+            let began = Instant::now();
             let mut plan = plan(situation, &subject);
+            self.env.telemetry.metrics.health.planned(&subject, began.elapsed());
             if let Some(notifier) = &mut term.notifier {
                 notifier.follow(situation, &subject, &mut plan);
             }
@@ -287,8 +310,10 @@ impl Term<'_> {
         }
         let (mut actions, mut events) = (plan.actions, plan.events);
         if is_dry_run {
-            // Without these reads, which change nothing, a notice would get no further than the tag check.
-            actions.retain(|action| matches!(action, Action::ReadTags { .. }));
+            // Without these reads, which change nothing, a notice would get no further than the tag check, nor a dead node than its look-up.
+            actions.retain(|action| {
+                matches!(action, Action::ReadTags { .. } | Action::Health(HealthAction::ReadPower { .. }))
+            });
             events.clear();
         }
         self.executor.submit(subject, actions, events);

@@ -1,7 +1,7 @@
 //! `--dry-run`: tells what the executor would be asked to do, and asks it nothing.
 
 use davit_core::{
-    action::Action,
+    action::{Action, HealthAction},
     history::{History, Outcome},
     plan::{Settings, forecast},
     view::{Subject, View},
@@ -24,6 +24,7 @@ pub fn tell(
             Some(name.clone()),
             view.records_of(subject).find(|record| !record.has_ended()).map(|record| record.spec.cause),
         ),
+        Subject::Health(name) => (Some(name.clone()), None),
         _ => (None, None),
     };
     for (time, action) in forecast(view, settings, subject, now) {
@@ -31,8 +32,13 @@ pub fn tell(
             (node, cause) = (spec.node_name.clone(), Some(spec.cause));
         }
         let key = action.key();
-        if matches!(action, Action::ReadNode { .. } | Action::ListPods { .. } | Action::ReadTags { .. })
-            || told.last(key.step, &key.object).is_some()
+        if matches!(
+            action,
+            Action::ReadNode { .. }
+                | Action::ListPods { .. }
+                | Action::ReadTags { .. }
+                | Action::Health(HealthAction::ReadPower { .. })
+        ) || told.last(key.step, &key.object).is_some()
         {
             continue;
         }

@@ -24,10 +24,10 @@ use davit_api::request;
 use davit_cloud::{Fleet, Queue};
 use davit_core::{
     model::{
-        Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Node, Pod, PodBudget, Policy, Record,
-        Service, VolumeClaim,
+        Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Node, NodeLease, Pod, PodBudget, Policy,
+        Record, Service, VolumeClaim,
     },
-    plan::{Karpenter, Settings},
+    plan::{HealthMode, Karpenter, Settings},
     view::View,
 };
 pub use executor::perform;
@@ -73,6 +73,8 @@ pub trait Clock: Send + Sync {
 #[derive(Clone)]
 pub struct Environment {
     pub client: kube::Client,
+    /// Where Cluster API's objects are, if that is another cluster.
+    pub management: Option<kube::Client>,
     pub queue: Option<Arc<dyn Queue>>,
     pub fleet: Option<Arc<dyn Fleet>>,
     pub webhook: Option<Arc<dyn Webhook>>,
@@ -148,14 +150,16 @@ fn controller_watches<'a>(
     }
     if settings.heeds_policies {
         let ledger = watches.some::<Ledger>(env, request::only::<Ledger>(&settings.ledger));
-        all.extend([
-            watches.all::<Policy>(env),
-            ledger,
-            watches.all::<Service>(env),
-            watches.all::<Attachment>(env),
-        ]);
+        all.extend([watches.all::<Policy>(env), ledger, watches.all::<Service>(env)]);
     }
-    if settings.heeds_policies || settings.surges {
+    if settings.health.mode == HealthMode::Replace {
+        all.push(watches.some::<NodeLease>(env, request::node_leases()));
+    }
+    let follows_volumes = settings.heeds_policies || settings.health.mode != HealthMode::Off;
+    if follows_volumes {
+        all.push(watches.all::<Attachment>(env));
+    }
+    if follows_volumes || settings.surges {
         all.push(watches.all::<VolumeClaim>(env));
     }
     if settings.surges {

@@ -81,7 +81,7 @@ impl Watches {
         collection: Request,
     ) -> BoxFuture<'a, ()> {
         let (signals, output) = (self.signals(type_name::<T>()), self.output.clone());
-        env.telemetry.health.waiting(T::PLURAL, format!("Still listing {}.", T::PLURAL));
+        env.telemetry.health.waiting(T::LABEL, format!("Still listing {}.", T::LABEL));
         async move { Watcher::new(env, collection, &signals, &output, T::observed).run().await }.boxed()
     }
 
@@ -130,13 +130,13 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         output: &'a mpsc::Sender<Out>,
         wrap: fn(Update<T>) -> Out,
     ) -> Self {
-        env.telemetry.health.waiting(T::PLURAL, format!("Still listing {}.", T::PLURAL));
+        env.telemetry.health.waiting(T::LABEL, format!("Still listing {}.", T::LABEL));
         Self { env, collection, signals, output, wrap, version: None, has_listed: false }
     }
 
     pub async fn run(mut self) {
         let (signals, telemetry) = (self.signals, &self.env.telemetry);
-        let mut rng = fastrand::Rng::with_seed(self.env.seed ^ T::PLURAL.len() as u64);
+        let mut rng = fastrand::Rng::with_seed(self.env.seed ^ T::LABEL.len() as u64);
         let mut failures = 0;
         loop {
             let resumed_at = self.version;
@@ -150,7 +150,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             };
             let Err(interruption) = result else {
                 failures = 0;
-                telemetry.health.resolve(T::PLURAL);
+                telemetry.health.resolve(T::LABEL);
                 continue;
             };
             if let Break::Failed(failure @ Failure { code: Some(403 | 404), .. }) = &interruption
@@ -165,7 +165,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 self.list_nothing().await;
             }
             let (reason, retry_after) = self.note_break(interruption, failures, resumed_at);
-            telemetry.metrics.watch_restarted(T::PLURAL, reason);
+            telemetry.metrics.watch_restarted(T::LABEL, reason);
             sleep(backoff(failures, RETRY_PAUSE_MAX, &mut rng).max(retry_after)).await;
         }
     }
@@ -173,11 +173,11 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
     /// RBAC answers before the kind is looked up, so a refusal may only mean that the kind is not there either.
     async fn do_without(&mut self, failure: &Failure) {
         let health = &self.env.telemetry.health;
-        health.resolve(T::PLURAL);
+        health.resolve(T::LABEL);
         if failure.code == Some(403) {
             health.advise(
-                T::PLURAL,
-                &format!("davit may not list and watch {}, and acts as if there were none.", T::PLURAL),
+                T::LABEL,
+                &format!("davit may not list and watch {}, and acts as if there were none.", T::LABEL),
             );
         }
         self.list_nothing().await;
@@ -203,7 +203,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 ("expired", Duration::ZERO)
             }
             Break::Stalled => {
-                tracing::warn!(kind = T::PLURAL, "The watch has stalled; starting another.");
+                tracing::warn!(kind = T::LABEL, "The watch has stalled; starting another.");
                 // Something on the path may hold back every stream, and lists still get through that.
                 if failures >= 2 && self.version == resumed_at {
                     self.version = None;
@@ -212,10 +212,11 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             }
             Break::Failed(failure) => {
                 match failure.remedy_for::<T>() {
-                    Some(remedy) => health.report(T::PLURAL, remedy),
-                    None if failures >= 5 => health
-                        .report(T::PLURAL, format!("Cannot watch {}: {}.", T::PLURAL, failure.message())),
-                    None => tracing::debug!(kind = T::PLURAL, error = failure.message(), "The watch failed."),
+                    Some(remedy) => health.report(T::LABEL, remedy),
+                    None if failures >= 5 => {
+                        health.report(T::LABEL, format!("Cannot watch {}: {}.", T::LABEL, failure.message()))
+                    }
+                    None => tracing::debug!(kind = T::LABEL, error = failure.message(), "The watch failed."),
                 }
                 // A list is a fresh start, whatever is wrong with the version or the stream.
                 if failures.is_multiple_of(8) {
@@ -244,7 +245,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             return Err(Break::Failed(Failure::unknown("the watch was closed early")));
         }
         if self.version < Some(expected) {
-            tracing::warn!(kind = T::PLURAL, "The watch has not delivered davit's own write; listing again.");
+            tracing::warn!(kind = T::LABEL, "The watch has not delivered davit's own write; listing again.");
             return Err(Break::Expired);
         }
         self.emit(Update::Current(after(
@@ -310,12 +311,8 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
     }
 
     fn skip(&self, error: &Undecodable) {
-        tracing::warn!(
-            kind = T::PLURAL,
-            error = error.to_string(),
-            "Skipping an object that cannot be read."
-        );
-        self.env.telemetry.metrics.object_skipped(T::PLURAL);
+        tracing::warn!(kind = T::LABEL, error = error.to_string(), "Skipping an object that cannot be read.");
+        self.env.telemetry.metrics.object_skipped(T::LABEL);
     }
 
     async fn emit(&self, update: Update<T>) {

@@ -1,6 +1,6 @@
 //! Things worth telling people, once: each becomes a log line, a Kubernetes Event and perhaps a metric.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -82,6 +82,14 @@ pub enum Happening {
     /// A pod that should get a replacement first must not.
     NotSurged,
     Replacing,
+    NodeNotReady,
+    PodNotReady,
+    TaintEviction,
+    PodStuckUnready,
+    OutOfService,
+    BackInService,
+    RepairHalted,
+    BuiltInControllerWrites,
     /// A step as aws-node-termination-handler tells it.
     Nth(NthReason),
 }
@@ -100,6 +108,13 @@ impl Event {
             Happening::FenceLifted => "FenceLifted",
             Happening::NotSurged => "NotSurged",
             Happening::Replacing => "Replacing",
+            Happening::NodeNotReady | Happening::PodNotReady => "NodeNotReady",
+            Happening::TaintEviction => "TaintManagerEviction",
+            Happening::PodStuckUnready => "PodStuckUnready",
+            Happening::OutOfService => "OutOfService",
+            Happening::BackInService => "BackInService",
+            Happening::RepairHalted => "RepairHalted",
+            Happening::BuiltInControllerWrites => "BuiltInControllerWrites",
             Happening::Nth(reason) => reason.as_str(),
         }
     }
@@ -120,6 +135,11 @@ impl Event {
                 | Happening::BudgetOverridden
                 | Happening::DrainOverdue
                 | Happening::NotSurged
+                | Happening::PodNotReady
+                | Happening::PodStuckUnready
+                | Happening::OutOfService
+                | Happening::RepairHalted
+                | Happening::BuiltInControllerWrites
         ) || matches!(self.happening, Happening::Nth(reason) if reason.is_error())
     }
 

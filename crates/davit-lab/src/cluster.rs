@@ -216,6 +216,17 @@ impl Cluster {
         self.spawn(tools::SCHEDULER, &format!("{common} {rate}"))
     }
 
+    /// A kube-controller-manager or a kube-scheduler with flags of its own, for a cluster that was started without
+    /// them. It runs under a service account in `kube-system`, until the process is dropped.
+    pub async fn run_component(&self, tool: Tool, flags: &str) -> Result<Process> {
+        let everything = json!([crate::rule("*", "*", "*")]);
+        let token = crate::grant(self, "kube-system", tool.binary, everything).await?;
+        let name = format!("{}-{:x}", tool.binary, fastrand::u32(..));
+        self.scratch.write(&name, &self.kubeconfig_text(&self.url(), &token, "kube-system"))?;
+        let arguments = format!("--kubeconfig={name} --leader-elect=false --secure-port=0 {flags}");
+        self.process(tool, &arguments, &name)
+    }
+
     async fn await_ready(&self) -> Result<()> {
         let check = || async {
             // A program that has ended will not come back, so that is an answer too.
@@ -230,12 +241,15 @@ impl Cluster {
     }
 
     fn spawn(&mut self, tool: Tool, arguments: &str) -> Result<()> {
+        self.processes.push(self.process(tool, arguments, tool.binary)?);
+        Ok(())
+    }
+
+    fn process(&self, tool: Tool, arguments: &str, name: &str) -> Result<Process> {
         let mut command = self.command(tool)?;
         // Fewer collections trade memory for the CPU that everything here shares.
         command.args(arguments.split_whitespace()).env("GOGC", "200");
-        let log = self.directory().join(format!("{}.log", tool.binary));
-        self.processes.push(Process::spawn(&mut command, log)?);
-        Ok(())
+        Process::spawn(&mut command, self.directory().join(format!("{name}.log")))
     }
 
     fn command(&self, tool: Tool) -> Result<Command> {

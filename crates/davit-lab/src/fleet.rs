@@ -36,6 +36,8 @@ pub struct Fleet {
     pub actions: BTreeMap<String, LifecycleAction>,
     pub events: Vec<ScheduledEvent>,
     pub machines: Vec<Machine>,
+    /// By id, the state of each machine that is not running.
+    pub states: BTreeMap<String, &'static str>,
     /// The id in each call that had the group replace a machine.
     pub replaced: Vec<String>,
     /// Ids of the machines that lack the managed tag.
@@ -51,6 +53,7 @@ impl Default for Fleet {
             actions: BTreeMap::new(),
             events: Vec::new(),
             machines: Vec::new(),
+            states: BTreeMap::new(),
             replaced: Vec::new(),
             untagged: BTreeSet::new(),
             errors: BTreeMap::new(),
@@ -151,10 +154,11 @@ impl Fleet {
     /// With the fields that aws-node-termination-handler reads, for the benchmark's peer.
     fn describe(&self, machine: &Machine) -> String {
         let Machine { name, instance_id, zone, .. } = machine;
+        let state = self.states.get(instance_id).unwrap_or(&"running");
         let tag = if self.untagged.contains(instance_id) { "Name" } else { MANAGED_TAG };
         format!(
             "<item><instancesSet><item><instanceId>{instance_id}</instanceId><instanceType>m5.large</instanceType>\
-             <instanceState><code>16</code><name>running</name></instanceState>\
+             <instanceState><code>16</code><name>{state}</name></instanceState>\
              <privateDnsName>{name}</privateDnsName><placement><availabilityZone>{zone}</availabilityZone></placement>\
              <tagSet><item><key>{tag}</key><value>true</value></item></tagSet></item></instancesSet></item>"
         )

@@ -19,13 +19,19 @@ pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 
 /// Enough of a CRD to store NodeClaims, with none of Karpenter's validation.
 pub fn minimal_claim_definition() -> Value {
+    minimal_definition("karpenter.sh", "v1", "NodeClaim", "Cluster")
+}
+
+/// Enough of a CRD to store any object of the kind.
+pub fn minimal_definition(group: &str, version: &str, kind: &str, scope: &str) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema});
+    let version = json!({"name": version, "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema});
+    let plural = kind.to_lowercase() + "s";
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": "nodeclaims.karpenter.sh"},
-        "spec": {"group": "karpenter.sh", "scope": "Cluster", "names": {"kind": "NodeClaim", "plural": "nodeclaims"}, "versions": [version]},
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]},
     })
 }
 
@@ -49,6 +55,12 @@ pub async fn install_rbac(cluster: &Cluster, namespace: &str) -> Result<String> 
         &Chart::new(namespace).set("queueURL", "https://lab.invalid/queue").set("surge", true),
     )
     .await
+}
+
+/// [`install_account`] for a davit that reads a queue and runs in this mode of `--node-health`.
+pub async fn install_health_rbac(cluster: &Cluster, namespace: &str, mode: &str) -> Result<String> {
+    let chart = Chart::new(namespace).set("queueURL", "https://lab.invalid/queue").set("overridePDBs", false);
+    install_account(cluster, &chart.set("nodeHealth.mode", mode).set("nodeHealth.clusterAPI", true)).await
 }
 
 /// Creates the chart's service account and RBAC, and returns the account's token once they are in force.

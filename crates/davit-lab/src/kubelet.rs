@@ -222,7 +222,8 @@ impl Kubelets {
         self.api.merge_by_key(&format!("{path}/status"), &patch).await
     }
 
-    async fn heartbeats(&self) {
+    /// The half of [`Self::run`] that renews Leases.
+    pub async fn heartbeats(&self) {
         let Some(period) = self.options.heartbeat else {
             return;
         };

@@ -36,8 +36,8 @@ pub use cloud::Cloud;
 pub use cluster::{AuditEntry, Cluster, ClusterOptions};
 pub use davit::{AWS_ENVIRONMENT, Davit, Launch};
 pub use install::{
-    CLAIMS, POLICIES, RECORDS, grant, install_account, install_crds, install_rbac, minimal_claim_definition,
-    rule,
+    CLAIMS, POLICIES, RECORDS, grant, install_account, install_crds, install_health_rbac, install_rbac,
+    minimal_claim_definition, minimal_definition, rule,
 };
 pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
 pub use machine::Machine;

@@ -42,6 +42,14 @@ impl Workload {
         self.with("tolerations", json!([{"operator": "Exists"}]))
     }
 
+    /// Bears any NoExecute taint for this long, or with `None` for ever.
+    pub fn bearing_taints(self, seconds: Option<u64>) -> Self {
+        self.with(
+            "tolerations",
+            json!([{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds}]),
+        )
+    }
+
     /// Mounts the pod's annotations through the downward API.
     pub fn reading_annotations(mut self) -> Self {
         let mount = json!({"name": "pod", "mountPath": "/etc/pod"});
@@ -80,6 +88,10 @@ impl Workload {
     pub fn deployment(&self, replicas: usize) -> Value {
         let spec = json!({"replicas": replicas, "selector": self.selector(), "template": self.template});
         self.object("apps/v1", "Deployment", spec)
+    }
+
+    pub fn stateful_set(&self, replicas: usize) -> Value {
+        self.object("apps/v1", "StatefulSet", self.deployment(replicas)["spec"].take())
     }
 
     pub fn daemon_set(&self) -> Value {

@@ -27,6 +27,8 @@ pub struct Cloud {
     pub restarts: BTreeMap<String, Timestamp>,
     /// The providerIDs of the machines that are known to be off for good.
     pub terminated: BTreeSet<String>,
+    /// By providerID, until when each machine that was stopped stayed so.
+    pub off_until: BTreeMap<String, Timestamp>,
     /// By message id.
     messages: BTreeMap<String, Message>,
     /// The message id of each receipt.
@@ -55,6 +57,7 @@ impl Cloud {
             fleet: Fleet { hook_timeout: Duration::from_secs(40), ..Fleet::default() },
             restarts: BTreeMap::new(),
             terminated: BTreeSet::new(),
+            off_until: BTreeMap::new(),
             messages: BTreeMap::new(),
             receipts: BTreeMap::new(),
             sent: Arc::default(),

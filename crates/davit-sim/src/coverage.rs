@@ -76,6 +76,29 @@ const BRANCHES: &[Branch] = &[
     ("a volume is waited for", |w| w.gains(Kind::Record, |record| tells(record, "to detach"))),
     ("a node is given back", |w| w.gains(Kind::Record, |record| tells(record, "node is given back"))),
     ("a machine is replaced", |w| w.gains(Kind::Record, |record| record.status()["replacedAt"].is_string())),
+    ("a node is called silent", |w| {
+        w.gains(Kind::Node, |node| node.condition("Ready").is_some_and(|it| it["status"] == "Unknown"))
+    }),
+    ("a pod is marked not Ready", |w| w.gains(Kind::Pod, |pod| !pod.is("Ready"))),
+    ("a node is tainted in its zone's turn", |w| w.gains(Kind::Node, is_evicting)),
+    ("not-ready is swapped for unreachable", |w| {
+        w.edits(Kind::Node)
+            .any(|(old, new)| has_no_execute(old, "not-ready") && has_no_execute(new, "unreachable"))
+    }),
+    ("a taint's first sighting is stored", |w| {
+        w.gains(Kind::Node, |node| {
+            node.annotation("davit.dev/health").is_some_and(|note| note.contains("taintsSeen"))
+        })
+    }),
+    ("a pod is deleted for a taint", |w| {
+        w.gains(Kind::Pod, |pod| {
+            pod.condition("DisruptionTarget").is_some_and(|it| it["reason"] == "DeletionByTaintManager")
+        })
+    }),
+    ("a pod is force-deleted", |w| w.call.body["gracePeriodSeconds"] == 0 && w.reply.is_success()),
+    ("a node is back in service", |w| w.gains(Kind::Node, |node| !is_out_of_service(node))),
+    ("a repaired node recovers first", |w| w.gains(Kind::Record, |record| tells(record, "has recovered"))),
+    ("repair halts", |w| w.gains(Kind::Policy, |policy| policy.is("RepairHalted"))),
     ("a notice is withdrawn", |w| w.gains(Kind::Record, |record| record.spec()["cancelled"] == true)),
     ("a hook is over", |w| w.gains(Kind::Record, |record| record.status()["releasedAt"].is_string())),
     ("a NodeClaim is deleted", |w| w.call.kind == Kind::Claim && w.reply.is_success()),
@@ -116,6 +139,14 @@ impl Write<'_> {
     fn says(&self, code: u16, words: &str) -> bool {
         self.reply.code == code && String::from_utf8_lossy(&self.reply.body).contains(words)
     }
+}
+
+fn has_no_execute(node: &Object, key: &str) -> bool {
+    node.taints().iter().any(|taint| taint["effect"] == "NoExecute" && text(&taint["key"]).ends_with(key))
+}
+
+fn is_evicting(node: &Object) -> bool {
+    has_no_execute(node, "not-ready") || has_no_execute(node, "unreachable")
 }
 
 fn waits_for(record: &Object) -> &str {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use davit_controller::{Clock, Config, Election, Environment};
 use davit_core::model::Key;
-use davit_core::plan::Settings;
+use davit_core::plan::{HealthSettings, Karpenter, Settings};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
@@ -12,9 +12,8 @@ use crate::cloud::Connection;
 use crate::names::{NAMESPACE, OWN_APP, POOL};
 use crate::network;
 use crate::receiver::Receiver;
-use crate::scenario::MAINTENANCE_LEAD_TIME;
+use crate::scenario::{MAINTENANCE_LEAD_TIME, NODE_GRACE, TAINT_INTERVAL};
 use crate::state::{Actor, World};
-use davit_core::plan::Karpenter;
 
 pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = ()>) {
     let client = network::client(world, Actor::Davit(process));
@@ -37,6 +36,12 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
             checks_tag: settings.checks_tag,
             heeds_policies: !settings.is_nth,
             surges: settings.surges,
+            health: HealthSettings {
+                mode: settings.health,
+                grace: NODE_GRACE.try_into().expect("a short time"),
+                eviction_rate: TAINT_INTERVAL.as_secs_f64().recip(),
+                ..HealthSettings::default()
+            },
             karpenter: match (settings.has_claims, settings.deletes_claims) {
                 (false, _) => Karpenter::Off,
                 (true, false) => Karpenter::Assist,
@@ -52,6 +57,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
     };
     let environment = Environment {
         client,
+        management: None,
         queue: Some(Arc::new(Connection { world: world.clone(), process })),
         fleet: Some(Arc::new(Connection { world: world.clone(), process })),
         webhook: settings.notifies.then(|| Arc::new(Receiver { world: world.clone(), process }) as _),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_cloud::{CloudError, Fleet, HookState};
-use davit_core::model::{Hook, Name, Notice};
+use davit_core::model::{Hook, Name, Notice, Power};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 
@@ -82,6 +82,16 @@ impl Fleet for Connection {
         self.call("read tags", true, |state| {
             let untagged = &state.cloud.fleet.untagged;
             instances.iter().map(|instance| (instance.clone(), !untagged.contains(&**instance))).collect()
+        })
+    }
+
+    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
+        self.call("look instances up", true, |state| {
+            let power = |instance: &Name| match state.cloud.fleet.states.get(&**instance) {
+                Some(&("stopped" | "terminated")) => Power::Off,
+                _ => Power::MaybeOn,
+            };
+            instances.iter().map(|instance| (instance.clone(), power(instance))).collect()
         })
     }
 

@@ -10,6 +10,7 @@ pub const DO_NOT_DISRUPT: &str = "davit.dev/do-not-disrupt";
 pub const SURGE_NOTE: &str = "davit.dev/surge-state";
 pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const FOREIGN_NO_EXECUTE: &str = "example.com/out";
 pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Drained"];
 
 /// The `pool` label of the nodes that davit is in charge of.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use davit_core::plan::HealthMode;
 use davit_lab::sqs::Quirks;
 use fastrand::Rng;
 
@@ -11,6 +12,9 @@ use crate::server::{Call, Kind, Object, Refusal, list};
 use crate::world::{App, Edit, Fate, Plot, Story};
 
 pub const NODES: usize = 10;
+pub const NODE_GRACE: Duration = Duration::from_secs(30);
+/// Between two NoExecute taints in one zone.
+pub const TAINT_INTERVAL: Duration = Duration::from_secs(4);
 pub const MAINTENANCE_LEAD_TIME: jiff::SignedDuration = jiff::SignedDuration::from_secs(40);
 
 #[derive(Clone, Debug)]
@@ -58,6 +62,9 @@ pub struct Settings {
     pub is_nth: bool,
     pub policy: Option<Policy>,
     pub surges: bool,
+    pub health: HealthMode,
+    /// A policy has silent nodes replaced.
+    pub repairs: bool,
 }
 
 /// One DisruptionPolicy over davit's pool.
@@ -70,6 +77,10 @@ pub struct Policy {
 }
 
 impl Settings {
+    pub fn frees_volumes(&self) -> bool {
+        self.is_nth || self.health != HealthMode::Off
+    }
+
     pub fn selects(&self, node: &Object) -> bool {
         node.label("pool") == Some(POOL)
     }
@@ -107,6 +118,8 @@ impl Scenario {
             is_nth,
             policy: None,
             surges: false,
+            health: HealthMode::Off,
+            repairs: false,
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
@@ -137,6 +150,8 @@ impl Scenario {
         };
         if !is_nth && seed % 3 == 1 {
             scenario.add_voluntary_work(rng);
+        } else if !is_nth && seed % 6 == 2 {
+            scenario.turn_to_node_health(rng);
         }
         scenario
     }
@@ -168,6 +183,41 @@ impl Scenario {
         }
     }
 
+    /// Machines that fail, alone, by zone or all at once, in place of the other stories.
+    fn turn_to_node_health(&mut self, rng: &mut Rng) {
+        let settings = &mut self.settings;
+        settings.health = if rng.u8(..4) == 0 { HealthMode::Assist } else { HealthMode::Replace };
+        settings.repairs = rng.bool();
+        (settings.unselected_node, settings.admission_refuses_taint) = (None, false);
+        (settings.has_agents, settings.has_claims) = (false, false);
+        for app in &mut self.apps {
+            app.toleration_seconds = Some([0, 5, 20][rng.usize(..3)]);
+            (app.min_available, app.grace) = (None, app.grace.min(30));
+        }
+        let (failing, together): (Vec<_>, _) = match rng.u8(..6) {
+            0 => ((0..NODES).collect(), true),
+            1 => ((0..NODES).step_by(3).take(rng.usize(3..=4)).collect(), true),
+            _ => ((0..rng.usize(1..=3)).collect(), false),
+        };
+        let (shared, start) = (Plot::draw_failure(rng), spread(rng, 20_000));
+        self.stories.clear();
+        for node in failing {
+            let (at, plot) = if together {
+                (start, shared.clone())
+            } else {
+                (spread(rng, 20_000), Plot::draw_failure(rng))
+            };
+            self.stories.push(Story { at, node, plot });
+        }
+        for _ in 0..rng.usize(..=3) {
+            let plot = match rng.bool() {
+                true => Plot::Taint { times: rng.u32(1..=8) },
+                false => Plot::NoExecute { length: spread(rng, 60_000), is_dated: rng.bool() },
+            };
+            self.stories.push(Story { at: Duration::from_secs(rng.u64(..60)), node: rng.usize(..3), plot });
+        }
+    }
+
     /// Every kind of write, with enough time between steps that a crash cannot change the ending.
     pub fn for_crashes(replicas: usize, crash: Option<Crash>) -> Self {
         let story = |at, node, plot| Story { at: Duration::from_secs(at), node, plot };
@@ -193,6 +243,8 @@ impl Scenario {
                 is_nth: false,
                 policy: Some(Policy { nodes: 8, one_per_zone: false, then: "KeepFenced" }),
                 surges: true,
+                health: HealthMode::Off,
+                repairs: false,
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },

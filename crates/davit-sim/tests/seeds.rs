@@ -49,6 +49,11 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    silence_counts_from_the_first_list_of_leases: 92,
+    an_agent_that_wakes_from_a_pause_does_not_renew_a_term_that_has_run_out: 6443,
+    a_marker_does_not_keep_a_pod_on_an_unreachable_node: 2356,
+    a_machine_that_is_back_before_its_pods_are_gone_stays_out_of_service: 5606,
+    a_second_leader_does_not_end_a_surge_early: 5632,
     a_record_that_moves_on_to_a_later_drain_may_lose_the_earlier_ones_end: 48771,
     a_record_that_moves_on_to_a_later_drain_may_lose_the_earlier_ones_start: 59683,
     a_pod_bound_past_the_fence_just_before_a_release_is_news_to_davit: 59687,

@@ -1,6 +1,6 @@
 //! Finds the cluster as kubectl does.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use kube::{
@@ -23,6 +23,10 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
+    pub fn in_file(path: &Path) -> Self {
+        Self { kubeconfig: Some(path.to_owned()), context: None, server: None }
+    }
+
     pub async fn connect(&self) -> Result<Client> {
         let mut config = self.config().await?;
         if let Some(server) = &self.server {

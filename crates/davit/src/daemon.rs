@@ -97,6 +97,7 @@ impl DaemonArgs {
             addresses.map(|address| address.map_or("off".into(), |address| address.to_string()));
         let env = Environment {
             client,
+            management: None,
             queue: None,
             fleet: None,
             webhook: None,

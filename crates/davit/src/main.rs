@@ -7,6 +7,7 @@ mod commands;
 mod daemon;
 mod drain_args;
 mod flags;
+mod health_args;
 mod http_server;
 mod logging;
 mod nth;

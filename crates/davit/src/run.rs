@@ -1,6 +1,8 @@
 //! `davit run`: wires the controller to the real world.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use davit_controller::Config;
 use davit_core::{
     notification::MachineIdentity,
@@ -14,6 +16,7 @@ use crate::{
     daemon::{Daemon, DaemonArgs},
     drain_args::DrainArgs,
     flags,
+    health_args::HealthArgs,
     webhook::WebhookArgs,
 };
 
@@ -32,6 +35,11 @@ pub struct RunArgs {
     surge: bool,
     #[command(flatten)]
     drains: DrainArgs,
+    #[command(flatten)]
+    health: HealthArgs,
+    /// The kubeconfig of the cluster that holds Cluster API's Machines, if that is another one
+    #[arg(long, value_name = "FILE", help_heading = "Node health")]
+    management_kubeconfig: Option<PathBuf>,
     #[command(flatten)]
     webhook: WebhookArgs,
     #[command(flatten)]
@@ -53,6 +61,10 @@ pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
         args.daemon.start(cluster, args.drains.restraints.nth_names).await?;
     let config = args.config(env.client.default_namespace());
     env.webhook = webhook;
+    if let Some(path) = &args.management_kubeconfig {
+        env.management =
+            Some(ClusterArgs::in_file(path).connect().await.context("Check --management-kubeconfig")?);
+    }
     (env.queue, env.fleet) = args.aws.connect().await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), queue = args.aws.queue_url, dry_run = config.dry_run, %metrics, %probes, "Starting.");
     tokio::select! {
@@ -68,6 +80,7 @@ impl RunArgs {
             node_selector: self.node_selector.clone().unwrap_or_default(),
             karpenter: self.karpenter,
             surges: self.surge,
+            health: self.health.settings(),
             ..self.aws.settings()
         };
         Config {

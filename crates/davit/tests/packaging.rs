@@ -97,6 +97,8 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
         ),
         ("pollInstanceStatus", json!(true), &["create nodedisruptions", "patch nodedisruptions"]),
         ("karpenter", json!("replace"), &["delete nodeclaims"]),
+        ("nodeHealth.mode", json!("assist"), &["create nodedisruptions", "delete pods", "patch pods/status"]),
+        ("nodeHealth.clusterAPI", json!(true), &["get machines", "patch machines"]),
         (
             "surge",
             json!(true),
@@ -118,6 +120,7 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
     let dry_run = Chart::new("davit")
         .set("queueURL", "https://lab.invalid/queue")
         .set("surge", true)
+        .set("nodeHealth.mode", "replace")
         .set("dryRun", true);
     let granted = permissions(&dry_run).await?;
     let verbs: BTreeSet<_> = granted.iter().filter_map(|permission| permission.split(' ').next()).collect();
@@ -131,6 +134,9 @@ async fn davit_accepts_the_charts_arguments() -> Result<()> {
         .set("queueURL", " https://lab.invalid/queue\n")
         .set("awsRegion", "eu-west-1")
         .set("awsEndpoint", "https://lab.invalid")
+        .set("nodeHealth.mode", "assist")
+        .set("nodeHealth.nodeEvictionRate", 0.5)
+        .set("nodeHealth.nodeMonitorGracePeriod", "40s")
         .set("managedNodeSelector", "pool in (a, b),!gpu");
     let deployment = rendered(&chart, "Deployment").await?.remove(0);
     let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);

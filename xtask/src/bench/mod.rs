@@ -3,6 +3,7 @@
 mod agent;
 mod drain;
 mod field;
+mod outage;
 mod peer;
 mod reaction;
 mod storm;
@@ -15,6 +16,8 @@ pub enum Benchmark {
     Storm(storm::Arguments),
     /// 20 nodes of one-replica Deployments emptied by davit, with and without --surge, and by kubectl drain
     Drain(crate::cargo::DavitBinary),
+    /// A zone of 30 nodes falls silent, under davit and under kube-controller-manager; and a StatefulSet's machine stops
+    Outage(crate::cargo::DavitBinary),
     /// The time to fence one node: alone, behind other clusters' notices, and across a change of leader
     Reaction(crate::cargo::DavitBinary),
     /// From the poll that sees a notice to the fence, and the agent's peak memory
@@ -25,6 +28,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Storm(arguments) => storm::run(arguments).await,
         Benchmark::Drain(davit) => drain::run(davit).await,
+        Benchmark::Outage(davit) => outage::run(davit).await,
         Benchmark::Reaction(davit) => reaction::run(davit).await,
         Benchmark::Agent(davit) => agent::run(davit).await,
     }

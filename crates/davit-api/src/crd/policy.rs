@@ -81,16 +81,27 @@ fn rules() -> Vec<(&'static str, Value)> {
         ),
         (
             "causes[]",
-            "!has(self.then) || self.then != 'Replace' || (self.cause != 'ScaleIn' && (!has(self.action) || self.action == 'Drain'))",
-            "Replace needs the action Drain, and a cause other than ScaleIn",
+            "!has(self.then) || !(self.then in ['Replace', 'Remediate']) || (self.cause != 'ScaleIn' && (!has(self.action) || self.action == 'Drain'))",
+            "Replace or Remediate needs the action Drain, and a cause other than ScaleIn",
         ),
         (
             "causes[]",
             "!has(self.giveBackAfter) || (has(self.then) ? self.then == 'GiveBack' : self.cause == 'Rebalance')",
             "giveBackAfter needs then: GiveBack",
         ),
+        (
+            "repair.rules[]",
+            "!(self.condition.matches('(?i)^ *ready *$') && self.status == 'True')",
+            "a rule names the status that is unhealthy, and Ready=True would repair every healthy node",
+        ),
+        (
+            "repair.rules[]",
+            "!has(self.then) || self.then != 'GiveBack'",
+            "a node is given back when it recovers, so a repair rule's then is KeepFenced, Replace or Remediate",
+        ),
     ];
     let spans = [
+        "repair.rules[].after",
         "settleTimeout",
         "budgets[].duration",
         "causes[].leadTime",

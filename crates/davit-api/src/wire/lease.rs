@@ -1,4 +1,4 @@
-use davit_core::model::{Meta, Object};
+use davit_core::model::{Meta, NodeLease, Object};
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -42,5 +42,15 @@ impl Kind for Lease {
             renewed_at: spec.renew_time,
             transitions: spec.lease_transitions.unwrap_or_default(),
         })
+    }
+}
+
+impl Kind for NodeLease {
+    const API: &'static str = Lease::API;
+    const PLURAL: &'static str = Lease::PLURAL;
+    const LABEL: &'static str = "nodeleases";
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        Lease::decode(json).map(|Lease { meta, renewed_at, .. }| Self { meta, renewed_at })
     }
 }

@@ -5,6 +5,7 @@ mod claim;
 mod deployment;
 mod lease;
 mod ledger;
+mod machine;
 mod node;
 mod pod;
 mod policy;
@@ -16,6 +17,7 @@ use davit_core::model::{Key, Meta, Name};
 use davit_core::selector::Labels;
 use jiff::Timestamp;
 pub use lease::Lease;
+pub use machine::Machine;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 
@@ -24,6 +26,8 @@ pub trait Kind: Sized {
     /// Up to the version, as in `/apis/policy/v1`.
     const API: &'static str;
     const PLURAL: &'static str;
+    /// What logs and metrics call its watch.
+    const LABEL: &'static str = Self::PLURAL;
     /// Another project's kind, which most clusters do not have.
     const IS_OPTIONAL: bool = false;
     /// No decision needs proof that its watch is current, so that is renewed less often.
@@ -125,6 +129,7 @@ struct Metadata {
     generation: i64,
     creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<Timestamp>,
+    deletion_grace_period_seconds: Option<i64>,
     labels: Labels,
     annotations: Option<Annotations>,
     owner_references: Option<Vec<Owner>>,
@@ -171,6 +176,14 @@ struct Annotations {
     scale_down_disabled: Option<String>,
     #[serde(rename = "weave.works/kured-reboot-in-progress")]
     kured_reboot: Option<String>,
+    #[serde(rename = "davit.dev/health")]
+    health: Option<String>,
+    #[serde(rename = "davit.dev/powered-off")]
+    powered_off: Option<String>,
+    #[serde(rename = "cluster.x-k8s.io/machine")]
+    machine: Option<Name>,
+    #[serde(rename = "cluster.x-k8s.io/cluster-namespace")]
+    machine_namespace: Option<Name>,
 }
 
 impl Annotations {
@@ -204,6 +217,7 @@ struct WireCondition {
     reason: String,
     message: String,
     last_transition_time: Option<Timestamp>,
+    last_heartbeat_time: Option<Timestamp>,
 }
 
 fn holds<'a>(conditions: &'a [WireCondition], kind: &str) -> Option<&'a WireCondition> {

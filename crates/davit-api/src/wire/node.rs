@@ -1,9 +1,10 @@
 use davit_core::{
-    model::{Cause, Condition, ConditionType, Node, Readiness, Taint},
+    model::{BuiltInWrites, Cause, Condition, ConditionType, Key, Node, Readiness, Report, Taint, Truth},
     time::{after, seconds},
 };
 use jiff::SignedDuration;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{KARPENTER_MARKER, Kind, Wire, WireCondition, or_default, switch};
 use crate::keys::CONDITION_PREFIX;
@@ -77,6 +78,18 @@ impl Kind for Node {
                     &annotations.scale_down_disabled,
                     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
                 )),
+            reports: status.conditions.iter().map(report).collect(),
+            reported_at: ready.and_then(|ready| ready.last_heartbeat_time),
+            health_note: annotations
+                .health
+                .and_then(|note| serde_json::from_str(&note).ok())
+                .unwrap_or_default(),
+            powered_off: annotations.powered_off,
+            machine: annotations
+                .machine_namespace
+                .zip(annotations.machine)
+                .map(|(namespace, name)| Key { namespace, name }),
+            built_in_writes: built_in_writes(json).unwrap_or_default(),
             labels: metadata.labels,
             provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
             boot_id: Some(status.node_info.boot_id).filter(|id| !id.is_empty()),
@@ -106,4 +119,35 @@ fn own_condition(kind: ConditionType, condition: &WireCondition) -> Option<Condi
         message: condition.message.strip_prefix(CONDITION_PREFIX)?.to_owned(),
         since: condition.last_transition_time.unwrap_or_default(),
     })
+}
+
+fn report(condition: &WireCondition) -> Report {
+    let status = Truth::named(&condition.status).unwrap_or_default();
+    Report { kind: condition.r#type.as_str().into(), status, since: condition.last_transition_time }
+}
+
+/// A field belongs to whoever last changed it, and the taints are one field.
+fn built_in_writes(json: &str) -> Option<BuiltInWrites> {
+    #[derive(Deserialize)]
+    struct Object<'a> {
+        #[serde(borrow)]
+        metadata: Managers<'a>,
+    }
+    #[derive(Deserialize)]
+    struct Managers<'a> {
+        #[serde(borrow, rename = "managedFields")]
+        all: Vec<Manager<'a>>,
+    }
+    #[derive(Deserialize)]
+    struct Manager<'a> {
+        manager: String,
+        #[serde(borrow, rename = "fieldsV1")]
+        fields: Option<&'a RawValue>,
+    }
+    const NAME: &str = "kube-controller-manager";
+    let object: Object<'_> = serde_json::from_str(Some(json).filter(|json| json.contains(NAME))?).ok()?;
+    let own = object.metadata.all.iter().filter(|entry| entry.manager == NAME);
+    let owns =
+        |field: &str| own.clone().filter_map(|entry| entry.fields).any(|fields| fields.get().contains(field));
+    Some(BuiltInWrites { taints: owns(r#""f:taints""#), readiness: owns(r#"\"Ready\""#) })
 }

@@ -1,3 +1,5 @@
+use std::sync::{Arc, LazyLock};
+
 use davit_core::{
     model::{Marker, Name, Owner, Pod, PodPhase, Toleration, Warning},
     selector::Labels,
@@ -116,6 +118,9 @@ impl Kind for Pod {
         let ready = holds(&status.conditions, "Ready");
         let unschedulable = status.conditions.iter().find(|condition| condition.reason == "Unschedulable");
         let ephemeral = spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
+        let no_execute_tolerations = no_execute_tolerations(&spec.tolerations);
+        let is_unexplained =
+            |condition: &WireCondition| condition.r#type == "Ready" && condition.reason.is_empty();
         spec.tolerations.retain(|toleration| matches!(toleration.effect.as_str(), "" | "NoSchedule"));
         spec.tolerations.shrink_to_fit();
         Ok(Self {
@@ -149,6 +154,11 @@ impl Kind for Pod {
                 .and_then(|bound| bound.last_transition_time)
                 .unwrap_or(meta.created),
             grace_ends: metadata.deletion_timestamp,
+            no_execute_tolerations,
+            is_force_deleted: metadata.deletion_grace_period_seconds == Some(0),
+            is_marked_unready: ready.is_none()
+                && holds(&status.conditions, "ContainersReady").is_some()
+                && status.conditions.iter().any(is_unexplained),
             tolerations: spec.tolerations,
             reads_annotations: spec.volumes.iter().any(Volume::shows_davits_annotations),
             warning: (warning != Warning::default()).then(|| Box::new(warning)),
@@ -184,4 +194,20 @@ fn marker(annotations: &Annotations, labels: &Labels, started: Option<Timestamp>
     ];
     let skip = (cluster_api.as_deref() == Some("skip")).then_some(Marker::Skip);
     keys.into_iter().flatten().next().map(lasting).or_else(for_a_time).or(skip)
+}
+
+/// Admission gives nearly every pod the same two, and they share one copy.
+fn no_execute_tolerations(all: &[Toleration]) -> Arc<[Toleration]> {
+    static USUAL: LazyLock<Arc<[Toleration]>> = LazyLock::new(|| {
+        let usual = |key: &str| Toleration {
+            key: format!("node.kubernetes.io/{key}"),
+            operator: "Exists".into(),
+            value: String::new(),
+            effect: "NoExecute".into(),
+            toleration_seconds: Some(300),
+        };
+        ["not-ready", "unreachable"].map(usual).into()
+    });
+    let own = all.iter().filter(|toleration| matches!(toleration.effect.as_str(), "" | "NoExecute"));
+    if own.clone().eq(USUAL.iter()) { USUAL.clone() } else { own.cloned().collect() }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Hook, Name, Notice, NoticeOrigin},
+    model::{Hook, Name, Notice, NoticeOrigin, Power},
     time::seconds,
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -44,6 +44,20 @@ impl Aws {
             Err(QueryError::Invalid(detail, _)) if says_absent(&detail) => Ok(HookState::Over),
             result => Ok(result?),
         }
+    }
+
+    async fn look_up<T>(
+        &self,
+        instances: &[Name],
+        read: impl Fn(Node<'_, '_>) -> T,
+    ) -> Result<BTreeMap<Name, T>, CloudError> {
+        let read = |root: Node<'_, '_>| {
+            let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
+            found.into_iter().map(|instance| (text(instance, "instanceId").into(), read(instance))).collect()
+        };
+        // As a filter, since one unknown id in a list of ids fails the whole call.
+        let ids: Vec<_> = instances.iter().map(|id| &**id).collect();
+        Ok(self.describe("DescribeInstances", "instance-id", &ids, &[], read).await?.into_iter().collect())
     }
 
     /// Every page of an EC2 call that has one filter.
@@ -127,26 +141,22 @@ impl Fleet for Aws {
     }
 
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
-        async move {
-            let read = |root: Node<'_, '_>| {
-                let has_tag = |instance| {
-                    elements(instance, &["tagSet", "item"]).into_iter().any(|item| text(item, "key") == tag)
-                };
-                let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
-                found
-                    .into_iter()
-                    .map(|instance| (text(instance, "instanceId").into(), has_tag(instance)))
-                    .collect()
-            };
-            // As a filter, since one unknown id in a list of ids fails the whole call.
-            let ids: Vec<_> = instances.iter().map(|id| &**id).collect();
-            Ok(self
-                .describe("DescribeInstances", "instance-id", &ids, &[], read)
-                .await?
-                .into_iter()
-                .collect())
-        }
-        .boxed()
+        let has_tag = move |instance: Node<'_, '_>| {
+            elements(instance, &["tagSet", "item"]).into_iter().any(|item| text(item, "key") == tag)
+        };
+        self.look_up(instances, has_tag).boxed()
+    }
+
+    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
+        let power = |instance: Node<'_, '_>| {
+            let is_off = |state| matches!(text(state, "name"), "stopped" | "terminated");
+            if elements(instance, &["instanceState"]).into_iter().any(is_off) {
+                Power::Off
+            } else {
+                Power::MaybeOn
+            }
+        };
+        self.look_up(instances, power).boxed()
     }
 
     fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {

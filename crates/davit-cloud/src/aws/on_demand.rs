@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use davit_core::model::{Hook, Name, Notice};
+use davit_core::model::{Hook, Name, Notice, Power};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::OnceCell;
@@ -47,6 +47,10 @@ impl Fleet for OnDemand {
 
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
         self.with(|aws| aws.have_tag(instances, tag))
+    }
+
+    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
+        self.with(|aws| aws.power(instances))
     }
 
     fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {

@@ -56,7 +56,8 @@ async fn follow(
                 Update::Listed { items, version } if version >= held_version => items.into_iter().next(),
                 Update::Changed(changed) if changed.meta.version > held_version => Some(changed),
                 Update::Deleted(meta) if meta.version >= held_version => None,
-                Update::Current(_) if leads_until.is_some() => {
+                // After a pause the term may have run out, with this left waiting from before.
+                Update::Current(_) if tenure.borrow().term().is_some() => {
                     tenure.send_replace(Tenure::Leading { term, until: Instant::now() + TERM });
                     continue;
                 }
@@ -64,13 +65,14 @@ async fn follow(
             },
             () = sleep_until(leads_until.unwrap_or(vacant_at)) => {
                 // A stalled watch looks just like a dead leader.
+                let asked_at = Instant::now();
                 let Ok(live) = call::read::<Lease>(&env.client, key, call::TIMEOUT).await else {
                     vacant_at = Instant::now() + RETRY_PAUSE;
                     continue;
                 };
                 if live == lease {
                     term += 1;
-                    tenure.send_replace(Tenure::Leading { term, until: Instant::now() + TERM });
+                    tenure.send_replace(Tenure::Leading { term, until: asked_at + TERM });
                 }
                 live
             }

@@ -2,9 +2,9 @@
 
 use davit_cloud::{BATCH_MAX, CloudError, Fleet, HookState, TAGS_BATCH_MAX};
 use davit_core::{
-    action::{Action, HookCall, Step},
+    action::{Action, HealthAction, HealthStep, HookCall, Step},
     history::{Outcome, Refusal},
-    model::Hook,
+    model::{Hook, Power},
     view::{Fact, Observation},
 };
 use tokio::time::timeout;
@@ -17,6 +17,7 @@ pub enum Service {
     Queue,
     Tags,
     Groups,
+    Power,
 }
 
 impl Service {
@@ -24,6 +25,7 @@ impl Service {
         match step {
             Step::DeleteMessage => Some(Self::Queue),
             Step::ReadTags => Some(Self::Tags),
+            Step::Health(HealthStep::ReadPower) => Some(Self::Power),
             Step::Hook(_) | Step::ReplaceMachine => Some(Self::Groups),
             _ => None,
         }
@@ -32,7 +34,7 @@ impl Service {
     pub fn batch_size(self) -> usize {
         match self {
             Self::Queue => BATCH_MAX,
-            Self::Tags => TAGS_BATCH_MAX,
+            Self::Tags | Self::Power => TAGS_BATCH_MAX,
             Self::Groups => 1,
         }
     }
@@ -46,6 +48,7 @@ impl Service {
                 }
                 [Action::ReplaceMachine { instance, .. }] => Ok(vec![replace(env, instance).await]),
                 [Action::ReadTags { tag, .. }, ..] => read_tags(env, tag, &actions).await,
+                [Action::Health(_), ..] => read_power(env, &actions).await,
                 _ => delete_messages(env, &actions).await,
             }
         };
@@ -114,6 +117,32 @@ async fn read_tags(env: &Environment, tag: &str, actions: &[&Action]) -> Result<
             .get(&instance)
             .map(|&is_tagged| learned(env, Fact::Tagged { instance, is_tagged }))
             .ok_or_else(unknown)
+    };
+    Ok(instances.iter().cloned().map(entry).collect())
+}
+
+async fn read_power(env: &Environment, actions: &[&Action]) -> Result<Vec<Entry>, CloudError> {
+    let instances = actions.iter().filter_map(|action| match action {
+        Action::Health(HealthAction::ReadPower { instance, .. }) => Some(instance.clone()),
+        _ => None,
+    });
+    let (instances, asked_at): (Vec<_>, _) = (instances.collect(), env.clock.now());
+    let found = match fleet(env)?.power(&instances).await {
+        // The rest of node health needs no cloud, so this must not make davit unready.
+        Err(CloudError { message, needs_fixing: true }) => {
+            let advice = format!("{message} Until then, no look-up can prove that a machine is off.");
+            env.telemetry.health.advise(HealthStep::ReadPower.as_str(), &advice);
+            return Ok(instances
+                .iter()
+                .map(|_| Ok(Outcome::Refused(Refusal::Denied, message.clone()).into()))
+                .collect());
+        }
+        found => found?,
+    };
+    let entry = |instance| {
+        let power = found.get(&instance).copied().unwrap_or(Power::MaybeOn);
+        let observations = vec![Observation::Cloud(Fact::Power { instance, power }, asked_at)];
+        Ok(Reply { observations, ..Outcome::Applied.into() })
     };
     Ok(instances.iter().cloned().map(entry).collect())
 }

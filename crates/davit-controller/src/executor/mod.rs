@@ -3,6 +3,7 @@
 mod announcer;
 mod cloud;
 mod perform;
+mod remediate;
 mod retry;
 mod window;
 
@@ -14,7 +15,7 @@ use std::{
 use announcer::Announcer;
 use cloud::Service;
 use davit_core::{
-    action::{Action, ActionKey, Lane, Lock},
+    action::{Action, ActionKey, HealthAction, Lane, Lock},
     event::Event,
     history::{Outcome, Refusal},
     view::{Observation, Subject},
@@ -169,9 +170,14 @@ impl<'a> Executor<'a> {
                 let (sent, timeout) = (job.send(&mut self.held), job.retry.timeout());
                 let (env, is_agent) = (self.env, self.is_agent);
                 let call = async move {
-                    let reply =
-                        perform::perform_as(is_agent, &env.client, &sent.action, env.clock.now(), timeout)
-                            .await;
+                    let reply = match &sent.action {
+                        Action::Health(HealthAction::Remediate { node, machine }) => {
+                            remediate::remediate(env, node, machine, timeout).await.into()
+                        }
+                        action => {
+                            perform::perform_as(is_agent, &env.client, action, env.clock.now(), timeout).await
+                        }
+                    };
                     vec![(sent, reply)]
                 };
                 self.calls.push(while_leading(self.tenure.clone(), call));
@@ -216,6 +222,9 @@ impl<'a> Executor<'a> {
             telemetry.metrics.window_changed(self.window.size());
         }
         let tries = self.jobs.get_mut(&key).map_or(1, |job| job.retry.note(&reply, &mut self.rng));
+        if let (Action::Health(action), Outcome::Applied) = (&sent.action, &reply.outcome) {
+            telemetry.metrics.health.applied(action, self.env.clock.now());
+        }
         telemetry.action_ended(&sent.action, sent.subject.as_ref(), &reply.outcome, reply.remedy, tries);
         let is_final = matches!(
             reply.outcome,

@@ -7,7 +7,7 @@ use davit_api::{
     wire::{self, Kind},
 };
 use davit_core::{
-    action::{Action, Scaled},
+    action::{Action, HealthAction, Scaled},
     history::{Outcome, Refusal},
     model::{Claim, Key, Meta, Node, Pod, Record},
     view::{Observation, Update},
@@ -70,7 +70,10 @@ pub(super) async fn perform_as(
                 stored.map(|record| Observation::Record(Update::Fetched(record))).into_iter().collect();
             return Reply { observations, ..Outcome::Applied.into() };
         }
-        (Action::Announce(_), Some(409)) | (Action::ReadNode { .. }, Some(404)) if is_outdated => {
+        (Action::Announce(_), Some(409))
+        | (Action::ReadNode { .. } | Action::Health(HealthAction::ReadLease { .. }), Some(404))
+            if is_outdated =>
+        {
             return Outcome::Applied.into();
         }
         (Action::CreateRecord { .. }, _) => failure.remedy_for::<Record>(),
@@ -99,12 +102,20 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         Action::Fence { .. }
         | Action::Unfence { .. }
         | Action::SetConditions { .. }
+        | Action::Health(
+            HealthAction::MarkSilent { .. } | HealthAction::Update { .. } | HealthAction::Retaint { .. },
+        )
         | Action::ReadNode { .. } => Observation::Node(Update::Fetched(call::decode(body)?)),
-        Action::Annotate { .. } | Action::MarkTarget { .. } => {
+        Action::Health(HealthAction::ReadLease { .. }) => {
+            Observation::NodeLease(Update::Fetched(call::decode(body)?))
+        }
+        Action::Annotate { .. }
+        | Action::MarkTarget { .. }
+        | Action::Health(HealthAction::MarkUnready { .. } | HealthAction::MarkTarget { .. }) => {
             Observation::Pod(Update::Fetched(call::decode(body)?))
         }
         // The pod is on its way whether or not the reply holds it.
-        Action::DeletePod { .. } => {
+        Action::DeletePod { .. } | Action::Health(HealthAction::Delete { .. }) => {
             return Ok(call::decode(body)
                 .map(|pod| Observation::Pod(Update::Fetched(pod)))
                 .into_iter()
@@ -120,6 +131,7 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         | Action::ReadTags { .. }
         | Action::DeleteMessage { .. }
         | Action::ReplaceMachine { .. }
+        | Action::Health(HealthAction::ReadPower { .. } | HealthAction::Remediate { .. })
         | Action::Announce(_) => return Ok(Vec::new()),
     };
     Ok(vec![observation])
@@ -151,6 +163,10 @@ async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Opti
         | Action::Evict { pod, .. }
         | Action::MarkTarget { pod, .. }
         | Action::DeletePod { pod, .. } => Observation::Pod(read::<Pod>(client, pod, timeout).await?),
+        Action::Health(action) => match action.target().1 {
+            node if node.key.namespace.is_empty() => Observation::Node(read(client, node, timeout).await?),
+            pod => Observation::Pod(read(client, pod, timeout).await?),
+        },
         _ => return None,
     })
 }

@@ -11,7 +11,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use super::nth::NthMetrics;
+use super::{node_health::HealthMetrics, nth::NthMetrics};
 
 type Label = (&'static str, &'static str);
 type Histograms = Family<[Label; 1], Histogram, fn() -> Histogram>;
@@ -35,6 +35,7 @@ const QUEUE_OPERATIONS: [&str; 2] = ["receive", "delete"];
 pub struct Metrics {
     registry: Registry,
     pub nth: Option<NthMetrics>,
+    pub health: HealthMetrics,
     leader: Gauge,
     ready: Gauge,
     disruptions: Family<[Label; 2], Gauge>,
@@ -44,6 +45,9 @@ pub struct Metrics {
     slots_held: Gauge,
     invalid_policies: Gauge,
     surges: Gauge,
+    halted_repairs: Gauge,
+    out_of_service: Counter,
+    built_in_writes: Counter,
     notice_to_fence: Histograms,
     drain_duration: Histograms,
     budget_overrides: Counter,
@@ -59,12 +63,13 @@ pub struct Metrics {
     skipped_objects: Family<[Label; 1], Counter>,
 }
 
+pub(super) fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
 impl Default for Metrics {
     fn default() -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
         let fence_buckets = Histograms::new_with_constructor(|| {
             Histogram::new([0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0])
         });
@@ -110,6 +115,24 @@ impl Default for Metrics {
                 "surged_deployments",
                 "Deployments whose count davit has raised and not yet restored",
                 Gauge::default(),
+            ),
+            halted_repairs: add(
+                all,
+                "halted_repairs",
+                "DisruptionPolicies with too many unhealthy nodes to repair any",
+                Gauge::default(),
+            ),
+            out_of_service: add(
+                all,
+                "out_of_service_nodes",
+                "Nodes put out of service on proof that their machine is off",
+                Counter::default(),
+            ),
+            built_in_writes: add(
+                all,
+                "built_in_controller_writes",
+                "Warnings that kube-controller-manager still does the work of --node-health=replace",
+                Counter::default(),
             ),
             notice_to_fence: add(
                 all,
@@ -191,6 +214,7 @@ impl Default for Metrics {
             ),
             registry,
             nth: None,
+            health: HealthMetrics::default(),
         };
         MESSAGE_KINDS.into_iter().for_each(|kind| drop(metrics.messages.get_or_create(&[("kind", kind)])));
         QUEUE_OPERATIONS
@@ -211,8 +235,8 @@ impl Metrics {
         self.ready.set(is_ready.into());
         let mut text = String::new();
         // Writing to a String cannot fail.
-        if let Some(nth) = &self.nth {
-            let _ = prometheus_client::encoding::text::encode_registry(&mut text, &nth.registry);
+        for registry in self.nth.iter().map(|nth| &nth.registry).chain(self.health.registry()) {
+            let _ = prometheus_client::encoding::text::encode_registry(&mut text, registry);
         }
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
@@ -221,6 +245,7 @@ impl Metrics {
     pub fn term_changed(&self, is_leading: bool) {
         self.leader.set(is_leading.into());
         self.disruptions.clear();
+        self.health.zones_counted(&[]);
         for gauge in [
             &self.drains_at_risk,
             &self.blocked_pods,
@@ -228,6 +253,7 @@ impl Metrics {
             &self.slots_held,
             &self.invalid_policies,
             &self.surges,
+            &self.halted_repairs,
         ] {
             gauge.set(0);
         }
@@ -236,6 +262,9 @@ impl Metrics {
     pub fn summary_changed(&self, old: &Summary, new: &Summary) {
         if old == new {
             return;
+        }
+        if old.zones != new.zones {
+            self.health.zones_counted(&new.zones);
         }
         for (summary, sign) in [(old, -1), (new, 1)] {
             for (cause, phase) in &summary.live_records {
@@ -249,18 +278,22 @@ impl Metrics {
             self.slots_held.inc_by(sign * summary.slots_held as i64);
             self.invalid_policies.inc_by(sign * summary.invalid_policies as i64);
             self.surges.inc_by(sign * i64::from(summary.is_surged));
+            self.halted_repairs.inc_by(sign * summary.halted_repairs as i64);
         }
     }
 
     pub(super) fn event_happened(&self, event: &Event) {
         self.nth.iter().for_each(|nth| nth.event_happened(event));
+        let counter = match event.happening {
+            Happening::BudgetOverridden => Some(&self.budget_overrides),
+            Happening::OutOfService => Some(&self.out_of_service),
+            Happening::BuiltInControllerWrites => Some(&self.built_in_writes),
+            _ => None,
+        };
+        counter.map(Counter::inc);
         let (histograms, since) = match event.happening {
             Happening::Fenced { noticed_at } => (&self.notice_to_fence, noticed_at),
             Happening::Drained { fenced_at } => (&self.drain_duration, fenced_at),
-            Happening::BudgetOverridden => {
-                self.budget_overrides.inc();
-                return;
-            }
             _ => return,
         };
         let seconds = event.at.duration_since(since).as_secs_f64().max(0.0);

@@ -2,10 +2,11 @@
 
 mod health;
 mod metrics;
+mod node_health;
 mod nth;
 
 use davit_core::{
-    action::Action,
+    action::{Action, HealthAction},
     event::{Event, Happening},
     history::{Outcome, Refusal},
     view::Subject,
@@ -49,7 +50,11 @@ impl Telemetry {
             return;
         }
         let (node, cause) = (&*event.node, event.cause.map(|cause| cause.as_str()));
-        if event.is_warning() {
+        if event.happening == Happening::BuiltInControllerWrites {
+            tracing::error!(node, "{}", event.message);
+        } else if event.happening == Happening::PodNotReady {
+            tracing::debug!(node, pod = %event.about.key, "Marked the pod not Ready.");
+        } else if event.is_warning() {
             tracing::warn!(node, cause, "{}", event.message);
         } else {
             tracing::info!(node, cause, "{}", event.message);
@@ -72,7 +77,7 @@ impl Telemetry {
         };
         self.metrics.action_ended(step, label);
         let node = match (subject, action) {
-            (Some(Subject::Node(name)), _) => Some(&**name),
+            (Some(Subject::Node(name) | Subject::Health(name)), _) => Some(&**name),
             (_, Action::CreateRecord { spec, .. }) => spec.node_name.as_deref(),
             _ => None,
         };
@@ -83,6 +88,12 @@ impl Telemetry {
             }
             return tracing::debug!(node, "Done: {action}.");
         };
+        if let Action::Health(HealthAction::Delete { pod, .. }) = action
+            && outcome.refusal() != Some(Refusal::Outdated)
+            && (tries == 1 || tries.is_multiple_of(20))
+        {
+            tracing::warn!(node, pod = %pod.key, tries, error, "Could not {action}; trying again.");
+        }
         if let Some(remedy) = remedy {
             return self.health.report_briefly(step.as_str(), remedy);
         }

@@ -62,4 +62,6 @@ pub struct Replaced {
     pub node: Name,
     /// When that node was fenced, which tells one drain of it from the next.
     pub fence: Timestamp,
+    /// The Node's resourceVersion then. A leader that has not seen it cannot tell that the fence is gone.
+    pub version: u64,
 }

@@ -3,6 +3,7 @@
 mod budget;
 mod claim;
 mod deployment;
+mod health;
 mod ledger;
 mod message;
 mod node;
@@ -20,6 +21,7 @@ use std::{fmt, sync::Arc};
 pub use budget::PodBudget;
 pub use claim::Claim;
 pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
+pub use health::{BuiltInWrites, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, Power, Report, Truth};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Slot};
 pub use message::{Intent, Message, Notice, Reading, digest};
@@ -31,12 +33,12 @@ pub use pod::{Marker, Owner, Pod, PodPhase, Toleration, Warning};
 pub use policy::{NodeBudget, Policy};
 pub use policy_spec::{
     AfterDrain, Amount, BudgetStatus, CauseRule, DaemonSetRule, DrainRules, Holder, HolderReason, PodRule,
-    PolicyCondition, PolicySpec, PolicyStatus, Response, Span,
+    PolicyCondition, PolicySpec, PolicyStatus, Repair, RepairRule, Response, Span,
 };
 pub(crate) use record::named_variants;
 pub use record::{
     Blocker, BlockerReason, Cause, Hook, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
-    RecordStatus,
+    RecordStatus, RepairOrigin,
 };
 pub use service::Service;
 pub use sighting::{Findings, Provider, Sighting, Topic};
@@ -103,6 +105,7 @@ objects!(
     Deployment,
     Ledger,
     Node,
+    NodeLease,
     Pod,
     PodBudget,
     Policy,

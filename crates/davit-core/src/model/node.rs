@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Meta, Name};
+use super::{BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Report, Truth, digest};
 use crate::selector::Labels;
 
 pub const TAINT_KEY: &str = "davit.dev/disruption";
@@ -29,6 +29,16 @@ pub struct Node {
     pub lost_note: Option<FenceNote>,
     pub readiness: Readiness,
     pub readiness_since: Option<Timestamp>,
+    /// Every condition.
+    pub reports: Vec<Report>,
+    /// When the kubelet last posted its status, on its own clock.
+    pub reported_at: Option<Timestamp>,
+    pub health_note: HealthNote,
+    /// An administrator's or a fencing tool's word that the machine is off, as `UID/bootID`.
+    pub powered_off: Option<String>,
+    /// Its Cluster API Machine.
+    pub machine: Option<Key>,
+    pub built_in_writes: BuiltInWrites,
     /// As far as the object shows, or this process has seen.
     pub was_ever_ready: bool,
     pub is_deleting: bool,
@@ -55,6 +65,25 @@ impl Node {
         ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]
             .iter()
             .any(|role| self.labels.get(role).is_some())
+    }
+
+    pub fn report(&self, kind: &str) -> Option<&Report> {
+        self.reports.iter().find(|report| &*report.kind == kind)
+    }
+
+    pub fn reports(&self, kind: &str, status: Truth) -> bool {
+        self.report(kind).is_some_and(|report| report.status == status)
+    }
+
+    /// A name for one of its records, which is the same for the same `occasion`.
+    pub fn record_name(&self, prefix: &str, occasion: &str) -> Name {
+        const HOST_MAX: usize = 200;
+        let host: String = self.name().chars().take(HOST_MAX).collect();
+        format!("{prefix}-{}-{}", host.trim_end_matches(['.', '-']), &digest(occasion)[8..]).into()
+    }
+
+    pub fn is_on_aws(&self) -> bool {
+        self.provider_id.as_deref().is_some_and(|id| id.starts_with("aws://"))
     }
 
     pub fn has_taint(&self, key: &str) -> bool {
@@ -114,6 +143,14 @@ pub struct Taint {
 impl Taint {
     pub fn no_schedule(key: &str, value: &str) -> Self {
         Self { key: key.into(), value: value.into(), effect: "NoSchedule".into(), time_added: None }
+    }
+
+    pub fn is_no_execute(&self) -> bool {
+        self.effect == "NoExecute"
+    }
+
+    pub fn added_at(&self) -> Option<Timestamp> {
+        self.time_added.as_ref()?.parse().ok()
     }
 
     /// Whatever time each was added at.

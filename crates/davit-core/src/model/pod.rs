@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
@@ -37,6 +39,12 @@ pub struct Pod {
     pub grace_ends: Option<Timestamp>,
     /// Only those that can match a NoSchedule taint.
     pub tolerations: Vec<Toleration>,
+    /// Those that can match a NoExecute taint, in order. Most pods share one list.
+    pub no_execute_tolerations: Arc<[Toleration]>,
+    /// It was deleted with no grace, and only a finalizer keeps it.
+    pub is_force_deleted: bool,
+    /// Its containers are ready, and only a controller's mark says that it is not.
+    pub is_marked_unready: bool,
     /// It mounts davit's annotations through the downward API.
     pub reads_annotations: bool,
     pub warning: Option<Box<Warning>>,
@@ -118,16 +126,17 @@ pub struct Warning {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Toleration {
     pub key: String,
     pub operator: String,
     pub value: String,
     pub effect: String,
+    pub toleration_seconds: Option<i64>,
 }
 
 impl Toleration {
-    fn matches(&self, taint: &Taint) -> bool {
+    pub fn matches(&self, taint: &Taint) -> bool {
         let value_matches = match self.operator.as_str() {
             "Exists" => true,
             "Equal" | "" => self.value == taint.value,

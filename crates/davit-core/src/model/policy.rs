@@ -43,6 +43,8 @@ impl Policy {
         }
         self.selector = selector;
         spans(&spec).try_for_each(|(field, span)| length(field, span).map(drop))?;
+        let share = spec.repair.as_ref().and_then(|repair| repair.max_unhealthy.as_ref());
+        share.map_or(Ok(()), |share| check_amount("repair.maxUnhealthy", share))?;
         let budgets = spec.budgets.iter().flatten().enumerate().map(|(index, budget)| {
             NodeBudget::new(budget).map_err(|error| format!("budgets[{index}].{error}"))
         });
@@ -64,21 +66,24 @@ fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
         [("causes[].leadTime", &rule.lead_time), ("causes[].giveBackAfter", &rule.give_back_after)]
     });
     let all = drain.chain(causes).chain([("settleTimeout", &spec.settle_timeout)]);
-    all.filter_map(|(field, span)| Some((field, span.as_ref()?)))
+    let repairs =
+        spec.repair.iter().flat_map(|repair| &repair.rules).map(|rule| ("repair.rules[].after", &rule.after));
+    all.filter_map(|(field, span)| Some((field, span.as_ref()?))).chain(repairs)
 }
 
 fn length(field: &str, Span(text): &Span) -> Result<jiff::SignedDuration, String> {
     time::duration(text).map_err(|advice| format!("{field} is {text:?}; {advice}"))
 }
 
+fn check_amount(field: &str, amount: &Amount) -> Result<(), String> {
+    let complaint =
+        || format!("{field} is {:?}; write a count, or a percentage up to 100%", amount.to_string());
+    amount.of(0).map(drop).ok_or_else(complaint)
+}
+
 impl NodeBudget {
     fn new(spec: &BudgetSpec) -> Result<Self, String> {
-        if spec.nodes.of(0).is_none() {
-            return Err(format!(
-                "nodes is {:?}; write a count, or a percentage up to 100%",
-                spec.nodes.to_string()
-            ));
-        }
+        check_amount("nodes", &spec.nodes)?;
         let per = spec.per.as_deref().map(str::trim);
         if let Some(per) = per.filter(|per| !is_label_key(per)) {
             return Err(format!("per is {per:?}, which is not a label's key"));

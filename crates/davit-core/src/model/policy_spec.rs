@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Name, named_variants};
+use super::{Cause, Name, Truth, named_variants};
 use crate::{selector::LabelSelector, time};
 
 /// How many of some nodes may be down at once, and how they are drained.
@@ -30,6 +30,31 @@ pub struct PolicySpec {
     pub causes: Option<Vec<CauseRule>>,
     /// How these nodes are drained.
     pub drain: Option<DrainRules>,
+    /// When a node is drained for being unhealthy. Needs --node-health.
+    pub repair: Option<Repair>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Repair {
+    /// A node that matches any of these gets an Unhealthy record.
+    #[schemars(length(max = 32))]
+    pub rules: Vec<RepairRule>,
+    /// Repair halts while more of the pool than this is not Ready or matches a rule: a count, or a percentage rounded up. By default 20%.
+    pub max_unhealthy: Option<Amount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RepairRule {
+    /// The type of a Node condition, such as Ready or KernelDeadlock.
+    #[schemars(length(min = 1, max = 316))]
+    pub condition: String,
+    /// The status that is unhealthy. In YAML, True and False need quotes.
+    pub status: Truth,
+    /// How long it is borne, from the condition's last transition.
+    pub after: Span,
+    /// What follows the drain. By default what causes says for Unhealthy.
+    pub then: Option<AfterDrain>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -62,7 +87,7 @@ pub struct CauseRule {
     pub action: Option<Response>,
     /// How long before its deadline the work is due. By default --maintenance-lead-time for ScheduledMaintenance, and otherwise at once.
     pub lead_time: Option<Span>,
-    /// What follows the drain. Replace has the node's Auto Scaling group terminate it and launch another. By default GiveBack for Rebalance, and otherwise KeepFenced.
+    /// What follows the drain. Replace has the node's Auto Scaling group terminate it and launch another, and Remediate asks Cluster API to. By default GiveBack for Rebalance, and otherwise KeepFenced.
     pub then: Option<AfterDrain>,
     /// How long after the drain the node is given back. By default 1h.
     pub give_back_after: Option<Span>,
@@ -98,7 +123,8 @@ named_variants!(AfterDrain {
     #[default]
     KeepFenced,
     GiveBack,
-    Replace
+    Replace,
+    Remediate
 });
 named_variants!(PodRule {
     #[default]
@@ -179,7 +205,7 @@ impl JsonSchema for Amount {
 pub struct PolicyStatus {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
-    /// Valid, which is False if davit cannot use the policy. Voluntary work on its nodes then waits.
+    /// Valid, which is False if davit cannot use the policy. Voluntary work on its nodes then waits. With repair rules, also RepairHalted.
     pub conditions: Option<Vec<PolicyCondition>>,
     /// The size of the pool, less the nodes that are still joining.
     pub nodes: Option<i32>,
@@ -196,11 +222,11 @@ pub struct PolicyStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PolicyCondition {
-    /// Always Valid.
+    /// Valid or RepairHalted.
     pub r#type: String,
     /// True or False.
     pub status: String,
-    /// Accepted or Invalid.
+    /// The same, in a word.
     pub reason: String,
     /// What is wrong, if anything.
     pub message: String,

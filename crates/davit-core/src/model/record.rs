@@ -1,12 +1,10 @@
 //! `NodeDisruption`. Spec and status are stored formats, and their comments are the CRD's descriptions.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AfterDrain, Holder, Meta, Name, instance_of};
+use super::{AfterDrain, Holder, Meta, Name, Truth, instance_of};
 use crate::notification::DrainAccount;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -94,9 +92,21 @@ pub struct RecordSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub source: Option<String>,
+    /// The repair rule that the node matched. The record ends when the node recovers, or no policy has that rule. Cannot change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<RepairOrigin>,
     /// The cloud notice that the record was made from. Leave it out of a hand-written record, which is then never collected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<NoticeOrigin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RepairOrigin {
+    /// The type of the Node's condition.
+    #[schemars(length(min = 1, max = 316))]
+    pub condition: String,
+    /// Its status.
+    pub status: Truth,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -176,7 +186,7 @@ pub struct RecordStatus {
     pub emptied_at: Option<Timestamp>,
     /// What follows, once the node is Drained.
     pub then: Option<AfterDrain>,
-    /// When the machine's Auto Scaling group agreed to replace it.
+    /// When the machine's Auto Scaling group agreed to replace it, or Cluster API was asked to.
     pub replaced_at: Option<Timestamp>,
     /// When the node was Drained.
     pub drained_at: Option<Timestamp>,
@@ -234,8 +244,8 @@ macro_rules! named_variants {
             }
         }
 
-        impl fmt::Display for $kind {
-            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $kind {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 out.pad(self.as_str())
             }
         }
@@ -290,5 +300,6 @@ named_variants!(QueueReason {
     Paused,
     InvalidPolicy,
     DoNotDisrupt,
-    Ledger
+    Ledger,
+    RepairHalted
 });

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Plan, Situation, census::Census, limit::Limit, policy_status, report, rules::Rules, settle, turn,
+    Plan, Situation, census::Census, limit::Limit, policy_status, repair, report, rules::Rules, settle, turn,
 };
 use crate::{
     action::{Action, Step},
@@ -72,6 +72,7 @@ pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
         return queue.into_iter().for_each(|(record, node)| wait_for_view(situation, record, node, plan));
     }
 
+    repair::plan_repairs(situation, plan);
     let mut admission =
         Admission { situation, census, slots: Vec::new(), unsettled: Vec::new(), lines: BTreeMap::new() };
     view.slots().iter().for_each(|slot| admission.review(slot, plan));
@@ -130,9 +131,8 @@ impl<'a> Admission<'a> {
             return is_news;
         };
         let is_unused = self.census.queue.iter().any(|(queued, _)| queued.meta.uid == slot.record);
-        !record.has_ended()
-            && !self.census.withdrawn.contains(&slot.record)
-            && !(is_unused && plan.has_reached(after(slot.since, UNUSED_SLOT_LIFETIME), now))
+        let has_lapsed = is_unused && plan.has_reached(after(slot.since, UNUSED_SLOT_LIFETIME), now);
+        !(record.has_ended() || self.census.withdrawn.contains(&slot.record) || has_lapsed)
     }
 
     /// Gives the record a slot, or says what it waits for.
@@ -140,7 +140,7 @@ impl<'a> Admission<'a> {
         let situation = self.situation;
         let (rules, limits) = (Rules::of(situation, Some(node)), turn::limits(situation, record, node, plan));
         if !turn::joins_drain(situation, node) {
-            let halt = rules.halt().map(|(reason, what)| Wait::new(reason, what));
+            let halt = rules.halt_for(record, plan).map(|(reason, what)| Wait::new(reason, what));
             let wait = halt.or_else(|| self.full_budget(&limits, node));
             if let Some(wait) = wait.or_else(|| self.unsettled_drain(&limits, node, &rules, plan)) {
                 return Some(wait);

@@ -18,6 +18,12 @@ use crate::{
 /// A node that has never been Ready by then has failed to join, and counts as down.
 const JOINING_MAX: SignedDuration = seconds(900);
 
+pub(super) fn is_joining(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+    node.readiness == Readiness::NotReady
+        && !node.was_ever_ready
+        && !plan.has_reached(after(node.meta.created, JOINING_MAX), situation.now)
+}
+
 pub(super) struct Census<'a> {
     situation: Situation<'a>,
     down: BTreeMap<&'a Name, Down<'a>>,
@@ -70,11 +76,10 @@ impl<'a> Census<'a> {
     }
 
     fn count_nodes(&mut self, plan: &mut Plan) {
-        let Situation { view, now, .. } = self.situation;
+        let view = self.situation.view;
         let queued: BTreeSet<_> = self.queue.iter().map(|(_, node)| node.name()).collect();
         for node in view.nodes().iter() {
-            let is_new = node.readiness == Readiness::NotReady && !node.was_ever_ready;
-            if is_new && !plan.has_reached(after(node.meta.created, JOINING_MAX), now) {
+            if is_joining(self.situation, node, plan) {
                 self.joining.insert(node.name());
             }
             if let Some(reason) = self.reason(node) {

@@ -4,7 +4,8 @@ use jiff::SignedDuration;
 
 use super::{Disruption, Plan, Situation, rules::Rules};
 use crate::{
-    action::{Action, Step},
+    action::{Action, HealthAction, HealthStep, Step},
+    history::Attempt,
     model::{AfterDrain, Cause, Node, Phase, Record, RecordStatus},
     time::{after, seconds, whole_millis, whole_seconds},
 };
@@ -35,7 +36,8 @@ pub(super) fn expiry(
     }
     let rules = Rules::of(situation, Some(node));
     let wait = rules.give_back_after(cause);
-    match status.drained_at.filter(|_| rules.then(cause) == AfterDrain::GiveBack && may_come_back(cause)) {
+    match status.drained_at.filter(|_| rules.then_for(record) == AfterDrain::GiveBack && may_come_back(cause))
+    {
         Some(drained_at) => {
             has_reached(after(drained_at, wait)).then_some((Phase::Finished, "The node is given back."))
         }
@@ -54,37 +56,55 @@ fn may_come_back(cause: Cause) -> bool {
 
 /// For a node that is Drained. Whoever drains one by hand expects to find it there, unless a policy says otherwise.
 pub(super) fn replace(situation: Situation<'_>, node: &Node, disruption: &Disruption<'_>, plan: &mut Plan) {
-    let (Situation { view, history, .. }, rules) = (situation, Rules::of(situation, Some(node)));
-    let is_done = history.was_applied(Step::ReplaceMachine, &node.meta.uid)
+    let (view, rules) = (situation.view, Rules::of(situation, Some(node)));
+    let is_done = replacement(situation, node).is_some_and(Attempt::was_applied)
         || disruption.records.iter().any(|record| record.status.replaced_at.is_some());
-    let Some(instance) = node.instance().filter(|_| !is_done && is_on_aws(node)) else { return };
-    let is_wanted = |record: &&Record| {
-        rules.then(record.spec.cause) == AfterDrain::Replace
-            && situation.evicts_for(record)
-            && record.status.drained_at.is_some()
-    };
+    let wanted = disruption.records.iter().find_map(|record| {
+        let is_ready = !is_done && situation.evicts_for(record) && record.status.drained_at.is_some();
+        call(node, rules.then_for(record)).filter(|_| is_ready)
+    });
+    let Some(action) = wanted else { return };
     let watches = [
         view.nodes().current_as_of(),
         view.records().current_as_of(),
         view.pods().current_as_of(),
         view.policies().current_as_of(),
     ];
-    if disruption.records.iter().any(is_wanted)
-        && !is_kept(&rules, disruption)
+    if !is_kept(&rules, disruption)
         && situation.trusts(&watches, plan)
         && disruption.halt(situation, node, plan).is_none()
     {
-        plan.actions.push(Action::ReplaceMachine { node: node.meta.clone(), instance });
+        plan.actions.push(action);
     }
 }
 
-fn is_kept(rules: &Rules<'_>, disruption: &Disruption<'_>) -> bool {
-    rules.then(Cause::Manual) != AfterDrain::Replace
-        && disruption.records.iter().any(|record| record.spec.cause == Cause::Manual)
+/// `None` too if nothing of that kind owns the node.
+fn call(node: &Node, then: AfterDrain) -> Option<Action> {
+    let meta = node.meta.clone();
+    match then {
+        AfterDrain::Replace => Some(Action::ReplaceMachine {
+            node: meta,
+            instance: node.instance().filter(|_| node.is_on_aws())?,
+        }),
+        AfterDrain::Remediate => {
+            Some(Action::Health(HealthAction::Remediate { node: meta, machine: node.machine.clone()? }))
+        }
+        AfterDrain::KeepFenced | AfterDrain::GiveBack => None,
+    }
 }
 
-fn is_on_aws(node: &Node) -> bool {
-    node.provider_id.as_deref().is_some_and(|id| id.starts_with("aws://"))
+/// This leader's latest call to have the node replaced.
+pub(super) fn replacement<'a>(situation: Situation<'a>, node: &Node) -> Option<&'a Attempt> {
+    let steps = [Step::ReplaceMachine, Step::Health(HealthStep::Remediate)];
+    steps
+        .into_iter()
+        .filter_map(|step| situation.history.last(step, &node.meta.uid))
+        .max_by_key(|attempt| attempt.at)
+}
+
+fn is_kept(rules: &Rules<'_>, disruption: &Disruption<'_>) -> bool {
+    !matches!(rules.then(Cause::Manual), AfterDrain::Replace | AfterDrain::Remediate)
+        && disruption.records.iter().any(|record| record.spec.cause == Cause::Manual)
 }
 
 /// Adds what follows the drain to a record's status.
@@ -96,12 +116,15 @@ pub(super) fn report(
     status: &mut RecordStatus,
 ) {
     let (rules, cause) = (Rules::of(situation, Some(node)), record.spec.cause);
-    let attempt = situation.history.last(Step::ReplaceMachine, &node.meta.uid);
+    let (attempt, then) = (replacement(situation, node), rules.then_for(record));
     let applied_at = attempt.filter(|attempt| attempt.was_applied()).map(|attempt| whole_millis(attempt.at));
     status.replaced_at = status.replaced_at.or(applied_at);
-    status.then = status.drained_at.map(|_| rules.then(cause));
+    status.then = status.drained_at.map(|_| then);
     let (Some(drained_at), Some(message)) = (status.drained_at, &mut status.message) else { return };
-    *message += &match rules.then(cause) {
+    *message += &match then {
+        AfterDrain::Remediate if status.replaced_at.is_some() => {
+            " Cluster API has been asked to replace it.".into()
+        }
         _ if status.replaced_at.is_some() => " Its Auto Scaling group is replacing it.".into(),
         AfterDrain::KeepFenced => return,
         AfterDrain::GiveBack => {
@@ -110,15 +133,20 @@ pub(super) fn report(
                 whole_seconds(after(drained_at, rules.give_back_after(cause)))
             )
         }
-        AfterDrain::Replace if !is_on_aws(node) => {
+        AfterDrain::Replace if !node.is_on_aws() => {
             " It cannot be replaced: its providerID is not of AWS.".into()
         }
-        AfterDrain::Replace if is_kept(&rules, disruption) => {
-            " It is not replaced while a Manual record is live.".into()
+        AfterDrain::Remediate if node.machine.is_none() => {
+            " It cannot be remediated: the Node names no Machine.".into()
         }
-        AfterDrain::Replace => match attempt.and_then(|attempt| attempt.lasting_error()) {
-            Some(error) => format!(" Could not have it replaced: {error}"),
-            None => " It is to be replaced.".into(),
+        _ if is_kept(&rules, disruption) => " It is not replaced while a Manual record is live.".into(),
+        _ => match (
+            attempt.and_then(Attempt::lasting_error),
+            disruption.halt(situation, node, &mut Plan::default()),
+        ) {
+            (_, Some(halt)) => format!(" Before it is replaced, it waits for {halt}."),
+            (Some(error), _) => format!(" Could not have it replaced: {error}"),
+            (None, None) => " It is to be replaced.".into(),
         },
     };
 }

@@ -116,7 +116,10 @@ impl<'a> Disruption<'a> {
         } else if !situation.trusts(&[situation.view.policies().current_as_of()], plan) {
             Some("a current view of policies".into())
         } else {
-            Rules::of(situation, Some(node)).halt().map(|(_, what)| what)
+            let rules = Rules::of(situation, Some(node));
+            let halts: Option<Vec<_>> =
+                self.records.iter().map(|record| rules.halt_for(record, plan)).collect();
+            halts?.pop().map(|(_, what)| what)
         }
     }
 

@@ -98,7 +98,7 @@ fn is_exclusion_refused(situation: Situation<'_>, node: &Node) -> bool {
 }
 
 /// A volume that a pod which stays still uses will never detach.
-fn attached_volume(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> Option<String> {
+pub(super) fn attached_volume(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> Option<String> {
     let view = situation.view;
     if view.attachments().current_as_of().min(view.volume_claims().current_as_of()).is_none() {
         plan.awaits_view = true;

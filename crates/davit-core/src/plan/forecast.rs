@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{Settings, Situation, plan};
+use super::{Settings, Situation, effect::effect, plan};
 use crate::{
-    action::{Action, HookCall, NodeChange, Revision, Scaled},
+    action::{Action, HealthAction, HookCall},
     history::{History, Outcome, Refusal},
-    model::{Autoscaler, Cause, Deployment, Key, Ledger, Meta, Name, Node, PodBudget, Record, Scale},
+    model::{Cause, Key, Meta, Name, PodBudget},
     time::{after, seconds},
     view::{Observation, Observed, Subject, Update, View},
 };
@@ -24,6 +24,9 @@ pub fn forecast(
     now: Timestamp,
 ) -> Vec<(Timestamp, Action)> {
     let mut history = History::new(now);
+    if matches!(subject, Subject::Health(_) | Subject::Zones) {
+        return next_for_health(Situation { view, history: &history, settings, now }, subject);
+    }
     let first = plan(Situation { view, history: &history, settings, now }, subject);
     let mut subject = match first.actions.first() {
         None => return Vec::new(),
@@ -58,6 +61,18 @@ pub fn forecast(
         }
     }
     steps
+}
+
+/// Only the next step, since what follows depends on heartbeats. A live read of a Lease is taken to agree.
+fn next_for_health(situation: Situation<'_>, subject: &Subject) -> Vec<(Timestamp, Action)> {
+    let (mut history, now) = (History::new(situation.now), situation.now);
+    for action in plan(situation, subject).actions {
+        if matches!(action, Action::Health(HealthAction::ReadLease { .. })) {
+            history.note(action.key(), Outcome::Applied, now);
+        }
+    }
+    let actions = plan(Situation { history: &history, ..situation }, subject).actions;
+    actions.into_iter().map(|action| (now, action)).collect()
 }
 
 /// The ledger's writes, and what the subject's own records are told.
@@ -145,122 +160,4 @@ impl Rehearsal {
         }
         Outcome::Applied
     }
-}
-
-/// What a watch would report after the action, had it worked and had its pod stopped at once.
-pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Observation> {
-    let change_node = |meta: &Meta, edit: &dyn Fn(&mut Node)| {
-        let mut node = view.nodes().get(&meta.key)?.clone();
-        node.meta.version += 1;
-        edit(&mut node);
-        Some(Observation::Node(Update::Changed(node)))
-    };
-    let record = |update| Some(Observation::Record(update));
-    match action {
-        Action::CreateRecord { name, spec, .. } => {
-            let meta = Meta { key: Key::cluster(name.clone()), uid: name.clone(), version: 1, created: now };
-            record(Update::Changed(Record {
-                meta,
-                generation: 1,
-                spec: (**spec).clone(),
-                ..Record::default()
-            }))
-        }
-        Action::SetStatus { record: meta, status, .. } => {
-            let mut changed = Record { status: (**status).clone(), ..view.records().get(&meta.key)?.clone() };
-            changed.meta.version += 1;
-            record(Update::Changed(changed))
-        }
-        Action::ReviseRecord { record: meta, revision, .. } => {
-            let mut changed = view.records().get(&meta.key)?.clone();
-            (changed.meta.version, changed.generation) = (changed.meta.version + 1, changed.generation + 1);
-            let spec = &mut changed.spec;
-            match *revision {
-                Revision::Cancel => spec.cancelled = true,
-                Revision::Limit { deadline, give_up_at } => {
-                    (spec.deadline, spec.force, spec.give_up_at) = (deadline, deadline.is_some(), give_up_at)
-                }
-                Revision::Move { deadline, window_end, as_of } => {
-                    (spec.deadline, spec.window_end, spec.revised_at) = (deadline, window_end, Some(as_of))
-                }
-            }
-            record(Update::Changed(changed))
-        }
-        Action::WriteLedger { ledger, slots } => {
-            let meta = Meta { uid: "ledger".into(), version: ledger.version + 1, ..ledger.clone() };
-            Some(Observation::Ledger(Update::Changed(Ledger { meta, slots: slots.clone() })))
-        }
-        Action::SetPolicyStatus { policy, status } => {
-            let mut policy = view.policies().get(&policy.key)?.clone();
-            (policy.meta.version, policy.status) = (policy.meta.version + 1, (**status).clone());
-            Some(Observation::Policy(Update::Changed(policy)))
-        }
-        Action::Scale { kind, object, value, note, .. } => {
-            let meta = Meta { version: object.version + 1, ..object.clone() };
-            let scale = |old: &Scale| Scale {
-                value: value.unwrap_or(old.value),
-                note: note.clone(),
-                lost_note: None,
-            };
-            Some(match kind {
-                Scaled::Deployment => {
-                    let old = view.deployments().get(&object.key)?;
-                    Observation::Deployment(Update::Changed(Deployment {
-                        meta,
-                        scale: scale(&old.scale),
-                        ..old.clone()
-                    }))
-                }
-                Scaled::Autoscaler => {
-                    let old = view.autoscalers().get(&object.key)?;
-                    Observation::Autoscaler(Update::Changed(Autoscaler {
-                        meta,
-                        scale: scale(&old.scale),
-                        ..old.clone()
-                    }))
-                }
-            })
-        }
-        Action::DeleteClaim { .. }
-        | Action::Hook { .. }
-        | Action::ReadTags { .. }
-        | Action::ReplaceMachine { .. } => None,
-        Action::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),
-        Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
-            change_node(node, &|node| apply_change(node, change))
-        }
-        Action::SetConditions { node, set, remove } => change_node(node, &|node| {
-            node.conditions
-                .retain(|old| !remove.contains(&old.kind) && set.iter().all(|new| new.kind != old.kind));
-            node.conditions.extend(set.iter().cloned());
-        }),
-        Action::Annotate { pod, .. } | Action::MarkTarget { pod, .. } => {
-            let mut pod = view.pods().get(&pod.key)?.clone();
-            pod.meta.version += 1;
-            match action {
-                Action::Annotate { warning, .. } => {
-                    pod.warning = warning.cause.is_some().then(|| Box::new(warning.clone()))
-                }
-                _ => pod.is_disruption_target = true,
-            }
-            Some(Observation::Pod(Update::Changed(pod)))
-        }
-        Action::Evict { pod, .. } | Action::DeletePod { pod, .. } => {
-            Some(Observation::Pod(Update::Missing(pod.clone())))
-        }
-        Action::DeleteMessage { .. }
-        | Action::ReadNode { .. }
-        | Action::ListPods { .. }
-        | Action::Announce(_) => None,
-    }
-}
-
-fn apply_change(node: &mut Node, change: &NodeChange) {
-    node.taints = change.taints.clone().unwrap_or(std::mem::take(&mut node.taints));
-    node.cordoned = change.cordoned.unwrap_or(node.cordoned);
-    node.note = change.note.clone();
-    node.lost_note = None;
-    let kept = node.labels.iter().filter(|(key, _)| !change.labels.contains_key(*key));
-    let set = change.labels.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?)));
-    node.labels = kept.chain(set).collect();
 }

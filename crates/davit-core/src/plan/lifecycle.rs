@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Plan, Situation,
     completion::{self, ADVICE_LIFETIME},
+    repair,
     rules::Rules,
     turn,
 };
@@ -74,6 +75,9 @@ pub(super) fn standing(
 /// For a live record whose machine has neither gone nor come back.
 fn respond(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> Standing {
     let (rules, cause, now) = (Rules::of(situation, Some(node)), record.spec.cause, situation.now);
+    if let Some((phase, message)) = repair::ending(situation, &rules, record, node) {
+        return Standing::Ending(phase, message);
+    }
     match rules.response(record) {
         Response::Ignore => return Standing::Ending(Phase::Finished, "Ignored, as a DisruptionPolicy says."),
         Response::Record

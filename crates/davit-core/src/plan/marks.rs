@@ -45,7 +45,7 @@ pub(super) fn taints(settings: &Settings, node: &Node, lead: &Record, records: &
 
 /// The taint detaches volumes by force, which would corrupt them under a machine that still writes. A machine that
 /// is stopping still does, and one that had stopped may have been started since. Only `terminated` is for good.
-fn proves_off(record: &Record, node: &Node) -> bool {
+pub(super) fn proves_off(record: &Record, node: &Node) -> bool {
     let is_terminated = record
         .spec
         .notice

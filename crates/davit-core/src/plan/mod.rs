@@ -7,8 +7,10 @@ mod completion;
 mod deadline;
 mod departure;
 mod drain;
+mod effect;
 mod fence;
 mod forecast;
+mod health;
 mod holds;
 mod hook;
 mod intake;
@@ -22,6 +24,7 @@ mod policy_status;
 mod posting;
 mod preview;
 mod release;
+mod repair;
 mod report;
 mod rules;
 mod selection;
@@ -34,6 +37,7 @@ use std::collections::BTreeMap;
 pub use agent::{AgentPlan, plan_agent};
 pub use deadline::{Deadline, Disruption};
 pub use forecast::forecast;
+pub use health::{HealthMode, HealthSettings, ZoneHealth};
 pub use hook::HookSettings;
 pub use intake::{JOIN_WAIT, store_notice};
 use jiff::{SignedDuration, Timestamp};
@@ -92,6 +96,7 @@ pub struct Settings {
     /// The ConfigMap that admissions are written to.
     pub ledger: Key,
     pub surges: bool,
+    pub health: HealthSettings,
 }
 
 impl Default for Settings {
@@ -123,6 +128,7 @@ impl Default for Settings {
             heeds_policies: true,
             ledger: Key::new("davit", "davit-ledger"),
             surges: false,
+            health: HealthSettings::default(),
         }
     }
 }
@@ -178,6 +184,8 @@ pub struct Plan {
     pub wake_at: Option<Timestamp>,
     /// Plan again when a watch next reports that it is current.
     pub awaits_view: bool,
+    /// The history still matters, though nothing is under way.
+    pub keeps_history: bool,
     /// The message has left the queue, or is no longer davit's to delete.
     pub forgets_message: bool,
     pub summary: Summary,
@@ -195,12 +203,17 @@ pub struct Summary {
     pub slots_held: usize,
     pub invalid_policies: usize,
     pub is_surged: bool,
+    pub halted_repairs: usize,
+    pub zones: Vec<ZoneHealth>,
 }
 
 impl Plan {
     /// Nothing is under way, so the subject's history can go.
     pub fn is_idle(&self) -> bool {
-        self.actions.is_empty() && self.summary.live_records.is_empty() && !self.awaits_view
+        self.actions.is_empty()
+            && self.summary.live_records.is_empty()
+            && !self.awaits_view
+            && !self.keeps_history
     }
 
     /// Whether `time` has come. If not, the plan wakes then.
@@ -226,6 +239,8 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         Subject::Instance(instance) => node::plan_instance(situation, subject, instance, &mut plan),
         Subject::Admission => admission::plan_admission(situation, &mut plan),
         Subject::Surge(deployment) => surge::plan_restore(situation, deployment, &mut plan),
+        Subject::Health(name) => health::plan_health(situation, name, &mut plan),
+        Subject::Zones => health::plan_zones(situation, &mut plan),
     }
     plan
 }

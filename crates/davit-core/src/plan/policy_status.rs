@@ -3,9 +3,10 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
-    Plan, Situation,
+    HealthMode, Plan, Situation,
     census::Census,
     limit::{Limit, is_in_force},
+    repair,
 };
 use crate::{
     action::Action,
@@ -31,7 +32,7 @@ pub(super) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
         };
         let status = PolicyStatus {
             observed_generation: Some(policy.generation),
-            conditions: Some(vec![validity(situation, policy)]),
+            conditions: Some(conditions(situation, policy, plan)),
             nodes: Some(count(pool.len())),
             down: Some(count(holders.len())),
             queued: Some(count(census.queue.iter().filter(is_waiting).count())),
@@ -45,20 +46,34 @@ pub(super) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
     }
 }
 
-fn validity(situation: Situation<'_>, policy: &Policy) -> PolicyCondition {
-    let (status, reason, message) = match &policy.error {
-        None => ("True", "Accepted", String::new()),
-        Some(error) => ("False", "Invalid", format!("{error}. Voluntary work on its nodes waits.")),
+fn conditions(situation: Situation<'_>, policy: &Policy, plan: &mut Plan) -> Vec<PolicyCondition> {
+    let condition = |kind: &str, holds: bool, reason: &str, message: String| {
+        let status = if holds { "True" } else { "False" };
+        let stored =
+            policy.status.conditions.iter().flatten().find(|it| it.r#type == kind && it.status == status);
+        let last_transition_time = stored.map_or(whole_seconds(situation.now), |it| it.last_transition_time);
+        PolicyCondition {
+            r#type: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            last_transition_time,
+        }
     };
-    let mut stored = policy.status.conditions.iter().flatten();
-    let since = stored.find(|stored| stored.status == status).map(|stored| stored.last_transition_time);
-    PolicyCondition {
-        r#type: "Valid".into(),
-        status: status.into(),
-        reason: reason.into(),
-        message,
-        last_transition_time: since.unwrap_or(whole_seconds(situation.now)),
-    }
+    let valid = match &policy.error {
+        None => condition("Valid", true, "Accepted", String::new()),
+        Some(error) => {
+            condition("Valid", false, "Invalid", format!("{error}. Voluntary work on its nodes waits."))
+        }
+    };
+    let halted = policy.spec.repair.as_ref().map(|_| match repair::halt_of(situation, policy, plan) {
+        _ if situation.settings.health.mode == HealthMode::Off => {
+            condition("RepairHalted", true, "Off", "davit runs without --node-health.".into())
+        }
+        Some(why) => condition("RepairHalted", true, "TooManyUnhealthy", format!("{why}.")),
+        None => condition("RepairHalted", false, "WithinLimit", String::new()),
+    });
+    [valid].into_iter().chain(halted).collect()
 }
 
 fn budgets(

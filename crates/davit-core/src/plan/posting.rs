@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Plan, Situation, report::node_event};
+use super::{Plan, Settings, Situation, report::node_event};
 use crate::{
     action::{Action, HookCall, Step},
     event::{Event, Happening, NthReason, Posting},
@@ -20,6 +20,10 @@ pub(super) fn post(situation: Situation<'_>, node: &Node, records: &[&Record], p
         plan.events.extend(plan.actions.iter().filter_map(|action| teller.eviction(action)));
         plan.events.extend(records.iter().filter_map(|record| teller.release(record)));
     }
+    apply_settings(settings, plan);
+}
+
+pub(super) fn apply_settings(settings: &Settings, plan: &mut Plan) {
     for event in &mut plan.events {
         event.posting.is_withheld |= !settings.emits_events;
         if !event.is_about_pod() {
@@ -44,11 +48,7 @@ impl Teller<'_> {
             Happening::DrainOverdue => Some(NthReason::CordonAndDrainError),
             Happening::FenceLifted => Some(NthReason::Uncordon),
             Happening::Fenced { .. } | Happening::Cordoned | Happening::Drained { .. } => None,
-            Happening::PodsTolerateFence
-            | Happening::BudgetOverridden
-            | Happening::NotSurged
-            | Happening::Replacing
-            | Happening::Nth(_) => return None,
+            _ => return None,
         };
         event.posting.is_withheld = true;
         let record = self.records.iter().copied().find(|record| *record.meta.uid == event.occasion);

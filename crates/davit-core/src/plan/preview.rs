@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     Disruption, Plan, Settings, Situation,
-    forecast::effect,
+    effect::effect,
     lifecycle::{self, Standing},
     plan,
     rules::Rules,

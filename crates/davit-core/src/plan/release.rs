@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Plan, Situation,
+    Plan, Situation, health,
     lifecycle::{self, Standing},
     lift_marks, report, surge,
 };
@@ -68,6 +68,7 @@ impl Release {
             (Some(node), _) => actions.extend(lift_marks(view, node)),
             (None, _) => {}
         }
+        actions.extend(node.and_then(health::give_back));
         if !actions.is_empty() {
             self.undoings.push(actions);
         }
@@ -109,7 +110,7 @@ mod tests {
     use crate::{
         history::{History, Outcome, Refusal},
         model::{FenceNote, Key, Meta, TAINT_KEY, Taint},
-        plan::{Settings, disruption_of, forecast::effect},
+        plan::{Settings, disruption_of, effect::effect},
         time::{after, seconds},
         view::{Observation, Update, View},
     };

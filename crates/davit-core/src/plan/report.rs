@@ -231,9 +231,10 @@ impl DrainReport<'_> {
                 format!("not drained within --node-termination-grace-period. {}", self.message(lead));
             tell(Happening::DrainOverdue, message);
         }
-        let replacing = self.situation.history.was_applied(Step::ReplaceMachine, &self.node.meta.uid);
+        let replacing =
+            completion::replacement(self.situation, self.node).is_some_and(|attempt| attempt.was_applied());
         if replacing && lead.status.replaced_at.is_none() {
-            tell(Happening::Replacing, "its Auto Scaling group is replacing the machine.".to_owned());
+            tell(Happening::Replacing, "the machine is being replaced.".to_owned());
         }
         match self.progress.is_drained && lead.status.drained_at.is_none() {
             true if self.progress.is_fence_only => {

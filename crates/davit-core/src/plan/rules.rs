@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::SignedDuration;
 
-use super::Situation;
+use super::{Plan, Situation, repair};
 use crate::{
     model::{
         AfterDrain, Cause, CauseRule, DrainRules, Node, Policy, PolicySpec, QueueReason, Record, Response,
@@ -66,6 +66,12 @@ impl<'a> Rules<'a> {
         self.for_cause(cause, |rule| rule.lead_time.as_ref()?.get()).or(by_flag)
     }
 
+    pub fn then_for(&self, record: &Record) -> AfterDrain {
+        repair::rule_of(self, record)
+            .and_then(|rule| rule.then)
+            .unwrap_or_else(|| self.then(record.spec.cause))
+    }
+
     pub fn then(&self, cause: Cause) -> AfterDrain {
         let gives_back = cause == Cause::Rebalance && self.situation.heeds_policies();
         let default = if gives_back { AfterDrain::GiveBack } else { AfterDrain::KeepFenced };
@@ -80,8 +86,14 @@ impl<'a> Rules<'a> {
         self.pick(|spec| spec.settle_timeout.as_ref()?.get()).unwrap_or(SETTLE_TIMEOUT)
     }
 
-    /// What stops all voluntary work on the node, in words that follow "Waiting for".
-    pub fn halt(&self) -> Option<(QueueReason, String)> {
+    /// What stops a voluntary record, in words that follow "Waiting for".
+    pub fn halt_for(&self, record: &Record, plan: &mut Plan) -> Option<(QueueReason, String)> {
+        let by_repair =
+            || Some((QueueReason::RepairHalted, repair::halt(self.situation, self, record, plan)?));
+        self.halt().or_else(by_repair)
+    }
+
+    fn halt(&self) -> Option<(QueueReason, String)> {
         let by_policy = self.policies.iter().find_map(|policy| {
             let name = &policy.meta.key;
             match &policy.error {

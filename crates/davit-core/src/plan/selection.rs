@@ -113,9 +113,11 @@ impl<'a> Drain<'a> {
         let Situation { view, history, now, .. } = self.situation;
         let is_last_call = self.disruption.last_call(pod).is_some_and(|time| plan.has_reached(time, now));
         let has_time = !is_last_call && self.claim.is_none();
-        let hold = (has_time && self.disruption.is_voluntary)
-            .then(|| holds::hold(self.situation, &self.rules, self.node, pod, plan))
-            .flatten();
+        // No marker keeps anything alive on a machine that has fallen silent.
+        let hold =
+            (has_time && self.disruption.is_voluntary && self.node.readiness != Readiness::Unreachable)
+                .then(|| holds::hold(self.situation, &self.rules, self.node, pod, plan))
+                .flatten();
         let surge = if has_time && hold.is_none() { self.surger().state(pod, plan) } else { Surge::Clear };
         let (budgets, eviction) = (view.budgets_covering(pod), history.last(Step::Evict, &pod.meta.uid));
         let lacks_room = PodBudget::would_refuse(&budgets, pod);

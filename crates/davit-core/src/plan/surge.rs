@@ -265,6 +265,7 @@ impl Surger<'_> {
                 uid: pod.meta.uid.clone(),
                 node: self.node.name().clone(),
                 fence: fence.since,
+                version: self.node.meta.version,
             };
             let new: Vec<_> = new.take(room(target, &note)).map(entry).collect();
             note.pods.extend(new);
@@ -305,7 +306,11 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
             || deployment.is_none_or(|deployment| deployment.failure.is_some())
             || active_pods(view, key) >= note.surged;
         let is_needed = |entry: &&Replaced| {
-            if view.nodes().named(&entry.node).is_some_and(|node| !settings.selects(node)) {
+            if view
+                .nodes()
+                .named(&entry.node)
+                .is_some_and(|node| !settings.selects(node) || node.meta.version < entry.version)
+            {
                 true
             } else if view.pods_on(&entry.node).any(|pod| is_active(pod, entry)) {
                 is_under_same_fence(view, entry) || disruption_of(situation, &entry.node).is_some()

@@ -49,7 +49,7 @@ pub(super) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, 
         return node.fence().is_none() && plan.has_reached(after(slot.since, SLOT_FRESH), now);
     }
     !situation.trusts(&[view.nodes().current_as_of(), view.policies().current_as_of()], plan)
-        || Rules::of(situation, Some(node)).halt().is_some()
+        || Rules::of(situation, Some(node)).halt_for(record, plan).is_some()
         || !limits(situation, record, node, plan).is_empty()
 }
 

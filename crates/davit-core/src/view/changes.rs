@@ -2,8 +2,8 @@
 
 use super::{Subject, View, table::Change};
 use crate::model::{
-    Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Name, Node, Pod, PodBudget, Policy, Record,
-    Scale, Service, VolumeClaim,
+    Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Name, Node, NodeLease, Pod, PodBudget, Policy,
+    Readiness, Record, Scale, Service, Taint, VolumeClaim,
 };
 
 impl View {
@@ -28,6 +28,11 @@ impl View {
             }
             _ => false,
         };
+        self.hearing.node_changed(&key.name, old.as_ref(), self.tables.nodes.get(&key));
+        if self.follows_health {
+            self.outdated.insert(Subject::Health(key.name.clone()));
+            self.outdated.extend((!is_routine).then_some(Subject::Zones));
+        }
         if !is_routine {
             self.outdated.insert(Subject::Admission);
             self.outdate_surges_on(&key.name);
@@ -51,7 +56,30 @@ impl View {
         self.outdated.insert(Subject::Node(key.name));
     }
 
+    /// Any other time counts, since a kubelet's clock may be set back.
+    pub(super) fn node_lease_changed(&mut self, Change { key, old }: Change<NodeLease>) {
+        let renewed_at = self.tables.node_leases.get(&key).and_then(|lease| lease.renewed_at);
+        if self.tables.node_leases.current_as_of().is_none() {
+            self.hearing.begin_listening(&key.name);
+        } else if renewed_at.is_some() && old.and_then(|lease| lease.renewed_at) != renewed_at {
+            self.hearing.hear(&key.name);
+            self.outdate_health(&key.name);
+        }
+    }
+
+    /// A node that is well has only its timer to keep, and that finds for itself that it has been put off.
+    fn outdate_health(&mut self, name: &Name) {
+        let is_unwell =
+            |node: &Node| node.readiness != Readiness::Ready || node.taints.iter().any(Taint::is_no_execute);
+        if self.follows_health && self.tables.nodes.named(name).is_some_and(is_unwell) {
+            self.outdated.insert(Subject::Health(name.clone()));
+        }
+    }
+
     pub(super) fn pod_changed(&mut self, Change { key, old }: Change<Pod>) {
+        if let Some(node) = self.tables.pods.get(&key).or(old.as_ref()).and_then(|pod| pod.node.clone()) {
+            self.outdate_health(&node);
+        }
         let (old, new) = (old.as_ref(), self.tables.pods.get(&key));
         let (old_node, node) = (old.and_then(|pod| pod.node.as_ref()), new.and_then(|pod| pod.node.clone()));
         let (old_workload, workload) = (old.and_then(Pod::workload_id), new.and_then(Pod::workload_id));
@@ -139,6 +167,7 @@ impl View {
         let node = self.tables.attachments.get(&key).map(|attachment| attachment.node.clone());
         self.outdated.extend(old_node.iter().chain(&node).cloned().map(Subject::Node));
         self.attachments_by_node.shift(&key, old_node.as_ref(), node);
+        old_node.into_iter().for_each(|node| self.outdate_health(&node));
     }
 
     /// The nodes that have a record and such a pod.
@@ -184,6 +213,9 @@ impl View {
         let old_subject = old.as_ref().map(Subject::of);
         let subject = self.tables.records.get(&key).map(Subject::of);
         self.outdated.extend(old_subject.iter().chain(&subject).cloned());
+        if let Some(Subject::Node(name)) = &subject {
+            self.outdate_health(name);
+        }
         self.records_by_subject.shift(&key, old_subject.as_ref(), subject);
         self.outdated.insert(Subject::Admission);
         if let Some(Subject::Node(name)) = old_subject {
@@ -192,10 +224,10 @@ impl View {
     }
 }
 
-/// All of a node that budgets depend on. Most changes are only the kubelet's reports.
+/// All of a node that budgets, repair and zones depend on. Most changes are only the kubelet's reports.
 fn standing_of(node: &Node) -> impl PartialEq + use<'_> {
     let flags = (node.cordoned, node.is_deleting, node.is_rebooting, node.do_not_disrupt);
-    (&node.labels, &node.taints, &node.note, node.readiness, flags)
+    (&node.labels, &node.taints, &node.note, node.readiness, &node.reports, flags)
 }
 
 fn remember_note(old: Scale, new: &mut Scale) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    model::{Hook, Name},
+    model::{Hook, Name, Power},
     time::{after, seconds},
 };
 
@@ -19,12 +19,15 @@ pub enum Fact {
     Tagged { instance: Name, is_tagged: bool },
     /// How long the hook holds a machine after each heartbeat.
     HookTimeout { hook: Hook, timeout: SignedDuration },
+    /// The time that comes with it is when the cloud was asked.
+    Power { instance: Name, power: Power },
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     tags: Cache<Name, bool>,
     timeouts: Cache<(String, String), SignedDuration>,
+    power: Cache<Name, (Power, Timestamp)>,
 }
 
 impl Facts {
@@ -36,11 +39,17 @@ impl Facts {
         self.timeouts.get(&(hook.group.clone(), hook.name.clone()), now)
     }
 
+    /// With the time at which it was asked.
+    pub fn power(&self, instance: &Name, now: Timestamp) -> Option<(Power, Timestamp)> {
+        self.power.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
+    }
+
     pub(super) fn learn(&mut self, fact: Fact, now: Timestamp) {
         match fact {
             Fact::Tagged { instance, is_tagged } => {
                 self.tags.put(instance, is_tagged, now, if is_tagged { LIFETIME } else { UNTAGGED_LIFETIME });
             }
+            Fact::Power { instance, power } => self.power.put(instance, (power, now), now, LIFETIME),
             Fact::HookTimeout { hook, timeout } => {
                 self.timeouts.put((hook.group, hook.name), timeout, now, LIFETIME)
             }

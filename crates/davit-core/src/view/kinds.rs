@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::{Fact, Stamp, Table, Update, View};
 use crate::model::{
-    Attachment, Autoscaler, Claim, Deployment, Ledger, Node, Object, Pod, PodBudget, Policy, Record, Service,
-    VolumeClaim,
+    Attachment, Autoscaler, Claim, Deployment, Ledger, Node, NodeLease, Object, Pod, PodBudget, Policy,
+    Record, Service, VolumeClaim,
 };
 
 /// A kind whose updates the view takes.
@@ -17,7 +17,6 @@ macro_rules! kinds {
     ($($variant:ident($kind:ty), $table:ident, $changed:ident;)*) => {
         /// Anything that davit learns.
         #[derive(Clone, Debug)]
-        #[expect(clippy::large_enum_variant, reason = "few exist at once, and a box would cost every watch event")]
         pub enum Observation {
             $($variant(Update<$kind>),)*
             /// With the time at which the cloud said so.
@@ -52,6 +51,7 @@ macro_rules! kinds {
             })*
 
             pub fn observe(&mut self, observation: Observation) {
+                self.notice_gap(&observation);
                 match observation {
                     $(Observation::$variant(update) => {
                         self.tables.$table.apply(update).into_iter().for_each(|change| self.$changed(change))
@@ -74,6 +74,7 @@ macro_rules! kinds {
 
 kinds! {
     Node(Node), nodes, node_changed;
+    NodeLease(NodeLease), node_leases, node_lease_changed;
     Pod(Pod), pods, pod_changed;
     Budget(PodBudget), budgets, budget_changed;
     Record(Record), records, record_changed;

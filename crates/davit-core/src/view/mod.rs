@@ -2,6 +2,7 @@
 
 mod changes;
 mod facts;
+mod hearing;
 mod index;
 mod kinds;
 mod table;
@@ -9,6 +10,7 @@ mod table;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use facts::{Fact, Facts};
+pub use hearing::Hearing;
 use index::Index;
 use jiff::{SignedDuration, Timestamp};
 use kinds::Tables;
@@ -39,6 +41,10 @@ pub enum Subject {
     Admission,
     /// A Deployment that davit has surged, and must restore.
     Surge(Key),
+    /// A node's heartbeats, its built-in taints, and the pods that its taints turn out.
+    Health(Name),
+    /// The rate at which unready nodes are tainted, and the brake on that.
+    Zones,
 }
 
 impl Subject {
@@ -54,6 +60,8 @@ impl Subject {
 pub struct View {
     tables: Tables,
     facts: Facts,
+    hearing: Hearing,
+    follows_health: bool,
     messages: BTreeMap<Name, Message>,
     claims_by_machine: Index<Name, Key>,
     nodes_by_instance: Index<Name, Key>,
@@ -77,6 +85,24 @@ impl View {
     /// An agent's view: one node, its pods, and those of its records that the server can select. It has no PDBs.
     pub fn partial() -> Self {
         Self { is_partial: true, ..Self::default() }
+    }
+
+    /// Changes now outdate the plans for health too.
+    pub fn follow_health(&mut self) {
+        self.follows_health = true;
+    }
+
+    /// Gives the time of the observations that follow.
+    pub fn set_time(&mut self, now: Timestamp, has_jumped: bool) {
+        self.hearing.now = now;
+        if has_jumped {
+            self.hearing.start_over();
+            self.outdate_all();
+        }
+    }
+
+    pub fn hearing(&self) -> &Hearing {
+        &self.hearing
     }
 
     pub fn is_partial(&self) -> bool {
@@ -198,6 +224,10 @@ impl View {
         let nodes = self.tables.nodes.iter().map(|node| Subject::Node(node.name().clone()));
         let messages = self.messages.keys().cloned().map(Subject::Message);
         self.outdated.extend(nodes.chain(messages).chain(self.records_by_subject.keys().cloned()));
+        if self.follows_health {
+            let nodes = self.tables.nodes.iter().map(|node| Subject::Health(node.name().clone()));
+            self.outdated.extend(nodes.chain([Subject::Zones]));
+        }
         let deployments = self.tables.deployments.iter().map(|deployment| &deployment.meta.key);
         let surged = deployments.chain(self.autoscalers_by_target.keys()).filter(|key| self.has_surge(key));
         let surged: Vec<_> = surged.cloned().map(Subject::Surge).collect();
@@ -224,11 +254,24 @@ impl View {
         self.messages_by_instance = Index::default();
     }
 
+    /// Kubelets could not renew while the API server was away, which is what a long gap in the node watch looks like.
+    fn notice_gap(&mut self, observation: &Observation) {
+        if let Observation::Node(Update::Current(time)) = observation
+            && self.tables.nodes.current_as_of().is_some_and(|last| after(last, VIEW_AGE_MAX) < *time)
+        {
+            self.hearing.start_over();
+        }
+    }
+
     /// Everyone who has the same question gets the answer.
     fn learn(&mut self, fact: Fact, time: Timestamp) {
         match &fact {
             Fact::Tagged { instance, .. } => {
                 self.outdated.extend(self.messages_by_instance.get(instance).cloned().map(Subject::Message))
+            }
+            Fact::Power { instance, .. } => {
+                let node = self.node_of(instance).map(|node| Subject::Health(node.name().clone()));
+                self.outdated.extend(node);
             }
             Fact::HookTimeout { .. } => {
                 let held = self

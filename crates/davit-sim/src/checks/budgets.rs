@@ -47,7 +47,8 @@ impl BudgetsHold {
             .held_since(Kind::Node, since)
             .filter(|it| it.uid() == node.uid() && it.revision < node.revision)
             .collect();
-        let needed_slot = !causes.is_empty()
+        // A fence that lands after its record was undone was sent within the budget, and is lifted at once.
+        let needed_slot = store.all(Kind::Record).any(|record| drains(state, record, node))
             && before.iter().all(|version| version.is("Ready") && !has_note(version))
             && causes.iter().all(|record| {
                 is_limited(state, record)

@@ -10,17 +10,15 @@ use serde_json::Value;
 
 use super::facts::{
     budgets, created, deployment_of, drains, grace, hard_deadline, has_note, is_drainable, is_under_way,
-    pinned_node, skew, tolerates_fence,
+    is_written_off, pinned_node, skew, tolerates_fence,
 };
-use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
+use super::{Check, Happening, MARGIN, Verdict, require};
 use crate::names::{DO_NOT_DISRUPT, OWN_APP, SURGE_NOTE};
-use crate::server::{Kind, Object, list, time};
+use crate::server::{Kind, Object, list};
 use crate::state::{Actor, State};
 
 /// With this much undisturbed time, davit must have every pod on its way by the deadline.
 const ENOUGH_TIME: Duration = Duration::from_secs(60);
-/// On an unreachable node, a pod this far past its grace counts as gone.
-const OVERDUE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct NodesAreDrained {
@@ -75,15 +73,10 @@ impl NodesAreDrained {
         let Some(fenced) = self.since.get(node.uid()) else {
             return Err(format!("{} is Drained, and {} was never fenced", record.key, node.key));
         };
-        let mut versions = state.store().held_since(Kind::Node, state.now() - WINDOW);
-        let was_unreachable = versions.any(|version| version.uid() == node.uid() && !version.is("Ready"));
         for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !tolerates_fence(pod)) {
-            let grace_ended = time(&pod.metadata()["deletionTimestamp"]);
-            let is_written_off =
-                was_unreachable && grace_ended.is_some_and(|at| at + OVERDUE <= state.now() + skew(state));
             let was_there = self.since.get(pod.uid()) < Some(fenced);
             require!(
-                !was_there || is_written_off,
+                !was_there || is_written_off(state, node, pod),
                 "{} is Drained, and {} is still on the node",
                 record.key,
                 pod.key

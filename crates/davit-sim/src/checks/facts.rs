@@ -105,6 +105,14 @@ pub fn is_drainable(pod: &Object) -> bool {
         && owners.all(|owner| owner["kind"] != "DaemonSet")
 }
 
+/// On an unreachable node, a pod that is a minute past its grace counts as gone.
+pub fn is_written_off(state: &State, node: &Object, pod: &Object) -> bool {
+    let mut versions = state.store().held_since(Kind::Node, state.now() - super::WINDOW);
+    let is_overdue = |at| at + Duration::from_secs(60) <= state.now() + skew(state);
+    time(&pod.metadata()["deletionTimestamp"]).is_some_and(is_overdue)
+        && versions.any(|version| version.uid() == node.uid() && !version.is("Ready"))
+}
+
 pub fn grace(pod: &Object) -> Duration {
     Duration::from_secs(pod.spec()["terminationGracePeriodSeconds"].as_u64().unwrap_or(30))
 }

@@ -9,6 +9,7 @@ mod drained;
 pub mod facts;
 mod fence;
 mod leader;
+mod node_health;
 mod notices;
 pub mod out_of_service;
 mod own_writes;
@@ -21,6 +22,7 @@ mod told;
 
 use std::time::Duration;
 
+use davit_core::plan::HealthMode;
 use davit_lab::Machine;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -38,6 +40,17 @@ const WINDOW: Duration = Duration::from_secs(25).saturating_add(FLIGHT_MAX);
 const MARGIN: Duration = Duration::from_secs(5);
 
 pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
+    // The other checks take any write to a node or a pod for part of a drain.
+    if scenario.settings.health != HealthMode::Off {
+        return vec![
+            Box::new(node_health::NodeHealthIsTrue::new(scenario)),
+            Box::<out_of_service::OutOfServiceHasProof>::default(),
+            Box::<release::ReleaseIsSafe>::default(),
+            Box::<leader::OneLeaderWrites>::default(),
+            Box::<own_writes::PlansSeeOwnWrites>::default(),
+            Box::new(quiet::ItSettles::new(scenario.quiet)),
+        ];
+    }
     vec![
         Box::<notices::NoNoticeIsLost>::default(),
         Box::<fence::FenceIsWhole>::default(),
@@ -47,7 +60,7 @@ pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
         Box::<records::RecordsTellTheTruth>::default(),
         Box::<drained::NodesAreDrained>::default(),
         Box::<release::ReleaseIsSafe>::default(),
-        Box::new(out_of_service::OutOfServiceHasProof),
+        Box::<out_of_service::OutOfServiceHasProof>::default(),
         Box::<leader::OneLeaderWrites>::default(),
         Box::<agents::AgentsKeepTheirPlace>::default(),
         Box::<own_writes::PlansSeeOwnWrites>::default(),

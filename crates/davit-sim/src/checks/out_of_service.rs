@@ -1,14 +1,25 @@
-//! Promise 8: `out-of-service` is set only on proof that the machine is off.
+//! Promise 8: `out-of-service` is set only on proof that the machine is off. So is a pod deleted with no grace.
 
-use super::{Check, Happening, Verdict, require};
+use davit_core::plan::HealthMode;
+use jiff::Timestamp;
+
+use super::facts::tolerates_fence;
+use super::{Check, Happening, Verdict, WINDOW, require};
 use crate::names::OUT_OF_SERVICE;
 use crate::server::{Kind, Object, text};
-use crate::state::State;
+use crate::state::{Actor, State};
 
+#[derive(Default)]
 pub struct OutOfServiceHasProof;
 
 pub fn is_out_of_service(node: &Object) -> bool {
     node.taints().iter().any(|taint| taint["key"] == OUT_OF_SERVICE)
+}
+
+fn is_off(state: &State, node: &Object) -> bool {
+    let id = text(&node.spec()["providerID"]);
+    state.cloud.terminated.contains(id)
+        || state.cloud.off_until.get(id).is_some_and(|until| state.now() - WINDOW < *until)
 }
 
 impl Check for OutOfServiceHasProof {
@@ -17,12 +28,53 @@ impl Check for OutOfServiceHasProof {
     }
 
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
-        let Happening::Changed { change, .. } = happening else { return Ok(()) };
-        let node = &change.object;
-        if node.kind == Kind::Node && is_out_of_service(node) {
-            let is_off = state.cloud.terminated.contains(text(&node.spec()["providerID"]));
-            require!(state.settings.is_nth, "{} is out of service, which nobody asked for", node.key);
-            require!(is_off, "{} is out of service, and its machine runs or may run again", node.key);
+        let Happening::Changed { actor: Actor::Davit(_), change } = happening else { return Ok(()) };
+        let object = &change.object;
+        if object.kind == Kind::Node
+            && is_out_of_service(object)
+            && !change.before.as_deref().is_some_and(is_out_of_service)
+        {
+            require!(
+                state.settings.frees_volumes(),
+                "{} is out of service, which nobody asked for",
+                object.key
+            );
+            require!(
+                is_off(state, object),
+                "{} is out of service, and its machine runs or may run again",
+                object.key
+            );
+        }
+        if object.kind == Kind::Pod && change.removed && object.phase() == "Running" {
+            let node = state.store().get(Kind::Node, object.node_name());
+            require!(
+                node.is_some_and(|node| is_off(state, node)),
+                "davit force-deleted {} from a machine that runs",
+                object.key
+            );
+        }
+        Ok(())
+    }
+
+    fn at_rest(&self, state: &State) -> Verdict {
+        for node in state.store().all(Kind::Node) {
+            let is_stopped =
+                state.cloud.off_until.get(text(&node.spec()["providerID"])) == Some(&Timestamp::MAX);
+            require!(!is_stopped || is_out_of_service(node), "{} is off, and not out of service", node.key);
+            let pod = state.store().pods_on(&node.key).find(|pod| !tolerates_fence(pod));
+            // The built-in controller, which this world lacks, takes such pods off a machine that is running again.
+            let awaits_built_in = pod.is_some() && state.settings.health == HealthMode::Assist;
+            require!(
+                !node.is("Ready") || !is_out_of_service(node) || awaits_built_in,
+                "{} is back, and still out of service",
+                node.key
+            );
+            require!(
+                !is_stopped || pod.is_none(),
+                "{} is off, and still has {}",
+                node.key,
+                pod.map_or("", |pod| &pod.key)
+            );
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::facts::{drains, has_note, is_drainable, tolerates_fence};
+use super::facts::{drains, has_note, is_drainable, is_written_off, tolerates_fence};
 use super::{Check, Happening, Verdict, WINDOW, require};
 use crate::server::{Kind, Object, text};
 use crate::state::{Actor, State};
@@ -70,10 +70,9 @@ fn is_drained(state: &State, instance: &str, late: &BTreeMap<String, Timestamp>)
     require!(has_note(node), "davit released {}, which is not fenced", node.key);
     // A pod that was bound past the fence just now may be news to davit.
     let is_known = |pod: &Object| late.get(pod.uid()).is_none_or(|bound| *bound + WINDOW < state.now());
-    let mut pods = state
-        .store()
-        .pods_on(&node.key)
-        .filter(|pod| is_drainable(pod) && !tolerates_fence(pod) && is_known(pod));
+    let mut pods = state.store().pods_on(&node.key).filter(|pod| {
+        is_drainable(pod) && !tolerates_fence(pod) && is_known(pod) && !is_written_off(state, node, pod)
+    });
     pods.next().map_or(Ok(()), |pod| Err(format!("davit released {} with {} still on it", node.key, pod.key)))
 }
 

@@ -2,6 +2,7 @@
 //! hard deadline, and grace is never 0.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -60,8 +61,10 @@ impl RemovalHasCause {
         );
 
         if nodes.iter().all(|node| could_wait(state, node, since)) {
+            let is_unreachable =
+                |node: &&Arc<Object>| node.condition("Ready").is_some_and(|it| it["status"] == "Unknown");
             require!(
-                pod.annotation(DO_NOT_DISRUPT).is_none(),
+                pod.annotation(DO_NOT_DISRUPT).is_none() || nodes.iter().any(is_unreachable),
                 "davit removed {key}, which must not be disrupted"
             );
             let mut policies = store.held_since(Kind::Policy, since).peekable();

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::names::{DO_NOT_DISRUPT, NAMESPACE};
+use crate::names::{DO_NOT_DISRUPT, FOREIGN_NO_EXECUTE, NAMESPACE};
 use crate::scenario::NODES;
 use crate::server::{Kind, stamp};
 use crate::state::State;
@@ -27,6 +27,8 @@ pub struct App {
     /// It is a Deployment, with `davit.dev/surge`.
     pub is_surged: bool,
     pub must_not_be_disrupted: bool,
+    /// How long it bears any NoExecute taint but `out-of-service`.
+    pub toleration_seconds: Option<u64>,
 }
 
 impl App {
@@ -44,6 +46,7 @@ impl App {
             tolerates_all: false,
             is_surged: false,
             must_not_be_disrupted: false,
+            toleration_seconds: None,
         }
     }
 
@@ -67,6 +70,7 @@ impl App {
             tolerates_all: rng.u8(..10) == 0,
             is_surged: false,
             must_not_be_disrupted: false,
+            toleration_seconds: None,
         }
     }
 
@@ -78,6 +82,11 @@ impl App {
         }
         if self.reads_annotations {
             workload = workload.reading_annotations();
+        }
+        if let Some(seconds) = self.toleration_seconds {
+            let keys = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", FOREIGN_NO_EXECUTE];
+            let toleration = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+            workload = workload.with("tolerations", keys.map(toleration).into_iter().collect());
         }
         if self.tolerates_all {
             workload = workload.tolerating_everything();

@@ -66,7 +66,7 @@ fn replenish(world: &World, state: &mut State, app: &App) {
         let (key, pod) = app.pod((first..).find(is_free).unwrap_or(first));
         state.insert("replicas", Kind::Pod, &key, pod);
         // The node is chosen now and bound later, so a pod can land just after a fence.
-        let node = choose_node(state, app);
+        let Some(node) = choose_node(state, app) else { continue };
         let (world, delay) = (world.clone(), state.millis(1..=300));
         world.clone().spawn(async move {
             sleep(delay).await;
@@ -91,12 +91,12 @@ fn observe_deployment(state: &mut State, app: &App) -> Option<usize> {
     deployment.spec()["replicas"].as_u64()?.try_into().ok()
 }
 
-fn choose_node(state: &mut State, app: &App) -> String {
+fn choose_node(state: &mut State, app: &App) -> Option<String> {
     let fits = |node: &Object| {
         node.is("Ready") && (app.tolerates_all || (!node.is_cordoned() && node.taints().is_empty()))
     };
     let nodes: Vec<_> = state.server.store.all(Kind::Node).filter(|node| fits(node)).collect();
-    nodes[state.rng.usize(..nodes.len())].key.clone()
+    state.rng.choice(nodes).map(|node| node.key.clone())
 }
 
 /// Returns whether a PDB is waiting for an entry of `disruptedPods` to time out.

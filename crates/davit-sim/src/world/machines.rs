@@ -167,7 +167,7 @@ impl Stage {
         cloud::send(&self.world, body, Some(notice)).await;
     }
 
-    async fn boot(&self, machine: &Machine) {
+    pub(super) async fn boot(&self, machine: &Machine) {
         self.kubelets.boot(std::slice::from_ref(machine)).await.expect("kubelets meet no faults");
     }
 
@@ -176,7 +176,7 @@ impl Stage {
         self.world.lock().remove("cloud", Kind::Node, &self.machine.name);
     }
 
-    fn mark_unreachable(&self) {
+    pub(super) fn mark_unreachable(&self) {
         let mut state = self.world.lock();
         let ready = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": stamp(state.now())});
         state.edit("lifecycle", Kind::Node, &self.machine.name, |node| {

@@ -2,6 +2,7 @@
 
 mod apps;
 mod controllers;
+mod failures;
 mod machines;
 mod people;
 mod planned;
@@ -11,6 +12,7 @@ mod voluntary;
 use std::sync::Arc;
 use std::time::Duration;
 
+use davit_core::plan::HealthMode;
 use davit_lab::{KubeletOptions, Kubelets, Machine};
 
 pub use apps::App;
@@ -20,7 +22,7 @@ pub use story::{Plot, Story};
 
 use crate::names::POOL;
 use crate::network;
-use crate::scenario::{NODES, Scenario};
+use crate::scenario::{NODE_GRACE, NODES, Scenario};
 use crate::server::Kind;
 use crate::state::{Actor, World};
 use serde_json::json;
@@ -38,7 +40,7 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
     let options = KubeletOptions {
         start_time: world.lock().millis(100..=4_000),
         stop_time: Duration::ZERO,
-        heartbeat: None,
+        heartbeat: (scenario.settings.health == HealthMode::Replace).then_some(NODE_GRACE / 5),
     };
     let clock = world.clone();
     let client = network::client(world, Actor::Other("kubelet"));
@@ -55,6 +57,9 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
     }
     if let Some(policy) = &scenario.settings.policy {
         voluntary::install_policy(&mut world.lock(), policy);
+    }
+    if scenario.settings.repairs {
+        failures::install_repair_policy(&mut world.lock());
     }
     apps::install(&mut world.lock(), &scenario.apps, &machines);
     world.spawn(kubelets.clone().run());

@@ -149,6 +149,13 @@ impl Stage {
         state.rng.choice(pods)
     }
 
+    pub(super) fn set_taint(&self, who: &'static str, key: &str, taint: Option<Value>) {
+        self.edit_node(who, |node| {
+            let others = list(&node["spec"]["taints"]).iter().filter(|taint| taint["key"] != key);
+            node["spec"]["taints"] = others.cloned().chain(taint).collect();
+        });
+    }
+
     pub(super) fn edit_node(&self, who: &'static str, edit: impl FnOnce(&mut Value)) {
         self.world.lock().edit(who, Kind::Node, &self.machine.name, edit);
     }

@@ -98,6 +98,18 @@ pub enum Plot {
     Revert,
     /// A volume is still attached to the node for a while.
     SlowDetach,
+    /// The kubelet falls silent, perhaps after it has reported that it is not Ready.
+    Fail {
+        reports_first: bool,
+        /// When the machine is stopped, or else it hangs and still reads as running.
+        stopped_after: Option<Duration>,
+        back_after: Option<Duration>,
+    },
+    /// Someone else's NoExecute taint.
+    NoExecute {
+        length: Duration,
+        is_dated: bool,
+    },
 }
 
 impl Plot {
@@ -139,6 +151,15 @@ impl Plot {
             26 => Plot::Finalizer,
             27 => Plot::Garbage,
             _ => Self::draw_manual(rng),
+        }
+    }
+
+    pub fn draw_failure(rng: &mut Rng) -> Self {
+        let sometime = |rng: &mut Rng| rng.bool().then(|| Duration::from_millis(rng.u64(..90_000)));
+        Plot::Fail {
+            reports_first: rng.u8(..4) == 0,
+            stopped_after: sometime(rng),
+            back_after: sometime(rng),
         }
     }
 
@@ -212,6 +233,10 @@ impl Story {
             Plot::Pause { length } => stage.pause(length).await,
             Plot::Revert => stage.revert_counts().await,
             Plot::SlowDetach => stage.detach_slowly().await,
+            Plot::Fail { reports_first, stopped_after, back_after } => {
+                stage.fail(reports_first, stopped_after, back_after).await
+            }
+            Plot::NoExecute { length, is_dated } => stage.turn_pods_out(length, is_dated).await,
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::sleep;
 
 use super::Stage;
 use crate::checks::facts::original_replicas;
 use crate::names::{AUTOSCALER_TAINT, POOL, ZONE};
 use crate::scenario::Policy;
-use crate::server::{Kind, list};
+use crate::server::Kind;
 use crate::state::State;
 
 pub fn install_policy(state: &mut State, policy: &Policy) {
@@ -43,18 +43,14 @@ impl Stage {
     }
 
     pub(super) async fn scale_down(&self, lifted_after: Option<Duration>) {
-        let set = |is_tainted: bool| {
-            self.edit_node("autoscaler", |node| {
-                let others =
-                    list(&node["spec"]["taints"]).iter().filter(|taint| taint["key"] != AUTOSCALER_TAINT);
-                let own = is_tainted.then(|| json!({"key": AUTOSCALER_TAINT, "effect": "NoSchedule"}));
-                node["spec"]["taints"] = others.cloned().chain(own).collect::<Value>();
-            })
-        };
-        set(true);
+        self.set_taint(
+            "autoscaler",
+            AUTOSCALER_TAINT,
+            Some(json!({"key": AUTOSCALER_TAINT, "effect": "NoSchedule"})),
+        );
         if let Some(after) = lifted_after {
             sleep(after).await;
-            set(false);
+            self.set_taint("autoscaler", AUTOSCALER_TAINT, None);
         }
     }
 

@@ -4,6 +4,7 @@
 //! less what must differ (UIDs, versions, times and defaults), must be equal.
 
 mod admission;
+mod health;
 mod script;
 mod session;
 

@@ -30,6 +30,7 @@ pub async fn play(mut session: Session) -> Result<Vec<(String, Value)>> {
     removals(s).await?;
     budgets(s).await?;
     crate::admission::play(s).await?;
+    crate::health::play(s).await?;
     lists_and_watches(s).await?;
     Ok(session.transcript)
 }

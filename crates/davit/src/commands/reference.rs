@@ -136,9 +136,30 @@ fn fields(schema: &Value, prefix: &str, rows: &mut Vec<Vec<String>>) {
     }
 }
 
-/// A scrape leaves out each family that has no sample yet, so the list comes from where they are registered.
 fn metrics() -> String {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../davit-controller/src/telemetry/metrics.rs");
+    let (own, built_in) = (registered("metrics.rs", "davit_"), registered("node_health.rs", ""));
+    for scraped in
+        Telemetry::default().render_metrics().lines().filter_map(|line| line.strip_prefix("# TYPE "))
+    {
+        assert!(
+            own.iter().any(|[name, kind, _]| scraped == format!("{name} {kind}")),
+            "{scraped} was not found"
+        );
+    }
+    let [own, built_in] = [own, built_in].map(|metrics| {
+        let rows = metrics.into_iter().map(|[name, kind, help]| {
+            vec![code(&if kind == "counter" { name + "_total" } else { name }), kind, help]
+        });
+        table(&["Name", "Type", "Meaning"], rows)
+    });
+    format!(
+        "\n## Metrics\n\n`davit run` serves these on `/metrics`.\n{own}\nWith `--node-health=replace`, it adds these.\n{built_in}"
+    )
+}
+
+/// A scrape leaves out each family that has no sample yet, so the list comes from where they are registered.
+fn registered(file: &str, prefix: &str) -> Vec<[String; 3]> {
+    let path = format!("{}/../davit-controller/src/telemetry/{file}", env!("CARGO_MANIFEST_DIR"));
     let source = std::fs::read_to_string(path).unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
     let row = |(at, _)| {
         let (before, call) = source.split_at(at);
@@ -150,22 +171,7 @@ fn metrics() -> String {
         let kind = ["Counter", "Gauge", "Histogram"]
             .into_iter()
             .min_by_key(|kind| declared.find(kind).unwrap_or(usize::MAX));
-        (format!("davit_{name}"), kind.unwrap().to_lowercase(), help)
+        [format!("{prefix}{name}"), kind.unwrap().to_lowercase(), help.to_owned()]
     };
-    let metrics: Vec<_> = source.match_indices(" add(").map(row).collect();
-    for scraped in
-        Telemetry::default().render_metrics().lines().filter_map(|line| line.strip_prefix("# TYPE "))
-    {
-        assert!(
-            metrics.iter().any(|(name, kind, _)| scraped == format!("{name} {kind}")),
-            "{scraped} was not found in {path}"
-        );
-    }
-    let rows = metrics.into_iter().map(|(name, kind, help)| {
-        vec![code(&if kind == "counter" { name + "_total" } else { name }), kind, help.into()]
-    });
-    format!(
-        "\n## Metrics\n\n`davit run` serves these on `/metrics`.\n{}",
-        table(&["Name", "Type", "Meaning"], rows)
-    )
+    source.match_indices(" add(").map(row).collect()
 }

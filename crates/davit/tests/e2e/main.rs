@@ -17,6 +17,7 @@ mod leadership;
 mod maintenance;
 mod monitoring;
 mod moto;
+mod node_health;
 mod notifications;
 mod nth;
 mod policies;

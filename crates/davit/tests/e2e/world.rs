@@ -10,7 +10,7 @@ use davit_lab::object::{is_serving, name, phase};
 use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Call, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Machine, POLICIES,
-    Proxy, RECORDS, Workload, eventually, install_crds, install_rbac, notice,
+    Proxy, RECORDS, Workload, eventually, install_crds, install_health_rbac, install_rbac, notice,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -41,6 +41,15 @@ pub async fn linger() {
     tokio::time::sleep(Duration::from_secs(3)).await;
 }
 
+async fn shared_cluster() -> Result<Arc<Cluster>> {
+    let start = || async {
+        let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
+        install_crds(&cluster, binary()).await?;
+        anyhow::Ok(Arc::new(cluster))
+    };
+    SHARED.get_or_try_init(start).await.cloned()
+}
+
 pub struct World {
     /// Names the pool, the namespace and the hand-written records, so it must be unique.
     pub name: &'static str,
@@ -63,29 +72,44 @@ impl World {
     /// delete a Node that has a record: any of them would finish that record.
     pub async fn new(name: &'static str, nodes: usize) -> Result<Self> {
         let share = MACHINE.read().await;
-        let start = || async {
-            let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
-            install_crds(&cluster, binary()).await?;
-            anyhow::Ok(Arc::new(cluster))
-        };
-        Self::on(SHARED.get_or_try_init(start).await?.clone(), name, nodes, share).await
+        Self::on(shared_cluster().await?, name, nodes, None, share).await
+    }
+
+    /// As [`Self::new`], for a davit with `--node-health=assist`.
+    pub async fn assisted(name: &'static str, nodes: usize) -> Result<Self> {
+        let share = MACHINE.read().await;
+        Self::on(shared_cluster().await?, name, nodes, Some("assist"), share).await
+    }
+
+    /// On an API server of its own with no controller manager, for a davit with `--node-health=replace`. Its kubelets
+    /// renew every second.
+    pub async fn unwatched(name: &'static str, nodes: usize) -> Result<Self> {
+        let share = MACHINE.read().await;
+        let cluster = Cluster::start(ClusterOptions::default()).await?;
+        install_crds(&cluster, binary()).await?;
+        Self::on(Arc::new(cluster), name, nodes, Some("replace"), share).await
     }
 
     /// On an API server of its own, with no controller manager and no CRDs.
     pub async fn alone(name: &'static str, nodes: usize) -> Result<Self> {
         let share = MACHINE.read().await;
-        Self::on(Arc::new(Cluster::start(ClusterOptions::default()).await?), name, nodes, share).await
+        Self::on(Arc::new(Cluster::start(ClusterOptions::default()).await?), name, nodes, None, share).await
     }
 
     async fn on(
         cluster: Arc<Cluster>,
         name: &'static str,
         nodes: usize,
+        health: Option<&str>,
         share: RwLockReadGuard<'static, ()>,
     ) -> Result<Self> {
         let (api, nodes) = (cluster.api()?, Machine::pool(name, nodes));
-        let token = install_rbac(&cluster, name).await?;
-        let kubelets = Kubelets::spawn(&api, KubeletOptions::default());
+        let token = match health {
+            Some(mode) => install_health_rbac(&cluster, name, mode).await?,
+            None => install_rbac(&cluster, name).await?,
+        };
+        let heartbeat = Some(Duration::from_secs(if health == Some("replace") { 1 } else { 10 }));
+        let kubelets = Kubelets::spawn(&api, KubeletOptions { heartbeat, ..KubeletOptions::default() });
         kubelets.boot(&nodes).await?;
         let (cloud, proxy) = (Cloud::start(0, Quirks::default())?, Proxy::start(&cluster)?);
         Ok(Self { name, nodes, api, cloud, kubelets, proxy, cluster, token, _share: share })

@@ -51,7 +51,8 @@ fn a_slot_is_in_the_ledger_before_the_fence_and_goes_to_the_longest_wait() {
 #[test]
 fn everything_that_is_down_counts_and_status_names_it() {
     let taint = |key| vec![Taint::no_schedule(key, "")];
-    let ways: [(&dyn Fn(&mut Node), _); 7] = [
+    type Way<'a> = &'a dyn Fn(&mut Node);
+    let ways: [(Way<'_>, _); 7] = [
         (&|node| node.readiness = Readiness::NotReady, HolderReason::NotReady),
         (&|node| node.readiness = Readiness::Unreachable, HolderReason::NotReady),
         (&|node| node.cordoned = true, HolderReason::Cordoned),

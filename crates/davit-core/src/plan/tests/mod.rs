@@ -5,6 +5,7 @@ mod agent;
 mod cloud;
 mod drain;
 mod fence;
+mod health;
 mod intake;
 mod lifecycle;
 mod notify;
@@ -12,12 +13,13 @@ mod patience;
 mod pool;
 mod preview;
 mod properties;
+mod repair;
 mod restraints;
 mod surge;
 
 use jiff::Timestamp;
 
-use super::{forecast::effect, *};
+use super::{effect::effect, *};
 use crate::{
     action::Step,
     history::{Outcome, Refusal},
@@ -157,6 +159,7 @@ impl World {
     /// Time passes, and the watches keep up.
     fn advance_to(&mut self, second: i64) {
         self.now = at(second);
+        self.view.set_time(self.now, false);
         self.view.assume_current(self.now);
     }
 
@@ -171,12 +174,16 @@ impl World {
         )
     }
 
-    /// Those of admission, of the surges, and of every node but `n`.
+    /// Those of admission, the surges, health, and every node but `n`.
     fn other_actions(&self) -> Vec<Action> {
         let nodes = self.view.nodes().iter().map(Node::name).filter(|name| &***name != "n");
         let surges =
             self.view.deployments().iter().map(|deployment| Subject::Surge(deployment.meta.key.clone()));
-        let subjects = nodes.cloned().map(Subject::Node).chain(surges).chain([Subject::Admission]);
+        let subjects = nodes
+            .cloned()
+            .flat_map(|name| [Subject::Node(name.clone()), Subject::Health(name)])
+            .chain(surges)
+            .chain([Subject::Admission, Subject::Zones]);
         subjects.flat_map(|subject| self.plan_for(&subject).actions).collect()
     }
 

@@ -7,7 +7,7 @@ use davit_controller::perform;
 use davit_core::{
     action::{Action, Revision},
     history::{Outcome, Refusal},
-    model::{Name, Node, Record, RecordSpec, digest},
+    model::{Name, Node, Record, RecordSpec},
     view::{Observation, Update},
 };
 use jiff::Timestamp;
@@ -20,8 +20,6 @@ use crate::commands::{
 const SOURCE: &str = "davit drain";
 const TRIES_MAX: u32 = 8;
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
-/// Leaves room in a name for what is added to the node's.
-const NODE_NAME_MAX: usize = 200;
 
 pub struct Records<'a>(pub &'a Session);
 
@@ -107,10 +105,7 @@ impl Records<'_> {
 
 /// The same for two people who drain one node at the same moment, so that they make one record.
 fn free_name(node: &Node, stored: &[Record]) -> Name {
-    let host: String = node.name().chars().take(NODE_NAME_MAX).collect();
-    let host = host.trim_end_matches(['.', '-']);
-    let name =
-        |number: usize| format!("drain-{host}-{}", &digest(&format!("{number}/{}", node.meta.uid))[..6]);
-    let is_free = |name: &String| stored.iter().all(|record| *record.meta.key.name != **name);
-    (0..=stored.len()).map(name).find(is_free).unwrap_or_default().into()
+    let name = |number: usize| node.record_name("drain", &format!("{number}/{}", node.meta.uid));
+    let is_free = |name: &Name| stored.iter().all(|record| record.meta.key.name != *name);
+    (0..=stored.len()).map(name).find(is_free).unwrap_or_default()
 }

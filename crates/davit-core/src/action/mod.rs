@@ -1,7 +1,10 @@
 //! What a plan asks for. An action carries its preconditions, and leaves the executor nothing to choose.
 
+mod health;
+
 use std::{collections::BTreeMap, fmt};
 
+pub use health::{HealthAction, HealthChange, HealthStep};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -120,6 +123,7 @@ pub enum Action {
         node: Meta,
         instance: Name,
     },
+    Health(HealthAction),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -218,6 +222,7 @@ pub enum Step {
     SetPolicyStatus,
     Scale,
     ReplaceMachine,
+    Health(HealthStep),
 }
 
 impl Step {
@@ -247,6 +252,7 @@ impl Step {
             Self::SetPolicyStatus => "set_policy_status",
             Self::Scale => "scale",
             Self::ReplaceMachine => "replace_machine",
+            Self::Health(step) => step.as_str(),
         }
     }
 }
@@ -276,6 +282,8 @@ pub enum Lock {
     Object(Name),
     /// Concurrent evictions conflict on their budget, and the server then sleeps before each retry.
     Budget(Key),
+    /// A zone's next taint must see the last, or they would share one turn.
+    Zone(Name),
     /// It conflicts with nothing but itself.
     Call(ActionKey),
 }
@@ -292,6 +300,7 @@ impl Action {
             Self::SetPolicyStatus { policy, .. } => (Step::SetPolicyStatus, &policy.uid),
             Self::Scale { requester, .. } => (Step::Scale, requester),
             Self::ReplaceMachine { node, .. } => (Step::ReplaceMachine, &node.uid),
+            Self::Health(action) => (Step::Health(action.target().0), &action.target().1.uid),
             Self::SetStatus { record, .. } => (Step::SetStatus, &record.uid),
             Self::DeleteRecord { record } => (Step::DeleteRecord, &record.uid),
             Self::DeleteMessage { message, .. } => (Step::DeleteMessage, message),
@@ -329,6 +338,7 @@ impl Action {
                 Lane::Drain(deadline.unwrap_or(Timestamp::MAX))
             }
             Self::MarkTarget { deadline, .. } => Lane::Drain(*deadline),
+            Self::Health(action) => action.lane(),
             _ => Lane::Report,
         }
     }
@@ -349,6 +359,7 @@ impl Action {
             Self::Evict { pod, budget: Some(budget), .. } => {
                 vec![Lock::Budget(budget.clone()), Lock::Object(pod.uid.clone())]
             }
+            Self::Health(action) => action.locks().unwrap_or_else(|| vec![Lock::Call(self.key())]),
             _ => vec![Lock::Object(self.key().object)],
         }
     }
@@ -415,6 +426,7 @@ impl fmt::Display for Action {
             Self::Evict { pod, .. } => write!(out, "evict pod {}", pod.key),
             Self::MarkTarget { pod, .. } => write!(out, "set DisruptionTarget on pod {}", pod.key),
             Self::DeletePod { pod, .. } => write!(out, "delete pod {} past its PodDisruptionBudget", pod.key),
+            Self::Health(action) => action.fmt(out),
             Self::ReadNode { name, .. } => write!(out, "read node {name}"),
             Self::ListPods { node, .. } => write!(out, "list the pods of node {node}"),
             Self::Announce(event) => write!(out, "create a {} Event for {}", event.reason(), event.about.key),

@@ -1,5 +1,7 @@
 //! Every request that davit sends to the API server. Each write carries a UID or resourceVersion precondition.
 
+mod health;
+
 use std::time::Duration;
 
 use davit_core::{
@@ -11,6 +13,7 @@ use davit_core::{
     },
     time::whole_seconds,
 };
+pub use health::{node_leases, remediate};
 use http::Method;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -255,6 +258,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         }
         Action::ReadNode { name, .. } => read::<Node>(&Key::cluster(name.clone())),
         Action::ListPods { node, .. } => pods_on(node),
+        Action::Health(action) => return health::of_action(action, now),
         Action::Announce(event) => create_event(event),
     })
 }

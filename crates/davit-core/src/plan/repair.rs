@@ -1,0 +1,166 @@
+//! Repair rules: which nodes get an `Unhealthy` record, when they have recovered, and when too many are unwell to act.
+
+use jiff::Timestamp;
+
+use super::{HealthMode, Plan, Situation, census, posting, report::node_event, rules::Rules};
+use crate::{
+    action::Action,
+    event::Happening,
+    model::{
+        Cause, Name, Node, Phase, Policy, Readiness, Record, RecordSpec, RepairOrigin, RepairRule, Truth,
+        digest,
+    },
+    time::after,
+    view::Subject,
+};
+
+const SOURCE: &str = "repair";
+const MAX_UNHEALTHY_PERCENT: usize = 20;
+
+fn rules_in(policy: &Policy) -> impl Iterator<Item = &RepairRule> {
+    policy.spec.repair.iter().flat_map(|repair| &repair.rules)
+}
+
+/// People write `ready` for `Ready`, and no two conditions differ only in that.
+fn matching_since(node: &Node, condition: &str, status: Truth) -> Option<Option<Timestamp>> {
+    let report = node.reports.iter().find(|report| report.kind.eq_ignore_ascii_case(condition.trim()))?;
+    (report.status == status).then_some(report.since)
+}
+
+/// The rule behind a record that repair made, as the policies have it now.
+pub(super) fn rule_of<'a>(rules: &Rules<'a>, record: &Record) -> Option<&'a RepairRule> {
+    let origin = record.spec.repair.as_ref()?;
+    let mut all = rules.policies.iter().flat_map(|policy| rules_in(policy));
+    all.find(|rule| rule.condition == origin.condition && rule.status == origin.status)
+}
+
+/// Why a record that repair made is over, if it is.
+pub(super) fn ending(
+    situation: Situation<'_>,
+    rules: &Rules<'_>,
+    record: &Record,
+    node: &Node,
+) -> Option<(Phase, &'static str)> {
+    let origin = record.spec.repair.as_ref().filter(|_| record.status.replaced_at.is_none())?;
+    let knows_rules = situation.view.policies().current_as_of().is_some()
+        && situation.heeds_policies()
+        && rules.policies.iter().all(|policy| policy.error.is_none());
+    if node.readiness == Readiness::Ready && matching_since(node, &origin.condition, origin.status).is_none()
+    {
+        Some((Phase::Finished, "The node has recovered, and is given back."))
+    } else {
+        (knows_rules && rule_of(rules, record).is_none())
+            .then_some((Phase::Cancelled, "No policy has its repair rule any more."))
+    }
+}
+
+/// So many nodes rarely fail by themselves, and replacing them would not mend whatever they share.
+pub(super) fn halt_of(situation: Situation<'_>, policy: &Policy, plan: &mut Plan) -> Option<String> {
+    let repair = policy.spec.repair.as_ref()?;
+    let (mut size, mut unhealthy) = (0, 0);
+    for node in situation.view.nodes().iter().filter(|node| policy.selector.matches(&node.labels)) {
+        if !census::is_joining(situation, node, plan) {
+            let matches = |rule: &RepairRule| matching_since(node, &rule.condition, rule.status).is_some();
+            size += 1;
+            unhealthy += usize::from(node.readiness != Readiness::Ready || repair.rules.iter().any(matches));
+        }
+    }
+    let by_default = (size * MAX_UNHEALTHY_PERCENT).div_ceil(100);
+    let allowed = repair.max_unhealthy.as_ref().and_then(|amount| amount.of(size)).unwrap_or(by_default);
+    (unhealthy > allowed).then(|| {
+        format!(
+            "{unhealthy} of the {size} nodes of DisruptionPolicy {} are unhealthy, and it allows {allowed}",
+            policy.meta.key
+        )
+    })
+}
+
+/// What halts a record that repair made, in words that follow "Waiting for".
+pub(super) fn halt(
+    situation: Situation<'_>,
+    rules: &Rules<'_>,
+    record: &Record,
+    plan: &mut Plan,
+) -> Option<String> {
+    record.spec.repair.as_ref()?;
+    // Other nodes' changes outdate no plan of this one.
+    plan.awaits_view = true;
+    let why = rules.policies.iter().find_map(|policy| halt_of(situation, policy, plan))?;
+    Some(format!("the pool to recover, as repair has halted: {why}"))
+}
+
+pub(super) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) {
+    let Situation { view, settings, .. } = situation;
+    if settings.health.mode == HealthMode::Off
+        || view.policies().iter().all(|policy| policy.spec.repair.is_none())
+    {
+        return;
+    }
+    let halted =
+        view.policies().iter().filter_map(|policy| Some((policy, halt_of(situation, policy, plan)?)));
+    let halted: Vec<_> = halted.collect();
+    plan.summary.halted_repairs = halted.len();
+    for node in view.nodes().iter().filter(|node| settings.selects(node)) {
+        let Some((rule, name)) =
+            due_rule(situation, node, plan).filter(|_| !is_in_other_hands(situation, node))
+        else {
+            continue;
+        };
+        if view.records().named(&name).is_some() {
+            continue;
+        }
+        match halted.iter().find(|(policy, _)| policy.selector.matches(&node.labels)) {
+            None => plan.actions.push(create(node, rule, name)),
+            Some((_, why)) => {
+                let message = format!("Not repairing node {}, as repair has halted: {why}.", node.name());
+                let cause = Some(Cause::Unhealthy);
+                plan.events.push(node_event(
+                    situation,
+                    node,
+                    Happening::RepairHalted,
+                    cause,
+                    message,
+                    digest(&name),
+                ));
+            }
+        }
+    }
+    posting::apply_settings(settings, plan);
+}
+
+/// With the name of its record, which is the same for as long as the condition lasts. So a cancelled repair stays so.
+fn due_rule<'a>(situation: Situation<'a>, node: &'a Node, plan: &mut Plan) -> Option<(&'a RepairRule, Name)> {
+    let mut rules = Rules::of(situation, Some(node)).policies.into_iter().flat_map(rules_in);
+    rules.find_map(|rule| {
+        let since = matching_since(node, &rule.condition, rule.status)?;
+        let due = after(since.unwrap_or(situation.history.began.max(node.meta.created)), rule.after.get()?);
+        let episode =
+            || format!("{}/{}/{}/{}", node.meta.uid, rule.condition, rule.status, since.unwrap_or_default());
+        plan.has_reached(due, situation.now).then(|| (rule, node.record_name("repair", &episode())))
+    })
+}
+
+/// Someone is rebooting or removing the node on purpose, or it is being repaired already.
+fn is_in_other_hands(situation: Situation<'_>, node: &Node) -> bool {
+    let holds = |record: &Record| match record.spec.cause {
+        Cause::Unhealthy => !record.has_ended(),
+        Cause::Manual | Cause::ScheduledMaintenance => record.has_started(),
+        _ => false,
+    };
+    node.is_rebooting
+        || node.is_deleting
+        || node.has_taint("ToBeDeletedByClusterAutoscaler")
+        || situation.view.records_of(&Subject::Node(node.name().clone())).any(holds)
+}
+
+fn create(node: &Node, rule: &RepairRule, name: Name) -> Action {
+    let spec = RecordSpec {
+        node_name: Some(node.name().clone()),
+        node_uid: Some(node.meta.uid.clone()),
+        cause: Cause::Unhealthy,
+        source: Some(SOURCE.into()),
+        repair: Some(RepairOrigin { condition: rule.condition.clone(), status: rule.status }),
+        ..RecordSpec::default()
+    };
+    Action::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) }
+}

@@ -1,0 +1,115 @@
+use serde_json::json;
+
+use super::{health::watched, pool::*, *};
+use crate::action::HealthAction;
+
+fn repairing(size: usize, then: &str) -> World {
+    let mut world = watched(size, 1).on_premises();
+    world.settings.health.mode = HealthMode::Assist;
+    let rule =
+        |condition, status| json!({"condition": condition, "status": status, "after": "1m", "then": then});
+    world.put_policy(
+        "all",
+        json!({"repair": {"rules": [rule("Ready", "Unknown"), rule("kerneldeadlock", "True")]}}),
+    );
+    world
+}
+
+fn only_record(world: &World) -> &Record {
+    let [record] = world.view.records().iter().collect::<Vec<_>>()[..] else {
+        panic!("there is not one record")
+    };
+    record
+}
+
+#[test]
+fn a_condition_that_outlasts_its_rule_drains_the_node_and_recovery_gives_it_back() {
+    let mut world = repairing(5, "KeepFenced");
+    world.report(0, "KernelDeadlock", Truth::True);
+    world.advance_to(59);
+    assert_eq!(world.fenced(), NONE);
+    world.advance_to(60);
+    assert_eq!((world.fenced(), only_record(&world).spec.cause), (vec![0], Cause::Unhealthy));
+    assert_eq!(world.view.slots().len(), 1, "a Ready node needs a slot");
+
+    // Falling silent is no recovery.
+    world.report(0, "Ready", Truth::False);
+    world.report(0, "KernelDeadlock", Truth::Unknown);
+    assert_eq!(world.fenced(), [0]);
+    world.report(0, "Ready", Truth::True);
+    assert_eq!((world.fenced(), only_record(&world).status.phase), (vec![], Some(Phase::Finished)));
+}
+
+#[test]
+fn a_hung_machine_is_drained_past_its_markers_and_then_handed_to_cluster_api() {
+    let mut world = repairing(5, "Remediate");
+    world.change(0, |node| node.machine = Some(Key::new("fleet", "m0")));
+    world.put_pod(Pod {
+        marker: Some(Marker::DoNotDisrupt { key: "a-marker", until: None }),
+        ..replica("held", 0)
+    });
+    world.put_pod(Pod { grace_ends: Some(at(30)), ..replica("stuck", 0) });
+    world.report(0, "Ready", Truth::Unknown);
+    let is_remediated = |actions: &[Action]| {
+        actions.iter().any(|it| matches!(it, Action::Health(HealthAction::Remediate { .. })))
+    };
+    world.advance_to(89);
+    let applied = world.settle();
+    assert!(pod_steps(&applied) == ["evict held"] && !is_remediated(&applied));
+    world.advance_to(90);
+    assert!(is_remediated(&world.settle()));
+    world.advance_to(91);
+    world.settle();
+    world.report(0, "Ready", Truth::True);
+    assert_eq!(world.fenced(), [0], "it is too late to give it back");
+}
+
+#[test]
+fn repair_halts_and_says_so_while_too_much_of_the_pool_is_unhealthy() {
+    let mut world = repairing(5, "Replace");
+    world.report(0, "Ready", Truth::Unknown);
+    world.advance_to(59);
+    world.report(1, "KernelDeadlock", Truth::True);
+    world.advance_to(60);
+    assert_eq!((world.fenced(), world.view.records().iter().count()), (vec![], 0));
+    let halted = &world.policy("all").conditions.as_ref().unwrap()[1];
+    assert!(halted.status == "True" && halted.message.starts_with("2 of the 5 nodes"), "{halted:?}");
+
+    world.report(1, "KernelDeadlock", Truth::False);
+    world.put_pod(Pod { grace_ends: Some(at(30)), ..replica("stuck", 0) });
+    assert_eq!(world.fenced(), [0]);
+    world.change(0, |node| node.provider_id = Some("aws:///zone/i-0".into()));
+    world.report(1, "KernelDeadlock", Truth::True);
+    world.advance_to(90);
+    world.power(0, Power::MaybeOn);
+    assert!(world.settle().iter().all(|action| !matches!(action, Action::ReplaceMachine { .. })));
+    assert!(only_record(&world).status.message.as_ref().unwrap().contains("repair has halted"));
+}
+
+#[test]
+fn a_node_in_other_hands_a_cancelled_repair_and_a_removed_rule_are_left_alone() {
+    let due = |prepare: &dyn Fn(&mut World)| {
+        let mut world = repairing(5, "KeepFenced");
+        prepare(&mut world);
+        world.settle();
+        world.report(0, "Ready", Truth::Unknown);
+        world.advance_to(60);
+        world.settle();
+        world
+    };
+    let is_repaired = |world: World| world.view.records().iter().any(|record| record.spec.repair.is_some());
+    assert!(!is_repaired(due(&|world| world.change(0, |node| node.is_rebooting = true))));
+    assert!(!is_repaired(due(&|world| world.ask(0, Cause::Manual, None))));
+    assert!(!is_repaired(due(&|world| world.settings.health.mode = HealthMode::Off)));
+
+    let mut world = due(&|_| ());
+    let name = only_record(&world).meta.key.name.clone();
+    world.edit_record(&name, |spec| spec.cancelled = true);
+    assert_eq!((world.fenced(), only_record(&world).status.phase), (vec![], Some(Phase::Cancelled)));
+
+    let mut world = due(&|_| ());
+    world.put_policy("all", json!({"settleTimeout": "never"}));
+    assert_eq!(world.fenced(), [0], "a policy that is invalid has not lost its rule");
+    world.delete::<Policy>("", "all");
+    assert_eq!(world.fenced(), NONE);
+}

@@ -1,0 +1,80 @@
+//! Stories of machines that fail with no notice, and the policy that repairs them.
+
+use std::time::Duration;
+
+use davit_core::plan::HealthMode;
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::Stage;
+use crate::names::{FOREIGN_NO_EXECUTE, POOL};
+use crate::scenario::NODE_GRACE;
+use crate::server::{Kind, merge, stamp};
+use crate::state::State;
+
+pub fn install_repair_policy(state: &mut State) {
+    let rule = json!({"condition": "Ready", "status": "Unknown", "after": "10s", "then": "Replace"});
+    state.insert(
+        "setup",
+        Kind::Policy,
+        POOL,
+        json!({"metadata": {"name": POOL}, "spec": {"repair": {"rules": [rule]}}}),
+    );
+}
+
+impl Stage {
+    pub(super) async fn fail(
+        &self,
+        reports_first: bool,
+        stopped_after: Option<Duration>,
+        back_after: Option<Duration>,
+    ) {
+        if reports_first {
+            let now = stamp(self.world.now());
+            let ready = json!({"type": "Ready", "status": "False", "lastHeartbeatTime": now, "lastTransitionTime": now});
+            self.edit_node("kubelet", |node| {
+                merge(&mut node["status"], &json!({"conditions": [ready]}), true)
+            });
+            self.wait(0, 15_000).await;
+        }
+        self.kubelets.power_off(&self.machine.name);
+        if self.world.lock().settings.health == HealthMode::Assist {
+            sleep(NODE_GRACE).await;
+            self.mark_unreachable();
+        }
+        if let Some(after) = stopped_after {
+            self.set_state("stopping");
+            sleep(after).await;
+            self.set_state("stopped");
+        }
+        let Some(after) = back_after else { return };
+        sleep(after).await;
+        if !self.world.lock().cloud.fleet.replaced.contains(&self.machine.instance_id) {
+            self.set_state("running");
+            self.wait(0, 10_000).await;
+            self.boot(&self.machine).await;
+        }
+    }
+
+    fn set_state(&self, name: &'static str) {
+        let (mut state, id) = (self.world.lock(), self.machine.provider_id());
+        let now = state.now();
+        state.trace.say("cloud", format_args!("{} is {name}", self.machine.name));
+        let was_stopped =
+            state.cloud.fleet.states.insert(self.machine.instance_id.clone(), name) == Some("stopped");
+        if name == "stopped" || was_stopped {
+            state.cloud.off_until.insert(id, if name == "stopped" { Timestamp::MAX } else { now });
+        }
+    }
+
+    pub(super) async fn turn_pods_out(&self, length: Duration, is_dated: bool) {
+        let mut taint = json!({"key": FOREIGN_NO_EXECUTE, "effect": "NoExecute"});
+        if is_dated {
+            taint["timeAdded"] = stamp(self.world.now());
+        }
+        self.set_taint("tainter", FOREIGN_NO_EXECUTE, Some(taint));
+        sleep(length).await;
+        self.set_taint("tainter", FOREIGN_NO_EXECUTE, None);
+    }
+}
