@@ -68,6 +68,18 @@ nodeHealth:
   # Let davit mark this cluster's Cluster API Machines for remediation.
   clusterAPI: false
 
+# Roll Auto Scaling groups and MachineDeployments; see docs/rollouts.md.
+rollouts:
+  enabled: false
+  # Let davit write this cluster's Cluster API objects. It can then scale any MachineSet, and so delete any machine.
+  clusterAPI: false
+
+# For Cluster API objects that are in another cluster.
+management:
+  # A Secret in davit's namespace, whose key `value` holds a kubeconfig.
+  kubeconfigSecret: ""
+  namespace: ""
+
 # These hold a drain back or change its marks; see docs/migrating.md.
 cordonOnly: false
 cordonOnRebalance: false

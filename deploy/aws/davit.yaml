@@ -23,6 +23,14 @@ Parameters:
     AllowedPattern: "[^*?:]*"
     ConstraintDescription: must be the start of a group's name, with no wildcard
     Default: ""
+  RolloutGroupPrefix:
+    Description: >-
+      Let davit resize, and terminate instances of, the Auto Scaling groups whose names begin with this, for a
+      NodeRollout. It must match this cluster's groups only. Empty allows none.
+    Type: String
+    AllowedPattern: "[^*?:]*"
+    ConstraintDescription: must be the start of a group's name, with no wildcard
+    Default: ""
   DescribeInstances:
     Description: Let davit read the state and scheduled events of EC2 instances. No notice needs this.
     Type: String
@@ -59,6 +67,8 @@ Conditions:
   Writes: !Equals [!Ref DryRun, "false"]
   CompletesHooks: !And [!Condition SendsHooks, !Condition Writes]
   Replaces: !And [!Not [!Equals [!Ref ReplaceGroupPrefix, ""]], !Condition Writes]
+  ReadsGroups: !Not [!Equals [!Ref RolloutGroupPrefix, ""]]
+  Rolls: !And [!Condition ReadsGroups, !Condition Writes]
   UsesPodIdentity: !Not [!Equals [!Ref PodIdentityCluster, ""]]
 
 Resources:
@@ -169,7 +179,27 @@ Resources:
             Action: "autoscaling:TerminateInstanceInAutoScalingGroup"
             Resource: !Sub "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/${ReplaceGroupPrefix}*"
           - !Ref "AWS::NoValue"
+        - !If
+          - Rolls
+          - Effect: Allow
+            Action:
+            - "autoscaling:SetDesiredCapacity"
+            - "autoscaling:TerminateInstanceInAutoScalingGroup"
+            - "autoscaling:SuspendProcesses"
+            - "autoscaling:ResumeProcesses"
+            Resource: !Sub "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/${RolloutGroupPrefix}*"
+          - !Ref "AWS::NoValue"
         # Describe calls cannot be limited to resources.
+        - !If
+          - ReadsGroups
+          - Effect: Allow
+            Action:
+            - "autoscaling:DescribeAutoScalingGroups"
+            - "autoscaling:DescribeInstanceRefreshes"
+            - "autoscaling:DescribeScalingActivities"
+            - "ec2:DescribeLaunchTemplates"
+            Resource: "*"
+          - !Ref "AWS::NoValue"
         - !If
           - SendsHooks
           - {Effect: Allow, Action: "autoscaling:DescribeLifecycleHooks", Resource: "*"}

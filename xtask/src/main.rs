@@ -19,7 +19,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
-    /// Reclaim 100 spot nodes at once, on a real control plane
+    /// Watch davit at work, on a real control plane
     Demo(demo::Arguments),
     /// Run every test
     Test(test::Arguments),

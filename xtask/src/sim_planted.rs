@@ -106,6 +106,22 @@ const FAULTS: &[Fault] = &[
         anchor: "self.look_up(plan).then_some(",
         replacement: "(self.look_up(plan) || PLANTED).then_some(",
     },
+    Fault {
+        name: "a terminate whose reply was lost, sent again",
+        caught_by: &["rollouts-keep-their-limits", "release-is-safe"],
+        file: "davit-core/src/plan/rollout/group_call.rs",
+        anchor: "let has_landed = match",
+        replacement: "if PLANTED && note.instance.is_some() && attempt.is_some_and(|it| !it.was_applied()) \
+            { plan.actions = vec![self.call(call_of(&note))]; return None; } ANCHOR",
+    },
+    Fault {
+        name: "a removal that is ordered, counted as available",
+        caught_by: &["rollouts-keep-their-limits"],
+        file: "davit-core/src/rollout.rs",
+        anchor: "pub fn plan(goal: Goal, sets: &[Set], new: usize) -> Vec<Order> {",
+        replacement: "ANCHOR let blind: Vec<_> = sets.iter().map(|set| Set { live: set.live.min(set.size), ..*set }).collect(); \
+            let sets = if PLANTED { &blind } else { sets };",
+    },
 ];
 
 impl Fault {

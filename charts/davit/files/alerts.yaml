@@ -64,6 +64,13 @@ groups:
     annotations:
       summary: Too much of a pool is unhealthy for davit to repair any of it.
       description: The RepairHalted condition of the DisruptionPolicy has the count. Look for a cause that the nodes share.
+  - alert: DavitRolloutBlocked
+    expr: sum by (job) (davit_rollouts{job="davit/davit", phase=~"Blocked|Refused"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A rollout cannot go on without a person.
+      description: Run davit status, which says what blocks it.
   - alert: DavitBuiltInControllersRunning
     expr: sum by (job) (increase(davit_built_in_controller_writes_total{job="davit/davit"}[30m])) > 0
     labels: {severity: critical}

@@ -198,6 +198,26 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              rollout:
+                description: The rollout that is removing the node. Cannot change.
+                nullable: true
+                properties:
+                  name:
+                    description: A NodeRollout's name, or a MachineDeployment's namespace/name.
+                    maxLength: 317
+                    minLength: 1
+                    type: string
+                  scaleDown:
+                    description: The machine is only one too many, so no budget with a schedule holds it back.
+                    type: boolean
+                  version:
+                    description: A resourceVersion of the NodeRollout that listed the node as leaving.
+                    maxLength: 20
+                    nullable: true
+                    type: string
+                required:
+                - name
+                type: object
               source:
                 description: >-
                   The program that made the record, such as davit drain. The record is then
@@ -245,6 +265,8 @@ spec:
               rule: "has(self.hook) ? has(oldSelf.hook) && self.hook == oldSelf.hook : !has(oldSelf.hook)"
             - message: repair cannot change; create a new record
               rule: "has(self.repair) ? has(oldSelf.repair) && self.repair == oldSelf.repair : !has(oldSelf.repair)"
+            - message: rollout cannot change; create a new record
+              rule: "has(self.rollout) ? has(oldSelf.rollout) && self.rollout == oldSelf.rollout : !has(oldSelf.rollout)"
             - message: deadline must be before the year 9000; leave it out to have none
               rule: "!has(self.deadline) || self.deadline < timestamp('9000-01-01T00:00:00Z')"
             - message: windowEnd must be before the year 9000; leave it out to have none
@@ -1077,6 +1099,238 @@ spec:
         required:
         - spec
         title: DisruptionPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: noderollouts.davit.dev
+spec:
+  group: davit.dev
+  names:
+    categories:
+    - davit
+    kind: NodeRollout
+    plural: noderollouts
+    singular: noderollout
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.updated
+      name: Updated
+      type: integer
+    - jsonPath: .status.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Replaces the outdated instances of Auto Scaling groups, for as long as it
+          exists. Needs --rollouts.
+        properties:
+          spec:
+            description: Which groups are kept up to date, and how fast.
+            properties:
+              after:
+                description: >-
+                  From this time on, a node that was created before it is outdated. Set it to now
+                  to replace every node.
+                format: date-time
+                nullable: true
+                type: string
+              groups:
+                description: >-
+                  The names of the Auto Scaling groups. At most 20. Each is rolled by itself,
+                  within the limits.
+                items:
+                  maxLength: 255
+                  minLength: 1
+                  type: string
+                maxItems: 20
+                minItems: 1
+                type: array
+              maxAge:
+                description: A node that is older than this is outdated. At least 1h.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+              maxSurge:
+                description: "How many machines a group may have above its size: a count, or a percentage rounded up. By default 1."
+                nullable: true
+                pattern: ^[0-9]+%?$
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: maxSurge must be a count or a whole percentage, from 0
+                  rule: type(self) != int || self >= 0
+              maxUnavailable:
+                description: "How many of its size may be unavailable: a count, or a percentage rounded down. By default 0, or 1 with no surge."
+                nullable: true
+                pattern: ^[0-9]+%?$
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: maxUnavailable must be a count or a whole percentage, from 0
+                  rule: type(self) != int || self >= 0
+              paused:
+                description: >-
+                  Start nothing more. A drain that has begun is finished, and its machine
+                  terminated.
+                nullable: true
+                type: boolean
+            required:
+            - groups
+            type: object
+          status:
+            description: How far the rollout has come, and what davit must undo.
+            nullable: true
+            properties:
+              groups:
+                default: []
+                description: Each group that the rollout names, or has yet to put back as it was.
+                items:
+                  properties:
+                    call:
+                      description: The one call that may be on its way to AWS.
+                      nullable: true
+                      properties:
+                        at:
+                          description: When it was noted.
+                          format: date-time
+                          type: string
+                        from:
+                          description: The desired capacity before the call.
+                          format: int32
+                          type: integer
+                        instance:
+                          description: The instance to terminate. Without one, the call sets the desired capacity.
+                          nullable: true
+                          type: string
+                        to:
+                          description: The desired capacity after it.
+                          format: int32
+                          type: integer
+                      required:
+                      - at
+                      - from
+                      - to
+                      type: object
+                    leaving:
+                      default: []
+                      description: The instances that are to be drained and terminated.
+                      items:
+                        properties:
+                          disruption:
+                            description: The name of its NodeDisruption.
+                            type: string
+                          instance:
+                            description: Its id.
+                            type: string
+                        required:
+                        - disruption
+                        - instance
+                        type: object
+                      type: array
+                    message:
+                      default: ""
+                      description: What is happening, or what it waits for.
+                      type: string
+                    name:
+                      default: ""
+                      description: The Auto Scaling group.
+                      type: string
+                    phase:
+                      default: UpToDate
+                      description: Blocked and Refused need a person.
+                      enum:
+                      - UpToDate
+                      - Paused
+                      - Rolling
+                      - Blocked
+                      - Refused
+                      type: string
+                    replicas:
+                      default: 0
+                      description: How many machines there should be.
+                      format: int32
+                      type: integer
+                    resizedAt:
+                      description: When a call last took effect.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    serial:
+                      default: 0
+                      description: >-
+                        Rises whenever a call is noted or settled. No look at the group from before
+                        that is used.
+                      format: int64
+                      type: integer
+                    surge:
+                      default: 0
+                      description: How much of its desired capacity davit has added, and will take away.
+                      format: int32
+                      type: integer
+                    suspendedAZRebalance:
+                      default: false
+                      description: davit suspended AZRebalance, and will resume it.
+                      type: boolean
+                    updated:
+                      default: 0
+                      description: How many are up to date and available.
+                      format: int32
+                      type: integer
+                  type: object
+                type: array
+              message:
+                default: ""
+                description: What is happening, or what it waits for.
+                type: string
+              observedGeneration:
+                default: 0
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              phase:
+                default: UpToDate
+                description: Blocked and Refused need a person.
+                enum:
+                - UpToDate
+                - Paused
+                - Rolling
+                - Blocked
+                - Refused
+                type: string
+              replicas:
+                default: 0
+                description: How many machines there should be.
+                format: int32
+                type: integer
+              updated:
+                default: 0
+                description: How many are up to date and available.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        title: NodeRollout
         type: object
     served: true
     storage: true

@@ -34,6 +34,7 @@ and davit translates them. Only what the chart itself must know is translated he
   "policies" false
   "surge" false
   "nodeHealth" (dict "mode" "off")
+  "rollouts" (dict "enabled" false "clusterAPI" false)
   "karpenter" "off"
   "queueURL" (ternary ($nth.queueURL | default "QUEUE_URL") "" $isQueue))) -}}
 {{- include "davit.overlay" (list $values.commonLabels $nth.customLabels) -}}

@@ -4,6 +4,13 @@
 {{- $isNth := eq (include "davit.nthWorkload" .) "controller" }}
 {{- $selector := include "davit.controllerSelector" . }}
 {{- $health := default dict .Values.nodeHealth }}
+{{- $management := default dict .Values.management }}
+{{- $managementMounts := list }}
+{{- $managementVolumes := list }}
+{{- with $management.kubeconfigSecret }}
+{{- $managementMounts = list (dict "name" "management" "mountPath" "/etc/davit-management" "readOnly" true) }}
+{{- $managementVolumes = list (dict "name" "management" "secret" (dict "secretName" .)) }}
+{{- end }}
 {{- /* With the built-in controllers off, nothing would move a Deployment's pod off a dead node. */}}
 {{- $isOnControlPlane := and (eq (include "davit.nodeHealth" .) "replace") (not .Values.dryRun) }}
 apiVersion: apps/v1
@@ -76,6 +83,9 @@ spec:
           "hook-timeout-overrides-pdbs" .Values.lifecycleHooks.timeoutOverridesPDBs
           "karpenter" (default "off" .Values.karpenter)
           "surge" .Values.surge
+          "rollouts" (default dict .Values.rollouts).enabled
+          "management-namespace" $management.namespace
+          "management-kubeconfig" (ternary "" "/etc/davit-management/value" (empty $management.kubeconfigSecret))
           "node-health" (include "davit.nodeHealth" .)
           "node-monitor-grace-period" $health.nodeMonitorGracePeriod
           "node-startup-grace-period" $health.nodeStartupGracePeriod
@@ -136,10 +146,10 @@ spec:
         {{- with $pod.securityContext }}
         securityContext: {{- toYaml . | nindent 10 }}
         {{- end }}
-        {{- with concat (include "davit.webhookMounts" . | fromYamlArray) ($pod.extraVolumeMounts | default list) }}
+        {{- with concat (include "davit.webhookMounts" . | fromYamlArray) $managementMounts ($pod.extraVolumeMounts | default list) }}
         volumeMounts: {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with concat (include "davit.webhookVolumes" . | fromYamlArray) ($pod.extraVolumes | default list) }}
+      {{- with concat (include "davit.webhookVolumes" . | fromYamlArray) $managementVolumes ($pod.extraVolumes | default list) }}
       volumes: {{- toYaml . | nindent 6 }}
       {{- end }}
       {{- with $pod.nodeSelector }}

@@ -2,6 +2,7 @@
 {{- if .Values.rbac.create }}
 {{- $health := include "davit.nodeHealth" . }}
 {{- $hasHealth := ne $health "off" }}
+{{- $rollouts := default dict .Values.rollouts }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "davit.clusterMetadata" . | nindent 2 }}
@@ -17,6 +18,14 @@ rules:
 {{- if .Values.policies }}
 - {apiGroups: [davit.dev], resources: [disruptionpolicies], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- end }}
+{{- if $rollouts.enabled }}
+- {apiGroups: [davit.dev], resources: [noderollouts], verbs: [get, list, watch]}
+# MachineDrainRules select by them.
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+{{- if $rollouts.clusterAPI }}
+- {apiGroups: [cluster.x-k8s.io], resources: [clusters, machinedeployments, machinesets, machines, machinedrainrules], verbs: [get, list, watch]}
+{{- end }}
 {{- end }}
 {{- if or .Values.policies $hasHealth }}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
@@ -51,6 +60,18 @@ rules:
 {{- if $hasHealth }}
 # Repair.
 - {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [create]}
+{{- end }}
+{{- if $rollouts.enabled }}
+- {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [create]}
+- {apiGroups: [davit.dev], resources: [noderollouts, noderollouts/status], verbs: [patch]}
+{{- if $rollouts.clusterAPI }}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinedeployments/status, machines], verbs: [patch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinesets], verbs: [create, patch, delete]}
+# A set blocks its owner's deletion, which some clusters admit only with this.
+- {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments/finalizers], verbs: [update]}
+# A new template gets its Cluster as an owner. Each provider has kinds of its own.
+- {apiGroups: [infrastructure.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io], resources: ["*"], verbs: [get, patch]}
+{{- end }}
 {{- end }}
 {{- if (default dict .Values.nodeHealth).clusterAPI }}
 - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, patch]}

@@ -1,8 +1,9 @@
-//! The calls that davit makes about machines: Auto Scaling's lifecycle hooks and replacements, and EC2's tags and events.
+//! The calls that davit makes about machines: Auto Scaling's lifecycle hooks, replacements and groups, and EC2's tags and events.
 
 use std::collections::BTreeMap;
 
-use davit_core::model::{Hook, Name, Notice, Power};
+use davit_core::action::GroupCall;
+use davit_core::model::{Group, Hook, Name, Notice, Power};
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 
@@ -33,6 +34,13 @@ pub trait Fleet: Send + Sync {
     /// Has the instance's Auto Scaling group terminate it and launch another. The group's size stays as it is, so a
     /// repeat is harmless. Returns AWS's words if it knows the instance in no group.
     fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>>;
+
+    /// Only a look returns a group, and only one that exists. The inner error is AWS's refusal.
+    fn call_group<'a>(
+        &'a self,
+        group: &'a str,
+        call: &'a GroupCall,
+    ) -> Answer<'a, Result<Option<Group>, String>>;
 
     /// For up to [`TAGS_BATCH_MAX`] instances. One that EC2 does not know is left out.
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>>;

@@ -50,6 +50,13 @@ pub async fn check_access(config: &Config, env: &Environment) {
             ("create", "davit.dev", "nodedisruptions"),
         ]);
     }
+    if config.settings.rolls_out {
+        needs.extend([
+            ("create", "davit.dev", "nodedisruptions"),
+            ("patch", "davit.dev", "noderollouts"),
+            ("patch", "davit.dev", "noderollouts/status"),
+        ]);
+    }
     if config.settings.surges {
         needs
             .extend([("patch", "apps", "deployments"), ("patch", "autoscaling", "horizontalpodautoscalers")]);

@@ -8,7 +8,7 @@ use std::{
 
 use davit_cloud::Delivery;
 use davit_core::{
-    action::{Action, HealthAction},
+    action::Action,
     history::History,
     model::{Name, Notice, Record},
     plan::{HealthMode, Plan, Situation, Summary, plan},
@@ -310,10 +310,8 @@ impl Term<'_> {
         }
         let (mut actions, mut events) = (plan.actions, plan.events);
         if is_dry_run {
-            // Without these reads, which change nothing, a notice would get no further than the tag check, nor a dead node than its look-up.
-            actions.retain(|action| {
-                matches!(action, Action::ReadTags { .. } | Action::Health(HealthAction::ReadPower { .. }))
-            });
+            // Without these, a notice would get no further than the tag check, nor a dead node or a rollout than its look-up.
+            actions.retain(Action::is_look_up);
             events.clear();
         }
         self.executor.submit(subject, actions, events);

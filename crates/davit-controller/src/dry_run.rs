@@ -1,7 +1,7 @@
 //! `--dry-run`: tells what the executor would be asked to do, and asks it nothing.
 
 use davit_core::{
-    action::{Action, HealthAction},
+    action::Action,
     history::{History, Outcome},
     plan::{Settings, forecast},
     view::{Subject, View},
@@ -32,13 +32,9 @@ pub fn tell(
             (node, cause) = (spec.node_name.clone(), Some(spec.cause));
         }
         let key = action.key();
-        if matches!(
-            action,
-            Action::ReadNode { .. }
-                | Action::ListPods { .. }
-                | Action::ReadTags { .. }
-                | Action::Health(HealthAction::ReadPower { .. })
-        ) || told.last(key.step, &key.object).is_some()
+        if matches!(action, Action::ReadNode { .. } | Action::ListPods { .. })
+            || action.is_look_up()
+            || told.last(key.step, &key.object).is_some()
         {
             continue;
         }

@@ -24,7 +24,8 @@ use davit_api::request;
 use davit_cloud::{Fleet, Queue};
 use davit_core::{
     model::{
-        Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Node, NodeLease, Pod, PodBudget, Policy,
+        Attachment, Autoscaler, Claim, Cluster, Deployment, DrainRule, Key, Ledger, Machine,
+        MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Pod, PodBudget, Policy,
         Record, Service, VolumeClaim,
     },
     plan::{HealthMode, Karpenter, Settings},
@@ -55,6 +56,8 @@ pub struct Config {
     pub dry_run: bool,
     /// Ask EC2 for scheduled events, beside the queue.
     pub polls_instance_status: bool,
+    /// Where Cluster API's objects are looked for. Empty for everywhere.
+    pub management_namespace: String,
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +85,12 @@ pub struct Environment {
     /// For jitter.
     pub seed: u64,
     pub telemetry: Arc<Telemetry>,
+}
+
+impl Environment {
+    fn client_for(&self, is_cluster_api: bool) -> &kube::Client {
+        self.management.as_ref().filter(|_| is_cluster_api).unwrap_or(&self.client)
+    }
 }
 
 /// Runs the controller until `shutdown`, and then hands the Lease over. It spawns nothing, so dropping it is a crash.
@@ -117,7 +126,7 @@ async fn run_within(
             watches.some::<Pod>(&env, pods),
         ]);
         if own.is_none() {
-            background.extend(controller_watches(&config.settings, &watches, &env));
+            background.extend(controller_watches(&config, &watches, &env));
         }
         match (&mut elector, election) {
             (Some(elector), _) => background.push(elector.campaign(&announce_tenure).boxed()),
@@ -140,11 +149,11 @@ async fn run_within(
 
 /// Beyond the nodes, pods and records that an agent watches too.
 fn controller_watches<'a>(
-    settings: &Settings,
+    config: &Config,
     watches: &Watches,
     env: &'a Environment,
 ) -> Vec<BoxFuture<'a, ()>> {
-    let mut all = vec![watches.all::<PodBudget>(env)];
+    let (settings, mut all) = (&config.settings, vec![watches.all::<PodBudget>(env)]);
     if settings.karpenter != Karpenter::Off {
         all.push(watches.all::<Claim>(env));
     }
@@ -164,6 +173,18 @@ fn controller_watches<'a>(
     }
     if settings.surges {
         all.extend([watches.all::<Deployment>(env), watches.all::<Autoscaler>(env)]);
+    }
+    if settings.rolls_out {
+        let namespace = &config.management_namespace;
+        all.extend([
+            watches.all::<NodeRollout>(env),
+            watches.all::<Namespace>(env),
+            watches.some::<Cluster>(env, request::all_in::<Cluster>(namespace)),
+            watches.some::<MachineDeployment>(env, request::all_in::<MachineDeployment>(namespace)),
+            watches.some::<MachineSet>(env, request::all_in::<MachineSet>(namespace)),
+            watches.some::<Machine>(env, request::all_in::<Machine>(namespace)),
+            watches.some::<DrainRule>(env, request::all_in::<DrainRule>(namespace)),
+        ]);
     }
     all
 }

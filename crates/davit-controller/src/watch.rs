@@ -231,7 +231,9 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         let (began, began_at) = (Instant::now(), self.env.clock.now());
         let Some(version) = self.version else {
             self.signals.expected_version.store(0, Relaxed);
-            let listing = call::list::<T>(&self.env.client, &self.collection).await.map_err(Break::Failed)?;
+            let listing = call::list::<T>(self.env.client_for(T::IS_CLUSTER_API), &self.collection)
+                .await
+                .map_err(Break::Failed)?;
             listing.undecodable.iter().for_each(|error| self.skip(error));
             self.emit(Update::Listed { items: listing.items, version: listing.version }).await;
             self.emit(Update::Current(began_at)).await;
@@ -257,8 +259,11 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
     }
 
     async fn follow(&mut self, version: u64) -> Result<(), Break> {
-        let opened =
-            call::open(&self.env.client, request::watch(&self.collection, version, Self::ROUND)).await;
+        let opened = call::open(
+            self.env.client_for(T::IS_CLUSTER_API),
+            request::watch(&self.collection, version, Self::ROUND),
+        )
+        .await;
         let mut body = opened.map_err(|failure| {
             if failure.code == Some(410) { Break::Expired } else { Break::Failed(failure) }
         })?;

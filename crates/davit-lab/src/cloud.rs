@@ -1,7 +1,7 @@
 //! The AWS stand-in on a loopback port: one SQS queue, Auto Scaling and EC2.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,9 +13,10 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::fleet::Fleet;
-use crate::serve::{Body, Server, reply};
+use crate::group::{self, Group};
+use crate::serve::{Body, Server, fetch, reply};
 use crate::sqs::{Error, Queue, Quirks, wire};
-use crate::{Machine, lock};
+use crate::{Api, Kubelets, Machine, lock};
 
 const QUEUE_PATH: &str = "/123456789012/notices";
 
@@ -31,6 +32,7 @@ struct State {
     open: Arc<()>,
     fleet: Mutex<Fleet>,
     calls: Mutex<BTreeMap<String, usize>>,
+    relay: OnceLock<String>,
 }
 
 impl Cloud {
@@ -43,6 +45,7 @@ impl Cloud {
             open: Arc::default(),
             fleet: Mutex::default(),
             calls: Mutex::default(),
+            relay: OnceLock::new(),
         });
         let served = state.clone();
         let server = Server::start(move |request| answer(served.clone(), request))?;
@@ -76,6 +79,24 @@ impl Cloud {
         self.fleet().machines.extend_from_slice(machines);
     }
 
+    /// Puts machines that run already in the group, which keeps to its size for as long as the runtime lasts.
+    pub fn start_group(&self, machines: &[Machine], api: &Api, kubelets: &Kubelets) {
+        self.fleet().group = Some(Group::of(machines));
+        let state = self.state.clone();
+        tokio::spawn(group::run(api.clone(), kubelets.clone(), Duration::from_millis(250), move |nodes| {
+            lock(&state.fleet)
+                .group
+                .iter_mut()
+                .flat_map(|group| group.advance(nodes, Timestamp::now()))
+                .collect()
+        }));
+    }
+
+    /// From now on moto answers for Auto Scaling and EC2, except about instance refreshes, which it lacks.
+    pub fn relay_to(&self, moto: &str) {
+        self.state.relay.get_or_init(|| moto.to_owned());
+    }
+
     /// Hooks, tags and scheduled events, to look at them or to change them.
     pub fn fleet(&self) -> MutexGuard<'_, Fleet> {
         lock(&self.state.fleet)
@@ -101,6 +122,16 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
     }
     let form: BTreeMap<_, _> = form_urlencoded::parse(request.body()).into_owned().collect();
     count(form.get("Action").map_or("", String::as_str));
+    if let Some(moto) = state.relay.get() {
+        if form.get("Action").is_some_and(|action| action == "DescribeInstanceRefreshes") {
+            return Ok(reply(200, "text/xml", "<DescribeInstanceRefreshesResponse/>".into()));
+        }
+        let mut relayed = request.map(|body| String::from_utf8_lossy(&body).into_owned());
+        *relayed.uri_mut() = moto.parse()?;
+        relayed.headers_mut().remove("host");
+        let answer = fetch(relayed).await?;
+        return Ok(reply(answer.status().as_u16(), "text/xml", answer.into_body()));
+    }
     let (status, xml) = lock(&state.fleet).answer(&form, Timestamp::now());
     Ok(reply(status, "text/xml", xml))
 }

@@ -1,4 +1,4 @@
-//! Auto Scaling's lifecycle hooks and EC2's scheduled events: a state machine that is told the time.
+//! Auto Scaling's lifecycle hooks and groups, and EC2's scheduled events: a state machine that is told the time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::Machine;
+use crate::group::Group;
 
 pub const GROUP: &str = "workers";
 pub const HOOK: &str = "davit";
@@ -44,6 +45,10 @@ pub struct Fleet {
     pub untagged: BTreeSet<String>,
     /// The error code with which an operation fails.
     pub errors: BTreeMap<&'static str, &'static str>,
+    /// Operations whose next call takes effect, and is answered with an error.
+    pub lost_replies: BTreeSet<&'static str>,
+    /// The one called [`GROUP`], for a rollout.
+    pub group: Option<Group>,
 }
 
 impl Default for Fleet {
@@ -57,6 +62,8 @@ impl Default for Fleet {
             replaced: Vec::new(),
             untagged: BTreeSet::new(),
             errors: BTreeMap::new(),
+            lost_replies: BTreeSet::new(),
+            group: None,
         }
     }
 }
@@ -101,7 +108,15 @@ impl Fleet {
             return error(code, code);
         }
         let is_ours = (field("AutoScalingGroupName"), field("LifecycleHookName")) == (GROUP, HOOK);
+        let for_group = self.group.as_mut().and_then(|group| call_group(group, form, now));
+        if self.lost_replies.remove(action) {
+            return (500, error("InternalFailure", "the reply is lost").1);
+        }
         let body = match action {
+            _ if let Some(answer) = for_group => match answer {
+                Ok(body) => body,
+                Err(message) => return error("ValidationError", message),
+            },
             "CompleteLifecycleAction"
                 if is_ours && field("LifecycleActionResult") == "CONTINUE" && self.complete(token, now) =>
             {
@@ -163,6 +178,56 @@ impl Fleet {
              <tagSet><item><key>{tag}</key><value>true</value></item></tagSet></item></instancesSet></item>"
         )
     }
+}
+
+/// `None` for a call that is about something else.
+fn call_group(
+    group: &mut Group,
+    form: &BTreeMap<String, String>,
+    now: Timestamp,
+) -> Option<Result<String, &'static str>> {
+    let field = |name: &str| form.get(name).map_or("", String::as_str);
+    let action = field("Action");
+    let listing = |list: &str, members: Option<String>| {
+        Ok(format!("<{action}Result><{list}>{}</{list}></{action}Result>", members.unwrap_or_default()))
+    };
+    let done = |()| String::new();
+    Some(match action {
+        "DescribeAutoScalingGroups" => listing(
+            "AutoScalingGroups",
+            (field("AutoScalingGroupNames.member.1") == GROUP).then(|| group.describe(GROUP)),
+        ),
+        "DescribeInstanceRefreshes" => listing(
+            "InstanceRefreshes",
+            group.is_refreshing.then(|| "<member><Status>InProgress</Status></member>".into()),
+        ),
+        "DescribeScalingActivities" => {
+            let failed = |why| {
+                format!(
+                    "<member><StatusCode>Failed</StatusCode><StatusMessage>{why}</StatusMessage></member>"
+                )
+            };
+            listing("Activities", group.launch_error.map(failed))
+        }
+        "DescribeLaunchTemplates" => Ok(format!(
+            "<launchTemplates><item><launchTemplateId>lt-{GROUP}</launchTemplateId><defaultVersionNumber>1</defaultVersionNumber>\
+             <latestVersionNumber>{}</latestVersionNumber></item></launchTemplates>",
+            group.version
+        )),
+        "SetDesiredCapacity" => group.resize(field("DesiredCapacity").parse().ok()?).map(done),
+        "TerminateInstanceInAutoScalingGroup" => group
+            .terminate(field("InstanceId"), field("ShouldDecrementDesiredCapacity") == "true", now)
+            .map(done),
+        "SuspendProcesses" => {
+            group.suspended.insert(field("ScalingProcesses.member.1").into());
+            Ok(String::new())
+        }
+        "ResumeProcesses" => {
+            group.suspended.remove(field("ScalingProcesses.member.1"));
+            Ok(String::new())
+        }
+        _ => return None,
+    })
 }
 
 fn status(event: &ScheduledEvent) -> String {

@@ -14,6 +14,9 @@ pub const RECORDS: &str = "/apis/davit.dev/v1alpha1/nodedisruptions";
 /// The collection of DisruptionPolicies.
 pub const POLICIES: &str = "/apis/davit.dev/v1alpha1/disruptionpolicies";
 
+/// The collection of NodeRollouts.
+pub const ROLLOUTS: &str = "/apis/davit.dev/v1alpha1/noderollouts";
+
 /// The collection of Karpenter's NodeClaims.
 pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 
@@ -43,7 +46,7 @@ pub async fn install_crds(cluster: &Cluster, davit: &Path) -> Result<()> {
     cluster.apply(&String::from_utf8(output.stdout)?).await?;
     let api = cluster.api()?;
     eventually("the CRDs to be served", || async {
-        Ok(api.list(RECORDS).await.and(api.list(POLICIES).await).map(drop)?)
+        Ok(api.list(RECORDS).await.and(api.list(POLICIES).await).and(api.list(ROLLOUTS).await).map(drop)?)
     })
     .await
 }
@@ -61,6 +64,12 @@ pub async fn install_rbac(cluster: &Cluster, namespace: &str) -> Result<String> 
 pub async fn install_health_rbac(cluster: &Cluster, namespace: &str, mode: &str) -> Result<String> {
     let chart = Chart::new(namespace).set("queueURL", "https://lab.invalid/queue").set("overridePDBs", false);
     install_account(cluster, &chart.set("nodeHealth.mode", mode).set("nodeHealth.clusterAPI", true)).await
+}
+
+/// [`install_account`] for a davit that reads a queue and runs both kinds of rollout.
+pub async fn install_rollout_rbac(cluster: &Cluster, namespace: &str) -> Result<String> {
+    let chart = Chart::new(namespace).set("queueURL", "https://lab.invalid/queue");
+    install_account(cluster, &chart.set("rollouts.enabled", true).set("rollouts.clusterAPI", true)).await
 }
 
 /// Creates the chart's service account and RBAC, and returns the account's token once they are in force.

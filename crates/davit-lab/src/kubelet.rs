@@ -110,6 +110,15 @@ impl Kubelets {
         lock(&self.state).hosts.entry(name.to_owned()).or_default().on = false;
     }
 
+    /// Powers the machine off for good, and deletes its Node if that is still there.
+    pub async fn remove(&self, machine: &Machine) -> Result<()> {
+        self.power_off(&machine.name);
+        match self.api.delete(&machine.node_path()).await {
+            Err(error) if status_code(&error) != Some(404) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Every SIGTERM so far, in order.
     pub fn terminations(&self) -> Vec<Termination> {
         lock(&self.state).terminations.clone()

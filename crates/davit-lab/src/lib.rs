@@ -9,8 +9,10 @@ mod availability;
 mod chart;
 mod cloud;
 mod cluster;
+pub mod cluster_api;
 mod davit;
 pub mod fleet;
+pub mod group;
 mod install;
 mod kubelet;
 mod machine;
@@ -36,8 +38,8 @@ pub use cloud::Cloud;
 pub use cluster::{AuditEntry, Cluster, ClusterOptions};
 pub use davit::{AWS_ENVIRONMENT, Davit, Launch};
 pub use install::{
-    CLAIMS, POLICIES, RECORDS, grant, install_account, install_crds, install_health_rbac, install_rbac,
-    minimal_claim_definition, minimal_definition, rule,
+    CLAIMS, POLICIES, RECORDS, ROLLOUTS, grant, install_account, install_crds, install_health_rbac,
+    install_rbac, install_rollout_rbac, minimal_claim_definition, minimal_definition, rule,
 };
 pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
 pub use machine::Machine;

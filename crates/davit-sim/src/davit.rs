@@ -36,6 +36,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
             checks_tag: settings.checks_tag,
             heeds_policies: !settings.is_nth,
             surges: settings.surges,
+            rolls_out: settings.rollout.is_some(),
             health: HealthSettings {
                 mode: settings.health,
                 grace: NODE_GRACE.try_into().expect("a short time"),

@@ -1,9 +1,11 @@
-//! The lab's lifecycle hooks behind davit's `Fleet`.
+//! The lab's lifecycle hooks and group behind davit's `Fleet`.
 
 use std::collections::BTreeMap;
 
 use davit_cloud::{CloudError, Fleet, HookState};
-use davit_core::model::{Hook, Name, Notice, Power};
+use davit_core::action::GroupCall;
+use davit_core::model::{Group, Hook, Instance, InstanceState, Name, Notice, Power};
+use davit_lab::group;
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 
@@ -47,6 +49,29 @@ fn state_of(was_active: bool) -> HookState {
     if was_active { HookState::Active } else { HookState::Over }
 }
 
+fn describe(group: &group::Group) -> Group {
+    let instance = |it: &group::Instance| Instance {
+        id: it.machine.instance_id.as_str().into(),
+        state: match it.state {
+            "InService" => InstanceState::Serving,
+            "Pending" => InstanceState::Idle,
+            _ => InstanceState::Terminating,
+        },
+        has_drifted: it.version != group.version,
+        is_protected: it.is_protected,
+    };
+    let [desired, min, max] = [group.desired, group.min, group.max].map(|count| count as u32);
+    let instances = group.instances.iter().map(instance).collect();
+    Group {
+        desired,
+        min,
+        max,
+        instances,
+        is_rebalancing_suspended: !group.suspended.is_empty(),
+        ..Group::default()
+    }
+}
+
 impl Fleet for Connection {
     fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
         self.call("complete a hook", true, move |state| {
@@ -75,6 +100,32 @@ impl Fleet for Connection {
             state.observe(&Happening::MachineReleased { instance });
             state.cloud.fleet.replaced.push(instance.to_owned());
             Ok(())
+        })
+    }
+
+    fn call_group<'a>(
+        &'a self,
+        _: &'a str,
+        call: &'a GroupCall,
+    ) -> Answer<'a, Result<Option<Group>, String>> {
+        self.call("call the group", true, move |state| {
+            if let GroupCall::Terminate { instance, .. } = call {
+                state.observe(&Happening::MachineReleased { instance });
+            }
+            let now = state.now();
+            let Some(group) = &mut state.cloud.fleet.group else { return Ok(None) };
+            let result = match call {
+                GroupCall::Look { .. } => return Ok(Some(describe(group))),
+                GroupCall::Resize(size) => group.resize(*size as usize),
+                GroupCall::Terminate { instance, decrements } => group.terminate(instance, *decrements, now),
+                GroupCall::SetRebalancing { is_suspended } => {
+                    group.suspended = is_suspended.then(|| "AZRebalance".into()).into_iter().collect();
+                    Ok(())
+                }
+            };
+            let desired = group.desired;
+            state.trace.say("cloud", format_args!("{call:?}: {result:?}, and the group's size is {desired}"));
+            result.map(|()| None).map_err(Into::into)
         })
     }
 

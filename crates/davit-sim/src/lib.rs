@@ -10,6 +10,7 @@ mod crashes;
 mod davit;
 mod faults;
 mod fleet;
+pub mod interleavings;
 mod names;
 mod network;
 mod receiver;

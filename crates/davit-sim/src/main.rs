@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{ArgGroup, Parser};
+use davit_sim::interleavings::{REPLICAS_MAX, cases, explore};
 use davit_sim::{Scenario, Violation, crash_at_every_write, run, sweep};
 
 /// A fifth of a run goes to allocation with the system's allocator.
@@ -25,6 +26,9 @@ struct Arguments {
     /// Crash davit before and after each write of one scenario, and compare the endings
     #[arg(long, group = "mode")]
     crashes: bool,
+    /// Explore every state of every rollout of up to this many machines
+    #[arg(long, group = "mode", value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(REPLICAS_MAX)))]
+    rollouts: Option<u8>,
     /// The first of --seeds
     #[arg(long, default_value_t = 0, value_name = "N", conflicts_with_all = ["seed", "crashes"])]
     from: u64,
@@ -42,6 +46,7 @@ fn main() -> ExitCode {
     let passed = match (arguments.seed, arguments.seeds) {
         (Some(seed), _) => replay(out, seed),
         (_, Some(count)) => many(out, count.get(), &arguments),
+        _ if let Some(replicas) = arguments.rollouts => rollouts(out, replicas),
         _ => crashes(out),
     };
     // An error is a closed pipe, as with `| head`.
@@ -87,4 +92,27 @@ fn crashes(out: &mut impl Write) -> io::Result<bool> {
         }
     }
     Ok(result.is_ok())
+}
+
+fn rollouts(out: &mut impl Write, replicas: u8) -> io::Result<bool> {
+    let (all, start) = (cases(replicas), Instant::now());
+    let (count, left) = (all.len(), std::sync::Mutex::new(all));
+    let work = || {
+        let mine = std::iter::from_fn(|| left.lock().ok()?.pop());
+        mine.map(|case| explore(case, davit_core::rollout::plan)).sum::<Result<usize, String>>()
+    };
+    let states: Result<usize, String> = std::thread::scope(|scope| {
+        let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().map(|worker| worker.join().unwrap_or_else(|_| Err("a panic".into()))).sum()
+    });
+    match &states {
+        Ok(states) => writeln!(
+            out,
+            "{states} states of {count} cases in {:.0} s: no step of the planner breaks a limit, and each state can finish",
+            start.elapsed().as_secs_f64()
+        )?,
+        Err(fault) => writeln!(out, "{fault}")?,
+    }
+    Ok(states.is_ok())
 }

@@ -65,6 +65,19 @@ pub struct Settings {
     pub health: HealthMode,
     /// A policy has silent nodes replaced.
     pub repairs: bool,
+    pub rollout: Option<Rollout>,
+}
+
+/// The first nodes are an Auto Scaling group's, or a managed MachineDeployment's.
+#[derive(Clone, Copy, Debug)]
+pub struct Rollout {
+    pub is_group: bool,
+    pub size: usize,
+    /// What someone else adds to that in mid-rollout.
+    pub growth: usize,
+    pub surge: usize,
+    pub unavailable: usize,
+    pub was_rebalancing_suspended: bool,
 }
 
 /// One DisruptionPolicy over davit's pool.
@@ -120,6 +133,7 @@ impl Scenario {
             surges: false,
             health: HealthMode::Off,
             repairs: false,
+            rollout: None,
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
@@ -152,6 +166,8 @@ impl Scenario {
             scenario.add_voluntary_work(rng);
         } else if !is_nth && seed % 6 == 2 {
             scenario.turn_to_node_health(rng);
+        } else if !is_nth && seed % 12 == 5 {
+            scenario.turn_to_rollout(rng);
         }
         scenario
     }
@@ -218,6 +234,37 @@ impl Scenario {
         }
     }
 
+    /// A rollout that meets a second change, a resize or a spot storm, and often two leaders.
+    fn turn_to_rollout(&mut self, rng: &mut Rng) {
+        let (settings, size, surge) = (&mut self.settings, rng.usize(2..=4), rng.usize(..=2));
+        settings.rollout = Some(Rollout {
+            is_group: rng.bool(),
+            size,
+            growth: [0, 0, 3][rng.usize(..3)],
+            surge,
+            unavailable: rng.usize(usize::from(surge == 0)..=1),
+            was_rebalancing_suspended: rng.u8(..4) == 0,
+        });
+        settings.policy = rng.bool().then_some(Policy { nodes: 3, one_per_zone: false, then: "KeepFenced" });
+        (settings.unselected_node, settings.admission_refuses_taint, settings.checks_tag) =
+            (None, false, false);
+        (settings.has_agents, settings.has_claims, settings.notifies) = (false, false, false);
+        if rng.u8(..3) == 0 {
+            (settings.replicas, settings.leader_elect) = (2, false);
+        }
+        for app in &mut self.apps {
+            (app.min_available, app.grace) = (None, app.grace.min(5));
+        }
+        let then_version = [None, None, Some(1), Some(3)][rng.usize(..4)];
+        self.stories = vec![Story { at: Duration::ZERO, node: 0, plot: Plot::Roll { then_version } }];
+        let at = Duration::from_millis(rng.u64(..30_000));
+        for node in 0..[0, 0, 1, size][rng.usize(..4)] {
+            let fate = Fate::Terminated { is_replaced: false };
+            let plot = Plot::Reclaim { age: Duration::from_secs(60), fate, is_reserved: false };
+            self.stories.push(Story { at, node, plot });
+        }
+    }
+
     /// Every kind of write, with enough time between steps that a crash cannot change the ending.
     pub fn for_crashes(replicas: usize, crash: Option<Crash>) -> Self {
         let story = |at, node, plot| Story { at: Duration::from_secs(at), node, plot };
@@ -245,6 +292,7 @@ impl Scenario {
                 surges: true,
                 health: HealthMode::Off,
                 repairs: false,
+                rollout: None,
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },

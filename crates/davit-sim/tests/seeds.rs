@@ -49,6 +49,9 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    a_deployment_that_has_lost_every_node_is_still_davits: 1985,
+    a_second_leader_does_not_suspend_rebalancing_after_the_end: 4217,
+    a_second_leader_may_lift_a_fence_for_a_moment: 497,
     silence_counts_from_the_first_list_of_leases: 92,
     an_agent_that_wakes_from_a_pause_does_not_renew_a_term_that_has_run_out: 6443,
     a_marker_does_not_keep_a_pod_on_an_unreachable_node: 2356,

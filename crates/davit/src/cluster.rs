@@ -1,8 +1,8 @@
 //! Finds the cluster as kubectl does.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
@@ -22,11 +22,30 @@ pub struct ClusterArgs {
     server: Option<String>,
 }
 
-impl ClusterArgs {
-    pub fn in_file(path: &Path) -> Self {
-        Self { kubeconfig: Some(path.to_owned()), context: None, server: None }
+#[derive(clap::Args)]
+#[command(next_help_heading = "Machines")]
+pub struct ManagementArgs {
+    /// The kubeconfig of the cluster that holds Cluster API's objects, if that is another one
+    #[arg(long, value_name = "FILE")]
+    management_kubeconfig: Option<PathBuf>,
+    /// The namespace of this cluster's Cluster API objects. By default davit looks in all
+    #[arg(long, value_name = "NAME", value_parser = crate::flags::parsed::<String>)]
+    management_namespace: Option<String>,
+}
+
+impl ManagementArgs {
+    pub async fn connect(&self) -> Result<Option<Client>> {
+        let Some(path) = self.management_kubeconfig.clone() else { return Ok(None) };
+        let cluster = ClusterArgs { kubeconfig: Some(path), context: None, server: None };
+        cluster.connect().await.map(Some).context("Check --management-kubeconfig")
     }
 
+    pub fn namespace(&self) -> &str {
+        self.management_namespace.as_deref().unwrap_or_default()
+    }
+}
+
+impl ClusterArgs {
     pub async fn connect(&self) -> Result<Client> {
         let mut config = self.config().await?;
         if let Some(server) = &self.server {

@@ -1,8 +1,6 @@
 //! `davit run`: wires the controller to the real world.
 
-use std::path::PathBuf;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use davit_controller::Config;
 use davit_core::{
     notification::MachineIdentity,
@@ -12,7 +10,7 @@ use davit_core::{
 
 use crate::{
     aws_args::AwsArgs,
-    cluster::ClusterArgs,
+    cluster::{ClusterArgs, ManagementArgs},
     daemon::{Daemon, DaemonArgs},
     drain_args::DrainArgs,
     flags,
@@ -37,9 +35,11 @@ pub struct RunArgs {
     drains: DrainArgs,
     #[command(flatten)]
     health: HealthArgs,
-    /// The kubeconfig of the cluster that holds Cluster API's Machines, if that is another one
-    #[arg(long, value_name = "FILE", help_heading = "Node health")]
-    management_kubeconfig: Option<PathBuf>,
+    /// Roll the groups that NodeRollouts name, and the MachineDeployments that have davit.dev/rollout
+    #[arg(long, help_heading = "Machines")]
+    rollouts: bool,
+    #[command(flatten)]
+    management: ManagementArgs,
     #[command(flatten)]
     webhook: WebhookArgs,
     #[command(flatten)]
@@ -61,10 +61,7 @@ pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
         args.daemon.start(cluster, args.drains.restraints.nth_names).await?;
     let config = args.config(env.client.default_namespace());
     env.webhook = webhook;
-    if let Some(path) = &args.management_kubeconfig {
-        env.management =
-            Some(ClusterArgs::in_file(path).connect().await.context("Check --management-kubeconfig")?);
-    }
+    env.management = args.management.connect().await?;
     (env.queue, env.fleet) = args.aws.connect().await?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), queue = args.aws.queue_url, dry_run = config.dry_run, %metrics, %probes, "Starting.");
     tokio::select! {
@@ -80,11 +77,13 @@ impl RunArgs {
             node_selector: self.node_selector.clone().unwrap_or_default(),
             karpenter: self.karpenter,
             surges: self.surge,
+            rolls_out: self.rollouts,
             health: self.health.settings(),
             ..self.aws.settings()
         };
         Config {
             polls_instance_status: self.aws.poll_instance_status,
+            management_namespace: self.management.namespace().into(),
             ..self.drains.config(settings, default_namespace)
         }
     }

@@ -100,6 +100,20 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
         ("nodeHealth.mode", json!("assist"), &["create nodedisruptions", "delete pods", "patch pods/status"]),
         ("nodeHealth.clusterAPI", json!(true), &["get machines", "patch machines"]),
         (
+            "rollouts.enabled",
+            json!(true),
+            &[
+                "create nodedisruptions",
+                "get noderollouts",
+                "list namespaces",
+                "list noderollouts",
+                "patch noderollouts",
+                "patch noderollouts/status",
+                "watch namespaces",
+                "watch noderollouts",
+            ],
+        ),
+        (
             "surge",
             json!(true),
             &[
@@ -121,6 +135,8 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
         .set("queueURL", "https://lab.invalid/queue")
         .set("surge", true)
         .set("nodeHealth.mode", "replace")
+        .set("rollouts.enabled", true)
+        .set("rollouts.clusterAPI", true)
         .set("dryRun", true);
     let granted = permissions(&dry_run).await?;
     let verbs: BTreeSet<_> = granted.iter().filter_map(|permission| permission.split(' ').next()).collect();
@@ -135,6 +151,9 @@ async fn davit_accepts_the_charts_arguments() -> Result<()> {
         .set("awsRegion", "eu-west-1")
         .set("awsEndpoint", "https://lab.invalid")
         .set("nodeHealth.mode", "assist")
+        .set("rollouts.enabled", true)
+        .set("management.namespace", "prod")
+        .set("management.kubeconfigSecret", "management")
         .set("nodeHealth.nodeEvictionRate", 0.5)
         .set("nodeHealth.nodeMonitorGracePeriod", "40s")
         .set("managedNodeSelector", "pool in (a, b),!gpu");

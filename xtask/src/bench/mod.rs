@@ -6,6 +6,7 @@ mod field;
 mod outage;
 mod peer;
 mod reaction;
+mod rollout;
 mod storm;
 
 use anyhow::Result;
@@ -20,6 +21,8 @@ pub enum Benchmark {
     Outage(crate::cargo::DavitBinary),
     /// The time to fence one node: alone, behind other clusters' notices, and across a change of leader
     Reaction(crate::cargo::DavitBinary),
+    /// From a change to a managed MachineDeployment until davit has acted on it
+    Rollout(crate::cargo::DavitBinary),
     /// From the poll that sees a notice to the fence, and the agent's peak memory
     Agent(crate::cargo::DavitBinary),
 }
@@ -30,6 +33,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Drain(davit) => drain::run(davit).await,
         Benchmark::Outage(davit) => outage::run(davit).await,
         Benchmark::Reaction(davit) => reaction::run(davit).await,
+        Benchmark::Rollout(davit) => rollout::run(davit).await,
         Benchmark::Agent(davit) => agent::run(davit).await,
     }
 }

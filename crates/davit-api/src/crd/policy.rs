@@ -4,9 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{rule, spec_schema};
+use super::{rule, span_rule, spec_schema};
 
-const SPAN: &str = r"(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$";
 const SCHEDULE: &str = r"^\s*(@[a-zA-Z]+|\S+(\s+\S+){4})\s*$";
 
 /// How many of some nodes may be down at once, and how they are drained.
@@ -110,10 +109,6 @@ fn rules() -> Vec<(&'static str, Value)> {
         "drain.volumeDetachTimeout",
         "drain.loadBalancerDelay",
     ];
-    let span = rule(
-        &format!("self.matches(r'{SPAN}')"),
-        "a length of time must be written as 90s, 30m, 1h30m or 2d",
-    );
     let rules = rules.into_iter().map(|(path, test, message)| (path, rule(test, message)));
-    rules.chain(spans.map(|path| (path, span.clone()))).collect()
+    rules.chain(spans.map(|path| (path, span_rule()))).collect()
 }

@@ -60,7 +60,7 @@ fn spec_rules() -> Value {
         rule("self.cause == 'Manual' || !has(self.giveUpAt)", "only a Manual record may have giveUpAt"),
         rule("self.cause == oldSelf.cause", "cause cannot change; create a new record"),
     ];
-    rules.extend(["nodeName", "providerID", "nodeUID", "notice", "hook", "repair"].map(|field| {
+    rules.extend(["nodeName", "providerID", "nodeUID", "notice", "hook", "repair", "rollout"].map(|field| {
         rule(
             &format!("has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})"),
             &format!("{field} cannot change; create a new record"),

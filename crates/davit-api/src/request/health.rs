@@ -2,7 +2,7 @@
 
 use davit_core::{
     action::{HealthAction, HealthChange},
-    model::{HealthNote, Key, Meta, NODE_LEASE_NAMESPACE, Node, NodeLease, Pod},
+    model::{HealthNote, Key, Machine, Meta, NODE_LEASE_NAMESPACE, Node, NodeLease, Pod},
     time::whole_seconds,
 };
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{MERGE_PATCH, Request, STRATEGIC_PATCH, collection, path, read};
 use crate::{
     keys::{HEALTH_ANNOTATION, POWERED_OFF_ANNOTATION},
-    wire::{Kind, Machine},
+    wire::Kind,
 };
 
 pub fn node_leases() -> Request {

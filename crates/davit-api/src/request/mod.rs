@@ -1,6 +1,7 @@
 //! Every request that davit sends to the API server. Each write carries a UID or resourceVersion precondition.
 
 mod health;
+mod rollout;
 
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ pub use health::{node_leases, remediate};
 use http::Method;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+pub use rollout::{adopt_template, api_group, template};
 use serde_json::{Value, json};
 
 use crate::{
@@ -114,6 +116,16 @@ pub fn read<T: Kind>(key: &Key) -> Request {
 /// Every object of a kind: the base of a list or a watch.
 pub fn all<T: Kind>() -> Request {
     Request::get(collection::<T>(""))
+}
+
+/// Anyone may ask this, and it is found only if the kind's group and version are served.
+pub fn discovery<T: Kind>() -> Request {
+    Request::get(T::API.into())
+}
+
+/// With an empty namespace, every one.
+pub fn all_in<T: Kind>(namespace: &str) -> Request {
+    Request::get(collection::<T>(namespace))
 }
 
 /// One object, as a collection that can be listed and watched.
@@ -259,6 +271,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::ReadNode { name, .. } => read::<Node>(&Key::cluster(name.clone())),
         Action::ListPods { node, .. } => pods_on(node),
         Action::Health(action) => return health::of_action(action, now),
+        Action::Rollout(action) => return rollout::of_action(action),
         Action::Announce(event) => create_event(event),
     })
 }

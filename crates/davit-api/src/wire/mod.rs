@@ -2,14 +2,15 @@
 
 mod budget;
 mod claim;
+mod cluster_api;
 mod deployment;
 mod lease;
 mod ledger;
-mod machine;
 mod node;
 mod pod;
 mod policy;
 mod record;
+mod rollout;
 mod service;
 mod volume;
 
@@ -17,7 +18,6 @@ use davit_core::model::{Key, Meta, Name};
 use davit_core::selector::Labels;
 use jiff::Timestamp;
 pub use lease::Lease;
-pub use machine::Machine;
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 
@@ -32,6 +32,8 @@ pub trait Kind: Sized {
     const IS_OPTIONAL: bool = false;
     /// No decision needs proof that its watch is current, so that is renewed less often.
     const MAY_LAG: bool = false;
+    /// It lives in the management cluster, if there is one.
+    const IS_CLUSTER_API: bool = false;
 
     fn decode(json: &str) -> serde_json::Result<Self>;
 }
@@ -184,6 +186,8 @@ struct Annotations {
     machine: Option<Name>,
     #[serde(rename = "cluster.x-k8s.io/cluster-namespace")]
     machine_namespace: Option<Name>,
+    #[serde(rename = "davit.dev/rollout-state")]
+    rollout_state: Option<String>,
 }
 
 impl Annotations {

@@ -1,5 +1,8 @@
 use davit_core::{
-    model::{BuiltInWrites, Cause, Condition, ConditionType, Key, Node, Readiness, Report, Taint, Truth},
+    model::{
+        BuiltInWrites, Cause, Condition, ConditionType, Key, Node, Readiness, Report, RolloutMark, Taint,
+        Truth,
+    },
     time::{after, seconds},
 };
 use jiff::SignedDuration;
@@ -64,6 +67,11 @@ impl Kind for Node {
         }
         let (meta, annotations) = (metadata.meta(), metadata.annotations.unwrap_or_default());
         let is_set = |value, key| (switch(value) == Some(true)).then_some(key);
+        let rollout_mark = annotations
+            .rollout_state
+            .as_ref()
+            .and_then(|mark| serde_json::from_str::<RolloutMark>(mark).ok());
+        let is_shielded = rollout_mark.as_ref().is_some_and(|mark| mark.shielded);
         let first_report = Some(after(meta.created, FIRST_REPORT));
         Ok(Self {
             meta,
@@ -77,7 +85,10 @@ impl Kind for Node {
                 .or(is_set(
                     &annotations.scale_down_disabled,
                     "cluster-autoscaler.kubernetes.io/scale-down-disabled",
-                )),
+                )
+                .filter(|_| !is_shielded)),
+            has_scale_down_setting: annotations.scale_down_disabled.is_some(),
+            rollout_mark,
             reports: status.conditions.iter().map(report).collect(),
             reported_at: ready.and_then(|ready| ready.last_heartbeat_time),
             health_note: annotations

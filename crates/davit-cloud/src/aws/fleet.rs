@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Hook, Name, Notice, NoticeOrigin, Power},
+    action::GroupCall,
+    model::{Group, Hook, Name, Notice, NoticeOrigin, Power},
     time::seconds,
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -16,8 +17,9 @@ use super::{
 };
 use crate::{CloudError, Fleet, HookState, maintenance};
 
-const AUTO_SCALING: Service = Service { name: "autoscaling", id: "Auto Scaling", version: "2011-01-01" };
-const EC2: Service = Service { name: "ec2", id: "EC2", version: "2016-11-15" };
+pub(super) const AUTO_SCALING: Service =
+    Service { name: "autoscaling", id: "Auto Scaling", version: "2011-01-01" };
+pub(super) const EC2: Service = Service { name: "ec2", id: "EC2", version: "2016-11-15" };
 const EVENT_CODES: [&str; 5] =
     ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
 
@@ -91,6 +93,13 @@ impl Aws {
     }
 }
 
+fn refusal<T>(result: Result<T, QueryError>) -> Result<Result<T, String>, CloudError> {
+    match result {
+        Err(QueryError::Invalid(_, error)) => Ok(Err(error.message)),
+        result => Ok(Ok(result?)),
+    }
+}
+
 /// The action is over, or its group or hook has been deleted.
 fn says_absent(detail: &str) -> bool {
     let detail = detail.to_ascii_lowercase();
@@ -129,15 +138,15 @@ impl Fleet for Aws {
     }
 
     fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
-        async move {
-            let fields =
-                [("InstanceId".to_owned(), instance), ("ShouldDecrementDesiredCapacity".to_owned(), "false")];
-            match self.query(&AUTO_SCALING, "TerminateInstanceInAutoScalingGroup", &fields, |_| ()).await {
-                Err(QueryError::Invalid(_, error)) => Ok(Err(error.message)),
-                result => Ok(Ok(result?)),
-            }
-        }
-        .boxed()
+        async move { refusal(self.terminate(instance, false).await) }.boxed()
+    }
+
+    fn call_group<'a>(
+        &'a self,
+        group: &'a str,
+        call: &'a GroupCall,
+    ) -> Answer<'a, Result<Option<Group>, String>> {
+        async move { refusal(self.act_on_group(group, call).await) }.boxed()
     }
 
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {

@@ -1,6 +1,7 @@
 //! AWS, with credentials, region and endpoints found as its SDKs find them.
 
 mod fleet;
+mod group;
 mod on_demand;
 mod query;
 mod sqs;

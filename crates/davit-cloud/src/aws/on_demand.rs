@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use davit_core::model::{Hook, Name, Notice, Power};
+use davit_core::action::GroupCall;
+use davit_core::model::{Group, Hook, Name, Notice, Power};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::OnceCell;
@@ -43,6 +44,14 @@ impl Fleet for OnDemand {
 
     fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
         self.with(|aws| aws.replace(instance))
+    }
+
+    fn call_group<'a>(
+        &'a self,
+        group: &'a str,
+        call: &'a GroupCall,
+    ) -> Answer<'a, Result<Option<Group>, String>> {
+        self.with(|aws| aws.call_group(group, call))
     }
 
     fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {

@@ -2,10 +2,10 @@
 
 use davit_cloud::{BATCH_MAX, CloudError, Fleet, HookState, TAGS_BATCH_MAX};
 use davit_core::{
-    action::{Action, HealthAction, HealthStep, HookCall, Step},
+    action::{Action, GroupCall, HealthAction, HealthStep, HookCall, RolloutAction, RolloutStep, Step},
     history::{Outcome, Refusal},
-    model::{Hook, Power},
-    view::{Fact, Observation},
+    model::{Hook, Name, Power},
+    view::{Fact, GroupLook, Observation},
 };
 use tokio::time::timeout;
 
@@ -18,6 +18,8 @@ pub enum Service {
     Tags,
     Groups,
     Power,
+    /// Apart from `Groups`, so that no hook waits behind a look.
+    Rollouts,
 }
 
 impl Service {
@@ -27,6 +29,9 @@ impl Service {
             Step::ReadTags => Some(Self::Tags),
             Step::Health(HealthStep::ReadPower) => Some(Self::Power),
             Step::Hook(_) | Step::ReplaceMachine => Some(Self::Groups),
+            Step::Rollout(
+                RolloutStep::LookAtGroup | RolloutStep::ChangeGroup | RolloutStep::SetRebalancing,
+            ) => Some(Self::Rollouts),
             _ => None,
         }
     }
@@ -35,7 +40,7 @@ impl Service {
         match self {
             Self::Queue => BATCH_MAX,
             Self::Tags | Self::Power => TAGS_BATCH_MAX,
-            Self::Groups => 1,
+            Self::Groups | Self::Rollouts => 1,
         }
     }
 
@@ -47,6 +52,9 @@ impl Service {
                     Ok(vec![call_hook(env, *call, instance, hook).await])
                 }
                 [Action::ReplaceMachine { instance, .. }] => Ok(vec![replace(env, instance).await]),
+                [Action::Rollout(RolloutAction::Group { requester, group, call })] => {
+                    Ok(vec![call_group(env, requester, group, call).await])
+                }
                 [Action::ReadTags { tag, .. }, ..] => read_tags(env, tag, &actions).await,
                 [Action::Health(_), ..] => read_power(env, &actions).await,
                 _ => delete_messages(env, &actions).await,
@@ -155,6 +163,22 @@ async fn replace(env: &Environment, instance: &str) -> Entry {
             Ok(Outcome::Refused(Refusal::Denied, message).into())
         }
         Err(error) => Err(error),
+    }
+}
+
+/// As with a replacement, a missing permission shows on the rollout.
+async fn call_group(env: &Environment, requester: &Name, name: &str, call: &GroupCall) -> Entry {
+    let asked_at = env.clock.now();
+    match (fleet(env)?.call_group(name, call).await, call) {
+        (Ok(Ok(group)), GroupCall::Look { occasion, is_thorough }) => {
+            let look = GroupLook { group, occasion: occasion.clone(), is_thorough: *is_thorough, asked_at };
+            Ok(learned(env, Fact::Group { requester: requester.clone(), look: look.into() }))
+        }
+        (Ok(Ok(_)), _) => Ok(Outcome::Applied.into()),
+        (Ok(Err(message)) | Err(CloudError { message, needs_fixing: true }), _) => {
+            Ok(Outcome::Refused(Refusal::Denied, message).into())
+        }
+        (Err(error), _) => Err(error),
     }
 }
 

@@ -5,6 +5,7 @@ mod cloud;
 mod perform;
 mod remediate;
 mod retry;
+mod rollout;
 mod window;
 
 use std::{
@@ -175,7 +176,8 @@ impl<'a> Executor<'a> {
                             remediate::remediate(env, node, machine, timeout).await.into()
                         }
                         action => {
-                            perform::perform_as(is_agent, &env.client, action, env.clock.now(), timeout).await
+                            let client = env.client_for(action.is_for_management());
+                            perform::perform_as(is_agent, client, action, env.clock.now(), timeout).await
                         }
                     };
                     vec![(sent, reply)]

@@ -53,6 +53,9 @@ pub(super) async fn perform_as(
     let Some(request) = request::of_action(action, now) else {
         return Outcome::Refused(Refusal::Denied, "not a call to Kubernetes".into()).into();
     };
+    if let Action::Rollout(action) = action {
+        return super::rollout::perform(client, action, request, timeout).await;
+    }
     let request = if is_agent { request.by_agent() } else { request };
     let began = Instant::now();
     let result = call::send(client, request, timeout).await.and_then(|body| observations(action, &body));
@@ -132,17 +135,19 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         | Action::DeleteMessage { .. }
         | Action::ReplaceMachine { .. }
         | Action::Health(HealthAction::ReadPower { .. } | HealthAction::Remediate { .. })
+        | Action::Rollout(_)
         | Action::Announce(_) => return Ok(Vec::new()),
     };
     Ok(vec![observation])
 }
 
+pub(super) async fn read<T: Kind>(client: &Client, meta: &Meta, timeout: Duration) -> Option<Update<T>> {
+    let found = call::read(client, &meta.key, timeout).await.ok()?;
+    Some(found.map_or_else(|| Update::Missing(meta.clone()), Update::Fetched))
+}
+
 /// After a failed precondition the next plan starts from a live read, whatever the watch is doing.
 async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Option<Observation> {
-    async fn read<T: Kind>(client: &Client, meta: &Meta, timeout: Duration) -> Option<Update<T>> {
-        let found = call::read(client, &meta.key, timeout).await.ok()?;
-        Some(found.map_or_else(|| Update::Missing(meta.clone()), Update::Fetched))
-    }
     Some(match action {
         Action::WriteLedger { ledger, .. } => Observation::Ledger(read(client, ledger, timeout).await?),
         Action::SetPolicyStatus { policy, .. } => Observation::Policy(read(client, policy, timeout).await?),

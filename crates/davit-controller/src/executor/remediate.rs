@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use davit_api::{request, wire::Machine};
+use davit_api::request;
 use davit_core::{
     history::{Outcome, Refusal},
-    model::{Key, Meta},
+    model::{Key, Machine, Meta},
 };
 
 use crate::{Environment, call};
 
 /// A kubelet can write any Machine's name on its Node, so the Machine must name the Node too.
 pub async fn remediate(env: &Environment, node: &Meta, machine: &Key, timeout: Duration) -> Outcome {
-    let client = env.management.as_ref().unwrap_or(&env.client);
+    let client = env.client_for(true);
     let refused = |why| Outcome::Refused(Refusal::Denied, format!("Machine {machine} {why}"));
     match call::read::<Machine>(client, machine, timeout).await {
         Ok(Some(found)) if found.node.as_ref() == Some(&node.key.name) => {

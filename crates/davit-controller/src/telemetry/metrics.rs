@@ -46,6 +46,7 @@ pub struct Metrics {
     invalid_policies: Gauge,
     surges: Gauge,
     halted_repairs: Gauge,
+    rollouts: Family<[(&'static str, &'static str); 1], Gauge>,
     out_of_service: Counter,
     built_in_writes: Counter,
     notice_to_fence: Histograms,
@@ -115,6 +116,12 @@ impl Default for Metrics {
                 "surged_deployments",
                 "Deployments whose count davit has raised and not yet restored",
                 Gauge::default(),
+            ),
+            rollouts: add(
+                all,
+                "rollouts",
+                "NodeRollouts, and MachineDeployments that have davit.dev/rollout. Labels: phase",
+                Family::default(),
             ),
             halted_repairs: add(
                 all,
@@ -245,6 +252,7 @@ impl Metrics {
     pub fn term_changed(&self, is_leading: bool) {
         self.leader.set(is_leading.into());
         self.disruptions.clear();
+        self.rollouts.clear();
         self.health.zones_counted(&[]);
         for gauge in [
             &self.drains_at_risk,
@@ -279,6 +287,9 @@ impl Metrics {
             self.invalid_policies.inc_by(sign * summary.invalid_policies as i64);
             self.surges.inc_by(sign * i64::from(summary.is_surged));
             self.halted_repairs.inc_by(sign * summary.halted_repairs as i64);
+            if let Some(phase) = summary.rollout {
+                self.rollouts.get_or_create(&[("phase", phase.as_str())]).inc_by(sign);
+            }
         }
     }
 

@@ -6,7 +6,7 @@ mod node_health;
 mod nth;
 
 use davit_core::{
-    action::{Action, HealthAction},
+    action::{Action, HealthAction, Step},
     event::{Event, Happening},
     history::{Outcome, Refusal},
     view::Subject,
@@ -85,6 +85,11 @@ impl Telemetry {
             self.health.resolve(step.as_str());
             if let Action::DeleteMessage { is_unmatched: true, .. } = action {
                 self.metrics.notice_unmatched();
+            }
+            if let Step::Rollout(step) = step
+                && step.is_news()
+            {
+                return tracing::info!("Done: {action}.");
             }
             return tracing::debug!(node, "Done: {action}.");
         };

@@ -1,11 +1,13 @@
 //! What a plan asks for. An action carries its preconditions, and leaves the executor nothing to choose.
 
 mod health;
+mod rollout;
 
 use std::{collections::BTreeMap, fmt};
 
 pub use health::{HealthAction, HealthChange, HealthStep};
 use jiff::{SignedDuration, Timestamp};
+pub use rollout::{GroupCall, Patched, RolloutAction, RolloutStep, TemplateRef};
 
 use crate::{
     event::Event,
@@ -124,6 +126,7 @@ pub enum Action {
         instance: Name,
     },
     Health(HealthAction),
+    Rollout(RolloutAction),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,6 +226,7 @@ pub enum Step {
     Scale,
     ReplaceMachine,
     Health(HealthStep),
+    Rollout(RolloutStep),
 }
 
 impl Step {
@@ -253,6 +257,7 @@ impl Step {
             Self::Scale => "scale",
             Self::ReplaceMachine => "replace_machine",
             Self::Health(step) => step.as_str(),
+            Self::Rollout(step) => step.as_str(),
         }
     }
 }
@@ -301,6 +306,7 @@ impl Action {
             Self::Scale { requester, .. } => (Step::Scale, requester),
             Self::ReplaceMachine { node, .. } => (Step::ReplaceMachine, &node.uid),
             Self::Health(action) => (Step::Health(action.target().0), &action.target().1.uid),
+            Self::Rollout(action) => (Step::Rollout(action.target().0), action.target().1),
             Self::SetStatus { record, .. } => (Step::SetStatus, &record.uid),
             Self::DeleteRecord { record } => (Step::DeleteRecord, &record.uid),
             Self::DeleteMessage { message, .. } => (Step::DeleteMessage, message),
@@ -316,6 +322,25 @@ impl Action {
             Self::Announce(event) => (Step::Announce, &event.name()),
         };
         ActionKey { step, object: object.clone() }
+    }
+
+    /// Whether it is for the cluster that holds Cluster API's objects.
+    pub fn is_for_management(&self) -> bool {
+        use Patched::{Deployment, DeploymentStatus, Machine, Set};
+        use RolloutStep::{CreateSet, DeleteSet, Patch};
+        let Self::Rollout(action) = self else { return false };
+        matches!(
+            action.target().0,
+            CreateSet | DeleteSet | Patch(Deployment | DeploymentStatus | Set | Machine)
+        )
+    }
+
+    /// A question to the cloud, which even a dry run asks.
+    pub fn is_look_up(&self) -> bool {
+        matches!(
+            self.key().step,
+            Step::ReadTags | Step::Health(HealthStep::ReadPower) | Step::Rollout(RolloutStep::LookAtGroup)
+        )
     }
 
     pub fn lane(&self) -> Lane {
@@ -339,6 +364,7 @@ impl Action {
             }
             Self::MarkTarget { deadline, .. } => Lane::Drain(*deadline),
             Self::Health(action) => action.lane(),
+            Self::Rollout(_) => Lane::Drain(Timestamp::MAX),
             _ => Lane::Report,
         }
     }
@@ -360,6 +386,7 @@ impl Action {
                 vec![Lock::Budget(budget.clone()), Lock::Object(pod.uid.clone())]
             }
             Self::Health(action) => action.locks().unwrap_or_else(|| vec![Lock::Call(self.key())]),
+            Self::Rollout(RolloutAction::Patch { object, .. }) => vec![Lock::Object(object.uid.clone())],
             _ => vec![Lock::Object(self.key().object)],
         }
     }
@@ -427,6 +454,7 @@ impl fmt::Display for Action {
             Self::MarkTarget { pod, .. } => write!(out, "set DisruptionTarget on pod {}", pod.key),
             Self::DeletePod { pod, .. } => write!(out, "delete pod {} past its PodDisruptionBudget", pod.key),
             Self::Health(action) => action.fmt(out),
+            Self::Rollout(action) => action.fmt(out),
             Self::ReadNode { name, .. } => write!(out, "read node {name}"),
             Self::ListPods { node, .. } => write!(out, "list the pods of node {node}"),
             Self::Announce(event) => write!(out, "create a {} Event for {}", event.reason(), event.about.key),

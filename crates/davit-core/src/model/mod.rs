@@ -2,7 +2,9 @@
 
 mod budget;
 mod claim;
+mod cluster_api;
 mod deployment;
+mod group;
 mod health;
 mod ledger;
 mod message;
@@ -11,6 +13,7 @@ mod pod;
 mod policy;
 mod policy_spec;
 mod record;
+mod rollout;
 mod service;
 mod sighting;
 mod volume;
@@ -20,7 +23,13 @@ use std::{fmt, sync::Arc};
 
 pub use budget::PodBudget;
 pub use claim::Claim;
+pub use cluster_api::{
+    CLUSTER_ANNOTATION, Cluster, Document, DrainBehavior, DrainRule, HOOK_ANNOTATION, Machine,
+    MachineDeployment, MachineSet, NAMED_ANNOTATION, Namespace, OWN_VALUE, PAUSED_ANNOTATION,
+    PROGRESS_ANNOTATION, SKIP_DRAIN_ANNOTATION, STATE_ANNOTATION,
+};
 pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
+pub use group::{Group, Instance, InstanceState};
 pub use health::{BuiltInWrites, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, Power, Report, Truth};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Slot};
@@ -40,6 +49,10 @@ pub use record::{
     Blocker, BlockerReason, Cause, Hook, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
     RecordStatus, RepairOrigin,
 };
+pub use rollout::{
+    GroupCallNote, GroupState, Leaver, NodeRollout, Progress, RolloutMark, RolloutOrigin, RolloutPhase,
+    RolloutSpec, RolloutStatus,
+};
 pub use service::Service;
 pub use sighting::{Findings, Provider, Sighting, Topic};
 pub use volume::{Attachment, VolumeClaim};
@@ -58,6 +71,12 @@ pub struct Key {
 impl Key {
     pub fn new(namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The reverse of its display.
+    pub fn parse(text: &str) -> Self {
+        text.split_once('/')
+            .map_or_else(|| Self::cluster(text), |(namespace, name)| Self::new(namespace, name))
     }
 
     pub fn cluster(name: impl Into<Name>) -> Self {
@@ -102,6 +121,13 @@ objects!(
     Attachment,
     Autoscaler,
     Claim,
+    Cluster,
+    DrainRule,
+    Machine,
+    MachineDeployment,
+    MachineSet,
+    Namespace,
+    NodeRollout,
     Deployment,
     Ledger,
     Node,

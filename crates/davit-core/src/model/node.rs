@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Report, Truth, digest};
+use super::{BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Report, RolloutMark, Truth, digest};
 use crate::selector::Labels;
 
 pub const TAINT_KEY: &str = "davit.dev/disruption";
@@ -38,6 +38,9 @@ pub struct Node {
     pub powered_off: Option<String>,
     /// Its Cluster API Machine.
     pub machine: Option<Key>,
+    pub rollout_mark: Option<RolloutMark>,
+    /// Someone has told cluster-autoscaler whether it may remove the node.
+    pub has_scale_down_setting: bool,
     pub built_in_writes: BuiltInWrites,
     /// As far as the object shows, or this process has seen.
     pub was_ever_ready: bool,

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AfterDrain, Holder, Meta, Name, Truth, instance_of};
+use super::{AfterDrain, Holder, Meta, Name, RolloutOrigin, Truth, instance_of};
 use crate::notification::DrainAccount;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -95,6 +95,9 @@ pub struct RecordSpec {
     /// The repair rule that the node matched. The record ends when the node recovers, or no policy has that rule. Cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repair: Option<RepairOrigin>,
+    /// The rollout that is removing the node. Cannot change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutOrigin>,
     /// The cloud notice that the record was made from. Leave it out of a hand-written record, which is then never collected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<NoticeOrigin>,

@@ -92,12 +92,18 @@ impl<'a> Census<'a> {
 
     fn reason(&self, node: &Node) -> Option<HolderReason> {
         let is_claim_deleting = self.situation.view.claim_of(node).is_some_and(|claim| claim.is_deleting);
+        // One that davit holds at its hook has yet to get its turn.
+        let is_machine_going = self
+            .situation
+            .view
+            .machine_of(node)
+            .is_some_and(|it| it.is_deleting && !it.is_hooked && !it.is_moving);
         let reasons = [
             (node.note.is_some() || node.own_taint().is_some(), HolderReason::Disrupted),
             (node.has_taint("ToBeDeletedByClusterAutoscaler"), HolderReason::ClusterAutoscaler),
             (node.has_taint("karpenter.sh/disrupted") || is_claim_deleting, HolderReason::Karpenter),
             (node.is_rebooting, HolderReason::Kured),
-            (node.is_deleting, HolderReason::Deleting),
+            (node.is_deleting || is_machine_going, HolderReason::Deleting),
             (node.readiness != Readiness::Ready, HolderReason::NotReady),
             (node.cordoned, HolderReason::Cordoned),
         ];

@@ -114,7 +114,7 @@ impl Drain<'_> {
         plan: &mut Plan,
     ) -> bool {
         // A pod that cannot go holds up no other, except davit's own, which must stay to try again, and DaemonSets'.
-        let rank = |pod: &Staying<'_>| if pod.is_stuck() { pod.wave.max(Wave::Critical) } else { pod.wave };
+        let rank = |pod: &Staying<'_>| if pod.is_stuck() { pod.wave.when_stuck() } else { pod.wave };
         let last = if may_stop_daemons { Wave::CriticalDaemon } else { Wave::Own };
         let current = staying.iter().map(rank).chain(leaving.iter().copied()).fold(last, Wave::min);
         staying.sort_by_key(|pod| pod.wave);

@@ -86,6 +86,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
         Action::DeleteClaim { .. }
         | Action::Hook { .. }
         | Action::ReadTags { .. }
+        | Action::Rollout(_)
         | Action::ReplaceMachine { .. } => None,
         Action::Health(action) => health_effect(view, action, now),
         Action::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),

@@ -24,8 +24,8 @@ pub fn forecast(
     now: Timestamp,
 ) -> Vec<(Timestamp, Action)> {
     let mut history = History::new(now);
-    if matches!(subject, Subject::Health(_) | Subject::Zones) {
-        return next_for_health(Situation { view, history: &history, settings, now }, subject);
+    if matches!(subject, Subject::Health(_) | Subject::Zones | Subject::Rollout(_)) {
+        return next_step(Situation { view, history: &history, settings, now }, subject);
     }
     let first = plan(Situation { view, history: &history, settings, now }, subject);
     let mut subject = match first.actions.first() {
@@ -63,8 +63,8 @@ pub fn forecast(
     steps
 }
 
-/// Only the next step, since what follows depends on heartbeats. A live read of a Lease is taken to agree.
-fn next_for_health(situation: Situation<'_>, subject: &Subject) -> Vec<(Timestamp, Action)> {
+/// Only the next step, since what follows depends on heartbeats or on new machines. A live read of a Lease is taken to agree.
+fn next_step(situation: Situation<'_>, subject: &Subject) -> Vec<(Timestamp, Action)> {
     let (mut history, now) = (History::new(situation.now), situation.now);
     for action in plan(situation, subject).actions {
         if matches!(action, Action::Health(HealthAction::ReadLease { .. })) {

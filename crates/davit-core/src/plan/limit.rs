@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Plan, Settings, Situation, rules::Rules};
-use crate::model::{Cause, Name, Node, NodeBudget, Policy};
+use crate::model::{Cause, Name, Node, NodeBudget, Policy, Record};
 
 const DEFAULT_PERCENT: usize = 10;
 
@@ -25,11 +25,15 @@ impl<'a> Limit<'a> {
     }
 
     /// Those in force now. The plan wakes when that may change.
-    pub fn binding(situation: Situation<'a>, node: &'a Node, cause: Cause, plan: &mut Plan) -> Vec<Self> {
-        let mut limits = Vec::new();
+    pub fn binding(situation: Situation<'a>, node: &'a Node, record: &Record, plan: &mut Plan) -> Vec<Self> {
+        let (mut limits, cause) = (Vec::new(), record.spec.cause);
+        let heeds_windows = record.spec.rollout.as_ref().is_none_or(|origin| !origin.scale_down);
         for policy in Rules::of(situation, Some(node)).policies {
             for (index, budget) in policy.budgets.iter().enumerate() {
-                if budget.binds(cause) && is_in_force(situation, budget, plan) {
+                if budget.binds(cause)
+                    && (heeds_windows || budget.window.is_none())
+                    && is_in_force(situation, budget, plan)
+                {
                     limits.push(Self::of_budget(policy, index, node));
                 }
             }

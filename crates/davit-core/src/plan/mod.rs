@@ -26,6 +26,7 @@ mod preview;
 mod release;
 mod repair;
 mod report;
+mod rollout;
 mod rules;
 mod selection;
 mod settle;
@@ -50,7 +51,7 @@ use crate::{
     action::Action,
     event::Event,
     history::History,
-    model::{Cause, Key, Name, Node, Phase, Record, Response},
+    model::{Cause, Key, Name, Node, Phase, Record, Response, RolloutPhase},
     selector::Selector,
     time::{after, seconds},
     view::{Subject, VIEW_AGE_MAX, View},
@@ -96,6 +97,7 @@ pub struct Settings {
     /// The ConfigMap that admissions are written to.
     pub ledger: Key,
     pub surges: bool,
+    pub rolls_out: bool,
     pub health: HealthSettings,
 }
 
@@ -128,6 +130,7 @@ impl Default for Settings {
             heeds_policies: true,
             ledger: Key::new("davit", "davit-ledger"),
             surges: false,
+            rolls_out: false,
             health: HealthSettings::default(),
         }
     }
@@ -205,6 +208,7 @@ pub struct Summary {
     pub is_surged: bool,
     pub halted_repairs: usize,
     pub zones: Vec<ZoneHealth>,
+    pub rollout: Option<RolloutPhase>,
 }
 
 impl Plan {
@@ -241,6 +245,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         Subject::Surge(deployment) => surge::plan_restore(situation, deployment, &mut plan),
         Subject::Health(name) => health::plan_health(situation, name, &mut plan),
         Subject::Zones => health::plan_zones(situation, &mut plan),
+        Subject::Rollout(key) => rollout::plan_rollout(situation, key, &mut plan),
     }
     plan
 }

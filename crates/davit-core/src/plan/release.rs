@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Plan, Situation, health,
     lifecycle::{self, Standing},
-    lift_marks, report, surge,
+    lift_marks, report, rollout, surge,
 };
 use crate::{
     action::{Action, Step},
@@ -22,6 +22,8 @@ pub struct Release {
     pub undoings: Vec<Vec<Action>>,
     /// The nodes that stay fenced, because opening one would send pods to a machine that is going or gone.
     pub kept_fenced: Vec<(Name, Cause)>,
+    /// What only AWS can undo, in a sentence each.
+    pub chores: Vec<String>,
 }
 
 /// All that is left to undo.
@@ -34,6 +36,8 @@ pub fn release(situation: Situation<'_>) -> Release {
         release.add(situation, subject);
     }
     release.undoings.extend(surge::restore_all(view).map(|action| vec![action]));
+    release.undoings.extend(rollout::give_back_all(view).map(|action| vec![action]));
+    release.chores = rollout::chores(view);
     release
 }
 
@@ -69,6 +73,7 @@ impl Release {
             (None, _) => {}
         }
         actions.extend(node.and_then(health::give_back));
+        actions.extend(node.and_then(rollout::unmark));
         if !actions.is_empty() {
             self.undoings.push(actions);
         }
@@ -94,6 +99,11 @@ fn is_going(situation: Situation<'_>, record: &Record, node: Option<&Node>) -> b
     match record.spec.cause {
         Cause::SpotInterruption | Cause::ScaleIn | Cause::InstanceStopped => true,
         Cause::Unhealthy if is_down => true,
+        Cause::Rollout
+            if node.and_then(|node| situation.view.machine_of(node)).is_some_and(|it| it.is_deleting) =>
+        {
+            record.has_started()
+        }
         _ => {
             record.status.replaced_at.is_some()
                 || record.is_terminal()

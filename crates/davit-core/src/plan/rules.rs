@@ -67,8 +67,9 @@ impl<'a> Rules<'a> {
     }
 
     pub fn then_for(&self, record: &Record) -> AfterDrain {
-        repair::rule_of(self, record)
-            .and_then(|rule| rule.then)
+        // A rollout removes its machines itself.
+        (record.spec.rollout.as_ref().map(|_| AfterDrain::KeepFenced))
+            .or_else(|| repair::rule_of(self, record)?.then)
             .unwrap_or_else(|| self.then(record.spec.cause))
     }
 
@@ -93,7 +94,7 @@ impl<'a> Rules<'a> {
         self.halt().or_else(by_repair)
     }
 
-    fn halt(&self) -> Option<(QueueReason, String)> {
+    pub fn halt(&self) -> Option<(QueueReason, String)> {
         let by_policy = self.policies.iter().find_map(|policy| {
             let name = &policy.meta.key;
             match &policy.error {

@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 
 use super::{
     Disruption, Plan, Situation, fence, holds,
+    rollout::drain_rule,
     rules::Rules,
     surge::{Surge, Surger},
 };
@@ -11,7 +12,8 @@ use crate::{
     action::Step,
     history::{Attempt, Refusal},
     model::{
-        Blocker, BlockerReason, Claim, DaemonSetRule, Marker, Node, Pod, PodBudget, PodPhase, Readiness,
+        Blocker, BlockerReason, Claim, DaemonSetRule, DrainBehavior, Marker, Node, Pod, PodBudget, PodPhase,
+        Readiness,
     },
     time::{after, seconds},
 };
@@ -23,11 +25,21 @@ const OVERDUE: SignedDuration = seconds(60);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wave {
+    /// By a MachineDrainRule's order, as is `Late`.
+    Early(i32),
     Ordinary,
     Critical,
+    Late(i32),
     Own,
     Daemon,
     CriticalDaemon,
+}
+
+impl Wave {
+    /// A pod that will not leave soon lets the critical ones go, but keeps its place in an order that a rule gave.
+    pub fn when_stuck(self) -> Self {
+        if self == Self::Ordinary { Self::Critical } else { self }
+    }
 }
 
 /// A pod that has yet to be stopped.
@@ -86,7 +98,7 @@ impl<'a> Drain<'a> {
                     selection.leaving.push(wave);
                 } else if self.node.readiness != Readiness::Unreachable {
                     // Like one that its budget holds, a stuck pod holds up only davit's own.
-                    selection.leaving.push(wave.max(Wave::Critical));
+                    selection.leaving.push(wave.when_stuck());
                     let message =
                         format!("Its grace ran out at {grace_ends}; check its finalizers and the kubelet.");
                     selection.blockers.push(blocker(pod, BlockerReason::StuckTerminating, message));
@@ -116,7 +128,12 @@ impl<'a> Drain<'a> {
         // No marker keeps anything alive on a machine that has fallen silent.
         let hold =
             (has_time && self.disruption.is_voluntary && self.node.readiness != Readiness::Unreachable)
-                .then(|| holds::hold(self.situation, &self.rules, self.node, pod, plan))
+                .then(|| match drain_rule(self.situation, self.node, pod) {
+                    Some((rule, DrainBehavior::WaitCompleted)) => {
+                        Some(format!("MachineDrainRule {rule} says to wait until it completes."))
+                    }
+                    _ => holds::hold(self.situation, &self.rules, self.node, pod, plan),
+                })
                 .flatten();
         let surge = if has_time && hold.is_none() { self.surger().state(pod, plan) } else { Surge::Clear };
         let (budgets, eviction) = (view.budgets_covering(pod), history.last(Step::Evict, &pod.meta.uid));
@@ -126,7 +143,9 @@ impl<'a> Drain<'a> {
 
     fn must_leave(&self, pod: &Pod) -> bool {
         let may_stay = self.disruption.is_voluntary && self.disruption.deadline().is_none();
-        !(may_stay && pod.marker == Some(Marker::Skip)) && (pod.is_drainable() || self.stops_daemon(pod))
+        let is_skipped = pod.marker == Some(Marker::Skip)
+            || matches!(drain_rule(self.situation, self.node, pod), Some((_, DrainBehavior::Skip)));
+        !(may_stay && is_skipped) && (pod.is_drainable() || self.stops_daemon(pod))
     }
 
     /// Its DaemonSet would at once replace one that tolerates the fence.
@@ -166,8 +185,12 @@ impl<'a> Drain<'a> {
             (true, true) => Wave::CriticalDaemon,
             (true, false) => Wave::Daemon,
             _ if self.is_own(pod) => Wave::Own,
-            (false, true) => Wave::Critical,
-            (false, false) => Wave::Ordinary,
+            (false, is_critical) => match drain_rule(self.situation, self.node, pod) {
+                Some((_, DrainBehavior::Drain(order @ ..=-1))) => Wave::Early(order),
+                Some((_, DrainBehavior::Drain(order @ 1..))) => Wave::Late(order),
+                _ if is_critical => Wave::Critical,
+                _ => Wave::Ordinary,
+            },
         }
     }
 

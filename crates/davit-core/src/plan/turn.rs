@@ -72,7 +72,7 @@ pub(super) fn limits<'a>(
     {
         return Vec::new();
     }
-    Limit::binding(situation, node, record.spec.cause, plan)
+    Limit::binding(situation, node, record, plan)
 }
 
 /// When the record became due, which is its place in the queue.

@@ -33,6 +33,7 @@ impl View {
             self.outdated.insert(Subject::Health(key.name.clone()));
             self.outdated.extend((!is_routine).then_some(Subject::Zones));
         }
+        self.rollout_node_changed(&key, old.as_ref(), is_routine);
         if !is_routine {
             self.outdated.insert(Subject::Admission);
             self.outdate_surges_on(&key.name);
@@ -171,7 +172,7 @@ impl View {
     }
 
     /// The nodes that have a record and such a pod.
-    fn outdate_drains_of(&mut self, namespace: &Name, is_meant: impl Fn(&Pod) -> bool) {
+    pub(super) fn outdate_drains_of(&mut self, namespace: &Name, is_meant: impl Fn(&Pod) -> bool) {
         let is_affected = |subject: &&Subject| {
             let Subject::Node(name) = subject else { return false };
             let in_namespace = self.pods_by_node.get(name).filter(|pod| pod.namespace == *namespace);
@@ -210,6 +211,7 @@ impl View {
         if let Some(instance) = self.tables.records.get(&key).or(old.as_ref()).and_then(Record::instance) {
             self.outdated.extend(self.messages_by_instance.get(&instance).cloned().map(Subject::Message));
         }
+        self.rollout_record_changed(&key, old.as_ref());
         let old_subject = old.as_ref().map(Subject::of);
         let subject = self.tables.records.get(&key).map(Subject::of);
         self.outdated.extend(old_subject.iter().chain(&subject).cloned());

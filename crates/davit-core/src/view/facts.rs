@@ -1,11 +1,11 @@
 //! Answers from the cloud, kept for a while so that a storm asks each question once.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    model::{Hook, Name, Power},
+    model::{Group, Hook, Name, Power},
     time::{after, seconds},
 };
 
@@ -16,11 +16,35 @@ const UNTAGGED_LIFETIME: SignedDuration = seconds(15);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
     /// Whether the instance has the managed tag.
-    Tagged { instance: Name, is_tagged: bool },
+    Tagged {
+        instance: Name,
+        is_tagged: bool,
+    },
     /// How long the hook holds a machine after each heartbeat.
-    HookTimeout { hook: Hook, timeout: SignedDuration },
+    HookTimeout {
+        hook: Hook,
+        timeout: SignedDuration,
+    },
     /// The time that comes with it is when the cloud was asked.
-    Power { instance: Name, power: Power },
+    Power {
+        instance: Name,
+        power: Power,
+    },
+    Group {
+        requester: Name,
+        look: Arc<GroupLook>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GroupLook {
+    /// `None` if there is no such group.
+    pub group: Option<Group>,
+    /// The rollout's state when it asked, so that no look from before a change is taken for one after it.
+    pub occasion: String,
+    /// It took in instance refreshes and failed launches.
+    pub is_thorough: bool,
+    pub asked_at: Timestamp,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +52,7 @@ pub struct Facts {
     tags: Cache<Name, bool>,
     timeouts: Cache<(String, String), SignedDuration>,
     power: Cache<Name, (Power, Timestamp)>,
+    groups: Cache<Name, Arc<GroupLook>>,
 }
 
 impl Facts {
@@ -44,12 +69,17 @@ impl Facts {
         self.power.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
     }
 
+    pub fn group(&self, requester: &Name, now: Timestamp) -> Option<Arc<GroupLook>> {
+        self.groups.get(requester, now).filter(|look| look.asked_at <= now)
+    }
+
     pub(super) fn learn(&mut self, fact: Fact, now: Timestamp) {
         match fact {
             Fact::Tagged { instance, is_tagged } => {
                 self.tags.put(instance, is_tagged, now, if is_tagged { LIFETIME } else { UNTAGGED_LIFETIME });
             }
             Fact::Power { instance, power } => self.power.put(instance, (power, now), now, LIFETIME),
+            Fact::Group { requester, look } => self.groups.put(requester, look, now, LIFETIME),
             Fact::HookTimeout { hook, timeout } => {
                 self.timeouts.put((hook.group, hook.name), timeout, now, LIFETIME)
             }
@@ -66,9 +96,9 @@ impl<K, V> Default for Cache<K, V> {
     }
 }
 
-impl<K: Ord, V: Copy> Cache<K, V> {
+impl<K: Ord, V: Clone> Cache<K, V> {
     fn get(&self, key: &K, now: Timestamp) -> Option<V> {
-        self.0.get(key).filter(|(_, expiry)| *expiry > now).map(|(value, _)| *value)
+        self.0.get(key).filter(|(_, expiry)| *expiry > now).map(|(value, _)| value.clone())
     }
 
     fn put(&mut self, key: K, value: V, now: Timestamp, lifetime: SignedDuration) {

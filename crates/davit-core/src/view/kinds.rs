@@ -4,8 +4,9 @@ use jiff::Timestamp;
 
 use super::{Fact, Stamp, Table, Update, View};
 use crate::model::{
-    Attachment, Autoscaler, Claim, Deployment, Ledger, Node, NodeLease, Object, Pod, PodBudget, Policy,
-    Record, Service, VolumeClaim,
+    Attachment, Autoscaler, Claim, Cluster, Deployment, DrainRule, Ledger, Machine, MachineDeployment,
+    MachineSet, Namespace, Node, NodeLease, NodeRollout, Object, Pod, PodBudget, Policy, Record, Service,
+    VolumeClaim,
 };
 
 /// A kind whose updates the view takes.
@@ -17,6 +18,7 @@ macro_rules! kinds {
     ($($variant:ident($kind:ty), $table:ident, $changed:ident;)*) => {
         /// Anything that davit learns.
         #[derive(Clone, Debug)]
+        #[expect(clippy::large_enum_variant, reason = "few exist at once, and a box would cost every watch event")]
         pub enum Observation {
             $($variant(Update<$kind>),)*
             /// With the time at which the cloud said so.
@@ -86,4 +88,11 @@ kinds! {
     Service(Service), services, service_changed;
     VolumeClaim(VolumeClaim), volume_claims, volume_claim_changed;
     Attachment(Attachment), attachments, attachment_changed;
+    Rollout(NodeRollout), rollouts, rollout_changed;
+    Cluster(Cluster), clusters, cluster_changed;
+    MachineDeployment(MachineDeployment), machine_deployments, machine_deployment_changed;
+    MachineSet(MachineSet), machine_sets, machine_set_changed;
+    Machine(Machine), machines, machine_changed;
+    DrainRule(DrainRule), drain_rules, drain_rule_changed;
+    Namespace(Namespace), namespaces, namespace_changed;
 }

@@ -5,11 +5,12 @@ mod facts;
 mod hearing;
 mod index;
 mod kinds;
+mod rollouts;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use facts::{Fact, Facts};
+pub use facts::{Fact, Facts, GroupLook};
 pub use hearing::Hearing;
 use index::Index;
 use jiff::{SignedDuration, Timestamp};
@@ -45,6 +46,8 @@ pub enum Subject {
     Health(Name),
     /// The rate at which unready nodes are tainted, and the brake on that.
     Zones,
+    /// A MachineDeployment or, with no namespace, a NodeRollout; or what one has left behind.
+    Rollout(Key),
 }
 
 impl Subject {
@@ -62,6 +65,7 @@ pub struct View {
     facts: Facts,
     hearing: Hearing,
     follows_health: bool,
+    members: rollouts::Members,
     messages: BTreeMap<Name, Message>,
     claims_by_machine: Index<Name, Key>,
     nodes_by_instance: Index<Name, Key>,
@@ -228,6 +232,7 @@ impl View {
             let nodes = self.tables.nodes.iter().map(|node| Subject::Health(node.name().clone()));
             self.outdated.extend(nodes.chain([Subject::Zones]));
         }
+        self.outdate_rollouts();
         let deployments = self.tables.deployments.iter().map(|deployment| &deployment.meta.key);
         let surged = deployments.chain(self.autoscalers_by_target.keys()).filter(|key| self.has_surge(key));
         let surged: Vec<_> = surged.cloned().map(Subject::Surge).collect();
@@ -273,6 +278,7 @@ impl View {
                 let node = self.node_of(instance).map(|node| Subject::Health(node.name().clone()));
                 self.outdated.extend(node);
             }
+            Fact::Group { .. } => self.outdate_node_rollouts(),
             Fact::HookTimeout { .. } => {
                 let held = self
                     .tables

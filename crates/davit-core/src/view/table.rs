@@ -74,7 +74,7 @@ impl<T: Object> Table<T> {
         self.items.get(&Key::cluster(name.clone()))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub fn iter(&self) -> impl Iterator<Item = &T> + Clone {
         self.items.values()
     }
 

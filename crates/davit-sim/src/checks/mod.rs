@@ -17,6 +17,7 @@ mod quiet;
 mod records;
 mod release;
 mod removal;
+pub mod rollouts;
 mod surge;
 mod told;
 
@@ -45,6 +46,17 @@ pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
         return vec![
             Box::new(node_health::NodeHealthIsTrue::new(scenario)),
             Box::<out_of_service::OutOfServiceHasProof>::default(),
+            Box::<release::ReleaseIsSafe>::default(),
+            Box::<leader::OneLeaderWrites>::default(),
+            Box::<own_writes::PlansSeeOwnWrites>::default(),
+            Box::new(quiet::ItSettles::new(scenario.quiet)),
+        ];
+    }
+    if let Some(rollout) = scenario.settings.rollout {
+        return vec![
+            Box::new(rollouts::RolloutsKeepTheirLimits::new(rollout, scenario.mix.is_calm())),
+            Box::<removal::RemovalHasCause>::default(),
+            Box::new(budgets::BudgetsHold::new(scenario)),
             Box::<release::ReleaseIsSafe>::default(),
             Box::<leader::OneLeaderWrites>::default(),
             Box::<own_writes::PlansSeeOwnWrites>::default(),

@@ -50,6 +50,16 @@ impl Check for ReleaseIsSafe {
             Happening::Changed { actor: Actor::Davit(_), change } if change.object.kind == Kind::Claim => {
                 has_cause(state, &change.object)
             }
+            Happening::Changed { actor: Actor::Davit(_), change } if change.object.kind == Kind::Machine => {
+                let (machine, hook) =
+                    (&change.object, "pre-drain.delete.hook.machine.cluster.x-k8s.io/davit");
+                let was_hooked =
+                    change.before.as_ref().is_some_and(|before| before.annotation(hook).is_some());
+                let instance = text(&machine.spec()["providerID"]);
+                let is_released =
+                    was_hooked && machine.annotation(hook).is_none() && node_of(state, instance).is_some();
+                if is_released { is_drained(state, instance, &self.late) } else { Ok(()) }
+            }
             _ => Ok(()),
         }
     }
@@ -67,7 +77,11 @@ fn is_drained(state: &State, instance: &str, late: &BTreeMap<String, Timestamp>)
     let Some(node) = node_of(state, instance) else {
         return Err(format!("davit released {instance}, which has no Node"));
     };
-    require!(has_note(node), "davit released {}, which is not fenced", node.key);
+    // A second leader lifts a fence whose record it has yet to see, until it does.
+    let has_rival = !state.settings.leader_elect && state.settings.replicas > 1;
+    let mut lately = state.store().held_since(Kind::Node, state.now() - WINDOW);
+    let is_fenced = has_note(node) || (has_rival && lately.any(|it| it.key == node.key && has_note(it)));
+    require!(is_fenced, "davit released {}, which is not fenced", node.key);
     // A pod that was bound past the fence just now may be news to davit.
     let is_known = |pod: &Object| late.get(pod.uid()).is_none_or(|bound| *bound + WINDOW < state.now());
     let mut pods = state.store().pods_on(&node.key).filter(|pod| {

@@ -1,5 +1,7 @@
 //! The kinds that the server knows. A new kind is a variant here and a row in `shape`.
 
+use davit_lab::cluster_api::API_VERSION;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Node,
@@ -16,6 +18,13 @@ pub enum Kind {
     Service,
     VolumeClaim,
     Attachment,
+    Rollout,
+    Namespace,
+    Cluster,
+    MachineDeployment,
+    MachineSet,
+    Machine,
+    DrainRule,
 }
 
 pub struct Shape {
@@ -26,7 +35,7 @@ pub struct Shape {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 14] = [
+    pub const ALL: [Kind; 21] = [
         Kind::Node,
         Kind::Pod,
         Kind::Budget,
@@ -41,6 +50,13 @@ impl Kind {
         Kind::Service,
         Kind::VolumeClaim,
         Kind::Attachment,
+        Kind::Rollout,
+        Kind::Namespace,
+        Kind::Cluster,
+        Kind::MachineDeployment,
+        Kind::MachineSet,
+        Kind::Machine,
+        Kind::DrainRule,
     ];
 
     pub fn shape(self) -> Shape {
@@ -61,13 +77,20 @@ impl Kind {
             Kind::Service => ("v1", "Service", "services", true),
             Kind::VolumeClaim => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true),
             Kind::Attachment => ("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", false),
+            Kind::Rollout => ("davit.dev/v1alpha1", "NodeRollout", "noderollouts", false),
+            Kind::Namespace => ("v1", "Namespace", "namespaces", false),
+            Kind::Cluster => (API_VERSION, "Cluster", "clusters", true),
+            Kind::MachineDeployment => (API_VERSION, "MachineDeployment", "machinedeployments", true),
+            Kind::MachineSet => (API_VERSION, "MachineSet", "machinesets", true),
+            Kind::Machine => (API_VERSION, "Machine", "machines", true),
+            Kind::DrainRule => (API_VERSION, "MachineDrainRule", "machinedrainrules", true),
         };
         Shape { api_version, name, plural, namespaced }
     }
 
     /// Defined by a CRD: no strategic merge, and empty values are kept.
     pub fn is_custom(self) -> bool {
-        matches!(self, Kind::Record | Kind::Claim | Kind::Policy)
+        matches!(self.group(), "davit.dev" | "karpenter.sh" | "cluster.x-k8s.io")
     }
 
     pub fn has_status(self) -> bool {

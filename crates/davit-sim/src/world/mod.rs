@@ -6,6 +6,7 @@ mod failures;
 mod machines;
 mod people;
 mod planned;
+mod rollouts;
 mod story;
 mod voluntary;
 
@@ -60,6 +61,9 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
     }
     if scenario.settings.repairs {
         failures::install_repair_policy(&mut world.lock());
+    }
+    if let Some(rollout) = scenario.settings.rollout {
+        rollouts::install(world, &kubelets, rollout, &machines[..rollout.size]).await;
     }
     apps::install(&mut world.lock(), &scenario.apps, &machines);
     world.spawn(kubelets.clone().run());

@@ -5,12 +5,14 @@
 
 mod admission;
 mod health;
+mod rollouts;
 mod script;
 mod session;
 
 use anyhow::Result;
 use davit_lab::{
-    Api, CLAIMS, Cluster, ClusterOptions, POLICIES, RECORDS, eventually, minimal_claim_definition,
+    Api, CLAIMS, Cluster, ClusterOptions, POLICIES, RECORDS, ROLLOUTS, eventually, minimal_claim_definition,
+    minimal_definition,
 };
 use session::Session;
 
@@ -23,7 +25,8 @@ async fn the_in_memory_server_answers_as_the_real_one_does() -> Result<()> {
         real.create(&definition).await?;
     }
     real.create(&minimal_claim_definition()).await?;
-    for path in [RECORDS, POLICIES, CLAIMS] {
+    real.create(&minimal_definition("cluster.x-k8s.io", "v1beta2", "MachineSet", "Namespaced")).await?;
+    for path in [RECORDS, POLICIES, ROLLOUTS, CLAIMS, "/apis/cluster.x-k8s.io/v1beta2/machinesets"] {
         eventually("the CRD to be served", || async { Ok(real.list(path).await.map(drop)?) }).await?;
     }
 

@@ -31,6 +31,7 @@ pub async fn play(mut session: Session) -> Result<Vec<(String, Value)>> {
     budgets(s).await?;
     crate::admission::play(s).await?;
     crate::health::play(s).await?;
+    crate::rollouts::play(s).await?;
     lists_and_watches(s).await?;
     Ok(session.transcript)
 }

@@ -11,6 +11,7 @@ mod plan;
 mod reference;
 mod release;
 mod report;
+mod rollouts;
 mod session;
 mod status;
 mod summary;
@@ -31,7 +32,7 @@ const NEEDS_ATTENTION: u8 = 3;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show whether the controller is alive, and how far each disruption has come
+    /// Show whether the controller is alive, and how far each disruption and rollout has come
     Status(status::Args),
     /// Say what is happening to a node, what holds its drain up, and what would unblock it
     Explain(explain::Args),
@@ -56,13 +57,13 @@ pub enum Command {
 pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
     let open = async || Session::open(cluster).await;
     let needs_attention = match command {
-        Command::Status(args) => status::run(&open().await?, args).await?,
+        Command::Status(args) => status::run(&open().await?.with(&args.management).await?, args).await?,
         Command::Explain(args) => explain::run(&open().await?, args).await?,
         Command::Plan(args) => plan::run(&open().await?, args).await.map(|()| false)?,
         Command::Drain(args) => drain::run(&open().await?, args).await?,
         Command::Undrain(args) => drain::undrain(&open().await?, args).await?,
         Command::Report(args) => report::run(&open().await?, args).await.map(|()| false)?,
-        Command::Release(args) => release::run(&open().await?, args).await?,
+        Command::Release(args) => release::run(&open().await?.with(&args.management).await?, args).await?,
         Command::Completion { shell } => print_completion(shell).map(|()| false)?,
     };
     Ok(if needs_attention { NEEDS_ATTENTION.into() } else { ExitCode::SUCCESS })

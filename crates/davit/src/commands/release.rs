@@ -8,7 +8,7 @@ use davit_controller::{call, perform};
 use davit_core::{
     action::Action,
     history::{Attempt, History},
-    model::{Autoscaler, Deployment, Node, Pod, Record},
+    model::{Autoscaler, Deployment, Machine, MachineDeployment, Namespace, Node, NodeRollout, Pod, Record},
     plan::{Release, Settings, Situation, release},
     view::View,
 };
@@ -30,6 +30,8 @@ pub struct Args {
     /// Print what would be undone, and write nothing. This works while a leader lives
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    pub management: crate::cluster::ManagementArgs,
 }
 
 /// Returns whether it refused, because a leader lives.
@@ -59,6 +61,12 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let mut view = view_of(nodes, records, pods, Vec::new());
     add(&mut view, session.any::<Deployment>().await?);
     add(&mut view, session.any::<Autoscaler>().await?);
+    add(&mut view, session.any::<NodeRollout>().await?);
+    add(&mut view, session.any::<MachineDeployment>().await?);
+    add(&mut view, session.any::<Machine>().await?);
+    if view.machine_deployments().iter().next().is_some() {
+        add(&mut view, session.any::<Namespace>().await?);
+    }
     let (mut history, settings) =
         (History::new(session.now()), Settings { heeds_policies: false, ..Settings::default() });
     if !args.dry_run {
@@ -109,8 +117,13 @@ async fn undo(session: &Session, view: &mut View, history: &mut History, setting
         if actions.is_empty() {
             return;
         }
-        let send =
-            async |action: Action| (perform(&session.client, &action, session.now(), TIMEOUT).await, action);
+        let send = async |action: Action| {
+            (
+                perform(session.client_for(action.is_for_management()), &action, session.now(), TIMEOUT)
+                    .await,
+                action,
+            )
+        };
         let mut replies = stream::iter(actions).map(send).buffered(CALLS_IN_FLIGHT);
         let mut has_failed = false;
         while let Some((reply, action)) = replies.next().await {
@@ -136,7 +149,12 @@ fn kept(release: &Release) -> String {
     let line = |(node, cause): &(_, _)| {
         plain(&format!("Node {node} stays fenced: its machine is going or gone ({cause}).")) + "\n"
     };
-    release.kept_fenced.iter().map(line).collect()
+    release
+        .kept_fenced
+        .iter()
+        .map(line)
+        .chain(release.chores.iter().map(|chore| plain(chore) + "\n"))
+        .collect()
 }
 
 fn preview(release: &Release) -> String {

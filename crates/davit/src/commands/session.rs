@@ -18,12 +18,14 @@ use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{Client, client::Body};
 
 use super::{output::remark, words};
-use crate::cluster::ClusterArgs;
+use crate::cluster::{ClusterArgs, ManagementArgs};
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Session {
     pub client: Client,
+    management: Option<Client>,
+    management_namespace: String,
     opened: Instant,
     opened_at: Timestamp,
 }
@@ -39,7 +41,20 @@ impl Session {
         };
         let date = reply.headers().get(http::header::DATE);
         let server = date.and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
-        Ok(Self { client, opened: Instant::now(), opened_at: choose_time(Timestamp::now(), server) })
+        let (opened, opened_at) = (Instant::now(), choose_time(Timestamp::now(), server));
+        Ok(Self { client, management: None, management_namespace: String::new(), opened, opened_at })
+    }
+
+    pub async fn with(self, management: &ManagementArgs) -> Result<Self> {
+        Ok(Self {
+            management: management.connect().await?,
+            management_namespace: management.namespace().into(),
+            ..self
+        })
+    }
+
+    pub fn client_for(&self, is_cluster_api: bool) -> &Client {
+        self.management.as_ref().filter(|_| is_cluster_api).unwrap_or(&self.client)
     }
 
     /// The time in the cluster, whatever this machine's clock says.
@@ -57,15 +72,25 @@ impl Session {
 
     /// For a kind that a command can do without: none if it is not installed, and a warning if it may not be read.
     pub async fn any<T: Kind>(&self) -> Result<Vec<T>> {
-        match call::list(&self.client, &request::all::<T>()).await {
+        let namespace = if T::IS_CLUSTER_API { &*self.management_namespace } else { "" };
+        match call::list(self.client_for(T::IS_CLUSTER_API), &request::all_in::<T>(namespace)).await {
             Ok(listing) => Ok(listing.items),
             Err(failure) if failure.code == Some(404) => Ok(Vec::new()),
+            // RBAC answers before the kind is looked up, and most clusters have no Cluster API.
+            Err(failure) if failure.code == Some(403) && T::IS_CLUSTER_API && !self.serves::<T>().await => {
+                Ok(Vec::new())
+            }
             Err(failure) if failure.code == Some(403) => {
                 remark(&format!("warning: you may not list {}, so they are left out.", T::PLURAL));
                 Ok(Vec::new())
             }
             Err(failure) => Err(advice::<T>(&failure)),
         }
+    }
+
+    async fn serves<T: Kind>(&self) -> bool {
+        let answer = call::send(self.client_for(T::IS_CLUSTER_API), request::discovery::<T>(), TIMEOUT).await;
+        answer.err().is_none_or(|failure| failure.code != Some(404))
     }
 
     pub async fn all<T: Kind>(&self) -> Result<Vec<T>> {

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::{
     leader::{Controllers, Lookout, Proof},
     output::{self, OutputArgs, Phrase, Style, Tone},
+    rollouts::Rollout,
     session::Session,
     summary::{Summary, is_neglected, is_stuck, target},
     words,
@@ -26,18 +27,22 @@ pub struct Args {
     watch: bool,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    pub management: crate::cluster::ManagementArgs,
 }
 
 #[derive(Serialize)]
 struct Data<'a> {
     controllers: &'a Controllers,
     disruptions: Vec<Summary>,
+    rollouts: &'a [Rollout],
 }
 
 struct Status {
     controllers: Controllers,
     /// The most urgent first.
     live: Vec<Record>,
+    rollouts: Vec<Rollout>,
     now: Timestamp,
 }
 
@@ -46,7 +51,8 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let mut lookout = Lookout::default();
     let mut read = async || {
         let controllers = lookout.controllers(session, Proof::Quick).await?;
-        anyhow::Ok(Status::new(controllers, session.all().await?, session.now()))
+        let status = Status::new(controllers, session.all().await?, session.now());
+        anyhow::Ok(Status { rollouts: Rollout::all(session).await?, ..status })
     };
     let redraws = args.watch && args.output.is_text() && output::is_terminal();
     let (mut status, mut shown) = (read().await?, String::new());
@@ -101,11 +107,15 @@ impl Status {
                 target(record),
             )
         });
-        Self { controllers, live: records, now }
+        Self { controllers, live: records, rollouts: Vec::new(), now }
     }
 
     fn data(&self) -> Data<'_> {
-        Data { controllers: &self.controllers, disruptions: self.live.iter().map(Summary::of).collect() }
+        Data {
+            controllers: &self.controllers,
+            disruptions: self.live.iter().map(Summary::of).collect(),
+            rollouts: &self.rollouts,
+        }
     }
 
     fn first_stuck(&self) -> Option<&Record> {
@@ -113,11 +123,14 @@ impl Status {
     }
 
     fn needs_attention(&self) -> bool {
-        self.controllers.lack_leader() || self.first_stuck().is_some()
+        self.controllers.lack_leader()
+            || self.first_stuck().is_some()
+            || self.rollouts.iter().any(Rollout::needs_attention)
     }
 
     fn render(&self, style: Style) -> String {
         let mut lines = self.controllers.describe(self.now);
+        lines.extend(self.rollouts.iter().map(Rollout::line));
         if self.live.is_empty() {
             return style.lines(&lines) + "No disruption is live.\n";
         }

@@ -23,6 +23,7 @@ mod nth;
 mod policies;
 mod records;
 mod restart;
+mod rollouts;
 mod storm;
 mod surge;
 mod telemetry;

@@ -83,8 +83,8 @@ async fn davit_reads_and_deletes_a_notice_held_by_moto() -> Result<()> {
     .await
 }
 
-/// A call in the Query protocol, and the text of one element of its reply.
-async fn query(endpoint: &str, service: &str, form: &str, element: &str) -> Result<String> {
+/// A call in the Query protocol.
+async fn query_text(endpoint: &str, service: &str, form: &str) -> Result<String> {
     let scope = format!("lab/20260101/{}/{service}/aws4_request", Cloud::REGION);
     let request = Request::post(endpoint)
         .header(
@@ -94,7 +94,13 @@ async fn query(endpoint: &str, service: &str, form: &str, element: &str) -> Resu
         .header("content-type", "application/x-www-form-urlencoded");
     let response = fetch(request.body(form.to_owned())?).await?;
     ensure!(response.status() == 200, "{response:?}");
-    let rest = response.body().split_once(&format!("<{element}>")).map_or("", |(_, rest)| rest);
+    Ok(response.into_body())
+}
+
+/// The text of one element of such a call's reply.
+async fn query(endpoint: &str, service: &str, form: &str, element: &str) -> Result<String> {
+    let reply = query_text(endpoint, service, form).await?;
+    let rest = reply.split_once(&format!("<{element}>")).map_or("", |(_, rest)| rest);
     Ok(rest.split('<').next().unwrap_or_default().to_owned())
 }
 
@@ -212,5 +218,47 @@ async fn the_stand_in_answers_as_moto_does() -> Result<()> {
     let (ours, theirs) = tokio::try_join!(transcript(&stand_in), transcript(&moto.sqs))?;
     let differences: Vec<_> = ours.iter().zip(&theirs).filter(|(ours, theirs)| ours != theirs).collect();
     assert!(differences.is_empty(), "{:#}", json!(differences));
+    Ok(())
+}
+
+/// moto shows no drift, so the nodes are outdated on request.
+#[tokio::test]
+async fn davit_rolls_a_group_held_by_moto() -> Result<()> {
+    let world = World::rolling("moto-group", 0).await?;
+    let moto = start_moto().await?;
+    let endpoint = &moto.sqs.endpoint;
+    let template = "LaunchTemplateName=nodes&LaunchTemplateData.ImageId=ami-12c6146b&LaunchTemplateData.InstanceType=m5.large";
+    let id = query(endpoint, "ec2", &format!("Action=CreateLaunchTemplate&{template}"), "launchTemplateId")
+        .await?;
+    let group = format!(
+        "Action=CreateAutoScalingGroup&Version=2011-01-01&AutoScalingGroupName={GROUP}&MinSize=1&MaxSize=3&DesiredCapacity=1\
+         &LaunchTemplate.LaunchTemplateId={id}&LaunchTemplate.Version=%24Latest&AvailabilityZones.member.1=eu-west-1a"
+    );
+    query(endpoint, "autoscaling", &group, "").await?;
+    let describe = |element| {
+        query(endpoint, "autoscaling", "Action=DescribeAutoScalingGroups&Version=2011-01-01", element)
+    };
+    let old = Machine { instance_id: describe("InstanceId").await?, ..Machine::new(world.name, 0) };
+    world.kubelets.boot(std::slice::from_ref(&old)).await?;
+    world.cloud.relay_to(endpoint);
+    let _davit = world.start(&["--rollouts"]).await?;
+    let spec = json!({"groups": [GROUP], "maxSurge": 1, "after": in_seconds(1)});
+    world.api.create(&json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeRollout", "metadata": {"name": "moto"}, "spec": spec})).await?;
+    let path = format!("{}/moto", davit_lab::ROLLOUTS);
+    world.await_object(&path, "to surge", |it| it["status"]["groups"][0]["surge"] == 1).await?;
+    assert_eq!([describe("DesiredCapacity").await?, describe("ProcessName").await?], ["2", "AZRebalance"]);
+
+    let instances = "Action=DescribeAutoScalingInstances&Version=2011-01-01";
+    let listed = query_text(endpoint, "autoscaling", instances).await?;
+    let mut ids = listed.split("<InstanceId>").skip(1).filter_map(|rest| rest.split('<').next());
+    let instance_id = ids.find(|id| *id != old.instance_id).unwrap().to_owned();
+    world
+        .kubelets
+        .boot(&[Machine { instance_id: instance_id.clone(), ..Machine::new(world.name, 1) }])
+        .await?;
+    world.await_object(&path, "to end", |it| it["status"]["phase"] == "UpToDate").await?;
+    let ending =
+        [describe("DesiredCapacity").await?, describe("InstanceId").await?, describe("ProcessName").await?];
+    assert_eq!(ending, ["1", &instance_id, ""]);
     Ok(())
 }

@@ -10,7 +10,8 @@ use davit_lab::object::{is_serving, name, phase};
 use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Call, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Machine, POLICIES,
-    Proxy, RECORDS, Workload, eventually, install_crds, install_health_rbac, install_rbac, notice,
+    Proxy, RECORDS, Workload, eventually, install_crds, install_health_rbac, install_rbac,
+    install_rollout_rbac, notice,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -39,6 +40,14 @@ pub fn policy(name: &str, spec: Value) -> Value {
 /// Gives davit time to do something that it must not.
 pub async fn linger() {
     tokio::time::sleep(Duration::from_secs(3)).await;
+}
+
+/// What a test's davit has the chart's permissions for.
+#[derive(Clone, Copy, PartialEq)]
+enum Job {
+    Drains,
+    Health(&'static str),
+    Rollouts,
 }
 
 async fn shared_cluster() -> Result<Arc<Cluster>> {
@@ -72,13 +81,13 @@ impl World {
     /// delete a Node that has a record: any of them would finish that record.
     pub async fn new(name: &'static str, nodes: usize) -> Result<Self> {
         let share = MACHINE.read().await;
-        Self::on(shared_cluster().await?, name, nodes, None, share).await
+        Self::on(shared_cluster().await?, name, nodes, Job::Drains, share).await
     }
 
     /// As [`Self::new`], for a davit with `--node-health=assist`.
     pub async fn assisted(name: &'static str, nodes: usize) -> Result<Self> {
         let share = MACHINE.read().await;
-        Self::on(shared_cluster().await?, name, nodes, Some("assist"), share).await
+        Self::on(shared_cluster().await?, name, nodes, Job::Health("assist"), share).await
     }
 
     /// On an API server of its own with no controller manager, for a davit with `--node-health=replace`. Its kubelets
@@ -87,28 +96,38 @@ impl World {
         let share = MACHINE.read().await;
         let cluster = Cluster::start(ClusterOptions::default()).await?;
         install_crds(&cluster, binary()).await?;
-        Self::on(Arc::new(cluster), name, nodes, Some("replace"), share).await
+        Self::on(Arc::new(cluster), name, nodes, Job::Health("replace"), share).await
+    }
+
+    /// On a whole control plane of its own, for a davit with `--rollouts`.
+    pub async fn rolling(name: &'static str, nodes: usize) -> Result<Self> {
+        let share = MACHINE.read().await;
+        let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
+        install_crds(&cluster, binary()).await?;
+        Self::on(Arc::new(cluster), name, nodes, Job::Rollouts, share).await
     }
 
     /// On an API server of its own, with no controller manager and no CRDs.
     pub async fn alone(name: &'static str, nodes: usize) -> Result<Self> {
         let share = MACHINE.read().await;
-        Self::on(Arc::new(Cluster::start(ClusterOptions::default()).await?), name, nodes, None, share).await
+        Self::on(Arc::new(Cluster::start(ClusterOptions::default()).await?), name, nodes, Job::Drains, share)
+            .await
     }
 
     async fn on(
         cluster: Arc<Cluster>,
         name: &'static str,
         nodes: usize,
-        health: Option<&str>,
+        job: Job,
         share: RwLockReadGuard<'static, ()>,
     ) -> Result<Self> {
         let (api, nodes) = (cluster.api()?, Machine::pool(name, nodes));
-        let token = match health {
-            Some(mode) => install_health_rbac(&cluster, name, mode).await?,
-            None => install_rbac(&cluster, name).await?,
+        let token = match job {
+            Job::Drains => install_rbac(&cluster, name).await?,
+            Job::Health(mode) => install_health_rbac(&cluster, name, mode).await?,
+            Job::Rollouts => install_rollout_rbac(&cluster, name).await?,
         };
-        let heartbeat = Some(Duration::from_secs(if health == Some("replace") { 1 } else { 10 }));
+        let heartbeat = Some(Duration::from_secs(if job == Job::Health("replace") { 1 } else { 10 }));
         let kubelets = Kubelets::spawn(&api, KubeletOptions { heartbeat, ..KubeletOptions::default() });
         kubelets.boot(&nodes).await?;
         let (cloud, proxy) = (Cloud::start(0, Quirks::default())?, Proxy::start(&cluster)?);

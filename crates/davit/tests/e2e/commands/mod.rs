@@ -19,7 +19,7 @@ use crate::world::{World, binary};
 const NEEDS_ATTENTION: i32 = 3;
 
 #[derive(Debug)]
-struct Answer {
+pub struct Answer {
     code: i32,
     out: String,
     err: String,
@@ -49,7 +49,7 @@ async fn ask(world: &World, arguments: &str) -> Result<Answer> {
 }
 
 /// Asks until the answer has this exit code and all of the phrases.
-async fn await_answer(world: &World, arguments: &str, code: i32, phrases: &[&str]) -> Result<Answer> {
+pub async fn await_answer(world: &World, arguments: &str, code: i32, phrases: &[&str]) -> Result<Answer> {
     eventually(&format!("`davit {arguments}` to say {phrases:?}"), || async {
         let answer = ask(world, arguments).await?;
         let has_phrases = phrases.iter().all(|phrase| answer.out.contains(phrase));

@@ -1,4 +1,4 @@
-//! `cargo xtask demo`
+//! `cargo xtask demo storm`
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -7,29 +7,15 @@ use anyhow::{Context, Result, ensure};
 use davit_lab::object::condition;
 use davit_lab::sqs::Quirks;
 use davit_lab::{
-    Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Progress, RECORDS, Storm,
-    install_crds, install_rbac,
+    Cloud, Cluster, Davit, KubeletOptions, Kubelets, Launch, Progress, RECORDS, Storm, install_rbac,
 };
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::cargo::DavitBinary;
-
 const NOTICE: Duration = Duration::from_secs(120);
 const REPORT: &str = "target/report.html";
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    davit: DavitBinary,
-}
-
-pub async fn run(arguments: Arguments) -> Result<()> {
-    let binary = arguments.davit.or_build()?;
-    println!("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler");
-    let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
-    install_crds(&cluster, &binary).await?;
-
+pub async fn run(binary: &Path, cluster: &Cluster) -> Result<()> {
     println!(
         "Filling {} spot nodes with {} Deployments of {} pods, each with a PDB of minAvailable {}; adding {} spare nodes",
         Storm::SPOT_NODES,
@@ -45,9 +31,9 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 
     let cloud = Cloud::start(0, Quirks::default())?;
     println!("Starting davit run --queue-url {}", cloud.queue_url());
-    let token = install_rbac(&cluster, "davit").await?;
+    let token = install_rbac(cluster, "davit").await?;
     let kubeconfig = cluster.kubeconfig_text(&cluster.url(), &token, "davit");
-    let davit = Launch::new(&binary, kubeconfig).cloud(&cloud).start().await?;
+    let davit = Launch::new(binary, kubeconfig).cloud(&cloud).start().await?;
 
     println!("\nThe cloud reclaims every spot node, with {} s of notice", NOTICE.as_secs());
     storm.strike(&cloud);
@@ -73,7 +59,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let margins: Option<Vec<i64>> = records.iter().map(seconds_to_spare).collect();
     let least = margins.into_iter().flatten().min().context("a record lacks its times")?;
     println!("  Least time to spare      {least} s");
-    write_report(&binary, &cluster).await
+    write_report(binary, cluster).await
 }
 
 async fn write_report(binary: &Path, cluster: &Cluster) -> Result<()> {
@@ -88,19 +74,12 @@ async fn write_report(binary: &Path, cluster: &Cluster) -> Result<()> {
 /// Prints each change until the storm is over or the notice has run out.
 async fn show_progress(storm: &Storm, davit: &Davit) -> Result<Progress> {
     let start = Instant::now();
-    let mut shown = None;
-    loop {
-        davit.process.check_running()?;
+    super::narrate(davit, async || {
         let progress = storm.progress();
-        if shown.as_ref() != Some(&progress) {
-            println!("{:6.1} s  {progress}", start.elapsed().as_secs_f64());
-        }
-        if progress == Progress::SURVIVED || start.elapsed() > NOTICE {
-            return Ok(progress);
-        }
-        shown = Some(progress);
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
+        Ok((progress.to_string(), progress == Progress::SURVIVED || start.elapsed() > NOTICE))
+    })
+    .await?;
+    Ok(storm.progress())
 }
 
 fn was_evicted(pod: &Value) -> bool {

@@ -1,0 +1,316 @@
+//! Reading an Auto Scaling group, and the calls that roll it. None is retried here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use davit_core::{
+    action::GroupCall,
+    model::{Group, Instance, InstanceState},
+};
+use roxmltree::Node;
+
+use super::{
+    Aws,
+    fleet::{AUTO_SCALING, EC2},
+    query::{QueryError, elements, text},
+};
+
+const REBALANCING: &str = "AZRebalance";
+const FAILURE_CHARS_MAX: usize = 400;
+
+/// What an instance was, or would be, launched from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    /// A group may give only the id or the name, and its version may be `$Latest`, `$Default` or empty.
+    Template {
+        id: String,
+        name: String,
+        version: String,
+    },
+    Configuration(String),
+}
+
+/// A group whose templates have yet to be resolved.
+struct Described {
+    group: Group,
+    /// For each instance: what it came from, and what would take its place. `None` if its type has been dropped.
+    sources: Vec<(Source, Option<Source>)>,
+}
+
+impl Aws {
+    pub(super) async fn act_on_group(
+        &self,
+        name: &str,
+        call: &GroupCall,
+    ) -> Result<Option<Group>, QueryError> {
+        let (action, field, value) = match call {
+            GroupCall::Look { is_thorough, .. } => return self.look_at_group(name, *is_thorough).await,
+            GroupCall::Terminate { instance, decrements } => {
+                return self.terminate(instance, *decrements).await.map(|()| None);
+            }
+            GroupCall::Resize(size) => ("SetDesiredCapacity", "DesiredCapacity", size.to_string()),
+            // With no process named, it would mean all of them.
+            GroupCall::SetRebalancing { is_suspended } => {
+                let action = if *is_suspended { "SuspendProcesses" } else { "ResumeProcesses" };
+                (action, "ScalingProcesses.member.1", REBALANCING.into())
+            }
+        };
+        let fields = [("AutoScalingGroupName".into(), name), (field.into(), &*value)];
+        self.query(&AUTO_SCALING, action, &fields, |_| None).await
+    }
+
+    pub(super) async fn terminate(&self, instance: &str, decrements: bool) -> Result<(), QueryError> {
+        let decrements = decrements.to_string();
+        let fields =
+            [("InstanceId".into(), instance), ("ShouldDecrementDesiredCapacity".into(), &*decrements)];
+        self.query(&AUTO_SCALING, "TerminateInstanceInAutoScalingGroup", &fields, |_| ()).await
+    }
+
+    async fn look_at_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {
+        let read = |root: Node<'_, '_>| {
+            let groups = elements(root, &["DescribeAutoScalingGroupsResult", "AutoScalingGroups", "member"]);
+            groups.into_iter().find(|group| text(*group, "AutoScalingGroupName") == name).map(describe)
+        };
+        let fields = [("AutoScalingGroupNames.member.1".into(), name)];
+        let Some(Described { mut group, sources }) =
+            self.query(&AUTO_SCALING, "DescribeAutoScalingGroups", &fields, read).await?
+        else {
+            return Ok(None);
+        };
+        // After the group, so that no instance in it can be newer than the version that it is judged by.
+        let mut targets = BTreeMap::new();
+        for target in sources.iter().filter_map(|(_, target)| target.as_ref()).collect::<BTreeSet<_>>() {
+            targets.insert(target, self.resolve(target).await?);
+        }
+        for (instance, (source, target)) in group.instances.iter_mut().zip(&sources) {
+            instance.has_drifted = !target.as_ref().is_some_and(|target| is_same(source, &targets[target]));
+        }
+        if is_thorough {
+            self.add_activity(name, &mut group).await?;
+        }
+        Ok(Some(group))
+    }
+
+    async fn resolve(&self, target: &Source) -> Result<Source, QueryError> {
+        let Source::Template { id, name, version } = target else { return Ok(target.clone()) };
+        let field = if id.is_empty() {
+            ("LaunchTemplateName.1".into(), &**name)
+        } else {
+            ("LaunchTemplateId.1".into(), &**id)
+        };
+        let read = |root: Node<'_, '_>| {
+            let template = *elements(root, &["launchTemplates", "item"]).first()?;
+            let version = match &**version {
+                "$Latest" => text(template, "latestVersionNumber"),
+                "$Default" | "" => text(template, "defaultVersionNumber"),
+                number => number,
+            };
+            let id = text(template, "launchTemplateId");
+            (!version.is_empty()).then(|| Source::Template {
+                id: id.into(),
+                name: name.clone(),
+                version: version.into(),
+            })
+        };
+        let unknown = || {
+            let message = format!("EC2 does not know the group's launch template {id}{name}.");
+            QueryError::Other(crate::CloudError { message, needs_fixing: true })
+        };
+        self.query(&EC2, "DescribeLaunchTemplates", &[field], read).await?.ok_or_else(unknown)
+    }
+
+    async fn add_activity(&self, name: &str, group: &mut Group) -> Result<(), QueryError> {
+        let fields = [("AutoScalingGroupName".into(), name), ("MaxRecords".into(), "1")];
+        let is_running = |root: Node<'_, '_>| {
+            let latest = elements(root, &["DescribeInstanceRefreshesResult", "InstanceRefreshes", "member"]);
+            let is_live = |status: &str| {
+                matches!(status, "Pending" | "InProgress" | "Cancelling" | "RollbackInProgress" | "Baking")
+            };
+            latest.into_iter().any(|refresh| is_live(text(refresh, "Status")))
+        };
+        if self.query(&AUTO_SCALING, "DescribeInstanceRefreshes", &fields, is_running).await? {
+            group.hazard.get_or_insert("has an instance refresh under way".into());
+        }
+        let failure = |root: Node<'_, '_>| {
+            let latest =
+                *elements(root, &["DescribeScalingActivitiesResult", "Activities", "member"]).first()?;
+            let words = text(latest, "StatusMessage").chars().filter(|letter| !letter.is_control());
+            matches!(text(latest, "StatusCode"), "Failed" | "Cancelled")
+                .then(|| words.take(FAILURE_CHARS_MAX).collect())
+        };
+        if group.instances.iter().filter(|it| it.state != InstanceState::Terminating).count()
+            < group.desired as usize
+        {
+            group.launch_failure =
+                self.query(&AUTO_SCALING, "DescribeScalingActivities", &fields, failure).await?;
+        }
+        Ok(())
+    }
+}
+
+/// By inequality, since a rollback goes to a lower number.
+fn is_same(source: &Source, target: &Source) -> bool {
+    match (source, target) {
+        (Source::Template { id, version, .. }, Source::Template { id: wanted, version: current, .. }) => {
+            id == wanted && version == current
+        }
+        _ => source == target,
+    }
+}
+
+fn template_at(node: Node<'_, '_>, path: &[&str]) -> Option<Source> {
+    let template = *elements(node, path).first()?;
+    let [id, name, version] =
+        ["LaunchTemplateId", "LaunchTemplateName", "Version"].map(|field| text(template, field).to_owned());
+    (!id.is_empty() || !name.is_empty()).then_some(Source::Template { id, name, version })
+}
+
+fn describe(group: Node<'_, '_>) -> Described {
+    let configuration = |node| Source::Configuration(text(node, "LaunchConfigurationName").into());
+    let overrides = elements(group, &["MixedInstancesPolicy", "LaunchTemplate", "Overrides", "member"]);
+    let common = template_at(group, &["LaunchTemplate"])
+        .or_else(|| {
+            template_at(group, &["MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification"])
+        })
+        .unwrap_or_else(|| configuration(group));
+    let own_template =
+        |entry: Node<'_, '_>| template_at(entry, &["LaunchTemplateSpecification"]).unwrap_or(common.clone());
+    let (mut instances, mut sources) = (Vec::new(), Vec::new());
+    for instance in elements(group, &["Instances", "member"]) {
+        let state = match text(instance, "LifecycleState") {
+            "InService" if text(instance, "HealthStatus").eq_ignore_ascii_case("Healthy") => {
+                InstanceState::Serving
+            }
+            state if state.starts_with("Terminat") => InstanceState::Terminating,
+            // These no longer count towards the desired capacity, and are someone else's to deal with.
+            state
+                if state.contains("Standby")
+                    || state.starts_with("Detach")
+                    || state.starts_with("Warmed") =>
+            {
+                continue;
+            }
+            _ => InstanceState::Idle,
+        };
+        let is_protected = text(instance, "ProtectedFromScaleIn").eq_ignore_ascii_case("true");
+        instances.push(Instance {
+            id: text(instance, "InstanceId").into(),
+            state,
+            has_drifted: false,
+            is_protected,
+        });
+        let source = template_at(instance, &["LaunchTemplate"]).unwrap_or_else(|| configuration(instance));
+        let of_type = |kind: &str| {
+            overrides.iter().copied().filter(|entry| text(*entry, "InstanceType") == kind).collect::<Vec<_>>()
+        };
+        // An entry with no type picks by attributes, so any instance may be its.
+        let entries = [of_type(text(instance, "InstanceType")), of_type("")].concat();
+        let candidates: Vec<_> = entries.into_iter().map(own_template).collect();
+        let is_its = |target: &&Source| match (target, &source) {
+            (Source::Template { id, name, .. }, Source::Template { id: own, name: called, .. }) => {
+                id == own || (id.is_empty() && name == called)
+            }
+            _ => false,
+        };
+        let target = candidates
+            .iter()
+            .find(is_its)
+            .or(candidates.first())
+            .cloned()
+            .or_else(|| overrides.is_empty().then(|| common.clone()));
+        sources.push((source, target));
+    }
+    let number = |field| text(group, field).parse().unwrap_or(0);
+    let suspended = elements(group, &["SuspendedProcesses", "member"]);
+    let is_suspended = |process| suspended.iter().any(|entry| text(*entry, "ProcessName") == process);
+    let tags = elements(group, &["Tags", "member"]);
+    let hazards = [
+        (!text(group, "Status").is_empty(), "is being deleted"),
+        (
+            tags.iter().any(|tag| text(*tag, "Key") == "eks:nodegroup-name"),
+            "belongs to an EKS managed node group, which EKS rolls itself",
+        ),
+        (
+            overrides.iter().any(|entry| !matches!(text(*entry, "WeightedCapacity"), "" | "1")),
+            "has instances with a WeightedCapacity",
+        ),
+        (
+            !matches!(text(group, "DesiredCapacityType"), "" | "units"),
+            "has a DesiredCapacityType other than units",
+        ),
+        (!elements(group, &["WarmPoolConfiguration"]).is_empty(), "has a warm pool"),
+        (is_suspended("Launch"), "has the Launch process suspended"),
+        (is_suspended("Terminate"), "has the Terminate process suspended"),
+    ];
+    let group = Group {
+        desired: number("DesiredCapacity"),
+        min: number("MinSize"),
+        max: number("MaxSize"),
+        instances,
+        is_rebalancing_suspended: is_suspended(REBALANCING),
+        hazard: hazards.into_iter().find(|(holds, _)| *holds).map(|(_, words)| words.into()),
+        launch_failure: None,
+    };
+    Described { group, sources }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn described(xml: &str) -> Described {
+        describe(roxmltree::Document::parse(&format!("<member>{xml}</member>")).unwrap().root_element())
+    }
+
+    fn mixed(overrides: &str) -> String {
+        let common = "<LaunchTemplateSpecification><LaunchTemplateId>lt-x86</LaunchTemplateId></LaunchTemplateSpecification>";
+        format!(
+            "<MixedInstancesPolicy><LaunchTemplate>{common}<Overrides>{overrides}</Overrides></LaunchTemplate></MixedInstancesPolicy>"
+        )
+    }
+
+    #[test]
+    fn each_instance_is_judged_by_the_entry_for_its_own_type() {
+        let instance = |(kind, state)| {
+            format!(
+                "<member><InstanceType>{kind}</InstanceType><LifecycleState>{state}</LifecycleState></member>"
+            )
+        };
+        let instances =
+            [("m5", "InService"), ("m6g", "Pending:Wait"), ("m4", "Terminating:Wait"), ("m5", "Standby")];
+        let policy = mixed(
+            "<member><InstanceType>m5</InstanceType></member><member><InstanceType>m6g</InstanceType>\
+             <LaunchTemplateSpecification><LaunchTemplateId>lt-arm</LaunchTemplateId></LaunchTemplateSpecification></member>",
+        );
+        let Described { group, sources } =
+            described(&format!("{policy}<Instances>{}</Instances>", instances.map(instance).concat()));
+        let template =
+            |id: &str| Some(Source::Template { id: id.into(), name: String::new(), version: String::new() });
+        let targets: Vec<_> = sources.into_iter().map(|(_, target)| target).collect();
+        assert_eq!(targets, [template("lt-x86"), template("lt-arm"), None]);
+        assert_eq!(
+            (group.instances[1].state, group.instances[2].state),
+            (InstanceState::Idle, InstanceState::Terminating)
+        );
+        assert_eq!(group.hazard, None);
+    }
+
+    #[test]
+    fn each_hazard_is_named() {
+        let suspended = |name| {
+            format!(
+                "<SuspendedProcesses><member><ProcessName>{name}</ProcessName></member></SuspendedProcesses>"
+            )
+        };
+        for (xml, word) in [
+            (mixed("<member><WeightedCapacity>4</WeightedCapacity></member>"), "WeightedCapacity"),
+            ("<DesiredCapacityType>vcpu</DesiredCapacityType>".into(), "DesiredCapacityType"),
+            ("<WarmPoolConfiguration/>".into(), "warm pool"),
+            ("<Tags><member><Key>eks:nodegroup-name</Key></member></Tags>".into(), "EKS"),
+            ("<Status>Delete in progress</Status>".into(), "deleted"),
+            (suspended("Launch"), "Launch"),
+            (suspended("Terminate"), "Terminate"),
+        ] {
+            assert!(described(&xml).group.hazard.unwrap().contains(word), "{word}");
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Cluster API's kinds, at v1beta2.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use serde_json::Value;
+
+use super::{Key, Meta, Name, Progress};
+use crate::selector::{Labels, Selector};
+
+pub const HOOK_ANNOTATION: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/davit";
+pub const NAMED_ANNOTATION: &str = "cluster.x-k8s.io/delete-machine";
+pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
+pub const SKIP_DRAIN_ANNOTATION: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
+/// Cluster API reads no value of those, so this one tells davit's from anyone else's.
+pub const OWN_VALUE: &str = "davit";
+/// On a MachineDeployment or a Node: what a successor must know, as JSON.
+pub const STATE_ANNOTATION: &str = "davit.dev/rollout-state";
+/// On a MachineDeployment: its progress, as JSON.
+pub const PROGRESS_ANNOTATION: &str = "davit.dev/rollout-status";
+/// On a MachineDeployment: the UID of its cluster's `kube-system`, by which davit knows it once it has lost every node.
+pub const CLUSTER_ANNOTATION: &str = "davit.dev/rollout-cluster";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cluster {
+    pub meta: Meta,
+    pub labels: Labels,
+    pub is_paused: bool,
+    pub is_deleting: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Machine {
+    pub meta: Meta,
+    pub labels: Labels,
+    pub cluster: Name,
+    pub set: Option<Name>,
+    pub node: Option<Name>,
+    pub provider_id: Option<String>,
+    pub drain_timeout: Option<SignedDuration>,
+    pub is_deleting: bool,
+    pub is_ready: bool,
+    pub is_available: bool,
+    pub is_up_to_date: Option<bool>,
+    pub awaits_remediation: bool,
+    pub is_hooked: bool,
+    /// Another pre-drain hook, whose owner must get its turn before any pod goes.
+    pub has_other_hook: bool,
+    /// Whether it is marked to go first and, if so, whether by davit.
+    pub named: Option<bool>,
+    pub skips_drain: bool,
+    /// `clusterctl move` is deleting the object, and leaves the machine running.
+    pub is_moving: bool,
+    pub updates_in_place: bool,
+}
+
+impl Machine {
+    pub fn deployment(&self) -> Option<Key> {
+        let is_worker = self.labels.get("cluster.x-k8s.io/control-plane").is_none();
+        let name = self.labels.get("cluster.x-k8s.io/deployment-name").filter(|_| is_worker)?;
+        Some(Key::new(self.meta.key.namespace.clone(), name))
+    }
+
+    pub fn cluster_key(&self) -> Key {
+        Key::new(self.meta.key.namespace.clone(), self.cluster.clone())
+    }
+}
+
+/// An object that is kept whole, since much of it is copied without being understood. There are few.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Document(pub Arc<Value>);
+
+impl Document {
+    pub fn metadata(&self) -> &Value {
+        &self.0["metadata"]
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self.0["spec"]
+    }
+
+    pub fn status(&self) -> &Value {
+        &self.0["status"]
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata()["annotations"][key].as_str()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.metadata()["generation"].as_i64().unwrap_or_default()
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        !self.metadata()["deletionTimestamp"].is_null()
+    }
+
+    pub fn owners(&self) -> &[Value] {
+        self.metadata()["ownerReferences"].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn conditions(&self) -> &[Value] {
+        self.status()["conditions"].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    /// A counter that is absent or negative reads as 0.
+    pub fn count(&self, field: &str) -> u32 {
+        self.status()[field].as_u64().map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
+    }
+
+    pub fn replicas(&self) -> Option<u32> {
+        self.spec()["replicas"].as_u64()?.try_into().ok()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MachineDeployment {
+    pub meta: Meta,
+    pub body: Document,
+}
+
+impl MachineDeployment {
+    pub fn cluster_key(&self) -> Key {
+        Key::new(
+            self.meta.key.namespace.clone(),
+            self.body.spec()["clusterName"].as_str().unwrap_or_default(),
+        )
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        serde_json::from_str(self.body.annotation(PROGRESS_ANNOTATION)?).ok()
+    }
+
+    pub fn is_taken_over(&self) -> bool {
+        self.body.annotation(PAUSED_ANNOTATION) == Some(OWN_VALUE)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MachineSet {
+    pub meta: Meta,
+    pub body: Document,
+}
+
+impl MachineSet {
+    pub fn controller(&self) -> Option<&Value> {
+        self.body.owners().iter().find(|owner| owner["controller"] == true)
+    }
+
+    pub fn size(&self) -> u32 {
+        self.body.replicas().unwrap_or(0)
+    }
+
+    pub fn is_observed(&self) -> bool {
+        self.body.status()["observedGeneration"].as_i64() >= Some(self.body.generation())
+    }
+}
+
+/// A `MachineDrainRule`. An empty list of selectors matches everything.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DrainRule {
+    pub meta: Meta,
+    /// Of the Machine, and of its Cluster.
+    pub machines: Vec<(Selector, Selector)>,
+    /// Of the pod, and of its namespace.
+    pub pods: Vec<(Selector, Selector)>,
+    pub behavior: DrainBehavior,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DrainBehavior {
+    /// Lower orders go first.
+    Drain(i32),
+    #[default]
+    Skip,
+    WaitCompleted,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Namespace {
+    pub meta: Meta,
+    pub labels: Labels,
+}

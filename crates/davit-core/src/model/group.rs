@@ -1,0 +1,35 @@
+//! An Auto Scaling group, as one look at it showed it.
+
+use super::Name;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Group {
+    pub desired: u32,
+    pub min: u32,
+    pub max: u32,
+    pub instances: Vec<Instance>,
+    pub is_rebalancing_suspended: bool,
+    /// Why it cannot be rolled, in words that follow its name.
+    pub hazard: Option<String>,
+    /// What its latest scaling activity said, if that failed.
+    pub launch_failure: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Instance {
+    pub id: Name,
+    pub state: InstanceState,
+    /// It is not what the group would launch now.
+    pub has_drifted: bool,
+    pub is_protected: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum InstanceState {
+    /// In service, and healthy.
+    #[default]
+    Serving,
+    /// It counts towards the group's size, but is pending or unhealthy.
+    Idle,
+    Terminating,
+}

@@ -1,0 +1,155 @@
+//! `NodeRollout`, and what both kinds of rollout store. The comments are the CRD's descriptions.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Meta, Name, Span, named_variants};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeRollout {
+    pub meta: Meta,
+    pub generation: i64,
+    pub is_deleting: bool,
+    pub finalizers: Vec<String>,
+    pub spec: RolloutSpec,
+    pub status: RolloutStatus,
+}
+
+/// Which groups are kept up to date, and how fast.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutSpec {
+    /// The names of the Auto Scaling groups. At most 20. Each is rolled by itself, within the limits.
+    #[schemars(length(min = 1, max = 20), inner(length(min = 1, max = 255)))]
+    pub groups: Vec<String>,
+    /// How many machines a group may have above its size: a count, or a percentage rounded up. By default 1.
+    pub max_surge: Option<Amount>,
+    /// How many of its size may be unavailable: a count, or a percentage rounded down. By default 0, or 1 with no surge.
+    pub max_unavailable: Option<Amount>,
+    /// A node that is older than this is outdated. At least 1h.
+    pub max_age: Option<Span>,
+    /// From this time on, a node that was created before it is outdated. Set it to now to replace every node.
+    pub after: Option<Timestamp>,
+    /// Start nothing more. A drain that has begun is finished, and its machine terminated.
+    pub paused: Option<bool>,
+}
+
+named_variants!(RolloutPhase {
+    #[default]
+    UpToDate,
+    Paused,
+    Rolling,
+    Blocked,
+    Refused
+});
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    /// Blocked and Refused need a person.
+    pub phase: RolloutPhase,
+    /// What is happening, or what it waits for.
+    pub message: String,
+    /// How many machines there should be.
+    #[schemars(with = "i32")]
+    pub replicas: u32,
+    /// How many are up to date and available.
+    #[schemars(with = "i32")]
+    pub updated: u32,
+}
+
+/// How far the rollout has come, and what davit must undo.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// Each group that the rollout names, or has yet to put back as it was.
+    pub groups: Vec<GroupState>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GroupState {
+    /// The Auto Scaling group.
+    pub name: String,
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// How much of its desired capacity davit has added, and will take away.
+    #[schemars(with = "i32")]
+    pub surge: u32,
+    /// davit suspended AZRebalance, and will resume it.
+    #[serde(rename = "suspendedAZRebalance")]
+    pub suspended_rebalancing: bool,
+    /// The instances that are to be drained and terminated.
+    pub leaving: Vec<Leaver>,
+    /// The one call that may be on its way to AWS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<GroupCallNote>,
+    /// When a call last took effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resized_at: Option<Timestamp>,
+    /// Rises whenever a call is noted or settled. No look at the group from before that is used.
+    pub serial: i64,
+}
+
+impl GroupState {
+    /// Whether there is anything for davit to finish or undo.
+    pub fn is_held(&self) -> bool {
+        self.is_under_way() || self.suspended_rebalancing
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.surge > 0 || self.call.is_some() || !self.leaving.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Leaver {
+    /// Its id.
+    pub instance: Name,
+    /// The name of its NodeDisruption.
+    pub disruption: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GroupCallNote {
+    /// The instance to terminate. Without one, the call sets the desired capacity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Name>,
+    /// The desired capacity before the call.
+    #[schemars(with = "i32")]
+    pub from: u32,
+    /// The desired capacity after it.
+    #[schemars(with = "i32")]
+    pub to: u32,
+    /// When it was noted.
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutOrigin {
+    /// A NodeRollout's name, or a MachineDeployment's namespace/name.
+    #[schemars(length(min = 1, max = 317))]
+    pub name: String,
+    /// The machine is only one too many, so no budget with a schedule holds it back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scale_down: bool,
+    /// A resourceVersion of the NodeRollout that listed the node as leaving.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 20))]
+    pub version: Option<String>,
+}
+
+/// What a rollout notes on a Node that it has marked. This is a stored format: only add to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RolloutMark {
+    pub rollout: String,
+    /// davit has kept cluster-autoscaler off it.
+    pub shielded: bool,
+}

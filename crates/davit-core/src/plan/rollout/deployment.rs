@@ -1,0 +1,243 @@
+//! One MachineDeployment, in either mode: its hooks, its nodes' marks and its progress.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    Verdict, WRITES_AT_ONCE, boot_news, difference, drain_news, failure, hook, is_serving, managed,
+    marks::{Mark, Marks, set_marks},
+    patch, set,
+};
+use crate::{
+    action::{Action, Patched},
+    model::{
+        CLUSTER_ANNOTATION, Cluster, Key, Machine, MachineDeployment, MachineSet, Node, PAUSED_ANNOTATION,
+        PROGRESS_ANNOTATION, Progress, RolloutPhase, STATE_ANNOTATION,
+    },
+    plan::{Plan, Situation},
+};
+
+const MODE_ANNOTATION: &str = "davit.dev/rollout";
+
+pub(super) struct Member<'a> {
+    pub machine: &'a Machine,
+    pub node: Option<&'a Node>,
+    /// The index of its set.
+    pub set: Option<usize>,
+    pub is_outdated: bool,
+    /// Cluster API does not know of a notice, and learns late of a node that has failed.
+    pub is_available: bool,
+}
+
+/// A MachineDeployment, with all that belongs to it.
+pub(super) struct Family<'a> {
+    pub situation: Situation<'a>,
+    pub deployment: &'a MachineDeployment,
+    pub cluster: &'a Cluster,
+    /// Oldest first.
+    pub sets: Vec<&'a MachineSet>,
+    /// The index of the set that has the deployment's template.
+    pub new: Option<usize>,
+    pub members: Vec<Member<'a>>,
+    /// `rollout.after`, once it has come.
+    pub cutoff: Option<Timestamp>,
+}
+
+pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
+    let view = situation.view;
+    let deployment = view.machine_deployments().get(key);
+    let mode = deployment.and_then(|it| it.body.annotation(MODE_ANNOTATION));
+    let mode = mode.map(|mode| mode.trim_start_matches('\u{feff}').trim().to_ascii_lowercase());
+    let leftovers: Vec<_> =
+        view.machines_of(key).filter(|_| mode.is_none()).filter_map(hook::give_back).collect();
+    let handing_back = deployment.and_then(hand_back);
+    if mode.is_none()
+        && leftovers.is_empty()
+        && handing_back.is_none()
+        && view.nodes_marked_by(key).next().is_none()
+    {
+        return;
+    }
+    if !knows_enough(situation, plan) {
+        return;
+    }
+    let cluster = deployment
+        .map(MachineDeployment::cluster_key)
+        .or_else(|| Some(view.machines_of(key).next()?.cluster_key()));
+    let Some(cluster) = cluster else { return set_marks(situation, key, &Marks::new(), plan) };
+    let is_own = deployment.map_or_else(|| view.is_own_cluster(&cluster), |it| view.is_own_deployment(it));
+    let Some(cluster) = view.clusters().get(&cluster).filter(|_| is_own) else {
+        plan.awaits_view = true;
+        return;
+    };
+    if cluster.is_paused {
+        plan.summary.rollout = mode.map(|_| RolloutPhase::Paused);
+        return;
+    }
+    match deployment.zip(mode).filter(|_| !cluster.is_deleting) {
+        Some((deployment, mode)) => Family::of(situation, deployment, cluster, plan).plan(&mode, plan),
+        None => {
+            // The hooks first, as the deployment may be all that tells davit that they are its own.
+            let hooks: Vec<_> =
+                view.machines_of(key).filter_map(hook::give_back).take(WRITES_AT_ONCE).collect();
+            let handing_back = handing_back
+                .filter(|_| hooks.is_empty() || deployment.is_some_and(MachineDeployment::is_taken_over));
+            plan.actions.extend(hooks.into_iter().chain(handing_back));
+            set_marks(situation, key, &Marks::new(), plan);
+        }
+    }
+}
+
+/// A kind that davit may not list reads as empty, and no machines would look like none to keep.
+fn knows_enough(situation: Situation<'_>, plan: &mut Plan) -> bool {
+    let view = situation.view;
+    let watches = [
+        view.nodes().current_as_of(),
+        view.records().current_as_of(),
+        view.clusters().current_as_of(),
+        view.machine_deployments().current_as_of(),
+        view.machine_sets().current_as_of(),
+        view.machines().current_as_of(),
+        view.drain_rules().current_as_of().map(|_| situation.now),
+        view.namespaces().current_as_of().map(|_| situation.now),
+    ];
+    let is_listed = view.machine_deployments().has_seen(1)
+        && view.machine_sets().has_seen(1)
+        && view.machines().has_seen(1);
+    plan.awaits_view |= !is_listed;
+    is_listed && situation.trusts(&watches, plan)
+}
+
+/// Takes all of davit's annotations off, the pause among them.
+pub(super) fn hand_back(deployment: &MachineDeployment) -> Option<Action> {
+    let mut metadata = deployment.body.metadata().clone();
+    unpause(deployment, &mut metadata);
+    metadata["annotations"][PROGRESS_ANNOTATION] = Value::Null;
+    metadata["annotations"][CLUSTER_ANNOTATION] = Value::Null;
+    let change = difference(deployment.body.metadata(), &metadata)
+        .filter(|_| deployment.body.metadata()["annotations"].is_object())?;
+    let what = format!("hand MachineDeployment {} back", deployment.meta.key);
+    Some(patch(Patched::Deployment, &deployment.meta, json!({"metadata": change}), what))
+}
+
+pub(super) fn unpause(deployment: &MachineDeployment, metadata: &mut Value) {
+    metadata["annotations"][STATE_ANNOTATION] = Value::Null;
+    if deployment.is_taken_over() {
+        metadata["annotations"][PAUSED_ANNOTATION] = Value::Null;
+    }
+}
+
+impl<'a> Family<'a> {
+    fn of(
+        situation: Situation<'a>,
+        deployment: &'a MachineDeployment,
+        cluster: &'a Cluster,
+        plan: &mut Plan,
+    ) -> Self {
+        let (view, key) = (situation.view, &deployment.meta.key);
+        let sets = view.machine_sets().in_namespace(&key.namespace);
+        let mut sets: Vec<_> = sets.filter(|it| set::belongs_to(it, deployment)).collect();
+        sets.sort_by_key(|set| set.meta.created);
+        let cutoff = deployment.body.spec()["rollout"]["after"].as_str().and_then(|time| time.parse().ok());
+        let cutoff = cutoff.filter(|time| plan.has_reached(*time, situation.now));
+        let current = (0..sets.len()).filter(|index| set::is_current(sets[*index], deployment, cutoff));
+        let new = current.min_by_key(|index| std::cmp::Reverse(sets[*index].size()));
+        let member = |machine: &'a Machine| {
+            let node = view.node_of_machine(machine);
+            let set = sets.iter().position(|set| Some(&set.meta.key.name) == machine.set.as_ref());
+            let is_available = machine.is_available && !machine.is_deleting && node.is_some_and(is_serving);
+            Member { machine, node, set, is_outdated: new.is_none() || set != new, is_available }
+        };
+        let members = view.machines_of(key).map(member).collect();
+        Self { situation, deployment, cluster, sets, new, members, cutoff }
+    }
+
+    pub fn machines(&self) -> impl Iterator<Item = &'a Machine> {
+        self.members.iter().map(|member| member.machine)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.deployment.body.spec()["paused"] == true
+    }
+
+    fn plan(&self, mode: &str, plan: &mut Plan) {
+        let (situation, deployment, key) = (self.situation, self.deployment, &self.deployment.meta.key);
+        let mut metadata = deployment.body.metadata().clone();
+        let is_known = ["drain", "managed"].contains(&mode);
+        let verdict = if mode == "managed" && !deployment.body.is_deleting() {
+            managed::manage(self, &mut metadata, plan)
+        } else {
+            unpause(deployment, &mut metadata);
+            (!is_known)
+                .then(|| (RolloutPhase::Refused, format!("{MODE_ANNOTATION} must be drain or managed.")))
+        };
+        let mut written = 0;
+        for member @ Member { machine, .. } in &self.members {
+            let is_stale = machine.named == Some(true) && !deployment.is_taken_over() && !machine.is_deleting;
+            let action = match is_known && !is_stale {
+                _ if written >= WRITES_AT_ONCE && !machine.is_deleting => None,
+                true => hook::plan_hook(situation, key, member, plan),
+                false => hook::give_back(machine),
+            };
+            let Some(action) = action else { continue };
+            // One write to a Machine at a time, and its hook comes before its naming.
+            plan.actions.retain(|planned| planned.key() != action.key());
+            plan.actions.push(action);
+            written += 1;
+        }
+        let marks = is_known && !self.is_paused();
+        let mark_of = |member: &Member<'a>| {
+            Some((member.node?, (marks && member.is_outdated).then_some(Mark::Outdated)))
+        };
+        set_marks(situation, key, &self.members.iter().filter_map(mark_of).collect(), plan);
+
+        let updated = self.members.iter().filter(|it| !it.is_outdated && it.is_available).count() as u32;
+        let (phase, message) =
+            failure(situation, &plan.actions).or(verdict).unwrap_or_else(|| self.news(updated, plan));
+        let progress =
+            Progress { phase, message, replicas: deployment.body.replicas().unwrap_or(0), updated };
+        metadata["annotations"][PROGRESS_ANNOTATION] = json!(progress).to_string().into();
+        metadata["annotations"][CLUSTER_ANNOTATION] = json!(situation.view.cluster_id());
+        plan.summary.rollout = Some(phase);
+        if let Some(change) = difference(deployment.body.metadata(), &metadata) {
+            let what = format!("note on MachineDeployment {key}: {}", progress.message.trim_end_matches('.'));
+            plan.actions.push(patch(
+                Patched::Deployment,
+                &deployment.meta,
+                json!({"metadata": change}),
+                what,
+            ));
+        }
+    }
+
+    fn news(&self, updated: u32, plan: &mut Plan) -> Verdict {
+        let (deployment, view) = (self.deployment, self.situation.view);
+        let (replicas, outdated) = (
+            deployment.body.replicas().unwrap_or(0),
+            self.members.iter().filter(|it| it.is_outdated).count(),
+        );
+        let leaving: Vec<_> = self.machines().filter(|machine| machine.is_deleting).collect();
+        let ordered = self.new.map_or(0, |new| self.sets[new].size());
+        let rolling = |message: String| (RolloutPhase::Rolling, message);
+        let records = view.records_made_by(&deployment.meta.key);
+        if let Some(news) = drain_news(records).filter(|_| !leaving.is_empty()) {
+            news
+        } else if outdated == 0 && leaving.is_empty() && self.members.len() as u32 <= replicas {
+            (RolloutPhase::UpToDate, "Every machine is up to date.".into())
+        } else if let Some(machine) = leaving.first() {
+            let hook = if machine.has_other_hook { ", which another's pre-drain hook holds," } else { "" };
+            rolling(format!("Waiting for Machine {}{hook} to go.", machine.meta.key.name))
+        } else if self.is_paused() {
+            (RolloutPhase::Paused, "The MachineDeployment has spec.paused.".into())
+        } else if updated < ordered {
+            let coming = self.members.iter().filter(|it| !it.is_outdated && !it.is_available);
+            let since =
+                coming.map(|it| it.machine.meta.created).min().or_else(|| managed::last_order(deployment));
+            boot_news(self.situation, ordered - updated, since, plan)
+        } else if deployment.body.spec()["rollout"]["strategy"]["type"] == "OnDelete" {
+            rolling(format!("Waiting for someone to delete the outdated machines: {outdated} more."))
+        } else {
+            rolling(format!("Waiting for room within maxSurge and maxUnavailable: {outdated} outdated."))
+        }
+    }
+}

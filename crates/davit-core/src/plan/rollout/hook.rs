@@ -1,0 +1,81 @@
+//! Holds a deleted Machine at its pre-drain hook until davit has drained its node.
+
+use serde_json::{Value, json};
+
+use super::{create_record, deployment::Member, patch};
+use crate::{
+    action::{Action, Patched},
+    model::{
+        DrainBehavior, HOOK_ANNOTATION, Key, Machine, NAMED_ANNOTATION, Node, OWN_VALUE, Phase, Pod,
+        RolloutOrigin, SKIP_DRAIN_ANNOTATION,
+    },
+    plan::{Plan, Situation},
+    selector::{Labels, Selector},
+    time::after,
+};
+
+pub(super) fn annotate(machine: &Machine, annotations: Value, verb: &str) -> Action {
+    let change = json!({"metadata": {"annotations": annotations}});
+    patch(Patched::Machine, &machine.meta, change, format!("{verb} Machine {}", machine.meta.key))
+}
+
+/// Takes davit's hook and its naming off.
+pub(super) fn give_back(machine: &Machine) -> Option<Action> {
+    let mut annotations = json!({HOOK_ANNOTATION: null});
+    if machine.named == Some(true) {
+        annotations[NAMED_ANNOTATION] = Value::Null;
+    }
+    (machine.is_hooked || machine.named == Some(true)).then(|| annotate(machine, annotations, "let go of"))
+}
+
+pub(super) fn plan_hook(
+    situation: Situation<'_>,
+    deployment: &Key,
+    member: &Member<'_>,
+    plan: &mut Plan,
+) -> Option<Action> {
+    let (view, &Member { machine, node, is_outdated, .. }) = (situation.view, member);
+    // Another davit may have the other nodes.
+    if machine.is_moving || node.is_some_and(|node| !situation.settings.selects(node)) {
+        return None;
+    }
+    if !machine.is_deleting {
+        return (node.is_some() && !machine.is_hooked)
+            .then(|| annotate(machine, json!({HOOK_ANNOTATION: OWN_VALUE}), "hook"));
+    }
+    if !machine.is_hooked {
+        return None;
+    }
+    let Some(node) = node.filter(|_| !machine.skips_drain) else { return give_back(machine) };
+    let name = node.record_name("rollout", &machine.meta.uid);
+    let Some(record) = view.records().named(&name) else {
+        let origin = RolloutOrigin { name: deployment.to_string(), scale_down: !is_outdated, version: None };
+        return (!machine.has_other_hook).then(|| create_record(node, name, origin));
+    };
+    // A hook cannot stop a deletion, so a drain that is cancelled is left to Cluster API's own.
+    if record.has_ended() || record.status.phase == Some(Phase::Drained) {
+        return give_back(machine);
+    }
+    let ends = after(record.status.fenced_at?, machine.drain_timeout?);
+    // Or Cluster API would allow its own drain the same time again.
+    let annotations = json!({HOOK_ANNOTATION: null, SKIP_DRAIN_ANNOTATION: OWN_VALUE});
+    plan.has_reached(ends, situation.now).then(|| annotate(machine, annotations, "end the overdue drain of"))
+}
+
+/// The first MachineDrainRule by name that covers the pod, if its node's Machine is being deleted.
+pub fn drain_rule<'a>(situation: Situation<'a>, node: &Node, pod: &Pod) -> Option<(&'a Key, DrainBehavior)> {
+    let view = situation.view;
+    let machine = view.machine_of(node).filter(|machine| machine.is_deleting)?;
+    let cluster = view.clusters().get(&machine.cluster_key())?;
+    let namespace = view.namespaces().named(&pod.meta.key.namespace);
+    let covers = |terms: &[(Selector, Selector)], own: &Labels, parent: Option<&Labels>| {
+        let fits =
+            |selector: &Selector| parent.map_or(selector.0.is_empty(), |labels| selector.matches(labels));
+        terms.is_empty() || terms.iter().any(|(first, second)| first.matches(own) && fits(second))
+    };
+    let rule = view.drain_rules().in_namespace(&machine.meta.key.namespace).find(|rule| {
+        covers(&rule.machines, &machine.labels, Some(&cluster.labels))
+            && covers(&rule.pods, &pod.labels, namespace.map(|namespace| &namespace.labels))
+    })?;
+    Some((&rule.meta.key, rule.behavior))
+}

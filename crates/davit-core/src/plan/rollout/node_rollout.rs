@@ -1,0 +1,133 @@
+//! One NodeRollout: its finalizer, its status, and what it has left behind.
+
+use serde_json::json;
+
+use super::{
+    group::Roller,
+    marks::{Marks, set_marks},
+    patch,
+};
+use crate::{
+    action::{Action, Patched, RolloutAction},
+    model::{GroupState, Key, Name, NodeRollout, Progress, Record, RolloutPhase, RolloutStatus},
+    plan::{Plan, Situation},
+    rollout::sum,
+    view::View,
+};
+
+const FINALIZER: &str = "davit.dev/rollout";
+
+pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
+    let view = situation.view;
+    let watches =
+        [view.nodes().current_as_of(), view.records().current_as_of(), view.rollouts().current_as_of()];
+    if !situation.trusts(&watches, plan) {
+        return;
+    }
+    let rollout = view.rollouts().get(key);
+    let withdrawn = view.records_made_by(key).filter(|record| is_withdrawn(view, rollout, record));
+    plan.actions.extend(withdrawn.map(|record| Action::DeleteRecord { record: record.meta.clone() }));
+    let Some(rollout) = rollout else { return set_marks(situation, key, &Marks::new(), plan) };
+
+    let mut groups = rollout.status.groups.clone();
+    for name in rollout.spec.groups.iter().map(|name| name.trim()) {
+        if groups.iter().all(|state| state.name != name) {
+            let progress = Progress {
+                phase: RolloutPhase::Rolling,
+                message: "Reading it.".into(),
+                ..Progress::default()
+            };
+            groups.push(GroupState { name: name.into(), progress, ..GroupState::default() });
+        }
+    }
+    groups.retain(|state| state.is_held() || names(rollout, &state.name));
+    let mut marks = Some(Marks::new());
+    for state in &mut groups {
+        let own = Roller::new(situation, rollout, &state.name).plan(state, plan);
+        marks = marks.zip(own).map(|(all, own)| all.into_iter().chain(own).collect());
+    }
+    marks.iter().for_each(|marks| set_marks(situation, key, marks, plan));
+
+    let status =
+        RolloutStatus { observed_generation: rollout.generation, progress: summary(&groups), groups };
+    plan.summary.rollout = Some(status.progress.phase);
+    plan.keeps_history = true;
+    // It is set before anything is held, and lifted after the last of that is given back.
+    let must_stay = !rollout.is_deleting || rollout.status.groups.iter().any(GroupState::is_held);
+    match set_finalizer(rollout, must_stay).filter(|_| !(must_stay && rollout.is_deleting)) {
+        Some(action) => plan.actions.push(action),
+        None if status != rollout.status => plan.actions.push(Action::Rollout(RolloutAction::Patch {
+            kind: Patched::RolloutStatus,
+            requester: status_writer(rollout, &status),
+            object: rollout.meta.clone(),
+            what: format!("note on NodeRollout {key}: {}", status.progress.message.trim_end_matches('.')),
+            patch: json!({"status": status}),
+        })),
+        None => {}
+    }
+}
+
+/// Whether the rollout is to keep the group up to date, and not only put it back as it was.
+pub(super) fn names(rollout: &NodeRollout, group: &str) -> bool {
+    !rollout.is_deleting && rollout.spec.groups.iter().any(|name| name.trim() == group)
+}
+
+/// A write that notes new calls has a key of its own, by which its leader knows that they are its to make.
+fn status_writer(rollout: &NodeRollout, status: &RolloutStatus) -> Name {
+    let is_new = |state: &&GroupState| {
+        state.call.is_some()
+            && rollout.status.groups.iter().all(|old| old.name != state.name || old.serial != state.serial)
+    };
+    let calls = status.groups.iter().filter(is_new).map(call_id);
+    calls.fold(rollout.meta.uid.to_string(), |key, id| key + &id).into()
+}
+
+pub(super) fn call_id(state: &GroupState) -> String {
+    format!("\n{}\n{}\n", state.name, state.serial)
+}
+
+fn summary(groups: &[GroupState]) -> Progress {
+    let total = |count: fn(&Progress) -> u32| sum(groups.iter().map(|state| count(&state.progress)));
+    let (phase, message) = match groups.iter().rev().max_by_key(|state| state.progress.phase) {
+        Some(GroupState { name, progress, .. }) if progress.phase != RolloutPhase::UpToDate => {
+            (progress.phase, format!("Group {name}: {}", progress.message))
+        }
+        _ => (RolloutPhase::UpToDate, "Every machine is up to date.".into()),
+    };
+    Progress { phase, message, replicas: total(|it| it.replicas), updated: total(|it| it.updated) }
+}
+
+/// Its rollout has thought better of the node, or is gone.
+fn is_withdrawn(view: &View, rollout: Option<&NodeRollout>, record: &Record) -> bool {
+    let version = record.spec.rollout.as_ref().and_then(|origin| origin.version.as_ref()?.parse().ok());
+    let Some(version) = version.filter(|_| !record.has_ended() && record.status.replaced_at.is_none()) else {
+        return false;
+    };
+    rollout.map_or(view.rollouts().has_seen(version), |rollout| {
+        let mut leaving = rollout.status.groups.iter().flat_map(|state| &state.leaving);
+        rollout.meta.version >= version && leaving.all(|leaver| leaver.disruption != record.meta.key.name)
+    })
+}
+
+pub(super) fn set_finalizer(rollout: &NodeRollout, is_wanted: bool) -> Option<Action> {
+    let others = rollout.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER);
+    let finalizers: Vec<_> = others.chain(is_wanted.then_some(FINALIZER)).collect();
+    let what =
+        format!("{} NodeRollout {}", if is_wanted { "take on" } else { "let go of" }, rollout.meta.key);
+    (finalizers.len() != rollout.finalizers.len()).then(|| {
+        patch(Patched::Rollout, &rollout.meta, json!({"metadata": {"finalizers": finalizers}}), what)
+    })
+}
+
+/// What `davit release`, which makes no call to AWS, must leave to a person.
+pub fn chores(view: &View) -> Vec<String> {
+    let of_group = |GroupState { name, surge, suspended_rebalancing, .. }: &GroupState| {
+        let surge = (*surge > 0).then(|| {
+            format!("Group {name} is {surge} above its size; drain and terminate as many, with a decrement.")
+        });
+        surge.into_iter().chain(
+            suspended_rebalancing.then(|| format!("Group {name} has AZRebalance suspended; resume it.")),
+        )
+    };
+    view.rollouts().iter().flat_map(|rollout| &rollout.status.groups).flat_map(of_group).collect()
+}

@@ -1,0 +1,172 @@
+//! An Auto Scaling group: a state machine that is told the time, and a loop that gives its instances their Nodes.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::object::name;
+use crate::{Api, Kubelets, Machine};
+
+const TRANSITION_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub machine: Machine,
+    /// Of the launch template.
+    pub version: u32,
+    /// `Pending`, `InService` or `Terminating`.
+    pub state: &'static str,
+    pub is_protected: bool,
+    since: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub desired: usize,
+    pub min: usize,
+    pub max: usize,
+    /// The launch template's latest version, which the group follows.
+    pub version: u32,
+    pub instances: Vec<Instance>,
+    pub suspended: BTreeSet<String>,
+    pub launch_error: Option<&'static str>,
+    pub is_refreshing: bool,
+    /// The most instances that it has had at once.
+    pub peak: usize,
+    pool: String,
+    launched: usize,
+}
+
+pub enum Turnover {
+    Boot(Machine),
+    Remove(Machine),
+}
+
+impl Group {
+    /// Of machines that run already, at version 1.
+    pub fn of(machines: &[Machine]) -> Self {
+        let running = |machine: &Machine| Instance {
+            machine: machine.clone(),
+            version: 1,
+            state: "InService",
+            is_protected: false,
+            since: Timestamp::UNIX_EPOCH,
+        };
+        Self {
+            desired: machines.len(),
+            min: 0,
+            max: 100,
+            version: 1,
+            instances: machines.iter().map(running).collect(),
+            suspended: BTreeSet::new(),
+            launch_error: None,
+            is_refreshing: false,
+            peak: machines.len(),
+            pool: machines[0].labels["pool"].clone(),
+            launched: 0,
+        }
+    }
+
+    pub fn resize(&mut self, desired: usize) -> Result<(), &'static str> {
+        let fits = (self.min..=self.max).contains(&desired);
+        fits.then(|| self.desired = desired)
+            .ok_or("New SetDesiredCapacity value is outside the group's limits")
+    }
+
+    /// It takes the worst view of AWS: a repeat decrements again.
+    pub fn terminate(&mut self, id: &str, decrements: bool, now: Timestamp) -> Result<(), &'static str> {
+        let instance = self.instances.iter_mut().find(|instance| instance.machine.instance_id == id);
+        let instance = instance.ok_or("Instance Id not found - No managed instance found")?;
+        if decrements && self.desired <= self.min {
+            return Err("Terminating instance without replacement will violate group's min size constraint");
+        }
+        self.desired -= usize::from(decrements);
+        if instance.state != "Terminating" {
+            (instance.state, instance.since) = ("Terminating", now);
+        }
+        Ok(())
+    }
+
+    /// `nodes` are the names of those that exist. An instance that has lost its own has been taken by the cloud.
+    pub fn advance(&mut self, nodes: &BTreeSet<String>, now: Timestamp) -> Vec<Turnover> {
+        let mut turnover = Vec::new();
+        self.instances.retain_mut(|instance| match instance.state {
+            _ if now < instance.since + TRANSITION_TIME => true,
+            "Pending" => {
+                (instance.state, instance.since) = ("InService", now);
+                turnover.push(Turnover::Boot(instance.machine.clone()));
+                true
+            }
+            "InService" => nodes.contains(&instance.machine.name),
+            _ => {
+                turnover.push(Turnover::Remove(instance.machine.clone()));
+                false
+            }
+        });
+        let mut live: Vec<_> = self.instances.iter_mut().filter(|it| it.state != "Terminating").collect();
+        let missing = if self.launch_error.is_some() { 0 } else { self.desired.saturating_sub(live.len()) };
+        let excess = live.len().saturating_sub(self.desired);
+        live[..excess]
+            .iter_mut()
+            .for_each(|instance| (instance.state, instance.since) = ("Terminating", now));
+        for _ in 0..missing {
+            self.launched += 1;
+            let machine = Machine::new(&self.pool, 100 + self.launched);
+            self.instances.push(Instance {
+                machine,
+                version: self.version,
+                state: "Pending",
+                is_protected: false,
+                since: now,
+            });
+        }
+        self.peak = self.peak.max(self.instances.len());
+        turnover
+    }
+
+    pub(crate) fn describe(&self, name: &str) -> String {
+        let template = |version: &str| {
+            format!(
+                "<LaunchTemplate><LaunchTemplateId>lt-{name}</LaunchTemplateId><Version>{version}</Version></LaunchTemplate>"
+            )
+        };
+        let instance = |Instance { machine, version, state, is_protected, .. }: &Instance| {
+            format!(
+                "<member><InstanceId>{}</InstanceId><LifecycleState>{state}</LifecycleState><HealthStatus>Healthy</HealthStatus>\
+                 <ProtectedFromScaleIn>{is_protected}</ProtectedFromScaleIn>{}</member>",
+                machine.instance_id,
+                template(&version.to_string())
+            )
+        };
+        let process = |name| format!("<member><ProcessName>{name}</ProcessName></member>");
+        let Self { desired, min, max, .. } = self;
+        format!(
+            "<member><AutoScalingGroupName>{name}</AutoScalingGroupName><DesiredCapacity>{desired}</DesiredCapacity>\
+             <MinSize>{min}</MinSize><MaxSize>{max}</MaxSize>{}<Instances>{}</Instances><SuspendedProcesses>{}</SuspendedProcesses></member>",
+            template("$Latest"),
+            self.instances.iter().map(instance).collect::<String>(),
+            self.suspended.iter().map(process).collect::<String>()
+        )
+    }
+}
+
+/// Never returns. `advance` is [`Group::advance`], behind whatever holds the group.
+pub async fn run(
+    api: Api,
+    kubelets: Kubelets,
+    period: Duration,
+    mut advance: impl FnMut(&BTreeSet<String>) -> Vec<Turnover>,
+) {
+    loop {
+        tokio::time::sleep(period).await;
+        let Ok(nodes) = api.list("/api/v1/nodes").await else { continue };
+        for turnover in advance(&nodes.iter().map(|node| name(node).to_owned()).collect()) {
+            // A machine that fails to register is replaced, as one that has lost its Node is.
+            let _ = match turnover {
+                Turnover::Boot(machine) => kubelets.boot(&[machine]).await,
+                Turnover::Remove(machine) => kubelets.remove(&machine).await,
+            };
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The rollouts' part of `davit status`.
+
+use anyhow::Result;
+use davit_core::model::{MachineDeployment, NodeRollout, Progress, RolloutPhase};
+use serde::Serialize;
+
+use super::{
+    output::{Phrase, Tone},
+    session::Session,
+};
+
+#[derive(Serialize)]
+pub struct Rollout {
+    kind: &'static str,
+    name: String,
+    #[serde(flatten)]
+    progress: Progress,
+}
+
+impl Rollout {
+    /// Those that have something to tell.
+    pub async fn all(session: &Session) -> Result<Vec<Self>> {
+        let of_groups = session.any::<NodeRollout>().await?.into_iter().map(|rollout| {
+            let message = "No controller has picked it up; davit needs --rollouts.".into();
+            let unseen = Progress { phase: RolloutPhase::Blocked, message, ..Progress::default() };
+            let progress =
+                if rollout.status.observed_generation == 0 { unseen } else { rollout.status.progress };
+            Self { kind: "NodeRollout", name: rollout.meta.key.to_string(), progress }
+        });
+        let deployments = session.any::<MachineDeployment>().await?.into_iter().filter_map(|deployment| {
+            Some(Self {
+                kind: "MachineDeployment",
+                name: deployment.meta.key.to_string(),
+                progress: deployment.progress()?,
+            })
+        });
+        Ok(of_groups.chain(deployments).filter(|it| it.progress.phase != RolloutPhase::UpToDate).collect())
+    }
+
+    pub fn needs_attention(&self) -> bool {
+        self.progress.phase >= RolloutPhase::Blocked
+    }
+
+    pub fn line(&self) -> Phrase {
+        let Self { kind, name, progress: Progress { phase, message, replicas, updated } } = self;
+        let tone = if self.needs_attention() { Tone::Bad } else { Tone::Plain };
+        (tone, format!("{kind} {name}: {phase}, {updated} of {replicas} updated. {message}"))
+    }
+}

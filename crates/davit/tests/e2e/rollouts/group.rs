@@ -1,0 +1,130 @@
+//! NodeRollouts, against the lab's Auto Scaling group.
+
+use davit_lab::ROLLOUTS;
+use davit_lab::fleet::GROUP;
+use davit_lab::group::Group;
+
+use super::*;
+use crate::world::in_seconds;
+
+fn edit<T>(world: &World, edit: impl FnOnce(&mut Group) -> T) -> T {
+    edit(world.cloud.fleet().group.as_mut().unwrap())
+}
+
+async fn create(world: &World, name: &str, spec: Value) -> Result<String> {
+    let rollout = json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeRollout", "metadata": {"name": name}, "spec": spec});
+    world.api.create(&rollout).await?;
+    Ok(format!("{ROLLOUTS}/{name}"))
+}
+
+async fn await_status(world: &World, path: &str, phase: &str, words: &str) -> Result<Value> {
+    let is_so = |rollout: &Value| {
+        let status = &rollout["status"];
+        status["observedGeneration"] == rollout["metadata"]["generation"]
+            && status["phase"] == phase
+            && status["message"].to_string().contains(words)
+    };
+    world.await_object(path, &format!("to be {phase} with {words:?}"), is_so).await
+}
+
+#[tokio::test]
+async fn a_group_is_rolled_through_lost_replies_a_restart_and_a_resize_and_each_pod_moves_once() -> Result<()>
+{
+    let world = World::rolling("drift", 3).await?;
+    world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
+    let availability = deploy(&world).await?;
+    edit(&world, |group| (group.version, group.launch_error) = (2, Some("No capacity in eu-west-1a.")));
+    world.cloud.fleet().lost_replies.extend(["SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup"]);
+    let first = world.start(&["--rollouts"]).await?;
+    let path = create(&world, "workers", json!({"groups": [format!(" {GROUP}")], "maxSurge": "10%"})).await?;
+
+    await_status(&world, &path, "Blocked", "No capacity in eu-west-1a.").await?;
+    await_answer(&world, "status", 3, &["NodeRollout workers: Blocked, 0 of 3 updated.", "No capacity"])
+        .await?;
+    assert_eq!(first.metric("davit_rollouts", "Blocked").await?, 1.0);
+    assert_eq!(taint(&world.node(0).await?, OUTDATED).unwrap()["effect"], "PreferNoSchedule");
+    assert!(rollout_records(&world).await?.is_empty());
+    assert_eq!(edit(&world, |group| (group.desired, group.suspended.len())), (4, 1));
+    first.process.signal("TERM")?;
+    first.await_exit().await?;
+
+    edit(&world, |group| (group.desired, group.launch_error) = (5, None));
+    let _second = world.start(&["--rollouts"]).await?;
+    let is_shielded = |node: &Value| {
+        node["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/scale-down-disabled"] == "true"
+    };
+    world.await_object("/api/v1/nodes/drift-101", "to be kept from the autoscaler", is_shielded).await?;
+    assert_eq!(await_status(&world, &path, "UpToDate", "").await?["status"]["updated"], 4);
+    let group = edit(&world, |group| group.clone());
+    assert_eq!((group.desired, group.peak, group.suspended.len()), (4, 5, 0));
+    assert!(group.instances.iter().all(|instance| instance.version == 2 || instance.state == "Terminating"));
+    assert_eq!(world.cloud.calls()["TerminateInstanceInAutoScalingGroup"], 3);
+    assert_eq!((world.kubelets.terminations().len(), availability.downtime().is_zero()), (2, true));
+    await_no_marks(&world).await
+}
+
+#[tokio::test]
+async fn a_spot_storm_pauses_a_groups_rollout_and_it_resumes_by_itself() -> Result<()> {
+    let world = World::rolling("squall", 3).await?;
+    world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
+    edit(&world, |group| {
+        (group.version, group.launch_error) = (2, Some("Not yet."));
+        group.suspended.insert("AZRebalance".into());
+    });
+    let _davit = world.start(&["--rollouts"]).await?;
+    let path = create(&world, "workers", json!({"groups": [GROUP]})).await?;
+    await_status(&world, &path, "Blocked", "Not yet.").await?;
+    storm(&world).await?;
+    edit(&world, |group| group.launch_error = None);
+    world.await_object(&path, "to see its new machine", |it| it["status"]["updated"] == 1).await?;
+    outlast_storm(&world).await?;
+    await_status(&world, &path, "UpToDate", "").await?;
+    assert_eq!(edit(&world, |group| (group.desired, group.suspended.len())), (3, 1));
+    assert_eq!(rollout_records(&world).await?.len(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_cannot_be_rolled_is_named_and_a_deleted_rollout_gives_its_surge_back() -> Result<()> {
+    let world = World::rolling("hazards", 2).await?;
+    world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
+    edit(&world, |group| (group.max, group.is_refreshing) = (2, true));
+    let _davit = world.start(&["--rollouts"]).await?;
+    for (field, value) in [
+        ("maxSurge", json!(-1)),
+        ("maxUnavailable", json!("half")),
+        ("maxAge", json!("old")),
+        ("groups", json!([])),
+    ] {
+        let mut spec = json!({"groups": [GROUP]});
+        spec[field] = value;
+        assert!(create(&world, "bad", spec).await.unwrap_err().to_string().contains(field));
+    }
+    let path = create(&world, "first", json!({"groups": [GROUP], "after": in_seconds(1)})).await?;
+    await_status(&world, &path, "Refused", "instance refresh").await?;
+    let second = create(&world, "second", json!({"groups": [GROUP]})).await?;
+    await_status(&world, &second, "Refused", "NodeRollout first has it already").await?;
+    world.api.merge(&second, &json!({"spec": {"groups": ["<typo>"]}})).await?;
+    await_status(&world, &second, "Refused", "no such Auto Scaling group").await?;
+    edit(&world, |group| group.is_refreshing = false);
+    await_status(&world, &path, "Blocked", "MaxSize").await?;
+    edit(&world, |group| group.instances.iter_mut().for_each(|instance| instance.is_protected = true));
+    await_status(&world, &path, "Blocked", "protected from scale-in").await?;
+
+    let window = json!({"nodes": 0, "causes": ["Rollout"], "schedule": "* * * * *", "duration": "1h"});
+    world.govern(json!({"budgets": [window]})).await?;
+    edit(&world, |group| (group.max, group.instances[0].is_protected) = (9, false));
+    // An idle group is otherwise looked at once a minute.
+    world.api.merge(&path, &json!({"spec": {"maxSurge": 1}})).await?;
+    await_status(&world, &path, "Rolling", "allows no node").await?;
+    await_answer(&world, "release --dry-run", 0, &["Group workers is 1 above its size", "AZRebalance"])
+        .await?;
+    world.api.delete(&path).await?;
+    eventually("the rollout to go", || async {
+        ensure!(world.api.get(&path).await.is_err());
+        Ok(())
+    })
+    .await?;
+    assert_eq!(edit(&world, |group| (group.desired, group.suspended.len())), (2, 0));
+    await_no_marks(&world).await
+}
