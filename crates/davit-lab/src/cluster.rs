@@ -64,6 +64,9 @@ impl Cluster {
         };
         let kubeconfig = cluster.kubeconfig_text(&cluster.url(), &cluster.admin_token, "default");
         cluster.scratch.write("kubeconfig", &kubeconfig)?;
+        // A start takes a whole core for seconds, and several at once starve the clusters that are running.
+        static STARTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let _turn = STARTING.lock().await;
         cluster.start_etcd()?;
         cluster.start_api_server(options.audit)?;
         cluster.await_ready().await?;

@@ -3,7 +3,7 @@
 use davit_core::{
     action::Step,
     event::{Event, Happening},
-    model::Cause,
+    model::{Cause, RolloutPhase},
     plan::Summary,
 };
 use prometheus_client::{
@@ -252,7 +252,9 @@ impl Metrics {
     pub fn term_changed(&self, is_leading: bool) {
         self.leader.set(is_leading.into());
         self.disruptions.clear();
-        self.rollouts.clear();
+        for phase in RolloutPhase::ALL {
+            self.rollouts.get_or_create(&[("phase", phase.as_str())]).set(0);
+        }
         self.health.zones_counted(&[]);
         for gauge in [
             &self.drains_at_risk,

@@ -100,7 +100,9 @@ pub fn update(
     }
     let metadata = &value["metadata"];
     if metadata["deletionGracePeriodSeconds"] == 0 && list(&metadata["finalizers"]).is_empty() {
-        return Ok(store.remove(old, now));
+        // The reply shows the update, though it was never stored.
+        store.remove(old, now);
+        return Ok(Arc::new(Object::new(kind, key.into(), old.revision, value)));
     }
     Ok(store.put(kind, key, value, now))
 }

@@ -33,6 +33,12 @@ fn labels(text: &str, end: char) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Of a list of alternatives, any one will do.
+fn has(series: &str, label: &str) -> bool {
+    let Some((name, values)) = label.split_once("=~") else { return series.contains(label) };
+    values.trim_matches('"').split('|').any(|value| series.contains(&format!("{name}=\"{value}\"")))
+}
+
 /// Each metric in the query must have a series with the labels that the query selects and groups by.
 fn check(query: &str, series: &[String]) -> Result<()> {
     ensure!(query.contains("davit_"), "{query} names no metric");
@@ -49,7 +55,7 @@ fn check(query: &str, series: &[String]) -> Result<()> {
         let mut wanted: Vec<_> = labels(rest.strip_prefix('{').unwrap_or_default(), '}').collect();
         wanted.extend(groups.iter().map(String::as_str));
         let matches = |series: &String| {
-            series.split('{').next() == Some(name) && wanted.iter().all(|label| series.contains(label))
+            series.split('{').next() == Some(name) && wanted.iter().all(|label| has(series, label))
         };
         ensure!(series.iter().any(matches), "no series is {name} with {wanted:?}, as in {query}");
     }

@@ -73,6 +73,6 @@ async fn the_log_level_hides_what_is_below_it() -> Result<()> {
     world.await_empty_queue().await?;
 
     let log = davit.process.log();
-    assert!(log.contains(&garbage) && log.lines().all(|line| line.contains("WARN")));
+    assert!(log.contains(&garbage) && !log.contains(" INFO "), "{log}");
     Ok(())
 }

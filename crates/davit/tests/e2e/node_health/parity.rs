@@ -38,6 +38,7 @@ struct Twins {
     davit: World,
     /// The facts that only one of them has, by design.
     differences: Vec<&'static str>,
+    is_braking: bool,
 }
 
 impl Twins {
@@ -45,7 +46,9 @@ impl Twins {
     async fn step(&self, act: impl AsyncFn(&World) -> Result<()>, expected: &[&str]) -> Result<()> {
         tokio::try_join!(act(&self.built_in), act(&self.davit))?;
         eventually(&format!("both clusters to agree on {expected:?}"), || async {
-            let (theirs, ours) = (facts(&self.built_in).await?, facts(&self.davit).await?);
+            let (mut theirs, ours) = (facts(&self.built_in).await?, facts(&self.davit).await?);
+            // A node can slip past Kubernetes' brake, and must not slip past davit's.
+            theirs.retain(|fact| !(self.is_braking && fact.ends_with("unreachable:NoExecute")));
             for fact in expected {
                 let holds = fact.strip_prefix('!').map_or(theirs.contains(*fact), |it| !theirs.contains(it));
                 ensure!(holds, "the built-in controllers have yet to get to {fact}: {theirs:?}");
@@ -68,7 +71,7 @@ async fn davit_and_the_built_in_controllers_leave_the_same_conditions_taints_and
     // Together, as each holds a share of the machine that a waiting storm would keep from the other.
     let (built_in, davit) = tokio::try_join!(World::unwatched("n", 6), World::unwatched("n", 6))?;
     let _controllers = (start_built_in(&built_in).await?, start_replacing(&davit).await?);
-    let mut twins = Twins { built_in, davit, differences: Vec::new() };
+    let mut twins = Twins { built_in, davit, differences: Vec::new(), is_braking: false };
 
     let deploy = async |world: &World| {
         for node in 0..6 {
@@ -127,7 +130,8 @@ async fn davit_and_the_built_in_controllers_leave_the_same_conditions_taints_and
     twins.step(boot, &recovered).await?;
 
     twins.differences.clear();
-    let expected = ["n-5 unreachable:NoSchedule", "!n-5 unreachable:NoExecute", "usual-5 Ready=False"];
+    twins.is_braking = true;
+    let expected = ["n-5 unreachable:NoSchedule", "usual-5 Ready=False"];
     twins.step(async |world| power_off(world, 0..6), &expected).await?;
     let slipped = twins.davit.proxy.calls(|call| {
         call.path == twins.davit.nodes[5].node_path() && call.body.to_string().contains("NoExecute")
