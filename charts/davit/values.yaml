@@ -74,6 +74,18 @@ rollouts:
   # Let davit write this cluster's Cluster API objects. It can then scale any MachineSet, and so delete any machine.
   clusterAPI: false
 
+# Take the place of the Vertical Pod Autoscaler's updater; see docs/resizes.md. A null leaves davit's default.
+resize:
+  enabled: false
+  minReplicas: null
+  evictionTolerance: null
+  evictionRateLimit: null
+  deferredTimeout: null
+  inProgressTimeout: null
+  # Evict only while a webhook renews the Lease vpa-admission-controller, by default in kube-system.
+  useAdmissionControllerStatus: null
+  admissionLeaseNamespace: null
+
 # For Cluster API objects that are in another cluster.
 management:
   # A Secret in davit's namespace, whose key `value` holds a kubeconfig.

@@ -52,9 +52,9 @@ const FAULTS: &[Fault] = &[
         name: "an eviction without the UID",
         caught_by: &["removal-has-cause"],
         file: "davit-api/src/request/mod.rs",
-        anchor: r#""deleteOptions": delete_options(pod, *grace, now)"#,
+        anchor: r#""deleteOptions": options"#,
         replacement: r#""deleteOptions": if PLANTED { json!({"gracePeriodSeconds": grace.seconds_at(now)}) }
-                        else { delete_options(pod, *grace, now) }"#,
+                        else { options }"#,
     },
     Fault {
         name: "a plan made from a view older than davit's own write",
@@ -121,6 +121,22 @@ const FAULTS: &[Fault] = &[
         anchor: "pub fn plan(goal: Goal, sets: &[Set], new: usize) -> Vec<Order> {",
         replacement: "ANCHOR let blind: Vec<_> = sets.iter().map(|set| Set { live: set.live.min(set.size), ..*set }).collect(); \
             let sets = if PLANTED { &blind } else { sets };",
+    },
+    Fault {
+        name: "a pod evicted because a write of its resize failed",
+        caught_by: &["resizes-are-not-evictions"],
+        file: "davit-core/src/plan/resize/case.rs",
+        anchor: "let next = self.decide(plan);",
+        replacement: "ANCHOR let failed = situation.history.last(Step::Resize(ResizeStep::Annotate), &self.pod.meta.uid); \
+            if PLANTED && self.mode().evicts() && failed.is_some_and(|it| it.outcome.refusal().is_none() && !it.was_applied()) \
+            { return Next::Disrupt { evicts: true, why: String::new() }; }",
+    },
+    Fault {
+        name: "a pod evicted with its resize still pending",
+        caught_by: &["resizes-are-not-evictions"],
+        file: "davit-core/src/plan/resize/case.rs",
+        anchor: "return self.withdraw(sentence(failure), plan);",
+        replacement: "if PLANTED && self.mode().evicts() { return Next::Disrupt { evicts: true, why: String::new() }; } ANCHOR",
     },
 ];
 

@@ -628,7 +628,9 @@ spec:
                 items:
                   properties:
                     causes:
-                      description: The causes that must keep to it. By default every voluntary one.
+                      description: >-
+                        The causes that must keep to it. By default every voluntary one. Resize keeps
+                        only to a budget of 0.
                       items:
                         enum:
                         - Manual
@@ -639,6 +641,7 @@ spec:
                         - InstanceStopped
                         - Unhealthy
                         - Rollout
+                        - Resize
                         type: string
                       maxItems: 16
                       minItems: 1

@@ -33,6 +33,7 @@ and davit translates them. Only what the chart itself must know is translated he
   "overridePDBs" false
   "policies" false
   "surge" false
+  "resize" (dict "enabled" false)
   "nodeHealth" (dict "mode" "off")
   "rollouts" (dict "enabled" false "clusterAPI" false)
   "karpenter" "off"

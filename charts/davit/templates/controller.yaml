@@ -4,6 +4,7 @@
 {{- $isNth := eq (include "davit.nthWorkload" .) "controller" }}
 {{- $selector := include "davit.controllerSelector" . }}
 {{- $health := default dict .Values.nodeHealth }}
+{{- $resize := default dict .Values.resize }}
 {{- $management := default dict .Values.management }}
 {{- $managementMounts := list }}
 {{- $managementVolumes := list }}
@@ -84,6 +85,14 @@ spec:
           "karpenter" (default "off" .Values.karpenter)
           "surge" .Values.surge
           "rollouts" (default dict .Values.rollouts).enabled
+          "resize" $resize.enabled
+          "min-replicas" $resize.minReplicas
+          "eviction-tolerance" $resize.evictionTolerance
+          "eviction-rate-limit" $resize.evictionRateLimit
+          "in-place-deferred-timeout" $resize.deferredTimeout
+          "in-place-in-progress-timeout" $resize.inProgressTimeout
+          "use-admission-controller-status" $resize.useAdmissionControllerStatus
+          "admission-controller-status-lease-namespace" $resize.admissionLeaseNamespace
           "management-namespace" $management.namespace
           "management-kubeconfig" (ternary "" "/etc/davit-management/value" (empty $management.kubeconfigSecret))
           "node-health" (include "davit.nodeHealth" .)

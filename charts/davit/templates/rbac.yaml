@@ -3,6 +3,7 @@
 {{- $health := include "davit.nodeHealth" . }}
 {{- $hasHealth := ne $health "off" }}
 {{- $rollouts := default dict .Values.rollouts }}
+{{- $resizes := (default dict .Values.resize).enabled }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "davit.clusterMetadata" . | nindent 2 }}
@@ -26,6 +27,16 @@ rules:
 {{- if $rollouts.clusterAPI }}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters, machinedeployments, machinesets, machines, machinedrainrules], verbs: [get, list, watch]}
 {{- end }}
+{{- end }}
+{{- if $resizes }}
+- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+# The owners of pods.
+- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+- {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+- {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vpa-admission-controller], verbs: [get]}
 {{- end }}
 {{- if or .Values.policies $hasHealth }}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
@@ -72,6 +83,11 @@ rules:
 # A new template gets its Cluster as an owner. Each provider has kinds of its own.
 - {apiGroups: [infrastructure.cluster.x-k8s.io, bootstrap.cluster.x-k8s.io], resources: ["*"], verbs: [get, patch]}
 {{- end }}
+{{- end }}
+{{- if $resizes }}
+- {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+# davit writes one annotation there, before it disrupts a pod.
+- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [patch]}
 {{- end }}
 {{- if (default dict .Values.nodeHealth).clusterAPI }}
 - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, patch]}

@@ -32,10 +32,16 @@ pub fn failure(code: u16, body: &[u8]) -> Outcome {
         message: format!("HTTP {code} {}", String::from_utf8_lossy(body)),
         ..Status::default()
     });
-    let mut causes = status.details.iter().flat_map(|details| details.causes.iter().flatten());
+    let causes = status.details.iter().flat_map(|details| details.causes.iter().flatten());
+    let mut causes = causes.filter_map(|cause| cause.reason.as_deref());
+    // Why a resize cannot be done on the pod's node. The message does not tell that from a quota.
+    if let Some(cause) = causes.clone().find(|cause| ["NodeCapacity", "UnsupportedPlatform"].contains(cause))
+    {
+        return Outcome::Refused(Refusal::Denied, one_line(&format!("{cause}: {}", status.message)));
+    }
     let says = |text| status.message.contains(text);
     let refusal = match code {
-        _ if causes.any(|cause| cause.reason.as_deref() == Some("DisruptionBudget")) => Refusal::Budget,
+        _ if causes.any(|cause| cause == "DisruptionBudget") => Refusal::Budget,
         // A webhook picks its own code, so this comes before any reading of the code.
         _ if says("admission webhook") && says("denied the request") => Refusal::Denied,
         500 if says("more than one PodDisruptionBudget") => Refusal::Budget,

@@ -57,6 +57,12 @@ pub async fn check_access(config: &Config, env: &Environment) {
             ("patch", "davit.dev", "noderollouts/status"),
         ]);
     }
+    if config.settings.resize.is_some() {
+        needs.push(("patch", "", "pods/resize"));
+        needs.extend(
+            ["list", "watch", "patch"].map(|verb| (verb, "autoscaling.k8s.io", "verticalpodautoscalers")),
+        );
+    }
     if config.settings.surges {
         needs
             .extend([("patch", "apps", "deployments"), ("patch", "autoscaling", "horizontalpodautoscalers")]);

@@ -97,6 +97,9 @@ impl<'a> Control<'a> {
         if config.settings.health.mode == HealthMode::Replace {
             env.telemetry.metrics.health.serve();
         }
+        if config.settings.resize.is_some() {
+            env.telemetry.metrics.resize.serve();
+        }
         Self { config, env, watches, tenure, view, term: None, last_turn: (env.clock.now(), Instant::now()) }
     }
 
@@ -169,7 +172,12 @@ impl<'a> Control<'a> {
             number,
             awaits_records_as_of: is_elected.then_some(began),
             began,
-            executor: Executor::new(self.env, self.tenure.clone(), self.view.is_partial()),
+            executor: Executor::new(
+                self.env,
+                &self.config.settings,
+                self.tenure.clone(),
+                self.view.is_partial(),
+            ),
             intake: Intake::start(self.env),
             status_poll: StatusPoll::start(self.env, self.config.polls_instance_status),
             census: TagCensus::start(self.env, &self.config.settings.managed_tag),
@@ -210,7 +218,11 @@ impl<'a> Control<'a> {
                         self.view.observe(observation);
                     }
                     let Some(subject) = subject else { continue };
-                    term.track(&subject).history.note(key, outcome, self.env.clock.now());
+                    let tracked = term.track(&subject);
+                    if let Some(counts) = &tracked.summary.resizes {
+                        self.env.telemetry.metrics.resize.call_ended(&counts.vpa, key.step, &outcome);
+                    }
+                    tracked.history.note(key, outcome, self.env.clock.now());
                     self.view.outdate(subject);
                 }
             }
@@ -288,7 +300,11 @@ impl Term<'_> {
     fn adopt(&mut self, subject: Subject, plan: Plan, is_dry_run: bool, env: &Environment) {
         let is_idle = plan.is_idle();
         let is_blank = is_idle && plan.summary == Summary::default();
-        if is_blank && plan.wake_at.is_none() && !self.subjects.contains_key(&subject) {
+        if is_blank
+            && plan.wake_at.is_none()
+            && plan.events.is_empty()
+            && !self.subjects.contains_key(&subject)
+        {
             return;
         }
         let tracked = self.track(&subject);

@@ -24,9 +24,9 @@ use davit_api::request;
 use davit_cloud::{Fleet, Queue};
 use davit_core::{
     model::{
-        Attachment, Autoscaler, Claim, Cluster, Deployment, DrainRule, Key, Ledger, Machine,
+        Attachment, Autoscaler, Claim, Cluster, Deployment, DrainRule, Key, Ledger, LimitRange, Machine,
         MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Pod, PodBudget, Policy,
-        Record, Service, VolumeClaim,
+        Record, Service, VolumeClaim, Vpa,
     },
     plan::{HealthMode, Karpenter, Settings},
     view::View,
@@ -173,6 +173,13 @@ fn controller_watches<'a>(
     }
     if settings.surges {
         all.extend([watches.all::<Deployment>(env), watches.all::<Autoscaler>(env)]);
+    }
+    if let Some(resize) = &settings.resize {
+        let namespace = resize.namespace.as_deref().unwrap_or_default();
+        all.extend([
+            watches.some::<Vpa>(env, request::all_in::<Vpa>(namespace)),
+            watches.some::<LimitRange>(env, request::all_in::<LimitRange>(namespace)),
+        ]);
     }
     if settings.rolls_out {
         let namespace = &config.management_namespace;

@@ -43,6 +43,7 @@ const ROUND_SLACK: Duration = Duration::from_secs(3);
 const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
 /// How soon it is noticed that an optional kind has been installed.
 const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(30);
+const AWAITED_KIND_PAUSE: Duration = Duration::from_secs(5);
 /// Far above the largest object that etcd stores.
 const EVENT_BYTES_MAX: usize = 16 << 20;
 
@@ -179,9 +180,11 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 T::LABEL,
                 &format!("davit may not list and watch {}, and acts as if there were none.", T::LABEL),
             );
+        } else if let Some(sentence) = T::ABSENCE {
+            health.advise(T::LABEL, sentence);
         }
         self.list_nothing().await;
-        sleep(ABSENT_KIND_PAUSE).await;
+        sleep(if T::ABSENCE.is_some() { AWAITED_KIND_PAUSE } else { ABSENT_KIND_PAUSE }).await;
     }
 
     async fn list_nothing(&mut self) {

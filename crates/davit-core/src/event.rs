@@ -7,14 +7,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    model::{Cause, Meta, Name},
+    model::{Cause, Key, Meta, Name, UpdateMode},
     nth_event::NTH,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub happening: Happening,
-    /// The Node or the pod.
+    /// The Node, the pod or the VPA.
     pub about: Meta,
     pub node: Name,
     pub cause: Option<Cause>,
@@ -32,7 +32,29 @@ pub struct Posting {
     pub is_withheld: bool,
     pub annotations: BTreeMap<String, String>,
     pub nth_event_id: String,
+    pub vpa: Option<VpaLabels>,
 }
+
+/// What the Vertical Pod Autoscaler's metrics say of a VPA.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct VpaLabels {
+    pub key: Key,
+    pub mode: UpdateMode,
+    /// Of the number of its pods.
+    pub size_log2: u32,
+}
+
+// The first four are the Vertical Pod Autoscaler's own.
+crate::model::named_variants!(ResizeReason {
+    #[default]
+    InPlaceResizedByVPA,
+    InPlaceResizeSkipped,
+    EvictedByVPA,
+    EvictedPod,
+    EvictionsStopped,
+    InvalidVPA,
+    UnusableTarget
+});
 
 crate::model::named_variants!(NthReason {
     #[default]
@@ -92,6 +114,7 @@ pub enum Happening {
     BuiltInControllerWrites,
     /// A step as aws-node-termination-handler tells it.
     Nth(NthReason),
+    Resize(ResizeReason),
 }
 
 impl Event {
@@ -116,6 +139,7 @@ impl Event {
             Happening::RepairHalted => "RepairHalted",
             Happening::BuiltInControllerWrites => "BuiltInControllerWrites",
             Happening::Nth(reason) => reason.as_str(),
+            Happening::Resize(reason) => reason.as_str(),
         }
     }
 
@@ -141,14 +165,25 @@ impl Event {
                 | Happening::RepairHalted
                 | Happening::BuiltInControllerWrites
         ) || matches!(self.happening, Happening::Nth(reason) if reason.is_error())
+            || matches!(self.happening, Happening::Resize(reason) if reason > ResizeReason::EvictedPod)
     }
 
-    pub fn is_about_pod(&self) -> bool {
-        !self.about.key.namespace.is_empty()
+    /// The API version and kind of the object that it is about.
+    pub fn subject_kind(&self) -> (&'static str, &'static str) {
+        match self.happening {
+            Happening::Resize(reason) if reason >= ResizeReason::EvictedPod => {
+                ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler")
+            }
+            _ => ("v1", if self.about.key.namespace.is_empty() { "Node" } else { "Pod" }),
+        }
     }
 
     pub fn component(&self) -> &'static str {
-        if matches!(self.happening, Happening::Nth(_)) { NTH } else { "davit" }
+        match self.happening {
+            Happening::Nth(_) => NTH,
+            Happening::Resize(reason) if reason <= ResizeReason::EvictedPod => "vpa-updater",
+            _ => "davit",
+        }
     }
 
     /// The Event's name, which makes a second creation harmless.

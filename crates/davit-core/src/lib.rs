@@ -11,6 +11,7 @@ pub mod nth_event;
 pub mod plan;
 pub mod rollout;
 pub mod selector;
+pub mod sizing;
 pub mod time;
 pub mod view;
 

@@ -110,6 +110,14 @@ impl Davit {
         eventually("davit to be ready", check).await?
     }
 
+    pub async fn await_log(&self, words: &str) -> Result<()> {
+        eventually(&format!("the log to say {words:?}"), || async {
+            ensure!(self.process.log().contains(words), "it does not");
+            Ok(())
+        })
+        .await
+    }
+
     pub async fn await_exit(&self) -> Result<ExitStatus> {
         eventually("davit to exit", || async { self.process.exit_status().context("it is running") }).await
     }

@@ -72,6 +72,12 @@ pub async fn install_rollout_rbac(cluster: &Cluster, namespace: &str) -> Result<
     install_account(cluster, &chart.set("rollouts.enabled", true).set("rollouts.clusterAPI", true)).await
 }
 
+/// [`install_account`] for a davit that reads a queue, resizes pods and may surge.
+pub async fn install_resize_rbac(cluster: &Cluster, namespace: &str) -> Result<String> {
+    let chart = Chart::new(namespace).set("queueURL", "https://lab.invalid/queue");
+    install_account(cluster, &chart.set("resize.enabled", true).set("surge", true)).await
+}
+
 /// Creates the chart's service account and RBAC, and returns the account's token once they are in force.
 ///
 /// Every davit that the lab starts gets its permissions here, so one that the chart lacks fails a test.

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+use crate::resize::{self, Report};
 use crate::{Api, Change, Machine, follow, lock, status_code};
 
 /// A pod annotation that overrides [`KubeletOptions::stop_time`], in seconds.
@@ -26,7 +27,7 @@ pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
 #[derive(Clone, Debug)]
 pub struct KubeletOptions {
-    /// From a pod's binding until it is Ready.
+    /// From a pod's binding until it is Ready. A resize takes half as long.
     pub start_time: Duration,
     /// From SIGTERM until the pod exits, unless its grace ends first.
     pub stop_time: Duration,
@@ -67,6 +68,8 @@ struct State {
     /// The step that each pod, by UID, was last given.
     steps: BTreeMap<String, Step>,
     terminations: Vec<Termination>,
+    /// The node of each pod that asks for CPU, by UID, and the millicores that it has been given.
+    allocations: BTreeMap<String, (String, u64)>,
 }
 
 #[derive(Default)]
@@ -78,6 +81,8 @@ struct Host {
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
     Start,
+    /// To this generation.
+    Resize(u64),
     Stop,
 }
 
@@ -151,11 +156,12 @@ impl Kubelets {
     }
 
     fn new_steps(&self, change: Change) -> Vec<(Step, Value)> {
-        let steps = &mut lock(&self.state).steps;
+        let State { steps, allocations, .. } = &mut *lock(&self.state);
         let pods = match change {
             Change::Applied(pod) => vec![pod],
             Change::Deleted(pod) => {
                 steps.remove(uid(&pod));
+                allocations.remove(uid(&pod));
                 Vec::new()
             }
             Change::Listed(pods) => {
@@ -179,10 +185,54 @@ impl Kubelets {
             let termination = Termination { at: (self.clock)(), pod: pod.clone() };
             lock(&self.state).terminations.push(termination);
         }
+        if step != Step::Stop && !self.admit(step, &pod).await {
+            return;
+        }
         sleep(self.time_for(step, &pod)).await;
-        while self.await_power(step, &pod).await {
+        self.deliver(step, &pod, Report::Applied).await
+    }
+
+    /// Returns once the pod has its room, or `false` if it is not to have it. Only a resize is ever refused.
+    async fn admit(&self, step: Step, pod: &Value) -> bool {
+        let (node, wanted, mut is_told) = (text(&pod["spec"]["nodeName"]), resize::requested(pod), false);
+        if step != Step::Start && wanted > resize::NODE_CORES * 1000 && wanted != resize::actual(pod) {
+            self.deliver(step, pod, Report::Pending("Infeasible")).await;
+            return false;
+        }
+        while !self.allocate(pod, node, wanted, step == Step::Start) {
+            if !std::mem::replace(&mut is_told, true) {
+                self.deliver(step, pod, Report::Pending("Deferred")).await;
+            }
+            sleep(RETRY).await;
+            if !self.await_power(step, pod).await {
+                return false;
+            }
+        }
+        let fails =
+            pod["metadata"]["annotations"][resize::ERROR].is_string() && wanted != resize::actual(pod);
+        if step != Step::Start {
+            self.deliver(step, pod, Report::Admitted).await;
+        }
+        step == Step::Start || !fails
+    }
+
+    fn allocate(&self, pod: &Value, node: &str, wanted: u64, is_forced: bool) -> bool {
+        let allocations = &mut lock(&self.state).allocations;
+        let own = allocations.get(uid(pod)).map_or(resize::actual(pod), |(_, own)| *own);
+        let others = allocations.iter().filter(|(other, (host, _))| host == node && *other != uid(pod));
+        let fits = is_forced
+            || wanted <= own
+            || others.map(|(_, (_, cpu))| cpu).sum::<u64>() + wanted <= resize::NODE_CORES * 1000;
+        if fits && wanted > 0 {
+            allocations.insert(uid(pod).into(), (node.into(), wanted));
+        }
+        fits
+    }
+
+    async fn deliver(&self, step: Step, pod: &Value, report: Report) {
+        while self.await_power(step, pod).await {
             let permit = self.calls.acquire().await;
-            match timeout(CALL_LIMIT, self.report(step, &pod)).await {
+            match timeout(CALL_LIMIT, self.report(step, pod, report)).await {
                 Ok(Ok(_)) => return,
                 // The pod is gone, or its name has passed to another.
                 Ok(Err(error)) if matches!(status_code(&error), Some(404 | 422)) => return,
@@ -209,15 +259,15 @@ impl Kubelets {
     }
 
     fn time_for(&self, step: Step, pod: &Value) -> Duration {
-        if step == Step::Start {
-            return self.options.start_time;
+        if step != Step::Stop {
+            return self.options.start_time / if step == Step::Start { 1 } else { 2 };
         }
         let own = text(&pod["metadata"]["annotations"][STOP_SECONDS]).parse();
         let grace = pod["metadata"]["deletionGracePeriodSeconds"].as_u64().unwrap_or_default();
         own.map_or(self.options.stop_time, Duration::from_secs).min(Duration::from_secs(grace))
     }
 
-    async fn report(&self, step: Step, pod: &Value) -> Result<Value, kube::Error> {
+    async fn report(&self, step: Step, pod: &Value, report: Report) -> Result<Value, kube::Error> {
         let (namespace, name) = (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
         if step == Step::Stop {
@@ -225,8 +275,11 @@ impl Kubelets {
             return self.api.delete_with(&path, &options).await;
         }
         let now = format!("{:.0}", (self.clock)());
-        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": now});
-        let status = json!({"phase": "Running", "startTime": now, "conditions": [ready]});
+        let mut status = resize::status(pod, report, &now);
+        if step == Step::Start {
+            status["conditions"] = json!([{"type": "Ready", "status": "True", "lastTransitionTime": now}]);
+            (status["phase"], status["startTime"]) = ("Running".into(), now.into());
+        }
         let patch = json!({"metadata": {"uid": uid(pod)}, "status": status});
         self.api.merge_by_key(&format!("{path}/status"), &patch).await
     }
@@ -275,8 +328,12 @@ fn next_step(pod: &Value) -> Option<Step> {
         None
     } else if pod["metadata"]["deletionTimestamp"].is_string() {
         Some(Step::Stop)
+    } else if matches!(text(&pod["status"]["phase"]), "" | "Pending") {
+        Some(Step::Start)
     } else {
-        matches!(text(&pod["status"]["phase"]), "" | "Pending").then_some(Step::Start)
+        let (generation, observed) =
+            (pod["metadata"]["generation"].as_u64()?, pod["status"]["observedGeneration"].as_u64()?);
+        (observed < generation).then_some(Step::Resize(generation))
     }
 }
 

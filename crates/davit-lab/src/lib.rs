@@ -22,6 +22,7 @@ pub mod object;
 mod process;
 mod proxy;
 mod receiver;
+pub mod resize;
 mod serve;
 pub mod sqs;
 mod storm;
@@ -39,7 +40,8 @@ pub use cluster::{AuditEntry, Cluster, ClusterOptions};
 pub use davit::{AWS_ENVIRONMENT, Davit, Launch};
 pub use install::{
     CLAIMS, POLICIES, RECORDS, ROLLOUTS, grant, install_account, install_crds, install_health_rbac,
-    install_rbac, install_rollout_rbac, minimal_claim_definition, minimal_definition, rule,
+    install_rbac, install_resize_rbac, install_rollout_rbac, minimal_claim_definition, minimal_definition,
+    rule,
 };
 pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
 pub use machine::Machine;

@@ -55,7 +55,7 @@ impl Machine {
     }
 
     pub(crate) fn status(&self, boot: u32, now: Timestamp) -> Value {
-        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "250"});
+        let room = json!({"cpu": crate::resize::NODE_CORES.to_string(), "memory": "256Gi", "pods": "250"});
         let now = format!("{now:.0}");
         json!({
             "capacity": room,

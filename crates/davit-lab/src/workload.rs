@@ -68,6 +68,24 @@ impl Workload {
         self
     }
 
+    /// Gives the container this CPU request, and twice that as its limit.
+    pub fn sized(self, millicores: u64) -> Self {
+        self.with_container("resources", crate::resize::resources(millicores))
+    }
+
+    pub fn restarting_to_resize(self) -> Self {
+        self.with_container(
+            "resizePolicy",
+            json!([{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]),
+        )
+    }
+
+    /// Sets any field of the container.
+    pub fn with_container(mut self, field: &str, value: Value) -> Self {
+        self.template["spec"]["containers"][0][field] = value;
+        self
+    }
+
     /// Sets any field of the pod's spec.
     pub fn with(mut self, field: &str, value: Value) -> Self {
         self.template["spec"][field] = value;

@@ -70,6 +70,12 @@ const BRANCHES: &[Branch] = &[
         w.edits(Kind::Record).any(|(old, new)| old.phase() == "Queued" && new.phase() == "Draining")
     }),
     ("an admission loses to another", |w| w.call.kind == Kind::ConfigMap && w.reply.code == 409),
+    ("a pod is resized", |w| w.call.verb == Verb::Resize && !w.changes.is_empty()),
+    ("a resize conflicts", |w| w.call.verb == Verb::Resize && w.reply.code == 409),
+    ("a resize is withdrawn", |w| {
+        w.call.verb == Verb::Resize && w.edits(Kind::Pod).any(|(old, _)| old.is("PodResizePending"))
+    }),
+    ("a pod is evicted for its size", |w| w.call.evicts_for_size() && w.reply.is_success()),
     ("a Deployment is surged", |w| w.gains(Kind::Deployment, |it| it.annotation(SURGE_NOTE).is_some())),
     ("a Deployment is restored", |w| w.gains(Kind::Deployment, |it| it.annotation(SURGE_NOTE).is_none())),
     ("a reverted surge is named", |w| w.gains(Kind::Record, |record| tells(record, "has reset it"))),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use davit_controller::{Clock, Config, Election, Environment};
 use davit_core::model::Key;
-use davit_core::plan::{HealthSettings, Karpenter, Settings};
+use davit_core::plan::{HealthSettings, Karpenter, ResizeSettings, Settings};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
@@ -12,7 +12,7 @@ use crate::cloud::Connection;
 use crate::names::{NAMESPACE, OWN_APP, POOL};
 use crate::network;
 use crate::receiver::Receiver;
-use crate::scenario::{MAINTENANCE_LEAD_TIME, NODE_GRACE, TAINT_INTERVAL};
+use crate::scenario::{DEFERRED_TIMEOUT, MAINTENANCE_LEAD_TIME, NODE_GRACE, TAINT_INTERVAL};
 use crate::state::{Actor, World};
 
 pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = ()>) {
@@ -37,6 +37,14 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
             heeds_policies: !settings.is_nth,
             surges: settings.surges,
             rolls_out: settings.rollout.is_some(),
+            resize: settings.resize.map(|_| ResizeSettings {
+                min_replicas: 1,
+                deferred_timeout: DEFERRED_TIMEOUT.try_into().expect("a short time"),
+                admission: ResizeSettings::default()
+                    .admission
+                    .map(|(lease, _)| (lease, SignedDuration::from_hours(1))),
+                ..ResizeSettings::default()
+            }),
             health: HealthSettings {
                 mode: settings.health,
                 grace: NODE_GRACE.try_into().expect("a short time"),

@@ -15,6 +15,7 @@ pub const NODES: usize = 10;
 pub const NODE_GRACE: Duration = Duration::from_secs(30);
 /// Between two NoExecute taints in one zone.
 pub const TAINT_INTERVAL: Duration = Duration::from_secs(4);
+pub const DEFERRED_TIMEOUT: Duration = Duration::from_secs(25);
 pub const MAINTENANCE_LEAD_TIME: jiff::SignedDuration = jiff::SignedDuration::from_secs(40);
 
 #[derive(Clone, Debug)]
@@ -66,6 +67,7 @@ pub struct Settings {
     /// A policy has silent nodes replaced.
     pub repairs: bool,
     pub rollout: Option<Rollout>,
+    pub resize: Option<Resize>,
 }
 
 /// The first nodes are an Auto Scaling group's, or a managed MachineDeployment's.
@@ -78,6 +80,16 @@ pub struct Rollout {
     pub surge: usize,
     pub unavailable: usize,
     pub was_rebalancing_suspended: bool,
+}
+
+/// Every app has a VPA.
+#[derive(Clone, Copy, Debug)]
+pub struct Resize {
+    pub mode: &'static str,
+    /// Whether a new pod is given the recommended size.
+    pub has_webhook: bool,
+    /// The recommendations in turn, in millicores.
+    pub targets: [u64; 3],
 }
 
 /// One DisruptionPolicy over davit's pool.
@@ -134,6 +146,7 @@ impl Scenario {
             health: HealthMode::Off,
             repairs: false,
             rollout: None,
+            resize: None,
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
@@ -168,6 +181,8 @@ impl Scenario {
             scenario.turn_to_node_health(rng);
         } else if !is_nth && seed % 12 == 5 {
             scenario.turn_to_rollout(rng);
+        } else if !is_nth && seed % 12 == 11 {
+            scenario.turn_to_resizes(rng);
         }
         scenario
     }
@@ -265,6 +280,37 @@ impl Scenario {
         }
     }
 
+    /// Recommendations that fit, that must wait for room and that only the big node or none can take.
+    fn turn_to_resizes(&mut self, rng: &mut Rng) {
+        let settings = &mut self.settings;
+        let mut target = || [50, 333, 587, 40_000, 40_000, 100_000, 300_000][rng.usize(..7)];
+        let targets = [target(), target(), target()];
+        let mode = ["InPlaceOrRecreate", "InPlaceOrRecreate", "InPlaceOrRecreate", "InPlace", "Recreate"]
+            [rng.usize(..5)];
+        // Recreate does not ask whether a pod would fit.
+        let targets = targets.map(|it| if mode == "Recreate" { it.min(700) } else { it });
+        settings.resize = Some(Resize { mode, has_webhook: rng.u8(..5) > 0, targets });
+        (settings.unselected_node, settings.admission_refuses_taint, settings.surges) =
+            (None, false, rng.bool());
+        (settings.has_agents, settings.has_claims, settings.notifies) = (false, false, false);
+        if rng.u8(..3) == 0 {
+            (settings.replicas, settings.leader_elect) = (2, false);
+        }
+        self.apps.truncate(2);
+        for app in &mut self.apps {
+            (app.restarts_to_resize, app.has_second_budget) = (Some(rng.u8(..3) == 0), false);
+            (app.is_surged, app.grace) = (settings.surges && !app.is_stateful, app.grace.min(5));
+            // A second leader's eviction of the same pod charges the PDB for its successor, which then waits two minutes.
+            let is_slowed = app.is_stateful && !settings.leader_elect;
+            app.min_available = app.min_available.filter(|_| !is_slowed).map(|_| app.nodes.len() - 1);
+        }
+        self.stories = vec![Story { at: Duration::ZERO, node: 0, plot: Plot::Recommend }];
+        if rng.u8(..4) == 0 {
+            let plot = Plot::Manual { force_after: None, by_provider_id: false, edit: None };
+            self.stories.push(Story { at: spread(rng, 60_000), node: 0, plot });
+        }
+    }
+
     /// Every kind of write, with enough time between steps that a crash cannot change the ending.
     pub fn for_crashes(replicas: usize, crash: Option<Crash>) -> Self {
         let story = |at, node, plot| Story { at: Duration::from_secs(at), node, plot };
@@ -293,6 +339,7 @@ impl Scenario {
                 health: HealthMode::Off,
                 repairs: false,
                 rollout: None,
+                resize: None,
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },

@@ -54,6 +54,19 @@ pub fn parsed<T: std::str::FromStr>(value: &str) -> Result<T, T::Err> {
     trimmed(value).parse()
 }
 
+pub fn rate(value: &str) -> Result<f64, &'static str> {
+    let is_sane = |rate: &f64| rate.is_finite() && *rate >= 0.0;
+    parsed(value).ok().filter(is_sane).ok_or("write a number from 0, such as 0.1")
+}
+
+pub fn share(value: &str) -> Result<f64, &'static str> {
+    let share = match trimmed(value).strip_suffix('%') {
+        Some(percent) => rate(percent).map(|percent| percent / 100.0),
+        None => rate(value),
+    };
+    share.ok().filter(|share| *share <= 1.0).ok_or("write a share from 0 to 1, such as 0.55 or 55%")
+}
+
 pub fn url(value: &str) -> Result<String, String> {
     let text = trimmed(value);
     match text.parse::<http::Uri>() {

@@ -21,16 +21,16 @@ pub struct HealthArgs {
     #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
     node_monitor_period: Option<SignedDuration>,
     /// Nodes a second, in each zone, that get a NoExecute taint
-    #[arg(long, value_name = "RATE", default_value = "0.1", value_parser = rate)]
+    #[arg(long, value_name = "RATE", default_value = "0.1", value_parser = flags::rate)]
     node_eviction_rate: f64,
     /// The same, in a large zone that is partly down. In a small one it is 0
-    #[arg(long, value_name = "RATE", default_value = "0.01", value_parser = rate)]
+    #[arg(long, value_name = "RATE", default_value = "0.01", value_parser = flags::rate)]
     secondary_node_eviction_rate: f64,
     /// A zone with more nodes than this is large
     #[arg(long, value_name = "NODES", default_value = "50", value_parser = flags::parsed::<usize>)]
     large_cluster_size_threshold: usize,
     /// The share of unready nodes, and at least 3, at which a zone is partly down
-    #[arg(long, value_name = "SHARE", default_value = "0.55", value_parser = share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.55", value_parser = flags::share)]
     unhealthy_zone_threshold: f64,
     /// Leave pods Ready when every node falls silent at once, which more likely means that the API server was cut off
     #[arg(long)]
@@ -53,19 +53,6 @@ fn grace(value: &str) -> Result<SignedDuration, &'static str> {
     } else {
         Err("write at least 1s, and several times the kubelet's 10s")
     }
-}
-
-fn rate(value: &str) -> Result<f64, &'static str> {
-    let is_sane = |rate: &f64| rate.is_finite() && *rate >= 0.0;
-    flags::parsed(value).ok().filter(is_sane).ok_or("write a number from 0, such as 0.1")
-}
-
-fn share(value: &str) -> Result<f64, &'static str> {
-    let share = match flags::trimmed(value).strip_suffix('%') {
-        Some(percent) => rate(percent).map(|percent| percent / 100.0),
-        None => rate(value),
-    };
-    share.ok().filter(|share| *share <= 1.0).ok_or("write a share from 0 to 1, such as 0.55 or 55%")
 }
 
 impl HealthArgs {

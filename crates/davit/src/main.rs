@@ -11,6 +11,7 @@ mod health_args;
 mod http_server;
 mod logging;
 mod nth;
+mod resize_args;
 mod restraint_args;
 mod run;
 mod webhook;

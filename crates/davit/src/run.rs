@@ -15,6 +15,7 @@ use crate::{
     drain_args::DrainArgs,
     flags,
     health_args::HealthArgs,
+    resize_args::ResizeArgs,
     webhook::WebhookArgs,
 };
 
@@ -40,6 +41,8 @@ pub struct RunArgs {
     rollouts: bool,
     #[command(flatten)]
     management: ManagementArgs,
+    #[command(flatten)]
+    resize: ResizeArgs,
     #[command(flatten)]
     webhook: WebhookArgs,
     #[command(flatten)]
@@ -78,6 +81,7 @@ impl RunArgs {
             karpenter: self.karpenter,
             surges: self.surge,
             rolls_out: self.rollouts,
+            resize: self.resize.settings(),
             health: self.health.settings(),
             ..self.aws.settings()
         };

@@ -137,6 +137,7 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
         .set("nodeHealth.mode", "replace")
         .set("rollouts.enabled", true)
         .set("rollouts.clusterAPI", true)
+        .set("resize.enabled", true)
         .set("dryRun", true);
     let granted = permissions(&dry_run).await?;
     let verbs: BTreeSet<_> = granted.iter().filter_map(|permission| permission.split(' ').next()).collect();
@@ -152,6 +153,9 @@ async fn davit_accepts_the_charts_arguments() -> Result<()> {
         .set("awsEndpoint", "https://lab.invalid")
         .set("nodeHealth.mode", "assist")
         .set("rollouts.enabled", true)
+        .set("resize.enabled", true)
+        .set("resize.evictionRateLimit", -1)
+        .set("resize.deferredTimeout", "10m")
         .set("management.namespace", "prod")
         .set("management.kubeconfigSecret", "management")
         .set("nodeHealth.nodeEvictionRate", 0.5)

@@ -6,6 +6,7 @@ mod field;
 mod outage;
 mod peer;
 mod reaction;
+mod resize;
 mod rollout;
 mod storm;
 
@@ -23,6 +24,8 @@ pub enum Benchmark {
     Reaction(crate::cargo::DavitBinary),
     /// From a change to a managed MachineDeployment until davit has acted on it
     Rollout(crate::cargo::DavitBinary),
+    /// From a recommendation to its first pod, and 1,000 pods beside the same patches sent with no controller
+    Resize(crate::cargo::DavitBinary),
     /// From the poll that sees a notice to the fence, and the agent's peak memory
     Agent(crate::cargo::DavitBinary),
 }
@@ -34,6 +37,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Outage(davit) => outage::run(davit).await,
         Benchmark::Reaction(davit) => reaction::run(davit).await,
         Benchmark::Rollout(davit) => rollout::run(davit).await,
+        Benchmark::Resize(davit) => resize::run(davit).await,
         Benchmark::Agent(davit) => agent::run(davit).await,
     }
 }

@@ -1,6 +1,7 @@
 //! Every request that davit sends to the API server. Each write carries a UID or resourceVersion precondition.
 
 mod health;
+mod resize;
 mod rollout;
 
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub use health::{node_leases, remediate};
 use http::Method;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+pub use resize::scale;
 pub use rollout::{adopt_template, api_group, template};
 use serde_json::{Value, json};
 
@@ -241,15 +243,21 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
                 json!({"metadata": {"annotations": annotations}}),
             )
         }
-        Action::Evict { pod, grace, .. } => Request::post(
-            subresource(path::<Pod>(&pod.key), "eviction"),
-            json!({
-                "apiVersion": "policy/v1",
-                "kind": "Eviction",
-                "metadata": {"name": pod.key.name, "namespace": pod.key.namespace},
-                "deleteOptions": delete_options(pod, *grace, now),
-            }),
-        ),
+        Action::Evict { pod, grace, is_pinned, .. } => {
+            let mut options = delete_options(pod, *grace, now);
+            if *is_pinned {
+                options["preconditions"]["resourceVersion"] = pod.version.to_string().into();
+            }
+            Request::post(
+                subresource(path::<Pod>(&pod.key), "eviction"),
+                json!({
+                    "apiVersion": "policy/v1",
+                    "kind": "Eviction",
+                    "metadata": {"name": pod.key.name, "namespace": pod.key.namespace},
+                    "deleteOptions": options,
+                }),
+            )
+        }
         Action::MarkTarget { pod, cause, deadline } => {
             let condition = json!({
                 "type": "DisruptionTarget",
@@ -272,6 +280,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::ListPods { node, .. } => pods_on(node),
         Action::Health(action) => return health::of_action(action, now),
         Action::Rollout(action) => return rollout::of_action(action),
+        Action::Resize(action) => resize::of_action(action),
         Action::Announce(event) => create_event(event),
     })
 }
@@ -323,13 +332,12 @@ fn conditions_patch(set: &[Condition], remove: &[ConditionType]) -> Value {
 
 fn create_event(event: &Event) -> Request {
     let Meta { key, uid, .. } = &event.about;
-    let (namespace, about) = match event.is_about_pod() {
-        true => (
-            &*key.namespace,
-            json!({"apiVersion": "v1", "kind": "Pod", "namespace": key.namespace, "name": key.name, "uid": uid}),
-        ),
-        false => ("default", json!({"apiVersion": "v1", "kind": "Node", "name": key.name, "uid": uid})),
-    };
+    let (version, kind) = event.subject_kind();
+    let mut about = json!({"apiVersion": version, "kind": kind, "name": key.name, "uid": uid});
+    let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
+    if !key.namespace.is_empty() {
+        about["namespace"] = namespace.into();
+    }
     let body = json!({
         "apiVersion": "v1",
         "kind": "Event",

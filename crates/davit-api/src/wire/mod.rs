@@ -7,17 +7,21 @@ mod deployment;
 mod lease;
 mod ledger;
 mod node;
+mod owner;
 mod pod;
 mod policy;
 mod record;
 mod rollout;
 mod service;
+mod sizing;
 mod volume;
+mod vpa;
 
 use davit_core::model::{Key, Meta, Name};
 use davit_core::selector::Labels;
 use jiff::Timestamp;
 pub use lease::Lease;
+pub use owner::{decode_owner, scalable_plural};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 
@@ -30,6 +34,8 @@ pub trait Kind: Sized {
     const LABEL: &'static str = Self::PLURAL;
     /// Another project's kind, which most clusters do not have.
     const IS_OPTIONAL: bool = false;
+    /// What to say when it is not installed, if davit has work that waits for it.
+    const ABSENCE: Option<&'static str> = None;
     /// No decision needs proof that its watch is current, so that is renewed less often.
     const MAY_LAG: bool = false;
     /// It lives in the management cluster, if there is one.
@@ -188,6 +194,12 @@ struct Annotations {
     machine_namespace: Option<Name>,
     #[serde(rename = "davit.dev/rollout-state")]
     rollout_state: Option<String>,
+    #[serde(rename = "davit.dev/resize-state")]
+    resize_state: Option<String>,
+    #[serde(rename = "vpaObservedContainers")]
+    observed_containers: Option<String>,
+    #[serde(rename = "vpaInPlaceUpdated")]
+    updated_in_place: Option<String>,
 }
 
 impl Annotations {
@@ -206,8 +218,9 @@ fn switch(value: &Option<String>) -> Option<bool> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Owner {
+    api_version: String,
     kind: String,
     name: String,
     controller: bool,
@@ -222,6 +235,7 @@ struct WireCondition {
     message: String,
     last_transition_time: Option<Timestamp>,
     last_heartbeat_time: Option<Timestamp>,
+    observed_generation: i64,
 }
 
 fn holds<'a>(conditions: &'a [WireCondition], kind: &str) -> Option<&'a WireCondition> {

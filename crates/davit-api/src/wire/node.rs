@@ -1,7 +1,7 @@
 use davit_core::{
     model::{
-        BuiltInWrites, Cause, Condition, ConditionType, Key, Node, Readiness, Report, RolloutMark, Taint,
-        Truth,
+        Amounts, BuiltInWrites, Cause, Condition, ConditionType, Key, Node, Readiness, Report, RolloutMark,
+        Taint, Truth,
     },
     time::{after, seconds},
 };
@@ -31,6 +31,7 @@ struct Status {
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<WireCondition>,
     node_info: NodeInfo,
+    allocatable: Amounts,
     #[serde(deserialize_with = "or_default")]
     addresses: Vec<Address>,
 }
@@ -107,6 +108,7 @@ impl Kind for Node {
             addresses: status.addresses.iter().rev().map(|entry| (&*entry.r#type, &*entry.address)).collect(),
             taints: spec.taints,
             cordoned: spec.unschedulable,
+            allocatable: status.allocatable,
             // A note that someone has mangled proves nothing, so the cordon then counts as theirs.
             note: annotations.fence.and_then(|note| serde_json::from_str(&note).ok()),
             lost_note: None,

@@ -1,14 +1,18 @@
 use std::sync::{Arc, LazyLock};
 
 use davit_core::{
-    model::{Marker, Name, Owner, Pod, PodPhase, Toleration, Warning},
+    model::{Amounts, Marker, Name, Owner, Pod, PodPhase, Reference, Toleration, Warning},
     selector::Labels,
     time::{after, duration, seconds},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Annotations, KARPENTER_MARKER, Kind, Wire, WireCondition, holds, or_default, switch};
+use super::{
+    Annotations, KARPENTER_MARKER, Kind, Wire, WireCondition, holds, or_default,
+    sizing::{self, Affinity, ContainerStatus, WireContainer},
+    switch,
+};
 use crate::reply::one_line;
 
 /// The priority of `system-cluster-critical`; no user-defined class may reach it.
@@ -17,7 +21,7 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
+pub(super) struct Spec {
     node_name: Option<Name>,
     priority: i64,
     termination_grace_period_seconds: Option<i64>,
@@ -25,15 +29,27 @@ struct Spec {
     tolerations: Vec<Toleration>,
     #[serde(deserialize_with = "or_default")]
     volumes: Vec<Volume>,
+    #[serde(deserialize_with = "or_default")]
+    pub init_containers: Vec<WireContainer>,
+    #[serde(deserialize_with = "or_default")]
+    pub containers: Vec<WireContainer>,
+    pub overhead: Amounts,
+    pub node_selector: Labels,
+    pub affinity: Option<Affinity>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+pub(super) struct Status {
     phase: String,
-    start_time: Option<Timestamp>,
+    pub start_time: Option<Timestamp>,
     #[serde(deserialize_with = "or_default")]
-    conditions: Vec<WireCondition>,
+    pub conditions: Vec<WireCondition>,
+    pub observed_generation: i64,
+    #[serde(deserialize_with = "or_default")]
+    pub init_container_statuses: Vec<ContainerStatus>,
+    #[serde(deserialize_with = "or_default")]
+    pub container_statuses: Vec<ContainerStatus>,
 }
 
 /// A volume, or one source of a projected volume.
@@ -99,6 +115,7 @@ impl Kind for Pod {
         let Wire::<Spec, Status> { metadata, mut spec, status } = serde_json::from_str(json)?;
         let meta = metadata.meta();
         let annotations = metadata.annotations.unwrap_or_default();
+        let sizing = sizing::sizing(json, metadata.generation, &annotations, &mut spec, &status);
         let marker = marker(&annotations, &metadata.labels, status.start_time);
         let is_safe_to_evict = switch(&annotations.safe_to_evict) == Some(true);
         let is_expendable = |volume: &Volume| {
@@ -163,17 +180,21 @@ impl Kind for Pod {
             reads_annotations: spec.volumes.iter().any(Volume::shows_davits_annotations),
             warning: (warning != Warning::default()).then(|| Box::new(warning)),
             is_disruption_target: holds(&status.conditions, "DisruptionTarget").is_some(),
+            sizing,
             meta,
         })
     }
 }
 
 /// A Deployment names each ReplicaSet after itself and the hash that it labels the pods with.
-fn workload(namespace: &str, controller: &super::Owner, labels: &Labels) -> Owner {
+fn workload(namespace: &Name, controller: &super::Owner, labels: &Labels) -> Owner {
     let hash = labels.get("pod-template-hash").filter(|_| controller.kind == "ReplicaSet");
     match hash.and_then(|hash| controller.name.strip_suffix(hash)?.strip_suffix('-')) {
         Some(deployment) => Owner::new(namespace, "Deployment", deployment),
-        None => Owner::new(namespace, &controller.kind, &controller.name),
+        None => Owner {
+            api_version: Reference::new(namespace, &controller.api_version, &controller.kind, "").api_version,
+            ..Owner::new(namespace, &controller.kind, &controller.name)
+        },
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod announcer;
 mod cloud;
+mod owner;
+mod pace;
 mod perform;
 mod remediate;
 mod retry;
@@ -16,12 +18,14 @@ use std::{
 use announcer::Announcer;
 use cloud::Service;
 use davit_core::{
-    action::{Action, ActionKey, HealthAction, Lane, Lock},
+    action::{Action, ActionKey, HealthAction, Lane, Lock, ResizeStep, Step},
     event::Event,
     history::{Outcome, Refusal},
+    plan::Settings,
     view::{Observation, Subject},
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use pace::Pace;
 use perform::Reply;
 pub use perform::perform;
 use retry::Retry;
@@ -77,12 +81,18 @@ pub struct Executor<'a> {
     calls: FuturesUnordered<BoxFuture<'a, Vec<(Sent, Reply)>>>,
     cloud_calls: BTreeMap<Service, usize>,
     window: Window,
+    pace: Pace,
     announcer: Announcer,
     rng: fastrand::Rng,
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(env: &'a Environment, tenure: watch::Receiver<Tenure>, is_agent: bool) -> Self {
+    pub fn new(
+        env: &'a Environment,
+        settings: &Settings,
+        tenure: watch::Receiver<Tenure>,
+        is_agent: bool,
+    ) -> Self {
         Self {
             env,
             is_agent,
@@ -95,6 +105,7 @@ impl<'a> Executor<'a> {
             calls: FuturesUnordered::new(),
             cloud_calls: BTreeMap::new(),
             window: Window::new(is_agent),
+            pace: Pace::new(settings.resize.as_ref(), Instant::now()),
             announcer: Announcer::default(),
             rng: fastrand::Rng::with_seed(env.seed),
         }
@@ -166,6 +177,10 @@ impl<'a> Executor<'a> {
                 wake(job.retry.not_before);
             } else if let Some(service) = service {
                 for_cloud.entry(service).or_default().push(job);
+            } else if key.step == Step::Resize(ResizeStep::NoteTurns)
+                && let Err(time) = self.pace.take(now)
+            {
+                wake(time);
             } else {
                 self.window.started(lane, now);
                 let (sent, timeout) = (job.send(&mut self.held), job.retry.timeout());

@@ -7,7 +7,7 @@ use davit_api::{
     wire::{self, Kind},
 };
 use davit_core::{
-    action::{Action, HealthAction, Scaled},
+    action::{Action, HealthAction, ResizeAction, Scaled},
     history::{Outcome, Refusal},
     model::{Claim, Key, Meta, Node, Pod, Record},
     view::{Observation, Update},
@@ -16,6 +16,7 @@ use jiff::Timestamp;
 use kube::Client;
 use tokio::time::Instant;
 
+use super::owner;
 use crate::call::{self, Failure};
 
 pub struct Reply {
@@ -58,7 +59,16 @@ pub(super) async fn perform_as(
     }
     let request = if is_agent { request.by_agent() } else { request };
     let began = Instant::now();
-    let result = call::send(client, request, timeout).await.and_then(|body| observations(action, &body));
+    let learned = |fact| vec![Observation::Cloud(fact, now)];
+    let result = match action {
+        Action::Resize(ResizeAction::ReadOwner { owner, .. }) => {
+            owner::read_owner(client, owner, request, timeout).await.map(learned)
+        }
+        Action::Resize(ResizeAction::ReadAdmission { lease, .. }) => {
+            owner::read_admission(client, lease, timeout).await.map(learned)
+        }
+        _ => call::send(client, request, timeout).await.and_then(|body| observations(action, &body)),
+    };
     let took = began.elapsed();
     let failure = match result {
         Ok(observations) => return Reply { observations, ..Outcome::Applied.into() },
@@ -78,6 +88,16 @@ pub(super) async fn perform_as(
             if is_outdated =>
         {
             return Outcome::Applied.into();
+        }
+        // A pod that is gone is named in the answer.
+        (Action::Resize(ResizeAction::Resize { .. }), Some(404))
+            if !failure.message().starts_with("pods \"") =>
+        {
+            return Outcome::Refused(
+                Refusal::Denied,
+                "this cluster has no pods/resize, which came with Kubernetes 1.33".into(),
+            )
+            .into();
         }
         (Action::CreateRecord { .. }, _) => failure.remedy_for::<Record>(),
         _ => failure.remedy(),
@@ -112,7 +132,11 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         Action::Health(HealthAction::ReadLease { .. }) => {
             Observation::NodeLease(Update::Fetched(call::decode(body)?))
         }
+        Action::Resize(ResizeAction::NoteTurns { .. }) => {
+            Observation::Vpa(Update::Fetched(call::decode(body)?))
+        }
         Action::Annotate { .. }
+        | Action::Resize(ResizeAction::Resize { .. } | ResizeAction::Annotate { .. })
         | Action::MarkTarget { .. }
         | Action::Health(HealthAction::MarkUnready { .. } | HealthAction::MarkTarget { .. }) => {
             Observation::Pod(Update::Fetched(call::decode(body)?))
@@ -136,6 +160,7 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         | Action::ReplaceMachine { .. }
         | Action::Health(HealthAction::ReadPower { .. } | HealthAction::Remediate { .. })
         | Action::Rollout(_)
+        | Action::Resize(ResizeAction::ReadOwner { .. } | ResizeAction::ReadAdmission { .. })
         | Action::Announce(_) => return Ok(Vec::new()),
     };
     Ok(vec![observation])
@@ -164,7 +189,11 @@ async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Opti
         Action::Fence { node, .. } | Action::Unfence { node, .. } | Action::SetConditions { node, .. } => {
             Observation::Node(read::<Node>(client, node, timeout).await?)
         }
+        Action::Resize(ResizeAction::NoteTurns { vpa, .. }) => {
+            Observation::Vpa(read(client, vpa, timeout).await?)
+        }
         Action::Annotate { pod, .. }
+        | Action::Resize(ResizeAction::Resize { pod, .. } | ResizeAction::Annotate { pod, .. })
         | Action::Evict { pod, .. }
         | Action::MarkTarget { pod, .. }
         | Action::DeletePod { pod, .. } => Observation::Pod(read::<Pod>(client, pod, timeout).await?),

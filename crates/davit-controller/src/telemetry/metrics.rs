@@ -1,4 +1,4 @@
-//! Prometheus metrics. Names are public, and every label takes one of a fixed set of values.
+//! Prometheus metrics. Names are public, and every label here takes one of a fixed set of values.
 
 use davit_core::{
     action::Step,
@@ -11,7 +11,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use super::{node_health::HealthMetrics, nth::NthMetrics};
+use super::{node_health::HealthMetrics, nth::NthMetrics, resize::ResizeMetrics};
 
 type Label = (&'static str, &'static str);
 type Histograms = Family<[Label; 1], Histogram, fn() -> Histogram>;
@@ -36,6 +36,7 @@ pub struct Metrics {
     registry: Registry,
     pub nth: Option<NthMetrics>,
     pub health: HealthMetrics,
+    pub resize: ResizeMetrics,
     leader: Gauge,
     ready: Gauge,
     disruptions: Family<[Label; 2], Gauge>,
@@ -222,6 +223,7 @@ impl Default for Metrics {
             registry,
             nth: None,
             health: HealthMetrics::default(),
+            resize: ResizeMetrics::default(),
         };
         MESSAGE_KINDS.into_iter().for_each(|kind| drop(metrics.messages.get_or_create(&[("kind", kind)])));
         QUEUE_OPERATIONS
@@ -242,7 +244,13 @@ impl Metrics {
         self.ready.set(is_ready.into());
         let mut text = String::new();
         // Writing to a String cannot fail.
-        for registry in self.nth.iter().map(|nth| &nth.registry).chain(self.health.registry()) {
+        for registry in self
+            .nth
+            .iter()
+            .map(|nth| &nth.registry)
+            .chain(self.health.registry())
+            .chain(self.resize.registry())
+        {
             let _ = prometheus_client::encoding::text::encode_registry(&mut text, registry);
         }
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
@@ -255,6 +263,7 @@ impl Metrics {
         for phase in RolloutPhase::ALL {
             self.rollouts.get_or_create(&[("phase", phase.as_str())]).set(0);
         }
+        self.resize.clear_gauges();
         self.health.zones_counted(&[]);
         for gauge in [
             &self.drains_at_risk,
@@ -289,6 +298,7 @@ impl Metrics {
             self.invalid_policies.inc_by(sign * summary.invalid_policies as i64);
             self.surges.inc_by(sign * i64::from(summary.is_surged));
             self.halted_repairs.inc_by(sign * summary.halted_repairs as i64);
+            summary.resizes.iter().for_each(|counts| self.resize.add_counts(counts, sign));
             if let Some(phase) = summary.rollout {
                 self.rollouts.get_or_create(&[("phase", phase.as_str())]).inc_by(sign);
             }
@@ -297,6 +307,9 @@ impl Metrics {
 
     pub(super) fn event_happened(&self, event: &Event) {
         self.nth.iter().for_each(|nth| nth.event_happened(event));
+        if let (Happening::Resize(reason), Some(vpa)) = (event.happening, &event.posting.vpa) {
+            self.resize.happened(reason, vpa);
+        }
         let counter = match event.happening {
             Happening::BudgetOverridden => Some(&self.budget_overrides),
             Happening::OutOfService => Some(&self.out_of_service),

@@ -4,10 +4,11 @@ mod health;
 mod metrics;
 mod node_health;
 mod nth;
+mod resize;
 
 use davit_core::{
-    action::{Action, HealthAction, Step},
-    event::{Event, Happening},
+    action::{Action, HealthAction, ResizeStep, Step},
+    event::{Event, Happening, ResizeReason},
     history::{Outcome, Refusal},
     view::Subject,
 };
@@ -46,10 +47,11 @@ impl Telemetry {
     pub(crate) fn event_happened(&self, event: &Event) {
         self.metrics.event_happened(event);
         // The log has davit's own line for the same thing.
-        if matches!(event.happening, Happening::Nth(_)) {
+        if matches!(event.happening, Happening::Nth(_) | Happening::Resize(ResizeReason::EvictedPod)) {
             return;
         }
-        let (node, cause) = (&*event.node, event.cause.map(|cause| cause.as_str()));
+        let (node, cause) =
+            (Some(&*event.node).filter(|node| !node.is_empty()), event.cause.map(|cause| cause.as_str()));
         if event.happening == Happening::BuiltInControllerWrites {
             tracing::error!(node, "{}", event.message);
         } else if event.happening == Happening::PodNotReady {
@@ -86,8 +88,8 @@ impl Telemetry {
             if let Action::DeleteMessage { is_unmatched: true, .. } = action {
                 self.metrics.notice_unmatched();
             }
-            if let Step::Rollout(step) = step
-                && step.is_news()
+            if matches!(step, Step::Rollout(step) if step.is_news())
+                || step == Step::Resize(ResizeStep::Withdraw)
             {
                 return tracing::info!("Done: {action}.");
             }

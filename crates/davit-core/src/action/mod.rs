@@ -1,12 +1,14 @@
 //! What a plan asks for. An action carries its preconditions, and leaves the executor nothing to choose.
 
 mod health;
+mod resize;
 mod rollout;
 
 use std::{collections::BTreeMap, fmt};
 
 pub use health::{HealthAction, HealthChange, HealthStep};
 use jiff::{SignedDuration, Timestamp};
+pub use resize::{ResizeAction, ResizeStep};
 pub use rollout::{GroupCall, Patched, RolloutAction, RolloutStep, TemplateRef};
 
 use crate::{
@@ -63,8 +65,10 @@ pub enum Action {
         warning: Warning,
         deadline: Option<Timestamp>,
     },
+    /// With `is_pinned`, only this very version of the pod goes.
     Evict {
         pod: Meta,
+        is_pinned: bool,
         grace: Grace,
         budget: Option<Key>,
     },
@@ -127,6 +131,7 @@ pub enum Action {
     },
     Health(HealthAction),
     Rollout(RolloutAction),
+    Resize(ResizeAction),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -227,6 +232,7 @@ pub enum Step {
     ReplaceMachine,
     Health(HealthStep),
     Rollout(RolloutStep),
+    Resize(ResizeStep),
 }
 
 impl Step {
@@ -258,6 +264,7 @@ impl Step {
             Self::ReplaceMachine => "replace_machine",
             Self::Health(step) => step.as_str(),
             Self::Rollout(step) => step.as_str(),
+            Self::Resize(step) => step.as_str(),
         }
     }
 }
@@ -307,6 +314,7 @@ impl Action {
             Self::ReplaceMachine { node, .. } => (Step::ReplaceMachine, &node.uid),
             Self::Health(action) => (Step::Health(action.target().0), &action.target().1.uid),
             Self::Rollout(action) => (Step::Rollout(action.target().0), action.target().1),
+            Self::Resize(action) => (Step::Resize(action.target().0), action.target().1),
             Self::SetStatus { record, .. } => (Step::SetStatus, &record.uid),
             Self::DeleteRecord { record } => (Step::DeleteRecord, &record.uid),
             Self::DeleteMessage { message, .. } => (Step::DeleteMessage, message),
@@ -335,11 +343,14 @@ impl Action {
         )
     }
 
-    /// A question to the cloud, which even a dry run asks.
+    /// A question, which even a dry run asks.
     pub fn is_look_up(&self) -> bool {
         matches!(
             self.key().step,
-            Step::ReadTags | Step::Health(HealthStep::ReadPower) | Step::Rollout(RolloutStep::LookAtGroup)
+            Step::ReadTags
+                | Step::Health(HealthStep::ReadPower)
+                | Step::Rollout(RolloutStep::LookAtGroup)
+                | Step::Resize(ResizeStep::ReadOwner | ResizeStep::ReadAdmission)
         )
     }
 
@@ -365,6 +376,7 @@ impl Action {
             Self::MarkTarget { deadline, .. } => Lane::Drain(*deadline),
             Self::Health(action) => action.lane(),
             Self::Rollout(_) => Lane::Drain(Timestamp::MAX),
+            Self::Resize(action) => action.lane(),
             _ => Lane::Report,
         }
     }
@@ -387,6 +399,7 @@ impl Action {
             }
             Self::Health(action) => action.locks().unwrap_or_else(|| vec![Lock::Call(self.key())]),
             Self::Rollout(RolloutAction::Patch { object, .. }) => vec![Lock::Object(object.uid.clone())],
+            Self::Resize(action) => vec![action.lock()],
             _ => vec![Lock::Object(self.key().object)],
         }
     }
@@ -455,6 +468,7 @@ impl fmt::Display for Action {
             Self::DeletePod { pod, .. } => write!(out, "delete pod {} past its PodDisruptionBudget", pod.key),
             Self::Health(action) => action.fmt(out),
             Self::Rollout(action) => action.fmt(out),
+            Self::Resize(action) => action.fmt(out),
             Self::ReadNode { name, .. } => write!(out, "read node {name}"),
             Self::ListPods { node, .. } => write!(out, "list the pods of node {node}"),
             Self::Announce(event) => write!(out, "create a {} Event for {}", event.reason(), event.about.key),

@@ -64,4 +64,7 @@ pub struct Replaced {
     pub fence: Timestamp,
     /// The Node's resourceVersion then. A leader that has not seen it cannot tell that the fence is gone.
     pub version: u64,
+    /// The pod is to be evicted for its size, and `fence` is when it got its turn.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resize: bool,
 }

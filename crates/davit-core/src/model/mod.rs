@@ -12,11 +12,14 @@ mod node;
 mod pod;
 mod policy;
 mod policy_spec;
+mod quantity;
 mod record;
 mod rollout;
 mod service;
 mod sighting;
+mod size;
 mod volume;
+mod vpa;
 mod window;
 
 use std::{fmt, sync::Arc};
@@ -41,9 +44,10 @@ pub use node::{
 pub use pod::{Marker, Owner, Pod, PodPhase, Toleration, Warning};
 pub use policy::{NodeBudget, Policy};
 pub use policy_spec::{
-    AfterDrain, Amount, BudgetStatus, CauseRule, DaemonSetRule, DrainRules, Holder, HolderReason, PodRule,
-    PolicyCondition, PolicySpec, PolicyStatus, Repair, RepairRule, Response, Span,
+    AfterDrain, Amount, BudgetCause, BudgetStatus, CauseRule, DaemonSetRule, DrainRules, Holder,
+    HolderReason, PodRule, PolicyCondition, PolicySpec, PolicyStatus, Repair, RepairRule, Response, Span,
 };
+pub use quantity::Quantity;
 pub(crate) use record::named_variants;
 pub use record::{
     Blocker, BlockerReason, Cause, Hook, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
@@ -55,7 +59,15 @@ pub use rollout::{
 };
 pub use service::Service;
 pub use sighting::{Findings, Provider, Sighting, Topic};
+pub use size::{
+    Amounts, BOOST_ANNOTATION, Container, ContainerExtra, FailureReason, OpenResize, PerResource,
+    RESIZE_ANNOTATION, ResizeFailure, ResizeNote, Resource, Role, Size, Sizing, Stage,
+};
 pub use volume::{Attachment, VolumeClaim};
+pub use vpa::{
+    BUILT_IN_OWNERS, Boost, ContainerPolicy, EvictionRequirement, LastEviction, LimitRange, OwnerLook,
+    RangeLimit, Recommendation, Reference, Turn, TurnNote, UpdateMode, Vpa, Workload,
+};
 pub use window::Window;
 
 /// A name or UID, cheap to clone.
@@ -137,5 +149,7 @@ objects!(
     Policy,
     Record,
     Service,
-    VolumeClaim
+    VolumeClaim,
+    LimitRange,
+    Vpa
 );

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Report, RolloutMark, Truth, digest};
+use super::{Amounts, BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Report, RolloutMark, Truth, digest};
 use crate::selector::Labels;
 
 pub const TAINT_KEY: &str = "davit.dev/disruption";
@@ -24,6 +24,7 @@ pub struct Node {
     pub addresses: Labels,
     pub taints: Vec<Taint>,
     pub cordoned: bool,
+    pub allocatable: Amounts,
     pub note: Option<FenceNote>,
     /// The note that another writer removed while leaving davit's taint, kept so that it can be put back.
     pub lost_note: Option<FenceNote>,

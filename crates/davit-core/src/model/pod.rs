@@ -3,7 +3,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::{Meta, Name, Taint, message::hash};
+use super::{Meta, Name, Reference, Sizing, Taint, message::hash};
 use crate::selector::Labels;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,6 +49,7 @@ pub struct Pod {
     pub reads_annotations: bool,
     pub warning: Option<Box<Warning>>,
     pub is_disruption_target: bool,
+    pub sizing: Sizing,
 }
 
 impl Pod {
@@ -67,6 +68,11 @@ impl Pod {
 
     pub fn workload_id(&self) -> Option<u32> {
         self.owner.as_ref().map(|owner| owner.id)
+    }
+
+    pub fn workload(&self) -> Option<Reference> {
+        let Owner { kind, name, api_version, .. } = self.owner.clone()?;
+        Some(Reference { namespace: self.meta.key.namespace.clone(), kind, name, api_version })
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
@@ -92,13 +98,15 @@ pub enum PodPhase {
 pub struct Owner {
     pub kind: Name,
     pub name: Name,
+    /// `None` for a built-in owner.
+    pub api_version: Option<Name>,
     /// Short enough for the ledger, where it is stored, and so not quite unique.
     pub id: u32,
 }
 
 impl Owner {
     pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
-        Self { kind: kind.into(), name: name.into(), id: Self::id(namespace, kind, name) }
+        Self { kind: kind.into(), name: name.into(), api_version: None, id: Self::id(namespace, kind, name) }
     }
 
     pub fn id(namespace: &str, kind: &str, name: &str) -> u32 {

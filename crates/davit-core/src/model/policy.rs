@@ -1,6 +1,8 @@
 //! A `DisruptionPolicy`, checked and ready for use.
 
-use super::{Amount, Cause, Meta, PolicySpec, PolicyStatus, Span, Window, policy_spec::BudgetSpec};
+use super::{
+    Amount, BudgetCause, Cause, Meta, PolicySpec, PolicyStatus, Span, Window, policy_spec::BudgetSpec,
+};
 use crate::{
     selector::{Selector, is_label_key},
     time,
@@ -23,7 +25,7 @@ pub struct Policy {
 pub struct NodeBudget {
     pub nodes: Amount,
     pub per: Option<String>,
-    pub causes: Option<Vec<Cause>>,
+    pub causes: Option<Vec<BudgetCause>>,
     pub window: Option<Window>,
 }
 
@@ -99,6 +101,12 @@ impl NodeBudget {
     }
 
     pub fn binds(&self, cause: Cause) -> bool {
-        self.causes.as_ref().is_none_or(|causes| causes.contains(&cause))
+        self.causes.as_ref().is_none_or(|causes| causes.iter().any(|it| it.as_str() == cause.as_str()))
+    }
+
+    /// A resize takes no node down, so only a budget that allows none holds it back.
+    pub fn stops_resizes(&self) -> bool {
+        self.nodes.of(1) == Some(0)
+            && self.causes.as_ref().is_none_or(|causes| causes.contains(&BudgetCause::Resize))
     }
 }

@@ -65,9 +65,9 @@ pub struct BudgetSpec {
     /// A label's key. The budget then applies to the nodes of each value separately.
     #[schemars(length(min = 1, max = 317))]
     pub per: Option<String>,
-    /// The causes that must keep to it. By default every voluntary one.
+    /// The causes that must keep to it. By default every voluntary one. Resize keeps only to a budget of 0.
     #[schemars(length(min = 1, max = 16))]
-    pub causes: Option<Vec<Cause>>,
+    pub causes: Option<Vec<BudgetCause>>,
     /// When the budget comes into force, as five cron fields or a name such as @daily. By default it always is.
     #[schemars(length(max = 128))]
     pub schedule: Option<String>,
@@ -269,4 +269,17 @@ named_variants!(HolderReason {
     ClusterAutoscaler,
     Karpenter,
     Kured
+});
+
+named_variants!(BudgetCause {
+    #[default]
+    Manual,
+    SpotInterruption,
+    Rebalance,
+    ScheduledMaintenance,
+    ScaleIn,
+    InstanceStopped,
+    Unhealthy,
+    Rollout,
+    Resize
 });

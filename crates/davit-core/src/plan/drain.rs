@@ -151,7 +151,12 @@ impl Drain<'_> {
             self.override_budget(staying, plan);
         } else if is_warned {
             let budget = staying.budgets.first().map(|budget| budget.meta.key.clone());
-            plan.actions.push(Action::Evict { pod: pod.meta.clone(), grace: self.grace(pod), budget });
+            plan.actions.push(Action::Evict {
+                pod: pod.meta.clone(),
+                is_pinned: false,
+                grace: self.grace(pod),
+                budget,
+            });
             if let Surge::Unfit(why) = &staying.surge {
                 let message =
                     format!("evicting pod {} with no replacement first, because {why}.", pod.meta.key);

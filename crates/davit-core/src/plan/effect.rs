@@ -87,6 +87,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
         | Action::Hook { .. }
         | Action::ReadTags { .. }
         | Action::Rollout(_)
+        | Action::Resize(_)
         | Action::ReplaceMachine { .. } => None,
         Action::Health(action) => health_effect(view, action, now),
         Action::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),

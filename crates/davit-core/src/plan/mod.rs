@@ -26,6 +26,7 @@ mod preview;
 mod release;
 mod repair;
 mod report;
+mod resize;
 mod rollout;
 mod rules;
 mod selection;
@@ -46,6 +47,7 @@ pub use karpenter::Karpenter;
 pub use notify::Outbox;
 pub use preview::{BudgetOutlook, Preview, Verdict, WorkloadOutlook, preview};
 pub use release::{Release, release};
+pub use resize::{Decision, PodOutlook, ResizeCounts, ResizeSettings, plan_resizes};
 
 use crate::{
     action::Action,
@@ -98,6 +100,8 @@ pub struct Settings {
     pub ledger: Key,
     pub surges: bool,
     pub rolls_out: bool,
+    /// `None` without `--resize`.
+    pub resize: Option<ResizeSettings>,
     pub health: HealthSettings,
 }
 
@@ -131,6 +135,7 @@ impl Default for Settings {
             ledger: Key::new("davit", "davit-ledger"),
             surges: false,
             rolls_out: false,
+            resize: None,
             health: HealthSettings::default(),
         }
     }
@@ -209,6 +214,7 @@ pub struct Summary {
     pub halted_repairs: usize,
     pub zones: Vec<ZoneHealth>,
     pub rollout: Option<RolloutPhase>,
+    pub resizes: Option<Box<ResizeCounts>>,
 }
 
 impl Plan {
@@ -246,7 +252,10 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         Subject::Health(name) => health::plan_health(situation, name, &mut plan),
         Subject::Zones => health::plan_zones(situation, &mut plan),
         Subject::Rollout(key) => rollout::plan_rollout(situation, key, &mut plan),
+        Subject::Resize(workload) => drop(plan_resizes(situation, workload, &mut plan)),
+        Subject::Vpa(key) => resize::plan_vpa(situation, key, &mut plan),
     }
+    plan.events.iter_mut().for_each(|event| event.posting.is_withheld |= !situation.settings.emits_events);
     plan
 }
 

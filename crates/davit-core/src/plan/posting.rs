@@ -26,7 +26,7 @@ pub(super) fn post(situation: Situation<'_>, node: &Node, records: &[&Record], p
 pub(super) fn apply_settings(settings: &Settings, plan: &mut Plan) {
     for event in &mut plan.events {
         event.posting.is_withheld |= !settings.emits_events;
-        if !event.is_about_pod() {
+        if event.about.key.namespace.is_empty() {
             event.posting.annotations.extend(settings.event_annotations.clone());
         }
     }
@@ -127,6 +127,7 @@ impl Teller<'_> {
             ("region", label("topology.kubernetes.io/region")),
         ];
         Posting {
+            vpa: None,
             is_withheld: false,
             annotations: owned(known.into_iter().chain(addresses.into_iter().filter_map(address))),
             nth_event_id: record.map(|record| NthEvent::of(record).id).unwrap_or_default(),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     Plan, Situation, health,
     lifecycle::{self, Standing},
-    lift_marks, report, rollout, surge,
+    lift_marks, report, resize, rollout, surge,
 };
 use crate::{
     action::{Action, Step},
@@ -37,6 +37,7 @@ pub fn release(situation: Situation<'_>) -> Release {
     }
     release.undoings.extend(surge::restore_all(view).map(|action| vec![action]));
     release.undoings.extend(rollout::give_back_all(view).map(|action| vec![action]));
+    release.undoings.extend(resize::give_back_all(view).map(|action| vec![action]));
     release.chores = rollout::chores(view);
     release
 }

@@ -10,6 +10,7 @@ use crate::{
     history::Attempt,
     model::{
         Autoscaler, Cause, Deployment, Key, Meta, Name, Node, Pod, Readiness, Replaced, Scale, SurgeNote,
+        Turn,
     },
     time::{after, seconds},
     view::View,
@@ -68,7 +69,7 @@ impl<'a> Target<'a> {
     /// davit removes a note only when its pods have gone or their fences have, so one that is lost sooner was reset.
     fn note(self, view: &View) -> Option<&'a SurgeNote> {
         let is_owed = |entry: &Replaced| {
-            is_under_same_fence(view, entry) && view.pods_on(&entry.node).any(|pod| is_active(pod, entry))
+            has_same_cause(view, entry) && view.pods_on(&entry.node).any(|pod| is_active(pod, entry))
         };
         self.scale.note.as_ref().or(self
             .scale
@@ -92,7 +93,14 @@ fn is_active(pod: &Pod, entry: &Replaced) -> bool {
     pod.meta.uid == entry.uid && pod.is_active()
 }
 
-fn is_under_same_fence(view: &View, entry: &Replaced) -> bool {
+/// Whether what the entry was made for still stands: the same fence or, for a resize, the same turn.
+fn has_same_cause(view: &View, entry: &Replaced) -> bool {
+    if entry.resize {
+        let Some(pod) = view.pods_on(&entry.node).find(|pod| pod.meta.uid == entry.uid) else { return false };
+        let mut turns =
+            view.vpas().in_namespace(&pod.meta.key.namespace).filter_map(|it| it.surging_turn(&entry.uid));
+        return turns.any(|turn| turn.since == entry.fence);
+    }
     view.nodes().named(&entry.node).and_then(Node::last_note).is_some_and(|note| note.since == entry.fence)
 }
 
@@ -123,48 +131,44 @@ pub(super) fn objection(view: &View, deployment: &Deployment, pod: &Pod) -> Opti
     Some(format!("Deployment {} {why}", deployment.meta.key))
 }
 
-pub(super) struct Surger<'a> {
-    pub situation: Situation<'a>,
-    pub rules: &'a Rules<'a>,
-    pub node: &'a Node,
-    pub disruption: &'a Disruption<'a>,
-}
+/// What a surge comes to for one pod, whatever it must leave for.
+pub(super) struct Replacer<'a>(pub Situation<'a>);
 
-impl Surger<'_> {
-    /// For a pod whose last call has not come.
-    pub fn state(&self, pod: &Pod, plan: &mut Plan) -> Surge {
-        let Situation { view, settings, now, .. } = self.situation;
-        let is_alive =
-            self.node.readiness == Readiness::Ready && self.disruption.cause() != Cause::InstanceStopped;
-        let applies = settings.surges && is_alive && pod.ready && pod.owned_by("Deployment").is_some();
-        let Some(fence) = self.node.fence().filter(|_| applies) else { return Surge::Clear };
-        let is_slow = plan.has_reached(after(fence.since, PATIENCE), now);
-        if is_slow && !self.disruption.is_voluntary && self.disruption.deadline().is_none() {
-            return Surge::Clear;
-        }
+impl Replacer<'_> {
+    pub fn state(&self, rules: &Rules<'_>, pod: &Pod, plan: &mut Plan) -> Surge {
+        let view = self.0.view;
         let watches = [
             view.deployments().current_as_of(),
             view.autoscalers().current_as_of(),
             view.pods().current_as_of(),
         ];
-        let is_known =
-            view.volume_claims().current_as_of().is_some() && self.situation.trusts(&watches, plan);
+        let is_known = view.volume_claims().current_as_of().is_some() && self.0.trusts(&watches, plan);
         plan.awaits_view |= !is_known;
-        let state = match opted_in(view, self.rules, pod) {
+        match opted_in(view, rules, pod) {
             None if view.deployments().current_as_of().is_some() => Surge::Clear,
             Some(deployment) if is_known => self.progress(deployment, pod),
             _ => Surge::Starting,
-        };
-        match state {
-            Surge::Starting if is_slow => {
-                Surge::Stalled("Its replacement is not Ready, 5 minutes after the fence.".into())
-            }
-            state => state,
         }
     }
 
+    /// The write that asks for an extra pod in place of one that is to be evicted for its size.
+    pub fn raise_for_resize(&self, pod: &Pod, turn: &Turn) -> Option<Action> {
+        let deployment = self.0.view.deployment_of(pod)?;
+        let (target, uid) = (Target::of(self.0.view, deployment), pod.meta.uid.clone());
+        let mut note = self.note_to_extend(deployment, target);
+        note.pods.retain(|entry| entry.uid != uid);
+        note.pods.push(Replaced {
+            uid: uid.clone(),
+            node: pod.node.clone()?,
+            fence: turn.since,
+            version: 0,
+            resize: true,
+        });
+        Some(target.write(uid, note, None))
+    }
+
     fn progress(&self, deployment: &Deployment, pod: &Pod) -> Surge {
-        let (view, key) = (self.situation.view, &deployment.meta.key);
+        let (view, key) = (self.0.view, &deployment.meta.key);
         let target = Target::of(view, deployment);
         let (what, note) = (format!("{} {}", target.kind, target.meta.key), target.note(view));
         if let Some(note) = note.filter(|note| note.surged != target.scale.value) {
@@ -195,7 +199,7 @@ impl Surger<'_> {
     }
 
     fn before_surge(&self, deployment: &Deployment, target: Target<'_>, pod: &Pod, is_listed: bool) -> Surge {
-        let (view, key) = (self.situation.view, &deployment.meta.key);
+        let (view, key) = (self.0.view, &deployment.meta.key);
         if let Some(why) = objection(view, deployment, pod).filter(|_| !is_listed) {
             return Surge::Unfit(why);
         }
@@ -220,25 +224,16 @@ impl Surger<'_> {
         Surge::Wanted
     }
 
-    /// Why the write for a wanted surge keeps failing, if it does.
-    pub fn failure(&self, pod: &Pod) -> Option<String> {
-        let Situation { view, history, .. } = self.situation;
-        let target = Target::of(view, view.deployment_of(pod)?);
-        let error =
-            history.last(Step::Scale, &requester(self.node, target)).and_then(Attempt::lasting_error)?;
-        Some(format!("Could not raise {} {}: {error}", target.kind, target.meta.key))
-    }
-
     fn note_to_extend(&self, deployment: &Deployment, target: Target<'_>) -> SurgeNote {
         let (value, ready) = (target.scale.value, deployment.scale.value);
         let first = || SurgeNote { original: value, surged: value, ready, pods: Vec::new() };
-        target.note(self.situation.view).cloned().unwrap_or_else(first)
+        target.note(self.0.view).cloned().unwrap_or_else(first)
     }
 
     /// Whether the pod can be counted on once the note's pods up to `place` have gone. Those after it go only on a
     /// stricter count, so no order of evictions, seen or unseen, takes the workload below the note's floor.
     fn will_serve(&self, pod: &Pod, note: &SurgeNote, place: usize) -> bool {
-        let node = pod.node.as_ref().and_then(|name| self.situation.view.nodes().named(name));
+        let node = pod.node.as_ref().and_then(|name| self.0.view.nodes().named(name));
         let Some(node) = node.filter(|node| pod.is_serving() && node.readiness == Readiness::Ready) else {
             return false;
         };
@@ -248,7 +243,45 @@ impl Surger<'_> {
         // A pod that was not Ready behind a fence may have been evicted for that, with no entry.
         node.note.as_ref().is_none_or(|fence| after(pod.ready_since, seconds(1)) <= fence.since)
             || fence::was_let_through(pod, node)
-            || disruption_of(self.situation, node.name()).is_none_or(|it| !self.situation.evicts_for(it.lead))
+            || disruption_of(self.0, node.name()).is_none_or(|it| !self.0.evicts_for(it.lead))
+    }
+}
+
+/// A drain's part in that.
+pub(super) struct Surger<'a> {
+    pub situation: Situation<'a>,
+    pub rules: &'a Rules<'a>,
+    pub node: &'a Node,
+    pub disruption: &'a Disruption<'a>,
+}
+
+impl Surger<'_> {
+    /// For a pod whose last call has not come.
+    pub fn state(&self, pod: &Pod, plan: &mut Plan) -> Surge {
+        let Situation { settings, now, .. } = self.situation;
+        let is_alive =
+            self.node.readiness == Readiness::Ready && self.disruption.cause() != Cause::InstanceStopped;
+        let applies = settings.surges && is_alive && pod.ready && pod.owned_by("Deployment").is_some();
+        let Some(fence) = self.node.fence().filter(|_| applies) else { return Surge::Clear };
+        let is_slow = plan.has_reached(after(fence.since, PATIENCE), now);
+        if is_slow && !self.disruption.is_voluntary && self.disruption.deadline().is_none() {
+            return Surge::Clear;
+        }
+        match Replacer(self.situation).state(self.rules, pod, plan) {
+            Surge::Starting if is_slow => {
+                Surge::Stalled("Its replacement is not Ready, 5 minutes after the fence.".into())
+            }
+            state => state,
+        }
+    }
+
+    /// Why the write for a wanted surge keeps failing, if it does.
+    pub fn failure(&self, pod: &Pod) -> Option<String> {
+        let Situation { view, history, .. } = self.situation;
+        let target = Target::of(view, view.deployment_of(pod)?);
+        let error =
+            history.last(Step::Scale, &requester(self.node, target)).and_then(Attempt::lasting_error)?;
+        Some(format!("Could not raise {} {}: {error}", target.kind, target.meta.key))
     }
 
     /// Asks for an extra pod for each of these, which are all `Wanted`: one write for each Deployment.
@@ -259,13 +292,14 @@ impl Surger<'_> {
         for pods in pods.chunk_by(|one, other| key(one) == key(other)) {
             let Some(deployment) = view.deployment_of(pods[0]) else { continue };
             let target = Target::of(view, deployment);
-            let mut note = self.note_to_extend(deployment, target);
+            let mut note = Replacer(self.situation).note_to_extend(deployment, target);
             let new = pods.iter().filter(|pod| note.pods.iter().all(|entry| entry.uid != pod.meta.uid));
             let entry = |pod: &&Pod| Replaced {
                 uid: pod.meta.uid.clone(),
                 node: self.node.name().clone(),
                 fence: fence.since,
                 version: self.node.meta.version,
+                resize: false,
             };
             let new: Vec<_> = new.take(room(target, &note)).map(entry).collect();
             note.pods.extend(new);
@@ -294,6 +328,7 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
         view.records().current_as_of(),
         view.pods().current_as_of(),
         view.deployments().current_as_of(),
+        settings.resize.as_ref().map_or(Some(situation.now), |_| view.vpas().current_as_of()),
     ];
     if !plan.summary.is_surged || !situation.trusts(&watches, plan) {
         return;
@@ -313,7 +348,7 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
             {
                 true
             } else if view.pods_on(&entry.node).any(|pod| is_active(pod, entry)) {
-                is_under_same_fence(view, entry) || disruption_of(situation, &entry.node).is_some()
+                has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some()
             } else {
                 !has_seen_it_go
             }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Deadline, Plan, Situation, limit::Limit, rules::Rules};
+use super::{Deadline, Plan, Situation, limit::Limit, rollout, rules::Rules};
 use crate::{
     model::{Cause, Node, Readiness, Record, Slot},
     time::{after, before, seconds},
@@ -39,6 +39,10 @@ pub(super) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, 
     let Situation { view, now, .. } = situation;
     if record.has_started() || !can_wait(situation, record, node, plan) {
         return false;
+    }
+    // Its deletion is on the way, and the rollout counts the node among those that stay.
+    if rollout::is_withdrawn(view, record) && node.fence().is_none() {
+        return true;
     }
     // Its last safe moment moves later as its slowest pods leave, which can be before its status shows that it began.
     if Deadline::of(record, now).is_some() && joins_drain(situation, node) {

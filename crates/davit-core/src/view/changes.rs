@@ -37,6 +37,7 @@ impl View {
         if !is_routine {
             self.outdated.insert(Subject::Admission);
             self.outdate_surges_on(&key.name);
+            self.outdate_sizes_on(&key.name);
         }
         // davit lifts its note and its taint in one write, so a taint without a note is another writer's doing.
         if let (Some(old), Some(node)) = (old, self.tables.nodes.get_mut(&key))
@@ -85,6 +86,8 @@ impl View {
         let (old_node, node) = (old.and_then(|pod| pod.node.as_ref()), new.and_then(|pod| pod.node.clone()));
         let (old_workload, workload) = (old.and_then(Pod::workload_id), new.and_then(Pod::workload_id));
         self.outdated.extend(old_node.into_iter().chain(&node).cloned().map(Subject::Node));
+        let resizes = [old, new].map(|pod| self.resize_of(pod?));
+        self.outdated.extend(resizes.into_iter().flatten());
         self.pods_by_node.shift(&key, old_node, node);
         self.pods_by_workload.shift(&key, old_workload.as_ref(), workload);
         if old_workload.iter().chain(&workload).any(|id| self.settling.contains(id)) {
@@ -103,9 +106,11 @@ impl View {
 
     pub(super) fn budget_changed(&mut self, Change { key, old }: Change<PodBudget>) {
         let versions = [old, self.tables.budgets.get(&key).cloned()];
-        self.outdate_drains_of(&key.namespace, |pod| {
-            versions.iter().flatten().any(|budget| budget.covers(pod))
-        });
+        let is_covered = |pod: &Pod| versions.iter().flatten().any(|budget| budget.covers(pod));
+        self.outdate_drains_of(&key.namespace, is_covered);
+        if self.has_vpas(&key.namespace) {
+            self.outdate_sizes_in(&key.namespace, is_covered);
+        }
     }
 
     pub(super) fn policy_changed(&mut self, Change { key, old }: Change<Policy>) {
@@ -192,8 +197,10 @@ impl View {
         let nodes = self.pods_of_deployment(&key).filter_map(|pod| pod.node.clone()).map(Subject::Node);
         let drains: Vec<_> =
             nodes.filter(|node| self.records_by_subject.get(node).next().is_some()).collect();
-        let is_surged = self.has_surge(&key);
-        self.outdated.extend(drains.into_iter().chain(is_surged.then_some(Subject::Surge(key))));
+        let (is_surged, resize) =
+            (self.has_surge(&key), self.pods_of_deployment(&key).next().and_then(|pod| self.resize_of(pod)));
+        self.outdated
+            .extend(drains.into_iter().chain(resize).chain(is_surged.then_some(Subject::Surge(key))));
     }
 
     fn outdate_surges_on(&mut self, node: &Name) {
@@ -222,6 +229,7 @@ impl View {
         self.outdated.insert(Subject::Admission);
         if let Some(Subject::Node(name)) = old_subject {
             self.outdate_surges_on(&name);
+            self.outdate_sizes_on(&name);
         }
     }
 }

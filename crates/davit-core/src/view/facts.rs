@@ -1,15 +1,16 @@
-//! Answers from the cloud, kept for a while so that a storm asks each question once.
+//! Answers from the cloud and from live reads, kept for a while so that a storm asks each question once.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    model::{Group, Hook, Name, Power},
+    model::{Group, Hook, Name, OwnerLook, Power, Reference},
     time::{after, seconds},
 };
 
 const LIFETIME: SignedDuration = seconds(600);
+const OWNER_LIFETIME: SignedDuration = seconds(3600);
 /// Tags reach a new instance with a delay, so their absence is soon asked about again.
 const UNTAGGED_LIFETIME: SignedDuration = seconds(15);
 
@@ -34,6 +35,12 @@ pub enum Fact {
         requester: Name,
         look: Arc<GroupLook>,
     },
+    Owner {
+        owner: Reference,
+        look: Arc<OwnerLook>,
+    },
+    /// When the webhook's Lease was last renewed, if there is one.
+    Admission(Option<Timestamp>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +60,8 @@ pub struct Facts {
     timeouts: Cache<(String, String), SignedDuration>,
     power: Cache<Name, (Power, Timestamp)>,
     groups: Cache<Name, Arc<GroupLook>>,
+    owners: Cache<Reference, (Arc<OwnerLook>, Timestamp)>,
+    admission: Option<(Option<Timestamp>, Timestamp)>,
 }
 
 impl Facts {
@@ -73,6 +82,15 @@ impl Facts {
         self.groups.get(requester, now).filter(|look| look.asked_at <= now)
     }
 
+    /// With the time at which it was asked, here and below.
+    pub fn owner(&self, owner: &Reference, now: Timestamp) -> Option<(Arc<OwnerLook>, Timestamp)> {
+        self.owners.get(owner, now).filter(|(_, asked_at)| *asked_at <= now)
+    }
+
+    pub fn admission(&self, now: Timestamp) -> Option<(Option<Timestamp>, Timestamp)> {
+        self.admission.filter(|(_, asked_at)| *asked_at <= now)
+    }
+
     pub(super) fn learn(&mut self, fact: Fact, now: Timestamp) {
         match fact {
             Fact::Tagged { instance, is_tagged } => {
@@ -80,6 +98,8 @@ impl Facts {
             }
             Fact::Power { instance, power } => self.power.put(instance, (power, now), now, LIFETIME),
             Fact::Group { requester, look } => self.groups.put(requester, look, now, LIFETIME),
+            Fact::Owner { owner, look } => self.owners.put(owner, (look, now), now, OWNER_LIFETIME),
+            Fact::Admission(renewed_at) => self.admission = Some((renewed_at, now)),
             Fact::HookTimeout { hook, timeout } => {
                 self.timeouts.put((hook.group, hook.name), timeout, now, LIFETIME)
             }

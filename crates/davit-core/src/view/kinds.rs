@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::{Fact, Stamp, Table, Update, View};
 use crate::model::{
-    Attachment, Autoscaler, Claim, Cluster, Deployment, DrainRule, Ledger, Machine, MachineDeployment,
-    MachineSet, Namespace, Node, NodeLease, NodeRollout, Object, Pod, PodBudget, Policy, Record, Service,
-    VolumeClaim,
+    Attachment, Autoscaler, Claim, Cluster, Deployment, DrainRule, Ledger, LimitRange, Machine,
+    MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Object, Pod, PodBudget, Policy,
+    Record, Service, VolumeClaim, Vpa,
 };
 
 /// A kind whose updates the view takes.
@@ -21,7 +21,7 @@ macro_rules! kinds {
         #[expect(clippy::large_enum_variant, reason = "few exist at once, and a box would cost every watch event")]
         pub enum Observation {
             $($variant(Update<$kind>),)*
-            /// With the time at which the cloud said so.
+            /// With the time at which it was said.
             Cloud(Fact, Timestamp),
             /// For an agent: whether a controller's Lease exists, held or not.
             ControllerLease(bool),
@@ -95,4 +95,6 @@ kinds! {
     Machine(Machine), machines, machine_changed;
     DrainRule(DrainRule), drain_rules, drain_rule_changed;
     Namespace(Namespace), namespaces, namespace_changed;
+    Vpa(Vpa), vpas, vpa_changed;
+    LimitRange(LimitRange), limit_ranges, limit_range_changed;
 }

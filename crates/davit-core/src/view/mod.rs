@@ -5,6 +5,7 @@ mod facts;
 mod hearing;
 mod index;
 mod kinds;
+mod resizes;
 mod rollouts;
 mod table;
 
@@ -21,7 +22,7 @@ pub use table::{Stamp, Table, Update};
 use crate::{
     model::{
         Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Message, Name, Node, Owner, Pod, PodBudget,
-        Record, Service, Slot,
+        Record, Reference, Service, Slot,
     },
     time::{after, seconds},
 };
@@ -48,6 +49,10 @@ pub enum Subject {
     Zones,
     /// A MachineDeployment or, with no namespace, a NodeRollout; or what one has left behind.
     Rollout(Key),
+    /// The sizes of one workload's pods.
+    Resize(Reference),
+    /// Whether a VerticalPodAutoscaler can be used.
+    Vpa(Key),
 }
 
 impl Subject {
@@ -233,6 +238,7 @@ impl View {
             self.outdated.extend(nodes.chain([Subject::Zones]));
         }
         self.outdate_rollouts();
+        self.outdate_resizes();
         let deployments = self.tables.deployments.iter().map(|deployment| &deployment.meta.key);
         let surged = deployments.chain(self.autoscalers_by_target.keys()).filter(|key| self.has_surge(key));
         let surged: Vec<_> = surged.cloned().map(Subject::Surge).collect();
@@ -279,6 +285,8 @@ impl View {
                 self.outdated.extend(node);
             }
             Fact::Group { .. } => self.outdate_node_rollouts(),
+            // Whoever has these questions asks them too, and is planned again when its own call ends.
+            Fact::Owner { .. } | Fact::Admission(_) => {}
             Fact::HookTimeout { .. } => {
                 let held = self
                     .tables

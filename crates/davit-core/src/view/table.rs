@@ -78,12 +78,9 @@ impl<T: Object> Table<T> {
         self.items.values()
     }
 
-    pub fn in_namespace<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a T> {
-        let first = Key::new(namespace.clone(), Name::default());
-        self.items
-            .range(first..)
-            .take_while(move |(key, _)| key.namespace == *namespace)
-            .map(|(_, item)| item)
+    pub fn in_namespace<'a>(&'a self, namespace: &Name) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        let (first, namespace) = (Key::new(namespace.clone(), Name::default()), namespace.clone());
+        self.items.range(first..).take_while(move |(key, _)| key.namespace == namespace).map(|(_, item)| item)
     }
 
     /// `None` until the first list is in.

@@ -17,6 +17,7 @@ mod quiet;
 mod records;
 mod release;
 mod removal;
+mod resizes;
 pub mod rollouts;
 mod surge;
 mod told;
@@ -58,6 +59,16 @@ pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
             Box::<removal::RemovalHasCause>::default(),
             Box::new(budgets::BudgetsHold::new(scenario)),
             Box::<release::ReleaseIsSafe>::default(),
+            Box::<leader::OneLeaderWrites>::default(),
+            Box::<own_writes::PlansSeeOwnWrites>::default(),
+            Box::new(quiet::ItSettles::new(scenario.quiet)),
+        ];
+    }
+    if let Some(resize) = scenario.settings.resize {
+        return vec![
+            Box::new(resizes::ResizesAreNotEvictions::new(resize, scenario)),
+            Box::<removal::RemovalHasCause>::default(),
+            Box::<surge::SurgeKeepsPodsReady>::default(),
             Box::<leader::OneLeaderWrites>::default(),
             Box::<own_writes::PlansSeeOwnWrites>::default(),
             Box::new(quiet::ItSettles::new(scenario.quiet)),

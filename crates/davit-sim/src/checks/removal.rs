@@ -28,7 +28,7 @@ impl Check for RemovalHasCause {
         let Happening::Arrived { actor: Actor::Davit(_), call, reply, changes, .. } = happening else {
             return Ok(());
         };
-        if !call.removes_pod() {
+        if !call.removes_pod() || call.evicts_for_size() {
             return Ok(());
         }
         let Some(uid) = call.delete_options()["preconditions"]["uid"].as_str() else {

@@ -17,6 +17,7 @@ pub enum Verb {
     StrategicPatch,
     Delete,
     Evict,
+    Resize,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +61,7 @@ impl Call {
             (&Method::GET, _, "" | "status") => Verb::Get,
             (&Method::POST, "", "") => Verb::Create,
             (&Method::POST, _, "eviction") if kind == Kind::Pod => Verb::Evict,
+            (&Method::PATCH, _, "resize") if kind == Kind::Pod => Verb::Resize,
             (&Method::DELETE, _, "") if !name.is_empty() => Verb::Delete,
             (&Method::PATCH, _, "" | "status") => match content_type {
                 Some("application/merge-patch+json") => Verb::MergePatch,
@@ -85,6 +87,11 @@ impl Call {
 
     pub fn removes_pod(&self) -> bool {
         self.kind == Kind::Pod && matches!(self.verb, Verb::Evict | Verb::Delete)
+    }
+
+    /// Only such an eviction names the version of its pod.
+    pub fn evicts_for_size(&self) -> bool {
+        self.verb == Verb::Evict && self.delete_options()["preconditions"]["resourceVersion"].is_string()
     }
 
     pub fn delete_options(&self) -> &Value {
@@ -163,6 +170,7 @@ impl fmt::Display for Call {
             Verb::MergePatch | Verb::StrategicPatch => "patch",
             Verb::Delete => "delete",
             Verb::Evict => "evict",
+            Verb::Resize => "resize",
         };
         write!(f, "{verb} {}", self.kind.shape().name)?;
         if !self.key.is_empty() {

@@ -25,6 +25,10 @@ pub enum Kind {
     MachineSet,
     Machine,
     DrainRule,
+    ReplicaSet,
+    StatefulSet,
+    Vpa,
+    LimitRange,
 }
 
 pub struct Shape {
@@ -35,7 +39,7 @@ pub struct Shape {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 21] = [
+    pub const ALL: [Kind; 25] = [
         Kind::Node,
         Kind::Pod,
         Kind::Budget,
@@ -57,6 +61,10 @@ impl Kind {
         Kind::MachineSet,
         Kind::Machine,
         Kind::DrainRule,
+        Kind::ReplicaSet,
+        Kind::StatefulSet,
+        Kind::Vpa,
+        Kind::LimitRange,
     ];
 
     pub fn shape(self) -> Shape {
@@ -84,13 +92,17 @@ impl Kind {
             Kind::MachineSet => (API_VERSION, "MachineSet", "machinesets", true),
             Kind::Machine => (API_VERSION, "Machine", "machines", true),
             Kind::DrainRule => (API_VERSION, "MachineDrainRule", "machinedrainrules", true),
+            Kind::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets", true),
+            Kind::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets", true),
+            Kind::Vpa => ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", true),
+            Kind::LimitRange => ("v1", "LimitRange", "limitranges", true),
         };
         Shape { api_version, name, plural, namespaced }
     }
 
     /// Defined by a CRD: no strategic merge, and empty values are kept.
     pub fn is_custom(self) -> bool {
-        matches!(self.group(), "davit.dev" | "karpenter.sh" | "cluster.x-k8s.io")
+        matches!(self.group(), "davit.dev" | "karpenter.sh" | "cluster.x-k8s.io" | "autoscaling.k8s.io")
     }
 
     pub fn has_status(self) -> bool {

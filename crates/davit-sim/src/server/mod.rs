@@ -41,7 +41,7 @@ impl Server {
             Verb::List => read::list(store, call, self.page_max),
             Verb::Watch => Ok(Reply { watch_began: Some(now), ..Reply::new(200, Default::default()) }),
             Verb::Create => write::create(store, call, now),
-            Verb::MergePatch | Verb::StrategicPatch => write::patch(store, call, now),
+            Verb::MergePatch | Verb::StrategicPatch | Verb::Resize => write::patch(store, call, now),
             Verb::Delete => delete::delete(store, call, now),
             Verb::Evict => delete::evict(store, call, now),
         };

@@ -1,4 +1,4 @@
-//! JSON merge patch, and as much of strategic merge as conditions need.
+//! JSON merge patch, and as much of strategic merge as conditions and containers need.
 
 use serde_json::{Map, Value};
 
@@ -16,30 +16,32 @@ pub fn merge(target: &mut Value, patch: &Value, strategic: bool) {
         if value.is_null() {
             remove(target, name);
         } else if strategic && name == "conditions" {
-            merge_by_type(&mut target[name], list(value));
+            merge_by("type", &mut target[name], list(value));
+        } else if strategic && name == "containers" {
+            merge_by("name", &mut target[name], list(value));
         } else {
             merge(&mut target[name], value, strategic);
         }
     }
 }
 
-fn merge_by_type(target: &mut Value, patches: &[Value]) {
-    let mut conditions = match target.take() {
-        Value::Array(conditions) => conditions,
+fn merge_by(key: &str, target: &mut Value, patches: &[Value]) {
+    let mut entries = match target.take() {
+        Value::Array(entries) => entries,
         _ => Vec::new(),
     };
     for patch in patches {
         if patch["$patch"] == "delete" {
-            conditions.retain(|condition| condition["type"] != patch["type"]);
-        } else if let Some(known) = conditions.iter_mut().find(|c| c["type"] == patch["type"]) {
+            entries.retain(|entry| entry[key] != patch[key]);
+        } else if let Some(known) = entries.iter_mut().find(|entry| entry[key] == patch[key]) {
             merge(known, patch, true);
         } else {
             let mut added = Value::Null;
             merge(&mut added, patch, true);
-            conditions.insert(0, added);
+            entries.insert(0, added);
         }
     }
-    *target = conditions.into();
+    *target = entries.into();
 }
 
 pub fn remove(object: &mut Value, field: &str) -> Option<Value> {

@@ -56,7 +56,7 @@ pub fn insert(
 
 pub fn patch(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Refusal> {
     let (kind, key) = (call.kind, call.key.as_str());
-    let strategic = call.verb == Verb::StrategicPatch;
+    let strategic = call.verb != Verb::MergePatch;
     if strategic && kind.is_custom() {
         return Err(Refusal::new(415, "UnsupportedMediaType", "no strategic merge for this kind"));
     }
@@ -70,6 +70,7 @@ pub fn patch(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Re
     let mut value = old.value.clone();
     for (section, change) in call.body.as_object().into_iter().flatten() {
         let writable = match section.as_str() {
+            _ if call.verb == Verb::Resize => section == "spec",
             "status" => call.on_status || !kind.has_status(),
             "metadata" => !(call.on_status && kind.is_custom()),
             _ => !call.on_status,

@@ -29,6 +29,8 @@ pub struct App {
     pub must_not_be_disrupted: bool,
     /// How long it bears any NoExecute taint but `out-of-service`.
     pub toleration_seconds: Option<u64>,
+    /// `None` unless it has a VPA.
+    pub restarts_to_resize: Option<bool>,
 }
 
 impl App {
@@ -47,6 +49,7 @@ impl App {
             is_surged: false,
             must_not_be_disrupted: false,
             toleration_seconds: None,
+            restarts_to_resize: None,
         }
     }
 
@@ -71,10 +74,11 @@ impl App {
             is_surged: false,
             must_not_be_disrupted: false,
             toleration_seconds: None,
+            restarts_to_resize: None,
         }
     }
 
-    fn workload(&self) -> Workload {
+    pub fn workload(&self) -> Workload {
         let mut workload =
             Workload::new(NAMESPACE, &self.name).grace(self.grace).stopping_in(self.stop_seconds);
         if self.is_critical {
@@ -87,6 +91,9 @@ impl App {
             let keys = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", FOREIGN_NO_EXECUTE];
             let toleration = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
             workload = workload.with("tolerations", keys.map(toleration).into_iter().collect());
+        }
+        if let Some(restarts) = self.restarts_to_resize {
+            workload = if restarts { workload.restarting_to_resize() } else { workload }.sized(100);
         }
         if self.tolerates_all {
             workload = workload.tolerating_everything();
@@ -127,7 +134,14 @@ pub fn install(state: &mut State, apps: &[App], machines: &[Machine]) {
     for app in apps {
         for (number, node) in (0..).zip(&app.nodes) {
             let (key, pod) = app.pod(number);
-            start(state, &key, pod, &machines[*node], "Running");
+            // Only the kubelet knows what it has given a pod that it started.
+            start(
+                state,
+                &key,
+                pod,
+                &machines[*node],
+                if app.restarts_to_resize.is_some() { "Pending" } else { "Running" },
+            );
         }
         if app.is_surged {
             let mut deployment = app.workload().deployment(app.nodes.len());

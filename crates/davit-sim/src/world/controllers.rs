@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use davit_lab::resize;
 use futures::future::select_all;
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
@@ -63,10 +64,12 @@ fn replenish(world: &World, state: &mut State, app: &App) {
     for _ in present.len()..wanted {
         let is_free = |number: &u64| state.store().get(Kind::Pod, &format!("{prefix}{number}")).is_none();
         let first = if app.is_stateful { 0 } else { state.store().revision() };
-        let (key, pod) = app.pod((first..).find(is_free).unwrap_or(first));
+        let (key, mut pod) = app.pod((first..).find(is_free).unwrap_or(first));
+        super::resizes::admit(state, app, &mut pod);
+        let cores = resize::requested(&pod).div_ceil(1000);
         state.insert("replicas", Kind::Pod, &key, pod);
         // The node is chosen now and bound later, so a pod can land just after a fence.
-        let Some(node) = choose_node(state, app) else { continue };
+        let Some(node) = choose_node(state, app, cores) else { continue };
         let (world, delay) = (world.clone(), state.millis(1..=300));
         world.clone().spawn(async move {
             sleep(delay).await;
@@ -88,12 +91,18 @@ fn observe_deployment(state: &mut State, app: &App) -> Option<usize> {
     if status != *deployment.status() {
         state.edit("replicas", Kind::Deployment, &deployment.key, |deployment| deployment["status"] = status);
     }
-    deployment.spec()["replicas"].as_u64()?.try_into().ok()
+    let replicas = &deployment.spec()["replicas"];
+    state.edit("replicas", Kind::ReplicaSet, &format!("{}-hash", deployment.key), |set| {
+        set["spec"]["replicas"] = replicas.clone()
+    });
+    replicas.as_u64()?.try_into().ok()
 }
 
-fn choose_node(state: &mut State, app: &App) -> Option<String> {
+fn choose_node(state: &mut State, app: &App, cores: u64) -> Option<String> {
     let fits = |node: &Object| {
-        node.is("Ready") && (app.tolerates_all || (!node.is_cordoned() && node.taints().is_empty()))
+        resize::millicores(&node.status()["allocatable"]) >= cores * 1000
+            && node.is("Ready")
+            && (app.tolerates_all || (!node.is_cordoned() && node.taints().is_empty()))
     };
     let nodes: Vec<_> = state.server.store.all(Kind::Node).filter(|node| fits(node)).collect();
     state.rng.choice(nodes).map(|node| node.key.clone())

@@ -6,6 +6,7 @@ mod failures;
 mod machines;
 mod people;
 mod planned;
+mod resizes;
 mod rollouts;
 mod story;
 mod voluntary;
@@ -66,6 +67,9 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
         rollouts::install(world, &kubelets, rollout, &machines[..rollout.size]).await;
     }
     apps::install(&mut world.lock(), &scenario.apps, &machines);
+    if let Some(resize) = scenario.settings.resize {
+        resizes::install(&mut world.lock(), resize, &scenario.apps, &machines);
+    }
     world.spawn(kubelets.clone().run());
     world.spawn(controllers::run(world.clone(), scenario.apps.clone()));
     let stage = |machine| Stage { world: world.clone(), kubelets: kubelets.clone(), machine };

@@ -5,6 +5,7 @@
 
 mod admission;
 mod health;
+mod resizes;
 mod rollouts;
 mod script;
 mod session;

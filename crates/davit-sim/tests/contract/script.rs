@@ -32,6 +32,7 @@ pub async fn play(mut session: Session) -> Result<Vec<(String, Value)>> {
     crate::admission::play(s).await?;
     crate::health::play(s).await?;
     crate::rollouts::play(s).await?;
+    crate::resizes::play(s).await?;
     lists_and_watches(s).await?;
     Ok(session.transcript)
 }
@@ -356,7 +357,7 @@ fn grace(seconds: i64) -> Grace {
 }
 
 fn evict(pod: &Meta, seconds: i64) -> Action {
-    Action::Evict { pod: pod.clone(), grace: grace(seconds), budget: None }
+    Action::Evict { pod: pod.clone(), is_pinned: false, grace: grace(seconds), budget: None }
 }
 
 fn delete(pod: &Meta, seconds: i64) -> Action {

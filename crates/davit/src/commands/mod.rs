@@ -11,6 +11,7 @@ mod plan;
 mod reference;
 mod release;
 mod report;
+mod resizes;
 mod rollouts;
 mod session;
 mod status;
@@ -34,7 +35,7 @@ const NEEDS_ATTENTION: u8 = 3;
 pub enum Command {
     /// Show whether the controller is alive, and how far each disruption and rollout has come
     Status(status::Args),
-    /// Say what is happening to a node, what holds its drain up, and what would unblock it
+    /// Say what is happening to a node, what holds its drain up, and what would unblock it; or what size a pod is to have, and why
     Explain(explain::Args),
     /// Show what would happen if these nodes went now. It writes nothing, and needs no controller or CRD
     Plan(plan::Args),

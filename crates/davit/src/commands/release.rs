@@ -8,7 +8,9 @@ use davit_controller::{call, perform};
 use davit_core::{
     action::Action,
     history::{Attempt, History},
-    model::{Autoscaler, Deployment, Machine, MachineDeployment, Namespace, Node, NodeRollout, Pod, Record},
+    model::{
+        Autoscaler, Deployment, Machine, MachineDeployment, Namespace, Node, NodeRollout, Pod, Record, Vpa,
+    },
     plan::{Release, Settings, Situation, release},
     view::View,
 };
@@ -61,6 +63,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let mut view = view_of(nodes, records, pods, Vec::new());
     add(&mut view, session.any::<Deployment>().await?);
     add(&mut view, session.any::<Autoscaler>().await?);
+    add(&mut view, session.any::<Vpa>().await?);
     add(&mut view, session.any::<NodeRollout>().await?);
     add(&mut view, session.any::<MachineDeployment>().await?);
     add(&mut view, session.any::<Machine>().await?);

@@ -76,8 +76,8 @@ impl Session {
         match call::list(self.client_for(T::IS_CLUSTER_API), &request::all_in::<T>(namespace)).await {
             Ok(listing) => Ok(listing.items),
             Err(failure) if failure.code == Some(404) => Ok(Vec::new()),
-            // RBAC answers before the kind is looked up, and most clusters have no Cluster API.
-            Err(failure) if failure.code == Some(403) && T::IS_CLUSTER_API && !self.serves::<T>().await => {
+            // RBAC answers before the kind is looked up, and most clusters have no other project's kinds.
+            Err(failure) if failure.code == Some(403) && T::IS_OPTIONAL && !self.serves::<T>().await => {
                 Ok(Vec::new())
             }
             Err(failure) if failure.code == Some(403) => {

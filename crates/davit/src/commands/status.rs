@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::{
     leader::{Controllers, Lookout, Proof},
     output::{self, OutputArgs, Phrase, Style, Tone},
+    resizes::Counts,
     rollouts::Rollout,
     session::Session,
     summary::{Summary, is_neglected, is_stuck, target},
@@ -17,6 +18,8 @@ use super::{
 };
 
 const REFRESH: Duration = Duration::from_secs(2);
+/// Counting resizes lists every pod, so `--watch` does it on only one look in this many.
+const LOOKS_PER_COUNT: u32 = 15;
 const BAR_WIDTH: u64 = 10;
 
 #[derive(clap::Args)]
@@ -36,6 +39,7 @@ struct Data<'a> {
     controllers: &'a Controllers,
     disruptions: Vec<Summary>,
     rollouts: &'a [Rollout],
+    resizes: &'a Counts,
 }
 
 struct Status {
@@ -43,16 +47,21 @@ struct Status {
     /// The most urgent first.
     live: Vec<Record>,
     rollouts: Vec<Rollout>,
+    resizes: Counts,
     now: Timestamp,
 }
 
 /// Returns whether anything needs attention.
 pub async fn run(session: &Session, args: Args) -> Result<bool> {
-    let mut lookout = Lookout::default();
+    let (mut lookout, mut resizes, mut looks) = (Lookout::default(), Counts::default(), 0_u32);
     let mut read = async || {
         let controllers = lookout.controllers(session, Proof::Quick).await?;
         let status = Status::new(controllers, session.all().await?, session.now());
-        anyhow::Ok(Status { rollouts: Rollout::all(session).await?, ..status })
+        if looks.is_multiple_of(LOOKS_PER_COUNT) {
+            resizes = Counts::read(session).await?;
+        }
+        looks = looks.wrapping_add(1);
+        anyhow::Ok(Status { rollouts: Rollout::all(session).await?, resizes: resizes.clone(), ..status })
     };
     let redraws = args.watch && args.output.is_text() && output::is_terminal();
     let (mut status, mut shown) = (read().await?, String::new());
@@ -107,7 +116,7 @@ impl Status {
                 target(record),
             )
         });
-        Self { controllers, live: records, rollouts: Vec::new(), now }
+        Self { controllers, live: records, rollouts: Vec::new(), resizes: Counts::default(), now }
     }
 
     fn data(&self) -> Data<'_> {
@@ -115,6 +124,7 @@ impl Status {
             controllers: &self.controllers,
             disruptions: self.live.iter().map(Summary::of).collect(),
             rollouts: &self.rollouts,
+            resizes: &self.resizes,
         }
     }
 
@@ -130,7 +140,7 @@ impl Status {
 
     fn render(&self, style: Style) -> String {
         let mut lines = self.controllers.describe(self.now);
-        lines.extend(self.rollouts.iter().map(Rollout::line));
+        lines.extend(self.rollouts.iter().map(Rollout::line).chain(self.resizes.line()));
         if self.live.is_empty() {
             return style.lines(&lines) + "No disruption is live.\n";
         }

@@ -22,6 +22,7 @@ mod notifications;
 mod nth;
 mod policies;
 mod records;
+mod resizes;
 mod restart;
 mod rollouts;
 mod storm;

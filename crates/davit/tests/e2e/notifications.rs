@@ -29,11 +29,7 @@ async fn a_failing_receiver_holds_up_no_drain_and_is_told_all_by_the_next_leader
 
     let by_hand = world.drain_by_hand(0).await?;
     let dry = world.start(&[&flags[..], &["--dry-run"]].concat()).await?;
-    eventually("the dry run's plan", || async {
-        ensure!(dry.process.log().contains("would evict"));
-        Ok(())
-    })
-    .await?;
+    dry.await_log("would evict").await?;
     drop(dry);
     assert!(receiver.posts().is_empty());
 

@@ -231,11 +231,7 @@ async fn a_cut_over_finishes_nths_drain_and_the_way_back_lifts_only_davits_marks
     let left_by_nth = world.node(0).await?;
 
     let trial = Running::start(&launch.clone().arg("-dry-run")).await?;
-    eventually("the dry run to tell", || async {
-        ensure!(trial.process.log().contains("would evict pod nth-over/staying"));
-        Ok(())
-    })
-    .await?;
+    trial.await_log("would evict pod nth-over/staying").await?;
     linger().await;
     drop(trial);
     assert!(world.proxy.calls(|call| call.is_write()).is_empty() && !world.cloud.queue().is_empty());

@@ -11,7 +11,7 @@ use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Call, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Machine, POLICIES,
     Proxy, RECORDS, Workload, eventually, install_crds, install_health_rbac, install_rbac,
-    install_rollout_rbac, notice,
+    install_resize_rbac, install_rollout_rbac, notice,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -48,6 +48,7 @@ enum Job {
     Drains,
     Health(&'static str),
     Rollouts,
+    Resizes,
 }
 
 async fn shared_cluster() -> Result<Arc<Cluster>> {
@@ -90,6 +91,12 @@ impl World {
         Self::on(shared_cluster().await?, name, nodes, Job::Health("assist"), share).await
     }
 
+    /// As [`Self::new`], for a davit with `--resize`.
+    pub async fn resizing(name: &'static str, nodes: usize) -> Result<Self> {
+        let share = MACHINE.read().await;
+        Self::on(shared_cluster().await?, name, nodes, Job::Resizes, share).await
+    }
+
     /// On an API server of its own with no controller manager, for a davit with `--node-health=replace`. Its kubelets
     /// renew every second.
     pub async fn unwatched(name: &'static str, nodes: usize) -> Result<Self> {
@@ -125,6 +132,7 @@ impl World {
         let token = match job {
             Job::Drains => install_rbac(&cluster, name).await?,
             Job::Health(mode) => install_health_rbac(&cluster, name, mode).await?,
+            Job::Resizes => install_resize_rbac(&cluster, name).await?,
             Job::Rollouts => install_rollout_rbac(&cluster, name).await?,
         };
         let heartbeat = Some(Duration::from_secs(if job == Job::Health("replace") { 1 } else { 10 }));

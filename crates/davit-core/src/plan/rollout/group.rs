@@ -249,6 +249,8 @@ impl<'a> Roller<'a> {
         }
         if !state.suspended_rebalancing {
             state.suspended_rebalancing = is_suspended;
+            // Or another leader's older look would take the note for a stale one.
+            state.serial += i64::from(is_suspended);
             return !is_suspended;
         }
         let (call, last) =

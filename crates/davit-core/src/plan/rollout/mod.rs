@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 pub(super) use hook::drain_rule;
 use jiff::{SignedDuration, Timestamp};
 pub(super) use marks::unmark;
-pub(super) use node_rollout::chores;
+pub(super) use node_rollout::{chores, is_withdrawn};
 use serde_json::Value;
 
 use super::{Plan, Situation};

@@ -25,7 +25,7 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
         return;
     }
     let rollout = view.rollouts().get(key);
-    let withdrawn = view.records_made_by(key).filter(|record| is_withdrawn(view, rollout, record));
+    let withdrawn = view.records_made_by(key).filter(|record| is_withdrawn(view, record));
     plan.actions.extend(withdrawn.map(|record| Action::DeleteRecord { record: record.meta.clone() }));
     let Some(rollout) = rollout else { return set_marks(situation, key, &Marks::new(), plan) };
 
@@ -98,8 +98,12 @@ fn summary(groups: &[GroupState]) -> Progress {
 }
 
 /// Its rollout has thought better of the node, or is gone.
-fn is_withdrawn(view: &View, rollout: Option<&NodeRollout>, record: &Record) -> bool {
-    let version = record.spec.rollout.as_ref().and_then(|origin| origin.version.as_ref()?.parse().ok());
+pub fn is_withdrawn(view: &View, record: &Record) -> bool {
+    let Some(origin) = &record.spec.rollout else { return false };
+    let (rollout, version) = (
+        view.rollouts().get(&Key::parse(&origin.name)),
+        origin.version.as_ref().and_then(|it| it.parse().ok()),
+    );
     let Some(version) = version.filter(|_| !record.has_ended() && record.status.replaced_at.is_none()) else {
         return false;
     };

@@ -14,6 +14,7 @@ mod pool;
 mod preview;
 mod properties;
 mod repair;
+mod resize;
 mod restraints;
 mod surge;
 

@@ -185,7 +185,13 @@ fn release_restores_every_count() {
 #[test]
 fn a_leader_that_has_yet_to_see_the_fence_leaves_its_surge_alone() {
     let mut world = surging(&[0]);
-    let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version: u64::MAX }];
+    let pods = vec![Replaced {
+        uid: "uid-old0".into(),
+        node: "n0".into(),
+        fence: at(0),
+        version: u64::MAX,
+        resize: false,
+    }];
     let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods });
     world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
     assert_eq!(world.settle(), []);

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use davit_api::request;
 use davit_core::{
-    model::{Name, Node, Pod, PodBudget, Record, instance_of},
+    model::{Key, Name, Node, Pod, PodBudget, Record, instance_of},
     view::{Observation, Update, View},
 };
 use story::Story;
@@ -18,25 +18,56 @@ use story::Story;
 use super::{
     leader::{Lookout, Proof},
     output::{self, OutputArgs},
+    resizes,
     session::{Session, view_of},
     summary::target,
     targets::{self, node_name},
 };
+use crate::flags;
 
 #[derive(clap::Args)]
 #[group(id = "explain")]
 pub struct Args {
-    /// The node's name. Its instance id, or the name of one of its NodeDisruptions, works too
-    #[arg(value_parser = node_name)]
-    node: String,
+    /// The node's name, or pod/NAME. A node's instance id, or the name of one of its NodeDisruptions, works too
+    #[arg(value_name = "NODE", value_parser = subject)]
+    subject: Asked,
+    /// The pod's namespace. By default the context's
+    #[arg(short, long, value_name = "NAME", value_parser = flags::object_name)]
+    namespace: Option<String>,
     #[command(flatten)]
     output: OutputArgs,
 }
 
-/// Returns whether the node needs attention.
+#[derive(Clone)]
+enum Asked {
+    Node(String),
+    /// Perhaps with its namespace.
+    Pod(Option<String>, String),
+}
+
+fn subject(value: &str) -> Result<Asked, String> {
+    let is_pod = |kind: &str| ["pod", "pods", "po"].iter().any(|it| it.eq_ignore_ascii_case(kind));
+    Ok(match flags::trimmed(value).split('/').collect::<Vec<_>>()[..] {
+        [kind, name] if is_pod(kind) => Asked::Pod(None, flags::object_name(name)?),
+        [kind, namespace, name] if is_pod(kind) => {
+            Asked::Pod(Some(flags::object_name(namespace)?), flags::object_name(name)?)
+        }
+        _ => Asked::Node(node_name(value)?),
+    })
+}
+
+/// Returns whether the node or the pod needs attention.
 pub async fn run(session: &Session, args: Args) -> Result<bool> {
+    let typed = match args.subject {
+        Asked::Node(typed) => typed,
+        Asked::Pod(namespace, name) => {
+            let namespace =
+                namespace.or(args.namespace).unwrap_or_else(|| session.client.default_namespace().into());
+            return resizes::explain(session, Key::new(namespace, name), &args.output).await;
+        }
+    };
     let (nodes, records) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
-    let name = resolve(&args.node, &nodes, &records)?;
+    let name = resolve(&typed, &nodes, &records)?;
     let controllers = Lookout::default().controllers(session, Proof::Quick).await?;
     let on_node = request::pods_on(&name);
     let (pods, budgets) = tokio::try_join!(session.list::<Pod>(&on_node), session.all::<PodBudget>())?;

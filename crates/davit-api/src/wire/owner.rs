@@ -1,0 +1,51 @@
+//! The owners of pods: a built-in one, or any other's `Scale`.
+
+use davit_core::{
+    model::{Reference, Workload},
+    selector::{LabelSelector, Selector},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Wire;
+
+pub fn decode_owner(owner: &Reference, body: &[u8]) -> serde_json::Result<Workload> {
+    let Wire::<Value, Value> { metadata, spec, status } = serde_json::from_slice(body)?;
+    let structured = |selector: &Value| LabelSelector::deserialize(selector).ok().map(Selector::from);
+    let plain = |labels: &Value| labels.as_object().and_then(|_| structured(&json!({"matchLabels": labels})));
+    let count = |count: &Value| Some(count.as_u64().and_then(|it| it.try_into().ok()).unwrap_or(0));
+    let (selector, replicas) = match &*owner.kind {
+        _ if owner.api_version.is_some() => (
+            status["selector"].as_str().filter(|it| !it.is_empty()).and_then(|it| it.parse().ok()),
+            count(&spec["replicas"]),
+        ),
+        // Its Jobs' pods are known by their owner, so it needs no label.
+        "CronJob" => (
+            Some(plain(&spec["jobTemplate"]["spec"]["template"]["metadata"]["labels"]).unwrap_or_default()),
+            None,
+        ),
+        "ReplicationController" => (plain(&spec["selector"]), count(&spec["replicas"])),
+        "DaemonSet" => (structured(&spec["selector"]), count(&status["desiredNumberScheduled"])),
+        "Job" => (structured(&spec["selector"]), None),
+        _ => (structured(&spec["selector"]), count(&spec["replicas"])),
+    };
+    let parent = metadata.owner_references.iter().flatten().find(|it| it.controller);
+    let parent = parent.map(|it| Reference::new(&owner.namespace, &it.api_version, &it.kind, &it.name));
+    Ok(Workload { selector, replicas, parent })
+}
+
+/// From a group version's discovery document: the kind's plural, if it has `/scale`.
+pub fn scalable_plural(kind: &str, body: &[u8]) -> serde_json::Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct Document {
+        resources: Vec<Entry>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        name: String,
+        kind: String,
+    }
+    let Document { resources } = serde_json::from_slice(body)?;
+    let has_scale = |plural: &str| resources.iter().any(|it| it.name.strip_suffix("/scale") == Some(plural));
+    Ok(resources.iter().find(|it| it.kind == kind && has_scale(&it.name)).map(|it| it.name.clone()))
+}

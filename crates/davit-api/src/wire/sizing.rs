@@ -1,0 +1,220 @@
+//! A pod's containers, and what its status says of a resize.
+
+use std::collections::BTreeMap;
+
+use davit_core::{
+    model::{
+        Amounts, BOOST_ANNOTATION, Container, ContainerExtra, Name, OpenResize, PerResource, Role, Size,
+        Sizing, Stage,
+    },
+    selector::{Requirement, Selector},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    Annotations, WireCondition, holds, or_default,
+    pod::{Spec, Status},
+};
+use crate::reply::one_line;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct WireContainer {
+    name: Name,
+    resources: Size,
+    restart_policy: String,
+    #[serde(deserialize_with = "or_default")]
+    resize_policy: Vec<ResizePolicy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ResizePolicy {
+    resource_name: String,
+    restart_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ContainerStatus {
+    name: String,
+    allocated_resources: Option<Amounts>,
+    resources: Option<Size>,
+    state: State,
+    last_state: State,
+}
+
+#[derive(Default, Deserialize)]
+struct State {
+    running: Option<IgnoredAny>,
+    terminated: Option<Terminated>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated {
+    reason: String,
+    started_at: Option<Timestamp>,
+    finished_at: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Affinity {
+    node_affinity: Option<NodeAffinity>,
+}
+
+#[derive(Deserialize)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeTerms>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeTerms {
+    node_selector_terms: Option<Vec<NodeTerm>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeTerm {
+    match_expressions: Option<Vec<Expression>>,
+}
+
+#[derive(Deserialize)]
+struct Expression {
+    key: String,
+    operator: String,
+    values: Option<Vec<String>>,
+}
+
+pub(super) fn sizing(
+    json: &str,
+    generation: i64,
+    annotations: &Annotations,
+    spec: &mut Spec,
+    status: &Status,
+) -> Sizing {
+    let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
+    let boosts = boosts(json).unwrap_or_default();
+    let container = |wire: &WireContainer, role: Role| {
+        let status = statuses().find(|status| *status.name == *wire.name).filter(|_| role != Role::Init);
+        let actual = status.and_then(|status| status.resources);
+        let ends = status.into_iter().flat_map(|status| [&status.state, &status.last_state]);
+        let killed = ends.filter_map(|state| state.terminated.as_ref()).find(|end| end.reason == "OOMKilled");
+        let extra = ContainerExtra {
+            allocated: status
+                .and_then(|status| status.allocated_resources)
+                .filter(|it| *it != wire.resources.requests),
+            actual: actual.filter(|it| *it != wire.resources),
+            killed: killed.and_then(|end| end.started_at.zip(end.finished_at)),
+            before_boost: boosts.get(&*wire.name).copied(),
+        };
+        let restarts = |resource: &str| {
+            wire.resize_policy
+                .iter()
+                .any(|it| it.resource_name == resource && it.restart_policy == "RestartContainer")
+        };
+        let is_listed = |names: &String| names.split(',').any(|name| name.trim() == &*wire.name);
+        Container {
+            name: wire.name.clone(),
+            role,
+            spec: wire.resources,
+            restarts_for: PerResource::of(|it| restarts(it.as_str())),
+            is_unobserved: annotations.observed_containers.as_ref().is_some_and(|names| !is_listed(names)),
+            extra: (extra != ContainerExtra::default()).then(|| Box::new(extra)),
+        }
+    };
+    let role =
+        |wire: &WireContainer| if wire.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
+    let first = spec.init_containers.iter().map(|wire| container(wire, role(wire)));
+    let containers: Box<[_]> =
+        first.chain(spec.containers.iter().map(|wire| container(wire, Role::Main))).collect();
+    let running = status.container_statuses.iter().find(|status| status.state.running.is_some());
+    Sizing {
+        open: open_resize(generation, &containers, status).map(Box::new),
+        containers,
+        generation,
+        started: status.start_time,
+        note: annotations.resize_state.as_ref().and_then(|note| serde_json::from_str(note).ok()),
+        is_marked: annotations.updated_in_place.is_some(),
+        is_unsupported: running.is_some_and(|status| status.resources.is_none()),
+        overhead: spec.overhead,
+        node_terms: node_terms(spec),
+    }
+}
+
+/// Kubernetes 1.33 reports no generations, and there only the allocation tells that the kubelet has yet to look.
+fn open_resize(generation: i64, containers: &[Container], status: &Status) -> Option<OpenResize> {
+    let is_old = |observed: i64| observed > 0 && observed < generation;
+    let is_admitted = containers.iter().all(|it| it.allocated() == it.spec.requests);
+    let reports_allocation = status.container_statuses.iter().any(|it| it.allocated_resources.is_some());
+    let (pending, progress) =
+        (holds(&status.conditions, "PodResizePending"), holds(&status.conditions, "PodResizeInProgress"));
+    let is_current =
+        |it: &&WireCondition| !is_old(it.observed_generation) && !is_old(status.observed_generation);
+    let (stage, condition) = match (pending.filter(is_current), progress) {
+        (Some(_), _) if is_admitted && reports_allocation => (Stage::Unseen, None),
+        (Some(it), _) if it.reason == "Infeasible" => (Stage::Infeasible, pending),
+        (Some(_), _) => (Stage::Deferred, pending),
+        (None, Some(it)) if pending.is_none() && is_admitted && is_current(&it) => {
+            (Stage::InProgress, progress)
+        }
+        (None, None) if pending.is_none() && is_admitted && !is_old(status.observed_generation) => {
+            return None;
+        }
+        _ => (Stage::Unseen, None),
+    };
+    Some(OpenResize {
+        stage,
+        message: condition.map(|it| one_line(&it.message)).unwrap_or_default(),
+        since: condition.and_then(|it| it.last_transition_time).unwrap_or_default(),
+    })
+}
+
+/// Their keys hold the containers' names, so they need a second reading. Few pods have any.
+fn boosts(json: &str) -> Option<BTreeMap<String, Size>> {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    struct Metadata {
+        annotations: BTreeMap<String, String>,
+    }
+    let object: Object =
+        serde_json::from_str(Some(json).filter(|json| json.contains(BOOST_ANNOTATION))?).ok()?;
+    let read = |(key, value): (&String, &String)| {
+        Some((key.strip_prefix(BOOST_ANNOTATION)?.into(), serde_json::from_str(value).ok()?))
+    };
+    Some(object.metadata.annotations.iter().filter_map(read).collect())
+}
+
+fn node_terms(spec: &mut Spec) -> Box<[Selector]> {
+    let own: Vec<_> = spec
+        .node_selector
+        .iter()
+        .map(|(key, value)| Requirement::In(key.into(), vec![value.into()]))
+        .collect();
+    let terms = spec
+        .affinity
+        .take()
+        .and_then(|it| it.node_affinity?.required?.node_selector_terms)
+        .unwrap_or_default();
+    let requirement = |Expression { key, operator, values }| match operator.as_str() {
+        "In" => Requirement::In(key, values.unwrap_or_default()),
+        "NotIn" => Requirement::NotIn(key, values.unwrap_or_default()),
+        "DoesNotExist" => Requirement::Absent(key),
+        // Gt and Lt too, which at least need the label.
+        _ => Requirement::Exists(key),
+    };
+    let with_own = |term: NodeTerm| {
+        Selector(term.match_expressions.into_iter().flatten().map(requirement).chain(own.clone()).collect())
+    };
+    match terms.is_empty() && !own.is_empty() {
+        true => Box::new([Selector(own)]),
+        false => terms.into_iter().map(with_own).filter(|term| !term.0.is_empty()).collect(),
+    }
+}

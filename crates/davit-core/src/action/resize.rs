@@ -1,0 +1,103 @@
+//! The actions of `--resize`. Its evictions are the drain's own action.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::{Lane, Lock};
+use crate::model::{Key, Meta, Name, Reference, TurnNote};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ResizeAction {
+    /// A patch of the pod's spec through `pods/resize`. `attempt` tells one wanted size from the next.
+    Resize {
+        attempt: Name,
+        pod: Meta,
+        spec: Value,
+        withdraws: bool,
+    },
+    /// `what` completes "davit would ...", here and below.
+    Annotate {
+        pod: Meta,
+        annotations: Value,
+        what: String,
+        is_cosmetic: bool,
+    },
+    NoteTurns {
+        requester: Name,
+        vpa: Meta,
+        note: TurnNote,
+        what: String,
+    },
+    ReadOwner {
+        requester: Name,
+        owner: Reference,
+    },
+    /// The Lease that shows that a webhook sizes new pods.
+    ReadAdmission {
+        requester: Name,
+        lease: Key,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ResizeStep {
+    Resize,
+    Withdraw,
+    Annotate,
+    NoteTurns,
+    ReadOwner,
+    ReadAdmission,
+}
+
+impl ResizeStep {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Resize => "resize_pod",
+            Self::Withdraw => "withdraw_resize",
+            Self::Annotate => "annotate_pod",
+            Self::NoteTurns => "annotate_vpa",
+            Self::ReadOwner => "read_owner",
+            Self::ReadAdmission => "read_admission_lease",
+        }
+    }
+}
+
+impl ResizeAction {
+    pub fn target(&self) -> (ResizeStep, &Name) {
+        match self {
+            Self::Resize { attempt, withdraws: false, .. } => (ResizeStep::Resize, attempt),
+            Self::Resize { attempt, .. } => (ResizeStep::Withdraw, attempt),
+            Self::Annotate { pod, .. } => (ResizeStep::Annotate, &pod.uid),
+            Self::NoteTurns { requester, .. } => (ResizeStep::NoteTurns, requester),
+            Self::ReadOwner { requester, .. } => (ResizeStep::ReadOwner, requester),
+            Self::ReadAdmission { requester, .. } => (ResizeStep::ReadAdmission, requester),
+        }
+    }
+
+    pub(super) fn lane(&self) -> Lane {
+        match self {
+            Self::Annotate { is_cosmetic: true, .. } => Lane::Report,
+            _ => Lane::Drain(jiff::Timestamp::MAX),
+        }
+    }
+
+    pub(super) fn lock(&self) -> Lock {
+        Lock::Object(match self {
+            Self::Resize { pod: object, .. } | Self::NoteTurns { vpa: object, .. } => object.uid.clone(),
+            _ => self.target().1.clone(),
+        })
+    }
+}
+
+impl fmt::Display for ResizeAction {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resize { pod, withdraws: false, .. } => write!(out, "resize pod {}", pod.key),
+            Self::Resize { pod, .. } => write!(out, "withdraw the resize of pod {}", pod.key),
+            Self::Annotate { what, .. } | Self::NoteTurns { what, .. } => out.write_str(what),
+            Self::ReadOwner { owner, .. } => write!(out, "read {owner}"),
+            Self::ReadAdmission { lease, .. } => write!(out, "read the Lease {lease}"),
+        }
+    }
+}

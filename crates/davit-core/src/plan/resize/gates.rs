@@ -1,0 +1,185 @@
+//! What an eviction, or a resize that restarts a container, must get past. Each answer is why it may not go now.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+
+use super::{Decision, Resizer, case::Case, fit::Room, owner, state};
+use crate::{
+    action::{Action, ResizeAction},
+    model::{Key, Marker, Name, Pod, PodBudget, PodPhase, Vpa},
+    plan::{Plan, holds, limit::is_in_force, rules::Rules},
+    sizing::meets_requirements,
+    time::{after, seconds},
+};
+
+const LEASE_RECHECK: SignedDuration = seconds(10);
+/// Room can appear on any node, and no such change outdates this plan.
+const FIT_RECHECK: SignedDuration = seconds(60);
+
+/// `Wait` passes by itself, and `Blocked` needs something to change.
+pub(super) type Stop = (Decision, String);
+
+fn unless(holds: bool, decision: Decision, why: impl FnOnce() -> String) -> Result<(), Stop> {
+    if holds { Ok(()) } else { Err((decision, why())) }
+}
+
+/// The pods of one direct controller.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    live: u32,
+    running: u32,
+    ready: u32,
+}
+
+pub(super) struct Gates<'a, 'r> {
+    resizer: &'r Resizer<'a>,
+    vpa: &'a Vpa,
+    /// The pods whose turn has yet to show on them.
+    spoken_for: BTreeSet<&'a Name>,
+    tallies: BTreeMap<Option<&'a str>, Tally>,
+    healthy: BTreeMap<&'a Key, i32>,
+    room: Option<Room<'a>>,
+}
+
+impl<'a, 'r> Gates<'a, 'r> {
+    pub fn new(resizer: &'r Resizer<'a>, vpa: &'a Vpa, spoken_for: BTreeSet<&'a Name>) -> Self {
+        let mut gates =
+            Self { resizer, vpa, spoken_for, tallies: BTreeMap::new(), healthy: BTreeMap::new(), room: None };
+        for pod in &resizer.pods {
+            let is_up = gates.is_up(pod);
+            let tally = gates.tallies.entry(owner::revision(pod)).or_default();
+            tally.live += 1;
+            tally.running += u32::from(is_up);
+            tally.ready += u32::from(is_up && pod.ready);
+        }
+        gates
+    }
+
+    fn is_up(&self, pod: &Pod) -> bool {
+        pod.is_active()
+            && pod.phase == PodPhase::Running
+            && !self.spoken_for.contains(&pod.meta.uid)
+            && !state::may_be_restarting(pod)
+    }
+
+    /// What the user has said of this pod and its node.
+    pub fn consent(
+        &self,
+        case: &Case<'a, '_>,
+        rules: &Rules<'_>,
+        evicts: bool,
+        plan: &mut Plan,
+    ) -> Result<(), Stop> {
+        let (situation, pod, blocked) = (self.resizer.situation, case.pod, Decision::Blocked);
+        let view = situation.view;
+        let mut watches = vec![view.budgets().current_as_of()];
+        watches.extend(situation.settings.heeds_policies.then(|| view.policies().current_as_of()));
+        unless(situation.trusts(&watches, plan), Decision::Wait, || {
+            "davit's view of the budgets is out of date.".into()
+        })?;
+        let is_asked_for = self.vpa.requirements.is_empty()
+            || meets_requirements(&self.vpa.requirements, &case.current, &case.advice);
+        unless(is_asked_for, blocked, || "The change does not meet its VPA's evictionRequirements.".into())?;
+        let (least, live) = (
+            self.vpa.min_replicas.unwrap_or(self.resizer.settings.min_replicas),
+            self.tallies[&owner::revision(pod)].live,
+        );
+        unless(live >= least, blocked, || {
+            format!("Its controller has {live} of the {least} pods that minReplicas asks for.")
+        })?;
+        if let Some((_, what)) = rules.halt() {
+            return Err((blocked, format!("Waiting for {what}.")));
+        }
+        for policy in &rules.policies {
+            let is_closed =
+                policy.budgets.iter().any(|it| it.stops_resizes() && is_in_force(situation, it, plan));
+            unless(!is_closed, Decision::Wait, || {
+                format!("DisruptionPolicy {} allows no disruption now.", policy.meta.key)
+            })?;
+        }
+        // A restart loses no data and no Job, so only a marker holds it.
+        let is_held = evicts || matches!(pod.marker, Some(Marker::DoNotDisrupt { .. }));
+        let hold =
+            case.node().filter(|_| is_held).and_then(|node| holds::hold(situation, rules, node, pod, plan));
+        hold.map_or(Ok(()), |why| Err((blocked, why)))
+    }
+
+    /// Whether a webhook is there to give a new pod its size.
+    pub fn admission(&self, plan: &mut Plan) -> Result<(), Stop> {
+        let (situation, Some((lease, timeout))) = (self.resizer.situation, &self.resizer.settings.admission)
+        else {
+            return Ok(());
+        };
+        let known = situation.view.facts().admission(situation.now);
+        if known
+            .and_then(|(renewed_at, _)| renewed_at)
+            .is_some_and(|time| situation.now < after(time, *timeout))
+        {
+            return Ok(());
+        }
+        if known.is_none_or(|(_, asked_at)| plan.has_reached(after(asked_at, LEASE_RECHECK), situation.now)) {
+            let requester = self.resizer.workload.to_string().into();
+            let action = Action::Resize(ResizeAction::ReadAdmission { requester, lease: lease.clone() });
+            plan.actions.extend((!plan.actions.contains(&action)).then_some(action));
+        }
+        // One that was alive when it was last read has most likely been renewed since.
+        let was_alive = known.is_none_or(|(renewed_at, asked_at)| {
+            renewed_at.is_some_and(|time| asked_at < after(time, *timeout))
+        });
+        Err(match was_alive {
+            true => (Decision::Wait, format!("Reading the Lease {lease}.")),
+            false => (
+                Decision::Blocked,
+                format!("No webhook renews the Lease {lease}, so a new pod would not get the new size."),
+            ),
+        })
+    }
+
+    pub fn fit(&mut self, case: &Case<'a, '_>, leaves_first: bool, plan: &mut Plan) -> Result<(), Stop> {
+        let situation = self.resizer.situation;
+        let fits = self.room.get_or_insert_with(|| Room::of(situation.view)).fits(
+            case.pod,
+            &case.wanted,
+            leaves_first,
+        );
+        plan.has_reached(after(situation.now, FIT_RECHECK), situation.now);
+        unless(fits, Decision::Blocked, || "No node has room for a pod of the new size.".into())
+    }
+
+    pub fn tolerance(&self, pod: &'a Pod, plan: &mut Plan) -> Result<(), Stop> {
+        if pod.phase == PodPhase::Pending {
+            return Ok(());
+        }
+        let Resizer { situation, settings, workload, .. } = self.resizer;
+        let tally = self.tallies[&owner::revision(pod)];
+        let configured = owner::replicas(*situation, workload, pod, plan)
+            .ok_or((Decision::Wait, "Reading its controller.".into()))?;
+        let configured = configured.unwrap_or(tally.live);
+        // A pod that is not Ready costs no service, and a resize may be just what it needs.
+        let others = if pod.ready { tally.ready } else { tally.running } - u32::from(self.is_up(pod));
+        let tolerance = ((f64::from(configured) * settings.tolerance) as u32).max(1);
+        unless(configured > 0 && others + tolerance >= configured, Decision::Wait, || {
+            format!("Only {tolerance} of its controller's {configured} pods may be down at once.")
+        })
+    }
+
+    /// The server keeps a PDB to an eviction, but not to a restart, and its status lags those that davit has begun.
+    pub fn budget(&mut self, pod: &'a Pod, evicts: bool) -> Result<(), Stop> {
+        let view = self.resizer.situation.view;
+        let budgets = view.budgets_covering(pod);
+        let mut has_room = !PodBudget::would_refuse(&budgets, pod);
+        if let Some(budget) = budgets.first().filter(|_| !evicts && pod.ready) {
+            let covered = view.pods().in_namespace(&pod.meta.key.namespace).filter(|it| budget.covers(it));
+            let known = self.healthy.get(&budget.meta.key).copied();
+            let healthy =
+                known.unwrap_or_else(|| covered.filter(|it| it.ready && self.is_up(it)).count() as i32);
+            self.healthy.insert(&budget.meta.key, healthy);
+            has_room &= healthy - i32::from(self.is_up(pod)) >= budget.required;
+        }
+        unless(has_room, Decision::Wait, || {
+            let names: Vec<_> = budgets.iter().map(|budget| &*budget.meta.key.name).collect();
+            format!("PodDisruptionBudget {} has no room.", names.join(", "))
+        })
+    }
+}

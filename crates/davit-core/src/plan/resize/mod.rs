@@ -1,0 +1,236 @@
+//! `--resize`: brings one workload's pods to the size that their VerticalPodAutoscaler recommends.
+
+mod case;
+mod fit;
+mod gates;
+mod owner;
+mod state;
+mod turns;
+
+use std::borrow::Cow;
+
+use case::{Case, Next};
+use jiff::SignedDuration;
+pub(super) use owner::plan_vpa;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Plan, Situation};
+use crate::{
+    action::{Action, ResizeAction},
+    event::{Event, Happening, Posting, ResizeReason, VpaLabels},
+    model::{Key, Meta, Name, Pod, RESIZE_ANNOTATION, Reference, Size, Stage, TurnNote, Vpa, named_variants},
+    sizing::Ranges,
+    time::seconds,
+    view::View,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResizeSettings {
+    /// `None` for every one.
+    pub namespace: Option<Name>,
+    pub ignored_namespaces: Vec<Name>,
+    pub min_replicas: u32,
+    pub tolerance: f64,
+    /// A pod that is within its bounds is due once it is this old, and this far from its target.
+    pub lifetime: SignedDuration,
+    pub threshold: f64,
+    pub oom_threshold: SignedDuration,
+    pub deferred_timeout: SignedDuration,
+    pub in_progress_timeout: SignedDuration,
+    /// The webhook's Lease, and how long a renewal counts. `None` takes the webhook on trust.
+    pub admission: Option<(Key, SignedDuration)>,
+    /// Disruptions a second, and at once. A rate of 0 is no limit.
+    pub rate: f64,
+    pub burst: u32,
+}
+
+impl Default for ResizeSettings {
+    fn default() -> Self {
+        Self {
+            namespace: None,
+            ignored_namespaces: Vec::new(),
+            min_replicas: 2,
+            tolerance: 0.5,
+            lifetime: seconds(12 * 3600),
+            threshold: 0.1,
+            oom_threshold: seconds(600),
+            deferred_timeout: seconds(300),
+            in_progress_timeout: seconds(3600),
+            admission: Some((Key::new("kube-system", "vpa-admission-controller"), seconds(60))),
+            rate: 1.0,
+            burst: 1,
+        }
+    }
+}
+
+impl ResizeSettings {
+    pub fn covers(&self, namespace: &Name) -> bool {
+        self.namespace.as_ref().is_none_or(|only| only == namespace)
+            && !self.ignored_namespaces.contains(namespace)
+    }
+}
+
+named_variants!(Decision {
+    #[default]
+    Keep,
+    Resize,
+    Withdraw,
+    Evict,
+    Wait,
+    Blocked
+});
+
+/// What is done about one pod, and why.
+#[derive(Clone, Debug)]
+pub struct PodOutlook<'a> {
+    pub pod: &'a Pod,
+    pub vpa: Option<&'a Vpa>,
+    /// One for each container.
+    pub current: Vec<Size>,
+    pub target: Vec<Size>,
+    pub decision: Decision,
+    pub reason: Cow<'static, str>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ResizeCounts {
+    pub vpa: VpaLabels,
+    /// In the order of `Decision::ALL`.
+    pub pods: [usize; Decision::ALL.len()],
+    /// The pods that an eviction or a resize is due for, whether or not it must wait.
+    pub evictable: usize,
+    pub updatable: usize,
+}
+
+/// One workload, and all that its pods' decisions share.
+struct Resizer<'a> {
+    situation: Situation<'a>,
+    settings: &'a ResizeSettings,
+    workload: &'a Reference,
+    /// Those that run, or are to.
+    pods: Vec<&'a Pod>,
+    ranges: Ranges,
+}
+
+pub fn plan_resizes<'a>(
+    situation: Situation<'a>,
+    workload: &'a Reference,
+    plan: &mut Plan,
+) -> Vec<PodOutlook<'a>> {
+    let view = situation.view;
+    let Some(settings) = situation.settings.resize.as_ref().filter(|it| it.covers(&workload.namespace))
+    else {
+        return Vec::new();
+    };
+    if !view.has_listed_pods()
+        || view.vpas().current_as_of().min(view.limit_ranges().current_as_of()).is_none()
+    {
+        plan.awaits_view = true;
+        return Vec::new();
+    }
+    let pods: Vec<_> = view.pods_of_workload(workload).filter(|pod| pod.is_active()).collect();
+    if pods.is_empty() && situation.history.iter().next().is_none() {
+        return Vec::new();
+    }
+    let Some(control) = owner::control(situation, workload, plan) else {
+        plan.keeps_history = true;
+        return Vec::new();
+    };
+    let ranges = Ranges::of(view.limit_ranges().in_namespace(&workload.namespace));
+    let resizer = Resizer { situation, settings, workload, pods, ranges };
+    let (first_write, first_event) = (plan.actions.len(), plan.events.len());
+    let mut cases: Vec<_> =
+        resizer.pods.iter().map(|pod| Case::of(&resizer, pod, control.vpa_of(pod))).collect();
+    // Those that lack something go first, and then the furthest off.
+    cases.sort_by(|one, other| {
+        other.need.grows.cmp(&one.need.grows).then(other.need.difference.total_cmp(&one.need.difference))
+    });
+    let mut nexts: Vec<_> = cases.iter().map(|case| case.judge(plan)).collect();
+    if let Some(vpa) = control.vpa() {
+        let evictable =
+            nexts.iter().filter(|next| matches!(next, Next::Disrupt { evicts: true, .. })).count();
+        let resizes = |next: &&Next| {
+            matches!(next, Next::Disrupt { evicts: false, .. } | Next::Done(Decision::Resize, _))
+        };
+        let updatable = nexts.iter().filter(resizes).count();
+        turns::take(&resizer, vpa, &cases, &mut nexts, plan);
+        let vpa = VpaLabels {
+            key: vpa.meta.key.clone(),
+            mode: vpa.mode,
+            size_log2: cases.len().max(1).ilog2().min(20),
+        };
+        plan.events[first_event..].iter_mut().for_each(|event| event.posting.vpa = Some(vpa.clone()));
+        let mut counts = ResizeCounts { vpa, evictable, updatable, ..ResizeCounts::default() };
+        let controlled = cases.iter().zip(&nexts).filter(|(case, _)| case.vpa.is_ok());
+        controlled.for_each(|(_, next)| counts.pods[next.decision() as usize] += 1);
+        plan.summary.resizes = (!cases.is_empty()).then(|| Box::new(counts));
+    }
+    plan.keeps_history |= nexts
+        .iter()
+        .any(|next| matches!(next.decision(), Decision::Resize | Decision::Evict | Decision::Wait));
+    let watches = [
+        view.nodes().current_as_of(),
+        view.records().current_as_of(),
+        view.pods().current_as_of(),
+        view.vpas().current_as_of(),
+    ];
+    if plan.actions.len() > first_write && !situation.trusts(&watches, plan) {
+        plan.actions.truncate(first_write);
+    }
+    cases.into_iter().zip(nexts).map(|(case, next)| case.outlook(next)).collect()
+}
+
+/// The next write for each object that has davit's note. A resize that the kubelet has put off is withdrawn first.
+pub(super) fn give_back_all(view: &View) -> impl Iterator<Item = Action> {
+    let of_pod = |pod: &Pod| {
+        let is_pending = pod
+            .sizing
+            .open
+            .as_ref()
+            .is_some_and(|it| matches!(it.stage, Stage::Deferred | Stage::Infeasible));
+        state::withdrawal(pod).filter(|_| is_pending).unwrap_or_else(|| {
+            let (annotations, what) = (
+                serde_json::json!({RESIZE_ANNOTATION: null}),
+                format!("clear davit's note on pod {}", pod.meta.key),
+            );
+            Action::Resize(ResizeAction::Annotate {
+                pod: pod.meta.clone(),
+                annotations,
+                what,
+                is_cosmetic: true,
+            })
+        })
+    };
+    let of_vpa = |vpa: &Vpa| {
+        let (requester, what) =
+            (vpa.meta.uid.clone(), format!("clear davit's note on VerticalPodAutoscaler {}", vpa.meta.key));
+        Action::Resize(ResizeAction::NoteTurns {
+            requester,
+            vpa: vpa.meta.clone(),
+            note: TurnNote::default(),
+            what,
+        })
+    };
+    let pods = view.pods().iter().filter(|pod| pod.sizing.note.is_some() && pod.is_active()).map(of_pod);
+    pods.chain(view.vpas().iter().filter(|vpa| vpa.note != TurnNote::default()).map(of_vpa))
+}
+
+fn event(
+    situation: Situation<'_>,
+    reason: ResizeReason,
+    about: &Meta,
+    occasion: String,
+    message: String,
+) -> Event {
+    Event {
+        happening: Happening::Resize(reason),
+        about: about.clone(),
+        node: Name::default(),
+        cause: None,
+        message,
+        occasion,
+        at: situation.now,
+        posting: Posting::default(),
+    }
+}

@@ -1,0 +1,214 @@
+//! Which VPA has a workload's pods: the oldest that targets their topmost owner.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+
+use super::event;
+use crate::{
+    action::{Action, ResizeAction},
+    event::ResizeReason,
+    model::{Key, OwnerLook, Pod, Reference, Vpa},
+    plan::{Plan, Situation},
+    selector::Selector,
+    time::{after, seconds},
+    view::View,
+};
+
+/// Owners and selectors hardly ever change.
+const FOUND_FRESH: SignedDuration = seconds(600);
+const ABSENT_FRESH: SignedDuration = seconds(30);
+/// A count of replicas that a disruption is decided on.
+const COUNT_FRESH: SignedDuration = seconds(20);
+/// Ends a cycle of owners.
+const DEPTH_MAX: usize = 8;
+
+pub(super) enum Control<'a> {
+    By(&'a Vpa, Selector),
+    /// Why no VPA has them.
+    None(String),
+}
+
+impl<'a> Control<'a> {
+    pub fn vpa(&self) -> Option<&'a Vpa> {
+        if let Self::By(vpa, _) = self { Some(vpa) } else { None }
+    }
+
+    pub fn vpa_of(&self, pod: &Pod) -> Result<&'a Vpa, String> {
+        match self {
+            Self::By(vpa, selector) if selector.matches(&pod.labels) => Ok(vpa),
+            Self::By(vpa, _) => Err(format!("The selector of {} does not match it.", vpa.target)),
+            Self::None(why) => Err(why.clone()),
+        }
+    }
+}
+
+fn ask(asker: &dyn std::fmt::Display, owner: &Reference, plan: &mut Plan) {
+    let action =
+        ResizeAction::ReadOwner { requester: format!("{asker}: {owner}").into(), owner: owner.clone() };
+    let action = Action::Resize(action);
+    if !plan.actions.contains(&action) {
+        plan.actions.push(action);
+    }
+}
+
+/// The last answer, however old. It asks again when that is due.
+fn look(
+    situation: Situation<'_>,
+    asker: &dyn std::fmt::Display,
+    owner: &Reference,
+    plan: &mut Plan,
+) -> Option<Arc<OwnerLook>> {
+    let known = situation.view.facts().owner(owner, situation.now);
+    let is_due = known.as_ref().is_none_or(|(look, asked_at)| {
+        let fresh = if matches!(**look, OwnerLook::Found(_) | OwnerLook::NotScalable) {
+            FOUND_FRESH
+        } else {
+            ABSENT_FRESH
+        };
+        plan.has_reached(after(*asked_at, fresh), situation.now)
+    });
+    if is_due {
+        ask(asker, owner, plan);
+    }
+    known.map(|(look, _)| look)
+}
+
+/// What the pod's own controller is set to, or 0 if that is gone. The outer `None` is for an answer that is awaited.
+pub(super) fn replicas(
+    situation: Situation<'_>,
+    workload: &Reference,
+    pod: &Pod,
+    plan: &mut Plan,
+) -> Option<Option<u32>> {
+    let owner = match revision(pod) {
+        Some(hash) => {
+            Reference::new(&workload.namespace, "", "ReplicaSet", &format!("{}-{hash}", workload.name))
+        }
+        None => workload.clone(),
+    };
+    let known = situation.view.facts().owner(&owner, situation.now);
+    let Some((look, _)) =
+        known.filter(|(_, asked_at)| !plan.has_reached(after(*asked_at, COUNT_FRESH), situation.now))
+    else {
+        ask(workload, &owner, plan);
+        return None;
+    };
+    Some(if let OwnerLook::Found(found) = &*look { found.replicas } else { Some(0) })
+}
+
+/// Tells one ReplicaSet of a Deployment from the next.
+pub(super) fn revision(pod: &Pod) -> Option<&str> {
+    pod.owned_by("Deployment").and(pod.labels.get("pod-template-hash"))
+}
+
+/// The highest owner that is built in or has `/scale`, with its selector, or why there is none. `None` until that is known.
+fn top(
+    situation: Situation<'_>,
+    asker: &dyn std::fmt::Display,
+    start: &Reference,
+    plan: &mut Plan,
+) -> Option<Result<(Reference, Selector), String>> {
+    let (mut owner, mut best) = (start.clone(), None);
+    for _ in 0..DEPTH_MAX {
+        let (parent, why) = match &*look(situation, asker, &owner, plan)? {
+            OwnerLook::Found(found) => {
+                best = Some((owner.clone(), found.selector.clone()));
+                (found.parent.clone(), String::new())
+            }
+            OwnerLook::Unreadable(error) => return Some(Err(format!("{owner} cannot be read: {error}"))),
+            OwnerLook::Missing if owner.api_version.is_none() => {
+                return Some(Err(format!("There is no {owner}.")));
+            }
+            OwnerLook::Missing => (None, format!("There is no {owner}.")),
+            OwnerLook::NotScalable => {
+                let version = owner.api_version.as_deref().unwrap_or_default();
+                (
+                    None,
+                    format!(
+                        "The cluster has no kind {} in {version:?} with a scale subresource.",
+                        owner.kind
+                    ),
+                )
+            }
+        };
+        let Some(parent) = parent else {
+            let selecting = |(top, selector): (Reference, Option<Selector>)| match selector {
+                Some(selector) => Ok((top, selector)),
+                None => Err(format!("{top} has no selector.")),
+            };
+            return Some(best.ok_or(why).and_then(selecting));
+        };
+        owner = parent;
+    }
+    Some(Err(format!("The owners of {start} go round in a circle.")))
+}
+
+/// One rule for new pods and running ones, or each would undo the other.
+fn winner<'a>(view: &'a View, top: &Reference) -> Option<&'a Vpa> {
+    let rivals =
+        view.vpas().in_namespace(&top.namespace).filter(|vpa| vpa.error.is_none() && vpa.target.names(top));
+    rivals.min_by_key(|vpa| (!vpa.sizes_pods(), vpa.meta.created))
+}
+
+/// `None` until the owners have been read.
+pub(super) fn control<'a>(
+    situation: Situation<'a>,
+    workload: &'a Reference,
+    plan: &mut Plan,
+) -> Option<Control<'a>> {
+    let vpas = || situation.view.vpas().in_namespace(&workload.namespace).filter(|vpa| vpa.error.is_none());
+    let may_have_it = |vpa: &Vpa| {
+        vpa.target.names(workload)
+            || vpa.target.api_version.is_some()
+            || (&*vpa.target.kind, &*workload.kind) == ("CronJob", "Job")
+    };
+    let untargeted =
+        |top: &Reference| Control::None(format!("No valid VerticalPodAutoscaler targets {top}."));
+    if !vpas().any(may_have_it) {
+        return Some(untargeted(workload));
+    }
+    Some(match top(situation, workload, workload, plan)? {
+        Ok((top, selector)) => {
+            winner(situation.view, &top).map_or_else(|| untargeted(&top), |vpa| Control::By(vpa, selector))
+        }
+        Err(why) => Control::None(why),
+    })
+}
+
+/// Tells of a VPA that can never have a pod.
+pub fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
+    let is_covered = situation.settings.resize.as_ref().is_some_and(|it| it.covers(&key.namespace));
+    let Some(vpa) = situation.view.vpas().get(key).filter(|_| is_covered) else { return };
+    let tell = |reason, why: &str| {
+        let occasion = crate::model::digest(&format!("{}{why}", vpa.spec_digest));
+        event(
+            situation,
+            reason,
+            &vpa.meta,
+            occasion,
+            format!("VerticalPodAutoscaler {key} is ignored. {why}"),
+        )
+    };
+    if let Some(error) = &vpa.error {
+        return plan.events.push(tell(ResizeReason::InvalidVPA, &format!("{error}.")));
+    }
+    if !vpa.sizes_pods() {
+        return;
+    }
+    let Some(top) = top(situation, key, &vpa.target, plan) else { return };
+    // A chart often creates the VPA just before its target.
+    let may_be_coming = look(situation, key, &vpa.target, plan)
+        .is_some_and(|look| *look == OwnerLook::Missing)
+        && !plan.has_reached(after(vpa.meta.created, ABSENT_FRESH * 2), situation.now);
+    let why = match top {
+        Err(why) => Some(why).filter(|_| !may_be_coming),
+        Ok((top, _)) if !top.names(&vpa.target) => {
+            Some(format!("{} belongs to {top}; target that.", vpa.target))
+        }
+        Ok((top, _)) => winner(situation.view, &top)
+            .filter(|winner| winner.meta.key != *key)
+            .map(|winner| format!("The older {} has the same target.", winner.meta.key.name)),
+    };
+    plan.events.extend(why.map(|why| tell(ResizeReason::UnusableTarget, &why)));
+}

@@ -1,0 +1,264 @@
+//! A pod is disrupted only once its turn is stored on the VPA, by a conditional write.
+//!
+//! So a second leader, a restart or a lost reply cannot overshoot the tolerance, and the rate limit has one write to pace.
+
+use jiff::SignedDuration;
+
+use super::{
+    Decision, Resizer,
+    case::{Case, Next},
+    event,
+    gates::{Gates, Stop},
+    state,
+};
+use crate::{
+    action::{Action, Grace, ResizeAction, Step},
+    event::ResizeReason,
+    model::{Key, LastEviction, Meta, Pod, Turn, TurnNote, Vpa},
+    plan::{
+        Plan,
+        rules::Rules,
+        surge::{self, Replacer, Surge},
+    },
+    time::{after, seconds, whole_millis},
+};
+
+/// A turn that is older rests on counts that have aged, and is decided again.
+const FRESH: SignedDuration = seconds(15);
+/// By then no call for it is still on its way, and any trusted view shows what it did.
+const LIFETIME: SignedDuration = seconds(60);
+/// A write that waits for the rate limit is planned again this often, so that its time stays fresh.
+const REPLAN: SignedDuration = seconds(5);
+const BRAKE_TIME: SignedDuration = seconds(24 * 3600);
+/// Bounds the annotation.
+const TURNS_MAX: usize = 100;
+
+struct Turns<'a, 'r> {
+    resizer: &'r Resizer<'a>,
+    vpa: &'a Vpa,
+    gates: Gates<'a, 'r>,
+    /// The note as it should be.
+    note: TurnNote,
+    /// Why it must be written, if it must.
+    write: Option<String>,
+}
+
+/// Gives every `Next::Disrupt` its answer.
+pub(super) fn take<'a>(
+    resizer: &Resizer<'a>,
+    vpa: &'a Vpa,
+    cases: &[Case<'a, '_>],
+    nexts: &mut [Next],
+    plan: &mut Plan,
+) {
+    let situation = resizer.situation;
+    tell_of_evictions(resizer, vpa, plan);
+    if !vpa.note.turns.iter().any(|turn| turn.surges)
+        && nexts.iter().all(|next| matches!(next, Next::Done(..)))
+    {
+        return;
+    }
+    let is_unused = |turn: &&Turn| {
+        let pod = situation.view.pods().get(&Key::new(vpa.meta.key.namespace.clone(), turn.pod.clone()));
+        pod.is_some_and(|pod| pod.meta.uid == turn.uid && pod.is_active() && size_of(pod) == turn.size)
+    };
+    let is_held = |turn: &&Turn| turn.surges || !plan.has_reached(after(turn.at, LIFETIME), situation.now);
+    let held: Vec<_> = vpa.note.turns.iter().filter(is_unused).filter(is_held).collect();
+    let is_same_spec = vpa.note.spec == vpa.spec_digest;
+    let mut turns = Turns {
+        resizer,
+        vpa,
+        gates: Gates::new(resizer, vpa, held.iter().map(|turn| &turn.uid).collect()),
+        note: TurnNote {
+            spec: vpa.spec_digest.clone(),
+            turns: held.iter().copied().cloned().collect(),
+            evicted: vpa
+                .note
+                .evicted
+                .clone()
+                .filter(|it| is_same_spec && !plan.has_reached(after(it.at, BRAKE_TIME), situation.now)),
+        },
+        write: None,
+    };
+    turns.apply_brake(plan);
+    let mut order: Vec<_> = (0..cases.len()).collect();
+    order.sort_by_key(|index| held.iter().all(|turn| turn.uid != cases[*index].pod.meta.uid));
+    for index in order {
+        let (case, mut is_wanted) = (&cases[index], false);
+        if let Next::Disrupt { evicts, why } = &nexts[index] {
+            let (decision, what) = turns.advance(case, *evicts, plan).unwrap_or_else(|stop| stop);
+            is_wanted = decision != Decision::Blocked;
+            nexts[index] = Next::Done(decision, format!("{why} {what}").trim_end().to_owned().into());
+        }
+        if let Some(turn) =
+            turns.note.turns.iter_mut().find(|it| it.uid == case.pod.meta.uid && it.surges && !is_wanted)
+        {
+            turn.surges = false;
+            turns.write.get_or_insert(format!("give up replacing pod {}", case.pod.meta.key));
+        }
+    }
+    if let Some(what) = turns.write {
+        let requester = resizer.workload.to_string().into();
+        plan.actions.push(Action::Resize(ResizeAction::NoteTurns {
+            requester,
+            vpa: vpa.meta.clone(),
+            note: turns.note,
+            what,
+        }));
+        plan.has_reached(after(situation.now, REPLAN), situation.now);
+    }
+}
+
+fn size_of(pod: &Pod) -> String {
+    state::size_digest(&state::specs(pod))
+}
+
+/// What became of the pod tells, since the reply may be lost.
+fn tell_of_evictions(resizer: &Resizer<'_>, vpa: &Vpa, plan: &mut Plan) {
+    let situation = resizer.situation;
+    for turn in vpa.note.turns.iter().filter(|turn| turn.evicts) {
+        let Some(attempt) = situation.history.last(Step::Evict, &turn.uid) else { continue };
+        let is_leaving = resizer.pods.iter().all(|pod| pod.meta.uid != turn.uid);
+        if attempt.was_applied() || (is_leaving && attempt.outcome.refusal().is_none()) {
+            let pod = Meta {
+                key: Key::new(vpa.meta.key.namespace.clone(), turn.pod.clone()),
+                uid: turn.uid.clone(),
+                ..Meta::default()
+            };
+            let message =
+                format!("Pod {} was evicted, so that its replacement gets the recommended size.", pod.key);
+            for (reason, about) in [(ResizeReason::EvictedByVPA, &pod), (ResizeReason::EvictedPod, &vpa.meta)]
+            {
+                plan.events.push(event(situation, reason, about, turn.uid.to_string(), message.clone()));
+            }
+        }
+    }
+}
+
+impl<'a> Turns<'a, '_> {
+    /// The youngest pod shows whether evictions help. That is stored, as a scale-down may take that very pod.
+    fn apply_brake(&mut self, plan: &mut Plan) {
+        let (Some(last), key) = (&mut self.note.evicted, &self.vpa.meta.key) else { return };
+        let youngest = self
+            .resizer
+            .pods
+            .iter()
+            .filter(|pod| pod.meta.created > last.newest)
+            .max_by_key(|pod| pod.meta.created);
+        if let Some(is_futile) = youngest.map(|pod| size_of(pod) == last.size).filter(|it| *it != last.futile)
+        {
+            last.futile = is_futile;
+            self.write = Some(format!(
+                "{} the evictions of VerticalPodAutoscaler {key}",
+                if is_futile { "stop" } else { "resume" }
+            ));
+        }
+        if last.futile {
+            let message = format!(
+                "The pods of {} come back with their old size, so no more are evicted. Check the webhook.",
+                self.vpa.target
+            );
+            let occasion = last.at.as_second().to_string();
+            plan.events.push(event(
+                self.resizer.situation,
+                ResizeReason::EvictionsStopped,
+                &self.vpa.meta,
+                occasion,
+                message,
+            ));
+        }
+    }
+
+    fn advance(&mut self, case: &Case<'a, '_>, evicts: bool, plan: &mut Plan) -> Result<Stop, Stop> {
+        let (situation, pod) = (self.resizer.situation, case.pod);
+        let rules = Rules::of(situation, case.node());
+        let held = self.note.turns.iter().find(|it| it.uid == pod.meta.uid && it.evicts == evicts).cloned();
+        let surges = held.as_ref().is_some_and(|turn| turn.surges)
+            || (evicts && wants_replacement(self.resizer, &rules, pod, plan)?);
+        self.gates.consent(case, &rules, evicts, plan)?;
+        if evicts {
+            if self.note.evicted.as_ref().is_some_and(|last| last.futile) {
+                return Err((
+                    Decision::Blocked,
+                    "Its workload's pods come back with their old size, so no more are evicted.".into(),
+                ));
+            }
+            self.gates.admission(plan)?;
+            // A replacement that is on its way has taken the room.
+            if self.vpa.mode.resizes() && !held.as_ref().is_some_and(|turn| turn.surges) {
+                self.gates.fit(case, !surges, plan)?;
+            }
+        }
+        let waiting = |why: &str| (Decision::Wait, why.to_owned());
+        if !surges {
+            self.gates.tolerance(pod, plan)?;
+        } else if let Some(turn) = self.vpa.surging_turn(&pod.meta.uid) {
+            let replacer = Replacer(situation);
+            match replacer.state(&rules, pod, plan) {
+                Surge::Clear if surge::opted_in(situation.view, &rules, pod).is_some() => {}
+                Surge::Clear | Surge::Unfit(_) => self.gates.tolerance(pod, plan)?,
+                Surge::Stalled(why) => return Err((Decision::Wait, why)),
+                state => {
+                    plan.actions
+                        .extend(replacer.raise_for_resize(pod, turn).filter(|_| state == Surge::Wanted));
+                    return Err(waiting("Waiting for its replacement to be Ready."));
+                }
+            }
+        } else if self.note.turns.iter().any(|turn| turn.surges && turn.uid != pod.meta.uid) {
+            return Err(waiting("Another pod is being replaced first."));
+        } else {
+            return Ok(self.ask(pod, evicts, true, None));
+        }
+        self.gates.budget(pod, evicts)?;
+        if held.as_ref().is_none_or(|turn| plan.has_reached(after(turn.at, FRESH), situation.now)) {
+            return Ok(self.ask(pod, evicts, surges, held.as_ref()));
+        }
+        if !evicts {
+            plan.actions.push(case.resize());
+            return Ok((Decision::Resize, "That restarts a container.".into()));
+        }
+        let eviction = situation.history.last(Step::Evict, &pod.meta.uid);
+        let budget = situation.view.budgets_covering(pod).first().map(|budget| budget.meta.key.clone());
+        // Pinned, so that one that lands late cannot hit a pod that has been resized since.
+        let grace = Grace { wanted: pod.grace, deadline: None };
+        plan.actions.push(Action::Evict { pod: pod.meta.clone(), is_pinned: true, grace, budget });
+        let error = eviction.and_then(|attempt| attempt.lasting_error());
+        Ok((Decision::Evict, error.map(|error| format!("The eviction fails: {error}")).unwrap_or_default()))
+    }
+
+    /// One turn for each write, since that is what the rate limit counts.
+    fn ask(&mut self, pod: &Pod, evicts: bool, surges: bool, held: Option<&Turn>) -> Stop {
+        if self.write.is_some() || self.note.turns.len() - usize::from(held.is_some()) >= TURNS_MAX {
+            return (Decision::Wait, "Waiting for its turn.".into());
+        }
+        let (at, uid, size) = (whole_millis(self.resizer.situation.now), pod.meta.uid.clone(), size_of(pod));
+        if evicts && held.is_none() {
+            let newest = self.resizer.pods.iter().map(|pod| pod.meta.created).max().unwrap_or_default();
+            self.note.evicted = Some(LastEviction { size: size.clone(), at, newest, futile: false });
+        }
+        self.note.turns.retain(|turn| turn.uid != uid);
+        let since = held.map_or(at, |turn| turn.since);
+        self.note.turns.push(Turn { pod: pod.meta.key.name.clone(), uid, size, since, at, evicts, surges });
+        let verb = if evicts { "evicted for its size" } else { "resized, with a restart" };
+        self.write = Some(format!("give pod {} its turn to be {verb}", pod.meta.key));
+        (if evicts { Decision::Evict } else { Decision::Resize }, "It is next.".into())
+    }
+}
+
+fn wants_replacement(
+    resizer: &Resizer<'_>,
+    rules: &Rules<'_>,
+    pod: &Pod,
+    plan: &mut Plan,
+) -> Result<bool, Stop> {
+    let view = resizer.situation.view;
+    if !resizer.situation.settings.surges || !pod.ready || pod.owned_by("Deployment").is_none() {
+        return Ok(false);
+    }
+    if view.deployments().current_as_of().min(view.volume_claims().current_as_of()).is_none() {
+        plan.awaits_view = true;
+        return Err((Decision::Wait, "Reading its Deployment.".into()));
+    }
+    Ok(surge::opted_in(view, rules, pod)
+        .is_some_and(|deployment| surge::objection(view, deployment, pod).is_none()))
+}

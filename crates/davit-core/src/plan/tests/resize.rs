@@ -1,0 +1,283 @@
+use std::sync::Arc;
+
+use super::*;
+use crate::{
+    action::{ResizeAction, ResizeStep},
+    view::Fact,
+};
+
+fn cpu(millis: i128) -> Amounts {
+    Amounts { cpu: Quantity::from_millis(millis), ..Amounts::default() }
+}
+
+fn workload() -> Reference {
+    Reference::new(&"app".into(), "", "StatefulSet", "db")
+}
+
+fn member(name: &str, millis: i128) -> Pod {
+    let container = Container {
+        name: "main".into(),
+        spec: Size { requests: cpu(millis), ..Size::default() },
+        ..Container::default()
+    };
+    let sizing = Sizing {
+        containers: [container].into(),
+        generation: 1,
+        started: Some(at(-1000)),
+        ..Sizing::default()
+    };
+    Pod { owner: Some(Owner::new("app", "StatefulSet", "db")), sizing, ..pod(name) }
+}
+
+fn extra(pod: &mut Pod) -> &mut ContainerExtra {
+    pod.sizing.containers[0].extra.get_or_insert_default()
+}
+
+/// It runs with 100m, and its spec asks for 500m.
+fn asking(stage: Stage) -> Pod {
+    let mut pod = member("a", 500);
+    pod.sizing.open = Some(Box::new(OpenResize { stage, message: String::new(), since: at(0) }));
+    extra(&mut pod).allocated = (stage != Stage::InProgress).then_some(cpu(100));
+    extra(&mut pod).actual = Some(Size { requests: cpu(100), ..Size::default() });
+    pod.sizing.generation = 2;
+    pod
+}
+
+/// The recommendation is 500m, within 400m and 600m.
+fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
+    let mut world = World::new();
+    world.settings.resize =
+        Some(ResizeSettings { admission: None, min_replicas: 1, ..ResizeSettings::default() });
+    world.edit_node(|node| node.allocatable = cpu(4000));
+    pods.into_iter().for_each(|pod| world.put_pod(pod));
+    world.subject = Subject::Resize(workload());
+    let recommendation = Recommendation {
+        container_name: "main".into(),
+        target: cpu(500),
+        lower_bound: cpu(400),
+        upper_bound: cpu(600),
+    };
+    let vpa = Vpa {
+        meta: meta("app", "db"),
+        target: workload(),
+        mode,
+        recommendations: vec![recommendation],
+        ..Vpa::default()
+    };
+    world.view.observe(Observation::Vpa(Update::Changed(vpa)));
+    world
+}
+
+impl World {
+    fn edit_vpa(&mut self, edit: impl FnOnce(&mut Vpa)) {
+        let mut vpa = self.view.vpas().iter().next().unwrap().clone();
+        edit(&mut vpa);
+        vpa.meta.version = self.next_version();
+        self.view.observe(Observation::Vpa(Update::Changed(vpa)));
+    }
+
+    fn edit_member(&mut self, name: &str, edit: impl FnOnce(&mut Pod)) {
+        let mut pod = self.view.pods().get(&Key::new("app", name)).unwrap().clone();
+        edit(&mut pod);
+        self.put_pod(pod);
+    }
+
+    /// Answers every read and stores every note. Returns what is then asked of the pods.
+    fn resizes(&mut self) -> Vec<String> {
+        for _ in 0..50 {
+            let actions = self.plan().actions;
+            let is_own = |action: &&Action| {
+                !matches!(action, Action::Evict { .. } | Action::Resize(ResizeAction::Resize { .. }))
+            };
+            match actions.iter().find(is_own).cloned() {
+                Some(Action::Resize(ResizeAction::ReadOwner { owner, .. })) => {
+                    let replicas = Some(self.view.pods().iter().count() as u32);
+                    let look = Arc::new(OwnerLook::Found(Workload {
+                        selector: Some(Selector::default()),
+                        replicas,
+                        parent: None,
+                    }));
+                    self.view.observe(Observation::Cloud(Fact::Owner { owner, look }, self.now));
+                }
+                Some(Action::Resize(ResizeAction::NoteTurns { note, .. })) => {
+                    self.edit_vpa(|vpa| vpa.note = note)
+                }
+                Some(Action::Resize(ResizeAction::Annotate { pod, annotations, .. })) => {
+                    self.edit_member(&pod.key.name, |pod| {
+                        pod.sizing.note = annotations[RESIZE_ANNOTATION]
+                            .as_str()
+                            .map(|note| serde_json::from_str(note).unwrap());
+                        pod.sizing.is_marked = true;
+                    })
+                }
+                _ => {
+                    return actions.iter().map(|action| action.to_string().replace("pod app/", "")).collect();
+                }
+            }
+        }
+        panic!("it never settles");
+    }
+
+    /// The kubelet has taken the withdrawal of pod a's resize.
+    fn confirm_withdrawal(&mut self) {
+        self.edit_member("a", |pod| {
+            pod.sizing = Sizing { generation: 3, note: pod.sizing.note.take(), ..member("a", 100).sizing }
+        });
+    }
+
+    fn fail_resize(&mut self, outcome: Outcome, times: usize) {
+        let action = self.plan().actions.remove(0);
+        assert_eq!(action.key().step, Step::Resize(ResizeStep::Resize));
+        (0..times).for_each(|_| self.finish(&action, outcome.clone()));
+    }
+}
+
+#[test]
+fn each_mode_does_its_own_thing_to_a_pod_that_is_due() {
+    use UpdateMode::*;
+    let steps = [Off, Initial, Recreate, Auto, InPlace, InPlaceOrRecreate]
+        .map(|mode| sized(mode, [member("a", 100)]).resizes().concat());
+    assert_eq!(steps, ["", "", "evict a", "evict a", "resize a", "resize a"]);
+}
+
+#[test]
+fn a_pod_within_its_bounds_is_due_only_with_age_or_a_quick_oom_and_those_that_lack_go_first() {
+    let mut killed = member("killed", 490);
+    extra(&mut killed).killed = Some((at(-100), at(-50)));
+    let mut unseen = member("unseen", 1);
+    unseen.sizing.containers[0].is_unobserved = true;
+    let pods =
+        [member("big", 5000), member("close", 480), killed, member("off", 420), member("small", 300), unseen];
+    let mut world = sized(UpdateMode::InPlace, pods);
+    assert_eq!(world.resizes(), ["resize small", "resize killed", "resize big"]);
+    world.advance_to(12 * 3600);
+    assert_eq!(world.resizes(), ["resize small", "resize off", "resize killed", "resize big"]);
+}
+
+#[test]
+fn no_failed_call_evicts_unless_validation_keeps_saying_that_it_cannot_be_done() {
+    let denied = |error: &str| Outcome::Refused(Refusal::Denied, error.into());
+    let invalid = denied("Pod \"a\" is invalid: spec: Forbidden: memory limits cannot be decreased");
+    for (outcome, times, expected) in [
+        (Outcome::Unknown("500".into()), 99, "resize a"),
+        (refused(Refusal::Forbidden), 99, "resize a"),
+        (refused(Refusal::Throttled), 99, "resize a"),
+        (Outcome::Applied, 99, "resize a"),
+        (denied("pods \"a\" is forbidden: exceeded quota"), 99, ""),
+        (invalid.clone(), 2, "resize a"),
+        (invalid, 3, "evict a"),
+        (denied("NodeCapacity: too big"), 3, "evict a"),
+    ] {
+        let mut world = sized(UpdateMode::InPlaceOrRecreate, [member("a", 100)]);
+        world.resizes();
+        world.fail_resize(outcome.clone(), times);
+        assert_eq!(world.resizes().concat(), expected, "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_deferred_resize_has_its_own_time_and_is_withdrawn_before_any_eviction() {
+    let mut inherited = asking(Stage::Deferred);
+    inherited.sizing.note =
+        Some(Box::new(ResizeNote { generation: 1, wanted: cpu(500), since: at(-9999), failure: None }));
+    let mut world = sized(UpdateMode::InPlaceOrRecreate, [inherited]);
+    assert_eq!(world.resizes(), NOTHING);
+    world.advance_to(300);
+    assert_eq!(world.resizes(), NOTHING);
+    world.advance_to(301);
+    assert_eq!(world.resizes(), ["withdraw the resize of a"]);
+    world.confirm_withdrawal();
+    world.edit_member("a", |pod| pod.sizing.open = asking(Stage::Unseen).sizing.open);
+    assert_eq!(world.resizes(), NOTHING);
+    world.edit_member("a", |pod| pod.sizing.open = None);
+    assert_eq!(world.resizes(), ["evict a"]);
+    world.edit_node(|node| node.allocatable = cpu(499));
+    assert_eq!(world.resizes(), NOTHING);
+    world.edit_vpa(|vpa| vpa.recommendations[0].target = cpu(450));
+    assert_eq!(world.resizes(), ["resize a"]);
+}
+
+#[test]
+fn a_resize_that_works_after_it_was_given_up_on_is_kept_and_forgotten() {
+    let mut world = sized(UpdateMode::InPlaceOrRecreate, [asking(Stage::Infeasible)]);
+    assert_eq!(world.resizes(), ["withdraw the resize of a"]);
+    world.edit_member("a", |pod| (pod.sizing.open, pod.sizing.containers[0].extra) = (None, None));
+    world.edit_vpa(|vpa| {
+        vpa.recommendations[0] =
+            Recommendation { target: cpu(900), lower_bound: cpu(800), ..vpa.recommendations[0].clone() }
+    });
+    assert_eq!(world.resizes(), ["resize a"]);
+}
+
+#[test]
+fn a_pending_resize_that_is_no_longer_wanted_is_withdrawn_and_an_error_is_outlasted() {
+    let mut world = sized(UpdateMode::InPlaceOrRecreate, [asking(Stage::Deferred)]);
+    assert_eq!(world.resizes(), NOTHING);
+    world.edit_vpa(|vpa| vpa.mode = UpdateMode::Off);
+    assert_eq!(world.resizes(), ["withdraw the resize of a"]);
+
+    let mut world = sized(UpdateMode::InPlaceOrRecreate, [asking(Stage::InProgress)]);
+    for second in [0, 10, 3610] {
+        world.advance_to(second);
+        assert_eq!(world.resizes(), NOTHING);
+    }
+    world.advance_to(3611);
+    assert_eq!(world.resizes(), ["withdraw the resize of a"]);
+    world.confirm_withdrawal();
+    assert_eq!(world.resizes(), NOTHING);
+}
+
+#[test]
+fn a_limit_that_the_runtime_rounded_does_not_change_a_guaranteed_pods_class() {
+    let mut pod = member("a", 0);
+    let pinned = Amounts { memory: Quantity::from_millis(1 << 40), ..cpu(101) };
+    pod.sizing.containers[0].spec = Size { requests: pinned, limits: pinned };
+    extra(&mut pod).actual = Some(Size { requests: pinned, limits: Amounts { cpu: cpu(110).cpu, ..pinned } });
+    let mut world = sized(UpdateMode::InPlaceOrRecreate, [pod]);
+    assert_eq!(world.resizes(), ["resize a"]);
+    let Action::Resize(ResizeAction::Resize { spec, .. }) = &world.plan().actions[0] else { panic!() };
+    assert_eq!(
+        spec["containers"][0]["resources"].to_string(),
+        r#"{"limits":{"cpu":"500m"},"requests":{"cpu":"500m"}}"#
+    );
+}
+
+#[test]
+fn turns_keep_to_the_tolerance_across_a_restart_and_to_min_replicas_and_the_requirements() {
+    let whole = |name| {
+        let mut pod = member(name, 100);
+        pod.sizing.containers[0].spec.requests.memory = Quantity::from_millis(1000);
+        pod
+    };
+    let pods = || ["a", "b", "c", "d", "e"].map(whole);
+    let mut world = sized(UpdateMode::Recreate, pods());
+    assert_eq!(world.resizes(), ["evict a", "evict b"]);
+    world.history = History::new(world.now);
+    world.edit_member("e", |pod| pod.sizing = member("e", 1).sizing);
+    assert_eq!(world.resizes(), ["evict a", "evict b"]);
+
+    let lower = EvictionRequirement { resources: vec![Resource::Cpu], wants_higher: false };
+    for (mode, expected) in [(UpdateMode::Recreate, 0), (UpdateMode::InPlace, 5)] {
+        let (mut few, mut picky) = (sized(mode, pods()), sized(mode, pods()));
+        few.edit_vpa(|vpa| vpa.min_replicas = Some(6));
+        picky.edit_vpa(|vpa| vpa.requirements = vec![lower.clone()]);
+        assert_eq!([few.resizes().len(), picky.resizes().len()], [expected; 2]);
+    }
+}
+
+#[test]
+fn a_pod_that_comes_back_unchanged_stops_the_evictions_until_one_is_born_with_its_size() {
+    let born = |name, millis, second| Pod {
+        meta: Meta { created: at(second), ..meta("app", name) },
+        ..member(name, millis)
+    };
+    let mut world = sized(UpdateMode::Recreate, [member("a", 100), member("b", 100)]);
+    assert_eq!(world.resizes(), ["evict a"]);
+    world.view.observe(Observation::Pod(Update::Missing(meta("app", "a"))));
+    world.put_pod(born("c", 100, 5));
+    assert_eq!(world.resizes(), NOTHING);
+    world.view.observe(Observation::Pod(Update::Missing(meta("app", "c"))));
+    assert_eq!(world.resizes(), NOTHING);
+    world.put_pod(born("d", 500, 9));
+    assert_eq!(world.resizes(), ["evict b"]);
+}

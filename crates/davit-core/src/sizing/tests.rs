@@ -1,0 +1,116 @@
+use super::*;
+use crate::model::{ContainerPolicy, Meta, PerResource};
+
+fn cpu(millis: i128) -> Amounts {
+    Amounts { cpu: Quantity::from_millis(millis), ..Amounts::default() }
+}
+
+fn range(kind: &str, [min, max, default]: [i128; 3]) -> LimitRange {
+    let limit = RangeLimit { r#type: kind.into(), min: cpu(min), max: cpu(max), default: cpu(default) };
+    LimitRange { meta: Meta::default(), limits: vec![limit] }
+}
+
+fn policy(name: &str, edit: impl FnOnce(&mut ContainerPolicy)) -> ContainerPolicy {
+    let mut policy = ContainerPolicy { name: name.into(), ..Vpa::default().policy("").clone() };
+    edit(&mut policy);
+    policy
+}
+
+/// From each container's CPU request, limit and target to its new request and limit.
+fn resized(pod: &[[i128; 3]], policies: &[ContainerPolicy], ranges: &[LimitRange]) -> Vec<[i128; 2]> {
+    let names = || (0..pod.len()).map(|index| format!("c{index}"));
+    let containers: Vec<_> =
+        names().map(|name| Container { name: name.into(), ..Container::default() }).collect();
+    let sizes: Vec<_> = pod.iter().map(|it| Size { requests: cpu(it[0]), limits: cpu(it[1]) }).collect();
+    let recommend = |(container_name, it): (String, &[i128; 3])| Recommendation {
+        container_name,
+        target: cpu(it[2]),
+        ..Recommendation::default()
+    };
+    let vpa = Vpa {
+        policies: policies.into(),
+        recommendations: names().zip(pod).map(recommend).collect(),
+        ..Vpa::default()
+    };
+    let advice = advise(&vpa, &Ranges::of(ranges.iter()), &containers, &sizes);
+    advice.iter().map(|it| [it.size.requests.cpu.millis(), it.size.limits.cpu.millis()]).collect()
+}
+
+#[test]
+fn a_limit_keeps_its_ratio() {
+    let pod = [[100, 0, 250], [100, 100, 250], [0, 400, 250], [300, 1000, 100], [100, 200, 0]];
+    assert_eq!(resized(&pod, &[], &[]), [[250, 0], [250, 250], [250, 250], [100, 333], [100, 200]]);
+    let gibibytes = |count: i128| Quantity::from_millis((count << 30) * 1000);
+    assert_eq!(scaled(Resource::Memory, gibibytes(64), gibibytes(48), gibibytes(32), false), gibibytes(96));
+}
+
+#[test]
+fn policies_are_not_merged_and_what_they_leave_out_stays() {
+    let policies = [
+        policy("*", |it| it.min = cpu(900)),
+        policy("c0", |it| it.max = cpu(200)),
+        policy("c0", |it| it.max = cpu(1)),
+        policy("*", |it| it.min = cpu(400)),
+        policy("c2", |it| it.controls = PerResource { cpu: false, memory: true }),
+        policy("c3", |it| it.controls_limits = false),
+    ];
+    assert_eq!(
+        resized(&[[100, 200, 300]; 4], &policies, &[]),
+        [[200, 400], [400, 800], [100, 200], [200, 200]]
+    );
+}
+
+#[test]
+fn limit_ranges_combine_and_a_policy_overrides_them() {
+    let ranges =
+        [range("Container", [50, 900, 400]), range("Container", [80, 600, 300]), range("Container", [0; 3])];
+    let pod = [[100, 200, 10], [100, 200, 999], [100, 0, 999], [0, 200, 999]];
+    assert_eq!(resized(&pod, &[], &ranges), [[80, 160], [300, 600], [200, 600], [600, 600]]);
+    assert_eq!(resized(&pod[1..2], &[policy("*", |it| it.min = cpu(500))], &ranges), [[500, 1000]]);
+}
+
+#[test]
+fn a_pods_range_is_shared_among_the_containers_that_may_change() {
+    let pod = [[100, 200, 100], [100, 200, 200]];
+    assert_eq!(resized(&pod, &[], &[range("Pod", [1000, 0, 0])]), [[334, 668], [667, 1334]]);
+    assert_eq!(resized(&pod, &[], &[range("Pod", [0, 300, 0])]), [[50, 100], [100, 200]]);
+    assert_eq!(resized(&[pod[1], [100, 200, 0]], &[], &[range("Pod", [0, 300, 0])]), [[50, 100], [100, 200]]);
+    assert_eq!(resized(&[[100, 0, 50]], &[], &[range("Pod", [1000, 0, 0])]), [[50, 0]]);
+}
+
+#[test]
+fn a_request_never_passes_its_limit_and_a_size_that_was_advised_stays() {
+    for seed in 0..3000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut draw = || [0, rng.i128(1..2000), rng.i128(1..i64::MAX.into())][rng.usize(..3)];
+        let (request, limit, target, min, controls_limits) = (draw(), draw(), draw(), draw(), seed % 2 == 0);
+        let request = if limit > 0 { request.min(limit) } else { request };
+        let policies = [policy("*", |it| (it.min, it.controls_limits) = (cpu(min), controls_limits))];
+        let ranges = [range("Container", [draw(), draw(), draw()]), range("Pod", [draw(), draw(), 0])];
+        let [new_request, new_limit] = resized(&[[request, limit, target]], &policies, &ranges)[0];
+        assert!(new_limit == 0 || new_request <= new_limit, "seed {seed}");
+        let [request, limit] = resized(&[[request, limit, target]], &policies, &[])[0];
+        assert_eq!(resized(&[[request, limit, target]], &policies, &[]), [[request, limit]], "seed {seed}");
+    }
+}
+
+#[test]
+fn opposite_moves_cancel_and_only_a_request_beyond_a_bound_is_outside() {
+    let container = Container { name: "c".into(), ..Container::default() };
+    let need = |pod: &[[i128; 4]]| {
+        let sizes: Vec<_> = pod.iter().map(|it| Size { requests: cpu(it[0]), ..Size::default() }).collect();
+        let advise = |it: &[i128; 4]| Advice {
+            lower: cpu(it[1]),
+            target: cpu(it[2]),
+            upper: cpu(it[3]),
+            ..Advice::default()
+        };
+        let advice: Vec<_> = pod.iter().map(advise).collect();
+        let need = Need::of(std::iter::repeat(&container).zip(sizes.iter().zip(&advice)));
+        (need.outside.is_some(), need.grows, need.difference)
+    };
+    assert_eq!(need(&[[100, 100, 150, 200], [200, 100, 150, 200]]), (false, true, 0.0));
+    assert_eq!(need(&[[200, 0, 100, 0]]), (false, false, 0.5));
+    assert_eq!(need(&[[200, 0, 100, 199]]), (true, false, 0.5));
+    assert_eq!(need(&[[0, 0, 100, 0]]), (true, true, 100.0));
+}

@@ -1,0 +1,147 @@
+//! What a kubelet reports of a resize, and the VerticalPodAutoscalers that ask for one. Only CPU takes room here.
+
+use davit_core::model::Quantity;
+use serde_json::{Value, json};
+
+use crate::minimal_definition;
+use crate::object::{condition, items, name};
+
+pub const NODE_CORES: u64 = 64;
+/// A pod annotation that makes every resize fail, with this message.
+pub const ERROR: &str = "lab.davit.dev/resize-error";
+pub const PENDING: &str = "PodResizePending";
+pub const IN_PROGRESS: &str = "PodResizeInProgress";
+
+pub fn vpa_definition() -> Value {
+    let mut definition =
+        minimal_definition("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler", "Namespaced");
+    definition["metadata"]["annotations"] = json!({"api-approved.kubernetes.io": "unapproved, for tests"});
+    definition
+}
+
+pub fn vpa_path(namespace: &str, name: &str) -> String {
+    format!("/apis/autoscaling.k8s.io/v1/namespaces/{namespace}/verticalpodautoscalers/{name}")
+}
+
+/// Named as its target is.
+pub fn vpa(target: &Value, mode: &str) -> Value {
+    let reference = json!({"apiVersion": target["apiVersion"], "kind": target["kind"], "name": name(target)});
+    json!({
+        "apiVersion": "autoscaling.k8s.io/v1",
+        "kind": "VerticalPodAutoscaler",
+        "metadata": {"name": name(target), "namespace": target["metadata"]["namespace"]},
+        "spec": {"targetRef": reference, "updatePolicy": {"updateMode": mode}},
+    })
+}
+
+/// A VPA's status, with bounds a tenth off the target.
+pub fn recommendation(containers: &[&str], millicores: u64) -> Value {
+    let cpu = |tenths: u64| json!({"cpu": format!("{}m", millicores * tenths / 10)});
+    let one =
+        |name| json!({"containerName": name, "target": cpu(10), "lowerBound": cpu(9), "upperBound": cpu(11)});
+    json!({"recommendation": {"containerRecommendations": containers.iter().map(one).collect::<Value>()}})
+}
+
+pub fn resources(millicores: u64) -> Value {
+    json!({"requests": {"cpu": format!("{millicores}m")}, "limits": {"cpu": format!("{}m", 2 * millicores)}})
+}
+
+/// Of a list of resources.
+pub fn millicores(list: &Value) -> u64 {
+    list["cpu"].as_str().and_then(|text| text.parse::<Quantity>().ok()).map_or(0, |cpu| cpu.millis() as u64)
+}
+
+/// The CPU that the spec asks for.
+pub fn requested(pod: &Value) -> u64 {
+    containers(pod).map(|container| millicores(&container["resources"]["requests"])).sum()
+}
+
+/// The CPU that the pod runs with.
+pub fn actual(pod: &Value) -> u64 {
+    statuses(pod).map(|status| millicores(&status["resources"]["requests"])).sum()
+}
+
+pub fn is_settled(pod: &Value) -> bool {
+    condition(pod, PENDING).or(condition(pod, IN_PROGRESS)).is_none() && requested(pod) == actual(pod)
+}
+
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]))
+}
+
+fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["status"]["initContainerStatuses"]).iter().chain(items(&pod["status"]["containerStatuses"]))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Report {
+    /// With the reason.
+    Pending(&'static str),
+    Admitted,
+    Applied,
+}
+
+/// A strategic merge patch of the status. It is empty for a pod that asks for nothing.
+pub(crate) fn status(pod: &Value, report: Report, now: &str) -> Value {
+    let (generation, error) =
+        (&pod["metadata"]["generation"], pod["metadata"]["annotations"][ERROR].as_str());
+    if containers(pod).all(|container| container["resources"].as_object().is_none_or(|it| it.is_empty())) {
+        return json!({"conditions": []});
+    }
+    let set = |kind: &str, status: &str, reason: &str, message: &str| json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": now, "observedGeneration": generation});
+    let clear = |kind: &str| json!({"type": kind, "$patch": "delete"});
+    let mut conditions = match report {
+        Report::Pending(reason) => {
+            vec![set(PENDING, "True", reason, "Node didn't have enough resource: cpu")]
+        }
+        Report::Admitted => vec![
+            clear(PENDING),
+            set(IN_PROGRESS, "True", error.map_or("", |_| "Error"), error.unwrap_or_default()),
+        ],
+        Report::Applied => vec![clear(PENDING), clear(IN_PROGRESS)],
+    };
+    let mut patch = json!({"observedGeneration": generation});
+    if let Report::Pending(_) = report {
+        patch["conditions"] = conditions.into();
+        return patch;
+    }
+    let mut restarts_any = false;
+    for (list, field) in [("initContainers", "initContainerStatuses"), ("containers", "containerStatuses")] {
+        let status = |container: &Value| {
+            let old =
+                statuses(pod).find(|status| status["name"] == container["name"]).unwrap_or(&Value::Null);
+            let (wanted, policies) = (&container["resources"], items(&container["resizePolicy"]));
+            let restarts = policies.iter().any(|it| it["restartPolicy"] == "RestartContainer")
+                && old.is_object()
+                && millicores(&old["resources"]["requests"]) != millicores(&wanted["requests"]);
+            restarts_any |= restarts;
+            let count =
+                old["restartCount"].as_u64().unwrap_or(0) + u64::from(restarts && report == Report::Applied);
+            json!({
+                "name": container["name"], "image": container["image"], "imageID": "", "ready": true, "restartCount": count,
+                "state": {"running": {"startedAt": now}},
+                "allocatedResources": wanted["requests"],
+                "resources": if report == Report::Applied { as_the_runtime_has_it(wanted) } else { old["resources"].clone() },
+            })
+        };
+        let all: Vec<_> = items(&pod["spec"][list]).iter().map(status).collect();
+        if !all.is_empty() {
+            patch[field] = all.into();
+        }
+    }
+    let is_ready = report == Report::Applied || !restarts_any;
+    if restarts_any || (statuses(pod).next().is_some() && condition(pod, IN_PROGRESS).is_some()) {
+        conditions.push(set("Ready", if is_ready { "True" } else { "False" }, "", ""));
+    }
+    patch["conditions"] = conditions.into();
+    patch
+}
+
+/// The systemd driver rounds a quota up to 10m.
+fn as_the_runtime_has_it(resources: &Value) -> Value {
+    let mut rounded = resources.clone();
+    if let limit @ 1.. = millicores(&resources["limits"]) {
+        rounded["limits"]["cpu"] = format!("{}m", limit.next_multiple_of(10)).into();
+    }
+    rounded
+}

@@ -1,0 +1,63 @@
+//! VerticalPodAutoscalers, the owners that they target, their recommender and their webhook.
+
+use davit_lab::{Machine, resize};
+use serde_json::{Value, json};
+
+use super::{App, Stage};
+use crate::names::NAMESPACE;
+use crate::scenario::Resize;
+use crate::server::Kind;
+use crate::state::State;
+
+pub fn install(state: &mut State, settings: Resize, apps: &[App], machines: &[Machine]) {
+    if let Some(big) = machines.last() {
+        state
+            .edit("setup", Kind::Node, &big.name, |node| node["status"]["allocatable"]["cpu"] = "256".into());
+    }
+    let lease = json!({"metadata": {"name": "vpa-admission-controller"}});
+    state.insert("setup", Kind::Lease, "kube-system/vpa-admission-controller", lease);
+    for app in apps {
+        let (key, mut owner) =
+            (format!("{NAMESPACE}/{}", app.name), app.workload().deployment(app.nodes.len()));
+        let (kind, mut direct) =
+            (if app.is_stateful { Kind::StatefulSet } else { Kind::ReplicaSet }, owner.clone());
+        if app.is_surged {
+            direct["metadata"]["name"] = format!("{}-hash", app.name).into();
+            state.insert("setup", kind, &format!("{key}-hash"), direct);
+        } else {
+            state.insert("setup", kind, &key, direct);
+            owner["kind"] = kind.shape().name.into();
+        }
+        state.insert("setup", Kind::Vpa, &key, resize::vpa(&owner, settings.mode));
+    }
+}
+
+pub fn admit(state: &State, app: &App, pod: &mut Value) {
+    let has_webhook = state.settings.resize.is_some_and(|it| it.has_webhook);
+    let Some(vpa) =
+        state.store().get(Kind::Vpa, &format!("{NAMESPACE}/{}", app.name)).filter(|_| has_webhook)
+    else {
+        return;
+    };
+    if let target @ 1.. =
+        resize::millicores(&vpa.status()["recommendation"]["containerRecommendations"][0]["target"])
+    {
+        pod["spec"]["containers"][0]["resources"] = resize::resources(target);
+    }
+}
+
+impl Stage {
+    pub(super) async fn recommend(&self) {
+        let settings = self.world.lock().settings.resize;
+        for target in settings.into_iter().flat_map(|it| it.targets) {
+            let pause = self.world.lock().pick(&[300, 5_000, 50_000]);
+            self.wait(0, pause).await;
+            let state = &mut *self.world.lock();
+            for key in state.store().all(Kind::Vpa).map(|vpa| vpa.key.clone()).collect::<Vec<_>>() {
+                state.edit("recommender", Kind::Vpa, &key, |vpa| {
+                    vpa["status"] = resize::recommendation(&["main"], target)
+                });
+            }
+        }
+    }
+}
