@@ -99,6 +99,8 @@ pub(super) fn sizing(
 ) -> Sizing {
     let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
     let boosts = boosts(json).unwrap_or_default();
+    // What runs is then the best word on the allocation, should the kubelet not report that.
+    let is_pending = holds(&status.conditions, "PodResizePending").is_some();
     let container = |wire: &WireContainer, role: Role| {
         let status = statuses().find(|status| *status.name == *wire.name).filter(|_| role != Role::Init);
         let actual = status.and_then(|status| status.resources);
@@ -107,6 +109,7 @@ pub(super) fn sizing(
         let extra = ContainerExtra {
             allocated: status
                 .and_then(|status| status.allocated_resources)
+                .or(actual.filter(|_| is_pending).map(|it| it.requests))
                 .filter(|it| *it != wire.resources.requests),
             actual: actual.filter(|it| *it != wire.resources),
             killed: killed.and_then(|end| end.started_at.zip(end.finished_at)),
