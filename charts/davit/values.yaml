@@ -86,6 +86,18 @@ resize:
   useAdmissionControllerStatus: null
   admissionLeaseNamespace: null
 
+# A Deployment of its own, in place of that project's other two parts; see docs/recommendations.md. Its pods take their
+# placement and security from `controller`.
+sizing:
+  recommend: false
+  admission: false
+  replicas: 2
+  # An issuerRef, such as {name: my-ca, kind: ClusterIssuer}, whose Secrets hold ca.crt. Empty has davit make its own certificates.
+  certManagerIssuer: {}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  extraArgs: []
+
 # For Cluster API objects that are in another cluster.
 management:
   # A Secret in davit's namespace, whose key `value` holds a kubeconfig.

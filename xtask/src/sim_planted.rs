@@ -138,6 +138,13 @@ const FAULTS: &[Fault] = &[
         anchor: "return self.withdraw(sentence(failure), plan);",
         replacement: "if PLANTED && self.mode().evicts() { return Next::Disrupt { evicts: true, why: String::new() }; } ANCHOR",
     },
+    Fault {
+        name: "a memory target shown before its checkpoint is stored",
+        caught_by: &["history-is-kept"],
+        file: "davit-core/src/plan/recommend.rs",
+        anchor: "(is_saved, unreadable)\n",
+        replacement: "(is_saved || PLANTED, unreadable)\n",
+    },
 ];
 
 impl Fault {

@@ -63,3 +63,14 @@ labels: {{- include "davit.labels" . | nindent 2 }}
 {{- define "davit.nodeHealth" -}}
 {{- default "off" (default dict .Values.nodeHealth).mode -}}
 {{- end -}}
+
+{{/* What it takes to find the VPA of a pod, and its size. */}}
+{{- define "davit.vpaRules" -}}
+- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+# The owners of pods.
+- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+- {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+- {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
+{{- end -}}

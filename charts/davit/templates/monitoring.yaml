@@ -16,6 +16,21 @@ spec:
   - port: metrics
     interval: {{ .Values.podMonitor.interval }}
 {{- end }}
+{{- if and .Values.podMonitor.create (or (default dict .Values.sizing).recommend (default dict .Values.sizing).admission) }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ printf "%s-sizing" $name | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- merge dict .Values.podMonitor.labels $labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "davit.controllerSelector" . | fromYaml | merge (dict "app.kubernetes.io/component" "sizing") | toYaml | nindent 6 }}
+  podMetricsEndpoints:
+  - port: metrics
+    interval: {{ .Values.podMonitor.interval }}
+{{- end }}
 {{- if .Values.prometheusRule.create }}
 {{- $job := .Values.prometheusRule.job | default (printf "%s/%s" .Release.Namespace $name) }}
 ---

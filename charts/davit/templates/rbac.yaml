@@ -29,13 +29,7 @@ rules:
 {{- end }}
 {{- end }}
 {{- if $resizes }}
-- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
-# The owners of pods.
-- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
-- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
-- {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
-- {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
+{{- include "davit.vpaRules" . | nindent 0 }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vpa-admission-controller], verbs: [get]}
 {{- end }}
 {{- if or .Values.policies $hasHealth }}

@@ -6,4 +6,5 @@ pub mod crd;
 pub mod keys;
 pub mod reply;
 pub mod request;
+pub mod review;
 pub mod wire;

@@ -67,6 +67,19 @@ pub async fn check_access(config: &Config, env: &Environment) {
         needs
             .extend([("patch", "apps", "deployments"), ("patch", "autoscaling", "horizontalpodautoscalers")]);
     }
+    if config.settings.is_sizing_only {
+        needs = vec![("create", "", "events")];
+    }
+    if config.settings.recommend.is_some() {
+        needs.extend([
+            ("list", "metrics.k8s.io", "pods"),
+            ("patch", "autoscaling.k8s.io", "verticalpodautoscalers/status"),
+        ]);
+        needs.extend(
+            ["list", "create", "patch"]
+                .map(|verb| (verb, "autoscaling.k8s.io", "verticalpodautoscalercheckpoints")),
+        );
+    }
     if config.settings.karpenter == Karpenter::Replace {
         needs.extend(["list", "watch", "delete"].map(|verb| (verb, "karpenter.sh", "nodeclaims")));
     }

@@ -10,7 +10,7 @@ use davit_cloud::Delivery;
 use davit_core::{
     action::Action,
     history::History,
-    model::{Name, Notice, Record},
+    model::{Checkpoint, Name, Notice, Record},
     plan::{HealthMode, Plan, Situation, Summary, plan},
     view::{Observation, Subject, View},
 };
@@ -29,6 +29,7 @@ use crate::{
     notifier::Notifier,
     status_poll::StatusPoll,
     tag_census::TagCensus,
+    usage_poll::{Samples, UsagePoll},
     watch::Watches,
 };
 
@@ -58,10 +59,13 @@ struct Term<'a> {
     number: u64,
     /// A standby's view may lack records that the last leader acted on, so they are listed again first.
     awaits_records_as_of: Option<Timestamp>,
+    /// So are checkpoints, or it would overwrite the last leader's history with an older one.
+    awaits_checkpoints_as_of: Option<Timestamp>,
     began: Timestamp,
     executor: Executor<'a>,
     intake: Intake<'a>,
     status_poll: StatusPoll<'a>,
+    usage_poll: UsagePoll<'a>,
     census: TagCensus<'a>,
     notifier: Option<Notifier<'a>>,
     subjects: BTreeMap<Subject, Tracked>,
@@ -80,6 +84,7 @@ enum Input {
     Deliveries(Vec<Delivery>),
     Findings(Option<Vec<Notice>>),
     Tagged(Vec<Name>),
+    Samples(Samples),
     PostEnded(Subject),
 }
 
@@ -96,6 +101,12 @@ impl<'a> Control<'a> {
         }
         if config.settings.health.mode == HealthMode::Replace {
             env.telemetry.metrics.health.serve();
+        }
+        if config.settings.recommend.is_some() {
+            view.follow_usage();
+        }
+        if config.settings.recommend.is_some() || config.settings.admission.is_some() {
+            env.telemetry.metrics.recommend.serve();
         }
         if config.settings.resize.is_some() {
             env.telemetry.metrics.resize.serve();
@@ -116,6 +127,7 @@ impl<'a> Control<'a> {
                 biased;
                 () = &mut shutdown => break,
                 Ok(()) = self.tenure.changed() => {}
+                Some(question) = self.env.desk.next() => question(&mut self.view, &self.config.settings),
                 input = next_input(&mut self.term, &self.view) => self.take(input),
                 _ = observations.recv_many(&mut burst, BURST_MAX) => {}
                 () = sleep_until(wake_at) => {}
@@ -158,6 +170,7 @@ impl<'a> Control<'a> {
                 );
             }
             self.view.forget_messages();
+            self.view.forget_usage();
         }
         self.env.telemetry.metrics.term_changed(number.is_some());
         let Some(number) = number else { return };
@@ -166,11 +179,13 @@ impl<'a> Control<'a> {
         if is_elected {
             tracing::info!("Leading.");
             self.watches.relist::<Record>();
+            self.watches.relist::<Checkpoint>();
         }
         self.view.outdate_all();
         self.term = Some(Term {
             number,
-            awaits_records_as_of: is_elected.then_some(began),
+            awaits_records_as_of: (is_elected && !self.config.settings.is_sizing_only).then_some(began),
+            awaits_checkpoints_as_of: is_elected.then_some(began),
             began,
             executor: Executor::new(
                 self.env,
@@ -180,6 +195,7 @@ impl<'a> Control<'a> {
             ),
             intake: Intake::start(self.env),
             status_poll: StatusPoll::start(self.env, self.config.polls_instance_status),
+            usage_poll: UsagePoll::start(self.env, &self.config.settings),
             census: TagCensus::start(self.env, &self.config.settings.managed_tag),
             notifier: Notifier::new(self.env, self.tenure.clone()).filter(|_| !self.config.dry_run),
             subjects: BTreeMap::new(),
@@ -209,6 +225,7 @@ impl<'a> Control<'a> {
             Input::Findings(notices) => {
                 notices.into_iter().for_each(|notices| term.status_poll.admit(notices, &mut self.view))
             }
+            Input::Samples(samples) => self.view.take_samples(samples),
             Input::PostEnded(subject) => self.view.outdate(subject),
             Input::Tagged(instances) => term.census.report(&instances, &self.view),
             Input::Completions(completions) => {
@@ -247,6 +264,12 @@ impl<'a> Control<'a> {
             return wake_at;
         }
         term.awaits_records_as_of = None;
+        let checkpoints = self.view.checkpoints();
+        let has_checkpoints = checkpoints.has_seen(1)
+            && checkpoints.current_as_of() >= term.awaits_checkpoints_as_of.map(|time| time.min(now));
+        if let Some(settings) = self.config.settings.recommend.as_ref().filter(|_| has_checkpoints) {
+            self.view.digest_usage(settings, now);
+        }
 
         while let Some((_, subject)) = term.alarms.first().filter(|(time, _)| *time <= now) {
             self.view.outdate(subject.clone());
@@ -342,6 +365,7 @@ async fn next_input(term: &mut Option<Term<'_>>, view: &View) -> Input {
         completions = term.executor.next() => Input::Completions(completions),
         deliveries = term.intake.next() => Input::Deliveries(deliveries),
         notices = term.status_poll.next() => Input::Findings(notices),
+        samples = term.usage_poll.next() => Input::Samples(samples),
         instances = term.census.next(), if knows_nodes => Input::Tagged(instances),
         Some(subject) = OptionFuture::from(term.notifier.as_mut().map(Notifier::next)) => Input::PostEnded(subject),
     }

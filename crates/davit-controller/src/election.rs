@@ -173,9 +173,10 @@ impl<'a> Elector<'a> {
     }
 
     async fn claim(&mut self) -> Result<(), Failure> {
-        let Election { lease, identity } = &self.election;
+        let Election { lease, identity, is_for_sizing } = &self.election;
         let request =
             request::hold_lease(lease, self.lease.as_ref(), identity, LEASE_DURATION, self.env.clock.now());
+        let request = if *is_for_sizing { request.for_sizing() } else { request };
         self.has_claimed = true;
         match call::send(&self.env.client, request, CALL_TIMEOUT).await {
             Ok(body) => self.see(Some(call::decode(&body)?)),

@@ -3,6 +3,7 @@
 //! This crate is internal to the `davit` binary and has no stable interface.
 
 mod access;
+pub mod admission;
 pub mod agent;
 mod backoff;
 pub mod call;
@@ -15,6 +16,7 @@ mod notifier;
 mod status_poll;
 mod tag_census;
 mod telemetry;
+mod usage_poll;
 mod watch;
 
 use std::{pin::pin, sync::Arc};
@@ -24,9 +26,9 @@ use davit_api::request;
 use davit_cloud::{Fleet, Queue};
 use davit_core::{
     model::{
-        Attachment, Autoscaler, Claim, Cluster, Deployment, DrainRule, Key, Ledger, LimitRange, Machine,
-        MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Pod, PodBudget, Policy,
-        Record, Service, VolumeClaim, Vpa,
+        Attachment, Autoscaler, Checkpoint, Claim, Cluster, Deployment, DrainRule, Key, Ledger, LimitRange,
+        Machine, MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Pod, PodBudget,
+        Policy, Record, Service, Starvation, VolumeClaim, Vpa,
     },
     plan::{HealthMode, Karpenter, Settings},
     view::View,
@@ -65,6 +67,7 @@ pub struct Election {
     pub lease: Key,
     /// Must differ for every process, a restarted one included.
     pub identity: String,
+    pub is_for_sizing: bool,
 }
 
 /// Wall time. Monotonic time is tokio's, which a simulator can pause.
@@ -85,6 +88,7 @@ pub struct Environment {
     /// For jitter.
     pub seed: u64,
     pub telemetry: Arc<Telemetry>,
+    pub desk: admission::Desk,
 }
 
 impl Environment {
@@ -120,13 +124,16 @@ async fn run_within(
         ),
     };
     {
-        let mut background = FuturesUnordered::from_iter([
-            watches.some::<Node>(&env, nodes),
-            watches.some::<Record>(&env, records),
-            watches.some::<Pod>(&env, pods),
-        ]);
-        if own.is_none() {
-            background.extend(controller_watches(&config, &watches, &env));
+        let mut background = FuturesUnordered::from_iter(sizing_watches(&config.settings, &watches, &env));
+        if !config.settings.is_sizing_only {
+            background.extend([
+                watches.some::<Node>(&env, nodes),
+                watches.some::<Record>(&env, records),
+                watches.some::<Pod>(&env, pods),
+            ]);
+            background.extend(
+                own.is_none().then(|| controller_watches(&config, &watches, &env)).into_iter().flatten(),
+            );
         }
         match (&mut elector, election) {
             (Some(elector), _) => background.push(elector.campaign(&announce_tenure).boxed()),
@@ -174,13 +181,6 @@ fn controller_watches<'a>(
     if settings.surges {
         all.extend([watches.all::<Deployment>(env), watches.all::<Autoscaler>(env)]);
     }
-    if let Some(resize) = &settings.resize {
-        let namespace = resize.namespace.as_deref().unwrap_or_default();
-        all.extend([
-            watches.some::<Vpa>(env, request::all_in::<Vpa>(namespace)),
-            watches.some::<LimitRange>(env, request::all_in::<LimitRange>(namespace)),
-        ]);
-    }
     if settings.rolls_out {
         let namespace = &config.management_namespace;
         all.extend([
@@ -192,6 +192,37 @@ fn controller_watches<'a>(
             watches.some::<Machine>(env, request::all_in::<Machine>(namespace)),
             watches.some::<DrainRule>(env, request::all_in::<DrainRule>(namespace)),
         ]);
+    }
+    all
+}
+
+/// Those of `--resize`, `--recommend` and `--admission`, less any that the controller has anyway.
+fn sizing_watches<'a>(
+    settings: &Settings,
+    watches: &Watches,
+    env: &'a Environment,
+) -> Vec<BoxFuture<'a, ()>> {
+    let (namespace, mut all) = (settings.vpa_scope.only.as_deref().unwrap_or_default(), Vec::new());
+    let sizes_pods = settings.resize.is_some() || settings.admission.is_some();
+    if sizes_pods {
+        all.push(watches.some::<LimitRange>(env, request::all_in::<LimitRange>(namespace)));
+    }
+    if sizes_pods || settings.recommend.is_some() {
+        all.push(watches.some::<Vpa>(env, request::all_in::<Vpa>(namespace)));
+    }
+    if settings.recommend.is_some() {
+        let evictions = request::all_in::<Starvation>(namespace).with("fieldSelector", "reason=Evicted");
+        all.extend([
+            watches.some::<Checkpoint>(env, request::all_in::<Checkpoint>(namespace)),
+            watches.some::<Starvation>(env, evictions),
+        ]);
+        all.extend(
+            settings.is_sizing_only.then(|| watches.some::<Pod>(env, request::all_in::<Pod>(namespace))),
+        );
+        all.extend(
+            (!settings.surges)
+                .then(|| watches.some::<Autoscaler>(env, request::all_in::<Autoscaler>(namespace))),
+        );
     }
     all
 }

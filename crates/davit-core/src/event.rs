@@ -53,7 +53,9 @@ crate::model::named_variants!(ResizeReason {
     EvictedPod,
     EvictionsStopped,
     InvalidVPA,
-    UnusableTarget
+    UnusableTarget,
+    UnreadableCheckpoint,
+    ConflictingHPA
 });
 
 crate::model::named_variants!(NthReason {

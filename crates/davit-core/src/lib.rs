@@ -9,6 +9,7 @@ pub mod model;
 pub mod notification;
 pub mod nth_event;
 pub mod plan;
+pub mod recommend;
 pub mod rollout;
 pub mod selector;
 pub mod sizing;

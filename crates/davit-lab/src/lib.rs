@@ -24,6 +24,7 @@ mod proxy;
 mod receiver;
 pub mod resize;
 mod serve;
+pub mod sizing;
 pub mod sqs;
 mod storm;
 pub mod tools;

@@ -70,6 +70,7 @@ const BRANCHES: &[Branch] = &[
         w.edits(Kind::Record).any(|(old, new)| old.phase() == "Queued" && new.phase() == "Draining")
     }),
     ("an admission loses to another", |w| w.call.kind == Kind::ConfigMap && w.reply.code == 409),
+    ("a checkpoint is saved", |w| w.call.kind == Kind::Checkpoint && !w.changes.is_empty()),
     ("a pod is resized", |w| w.call.verb == Verb::Resize && !w.changes.is_empty()),
     ("a resize conflicts", |w| w.call.verb == Verb::Resize && w.reply.code == 409),
     ("a resize is withdrawn", |w| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use davit_controller::{Clock, Config, Election, Environment};
 use davit_core::model::Key;
 use davit_core::plan::{HealthSettings, Karpenter, ResizeSettings, Settings};
+use davit_core::recommend::RecommendSettings;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
@@ -37,6 +38,10 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
             heeds_policies: !settings.is_nth,
             surges: settings.surges,
             rolls_out: settings.rollout.is_some(),
+            recommend: settings.recommends.then(|| RecommendSettings {
+                interval: SignedDuration::from_secs(4),
+                ..RecommendSettings::default()
+            }),
             resize: settings.resize.map(|_| ResizeSettings {
                 min_replicas: 1,
                 deferred_timeout: DEFERRED_TIMEOUT.try_into().expect("a short time"),
@@ -61,6 +66,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
         election: settings.leader_elect.then(|| Election {
             lease: Key::new("davit", "davit"),
             identity: Actor::Davit(process).to_string(),
+            is_for_sizing: false,
         }),
         ..Config::default()
     };
@@ -73,6 +79,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
         clock: Arc::new(clock),
         seed,
         telemetry: Arc::default(),
+        desk: Default::default(),
     };
     let post = world.lock().processes[process].post.clone();
     match post {

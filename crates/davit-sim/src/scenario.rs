@@ -68,6 +68,8 @@ pub struct Settings {
     pub repairs: bool,
     pub rollout: Option<Rollout>,
     pub resize: Option<Resize>,
+    /// Every app has a VPA that is Off, and davit recommends for it.
+    pub recommends: bool,
 }
 
 /// The first nodes are an Auto Scaling group's, or a managed MachineDeployment's.
@@ -147,6 +149,7 @@ impl Scenario {
             repairs: false,
             rollout: None,
             resize: None,
+            recommends: false,
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
@@ -181,6 +184,8 @@ impl Scenario {
             scenario.turn_to_node_health(rng);
         } else if !is_nth && seed % 12 == 5 {
             scenario.turn_to_rollout(rng);
+        } else if !is_nth && seed % 36 == 35 {
+            scenario.turn_to_recommendations();
         } else if !is_nth && seed % 12 == 11 {
             scenario.turn_to_resizes(rng);
         }
@@ -311,6 +316,18 @@ impl Scenario {
         }
     }
 
+    /// Memory that rises and falls, a kill, and an owner that goes missing.
+    fn turn_to_recommendations(&mut self) {
+        (self.settings.recommends, self.settings.has_agents, self.page_max) = (true, false, 500);
+        self.apps.truncate(2);
+        self.apps.iter_mut().for_each(|app| app.nodes.truncate(3));
+        self.stories = vec![Story {
+            at: Duration::ZERO,
+            node: 0,
+            plot: Plot::UseMemory { calm_after: self.faults_last },
+        }];
+    }
+
     /// Every kind of write, with enough time between steps that a crash cannot change the ending.
     pub fn for_crashes(replicas: usize, crash: Option<Crash>) -> Self {
         let story = |at, node, plot| Story { at: Duration::from_secs(at), node, plot };
@@ -340,6 +357,7 @@ impl Scenario {
                 repairs: false,
                 rollout: None,
                 resize: None,
+                recommends: false,
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },

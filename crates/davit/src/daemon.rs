@@ -27,7 +27,7 @@ pub struct DaemonArgs {
     log: logging::LogArgs,
     /// The address that metrics and probes are served on
     #[arg(long, value_name = "IP", default_value = "0.0.0.0", value_parser = flags::parsed::<IpAddr>)]
-    bind_address: IpAddr,
+    pub bind_address: IpAddr,
     /// The port for /metrics; 0 picks a free one. By default 9092, or a free one if that is taken
     #[arg(long, value_name = "PORT", value_parser = flags::parsed::<u16>)]
     prometheus_server_port: Option<u16>,
@@ -104,6 +104,7 @@ impl DaemonArgs {
             clock: Arc::new(SystemClock),
             seed: fastrand::u64(..),
             telemetry,
+            desk: Default::default(),
         };
         Ok(Daemon { env, metrics, probes, shutdown: shutdown.boxed() })
     }

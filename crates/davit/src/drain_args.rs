@@ -72,6 +72,7 @@ impl DrainArgs {
             election: self.leader_elect.then(|| Election {
                 lease: key(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name),
                 identity: format!("{}_{:016x}", pod_name.as_deref().unwrap_or("davit"), fastrand::u64(..)),
+                is_for_sizing: false,
             }),
             dry_run: self.dry_run,
             ..Config::default()

@@ -54,6 +54,10 @@ pub fn parsed<T: std::str::FromStr>(value: &str) -> Result<T, T::Err> {
     trimmed(value).parse()
 }
 
+pub fn positive(value: &str) -> Result<jiff::SignedDuration, &'static str> {
+    Some(duration(value)?).filter(|span| span.as_secs() >= 1).ok_or("write at least 1s")
+}
+
 pub fn rate(value: &str) -> Result<f64, &'static str> {
     let is_sane = |rate: &f64| rate.is_finite() && *rate >= 0.0;
     parsed(value).ok().filter(is_sane).ok_or("write a number from 0, such as 0.1")

@@ -1,5 +1,6 @@
 //! The `davit` binary: arguments, wiring and terminal output.
 
+mod admission;
 mod agent;
 mod aws_args;
 mod cluster;
@@ -11,6 +12,7 @@ mod health_args;
 mod http_server;
 mod logging;
 mod nth;
+mod recommend_args;
 mod resize_args;
 mod restraint_args;
 mod run;
@@ -86,4 +88,9 @@ fn print_crds() -> Result<()> {
         write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(&crd)?)?;
     }
     Ok(())
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is davit's one TLS provider")]
+fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }

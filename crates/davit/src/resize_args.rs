@@ -1,7 +1,7 @@
 //! The flags of `--resize`. Those that the Vertical Pod Autoscaler's updater has keep its names.
 
 use davit_core::{
-    model::{Key, Name},
+    model::{Key, Name, VpaScope},
     plan::ResizeSettings,
 };
 use jiff::SignedDuration;
@@ -51,10 +51,10 @@ pub struct ResizeArgs {
     #[arg(long, default_value = "true")]
     use_admission_controller_status: bool,
     /// That Lease's name
-    #[arg(long, value_name = "NAME", default_value = "vpa-admission-controller", value_parser = flags::object_name)]
+    #[arg(long, alias = "status-lease-name", value_name = "NAME", default_value = "vpa-admission-controller", value_parser = flags::object_name)]
     admission_controller_status_lease_name: String,
     /// Its namespace
-    #[arg(long, value_name = "NAME", default_value = "kube-system", value_parser = flags::object_name)]
+    #[arg(long, alias = "status-lease-namespace", value_name = "NAME", default_value = "kube-system", value_parser = flags::object_name)]
     admission_controller_status_lease_namespace: String,
     /// How long a renewal of it counts
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = flags::duration)]
@@ -81,14 +81,22 @@ fn rate(value: &str) -> Result<f64, &'static str> {
 }
 
 impl ResizeArgs {
-    pub fn settings(&self) -> Option<ResizeSettings> {
-        let lease = Key::new(
+    pub fn scope(&self) -> VpaScope {
+        let only = self.vpa_object_namespace.clone().filter(|name| !name.is_empty());
+        VpaScope { only, ignored: self.ignored_vpa_object_namespaces.clone() }
+    }
+
+    /// The one that the webhook renews, and the resizer reads.
+    pub fn lease(&self) -> Key {
+        Key::new(
             &*self.admission_controller_status_lease_namespace,
             &*self.admission_controller_status_lease_name,
-        );
+        )
+    }
+
+    pub fn settings(&self) -> Option<ResizeSettings> {
+        let lease = self.lease();
         self.resize.then(|| ResizeSettings {
-            namespace: self.vpa_object_namespace.clone().filter(|name| !name.is_empty()),
-            ignored_namespaces: self.ignored_vpa_object_namespaces.clone(),
             min_replicas: self.min_replicas,
             tolerance: self.eviction_tolerance,
             lifetime: self.in_recommendation_bounds_eviction_lifetime_threshold,

@@ -1,20 +1,22 @@
 //! `davit run`: wires the controller to the real world.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use davit_controller::Config;
 use davit_core::{
     notification::MachineIdentity,
-    plan::{Karpenter, Settings},
+    plan::{HealthMode, Karpenter, Settings},
     selector::Selector,
 };
 
 use crate::{
+    admission::AdmissionArgs,
     aws_args::AwsArgs,
     cluster::{ClusterArgs, ManagementArgs},
     daemon::{Daemon, DaemonArgs},
     drain_args::DrainArgs,
     flags,
     health_args::HealthArgs,
+    recommend_args::RecommendArgs,
     resize_args::ResizeArgs,
     webhook::WebhookArgs,
 };
@@ -44,6 +46,13 @@ pub struct RunArgs {
     #[command(flatten)]
     resize: ResizeArgs,
     #[command(flatten)]
+    recommend: RecommendArgs,
+    #[command(flatten)]
+    admission: AdmissionArgs,
+    /// Run only --recommend and --admission, and drain nothing. The Lease's name gets -sizing added
+    #[arg(long, help_heading = "Admission")]
+    sizing_only: bool,
+    #[command(flatten)]
     webhook: WebhookArgs,
     #[command(flatten)]
     pub daemon: DaemonArgs,
@@ -59,22 +68,46 @@ fn karpenter(value: &str) -> Result<Karpenter, &'static str> {
 }
 
 pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
+    args.check()?;
     let webhook = args.webhook.connect(MachineIdentity::default())?;
     let Daemon { mut env, metrics, probes, shutdown } =
         args.daemon.start(cluster, args.drains.restraints.nth_names).await?;
     let config = args.config(env.client.default_namespace());
     env.webhook = webhook;
     env.management = args.management.connect().await?;
-    (env.queue, env.fleet) = args.aws.connect().await?;
+    if !args.sizing_only {
+        (env.queue, env.fleet) = args.aws.connect().await?;
+    }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), queue = args.aws.queue_url, dry_run = config.dry_run, %metrics, %probes, "Starting.");
     tokio::select! {
         () = davit_controller::run(config.clone(), env.clone(), shutdown) => {}
         () = davit_controller::check_access(&config, &env) => {}
+        result = args.admission.run(&env, args.daemon.bind_address, &config.settings.vpa_scope, args.resize.lease()) => result?,
     }
     Ok(())
 }
 
 impl RunArgs {
+    fn check(&self) -> Result<()> {
+        let Config { settings, dry_run, polls_instance_status, .. } = self.config("");
+        let has_other_job = self.aws.queue_url.is_some()
+            || polls_instance_status
+            || settings.resize.is_some()
+            || settings.surges
+            || settings.rolls_out
+            || settings.health.mode != HealthMode::Off;
+        let has_own_job = settings.recommend.is_some() || settings.admission.is_some();
+        ensure!(
+            !self.sizing_only || (has_own_job && !has_other_job),
+            "--sizing-only goes with --recommend or --admission, and with no other job."
+        );
+        ensure!(
+            !(dry_run && settings.admission.is_some()),
+            "--admission changes pods, so it cannot be part of a --dry-run."
+        );
+        Ok(())
+    }
+
     fn config(&self, default_namespace: &str) -> Config {
         let settings = Settings {
             node_selector: self.node_selector.clone().unwrap_or_default(),
@@ -82,13 +115,22 @@ impl RunArgs {
             surges: self.surge,
             rolls_out: self.rollouts,
             resize: self.resize.settings(),
+            recommend: self.recommend.settings(),
+            admission: self.admission.settings(),
+            vpa_scope: self.resize.scope(),
+            is_sizing_only: self.sizing_only,
             health: self.health.settings(),
             ..self.aws.settings()
         };
+        let mut config = self.drains.config(settings, default_namespace);
+        if let Some(election) = config.election.as_mut().filter(|_| self.sizing_only) {
+            (election.lease.name, election.is_for_sizing) =
+                (format!("{}-sizing", election.lease.name).into(), true);
+        }
         Config {
             polls_instance_status: self.aws.poll_instance_status,
             management_namespace: self.management.namespace().into(),
-            ..self.drains.config(settings, default_namespace)
+            ..config
         }
     }
 }

@@ -277,3 +277,42 @@ fn the_workflows_pass_actionlint() -> Result<()> {
     lint.arg("-shellcheck").arg(tools::SHELLCHECK.path()?).args(workflows.collect::<Result<Vec<_>>>()?);
     succeed(&mut lint).map(drop)
 }
+
+#[tokio::test]
+async fn sizing_has_its_own_account_and_may_touch_no_node_or_pod() -> Result<()> {
+    let chart = Chart::new("davit").set("sizing.recommend", true).set("sizing.admission", true);
+    let controller = permissions(&Chart::new("davit")).await?;
+    let added: Vec<_> = permissions(&chart).await?.difference(&controller).cloned().collect();
+    assert!(added.iter().any(|it| it == "patch verticalpodautoscalers/status"), "{added:?}");
+    let role = rendered(&chart, "ClusterRole")
+        .await?
+        .into_iter()
+        .find(|it| it["metadata"]["name"] == "davit-sizing.davit")
+        .unwrap();
+    let writes = items(&role["rules"]).iter().filter(|rule| {
+        items(&rule["verbs"]).iter().any(|verb| !["get", "list", "watch"].map(Value::from).contains(verb))
+    });
+    assert!(
+        writes.clone().count() > 0
+            && writes
+                .flat_map(|rule| items(&rule["resources"]))
+                .all(|it| !it.to_string().contains("node") && it != "pods")
+    );
+
+    let chart = chart.set("sizing.certManagerIssuer", json!({"name": "ca"}));
+    assert_eq!(
+        rendered(&chart, "Certificate").await?[0]["spec"]["dnsNames"],
+        json!(["davit-sizing.davit.svc"])
+    );
+    let sizing = rendered(&chart, "Deployment")
+        .await?
+        .into_iter()
+        .find(|it| it["metadata"]["name"] == "davit-sizing")
+        .unwrap();
+    let arguments =
+        items(&sizing["spec"]["template"]["spec"]["containers"][0]["args"]).iter().filter_map(Value::as_str);
+    let mut davit = std::process::Command::new(env!("CARGO_BIN_EXE_davit"));
+    let output = davit.env_clear().args(arguments).arg("--kubeconfig=/nonexistent").output()?;
+    assert!(String::from_utf8(output.stderr)?.contains("The kubeconfig cannot be used"));
+    Ok(())
+}

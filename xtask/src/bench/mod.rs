@@ -6,6 +6,7 @@ mod field;
 mod outage;
 mod peer;
 mod reaction;
+mod recommend;
 mod resize;
 mod rollout;
 mod storm;
@@ -26,6 +27,8 @@ pub enum Benchmark {
     Rollout(crate::cargo::DavitBinary),
     /// From a recommendation to its first pod, and 1,000 pods beside the same patches sent with no controller
     Resize(crate::cargo::DavitBinary),
+    /// A recommender's pass over 10,000 containers, and the time that the webhook takes to answer
+    Recommend(crate::cargo::DavitBinary),
     /// From the poll that sees a notice to the fence, and the agent's peak memory
     Agent(crate::cargo::DavitBinary),
 }
@@ -38,6 +41,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Reaction(davit) => reaction::run(davit).await,
         Benchmark::Rollout(davit) => rollout::run(davit).await,
         Benchmark::Resize(davit) => resize::run(davit).await,
+        Benchmark::Recommend(davit) => recommend::run(davit).await,
         Benchmark::Agent(davit) => agent::run(davit).await,
     }
 }

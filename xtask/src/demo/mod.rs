@@ -1,6 +1,7 @@
 //! `cargo xtask demo`
 
 mod outage;
+mod resize;
 mod rollout;
 mod storm;
 
@@ -29,6 +30,8 @@ enum Scenario {
     Outage,
     /// Give an Auto Scaling group a new launch template
     Rollout,
+    /// Raise an app's usage, and see its pods grow in place
+    Resize,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
@@ -39,6 +42,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     match arguments.scenario {
         Scenario::Storm => storm::run(&binary, &cluster).await,
         Scenario::Outage => outage::run(&binary, &cluster).await,
+        Scenario::Resize => resize::run(&binary, &cluster).await,
         Scenario::Rollout => rollout::run(&binary, &cluster).await,
     }
 }

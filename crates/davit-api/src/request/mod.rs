@@ -19,7 +19,7 @@ pub use health::{node_leases, remediate};
 use http::Method;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-pub use resize::scale;
+pub use resize::{pod_metrics, read_plain, scale, write_plain};
 pub use rollout::{adopt_template, api_group, template};
 use serde_json::{Value, json};
 
@@ -82,6 +82,14 @@ impl Request {
     pub fn by_agent(mut self) -> Self {
         if let Some((_, body)) = self.body.as_mut().filter(|(_, body)| body["kind"] == "Eviction") {
             body["metadata"]["labels"] = json!({AGENT_LABEL: "true"});
+        }
+        self
+    }
+
+    /// For a Lease that is not a controller's, so that `davit status` does not take it for one.
+    pub fn for_sizing(mut self) -> Self {
+        if let Some((_, body)) = self.body.as_mut().filter(|(_, body)| body["kind"] == "Lease") {
+            body["metadata"]["labels"][NAME_LABEL] = "davit-sizing".into();
         }
         self
     }

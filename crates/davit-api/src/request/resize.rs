@@ -1,14 +1,17 @@
-//! The requests of `--resize`.
+//! The requests of `--resize` and `--recommend`.
 
 use davit_core::{
     action::ResizeAction,
-    model::{BUILT_IN_OWNERS, Pod, RESIZE_ANNOTATION, Reference, Vpa},
+    model::{
+        BUILT_IN_OWNERS, Checkpoint, Meta, Pod, RESIZE_ANNOTATION, Recommendation, Reference, Vpa,
+        WINDOWS_ANNOTATION,
+    },
 };
 use percent_encoding::utf8_percent_encode;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{MERGE_PATCH, RESERVED, Request, STRATEGIC_PATCH, path, read};
-use crate::wire::Lease;
+use super::{MERGE_PATCH, RESERVED, Request, STRATEGIC_PATCH, collection, path, read};
+use crate::wire::{Lease, checkpoint_status};
 
 /// For an owner that is not built in, this asks which kinds its API has, and [`scale`] comes next.
 pub(super) fn of_action(action: &ResizeAction) -> Request {
@@ -32,6 +35,31 @@ pub(super) fn of_action(action: &ResizeAction) -> Request {
                 json!({"metadata": {"annotations": annotations}}),
             )
         }
+        ResizeAction::SetRecommendation { vpa, generation, containers, conditions } => {
+            let recommendation = (!containers.is_empty()).then(|| json!({"containerRecommendations": containers.iter().map(recommendation).collect::<Value>()}));
+            let status = json!({"observedGeneration": generation, "recommendation": recommendation, "conditions": conditions});
+            Request::patch(path::<Vpa>(&vpa.key) + "/status", MERGE_PATCH, vpa, json!({"status": status}))
+        }
+        ResizeAction::SaveCheckpoint { checkpoint, vpa, container, old, new, .. } => {
+            let windows: Value =
+                new.windows.iter().map(|(pod, window)| (pod.to_string(), json!(window))).collect();
+            let body = json!({
+                "apiVersion": "autoscaling.k8s.io/v1",
+                "kind": "VerticalPodAutoscalerCheckpoint",
+                "metadata": {"name": checkpoint.key.name, "annotations": {WINDOWS_ANNOTATION: windows.to_string()}},
+                "spec": {"vpaObjectName": vpa, "containerName": container},
+                "status": checkpoint_status(old, new),
+            });
+            match checkpoint.uid.is_empty() {
+                true => Request::post(collection::<Checkpoint>(&checkpoint.key.namespace), body),
+                false => Request::patch(path::<Checkpoint>(&checkpoint.key), MERGE_PATCH, checkpoint, body),
+            }
+        }
+        ResizeAction::DeleteCheckpoint { checkpoint } => {
+            let preconditions =
+                json!({"uid": checkpoint.uid, "resourceVersion": checkpoint.version.to_string()});
+            Request::delete(path::<Checkpoint>(&checkpoint.key), json!({"preconditions": preconditions}))
+        }
         ResizeAction::ReadAdmission { lease, .. } => read::<Lease>(lease),
         ResizeAction::ReadOwner { owner, .. } => {
             match BUILT_IN_OWNERS
@@ -43,6 +71,41 @@ pub(super) fn of_action(action: &ResizeAction) -> Request {
             }
         }
     }
+}
+
+fn recommendation(it: &Recommendation) -> Value {
+    json!({
+        "containerName": it.container_name,
+        "target": it.target.to_json(),
+        "lowerBound": it.lower_bound.to_json(),
+        "upperBound": it.upper_bound.to_json(),
+        "uncappedTarget": it.uncapped_target.to_json(),
+    })
+}
+
+/// With an empty namespace, of every one.
+pub fn pod_metrics(namespace: &str) -> Request {
+    let scope = if namespace.is_empty() {
+        String::new()
+    } else {
+        format!("namespaces/{}/", utf8_percent_encode(namespace, RESERVED))
+    };
+    Request::get(format!("/apis/metrics.k8s.io/v1beta1/{scope}pods"))
+}
+
+/// For the webhook's Secret and registration, which no decision reads.
+pub fn read_plain(collection: &str, name: &str) -> Request {
+    Request::get(format!("{collection}/{}", utf8_percent_encode(name, RESERVED)))
+}
+
+/// Creates the object, or patches the one that was `seen`, on the condition that it is still that.
+pub fn write_plain(collection: &str, seen: Option<&Value>, body: Value) -> Request {
+    let Some(metadata) = seen.map(|seen| &seen["metadata"]) else {
+        return Request::post(collection.into(), body);
+    };
+    let version = metadata["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or_default();
+    let path = read_plain(collection, metadata["name"].as_str().unwrap_or_default()).path;
+    Request::patch(path, MERGE_PATCH, &Meta { version, ..Meta::default() }, body)
 }
 
 pub fn scale(owner: &Reference, plural: &str) -> Request {

@@ -1,4 +1,4 @@
-use davit_core::model::{Amount, Autoscaler, Deployment, Name, Scale};
+use davit_core::model::{Amount, Autoscaler, Deployment, Name, PerResource, Scale};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Kind, Metadata, Wire, WireCondition, holds, or_default, switch};
@@ -77,6 +77,7 @@ struct AutoscalerSpec {
     scale_target_ref: Target,
     min_replicas: Option<u32>,
     max_replicas: u32,
+    metrics: Option<Vec<serde_json::Value>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -95,7 +96,16 @@ impl Kind for Autoscaler {
         let Target { kind, name } = spec.scale_target_ref;
         Ok(Self {
             meta: metadata.meta(),
-            target: (kind == "Deployment").then_some(name),
+            measures: PerResource::of(|it| {
+                let mut metrics = spec.metrics.iter().flatten();
+                metrics.any(|metric| {
+                    ["resource", "containerResource"]
+                        .iter()
+                        .any(|source| metric[source]["name"] == it.as_str())
+                })
+            }),
+            target: (kind == "Deployment").then(|| name.clone()),
+            scales: (kind.into(), name),
             scale: scale(&metadata, spec.min_replicas),
             max: spec.max_replicas,
             is_generated: metadata.owner_references.iter().flatten().any(|owner| owner.controller),

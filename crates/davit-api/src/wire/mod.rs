@@ -14,8 +14,11 @@ mod record;
 mod rollout;
 mod service;
 mod sizing;
+mod usage;
 mod volume;
 mod vpa;
+
+use std::collections::BTreeMap;
 
 use davit_core::model::{Key, Meta, Name};
 use davit_core::selector::Labels;
@@ -24,6 +27,8 @@ pub use lease::Lease;
 pub use owner::{decode_owner, scalable_plural};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
+pub(crate) use usage::checkpoint_status;
+pub use usage::decode_usage;
 
 /// A kind that davit reads.
 pub trait Kind: Sized {
@@ -200,6 +205,11 @@ struct Annotations {
     observed_containers: Option<String>,
     #[serde(rename = "vpaInPlaceUpdated")]
     updated_in_place: Option<String>,
+    #[serde(rename = "davit.dev/memory-windows")]
+    memory_windows: Option<String>,
+    offending_containers: Option<String>,
+    offending_containers_usage: Option<String>,
+    starved_resource: Option<String>,
 }
 
 impl Annotations {
@@ -261,4 +271,21 @@ struct Wire<Spec: Default, Status: Default> {
     spec: Spec,
     #[serde(default)]
     status: Status,
+}
+
+/// The annotations whose keys begin so, by the rest of their keys. That takes a second reading, which few objects need.
+fn annotations_under(prefix: &str, json: &str) -> BTreeMap<String, String> {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Annotated,
+    }
+    #[derive(Deserialize)]
+    struct Annotated {
+        annotations: BTreeMap<String, String>,
+    }
+    let object = Some(json)
+        .filter(|json| json.contains(prefix))
+        .and_then(|json| serde_json::from_str::<Object>(json).ok());
+    let all = object.into_iter().flat_map(|object| object.metadata.annotations);
+    all.filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value))).collect()
 }

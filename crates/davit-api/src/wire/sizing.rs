@@ -1,7 +1,5 @@
 //! A pod's containers, and what its status says of a resize.
 
-use std::collections::BTreeMap;
-
 use davit_core::{
     model::{
         Amounts, BOOST_ANNOTATION, Container, ContainerExtra, Name, OpenResize, PerResource, Role, Size,
@@ -13,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Annotations, WireCondition, holds, or_default,
+    Annotations, WireCondition, annotations_under, holds, or_default,
     pod::{Spec, Status},
 };
 use crate::reply::one_line;
@@ -98,7 +96,7 @@ pub(super) fn sizing(
     status: &Status,
 ) -> Sizing {
     let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
-    let boosts = boosts(json).unwrap_or_default();
+    let boosts = annotations_under(BOOST_ANNOTATION, json);
     // What runs is then the best word on the allocation, should the kubelet not report that.
     let is_pending = holds(&status.conditions, "PodResizePending").is_some();
     let container = |wire: &WireContainer, role: Role| {
@@ -113,7 +111,7 @@ pub(super) fn sizing(
                 .filter(|it| *it != wire.resources.requests),
             actual: actual.filter(|it| *it != wire.resources),
             killed: killed.and_then(|end| end.started_at.zip(end.finished_at)),
-            before_boost: boosts.get(&*wire.name).copied(),
+            before_boost: boosts.get(&*wire.name).and_then(|size| serde_json::from_str(size).ok()),
         };
         let restarts = |resource: &str| {
             wire.resize_policy
@@ -175,24 +173,6 @@ fn open_resize(generation: i64, containers: &[Container], status: &Status) -> Op
         message: condition.map(|it| one_line(&it.message)).unwrap_or_default(),
         since: condition.and_then(|it| it.last_transition_time).unwrap_or_default(),
     })
-}
-
-/// Their keys hold the containers' names, so they need a second reading. Few pods have any.
-fn boosts(json: &str) -> Option<BTreeMap<String, Size>> {
-    #[derive(Deserialize)]
-    struct Object {
-        metadata: Metadata,
-    }
-    #[derive(Deserialize)]
-    struct Metadata {
-        annotations: BTreeMap<String, String>,
-    }
-    let object: Object =
-        serde_json::from_str(Some(json).filter(|json| json.contains(BOOST_ANNOTATION))?).ok()?;
-    let read = |(key, value): (&String, &String)| {
-        Some((key.strip_prefix(BOOST_ANNOTATION)?.into(), serde_json::from_str(value).ok()?))
-    };
-    Some(object.metadata.annotations.iter().filter_map(read).collect())
 }
 
 fn node_terms(spec: &mut Spec) -> Box<[Selector]> {

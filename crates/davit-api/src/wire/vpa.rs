@@ -10,7 +10,7 @@ use davit_core::{
 use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{Kind, Wire};
+use super::{Kind, Wire, annotations_under};
 use crate::reply::one_line;
 
 const POLICIES_MAX: usize = 256;
@@ -20,12 +20,25 @@ impl Kind for Vpa {
     const PLURAL: &'static str = "verticalpodautoscalers";
     const IS_OPTIONAL: bool = true;
     const ABSENCE: Option<&'static str> = Some(
-        "The CRD verticalpodautoscalers.autoscaling.k8s.io is not installed; davit waits for it, and resizes nothing.",
+        "The CRD verticalpodautoscalers.autoscaling.k8s.io is not installed; davit waits for it, and sizes no pod.",
     );
 
     fn decode(json: &str) -> serde_json::Result<Self> {
         let Wire::<Value, Value> { metadata, spec, status } = serde_json::from_str(json)?;
-        let blank = Self { meta: metadata.meta(), spec_digest: digest(&spec.to_string()), ..Self::default() };
+        let blank = Self {
+            meta: metadata.meta(),
+            spec_digest: digest(&spec.to_string()),
+            generation: metadata.generation,
+            ..Self::default()
+        };
+        let whole_cores = annotations_under("vpa-post-processor.kubernetes.io/", json)
+            .into_iter()
+            .filter_map(|(key, value)| {
+                key.strip_suffix("_integerCPU")
+                    .filter(|_| davit_core::switch(&value) == Some(true))
+                    .map(Into::into)
+            });
+        let whole_cores = whole_cores.collect();
         let note = metadata
             .annotations
             .and_then(|it| serde_json::from_str(&it.resize_state?).ok())
@@ -36,7 +49,7 @@ impl Kind for Vpa {
                 &Field { path: "spec".into(), value: &spec },
                 &Field { path: "status".into(), value: &status },
             ) {
-                Ok(vpa) => Self { note, ..vpa },
+                Ok(vpa) => Self { note, whole_cores, ..vpa },
                 Err(error) => Self { note, error: Some(one_line(&error)), ..blank },
             },
         )
@@ -125,6 +138,14 @@ fn read(blank: &Vpa, spec: &Field<'_>, status: &Field<'_>) -> Result<Vpa, String
         policies: policies.items().map(|field| policy(&field)).collect::<Result<_, _>>()?,
         boost: boost(spec)?,
         recommendations: recommendations.read::<Vec<Recommendation>>()?.unwrap_or_default(),
+        recommender: spec
+            .get("recommenders")
+            .items()
+            .next()
+            .map(|it| it.get("name").required().map(Into::into))
+            .transpose()?,
+        conditions: status.get("conditions").read().ok().flatten().unwrap_or_default(),
+        observed_generation: status.value["observedGeneration"].as_i64().unwrap_or(0),
         ..blank.clone()
     })
 }
@@ -149,6 +170,10 @@ fn policy(field: &Field<'_>) -> Result<ContainerPolicy, String> {
         ));
     }
     let (is_on, resources) = (field.get("mode").choice(&["Auto", "Off"])? == 0, listed.resources()?);
+    let oom_ratio = field.get("oomBumpUpRatio").read::<Quantity>()?;
+    if oom_ratio.is_some_and(|ratio| ratio.millis() < 1000) {
+        return Err(format!("{}.oomBumpUpRatio is below 1", field.path));
+    }
     Ok(ContainerPolicy {
         name: field.get("containerName").required()?.into(),
         min,
@@ -156,6 +181,13 @@ fn policy(field: &Field<'_>) -> Result<ContainerPolicy, String> {
         controls: PerResource::of(|it| is_on && (listed.value.is_null() || resources.contains(&it))),
         controls_limits: field.get("controlledValues").choice(&["RequestsAndLimits", "RequestsOnly"])? == 0,
         boost: boost(field)?,
+        is_off: !is_on,
+        oom_ratio,
+        oom_least: field.get("oomMinBumpUp").read()?,
+        memory_interval: field
+            .get("memoryAggregationIntervalSeconds")
+            .at_least(1)?
+            .map(|count| seconds(count.into())),
     })
 }
 

@@ -132,7 +132,13 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         Action::Health(HealthAction::ReadLease { .. }) => {
             Observation::NodeLease(Update::Fetched(call::decode(body)?))
         }
-        Action::Resize(ResizeAction::NoteTurns { .. }) => {
+        Action::Resize(ResizeAction::SaveCheckpoint { .. }) => {
+            Observation::Checkpoint(Update::Fetched(call::decode(body)?))
+        }
+        Action::Resize(ResizeAction::DeleteCheckpoint { checkpoint }) => {
+            Observation::Checkpoint(Update::Missing(checkpoint.clone()))
+        }
+        Action::Resize(ResizeAction::NoteTurns { .. } | ResizeAction::SetRecommendation { .. }) => {
             Observation::Vpa(Update::Fetched(call::decode(body)?))
         }
         Action::Annotate { .. }
@@ -189,7 +195,10 @@ async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Opti
         Action::Fence { node, .. } | Action::Unfence { node, .. } | Action::SetConditions { node, .. } => {
             Observation::Node(read::<Node>(client, node, timeout).await?)
         }
-        Action::Resize(ResizeAction::NoteTurns { vpa, .. }) => {
+        Action::Resize(
+            ResizeAction::SaveCheckpoint { checkpoint, .. } | ResizeAction::DeleteCheckpoint { checkpoint },
+        ) => Observation::Checkpoint(read(client, checkpoint, timeout).await?),
+        Action::Resize(ResizeAction::NoteTurns { vpa, .. } | ResizeAction::SetRecommendation { vpa, .. }) => {
             Observation::Vpa(read(client, vpa, timeout).await?)
         }
         Action::Annotate { pod, .. }

@@ -11,7 +11,9 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use super::{node_health::HealthMetrics, nth::NthMetrics, resize::ResizeMetrics};
+use super::{
+    node_health::HealthMetrics, nth::NthMetrics, recommend::RecommendMetrics, resize::ResizeMetrics,
+};
 
 type Label = (&'static str, &'static str);
 type Histograms = Family<[Label; 1], Histogram, fn() -> Histogram>;
@@ -37,6 +39,7 @@ pub struct Metrics {
     pub nth: Option<NthMetrics>,
     pub health: HealthMetrics,
     pub resize: ResizeMetrics,
+    pub recommend: RecommendMetrics,
     leader: Gauge,
     ready: Gauge,
     disruptions: Family<[Label; 2], Gauge>,
@@ -224,6 +227,7 @@ impl Default for Metrics {
             nth: None,
             health: HealthMetrics::default(),
             resize: ResizeMetrics::default(),
+            recommend: RecommendMetrics::default(),
         };
         MESSAGE_KINDS.into_iter().for_each(|kind| drop(metrics.messages.get_or_create(&[("kind", kind)])));
         QUEUE_OPERATIONS
@@ -250,6 +254,7 @@ impl Metrics {
             .map(|nth| &nth.registry)
             .chain(self.health.registry())
             .chain(self.resize.registry())
+            .chain(self.recommend.registry())
         {
             let _ = prometheus_client::encoding::text::encode_registry(&mut text, registry);
         }
@@ -264,6 +269,7 @@ impl Metrics {
             self.rollouts.get_or_create(&[("phase", phase.as_str())]).set(0);
         }
         self.resize.clear_gauges();
+        self.recommend.clear_gauges();
         self.health.zones_counted(&[]);
         for gauge in [
             &self.drains_at_risk,
@@ -299,6 +305,7 @@ impl Metrics {
             self.surges.inc_by(sign * i64::from(summary.is_surged));
             self.halted_repairs.inc_by(sign * summary.halted_repairs as i64);
             summary.resizes.iter().for_each(|counts| self.resize.add_counts(counts, sign));
+            summary.recommendation.iter().for_each(|it| self.recommend.add_summary(*it, sign));
             if let Some(phase) = summary.rollout {
                 self.rollouts.get_or_create(&[("phase", phase.as_str())]).inc_by(sign);
             }

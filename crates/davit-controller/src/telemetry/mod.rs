@@ -4,6 +4,7 @@ mod health;
 mod metrics;
 mod node_health;
 mod nth;
+mod recommend;
 mod resize;
 
 use davit_core::{
@@ -42,6 +43,19 @@ impl Telemetry {
     /// Whether the control loop is still turning. No outside failure stops it.
     pub fn is_alive(&self) -> bool {
         self.health.is_alive()
+    }
+
+    /// For a part of davit that runs beside the controller. `None` says that it works.
+    pub fn set_problem(&self, topic: &'static str, problem: Option<String>) {
+        match problem {
+            Some(sentence) => self.health.report(topic, sentence),
+            None => self.health.resolve(topic),
+        }
+    }
+
+    /// Not ready yet, though nothing is wrong.
+    pub fn set_waiting(&self, topic: &'static str, sentence: &str) {
+        self.health.waiting(topic, sentence.into());
     }
 
     pub(crate) fn event_happened(&self, event: &Event) {

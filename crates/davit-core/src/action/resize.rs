@@ -1,11 +1,11 @@
-//! The actions of `--resize`. Its evictions are the drain's own action.
+//! The actions of `--resize` and `--recommend`. Evictions are the drain's own action.
 
 use std::fmt;
 
 use serde_json::Value;
 
 use super::{Lane, Lock};
-use crate::model::{Key, Meta, Name, Reference, TurnNote};
+use crate::model::{Key, Meta, Name, Recommendation, Reference, Snapshot, TurnNote, VpaCondition};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ResizeAction {
@@ -29,6 +29,24 @@ pub enum ResizeAction {
         note: TurnNote,
         what: String,
     },
+    SetRecommendation {
+        vpa: Meta,
+        generation: i64,
+        containers: Vec<Recommendation>,
+        conditions: Vec<VpaCondition>,
+    },
+    /// With no UID, it creates the checkpoint. `old` is what that holds now.
+    SaveCheckpoint {
+        requester: Name,
+        checkpoint: Meta,
+        vpa: Name,
+        container: Name,
+        old: Box<Snapshot>,
+        new: Box<Snapshot>,
+    },
+    DeleteCheckpoint {
+        checkpoint: Meta,
+    },
     ReadOwner {
         requester: Name,
         owner: Reference,
@@ -46,6 +64,9 @@ pub enum ResizeStep {
     Withdraw,
     Annotate,
     NoteTurns,
+    SetRecommendation,
+    SaveCheckpoint,
+    DeleteCheckpoint,
     ReadOwner,
     ReadAdmission,
 }
@@ -57,6 +78,9 @@ impl ResizeStep {
             Self::Withdraw => "withdraw_resize",
             Self::Annotate => "annotate_pod",
             Self::NoteTurns => "annotate_vpa",
+            Self::SetRecommendation => "set_recommendation",
+            Self::SaveCheckpoint => "save_checkpoint",
+            Self::DeleteCheckpoint => "delete_checkpoint",
             Self::ReadOwner => "read_owner",
             Self::ReadAdmission => "read_admission_lease",
         }
@@ -70,6 +94,9 @@ impl ResizeAction {
             Self::Resize { attempt, .. } => (ResizeStep::Withdraw, attempt),
             Self::Annotate { pod, .. } => (ResizeStep::Annotate, &pod.uid),
             Self::NoteTurns { requester, .. } => (ResizeStep::NoteTurns, requester),
+            Self::SetRecommendation { vpa, .. } => (ResizeStep::SetRecommendation, &vpa.uid),
+            Self::SaveCheckpoint { requester, .. } => (ResizeStep::SaveCheckpoint, requester),
+            Self::DeleteCheckpoint { checkpoint } => (ResizeStep::DeleteCheckpoint, &checkpoint.uid),
             Self::ReadOwner { requester, .. } => (ResizeStep::ReadOwner, requester),
             Self::ReadAdmission { requester, .. } => (ResizeStep::ReadAdmission, requester),
         }
@@ -77,7 +104,10 @@ impl ResizeAction {
 
     pub(super) fn lane(&self) -> Lane {
         match self {
-            Self::Annotate { is_cosmetic: true, .. } => Lane::Report,
+            Self::Annotate { is_cosmetic: true, .. }
+            | Self::SetRecommendation { .. }
+            | Self::SaveCheckpoint { .. }
+            | Self::DeleteCheckpoint { .. } => Lane::Report,
             _ => Lane::Drain(jiff::Timestamp::MAX),
         }
     }
@@ -96,6 +126,12 @@ impl fmt::Display for ResizeAction {
             Self::Resize { pod, withdraws: false, .. } => write!(out, "resize pod {}", pod.key),
             Self::Resize { pod, .. } => write!(out, "withdraw the resize of pod {}", pod.key),
             Self::Annotate { what, .. } | Self::NoteTurns { what, .. } => out.write_str(what),
+            Self::SetRecommendation { vpa, containers, .. } => {
+                write!(out, "set the status of VerticalPodAutoscaler {}", vpa.key)?;
+                containers.iter().try_for_each(|it| write!(out, "; {} to {}", it.container_name, it.target))
+            }
+            Self::SaveCheckpoint { checkpoint, .. } => write!(out, "save the checkpoint {}", checkpoint.key),
+            Self::DeleteCheckpoint { checkpoint } => write!(out, "delete the checkpoint {}", checkpoint.key),
             Self::ReadOwner { owner, .. } => write!(out, "read {owner}"),
             Self::ReadAdmission { lease, .. } => write!(out, "read the Lease {lease}"),
         }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, Name};
+use super::{Meta, Name, PerResource};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Deployment {
@@ -25,6 +25,9 @@ pub struct Autoscaler {
     pub meta: Meta,
     /// The Deployment, if it scales one.
     pub target: Option<Name>,
+    /// The kind and name of whatever it scales, and the resources that it goes by.
+    pub scales: (Name, Name),
+    pub measures: PerResource<bool>,
     /// Of `spec.minReplicas`.
     pub scale: Scale,
     pub max: u32,

@@ -18,6 +18,7 @@ mod rollout;
 mod service;
 mod sighting;
 mod size;
+mod usage;
 mod volume;
 mod vpa;
 mod window;
@@ -63,11 +64,15 @@ pub use size::{
     Amounts, BOOST_ANNOTATION, Container, ContainerExtra, FailureReason, OpenResize, PerResource,
     RESIZE_ANNOTATION, ResizeFailure, ResizeNote, Resource, Role, Size, Sizing, Stage,
 };
+pub use usage::{
+    Checkpoint, MemoryWindow, PodUsage, Snapshot, Starvation, StoredHistogram, WINDOWS_ANNOTATION,
+};
 pub use volume::{Attachment, VolumeClaim};
 pub use vpa::{
     BUILT_IN_OWNERS, Boost, ContainerPolicy, EvictionRequirement, LastEviction, LimitRange, OwnerLook,
     RangeLimit, Recommendation, Reference, Turn, TurnNote, UpdateMode, Vpa, Workload,
 };
+pub use vpa::{VpaCondition, VpaScope};
 pub use window::Window;
 
 /// A name or UID, cheap to clone.
@@ -151,5 +156,7 @@ objects!(
     Service,
     VolumeClaim,
     LimitRange,
-    Vpa
+    Vpa,
+    Checkpoint,
+    Starvation
 );

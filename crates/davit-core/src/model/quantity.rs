@@ -35,6 +35,16 @@ impl Quantity {
         (self.0 > 0).then_some(self)
     }
 
+    /// In millicores or bytes, rounded up.
+    pub fn in_units_of(self, unit: i128) -> u64 {
+        ((self.millis() + unit - 1) / unit) as u64
+    }
+
+    /// Whether reading the text would round it.
+    pub fn is_too_fine(text: &str) -> bool {
+        parse(text.trim()).is_some_and(|(_, is_exact)| !is_exact)
+    }
+
     pub fn decimal(self) -> String {
         print(self.0, 1000, &DECIMAL[2..])
     }
@@ -65,7 +75,8 @@ fn powers(suffix: &str) -> Option<(i64, u32)> {
         .or_else(|| Some((suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(), 0)))
 }
 
-fn parse(text: &str) -> Option<Quantity> {
+/// With whether it is exact.
+fn parse(text: &str) -> Option<(Quantity, bool)> {
     let text = text.strip_prefix('+').unwrap_or(text);
     let end = text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len());
     let (whole, fraction) = text[..end].split_once('.').unwrap_or((&text[..end], ""));
@@ -83,10 +94,10 @@ fn parse(text: &str) -> Option<Quantity> {
     }
     let value = (mantissa + i128::from(has_more)) << (10 * binary);
     let scale = 10_i128.saturating_pow(u32::try_from(tens.unsigned_abs()).unwrap_or(u32::MAX));
-    Some(Quantity::from_millis(match tens {
-        0.. => value.saturating_mul(scale),
-        _ => value / scale + i128::from(value % scale > 0),
-    }))
+    let is_exact = !has_more && (tens >= 0 || value % scale == 0);
+    let millis =
+        if tens >= 0 { value.saturating_mul(scale) } else { value / scale + i128::from(value % scale > 0) };
+    Some((Quantity::from_millis(millis), is_exact))
 }
 
 impl FromStr for Quantity {
@@ -99,6 +110,7 @@ impl FromStr for Quantity {
             return Err(format!("a quantity has at most {TEXT_BYTES_MAX} characters"));
         }
         parse(text)
+            .map(|(quantity, _)| quantity)
             .ok_or_else(|| format!("{text:?} is not a quantity from 0, such as 250m, 1.5, 512Mi or 1G"))
     }
 }

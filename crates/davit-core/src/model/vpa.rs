@@ -102,6 +102,7 @@ pub struct Vpa {
     pub meta: Meta,
     /// Changes with the spec, and with nothing else.
     pub spec_digest: String,
+    pub generation: i64,
     /// Why it cannot be used. All that follows is then empty.
     pub error: Option<String>,
     pub target: Reference,
@@ -111,7 +112,13 @@ pub struct Vpa {
     pub requirements: Vec<EvictionRequirement>,
     pub policies: Vec<ContainerPolicy>,
     pub boost: Option<Boost>,
+    /// `None` for the default one.
+    pub recommender: Option<Name>,
+    /// The containers whose CPU is to be in whole cores.
+    pub whole_cores: Vec<Name>,
     pub recommendations: Vec<Recommendation>,
+    pub conditions: Vec<VpaCondition>,
+    pub observed_generation: i64,
     pub note: TurnNote,
 }
 
@@ -154,8 +161,13 @@ pub struct ContainerPolicy {
     pub max: Amounts,
     /// Neither, under `mode: Off`.
     pub controls: PerResource<bool>,
+    pub is_off: bool,
     pub controls_limits: bool,
     pub boost: Option<Boost>,
+    /// These replace the recommender's flags.
+    pub oom_ratio: Option<Quantity>,
+    pub oom_least: Option<Quantity>,
+    pub memory_interval: Option<SignedDuration>,
 }
 
 const NOTHING: Amounts = Amounts { cpu: Quantity::ZERO, memory: Quantity::ZERO };
@@ -164,8 +176,12 @@ static NO_POLICY: ContainerPolicy = ContainerPolicy {
     min: NOTHING,
     max: NOTHING,
     controls: PerResource { cpu: true, memory: true },
+    is_off: false,
     controls_limits: true,
     boost: None,
+    oom_ratio: None,
+    oom_least: None,
+    memory_interval: None,
 };
 
 /// The CPU request of a starting container is multiplied by `factor`, and then raised by `extra`.
@@ -184,6 +200,31 @@ pub struct Recommendation {
     pub target: Amounts,
     pub lower_bound: Amounts,
     pub upper_bound: Amounts,
+    pub uncapped_target: Amounts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VpaCondition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: Option<Timestamp>,
+}
+
+/// The namespaces whose VPAs davit uses.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct VpaScope {
+    /// `None` for every one.
+    pub only: Option<Name>,
+    pub ignored: Vec<Name>,
+}
+
+impl VpaScope {
+    pub fn covers(&self, namespace: &Name) -> bool {
+        self.only.as_ref().is_none_or(|only| only == namespace) && !self.ignored.contains(namespace)
+    }
 }
 
 /// What davit notes on a VPA before it disrupts a pod. This is a stored format: only add to it.

@@ -24,7 +24,10 @@ pub fn forecast(
     now: Timestamp,
 ) -> Vec<(Timestamp, Action)> {
     let mut history = History::new(now);
-    if matches!(subject, Subject::Health(_) | Subject::Zones | Subject::Rollout(_) | Subject::Resize(_)) {
+    if matches!(
+        subject,
+        Subject::Health(_) | Subject::Zones | Subject::Rollout(_) | Subject::Resize(_) | Subject::Vpa(_)
+    ) {
         return next_step(Situation { view, history: &history, settings, now }, subject);
     }
     let first = plan(Situation { view, history: &history, settings, now }, subject);

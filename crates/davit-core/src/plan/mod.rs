@@ -23,6 +23,7 @@ mod notify;
 mod policy_status;
 mod posting;
 mod preview;
+mod recommend;
 mod release;
 mod repair;
 mod report;
@@ -46,14 +47,18 @@ use jiff::{SignedDuration, Timestamp};
 pub use karpenter::Karpenter;
 pub use notify::Outbox;
 pub use preview::{BudgetOutlook, Preview, Verdict, WorkloadOutlook, preview};
+pub use recommend::RecommendationSummary;
 pub use release::{Release, release};
-pub use resize::{Decision, PodOutlook, ResizeCounts, ResizeSettings, plan_resizes};
+pub use resize::{
+    AdmissionSettings, Birth, Decision, PodOutlook, ResizeCounts, ResizeSettings, plan_resizes, size_new_pod,
+};
 
 use crate::{
     action::Action,
     event::Event,
     history::History,
-    model::{Cause, Key, Name, Node, Phase, Record, Response, RolloutPhase},
+    model::{Cause, Key, Name, Node, Phase, Record, Response, RolloutPhase, VpaScope},
+    recommend::RecommendSettings,
     selector::Selector,
     time::{after, seconds},
     view::{Subject, VIEW_AGE_MAX, View},
@@ -102,6 +107,11 @@ pub struct Settings {
     pub rolls_out: bool,
     /// `None` without `--resize`.
     pub resize: Option<ResizeSettings>,
+    pub recommend: Option<RecommendSettings>,
+    pub admission: Option<AdmissionSettings>,
+    pub vpa_scope: VpaScope,
+    /// It looks after VPAs alone, and so watches no node and no record.
+    pub is_sizing_only: bool,
     pub health: HealthSettings,
 }
 
@@ -136,6 +146,10 @@ impl Default for Settings {
             surges: false,
             rolls_out: false,
             resize: None,
+            recommend: None,
+            admission: None,
+            vpa_scope: VpaScope::default(),
+            is_sizing_only: false,
             health: HealthSettings::default(),
         }
     }
@@ -215,6 +229,7 @@ pub struct Summary {
     pub zones: Vec<ZoneHealth>,
     pub rollout: Option<RolloutPhase>,
     pub resizes: Option<Box<ResizeCounts>>,
+    pub recommendation: Option<RecommendationSummary>,
 }
 
 impl Plan {
@@ -237,7 +252,11 @@ impl Plan {
 
 pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
     let mut plan = Plan::default();
-    if situation.view.trusted_until().is_none() || situation.awaits_policies(&mut plan) {
+    if situation.settings.is_sizing_only {
+        if !matches!(subject, Subject::Vpa(_)) {
+            return plan;
+        }
+    } else if situation.view.trusted_until().is_none() || situation.awaits_policies(&mut plan) {
         plan.awaits_view = true;
         return plan;
     }
@@ -253,7 +272,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         Subject::Zones => health::plan_zones(situation, &mut plan),
         Subject::Rollout(key) => rollout::plan_rollout(situation, key, &mut plan),
         Subject::Resize(workload) => drop(plan_resizes(situation, workload, &mut plan)),
-        Subject::Vpa(key) => resize::plan_vpa(situation, key, &mut plan),
+        Subject::Vpa(key) => recommend::plan_vpa(situation, key, &mut plan),
     }
     plan.events.iter_mut().for_each(|event| event.posting.is_withheld |= !situation.settings.emits_events);
     plan

@@ -9,7 +9,8 @@ pub use due::{Need, meets_requirements};
 pub use qos::Qos;
 
 use crate::model::{
-    Amounts, Container, LimitRange, Quantity, RangeLimit, Recommendation, Resource, Role, Size, Vpa,
+    Amounts, Boost, Container, ContainerPolicy, LimitRange, Quantity, RangeLimit, Recommendation, Resource,
+    Role, Size, Vpa,
 };
 
 /// A namespace's LimitRanges, as one.
@@ -35,6 +36,14 @@ impl Ranges {
             }
         }
         all
+    }
+
+    pub fn admit_cpu_of(&self, sizes: &[Size]) -> bool {
+        self.pod
+            .max
+            .cpu
+            .if_set()
+            .is_none_or(|max| sizes.iter().map(|size| size.limits.cpu).sum::<Quantity>() <= max)
     }
 }
 
@@ -70,6 +79,27 @@ pub fn advise(vpa: &Vpa, ranges: &Ranges, containers: &[Container], sizes: &[Siz
         }
     }
     advice
+}
+
+/// The size with its start-up boost, as far as its limit and the LimitRanges allow. One with no request has none.
+pub fn boosted(size: Size, boost: Boost, policy: &ContainerPolicy, ranges: &Ranges, max: Quantity) -> Size {
+    let (request, limit, cpu) = (size.requests.cpu, size.limits.cpu.if_set(), Resource::Cpu);
+    let mut wanted =
+        at_most(Quantity::from_millis(request.millis() * i128::from(boost.factor)) + boost.extra, max);
+    wanted = match (limit, ranges.container.max.cpu.if_set()) {
+        // Equal to it, the pod could turn Guaranteed, and never be resized back.
+        (Some(limit), _) if !policy.controls_limits => wanted.min(limit - Quantity::from_millis(1)),
+        (Some(limit), Some(max)) => wanted.min(scaled(cpu, request, max, limit, false)),
+        _ => wanted,
+    };
+    let mut size = size;
+    if request.if_set().is_some() && wanted > request {
+        size.requests.cpu = wanted;
+        let raised =
+            limit.filter(|_| policy.controls_limits).map(|limit| scaled(cpu, limit, wanted, request, false));
+        size.limits.cpu = raised.unwrap_or(size.limits.cpu);
+    }
+    size
 }
 
 fn at_most(value: Quantity, ceiling: Quantity) -> Quantity {

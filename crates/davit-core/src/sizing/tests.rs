@@ -114,3 +114,28 @@ fn opposite_moves_cancel_and_only_a_request_beyond_a_bound_is_outside() {
     assert_eq!(need(&[[200, 0, 100, 199]]), (true, false, 0.5));
     assert_eq!(need(&[[0, 0, 100, 0]]), (true, true, 100.0));
 }
+
+#[test]
+fn a_boost_stops_at_its_maximum_a_fixed_limit_and_a_limit_range() {
+    let boost = |[request, limit]: [i128; 2], controls_limits, range_max, max| {
+        let boost = Boost { factor: 3, extra: cpu(50).cpu, duration: Default::default() };
+        let (policy, ranges) =
+            (policy("*", |it| it.controls_limits = controls_limits), [range("Container", [0, range_max, 0])]);
+        let size = boosted(
+            Size { requests: cpu(request), limits: cpu(limit) },
+            boost,
+            &policy,
+            &Ranges::of(ranges.iter()),
+            cpu(max).cpu,
+        );
+        [size.requests.cpu.millis(), size.limits.cpu.millis()]
+    };
+    assert_eq!(
+        [boost([100, 200], true, 0, 0), boost([100, 0], true, 0, 300), boost([100, 200], true, 500, 0)],
+        [[350, 700], [300, 0], [250, 500]]
+    );
+    assert_eq!(
+        [boost([100, 200], false, 0, 0), boost([100, 100], false, 0, 0), boost([0, 0], true, 0, 0)],
+        [[199, 200], [100, 100], [0, 0]]
+    );
+}

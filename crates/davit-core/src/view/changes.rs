@@ -79,6 +79,7 @@ impl View {
     }
 
     pub(super) fn pod_changed(&mut self, Change { key, old }: Change<Pod>) {
+        self.notice_kills(&key, old.as_ref());
         if let Some(node) = self.tables.pods.get(&key).or(old.as_ref()).and_then(|pod| pod.node.clone()) {
             self.outdate_health(&node);
         }
@@ -141,6 +142,12 @@ impl View {
     }
 
     pub(super) fn autoscaler_changed(&mut self, Change { key, old }: Change<Autoscaler>) {
+        let name = |it: &Autoscaler| Key::new(key.namespace.clone(), it.scales.1.clone());
+        self.autoscalers_by_name.shift(
+            &key,
+            old.as_ref().map(name).as_ref(),
+            self.tables.autoscalers.get(&key).map(name),
+        );
         let target =
             |autoscaler: &Autoscaler| Some(Key::new(key.namespace.clone(), autoscaler.target.clone()?));
         let (old_target, new_target) =

@@ -9,7 +9,7 @@ use crate::model::{Name, Node, Readiness};
 #[derive(Clone, Debug, Default)]
 pub struct Hearing {
     /// The time of whatever is being observed.
-    pub(super) now: Timestamp,
+    pub now: Timestamp,
     nodes: BTreeMap<Name, Heard>,
 }
 

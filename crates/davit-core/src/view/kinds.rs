@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::{Fact, Stamp, Table, Update, View};
 use crate::model::{
-    Attachment, Autoscaler, Claim, Cluster, Deployment, DrainRule, Ledger, LimitRange, Machine,
+    Attachment, Autoscaler, Checkpoint, Claim, Cluster, Deployment, DrainRule, Ledger, LimitRange, Machine,
     MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Object, Pod, PodBudget, Policy,
-    Record, Service, VolumeClaim, Vpa,
+    Record, Service, Starvation, VolumeClaim, Vpa,
 };
 
 /// A kind whose updates the view takes.
@@ -96,5 +96,7 @@ kinds! {
     DrainRule(DrainRule), drain_rules, drain_rule_changed;
     Namespace(Namespace), namespaces, namespace_changed;
     Vpa(Vpa), vpas, vpa_changed;
+    Checkpoint(Checkpoint), checkpoints, checkpoint_changed;
+    Starvation(Starvation), starvations, starvation_changed;
     LimitRange(LimitRange), limit_ranges, limit_range_changed;
 }

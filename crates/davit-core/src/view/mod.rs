@@ -8,6 +8,7 @@ mod kinds;
 mod resizes;
 mod rollouts;
 mod table;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 use kinds::Tables;
 pub use kinds::{Observation, Observed};
 pub use table::{Stamp, Table, Update};
+pub use usage::{Usage, VpaUsage};
 
 use crate::{
     model::{
@@ -51,7 +53,7 @@ pub enum Subject {
     Rollout(Key),
     /// The sizes of one workload's pods.
     Resize(Reference),
-    /// Whether a VerticalPodAutoscaler can be used.
+    /// Whether a VerticalPodAutoscaler can be used, its recommendation and its checkpoints.
     Vpa(Key),
 }
 
@@ -71,6 +73,7 @@ pub struct View {
     hearing: Hearing,
     follows_health: bool,
     members: rollouts::Members,
+    usage: Usage,
     messages: BTreeMap<Name, Message>,
     claims_by_machine: Index<Name, Key>,
     nodes_by_instance: Index<Name, Key>,
@@ -78,6 +81,9 @@ pub struct View {
     pods_by_workload: Index<u32, Key>,
     autoscalers_by_target: Index<Key, Key>,
     attachments_by_node: Index<Name, Key>,
+    /// By the namespace and name of the target.
+    vpas_by_target: Index<Key, Key>,
+    autoscalers_by_name: Index<Key, Key>,
     local_services: BTreeSet<Key>,
     /// The workloads that a slot waits for.
     settling: BTreeSet<u32>,
@@ -239,6 +245,7 @@ impl View {
         }
         self.outdate_rollouts();
         self.outdate_resizes();
+        self.outdate_checkpoints();
         let deployments = self.tables.deployments.iter().map(|deployment| &deployment.meta.key);
         let surged = deployments.chain(self.autoscalers_by_target.keys()).filter(|key| self.has_surge(key));
         let surged: Vec<_> = surged.cloned().map(Subject::Surge).collect();
@@ -286,7 +293,8 @@ impl View {
             }
             Fact::Group { .. } => self.outdate_node_rollouts(),
             // Whoever has these questions asks them too, and is planned again when its own call ends.
-            Fact::Owner { .. } | Fact::Admission(_) => {}
+            Fact::Owner { owner, .. } => self.usage_is_due(&owner.namespace, |vpa| vpa.target == *owner),
+            Fact::Admission(_) => {}
             Fact::HookTimeout { .. } => {
                 let held = self
                     .tables

@@ -1,7 +1,7 @@
 //! Which workloads a change gives something to resize.
 
 use super::{Subject, View, table::Change};
-use crate::model::{Key, LimitRange, Name, Owner, Pod, Reference, Vpa};
+use crate::model::{Autoscaler, Key, LimitRange, Name, Owner, Pod, Reference, Vpa};
 
 impl View {
     pub fn pods_of_workload<'a>(&'a self, workload: &'a Reference) -> impl Iterator<Item = &'a Pod> {
@@ -11,7 +11,28 @@ impl View {
         })
     }
 
+    /// Only valid ones have a target.
+    pub fn vpas_of<'a>(&'a self, target: &Reference) -> impl Iterator<Item = &'a Vpa> + use<'a> {
+        let (keys, kind) = (
+            self.vpas_by_target.get(&Key::new(target.namespace.clone(), target.name.clone())),
+            target.kind.clone(),
+        );
+        keys.filter_map(|key| self.tables.vpas.get(key)).filter(move |vpa| vpa.target.kind == kind)
+    }
+
+    pub fn autoscalers_of<'a>(&'a self, target: &'a Reference) -> impl Iterator<Item = &'a Autoscaler> {
+        let keys = self.autoscalers_by_name.get(&Key::new(target.namespace.clone(), target.name.clone()));
+        keys.filter_map(|key| self.tables.autoscalers.get(key)).filter(|it| it.scales.0 == target.kind)
+    }
+
     pub(super) fn vpa_changed(&mut self, Change { key, old }: Change<Vpa>) {
+        self.vpa_usage_changed(&key, old.as_ref());
+        let target = |vpa: &Vpa| Key::new(key.namespace.clone(), vpa.target.name.clone());
+        self.vpas_by_target.shift(
+            &key,
+            old.as_ref().map(target).as_ref(),
+            self.tables.vpas.get(&key).map(target),
+        );
         let versions = || old.iter().chain(self.tables.vpas.get(&key));
         let targets: Vec<_> = versions().map(|vpa| vpa.target.clone()).collect();
         let turns = versions().flat_map(|vpa| &vpa.note.turns).filter(|turn| turn.surges);
@@ -20,8 +41,14 @@ impl View {
         let surges: Vec<_> =
             surged.filter_map(|pod| self.deployment_of(pod)).map(|it| it.meta.key.clone()).collect();
         self.outdated.extend(surges.into_iter().map(Subject::Surge));
-        let rivals = self.tables.vpas.in_namespace(&key.namespace).filter(|it| targets.contains(&it.target));
-        self.outdated.extend(rivals.map(|it| Subject::Vpa(it.meta.key.clone())));
+        // A new status is the usual change, and is nothing to the others.
+        if old.as_ref().map(|it| &it.spec_digest) != self.tables.vpas.get(&key).map(|it| &it.spec_digest) {
+            let rivals = targets
+                .iter()
+                .flat_map(|target| self.vpas_of(target))
+                .map(|it| Subject::Vpa(it.meta.key.clone()));
+            self.outdated.extend(rivals.collect::<Vec<_>>());
+        }
         self.outdated.insert(Subject::Vpa(key.clone()));
         if targets.iter().any(Reference::may_own_workloads) {
             self.outdate_sizes_in(&key.namespace, |_| true);

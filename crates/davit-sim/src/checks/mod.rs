@@ -8,6 +8,7 @@ mod budgets;
 mod drained;
 pub mod facts;
 mod fence;
+mod history;
 mod leader;
 mod node_health;
 mod notices;
@@ -59,6 +60,14 @@ pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
             Box::<removal::RemovalHasCause>::default(),
             Box::new(budgets::BudgetsHold::new(scenario)),
             Box::<release::ReleaseIsSafe>::default(),
+            Box::<leader::OneLeaderWrites>::default(),
+            Box::<own_writes::PlansSeeOwnWrites>::default(),
+            Box::new(quiet::ItSettles::new(scenario.quiet)),
+        ];
+    }
+    if scenario.settings.recommends {
+        return vec![
+            Box::new(history::HistoryIsKept),
             Box::<leader::OneLeaderWrites>::default(),
             Box::<own_writes::PlansSeeOwnWrites>::default(),
             Box::new(quiet::ItSettles::new(scenario.quiet)),

@@ -29,6 +29,8 @@ pub enum Kind {
     StatefulSet,
     Vpa,
     LimitRange,
+    Checkpoint,
+    PodMetrics,
 }
 
 pub struct Shape {
@@ -39,7 +41,7 @@ pub struct Shape {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 25] = [
+    pub const ALL: [Kind; 27] = [
         Kind::Node,
         Kind::Pod,
         Kind::Budget,
@@ -65,6 +67,8 @@ impl Kind {
         Kind::StatefulSet,
         Kind::Vpa,
         Kind::LimitRange,
+        Kind::Checkpoint,
+        Kind::PodMetrics,
     ];
 
     pub fn shape(self) -> Shape {
@@ -96,6 +100,13 @@ impl Kind {
             Kind::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets", true),
             Kind::Vpa => ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", true),
             Kind::LimitRange => ("v1", "LimitRange", "limitranges", true),
+            Kind::Checkpoint => (
+                "autoscaling.k8s.io/v1",
+                "VerticalPodAutoscalerCheckpoint",
+                "verticalpodautoscalercheckpoints",
+                true,
+            ),
+            Kind::PodMetrics => ("metrics.k8s.io/v1beta1", "PodMetrics", "pods", true),
         };
         Shape { api_version, name, plural, namespaced }
     }
@@ -106,7 +117,7 @@ impl Kind {
     }
 
     pub fn has_status(self) -> bool {
-        !matches!(self, Kind::Lease | Kind::Event | Kind::ConfigMap)
+        !matches!(self, Kind::Lease | Kind::Event | Kind::ConfigMap | Kind::Checkpoint)
     }
 
     pub fn has_generation(self) -> bool {

@@ -25,7 +25,7 @@ pub fn create(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, R
                 "currentHealthy": 0, "desiredHealthy": 0, "disruptionsAllowed": 0, "expectedPods": 0,
             });
         }
-        _ if kind.is_custom() => drop(patch::remove(&mut value, "status")),
+        _ if kind.is_custom() && kind.has_status() => drop(patch::remove(&mut value, "status")),
         _ => {}
     }
     Ok(Reply::object(201, &*insert(store, kind, key, value, now)?))

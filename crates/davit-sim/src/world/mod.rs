@@ -9,6 +9,7 @@ mod planned;
 mod resizes;
 mod rollouts;
 mod story;
+mod usage;
 mod voluntary;
 
 use std::sync::Arc;
@@ -69,6 +70,9 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
     apps::install(&mut world.lock(), &scenario.apps, &machines);
     if let Some(resize) = scenario.settings.resize {
         resizes::install(&mut world.lock(), resize, &scenario.apps, &machines);
+    }
+    if scenario.settings.recommends {
+        usage::install(&mut world.lock(), &scenario.apps);
     }
     world.spawn(kubelets.clone().run());
     world.spawn(controllers::run(world.clone(), scenario.apps.clone()));

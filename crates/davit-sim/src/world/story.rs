@@ -112,6 +112,9 @@ pub enum Plot {
     },
     /// Every VPA gets the scenario's targets in turn.
     Recommend,
+    UseMemory {
+        calm_after: Duration,
+    },
     /// A new template, and perhaps another or the old one again.
     Roll {
         then_version: Option<u32>,
@@ -242,6 +245,7 @@ impl Story {
             Plot::Fail { reports_first, stopped_after, back_after } => {
                 stage.fail(reports_first, stopped_after, back_after).await
             }
+            Plot::UseMemory { calm_after } => stage.use_memory(calm_after).await,
             Plot::Recommend => stage.recommend().await,
             Plot::Roll { then_version } => stage.roll(then_version).await,
             Plot::NoExecute { length, is_dated } => stage.turn_pods_out(length, is_dated).await,

@@ -153,7 +153,7 @@ fn metrics() -> String {
         table(&["Name", "Type", "Meaning"], rows)
     });
     format!(
-        "\n## Metrics\n\n`davit run` serves these on `/metrics`.\n{own}\nWith `--node-health=replace`, it adds these.\n{built_in}\nWith `--resize`, it adds [the Vertical Pod Autoscaler's](resizes.md#events-and-metrics).\n"
+        "\n## Metrics\n\n`davit run` serves these on `/metrics`.\n{own}\nWith `--node-health=replace`, it adds these.\n{built_in}\nWith `--resize`, it adds [the Vertical Pod Autoscaler's](resizes.md#events-and-metrics), and with `--recommend` or `--admission` [more](recommendations.md#events-and-metrics).\n"
     )
 }
 

@@ -139,10 +139,9 @@ fn tcp() -> HttpConnector {
     connector
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is davit's one TLS provider")]
 fn with_tls<C>(connector: C) -> Result<HttpsConnector<C>> {
     let builder = HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(rustls::crypto::ring::default_provider())
+        .with_provider_and_native_roots(crate::tls_provider())
         .context("The webhook needs root certificates; check SSL_CERT_FILE and SSL_CERT_DIR")?;
     Ok(builder.https_or_http().enable_http1().wrap_connector(connector))
 }

@@ -172,10 +172,9 @@ impl<'a, 'r> Case<'a, 'r> {
             let length = boosts.filter_map(|it| vpa.boost_of(&it.name)).map(|it| it.duration).max();
             // A container that is short of memory is never Ready, and must not wait for that.
             let is_starved = self.need.killed_after.is_some() && vpa.mode.resizes();
-            if !is_starved
-                && !(self.pod.ready
-                    && plan.has_reached(after(self.pod.ready_since, length.unwrap_or_default()), now))
-            {
+            let ends = after(self.pod.ready_since, length.unwrap_or_default());
+            let is_over = is_starved || (self.pod.ready && plan.has_reached(ends, now));
+            if !is_over {
                 return done(Decision::Wait, "It is starting, with its CPU boost.");
             }
             if self.ends_boost() {

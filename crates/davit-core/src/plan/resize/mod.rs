@@ -1,5 +1,6 @@
 //! `--resize`: brings one workload's pods to the size that their VerticalPodAutoscaler recommends.
 
+mod birth;
 mod case;
 mod fit;
 mod gates;
@@ -9,9 +10,10 @@ mod turns;
 
 use std::borrow::Cow;
 
+pub use birth::{AdmissionSettings, Birth, size_new_pod};
 use case::{Case, Next};
 use jiff::SignedDuration;
-pub(super) use owner::plan_vpa;
+pub(super) use owner::{Standing, standing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -27,9 +29,6 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResizeSettings {
-    /// `None` for every one.
-    pub namespace: Option<Name>,
-    pub ignored_namespaces: Vec<Name>,
     pub min_replicas: u32,
     pub tolerance: f64,
     /// A pod that is within its bounds is due once it is this old, and this far from its target.
@@ -48,8 +47,6 @@ pub struct ResizeSettings {
 impl Default for ResizeSettings {
     fn default() -> Self {
         Self {
-            namespace: None,
-            ignored_namespaces: Vec::new(),
             min_replicas: 2,
             tolerance: 0.5,
             lifetime: seconds(12 * 3600),
@@ -61,13 +58,6 @@ impl Default for ResizeSettings {
             rate: 1.0,
             burst: 1,
         }
-    }
-}
-
-impl ResizeSettings {
-    pub fn covers(&self, namespace: &Name) -> bool {
-        self.namespace.as_ref().is_none_or(|only| only == namespace)
-            && !self.ignored_namespaces.contains(namespace)
     }
 }
 
@@ -119,7 +109,11 @@ pub fn plan_resizes<'a>(
     plan: &mut Plan,
 ) -> Vec<PodOutlook<'a>> {
     let view = situation.view;
-    let Some(settings) = situation.settings.resize.as_ref().filter(|it| it.covers(&workload.namespace))
+    let Some(settings) = situation
+        .settings
+        .resize
+        .as_ref()
+        .filter(|_| situation.settings.vpa_scope.covers(&workload.namespace))
     else {
         return Vec::new();
     };
@@ -216,7 +210,7 @@ pub(super) fn give_back_all(view: &View) -> impl Iterator<Item = Action> {
     pods.chain(view.vpas().iter().filter(|vpa| vpa.note != TurnNote::default()).map(of_vpa))
 }
 
-fn event(
+pub(super) fn event(
     situation: Situation<'_>,
     reason: ResizeReason,
     about: &Meta,

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::event;
 use crate::{
     action::{Action, ResizeAction},
-    event::ResizeReason,
-    model::{Key, OwnerLook, Pod, Reference, Vpa},
+    model::{OwnerLook, Pod, Reference, Vpa},
     plan::{Plan, Situation},
     selector::Selector,
     time::{after, seconds},
@@ -59,7 +57,11 @@ fn look(
     owner: &Reference,
     plan: &mut Plan,
 ) -> Option<Arc<OwnerLook>> {
-    let known = situation.view.facts().owner(owner, situation.now);
+    // An owner that was missing before this work began has most likely come since.
+    let is_usable = |(look, asked_at): &(Arc<OwnerLook>, _)| {
+        **look != OwnerLook::Missing || *asked_at >= situation.history.began
+    };
+    let known = situation.view.facts().owner(owner, situation.now).filter(is_usable);
     let is_due = known.as_ref().is_none_or(|(look, asked_at)| {
         let fresh = if matches!(**look, OwnerLook::Found(_) | OwnerLook::NotScalable) {
             FOUND_FRESH
@@ -146,9 +148,7 @@ fn top(
 
 /// One rule for new pods and running ones, or each would undo the other.
 fn winner<'a>(view: &'a View, top: &Reference) -> Option<&'a Vpa> {
-    let rivals =
-        view.vpas().in_namespace(&top.namespace).filter(|vpa| vpa.error.is_none() && vpa.target.names(top));
-    rivals.min_by_key(|vpa| (!vpa.sizes_pods(), vpa.meta.created))
+    view.vpas_of(top).min_by_key(|vpa| (!vpa.sizes_pods(), vpa.meta.created))
 }
 
 /// `None` until the owners have been read.
@@ -159,13 +159,11 @@ pub(super) fn control<'a>(
 ) -> Option<Control<'a>> {
     let vpas = || situation.view.vpas().in_namespace(&workload.namespace).filter(|vpa| vpa.error.is_none());
     let may_have_it = |vpa: &Vpa| {
-        vpa.target.names(workload)
-            || vpa.target.api_version.is_some()
-            || (&*vpa.target.kind, &*workload.kind) == ("CronJob", "Job")
+        vpa.target.api_version.is_some() || (&*vpa.target.kind, &*workload.kind) == ("CronJob", "Job")
     };
     let untargeted =
         |top: &Reference| Control::None(format!("No valid VerticalPodAutoscaler targets {top}."));
-    if !vpas().any(may_have_it) {
+    if situation.view.vpas_of(workload).next().is_none() && !vpas().any(may_have_it) {
         return Some(untargeted(workload));
     }
     Some(match top(situation, workload, workload, plan)? {
@@ -176,39 +174,35 @@ pub(super) fn control<'a>(
     })
 }
 
-/// Tells of a VPA that can never have a pod.
-pub fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
-    let is_covered = situation.settings.resize.as_ref().is_some_and(|it| it.covers(&key.namespace));
-    let Some(vpa) = situation.view.vpas().get(key).filter(|_| is_covered) else { return };
-    let tell = |reason, why: &str| {
-        let occasion = crate::model::digest(&format!("{}{why}", vpa.spec_digest));
-        event(
-            situation,
-            reason,
-            &vpa.meta,
-            occasion,
-            format!("VerticalPodAutoscaler {key} is ignored. {why}"),
-        )
-    };
-    if let Some(error) = &vpa.error {
-        return plan.events.push(tell(ResizeReason::InvalidVPA, &format!("{error}.")));
-    }
-    if !vpa.sizes_pods() {
-        return;
-    }
-    let Some(top) = top(situation, key, &vpa.target, plan) else { return };
-    // A chart often creates the VPA just before its target.
-    let may_be_coming = look(situation, key, &vpa.target, plan)
-        .is_some_and(|look| *look == OwnerLook::Missing)
-        && !plan.has_reached(after(vpa.meta.created, ABSENT_FRESH * 2), situation.now);
-    let why = match top {
-        Err(why) => Some(why).filter(|_| !may_be_coming),
-        Ok((top, _)) if !top.names(&vpa.target) => {
-            Some(format!("{} belongs to {top}; target that.", vpa.target))
+pub enum Standing {
+    Usable,
+    /// Each with the reason.
+    Untargeted(String),
+    Outranked(String),
+}
+
+/// Whether the VPA can have pods. `None` until that is known.
+pub fn standing(situation: Situation<'_>, vpa: &Vpa, plan: &mut Plan) -> Option<Standing> {
+    let key = &vpa.meta.key;
+    let top = top(situation, key, &vpa.target, plan)?;
+    Some(match top {
+        Err(why) => {
+            // A chart often creates the VPA just before its target.
+            let is_missing =
+                look(situation, key, &vpa.target, plan).is_some_and(|look| *look == OwnerLook::Missing);
+            if is_missing && !plan.has_reached(after(vpa.meta.created, ABSENT_FRESH * 2), situation.now) {
+                return None;
+            }
+            Standing::Untargeted(why)
         }
-        Ok((top, _)) => winner(situation.view, &top)
-            .filter(|winner| winner.meta.key != *key)
-            .map(|winner| format!("The older {} has the same target.", winner.meta.key.name)),
-    };
-    plan.events.extend(why.map(|why| tell(ResizeReason::UnusableTarget, &why)));
+        Ok((top, _)) if !top.names(&vpa.target) => {
+            Standing::Untargeted(format!("{} belongs to {top}; target that.", vpa.target))
+        }
+        Ok((top, _)) => match winner(situation.view, &top).filter(|winner| winner.meta.key != *key) {
+            Some(winner) => {
+                Standing::Outranked(format!("The older {} has the same target.", winner.meta.key.name))
+            }
+            None => Standing::Usable,
+        },
+    })
 }

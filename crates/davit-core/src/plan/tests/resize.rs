@@ -56,6 +56,7 @@ fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
         target: cpu(500),
         lower_bound: cpu(400),
         upper_bound: cpu(600),
+        ..Recommendation::default()
     };
     let vpa = Vpa {
         meta: meta("app", "db"),

@@ -153,7 +153,7 @@ fn an_autoscalers_minimum_is_raised_above_the_present_count_and_within_its_maxim
             target: Some("web".into()),
             scale,
             max,
-            is_generated: false,
+            ..Autoscaler::default()
         });
         world.ask(0, Cause::Manual, None);
         world

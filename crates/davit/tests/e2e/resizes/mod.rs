@@ -1,12 +1,15 @@
-//! `--resize`. Each test's davit keeps to the test's namespace.
+//! `--resize`, `--recommend` and `--admission`. Each test's davit keeps to the test's namespace.
 
+mod admission;
 mod eviction;
 mod in_place;
 mod objects;
+mod recommender;
 
 use anyhow::{Context, Result, ensure};
 use davit_lab::object::{is_ready, name};
 use davit_lab::resize::{self, actual, is_settled};
+use davit_lab::sizing::{self, Sizing};
 use davit_lab::{Call, Cluster, Workload, eventually};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -21,10 +24,11 @@ async fn install_definitions(cluster: &Cluster) -> Result<()> {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/crds/vpa/vpa-v1-crd-gen.yaml");
     let definitions = std::fs::read_to_string(path).unwrap_or_else(|_| {
         eprintln!("The VerticalPodAutoscaler CRD is not at hand, so a minimal definition stands in for it.");
-        resize::vpa_definition().to_string()
+        format!("{}\n---\n{}", resize::vpa_definition(), sizing::checkpoint_definition())
     });
-    cluster.apply(&definitions).await?;
     let api = cluster.api()?;
+    api.create(&sizing::metrics_definition()).await?;
+    cluster.apply(&definitions).await?;
     eventually("VPAs to be served", || async {
         Ok(api.list("/apis/autoscaling.k8s.io/v1/verticalpodautoscalers").await.map(drop)?)
     })
@@ -47,6 +51,11 @@ async fn start(world: &World, flags: &[&str]) -> Result<Running> {
         "--resize".into(),
     ];
     world.start(&[&own.each_ref().map(String::as_str)[..], flags].concat()).await
+}
+
+async fn start_sizing(world: &World, sizing: &Sizing, flags: &str) -> Result<Running> {
+    let launch = sizing.launch(crate::world::binary(), &world.cluster, &world.proxy.url());
+    Running::start(&flags.split(' ').fold(launch, davit_lab::Launch::arg)).await
 }
 
 async fn vouch_for_webhook(world: &World) -> Result<()> {
@@ -90,6 +99,24 @@ impl<'a> App<'a> {
 
     async fn recommend(&self, millicores: u64) -> Result<()> {
         self.recommend_for(&["main"], millicores).await
+    }
+
+    async fn await_vpa(&self, what: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
+        self.world.await_object(&resize::vpa_path(self.world.name, &self.name), what, test).await
+    }
+
+    /// Has every pod use this much until the target is as given.
+    async fn use_until(&self, (millicores, bytes): (u64, u64), target: (u64, u64)) -> Result<Value> {
+        let pods = self.await_pods("to run", |_| true).await?;
+        eventually(&format!("a target of {target:?}"), || async {
+            for pod in &pods {
+                sizing::report(&self.world.api, pod, millicores, bytes).await?;
+            }
+            let vpa = self.world.api.get(&resize::vpa_path(self.world.name, &self.name)).await?;
+            ensure!(sizing::target(&vpa)? == target, "{}", vpa["status"]);
+            Ok(vpa)
+        })
+        .await
     }
 
     /// Until there are as many as there should be, all Ready and passing `test`.

@@ -1,0 +1,178 @@
+//! The metrics API, upstream's `v3` checkpoints, and the Events of pods that the kubelet evicted.
+
+use std::collections::BTreeMap;
+
+use davit_core::{
+    model::{Amounts, Checkpoint, Key, Name, PodUsage, Snapshot, Starvation, StoredHistogram},
+    recommend::LAST_BUCKET,
+};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{Kind, Metadata, Wire};
+use crate::reply::one_line;
+
+const VERSION: &str = "v3";
+
+/// An entry that cannot be read is left out, and counted.
+pub fn decode_usage(body: &[u8]) -> serde_json::Result<(BTreeMap<Key, PodUsage>, usize)> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        items: Option<Vec<&'a RawValue>>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        metadata: Named,
+        timestamp: Timestamp,
+        containers: Option<Vec<Used>>,
+    }
+    #[derive(Deserialize)]
+    struct Named {
+        namespace: Name,
+        name: Name,
+    }
+    #[derive(Deserialize)]
+    struct Used {
+        name: Name,
+        usage: Amounts,
+    }
+    let items = serde_json::from_slice::<List<'_>>(body)?.items.unwrap_or_default();
+    let read = |item: &&RawValue| {
+        let Entry { metadata, timestamp, containers } = serde_json::from_str(item.get()).ok()?;
+        let containers = containers.into_iter().flatten().map(|it| (it.name, it.usage)).collect();
+        Some((Key::new(metadata.namespace, metadata.name), PodUsage { at: timestamp, containers }))
+    };
+    let samples: BTreeMap<_, _> = items.iter().filter_map(read).collect();
+    let skipped = items.len() - samples.len();
+    Ok((samples, skipped))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    version: String,
+    last_update_time: Option<Timestamp>,
+    first_sample_start: Option<Timestamp>,
+    last_sample_start: Option<Timestamp>,
+    total_samples_count: u64,
+    cpu_histogram: Histogram,
+    memory_histogram: Histogram,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Histogram {
+    reference_timestamp: Option<Timestamp>,
+    total_weight: f64,
+    bucket_weights: Option<BTreeMap<String, u32>>,
+}
+
+impl Histogram {
+    fn checked(self) -> Result<StoredHistogram, String> {
+        let weight = |(bucket, weight): (String, u32)| {
+            let index = bucket.parse().ok().filter(|index| *index <= LAST_BUCKET);
+            Ok((
+                index
+                    .ok_or_else(|| format!("it has a bucket {bucket:?}, and there are 0 to {LAST_BUCKET}"))?,
+                weight,
+            ))
+        };
+        let weights = self.bucket_weights.into_iter().flatten().map(weight).collect::<Result<_, String>>()?;
+        match self.total_weight >= 0.0 {
+            true => {
+                Ok(StoredHistogram { reference: self.reference_timestamp, total: self.total_weight, weights })
+            }
+            false => Err("it has a negative totalWeight".into()),
+        }
+    }
+}
+
+impl Kind for Checkpoint {
+    const API: &'static str = "/apis/autoscaling.k8s.io/v1";
+    const PLURAL: &'static str = "verticalpodautoscalercheckpoints";
+    const IS_OPTIONAL: bool = true;
+    const ABSENCE: Option<&'static str> = Some(
+        "The CRD verticalpodautoscalercheckpoints.autoscaling.k8s.io is not installed; davit waits for it, and recommends nothing.",
+    );
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        let Wire::<Value, Value> { metadata, spec, status } = serde_json::from_str(json)?;
+        let (meta, name) = (metadata.meta(), |field: &str| spec[field].as_str().unwrap_or_default().into());
+        let windows = metadata
+            .annotations
+            .and_then(|it| serde_json::from_str::<BTreeMap<Name, _>>(&it.memory_windows?).ok());
+        let snapshot = || {
+            let status = Option::<Status>::deserialize(&status)
+                .map_err(|error| error.to_string())?
+                .unwrap_or_default();
+            if status.version != VERSION {
+                return Err(format!("its version is {:?}, and not {VERSION}", status.version));
+            }
+            Ok(Snapshot {
+                updated_at: status.last_update_time.unwrap_or_default(),
+                span: status.first_sample_start.zip(status.last_sample_start),
+                samples: status.total_samples_count,
+                cpu: status.cpu_histogram.checked()?,
+                memory: status.memory_histogram.checked()?,
+                windows: windows.into_iter().flatten().collect(),
+            })
+        };
+        let state = snapshot().map_err(|error: String| one_line(&error));
+        Ok(Self { meta, vpa: name("vpaObjectName"), container: name("containerName"), state })
+    }
+}
+
+/// As a merge patch on `old`.
+pub(crate) fn checkpoint_status(old: &Snapshot, new: &Snapshot) -> Value {
+    let histogram = |old: &StoredHistogram, new: &StoredHistogram| {
+        let emptied = old.weights.iter().map(|(bucket, _)| (bucket.to_string(), Value::Null));
+        let weights: Value = emptied
+            .chain(new.weights.iter().map(|(bucket, weight)| (bucket.to_string(), json!(weight))))
+            .collect();
+        json!({"referenceTimestamp": new.reference, "totalWeight": new.total, "bucketWeights": weights})
+    };
+    let (first, last) = new.span.unzip();
+    json!({
+        "version": VERSION,
+        "lastUpdateTime": new.updated_at,
+        "firstSampleStart": first,
+        "lastSampleStart": last,
+        "totalSamplesCount": new.samples,
+        "cpuHistogram": histogram(&old.cpu, &new.cpu),
+        "memoryHistogram": histogram(&old.memory, &new.memory),
+    })
+}
+
+impl Kind for Starvation {
+    const API: &'static str = "/api/v1";
+    const PLURAL: &'static str = "events";
+    const MAY_LAG: bool = true;
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Event {
+            metadata: Metadata,
+            involved_object: Value,
+        }
+        let Event { metadata, involved_object } = serde_json::from_str(json)?;
+        let (meta, annotations) = (metadata.meta(), metadata.annotations.unwrap_or_default());
+        let [names, used, starved] = [
+            &annotations.offending_containers,
+            &annotations.offending_containers_usage,
+            &annotations.starved_resource,
+        ]
+        .map(|list| list.iter().flat_map(|list| list.split(',')).map(str::trim));
+        // The kubelet names the resource once for all.
+        let is_memory = starved.cycle().map(|resource| resource == "memory");
+        let containers = names
+            .zip(used)
+            .zip(is_memory)
+            .filter(|(_, it)| *it)
+            .filter_map(|((name, used), _)| Some((name.into(), used.parse().ok()?)));
+        let pod = Key::new(meta.key.namespace.clone(), involved_object["name"].as_str().unwrap_or_default());
+        Ok(Self { meta, pod, containers: containers.collect() })
+    }
+}

@@ -1,0 +1,105 @@
+//! Answers the webhook's reviews from the control loop's view, on any replica.
+
+use std::{sync::Arc, time::Duration};
+
+use davit_api::review::Review;
+use davit_core::{
+    history::History,
+    model::Pod,
+    plan::{Birth, Plan, Settings, Situation, size_new_pod},
+    view::View,
+};
+use serde_json::Value;
+use tokio::{
+    sync::{Mutex, mpsc, oneshot},
+    time::{Instant, timeout},
+};
+
+use crate::{Environment, perform};
+
+/// Past this the pod goes unsized, well before the API server would give up.
+const PATIENCE: Duration = Duration::from_secs(2);
+const QUESTIONS_MAX: usize = 256;
+
+pub(crate) type Question = Box<dyn FnOnce(&mut View, &Settings) + Send>;
+
+/// Where others put their questions to the control loop.
+#[derive(Clone)]
+pub struct Desk {
+    sender: mpsc::Sender<Question>,
+    receiver: Arc<Mutex<mpsc::Receiver<Question>>>,
+}
+
+impl Default for Desk {
+    fn default() -> Self {
+        let (sender, receiver) = mpsc::channel(QUESTIONS_MAX);
+        Self { sender, receiver: Arc::new(Mutex::new(receiver)) }
+    }
+}
+
+impl Desk {
+    pub(crate) async fn next(&self) -> Option<Question> {
+        self.receiver.lock().await.recv().await
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut View, &Settings) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (answer, answered) = oneshot::channel();
+        self.sender
+            .send(Box::new(move |view, settings| drop(answer.send(question(view, settings)))))
+            .await
+            .ok()?;
+        answered.await.ok()
+    }
+}
+
+/// Only a body that is no review at all is an error. A pod always passes.
+pub async fn review(env: &Environment, body: &[u8]) -> serde_json::Result<Value> {
+    let (began, review) = (Instant::now(), Review::decode(body)?);
+    if review.is_of_vpa() {
+        let answer = review.judge_vpa();
+        env.telemetry.metrics.recommend.reviewed(
+            "VPA",
+            answer["response"]["allowed"] == true,
+            began.elapsed(),
+        );
+        return Ok(answer);
+    }
+    let Some(pod) = review.new_pod().map(Arc::new) else { return Ok(review.allow(&[], &[])) };
+    let birth = timeout(PATIENCE, size(env, pod.clone())).await.ok().flatten().unwrap_or_else(|| {
+        tracing::warn!(
+            namespace = &*pod.meta.key.namespace,
+            "A pod goes unsized, as its owner could not be read in time."
+        );
+        None
+    });
+    env.telemetry.metrics.recommend.reviewed("Pod", birth.is_some(), began.elapsed());
+    Ok(birth.map_or_else(|| review.allow(&[], &[]), |birth| review.allow_sized(&pod, &birth)))
+}
+
+async fn size(env: &Environment, pod: Arc<Pod>) -> Option<Option<Birth>> {
+    let (began, mut learned) = (env.clock.now(), Vec::new());
+    loop {
+        let (pod, now, observations) = (pod.clone(), env.clock.now(), std::mem::take(&mut learned));
+        let decide = move |view: &mut View, settings: &Settings| {
+            observations.into_iter().for_each(|observation| view.observe(observation));
+            let (history, mut plan) = (History::new(began), Plan::default());
+            // Facts are dated by the question, and the loop may since have learned a later one.
+            let now = now.max(view.hearing().now);
+            (
+                size_new_pod(Situation { view, history: &history, settings, now }, &pod, &mut plan),
+                plan.actions,
+            )
+        };
+        let (birth, reads) = env.desk.ask(decide).await?;
+        for read in &reads {
+            learned.extend(perform(&env.client, read, now, PATIENCE / 2).await.observations);
+        }
+        // With nothing new, an old answer is better than none.
+        if learned.is_empty() {
+            return birth;
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! One VerticalPodAutoscaler: whether it can be used and, with `--recommend`, its checkpoints and its status.
+
+use jiff::SignedDuration;
+
+use super::{
+    Plan, Situation,
+    resize::{Standing, event, standing},
+};
+use crate::{
+    action::{Action, ResizeAction, ResizeStep, Step},
+    event::ResizeReason,
+    model::{Key, Meta, Name, Resource, UpdateMode, Vpa, VpaCondition, digest},
+    recommend::{RecommendSettings, recommend},
+    time::{after, seconds, whole_seconds},
+    view::VpaUsage,
+};
+
+/// A checkpoint whose memory has not changed is written after this many passes.
+const PASSES_PER_SAVE: i32 = 10;
+/// A VPA that is deleted and created again within this time keeps its history.
+const ORPHAN_TIME: SignedDuration = seconds(3600);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RecommendationSummary {
+    pub mode: UpdateMode,
+    pub has_recommendation: bool,
+    pub matches_pods: bool,
+    pub is_unsupported: bool,
+    pub containers: usize,
+    pub unreadable_checkpoints: usize,
+}
+
+pub(super) fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
+    let Situation { view, settings, .. } = situation;
+    if !settings.vpa_scope.covers(&key.namespace) {
+        return;
+    }
+    let Some(vpa) = view.vpas().get(key) else { return collect_orphans(situation, key, plan) };
+    if let Some(error) = &vpa.error {
+        return tell(situation, vpa, ResizeReason::InvalidVPA, format!("is ignored. {error}."), plan);
+    }
+    let recommender = settings.recommend.as_ref().filter(|it| it.serves(vpa));
+    if recommender.is_none() && !vpa.sizes_pods() {
+        return;
+    }
+    let standing = standing(situation, vpa, plan);
+    match &standing {
+        Some(Standing::Outranked(_)) if !vpa.sizes_pods() => {}
+        Some(Standing::Untargeted(why) | Standing::Outranked(why)) => {
+            tell(situation, vpa, ResizeReason::UnusableTarget, format!("sizes no pod. {why}"), plan)
+        }
+        _ => {}
+    }
+    if let (Some(settings), Some(usage), Some(standing)) = (recommender, view.usage().of(key), standing) {
+        Recommender { situation, settings, vpa, usage }.plan(standing, plan);
+    }
+}
+
+/// `what` follows the VPA's name.
+fn tell(situation: Situation<'_>, vpa: &Vpa, reason: ResizeReason, what: String, plan: &mut Plan) {
+    let (occasion, message) = (
+        digest(&format!("{}{what}", vpa.spec_digest)),
+        format!("VerticalPodAutoscaler {} {what}", vpa.meta.key),
+    );
+    plan.events.push(event(situation, reason, &vpa.meta, occasion, message));
+}
+
+/// VPAs that davit may not list read as none, and no history must go for that.
+fn collect_orphans(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
+    let view = situation.view;
+    for checkpoint in view.checkpoints_of(key).filter(|_| situation.settings.recommend.is_some()) {
+        let Ok(snapshot) = &checkpoint.state else { continue };
+        let since = snapshot
+            .updated_at
+            .max(checkpoint.meta.created)
+            .max(situation.history.began)
+            .max(view.usage().deleted_at(key));
+        if plan.has_reached(after(since, ORPHAN_TIME), situation.now)
+            && situation.trusts(&[view.vpas().current_as_of()], plan)
+            && view.vpas().has_seen(1)
+        {
+            plan.actions
+                .push(Action::Resize(ResizeAction::DeleteCheckpoint { checkpoint: checkpoint.meta.clone() }));
+        }
+    }
+}
+
+struct Recommender<'a> {
+    situation: Situation<'a>,
+    settings: &'a RecommendSettings,
+    vpa: &'a Vpa,
+    usage: &'a VpaUsage,
+}
+
+impl Recommender<'_> {
+    fn plan(&self, standing: Standing, plan: &mut Plan) {
+        let Self { situation, vpa, usage, .. } = *self;
+        let (is_saved, unreadable_checkpoints) = self.save(plan);
+        self.warn_of_autoscalers(plan);
+        let (mut containers, is_stale) =
+            (recommend(self.settings, vpa, &usage.aggregates), situation.view.usage().is_stale());
+        // What another recommender left is better than nothing.
+        if usage.aggregates.values().all(|it| it.is_empty()) {
+            containers.clone_from(&vpa.recommendations);
+        }
+        let unsupported = if let Standing::Untargeted(why) = &standing { Some(why.as_str()) } else { None };
+        let no_pods = "No running pod matches its target's selector.";
+        let stale =
+            "The metrics API does not answer, so this is the last recommendation that davit could make.";
+        let conditions = [
+            unsupported.map(|why| self.condition("ConfigUnsupported", true, "UnusableTarget", why)),
+            (!usage.has_pods).then(|| self.condition("NoPodsMatched", true, "NoPodsMatched", no_pods)),
+            Some(self.condition("RecommendationProvided", !containers.is_empty(), "", "")),
+            is_stale.then(|| self.condition("RecommendationStale", true, "MetricsUnavailable", stale)),
+        ];
+        let conditions: Vec<_> = conditions.into_iter().flatten().collect();
+        plan.summary.recommendation = Some(RecommendationSummary {
+            mode: vpa.mode,
+            has_recommendation: !containers.is_empty(),
+            matches_pods: usage.has_pods,
+            is_unsupported: unsupported.is_some(),
+            containers: usage.aggregates.len(),
+            unreadable_checkpoints,
+        });
+        if is_saved
+            && !(containers == vpa.recommendations && conditions == vpa.conditions && self.is_current())
+        {
+            let (vpa, generation) = (vpa.meta.clone(), vpa.generation);
+            plan.actions.push(Action::Resize(ResizeAction::SetRecommendation {
+                vpa,
+                generation,
+                containers,
+                conditions,
+            }));
+        }
+    }
+
+    /// Older CRDs have no field for the generation.
+    fn is_current(&self) -> bool {
+        [0, self.vpa.generation].contains(&self.vpa.observed_generation)
+    }
+
+    fn condition(&self, kind: &str, holds: bool, reason: &str, message: &str) -> VpaCondition {
+        let status = if holds { "True" } else { "False" };
+        let old = self.vpa.conditions.iter().find(|it| it.r#type == kind && it.status == status);
+        let since = old.map_or(Some(whole_seconds(self.situation.now)), |old| old.last_transition_time);
+        VpaCondition {
+            r#type: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time: since,
+        }
+    }
+
+    /// A memory target is shown only once a successor would find it too. Returns whether that is so, or cannot be, and
+    /// how many checkpoints are unreadable.
+    fn save(&self, plan: &mut Plan) -> (bool, usize) {
+        let Self { situation, vpa, usage, .. } = *self;
+        let (view, key, mut is_saved, mut unreadable) = (situation.view, &vpa.meta.key, true, 0);
+        for checkpoint in view.checkpoints_of(key) {
+            if let Err(why) = &checkpoint.state {
+                let what = format!(
+                    "does without its checkpoint {}, which davit will not overwrite: {why}.",
+                    checkpoint.meta.key.name
+                );
+                tell(situation, vpa, ResizeReason::UnreadableCheckpoint, what, plan);
+                unreadable += 1;
+            } else if usage.expired.contains(&checkpoint.container) {
+                plan.actions.push(Action::Resize(ResizeAction::DeleteCheckpoint {
+                    checkpoint: checkpoint.meta.clone(),
+                }));
+            }
+        }
+        for (container, aggregate) in usage.aggregates.iter().filter(|(_, it)| !it.is_empty()) {
+            let stored = view.checkpoints_of(key).find(|it| it.container == *container);
+            let Ok(old) = stored.map(|it| it.state.as_ref()).transpose() else { continue };
+            let saved_at = old.map(|old| old.updated_at);
+            let is_urgent = saved_at < Some(aggregate.memory_changed_at);
+            if !is_urgent
+                && saved_at.is_some_and(|time| {
+                    aggregate.changed_at < after(time, self.settings.interval.saturating_mul(PASSES_PER_SAVE))
+                })
+            {
+                continue;
+            }
+            let requester: Name = format!("{}/{container}", vpa.meta.uid).into();
+            let attempt = situation.history.last(Step::Resize(ResizeStep::SaveCheckpoint), &requester);
+            // Only a refusal that stands, such as that of a missing CRD, lets the status go first.
+            is_saved &=
+                !is_urgent || attempt.is_some_and(|it| it.outcome.refusal().is_some() && it.repeats >= 8);
+            plan.actions.push(Action::Resize(ResizeAction::SaveCheckpoint {
+                requester,
+                checkpoint: stored.map_or_else(|| self.new_checkpoint(container), |it| it.meta.clone()),
+                vpa: key.name.clone(),
+                container: container.clone(),
+                old: Box::new(old.cloned().unwrap_or_default()),
+                new: Box::new(aggregate.save()),
+            }));
+        }
+        (is_saved, unreadable)
+    }
+
+    /// Upstream's name, unless that is too long or another's, as `a-b` with `c` and `a` with `b-c` share one.
+    fn new_checkpoint(&self, container: &str) -> Meta {
+        const NAME_MAX: usize = 253;
+        let Key { namespace, name } = &self.vpa.meta.key;
+        let mut key = Key::new(namespace.clone(), format!("{name}-{container}"));
+        if key.name.len() > NAME_MAX || self.situation.view.checkpoints().get(&key).is_some() {
+            key.name = format!("{container}-{}", digest(&format!("{name}/{container}"))).into();
+        }
+        Meta { key, ..Meta::default() }
+    }
+
+    fn warn_of_autoscalers(&self, plan: &mut Plan) {
+        let Self { situation, vpa, usage, .. } = *self;
+        for autoscaler in situation.view.autoscalers_of(&vpa.target).filter(|_| vpa.mode != UpdateMode::Off) {
+            let is_shared = |it: &Resource| {
+                autoscaler.measures[*it] && usage.aggregates.keys().any(|name| vpa.policy(name).controls[*it])
+            };
+            for resource in Resource::ALL.iter().filter(|it| is_shared(it)).map(|it| it.as_str()) {
+                let other = &autoscaler.meta.key.name;
+                let what = format!(
+                    "and HorizontalPodAutoscaler {other} both act on {resource}, and will fight. Leave it out of controlledResources."
+                );
+                tell(situation, vpa, ResizeReason::ConflictingHPA, what, plan);
+            }
+        }
+    }
+}

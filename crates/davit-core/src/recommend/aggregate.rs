@@ -1,0 +1,134 @@
+//! The history of one container name under one VPA.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    RecommendSettings,
+    histogram::{Histogram, bucket},
+};
+use crate::{
+    model::{Amounts, ContainerPolicy, MemoryWindow, Name, Resource, Snapshot},
+    time::{after, seconds, whole_seconds},
+};
+
+const CPU_WEIGHT: f64 = 0.1;
+/// Bounds the annotation. The highest peaks are kept.
+const STORED_WINDOWS_MAX: usize = 500;
+
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub(super) cpu: Histogram,
+    pub(super) memory: Histogram,
+    pub span: Option<(Timestamp, Timestamp)>,
+    pub(super) samples: u64,
+    /// By the pod's UID.
+    windows: BTreeMap<Name, MemoryWindow>,
+    /// When anything last changed, and when the memory histogram did. Both rise with each change.
+    pub changed_at: Timestamp,
+    pub memory_changed_at: Timestamp,
+}
+
+/// What a sample or a kill is recorded under.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub settings: &'a RecommendSettings,
+    pub policy: &'a ContainerPolicy,
+    /// What `changed_at` becomes.
+    pub stamp: Timestamp,
+}
+
+impl Terms<'_> {
+    fn interval(self) -> SignedDuration {
+        self.policy.memory_interval.unwrap_or(self.settings.memory_interval).max(seconds(1))
+    }
+}
+
+fn peak(window: &MemoryWindow) -> f64 {
+    window.used.max(window.bumped) as f64
+}
+
+impl Aggregate {
+    pub fn load(settings: &RecommendSettings, stored: &Snapshot) -> Self {
+        Self {
+            cpu: Histogram::load(Resource::Cpu, settings.half_life.cpu, &stored.cpu),
+            memory: Histogram::load(Resource::Memory, settings.half_life.memory, &stored.memory),
+            span: stored.span,
+            samples: stored.samples,
+            windows: stored.windows.iter().cloned().collect(),
+            changed_at: stored.updated_at,
+            memory_changed_at: stored.updated_at,
+        }
+    }
+
+    /// Unlike upstream's, it holds the peaks of the open windows, so that a successor's target is no lower.
+    pub fn save(&self) -> Snapshot {
+        let mut windows: Vec<_> = self.windows.iter().map(|(pod, window)| (pod.clone(), *window)).collect();
+        windows.sort_by(|(_, one), (_, other)| peak(other).total_cmp(&peak(one)));
+        windows.truncate(STORED_WINDOWS_MAX);
+        let (cpu, memory) = (self.cpu.save(), self.memory.save());
+        Snapshot { updated_at: self.changed_at, span: self.span, samples: self.samples, cpu, memory, windows }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.cpu.is_empty() && self.memory.is_empty()
+    }
+
+    /// A repeat changes nothing.
+    pub fn sample(&mut self, pod: &Name, at: Timestamp, usage: Amounts, terms: Terms<'_>) {
+        let (at, window) = (whole_seconds(at), self.windows.get(pod).copied().unwrap_or_default());
+        if at <= window.sampled {
+            return;
+        }
+        self.cpu.add(usage.cpu.millis() as f64 / 1000.0, CPU_WEIGHT, at);
+        self.span = Some(self.span.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
+        self.samples = self.samples.saturating_add(1);
+        self.update(pod, at, terms, |window| {
+            (window.sampled, window.used) = (at, window.used.max(usage.memory.in_units_of(1000)))
+        });
+    }
+
+    /// `had` is the bytes that were not enough. A repeat changes nothing.
+    pub fn kill(&mut self, pod: &Name, at: Timestamp, had: u64, terms: Terms<'_>) {
+        let window = self.windows.get(pod).copied().unwrap_or_default();
+        if at <= window.killed || after(at, terms.interval()) < window.sampled {
+            return;
+        }
+        let ratio =
+            terms.policy.oom_ratio.map_or(terms.settings.oom_ratio, |ratio| ratio.millis() as f64 / 1000.0);
+        let least = terms.policy.oom_least.map_or(terms.settings.oom_least, |least| least.in_units_of(1000));
+        self.update(pod, at, terms, |window| {
+            let used = had.max(window.used);
+            let needed = used.saturating_add(least).max((used as f64 * ratio) as u64);
+            (window.killed, window.bumped) = (at, window.bumped.max(needed));
+        });
+    }
+
+    /// Moves the pod's window on to `at`, and its one sample to the peak that `raise` leaves.
+    fn update(&mut self, pod: &Name, at: Timestamp, terms: Terms<'_>, raise: impl FnOnce(&mut MemoryWindow)) {
+        let window =
+            self.windows.entry(pod.clone()).or_insert(MemoryWindow { end: at, ..MemoryWindow::default() });
+        if at >= window.end {
+            let (interval, behind) = (terms.interval().as_secs(), at.duration_since(window.end).as_secs());
+            (window.end, window.used, window.bumped) =
+                (after(window.end, seconds((behind / interval + 1) * interval)), 0, 0);
+        }
+        let old = peak(window);
+        raise(window);
+        let new = peak(window);
+        self.changed_at = terms.stamp;
+        if new > old && (old == 0.0 || bucket(Resource::Memory, new) != bucket(Resource::Memory, old)) {
+            if old > 0.0 {
+                self.memory.add(old, -1.0, window.end);
+            }
+            self.memory.add(new, 1.0, window.end);
+            self.memory_changed_at = terms.stamp;
+        }
+    }
+
+    /// Their peaks stay in the histogram.
+    pub fn forget_windows(&mut self, before: Timestamp, is_alive: impl Fn(&Name) -> bool) {
+        self.windows.retain(|pod, window| window.sampled.max(window.killed) >= before || is_alive(pod));
+    }
+}

@@ -1,0 +1,334 @@
+//! Each VPA's history: its checkpoints, and the samples and kills that have come since.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Index, Subject, View, table::Change};
+use crate::{
+    model::{
+        Checkpoint, Key, Name, OwnerLook, Pod, PodPhase, PodUsage, Reference, Role, Snapshot, Starvation, Vpa,
+    },
+    recommend::{Aggregate, RecommendSettings, Terms},
+    selector::{Labels, Requirement, Selector},
+    time::{after, before, seconds, whole_seconds},
+};
+
+/// Long enough for a failover, and for a target to be read.
+const KILL_LIFETIME: SignedDuration = seconds(900);
+const KILLS_MAX: usize = 10_000;
+/// One failed poll would otherwise cost two writes to every VPA.
+const FAILURES_TO_STALE: u32 = 2;
+
+/// Kept apart from its pod, which may be gone by the next pass.
+#[derive(Clone, Debug)]
+struct Kill {
+    namespace: Name,
+    pod: Name,
+    job: Option<Name>,
+    labels: Labels,
+    container: Name,
+    at: Timestamp,
+    bytes: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct VpaUsage {
+    /// The last that its target was seen to have.
+    selector: Option<(Reference, Selector)>,
+    pub has_pods: bool,
+    pub aggregates: BTreeMap<Name, Aggregate>,
+    /// The containers that no pod has had for so long that their history can go.
+    pub expired: BTreeSet<Name>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    is_followed: bool,
+    /// `None` until this leader's first poll has ended.
+    samples: Option<BTreeMap<Key, PodUsage>>,
+    failures: u32,
+    /// When each VPA that has left checkpoints behind was deleted.
+    deleted_at: BTreeMap<Key, Timestamp>,
+    kills: VecDeque<Kill>,
+    by_vpa: BTreeMap<Key, VpaUsage>,
+    checkpoints_by_vpa: Index<Key, Key>,
+    /// The VPAs that have something to take in.
+    due: BTreeSet<Key>,
+}
+
+impl Usage {
+    pub fn of(&self, vpa: &Key) -> Option<&VpaUsage> {
+        self.by_vpa.get(vpa)
+    }
+
+    pub fn deleted_at(&self, vpa: &Key) -> Timestamp {
+        self.deleted_at.get(vpa).copied().unwrap_or_default()
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.failures >= FAILURES_TO_STALE
+    }
+}
+
+impl VpaUsage {
+    /// A CronJob's template need have no label, so its pods are known by their Job's name too.
+    fn selects(&self, labels: &Labels, job: Option<&Name>) -> bool {
+        self.selector.as_ref().is_some_and(|(target, selector)| {
+            let is_its_job = || {
+                job.and_then(|job| job.strip_prefix(&*target.name)).is_some_and(|rest| rest.starts_with('-'))
+            };
+            selector.matches(labels) && (&*target.kind != "CronJob" || is_its_job())
+        })
+    }
+}
+
+impl View {
+    pub fn follow_usage(&mut self) {
+        self.usage.is_followed = true;
+    }
+
+    pub fn usage(&self) -> &Usage {
+        &self.usage
+    }
+
+    pub fn checkpoints_of<'a>(&'a self, vpa: &Key) -> impl Iterator<Item = &'a Checkpoint> + use<'a> {
+        self.usage.checkpoints_by_vpa.get(vpa).filter_map(|key| self.tables.checkpoints.get(key))
+    }
+
+    /// Another leader may have learned more since, and its checkpoints then hold that.
+    pub fn forget_usage(&mut self) {
+        (self.usage.samples, self.usage.failures) = (None, 0);
+        self.usage.by_vpa.clear();
+    }
+
+    /// `None` for a poll that failed.
+    pub fn take_samples(&mut self, samples: Option<BTreeMap<Key, PodUsage>>) {
+        self.usage.failures = if samples.is_some() { 0 } else { self.usage.failures.saturating_add(1) };
+        self.usage.samples =
+            samples.or(self.usage.samples.take()).or(self.usage.is_stale().then(BTreeMap::new));
+        self.usage.due.extend(self.tables.vpas.iter().map(|vpa| vpa.meta.key.clone()));
+    }
+
+    pub(super) fn usage_is_due(&mut self, namespace: &Name, is_meant: impl Fn(&Vpa) -> bool) {
+        let vpas = self
+            .tables
+            .vpas
+            .in_namespace(namespace)
+            .take_while(|_| self.usage.is_followed)
+            .filter(|vpa| is_meant(vpa));
+        self.usage.due.extend(vpas.map(|vpa| vpa.meta.key.clone()));
+    }
+
+    pub(super) fn vpa_usage_changed(&mut self, key: &Key, old: Option<&Vpa>) {
+        if self.tables.vpas.get(key).is_none() && self.checkpoints_of(key).next().is_some() {
+            self.usage.deleted_at.insert(key.clone(), self.hearing.now);
+        }
+        let spec = |vpa: &Vpa| vpa.spec_digest.clone();
+        if self.usage.is_followed && old.map(spec) != self.tables.vpas.get(key).map(spec) {
+            self.usage.due.insert(key.clone());
+        }
+    }
+
+    pub(super) fn checkpoint_changed(&mut self, Change { key, old }: Change<Checkpoint>) {
+        let vpa = |it: &Checkpoint| Key::new(key.namespace.clone(), it.vpa.clone());
+        let (old, new) = (old.as_ref().map(vpa), self.tables.checkpoints.get(&key).map(vpa));
+        self.outdated.extend(old.iter().chain(&new).cloned().map(Subject::Vpa));
+        self.usage.checkpoints_by_vpa.shift(&key, old.as_ref(), new);
+        if let Some(vpa) = old.filter(|vpa| self.checkpoints_of(vpa).next().is_none()) {
+            self.usage.deleted_at.remove(&vpa);
+        }
+    }
+
+    pub(super) fn outdate_checkpoints(&mut self) {
+        self.outdated.extend(self.usage.checkpoints_by_vpa.keys().cloned().map(Subject::Vpa));
+    }
+
+    pub(super) fn notice_kills(&mut self, key: &Key, old: Option<&Pod>) {
+        let Some(pod) = self.tables.pods.get(key).filter(|_| self.usage.is_followed) else { return };
+        let ended =
+            |pod: &Pod, index: usize| Some(pod.sizing.containers.get(index)?.extra.as_ref()?.killed?.1);
+        let kills = pod.sizing.containers.iter().enumerate().filter_map(|(index, container)| {
+            let at = ended(pod, index).filter(|at| old.and_then(|old| ended(old, index)) != Some(*at))?;
+            Some((container.name.clone(), at, container.allocated().memory.in_units_of(1000)))
+        });
+        self.add_kills(key, kills.collect());
+    }
+
+    pub(super) fn starvation_changed(&mut self, Change { key, .. }: Change<Starvation>) {
+        let Some(event) = self.tables.starvations.get(&key) else { return };
+        let kills = event
+            .containers
+            .iter()
+            .map(|(name, used)| (name.clone(), event.meta.created, used.in_units_of(1000)));
+        self.add_kills(&event.pod.clone(), kills.collect());
+    }
+
+    fn add_kills(&mut self, pod: &Key, kills: Vec<(Name, Timestamp, u64)>) {
+        let (Some(pod), now) = (self.tables.pods.get(pod), self.hearing.now) else { return };
+        for (container, at, bytes) in kills.into_iter().filter(|(_, at, _)| after(*at, KILL_LIFETIME) > now) {
+            let (namespace, labels, job) =
+                (pod.meta.key.namespace.clone(), pod.labels.clone(), pod.owned_by("Job").cloned());
+            let usage = &mut self.usage;
+            let its = self.tables.vpas.in_namespace(&namespace).map(|vpa| &vpa.meta.key);
+            usage.due.extend(
+                its.filter(|key| usage.by_vpa.get(key).is_some_and(|it| it.selects(&labels, job.as_ref())))
+                    .cloned(),
+            );
+            usage.kills.truncate(KILLS_MAX - 1);
+            usage.kills.push_front(Kill {
+                namespace,
+                pod: pod.meta.uid.clone(),
+                job,
+                labels,
+                container,
+                at,
+                bytes,
+            });
+        }
+    }
+
+    /// Takes the latest samples and kills into each history that is due. Only a leader does, once it has every checkpoint.
+    pub fn digest_usage(&mut self, settings: &RecommendSettings, now: Timestamp) {
+        if self.usage.samples.is_none()
+            || self.usage.due.is_empty()
+            || self.tables.pods.current_as_of().is_none()
+        {
+            return;
+        }
+        self.usage.kills.retain(|kill| after(kill.at, KILL_LIFETIME) > now);
+        let mut taken = Vec::new();
+        for key in std::mem::take(&mut self.usage.due) {
+            let known = self.usage.by_vpa.remove(&key);
+            if let Some(vpa) = self.tables.vpas.get(&key).filter(|vpa| settings.serves(vpa)) {
+                taken.push((vpa, self.refreshed(settings, vpa, known.unwrap_or_default(), now)));
+            }
+            self.outdated.insert(Subject::Vpa(key));
+        }
+        for group in
+            taken.chunk_by_mut(|(one, _), (other, _)| one.meta.key.namespace == other.meta.key.namespace)
+        {
+            let pods = self
+                .tables
+                .pods
+                .in_namespace(&group[0].0.meta.key.namespace)
+                .filter(|pod| pod.phase == PodPhase::Running);
+            let matches = matches(group, pods);
+            for ((vpa, usage), pods) in group.iter_mut().zip(matches) {
+                self.usage.take_in(settings, vpa, usage, &pods, now);
+            }
+        }
+        self.usage.by_vpa.extend(taken.into_iter().map(|(vpa, usage)| (vpa.meta.key.clone(), usage)));
+    }
+
+    /// With its target's selector, if that can be had, and any checkpoint that it has yet to load.
+    fn refreshed(
+        &self,
+        settings: &RecommendSettings,
+        vpa: &Vpa,
+        mut usage: VpaUsage,
+        now: Timestamp,
+    ) -> VpaUsage {
+        usage.selector.take_if(|(target, _)| *target != vpa.target);
+        if let Some((look, _)) = self.facts.owner(&vpa.target, now)
+            && let OwnerLook::Found(found) = &*look
+            && let Some(selector) =
+                found.selector.as_ref().filter(|it| usage.selector.as_ref().is_none_or(|(_, old)| old != *it))
+        {
+            usage.selector = Some((vpa.target.clone(), selector.clone()));
+        }
+        for checkpoint in self.checkpoints_of(&vpa.meta.key) {
+            if let Ok(snapshot) = &checkpoint.state {
+                usage
+                    .aggregates
+                    .entry(checkpoint.container.clone())
+                    .or_insert_with(|| Aggregate::load(settings, snapshot));
+            }
+        }
+        usage
+    }
+}
+
+/// The pods of each VPA. A selector is tried only on the pods that have one of its labels, so the work is not their product.
+fn matches<'a>(group: &[(&Vpa, VpaUsage)], pods: impl Iterator<Item = &'a Pod>) -> Vec<Vec<&'a Pod>> {
+    let mut by_label = BTreeMap::<(&str, &str), Vec<usize>>::new();
+    let (mut others, mut found) = (Vec::new(), vec![Vec::new(); group.len()]);
+    for (index, (_, selector)) in
+        group.iter().enumerate().filter_map(|(index, (_, it))| Some((index, it.selector.as_ref()?)))
+    {
+        let labels = selector.0.iter().filter_map(|requirement| match requirement {
+            Requirement::In(key, values) if values.len() == 1 => Some((key.as_str(), values[0].as_str())),
+            _ => None,
+        });
+        match labels.min_by_key(|label| by_label.get(label).map_or(0, Vec::len)) {
+            Some(label) => by_label.entry(label).or_default().push(index),
+            None => others.push(index),
+        }
+    }
+    for pod in pods {
+        let candidates = pod.labels.iter().filter_map(|label| by_label.get(&label)).flatten().chain(&others);
+        candidates
+            .filter(|index| group[**index].1.selects(&pod.labels, pod.owned_by("Job")))
+            .for_each(|index| found[*index].push(pod));
+    }
+    found
+}
+
+impl Usage {
+    fn take_in(
+        &self,
+        settings: &RecommendSettings,
+        vpa: &Vpa,
+        usage: &mut VpaUsage,
+        pods: &[&Pod],
+        now: Timestamp,
+    ) {
+        let latest = usage.aggregates.values().map(|it| after(it.changed_at, seconds(1))).max();
+        let stamp = latest.unwrap_or_default().max(whole_seconds(now));
+        let is_its = |kill: &&Kill| {
+            kill.namespace == vpa.meta.key.namespace && usage.selects(&kill.labels, kill.job.as_ref())
+        };
+        let kills: Vec<_> = self.kills.iter().rev().filter(is_its).collect();
+        let mut record = |name: &Name, note: &dyn Fn(&mut Aggregate, Terms<'_>)| {
+            let aggregate = usage
+                .aggregates
+                .entry(name.clone())
+                .or_insert_with(|| Aggregate::load(settings, &Snapshot::default()));
+            note(aggregate, Terms { settings, policy: vpa.policy(name), stamp });
+        };
+        let runs = |pod: &Pod, name: &Name| {
+            pod.sizing.containers.iter().any(|it| it.name == *name && it.role != Role::Init)
+        };
+        for pod in pods {
+            // A sample from before its birth is of a predecessor, and one from far ahead would outweigh all history.
+            let is_sound = |it: &&PodUsage| {
+                after(it.at, seconds(60)) >= pod.meta.created && it.at < after(now, seconds(3600))
+            };
+            let Some(sample) = self.samples.as_ref().and_then(|all| all.get(&pod.meta.key)).filter(is_sound)
+            else {
+                continue;
+            };
+            for (name, used) in sample.containers.iter().filter(|(name, _)| runs(pod, name)) {
+                record(name, &|aggregate, terms| aggregate.sample(&pod.meta.uid, sample.at, *used, terms));
+            }
+        }
+        for kill in kills {
+            record(&kill.container, &|aggregate, terms| {
+                aggregate.kill(&kill.pod, kill.at, kill.bytes, terms)
+            });
+        }
+        usage.has_pods = !pods.is_empty();
+        let memory =
+            settings.memory_interval.saturating_mul(settings.memory_intervals.try_into().unwrap_or(i32::MAX));
+        let is_gone = |name: &Name, it: &mut Aggregate| {
+            let last = it.span.map_or(it.changed_at, |(_, last)| last);
+            usage.has_pods && after(last, memory) < now && !pods.iter().any(|pod| runs(pod, name))
+        };
+        usage.expired = usage.aggregates.extract_if(.., is_gone).map(|(name, _)| name).collect();
+        for aggregate in usage.aggregates.values_mut() {
+            aggregate.forget_windows(before(now, KILL_LIFETIME), |uid| {
+                pods.iter().any(|pod| pod.meta.uid == *uid)
+            });
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Keeps the webhook's certificate, its registration and its Lease. Every write is conditional, so all replicas may.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use davit_api::{keys::NAME_LABEL, request, wire::Lease};
+use davit_controller::{
+    Environment,
+    call::{self, Failure, TIMEOUT},
+};
+use davit_core::model::{Key, VpaScope};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+
+use super::{
+    AdmissionArgs,
+    certificates::{Chain, Pair},
+};
+
+const PERIOD: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+const SECRET_KEY: &str = "certificates.json";
+const TOPIC: &str = "admission";
+
+pub(super) struct Keeper<'a> {
+    pub args: &'a AdmissionArgs,
+    pub env: &'a Environment,
+    pub scope: &'a VpaScope,
+    pub lease: Key,
+    pub publish: watch::Sender<Option<TlsAcceptor>>,
+}
+
+fn described(failure: Failure) -> anyhow::Error {
+    anyhow!("{}", failure.message())
+}
+
+impl Keeper<'_> {
+    pub async fn run(self) {
+        let (mut served, mut failures) = (Pair::default(), 0_u32);
+        self.env.telemetry.set_waiting(TOPIC, "The webhook has no certificate yet.");
+        loop {
+            let was_ready = self.env.telemetry.problems().is_empty();
+            let result = self.round(&mut served).await;
+            failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
+            let problem = result.err().map(|error| format!("The webhook is not in order: {error:#}."));
+            // Two replicas that start together conflict once. One that has a certificate stays ready, and goes on sizing pods.
+            match problem {
+                Some(_) if failures > 1 && self.publish.borrow().is_none() => {
+                    self.env.telemetry.set_problem(TOPIC, problem)
+                }
+                Some(problem) if failures % 60 == 2 => tracing::error!("{problem}"),
+                _ => {}
+            }
+            let period = PERIOD.min(self.args.certificate_rotation.unsigned_abs() / 4);
+            tokio::time::sleep(if was_ready && failures == 0 { period } else { period.min(RETRY_PAUSE) })
+                .await;
+        }
+    }
+
+    fn namespace(&self) -> &str {
+        self.env.client.default_namespace()
+    }
+
+    async fn read(&self, collection: &str, name: &str) -> Result<Option<Value>> {
+        match call::send(&self.env.client, request::read_plain(collection, name), TIMEOUT).await {
+            Ok(body) => Ok(Some(serde_json::from_slice(&body)?)),
+            Err(failure) if failure.code == Some(404) => Ok(None),
+            Err(failure) => Err(described(failure)),
+        }
+    }
+
+    async fn write(&self, collection: &str, seen: Option<&Value>, body: Value) -> Result<()> {
+        call::send(&self.env.client, request::write_plain(collection, seen, body), TIMEOUT)
+            .await
+            .map(drop)
+            .map_err(described)
+    }
+
+    /// The registration is read first, so that a bundle from an older Secret can never replace a newer one.
+    async fn round(&self, served: &mut Pair) -> Result<()> {
+        let name = format!("{}.{}", self.args.webhook_service, self.namespace());
+        let registration =
+            if self.args.register_webhook { Some(self.read(REGISTRATIONS, &name).await?) } else { None };
+        let (pair, bundle) = match self.files()? {
+            Some(files) => files,
+            None => self.stored().await?,
+        };
+        let acceptor = (pair != *served).then(|| pair.acceptor()).transpose()?;
+        let webhooks = json!([self.webhook(&bundle)]);
+        if let Some(seen) =
+            registration.filter(|seen| seen.as_ref().is_none_or(|seen| seen["webhooks"] != webhooks))
+        {
+            let metadata = json!({"name": name, "labels": {NAME_LABEL: "davit"}});
+            let body = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": metadata, "webhooks": webhooks});
+            self.write(REGISTRATIONS, seen.as_ref(), body).await?;
+        }
+        if acceptor.is_some() {
+            tracing::info!("The webhook serves a new certificate.");
+            self.publish.send_replace(acceptor);
+            *served = pair;
+            self.env.telemetry.set_problem(TOPIC, None);
+        }
+        self.renew_lease().await
+    }
+
+    /// A replica that could not size a pod does not say that it can.
+    async fn renew_lease(&self) -> Result<()> {
+        if self.env.telemetry.problems().is_empty() {
+            let seen =
+                call::read::<Lease>(&self.env.client, &self.lease, TIMEOUT).await.map_err(described)?;
+            let renewal =
+                request::hold_lease(&self.lease, seen.as_ref(), "davit", PERIOD * 3, self.env.clock.now())
+                    .for_sizing();
+            match call::send(&self.env.client, renewal, TIMEOUT).await {
+                Err(failure) if failure.code != Some(409) => return Err(described(failure)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn files(&self) -> Result<Option<(Pair, String)>> {
+        let [Some(certificate), Some(key), Some(authority)] =
+            [&self.args.tls_cert_file, &self.args.tls_private_key, &self.args.client_ca_file]
+        else {
+            return Ok(None);
+        };
+        let read = |path: &std::path::PathBuf| {
+            let text =
+                std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+            anyhow::Ok(text.trim_start_matches('\u{feff}').to_owned())
+        };
+        Ok(Some((Pair { certificate: read(certificate)?, key: read(key)? }, read(authority)?)))
+    }
+
+    async fn stored(&self) -> Result<(Pair, String)> {
+        let (secrets, name) =
+            (format!("/api/v1/namespaces/{}/secrets", self.namespace()), &self.args.webhook_service);
+        let seen = self.read(&secrets, name).await?;
+        let stored =
+            seen.as_ref().and_then(|secret| STANDARD.decode(secret["data"][SECRET_KEY].as_str()?).ok());
+        let mut chain: Chain = stored.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+        let service = format!("{name}.{}.svc", self.namespace());
+        let host = self
+            .args
+            .admission_url
+            .as_ref()
+            .and_then(|url| url.host())
+            .unwrap_or(&service)
+            .trim_matches(['[', ']']);
+        if let Some(next) = chain.successor(host, self.env.clock.now(), self.args.certificate_rotation)? {
+            let data = json!({SECRET_KEY: STANDARD.encode(json!(next).to_string())});
+            self.write(
+                &secrets,
+                seen.as_ref(),
+                json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}),
+            )
+            .await?;
+            chain = next;
+        }
+        Ok((chain.current.clone(), chain.bundle()))
+    }
+
+    /// With every field that the server would default, so that it reads back the same.
+    fn webhook(&self, bundle: &str) -> Value {
+        let mut client = match &self.args.admission_url {
+            Some(url) => json!({"url": url.to_string()}),
+            None => {
+                json!({"service": {"namespace": self.namespace(), "name": self.args.webhook_service, "port": 443}})
+            }
+        };
+        client["caBundle"] = STANDARD.encode(bundle).into();
+        let rule = |group: &str, resource: &str, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": operations, "scope": "Namespaced"});
+        let selector = |key: &str, operator: &str, values: Value| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+        let ignored: Vec<_> = self.scope.ignored.iter().filter(|name| !name.is_empty()).collect();
+        let namespaces = match &self.scope.only {
+            Some(only) => selector("kubernetes.io/metadata.name", "In", json!([only])),
+            None if ignored.is_empty() => json!({}),
+            None => selector("kubernetes.io/metadata.name", "NotIn", json!(ignored)),
+        };
+        json!({
+            "name": "sizing.davit.dev",
+            "clientConfig": client,
+            "rules": [rule("", "pods", &["CREATE"]), rule("autoscaling.k8s.io", "verticalpodautoscalers", &["CREATE", "UPDATE"])],
+            "namespaceSelector": namespaces,
+            "objectSelector": selector(NAME_LABEL, "NotIn", json!(["davit"])),
+            "failurePolicy": "Ignore",
+            "matchPolicy": "Equivalent",
+            "reinvocationPolicy": "Never",
+            "sideEffects": "None",
+            "timeoutSeconds": self.args.webhook_timeout_seconds,
+            "admissionReviewVersions": ["v1"],
+        })
+    }
+}
