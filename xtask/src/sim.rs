@@ -1,5 +1,7 @@
 //! `cargo xtask sim`
 
+use std::process::Command;
+
 use anyhow::{Context, Result};
 
 use crate::{cargo, sim_planted};
@@ -19,9 +21,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if arguments.planted {
         return sim_planted::run();
     }
-    // Selected alone, the simulator builds without the AWS SDK.
-    let mut cargo = cargo::command();
-    cargo.args(["run", "--profile=sim", "--package", "davit-sim", "--"]).args(arguments.rest);
-    let status = cargo.status().context("starting cargo")?;
+    hand_over(arguments.rest)
+}
+
+/// Ends this process as the simulator ends.
+pub fn hand_over(arguments: Vec<String>) -> Result<()> {
+    let [simulator] = cargo::build("sim", ["davit-sim"])?;
+    let status = Command::new(simulator).args(arguments).status().context("starting the simulator")?;
     std::process::exit(status.code().unwrap_or(1))
 }

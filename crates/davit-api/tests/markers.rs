@@ -12,7 +12,7 @@ fn decode<T: Kind>(mut object: Value) -> T {
 
 fn marker(key: &str, value: &str) -> Option<Marker> {
     let status = json!({"startTime": "2027-01-01T00:00:00Z"});
-    decode::<Pod>(json!({"metadata": {"annotations": {key: value}}, "status": status})).marker
+    decode::<Pod>(json!({"metadata": {"annotations": {key: value}}, "status": status})).template.marker
 }
 
 #[test]
@@ -37,8 +37,9 @@ fn other_tools_markers_mean_what_they_do_there() {
     assert_eq!([marker(key, "soon"), marker(key, "-5m")], [None, None]);
     let key = "cluster-autoscaler.kubernetes.io/safe-to-evict";
     assert!(marker(key, "false").is_some() && marker(key, "true").is_none());
-    let labelled =
-        |value| decode::<Pod>(json!({"metadata": {"labels": {"cluster.x-k8s.io/drain": value}}})).marker;
+    let labelled = |value| {
+        decode::<Pod>(json!({"metadata": {"labels": {"cluster.x-k8s.io/drain": value}}})).template.marker
+    };
     assert_eq!(labelled("skip"), Some(Marker::Skip));
     assert!(matches!(labelled("wait-completed"), Some(Marker::DoNotDisrupt { .. })));
 

@@ -16,7 +16,7 @@ fn stage(observed: i64, allocated: &str, conditions: &[(&str, &str, i64)]) -> Op
             "containerStatuses": [{"name": "main", "allocatedResources": {"cpu": allocated}}],
         },
     });
-    Pod::decode(&pod.to_string()).unwrap().sizing.open.map(|open| open.stage)
+    Pod::decode(&pod.to_string()).unwrap().sizing.open.clone().map(|open| open.stage)
 }
 
 #[test]

@@ -85,7 +85,23 @@ pub async fn check_access(config: &Config, env: &Environment) {
     }
     needs.sort();
     needs.dedup();
-    review(needs, config, env).await
+    futures::join!(review(needs, config, env), name_missing_features(config, env));
+}
+
+/// Or the first to tell would be a resize, days later.
+async fn name_missing_features(config: &Config, env: &Environment) {
+    while config.settings.resize.is_some() {
+        let reply = call::send(&env.client, request::core_resources(), call::TIMEOUT).await;
+        let Some(list) = reply.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok()) else {
+            tokio::time::sleep(RECHECK_WHILE_MISSING).await;
+            continue;
+        };
+        if list["resources"].as_array().is_some_and(|all| all.iter().all(|it| it["name"] != "pods/resize")) {
+            let sentence = "This cluster has no pods/resize, which came with Kubernetes 1.33, so no pod is resized in place.";
+            env.telemetry.health.advise("pods/resize", sentence);
+        }
+        return;
+    }
 }
 
 pub(crate) async fn review(mut needs: Vec<Need>, config: &Config, env: &Environment) {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use davit_api::{
     reply,
     request::{self, Request},
-    wire::{self, Kind, Undecodable},
+    wire::{self, Kind, Page, Undecodable},
 };
 use davit_core::{
     history::{Outcome, Refusal},
@@ -126,13 +126,21 @@ pub struct Listing<T> {
     pub undecodable: Vec<Undecodable>,
 }
 
+pub(crate) async fn page<T: Kind>(
+    client: &Client,
+    collection: &Request,
+    token: Option<&str>,
+) -> Result<Page<T>, Failure> {
+    wire::decode_page(&send(client, request::page(collection, token), PAGE_TIMEOUT).await?)
+        .map_err(unreadable)
+}
+
 /// A consistent list, a page at a time so that only one page is ever held as JSON.
 pub async fn list<T: Kind>(client: &Client, collection: &Request) -> Result<Listing<T>, Failure> {
     let mut listing = Listing { items: Vec::new(), version: 0, undecodable: Vec::new() };
     let mut next = None;
     loop {
-        let body = send(client, request::page(collection, next.as_deref()), PAGE_TIMEOUT).await?;
-        let page = wire::decode_page(&body).map_err(unreadable)?;
+        let page = page(client, collection, next.as_deref()).await?;
         for item in page.items {
             match item {
                 Ok(item) => listing.items.push(item),

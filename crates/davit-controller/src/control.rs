@@ -10,7 +10,7 @@ use davit_cloud::Delivery;
 use davit_core::{
     action::Action,
     history::History,
-    model::{Checkpoint, Name, Notice, Record},
+    model::{Checkpoint, Key, Name, Notice, PodUsage, Record},
     plan::{HealthMode, Plan, Situation, Summary, plan},
     view::{Observation, Subject, View},
 };
@@ -25,11 +25,12 @@ use crate::{
     Config, Environment, dry_run,
     election::Tenure,
     executor::{Completion, Executor},
+    gather::Gather,
     intake::Intake,
     notifier::Notifier,
     status_poll::StatusPoll,
     tag_census::TagCensus,
-    usage_poll::{Samples, UsagePoll},
+    usage_poll::UsagePoll,
     watch::Watches,
 };
 
@@ -71,6 +72,7 @@ struct Term<'a> {
     subjects: BTreeMap<Subject, Tracked>,
     alarms: BTreeSet<(Timestamp, Subject)>,
     awaiting_view: BTreeSet<Subject>,
+    gather: Gather,
 }
 
 struct Tracked {
@@ -84,7 +86,7 @@ enum Input {
     Deliveries(Vec<Delivery>),
     Findings(Option<Vec<Notice>>),
     Tagged(Vec<Name>),
-    Samples(Samples),
+    Samples(Option<BTreeMap<Key, PodUsage>>),
     PostEnded(Subject),
 }
 
@@ -201,6 +203,7 @@ impl<'a> Control<'a> {
             subjects: BTreeMap::new(),
             alarms: BTreeSet::new(),
             awaiting_view: BTreeSet::new(),
+            gather: Gather::default(),
         });
     }
 
@@ -276,7 +279,8 @@ impl<'a> Control<'a> {
             term.alarms.pop_first();
         }
         let blank = History::new(term.began);
-        for subject in self.view.take_outdated() {
+        let outdated = self.view.take_outdated();
+        for subject in term.gather.due(outdated, |subject| self.view.breadth_of(subject), instant) {
             let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
             let history = tracked.map_or(&blank, |tracked| &tracked.history);
             let situation = Situation { view: &self.view, history, settings: &self.config.settings, now };
@@ -298,8 +302,9 @@ impl<'a> Control<'a> {
 
         let alarm =
             term.alarms.first().map(|(time, _)| instant + time.duration_since(now).unsigned_abs().min(TICK));
-        let (call, post) = (term.executor.dispatch(), term.notifier.as_mut().and_then(Notifier::dispatch));
-        [alarm, call, post].into_iter().flatten().fold(wake_at, Instant::min)
+        let (call, post) =
+            (term.executor.dispatch(&term.gather), term.notifier.as_mut().and_then(Notifier::dispatch));
+        [alarm, call, post, term.gather.next_at()].into_iter().flatten().fold(wake_at, Instant::min)
     }
 
     fn check_health(&self, now: Timestamp) {
@@ -365,7 +370,7 @@ async fn next_input(term: &mut Option<Term<'_>>, view: &View) -> Input {
         completions = term.executor.next() => Input::Completions(completions),
         deliveries = term.intake.next() => Input::Deliveries(deliveries),
         notices = term.status_poll.next() => Input::Findings(notices),
-        samples = term.usage_poll.next() => Input::Samples(samples),
+        samples = term.usage_poll.next(view) => Input::Samples(samples),
         instances = term.census.next(), if knows_nodes => Input::Tagged(instances),
         Some(subject) = OptionFuture::from(term.notifier.as_mut().map(Notifier::next)) => Input::PostEnded(subject),
     }

@@ -11,6 +11,7 @@ mod control;
 mod dry_run;
 mod election;
 mod executor;
+mod gather;
 mod intake;
 mod notifier;
 mod status_poll;

@@ -1,41 +1,57 @@
 //! Reads the metrics API, for the recommender.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use davit_api::{request, wire};
+use davit_api::{request, wire::UsageReader};
 use davit_core::{
     model::{Key, PodUsage},
     plan::Settings,
+    view::View,
 };
 use futures::{FutureExt, future::BoxFuture};
-use tokio::time::sleep;
+use http_body_util::BodyExt;
+use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::{Environment, call};
+use crate::{
+    Environment,
+    call::{self, Failure},
+};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// `None` if the poll failed.
-pub type Samples = Option<BTreeMap<Key, PodUsage>>;
+type Samples = BTreeMap<Key, PodUsage>;
 
 pub struct UsagePoll<'a> {
     env: &'a Environment,
     settings: &'a Settings,
-    poll: BoxFuture<'a, Result<BTreeMap<Key, PodUsage>, call::Failure>>,
+    due_at: Instant,
+    poll: Option<BoxFuture<'a, Result<Samples, Failure>>>,
     is_failing: bool,
 }
 
 impl<'a> UsagePoll<'a> {
     pub fn start(env: &'a Environment, settings: &'a Settings) -> Self {
-        Self { env, settings, poll: poll(env, settings, Duration::ZERO).boxed(), is_failing: false }
+        Self { env, settings, due_at: Instant::now(), poll: None, is_failing: false }
     }
 
-    /// Safe to cancel. A failure leaves davit ready, since the webhook needs no metrics.
-    pub async fn next(&mut self) -> Samples {
-        let result = (&mut self.poll).await;
-        let interval = self.settings.recommend.as_ref().map_or(RETRY_PAUSE, |it| it.interval.unsigned_abs());
+    /// `None` if the poll failed, which leaves davit ready, since the webhook needs no metrics. Safe to cancel.
+    pub async fn next(&mut self, view: &View) -> Option<Samples> {
+        let is_listed = view.pods().current_as_of().min(view.vpas().current_as_of()).is_some();
+        let Some(recommend) = self.settings.recommend.as_ref().filter(|_| is_listed) else {
+            return std::future::pending().await;
+        };
+        if self.poll.is_none() {
+            sleep_until(self.due_at).await;
+        }
+        let start = || poll(self.env, self.settings, view.sampled_pods()).boxed();
+        let result = self.poll.get_or_insert_with(start).await;
+        let interval = recommend.interval.unsigned_abs();
         let pause = if result.is_ok() { interval } else { interval.min(RETRY_PAUSE) };
-        self.poll = poll(self.env, self.settings, pause).boxed();
+        (self.poll, self.due_at) = (None, Instant::now() + pause);
         self.env.telemetry.metrics.recommend.polled(result.is_ok());
         match (&result, std::mem::replace(&mut self.is_failing, result.is_err())) {
             (Err(failure), false) => tracing::warn!(
@@ -49,22 +65,19 @@ impl<'a> UsagePoll<'a> {
     }
 }
 
-async fn poll(
-    env: &Environment,
-    settings: &Settings,
-    pause: Duration,
-) -> Result<BTreeMap<Key, PodUsage>, call::Failure> {
-    if settings.recommend.is_none() {
-        return std::future::pending().await;
-    }
-    sleep(pause).await;
-    let body = call::send(
-        &env.client,
-        request::pod_metrics(settings.vpa_scope.only.as_deref().unwrap_or_default()),
-        TIMEOUT,
-    )
-    .await?;
-    let (samples, skipped) = wire::decode_usage(&body).map_err(call::unreadable)?;
+async fn poll(env: &Environment, settings: &Settings, pods: BTreeSet<Key>) -> Result<Samples, Failure> {
+    let request = request::pod_metrics(settings.vpa_scope.only.as_deref().unwrap_or_default());
+    let read = async {
+        let (mut body, mut reader) =
+            (call::open(&env.client, request.within(TIMEOUT)).await?, UsageReader::of(pods));
+        while let Some(frame) = body.frame().await {
+            if let Ok(chunk) = frame.map_err(|error| Failure::caused_by(&error))?.into_data() {
+                reader.read(&chunk).map_err(call::unreadable)?;
+            }
+        }
+        reader.finish().map_err(call::unreadable)
+    };
+    let (samples, skipped) = timeout(TIMEOUT, read).await.map_err(|_| Failure::timed_out(TIMEOUT))??;
     (0..skipped).for_each(|_| env.telemetry.metrics.object_skipped("podmetrics"));
     Ok(samples)
 }

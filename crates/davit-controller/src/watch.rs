@@ -24,7 +24,7 @@ use davit_core::{
 };
 use futures::{FutureExt, future::BoxFuture};
 use http_body_util::BodyExt;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use tokio::{
     sync::{Notify, mpsc},
     time::{Instant, sleep, timeout},
@@ -110,6 +110,12 @@ enum Break {
     Failed(Failure),
 }
 
+impl From<Failure> for Break {
+    fn from(failure: Failure) -> Self {
+        if failure.code == Some(410) { Self::Expired } else { Self::Failed(failure) }
+    }
+}
+
 pub struct Watcher<'a, T, Out> {
     env: &'a Environment,
     collection: Request,
@@ -118,7 +124,16 @@ pub struct Watcher<'a, T, Out> {
     wrap: fn(Update<T>) -> Out,
     /// Where the next watch resumes. `None` calls for a list.
     version: Option<u64>,
+    listing: Option<Listing<T>>,
     has_listed: bool,
+}
+
+/// A list that has more pages. One that is refused is asked for again, or a long list might never end under flow control.
+struct Listing<T> {
+    began_at: Timestamp,
+    token: String,
+    /// Kept back until more items come, so that a collection of one is always told in one update.
+    held: Vec<T>,
 }
 
 impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
@@ -132,7 +147,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         wrap: fn(Update<T>) -> Out,
     ) -> Self {
         env.telemetry.health.waiting(T::LABEL, format!("Still listing {}.", T::LABEL));
-        Self { env, collection, signals, output, wrap, version: None, has_listed: false }
+        Self { env, collection, signals, output, wrap, version: None, listing: None, has_listed: false }
     }
 
     pub async fn run(mut self) {
@@ -144,14 +159,16 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             let result = tokio::select! {
                 biased;
                 () = signals.relist.notified() => {
-                    self.version = None;
+                    self.start_over();
                     continue;
                 }
                 result = self.advance() => result,
             };
             let Err(interruption) = result else {
                 failures = 0;
-                telemetry.health.resolve(T::LABEL);
+                if self.version.is_some() {
+                    telemetry.health.resolve(T::LABEL);
+                }
                 continue;
             };
             if let Break::Failed(failure @ Failure { code: Some(403 | 404), .. }) = &interruption
@@ -171,6 +188,10 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         }
     }
 
+    fn start_over(&mut self) {
+        (self.version, self.listing) = (None, None);
+    }
+
     /// RBAC answers before the kind is looked up, so a refusal may only mean that the kind is not there either.
     async fn do_without(&mut self, failure: &Failure) {
         let health = &self.env.telemetry.health;
@@ -188,7 +209,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
     }
 
     async fn list_nothing(&mut self) {
-        self.version = None;
+        self.start_over();
         self.emit(Update::Listed { items: Vec::new(), version: 0 }).await;
         self.emit(Update::Current(self.env.clock.now())).await;
     }
@@ -202,14 +223,14 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         let health = &self.env.telemetry.health;
         match interruption {
             Break::Expired => {
-                self.version = None;
+                self.start_over();
                 ("expired", Duration::ZERO)
             }
             Break::Stalled => {
                 tracing::warn!(kind = T::LABEL, "The watch has stalled; starting another.");
                 // Something on the path may hold back every stream, and lists still get through that.
                 if failures >= 2 && self.version == resumed_at {
-                    self.version = None;
+                    self.start_over();
                 }
                 ("stalled", Duration::ZERO)
             }
@@ -223,7 +244,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 }
                 // A list is a fresh start, whatever is wrong with the version or the stream.
                 if failures.is_multiple_of(8) {
-                    self.version = None;
+                    self.start_over();
                 }
                 ("failed", failure.retry_after)
             }
@@ -232,17 +253,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
 
     async fn advance(&mut self) -> Result<(), Break> {
         let (began, began_at) = (Instant::now(), self.env.clock.now());
-        let Some(version) = self.version else {
-            self.signals.expected_version.store(0, Relaxed);
-            let listing = call::list::<T>(self.env.client_for(T::IS_CLUSTER_API), &self.collection)
-                .await
-                .map_err(Break::Failed)?;
-            listing.undecodable.iter().for_each(|error| self.skip(error));
-            self.emit(Update::Listed { items: listing.items, version: listing.version }).await;
-            self.emit(Update::Current(began_at)).await;
-            (self.version, self.has_listed) = (Some(listing.version), true);
-            return Ok(());
-        };
+        let Some(version) = self.version else { return self.list_more().await };
         let expected = self.signals.expected_version.load(Relaxed);
         timeout(Self::ROUND + ROUND_SLACK, self.follow(version)).await.map_err(|_| Break::Stalled)??;
         // An early end, such as a proxy's, vouches for nothing.
@@ -261,16 +272,38 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         Ok(())
     }
 
+    async fn list_more(&mut self) -> Result<(), Break> {
+        let (now, token) =
+            (self.env.clock.now(), self.listing.as_ref().map(|listing| listing.token.as_str()));
+        if token.is_none() {
+            self.signals.expected_version.store(0, Relaxed);
+        }
+        let page = call::page::<T>(self.env.client_for(T::IS_CLUSTER_API), &self.collection, token).await?;
+        let (began_at, mut items) =
+            self.listing.take().map_or((now, Vec::new()), |it| (it.began_at, it.held));
+        if !page.items.is_empty() && !items.is_empty() {
+            self.emit(Update::Page { items: std::mem::take(&mut items), version: page.version }).await;
+        }
+        items.extend(
+            page.items.into_iter().filter_map(|item| item.inspect_err(|error| self.skip(error)).ok()),
+        );
+        if let Some(token) = page.next {
+            self.listing = Some(Listing { began_at, token, held: items });
+            return Ok(());
+        }
+        self.emit(Update::Listed { items, version: page.version }).await;
+        self.emit(Update::Current(began_at)).await;
+        (self.version, self.has_listed) = (Some(page.version), true);
+        Ok(())
+    }
+
     async fn follow(&mut self, version: u64) -> Result<(), Break> {
         let opened = call::open(
             self.env.client_for(T::IS_CLUSTER_API),
             request::watch(&self.collection, version, Self::ROUND),
         )
         .await;
-        let mut body = opened.map_err(|failure| {
-            if failure.code == Some(410) { Break::Expired } else { Break::Failed(failure) }
-        })?;
-        let mut partial = Vec::new();
+        let (mut body, mut partial) = (opened?, Vec::new());
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| Break::Failed(Failure::caused_by(&error)))?;
             let Ok(chunk) = frame.into_data() else { continue };

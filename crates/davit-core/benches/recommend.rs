@@ -45,7 +45,7 @@ fn populate(view: &mut View) {
         let labels = [("app".to_owned(), format!("app-{}", number % VPAS)), ("tier".into(), "web".into())]
             .into_iter()
             .collect();
-        let sizing = Sizing { containers, ..Sizing::default() };
+        let sizing = Sizing { containers, ..Sizing::default() }.into();
         put(view, Pod { meta: meta(format!("pod-{number}"), 1), labels, sizing, ..Pod::default() });
     }
 }

@@ -1,13 +1,15 @@
 //! Labels and label selectors.
 
-use std::{collections::BTreeMap, str::FromStr};
+use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::model::{Name, Share};
+
 /// A sorted slice, since a map's smallest node is larger than most pods' labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+pub struct Labels(Arc<[(Name, Name)]>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -20,7 +22,14 @@ impl Labels {
     }
 }
 
-impl<S: Into<Box<str>>> FromIterator<(S, S)> for Labels {
+impl Share for Labels {
+    fn share(self) -> Self {
+        let pairs = self.0.iter().cloned().map(|(key, value)| (key.share(), value.share()));
+        Self(pairs.collect::<Arc<[_]>>().share())
+    }
+}
+
+impl<S: Into<Name>> FromIterator<(S, S)> for Labels {
     fn from_iter<I: IntoIterator<Item = (S, S)>>(pairs: I) -> Self {
         let sorted: BTreeMap<_, _> = pairs.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
         Self(sorted.into_iter().collect())
@@ -29,12 +38,12 @@ impl<S: Into<Box<str>>> FromIterator<(S, S)> for Labels {
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let sorted = Option::<BTreeMap<Box<str>, Box<str>>>::deserialize(deserializer)?;
+        let sorted = Option::<BTreeMap<Name, Name>>::deserialize(deserializer)?;
         Ok(Self(sorted.unwrap_or_default().into_iter().collect()))
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Requirement {
     In(String, Vec<String>),
     NotIn(String, Vec<String>),
@@ -43,7 +52,7 @@ pub enum Requirement {
 }
 
 /// Every requirement must hold, so the empty selector matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(pub Vec<Requirement>);
 
 impl Selector {

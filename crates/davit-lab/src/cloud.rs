@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http::{Request, Response};
 use jiff::Timestamp;
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use crate::fleet::Fleet;
 use crate::group::{self, Group};
 use crate::serve::{Body, Server, fetch, reply};
-use crate::sqs::{Error, Queue, Quirks, wire};
+use crate::sqs::{Error, Outage, Queue, Quirks, wire};
 use crate::{Api, Kubelets, Machine, lock};
 
 const QUEUE_PATH: &str = "/123456789012/notices";
@@ -118,6 +118,7 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
     let target = request.headers().get("x-amz-target").and_then(|value| value.to_str().ok());
     if let Some(operation) = target.and_then(|target| target.strip_prefix("AmazonSQS.")) {
         count(operation);
+        ensure!(lock(&state.queue).outage != Some(Outage::Unreachable), "the connection is closed");
         return Ok(wire::respond(call_sqs(&state, operation, request.body()).await));
     }
     let form: BTreeMap<_, _> = form_urlencoded::parse(request.body()).into_owned().collect();

@@ -37,6 +37,7 @@ pub struct Cluster {
     api_port: Port,
     etcd_ports: [Port; 2],
     admin_token: String,
+    audit: bool,
 }
 
 /// A request as the API server saw it.
@@ -61,6 +62,7 @@ impl Cluster {
             api_port: Port::claim()?,
             etcd_ports: [Port::claim()?, Port::claim()?],
             admin_token: random_token()?,
+            audit: options.audit,
         };
         let kubeconfig = cluster.kubeconfig_text(&cluster.url(), &cluster.admin_token, "default");
         cluster.scratch.write("kubeconfig", &kubeconfig)?;
@@ -68,7 +70,7 @@ impl Cluster {
         static STARTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let _turn = STARTING.lock().await;
         cluster.start_etcd()?;
-        cluster.start_api_server(options.audit)?;
+        cluster.start_api_server()?;
         cluster.await_ready().await?;
         cluster.api()?.create_namespace("default").await?;
         if options.controllers {
@@ -166,6 +168,13 @@ impl Cluster {
         Ok(lines.filter_map(|line| audit_entry(&serde_json::from_slice(line).ok()?)).collect())
     }
 
+    /// Kills the API server, and returns once another is ready at its address.
+    pub async fn restart_api_server(&mut self) -> Result<()> {
+        self.processes.retain(|process| !process.name().ends_with(tools::API_SERVER.binary));
+        self.start_api_server()?;
+        self.await_ready().await
+    }
+
     /// Fails with the end of its log if any of the programs has exited.
     pub fn check_running(&self) -> Result<()> {
         self.processes.iter().try_for_each(Process::check_running)
@@ -174,7 +183,7 @@ impl Cluster {
     fn start_etcd(&mut self) -> Result<()> {
         let [client, peer] = self.etcd_ports.each_ref().map(|port| format!("http://127.0.0.1:{port}"));
         let arguments = format!(
-            "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=20 --election-timeout=200 \
+            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --heartbeat-interval=20 --election-timeout=200 \
              --listen-client-urls={client} --advertise-client-urls={client} \
              --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} \
              --initial-cluster=default={peer}"
@@ -182,7 +191,7 @@ impl Cluster {
         self.spawn(tools::ETCD, &arguments)
     }
 
-    fn start_api_server(&mut self, audit: bool) -> Result<()> {
+    fn start_api_server(&mut self) -> Result<()> {
         self.scratch.write("tokens", &format!("{},admin,admin,system:masters\n", self.admin_token))?;
         // Without TaintNodesByCondition a Node is usable at once, with no controller manager.
         let mut arguments = format!(
@@ -194,7 +203,7 @@ impl Cluster {
              --disable-admission-plugins=TaintNodesByCondition",
             self.etcd_ports[0], self.api_port
         );
-        if audit {
+        if self.audit {
             let policy = json!({
                 "apiVersion": "audit.k8s.io/v1",
                 "kind": "Policy",

@@ -15,6 +15,7 @@ pub mod fleet;
 pub mod group;
 mod install;
 mod kubelet;
+pub mod large;
 mod machine;
 pub mod metadata;
 pub mod notice;
@@ -23,7 +24,7 @@ mod process;
 mod proxy;
 mod receiver;
 pub mod resize;
-mod serve;
+pub mod serve;
 pub mod sizing;
 pub mod sqs;
 mod storm;
@@ -31,6 +32,7 @@ pub mod tools;
 mod wait;
 mod watch;
 mod workload;
+mod worst_day;
 
 pub use agent::install_agent;
 pub use api::{Api, status_code};
@@ -54,6 +56,7 @@ pub use storm::{Progress, Storm};
 pub use wait::{PATIENCE, eventually, within};
 pub use watch::{Change, Mirror, follow};
 pub use workload::Workload;
+pub use worst_day::WorstDay;
 
 /// Locks through poison: one failed test should not fail the others.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -10,6 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -63,6 +64,10 @@ impl Process {
         Ok(Self { name, child: Mutex::new(child), log, _undertaker: undertaker })
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn id(&self) -> u32 {
         lock(&self.child).id()
     }
@@ -101,10 +106,31 @@ impl Process {
 
     /// The most memory that has been resident at once (`VmHWM`), in KiB.
     pub fn peak_memory_kib(&self) -> Result<u64> {
+        self.status_kib("VmHWM:")
+    }
+
+    pub fn memory_kib(&self) -> Result<u64> {
+        self.status_kib("VmRSS:")
+    }
+
+    fn status_kib(&self, field: &str) -> Result<u64> {
         self.check_running()?;
         let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        Ok(line.context("the kernel reports no VmHWM")?.trim_end_matches("kB").trim().parse()?)
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        Ok(line
+            .with_context(|| format!("the kernel reports no {field}"))?
+            .trim_end_matches("kB")
+            .trim()
+            .parse()?)
+    }
+
+    /// User and system time together, which Linux tells in hundredths of a second.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        self.check_running()?;
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id()))?;
+        let fields = stat.rsplit_once(')').context("the process has no name")?.1.split_whitespace();
+        let ticks: u64 = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+        Ok(Duration::from_millis(ticks * 10))
     }
 }
 

@@ -10,7 +10,7 @@ macro_rules! faults {
         impl Fault {
             pub const ALL: &[Fault] = &[$(Fault::$name),*];
 
-            /// The most that a seed may make its chance, at each opportunity.
+            /// The most that a seed may make its chance, at each opportunity. At 0, only a story brings it about.
             fn rate_max(self) -> f32 {
                 match self { $(Fault::$name => $rate_max),* }
             }
@@ -50,6 +50,9 @@ faults! {
     NoticeLate, 0.5, "a notice is late, or overtaken";
     WebhookFails, 0.9, "the webhook's receiver fails";
     WebhookHangs, 0.9, "the webhook's receiver hangs";
+    ServerRestarts, 0.0, "the API server is restarted";
+    QueueUnreachable, 0.0, "the queue is unreachable for a while";
+    LeaderKilled, 0.0, "the leader is killed";
 }
 
 /// Each seed leaves out about half of the faults: one that always strikes hides the others.
@@ -62,7 +65,7 @@ impl Mix {
     pub fn draw(rng: &mut Rng) -> Self {
         let share = [0.0, 0.2, 0.2, 0.5, 0.5, 0.5, 0.5, 1.0][rng.usize(..8)];
         let mut mix = Self::default();
-        for fault in Fault::ALL {
+        for fault in Fault::ALL.iter().filter(|fault| fault.rate_max() > 0.0) {
             if rng.f32() < share {
                 mix.rates[*fault as usize] = rng.f32() * fault.rate_max();
             }

@@ -16,6 +16,7 @@ mod network;
 mod receiver;
 mod replicas;
 mod run;
+pub mod scale;
 mod scenario;
 mod server;
 mod state;

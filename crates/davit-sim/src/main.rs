@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -29,6 +30,11 @@ struct Arguments {
     /// Explore every state of every rollout of up to this many machines
     #[arg(long, group = "mode", value_name = "N", value_parser = clap::value_parser!(u8).range(1..=i64::from(REPLICAS_MAX)))]
     rollouts: Option<u8>,
+    /// What `cargo xtask bench scale` runs, since the in-memory server is here
+    #[arg(long, group = "mode", value_name = "DAVIT", hide = true)]
+    scale: Option<PathBuf>,
+    #[arg(long, requires = "scale", hide = true)]
+    nodes: Vec<usize>,
     /// The first of --seeds
     #[arg(long, default_value_t = 0, value_name = "N", conflicts_with_all = ["seed", "crashes"])]
     from: u64,
@@ -38,23 +44,41 @@ struct Arguments {
     /// Run all of --seeds, and list every one that fails
     #[arg(long, conflicts_with_all = ["seed", "crashes"])]
     keep_going: bool,
+    /// Make every seed a worst day: all jobs at work, and everything failing at once
+    #[arg(long, conflicts_with_all = ["crashes", "rollouts"])]
+    worst_day: bool,
+}
+
+impl Arguments {
+    fn draw(&self) -> fn(u64) -> Scenario {
+        if self.worst_day { Scenario::worst_day } else { Scenario::draw }
+    }
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let out = &mut io::stdout();
     let passed = match (arguments.seed, arguments.seeds) {
-        (Some(seed), _) => replay(out, seed),
+        (Some(seed), _) => replay(out, &arguments.draw()(seed)),
         (_, Some(count)) => many(out, count.get(), &arguments),
         _ if let Some(replicas) = arguments.rollouts => rollouts(out, replicas),
+        _ if let Some(davit) = &arguments.scale => {
+            return davit_sim::scale::run(davit, &arguments.nodes).map_or_else(
+                |error| {
+                    eprintln!("error: {error:#}");
+                    ExitCode::FAILURE
+                },
+                |()| ExitCode::SUCCESS,
+            );
+        }
         _ => crashes(out),
     };
     // An error is a closed pipe, as with `| head`.
     if passed.unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn replay(out: &mut impl Write, seed: u64) -> io::Result<bool> {
-    let outcome = run(&Scenario::draw(seed), true);
+fn replay(out: &mut impl Write, scenario: &Scenario) -> io::Result<bool> {
+    let outcome = run(scenario, true);
     writeln!(out, "{}hash {:016x}", outcome.timeline, outcome.hash)?;
     Ok(outcome.violation.is_none())
 }
@@ -63,7 +87,7 @@ fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<b
     let threads = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let start = Instant::now();
     let seeds = arguments.from..arguments.from.saturating_add(count);
-    let sweep = sweep(seeds, threads, if arguments.keep_going { usize::MAX } else { 1 });
+    let sweep = sweep(arguments.draw(), seeds, threads, if arguments.keep_going { usize::MAX } else { 1 });
     let seconds = start.elapsed().as_secs_f64();
     write!(out, "{}", sweep.coverage)?;
     writeln!(
@@ -77,7 +101,10 @@ fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<b
         writeln!(out, "seed {seed} failed {check}: {message}")?;
     }
     match sweep.failures.first() {
-        Some((seed, _)) => writeln!(out, "Replay it with: cargo xtask sim --seed {seed}")?,
+        Some((seed, _)) => {
+            let family = if arguments.worst_day { " --worst-day" } else { "" };
+            writeln!(out, "Replay it with: cargo xtask sim --seed {seed}{family}")?
+        }
         None => writeln!(out, "Every seed passed.")?,
     }
     Ok(sweep.failures.is_empty())

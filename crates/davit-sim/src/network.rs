@@ -143,7 +143,12 @@ fn fate(state: &mut State, actor: Actor, call: &Call) -> Fate {
         arrival: Arrival::Served,
         mishap: None,
     };
-    let Actor::Davit(process) = actor else { return fate };
+    let downtime =
+        state.restart.and_then(|restart| Duration::try_from(state.now().duration_until(restart.ends)).ok());
+    // The others are taken to try again until it is back.
+    let Actor::Davit(process) = actor else {
+        return Fate { outbound: fate.outbound + downtime.unwrap_or_default(), ..fate };
+    };
     fate.inbound = state.millis(0..=12);
     if state.processes[process].is_alive() {
         state.observe(&Happening::Sent { process, call });
@@ -158,6 +163,8 @@ fn fate(state: &mut State, actor: Actor, call: &Call) -> Fate {
     }
     if !state.processes[process].is_reachable() {
         fate.arrival = Arrival::Never;
+    } else if downtime.is_some() {
+        (fate.arrival, fate.mishap) = (Arrival::Never, Some(Mishap::Reset));
     } else if matches!(fate.arrival, Arrival::Served) {
         strike_call(state, actor, call, &mut fate);
     }

@@ -61,6 +61,7 @@ impl World {
             violation: None,
             failed: Arc::default(),
             troubled_until: epoch,
+            restart: None,
             writes_sent: 0,
             checks: checks::all(scenario),
             changed: Default::default(),
@@ -98,6 +99,14 @@ impl World {
     }
 }
 
+/// The API server's last time away. Its watches broke then, and it came back with no history.
+#[derive(Clone, Copy)]
+pub struct Restart {
+    pub began: Timestamp,
+    pub ends: Timestamp,
+    pub revision: u64,
+}
+
 pub struct State {
     pub server: Server,
     pub cloud: Cloud,
@@ -111,6 +120,7 @@ pub struct State {
     pub failed: Arc<Notify>,
     /// When the latest fault ended.
     pub troubled_until: Timestamp,
+    pub restart: Option<Restart>,
     /// By davit, Leases aside.
     pub writes_sent: usize,
     crash: Option<Crash>,
@@ -162,7 +172,7 @@ impl State {
         Some(crash.fault)
     }
 
-    fn note_fault(&mut self, fault: Fault, victim: Actor, during: impl Display) {
+    pub fn note_fault(&mut self, fault: Fault, victim: Actor, during: impl Display) {
         self.coverage.count_fault(fault);
         self.trace.say(victim, format_args!("FAULT {}: {during}", fault.describe()));
         self.troubled_for(Duration::ZERO);
@@ -170,6 +180,12 @@ impl State {
 
     pub fn troubled_for(&mut self, length: Duration) {
         self.troubled_until = self.troubled_until.max(self.now() + length);
+    }
+
+    pub fn restart_server(&mut self, length: Duration) {
+        let (began, revision) = (self.now(), self.store().revision());
+        self.restart = Some(Restart { began, ends: began + length, revision });
+        self.changed.iter().for_each(|watchers| watchers.notify_waiters());
     }
 
     pub fn heal(&mut self) {

@@ -21,7 +21,7 @@ pub struct Sweep {
 }
 
 /// Starts no more seeds once `failures_max` have failed.
-pub fn sweep(seeds: Range<u64>, threads: usize, failures_max: usize) -> Sweep {
+pub fn sweep(draw: fn(u64) -> Scenario, seeds: Range<u64>, threads: usize, failures_max: usize) -> Sweep {
     let work = Arc::new(Mutex::new((seeds, BTreeSet::new())));
     let (sender, outcomes) = mpsc::channel();
     for _ in 0..threads {
@@ -32,7 +32,7 @@ pub fn sweep(seeds: Range<u64>, threads: usize, failures_max: usize) -> Sweep {
         };
         thread::spawn(move || {
             while let Some(seed) = take() {
-                let _ = sender.send((seed, run(&Scenario::draw(seed), false)));
+                let _ = sender.send((seed, run(&draw(seed), false)));
             }
         });
     }

@@ -21,6 +21,8 @@ pub struct Watch {
     /// The revision up to which the client has been told.
     cursor: u64,
     lag: Duration,
+    /// When it began, if it is one that a restart of the server breaks.
+    fragile_since: Option<Timestamp>,
     /// No change that falls due after this is sent.
     until: Timestamp,
     ending: Option<Ending>,
@@ -58,6 +60,9 @@ impl Watch {
             if !matches!(ending, Ending::Clean) {
                 until = began + state.millis(0..=length);
             }
+            if state.restart.is_some_and(|restart| call.query.revision < Some(restart.revision)) {
+                (ending, until) = (Ending::Expire(Duration::ZERO), Timestamp::MIN);
+            }
         }
         let store = &state.server.store;
         let mut lines = WatchLines::default();
@@ -66,7 +71,8 @@ impl Watch {
             store.revision()
         });
         drop(state);
-        Self { world, call, cursor, lag, until, ending: Some(ending), lines }
+        let fragile_since = matches!(actor, Actor::Davit(_)).then_some(began);
+        Self { world, call, cursor, lag, fragile_since, until, ending: Some(ending), lines }
     }
 
     pub fn into_body(self) -> Body {
@@ -114,6 +120,10 @@ impl Watch {
     fn gather(&mut self) -> Option<Duration> {
         let state = self.world.lock();
         let now = state.now();
+        if state.restart.zip(self.fragile_since).is_some_and(|(restart, since)| since <= restart.began) {
+            self.ending = Some(Ending::Reset);
+            return None;
+        }
         let mut wake = self.until;
         for change in state.server.store.changes_after(self.cursor) {
             if change.object.kind == self.call.kind {

@@ -50,6 +50,16 @@ pub fn trimmed(value: &str) -> &str {
     value.trim_start_matches('\u{feff}').trim()
 }
 
+/// How davit stands to another tool that does the same job.
+pub fn stance<T>(value: &str, assist: T, replace: T, off: T) -> Result<T, &'static str> {
+    match trimmed(value).to_ascii_lowercase().as_str() {
+        "assist" => Ok(assist),
+        "replace" => Ok(replace),
+        "off" => Ok(off),
+        _ => Err("write assist, replace or off"),
+    }
+}
+
 pub fn parsed<T: std::str::FromStr>(value: &str) -> Result<T, T::Err> {
     trimmed(value).parse()
 }

@@ -38,12 +38,7 @@ pub struct HealthArgs {
 }
 
 fn mode(value: &str) -> Result<HealthMode, &'static str> {
-    match flags::trimmed(value).to_ascii_lowercase().as_str() {
-        "assist" => Ok(HealthMode::Assist),
-        "replace" => Ok(HealthMode::Replace),
-        "off" => Ok(HealthMode::Off),
-        _ => Err("write assist, replace or off"),
-    }
+    flags::stance(value, HealthMode::Assist, HealthMode::Replace, HealthMode::Off)
 }
 
 fn grace(value: &str) -> Result<SignedDuration, &'static str> {

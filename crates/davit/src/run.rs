@@ -59,12 +59,7 @@ pub struct RunArgs {
 }
 
 fn karpenter(value: &str) -> Result<Karpenter, &'static str> {
-    match flags::trimmed(value).to_ascii_lowercase().as_str() {
-        "assist" => Ok(Karpenter::Assist),
-        "replace" => Ok(Karpenter::Replace),
-        "off" => Ok(Karpenter::Off),
-        _ => Err("write assist, replace or off"),
-    }
+    flags::stance(value, Karpenter::Assist, Karpenter::Replace, Karpenter::Off)
 }
 
 pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {

@@ -15,12 +15,24 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub const NODES: usize = 100;
-pub const PODS: usize = NODES * 10;
 /// A spot notice. What is not done by then does not count.
 pub const LIMIT: Duration = Duration::from_secs(120);
 /// The namespace of each contender's service account.
 pub const CONTENDER: &str = "contender";
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Size {
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    pub nodes: usize,
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    pods_per_node: usize,
+}
+
+impl Size {
+    pub fn pods(self) -> usize {
+        self.nodes * self.pods_per_node
+    }
+}
 
 pub struct Field {
     pub cluster: Cluster,
@@ -42,15 +54,15 @@ pub struct Figures {
 }
 
 impl Field {
-    pub async fn prepare() -> Result<Self> {
+    pub async fn prepare(size: Size) -> Result<Self> {
         let cluster = Cluster::start(ClusterOptions { controllers: false, audit: true }).await?;
-        let (api, machines) = (cluster.api()?, Machine::pool("spot", NODES));
+        let (api, machines) = (cluster.api()?, Machine::pool("spot", size.nodes));
         let options =
             KubeletOptions { stop_time: Duration::from_secs(1), heartbeat: None, ..Default::default() };
         Kubelets::spawn(&api, options).boot(&machines).await?;
         let pod =
-            |n: usize| Workload::new("default", &format!("pod-{n}")).on(&machines[n % NODES].name).pod();
-        let wanted: Vec<Value> = (0..PODS).map(pod).collect();
+            |n: usize| Workload::new("default", &format!("pod-{n}")).on(&machines[n % size.nodes].name).pod();
+        let wanted: Vec<Value> = (0..size.pods()).map(pod).collect();
         let pods = stream::iter(&wanted).map(|pod| api.create(pod)).buffered(16).try_collect().await?;
         within(Duration::from_secs(600), "the pods to run", || async {
             sleep(Duration::from_secs(1)).await;
@@ -88,7 +100,7 @@ impl Field {
         let (start, deadline) = (Timestamp::now(), Instant::now() + LIMIT);
         let mut fenced = Vec::new();
         let fence = |node: &Value| is_cordoned(node) && !items(&node["spec"]["taints"]).is_empty();
-        let fences = each_node(nodes, fence, || fenced.push(Timestamp::now()));
+        let fences = each_node(self.machines.len(), nodes, fence, || fenced.push(Timestamp::now()));
         let work = async { (timeout_at(deadline, work).await, Timestamp::now()) };
         // A contender that has ended has sent its last fence; the watch may lag a little.
         let (outcome, end) = {
@@ -129,12 +141,13 @@ impl Field {
 
 /// Calls `reached` when an object first passes `test`, and returns once there is one for each node.
 pub async fn each_node(
+    nodes: usize,
     mut changes: impl Stream<Item = Change> + Unpin,
     test: impl Fn(&Value) -> bool,
     mut reached: impl FnMut(),
 ) {
     let mut seen = BTreeSet::new();
-    while seen.len() < NODES {
+    while seen.len() < nodes {
         let objects = match changes.next().await {
             Some(Change::Listed(objects)) => objects,
             Some(Change::Applied(object)) => vec![object],

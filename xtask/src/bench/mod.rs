@@ -3,20 +3,29 @@
 mod agent;
 mod drain;
 mod field;
+mod memory;
 mod outage;
 mod peer;
 mod reaction;
 mod recommend;
 mod resize;
 mod rollout;
+mod scale;
+mod soak;
 mod storm;
 
 use anyhow::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
-    /// 100 nodes of 10 pods reclaimed at once, beside the same writes sent with no controller
+    /// Many nodes reclaimed at once, beside the same writes sent with no controller
     Storm(storm::Arguments),
+    /// All jobs on up to 5,000 nodes and 150,000 pods, served from memory: start-up, rest, one notice and a relist
+    Scale(scale::Arguments),
+    /// The same kind of cluster on a real API server, under davit and under kube-controller-manager
+    Memory(memory::Arguments),
+    /// One worst day after another, with what each leaves in memory, in metrics and in the cluster
+    Soak(soak::Arguments),
     /// 20 nodes of one-replica Deployments emptied by davit, with and without --surge, and by kubectl drain
     Drain(crate::cargo::DavitBinary),
     /// A zone of 30 nodes falls silent, under davit and under kube-controller-manager; and a StatefulSet's machine stops
@@ -36,6 +45,9 @@ pub enum Benchmark {
 pub async fn run(benchmark: Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Storm(arguments) => storm::run(arguments).await,
+        Benchmark::Scale(arguments) => scale::run(arguments),
+        Benchmark::Memory(arguments) => memory::run(arguments).await,
+        Benchmark::Soak(arguments) => soak::run(arguments).await,
         Benchmark::Drain(davit) => drain::run(davit).await,
         Benchmark::Outage(davit) => outage::run(davit).await,
         Benchmark::Reaction(davit) => reaction::run(davit).await,

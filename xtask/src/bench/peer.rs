@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use davit_lab::{AWS_ENVIRONMENT, Process, Scratch, grant, rule};
 use serde_json::json;
 
-use super::field::{CONTENDER, Field, Figures};
+use super::field::{CONTENDER, Field, Figures, Size};
 
 /// It reads its credentials only from a pod's fixed path. A private user and mount namespace
 /// provides that path without root, and changes nothing outside itself.
@@ -19,8 +19,8 @@ const AS_IN_A_POD: &str = r#"set -e
     cp "$HOME/token" "$HOME/ca.crt" $account
     exec "$@""#;
 
-pub async fn measure(binary: &Path, arguments: &[String]) -> Result<Figures> {
-    let field = Field::prepare().await?;
+pub async fn measure(binary: &Path, arguments: &[String], size: Size) -> Result<Figures> {
+    let field = Field::prepare(size).await?;
     let rules = json!([
         rule("", "nodes", "get list patch update"),
         rule("", "pods", "get list"),

@@ -11,7 +11,7 @@ use davit_lab::{Launch, RECORDS, follow, install_crds, install_rbac};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::{Value, json};
 
-use super::field::{CONTENDER, Field, Figures, LIMIT, NODES, PODS, Times, each_node};
+use super::field::{CONTENDER, Field, Figures, LIMIT, Size, Times, each_node};
 use super::peer;
 use crate::cargo::{self, DavitBinary};
 
@@ -21,6 +21,8 @@ const FLOOR_CALLS_IN_FLIGHT: usize = 64;
 pub struct Arguments {
     #[command(flatten)]
     davit: DavitBinary,
+    #[command(flatten)]
+    size: Size,
     /// Also measure this aws-node-termination-handler binary
     #[arg(long, value_name = "PATH", value_parser = cargo::existing_file)]
     peer: Option<PathBuf>,
@@ -37,28 +39,28 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         eprintln!("warning: this xtask is a debug build, which slows the floor and the kubelets");
     }
     eprintln!("Measuring the floor");
-    let mut columns = vec![("floor", measure_floor().await?)];
+    let mut columns = vec![("floor", measure_floor(arguments.size).await?)];
     eprintln!("Measuring {}", davit.display());
-    columns.push(("davit", measure_davit(&davit).await?));
+    columns.push(("davit", measure_davit(&davit, arguments.size).await?));
     if let Some(peer) = arguments.peer {
         eprintln!("Measuring {}", peer.display());
-        columns.push(("peer", peer::measure(&peer, &arguments.peer_flags).await?));
+        columns.push(("peer", peer::measure(&peer, &arguments.peer_flags, arguments.size).await?));
     }
-    report(&columns);
+    report(&columns, arguments.size);
     ensure!(columns[1].1.finished, "davit did not drain every node in {} s", LIMIT.as_secs());
     Ok(())
 }
 
 /// xtask sends the floor's calls, so it must be as optimised as davit.
 fn rerun_optimised() -> Result<()> {
-    let [xtask, davit] = cargo::build("release", ["xtask", "davit"])?;
+    let ([xtask], [davit]) = (cargo::build("sim", ["xtask"])?, cargo::build("release", ["davit"])?);
     let mut again = Command::new(xtask);
     again.args(["bench", "storm", "--davit"]).arg(davit).args(env::args_os().skip(3));
-    Err(again.exec()).context("starting the release build of xtask")
+    Err(again.exec()).context("starting the optimised xtask")
 }
 
-async fn measure_floor() -> Result<Figures> {
-    let field = Field::prepare().await?;
+async fn measure_floor(size: Size) -> Result<Figures> {
+    let field = Field::prepare(size).await?;
     let token = install_rbac(&field.cluster, CONTENDER).await?;
     let api = &field.cluster.api_as(Some(&token))?;
     // Opens the connections beforehand.
@@ -86,8 +88,8 @@ async fn measure_floor() -> Result<Figures> {
     field.measure(work).await
 }
 
-async fn measure_davit(binary: &Path) -> Result<Figures> {
-    let field = Field::prepare().await?;
+async fn measure_davit(binary: &Path, size: Size) -> Result<Figures> {
+    let field = Field::prepare(size).await?;
     install_crds(&field.cluster, binary).await?;
     let token = install_rbac(&field.cluster, CONTENDER).await?;
     let kubeconfig = field.cluster.kubeconfig_text(&field.cluster.url(), &token, CONTENDER);
@@ -95,23 +97,23 @@ async fn measure_davit(binary: &Path) -> Result<Figures> {
     field.await_receiver().await?;
     let work = async {
         field.send_notices();
-        each_node(follow(&field.api, RECORDS), |record| phase(record) == "Drained", || ()).await;
+        each_node(size.nodes, follow(&field.api, RECORDS), |record| phase(record) == "Drained", || ()).await;
         Ok(())
     };
     let figures = field.measure(work).await?;
     Ok(Figures { peak_memory_kib: Some(davit.process.peak_memory_kib()?), ..figures })
 }
 
-fn report(columns: &[(&str, Figures)]) {
+fn report(columns: &[(&str, Figures)], size: Size) {
     let row = |title: &str, cell: &dyn Fn(&str, &Figures) -> String| {
         let cells = columns.iter().map(|(who, figures)| format!("{:>23}", cell(who, figures)));
         println!("{title:18}{}", cells.collect::<String>());
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    println!("\n{NODES} nodes and {PODS} pods, on {cores} cores\n");
+    println!("\n{} nodes and {} pods, on {cores} cores\n", size.nodes, size.pods());
     row("", &|who, _| who.to_owned());
-    row("Last node fenced", &|_, figures| last(&figures.fenced, NODES));
-    row("Last pod evicted", &|_, figures| last(&figures.evicted, PODS));
+    row("Last node fenced", &|_, figures| last(&figures.fenced, size.nodes));
+    row("Last pod evicted", &|_, figures| last(&figures.evicted, size.pods()));
     row("API calls", &|_, figures| figures.calls.values().sum::<usize>().to_string());
     row("Peak memory", &|_, figures| match figures.peak_memory_kib {
         Some(kib) => format!("{:.1} MiB", kib as f64 / 1024.0),

@@ -19,7 +19,7 @@ pub use health::{node_leases, remediate};
 use http::Method;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-pub use resize::{pod_metrics, read_plain, scale, write_plain};
+pub use resize::{core_resources, pod_metrics, read_plain, scale, write_plain};
 pub use rollout::{adopt_template, api_group, template};
 use serde_json::{Value, json};
 
@@ -35,7 +35,8 @@ const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 /// Merges conditions by type, where a plain merge patch would replace the list.
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
-const PAGE_SIZE: u32 = 500;
+/// About 2 MB of pods. A fence waits while a page is decoded, so it should be no more.
+const PAGE_SIZE: u32 = 250;
 const LABEL_BYTES_MAX: usize = 63;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 

@@ -124,3 +124,7 @@ fn object(api: &str, plural: &str, owner: &Reference) -> String {
     let parts = ["namespaces", &owner.namespace, plural, &owner.name];
     parts.iter().fold(api.into(), |path, part| format!("{path}/{}", utf8_percent_encode(part, RESERVED)))
 }
+
+pub fn core_resources() -> Request {
+    Request::get("/api/v1".into())
+}

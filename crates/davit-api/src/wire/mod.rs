@@ -6,6 +6,7 @@ mod cluster_api;
 mod deployment;
 mod lease;
 mod ledger;
+mod metrics;
 mod node;
 mod owner;
 mod pod;
@@ -20,15 +21,15 @@ mod vpa;
 
 use std::collections::BTreeMap;
 
-use davit_core::model::{Key, Meta, Name};
+use davit_core::model::{Key, Meta, Name, Share};
 use davit_core::selector::Labels;
 use jiff::Timestamp;
 pub use lease::Lease;
+pub use metrics::UsageReader;
 pub use owner::{decode_owner, scalable_plural};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 pub(crate) use usage::checkpoint_status;
-pub use usage::decode_usage;
 
 /// A kind that davit reads.
 pub trait Kind: Sized {
@@ -47,6 +48,10 @@ pub trait Kind: Sized {
     const IS_CLUSTER_API: bool = false;
 
     fn decode(json: &str) -> serde_json::Result<Self>;
+
+    fn decode_list(json: &str) -> serde_json::Result<List<Result<Self, Undecodable>>> {
+        List::one_by_one(json)
+    }
 }
 
 /// An object that could not be read. It stops nothing else.
@@ -57,6 +62,35 @@ pub struct Undecodable {
     pub source: serde_json::Error,
 }
 
+#[derive(Deserialize)]
+pub struct List<T> {
+    metadata: ListMeta,
+    items: Option<Vec<T>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListMeta {
+    #[serde(deserialize_with = "version")]
+    resource_version: u64,
+    r#continue: Option<String>,
+}
+
+impl<T> List<T> {
+    fn map<U>(self, convert: impl FnMut(T) -> U) -> List<U> {
+        List { metadata: self.metadata, items: Some(self.items.into_iter().flatten().map(convert).collect()) }
+    }
+}
+
+impl<T: Kind> List<Result<T, Undecodable>> {
+    fn one_by_one(json: &str) -> serde_json::Result<Self> {
+        Ok(serde_json::from_str::<List<&RawValue>>(json)?.map(|item| {
+            T::decode(item.get())
+                .map_err(|source| Undecodable { key: meta_of(item).unwrap_or_default().key, source })
+        }))
+    }
+}
+
 pub struct Page<T> {
     pub items: Vec<Result<T, Undecodable>>,
     pub version: u64,
@@ -64,29 +98,9 @@ pub struct Page<T> {
 }
 
 pub fn decode_page<T: Kind>(body: &[u8]) -> serde_json::Result<Page<T>> {
-    #[derive(Deserialize)]
-    struct List<'a> {
-        metadata: ListMeta,
-        #[serde(borrow)]
-        items: Option<Vec<&'a RawValue>>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct ListMeta {
-        #[serde(deserialize_with = "version")]
-        resource_version: u64,
-        r#continue: Option<String>,
-    }
-    let list: List<'_> = serde_json::from_slice(body)?;
-    let decode = |item: &RawValue| {
-        T::decode(item.get())
-            .map_err(|source| Undecodable { key: meta_of(item).unwrap_or_default().key, source })
-    };
-    Ok(Page {
-        items: list.items.into_iter().flatten().map(decode).collect(),
-        version: list.metadata.resource_version,
-        next: list.metadata.r#continue.filter(|token| !token.is_empty()),
-    })
+    let List { metadata, items } = T::decode_list(str::from_utf8(body).map_err(serde_json::Error::custom)?)?;
+    let next = metadata.r#continue.filter(|token| !token.is_empty());
+    Ok(Page { items: items.unwrap_or_default(), version: metadata.resource_version, next })
 }
 
 pub enum WatchEvent<T> {
@@ -151,7 +165,7 @@ struct Metadata {
 impl Metadata {
     fn meta(&self) -> Meta {
         Meta {
-            key: Key { namespace: self.namespace.clone(), name: self.name.clone() },
+            key: Key { namespace: self.namespace.clone().share(), name: self.name.clone() },
             uid: self.uid.clone(),
             version: self.resource_version,
             created: self.creation_timestamp.unwrap_or_default(),

@@ -1,7 +1,7 @@
 use davit_core::{
     model::{
-        Amounts, BuiltInWrites, Cause, Condition, ConditionType, Key, Node, Readiness, Report, RolloutMark,
-        Taint, Truth,
+        Amounts, BuiltInWrites, Cause, Condition, ConditionType, Key, Name, Node, Readiness, Report,
+        RolloutMark, Share, Taint, Truth,
     },
     time::{after, seconds},
 };
@@ -102,7 +102,7 @@ impl Kind for Node {
                 .zip(annotations.machine)
                 .map(|(namespace, name)| Key { namespace, name }),
             built_in_writes: built_in_writes(json).unwrap_or_default(),
-            labels: metadata.labels,
+            labels: metadata.labels.share(),
             provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
             boot_id: Some(status.node_info.boot_id).filter(|id| !id.is_empty()),
             addresses: status.addresses.iter().rev().map(|entry| (&*entry.r#type, &*entry.address)).collect(),
@@ -136,7 +136,11 @@ fn own_condition(kind: ConditionType, condition: &WireCondition) -> Option<Condi
 
 fn report(condition: &WireCondition) -> Report {
     let status = Truth::named(&condition.status).unwrap_or_default();
-    Report { kind: condition.r#type.as_str().into(), status, since: condition.last_transition_time }
+    Report {
+        kind: Name::from(condition.r#type.as_str()).share(),
+        status,
+        since: condition.last_transition_time,
+    }
 }
 
 /// A field belongs to whoever last changed it, and the taints are one field.

@@ -1,7 +1,10 @@
-use std::sync::{Arc, LazyLock};
+use std::{collections::BTreeMap, sync::Arc};
 
 use davit_core::{
-    model::{Amounts, Marker, Name, Owner, Pod, PodPhase, Reference, Toleration, Warning},
+    model::{
+        Amounts, BOOST_ANNOTATION, Marker, Name, Owner, Pod, PodPhase, Reference, Share, Template,
+        Toleration, Warning,
+    },
     selector::Labels,
     time::{after, duration, seconds},
 };
@@ -9,7 +12,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Annotations, KARPENTER_MARKER, Kind, Wire, WireCondition, holds, or_default,
+    Annotations, KARPENTER_MARKER, Kind, List, Undecodable, Wire, WireCondition, annotations_under, holds,
+    or_default,
     sizing::{self, Affinity, ContainerStatus, WireContainer},
     switch,
 };
@@ -112,10 +116,34 @@ impl Kind for Pod {
     const PLURAL: &'static str = "pods";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Spec, Status> { metadata, mut spec, status } = serde_json::from_str(json)?;
+        Ok(serde_json::from_str::<Wire<Spec, Status>>(json)?
+            .into_pod(&annotations_under(BOOST_ANNOTATION, json)))
+    }
+
+    /// Setting each pod apart first takes half as long again, and only a bad pod or a boosted one needs that.
+    fn decode_list(json: &str) -> serde_json::Result<List<Result<Self, Undecodable>>> {
+        let whole =
+            (!json.contains(BOOST_ANNOTATION)).then(|| serde_json::from_str::<List<Unboosted>>(json).ok());
+        whole.flatten().map_or_else(|| List::one_by_one(json), |list| Ok(list.map(|pod| Ok(pod.0))))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(from = "Wire<Spec, Status>")]
+struct Unboosted(Pod);
+
+impl From<Wire<Spec, Status>> for Unboosted {
+    fn from(wire: Wire<Spec, Status>) -> Self {
+        Self(wire.into_pod(&BTreeMap::new()))
+    }
+}
+
+impl Wire<Spec, Status> {
+    fn into_pod(self, boosts: &BTreeMap<String, String>) -> Pod {
+        let Self { metadata, mut spec, status } = self;
         let meta = metadata.meta();
         let annotations = metadata.annotations.unwrap_or_default();
-        let sizing = sizing::sizing(json, metadata.generation, &annotations, &mut spec, &status);
+        let sizing = sizing::sizing(boosts, metadata.generation, &annotations, &mut spec, &status);
         let marker = marker(&annotations, &metadata.labels, status.start_time);
         let is_safe_to_evict = switch(&annotations.safe_to_evict) == Some(true);
         let is_expendable = |volume: &Volume| {
@@ -131,18 +159,35 @@ impl Kind for Pod {
         let warning = Warning { cause: annotations.cause, deadline: annotations.deadline };
         let controller = metadata.owner_references.iter().flatten().find(|owner| owner.controller);
         let is_daemon = controller.is_some_and(|owner| owner.kind == "DaemonSet");
-        let owner = controller.map(|owner| workload(&meta.key.namespace, owner, &metadata.labels));
+        let owner =
+            controller.map(|owner| Arc::new(workload(&meta.key.namespace, owner, &metadata.labels)).share());
         let ready = holds(&status.conditions, "Ready");
         let unschedulable = status.conditions.iter().find(|condition| condition.reason == "Unschedulable");
         let ephemeral = spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
-        let no_execute_tolerations = no_execute_tolerations(&spec.tolerations);
         let is_unexplained =
             |condition: &WireCondition| condition.r#type == "Ready" && condition.reason.is_empty();
-        spec.tolerations.retain(|toleration| matches!(toleration.effect.as_str(), "" | "NoSchedule"));
-        spec.tolerations.shrink_to_fit();
-        Ok(Self {
-            node: spec.node_name.filter(|name| !name.is_empty()),
-            labels: metadata.labels,
+        let tolerations = |effect: &str| {
+            spec.tolerations
+                .iter()
+                .filter(|it| it.effect.is_empty() || it.effect == effect)
+                .cloned()
+                .collect()
+        };
+        let template = Template {
+            grace: seconds(spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS).max(0)),
+            marker,
+            claims: spec
+                .volumes
+                .iter()
+                .filter_map(|volume| Some(volume.claim.as_ref()?.claim_name.clone()))
+                .collect(),
+            own_claims: ephemeral.map(|volume| format!("{}-{}", meta.key.name, volume.name).into()).collect(),
+            tolerations: tolerations("NoSchedule"),
+            no_execute_tolerations: tolerations("NoExecute"),
+        };
+        Pod {
+            node: spec.node_name.filter(|name| !name.is_empty()).map(Share::share),
+            labels: metadata.labels.share(),
             phase: match status.phase.as_str() {
                 "Pending" => PodPhase::Pending,
                 "Succeeded" | "Failed" => PodPhase::Finished,
@@ -151,38 +196,30 @@ impl Kind for Pod {
             ready: ready.is_some(),
             ready_since: ready.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
             owner,
-            marker,
             is_safe_to_evict,
             may_lose_local_data,
             stops_with_node: switch(&annotations.daemon_eviction),
-            claims: spec
-                .volumes
-                .iter()
-                .filter_map(|volume| Some(volume.claim.as_ref()?.claim_name.clone()))
-                .collect(),
-            own_claims: ephemeral.map(|volume| format!("{}-{}", meta.key.name, volume.name).into()).collect(),
             unschedulable: unschedulable.map(|condition| one_line(&condition.message).into()),
             belongs_to_node: annotations.mirror.is_some() || is_daemon,
             is_daemon,
             has_local_data,
             critical: spec.priority >= CRITICAL_PRIORITY,
-            grace: seconds(spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS).max(0)),
+            started: status.start_time,
             bound_at: holds(&status.conditions, "PodScheduled")
                 .and_then(|bound| bound.last_transition_time)
                 .unwrap_or(meta.created),
             grace_ends: metadata.deletion_timestamp,
-            no_execute_tolerations,
             is_force_deleted: metadata.deletion_grace_period_seconds == Some(0),
             is_marked_unready: ready.is_none()
                 && holds(&status.conditions, "ContainersReady").is_some()
                 && status.conditions.iter().any(is_unexplained),
-            tolerations: spec.tolerations,
             reads_annotations: spec.volumes.iter().any(Volume::shows_davits_annotations),
             warning: (warning != Warning::default()).then(|| Box::new(warning)),
             is_disruption_target: holds(&status.conditions, "DisruptionTarget").is_some(),
-            sizing,
+            sizing: Arc::new(sizing).share(),
+            template: Arc::new(template).share(),
             meta,
-        })
+        }
     }
 }
 
@@ -215,20 +252,4 @@ fn marker(annotations: &Annotations, labels: &Labels, started: Option<Timestamp>
     ];
     let skip = (cluster_api.as_deref() == Some("skip")).then_some(Marker::Skip);
     keys.into_iter().flatten().next().map(lasting).or_else(for_a_time).or(skip)
-}
-
-/// Admission gives nearly every pod the same two, and they share one copy.
-fn no_execute_tolerations(all: &[Toleration]) -> Arc<[Toleration]> {
-    static USUAL: LazyLock<Arc<[Toleration]>> = LazyLock::new(|| {
-        let usual = |key: &str| Toleration {
-            key: format!("node.kubernetes.io/{key}"),
-            operator: "Exists".into(),
-            value: String::new(),
-            effect: "NoExecute".into(),
-            toleration_seconds: Some(300),
-        };
-        ["not-ready", "unreachable"].map(usual).into()
-    });
-    let own = all.iter().filter(|toleration| matches!(toleration.effect.as_str(), "" | "NoExecute"));
-    if own.clone().eq(USUAL.iter()) { USUAL.clone() } else { own.cloned().collect() }
 }

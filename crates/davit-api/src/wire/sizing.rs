@@ -1,17 +1,16 @@
 //! A pod's containers, and what its status says of a resize.
 
+use std::collections::BTreeMap;
+
 use davit_core::{
-    model::{
-        Amounts, BOOST_ANNOTATION, Container, ContainerExtra, Name, OpenResize, PerResource, Role, Size,
-        Sizing, Stage,
-    },
+    model::{Amounts, Container, ContainerExtra, Name, OpenResize, PerResource, Role, Size, Sizing, Stage},
     selector::{Requirement, Selector},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Annotations, WireCondition, annotations_under, holds, or_default,
+    Annotations, WireCondition, holds, or_default,
     pod::{Spec, Status},
 };
 use crate::reply::one_line;
@@ -89,14 +88,13 @@ struct Expression {
 }
 
 pub(super) fn sizing(
-    json: &str,
+    boosts: &BTreeMap<String, String>,
     generation: i64,
     annotations: &Annotations,
     spec: &mut Spec,
     status: &Status,
 ) -> Sizing {
     let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
-    let boosts = annotations_under(BOOST_ANNOTATION, json);
     // What runs is then the best word on the allocation, should the kubelet not report that.
     let is_pending = holds(&status.conditions, "PodResizePending").is_some();
     let container = |wire: &WireContainer, role: Role| {
@@ -138,7 +136,6 @@ pub(super) fn sizing(
         open: open_resize(generation, &containers, status).map(Box::new),
         containers,
         generation,
-        started: status.start_time,
         note: annotations.resize_state.as_ref().and_then(|note| serde_json::from_str(note).ok()),
         is_marked: annotations.updated_in_place.is_some(),
         is_unsupported: running.is_some_and(|status| status.resources.is_none()),

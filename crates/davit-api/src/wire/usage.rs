@@ -1,53 +1,19 @@
-//! The metrics API, upstream's `v3` checkpoints, and the Events of pods that the kubelet evicted.
+//! Upstream's `v3` checkpoints, and the Events of pods that the kubelet evicted.
 
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Amounts, Checkpoint, Key, Name, PodUsage, Snapshot, Starvation, StoredHistogram},
+    model::{Checkpoint, Key, Name, Snapshot, Starvation, StoredHistogram},
     recommend::LAST_BUCKET,
 };
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use super::{Kind, Metadata, Wire};
 use crate::reply::one_line;
 
 const VERSION: &str = "v3";
-
-/// An entry that cannot be read is left out, and counted.
-pub fn decode_usage(body: &[u8]) -> serde_json::Result<(BTreeMap<Key, PodUsage>, usize)> {
-    #[derive(Deserialize)]
-    struct List<'a> {
-        #[serde(borrow)]
-        items: Option<Vec<&'a RawValue>>,
-    }
-    #[derive(Deserialize)]
-    struct Entry {
-        metadata: Named,
-        timestamp: Timestamp,
-        containers: Option<Vec<Used>>,
-    }
-    #[derive(Deserialize)]
-    struct Named {
-        namespace: Name,
-        name: Name,
-    }
-    #[derive(Deserialize)]
-    struct Used {
-        name: Name,
-        usage: Amounts,
-    }
-    let items = serde_json::from_slice::<List<'_>>(body)?.items.unwrap_or_default();
-    let read = |item: &&RawValue| {
-        let Entry { metadata, timestamp, containers } = serde_json::from_str(item.get()).ok()?;
-        let containers = containers.into_iter().flatten().map(|it| (it.name, it.usage)).collect();
-        Some((Key::new(metadata.namespace, metadata.name), PodUsage { at: timestamp, containers }))
-    };
-    let samples: BTreeMap<_, _> = items.iter().filter_map(read).collect();
-    let skipped = items.len() - samples.len();
-    Ok((samples, skipped))
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -25,6 +25,7 @@ use davit_core::{
     view::{Observation, Subject},
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use jiff::Timestamp;
 use pace::Pace;
 use perform::Reply;
 pub use perform::perform;
@@ -32,7 +33,7 @@ use retry::Retry;
 use tokio::{sync::watch, time::Instant};
 use window::Window;
 
-use crate::{Environment, election::Tenure};
+use crate::{Environment, election::Tenure, gather::Gather};
 
 /// Events are a courtesy, and are given up on.
 const EVENT_TRIES_MAX: u32 = 6;
@@ -50,8 +51,8 @@ pub struct Completion {
     pub observations: Vec<Observation>,
 }
 
-/// The place of a job in the queue: by lane, then first come first served.
-type Ticket = (Lane, u64);
+/// The place of a job in the queue: by whom it calls, then by lane, then first come first served.
+type Ticket = (Option<Service>, Lane, u64);
 
 struct Job {
     subject: Option<Subject>,
@@ -148,30 +149,28 @@ impl<'a> Executor<'a> {
                 self.tickets_issued += 1;
                 (self.tickets_issued, Retry::first())
             },
-            |job| (job.ticket.1, job.retry),
+            |job| (job.ticket.2, job.retry),
         );
-        let ticket = (action.lane(), number);
+        let ticket = (Service::of(key.step), action.lane(), number);
         self.queue.insert(ticket, key.clone());
         self.jobs.insert(key, Job { subject, locks: action.locks(), action, ticket, retry });
     }
 
     /// Starts all that can start. Returns when more could, should nothing else happen before.
-    pub fn dispatch(&mut self) -> Option<Instant> {
+    pub fn dispatch(&mut self, gather: &Gather) -> Option<Instant> {
         let now = Instant::now();
-        let mut wake_at = self.window.eases_at(now);
+        let mut wake_at: Option<Instant> = None;
         let mut wake = |time: Instant| wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
         let mut for_cloud = BTreeMap::<_, Vec<_>>::new();
         let mut rest = self.queue.range(..);
-        while let Some((&(lane, _), key)) = rest.next() {
+        while let Some((&(service, lane, _), key)) = rest.next() {
             let Some(job) = self.jobs.get(key) else { continue };
-            let service = Service::of(key.step);
             if service.is_none() && !self.window.has_room(lane, now) {
-                match lane {
-                    Lane::Urgent => {}
-                    Lane::Drain(_) => rest = self.queue.range((Lane::Report, 0)..),
-                    Lane::Report => break,
-                }
-            } else if job.locks.iter().any(|lock| self.held.contains(lock)) {
+                let last = if let Lane::Drain(_) = lane { Lane::Drain(Timestamp::MAX) } else { lane };
+                rest = self.queue.range((None, last, u64::MAX)..);
+            } else if job.locks.iter().any(|lock| self.held.contains(lock))
+                || job.subject.as_ref().is_some_and(|subject| gather.holds(subject))
+            {
                 continue;
             } else if job.retry.not_before > now {
                 wake(job.retry.not_before);
@@ -215,7 +214,7 @@ impl<'a> Executor<'a> {
                 }
             }
         }
-        wake_at
+        wake_at.into_iter().chain(self.window.eases_at(now)).min()
     }
 
     /// The next calls to end. Safe to cancel.
@@ -233,7 +232,7 @@ impl<'a> Executor<'a> {
         if Service::of(key.step).is_none() {
             self.window.ended(
                 sent.action.lane(),
-                reply.outcome.refusal() == Some(Refusal::Throttled),
+                (reply.outcome.refusal() == Some(Refusal::Throttled)).then_some(reply.retry_after),
                 Instant::now(),
             );
             telemetry.metrics.window_changed(self.window.size());

@@ -10,11 +10,15 @@ const SIZE_MAX: f64 = 64.0;
 /// An agent has one node to drain, and is on every node, so memory counts for more than speed.
 const AGENT_SIZE_MAX: f64 = 8.0;
 const SIZE_MIN: f64 = 2.0;
-/// The refusals of one burst count as one.
-const SHRINK_INTERVAL: Duration = Duration::from_secs(1);
+/// The window does not grow this soon after a refusal, since the server answers frequent ones with ever longer waits.
+const CAUTION: Duration = Duration::from_secs(3);
 /// While fences are going up, evictions trickle: they would slow the fences, and send pods to nodes about to get one.
 const FENCING_QUIET: Duration = Duration::from_millis(100);
 const TRICKLE: usize = 2;
+/// While a fence waits out a refusal, the lower lanes start a call only this often, or they would take its seat.
+const DRIP: Duration = Duration::from_millis(200);
+/// What a throttled call may wait beyond the time that it is told.
+const RETRY_SLACK: Duration = Duration::from_millis(500);
 
 pub struct Window {
     size: f64,
@@ -22,8 +26,10 @@ pub struct Window {
     urgent: usize,
     draining: usize,
     reporting: usize,
-    shrunk_at: Option<Instant>,
+    refused_at: Option<Instant>,
     quiet_until: Option<Instant>,
+    throttled_until: Option<Instant>,
+    dripped_at: Option<Instant>,
 }
 
 impl Window {
@@ -35,8 +41,10 @@ impl Window {
             urgent: 0,
             draining: 0,
             reporting: 0,
-            shrunk_at: None,
+            refused_at: None,
             quiet_until: None,
+            throttled_until: None,
+            dripped_at: None,
         }
     }
 
@@ -46,33 +54,54 @@ impl Window {
 
     /// Calls that hang in one lane never take a higher lane's room, and a busy lane never quite starves a lower one.
     pub fn has_room(&self, lane: Lane, now: Instant) -> bool {
-        let size = if self.eases_at(now).is_some() { 0 } else { self.size() };
+        let size = if self.quiet_until(now).is_some() { 0 } else { self.size() };
         match lane {
             Lane::Urgent => self.urgent < self.size(),
+            _ if self.next_drip(now).is_some() => false,
             Lane::Drain(_) => self.draining < TRICKLE || self.urgent + self.draining < size,
             Lane::Report => self.reporting == 0 || self.urgent + self.draining + self.reporting < size,
         }
     }
 
-    /// When the lower lanes get their room back, if they are giving way now.
+    /// When the lower lanes get more room, if they are giving way now.
     pub fn eases_at(&self, now: Instant) -> Option<Instant> {
+        self.next_drip(now).or(self.quiet_until(now))
+    }
+
+    fn quiet_until(&self, now: Instant) -> Option<Instant> {
         self.quiet_until.filter(|until| self.urgent > 0 && *until > now)
+    }
+
+    fn next_drip(&self, now: Instant) -> Option<Instant> {
+        self.throttled_until.min(self.dripped_at.map(|time| time + DRIP)).filter(|time| *time > now)
     }
 
     pub fn started(&mut self, lane: Lane, now: Instant) {
         *self.in_flight(lane) += 1;
         if lane == Lane::Urgent {
             self.quiet_until = Some(now + FENCING_QUIET);
+        } else {
+            self.dripped_at = Some(now);
         }
     }
 
-    pub fn ended(&mut self, lane: Lane, was_throttled: bool, now: Instant) {
+    /// `retry_after` is for a call that was throttled.
+    pub fn ended(&mut self, lane: Lane, retry_after: Option<Duration>, now: Instant) {
         *self.in_flight(lane) -= 1;
-        if !was_throttled {
-            self.size = (self.size + 1.0 / self.size).min(self.size_max);
-        } else if self.shrunk_at.is_none_or(|time| now >= time + SHRINK_INTERVAL) {
-            (self.size, self.shrunk_at) = ((self.size / 2.0).max(SIZE_MIN), Some(now));
+        if lane == Lane::Urgent {
+            self.throttled_until =
+                self.throttled_until.max(retry_after.map(|pause| now + pause + RETRY_SLACK));
         }
+        let is_shaken = self.refused_at.is_some_and(|time| now < time + CAUTION);
+        // One refusal may be chance. After more, what the server has not refused is what it has room for.
+        let size = match (retry_after, is_shaken) {
+            (None, true) => self.size,
+            (None, false) => self.size + 1.0 / self.size,
+            (Some(_), false) => self.size / 2.0,
+            (Some(_), true) => self.size.min((self.urgent + self.draining + self.reporting) as f64),
+        };
+        self.size = size.clamp(SIZE_MIN, self.size_max);
+        self.refused_at = retry_after.map(|_| now).or(self.refused_at);
     }
 
     fn in_flight(&mut self, lane: Lane) -> &mut usize {
@@ -116,15 +145,30 @@ mod tests {
     }
 
     #[test]
-    fn a_burst_of_throttling_halves_the_window_once_and_success_restores_it() {
+    fn evictions_do_not_take_the_seats_that_a_throttled_fence_waits_for() {
         let (mut window, now) = (Window::new(false), Instant::now());
-        let mut calls = |count, was_throttled| {
-            for _ in 0..count {
-                window.started(DRAIN, now);
-                window.ended(DRAIN, was_throttled, now);
+        window.started(Lane::Urgent, now);
+        window.ended(Lane::Urgent, Some(Duration::from_secs(1)), now);
+        let mut started_at = |millis| fill(&mut window, DRAIN, now + Duration::from_millis(millis));
+        assert_eq!([0, 100, 200, 1400, 1500].map(&mut started_at), [1, 0, 1, 1, 29]);
+    }
+
+    #[test]
+    fn one_refusal_halves_the_window_a_burst_shrinks_it_to_what_got_in_and_success_restores_it() {
+        let (mut window, now) = (Window::new(false), Instant::now());
+        fill(&mut window, DRAIN, now);
+        let mut refuse = |count| {
+            (0..count).for_each(|_| window.ended(DRAIN, Some(Duration::ZERO), now));
+            window.size()
+        };
+        assert_eq!([refuse(1), refuse(58)], [32, 5]);
+        let mut succeed = |time| {
+            for _ in 0..2500 {
+                window.started(DRAIN, time);
+                window.ended(DRAIN, None, time);
             }
             window.size()
         };
-        assert_eq!([calls(10, true), calls(2000, false)], [32, 64]);
+        assert_eq!([succeed(now), succeed(now + CAUTION)], [5, 64]);
     }
 }

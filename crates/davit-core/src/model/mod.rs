@@ -16,6 +16,7 @@ mod quantity;
 mod record;
 mod rollout;
 mod service;
+mod share;
 mod sighting;
 mod size;
 mod usage;
@@ -42,7 +43,7 @@ pub use node::{
     CORDON_TAINT_KEY, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node,
     OUT_OF_SERVICE_TAINT_KEY, Readiness, TAINT_KEY, Taint, instance_of,
 };
-pub use pod::{Marker, Owner, Pod, PodPhase, Toleration, Warning};
+pub use pod::{Marker, Owner, Pod, PodPhase, Template, Toleration, Warning};
 pub use policy::{NodeBudget, Policy};
 pub use policy_spec::{
     AfterDrain, Amount, BudgetCause, BudgetStatus, CauseRule, DaemonSetRule, DrainRules, Holder,
@@ -59,6 +60,7 @@ pub use rollout::{
     RolloutSpec, RolloutStatus,
 };
 pub use service::Service;
+pub use share::Share;
 pub use sighting::{Findings, Provider, Sighting, Topic};
 pub use size::{
     Amounts, BOOST_ANNOTATION, Container, ContainerExtra, FailureReason, OpenResize, PerResource,
@@ -121,7 +123,7 @@ pub struct Meta {
     pub created: Timestamp,
 }
 
-pub trait Object {
+pub trait Object: Clone {
     fn meta(&self) -> &Meta;
 }
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::{Meta, Name, Reference, Sizing, Taint, message::hash};
 use crate::selector::Labels;
 
+/// There may be 150,000, so what a workload's pods have in common is [shared](super::Share).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub meta: Meta,
@@ -15,7 +16,7 @@ pub struct Pod {
     pub ready: bool,
     pub ready_since: Timestamp,
     /// What would replace it.
-    pub owner: Option<Owner>,
+    pub owner: Option<Arc<Owner>>,
     /// A DaemonSet's or a mirror pod: it belongs to the node, and has nowhere else to go.
     pub belongs_to_node: bool,
     pub is_daemon: bool,
@@ -26,21 +27,13 @@ pub struct Pod {
     pub may_lose_local_data: bool,
     /// cluster-autoscaler's annotation, which overrides the policy on stopping a DaemonSet's pod.
     pub stops_with_node: Option<bool>,
-    pub marker: Option<Marker>,
-    /// The names of its PersistentVolumeClaims, less those that are made for this pod alone.
-    pub claims: Box<[Name]>,
-    pub own_claims: Box<[Name]>,
     /// Why the scheduler cannot place it.
     pub unschedulable: Option<Box<str>>,
     pub critical: bool,
-    pub grace: SignedDuration,
+    pub started: Option<Timestamp>,
     pub bound_at: Timestamp,
     /// The `deletionTimestamp`: when the grace of a terminating pod runs out.
     pub grace_ends: Option<Timestamp>,
-    /// Only those that can match a NoSchedule taint.
-    pub tolerations: Vec<Toleration>,
-    /// Those that can match a NoExecute taint, in order. Most pods share one list.
-    pub no_execute_tolerations: Arc<[Toleration]>,
     /// It was deleted with no grace, and only a finalizer keeps it.
     pub is_force_deleted: bool,
     /// Its containers are ready, and only a controller's mark says that it is not.
@@ -49,7 +42,22 @@ pub struct Pod {
     pub reads_annotations: bool,
     pub warning: Option<Box<Warning>>,
     pub is_disruption_target: bool,
-    pub sizing: Sizing,
+    pub sizing: Arc<Sizing>,
+    pub template: Arc<Template>,
+}
+
+/// The larger of the fields that a pod has from its workload.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Template {
+    pub grace: SignedDuration,
+    pub marker: Option<Marker>,
+    /// The names of its PersistentVolumeClaims, less those that are made for this pod alone.
+    pub claims: Vec<Name>,
+    pub own_claims: Vec<Name>,
+    /// Only those that can match a NoSchedule taint.
+    pub tolerations: Vec<Toleration>,
+    /// Those that can match a NoExecute taint, in order.
+    pub no_execute_tolerations: Vec<Toleration>,
 }
 
 impl Pod {
@@ -71,12 +79,12 @@ impl Pod {
     }
 
     pub fn workload(&self) -> Option<Reference> {
-        let Owner { kind, name, api_version, .. } = self.owner.clone()?;
+        let Owner { kind, name, api_version, .. } = self.owner.as_deref()?.clone();
         Some(Reference { namespace: self.meta.key.namespace.clone(), kind, name, api_version })
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.matches(taint))
+        self.template.tolerations.iter().any(|toleration| toleration.matches(taint))
     }
 
     /// Whether a drain has anything to do with it. A finished pod runs nothing, and its logs may still be wanted.
@@ -94,7 +102,7 @@ pub enum PodPhase {
 }
 
 /// A pod's controller or, for a ReplicaSet's pod, the Deployment above that.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Owner {
     pub kind: Name,
     pub name: Name,
@@ -116,7 +124,7 @@ impl Owner {
 }
 
 /// What a pod asks of a voluntary drain, under davit's key or another tool's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Marker {
     DoNotDisrupt {
         key: &'static str,
@@ -133,7 +141,7 @@ pub struct Warning {
     pub deadline: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Toleration {
     pub key: String,

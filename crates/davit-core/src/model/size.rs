@@ -42,7 +42,7 @@ impl Resource {
 }
 
 /// One value for each resource.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PerResource<T> {
     pub cpu: T,
@@ -88,14 +88,14 @@ impl fmt::Display for Amounts {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Size {
     pub requests: Amounts,
     pub limits: Amounts,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Role {
     #[default]
     Main,
@@ -103,7 +103,7 @@ pub enum Role {
     Init,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Container {
     pub name: Name,
     pub role: Role,
@@ -115,7 +115,7 @@ pub struct Container {
     pub extra: Option<Box<ContainerExtra>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ContainerExtra {
     /// The requests that the kubelet has admitted, and what the runtime reports, where they differ from the spec.
     pub allocated: Option<Amounts>,
@@ -139,12 +139,11 @@ impl Container {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Sizing {
     /// Init containers first, in the order of the spec.
     pub containers: Box<[Container]>,
     pub generation: i64,
-    pub started: Option<Timestamp>,
     /// `None` once the kubelet has seen this generation, and has nothing left to do.
     pub open: Option<Box<OpenResize>>,
     pub note: Option<Box<ResizeNote>>,
@@ -157,7 +156,7 @@ pub struct Sizing {
     pub node_terms: Box<[Selector]>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct OpenResize {
     pub stage: Stage,
     pub message: String,
@@ -165,7 +164,7 @@ pub struct OpenResize {
     pub since: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
     /// Any condition is about an earlier generation.
     Unseen,
@@ -175,7 +174,7 @@ pub enum Stage {
 }
 
 /// One attempt on one pod. This is a stored format: only add to it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ResizeNote {
     /// The pod's generation while it held the attempt's values.
@@ -188,7 +187,7 @@ pub struct ResizeNote {
     pub failure: Option<ResizeFailure>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ResizeFailure {
     pub reason: FailureReason,

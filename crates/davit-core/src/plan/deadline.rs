@@ -134,7 +134,7 @@ impl<'a> Disruption<'a> {
     }
 
     pub(super) fn grace(&self, pod: &Pod) -> SignedDuration {
-        self.pod_grace.unwrap_or(pod.grace)
+        self.pod_grace.unwrap_or(pod.template.grace)
     }
 
     /// When the pod stops waiting for its budget and for its turn.

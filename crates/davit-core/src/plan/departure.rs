@@ -41,10 +41,12 @@ pub(super) fn local_traffic(
     };
     let depends_on_it = |service: &&Service| {
         let serves = |pod: &&Pod| service.is_served_locally_by(pod);
-        view.pods_on(node.name()).any(|pod| serves(&pod))
-            && !view.pods().in_namespace(&service.meta.key.namespace).filter(serves).any(can_take_over)
+        !view.pods().in_namespace(&service.meta.key.namespace).filter(serves).any(can_take_over)
     };
-    let service = view.local_services().find(depends_on_it)?;
+    let mut served = view.pods_on(node.name()).flat_map(|pod| {
+        view.local_services(&pod.meta.key.namespace).filter(|service| service.is_served_locally_by(pod))
+    });
+    let service = served.find(depends_on_it)?;
     // A change to another node outdates no plan of this one.
     plan.awaits_view = true;
     Some(format!(
@@ -107,7 +109,12 @@ pub(super) fn attached_volume(situation: Situation<'_>, node: &Node, plan: &mut 
     let volumes = |pod: &Pod| -> Vec<&Name> {
         let claim =
             |name: &Name| view.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), name.clone()));
-        pod.claims.iter().chain(&pod.own_claims).filter_map(|name| claim(name)?.volume.as_ref()).collect()
+        pod.template
+            .claims
+            .iter()
+            .chain(&pod.template.own_claims)
+            .filter_map(|name| claim(name)?.volume.as_ref())
+            .collect()
     };
     let staying = view.pods_on(node.name()).filter(|pod| pod.phase != PodPhase::Finished);
     let in_use: BTreeSet<_> = staying.flat_map(volumes).collect();

@@ -118,7 +118,7 @@ impl Rehearsal {
             let claim = |name: &_| {
                 real.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), Name::clone(name)))
             };
-            copy(&mut view, pod.claims.iter().filter_map(claim));
+            copy(&mut view, pod.template.claims.iter().filter_map(claim));
         }
         copy(&mut view, real.records_of(subject));
         copy(&mut view, real.policies().iter());

@@ -15,7 +15,7 @@ pub(super) fn hold(
     plan: &mut Plan,
 ) -> Option<String> {
     let now = situation.now;
-    match pod.marker {
+    match pod.template.marker {
         Some(Marker::DoNotDisrupt { key, until: None }) => return Some(format!("It has {key}.")),
         Some(Marker::DoNotDisrupt { key, until: Some(until) }) if !plan.has_reached(until, now) => {
             return Some(format!("It has {key}, until {}.", whole_seconds(until)));

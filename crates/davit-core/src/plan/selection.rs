@@ -143,7 +143,7 @@ impl<'a> Drain<'a> {
 
     fn must_leave(&self, pod: &Pod) -> bool {
         let may_stay = self.disruption.is_voluntary && self.disruption.deadline().is_none();
-        let is_skipped = pod.marker == Some(Marker::Skip)
+        let is_skipped = pod.template.marker == Some(Marker::Skip)
             || matches!(drain_rule(self.situation, self.node, pod), Some((_, DrainBehavior::Skip)));
         !(may_stay && is_skipped) && (pod.is_drainable() || self.stops_daemon(pod))
     }

@@ -125,8 +125,13 @@ pub(super) fn objection(view: &View, deployment: &Deployment, pod: &Pod) -> Opti
         let claim = view.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), (*name).clone()));
         !claim.is_some_and(|claim| claim.is_shared)
     };
-    let by_claim =
-        || pod.claims.iter().find(is_exclusive).map(|name| format!("has the ReadWriteOnce claim {name}"));
+    let by_claim = || {
+        pod.template
+            .claims
+            .iter()
+            .find(is_exclusive)
+            .map(|name| format!("has the ReadWriteOnce claim {name}"))
+    };
     let why = deployment.objection.map(str::to_owned).or_else(by_claim)?;
     Some(format!("Deployment {} {why}", deployment.meta.key))
 }

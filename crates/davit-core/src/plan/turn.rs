@@ -26,7 +26,8 @@ pub(super) fn is_voluntary(situation: Situation<'_>, record: &Record) -> bool {
 pub(super) fn last_safe_moment(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Timestamp> {
     let deadline = Deadline::of(record, situation.now)?;
     let pods = situation.view.pods_on(node.name()).filter(|pod| pod.is_drainable());
-    let grace = situation.settings.pod_grace.or_else(|| pods.map(|pod| pod.grace).max()).unwrap_or_default();
+    let grace =
+        situation.settings.pod_grace.or_else(|| pods.map(|pod| pod.template.grace).max()).unwrap_or_default();
     Some(before(before(deadline.at, grace), START_MARGIN).min(deadline.halfway))
 }
 

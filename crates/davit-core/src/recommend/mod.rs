@@ -17,7 +17,7 @@ use crate::{
 };
 
 const AMOUNT_MAX: f64 = 1e14;
-pub const DEFAULT_RECOMMENDER: &str = "default";
+const DEFAULT_RECOMMENDER: &str = "default";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RecommendSettings {

@@ -1,5 +1,7 @@
 //! What a change to each kind does to the indexes, and which plans it outdates.
 
+use std::collections::BTreeSet;
+
 use super::{Subject, View, table::Change};
 use crate::model::{
     Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Name, Node, NodeLease, Pod, PodBudget, Policy,
@@ -21,13 +23,16 @@ impl View {
     pub(super) fn node_changed(&mut self, Change { key, old }: Change<Node>) {
         let old_instance = old.as_ref().and_then(Node::instance);
         let instance = self.tables.nodes.get(&key).and_then(Node::instance);
-        let is_routine = match (&old, self.tables.nodes.get_mut(&key)) {
-            (Some(old), Some(node)) if old.meta.uid == node.meta.uid => {
-                node.was_ever_ready |= old.was_ever_ready;
-                standing_of(old) == standing_of(node)
+        let mut is_routine = false;
+        self.tables.nodes.edit(&key, |node| {
+            let Some(old) = old.as_ref().filter(|old| old.meta.uid == node.meta.uid) else { return };
+            node.was_ever_ready |= old.was_ever_ready;
+            // davit lifts its note and its taint in one write, so a taint without a note is another writer's doing.
+            if node.note.is_none() && node.taints.iter().any(|taint| old.owns(taint)) {
+                node.lost_note = old.last_note().cloned();
             }
-            _ => false,
-        };
+            is_routine = standing_of(old) == standing_of(node);
+        });
         self.hearing.node_changed(&key.name, old.as_ref(), self.tables.nodes.get(&key));
         if self.follows_health {
             self.outdated.insert(Subject::Health(key.name.clone()));
@@ -38,14 +43,6 @@ impl View {
             self.outdated.insert(Subject::Admission);
             self.outdate_surges_on(&key.name);
             self.outdate_sizes_on(&key.name);
-        }
-        // davit lifts its note and its taint in one write, so a taint without a note is another writer's doing.
-        if let (Some(old), Some(node)) = (old, self.tables.nodes.get_mut(&key))
-            && old.meta.uid == node.meta.uid
-            && node.note.is_none()
-            && node.taints.iter().any(|taint| old.owns(taint))
-        {
-            node.lost_note = old.note.or(old.lost_note);
         }
         for instance in old_instance.iter().chain(&instance) {
             self.outdated.extend(self.messages_by_instance.get(instance).cloned().map(Subject::Message));
@@ -80,26 +77,33 @@ impl View {
 
     pub(super) fn pod_changed(&mut self, Change { key, old }: Change<Pod>) {
         self.notice_kills(&key, old.as_ref());
-        if let Some(node) = self.tables.pods.get(&key).or(old.as_ref()).and_then(|pod| pod.node.clone()) {
+        let (old, new) = (old.as_ref(), self.tables.pods.held(&key));
+        let on_node = new.and_then(|pod| Some((pod.get().node.clone()?, pod.clone())));
+        self.pods_by_node.replace(&key, old.and_then(|pod| pod.node.as_ref()), on_node);
+        let of_workload = new.and_then(|pod| Some((pod.get().workload_id()?, pod.clone())));
+        self.pods_by_workload.replace(&key, old.and_then(Pod::workload_id).as_ref(), of_workload);
+        // The end of the first list outdates every plan, once.
+        if self.tables.pods.current_as_of().is_some() {
+            self.outdate_for_pod(&key, old);
+        }
+    }
+
+    fn outdate_for_pod(&mut self, key: &Key, old: Option<&Pod>) {
+        let versions = || old.into_iter().chain(self.tables.pods.get(key));
+        let nodes: BTreeSet<_> = versions().filter_map(|pod| pod.node.clone()).collect();
+        let resizes: Vec<_> = versions().filter_map(|pod| self.resize_of(pod)).collect();
+        let is_awaited = versions().filter_map(Pod::workload_id).any(|id| self.settling.contains(&id));
+        let deployments: BTreeSet<_> =
+            versions().filter_map(|pod| self.deployment_of(pod)).map(|it| it.meta.key.clone()).collect();
+        let serves = |service: &&Service| versions().any(|pod| service.is_served_locally_by(pod));
+        let served: Vec<_> = self.local_services(&key.namespace).filter(serves).cloned().collect();
+
+        self.outdated.extend(resizes.into_iter().chain(is_awaited.then_some(Subject::Admission)));
+        for node in nodes {
             self.outdate_health(&node);
+            self.outdated.insert(Subject::Node(node));
         }
-        let (old, new) = (old.as_ref(), self.tables.pods.get(&key));
-        let (old_node, node) = (old.and_then(|pod| pod.node.as_ref()), new.and_then(|pod| pod.node.clone()));
-        let (old_workload, workload) = (old.and_then(Pod::workload_id), new.and_then(Pod::workload_id));
-        self.outdated.extend(old_node.into_iter().chain(&node).cloned().map(Subject::Node));
-        let resizes = [old, new].map(|pod| self.resize_of(pod?));
-        self.outdated.extend(resizes.into_iter().flatten());
-        self.pods_by_node.shift(&key, old_node, node);
-        self.pods_by_workload.shift(&key, old_workload.as_ref(), workload);
-        if old_workload.iter().chain(&workload).any(|id| self.settling.contains(id)) {
-            self.outdated.insert(Subject::Admission);
-        }
-        let serves = |service: &&Service| old.iter().chain(&new).any(|pod| service.is_served_locally_by(pod));
-        let served: Vec<_> = self.local_services().filter(serves).cloned().collect();
-        let deployments = old.iter().chain(&new).filter_map(|pod| self.deployment_of(pod));
-        for deployment in deployments.map(|deployment| deployment.meta.key.clone()).collect::<Vec<_>>() {
-            self.outdate_surge(deployment);
-        }
+        deployments.into_iter().for_each(|deployment| self.outdate_surge(deployment));
         for service in served {
             self.outdate_drains_of(&key.namespace, |pod| service.is_served_locally_by(pod));
         }
@@ -132,11 +136,9 @@ impl View {
 
     pub(super) fn deployment_changed(&mut self, Change { key, old }: Change<Deployment>) {
         let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some());
-        if let Some((old, new)) = old.zip(self.tables.deployments.get_mut(&key))
-            && old.meta.uid == new.meta.uid
-        {
-            remember_note(old.scale, &mut new.scale);
-        }
+        self.tables.deployments.edit(&key, |new| {
+            remember_note(old.filter(|old| old.meta.uid == new.meta.uid).map(|old| old.scale), &mut new.scale)
+        });
         self.outdated.extend(had_note.then(|| Subject::Surge(key.clone())));
         self.outdate_surge(key);
     }
@@ -153,26 +155,26 @@ impl View {
         let (old_target, new_target) =
             (old.as_ref().and_then(target), self.tables.autoscalers.get(&key).and_then(target));
         let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some());
-        if let Some((old, new)) = old.zip(self.tables.autoscalers.get_mut(&key))
-            && old.meta.uid == new.meta.uid
-        {
-            remember_note(old.scale, &mut new.scale);
-        }
+        self.tables.autoscalers.edit(&key, |new| {
+            remember_note(old.filter(|old| old.meta.uid == new.meta.uid).map(|old| old.scale), &mut new.scale)
+        });
         self.autoscalers_by_target.shift(&key, old_target.as_ref(), new_target.clone());
         self.outdated.extend(old_target.clone().filter(|_| had_note).map(Subject::Surge));
         old_target.into_iter().chain(new_target).for_each(|target| self.outdate_surge(target));
     }
 
-    pub(super) fn service_changed(&mut self, Change { key, .. }: Change<Service>) {
-        let is_local = self.tables.services.get(&key).is_some_and(|service| service.local_pods.is_some());
-        if self.local_services.remove(&key) || is_local {
+    pub(super) fn service_changed(&mut self, Change { key, old }: Change<Service>) {
+        let namespace = |service: &Service| service.local_pods.as_ref().map(|_| key.namespace.clone());
+        let (was, is) =
+            (old.as_ref().and_then(namespace), self.tables.services.get(&key).and_then(namespace));
+        if was.is_some() || is.is_some() {
             self.outdate_drains_of(&key.namespace, |_| true);
         }
-        self.local_services.extend(is_local.then_some(key));
+        self.local_services.shift(&key, was.as_ref(), is);
     }
 
     pub(super) fn volume_claim_changed(&mut self, Change { key, .. }: Change<VolumeClaim>) {
-        self.outdate_drains_of(&key.namespace, |pod| pod.claims.contains(&key.name));
+        self.outdate_drains_of(&key.namespace, |pod| pod.template.claims.contains(&key.name));
     }
 
     pub(super) fn attachment_changed(&mut self, Change { key, old }: Change<Attachment>) {
@@ -187,8 +189,7 @@ impl View {
     pub(super) fn outdate_drains_of(&mut self, namespace: &Name, is_meant: impl Fn(&Pod) -> bool) {
         let is_affected = |subject: &&Subject| {
             let Subject::Node(name) = subject else { return false };
-            let in_namespace = self.pods_by_node.get(name).filter(|pod| pod.namespace == *namespace);
-            in_namespace.filter_map(|pod| self.tables.pods.get(pod)).any(&is_meant)
+            self.pods_on(name).any(|pod| pod.meta.key.namespace == *namespace && is_meant(pod))
         };
         let affected: Vec<_> = self.records_by_subject.keys().filter(is_affected).cloned().collect();
         self.outdated.extend(affected);
@@ -247,6 +248,6 @@ fn standing_of(node: &Node) -> impl PartialEq + use<'_> {
     (&node.labels, &node.taints, &node.note, node.readiness, &node.reports, flags)
 }
 
-fn remember_note(old: Scale, new: &mut Scale) {
-    new.lost_note = old.note.or(old.lost_note).filter(|_| new.note.is_none());
+fn remember_note(old: Option<Scale>, new: &mut Scale) {
+    new.lost_note = old.and_then(|old| old.note.or(old.lost_note)).filter(|_| new.note.is_none());
 }

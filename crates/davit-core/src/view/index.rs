@@ -1,4 +1,7 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    borrow::Borrow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 /// An ordered one-to-many map that keeps no empty entry.
 #[derive(Clone, Debug)]
@@ -19,17 +22,28 @@ impl<K: Ord, V: Ord + Clone> Index<K, V> {
         self.0.keys()
     }
 
+    pub fn count(&self, key: &K) -> usize {
+        self.0.get(key).map_or(0, BTreeSet::len)
+    }
+
     pub fn shift(&mut self, value: &V, from: Option<&K>, to: Option<K>) {
-        if let Some(from) = from.filter(|from| Some(*from) != to.as_ref())
+        self.replace(value, from, to.map(|to| (to, value.clone())));
+    }
+
+    pub fn replace<Q: Ord>(&mut self, old: &Q, from: Option<&K>, new: Option<(K, V)>)
+    where
+        V: Borrow<Q>,
+    {
+        if let Some(from) = from.filter(|from| new.as_ref().is_none_or(|(to, _)| to != *from))
             && let Some(values) = self.0.get_mut(from)
         {
-            values.remove(value);
+            values.remove(old);
             if values.is_empty() {
                 self.0.remove(from);
             }
         }
-        if let Some(to) = to {
-            self.0.entry(to).or_default().insert(value.clone());
+        if let Some((to, value)) = new {
+            self.0.entry(to).or_default().replace(value);
         }
     }
 }

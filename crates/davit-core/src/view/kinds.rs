@@ -54,6 +54,7 @@ macro_rules! kinds {
 
             pub fn observe(&mut self, observation: Observation) {
                 self.notice_gap(&observation);
+                let had_pods = self.tables.pods.current_as_of().is_some();
                 match observation {
                     $(Observation::$variant(update) => {
                         self.tables.$table.apply(update).into_iter().for_each(|change| self.$changed(change))
@@ -63,6 +64,9 @@ macro_rules! kinds {
                         self.has_controller = exists;
                         self.outdate_all();
                     }
+                }
+                if !had_pods && self.tables.pods.current_as_of().is_some() {
+                    self.outdate_all();
                 }
             }
 

@@ -3,6 +3,7 @@
 mod changes;
 mod facts;
 mod hearing;
+mod held;
 mod index;
 mod kinds;
 mod resizes;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use facts::{Fact, Facts, GroupLook};
 pub use hearing::Hearing;
+use held::Held;
 use index::Index;
 use jiff::{SignedDuration, Timestamp};
 use kinds::Tables;
@@ -77,14 +79,17 @@ pub struct View {
     messages: BTreeMap<Name, Message>,
     claims_by_machine: Index<Name, Key>,
     nodes_by_instance: Index<Name, Key>,
-    pods_by_node: Index<Name, Key>,
-    pods_by_workload: Index<u32, Key>,
+    pods_by_node: Index<Name, Held<Pod>>,
+    pods_by_workload: Index<u32, Held<Pod>>,
     autoscalers_by_target: Index<Key, Key>,
     attachments_by_node: Index<Name, Key>,
     /// By the namespace and name of the target.
     vpas_by_target: Index<Key, Key>,
+    /// By namespace, the VPAs whose target may own a workload of another name.
+    indirect_vpas: Index<Name, Key>,
     autoscalers_by_name: Index<Key, Key>,
-    local_services: BTreeSet<Key>,
+    /// By namespace.
+    local_services: Index<Name, Key>,
     /// The workloads that a slot waits for.
     settling: BTreeSet<u32>,
     records_by_subject: Index<Subject, Key>,
@@ -160,11 +165,11 @@ impl View {
     }
 
     pub fn pods_on<'a>(&'a self, node: &Name) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        self.pods_by_node.get(node).filter_map(|key| self.tables.pods.get(key))
+        self.pods_by_node.get(node).map(Held::get)
     }
 
     pub fn pods_of(&self, workload: u32) -> impl Iterator<Item = &Pod> {
-        self.pods_by_workload.get(&workload).filter_map(|key| self.tables.pods.get(key))
+        self.pods_by_workload.get(&workload).map(Held::get)
     }
 
     pub fn pods_of_deployment<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Pod> {
@@ -189,8 +194,8 @@ impl View {
         self.attachments_by_node.get(node).filter_map(|key| self.tables.attachments.get(key))
     }
 
-    pub fn local_services(&self) -> impl Iterator<Item = &Service> {
-        self.local_services.iter().filter_map(|key| self.tables.services.get(key))
+    pub fn local_services<'a>(&'a self, namespace: &Name) -> impl Iterator<Item = &'a Service> + use<'a> {
+        self.local_services.get(namespace).filter_map(|key| self.tables.services.get(key))
     }
 
     /// Only one is ever watched.
@@ -224,6 +229,17 @@ impl View {
     pub fn has_listed_pods(&self) -> bool {
         self.tables.pods.current_as_of().is_some()
             && (self.is_partial || self.tables.budgets.current_as_of().is_some())
+    }
+
+    /// How many nodes or pods the subject's plan may look at, if that can grow with the cluster.
+    pub fn breadth_of(&self, subject: &Subject) -> usize {
+        match subject {
+            Subject::Admission | Subject::Zones | Subject::Rollout(_) => self.tables.nodes.count(),
+            Subject::Resize(workload) => {
+                self.pods_by_workload.count(&Owner::id(&workload.namespace, &workload.kind, &workload.name))
+            }
+            _ => 0,
+        }
     }
 
     /// The subjects whose plans are out of date since the last call.

@@ -1,5 +1,7 @@
 //! Which workloads a change gives something to resize.
 
+use std::collections::BTreeSet;
+
 use super::{Subject, View, table::Change};
 use crate::model::{Autoscaler, Key, LimitRange, Name, Owner, Pod, Reference, Vpa};
 
@@ -32,6 +34,12 @@ impl View {
             &key,
             old.as_ref().map(target).as_ref(),
             self.tables.vpas.get(&key).map(target),
+        );
+        let indirect = |vpa: &Vpa| vpa.target.may_own_workloads().then(|| key.namespace.clone());
+        self.indirect_vpas.shift(
+            &key,
+            old.as_ref().and_then(indirect).as_ref(),
+            self.tables.vpas.get(&key).and_then(indirect),
         );
         let versions = || old.iter().chain(self.tables.vpas.get(&key));
         let targets: Vec<_> = versions().map(|vpa| vpa.target.clone()).collect();
@@ -71,9 +79,16 @@ impl View {
 
     /// The subject that looks after the pod's size, if there can be anything for it to do.
     pub(super) fn resize_of(&self, pod: &Pod) -> Option<Subject> {
-        (pod.sizing.note.is_some() || self.has_vpas(&pod.meta.key.namespace))
-            .then(|| pod.workload())?
-            .map(Subject::Resize)
+        let workload = pod.workload()?;
+        (pod.sizing.note.is_some() || self.may_have_vpa(&workload)).then_some(Subject::Resize(workload))
+    }
+
+    /// Without a read of its owners.
+    pub fn may_have_vpa(&self, workload: &Reference) -> bool {
+        let may_own_it = |vpa: &Vpa| vpa.target.api_version.is_some() || &*workload.kind == "Job";
+        let mut indirect =
+            self.indirect_vpas.get(&workload.namespace).filter_map(|key| self.tables.vpas.get(key));
+        self.vpas_of(workload).next().is_some() || indirect.any(may_own_it)
     }
 
     pub(super) fn outdate_sizes_on(&mut self, node: &Name) {
@@ -82,8 +97,7 @@ impl View {
     }
 
     pub(super) fn outdate_resizes(&mut self) {
-        let mut subjects: Vec<_> = self.tables.pods.iter().filter_map(|pod| self.resize_of(pod)).collect();
-        subjects.dedup();
+        let subjects: BTreeSet<_> = self.tables.pods.iter().filter_map(|pod| self.resize_of(pod)).collect();
         let vpas = self.tables.vpas.iter().map(|vpa| Subject::Vpa(vpa.meta.key.clone()));
         self.outdated.extend(subjects.into_iter().chain(vpas));
     }

@@ -1,14 +1,17 @@
 //! The objects of one kind, merged from a watch and from the replies to davit's own calls.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use super::held::Held;
 use crate::model::{Key, Meta, Name, Object};
 
 #[derive(Clone, Debug)]
 pub enum Update<T> {
-    /// Everything that existed at `version`.
+    /// A part of the list at `version`, which has more to come.
+    Page { items: Vec<T>, version: u64 },
+    /// With its pages, everything that existed at `version`.
     Listed { items: Vec<T>, version: u64 },
     /// From the watch, in order.
     Changed(T),
@@ -49,10 +52,25 @@ pub(super) struct Change<T> {
     pub old: Option<T>,
 }
 
+/// A list that is on its way. It holds only what differs from the table, so a relist needs no second copy of the cluster.
+#[derive(Clone, Debug)]
+struct Listing<T> {
+    version: u64,
+    uids: Vec<Name>,
+    news: Vec<T>,
+}
+
+impl<T> Listing<T> {
+    fn at(version: u64) -> Self {
+        Self { version, uids: Vec::new(), news: Vec::new() }
+    }
+}
+
 /// Never goes back: an object is only ever replaced by a later version of itself or of its successor.
 #[derive(Clone, Debug)]
 pub struct Table<T> {
-    items: BTreeMap<Key, T>,
+    items: BTreeSet<Held<T>>,
+    listing: Listing<T>,
     watched_version: u64,
     /// UIDs known to be gone whose deletion the watch has yet to deliver.
     missing: BTreeSet<Name>,
@@ -61,26 +79,43 @@ pub struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { items: BTreeMap::new(), watched_version: 0, missing: BTreeSet::new(), current_as_of: None }
+        Self {
+            items: BTreeSet::new(),
+            listing: Listing::at(0),
+            watched_version: 0,
+            missing: BTreeSet::new(),
+            current_as_of: None,
+        }
     }
 }
 
 impl<T: Object> Table<T> {
     pub fn get(&self, key: &Key) -> Option<&T> {
+        self.held(key).map(Held::get)
+    }
+
+    pub(super) fn held(&self, key: &Key) -> Option<&Held<T>> {
         self.items.get(key)
     }
 
     pub fn named(&self, name: &Name) -> Option<&T> {
-        self.items.get(&Key::cluster(name.clone()))
+        self.get(&Key::cluster(name.clone()))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> + Clone {
-        self.items.values()
+        self.items.iter().map(Held::get)
+    }
+
+    pub fn count(&self) -> usize {
+        self.items.len()
     }
 
     pub fn in_namespace<'a>(&'a self, namespace: &Name) -> impl Iterator<Item = &'a T> + use<'a, T> {
         let (first, namespace) = (Key::new(namespace.clone(), Name::default()), namespace.clone());
-        self.items.range(first..).take_while(move |(key, _)| key.namespace == namespace).map(|(_, item)| item)
+        self.items
+            .range::<Key, _>(first..)
+            .map(Held::get)
+            .take_while(move |item| item.meta().key.namespace == namespace)
     }
 
     /// `None` until the first list is in.
@@ -93,13 +128,27 @@ impl<T: Object> Table<T> {
         version <= self.watched_version
     }
 
-    pub(super) fn get_mut(&mut self, key: &Key) -> Option<&mut T> {
-        self.items.get_mut(key)
+    /// For what an object carries over from its last version.
+    pub(super) fn edit(&mut self, key: &Key, edit: impl FnOnce(&mut T)) {
+        if let Some(mut item) = self.items.take(key).map(Held::into_inner) {
+            edit(&mut item);
+            self.items.insert(Held::new(item));
+        }
     }
 
     pub(super) fn apply(&mut self, update: Update<T>) -> Vec<Change<T>> {
         let change = match update {
-            Update::Listed { items, version } => return self.replace(items, version),
+            Update::Page { items, version } => {
+                self.stage(items, version);
+                // No plan counts on a kind before its first list is whole, so that need not come in one stroke.
+                let is_first = self.current_as_of.is_none() && self.watched_version == 0;
+                let news = if is_first { std::mem::take(&mut self.listing.news) } else { Vec::new() };
+                return news.into_iter().filter_map(|item| self.put(item)).collect();
+            }
+            Update::Listed { items, version } => {
+                self.stage(items, version);
+                return self.finish_list();
+            }
             Update::Changed(item) => {
                 self.watched_version = self.watched_version.max(item.meta().version);
                 self.put(item)
@@ -129,30 +178,58 @@ impl<T: Object> Table<T> {
 
     fn put(&mut self, item: T) -> Option<Change<T>> {
         let meta = item.meta();
-        let is_news = self.items.get(&meta.key).is_none_or(|held| held.meta().version < meta.version);
+        let is_news = self.get(&meta.key).is_none_or(|held| held.meta().version < meta.version);
         if !is_news || self.missing.contains(&meta.uid) {
             return None;
         }
         let key = meta.key.clone();
-        Some(Change { old: self.items.insert(key.clone(), item), key })
+        Some(Change { old: self.items.replace(Held::new(item)).map(Held::into_inner), key })
     }
 
     fn remove_if(&mut self, key: Key, is_meant: impl Fn(&Meta) -> bool) -> Option<Change<T>> {
-        is_meant(self.items.get(&key)?.meta()).then(|| Change { old: self.items.remove(&key), key })
+        is_meant(self.get(&key)?.meta())
+            .then(|| Change { old: self.items.take(&key).map(Held::into_inner), key })
     }
 
-    fn replace(&mut self, items: Vec<T>, version: u64) -> Vec<Change<T>> {
-        // Versions go back only when etcd is restored from a backup, and then nothing held can be trusted.
-        let was_restored = version < self.watched_version;
+    /// Versions go back only when etcd is restored from a backup, and then nothing held can be trusted.
+    fn was_restored(&self) -> bool {
+        self.listing.version < self.watched_version
+    }
+
+    fn stage(&mut self, items: Vec<T>, version: u64) {
+        if self.listing.version != version {
+            self.listing = Listing::at(version);
+        }
+        for item in items {
+            let held = self.get(&item.meta().key).map(T::meta);
+            match held
+                .filter(|held| *held == item.meta() && !self.was_restored())
+                .map(|held| held.uid.clone())
+            {
+                Some(uid) => self.listing.uids.push(uid),
+                None => {
+                    self.listing.uids.push(item.meta().uid.clone());
+                    self.listing.news.push(item);
+                }
+            }
+        }
+    }
+
+    fn finish_list(&mut self) -> Vec<Change<T>> {
+        let was_restored = self.was_restored();
+        let Listing { version, mut uids, news } = std::mem::replace(&mut self.listing, Listing::at(0));
         self.watched_version = version;
-        let listed: BTreeSet<&Name> = items.iter().map(|item| &item.meta().uid).collect();
-        self.missing.retain(|uid| !was_restored && listed.contains(uid));
-        let vanished = self.items.extract_if(.., |_, held| {
-            let meta = held.meta();
-            was_restored || (meta.version <= version && !listed.contains(&meta.uid))
+        uids.sort_unstable();
+        let is_listed = |uid: &Name| uids.binary_search(uid).is_ok();
+        self.missing.retain(|uid| !was_restored && is_listed(uid));
+        let vanished = self.items.extract_if(.., |held| {
+            let meta = held.get().meta();
+            was_restored || (meta.version <= version && !is_listed(&meta.uid))
         });
-        let mut changes: Vec<_> = vanished.map(|(key, old)| Change { key, old: Some(old) }).collect();
-        changes.extend(items.into_iter().filter_map(|item| self.put(item)));
+        let mut changes: Vec<_> = vanished
+            .map(|old| Change { key: old.get().meta().key.clone(), old: Some(old.into_inner()) })
+            .collect();
+        changes.extend(news.into_iter().filter_map(|item| self.put(item)));
         changes
     }
 }
@@ -221,6 +298,26 @@ mod tests {
         table.apply(Update::Missing(node(1, 1).meta));
         table.apply(Update::Changed(node(1, 2)));
         assert_eq!(held(&table), None);
+    }
+
+    #[test]
+    fn a_relist_in_pages_shows_only_when_it_is_whole_and_keeps_no_copy_of_what_is_unchanged() {
+        let named = |name: &str, version| {
+            let meta = Meta { key: Key::cluster(name), uid: name.into(), version, ..Meta::default() };
+            Node { meta, ..Node::default() }
+        };
+        let versions = |table: &Table<Node>| table.iter().map(|it| it.meta.version).collect::<Vec<_>>();
+        let mut table = Table::default();
+        table.apply(Update::Page { items: vec![named("abandoned", 1)], version: 2 });
+        table.apply(Update::Page { items: vec![named("gone", 3), named("moved", 4)], version: 6 });
+        table.apply(Update::Listed { items: vec![named("same", 5)], version: 6 });
+        assert_eq!(versions(&table), [3, 4, 5]);
+
+        table.apply(Update::Page { items: vec![named("gone", 3)], version: 7 });
+        table.apply(Update::Page { items: vec![named("moved", 8), named("same", 5)], version: 10 });
+        assert_eq!((versions(&table), table.listing.news.len()), (vec![3, 4, 5], 1));
+        let changes = table.apply(Update::Listed { items: vec![named("young", 9)], version: 10 });
+        assert_eq!((versions(&table), changes.len()), (vec![8, 5, 9], 3));
     }
 
     #[test]

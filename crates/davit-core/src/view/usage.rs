@@ -102,6 +102,20 @@ impl View {
         self.usage.by_vpa.clear();
     }
 
+    /// The pods whose samples are worth keeping: a target's own, even before its selector is known, and any that match.
+    pub fn sampled_pods(&self) -> BTreeSet<Key> {
+        let mut pods: Vec<_> =
+            self.tables.vpas.iter().flat_map(|vpa| self.pods_of_workload(&vpa.target)).collect();
+        let known: Vec<_> = self.usage.by_vpa.iter().collect();
+        for group in known.chunk_by(|(one, _), (other, _)| one.namespace == other.namespace) {
+            let usages: Vec<_> = group.iter().map(|(_, usage)| *usage).collect();
+            pods.extend(
+                matches(&usages, self.tables.pods.in_namespace(&group[0].0.namespace)).into_iter().flatten(),
+            );
+        }
+        pods.into_iter().map(|pod| pod.meta.key.clone()).collect()
+    }
+
     /// `None` for a poll that failed.
     pub fn take_samples(&mut self, samples: Option<BTreeMap<Key, PodUsage>>) {
         self.usage.failures = if samples.is_some() { 0 } else { self.usage.failures.saturating_add(1) };
@@ -213,7 +227,7 @@ impl View {
                 .pods
                 .in_namespace(&group[0].0.meta.key.namespace)
                 .filter(|pod| pod.phase == PodPhase::Running);
-            let matches = matches(group, pods);
+            let matches = matches(&group.iter().map(|(_, usage)| usage).collect::<Vec<_>>(), pods);
             for ((vpa, usage), pods) in group.iter_mut().zip(matches) {
                 self.usage.take_in(settings, vpa, usage, &pods, now);
             }
@@ -250,11 +264,11 @@ impl View {
 }
 
 /// The pods of each VPA. A selector is tried only on the pods that have one of its labels, so the work is not their product.
-fn matches<'a>(group: &[(&Vpa, VpaUsage)], pods: impl Iterator<Item = &'a Pod>) -> Vec<Vec<&'a Pod>> {
+fn matches<'a>(group: &[&VpaUsage], pods: impl Iterator<Item = &'a Pod>) -> Vec<Vec<&'a Pod>> {
     let mut by_label = BTreeMap::<(&str, &str), Vec<usize>>::new();
     let (mut others, mut found) = (Vec::new(), vec![Vec::new(); group.len()]);
     for (index, (_, selector)) in
-        group.iter().enumerate().filter_map(|(index, (_, it))| Some((index, it.selector.as_ref()?)))
+        group.iter().enumerate().filter_map(|(index, it)| Some((index, it.selector.as_ref()?)))
     {
         let labels = selector.0.iter().filter_map(|requirement| match requirement {
             Requirement::In(key, values) if values.len() == 1 => Some((key.as_str(), values[0].as_str())),
@@ -268,7 +282,7 @@ fn matches<'a>(group: &[(&Vpa, VpaUsage)], pods: impl Iterator<Item = &'a Pod>) 
     for pod in pods {
         let candidates = pod.labels.iter().filter_map(|label| by_label.get(&label)).flatten().chain(&others);
         candidates
-            .filter(|index| group[**index].1.selects(&pod.labels, pod.owned_by("Job")))
+            .filter(|index| group[**index].selects(&pod.labels, pod.owned_by("Job")))
             .for_each(|index| found[*index].push(pod));
     }
     found

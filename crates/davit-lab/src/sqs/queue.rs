@@ -36,6 +36,7 @@ impl Quirks {
 pub enum Outage {
     Missing,
     Denied,
+    Unreachable,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -202,6 +203,7 @@ impl Queue {
         match self.outage {
             Some(Outage::Missing) => Err(Error::QueueDoesNotExist),
             Some(Outage::Denied) => Err(Error::AccessDenied),
+            Some(Outage::Unreachable) => Err(Error::RequestThrottled),
             None if throttled => Err(Error::RequestThrottled),
             None => Ok(()),
         }

@@ -11,11 +11,12 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 /// Names a directory of the user's own binaries, which win over the pinned ones.
-pub const OWN_BINARIES: &str = "DAVIT_LAB_BIN";
+const OWN_BINARIES: &str = "DAVIT_LAB_BIN";
 
 const ETCD_PACKAGE: Source = Source::Conda(&["etcd==3.4.16"]);
 const KUBERNETES: Source = Source::Conda(&["kubernetes-server==1.34.3", "kubernetes-client==1.34.3"]);
 const WORKFLOW_LINTERS: Source = Source::Conda(&["actionlint==1.7.12", "shellcheck==0.11.0"]);
+const DEPENDENCY_LINTERS: Source = Source::Conda(&["cargo-deny==0.19.0", "cargo-machete==0.9.1"]);
 const RATTLER: Source = Source::PyPi(&["py-rattler==0.30.0"]);
 
 pub const ETCD: Tool = Tool::new("etcd", ETCD_PACKAGE);
@@ -29,6 +30,8 @@ pub const HELM: Tool = Tool::new("helm", Source::Conda(&["kubernetes-helm==4.2.0
 pub const PROMETHEUS: Tool = Tool::new("prometheus", Source::Conda(&["prometheus==2.34.0"]));
 pub const ACTIONLINT: Tool = Tool::new("actionlint", WORKFLOW_LINTERS);
 pub const SHELLCHECK: Tool = Tool::new("shellcheck", WORKFLOW_LINTERS);
+pub const CARGO_DENY: Tool = Tool::new("cargo-deny", DEPENDENCY_LINTERS);
+pub const CARGO_MACHETE: Tool = Tool::new("cargo-machete", DEPENDENCY_LINTERS);
 pub const CFN_LINT: Tool = Tool::new("cfn-lint", Source::PyPi(&["cfn-lint==1.64.0"]));
 
 /// Everything that the tests need.
@@ -44,6 +47,8 @@ pub const ALL: &[Tool] = &[
     ACTIONLINT,
     SHELLCHECK,
     CFN_LINT,
+    CARGO_DENY,
+    CARGO_MACHETE,
 ];
 
 #[derive(Clone, Copy, Debug)]

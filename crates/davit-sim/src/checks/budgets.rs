@@ -35,8 +35,7 @@ pub struct BudgetsHold {
 
 impl BudgetsHold {
     pub fn new(scenario: &Scenario) -> Self {
-        let is_undisturbed = scenario.mix.is_calm() && scenario.crash.is_none();
-        let window = if is_undisturbed { Duration::from_secs(1) } else { WINDOW + SLOT_FRESH };
+        let window = if scenario.is_undisturbed() { Duration::from_secs(1) } else { WINDOW + SLOT_FRESH };
         Self { window, started: BTreeSet::new(), admitted: BTreeMap::new(), most_nodes: 0 }
     }
 

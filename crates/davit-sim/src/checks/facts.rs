@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use davit_core::plan::HealthMode;
 use jiff::Timestamp;
 
 use crate::names::{FENCE_NOTE, NTH, TAINT};
@@ -123,4 +124,13 @@ pub fn tolerates_fence(pod: &Object) -> bool {
 
 pub fn budgets<'a>(state: &'a State, pod: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
     state.store().all(Kind::Budget).filter(|budget| budget.selects(pod))
+}
+
+/// Whether a NoExecute taint may be why the pod was deleted. If its node was fenced too, either cause will do.
+pub fn was_turned_out(state: &State, pod: &Object) -> bool {
+    let mut nodes = state.store().held_since(Kind::Node, state.now() - super::WINDOW);
+    state.settings.health == HealthMode::Replace
+        && nodes.any(|node| {
+            node.key == pod.node_name() && node.taints().iter().any(|it| it["effect"] == "NoExecute")
+        })
 }

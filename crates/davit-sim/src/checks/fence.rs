@@ -35,12 +35,14 @@ impl Check for FenceIsWhole {
                     "davit wrote to {}, outside its selector",
                     after.key
                 );
+                // Other jobs write to nodes as well on that day, and `node-health-is-true` guards others' taints.
+                let is_drains = !state.settings.is_worst_day;
                 require!(
-                    self.pinned.contains(after.uid()),
+                    self.pinned.contains(after.uid()) || !(is_drains || has_note(after)),
                     "davit wrote to {}, which no record names",
                     after.key
                 );
-                leaves_others_alone(before, after)?;
+                is_drains.then(|| leaves_others_alone(before, after)).transpose()?;
                 self.is_whole(state, before, after)?;
             }
             _ => {}

@@ -39,7 +39,7 @@ impl Check for HistoryIsKept {
     }
 
     fn at_rest(&self, state: &State) -> Verdict {
-        for vpa in state.store().all(Kind::Vpa) {
+        for vpa in state.store().all(Kind::Vpa).filter(|vpa| vpa.spec()["recommenders"].is_null()) {
             require!(
                 memory(vpa) >= if vpa.name() == "app0" { KILLED_WITH } else { 1 },
                 "{} has a memory target of {}",

@@ -32,7 +32,7 @@ use serde_json::Value;
 
 use crate::cloud::Message;
 use crate::network::FLIGHT_MAX;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Settings};
 use crate::server::{Call, Change, Reply};
 use crate::state::{Actor, State};
 
@@ -42,63 +42,36 @@ const WINDOW: Duration = Duration::from_secs(25).saturating_add(FLIGHT_MAX);
 /// A held pod is deleted this long before the last moment that leaves it its full grace.
 const MARGIN: Duration = Duration::from_secs(5);
 
+/// Those that apply. Some take every write of a kind for part of a drain, and so cannot judge a run of other jobs.
 pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
-    // The other checks take any write to a node or a pod for part of a drain.
-    if scenario.settings.health != HealthMode::Off {
-        return vec![
-            Box::new(node_health::NodeHealthIsTrue::new(scenario)),
-            Box::<out_of_service::OutOfServiceHasProof>::default(),
-            Box::<release::ReleaseIsSafe>::default(),
-            Box::<leader::OneLeaderWrites>::default(),
-            Box::<own_writes::PlansSeeOwnWrites>::default(),
-            Box::new(quiet::ItSettles::new(scenario.quiet)),
-        ];
+    let Settings { health, rollout, resize, recommends, is_worst_day, .. } = scenario.settings;
+    let has_health = health != HealthMode::Off;
+    let drains = is_worst_day || !(has_health || rollout.is_some() || resize.is_some() || recommends);
+    fn when(applies: bool, check: impl Check + 'static) -> Option<Box<dyn Check>> {
+        applies.then(|| Box::new(check) as _)
     }
-    if let Some(rollout) = scenario.settings.rollout {
-        return vec![
-            Box::new(rollouts::RolloutsKeepTheirLimits::new(rollout, scenario.mix.is_calm())),
-            Box::<removal::RemovalHasCause>::default(),
-            Box::new(budgets::BudgetsHold::new(scenario)),
-            Box::<release::ReleaseIsSafe>::default(),
-            Box::<leader::OneLeaderWrites>::default(),
-            Box::<own_writes::PlansSeeOwnWrites>::default(),
-            Box::new(quiet::ItSettles::new(scenario.quiet)),
-        ];
-    }
-    if scenario.settings.recommends {
-        return vec![
-            Box::new(history::HistoryIsKept),
-            Box::<leader::OneLeaderWrites>::default(),
-            Box::<own_writes::PlansSeeOwnWrites>::default(),
-            Box::new(quiet::ItSettles::new(scenario.quiet)),
-        ];
-    }
-    if let Some(resize) = scenario.settings.resize {
-        return vec![
-            Box::new(resizes::ResizesAreNotEvictions::new(resize, scenario)),
-            Box::<removal::RemovalHasCause>::default(),
-            Box::<surge::SurgeKeepsPodsReady>::default(),
-            Box::<leader::OneLeaderWrites>::default(),
-            Box::<own_writes::PlansSeeOwnWrites>::default(),
-            Box::new(quiet::ItSettles::new(scenario.quiet)),
-        ];
-    }
-    vec![
-        Box::<notices::NoNoticeIsLost>::default(),
-        Box::<fence::FenceIsWhole>::default(),
-        Box::<removal::RemovalHasCause>::default(),
-        Box::new(budgets::BudgetsHold::new(scenario)),
-        Box::<surge::SurgeKeepsPodsReady>::default(),
-        Box::<records::RecordsTellTheTruth>::default(),
-        Box::<drained::NodesAreDrained>::default(),
-        Box::<release::ReleaseIsSafe>::default(),
-        Box::<out_of_service::OutOfServiceHasProof>::default(),
-        Box::<leader::OneLeaderWrites>::default(),
-        Box::<agents::AgentsKeepTheirPlace>::default(),
-        Box::<own_writes::PlansSeeOwnWrites>::default(),
-        Box::new(told::DrainsAreTold::new(scenario)),
-        Box::new(quiet::ItSettles::new(scenario.quiet)),
-    ]
+    let checks = [
+        when(has_health, node_health::NodeHealthIsTrue::new(scenario)),
+        rollout
+            .and_then(|it| when(true, rollouts::RolloutsKeepTheirLimits::new(it, scenario.is_undisturbed()))),
+        resize.and_then(|it| when(true, resizes::ResizesAreNotEvictions::new(it, scenario))),
+        when(recommends, history::HistoryIsKept),
+        when(drains, notices::NoNoticeIsLost::default()),
+        when(drains, fence::FenceIsWhole::default()),
+        when(drains || !has_health, removal::RemovalHasCause::default()),
+        when(drains || rollout.is_some(), budgets::BudgetsHold::new(scenario)),
+        when(drains || resize.is_some(), surge::SurgeKeepsPodsReady::default()),
+        when(drains, records::RecordsTellTheTruth),
+        when(drains, drained::NodesAreDrained::default()),
+        when(true, release::ReleaseIsSafe::default()),
+        when(true, out_of_service::OutOfServiceHasProof),
+        when(true, leader::OneLeaderWrites::default()),
+        when(drains, agents::AgentsKeepTheirPlace::default()),
+        when(true, own_writes::PlansSeeOwnWrites::default()),
+        when(drains, told::DrainsAreTold::new(scenario)),
+        when(true, quiet::ItSettles::new(scenario.quiet)),
+    ];
+    checks.into_iter().flatten().collect()
 }
 
 pub type Verdict = Result<(), String>;

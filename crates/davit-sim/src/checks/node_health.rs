@@ -7,7 +7,7 @@ use davit_core::plan::HealthMode;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::facts::{created, has_ended, has_note, skew};
+use super::facts::{created, has_ended, has_note, skew, was_turned_out};
 use super::{Check, Happening, Verdict, WINDOW, require};
 use crate::names::ZONE;
 use crate::network::FLIGHT_MAX;
@@ -57,7 +57,7 @@ fn patience(pod: &Object, taint: &Value) -> Option<Duration> {
 impl NodeHealthIsTrue {
     pub fn new(scenario: &Scenario) -> Self {
         let (renewals, last_taint, tainted_at) = Default::default();
-        Self { is_undisturbed: scenario.mix.is_calm(), renewals, last_taint, tainted_at }
+        Self { is_undisturbed: scenario.is_undisturbed(), renewals, last_taint, tainted_at }
     }
 
     fn quiet_for(&self, node: &Object, now: Timestamp) -> Duration {
@@ -123,6 +123,10 @@ impl NodeHealthIsTrue {
             .held_since(Kind::Node, state.now() - WINDOW)
             .filter(|it| it.key == pod.node_name())
             .collect();
+        // `removal-has-cause` and `resizes-are-not-evictions` judge the rest.
+        if state.settings.is_worst_day && (call.verb == Verb::Evict || !was_turned_out(state, pod)) {
+            return Ok(());
+        }
         if call.verb == Verb::Evict {
             require!(
                 nodes.iter().any(|node| has_note(node)),

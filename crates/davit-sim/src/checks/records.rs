@@ -19,6 +19,10 @@ impl Check for RecordsTellTheTruth {
         let Some(before) = change.before.as_ref().filter(|_| record.kind == Kind::Record) else {
             return Ok(());
         };
+        // A rollout withdraws its own records, and has its own check.
+        if record.spec()["rollout"].is_object() {
+            return Ok(());
+        }
         // No run is a day long.
         require!(!change.removed, "davit collected {name} too soon");
         require!(pin(before).is_none() || pin(before) == pin(record), "{name} moved to another node");

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::facts::{could_wait, created, drains, grace, hard_deadline, has_note, is_drainable, skew};
+use super::facts::{
+    could_wait, created, drains, grace, hard_deadline, has_note, is_drainable, skew, was_turned_out,
+};
 use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
 use crate::names::DO_NOT_DISRUPT;
 use crate::server::{Call, Kind, Object, Verb};
@@ -40,6 +42,7 @@ impl Check for RemovalHasCause {
             self.refused.insert(uid.to_owned());
         }
         let before = changes.iter().filter_map(|change| change.before.as_ref()).find(|o| o.kind == Kind::Pod);
+        let before = before.filter(|pod| call.verb == Verb::Evict || !was_turned_out(state, pod));
         before.map_or(Ok(()), |pod| self.judge(state, call, pod))
     }
 }

@@ -36,7 +36,12 @@ fn app(pod: &Object) -> &str {
 
 impl ResizesAreNotEvictions {
     pub fn new(settings: Resize, scenario: &Scenario) -> Self {
-        let replicas = scenario.apps.iter().map(|app| (app.name.clone(), app.nodes.len())).collect();
+        let replicas = scenario
+            .apps
+            .iter()
+            .filter(|app| app.restarts_to_resize.is_some())
+            .map(|app| (app.name.clone(), app.nodes.len()))
+            .collect();
         Self {
             settings,
             replicas,

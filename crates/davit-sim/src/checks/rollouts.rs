@@ -17,7 +17,7 @@ const CALM_DELAY: Duration = Duration::from_secs(4);
 pub struct RolloutsKeepTheirLimits {
     rollout: Rollout,
     is_undisturbed: bool,
-    /// When each machine that the cloud is taking was fenced or lost.
+    /// When each machine that the cloud is taking was fenced, or any other was lost.
     losses: Vec<Timestamp>,
     lost: BTreeSet<String>,
 }
@@ -103,7 +103,12 @@ impl Check for RolloutsKeepTheirLimits {
         let object = &change.object;
         let is_taken_by_cloud =
             is_fenced_for(object, "SpotInterruption") || (change.removed && *actor == Actor::Other("cloud"));
-        if object.kind == Kind::Node && is_taken_by_cloud && self.lost.insert(object.key.clone()) {
+        let is_silent = object.kind == Kind::Node
+            && object.condition("Ready").is_some_and(|it| it["status"] == "Unknown");
+        if object.kind == Kind::Node
+            && (is_taken_by_cloud || is_silent)
+            && self.lost.insert(object.key.clone())
+        {
             self.losses.push(change.at);
         }
         if takes_machine(state, change) {

@@ -21,7 +21,7 @@ pub struct DrainsAreTold {
 impl DrainsAreTold {
     pub fn new(scenario: &Scenario) -> Self {
         Self {
-            is_undisturbed: scenario.mix.is_calm() && scenario.crash.is_none(),
+            is_undisturbed: scenario.is_undisturbed(),
             taken: BTreeSet::new(),
             records: BTreeMap::new(),
             counts: BTreeMap::new(),

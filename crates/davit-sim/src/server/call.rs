@@ -131,6 +131,10 @@ fn route(path: &str) -> Option<(Kind, String, &str)> {
 }
 
 impl Query {
+    pub fn selects(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let mut query = Self::default();
         for (name, value) in form_urlencoded::parse(text.as_bytes()) {

@@ -15,12 +15,13 @@ pub fn list(store: &Store, call: &Call, page_max: usize) -> Result<Reply, Refusa
             .and_then(|(revision, key)| Some((revision.parse().ok()?, key)))
             .ok_or_else(|| Refusal::bad_request("continue key is not valid".into()))?,
     };
-    let snapshot = store.snapshot(call.kind, revision);
-    let mut rest = snapshot.values().filter(|o| o.key.as_str() > after && call.covers(o));
-    let limit = call.query.limit.filter(|limit| *limit > 0).map(|limit| limit.min(page_max));
-    let page: Vec<_> = rest.by_ref().take(limit.unwrap_or(usize::MAX)).collect();
+    let limit = call.query.limit.filter(|limit| *limit > 0).map_or(usize::MAX, |limit| limit.min(page_max));
+    let mut page =
+        store.page(call.kind, revision, after, limit.saturating_add(1), |object| call.covers(object));
+    let has_more = page.len() > limit;
+    page.truncate(limit);
     let mut metadata = json!({"resourceVersion": revision.to_string()});
-    if let (Some(last), Some(_)) = (page.last(), rest.next()) {
+    if let Some(last) = page.last().filter(|_| has_more) {
         metadata["continue"] = format!("{revision}_{}", last.key).into();
     }
     let shape = call.kind.shape();

@@ -51,7 +51,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub const NOT_MODELLED: u16 = 501;
+    const NOT_MODELLED: u16 = 501;
 
     pub fn new(code: u16, reason: &'static str, message: impl Into<String>) -> Self {
         Self { code, reason, message: message.into(), details: Value::Null }

@@ -1,6 +1,7 @@
 //! What etcd is to the real server: current objects, and every change in order.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -61,18 +62,29 @@ impl Store {
         self.all(kind).chain(replaced.filter(move |object| object.kind == kind))
     }
 
-    /// The objects as they were at a revision, for the later pages of a list.
-    pub(super) fn snapshot(&self, kind: Kind, revision: u64) -> BTreeMap<&str, &Arc<Object>> {
-        let mut objects: BTreeMap<_, _> = self.all(kind).map(|o| (o.key.as_str(), o)).collect();
-        for change in self.changes_after(revision).iter().rev() {
-            if change.object.kind == kind {
-                match &change.before {
-                    Some(before) => objects.insert(&before.key, before),
-                    None => objects.remove(change.object.key.as_str()),
-                };
-            }
-        }
-        objects
+    /// The first objects after a key as they were at a revision, for the pages of a list.
+    pub(super) fn page(
+        &self,
+        kind: Kind,
+        revision: u64,
+        after: &str,
+        limit: usize,
+        is_wanted: impl Fn(&Object) -> bool,
+    ) -> Vec<&Arc<Object>> {
+        let since = self.changes_after(revision).iter().rev().filter(|change| change.object.kind == kind);
+        let mut earlier = BTreeMap::new();
+        earlier.extend(since.map(|change| (change.object.key.as_str(), change.before.as_ref())));
+        let current = self.objects[kind as usize]
+            .range::<str, _>((Excluded(after), Unbounded))
+            .map(|(_, object)| object);
+        let mut page: Vec<_> = current
+            .filter(|it| !earlier.contains_key(it.key.as_str()) && is_wanted(it))
+            .take(limit)
+            .collect();
+        page.extend(earlier.into_values().flatten().filter(|it| it.key.as_str() > after && is_wanted(it)));
+        page.sort_by(|one, other| one.key.cmp(&other.key));
+        page.truncate(limit);
+        page
     }
 
     pub(super) fn put(&mut self, kind: Kind, key: &str, value: Value, at: Timestamp) -> Arc<Object> {

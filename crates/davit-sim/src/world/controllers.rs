@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::apps::{App, bind};
 use crate::names::NAMESPACE;
-use crate::server::{Call, Kind, Object, Verb, time};
+use crate::server::{Call, Kind, Object, Verb, merge, stamp, time};
 use crate::state::{Actor, State, World};
 
 /// How long a PDB counts an evicted pod that does not begin to terminate.
@@ -20,6 +20,7 @@ pub async fn run(world: World, apps: Vec<App>) {
         let has_timer = {
             let state = &mut *world.lock();
             collect_orphans(state);
+            restore_readiness(state);
             for app in &apps {
                 replenish(&world, state, app);
             }
@@ -44,6 +45,22 @@ fn collect_orphans(state: &mut State) {
     let orphans: Vec<_> = store.all(Kind::Pod).filter(|pod| is_orphan(pod)).cloned().collect();
     for pod in orphans {
         state.remove("pod-gc", Kind::Pod, &pod.key);
+    }
+}
+
+/// A kubelet that is back puts right the pods that were marked while it was silent.
+fn restore_readiness(state: &mut State) {
+    let store = state.store();
+    let is_marked = |pod: &Object| {
+        pod.phase() == "Running"
+            && !pod.is("Ready")
+            && !pod.is(resize::IN_PROGRESS)
+            && store.get(Kind::Node, pod.node_name()).is_some_and(|node| node.is("Ready"))
+    };
+    let pods = store.all(Kind::Pod).take_while(|_| state.settings.is_worst_day).filter(|pod| is_marked(pod));
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": stamp(state.now())}]});
+    for pod in pods.cloned().collect::<Vec<_>>() {
+        state.edit("kubelet", Kind::Pod, &pod.key, |pod| merge(&mut pod["status"], &ready, true));
     }
 }
 

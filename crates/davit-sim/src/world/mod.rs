@@ -4,6 +4,7 @@ mod apps;
 mod controllers;
 mod failures;
 mod machines;
+mod outages;
 mod people;
 mod planned;
 mod resizes;

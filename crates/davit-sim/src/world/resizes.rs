@@ -16,7 +16,7 @@ pub fn install(state: &mut State, settings: Resize, apps: &[App], machines: &[Ma
     }
     let lease = json!({"metadata": {"name": "vpa-admission-controller"}});
     state.insert("setup", Kind::Lease, "kube-system/vpa-admission-controller", lease);
-    for app in apps {
+    for app in apps.iter().filter(|app| app.restarts_to_resize.is_some()) {
         let (key, mut owner) =
             (format!("{NAMESPACE}/{}", app.name), app.workload().deployment(app.nodes.len()));
         let (kind, mut direct) =
@@ -28,12 +28,15 @@ pub fn install(state: &mut State, settings: Resize, apps: &[App], machines: &[Ma
             state.insert("setup", kind, &key, direct);
             owner["kind"] = kind.shape().name.into();
         }
-        state.insert("setup", Kind::Vpa, &key, resize::vpa(&owner, settings.mode));
+        let mut vpa = resize::vpa(&owner, settings.mode);
+        vpa["spec"]["recommenders"] = json!([{"name": "story"}]);
+        state.insert("setup", Kind::Vpa, &key, vpa);
     }
 }
 
 pub fn admit(state: &State, app: &App, pod: &mut Value) {
-    let has_webhook = state.settings.resize.is_some_and(|it| it.has_webhook);
+    let has_webhook =
+        state.settings.resize.is_some_and(|it| it.has_webhook) && app.restarts_to_resize.is_some();
     let Some(vpa) =
         state.store().get(Kind::Vpa, &format!("{NAMESPACE}/{}", app.name)).filter(|_| has_webhook)
     else {
@@ -53,7 +56,13 @@ impl Stage {
             let pause = self.world.lock().pick(&[300, 5_000, 50_000]);
             self.wait(0, pause).await;
             let state = &mut *self.world.lock();
-            for key in state.store().all(Kind::Vpa).map(|vpa| vpa.key.clone()).collect::<Vec<_>>() {
+            for key in state
+                .store()
+                .all(Kind::Vpa)
+                .filter(|vpa| vpa.spec()["recommenders"].is_array())
+                .map(|vpa| vpa.key.clone())
+                .collect::<Vec<_>>()
+            {
                 state.edit("recommender", Kind::Vpa, &key, |vpa| {
                     vpa["status"] = resize::recommendation(&["main"], target)
                 });

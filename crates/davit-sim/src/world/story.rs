@@ -119,6 +119,13 @@ pub enum Plot {
     Roll {
         then_version: Option<u32>,
     },
+    ServerRestarts {
+        length: Duration,
+    },
+    QueueUnreachable {
+        length: Duration,
+    },
+    LeaderKilled,
 }
 
 impl Plot {
@@ -247,6 +254,9 @@ impl Story {
             }
             Plot::UseMemory { calm_after } => stage.use_memory(calm_after).await,
             Plot::Recommend => stage.recommend().await,
+            Plot::ServerRestarts { length } => stage.restart_server(length),
+            Plot::QueueUnreachable { length } => stage.cut_off_queue(length).await,
+            Plot::LeaderKilled => stage.kill_leader(),
             Plot::Roll { then_version } => stage.roll(then_version).await,
             Plot::NoExecute { length, is_dated } => stage.turn_pods_out(length, is_dated).await,
         }

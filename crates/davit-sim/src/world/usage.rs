@@ -16,7 +16,7 @@ const PERIOD: Duration = Duration::from_secs(5);
 const RECOVERY: Duration = Duration::from_secs(90);
 
 pub fn install(state: &mut State, apps: &[App]) {
-    for app in apps {
+    for app in apps.iter().filter(|app| app.name.starts_with("app")) {
         let (key, owner) =
             (format!("{NAMESPACE}/{}", app.name), app.workload().stateful_set(app.nodes.len()));
         state.insert("setup", Kind::Vpa, &key, resize::vpa(&owner, "Off"));

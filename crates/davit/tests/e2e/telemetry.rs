@@ -1,10 +1,10 @@
 //! Metrics, probes and logs.
 
-use anyhow::Result;
-use davit_lab::Fault;
+use anyhow::{Result, ensure};
+use davit_lab::{Fault, eventually};
 use serde_json::Value;
 
-use crate::world::{Running, World};
+use crate::world::{Running, World, linger};
 
 #[tokio::test]
 async fn metrics_count_the_work_and_name_no_node_pod_or_instance() -> Result<()> {
@@ -74,5 +74,26 @@ async fn the_log_level_hides_what_is_below_it() -> Result<()> {
 
     let log = davit.process.log();
     assert!(log.contains(&garbage) && !log.contains(" INFO "), "{log}");
+    Ok(())
+}
+
+/// Both answers are tested only by running it on a Kubernetes from before 1.33 as well.
+#[tokio::test]
+async fn resizing_is_reported_missing_only_where_the_cluster_lacks_it() -> Result<()> {
+    let world = World::resizing("lacking", 1).await?;
+    let version = world.api.get("/version").await?;
+    let minor: u32 = version["minor"].as_str().unwrap_or_default().trim_end_matches('+').parse()?;
+    let davit = world.start(&["--resize", "--vpa-object-namespace=lacking"]).await?;
+    let sentence = "This cluster has no pods/resize";
+    if minor < 33 {
+        return davit.await_log(sentence).await;
+    }
+    eventually("discovery", || async {
+        ensure!(!world.proxy.calls(|call| call.path == "/api/v1" && call.succeeded()).is_empty(), "not yet");
+        Ok(())
+    })
+    .await?;
+    linger().await;
+    assert!(!davit.process.log().contains(sentence));
     Ok(())
 }

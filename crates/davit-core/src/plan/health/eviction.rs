@@ -26,7 +26,7 @@ pub(super) fn taint_since(node: &Node, taint: &Taint) -> Option<Timestamp> {
 
 /// As in Kubernetes, the first that matches counts, and not the longest.
 fn toleration<'a>(pod: &'a Pod, taint: &Taint) -> Option<&'a Toleration> {
-    pod.no_execute_tolerations.iter().find(|toleration| toleration.matches(taint))
+    pod.template.no_execute_tolerations.iter().find(|toleration| toleration.matches(taint))
 }
 
 /// Whether the pod goes at once from a node that is out of service.
@@ -80,7 +80,7 @@ impl<'a> Checkup<'a> {
                 format!("Deleting pod {}, which does not tolerate {} any longer.", pod.meta.key, taint.key);
             plan.events.push(self.event(&pod.meta, Happening::TaintEviction, 0, message));
         }
-        let grace_seconds = if is_forced { 0 } else { pod.grace.as_secs().max(1) };
+        let grace_seconds = if is_forced { 0 } else { pod.template.grace.as_secs().max(1) };
         Some(HealthAction::Delete { pod: pod.meta.clone(), grace_seconds, due })
     }
 }

@@ -145,9 +145,8 @@ impl<'a, 'r> Case<'a, 'r> {
         let (settings, now, vpa) =
             (self.resizer.settings, self.resizer.situation.now, self.vpa.as_ref().ok()?);
         let quick = vpa.oom_threshold.unwrap_or(settings.oom_threshold);
-        let mut is_old = || {
-            self.pod.sizing.started.is_some_and(|time| plan.has_reached(after(time, settings.lifetime), now))
-        };
+        let mut is_old =
+            || self.pod.started.is_some_and(|time| plan.has_reached(after(time, settings.lifetime), now));
         if self.is_at_target(&self.current) {
             None
         } else if need.killed_after.is_some_and(|run| run < quick) {

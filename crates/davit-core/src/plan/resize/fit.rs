@@ -41,7 +41,9 @@ fn admits(node: &Node, pod: &Pod) -> bool {
     (terms.is_empty() || terms.iter().any(|term| term.matches(&node.labels)))
         && node.taints.iter().all(|taint| match taint.effect.as_str() {
             "NoSchedule" => pod.tolerates(taint),
-            "NoExecute" => pod.no_execute_tolerations.iter().any(|toleration| toleration.matches(taint)),
+            "NoExecute" => {
+                pod.template.no_execute_tolerations.iter().any(|toleration| toleration.matches(taint))
+            }
             _ => true,
         })
 }

@@ -99,7 +99,7 @@ impl<'a, 'r> Gates<'a, 'r> {
             })?;
         }
         // A restart loses no data and no Job, so only a marker holds it.
-        let is_held = evicts || matches!(pod.marker, Some(Marker::DoNotDisrupt { .. }));
+        let is_held = evicts || matches!(pod.template.marker, Some(Marker::DoNotDisrupt { .. }));
         let hold =
             case.node().filter(|_| is_held).and_then(|node| holds::hold(situation, rules, node, pod, plan));
         hold.map_or(Ok(()), |why| Err((blocked, why)))

@@ -157,13 +157,9 @@ pub(super) fn control<'a>(
     workload: &'a Reference,
     plan: &mut Plan,
 ) -> Option<Control<'a>> {
-    let vpas = || situation.view.vpas().in_namespace(&workload.namespace).filter(|vpa| vpa.error.is_none());
-    let may_have_it = |vpa: &Vpa| {
-        vpa.target.api_version.is_some() || (&*vpa.target.kind, &*workload.kind) == ("CronJob", "Job")
-    };
     let untargeted =
         |top: &Reference| Control::None(format!("No valid VerticalPodAutoscaler targets {top}."));
-    if situation.view.vpas_of(workload).next().is_none() && !vpas().any(may_have_it) {
+    if !situation.view.may_have_vpa(workload) {
         return Some(untargeted(workload));
     }
     Some(match top(situation, workload, workload, plan)? {

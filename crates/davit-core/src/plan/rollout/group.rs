@@ -78,7 +78,7 @@ impl<'a> Roller<'a> {
         self.situation.history.last(Step::Rollout(step), &self.requester)
     }
 
-    pub fn record_of(&self, leaver: &Leaver) -> Option<&'a Record> {
+    fn record_of(&self, leaver: &Leaver) -> Option<&'a Record> {
         self.situation.view.records().named(&leaver.disruption)
     }
 
@@ -422,6 +422,8 @@ impl<'a> Roller<'a> {
             stuck.filter(|(it, _)| it.is_leaving || !members.iter().any(Member::is_old))
         {
             blocked(format!("{} is outdated, but {obstacle}.", member.id))
+        } else if !is_busy && state.suspended_rebalancing {
+            (RolloutPhase::Rolling, "Resuming AZRebalance.".into())
         } else if !is_busy {
             (RolloutPhase::UpToDate, "Every machine is up to date.".into())
         } else if state.call.is_some() || !state.leaving.is_empty() {

@@ -108,7 +108,7 @@ fn a_notice_never_waits_and_counts_before_its_fence_is_up() {
 fn work_with_a_deadline_queues_until_its_last_safe_moment() {
     for (grace, starts_at) in [(30, 500), (700, 290)] {
         let mut world = limited(2, json!({"nodes": 0}));
-        world.put_pod(Pod { grace: seconds(grace), ..replica("a", 0) });
+        world.put_pod(with(replica("a", 0), |it| it.grace = seconds(grace)));
         world.ask(0, Cause::ScheduledMaintenance, Some(1000));
         assert!(world.told(0).contains(&format!("starts by {}", at(starts_at))));
         assert_eq!(

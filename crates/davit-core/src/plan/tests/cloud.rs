@@ -96,7 +96,7 @@ fn a_launch_is_not_completed_for_a_node_that_has_never_said_it_is_ready() {
 fn maintenance_drains_at_its_lead_time_and_a_budget_keeps_half_of_that() {
     let mut world = World::with(
         record("m", Cause::ScheduledMaintenance, Some(100_000)),
-        [Pod { grace: seconds(3600), ..pod("a") }],
+        [with(pod("a"), |it| it.grace = seconds(3600))],
     );
     world.put_budget(budget("a", 0));
     world.settle();

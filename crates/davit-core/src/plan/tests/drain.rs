@@ -68,7 +68,7 @@ fn a_budget_gives_way_five_seconds_before_the_last_moment_for_full_grace() {
 
 #[test]
 fn a_budget_keeps_the_first_half_of_the_notice_however_long_the_grace() {
-    assert_eq!(deletion_second(held(spot(), Pod { grace: seconds(i64::MAX), ..pod("a") })), Some(60));
+    assert_eq!(deletion_second(held(spot(), with(pod("a"), |it| it.grace = seconds(i64::MAX)))), Some(60));
 }
 
 #[test]
@@ -144,7 +144,11 @@ fn a_refused_annotation_does_not_cost_the_eviction() {
 #[test]
 fn a_late_pod_is_caught_unless_it_was_let_through_the_fence() {
     let tolerant = |name| Pod {
-        tolerations: vec![Toleration { operator: "Exists".into(), ..Toleration::default() }],
+        template: Template {
+            tolerations: [Toleration { operator: "Exists".into(), ..Toleration::default() }].into(),
+            ..template()
+        }
+        .into(),
         bound_at: at(0),
         ..pod(name)
     };

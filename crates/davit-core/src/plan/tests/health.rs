@@ -98,7 +98,7 @@ fn tolerating(name: &str, node: usize, tolerations: &[(&str, Option<i64>)]) -> P
         toleration_seconds,
         ..Toleration::default()
     };
-    Pod { no_execute_tolerations: tolerations.iter().map(toleration).collect(), ..replica(name, node) }
+    with(replica(name, node), |it| it.no_execute_tolerations = tolerations.iter().map(toleration).collect())
 }
 
 fn steps(actions: &[Action]) -> Vec<HealthStep> {

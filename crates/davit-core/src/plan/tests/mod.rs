@@ -24,6 +24,7 @@ use super::{effect::effect, *};
 use crate::{
     action::Step,
     history::{Outcome, Refusal},
+    model::Template,
     model::*,
     selector::Requirement,
     time::{after, seconds},
@@ -38,13 +39,22 @@ fn meta(namespace: &str, name: &str) -> Meta {
     Meta { key: Key::new(namespace, name), uid: format!("uid-{name}").into(), version: 1, created: at(-1000) }
 }
 
+fn template() -> Template {
+    Template { grace: seconds(30), ..Default::default() }
+}
+
+fn with(mut pod: Pod, edit: impl FnOnce(&mut Template)) -> Pod {
+    edit(std::sync::Arc::make_mut(&mut pod.template));
+    pod
+}
+
 fn pod(name: &str) -> Pod {
     Pod {
         meta: meta("app", name),
         node: Some("n".into()),
         labels: [("app", name)].into_iter().collect(),
         ready: true,
-        grace: seconds(30),
+        template: template().into(),
         bound_at: at(-1000),
         ..Pod::default()
     }

@@ -12,7 +12,9 @@ fn under(spec: serde_json::Value, pods: impl IntoIterator<Item = Pod>) -> World 
 }
 
 fn marked(name: &str, until: Option<i64>) -> Pod {
-    Pod { marker: Some(Marker::DoNotDisrupt { key: "a-marker", until: until.map(at) }), ..replica(name, 0) }
+    with(replica(name, 0), |it| {
+        it.marker = Some(Marker::DoNotDisrupt { key: "a-marker", until: until.map(at) })
+    })
 }
 
 fn daemon(name: &str) -> Pod {
@@ -21,7 +23,7 @@ fn daemon(name: &str) -> Pod {
 
 #[test]
 fn markers_hold_a_voluntary_drain_until_they_lapse_or_a_deadline_presses() {
-    let skipped = Pod { marker: Some(Marker::Skip), ..replica("skipped", 0) };
+    let skipped = with(replica("skipped", 0), |it| it.marker = Some(Marker::Skip));
     let pods = [marked("ever", None), marked("brief", Some(60)), replica("plain", 0), skipped];
     let mut world = under(json!({}), pods.clone());
     world.ask(0, Cause::Manual, None);
@@ -42,7 +44,7 @@ fn markers_hold_a_voluntary_drain_until_they_lapse_or_a_deadline_presses() {
 #[test]
 fn jobs_bare_pods_and_local_data_are_waited_for_only_as_policy_says() {
     let pods = [
-        Pod { owner: Some(Owner::new("app", "Job", "job")), ..replica("job", 0) },
+        Pod { owner: Some(Owner::new("app", "Job", "job").into()), ..replica("job", 0) },
         Pod { owner: None, ..replica("bare", 0) },
         Pod { owner: None, is_safe_to_evict: true, ..replica("safe", 0) },
         Pod { has_local_data: true, ..replica("data", 0) },
@@ -99,8 +101,12 @@ fn a_pause_stops_a_drain_under_way() {
 #[test]
 fn volumes_then_load_balancers_then_daemon_sets_come_before_drained() {
     let tolerant = Pod {
-        tolerations: vec![Toleration { operator: "Exists".into(), ..Toleration::default() }],
-        claims: ["kept".into()].into(),
+        template: Template {
+            tolerations: [Toleration { operator: "Exists".into(), ..Toleration::default() }].into(),
+            claims: ["kept".into()].into(),
+            ..template()
+        }
+        .into(),
         ..daemon("tolerant")
     };
     let opted_out = Pod { stops_with_node: Some(false), ..daemon("opted-out") };

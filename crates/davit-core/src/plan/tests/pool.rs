@@ -92,7 +92,7 @@ pub fn replica(name: &str, node: usize) -> Pod {
     Pod {
         node: Some(format!("n{node}").into()),
         labels: [("app", "web")].into_iter().collect(),
-        owner: Some(Owner::new("app", "Deployment", "web")),
+        owner: Some(Owner::new("app", "Deployment", "web").into()),
         ..pod(name)
     }
 }

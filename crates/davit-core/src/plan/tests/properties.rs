@@ -20,7 +20,7 @@ fn random_world(rng: &mut Rng) -> World {
             critical,
             reads_annotations,
             belongs_to_node,
-            grace: seconds(rng.i64(0..400)),
+            template: Template { grace: seconds(rng.i64(0..400)), ..template() }.into(),
             ..pod(&name)
         });
         if rng.bool() {

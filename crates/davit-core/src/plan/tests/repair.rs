@@ -45,7 +45,11 @@ fn a_hung_machine_is_drained_past_its_markers_and_then_handed_to_cluster_api() {
     let mut world = repairing(5, "Remediate");
     world.change(0, |node| node.machine = Some(Key::new("fleet", "m0")));
     world.put_pod(Pod {
-        marker: Some(Marker::DoNotDisrupt { key: "a-marker", until: None }),
+        template: Template {
+            marker: Some(Marker::DoNotDisrupt { key: "a-marker", until: None }),
+            ..template()
+        }
+        .into(),
         ..replica("held", 0)
     });
     world.put_pod(Pod { grace_ends: Some(at(30)), ..replica("stuck", 0) });

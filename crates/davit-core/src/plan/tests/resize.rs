@@ -20,26 +20,30 @@ fn member(name: &str, millis: i128) -> Pod {
         spec: Size { requests: cpu(millis), ..Size::default() },
         ..Container::default()
     };
-    let sizing = Sizing {
-        containers: [container].into(),
-        generation: 1,
+    let sizing = Sizing { containers: [container].into(), generation: 1, ..Sizing::default() };
+    Pod {
+        owner: Some(Owner::new("app", "StatefulSet", "db").into()),
+        sizing: sizing.into(),
         started: Some(at(-1000)),
-        ..Sizing::default()
-    };
-    Pod { owner: Some(Owner::new("app", "StatefulSet", "db")), sizing, ..pod(name) }
+        ..pod(name)
+    }
 }
 
 fn extra(pod: &mut Pod) -> &mut ContainerExtra {
-    pod.sizing.containers[0].extra.get_or_insert_default()
+    sizing(pod).containers[0].extra.get_or_insert_default()
+}
+
+fn sizing(pod: &mut Pod) -> &mut Sizing {
+    Arc::make_mut(&mut pod.sizing)
 }
 
 /// It runs with 100m, and its spec asks for 500m.
 fn asking(stage: Stage) -> Pod {
     let mut pod = member("a", 500);
-    pod.sizing.open = Some(Box::new(OpenResize { stage, message: String::new(), since: at(0) }));
+    sizing(&mut pod).open = Some(Box::new(OpenResize { stage, message: String::new(), since: at(0) }));
     extra(&mut pod).allocated = (stage != Stage::InProgress).then_some(cpu(100));
     extra(&mut pod).actual = Some(Size { requests: cpu(100), ..Size::default() });
-    pod.sizing.generation = 2;
+    sizing(&mut pod).generation = 2;
     pod
 }
 
@@ -105,10 +109,10 @@ impl World {
                 }
                 Some(Action::Resize(ResizeAction::Annotate { pod, annotations, .. })) => {
                     self.edit_member(&pod.key.name, |pod| {
-                        pod.sizing.note = annotations[RESIZE_ANNOTATION]
+                        sizing(pod).note = annotations[RESIZE_ANNOTATION]
                             .as_str()
                             .map(|note| serde_json::from_str(note).unwrap());
-                        pod.sizing.is_marked = true;
+                        sizing(pod).is_marked = true;
                     })
                 }
                 _ => {
@@ -122,7 +126,8 @@ impl World {
     /// The kubelet has taken the withdrawal of pod a's resize.
     fn confirm_withdrawal(&mut self) {
         self.edit_member("a", |pod| {
-            pod.sizing = Sizing { generation: 3, note: pod.sizing.note.take(), ..member("a", 100).sizing }
+            *sizing(pod) =
+                Sizing { generation: 3, note: pod.sizing.note.clone(), ..(*member("a", 100).sizing).clone() }
         });
     }
 
@@ -146,7 +151,7 @@ fn a_pod_within_its_bounds_is_due_only_with_age_or_a_quick_oom_and_those_that_la
     let mut killed = member("killed", 490);
     extra(&mut killed).killed = Some((at(-100), at(-50)));
     let mut unseen = member("unseen", 1);
-    unseen.sizing.containers[0].is_unobserved = true;
+    sizing(&mut unseen).containers[0].is_unobserved = true;
     let pods =
         [member("big", 5000), member("close", 480), killed, member("off", 420), member("small", 300), unseen];
     let mut world = sized(UpdateMode::InPlace, pods);
@@ -179,7 +184,7 @@ fn no_failed_call_evicts_unless_validation_keeps_saying_that_it_cannot_be_done()
 #[test]
 fn a_deferred_resize_has_its_own_time_and_is_withdrawn_before_any_eviction() {
     let mut inherited = asking(Stage::Deferred);
-    inherited.sizing.note =
+    sizing(&mut inherited).note =
         Some(Box::new(ResizeNote { generation: 1, wanted: cpu(500), since: at(-9999), failure: None }));
     let mut world = sized(UpdateMode::InPlaceOrRecreate, [inherited]);
     assert_eq!(world.resizes(), NOTHING);
@@ -188,9 +193,9 @@ fn a_deferred_resize_has_its_own_time_and_is_withdrawn_before_any_eviction() {
     world.advance_to(301);
     assert_eq!(world.resizes(), ["withdraw the resize of a"]);
     world.confirm_withdrawal();
-    world.edit_member("a", |pod| pod.sizing.open = asking(Stage::Unseen).sizing.open);
+    world.edit_member("a", |pod| sizing(pod).open = asking(Stage::Unseen).sizing.open.clone());
     assert_eq!(world.resizes(), NOTHING);
-    world.edit_member("a", |pod| pod.sizing.open = None);
+    world.edit_member("a", |pod| sizing(pod).open = None);
     assert_eq!(world.resizes(), ["evict a"]);
     world.edit_node(|node| node.allocatable = cpu(499));
     assert_eq!(world.resizes(), NOTHING);
@@ -202,7 +207,10 @@ fn a_deferred_resize_has_its_own_time_and_is_withdrawn_before_any_eviction() {
 fn a_resize_that_works_after_it_was_given_up_on_is_kept_and_forgotten() {
     let mut world = sized(UpdateMode::InPlaceOrRecreate, [asking(Stage::Infeasible)]);
     assert_eq!(world.resizes(), ["withdraw the resize of a"]);
-    world.edit_member("a", |pod| (pod.sizing.open, pod.sizing.containers[0].extra) = (None, None));
+    world.edit_member("a", |pod| {
+        sizing(pod).open = None;
+        sizing(pod).containers[0].extra = None;
+    });
     world.edit_vpa(|vpa| {
         vpa.recommendations[0] =
             Recommendation { target: cpu(900), lower_bound: cpu(800), ..vpa.recommendations[0].clone() }
@@ -232,7 +240,7 @@ fn a_pending_resize_that_is_no_longer_wanted_is_withdrawn_and_an_error_is_outlas
 fn a_limit_that_the_runtime_rounded_does_not_change_a_guaranteed_pods_class() {
     let mut pod = member("a", 0);
     let pinned = Amounts { memory: Quantity::from_millis(1 << 40), ..cpu(101) };
-    pod.sizing.containers[0].spec = Size { requests: pinned, limits: pinned };
+    sizing(&mut pod).containers[0].spec = Size { requests: pinned, limits: pinned };
     extra(&mut pod).actual = Some(Size { requests: pinned, limits: Amounts { cpu: cpu(110).cpu, ..pinned } });
     let mut world = sized(UpdateMode::InPlaceOrRecreate, [pod]);
     assert_eq!(world.resizes(), ["resize a"]);
@@ -247,7 +255,7 @@ fn a_limit_that_the_runtime_rounded_does_not_change_a_guaranteed_pods_class() {
 fn turns_keep_to_the_tolerance_across_a_restart_and_to_min_replicas_and_the_requirements() {
     let whole = |name| {
         let mut pod = member(name, 100);
-        pod.sizing.containers[0].spec.requests.memory = Quantity::from_millis(1000);
+        sizing(&mut pod).containers[0].spec.requests.memory = Quantity::from_millis(1000);
         pod
     };
     let pods = || ["a", "b", "c", "d", "e"].map(whole);

@@ -120,7 +120,7 @@ fn what_must_not_be_surged_is_evicted_as_any_other() {
         |world| world.edit_web(|web| web.opts_in = None),
         |world| world.edit_web(|web| web.objection = Some("is paused")),
         |world| world.put_pod(Pod { ready: false, ..replica("old0", 0) }),
-        |world| world.put_pod(Pod { claims: ["data".into()].into(), ..replica("old0", 0) }),
+        |world| world.put_pod(with(replica("old0", 0), |it| it.claims = ["data".into()].into())),
         |world| {
             world.put_policy("all", serde_json::json!({"drain": {"surge": true}}));
             world.edit_web(|web| web.opts_in = Some(false));

@@ -39,7 +39,7 @@ impl Scene {
             meta: meta("shop", "db-0"),
             node: Some("node-1".into()),
             ready: true,
-            grace: seconds(30),
+            template: davit_core::model::Template { grace: seconds(30), ..Default::default() }.into(),
             ..Pod::default()
         };
         let pods = vec![held, Pod { meta: meta("shop", "db-2"), ..Pod::default() }];

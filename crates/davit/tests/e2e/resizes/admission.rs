@@ -33,8 +33,8 @@ async fn usage_rises_the_recommendation_follows_pods_are_resized_and_a_new_one_i
     let sizing = Sizing::install(&world.cluster, world.name).await?;
     let davit = start_sizing(&world, &sizing, "--recommend --admission").await?;
     let _resizer = start(&world, &["--in-recommendation-bounds-eviction-lifetime-threshold=0"]).await?;
-    app.use_until((120, 1000), (163, 131_072_000)).await?;
-    app.await_size(2 * 163).await?;
+    app.use_until((120, 1000), (143, 131_072_000)).await?;
+    app.await_size(2 * 143).await?;
     app.use_until((500, 1000), (587, 131_072_000)).await?;
     let old = app.await_size(2 * 587).await?;
 

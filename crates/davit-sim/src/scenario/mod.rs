@@ -1,5 +1,7 @@
 //! What a run is about: the cluster, davit's settings, what befalls the nodes, and the faults.
 
+mod worst_day;
+
 use std::time::Duration;
 
 use davit_core::plan::HealthMode;
@@ -68,8 +70,9 @@ pub struct Settings {
     pub repairs: bool,
     pub rollout: Option<Rollout>,
     pub resize: Option<Resize>,
-    /// Every app has a VPA that is Off, and davit recommends for it.
+    /// Every app named `app…` has a VPA that is Off, and davit recommends for it.
     pub recommends: bool,
+    pub is_worst_day: bool,
 }
 
 /// The first nodes are an Auto Scaling group's, or a managed MachineDeployment's.
@@ -123,6 +126,9 @@ impl Settings {
 
 impl Scenario {
     pub fn draw(seed: u64) -> Self {
+        if seed % 72 == 23 {
+            return Self::worst_day(seed);
+        }
         // A stream of its own, so that the scenario does not depend on what the run draws.
         let rng = &mut Rng::with_seed(seed).fork();
         let victims = [1, 1, 1, 2, 2, 3, 3, 6][rng.usize(..8)];
@@ -150,6 +156,7 @@ impl Scenario {
             rollout: None,
             resize: None,
             recommends: false,
+            is_worst_day: false,
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
@@ -190,6 +197,11 @@ impl Scenario {
             scenario.turn_to_resizes(rng);
         }
         scenario
+    }
+
+    /// Whether nothing stands between davit and the truth, so that a check need allow no slack.
+    pub fn is_undisturbed(&self) -> bool {
+        self.mix.is_calm() && self.crash.is_none() && !self.settings.is_worst_day
     }
 
     /// More drains than the budgets allow, beside whatever else befalls the nodes, and often two leaders.
@@ -358,6 +370,7 @@ impl Scenario {
                 rollout: None,
                 resize: None,
                 recommends: false,
+                is_worst_day: false,
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },
