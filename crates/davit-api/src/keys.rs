@@ -3,22 +3,22 @@
 pub use davit_core::model::{EXCLUSION_LABEL, EXCLUSION_VALUE, TAINT_KEY};
 
 /// On a Node: what davit changed, as JSON.
-pub const FENCE_ANNOTATION: &str = "davit.dev/fence";
-pub const CAUSE_ANNOTATION: &str = "davit.dev/cause";
-pub const DEADLINE_ANNOTATION: &str = "davit.dev/deadline";
+pub(crate) const FENCE_ANNOTATION: &str = "davit.dev/fence";
+pub(crate) const CAUSE_ANNOTATION: &str = "davit.dev/cause";
+pub(crate) const DEADLINE_ANNOTATION: &str = "davit.dev/deadline";
 /// A Node condition has no owner, so davit's are known by how their message begins.
-pub const CONDITION_PREFIX: &str = "davit: ";
+pub(crate) const CONDITION_PREFIX: &str = "davit: ";
 /// On the Lease, with the value `davit`, so that commands can find it in any namespace.
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
 /// On a NodeDisruption that davit creates: its node's name, or a digest of one that is too long for a label.
-pub const NODE_LABEL: &str = "davit.dev/node";
+pub(crate) const NODE_LABEL: &str = "davit.dev/node";
 /// On an agent's Eviction, so that the chart's admission policy need look at no other.
-pub const AGENT_LABEL: &str = "davit.dev/agent";
+pub(crate) const AGENT_LABEL: &str = "davit.dev/agent";
 /// On a Deployment or its HorizontalPodAutoscaler: what davit changed, as JSON.
-pub const SURGE_ANNOTATION: &str = "davit.dev/surge-state";
+pub(crate) const SURGE_ANNOTATION: &str = "davit.dev/surge-state";
 /// Vouches for that annotation, of which `kubectl rollout undo` can bring back an old copy.
-pub const SURGED_LABEL: &str = "davit.dev/surged";
+pub(crate) const SURGED_LABEL: &str = "davit.dev/surged";
 /// On a Node: davit's proof for `out-of-service`, and when it first saw each undated taint, as JSON.
-pub const HEALTH_ANNOTATION: &str = "davit.dev/health";
+pub(crate) const HEALTH_ANNOTATION: &str = "davit.dev/health";
 /// On a Node, by whoever has switched its machine off: its UID and boot ID, with a slash between.
-pub const POWERED_OFF_ANNOTATION: &str = "davit.dev/powered-off";
+pub(crate) const POWERED_OFF_ANNOTATION: &str = "davit.dev/powered-off";

@@ -63,17 +63,17 @@ impl Attempt {
         self.outcome == Outcome::Applied
     }
 
-    pub fn was_refused(&self, refusal: Refusal) -> bool {
+    pub(crate) fn was_refused(&self, refusal: Refusal) -> bool {
         self.outcome.refusal() == Some(refusal)
     }
 
     /// Sending it again soon is unlikely to help.
-    pub fn was_rejected(&self) -> bool {
+    pub(crate) fn was_rejected(&self) -> bool {
         self.was_refused(Refusal::Forbidden) || self.was_refused(Refusal::Denied)
     }
 
     /// The error, once it is more than a passing one.
-    pub fn lasting_error(&self) -> Option<&str> {
+    pub(crate) fn lasting_error(&self) -> Option<&str> {
         self.outcome.error().filter(|_| self.was_rejected() || self.failures >= 3)
     }
 }

@@ -27,7 +27,7 @@ impl PodBudget {
     }
 
     /// It requires every pod that there should be, so waiting never makes room.
-    pub fn has_no_slack(&self) -> bool {
+    pub(crate) fn has_no_slack(&self) -> bool {
         self.required >= self.expected
     }
 

@@ -15,11 +15,11 @@ pub const SKIP_DRAIN_ANNOTATION: &str = "machine.cluster.x-k8s.io/exclude-node-d
 /// Cluster API reads no value of those, so this one tells davit's from anyone else's.
 pub const OWN_VALUE: &str = "davit";
 /// On a MachineDeployment or a Node: what a successor must know, as JSON.
-pub const STATE_ANNOTATION: &str = "davit.dev/rollout-state";
+pub(crate) const STATE_ANNOTATION: &str = "davit.dev/rollout-state";
 /// On a MachineDeployment: its progress, as JSON.
-pub const PROGRESS_ANNOTATION: &str = "davit.dev/rollout-status";
+pub(crate) const PROGRESS_ANNOTATION: &str = "davit.dev/rollout-status";
 /// On a MachineDeployment: the UID of its cluster's `kube-system`, by which davit knows it once it has lost every node.
-pub const CLUSTER_ANNOTATION: &str = "davit.dev/rollout-cluster";
+pub(crate) const CLUSTER_ANNOTATION: &str = "davit.dev/rollout-cluster";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
@@ -61,7 +61,7 @@ impl Machine {
         Some(Key::new(self.meta.key.namespace.clone(), name))
     }
 
-    pub fn cluster_key(&self) -> Key {
+    pub(crate) fn cluster_key(&self) -> Key {
         Key::new(self.meta.key.namespace.clone(), self.cluster.clone())
     }
 }
@@ -120,7 +120,7 @@ pub struct MachineDeployment {
 }
 
 impl MachineDeployment {
-    pub fn cluster_key(&self) -> Key {
+    pub(crate) fn cluster_key(&self) -> Key {
         Key::new(
             self.meta.key.namespace.clone(),
             self.body.spec()["clusterName"].as_str().unwrap_or_default(),
@@ -131,7 +131,7 @@ impl MachineDeployment {
         serde_json::from_str(self.body.annotation(PROGRESS_ANNOTATION)?).ok()
     }
 
-    pub fn is_taken_over(&self) -> bool {
+    pub(crate) fn is_taken_over(&self) -> bool {
         self.body.annotation(PAUSED_ANNOTATION) == Some(OWN_VALUE)
     }
 }

@@ -28,10 +28,10 @@ use std::{fmt, sync::Arc};
 
 pub use budget::PodBudget;
 pub use claim::Claim;
+pub(crate) use cluster_api::{CLUSTER_ANNOTATION, PROGRESS_ANNOTATION, STATE_ANNOTATION};
 pub use cluster_api::{
-    CLUSTER_ANNOTATION, Cluster, Document, DrainBehavior, DrainRule, HOOK_ANNOTATION, Machine,
-    MachineDeployment, MachineSet, NAMED_ANNOTATION, Namespace, OWN_VALUE, PAUSED_ANNOTATION,
-    PROGRESS_ANNOTATION, SKIP_DRAIN_ANNOTATION, STATE_ANNOTATION,
+    Cluster, Document, DrainBehavior, DrainRule, HOOK_ANNOTATION, Machine, MachineDeployment, MachineSet,
+    NAMED_ANNOTATION, Namespace, OWN_VALUE, PAUSED_ANNOTATION, SKIP_DRAIN_ANNOTATION,
 };
 pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
 pub use group::{Group, Instance, InstanceState};
@@ -39,9 +39,10 @@ pub use health::{BuiltInWrites, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, Pow
 use jiff::Timestamp;
 pub use ledger::{Ledger, Slot};
 pub use message::{Intent, Message, Notice, Reading, digest};
+pub(crate) use node::{CORDON_TAINT_KEY, OUT_OF_SERVICE_TAINT_KEY};
 pub use node::{
-    CORDON_TAINT_KEY, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node,
-    OUT_OF_SERVICE_TAINT_KEY, Readiness, TAINT_KEY, Taint, instance_of,
+    Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, Readiness, TAINT_KEY, Taint,
+    instance_of,
 };
 pub use pod::{Marker, Owner, Pod, PodPhase, Template, Toleration, Warning};
 pub use policy::{NodeBudget, Policy};

@@ -8,8 +8,8 @@ use crate::selector::Labels;
 
 pub const TAINT_KEY: &str = "davit.dev/disruption";
 /// The taint that the scheduler takes a cordon for.
-pub const CORDON_TAINT_KEY: &str = "node.kubernetes.io/unschedulable";
-pub const OUT_OF_SERVICE_TAINT_KEY: &str = "node.kubernetes.io/out-of-service";
+pub(crate) const CORDON_TAINT_KEY: &str = "node.kubernetes.io/unschedulable";
+pub(crate) const OUT_OF_SERVICE_TAINT_KEY: &str = "node.kubernetes.io/out-of-service";
 pub const EXCLUSION_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// The value tells davit's exclusion from anyone else's.
 pub const EXCLUSION_VALUE: &str = "davit";
@@ -65,7 +65,7 @@ impl Node {
         self.provider_id.as_deref().map(instance_of)
     }
 
-    pub fn is_control_plane(&self) -> bool {
+    pub(crate) fn is_control_plane(&self) -> bool {
         ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]
             .iter()
             .any(|role| self.labels.get(role).is_some())
@@ -86,7 +86,7 @@ impl Node {
         format!("{prefix}-{}-{}", host.trim_end_matches(['.', '-']), &digest(occasion)[8..]).into()
     }
 
-    pub fn is_on_aws(&self) -> bool {
+    pub(crate) fn is_on_aws(&self) -> bool {
         self.provider_id.as_deref().is_some_and(|id| id.starts_with("aws://"))
     }
 
@@ -98,7 +98,7 @@ impl Node {
         self.taints.iter().find(|taint| self.owns(taint))
     }
 
-    pub fn last_note(&self) -> Option<&FenceNote> {
+    pub(crate) fn last_note(&self) -> Option<&FenceNote> {
         self.note.as_ref().or(self.lost_note.as_ref())
     }
 
@@ -149,11 +149,11 @@ impl Taint {
         Self { key: key.into(), value: value.into(), effect: "NoSchedule".into(), time_added: None }
     }
 
-    pub fn is_no_execute(&self) -> bool {
+    pub(crate) fn is_no_execute(&self) -> bool {
         self.effect == "NoExecute"
     }
 
-    pub fn added_at(&self) -> Option<Timestamp> {
+    pub(crate) fn added_at(&self) -> Option<Timestamp> {
         self.time_added.as_ref()?.parse().ok()
     }
 

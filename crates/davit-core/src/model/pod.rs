@@ -74,7 +74,7 @@ impl Pod {
         self.owner.as_ref().filter(|owner| &*owner.kind == kind).map(|owner| &owner.name)
     }
 
-    pub fn workload_id(&self) -> Option<u32> {
+    pub(crate) fn workload_id(&self) -> Option<u32> {
         self.owner.as_ref().map(|owner| owner.id)
     }
 
@@ -83,7 +83,7 @@ impl Pod {
         Some(Reference { namespace: self.meta.key.namespace.clone(), kind, name, api_version })
     }
 
-    pub fn tolerates(&self, taint: &Taint) -> bool {
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         self.template.tolerations.iter().any(|toleration| toleration.matches(taint))
     }
 

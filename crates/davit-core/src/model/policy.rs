@@ -105,7 +105,7 @@ impl NodeBudget {
     }
 
     /// A resize takes no node down, so only a budget that allows none holds it back.
-    pub fn stops_resizes(&self) -> bool {
+    pub(crate) fn stops_resizes(&self) -> bool {
         self.nodes.of(1) == Some(0)
             && self.causes.as_ref().is_none_or(|causes| causes.contains(&BudgetCause::Resize))
     }

@@ -10,7 +10,7 @@ pub struct Service {
 
 impl Service {
     /// A pod that is terminating still gets traffic while its node has no other.
-    pub fn is_served_locally_by(&self, pod: &Pod) -> bool {
+    pub(crate) fn is_served_locally_by(&self, pod: &Pod) -> bool {
         pod.ready
             && pod.meta.key.namespace == self.meta.key.namespace
             && self.local_pods.as_ref().is_some_and(|selector| selector.matches(&pod.labels))

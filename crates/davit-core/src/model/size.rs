@@ -208,7 +208,7 @@ named_variants!(FailureReason {
 
 impl FailureReason {
     /// Whether a new pod could have what this one cannot.
-    pub fn allows_eviction(self) -> bool {
+    pub(crate) fn allows_eviction(self) -> bool {
         !matches!(self, Self::Refused | Self::Stuck)
     }
 }

@@ -44,7 +44,7 @@ impl Reference {
     }
 
     /// Whether pods can be its own though they name another owner. A Deployment's are known by their name.
-    pub fn may_own_workloads(&self) -> bool {
+    pub(crate) fn may_own_workloads(&self) -> bool {
         self.api_version.is_some() || &*self.kind == "CronJob"
     }
 
@@ -129,7 +129,7 @@ impl Vpa {
         own.or_else(|| self.policies.iter().rfind(|policy| policy.name == "*")).unwrap_or(&NO_POLICY)
     }
 
-    pub fn boost_of(&self, container: &str) -> Option<Boost> {
+    pub(crate) fn boost_of(&self, container: &str) -> Option<Boost> {
         self.policy(container).boost.or(self.boost)
     }
 
@@ -140,7 +140,7 @@ impl Vpa {
     }
 
     /// The turn that keeps a replacement up for the pod.
-    pub fn surging_turn(&self, pod: &Name) -> Option<&Turn> {
+    pub(crate) fn surging_turn(&self, pod: &Name) -> Option<&Turn> {
         self.note
             .turns
             .iter()

@@ -163,7 +163,7 @@ impl<'a> Held<'a> {
     }
 
     /// For a record whose Node has been deleted. Returns whether the record must stay live for it.
-    pub fn plan_without_node(&self, plan: &mut Plan) -> bool {
+    pub(crate) fn plan_without_node(&self, plan: &mut Plan) -> bool {
         let may_complete =
             self.record.status.drained_at.is_some() || self.situation.settings.completes_hooks_without_node;
         let is_owed = may_complete

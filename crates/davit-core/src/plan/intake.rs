@@ -60,7 +60,7 @@ pub(super) fn plan_message(situation: Situation<'_>, id: &Name, plan: &mut Plan)
 }
 
 /// The write, if any, that makes the notice's record say what the notice does. `requester` keys its attempts.
-pub fn store_notice(
+pub(crate) fn store_notice(
     requester: &Name,
     notice: &Notice,
     node: &Node,

@@ -20,7 +20,7 @@ pub(super) enum Limit<'a> {
 }
 
 impl<'a> Limit<'a> {
-    pub fn of_budget(policy: &'a Policy, index: usize, node: &'a Node) -> Self {
+    pub(crate) fn of_budget(policy: &'a Policy, index: usize, node: &'a Node) -> Self {
         Self::Budget { policy, index, value: group(&policy.budgets[index], node) }
     }
 

@@ -42,7 +42,8 @@ pub use deadline::{Deadline, Disruption};
 pub use forecast::forecast;
 pub use health::{HealthMode, HealthSettings, ZoneHealth};
 pub use hook::HookSettings;
-pub use intake::{JOIN_WAIT, store_notice};
+pub use intake::JOIN_WAIT;
+pub(crate) use intake::store_notice;
 use jiff::{SignedDuration, Timestamp};
 pub use karpenter::Karpenter;
 pub use notify::Outbox;
@@ -279,7 +280,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
 }
 
 /// The writes that take every mark of davit's off a node and its pods, and restore what it changed.
-pub fn lift_marks(view: &View, node: &Node) -> Vec<Action> {
+pub(crate) fn lift_marks(view: &View, node: &Node) -> Vec<Action> {
     let unfence = fence::lift(node).into_iter();
     unfence.chain(report::clear_conditions(node)).chain(drain::clear_warnings(view, node)).collect()
 }

@@ -37,11 +37,11 @@ impl<'a> Rules<'a> {
         self.policies.iter().find_map(|policy| setting(&policy.spec))
     }
 
-    pub fn for_cause<T>(&self, cause: Cause, setting: impl Fn(&CauseRule) -> Option<T>) -> Option<T> {
+    pub(crate) fn for_cause<T>(&self, cause: Cause, setting: impl Fn(&CauseRule) -> Option<T>) -> Option<T> {
         self.pick(|spec| spec.causes.iter().flatten().filter(|rule| rule.cause == cause).find_map(&setting))
     }
 
-    pub fn for_drain<T>(&self, setting: impl Fn(&DrainRules) -> Option<T>) -> Option<T> {
+    pub(crate) fn for_drain<T>(&self, setting: impl Fn(&DrainRules) -> Option<T>) -> Option<T> {
         self.pick(|spec| setting(spec.drain.as_ref()?))
     }
 
@@ -60,13 +60,13 @@ impl<'a> Rules<'a> {
         })
     }
 
-    pub fn lead_time(&self, cause: Cause) -> Option<SignedDuration> {
+    pub(crate) fn lead_time(&self, cause: Cause) -> Option<SignedDuration> {
         let by_flag =
             (cause == Cause::ScheduledMaintenance).then_some(self.situation.settings.maintenance_lead_time);
         self.for_cause(cause, |rule| rule.lead_time.as_ref()?.get()).or(by_flag)
     }
 
-    pub fn then_for(&self, record: &Record) -> AfterDrain {
+    pub(crate) fn then_for(&self, record: &Record) -> AfterDrain {
         // A rollout removes its machines itself.
         (record.spec.rollout.as_ref().map(|_| AfterDrain::KeepFenced))
             .or_else(|| repair::rule_of(self, record)?.then)
@@ -79,22 +79,22 @@ impl<'a> Rules<'a> {
         self.for_cause(cause, |rule| rule.then).unwrap_or(default)
     }
 
-    pub fn give_back_after(&self, cause: Cause) -> SignedDuration {
+    pub(crate) fn give_back_after(&self, cause: Cause) -> SignedDuration {
         self.for_cause(cause, |rule| rule.give_back_after.as_ref()?.get()).unwrap_or(GIVE_BACK_AFTER)
     }
 
-    pub fn settle_timeout(&self) -> SignedDuration {
+    pub(crate) fn settle_timeout(&self) -> SignedDuration {
         self.pick(|spec| spec.settle_timeout.as_ref()?.get()).unwrap_or(SETTLE_TIMEOUT)
     }
 
     /// What stops a voluntary record, in words that follow "Waiting for".
-    pub fn halt_for(&self, record: &Record, plan: &mut Plan) -> Option<(QueueReason, String)> {
+    pub(crate) fn halt_for(&self, record: &Record, plan: &mut Plan) -> Option<(QueueReason, String)> {
         let by_repair =
             || Some((QueueReason::RepairHalted, repair::halt(self.situation, self, record, plan)?));
         self.halt().or_else(by_repair)
     }
 
-    pub fn halt(&self) -> Option<(QueueReason, String)> {
+    pub(crate) fn halt(&self) -> Option<(QueueReason, String)> {
         let by_policy = self.policies.iter().find_map(|policy| {
             let name = &policy.meta.key;
             match &policy.error {

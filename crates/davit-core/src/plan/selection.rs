@@ -37,7 +37,7 @@ pub(super) enum Wave {
 
 impl Wave {
     /// A pod that will not leave soon lets the critical ones go, but keeps its place in an order that a rule gave.
-    pub fn when_stuck(self) -> Self {
+    pub(crate) fn when_stuck(self) -> Self {
         if self == Self::Ordinary { Self::Critical } else { self }
     }
 }
@@ -117,7 +117,7 @@ impl<'a> Drain<'a> {
         selection
     }
 
-    pub fn surger(&self) -> Surger<'_> {
+    pub(crate) fn surger(&self) -> Surger<'_> {
         Surger { situation: self.situation, rules: &self.rules, node: self.node, disruption: self.disruption }
     }
 
@@ -211,12 +211,12 @@ fn blocker(pod: &Pod, reason: BlockerReason, message: String) -> Blocker {
 }
 
 impl Staying<'_> {
-    pub fn budget_refusal(&self) -> Option<&Attempt> {
+    pub(crate) fn budget_refusal(&self) -> Option<&Attempt> {
         self.eviction.filter(|attempt| attempt.was_refused(Refusal::Budget))
     }
 
     /// The server has refused, and nothing has changed that could alter its answer.
-    pub fn is_refused(&self) -> bool {
+    pub(crate) fn is_refused(&self) -> bool {
         self.lacks_room && self.budget_refusal().is_some()
     }
 
@@ -228,7 +228,7 @@ impl Staying<'_> {
             || matches!(self.surge, Surge::Stalled(_))
     }
 
-    pub fn budget_names(&self) -> Vec<String> {
+    pub(crate) fn budget_names(&self) -> Vec<String> {
         self.budgets.iter().map(|budget| budget.meta.key.to_string()).collect()
     }
 

@@ -157,7 +157,7 @@ impl Replacer<'_> {
     }
 
     /// The write that asks for an extra pod in place of one that is to be evicted for its size.
-    pub fn raise_for_resize(&self, pod: &Pod, turn: &Turn) -> Option<Action> {
+    pub(crate) fn raise_for_resize(&self, pod: &Pod, turn: &Turn) -> Option<Action> {
         let deployment = self.0.view.deployment_of(pod)?;
         let (target, uid) = (Target::of(self.0.view, deployment), pod.meta.uid.clone());
         let mut note = self.note_to_extend(deployment, target);
@@ -290,7 +290,7 @@ impl Surger<'_> {
     }
 
     /// Asks for an extra pod for each of these, which are all `Wanted`: one write for each Deployment.
-    pub fn raise(&self, mut pods: Vec<&Pod>, plan: &mut Plan) {
+    pub(crate) fn raise(&self, mut pods: Vec<&Pod>, plan: &mut Plan) {
         let (view, Some(fence)) = (self.situation.view, self.node.fence()) else { return };
         let key = |pod: &Pod| view.deployment_of(pod).map(|deployment| &deployment.meta.key);
         pods.sort_by_key(|pod| key(pod));

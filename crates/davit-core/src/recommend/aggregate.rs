@@ -63,7 +63,7 @@ impl Aggregate {
     }
 
     /// Unlike upstream's, it holds the peaks of the open windows, so that a successor's target is no lower.
-    pub fn save(&self) -> Snapshot {
+    pub(crate) fn save(&self) -> Snapshot {
         let mut windows: Vec<_> = self.windows.iter().map(|(pod, window)| (pod.clone(), *window)).collect();
         windows.sort_by(|(_, one), (_, other)| peak(other).total_cmp(&peak(one)));
         windows.truncate(STORED_WINDOWS_MAX);
@@ -128,7 +128,7 @@ impl Aggregate {
     }
 
     /// Their peaks stay in the histogram.
-    pub fn forget_windows(&mut self, before: Timestamp, is_alive: impl Fn(&Name) -> bool) {
+    pub(crate) fn forget_windows(&mut self, before: Timestamp, is_alive: impl Fn(&Name) -> bool) {
         self.windows.retain(|pod, window| window.sampled.max(window.killed) >= before || is_alive(pod));
     }
 }

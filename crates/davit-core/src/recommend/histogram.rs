@@ -72,7 +72,7 @@ impl Histogram {
         loaded
     }
 
-    pub fn save(&self) -> StoredHistogram {
+    pub(crate) fn save(&self) -> StoredHistogram {
         let scale = HEAVIEST / self.weights.iter().copied().fold(EPSILON, f64::max);
         let weights = self
             .live()

@@ -59,7 +59,11 @@ impl Need {
 }
 
 /// One container with advice must meet them all, or lack a request.
-pub fn meets_requirements(requirements: &[EvictionRequirement], sizes: &[Size], advice: &[Advice]) -> bool {
+pub(crate) fn meets_requirements(
+    requirements: &[EvictionRequirement],
+    sizes: &[Size],
+    advice: &[Advice],
+) -> bool {
     let meets = |(size, advice): (&Size, &Advice)| {
         let holds = |requirement: &EvictionRequirement| {
             requirement.resources.iter().any(|it| {

@@ -5,7 +5,8 @@ mod qos;
 #[cfg(test)]
 mod tests;
 
-pub use due::{Need, meets_requirements};
+pub use due::Need;
+pub(crate) use due::meets_requirements;
 pub use qos::Qos;
 
 use crate::model::{
@@ -38,7 +39,7 @@ impl Ranges {
         all
     }
 
-    pub fn admit_cpu_of(&self, sizes: &[Size]) -> bool {
+    pub(crate) fn admit_cpu_of(&self, sizes: &[Size]) -> bool {
         self.pod
             .max
             .cpu

@@ -29,18 +29,18 @@ impl Heard {
 }
 
 impl Hearing {
-    pub fn quiet_since(&self, node: &Node) -> Timestamp {
+    pub(crate) fn quiet_since(&self, node: &Node) -> Timestamp {
         let heard = self.nodes.get(node.name());
         // A Lease alone does not make a node that has never posted its status.
         let spoke_at = heard.and_then(|heard| heard.spoke_at).filter(|_| node.report("Ready").is_some());
         spoke_at.max(heard.map(|heard| heard.first_seen)).unwrap_or(self.now)
     }
 
-    pub fn spoke_at(&self, node: &Name) -> Option<Timestamp> {
+    pub(crate) fn spoke_at(&self, node: &Name) -> Option<Timestamp> {
         self.nodes.get(node)?.spoke_at
     }
 
-    pub fn rival_at(&self, node: &Name) -> Option<Timestamp> {
+    pub(crate) fn rival_at(&self, node: &Name) -> Option<Timestamp> {
         self.nodes.get(node)?.rival_at
     }
 

@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// No pod is removed on a view of records and nodes older than this. It allows for one stalled watch.
-pub const VIEW_AGE_MAX: SignedDuration = seconds(25);
+pub(crate) const VIEW_AGE_MAX: SignedDuration = seconds(25);
 
 /// The unit of planning: a change replans only the subjects that it touches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,12 +130,12 @@ impl View {
     }
 
     /// An agent's, in a cluster that has no controller to keep budgets.
-    pub fn stands_alone(&self) -> bool {
+    pub(crate) fn stands_alone(&self) -> bool {
         self.is_partial && !self.has_controller
     }
 
     /// Whether the node's fence may be that of a record outside the view.
-    pub fn may_miss_cause_of(&self, node: &Node) -> bool {
+    pub(crate) fn may_miss_cause_of(&self, node: &Node) -> bool {
         self.is_partial && node.note.as_ref().is_some_and(|note| self.fence_seen != Some(note.since))
     }
 
@@ -143,7 +143,7 @@ impl View {
         &self.facts
     }
 
-    pub fn claim_of(&self, node: &Node) -> Option<&Claim> {
+    pub(crate) fn claim_of(&self, node: &Node) -> Option<&Claim> {
         let find = |name: &Name| self.claims_by_machine.get(name).find_map(|key| self.tables.claims.get(key));
         node.instance().as_ref().and_then(find).or_else(|| find(node.name()))
     }
@@ -168,11 +168,11 @@ impl View {
         self.pods_by_node.get(node).map(Held::get)
     }
 
-    pub fn pods_of(&self, workload: u32) -> impl Iterator<Item = &Pod> {
+    pub(crate) fn pods_of(&self, workload: u32) -> impl Iterator<Item = &Pod> {
         self.pods_by_workload.get(&workload).map(Held::get)
     }
 
-    pub fn pods_of_deployment<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Pod> {
+    pub(crate) fn pods_of_deployment<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Pod> {
         self.pods_of(Owner::id(&key.namespace, "Deployment", &key.name)).filter(|pod| {
             pod.meta.key.namespace == key.namespace && pod.owned_by("Deployment") == Some(&key.name)
         })
@@ -184,17 +184,23 @@ impl View {
     }
 
     /// Of several, the one that davit has surged.
-    pub fn autoscaler_of(&self, deployment: &Key) -> Option<&Autoscaler> {
+    pub(crate) fn autoscaler_of(&self, deployment: &Key) -> Option<&Autoscaler> {
         let all =
             self.autoscalers_by_target.get(deployment).filter_map(|key| self.tables.autoscalers.get(key));
         all.min_by_key(|autoscaler| autoscaler.scale.note.is_none())
     }
 
-    pub fn attachments_on<'a>(&'a self, node: &Name) -> impl Iterator<Item = &'a Attachment> + use<'a> {
+    pub(crate) fn attachments_on<'a>(
+        &'a self,
+        node: &Name,
+    ) -> impl Iterator<Item = &'a Attachment> + use<'a> {
         self.attachments_by_node.get(node).filter_map(|key| self.tables.attachments.get(key))
     }
 
-    pub fn local_services<'a>(&'a self, namespace: &Name) -> impl Iterator<Item = &'a Service> + use<'a> {
+    pub(crate) fn local_services<'a>(
+        &'a self,
+        namespace: &Name,
+    ) -> impl Iterator<Item = &'a Service> + use<'a> {
         self.local_services.get(namespace).filter_map(|key| self.tables.services.get(key))
     }
 
@@ -226,7 +232,7 @@ impl View {
     }
 
     /// Fences need only nodes and records, so they do not wait for this.
-    pub fn has_listed_pods(&self) -> bool {
+    pub(crate) fn has_listed_pods(&self) -> bool {
         self.tables.pods.current_as_of().is_some()
             && (self.is_partial || self.tables.budgets.current_as_of().is_some())
     }

@@ -6,7 +6,7 @@ use super::{Subject, View, table::Change};
 use crate::model::{Autoscaler, Key, LimitRange, Name, Owner, Pod, Reference, Vpa};
 
 impl View {
-    pub fn pods_of_workload<'a>(&'a self, workload: &'a Reference) -> impl Iterator<Item = &'a Pod> {
+    pub(crate) fn pods_of_workload<'a>(&'a self, workload: &'a Reference) -> impl Iterator<Item = &'a Pod> {
         self.pods_of(Owner::id(&workload.namespace, &workload.kind, &workload.name)).filter(|pod| {
             pod.meta.key.namespace == workload.namespace
                 && pod.owned_by(&workload.kind) == Some(&workload.name)
@@ -14,7 +14,7 @@ impl View {
     }
 
     /// Only valid ones have a target.
-    pub fn vpas_of<'a>(&'a self, target: &Reference) -> impl Iterator<Item = &'a Vpa> + use<'a> {
+    pub(crate) fn vpas_of<'a>(&'a self, target: &Reference) -> impl Iterator<Item = &'a Vpa> + use<'a> {
         let (keys, kind) = (
             self.vpas_by_target.get(&Key::new(target.namespace.clone(), target.name.clone())),
             target.kind.clone(),
@@ -22,7 +22,10 @@ impl View {
         keys.filter_map(|key| self.tables.vpas.get(key)).filter(move |vpa| vpa.target.kind == kind)
     }
 
-    pub fn autoscalers_of<'a>(&'a self, target: &'a Reference) -> impl Iterator<Item = &'a Autoscaler> {
+    pub(crate) fn autoscalers_of<'a>(
+        &'a self,
+        target: &'a Reference,
+    ) -> impl Iterator<Item = &'a Autoscaler> {
         let keys = self.autoscalers_by_name.get(&Key::new(target.namespace.clone(), target.name.clone()));
         keys.filter_map(|key| self.tables.autoscalers.get(key)).filter(|it| it.scales.0 == target.kind)
     }
@@ -84,7 +87,7 @@ impl View {
     }
 
     /// Without a read of its owners.
-    pub fn may_have_vpa(&self, workload: &Reference) -> bool {
+    pub(crate) fn may_have_vpa(&self, workload: &Reference) -> bool {
         let may_own_it = |vpa: &Vpa| vpa.target.api_version.is_some() || &*workload.kind == "Job";
         let mut indirect =
             self.indirect_vpas.get(&workload.namespace).filter_map(|key| self.tables.vpas.get(key));

@@ -16,42 +16,42 @@ pub(super) struct Members {
 }
 
 impl View {
-    pub fn machines_of<'a>(&'a self, deployment: &Key) -> impl Iterator<Item = &'a Machine> + use<'a> {
+    pub(crate) fn machines_of<'a>(&'a self, deployment: &Key) -> impl Iterator<Item = &'a Machine> + use<'a> {
         self.members.machines_by_deployment.get(deployment).filter_map(|key| self.tables.machines.get(key))
     }
 
     /// A management cluster holds other clusters' Machines too, whose nodes may have the same names.
-    pub fn node_of_machine(&self, machine: &Machine) -> Option<&Node> {
+    pub(crate) fn node_of_machine(&self, machine: &Machine) -> Option<&Node> {
         let node = self.tables.nodes.named(machine.node.as_ref()?)?;
         (machine.provider_id.is_some() && node.provider_id == machine.provider_id).then_some(node)
     }
 
-    pub fn machine_of(&self, node: &Node) -> Option<&Machine> {
+    pub(crate) fn machine_of(&self, node: &Node) -> Option<&Machine> {
         let named = self.members.machines_by_node.get(node.name());
         named.filter_map(|key| self.tables.machines.get(key)).find(|it| self.node_of_machine(it).is_some())
     }
 
     /// Whether that Cluster is the one whose nodes davit sees.
-    pub fn is_own_cluster(&self, cluster: &Key) -> bool {
+    pub(crate) fn is_own_cluster(&self, cluster: &Key) -> bool {
         let mut machines =
             self.members.machines_by_cluster.get(cluster).filter_map(|key| self.tables.machines.get(key));
         machines.any(|machine| self.node_of_machine(machine).is_some())
     }
 
-    pub fn cluster_id(&self) -> Option<&str> {
+    pub(crate) fn cluster_id(&self) -> Option<&str> {
         self.tables.namespaces.named(&"kube-system".into()).map(|namespace| &*namespace.meta.uid)
     }
 
-    pub fn is_own_deployment(&self, deployment: &MachineDeployment) -> bool {
+    pub(crate) fn is_own_deployment(&self, deployment: &MachineDeployment) -> bool {
         deployment.body.annotation(CLUSTER_ANNOTATION).is_some_and(|id| Some(id) == self.cluster_id())
             || self.is_own_cluster(&deployment.cluster_key())
     }
 
-    pub fn nodes_marked_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = &'a Name> + use<'a> {
+    pub(crate) fn nodes_marked_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = &'a Name> + use<'a> {
         self.members.marked_nodes.get(rollout).map(|key| &key.name)
     }
 
-    pub fn records_made_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = &'a Record> + use<'a> {
+    pub(crate) fn records_made_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = &'a Record> + use<'a> {
         self.members.records.get(rollout).filter_map(|key| self.tables.records.get(key))
     }
 

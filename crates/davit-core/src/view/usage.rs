@@ -62,11 +62,11 @@ impl Usage {
         self.by_vpa.get(vpa)
     }
 
-    pub fn deleted_at(&self, vpa: &Key) -> Timestamp {
+    pub(crate) fn deleted_at(&self, vpa: &Key) -> Timestamp {
         self.deleted_at.get(vpa).copied().unwrap_or_default()
     }
 
-    pub fn is_stale(&self) -> bool {
+    pub(crate) fn is_stale(&self) -> bool {
         self.failures >= FAILURES_TO_STALE
     }
 }
@@ -92,7 +92,7 @@ impl View {
         &self.usage
     }
 
-    pub fn checkpoints_of<'a>(&'a self, vpa: &Key) -> impl Iterator<Item = &'a Checkpoint> + use<'a> {
+    pub(crate) fn checkpoints_of<'a>(&'a self, vpa: &Key) -> impl Iterator<Item = &'a Checkpoint> + use<'a> {
         self.usage.checkpoints_by_vpa.get(vpa).filter_map(|key| self.tables.checkpoints.get(key))
     }
 

@@ -119,7 +119,7 @@ fn lifting(node: &Node) -> HealthChange {
 }
 
 /// For `davit release`. A machine that has not come back stays out of service.
-pub fn give_back(node: &Node) -> Option<Action> {
+pub(crate) fn give_back(node: &Node) -> Option<Action> {
     let is_out = node.health_note.out_of_service.is_some();
     if node.health_note == HealthNote::default() || (is_out && node.readiness != Readiness::Ready) {
         return None;

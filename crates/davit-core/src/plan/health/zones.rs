@@ -82,7 +82,7 @@ fn rate(settings: &HealthSettings, size: usize, unready: usize) -> f64 {
     }
 }
 
-pub fn plan_zones(situation: Situation<'_>, plan: &mut Plan) {
+pub(crate) fn plan_zones(situation: Situation<'_>, plan: &mut Plan) {
     let Situation { view, settings, .. } = situation;
     if settings.health.mode != HealthMode::Replace {
         return;

@@ -64,7 +64,7 @@ impl<'a, 'r> Gates<'a, 'r> {
     }
 
     /// What the user has said of this pod and its node.
-    pub fn consent(
+    pub(crate) fn consent(
         &self,
         case: &Case<'a, '_>,
         rules: &Rules<'_>,

@@ -32,7 +32,7 @@ impl<'a> Control<'a> {
         if let Self::By(vpa, _) = self { Some(vpa) } else { None }
     }
 
-    pub fn vpa_of(&self, pod: &Pod) -> Result<&'a Vpa, String> {
+    pub(crate) fn vpa_of(&self, pod: &Pod) -> Result<&'a Vpa, String> {
         match self {
             Self::By(vpa, selector) if selector.matches(&pod.labels) => Ok(vpa),
             Self::By(vpa, _) => Err(format!("The selector of {} does not match it.", vpa.target)),
@@ -178,7 +178,7 @@ pub enum Standing {
 }
 
 /// Whether the VPA can have pods. `None` until that is known.
-pub fn standing(situation: Situation<'_>, vpa: &Vpa, plan: &mut Plan) -> Option<Standing> {
+pub(crate) fn standing(situation: Situation<'_>, vpa: &Vpa, plan: &mut Plan) -> Option<Standing> {
     let key = &vpa.meta.key;
     let top = top(situation, key, &vpa.target, plan)?;
     Some(match top {

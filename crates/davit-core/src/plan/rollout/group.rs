@@ -82,7 +82,7 @@ impl<'a> Roller<'a> {
         self.situation.view.records().named(&leaver.disruption)
     }
 
-    pub fn look_again(&self, state: &GroupState, is_thorough: bool) -> Action {
+    pub(crate) fn look_again(&self, state: &GroupState, is_thorough: bool) -> Action {
         self.call(GroupCall::Look { occasion: self.occasion(state), is_thorough })
     }
 

@@ -23,7 +23,7 @@ const SETTLE_TIME: SignedDuration = seconds(45);
 
 impl Roller<'_> {
     /// Returns a verdict only if the call has failed.
-    pub fn settle_call(
+    pub(crate) fn settle_call(
         &self,
         look: &GroupLook,
         group: &Group,

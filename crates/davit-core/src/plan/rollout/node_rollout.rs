@@ -98,7 +98,7 @@ fn summary(groups: &[GroupState]) -> Progress {
 }
 
 /// Its rollout has thought better of the node, or is gone.
-pub fn is_withdrawn(view: &View, record: &Record) -> bool {
+pub(crate) fn is_withdrawn(view: &View, record: &Record) -> bool {
     let Some(origin) = &record.spec.rollout else { return false };
     let (rollout, version) = (
         view.rollouts().get(&Key::parse(&origin.name)),

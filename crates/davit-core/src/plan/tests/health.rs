@@ -83,7 +83,7 @@ impl World {
     }
 
     /// Takes the nodes off AWS, so that nothing is looked up.
-    pub fn on_premises(mut self) -> Self {
+    pub(crate) fn on_premises(mut self) -> Self {
         for number in 0..self.view.nodes().iter().count() {
             self.change(number, |node| node.provider_id = None);
         }

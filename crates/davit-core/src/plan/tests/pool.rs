@@ -32,7 +32,7 @@ impl World {
         self.view.observe(T::observed(Update::Deleted(meta)));
     }
 
-    pub fn put_policy(&mut self, name: &str, spec: Value) {
+    pub(crate) fn put_policy(&mut self, name: &str, spec: Value) {
         let spec = serde_json::from_value(spec).map_err(|error| error.to_string());
         self.put("", name, |meta| {
             Policy::new(meta.clone(), meta.version as i64, spec, PolicyStatus::default())
@@ -43,7 +43,7 @@ impl World {
         &self.view.policies().named(&name.into()).unwrap().status
     }
 
-    pub fn numbered(&self, number: usize) -> &Node {
+    pub(crate) fn numbered(&self, number: usize) -> &Node {
         self.view.nodes().named(&format!("n{number}").into()).unwrap()
     }
 
