@@ -90,17 +90,19 @@ pub async fn check_access(config: &Config, env: &Environment) {
 
 /// Or the first to tell would be a resize, days later.
 async fn name_missing_features(config: &Config, env: &Environment) {
-    while config.settings.resize.is_some() {
-        let reply = call::send(&env.client, request::core_resources(), call::TIMEOUT).await;
-        let Some(list) = reply.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok()) else {
-            tokio::time::sleep(RECHECK_WHILE_MISSING).await;
-            continue;
-        };
-        if list["resources"].as_array().is_some_and(|all| all.iter().all(|it| it["name"] != "pods/resize")) {
-            let sentence = "This cluster has no pods/resize, which came with Kubernetes 1.33, so no pod is resized in place.";
-            env.telemetry.health.advise("pods/resize", sentence);
-        }
+    if config.settings.resize.is_none() {
         return;
+    }
+    let list = loop {
+        let reply = call::send(&env.client, request::core_resources(), call::TIMEOUT).await;
+        match reply.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok()) {
+            Some(list) => break list,
+            None => tokio::time::sleep(RECHECK_WHILE_MISSING).await,
+        }
+    };
+    if list["resources"].as_array().is_some_and(|all| all.iter().all(|it| it["name"] != "pods/resize")) {
+        let sentence = "This cluster has no pods/resize, which came with Kubernetes 1.33, so no pod is resized in place.";
+        env.telemetry.health.advise("pods/resize", sentence);
     }
 }
 

@@ -12,6 +12,7 @@ use davit_core::{
     history::{Outcome, Refusal},
     model::Key,
 };
+use http_body_util::BodyExt;
 use kube::{Client, client::Body};
 
 /// The deadline of a first attempt.
@@ -90,6 +91,16 @@ pub(crate) async fn open(client: &Client, request: Request) -> Result<Body, Fail
         code: Some(head.status.as_u16()),
         retry_after: Duration::from_secs(retry_after.unwrap_or(0).min(RETRY_AFTER_MAX)),
     })
+}
+
+/// `None` once the body has ended.
+pub(crate) async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Failure> {
+    while let Some(frame) = body.frame().await {
+        if let Ok(chunk) = frame.map_err(|error| Failure::caused_by(&error))?.into_data() {
+            return Ok(Some(chunk));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn send(client: &Client, request: Request, timeout: Duration) -> Result<Bytes, Failure> {

@@ -12,7 +12,6 @@ use davit_core::{
     view::View,
 };
 use futures::{FutureExt, future::BoxFuture};
-use http_body_util::BodyExt;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::{
@@ -70,10 +69,8 @@ async fn poll(env: &Environment, settings: &Settings, pods: BTreeSet<Key>) -> Re
     let read = async {
         let (mut body, mut reader) =
             (call::open(&env.client, request.within(TIMEOUT)).await?, UsageReader::of(pods));
-        while let Some(frame) = body.frame().await {
-            if let Ok(chunk) = frame.map_err(|error| Failure::caused_by(&error))?.into_data() {
-                reader.read(&chunk).map_err(call::unreadable)?;
-            }
+        while let Some(chunk) = call::next_chunk(&mut body).await? {
+            reader.read(&chunk).map_err(call::unreadable)?;
         }
         reader.finish().map_err(call::unreadable)
     };

@@ -23,7 +23,6 @@ use davit_core::{
     view::{Observation, Observed, Stamp, Update},
 };
 use futures::{FutureExt, future::BoxFuture};
-use http_body_util::BodyExt;
 use jiff::{SignedDuration, Timestamp};
 use tokio::{
     sync::{Notify, mpsc},
@@ -304,9 +303,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         )
         .await;
         let (mut body, mut partial) = (opened?, Vec::new());
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|error| Break::Failed(Failure::caused_by(&error)))?;
-            let Ok(chunk) = frame.into_data() else { continue };
+        while let Some(chunk) = call::next_chunk(&mut body).await? {
             let mut start = 0;
             for end in memchr::memchr_iter(b'\n', &chunk) {
                 let event = if partial.is_empty() {
@@ -316,7 +313,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                     wire::decode_event(&std::mem::take(&mut partial))
                 };
                 start = end + 1;
-                self.handle(event.map_err(|error| Break::Failed(call::unreadable(error)))?).await?;
+                self.handle(event.map_err(call::unreadable)?).await?;
             }
             partial.extend_from_slice(&chunk[start..]);
             if partial.len() > EVENT_BYTES_MAX {

@@ -52,6 +52,10 @@ impl Launch {
         self
     }
 
+    pub fn args(self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
     pub fn queue(self, endpoint: &str, url: &str) -> Self {
         self.arg(format!("--aws-endpoint={endpoint}")).arg(format!("--queue-url={url}"))
     }

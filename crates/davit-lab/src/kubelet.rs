@@ -305,22 +305,22 @@ impl Kubelets {
     }
 
     async fn renew_lease(&self, name: &str) -> Result<Value, kube::Error> {
-        let lease = json!({
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {"name": name, "namespace": "kube-node-lease"},
-            "spec": {
-                "holderIdentity": name,
-                "leaseDurationSeconds": 40,
-                "renewTime": format!("{:.6}", (self.clock)()),
-            },
-        });
+        let lease = node_lease(name, (self.clock)());
         let path = format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}");
         match self.api.merge(&path, &lease).await {
             Err(error) if status_code(&error) == Some(404) => self.api.create(&lease).await,
             other => other,
         }
     }
+}
+
+pub(crate) fn node_lease(name: &str, now: Timestamp) -> Value {
+    json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": name, "namespace": "kube-node-lease"},
+        "spec": {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": format!("{now:.6}")},
+    })
 }
 
 fn next_step(pod: &Value) -> Option<Step> {

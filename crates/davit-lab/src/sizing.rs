@@ -81,9 +81,8 @@ impl Sizing {
             "--sizing-only --recommender-interval=1s --vpa-object-namespace={namespace} --status-lease-namespace={namespace} \
              --admission-port={port} --admission-url=https://127.0.0.1:{port}/"
         );
-        flags
-            .split_whitespace()
-            .fold(Launch::new(binary, cluster.kubeconfig_text(server, &self.token, namespace)), Launch::arg)
+        Launch::new(binary, cluster.kubeconfig_text(server, &self.token, namespace))
+            .args(flags.split_whitespace())
     }
 
     pub fn registration(&self) -> String {

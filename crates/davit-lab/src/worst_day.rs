@@ -112,7 +112,7 @@ impl WorstDay {
         let flags = "--node-health=replace --node-monitor-grace-period=30s --node-eviction-rate=1 --surge --rollouts --resize";
         let launch =
             Launch::new(binary, cluster.kubeconfig_text(&cluster.url(), &token, NAMESPACE)).cloud(&cloud);
-        let launch = flags.split(' ').fold(launch, Launch::arg);
+        let launch = launch.args(flags.split(' '));
         let leader = launch.start().await?;
         leader.await_log("Leading.").await?;
         Ok(Self {
@@ -155,17 +155,7 @@ impl WorstDay {
         };
         let (early, late) = spot.split_at(SPOT_NODES / 2);
         self.cloud.send(notices(early));
-        within(LIMIT, "the storm's first fence", || async {
-            ensure!(
-                self.api
-                    .list(NODES)
-                    .await?
-                    .iter()
-                    .any(|node| is_fenced(node) && name(node).starts_with("spot"))
-            );
-            Ok(())
-        })
-        .await?;
+        self.await_fence("the storm's first fence", "spot").await?;
         self.cloud.queue().outage = Some(Outage::Unreachable);
         self.cloud.send(notices(late));
         if kills_leader {
@@ -192,17 +182,25 @@ impl WorstDay {
         let spec = json!({"groups": [GROUP], "maxSurge": 1, "maxAge": format!("{}h", 1000 + self.days)});
         self.api.ensure(&json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeRollout", "metadata": {"name": GROUP}, "spec": spec})).await?;
         self.api.merge(&format!("{ROLLOUTS}/{GROUP}"), &json!({"spec": spec})).await?;
-        within(LIMIT, "the rollout to begin", || async {
-            ensure!(self.api.list(NODES).await?.iter().any(is_fenced), "no node is fenced");
-            Ok(())
-        })
-        .await?;
+        self.await_fence("the rollout to begin", "").await?;
         for pod in self.api.list(PODS).await?.iter().filter(is_steady) {
             sizing::report(&self.api, pod, size, 300 << 20).await?;
         }
         let status = json!({"status": resize::recommendation(&["main"], size)});
         self.api.merge(&(resize::vpa_path(NAMESPACE, "sized") + "/status"), &status).await?;
         Ok(())
+    }
+
+    async fn await_fence(&self, what: &str, prefix: &str) -> Result<()> {
+        within(LIMIT, what, || async {
+            let nodes = self.api.list(NODES).await?;
+            ensure!(
+                nodes.iter().any(|node| is_fenced(node) && name(node).starts_with(prefix)),
+                "no node is fenced"
+            );
+            Ok(())
+        })
+        .await
     }
 
     async fn has_fled(&self, spot: &[Machine], silent: &[Machine]) -> Result<()> {
@@ -224,15 +222,7 @@ impl WorstDay {
             let is_evicting = items(&node["spec"]["taints"]).iter().any(|it| it["effect"] == "NoExecute");
             ensure!(is_evicting, "{} has no NoExecute taint", machine.name);
         }
-        self.is_serving_without(silent).await.map(drop)
-    }
-
-    async fn is_serving_without(&self, machines: &[Machine]) -> Result<Vec<Value>> {
-        let pods = self.api.list(PODS).await?;
-        let ready = pods.iter().filter(|pod| is_ready(pod) && !is_on(pod, machines)).count();
-        let wanted: usize = APPS.iter().map(|(_, _, replicas, _)| replicas).sum();
-        ensure!(ready == wanted, "{ready} of {wanted} pods are Ready");
-        Ok(pods)
+        is_serving_without(&self.api, silent).await.map(drop)
     }
 
     async fn has_settled(&self, size: u64) -> Result<()> {
@@ -253,7 +243,9 @@ impl WorstDay {
                 record["status"]
             );
         }
-        for pod in self.is_serving_without(&[]).await?.iter().filter(|pod| name(pod).starts_with("sized")) {
+        for pod in
+            is_serving_without(&self.api, &[]).await?.iter().filter(|pod| name(pod).starts_with("sized"))
+        {
             ensure!(resize::is_settled(pod) && resize::actual(pod) == size, "{} is not resized", name(pod));
         }
         sizing::target(&self.api.get(&resize::vpa_path(NAMESPACE, "measured")).await?)?;
@@ -318,12 +310,13 @@ async fn deploy(api: &Api) -> Result<Vec<Value>> {
             api.create(&vpa).await?;
         }
     }
-    within(LIMIT, "the apps to run", || async {
-        let pods = api.list(PODS).await?;
-        ensure!(
-            pods.iter().filter(|pod| is_ready(pod)).count() == APPS.iter().map(|app| app.2).sum::<usize>()
-        );
-        Ok(pods)
-    })
-    .await
+    within(LIMIT, "the apps to run", || is_serving_without(api, &[])).await
+}
+
+async fn is_serving_without(api: &Api, machines: &[Machine]) -> Result<Vec<Value>> {
+    let pods = api.list(PODS).await?;
+    let ready = pods.iter().filter(|pod| is_ready(pod) && !is_on(pod, machines)).count();
+    let wanted: usize = APPS.iter().map(|(_, _, replicas, _)| replicas).sum();
+    ensure!(ready == wanted, "{ready} of {wanted} pods are Ready");
+    Ok(pods)
 }

@@ -46,9 +46,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 
     let token = grant(&cluster, CONTENDER, CONTENDER, json!([rule("*", "*", "*")])).await?;
     let launch = Launch::new(&binary, cluster.kubeconfig_text(&cluster.url(), &token, CONTENDER));
-    let launch = ["--node-health=replace", PATIENT, "--surge", "--rollouts", "--resize"]
-        .into_iter()
-        .fold(launch, Launch::arg);
+    let launch = launch.args(["--node-health=replace", PATIENT, "--surge", "--rollouts", "--resize"]);
     let (began, davit) = (Instant::now(), launch.spawn()?);
     within(LIMIT, "davit to be ready", || davit.await_ready()).await?;
     report("davit", began, &davit.process).await?;

@@ -201,6 +201,7 @@ impl<T: Object> Table<T> {
             self.listing = Listing::at(version);
         }
         for item in items {
+            // The held UID, and not the item's, so that no second copy outlives the page.
             let held = self.get(&item.meta().key).map(T::meta);
             match held
                 .filter(|held| *held == item.meta() && !self.was_restored())

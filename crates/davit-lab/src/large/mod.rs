@@ -9,6 +9,7 @@ pub use bulk::expand;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::kubelet::node_lease;
 use crate::{Machine, Workload, resize};
 
 pub const PODS_PER_NODE: usize = 30;
@@ -53,11 +54,10 @@ pub fn node(machine: &Machine, now: Timestamp) -> Value {
 }
 
 pub fn lease(machine: &Machine, now: Timestamp) -> Value {
-    let spec =
-        json!({"holderIdentity": machine.name, "leaseDurationSeconds": 40, "renewTime": format!("{now:.6}")});
+    let mut lease = node_lease(&machine.name, now);
     let owner = json!({"apiVersion": "v1", "kind": "Node", "name": machine.name, "uid": machine.instance_id});
-    let metadata = json!({"name": machine.name, "namespace": "kube-node-lease", "ownerReferences": [owner]});
-    json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
+    lease["metadata"]["ownerReferences"] = json!([owner]);
+    lease
 }
 
 /// What the metrics API says of the pod, whenever it is asked.

@@ -42,7 +42,9 @@ impl Check for FenceIsWhole {
                     "davit wrote to {}, which no record names",
                     after.key
                 );
-                is_drains.then(|| leaves_others_alone(before, after)).transpose()?;
+                if is_drains {
+                    leaves_others_alone(before, after)?;
+                }
                 self.is_whole(state, before, after)?;
             }
             _ => {}

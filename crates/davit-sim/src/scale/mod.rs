@@ -34,8 +34,7 @@ async fn measure(binary: &Path, nodes: usize) -> Result<()> {
     life.spawn(host.clone().keep_pods_changing(POD_CHANGES_PER_SECOND));
     let context = json!({"name": "c", "context": {"cluster": "c", "namespace": "davit"}});
     let kubeconfig = json!({"current-context": "c", "clusters": [{"name": "c", "cluster": {"server": server.url()}}], "contexts": [context]});
-    let launch =
-        JOBS.into_iter().fold(Launch::new(binary, kubeconfig.to_string()).cloud(&cloud), Launch::arg);
+    let launch = Launch::new(binary, kubeconfig.to_string()).cloud(&cloud).args(JOBS);
     let time_fence = async |machine: &Machine| {
         let sent = Instant::now();
         cloud.send([notice::spot(&machine.instance_id, Timestamp::now())]);

@@ -143,14 +143,10 @@ fn a_refused_annotation_does_not_cost_the_eviction() {
 
 #[test]
 fn a_late_pod_is_caught_unless_it_was_let_through_the_fence() {
-    let tolerant = |name| Pod {
-        template: Template {
-            tolerations: [Toleration { operator: "Exists".into(), ..Toleration::default() }].into(),
-            ..template()
-        }
-        .into(),
-        bound_at: at(0),
-        ..pod(name)
+    let tolerant = |name| {
+        with(Pod { bound_at: at(0), ..pod(name) }, |it| {
+            it.tolerations = vec![Toleration { operator: "Exists".into(), ..Toleration::default() }]
+        })
     };
     let mut world = World::with(manual(), [tolerant("resident")]);
     assert_eq!(pod_steps(&world.settle()), ["evict resident"]);

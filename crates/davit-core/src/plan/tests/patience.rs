@@ -100,15 +100,10 @@ fn a_pause_stops_a_drain_under_way() {
 
 #[test]
 fn volumes_then_load_balancers_then_daemon_sets_come_before_drained() {
-    let tolerant = Pod {
-        template: Template {
-            tolerations: [Toleration { operator: "Exists".into(), ..Toleration::default() }].into(),
-            claims: ["kept".into()].into(),
-            ..template()
-        }
-        .into(),
-        ..daemon("tolerant")
-    };
+    let tolerant = with(daemon("tolerant"), |it| {
+        it.tolerations = vec![Toleration { operator: "Exists".into(), ..Toleration::default() }];
+        it.claims = vec!["kept".into()];
+    });
     let opted_out = Pod { stops_with_node: Some(false), ..daemon("opted-out") };
     let pods =
         [replica("a", 0), daemon("logs"), Pod { critical: true, ..daemon("cni") }, tolerant, opted_out];

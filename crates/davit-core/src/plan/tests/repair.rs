@@ -44,14 +44,9 @@ fn a_condition_that_outlasts_its_rule_drains_the_node_and_recovery_gives_it_back
 fn a_hung_machine_is_drained_past_its_markers_and_then_handed_to_cluster_api() {
     let mut world = repairing(5, "Remediate");
     world.change(0, |node| node.machine = Some(Key::new("fleet", "m0")));
-    world.put_pod(Pod {
-        template: Template {
-            marker: Some(Marker::DoNotDisrupt { key: "a-marker", until: None }),
-            ..template()
-        }
-        .into(),
-        ..replica("held", 0)
-    });
+    world.put_pod(with(replica("held", 0), |it| {
+        it.marker = Some(Marker::DoNotDisrupt { key: "a-marker", until: None })
+    }));
     world.put_pod(Pod { grace_ends: Some(at(30)), ..replica("stuck", 0) });
     world.report(0, "Ready", Truth::Unknown);
     let is_remediated = |actions: &[Action]| {

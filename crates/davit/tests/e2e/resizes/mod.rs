@@ -55,7 +55,7 @@ async fn start(world: &World, flags: &[&str]) -> Result<Running> {
 
 async fn start_sizing(world: &World, sizing: &Sizing, flags: &str) -> Result<Running> {
     let launch = sizing.launch(crate::world::binary(), &world.cluster, &world.proxy.url());
-    Running::start(&flags.split(' ').fold(launch, davit_lab::Launch::arg)).await
+    Running::start(&launch.args(flags.split(' '))).await
 }
 
 async fn vouch_for_webhook(world: &World) -> Result<()> {
