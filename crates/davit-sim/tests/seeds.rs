@@ -52,6 +52,7 @@ once_failed! {
     a_record_that_its_rollout_has_withdrawn_is_not_fenced: 6557,
     a_second_leaders_old_look_does_not_lose_a_suspension: 6761,
     a_deployment_that_has_lost_every_node_is_still_davits: 1985,
+    a_second_leaders_old_look_does_not_take_a_new_leaver_for_terminated: 293,
     a_second_leader_does_not_suspend_rebalancing_after_the_end: 4217,
     a_second_leader_may_lift_a_fence_for_a_moment: 497,
     silence_counts_from_the_first_list_of_leases: 92,

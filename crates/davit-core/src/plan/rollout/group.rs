@@ -300,6 +300,8 @@ impl<'a> Roller<'a> {
                     .leaving
                     .extend(victims.into_iter().take(count).filter_map(|victim| self.leaver(victim)));
             }
+            // Or another leader's look from before a leaver was launched would take it for terminated.
+            state.serial += i64::from(state.leaving.len() > before);
         }
         self.note_call(group, members, goal, raise, state);
         self.news(group, members, goal, sets[1], state, plan)
