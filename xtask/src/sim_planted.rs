@@ -39,7 +39,9 @@ const FAULTS: &[Fault] = &[
         caught_by: &["fence-is-whole", "nodes-are-drained"],
         file: "davit-core/src/plan/fence.rs",
         anchor: "let whole = last(FencePart::Whole);",
-        replacement: "ANCHOR if PLANTED && whole.is_some_and(|attempt| !attempt.was_applied()) { return None; }",
+        // Planted in a voluntary fence, it shows as a queue that stands still, which is another check's business.
+        replacement: "ANCHOR if PLANTED && !disruption.is_voluntary && whole.is_some_and(|attempt| !attempt.was_applied()) \
+            { return None; }",
     },
     Fault {
         name: "a message deleted before its record is stored",
@@ -118,9 +120,10 @@ const FAULTS: &[Fault] = &[
         name: "a removal that is ordered, counted as available",
         caught_by: &["rollouts-keep-their-limits"],
         file: "davit-core/src/rollout.rs",
-        anchor: "pub fn plan(goal: Goal, sets: &[Set], new: usize) -> Vec<Order> {",
-        replacement: "ANCHOR let blind: Vec<_> = sets.iter().map(|set| Set { live: set.live.min(set.size), ..*set }).collect(); \
-            let sets = if PLANTED { &blind } else { sets };",
+        // The slack and the allowance would each stop it alone.
+        anchor: "let mut allowances =",
+        replacement: "let ordered = sum(old().filter(|_| PLANTED).map(|index| sets[index].live.saturating_sub(sets[index].size))); \
+            slack += ordered; let allowance = allowance + ordered; ANCHOR",
     },
     Fault {
         name: "a pod evicted because a write of its resize failed",

@@ -1,5 +1,6 @@
 //! What a run is about: the cluster, davit's settings, what befalls the nodes, and the faults.
 
+mod last_slot;
 mod worst_day;
 
 use std::time::Duration;
@@ -128,6 +129,9 @@ impl Scenario {
     pub fn draw(seed: u64) -> Self {
         if seed % 72 == 23 {
             return Self::worst_day(seed);
+        }
+        if seed % 72 == 1 {
+            return Self::race_for_last_slot(seed);
         }
         // A stream of its own, so that the scenario does not depend on what the run draws.
         let rng = &mut Rng::with_seed(seed).fork();

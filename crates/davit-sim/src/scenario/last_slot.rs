@@ -1,0 +1,46 @@
+//! Two leaders that disagree on who is next for a budget's only slot.
+//!
+//! The queue is fair, so leaders nearly always agree, and other seeds hardly put the ledger's conditional write to the test.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::{Policy, Scenario, Settings};
+use crate::world::{App, Edit, Plot, Story};
+
+const ROUNDS: u32 = 8;
+const ROUND: Duration = Duration::from_secs(6);
+const HELD_FOR: Duration = Duration::from_secs(2);
+
+impl Scenario {
+    pub(super) fn race_for_last_slot(seed: u64) -> Self {
+        let (rng, plain) = (&mut Rng::with_seed(seed).fork(), Self::for_crashes(2, None));
+        let first = Plot::Request { cause: "Manual", cancelled_after: Some(HELD_FOR) };
+        // Its name sorts ahead, so a leader that has seen both takes this one.
+        let second =
+            Plot::Manual { force_after: None, by_provider_id: false, edit: Some((HELD_FOR, Edit::Cancel)) };
+        let round = |number: u32| {
+            let (at, gap) = (ROUND * number, Duration::from_millis(rng.u64(1..=10)));
+            [
+                Story { at, node: 0, plot: first.clone() },
+                Story { at: at + gap, node: 1, plot: second.clone() },
+            ]
+        };
+        let policy = Some(Policy { nodes: 1, one_per_zone: false, then: "KeepFenced" });
+        Self {
+            seed,
+            settings: Settings {
+                leader_elect: false,
+                has_agents: false,
+                notifies: false,
+                policy,
+                ..plain.settings
+            },
+            // On other nodes, so that no round waits for the last one's pods.
+            apps: vec![App::new("web", &[8, 9])],
+            stories: (0..ROUNDS).flat_map(round).collect(),
+            ..plain
+        }
+    }
+}
