@@ -70,11 +70,15 @@ async fn play(world: World, scenario: Scenario) {
     };
     join(join_all(stories), heal).await;
 
-    let limit = Instant::now() + SETTLE_MAX + scenario.quiet;
+    let mut limit = Instant::now() + SETTLE_MAX + scenario.quiet;
     loop {
         // The pause also lets the last story's effects reach davit.
         sleep(SETTLE_STEP).await;
         let mut state = world.lock();
+        // Kubernetes' own delay, of two minutes for each pod.
+        if world::mistakes_a_namesake(&state) {
+            limit += SETTLE_STEP;
+        }
         match state.unsettled() {
             None => return state.trace.say("world", format_args!("settled")),
             Some(Violation { check, message }) if Instant::now() >= limit => {

@@ -67,7 +67,7 @@ pub struct Replaced {
     pub fence: Timestamp,
     /// The Node's resourceVersion then. A leader that has not seen it cannot tell that the fence is gone.
     pub version: u64,
-    /// The pod is to be evicted for its size, and `fence` is when it got its turn.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub resize: bool,
+    /// For a pod that is to be evicted for its size. `fence` is then when it got its turn, and `version` is this VPA's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vpa: Option<Name>,
 }

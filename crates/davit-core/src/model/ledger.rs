@@ -19,6 +19,8 @@ pub struct Slot {
     pub record: Name,
     /// The record's resourceVersion. A watch that has not reached it cannot tell that the record is gone.
     pub version: u64,
+    /// The Node's. Until that moves on, a fence that was sent on this slot can still land.
+    pub node_version: u64,
     pub since: Timestamp,
     /// Once the slot is free, and kept only until its workloads have settled: when its drain was over.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -255,6 +255,7 @@ pub struct Turn {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LastEviction {
+    pub uid: Name,
     pub size: String,
     pub at: Timestamp,
     /// When the youngest pod then had been created, on the server's clock.

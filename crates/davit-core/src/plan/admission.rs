@@ -124,6 +124,11 @@ impl<'a> Admission<'a> {
 
     fn is_held(&self, slot: &Slot, record: Option<&Record>, plan: &mut Plan) -> bool {
         let Situation { view, now, .. } = self.situation;
+        let is_unchanged =
+            view.nodes().named(&slot.node).is_some_and(|node| node.meta.version == slot.node_version);
+        if is_unchanged && !plan.has_reached(after(slot.since, UNUSED_SLOT_LIFETIME), now) {
+            return true;
+        }
         let Some(record) = record else {
             // Another leader's watch may be ahead of this one.
             let is_news = !view.records().has_seen(slot.version);
@@ -159,6 +164,7 @@ impl<'a> Admission<'a> {
             node: node.name().clone(),
             record: record.meta.uid.clone(),
             version: record.meta.version,
+            node_version: node.meta.version,
             since: whole_millis(situation.now),
             ended_at: None,
             pools,

@@ -10,7 +10,7 @@ use crate::{
     history::Attempt,
     model::{
         Autoscaler, Cause, Deployment, Key, Meta, Name, Node, Pod, Readiness, Replaced, Scale, SurgeNote,
-        Turn,
+        Turn, Vpa,
     },
     time::{after, seconds},
     view::View,
@@ -95,13 +95,26 @@ fn is_active(pod: &Pod, entry: &Replaced) -> bool {
 
 /// Whether what the entry was made for still stands: the same fence or, for a resize, the same turn.
 fn has_same_cause(view: &View, entry: &Replaced) -> bool {
-    if entry.resize {
-        let Some(pod) = view.pods_on(&entry.node).find(|pod| pod.meta.uid == entry.uid) else { return false };
-        let mut turns =
-            view.vpas().in_namespace(&pod.meta.key.namespace).filter_map(|it| it.surging_turn(&entry.uid));
-        return turns.any(|turn| turn.since == entry.fence);
+    if entry.vpa.is_some() {
+        let turn = vpa_of(view, entry).and_then(|vpa| vpa.surging_turn(&entry.uid));
+        return turn.is_some_and(|turn| turn.since == entry.fence);
     }
     view.nodes().named(&entry.node).and_then(Node::last_note).is_some_and(|note| note.since == entry.fence)
+}
+
+fn vpa_of<'a>(view: &'a View, entry: &Replaced) -> Option<&'a Vpa> {
+    let name = entry.vpa.clone()?;
+    let pod = view.pods_on(&entry.node).find(|pod| pod.meta.uid == entry.uid)?;
+    view.vpas().get(&Key::new(pod.meta.key.namespace.clone(), name))
+}
+
+/// Whether another leader made the entry, for a fence or a turn that this view has yet to show.
+fn is_ahead_of(view: &View, entry: &Replaced) -> bool {
+    let cause = match entry.vpa {
+        Some(_) => vpa_of(view, entry).map(|vpa| &vpa.meta),
+        None => view.nodes().named(&entry.node).map(|node| &node.meta),
+    };
+    cause.is_some_and(|meta| meta.version < entry.version)
 }
 
 fn active_pods(view: &View, deployment: &Key) -> u32 {
@@ -157,7 +170,7 @@ impl Replacer<'_> {
     }
 
     /// The write that asks for an extra pod in place of one that is to be evicted for its size.
-    pub(crate) fn raise_for_resize(&self, pod: &Pod, turn: &Turn) -> Option<Action> {
+    pub(crate) fn raise_for_resize(&self, pod: &Pod, vpa: &Vpa, turn: &Turn) -> Option<Action> {
         let deployment = self.0.view.deployment_of(pod)?;
         let (target, uid) = (Target::of(self.0.view, deployment), pod.meta.uid.clone());
         let mut note = self.note_to_extend(deployment, target);
@@ -166,8 +179,8 @@ impl Replacer<'_> {
             uid: uid.clone(),
             node: pod.node.clone()?,
             fence: turn.since,
-            version: 0,
-            resize: true,
+            version: vpa.meta.version,
+            vpa: Some(vpa.meta.key.name.clone()),
         });
         Some(target.write(uid, note, None))
     }
@@ -242,6 +255,11 @@ impl Replacer<'_> {
         let Some(node) = node.filter(|node| pod.is_serving() && node.readiness == Readiness::Ready) else {
             return false;
         };
+        // Another leader may have evicted it for its size, whatever its place in the note.
+        let mut vpas = self.0.view.vpas().in_namespace(&pod.meta.key.namespace);
+        if vpas.any(|vpa| vpa.surging_turn(&pod.meta.uid).is_some()) {
+            return false;
+        }
         if let Some(own_place) = note.pods.iter().position(|entry| entry.uid == pod.meta.uid) {
             return own_place > place;
         }
@@ -304,7 +322,7 @@ impl Surger<'_> {
                 node: self.node.name().clone(),
                 fence: fence.since,
                 version: self.node.meta.version,
-                resize: false,
+                vpa: None,
             };
             let new: Vec<_> = new.take(room(target, &note)).map(entry).collect();
             note.pods.extend(new);
@@ -346,10 +364,8 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
             || deployment.is_none_or(|deployment| deployment.failure.is_some())
             || active_pods(view, key) >= note.surged;
         let is_needed = |entry: &&Replaced| {
-            if view
-                .nodes()
-                .named(&entry.node)
-                .is_some_and(|node| !settings.selects(node) || node.meta.version < entry.version)
+            if is_ahead_of(view, entry)
+                || view.nodes().named(&entry.node).is_some_and(|node| !settings.selects(node))
             {
                 true
             } else if view.pods_on(&entry.node).any(|pod| is_active(pod, entry)) {

@@ -74,7 +74,12 @@ fn node_of<'a>(state: &'a State, instance: &str) -> Option<&'a Object> {
 }
 
 fn is_drained(state: &State, instance: &str, late: &BTreeMap<String, Timestamp>) -> Verdict {
-    let Some(node) = node_of(state, instance) else {
+    // davit may see the pods of a deleted Node collected before it sees the Node go.
+    let just_gone = || {
+        let mut lately = state.store().held_since(Kind::Node, state.now() - WINDOW).map(|node| &**node);
+        lately.find(|node| text(&node.spec()["providerID"]).ends_with(instance) && has_note(node))
+    };
+    let Some(node) = node_of(state, instance).or_else(just_gone) else {
         return Err(format!("davit released {instance}, which has no Node"));
     };
     // A second leader lifts a fence whose record it has yet to see, until it does.

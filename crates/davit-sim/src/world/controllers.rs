@@ -138,6 +138,16 @@ fn update_budgets(state: &mut State) -> bool {
     has_timer
 }
 
+/// Whether a PDB takes a pod for its evicted namesake, as it does when the one follows the other between two looks.
+pub fn mistakes_a_namesake(state: &State) -> bool {
+    state.store().all(Kind::Budget).any(|budget| {
+        state.store().all(Kind::Pod).any(|pod| {
+            let evicted = time(&budget.status()["disruptedPods"][pod.name()]);
+            evicted.is_some_and(|evicted| time(&pod.metadata()["creationTimestamp"]) >= Some(evicted))
+        })
+    })
+}
+
 fn budget_status(state: &State, budget: &Object) -> Value {
     let (mut expected, mut healthy, mut disrupted) = (0, 0, Map::new());
     for pod in state.store().all(Kind::Pod).filter(|pod| budget.selects(pod)) {

@@ -168,7 +168,11 @@ impl Stage {
     }
 
     pub(super) async fn boot(&self, machine: &Machine) {
-        self.kubelets.boot(std::slice::from_ref(machine)).await.expect("kubelets meet no faults");
+        let boot = || self.kubelets.boot(std::slice::from_ref(machine));
+        // Another story may delete the Node halfway.
+        if boot().await.is_err() {
+            boot().await.expect("kubelets meet no faults");
+        }
     }
 
     fn remove_node(&self) {

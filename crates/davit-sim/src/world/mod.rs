@@ -20,6 +20,7 @@ use davit_core::plan::HealthMode;
 use davit_lab::{KubeletOptions, Kubelets, Machine};
 
 pub use apps::App;
+pub use controllers::mistakes_a_namesake;
 pub use machines::Fate;
 pub use people::Edit;
 pub use story::{Plot, Story};

@@ -2,7 +2,7 @@
 //!
 //! So a second leader, a restart or a lost reply cannot overshoot the tolerance, and the rate limit has one write to pace.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Decision, Resizer,
@@ -58,12 +58,16 @@ pub(super) fn take<'a>(
     {
         return;
     }
+    // A surge lasts until its turn is given up, even if its pod has been resized in place after all.
     let is_unused = |turn: &&Turn| {
         let pod = situation.view.pods().get(&Key::new(vpa.meta.key.namespace.clone(), turn.pod.clone()));
-        pod.is_some_and(|pod| pod.meta.uid == turn.uid && pod.is_active() && size_of(pod) == turn.size)
+        pod.is_some_and(|pod| {
+            pod.meta.uid == turn.uid && pod.is_active() && (turn.surges || size_of(pod) == turn.size)
+        })
     };
     let is_held = |turn: &&Turn| turn.surges || !plan.has_reached(after(turn.at, LIFETIME), situation.now);
-    let held: Vec<_> = vpa.note.turns.iter().filter(is_unused).filter(is_held).collect();
+    let (unused, used): (Vec<_>, Vec<_>) = vpa.note.turns.iter().partition(is_unused);
+    let held: Vec<_> = unused.into_iter().filter(is_held).collect();
     let is_same_spec = vpa.note.spec == vpa.spec_digest;
     let mut turns = Turns {
         resizer,
@@ -98,6 +102,7 @@ pub(super) fn take<'a>(
         }
     }
     if let Some(what) = turns.write {
+        keep_recent(&mut turns.note, used, situation.now);
         let requester = resizer.workload.to_string().into();
         plan.actions.push(Action::Resize(ResizeAction::NoteTurns {
             requester,
@@ -106,6 +111,15 @@ pub(super) fn take<'a>(
             what,
         }));
         plan.has_reached(after(situation.now, REPLAN), situation.now);
+    }
+}
+
+/// A used turn stays for its lifetime, since another leader may still see its pod as it was.
+fn keep_recent(note: &mut TurnNote, used: Vec<&Turn>, now: Timestamp) {
+    for turn in used.into_iter().filter(|turn| now < after(turn.at, LIFETIME)) {
+        if note.turns.len() < TURNS_MAX && note.turns.iter().all(|other| other.uid != turn.uid) {
+            note.turns.push(turn.clone());
+        }
     }
 }
 
@@ -139,12 +153,16 @@ impl<'a> Turns<'a, '_> {
     /// The youngest pod shows whether evictions help. That is stored, as a scale-down may take that very pod.
     fn apply_brake(&mut self, plan: &mut Plan) {
         let (Some(last), key) = (&mut self.note.evicted, &self.vpa.meta.key) else { return };
+        // Until then, a young pod replaces an earlier one, perhaps at an earlier recommendation.
+        let is_replaced = self.vpa.surging_turn(&last.uid).is_some()
+            || self.resizer.pods.iter().all(|pod| pod.meta.uid != last.uid);
         let youngest = self
             .resizer
             .pods
             .iter()
             .filter(|pod| pod.meta.created > last.newest)
-            .max_by_key(|pod| pod.meta.created);
+            .max_by_key(|pod| pod.meta.created)
+            .filter(|_| is_replaced || last.futile);
         if let Some(is_futile) = youngest.map(|pod| size_of(pod) == last.size).filter(|it| *it != last.futile)
         {
             last.futile = is_futile;
@@ -199,8 +217,9 @@ impl<'a> Turns<'a, '_> {
                 Surge::Clear | Surge::Unfit(_) => self.gates.tolerance(pod, plan)?,
                 Surge::Stalled(why) => return Err((Decision::Wait, why)),
                 state => {
-                    plan.actions
-                        .extend(replacer.raise_for_resize(pod, turn).filter(|_| state == Surge::Wanted));
+                    plan.actions.extend(
+                        replacer.raise_for_resize(pod, self.vpa, turn).filter(|_| state == Surge::Wanted),
+                    );
                     return Err(waiting("Waiting for its replacement to be Ready."));
                 }
             }
@@ -234,7 +253,8 @@ impl<'a> Turns<'a, '_> {
         let (at, uid, size) = (whole_millis(self.resizer.situation.now), pod.meta.uid.clone(), size_of(pod));
         if evicts && held.is_none() {
             let newest = self.resizer.pods.iter().map(|pod| pod.meta.created).max().unwrap_or_default();
-            self.note.evicted = Some(LastEviction { size: size.clone(), at, newest, futile: false });
+            self.note.evicted =
+                Some(LastEviction { uid: uid.clone(), size: size.clone(), at, newest, futile: false });
         }
         self.note.turns.retain(|turn| turn.uid != uid);
         let since = held.map_or(at, |turn| turn.since);

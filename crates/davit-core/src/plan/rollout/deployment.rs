@@ -171,11 +171,14 @@ impl<'a> Family<'a> {
             (!is_known)
                 .then(|| (RolloutPhase::Refused, format!("{MODE_ANNOTATION} must be drain or managed.")))
         };
+        // Or a cluster that lost all of these nodes would leave hooks that davit does not know for its own.
+        let is_claimed = deployment.body.annotation(CLUSTER_ANNOTATION) == situation.view.cluster_id();
         let mut written = 0;
         for member @ Member { machine, .. } in &self.members {
             let is_stale = machine.named == Some(true) && !deployment.is_taken_over() && !machine.is_deleting;
             let action = match is_known && !is_stale {
                 _ if written >= WRITES_AT_ONCE && !machine.is_deleting => None,
+                true if !is_claimed && !machine.is_hooked => None,
                 true => hook::plan_hook(situation, key, member, plan),
                 false => hook::give_back(machine),
             };

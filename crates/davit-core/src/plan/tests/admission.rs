@@ -244,6 +244,19 @@ fn a_slot_whose_record_is_news_is_kept_and_a_stale_one_is_decided_again() {
 }
 
 #[test]
+fn a_cancelled_records_slot_is_kept_while_its_fence_may_still_land() {
+    let mut world = limited(2, json!({"nodes": 1}));
+    ask_all(&mut world, 0..2, Cause::Manual);
+    world.settle_with(|action| {
+        (action.key().step != Step::WriteLedger).then(|| Outcome::Unknown("no answer".into()))
+    });
+    world.cancel(0);
+    assert_eq!(world.fenced(), NONE);
+    world.pass(60);
+    assert_eq!(world.fenced(), [1]);
+}
+
+#[test]
 fn a_record_joins_a_drain_under_way_and_keeps_its_fence() {
     let mut world = limited(2, json!({"nodes": 0}));
     world.ask(0, Cause::SpotInterruption, Some(120));

@@ -290,3 +290,26 @@ fn a_pod_that_comes_back_unchanged_stops_the_evictions_until_one_is_born_with_it
     world.put_pod(born("d", 500, 9));
     assert_eq!(world.resizes(), ["evict b"]);
 }
+
+#[test]
+fn a_pod_that_is_born_before_the_eviction_does_not_stop_it() {
+    let mut world = sized(UpdateMode::Recreate, [member("a", 100), member("b", 500)]);
+    assert_eq!(world.resizes(), ["evict a"]);
+    world.put_pod(Pod { meta: Meta { created: at(5), ..meta("app", "c") }, ..member("c", 100) });
+    assert_eq!(world.resizes(), ["evict a", "evict c"]);
+}
+
+#[test]
+fn a_used_turn_binds_a_leader_that_has_yet_to_see_its_pod_go() {
+    let pods = || ["a", "b", "c", "d"].map(|name| member(name, 100));
+    let (mut ahead, mut behind) = (sized(UpdateMode::Recreate, pods()), sized(UpdateMode::Recreate, pods()));
+    assert_eq!(ahead.resizes(), ["evict a", "evict b"]);
+    ahead.view.observe(Observation::Pod(Update::Missing(meta("app", "b"))));
+    ahead.advance_to(16);
+    assert_eq!(ahead.resizes(), ["evict a"]);
+    let note = ahead.view.vpas().iter().next().unwrap().note.clone();
+    behind.advance_to(16);
+    behind.edit_vpa(|vpa| vpa.note = note);
+    behind.edit_member("d", |pod| pod.sizing = member("d", 1).sizing);
+    assert_eq!(behind.resizes(), ["evict a", "evict b"]);
+}

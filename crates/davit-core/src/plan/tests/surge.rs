@@ -183,16 +183,17 @@ fn release_restores_every_count() {
 }
 
 #[test]
-fn a_leader_that_has_yet_to_see_the_fence_leaves_its_surge_alone() {
-    let mut world = surging(&[0]);
-    let pods = vec![Replaced {
-        uid: "uid-old0".into(),
-        node: "n0".into(),
-        fence: at(0),
-        version: u64::MAX,
-        resize: false,
-    }];
-    let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods });
-    world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
-    assert_eq!(world.settle(), []);
+fn a_leader_that_has_yet_to_see_the_fence_or_the_turn_leaves_its_surge_alone() {
+    for (vpa, version, value) in [(None, u64::MAX, 2), (Some("web"), u64::MAX, 2), (Some("web"), 0, 1)] {
+        let mut world = surging(&[0]);
+        world
+            .view
+            .observe(Observation::Vpa(Update::Changed(Vpa { meta: meta("app", "web"), ..Vpa::default() })));
+        let vpa = vpa.map(Name::from);
+        let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version, vpa }];
+        let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods });
+        world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
+        world.settle();
+        assert_eq!(world.web().scale.value, value);
+    }
 }
