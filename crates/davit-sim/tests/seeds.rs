@@ -62,6 +62,8 @@ once_failed! {
     a_node_may_be_deleted_as_it_registers: 19031,
     a_surge_ends_when_its_pod_is_resized_in_place: 19487,
     no_machine_is_hooked_before_its_deployment_is_claimed: 21869,
+    a_second_leader_that_has_yet_to_see_a_node_keeps_its_hook: 29573,
+    a_node_that_recovers_as_it_is_terminated_stays_fenced: 33092,
     a_second_leader_does_not_suspend_rebalancing_after_the_end: 4217,
     a_second_leader_may_lift_a_fence_for_a_moment: 497,
     silence_counts_from_the_first_list_of_leases: 92,

@@ -61,6 +61,7 @@ fn machine(meta: Meta, metadata: Metadata, body: &Document) -> Machine {
         provider_id: spec["providerID"].as_str().map(Into::into),
         drain_timeout: spec["deletion"]["nodeDrainTimeoutSeconds"].as_i64().filter(|it| *it > 0).map(seconds),
         is_deleting: body.is_deleting(),
+        deleted_at: body.metadata()["deletionTimestamp"].as_str().and_then(|time| time.parse().ok()),
         is_ready: holds("Ready") == Some(true),
         is_available: holds("Available") == Some(true),
         is_up_to_date: holds("UpToDate"),

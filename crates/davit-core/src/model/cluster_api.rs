@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Key, Meta, Name, Progress};
@@ -39,6 +39,7 @@ pub struct Machine {
     pub provider_id: Option<String>,
     pub drain_timeout: Option<SignedDuration>,
     pub is_deleting: bool,
+    pub deleted_at: Option<Timestamp>,
     pub is_ready: bool,
     pub is_available: bool,
     pub is_up_to_date: Option<bool>,

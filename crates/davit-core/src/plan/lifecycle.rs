@@ -75,7 +75,7 @@ pub(super) fn standing(
 /// For a live record whose machine has neither gone nor come back.
 fn respond(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> Standing {
     let (rules, cause, now) = (Rules::of(situation, Some(node)), record.spec.cause, situation.now);
-    if let Some((phase, message)) = repair::ending(situation, &rules, record, node) {
+    if let Some((phase, message)) = repair::ending(situation, &rules, record, node, plan) {
         return Standing::Ending(phase, message);
     }
     match rules.response(record) {

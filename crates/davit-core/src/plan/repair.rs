@@ -1,18 +1,21 @@
 //! Repair rules: which nodes get an `Unhealthy` record, when they have recovered, and when too many are unwell to act.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{HealthMode, Plan, Situation, census, posting, report::node_event, rules::Rules};
 use crate::{
     action::Action,
     event::Happening,
     model::{
-        Cause, Name, Node, Phase, Policy, Readiness, Record, RecordSpec, RepairOrigin, RepairRule, Truth,
-        digest,
+        AfterDrain, Cause, Name, Node, Phase, Policy, Readiness, Record, RecordSpec, RepairOrigin,
+        RepairRule, Truth, digest,
     },
-    time::after,
+    time::{after, seconds},
     view::Subject,
 };
+
+/// The call that ends a drained machine may be on its way for this long, and must not meet an open node.
+const REPLACEMENT_FLIGHT: SignedDuration = seconds(45);
 
 const SOURCE: &str = "repair";
 const MAX_UNHEALTHY_PERCENT: usize = 20;
@@ -40,8 +43,13 @@ pub(super) fn ending(
     rules: &Rules<'_>,
     record: &Record,
     node: &Node,
+    plan: &mut Plan,
 ) -> Option<(Phase, &'static str)> {
     let origin = record.spec.repair.as_ref().filter(|_| record.status.replaced_at.is_none())?;
+    let ordered_at = record.status.drained_at.filter(|_| record.status.then == Some(AfterDrain::Replace));
+    if ordered_at.is_some_and(|time| !plan.has_reached(after(time, REPLACEMENT_FLIGHT), situation.now)) {
+        return None;
+    }
     let knows_rules = situation.view.policies().current_as_of().is_some()
         && situation.heeds_policies()
         && rules.policies.iter().all(|policy| policy.error.is_none());

@@ -46,6 +46,11 @@ pub(super) fn plan_hook(
     if !machine.is_hooked {
         return None;
     }
+    // Another leader may have hooked it for a Node that this one has yet to see.
+    if node.is_none() && view.nodes().current_as_of() < machine.deleted_at {
+        plan.awaits_view = true;
+        return None;
+    }
     let Some(node) = node.filter(|_| !machine.skips_drain) else { return give_back(machine) };
     let name = node.record_name("rollout", &machine.meta.uid);
     let Some(record) = view.records().named(&name) else {

@@ -112,3 +112,21 @@ fn a_node_in_other_hands_a_cancelled_repair_and_a_removed_rule_are_left_alone() 
     world.delete::<Policy>("", "all");
     assert_eq!(world.fenced(), NONE);
 }
+
+#[test]
+fn a_node_that_recovers_while_its_replacement_is_ordered_stays_fenced_until_that_cannot_land() {
+    let mut world = repairing(5, "Replace");
+    let unanswered = |action: &Action| {
+        matches!(action, Action::ReplaceMachine { .. }).then(|| Outcome::Unknown("no answer".into()))
+    };
+    world.change(0, |node| node.provider_id = Some("aws:///zone/i-0".into()));
+    world.report(0, "KernelDeadlock", Truth::True);
+    world.advance_to(60);
+    world.settle_with(unanswered);
+    world.report(0, "KernelDeadlock", Truth::False);
+    for (second, is_fenced) in [(104, true), (105, false)] {
+        world.advance_to(second);
+        world.settle_with(unanswered);
+        assert_eq!(world.numbered(0).note.is_some(), is_fenced, "at {second} s");
+    }
+}
