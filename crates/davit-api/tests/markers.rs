@@ -89,7 +89,7 @@ fn the_stored_note_and_ledger_open_and_a_note_that_a_rollback_revived_does_not()
     assert_eq!(read(json!({})), None);
 
     let slots = r#"[{"node":"n","record":"u","version":7,"since":"2027-01-01T00:00:00Z","endedAt":"2027-01-01T00:01:00Z",
-        "pools":["web"],"settleSeconds":300,"workloads":[[12,3]]}]"#;
+        "nodeVersion":5,"pools":["web"],"settleSeconds":300,"workloads":[[12,3]]}]"#;
     assert_eq!(
         json!(decode::<Ledger>(json!({"data": {"slots": slots}})).slots),
         slots.parse::<Value>().unwrap()
