@@ -76,7 +76,10 @@ fn main() {
     let (mut view, history) = (View::default(), History::new(NOW));
     (0..MACHINES).for_each(|number| add_machine(&mut view, number));
     put(&mut view, Cluster { meta: meta("prod", "prod"), ..Cluster::default() });
-    let spec = |version, replicas| json!({"clusterName": "prod", "replicas": replicas, "template": {"spec": {"version": version}}});
+    let spec = |version, replicas| {
+        let template = json!({"metadata": {"labels": {"pool": "workers"}}, "spec": {"version": version}});
+        json!({"clusterName": "prod", "replicas": replicas, "template": template})
+    };
     let annotations = json!({"davit.dev/rollout": "managed", "cluster.x-k8s.io/paused": "davit", "davit.dev/rollout-state": "{}"});
     let body =
         Document(json!({"metadata": {"annotations": annotations}, "spec": spec("new", MACHINES)}).into());

@@ -79,8 +79,13 @@ struct State {
     sets: [Machines; SETS],
 }
 
+/// A packed state. Unaligned, an entry of the search takes 17 bytes and not 32.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(C, packed)]
+struct Key(u128);
+
 impl State {
-    fn pack(&self) -> u128 {
+    fn pack(&self) -> Key {
         let of_set = |set: &Machines| {
             let classes = u32::from_le_bytes(set.seen) | u32::from_le_bytes(set.real) << 4;
             [set.size, set.peak, set.unseen]
@@ -88,7 +93,7 @@ impl State {
                 .fold(u64::from(classes), |bits, count| bits << 3 | u64::from(count))
         };
         let head = u128::from(self.replicas) << 2 | self.new as u128;
-        self.sets.iter().fold(head, |bits, set| bits << 41 | u128::from(of_set(set)))
+        Key(self.sets.iter().fold(head, |bits, set| bits << 41 | u128::from(of_set(set))))
     }
 
     fn refreshed(mut self) -> Self {
@@ -144,7 +149,7 @@ struct Search {
     case: Case,
     planner: Planner,
     /// With whether a finish is known to be within reach.
-    states: HashMap<u128, bool, BuildHasherDefault<Mixer>>,
+    states: HashMap<Key, bool, BuildHasherDefault<Mixer>>,
 }
 
 /// Returns how many states there are, or the first fault.

@@ -1,14 +1,19 @@
 //! What belongs to each rollout, and which changes outdate its plan.
 
-use super::{Index, Subject, View, table::Change};
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use super::{Held, Index, Subject, View, table::Change};
 use crate::model::{
     CLUSTER_ANNOTATION, Cluster, DrainRule, Key, Machine, MachineDeployment, MachineSet, Name, Namespace,
     Node, NodeRollout, Record,
 };
 
+/// A Machine with its Node, joined as either changes. Looking both up would be most of a large rollout's plan.
+type Pair = (Held<Machine>, Option<Held<Node>>);
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Members {
-    machines_by_deployment: Index<Key, Key>,
+    machines_by_deployment: BTreeMap<Key, BTreeMap<Key, Pair>>,
     machines_by_cluster: Index<Key, Key>,
     machines_by_node: Index<Name, Key>,
     marked_nodes: Index<Key, Key>,
@@ -17,7 +22,27 @@ pub(super) struct Members {
 
 impl View {
     pub(crate) fn machines_of<'a>(&'a self, deployment: &Key) -> impl Iterator<Item = &'a Machine> + use<'a> {
-        self.members.machines_by_deployment.get(deployment).filter_map(|key| self.tables.machines.get(key))
+        self.machines_and_nodes_of(deployment).map(|(machine, _)| machine)
+    }
+
+    pub(crate) fn machines_and_nodes_of<'a>(
+        &'a self,
+        deployment: &Key,
+    ) -> impl Iterator<Item = (&'a Machine, Option<&'a Node>)> + use<'a> {
+        let pairs =
+            self.members.machines_by_deployment.get(deployment).into_iter().flat_map(BTreeMap::values);
+        pairs.map(|(machine, node)| (machine.get(), node.as_ref().map(Held::get)))
+    }
+
+    /// Brings the Machine's pair up to date, and outdates its rollout.
+    fn pair_up(&mut self, key: &Key) {
+        let Some(machine) = self.tables.machines.held(key) else { return };
+        let Some(deployment) = machine.get().deployment() else { return };
+        let node =
+            self.node_of_machine(machine.get()).and_then(|node| self.tables.nodes.held(&node.meta.key));
+        let pairs = self.members.machines_by_deployment.entry(deployment.clone()).or_default();
+        pairs.insert(key.clone(), (machine.clone(), node.cloned()));
+        self.outdated.insert(Subject::Rollout(deployment));
     }
 
     /// A management cluster holds other clusters' Machines too, whose nodes may have the same names.
@@ -73,10 +98,9 @@ impl View {
         let (was, is) = (old.and_then(marker), self.tables.nodes.get(key).and_then(marker));
         self.members.marked_nodes.shift(key, was.as_ref(), is.clone());
         // A write that is waiting its turn needs the node's new version, however little has changed.
-        let machines =
-            self.members.machines_by_node.get(&key.name).filter_map(|key| self.tables.machines.get(key));
-        self.outdated
-            .extend(machines.filter_map(Machine::deployment).chain(was).chain(is).map(Subject::Rollout));
+        let machines: Vec<_> = self.members.machines_by_node.get(&key.name).cloned().collect();
+        machines.iter().for_each(|machine| self.pair_up(machine));
+        self.outdated.extend(was.into_iter().chain(is).map(Subject::Rollout));
         if !is_routine {
             self.outdate_node_rollouts();
         }
@@ -116,8 +140,15 @@ impl View {
 
     pub(super) fn machine_changed(&mut self, Change { key, old }: Change<Machine>) {
         let (old, new, members) = (old.as_ref(), self.tables.machines.get(&key), &mut self.members);
-        let (was, is) = (old.and_then(Machine::deployment), new.and_then(Machine::deployment));
-        members.machines_by_deployment.shift(&key, was.as_ref(), is.clone());
+        if let Some(was) = old.and_then(Machine::deployment) {
+            if let Entry::Occupied(mut pairs) = members.machines_by_deployment.entry(was.clone()) {
+                pairs.get_mut().remove(&key);
+                if pairs.get().is_empty() {
+                    pairs.remove();
+                }
+            }
+            self.outdated.insert(Subject::Rollout(was));
+        }
         members.machines_by_cluster.shift(
             &key,
             old.map(Machine::cluster_key).as_ref(),
@@ -128,11 +159,11 @@ impl View {
             old.and_then(|it| it.node.as_ref()),
             new.and_then(|it| it.node.clone()),
         );
-        self.outdated.extend(was.into_iter().chain(is).map(Subject::Rollout));
         for machine in old.into_iter().chain(new).filter(|machine| machine.is_deleting) {
             self.outdated
                 .extend(machine.node.clone().map(Subject::Node).into_iter().chain([Subject::Admission]));
         }
+        self.pair_up(&key);
     }
 
     pub(super) fn drain_rule_changed(&mut self, _: Change<DrainRule>) {
@@ -141,5 +172,48 @@ impl View {
 
     pub(super) fn namespace_changed(&mut self, Change { key, .. }: Change<Namespace>) {
         self.outdate_drains_of(&key.name, |_| true);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::Meta,
+        view::{Observation, Update},
+    };
+
+    #[test]
+    fn pairs_are_what_looking_up_would_give() {
+        for seed in 0..100 {
+            let (mut rng, mut view) = (fastrand::Rng::with_seed(seed), View::default());
+            for version in 1..100 {
+                let [name, other, id] = [(); 3].map(|()| rng.u8(..3).to_string());
+                let meta = Meta { key: Key::cluster(&*name), uid: name.into(), version, ..Meta::default() };
+                let node = Node { meta: meta.clone(), provider_id: Some(id.clone()), ..Node::default() };
+                let machine = Machine {
+                    meta: meta.clone(),
+                    labels: [("cluster.x-k8s.io/deployment-name", ["a", "b"][rng.usize(..2)])]
+                        .into_iter()
+                        .collect(),
+                    node: Some(other.into()),
+                    provider_id: Some(id),
+                    ..Machine::default()
+                };
+                view.observe(match rng.u8(..10) {
+                    0 => Observation::Node(Update::Deleted(meta)),
+                    1 => Observation::Machine(Update::Deleted(meta)),
+                    2 => Observation::Node(Update::Listed { items: vec![node], version }),
+                    3 => Observation::Machine(Update::Listed { items: vec![machine], version }),
+                    4..7 => Observation::Node(Update::Changed(node)),
+                    _ => Observation::Machine(Update::Changed(machine)),
+                });
+                for key in ["a", "b"].map(Key::cluster) {
+                    let own = view.machines().iter().filter(|it| it.deployment().as_ref() == Some(&key));
+                    let looked_up = own.map(|it| (it, view.node_of_machine(it)));
+                    assert!(view.machines_and_nodes_of(&key).eq(looked_up), "seed {seed}");
+                }
+            }
+        }
     }
 }

@@ -142,13 +142,12 @@ impl<'a> Family<'a> {
         let cutoff = cutoff.filter(|time| plan.has_reached(*time, situation.now));
         let current = (0..sets.len()).filter(|index| set::is_current(sets[*index], deployment, cutoff));
         let new = current.min_by_key(|index| std::cmp::Reverse(sets[*index].size()));
-        let member = |machine: &'a Machine| {
-            let node = view.node_of_machine(machine);
+        let member = |(machine, node): (&'a Machine, Option<&'a Node>)| {
             let set = sets.iter().position(|set| Some(&set.meta.key.name) == machine.set.as_ref());
             let is_available = machine.is_available && !machine.is_deleting && node.is_some_and(is_serving);
             Member { machine, node, set, is_outdated: new.is_none() || set != new, is_available }
         };
-        let members = view.machines_of(key).map(member).collect();
+        let members = view.machines_and_nodes_of(key).map(member).collect();
         Self { situation, deployment, cluster, sets, new, members, cutoff }
     }
 
