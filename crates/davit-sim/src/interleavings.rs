@@ -15,6 +15,8 @@ pub type Planner = fn(Goal, &[Set], usize) -> Vec<Order>;
 const SETS: usize = 3;
 /// A count has three bits.
 pub const REPLICAS_MAX: u8 = 7;
+/// With changes, a larger case takes over 10 GB.
+const CHANGING_REPLICAS_MAX: u8 = 2;
 // The classes of machine.
 const AVAILABLE: usize = 0;
 const UNAVAILABLE: usize = 1;
@@ -30,13 +32,14 @@ pub struct Case {
     pub has_changes: bool,
 }
 
-/// Every case up to that size. Those of up to half as many machines also meet changes.
+/// Every case up to that size. The smallest also meet changes.
 pub fn cases(replicas_max: u8) -> Vec<Case> {
+    let changing_max = CHANGING_REPLICAS_MAX.min(replicas_max / 2);
     let of_size = |replicas: u8| {
         let pairs =
             (0..=replicas).flat_map(move |surge| (0..=replicas).map(move |unavailable| (surge, unavailable)));
         let limits = pairs.skip(1).map(Some).chain([None]);
-        limits.map(move |limits| Case { replicas, limits, has_changes: replicas <= replicas_max / 2 })
+        limits.map(move |limits| Case { replicas, limits, has_changes: replicas <= changing_max })
     };
     (1..=replicas_max).flat_map(of_size).collect()
 }
