@@ -62,6 +62,11 @@ async fn await_phases(world: &World, node: usize, wanted: &[&str]) -> Result<()>
     .await
 }
 
+/// Kubernetes 1.30 does not.
+async fn selects_records_by_node(world: &World) -> bool {
+    world.api.list(&format!("{RECORDS}?fieldSelector=spec.nodeName%3Dx")).await.is_ok()
+}
+
 #[tokio::test]
 async fn a_spot_notice_gets_past_a_troubled_metadata_service_and_is_one_drain_with_the_queue() -> Result<()> {
     let world = World::new("imds", 1).await?;
@@ -154,7 +159,11 @@ async fn an_agent_drains_its_own_node_only_while_no_controller_holds_the_lease()
 
     drop(controller);
     world.drain_by_hand(1).await?;
-    let record = world.drain_by_hand(0).await?;
+    let mut by_hand = world.manual_record(0);
+    if !selects_records_by_node(&world).await {
+        by_hand["metadata"]["labels"] = json!({"davit.dev/node": world.nodes[0].name});
+    }
+    let record = format!("{RECORDS}/{}", name(&world.api.create(&by_hand).await?));
     world
         .await_object(&record, "to wait for a controller", |record| record["status"]["phase"] == "Queued")
         .await?;
@@ -225,9 +234,11 @@ async fn a_gce_agent_finds_its_cloud_in_its_node_and_its_records_without_selecta
     install_crds(&world.cluster, binary()).await?;
     let crd = "nodedisruptions.davit.dev";
     let patch = r#"[{"op": "remove", "path": "/spec/versions/0/selectableFields"}]"#;
-    world.cluster.kubectl(&["patch", "crd", crd, "--type=json", "-p", patch]).await?;
+    if selects_records_by_node(&world).await {
+        world.cluster.kubectl(&["patch", "crd", crd, "--type=json", "-p", patch]).await?;
+    }
     eventually("field selectors to be refused", || async {
-        ensure!(world.api.list(&format!("{RECORDS}?fieldSelector=spec.nodeName%3Dx")).await.is_err());
+        ensure!(!selects_records_by_node(&world).await);
         Ok(())
     })
     .await?;
