@@ -123,6 +123,10 @@ impl<T: Object> Table<T> {
         self.current_as_of
     }
 
+    pub(crate) fn watched_version(&self) -> u64 {
+        self.watched_version
+    }
+
     /// Whether an object that existed at this version would be here, had it not been deleted since.
     pub fn has_seen(&self, version: u64) -> bool {
         version <= self.watched_version

@@ -37,6 +37,8 @@ struct State {
     /// When Cluster API's controller was seen to have stopped.
     since: Timestamp,
     at: Timestamp,
+    /// How far the watch of Machines had come, for the leader that made the order.
+    seen: u64,
     sets: BTreeMap<Name, Ordered>,
 }
 
@@ -93,6 +95,10 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
 
     let mut is_busy = false;
     let has_aged = |span, plan: &mut Plan| plan.has_reached(after(state.at, span), now);
+    // Once a set has grown again, a view from before it shrank takes its removed machines for ones that stay.
+    if !view.machines().has_seen(state.seen) && !has_aged(ORDER_LIFETIME, plan) {
+        (is_busy, plan.awaits_view) = (true, true);
+    }
     for (name, ordered) in &state.sets {
         let set = family.sets.iter().find(|set| set.meta.key.name == *name);
         let is_open = set.map_or(ordered.replicas > 0, |set| {
@@ -117,7 +123,9 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
     };
     if let Some(sets) = decide(family, goal, &state, stays, plan) {
         metadata["annotations"][STATE_ANNOTATION] =
-            json!(State { at: now, sets, ..state }).to_string().into();
+            json!(State { at: now, seen: view.machines().watched_version(), sets, ..state })
+                .to_string()
+                .into();
     }
     None
 }
