@@ -53,8 +53,12 @@ pub(super) fn ending(
     let knows_rules = situation.view.policies().current_as_of().is_some()
         && situation.heeds_policies()
         && rules.policies.iter().all(|policy| policy.error.is_none());
-    if node.readiness == Readiness::Ready && matching_since(node, &origin.condition, origin.status).is_none()
-    {
+    let looks_well = node.readiness == Readiness::Ready
+        && matching_since(node, &origin.condition, origin.status).is_none();
+    // A new leader may still see the node as it was before it failed.
+    let is_later = node.note.is_some() || situation.view.nodes().current_as_of() >= Some(record.meta.created);
+    plan.awaits_view |= looks_well && !is_later;
+    if looks_well && is_later {
         Some((Phase::Finished, "The node has recovered, and is given back."))
     } else {
         (knows_rules && rule_of(rules, record).is_none())

@@ -130,3 +130,22 @@ fn a_node_that_recovers_while_its_replacement_is_ordered_stays_fenced_until_that
         assert_eq!(world.numbered(0).note.is_some(), is_fenced, "at {second} s");
     }
 }
+
+#[test]
+fn a_view_from_before_the_failure_shows_no_recovery() {
+    let mut world = repairing(5, "KeepFenced");
+    let repair = Some(RepairOrigin { condition: "Ready".into(), status: Truth::Unknown });
+    let mut made = record("r", Cause::Unhealthy, None);
+    (made.meta.created, made.spec.node_name, made.spec.repair) = (at(0), Some("n0".into()), repair);
+    made.spec.node_uid = Some(world.numbered(0).meta.uid.clone());
+    world.put_record(made);
+    world.view.observe(Observation::Node(Update::Current(at(-15))));
+    let refuses = |action: &Action| {
+        matches!(action, Action::Fence { .. }).then(|| Outcome::Unknown("no answer".into()))
+    };
+    world.settle_with(refuses);
+    assert!(!only_record(&world).has_ended());
+    world.advance_to(1);
+    world.settle_with(refuses);
+    assert_eq!(only_record(&world).status.phase, Some(Phase::Finished));
+}
