@@ -281,14 +281,21 @@ pub(super) struct Surger<'a> {
 impl Surger<'_> {
     /// For a pod whose last call has not come.
     pub fn state(&self, pod: &Pod, plan: &mut Plan) -> Surge {
-        let Situation { settings, now, .. } = self.situation;
+        let Situation { view, settings, now, .. } = self.situation;
         let is_alive =
             self.node.readiness == Readiness::Ready && self.disruption.cause() != Cause::InstanceStopped;
-        let applies = settings.surges && is_alive && pod.ready && pod.owned_by("Deployment").is_some();
+        let applies = settings.surges && is_alive && pod.owned_by("Deployment").is_some();
         let Some(fence) = self.node.fence().filter(|_| applies) else { return Surge::Clear };
         let is_slow = plan.has_reached(after(fence.since, PATIENCE), now);
         if is_slow && !self.disruption.is_voluntary && self.disruption.deadline().is_none() {
             return Surge::Clear;
+        }
+        if !pod.ready {
+            // Had it become Ready before the fence, unseen, another drain might be counting on it.
+            let is_doubtful =
+                view.pods().current_as_of() < Some(fence.since) && opted_in(view, self.rules, pod).is_some();
+            plan.awaits_view |= is_doubtful;
+            return if is_doubtful { Surge::Starting } else { Surge::Clear };
         }
         match Replacer(self.situation).state(self.rules, pod, plan) {
             Surge::Starting if is_slow => {
@@ -363,18 +370,25 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
         let has_seen_it_go = !is_intact
             || deployment.is_none_or(|deployment| deployment.failure.is_some())
             || active_pods(view, key) >= note.surged;
+        let mut awaits_view = false;
         let is_needed = |entry: &&Replaced| {
             if is_ahead_of(view, entry)
                 || view.nodes().named(&entry.node).is_some_and(|node| !settings.selects(node))
             {
                 true
             } else if view.pods_on(&entry.node).any(|pod| is_active(pod, entry)) {
-                has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some()
+                // A list that is refused shows no VPA, and its turn may stand all the same.
+                let is_unread =
+                    entry.vpa.is_some() && settings.resize.is_some() && !view.vpas().has_seen(entry.version);
+                let stands = has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some();
+                awaits_view |= is_unread && !stands;
+                stands || is_unread
             } else {
                 !has_seen_it_go
             }
         };
         let pods: Vec<_> = note.pods.iter().filter(is_needed).cloned().collect();
+        plan.awaits_view |= awaits_view;
         if pods.is_empty() || (is_intact && pods.len() < note.pods.len()) {
             plan.actions.push(target.write(
                 target.meta.uid.clone(),

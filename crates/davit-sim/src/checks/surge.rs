@@ -80,8 +80,11 @@ impl Check for SurgeKeepsPodsReady {
             node.is_some_and(|node| store.all(Kind::Record).any(|record| drains(state, record, node)))
         };
         for deployment in store.all(Kind::Deployment) {
-            let leaving =
-                store.all(Kind::Pod).filter(|pod| deployment.selects(pod) && is_to_leave(pod)).count();
+            let pods = || store.all(Kind::Pod).filter(|pod| deployment.selects(pod));
+            // A pod that is to go for its size waits too, while a replacement finds no node.
+            let is_stalled = pods().any(|pod| pod.node_name().is_empty())
+                && deployment.annotation(SURGE_NOTE).is_some_and(|note| note.contains(r#""vpa""#));
+            let leaving = pods().filter(|pod| is_to_leave(pod)).count() + usize::from(is_stalled);
             let (replicas, most) = (&deployment.spec()["replicas"], original_replicas(deployment) + leaving);
             require!(
                 replicas.as_u64() <= Some(most as u64),

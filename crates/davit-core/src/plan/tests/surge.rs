@@ -197,3 +197,29 @@ fn a_leader_that_has_yet_to_see_the_fence_or_the_turn_leaves_its_surge_alone() {
         assert_eq!(world.web().scale.value, value);
     }
 }
+
+#[test]
+fn a_surge_for_a_resize_outlasts_a_refused_list_of_vpas_but_not_its_vpa() {
+    let mut world = surging(&[0]);
+    world.settings.resize = Some(ResizeSettings::default());
+    let vpa = Some("web".into());
+    let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version: 900, vpa }];
+    let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods });
+    world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
+    for (version, value) in [(0, 2), (901, 1)] {
+        world.view.observe(Observation::Vpa(Update::Listed { items: Vec::new(), version }));
+        world.settle();
+        assert_eq!(world.web().scale.value, value);
+    }
+}
+
+#[test]
+fn a_pod_that_looks_unready_goes_only_on_a_view_from_after_the_fence() {
+    let mut world = surging(&[0]);
+    world.put_pod(Pod { ready: false, ..replica("old0", 0) });
+    world.view.observe(Observation::Pod(Update::Current(at(-5))));
+    world.ask(0, Cause::Manual, None);
+    assert_eq!(pod_steps(&world.settle()), NOTHING);
+    world.advance_to(1);
+    assert_eq!(pod_steps(&world.settle()), ["evict old0"]);
+}
