@@ -49,6 +49,12 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    a_new_leaders_old_look_at_a_node_is_no_recovery: 71018,
+    a_target_that_returns_to_the_evicted_size_stops_no_evictions: 85523,
+    a_replacement_is_not_evicted_on_an_old_look_at_its_readiness: 53968,
+    a_leader_that_may_not_list_vpas_leaves_their_surges_alone: 25331,
+    a_second_leader_does_not_count_a_machine_that_was_removed_before_a_rollback: 29477,
+    a_resize_waits_behind_a_replacement_that_finds_no_node: 13511,
     a_record_that_its_rollout_has_withdrawn_is_not_fenced: 6557,
     a_second_leaders_old_look_does_not_lose_a_suspension: 6761,
     a_deployment_that_has_lost_every_node_is_still_davits: 1985,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::{Decision, PodOutlook, Resizer, event, state};
+use super::{Decision, PodOutlook, Resizer, event, fit, state};
 use crate::{
     action::{Action, ResizeAction, ResizeStep, Step},
     event::ResizeReason,
@@ -15,7 +15,7 @@ use crate::{
         RESIZE_ANNOTATION, Readiness, ResizeFailure, ResizeNote, Resource, Role, Size, Stage, UpdateMode,
         Vpa,
     },
-    plan::{Plan, disruption_of},
+    plan::{Plan, Situation, disruption_of},
     sizing::{Advice, Need, Qos, advise},
     time::{after, seconds, whole_seconds},
 };
@@ -109,6 +109,9 @@ impl<'a, 'r> Case<'a, 'r> {
 
     pub fn judge(&self, plan: &mut Plan) -> Next {
         let situation = self.resizer.situation;
+        if self.is_stranded() {
+            return self.decide(plan);
+        }
         let Some(node) = self.node().filter(|node| situation.settings.selects(node)) else {
             return done(Decision::Keep, "It is on no node that davit looks after.");
         };
@@ -128,11 +131,23 @@ impl<'a, 'r> Case<'a, 'r> {
         next
     }
 
+    /// Only a new pod can get a size that fits. One that could land outside the selector is not davit's.
+    fn is_stranded(&self) -> bool {
+        let Situation { view, settings, .. } = self.resizer.situation;
+        let is_ours = || {
+            let mut nodes = view.nodes().iter().filter(|node| fit::is_asked_for(node, self.pod)).peekable();
+            settings.node_selector.0.is_empty()
+                || (nodes.peek().is_some() && nodes.all(|node| settings.selects(node)))
+        };
+        let is_unplaced = self.pod.node.is_none() && self.pod.unschedulable.is_some();
+        is_unplaced && self.mode().evicts() && !self.mode().resizes() && is_ours()
+    }
+
     fn mode(&self) -> UpdateMode {
         self.vpa.as_ref().map_or(UpdateMode::Off, |vpa| vpa.mode)
     }
 
-    fn is_at_target(&self, sizes: &[Size]) -> bool {
+    pub fn is_at_target(&self, sizes: &[Size]) -> bool {
         sizes.iter().zip(&self.wanted).all(|(size, wanted)| size.requests == wanted.requests)
     }
 

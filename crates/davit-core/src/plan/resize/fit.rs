@@ -36,9 +36,14 @@ impl<'a> Room<'a> {
     }
 }
 
-fn admits(node: &Node, pod: &Pod) -> bool {
+/// By the pod's node selector and affinity.
+pub(super) fn is_asked_for(node: &Node, pod: &Pod) -> bool {
     let terms = &pod.sizing.node_terms;
-    (terms.is_empty() || terms.iter().any(|term| term.matches(&node.labels)))
+    terms.is_empty() || terms.iter().any(|term| term.matches(&node.labels))
+}
+
+fn admits(node: &Node, pod: &Pod) -> bool {
+    is_asked_for(node, pod)
         && node.taints.iter().all(|taint| match taint.effect.as_str() {
             "NoSchedule" => pod.tolerates(taint),
             "NoExecute" => {

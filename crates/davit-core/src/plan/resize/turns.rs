@@ -53,7 +53,13 @@ pub(super) fn take<'a>(
 ) {
     let situation = resizer.situation;
     tell_of_evictions(resizer, vpa, plan);
-    if !vpa.note.turns.iter().any(|turn| turn.surges)
+    // A target that has come back to the evicted size leaves nothing to learn from the pods that are born with it.
+    let is_moot = vpa.note.evicted.as_ref().is_some_and(|last| {
+        let is_kin = |pod: &Pod| pod.meta.created > last.newest && size_of(pod) == last.size;
+        cases.iter().any(|case| case.vpa.is_ok() && case.is_at_target(&case.current) && is_kin(case.pod))
+    });
+    if !is_moot
+        && !vpa.note.turns.iter().any(|turn| turn.surges)
         && nexts.iter().all(|next| matches!(next, Next::Done(..)))
     {
         return;
@@ -84,6 +90,10 @@ pub(super) fn take<'a>(
         },
         write: None,
     };
+    if is_moot {
+        turns.note.evicted = None;
+        turns.write = Some(format!("forget the last eviction of VerticalPodAutoscaler {}", vpa.meta.key));
+    }
     turns.apply_brake(plan);
     let mut order: Vec<_> = (0..cases.len()).collect();
     order.sort_by_key(|index| held.iter().all(|turn| turn.uid != cases[*index].pod.meta.uid));

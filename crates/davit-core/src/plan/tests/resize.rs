@@ -313,3 +313,41 @@ fn a_used_turn_binds_a_leader_that_has_yet_to_see_its_pod_go() {
     behind.edit_member("d", |pod| pod.sizing = member("d", 1).sizing);
     assert_eq!(behind.resizes(), ["evict a", "evict b"]);
 }
+
+#[test]
+fn a_pod_that_is_too_big_to_schedule_is_evicted_only_where_pods_are_recreated() {
+    let stranded = |unschedulable: Option<&str>| Pod {
+        node: None,
+        ready: false,
+        phase: PodPhase::Pending,
+        unschedulable: unschedulable.map(Into::into),
+        ..member("a", 90_000)
+    };
+    let asked = |mode, unschedulable| sized(mode, [stranded(unschedulable)]).resizes();
+    assert_eq!(asked(UpdateMode::Recreate, Some("Insufficient cpu")), ["evict a"]);
+    assert!(asked(UpdateMode::Recreate, None).is_empty());
+    for mode in [UpdateMode::InPlaceOrRecreate, UpdateMode::InPlace, UpdateMode::Initial] {
+        assert!(asked(mode, Some("Insufficient cpu")).is_empty(), "{mode}");
+    }
+}
+
+#[test]
+fn a_pod_that_is_born_with_the_evicted_size_is_no_sign_of_futility_if_that_is_the_target() {
+    let aim_at = |world: &mut World, millis| {
+        world.edit_vpa(|vpa| {
+            let advice = &mut vpa.recommendations[0];
+            (advice.lower_bound, advice.target, advice.upper_bound) = (cpu(millis), cpu(millis), cpu(millis));
+        });
+    };
+    let mut world = sized(UpdateMode::Recreate, [member("a", 100)]);
+    assert_eq!(world.resizes(), ["evict a"]);
+    world.delete::<Pod>("app", "a");
+    aim_at(&mut world, 100);
+    let mut heir = member("b", 100);
+    heir.meta.created = at(1);
+    world.put_pod(heir);
+    assert!(world.resizes().is_empty());
+    world.advance_to(100);
+    aim_at(&mut world, 700);
+    assert_eq!(world.resizes(), ["evict b"]);
+}

@@ -127,3 +127,26 @@ async fn a_change_of_class_is_foreseen_and_the_replacement_comes_first() -> Resu
     assert_eq!((availability.fewest()["web"], world.proxy.calls(is_resize).len()), (1, 0));
     Ok(())
 }
+
+#[tokio::test]
+async fn recreate_frees_a_pod_that_is_too_big_to_schedule() -> Result<()> {
+    let world = world("stranded", 1).await?;
+    vouch_for_webhook(&world).await?;
+    size_new_pods(&world, 100_000).await?;
+    let deployment =
+        world.api.create(&Workload::new(world.name, "db").in_pool(world.name).deployment(1)).await?;
+    world.api.create(&resize::vpa(&deployment, "Recreate")).await?;
+    eventually("the scheduler to refuse its pod", || async {
+        let pods = world.api.list("/api/v1/namespaces/stranded/pods").await?;
+        ensure!(pods.iter().any(|pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable"));
+        Ok(())
+    })
+    .await?;
+    size_new_pods(&world, 300).await?;
+    let _davit = start(&world, &["--min-replicas=1"]).await?;
+    let app = App { world: &world, name: "db".into(), replicas: 1 };
+    app.recommend(300).await?;
+    app.await_size(300).await?;
+    assert_eq!(evictions(&world), 1);
+    Ok(())
+}
