@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use davit_lab::object::is_serving;
 use davit_lab::sqs::Quirks;
 use davit_lab::{
-    Chart, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, Workload, eventually,
-    install_account, install_crds, install_rbac, notice,
+    Chart, Cloud, Cluster, ClusterOptions, Fault, KubeletOptions, Kubelets, Launch, Machine, Proxy, Workload,
+    eventually, install_account, install_crds, install_rbac, notice,
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -42,8 +42,18 @@ async fn a_dry_run_tells_and_counts_what_it_would_do_and_writes_nothing() -> Res
     let began = Timestamp::now();
     for (namespace, token) in accounts {
         let cloud = Cloud::start(0, Quirks::default())?;
-        let launch = Launch::new(binary(), cluster.kubeconfig_text(&cluster.url(), &token, namespace));
-        let davit = Running::start(&launch.cloud(&cloud).arg("--dry-run")).await?;
+        let proxy = Proxy::start(&cluster)?;
+        let launch = Launch::new(binary(), cluster.kubeconfig_text(&proxy.url(), &token, namespace));
+        // The last list to arrive must still complete the forecast.
+        proxy.inject(|call| call.path.ends_with("/poddisruptionbudgets").then_some(Fault::Hold));
+        let davit = Running::spawn(&launch.cloud(&cloud).arg("--dry-run"))?;
+        eventually("the fence to be foretold", || async {
+            ensure!(davit.process.log().contains("would fence"));
+            Ok(())
+        })
+        .await?;
+        linger().await;
+        proxy.heal();
         cloud.send([notice::spot(&nodes[0].instance_id, Timestamp::now()), "not JSON".to_owned()]);
         let expected = [
             ("create_record", 1.0),
