@@ -296,8 +296,6 @@ impl<'a> Control<'a> {
             if self.config.dry_run && !plan.actions.is_empty() {
                 let told = &mut term.track(&subject).history;
                 dry_run::tell(&self.view, &self.config.settings, &subject, now, told, &self.env.telemetry);
-                // The forecast needs pods that the plan's own first step may not.
-                plan.awaits_view |= !self.view.has_listed_pods();
             }
             term.adopt(subject, plan, self.config.dry_run, self.env);
         }

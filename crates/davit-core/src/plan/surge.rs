@@ -370,7 +370,6 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
         let has_seen_it_go = !is_intact
             || deployment.is_none_or(|deployment| deployment.failure.is_some())
             || active_pods(view, key) >= note.surged;
-        let mut awaits_view = false;
         let is_needed = |entry: &&Replaced| {
             if is_ahead_of(view, entry)
                 || view.nodes().named(&entry.node).is_some_and(|node| !settings.selects(node))
@@ -381,14 +380,13 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
                 let is_unread =
                     entry.vpa.is_some() && settings.resize.is_some() && !view.vpas().has_seen(entry.version);
                 let stands = has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some();
-                awaits_view |= is_unread && !stands;
+                plan.awaits_view |= is_unread && !stands;
                 stands || is_unread
             } else {
                 !has_seen_it_go
             }
         };
         let pods: Vec<_> = note.pods.iter().filter(is_needed).cloned().collect();
-        plan.awaits_view |= awaits_view;
         if pods.is_empty() || (is_intact && pods.len() < note.pods.len()) {
             plan.actions.push(target.write(
                 target.meta.uid.clone(),

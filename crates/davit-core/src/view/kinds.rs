@@ -54,7 +54,9 @@ macro_rules! kinds {
 
             pub fn observe(&mut self, observation: Observation) {
                 self.notice_gap(&observation);
-                let had_pods = self.tables.pods.current_as_of().is_some();
+                // The pods, and then their budgets if those come later.
+                let first_lists = |view: &Self| (view.tables.pods.current_as_of().is_some(), view.has_listed_pods());
+                let before = first_lists(self);
                 match observation {
                     $(Observation::$variant(update) => {
                         self.tables.$table.apply(update).into_iter().for_each(|change| self.$changed(change))
@@ -65,7 +67,7 @@ macro_rules! kinds {
                         self.outdate_all();
                     }
                 }
-                if !had_pods && self.tables.pods.current_as_of().is_some() {
+                if first_lists(self) != before {
                     self.outdate_all();
                 }
             }

@@ -232,7 +232,7 @@ impl View {
     }
 
     /// Fences need only nodes and records, so they do not wait for this.
-    pub fn has_listed_pods(&self) -> bool {
+    pub(crate) fn has_listed_pods(&self) -> bool {
         self.tables.pods.current_as_of().is_some()
             && (self.is_partial || self.tables.budgets.current_as_of().is_some())
     }
