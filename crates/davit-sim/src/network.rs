@@ -8,6 +8,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
@@ -22,6 +23,8 @@ pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// No request is on its way for longer. Promises are judged with this in mind.
 pub const FLIGHT_MAX: Duration = Duration::from_secs(20);
+
+const HTTP_DATE: DateTimePrinter = DateTimePrinter::new();
 
 pub fn client(world: &World, actor: Actor) -> kube::Client {
     let world = world.clone();
@@ -75,13 +78,14 @@ fn send(
         let (Ok(call), Ok(reply)) = (call, answered.await) else {
             return std::future::pending().await;
         };
-        let reply: Reply = reply?;
+        let (reply, date): (Reply, Timestamp) = reply?;
         if let Actor::Davit(process) = actor {
             world.lock().observe(&Happening::Answered { process, call: &call, reply: &reply });
         }
         let is_json = reply.body.first().is_none_or(|first| *first == b'{');
         let mut response = Response::builder()
             .status(reply.code)
+            .header(header::DATE, HTTP_DATE.timestamp_to_rfc9110_string(&date).map_err(io::Error::other)?)
             .header(header::CONTENT_TYPE, if is_json { "application/json" } else { "text/plain" });
         if let Some(seconds) = reply.retry_after {
             response = response.header(header::RETRY_AFTER, seconds);
@@ -99,10 +103,11 @@ async fn carry(
     actor: Actor,
     call: Arc<Call>,
     fate: Fate,
-    answer: oneshot::Sender<io::Result<Reply>>,
+    answer: oneshot::Sender<io::Result<(Reply, Timestamp)>>,
 ) {
     sleep(fate.outbound).await;
     let reply = arrive(&mut world.lock(), actor, &call, fate.arrival, answer.is_closed());
+    let date = world.now();
     if !fate.inbound.is_zero() {
         sleep(fate.inbound).await;
     }
@@ -113,7 +118,7 @@ async fn carry(
         (Some(reply), None) => Ok(reply),
     };
     // The caller may have given up or crashed.
-    let _ = answer.send(outcome);
+    let _ = answer.send(outcome.map(|reply| (reply, date)));
 }
 
 fn arrive(state: &mut State, actor: Actor, call: &Call, arrival: Arrival, abandoned: bool) -> Option<Reply> {

@@ -12,6 +12,8 @@ pub enum Verb {
     Get,
     List,
     Watch,
+    /// What the group version of the call's kind serves.
+    Discover,
     Create,
     MergePatch,
     StrategicPatch,
@@ -52,6 +54,9 @@ impl Call {
     pub fn parse(head: &Parts, body: &[u8]) -> Result<Self, Refusal> {
         let unknown = || Refusal::not_modelled(format!("{} {}", head.method, head.uri));
         let query = Query::parse(head.uri.query().unwrap_or_default()).ok_or_else(unknown)?;
+        if let Some(kind) = discovered(head.uri.path()).filter(|_| head.method == Method::GET) {
+            return Ok(Self::new(Verb::Discover, kind, "", Value::Null));
+        }
         let (kind, mut key, rest) = route(head.uri.path()).ok_or_else(unknown)?;
         let (name, subresource) = rest.split_once('/').unwrap_or((rest, ""));
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
@@ -82,7 +87,7 @@ impl Call {
     }
 
     pub fn is_write(&self) -> bool {
-        !matches!(self.verb, Verb::Get | Verb::List | Verb::Watch)
+        !matches!(self.verb, Verb::Get | Verb::List | Verb::Watch | Verb::Discover)
     }
 
     pub fn removes_pod(&self) -> bool {
@@ -113,6 +118,12 @@ impl Call {
         };
         object.kind == self.kind && object.key.starts_with(&self.key) && self.query.fields.iter().all(holds)
     }
+}
+
+/// A kind of the group version, if the path names nothing more.
+fn discovered(path: &str) -> Option<Kind> {
+    let version = path.strip_prefix("/api/").or_else(|| path.strip_prefix("/apis/"))?;
+    Kind::ALL.into_iter().find(|kind| kind.shape().api_version == version)
 }
 
 /// The kind, the start of the key, and what follows the plural.
@@ -170,6 +181,7 @@ impl fmt::Display for Call {
             Verb::Get => "get",
             Verb::List => "list",
             Verb::Watch => "watch",
+            Verb::Discover => return write!(f, "discover {}", self.kind.shape().api_version),
             Verb::Create => "create",
             Verb::MergePatch | Verb::StrategicPatch => "patch",
             Verb::Delete => "delete",

@@ -40,6 +40,7 @@ impl Server {
             },
             Verb::List => read::list(store, call, self.page_max),
             Verb::Watch => Ok(Reply { watch_began: Some(now), ..Reply::new(200, Default::default()) }),
+            Verb::Discover => Ok(read::discover(call.kind.shape().api_version)),
             Verb::Create => write::create(store, call, now),
             Verb::MergePatch | Verb::StrategicPatch | Verb::Resize => write::patch(store, call, now),
             Verb::Delete => delete::delete(store, call, now),

@@ -1,10 +1,18 @@
-//! Lists in pages, and the lines of a watch.
+//! Discovery, lists in pages, and the lines of a watch.
 
 use std::io::Write;
 
 use serde_json::json;
 
-use super::{Call, Change, Object, Refusal, Reply, Store};
+use super::{Call, Change, Kind, Object, Refusal, Reply, Store, object::to_json};
+
+pub fn discover(api_version: &str) -> Reply {
+    let shapes = Kind::ALL.into_iter().map(Kind::shape).filter(|shape| shape.api_version == api_version);
+    let resources: Vec<_> =
+        shapes.map(|it| json!({"name": it.plural, "kind": it.name, "namespaced": it.namespaced})).collect();
+    let document = json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources});
+    Reply::new(200, to_json(&document))
+}
 
 /// `page_max` lets a small cluster need several pages: a server may always send fewer than asked.
 pub fn list(store: &Store, call: &Call, page_max: usize) -> Result<Reply, Refusal> {

@@ -104,16 +104,24 @@ impl App {
         workload
     }
 
+    /// The kind and the name of its pods' controller.
+    pub fn set(&self) -> (Kind, String) {
+        match (self.is_surged, self.is_stateful) {
+            (true, _) => (Kind::ReplicaSet, format!("{}-hash", self.name)),
+            (false, true) => (Kind::StatefulSet, self.name.clone()),
+            (false, false) => (Kind::ReplicaSet, self.name.clone()),
+        }
+    }
+
     /// A new pod with no node, and its key.
     pub fn pod(&self, number: u64) -> (String, Value) {
         let name = format!("{}-{number}", self.name);
         let mut pod = self.workload().pod();
         pod["metadata"]["name"] = name.as_str().into();
-        pod["metadata"]["ownerReferences"] =
-            owner(if self.is_stateful { "StatefulSet" } else { "ReplicaSet" }, &self.name);
+        let (kind, set) = self.set();
+        pod["metadata"]["ownerReferences"] = owner(kind.shape().name, &set);
         if self.is_surged {
             pod["metadata"]["labels"]["pod-template-hash"] = "hash".into();
-            pod["metadata"]["ownerReferences"] = owner("ReplicaSet", &format!("{}-hash", self.name));
         }
         pod["status"] = json!({"phase": "Pending"});
         (format!("{NAMESPACE}/{name}"), pod)
@@ -143,12 +151,16 @@ pub fn install(state: &mut State, apps: &[App], machines: &[Machine]) {
                 if app.restarts_to_resize.is_some() { "Pending" } else { "Running" },
             );
         }
+        let ((kind, name), mut set) = (app.set(), app.workload().deployment(app.nodes.len()));
+        set["metadata"]["name"] = name.as_str().into();
         if app.is_surged {
+            set["metadata"]["ownerReferences"] = owner("Deployment", &app.name);
             let mut deployment = app.workload().deployment(app.nodes.len());
             deployment["metadata"]["annotations"] = json!({"davit.dev/surge": "true"});
             deployment["metadata"]["labels"] = json!({"replicas-in-git": app.nodes.len().to_string()});
             state.insert("setup", Kind::Deployment, &format!("{NAMESPACE}/{}", app.name), deployment);
         }
+        state.insert("setup", kind, &format!("{NAMESPACE}/{name}"), set);
         let Some(min_available) = app.min_available else { continue };
         for suffix in ["", "-too"].iter().take(1 + usize::from(app.has_second_budget)) {
             let name = format!("{}{suffix}", app.name);

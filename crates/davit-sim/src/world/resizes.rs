@@ -1,4 +1,4 @@
-//! VerticalPodAutoscalers, the owners that they target, their recommender and their webhook.
+//! VerticalPodAutoscalers, their recommender and their webhook.
 
 use davit_lab::{Machine, resize};
 use serde_json::{Value, json};
@@ -19,14 +19,8 @@ pub fn install(state: &mut State, settings: Resize, apps: &[App], machines: &[Ma
     for app in apps.iter().filter(|app| app.restarts_to_resize.is_some()) {
         let (key, mut owner) =
             (format!("{NAMESPACE}/{}", app.name), app.workload().deployment(app.nodes.len()));
-        let (kind, mut direct) =
-            (if app.is_stateful { Kind::StatefulSet } else { Kind::ReplicaSet }, owner.clone());
-        if app.is_surged {
-            direct["metadata"]["name"] = format!("{}-hash", app.name).into();
-            state.insert("setup", kind, &format!("{key}-hash"), direct);
-        } else {
-            state.insert("setup", kind, &key, direct);
-            owner["kind"] = kind.shape().name.into();
+        if !app.is_surged {
+            owner["kind"] = app.set().0.shape().name.into();
         }
         let mut vpa = resize::vpa(&owner, settings.mode);
         vpa["spec"]["recommenders"] = json!([{"name": "story"}]);
