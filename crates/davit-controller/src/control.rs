@@ -268,7 +268,7 @@ impl<'a> Control<'a> {
         }
         term.awaits_records_as_of = None;
         let checkpoints = self.view.checkpoints();
-        let has_checkpoints = checkpoints.has_seen(1)
+        let has_checkpoints = checkpoints.last_seen().has_seen(1)
             && checkpoints.current_as_of() >= term.awaits_checkpoints_as_of.map(|time| time.min(now));
         if let Some(settings) = self.config.settings.recommend.as_ref().filter(|_| has_checkpoints) {
             self.view.digest_usage(settings, now);

@@ -79,7 +79,7 @@ fn settle(view: &mut View, settings: &Settings, now: Timestamp) -> usize {
                     Action::Resize(ResizeAction::SetRecommendation {
                         vpa, containers, conditions, ..
                     }) => {
-                        let old = view.vpas().get(&vpa.key).cloned().unwrap_or_default();
+                        let old = view.vpas().last_seen().get(&vpa.key).cloned().unwrap_or_default();
                         put(
                             view,
                             Vpa {

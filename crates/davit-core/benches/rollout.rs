@@ -97,8 +97,12 @@ fn main() {
     // No order is made until the sets have all that they inherit.
     for action in plan_for(&view).actions {
         if let Action::Rollout(RolloutAction::Patch { kind: Patched::Set, object, patch, .. }) = action {
-            let mut body =
-                view.machine_sets().get(&object.key).map(|set| (*set.body.0).clone()).unwrap_or_default();
+            let mut body = view
+                .machine_sets()
+                .last_seen()
+                .get(&object.key)
+                .map(|set| (*set.body.0).clone())
+                .unwrap_or_default();
             merge(&mut body, &patch);
             put(&mut view, MachineSet { meta: Meta { version: 2, ..object }, body: Document(body.into()) });
         }

@@ -48,7 +48,7 @@ struct Admission<'a> {
 
 pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
     let Situation { view, history, settings, now } = situation;
-    let has_work = view.policies().iter().next().is_some()
+    let has_work = view.policies().last_seen().iter().next().is_some()
         || !view.slots().is_empty()
         || view.records().iter().any(|record| !record.has_ended() && record.spec.cause.can_wait());
     if !situation.heeds_policies() || !has_work {
@@ -57,8 +57,9 @@ pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
     let census = Census::take(situation, plan);
     let queue = census.queue.clone();
     plan.summary.queued_since = queue.first().map(|(record, node)| turn::due_at(situation, record, node));
-    plan.summary.invalid_policies = view.policies().iter().filter(|policy| policy.error.is_some()).count();
-    if queue.is_empty() && view.slots().is_empty() && view.policies().iter().next().is_none() {
+    plan.summary.invalid_policies =
+        view.policies().last_seen().iter().filter(|policy| policy.error.is_some()).count();
+    if queue.is_empty() && view.slots().is_empty() && view.policies().last_seen().iter().next().is_none() {
         return;
     }
     let watches = [

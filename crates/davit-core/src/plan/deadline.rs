@@ -113,8 +113,8 @@ impl<'a> Disruption<'a> {
             None
         } else if situation.view.is_partial() {
             Some("a controller, as an agent reads no policy".into())
-        } else if !situation.trusts(&[situation.view.policies().current_as_of()], plan) {
-            Some("a current view of policies".into())
+        } else if let Err(unknown) = situation.current(situation.view.policies(), plan) {
+            Some(unknown.to_string())
         } else {
             let rules = Rules::of(situation, Some(node));
             let halts: Option<Vec<_>> =

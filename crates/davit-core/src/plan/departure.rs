@@ -25,9 +25,8 @@ pub(super) fn local_traffic(
     if !is_in || node.readiness != Readiness::Ready || !disruption.can_wait(situation, node, plan) {
         return None;
     }
-    if view.services().current_as_of().is_none() || !view.has_listed_pods() {
-        plan.awaits_view = true;
-        return Some("a list of Services".into());
+    if let Err(unknown) = situation.known(view.services(), plan).and(situation.known(view.pods(), plan)) {
+        return Some(unknown.to_string());
     }
     let can_take_over = |pod: &Pod| {
         let other = pod.node.as_ref().and_then(|name| view.nodes().named(name));
@@ -41,7 +40,7 @@ pub(super) fn local_traffic(
     };
     let depends_on_it = |service: &&Service| {
         let serves = |pod: &&Pod| service.is_served_locally_by(pod);
-        !view.pods().in_namespace(&service.meta.key.namespace).filter(serves).any(can_take_over)
+        !view.pods().last_seen().in_namespace(&service.meta.key.namespace).filter(serves).any(can_take_over)
     };
     let mut served = view.pods_on(node.name()).flat_map(|pod| {
         view.local_services(&pod.meta.key.namespace).filter(|service| service.is_served_locally_by(pod))
@@ -107,8 +106,9 @@ pub(super) fn attached_volume(situation: Situation<'_>, node: &Node, plan: &mut 
         return Some("a list of VolumeAttachments and PersistentVolumeClaims".into());
     }
     let volumes = |pod: &Pod| -> Vec<&Name> {
-        let claim =
-            |name: &Name| view.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), name.clone()));
+        let claim = |name: &Name| {
+            view.volume_claims().last_seen().get(&Key::new(pod.meta.key.namespace.clone(), name.clone()))
+        };
         pod.template
             .claims
             .iter()

@@ -53,7 +53,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
             Some(Observation::Ledger(Update::Changed(Ledger { meta, slots: slots.clone() })))
         }
         Action::SetPolicyStatus { policy, status } => {
-            let mut policy = view.policies().get(&policy.key)?.clone();
+            let mut policy = view.policies().last_seen().get(&policy.key)?.clone();
             (policy.meta.version, policy.status) = (policy.meta.version + 1, (**status).clone());
             Some(Observation::Policy(Update::Changed(policy)))
         }
@@ -66,7 +66,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
             };
             Some(match kind {
                 Scaled::Deployment => {
-                    let old = view.deployments().get(&object.key)?;
+                    let old = view.deployments().last_seen().get(&object.key)?;
                     Observation::Deployment(Update::Changed(Deployment {
                         meta,
                         scale: scale(&old.scale),
@@ -74,7 +74,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
                     }))
                 }
                 Scaled::Autoscaler => {
-                    let old = view.autoscalers().get(&object.key)?;
+                    let old = view.autoscalers().last_seen().get(&object.key)?;
                     Observation::Autoscaler(Update::Changed(Autoscaler {
                         meta,
                         scale: scale(&old.scale),
@@ -100,7 +100,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
             node.conditions.extend(set.iter().cloned());
         }),
         Action::Annotate { pod, .. } | Action::MarkTarget { pod, .. } => {
-            let mut pod = view.pods().get(&pod.key)?.clone();
+            let mut pod = view.pods().last_seen().get(&pod.key)?.clone();
             pod.meta.version += 1;
             match action {
                 Action::Annotate { warning, .. } => {
@@ -122,7 +122,8 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
 
 fn health_effect(view: &View, action: &HealthAction, now: Timestamp) -> Option<Observation> {
     let (_, meta) = action.target();
-    let (mut node, mut pod) = (view.nodes().get(&meta.key).cloned(), view.pods().get(&meta.key).cloned());
+    let (mut node, mut pod) =
+        (view.nodes().get(&meta.key).cloned(), view.pods().last_seen().get(&meta.key).cloned());
     match (action, &mut node, &mut pod) {
         (HealthAction::MarkSilent { conditions, .. }, Some(node), _) => {
             node.reports.retain(|report| conditions.iter().all(|(kind, _)| **kind != *report.kind));

@@ -116,12 +116,14 @@ impl Rehearsal {
             copy(&mut view, deployment);
             copy(&mut view, deployment.and_then(|deployment| real.autoscaler_of(&deployment.meta.key)));
             let claim = |name: &_| {
-                real.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), Name::clone(name)))
+                real.volume_claims()
+                    .last_seen()
+                    .get(&Key::new(pod.meta.key.namespace.clone(), Name::clone(name)))
             };
             copy(&mut view, pod.template.claims.iter().filter_map(claim));
         }
         copy(&mut view, real.records_of(subject));
-        copy(&mut view, real.policies().iter());
+        copy(&mut view, real.policies().last_seen().iter());
         let created = first.iter().filter_map(|action| match action {
             Action::CreateRecord { spec, .. } => Some(spec.cause),
             _ => None,
@@ -149,6 +151,7 @@ impl Rehearsal {
             && self
                 .view
                 .pods()
+                .last_seen()
                 .get(&pod.key)
                 .is_some_and(|pod| PodBudget::would_refuse(&self.view.budgets_covering(pod), pod))
         {

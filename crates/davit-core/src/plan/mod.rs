@@ -58,11 +58,11 @@ use crate::{
     action::Action,
     event::Event,
     history::History,
-    model::{Cause, Key, Name, Node, Phase, Record, Response, RolloutPhase, VpaScope},
+    model::{Cause, Key, Name, Node, Object, Phase, Record, Response, RolloutPhase, VpaScope},
     recommend::RecommendSettings,
     selector::Selector,
     time::{after, seconds},
-    view::{Subject, VIEW_AGE_MAX, View},
+    view::{Subject, Table, Unknown, VIEW_AGE_MAX, View, Watched},
 };
 
 /// How long a new leader holds urgent work back for the first list of policies, which may say to leave it alone.
@@ -188,6 +188,21 @@ impl Situation<'_> {
         let is_current = oldest.is_some_and(|time| !plan.has_reached(after(time, VIEW_AGE_MAX), self.now));
         plan.awaits_view |= !is_current;
         is_current
+    }
+
+    /// The kind's objects, if none can be missing. If some can, the plan is made again when a watch is next current.
+    fn known<'a, T: Object>(self, kind: Watched<'a, T>, plan: &mut Plan) -> Result<&'a Table<T>, Unknown> {
+        kind.known().inspect_err(|_| plan.awaits_view = true)
+    }
+
+    /// The same, for a kind whose watch must also have proved lately that it is alive.
+    fn current<'a, T: Object>(self, kind: Watched<'a, T>, plan: &mut Plan) -> Result<&'a Table<T>, Unknown> {
+        let table = self.known(kind, plan)?;
+        if self.trusts(&[table.current_as_of()], plan) {
+            Ok(table)
+        } else {
+            Err(kind.unknown("the watch has stalled".into()))
+        }
     }
 
     fn awaits_policies(self, plan: &mut Plan) -> bool {

@@ -19,7 +19,7 @@ const BUDGETS_MAX: usize = 200;
 
 pub(super) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut Plan) {
     let Situation { view, settings, .. } = situation;
-    for policy in view.policies().iter() {
+    for policy in view.policies().last_seen().iter() {
         let mut pool: Vec<_> =
             view.nodes().iter().filter(|node| policy.selector.matches(&node.labels)).collect();
         if !pool.is_empty() && !pool.iter().any(|node| settings.selects(node)) {

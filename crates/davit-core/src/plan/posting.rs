@@ -103,7 +103,7 @@ impl Teller<'_> {
 
     fn eviction(&self, action: &Action) -> Option<Event> {
         let Action::Evict { pod, .. } = action else { return None };
-        let labels = self.situation.view.pods().get(&pod.key)?.labels.iter();
+        let labels = self.situation.view.pods().last_seen().get(&pod.key)?.labels.iter();
         let annotations = owned([("node", &**self.node.name())].into_iter().chain(labels));
         let message = format!("Evicting the pod from node {}.", self.node.name());
         let since = self.node.note.as_ref().map_or(0, |note| note.since.as_millisecond());

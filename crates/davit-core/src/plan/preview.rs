@@ -141,7 +141,7 @@ impl Preview {
                 let deployment =
                     surge::opted_in(view, &drain.rules, pod).filter(|_| situation.settings.surges);
                 let objection = deployment.and_then(|deployment| surge::objection(view, deployment, pod));
-                let Some(pod) = view.pods().get(&pod.meta.key) else { continue };
+                let Some(pod) = view.pods().last_seen().get(&pod.meta.key) else { continue };
                 leaving.push(Leaving {
                     pod,
                     is_surged: deployment.is_some() && objection.is_none(),
@@ -228,7 +228,8 @@ fn budgets(view: &View, leaving: &[Leaving<'_>]) -> Vec<BudgetOutlook> {
         let pods = own.iter().map(|leaving| leaving.pod.meta.key.to_string()).collect();
         BudgetOutlook { name: budget.meta.key.to_string(), verdict, pods, message }
     };
-    let mut all: Vec<_> = keys.into_iter().filter_map(|key| view.budgets().get(key)).map(outlook).collect();
+    let mut all: Vec<_> =
+        keys.into_iter().filter_map(|key| view.budgets().last_seen().get(key)).map(outlook).collect();
     all.sort_by_key(|outlook| outlook.verdict);
     all
 }

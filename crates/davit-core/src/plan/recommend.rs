@@ -35,7 +35,7 @@ pub(super) fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     if !settings.vpa_scope.covers(&key.namespace) {
         return;
     }
-    let Some(vpa) = view.vpas().get(key) else { return collect_orphans(situation, key, plan) };
+    let Some(vpa) = view.vpas().last_seen().get(key) else { return collect_orphans(situation, key, plan) };
     if let Some(error) = &vpa.error {
         return tell(situation, vpa, ResizeReason::InvalidVPA, format!("is ignored. {error}."), plan);
     }
@@ -77,7 +77,7 @@ fn collect_orphans(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
             .max(view.usage().deleted_at(key));
         if plan.has_reached(after(since, ORPHAN_TIME), situation.now)
             && situation.trusts(&[view.vpas().current_as_of()], plan)
-            && view.vpas().has_seen(1)
+            && view.vpas().last_seen().has_seen(1)
         {
             plan.actions
                 .push(Action::Resize(ResizeAction::DeleteCheckpoint { checkpoint: checkpoint.meta.clone() }));
@@ -206,7 +206,7 @@ impl Recommender<'_> {
         const NAME_MAX: usize = 253;
         let Key { namespace, name } = &self.vpa.meta.key;
         let mut key = Key::new(namespace.clone(), format!("{name}-{container}"));
-        if key.name.len() > NAME_MAX || self.situation.view.checkpoints().get(&key).is_some() {
+        if key.name.len() > NAME_MAX || self.situation.view.checkpoints().last_seen().get(&key).is_some() {
             key.name = format!("{container}-{}", digest(&format!("{name}/{container}"))).into();
         }
         Meta { key, ..Meta::default() }

@@ -104,12 +104,15 @@ pub(super) fn halt(
 pub(super) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) {
     let Situation { view, settings, .. } = situation;
     if settings.health.mode == HealthMode::Off
-        || view.policies().iter().all(|policy| policy.spec.repair.is_none())
+        || view.policies().last_seen().iter().all(|policy| policy.spec.repair.is_none())
     {
         return;
     }
-    let halted =
-        view.policies().iter().filter_map(|policy| Some((policy, halt_of(situation, policy, plan)?)));
+    let halted = view
+        .policies()
+        .last_seen()
+        .iter()
+        .filter_map(|policy| Some((policy, halt_of(situation, policy, plan)?)));
     let halted: Vec<_> = halted.collect();
     plan.summary.halted_repairs = halted.len();
     for node in view.nodes().iter().filter(|node| settings.selects(node)) {

@@ -28,7 +28,7 @@ impl<'a> Rules<'a> {
             situation.settings.heeds_policies
                 && node.is_some_and(|node| policy.selector.matches(&node.labels))
         };
-        let mut policies: Vec<_> = situation.view.policies().iter().filter(selects).collect();
+        let mut policies: Vec<_> = situation.view.policies().last_seen().iter().filter(selects).collect();
         policies.sort_by_key(|policy| Reverse(policy.spec.priority.unwrap_or(0)));
         Self { situation, node, policies }
     }

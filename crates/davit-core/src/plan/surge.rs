@@ -105,7 +105,7 @@ fn has_same_cause(view: &View, entry: &Replaced) -> bool {
 fn vpa_of<'a>(view: &'a View, entry: &Replaced) -> Option<&'a Vpa> {
     let name = entry.vpa.clone()?;
     let pod = view.pods_on(&entry.node).find(|pod| pod.meta.uid == entry.uid)?;
-    view.vpas().get(&Key::new(pod.meta.key.namespace.clone(), name))
+    view.vpas().last_seen().get(&Key::new(pod.meta.key.namespace.clone(), name))
 }
 
 /// Whether another leader made the entry, for a fence or a turn that this view has yet to show.
@@ -135,7 +135,8 @@ pub(super) fn opted_in<'a>(view: &'a View, rules: &Rules<'_>, pod: &Pod) -> Opti
 /// Why the pod must not be given a replacement first.
 pub(super) fn objection(view: &View, deployment: &Deployment, pod: &Pod) -> Option<String> {
     let is_exclusive = |name: &&Name| {
-        let claim = view.volume_claims().get(&Key::new(pod.meta.key.namespace.clone(), (*name).clone()));
+        let claim =
+            view.volume_claims().last_seen().get(&Key::new(pod.meta.key.namespace.clone(), (*name).clone()));
         !claim.is_some_and(|claim| claim.is_shared)
     };
     let by_claim = || {
@@ -256,7 +257,7 @@ impl Replacer<'_> {
             return false;
         };
         // Another leader may have evicted it for its size, whatever its place in the note.
-        let mut vpas = self.0.view.vpas().in_namespace(&pod.meta.key.namespace);
+        let mut vpas = self.0.view.vpas().last_seen().in_namespace(&pod.meta.key.namespace);
         if vpas.any(|vpa| vpa.surging_turn(&pod.meta.uid).is_some()) {
             return false;
         }
@@ -344,7 +345,7 @@ fn room(target: Target<'_>, note: &SurgeNote) -> usize {
 
 fn noted<'a>(view: &'a View, key: &Key) -> impl Iterator<Item = (Target<'a>, &'a SurgeNote)> + use<'a> {
     let targets = [
-        view.deployments().get(key).map(Target::deployment),
+        view.deployments().last_seen().get(key).map(Target::deployment),
         view.autoscaler_of(key).map(Target::autoscaler),
     ];
     targets.into_iter().flatten().filter_map(|target| Some((target, target.scale.note.as_ref()?)))
@@ -363,7 +364,7 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
     if !plan.summary.is_surged || !situation.trusts(&watches, plan) {
         return;
     }
-    let deployment = view.deployments().get(key);
+    let deployment = view.deployments().last_seen().get(key);
     for (target, note) in noted(view, key) {
         let is_intact = note.surged == target.scale.value;
         // A ReplicaSet that has yet to see the old pod go would scale down by deleting the new one.
@@ -377,8 +378,9 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
                 true
             } else if view.pods_on(&entry.node).any(|pod| is_active(pod, entry)) {
                 // A list that is refused shows no VPA, and its turn may stand all the same.
-                let is_unread =
-                    entry.vpa.is_some() && settings.resize.is_some() && !view.vpas().has_seen(entry.version);
+                let is_unread = entry.vpa.is_some()
+                    && settings.resize.is_some()
+                    && !view.vpas().last_seen().has_seen(entry.version);
                 let stands = has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some();
                 plan.awaits_view |= is_unread && !stands;
                 stands || is_unread
@@ -399,8 +401,8 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
 
 /// The writes that end every surge at once.
 pub(super) fn restore_all(view: &View) -> impl Iterator<Item = Action> {
-    let deployments = view.deployments().iter().map(Target::deployment);
-    deployments.chain(view.autoscalers().iter().map(Target::autoscaler)).filter_map(|target| {
+    let deployments = view.deployments().last_seen().iter().map(Target::deployment);
+    deployments.chain(view.autoscalers().last_seen().iter().map(Target::autoscaler)).filter_map(|target| {
         let note = SurgeNote { pods: Vec::new(), ..target.scale.note.clone()? };
         Some(target.write(target.meta.uid.clone(), note, None))
     })

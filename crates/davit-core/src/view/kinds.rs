@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Fact, Stamp, Table, Update, View};
+use super::{Fact, Stamp, Table, Update, View, Watched};
 use crate::model::{
     Attachment, Autoscaler, Checkpoint, Claim, Cluster, Deployment, DrainRule, Ledger, LimitRange, Machine,
     MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Object, Pod, PodBudget, Policy,
@@ -15,7 +15,7 @@ pub trait Observed: Object + Sized {
 }
 
 macro_rules! kinds {
-    ($($variant:ident($kind:ty), $table:ident, $changed:ident;)*) => {
+    ($($variant:ident($kind:ty), $table:ident, $changed:ident $(, $plural:literal)?;)*) => {
         /// Anything that davit learns.
         #[derive(Clone, Debug)]
         #[expect(clippy::large_enum_variant, reason = "few exist at once, and a box would cost every watch event")]
@@ -48,9 +48,9 @@ macro_rules! kinds {
         }
 
         impl View {
-            $(pub fn $table(&self) -> &Table<$kind> {
-                &self.tables.$table
-            })*
+            $($(pub fn $table(&self) -> Watched<'_, $kind> {
+                Watched { table: &self.tables.$table, kind: $plural }
+            })?)*
 
             pub fn observe(&mut self, observation: Observation) {
                 self.notice_gap(&observation);
@@ -82,27 +82,27 @@ macro_rules! kinds {
 
 kinds! {
     Node(Node), nodes, node_changed;
-    NodeLease(NodeLease), node_leases, node_lease_changed;
-    Pod(Pod), pods, pod_changed;
-    Budget(PodBudget), budgets, budget_changed;
+    NodeLease(NodeLease), node_leases, node_lease_changed, "node Leases";
+    Pod(Pod), pods, pod_changed, "pods";
+    Budget(PodBudget), budgets, budget_changed, "PodDisruptionBudgets";
     Record(Record), records, record_changed;
-    Claim(Claim), claims, claim_changed;
-    Policy(Policy), policies, policy_changed;
-    Ledger(Ledger), ledgers, ledger_changed;
-    Deployment(Deployment), deployments, deployment_changed;
-    Autoscaler(Autoscaler), autoscalers, autoscaler_changed;
-    Service(Service), services, service_changed;
-    VolumeClaim(VolumeClaim), volume_claims, volume_claim_changed;
-    Attachment(Attachment), attachments, attachment_changed;
-    Rollout(NodeRollout), rollouts, rollout_changed;
-    Cluster(Cluster), clusters, cluster_changed;
-    MachineDeployment(MachineDeployment), machine_deployments, machine_deployment_changed;
-    MachineSet(MachineSet), machine_sets, machine_set_changed;
-    Machine(Machine), machines, machine_changed;
-    DrainRule(DrainRule), drain_rules, drain_rule_changed;
-    Namespace(Namespace), namespaces, namespace_changed;
-    Vpa(Vpa), vpas, vpa_changed;
-    Checkpoint(Checkpoint), checkpoints, checkpoint_changed;
-    Starvation(Starvation), starvations, starvation_changed;
-    LimitRange(LimitRange), limit_ranges, limit_range_changed;
+    Claim(Claim), claims, claim_changed, "NodeClaims";
+    Policy(Policy), policies, policy_changed, "DisruptionPolicies";
+    Ledger(Ledger), ledgers, ledger_changed, "ConfigMaps, for the ledger";
+    Deployment(Deployment), deployments, deployment_changed, "Deployments";
+    Autoscaler(Autoscaler), autoscalers, autoscaler_changed, "HorizontalPodAutoscalers";
+    Service(Service), services, service_changed, "Services";
+    VolumeClaim(VolumeClaim), volume_claims, volume_claim_changed, "PersistentVolumeClaims";
+    Attachment(Attachment), attachments, attachment_changed, "VolumeAttachments";
+    Rollout(NodeRollout), rollouts, rollout_changed, "NodeRollouts";
+    Cluster(Cluster), clusters, cluster_changed, "Clusters";
+    MachineDeployment(MachineDeployment), machine_deployments, machine_deployment_changed, "MachineDeployments";
+    MachineSet(MachineSet), machine_sets, machine_set_changed, "MachineSets";
+    Machine(Machine), machines, machine_changed, "Machines";
+    DrainRule(DrainRule), drain_rules, drain_rule_changed, "MachineDrainRules";
+    Namespace(Namespace), namespaces, namespace_changed, "namespaces";
+    Vpa(Vpa), vpas, vpa_changed, "VerticalPodAutoscalers";
+    Checkpoint(Checkpoint), checkpoints, checkpoint_changed, "VerticalPodAutoscalerCheckpoints";
+    Starvation(Starvation), starvations, starvation_changed, "Events";
+    LimitRange(LimitRange), limit_ranges, limit_range_changed, "LimitRanges";
 }

@@ -10,6 +10,7 @@ mod resizes;
 mod rollouts;
 mod table;
 mod usage;
+mod watched;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,6 +23,7 @@ use kinds::Tables;
 pub use kinds::{Observation, Observed};
 pub use table::{Stamp, Table, Update};
 pub use usage::{Usage, VpaUsage};
+pub use watched::{Unknown, Watched};
 
 use crate::{
     model::{
@@ -119,6 +121,15 @@ impl View {
             self.hearing.start_over();
             self.outdate_all();
         }
+    }
+
+    /// No plan is made before nodes and records are listed, and [`Self::trusted_until`] says how current they are.
+    pub fn nodes(&self) -> &Table<Node> {
+        &self.tables.nodes
+    }
+
+    pub fn records(&self) -> &Table<Record> {
+        &self.tables.records
     }
 
     pub fn hearing(&self) -> &Hearing {

@@ -209,7 +209,11 @@ mod tests {
                     _ => Observation::Machine(Update::Changed(machine)),
                 });
                 for key in ["a", "b"].map(Key::cluster) {
-                    let own = view.machines().iter().filter(|it| it.deployment().as_ref() == Some(&key));
+                    let own = view
+                        .machines()
+                        .last_seen()
+                        .iter()
+                        .filter(|it| it.deployment().as_ref() == Some(&key));
                     let looked_up = own.map(|it| (it, view.node_of_machine(it)));
                     assert!(view.machines_and_nodes_of(&key).eq(looked_up), "seed {seed}");
                 }

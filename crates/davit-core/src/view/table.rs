@@ -19,6 +19,8 @@ pub enum Update<T> {
     Deleted(Meta),
     /// The watch has delivered all that happened before this time.
     Current(Timestamp),
+    /// A list or the watch failed, for this reason. The kind is unknown until it is current again.
+    Failed(Name),
     /// A reply to a write or a live read, which may be ahead of the watch or behind it.
     Fetched(T),
     /// A live read found this object gone.
@@ -75,6 +77,7 @@ pub struct Table<T> {
     /// UIDs known to be gone whose deletion the watch has yet to deliver.
     missing: BTreeSet<Name>,
     current_as_of: Option<Timestamp>,
+    failure: Option<Name>,
 }
 
 impl<T> Default for Table<T> {
@@ -85,6 +88,7 @@ impl<T> Default for Table<T> {
             watched_version: 0,
             missing: BTreeSet::new(),
             current_as_of: None,
+            failure: None,
         }
     }
 }
@@ -121,6 +125,10 @@ impl<T: Object> Table<T> {
     /// `None` until the first list is in.
     pub fn current_as_of(&self) -> Option<Timestamp> {
         self.current_as_of
+    }
+
+    pub fn failure(&self) -> Option<&Name> {
+        self.failure.as_ref()
     }
 
     pub(crate) fn watched_version(&self) -> u64 {
@@ -163,7 +171,11 @@ impl<T: Object> Table<T> {
                 self.remove_if(meta.key, |held| held.version <= meta.version)
             }
             Update::Current(time) => {
-                self.current_as_of = Some(time);
+                (self.current_as_of, self.failure) = (Some(time), None);
+                None
+            }
+            Update::Failed(reason) => {
+                self.failure = Some(reason);
                 None
             }
             // The watch has passed this version, so the object is here already or has since been deleted.

@@ -67,7 +67,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     add(&mut view, session.any::<NodeRollout>().await?);
     add(&mut view, session.any::<MachineDeployment>().await?);
     add(&mut view, session.any::<Machine>().await?);
-    if view.machine_deployments().iter().next().is_some() {
+    if view.machine_deployments().last_seen().iter().next().is_some() {
         add(&mut view, session.any::<Namespace>().await?);
     }
     let (mut history, settings) =

@@ -93,7 +93,8 @@ impl Counts {
             return Ok(counts);
         }
         let survey = Survey::take(session, vpas).await?;
-        let pods = namespaces.iter().flat_map(|namespace| survey.view.pods().in_namespace(namespace));
+        let pods =
+            namespaces.iter().flat_map(|namespace| survey.view.pods().last_seen().in_namespace(namespace));
         let workloads = pods.filter_map(Pod::workload).collect();
         let count = |it: PodOutlook<'_>| {
             it.vpa.into_iter().for_each(|_| *counts.0.entry(it.decision).or_default() += 1)

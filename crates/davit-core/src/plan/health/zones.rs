@@ -53,7 +53,7 @@ fn is_fading(situation: Situation<'_>, node: &Node) -> bool {
     let hearing = view.hearing();
     // A process that has just started has only the kubelet's own word, which here can only hold a taint back.
     let by_its_own_clock = || {
-        let lease = view.node_leases().get(&Key::new(NODE_LEASE_NAMESPACE, node.name().clone()));
+        let lease = view.node_leases().last_seen().get(&Key::new(NODE_LEASE_NAMESPACE, node.name().clone()));
         let latest = lease.and_then(|lease| lease.renewed_at).max(node.reported_at);
         latest.unwrap_or(Timestamp::MAX).min(hearing.quiet_since(node))
     };

@@ -36,8 +36,10 @@ pub fn size_new_pod(situation: Situation<'_>, pod: &Pod, plan: &mut Plan) -> Opt
     else {
         return Some(None);
     };
-    let (containers, ranges) =
-        (&pod.sizing.containers, Ranges::of(view.limit_ranges().in_namespace(&workload.namespace)));
+    let (containers, ranges) = (
+        &pod.sizing.containers,
+        Ranges::of(view.limit_ranges().last_seen().in_namespace(&workload.namespace)),
+    );
     let base: Vec<_> = containers.iter().map(|it| it.before_boost().unwrap_or(it.spec)).collect();
     let advised = match vpa.mode {
         UpdateMode::Off => base.clone(),

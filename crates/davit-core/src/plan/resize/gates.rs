@@ -170,7 +170,8 @@ impl<'a, 'r> Gates<'a, 'r> {
         let budgets = view.budgets_covering(pod);
         let mut has_room = !PodBudget::would_refuse(&budgets, pod);
         if let Some(budget) = budgets.first().filter(|_| !evicts && pod.ready) {
-            let covered = view.pods().in_namespace(&pod.meta.key.namespace).filter(|it| budget.covers(it));
+            let covered =
+                view.pods().last_seen().in_namespace(&pod.meta.key.namespace).filter(|it| budget.covers(it));
             let known = self.healthy.get(&budget.meta.key).copied();
             let healthy =
                 known.unwrap_or_else(|| covered.filter(|it| it.ready && self.is_up(it)).count() as i32);

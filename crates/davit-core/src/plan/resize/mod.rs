@@ -131,7 +131,7 @@ pub fn plan_resizes<'a>(
         plan.keeps_history = true;
         return Vec::new();
     };
-    let ranges = Ranges::of(view.limit_ranges().in_namespace(&workload.namespace));
+    let ranges = Ranges::of(view.limit_ranges().last_seen().in_namespace(&workload.namespace));
     let resizer = Resizer { situation, settings, workload, pods, ranges };
     let (first_write, first_event) = (plan.actions.len(), plan.events.len());
     let mut cases: Vec<_> =
@@ -206,8 +206,9 @@ pub(super) fn give_back_all(view: &View) -> impl Iterator<Item = Action> {
             what,
         })
     };
-    let pods = view.pods().iter().filter(|pod| pod.sizing.note.is_some() && pod.is_active()).map(of_pod);
-    pods.chain(view.vpas().iter().filter(|vpa| vpa.note != TurnNote::default()).map(of_vpa))
+    let pods =
+        view.pods().last_seen().iter().filter(|pod| pod.sizing.note.is_some() && pod.is_active()).map(of_pod);
+    pods.chain(view.vpas().last_seen().iter().filter(|vpa| vpa.note != TurnNote::default()).map(of_vpa))
 }
 
 pub(super) fn event(

@@ -66,7 +66,11 @@ pub(super) fn take<'a>(
     }
     // A surge lasts until its turn is given up, even if its pod has been resized in place after all.
     let is_unused = |turn: &&Turn| {
-        let pod = situation.view.pods().get(&Key::new(vpa.meta.key.namespace.clone(), turn.pod.clone()));
+        let pod = situation
+            .view
+            .pods()
+            .last_seen()
+            .get(&Key::new(vpa.meta.key.namespace.clone(), turn.pod.clone()));
         pod.is_some_and(|pod| {
             pod.meta.uid == turn.uid && pod.is_active() && (turn.surges || size_of(pod) == turn.size)
         })

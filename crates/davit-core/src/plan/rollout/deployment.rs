@@ -45,7 +45,7 @@ pub(super) struct Family<'a> {
 
 pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let view = situation.view;
-    let deployment = view.machine_deployments().get(key);
+    let deployment = view.machine_deployments().last_seen().get(key);
     let mode = deployment.and_then(|it| it.body.annotation(MODE_ANNOTATION));
     let mode = mode.map(|mode| mode.trim_start_matches('\u{feff}').trim().to_ascii_lowercase());
     let leftovers: Vec<_> =
@@ -66,7 +66,7 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
         .or_else(|| Some(view.machines_of(key).next()?.cluster_key()));
     let Some(cluster) = cluster else { return set_marks(situation, key, &Marks::new(), plan) };
     let is_own = deployment.map_or_else(|| view.is_own_cluster(&cluster), |it| view.is_own_deployment(it));
-    let Some(cluster) = view.clusters().get(&cluster).filter(|_| is_own) else {
+    let Some(cluster) = view.clusters().last_seen().get(&cluster).filter(|_| is_own) else {
         plan.awaits_view = true;
         return;
     };
@@ -101,9 +101,9 @@ fn knows_enough(situation: Situation<'_>, plan: &mut Plan) -> bool {
         view.drain_rules().current_as_of().map(|_| situation.now),
         view.namespaces().current_as_of().map(|_| situation.now),
     ];
-    let is_listed = view.machine_deployments().has_seen(1)
-        && view.machine_sets().has_seen(1)
-        && view.machines().has_seen(1);
+    let is_listed = view.machine_deployments().last_seen().has_seen(1)
+        && view.machine_sets().last_seen().has_seen(1)
+        && view.machines().last_seen().has_seen(1);
     plan.awaits_view |= !is_listed;
     is_listed && situation.trusts(&watches, plan)
 }
@@ -135,7 +135,7 @@ impl<'a> Family<'a> {
         plan: &mut Plan,
     ) -> Self {
         let (view, key) = (situation.view, &deployment.meta.key);
-        let sets = view.machine_sets().in_namespace(&key.namespace);
+        let sets = view.machine_sets().last_seen().in_namespace(&key.namespace);
         let mut sets: Vec<_> = sets.filter(|it| set::belongs_to(it, deployment)).collect();
         sets.sort_by_key(|set| set.meta.created);
         let cutoff = deployment.body.spec()["rollout"]["after"].as_str().and_then(|time| time.parse().ok());

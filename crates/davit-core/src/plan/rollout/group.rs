@@ -182,7 +182,7 @@ impl<'a> Roller<'a> {
                 && !state.is_held()
                 && (holds || (is_senior && names(other, &self.name)))
         };
-        if let Some(other) = self.situation.view.rollouts().iter().find(has_claim) {
+        if let Some(other) = self.situation.view.rollouts().last_seen().iter().find(has_claim) {
             return Some(format!("NodeRollout {} has it already.", other.meta.key));
         }
         let is_too_short =

@@ -71,14 +71,14 @@ pub(super) fn plan_hook(
 pub fn drain_rule<'a>(situation: Situation<'a>, node: &Node, pod: &Pod) -> Option<(&'a Key, DrainBehavior)> {
     let view = situation.view;
     let machine = view.machine_of(node).filter(|machine| machine.is_deleting)?;
-    let cluster = view.clusters().get(&machine.cluster_key())?;
-    let namespace = view.namespaces().named(&pod.meta.key.namespace);
+    let cluster = view.clusters().last_seen().get(&machine.cluster_key())?;
+    let namespace = view.namespaces().last_seen().named(&pod.meta.key.namespace);
     let covers = |terms: &[(Selector, Selector)], own: &Labels, parent: Option<&Labels>| {
         let fits =
             |selector: &Selector| parent.map_or(selector.0.is_empty(), |labels| selector.matches(labels));
         terms.is_empty() || terms.iter().any(|(first, second)| first.matches(own) && fits(second))
     };
-    let rule = view.drain_rules().in_namespace(&machine.meta.key.namespace).find(|rule| {
+    let rule = view.drain_rules().last_seen().in_namespace(&machine.meta.key.namespace).find(|rule| {
         covers(&rule.machines, &machine.labels, Some(&cluster.labels))
             && covers(&rule.pods, &pod.labels, namespace.map(|namespace| &namespace.labels))
     })?;

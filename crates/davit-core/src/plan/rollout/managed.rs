@@ -96,7 +96,7 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
     let mut is_busy = false;
     let has_aged = |span, plan: &mut Plan| plan.has_reached(after(state.at, span), now);
     // Once a set has grown again, a view from before it shrank takes its removed machines for ones that stay.
-    if !view.machines().has_seen(state.seen) && !has_aged(ORDER_LIFETIME, plan) {
+    if !view.machines().last_seen().has_seen(state.seen) && !has_aged(ORDER_LIFETIME, plan) {
         (is_busy, plan.awaits_view) = (true, true);
     }
     for (name, ordered) in &state.sets {
@@ -123,7 +123,7 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
     };
     if let Some(sets) = decide(family, goal, &state, stays, plan) {
         metadata["annotations"][STATE_ANNOTATION] =
-            json!(State { at: now, seen: view.machines().watched_version(), sets, ..state })
+            json!(State { at: now, seen: view.machines().last_seen().watched_version(), sets, ..state })
                 .to_string()
                 .into();
     }
@@ -205,8 +205,8 @@ fn count(family: &Family<'_>, goal: Goal, state: &State, index: usize, plan: &mu
     let mut may_lose_available = false;
     for &Member { machine, is_available, .. } in members().filter(|it| !it.machine.is_deleting) {
         // A reply may be ahead of the watch, and so of a deletion that came before the naming.
-        let is_named =
-            machine.named.is_some() && family.situation.view.machines().has_seen(machine.meta.version);
+        let is_named = machine.named.is_some()
+            && family.situation.view.machines().last_seen().has_seen(machine.meta.version);
         plan.awaits_view |= machine.named.is_some() && !is_named;
         counts.live += 1;
         counts.available += u32::from(is_available);

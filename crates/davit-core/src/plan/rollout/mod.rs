@@ -48,15 +48,15 @@ pub(super) fn plan_rollout(situation: Situation<'_>, key: &Key, plan: &mut Plan)
 
 /// For `davit release`.
 pub(super) fn give_back_all(view: &View) -> impl Iterator<Item = Action> {
-    let deployments = view.machine_deployments().iter().filter(|it| view.is_own_deployment(it));
+    let deployments = view.machine_deployments().last_seen().iter().filter(|it| view.is_own_deployment(it));
     let clusters: BTreeSet<_> = deployments.clone().map(|deployment| deployment.cluster_key()).collect();
     let is_own = move |machine: &&Machine| {
         clusters.contains(&machine.cluster_key()) || view.node_of_machine(machine).is_some()
     };
-    let machines = view.machines().iter().filter(is_own);
-    (deployments.filter_map(deployment::hand_back))
-        .chain(machines.filter_map(hook::give_back))
-        .chain(view.rollouts().iter().filter_map(|rollout| node_rollout::set_finalizer(rollout, false)))
+    let machines = view.machines().last_seen().iter().filter(is_own);
+    (deployments.filter_map(deployment::hand_back)).chain(machines.filter_map(hook::give_back)).chain(
+        view.rollouts().last_seen().iter().filter_map(|rollout| node_rollout::set_finalizer(rollout, false)),
+    )
 }
 
 fn patch(kind: Patched, object: &Meta, patch: Value, what: String) -> Action {

@@ -24,7 +24,7 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
     if !situation.trusts(&watches, plan) {
         return;
     }
-    let rollout = view.rollouts().get(key);
+    let rollout = view.rollouts().last_seen().get(key);
     let withdrawn = view.records_made_by(key).filter(|record| is_withdrawn(view, record));
     plan.actions.extend(withdrawn.map(|record| Action::DeleteRecord { record: record.meta.clone() }));
     let Some(rollout) = rollout else { return set_marks(situation, key, &Marks::new(), plan) };
@@ -101,13 +101,13 @@ fn summary(groups: &[GroupState]) -> Progress {
 pub(crate) fn is_withdrawn(view: &View, record: &Record) -> bool {
     let Some(origin) = &record.spec.rollout else { return false };
     let (rollout, version) = (
-        view.rollouts().get(&Key::parse(&origin.name)),
+        view.rollouts().last_seen().get(&Key::parse(&origin.name)),
         origin.version.as_ref().and_then(|it| it.parse().ok()),
     );
     let Some(version) = version.filter(|_| !record.has_ended() && record.status.replaced_at.is_none()) else {
         return false;
     };
-    rollout.map_or(view.rollouts().has_seen(version), |rollout| {
+    rollout.map_or(view.rollouts().last_seen().has_seen(version), |rollout| {
         let mut leaving = rollout.status.groups.iter().flat_map(|state| &state.leaving);
         rollout.meta.version >= version && leaving.all(|leaver| leaver.disruption != record.meta.key.name)
     })
@@ -133,5 +133,5 @@ pub fn chores(view: &View) -> Vec<String> {
             suspended_rebalancing.then(|| format!("Group {name} has AZRebalance suspended; resume it.")),
         )
     };
-    view.rollouts().iter().flat_map(|rollout| &rollout.status.groups).flat_map(of_group).collect()
+    view.rollouts().last_seen().iter().flat_map(|rollout| &rollout.status.groups).flat_map(of_group).collect()
 }

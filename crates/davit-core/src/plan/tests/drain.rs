@@ -125,7 +125,7 @@ fn grace_is_cut_to_the_time_left_and_is_never_zero() {
 fn a_pod_that_listens_is_told_a_second_before_it_is_evicted() {
     let mut world = World::with(spot(), [Pod { reads_annotations: true, ..pod("a") }, pod("b")]);
     assert_eq!(pod_steps(&world.settle()), ["annotate a", "evict b"]);
-    let warning = world.view.pods().get(&Key::new("app", "a")).unwrap().warning.clone().unwrap();
+    let warning = world.view.pods().last_seen().get(&Key::new("app", "a")).unwrap().warning.clone().unwrap();
     assert_eq!(
         (warning.cause.as_deref(), warning.deadline.as_deref()),
         (Some("SpotInterruption"), Some("2027-01-15T08:02:00Z"))

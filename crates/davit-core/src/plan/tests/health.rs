@@ -67,7 +67,7 @@ impl World {
     }
 
     fn pod(&self, name: &str) -> Option<&Pod> {
-        self.view.pods().get(&Key::new("app", name))
+        self.view.pods().last_seen().get(&Key::new("app", name))
     }
 
     fn is_deleted(&self, name: &str) -> bool {
@@ -168,14 +168,16 @@ fn pods_are_marked_from_the_nodes_state_a_few_at_a_time_until_it_speaks() {
     let mut world = watched(2, 1).on_premises();
     (0..40).for_each(|number| world.put_pod(tolerating(&format!("p{number:02}"), 0, &[("", None)])));
     world.report(0, "Ready", Truth::False);
-    assert!(!steps(&world.live(50, [1])).is_empty() && world.view.pods().iter().all(|pod| !pod.ready));
+    assert!(
+        !steps(&world.live(50, [1])).is_empty() && world.view.pods().last_seen().iter().all(|pod| !pod.ready)
+    );
 
     // A successor finds the job half done, and one pod's writes keep failing.
     (0..40).for_each(|number| world.put_pod(tolerating(&format!("p{number:02}"), 0, &[("", None)])));
     assert_eq!(world.plan_for(&Subject::Health("n0".into())).actions.len(), 16);
     let is_early = |action: &Action| matches!(action, Action::Health(it) if *it.target().1.key.name < *"p20");
     world.settle_with(|action| is_early(action).then(|| refused(Refusal::Denied)));
-    assert_eq!(world.view.pods().iter().filter(|pod| pod.ready).count(), 20);
+    assert_eq!(world.view.pods().last_seen().iter().filter(|pod| pod.ready).count(), 20);
     world.advance_to(51);
     world.renew(0);
     assert_eq!(world.settle(), []);

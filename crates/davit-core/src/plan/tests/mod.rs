@@ -4,11 +4,14 @@ mod admission;
 mod agent;
 mod cloud;
 mod drain;
+mod evidence;
 mod fence;
 mod health;
 mod intake;
 mod lifecycle;
+mod machine_release;
 mod notify;
+mod odd_input;
 mod patience;
 mod pool;
 mod preview;
@@ -16,7 +19,9 @@ mod properties;
 mod repair;
 mod resize;
 mod restraints;
+mod stuck_drains;
 mod surge;
+mod unknown_kinds;
 
 use jiff::Timestamp;
 
@@ -188,8 +193,12 @@ impl World {
     /// Those of admission, the surges, health, and every node but `n`.
     fn other_actions(&self) -> Vec<Action> {
         let nodes = self.view.nodes().iter().map(Node::name).filter(|name| &***name != "n");
-        let surges =
-            self.view.deployments().iter().map(|deployment| Subject::Surge(deployment.meta.key.clone()));
+        let surges = self
+            .view
+            .deployments()
+            .last_seen()
+            .iter()
+            .map(|deployment| Subject::Surge(deployment.meta.key.clone()));
         let subjects = nodes
             .cloned()
             .flat_map(|name| [Subject::Node(name.clone()), Subject::Health(name)])
@@ -238,7 +247,7 @@ impl World {
     fn servers_answer(&self, action: &Action) -> Outcome {
         let Action::Evict { pod, .. } = action else { return Outcome::Applied };
         let is_full = |budget: &&PodBudget| budget.allowed == 0;
-        match self.view.budgets_covering(self.view.pods().get(&pod.key).unwrap()).as_slice() {
+        match self.view.budgets_covering(self.view.pods().last_seen().get(&pod.key).unwrap()).as_slice() {
             budgets if budgets.len() > 1 || budgets.iter().any(is_full) => refused(Refusal::Budget),
             _ => Outcome::Applied,
         }

@@ -40,7 +40,7 @@ impl World {
     }
 
     pub fn policy(&self, name: &str) -> &PolicyStatus {
-        &self.view.policies().named(&name.into()).unwrap().status
+        &self.view.policies().last_seen().named(&name.into()).unwrap().status
     }
 
     pub(crate) fn numbered(&self, number: usize) -> &Node {

@@ -41,7 +41,7 @@ fn undoing_a_drain_leaves_the_node_and_its_remaining_pods_as_they_were() {
         world.edit_record("manual", |spec| spec.cancelled = true);
         world.settle();
         assert_eq!(Node { meta: before.meta.clone(), ..world.node().clone() }, before, "seed {seed}");
-        assert!(world.view.pods().iter().all(|pod| pod.warning.is_none()), "seed {seed}");
+        assert!(world.view.pods().last_seen().iter().all(|pod| pod.warning.is_none()), "seed {seed}");
         assert!(world.plan().is_idle(), "seed {seed}");
     }
 }
@@ -69,6 +69,6 @@ fn waking_only_when_the_plan_asks_drains_the_node_before_any_deadline() {
                     .as_secs(),
             );
         }
-        assert!(world.view.pods().iter().all(|pod| pod.belongs_to_node), "seed {seed}");
+        assert!(world.view.pods().last_seen().iter().all(|pod| pod.belongs_to_node), "seed {seed}");
     }
 }

@@ -75,14 +75,14 @@ fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
 
 impl World {
     fn edit_vpa(&mut self, edit: impl FnOnce(&mut Vpa)) {
-        let mut vpa = self.view.vpas().iter().next().unwrap().clone();
+        let mut vpa = self.view.vpas().last_seen().iter().next().unwrap().clone();
         edit(&mut vpa);
         vpa.meta.version = self.next_version();
         self.view.observe(Observation::Vpa(Update::Changed(vpa)));
     }
 
     fn edit_member(&mut self, name: &str, edit: impl FnOnce(&mut Pod)) {
-        let mut pod = self.view.pods().get(&Key::new("app", name)).unwrap().clone();
+        let mut pod = self.view.pods().last_seen().get(&Key::new("app", name)).unwrap().clone();
         edit(&mut pod);
         self.put_pod(pod);
     }
@@ -96,7 +96,7 @@ impl World {
             };
             match actions.iter().find(is_own).cloned() {
                 Some(Action::Resize(ResizeAction::ReadOwner { owner, .. })) => {
-                    let replicas = Some(self.view.pods().iter().count() as u32);
+                    let replicas = Some(self.view.pods().last_seen().iter().count() as u32);
                     let look = Arc::new(OwnerLook::Found(Workload {
                         selector: Some(Selector::default()),
                         replicas,
@@ -307,7 +307,7 @@ fn a_used_turn_binds_a_leader_that_has_yet_to_see_its_pod_go() {
     ahead.view.observe(Observation::Pod(Update::Missing(meta("app", "b"))));
     ahead.advance_to(16);
     assert_eq!(ahead.resizes(), ["evict a"]);
-    let note = ahead.view.vpas().iter().next().unwrap().note.clone();
+    let note = ahead.view.vpas().last_seen().iter().next().unwrap().note.clone();
     behind.advance_to(16);
     behind.edit_vpa(|vpa| vpa.note = note);
     behind.edit_member("d", |pod| pod.sizing = member("d", 1).sizing);

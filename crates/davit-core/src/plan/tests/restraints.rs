@@ -145,7 +145,7 @@ fn a_node_cordoned_for_a_rebalance_is_drained_by_the_next_notice() {
     let mut reasons: Vec<_> = posted(&events(&mut world)).into_iter().map(str::to_owned).collect();
     reasons.sort();
     assert_eq!(reasons, ["ASGLifecycle", "CordonAndDrain", "PodEviction", "PreDrain"]);
-    assert_eq!((taints(&world).len(), world.view.pods().iter().count()), (2, 0));
+    assert_eq!((taints(&world).len(), world.view.pods().last_seen().iter().count()), (2, 0));
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn surging(nodes: &[usize]) -> World {
 
 impl World {
     fn web(&self) -> &Deployment {
-        self.view.deployments().iter().next().unwrap()
+        self.view.deployments().last_seen().iter().next().unwrap()
     }
 
     fn edit_web(&mut self, edit: impl FnOnce(&mut Deployment)) {
@@ -144,7 +144,7 @@ fn a_surge_waits_for_a_scale_down_to_end() {
 
 #[test]
 fn an_autoscalers_minimum_is_raised_above_the_present_count_and_within_its_maximum() {
-    let minimum = |world: &World| world.view.autoscalers().iter().next().unwrap().scale.value;
+    let minimum = |world: &World| world.view.autoscalers().last_seen().iter().next().unwrap().scale.value;
     let autoscaled = |max| {
         let mut world = surging(&[0, 1, 2]);
         let scale = Scale { value: 2, ..Scale::default() };

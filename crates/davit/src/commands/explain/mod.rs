@@ -81,7 +81,11 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
 
 /// What a budget waits for is usually a pod on another node.
 async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
-    let held = view.pods().iter().filter(|pod| PodBudget::would_refuse(&view.budgets_covering(pod), pod));
+    let held = view
+        .pods()
+        .last_seen()
+        .iter()
+        .filter(|pod| PodBudget::would_refuse(&view.budgets_covering(pod), pod));
     for namespace in held.map(|pod| pod.meta.key.namespace.clone()).collect::<BTreeSet<_>>() {
         let selected =
             request::all::<Pod>().with("fieldSelector", &format!("metadata.namespace={namespace}"));

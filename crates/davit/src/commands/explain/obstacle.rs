@@ -141,7 +141,8 @@ fn way_out(view: &View, budget: &PodBudget, pod: &Pod) -> String {
     } else {
         format!("Get {lacking}, or relax the budget: {edit}.")
     };
-    let others = view.pods().in_namespace(&key.namespace).filter(|other| other.meta.uid != pod.meta.uid);
+    let others =
+        view.pods().last_seen().in_namespace(&key.namespace).filter(|other| other.meta.uid != pod.meta.uid);
     let unready = others.filter(|other| {
         budget.covers(other) && other.is_drainable() && !other.ready && other.grace_ends.is_none()
     });

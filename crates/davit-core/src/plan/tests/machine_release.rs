@@ -1,0 +1,1 @@
+//! A machine is released only on evidence that it is empty.

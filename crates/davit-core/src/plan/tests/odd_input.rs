@@ -1,0 +1,1 @@
+//! Odd or large input hides no object and stops nothing.

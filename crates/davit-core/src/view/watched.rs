@@ -1,0 +1,62 @@
+//! A kind is known, or unknown with a reason. A list that failed must never pass for an empty one.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::Table;
+use crate::model::{Name, Object};
+
+/// A kind whose objects can be reached only by saying what is done if some are missing.
+pub struct Watched<'a, T> {
+    pub(super) table: &'a Table<T>,
+    /// In the plural, as a user reads it.
+    pub(super) kind: &'static str,
+}
+
+impl<T> Clone for Watched<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Watched<'_, T> {}
+
+impl<'a, T: Object> Watched<'a, T> {
+    /// The only way to conclude that an object does not exist.
+    pub fn known(self) -> Result<&'a Table<T>, Unknown> {
+        match (self.table.failure(), self.table.current_as_of()) {
+            (Some(reason), _) => Err(self.unknown(reason.clone())),
+            (None, None) => Err(self.unknown("not listed yet".into())),
+            (None, Some(_)) => Ok(self.table),
+        }
+    }
+
+    /// May lack any object. It is for work that a missing one cannot make harmful, and for deadlines, which never wait.
+    pub fn last_seen(self) -> &'a Table<T> {
+        self.table
+    }
+
+    /// `None` until the first list is in.
+    pub fn current_as_of(self) -> Option<Timestamp> {
+        self.table.current_as_of()
+    }
+
+    pub(crate) fn unknown(self, reason: Name) -> Unknown {
+        Unknown { kind: self.kind, reason }
+    }
+}
+
+/// Why davit cannot tell which objects of a kind exist.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unknown {
+    pub kind: &'static str,
+    pub reason: Name,
+}
+
+/// Follows "Waiting for".
+impl fmt::Display for Unknown {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "a current list of {} ({})", self.kind, self.reason.trim_end_matches('.'))
+    }
+}

@@ -1,0 +1,1 @@
+//! Voluntary work waits until what earlier disruptions took is back.

@@ -1,0 +1,1 @@
+//! Deadlines are kept, and drains end, whatever fails around them.

@@ -1,0 +1,1 @@
+//! Failed lists, a restored etcd and wrong clocks.
