@@ -32,7 +32,7 @@ Parameters:
     ConstraintDescription: must be the start of a group's name, with no wildcard
     Default: ""
   DescribeInstances:
-    Description: Let davit read the state and scheduled events of EC2 instances. No notice needs this.
+    Description: Let davit read the scheduled events of EC2 instances. No notice needs this.
     Type: String
     AllowedValues: ["true", "false"]
     Default: "false"
@@ -189,12 +189,12 @@ Resources:
             - "autoscaling:ResumeProcesses"
             Resource: !Sub "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/${RolloutGroupPrefix}*"
           - !Ref "AWS::NoValue"
-        # Describe calls cannot be limited to resources.
+        # Describe calls cannot be limited to resources. These two tell whether a lost machine is still to be replaced.
+        - {Effect: Allow, Action: ["autoscaling:DescribeAutoScalingGroups", "ec2:DescribeInstances"], Resource: "*"}
         - !If
           - ReadsGroups
           - Effect: Allow
             Action:
-            - "autoscaling:DescribeAutoScalingGroups"
             - "autoscaling:DescribeInstanceRefreshes"
             - "autoscaling:DescribeScalingActivities"
             - "ec2:DescribeLaunchTemplates"
@@ -206,7 +206,7 @@ Resources:
           - !Ref "AWS::NoValue"
         - !If
           - Describes
-          - {Effect: Allow, Action: ["ec2:DescribeInstances", "ec2:DescribeInstanceStatus"], Resource: "*"}
+          - {Effect: Allow, Action: "ec2:DescribeInstanceStatus", Resource: "*"}
           - !Ref "AWS::NoValue"
 
   Role:

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, Name, Notice, Power};
+use davit_core::model::{Group, Hook, Name, Notice, PoolLook, Power};
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 
@@ -47,6 +47,12 @@ pub trait Fleet: Send + Sync {
 
     /// For as many instances, and with the same gaps.
     fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>>;
+
+    /// For as many instances, and with the same gaps: the Auto Scaling group that each is or was in, if any.
+    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>>;
+
+    /// A group's size and instances. Unlike a rollout's look, it reads no launch template.
+    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook>;
 
     /// Every instance in the region that has the tag.
     fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>>;

@@ -149,8 +149,12 @@ impl Fleet {
                         || ((field("Filter.1.Name"), field("Filter.1.Value.1")) == ("tag-key", MANAGED_TAG)
                             && !self.untagged.contains(&machine.instance_id))
                 };
-                let found: Vec<_> =
-                    self.machines.iter().filter(is_asked).map(|machine| self.describe(machine)).collect();
+                let is_unlisted =
+                    |it: &&Machine| self.machines.iter().all(|own| own.instance_id != it.instance_id);
+                let launched =
+                    form.values().filter_map(|id| self.group.as_ref()?.machine(id)).filter(is_unlisted);
+                let machines = self.machines.iter().chain(launched);
+                let found: Vec<_> = machines.filter(is_asked).map(|machine| self.describe(machine)).collect();
                 if found.is_empty() && form.contains_key("InstanceId.1") {
                     return error("InvalidInstanceID.NotFound", "no such instance");
                 }
@@ -171,11 +175,15 @@ impl Fleet {
         let Machine { name, instance_id, zone, .. } = machine;
         let state = self.states.get(instance_id).unwrap_or(&"running");
         let tag = if self.untagged.contains(instance_id) { "Name" } else { MANAGED_TAG };
+        let group_tag = match self.group.as_ref().and_then(|group| group.machine(instance_id)) {
+            Some(_) => format!("<item><key>aws:autoscaling:groupName</key><value>{GROUP}</value></item>"),
+            None => String::new(),
+        };
         format!(
             "<item><instancesSet><item><instanceId>{instance_id}</instanceId><instanceType>m5.large</instanceType>\
              <instanceState><code>16</code><name>{state}</name></instanceState>\
              <privateDnsName>{name}</privateDnsName><placement><availabilityZone>{zone}</availabilityZone></placement>\
-             <tagSet><item><key>{tag}</key><value>true</value></item></tagSet></item></instancesSet></item>"
+             <tagSet><item><key>{tag}</key><value>true</value></item>{group_tag}</tagSet></item></instancesSet></item>"
         )
     }
 }

@@ -36,6 +36,8 @@ pub struct Group {
     pub peak: usize,
     pool: String,
     launched: usize,
+    /// Every machine that it has had, since EC2 remembers the group of a terminated instance.
+    machines: Vec<Machine>,
 }
 
 pub enum Turnover {
@@ -65,7 +67,13 @@ impl Group {
             peak: machines.len(),
             pool: machines[0].labels["pool"].clone(),
             launched: 0,
+            machines: machines.to_vec(),
         }
+    }
+
+    /// One that it has, or has had.
+    pub fn machine(&self, id: &str) -> Option<&Machine> {
+        self.machines.iter().find(|machine| machine.instance_id == id)
     }
 
     pub fn resize(&mut self, desired: usize) -> Result<(), &'static str> {
@@ -113,6 +121,7 @@ impl Group {
         for _ in 0..missing {
             self.launched += 1;
             let machine = Machine::new(&self.pool, 100 + self.launched);
+            self.machines.push(machine.clone());
             self.instances.push(Instance {
                 machine,
                 version: self.version,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use davit_cloud::{CloudError, Fleet, HookState};
 use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, Instance, InstanceState, Name, Notice, Power};
-use davit_lab::group;
+use davit_core::model::{Group, Hook, Instance, InstanceState, Name, Notice, PoolLook, Power};
+use davit_lab::{fleet::GROUP, group};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 
@@ -143,6 +143,21 @@ impl Fleet for Connection {
                 _ => Power::MaybeOn,
             };
             instances.iter().map(|instance| (instance.clone(), power(instance))).collect()
+        })
+    }
+
+    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+        self.call("look instances' groups up", true, |state| {
+            let group = state.cloud.fleet.group.as_ref();
+            let name = |id: &Name| group.and_then(|group| group.machine(id)).map(|_| GROUP.into());
+            instances.iter().map(|instance| (instance.clone(), name(instance))).collect()
+        })
+    }
+
+    fn pool<'a>(&'a self, name: &'a Name) -> Answer<'a, PoolLook> {
+        self.call("look at a pool", true, |state| {
+            let group = state.cloud.fleet.group.as_ref();
+            group.map_or(PoolLook::NoGroup, |group| PoolLook::of(name.clone(), &describe(group)))
         })
     }
 

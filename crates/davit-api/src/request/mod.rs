@@ -233,6 +233,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::DeleteMessage { .. }
         | Action::Hook { .. }
         | Action::ReadTags { .. }
+        | Action::ReadPool { .. }
         | Action::ReplaceMachine { .. } => return None,
         Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
             Request::patch(path::<Node>(&node.key), MERGE_PATCH, node, node_patch(change))

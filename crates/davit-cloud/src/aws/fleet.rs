@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use davit_core::{
     action::GroupCall,
-    model::{Group, Hook, Name, Notice, NoticeOrigin, Power},
+    model::{Group, Hook, Name, Notice, NoticeOrigin, PoolLook, Power},
     time::seconds,
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -20,6 +20,8 @@ use crate::{CloudError, Fleet, HookState, maintenance};
 pub(super) const AUTO_SCALING: Service =
     Service { name: "autoscaling", id: "Auto Scaling", version: "2011-01-01" };
 pub(super) const EC2: Service = Service { name: "ec2", id: "EC2", version: "2016-11-15" };
+/// Auto Scaling puts it on each instance, and EC2 still shows it for about an hour after a termination.
+const GROUP_TAG: &str = "aws:autoscaling:groupName";
 const EVENT_CODES: [&str; 5] =
     ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
 
@@ -166,6 +168,18 @@ impl Fleet for Aws {
             }
         };
         self.look_up(instances, power).boxed()
+    }
+
+    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+        let group = |instance: Node<'_, '_>| {
+            let mut tags = elements(instance, &["tagSet", "item"]).into_iter();
+            tags.find(|tag| text(*tag, "key") == GROUP_TAG).map(|tag| text(tag, "value").into())
+        };
+        self.look_up(instances, group).boxed()
+    }
+
+    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook> {
+        async move { Ok(self.look_at_pool(group).await?) }.boxed()
     }
 
     fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {

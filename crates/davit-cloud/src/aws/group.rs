@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use davit_core::{
     action::GroupCall,
-    model::{Group, Instance, InstanceState},
+    model::{Group, Instance, InstanceState, Name, PoolLook},
 };
 use roxmltree::Node;
 
@@ -65,15 +65,22 @@ impl Aws {
         self.query(&AUTO_SCALING, "TerminateInstanceInAutoScalingGroup", &fields, |_| ()).await
     }
 
-    async fn look_at_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {
-        let read = |root: Node<'_, '_>| {
-            let groups = elements(root, &["DescribeAutoScalingGroupsResult", "AutoScalingGroups", "member"]);
-            groups.into_iter().find(|group| text(*group, "AutoScalingGroupName") == name).map(describe)
-        };
+    async fn describe_group(&self, name: &str) -> Result<Option<Described>, QueryError> {
         let fields = [("AutoScalingGroupNames.member.1".into(), name)];
-        let Some(Described { mut group, sources }) =
-            self.query(&AUTO_SCALING, "DescribeAutoScalingGroups", &fields, read).await?
-        else {
+        let read = |root: Node<'_, '_>| find_group(root, name);
+        self.query(&AUTO_SCALING, "DescribeAutoScalingGroups", &fields, read).await?.map_err(|lack| {
+            let message = format!("AWS's answer about group {name:?} has no {lack}.");
+            QueryError::Other(crate::CloudError { message, needs_fixing: false })
+        })
+    }
+
+    pub(super) async fn look_at_pool(&self, name: &Name) -> Result<PoolLook, QueryError> {
+        let found = self.describe_group(name).await?;
+        Ok(found.map_or(PoolLook::NoGroup, |found| PoolLook::of(name.clone(), &found.group)))
+    }
+
+    async fn look_at_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {
+        let Some(Described { mut group, sources }) = self.describe_group(name).await? else {
             return Ok(None);
         };
         // After the group, so that no instance in it can be newer than the version that it is judged by.
@@ -144,6 +151,16 @@ impl Aws {
                 self.query(&AUTO_SCALING, "DescribeScalingActivities", &fields, failure).await?;
         }
         Ok(())
+    }
+}
+
+/// The error is what the answer lacks. Such an answer must not pass for a group that is gone or has a size of 0.
+fn find_group(root: Node<'_, '_>, name: &str) -> Result<Option<Described>, &'static str> {
+    let lists = elements(root, &["DescribeAutoScalingGroupsResult", "AutoScalingGroups"]);
+    let groups = elements(*lists.first().ok_or("list of groups")?, &["member"]);
+    match groups.into_iter().find(|group| text(*group, "AutoScalingGroupName") == name) {
+        Some(group) if text(group, "DesiredCapacity").parse::<u32>().is_err() => Err("DesiredCapacity"),
+        found => Ok(found.map(describe)),
     }
 }
 
@@ -292,6 +309,24 @@ mod tests {
             (InstanceState::Idle, InstanceState::Terminating)
         );
         assert_eq!(group.hazard, None);
+    }
+
+    #[test]
+    fn only_a_list_without_the_group_says_that_it_is_gone() {
+        let found = |xml: &str| {
+            let document = roxmltree::Document::parse(xml).unwrap();
+            find_group(document.root_element(), "g").map(|found| found.map(|it| it.group.desired))
+        };
+        let list = |members: &str| {
+            format!(
+                "<R><DescribeAutoScalingGroupsResult><AutoScalingGroups>{members}</AutoScalingGroups></DescribeAutoScalingGroupsResult></R>"
+            )
+        };
+        let group =
+            |rest| list(&format!("<member><AutoScalingGroupName>g</AutoScalingGroupName>{rest}</member>"));
+        assert_eq!(found(&list("")), Ok(None));
+        assert_eq!(found(&group("<DesiredCapacity>3</DesiredCapacity>")), Ok(Some(3)));
+        assert_eq!((found("<R/>"), found(&group(""))), (Err("list of groups"), Err("DesiredCapacity")));
     }
 
     #[test]

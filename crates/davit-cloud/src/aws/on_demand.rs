@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, Name, Notice, Power};
+use davit_core::model::{Group, Hook, Name, Notice, PoolLook, Power};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::OnceCell;
@@ -60,6 +60,14 @@ impl Fleet for OnDemand {
 
     fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
         self.with(|aws| aws.power(instances))
+    }
+
+    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+        self.with(|aws| aws.groups_of(instances))
+    }
+
+    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook> {
+        self.with(|aws| aws.pool(group))
     }
 
     fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {

@@ -1,12 +1,15 @@
 //! The actions that go to the cloud, in batches where it takes them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use davit_cloud::{BATCH_MAX, CloudError, Fleet, HookState, TAGS_BATCH_MAX};
 use davit_core::{
     action::{Action, GroupCall, HealthAction, HealthStep, HookCall, RolloutAction, RolloutStep, Step},
     history::{Outcome, Refusal},
-    model::{Hook, Name, Power},
+    model::{Hook, Name, PoolLook, Power},
     view::{Fact, GroupLook, Observation},
 };
+use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::{Sent, perform::Reply};
@@ -18,6 +21,7 @@ pub enum Service {
     Tags,
     Groups,
     Power,
+    Pools,
     /// Apart from `Groups`, so that no hook waits behind a look.
     Rollouts,
 }
@@ -27,6 +31,7 @@ impl Service {
         match step {
             Step::DeleteMessage => Some(Self::Queue),
             Step::ReadTags => Some(Self::Tags),
+            Step::ReadPool => Some(Self::Pools),
             Step::Health(HealthStep::ReadPower) => Some(Self::Power),
             Step::Hook(_) | Step::ReplaceMachine => Some(Self::Groups),
             Step::Rollout(
@@ -39,7 +44,7 @@ impl Service {
     pub fn batch_size(self) -> usize {
         match self {
             Self::Queue => BATCH_MAX,
-            Self::Tags | Self::Power => TAGS_BATCH_MAX,
+            Self::Tags | Self::Power | Self::Pools => TAGS_BATCH_MAX,
             Self::Groups | Self::Rollouts => 1,
         }
     }
@@ -56,6 +61,7 @@ impl Service {
                     Ok(vec![call_group(env, requester, group, call).await])
                 }
                 [Action::ReadTags { tag, .. }, ..] => read_tags(env, tag, &actions).await,
+                [Action::ReadPool { .. }, ..] => Ok(read_pools(env, &actions).await),
                 [Action::Health(_), ..] => read_power(env, &actions).await,
                 _ => delete_messages(env, &actions).await,
             }
@@ -101,6 +107,11 @@ fn learned(env: &Environment, fact: Fact) -> Reply {
     Reply { observations: vec![Observation::Cloud(fact, env.clock.now())], ..Outcome::Applied.into() }
 }
 
+/// EC2 is eventually consistent, so an instance that it does not know is no answer either way.
+fn unknown_instance() -> CloudError {
+    CloudError { message: "EC2 does not know the instance.".into(), needs_fixing: false }
+}
+
 async fn delete_messages(env: &Environment, actions: &[&Action]) -> Result<Vec<Entry>, CloudError> {
     let Some(queue) = &env.queue else { return Ok(Vec::new()) };
     let receipts = actions.iter().filter_map(|action| match action {
@@ -118,13 +129,11 @@ async fn read_tags(env: &Environment, tag: &str, actions: &[&Action]) -> Result<
     });
     let instances: Vec<_> = instances.collect();
     let found = fleet(env)?.have_tag(&instances, tag).await?;
-    // EC2 is eventually consistent, so an instance that it does not know is no answer either way.
-    let unknown = || CloudError { message: "EC2 does not know the instance.".into(), needs_fixing: false };
     let entry = |instance| {
         found
             .get(&instance)
             .map(|&is_tagged| learned(env, Fact::Tagged { instance, is_tagged }))
-            .ok_or_else(unknown)
+            .ok_or_else(unknown_instance)
     };
     Ok(instances.iter().cloned().map(entry).collect())
 }
@@ -153,6 +162,47 @@ async fn read_power(env: &Environment, actions: &[&Action]) -> Result<Vec<Entry>
         Ok(Reply { observations, ..Outcome::Applied.into() })
     };
     Ok(instances.iter().cloned().map(entry).collect())
+}
+
+/// A storm asks about each group once. A missing permission holds only voluntary work, so davit stays ready.
+async fn read_pools(env: &Environment, actions: &[&Action]) -> Vec<Entry> {
+    let questions = actions.iter().filter_map(|action| match action {
+        Action::ReadPool { instance, group, .. } => Some((instance, group.as_ref())),
+        _ => None,
+    });
+    let (questions, asked_at): (Vec<_>, _) = (questions.collect(), env.clock.now());
+    let unplaced: Vec<_> = questions.iter().filter(|it| it.1.is_none()).map(|it| it.0.clone()).collect();
+    let placed = match unplaced[..] {
+        [] => Ok(BTreeMap::new()),
+        _ => async { fleet(env)?.groups_of(&unplaced).await }.await,
+    };
+    let group_of = |&(instance, group): &(&Name, Option<&Name>)| match group {
+        Some(group) => Ok(Some(group.clone())),
+        None => placed.as_ref().map_err(Clone::clone)?.get(instance).cloned().ok_or_else(unknown_instance),
+    };
+    let groups: Vec<_> = questions.iter().map(group_of).collect();
+    let names: BTreeSet<_> = groups.iter().flatten().flatten().collect();
+    let looks =
+        names.into_iter().map(|name| async move { (name, async { fleet(env)?.pool(name).await }.await) });
+    let looks: BTreeMap<_, _> = join_all(looks).await.into_iter().collect();
+    let entry = |((instance, _), group): (&(&Name, _), &Result<Option<Name>, CloudError>)| {
+        let look =
+            |name: &Option<Name>| name.as_ref().map_or(Ok(PoolLook::NoGroup), |name| looks[name].clone());
+        match group.as_ref().map_err(Clone::clone).and_then(look) {
+            Ok(pool) => {
+                let fact = Fact::Pool { instance: (*instance).clone(), pool };
+                Ok(Reply {
+                    observations: vec![Observation::Cloud(fact, asked_at)],
+                    ..Outcome::Applied.into()
+                })
+            }
+            Err(CloudError { message, needs_fixing: true }) => {
+                Ok(Outcome::Refused(Refusal::Denied, message).into())
+            }
+            Err(error) => Err(error),
+        }
+    };
+    questions.iter().zip(&groups).map(entry).collect()
 }
 
 /// A missing permission shows on the record, and leaves davit ready for the notices that it can still handle.

@@ -162,6 +162,7 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         | Action::DeleteClaim { .. }
         | Action::Hook { .. }
         | Action::ReadTags { .. }
+        | Action::ReadPool { .. }
         | Action::DeleteMessage { .. }
         | Action::ReplaceMachine { .. }
         | Action::Health(HealthAction::ReadPower { .. } | HealthAction::Remediate { .. })

@@ -106,6 +106,12 @@ pub enum Action {
         instance: Name,
         tag: Name,
     },
+    /// Looks at the Auto Scaling group that the instance is or was in. With `group`, EC2 is not asked which that is.
+    ReadPool {
+        requester: Name,
+        instance: Name,
+        group: Option<Name>,
+    },
     /// With no UID, it creates the ledger.
     WriteLedger {
         ledger: Meta,
@@ -226,6 +232,7 @@ pub enum Step {
     DeleteClaim,
     Hook(HookCall),
     ReadTags,
+    ReadPool,
     WriteLedger,
     SetPolicyStatus,
     Scale,
@@ -258,6 +265,7 @@ impl Step {
             Self::Hook(HookCall::Heartbeat) => "heartbeat_hook",
             Self::Hook(HookCall::Complete) => "complete_hook",
             Self::ReadTags => "read_tags",
+            Self::ReadPool => "read_pool",
             Self::WriteLedger => "write_ledger",
             Self::SetPolicyStatus => "set_policy_status",
             Self::Scale => "scale",
@@ -308,6 +316,7 @@ impl Action {
             Self::DeleteClaim { claim } => (Step::DeleteClaim, &claim.uid),
             Self::Hook { requester, call, .. } => (Step::Hook(*call), requester),
             Self::ReadTags { requester, .. } => (Step::ReadTags, requester),
+            Self::ReadPool { requester, .. } => (Step::ReadPool, requester),
             Self::WriteLedger { ledger, .. } => (Step::WriteLedger, &ledger.key.name),
             Self::SetPolicyStatus { policy, .. } => (Step::SetPolicyStatus, &policy.uid),
             Self::Scale { requester, .. } => (Step::Scale, requester),
@@ -348,6 +357,7 @@ impl Action {
         matches!(
             self.key().step,
             Step::ReadTags
+                | Step::ReadPool
                 | Step::Health(HealthStep::ReadPower)
                 | Step::Rollout(RolloutStep::LookAtGroup)
                 | Step::Resize(ResizeStep::ReadOwner | ResizeStep::ReadAdmission)
@@ -375,7 +385,7 @@ impl Action {
             }
             Self::MarkTarget { deadline, .. } => Lane::Drain(*deadline),
             Self::Health(action) => action.lane(),
-            Self::Rollout(_) => Lane::Drain(Timestamp::MAX),
+            Self::Rollout(_) | Self::ReadPool { .. } => Lane::Drain(Timestamp::MAX),
             Self::Resize(action) => action.lane(),
             _ => Lane::Report,
         }
@@ -391,7 +401,10 @@ impl Action {
             Self::Hook { call: HookCall::Describe, hook, .. } => {
                 vec![Lock::Object(format!("{}/{}", hook.group, hook.name).into())]
             }
-            Self::Hook { .. } | Self::ReadTags { .. } | Self::ReplaceMachine { .. } => {
+            Self::Hook { .. }
+            | Self::ReadTags { .. }
+            | Self::ReadPool { .. }
+            | Self::ReplaceMachine { .. } => {
                 vec![Lock::Call(self.key())]
             }
             Self::Evict { pod, budget: Some(budget), .. } => {
@@ -429,6 +442,7 @@ impl fmt::Display for Action {
                 write!(out, "{verb} lifecycle hook {:?} of {instance}", hook.name)
             }
             Self::ReadTags { instance, .. } => write!(out, "read the tags of {instance}"),
+            Self::ReadPool { instance, .. } => write!(out, "read the Auto Scaling group of {instance}"),
             Self::WriteLedger { slots, .. } => {
                 write!(
                     out,

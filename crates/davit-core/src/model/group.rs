@@ -33,3 +33,22 @@ pub enum InstanceState {
     Idle,
     Terminating,
 }
+
+/// The Auto Scaling group that an instance is or was in, for telling whether a lost machine is still owed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PoolLook {
+    /// The instance was in none, or its group has been deleted.
+    NoGroup,
+    Group {
+        name: Name,
+        desired: u32,
+        in_service: Vec<Name>,
+    },
+}
+
+impl PoolLook {
+    pub fn of(name: Name, group: &Group) -> Self {
+        let serving = group.instances.iter().filter(|instance| instance.state == InstanceState::Serving);
+        Self::Group { name, desired: group.desired, in_service: serving.map(|it| it.id.clone()).collect() }
+    }
+}

@@ -34,7 +34,7 @@ pub use cluster_api::{
     NAMED_ANNOTATION, Namespace, OWN_VALUE, PAUSED_ANNOTATION, SKIP_DRAIN_ANNOTATION,
 };
 pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
-pub use group::{Group, Instance, InstanceState};
+pub use group::{Group, Instance, InstanceState, PoolLook};
 pub use health::{BuiltInWrites, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, Power, Report, Truth};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Slot};

@@ -86,6 +86,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
         Action::DeleteClaim { .. }
         | Action::Hook { .. }
         | Action::ReadTags { .. }
+        | Action::ReadPool { .. }
         | Action::Rollout(_)
         | Action::Resize(_)
         | Action::ReplaceMachine { .. } => None,

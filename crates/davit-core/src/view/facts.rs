@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    model::{Group, Hook, Name, OwnerLook, Power, Reference},
+    model::{Group, Hook, Name, OwnerLook, PoolLook, Power, Reference},
     time::{after, seconds},
 };
 
@@ -35,6 +35,11 @@ pub enum Fact {
         requester: Name,
         look: Arc<GroupLook>,
     },
+    /// The time that comes with it is when the cloud was asked.
+    Pool {
+        instance: Name,
+        pool: PoolLook,
+    },
     Owner {
         owner: Reference,
         look: Arc<OwnerLook>,
@@ -60,6 +65,7 @@ pub struct Facts {
     timeouts: Cache<(String, String), SignedDuration>,
     power: Cache<Name, (Power, Timestamp)>,
     groups: Cache<Name, Arc<GroupLook>>,
+    pools: Cache<Name, (PoolLook, Timestamp)>,
     owners: Cache<Reference, (Arc<OwnerLook>, Timestamp)>,
     admission: Option<(Option<Timestamp>, Timestamp)>,
 }
@@ -83,6 +89,10 @@ impl Facts {
     }
 
     /// With the time at which it was asked, here and below.
+    pub fn pool(&self, instance: &Name, now: Timestamp) -> Option<(PoolLook, Timestamp)> {
+        self.pools.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
+    }
+
     pub fn owner(&self, owner: &Reference, now: Timestamp) -> Option<(Arc<OwnerLook>, Timestamp)> {
         self.owners.get(owner, now).filter(|(_, asked_at)| *asked_at <= now)
     }
@@ -98,6 +108,7 @@ impl Facts {
             }
             Fact::Power { instance, power } => self.power.put(instance, (power, now), now, LIFETIME),
             Fact::Group { requester, look } => self.groups.put(requester, look, now, LIFETIME),
+            Fact::Pool { instance, pool } => self.pools.put(instance, (pool, now), now, LIFETIME),
             Fact::Owner { owner, look } => self.owners.put(owner, (look, now), now, OWNER_LIFETIME),
             Fact::Admission(renewed_at) => self.admission = Some((renewed_at, now)),
             Fact::HookTimeout { hook, timeout } => {

@@ -324,6 +324,7 @@ impl View {
                 let node = self.node_of(instance).map(|node| Subject::Health(node.name().clone()));
                 self.outdated.extend(node);
             }
+            Fact::Pool { .. } => self.outdate(Subject::Admission),
             Fact::Group { .. } => self.outdate_node_rollouts(),
             // Whoever has these questions asks them too, and is planned again when its own call ends.
             Fact::Owner { owner, .. } => self.usage_is_due(&owner.namespace, |vpa| vpa.target == *owner),
