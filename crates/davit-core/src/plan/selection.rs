@@ -129,7 +129,7 @@ impl<'a> Drain<'a> {
         let hold =
             (has_time && self.disruption.is_voluntary && self.node.readiness != Readiness::Unreachable)
                 .then(|| match drain_rule(self.situation, self.node, pod) {
-                    Some((rule, DrainBehavior::WaitCompleted)) => {
+                    Ok(Some((rule, DrainBehavior::WaitCompleted))) => {
                         Some(format!("MachineDrainRule {rule} says to wait until it completes."))
                     }
                     _ => holds::hold(self.situation, &self.rules, self.node, pod, plan),
@@ -144,7 +144,7 @@ impl<'a> Drain<'a> {
     fn must_leave(&self, pod: &Pod) -> bool {
         let may_stay = self.disruption.is_voluntary && self.disruption.deadline().is_none();
         let is_skipped = pod.template.marker == Some(Marker::Skip)
-            || matches!(drain_rule(self.situation, self.node, pod), Some((_, DrainBehavior::Skip)));
+            || matches!(drain_rule(self.situation, self.node, pod), Ok(Some((_, DrainBehavior::Skip))));
         !(may_stay && is_skipped) && (pod.is_drainable() || self.stops_daemon(pod))
     }
 
@@ -186,8 +186,8 @@ impl<'a> Drain<'a> {
             (true, false) => Wave::Daemon,
             _ if self.is_own(pod) => Wave::Own,
             (false, is_critical) => match drain_rule(self.situation, self.node, pod) {
-                Some((_, DrainBehavior::Drain(order @ ..=-1))) => Wave::Early(order),
-                Some((_, DrainBehavior::Drain(order @ 1..))) => Wave::Late(order),
+                Ok(Some((_, DrainBehavior::Drain(order @ ..=-1)))) => Wave::Early(order),
+                Ok(Some((_, DrainBehavior::Drain(order @ 1..)))) => Wave::Late(order),
                 _ if is_critical => Wave::Critical,
                 _ => Wave::Ordinary,
             },

@@ -6,11 +6,10 @@ use super::{create_record, deployment::Member, patch};
 use crate::{
     action::{Action, Patched},
     model::{
-        DrainBehavior, HOOK_ANNOTATION, Key, Machine, NAMED_ANNOTATION, Node, OWN_VALUE, Phase, Pod,
-        RolloutOrigin, SKIP_DRAIN_ANNOTATION,
+        HOOK_ANNOTATION, Key, Machine, NAMED_ANNOTATION, OWN_VALUE, Phase, RolloutOrigin,
+        SKIP_DRAIN_ANNOTATION,
     },
     plan::{Plan, Situation},
-    selector::{Labels, Selector},
     time::after,
 };
 
@@ -65,22 +64,4 @@ pub(super) fn plan_hook(
     // Or Cluster API would allow its own drain the same time again.
     let annotations = json!({HOOK_ANNOTATION: null, SKIP_DRAIN_ANNOTATION: OWN_VALUE});
     plan.has_reached(ends, situation.now).then(|| annotate(machine, annotations, "end the overdue drain of"))
-}
-
-/// The first MachineDrainRule by name that covers the pod, if its node's Machine is being deleted.
-pub fn drain_rule<'a>(situation: Situation<'a>, node: &Node, pod: &Pod) -> Option<(&'a Key, DrainBehavior)> {
-    let view = situation.view;
-    let machine = view.machine_of(node).filter(|machine| machine.is_deleting)?;
-    let cluster = view.clusters().last_seen().get(&machine.cluster_key())?;
-    let namespace = view.namespaces().last_seen().named(&pod.meta.key.namespace);
-    let covers = |terms: &[(Selector, Selector)], own: &Labels, parent: Option<&Labels>| {
-        let fits =
-            |selector: &Selector| parent.map_or(selector.0.is_empty(), |labels| selector.matches(labels));
-        terms.is_empty() || terms.iter().any(|(first, second)| first.matches(own) && fits(second))
-    };
-    let rule = view.drain_rules().last_seen().in_namespace(&machine.meta.key.namespace).find(|rule| {
-        covers(&rule.machines, &machine.labels, Some(&cluster.labels))
-            && covers(&rule.pods, &pod.labels, namespace.map(|namespace| &namespace.labels))
-    })?;
-    Some((&rule.meta.key, rule.behavior))
 }

@@ -1,6 +1,7 @@
 //! `--rollouts`: the two back ends of the one planner, and what they share.
 
 mod deployment;
+mod drain_rule;
 mod group;
 mod group_call;
 mod hook;
@@ -12,7 +13,7 @@ mod status;
 
 use std::collections::BTreeSet;
 
-pub(super) use hook::drain_rule;
+pub(super) use drain_rule::drain_rule;
 use jiff::{SignedDuration, Timestamp};
 pub(super) use marks::unmark;
 pub(super) use node_rollout::{chores, is_withdrawn};
