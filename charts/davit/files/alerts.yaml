@@ -50,6 +50,19 @@ groups:
     annotations:
       summary: A voluntary drain has been queued for over an hour.
       description: Run davit status for what it waits for, and kubectl get disruptionpolicies -o yaml for who holds the slots.
+  - alert: DavitHalted
+    expr: sum by (job) (davit_halting_losses{job="davit/davit"}) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: Pods or a machine that a disruption took have not come back, so voluntary work is halted.
+      description: Run davit status, which names the app or the machine. Bring it back, or accept the loss with davit resume.
+  - alert: DavitKindUnknown
+    expr: max by (job, kind) (davit_kind_unknown{job="davit/davit"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: davit cannot list or read one kind of object, so the voluntary work that it could forbid waits.
+      description: The kind label names it, and davit's log has the error.
   - alert: DavitInvalidPolicy
     expr: sum by (job) (davit_invalid_policies{job="davit/davit"}) > 0
     for: 5m

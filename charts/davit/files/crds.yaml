@@ -339,6 +339,18 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              exemption:
+                description: >-
+                  Why a voluntary drain is under way with no slot. If that ends while pods are
+                  left, the record is Queued again.
+                enum:
+                - NotReady
+                - Deadline
+                - Karpenter
+                - OtherDrain
+                - null
+                nullable: true
+                type: string
               fencedAt:
                 description: When the node was fenced.
                 format: date-time
@@ -501,6 +513,7 @@ spec:
                           - ClusterAutoscaler
                           - Karpenter
                           - Kured
+                          - Gone
                           type: string
                       required:
                       - node
@@ -523,6 +536,8 @@ spec:
                     - DoNotDisrupt
                     - Ledger
                     - RepairHalted
+                    - Halted
+                    - Pace
                     type: string
                   since:
                     description: When the record joined the queue.
@@ -972,8 +987,8 @@ spec:
                 type: object
               settleTimeout:
                 description: >-
-                  The longest that the next drain under a budget waits for the last one's pods to
-                  run again. By default 5m.
+                  How long the pods or the machine that a disruption took may be missing before
+                  voluntary work is halted. It waits for them either way. By default 5m.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -1076,6 +1091,7 @@ spec:
                       - ClusterAutoscaler
                       - Karpenter
                       - Kured
+                      - Gone
                       type: string
                   required:
                   - node

@@ -19,6 +19,10 @@ rules:
 {{- if .Values.policies }}
 - {apiGroups: [davit.dev], resources: [disruptionpolicies], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+# Whether the owner of a displaced pod still wants another.
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+- {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+- {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
 {{- end }}
 {{- if $rollouts.enabled }}
 - {apiGroups: [davit.dev], resources: [noderollouts], verbs: [get, list, watch]}

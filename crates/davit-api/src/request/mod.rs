@@ -10,8 +10,8 @@ use davit_core::{
     action::{Action, Grace, NodeChange, Revision, Scaled},
     event::Event,
     model::{
-        Autoscaler, Claim, Condition, ConditionType, Deployment, Key, Ledger, Meta, Node, Pod, Policy,
-        Record, Slot, digest,
+        Autoscaler, Claim, Condition, ConditionType, Deployment, Key, Ledger, Losses, Meta, Node, Pod,
+        Policy, Record, Slot, digest,
     },
     time::whole_seconds,
 };
@@ -211,7 +211,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::DeleteClaim { claim } => {
             Request::delete(path::<Claim>(&claim.key), json!({"preconditions": {"uid": claim.uid}}))
         }
-        Action::WriteLedger { ledger, slots } => write_ledger(ledger, slots),
+        Action::WriteLedger { ledger, slots, losses } => write_ledger(ledger, slots, losses),
         Action::SetPolicyStatus { policy, status } => Request::patch(
             subresource(path::<Policy>(&policy.key), "status"),
             MERGE_PATCH,
@@ -296,8 +296,9 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
 }
 
 /// Both forms are conditional: a create on the name, and a patch on the version.
-fn write_ledger(ledger: &Meta, slots: &[Slot]) -> Request {
-    let (key, data) = (&ledger.key, json!({"slots": json!(slots).to_string()}));
+fn write_ledger(ledger: &Meta, slots: &[Slot], losses: &Losses) -> Request {
+    let (key, data) =
+        (&ledger.key, json!({"slots": json!(slots).to_string(), "losses": json!(losses).to_string()}));
     if !ledger.uid.is_empty() {
         return Request::patch(path::<Ledger>(key), MERGE_PATCH, ledger, json!({"data": data}));
     }

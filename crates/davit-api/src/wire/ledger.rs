@@ -1,4 +1,4 @@
-use davit_core::model::Ledger;
+use davit_core::model::{Ledger, Losses};
 use serde::Deserialize;
 
 use super::{Kind, Metadata};
@@ -9,19 +9,28 @@ struct ConfigMap {
     data: Option<Data>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Data {
     slots: Option<String>,
+    losses: Option<String>,
 }
 
 impl Kind for Ledger {
     const API: &'static str = "/api/v1";
     const PLURAL: &'static str = "configmaps";
 
-    /// A mangled ledger reads as empty and is written afresh. Drains under way still count, by their records.
+    /// Mangled slots read as none, since drains under way still count by their records. Mangled losses cannot be made good.
     fn decode(json: &str) -> serde_json::Result<Self> {
         let ConfigMap { metadata, data } = serde_json::from_str(json)?;
-        let slots = data.and_then(|data| serde_json::from_str(&data.slots?).ok());
-        Ok(Self { meta: metadata.meta(), slots: slots.unwrap_or_default() })
+        let Data { slots, losses } = data.unwrap_or_default();
+        let slots = slots.and_then(|text| serde_json::from_str(&text).ok());
+        let losses = losses.map(|text| {
+            serde_json::from_str(&text).unwrap_or(Losses { incomplete: true, ..Losses::default() })
+        });
+        Ok(Self {
+            meta: metadata.meta(),
+            slots: slots.unwrap_or_default(),
+            losses: losses.unwrap_or_default(),
+        })
     }
 }

@@ -47,6 +47,8 @@ pub struct Metrics {
     blocked_pods: Gauge,
     oldest_queued: Gauge,
     slots_held: Gauge,
+    awaited_losses: Gauge,
+    halting_losses: Gauge,
     invalid_policies: Gauge,
     surges: Gauge,
     halted_repairs: Gauge,
@@ -109,6 +111,18 @@ impl Default for Metrics {
                 Gauge::default(),
             ),
             slots_held: add(all, "slots_held", "Slots in the ledger that a record holds", Gauge::default()),
+            awaited_losses: add(
+                all,
+                "awaited_losses",
+                "Workloads and machines that a disruption took and that are not back",
+                Gauge::default(),
+            ),
+            halting_losses: add(
+                all,
+                "halting_losses",
+                "Those that have outlasted settleTimeout, and so halt voluntary work",
+                Gauge::default(),
+            ),
             invalid_policies: add(
                 all,
                 "invalid_policies",
@@ -276,6 +290,8 @@ impl Metrics {
             &self.blocked_pods,
             &self.oldest_queued,
             &self.slots_held,
+            &self.awaited_losses,
+            &self.halting_losses,
             &self.invalid_policies,
             &self.surges,
             &self.halted_repairs,
@@ -301,6 +317,8 @@ impl Metrics {
             self.blocked_pods.inc_by(sign * summary.blocked_pods as i64);
             self.oldest_queued.inc_by(sign * summary.queued_since.map_or(0, |time| time.as_second()));
             self.slots_held.inc_by(sign * summary.slots_held as i64);
+            self.awaited_losses.inc_by(sign * summary.missing as i64);
+            self.halting_losses.inc_by(sign * summary.halts as i64);
             self.invalid_policies.inc_by(sign * summary.invalid_policies as i64);
             self.surges.inc_by(sign * i64::from(summary.is_surged));
             self.halted_repairs.inc_by(sign * summary.halted_repairs as i64);

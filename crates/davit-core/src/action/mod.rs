@@ -14,7 +14,7 @@ pub use rollout::{GroupCall, Patched, RolloutAction, RolloutStep, TemplateRef};
 use crate::{
     event::Event,
     model::{
-        Cause, Condition, ConditionType, FenceNote, Hook, Key, Meta, Name, PolicyStatus, RecordSpec,
+        Cause, Condition, ConditionType, FenceNote, Hook, Key, Losses, Meta, Name, PolicyStatus, RecordSpec,
         RecordStatus, Slot, SurgeNote, Taint, Warning,
     },
 };
@@ -116,6 +116,7 @@ pub enum Action {
     WriteLedger {
         ledger: Meta,
         slots: Vec<Slot>,
+        losses: Losses,
     },
     SetPolicyStatus {
         policy: Meta,

@@ -7,6 +7,7 @@ mod deployment;
 mod group;
 mod health;
 mod ledger;
+mod loss;
 mod message;
 mod node;
 mod pod;
@@ -38,6 +39,7 @@ pub use group::{Group, Instance, InstanceState, PoolLook};
 pub use health::{BuiltInWrites, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, Power, Report, Truth};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Slot};
+pub use loss::{Baseline, Losses, LostMachine, LostPods};
 pub use message::{Intent, Message, Notice, Reading, digest};
 pub(crate) use node::{CORDON_TAINT_KEY, OUT_OF_SERVICE_TAINT_KEY};
 pub use node::{
@@ -53,8 +55,8 @@ pub use policy_spec::{
 pub use quantity::Quantity;
 pub(crate) use record::named_variants;
 pub use record::{
-    Blocker, BlockerReason, Cause, Hook, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
-    RecordStatus, RepairOrigin,
+    Blocker, BlockerReason, Cause, Exemption, Hook, NoticeOrigin, Phase, QueueReason, Queueing, Record,
+    RecordSpec, RecordStatus, RepairOrigin,
 };
 pub use rollout::{
     GroupCallNote, GroupState, Leaver, NodeRollout, Progress, RolloutMark, RolloutOrigin, RolloutPhase,

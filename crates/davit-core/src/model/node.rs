@@ -3,7 +3,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Amounts, BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Report, RolloutMark, Truth, digest};
+use super::{
+    Amounts, Baseline, BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Report, RolloutMark, Truth, digest,
+};
 use crate::selector::Labels;
 
 pub const TAINT_KEY: &str = "davit.dev/disruption";
@@ -57,6 +59,9 @@ pub struct Node {
 }
 
 impl Node {
+    pub(crate) const CONTROL_PLANE_LABELS: [&str; 2] =
+        ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+
     pub fn name(&self) -> &Name {
         &self.meta.key.name
     }
@@ -66,9 +71,12 @@ impl Node {
     }
 
     pub(crate) fn is_control_plane(&self) -> bool {
-        ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]
-            .iter()
-            .any(|role| self.labels.get(role).is_some())
+        Self::CONTROL_PLANE_LABELS.iter().any(|role| self.labels.get(role).is_some())
+    }
+
+    /// cluster-autoscaler or Karpenter has chosen to remove it.
+    pub(crate) fn is_scaled_down(&self) -> bool {
+        self.has_taint("ToBeDeletedByClusterAutoscaler") || self.has_taint("karpenter.sh/disrupted")
     }
 
     pub fn report(&self, kind: &str) -> Option<&Report> {
@@ -186,6 +194,9 @@ pub struct FenceNote {
     /// When the node left its load balancers, if that was after the fence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excluded_at: Option<Timestamp>,
+    /// Each workload that had a Ready pod on the node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<Baseline>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -87,6 +87,11 @@ impl Pod {
         self.template.tolerations.iter().any(|toleration| toleration.matches(taint))
     }
 
+    /// Whether another pod is expected in its place. A Job's may simply finish.
+    pub(crate) fn is_replaced_when_lost(&self) -> bool {
+        !self.belongs_to_node && self.owner.as_ref().is_some_and(|owner| &*owner.kind != "Job")
+    }
+
     /// Whether a drain has anything to do with it. A finished pod runs nothing, and its logs may still be wanted.
     pub fn is_drainable(&self) -> bool {
         !self.belongs_to_node && self.phase != PodPhase::Finished

@@ -23,7 +23,7 @@ pub struct PolicySpec {
     // The API server's limit on the cost of a validation rule allows little more.
     #[schemars(length(max = 25))]
     pub budgets: Option<Vec<BudgetSpec>>,
-    /// The longest that the next drain under a budget waits for the last one's pods to run again. By default 5m.
+    /// How long the pods or the machine that a disruption took may be missing before voluntary work is halted. It waits for them either way. By default 5m.
     pub settle_timeout: Option<Span>,
     /// What is done for each cause.
     #[schemars(length(max = 16))]
@@ -268,7 +268,8 @@ named_variants!(HolderReason {
     Deleting,
     ClusterAutoscaler,
     Karpenter,
-    Kured
+    Kured,
+    Gone
 });
 
 named_variants!(BudgetCause {

@@ -32,9 +32,15 @@ impl Record {
         matches!(self.status.phase, Some(Phase::Finished | Phase::Cancelled))
     }
 
-    /// Its drain has begun, so no budget can send it back to the queue.
+    /// Its drain has begun.
     pub fn has_started(&self) -> bool {
         matches!(self.status.phase, Some(Phase::Draining | Phase::Drained))
+    }
+
+    /// davit has asked for another machine in place of its node's, or is about to.
+    pub(crate) fn is_replaced_by_davit(&self) -> bool {
+        self.status.replaced_at.is_some()
+            || matches!(self.status.then, Some(AfterDrain::Replace | AfterDrain::Remediate))
     }
 
     /// When the cloud gave notice or, for a hand-written record, when it was created.
@@ -185,6 +191,8 @@ pub struct RecordStatus {
     pub fenced_at: Option<Timestamp>,
     /// What the record waits for, while it is Queued.
     pub queue: Option<Box<Queueing>>,
+    /// Why a voluntary drain is under way with no slot. If that ends while pods are left, the record is Queued again.
+    pub exemption: Option<Exemption>,
     /// When the last pod first was gone. Volumes, load balancers and DaemonSets may still keep the node from being Drained.
     pub emptied_at: Option<Timestamp>,
     /// What follows, once the node is Drained.
@@ -304,5 +312,14 @@ named_variants!(QueueReason {
     InvalidPolicy,
     DoNotDisrupt,
     Ledger,
-    RepairHalted
+    RepairHalted,
+    Halted,
+    Pace
+});
+named_variants!(Exemption {
+    #[default]
+    NotReady,
+    Deadline,
+    Karpenter,
+    OtherDrain
 });

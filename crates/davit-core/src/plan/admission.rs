@@ -2,27 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::{
-    Plan, Situation, census::Census, limit::Limit, policy_status, repair, report, rules::Rules, settle, turn,
+    Karpenter, Plan, Situation, census::Census, limit::Limit, losses, overlap::Overlap, policy_status,
+    repair, report, rules::Rules, slots, turn,
 };
 use crate::{
     action::{Action, Step},
     history::Attempt,
-    model::{Holder, Meta, Node, Phase, QueueReason, Queueing, Record, Slot},
+    model::{Holder, Ledger, Losses, Meta, Node, Phase, QueueReason, Queueing, Record, RecordStatus, Slot},
     time::{after, seconds, whole_millis, whole_seconds},
-    view::Subject,
+    view::Unknown,
 };
 
 /// Keeps the ledger below the size that an object may have.
 const SLOTS_MAX: usize = 600;
-/// A slot that was never used is taken back once no fence that was sent on it can still land.
-const UNUSED_SLOT_LIFETIME: SignedDuration = seconds(60);
 /// Only these name the holders, or each admission would rewrite every record behind it.
 const POSITIONS_MAX: i32 = 10;
 /// How long the watches get to start before a record is told that it waits for them.
 const START_UP: SignedDuration = seconds(5);
+/// Losses alone are written once a second, and a second less often for each this many, so that a storm is not slowed.
+const LOSSES_PER_SECOND: usize = 200;
 
 pub(super) struct Wait {
     queue: Queueing,
@@ -40,43 +41,49 @@ struct Admission<'a> {
     situation: Situation<'a>,
     census: Census<'a>,
     slots: Vec<Slot>,
-    /// Each slot whose pods are not running again, with the workload and the time that the wait counts from.
-    unsettled: Vec<(Slot, u32, Timestamp)>,
+    losses: Losses,
+    overlap: Overlap,
     /// By the limit's name, how many records wait for it so far.
     lines: BTreeMap<String, i32>,
 }
 
 pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
     let Situation { view, history, settings, now } = situation;
-    let has_work = view.policies().last_seen().iter().next().is_some()
-        || !view.slots().is_empty()
-        || view.records().iter().any(|record| !record.has_ended() && record.spec.cause.can_wait());
-    if !situation.heeds_policies() || !has_work {
+    if !situation.heeds_policies() {
         return;
     }
-    let census = Census::take(situation, plan);
+    let blank = Ledger {
+        meta: Meta { key: settings.ledger.clone(), created: now, ..Meta::default() },
+        ..Ledger::default()
+    };
+    let stored = view.ledger().unwrap_or(&blank);
+    summarise(stored, plan);
+    let policies = view.policies().last_seen();
+    let has_work = !stored.slots.is_empty()
+        || view.records().iter().any(|record| !record.has_ended() && record.spec.cause.can_wait());
+    let is_watching_only = !has_work && policies.count() == 0;
+    if is_watching_only
+        && (view.is_partial() || !losses::may_exist(situation) || !may_write_losses(situation, stored, plan))
+    {
+        return;
+    }
+    let mut census = Census::take(situation, plan);
     let queue = census.queue.clone();
     plan.summary.queued_since = queue.first().map(|(record, node)| turn::due_at(situation, record, node));
-    plan.summary.invalid_policies =
-        view.policies().last_seen().iter().filter(|policy| policy.error.is_some()).count();
-    if queue.is_empty() && view.slots().is_empty() && view.policies().last_seen().iter().next().is_none() {
-        return;
+    plan.summary.invalid_policies = policies.iter().filter(|policy| policy.error.is_some()).count();
+    if let Err(unknown) = require_view(situation, plan) {
+        return queue
+            .into_iter()
+            .for_each(|(record, node)| wait_for_view(situation, record, node, &unknown, plan));
     }
-    let watches = [
-        view.nodes().current_as_of(),
-        view.records().current_as_of(),
-        view.pods().current_as_of(),
-        view.policies().current_as_of(),
-        view.ledgers().current_as_of(),
-    ];
-    if !situation.trusts(&watches, plan) {
-        return queue.into_iter().for_each(|(record, node)| wait_for_view(situation, record, node, plan));
-    }
-
     repair::plan_repairs(situation, plan);
-    let mut admission =
-        Admission { situation, census, slots: Vec::new(), unsettled: Vec::new(), lines: BTreeMap::new() };
-    view.slots().iter().for_each(|slot| admission.review(slot, plan));
+    let slots = slots::review(situation, &mut census, plan);
+    let is_awaited = !queue.is_empty() || census.under_way().next().is_some() && has_work;
+    let losses = losses::review(situation, is_awaited, plan);
+    census.count_owed(&losses);
+    let mut overlap = Overlap::default();
+    census.under_way().filter(|_| !queue.is_empty()).for_each(|node| overlap.add(view, node));
+    let mut admission = Admission { situation, census, slots, losses, overlap, lines: BTreeMap::new() };
     let failure = history.last(Step::WriteLedger, &settings.ledger.name).and_then(Attempt::lasting_error);
     for (record, node) in queue {
         let unwritten =
@@ -86,71 +93,78 @@ pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
             None => plan.summary.live_records.push((record.spec.cause, Phase::Queued)),
         }
     }
-    plan.summary.slots_held = view.slots().iter().filter(|slot| slot.ended_at.is_none()).count();
-    if admission.slots == view.slots() {
-        return policy_status::report(situation, &admission.census, plan);
+    let Admission { census, slots, losses, .. } = admission;
+    if slots == stored.slots {
+        policy_status::report(situation, &census, plan);
+    } else if failure.is_some() {
+        let mut unadmitted = Census::take(situation, plan);
+        unadmitted.count_owed(&losses);
+        policy_status::report(situation, &unadmitted, plan);
     }
-    let new = || Meta { key: settings.ledger.clone(), created: now, ..Meta::default() };
-    let ledger = view.ledger().map_or_else(new, |ledger| ledger.meta.clone());
-    plan.actions.insert(0, Action::WriteLedger { ledger, slots: admission.slots });
-    if failure.is_some() {
-        policy_status::report(situation, &Census::take(situation, plan), plan);
+    if slots != stored.slots || (losses != stored.losses && may_write_losses(situation, stored, plan)) {
+        plan.actions.insert(0, Action::WriteLedger { ledger: stored.meta.clone(), slots, losses });
     }
 }
 
+fn summarise(Ledger { slots, losses, .. }: &Ledger, plan: &mut Plan) {
+    let short = losses.workloads.iter().filter(|lost| lost.short_since.is_some());
+    plan.summary.missing = short.count() + losses.machines.iter().filter(|lost| lost.is_missing()).count();
+    plan.summary.halts = losses.halts().count();
+    plan.summary.slots_held = slots.iter().filter(|slot| slot.ended_at.is_none()).count();
+}
+
+fn may_write_losses(situation: Situation<'_>, stored: &Ledger, plan: &mut Plan) -> bool {
+    let pause = 1 + (stored.losses.workloads.len() + stored.losses.machines.len()) / LOSSES_PER_SECOND;
+    let last = situation.history.last(Step::WriteLedger, &stored.meta.key.name).filter(|it| it.was_applied());
+    let pause = seconds(pause.try_into().unwrap_or(i64::MAX));
+    let is_due = last.is_none_or(|write| plan.has_reached(after(write.at, pause), situation.now));
+    plan.keeps_history |= !is_due;
+    is_due
+}
+
+/// Every kind that could fill a budget or forbid a drain.
+fn require_view(situation: Situation<'_>, plan: &mut Plan) -> Result<(), Unknown> {
+    let Situation { view, settings, .. } = situation;
+    situation.current(view.policies(), plan)?;
+    situation.current(view.ledgers(), plan)?;
+    situation.current(view.pods(), plan)?;
+    for (kind, time, failure) in [
+        ("nodes", view.nodes().current_as_of(), view.nodes().failure()),
+        ("NodeDisruptions", view.records().current_as_of(), view.records().failure()),
+    ] {
+        if !situation.trusts(&[time.filter(|_| failure.is_none())], plan) {
+            return Err(Unknown {
+                kind,
+                reason: failure.cloned().unwrap_or_else(|| "the watch has stalled".into()),
+            });
+        }
+    }
+    if settings.karpenter != Karpenter::Off {
+        situation.known(view.claims(), plan)?;
+    }
+    if settings.rolls_out && view.nodes().iter().any(|node| node.machine.is_some()) {
+        situation.known(view.machines(), plan)?;
+    }
+    Ok(())
+}
+
 impl<'a> Admission<'a> {
-    /// Keeps the slot while its record holds it, and after that while its pods are waited for.
-    fn review(&mut self, slot: &Slot, plan: &mut Plan) {
-        let Situation { view, now, .. } = self.situation;
-        let record =
-            view.records_of(&Subject::Node(slot.node.clone())).find(|record| record.meta.uid == slot.record);
-        let mut slot = slot.clone();
-        let drained_at = record.and_then(|record| record.status.emptied_at);
-        if slot.ended_at.is_none() && self.is_held(&slot, record, plan) {
-            view.nodes().named(&slot.node).into_iter().for_each(|node| self.census.hold(node, record));
-        } else {
-            slot.ended_at.get_or_insert(drained_at.unwrap_or(whole_millis(now)));
-        }
-        let over_at = slot.ended_at.or(drained_at);
-        let since = over_at.unwrap_or(slot.since);
-        let short = settle::short_workload(self.situation, &slot.workloads, since, plan);
-        match short.filter(|_| !plan.has_reached(after(since, seconds(slot.settle_seconds)), now)) {
-            Some(workload) => self.unsettled.push((slot.clone(), workload, since)),
-            None if slot.ended_at.is_some() => return,
-            None if over_at.is_some() => slot.workloads.clear(),
-            None => {}
-        }
-        self.slots.push(slot);
-    }
-
-    fn is_held(&self, slot: &Slot, record: Option<&Record>, plan: &mut Plan) -> bool {
-        let Situation { view, now, .. } = self.situation;
-        let is_unchanged =
-            view.nodes().named(&slot.node).is_some_and(|node| node.meta.version == slot.node_version);
-        if is_unchanged && !plan.has_reached(after(slot.since, UNUSED_SLOT_LIFETIME), now) {
-            return true;
-        }
-        let Some(record) = record else {
-            // Another leader's watch may be ahead of this one.
-            let is_news = !view.records().has_seen(slot.version);
-            plan.awaits_view |= is_news;
-            return is_news;
-        };
-        let is_unused = self.census.queue.iter().any(|(queued, _)| queued.meta.uid == slot.record);
-        let has_lapsed = is_unused && plan.has_reached(after(slot.since, UNUSED_SLOT_LIFETIME), now);
-        !(record.has_ended() || self.census.withdrawn.contains(&slot.record) || has_lapsed)
-    }
-
     /// Gives the record a slot, or says what it waits for.
     fn consider(&mut self, record: &'a Record, node: &'a Node, plan: &mut Plan) -> Option<Wait> {
         let situation = self.situation;
-        let (rules, limits) = (Rules::of(situation, Some(node)), turn::limits(situation, record, node, plan));
-        if !turn::joins_drain(situation, node) {
-            let halt = rules.halt_for(record, plan).map(|(reason, what)| Wait::new(reason, what));
-            let wait = halt.or_else(|| self.full_budget(&limits, node));
-            if let Some(wait) = wait.or_else(|| self.unsettled_drain(&limits, node, &rules, plan)) {
-                return Some(wait);
-            }
+        if let Some((reason, what)) = Rules::of(situation, Some(node)).halt_for(record, plan) {
+            return Some(Wait::new(reason, what));
+        }
+        let limits = Limit::binding(situation, node, record, plan);
+        // A halt needs a person, so it is told before a full budget, which is told before a wait that will pass.
+        let loss = losses::obstacle(situation, &self.losses, &limits, node)
+            .map(|(reason, what)| Wait::new(reason, what));
+        let is_halted = loss.as_ref().is_some_and(|wait| wait.queue.reason == QueueReason::Halted);
+        let wait = if is_halted { loss } else { self.full_budget(&limits, node).or(loss) };
+        let overlap =
+            || Some(Wait::new(QueueReason::Settling, self.overlap.obstacle(situation, &limits, node)?));
+        if let Some(wait) = wait.or_else(overlap) {
+            return Some(wait);
         }
         self.slots.retain(|slot| slot.record != record.meta.uid);
         if self.slots.len() >= SLOTS_MAX {
@@ -165,14 +179,12 @@ impl<'a> Admission<'a> {
             node: node.name().clone(),
             record: record.meta.uid.clone(),
             version: record.meta.version,
-            node_version: node.meta.version,
             since: whole_millis(situation.now),
-            ended_at: None,
             pools,
-            settle_seconds: rules.settle_timeout().as_secs(),
-            workloads: settle::workloads_on(situation.view, node),
+            ..Slot::default()
         });
         self.census.hold(node, Some(record));
+        self.overlap.add(situation.view, node);
         None
     }
 
@@ -197,31 +209,18 @@ impl<'a> Admission<'a> {
                 (_, None) => format!("a slot in {name}, behind at least {POSITIONS_MAX} others"),
             };
             let allowed = i32::try_from(allowed).ok();
+            let reason =
+                if matches!(limit, Limit::ManualPace) { QueueReason::Pace } else { QueueReason::Budget };
             Some(Wait {
-                queue: Queueing { budget: Some(name), allowed, position, holders, ..Queueing::default() },
+                queue: Queueing {
+                    reason,
+                    budget: Some(name),
+                    allowed,
+                    position,
+                    holders,
+                    ..Queueing::default()
+                },
                 what,
-            })
-        })
-    }
-
-    fn unsettled_drain(
-        &self,
-        limits: &[Limit<'_>],
-        node: &Node,
-        rules: &Rules<'_>,
-        plan: &mut Plan,
-    ) -> Option<Wait> {
-        let Situation { view, now, .. } = self.situation;
-        self.unsettled.iter().find_map(|(slot, workload, since)| {
-            let until = after(*since, rules.settle_timeout().min(seconds(slot.settle_seconds)));
-            let is_near =
-                slot.node != *node.name() && limits.iter().any(|limit| slot.pools.contains(&limit.pool()));
-            (is_near && !plan.has_reached(until, now)).then(|| {
-                let (pods, until) = (settle::describe(view, *workload), whole_seconds(until));
-                Wait::new(
-                    QueueReason::Settling,
-                    format!("{pods} from {} to run again, until {until}", slot.node),
-                )
             })
         })
     }
@@ -234,17 +233,20 @@ fn named(holders: &[Holder]) -> String {
     names.collect::<Vec<_>>().join(", ") + more
 }
 
-/// What a record was told last is likely still true, so it stands.
-fn wait_for_view(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) {
+/// A drain that has begun keeps its fence, as it may well have a right to it.
+fn wait_for_view(situation: Situation<'_>, record: &Record, node: &Node, unknown: &Unknown, plan: &mut Plan) {
     let Situation { view, history, now, .. } = situation;
-    if record.status.phase == Some(Phase::Queued) || !plan.has_reached(after(history.began, START_UP), now) {
+    if record.has_started() || !plan.has_reached(after(history.began, START_UP), now) {
         return plan.summary.live_records.push((record.spec.cause, Phase::Queued));
     }
     let what = match view.is_partial() {
-        true => "a controller, as an agent cannot count budgets",
-        false => "a current view of policies, pods and the ledger; davit's log says what is missing",
+        true if record.status.phase == Some(Phase::Queued) => {
+            return plan.summary.live_records.push((record.spec.cause, Phase::Queued));
+        }
+        true => "a controller, as an agent cannot count budgets".into(),
+        false => unknown.to_string(),
     };
-    tell(situation, record, node, Wait::new(QueueReason::Ledger, what.into()), plan);
+    tell(situation, record, node, Wait::new(QueueReason::Ledger, what), plan);
 }
 
 fn tell(situation: Situation<'_>, record: &Record, node: &Node, wait: Wait, plan: &mut Plan) {
@@ -253,7 +255,13 @@ fn tell(situation: Situation<'_>, record: &Record, node: &Node, wait: Wait, plan
         message += &format!(" For its deadline, it starts by {} in any case.", whole_seconds(time));
     }
     let since = record.status.queue.as_ref().map_or(whole_millis(situation.now), |queue| queue.since);
-    let mut status = report::status(situation, record, Some(node), Phase::Queued, message);
-    status.queue = Some(Box::new(Queueing { since, ..wait.queue }));
+    // A drain that has lost its exemption starts afresh.
+    let status = RecordStatus {
+        queue: Some(Box::new(Queueing { since, ..wait.queue })),
+        fenced_at: None,
+        pods_left: None,
+        pods_total: None,
+        ..report::status(situation, record, Some(node), Phase::Queued, message)
+    };
     report::set_status(situation, record, status, plan);
 }

@@ -11,7 +11,7 @@ use super::{
     turn,
 };
 use crate::{
-    model::{Holder, HolderReason, Name, Node, Readiness, Record},
+    model::{Holder, HolderReason, Losses, LostMachine, Name, Node, Readiness, Record},
     time::{after, seconds},
 };
 
@@ -28,6 +28,8 @@ pub(super) struct Census<'a> {
     situation: Situation<'a>,
     down: BTreeMap<&'a Name, Down<'a>>,
     joining: BTreeSet<&'a Name>,
+    /// The machines that have gone and are still owed.
+    owed: Vec<(LostMachine, Holder)>,
     /// First come, first served.
     pub queue: Vec<(&'a Record, &'a Node)>,
     /// By UID, the records that have stepped back from their drain.
@@ -43,6 +45,8 @@ struct Down<'a> {
     holder: Holder,
     /// Only cordoned, by someone who has also asked davit to drain it.
     awaits_turn: bool,
+    /// davit is draining it, or having it replaced.
+    is_under_way: bool,
 }
 
 impl<'a> Census<'a> {
@@ -63,8 +67,8 @@ impl<'a> Census<'a> {
             let seen = record.status.queue.as_ref().map(|queue| queue.since);
             (turn::due_at(situation, record, node), seen.is_none(), seen)
         });
-        let (down, joining, sizes, covered) = Default::default();
-        let mut census = Self { situation, down, joining, queue, withdrawn, sizes, covered };
+        let (down, joining, owed, sizes, covered) = Default::default();
+        let mut census = Self { situation, down, joining, owed, queue, withdrawn, sizes, covered };
         census.count_nodes(plan);
         for (record, node) in draining {
             // Another installation may have its own reasons to leave a record alone.
@@ -85,7 +89,7 @@ impl<'a> Census<'a> {
             if let Some(reason) = self.reason(node) {
                 let holder = Holder { node: node.name().clone(), reason, disruption: None };
                 let awaits_turn = reason == HolderReason::Cordoned && queued.contains(node.name());
-                self.down.insert(node.name(), Down { node, holder, awaits_turn });
+                self.down.insert(node.name(), Down { node, holder, awaits_turn, is_under_way: false });
             }
         }
     }
@@ -115,8 +119,34 @@ impl<'a> Census<'a> {
         let known = self.down.get(node.name()).and_then(|down| down.holder.disruption.clone());
         let disruption = known.or(record.map(|record| record.meta.key.name.clone()));
         let holder = Holder { node: node.name().clone(), reason: HolderReason::Disrupted, disruption };
-        self.down.insert(node.name(), Down { node, holder, awaits_turn: false });
+        let is_under_way = record
+            .is_none_or(|record| record.status.drained_at.is_none() || record.is_replaced_by_davit())
+            || self.down.get(node.name()).is_some_and(|down| down.is_under_way);
+        self.down.insert(node.name(), Down { node, holder, awaits_turn: false, is_under_way });
         self.covered.clear();
+    }
+
+    /// A budget that has room only because machines have vanished has no room.
+    pub fn count_owed(&mut self, losses: &Losses) {
+        let holder = |lost: &LostMachine| Holder {
+            node: lost.node.clone(),
+            reason: HolderReason::Gone,
+            disruption: None,
+        };
+        self.owed = losses
+            .machines
+            .iter()
+            .filter(|lost| lost.is_missing())
+            .map(|lost| (lost.clone(), holder(lost)))
+            .collect();
+    }
+
+    pub fn owed(&self) -> impl Iterator<Item = (&LostMachine, &Holder)> {
+        self.owed.iter().map(|(lost, holder)| (lost, holder))
+    }
+
+    pub fn under_way(&self) -> impl Iterator<Item = &'a Node> {
+        self.down.values().filter(|down| down.is_under_way).map(|down| down.node)
     }
 
     pub fn has_joined(&self, node: &Node) -> bool {
@@ -140,6 +170,7 @@ impl<'a> Census<'a> {
         // A control plane has no member to spare for one that is still joining.
         let counts = |down: &&Down<'_>| {
             limit.covers(self.situation.settings, down.node)
+                && (down.is_under_way || !matches!(limit, Limit::ManualPace))
                 && (matches!(limit, Limit::ControlPlane) || !self.joining.contains(down.node.name()))
         };
         let covered = self.covered.entry(limit.to_string());
@@ -148,6 +179,7 @@ impl<'a> Census<'a> {
         let is_other = |down: &&Down<'_>| {
             down.node.name() != candidate.name() && !(down.awaits_turn && candidate.cordoned)
         };
-        covered.iter().filter(is_other).map(|down| &down.holder).collect()
+        let owed = self.owed.iter().filter(|(lost, _)| limit.covers_lost(lost)).map(|(_, holder)| holder);
+        covered.iter().filter(is_other).map(|down| &down.holder).chain(owed).collect()
     }
 }

@@ -48,9 +48,13 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
             }
             record(Update::Changed(changed))
         }
-        Action::WriteLedger { ledger, slots } => {
+        Action::WriteLedger { ledger, slots, losses } => {
             let meta = Meta { uid: "ledger".into(), version: ledger.version + 1, ..ledger.clone() };
-            Some(Observation::Ledger(Update::Changed(Ledger { meta, slots: slots.clone() })))
+            Some(Observation::Ledger(Update::Changed(Ledger {
+                meta,
+                slots: slots.clone(),
+                losses: losses.clone(),
+            })))
         }
         Action::SetPolicyStatus { policy, status } => {
             let mut policy = view.policies().last_seen().get(&policy.key)?.clone();

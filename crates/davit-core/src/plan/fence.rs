@@ -115,6 +115,11 @@ fn first_note(situation: Situation<'_>, node: &Node) -> FenceNote {
     FenceNote {
         since: whole_millis(situation.now),
         residents: residents.map(|pod| pod.meta.uid.clone()).collect(),
+        workloads: if situation.settings.heeds_policies && !situation.view.is_partial() {
+            situation.view.baselines_on(node.name())
+        } else {
+            Vec::new()
+        },
         ..FenceNote::default()
     }
 }

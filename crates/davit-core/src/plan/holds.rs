@@ -2,7 +2,7 @@
 
 use super::{Plan, Situation, rules::Rules};
 use crate::{
-    model::{Marker, Node, Pod, PodRule},
+    model::{Marker, Name, Node, Pod, PodRule, Readiness},
     time::{after, whole_seconds},
 };
 
@@ -21,6 +21,18 @@ pub(super) fn hold(
             return Some(format!("It has {key}, until {}.", whole_seconds(until)));
         }
         _ => {}
+    }
+    // Drains with slots were let go together. Any other disruption came on top, and this one must not add to it.
+    let has_slot = |name: &Name| situation.view.slots().iter().any(|slot| slot.node == *name);
+    let is_up = pod.is_serving() && node.readiness == Readiness::Ready;
+    if let Some(other) = situation
+        .view
+        .short_because_of(pod)
+        .filter(|other| is_up && *other != node.name() && !has_slot(other))
+    {
+        // A change to another node's pods outdates no plan of this one.
+        plan.awaits_view = true;
+        return Some(format!("Its workload has yet to get back the pods that it lost with {other}."));
     }
     let patience = rules.for_drain(|drain| drain.wait_for_jobs.as_ref()?.get());
     if let Some((job, patience)) = pod.owned_by("Job").zip(patience) {

@@ -92,10 +92,14 @@ fn respond(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Pl
         Response::Record => return Standing::Noted("Recorded only: --enable-rebalance-draining is off."),
         Response::Cordon | Response::Drain => {}
     }
+    // A policy that cannot be read may have given the longer lead time that the drain began under.
+    let may_be_due = record.has_started()
+        && situation.heeds_policies()
+        && situation.known(situation.view.policies(), plan).is_err();
     if let Some((phase, message)) = completion::expiry(situation, record, node, plan) {
         Standing::Ending(phase, message)
-    } else if let Some(start) =
-        turn::drain_start(situation, record, node).filter(|start| !plan.has_reached(*start, now))
+    } else if let Some(start) = turn::drain_start(situation, record, node)
+        .filter(|start| !may_be_due && !plan.has_reached(*start, now))
     {
         Standing::Scheduled(start)
     } else if turn::is_queued(situation, record, node, plan) {

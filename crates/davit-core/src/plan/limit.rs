@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
+
 use super::{Plan, Settings, Situation, rules::Rules};
-use crate::model::{Cause, Name, Node, NodeBudget, Policy, Record};
+use crate::model::{Cause, LostMachine, Name, Node, NodeBudget, Policy, Record};
 
 const DEFAULT_PERCENT: usize = 10;
 
@@ -16,6 +18,8 @@ pub(super) enum Limit<'a> {
         value: Option<&'a str>,
     },
     Default,
+    /// The default for Manual drains. A person keeps drained nodes for as long as they like, so it counts only drains under way.
+    ManualPace,
     ControlPlane,
 }
 
@@ -38,8 +42,8 @@ impl<'a> Limit<'a> {
                 }
             }
         }
-        if limits.is_empty() && cause != Cause::Manual {
-            limits.push(Self::Default);
+        if limits.is_empty() {
+            limits.push(if cause == Cause::Manual { Self::ManualPace } else { Self::Default });
         }
         limits.extend(node.is_control_plane().then_some(Self::ControlPlane));
         limits
@@ -54,15 +58,41 @@ impl<'a> Limit<'a> {
             Self::Budget { policy, index, value } => {
                 policy.selector.matches(&node.labels) && group(&policy.budgets[index], node) == value
             }
-            Self::Default => settings.selects(node),
+            Self::Default | Self::ManualPace => settings.selects(node),
             Self::ControlPlane => node.is_control_plane(),
+        }
+    }
+
+    /// Whether a loss at that time, on a node that these policies selected, was in this limit's pool.
+    pub fn shares_pool(self, pools: &[Name], time: Timestamp) -> bool {
+        match self {
+            // The node may be gone, so there is no telling whether a later policy would have selected it.
+            Self::Budget { policy, .. } => {
+                pools.contains(&policy.meta.key.name) || policy.meta.created > time
+            }
+            Self::Default | Self::ManualPace => true,
+            Self::ControlPlane => false,
+        }
+    }
+
+    pub fn covers_lost(self, lost: &LostMachine) -> bool {
+        match self {
+            Self::Budget { policy, index, value } => {
+                let group = policy.budgets[index]
+                    .per
+                    .as_ref()
+                    .map(|key| lost.labels.get(key).map_or("", String::as_str));
+                self.shares_pool(&lost.pools, lost.gone_at.unwrap_or(lost.since)) && group == value
+            }
+            Self::Default | Self::ManualPace => true,
+            Self::ControlPlane => lost.is_control_plane(),
         }
     }
 
     pub fn allowed(self, size: usize) -> usize {
         match self {
             Self::Budget { policy, index, .. } => policy.budgets[index].nodes.of(size).unwrap_or(0),
-            Self::Default => (size * DEFAULT_PERCENT).div_ceil(100),
+            Self::Default | Self::ManualPace => (size * DEFAULT_PERCENT).div_ceil(100),
             Self::ControlPlane => 1,
         }
     }
@@ -72,6 +102,7 @@ impl<'a> Limit<'a> {
         match self {
             Self::Budget { policy, .. } => policy.meta.key.name.clone(),
             Self::Default => "(default)".into(),
+            Self::ManualPace => "(manual)".into(),
             Self::ControlPlane => "(control-plane)".into(),
         }
     }
@@ -99,6 +130,9 @@ impl fmt::Display for Limit<'_> {
                 group.map_or(Ok(()), |(key, value)| write!(out, " ({key}={value})"))
             }
             Self::Default => write!(out, "the default budget of {DEFAULT_PERCENT}%"),
+            Self::ManualPace => {
+                write!(out, "the default pace of manual drains, {DEFAULT_PERCENT}% of the nodes")
+            }
             Self::ControlPlane => write!(out, "the control plane's budget"),
         }
     }

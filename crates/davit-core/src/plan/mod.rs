@@ -17,9 +17,11 @@ mod intake;
 mod karpenter;
 mod lifecycle;
 mod limit;
+mod losses;
 mod marks;
 mod node;
 mod notify;
+mod overlap;
 mod policy_status;
 mod posting;
 mod preview;
@@ -31,7 +33,7 @@ mod resize;
 mod rollout;
 mod rules;
 mod selection;
-mod settle;
+mod slots;
 mod surge;
 mod turn;
 
@@ -239,6 +241,9 @@ pub struct Summary {
     /// When the record that has been Queued the longest joined the queue.
     pub queued_since: Option<Timestamp>,
     pub slots_held: usize,
+    /// How many workloads and machines voluntary work waits for, and how many of those have halted it.
+    pub missing: usize,
+    pub halts: usize,
     pub invalid_policies: usize,
     pub is_surged: bool,
     pub halted_repairs: usize,

@@ -32,15 +32,15 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
         .map(|(record, _)| *record)
         .collect();
     // A record that is about to be pinned or admitted keeps the fence of one that it replaces.
-    let is_undecided = records.iter().any(|(_, standing)| match standing {
-        Standing::Queued => node.is_some_and(|node| turn::joins_drain(situation, node)),
+    let is_undecided = records.iter().any(|(record, standing)| match standing {
+        Standing::Queued => node.is_some_and(|node| turn::keeps_fence(situation, record, node, plan)),
         _ => matches!(standing, Standing::Unpinned | Standing::Unconfirmed),
     });
 
     let mut is_lifting = false;
     match (node, Disruption::under(situation, &draining)) {
         (Some(node), Some(disruption)) => plan_disruption(situation, node, &disruption, &draining, plan),
-        (Some(node), None) if !is_undecided && !is_unexplained(situation, node) => {
+        (Some(node), None) if !is_undecided && !is_unexplained(situation, node, plan) => {
             is_lifting = plan_undo(situation, node, plan)
         }
         _ => {}
@@ -58,10 +58,13 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
     }
 }
 
-/// An agent lifts only a fence that it raised, or whose record it has seen.
-fn is_unexplained(situation: Situation<'_>, node: &Node) -> bool {
-    situation.view.may_miss_cause_of(node)
-        && !situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)))
+/// Whether the fence may have a record that the view lacks. An agent lifts only one that it raised, or whose record it has seen.
+fn is_unexplained(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+    let is_unlisted = node.note.is_some() && situation.view.records().failure().is_some();
+    plan.awaits_view |= is_unlisted;
+    is_unlisted
+        || situation.view.may_miss_cause_of(node)
+            && !situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)))
 }
 
 /// Records that name only a machine wait here until it has a Node.

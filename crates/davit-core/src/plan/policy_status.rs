@@ -26,7 +26,12 @@ pub(super) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
             continue;
         }
         pool.retain(|node| census.has_joined(node));
-        let holders: Vec<_> = pool.iter().filter_map(|node| census.holder(node)).collect();
+        let owed = census.owed().filter(|(lost, _)| lost.pools.contains(&policy.meta.key.name));
+        let holders: Vec<_> = pool
+            .iter()
+            .filter_map(|node| census.holder(node))
+            .chain(owed.map(|(_, holder)| holder))
+            .collect();
         let is_waiting = |(record, node): &&(&Record, &Node)| {
             record.status.queue.is_some() && policy.selector.matches(&node.labels)
         };
@@ -98,7 +103,7 @@ fn budgets(
             value: value.map(Into::into),
             active,
             allowed: count(limit.allowed(size)),
-            down,
+            down: down + count(census.owed().filter(|(lost, _)| limit.covers_lost(lost)).count()),
         }));
     }
     if all.len() > BUDGETS_MAX {

@@ -50,7 +50,7 @@ pub(super) fn ending(
     if ordered_at.is_some_and(|time| !plan.has_reached(after(time, REPLACEMENT_FLIGHT), situation.now)) {
         return None;
     }
-    let knows_rules = situation.view.policies().current_as_of().is_some()
+    let knows_rules = situation.view.policies().known().is_ok()
         && situation.heeds_policies()
         && rules.policies.iter().all(|policy| policy.error.is_none());
     let looks_well = node.readiness == Readiness::Ready

@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 
 use super::{
     Deadline, Disruption, Plan, Situation, completion, deadline::known_since, drain::Progress, hook::Held,
+    turn,
 };
 use crate::{
     action::{Action, Step},
@@ -32,6 +33,7 @@ pub(super) fn status(
         blockers: None,
         tolerating_pods: None,
         queue: None,
+        exemption: None,
         ..record.status.clone()
     };
     if let Some(node) = node {
@@ -99,6 +101,7 @@ impl DrainReport<'_> {
         let progress = self.progress;
         let phase = if progress.is_drained { Phase::Drained } else { Phase::Draining };
         let mut status = status(self.situation, record, Some(self.node), phase, self.message(record));
+        status.exemption = turn::exemption_in_use(self.situation, record, self.node);
         status.pods_left = Some(progress.pods_left);
         status.pods_total = status.pods_total.max(Some(self.pods_seen()));
         status.blockers = first_few(&progress.blockers);

@@ -7,7 +7,8 @@ use jiff::SignedDuration;
 use super::{Plan, Situation, repair};
 use crate::{
     model::{
-        AfterDrain, Cause, CauseRule, DrainRules, Node, Policy, PolicySpec, QueueReason, Record, Response,
+        AfterDrain, Cause, CauseRule, DrainRules, Name, Node, Policy, PolicySpec, QueueReason, Record,
+        Response,
     },
     time::seconds,
 };
@@ -28,7 +29,17 @@ impl<'a> Rules<'a> {
             situation.settings.heeds_policies
                 && node.is_some_and(|node| policy.selector.matches(&node.labels))
         };
-        let mut policies: Vec<_> = situation.view.policies().last_seen().iter().filter(selects).collect();
+        // Voluntary work asks for itself whether the policies are known, and urgent work never waits for them.
+        Self::ranked(situation, node, situation.view.policies().last_seen().iter().filter(selects).collect())
+    }
+
+    /// For a node that may be gone, by the names of the policies that selected it.
+    pub fn of_pools(situation: Situation<'a>, pools: &[Name]) -> Self {
+        let policies = pools.iter().filter_map(|name| situation.view.policies().last_seen().named(name));
+        Self::ranked(situation, None, policies.collect())
+    }
+
+    fn ranked(situation: Situation<'a>, node: Option<&'a Node>, mut policies: Vec<&'a Policy>) -> Self {
         policies.sort_by_key(|policy| Reverse(policy.spec.priority.unwrap_or(0)));
         Self { situation, node, policies }
     }
@@ -47,8 +58,9 @@ impl<'a> Rules<'a> {
 
     pub fn response(&self, record: &Record) -> Response {
         let (Situation { view, settings, .. }, cause) = (self.situation, record.spec.cause);
-        // An agent reads no policy, and must not undo what the controller began under one.
-        let was_begun = view.is_partial() && self.situation.heeds_policies() && record.has_started();
+        // What was begun under a policy must not be undone for want of that policy. An agent reads none.
+        let was_begun =
+            self.situation.heeds_policies() && record.has_started() && view.policies().known().is_err();
         self.for_cause(cause, |rule| rule.action).unwrap_or(match cause {
             Cause::Rebalance if !settings.drain_on_rebalance && settings.cordon_on_rebalance => {
                 Response::Cordon

@@ -7,6 +7,7 @@ use super::{
     rollout::drain_rule,
     rules::Rules,
     surge::{Surge, Surger},
+    turn,
 };
 use crate::{
     action::Step,
@@ -126,15 +127,16 @@ impl<'a> Drain<'a> {
         let is_last_call = self.disruption.last_call(pod).is_some_and(|time| plan.has_reached(time, now));
         let has_time = !is_last_call && self.claim.is_none();
         // No marker keeps anything alive on a machine that has fallen silent.
-        let hold =
-            (has_time && self.disruption.is_voluntary && self.node.readiness != Readiness::Unreachable)
-                .then(|| match drain_rule(self.situation, self.node, pod) {
-                    Ok(Some((rule, DrainBehavior::WaitCompleted))) => {
-                        Some(format!("MachineDrainRule {rule} says to wait until it completes."))
-                    }
-                    _ => holds::hold(self.situation, &self.rules, self.node, pod, plan),
-                })
-                .flatten();
+        let hold = (has_time
+            && self.disruption.is_voluntary
+            && !turn::is_lost(self.situation, self.node, &self.disruption.records, plan))
+        .then(|| match drain_rule(self.situation, self.node, pod) {
+            Ok(Some((rule, DrainBehavior::WaitCompleted))) => {
+                Some(format!("MachineDrainRule {rule} says to wait until it completes."))
+            }
+            _ => holds::hold(self.situation, &self.rules, self.node, pod, plan),
+        })
+        .flatten();
         let surge = if has_time && hold.is_none() { self.surger().state(pod, plan) } else { Surge::Clear };
         let (budgets, eviction) = (view.budgets_covering(pod), history.last(Step::Evict, &pod.meta.uid));
         let lacks_room = PodBudget::would_refuse(&budgets, pod);

@@ -2,9 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Deadline, Plan, Situation, limit::Limit, rollout, rules::Rules};
+use super::{Deadline, Plan, Situation, deadline::known_since, rollout, rules::Rules};
 use crate::{
-    model::{Cause, Node, Readiness, Record, Slot},
+    model::{Cause, Exemption, FenceNote, Node, Phase, Readiness, Record, Slot},
     time::{after, before, seconds},
     view::Subject,
 };
@@ -13,6 +13,11 @@ use crate::{
 const SLOT_FRESH: SignedDuration = seconds(15);
 /// For the fence, and the calls that stop the slowest pod.
 const START_MARGIN: SignedDuration = seconds(10);
+/// A kubelet's restart or a brief partition makes many nodes unready at once, with their pods still running.
+/// Draining them all on that would turn a blip into an outage.
+const NEEDS_NO_SLOT_AFTER: SignedDuration = seconds(60);
+/// Kubernetes itself evicts from an unreachable node after this long, by default.
+const MARKERS_VOID_AFTER: SignedDuration = seconds(300);
 
 /// Maintenance whose window has opened is upon the machine, whatever davit does.
 pub(super) fn is_voluntary(situation: Situation<'_>, record: &Record) -> bool {
@@ -38,46 +43,122 @@ pub(super) fn can_wait(situation: Situation<'_>, record: &Record, node: &Node, p
 
 pub(super) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
     let Situation { view, now, .. } = situation;
-    if record.has_started() || !can_wait(situation, record, node, plan) {
+    // A drain that had its slot goes on, and so does one that has no pod left to spare.
+    let is_committed =
+        record.has_started() && (record.status.exemption.is_none() || record.status.emptied_at.is_some());
+    if is_committed || !can_wait(situation, record, node, plan) {
         return false;
     }
     // Its deletion is on the way, and the rollout counts the node among those that stay.
     if rollout::is_withdrawn(view, record) && node.fence().is_none() {
         return true;
     }
-    // Its last safe moment moves later as its slowest pods leave, which can be before its status shows that it began.
-    if Deadline::of(record, now).is_some() && joins_drain(situation, node) {
-        return false;
+    if let Some(slot) = slot_of(situation, record) {
+        let is_fresh =
+            slot.since < after(now, SLOT_FRESH) && !plan.has_reached(after(slot.since, SLOT_FRESH), now);
+        return node.fence().is_none() && !is_fresh;
     }
-    let is_own = |slot: &&Slot| slot.record == record.meta.uid && slot.ended_at.is_none();
-    if let Some(slot) = view.slots().iter().find(is_own) {
-        return node.fence().is_none() && plan.has_reached(after(slot.since, SLOT_FRESH), now);
+    match exemption(situation, record, node, plan) {
+        None => true,
+        Some(Exemption::Deadline | Exemption::OtherDrain) => false,
+        Some(Exemption::NotReady | Exemption::Karpenter) => {
+            !record.has_started()
+                && (!situation.trusts(&[view.nodes().current_as_of()], plan)
+                    || situation.current(view.policies(), plan).is_err()
+                    || Rules::of(situation, Some(node)).halt_for(record, plan).is_some())
+        }
     }
-    !situation.trusts(&[view.nodes().current_as_of(), view.policies().current_as_of()], plan)
-        || Rules::of(situation, Some(node)).halt_for(record, plan).is_some()
-        || !limits(situation, record, node, plan).is_empty()
 }
 
-/// The node is being drained anyway, so one more reason takes nothing from any budget.
-pub(super) fn joins_drain(situation: Situation<'_>, node: &Node) -> bool {
-    let records = situation.view.records_of(&Subject::Node(node.name().clone()));
-    let started = records.filter(|record| record.has_started() && !record.spec.cancelled);
-    node.fence().is_some() && started.map(|record| situation.evicts_for(record)).max() != Some(false)
+fn slot_of<'a>(situation: Situation<'a>, record: &Record) -> Option<&'a Slot> {
+    situation.view.slots().iter().find(|slot| slot.record == record.meta.uid && slot.ended_at.is_none())
 }
 
-/// A node that is not Ready, or that Karpenter is removing, is lost already and needs no slot.
-pub(super) fn limits<'a>(
-    situation: Situation<'a>,
+/// Why a voluntary record needs no slot at present.
+pub(super) fn exemption(
+    situation: Situation<'_>,
     record: &Record,
-    node: &'a Node,
+    node: &Node,
     plan: &mut Plan,
-) -> Vec<Limit<'a>> {
-    if node.readiness != Readiness::Ready
-        || situation.view.claim_of(node).is_some_and(|claim| claim.is_deleting)
-    {
-        return Vec::new();
+) -> Option<Exemption> {
+    if !can_wait(situation, record, node, plan) || began_for_deadline(situation, record, node) {
+        Some(Exemption::Deadline)
+    } else if joins_drain(situation, record, node) {
+        Some(Exemption::OtherDrain)
+    } else if situation.view.claim_of(node).is_some_and(|claim| claim.is_deleting) {
+        Some(Exemption::Karpenter)
+    } else {
+        is_unready_for(situation, node, &[record], NEEDS_NO_SLOT_AFTER, plan).then_some(Exemption::NotReady)
     }
-    Limit::binding(situation, node, record, plan)
+}
+
+/// For the status of a record whose drain is under way.
+pub(super) fn exemption_in_use(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Exemption> {
+    let had_slot =
+        slot_of(situation, record).is_some() || (record.has_started() && record.status.exemption.is_none());
+    let current = || exemption(situation, record, node, &mut Plan::default());
+    if had_slot || !is_voluntary(situation, record) {
+        None
+    } else if record.status.emptied_at.is_some() {
+        record.status.exemption
+    } else {
+        current()
+    }
+}
+
+/// The last safe moment moves later as the slowest pods leave, which must not end the drain. A new deadline may.
+fn began_for_deadline(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
+    let was_moved =
+        |note: &FenceNote| record.generation > 1 && known_since(record, situation.now) > Some(note.since);
+    Deadline::of(record, situation.now).is_some()
+        && node.fence().is_some_and(|note| !was_moved(note))
+        && (!record.has_started() || record.status.exemption == Some(Exemption::Deadline))
+}
+
+/// The node is being drained anyway, or has been, so one more reason takes nothing from any budget.
+fn joins_drain(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
+    let view = situation.view;
+    let leads = |other: &Record| {
+        let is_drained = other.status.emptied_at.is_some()
+            && other.status.fenced_at == node.note.as_ref().map(|note| note.since);
+        let has_own_right = other.has_started()
+            && !other.spec.cancelled
+            && other.status.exemption != Some(Exemption::OtherDrain);
+        other.meta.uid != record.meta.uid && (is_drained || has_own_right) && situation.evicts_for(other)
+    };
+    node.fence().is_some() && view.records_of(&Subject::Node(node.name().clone())).any(leads)
+}
+
+/// A queued record keeps a fence that is up until admission has said that it must wait.
+pub(super) fn keeps_fence(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+    let Some(note) = node.fence() else { return false };
+    // Another leader may have raised the fence on a slot that this one has yet to see.
+    let ledgers = situation.view.ledgers();
+    let may_have_slot =
+        ledgers.known().is_err() || ledgers.current_as_of() < Some(note.since.min(situation.history.began));
+    plan.awaits_view |= may_have_slot;
+    record.status.phase != Some(Phase::Queued) || may_have_slot
+}
+
+/// The machine has been silent for so long that no marker keeps anything on it alive.
+pub(super) fn is_lost(situation: Situation<'_>, node: &Node, records: &[&Record], plan: &mut Plan) -> bool {
+    node.readiness == Readiness::Unreachable
+        && is_unready_for(situation, node, records, MARKERS_VOID_AFTER, plan)
+}
+
+/// A repair rule on Ready says for itself how long is long enough.
+fn is_unready_for(
+    situation: Situation<'_>,
+    node: &Node,
+    records: &[&Record],
+    span: SignedDuration,
+    plan: &mut Plan,
+) -> bool {
+    let mut rules = records.iter().filter_map(|record| record.spec.repair.as_ref());
+    let since = node.readiness_since.unwrap_or(node.meta.created);
+    node.readiness != Readiness::Ready
+        && (rules.any(|rule| rule.condition.trim().eq_ignore_ascii_case("Ready"))
+            || plan.has_reached(after(since, span), situation.now))
 }
 
 /// When the record became due, which is its place in the queue.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Subject, View, table::Change};
+use super::{Subject, View, held::Held, table::Change};
 use crate::model::{
     Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Name, Node, NodeLease, Pod, PodBudget, Policy,
     Readiness, Record, Scale, Service, Taint, VolumeClaim,
@@ -23,6 +23,10 @@ impl View {
     pub(super) fn node_changed(&mut self, Change { key, old }: Change<Node>) {
         let old_instance = old.as_ref().and_then(Node::instance);
         let instance = self.tables.nodes.get(&key).and_then(Node::instance);
+        let uid = self.tables.nodes.get(&key).map(|node| node.meta.uid.clone());
+        if let Some(old) = old.as_ref().filter(|old| uid.as_ref() != Some(&old.meta.uid)) {
+            self.follow_deleted(old);
+        }
         let mut is_routine = false;
         self.tables.nodes.edit(&key, |node| {
             let Some(old) = old.as_ref().filter(|old| old.meta.uid == node.meta.uid) else { return };
@@ -36,7 +40,9 @@ impl View {
         self.hearing.node_changed(&key.name, old.as_ref(), self.tables.nodes.get(&key));
         if self.follows_health {
             self.outdated.insert(Subject::Health(key.name.clone()));
-            self.outdated.extend((!is_routine).then_some(Subject::Zones));
+            // The plan of zones writes to unwell nodes, on condition of their version.
+            let is_written = self.tables.nodes.get(&key).is_some_and(is_unwell);
+            self.outdated.extend((!is_routine || is_written).then_some(Subject::Zones));
         }
         self.rollout_node_changed(&key, old.as_ref(), is_routine);
         if !is_routine {
@@ -68,8 +74,6 @@ impl View {
 
     /// A node that is well has only its timer to keep, and that finds for itself that it has been put off.
     fn outdate_health(&mut self, name: &Name) {
-        let is_unwell =
-            |node: &Node| node.readiness != Readiness::Ready || node.taints.iter().any(Taint::is_no_execute);
         if self.follows_health && self.tables.nodes.named(name).is_some_and(is_unwell) {
             self.outdated.insert(Subject::Health(name.clone()));
         }
@@ -77,7 +81,9 @@ impl View {
 
     pub(super) fn pod_changed(&mut self, Change { key, old }: Change<Pod>) {
         self.notice_kills(&key, old.as_ref());
-        let (old, new) = (old.as_ref(), self.tables.pods.held(&key));
+        let held = self.tables.pods.held(&key).cloned();
+        self.follow_pod(old.as_ref(), held.as_ref().map(Held::get));
+        let (old, new) = (old.as_ref(), held.as_ref());
         let on_node = new.and_then(|pod| Some((pod.get().node.clone()?, pod.clone())));
         self.pods_by_node.replace(&key, old.and_then(|pod| pod.node.as_ref()), on_node);
         let of_workload = new.and_then(|pod| Some((pod.get().workload_id()?, pod.clone())));
@@ -92,7 +98,7 @@ impl View {
         let versions = || old.into_iter().chain(self.tables.pods.get(key));
         let nodes: BTreeSet<_> = versions().filter_map(|pod| pod.node.clone()).collect();
         let resizes: Vec<_> = versions().filter_map(|pod| self.resize_of(pod)).collect();
-        let is_awaited = versions().filter_map(Pod::workload_id).any(|id| self.settling.contains(&id));
+        let is_awaited = versions().filter_map(Pod::workload_id).any(|id| self.is_followed(id));
         let deployments: BTreeSet<_> =
             versions().filter_map(|pod| self.deployment_of(pod)).map(|it| it.meta.key.clone()).collect();
         let serves = |service: &&Service| versions().any(|pod| service.is_served_locally_by(pod));
@@ -131,7 +137,7 @@ impl View {
         let nodes = old.iter().chain(self.slots()).map(|slot| Subject::Node(slot.node.clone()));
         let nodes: Vec<_> = nodes.collect();
         self.outdated.extend(nodes.into_iter().chain([Subject::Admission]));
-        self.settling = self.slots().iter().flat_map(|slot| &slot.workloads).map(|(id, _)| *id).collect();
+        self.follow_ledger();
     }
 
     pub(super) fn deployment_changed(&mut self, Change { key, old }: Change<Deployment>) {
@@ -240,6 +246,10 @@ impl View {
             self.outdate_sizes_on(&name);
         }
     }
+}
+
+fn is_unwell(node: &Node) -> bool {
+    node.readiness != Readiness::Ready || node.taints.iter().any(Taint::is_no_execute)
 }
 
 /// All of a node that budgets, repair and zones depend on. Most changes are only the kubelet's reports.

@@ -1,6 +1,7 @@
 //! What davit knows of the cluster and the queue, indexed, and which plans each change outdates.
 
 mod changes;
+mod displaced;
 mod facts;
 mod hearing;
 mod held;
@@ -92,8 +93,7 @@ pub struct View {
     autoscalers_by_name: Index<Key, Key>,
     /// By namespace.
     local_services: Index<Name, Key>,
-    /// The workloads that a slot waits for.
-    settling: BTreeSet<u32>,
+    displaced: displaced::Displaced,
     records_by_subject: Index<Subject, Key>,
     messages_by_instance: Index<Name, Name>,
     outdated: BTreeSet<Subject>,

@@ -12,6 +12,7 @@ mod reference;
 mod release;
 mod report;
 mod resizes;
+mod resume;
 mod rollouts;
 mod session;
 mod status;
@@ -43,6 +44,8 @@ pub enum Command {
     Drain(drain::Args),
     /// Cancel the voluntary drains of nodes, and give them back
     Undrain(drain::UndrainArgs),
+    /// Let halted work go on without the pods or machines that it waits for, once you have looked at why they are missing
+    Resume(resume::Args),
     /// Write a page with the timeline of every disruption
     Report(report::Args),
     /// Before uninstalling: cancel davit's drains and lift its marks. Machines that are going stay fenced
@@ -63,6 +66,7 @@ pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
         Command::Plan(args) => plan::run(&open().await?, args).await.map(|()| false)?,
         Command::Drain(args) => drain::run(&open().await?, args).await?,
         Command::Undrain(args) => drain::undrain(&open().await?, args).await?,
+        Command::Resume(args) => resume::run(&open().await?, args).await.map(|()| false)?,
         Command::Report(args) => report::run(&open().await?, args).await.map(|()| false)?,
         Command::Release(args) => release::run(&open().await?.with(&args.management).await?, args).await?,
         Command::Completion { shell } => print_completion(shell).map(|()| false)?,

@@ -11,9 +11,10 @@ use super::{
     leader::{Controllers, Lookout, Proof},
     output::{self, OutputArgs, Phrase, Style, Tone},
     resizes::Counts,
+    resume,
     rollouts::Rollout,
     session::Session,
-    summary::{Summary, is_neglected, is_stuck, target},
+    summary::{Summary, is_halted, is_neglected, is_stuck, target},
     words,
 };
 
@@ -21,6 +22,7 @@ const REFRESH: Duration = Duration::from_secs(2);
 /// Counting resizes lists every pod, so `--watch` does it on only one look in this many.
 const LOOKS_PER_COUNT: u32 = 15;
 const BAR_WIDTH: u64 = 10;
+const HALTS_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 #[group(id = "status")]
@@ -40,6 +42,7 @@ struct Data<'a> {
     disruptions: Vec<Summary>,
     rollouts: &'a [Rollout],
     resizes: &'a Counts,
+    halted: &'a [String],
 }
 
 struct Status {
@@ -48,6 +51,8 @@ struct Status {
     live: Vec<Record>,
     rollouts: Vec<Rollout>,
     resizes: Counts,
+    /// Why voluntary work is halted.
+    halts: Vec<String>,
     now: Timestamp,
 }
 
@@ -56,7 +61,11 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let (mut lookout, mut resizes, mut looks) = (Lookout::default(), Counts::default(), 0_u32);
     let mut read = async || {
         let controllers = lookout.controllers(session, Proof::Quick).await?;
-        let status = Status::new(controllers, session.all().await?, session.now());
+        let ledgers = resume::ledgers(session, &controllers).await?;
+        let mut status = Status::new(controllers, session.all().await?, session.now());
+        if let Some(ledgers) = ledgers {
+            status.halts = ledgers.iter().flat_map(|ledger| ledger.losses.halts()).collect();
+        }
         if looks.is_multiple_of(LOOKS_PER_COUNT) {
             resizes = Counts::read(session).await?;
         }
@@ -116,7 +125,10 @@ impl Status {
                 target(record),
             )
         });
-        Self { controllers, live: records, rollouts: Vec::new(), resizes: Counts::default(), now }
+        // Someone who may not read the ledger still learns of a halt from the records that it holds.
+        let halted = records.iter().find(|record| is_halted(record));
+        let halts = halted.and_then(|record| record.status.message.clone()).into_iter().collect();
+        Self { controllers, halts, live: records, rollouts: Vec::new(), resizes: Counts::default(), now }
     }
 
     fn data(&self) -> Data<'_> {
@@ -125,6 +137,7 @@ impl Status {
             disruptions: self.live.iter().map(Summary::of).collect(),
             rollouts: &self.rollouts,
             resizes: &self.resizes,
+            halted: &self.halts,
         }
     }
 
@@ -134,6 +147,7 @@ impl Status {
 
     fn needs_attention(&self) -> bool {
         self.controllers.lack_leader()
+            || !self.halts.is_empty()
             || self.first_stuck().is_some()
             || self.rollouts.iter().any(Rollout::needs_attention)
     }
@@ -141,6 +155,20 @@ impl Status {
     fn render(&self, style: Style) -> String {
         let mut lines = self.controllers.describe(self.now);
         lines.extend(self.rollouts.iter().map(Rollout::line).chain(self.resizes.line()));
+        let shown = if style.is_wide { usize::MAX } else { HALTS_SHOWN };
+        lines.extend(self.halts.iter().take(shown).map(|halt| (Tone::Bad, format!("Halted: {halt}"))));
+        if self.halts.len() > shown {
+            lines.push((
+                Tone::Bad,
+                format!("Halted: {} more, which -o wide lists.", self.halts.len() - shown),
+            ));
+        }
+        if !self.halts.is_empty() {
+            lines.push((
+                Tone::Warning,
+                "Voluntary work goes on when that is back, or when you run `davit resume`.".into(),
+            ));
+        }
         if self.live.is_empty() {
             return style.lines(&lines) + "No disruption is live.\n";
         }
@@ -216,7 +244,9 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
         let place = queue.position.map(|place| format!(", number {place} in line")).unwrap_or_default();
         return Some(match queue.reason {
             QueueReason::Budget => format!("{}{place}", queue.budget.as_deref().unwrap_or("a budget")),
-            QueueReason::Settling => "an earlier drain's pods are not running yet".into(),
+            QueueReason::Settling => "an earlier disruption's pods are not running yet".into(),
+            QueueReason::Halted => "halted: what an earlier disruption took is not back".into(),
+            QueueReason::Pace => format!("other drains{place}"),
             QueueReason::Paused => "paused".into(),
             QueueReason::InvalidPolicy => "an invalid DisruptionPolicy".into(),
             QueueReason::DoNotDisrupt => "the node must not be disrupted".into(),

@@ -1,7 +1,7 @@
 //! One record as `-o json` shows it. These fields are public, and never change.
 
 use davit_core::{
-    model::{Cause, Phase, Record},
+    model::{Cause, Phase, QueueReason, Record},
     time::seconds,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -47,10 +47,16 @@ pub fn is_neglected(record: &Record, now: Timestamp) -> bool {
     record.status.phase.is_none() && now.duration_since(record.meta.created) >= PICK_UP_TIME
 }
 
+pub fn is_halted(record: &Record) -> bool {
+    record.status.queue.as_ref().is_some_and(|queue| queue.reason == QueueReason::Halted)
+}
+
 /// The drain will not end by itself, or not in time.
 pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
     let status = &record.status;
     let is_held = status.fenced_at.is_none() || status.blockers.as_ref().is_some_and(|all| !all.is_empty());
     let is_overdue = record.spec.deadline.is_some_and(|deadline| deadline < now);
-    is_neglected(record, now) || (status.phase == Some(Phase::Draining) && (is_held || is_overdue))
+    is_neglected(record, now)
+        || is_halted(record)
+        || (status.phase == Some(Phase::Draining) && (is_held || is_overdue))
 }

@@ -13,11 +13,13 @@ fn ask_all(world: &mut World, numbers: impl IntoIterator<Item = usize>, cause: C
 }
 
 #[test]
-fn with_no_policy_manual_drains_are_free_and_the_rest_share_a_tenth() {
+fn with_no_policy_a_tenth_of_the_nodes_go_at_once() {
     let mut world = World::pool(11);
+    world.put_budget(budget("web", 0));
+    (0..4).for_each(|number| world.put_pod(replica(&format!("p{number}"), number)));
     ask_all(&mut world, 0..4, Cause::Manual);
-    assert_eq!(world.fenced(), [0, 1, 2, 3]);
-    assert!(world.view.ledger().is_none());
+    assert_eq!(world.fenced(), [0, 1]);
+    assert!(world.told(2).contains("default pace of manual drains"));
 
     let mut world = World::pool(11);
     ask_all(&mut world, 0..2, Cause::Rollout);
@@ -199,26 +201,6 @@ fn a_pause_an_invalid_policy_or_a_marked_node_stops_voluntary_work_alone() {
 }
 
 #[test]
-fn the_next_drain_waits_for_displaced_pods_up_to_the_time_out_even_if_the_node_is_gone() {
-    for is_replaced in [true, false] {
-        let mut world = limited(3, json!({"nodes": 1}));
-        world.put_pod(replica("a", 0));
-        ask_all(&mut world, 0..2, Cause::Manual);
-        assert_eq!(world.fenced(), [0]);
-        world.put_pod(Pod { ready: false, ..replica("b", 2) });
-        world.delete::<Node>("", "n0");
-        assert!(world.told(1).contains("the pods of Deployment app/web from n0 to run again"));
-        world.advance_to(299);
-        assert_eq!(world.fenced(), NONE);
-        match is_replaced {
-            true => world.put_pod(replica("b", 2)),
-            false => world.advance_to(300),
-        }
-        assert_eq!(world.fenced(), [1]);
-    }
-}
-
-#[test]
 fn a_slot_whose_record_is_news_is_kept_and_a_stale_one_is_decided_again() {
     let slot = |version| Slot {
         node: "n1".into(),
@@ -229,12 +211,16 @@ fn a_slot_whose_record_is_news_is_kept_and_a_stale_one_is_decided_again() {
     };
     let mut world = limited(3, json!({"nodes": 1}));
     world.ask(0, Cause::Manual, None);
-    world.put("davit", "davit-ledger", |meta| Ledger { meta, slots: vec![slot(u64::MAX)] });
+    world.put("davit", "davit-ledger", |meta| Ledger {
+        meta,
+        slots: vec![slot(u64::MAX)],
+        ..Ledger::default()
+    });
     assert_eq!(world.fenced(), NONE);
 
     let mut world = limited(3, json!({"nodes": 1}));
     world.ask(1, Cause::Manual, None);
-    world.put("davit", "davit-ledger", |meta| Ledger { meta, slots: vec![slot(1)] });
+    world.put("davit", "davit-ledger", |meta| Ledger { meta, slots: vec![slot(1)], ..Ledger::default() });
     world.change(2, |node| node.readiness = Readiness::NotReady);
     world.advance_to(15);
     assert_eq!(world.fenced(), NONE);

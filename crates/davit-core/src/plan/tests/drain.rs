@@ -183,7 +183,7 @@ fn an_empty_view_is_not_drained_until_a_live_list_agrees() {
 
 #[test]
 fn no_pod_is_removed_on_a_stale_view() {
-    let mut world = World::with(manual(), [pod("a")]);
+    let mut world = World::with(record("scale-in", Cause::ScaleIn, None), [pod("a")]);
     world.now = at(25);
     assert_eq!(pod_steps(&world.settle()), NOTHING);
     assert!(world.plan().awaits_view);

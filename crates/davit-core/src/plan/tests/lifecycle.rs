@@ -40,7 +40,8 @@ fn a_node_created_after_an_unpinned_record_is_spared() {
 fn a_record_outlives_a_node_that_only_the_view_lacks() {
     let mut world = World::with(spot(), []);
     world.view.observe(Observation::Node(Update::Missing(meta("", "n"))));
-    assert_eq!(world.settle_with(failing(Step::ReadNode, Outcome::Unknown("lost".into()))), []);
+    world.settle_with(failing(Step::ReadNode, Outcome::Unknown("lost".into())));
+    assert!(!world.record("spot").has_ended());
     world.settle();
     assert_eq!(world.phase("spot"), Phase::Finished);
 }

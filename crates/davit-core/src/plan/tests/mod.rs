@@ -228,7 +228,15 @@ impl World {
         for _ in 0..500 {
             let is_worth_trying =
                 |action: &Action| failed.iter().filter(|key| **key == action.key()).count() < 3;
-            let mut actions = self.plan().actions.into_iter().chain(self.other_actions());
+            // A test that cares how many pods or machines an owner wants gives the answer itself.
+            let is_question = |action: &Action| {
+                matches!(
+                    action,
+                    Action::ReadPool { .. } | Action::Resize(crate::action::ResizeAction::ReadOwner { .. })
+                )
+            };
+            let others = self.other_actions().into_iter().filter(|action| !is_question(action));
+            let mut actions = self.plan().actions.into_iter().chain(others);
             let Some(action) = actions.find(is_worth_trying) else { return applied };
             let outcome = answer(&action).unwrap_or_else(|| self.servers_answer(&action));
             match outcome {

@@ -30,7 +30,8 @@ impl Leader {
     /// Carries out one planned action, if any is left that the server takes.
     fn step(&mut self, world: &mut World) -> bool {
         let is_new = |action: &Action| world.history.last(action.key().step, &action.key().object).is_none();
-        let mut actions = self.plan(world).actions.into_iter();
+        let mut actions =
+            self.plan(world).actions.into_iter().chain(world.plan_for(&Subject::Admission).actions);
         let Some(action) =
             actions.find(|action| is_new(action) || world.servers_answer(action) == Outcome::Applied)
         else {

@@ -204,6 +204,7 @@ fn a_machine_is_replaced_once_and_only_when_drained_and_not_kept_by_a_person() {
 #[test]
 fn a_time_out_undoes_only_a_drain_that_still_has_pods() {
     let mut world = under(json!({}), [marked("a", None)]);
+    world.put_policy("wide", json!({"budgets": [{"nodes": 2}]}));
     for number in 0..2 {
         world.ask(number, Cause::Manual, None);
         world.edit_record(&format!("r{number}"), |spec| spec.give_up_at = Some(at(60)));

@@ -10,7 +10,7 @@ fn look(world: &World, numbers: &[usize]) -> Preview {
 #[test]
 fn the_order_is_the_one_that_the_budgets_would_give() {
     let mut world = World::pool(6);
-    assert_eq!(json!(look(&world, &[3, 1, 2]).rounds), json!([["n3", "n1", "n2"]]));
+    assert_eq!(json!(look(&world, &[3, 1, 2]).rounds), json!([["n3"], ["n1"], ["n2"]]));
     world.put_policy("zones", json!({"budgets": [{"nodes": 1, "per": "zone"}]}));
     world.change(5, |node| node.do_not_disrupt = Some("a-marker"));
     let preview = look(&world, &[0, 2, 4, 1, 3, 5]);

@@ -50,6 +50,7 @@ fn the_old_pod_goes_once_the_new_is_ready_and_the_count_once_its_going_is_seen()
 #[test]
 fn several_nodes_share_the_surplus_and_never_count_each_others_pods() {
     let mut world = surging(&[0, 1]);
+    world.put_policy("wide", serde_json::json!({"budgets": [{"nodes": 2}]}));
     (0..2).for_each(|number| world.ask(number, Cause::Manual, None));
     assert_eq!((pod_steps(&world.settle()).len(), world.web().scale.value), (0, 4));
     world.start("new0", true);

@@ -1,0 +1,196 @@
+//! Which machines are owed, and when another has taken the place of one or its owner has done without.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::Review;
+use crate::{
+    action::Action,
+    model::{Cause, Key, LostMachine, Name, Node, Phase, PoolLook, Readiness, Record},
+    plan::{Plan, Situation},
+    time::{whole_millis, whole_seconds},
+    view::Subject,
+};
+
+impl<'a> Review<'a> {
+    /// Brings the list up to date with the Nodes. Returns those that it did not have.
+    pub(super) fn add_machines(&self, all: &mut Vec<LostMachine>) -> Vec<&'a Node> {
+        let Situation { view, settings, now, .. } = self.situation;
+        let mut known: BTreeMap<_, _> = all.drain(..).map(|lost| (lost.uid.clone(), lost)).collect();
+        let fenced = view.nodes().iter().filter(|node| node.note.is_some()).map(|node| (node, None));
+        let vanished = view.vanished_nodes().filter(|(_, time)| self.is_recent(*time));
+        let mut added = Vec::new();
+        for (node, gone_at) in fenced.chain(vanished.map(|(node, time)| (node, Some(time)))) {
+            let stored = known.remove(&node.meta.uid);
+            if settings.selects(node) {
+                let mut lost = self.describe(node, gone_at);
+                // Someone may delete the records with the Node.
+                lost.owed |= gone_at.is_some()
+                    && self.records_of(&lost).is_empty()
+                    && stored.as_ref().is_some_and(|it| it.owed);
+                added.extend(stored.as_ref().is_none_or(|stored| stored.since != lost.since).then_some(node));
+                all.push(lost);
+            }
+        }
+        // A Node that is still there has been given back.
+        let is_gone =
+            |lost: &LostMachine| view.nodes().named(&lost.node).is_none_or(|node| node.meta.uid != lost.uid);
+        for mut lost in known.into_values().filter(is_gone) {
+            if lost.gone_at.is_none() {
+                lost.gone_at = Some(whole_millis(now));
+                lost.owed |= self.records_of(&lost).into_iter().any(Record::is_replaced_by_davit);
+            }
+            all.push(lost);
+        }
+        all.sort_by(|one, other| (one.since, &one.uid).cmp(&(other.since, &other.uid)));
+        added
+    }
+
+    fn describe(&self, node: &Node, gone_at: Option<Timestamp>) -> LostMachine {
+        let view = self.situation.view;
+        let policies =
+            view.policies().last_seen().iter().filter(|policy| policy.selector.matches(&node.labels));
+        let keys = policies.flat_map(|policy| &policy.budgets).filter_map(|budget| budget.per.as_deref());
+        let labels = keys
+            .chain(Node::CONTROL_PLANE_LABELS)
+            .filter_map(|key| Some((key.into(), node.labels.get(key)?.into())));
+        let mut lost = LostMachine {
+            node: node.name().clone(),
+            uid: node.meta.uid.clone(),
+            since: node.note.as_ref().map(|note| note.since).or(gone_at).unwrap_or_default(),
+            pools: self.pools_of(&node.labels),
+            labels: labels.collect(),
+            instance: node.instance().filter(|_| node.is_on_aws()),
+            deployment: view.machine_of(node).and_then(|machine| Some(machine.deployment()?.to_string())),
+            gone_at,
+            ..LostMachine::default()
+        };
+        lost.owed = is_owed(node, &self.records_of(&lost));
+        lost
+    }
+
+    /// Those that were live at some time since its disruption began, and were not undone.
+    fn records_of(&self, lost: &LostMachine) -> Vec<&'a Record> {
+        let all = self.situation.view.records_of(&Subject::Node(lost.node.clone()));
+        all.filter(|record| {
+            record.node_uid() == Some(&lost.uid)
+                && !record.spec.cancelled
+                && record.status.phase != Some(Phase::Cancelled)
+                && record.status.ended_at.is_none_or(|time| time >= lost.since)
+        })
+        .collect()
+    }
+
+    pub(super) fn settle_machines(&mut self, all: &mut Vec<LostMachine>, plan: &mut Plan) {
+        let Situation { view, settings, .. } = self.situation;
+        let taken: BTreeSet<_> = all.iter().filter_map(|lost| lost.replaced_by.clone()).collect();
+        let earliest =
+            all.iter().filter(|lost| lost.is_missing()).map(|lost| whole_seconds(lost.since)).min();
+        let is_new = |node: &&Node| {
+            earliest.is_some_and(|time| node.meta.created >= time)
+                && node.readiness == Readiness::Ready
+                && settings.selects(node)
+                && !taken.contains(node.name())
+        };
+        let mut new: Vec<_> = view.nodes().iter().filter(is_new).collect();
+        new.sort_by_key(|node| node.meta.created);
+        for lost in all.iter_mut().filter(|lost| lost.is_missing()) {
+            self.bring_back(&mut lost.since);
+            if let Some(place) = new.iter().position(|node| self.stands_in(node, lost)) {
+                lost.replaced_by = Some(new.remove(place).name().clone());
+            }
+            lost.owed = lost.replaced_by.is_none() && self.is_still_wanted(lost, plan);
+            lost.halted &= lost.owed;
+        }
+        let earliest = all.iter().filter(|lost| lost.owed).map(|lost| whole_seconds(lost.since)).min();
+        let unrecorded: BTreeSet<_> = view.vanished_nodes().map(|(node, _)| &node.meta.uid).collect();
+        all.retain(|lost| {
+            let stand_in = lost.replaced_by.as_ref().and_then(|name| view.nodes().named(name));
+            let could_count_twice =
+                stand_in.zip(earliest).is_some_and(|(node, time)| node.meta.created >= time);
+            lost.gone_at.is_none() || lost.owed || could_count_twice || unrecorded.contains(&lost.uid)
+        });
+    }
+
+    fn stands_in(&self, node: &Node, lost: &LostMachine) -> bool {
+        let policies = self.situation.view.policies().last_seen();
+        let mut pools = lost.pools.iter().filter_map(|name| policies.named(name));
+        node.meta.created >= whole_seconds(lost.since)
+            && node.is_control_plane() == lost.is_control_plane()
+            && pools.all(|policy| policy.selector.matches(&node.labels))
+    }
+
+    /// It is, unless whoever owns the machine is seen to have all the machines that it wants.
+    fn is_still_wanted(&mut self, lost: &mut LostMachine, plan: &mut Plan) -> bool {
+        let Situation { view, now, .. } = self.situation;
+        let gone_at = lost.gone_at.get_or_insert(now);
+        self.bring_back(gone_at);
+        let gone_at = *gone_at;
+        if lost.deployment.as_deref().is_some_and(|key| self.is_deployment_whole(&Key::parse(key), plan)) {
+            return false;
+        }
+        let answer = lost.instance.as_ref().and_then(|instance| view.facts().pool(instance, now));
+        let answer = answer.filter(|(_, asked_at)| *asked_at >= gone_at);
+        match &answer {
+            Some((PoolLook::NoGroup, _)) if lost.deployment.is_none() => return false,
+            Some((PoolLook::Group { name, desired, in_service }, _)) => {
+                let has_joined =
+                    |instance: &&Name| view.node_of(instance).is_some_and(|node| node.was_ever_ready);
+                if in_service.iter().filter(has_joined).count() >= *desired as usize {
+                    return false;
+                }
+                lost.group = Some(name.clone());
+            }
+            _ => {}
+        }
+        // With no instance there is nobody to ask, and so no answer to wait for.
+        let answered_at =
+            if lost.instance.is_some() { answer.map(|(_, asked_at)| asked_at) } else { Some(now) };
+        let next = self.follow_up(&lost.pools, gone_at, answered_at, plan);
+        lost.halted |= next.halts;
+        if let Some(instance) = lost.instance.clone().filter(|_| next.asks) {
+            plan.actions.push(Action::ReadPool {
+                requester: lost.uid.clone(),
+                instance,
+                group: lost.group.clone(),
+            });
+        }
+        true
+    }
+
+    fn is_deployment_whole(&self, key: &Key, plan: &mut Plan) -> bool {
+        let situation = self.situation;
+        let view = situation.view;
+        // A change to a MachineDeployment outdates no plan of the queue.
+        plan.awaits_view = true;
+        let (Ok(deployments), Ok(_)) = (view.machine_deployments().known(), view.machines().known()) else {
+            return false;
+        };
+        let wanted = deployments.get(key).map_or(0, |it| it.body.spec()["replicas"].as_u64().unwrap_or(1));
+        let joined =
+            view.machines_of(key).filter(|it| !it.is_deleting).filter_map(|it| view.node_of_machine(it));
+        joined.filter(|node| node.was_ever_ready).count() as u64 >= wanted
+    }
+}
+
+/// Whether another machine is expected if this one goes. It is not when its owner chose to do without it.
+fn is_owed(node: &Node, records: &[&Record]) -> bool {
+    // Karpenter launches machines for pods, and keeps no count of them. A rollout keeps a count of its own.
+    let is_given_up = node.is_scaled_down()
+        || node.labels.get("karpenter.sh/nodepool").is_some()
+        || records
+            .iter()
+            .any(|record| record.spec.cause == Cause::Rollout && record.status.fenced_at.is_some());
+    let is_taken = |record: &&Record| match record.spec.cause {
+        // A scale set launches nothing in place of a spot machine that Azure has evicted.
+        Cause::SpotInterruption => !node.provider_id.as_deref().is_some_and(|id| id.starts_with("azure://")),
+        Cause::InstanceStopped => {
+            records.iter().all(|other| !matches!(other.spec.cause, Cause::ScaleIn | Cause::Manual))
+        }
+        Cause::ScheduledMaintenance | Cause::Unhealthy => record.status.fenced_at.is_some(),
+        Cause::Manual | Cause::Rebalance | Cause::ScaleIn | Cause::Rollout => false,
+    };
+    records.iter().copied().any(Record::is_replaced_by_davit)
+        || (!is_given_up && records.iter().any(is_taken))
+}

@@ -1,0 +1,140 @@
+//! Whether the pods that a disruption took are running again, or no longer wanted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Review, is_being_emptied};
+use crate::{
+    action::{Action, ResizeAction},
+    model::{Baseline, LostPods, Name, Node, OwnerLook, Pod, PodPhase, Workload},
+    plan::{Plan, Situation},
+    time::{after, seconds, whole_millis},
+};
+
+/// An owner that states no size, such as a workflow's, wants no new pod if it has made none by then.
+const CREATION_TIME: SignedDuration = seconds(10);
+
+impl Review<'_> {
+    /// Returns the ids of those that the view is waiting to see in the ledger.
+    pub(super) fn add_workloads(&self, all: &mut Vec<LostPods>, newly_fenced: &[&Node]) -> BTreeSet<u32> {
+        let view = self.situation.view;
+        let mut places: BTreeMap<_, _> = all.iter().map(|lost| lost.baseline.owner()).zip(0..).collect();
+        let mut add = |baseline: &Baseline, node: &Name, pools: &[Name], at: Timestamp| {
+            let place = *places.entry(baseline.owner()).or_insert(all.len());
+            if place == all.len() {
+                all.push(LostPods { baseline: baseline.clone(), ..LostPods::default() });
+            }
+            let lost = &mut all[place];
+            lost.baseline.ready = lost.baseline.ready.max(baseline.ready);
+            lost.pools.extend_from_slice(pools);
+            lost.pools.sort();
+            lost.pools.dedup();
+            if lost.taken_at <= at {
+                (lost.node, lost.taken_at) = (node.clone(), at);
+            }
+        };
+        // The fence holds these too, so that they survive a crash between an eviction and the ledger's next write.
+        for (node, note) in newly_fenced.iter().filter_map(|node| Some((node, node.note.as_ref()?))) {
+            let pools = self.pools_of(&node.labels);
+            note.workloads.iter().for_each(|baseline| add(baseline, node.name(), &pools, note.since));
+        }
+        for slot in view.slots() {
+            let named = slot
+                .workloads
+                .iter()
+                .filter_map(|&(id, ready)| Baseline::of(view.pods_of(id).next()?, ready));
+            named.for_each(|baseline| {
+                add(&baseline, &slot.node, &slot.pools, slot.ended_at.unwrap_or(slot.since))
+            });
+        }
+        let mut added = BTreeSet::new();
+        for displaced in view.unrecorded_displacements().filter(|it| self.is_recent(it.at)) {
+            let selected =
+                displaced.labels.values().filter(|it| self.situation.settings.node_selector.matches(it));
+            for labels in selected {
+                add(&displaced.baseline, &displaced.node, &self.pools_of(labels), displaced.at);
+                added.insert(displaced.baseline.id());
+            }
+        }
+        added
+    }
+
+    pub(super) fn settle_workloads(
+        &mut self,
+        all: &mut Vec<LostPods>,
+        added: &BTreeSet<u32>,
+        plan: &mut Plan,
+    ) {
+        let situation = self.situation;
+        let emptying: BTreeSet<_> = situation
+            .view
+            .nodes()
+            .iter()
+            .filter(|node| is_being_emptied(situation, node))
+            .map(Node::name)
+            .collect();
+        all.retain_mut(|lost| {
+            let pods = situation.view.pods_of(lost.baseline.id());
+            let pods: Vec<_> =
+                pods.filter(|pod| lost.baseline.owns(pod) && pod.phase != PodPhase::Finished).collect();
+            self.judge(lost, &pods, plan);
+            let is_exposed = |pod: &&Pod| {
+                pod.is_serving() && pod.node.as_ref().is_some_and(|node| emptying.contains(node))
+            };
+            lost.short_since.is_some() || added.contains(&lost.baseline.id()) || pods.iter().any(is_exposed)
+        });
+    }
+
+    fn judge(&mut self, lost: &mut LostPods, pods: &[&Pod], plan: &mut Plan) {
+        let Situation { view, now, .. } = self.situation;
+        self.bring_back(&mut lost.taken_at);
+        let runs = |pod: &Pod| {
+            pod.is_serving() && pod.node.as_ref().is_some_and(|node| view.nodes().named(node).is_some())
+        };
+        let ready = u32::try_from(pods.iter().filter(|pod| runs(pod)).count()).unwrap_or(u32::MAX);
+        let owner = lost.baseline.owner();
+        let answer = view.facts().owner(&owner, now).filter(|(_, asked_at)| *asked_at >= lost.taken_at);
+        let is_starting = pods.iter().any(|pod| pod.is_active() && !runs(pod));
+        let wanted = match answer.as_ref().map(|(look, _)| &**look) {
+            None | Some(OwnerLook::Unreadable(_)) => None,
+            Some(OwnerLook::Found(Workload { replicas: Some(replicas), .. })) => Some(*replicas),
+            // The ReplicaSets of a Deployment may outlive it, and still start pods.
+            Some(OwnerLook::Missing) => (!is_starting || &*owner.kind == "Deployment").then_some(0),
+            Some(OwnerLook::Found(_) | OwnerLook::NotScalable) => {
+                let is_still = pods.iter().all(|pod| runs(pod));
+                (is_still && plan.has_reached(after(lost.taken_at, CREATION_TIME), now)).then_some(ready)
+            }
+        };
+        lost.baseline.ready = lost.baseline.ready.min(wanted.unwrap_or(u32::MAX));
+        if ready >= lost.baseline.ready {
+            (lost.short_since, lost.halted) = (None, false);
+            return;
+        }
+        let short_since = lost.short_since.get_or_insert(whole_millis(now));
+        self.bring_back(short_since);
+        // A pod may take all of its grace to stop, and a StatefulSet's next one waits for that.
+        let stopping = pods.iter().filter_map(|pod| pod.grace_ends).max().filter(|_| !is_starting);
+        let since = lost.taken_at.max(*short_since).max(stopping.unwrap_or_default());
+        let next = self.follow_up(&lost.pools, since, answer.map(|(_, asked_at)| asked_at), plan);
+        lost.halted |= next.halts;
+        if next.asks {
+            let requester = format!("losses: {owner}").into();
+            plan.actions.push(Action::Resize(ResizeAction::ReadOwner { requester, owner }));
+        }
+    }
+}
+
+/// Why davit cannot tell whether the pods are still wanted, as a clause, or nothing.
+pub(super) fn doubt(situation: Situation<'_>, lost: &LostPods) -> String {
+    match situation
+        .view
+        .facts()
+        .owner(&lost.baseline.owner(), situation.now)
+        .as_ref()
+        .map(|(look, _)| &**look)
+    {
+        Some(OwnerLook::Unreadable(error)) => format!(" (davit cannot read how many it wants: {error})"),
+        _ => String::new(),
+    }
+}

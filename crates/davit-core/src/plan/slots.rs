@@ -1,0 +1,59 @@
+//! How long a slot in the ledger is held.
+
+use jiff::SignedDuration;
+
+use super::{Plan, Situation, census::Census, limit::Limit};
+use crate::{
+    model::{Record, Slot},
+    time::{after, seconds, whole_millis},
+    view::Subject,
+};
+
+/// No fence that was sent on a slot can land later than this: 15 s to send it, 20 s of flight, and a margin.
+const FENCE_FLIGHT: SignedDuration = seconds(60);
+
+/// The slots that are still held, whose nodes then count as down.
+pub(super) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, plan: &mut Plan) -> Vec<Slot> {
+    let Situation { view, now, .. } = situation;
+    let mut held = Vec::new();
+    for slot in view.slots().iter().filter(|slot| slot.ended_at.is_none()) {
+        let node = view.nodes().named(&slot.node);
+        let record =
+            view.records_of(&Subject::Node(slot.node.clone())).find(|record| record.meta.uid == slot.record);
+        let mut slot = Slot { workloads: Vec::new(), ..slot.clone() };
+        // A time from a backup or a wrong clock must not hold the slot for ever.
+        if slot.since > after(now, FENCE_FLIGHT) {
+            slot.since = whole_millis(now);
+        }
+        slot.fenced |= node.is_some_and(|node| node.note.is_some())
+            || record.is_some_and(|record| record.status.fenced_at.is_some());
+        let may_land =
+            node.is_some() && !slot.fenced && !plan.has_reached(after(slot.since, FENCE_FLIGHT), now);
+        if may_land || is_held(situation, census, &slot, record, plan) {
+            node.into_iter().for_each(|node| census.hold(node, record));
+            held.push(slot);
+        }
+    }
+    held
+}
+
+fn is_held(
+    situation: Situation<'_>,
+    census: &Census<'_>,
+    slot: &Slot,
+    record: Option<&Record>,
+    plan: &mut Plan,
+) -> bool {
+    let (records, lapses_at) = (situation.view.records(), after(slot.since, FENCE_FLIGHT));
+    let Some(record) = record else {
+        // Another leader's watch may be ahead of this one. The time settles it for a version from a backup.
+        let is_news = !records.has_seen(slot.version) && records.current_as_of() < Some(lapses_at);
+        plan.awaits_view |= is_news;
+        return is_news;
+    };
+    let is_unused = census.queue.iter().any(|(queued, _)| queued.meta.uid == slot.record);
+    let has_lapsed = is_unused && plan.has_reached(lapses_at, situation.now);
+    // The pace of manual drains counts no Drained node, so any number of them may be kept.
+    let is_done = record.status.drained_at.is_some() && slot.pools == [Limit::ManualPace.pool()];
+    !(record.has_ended() || census.withdrawn.contains(&slot.record) || has_lapsed || is_done)
+}

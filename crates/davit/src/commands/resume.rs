@@ -1,0 +1,93 @@
+//! `davit resume`, and the halts that `davit status` shows.
+
+use anyhow::{Result, bail};
+use davit_api::{keys::NAME_LABEL, request};
+use davit_controller::{call, perform};
+use davit_core::{
+    action::Action,
+    history::{Outcome, Refusal},
+    model::{Key, Ledger},
+};
+
+use super::{
+    leader::{Controllers, Lookout, Proof},
+    output::{Style, Tone, print},
+    session::{Session, TIMEOUT, advice},
+    words::plain,
+};
+
+/// The controller writes the ledger at most a few times a second.
+const TRIES_MAX: u32 = 10;
+
+#[derive(clap::Args)]
+#[group(id = "resume")]
+pub struct Args {
+    /// Print what has halted the work, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// The ledger of each installation, or `None` if the user may not read them.
+pub async fn ledgers(session: &Session, controllers: &Controllers) -> Result<Option<Vec<Ledger>>> {
+    let labelled = request::all::<Ledger>().with("labelSelector", &format!("{NAME_LABEL}=davit"));
+    match call::list(&session.client, &labelled).await {
+        Ok(listing) => return Ok(Some(listing.items)),
+        Err(failure) if failure.code != Some(403) => return Err(advice::<Ledger>(&failure)),
+        Err(_) => {}
+    }
+    // Few people may list every ConfigMap, and a ledger is beside its Lease.
+    let mut found = Vec::new();
+    for controller in controllers.0.iter().flatten() {
+        match call::read(&session.client, &Key::parse(&format!("{}-ledger", controller.lease)), TIMEOUT).await
+        {
+            Ok(ledger) => found.extend(ledger),
+            Err(failure) if failure.code == Some(403) => return Ok(None),
+            Err(failure) => return Err(advice::<Ledger>(&failure)),
+        }
+    }
+    Ok(controllers.0.as_ref().map(|_| found))
+}
+
+pub async fn run(session: &Session, args: Args) -> Result<()> {
+    let controllers = Lookout::default().controllers(session, Proof::Quick).await?;
+    let Some(mut ledgers) = ledgers(session, &controllers).await? else {
+        bail!("You need permission to get and patch davit's ledger, the ConfigMap beside its Lease.");
+    };
+    ledgers.retain(|ledger| ledger.losses.halts().next().is_some());
+    if ledgers.is_empty() {
+        return print("Nothing is halted.\n");
+    }
+    for ledger in ledgers {
+        let mut lines: Vec<_> = ledger.losses.halts().map(|halt| (Tone::Plain, halt)).collect();
+        let verdict = if args.dry_run {
+            "Resuming would let voluntary work go on without waiting for these."
+        } else {
+            resume(session, ledger).await?;
+            "Resumed: voluntary work no longer waits for these. A new loss halts it again."
+        };
+        lines.push((Tone::Plain, verdict.into()));
+        print(&Style::default().lines(&lines))?;
+    }
+    Ok(())
+}
+
+async fn resume(session: &Session, mut ledger: Ledger) -> Result<()> {
+    let key = ledger.meta.key.clone();
+    for _ in 0..TRIES_MAX {
+        let write =
+            Action::WriteLedger { losses: ledger.losses.resumed(), ledger: ledger.meta, slots: ledger.slots };
+        match perform(&session.client, &write, session.now(), TIMEOUT).await.outcome {
+            Outcome::Applied => return Ok(()),
+            Outcome::Refused(Refusal::Outdated, _) | Outcome::Unknown(_) => {}
+            Outcome::Refused(_, error) => bail!("Could not write the ledger {key}: {}", plain(&error)),
+        }
+        let stored: Option<Ledger> =
+            call::read(&session.client, &key, TIMEOUT).await.map_err(|failure| advice::<Ledger>(&failure))?;
+        // A write whose reply was lost may have landed, and nobody has looked at what was lost since.
+        match stored.filter(|stored| stored.losses.halts().next().is_some()) {
+            Some(stored) => ledger = stored,
+            None => return Ok(()),
+        }
+    }
+    bail!("Could not write the ledger {key} in {TRIES_MAX} tries; run the command again.")
+}
