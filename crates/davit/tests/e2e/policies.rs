@@ -72,7 +72,9 @@ async fn each_cause_is_ignored_recorded_fenced_or_given_back_as_the_policy_says(
 #[tokio::test]
 async fn a_drained_machine_is_replaced_by_its_group_with_no_queue_and_a_refusal_is_shown() -> Result<()> {
     let world = World::new("replace", 2).await?;
-    world.govern(json!({"causes": [{"cause": "Manual", "then": "Replace"}]})).await?;
+    world
+        .govern(json!({"budgets": [{"nodes": 2}], "causes": [{"cause": "Manual", "then": "Replace"}]}))
+        .await?;
     world.cloud.launch(&world.nodes[..1]);
     world.run_guarded(world.app("db", 0)).await?;
     let launch = world.launch_through(&world.proxy).arg(format!("--aws-endpoint={}", world.cloud.endpoint()));

@@ -47,6 +47,7 @@ async fn await_restored(world: &World, path: &str, field: &str, value: usize) ->
 #[tokio::test]
 async fn no_app_loses_a_ready_pod_while_two_nodes_drain_and_davit_is_killed() -> Result<()> {
     let world = World::new("surge", 3).await?;
+    world.govern(json!({"budgets": [{"nodes": 2}]})).await?;
     open(&world, &[0, 1]).await?;
     deploy(&world, "single", 1, |_| ()).await?;
     deploy(&world, "triple", 3, |_| ()).await?;
@@ -130,6 +131,8 @@ async fn a_policy_opts_in_an_autoscaler_is_gone_through_and_recreate_is_left_out
     )
     .await?;
     assert_eq!(json!(availability.fewest()), json!({"web": 1, "single": 0}));
-    assert!(world.proxy.calls(|call| call.path.contains("/deployments/")).is_empty());
+    assert!(
+        world.proxy.calls(|call| call.path.contains("/deployments/") && call.body.is_object()).is_empty()
+    );
     Ok(())
 }

@@ -25,6 +25,7 @@ async fn assert_unmarked(world: &World, node: usize) -> Result<()> {
 async fn release_waits_for_no_leader_then_undoes_for_good_all_but_the_fence_of_a_dying_machine() -> Result<()>
 {
     let world = own_cluster("uninstall", 3).await?;
+    world.govern(json!({"budgets": [{"nodes": 3}]})).await?;
     hold(&world, "db", 0).await?;
     world.api.merge(&world.nodes[1].node_path(), &json!({"spec": {"unschedulable": true}})).await?;
     let davit = world.start(&[]).await?;
