@@ -28,13 +28,19 @@ pub struct Failure {
     pub retry_after: Duration,
 }
 
+const TIMED_OUT: &str = "the API server did not answer within";
+
 impl Failure {
     pub(crate) fn unknown(message: impl Into<String>) -> Self {
         Self { outcome: Outcome::Unknown(message.into()), code: None, retry_after: Duration::ZERO }
     }
 
     pub(crate) fn timed_out(timeout: Duration) -> Self {
-        Self::unknown(format!("the API server did not answer within {} s", timeout.as_secs()))
+        Self::unknown(format!("{TIMED_OUT} {} s", timeout.as_secs()))
+    }
+
+    pub(crate) fn has_timed_out(&self) -> bool {
+        self.message().starts_with(TIMED_OUT)
     }
 
     pub(crate) fn caused_by(error: &dyn Error) -> Self {
@@ -74,12 +80,33 @@ impl Failure {
         };
         is_kind_missing.then(install).or_else(|| self.remedy())
     }
+
+    /// For a call to a whole collection: whether its kind is certainly not installed. RBAC answers before the kind is
+    /// looked up, so a 403 leaves that to discovery, which anyone may read.
+    pub async fn proves_absent<T: Kind>(&self, client: &Client) -> bool {
+        if self.code != Some(403) {
+            return self.code == Some(404);
+        }
+        match send(client, request::discovery::<T>(), TIMEOUT).await {
+            Ok(body) => serde_json::from_slice::<serde_json::Value>(&body).is_ok_and(|served| {
+                served["resources"].as_array().is_some_and(|all| all.iter().all(|it| it["name"] != T::PLURAL))
+            }),
+            Err(failure) => failure.code == Some(404),
+        }
+    }
 }
 
 /// Sends the request and returns the body of a 2xx reply, still streaming. The caller sets the deadline.
 pub(crate) async fn open(client: &Client, request: Request) -> Result<Body, Failure> {
+    accept(start(client, request).await?).await
+}
+
+pub(crate) async fn start(client: &Client, request: Request) -> Result<http::Response<Body>, Failure> {
     let request = request.into_http().map_err(|error| Failure::caused_by(&error))?;
-    let response = client.send(request.map(Body::from)).await.map_err(|error| Failure::caused_by(&error))?;
+    client.send(request.map(Body::from)).await.map_err(|error| Failure::caused_by(&error))
+}
+
+pub(crate) async fn accept(response: http::Response<Body>) -> Result<Body, Failure> {
     let (head, body) = response.into_parts();
     if head.status.is_success() {
         return Ok(body);
@@ -104,13 +131,14 @@ pub(crate) async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Failure
 }
 
 pub async fn send(client: &Client, request: Request, timeout: Duration) -> Result<Bytes, Failure> {
-    let call = async {
-        open(client, request.within(timeout))
-            .await?
-            .collect_bytes()
-            .await
-            .map_err(|error| Failure::caused_by(&error))
-    };
+    collect(open(client, request.within(timeout)), timeout).await
+}
+
+async fn collect(
+    opening: impl Future<Output = Result<Body, Failure>>,
+    timeout: Duration,
+) -> Result<Bytes, Failure> {
+    let call = async { opening.await?.collect_bytes().await.map_err(|error| Failure::caused_by(&error)) };
     tokio::time::timeout(timeout, call).await.unwrap_or_else(|_| Err(Failure::timed_out(timeout)))
 }
 
@@ -137,13 +165,14 @@ pub struct Listing<T> {
     pub undecodable: Vec<Undecodable>,
 }
 
-pub(crate) async fn page<T: Kind>(
-    client: &Client,
-    collection: &Request,
-    token: Option<&str>,
+pub(crate) fn page_request(collection: &Request, token: Option<&str>) -> Request {
+    request::page(collection, token).within(PAGE_TIMEOUT)
+}
+
+pub(crate) async fn page_from<T: Kind>(
+    opening: impl Future<Output = Result<Body, Failure>>,
 ) -> Result<Page<T>, Failure> {
-    wire::decode_page(&send(client, request::page(collection, token), PAGE_TIMEOUT).await?)
-        .map_err(unreadable)
+    wire::decode_page(&collect(opening, PAGE_TIMEOUT).await?).map_err(unreadable)
 }
 
 /// A consistent list, a page at a time so that only one page is ever held as JSON.
@@ -151,7 +180,7 @@ pub async fn list<T: Kind>(client: &Client, collection: &Request) -> Result<List
     let mut listing = Listing { items: Vec::new(), version: 0, undecodable: Vec::new() };
     let mut next = None;
     loop {
-        let page = page(client, collection, next.as_deref()).await?;
+        let page = page_from(open(client, page_request(collection, next.as_deref()))).await?;
         for item in page.items {
             match item {
                 Ok(item) => listing.items.push(item),

@@ -12,6 +12,7 @@ use davit_core::{
     history::History,
     model::{Checkpoint, Key, Name, Notice, PodUsage, Record},
     plan::{HealthMode, Plan, Situation, Summary, plan},
+    time::after,
     view::{Observation, Subject, View},
 };
 use futures::{FutureExt, future::OptionFuture};
@@ -43,6 +44,8 @@ const BURST_MAX: usize = 256;
 const STALE_VIEW: &str = "view";
 /// More than the wall clock drifts between two turns of the loop.
 const CLOCK_JUMP: SignedDuration = SignedDuration::from_secs(2);
+/// Each kind shows a restore for itself, and those within this time are logged as one.
+const RESTORE_QUIET: Duration = Duration::from_secs(60);
 
 pub struct Control<'a> {
     config: &'a Config,
@@ -53,6 +56,7 @@ pub struct Control<'a> {
     term: Option<Term<'a>>,
     /// Both clocks, as last read.
     last_turn: (Timestamp, Instant),
+    restore_told_at: Option<Instant>,
 }
 
 /// All that belongs to one spell as leader. Dropping it abandons every call.
@@ -79,6 +83,8 @@ struct Tracked {
     history: History,
     wake_at: Option<Timestamp>,
     summary: Summary,
+    /// Its last plan asked for nothing, and waited for nothing.
+    is_idle: bool,
 }
 
 enum Input {
@@ -113,7 +119,16 @@ impl<'a> Control<'a> {
         if config.settings.resize.is_some() {
             env.telemetry.metrics.resize.serve();
         }
-        Self { config, env, watches, tenure, view, term: None, last_turn: (env.clock.now(), Instant::now()) }
+        Self {
+            config,
+            env,
+            watches,
+            tenure,
+            view,
+            term: None,
+            last_turn: (env.clock.now(), Instant::now()),
+            restore_told_at: None,
+        }
     }
 
     pub async fn run(
@@ -148,12 +163,23 @@ impl<'a> Control<'a> {
         }
     }
 
-    /// Silence is measured on the wall clock, so a jump in that must not pass for time without a heartbeat.
+    /// When the API server's clock steps, no time that davit has noted may pass for the distant past or the future.
     fn keep_time(&mut self) -> (Timestamp, Instant) {
         let (now, instant) = (self.env.clock.now(), Instant::now());
         let (then, then_instant) = std::mem::replace(&mut self.last_turn, (now, instant));
         let elapsed = SignedDuration::try_from(instant - then_instant).unwrap_or_default();
-        self.view.set_time(now, (now.duration_since(then) - elapsed).abs() > CLOCK_JUMP);
+        let step = now.duration_since(then) - elapsed;
+        let has_jumped = step.abs() > CLOCK_JUMP;
+        self.view.set_time(now, has_jumped);
+        if has_jumped {
+            self.view.shift_times(step);
+            if let Some(term) = &mut self.term {
+                for time in [&mut term.awaits_records_as_of, &mut term.awaits_checkpoints_as_of] {
+                    *time = time.map(|time| after(time, step));
+                }
+                term.forget_history(now, &mut self.view);
+            }
+        }
         (now, instant)
     }
 
@@ -208,10 +234,30 @@ impl<'a> Control<'a> {
     }
 
     fn observe(&mut self, observation: Observation) {
-        self.keep_time();
+        let (now, _) = self.keep_time();
         let is_heartbeat = observation.stamp().is_some_and(|stamp| stamp.is_heartbeat);
+        let (unknown, restores) = (self.view.unknown_kinds(), self.view.restores_seen());
         self.view.observe(observation);
-        if let Some(term) = self.term.as_mut().filter(|_| is_heartbeat) {
+        let was_restored = self.view.restores_seen() != restores;
+        if was_restored {
+            if self.restore_told_at.is_none_or(|time| time.elapsed() > RESTORE_QUIET) {
+                tracing::warn!(
+                    "The cluster has gone back to an earlier state, as after a restore of etcd; reading it afresh."
+                );
+            }
+            self.restore_told_at = Some(Instant::now());
+            self.watches.suspect_restore();
+        }
+        let Some(term) = &mut self.term else { return };
+        if was_restored {
+            term.forget_history(now, &mut self.view);
+        } else if self.view.unknown_kinds() != unknown {
+            // A subject with nothing to do has nothing to hold back, and nothing that it waits to go on with.
+            let busy = term.subjects.iter().filter(|(_, it)| !it.is_idle || it.summary.rollout.is_some());
+            let busy = busy.map(|(subject, _)| subject.clone());
+            busy.chain([Subject::Admission]).for_each(|subject| self.view.outdate(subject));
+        }
+        if is_heartbeat {
             std::mem::take(&mut term.awaiting_view)
                 .into_iter()
                 .for_each(|subject| self.view.outdate(subject));
@@ -261,15 +307,13 @@ impl<'a> Control<'a> {
         if let Tenure::Leading { until, .. } = *self.tenure.borrow() {
             wake_at = wake_at.min(until);
         }
-        // The upper bound is for a wall clock that has been set back since.
-        term.awaits_records_as_of = term.awaits_records_as_of.map(|time| time.min(now));
         if self.view.records().current_as_of() < term.awaits_records_as_of {
             return wake_at;
         }
         term.awaits_records_as_of = None;
-        let checkpoints = self.view.checkpoints();
-        let has_checkpoints = checkpoints.last_seen().has_seen(1)
-            && checkpoints.current_as_of() >= term.awaits_checkpoints_as_of.map(|time| time.min(now));
+        let checkpoints = self.view.checkpoints().known();
+        let has_checkpoints = checkpoints
+            .is_ok_and(|all| all.has_seen(1) && all.current_as_of() >= term.awaits_checkpoints_as_of);
         if let Some(settings) = self.config.settings.recommend.as_ref().filter(|_| has_checkpoints) {
             self.view.digest_usage(settings, now);
         }
@@ -311,7 +355,7 @@ impl<'a> Control<'a> {
         let health = &self.env.telemetry.health;
         health.beat();
         if self.view.trusted_until().is_some_and(|until| until <= now) {
-            health.report(STALE_VIEW, "The view of nodes and NodeDisruptions is out of date, so no pod is being removed; check the path to the API server.".into());
+            health.report(STALE_VIEW, "The view of nodes and NodeDisruptions is out of date, so voluntary work waits; check the path to the API server.".into());
         } else {
             health.resolve(STALE_VIEW);
         }
@@ -319,9 +363,23 @@ impl<'a> Control<'a> {
 }
 
 impl Term<'_> {
+    /// How earlier calls ended says nothing after a restore, and when they did says nothing after a step of the clock.
+    /// A new leader does without both, too.
+    fn forget_history(&mut self, now: Timestamp, view: &mut View) {
+        self.began = now;
+        for (subject, tracked) in &mut self.subjects {
+            tracked.history = History::new(now);
+            view.outdate(subject.clone());
+        }
+    }
+
     fn track(&mut self, subject: &Subject) -> &mut Tracked {
-        let fresh =
-            || Tracked { history: History::new(self.began), wake_at: None, summary: Summary::default() };
+        let fresh = || Tracked {
+            history: History::new(self.began),
+            wake_at: None,
+            summary: Summary::default(),
+            is_idle: true,
+        };
         self.subjects.entry(subject.clone()).or_insert_with(fresh)
     }
 
@@ -337,7 +395,7 @@ impl Term<'_> {
         }
         let tracked = self.track(&subject);
         env.telemetry.metrics.summary_changed(&tracked.summary, &plan.summary);
-        tracked.summary = plan.summary;
+        (tracked.summary, tracked.is_idle) = (plan.summary, is_idle);
         if is_idle {
             tracked.history = History::new(tracked.history.began);
         }

@@ -13,7 +13,7 @@ use crate::{
     Election, Environment,
     backoff::backoff,
     call::{self, Failure},
-    watch::{Signals, Watcher},
+    watch::Watches,
 };
 
 /// A standby takes over when it has seen no renewal for this long.
@@ -47,6 +47,54 @@ impl Tenure {
     }
 }
 
+/// The Lease's watch, less whatever is older than a reply that has overtaken it.
+pub struct LeaseUpdates {
+    updates: mpsc::Receiver<Update<Lease>>,
+    /// The next list counts, however old its version looks.
+    is_rewound: bool,
+}
+
+pub enum LeaseNews {
+    Is(Option<Lease>),
+    WatchIsCurrent,
+}
+
+impl LeaseUpdates {
+    pub fn new(updates: mpsc::Receiver<Update<Lease>>) -> Self {
+        Self { updates, is_rewound: false }
+    }
+
+    /// The Lease as it is first listed.
+    pub async fn first(&mut self) -> Option<Lease> {
+        loop {
+            if let LeaseNews::Is(lease) = self.next(None).await {
+                return lease;
+            }
+        }
+    }
+
+    /// Safe to cancel.
+    pub async fn next(&mut self, held: Option<&Lease>) -> LeaseNews {
+        let held_version = held.map_or(0, |lease| lease.meta.version);
+        while let Some(update) = self.updates.recv().await {
+            match update {
+                Update::Rewound => self.is_rewound = true,
+                Update::Listed { items, version } if self.is_rewound || version >= held_version => {
+                    self.is_rewound = false;
+                    return LeaseNews::Is(items.into_iter().next());
+                }
+                Update::Changed(lease) if lease.meta.version > held_version => {
+                    return LeaseNews::Is(Some(lease));
+                }
+                Update::Deleted(meta) if meta.version >= held_version => return LeaseNews::Is(None),
+                Update::Current(_) => return LeaseNews::WatchIsCurrent,
+                _ => {}
+            }
+        }
+        std::future::pending().await
+    }
+}
+
 pub struct Elector<'a> {
     election: Election,
     env: &'a Environment,
@@ -70,32 +118,31 @@ impl<'a> Elector<'a> {
         }
     }
 
-    pub async fn campaign(&mut self, tenure: &watch::Sender<Tenure>) {
-        let (output, updates) = mpsc::channel(16);
-        let signals = Signals::default();
-        let watcher = Watcher::new(
-            self.env,
-            request::only::<Lease>(&self.election.lease),
-            &signals,
-            &output,
-            |update| update,
-        );
-        futures::join!(watcher.run(), self.contend(updates, tenure));
+    pub async fn campaign(&mut self, watches: &Watches, tenure: &watch::Sender<Tenure>) {
+        let (watcher, updates) = watches.lease(self.env, &self.election.lease);
+        futures::join!(watcher, self.contend(watches, LeaseUpdates::new(updates), tenure));
     }
 
-    async fn contend(&mut self, mut updates: mpsc::Receiver<Update<Lease>>, tenure: &watch::Sender<Tenure>) {
+    async fn contend(
+        &mut self,
+        watches: &Watches,
+        mut updates: LeaseUpdates,
+        tenure: &watch::Sender<Tenure>,
+    ) {
         let mut rng = fastrand::Rng::with_seed(self.env.seed);
         let (mut not_before, mut failures, mut term) = (Instant::now(), 0, 0);
-        if let Some(listed) = updates.recv().await {
-            self.apply(listed);
-        }
+        self.see(updates.first().await);
         loop {
             tokio::select! {
                 biased;
-                Some(update) = updates.recv() => self.apply(update),
+                news = updates.next(self.lease.as_ref()) => if let LeaseNews::Is(lease) = news {
+                    self.see(lease);
+                },
                 () = sleep_until(self.claimable_at().max(not_before)) => {
-                    let sent = Instant::now();
-                    match self.claim().await {
+                    let (sent, held) = (Instant::now(), self.lease.clone());
+                    let claimed = self.claim().await;
+                    watches.compare_leases(held.as_ref(), self.lease.as_ref());
+                    match claimed {
                         Ok(()) => {
                             term += u64::from(tenure.borrow().term().is_none());
                             tenure.send_replace(Tenure::Leading { term, until: sent + TENURE });
@@ -142,18 +189,6 @@ impl<'a> Elector<'a> {
         let stated =
             Duration::from_secs(self.lease.as_ref().map_or(0, |lease| lease.duration_seconds).into());
         if self.is_held_by_another() { self.seen_at + stated.max(LEASE_DURATION) } else { self.vacant_from }
-    }
-
-    fn apply(&mut self, update: Update<Lease>) {
-        let held_version = self.lease.as_ref().map_or(0, |lease| lease.meta.version);
-        match update {
-            Update::Listed { items, version } if version >= held_version => {
-                self.see(items.into_iter().next())
-            }
-            Update::Changed(lease) if lease.meta.version > held_version => self.see(Some(lease)),
-            Update::Deleted(meta) if meta.version >= held_version => self.see(None),
-            _ => {}
-        }
     }
 
     fn see(&mut self, lease: Option<Lease>) {

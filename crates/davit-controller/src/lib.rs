@@ -7,6 +7,7 @@ pub mod admission;
 pub mod agent;
 mod backoff;
 pub mod call;
+mod clock;
 mod control;
 mod dry_run;
 mod election;
@@ -23,6 +24,7 @@ mod watch;
 use std::{pin::pin, sync::Arc};
 
 pub use access::check_access;
+pub use clock::{Clock, ServerClock};
 use davit_api::request;
 use davit_cloud::{Fleet, Queue};
 use davit_core::{
@@ -36,7 +38,6 @@ use davit_core::{
 };
 pub use executor::perform;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use jiff::Timestamp;
 pub use notifier::{PostError, Webhook};
 pub use telemetry::Telemetry;
 use tokio::sync::mpsc;
@@ -71,11 +72,6 @@ pub struct Election {
     pub is_for_sizing: bool,
 }
 
-/// Wall time. Monotonic time is tokio's, which a simulator can pause.
-pub trait Clock: Send + Sync {
-    fn now(&self) -> Timestamp;
-}
-
 /// All that the controller knows of the outside world.
 #[derive(Clone)]
 pub struct Environment {
@@ -85,7 +81,7 @@ pub struct Environment {
     pub queue: Option<Arc<dyn Queue>>,
     pub fleet: Option<Arc<dyn Fleet>>,
     pub webhook: Option<Arc<dyn Webhook>>,
-    pub clock: Arc<dyn Clock>,
+    pub clock: Arc<ServerClock>,
     /// For jitter.
     pub seed: u64,
     pub telemetry: Arc<Telemetry>,
@@ -100,7 +96,11 @@ impl Environment {
 
 /// Runs the controller until `shutdown`, and then hands the Lease over. It spawns nothing, so dropping it is a crash.
 pub async fn run(config: Config, env: Environment, shutdown: impl Future<Output = ()>) {
-    run_within(None, config, env, shutdown).await
+    tokio::select! {
+        biased;
+        () = run_within(None, config, env.clone(), shutdown) => {}
+        () = clock::keep(&env) => {}
+    }
 }
 
 /// With `own`, it is an agent's drain: it sees one node, and leads while nobody holds the Lease.
@@ -115,29 +115,20 @@ async fn run_within(
     let watches = Watches::new(observe);
     let election = config.election.as_ref().filter(|_| !config.dry_run);
     let mut elector = election.filter(|_| own.is_none()).map(|election| Elector::new(election.clone(), &env));
-    let (view, nodes, pods, records) = match own {
-        None => (View::default(), request::all::<Node>(), request::all::<Pod>(), request::all::<Record>()),
-        Some(OwnNode { name, records }) => (
-            View::partial(),
-            request::only::<Node>(&Key::cluster(name.clone())),
-            request::pods_on(name),
-            records.clone(),
-        ),
-    };
+    let view = if own.is_some() { View::partial() } else { View::default() };
     {
         let mut background = FuturesUnordered::from_iter(sizing_watches(&config.settings, &watches, &env));
-        if !config.settings.is_sizing_only {
-            background.extend([
-                watches.some::<Node>(&env, nodes),
-                watches.some::<Record>(&env, records),
-                watches.some::<Pod>(&env, pods),
-            ]);
-            background.extend(
-                own.is_none().then(|| controller_watches(&config, &watches, &env)).into_iter().flatten(),
-            );
+        match own {
+            Some(OwnNode { name, records }) => background.extend([
+                watches.some::<Node>(&env, request::only::<Node>(&Key::cluster(name.clone()))),
+                watches.some::<Record>(&env, records.clone()),
+                watches.some::<Pod>(&env, request::pods_on(name)),
+            ]),
+            None if config.settings.is_sizing_only => {}
+            None => background.extend(controller_watches(&config, &watches, &env)),
         }
         match (&mut elector, election) {
-            (Some(elector), _) => background.push(elector.campaign(&announce_tenure).boxed()),
+            (Some(elector), _) => background.push(elector.campaign(&watches, &announce_tenure).boxed()),
             (None, Some(election)) => {
                 background.push(deputise(&election.lease, &env, &watches, &announce_tenure).boxed())
             }
@@ -155,13 +146,18 @@ async fn run_within(
     }
 }
 
-/// Beyond the nodes, pods and records that an agent watches too.
 fn controller_watches<'a>(
     config: &Config,
     watches: &Watches,
     env: &'a Environment,
 ) -> Vec<BoxFuture<'a, ()>> {
-    let (settings, mut all) = (&config.settings, vec![watches.all::<PodBudget>(env)]);
+    let settings = &config.settings;
+    let mut all = vec![
+        watches.all::<Node>(env),
+        watches.all_with_version_check::<Record>(env),
+        watches.all::<Pod>(env),
+        watches.all::<PodBudget>(env),
+    ];
     if settings.karpenter != Karpenter::Off {
         all.push(watches.all::<Claim>(env));
     }

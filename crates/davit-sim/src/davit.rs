@@ -76,7 +76,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
         queue: Some(Arc::new(Connection { world: world.clone(), process })),
         fleet: Some(Arc::new(Connection { world: world.clone(), process })),
         webhook: settings.notifies.then(|| Arc::new(Receiver { world: world.clone(), process }) as _),
-        clock: Arc::new(clock),
+        clock: Arc::new(davit_controller::ServerClock::new(clock)),
         seed,
         telemetry: Arc::default(),
         desk: Default::default(),

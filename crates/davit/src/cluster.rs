@@ -3,10 +3,21 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
+use davit_controller::Clock;
+use jiff::Timestamp;
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+
+/// This machine's clock, which counts only until the cluster has told its own time.
+pub struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]

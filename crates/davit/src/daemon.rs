@@ -6,13 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use davit_controller::{Clock, Environment, Telemetry};
+use davit_controller::{Environment, ServerClock, Telemetry};
 use futures::{FutureExt, future::BoxFuture};
-use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    cluster::ClusterArgs,
+    cluster::{ClusterArgs, SystemClock},
     flags,
     http_server::{self, Pages},
     logging,
@@ -63,14 +62,6 @@ pub struct Daemon {
     pub shutdown: BoxFuture<'static, ()>,
 }
 
-struct SystemClock;
-
-impl Clock for SystemClock {
-    fn now(&self) -> Timestamp {
-        Timestamp::now()
-    }
-}
-
 impl DaemonArgs {
     pub async fn start(&self, cluster: &ClusterArgs, nth_names: bool) -> Result<Daemon> {
         logging::start(&self.log);
@@ -101,7 +92,7 @@ impl DaemonArgs {
             queue: None,
             fleet: None,
             webhook: None,
-            clock: Arc::new(SystemClock),
+            clock: Arc::new(ServerClock::new(SystemClock)),
             seed: fastrand::u64(..),
             telemetry,
             desk: Default::default(),

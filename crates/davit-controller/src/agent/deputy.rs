@@ -2,20 +2,17 @@
 
 use std::time::Duration;
 
-use davit_api::{request, wire::Lease};
-use davit_core::{
-    model::Key,
-    view::{Observation, Update},
-};
+use davit_api::wire::Lease;
+use davit_core::{model::Key, view::Observation};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::watch,
     time::{Instant, sleep_until},
 };
 
 use crate::{
     Environment, call,
-    election::{LEASE_DURATION, Tenure},
-    watch::{Signals, Watcher, Watches},
+    election::{LEASE_DURATION, LeaseNews, LeaseUpdates, Tenure},
+    watch::Watches,
 };
 
 /// A standby controller gets this head start on a Lease that has come free.
@@ -25,21 +22,18 @@ const TERM: Duration = Duration::from_secs(25);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn deputise(key: &Key, env: &Environment, watches: &Watches, tenure: &watch::Sender<Tenure>) {
-    let (output, updates) = mpsc::channel(16);
-    let signals = Signals::default();
-    let watcher = Watcher::new(env, request::only::<Lease>(key), &signals, &output, |update| update);
-    futures::join!(watcher.run(), follow(key, env, watches, updates, tenure));
+    let (watcher, updates) = watches.lease(env, key);
+    futures::join!(watcher, follow(key, env, watches, LeaseUpdates::new(updates), tenure));
 }
 
 async fn follow(
     key: &Key,
     env: &Environment,
     watches: &Watches,
-    mut updates: mpsc::Receiver<Update<Lease>>,
+    mut updates: LeaseUpdates,
     tenure: &watch::Sender<Tenure>,
 ) {
-    let Some(Update::Listed { items, .. }) = updates.recv().await else { return };
-    let mut lease = items.into_iter().next();
+    let mut lease = updates.first().await;
     watches.add(Observation::ControllerLease(lease.is_some())).await;
     let mut vacant_at =
         Instant::now() + if lease.is_some() { patience(lease.as_ref()) } else { Duration::ZERO };
@@ -49,19 +43,16 @@ async fn follow(
             leading @ Tenure::Leading { until, .. } if leading.term().is_some() => Some(until),
             _ => None,
         };
-        let held_version = lease.as_ref().map_or(0, |lease| lease.meta.version);
         let seen = tokio::select! {
             biased;
-            Some(update) = updates.recv() => match update {
-                Update::Listed { items, version } if version >= held_version => items.into_iter().next(),
-                Update::Changed(changed) if changed.meta.version > held_version => Some(changed),
-                Update::Deleted(meta) if meta.version >= held_version => None,
+            news = updates.next(lease.as_ref()) => match news {
+                LeaseNews::Is(seen) => seen,
                 // After a pause the term may have run out, with this left waiting from before.
-                Update::Current(_) if tenure.borrow().term().is_some() => {
+                LeaseNews::WatchIsCurrent if tenure.borrow().term().is_some() => {
                     tenure.send_replace(Tenure::Leading { term, until: Instant::now() + TERM });
                     continue;
                 }
-                _ => continue,
+                LeaseNews::WatchIsCurrent => continue,
             },
             () = sleep_until(leads_until.unwrap_or(vacant_at)) => {
                 // A stalled watch looks just like a dead leader.
@@ -70,6 +61,7 @@ async fn follow(
                     vacant_at = Instant::now() + RETRY_PAUSE;
                     continue;
                 };
+                watches.compare_leases(lease.as_ref(), live.as_ref());
                 if live == lease {
                     term += 1;
                     tenure.send_replace(Tenure::Leading { term, until: asked_at + TERM });

@@ -13,14 +13,14 @@ use davit_core::{
     model::{Cause, Key, Name, Node, Provider, Record, Topic},
     notification::MachineIdentity,
 };
-use futures::future::{join, join_all, pending};
+use futures::future::{join_all, join3, pending};
 use keeper::Keeper;
 use poll::{Board, Poller};
 pub use service::Transport;
 use service::{Service, TIMEOUT};
 use tokio::time::sleep;
 
-use crate::{Config, Environment, access, call};
+use crate::{Config, Environment, access, call, clock};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const STARTING: &str = "start";
@@ -126,7 +126,7 @@ impl Agent {
         tokio::select! {
             biased;
             () = drain => {}
-            _ = join(keeper, self.poll(&env, &board)) => {}
+            _ = join3(keeper, self.poll(&env, &board), clock::keep(&env)) => {}
         }
     }
 
@@ -171,6 +171,9 @@ impl Agent {
 /// Finds the node's cloud, and the best way that this API server has to select the node's records.
 async fn survey(config: &AgentConfig, env: &Environment) -> Result<(Provider, Request), String> {
     let name = &config.node;
+    // A notice with no time of its own takes that of its first poll, so the clock must be right before then.
+    let asked = env.clock.ask(&env.client, call::TIMEOUT).await;
+    asked.map_err(|failure| format!("Cannot reach the API server: {}.", failure.message()))?;
     let node = call::read::<Node>(&env.client, &Key::cluster(name.clone()), call::TIMEOUT).await;
     let node = node
         .map_err(|failure| {

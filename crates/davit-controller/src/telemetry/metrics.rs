@@ -1,5 +1,7 @@
 //! Prometheus metrics. Names are public, and every label here takes one of a fixed set of values.
 
+use std::sync::atomic::AtomicU64;
+
 use davit_core::{
     action::Step,
     event::{Event, Happening},
@@ -68,6 +70,8 @@ pub struct Metrics {
     metadata_calls: Family<[Label; 2], Counter>,
     watch_restarts: Family<[Label; 2], Counter>,
     skipped_objects: Family<[Label; 1], Counter>,
+    unknown_kinds: Family<[Label; 1], Gauge>,
+    clock_offset: Gauge<f64, AtomicU64>,
 }
 
 pub(super) fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -237,6 +241,18 @@ impl Default for Metrics {
                 "Objects that could not be read. Labels: kind",
                 Family::default(),
             ),
+            unknown_kinds: add(
+                all,
+                "kind_unknown",
+                "1 while a kind cannot be listed, watched or decoded, which holds the work that it might forbid. Labels: kind",
+                Family::default(),
+            ),
+            clock_offset: add(
+                all,
+                "clock_offset_seconds",
+                "The API server's time, which davit goes by, less this machine's",
+                Gauge::default(),
+            ),
             registry,
             nth: None,
             health: HealthMetrics::default(),
@@ -391,6 +407,14 @@ impl Metrics {
 
     pub fn watch_restarted(&self, kind: &'static str, reason: &'static str) {
         self.watch_restarts.get_or_create(&[("kind", kind), ("reason", reason)]).inc();
+    }
+
+    pub fn kind_is_unknown(&self, kind: &'static str, is_unknown: bool) {
+        self.unknown_kinds.get_or_create(&[("kind", kind)]).set(is_unknown.into());
+    }
+
+    pub fn clock_compared(&self, offset: f64) {
+        self.clock_offset.set((offset * 1000.0).round() / 1000.0);
     }
 
     pub fn object_skipped(&self, kind: &'static str) {

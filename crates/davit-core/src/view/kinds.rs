@@ -1,8 +1,8 @@
 //! The kinds that the view holds. A new kind is a row in `kinds!`, and a method that says what its changes outdate.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Fact, Stamp, Table, Update, View, Watched};
+use super::{Fact, Facts, Stamp, Table, Update, View, Watched};
 use crate::model::{
     Attachment, Autoscaler, Checkpoint, Claim, Cluster, Deployment, DrainRule, Ledger, LimitRange, Machine,
     MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Object, Pod, PodBudget, Policy,
@@ -72,9 +72,25 @@ macro_rules! kinds {
                 }
             }
 
-            /// For a view that was listed once, or made up: it takes every kind to be complete at this time.
+            /// For a view that was listed once, or made up: every kind that has not failed is complete at this time.
             pub fn assume_current(&mut self, time: Timestamp) {
-                $(self.tables.$table.apply(Update::Current(time));)*
+                $(self.tables.$table.assume_current(time);)*
+            }
+
+            /// The clock has stepped. Each watch is as current as it was, and answers that expire are asked for again.
+            pub fn shift_times(&mut self, step: SignedDuration) {
+                $(self.tables.$table.shift_time(step);)*
+                self.facts = Facts::default();
+            }
+
+            /// How many kinds are unknown, those that are not watched included.
+            pub fn unknown_kinds(&self) -> usize {
+                0 $(+ usize::from(self.tables.$table.is_unknown()))*
+            }
+
+            /// It rises whenever a list shows that the server has gone back to an earlier state.
+            pub fn restores_seen(&self) -> usize {
+                0 $(+ self.tables.$table.restores_seen())*
             }
         }
     };

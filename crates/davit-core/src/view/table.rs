@@ -1,11 +1,14 @@
 //! The objects of one kind, merged from a watch and from the replies to davit's own calls.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::held::Held;
-use crate::model::{Key, Meta, Name, Object};
+use crate::{
+    model::{Key, Meta, Name, Object},
+    time::after,
+};
 
 #[derive(Clone, Debug)]
 pub enum Update<T> {
@@ -21,6 +24,10 @@ pub enum Update<T> {
     Current(Timestamp),
     /// A list or the watch failed, for this reason. The kind is unknown until it is current again.
     Failed(Name),
+    /// Every object that exists and cannot be read, with the reason. Its last readable version stays.
+    Undecodable(BTreeMap<Key, Name>),
+    /// The list that follows is older than what was seen before it, as when etcd is restored. It replaces everything.
+    Rewound,
     /// A reply to a write or a live read, which may be ahead of the watch or behind it.
     Fetched(T),
     /// A live read found this object gone.
@@ -60,24 +67,37 @@ struct Listing<T> {
     version: u64,
     uids: Vec<Name>,
     news: Vec<T>,
+    /// It shows what the history so far rules out. That tells of a restore even if versions have caught up again.
+    contradicts: bool,
 }
 
 impl<T> Listing<T> {
     fn at(version: u64) -> Self {
-        Self { version, uids: Vec::new(), news: Vec::new() }
+        Self { version, uids: Vec::new(), news: Vec::new(), contradicts: false }
     }
 }
 
-/// Never goes back: an object is only ever replaced by a later version of itself or of its successor.
+/// Unless the server goes back, an object is only ever replaced by a later version of itself or of its successor.
 #[derive(Clone, Debug)]
 pub struct Table<T> {
     items: BTreeSet<Held<T>>,
     listing: Listing<T>,
     watched_version: u64,
     /// UIDs known to be gone whose deletion the watch has yet to deliver.
-    missing: BTreeSet<Name>,
+    missing: BTreeMap<Name, Absence>,
     current_as_of: Option<Timestamp>,
     failure: Option<Name>,
+    undecodable: BTreeMap<Key, Name>,
+    is_rewound: bool,
+    restores_seen: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Absence {
+    /// A list that is on its way may still have the object.
+    Recent,
+    /// It was found before the watch broke, so only a restore can put it in the next list.
+    BeforeBreak,
 }
 
 impl<T> Default for Table<T> {
@@ -86,9 +106,12 @@ impl<T> Default for Table<T> {
             items: BTreeSet::new(),
             listing: Listing::at(0),
             watched_version: 0,
-            missing: BTreeSet::new(),
+            missing: BTreeMap::new(),
             current_as_of: None,
             failure: None,
+            undecodable: BTreeMap::new(),
+            is_rewound: false,
+            restores_seen: 0,
         }
     }
 }
@@ -127,8 +150,28 @@ impl<T: Object> Table<T> {
         self.current_as_of
     }
 
+    /// Why an object may be missing here, or out of date.
     pub fn failure(&self) -> Option<&Name> {
-        self.failure.as_ref()
+        self.failure.as_ref().or_else(|| self.undecodable.values().next())
+    }
+
+    pub(super) fn is_unknown(&self) -> bool {
+        self.current_as_of.is_none() || self.failure().is_some()
+    }
+
+    pub(super) fn restores_seen(&self) -> usize {
+        self.restores_seen
+    }
+
+    /// For a view that was listed once. A kind whose list failed stays unknown.
+    pub(super) fn assume_current(&mut self, time: Timestamp) {
+        if self.failure.is_none() {
+            self.current_as_of = Some(time);
+        }
+    }
+
+    pub(super) fn shift_time(&mut self, step: SignedDuration) {
+        self.current_as_of = self.current_as_of.map(|time| after(time, step));
     }
 
     pub(crate) fn watched_version(&self) -> u64 {
@@ -138,6 +181,12 @@ impl<T: Object> Table<T> {
     /// Whether an object that existed at this version would be here, had it not been deleted since.
     pub fn has_seen(&self, version: u64) -> bool {
         version <= self.watched_version
+    }
+
+    /// Whether the watch has yet to reach a version that is stored in `holder`. An object can only know of versions
+    /// before its own, so a later one came with a backup of another cluster, and may never be reached.
+    pub fn awaits(&self, version: u64, holder: &Meta) -> bool {
+        !self.has_seen(version) && version <= holder.version
     }
 
     /// For what an object carries over from its last version.
@@ -176,6 +225,15 @@ impl<T: Object> Table<T> {
             }
             Update::Failed(reason) => {
                 self.failure = Some(reason);
+                self.missing.values_mut().for_each(|absence| *absence = Absence::BeforeBreak);
+                None
+            }
+            Update::Undecodable(objects) => {
+                self.undecodable = objects;
+                None
+            }
+            Update::Rewound => {
+                (self.is_rewound, self.listing) = (true, Listing::at(0));
                 None
             }
             // The watch has passed this version, so the object is here already or has since been deleted.
@@ -184,7 +242,7 @@ impl<T: Object> Table<T> {
             Update::Missing(meta) => {
                 let change = self.remove_if(meta.key, |held| held.uid == meta.uid);
                 if change.is_some() {
-                    self.missing.insert(meta.uid);
+                    self.missing.insert(meta.uid, Absence::Recent);
                 }
                 change
             }
@@ -195,7 +253,7 @@ impl<T: Object> Table<T> {
     fn put(&mut self, item: T) -> Option<Change<T>> {
         let meta = item.meta();
         let is_news = self.get(&meta.key).is_none_or(|held| held.meta().version < meta.version);
-        if !is_news || self.missing.contains(&meta.uid) {
+        if !is_news || self.missing.contains_key(&meta.uid) {
             return None;
         }
         let key = meta.key.clone();
@@ -208,8 +266,18 @@ impl<T: Object> Table<T> {
     }
 
     /// Versions go back only when etcd is restored from a backup, and then nothing held can be trusted.
-    fn was_restored(&self) -> bool {
-        self.listing.version < self.watched_version
+    fn has_gone_back(&self) -> bool {
+        self.is_rewound || self.listing.version < self.watched_version
+    }
+
+    /// Whether a list cannot have this object, given what the watch and the replies have shown.
+    fn rules_out(&self, listed: &Meta) -> bool {
+        match (self.get(&listed.key).map(T::meta), self.missing.get(&listed.uid)) {
+            (_, Some(absence)) => *absence == Absence::BeforeBreak,
+            (Some(held), None) => listed.version < held.version && held.version <= self.listing.version,
+            // The watch has passed this version, and has shown the object deleted or never shown it.
+            (None, None) => self.missing.is_empty() && (1..=self.watched_version).contains(&listed.version),
+        }
     }
 
     fn stage(&mut self, items: Vec<T>, version: u64) {
@@ -217,10 +285,11 @@ impl<T: Object> Table<T> {
             self.listing = Listing::at(version);
         }
         for item in items {
+            self.listing.contradicts |= self.rules_out(item.meta());
             // The held UID, and not the item's, so that no second copy outlives the page.
             let held = self.get(&item.meta().key).map(T::meta);
             match held
-                .filter(|held| *held == item.meta() && !self.was_restored())
+                .filter(|held| *held == item.meta() && !self.has_gone_back())
                 .map(|held| held.uid.clone())
             {
                 Some(uid) => self.listing.uids.push(uid),
@@ -233,15 +302,26 @@ impl<T: Object> Table<T> {
     }
 
     fn finish_list(&mut self) -> Vec<Change<T>> {
-        let was_restored = self.was_restored();
-        let Listing { version, mut uids, news } = std::mem::replace(&mut self.listing, Listing::at(0));
-        self.watched_version = version;
+        let was_restored = self.has_gone_back() || self.listing.contradicts;
+        let Listing { version, mut uids, news, .. } = std::mem::replace(&mut self.listing, Listing::at(0));
+        (self.watched_version, self.is_rewound) = (version, false);
+        // A kind that is no longer installed is listed at version 0.
+        self.restores_seen += usize::from(was_restored && version > 0);
+        let replaced: BTreeSet<_> =
+            news.iter().filter(|_| was_restored).map(|item| &item.meta().key).collect();
         uids.sort_unstable();
         let is_listed = |uid: &Name| uids.binary_search(uid).is_ok();
-        self.missing.retain(|uid| !was_restored && is_listed(uid));
+        self.missing.retain(|uid, _| !was_restored && is_listed(uid));
         let vanished = self.items.extract_if(.., |held| {
             let meta = held.get().meta();
-            was_restored || (meta.version <= version && !is_listed(&meta.uid))
+            match was_restored {
+                true => replaced.contains(&meta.key) || !is_listed(&meta.uid),
+                false => {
+                    meta.version <= version
+                        && !is_listed(&meta.uid)
+                        && !self.undecodable.contains_key(&meta.key)
+                }
+            }
         });
         let mut changes: Vec<_> = vanished
             .map(|old| Change { key: old.get().meta().key.clone(), old: Some(old.into_inner()) })
@@ -343,5 +423,47 @@ mod tests {
         table.apply(Update::Changed(node(1, 90)));
         table.apply(Update::Listed { items: vec![node(1, 7)], version: 8 });
         assert_eq!(held(&table), Some(7));
+    }
+
+    #[test]
+    fn a_restore_is_seen_even_when_versions_have_overtaken_the_old_ones() {
+        let futures = [
+            Update::Changed(node(1, 90)),
+            Update::Changed(node(2, 90)),
+            Update::Fetched(node(1, 90)),
+            Update::Deleted(node(1, 90).meta),
+            Update::Missing(node(1, 7).meta),
+        ];
+        for lost in futures {
+            let mut table = Table::default();
+            table.apply(Update::Listed { items: vec![node(1, 7)], version: 8 });
+            table.apply(lost.clone());
+            table.apply(Update::Failed("no answer".into()));
+            table.apply(Update::Listed { items: vec![node(1, 7)], version: 200 });
+            assert_eq!((held(&table), table.restores_seen), (Some(7), 1), "{lost:?}");
+        }
+    }
+
+    #[test]
+    fn a_reply_that_is_ahead_of_a_list_stays_unless_the_server_has_gone_back() {
+        let mut table = Table::default();
+        table.apply(Update::Fetched(node(1, 90)));
+        table.apply(Update::Listed { items: vec![node(1, 7)], version: 8 });
+        assert_eq!((held(&table), table.restores_seen), (Some(90), 0));
+        table.apply(Update::Rewound);
+        table.apply(Update::Listed { items: vec![node(1, 7)], version: 9 });
+        assert_eq!((held(&table), table.restores_seen), (Some(7), 1));
+    }
+
+    #[test]
+    fn an_undecodable_object_keeps_its_last_version_and_its_kind_unknown_until_it_is_readable() {
+        let mut table = Table::default();
+        table.apply(Update::Changed(node(1, 1)));
+        table.apply(Update::Undecodable([(Key::cluster("n"), "n cannot be read".into())].into()));
+        table.apply(Update::Listed { items: Vec::new(), version: 5 });
+        table.apply(Update::Current(Timestamp::UNIX_EPOCH));
+        assert_eq!((held(&table), table.is_unknown()), (Some(1), true));
+        table.apply(Update::Undecodable(BTreeMap::new()));
+        assert!(!table.is_unknown());
     }
 }

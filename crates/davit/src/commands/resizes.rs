@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use super::{
     output::{self, OutputArgs, Phrase, Style, Tone},
-    session::{Session, TIMEOUT, add, view_of},
+    session::{Found, Session, TIMEOUT, add, view_of},
 };
 
 /// Each round reads one more level of owners.
@@ -35,13 +35,13 @@ struct Survey {
 
 impl Survey {
     /// Whether a pod would fit depends on all the others, so it takes every one.
-    async fn take(session: &Session, vpas: Vec<Vpa>) -> Result<Self> {
+    async fn take(session: &Session, vpas: Found<Vpa>) -> Result<Self> {
         let (nodes, records, pods, budgets) =
             tokio::try_join!(session.any(), session.any(), session.any(), session.any())?;
         let mut view = view_of(nodes, records, pods, budgets);
         add(&mut view, session.any::<LimitRange>().await?);
         add(&mut view, session.any::<Policy>().await?);
-        let surges = vpas.iter().flat_map(|vpa| &vpa.note.turns).any(|turn| turn.surges);
+        let surges = vpas.items.iter().flat_map(|vpa| &vpa.note.turns).any(|turn| turn.surges);
         if surges {
             add(&mut view, session.any::<Deployment>().await?);
             add(&mut view, session.any::<Autoscaler>().await?);
@@ -88,7 +88,8 @@ pub struct Counts(BTreeMap<Decision, usize>);
 impl Counts {
     pub async fn read(session: &Session) -> Result<Self> {
         let (vpas, mut counts) = (session.any::<Vpa>().await?, Self::default());
-        let namespaces: BTreeSet<Name> = vpas.iter().map(|vpa| vpa.meta.key.namespace.clone()).collect();
+        let namespaces: BTreeSet<Name> =
+            vpas.items.iter().map(|vpa| vpa.meta.key.namespace.clone()).collect();
         if namespaces.is_empty() {
             return Ok(counts);
         }

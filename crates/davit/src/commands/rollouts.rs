@@ -20,20 +20,21 @@ pub struct Rollout {
 impl Rollout {
     /// Those that have something to tell.
     pub async fn all(session: &Session) -> Result<Vec<Self>> {
-        let of_groups = session.any::<NodeRollout>().await?.into_iter().map(|rollout| {
+        let of_groups = session.any::<NodeRollout>().await?.items.into_iter().map(|rollout| {
             let message = "No controller has picked it up; davit needs --rollouts.".into();
             let unseen = Progress { phase: RolloutPhase::Blocked, message, ..Progress::default() };
             let progress =
                 if rollout.status.observed_generation == 0 { unseen } else { rollout.status.progress };
             Self { kind: "NodeRollout", name: rollout.meta.key.to_string(), progress }
         });
-        let deployments = session.any::<MachineDeployment>().await?.into_iter().filter_map(|deployment| {
-            Some(Self {
-                kind: "MachineDeployment",
-                name: deployment.meta.key.to_string(),
-                progress: deployment.progress()?,
-            })
-        });
+        let deployments =
+            session.any::<MachineDeployment>().await?.items.into_iter().filter_map(|deployment| {
+                Some(Self {
+                    kind: "MachineDeployment",
+                    name: deployment.meta.key.to_string(),
+                    progress: deployment.progress()?,
+                })
+            });
         Ok(of_groups.chain(deployments).filter(|it| it.progress.phase != RolloutPhase::UpToDate).collect())
     }
 

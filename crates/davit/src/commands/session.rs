@@ -1,24 +1,26 @@
 //! A person's connection to the cluster: its clock, its objects, and its errors in one sentence each.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
 use davit_api::{
     request::{self, Request},
-    wire::Kind,
+    wire::{Kind, Undecodable},
 };
-use davit_controller::call::{self, Failure};
+use davit_controller::{
+    ServerClock,
+    call::{self, Failure, Listing},
+};
 use davit_core::{
     history::Refusal,
     model::{Node, Pod, PodBudget, Record},
-    time::{after, seconds},
     view::{Observed, Update, View},
 };
-use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
-use kube::{Client, client::Body};
+use jiff::Timestamp;
+use kube::Client;
 
 use super::{output::remark, words};
-use crate::cluster::{ClusterArgs, ManagementArgs};
+use crate::cluster::{ClusterArgs, ManagementArgs, SystemClock};
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -26,23 +28,15 @@ pub struct Session {
     pub client: Client,
     management: Option<Client>,
     management_namespace: String,
-    opened: Instant,
-    opened_at: Timestamp,
+    clock: ServerClock,
 }
 
 impl Session {
     pub async fn open(cluster: &ClusterArgs) -> Result<Self> {
         let client = cluster.connect().await?;
-        let request = http::Request::get("/version").body(Body::empty())?;
-        let reply = match tokio::time::timeout(TIMEOUT, client.send(request)).await {
-            Ok(Ok(reply)) => reply,
-            Ok(Err(error)) => return Err(no_answer(&Error::new(error).root_cause().to_string())),
-            Err(_) => return Err(no_answer(&format!("no answer in {} s", TIMEOUT.as_secs()))),
-        };
-        let date = reply.headers().get(http::header::DATE);
-        let server = date.and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
-        let (opened, opened_at) = (Instant::now(), choose_time(Timestamp::now(), server));
-        Ok(Self { client, management: None, management_namespace: String::new(), opened, opened_at })
+        let clock = ServerClock::new(SystemClock);
+        clock.ask(&client, TIMEOUT).await.map_err(|failure| no_answer(failure.message()))?;
+        Ok(Self { client, management: None, management_namespace: String::new(), clock })
     }
 
     pub async fn with(self, management: &ManagementArgs) -> Result<Self> {
@@ -59,38 +53,32 @@ impl Session {
 
     /// The time in the cluster, whatever this machine's clock says.
     pub fn now(&self) -> Timestamp {
-        after(self.opened_at, SignedDuration::try_from(self.opened.elapsed()).unwrap_or_default())
+        self.clock.now()
     }
 
     pub async fn list<T: Kind>(&self, collection: &Request) -> Result<Vec<T>> {
         let listing = call::list(&self.client, collection).await.map_err(|failure| advice::<T>(&failure))?;
-        for error in &listing.undecodable {
-            remark(&format!("warning: one of the {} is unreadable, and is left out: {error}", T::PLURAL));
-        }
+        listing.undecodable.iter().for_each(warn_of::<T>);
         Ok(listing.items)
     }
 
     /// For a kind that a command can do without: none if it is not installed, and a warning if it may not be read.
-    pub async fn any<T: Kind>(&self) -> Result<Vec<T>> {
+    pub async fn any<T: Kind>(&self) -> Result<Found<T>> {
         let namespace = if T::IS_CLUSTER_API { &*self.management_namespace } else { "" };
-        match call::list(self.client_for(T::IS_CLUSTER_API), &request::all_in::<T>(namespace)).await {
-            Ok(listing) => Ok(listing.items),
-            Err(failure) if failure.code == Some(404) => Ok(Vec::new()),
-            // RBAC answers before the kind is looked up, and most clusters have no other project's kinds.
-            Err(failure) if failure.code == Some(403) && T::IS_OPTIONAL && !self.serves::<T>().await => {
-                Ok(Vec::new())
+        let client = self.client_for(T::IS_CLUSTER_API);
+        let (items, gap) = match call::list(client, &request::all_in::<T>(namespace)).await {
+            Ok(Listing { items, undecodable, .. }) => {
+                undecodable.iter().for_each(warn_of::<T>);
+                (items, undecodable.first().map(|error| format!("{} cannot be read", error.key)))
             }
+            Err(failure) if failure.proves_absent::<T>(client).await => (Vec::new(), None),
             Err(failure) if failure.code == Some(403) => {
                 remark(&format!("warning: you may not list {}, so they are left out.", T::PLURAL));
-                Ok(Vec::new())
+                (Vec::new(), Some("you may not list them".into()))
             }
-            Err(failure) => Err(advice::<T>(&failure)),
-        }
-    }
-
-    async fn serves<T: Kind>(&self) -> bool {
-        let answer = call::send(self.client_for(T::IS_CLUSTER_API), request::discovery::<T>(), TIMEOUT).await;
-        answer.err().is_none_or(|failure| failure.code != Some(404))
+            Err(failure) => return Err(advice::<T>(&failure)),
+        };
+        Ok(Found { items, gap })
     }
 
     pub async fn all<T: Kind>(&self) -> Result<Vec<T>> {
@@ -98,13 +86,25 @@ impl Session {
     }
 }
 
-/// The Date header has whole seconds, so this machine's clock is the better one while the two agree.
-fn choose_time(local: Timestamp, server: Option<Timestamp>) -> Timestamp {
-    server.filter(|server| server.duration_since(local).abs() > seconds(2)).unwrap_or(local)
+/// What a list has found of a kind.
+pub struct Found<T> {
+    pub items: Vec<T>,
+    /// Why there may be more. The kind is then unknown to every plan, as it would be in the controller.
+    gap: Option<String>,
+}
+
+impl<T> From<Vec<T>> for Found<T> {
+    fn from(items: Vec<T>) -> Self {
+        Self { items, gap: None }
+    }
+}
+
+fn warn_of<T: Kind>(error: &Undecodable) {
+    remark(&format!("warning: one of the {} is unreadable, and is left out: {error}", T::PLURAL));
 }
 
 fn no_answer(cause: &str) -> Error {
-    let cause = davit_api::reply::one_line(cause);
+    let cause = cause.trim_start_matches("no answer from the API server: ");
     anyhow!("The cluster cannot be reached ({cause}); check --context, --kubeconfig and your network.")
 }
 
@@ -125,7 +125,12 @@ pub fn advice<T: Kind>(failure: &Failure) -> Error {
     }
 }
 
-pub fn view_of(nodes: Vec<Node>, records: Vec<Record>, pods: Vec<Pod>, budgets: Vec<PodBudget>) -> View {
+pub fn view_of(
+    nodes: impl Into<Found<Node>>,
+    records: impl Into<Found<Record>>,
+    pods: impl Into<Found<Pod>>,
+    budgets: impl Into<Found<PodBudget>>,
+) -> View {
     let mut view = View::default();
     add(&mut view, nodes);
     add(&mut view, records);
@@ -134,21 +139,9 @@ pub fn view_of(nodes: Vec<Node>, records: Vec<Record>, pods: Vec<Pod>, budgets: 
     view
 }
 
-pub fn add<T: Observed>(view: &mut View, items: Vec<T>) {
+pub fn add<T: Observed>(view: &mut View, found: impl Into<Found<T>>) {
+    let Found { items, gap } = found.into();
     // No watch follows, so every later reply counts as news.
     view.observe(T::observed(Update::Listed { items, version: 0 }));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::commands::fixtures::{NOW, at};
-
-    #[test]
-    fn the_servers_clock_wins_when_this_machines_is_off() {
-        assert_eq!(choose_time(at(3600), Some(NOW)), NOW);
-        assert_eq!(choose_time(at(-30), Some(NOW)), NOW);
-        assert_eq!(choose_time(at(1), Some(NOW)), at(1));
-        assert_eq!(choose_time(at(3600), None), at(3600));
-    }
+    gap.into_iter().for_each(|why| view.observe(T::observed(Update::Failed(why.into()))));
 }

@@ -1,0 +1,129 @@
+//! The watches that feed the view, and what the control loop tells them.
+
+mod trouble;
+mod watcher;
+
+use std::{
+    any::type_name,
+    collections::BTreeMap,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use davit_api::{
+    request::{self, Request},
+    wire::{Kind, Lease},
+};
+use davit_core::{
+    model::Key,
+    view::{Observation, Observed, Stamp, Update},
+};
+use futures::{FutureExt, future::BoxFuture};
+use tokio::sync::{Notify, mpsc};
+use watcher::Watcher;
+
+use crate::Environment;
+
+#[derive(Default)]
+struct Signals {
+    /// The highest version seen in a reply. A watch that never reaches it is being served from a stalled cache.
+    expected_version: AtomicU64,
+    relist: Notify,
+    /// Versions have gone back for another kind.
+    restore: Notify,
+}
+
+pub struct Watches {
+    output: mpsc::Sender<Observation>,
+    /// By the name of the kind's type.
+    signals: Mutex<BTreeMap<&'static str, Arc<Signals>>>,
+}
+
+impl Watches {
+    pub fn new(output: mpsc::Sender<Observation>) -> Self {
+        Self { output, signals: Mutex::default() }
+    }
+
+    fn signals<T>(&self) -> Arc<Signals> {
+        self.signals_of(type_name::<T>())
+    }
+
+    fn signals_of(&self, kind: &'static str) -> Arc<Signals> {
+        self.signals.lock().unwrap_or_else(PoisonError::into_inner).entry(kind).or_default().clone()
+    }
+
+    pub fn all<'a, T: Kind + Observed + Send + Sync + 'a>(&self, env: &'a Environment) -> BoxFuture<'a, ()> {
+        self.some::<T>(env, request::all::<T>())
+    }
+
+    /// Keeps the collection current for as long as the future is polled.
+    pub fn some<'a, T: Kind + Observed + Send + Sync + 'a>(
+        &self,
+        env: &'a Environment,
+        collection: Request,
+    ) -> BoxFuture<'a, ()> {
+        self.watcher::<T>(env, collection).run().boxed()
+    }
+
+    /// As [`Self::all`], and it asks after each quiet round whether versions have gone back. A watch from a version in
+    /// the server's future is silent, and so looks just like a quiet one. One kind can ask for all.
+    pub fn all_with_version_check<'a, T: Kind + Observed + Send + Sync + 'a>(
+        &self,
+        env: &'a Environment,
+    ) -> BoxFuture<'a, ()> {
+        self.watcher::<T>(env, request::all::<T>()).with_version_check().run().boxed()
+    }
+
+    fn watcher<'a, T: Kind + Observed>(
+        &self,
+        env: &'a Environment,
+        collection: Request,
+    ) -> Watcher<'a, T, Observation> {
+        Watcher::new(env, collection, self.signals::<T>(), self.output.clone(), T::observed)
+    }
+
+    /// The leader's Lease is no part of the view, so its updates come through a channel of their own.
+    pub fn lease<'a>(
+        &self,
+        env: &'a Environment,
+        key: &Key,
+    ) -> (BoxFuture<'a, ()>, mpsc::Receiver<Update<Lease>>) {
+        let (output, updates) = mpsc::channel(16);
+        let collection = request::only::<Lease>(key);
+        (
+            Watcher::new(env, collection, self.signals::<Lease>(), output, |update| update).run().boxed(),
+            updates,
+        )
+    }
+
+    /// For what is learned in some other way.
+    pub async fn add(&self, observation: Observation) {
+        // The receiver is gone only once the controller is stopping.
+        let _ = self.output.send(observation).await;
+    }
+
+    pub fn relist<T>(&self) {
+        self.signals::<T>().relist.notify_one();
+    }
+
+    /// Every watch that has not just done so checks that the server still has the history that it followed.
+    pub fn suspect_restore(&self) {
+        let signals = self.signals.lock().unwrap_or_else(PoisonError::into_inner);
+        signals.values().for_each(|signals| signals.restore.notify_waiters());
+    }
+
+    /// A live read of the Lease is never older than what was seen before it, unless etcd was restored.
+    pub fn compare_leases(&self, held: Option<&Lease>, live: Option<&Lease>) {
+        if held.zip(live).is_some_and(|(held, live)| live.meta.version < held.meta.version) {
+            self.suspect_restore();
+        }
+    }
+
+    pub fn expect(&self, observation: &Observation) {
+        if let Some(Stamp { kind, fetched: Some(version), .. }) = observation.stamp() {
+            self.signals_of(kind).expected_version.fetch_max(version, Relaxed);
+        }
+    }
+}
