@@ -33,18 +33,25 @@ pub fn failure(code: u16, body: &[u8]) -> Outcome {
         ..Status::default()
     });
     let causes = status.details.iter().flat_map(|details| details.causes.iter().flatten());
-    let mut causes = causes.filter_map(|cause| cause.reason.as_deref());
+    let causes = causes.filter_map(|cause| cause.reason.as_deref());
     // Why a resize cannot be done on the pod's node. The message does not tell that from a quota.
     if let Some(cause) = causes.clone().find(|cause| ["NodeCapacity", "UnsupportedPlatform"].contains(cause))
     {
         return Outcome::Refused(Refusal::Denied, one_line(&format!("{cause}: {}", status.message)));
     }
     let says = |text| status.message.contains(text);
+    let has_cause = |wanted| causes.clone().any(|cause| cause == wanted);
     let refusal = match code {
-        _ if causes.any(|cause| cause == "DisruptionBudget") => Refusal::Budget,
-        // A webhook picks its own code, so this comes before any reading of the code.
+        // Admission picks its own code and causes, so these come before any reading of them.
         _ if says("admission webhook") && says("denied the request") => Refusal::Denied,
+        _ if says("ValidatingAdmissionPolicy") && says("denied request") => Refusal::Denied,
+        _ if has_cause("DisruptionBudget") => Refusal::Budget,
         500 if says("more than one PodDisruptionBudget") => Refusal::Budget,
+        403 if says("pdb disruptions allowed is negative") || says("DisruptedPods map too big") => {
+            Refusal::Budget
+        }
+        // Nothing can be created there, not even an eviction, which is nobody's verdict on the pod.
+        403 if has_cause("NamespaceTerminating") => return Outcome::Unknown(one_line(&status.message)),
         404 | 409 | 410 => Refusal::Outdated,
         429 => Refusal::Throttled,
         401 => Refusal::Forbidden,

@@ -11,11 +11,11 @@ use serde_json::json;
 #[test]
 fn each_error_is_read_for_what_it_says_about_the_write() {
     let status = |message: &str| json!({"kind": "Status", "message": message}).to_string();
-    let budget =
-        json!({"message": "Cannot evict pod", "details": {"causes": [{"reason": "DisruptionBudget"}]}})
-            .to_string();
+    let caused = |message: &str, reason: &str| {
+        json!({"message": message, "details": {"causes": [{"reason": reason}]}}).to_string()
+    };
     for (code, body, expected) in [
-        (429, budget, Some(Refusal::Budget)),
+        (429, caused("Cannot evict pod", "DisruptionBudget"), Some(Refusal::Budget)),
         (429, "Too many requests, please try again later.".into(), Some(Refusal::Throttled)),
         (429, status("admission webhook \"w\" denied the request: later"), Some(Refusal::Denied)),
         (500, status("This pod has more than one PodDisruptionBudget"), Some(Refusal::Budget)),
@@ -29,6 +29,15 @@ fn each_error_is_read_for_what_it_says_about_the_write() {
             status("nodes \"n\" is forbidden: ValidatingAdmissionPolicy 'p' denied request"),
             Some(Refusal::Denied),
         ),
+        (401, status("ValidatingAdmissionPolicy 'p' with binding 'b' denied request"), Some(Refusal::Denied)),
+        (
+            429,
+            caused("admission webhook \"w\" denied the request", "DisruptionBudget"),
+            Some(Refusal::Denied),
+        ),
+        (403, status("\"db\" is forbidden: pdb disruptions allowed is negative"), Some(Refusal::Budget)),
+        (403, caused("unable to create new content", "NamespaceTerminating"), None),
+        (500, status("Internal error occurred: failed calling webhook \"w\""), None),
         (409, status("the object has been modified"), Some(Refusal::Outdated)),
         (500, status("etcdserver: request timed out"), None),
         (504, "<html>\n</html>".into(), None),

@@ -56,6 +56,8 @@ pub struct Attempt {
     pub repeats: u32,
     /// How many attempts in a row were not applied, for any reason.
     pub failures: u32,
+    /// When calls began to fail without a verdict, if the last verdict was a denial.
+    pub unanswered_after_denial: Option<Timestamp>,
 }
 
 impl Attempt {
@@ -70,6 +72,11 @@ impl Attempt {
     /// Sending it again soon is unlikely to help.
     pub(crate) fn was_rejected(&self) -> bool {
         self.was_refused(Refusal::Forbidden) || self.was_refused(Refusal::Denied)
+    }
+
+    /// It was accepted, and wanted again because the object did not show it.
+    pub(crate) fn was_ignored(&self) -> bool {
+        self.was_applied() && self.repeats >= 2
     }
 
     /// The error, once it is more than a passing one.
@@ -106,8 +113,13 @@ impl History {
     pub fn note(&mut self, key: ActionKey, outcome: Outcome, at: Timestamp) -> &Attempt {
         let applied = outcome == Outcome::Applied;
         let (mut repeats, mut failures) = (0, 0);
+        let mut unanswered_after_denial = None;
         if let Some(last) = self.attempts.remove(&key) {
             failures = last.failures;
+            if !applied && !matches!(outcome.refusal(), Some(Refusal::Denied | Refusal::Budget)) {
+                unanswered_after_denial =
+                    last.unanswered_after_denial.or(last.was_refused(Refusal::Denied).then_some(at));
+            }
             if last.was_applied() == applied && last.outcome.refusal() == outcome.refusal() {
                 repeats = last.repeats;
             }
@@ -118,6 +130,7 @@ impl History {
             at,
             repeats: repeats.saturating_add(1),
             failures,
+            unanswered_after_denial,
         })
     }
 }

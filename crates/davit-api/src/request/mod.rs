@@ -287,6 +287,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
             Request::delete(path::<Pod>(&pod.key), delete_options(pod, *grace, now))
         }
         Action::ReadNode { name, .. } => read::<Node>(&Key::cluster(name.clone())),
+        Action::ReadCause { record, .. } => read::<Record>(&record.key),
         Action::ListPods { node, .. } => pods_on(node),
         Action::Health(action) => return health::of_action(action, now),
         Action::Rollout(action) => return rollout::of_action(action),

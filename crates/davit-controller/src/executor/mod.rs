@@ -81,6 +81,8 @@ pub struct Executor<'a> {
     held: BTreeSet<Lock>,
     calls: FuturesUnordered<BoxFuture<'a, Vec<(Sent, Reply)>>>,
     cloud_calls: BTreeMap<Service, usize>,
+    /// For the actions whose plans cannot wait any longer.
+    unanswered: Vec<Completion>,
     window: Window,
     pace: Pace,
     announcer: Announcer,
@@ -105,6 +107,7 @@ impl<'a> Executor<'a> {
             held: BTreeSet::new(),
             calls: FuturesUnordered::new(),
             cloud_calls: BTreeMap::new(),
+            unanswered: Vec::new(),
             window: Window::new(is_agent),
             pace: Pace::new(settings.resize.as_ref(), Instant::now()),
             announcer: Announcer::default(),
@@ -144,10 +147,12 @@ impl<'a> Executor<'a> {
     }
 
     fn enqueue(&mut self, key: ActionKey, subject: Option<Subject>, action: Action) {
-        let (number, retry) = self.withdraw(&key).map_or_else(
+        // A pod's last call ends any pause.
+        let is_same = |job: &Job| job.action.patience().is_some() == action.patience().is_some();
+        let (number, retry) = self.withdraw(&key).filter(is_same).map_or_else(
             || {
                 self.tickets_issued += 1;
-                (self.tickets_issued, Retry::first())
+                (self.tickets_issued, Retry::first(&action))
             },
             |job| (job.ticket.2, job.retry),
         );
@@ -161,6 +166,7 @@ impl<'a> Executor<'a> {
         let now = Instant::now();
         let mut wake_at: Option<Instant> = None;
         let mut wake = |time: Instant| wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
+        self.lose_patience(now).into_iter().for_each(&mut wake);
         let mut for_cloud = BTreeMap::<_, Vec<_>>::new();
         let mut rest = self.queue.range(..);
         while let Some((&(service, lane, _), key)) = rest.next() {
@@ -182,7 +188,8 @@ impl<'a> Executor<'a> {
                 wake(time);
             } else {
                 self.window.started(lane, now);
-                let (sent, timeout) = (job.send(&mut self.held), job.retry.timeout());
+                let (sent, timeout) =
+                    (job.send(&mut self.held), job.retry.timeout(&job.action, self.env.clock.now()));
                 let (env, is_agent) = (self.env, self.is_agent);
                 let call = async move {
                     let reply = match &sent.action {
@@ -217,8 +224,32 @@ impl<'a> Executor<'a> {
         wake_at.into_iter().chain(self.window.eases_at(now)).min()
     }
 
+    /// Tells plans of the actions that have hung or queued for too long. Those stay wanted, and their real outcome
+    /// follows. Returns when the next one is due.
+    fn lose_patience(&mut self, now: Instant) -> Option<Instant> {
+        let mut next: Option<Instant> = None;
+        for (_, key) in self.queue.range((None, Lane::LastCall, 0)..=(None, Lane::LastCall, u64::MAX)) {
+            let Some(job) = self.jobs.get_mut(key) else { continue };
+            if job.retry.answer_by.take_if(|time| *time <= now).is_some() {
+                self.unanswered.push(Completion {
+                    subject: job.subject.clone(),
+                    key: key.clone(),
+                    outcome: Outcome::Unknown(
+                        "the API server did not answer in time for the deadline".into(),
+                    ),
+                    observations: Vec::new(),
+                });
+            }
+            next = next.into_iter().chain(job.retry.answer_by).min();
+        }
+        next
+    }
+
     /// The next calls to end. Safe to cancel.
     pub async fn next(&mut self) -> Vec<Completion> {
+        if !self.unanswered.is_empty() {
+            return std::mem::take(&mut self.unanswered);
+        }
         let Some(ended) = self.calls.next().await else { return std::future::pending().await };
         if let Some(service) = ended.first().and_then(|(sent, _)| Service::of(sent.action.key().step)) {
             *self.cloud_calls.entry(service).or_default() -= 1;
@@ -237,9 +268,11 @@ impl<'a> Executor<'a> {
             );
             telemetry.metrics.window_changed(self.window.size());
         }
-        let tries = self.jobs.get_mut(&key).map_or(1, |job| job.retry.note(&reply, &mut self.rng));
+        let now = self.env.clock.now();
+        let tries =
+            self.jobs.get_mut(&key).map_or(1, |job| job.retry.note(&job.action, &reply, now, &mut self.rng));
         if let (Action::Health(action), Outcome::Applied) = (&sent.action, &reply.outcome) {
-            telemetry.metrics.health.applied(action, self.env.clock.now());
+            telemetry.metrics.health.applied(action, now);
         }
         telemetry.action_ended(&sent.action, sent.subject.as_ref(), &reply.outcome, reply.remedy, tries);
         let is_final = matches!(

@@ -67,6 +67,7 @@ pub(super) async fn perform_as(
         Action::Resize(ResizeAction::ReadAdmission { lease, .. }) => {
             owner::read_admission(client, lease, timeout).await.map(learned)
         }
+        Action::ReadCause { record, node } => read_cause(client, record, node, timeout).await,
         _ => call::send(client, request, timeout).await.and_then(|body| observations(action, &body)),
     };
     let took = began.elapsed();
@@ -154,11 +155,9 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
                 .into_iter()
                 .collect());
         }
-        Action::ListPods { .. } => {
-            let pods = wire::decode_page(body).map_err(call::unreadable)?.items.into_iter().flatten();
-            return Ok(pods.map(|pod| Observation::Pod(Update::Fetched(pod))).collect());
-        }
+        Action::ListPods { seen, .. } => return listed_pods(body, seen),
         Action::Evict { .. }
+        | Action::ReadCause { .. }
         | Action::DeleteClaim { .. }
         | Action::Hook { .. }
         | Action::ReadTags { .. }
@@ -171,6 +170,27 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         | Action::Announce(_) => return Ok(Vec::new()),
     };
     Ok(vec![observation])
+}
+
+/// A list with an unreadable pod fails whole, or the node would pass for emptier than it is.
+fn listed_pods(body: &[u8], seen: &[Meta]) -> Result<Vec<Observation>, Failure> {
+    let items = wire::decode_page::<Pod>(body).map_err(call::unreadable)?.items;
+    let pods: Result<Vec<_>, _> = items.into_iter().collect();
+    let pods = pods.map_err(|_| Failure::unknown("one of the node's pods is unreadable"))?;
+    let is_gone = |meta: &&Meta| pods.iter().all(|pod| pod.meta.uid != meta.uid);
+    let gone: Vec<_> = seen.iter().filter(is_gone).cloned().map(Update::Missing).collect();
+    Ok(gone.into_iter().chain(pods.into_iter().map(Update::Fetched)).map(Observation::Pod).collect())
+}
+
+async fn read_cause(
+    client: &Client,
+    record: &Meta,
+    node: &Meta,
+    timeout: Duration,
+) -> Result<Vec<Observation>, Failure> {
+    let (record, node) = futures::join!(read(client, record, timeout), read(client, node, timeout));
+    let (record, node) = record.zip(node).ok_or_else(|| Failure::unknown("the API server gave no answer"))?;
+    Ok(vec![Observation::Record(record), Observation::Node(node)])
 }
 
 pub(super) async fn read<T: Kind>(client: &Client, meta: &Meta, timeout: Duration) -> Option<Update<T>> {

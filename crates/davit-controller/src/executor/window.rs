@@ -24,6 +24,8 @@ pub struct Window {
     size: f64,
     size_max: f64,
     urgent: usize,
+    deleting: usize,
+    last_calls: usize,
     draining: usize,
     reporting: usize,
     refused_at: Option<Instant>,
@@ -39,6 +41,8 @@ impl Window {
             size,
             size_max: size,
             urgent: 0,
+            deleting: 0,
+            last_calls: 0,
             draining: 0,
             reporting: 0,
             refused_at: None,
@@ -57,6 +61,8 @@ impl Window {
         let size = if self.quiet_until(now).is_some() { 0 } else { self.size() };
         match lane {
             Lane::Urgent => self.urgent < self.size(),
+            Lane::Delete => self.deleting < self.size(),
+            Lane::LastCall => self.last_calls < self.size(),
             _ if self.next_drip(now).is_some() => false,
             Lane::Drain(_) => self.draining < TRICKLE || self.urgent + self.draining < size,
             Lane::Report => self.reporting == 0 || self.urgent + self.draining + self.reporting < size,
@@ -98,7 +104,9 @@ impl Window {
             (None, true) => self.size,
             (None, false) => self.size + 1.0 / self.size,
             (Some(_), false) => self.size / 2.0,
-            (Some(_), true) => self.size.min((self.urgent + self.draining + self.reporting) as f64),
+            (Some(_), true) => self
+                .size
+                .min((self.urgent + self.deleting + self.last_calls + self.draining + self.reporting) as f64),
         };
         self.size = size.clamp(SIZE_MIN, self.size_max);
         self.refused_at = retry_after.map(|_| now).or(self.refused_at);
@@ -107,6 +115,8 @@ impl Window {
     fn in_flight(&mut self, lane: Lane) -> &mut usize {
         match lane {
             Lane::Urgent => &mut self.urgent,
+            Lane::Delete => &mut self.deleting,
+            Lane::LastCall => &mut self.last_calls,
             Lane::Drain(_) => &mut self.draining,
             Lane::Report => &mut self.reporting,
         }
@@ -134,6 +144,12 @@ mod tests {
     fn hung_evictions_leave_fences_their_whole_window_and_status_a_slot() {
         let (mut window, now) = (Window::new(false), Instant::now());
         assert_eq!([DRAIN, Lane::Urgent, Lane::Report].map(|lane| fill(&mut window, lane, now)), [64, 64, 1]);
+    }
+
+    #[test]
+    fn hung_evictions_leave_room_for_last_calls_and_those_for_deletes() {
+        let (mut window, now) = (Window::new(true), Instant::now());
+        assert_eq!([DRAIN, Lane::LastCall, Lane::Delete].map(|lane| fill(&mut window, lane, now)), [8, 8, 8]);
     }
 
     #[test]

@@ -64,13 +64,15 @@ pub enum Action {
         pod: Meta,
         warning: Warning,
         deadline: Option<Timestamp>,
+        is_last_call: bool,
     },
-    /// With `is_pinned`, only this very version of the pod goes.
+    /// With `is_pinned`, only this very version of the pod goes. It has a `patience` at the pod's last call.
     Evict {
         pod: Meta,
         is_pinned: bool,
         grace: Grace,
         budget: Option<Key>,
+        patience: Option<SignedDuration>,
     },
     MarkTarget {
         pod: Meta,
@@ -86,10 +88,17 @@ pub enum Action {
         name: Name,
         record: Name,
     },
-    /// A live read, before a node is called drained. `fence` tells one drain of the node from the next.
+    /// A live read of both, for a drain that cannot wait for their watches.
+    ReadCause {
+        record: Meta,
+        node: Meta,
+    },
+    /// A live read of a node's pods. `fence` tells one drain of the node from the next. Any of `seen` that it lacks is gone.
     ListPods {
         node: Name,
         fence: Name,
+        seen: Vec<Meta>,
+        is_pressing: bool,
     },
     Announce(Box<Event>),
     DeleteClaim {
@@ -228,6 +237,7 @@ pub enum Step {
     MarkTarget,
     DeletePod,
     ReadNode,
+    ReadCause,
     ListPods,
     Announce,
     DeleteClaim,
@@ -258,6 +268,7 @@ impl Step {
             Self::MarkTarget => "mark_pod",
             Self::DeletePod => "delete_pod",
             Self::ReadNode => "read_node",
+            Self::ReadCause => "read_cause",
             Self::ListPods => "list_pods",
             Self::Announce => "create_event",
             Self::ReviseRecord => "revise_record",
@@ -290,6 +301,10 @@ pub struct ActionKey {
 pub enum Lane {
     /// Records and fences.
     Urgent,
+    /// Deleting pods at their last call. It must not queue behind the hung calls that it stands in for.
+    Delete,
+    /// All else that is done for a pod at its last call, and the reads that a deadline depends on.
+    LastCall,
     /// Taking pods off nodes, by earliest deadline.
     Drain(Timestamp),
     /// Status and Events.
@@ -336,6 +351,7 @@ impl Action {
             Self::MarkTarget { pod, .. } => (Step::MarkTarget, &pod.uid),
             Self::DeletePod { pod, .. } => (Step::DeletePod, &pod.uid),
             Self::ReadNode { record, .. } => (Step::ReadNode, record),
+            Self::ReadCause { record, .. } => (Step::ReadCause, &record.uid),
             Self::ListPods { fence, .. } => (Step::ListPods, fence),
             Self::Announce(event) => (Step::Announce, &event.name()),
         };
@@ -378,13 +394,16 @@ impl Action {
             | Self::Fence { .. }
             | Self::Unfence { .. }
             | Self::SetStatus { is_urgent: true, .. } => Lane::Urgent,
-            Self::Evict { grace, .. } | Self::DeletePod { grace, .. } => {
-                Lane::Drain(grace.deadline.unwrap_or(Timestamp::MAX))
-            }
+            Self::DeletePod { .. } => Lane::Delete,
+            Self::Evict { patience: Some(_), .. }
+            | Self::Annotate { is_last_call: true, .. }
+            | Self::MarkTarget { .. }
+            | Self::ReadCause { .. }
+            | Self::ListPods { is_pressing: true, .. } => Lane::LastCall,
+            Self::Evict { grace, .. } => Lane::Drain(grace.deadline.unwrap_or(Timestamp::MAX)),
             Self::Annotate { deadline, .. } | Self::Scale { deadline, .. } => {
                 Lane::Drain(deadline.unwrap_or(Timestamp::MAX))
             }
-            Self::MarkTarget { deadline, .. } => Lane::Drain(*deadline),
             Self::Health(action) => action.lane(),
             Self::Rollout(_) | Self::ReadPool { .. } => Lane::Drain(Timestamp::MAX),
             Self::Resize(action) => action.lane(),
@@ -392,8 +411,29 @@ impl Action {
         }
     }
 
+    /// How long its plan can wait for an outcome, sent or not, before it must be told that there is none.
+    pub fn patience(&self) -> Option<SignedDuration> {
+        match self {
+            Self::Evict { patience, .. } => *patience,
+            Self::Annotate { is_last_call: true, .. } | Self::MarkTarget { .. } => {
+                Some(SignedDuration::from_secs(1))
+            }
+            _ => None,
+        }
+    }
+
+    /// When its pod's machine goes, if it stops a pod whose last call has come.
+    pub fn pressing_deadline(&self) -> Option<Timestamp> {
+        match self {
+            Self::Evict { grace, patience: Some(_), .. } | Self::DeletePod { grace, .. } => grace.deadline,
+            _ => None,
+        }
+    }
+
     pub fn locks(&self) -> Vec<Lock> {
         match self {
+            // An earlier call for the same pod or budget may be hanging.
+            _ if matches!(self.lane(), Lane::Delete | Lane::LastCall) => vec![Lock::Call(self.key())],
             Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone())],
             Self::ReviseRecord { record: object, .. } | Self::Scale { object, .. } => {
                 vec![Lock::Object(object.uid.clone())]
@@ -485,6 +525,7 @@ impl fmt::Display for Action {
             Self::Rollout(action) => action.fmt(out),
             Self::Resize(action) => action.fmt(out),
             Self::ReadNode { name, .. } => write!(out, "read node {name}"),
+            Self::ReadCause { record, .. } => write!(out, "read NodeDisruption {} and its node", record.key),
             Self::ListPods { node, .. } => write!(out, "list the pods of node {node}"),
             Self::Announce(event) => write!(out, "create a {} Event for {}", event.reason(), event.about.key),
         }

@@ -55,8 +55,8 @@ pub use policy_spec::{
 pub use quantity::Quantity;
 pub(crate) use record::named_variants;
 pub use record::{
-    Blocker, BlockerReason, Cause, Exemption, Hook, NoticeOrigin, Phase, QueueReason, Queueing, Record,
-    RecordSpec, RecordStatus, RepairOrigin,
+    Blocker, BlockerReason, Cause, Exemption, Hook, LatePods, NoticeOrigin, Phase, QueueReason, Queueing,
+    Record, RecordSpec, RecordStatus, RepairOrigin,
 };
 pub use rollout::{
     GroupCallNote, GroupState, Leaver, NodeRollout, Progress, RolloutMark, RolloutOrigin, RolloutPhase,

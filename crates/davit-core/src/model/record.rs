@@ -181,8 +181,10 @@ pub struct RecordStatus {
     pub pods_total: Option<u32>,
     /// The pods that hold the drain up: the first 250.
     pub blockers: Option<Vec<Blocker>>,
-    /// Pods, as namespace/name, that tolerate the fence and were bound after it. They are neither evicted nor waited for. The first 250.
+    /// Pods, as namespace/name, that tolerate the fence and were bound after it. They are not waited for, and only a deadline evicts them. The first 250.
     pub tolerating_pods: Option<Vec<String>>,
+    /// The pods that were created on the node after the fence. They are evicted for only a few rounds.
+    pub late_pods: Option<Box<LatePods>>,
     /// The deadline that deadlineSince refers to.
     pub observed_deadline: Option<Timestamp>,
     /// When that deadline became known. PodDisruptionBudgets keep the first half of the time from here to the deadline.
@@ -223,6 +225,16 @@ pub struct Queueing {
     pub position: Option<i32>,
     /// The nodes that fill the budget: the first 250, and only on a record that has a position.
     pub holders: Option<Vec<Holder>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LatePods {
+    /// How many times such pods have come, each time after an earlier one had gone.
+    pub rounds: i32,
+    /// The UIDs of those of the latest round.
+    pub uids: Vec<Name>,
+    /// The workloads that have had a round, as kind and namespace/name.
+    pub workloads: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -302,7 +314,8 @@ named_variants!(BlockerReason {
     StuckTerminating,
     Protected,
     DoNotDisrupt,
-    AwaitingReplacement
+    AwaitingReplacement,
+    Recreated
 });
 named_variants!(QueueReason {
     #[default]

@@ -129,6 +129,10 @@ impl<'a> Disruption<'a> {
         self.records.iter().map(|record| &record.status).filter(move |status| status.fenced_at == since)
     }
 
+    pub(super) fn was_drained(&self, note: &FenceNote) -> bool {
+        self.under_fence(note).any(|status| status.drained_at.is_some())
+    }
+
     pub(super) fn emptied_at(&self, note: &FenceNote) -> Option<Timestamp> {
         self.under_fence(note).filter_map(|status| status.emptied_at).min()
     }
@@ -139,8 +143,17 @@ impl<'a> Disruption<'a> {
 
     /// When the pod stops waiting for its budget and for its turn.
     pub fn last_call(&self, pod: &Pod) -> Option<Timestamp> {
+        self.last_call_for(self.grace(pod))
+    }
+
+    /// The last call of a pod that can do without its grace. No pod's is later.
+    pub(super) fn final_call(&self) -> Option<Timestamp> {
+        self.last_call_for(SignedDuration::ZERO)
+    }
+
+    fn last_call_for(&self, grace: SignedDuration) -> Option<Timestamp> {
         let last_call =
-            |deadline: &Deadline| before(before(deadline.at, self.grace(pod)), MARGIN).max(deadline.halfway);
+            |deadline: &Deadline| before(before(deadline.at, grace), MARGIN).max(deadline.halfway);
         self.deadlines.iter().map(last_call).min()
     }
 }

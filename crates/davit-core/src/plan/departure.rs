@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use super::{Disruption, Plan, Situation, disruption_of, rules::Rules};
+use super::{Disruption, Plan, Situation, disruption_of, rules::Rules, selection::FIRST_LIST_WAIT};
 use crate::{
     action::{FencePart, Step},
     model::{EXCLUSION_LABEL, Key, Name, Node, Pod, PodPhase, Readiness, Service},
     time::{after, seconds, whole_seconds},
+    view::Unknown,
 };
 
 const DETACH_TIMEOUT: SignedDuration = seconds(300);
@@ -63,8 +64,7 @@ pub(super) fn pending(
 ) -> Option<String> {
     let Situation { view, settings, now, .. } = situation;
     let note = node.note.as_ref()?;
-    let was_drained = disruption.under_fence(note).any(|status| status.drained_at.is_some());
-    if was_drained || !settings.heeds_policies || view.is_partial() {
+    if disruption.was_drained(note) || !settings.heeds_policies || view.is_partial() {
         return None;
     }
     if let Some(service) = local_traffic(situation, node, disruption, plan) {
@@ -79,7 +79,10 @@ pub(super) fn pending(
         rules.for_drain(|drain| drain.volume_detach_timeout.as_ref()?.get()).unwrap_or(DETACH_TIMEOUT);
     // Only a kubelet can unmount a volume.
     let volume = attached_volume(situation, node, plan).filter(|_| node.readiness == Readiness::Ready);
-    if let Some(volume) = volume.filter(|_| !plan.has_reached(after(emptied_at, timeout), now)) {
+    let is_moot = unknown_volumes(situation, plan).is_some()
+        && !disruption.can_wait(situation, node, plan)
+        && plan.has_reached(after(situation.history.began, FIRST_LIST_WAIT), now);
+    if let Some(volume) = volume.filter(|_| !is_moot && !plan.has_reached(after(emptied_at, timeout), now)) {
         return Some(volume);
     }
     let delay = rules
@@ -98,12 +101,16 @@ fn is_exclusion_refused(situation: Situation<'_>, node: &Node) -> bool {
     situation.history.last(step, &node.meta.uid).is_some_and(|attempt| attempt.was_rejected())
 }
 
+fn unknown_volumes(situation: Situation<'_>, plan: &mut Plan) -> Option<Unknown> {
+    let view = situation.view;
+    situation.known(view.attachments(), plan).and(situation.known(view.volume_claims(), plan)).err()
+}
+
 /// A volume that a pod which stays still uses will never detach.
 pub(super) fn attached_volume(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> Option<String> {
     let view = situation.view;
-    if view.attachments().current_as_of().min(view.volume_claims().current_as_of()).is_none() {
-        plan.awaits_view = true;
-        return Some("a list of VolumeAttachments and PersistentVolumeClaims".into());
+    if let Some(unknown) = unknown_volumes(situation, plan) {
+        return Some(unknown.to_string());
     }
     let volumes = |pod: &Pod| -> Vec<&Name> {
         let claim = |name: &Name| {

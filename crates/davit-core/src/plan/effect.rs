@@ -87,8 +87,12 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
                 }
             })
         }
-        Action::DeleteClaim { .. }
-        | Action::Hook { .. }
+        Action::DeleteClaim { claim } => {
+            let mut claim = view.claims().last_seen().get(&claim.key)?.clone();
+            (claim.meta.version, claim.is_deleting) = (claim.meta.version + 1, true);
+            Some(Observation::Claim(Update::Changed(claim)))
+        }
+        Action::Hook { .. }
         | Action::ReadTags { .. }
         | Action::ReadPool { .. }
         | Action::Rollout(_)
@@ -120,6 +124,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
         }
         Action::DeleteMessage { .. }
         | Action::ReadNode { .. }
+        | Action::ReadCause { .. }
         | Action::ListPods { .. }
         | Action::Announce(_) => None,
     }

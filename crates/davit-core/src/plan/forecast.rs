@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Settings, Situation, effect::effect, plan};
 use crate::{
-    action::{Action, HealthAction, HookCall},
+    action::{Action, HealthAction, HookCall, Step},
     history::{History, Outcome, Refusal},
     model::{Cause, Key, Meta, Name, PodBudget},
     time::{after, seconds},
@@ -37,7 +37,15 @@ pub fn forecast(
         Some(_) => subject.clone(),
     };
     let mut rehearsal = Rehearsal::of(view, &subject, &first.actions, now);
+    // The first plan may have evicted on less than the rehearsal waits for, and no live read can be rehearsed.
+    let knows_pods = rehearsal.knows_pods;
+    let can_rehearse = |action: &Action| match action.key().step {
+        Step::ReadCause => false,
+        Step::ListPods | Step::Evict => knows_pods,
+        _ => true,
+    };
     let (mut steps, mut actions) = (Vec::new(), first.actions);
+    actions.retain(can_rehearse);
     for _ in 0..ROUNDS_MAX {
         for action in actions {
             if let Action::SetStatus { status, .. } = &action {
@@ -52,6 +60,7 @@ pub fn forecast(
         rehearsal.refresh();
         let situation = Situation { view: &rehearsal.view, history: &history, settings, now: rehearsal.now };
         let mut next = plan(situation, &subject);
+        next.actions.retain(can_rehearse);
         if next.actions.is_empty() {
             next.actions = admission_of(situation, &subject);
         }
@@ -134,7 +143,11 @@ impl Rehearsal {
             copy(&mut view, real.records().iter());
             copy(&mut view, real.ledger());
         }
-        Self { view, now, knows_pods: real.has_listed_pods() }
+        // A forecast is told once, so it waits for the first list of budgets, unless that has failed.
+        let awaits_budgets = !real.is_partial()
+            && real.budgets().current_as_of().is_none()
+            && real.budgets().last_seen().failure().is_none();
+        Self { view, now, knows_pods: real.has_listed_pods() && !awaits_budgets }
     }
 
     fn refresh(&mut self) {

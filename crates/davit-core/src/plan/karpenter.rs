@@ -1,10 +1,19 @@
 //! Nodes that Karpenter owns: it evicts, and davit tells the pods and keeps the deadline.
 
-use super::{Plan, Situation};
+use jiff::SignedDuration;
+
+use super::{Disruption, Plan, Situation};
 use crate::{
     action::{Action, Step},
+    history::Attempt,
     model::{Cause, Claim, Node},
+    time::{after, seconds},
 };
+
+/// Karpenter answers an interruption within seconds, if it has heard of it at all.
+const KARPENTER_WAIT: SignedDuration = seconds(60);
+/// How long the watch gets to show a NodeClaim's deletion, before that is asked for again.
+const DELETION_WAIT: SignedDuration = seconds(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Karpenter {
@@ -18,21 +27,54 @@ pub enum Karpenter {
 }
 
 /// The node's claim, if Karpenter is to do the evicting. It would never act on a manual drain, so that stays davit's.
-pub(super) fn evicting_claim<'a>(situation: Situation<'a>, node: &Node, cause: Cause) -> Option<&'a Claim> {
-    let mode = situation.settings.karpenter;
+pub(super) fn evicting_claim<'a>(
+    situation: Situation<'a>,
+    node: &Node,
+    disruption: &Disruption<'_>,
+    plan: &mut Plan,
+) -> Option<&'a Claim> {
+    let (mode, cause) = (situation.settings.karpenter, disruption.cause());
+    // If NodeClaims are unknown, a drain that cannot wait is davit's own, and any other waits for them.
+    let claim = situation.view.claim_of(node).filter(|_| mode != Karpenter::Off)?;
     let is_interruption =
         matches!(cause, Cause::SpotInterruption | Cause::InstanceStopped | Cause::ScheduledMaintenance)
             || (cause == Cause::Rebalance && mode == Karpenter::Replace);
-    situation
-        .view
-        .claim_of(node)
-        .filter(|claim| mode != Karpenter::Off && (is_interruption || claim.is_deleting))
+    // With no deadline, no last call would end the wait.
+    let is_unheeded = mode == Karpenter::Assist
+        && disruption.deadline().is_none()
+        && node
+            .fence()
+            .is_some_and(|note| plan.has_reached(after(note.since, KARPENTER_WAIT), situation.now));
+    (claim.is_deleting || (is_interruption && !is_unheeded)).then_some(claim)
+}
+
+fn deletion<'a>(situation: Situation<'a>, claim: &Claim) -> Option<&'a Attempt> {
+    situation.history.last(Step::DeleteClaim, &claim.meta.uid)
+}
+
+/// What the drain waits for, in words that follow "Waiting for".
+pub(super) fn wait(situation: Situation<'_>, claim: &Claim) -> String {
+    let trouble = deletion(situation, claim).filter(|_| !claim.is_deleting).and_then(|attempt| {
+        attempt
+            .lasting_error()
+            .or(attempt.was_ignored().then_some("the delete was accepted, and not carried out"))
+    });
+    match trouble {
+        Some(error) => {
+            format!("NodeClaim {} to be deleted ({})", claim.meta.key, error.trim_end_matches('.'))
+        }
+        None => "Karpenter to evict the pods".into(),
+    }
 }
 
 /// For once the pods have been told, since Karpenter starts evicting at once.
 pub(super) fn hand_over(situation: Situation<'_>, claim: &Claim, plan: &mut Plan) {
-    let is_done = claim.is_deleting || situation.history.was_applied(Step::DeleteClaim, &claim.meta.uid);
-    if situation.settings.karpenter == Karpenter::Replace && !is_done {
+    if situation.settings.karpenter != Karpenter::Replace || claim.is_deleting {
+        return;
+    }
+    let accepted =
+        deletion(situation, claim).filter(|attempt| attempt.was_applied() && !attempt.was_ignored());
+    if accepted.is_none_or(|attempt| plan.has_reached(after(attempt.at, DELETION_WAIT), situation.now)) {
         plan.actions.push(Action::DeleteClaim { claim: claim.meta.clone() });
     }
 }

@@ -15,8 +15,10 @@ mod holds;
 mod hook;
 mod intake;
 mod karpenter;
+mod late_pods;
 mod lifecycle;
 mod limit;
+mod live_reads;
 mod losses;
 mod marks;
 mod node;
@@ -27,6 +29,7 @@ mod posting;
 mod preview;
 mod recommend;
 mod release;
+mod removal;
 mod repair;
 mod report;
 mod resize;
@@ -302,7 +305,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
 /// The writes that take every mark of davit's off a node and its pods, and restore what it changed.
 pub(crate) fn lift_marks(view: &View, node: &Node) -> Vec<Action> {
     let unfence = fence::lift(node).into_iter();
-    unfence.chain(report::clear_conditions(node)).chain(drain::clear_warnings(view, node)).collect()
+    unfence.chain(report::clear_conditions(node)).chain(removal::clear_warnings(view, node)).collect()
 }
 
 /// The drain that a node is under, if any, as the controller sees it.

@@ -146,6 +146,7 @@ fn plan_record(
             drained_at: None,
             pods_left: None,
             pods_total: None,
+            late_pods: None,
             ..status
         };
     }

@@ -106,6 +106,7 @@ impl DrainReport<'_> {
         status.pods_total = status.pods_total.max(Some(self.pods_seen()));
         status.blockers = first_few(&progress.blockers);
         status.tolerating_pods = first_few(&progress.tolerating);
+        status.late_pods.clone_from(&progress.late_pods);
         status.fenced_at = self.node.note.as_ref().map(|note| note.since).or(status.fenced_at);
         let now = whole_millis(self.situation.now);
         let emptied_at = self.node.note.as_ref().and_then(|note| self.disruption.emptied_at(note));

@@ -1,9 +1,10 @@
 //! Which of a node's pods must leave, in which wave, and what holds each.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Disruption, Plan, Situation, fence, holds,
+    late_pods::{self, Arrival, Rounds},
     rollout::drain_rule,
     rules::Rules,
     surge::{Surge, Surger},
@@ -13,16 +14,19 @@ use crate::{
     action::Step,
     history::{Attempt, Refusal},
     model::{
-        Blocker, BlockerReason, Claim, DaemonSetRule, DrainBehavior, Marker, Node, Pod, PodBudget, PodPhase,
-        Readiness,
+        Blocker, BlockerReason, Claim, DaemonSetRule, DrainBehavior, LatePods, Marker, Node, Pod, PodBudget,
+        PodPhase, Readiness,
     },
     time::{after, seconds},
+    view::Unknown,
 };
 
-/// More than a node holds. Past this, something keeps binding pods past the scheduler, and new ones are let be.
-const EVICTIONS_MAX: usize = 300;
-/// A pod this far past its grace is stuck or, on an unreachable node, counts as gone.
+/// A pod this far past its grace is stuck or, on a node that has not been Ready for as long, counts as gone.
 const OVERDUE: SignedDuration = seconds(60);
+/// How long the watch gets to show that an accepted eviction or delete has begun.
+const REMOVAL_WAIT: SignedDuration = seconds(2);
+/// How long a new leader's involuntary drains wait for the first list of a kind that they can do without.
+pub(super) const FIRST_LIST_WAIT: SignedDuration = seconds(5);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wave {
@@ -36,13 +40,6 @@ pub(super) enum Wave {
     CriticalDaemon,
 }
 
-impl Wave {
-    /// A pod that will not leave soon lets the critical ones go, but keeps its place in an order that a rule gave.
-    pub(crate) fn when_stuck(self) -> Self {
-        if self == Self::Ordinary { Self::Critical } else { self }
-    }
-}
-
 /// A pod that has yet to be stopped.
 pub(super) struct Staying<'a> {
     pub pod: &'a Pod,
@@ -51,9 +48,11 @@ pub(super) struct Staying<'a> {
     /// The view predicts that the server would refuse its eviction.
     lacks_room: bool,
     pub eviction: Option<&'a Attempt>,
-    pub is_last_call: bool,
+    /// Its last call, once that has come.
+    pub last_call: Option<Timestamp>,
+    arrival: Arrival,
     /// Why a voluntary drain leaves it for now.
-    pub hold: Option<String>,
+    hold: Option<String>,
     pub surge: Surge,
 }
 
@@ -62,10 +61,15 @@ pub(super) struct Selection<'a> {
     /// The waves of the pods that are on their way out.
     pub leaving: Vec<Wave>,
     pub staying: Vec<Staying<'a>>,
-    /// How many pods the settings say must neither be removed nor be passed over.
-    pub protected: usize,
+    /// Those of `tolerating` whose last call has come. They are told to stop, and still not waited for.
+    pub tolerated: Vec<Staying<'a>>,
+    /// The waves of the pods that the settings say must neither be removed nor be passed over.
+    pub protected: Vec<Wave>,
     pub blockers: Vec<Blocker>,
     pub tolerating: Vec<String>,
+    pub late_pods: Option<Box<LatePods>>,
+    /// Why it is not known what MachineDrainRules say. The selection is then as if there were none.
+    pub unknown_rules: Option<Unknown>,
 }
 
 /// One drain of one node.
@@ -80,52 +84,128 @@ pub(super) struct Drain<'a> {
 
 impl<'a> Drain<'a> {
     pub fn select(&self, plan: &mut Plan) -> Selection<'a> {
-        let Situation { view, history, now, .. } = self.situation;
-        let (mut selection, mut protected) = (Selection::default(), Vec::new());
-        let is_looping =
-            history.iter().filter(|(key, _)| key.step == Step::Evict).nth(EVICTIONS_MAX).is_some();
+        let Situation { view, now, .. } = self.situation;
+        let (mut selection, mut protected, mut untold) = (Selection::default(), Vec::new(), Vec::new());
         for pod in view.pods_on(self.node.name()) {
             let wave = self.wave(pod);
             if let Some(message) = self.protection(pod) {
+                selection.protected.push(wave);
                 protected.push(blocker(pod, BlockerReason::Protected, message.into()));
             } else if !self.must_leave(pod) {
                 continue;
-            } else if fence::was_let_through(pod, self.node)
-                || (is_looping && self.node.note.as_ref().is_some_and(|note| pod.meta.created > note.since))
-            {
+            } else if fence::was_let_through(pod, self.node) {
                 selection.tolerating.push(pod.meta.key.to_string());
+                let last_call = self.last_call(pod, Arrival::Tolerated);
+                if last_call.is_some_and(|time| plan.has_reached(time, now))
+                    && pod.is_active()
+                    && !self.is_told(pod, plan)
+                {
+                    selection.tolerated.push(self.staying(pod, Arrival::Tolerated, last_call, plan));
+                }
             } else if let Some(grace_ends) = pod.grace_ends {
                 if !plan.has_reached(after(grace_ends, OVERDUE), now) {
                     selection.leaving.push(wave);
-                } else if self.node.readiness != Readiness::Unreachable {
-                    // Like one that its budget holds, a stuck pod holds up only davit's own.
-                    selection.leaving.push(wave.when_stuck());
+                } else if self.can_stop_pods(plan) {
+                    selection.leaving.push(wave);
                     let message =
                         format!("Its grace ran out at {grace_ends}; check its finalizers and the kubelet.");
                     selection.blockers.push(blocker(pod, BlockerReason::StuckTerminating, message));
                 }
-            } else if history.was_applied(Step::Evict, &pod.meta.uid)
-                || history.was_applied(Step::DeletePod, &pod.meta.uid)
-            {
+            } else if self.is_told(pod, plan) {
                 selection.leaving.push(wave);
             } else {
-                selection.staying.push(self.staying(pod, wave, plan));
+                untold.push(pod);
             }
         }
-        selection.protected = protected.len();
+        selection.unknown_rules =
+            untold.iter().find_map(|pod| drain_rule(self.situation, self.node, pod).err());
+        plan.awaits_view |= selection.unknown_rules.is_some();
+        let rounds = Rounds::count(self.situation, self.node, self.disruption, &untold);
+        let has_others = untold.iter().any(|pod| !self.is_own(pod));
+        for pod in untold {
+            let arrival = rounds.arrival(pod);
+            // davit needs no grace, and may be the only replica there is to stop the others.
+            let last_call = if self.is_own(pod) && has_others {
+                self.disruption.final_call()
+            } else {
+                self.last_call(pod, arrival)
+            };
+            selection.staying.push(self.staying(pod, arrival, last_call, plan));
+        }
+        selection.late_pods = (rounds.next.rounds > 0).then(|| rounds.next.into());
         selection.blockers.extend(selection.staying.iter().filter_map(|pod| self.blocker(pod)));
         selection.blockers.extend(protected);
         selection
+    }
+
+    /// A kubelet that is silent, or whose runtime is down, never confirms that a pod has stopped.
+    fn can_stop_pods(&self, plan: &mut Plan) -> bool {
+        let is_brief = |since| !plan.has_reached(after(since, OVERDUE), self.situation.now);
+        self.node.readiness == Readiness::Ready || self.node.readiness_since.is_some_and(is_brief)
+    }
+
+    /// For a pod that is not terminating: whether that is only because the watch is behind an accepted call.
+    fn is_told(&self, pod: &Pod, plan: &mut Plan) -> bool {
+        let Situation { history, now, .. } = self.situation;
+        let attempts = || {
+            [Step::Evict, Step::DeletePod].into_iter().filter_map(|step| history.last(step, &pod.meta.uid))
+        };
+        let accepted_at = attempts().filter(|attempt| attempt.was_applied()).map(|attempt| attempt.at).max();
+        let Some(accepted_at) = accepted_at.filter(|_| !attempts().any(Attempt::was_ignored)) else {
+            return false;
+        };
+        let shown_by = after(accepted_at, REMOVAL_WAIT);
+        let is_last_call = self.disruption.last_call(pod).is_some_and(|time| plan.has_reached(time, now));
+        // At the last call there is no time to ask.
+        if is_last_call { !plan.has_reached(shown_by, now) } else { !self.has_looked_since(shown_by, plan) }
+    }
+
+    /// A pod that would only come back has a last call if it was there before it, so that the loop does not start again.
+    fn last_call(&self, pod: &Pod, arrival: Arrival) -> Option<Timestamp> {
+        let was_there =
+            |time: &Timestamp| arrival == Arrival::Counted || after(pod.meta.created, seconds(1)) <= *time;
+        self.disruption.last_call(pod).into_iter().chain(self.disruption.final_call()).find(was_there)
     }
 
     pub(crate) fn surger(&self) -> Surger<'_> {
         Surger { situation: self.situation, rules: &self.rules, node: self.node, disruption: self.disruption }
     }
 
-    fn staying(&self, pod: &'a Pod, wave: Wave, plan: &mut Plan) -> Staying<'a> {
+    pub fn unknown_to_surge(&self) -> Option<Unknown> {
+        let view = self.situation.view;
+        (view.deployments().known().err())
+            .or(view.autoscalers().known().err())
+            .or(view.volume_claims().known().err())
+            .or(view.pods().known().err())
+    }
+
+    fn surge(&self, pod: &Pod, plan: &mut Plan) -> Surge {
         let Situation { view, history, now, .. } = self.situation;
-        let is_last_call = self.disruption.last_call(pod).is_some_and(|time| plan.has_reached(time, now));
-        let has_time = !is_last_call && self.claim.is_none();
+        let surge = self.surger().state(pod, plan);
+        let listed = [
+            view.deployments().current_as_of(),
+            view.autoscalers().current_as_of(),
+            view.volume_claims().current_as_of(),
+            view.pods().current_as_of(),
+        ];
+        // No replacement can be asked for without these, so waiting would only use up the notice.
+        let goes_without = surge != Surge::Clear
+            && listed.contains(&None)
+            && !self.disruption.can_wait(self.situation, self.node, plan)
+            && plan.has_reached(after(history.began, FIRST_LIST_WAIT), now);
+        if goes_without { Surge::Clear } else { surge }
+    }
+
+    fn staying(
+        &self,
+        pod: &'a Pod,
+        arrival: Arrival,
+        last_call: Option<Timestamp>,
+        plan: &mut Plan,
+    ) -> Staying<'a> {
+        let Situation { view, history, now, .. } = self.situation;
+        let last_call = last_call.filter(|time| plan.has_reached(*time, now));
+        let has_time = last_call.is_none() && self.claim.is_none();
         // No marker keeps anything alive on a machine that has fallen silent.
         let hold = (has_time
             && self.disruption.is_voluntary
@@ -137,10 +217,13 @@ impl<'a> Drain<'a> {
             _ => holds::hold(self.situation, &self.rules, self.node, pod, plan),
         })
         .flatten();
-        let surge = if has_time && hold.is_none() { self.surger().state(pod, plan) } else { Surge::Clear };
+        let may_surge = has_time && hold.is_none() && arrival == Arrival::Counted;
+        let surge = if may_surge { self.surge(pod, plan) } else { Surge::Clear };
         let (budgets, eviction) = (view.budgets_covering(pod), history.last(Step::Evict, &pod.meta.uid));
-        let lacks_room = PodBudget::would_refuse(&budgets, pod);
-        Staying { pod, wave, budgets, lacks_room, eviction, is_last_call, hold, surge }
+        // Without a current view of PodDisruptionBudgets, only asking again tells whether there is room.
+        let lacks_room =
+            PodBudget::would_refuse(&budgets, pod) && self.situation.current(view.budgets(), plan).is_ok();
+        Staying { pod, wave: self.wave(pod), budgets, lacks_room, eviction, last_call, arrival, hold, surge }
     }
 
     fn must_leave(&self, pod: &Pod) -> bool {
@@ -198,7 +281,17 @@ impl<'a> Drain<'a> {
 
     fn blocker(&self, staying: &Staying<'_>) -> Option<Blocker> {
         let awaiting = |message| blocker(staying.pod, BlockerReason::AwaitingReplacement, message);
+        let deletion = self.situation.history.last(Step::DeletePod, &staying.pod.meta.uid);
+        if let Some(error) = deletion.and_then(Attempt::lasting_error) {
+            let message = format!("Deleting it fails too: {error}");
+            return Some(blocker(staying.pod, BlockerReason::EvictionRefused, message));
+        }
         match (&staying.hold, &staying.surge) {
+            (None, _) if staying.arrival == Arrival::Recreated && staying.last_call.is_none() => {
+                let workload = late_pods::workload(staying.pod);
+                let message = format!("{workload} keeps being put back on this node, past the fence.");
+                Some(blocker(staying.pod, BlockerReason::Recreated, message))
+            }
             (Some(message), _) => Some(blocker(staying.pod, BlockerReason::DoNotDisrupt, message.clone())),
             (_, Surge::Stalled(message)) => Some(awaiting(message.clone())),
             (_, Surge::Wanted) => self.surger().failure(staying.pod).map(awaiting),
@@ -222,12 +315,9 @@ impl Staying<'_> {
         self.lacks_room && self.budget_refusal().is_some()
     }
 
-    /// It will not leave soon.
-    pub fn is_stuck(&self) -> bool {
-        self.is_refused()
-            || self.eviction.is_some_and(Attempt::was_rejected)
-            || self.hold.is_some()
-            || matches!(self.surge, Surge::Stalled(_))
+    /// Nothing is to be done to it for now.
+    pub fn is_held(&self) -> bool {
+        self.hold.is_some() || (self.arrival != Arrival::Counted && self.last_call.is_none())
     }
 
     pub(crate) fn budget_names(&self) -> Vec<String> {
@@ -252,6 +342,10 @@ impl Staying<'_> {
             ),
             [] => {
                 let attempt = self.eviction?;
+                if attempt.was_ignored() {
+                    let message = "Its eviction was accepted, and it is not terminating; check the admission webhooks on pods/eviction.";
+                    return Some(blocker(self.pod, BlockerReason::EvictionFailing, message.into()));
+                }
                 let reason = if attempt.was_refused(Refusal::Budget) {
                     BlockerReason::DisruptionBudget
                 } else if attempt.was_rejected() {

@@ -228,6 +228,7 @@ impl View {
         self.records_by_subject.get(subject).filter_map(|key| self.tables.records.get(key))
     }
 
+    /// As last seen. The eviction API has the last word, so a missing one makes only a prediction wrong.
     pub fn budgets_covering<'a>(&'a self, pod: &'a Pod) -> Vec<&'a PodBudget> {
         self.tables
             .budgets
@@ -245,7 +246,6 @@ impl View {
     /// Fences need only nodes and records, so they do not wait for this.
     pub(crate) fn has_listed_pods(&self) -> bool {
         self.tables.pods.current_as_of().is_some()
-            && (self.is_partial || self.tables.budgets.current_as_of().is_some())
     }
 
     /// How many nodes or pods the subject's plan may look at, if that can grow with the cluster.

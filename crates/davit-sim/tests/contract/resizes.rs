@@ -18,7 +18,7 @@ pub async fn play(s: &mut Session) -> Result<()> {
     };
     let evict = |pod: &Meta| {
         let grace = Grace { wanted: SignedDuration::from_secs(30), deadline: None };
-        Action::Evict { pod: pod.clone(), is_pinned: true, grace, budget: None }
+        Action::Evict { pod: pod.clone(), is_pinned: true, grace, budget: None, patience: None }
     };
     let small = s.read::<Pod>(&key).await?.meta;
     s.act("resize a pod", 200, &resize(&small, 200)).await?;

@@ -214,7 +214,7 @@ async fn pod_patches(s: &mut Session) -> Result<()> {
     let pod = add_pod(s, workload("told"), "Running", true).await?;
     let annotate = |pod: &Meta, cause: Option<&str>| {
         let warning = Warning { cause: cause.map(str::to_owned), deadline: None };
-        Action::Annotate { pod: pod.clone(), warning, deadline: None }
+        Action::Annotate { pod: pod.clone(), warning, deadline: None, is_last_call: false }
     };
     let mark = |pod: &Meta| Action::MarkTarget { pod: pod.clone(), cause: Cause::Manual, deadline: NOW };
     s.act("annotate a pod", 200, &annotate(&pod, Some("Manual"))).await?;
@@ -305,8 +305,12 @@ async fn lists_and_watches(s: &mut Session) -> Result<()> {
     finish(s, &told).await?;
     let token = first["metadata"]["continue"].as_str().context("a continue token")?;
     s.send("the last page is of the same moment", 200, pages.with("continue", token)).await?;
-    s.act("list one node's pods", 200, &Action::ListPods { node: "node-1".into(), fence: "f".into() })
-        .await?;
+    s.act(
+        "list one node's pods",
+        200,
+        &Action::ListPods { node: "node-1".into(), fence: "f".into(), seen: Vec::new(), is_pressing: false },
+    )
+    .await?;
 
     s.act("evict a watched pod", 201, &evict(&late, 30)).await?;
     finish(s, &late).await?;
@@ -357,7 +361,7 @@ fn grace(seconds: i64) -> Grace {
 }
 
 fn evict(pod: &Meta, seconds: i64) -> Action {
-    Action::Evict { pod: pod.clone(), is_pinned: false, grace: grace(seconds), budget: None }
+    Action::Evict { pod: pod.clone(), is_pinned: false, grace: grace(seconds), budget: None, patience: None }
 }
 
 fn delete(pod: &Meta, seconds: i64) -> Action {

@@ -118,6 +118,7 @@ pub fn plan_resizes<'a>(
         return Vec::new();
     };
     if !view.has_listed_pods()
+        || view.budgets().current_as_of().is_none()
         || view.vpas().current_as_of().min(view.limit_ranges().current_as_of()).is_none()
     {
         plan.awaits_view = true;

@@ -254,7 +254,13 @@ impl<'a> Turns<'a, '_> {
         let budget = situation.view.budgets_covering(pod).first().map(|budget| budget.meta.key.clone());
         // Pinned, so that one that lands late cannot hit a pod that has been resized since.
         let grace = Grace { wanted: pod.template.grace, deadline: None };
-        plan.actions.push(Action::Evict { pod: pod.meta.clone(), is_pinned: true, grace, budget });
+        plan.actions.push(Action::Evict {
+            pod: pod.meta.clone(),
+            is_pinned: true,
+            grace,
+            budget,
+            patience: None,
+        });
         let error = eviction.and_then(|attempt| attempt.lasting_error());
         Ok((Decision::Evict, error.map(|error| format!("The eviction fails: {error}")).unwrap_or_default()))
     }

@@ -44,10 +44,10 @@ fn a_critical_pod_waits_for_a_terminating_one_only_until_its_last_call() {
 }
 
 #[test]
-fn a_held_pod_holds_up_none_but_davits_own_and_is_retried_only_when_its_budget_has_room() {
+fn a_held_pod_holds_up_none_of_its_wave_and_is_retried_only_when_its_budget_has_room() {
     let mut world = held(manual(), pod("a"));
     world.settings.own_pod = Some(Key::new("app", "own"));
-    [pod("own"), Pod { critical: true, ..pod("b") }].into_iter().for_each(|pod| world.put_pod(pod));
+    [pod("own"), pod("b")].into_iter().for_each(|pod| world.put_pod(pod));
     assert_eq!(pod_steps(&world.settle()), ["evict b"]);
     world.advance_to(3600);
     world.settle();
@@ -100,16 +100,6 @@ fn no_budget_gives_way_without_a_deadline_that_came_in_time() {
     let mut world = held(spot(), pod("a"));
     world.settings.override_budgets = false;
     assert_eq!(deletion_second(world), None);
-}
-
-#[test]
-fn only_a_budgets_own_refusal_leads_to_a_delete() {
-    for outcome in [Outcome::Unknown("lost".into()), refused(Refusal::Throttled), refused(Refusal::Denied)] {
-        let mut world = held(spot(), pod("a"));
-        world.advance_to(100);
-        assert_eq!(pod_steps(&world.settle_with(failing(Step::Evict, outcome))), NOTHING);
-        assert_eq!(pod_steps(&world.settle()), ["mark a", "delete a"]);
-    }
 }
 
 #[test]
@@ -221,18 +211,6 @@ fn a_drain_that_begins_long_after_its_deadline_overrides_nothing() {
         world.advance_to(second);
         assert_eq!(pod_steps(&world.settle()), NOTHING);
     }
-}
-
-#[test]
-fn a_workload_that_names_the_node_is_not_evicted_for_ever() {
-    let mut world = World::with(manual(), []);
-    world.settle();
-    let is_evicted = |index: &i32| {
-        world.put_pod(Pod { meta: Meta { created: at(1), ..meta("app", &format!("p{index}")) }, ..pod("p") });
-        !pod_steps(&world.settle()).is_empty()
-    };
-    assert_eq!((0..400).take_while(is_evicted).count(), 301);
-    assert_eq!(world.phase("manual"), Phase::Drained);
 }
 
 #[test]

@@ -82,26 +82,42 @@ impl Obstacle {
                 "It must have a Ready replacement first. ",
                 "Put right what is named there, or annotate the Deployment davit.dev/surge=false to go without. After a reset, undrain the node and drain it again.",
             ),
+            BlockerReason::Recreated => (
+                "davit has stopped evicting it. ",
+                "Have its owner place it elsewhere, then delete the pod. Or label it cluster.x-k8s.io/drain=skip to leave it running.",
+            ),
             BlockerReason::StuckTerminating => (
                 "The pod was told to stop, and is still there. ",
                 "Have the owner of its finalizers finish, or repair the kubelet. davit never force-deletes a pod.",
             ),
         };
-        let gives_way = !blocker.budgets.is_empty() || is_before_eviction(blocker.reason);
         Some(Self {
             pod: blocker.pod.clone(),
             reason: blocker.reason,
             budgets: blocker.budgets.clone(),
             message: format!("{preface}{}", blocker.message),
             remedy: remedy.into(),
-            override_at: disruption.filter(|_| gives_way).and_then(|disruption| disruption.last_call(pod)),
+            override_at: disruption
+                .filter(|_| gives_way(blocker.reason))
+                .and_then(|disruption| disruption.last_call(pod)),
         })
     }
 }
 
-/// davit has not tried to evict the pod, so no budget is the reason yet.
-pub fn is_before_eviction(reason: BlockerReason) -> bool {
-    matches!(reason, BlockerReason::DoNotDisrupt | BlockerReason::AwaitingReplacement)
+/// Whether a deadline ends the wait.
+pub fn gives_way(reason: BlockerReason) -> bool {
+    !matches!(
+        reason,
+        BlockerReason::EvictionRefused | BlockerReason::Protected | BlockerReason::StuckTerminating
+    )
+}
+
+/// davit is not trying to evict the pod, so no budget is the reason yet.
+fn is_before_eviction(reason: BlockerReason) -> bool {
+    matches!(
+        reason,
+        BlockerReason::DoNotDisrupt | BlockerReason::AwaitingReplacement | BlockerReason::Recreated
+    )
 }
 
 fn arithmetic(budget: &PodBudget) -> String {

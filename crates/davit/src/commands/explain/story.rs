@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use davit_core::{
     history::History,
-    model::{Name, Node, Phase, Pod, Readiness, Record},
+    model::{BlockerReason, Name, Node, Phase, Pod, Readiness, Record},
     plan::{Deadline, Settings, Situation, disruption_of},
     view::View,
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::obstacle::{Obstacle, is_before_eviction};
+use super::obstacle::{Obstacle, gives_way};
 use crate::commands::{
     leader::Controllers,
     output::{Phrase, Style, Tone},
@@ -270,6 +270,12 @@ impl<'a> Story<'a> {
 
     fn outlook(&self, obstacle: &Obstacle) -> String {
         match obstacle.override_at {
+            Some(time) if obstacle.reason == BlockerReason::EvictionFailing => {
+                format!(
+                    "For the deadline, davit deletes it at {}, unless it runs with --override-pdbs=false.",
+                    moment(time, self.now)
+                )
+            }
             Some(time) if obstacle.budgets.is_empty() => {
                 format!("For the deadline, davit stops waiting at {}.", moment(time, self.now))
             }
@@ -283,9 +289,7 @@ impl<'a> Story<'a> {
                 "It was due to be deleted past the budget at {}. That needs a leader, --override-pdbs, and permission to delete pods.",
                 moment(time, self.now)
             ),
-            None if obstacle.budgets.is_empty() && !is_before_eviction(obstacle.reason) => {
-                "No deadline overrides this.".into()
-            }
+            None if !gives_way(obstacle.reason) => "No deadline overrides this.".into(),
             None => "No deadline is in force, so davit waits for as long as it takes.".into(),
         }
     }
@@ -299,7 +303,10 @@ impl<'a> Story<'a> {
         let lists = [
             (format!("Stopping, with grace until {}", moment(last_grace, self.now)), names(true)),
             ("Free to go, and not yet evicted (critical pods and davit's own go last)".into(), names(false)),
-            ("Left alone, because they tolerate the fence and came after it".into(), self.tolerating.clone()),
+            (
+                "Left alone until a deadline, because they tolerate the fence and came after it".into(),
+                self.tolerating.clone(),
+            ),
         ];
         let listed = lists.into_iter().filter(|(_, pods)| !pods.is_empty());
         listed.map(|(title, pods)| (Tone::Plain, format!("{title}: {}.", few(&pods)))).collect()

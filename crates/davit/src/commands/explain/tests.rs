@@ -120,17 +120,18 @@ fn each_way_that_a_budget_holds_has_its_own_advice() {
 #[test]
 fn what_only_the_controller_saw_is_passed_on_as_plain_text() {
     let cases = [
-        (BlockerReason::EvictionRefused, "refuses the eviction"),
-        (BlockerReason::EvictionFailing, "keeps failing"),
-        (BlockerReason::StuckTerminating, "finalizers"),
+        (BlockerReason::EvictionRefused, "refuses the eviction", "No deadline overrides this."),
+        (BlockerReason::EvictionFailing, "keeps failing", "davit deletes it at"),
+        (BlockerReason::Recreated, "stopped evicting", "davit stops waiting at"),
+        (BlockerReason::StuckTerminating, "finalizers", "No deadline overrides this."),
     ];
-    for (reason, phrase) in cases {
+    for (reason, phrase, outlook) in cases {
         let edit = |scene: &mut Scene| {
             scene.budgets.clear();
             scene.pods[0].grace_ends = (reason == BlockerReason::StuckTerminating).then(|| at(-90));
             scene.records[0] = blocked(scene.records[0].clone(), reason, "no\x1b[2J");
         };
-        says(edit, &[phrase, "no [2J", "No deadline overrides this."]);
+        says(edit, &[phrase, "no [2J", outlook]);
     }
 }
 
