@@ -60,7 +60,7 @@ pub use record::{
 };
 pub use rollout::{
     GroupCallNote, GroupState, Leaver, NodeRollout, Progress, RolloutMark, RolloutOrigin, RolloutPhase,
-    RolloutSpec, RolloutStatus,
+    RolloutSpec, RolloutStatus, TakenBack,
 };
 pub use service::Service;
 pub use share::Share;

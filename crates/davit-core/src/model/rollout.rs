@@ -81,6 +81,17 @@ pub struct GroupState {
     /// How much of its desired capacity davit has added, and will take away.
     #[schemars(with = "i32")]
     pub surge: u32,
+    /// How many machines davit has terminated whose replacements are not available yet.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "i32")]
+    pub unreplaced: u32,
+    /// How many machines someone else has added to its size that are not available yet.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "i32")]
+    pub growth: u32,
+    /// Capacity that davit asked for and someone else took back, as an autoscaler does when a machine never joins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub taken_back: TakenBack,
     /// davit suspended AZRebalance, and will resume it.
     #[serde(rename = "suspendedAZRebalance")]
     pub suspended_rebalancing: bool,
@@ -89,22 +100,47 @@ pub struct GroupState {
     /// The one call that may be on its way to AWS.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<GroupCallNote>,
-    /// When a call last took effect.
+    /// Calls that never showed. A replica that was frozen may still send one, and davit then undoes it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed_calls: Vec<GroupCallNote>,
+    /// When a call last took effect or, before any has, when the rollout began to wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resized_at: Option<Timestamp>,
-    /// Rises whenever a call is noted or settled. No look at the group from before that is used.
+    /// Rises with every change to this entry. No look at the group from before that is used.
     pub serial: i64,
 }
 
 impl GroupState {
     /// Whether there is anything for davit to finish or undo.
     pub fn is_held(&self) -> bool {
-        self.is_under_way() || self.suspended_rebalancing
+        self.is_under_way()
+            || self.suspended_rebalancing
+            || self.call.is_some()
+            || !self.unconfirmed_calls.is_empty()
     }
 
     pub fn is_under_way(&self) -> bool {
-        self.surge > 0 || self.call.is_some() || !self.leaving.is_empty()
+        let is_resizing = self.call.as_ref().is_some_and(|call| call.suspends_rebalancing.is_none());
+        self.surge > 0 || is_resizing || !self.leaving.is_empty()
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TakenBack {
+    /// How often that has happened since davit last terminated a machine.
+    #[schemars(with = "i32")]
+    pub times: u32,
+    /// When it last happened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
+    /// How far that has left the desired capacity below the group's size.
+    #[schemars(with = "i32")]
+    pub below_size: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -115,11 +151,14 @@ pub struct Leaver {
     pub disruption: Name,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GroupCallNote {
-    /// The instance to terminate. Without one, the call sets the desired capacity.
+    /// The instance to terminate. With neither this nor suspendsAZRebalance, the call sets the desired capacity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance: Option<Name>,
+    /// The call suspends AZRebalance if this is true, and resumes it if this is false.
+    #[serde(rename = "suspendsAZRebalance", skip_serializing_if = "Option::is_none")]
+    pub suspends_rebalancing: Option<bool>,
     /// The desired capacity before the call.
     #[schemars(with = "i32")]
     pub from: u32,
@@ -128,6 +167,12 @@ pub struct GroupCallNote {
     pub to: u32,
     /// When it was noted.
     pub at: Timestamp,
+}
+
+impl GroupCallNote {
+    pub(crate) fn is_raise(&self) -> bool {
+        self.to > self.from
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use super::store_notice;
+use super::{machine_release, store_notice};
 use crate::{
     action::Action,
     model::{Findings, Intent, Node, Notice, Phase, Record, Sighting, Topic},
@@ -81,8 +81,7 @@ impl AgentPlan {
             return;
         }
         let phase = record.and_then(|record| record.status.phase);
-        // The status is only as new as the last leader, and the node may have been opened since.
-        if is_stored && phase == Some(Phase::Drained) && node.fence().is_some() {
+        if is_stored && record.is_some_and(|record| machine_release::check_for_agent(node, record).is_ok()) {
             self.approvals.extend(notice.origin.id.clone());
         } else if phase != Some(Phase::Scheduled) {
             self.recheck_in = Some(RECHECK_FOR_APPROVAL);

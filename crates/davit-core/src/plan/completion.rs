@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Disruption, Plan, Situation, rules::Rules};
+use super::{Disruption, Plan, Situation, machine_release, rules::Rules};
 use crate::{
     action::{Action, HealthAction, HealthStep, Step},
     history::Attempt,
@@ -59,19 +59,13 @@ pub(super) fn replace(situation: Situation<'_>, node: &Node, disruption: &Disrup
     let (view, rules) = (situation.view, Rules::of(situation, Some(node)));
     let is_done = replacement(situation, node).is_some_and(Attempt::was_applied)
         || disruption.records.iter().any(|record| record.status.replaced_at.is_some());
-    let wanted = disruption.records.iter().find_map(|record| {
-        let is_ready = !is_done && situation.evicts_for(record) && record.status.drained_at.is_some();
-        call(node, rules.then_for(record)).filter(|_| is_ready)
+    let wanted = disruption.records.iter().filter(|_| !is_done).find_map(|record| {
+        let action = call(node, rules.then_for(record)).filter(|_| situation.evicts_for(record))?;
+        machine_release::check(situation, node, record, plan).is_ok().then_some(action)
     });
     let Some(action) = wanted else { return };
-    let watches = [
-        view.nodes().current_as_of(),
-        view.records().current_as_of(),
-        view.pods().current_as_of(),
-        view.policies().current_as_of(),
-    ];
     if !is_kept(&rules, disruption)
-        && situation.trusts(&watches, plan)
+        && situation.current(view.policies(), plan).is_ok()
         && disruption.halt(situation, node, plan).is_none()
     {
         plan.actions.push(action);
@@ -107,6 +101,14 @@ fn is_kept(rules: &Rules<'_>, disruption: &Disruption<'_>) -> bool {
         && disruption.records.iter().any(|record| record.spec.cause == Cause::Manual)
 }
 
+/// What keeps a machine that this record would release.
+fn release_hold(situation: Situation<'_>, node: &Node, record: &Record, then: AfterDrain) -> Option<String> {
+    let is_replaced = call(node, then).is_some() && situation.evicts_for(record);
+    let releases = is_replaced || record.spec.hook.is_some() || record.spec.rollout.is_some();
+    let record = Some(record).filter(|_| releases && !situation.view.is_partial())?;
+    machine_release::check(situation, node, record, &mut Plan::default()).err()?.sentence()
+}
+
 /// Adds what follows the drain to a record's status.
 pub(super) fn report(
     situation: Situation<'_>,
@@ -121,6 +123,11 @@ pub(super) fn report(
     status.replaced_at = status.replaced_at.or(applied_at);
     status.then = status.drained_at.map(|_| then);
     let (Some(drained_at), Some(message)) = (status.drained_at, &mut status.message) else { return };
+    if let Some(hold) = release_hold(situation, node, record, then)
+        .filter(|_| status.replaced_at.or(status.released_at).is_none())
+    {
+        return *message += &format!(" {hold}");
+    }
     *message += &match then {
         AfterDrain::Remediate if status.replaced_at.is_some() => {
             " Cluster API has been asked to replace it.".into()
@@ -139,6 +146,7 @@ pub(super) fn report(
         AfterDrain::Remediate if node.machine.is_none() => {
             " It cannot be remediated: the Node names no Machine.".into()
         }
+        _ if !situation.evicts_for(record) => " It is not replaced, as it was only fenced.".into(),
         _ if is_kept(&rules, disruption) => " It is not replaced while a Manual record is live.".into(),
         _ => match (
             attempt.and_then(Attempt::lasting_error),

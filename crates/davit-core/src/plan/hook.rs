@@ -2,13 +2,15 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Plan, Situation};
+use super::{
+    Plan, Situation,
+    machine_release::{self, Hold},
+};
 use crate::{
     action::{Action, HookCall, Revision, Step},
     history::{Attempt, Refusal},
     model::{Hook, Name, Record, RecordStatus},
     time::{after, seconds, whole_millis},
-    view::VIEW_AGE_MAX,
 };
 
 /// For a hook whose time-out cannot be looked up: the shortest that AWS allows is 30 s.
@@ -108,11 +110,9 @@ impl<'a> Held<'a> {
     fn may_complete(&self, plan: &mut Plan) -> bool {
         let Situation { view, settings, now, .. } = self.situation;
         let Some(drained_at) = self.record.status.drained_at else { return false };
-        let trusted_until =
-            view.trusted_until().min(view.pods().current_as_of().map(|time| after(time, VIEW_AGE_MAX)));
-        let is_stale = trusted_until.is_none_or(|until| plan.has_reached(until, now));
-        plan.awaits_view |= is_stale;
-        plan.has_reached(after(drained_at, settings.hooks.completion_delay), now) && !is_stale
+        let node = self.record.node_name().and_then(|name| view.nodes().named(name));
+        node.is_some_and(|node| machine_release::check(self.situation, node, self.record, plan).is_ok())
+            && plan.has_reached(after(drained_at, settings.hooks.completion_delay), now)
     }
 
     fn timeout(&self, plan: &mut Plan) -> Option<SignedDuration> {
@@ -164,14 +164,16 @@ impl<'a> Held<'a> {
 
     /// For a record whose Node has been deleted. Returns whether the record must stay live for it.
     pub(crate) fn plan_without_node(&self, plan: &mut Plan) -> bool {
-        let may_complete =
-            self.record.status.drained_at.is_some() || self.situation.settings.completes_hooks_without_node;
-        let is_owed = may_complete
+        let release = match self.situation.settings.completes_hooks_without_node {
+            true => Ok(()),
+            false => machine_release::check_without_node(self.situation, self.record, plan),
+        };
+        let is_owed = matches!(release, Ok(()) | Err(Hold::Evidence(_)))
             && self.released_at().is_none()
             && !self
                 .last(HookCall::Complete)
                 .is_some_and(|attempt| attempt.was_rejected() && attempt.repeats >= 3);
-        if is_owed {
+        if is_owed && release.is_ok() {
             plan.actions.push(self.call(HookCall::Complete));
         }
         is_owed

@@ -20,6 +20,7 @@ mod lifecycle;
 mod limit;
 mod live_reads;
 mod losses;
+mod machine_release;
 mod marks;
 mod node;
 mod notify;

@@ -101,7 +101,8 @@ fn is_going(situation: Situation<'_>, record: &Record, node: Option<&Node>) -> b
         Cause::SpotInterruption | Cause::ScaleIn | Cause::InstanceStopped => true,
         Cause::Unhealthy if is_down => true,
         Cause::Rollout
-            if node.and_then(|node| situation.view.machine_of(node)).is_some_and(|it| it.is_deleting) =>
+            if node.and_then(|node| situation.view.machine_of(node)).is_some_and(|it| it.is_deleting)
+                || (rollout::is_for_machine(record) && situation.view.machines().known().is_err()) =>
         {
             record.has_started()
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::SignedDuration;
 
-use super::{Plan, Situation, repair};
+use super::{Plan, Situation, repair, rollout};
 use crate::{
     model::{
         AfterDrain, Cause, CauseRule, DrainRules, Name, Node, Policy, PolicySpec, QueueReason, Record,
@@ -101,9 +101,11 @@ impl<'a> Rules<'a> {
 
     /// What stops a voluntary record, in words that follow "Waiting for".
     pub(crate) fn halt_for(&self, record: &Record, plan: &mut Plan) -> Option<(QueueReason, String)> {
+        let unknown = rollout::unknown_to(self.situation, record, plan);
+        let by_rollout = unknown.map(|unknown| (QueueReason::Ledger, unknown.to_string()));
         let by_repair =
             || Some((QueueReason::RepairHalted, repair::halt(self.situation, self, record, plan)?));
-        self.halt().or_else(by_repair)
+        self.halt().or(by_rollout).or_else(by_repair)
     }
 
     pub(crate) fn halt(&self) -> Option<(QueueReason, String)> {

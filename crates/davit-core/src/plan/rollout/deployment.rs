@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Verdict, WRITES_AT_ONCE, boot_news, difference, drain_news, failure, hook, is_serving, managed,
+    Missing, Verdict, WRITES_AT_ONCE, boot_news, difference, drain_news, failure, hook, is_serving, managed,
     marks::{Mark, Marks, set_marks},
-    patch, set,
+    patch, require, set,
 };
 use crate::{
     action::{Action, Patched},
@@ -58,7 +58,21 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
     {
         return;
     }
-    if !knows_enough(situation, plan) {
+    if !situation.trusts(&[view.nodes().current_as_of(), view.records().current_as_of()], plan) {
+        return;
+    }
+    if let Err(missing) = require_kinds(situation, plan) {
+        return deployment
+            .filter(|_| mode.is_some())
+            .into_iter()
+            .for_each(|it| wait(situation, it, &missing, plan));
+    }
+    // A kind that is not installed is known and empty, and no machines would look like none to keep.
+    let is_installed = view.machine_deployments().last_seen().has_seen(1)
+        && view.machine_sets().last_seen().has_seen(1)
+        && view.machines().last_seen().has_seen(1);
+    if !is_installed {
+        plan.awaits_view = true;
         return;
     }
     let cluster = deployment
@@ -88,24 +102,49 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
     }
 }
 
-/// A kind that davit may not list reads as empty, and no machines would look like none to keep.
-fn knows_enough(situation: Situation<'_>, plan: &mut Plan) -> bool {
+/// Every later read of these kinds rests on this. MachineDrainRules hold only the drains that they could change.
+fn require_kinds(situation: Situation<'_>, plan: &mut Plan) -> Result<(), Missing> {
     let view = situation.view;
-    let watches = [
-        view.nodes().current_as_of(),
-        view.records().current_as_of(),
-        view.clusters().current_as_of(),
-        view.machine_deployments().current_as_of(),
-        view.machine_sets().current_as_of(),
-        view.machines().current_as_of(),
-        view.drain_rules().current_as_of().map(|_| situation.now),
-        view.namespaces().current_as_of().map(|_| situation.now),
-    ];
-    let is_listed = view.machine_deployments().last_seen().has_seen(1)
-        && view.machine_sets().last_seen().has_seen(1)
-        && view.machines().last_seen().has_seen(1);
-    plan.awaits_view |= !is_listed;
-    is_listed && situation.trusts(&watches, plan)
+    require(situation, view.machine_deployments(), plan)?;
+    require(situation, view.machines(), plan)?;
+    require(situation, view.machine_sets(), plan)?;
+    require(situation, view.clusters(), plan)?;
+    // Only the UID of kube-system is read, and that never changes.
+    if view.cluster_id().is_none() && view.namespaces().known().is_err() {
+        require(situation, view.namespaces(), plan)?;
+    }
+    Ok(())
+}
+
+/// While a kind is unknown, davit says so, keeps the drains' deadlines, and changes nothing else.
+fn wait(situation: Situation<'_>, deployment: &MachineDeployment, missing: &Missing, plan: &mut Plan) {
+    let view = situation.view;
+    let is_paused = view.clusters().last_seen().get(&deployment.cluster_key()).is_some_and(|it| it.is_paused);
+    if is_paused || !view.is_own_deployment(deployment) {
+        return;
+    }
+    for (machine, node) in view.machines_and_nodes_of(&deployment.meta.key) {
+        let node =
+            node.filter(|node| machine.is_hooked && !machine.is_moving && situation.settings.selects(node));
+        let record = node.and_then(|node| view.records().named(&hook::record_name(machine, node)));
+        let record = record.filter(|record| !record.has_ended());
+        let action = record.and_then(|record| hook::end_if_overdue(situation, machine, record, plan));
+        plan.actions.extend(action);
+    }
+    let Some((phase, message)) = missing.verdict() else { return };
+    let progress = Progress { phase, message, ..deployment.progress().unwrap_or_default() };
+    note_progress(deployment, deployment.body.metadata().clone(), &progress, plan);
+}
+
+/// Writes `metadata` to the deployment, with the progress in it.
+fn note_progress(deployment: &MachineDeployment, mut metadata: Value, progress: &Progress, plan: &mut Plan) {
+    metadata["annotations"][PROGRESS_ANNOTATION] = json!(progress).to_string().into();
+    plan.summary.rollout = Some(progress.phase);
+    if let Some(change) = difference(deployment.body.metadata(), &metadata) {
+        let (key, message) = (&deployment.meta.key, progress.message.trim_end_matches('.'));
+        let what = format!("note on MachineDeployment {key}: {message}");
+        plan.actions.push(patch(Patched::Deployment, &deployment.meta, json!({"metadata": change}), what));
+    }
 }
 
 /// Takes all of davit's annotations off, the pause among them.
@@ -194,22 +233,17 @@ impl<'a> Family<'a> {
         set_marks(situation, key, &self.members.iter().filter_map(mark_of).collect(), plan);
 
         let updated = self.members.iter().filter(|it| !it.is_outdated && it.is_available).count() as u32;
-        let (phase, message) =
-            failure(situation, &plan.actions).or(verdict).unwrap_or_else(|| self.news(updated, plan));
+        let news = self.news(updated, plan);
+        let (phase, message) = match failure(situation, &plan.actions).or(verdict) {
+            Some((RolloutPhase::Rolling, message)) if news.0 == RolloutPhase::Blocked => {
+                (news.0, format!("{} {message}", news.1))
+            }
+            verdict => verdict.unwrap_or(news),
+        };
         let progress =
             Progress { phase, message, replicas: deployment.body.replicas().unwrap_or(0), updated };
-        metadata["annotations"][PROGRESS_ANNOTATION] = json!(progress).to_string().into();
         metadata["annotations"][CLUSTER_ANNOTATION] = json!(situation.view.cluster_id());
-        plan.summary.rollout = Some(phase);
-        if let Some(change) = difference(deployment.body.metadata(), &metadata) {
-            let what = format!("note on MachineDeployment {key}: {}", progress.message.trim_end_matches('.'));
-            plan.actions.push(patch(
-                Patched::Deployment,
-                &deployment.meta,
-                json!({"metadata": change}),
-                what,
-            ));
-        }
+        note_progress(deployment, metadata, &progress, plan);
     }
 
     fn news(&self, updated: u32, plan: &mut Plan) -> Verdict {
@@ -222,7 +256,7 @@ impl<'a> Family<'a> {
         let ordered = self.new.map_or(0, |new| self.sets[new].size());
         let rolling = |message: String| (RolloutPhase::Rolling, message);
         let records = view.records_made_by(&deployment.meta.key);
-        if let Some(news) = drain_news(records).filter(|_| !leaving.is_empty()) {
+        if let Some(news) = drain_news(self.situation, records, plan).filter(|_| !leaving.is_empty()) {
             news
         } else if outdated == 0 && leaving.is_empty() && self.members.len() as u32 <= replicas {
             (RolloutPhase::UpToDate, "Every machine is up to date.".into())

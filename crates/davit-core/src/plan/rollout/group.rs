@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{
-    Verdict, boot_news, create_record, drain_news, failure, is_serving,
+    Verdict, create_record, failure, group_size, is_serving,
     marks::{Mark, Marks},
     node_rollout::names,
     patch,
@@ -15,10 +15,14 @@ use crate::{
     action::{Action, GroupCall, Patched, RolloutAction, RolloutStep, Step},
     history::Attempt,
     model::{
-        Group, GroupCallNote, GroupState, Instance, InstanceState, Leaver, Name, Node, NodeRollout, Phase,
-        Record, RolloutOrigin, RolloutPhase,
+        Group, GroupCallNote, GroupState, Instance, InstanceState, Leaver, Name, Node, NodeRollout,
+        Readiness, Record, RolloutOrigin, RolloutPhase,
     },
-    plan::{Plan, Situation, rules::Rules},
+    plan::{
+        Plan, Situation,
+        machine_release::{self, Hold},
+        rules::Rules,
+    },
     rollout::{self, Goal, Set},
     time::{after, seconds, whole_millis},
     view::GroupLook,
@@ -39,20 +43,24 @@ pub(super) struct Roller<'a> {
 }
 
 /// An instance that counts towards the group's size.
-struct Member<'a> {
-    id: Name,
-    node: Option<&'a Node>,
+pub(super) struct Member<'a> {
+    pub id: Name,
+    pub node: Option<&'a Node>,
     is_available: bool,
-    is_outdated: bool,
-    is_leaving: bool,
+    pub is_outdated: bool,
+    pub is_leaving: bool,
     /// Why davit may not take it away, in words that follow its id.
-    obstacle: Option<String>,
+    pub obstacle: Option<String>,
 }
 
 impl Member<'_> {
     /// One that davit must leave counts towards the size that stays, like a new one.
-    fn is_old(&self) -> bool {
+    pub fn is_old(&self) -> bool {
         self.is_outdated && self.obstacle.is_none()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.node.is_some_and(|node| node.readiness == Readiness::Ready)
     }
 }
 
@@ -78,7 +86,7 @@ impl<'a> Roller<'a> {
         self.situation.history.last(Step::Rollout(step), &self.requester)
     }
 
-    fn record_of(&self, leaver: &Leaver) -> Option<&'a Record> {
+    pub fn record_of(&self, leaver: &Leaver) -> Option<&'a Record> {
         self.situation.view.records().named(&leaver.disruption)
     }
 
@@ -90,13 +98,16 @@ impl<'a> Roller<'a> {
         format!("{}/{}", self.rollout.generation, state.serial)
     }
 
-    fn is_paused(&self) -> bool {
+    pub fn is_paused(&self) -> bool {
         self.rollout.spec.paused == Some(true) && names(self.rollout, &self.name)
     }
 
     /// Moves `state` on by one step. Returns the marks that its nodes should have, if that is known.
     pub fn plan(&self, state: &mut GroupState, plan: &mut Plan) -> Option<Marks<'a>> {
         let first_action = plan.actions.len();
+        if self.rollout.generation != self.rollout.status.observed_generation {
+            group_size::accept_what_was_taken(state);
+        }
         let look = self.situation.view.facts().group(&self.requester, self.situation.now);
         let group = look.as_ref().and_then(|look| look.group.as_ref());
         let members = group.map(|group| self.members(group, state, plan)).unwrap_or_default();
@@ -111,32 +122,15 @@ impl<'a> Roller<'a> {
                     GroupState { name: self.name.clone(), serial: state.serial, ..GroupState::default() };
                 Some((RolloutPhase::Refused, "There is no such Auto Scaling group in this region.".into()))
             }
+            (Some(look), Some(group)) if state.call.is_some() => {
+                self.follow_leavers(group, &members, state, plan);
+                self.settle_call(&look, group, state, plan)
+            }
             (Some(look), Some(group)) => {
-                state.progress.replicas = replicas(group, state);
-                state.progress.updated =
-                    members.iter().filter(|it| it.is_available && !it.is_outdated).count() as u32;
-                let hazard = group.hazard.as_ref().map(|hazard| format!("It {hazard}."));
-                match (state.call.is_some(), refusal.or(hazard)) {
-                    (true, _) => {
-                        self.follow_leavers(group, &members, state, plan);
-                        self.settle_call(&look, group, state, plan)
-                    }
-                    (false, Some(why)) => {
-                        self.follow_leavers(group, &members, state, plan);
-                        self.set_rebalancing(
-                            group,
-                            state,
-                            state.is_under_way() && state.suspended_rebalancing,
-                            plan,
-                        );
-                        Some((RolloutPhase::Refused, why))
-                    }
-                    (false, None) if !self.set_rebalancing(group, state, is_busy, plan) => Some((
-                        RolloutPhase::Rolling,
-                        format!("{} AZRebalance.", if is_busy { "Suspending" } else { "Resuming" }),
-                    )),
-                    (false, None) => Some(self.advance(group, &members, state, plan)),
-                }
+                self.follow_size(group, &members, state);
+                let verdict = self.step(group, &members, refusal, has_work, state, plan);
+                self.forget_late_calls(&look, state);
+                Some(verdict)
             }
         };
         if let Some(verdict) = failure(self.situation, &plan.actions[first_action..]).or(verdict) {
@@ -150,6 +144,44 @@ impl<'a> Roller<'a> {
         look.as_ref().map(|_| members.iter().filter_map(mark).collect())
     }
 
+    fn follow_size(&self, group: &Group, members: &[Member<'a>], state: &mut GroupState) {
+        let serving = members.iter().filter(|it| it.is_available || (it.is_leaving && it.is_ready())).count();
+        group_size::follow(group, serving as u32, self.situation.now, state);
+        // With nothing outdated, there is no machine for a larger size to protect.
+        if !members.iter().any(|member| member.is_outdated) {
+            group_size::accept(group.desired, state);
+        }
+        state.progress.updated =
+            members.iter().filter(|it| it.is_available && !it.is_outdated).count() as u32;
+    }
+
+    /// For when no call is open.
+    fn step(
+        &self,
+        group: &Group,
+        members: &[Member<'a>],
+        refusal: Option<String>,
+        has_work: bool,
+        state: &mut GroupState,
+        plan: &mut Plan,
+    ) -> Verdict {
+        let is_busy = has_work || state.is_under_way();
+        state.resized_at = is_busy.then(|| state.resized_at.unwrap_or(whole_millis(self.situation.now)));
+        if let Some(why) = refusal.or(group.hazard.as_ref().map(|hazard| format!("It {hazard}."))) {
+            self.follow_leavers(group, members, state, plan);
+            self.set_rebalancing(group, state, state.is_under_way() && state.suspended_rebalancing);
+            state.resized_at = None;
+            (RolloutPhase::Refused, why)
+        } else if !self.set_rebalancing(group, state, is_busy) {
+            (
+                RolloutPhase::Rolling,
+                format!("{} AZRebalance.", if is_busy { "Suspending" } else { "Resuming" }),
+            )
+        } else {
+            self.advance(group, members, state, plan)
+        }
+    }
+
     /// The look, if it can be decided on. It asks for another when that is due.
     fn fresh(
         &self,
@@ -158,11 +190,9 @@ impl<'a> Roller<'a> {
         is_busy: bool,
         plan: &mut Plan,
     ) -> Option<Arc<GroupLook>> {
-        let calls = [RolloutStep::ChangeGroup, RolloutStep::SetRebalancing];
-        let called_at = calls.into_iter().filter_map(|step| Some(self.last(step)?.at)).max();
         let look = look.filter(|look| {
             look.occasion == self.occasion(state)
-                && Some(look.asked_at) >= called_at
+                && Some(look.asked_at) >= self.called_at()
                 && (look.is_thorough || !is_busy)
         });
         let interval = if is_busy || state.is_held() { BUSY_LOOK_INTERVAL } else { IDLE_LOOK_INTERVAL };
@@ -231,38 +261,8 @@ impl<'a> Roller<'a> {
             .collect()
     }
 
-    /// Returns whether AZRebalance is as the rollout needs it. What it was before is stored first.
-    fn set_rebalancing(
-        &self,
-        group: &Group,
-        state: &mut GroupState,
-        is_suspended: bool,
-        plan: &mut Plan,
-    ) -> bool {
-        if group.is_rebalancing_suspended == is_suspended {
-            state.suspended_rebalancing &= is_suspended;
-            return true;
-        }
-        // Someone has resumed it on purpose, or the state is an old one of a rollout that has ended.
-        if is_suspended && state.is_under_way() {
-            return true;
-        }
-        if !state.suspended_rebalancing {
-            state.suspended_rebalancing = is_suspended;
-            // Or another leader's older look would take the note for a stale one.
-            state.serial += i64::from(is_suspended);
-            return !is_suspended;
-        }
-        let (call, last) =
-            (self.call(GroupCall::SetRebalancing { is_suspended }), self.last(RolloutStep::SetRebalancing));
-        if last.is_none_or(|last| plan.has_reached(after(last.at, BUSY_LOOK_INTERVAL), self.situation.now)) {
-            plan.actions.push(call);
-        }
-        false
-    }
-
     fn goal(&self, group: &Group, state: &GroupState) -> Option<Goal> {
-        let (spec, replicas) = (&self.rollout.spec, replicas(group, state));
+        let (spec, replicas) = (&self.rollout.spec, state.progress.replicas);
         let goal = Goal::rolling(replicas, spec.max_surge.as_ref(), spec.max_unavailable.as_ref())?;
         Some(Goal { surge: goal.surge.min(group.max.saturating_sub(replicas)), ..goal })
     }
@@ -284,9 +284,13 @@ impl<'a> Roller<'a> {
         let before = state.leaving.len();
         self.follow_leavers(group, members, state, plan);
         let mut raise = 0;
-        if state.leaving.len() == before && !self.is_paused() {
+        let is_held_up = self.is_paused() || self.wait(group, members, plan).is_some();
+        if state.leaving.len() == before && !is_held_up {
             let orders = rollout::plan(goal, &sets, 1);
             raise = orders[1].size.saturating_sub(sets[1].size).min(group.max.saturating_sub(group.desired));
+            if group_size::next_raise(state).is_some_and(|time| !plan.has_reached(time, self.situation.now)) {
+                raise = 0;
+            }
             for (index, (set, order)) in sets.iter().zip(orders).enumerate() {
                 let is_eligible =
                     |it: &&Member<'_>| !it.is_leaving && it.obstacle.is_none() && it.is_old() == (index == 0);
@@ -300,11 +304,22 @@ impl<'a> Roller<'a> {
                     .leaving
                     .extend(victims.into_iter().take(count).filter_map(|victim| self.leaver(victim)));
             }
-            // Or another leader's look from before a leaver was launched would take it for terminated.
-            state.serial += i64::from(state.leaving.len() > before);
         }
-        self.note_call(group, members, goal, raise, state);
+        self.note_call(group, members, goal, raise, state, plan);
         self.news(group, members, goal, sets[1], state, plan)
+    }
+
+    /// Why nothing new may start, in words that follow "Waiting for".
+    pub(crate) fn wait(&self, group: &Group, members: &[Member<'_>], plan: &mut Plan) -> Option<String> {
+        let situation = self.situation;
+        let policies = situation.heeds_policies().then(|| situation.current(situation.view.policies(), plan));
+        match policies.and_then(Result::err) {
+            Some(unknown) => Some(unknown.to_string()),
+            // The group picks its own victims, and they may be healthy.
+            None => {
+                (excess(group, members) > 0).then(|| "the group to scale in to its desired capacity".into())
+            }
+        }
     }
 
     fn leaver(&self, member: &Member<'_>) -> Option<Leaver> {
@@ -315,12 +330,15 @@ impl<'a> Roller<'a> {
         })
     }
 
-    /// Gives each its record, and drops those that are gone. One whose drain has yet to begin stays after all, if
-    /// the floor now needs it.
+    /// Gives each its record, and drops those that are gone. One stays after all if the floor now needs it, and its
+    /// drain has yet to begin or the capacity that made room for it was taken back.
     fn follow_leavers(&self, group: &Group, members: &[Member<'a>], state: &mut GroupState, plan: &mut Plan) {
         let staying =
             members.iter().filter(|member| member.is_available && !member.is_leaving).count() as u32;
-        let mut shortfall = self.goal(group, state).map_or(u32::MAX, Goal::floor).saturating_sub(staying);
+        let floor = self.goal(group, state).map_or(u32::MAX, Goal::floor);
+        let mut shortfall = floor.saturating_add(excess(group, members)).saturating_sub(staying);
+        // A call that is on its way cannot be called back.
+        let has_lost_room = state.taken_back.times > 0 && state.call.is_none() && staying < floor;
         let version = Some(self.rollout.meta.version.to_string());
         let origin = RolloutOrigin { name: self.rollout.meta.key.to_string(), scale_down: false, version };
         state.leaving.retain(|leaver| {
@@ -337,9 +355,12 @@ impl<'a> Roller<'a> {
                 plan.actions.push(patch(Patched::RecordStatus, &record.meta, change, what));
                 return true;
             };
-            let Some(node) = member.node else { return false };
+            // A record from a backup names a Node that has been registered anew since.
+            let is_its = |node: &&Node| record.is_none_or(|it| it.node_uid() == Some(&node.meta.uid));
+            let Some(node) = member.node.filter(is_its) else { return false };
             let has_begun = record.is_some_and(|record| record.has_started() || record.has_ended());
-            let is_needed = member.is_available && shortfall > 0;
+            let is_needed = shortfall > 0
+                && if has_begun { has_lost_room && member.is_ready() } else { member.is_available };
             let is_unwanted = self.is_paused()
                 || group.hazard.is_some()
                 || member.obstacle.is_some()
@@ -347,7 +368,7 @@ impl<'a> Roller<'a> {
                 || record
                     .and_then(|it| it.spec.rollout.as_ref())
                     .is_some_and(|it| it.scale_down == member.is_outdated);
-            if !has_begun && (is_needed || is_unwanted) {
+            if is_needed || (!has_begun && is_unwanted) {
                 shortfall -= u32::from(is_needed);
                 return false;
             }
@@ -358,11 +379,11 @@ impl<'a> Roller<'a> {
         });
     }
 
-    pub fn is_drained(&self, leaver: &Leaver) -> bool {
-        self.situation.view.node_of(&leaver.instance).is_some_and(|node| node.fence().is_some())
-            && self
-                .record_of(leaver)
-                .is_some_and(|it| it.status.phase == Some(Phase::Drained) && !it.spec.cancelled)
+    pub fn check_release(&self, leaver: &Leaver, plan: &mut Plan) -> Result<(), Hold> {
+        let node = self.situation.view.node_of(&leaver.instance);
+        let (node, record) = node.zip(self.record_of(leaver)).ok_or(Hold::Drain)?;
+        // A change to a pod outdates no rollout.
+        machine_release::check(self.situation, node, record, plan).inspect_err(|_| plan.awaits_view = true)
     }
 
     fn note_call(
@@ -372,81 +393,30 @@ impl<'a> Roller<'a> {
         goal: Goal,
         raise: u32,
         state: &mut GroupState,
+        plan: &mut Plan,
     ) {
-        let (from, at) = (group.desired, whole_millis(self.situation.now));
+        let (from, note) = (group.desired, self.note(group));
         let is_free = |id: &Name| members.iter().any(|member| member.id == *id && member.obstacle.is_none());
-        let drained =
-            state.leaving.iter().find(|leaver| self.is_drained(leaver) && is_free(&leaver.instance));
+        let drained = state
+            .leaving
+            .iter()
+            .find(|leaver| is_free(&leaver.instance) && self.check_release(leaver, plan).is_ok());
         // Without a decrement the group launches at once, so that waits for room unless there is never to be any.
         let may_terminate = state.surge > 0 || goal.surge == 0 || members.len() == group.instances.len();
         state.call = match drained.filter(|_| may_terminate) {
-            _ if raise > 0 => Some(GroupCallNote { instance: None, from, to: from + raise, at }),
+            _ if raise > 0 => Some(GroupCallNote { to: from + raise, ..note }),
             Some(leaver) => {
                 let to = from - u32::from(state.surge > 0 && from > group.min);
-                Some(GroupCallNote { instance: Some(leaver.instance.clone()), from, to, at })
+                Some(GroupCallNote { instance: Some(leaver.instance.clone()), to, ..note })
             }
             None => None,
         };
-        state.serial += i64::from(state.call.is_some());
-    }
-
-    fn news(
-        &self,
-        group: &Group,
-        members: &[Member<'_>],
-        goal: Goal,
-        new: Set,
-        state: &GroupState,
-        plan: &mut Plan,
-    ) -> Verdict {
-        let records = || state.leaving.iter().filter_map(|leaver| self.record_of(leaver));
-        let blocked = |message: String| (RolloutPhase::Blocked, message);
-        let stuck = members
-            .iter()
-            .filter(|it| it.is_outdated || it.is_leaving)
-            .find_map(|it| Some((it, it.obstacle.as_ref()?)));
-        let is_busy = state.is_under_way() || members.iter().any(Member::is_old);
-        let is_present = |leaver: &&Leaver| members.iter().any(|member| member.id == leaver.instance);
-        let ended = state
-            .leaving
-            .iter()
-            .filter(is_present)
-            .filter_map(|it| self.record_of(it))
-            .find(|it| it.has_ended());
-        if let Some(record) = ended {
-            blocked(format!(
-                "NodeDisruption {} has ended with its machine still there. Delete it to go on.",
-                record.meta.key
-            ))
-        } else if let Some(news) = drain_news(records()) {
-            news
-        } else if let Some((member, obstacle)) =
-            stuck.filter(|(it, _)| it.is_leaving || !members.iter().any(Member::is_old))
-        {
-            blocked(format!("{} is outdated, but {obstacle}.", member.id))
-        } else if !is_busy && state.suspended_rebalancing {
-            (RolloutPhase::Rolling, "Resuming AZRebalance.".into())
-        } else if !is_busy {
-            (RolloutPhase::UpToDate, "Every machine is up to date.".into())
-        } else if state.call.is_some() || !state.leaving.is_empty() {
-            (RolloutPhase::Rolling, "Replacing machines.".into())
-        } else if self.is_paused() {
-            (RolloutPhase::Paused, "The NodeRollout has spec.paused.".into())
-        } else if let Some(error) = group.launch_failure.as_ref().filter(|_| new.live < new.size) {
-            blocked(format!("Halted: it cannot launch. {error}"))
-        } else if new.available < new.size {
-            boot_news(self.situation, new.size - new.available, state.resized_at, plan)
-        } else if goal.surge == 0 && goal.unavailable == 0 {
-            blocked("It is at its MaxSize. Raise that, or set maxUnavailable.".into())
-        } else {
-            (RolloutPhase::Rolling, "Waiting for room within maxSurge and maxUnavailable.".into())
-        }
     }
 }
 
-/// Whatever anyone else does to the desired capacity is a change to this.
-fn replicas(group: &Group, state: &GroupState) -> u32 {
-    state.call.as_ref().map_or(group.desired, |call| call.from).saturating_sub(state.surge)
+/// How many instances the group is about to terminate by itself.
+fn excess(group: &Group, members: &[Member<'_>]) -> u32 {
+    (members.len() as u32).saturating_sub(group.desired)
 }
 
 /// The old set and the new. davit picks the victims, so every unavailable one that it may take is as good as named.

@@ -1,16 +1,17 @@
-//! A call that changes a group's size is noted, sent once, and then settled by what the group shows.
+//! A call that changes a group is noted, sent once by whoever noted it, and then settled by what the group shows.
 //!
-//! AWS has no compare-and-set, and would decrement again for a repeat.
+//! AWS has no compare-and-set, and would decrement again for a repeat. The note stands in for one: while it is open
+//! no replica can finish the rollout, so no call outlasts the clean-up.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Verdict, group::Roller, node_rollout::call_id};
+use super::{Verdict, group::Roller, group_size, node_rollout::call_id};
 use crate::{
     action::{GroupCall, Patched, RolloutStep, Step},
     history::Attempt,
     model::{Group, GroupCallNote, GroupState, InstanceState, Name, RolloutPhase},
     plan::Plan,
-    time::{after, seconds},
+    time::{after, seconds, whole_millis},
     view::GroupLook,
 };
 
@@ -20,8 +21,44 @@ const SEND_TIME: SignedDuration = seconds(10);
 const LOOK_FRESH: SignedDuration = seconds(2);
 /// By then a call that was sent has taken effect, or never will.
 const SETTLE_TIME: SignedDuration = seconds(45);
+/// Unless its sender is frozen, and sends it on waking. For this long after its note, such a call is still undone.
+const LATE_TIME: SignedDuration = seconds(300);
 
 impl Roller<'_> {
+    pub(crate) fn note(&self, group: &Group) -> GroupCallNote {
+        let (from, at) = (group.desired, whole_millis(self.situation.now));
+        GroupCallNote { from, to: from, at, ..GroupCallNote::default() }
+    }
+
+    /// When this replica's last call that changes the group ended. A clock that was set back makes that unknown.
+    pub(crate) fn called_at(&self) -> Option<Timestamp> {
+        let steps = [RolloutStep::ChangeGroup, RolloutStep::SetRebalancing].into_iter();
+        steps.filter_map(|step| Some(self.last(step)?.at)).filter(|at| *at <= self.situation.now).max()
+    }
+
+    /// Returns whether AZRebalance is as the rollout needs it. If it is not, this notes the call.
+    pub(crate) fn set_rebalancing(&self, group: &Group, state: &mut GroupState, is_suspended: bool) -> bool {
+        let may_be_late = state.unconfirmed_calls.iter().any(|call| call.suspends_rebalancing == Some(true));
+        state.suspended_rebalancing |= may_be_late && group.is_rebalancing_suspended;
+        if group.is_rebalancing_suspended == is_suspended {
+            state.suspended_rebalancing &= is_suspended;
+            return true;
+        }
+        // Someone else has resumed it in mid-rollout, or had suspended it before.
+        let is_anothers_choice =
+            if is_suspended { state.is_under_way() } else { !state.suspended_rebalancing };
+        if is_anothers_choice {
+            return true;
+        }
+        state.suspended_rebalancing = true;
+        state.call = Some(GroupCallNote { suspends_rebalancing: Some(is_suspended), ..self.note(group) });
+        false
+    }
+
+    pub(crate) fn forget_late_calls(&self, look: &GroupLook, state: &mut GroupState) {
+        state.unconfirmed_calls.retain(|call| look.asked_at < after(call.at, LATE_TIME));
+    }
+
     /// Returns a verdict only if the call has failed.
     pub(crate) fn settle_call(
         &self,
@@ -31,38 +68,53 @@ impl Roller<'_> {
         plan: &mut Plan,
     ) -> Option<Verdict> {
         let (note, now) = (state.call.clone()?, self.situation.now);
-        let attempt = self.last(RolloutStep::ChangeGroup).filter(|attempt| attempt.at >= note.at);
-        let is_unsent = attempt.is_none() && self.has_noted(state);
+        let is_about_size = note.suspends_rebalancing.is_none();
+        let step = if is_about_size { RolloutStep::ChangeGroup } else { RolloutStep::SetRebalancing };
+        let is_own = self.has_noted(state);
+        let attempt = self.last(step).filter(|attempt| is_own && attempt.at >= note.at);
+        let was_refused = attempt.is_some_and(|attempt| attempt.outcome.refusal().is_some());
+        let is_overdue = look.asked_at >= after(note.at, SETTLE_TIME);
+        let is_unsent = attempt.is_none() && is_own;
         let is_present = |id: &Name| {
             group.instances.iter().any(|it| it.id == *id && it.state != InstanceState::Terminating)
         };
         let has_landed = match &note.instance {
             // The look and the call share a lock, so none that is in this look has been sent.
             _ if is_unsent => false,
-            None => {
-                group.desired == note.to
-                    || (group.desired != note.from && attempt.is_some_and(Attempt::was_applied))
+            _ if let Some(is_suspended) = note.suspends_rebalancing => {
+                group.is_rebalancing_suspended == is_suspended
             }
+            // A raise that AWS took, and that never shows, was taken back before the next look.
+            None if attempt.is_some_and(Attempt::was_applied) => group.desired != note.from || is_overdue,
+            None => group.desired == note.to && !was_refused,
             // A doubt is settled so that the group ends too large, and not too small.
             Some(id) => {
-                let was_refused = attempt.is_some_and(|attempt| attempt.outcome.refusal().is_some());
                 let has_moved = note.to == note.from || (group.desired != note.from && !was_refused);
                 !is_present(id) && (has_moved || attempt.is_some_and(Attempt::was_applied))
             }
         };
         if has_landed {
-            state.surge = match note.instance {
-                None => state.surge.saturating_add(note.to.saturating_sub(note.from)),
-                Some(_) => state.surge.saturating_sub(1),
-            };
+            match note.instance {
+                None => group_size::raise(note.to.saturating_sub(note.from), state),
+                Some(_) => group_size::terminate(state),
+            }
             state.resized_at = Some(note.at);
-        } else if look.asked_at < after(note.at, SETTLE_TIME) {
-            let is_wanted = |id| {
-                is_present(id) && state.leaving.iter().any(|it| it.instance == *id && self.is_drained(it))
-            };
+        } else if is_overdue {
+            // Only the sender can know that the call has left, and only these two calls leave something to undo.
+            if !is_own && (note.is_raise() || note.suspends_rebalancing == Some(true)) {
+                state.unconfirmed_calls.push(note);
+            }
+        } else {
+            let is_wanted = note.instance.as_ref().is_none_or(|id| {
+                is_present(id)
+                    && state
+                        .leaving
+                        .iter()
+                        .any(|it| it.instance == *id && self.check_release(it, plan).is_ok())
+            });
             if is_unsent
-                && group.desired == note.from
-                && note.instance.as_ref().is_none_or(is_wanted)
+                && (group.desired == note.from || !is_about_size)
+                && is_wanted
                 && !plan.has_reached(after(note.at, SEND_TIME), now)
             {
                 let is_fresh = !plan.has_reached(after(look.asked_at, LOOK_FRESH), now);
@@ -74,7 +126,7 @@ impl Roller<'_> {
             let phase = if attempt?.was_rejected() { RolloutPhase::Blocked } else { RolloutPhase::Rolling };
             return Some((phase, format!("Could not {}: {error}", self.call(call_of(&note)))));
         }
-        (state.call, state.serial) = (None, state.serial + 1);
+        state.call = None;
         None
     }
 
@@ -89,6 +141,9 @@ impl Roller<'_> {
 fn call_of(note: &GroupCallNote) -> GroupCall {
     match note.instance.clone() {
         Some(instance) => GroupCall::Terminate { instance, decrements: note.to < note.from },
+        None if let Some(is_suspended) = note.suspends_rebalancing => {
+            GroupCall::SetRebalancing { is_suspended }
+        }
         None => GroupCall::Resize(note.to),
     }
 }

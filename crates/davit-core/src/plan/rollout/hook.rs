@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{create_record, deployment::Member, patch};
+use super::{create_record, deployment::Member, is_from_the_future, patch};
 use crate::{
     action::{Action, Patched},
     model::{
-        HOOK_ANNOTATION, Key, Machine, NAMED_ANNOTATION, OWN_VALUE, Phase, RolloutOrigin,
+        HOOK_ANNOTATION, Key, Machine, NAMED_ANNOTATION, Name, Node, OWN_VALUE, Record, RolloutOrigin,
         SKIP_DRAIN_ANNOTATION,
     },
-    plan::{Plan, Situation},
+    plan::{Plan, Situation, machine_release},
     time::after,
 };
 
@@ -46,22 +46,42 @@ pub(super) fn plan_hook(
         return None;
     }
     // Another leader may have hooked it for a Node that this one has yet to see.
-    if node.is_none() && view.nodes().current_as_of() < machine.deleted_at {
+    let deleted_at = machine.deleted_at.filter(|time| !is_from_the_future(*time, situation.now));
+    if node.is_none() && view.nodes().current_as_of() < deleted_at {
         plan.awaits_view = true;
         return None;
     }
     let Some(node) = node.filter(|_| !machine.skips_drain) else { return give_back(machine) };
-    let name = node.record_name("rollout", &machine.meta.uid);
+    let name = record_name(machine, node);
     let Some(record) = view.records().named(&name) else {
         let origin = RolloutOrigin { name: deployment.to_string(), scale_down: !is_outdated, version: None };
         return (!machine.has_other_hook).then(|| create_record(node, name, origin));
     };
     // A hook cannot stop a deletion, so a drain that is cancelled is left to Cluster API's own.
-    if record.has_ended() || record.status.phase == Some(Phase::Drained) {
+    if record.has_ended() || machine_release::check(situation, node, record, plan).is_ok() {
         return give_back(machine);
     }
+    // A change to a pod outdates no rollout.
+    plan.awaits_view |= record.status.drained_at.is_some();
+    end_if_overdue(situation, machine, record, plan)
+}
+
+pub(super) fn record_name(machine: &Machine, node: &Node) -> Name {
+    node.record_name("rollout", &machine.meta.uid)
+}
+
+/// `nodeDrainTimeoutSeconds` is the Machine's deadline.
+pub(super) fn end_if_overdue(
+    situation: Situation<'_>,
+    machine: &Machine,
+    record: &Record,
+    plan: &mut Plan,
+) -> Option<Action> {
     let ends = after(record.status.fenced_at?, machine.drain_timeout?);
-    // Or Cluster API would allow its own drain the same time again.
-    let annotations = json!({HOOK_ANNOTATION: null, SKIP_DRAIN_ANNOTATION: OWN_VALUE});
+    let mut annotations = json!({HOOK_ANNOTATION: null});
+    // Or Cluster API would allow its own drain the same time again. Pods that davit never asked to leave need that drain.
+    if situation.evicts_for(record) {
+        annotations[SKIP_DRAIN_ANNOTATION] = OWN_VALUE.into();
+    }
     plan.has_reached(ends, situation.now).then(|| annotate(machine, annotations, "end the overdue drain of"))
 }

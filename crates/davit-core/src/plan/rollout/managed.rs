@@ -12,15 +12,16 @@ use serde_json::{Value, json};
 use super::{
     Verdict,
     deployment::{Family, Member, unpause},
-    hook, set, status,
+    deployment_size::Size,
+    hook, is_from_the_future, require, set, status,
 };
 use crate::{
     action::{Action, RolloutAction},
     model::{
-        Amount, MachineDeployment, MachineSet, NAMED_ANNOTATION, Name, OWN_VALUE, PAUSED_ANNOTATION,
-        RolloutPhase, STATE_ANNOTATION,
+        Amount, Cause, MachineDeployment, MachineSet, NAMED_ANNOTATION, Name, Node, OWN_VALUE,
+        PAUSED_ANNOTATION, Response, RolloutPhase, STATE_ANNOTATION,
     },
-    plan::Plan,
+    plan::{Plan, rules::Rules},
     rollout::{self, Goal, Set},
     time::{after, seconds, whole_millis},
 };
@@ -40,6 +41,7 @@ struct State {
     /// How far the watch of Machines had come, for the leader that made the order.
     seen: u64,
     sets: BTreeMap<Name, Ordered>,
+    size: Size,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -54,6 +56,12 @@ struct Ordered {
 
 fn state_of(deployment: &MachineDeployment) -> Option<State> {
     serde_json::from_str(deployment.body.annotation(STATE_ANNOTATION)?).ok()
+}
+
+/// A state from the future comes from a backup, as its order does. davit then takes the deployment over afresh.
+fn usable_state(deployment: &MachineDeployment, now: Timestamp) -> Option<State> {
+    state_of(deployment)
+        .filter(|state| deployment.is_taken_over() && !is_from_the_future(state.since.max(state.at), now))
 }
 
 pub(super) fn last_order(deployment: &MachineDeployment) -> Option<Timestamp> {
@@ -75,7 +83,7 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
         }
     };
     let taking_over = |what: &str| Some((RolloutPhase::Rolling, format!("Taking over: {what}.")));
-    let Some(state) = state_of(deployment).filter(|_| deployment.is_taken_over()) else {
+    let Some(mut state) = usable_state(deployment, now) else {
         let has_stopped = |condition: &Value| {
             (&condition["type"], &condition["status"]) == (&json!("Paused"), &json!("True"))
                 && condition["observedGeneration"] == deployment.body.generation()
@@ -92,11 +100,17 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
     }
     plan.actions.extend(status::write(family, goal));
     set::note_on_deployment(family, metadata);
+    state.size = state.size.follow(family, goal);
+    metadata["annotations"][STATE_ANNOTATION] = json!(state).to_string().into();
+    let news = state.size.news();
 
     let mut is_busy = false;
     let has_aged = |span, plan: &mut Plan| plan.has_reached(after(state.at, span), now);
     // Once a set has grown again, a view from before it shrank takes its removed machines for ones that stay.
-    if !view.machines().last_seen().has_seen(state.seen) && !has_aged(ORDER_LIFETIME, plan) {
+    // No object holds a version that is later than its own, unless it comes from a backup.
+    let is_behind =
+        state.seen <= deployment.meta.version && !view.machines().last_seen().has_seen(state.seen);
+    if is_behind && !has_aged(ORDER_LIFETIME, plan) {
         (is_busy, plan.awaits_view) = (true, true);
     }
     for (name, ordered) in &state.sets {
@@ -115,19 +129,68 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
         plan.actions.extend(update);
     }
     if is_busy {
-        return None;
+        return news;
     }
     let Some(stays) = staying_set(family) else {
         plan.actions.extend((!family.is_paused()).then(|| set::create(family, goal)));
-        return None;
+        return news;
     };
-    if let Some(sets) = decide(family, goal, &state, stays, plan) {
-        metadata["annotations"][STATE_ANNOTATION] =
-            json!(State { at: now, seen: view.machines().last_seen().watched_version(), sets, ..state })
-                .to_string()
-                .into();
+    let Some(mut sets) = decide(family, state.size.goal(goal), &state, stays, plan) else { return news };
+    let hold = hold_on_removals(family, &sets, stays, plan);
+    if hold.is_some() {
+        let mut grows = false;
+        for set in &family.sets {
+            let Some(ordered) = sets.get_mut(&set.meta.key.name) else { continue };
+            grows |= ordered.replicas > set.size();
+            ordered.replicas = ordered.replicas.max(set.size());
+        }
+        if !grows {
+            return hold;
+        }
     }
-    None
+    let seen = view.machines().last_seen().watched_version();
+    metadata["annotations"][STATE_ANNOTATION] =
+        json!(State { at: now, seen, sets, ..state }).to_string().into();
+    hold.or(news)
+}
+
+/// A deletion cannot be taken back, and no hook holds a Machine whose record a policy ignores. So the policies come first.
+fn hold_on_removals(
+    family: &Family<'_>,
+    order: &BTreeMap<Name, Ordered>,
+    stays: usize,
+    plan: &mut Plan,
+) -> Option<Verdict> {
+    let situation = family.situation;
+    let live =
+        |index| family.members.iter().filter(move |it| it.set == Some(index) && !it.machine.is_deleting);
+    let loses_machines = |index: &usize| {
+        order
+            .get(&family.sets[*index].meta.key.name)
+            .is_some_and(|it| (it.replicas as usize) < live(*index).count())
+    };
+    let losing: Vec<_> = (0..family.sets.len()).filter(loses_machines).collect();
+    if losing.is_empty() || !situation.heeds_policies() {
+        return None;
+    }
+    if let Err(missing) = require(situation, situation.view.policies(), plan) {
+        return missing.verdict().or(Some((RolloutPhase::Rolling, "Reading the policies.".into())));
+    }
+    let is_ignored = |node: &&Node| {
+        Rules::of(situation, Some(node)).for_cause(Cause::Rollout, |rule| rule.action)
+            == Some(Response::Ignore)
+    };
+    let node = losing
+        .into_iter()
+        .filter(|index| *index != stays)
+        .flat_map(live)
+        .filter_map(|it| it.node)
+        .find(is_ignored)?;
+    let why = format!(
+        "A DisruptionPolicy says to ignore rollouts on node {}, so it cannot be drained.",
+        node.name()
+    );
+    Some((RolloutPhase::Blocked, why))
 }
 
 /// A paused deployment is still scaled, if there is no doubt about which set that means.

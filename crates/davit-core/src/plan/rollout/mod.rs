@@ -1,9 +1,12 @@
 //! `--rollouts`: the two back ends of the one planner, and what they share.
 
 mod deployment;
+mod deployment_size;
 mod drain_rule;
 mod group;
 mod group_call;
+mod group_news;
+mod group_size;
 mod hook;
 mod managed;
 mod marks;
@@ -13,20 +16,24 @@ mod status;
 
 use std::collections::BTreeSet;
 
-pub(super) use drain_rule::drain_rule;
+pub(super) use drain_rule::{drain_rule, is_for_machine};
 use jiff::{SignedDuration, Timestamp};
 pub(super) use marks::unmark;
-pub(super) use node_rollout::{chores, is_withdrawn};
+pub(super) use node_rollout::{chores, is_withdrawn, unknown_to};
 use serde_json::Value;
 
-use super::{Plan, Situation};
+use super::{
+    Plan, Situation,
+    machine_release::{self, Hold},
+};
 use crate::{
     action::{Action, Patched, RolloutAction},
     model::{
-        Cause, Key, Machine, Meta, Name, Node, Readiness, Record, RecordSpec, RolloutOrigin, RolloutPhase,
+        Cause, Key, Machine, Meta, Name, Node, Object, Phase, Readiness, Record, RecordSpec, RolloutOrigin,
+        RolloutPhase,
     },
     time::{after, seconds},
-    view::View,
+    view::{Unknown, VIEW_AGE_MAX, View, Watched},
 };
 
 /// A new machine that is not available by then is taken not to be coming.
@@ -34,6 +41,9 @@ const BOOT_TIME: SignedDuration = seconds(900);
 
 /// Marks and hooks in one plan. A large pool gets them over several, so that no plan grows with it.
 const WRITES_AT_ONCE: usize = 128;
+
+/// A stored time that is further ahead than this comes from a backup or a wrong clock, and is not waited for.
+const SKEW_MAX: SignedDuration = seconds(60);
 
 /// A phase, and the sentence that goes with it.
 type Verdict = (RolloutPhase, String);
@@ -93,12 +103,54 @@ fn create_record(node: &Node, name: Name, origin: RolloutOrigin) -> Action {
     Action::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) }
 }
 
-/// What the drain that is furthest from its end is doing.
-fn drain_news<'a>(records: impl Iterator<Item = &'a Record>) -> Option<Verdict> {
-    let waiting = records.filter(|record| !record.has_ended() && record.status.drained_at.is_none());
-    let record = waiting.min_by_key(|record| (record.status.blockers.is_none(), record.has_started()))?;
-    let message = record.status.message.as_deref().unwrap_or("Its drain is about to begin.");
-    Some((RolloutPhase::Rolling, format!("Node {}: {message}", record.node_name()?)))
+fn is_from_the_future(time: Timestamp, now: Timestamp) -> bool {
+    time > after(now, SKEW_MAX)
+}
+
+/// A kind that a rollout cannot go on without.
+struct Missing {
+    unknown: Unknown,
+    /// It is more than a first list that is on its way.
+    is_worth_telling: bool,
+}
+
+impl Missing {
+    fn verdict(&self) -> Option<Verdict> {
+        self.is_worth_telling.then(|| (RolloutPhase::Blocked, format!("Waiting for {}.", self.unknown)))
+    }
+}
+
+fn require<T: Object>(
+    situation: Situation<'_>,
+    kind: Watched<'_, T>,
+    plan: &mut Plan,
+) -> Result<(), Missing> {
+    let Err(unknown) = situation.current(kind, plan) else { return Ok(()) };
+    let is_worth_telling = kind.last_seen().failure().is_some()
+        || plan.has_reached(after(situation.history.began, VIEW_AGE_MAX), situation.now);
+    Err(Missing { unknown, is_worth_telling })
+}
+
+/// What keeps a drained machine or, if nothing does, what the drain that is furthest from its end is doing.
+fn drain_news<'a>(
+    situation: Situation<'_>,
+    records: impl Iterator<Item = &'a Record>,
+    plan: &mut Plan,
+) -> Option<Verdict> {
+    let live = records.filter(|record| !record.has_ended());
+    let news = live.filter_map(|record| {
+        let node = situation.view.nodes().named(record.node_name()?)?;
+        let hold = machine_release::check(situation, node, record, plan).err()?;
+        // A policy that only records the cause leaves the record Noted for good.
+        let is_left_alone = record.status.phase == Some(Phase::Noted) && !situation.evicts_for(record);
+        let needs_person = is_left_alone || matches!(hold, Hold::Pod(_));
+        let rank = (!needs_person, record.status.blockers.is_none(), record.has_started());
+        let message = hold.sentence().or(record.status.message.clone());
+        let message = message.as_deref().unwrap_or("Its drain is about to begin.");
+        let phase = if needs_person { RolloutPhase::Blocked } else { RolloutPhase::Rolling };
+        Some((rank, (phase, format!("Node {}: {message}", node.name()))))
+    });
+    news.min_by_key(|(rank, _)| *rank).map(|(_, verdict)| verdict)
 }
 
 /// `since` is when the one that has been coming the longest was ordered or made.

@@ -1,30 +1,42 @@
 //! One NodeRollout: its finalizer, its status, and what it has left behind.
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{
+    SKEW_MAX,
     group::Roller,
+    is_from_the_future,
     marks::{Marks, set_marks},
-    patch,
+    patch, require,
 };
 use crate::{
-    action::{Action, Patched, RolloutAction},
+    action::{Action, Patched, RolloutAction, RolloutStep, Step},
     model::{GroupState, Key, Name, NodeRollout, Progress, Record, RolloutPhase, RolloutStatus},
     plan::{Plan, Situation},
     rollout::sum,
-    view::View,
+    time::{after, seconds, whole_millis},
+    view::{Unknown, View},
 };
 
 const FINALIZER: &str = "davit.dev/rollout";
+/// Two replicas may see things differently, and must not overwrite each other's progress as fast as they can.
+const PROGRESS_INTERVAL: SignedDuration = seconds(1);
 
 pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let view = situation.view;
-    let watches =
-        [view.nodes().current_as_of(), view.records().current_as_of(), view.rollouts().current_as_of()];
-    if !situation.trusts(&watches, plan) {
+    if !situation.trusts(&[view.nodes().current_as_of(), view.records().current_as_of()], plan) {
         return;
     }
     let rollout = view.rollouts().last_seen().get(key);
+    if let Err(missing) = require(situation, view.rollouts(), plan) {
+        let Some((rollout, (phase, message))) = rollout.zip(missing.verdict()) else { return };
+        let progress = Progress { phase, message, ..rollout.status.progress.clone() };
+        plan.summary.rollout = Some(phase);
+        return set_status(situation, rollout, RolloutStatus { progress, ..rollout.status.clone() }, plan);
+    }
+    // Whether a record is withdrawn can change with no more than a heartbeat of the watch.
+    plan.awaits_view |= view.records_made_by(key).any(|record| !record.has_ended());
     let withdrawn = view.records_made_by(key).filter(|record| is_withdrawn(view, record));
     plan.actions.extend(withdrawn.map(|record| Action::DeleteRecord { record: record.meta.clone() }));
     let Some(rollout) = rollout else { return set_marks(situation, key, &Marks::new(), plan) };
@@ -43,7 +55,13 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
     groups.retain(|state| state.is_held() || names(rollout, &state.name));
     let mut marks = Some(Marks::new());
     for state in &mut groups {
+        let stored = state.clone();
         let own = Roller::new(situation, rollout, &state.name).plan(state, plan);
+        restart_future_times(state, situation.now);
+        // No replica decides on a look from before the change. An open call keeps its serial, which is its name.
+        if *state != stored && (state.call.is_none() || state.call != stored.call) {
+            state.serial = stored.serial.wrapping_add(1);
+        }
         marks = marks.zip(own).map(|(all, own)| all.into_iter().chain(own).collect());
     }
     marks.iter().for_each(|marks| set_marks(situation, key, marks, plan));
@@ -56,15 +74,41 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
     let must_stay = !rollout.is_deleting || rollout.status.groups.iter().any(GroupState::is_held);
     match set_finalizer(rollout, must_stay).filter(|_| !(must_stay && rollout.is_deleting)) {
         Some(action) => plan.actions.push(action),
-        None if status != rollout.status => plan.actions.push(Action::Rollout(RolloutAction::Patch {
-            kind: Patched::RolloutStatus,
-            requester: status_writer(rollout, &status),
-            object: rollout.meta.clone(),
-            what: format!("note on NodeRollout {key}: {}", status.progress.message.trim_end_matches('.')),
-            patch: json!({"status": status}),
-        })),
-        None => {}
+        None => set_status(situation, rollout, status, plan),
     }
+}
+
+fn set_status(situation: Situation<'_>, rollout: &NodeRollout, status: RolloutStatus, plan: &mut Plan) {
+    let decisions = |status: &RolloutStatus| {
+        let of_group = |state: &GroupState| {
+            let progress = Progress { replicas: state.progress.replicas, ..Progress::default() };
+            GroupState { progress, serial: 0, ..state.clone() }
+        };
+        (status.observed_generation, status.groups.iter().map(of_group).collect::<Vec<_>>())
+    };
+    let (step, now) = (Step::Rollout(RolloutStep::Patch(Patched::RolloutStatus)), situation.now);
+    let last = situation.history.last(step, &rollout.meta.uid).filter(|it| it.was_applied() && it.at <= now);
+    if status == rollout.status
+        || (decisions(&status) == decisions(&rollout.status)
+            && last.is_some_and(|last| !plan.has_reached(after(last.at, PROGRESS_INTERVAL), now)))
+    {
+        return;
+    }
+    let (key, message) = (&rollout.meta.key, status.progress.message.trim_end_matches('.'));
+    plan.actions.push(Action::Rollout(RolloutAction::Patch {
+        kind: Patched::RolloutStatus,
+        requester: status_writer(rollout, &status),
+        object: rollout.meta.clone(),
+        what: format!("note on NodeRollout {key}: {message}"),
+        patch: json!({"status": status}),
+    }));
+}
+
+/// Each wait that counts from such a time starts afresh, and so ends.
+fn restart_future_times(state: &mut GroupState, now: Timestamp) {
+    let calls = state.call.iter_mut().chain(&mut state.unconfirmed_calls).map(|call| &mut call.at);
+    let times = calls.chain(&mut state.resized_at).chain(&mut state.taken_back.at);
+    times.filter(|time| is_from_the_future(**time, now)).for_each(|time| *time = whole_millis(now));
 }
 
 /// Whether the rollout is to keep the group up to date, and not only put it back as it was.
@@ -76,14 +120,16 @@ pub(super) fn names(rollout: &NodeRollout, group: &str) -> bool {
 fn status_writer(rollout: &NodeRollout, status: &RolloutStatus) -> Name {
     let is_new = |state: &&GroupState| {
         state.call.is_some()
-            && rollout.status.groups.iter().all(|old| old.name != state.name || old.serial != state.serial)
+            && rollout.status.groups.iter().all(|old| old.name != state.name || old.call.is_none())
     };
     let calls = status.groups.iter().filter(is_new).map(call_id);
     calls.fold(rollout.meta.uid.to_string(), |key, id| key + &id).into()
 }
 
 pub(super) fn call_id(state: &GroupState) -> String {
-    format!("\n{}\n{}\n", state.name, state.serial)
+    // A restored status can repeat a serial.
+    let noted_at = state.call.as_ref().map(|call| call.at).unwrap_or_default();
+    format!("\n{}\n{}\n{noted_at}\n", state.name, state.serial)
 }
 
 fn summary(groups: &[GroupState]) -> Progress {
@@ -104,13 +150,27 @@ pub(crate) fn is_withdrawn(view: &View, record: &Record) -> bool {
         view.rollouts().last_seen().get(&Key::parse(&origin.name)),
         origin.version.as_ref().and_then(|it| it.parse().ok()),
     );
-    let Some(version) = version.filter(|_| !record.has_ended() && record.status.replaced_at.is_none()) else {
+    let Some::<u64>(version) = version.filter(|_| !record.has_ended() && record.status.replaced_at.is_none())
+    else {
         return false;
     };
-    rollout.map_or(view.rollouts().last_seen().has_seen(version), |rollout| {
-        let mut leaving = rollout.status.groups.iter().flat_map(|state| &state.leaving);
-        rollout.meta.version >= version && leaving.all(|leaver| leaver.disruption != record.meta.key.name)
-    })
+    // A version from a backup may never be reached. A watch that has outlasted the record's creation needs no version.
+    let is_caught_up = version > record.meta.version
+        || view.rollouts().current_as_of() > Some(after(record.meta.created, SKEW_MAX));
+    match rollout {
+        None => view.rollouts().known().is_ok_and(|all| is_caught_up || all.has_seen(version)),
+        Some(rollout) => {
+            let mut leaving = rollout.status.groups.iter().flat_map(|state| &state.leaving);
+            (is_caught_up || rollout.meta.version >= version)
+                && leaving.all(|leaver| leaver.disruption != record.meta.key.name)
+        }
+    }
+}
+
+/// Why davit cannot tell whether the NodeRollout that made the record still wants its node.
+pub(crate) fn unknown_to(situation: Situation<'_>, record: &Record, plan: &mut Plan) -> Option<Unknown> {
+    record.spec.rollout.as_ref()?.version.as_ref().filter(|_| situation.settings.rolls_out)?;
+    situation.known(situation.view.rollouts(), plan).err()
 }
 
 pub(super) fn set_finalizer(rollout: &NodeRollout, is_wanted: bool) -> Option<Action> {

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use crate::{
     action::{Action, Revision},
     model::{
-        Cause, FenceNote, Findings, Intent, Key, Meta, Node, Notice, NoticeOrigin, Phase, Record, Sighting,
-        Topic,
+        Cause, Condition, ConditionType, FenceNote, Findings, Intent, Key, Meta, Node, Notice, NoticeOrigin,
+        Phase, Record, Sighting, Topic,
     },
     plan::{AgentPlan, plan_agent},
     time::{after, seconds},
@@ -18,7 +18,15 @@ const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 fn fenced_node() -> Node {
     let meta = Meta { key: Key::cluster("n"), uid: "uid".into(), ..Meta::default() };
-    Node { meta, cordoned: true, note: Some(FenceNote::default()), ..Node::default() }
+    let (kind, cause) = (ConditionType::Drained, Cause::ScheduledMaintenance);
+    let conditions = vec![Condition { kind, holds: true, cause, message: String::new(), since: NOW }];
+    Node {
+        meta,
+        cordoned: true,
+        note: Some(FenceNote { since: NOW, ..FenceNote::default() }),
+        conditions,
+        ..Node::default()
+    }
 }
 
 fn event(id: &str) -> Sighting {
@@ -89,6 +97,7 @@ fn an_event_is_approved_only_on_its_own_live_drained_record() {
         for (is_approvable, cancelled) in [(true, false), (false, false), (true, true)] {
             let mut record = stored(&event("a"));
             (record.status.phase, record.spec.cancelled) = (Some(*phase), cancelled);
+            record.status.fenced_at = Some(NOW);
             let approvals =
                 plan(&[Sighting { is_approvable, ..event("a") }, event("b")], true, &[record]).approvals;
             let is_due = *phase == Phase::Drained && is_approvable && !cancelled;
@@ -99,6 +108,19 @@ fn an_event_is_approved_only_on_its_own_live_drained_record() {
             );
         }
     }
+}
+
+#[test]
+fn an_event_is_not_approved_for_a_node_that_was_only_fenced_or_has_been_fenced_anew() {
+    let findings = Findings { sightings: vec![event("a")], flaw: None, is_complete: true };
+    let (findings, mut record) = (BTreeMap::from([(Topic::AzureEvents, findings)]), stored(&event("a")));
+    (record.status.phase, record.status.fenced_at) = (Some(Phase::Drained), Some(NOW));
+    let approves =
+        |node: &Node| !plan_agent(&findings, node, std::slice::from_ref(&record)).approvals.is_empty();
+    let (mut only_fenced, mut fenced_anew) = (fenced_node(), fenced_node());
+    only_fenced.conditions[0].holds = false;
+    fenced_anew.note = Some(FenceNote { since: after(NOW, seconds(5)), ..FenceNote::default() });
+    assert_eq!([fenced_node(), only_fenced, fenced_anew].each_ref().map(approves), [true, false, false]);
 }
 
 #[test]

@@ -3,9 +3,11 @@
 mod admission;
 mod agent;
 mod cloud;
+mod deployment_rollout;
 mod drain;
 mod evidence;
 mod fence;
+mod group_rollout;
 mod health;
 mod intake;
 mod lifecycle;

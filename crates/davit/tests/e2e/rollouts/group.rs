@@ -7,17 +7,17 @@ use davit_lab::group::Group;
 use super::*;
 use crate::world::in_seconds;
 
-fn edit<T>(world: &World, edit: impl FnOnce(&mut Group) -> T) -> T {
+pub fn edit<T>(world: &World, edit: impl FnOnce(&mut Group) -> T) -> T {
     edit(world.cloud.fleet().group.as_mut().unwrap())
 }
 
-async fn create(world: &World, name: &str, spec: Value) -> Result<String> {
+pub async fn create(world: &World, name: &str, spec: Value) -> Result<String> {
     let rollout = json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeRollout", "metadata": {"name": name}, "spec": spec});
     world.api.create(&rollout).await?;
     Ok(format!("{ROLLOUTS}/{name}"))
 }
 
-async fn await_status(world: &World, path: &str, phase: &str, words: &str) -> Result<Value> {
+pub async fn await_status(world: &World, path: &str, phase: &str, words: &str) -> Result<Value> {
     let is_so = |rollout: &Value| {
         let status = &rollout["status"];
         status["observedGeneration"] == rollout["metadata"]["generation"]

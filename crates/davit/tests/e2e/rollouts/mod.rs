@@ -1,7 +1,7 @@
 //! `--rollouts`. A rollout is not bounded by a selector, so each of these tests has a cluster to itself.
 
 mod cluster_api;
-mod group;
+pub mod group;
 
 use anyhow::{Result, ensure};
 use davit_lab::object::{is_fenced, is_serving, taint};

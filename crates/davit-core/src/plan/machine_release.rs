@@ -1,0 +1,158 @@
+//! The one place that decides whether a machine may be released: to its hook, its group, Cluster API or Azure.
+//!
+//! A Drained phase alone proves nothing. A fence-only record has it with every pod running, and a pod can come after it.
+
+use jiff::SignedDuration;
+
+use super::{Deadline, Plan, Situation, fence, rollout::drain_rule};
+use crate::{
+    model::{ConditionType, DrainBehavior, Marker, Node, Phase, Pod, Readiness, Record},
+    time::{after, seconds},
+};
+
+/// A node that has been unready for less may only be restarting its kubelet.
+const DOWN_TIME: SignedDuration = seconds(60);
+
+/// Why a machine is not released yet.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Hold {
+    /// The record's own status tells what the drain is doing.
+    Drain,
+    /// Something that davit must know is unknown or stale. The words follow "waits for".
+    Evidence(String),
+    /// A pod that davit will not remove. The words follow "waits for".
+    Pod(String),
+}
+
+impl Hold {
+    /// For a status, unless the drain tells its own story.
+    pub fn sentence(&self) -> Option<String> {
+        match self {
+            Self::Drain => None,
+            Self::Evidence(what) | Self::Pod(what) => {
+                Some(format!("Before its machine is released, it waits for {what}."))
+            }
+        }
+    }
+}
+
+/// `pods` is asked only once the record allows the release.
+fn decide(node: &Node, record: &Record, pods: impl FnOnce() -> Result<(), Hold>) -> Result<(), Hold> {
+    let is_live = !record.spec.cancelled && record.node_uid() == Some(&node.meta.uid);
+    // The status is only as new as the last leader, and the node may have been opened since.
+    let is_under_fence = node.fence().is_some_and(|note| record.status.fenced_at == Some(note.since));
+    if is_live && is_under_fence && record.status.phase == Some(Phase::Drained) {
+        pods()
+    } else {
+        Err(Hold::Drain)
+    }
+}
+
+/// Whether the node's machine may be released for this record.
+pub(super) fn check(
+    situation: Situation<'_>,
+    node: &Node,
+    record: &Record,
+    plan: &mut Plan,
+) -> Result<(), Hold> {
+    decide(node, record, || {
+        let Situation { view, now, .. } = situation;
+        if Deadline::of(record, now).is_some_and(|deadline| plan.has_reached(deadline.at, now)) {
+            return Ok(());
+        }
+        if !situation.trusts(&[view.nodes().current_as_of(), view.records().current_as_of()], plan) {
+            return Err(Hold::Evidence("a current view of nodes and records".into()));
+        }
+        if leaves_pods_as_nth_does(situation, record) {
+            Ok(())
+        } else {
+            check_pods(situation, node, record, plan)
+        }
+    })
+}
+
+/// For an agent, which may not read pods. It takes the Node's `Drained` condition for them: whoever drains sets that
+/// only on a node that it has emptied, and takes it back when a pod comes.
+pub(super) fn check_for_agent(node: &Node, record: &Record) -> Result<(), Hold> {
+    let is_empty = node.conditions.iter().any(|it| it.kind == ConditionType::Drained && it.holds);
+    decide(node, record, || is_empty.then_some(()).ok_or(Hold::Drain))
+}
+
+/// For a record whose Node has been deleted, which does not stop its pods.
+pub(super) fn check_without_node(
+    situation: Situation<'_>,
+    record: &Record,
+    plan: &mut Plan,
+) -> Result<(), Hold> {
+    let name = record.node_name().filter(|_| record.status.drained_at.is_some()).ok_or(Hold::Drain)?;
+    if leaves_pods_as_nth_does(situation, record) {
+        return Ok(());
+    }
+    situation.current(situation.view.pods(), plan).map_err(|unknown| Hold::Evidence(unknown.to_string()))?;
+    let is_left = |pod: &&Pod| pod.is_drainable() && pod.is_active() && !is_named_as_tolerating(record, pod);
+    situation
+        .view
+        .pods_on(name)
+        .find(is_left)
+        .map_or(Ok(()), |pod| Err(Hold::Pod(format!("pod {}", pod.meta.key))))
+}
+
+/// aws-node-termination-handler's `cordon-only` completes a hook with the pods in place.
+fn leaves_pods_as_nth_does(situation: Situation<'_>, record: &Record) -> bool {
+    situation.settings.cordon_only && !situation.settings.heeds_policies && !situation.evicts_for(record)
+}
+
+fn check_pods(situation: Situation<'_>, node: &Node, record: &Record, plan: &mut Plan) -> Result<(), Hold> {
+    let Situation { view, now, .. } = situation;
+    let evicts = situation.evicts_for(record);
+    let pods = situation.current(view.pods(), plan).map_err(|unknown| Hold::Evidence(unknown.to_string()))?;
+    // A drain proves that it has seen every pod before it says Drained. A fence alone does not.
+    if !evicts && pods.current_as_of() < record.status.fenced_at.filter(|time| *time <= now) {
+        plan.awaits_view = true;
+        return Err(Hold::Evidence("a view of its pods from after the fence".into()));
+    }
+    let is_unready = node.readiness != Readiness::Ready;
+    let is_down =
+        is_unready && node.readiness_since.is_none_or(|since| plan.has_reached(after(since, DOWN_TIME), now));
+    for pod in view.pods_on(node.name()).filter(|pod| pod.is_drainable()) {
+        let cannot_be_stopped = is_unready && pod.grace_ends.is_some_and(|time| plan.has_reached(time, now));
+        let comes_back = fence::was_let_through(pod, node) || is_named_as_tolerating(record, pod);
+        if cannot_be_stopped || (comes_back && (is_down || is_going_anyway(situation, node, record))) {
+            continue;
+        }
+        if is_skipped(situation, node, pod, plan)? {
+            continue;
+        }
+        let key = &pod.meta.key;
+        return Err(match (evicts, comes_back) {
+            (false, _) => Hold::Pod(format!("pod {key}, which davit is set to leave running")),
+            (true, true) => Hold::Pod(format!(
+                "pod {key}, which tolerates the fence; move it, or label it cluster.x-k8s.io/drain=skip"
+            )),
+            (true, false) => Hold::Drain,
+        });
+    }
+    Ok(())
+}
+
+fn is_named_as_tolerating(record: &Record, pod: &Pod) -> bool {
+    record.status.tolerating_pods.as_ref().is_some_and(|names| names.contains(&pod.meta.key.to_string()))
+}
+
+/// Holding such a machine cannot save a pod that would be put back on it each time.
+fn is_going_anyway(situation: Situation<'_>, node: &Node, record: &Record) -> bool {
+    !record.spec.cause.can_wait()
+        || record.spec.hook.is_some()
+        || record.spec.deadline.is_some()
+        || situation.view.machine_of(node).is_some_and(|machine| machine.is_deleting)
+}
+
+/// Whether the user has said that the pod may go down with its machine.
+fn is_skipped(situation: Situation<'_>, node: &Node, pod: &Pod, plan: &mut Plan) -> Result<bool, Hold> {
+    if pod.template.marker == Some(Marker::Skip) {
+        return Ok(true);
+    }
+    let rule = drain_rule(situation, node, pod).inspect_err(|_| plan.awaits_view = true);
+    let rule = rule.map_err(|unknown| Hold::Evidence(unknown.to_string()))?;
+    Ok(matches!(rule, Some((_, DrainBehavior::Skip))))
+}
