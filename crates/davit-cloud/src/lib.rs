@@ -4,6 +4,7 @@
 
 #[cfg(feature = "aws")]
 mod aws;
+mod fields;
 mod fleet;
 pub mod metadata;
 mod notice;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Cause, Hook, Intent, Name, Notice, NoticeOrigin, Reading},
-    time::{after, seconds},
+    model::{Cause, Hook, Intent, Name, Notice, NoticeOrigin, Reading, SPOT_NOTICE},
+    time::after,
 };
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
+
+use crate::fields::Fields;
 
 /// SQS's own limit.
 const BODY_BYTES_MAX: usize = 1 << 20;
-const YEAR_8000: Timestamp = Timestamp::constant(190_288_396_800, 0);
-pub(crate) const SPOT_NOTICE: SignedDuration = seconds(120);
+const ARN_CHARS_MAX: usize = 512;
 
 /// `sent_at` stands in for an event time that is missing or unreadable, so that such a notice is still acted on.
 pub fn read_message(body: &str, sent_at: Timestamp) -> Reading {
@@ -26,12 +27,15 @@ pub fn read_message(body: &str, sent_at: Timestamp) -> Reading {
 }
 
 fn read_body(body: &str, sent_at: Timestamp) -> Result<Reading, String> {
-    let outer = parse(body)?;
-    if word(&outer, "Type") != "notification" {
+    let outer = Fields::parse(body)?;
+    if outer.word("Type") != "notification" {
         return read_event(&outer, sent_at);
     }
-    let inner = field(&outer, "Message").as_str().ok_or("its SNS envelope has no Message")?;
-    read_event(&parse(inner).unwrap_or_else(|_| key_value_lines(inner)), sent_at)
+    let inner = outer.text("Message").ok_or("its SNS envelope has no Message")?;
+    match Fields::parse(&inner) {
+        Ok(event) => read_event(&event, sent_at),
+        Err(_) => read_event(&Fields::parse(&key_value_lines(&inner).to_string())?, sent_at),
+    }
 }
 
 /// The form in which Auto Scaling writes to an SNS topic: `Key: value`, a line each.
@@ -42,22 +46,17 @@ fn key_value_lines(text: &str) -> Value {
         .collect()
 }
 
-fn parse(text: &str) -> Result<Value, String> {
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| format!("it is not JSON: {error}"))
-}
-
-fn read_event(event: &Value, sent_at: Timestamp) -> Result<Reading, String> {
-    let is_test = |object| {
+fn read_event(event: &Fields<'_>, sent_at: Timestamp) -> Result<Reading, String> {
+    let detail = &event.object("detail");
+    let is_test = |object: &Fields<'_>| {
         ["Event", "LifecycleTransition"]
             .iter()
-            .any(|name| word(object, name) == "autoscaling:test_notification")
+            .any(|name| object.word(name) == "autoscaling:test_notification")
     };
-    if is_test(event) || is_test(field(event, "detail")) {
+    if is_test(event) || is_test(detail) {
         return Ok(Reading::Ignored("it is an Auto Scaling test notification".into()));
     }
-    let detail = field(event, "detail");
-    let time = timestamp(field(event, "time")).unwrap_or(sent_at);
+    let time = event.time("time").unwrap_or(sent_at);
     let id = short_text(event, "id").or_else(|| short_text(event, "RequestId"));
     let origin = NoticeOrigin { time, channel: Some("queue".into()), id, ..NoticeOrigin::default() };
     let notice = |kind: &str, cause, deadline, action: Option<&str>| {
@@ -65,23 +64,22 @@ fn read_event(event: &Value, sent_at: Timestamp) -> Result<Reading, String> {
         let instance = instance_id(detail, "instance-id")?;
         Ok(Reading::Notices(vec![Notice { instance, cause, deadline, origin, ..Notice::default() }]))
     };
-    let action = word(detail, "instance-action");
+    let action = detail.word("instance-action");
     let action = ["terminate", "stop", "hibernate"].into_iter().find(|known| *known == action);
-    match (word(event, "source").as_str(), word(event, "detail-type").as_str()) {
+    match (event.word("source").as_str(), event.word("detail-type").as_str()) {
         ("aws.ec2", "ec2 spot instance interruption warning") => {
             // Hibernation begins at once.
             let deadline = if action == Some("hibernate") { time } else { after(time, SPOT_NOTICE) };
             notice("spot", Cause::SpotInterruption, Some(deadline), action)
         }
         ("aws.ec2", "ec2 capacity reservation instance interruption warning") => {
-            let deadline =
-                timestamp(field(detail, "instance-termination-time")).unwrap_or(after(time, SPOT_NOTICE));
+            let deadline = detail.time("instance-termination-time").unwrap_or(after(time, SPOT_NOTICE));
             notice("capacity-reservation", Cause::SpotInterruption, Some(deadline), action)
         }
         ("aws.ec2", "ec2 instance rebalance recommendation") => {
             notice("rebalance", Cause::Rebalance, None, None)
         }
-        ("aws.ec2", "ec2 instance state-change notification") => match word(detail, "state").as_str() {
+        ("aws.ec2", "ec2 instance state-change notification") => match detail.word("state").as_str() {
             state @ ("stopping" | "stopped" | "shutting-down" | "terminated") => {
                 notice(state, Cause::InstanceStopped, Some(time), Some(state))
             }
@@ -93,7 +91,7 @@ fn read_event(event: &Value, sent_at: Timestamp) -> Result<Reading, String> {
             "ec2 instance-terminate lifecycle action" | "ec2 instance-launch lifecycle action",
         ) => read_hook(detail, origin),
         ("aws.health", "aws health event") => read_health(detail, &origin),
-        ("", _) if !word(event, "LifecycleTransition").is_empty() => read_hook(event, origin),
+        ("", _) if !event.word("LifecycleTransition").is_empty() => read_hook(event, origin),
         ("", _) => Ok(Reading::Foreign("it is not an EventBridge event".into())),
         (source, kind) => {
             Ok(Reading::Foreign(format!("davit does not handle {} from {}", excerpt(kind), excerpt(source))))
@@ -101,19 +99,18 @@ fn read_event(event: &Value, sent_at: Timestamp) -> Result<Reading, String> {
     }
 }
 
-fn read_hook(detail: &Value, origin: NoticeOrigin) -> Result<Reading, String> {
+fn read_hook(detail: &Fields<'_>, origin: NoticeOrigin) -> Result<Reading, String> {
     let required = |name| {
-        let text = field(detail, name)
-            .as_str()
-            .map(str::trim)
+        let text = detail
+            .text(name)
+            .map(|text| text.trim().to_owned())
             .filter(|text| (1..=255).contains(&text.chars().count()));
-        text.map(str::to_owned)
-            .ok_or_else(|| format!("its lifecycle hook has no {name} of 1 to 255 characters"))
+        text.ok_or_else(|| format!("its lifecycle hook has no {name} of 1 to 255 characters"))
     };
     let token = short_text(detail, "LifecycleActionToken").filter(|token| token.len() == 36);
     let hook = Hook { group: required("AutoScalingGroupName")?, name: required("LifecycleHookName")?, token };
-    let is_to_warm_pool = word(detail, "Destination") == "warmpool";
-    let (kind, intent, action) = match word(detail, "LifecycleTransition").as_str() {
+    let is_to_warm_pool = detail.word("Destination") == "warmpool";
+    let (kind, intent, action) = match detail.word("LifecycleTransition").as_str() {
         "autoscaling:ec2_instance_terminating" => {
             ("scale-in", Intent::Disrupt, Some(if is_to_warm_pool { "stop" } else { "terminate" }))
         }
@@ -137,26 +134,23 @@ fn read_hook(detail: &Value, origin: NoticeOrigin) -> Result<Reading, String> {
 }
 
 /// Each page of an event stands alone.
-fn read_health(detail: &Value, origin: &NoticeOrigin) -> Result<Reading, String> {
-    if (word(detail, "service").as_str(), word(detail, "eventTypeCategory").as_str())
+fn read_health(detail: &Fields<'_>, origin: &NoticeOrigin) -> Result<Reading, String> {
+    if (detail.word("service").as_str(), detail.word("eventTypeCategory").as_str())
         != ("ec2", "scheduledchange")
     {
         return Ok(Reading::Foreign("it is an AWS Health event, but no scheduled change to EC2".into()));
     }
-    let (event, code) =
-        (word(detail, "eventArn"), field(detail, "eventTypeCode").as_str().unwrap_or_default());
-    let is_closed = word(detail, "statusCode") == "closed";
+    // Every notice gets a copy of these.
+    let event = format!("{:.ARN_CHARS_MAX$}", detail.word("eventArn"));
+    let code = short_text(detail, "eventTypeCode").unwrap_or_default();
+    let (is_closed, start, end) =
+        (detail.word("statusCode") == "closed", detail.time("startTime"), detail.time("endTime"));
     let mut notices = BTreeMap::new();
-    for entity in field(detail, "affectedEntities").as_array().into_iter().flatten() {
-        let Ok(instance) = instance_id(entity, "entityValue") else { continue };
-        let is_over = is_closed || word(entity, "status") == "resolved";
-        let start = if is_over {
-            None
-        } else {
-            Some(timestamp(field(detail, "startTime")).ok_or("its detail.startTime is not a date")?)
-        };
-        let end = timestamp(field(detail, "endTime"));
-        notices.insert(instance.clone(), maintenance(instance, &event, code, start, end, origin.clone()));
+    for entity in detail.list("affectedEntities").into_iter().flatten().map(Fields::of) {
+        let Ok(instance) = instance_id(&entity, "entityValue") else { continue };
+        let is_over = is_closed || entity.word("status") == "resolved";
+        let start = if is_over { None } else { Some(start.ok_or("its detail.startTime is not a date")?) };
+        notices.insert(instance.clone(), maintenance(instance, &event, &code, start, end, origin.clone()));
     }
     if notices.is_empty() {
         return Ok(Reading::Ignored("its scheduled change names no instance".into()));
@@ -173,23 +167,21 @@ pub fn maintenance(
     end: Option<Timestamp>,
     origin: NoticeOrigin,
 ) -> Notice {
-    // A stop comes at any time after its date, so the machine is not safe just because its window has closed.
-    let will_stop =
-        ["retirement", "stop", "termination"].iter().any(|word| code.to_ascii_lowercase().contains(word));
+    let origin = NoticeOrigin { kind: "maintenance".into(), description: Some(shortened(code)), ..origin };
     Notice {
         instance,
         cause: Cause::ScheduledMaintenance,
         intent: if start.is_some() { Intent::Disrupt } else { Intent::Withdraw },
         deadline: start,
-        window_end: end.filter(|end| !will_stop && start.is_some_and(|start| start < *end)),
-        hook: None,
+        window_end: end.filter(|end| !origin.is_retirement() && start.is_some_and(|start| start < *end)),
         identity: Some(event.to_owned()),
-        origin: NoticeOrigin { kind: "maintenance".into(), description: Some(shortened(code)), ..origin },
+        origin,
+        ..Notice::default()
     }
 }
 
-fn short_text(object: &Value, name: &str) -> Option<String> {
-    field(object, name).as_str().map(shortened).filter(|text| !text.is_empty())
+fn short_text(object: &Fields<'_>, name: &str) -> Option<String> {
+    object.text(name).as_deref().map(shortened).filter(|text| !text.is_empty())
 }
 
 /// To what a record can store.
@@ -198,38 +190,14 @@ fn shortened(text: &str) -> String {
 }
 
 /// The id becomes part of a record's name, so nothing else may pass for one.
-fn instance_id(object: &Value, name: &str) -> Result<Name, String> {
-    let id = word(object, name);
+fn instance_id(object: &Fields<'_>, name: &str) -> Result<Name, String> {
+    let id = object.word(name);
     let suffix = id.strip_prefix("i-").unwrap_or_default();
     if (1..=64).contains(&suffix.len()) && suffix.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         Ok(id.into())
     } else {
         Err(format!("its {name}, {}, is not an EC2 instance id", excerpt(&id)))
     }
-}
-
-pub(crate) fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let in_any_case = || {
-        object
-            .as_object()?
-            .iter()
-            .find(|(key, _)| key.trim().eq_ignore_ascii_case(name))
-            .map(|(_, value)| value)
-    };
-    object.get(name).or_else(in_any_case).unwrap_or(&Value::Null)
-}
-
-/// A text field as it is compared: trimmed and in lower case. Empty if absent.
-pub(crate) fn word(object: &Value, name: &str) -> String {
-    field(object, name).as_str().unwrap_or_default().trim().to_ascii_lowercase()
-}
-
-/// Only years that a record's name and its CRD take.
-pub(crate) fn timestamp(value: &Value) -> Option<Timestamp> {
-    let text = value.as_str()?.trim();
-    let time =
-        text.parse().or_else(|_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text)).ok()?;
-    (Timestamp::UNIX_EPOCH..YEAR_8000).contains(&time).then_some(time)
 }
 
 /// Quoted, escaped and short: a body may hold anything, secrets included.

@@ -194,3 +194,33 @@ fn each_cloud_says_who_the_machine_is() {
         "network": {"interface": [{"ipv4": {"ipAddress": [{"privateIpAddress": "192.0.2.1"}]}}]}}"#;
     assert_eq!(who(Provider::Azure, &[instance]), "s D2 spot 192.0.2.1 1 r");
 }
+
+fn azure_events(kinds: &[&str], not_before: &str) -> String {
+    let event = |(kind, id): (&&str, u32)| serde_json::json!({"EventId": id.to_string(), "EventType": kind, "Resources": ["pool-a_3"], "NotBefore": not_before});
+    serde_json::json!({"Events": kinds.iter().zip(0..).map(event).collect::<Vec<_>>()}).to_string()
+}
+
+#[test]
+fn a_time_that_cannot_be_right_gives_way_to_the_clouds_usual_warning() {
+    for time in ["1971-01-01T00:00:00Z", "2099-01-01T00:00:00Z", "9999-12-31T23:59:59Z"] {
+        for (topic, body, warning) in [
+            (Topic::AwsSpot, format!(r#"{{"action": "stop", "time": "{time}"}}"#), 120),
+            (Topic::AzureEvents, azure_events(&["Preempt"], time), 30),
+            (Topic::AzureEvents, azure_events(&["Terminate"], time), 300),
+        ] {
+            let Sighting { notice, is_undated, .. } = only(topic, &body);
+            let deadline = Some(NOW + SignedDuration::from_secs(warning));
+            assert_eq!((notice.origin.time, notice.deadline, is_undated), (NOW, deadline, true), "{body}");
+        }
+    }
+}
+
+#[test]
+fn a_flood_of_events_keeps_the_urgent_one_and_cancels_nothing() {
+    let kinds = [&["Freeze"; 1000][..], &["Preempt"]].concat();
+    let found = findings(Topic::AzureEvents, &azure_events(&kinds, &NOW.to_string()));
+    assert_eq!(
+        (found.sightings.len(), found.sightings[0].notice.cause, found.is_complete),
+        (32, Cause::SpotInterruption, false)
+    );
+}

@@ -153,3 +153,19 @@ fn no_damage_to_a_sample_yields_an_invalid_record_name_or_an_unprintable_reason(
         }
     }
 }
+
+#[test]
+fn nothing_in_a_field_that_is_not_read_hides_a_notice() {
+    let clean = sample("spot-terminate.json");
+    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+    for odd in [r#""\ud800""#, "1e999", &deep, &format!("[{}0]", r#"{"a":0},"#.repeat(50_000))] {
+        let body = clean.replacen('{', &format!(r#"{{"extra": {odd},"#), 2);
+        assert_eq!(notices(&body), notices(&clean), "{odd:.20}");
+    }
+}
+
+#[test]
+fn a_long_field_is_not_copied_whole_for_each_instance() {
+    let body = sample("health-several-instances.json").replace("arn:aws:health", &"a".repeat(100_000));
+    assert!(notices(&body).iter().all(|notice| notice.identity.as_ref().unwrap().len() < 1000));
+}

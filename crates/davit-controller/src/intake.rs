@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use davit_cloud::{CloudError, Delivery, WAIT_SECONDS, read_message};
 use davit_core::{
-    model::{Message, Reading},
+    model::{Message, Notice, Reading, credible_sent_at},
     view::View,
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
@@ -21,6 +21,10 @@ const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
 const EMPTY_PAUSE: Duration = Duration::from_millis(50);
 /// Past this many held messages, one that matches no node is looked at only when it comes round again.
 const HELD_MAX: usize = 10_000;
+/// Of a message that names more instances than this, davit holds only those that it has a node for.
+const HELD_NOTICES_MAX: usize = 100;
+/// Bodies are read on the loop's thread, so a batch that is larger than this brings no more receivers.
+const HEAVY_BATCH_BYTES: usize = 256 << 10;
 const PROBLEM: &str = "queue";
 
 type Received = Result<Vec<Delivery>, CloudError>;
@@ -68,6 +72,8 @@ impl<'a> Intake<'a> {
                     // A short batch does not mean an empty queue, so any message at all adds a receiver.
                     if batch.is_empty() {
                         (RECEIVERS_MIN, EMPTY_PAUSE)
+                    } else if batch.iter().map(|it| it.body.len()).sum::<usize>() > HEAVY_BATCH_BYTES {
+                        (RECEIVERS_MIN, EMPTY_PAUSE)
                     } else {
                         ((self.receivers.len() + 2).min(RECEIVERS_MAX), Duration::ZERO)
                     }
@@ -94,11 +100,33 @@ impl<'a> Intake<'a> {
     /// Puts a delivery in the view, and tells of it the first time.
     pub fn admit(&self, delivery: Delivery, view: &mut View) {
         let (id, received_at) = (delivery.id.into(), self.env.clock.now());
-        if let Some(held) = view.message(&id) {
-            return view.receive(Message { receipt: Some(delivery.receipt), received_at, ..held.clone() });
+        let held = view.message(&id).map(|held| held.sent_at);
+        let sent_at = held.unwrap_or(credible_sent_at(delivery.sent_at, received_at));
+        let mut reading = read_message(&delivery.body, sent_at);
+        let mut was_misdated = false;
+        if let Reading::Notices(notices) = &mut reading {
+            notices.iter_mut().for_each(|notice| was_misdated |= notice.correct_times(sent_at));
+            if notices.len() > HELD_NOTICES_MAX {
+                // It comes round again, and can be thinned once the nodes are listed.
+                let Some(_) = view.nodes().current_as_of() else { return };
+                thin(notices, view);
+            }
         }
-        let sent_at = delivery.sent_at.unwrap_or(received_at);
-        let reading = read_message(&delivery.body, sent_at);
+        if held.is_some() {
+            return view.receive(Message {
+                id,
+                receipt: Some(delivery.receipt),
+                sent_at,
+                received_at,
+                reading,
+            });
+        }
+        if was_misdated {
+            tracing::warn!(
+                message_id = &*id,
+                "A notice has a time that cannot be right; it counts from when it was sent."
+            );
+        }
         let kind = match &reading {
             Reading::Notices(notices) => {
                 if view.message_count() >= HELD_MAX
@@ -132,6 +160,15 @@ impl<'a> Intake<'a> {
         self.env.telemetry.metrics.message_received(kind);
         view.receive(Message { id, receipt: Some(delivery.receipt), sent_at, received_at, reading });
     }
+}
+
+/// One notice with no node is kept too, so that the message stays on the queue while the others' nodes may be joining.
+fn thin(notices: &mut Vec<Notice>, view: &View) {
+    let mut has_unmatched = false;
+    notices.retain(|notice| {
+        view.node_of(&notice.instance).is_some() || !std::mem::replace(&mut has_unmatched, true)
+    });
+    notices.shrink_to_fit();
 }
 
 impl Drop for Intake<'_> {

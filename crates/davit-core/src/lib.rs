@@ -5,6 +5,7 @@
 pub mod action;
 pub mod event;
 pub mod history;
+pub mod json;
 pub mod model;
 pub mod notification;
 pub mod nth_event;

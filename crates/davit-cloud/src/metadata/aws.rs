@@ -1,20 +1,22 @@
 //! EC2's instance metadata. A notice that the queue also carries is given the name that the queue gives it.
 
 use davit_core::{
-    model::{Cause, Name, Sighting, Topic},
+    model::{Cause, NOTICE_AGE_MAX, Name, SPOT_NOTICE, Sighting, Topic},
     time::{after, before},
 };
 use jiff::Timestamp;
-use serde_json::Value;
 
-use super::{Entry, json, notice, printable};
-use crate::notice::{SPOT_NOTICE, excerpt, field, timestamp, word};
+use super::{Entry, notice, printable};
+use crate::{
+    fields::{Fields, json},
+    notice::excerpt,
+};
 
 pub(super) fn spot(body: &str, now: Timestamp) -> Result<Sighting, String> {
-    let body = json(body)?;
-    let action = word(&body, "action");
+    let body = Fields::parse(body)?;
+    let action = body.word("action");
     let action = ["terminate", "stop", "hibernate"].into_iter().find(|known| *known == action);
-    let stated = timestamp(field(&body, "time"));
+    let stated = body.time("time");
     if action.is_none() && stated.is_none() {
         return Err("it has neither an action nor a time".into());
     }
@@ -27,31 +29,31 @@ pub(super) fn spot(body: &str, now: Timestamp) -> Result<Sighting, String> {
 }
 
 pub(super) fn rebalance(body: &str, now: Timestamp) -> Result<Sighting, String> {
-    let body = json(body)?;
-    let time =
-        Some(field(&body, "noticeTime")).filter(|time| !time.is_null()).ok_or("it has no noticeTime")?;
-    let stated = timestamp(time);
+    let body = Fields::parse(body)?;
+    body.get("noticeTime").ok_or("it has no noticeTime")?;
+    let stated = body.time("noticeTime");
     let notice = notice(Topic::AwsRebalance, "rebalance", Cause::Rebalance, stated.unwrap_or(now));
     Ok(Sighting { notice, is_undated: stated.is_none(), ..Sighting::default() })
 }
 
 pub(super) fn maintenance(body: &str, now: Timestamp) -> Result<Vec<Entry>, String> {
-    let body = json(body)?;
-    Ok(body.as_array().ok_or("it is not a list")?.iter().map(|event| maintenance_event(event, now)).collect())
+    let events = json(body)?.items().ok_or("it is not a list")?;
+    Ok(events.into_iter().map(|event| maintenance_event(&Fields::of(event), now)).collect())
 }
 
-fn maintenance_event(event: &Value, now: Timestamp) -> Entry {
-    let id = printable(field(event, "EventId")).ok_or("an event has no EventId")?;
-    let start = match word(event, "State").as_str() {
+fn maintenance_event(event: &Fields<'_>, now: Timestamp) -> Entry {
+    let id = printable(event.text("EventId")).ok_or("an event has no EventId")?;
+    let start = match event.word("State").as_str() {
         "completed" | "canceled" | "cancelled" => None,
-        // It may be weeks away, so draining now would be no safe guess.
+        // It may be weeks away, so draining now would be no safe guess. A date long past would end its record for good.
         _ => Some(
-            timestamp(field(event, "NotBefore"))
+            event
+                .time("NotBefore")
+                .filter(|start| *start >= before(now, NOTICE_AGE_MAX))
                 .ok_or(format!("event {} has no readable NotBefore", excerpt(&id)))?,
         ),
     };
-    let (code, end) =
-        (printable(field(event, "Code")).unwrap_or_default(), timestamp(field(event, "NotAfter")));
+    let (code, end) = (printable(event.text("Code")).unwrap_or_default(), event.time("NotAfter"));
     let mut origin = notice(Topic::AwsMaintenance, "maintenance", Cause::ScheduledMaintenance, now).origin;
     origin.id = Some(id.clone());
     let notice = crate::maintenance(Name::default(), &id, &code, start, end, origin);

@@ -1,30 +1,30 @@
 //! Azure's Scheduled Events. An event that is over or called off just leaves the list.
 
 use davit_core::{
-    model::{Cause, Sighting, Topic},
+    json::Json,
+    model::{Cause, Sighting, Topic, is_credible_deadline},
     time::{after, seconds},
 };
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Entry, notice, printable};
-use crate::notice::{field, timestamp, word};
+use crate::fields::Fields;
 
 pub(super) fn events(body: &str, own_name: &str, now: Timestamp) -> Result<Vec<Entry>, String> {
-    let body = super::json(body)?;
-    let events = field(&body, "Events").as_array().ok_or("it has no list of Events")?;
-    Ok(events.iter().map(|entry| event(entry, own_name, now)).collect())
+    let events = Fields::parse(body)?.list("Events").ok_or("it has no list of Events")?;
+    Ok(events.into_iter().map(|entry| event(&Fields::of(entry), own_name, now)).collect())
 }
 
-fn event(event: &Value, own_name: &str, now: Timestamp) -> Entry {
-    let machines = field(event, "Resources").as_array().ok_or("an event has no list of Resources")?;
-    let is_own = |name: &Value| name.as_str().is_some_and(|name| name.trim().eq_ignore_ascii_case(own_name));
+fn event(event: &Fields<'_>, own_name: &str, now: Timestamp) -> Entry {
+    let machines = event.list("Resources").ok_or("an event has no list of Resources")?;
+    let is_own = |name: &Json<'_>| name.text().is_some_and(|name| name.trim().eq_ignore_ascii_case(own_name));
     if !machines.iter().any(is_own) {
         return Ok(None);
     }
-    let id = printable(field(event, "EventId")).ok_or("an event has no EventId")?;
+    let id = printable(event.text("EventId")).ok_or("an event has no EventId")?;
     // The last figure is the least notice that Azure gives, in seconds.
-    let (kind, cause, action, least_notice) = match word(event, "EventType").as_str() {
+    let (kind, cause, action, least_notice) = match event.word("EventType").as_str() {
         "preempt" => ("spot", Cause::SpotInterruption, "preempt", 30),
         "terminate" => ("scale-in", Cause::ScaleIn, "terminate", 300),
         "redeploy" => ("maintenance", Cause::ScheduledMaintenance, "redeploy", 600),
@@ -32,12 +32,13 @@ fn event(event: &Value, own_name: &str, now: Timestamp) -> Entry {
         // A freeze is a pause of seconds.
         _ => ("maintenance", Cause::ScheduledMaintenance, "advise", 900),
     };
-    let has_started = word(event, "EventStatus") == "started";
-    let stated = timestamp(field(event, "NotBefore")).filter(|_| !has_started);
+    let has_started = event.word("EventStatus") == "started";
+    let stated =
+        event.time("NotBefore").filter(|time| !has_started && is_credible_deadline(cause, *time, now));
     let mut notice = notice(Topic::AzureEvents, kind, cause, now);
     notice.deadline = Some(stated.unwrap_or(after(now, seconds(if has_started { 0 } else { least_notice }))));
     notice.origin.action = Some(action.into());
-    notice.origin.description = printable(field(event, "Description"));
+    notice.origin.description = printable(event.text("Description"));
     (notice.identity, notice.origin.id) = (Some(id.to_ascii_lowercase()), Some(id));
     // An approval starts the event on every machine that it lists.
     let is_approvable =

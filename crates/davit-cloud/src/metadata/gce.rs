@@ -6,8 +6,8 @@ use davit_core::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Entry, json, notice, printable};
-use crate::notice::{excerpt, field, timestamp};
+use super::{Entry, notice, printable};
+use crate::{fields::Fields, notice::excerpt};
 
 /// From the signal to shut down until the power goes, at best.
 const SHUTDOWN: SignedDuration = seconds(30);
@@ -42,17 +42,16 @@ pub(super) fn upcoming(body: &str, now: Timestamp) -> Entry {
     if body.is_empty() || body.trim_matches('"').eq_ignore_ascii_case("NONE") {
         return Ok(None);
     }
-    let body = json(body)?;
-    if !field(&body, "error").is_null() || body.as_object().is_some_and(|fields| fields.is_empty()) {
+    let body = Fields::parse(body)?;
+    if body.get("error").is_some() || body.is_empty() {
         return Ok(None);
     }
-    let time = |spellings: [&str; 2]| spellings.into_iter().find_map(|name| timestamp(field(&body, name)));
+    let time = |spellings: [&str; 2]| spellings.into_iter().find_map(|name| body.time(name));
     let start =
         time(["window_start_time", "windowStartTime"]).ok_or("it has no readable window_start_time")?;
     let mut notice = notice(Topic::GceUpcoming, "maintenance", Cause::ScheduledMaintenance, now);
     (notice.deadline, notice.window_end) = (Some(start), time(["window_end_time", "windowEndTime"]));
     notice.identity = Some(format!("upcoming {}", start.as_second()));
-    (notice.origin.action, notice.origin.description) =
-        (Some("advise".into()), printable(field(&body, "type")));
+    (notice.origin.action, notice.origin.description) = (Some("advise".into()), printable(body.text("type")));
     Ok(Some(Sighting { notice, ..Sighting::default() }))
 }

@@ -3,7 +3,7 @@
 use davit_core::{model::Provider, notification::MachineIdentity};
 use serde_json::Value;
 
-use super::{clean, json, printable};
+use super::{clean, printable};
 
 /// The addresses to ask, in the order in which [`read`] takes their answers.
 pub fn paths(provider: Provider) -> &'static [&'static str] {
@@ -35,9 +35,10 @@ pub const AZURE_NAME_PATH: &str = "/metadata/instance/compute/name?api-version=2
 
 pub fn read(provider: Provider, answers: &[Option<String>]) -> MachineIdentity {
     let answer = |index: usize| clean(answers.get(index).and_then(Option::as_deref).unwrap_or_default());
-    let text = |index| printable(&Value::from(answer(index))).unwrap_or_default();
-    let document = json(answer(0)).unwrap_or_default();
-    let stated = |pointer: &str| document.pointer(pointer).and_then(printable).unwrap_or_default();
+    let text = |index| printable(Some(answer(index))).unwrap_or_default();
+    let document = answer(0).parse::<Value>().unwrap_or_default();
+    let stated =
+        |pointer: &str| printable(document.pointer(pointer).and_then(Value::as_str)).unwrap_or_default();
     let life_cycle = |answer: String, spot: &str| match answer.as_str() {
         "" => String::new(),
         answer if answer.eq_ignore_ascii_case(spot) => "spot".into(),

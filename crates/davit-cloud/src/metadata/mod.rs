@@ -6,12 +6,13 @@ mod gce;
 pub mod identity;
 
 pub use azure::approval;
-use davit_core::model::{Cause, Findings, Notice, NoticeOrigin, Provider, Sighting, Topic};
+use davit_core::model::{Cause, Findings, Intent, Notice, NoticeOrigin, Provider, Sighting, Topic};
 use jiff::Timestamp;
-use serde_json::Value;
 
 /// The most that a record holds of an id or a description.
 const TEXT_CHARS_MAX: usize = 256;
+/// Each may become a record. A machine has a few events at most.
+const SIGHTINGS_MAX: usize = 32;
 
 pub fn path(topic: Topic) -> &'static str {
     match topic {
@@ -65,6 +66,16 @@ pub fn read(topic: Topic, body: Option<&str>, own_name: &str, now: Timestamp) ->
             Err(flaw) => findings.flaw = Some(flaw),
         }
     }
+    for sighting in &mut findings.sightings {
+        sighting.is_undated |= sighting.notice.correct_times(now);
+    }
+    if findings.sightings.len() > SIGHTINGS_MAX {
+        let urgency = |it: &Notice| (it.intent != Intent::Disrupt, it.cause.can_wait(), it.deadline);
+        findings.sightings.sort_by_key(|sighting| urgency(&sighting.notice));
+        findings.sightings.truncate(SIGHTINGS_MAX);
+        findings.flaw =
+            Some(format!("it lists over {SIGHTINGS_MAX} events, and only the most urgent are read"));
+    }
     findings.is_complete = findings.flaw.is_none();
     findings
 }
@@ -87,13 +98,10 @@ fn clean(body: &str) -> &str {
     body.trim_start_matches('\u{feff}').trim()
 }
 
-fn json(body: &str) -> Result<Value, String> {
-    serde_json::from_str(body).map_err(|error| format!("it is not JSON: {error}"))
-}
-
 /// A text field that is fit to store and to print.
-fn printable(value: &Value) -> Option<String> {
-    let letters = value.as_str()?.trim().chars().take(TEXT_CHARS_MAX);
+fn printable(text: Option<impl AsRef<str>>) -> Option<String> {
+    let text = text?;
+    let letters = text.as_ref().trim().chars().take(TEXT_CHARS_MAX);
     let text: String = letters.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
     Some(text).filter(|text| !text.is_empty())
 }

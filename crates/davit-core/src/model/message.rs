@@ -46,6 +46,8 @@ pub struct Notice {
     /// What stays the same when the cloud repeats, revises or withdraws the notice. By default, its time.
     pub identity: Option<String>,
     pub origin: NoticeOrigin,
+    /// The time that it gave, if that had to be corrected. Its copies have only this in common.
+    pub stated_time: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,9 +68,18 @@ impl Notice {
         let is_nameable = self.instance.len() <= 80
             && self.instance.bytes().all(|byte| byte == b'-' || byte.is_ascii_alphanumeric());
         let machine = if is_nameable { self.instance.to_string() } else { digest(&self.instance) };
-        let occasion =
-            self.identity.as_deref().map_or_else(|| self.origin.time.as_second().max(0).to_string(), digest);
+        let time = self.stated_time.unwrap_or(self.origin.time);
+        let occasion = self.identity.as_deref().map_or_else(|| time.as_second().max(0).to_string(), digest);
         format!("{}-{machine}-{occasion}", self.origin.kind).into()
+    }
+}
+
+impl NoticeOrigin {
+    /// EC2 maintenance that stops the machine, at any time from its date on. No reboot or closed window averts that.
+    pub fn is_retirement(&self) -> bool {
+        let is_ec2_maintenance = self.kind == "maintenance" && self.action.is_none();
+        let code = self.description.as_deref().unwrap_or_default().to_ascii_lowercase();
+        is_ec2_maintenance && ["retirement", "stop", "termination"].iter().any(|word| code.contains(word))
     }
 }
 

@@ -10,6 +10,7 @@ mod ledger;
 mod loss;
 mod message;
 mod node;
+mod notice_time;
 mod pod;
 mod policy;
 mod policy_spec;
@@ -46,6 +47,7 @@ pub use node::{
     Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, Readiness, TAINT_KEY, Taint,
     instance_of,
 };
+pub use notice_time::{NOTICE_AGE_MAX, SPOT_NOTICE, credible_sent_at, is_credible_deadline};
 pub use pod::{Marker, Owner, Pod, PodPhase, Template, Toleration, Warning};
 pub use policy::{NodeBudget, Policy};
 pub use policy_spec::{

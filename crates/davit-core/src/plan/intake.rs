@@ -1,6 +1,6 @@
 //! From a message to its records: store first, delete after.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Plan, Situation, rules::Rules};
 use crate::{
@@ -20,6 +20,8 @@ const HOOK_JOIN_WAIT: SignedDuration = seconds(30);
 const LAUNCH_WAIT: SignedDuration = seconds(7200);
 /// A message that has not come round again for this long has expired, or someone else has deleted it.
 const REDELIVERY_WAIT: SignedDuration = seconds(120);
+/// A record that claims to know of a notice from further in the future than this is wrong about that.
+const REVISION_SKEW_MAX: SignedDuration = seconds(300);
 const TAG_FAILURES_MAX: u32 = 2;
 
 /// Where one of a message's notices stands.
@@ -50,6 +52,8 @@ pub(super) fn plan_message(situation: Situation<'_>, id: &Name, plan: &mut Plan)
     }
     let is_lost = plan.has_reached(after(message.received_at, REDELIVERY_WAIT), situation.now);
     match message.receipt.clone().filter(|_| !is_lost) {
+        // A redrive policy may have moved the message away, and davit's copy is then the only one.
+        None if handling == Handling::Waiting && message.receipt.is_some() => plan.awaits_view = true,
         None => plan.forgets_message = true,
         Some(_) if handling == Handling::Waiting => {}
         Some(receipt) => {
@@ -59,12 +63,30 @@ pub(super) fn plan_message(situation: Situation<'_>, id: &Name, plan: &mut Plan)
     }
 }
 
-/// The write, if any, that makes the notice's record say what the notice does. `requester` keys its attempts.
+/// For a notice that a poll has just shown, and so is the cloud's latest word.
 pub(crate) fn store_notice(
     requester: &Name,
     notice: &Notice,
     node: &Node,
     stored: Option<&Record>,
+) -> Option<Action> {
+    write_for(requester, notice, node, stored, notice.origin.time)
+}
+
+/// Whether the notice is later than all that the record knows of. A stored time that has yet to come outranks nothing.
+fn is_newer(notice: &Notice, record: &Record, now: Timestamp) -> bool {
+    let horizon = after(now.max(notice.origin.time), REVISION_SKEW_MAX);
+    let mut stored = record.spec.revised_at.into_iter().chain([record.noticed_at()]);
+    Some(notice.origin.time) > stored.find(|time| *time <= horizon)
+}
+
+/// The write, if any, that makes the notice's record say what the notice does. `requester` keys its attempts.
+fn write_for(
+    requester: &Name,
+    notice: &Notice,
+    node: &Node,
+    stored: Option<&Record>,
+    now: Timestamp,
 ) -> Option<Action> {
     let is_withdrawn = notice.intent == Intent::Withdraw;
     let Some(record) = stored else {
@@ -85,16 +107,19 @@ pub(crate) fn store_notice(
         return Some(Action::CreateRecord { requester, name, spec: Box::new(spec) });
     };
     let spec = &record.spec;
-    let (time, known_as_of) = (notice.origin.time, spec.revised_at.unwrap_or(record.noticed_at()));
     let has_moved = (notice.deadline, notice.window_end) != (spec.deadline, spec.window_end);
     // A poll repeats itself in order. A queue keeps none, so even a notice that moves nothing must outdate older ones.
-    let is_news = time > known_as_of && (has_moved || notice.origin.channel.as_deref() == Some("queue"));
-    let revision = if spec.cancelled || record.has_ended() || notice.hook.is_some() {
+    let is_news =
+        is_newer(notice, record, now) && (has_moved || notice.origin.channel.as_deref() == Some("queue"));
+    // Each copy of a misdated notice counts from its own sending, and must not put the deadline off.
+    let is_misdated_copy =
+        notice.stated_time.is_some() && notice.identity.is_none() && spec.deadline <= notice.deadline;
+    let revision = if spec.cancelled || record.has_ended() || notice.hook.is_some() || is_misdated_copy {
         return None;
     } else if is_withdrawn {
         Revision::Cancel
     } else if is_news {
-        Revision::Move { deadline: notice.deadline, window_end: notice.window_end, as_of: time }
+        Revision::Move { deadline: notice.deadline, window_end: notice.window_end, as_of: notice.origin.time }
     } else {
         return None;
     };
@@ -102,13 +127,11 @@ pub(crate) fn store_notice(
 }
 
 /// Maintenance whose record has finished is still to come: it was postponed, or its machine has a new Node.
-fn is_superseded(record: &Record, notice: &Notice, node: &Node) -> bool {
-    let time = notice.origin.time;
-    let is_postponed = notice.deadline > record.spec.deadline
-        && time > record.spec.revised_at.unwrap_or(record.noticed_at());
+fn is_superseded(record: &Record, notice: &Notice, node: &Node, now: Timestamp) -> bool {
+    let is_postponed = notice.deadline > record.spec.deadline && is_newer(notice, record, now);
     record.status.phase == Some(Phase::Finished)
         && notice.cause == Cause::ScheduledMaintenance
-        && notice.deadline > Some(time)
+        && notice.deadline > Some(notice.origin.time)
         && (is_postponed || record.node_uid() != Some(&node.meta.uid))
 }
 
@@ -121,7 +144,7 @@ struct Intake<'a> {
 
 impl Intake<'_> {
     fn handle(&self, plan: &mut Plan) -> Handling {
-        let (Situation { view, settings, .. }, notice) = (self.situation, self.notice);
+        let (Situation { view, settings, now, .. }, notice) = (self.situation, self.notice);
         let stored = view.records().named(&notice.record_name());
         let node = match view.node_of(&notice.instance) {
             Some(node) if settings.selects(node) => node,
@@ -149,9 +172,9 @@ impl Intake<'_> {
         if stored.is_none() && action == Some(Response::Ignore) {
             return Handling::Done;
         }
-        let action = match stored.filter(|record| is_superseded(record, notice, node)) {
+        let action = match stored.filter(|record| is_superseded(record, notice, node, now)) {
             Some(record) => Some(Action::DeleteRecord { record: record.meta.clone() }),
-            None => store_notice(&self.requester, notice, node, stored),
+            None => write_for(&self.requester, notice, node, stored, now),
         };
         let handling = if action.is_some() { Handling::UnderWay } else { Handling::Done };
         plan.actions.extend(action);

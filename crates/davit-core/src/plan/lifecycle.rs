@@ -130,6 +130,11 @@ fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &
     if !may_return || node.readiness != Readiness::Ready {
         return false;
     }
+    // A reboot leaves a machine on the host that is being retired. After a stop and start, AWS closes the event.
+    let is_retiring = record.spec.notice.as_ref().is_some_and(|notice| notice.is_retirement());
+    if is_retiring && node.readiness_since <= record.spec.deadline {
+        return false;
+    }
     let has_rebooted =
         matches!((&record.status.boot_id, &node.boot_id), (Some(then), Some(now)) if then != now);
     // Maintenance can be started early, and a released machine goes when it likes.
