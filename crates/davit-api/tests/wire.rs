@@ -48,11 +48,12 @@ fn each_error_is_read_for_what_it_says_about_the_write() {
 
 #[test]
 fn one_unreadable_object_does_not_spoil_its_list() {
-    let record = |name, cause| json!({"metadata": {"name": name, "resourceVersion": "3"}, "spec": {"nodeName": "n", "cause": cause}});
-    let list = json!({"metadata": {"resourceVersion": "9"}, "items": [record("bad", "Meteor"), record("good", "Manual")]});
+    let record = |name, version| json!({"metadata": {"name": name, "resourceVersion": version}, "spec": {"nodeName": "n", "cause": "Manual"}});
+    let list =
+        json!({"metadata": {"resourceVersion": "9"}, "items": [record("bad", "three"), record("good", "3")]});
     let page = wire::decode_page::<Record>(list.to_string().as_bytes()).unwrap();
     assert!(
-        matches!(&page.items[..], [Err(bad), Ok(good)] if &*bad.key.name == "bad" && &*good.meta.key.name == "good")
+        matches!(&page.items[..], [Err(bad), Ok(good)] if bad.source.to_string().contains("three") && &*good.meta.key.name == "good")
     );
 }
 

@@ -4,7 +4,7 @@ use davit_core::{
 };
 use serde::Deserialize;
 
-use super::{Kind, Wire, WireCondition, or_default};
+use super::{Kind, Wire, WireCondition, lenient, or_default};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -31,14 +31,17 @@ impl Kind for PodBudget {
     const PLURAL: &'static str = "poddisruptionbudgets";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let reading = lenient::read_without::<Wire<Spec, Status>>(json, &[])?;
+        // What is left out of a selector widens it, and one that cannot be read at all covers its namespace.
+        let unreadable = ["spec", "spec.selector"].iter().any(|path| reading.flaws.contains_key(*path));
+        let Wire { metadata, spec, status } = reading.value;
         Ok(Self {
             meta: metadata.meta(),
-            selector: spec.selector.map(Selector::from),
-            allowed: status.disruptions_allowed,
-            healthy: status.current_healthy,
-            required: status.desired_healthy,
-            expected: status.expected_pods,
+            selector: spec.selector.map(Selector::from).or(unreadable.then(Selector::default)),
+            allowed: status.disruptions_allowed.max(0),
+            healthy: status.current_healthy.max(0),
+            required: status.desired_healthy.max(0),
+            expected: status.expected_pods.max(0),
             outdated: status.observed_generation < metadata.generation,
             always_allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
             is_relative: !matches!(spec.min_available, Some(Amount::Count(_))),

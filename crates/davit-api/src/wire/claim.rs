@@ -1,7 +1,7 @@
 use davit_core::model::{Claim, Name, instance_of};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Kind, Wire};
+use super::{Kind, Wire, lenient};
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,7 +17,7 @@ impl Kind for Claim {
     const IS_OPTIONAL: bool = true;
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<IgnoredAny, Status> { metadata, status, .. } = serde_json::from_str(json)?;
+        let Wire::<IgnoredAny, Status> { metadata, status, .. } = lenient::read(json)?;
         Ok(Self {
             meta: metadata.meta(),
             instance: status.provider_id.as_deref().filter(|id| !id.is_empty()).map(instance_of),

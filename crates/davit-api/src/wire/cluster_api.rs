@@ -4,12 +4,43 @@ use davit_core::{
         Meta, NAMED_ANNOTATION, Namespace, OWN_VALUE, PAUSED_ANNOTATION, SKIP_DRAIN_ANNOTATION,
     },
     selector::{LabelSelector, Selector},
-    time::seconds,
 };
-use serde::{Deserialize, de::IgnoredAny};
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Kind, Metadata, Wire};
+use super::{Kind, Metadata, Wire, lenient, span, time};
+
+/// The objects that a rollout sets fields in.
+const PARENTS: [&str; 13] = [
+    "/metadata/annotations",
+    "/metadata/labels",
+    "/spec",
+    "/spec/selector",
+    "/spec/selector/matchLabels",
+    "/spec/template",
+    "/spec/template/metadata",
+    "/spec/template/metadata/annotations",
+    "/spec/template/metadata/labels",
+    "/spec/template/spec",
+    "/status",
+    "/status/deprecated",
+    "/status/deprecated/v1beta1",
+];
+
+fn document(json: &str) -> serde_json::Result<Document> {
+    let mut object: Value = lenient::read(json)?;
+    object.get_mut("metadata").and_then(Value::as_object_mut).map(|it| it.remove("managedFields"));
+    for parent in PARENTS {
+        object.pointer_mut(parent).filter(|it| !it.is_object()).map(Value::take);
+    }
+    if let Some(Value::String(after)) = object.pointer_mut("/spec/rollout/after")
+        && let (Err(_), Some(time)) = (after.parse::<Timestamp>(), time::parse(after))
+    {
+        *after = time.to_string();
+    }
+    Ok(Document(object.into()))
+}
 
 macro_rules! kind {
     ($kind:ty, $plural:literal, $decode:expr) => {
@@ -20,26 +51,21 @@ macro_rules! kind {
             const IS_CLUSTER_API: bool = true;
 
             fn decode(json: &str) -> serde_json::Result<Self> {
-                let mut object: Value = serde_json::from_str(json)?;
-                object
-                    .get_mut("metadata")
-                    .and_then(Value::as_object_mut)
-                    .map(|it| it.remove("managedFields"));
-                let decode: fn(Meta, Metadata, Document) -> serde_json::Result<Self> = $decode;
-                let metadata = Metadata::deserialize(&object["metadata"])?;
-                decode(metadata.meta(), metadata, Document(object.into()))
+                let decode: fn(Meta, Metadata, Document) -> Self = $decode;
+                let Wire::<IgnoredAny, IgnoredAny> { metadata, .. } = lenient::read(json)?;
+                Ok(decode(metadata.meta(), metadata, document(json)?))
             }
         }
     };
 }
 
-kind!(MachineDeployment, "machinedeployments", |meta, _, body| Ok(Self { meta, body }));
-kind!(MachineSet, "machinesets", |meta, _, body| Ok(Self { meta, body }));
-kind!(Machine, "machines", |meta, metadata, body| Ok(machine(meta, metadata, &body)));
+kind!(MachineDeployment, "machinedeployments", |meta, _, body| Self { meta, body });
+kind!(MachineSet, "machinesets", |meta, _, body| Self { meta, body });
+kind!(Machine, "machines", |meta, metadata, body| machine(meta, metadata, &body));
 kind!(DrainRule, "machinedrainrules", |meta, _, body| drain_rule(meta, body.spec()));
 kind!(Cluster, "clusters", |meta, metadata, body| {
     let is_paused = body.spec()["paused"] == true || body.annotation(PAUSED_ANNOTATION).is_some();
-    Ok(Self { meta, labels: metadata.labels, is_paused, is_deleting: body.is_deleting() })
+    Self { meta, labels: metadata.labels, is_paused, is_deleting: body.is_deleting() }
 });
 
 fn machine(meta: Meta, metadata: Metadata, body: &Document) -> Machine {
@@ -59,9 +85,9 @@ fn machine(meta: Meta, metadata: Metadata, body: &Document) -> Machine {
         set: set.and_then(|owner| owner["name"].as_str()).map(Into::into),
         node: status["nodeRef"]["name"].as_str().map(Into::into),
         provider_id: spec["providerID"].as_str().map(Into::into),
-        drain_timeout: spec["deletion"]["nodeDrainTimeoutSeconds"].as_i64().filter(|it| *it > 0).map(seconds),
+        drain_timeout: spec["deletion"]["nodeDrainTimeoutSeconds"].as_i64().filter(|it| *it > 0).map(span),
         is_deleting: body.is_deleting(),
-        deleted_at: body.metadata()["deletionTimestamp"].as_str().and_then(|time| time.parse().ok()),
+        deleted_at: metadata.deletion_timestamp,
         is_ready: holds("Ready") == Some(true),
         is_available: holds("Available") == Some(true),
         is_up_to_date: holds("UpToDate"),
@@ -80,27 +106,28 @@ fn machine(meta: Meta, metadata: Metadata, body: &Document) -> Machine {
     }
 }
 
-fn drain_rule(meta: Meta, spec: &Value) -> serde_json::Result<DrainRule> {
-    let selector = |value: &Value| {
-        Option::<LabelSelector>::deserialize(value).map(|it| Selector::from(it.unwrap_or_default()))
+/// Cluster API's CRD takes any word for an operator. A rule that cannot be read in full might have meant any behaviour
+/// for more pods, so the pods that the rest of it selects are neither evicted nor left behind.
+fn drain_rule(meta: Meta, spec: &Value) -> DrainRule {
+    let mut is_whole = true;
+    let mut selector = |value: &Value| {
+        let reading = lenient::read_without::<Option<LabelSelector>>(&value.to_string(), &[]).ok();
+        is_whole &= reading.as_ref().is_some_and(|reading| reading.flaws.is_empty());
+        Selector::from(reading.and_then(|reading| reading.value).unwrap_or_default())
     };
-    let terms = |list: &str, parent: &str| {
+    let mut terms = |list: &str, parent: &str| {
         let terms = spec[list].as_array().into_iter().flatten();
-        terms
-            .map(|term| Ok((selector(&term["selector"])?, selector(&term[parent])?)))
-            .collect::<serde_json::Result<_>>()
+        terms.map(|term| (selector(&term["selector"]), selector(&term[parent]))).collect()
     };
-    let behavior = match spec["drain"]["behavior"].as_str() {
+    let (machines, pods) = (terms("machines", "clusterSelector"), terms("pods", "namespaceSelector"));
+    let behavior = match spec["drain"]["behavior"].as_str().filter(|_| is_whole) {
         Some("Skip") => DrainBehavior::Skip,
-        Some("WaitCompleted") => DrainBehavior::WaitCompleted,
-        _ => DrainBehavior::Drain(Option::deserialize(&spec["drain"]["order"])?.unwrap_or(0)),
+        Some("Drain") => {
+            DrainBehavior::Drain(lenient::note(&spec["drain"]["order"].to_string()).unwrap_or(0))
+        }
+        _ => DrainBehavior::WaitCompleted,
     };
-    Ok(DrainRule {
-        meta,
-        machines: terms("machines", "clusterSelector")?,
-        pods: terms("pods", "namespaceSelector")?,
-        behavior,
-    })
+    DrainRule { meta, machines, pods, behavior }
 }
 
 impl Kind for Namespace {
@@ -109,7 +136,7 @@ impl Kind for Namespace {
     const MAY_LAG: bool = true;
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<IgnoredAny, IgnoredAny> { metadata, .. } = serde_json::from_str(json)?;
+        let Wire::<IgnoredAny, IgnoredAny> { metadata, .. } = lenient::read(json)?;
         Ok(Self { meta: metadata.meta(), labels: metadata.labels })
     }
 }

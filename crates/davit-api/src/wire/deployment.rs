@@ -1,7 +1,7 @@
 use davit_core::model::{Amount, Autoscaler, Deployment, Name, PerResource, Scale};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Kind, Metadata, Wire, WireCondition, holds, or_default, switch};
+use super::{Kind, Metadata, Wire, WireCondition, holds, lenient, or_default, switch};
 use crate::{keys::SURGED_LABEL, reply::one_line};
 
 #[derive(Default, Deserialize)]
@@ -37,8 +37,9 @@ struct Status {
 
 fn scale(metadata: &Metadata, value: Option<u32>) -> Scale {
     let annotations = metadata.annotations.as_ref().filter(|_| metadata.labels.get(SURGED_LABEL).is_some());
-    let note =
-        annotations.and_then(|annotations| serde_json::from_str(annotations.surge_state.as_ref()?).ok());
+    let reading = annotations.and_then(|it| lenient::read_without(it.surge_state.as_ref()?, &[]).ok());
+    // With a count left out, the note would have davit scale the Deployment to 0.
+    let note = reading.filter(|reading| reading.flaws.is_empty()).map(|reading| reading.value);
     Scale { value: value.unwrap_or(1), note, lost_note: None }
 }
 
@@ -47,7 +48,7 @@ impl Kind for Deployment {
     const PLURAL: &'static str = "deployments";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let Wire::<Spec, Status> { metadata, spec, status } = lenient::read(json)?;
         let (meta, scale) = (metadata.meta(), scale(&metadata, spec.replicas));
         let annotations = metadata.annotations.unwrap_or_default();
         let max_surge = spec.strategy.rolling_update.max_surge;
@@ -92,7 +93,7 @@ impl Kind for Autoscaler {
     const PLURAL: &'static str = "horizontalpodautoscalers";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<AutoscalerSpec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let Wire::<AutoscalerSpec, IgnoredAny> { metadata, spec, .. } = lenient::read(json)?;
         let Target { kind, name } = spec.scale_target_ref;
         Ok(Self {
             meta: metadata.meta(),

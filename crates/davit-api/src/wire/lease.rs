@@ -2,7 +2,7 @@ use davit_core::model::{Meta, NodeLease, Object};
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Kind, Wire};
+use super::{Kind, Wire, lenient};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lease {
@@ -34,7 +34,7 @@ impl Kind for Lease {
     const PLURAL: &'static str = "leases";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Spec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let Wire::<Spec, IgnoredAny> { metadata, spec, .. } = lenient::read(json)?;
         Ok(Self {
             meta: metadata.meta(),
             holder: spec.holder_identity.filter(|holder| !holder.is_empty()),

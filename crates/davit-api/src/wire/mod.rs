@@ -6,6 +6,7 @@ mod cluster_api;
 mod deployment;
 mod lease;
 mod ledger;
+mod lenient;
 mod metrics;
 mod node;
 mod owner;
@@ -15,16 +16,21 @@ mod record;
 mod rollout;
 mod service;
 mod sizing;
+mod time;
 mod usage;
 mod volume;
 mod vpa;
 
-use std::collections::BTreeMap;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use davit_core::model::{Key, Meta, Name, Share};
-use davit_core::selector::Labels;
-use jiff::Timestamp;
+use davit_core::{selector::Labels, time::seconds};
+use jiff::{SignedDuration, Timestamp};
 pub use lease::Lease;
+pub(crate) use lenient::read;
 pub use metrics::UsageReader;
 pub use owner::{decode_owner, scalable_plural};
 use serde::{Deserialize, Deserializer, de::Error as _};
@@ -54,7 +60,7 @@ pub trait Kind: Sized {
     }
 }
 
-/// An object that could not be read. It stops nothing else.
+/// An object that could not be read, and for which no reading would be safe. It stops no other from being read.
 #[derive(Debug, thiserror::Error)]
 #[error("{key}: {source}")]
 pub struct Undecodable {
@@ -98,7 +104,7 @@ pub struct Page<T> {
 }
 
 pub fn decode_page<T: Kind>(body: &[u8]) -> serde_json::Result<Page<T>> {
-    let List { metadata, items } = T::decode_list(str::from_utf8(body).map_err(serde_json::Error::custom)?)?;
+    let List { metadata, items } = T::decode_list(&lossy(body))?;
     let next = metadata.r#continue.filter(|token| !token.is_empty());
     Ok(Page { items: items.unwrap_or_default(), version: metadata.resource_version, next })
 }
@@ -119,7 +125,8 @@ pub fn decode_event<T: Kind>(line: &[u8]) -> serde_json::Result<WatchEvent<T>> {
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    let Line { r#type, object } = serde_json::from_slice(line)?;
+    let line = lossy(line);
+    let Line { r#type, object } = serde_json::from_str(&line)?;
     Ok(match r#type {
         "ADDED" | "MODIFIED" => match T::decode(object.get()) {
             Ok(item) => WatchEvent::Changed(item),
@@ -137,12 +144,17 @@ pub fn decode_event<T: Kind>(line: &[u8]) -> serde_json::Result<WatchEvent<T>> {
     })
 }
 
+/// The server passes raw JSON, such as `managedFields`, on unchecked. Valid text is far quicker to check than to replace.
+pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
 fn meta_of(object: &RawValue) -> serde_json::Result<Meta> {
     #[derive(Deserialize)]
     struct Object {
         metadata: Metadata,
     }
-    serde_json::from_str::<Object>(object.get()).map(|object| object.metadata.meta())
+    read::<Object>(object.get()).map(|object| object.metadata.meta())
 }
 
 #[derive(Default, Deserialize)]
@@ -236,6 +248,11 @@ impl Annotations {
 
 const KARPENTER_MARKER: &str = "karpenter.sh/do-not-disrupt";
 
+/// An annotation that is a list of names, with commas.
+fn listed(names: &str) -> BTreeSet<&str> {
+    names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect()
+}
+
 /// An annotation that says yes or no.
 fn switch(value: &Option<String>) -> Option<bool> {
     davit_core::switch(value.as_deref()?)
@@ -271,6 +288,11 @@ fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> 
     text.parse().map_err(|_| D::Error::custom(format!("resourceVersion {text:?} is not a number")))
 }
 
+/// A count of seconds, kept to 68 years: no sum of a few of these overflows, here or in the API server.
+fn span(count: i64) -> SignedDuration {
+    seconds(count.clamp(0, i32::MAX.into()))
+}
+
 /// Go writes an empty list as `null` in some places and leaves it out in others.
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
@@ -295,11 +317,10 @@ fn annotations_under(prefix: &str, json: &str) -> BTreeMap<String, String> {
     }
     #[derive(Deserialize)]
     struct Annotated {
+        #[serde(default)]
         annotations: BTreeMap<String, String>,
     }
-    let object = Some(json)
-        .filter(|json| json.contains(prefix))
-        .and_then(|json| serde_json::from_str::<Object>(json).ok());
+    let object = Some(json).filter(|json| json.contains(prefix)).and_then(|json| read::<Object>(json).ok());
     let all = object.into_iter().flat_map(|object| object.metadata.annotations);
     all.filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value))).collect()
 }

@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{KARPENTER_MARKER, Kind, Wire, WireCondition, or_default, switch};
+use super::{KARPENTER_MARKER, Kind, Wire, WireCondition, lenient, or_default, switch};
 use crate::keys::CONDITION_PREFIX;
 
 /// A kubelet makes its first report, which says not Ready, before it registers. This allows for its clock.
@@ -55,7 +55,7 @@ impl Kind for Node {
     const PLURAL: &'static str = "nodes";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Spec, Status> { metadata, spec, status } = serde_json::from_str(json)?;
+        let Wire::<Spec, Status> { metadata, spec, status } = lenient::read(json)?;
         let find = |kind: &str| status.conditions.iter().find(|condition| condition.r#type == kind);
         let ready = find("Ready");
         let (mut conditions, mut foreign_conditions) = (Vec::new(), Vec::new());
@@ -68,10 +68,8 @@ impl Kind for Node {
         }
         let (meta, annotations) = (metadata.meta(), metadata.annotations.unwrap_or_default());
         let is_set = |value, key| (switch(value) == Some(true)).then_some(key);
-        let rollout_mark = annotations
-            .rollout_state
-            .as_ref()
-            .and_then(|mark| serde_json::from_str::<RolloutMark>(mark).ok());
+        let rollout_mark =
+            annotations.rollout_state.as_ref().and_then(|mark| lenient::note::<RolloutMark>(mark));
         let is_shielded = rollout_mark.as_ref().is_some_and(|mark| mark.shielded);
         let first_report = Some(after(meta.created, FIRST_REPORT));
         Ok(Self {
@@ -92,10 +90,7 @@ impl Kind for Node {
             rollout_mark,
             reports: status.conditions.iter().map(report).collect(),
             reported_at: ready.and_then(|ready| ready.last_heartbeat_time),
-            health_note: annotations
-                .health
-                .and_then(|note| serde_json::from_str(&note).ok())
-                .unwrap_or_default(),
+            health_note: annotations.health.and_then(|note| lenient::note(&note)).unwrap_or_default(),
             powered_off: annotations.powered_off,
             machine: annotations
                 .machine_namespace
@@ -110,7 +105,7 @@ impl Kind for Node {
             cordoned: spec.unschedulable,
             allocatable: status.allocatable,
             // A note that someone has mangled proves nothing, so the cordon then counts as theirs.
-            note: annotations.fence.and_then(|note| serde_json::from_str(&note).ok()),
+            note: annotations.fence.and_then(|note| lenient::note(&note)),
             lost_note: None,
             readiness: match ready.map(|ready| ready.status.as_str()) {
                 Some("True") => Readiness::Ready,

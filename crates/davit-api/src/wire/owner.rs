@@ -7,10 +7,10 @@ use davit_core::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Wire;
+use super::{Wire, lossy, read};
 
 pub fn decode_owner(owner: &Reference, body: &[u8]) -> serde_json::Result<Workload> {
-    let Wire::<Value, Value> { metadata, spec, status } = serde_json::from_slice(body)?;
+    let Wire::<Value, Value> { metadata, spec, status } = read(&lossy(body))?;
     let structured = |selector: &Value| LabelSelector::deserialize(selector).ok().map(Selector::from);
     let plain = |labels: &Value| labels.as_object().and_then(|_| structured(&json!({"matchLabels": labels})));
     let count = |count: &Value| Some(count.as_u64().and_then(|it| it.try_into().ok()).unwrap_or(0));

@@ -6,16 +6,16 @@ use davit_core::{
         Toleration, Warning,
     },
     selector::Labels,
-    time::{after, duration, seconds},
+    time::{after, duration},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     Annotations, KARPENTER_MARKER, Kind, List, Undecodable, Wire, WireCondition, annotations_under, holds,
-    or_default,
+    lenient, listed, or_default,
     sizing::{self, Affinity, ContainerStatus, WireContainer},
-    switch,
+    span, switch,
 };
 use crate::reply::one_line;
 
@@ -116,8 +116,7 @@ impl Kind for Pod {
     const PLURAL: &'static str = "pods";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        Ok(serde_json::from_str::<Wire<Spec, Status>>(json)?
-            .into_pod(&annotations_under(BOOST_ANNOTATION, json)))
+        Ok(lenient::read::<Wire<Spec, Status>>(json)?.into_pod(&annotations_under(BOOST_ANNOTATION, json)))
     }
 
     /// Setting each pod apart first takes half as long again, and only a bad pod or a boosted one needs that.
@@ -146,13 +145,8 @@ impl Wire<Spec, Status> {
         let sizing = sizing::sizing(boosts, metadata.generation, &annotations, &mut spec, &status);
         let marker = marker(&annotations, &metadata.labels, status.start_time);
         let is_safe_to_evict = switch(&annotations.safe_to_evict) == Some(true);
-        let is_expendable = |volume: &Volume| {
-            annotations
-                .safe_local_volumes
-                .iter()
-                .flat_map(|names| names.split(','))
-                .any(|name| name.trim() == volume.name)
-        };
+        let expendable = listed(annotations.safe_local_volumes.as_deref().unwrap_or_default());
+        let is_expendable = |volume: &Volume| expendable.contains(&*volume.name);
         let local = || spec.volumes.iter().filter(|volume| volume.empty_dir.is_some());
         let (has_local_data, may_lose_local_data) =
             (local().next().is_some(), is_safe_to_evict || local().all(is_expendable));
@@ -170,11 +164,14 @@ impl Wire<Spec, Status> {
             spec.tolerations
                 .iter()
                 .filter(|it| it.effect.is_empty() || it.effect == effect)
-                .cloned()
+                .map(|it| Toleration {
+                    toleration_seconds: it.toleration_seconds.map(|count| span(count).as_secs()),
+                    ..it.clone()
+                })
                 .collect()
         };
         let template = Template {
-            grace: seconds(spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS).max(0)),
+            grace: span(spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)),
             marker,
             claims: spec
                 .volumes

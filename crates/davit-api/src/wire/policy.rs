@@ -1,22 +1,16 @@
-use davit_core::model::Policy;
-use serde_json::Value;
+use davit_core::model::{Policy, PolicySpec, PolicyStatus};
 
-use super::{Kind, Wire};
-use crate::reply::one_line;
+use super::{Kind, Wire, lenient};
 
 impl Kind for Policy {
     const API: &'static str = "/apis/davit.dev/v1alpha1";
     const PLURAL: &'static str = "disruptionpolicies";
 
+    /// A spec with a field left out might lack a limit, so the policy is then invalid, and holds voluntary work.
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Option<Value>, Value> { metadata, spec, status } = serde_json::from_str(json)?;
-        let spec = spec.map_or(Ok(Default::default()), serde_json::from_value);
-        let spec = spec.map_err(|error| format!("spec cannot be read: {}", one_line(&error.to_string())));
-        Ok(Self::new(
-            metadata.meta(),
-            metadata.generation,
-            spec,
-            serde_json::from_value(status).unwrap_or_default(),
-        ))
+        let reading = lenient::read_without::<Wire<PolicySpec, PolicyStatus>>(json, &[])?;
+        let flaw = reading.flaw_under("spec").map(|flaw| format!("spec cannot be read: {flaw}"));
+        let Wire { metadata, spec, status } = reading.value;
+        Ok(Self::new(metadata.meta(), metadata.generation, flaw.map_or(Ok(spec), Err), status))
     }
 }

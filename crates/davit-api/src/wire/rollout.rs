@@ -1,7 +1,7 @@
 use davit_core::model::{NodeRollout, RolloutSpec, RolloutStatus};
-use serde::Deserialize;
+use serde::{Deserialize, de::Error as _};
 
-use super::{Kind, Wire};
+use super::{Kind, Wire, lenient};
 
 #[derive(Deserialize)]
 struct Finalized {
@@ -13,17 +13,34 @@ struct Finalizers {
     finalizers: Option<Vec<String>>,
 }
 
+/// Progress is worked out afresh by each plan. It is flattened, so a flaw in it would be blamed on all that is beside it.
+fn progress_paths() -> Vec<String> {
+    let under = |parent| ["phase", "message", "replicas", "updated"].map(|field| format!("{parent}.{field}"));
+    [under("status"), under("status.groups[]")].concat()
+}
+
 impl Kind for NodeRollout {
     const API: &'static str = "/apis/davit.dev/v1alpha1";
     const PLURAL: &'static str = "noderollouts";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<RolloutSpec, RolloutStatus> { metadata, spec, status } = serde_json::from_str(json)?;
+        let mut reading = lenient::read_without::<Wire<RolloutSpec, RolloutStatus>>(json, &[])?;
+        if !reading.flaws.is_empty() {
+            reading = lenient::read_without(json, &progress_paths())?;
+        }
+        // Without its limits a rollout could take too much, and without its groups' state it would never give a surge back.
+        let is_vital = |path: &&String| {
+            *path == "status" || ["spec", "status.groups"].iter().any(|it| path.starts_with(it))
+        };
+        if let Some(flaw) = reading.flaws.keys().find(is_vital).and_then(|path| reading.flaw_under(path)) {
+            return Err(serde_json::Error::custom(flaw));
+        }
+        let Wire { metadata, spec, status } = reading.value;
         Ok(Self {
             meta: metadata.meta(),
             generation: metadata.generation,
             is_deleting: metadata.deletion_timestamp.is_some(),
-            finalizers: serde_json::from_str::<Finalized>(json)?.metadata.finalizers.unwrap_or_default(),
+            finalizers: lenient::read::<Finalized>(json)?.metadata.finalizers.unwrap_or_default(),
             spec,
             status,
         })

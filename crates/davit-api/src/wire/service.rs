@@ -6,7 +6,7 @@ use davit_core::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Kind, Wire};
+use super::{Kind, Wire, lenient};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,7 +21,7 @@ impl Kind for Service {
     const MAY_LAG: bool = true;
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Spec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let Wire::<Spec, IgnoredAny> { metadata, spec, .. } = lenient::read(json)?;
         let labels =
             spec.selector.filter(|labels| !labels.is_empty() && spec.external_traffic_policy == "Local");
         let requirement = |(key, value)| Requirement::In(key, vec![value]);

@@ -10,10 +10,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Annotations, WireCondition, holds, or_default,
+    Annotations, WireCondition, holds, lenient, listed, or_default,
     pod::{Spec, Status},
 };
 use crate::reply::one_line;
+
+/// Each term of a pod's affinity gets a copy of its node selector, and these must not multiply without bound.
+const REPEATED_LABELS_MAX: usize = 4096;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -94,11 +97,15 @@ pub(super) fn sizing(
     spec: &mut Spec,
     status: &Status,
 ) -> Sizing {
-    let statuses = || status.init_container_statuses.iter().chain(&status.container_statuses);
+    let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
+    let statuses: BTreeMap<_, _> = statuses.map(|status| (&*status.name, status)).collect();
+    let observed = annotations.observed_containers.as_deref().map(listed);
+    let boosts: BTreeMap<_, Size> =
+        boosts.iter().filter_map(|(name, size)| Some((&**name, serde_json::from_str(size).ok()?))).collect();
     // What runs is then the best word on the allocation, should the kubelet not report that.
     let is_pending = holds(&status.conditions, "PodResizePending").is_some();
     let container = |wire: &WireContainer, role: Role| {
-        let status = statuses().find(|status| *status.name == *wire.name).filter(|_| role != Role::Init);
+        let status = statuses.get(&*wire.name).copied().filter(|_| role != Role::Init);
         let actual = status.and_then(|status| status.resources);
         let ends = status.into_iter().flat_map(|status| [&status.state, &status.last_state]);
         let killed = ends.filter_map(|state| state.terminated.as_ref()).find(|end| end.reason == "OOMKilled");
@@ -109,20 +116,19 @@ pub(super) fn sizing(
                 .filter(|it| *it != wire.resources.requests),
             actual: actual.filter(|it| *it != wire.resources),
             killed: killed.and_then(|end| end.started_at.zip(end.finished_at)),
-            before_boost: boosts.get(&*wire.name).and_then(|size| serde_json::from_str(size).ok()),
+            before_boost: boosts.get(&*wire.name).copied(),
         };
         let restarts = |resource: &str| {
             wire.resize_policy
                 .iter()
                 .any(|it| it.resource_name == resource && it.restart_policy == "RestartContainer")
         };
-        let is_listed = |names: &String| names.split(',').any(|name| name.trim() == &*wire.name);
         Container {
             name: wire.name.clone(),
             role,
             spec: wire.resources,
             restarts_for: PerResource::of(|it| restarts(it.as_str())),
-            is_unobserved: annotations.observed_containers.as_ref().is_some_and(|names| !is_listed(names)),
+            is_unobserved: observed.as_ref().is_some_and(|names| !names.contains(&*wire.name)),
             extra: (extra != ContainerExtra::default()).then(|| Box::new(extra)),
         }
     };
@@ -136,7 +142,7 @@ pub(super) fn sizing(
         open: open_resize(generation, &containers, status).map(Box::new),
         containers,
         generation,
-        note: annotations.resize_state.as_ref().and_then(|note| serde_json::from_str(note).ok()),
+        note: annotations.resize_state.as_ref().and_then(|note| lenient::note(note)),
         is_marked: annotations.updated_in_place.is_some(),
         is_unsupported: running.is_some_and(|status| status.resources.is_none()),
         overhead: spec.overhead,
@@ -193,8 +199,10 @@ fn node_terms(spec: &mut Spec) -> Box<[Selector]> {
     let with_own = |term: NodeTerm| {
         Selector(term.match_expressions.into_iter().flatten().map(requirement).chain(own.clone()).collect())
     };
+    // With fewer terms the pod fits fewer nodes, so davit never counts on room that it does not have.
+    let most = (REPEATED_LABELS_MAX / own.len().max(1)).max(1);
     match terms.is_empty() && !own.is_empty() {
         true => Box::new([Selector(own)]),
-        false => terms.into_iter().map(with_own).filter(|term| !term.0.is_empty()).collect(),
+        false => terms.into_iter().take(most).map(with_own).filter(|term| !term.0.is_empty()).collect(),
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Kind, Metadata, Wire};
+use super::{Kind, Metadata, Wire, lenient};
 use crate::reply::one_line;
 
 const VERSION: &str = "v3";
@@ -64,11 +64,10 @@ impl Kind for Checkpoint {
     );
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Value, Value> { metadata, spec, status } = serde_json::from_str(json)?;
+        let Wire::<Value, Value> { metadata, spec, status } = lenient::read(json)?;
         let (meta, name) = (metadata.meta(), |field: &str| spec[field].as_str().unwrap_or_default().into());
-        let windows = metadata
-            .annotations
-            .and_then(|it| serde_json::from_str::<BTreeMap<Name, _>>(&it.memory_windows?).ok());
+        let windows =
+            metadata.annotations.and_then(|it| lenient::note::<BTreeMap<Name, _>>(&it.memory_windows?));
         let snapshot = || {
             let status = Option::<Status>::deserialize(&status)
                 .map_err(|error| error.to_string())?
@@ -121,9 +120,10 @@ impl Kind for Starvation {
         #[serde(rename_all = "camelCase")]
         struct Event {
             metadata: Metadata,
+            #[serde(default)]
             involved_object: Value,
         }
-        let Event { metadata, involved_object } = serde_json::from_str(json)?;
+        let Event { metadata, involved_object } = lenient::read(json)?;
         let (meta, annotations) = (metadata.meta(), metadata.annotations.unwrap_or_default());
         let [names, used, starved] = [
             &annotations.offending_containers,

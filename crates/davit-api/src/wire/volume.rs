@@ -1,7 +1,7 @@
 use davit_core::model::{Attachment, Name, VolumeClaim};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Kind, Wire, or_default};
+use super::{Kind, Wire, lenient, or_default};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -17,7 +17,7 @@ impl Kind for VolumeClaim {
     const MAY_LAG: bool = true;
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<ClaimSpec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let Wire::<ClaimSpec, IgnoredAny> { metadata, spec, .. } = lenient::read(json)?;
         let is_shared = spec.access_modes.iter().all(|mode| mode.ends_with("Many"));
         Ok(Self { meta: metadata.meta(), volume: spec.volume_name, is_shared })
     }
@@ -42,7 +42,7 @@ impl Kind for Attachment {
     const MAY_LAG: bool = true;
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<AttachmentSpec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let Wire::<AttachmentSpec, IgnoredAny> { metadata, spec, .. } = lenient::read(json)?;
         Ok(Self { meta: metadata.meta(), node: spec.node_name, volume: spec.source.persistent_volume_name })
     }
 }

@@ -10,7 +10,7 @@ use davit_core::{
 use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{Kind, Wire, annotations_under};
+use super::{Kind, Wire, annotations_under, lenient};
 use crate::reply::one_line;
 
 const POLICIES_MAX: usize = 256;
@@ -24,7 +24,7 @@ impl Kind for Vpa {
     );
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<Value, Value> { metadata, spec, status } = serde_json::from_str(json)?;
+        let Wire::<Value, Value> { metadata, spec, status } = lenient::read(json)?;
         let blank = Self {
             meta: metadata.meta(),
             spec_digest: digest(&spec.to_string()),
@@ -39,10 +39,7 @@ impl Kind for Vpa {
                     .map(Into::into)
             });
         let whole_cores = whole_cores.collect();
-        let note = metadata
-            .annotations
-            .and_then(|it| serde_json::from_str(&it.resize_state?).ok())
-            .unwrap_or_default();
+        let note = metadata.annotations.and_then(|it| lenient::note(&it.resize_state?)).unwrap_or_default();
         Ok(
             match read(
                 &blank,
@@ -144,7 +141,7 @@ fn read(blank: &Vpa, spec: &Field<'_>, status: &Field<'_>) -> Result<Vpa, String
             .next()
             .map(|it| it.get("name").required().map(Into::into))
             .transpose()?,
-        conditions: status.get("conditions").read().ok().flatten().unwrap_or_default(),
+        conditions: lenient::note(&status.value["conditions"].to_string()).unwrap_or_default(),
         observed_generation: status.value["observedGeneration"].as_i64().unwrap_or(0),
         ..blank.clone()
     })
@@ -215,7 +212,7 @@ impl Kind for LimitRange {
         struct Spec {
             limits: Option<Vec<RangeLimit>>,
         }
-        let Wire::<Spec, IgnoredAny> { metadata, spec, .. } = serde_json::from_str(json)?;
+        let Wire::<Spec, IgnoredAny> { metadata, spec, .. } = lenient::read(json)?;
         Ok(Self { meta: metadata.meta(), limits: spec.limits.unwrap_or_default() })
     }
 }

@@ -1,15 +1,17 @@
 //! Kubernetes' quantities, exact to the thousandth that a pod's resources are kept in.
 
 use std::{
+    fmt,
     iter::Sum,
     ops::{Add, Sub},
     str::FromStr,
 };
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
-use serde_json::Value;
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{Error, Visitor},
+};
 
-const TEXT_BYTES_MAX: usize = 128;
 /// So many digits, times the largest binary suffix, still fit 128 bits.
 const MANTISSA_MAX: i128 = 10_i128.pow(19);
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
@@ -70,9 +72,8 @@ fn print(mut count: i64, base: i64, suffixes: &[&str]) -> String {
 fn powers(suffix: &str) -> Option<(i64, u32)> {
     let decimal = DECIMAL.iter().position(|known| *known == suffix).map(|step| (step as i64 * 3 - 9, 0));
     let binary = || BINARY.iter().position(|known| *known == suffix).map(|step| (0, step as u32));
-    decimal
-        .or_else(binary)
-        .or_else(|| Some((suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(), 0)))
+    let exponent = || suffix.strip_prefix(['e', 'E'])?.parse::<i64>().ok();
+    decimal.or_else(binary).or_else(|| Some((exponent()?.clamp(i32::MIN.into(), i32::MAX.into()), 0)))
 }
 
 /// With whether it is exact.
@@ -106,23 +107,45 @@ impl FromStr for Quantity {
     /// Rounds up, as Kubernetes does. Letter case is not forgiven, since `m` and `M` are a billion apart.
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}').trim();
-        if text.len() > TEXT_BYTES_MAX {
-            return Err(format!("a quantity has at most {TEXT_BYTES_MAX} characters"));
-        }
-        parse(text)
-            .map(|(quantity, _)| quantity)
-            .ok_or_else(|| format!("{text:?} is not a quantity from 0, such as 250m, 1.5, 512Mi or 1G"))
+        parse(text).map(|(quantity, _)| quantity).ok_or_else(|| {
+            format!("{:?} is not a quantity from 0, such as 250m, 1.5, 512Mi or 1G", format!("{text:.40}"))
+        })
     }
 }
 
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            Value::String(text) => text.parse(),
-            Value::Null => Ok(Self::ZERO),
-            other => other.to_string().parse(),
-        }
-        .map_err(D::Error::custom)
+        deserializer.deserialize_any(TextOrNumber)
+    }
+}
+
+struct TextOrNumber;
+
+impl Visitor<'_> for TextOrNumber {
+    type Value = Quantity;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a quantity")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Quantity, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Quantity, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Quantity, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Quantity, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_unit<E>(self) -> Result<Quantity, E> {
+        Ok(Quantity::ZERO)
     }
 }
 
@@ -172,7 +195,10 @@ mod tests {
             (&["0.1Gi", "107374182400m"], 107_374_182_400),
             (&["1n", "1e-99999", "0.0001", "1.0000000000000000000000000001n"], 1),
             (&["1.0000000000000000000000000001"], 1001),
-            (&["1E", "9Ei", "1e99999", "99999999999999999999999999Ei"], i64::MAX.into()),
+            (
+                &["1E", "9Ei", "1e99999999999", "99999999999999999999999999Ei", &"1".repeat(200)],
+                i64::MAX.into(),
+            ),
             (&["0", "0e99999", "0.0Gi"], 0),
         ] {
             texts.iter().for_each(|text| assert_eq!(millis(text), expected, "{text}"));
@@ -185,8 +211,7 @@ mod tests {
 
     #[test]
     fn what_kubernetes_refuses_is_refused() {
-        for text in ["", ".", "1K", "1ki", "1MB", "1e1.5", "-1", "1,5", "1.2.3", "Mi", "1é", &"1".repeat(200)]
-        {
+        for text in ["", ".", "1K", "1ki", "1MB", "1e1.5", "-1", "1,5", "1.2.3", "Mi", "1é"] {
             assert!(text.parse::<Quantity>().is_err(), "{text}");
         }
     }

@@ -5,6 +5,8 @@ mod qos;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 pub use due::Need;
 pub(crate) use due::meets_requirements;
 pub use qos::Qos;
@@ -61,8 +63,11 @@ pub struct Advice {
 /// One for each container. `sizes` are what they have now.
 pub fn advise(vpa: &Vpa, ranges: &Ranges, containers: &[Container], sizes: &[Size]) -> Vec<Advice> {
     let mut advice: Vec<_> = sizes.iter().map(|size| Advice { size: *size, ..Advice::default() }).collect();
+    let by_name = vpa.recommendations.iter().rev().map(|it| (&*it.container_name, it)).collect();
+    let policies: Vec<_> = containers.iter().map(|it| vpa.policy(&it.name)).collect();
     for resource in Resource::ALL {
-        let capping = Capping { vpa, ranges, containers, sizes, resource };
+        let capping =
+            Capping { recommendations: &by_name, policies: &policies, ranges, containers, sizes, resource };
         let [targets, lowers, uppers] = [
             capping.capped(|it| it.target),
             capping.capped(|it| it.lower_bound),
@@ -74,7 +79,7 @@ pub fn advise(vpa: &Vpa, ranges: &Ranges, containers: &[Container], sizes: &[Siz
             (advice.target[resource], advice.lower[resource], advice.upper[resource]) =
                 (targets[index], lowers[index], uppers[index]);
             advice.size.requests[resource] = targets[index];
-            if vpa.policy(&containers[index].name).controls_limits {
+            if policies[index].controls_limits {
                 advice.size.limits[resource] = capping.limit_for(index, targets[index]);
             }
         }
@@ -115,7 +120,10 @@ pub fn scaled(resource: Resource, value: Quantity, by: Quantity, of: Quantity, r
 }
 
 struct Capping<'a> {
-    vpa: &'a Vpa,
+    /// By the container's name.
+    recommendations: &'a BTreeMap<&'a str, &'a Recommendation>,
+    /// One for each container.
+    policies: &'a [&'a ContainerPolicy],
     ranges: &'a Ranges,
     containers: &'a [Container],
     sizes: &'a [Size],
@@ -126,16 +134,15 @@ impl Capping<'_> {
     /// The VPA's policy comes after the LimitRanges, and so overrides them.
     fn capped(&self, field: fn(&Recommendation) -> Amounts) -> Vec<Quantity> {
         let (resource, range) = (self.resource, &self.ranges.container);
-        let recommended = |container: &Container| {
-            let is_controlled =
-                container.role != Role::Init && self.vpa.policy(&container.name).controls[resource];
-            let own = self.vpa.recommendations.iter().find(|it| *it.container_name == *container.name);
+        let recommended = |(container, policy): (&Container, &&ContainerPolicy)| {
+            let is_controlled = container.role != Role::Init && policy.controls[resource];
+            let own = self.recommendations.get(&*container.name);
             own.filter(|_| is_controlled).map_or(Quantity::ZERO, |own| field(own)[resource])
         };
-        let mut values: Vec<_> = self.containers.iter().map(recommended).collect();
+        let mut values: Vec<_> = self.containers.iter().zip(self.policies).map(recommended).collect();
         self.fit_pod_range(&mut values);
         for (index, value) in values.iter_mut().enumerate().filter(|(_, value)| value.if_set().is_some()) {
-            let (policy, size) = (self.vpa.policy(&self.containers[index].name), self.sizes[index]);
+            let (policy, size) = (self.policies[index], self.sizes[index]);
             let ceiling =
                 match (range.max[resource].if_set(), self.limit(index), size.requests[resource].if_set()) {
                     (Some(max), Some(limit), Some(request)) => scaled(resource, request, max, limit, false),
