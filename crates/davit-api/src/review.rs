@@ -1,50 +1,133 @@
 //! AdmissionReviews: what the API server asks the webhook, and its answers.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use davit_core::{
+    json::Json,
     model::{BOOST_ANNOTATION, Pod, Quantity, Resource, Role, Size, UpdateMode, Vpa},
     plan::Birth,
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::wire::Kind;
+use crate::wire::{self, Kind};
 
+/// A pod that is larger, or has more containers or labels, passes unsized. etcd stores no more than 1.5 MiB.
+const POD_BYTES_MAX: usize = 3 << 19;
+const CONTAINERS_MAX: usize = 256;
+const LABELS_MAX: usize = 1024;
+/// A larger spec passes unchecked. It is room for as many container policies as davit takes.
+const VPA_SPEC_BYTES_MAX: usize = 128 << 10;
+
+/// The objects stay text, so that a review costs little more memory than its body.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Review {
+pub struct Review<'a> {
     uid: String,
     #[serde(default)]
     namespace: String,
-    kind: Value,
+    kind: GroupVersionKind,
     #[serde(default)]
     operation: String,
-    #[serde(default)]
-    object: Value,
-    #[serde(default)]
-    old_object: Value,
+    #[serde(borrow)]
+    object: Option<Json<'a>>,
+    #[serde(borrow)]
+    old_object: Option<Json<'a>>,
 }
 
-impl Review {
-    pub fn decode(body: &[u8]) -> serde_json::Result<Self> {
+#[derive(Deserialize)]
+struct GroupVersionKind {
+    #[serde(default)]
+    kind: String,
+}
+
+#[derive(Default, Deserialize)]
+struct Sections<'a> {
+    #[serde(borrow)]
+    metadata: Option<Json<'a>>,
+    #[serde(borrow)]
+    spec: Option<Json<'a>>,
+}
+
+impl<'a> Sections<'a> {
+    fn of(object: Option<Json<'a>>) -> Self {
+        object.and_then(|object| serde_json::from_str(object.source()).ok()).unwrap_or_default()
+    }
+}
+
+/// All of a pod's spec that has a say in its size.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodSpec<'a> {
+    #[serde(borrow)]
+    init_containers: Option<Vec<Json<'a>>>,
+    #[serde(borrow)]
+    containers: Option<Vec<Json<'a>>>,
+    #[serde(borrow)]
+    resources: Option<Json<'a>>,
+}
+
+/// A pod that is being created, and the parts of it that a patch builds on.
+pub struct NewPod<'a> {
+    pub pod: Pod,
+    has_annotations: bool,
+    /// Init containers first.
+    containers: Vec<Json<'a>>,
+}
+
+fn field<'a>(object: Json<'a>, name: &str) -> Option<Json<'a>> {
+    object.fields()?.find(|(key, value)| key == name && !value.is_null()).map(|(_, value)| value)
+}
+
+impl<'a> Review<'a> {
+    pub fn decode(body: &'a str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
-        struct Envelope {
-            request: Review,
+        struct Envelope<'a> {
+            #[serde(borrow)]
+            request: Review<'a>,
         }
-        serde_json::from_slice::<Envelope>(body).map(|envelope| envelope.request)
+        serde_json::from_str::<Envelope<'_>>(body).map(|envelope| envelope.request)
     }
 
     pub fn is_of_vpa(&self) -> bool {
-        self.kind["kind"] == "VerticalPodAutoscaler" && self.object.is_object()
+        self.kind.kind == "VerticalPodAutoscaler" && self.object.is_some()
     }
 
     /// `None` for anything that is to pass unchanged. Containers that outgrow their pod's own resources would be refused.
-    pub fn new_pod(&self) -> Option<Pod> {
-        let has_own = self.object["spec"]["resources"].as_object().is_some_and(|it| !it.is_empty());
-        let is_wanted = self.kind["kind"] == "Pod" && self.operation == "CREATE" && !has_own;
-        let mut pod = Pod::decode(&is_wanted.then(|| self.object.to_string())?).ok()?;
+    pub fn new_pod(&self) -> Option<NewPod<'a>> {
+        #[derive(Deserialize)]
+        struct Metadata {
+            labels: Option<BTreeMap<String, IgnoredAny>>,
+            annotations: Option<IgnoredAny>,
+        }
+        let is_wanted = self.kind.kind == "Pod" && self.operation == "CREATE";
+        let Sections { metadata, spec } =
+            Sections::of(self.object.filter(|it| is_wanted && it.source().len() <= POD_BYTES_MAX));
+        let metadata = metadata?.source();
+        let Metadata { labels, annotations } = wire::read(metadata).ok()?;
+        let spec: PodSpec<'a> = serde_json::from_str(spec?.source()).ok()?;
+        let lists = [spec.init_containers, spec.containers].map(Option::unwrap_or_default);
+        let has_own = spec.resources.and_then(|it| it.fields()?.next()).is_some();
+        let is_huge = lists[0].len() + lists[1].len() > CONTAINERS_MAX
+            || labels.is_some_and(|it| it.len() > LABELS_MAX);
+        if has_own || is_huge {
+            return None;
+        }
+        let [first, main] =
+            lists.each_ref().map(|list| list.iter().map(|it| it.source()).collect::<Vec<_>>().join(","));
+        let trimmed = format!(
+            r#"{{"metadata":{metadata},"spec":{{"initContainers":[{first}],"containers":[{main}]}}}}"#
+        );
+        let mut pod = Pod::decode(&trimmed).ok()?;
         pod.meta.key.namespace = self.namespace.as_str().into();
-        Some(pod)
+        // A patch names containers by their place, so none may have been left out.
+        let containers = lists.concat();
+        (pod.sizing.containers.len() == containers.len()).then_some(NewPod {
+            pod,
+            has_annotations: annotations.is_some(),
+            containers,
+        })
     }
 
     fn answer(&self, mut response: Value) -> Value {
@@ -66,9 +149,9 @@ impl Review {
         self.answer(response)
     }
 
-    pub fn allow_sized(&self, pod: &Pod, birth: &Birth) -> Value {
-        let (mut changes, mut updates) = (Vec::new(), Vec::new());
-        let mut annotations = self.object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    pub fn allow_sized(&self, new: &NewPod<'_>, birth: &Birth) -> Value {
+        let (pod, mut changes, mut updates) = (&new.pod, Vec::new(), Vec::new());
+        let mut annotations = BTreeMap::<String, Value>::new();
         let first_main = pod.sizing.containers.iter().filter(|it| it.role != Role::Main).count();
         for (place, (container, (size, before_boost))) in
             pod.sizing.containers.iter().zip(&birth.sizes).enumerate()
@@ -77,10 +160,10 @@ impl Review {
                 Some(index) => ("containers", "container", index),
                 None => ("initContainers", "init container", place),
             };
-            let (resources, words) =
-                with_size(&self.object["spec"][list][index]["resources"], container.spec, *size);
+            let (path, before) =
+                (format!("/spec/{list}/{index}/resources"), field(new.containers[place], "resources"));
+            let words = resize(&path, before, container.spec, *size, &mut changes);
             if !words.is_empty() {
-                changes.push((format!("/spec/{list}/{index}/resources"), resources));
                 updates.push(format!("{noun} {index}: {}", words.join(", ")));
             }
             let original = before_boost
@@ -94,16 +177,20 @@ impl Review {
         annotations.insert("vpaObservedContainers".into(), seen.join(", ").into());
         let summary = format!("Pod resources updated by {}: {}", birth.vpa, updates.join("; "));
         annotations.extend((!updates.is_empty()).then(|| ("vpaUpdates".into(), summary.into())));
-        changes.push(("/metadata/annotations".into(), annotations.into()));
+        changes.extend((!new.has_annotations).then(|| ("/metadata/annotations".into(), json!({}))));
+        let path =
+            |key: String| format!("/metadata/annotations/{}", key.replace('~', "~0").replace('/', "~1"));
+        changes.extend(annotations.into_iter().map(|(key, value)| (path(key), value)));
         self.allow(&changes, &[])
     }
 
     /// A change that leaves the spec alone always passes, so that a bad VPA can still be annotated or deleted.
     pub fn judge_vpa(&self) -> Value {
-        let spec = &self.object["spec"];
-        if *spec == self.old_object["spec"] {
-            return self.allow(&[], &[]);
-        }
+        let [spec, old_spec] = [self.object, self.old_object].map(|object| {
+            let spec = Sections::of(object).spec.map_or("null", Json::source);
+            (spec.len() <= VPA_SPEC_BYTES_MAX).then(|| wire::read::<Value>(spec).ok())?
+        });
+        let Some(spec) = spec.as_ref().filter(|_| spec != old_spec) else { return self.allow(&[], &[]) };
         let vpa = Vpa::decode(&json!({"metadata": {}, "spec": spec}).to_string()).unwrap_or_default();
         if let Some(message) = vpa.error.or_else(|| ambiguity(spec)) {
             return self.answer(json!({"allowed": false, "status": {"code": 400, "message": message}}));
@@ -117,22 +204,27 @@ impl Review {
     }
 }
 
-/// The container's resources with the new size in them, and the name of each part that changed.
-fn with_size(resources: &Value, old: Size, new: Size) -> (Value, Vec<String>) {
-    let (mut resources, mut words) =
-        (if resources.is_object() { resources.clone() } else { json!({}) }, Vec::new());
-    for (field, noun, old, new) in
+/// Adds the changes that give the `resources` at `path` their new size, and returns the name of each part that changed.
+fn resize(
+    path: &str,
+    resources: Option<Json<'_>>,
+    old: Size,
+    new: Size,
+    changes: &mut Vec<(String, Value)>,
+) -> Vec<String> {
+    let mut words = Vec::new();
+    changes.extend((resources.is_none() && old != new).then(|| (path.into(), json!({}))));
+    for (name, noun, old, new) in
         [("requests", "request", old.requests, new.requests), ("limits", "limit", old.limits, new.limits)]
     {
+        let is_missing = old != new && resources.and_then(|it| field(it, name)).is_none();
+        changes.extend(is_missing.then(|| (format!("{path}/{name}"), json!({}))));
         for it in Resource::ALL.into_iter().filter(|it| old[*it] != new[*it]) {
-            if !resources[field].is_object() {
-                resources[field] = json!({});
-            }
-            resources[field][it.as_str()] = it.print(new[it]).into();
+            changes.push((format!("{path}/{name}/{}", it.as_str()), it.print(new[it]).into()));
             words.push(format!("{} {noun}", it.as_str()));
         }
     }
-    (resources, words)
+    words
 }
 
 /// What davit could work with, but is more likely a slip.

@@ -11,6 +11,7 @@ use davit_core::{
 };
 use serde_json::Value;
 use tokio::{
+    runtime::Handle,
     sync::{Mutex, mpsc, oneshot},
     time::{Instant, timeout},
 };
@@ -18,7 +19,7 @@ use tokio::{
 use crate::{Environment, perform};
 
 /// Past this the pod goes unsized, well before the API server would give up.
-const PATIENCE: Duration = Duration::from_secs(2);
+pub const PATIENCE: Duration = Duration::from_secs(2);
 const QUESTIONS_MAX: usize = 256;
 
 pub(crate) type Question = Box<dyn FnOnce(&mut View, &Settings) + Send>;
@@ -56,8 +57,12 @@ impl Desk {
 }
 
 /// Only a body that is no review at all is an error. A pod always passes.
-pub async fn review(env: &Environment, body: &[u8]) -> serde_json::Result<Value> {
-    let (began, review) = (Instant::now(), Review::decode(body)?);
+///
+/// The caller has a thread of its own, where the body is read and the answer written. Only the look-up of a pod's size
+/// runs on `controller`, so that no connection to the API server comes to depend on the caller's thread.
+pub async fn review(env: &Arc<Environment>, controller: &Handle, body: &[u8]) -> serde_json::Result<Value> {
+    let (began, body) = (Instant::now(), String::from_utf8_lossy(body));
+    let review = Review::decode(&body)?;
     if review.is_of_vpa() {
         let answer = review.judge_vpa();
         env.telemetry.metrics.recommend.reviewed(
@@ -67,16 +72,18 @@ pub async fn review(env: &Environment, body: &[u8]) -> serde_json::Result<Value>
         );
         return Ok(answer);
     }
-    let Some(pod) = review.new_pod().map(Arc::new) else { return Ok(review.allow(&[], &[])) };
-    let birth = timeout(PATIENCE, size(env, pod.clone())).await.ok().flatten().unwrap_or_else(|| {
+    let Some(new) = review.new_pod() else { return Ok(review.allow(&[], &[])) };
+    let (own_env, pod) = (env.clone(), Arc::new(new.pod.clone()));
+    let sized = controller.spawn(async move { timeout(PATIENCE, size(&own_env, pod)).await.ok()? });
+    let birth = sized.await.ok().flatten().unwrap_or_else(|| {
         tracing::warn!(
-            namespace = &*pod.meta.key.namespace,
+            namespace = &*new.pod.meta.key.namespace,
             "A pod goes unsized, as its owner could not be read in time."
         );
         None
     });
     env.telemetry.metrics.recommend.reviewed("Pod", birth.is_some(), began.elapsed());
-    Ok(birth.map_or_else(|| review.allow(&[], &[]), |birth| review.allow_sized(&pod, &birth)))
+    Ok(birth.map_or_else(|| review.allow(&[], &[]), |birth| review.allow_sized(&new, &birth)))
 }
 
 async fn size(env: &Environment, pod: Arc<Pod>) -> Option<Option<Birth>> {

@@ -83,7 +83,7 @@ impl DaemonArgs {
             liveness_path: self.probes_server_endpoint.clone(),
             nth_names,
         };
-        let addresses = self.serve(&Arc::new(pages)).await?;
+        let addresses = self.serve(&Arc::new(pages))?;
         let [metrics, probes] =
             addresses.map(|address| address.map_or("off".into(), |address| address.to_string()));
         let env = Environment {
@@ -101,28 +101,26 @@ impl DaemonArgs {
     }
 
     /// Returns the addresses of the metrics and of the probes.
-    async fn serve(&self, pages: &Arc<Pages>) -> Result<[Option<SocketAddr>; 2]> {
-        let listen = async |chosen: Option<u16>, default: u16, flag: &str| {
+    fn serve(&self, pages: &Arc<Pages>) -> Result<[Option<SocketAddr>; 2]> {
+        let listen = |chosen: Option<u16>, default: u16, flag: &str| {
             let on = |port| http_server::serve(SocketAddr::new(self.bind_address, port), pages.clone());
-            let mut bound = on(chosen.unwrap_or(default)).await;
+            let mut bound = on(chosen.unwrap_or(default));
             // Two replicas on one machine is how people first try a failover.
             if bound.is_err() && chosen.is_none() {
-                bound = on(0).await.inspect(|address| {
+                bound = on(0).inspect(|address| {
                     tracing::warn!("Port {default} is taken, so {address} is used; choose one with {flag}.")
                 });
             }
             bound.with_context(|| format!("Check --bind-address and {flag}"))
         };
         let metrics = match self.enable_prometheus_server {
-            true => {
-                Some(listen(self.prometheus_server_port, METRICS_PORT, "--prometheus-server-port").await?)
-            }
+            true => Some(listen(self.prometheus_server_port, METRICS_PORT, "--prometheus-server-port")?),
             false => None,
         };
         let probes = match metrics.filter(|metrics| self.probes_server_port == Some(metrics.port())) {
             _ if !self.enable_probes_server => None,
             Some(shared) => Some(shared),
-            None => Some(listen(self.probes_server_port, PROBES_PORT, "--probes-server-port").await?),
+            None => Some(listen(self.probes_server_port, PROBES_PORT, "--probes-server-port")?),
         };
         Ok([metrics, probes])
     }

@@ -5,13 +5,14 @@ use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use davit_controller::Telemetry;
+use futures::FutureExt;
 use http::{Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpListener, sync::Semaphore};
 
-const CONNECTIONS_MAX: usize = 64;
+use crate::listener;
+
 const CONNECTION_TIME_MAX: Duration = Duration::from_secs(10);
 const REQUEST_BYTES_MAX: usize = 16 << 10;
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -24,32 +25,20 @@ pub struct Pages {
 }
 
 /// Serves every path on the address until the process ends, and returns the address that it got.
-pub async fn serve(address: SocketAddr, pages: Arc<Pages>) -> Result<SocketAddr> {
-    let listener = TcpListener::bind(address).await.with_context(|| format!("Cannot listen on {address}"))?;
-    let bound = listener.local_addr()?;
-    let slots = Arc::new(Semaphore::new(CONNECTIONS_MAX));
-    tokio::spawn(async move {
-        while let Ok(slot) = slots.clone().acquire_owned().await {
-            let Ok((stream, _)) = listener.accept().await else {
-                // Out of file descriptors, most likely, and that takes a moment to pass.
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let pages = pages.clone();
-            let service = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &pages)))
-            });
-            let connection = http1::Builder::new()
-                .keep_alive(false)
-                .max_buf_size(REQUEST_BYTES_MAX)
-                .serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(async move {
-                let _ = tokio::time::timeout(CONNECTION_TIME_MAX, connection).await;
-                drop(slot);
-            });
-        }
-    });
-    Ok(bound)
+pub fn serve(address: SocketAddr, pages: Arc<Pages>) -> Result<SocketAddr> {
+    let converse = move |stream, _| {
+        let pages = pages.clone();
+        let service = service_fn(move |request| {
+            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &pages)))
+        });
+        let mut http = http1::Builder::new();
+        http.keep_alive(false)
+            .max_buf_size(REQUEST_BYTES_MAX)
+            .serve_connection(TokioIo::new(stream), service)
+            .map(drop)
+    };
+    listener::serve(address, CONNECTION_TIME_MAX, converse)
+        .with_context(|| format!("Cannot listen on {address}"))
 }
 
 fn answer(path: &str, pages: &Pages) -> Response<Full<Bytes>> {

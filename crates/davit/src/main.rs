@@ -10,6 +10,7 @@ mod drain_args;
 mod flags;
 mod health_args;
 mod http_server;
+mod listener;
 mod logging;
 mod nth;
 mod recommend_args;
@@ -69,7 +70,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(cli: Cli) -> Result<ExitCode> {
-    // One thread: the controller is one loop, and waits on the API server far more than it computes.
+    // The controller is one loop, and waits on the API server far more than it computes. Only its servers have other threads.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = match cli.command {
         Command::Run(args) => runtime.block_on(run::run(&cli.cluster, *args)).map(|()| ExitCode::SUCCESS),

@@ -14,7 +14,7 @@ use davit_core::{
 };
 use jiff::SignedDuration;
 use keeper::Keeper;
-use tokio::{net::TcpListener, sync::watch};
+use tokio::sync::watch;
 
 use crate::flags;
 
@@ -79,14 +79,10 @@ impl AdmissionArgs {
             return std::future::pending().await;
         }
         let address = SocketAddr::new(host, self.admission_port);
-        let listener = TcpListener::bind(address)
-            .await
-            .with_context(|| format!("Cannot listen on {address}; check --admission-port"))?;
         let (publish, tls) = watch::channel(None);
-        tokio::join!(
-            server::serve(listener, tls, env.clone()),
-            Keeper { args: self, env, scope, lease, publish }.run()
-        );
+        server::serve(address, tls, env.clone())
+            .with_context(|| format!("Cannot listen on {address}; check --admission-port"))?;
+        Keeper { args: self, env, scope, lease, publish }.run().await;
         Ok(())
     }
 }
