@@ -22,15 +22,13 @@ use crate::flags;
 struct HttpWebhook {
     endpoint: Endpoint,
     stages: Stages,
-    body: Body,
+    /// Read again for each post.
+    file: Option<PathBuf>,
+    /// What the file held at start-up, or else the inline one.
+    template: Option<Template>,
+    /// For when no template gives a body.
+    format: Format,
     machine: MachineIdentity,
-}
-
-enum Body {
-    ReadyMade(Format),
-    Inline(Template),
-    /// With the template that the file held at start-up.
-    File(PathBuf, Template),
 }
 
 impl WebhookArgs {
@@ -38,13 +36,16 @@ impl WebhookArgs {
     pub fn connect(&self, machine: MachineIdentity) -> Result<Option<Arc<dyn Webhook>>> {
         let Some(url) = given(&self.webhook_url) else { return Ok(None) };
         let endpoint = Endpoint::new(url, given(&self.webhook_proxy), given(&self.webhook_headers))?;
-        let inline = self.webhook_template.as_deref().filter(|text| !flags::trimmed(text).is_empty());
-        let body = match (&self.webhook_template_file, inline) {
-            (Some(path), _) => Body::File(path.clone(), parse_file(path, std::fs::read_to_string(path))?),
-            (None, Some(text)) => Body::Inline(Template::parse(text).context("Check --webhook-template")?),
-            (None, None) => Body::ReadyMade(self.webhook_format),
+        let file = self.webhook_template_file.clone();
+        let from_file =
+            file.as_ref().map(|path| parse_file(path, std::fs::read_to_string(path))).transpose()?;
+        let template = match from_file.flatten() {
+            None => parse(self.webhook_template.as_deref().unwrap_or_default())
+                .context("Check --webhook-template")?,
+            template => template,
         };
-        Ok(Some(Arc::new(HttpWebhook { endpoint, stages: self.webhook_on, body, machine })))
+        let (stages, format) = (self.webhook_on, self.webhook_format);
+        Ok(Some(Arc::new(HttpWebhook { endpoint, stages, file, template, format, machine })))
     }
 }
 
@@ -52,23 +53,38 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(flags::trimmed).filter(|value| !value.is_empty())
 }
 
-fn parse_file(path: &Path, text: std::io::Result<String>) -> Result<Template> {
-    let template = text.map_err(anyhow::Error::from).and_then(|text| Template::parse(&text));
+/// A blank template is none.
+fn parse(text: &str) -> Result<Option<Template>> {
+    (!flags::trimmed(text).is_empty()).then(|| Template::parse(text)).transpose()
+}
+
+fn parse_file(path: &Path, text: std::io::Result<String>) -> Result<Option<Template>> {
+    let template = text.map_err(anyhow::Error::from).and_then(|text| parse(&text));
     template.with_context(|| format!("Check --webhook-template-file {}", path.display()))
 }
 
 impl HttpWebhook {
-    async fn render(&self, notification: &Notification) -> Result<String> {
-        match &self.body {
-            Body::ReadyMade(format) => Ok(body::render(*format, notification)),
-            Body::Inline(template) => template.render(notification, &self.machine),
-            Body::File(path, first) => {
-                let newest = parse_file(path, tokio::fs::read_to_string(path).await).inspect_err(|error| {
-                    tracing::warn!("{error:#}; using the template that it held at start-up.")
-                });
-                newest.as_ref().unwrap_or(first).render(notification, &self.machine)
+    async fn newest_template(&self) -> Option<Template> {
+        let path = self.file.as_ref()?;
+        let template = parse_file(path, tokio::fs::read_to_string(path).await);
+        template.inspect_err(|error| tracing::warn!("{error:#}; using the template from start-up.")).ok()?
+    }
+
+    /// A template that gives nothing to post must not cost the notification, so the ready-made body stands in.
+    async fn render(&self, notification: &Notification) -> String {
+        let newest = self.newest_template().await;
+        let template = newest.as_ref().or(self.template.as_ref());
+        match template.map(|template| template.render(notification, &self.machine)) {
+            Some(Ok(body)) if !flags::trimmed(&body).is_empty() => return body,
+            Some(Ok(_)) => {
+                tracing::warn!("The webhook's template rendered nothing; posting the ready-made body.")
             }
+            Some(Err(error)) => {
+                tracing::warn!("The webhook's template failed ({error:#}); posting the ready-made body.")
+            }
+            None => {}
         }
+        body::render(self.format, notification)
     }
 }
 
@@ -78,12 +94,7 @@ impl Webhook for HttpWebhook {
     }
 
     fn post<'a>(&'a self, notification: &'a Notification) -> BoxFuture<'a, Result<(), PostError>> {
-        async move {
-            let body = self.render(notification).await;
-            let body = body.map_err(|error| PostError::lasting(format!("the template failed: {error:#}")))?;
-            self.endpoint.post(&notification.id(), body).await
-        }
-        .boxed()
+        async move { self.endpoint.post(&notification.id(), self.render(notification).await).await }.boxed()
     }
 }
 

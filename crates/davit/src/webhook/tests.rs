@@ -240,9 +240,27 @@ async fn a_template_file_wins_is_read_for_each_post_and_outlasts_a_bad_edit() {
         ..to(&receiver.url())
     };
     let webhook = args.connect(machine()).unwrap().unwrap();
-    for text in ["{{.NodeName}}", "{{"] {
+    for text in ["{{.NodeName}}", "{{", ""] {
         scratch.write("template", text).unwrap();
         webhook.post(&notification()).await.unwrap();
     }
-    assert_eq!(receiver.posts().iter().map(|post| &*post.body).collect::<Vec<_>>(), ["node-1", "first"]);
+    assert_eq!(
+        receiver.posts().iter().map(|post| &*post.body).collect::<Vec<_>>(),
+        ["node-1", "first", "first"]
+    );
+}
+
+#[tokio::test]
+async fn a_template_that_gives_no_body_leaves_the_ready_made_one() {
+    let (receiver, scratch) = (Receiver::start().unwrap(), Scratch::new().unwrap());
+    let fails_on_real_data = "{{if .Pods}}{{index .Pods 99}}{{end}}";
+    for text in
+        ["", "\u{feff} \r\n", "{{/* nothing */}}", "{{if not .Pods}}none{{end}}\n", fails_on_real_data]
+    {
+        let file = Some(scratch.write("template", text).unwrap());
+        post(&WebhookArgs { webhook_template: Some(text.into()), ..to(&receiver.url()) }).await.unwrap();
+        post(&WebhookArgs { webhook_template_file: file, ..to(&receiver.url()) }).await.unwrap();
+    }
+    let bodies: Vec<_> = receiver.posts().into_iter().map(|post| post.body).collect();
+    assert_eq!(bodies, vec![body::render(Format::Slack, &notification()); 10]);
 }
