@@ -41,8 +41,10 @@ karpenter: assist
 
 # A label selector, such as pool=spot. davit writes only to the nodes that it matches; empty matches all.
 managedNodeSelector: ""
-# Log and count what would be done, with one replica and a role that can only read. It needs a queue of its own.
+# Log and count what would be done, with one replica and a role that can only read. It never reads queueURL.
 dryRun: false
+# For a dry run that is to see notices: a queue that nothing else reads.
+dryRunQueueURL: ""
 # Take a fenced node out of external load balancers.
 excludeFromLoadBalancers: true
 # Delete a pod that its PodDisruptionBudget still holds, in time for a hard deadline. Off, davit may not delete pods at all.

@@ -118,6 +118,9 @@ spec:
         - --prometheus-server-port={{ $pod.metricsPort }}
         - --probes-server-port={{ $pod.probesPort }}
         {{- end }}
+        {{- with trim (default "" .Values.dryRunQueueURL) }}
+        - {{ printf "--dry-run-queue-url=%s" . | quote }}
+        {{- end }}
         {{- with $pod.extraArgs }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use davit_cloud::{Aws, AwsOptions, Fleet, OnDemand, Queue, Sqs};
 use davit_core::plan::{HookSettings, Settings};
 use jiff::SignedDuration;
@@ -15,6 +15,9 @@ pub struct AwsArgs {
     /// The SQS queue that AWS's notices arrive on
     #[arg(long, value_name = "URL", value_parser = flags::url)]
     pub queue_url: Option<String>,
+    /// With --dry-run, a queue that nothing else reads. A dry run never reads --queue-url, as that would hide notices from the tool that drains
+    #[arg(long, value_name = "URL", value_parser = flags::url)]
+    dry_run_queue_url: Option<String>,
     /// The region. By default the one in the queue's URL, then the AWS SDK's
     #[arg(long, value_name = "REGION", value_parser = flags::object_name)]
     aws_region: Option<String>,
@@ -83,18 +86,43 @@ impl AwsArgs {
         }
     }
 
+    /// SQS has no way to look at a message and leave it alone. Even with no visibility time-out, a receive counts towards
+    /// the dead-letter queue, and outdates the receipt that the real reader needs in order to delete it.
+    fn queue_to_read(&self, is_dry_run: bool) -> Result<Option<&String>> {
+        let [real, own] = [&self.queue_url, &self.dry_run_queue_url].map(Option::as_ref);
+        if !is_dry_run {
+            return Ok(real);
+        }
+        let [real_name, own_name] = [real, own].map(|url| url.map(|url| url.trim_end_matches('/')));
+        ensure!(
+            own.is_none() || own_name != real_name,
+            "--dry-run-queue-url is the same as --queue-url; a dry run would hide that queue's notices from the tool that drains."
+        );
+        if real.is_some() && own.is_none() {
+            tracing::warn!(
+                "A dry run does not read --queue-url, as that would hide notices from the tool that drains. To see what \
+                 davit would do for notices, send copies to a queue of its own and pass --dry-run-queue-url."
+            );
+        }
+        Ok(own)
+    }
+
     /// Nothing looks for AWS unless a flag, a policy or a record asks for it.
-    pub async fn connect(&self) -> Result<(Option<Arc<dyn Queue>>, Option<Arc<dyn Fleet>>)> {
+    pub async fn connect(
+        &self,
+        is_dry_run: bool,
+    ) -> Result<(Option<Arc<dyn Queue>>, Option<Arc<dyn Fleet>>)> {
+        let url = self.queue_to_read(is_dry_run)?;
         let options = AwsOptions {
             region: self.aws_region.clone(),
             endpoint: self.aws_endpoint.clone(),
-            queue_url: self.queue_url.clone(),
+            queue_url: url.or(self.queue_url.as_ref()).cloned(),
         };
-        if self.queue_url.is_none() && !self.poll_instance_status {
+        if url.is_none() && !self.poll_instance_status {
             return Ok((None, Some(Arc::new(OnDemand::new(options)))));
         }
         let aws = Arc::new(Aws::connect(options).await?);
-        let queue = self.queue_url.clone().map(|url| Arc::new(Sqs::new(aws.clone(), url)) as Arc<dyn Queue>);
+        let queue = url.map(|url| Arc::new(Sqs::new(aws.clone(), url.clone())) as Arc<dyn Queue>);
         Ok((queue, Some(aws)))
     }
 }

@@ -71,7 +71,7 @@ pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
     env.webhook = webhook;
     env.management = args.management.connect().await?;
     if !args.sizing_only {
-        (env.queue, env.fleet) = args.aws.connect().await?;
+        (env.queue, env.fleet) = args.aws.connect(config.dry_run).await?;
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), queue = args.aws.queue_url, dry_run = config.dry_run, %metrics, %probes, "Starting.");
     tokio::select! {

@@ -34,6 +34,10 @@ pub fn differences(native: &Native, given: &Given) -> Vec<&'static str> {
             "A dry run writes nothing: it deletes no message, completes no hook and posts no webhook.",
         ),
         (
+            is_queue && on("dry-run"),
+            "A dry run does not read the queue, as that would hide notices from NTH. Give it one of its own with --dry-run-queue-url.",
+        ),
+        (
             is_queue,
             "A message is deleted as soon as its record is stored, and one that matches no node after 3 minutes.",
         ),

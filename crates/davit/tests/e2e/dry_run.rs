@@ -46,7 +46,11 @@ async fn a_dry_run_tells_and_counts_what_it_would_do_and_writes_nothing() -> Res
         let launch = Launch::new(binary(), cluster.kubeconfig_text(&proxy.url(), &token, namespace));
         // The last list to arrive must still complete the forecast.
         proxy.inject(|call| call.path.ends_with("/poddisruptionbudgets").then_some(Fault::Hold));
-        let davit = Running::spawn(&launch.cloud(&cloud).arg("--dry-run"))?;
+        let queue = [
+            format!("--aws-endpoint={}", cloud.endpoint()),
+            format!("--dry-run-queue-url={}", cloud.queue_url()),
+        ];
+        let davit = Running::spawn(&launch.args(queue).arg("--dry-run"))?;
         eventually("the fence to be foretold", || async {
             ensure!(davit.process.log().contains("would fence"));
             Ok(())
