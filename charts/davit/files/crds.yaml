@@ -303,6 +303,8 @@ spec:
                       - Protected
                       - DoNotDisrupt
                       - AwaitingReplacement
+                      - Recreated
+                      - WorkloadShort
                       type: string
                   required:
                   - message
@@ -356,6 +358,31 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              latePods:
+                description: >-
+                  The pods that were created on the node after the fence. They are evicted for
+                  only a few rounds.
+                nullable: true
+                properties:
+                  rounds:
+                    description: How many times such pods have come, each time after an earlier one had gone.
+                    format: int32
+                    type: integer
+                  uids:
+                    description: The UIDs of those of the latest round.
+                    items:
+                      type: string
+                    type: array
+                  workloads:
+                    description: The workloads that have had a round, as kind and namespace/name.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - rounds
+                - uids
+                - workloads
+                type: object
               message:
                 description: What is happening, in a sentence.
                 nullable: true
@@ -572,7 +599,7 @@ spec:
               toleratingPods:
                 description: >-
                   Pods, as namespace/name, that tolerate the fence and were bound after it. They
-                  are neither evicted nor waited for. The first 250.
+                  are not waited for, and only a deadline evicts them. The first 250.
                 items:
                   type: string
                 nullable: true
@@ -1238,9 +1265,15 @@ spec:
                           format: int32
                           type: integer
                         instance:
-                          description: The instance to terminate. Without one, the call sets the desired capacity.
+                          description: >-
+                            The instance to terminate. With neither this nor suspendsAZRebalance, the call
+                            sets the desired capacity.
                           nullable: true
                           type: string
+                        suspendsAZRebalance:
+                          description: The call suspends AZRebalance if this is true, and resumes it if this is false.
+                          nullable: true
+                          type: boolean
                         to:
                           description: The desired capacity after it.
                           format: int32
@@ -1250,6 +1283,10 @@ spec:
                       - from
                       - to
                       type: object
+                    growth:
+                      description: How many machines someone else has added to its size that are not available yet.
+                      format: int32
+                      type: integer
                     leaving:
                       default: []
                       description: The instances that are to be drained and terminated.
@@ -1290,15 +1327,15 @@ spec:
                       format: int32
                       type: integer
                     resizedAt:
-                      description: When a call last took effect.
+                      description: When a call last took effect or, before any has, when the rollout began to wait.
                       format: date-time
                       nullable: true
                       type: string
                     serial:
                       default: 0
                       description: >-
-                        Rises whenever a call is noted or settled. No look at the group from before
-                        that is used.
+                        Rises with every change to this entry. No look at the group from before that is
+                        used.
                       format: int64
                       type: integer
                     surge:
@@ -1310,6 +1347,65 @@ spec:
                       default: false
                       description: davit suspended AZRebalance, and will resume it.
                       type: boolean
+                    takenBack:
+                      description: >-
+                        Capacity that davit asked for and someone else took back, as an autoscaler does
+                        when a machine never joins.
+                      properties:
+                        at:
+                          description: When it last happened.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        belowSize:
+                          default: 0
+                          description: How far that has left the desired capacity below the group's size.
+                          format: int32
+                          type: integer
+                        times:
+                          default: 0
+                          description: How often that has happened since davit last terminated a machine.
+                          format: int32
+                          type: integer
+                      type: object
+                    unconfirmedCalls:
+                      description: >-
+                        Calls that never showed. A replica that was frozen may still send one, and
+                        davit then undoes it.
+                      items:
+                        properties:
+                          at:
+                            description: When it was noted.
+                            format: date-time
+                            type: string
+                          from:
+                            description: The desired capacity before the call.
+                            format: int32
+                            type: integer
+                          instance:
+                            description: >-
+                              The instance to terminate. With neither this nor suspendsAZRebalance, the call
+                              sets the desired capacity.
+                            nullable: true
+                            type: string
+                          suspendsAZRebalance:
+                            description: The call suspends AZRebalance if this is true, and resumes it if this is false.
+                            nullable: true
+                            type: boolean
+                          to:
+                            description: The desired capacity after it.
+                            format: int32
+                            type: integer
+                        required:
+                        - at
+                        - from
+                        - to
+                        type: object
+                      type: array
+                    unreplaced:
+                      description: How many machines davit has terminated whose replacements are not available yet.
+                      format: int32
+                      type: integer
                     updated:
                       default: 0
                       description: How many are up to date and available.

@@ -315,7 +315,8 @@ named_variants!(BlockerReason {
     Protected,
     DoNotDisrupt,
     AwaitingReplacement,
-    Recreated
+    Recreated,
+    WorkloadShort
 });
 named_variants!(QueueReason {
     #[default]

@@ -8,7 +8,7 @@ use crate::{
     history::{History, Outcome, Refusal},
     model::{Cause, Key, Meta, Name, PodBudget},
     time::{after, seconds},
-    view::{Observation, Observed, Subject, Update, View},
+    view::{Observed, Subject, Update, View},
 };
 
 /// Longer than any notice that is acted on at once.
@@ -151,12 +151,7 @@ impl Rehearsal {
     }
 
     fn refresh(&mut self) {
-        if self.knows_pods {
-            return self.view.assume_current(self.now);
-        }
-        self.view.observe(Observation::Node(Update::Current(self.now)));
-        self.view.observe(Observation::Record(Update::Current(self.now)));
-        self.view.observe(Observation::Policy(Update::Current(self.now)));
+        self.view.assume_current(self.now);
     }
 
     fn apply(&mut self, action: &Action) -> Outcome {

@@ -22,18 +22,6 @@ pub(super) fn hold(
         }
         _ => {}
     }
-    // Drains with slots were let go together. Any other disruption came on top, and this one must not add to it.
-    let has_slot = |name: &Name| situation.view.slots().iter().any(|slot| slot.node == *name);
-    let is_up = pod.is_serving() && node.readiness == Readiness::Ready;
-    if let Some(other) = situation
-        .view
-        .short_because_of(pod)
-        .filter(|other| is_up && *other != node.name() && !has_slot(other))
-    {
-        // A change to another node's pods outdates no plan of this one.
-        plan.awaits_view = true;
-        return Some(format!("Its workload has yet to get back the pods that it lost with {other}."));
-    }
     let patience = rules.for_drain(|drain| drain.wait_for_jobs.as_ref()?.get());
     if let Some((job, patience)) = pod.owned_by("Job").zip(patience) {
         let until = after(node.note.as_ref().map_or(now, |note| note.since), patience);
@@ -50,4 +38,18 @@ pub(super) fn hold(
     let has_data = pod.has_local_data && !pod.may_lose_local_data && !pod.belongs_to_node;
     (has_data && rules.for_drain(|drain| drain.empty_dir) == Some(PodRule::Wait))
         .then(|| "It has an emptyDir volume, and the policy says emptyDir: Wait.".into())
+}
+
+/// Why the pod stays for its workload's sake, in a sentence.
+pub(super) fn shortage(situation: Situation<'_>, node: &Node, pod: &Pod, plan: &mut Plan) -> Option<String> {
+    // Drains with slots were let go together. Any other disruption came on top, and this one must not add to it.
+    let has_slot = |name: &Name| situation.view.slots().iter().any(|slot| slot.node == *name);
+    let is_up = pod.is_serving() && node.readiness == Readiness::Ready;
+    let other = situation
+        .view
+        .short_because_of(pod)
+        .filter(|other| is_up && *other != node.name() && !has_slot(other))?;
+    // A change to another node's pods outdates no plan of this one.
+    plan.awaits_view = true;
+    Some(format!("Its workload has yet to get back the pods that it lost with {other}."))
 }

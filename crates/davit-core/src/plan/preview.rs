@@ -134,7 +134,9 @@ impl Preview {
             let rules = Rules::of(situation, Some(node));
             let drain = Drain { situation, rules, node, disruption: &disruption, claim: None };
             let selection = drain.select(&mut Plan::default());
-            let is_hold = |blocker: &Blocker| blocker.reason == BlockerReason::DoNotDisrupt;
+            let is_hold = |blocker: &Blocker| {
+                matches!(blocker.reason, BlockerReason::DoNotDisrupt | BlockerReason::WorkloadShort)
+            };
             self.held_pods.extend(selection.blockers.into_iter().filter(is_hold));
             for Staying { pod, .. } in selection.staying.into_iter().filter(|staying| !staying.pod.is_daemon)
             {

@@ -52,7 +52,7 @@ pub(super) struct Staying<'a> {
     pub last_call: Option<Timestamp>,
     arrival: Arrival,
     /// Why a voluntary drain leaves it for now.
-    hold: Option<String>,
+    hold: Option<(BlockerReason, String)>,
     pub surge: Surge,
 }
 
@@ -207,16 +207,10 @@ impl<'a> Drain<'a> {
         let last_call = last_call.filter(|time| plan.has_reached(*time, now));
         let has_time = last_call.is_none() && self.claim.is_none();
         // No marker keeps anything alive on a machine that has fallen silent.
-        let hold = (has_time
+        let may_hold = has_time
             && self.disruption.is_voluntary
-            && !turn::is_lost(self.situation, self.node, &self.disruption.records, plan))
-        .then(|| match drain_rule(self.situation, self.node, pod) {
-            Ok(Some((rule, DrainBehavior::WaitCompleted))) => {
-                Some(format!("MachineDrainRule {rule} says to wait until it completes."))
-            }
-            _ => holds::hold(self.situation, &self.rules, self.node, pod, plan),
-        })
-        .flatten();
+            && !turn::is_lost(self.situation, self.node, &self.disruption.records, plan);
+        let hold = if may_hold { self.hold(pod, plan) } else { None };
         let may_surge = has_time && hold.is_none() && arrival == Arrival::Counted;
         let surge = if may_surge { self.surge(pod, plan) } else { Surge::Clear };
         let (budgets, eviction) = (view.budgets_covering(pod), history.last(Step::Evict, &pod.meta.uid));
@@ -224,6 +218,21 @@ impl<'a> Drain<'a> {
         let lacks_room =
             PodBudget::would_refuse(&budgets, pod) && self.situation.current(view.budgets(), plan).is_ok();
         Staying { pod, wave: self.wave(pod), budgets, lacks_room, eviction, last_call, arrival, hold, surge }
+    }
+
+    fn hold(&self, pod: &Pod, plan: &mut Plan) -> Option<(BlockerReason, String)> {
+        let marked = match drain_rule(self.situation, self.node, pod) {
+            Ok(Some((rule, DrainBehavior::WaitCompleted))) => {
+                Some(format!("MachineDrainRule {rule} says to wait until it completes."))
+            }
+            _ => holds::hold(self.situation, &self.rules, self.node, pod, plan),
+        };
+        match marked {
+            Some(why) => Some((BlockerReason::DoNotDisrupt, why)),
+            None => {
+                Some((BlockerReason::WorkloadShort, holds::shortage(self.situation, self.node, pod, plan)?))
+            }
+        }
     }
 
     fn must_leave(&self, pod: &Pod) -> bool {
@@ -292,7 +301,7 @@ impl<'a> Drain<'a> {
                 let message = format!("{workload} keeps being put back on this node, past the fence.");
                 Some(blocker(staying.pod, BlockerReason::Recreated, message))
             }
-            (Some(message), _) => Some(blocker(staying.pod, BlockerReason::DoNotDisrupt, message.clone())),
+            (Some((reason, message)), _) => Some(blocker(staying.pod, *reason, message.clone())),
             (_, Surge::Stalled(message)) => Some(awaiting(message.clone())),
             (_, Surge::Wanted) => self.surger().failure(staying.pod).map(awaiting),
             (_, Surge::Starting) => None,

@@ -21,6 +21,7 @@ async fn ledger(s: &mut Session) -> Result<()> {
     let write = |ledger: &Meta, node: &str| Action::WriteLedger {
         ledger: ledger.clone(),
         slots: vec![Slot { node: node.into(), ..Slot::default() }],
+        losses: Default::default(),
     };
     let absent = Meta { key: key.clone(), ..Meta::default() };
     s.act("create the ledger", 201, &write(&absent, "a")).await?;

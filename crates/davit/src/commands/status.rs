@@ -263,6 +263,7 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
         BlockerReason::StuckTerminating => "stuck terminating".into(),
         BlockerReason::Protected => "protected by a setting".into(),
         BlockerReason::DoNotDisrupt => "must not be disrupted".into(),
+        BlockerReason::WorkloadShort => "its workload is short of pods".into(),
         BlockerReason::Recreated => "keeps being recreated".into(),
         BlockerReason::AwaitingReplacement => "no replacement yet".into(),
     };

@@ -228,6 +228,8 @@ fn a_drain_under_way_spares_an_app_that_a_storm_has_left_short() {
     assert_eq!(pod_steps(&world.settle()), ["evict b"]);
     world.put_pod(replica("a", 0));
     assert_eq!(pod_steps(&world.settle()), NOTHING);
+    let blockers = world.view.records().iter().flat_map(|record| record.status.blockers.iter().flatten());
+    assert_eq!(blockers.map(|it| it.reason).collect::<Vec<_>>(), [BlockerReason::WorkloadShort]);
     world.put_pod(replica("c", 2));
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }

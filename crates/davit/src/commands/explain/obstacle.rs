@@ -86,6 +86,10 @@ impl Obstacle {
                 "davit has stopped evicting it. ",
                 "Have its owner place it elsewhere, then delete the pod. Or label it cluster.x-k8s.io/drain=skip to leave it running.",
             ),
+            BlockerReason::WorkloadShort => (
+                "Evicting it would deepen an outage. ",
+                "Get the workload's other pods Ready. Once `davit status` shows a halt, `davit resume` goes on without them.",
+            ),
             BlockerReason::StuckTerminating => (
                 "The pod was told to stop, and is still there. ",
                 "Have the owner of its finalizers finish, or repair the kubelet. davit never force-deletes a pod.",
@@ -116,7 +120,10 @@ pub fn gives_way(reason: BlockerReason) -> bool {
 fn is_before_eviction(reason: BlockerReason) -> bool {
     matches!(
         reason,
-        BlockerReason::DoNotDisrupt | BlockerReason::AwaitingReplacement | BlockerReason::Recreated
+        BlockerReason::DoNotDisrupt
+            | BlockerReason::AwaitingReplacement
+            | BlockerReason::Recreated
+            | BlockerReason::WorkloadShort
     )
 }
 
