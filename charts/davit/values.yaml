@@ -41,9 +41,9 @@ karpenter: assist
 
 # A label selector, such as pool=spot. davit writes only to the nodes that it matches; empty matches all.
 managedNodeSelector: ""
-# Log and count what would be done, with one replica and a role that can only read. It never reads queueURL.
+# Log and count what would be done, with one replica and a role that can only read. It hides no message on queueURL.
 dryRun: false
-# For a dry run that is to see notices: a queue that nothing else reads.
+# For a dry run that is to see every notice: a queue that nothing else reads.
 dryRunQueueURL: ""
 # Take a fenced node out of external load balancers.
 excludeFromLoadBalancers: true

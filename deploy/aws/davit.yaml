@@ -165,7 +165,7 @@ Resources:
         Version: "2012-10-17"
         Statement:
         - Effect: Allow
-          Action: ["sqs:ReceiveMessage", !If [Writes, "sqs:DeleteMessage", !Ref "AWS::NoValue"]]
+          Action: ["sqs:ReceiveMessage", "sqs:GetQueueAttributes", !If [Writes, "sqs:DeleteMessage", !Ref "AWS::NoValue"]]
           Resource: !GetAtt Queue.Arn
         - !If
           - CompletesHooks

@@ -45,6 +45,11 @@ pub trait Queue: Send + Sync {
     /// A long poll for up to [`BATCH_MAX`] messages.
     fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, CloudError>>;
 
+    /// A receive leaves its messages visible to the tool that drains, so the next one would get them again at once.
+    fn only_peeks(&self) -> bool {
+        false
+    }
+
     /// Deletes up to [`BATCH_MAX`] messages, and gives a result for each receipt in order.
     fn delete(&self, receipts: Vec<String>)
     -> BoxFuture<'_, Result<Vec<Result<(), CloudError>>, CloudError>>;

@@ -19,6 +19,8 @@ const RECEIVE_TIMEOUT: Duration = Duration::from_secs(WAIT_SECONDS as u64 + 5);
 const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
 /// Spares a queue that ignores long polling from a tight loop.
 const EMPTY_PAUSE: Duration = Duration::from_millis(50);
+/// A peek hides nothing, so without a pause it would spin on the same messages.
+const PEEK_PAUSE: Duration = Duration::from_secs(1);
 /// Past this many held messages, one that matches no node is looked at only when it comes round again.
 const HELD_MAX: usize = 10_000;
 /// Of a message that names more instances than this, davit holds only those that it has a node for.
@@ -69,12 +71,13 @@ impl<'a> Intake<'a> {
                 Ok(batch) => {
                     self.failures = 0;
                     telemetry.health.resolve(PROBLEM);
-                    // A short batch does not mean an empty queue, so any message at all adds a receiver.
-                    if batch.is_empty() {
-                        (RECEIVERS_MIN, EMPTY_PAUSE)
-                    } else if batch.iter().map(|it| it.body.len()).sum::<usize>() > HEAVY_BATCH_BYTES {
+                    let is_heavy = batch.iter().map(|it| it.body.len()).sum::<usize>() > HEAVY_BATCH_BYTES;
+                    if self.env.queue.as_ref().is_some_and(|queue| queue.only_peeks()) {
+                        (1, PEEK_PAUSE)
+                    } else if batch.is_empty() || is_heavy {
                         (RECEIVERS_MIN, EMPTY_PAUSE)
                     } else {
+                        // A short batch does not mean an empty queue, so any message at all adds a receiver.
                         ((self.receivers.len() + 2).min(RECEIVERS_MAX), Duration::ZERO)
                     }
                 }

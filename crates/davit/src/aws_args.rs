@@ -15,7 +15,7 @@ pub struct AwsArgs {
     /// The SQS queue that AWS's notices arrive on
     #[arg(long, value_name = "URL", value_parser = flags::url)]
     pub queue_url: Option<String>,
-    /// With --dry-run, a queue that nothing else reads. A dry run never reads --queue-url, as that would hide notices from the tool that drains
+    /// With --dry-run, a queue that nothing else reads. Without one, a dry run only peeks at --queue-url, and may miss notices
     #[arg(long, value_name = "URL", value_parser = flags::url)]
     dry_run_queue_url: Option<String>,
     /// The region. By default the one in the queue's URL, then the AWS SDK's
@@ -86,24 +86,16 @@ impl AwsArgs {
         }
     }
 
-    /// SQS has no way to look at a message and leave it alone. Even with no visibility time-out, a receive counts towards
-    /// the dead-letter queue, and outdates the receipt that the real reader needs in order to delete it.
-    fn queue_to_read(&self, is_dry_run: bool) -> Result<Option<&String>> {
-        let [real, own] = [&self.queue_url, &self.dry_run_queue_url].map(Option::as_ref);
-        if !is_dry_run {
-            return Ok(real);
-        }
-        let [real_name, own_name] = [real, own].map(|url| url.map(|url| url.trim_end_matches('/')));
+    /// The queue that is a dry run's own, if this is one.
+    fn own_queue(&self, is_dry_run: bool) -> Result<Option<&String>> {
+        let own = self.dry_run_queue_url.as_ref().filter(|_| is_dry_run);
+        let is_real = |url: &str| {
+            Some(url.trim_end_matches('/')) == self.queue_url.as_deref().map(|it| it.trim_end_matches('/'))
+        };
         ensure!(
-            own.is_none() || own_name != real_name,
+            !own.is_some_and(|url| is_real(url)),
             "--dry-run-queue-url is the same as --queue-url; a dry run would hide that queue's notices from the tool that drains."
         );
-        if real.is_some() && own.is_none() {
-            tracing::warn!(
-                "A dry run does not read --queue-url, as that would hide notices from the tool that drains. To see what \
-                 davit would do for notices, send copies to a queue of its own and pass --dry-run-queue-url."
-            );
-        }
         Ok(own)
     }
 
@@ -112,17 +104,21 @@ impl AwsArgs {
         &self,
         is_dry_run: bool,
     ) -> Result<(Option<Arc<dyn Queue>>, Option<Arc<dyn Fleet>>)> {
-        let url = self.queue_to_read(is_dry_run)?;
+        let own = self.own_queue(is_dry_run)?;
+        let url = own.or(self.queue_url.as_ref());
         let options = AwsOptions {
             region: self.aws_region.clone(),
             endpoint: self.aws_endpoint.clone(),
-            queue_url: url.or(self.queue_url.as_ref()).cloned(),
+            queue_url: url.cloned(),
         };
         if url.is_none() && !self.poll_instance_status {
             return Ok((None, Some(Arc::new(OnDemand::new(options)))));
         }
         let aws = Arc::new(Aws::connect(options).await?);
-        let queue = url.map(|url| Arc::new(Sqs::new(aws.clone(), url.clone())) as Arc<dyn Queue>);
+        let queue = url.map(|url| {
+            let queue = Sqs::new(aws.clone(), url.clone());
+            Arc::new(if is_dry_run && own.is_none() { queue.peeking() } else { queue }) as Arc<dyn Queue>
+        });
         Ok((queue, Some(aws)))
     }
 }

@@ -5,7 +5,7 @@ use std::{error::Error, sync::Arc};
 use aws_sdk_sqs::{
     Client,
     error::{ProvideErrorMetadata, SdkError},
-    types::{DeleteMessageBatchRequestEntry, MessageSystemAttributeName},
+    types::{DeleteMessageBatchRequestEntry, MessageSystemAttributeName, QueueAttributeName},
 };
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
@@ -16,11 +16,45 @@ use crate::{BATCH_MAX, CloudError, Delivery, Queue, VISIBILITY_SECONDS, WAIT_SEC
 pub struct Sqs {
     aws: Arc<Aws>,
     url: String,
+    only_peeks: bool,
 }
 
 impl Sqs {
     pub fn new(aws: Arc<Aws>, url: String) -> Self {
-        Self { aws, url }
+        Self { aws, url, only_peeks: false }
+    }
+
+    /// For a dry run on a queue that another tool may be reading.
+    pub fn peeking(self) -> Self {
+        Self { only_peeks: true, ..self }
+    }
+
+    /// Even a receive that hides nothing counts towards moving its message to a dead-letter queue.
+    async fn ensure_no_redrive(&self) -> Result<(), CloudError> {
+        let request = self.client().get_queue_attributes().queue_url(&self.url);
+        let output = request.attribute_names(QueueAttributeName::RedrivePolicy).send().await;
+        let output = self.checked("sqs:GetQueueAttributes", output).await?;
+        let policy = output.attributes.unwrap_or_default().remove(&QueueAttributeName::RedrivePolicy);
+        if policy.is_none_or(|policy| policy.is_empty()) {
+            return Ok(());
+        }
+        let message = format!(
+            "A dry run does not read {}, as each look would move its notices closer to the dead-letter queue; \
+             give it a queue of its own with --dry-run-queue-url.",
+            self.url
+        );
+        Err(CloudError { message, needs_fixing: true })
+    }
+
+    async fn checked<T, E: Error + ProvideErrorMetadata + 'static>(
+        &self,
+        permission: &str,
+        output: Result<T, SdkError<E>>,
+    ) -> Result<T, CloudError> {
+        if output.as_ref().is_err_and(blames_credentials) {
+            self.aws.reopen().await;
+        }
+        output.map_err(|error| self.explain(permission, &error))
     }
 
     fn client(&self) -> Client {
@@ -28,6 +62,9 @@ impl Sqs {
     }
 
     async fn receive_batch(&self) -> Result<Vec<Delivery>, CloudError> {
+        if self.only_peeks {
+            self.ensure_no_redrive().await?;
+        }
         let request = self
             .client()
             .receive_message()
@@ -36,12 +73,8 @@ impl Sqs {
         let request = request
             .max_number_of_messages(BATCH_MAX as i32)
             .wait_time_seconds(WAIT_SECONDS.into())
-            .visibility_timeout(VISIBILITY_SECONDS.into());
-        let output = request.send().await;
-        if output.as_ref().is_err_and(blames_credentials) {
-            self.aws.reopen().await;
-        }
-        let output = output.map_err(|error| self.explain("sqs:ReceiveMessage", &error))?;
+            .visibility_timeout(if self.only_peeks { 0 } else { VISIBILITY_SECONDS.into() });
+        let output = self.checked("sqs:ReceiveMessage", request.send().await).await?;
         let deliveries = output.messages.into_iter().flatten().filter_map(|message| {
             let sent = message
                 .attributes
@@ -112,6 +145,10 @@ impl Sqs {
 impl Queue for Sqs {
     fn receive(&self) -> BoxFuture<'_, Result<Vec<Delivery>, CloudError>> {
         self.receive_batch().boxed()
+    }
+
+    fn only_peeks(&self) -> bool {
+        self.only_peeks
     }
 
     fn delete(

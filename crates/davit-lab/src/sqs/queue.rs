@@ -93,6 +93,8 @@ struct Stored {
 pub struct Queue {
     pub quirks: Quirks,
     pub outage: Option<Outage>,
+    /// Only reported: no message is ever moved.
+    pub redrive_policy: Option<String>,
     rng: fastrand::Rng,
     /// Keyed by order of arrival. A duplicate has its own key and its original's id.
     stored: BTreeMap<u64, Stored>,
@@ -104,6 +106,7 @@ impl Queue {
         Self {
             quirks,
             outage: None,
+            redrive_policy: None,
             rng: fastrand::Rng::with_seed(seed),
             stored: BTreeMap::new(),
             next_key: 0,
@@ -156,6 +159,11 @@ impl Queue {
             }
         }
         Ok(deliveries)
+    }
+
+    /// What `GetQueueAttributes` says of a dead-letter queue.
+    pub fn read_redrive_policy(&mut self) -> Result<Option<String>, Error> {
+        self.admit().map(|()| self.redrive_policy.clone())
     }
 
     /// Any receipt but a message's newest succeeds and deletes nothing.

@@ -20,6 +20,10 @@ pub fn call(queue: &mut Queue, now: Timestamp, operation: &str, input: &Value) -
             Ok(json!({"MessageId": queue.send(now, body), "MD5OfMessageBody": checksum(body)}))
         }
         "ReceiveMessage" => receive(queue, now, input),
+        "GetQueueAttributes" => Ok(match queue.read_redrive_policy()? {
+            Some(policy) => json!({"Attributes": {"RedrivePolicy": policy}}),
+            None => json!({}),
+        }),
         "DeleteMessage" => queue.delete(text(input, "ReceiptHandle")?).map(|()| json!({})),
         "DeleteMessageBatch" => delete_batch(queue, input),
         _ => Err(Error::UnsupportedOperation),

@@ -35,7 +35,7 @@ pub fn differences(native: &Native, given: &Given) -> Vec<&'static str> {
         ),
         (
             is_queue && on("dry-run"),
-            "A dry run does not read the queue, as that would hide notices from NTH. Give it one of its own with --dry-run-queue-url.",
+            "A dry run hides no message from NTH, and misses those that NTH takes first. To see them all, give it --dry-run-queue-url.",
         ),
         (
             is_queue,

@@ -12,7 +12,7 @@ use davit_lab::{
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::world::{MACHINE, Running, binary, linger};
+use crate::world::{MACHINE, Running, World, binary, linger};
 
 #[tokio::test]
 async fn a_dry_run_tells_and_counts_what_it_would_do_and_writes_nothing() -> Result<()> {
@@ -103,4 +103,25 @@ async fn a_dry_run_tells_and_counts_what_it_would_do_and_writes_nothing() -> Res
         assert!(["get", "list", "watch"].contains(&call.verb.as_str()) && call.code != 403, "{call:?}");
     }
     all_serve().await
+}
+
+#[tokio::test]
+async fn a_dry_run_hides_no_notice_from_the_tool_that_drains_and_spares_a_dead_letter_queue() -> Result<()> {
+    let world = World::new("shared-queue", 1).await?;
+    let receives = || world.cloud.calls().get("ReceiveMessage").copied().unwrap_or(0);
+    world.cloud.queue().redrive_policy = Some(r#"{"maxReceiveCount": 2}"#.into());
+    world.reclaim(0);
+    let davit = Running::spawn(&world.launch().arg("--dry-run"))?;
+    davit.await_log("dead-letter queue").await?;
+    assert_eq!(receives(), 0);
+
+    world.cloud.queue().redrive_policy = None;
+    davit.await_log("would fence").await?;
+    let visible_at = world.cloud.queue().next_visible_at();
+    assert!(visible_at.is_some_and(|time| time <= Timestamp::now()), "{visible_at:?}");
+
+    let same = format!("--dry-run-queue-url={}/", world.cloud.queue_url());
+    let refused = world.launch().args(["--dry-run", &same]).spawn()?;
+    assert!(!refused.await_exit().await?.success());
+    Ok(())
 }

@@ -231,10 +231,10 @@ async fn a_cut_over_finishes_nths_drain_and_the_way_back_lifts_only_davits_marks
     let left_by_nth = world.node(0).await?;
 
     let trial = Running::start(&launch.clone().arg("-dry-run")).await?;
-    trial.await_log("A dry run does not read --queue-url").await?;
+    trial.await_log("would evict pod nth-over/staying").await?;
     linger().await;
     drop(trial);
-    assert!(world.proxy.calls(|call| call.is_write()).is_empty() && world.cloud.calls().is_empty());
+    assert!(world.proxy.calls(|call| call.is_write()).is_empty() && !world.cloud.queue().is_empty());
 
     world.api.delete(&world.pod_path("leaving")).await?;
     let davit = Running::start(&launch).await?;

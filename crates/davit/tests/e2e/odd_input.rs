@@ -46,18 +46,3 @@ async fn a_misdated_notice_keeps_its_deadline_and_a_huge_one_finds_its_node() ->
     assert!(deadline <= in_seconds(121), "{deadline}");
     world.await_phase(1, "Scheduled").await.map(drop)
 }
-
-#[tokio::test]
-async fn a_dry_run_never_receives_from_the_real_queue() -> Result<()> {
-    let world = World::new("shared-queue", 1).await?;
-    world.reclaim(0);
-    let davit = world.start(&["--dry-run"]).await?;
-    davit.await_log("--dry-run-queue-url").await?;
-    linger().await;
-    assert!(world.cloud.calls().is_empty(), "{:?}", world.cloud.calls());
-
-    let same = format!("--dry-run-queue-url={}/", world.cloud.queue_url());
-    let refused = world.launch().args(["--dry-run", &same]).spawn()?;
-    assert!(!refused.await_exit().await?.success() && world.cloud.calls().is_empty());
-    Ok(())
-}
