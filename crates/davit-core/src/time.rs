@@ -15,6 +15,12 @@ pub fn before(time: Timestamp, span: SignedDuration) -> Timestamp {
     after(time, -span)
 }
 
+/// Whether a time that claims to be past is further ahead than two sound clocks differ. It came from a wrong clock or
+/// a backup, and a wait that counted from it might never end.
+pub fn is_future(time: Timestamp, now: Timestamp) -> bool {
+    time > after(now, seconds(60))
+}
+
 /// Kubernetes keeps its own timestamps in whole seconds.
 pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)

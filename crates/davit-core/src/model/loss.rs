@@ -91,7 +91,7 @@ impl std::fmt::Display for Baseline {
 pub struct LostPods {
     #[serde(flatten)]
     pub baseline: Baseline,
-    /// The last node to take one of its pods, and when.
+    /// The last node to take one of its pods, or `pod/NAME` for one that a resize took, and when.
     pub node: Name,
     pub taken_at: Timestamp,
     /// The policies that select any such node.

@@ -250,6 +250,14 @@ pub struct Turn {
     pub at: Timestamp,
     pub evicts: bool,
     pub surges: bool,
+    /// When the first of the Ready pods that go together got its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Timestamp>,
+}
+
+impl Turn {
+    /// By then no call for it is still on its way, and any trusted view shows what it did.
+    pub(crate) const LIFETIME: SignedDuration = SignedDuration::from_secs(60);
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -128,17 +128,7 @@ fn require_view(situation: Situation<'_>, plan: &mut Plan) -> Result<(), Unknown
     situation.current(view.policies(), plan)?;
     situation.current(view.ledgers(), plan)?;
     situation.current(view.pods(), plan)?;
-    for (kind, time, failure) in [
-        ("nodes", view.nodes().current_as_of(), view.nodes().failure()),
-        ("NodeDisruptions", view.records().current_as_of(), view.records().failure()),
-    ] {
-        if !situation.trusts(&[time.filter(|_| failure.is_none())], plan) {
-            return Err(Unknown {
-                kind,
-                reason: failure.cloned().unwrap_or_else(|| "the watch has stalled".into()),
-            });
-        }
-    }
+    situation.current_nodes_and_records(plan)?;
     if settings.karpenter != Karpenter::Off {
         situation.known(view.claims(), plan)?;
     }

@@ -211,6 +211,21 @@ impl Situation<'_> {
         }
     }
 
+    /// The same, for the two kinds that every plan has.
+    fn current_nodes_and_records(self, plan: &mut Plan) -> Result<(), Unknown> {
+        let (nodes, records) = (self.view.nodes(), self.view.records());
+        for (kind, time, failure) in [
+            ("nodes", nodes.current_as_of(), nodes.failure()),
+            ("NodeDisruptions", records.current_as_of(), records.failure()),
+        ] {
+            if !self.trusts(&[time.filter(|_| failure.is_none())], plan) {
+                let reason = failure.cloned().unwrap_or_else(|| "the watch has stalled".into());
+                return Err(Unknown { kind, reason });
+            }
+        }
+        Ok(())
+    }
+
     fn awaits_policies(self, plan: &mut Plan) -> bool {
         self.settings.heeds_policies
             && !self.view.is_partial()

@@ -11,7 +11,7 @@ use crate::{
     event::ResizeReason,
     model::{Key, Meta, Name, Resource, UpdateMode, Vpa, VpaCondition, digest},
     recommend::{RecommendSettings, recommend},
-    time::{after, seconds, whole_seconds},
+    time::{after, is_future, seconds, whole_seconds},
     view::VpaUsage,
 };
 
@@ -65,19 +65,16 @@ fn tell(situation: Situation<'_>, vpa: &Vpa, reason: ResizeReason, what: String,
     plan.events.push(event(situation, reason, &vpa.meta, occasion, message));
 }
 
-/// VPAs that davit may not list read as none, and no history must go for that.
+/// No history goes while VPAs are unknown, or while their CRD is away.
 fn collect_orphans(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let view = situation.view;
     for checkpoint in view.checkpoints_of(key).filter(|_| situation.settings.recommend.is_some()) {
         let Ok(snapshot) = &checkpoint.state else { continue };
-        let since = snapshot
-            .updated_at
-            .max(checkpoint.meta.created)
-            .max(situation.history.began)
-            .max(view.usage().deleted_at(key));
+        let times = [snapshot.updated_at, checkpoint.meta.created, view.usage().deleted_at(key)];
+        let past = times.into_iter().filter(|time| !is_future(*time, situation.now));
+        let since = past.fold(situation.history.began, Ord::max);
         if plan.has_reached(after(since, ORPHAN_TIME), situation.now)
-            && situation.trusts(&[view.vpas().current_as_of()], plan)
-            && view.vpas().last_seen().has_seen(1)
+            && situation.current(view.vpas(), plan).is_ok_and(|vpas| vpas.has_seen(1))
         {
             plan.actions
                 .push(Action::Resize(ResizeAction::DeleteCheckpoint { checkpoint: checkpoint.meta.clone() }));
@@ -97,21 +94,18 @@ impl Recommender<'_> {
         let Self { situation, vpa, usage, .. } = *self;
         let (is_saved, unreadable_checkpoints) = self.save(plan);
         self.warn_of_autoscalers(plan);
-        let (mut containers, is_stale) =
-            (recommend(self.settings, vpa, &usage.aggregates), situation.view.usage().is_stale());
+        let mut containers = recommend(self.settings, vpa, &usage.aggregates);
         // What another recommender left is better than nothing.
         if usage.aggregates.values().all(|it| it.is_empty()) {
             containers.clone_from(&vpa.recommendations);
         }
         let unsupported = if let Standing::Untargeted(why) = &standing { Some(why.as_str()) } else { None };
         let no_pods = "No running pod matches its target's selector.";
-        let stale =
-            "The metrics API does not answer, so this is the last recommendation that davit could make.";
         let conditions = [
             unsupported.map(|why| self.condition("ConfigUnsupported", true, "UnusableTarget", why)),
             (!usage.has_pods).then(|| self.condition("NoPodsMatched", true, "NoPodsMatched", no_pods)),
             Some(self.condition("RecommendationProvided", !containers.is_empty(), "", "")),
-            is_stale.then(|| self.condition("RecommendationStale", true, "MetricsUnavailable", stale)),
+            self.staleness(),
         ];
         let conditions: Vec<_> = conditions.into_iter().flatten().collect();
         plan.summary.recommendation = Some(RecommendationSummary {
@@ -133,6 +127,17 @@ impl Recommender<'_> {
                 conditions,
             }));
         }
+    }
+
+    fn staleness(&self) -> Option<VpaCondition> {
+        let usage = self.situation.view.usage();
+        let (reason, cause) = match usage.lasting_unknown() {
+            Some(unknown) => ("KindUnknown", format!("davit is waiting for {unknown}")),
+            None if usage.is_stale() => ("MetricsUnavailable", "The metrics API does not answer".into()),
+            None => return None,
+        };
+        let message = format!("{cause}, so this is the last recommendation that davit could make.");
+        Some(self.condition("RecommendationStale", true, reason, &message))
     }
 
     /// Older CRDs have no field for the generation.
@@ -175,7 +180,9 @@ impl Recommender<'_> {
         for (container, aggregate) in usage.aggregates.iter().filter(|(_, it)| !it.is_empty()) {
             let stored = view.checkpoints_of(key).find(|it| it.container == *container);
             let Ok(old) = stored.map(|it| it.state.as_ref()).transpose() else { continue };
-            let saved_at = old.map(|old| old.updated_at);
+            // A time that no change to this history could have given it would put off every write.
+            let is_credible = |time: &_| *time <= aggregate.changed_at || !is_future(*time, situation.now);
+            let saved_at = old.map(|old| old.updated_at).filter(is_credible);
             let is_urgent = saved_at < Some(aggregate.memory_changed_at);
             if !is_urgent
                 && saved_at.is_some_and(|time| {

@@ -10,12 +10,15 @@ use crate::{
         AfterDrain, Cause, Name, Node, Phase, Policy, Readiness, Record, RecordSpec, RepairOrigin,
         RepairRule, Truth, digest,
     },
-    time::{after, seconds},
+    time::{after, is_future, seconds},
     view::Subject,
 };
 
 /// The call that ends a drained machine may be on its way for this long, and must not meet an open node.
 const REPLACEMENT_FLIGHT: SignedDuration = seconds(45);
+
+/// A Node may be from a backup, or from before an outage of the API server. A live kubelet puts it right in this time.
+const LISTENING_TIME: SignedDuration = seconds(30);
 
 const SOURCE: &str = "repair";
 const MAX_UNHEALTHY_PERCENT: usize = 20;
@@ -47,6 +50,8 @@ pub(super) fn ending(
 ) -> Option<(Phase, &'static str)> {
     let origin = record.spec.repair.as_ref().filter(|_| record.status.replaced_at.is_none())?;
     let ordered_at = record.status.drained_at.filter(|_| record.status.then == Some(AfterDrain::Replace));
+    let ordered_at =
+        ordered_at.map(|time| if is_future(time, situation.now) { situation.history.began } else { time });
     if ordered_at.is_some_and(|time| !plan.has_reached(after(time, REPLACEMENT_FLIGHT), situation.now)) {
         return None;
     }
@@ -56,7 +61,12 @@ pub(super) fn ending(
     let looks_well = node.readiness == Readiness::Ready
         && matching_since(node, &origin.condition, origin.status).is_none();
     // A new leader may still see the node as it was before it failed.
-    let is_later = node.note.is_some() || situation.view.nodes().current_as_of() >= Some(record.meta.created);
+    let made_at = if is_future(record.meta.created, situation.now) {
+        situation.history.began
+    } else {
+        record.meta.created
+    };
+    let is_later = node.note.is_some() || situation.view.nodes().current_as_of() >= Some(made_at);
     plan.awaits_view |= looks_well && !is_later;
     if looks_well && is_later {
         Some((Phase::Finished, "The node has recovered, and is given back."))
@@ -69,7 +79,11 @@ pub(super) fn ending(
 /// So many nodes rarely fail by themselves, and replacing them would not mend whatever they share.
 pub(super) fn halt_of(situation: Situation<'_>, policy: &Policy, plan: &mut Plan) -> Option<String> {
     let repair = policy.spec.repair.as_ref()?;
-    let (mut size, mut unhealthy) = (0, 0);
+    // Or a pool whose machines are never replaced would look well again each time that one was taken.
+    let machines = situation.view.ledger().into_iter().flat_map(|ledger| &ledger.losses.machines);
+    let gone =
+        machines.filter(|lost| lost.is_missing() && lost.pools.contains(&policy.meta.key.name)).count();
+    let (mut size, mut unhealthy) = (gone, gone);
     for node in situation.view.nodes().iter().filter(|node| policy.selector.matches(&node.labels)) {
         if !census::is_joining(situation, node, plan) {
             let matches = |rule: &RepairRule| matching_since(node, &rule.condition, rule.status).is_some();
@@ -80,8 +94,9 @@ pub(super) fn halt_of(situation: Situation<'_>, policy: &Policy, plan: &mut Plan
     let by_default = (size * MAX_UNHEALTHY_PERCENT).div_ceil(100);
     let allowed = repair.max_unhealthy.as_ref().and_then(|amount| amount.of(size)).unwrap_or(by_default);
     (unhealthy > allowed).then(|| {
+        let or_gone = if gone > 0 { format!(" or gone with no replacement ({gone})") } else { String::new() };
         format!(
-            "{unhealthy} of the {size} nodes of DisruptionPolicy {} are unhealthy, and it allows {allowed}",
+            "{unhealthy} of the {size} nodes of DisruptionPolicy {} are unhealthy{or_gone}, and it allows {allowed}",
             policy.meta.key
         )
     })
@@ -97,6 +112,9 @@ pub(super) fn halt(
     record.spec.repair.as_ref()?;
     // Other nodes' changes outdate no plan of this one.
     plan.awaits_view = true;
+    if let Err(unknown) = situation.current(situation.view.ledgers(), plan) {
+        return Some(unknown.to_string());
+    }
     let why = rules.policies.iter().find_map(|policy| halt_of(situation, policy, plan))?;
     Some(format!("the pool to recover, as repair has halted: {why}"))
 }
@@ -148,7 +166,10 @@ fn due_rule<'a>(situation: Situation<'a>, node: &'a Node, plan: &mut Plan) -> Op
     let mut rules = Rules::of(situation, Some(node)).policies.into_iter().flat_map(rules_in);
     rules.find_map(|rule| {
         let since = matching_since(node, &rule.condition, rule.status)?;
-        let due = after(since.unwrap_or(situation.history.began.max(node.meta.created)), rule.after.get()?);
+        let (wait, listening_since) = (rule.after.get()?, situation.view.hearing().listening_since(node));
+        let start = since.filter(|time| !is_future(*time, situation.now));
+        let start = start.unwrap_or(situation.history.began.max(listening_since));
+        let due = after(start, wait).max(after(listening_since, wait.min(LISTENING_TIME)));
         let episode =
             || format!("{}/{}/{}/{}", node.meta.uid, rule.condition, rule.status, since.unwrap_or_default());
         plan.has_reached(due, situation.now).then(|| (rule, node.record_name("repair", &episode())))

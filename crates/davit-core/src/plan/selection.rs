@@ -7,7 +7,7 @@ use super::{
     late_pods::{self, Arrival, Rounds},
     rollout::drain_rule,
     rules::Rules,
-    surge::{Surge, Surger},
+    surge::{Replacer, Surge, Surger},
     turn,
 };
 use crate::{
@@ -172,11 +172,7 @@ impl<'a> Drain<'a> {
     }
 
     pub fn unknown_to_surge(&self) -> Option<Unknown> {
-        let view = self.situation.view;
-        (view.deployments().known().err())
-            .or(view.autoscalers().known().err())
-            .or(view.volume_claims().known().err())
-            .or(view.pods().known().err())
+        Replacer(self.situation).require_view(&mut Plan::default()).err()
     }
 
     fn surge(&self, pod: &Pod, plan: &mut Plan) -> Surge {

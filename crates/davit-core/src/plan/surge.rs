@@ -4,20 +4,22 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Disruption, Plan, Situation, disruption_of, fence, rules::Rules};
+use super::{Disruption, Plan, Situation, disruption_of, fence, rules::Rules, turn};
 use crate::{
     action::{Action, Scaled, Step},
     history::Attempt,
     model::{
-        Autoscaler, Cause, Deployment, Key, Meta, Name, Node, Pod, Readiness, Replaced, Scale, SurgeNote,
-        Turn, Vpa,
+        Autoscaler, Cause, Deployment, Key, Meta, Name, Node, Object, Pod, Readiness, Record, Replaced,
+        Scale, SurgeNote, Turn, Vpa,
     },
-    time::{after, seconds},
-    view::View,
+    time::{after, is_future, seconds},
+    view::{Table, Unknown, View},
 };
 
-/// A replacement that takes longer is reported. A drain that cannot wait, and has no deadline, then goes on without it.
+/// A replacement that takes longer is reported. A drain whose machine may go at any moment then goes on without it.
 const PATIENCE: SignedDuration = seconds(300);
+/// A fence or a turn is stored within this long of the time that it bears.
+const WRITE_TIME: SignedDuration = seconds(60);
 /// Bounds the note, and the capacity that one workload asks for.
 const EXTRA_PODS_MAX: usize = 100;
 
@@ -109,12 +111,18 @@ fn vpa_of<'a>(view: &'a View, entry: &Replaced) -> Option<&'a Vpa> {
 }
 
 /// Whether another leader made the entry, for a fence or a turn that this view has yet to show.
-fn is_ahead_of(view: &View, entry: &Replaced) -> bool {
-    let cause = match entry.vpa {
-        Some(_) => vpa_of(view, entry).map(|vpa| &vpa.meta),
-        None => view.nodes().named(&entry.node).map(|node| &node.meta),
-    };
-    cause.is_some_and(|meta| meta.version < entry.version)
+fn is_ahead_of<T: Object>(
+    table: &Table<T>,
+    cause: Option<&T>,
+    entry: &Replaced,
+    holder: &Meta,
+    now: Timestamp,
+) -> bool {
+    // A version from a backup may never be reached, so the watch's time counts too.
+    cause.is_none_or(|cause| cause.meta().version < entry.version)
+        && table.awaits(entry.version, holder)
+        && !is_future(entry.fence, now)
+        && table.current_as_of() < Some(after(entry.fence, WRITE_TIME))
 }
 
 fn active_pods(view: &View, deployment: &Key) -> u32 {
@@ -156,18 +164,20 @@ pub(super) struct Replacer<'a>(pub Situation<'a>);
 impl Replacer<'_> {
     pub fn state(&self, rules: &Rules<'_>, pod: &Pod, plan: &mut Plan) -> Surge {
         let view = self.0.view;
-        let watches = [
-            view.deployments().current_as_of(),
-            view.autoscalers().current_as_of(),
-            view.pods().current_as_of(),
-        ];
-        let is_known = view.volume_claims().current_as_of().is_some() && self.0.trusts(&watches, plan);
-        plan.awaits_view |= !is_known;
         match opted_in(view, rules, pod) {
-            None if view.deployments().current_as_of().is_some() => Surge::Clear,
-            Some(deployment) if is_known => self.progress(deployment, pod),
+            None if self.0.current(view.deployments(), plan).is_ok() => Surge::Clear,
+            Some(deployment) if self.require_view(plan).is_ok() => self.progress(deployment, pod),
             _ => Surge::Starting,
         }
+    }
+
+    /// Every kind that says whether a pod gets a replacement, which count to raise, and whether it has come.
+    pub fn require_view(&self, plan: &mut Plan) -> Result<(), Unknown> {
+        let (situation, view) = (self.0, self.0.view);
+        situation.current(view.deployments(), plan)?;
+        situation.current(view.autoscalers(), plan)?;
+        situation.known(view.volume_claims(), plan)?;
+        situation.current(view.pods(), plan).map(drop)
     }
 
     /// The write that asks for an extra pod in place of one that is to be evicted for its size.
@@ -282,28 +292,47 @@ pub(super) struct Surger<'a> {
 impl Surger<'_> {
     /// For a pod whose last call has not come.
     pub fn state(&self, pod: &Pod, plan: &mut Plan) -> Surge {
-        let Situation { view, settings, now, .. } = self.situation;
+        let Situation { view, history, settings, now } = self.situation;
         let is_alive =
             self.node.readiness == Readiness::Ready && self.disruption.cause() != Cause::InstanceStopped;
         let applies = settings.surges && is_alive && pod.owned_by("Deployment").is_some();
         let Some(fence) = self.node.fence().filter(|_| applies) else { return Surge::Clear };
-        let is_slow = plan.has_reached(after(fence.since, PATIENCE), now);
-        if is_slow && !self.disruption.is_voluntary && self.disruption.deadline().is_none() {
+        let fenced_at = if is_future(fence.since, now) { history.began } else { fence.since };
+        let is_slow = plan.has_reached(after(fenced_at, PATIENCE), now);
+        let may_go = |record: &&Record| self.may_go_unannounced(record);
+        if is_slow && self.disruption.deadline().is_none() && self.disruption.records.iter().any(may_go) {
+            return Surge::Clear;
+        }
+        let is_opted_in = opted_in(view, self.rules, pod).is_some();
+        // A drain that cannot wait goes by the Deployments that were last seen.
+        let was_listed = view.deployments().current_as_of().is_some();
+        if !is_opted_in && was_listed && !self.disruption.can_wait(self.situation, self.node, plan) {
             return Surge::Clear;
         }
         if !pod.ready {
             // Had it become Ready before the fence, unseen, another drain might be counting on it.
-            let is_doubtful =
-                view.pods().current_as_of() < Some(fence.since) && opted_in(view, self.rules, pod).is_some();
+            let is_doubtful = view.pods().current_as_of() < Some(fenced_at) && is_opted_in;
             plan.awaits_view |= is_doubtful;
             return if is_doubtful { Surge::Starting } else { Surge::Clear };
         }
-        match Replacer(self.situation).state(self.rules, pod, plan) {
-            Surge::Starting if is_slow => {
-                Surge::Stalled("Its replacement is not Ready, 5 minutes after the fence.".into())
-            }
+        let replacer = Replacer(self.situation);
+        match replacer.state(self.rules, pod, plan) {
+            Surge::Starting if is_slow => Surge::Stalled(match replacer.require_view(plan) {
+                Ok(()) => "Its replacement is not Ready, 5 minutes after the fence.".into(),
+                Err(unknown) => format!("Waiting for {unknown}."),
+            }),
             state => state,
         }
+    }
+
+    /// Whether the machine may be taken at any moment, so that waiting would only cost the pod its graceful stop. One
+    /// that is being scaled in stays until davit releases it, unless its deadline or its hook runs out.
+    fn may_go_unannounced(&self, record: &Record) -> bool {
+        let is_hook_lapsing = record.spec.hook.is_some()
+            && (record.status.released_at.is_some()
+                || !self.situation.settings.hooks.heartbeat_until.is_positive());
+        !turn::is_voluntary(self.situation, record)
+            && (record.spec.cause != Cause::ScaleIn || record.spec.deadline.is_some() || is_hook_lapsing)
     }
 
     /// Why the write for a wanted surge keeps failing, if it does.
@@ -352,19 +381,16 @@ fn noted<'a>(view: &'a View, key: &Key) -> impl Iterator<Item = (Target<'a>, &'a
 }
 
 pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
-    let Situation { view, settings, .. } = situation;
+    let Situation { view, settings, now, .. } = situation;
     plan.summary.is_surged = noted(view, key).next().is_some();
-    let watches = [
-        view.nodes().current_as_of(),
-        view.records().current_as_of(),
-        view.pods().current_as_of(),
-        view.deployments().current_as_of(),
-        settings.resize.as_ref().map_or(Some(situation.now), |_| view.vpas().current_as_of()),
-    ];
-    if !plan.summary.is_surged || !situation.trusts(&watches, plan) {
+    if !plan.summary.is_surged
+        || situation.current_nodes_and_records(plan).is_err()
+        || situation.current(view.pods(), plan).is_err()
+    {
         return;
     }
-    let deployment = view.deployments().last_seen().get(key);
+    let Ok(deployments) = situation.current(view.deployments(), plan) else { return };
+    let deployment = deployments.get(key);
     for (target, note) in noted(view, key) {
         let is_intact = note.surged == target.scale.value;
         // A ReplicaSet that has yet to see the old pod go would scale down by deleting the new one.
@@ -372,20 +398,24 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
             || deployment.is_none_or(|deployment| deployment.failure.is_some())
             || active_pods(view, key) >= note.surged;
         let is_needed = |entry: &&Replaced| {
-            if is_ahead_of(view, entry)
-                || view.nodes().named(&entry.node).is_some_and(|node| !settings.selects(node))
-            {
-                true
-            } else if view.pods_on(&entry.node).any(|pod| is_active(pod, entry)) {
-                // A list that is refused shows no VPA, and its turn may stand all the same.
-                let is_unread = entry.vpa.is_some()
-                    && settings.resize.is_some()
-                    && !view.vpas().last_seen().has_seen(entry.version);
-                let stands = has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some();
-                plan.awaits_view |= is_unread && !stands;
-                stands || is_unread
+            let node = view.nodes().named(&entry.node);
+            if node.is_some_and(|node| !settings.selects(node)) {
+                return true;
+            }
+            let is_here = view.pods_on(&entry.node).any(|pod| is_active(pod, entry));
+            let is_unseen = if entry.vpa.is_none() {
+                node.is_some() && is_ahead_of(view.nodes(), node, entry, target.meta, now)
             } else {
-                !has_seen_it_go
+                let is_ahead = |vpas| is_ahead_of(vpas, vpa_of(view, entry), entry, target.meta, now);
+                is_here
+                    && settings.resize.is_some()
+                    && situation.current(view.vpas(), plan).ok().is_none_or(is_ahead)
+            };
+            plan.awaits_view |= is_unseen;
+            if is_here {
+                is_unseen || has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some()
+            } else {
+                is_unseen || !has_seen_it_go
             }
         };
         let pods: Vec<_> = note.pods.iter().filter(is_needed).cloned().collect();

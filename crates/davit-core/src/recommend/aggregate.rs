@@ -10,9 +10,11 @@ use super::{
 };
 use crate::{
     model::{Amounts, ContainerPolicy, MemoryWindow, Name, Resource, Snapshot},
-    time::{after, seconds, whole_seconds},
+    time::{after, before, seconds, whole_seconds},
 };
 
+/// How far ahead of the API server's clock a node's may be, and still date its samples.
+pub const CLOCK_LEAD_MAX: SignedDuration = seconds(3600);
 const CPU_WEIGHT: f64 = 0.1;
 /// Bounds the annotation. The highest peaks are kept.
 const STORED_WINDOWS_MAX: usize = 500;
@@ -73,6 +75,23 @@ impl Aggregate {
 
     pub fn is_empty(&self) -> bool {
         self.cpu.is_empty() && self.memory.is_empty()
+    }
+
+    /// Dates what lies in the future of `terms.stamp` back to it. Such a history came from a wrong clock, and would
+    /// outweigh every new sample, or take it for a repeat.
+    pub(crate) fn bring_back(&mut self, terms: Terms<'_>) {
+        let (now, limit) = (terms.stamp, after(terms.stamp, CLOCK_LEAD_MAX));
+        let lead = self.span.filter(|(_, last)| *last > limit).map(|(_, last)| last.duration_since(now));
+        let lead = lead.unwrap_or_default();
+        self.span = self.span.map(|(first, last)| (before(first, lead), before(last, lead)));
+        // A peak is dated at the end of its window.
+        let end_max = after(limit, terms.interval());
+        let moved = [self.cpu.bring_back(lead, limit, now), self.memory.bring_back(lead, end_max, now)];
+        self.windows.retain(|_, window| window.sampled.max(window.killed) <= limit);
+        self.windows.values_mut().filter(|window| window.end > end_max).for_each(|window| window.end = now);
+        if moved.contains(&true) || self.changed_at > limit {
+            (self.changed_at, self.memory_changed_at) = (now, now);
+        }
     }
 
     /// A repeat changes nothing.

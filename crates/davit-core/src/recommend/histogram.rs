@@ -105,6 +105,17 @@ impl Histogram {
         self.live().next().is_none()
     }
 
+    /// Makes every sample older by `lead`, or as old as `now` if no sample up to `latest` could have set the
+    /// reference time. Returns whether anything changed.
+    pub fn bring_back(&mut self, lead: SignedDuration, latest: Timestamp, now: Timestamp) -> bool {
+        let old = self.reference;
+        self.reference = (old - lead.as_secs()).max(ORIGIN);
+        if self.reference > latest.as_second() + self.half_life {
+            self.reference = now.as_second();
+        }
+        self.reference != old
+    }
+
     /// A negative weight takes a sample out again.
     pub fn add(&mut self, value: f64, weight: f64, time: Timestamp) {
         let (second, half_life) = (time.as_second(), self.half_life);

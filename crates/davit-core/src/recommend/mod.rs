@@ -7,7 +7,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use aggregate::{Aggregate, Terms};
+pub use aggregate::{Aggregate, CLOCK_LEAD_MAX, Terms};
 pub use histogram::LAST_BUCKET;
 use jiff::SignedDuration;
 

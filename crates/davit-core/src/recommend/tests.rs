@@ -140,3 +140,24 @@ fn the_floor_is_shared_and_caps_come_after_rounding() {
     let shown = [all[0].target, all[1].target, all[1].uncapped_target].map(|it| it.to_string());
     assert_eq!(shown, ["cpu 12m, memory 125Mi", "cpu 800m, memory 125Mi", "cpu 1, memory 125Mi"]);
 }
+
+#[test]
+fn a_history_from_the_future_gives_way_to_new_samples_and_a_sound_one_is_left_alone() {
+    for lead in [0, 400 * DAY] {
+        with_terms(|mut aggregate, terms| {
+            aggregate.sample(
+                &"a".into(),
+                at(lead),
+                usage(100, 300_000_000),
+                Terms { stamp: at(lead), ..terms },
+            );
+            let before = aggregate.save();
+            aggregate.bring_back(terms);
+            assert_eq!((aggregate.save() == before, aggregate.changed_at), (lead == 0, at(0)));
+            (1..100).for_each(|minute| {
+                aggregate.sample(&"a".into(), at(minute * 60), usage(500, 500_000_000), terms)
+            });
+            assert_eq!(figures(terms.settings, &aggregate).map(|[_, target, _]| target), [587, 587_804_717]);
+        });
+    }
+}

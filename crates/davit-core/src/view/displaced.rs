@@ -59,12 +59,21 @@ impl View {
 
     /// If the pod's workload has fewer Ready pods than before a disruption, the node that last took one.
     pub(crate) fn short_because_of(&self, pod: &Pod) -> Option<&Name> {
+        let (had, node) = self.ready_before_loss(pod)?;
+        (self.serving_count(pod.workload_id()?) < had).then_some(node)
+    }
+
+    /// If a disruption has taken a pod of the same workload: how many were Ready before, and what took it.
+    pub(crate) fn ready_before_loss(&self, pod: &Pod) -> Option<(u32, &Name)> {
         let id = pod.workload_id()?;
         let unrecorded = self.displaced.unrecorded.get(&id).map(|it| (&it.baseline, &it.node));
         let recorded =
             self.displaced.recorded.get(&id).and_then(|place| self.ledger()?.losses.workloads.get(*place));
-        let mut losses = unrecorded.into_iter().chain(recorded.map(|it| (&it.baseline, &it.node)));
-        losses.find(|(had, _)| had.owns(pod) && self.serving_count(id) < had.ready).map(|(_, node)| node)
+        let losses = recorded.map(|it| (&it.baseline, &it.node)).into_iter().chain(unrecorded);
+        losses
+            .filter(|(had, _)| had.owns(pod))
+            .map(|(had, node)| (had.ready, node))
+            .max_by_key(|(had, _)| *had)
     }
 
     pub(super) fn is_followed(&self, workload: u32) -> bool {
@@ -93,6 +102,11 @@ impl View {
                 {
                     self.displace(baseline, node.name().clone(), node.labels.clone());
                 }
+            } else if let Some(node) = node.filter(|_| was.is_some() && self.is_taken_for_size(old))
+                && let Some(baseline) = Baseline::of(old, was.map_or(0, |id| self.serving_count(id)))
+            {
+                // It is not put down to the node, or a drain of that node would not wait for it.
+                self.displace(baseline, format!("pod/{}", old.meta.key.name).into(), node.labels.clone());
             }
         }
         if was != is {

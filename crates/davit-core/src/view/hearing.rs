@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::{Observation, Update, View};
 use crate::model::{Name, Node, Readiness};
 
 #[derive(Clone, Debug, Default)]
@@ -28,7 +29,23 @@ impl Heard {
     }
 }
 
+impl View {
+    /// After a restore of etcd, the table takes a live read of a Lease for an old one, and drops it. It counts all the same.
+    pub(super) fn hear_live_read(&mut self, observation: &Observation) {
+        if let Observation::NodeLease(Update::Fetched(read)) = observation
+            && self.tables.node_leases.get(&read.meta.key).and_then(|held| held.renewed_at) != read.renewed_at
+        {
+            self.hearing.hear(&read.meta.key.name);
+        }
+    }
+}
+
 impl Hearing {
+    /// Since when this process has followed the node without a gap. What the Node said before may be from a backup.
+    pub(crate) fn listening_since(&self, node: &Node) -> Timestamp {
+        self.nodes.get(node.name()).map_or(self.now, |heard| heard.first_seen)
+    }
+
     pub(crate) fn quiet_since(&self, node: &Node) -> Timestamp {
         let heard = self.nodes.get(node.name());
         // A Lease alone does not make a node that has never posted its status.

@@ -54,6 +54,7 @@ macro_rules! kinds {
 
             pub fn observe(&mut self, observation: Observation) {
                 self.notice_gap(&observation);
+                self.hear_live_read(&observation);
                 // The pods, and then their budgets if those come later.
                 let first_lists = |view: &Self| (view.tables.pods.current_as_of().is_some(), view.has_listed_pods());
                 let before = first_lists(self);

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Subject, View, table::Change};
-use crate::model::{Autoscaler, Key, LimitRange, Name, Owner, Pod, Reference, Vpa};
+use crate::{
+    model::{Autoscaler, Key, LimitRange, Name, Owner, Pod, Reference, Turn, Vpa},
+    time::after,
+};
 
 impl View {
     pub(crate) fn pods_of_workload<'a>(&'a self, workload: &'a Reference) -> impl Iterator<Item = &'a Pod> {
@@ -74,6 +77,16 @@ impl View {
     pub(super) fn outdate_sizes_in(&mut self, namespace: &Name, is_meant: impl Fn(&Pod) -> bool) {
         let pods = self.tables.pods.in_namespace(namespace).filter(|pod| is_meant(pod));
         self.outdated.extend(pods.filter_map(Pod::workload).map(Subject::Resize));
+    }
+
+    /// Whether a pod that stops serving now does so for a resize, with no other in its place yet. A Job's may simply finish.
+    pub(super) fn is_taken_for_size(&self, pod: &Pod) -> bool {
+        let is_in_use =
+            |turn: &Turn| self.hearing.now < after(turn.at, Turn::LIFETIME) || pod.sizing.open.is_some();
+        let mut turns =
+            self.tables.vpas.in_namespace(&pod.meta.key.namespace).flat_map(|vpa| &vpa.note.turns);
+        pod.owned_by("Job").is_none()
+            && turns.any(|turn| turn.uid == pod.meta.uid && !turn.surges && is_in_use(turn))
     }
 
     pub(super) fn has_vpas(&self, namespace: &Name) -> bool {

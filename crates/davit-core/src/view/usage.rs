@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Index, Subject, View, table::Change};
+use super::{Index, Subject, Unknown, View, table::Change};
 use crate::{
     model::{
         Checkpoint, Key, Name, OwnerLook, Pod, PodPhase, PodUsage, Reference, Role, Snapshot, Starvation, Vpa,
     },
-    recommend::{Aggregate, RecommendSettings, Terms},
+    recommend::{Aggregate, CLOCK_LEAD_MAX, RecommendSettings, Terms},
     selector::{Labels, Requirement, Selector},
-    time::{after, before, seconds, whole_seconds},
+    time::{after, before, is_future, seconds, whole_seconds},
 };
 
 /// Long enough for a failover, and for a target to be read.
@@ -48,6 +48,8 @@ pub struct Usage {
     /// `None` until this leader's first poll has ended.
     samples: Option<BTreeMap<Key, PodUsage>>,
     failures: u32,
+    /// A kind that keeps the polls from being taken in, and at how many in a row it has.
+    unknown: Option<(Unknown, u32)>,
     /// When each VPA that has left checkpoints behind was deleted.
     deleted_at: BTreeMap<Key, Timestamp>,
     kills: VecDeque<Kill>,
@@ -64,6 +66,10 @@ impl Usage {
 
     pub(crate) fn deleted_at(&self, vpa: &Key) -> Timestamp {
         self.deleted_at.get(vpa).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn lasting_unknown(&self) -> Option<&Unknown> {
+        self.unknown.as_ref().filter(|(_, polls)| *polls >= FAILURES_TO_STALE).map(|(unknown, _)| unknown)
     }
 
     pub(crate) fn is_stale(&self) -> bool {
@@ -122,6 +128,15 @@ impl View {
         self.usage.samples =
             samples.or(self.usage.samples.take()).or(self.usage.is_stale().then(BTreeMap::new));
         self.usage.due.extend(self.tables.vpas.iter().map(|vpa| vpa.meta.key.clone()));
+        let unknown = self.checkpoints().known().and(self.pods().known()).err();
+        // The first reason is kept, as each new one would cost a write to every VPA.
+        self.usage.unknown = unknown.map(|unknown| match self.usage.unknown.take() {
+            Some((first, polls)) if first.kind == unknown.kind => (first, polls.saturating_add(1)),
+            _ => (unknown, 1),
+        });
+        if self.usage.lasting_unknown().is_some() {
+            self.outdated.extend(self.usage.due.iter().cloned().map(Subject::Vpa));
+        }
     }
 
     pub(super) fn usage_is_due(&mut self, namespace: &Name, is_meant: impl Fn(&Vpa) -> bool) {
@@ -196,7 +211,8 @@ impl View {
                 job,
                 labels,
                 container,
-                at,
+                // A kill in the future would outweigh all history, and hide the later ones.
+                at: if is_future(at, now) { whole_seconds(now) } else { at },
                 bytes,
             });
         }
@@ -297,6 +313,9 @@ impl Usage {
         pods: &[&Pod],
         now: Timestamp,
     ) {
+        for (name, aggregate) in &mut usage.aggregates {
+            aggregate.bring_back(Terms { settings, policy: vpa.policy(name), stamp: whole_seconds(now) });
+        }
         let latest = usage.aggregates.values().map(|it| after(it.changed_at, seconds(1))).max();
         let stamp = latest.unwrap_or_default().max(whole_seconds(now));
         let is_its = |kill: &&Kill| {
@@ -314,16 +333,18 @@ impl Usage {
             pod.sizing.containers.iter().any(|it| it.name == *name && it.role != Role::Init)
         };
         for pod in pods {
-            // A sample from before its birth is of a predecessor, and one from far ahead would outweigh all history.
+            // A sample from before its birth is of a predecessor.
             let is_sound = |it: &&PodUsage| {
-                after(it.at, seconds(60)) >= pod.meta.created && it.at < after(now, seconds(3600))
+                after(it.at, seconds(60)) >= pod.meta.created || is_future(pod.meta.created, now)
             };
             let Some(sample) = self.samples.as_ref().and_then(|all| all.get(&pod.meta.key)).filter(is_sound)
             else {
                 continue;
             };
+            // One from a clock that is far ahead would outweigh all history.
+            let at = if sample.at < after(now, CLOCK_LEAD_MAX) { sample.at } else { now };
             for (name, used) in sample.containers.iter().filter(|(name, _)| runs(pod, name)) {
-                record(name, &|aggregate, terms| aggregate.sample(&pod.meta.uid, sample.at, *used, terms));
+                record(name, &|aggregate, terms| aggregate.sample(&pod.meta.uid, at, *used, terms));
             }
         }
         for kill in kills {

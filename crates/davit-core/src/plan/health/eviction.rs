@@ -7,9 +7,9 @@ use crate::{
     action::{HealthAction, HealthStep},
     event::Happening,
     history::Attempt,
-    model::{Node, OUT_OF_SERVICE_TAINT_KEY, Pod, Taint, Toleration},
+    model::{Node, OUT_OF_SERVICE_TAINT_KEY, Pod, Readiness, Taint, Toleration},
     plan::{Plan, Situation},
-    time::{after, seconds},
+    time::{after, is_future, seconds},
 };
 
 /// Kubernetes rounds its times down, and a pod gets the benefit of that.
@@ -19,9 +19,10 @@ pub(super) fn sighting_key(taint: &Taint) -> String {
     format!("{}={}", taint.key, taint.value)
 }
 
-/// `None` until a first sighting is stored.
-pub(super) fn taint_since(node: &Node, taint: &Taint) -> Option<Timestamp> {
-    taint.added_at().or_else(|| node.health_note.taints_seen.get(&sighting_key(taint)).copied())
+/// `None` until a first sighting is stored, for a taint that has no time or one in the future.
+pub(super) fn taint_since(node: &Node, taint: &Taint, now: Timestamp) -> Option<Timestamp> {
+    let seen_at = node.health_note.taints_seen.get(&sighting_key(taint)).copied();
+    taint.added_at().into_iter().chain(seen_at).find(|time| !is_future(*time, now))
 }
 
 /// As in Kubernetes, the first that matches counts, and not the longest.
@@ -44,7 +45,8 @@ impl<'a> Checkup<'a> {
             upkeep::is_built_in_no_execute(taint) && upkeep::no_execute_key(node) != Some(&taint.key)
         };
         let due = |taint: &'a Taint| {
-            let since = taint_since(node, taint).map(|since| since.max(pod.bound_at));
+            let bound_at = Some(pod.bound_at).filter(|time| !is_future(*time, now)).unwrap_or_default();
+            let since = taint_since(node, taint, now).map(|since| since.max(bound_at));
             let time =
                 match toleration(pod, taint).map_or(Some(0), |toleration| toleration.toleration_seconds)? {
                     ..=0 => since.map_or(now, |since| since.min(now)),
@@ -60,10 +62,13 @@ impl<'a> Checkup<'a> {
     pub(super) fn turn_out(&self, pod: &Pod, is_off: bool, plan: &mut Plan) -> Option<HealthAction> {
         let Situation { view, settings, now, .. } = self.situation;
         let (due, taint) = self.due(pod).unzip();
+        let is_for_silence =
+            |taint| upkeep::is_built_in_no_execute(taint) && self.node.readiness == Readiness::Unreachable;
         let is_forced = is_off && is_turned_out(pod, self.node);
         let is_due = settings.health.mode == HealthMode::Replace
             && pod.grace_ends.is_none()
-            && due.is_some_and(|due| plan.has_reached(due, now));
+            && due.is_some_and(|due| plan.has_reached(due, now))
+            && (!taint.is_some_and(is_for_silence) || self.has_confirmed_silence(plan));
         if !(is_forced || is_due) || !self.situation.trusts(&[view.pods().current_as_of()], plan) {
             return None;
         }

@@ -103,7 +103,7 @@ impl Checkup<'_> {
     /// Lifting it sooner would let the old pods run on, beside their replacements and on their volumes.
     fn is_clean(&self, plan: &mut Plan) -> bool {
         let (view, node) = (self.situation.view, self.node);
-        self.situation.trusts(&[view.pods().current_as_of()], plan)
+        self.situation.current(view.pods(), plan).is_ok()
             && !view.pods_on(node.name()).any(|pod| eviction::is_turned_out(pod, node))
             && departure::attached_volume(self.situation, node, plan).is_none()
     }

@@ -8,7 +8,7 @@ use crate::{
     event::Happening,
     model::{Pod, Readiness, Truth},
     plan::{Plan, Situation},
-    time::{after, seconds},
+    time::{after, is_future, seconds},
 };
 
 /// The ones that a kubelet keeps.
@@ -54,10 +54,21 @@ impl Checkup<'_> {
         plan.actions.push(Action::Health(action));
     }
 
+    /// Whether this process has heard for itself that a node which reads Unknown is silent. The Node may be from a
+    /// backup, or from before an outage of the API server, with a kubelet that has yet to put it right.
+    pub(super) fn has_confirmed_silence(&self, plan: &mut Plan) -> bool {
+        let Situation { view, settings, now, .. } = self.situation;
+        // A kubelet that never posted its status is silent whatever its Lease does, but has no Ready pod either.
+        let spoke_at = view.hearing().spoke_at(self.node.name());
+        let listened = || after(view.hearing().listening_since(self.node), settings.health.grace / 2);
+        plan.has_reached(spoke_at.map_or_else(listened, |time| after(time, settings.health.grace)), now)
+    }
+
     /// It goes by the node's state, so a successor finishes the job, and a node that speaks again stops it.
     pub(super) fn mark_unready(&self, pod: &Pod, plan: &mut Plan) -> Option<HealthAction> {
         let (Situation { view, settings, now, .. }, node) = (self.situation, self.node);
-        let since = node.readiness_since.unwrap_or(now);
+        let since = node.readiness_since.filter(|time| !is_future(*time, now));
+        let since = since.unwrap_or(view.hearing().listening_since(node));
         if node.readiness != Readiness::Unreachable {
             let is_stuck = pod.is_marked_unready && pod.is_active() && node.readiness == Readiness::Ready;
             if is_stuck && plan.has_reached(after(since, RECOVERY_TIME), now) {
@@ -76,9 +87,7 @@ impl Checkup<'_> {
             }
             return None;
         }
-        // A kubelet that never posted its status is silent whatever its Lease does, but has no Ready pod either.
-        let spoke_at = view.hearing().spoke_at(node.name());
-        if spoke_at.is_some_and(|time| !plan.has_reached(after(time, settings.health.grace), now)) {
+        if !self.has_confirmed_silence(plan) {
             return None;
         }
         if settings.health.keeps_pods_ready_in_full_disruption && !zones::has_witness(self.situation, node) {

@@ -6,7 +6,7 @@ use super::{Checkup, eviction};
 use crate::{
     action::HealthChange,
     model::{CORDON_TAINT_KEY, Node, Taint, Truth},
-    time::{whole_millis, whole_seconds},
+    time::{is_future, whole_millis, whole_seconds},
 };
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
@@ -58,14 +58,19 @@ impl Checkup<'_> {
             |taint: &mut Taint| is_built_in_no_execute(taint) && Some(taint.key.as_str()) != wanted;
         let stale = taints.extract_if(.., is_stale).last();
         if let Some((stale, key)) = stale.zip(wanted).filter(|_| !taints.iter().any(is_built_in_no_execute)) {
-            let since = eviction::taint_since(node, &stale).unwrap_or(now);
+            let since = eviction::taint_since(node, &stale, now).unwrap_or(now);
             taints.push(stamped(key, "NoExecute", since));
         }
 
         let mut note = change.note.take().unwrap_or_else(|| node.health_note.clone());
-        let undated = taints.iter().filter(|taint| taint.is_no_execute() && taint.added_at().is_none());
+        let undated = taints.iter().filter(|taint| {
+            taint.is_no_execute() && taint.added_at().is_none_or(|time| is_future(time, now))
+        });
         let sighting = |taint| {
-            (eviction::sighting_key(taint), eviction::taint_since(node, taint).unwrap_or(whole_millis(now)))
+            (
+                eviction::sighting_key(taint),
+                eviction::taint_since(node, taint, now).unwrap_or(whole_millis(now)),
+            )
         };
         note.taints_seen = undated.map(sighting).collect();
         change.note = Some(note).filter(|note| *note != node.health_note);

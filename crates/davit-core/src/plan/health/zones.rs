@@ -10,7 +10,7 @@ use crate::{
     history::{Attempt, Refusal},
     model::{Key, NODE_LEASE_NAMESPACE, Name, Node, Readiness},
     plan::{Plan, Situation},
-    time::{after, seconds},
+    time::{after, is_future, seconds},
 };
 
 /// How soon a turn that waits for other nodes' heartbeats is looked at again.
@@ -66,7 +66,9 @@ pub(super) fn has_witness(situation: Situation<'_>, fallen: &Node) -> bool {
     let Situation { view, settings, now, .. } = situation;
     let is_witness = |node: &Node| {
         let is_steady = node.readiness_since <= fallen.readiness_since
-            || node.readiness_since.is_some_and(|since| after(since, settings.health.grace) <= now);
+            || node
+                .readiness_since
+                .is_some_and(|since| after(since, settings.health.grace) <= now || is_future(since, now));
         node.readiness == Readiness::Ready && is_steady && !is_fading(situation, node)
     };
     view.nodes().iter().any(|node| is_counted(situation, node) && is_witness(node))

@@ -24,8 +24,10 @@ pub struct Birth {
 pub fn size_new_pod(situation: Situation<'_>, pod: &Pod, plan: &mut Plan) -> Option<Option<Birth>> {
     let Situation { view, settings, .. } = situation;
     let is_own = pod.labels.get("app.kubernetes.io/name") == Some("davit");
-    let is_known =
-        view.limit_ranges().current_as_of().is_some() && settings.vpa_scope.covers(&pod.meta.key.namespace);
+    // A size that an unseen LimitRange forbids would get the pod refused, and an unseen VPA may outrank the one in view.
+    let is_known = view.limit_ranges().known().is_ok()
+        && view.vpas().known().is_ok()
+        && settings.vpa_scope.covers(&pod.meta.key.namespace);
     let (Some(workload), Some(admission)) =
         (pod.workload().filter(|_| is_known && !is_own), &settings.admission)
     else {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{Decision, PodOutlook, Resizer, event, fit, state};
@@ -17,7 +17,7 @@ use crate::{
     },
     plan::{Plan, Situation, disruption_of},
     sizing::{Advice, Need, Qos, advise},
-    time::{after, seconds, whole_seconds},
+    time::{after, is_future, seconds, whole_seconds},
 };
 
 /// Nearly every resize is applied sooner, and so needs no note.
@@ -143,6 +143,12 @@ impl<'a, 'r> Case<'a, 'r> {
         is_unplaced && self.mode().evicts() && !self.mode().resizes() && is_ours()
     }
 
+    /// A time from the kubelet's clock or, if that is ahead, the pod's creation.
+    fn credible(&self, time: Timestamp) -> Timestamp {
+        let is_past = |time: &Timestamp| !is_future(*time, self.resizer.situation.now);
+        [time, self.pod.meta.created].into_iter().find(is_past).unwrap_or_default()
+    }
+
     fn mode(&self) -> UpdateMode {
         self.vpa.as_ref().map_or(UpdateMode::Off, |vpa| vpa.mode)
     }
@@ -160,8 +166,11 @@ impl<'a, 'r> Case<'a, 'r> {
         let (settings, now, vpa) =
             (self.resizer.settings, self.resizer.situation.now, self.vpa.as_ref().ok()?);
         let quick = vpa.oom_threshold.unwrap_or(settings.oom_threshold);
-        let mut is_old =
-            || self.pod.started.is_some_and(|time| plan.has_reached(after(time, settings.lifetime), now));
+        let mut is_old = || {
+            self.pod
+                .started
+                .is_some_and(|time| plan.has_reached(after(self.credible(time), settings.lifetime), now))
+        };
         if self.is_at_target(&self.current) {
             None
         } else if need.killed_after.is_some_and(|run| run < quick) {
@@ -186,7 +195,7 @@ impl<'a, 'r> Case<'a, 'r> {
             let length = boosts.filter_map(|it| vpa.boost_of(&it.name)).map(|it| it.duration).max();
             // A container that is short of memory is never Ready, and must not wait for that.
             let is_starved = self.need.killed_after.is_some() && vpa.mode.resizes();
-            let ends = after(self.pod.ready_since, length.unwrap_or_default());
+            let ends = after(self.credible(self.pod.ready_since), length.unwrap_or_default());
             let is_over = is_starved || (self.pod.ready && plan.has_reached(ends, now));
             if !is_over {
                 return done(Decision::Wait, "It is starting, with its CPU boost.");
@@ -249,7 +258,9 @@ impl<'a, 'r> Case<'a, 'r> {
     fn stands(&self, note: &ResizeNote, failure: &ResizeFailure, is_foreseen: bool, plan: &mut Plan) -> bool {
         let wanted = Self::total(&self.wanted);
         let is_no_less = Resource::ALL.into_iter().all(|it| wanted[it] >= note.wanted[it]);
-        let mut is_within = |span| !plan.has_reached(after(note.since, span), self.resizer.situation.now);
+        let now = self.resizer.situation.now;
+        let mut is_within =
+            |span| !is_future(note.since, now) && !plan.has_reached(after(note.since, span), now);
         failure.from == state::size_digest(&self.current)
             && match failure.reason {
                 FailureReason::Foreseen => is_foreseen,
@@ -306,7 +317,10 @@ impl<'a, 'r> Case<'a, 'r> {
         {
             return self.withdraw(sentence(failure), plan);
         }
-        if !is_pending && note.is_none() && !plan.has_reached(after(open.since, NOTE_AFTER), now) {
+        if !is_pending
+            && note.is_none()
+            && !plan.has_reached(after(self.credible(open.since), NOTE_AFTER), now)
+        {
             return done(Decision::Resize, "The kubelet is applying its new size.");
         }
         let asked = self.need_of(&specs, false);
@@ -326,7 +340,10 @@ impl<'a, 'r> Case<'a, 'r> {
         };
         let what = if is_pending { "deferred" } else { "not finished" };
         let why = format!("The kubelet has {what} its resize: {}", open.message);
-        match note.filter(|it| it.failure.is_none()).map(|it| after(it.since, timeout)) {
+        match note
+            .filter(|it| it.failure.is_none() && !is_future(it.since, now))
+            .map(|it| after(it.since, timeout))
+        {
             None => self.write_note(Some(self.note(&specs, None)), Decision::Wait, why, plan),
             Some(end) if plan.has_reached(end, now) => {
                 self.give_up(&specs, reason, open.message.clone(), plan)

@@ -7,10 +7,11 @@ use jiff::SignedDuration;
 use super::{Decision, Resizer, case::Case, fit::Room, owner, state};
 use crate::{
     action::{Action, ResizeAction},
-    model::{Key, Marker, Name, Pod, PodBudget, PodPhase, Vpa},
+    model::{Key, Marker, Name, Pod, PodBudget, PodPhase, Readiness, Vpa},
     plan::{Plan, holds, limit::is_in_force, rules::Rules},
     sizing::meets_requirements,
-    time::{after, seconds},
+    time::{after, is_future, seconds},
+    view::Unknown,
 };
 
 const LEASE_RECHECK: SignedDuration = seconds(10);
@@ -19,6 +20,10 @@ const FIT_RECHECK: SignedDuration = seconds(60);
 
 /// `Wait` passes by itself, and `Blocked` needs something to change.
 pub(super) type Stop = (Decision, String);
+
+pub(super) fn waiting_for(unknown: Unknown) -> Stop {
+    (Decision::Wait, format!("Waiting for {unknown}."))
+}
 
 fn unless(holds: bool, decision: Decision, why: impl FnOnce() -> String) -> Result<(), Stop> {
     if holds { Ok(()) } else { Err((decision, why())) }
@@ -57,8 +62,10 @@ impl<'a, 'r> Gates<'a, 'r> {
     }
 
     fn is_up(&self, pod: &Pod) -> bool {
+        let node = pod.node.as_ref().and_then(|name| self.resizer.situation.view.nodes().named(name));
         pod.is_active()
             && pod.phase == PodPhase::Running
+            && node.is_some_and(|node| node.readiness == Readiness::Ready)
             && !self.spoken_for.contains(&pod.meta.uid)
             && !state::may_be_restarting(pod)
     }
@@ -73,11 +80,11 @@ impl<'a, 'r> Gates<'a, 'r> {
     ) -> Result<(), Stop> {
         let (situation, pod, blocked) = (self.resizer.situation, case.pod, Decision::Blocked);
         let view = situation.view;
-        let mut watches = vec![view.budgets().current_as_of()];
-        watches.extend(situation.settings.heeds_policies.then(|| view.policies().current_as_of()));
-        unless(situation.trusts(&watches, plan), Decision::Wait, || {
-            "davit's view of the budgets is out of date.".into()
-        })?;
+        situation.current(view.budgets(), plan).map_err(waiting_for)?;
+        if situation.settings.heeds_policies {
+            situation.current(view.policies(), plan).map_err(waiting_for)?;
+            situation.current(view.ledgers(), plan).map_err(waiting_for)?;
+        }
         let is_asked_for = self.vpa.requirements.is_empty()
             || meets_requirements(&self.vpa.requirements, &case.current, &case.advice);
         unless(is_asked_for, blocked, || "The change does not meet its VPA's evictionRequirements.".into())?;
@@ -111,7 +118,10 @@ impl<'a, 'r> Gates<'a, 'r> {
         else {
             return Ok(());
         };
+        // A renewal that lies in the future would vouch for a webhook long after its death.
         let known = situation.view.facts().admission(situation.now);
+        let known = known
+            .map(|(renewed_at, asked_at)| (renewed_at.filter(|time| !is_future(*time, asked_at)), asked_at));
         if known
             .and_then(|(renewed_at, _)| renewed_at)
             .is_some_and(|time| situation.now < after(time, *timeout))
@@ -147,21 +157,22 @@ impl<'a, 'r> Gates<'a, 'r> {
         unless(fits, Decision::Blocked, || "No node has room for a pod of the new size.".into())
     }
 
-    pub fn tolerance(&self, pod: &'a Pod, plan: &mut Plan) -> Result<(), Stop> {
+    /// Returns how many pods the whole workload wants, if the pod's controller has all of them.
+    pub fn tolerance(&self, pod: &'a Pod, plan: &mut Plan) -> Result<Option<u32>, Stop> {
         if pod.phase == PodPhase::Pending {
-            return Ok(());
+            return Ok(None);
         }
         let Resizer { situation, settings, workload, .. } = self.resizer;
         let tally = self.tallies[&owner::revision(pod)];
-        let configured = owner::replicas(*situation, workload, pod, plan)
-            .ok_or((Decision::Wait, "Reading its controller.".into()))?;
-        let configured = configured.unwrap_or(tally.live);
+        let wanted = owner::replicas(*situation, workload, pod, plan).map_err(|why| (Decision::Wait, why))?;
+        let configured = wanted.unwrap_or(tally.live);
         // A pod that is not Ready costs no service, and a resize may be just what it needs.
         let others = if pod.ready { tally.ready } else { tally.running } - u32::from(self.is_up(pod));
         let tolerance = ((f64::from(configured) * settings.tolerance) as u32).max(1);
         unless(configured > 0 && others + tolerance >= configured, Decision::Wait, || {
             format!("Only {tolerance} of its controller's {configured} pods may be down at once.")
-        })
+        })?;
+        Ok(wanted.filter(|_| self.tallies.len() == 1))
     }
 
     /// The server keeps a PDB to an eviction, but not to a restart, and its status lags those that davit has begun.

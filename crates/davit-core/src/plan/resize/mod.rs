@@ -1,5 +1,6 @@
 //! `--resize`: brings one workload's pods to the size that their VerticalPodAutoscaler recommends.
 
+mod batch;
 mod birth;
 mod case;
 mod fit;
@@ -13,6 +14,7 @@ use std::borrow::Cow;
 pub use birth::{AdmissionSettings, Birth, size_new_pod};
 use case::{Case, Next};
 use jiff::SignedDuration;
+use owner::Control;
 pub(super) use owner::{Standing, standing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,7 +26,7 @@ use crate::{
     model::{Key, Meta, Name, Pod, RESIZE_ANNOTATION, Reference, Size, Stage, TurnNote, Vpa, named_variants},
     sizing::Ranges,
     time::seconds,
-    view::View,
+    view::{Unknown, View},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,10 +119,7 @@ pub fn plan_resizes<'a>(
     else {
         return Vec::new();
     };
-    if !view.has_listed_pods()
-        || view.budgets().current_as_of().is_none()
-        || view.vpas().current_as_of().min(view.limit_ranges().current_as_of()).is_none()
-    {
+    if !view.has_listed_pods() {
         plan.awaits_view = true;
         return Vec::new();
     }
@@ -142,6 +141,25 @@ pub fn plan_resizes<'a>(
         other.need.grows.cmp(&one.need.grows).then(other.need.difference.total_cmp(&one.need.difference))
     });
     let mut nexts: Vec<_> = cases.iter().map(|case| case.judge(plan)).collect();
+    // Only a plan that something unknown holds up is made again when a watch is next current.
+    let unknown = match &control {
+        Control::Unknown(why) => Some(format!("davit cannot tell which VPA has it, as {why}")),
+        _ => require_view(situation, &mut Plan::default())
+            .err()
+            .map(|unknown| format!("Waiting for {unknown}.")),
+    };
+    if let Some(why) = &unknown {
+        plan.awaits_view |= plan.actions.len() > first_write
+            || nexts.iter().any(|next| next.decision() != Decision::Keep)
+            || control.vpa().is_some_and(|vpa| !vpa.note.turns.is_empty());
+        plan.actions.truncate(first_write);
+        plan.events.truncate(first_event);
+        // With no list of VPAs, even that a pod has none is not known.
+        let is_doubtful = control.vpa().is_none();
+        for next in nexts.iter_mut().filter(|next| is_doubtful || next.decision() != Decision::Keep) {
+            *next = Next::Done(Decision::Wait, why.clone().into());
+        }
+    }
     if let Some(vpa) = control.vpa() {
         let evictable =
             nexts.iter().filter(|next| matches!(next, Next::Disrupt { evicts: true, .. })).count();
@@ -149,7 +167,9 @@ pub fn plan_resizes<'a>(
             matches!(next, Next::Disrupt { evicts: false, .. } | Next::Done(Decision::Resize, _))
         };
         let updatable = nexts.iter().filter(resizes).count();
-        turns::take(&resizer, vpa, &cases, &mut nexts, plan);
+        if unknown.is_none() {
+            turns::take(&resizer, vpa, &cases, &mut nexts, plan);
+        }
         let vpa = VpaLabels {
             key: vpa.meta.key.clone(),
             mode: vpa.mode,
@@ -164,16 +184,16 @@ pub fn plan_resizes<'a>(
     plan.keeps_history |= nexts
         .iter()
         .any(|next| matches!(next.decision(), Decision::Resize | Decision::Evict | Decision::Wait));
-    let watches = [
-        view.nodes().current_as_of(),
-        view.records().current_as_of(),
-        view.pods().current_as_of(),
-        view.vpas().current_as_of(),
-    ];
-    if plan.actions.len() > first_write && !situation.trusts(&watches, plan) {
-        plan.actions.truncate(first_write);
-    }
     cases.into_iter().zip(nexts).map(|(case, next)| case.outlook(next)).collect()
+}
+
+/// Every kind that decides whether a pod is davit's to resize, and to what size.
+fn require_view(situation: Situation<'_>, plan: &mut Plan) -> Result<(), Unknown> {
+    let view = situation.view;
+    situation.current(view.vpas(), plan)?;
+    situation.known(view.limit_ranges(), plan)?;
+    situation.current(view.pods(), plan)?;
+    situation.current_nodes_and_records(plan)
 }
 
 /// The next write for each object that has davit's note. A resize that the kubelet has put off is withdrawn first.

@@ -9,7 +9,7 @@ use crate::{
     model::{OwnerLook, Pod, Reference, Vpa},
     plan::{Plan, Situation},
     selector::Selector,
-    time::{after, seconds},
+    time::{after, is_future, seconds},
     view::View,
 };
 
@@ -25,6 +25,14 @@ pub(super) enum Control<'a> {
     By(&'a Vpa, Selector),
     /// Why no VPA has them.
     None(String),
+    /// Which owner cannot be read, and why.
+    Unknown(String),
+}
+
+/// Why a workload has no topmost owner that a VPA could target.
+enum NoTop {
+    Absent(String),
+    Unreadable(String),
 }
 
 impl<'a> Control<'a> {
@@ -36,7 +44,7 @@ impl<'a> Control<'a> {
         match self {
             Self::By(vpa, selector) if selector.matches(&pod.labels) => Ok(vpa),
             Self::By(vpa, _) => Err(format!("The selector of {} does not match it.", vpa.target)),
-            Self::None(why) => Err(why.clone()),
+            Self::None(why) | Self::Unknown(why) => Err(why.clone()),
         }
     }
 }
@@ -76,13 +84,13 @@ fn look(
     known.map(|(look, _)| look)
 }
 
-/// What the pod's own controller is set to, or 0 if that is gone. The outer `None` is for an answer that is awaited.
+/// What the pod's own controller is set to, or 0 if that is gone. The error says why that is not known.
 pub(super) fn replicas(
     situation: Situation<'_>,
     workload: &Reference,
     pod: &Pod,
     plan: &mut Plan,
-) -> Option<Option<u32>> {
+) -> Result<Option<u32>, String> {
     let owner = match revision(pod) {
         Some(hash) => {
             Reference::new(&workload.namespace, "", "ReplicaSet", &format!("{}-{hash}", workload.name))
@@ -94,9 +102,14 @@ pub(super) fn replicas(
         known.filter(|(_, asked_at)| !plan.has_reached(after(*asked_at, COUNT_FRESH), situation.now))
     else {
         ask(workload, &owner, plan);
-        return None;
+        return Err("Reading its controller.".into());
     };
-    Some(if let OwnerLook::Found(found) = &*look { found.replicas } else { Some(0) })
+    match &*look {
+        OwnerLook::Found(found) => Ok(found.replicas),
+        OwnerLook::Missing => Ok(Some(0)),
+        OwnerLook::NotScalable => Err(format!("{owner} does not say how many pods it wants.")),
+        OwnerLook::Unreadable(error) => Err(format!("{owner} cannot be read: {error}")),
+    }
 }
 
 /// Tells one ReplicaSet of a Deployment from the next.
@@ -110,7 +123,7 @@ fn top(
     asker: &dyn std::fmt::Display,
     start: &Reference,
     plan: &mut Plan,
-) -> Option<Result<(Reference, Selector), String>> {
+) -> Option<Result<(Reference, Selector), NoTop>> {
     let (mut owner, mut best) = (start.clone(), None);
     for _ in 0..DEPTH_MAX {
         let (parent, why) = match &*look(situation, asker, &owner, plan)? {
@@ -118,9 +131,11 @@ fn top(
                 best = Some((owner.clone(), found.selector.clone()));
                 (found.parent.clone(), String::new())
             }
-            OwnerLook::Unreadable(error) => return Some(Err(format!("{owner} cannot be read: {error}"))),
+            OwnerLook::Unreadable(error) => {
+                return Some(Err(NoTop::Unreadable(format!("{owner} cannot be read: {error}"))));
+            }
             OwnerLook::Missing if owner.api_version.is_none() => {
-                return Some(Err(format!("There is no {owner}.")));
+                return Some(Err(NoTop::Absent(format!("There is no {owner}."))));
             }
             OwnerLook::Missing => (None, format!("There is no {owner}.")),
             OwnerLook::NotScalable => {
@@ -139,11 +154,11 @@ fn top(
                 Some(selector) => Ok((top, selector)),
                 None => Err(format!("{top} has no selector.")),
             };
-            return Some(best.ok_or(why).and_then(selecting));
+            return Some(best.ok_or(why).and_then(selecting).map_err(NoTop::Absent));
         };
         owner = parent;
     }
-    Some(Err(format!("The owners of {start} go round in a circle.")))
+    Some(Err(NoTop::Absent(format!("The owners of {start} go round in a circle."))))
 }
 
 /// One rule for new pods and running ones, or each would undo the other.
@@ -166,7 +181,8 @@ pub(super) fn control<'a>(
         Ok((top, selector)) => {
             winner(situation.view, &top).map_or_else(|| untargeted(&top), |vpa| Control::By(vpa, selector))
         }
-        Err(why) => Control::None(why),
+        Err(NoTop::Absent(why)) => Control::None(why),
+        Err(NoTop::Unreadable(why)) => Control::Unknown(why),
     })
 }
 
@@ -182,11 +198,13 @@ pub(crate) fn standing(situation: Situation<'_>, vpa: &Vpa, plan: &mut Plan) -> 
     let key = &vpa.meta.key;
     let top = top(situation, key, &vpa.target, plan)?;
     Some(match top {
-        Err(why) => {
+        Err(NoTop::Unreadable(why)) => Standing::Untargeted(why),
+        Err(NoTop::Absent(why)) => {
             // A chart often creates the VPA just before its target.
             let is_missing =
                 look(situation, key, &vpa.target, plan).is_some_and(|look| *look == OwnerLook::Missing);
-            if is_missing && !plan.has_reached(after(vpa.meta.created, ABSENT_FRESH * 2), situation.now) {
+            let is_new = is_missing && !is_future(vpa.meta.created, situation.now);
+            if is_new && !plan.has_reached(after(vpa.meta.created, ABSENT_FRESH * 2), situation.now) {
                 return None;
             }
             Standing::Untargeted(why)

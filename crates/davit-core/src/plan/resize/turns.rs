@@ -6,9 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Decision, Resizer,
+    batch::Batches,
     case::{Case, Next},
     event,
-    gates::{Gates, Stop},
+    gates::{Gates, Stop, waiting_for},
     state,
 };
 use crate::{
@@ -20,13 +21,11 @@ use crate::{
         rules::Rules,
         surge::{self, Replacer, Surge},
     },
-    time::{after, seconds, whole_millis},
+    time::{after, is_future, seconds, whole_millis},
 };
 
 /// A turn that is older rests on counts that have aged, and is decided again.
 const FRESH: SignedDuration = seconds(15);
-/// By then no call for it is still on its way, and any trusted view shows what it did.
-const LIFETIME: SignedDuration = seconds(60);
 /// A write that waits for the rate limit is planned again this often, so that its time stays fresh.
 const REPLAN: SignedDuration = seconds(5);
 const BRAKE_TIME: SignedDuration = seconds(24 * 3600);
@@ -37,6 +36,7 @@ struct Turns<'a, 'r> {
     resizer: &'r Resizer<'a>,
     vpa: &'a Vpa,
     gates: Gates<'a, 'r>,
+    batches: Batches<'a, 'r>,
     /// The note as it should be.
     note: TurnNote,
     /// Why it must be written, if it must.
@@ -75,11 +75,17 @@ pub(super) fn take<'a>(
             pod.meta.uid == turn.uid && pod.is_active() && (turn.surges || size_of(pod) == turn.size)
         })
     };
-    let is_held = |turn: &&Turn| turn.surges || !plan.has_reached(after(turn.at, LIFETIME), situation.now);
+    let is_held = |turn: &&Turn| turn.surges || is_within(turn.at, Turn::LIFETIME, situation.now, plan);
     let (unused, used): (Vec<_>, Vec<_>) = vpa.note.turns.iter().partition(is_unused);
     let held: Vec<_> = unused.into_iter().filter(is_held).collect();
     let is_same_spec = vpa.note.spec == vpa.spec_digest;
+    let is_proof = |(case, next): &(&Case<'_, '_>, &Next)| {
+        let is_near = case.need.outside.is_none() && case.need.difference < resizer.settings.threshold;
+        case.pod.ready && case.vpa.is_ok() && is_near && next.decision() == Decision::Keep
+    };
+    let proven = cases.iter().zip(&*nexts).filter(is_proof).count();
     let mut turns = Turns {
+        batches: Batches::new(resizer, vpa, &held, proven),
         resizer,
         vpa,
         gates: Gates::new(resizer, vpa, held.iter().map(|turn| &turn.uid).collect()),
@@ -90,7 +96,7 @@ pub(super) fn take<'a>(
                 .note
                 .evicted
                 .clone()
-                .filter(|it| is_same_spec && !plan.has_reached(after(it.at, BRAKE_TIME), situation.now)),
+                .filter(|it| is_same_spec && is_within(it.at, BRAKE_TIME, situation.now, plan)),
         },
         write: None,
     };
@@ -128,9 +134,15 @@ pub(super) fn take<'a>(
     }
 }
 
+/// Whether less than `span` has passed since a stored time. One in the future counts as long past.
+fn is_within(time: Timestamp, span: SignedDuration, now: Timestamp, plan: &mut Plan) -> bool {
+    !is_future(time, now) && !plan.has_reached(after(time, span), now)
+}
+
 /// A used turn stays for its lifetime, since another leader may still see its pod as it was.
 fn keep_recent(note: &mut TurnNote, used: Vec<&Turn>, now: Timestamp) {
-    for turn in used.into_iter().filter(|turn| now < after(turn.at, LIFETIME)) {
+    for turn in used.into_iter().filter(|turn| is_within(turn.at, Turn::LIFETIME, now, &mut Plan::default()))
+    {
         if note.turns.len() < TURNS_MAX && note.turns.iter().all(|other| other.uid != turn.uid) {
             note.turns.push(turn.clone());
         }
@@ -174,7 +186,9 @@ impl<'a> Turns<'a, '_> {
             .resizer
             .pods
             .iter()
-            .filter(|pod| pod.meta.created > last.newest)
+            .filter(|pod| {
+                pod.meta.created > last.newest && !is_future(pod.meta.created, self.resizer.situation.now)
+            })
             .max_by_key(|pod| pod.meta.created)
             .filter(|_| is_replaced || last.futile);
         if let Some(is_futile) = youngest.map(|pod| size_of(pod) == last.size).filter(|it| *it != last.futile)
@@ -222,13 +236,15 @@ impl<'a> Turns<'a, '_> {
             }
         }
         let waiting = |why: &str| (Decision::Wait, why.to_owned());
+        let mut batch = None;
         if !surges {
-            self.gates.tolerance(pod, plan)?;
+            batch = self.spare(pod, held.as_ref(), plan)?;
         } else if let Some(turn) = self.vpa.surging_turn(&pod.meta.uid) {
             let replacer = Replacer(situation);
+            replacer.require_view(plan).map_err(waiting_for)?;
             match replacer.state(&rules, pod, plan) {
                 Surge::Clear if surge::opted_in(situation.view, &rules, pod).is_some() => {}
-                Surge::Clear | Surge::Unfit(_) => self.gates.tolerance(pod, plan)?,
+                Surge::Clear | Surge::Unfit(_) => batch = self.spare(pod, held.as_ref(), plan)?,
                 Surge::Stalled(why) => return Err((Decision::Wait, why)),
                 state => {
                     plan.actions.extend(
@@ -240,11 +256,11 @@ impl<'a> Turns<'a, '_> {
         } else if self.note.turns.iter().any(|turn| turn.surges && turn.uid != pod.meta.uid) {
             return Err(waiting("Another pod is being replaced first."));
         } else {
-            return Ok(self.ask(pod, evicts, true, None));
+            return Ok(self.ask(pod, evicts, true, None, None));
         }
         self.gates.budget(pod, evicts)?;
-        if held.as_ref().is_none_or(|turn| plan.has_reached(after(turn.at, FRESH), situation.now)) {
-            return Ok(self.ask(pod, evicts, surges, held.as_ref()));
+        if held.as_ref().is_none_or(|turn| !is_within(turn.at, FRESH, situation.now, plan)) {
+            return Ok(self.ask(pod, evicts, surges, batch, held.as_ref()));
         }
         if !evicts {
             plan.actions.push(case.resize());
@@ -265,20 +281,43 @@ impl<'a> Turns<'a, '_> {
         Ok((Decision::Evict, error.map(|error| format!("The eviction fails: {error}")).unwrap_or_default()))
     }
 
+    /// Whether the workload can do without the pod for now. Returns the batch that it goes with.
+    fn spare(&self, pod: &'a Pod, held: Option<&Turn>, plan: &mut Plan) -> Result<Option<Timestamp>, Stop> {
+        let wanted = self.gates.tolerance(pod, plan)?;
+        self.batches.admit(pod, held, wanted, plan)
+    }
+
     /// One turn for each write, since that is what the rate limit counts.
-    fn ask(&mut self, pod: &Pod, evicts: bool, surges: bool, held: Option<&Turn>) -> Stop {
+    fn ask(
+        &mut self,
+        pod: &Pod,
+        evicts: bool,
+        surges: bool,
+        batch: Option<Timestamp>,
+        held: Option<&Turn>,
+    ) -> Stop {
         if self.write.is_some() || self.note.turns.len() - usize::from(held.is_some()) >= TURNS_MAX {
             return (Decision::Wait, "Waiting for its turn.".into());
         }
         let (at, uid, size) = (whole_millis(self.resizer.situation.now), pod.meta.uid.clone(), size_of(pod));
         if evicts && held.is_none() {
-            let newest = self.resizer.pods.iter().map(|pod| pod.meta.created).max().unwrap_or_default();
+            let births = self.resizer.pods.iter().map(|pod| pod.meta.created);
+            let newest = births.filter(|time| !is_future(*time, at)).max().unwrap_or_default();
             self.note.evicted =
                 Some(LastEviction { uid: uid.clone(), size: size.clone(), at, newest, futile: false });
         }
         self.note.turns.retain(|turn| turn.uid != uid);
         let since = held.map_or(at, |turn| turn.since);
-        self.note.turns.push(Turn { pod: pod.meta.key.name.clone(), uid, size, since, at, evicts, surges });
+        self.note.turns.push(Turn {
+            pod: pod.meta.key.name.clone(),
+            uid,
+            size,
+            since,
+            at,
+            evicts,
+            surges,
+            batch,
+        });
         let verb = if evicts { "evicted for its size" } else { "resized, with a restart" };
         self.write = Some(format!("give pod {} its turn to be {verb}", pod.meta.key));
         (if evicts { Decision::Evict } else { Decision::Resize }, "It is next.".into())
@@ -295,10 +334,8 @@ fn wants_replacement(
     if !resizer.situation.settings.surges || !pod.ready || pod.owned_by("Deployment").is_none() {
         return Ok(false);
     }
-    if view.deployments().current_as_of().min(view.volume_claims().current_as_of()).is_none() {
-        plan.awaits_view = true;
-        return Err((Decision::Wait, "Reading its Deployment.".into()));
-    }
-    Ok(surge::opted_in(view, rules, pod)
-        .is_some_and(|deployment| surge::objection(view, deployment, pod).is_none()))
+    resizer.situation.current(view.deployments(), plan).map_err(waiting_for)?;
+    let Some(deployment) = surge::opted_in(view, rules, pod) else { return Ok(false) };
+    Replacer(resizer.situation).require_view(plan).map_err(waiting_for)?;
+    Ok(surge::objection(view, deployment, pod).is_none())
 }

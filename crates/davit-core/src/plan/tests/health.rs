@@ -394,3 +394,52 @@ fn whatever_falls_silent_only_that_is_marked_and_no_zone_outruns_its_rate() {
         }
     }
 }
+
+#[test]
+fn a_lease_whose_version_has_gone_back_is_still_heard() {
+    let mut world = watched(2, 1).on_premises();
+    world.live(49, [1]);
+    world.advance_to(50);
+    let read = world.plan_for(&Subject::Health("n0".into())).actions.remove(0);
+    let restored = NodeLease { meta: meta(NODE_LEASE_NAMESPACE, "n0"), renewed_at: Some(at(45)) };
+    world.view.observe(Observation::NodeLease(Update::Fetched(restored)));
+    world.finish(&read, Outcome::Applied);
+    assert_eq!(world.settle(), []);
+}
+
+#[test]
+fn a_node_that_a_backup_calls_dead_keeps_its_pods_until_it_is_heard_to_be_silent() {
+    for is_alive in [true, false] {
+        let mut world = watched(2, 1).on_premises();
+        world.put_pod(tolerating("a", 0, &[("", Some(300))]));
+        world.report(0, "Ready", Truth::Unknown);
+        let time_added = Some(at(-900).to_string());
+        world.change(0, |node| {
+            node.taints = vec![Taint { time_added, ..no_execute("node.kubernetes.io/unreachable") }]
+        });
+        world.view.set_time(world.now, true);
+        let alive = usize::from(!is_alive)..2;
+        world.live(24, alive.clone());
+        assert!(world.pod("a").is_some_and(Pod::is_serving));
+        world.live(25, alive);
+        assert_eq!(world.is_deleted("a"), !is_alive);
+    }
+}
+
+#[test]
+fn times_in_the_future_keep_no_pod_on_a_dead_node() {
+    let (mut world, far) = (watched(2, 1).on_premises(), at(9_999_999));
+    world.put_pod(Pod { bound_at: far, ..tolerating("a", 0, &[("", Some(20))]) });
+    world.change(0, |node| {
+        node.taints = vec![Taint { time_added: Some(far.to_string()), ..no_execute("theirs") }];
+        node.health_note.taints_seen.insert("theirs=".into(), far);
+    });
+    world.live(20, 0..2);
+    assert!(!world.is_deleted("a"));
+    world.live(21, 0..2);
+    assert!(world.is_deleted("a"));
+
+    world.change(1, |node| node.readiness_since = Some(far));
+    world.live(80, [1]);
+    assert!(world.taints(0).contains(&UNREACHABLE.into()), "the other node is still a witness");
+}

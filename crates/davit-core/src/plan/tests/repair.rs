@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{health::watched, pool::*, *};
 use crate::action::HealthAction;
 
-fn repairing(size: usize, then: &str) -> World {
+pub fn repairing(size: usize, then: &str) -> World {
     let mut world = watched(size, 1).on_premises();
     world.settings.health.mode = HealthMode::Assist;
     let rule =
@@ -148,4 +148,40 @@ fn a_view_from_before_the_failure_shows_no_recovery() {
     world.advance_to(1);
     world.settle_with(refuses);
     assert_eq!(only_record(&world).status.phase, Some(Phase::Finished));
+}
+
+#[test]
+fn repair_stops_taking_machines_from_a_pool_that_gets_none_back() {
+    let mut world = repairing(10, "Replace");
+    for number in 0..3 {
+        world.change(number, |node| node.provider_id = Some(format!("aws:///zone/i-{number}")));
+        world.report(number, "Ready", Truth::Unknown);
+        world.pass(60);
+        world.power(number, Power::MaybeOn);
+        let is_replaced = world.settle().iter().any(|it| matches!(it, Action::ReplaceMachine { .. }));
+        assert_eq!(is_replaced, number < 2, "n{number}");
+        if is_replaced {
+            world.pass(1);
+            world.power(number, Power::MaybeOn);
+            world.settle();
+            world.delete::<Node>("", &format!("n{number}"));
+            world.pass(2);
+            world.settle();
+        }
+    }
+    let halted = &world.policy("all").conditions.as_ref().unwrap()[1];
+    assert!(halted.message.contains("or gone with no replacement (2)"), "{halted:?}");
+}
+
+#[test]
+fn a_condition_from_a_backup_is_watched_before_it_counts_and_one_from_the_future_still_does() {
+    for (since, due) in [(-86_400, 30), (86_400, 60)] {
+        let mut world = repairing(5, "KeepFenced");
+        world.report(0, "Ready", Truth::Unknown);
+        world.change(0, |node| node.reports[0].since = Some(at(since)));
+        world.advance_to(due - 1);
+        assert_eq!(world.fenced(), NONE);
+        world.advance_to(due);
+        assert_eq!(world.fenced(), [0]);
+    }
 }

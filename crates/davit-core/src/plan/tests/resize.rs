@@ -10,11 +10,11 @@ fn cpu(millis: i128) -> Amounts {
     Amounts { cpu: Quantity::from_millis(millis), ..Amounts::default() }
 }
 
-fn workload() -> Reference {
+pub fn workload() -> Reference {
     Reference::new(&"app".into(), "", "StatefulSet", "db")
 }
 
-fn member(name: &str, millis: i128) -> Pod {
+pub fn member(name: &str, millis: i128) -> Pod {
     let container = Container {
         name: "main".into(),
         spec: Size { requests: cpu(millis), ..Size::default() },
@@ -38,7 +38,7 @@ fn sizing(pod: &mut Pod) -> &mut Sizing {
 }
 
 /// It runs with 100m, and its spec asks for 500m.
-fn asking(stage: Stage) -> Pod {
+pub fn asking(stage: Stage) -> Pod {
     let mut pod = member("a", 500);
     sizing(&mut pod).open = Some(Box::new(OpenResize { stage, message: String::new(), since: at(0) }));
     extra(&mut pod).allocated = (stage != Stage::InProgress).then_some(cpu(100));
@@ -48,7 +48,7 @@ fn asking(stage: Stage) -> Pod {
 }
 
 /// The recommendation is 500m, within 400m and 600m.
-fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
+pub fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
     let mut world = World::new();
     world.settings.resize =
         Some(ResizeSettings { admission: None, min_replicas: 1, ..ResizeSettings::default() });
@@ -74,7 +74,7 @@ fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
 }
 
 impl World {
-    fn edit_vpa(&mut self, edit: impl FnOnce(&mut Vpa)) {
+    pub fn edit_vpa(&mut self, edit: impl FnOnce(&mut Vpa)) {
         let mut vpa = self.view.vpas().last_seen().iter().next().unwrap().clone();
         edit(&mut vpa);
         vpa.meta.version = self.next_version();
@@ -88,7 +88,7 @@ impl World {
     }
 
     /// Answers every read and stores every note. Returns what is then asked of the pods.
-    fn resizes(&mut self) -> Vec<String> {
+    pub fn resizes(&mut self) -> Vec<String> {
         for _ in 0..50 {
             let actions = self.plan().actions;
             let is_own = |action: &&Action| {
@@ -121,6 +121,20 @@ impl World {
             }
         }
         panic!("it never settles");
+    }
+
+    /// Why the pod is not resized, or why it is.
+    pub fn reason_for(&self, name: &str) -> String {
+        let (view, history, settings, now) = (&self.view, &self.history, &self.settings, self.now);
+        let workload = workload();
+        let all = plan_resizes(Situation { view, history, settings, now }, &workload, &mut Plan::default());
+        all.into_iter().find(|it| &*it.pod.meta.key.name == name).unwrap().reason.into()
+    }
+
+    /// The pod's owner has put another with the recommended size in its place.
+    fn recreate(&mut self, name: &str, ready: bool) {
+        self.delete::<Pod>("app", name);
+        self.put_pod(Pod { ready, ..member(&format!("new-{name}"), 500) });
     }
 
     /// The kubelet has taken the withdrawal of pod a's resize.
@@ -259,7 +273,9 @@ fn turns_keep_to_the_tolerance_across_a_restart_and_to_min_replicas_and_the_requ
         pod
     };
     let pods = || ["a", "b", "c", "d", "e"].map(whole);
-    let mut world = sized(UpdateMode::Recreate, pods());
+    let done = ["x", "y", "z"].map(|name| member(name, 500));
+    let mut world = sized(UpdateMode::Recreate, pods().into_iter().chain(done));
+    world.settings.resize.as_mut().unwrap().tolerance = 0.25;
     assert_eq!(world.resizes(), ["evict a", "evict b"]);
     world.history = History::new(world.now);
     world.edit_member("e", |pod| pod.sizing = member("e", 1).sizing);
@@ -296,12 +312,13 @@ fn a_pod_that_is_born_before_the_eviction_does_not_stop_it() {
     let mut world = sized(UpdateMode::Recreate, [member("a", 100), member("b", 500)]);
     assert_eq!(world.resizes(), ["evict a"]);
     world.put_pod(Pod { meta: Meta { created: at(5), ..meta("app", "c") }, ..member("c", 100) });
-    assert_eq!(world.resizes(), ["evict a", "evict c"]);
+    assert_eq!(world.resizes(), ["evict a"]);
 }
 
 #[test]
 fn a_used_turn_binds_a_leader_that_has_yet_to_see_its_pod_go() {
-    let pods = || ["a", "b", "c", "d"].map(|name| member(name, 100));
+    let pods =
+        || [("a", 100), ("b", 100), ("d", 100), ("y", 500), ("z", 500)].map(|(name, cpu)| member(name, cpu));
     let (mut ahead, mut behind) = (sized(UpdateMode::Recreate, pods()), sized(UpdateMode::Recreate, pods()));
     assert_eq!(ahead.resizes(), ["evict a", "evict b"]);
     ahead.view.observe(Observation::Pod(Update::Missing(meta("app", "b"))));
@@ -350,4 +367,132 @@ fn a_pod_that_is_born_with_the_evicted_size_is_no_sign_of_futility_if_that_is_th
     world.advance_to(100);
     aim_at(&mut world, 700);
     assert_eq!(world.resizes(), ["evict b"]);
+}
+
+fn all_due(mode: UpdateMode, names: &str) -> World {
+    sized(mode, names.split(' ').map(|name| member(name, 100)))
+}
+
+#[test]
+fn a_batch_is_no_larger_than_the_pods_that_serve_at_the_new_size_and_waits_for_all_of_the_last() {
+    let mut world = all_due(UpdateMode::Recreate, "a b c d e f g h");
+    for name in ["a", "b"] {
+        assert_eq!(world.resizes(), [format!("evict {name}")]);
+        world.recreate(name, true);
+        world.pass(20);
+    }
+    assert_eq!(world.resizes(), ["evict c", "evict d"]);
+    world.recreate("c", false);
+    world.recreate("d", false);
+    world.pass(20);
+    world.edit_member("new-c", |pod| pod.ready = true);
+    assert_eq!(world.resizes(), NOTHING);
+    world.edit_member("new-d", |pod| pod.ready = true);
+    assert_eq!(world.resizes().len(), 4);
+}
+
+#[test]
+fn a_pod_that_does_not_come_back_holds_resizes_and_drains_and_halts_them_until_a_person_resumes() {
+    let mut world = all_due(UpdateMode::Recreate, "a b c d");
+    assert_eq!(world.resizes(), ["evict a"]);
+    world.recreate("a", false);
+    world.put_record(manual());
+    world.subject = Subject::Node("n".into());
+    world.settle();
+    assert_eq!(world.phase("manual"), Phase::Queued);
+    world.delete::<Record>("", "manual");
+    world.advance_to(100_000);
+    world.settle();
+    world.subject = Subject::Resize(workload());
+    assert_eq!(world.resizes(), NOTHING);
+    assert!(world.reason_for("b").ends_with("get back the pods that it lost with pod/a."));
+    let ledger = world.view.ledger().unwrap().clone();
+    assert_eq!(ledger.losses.halts().count(), 1);
+    world.put("davit", "davit-ledger", |meta| Ledger { meta, losses: ledger.losses.resumed(), ..ledger });
+    assert_eq!(world.resizes(), ["evict b"]);
+}
+
+#[test]
+fn a_restart_that_leaves_its_pod_unready_is_the_last() {
+    let restarting = |name| {
+        let mut pod = member(name, 100);
+        sizing(&mut pod).containers[0].restarts_for.cpu = true;
+        pod
+    };
+    let mut world = sized(UpdateMode::InPlace, ["a", "b", "c", "d"].map(restarting));
+    assert_eq!(world.resizes(), ["resize a"]);
+    world.put_pod(Pod { ready: false, ..member("a", 500) });
+    world.pass(600);
+    assert_eq!(world.resizes(), NOTHING);
+    world.put_pod(member("a", 500));
+    assert_eq!(world.resizes(), ["resize b"]);
+}
+
+#[test]
+fn no_pod_is_evicted_for_its_size_during_or_after_a_storm_but_one_that_was_broken_holds_nothing() {
+    let on_spot = Pod { node: Some("spot".into()), ..member("s", 500) };
+    let mut world = all_due(UpdateMode::Recreate, "a b c d e");
+    world.put_pod(Pod { ready: false, ..member("broken", 500) });
+    let note = Some(FenceNote::default());
+    world.put("", "spot", |meta| Node {
+        meta,
+        readiness: Readiness::Ready,
+        cordoned: true,
+        note,
+        ..Node::default()
+    });
+    world.put_pod(on_spot);
+    let mut notice = spot();
+    (notice.spec.node_name, notice.spec.node_uid) = (Some("spot".into()), Some("uid-spot".into()));
+    world.put_record(notice);
+    assert_eq!(world.resizes(), NOTHING);
+    assert!(world.reason_for("a").ends_with("about to lose pod s with its node."));
+    world.delete::<Node>("", "spot");
+    assert_eq!(world.resizes(), NOTHING);
+    assert!(world.reason_for("a").ends_with("that it lost with spot."));
+    world.recreate("s", true);
+    assert_eq!(world.resizes(), ["evict a"]);
+}
+
+#[test]
+fn a_workload_that_was_scaled_down_is_not_waited_for() {
+    let mut world = all_due(UpdateMode::Recreate, "a b c d");
+    assert_eq!(world.resizes(), ["evict a"]);
+    world.delete::<Pod>("app", "a");
+    assert_eq!(world.resizes(), NOTHING);
+    // The next read of the owner finds that it wants only the three that it has.
+    world.pass(20);
+    assert_eq!(world.resizes(), ["evict b"]);
+}
+
+#[test]
+fn times_in_the_future_hold_no_turn_keep_no_brake_and_put_off_no_time_out() {
+    let (far, size) = (at(9_999_999), digest("100 0"));
+    let mut world = all_due(UpdateMode::Recreate, "a b");
+    world.edit_vpa(|vpa| {
+        let (pod, uid) = ("b".into(), "uid-b".into());
+        vpa.note.turns = vec![Turn { pod, uid, size: size.clone(), at: far, ..Turn::default() }];
+        vpa.note.evicted =
+            Some(LastEviction { size, at: far, newest: far, futile: true, ..Default::default() });
+    });
+    assert_eq!(world.resizes(), ["evict a"]);
+
+    let mut pod = asking(Stage::InProgress);
+    sizing(&mut pod).open.as_mut().unwrap().since = far;
+    sizing(&mut pod).note =
+        Some(Box::new(ResizeNote { generation: 2, wanted: cpu(500), since: far, failure: None }));
+    let mut world = sized(UpdateMode::InPlace, [pod]);
+    assert_eq!(world.resizes(), NOTHING);
+    world.advance_to(3601);
+    assert_eq!(world.resizes(), ["withdraw the resize of a"]);
+}
+
+#[test]
+fn a_lease_that_was_renewed_in_the_future_vouches_for_no_webhook() {
+    for (renewed_at, evictions) in [(at(-5), 1), (at(86_400), 0)] {
+        let mut world = all_due(UpdateMode::Recreate, "a");
+        world.settings.resize.as_mut().unwrap().admission = ResizeSettings::default().admission;
+        world.view.observe(Observation::Cloud(Fact::Admission(Some(renewed_at)), world.now));
+        assert_eq!(world.resizes().len(), evictions);
+    }
 }

@@ -1,7 +1,7 @@
 use super::{pool::*, *};
 
 /// The Deployment `web`, with a pod `old<i>` on each of these nodes.
-fn surging(nodes: &[usize]) -> World {
+pub fn surging(nodes: &[usize]) -> World {
     let mut world = World::pool(4);
     world.settings.surges = true;
     let scale = Scale { value: nodes.len() as u32, ..Scale::default() };
@@ -17,11 +17,11 @@ fn surging(nodes: &[usize]) -> World {
 }
 
 impl World {
-    fn web(&self) -> &Deployment {
+    pub fn web(&self) -> &Deployment {
         self.view.deployments().last_seen().iter().next().unwrap()
     }
 
-    fn edit_web(&mut self, edit: impl FnOnce(&mut Deployment)) {
+    pub fn edit_web(&mut self, edit: impl FnOnce(&mut Deployment)) {
         let mut web = self.web().clone();
         edit(&mut web);
         self.put("app", "web", |meta| Deployment { meta, ..web });
@@ -106,12 +106,14 @@ fn a_pod_that_cannot_start_is_named_and_an_undone_drain_restores_the_count() {
 }
 
 #[test]
-fn a_scale_in_waits_for_a_replacement_only_so_long() {
-    let mut world = surging(&[0]);
-    world.ask(0, Cause::ScaleIn, None);
-    assert_eq!(pod_steps(&world.settle()), NOTHING);
-    world.advance_to(300);
-    assert_eq!(pod_steps(&world.settle()), ["evict old0"]);
+fn with_no_deadline_only_a_machine_that_may_go_at_any_moment_stops_waiting_for_a_replacement() {
+    for (cause, evictions) in [(Cause::ScaleIn, 0), (Cause::SpotInterruption, 1)] {
+        let mut world = surging(&[0]);
+        world.ask(0, cause, None);
+        assert_eq!(pod_steps(&world.settle()), NOTHING);
+        world.advance_to(300);
+        assert_eq!(pod_steps(&world.settle()).len(), evictions, "{cause}");
+    }
 }
 
 #[test]
@@ -185,8 +187,13 @@ fn release_restores_every_count() {
 
 #[test]
 fn a_leader_that_has_yet_to_see_the_fence_or_the_turn_leaves_its_surge_alone() {
-    for (vpa, version, value) in [(None, u64::MAX, 2), (Some("web"), u64::MAX, 2), (Some("web"), 0, 1)] {
+    // A version that is later than the Deployment's own came with a backup.
+    let versions = [(50_000, 2), (0, 1), (u64::MAX, 1)];
+    for (vpa, (version, value)) in
+        [None, Some("web")].into_iter().flat_map(|vpa| versions.map(|it| (vpa, it)))
+    {
         let mut world = surging(&[0]);
+        (world.version, world.settings.resize) = (50_000, Some(ResizeSettings::default()));
         world
             .view
             .observe(Observation::Vpa(Update::Changed(Vpa { meta: meta("app", "web"), ..Vpa::default() })));
@@ -196,6 +203,9 @@ fn a_leader_that_has_yet_to_see_the_fence_or_the_turn_leaves_its_surge_alone() {
         world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
         world.settle();
         assert_eq!(world.web().scale.value, value);
+        world.advance_to(60);
+        world.settle();
+        assert_eq!(world.web().scale.value, 1, "a watch that is current a minute later has seen all");
     }
 }
 
@@ -207,8 +217,9 @@ fn a_surge_for_a_resize_outlasts_a_refused_list_of_vpas_but_not_its_vpa() {
     let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version: 900, vpa }];
     let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods });
     world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
-    for (version, value) in [(0, 2), (901, 1)] {
-        world.view.observe(Observation::Vpa(Update::Listed { items: Vec::new(), version }));
+    world.advance_to(600);
+    for (update, value) in [(Update::Failed("403".into()), 2), (Update::Current(at(600)), 1)] {
+        world.view.observe(Observation::Vpa(update));
         world.settle();
         assert_eq!(world.web().scale.value, value);
     }
