@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::{StreamExt, future};
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimePrinter};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -78,6 +78,8 @@ struct State {
     /// A watch falls silent once this differs from what it was when the watch began.
     stalls: AtomicU64,
     healed: Arc<Notify>,
+    /// Added to the Date header of each reply.
+    clock_lead: Mutex<SignedDuration>,
 }
 
 impl Proxy {
@@ -88,6 +90,7 @@ impl Proxy {
             calls: Mutex::default(),
             stalls: AtomicU64::new(0),
             healed: Arc::default(),
+            clock_lead: Mutex::default(),
         });
         let served = state.clone();
         let server = Server::start(move |request| answer(served.clone(), request))?;
@@ -111,6 +114,11 @@ impl Proxy {
     /// Every open watch stays open and says nothing more. New ones work.
     pub fn stall_open_watches(&self) {
         self.state.stalls.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// From now on, replies say that the API server's clock is this far ahead of the caller's.
+    pub fn set_clock_ahead(&self, lead: SignedDuration) {
+        *lock(&self.state.clock_lead) = lead;
     }
 
     /// The calls so far for which `wanted` holds, in order of arrival.
@@ -174,7 +182,12 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
 
 async fn forward(state: Arc<State>, index: usize, mut request: Request<Bytes>) -> Result<Response<Body>> {
     request.headers_mut().remove("host");
-    let response = state.upstream.send(request.map(Into::into)).await?;
+    let mut response = state.upstream.send(request.map(Into::into)).await?;
+    let lead = *lock(&state.clock_lead);
+    if !lead.is_zero() {
+        let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&(Timestamp::now() + lead))?;
+        response.headers_mut().insert(http::header::DATE, date.parse()?);
+    }
     lock(&state.calls)[index].status = Some(response.status().as_u16());
     Ok(response.map(|body| body.map_err(Into::into).boxed_unsync()))
 }

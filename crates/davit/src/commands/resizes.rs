@@ -20,7 +20,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
+    leader::Controllers,
     output::{self, OutputArgs, Phrase, Style, Tone},
+    resume,
     session::{Found, Session, TIMEOUT, add, view_of},
 };
 
@@ -41,6 +43,10 @@ impl Survey {
         let mut view = view_of(nodes, records, pods, budgets);
         add(&mut view, session.any::<LimitRange>().await?);
         add(&mut view, session.any::<Policy>().await?);
+        // Few people may read the ledger. The others are still told of every other reason to wait.
+        let mut ledgers = resume::ledgers(session, &Controllers(None)).await?.unwrap_or_default();
+        ledgers.retain(|ledger| !ledger.losses.workloads.is_empty());
+        add(&mut view, ledgers);
         let surges = vpas.items.iter().flat_map(|vpa| &vpa.note.turns).any(|turn| turn.surges);
         if surges {
             add(&mut view, session.any::<Deployment>().await?);
