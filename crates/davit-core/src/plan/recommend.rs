@@ -91,7 +91,7 @@ struct Recommender<'a> {
 
 impl Recommender<'_> {
     fn plan(&self, standing: Standing, plan: &mut Plan) {
-        let Self { situation, vpa, usage, .. } = *self;
+        let Self { vpa, usage, .. } = *self;
         let (is_saved, unreadable_checkpoints) = self.save(plan);
         self.warn_of_autoscalers(plan);
         let mut containers = recommend(self.settings, vpa, &usage.aggregates);
