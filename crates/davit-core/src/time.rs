@@ -15,10 +15,13 @@ pub fn before(time: Timestamp, span: SignedDuration) -> Timestamp {
     after(time, -span)
 }
 
+/// The most that two sound clocks differ by.
+pub(crate) const SKEW_MAX: SignedDuration = seconds(60);
+
 /// Whether a time that claims to be past is further ahead than two sound clocks differ. It came from a wrong clock or
 /// a backup, and a wait that counted from it might never end.
 pub fn is_future(time: Timestamp, now: Timestamp) -> bool {
-    time > after(now, seconds(60))
+    time > after(now, SKEW_MAX)
 }
 
 /// Kubernetes keeps its own timestamps in whole seconds.

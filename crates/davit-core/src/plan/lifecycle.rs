@@ -12,7 +12,7 @@ use super::{
 use crate::{
     action::{Action, Step},
     model::{Cause, Node, Phase, Readiness, Record, Response},
-    time::{after, seconds},
+    time::{after, is_future, seconds},
 };
 
 const DAY: SignedDuration = seconds(24 * 3600);
@@ -130,9 +130,11 @@ fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &
     if !may_return || node.readiness != Readiness::Ready {
         return false;
     }
+    // A kubelet whose clock is ahead must not pass for one that has come back.
+    let ready_since = node.readiness_since.filter(|time| !is_future(*time, situation.now));
     // A reboot leaves a machine on the host that is being retired. After a stop and start, AWS closes the event.
     let is_retiring = record.spec.notice.as_ref().is_some_and(|notice| notice.is_retirement());
-    if is_retiring && node.readiness_since <= record.spec.deadline {
+    if is_retiring && ready_since <= record.spec.deadline {
         return false;
     }
     let has_rebooted =
@@ -153,7 +155,7 @@ fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &
     // has fenced for does neither, and there this would only be Ready flapping.
     let has_woken = record.spec.notice.is_some()
         && (is_news || record.spec.cause != Cause::ScheduledMaintenance)
-        && node.readiness_since > Some(after(went_at, RETURN_TIME_MIN));
+        && ready_since > Some(after(went_at, RETURN_TIME_MIN));
     (has_rebooted || has_woken) && plan.has_reached(went_at, situation.now)
 }
 

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use super::{Deadline, Plan, Situation, fence, rollout::drain_rule};
 use crate::{
     model::{ConditionType, DrainBehavior, Marker, Node, Phase, Pod, Readiness, Record},
-    time::{after, seconds},
+    time::seconds,
 };
 
 /// A node that has been unready for less may only be restarting its kubelet.
@@ -112,8 +112,7 @@ fn check_pods(situation: Situation<'_>, node: &Node, record: &Record, plan: &mut
         return Err(Hold::Evidence("a view of its pods from after the fence".into()));
     }
     let is_unready = node.readiness != Readiness::Ready;
-    let is_down =
-        is_unready && node.readiness_since.is_none_or(|since| plan.has_reached(after(since, DOWN_TIME), now));
+    let is_down = situation.has_been_unready_for(node, DOWN_TIME, plan);
     for pod in view.pods_on(node.name()).filter(|pod| pod.is_drainable()) {
         let cannot_be_stopped = is_unready && pod.grace_ends.is_some_and(|time| plan.has_reached(time, now));
         let comes_back = fence::was_let_through(pod, node) || is_named_as_tolerating(record, pod);

@@ -64,7 +64,7 @@ use crate::{
     action::Action,
     event::Event,
     history::History,
-    model::{Cause, Key, Name, Node, Object, Phase, Record, Response, RolloutPhase, VpaScope},
+    model::{Cause, Key, Name, Node, Object, Phase, Readiness, Record, Response, RolloutPhase, VpaScope},
     recommend::RecommendSettings,
     selector::Selector,
     time::{after, seconds},
@@ -224,6 +224,11 @@ impl Situation<'_> {
             }
         }
         Ok(())
+    }
+
+    fn has_been_unready_for(self, node: &Node, span: SignedDuration, plan: &mut Plan) -> bool {
+        node.readiness != Readiness::Ready
+            && plan.has_reached(after(self.view.hearing().readiness_since(node), span), self.now)
     }
 
     fn awaits_policies(self, plan: &mut Plan) -> bool {

@@ -15,7 +15,7 @@ use crate::{
     history::{Attempt, Refusal},
     model::{
         Blocker, BlockerReason, Claim, DaemonSetRule, DrainBehavior, LatePods, Marker, Node, Pod, PodBudget,
-        PodPhase, Readiness,
+        PodPhase,
     },
     time::{after, seconds},
     view::Unknown,
@@ -140,8 +140,7 @@ impl<'a> Drain<'a> {
 
     /// A kubelet that is silent, or whose runtime is down, never confirms that a pod has stopped.
     fn can_stop_pods(&self, plan: &mut Plan) -> bool {
-        let is_brief = |since| !plan.has_reached(after(since, OVERDUE), self.situation.now);
-        self.node.readiness == Readiness::Ready || self.node.readiness_since.is_some_and(is_brief)
+        !self.situation.has_been_unready_for(self.node, OVERDUE, plan)
     }
 
     /// For a pod that is not terminating: whether that is only because the watch is behind an accepted call.

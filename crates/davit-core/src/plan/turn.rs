@@ -155,10 +155,9 @@ fn is_unready_for(
     plan: &mut Plan,
 ) -> bool {
     let mut rules = records.iter().filter_map(|record| record.spec.repair.as_ref());
-    let since = node.readiness_since.unwrap_or(node.meta.created);
     node.readiness != Readiness::Ready
         && (rules.any(|rule| rule.condition.trim().eq_ignore_ascii_case("Ready"))
-            || plan.has_reached(after(since, span), situation.now))
+            || situation.has_been_unready_for(node, span, plan))
 }
 
 /// When the record became due, which is its place in the queue.

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{Observation, Update, View};
-use crate::model::{Name, Node, Readiness};
+use crate::{
+    model::{Name, Node, Readiness},
+    time::is_future,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Hearing {
@@ -17,6 +20,8 @@ pub struct Hearing {
 #[derive(Clone, Copy, Debug)]
 struct Heard {
     first_seen: Timestamp,
+    /// When this process saw the node's readiness change.
+    changed_at: Option<Timestamp>,
     /// The last heartbeat that this process saw arrive.
     spoke_at: Option<Timestamp>,
     /// When kube-controller-manager was last seen doing the work that replace mode does.
@@ -25,7 +30,7 @@ struct Heard {
 
 impl Heard {
     fn first(now: Timestamp) -> Self {
-        Self { first_seen: now, spoke_at: None, rival_at: None }
+        Self { first_seen: now, changed_at: None, spoke_at: None, rival_at: None }
     }
 }
 
@@ -44,6 +49,14 @@ impl Hearing {
     /// Since when this process has followed the node without a gap. What the Node said before may be from a backup.
     pub(crate) fn listening_since(&self, node: &Node) -> Timestamp {
         self.nodes.get(node.name()).map_or(self.now, |heard| heard.first_seen)
+    }
+
+    /// The Ready condition's own time, unless a kubelet's clock has put that ahead of when this process saw it.
+    pub(crate) fn readiness_since(&self, node: &Node) -> Timestamp {
+        let changed_at = self.nodes.get(node.name()).and_then(|heard| heard.changed_at);
+        let seen_at = changed_at.unwrap_or(self.listening_since(node));
+        let stated = node.readiness_since.unwrap_or(node.meta.created);
+        if is_future(stated, seen_at) { seen_at } else { stated }
     }
 
     pub(crate) fn quiet_since(&self, node: &Node) -> Timestamp {
@@ -85,6 +98,9 @@ impl Hearing {
             };
             return;
         };
+        if (old.readiness, old.readiness_since) != (new.readiness, new.readiness_since) {
+            self.nodes.get_mut(name).into_iter().for_each(|heard| heard.changed_at = Some(self.now));
+        }
         let is_silent = new.readiness == Readiness::Unreachable;
         if !is_silent && (old.reported_at, old.readiness) != (new.reported_at, new.readiness) {
             self.hear(name);

@@ -89,7 +89,6 @@ async fn a_budget_holds_only_its_own_pod_and_only_until_it_changes() -> Result<(
     let world = World::new("budget", 1).await?;
     world.run_guarded(world.app("db", 0)).await?;
     world.run(world.app("web", 0)).await?;
-    world.run(world.app("dns", 0).critical()).await?;
     let _davit = world.start(&[]).await?;
     world.drain_by_hand(0).await?;
 

@@ -8,7 +8,7 @@ use crate::{
     event::Happening,
     model::{Pod, Readiness, Truth},
     plan::{Plan, Situation},
-    time::{after, is_future, seconds},
+    time::{after, seconds},
 };
 
 /// The ones that a kubelet keeps.
@@ -67,8 +67,7 @@ impl Checkup<'_> {
     /// It goes by the node's state, so a successor finishes the job, and a node that speaks again stops it.
     pub(super) fn mark_unready(&self, pod: &Pod, plan: &mut Plan) -> Option<HealthAction> {
         let (Situation { view, settings, now, .. }, node) = (self.situation, self.node);
-        let since = node.readiness_since.filter(|time| !is_future(*time, now));
-        let since = since.unwrap_or(view.hearing().listening_since(node));
+        let since = view.hearing().readiness_since(node);
         if node.readiness != Readiness::Unreachable {
             let is_stuck = pod.is_marked_unready && pod.is_active() && node.readiness == Readiness::Ready;
             if is_stuck && plan.has_reached(after(since, RECOVERY_TIME), now) {

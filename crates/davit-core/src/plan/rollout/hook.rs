@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{create_record, deployment::Member, is_from_the_future, patch};
+use super::{create_record, deployment::Member, patch};
 use crate::{
     action::{Action, Patched},
     model::{
@@ -10,7 +10,7 @@ use crate::{
         SKIP_DRAIN_ANNOTATION,
     },
     plan::{Plan, Situation, machine_release},
-    time::after,
+    time::{after, is_future},
 };
 
 pub(super) fn annotate(machine: &Machine, annotations: Value, verb: &str) -> Action {
@@ -46,7 +46,7 @@ pub(super) fn plan_hook(
         return None;
     }
     // Another leader may have hooked it for a Node that this one has yet to see.
-    let deleted_at = machine.deleted_at.filter(|time| !is_from_the_future(*time, situation.now));
+    let deleted_at = machine.deleted_at.filter(|time| !is_future(*time, situation.now));
     if node.is_none() && view.nodes().current_as_of() < deleted_at {
         plan.awaits_view = true;
         return None;

@@ -13,7 +13,7 @@ use super::{
     Verdict,
     deployment::{Family, Member, unpause},
     deployment_size::Size,
-    hook, is_from_the_future, require, set, status,
+    hook, require, set, status,
 };
 use crate::{
     action::{Action, RolloutAction},
@@ -23,7 +23,7 @@ use crate::{
     },
     plan::{Plan, rules::Rules},
     rollout::{self, Goal, Set},
-    time::{after, seconds, whole_millis},
+    time::{after, is_future, seconds, whole_millis},
 };
 
 /// An order that has not been carried out by then rests on counts that have aged.
@@ -61,7 +61,7 @@ fn state_of(deployment: &MachineDeployment) -> Option<State> {
 /// A state from the future comes from a backup, as its order does. davit then takes the deployment over afresh.
 fn usable_state(deployment: &MachineDeployment, now: Timestamp) -> Option<State> {
     state_of(deployment)
-        .filter(|state| deployment.is_taken_over() && !is_from_the_future(state.since.max(state.at), now))
+        .filter(|state| deployment.is_taken_over() && !is_future(state.since.max(state.at), now))
 }
 
 pub(super) fn last_order(deployment: &MachineDeployment) -> Option<Timestamp> {

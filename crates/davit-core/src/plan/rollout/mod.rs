@@ -42,9 +42,6 @@ const BOOT_TIME: SignedDuration = seconds(900);
 /// Marks and hooks in one plan. A large pool gets them over several, so that no plan grows with it.
 const WRITES_AT_ONCE: usize = 128;
 
-/// A stored time that is further ahead than this comes from a backup or a wrong clock, and is not waited for.
-const SKEW_MAX: SignedDuration = seconds(60);
-
 /// A phase, and the sentence that goes with it.
 type Verdict = (RolloutPhase, String);
 
@@ -101,10 +98,6 @@ fn create_record(node: &Node, name: Name, origin: RolloutOrigin) -> Action {
         ..RecordSpec::default()
     };
     Action::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) }
-}
-
-fn is_from_the_future(time: Timestamp, now: Timestamp) -> bool {
-    time > after(now, SKEW_MAX)
 }
 
 /// A kind that a rollout cannot go on without.

@@ -4,9 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{
-    SKEW_MAX,
     group::Roller,
-    is_from_the_future,
     marks::{Marks, set_marks},
     patch, require,
 };
@@ -15,7 +13,7 @@ use crate::{
     model::{GroupState, Key, Name, NodeRollout, Progress, Record, RolloutPhase, RolloutStatus},
     plan::{Plan, Situation},
     rollout::sum,
-    time::{after, seconds, whole_millis},
+    time::{SKEW_MAX, after, is_future, seconds, whole_millis},
     view::{Unknown, View},
 };
 
@@ -108,7 +106,7 @@ fn set_status(situation: Situation<'_>, rollout: &NodeRollout, status: RolloutSt
 fn restart_future_times(state: &mut GroupState, now: Timestamp) {
     let calls = state.call.iter_mut().chain(&mut state.unconfirmed_calls).map(|call| &mut call.at);
     let times = calls.chain(&mut state.resized_at).chain(&mut state.taken_back.at);
-    times.filter(|time| is_from_the_future(**time, now)).for_each(|time| *time = whole_millis(now));
+    times.filter(|time| is_future(**time, now)).for_each(|time| *time = whole_millis(now));
 }
 
 /// Whether the rollout is to keep the group up to date, and not only put it back as it was.

@@ -24,6 +24,9 @@ fn machine(meta: Meta, set: &str, number: Option<usize>) -> Machine {
 
 fn merge(target: &mut Value, patch: &Value) {
     let Value::Object(fields) = patch else { return *target = patch.clone() };
+    if !target.is_object() {
+        *target = json!({});
+    }
     for (key, value) in fields {
         match (value, target.as_object_mut()) {
             (Value::Null, Some(target)) => drop(target.remove(key)),
@@ -197,7 +200,7 @@ fn no_set_shrinks_while_a_kind_is_unknown_and_the_status_names_it() {
             world.rollout_news(),
             (RolloutPhase::Blocked, format!("Waiting for a current list of {kind} (403)."))
         );
-        world.advance_to(1);
+        world.heal();
         assert_eq!(world.scale_to(3), 2, "{kind}");
     }
 }

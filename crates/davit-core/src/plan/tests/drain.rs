@@ -175,7 +175,8 @@ fn an_empty_view_is_not_drained_until_a_live_list_agrees() {
 fn no_pod_is_removed_on_a_stale_view() {
     let mut world = World::with(record("scale-in", Cause::ScaleIn, None), [pod("a")]);
     world.now = at(25);
-    assert_eq!(pod_steps(&world.settle()), NOTHING);
+    let reads_fail = failing(Step::ReadCause, Outcome::Unknown("lost".into()));
+    assert_eq!(pod_steps(&world.settle_with(reads_fail)), NOTHING);
     assert!(world.plan().awaits_view);
     world.advance_to(26);
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);

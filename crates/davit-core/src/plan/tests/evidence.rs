@@ -228,6 +228,7 @@ fn a_drain_under_way_spares_an_app_that_a_storm_has_left_short() {
     assert_eq!(pod_steps(&world.settle()), ["evict b"]);
     world.put_pod(replica("a", 0));
     assert_eq!(pod_steps(&world.settle()), NOTHING);
+    world.told(0);
     let blockers = world.view.records().iter().flat_map(|record| record.status.blockers.iter().flatten());
     assert_eq!(blockers.map(|it| it.reason).collect::<Vec<_>>(), [BlockerReason::WorkloadShort]);
     world.put_pod(replica("c", 2));
@@ -351,6 +352,16 @@ fn an_unready_node_is_exempt_only_after_a_minute_and_only_until_it_recovers() {
 }
 
 #[test]
+fn a_kubelet_whose_clock_is_ahead_puts_no_exemption_off() {
+    let mut world = frozen();
+    world.change(0, |node| (node.readiness, node.readiness_since) = (Readiness::NotReady, Some(at(86_400))));
+    world.pass(50);
+    assert!(world.fenced().is_empty());
+    world.pass(11);
+    assert_eq!(world.fenced(), [0]);
+}
+
+#[test]
 fn a_record_that_rode_on_another_drain_queues_again_when_that_is_undone() {
     let mut world = frozen();
     world.put_budget(budget("web", 0));
@@ -420,7 +431,7 @@ fn a_kind_that_cannot_be_listed_holds_the_queue_by_name() {
         world.ask(0, Cause::Manual, None);
         assert_eq!(world.fenced(), NONE);
         assert!(world.record("r0").status.message.as_ref().unwrap().contains(words));
-        world.pass(1);
+        world.heal();
         assert_eq!(world.fenced(), [0]);
     }
 }

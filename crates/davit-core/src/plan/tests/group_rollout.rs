@@ -160,7 +160,7 @@ impl Rolling {
             }
             _ => {}
         }
-        self.world.finish(action, Outcome::Applied);
+        self.world.finish(action, self.world.servers_answer(action));
     }
 
     fn settle(&mut self) {
@@ -187,6 +187,14 @@ impl Rolling {
 
     fn pass(&mut self, steps: i64) {
         self.run(steps, |_, _| ());
+    }
+
+    /// Stops when the capacity has been raised, before the group has launched anything.
+    fn surge(&mut self) {
+        for _ in 0..5 {
+            self.pass(i64::from(self.group.desired == 5));
+        }
+        assert_eq!(self.group.desired, 6);
     }
 
     fn assert_rolled(&self, size: u32) {
@@ -229,9 +237,8 @@ fn capacity_that_an_autoscaler_takes_back_costs_no_more_than_max_unavailable_and
 fn a_group_that_its_owner_resizes_ends_at_the_new_size() {
     for size in [2, 8] {
         let mut rolling = Rolling::new(1, 0);
-        rolling.pass(1);
+        rolling.surge();
         rolling.launch();
-        assert_eq!(rolling.group.desired, 6);
         match size {
             2 => rolling.take(4, |instance| instance.has_drifted),
             _ => rolling.group.desired += 3,
@@ -266,7 +273,7 @@ fn a_new_spec_accepts_a_size_that_was_lowered_in_place_of_a_replacement() {
 #[test]
 fn no_node_goes_while_the_group_is_about_to_pick_a_victim_of_its_own() {
     let mut rolling = Rolling::new(1, 0);
-    rolling.pass(1);
+    rolling.surge();
     rolling.launch();
     rolling.group.desired = 5;
     rolling.pass(10);
@@ -277,7 +284,8 @@ fn no_node_goes_while_the_group_is_about_to_pick_a_victim_of_its_own() {
 fn a_drain_is_undone_when_the_surge_that_made_room_for_it_is_taken_away() {
     let mut rolling = Rolling::new(1, 0);
     rolling.world.put_budget(budget("p0", 0));
-    rolling.pass(3);
+    rolling.surge();
+    rolling.pass(2);
     assert!(rolling.world.numbered(0).cordoned);
     rolling.joins = false;
     rolling.take(1, |instance| !instance.has_drifted);
@@ -370,6 +378,7 @@ fn a_rollout_that_cannot_be_listed_starts_nothing_and_says_so() {
     let Progress { phase, message, .. } = rolling.progress();
     assert!(*phase == RolloutPhase::Blocked && message.contains("NodeRollouts (403)"), "{message}");
     assert_eq!(rolling.world.view.records().count(), 0);
+    rolling.world.heal();
     rolling.pass(30);
     rolling.assert_rolled(5);
 }

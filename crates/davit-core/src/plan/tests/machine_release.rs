@@ -92,6 +92,7 @@ fn no_machine_is_released_while_pods_cannot_be_listed() {
         drain(&mut world);
         world.view.observe(Observation::Pod(Update::Failed("500".into())));
         assert!(!world.plan().actions.iter().any(is_release));
+        world.heal();
         assert!(releases_at(&mut world, 5));
     }
 }

@@ -181,6 +181,24 @@ impl World {
         self.view.assume_current(self.now);
     }
 
+    /// The watches that tests make fail are current again.
+    fn heal(&mut self) {
+        let now = self.now;
+        let observations = [
+            Observation::Node(Update::Current(now)),
+            Observation::Pod(Update::Current(now)),
+            Observation::Budget(Update::Current(now)),
+            Observation::Claim(Update::Current(now)),
+            Observation::Policy(Update::Current(now)),
+            Observation::Rollout(Update::Current(now)),
+            Observation::Cluster(Update::Current(now)),
+            Observation::MachineDeployment(Update::Current(now)),
+            Observation::MachineSet(Update::Current(now)),
+            Observation::Machine(Update::Current(now)),
+        ];
+        observations.into_iter().for_each(|observation| self.view.observe(observation));
+    }
+
     fn plan(&self) -> Plan {
         self.plan_for(&self.subject)
     }

@@ -35,7 +35,9 @@ fn accept_in_vain(world: &mut World, step: Step) -> bool {
 /// Carries out all that is planned but for `step`.
 fn settle_without(world: &mut World, step: Step) -> Vec<String> {
     let mut applied = Vec::new();
-    while let Some(action) = world.plan().actions.into_iter().find(|action| action.key().step != step) {
+    let planned =
+        |world: &World| [world.plan().actions, world.plan_for(&Subject::Admission).actions].concat();
+    while let Some(action) = planned(world).into_iter().find(|action| action.key().step != step) {
         world.finish(&action, Outcome::Applied);
         applied.push(action);
     }
@@ -58,7 +60,7 @@ fn an_unknown_kind_holds_a_voluntary_drain_by_name_and_no_other() {
             if can_wait {
                 let message = status(&world, &name).message.clone().unwrap();
                 assert!(message.contains(&format!("list of {kind} (HTTP 500)")), "{message}");
-                world.advance_to(1);
+                world.heal();
                 world.settle();
             }
             assert_eq!(world.phase(&name), Phase::Drained, "{kind}, {name}");
