@@ -90,8 +90,8 @@ fn the_stored_note_and_ledger_open_and_a_note_that_a_rollback_revived_does_not()
 
     let slots = r#"[{"node":"n","record":"u","version":7,"since":"2027-01-01T00:00:00Z","endedAt":"2027-01-01T00:01:00Z",
         "nodeVersion":5,"pools":["web"],"settleSeconds":300,"workloads":[[12,3]]}]"#;
-    assert_eq!(
-        json!(decode::<Ledger>(json!({"data": {"slots": slots}})).slots),
-        slots.parse::<Value>().unwrap()
-    );
+    // These two only timed a wait, which now ends on evidence.
+    let mut kept: Value = slots.parse().unwrap();
+    kept[0].as_object_mut().unwrap().retain(|key, _| key != "nodeVersion" && key != "settleSeconds");
+    assert_eq!(json!(decode::<Ledger>(json!({"data": {"slots": slots}})).slots), kept);
 }

@@ -54,10 +54,7 @@ fn observe(view: &mut View, kind: &str, json: &str) -> serde_json::Result<()> {
     macro_rules! kinds {
         ($($name:literal $kind:ty),*) => {
             match kind {
-                $($name => {
-                    view.observe(<$kind>::observed(Update::Listed { items: Vec::new(), version: 1 }));
-                    view.observe(<$kind>::observed(Update::Changed(<$kind>::decode(json)?)));
-                })*
+                $($name => view.observe(<$kind>::observed(Update::Changed(<$kind>::decode(json)?))),)*
                 _ => panic!("{kind}"),
             }
         };

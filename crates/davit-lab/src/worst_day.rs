@@ -143,6 +143,8 @@ impl WorstDay {
         let silent: Vec<_> =
             self.outposts.iter().skip(day % ZONES.len()).step_by(ZONES.len()).cloned().collect();
         self.kubelets.boot(&spot_machines(day + 1)).await?;
+        // EC2 knows them to be in no group, so nothing is owed once they have gone.
+        self.cloud.fleet().machines.extend(spot.clone());
         self.begin_work(size).await?;
 
         let theirs = json!({"spec": {"taints": [{"key": FOREIGN_TAINT, "effect": "PreferNoSchedule"}]}});

@@ -117,7 +117,6 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
             "surge",
             json!(true),
             &[
-                "get deployments",
                 "get horizontalpodautoscalers",
                 "list deployments",
                 "list horizontalpodautoscalers",

@@ -52,6 +52,10 @@ impl Retry {
             Outcome::Applied if matches!(action, Action::Evict { .. } | Action::DeletePod { .. }) => {
                 pause(self.tries, 30).max(REMOVAL_PAUSE)
             }
+            // It may fail for days, for each machine of a storm, and no deadline waits for it.
+            Outcome::Unknown(_) | Outcome::Refused(..) if matches!(action, Action::ReadPool { .. }) => {
+                pause(self.tries, 10)
+            }
             // A write that worked and is wanted again is being undone, perhaps by a mutating webhook.
             Outcome::Applied | Outcome::Refused(Refusal::Denied, _) => pause(self.tries, 30),
             Outcome::Refused(Refusal::Outdated, _) if self.tries <= FREE_CONFLICTS => Duration::ZERO,

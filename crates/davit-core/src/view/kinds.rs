@@ -18,7 +18,6 @@ macro_rules! kinds {
     ($($variant:ident($kind:ty), $table:ident, $changed:ident $(, $plural:literal)?;)*) => {
         /// Anything that davit learns.
         #[derive(Clone, Debug)]
-        #[expect(clippy::large_enum_variant, reason = "few exist at once, and a box would cost every watch event")]
         pub enum Observation {
             $($variant(Update<$kind>),)*
             /// With the time at which it was said.

@@ -53,6 +53,8 @@ async fn karpenter_evicts_and_davit_tells_the_pods_keeps_the_deadline_and_can_de
     }
 
     let assistant = world.start(&["--leader-elect=false"]).await?;
+    world.drain_by_hand(2).await?;
+    world.await_phase(2, "Drained").await?;
     world.reclaim_in(0, 3600);
     world.await_object(&world.pod_path("app-0"), "to be told", is_told).await?;
     world
@@ -62,8 +64,6 @@ async fn karpenter_evicts_and_davit_tells_the_pods_keeps_the_deadline_and_can_de
         .await?;
     world.reclaim_in(1, 16);
     world.await_phase(1, "Drained").await?;
-    world.drain_by_hand(2).await?;
-    world.await_phase(2, "Drained").await?;
     assert!(world.is_spared("app-0").await, "evicting it is Karpenter's job");
     assert!(
         world
