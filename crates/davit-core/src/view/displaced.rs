@@ -94,7 +94,11 @@ impl View {
             let node = old.node.as_ref().filter(|_| has_left).and_then(|name| self.tables.nodes.named(name));
             // A controller marks the pods of a silent node, and that may be seen before the Node's own change.
             let is_marked = same.is_some_and(|pod| pod.is_marked_unready);
-            if let Some(node) = node.filter(|node| is_marked || self.is_disrupted(node)) {
+            let is_removed = same.is_none_or(|pod| !pod.is_active());
+            // A pod that fails its probe on a node that is merely closed has a trouble of its own.
+            let is_taken =
+                |node: &&Node| is_marked || self.is_failing(node) || (is_removed && is_closed(node));
+            if let Some(node) = node.filter(is_taken) {
                 let is_news = was.is_some() || old.workload_id().is_some_and(|id| self.is_followed(id));
                 let ready = old.workload_id().map_or(0, |id| self.serving_count(id));
                 if let Some(baseline) =
@@ -154,14 +158,11 @@ impl View {
         displaced.vanished.retain(|_, (_, time)| now < after(*time, LEDGER_LAG));
     }
 
-    /// Someone or something is taking the node's pods, so a pod that leaves it is no mere scale-down.
-    fn is_disrupted(&self, node: &Node) -> bool {
+    /// The machine is down or about to go, so it may be why any of its pods stops serving.
+    fn is_failing(&self, node: &Node) -> bool {
         let subject = || Subject::Node(node.name().clone());
-        node.note.is_some()
-            || node.cordoned
-            || node.readiness != Readiness::Ready
+        node.readiness != Readiness::Ready
             || node.is_deleting
-            || node.is_scaled_down()
             || self.records_of(&subject()).any(|record| !record.has_ended() && !record.spec.cause.can_wait())
     }
 
@@ -184,4 +185,9 @@ impl View {
         unrecorded.insert(latest.baseline.id(), latest);
         self.outdated.insert(Subject::Admission);
     }
+}
+
+/// Someone is taking the node's pods, so a pod that is removed from it is no mere scale-down.
+fn is_closed(node: &Node) -> bool {
+    node.note.is_some() || node.cordoned || node.is_scaled_down()
 }

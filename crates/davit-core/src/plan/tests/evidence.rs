@@ -199,6 +199,16 @@ fn pods_that_went_with_no_record_of_davits_are_waited_for_too() {
 }
 
 #[test]
+fn a_pod_that_fails_its_probe_on_a_cordoned_node_is_no_loss() {
+    let mut world = World::pool(3);
+    world.put_pod(replica("a", 1));
+    world.change(1, |node| node.cordoned = true);
+    world.put_pod(Pod { ready: false, ..replica("a", 1) });
+    world.ask(0, Cause::Manual, None);
+    assert_eq!(world.fenced(), [0]);
+}
+
+#[test]
 fn a_loss_in_another_pool_holds_only_the_nodes_that_run_the_same_app() {
     let mut world = World::pool(6);
     for zone in ["a", "b"] {
