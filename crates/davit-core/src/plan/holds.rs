@@ -1,10 +1,15 @@
 //! The pods that a voluntary drain waits for, and does not evict.
 
+use jiff::SignedDuration;
+
 use super::{Plan, Situation, rules::Rules};
 use crate::{
     model::{Marker, Name, Node, Pod, PodRule, Readiness},
-    time::{after, whole_seconds},
+    time::{after, seconds, whole_seconds},
 };
+
+/// No disruption took a pod that is only new. One that is not Ready by this age is broken, and a drain does not wait for it.
+const START_TIME: SignedDuration = seconds(30);
 
 /// Why the pod stays, in a sentence.
 pub(super) fn hold(
@@ -42,14 +47,36 @@ pub(super) fn hold(
 
 /// Why the pod stays for its workload's sake, in a sentence.
 pub(super) fn shortage(situation: Situation<'_>, node: &Node, pod: &Pod, plan: &mut Plan) -> Option<String> {
+    if !pod.is_serving() || node.readiness != Readiness::Ready {
+        return None;
+    }
     // Drains with slots were let go together. Any other disruption came on top, and this one must not add to it.
     let has_slot = |name: &Name| situation.view.slots().iter().any(|slot| slot.node == *name);
-    let is_up = pod.is_serving() && node.readiness == Readiness::Ready;
-    let other = situation
-        .view
-        .short_because_of(pod)
-        .filter(|other| is_up && *other != node.name() && !has_slot(other))?;
+    let why = match situation.view.short_because_of(pod).filter(|it| *it != node.name() && !has_slot(it)) {
+        Some(other) => format!("Its workload has yet to get back the pods that it lost with {other}."),
+        None => {
+            let starting = starting_sibling(situation, node, pod, plan)?;
+            format!("It is its workload's last Ready pod, and {} is starting.", starting.meta.key.name)
+        }
+    };
     // A change to another node's pods outdates no plan of this one.
     plan.awaits_view = true;
-    Some(format!("Its workload has yet to get back the pods that it lost with {other}."))
+    Some(why)
+}
+
+/// A new pod on another node, as in a rolling update, if this one is all that serves meanwhile.
+fn starting_sibling<'a>(
+    situation: Situation<'a>,
+    node: &Node,
+    pod: &Pod,
+    plan: &mut Plan,
+) -> Option<&'a Pod> {
+    let Situation { view, now, .. } = situation;
+    let id = pod.workload_id().filter(|id| pod.is_replaced_when_lost() && view.serving_count(*id) == 1)?;
+    let fenced_at = node.note.as_ref().map_or(now, |note| note.since);
+    view.pods_of(id).find(|other| {
+        other.is_active()
+            && other.node.as_ref().is_some_and(|name| name != node.name())
+            && !plan.has_reached(after(other.meta.created.min(fenced_at), START_TIME), now)
+    })
 }

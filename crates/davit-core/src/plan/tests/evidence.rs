@@ -209,6 +209,22 @@ fn a_pod_that_fails_its_probe_on_a_cordoned_node_is_no_loss() {
 }
 
 #[test]
+fn an_apps_last_ready_pod_stays_while_a_new_one_starts_but_not_for_one_that_is_broken() {
+    for comes_up in [true, false] {
+        let mut world = World::pool(2);
+        let mut new = Pod { ready: false, ..replica("b", 1) };
+        new.meta.created = at(0);
+        world.put_pod(replica("a", 0));
+        world.put_pod(new.clone());
+        world.ask(0, Cause::Manual, None);
+        assert_eq!(pod_steps(&world.settle()), NOTHING);
+        world.put_pod(Pod { ready: comes_up, ..new });
+        world.advance_to(if comes_up { 1 } else { 30 });
+        assert_eq!(pod_steps(&world.settle()), ["evict a"]);
+    }
+}
+
+#[test]
 fn a_loss_in_another_pool_holds_only_the_nodes_that_run_the_same_app() {
     let mut world = World::pool(6);
     for zone in ["a", "b"] {
