@@ -54,9 +54,18 @@ pub struct Unknown {
     pub reason: Name,
 }
 
+impl Unknown {
+    const PREFACE: &str = "a current list of ";
+
+    /// The kind that a status message says its work waits for.
+    pub fn kind_in(message: &str) -> Option<&str> {
+        Some(message.strip_prefix("Waiting for ")?.strip_prefix(Self::PREFACE)?.split_once(" (")?.0)
+    }
+}
+
 /// Follows "Waiting for".
 impl fmt::Display for Unknown {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "a current list of {} ({})", self.kind, self.reason.trim_end_matches('.'))
+        write!(out, "{}{} ({})", Self::PREFACE, self.kind, self.reason.trim_end_matches('.'))
     }
 }

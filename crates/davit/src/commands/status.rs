@@ -14,7 +14,7 @@ use super::{
     resume,
     rollouts::Rollout,
     session::Session,
-    summary::{Summary, is_halted, is_neglected, is_stuck, target},
+    summary::{Summary, is_halted, is_neglected, is_stuck, target, unknown_kind},
     words,
 };
 
@@ -166,7 +166,9 @@ impl Status {
         if !self.halts.is_empty() {
             lines.push((
                 Tone::Warning,
-                "Voluntary work goes on when that is back, or when you run `davit resume`.".into(),
+                "Voluntary work goes on when that is back. If pods have no room, `davit undrain NODE` gives some back. \
+                 `davit resume` goes on without it, and may take more pods down."
+                    .into(),
             ));
         }
         if self.live.is_empty() {
@@ -239,6 +241,9 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
     }
     if status.phase == Some(Phase::Draining) && status.fenced_at.is_none() {
         return Some("the fence is refused".into());
+    }
+    if let Some(kind) = unknown_kind(record) {
+        return Some(format!("davit cannot list {kind}"));
     }
     if let Some(queue) = &status.queue {
         let place = queue.position.map(|place| format!(", number {place} in line")).unwrap_or_default();
@@ -321,6 +326,16 @@ node-a  SpotInterruption  Drained   ########## 4/4  -          -
         let records = || Phase::ALL.iter().map(|phase| record("node", *phase)).collect();
         assert!(!Status::new(alive(), records(), NOW).needs_attention());
         assert!(Status::new(Controllers(Some(Vec::new())), records(), NOW).needs_attention());
+    }
+
+    #[test]
+    fn a_drain_that_waits_for_a_list_needs_attention_and_names_the_kind() {
+        let mut held = record("node", Phase::Draining);
+        let unknown = davit_core::view::Unknown { kind: "PodDisruptionBudgets", reason: "403".into() };
+        held.status.message = Some(format!("Waiting for {unknown}."));
+        let status = Status::new(alive(), vec![held], NOW);
+        assert!(status.needs_attention());
+        assert!(status.render(Style::default()).contains("davit cannot list PodDisruptionBudgets\n"));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use davit_core::{
     model::{Cause, Phase, QueueReason, Record},
     time::seconds,
+    view::Unknown,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -51,6 +52,11 @@ pub fn is_halted(record: &Record) -> bool {
     record.status.queue.as_ref().is_some_and(|queue| queue.reason == QueueReason::Halted)
 }
 
+/// The kind that the drain waits for davit to be able to list.
+pub fn unknown_kind(record: &Record) -> Option<&str> {
+    Unknown::kind_in(record.status.message.as_deref()?)
+}
+
 /// The drain will not end by itself, or not in time.
 pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
     let status = &record.status;
@@ -58,5 +64,6 @@ pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
     let is_overdue = record.spec.deadline.is_some_and(|deadline| deadline < now);
     is_neglected(record, now)
         || is_halted(record)
+        || unknown_kind(record).is_some()
         || (status.phase == Some(Phase::Draining) && (is_held || is_overdue))
 }

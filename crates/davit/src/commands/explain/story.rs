@@ -15,7 +15,7 @@ use super::obstacle::{Obstacle, gives_way};
 use crate::commands::{
     leader::Controllers,
     output::{Phrase, Style, Tone},
-    summary::{Summary, is_stuck, target},
+    summary::{Summary, is_halted, is_stuck, target, unknown_kind},
     words::{count, few, moment, relative},
 };
 
@@ -121,12 +121,18 @@ impl<'a> Story<'a> {
             () if self.is_in(Phase::Draining) && !is_fenced => {
                 "is not draining: it could not be fenced".into()
             }
+            () if let Some(kind) = self.live.iter().find_map(|record| unknown_kind(record)) => {
+                format!("is not draining: it is waiting for a current list of {kind}")
+            }
             () if self.is_in(Phase::Draining) && self.obstacles.is_empty() => "is draining".into(),
             () if self.is_in(Phase::Draining) => {
                 format!("is draining, and is held up by {}", count(self.obstacles.len(), "pod"))
             }
             () if self.live.iter().any(|record| record.status.phase.is_none()) => {
                 "is not draining: no controller has picked up its NodeDisruption".into()
+            }
+            () if self.live.iter().any(|record| is_halted(record)) => {
+                "is not draining: voluntary work is halted".into()
             }
             () if self.is_in(Phase::Queued) => "is not draining yet: it is waiting for its turn".into(),
             () if self.is_in(Phase::Scheduled) => {
