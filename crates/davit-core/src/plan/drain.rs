@@ -2,6 +2,7 @@
 
 use super::{
     Disruption, Karpenter, Plan, Situation, departure, karpenter,
+    live_reads::has_sought_pods,
     removal::clear_warnings,
     rules::Rules,
     selection::{Drain, Selection, Staying, Wave},
@@ -57,7 +58,7 @@ pub(super) fn plan_drain(
     let polls = unwatched.is_some() && (has_watch_failed || !was_drained);
     let knows_pods = unwatched.is_none() || (polls && drain.poll_pods(!can_wait && !was_drained, plan));
     // A part of the first list would give the waves in the wrong order.
-    if !knows_pods && (was_drained || (!view.has_listed_pods() && drain.last_list().is_none())) {
+    if !knows_pods && (was_drained || !has_sought_pods(situation, node)) {
         return None;
     }
     let Selection { leaving, staying, tolerated, protected, blockers, tolerating, late_pods, unknown_rules } =

@@ -2,11 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Plan, selection::Drain};
+use super::{Plan, Situation, selection::Drain};
 use crate::{
     action::{Action, Step},
     history::Attempt,
-    model::{FenceNote, Name},
+    model::{FenceNote, Name, Node},
     time::{after, seconds},
     view::VIEW_AGE_MAX,
 };
@@ -16,20 +16,25 @@ const POLL: SignedDuration = seconds(2);
 /// The same for any other, since the API server may be struggling.
 const SLOW_POLL: SignedDuration = seconds(10);
 
-impl<'a> Drain<'a> {
-    /// Tells one drain of the node from the next.
-    fn fence_name(&self) -> Name {
-        let since = self.node.note.as_ref().map(|note| note.since).unwrap_or_default();
-        format!("{}@{since}", self.node.meta.uid).into()
-    }
+/// Tells one drain of the node from the next.
+fn fence_name(node: &Node) -> Name {
+    let since = node.note.as_ref().map(|note| note.since).unwrap_or_default();
+    format!("{}@{since}", node.meta.uid).into()
+}
 
+/// Whether the view has the node's pods, or as many of them as a live list could get.
+pub(super) fn has_sought_pods(situation: Situation<'_>, node: &Node) -> bool {
+    situation.view.has_listed_pods() || situation.history.last(Step::ListPods, &fence_name(node)).is_some()
+}
+
+impl<'a> Drain<'a> {
     /// The last live list of the node's pods under this fence.
     pub fn last_list(&self) -> Option<&'a Attempt> {
-        self.situation.history.last(Step::ListPods, &self.fence_name())
+        self.situation.history.last(Step::ListPods, &fence_name(self.node))
     }
 
     fn list_pods(&self, is_pressing: bool, plan: &mut Plan) {
-        let (node, fence) = (self.node.name().clone(), self.fence_name());
+        let (node, fence) = (self.node.name().clone(), fence_name(self.node));
         if !plan.actions.iter().any(|action| matches!(action, Action::ListPods { .. })) {
             let seen = self.situation.view.pods_on(&node).map(|pod| pod.meta.clone()).collect();
             plan.actions.push(Action::ListPods { node, fence, seen, is_pressing });

@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Disruption, Plan, Situation, disruption_of, fence, report::LISTED_PODS_MAX};
+use super::{
+    Disruption, Plan, Situation, disruption_of, fence, live_reads::has_sought_pods, report::LISTED_PODS_MAX,
+};
 use crate::{
     action::{Action, Step},
     history::Attempt,
@@ -128,7 +130,7 @@ impl Followed {
     fn begin(situation: Situation<'_>, node: &Node, draining: &[&Record]) -> Option<Self> {
         let own = draining.iter().copied().filter(|record| record.node_uid() == Some(&node.meta.uid));
         // A drain that was over before the webhook was set is no news.
-        if !situation.view.has_listed_pods() || own.clone().any(|record| record.status.drained_at.is_some()) {
+        if !has_sought_pods(situation, node) || own.clone().any(|record| record.status.drained_at.is_some()) {
             return None;
         }
         let lead = Disruption::of(own, situation.now)?.lead;
@@ -170,7 +172,7 @@ impl Followed {
                 self.is_current = false;
                 (DrainOutcome::NodeGone, left)
             }
-            (Some(_), _) if !situation.view.has_listed_pods() => {
+            (Some(node), _) if !has_sought_pods(situation, node) => {
                 plan.awaits_view = true;
                 return;
             }

@@ -256,3 +256,16 @@ fn records_get_the_event_ids_and_kinds_of_nth() {
     );
     assert_eq!(NthEvent::of(&manual()).kind, "MANUAL");
 }
+
+#[test]
+fn a_drain_is_told_of_while_the_list_of_all_pods_fails() {
+    let mut world = World::new();
+    let node = world.node().clone();
+    world.view = View::default();
+    world.view.observe(Observation::Pod(Update::Failed("no".into())));
+    world.put_node(node);
+    world.put_record(spot());
+    world.advance_to(0);
+    let told = Leader::new(Stages::Both).deliver(&mut world);
+    assert_eq!(outcomes(&told), [None, Some(DrainOutcome::Drained)]);
+}
