@@ -247,6 +247,7 @@ impl<'a> Control<'a> {
             }
             self.restore_told_at = Some(Instant::now());
             self.watches.suspect_restore();
+            self.view.suspect_restore();
         }
         let Some(term) = &mut self.term else { return };
         if was_restored {

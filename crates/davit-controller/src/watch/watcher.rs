@@ -215,6 +215,10 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         let seen = listing.held.iter().map(T::meta).chain(&listing.newest);
         listing.newest = seen.max_by_key(|meta| meta.version).cloned();
         if let Some(token) = page.next {
+            // The view must know that a list is on its way, though its first items are kept back.
+            if listing.token.is_empty() {
+                self.emit(Update::Page { items: Vec::new(), version: page.version }).await;
+            }
             self.next = Next::List(Some(Listing { token, ..listing }));
             return Ok(());
         }

@@ -88,6 +88,11 @@ macro_rules! kinds {
                 0 $(+ usize::from(self.tables.$table.is_unknown()))*
             }
 
+            /// Until each kind is current again, a live read is believed over its watch.
+            pub fn suspect_restore(&mut self) {
+                $(self.tables.$table.suspect_restore();)*
+            }
+
             /// It rises whenever a list shows that the server has gone back to an earlier state.
             pub fn restores_seen(&self) -> usize {
                 0 $(+ self.tables.$table.restores_seen())*

@@ -89,6 +89,8 @@ pub struct Table<T> {
     failure: Option<Name>,
     undecodable: BTreeMap<Key, Name>,
     is_rewound: bool,
+    /// Another kind has shown a restore, so `watched_version` may be of a history that the server no longer has.
+    is_doubted: bool,
     restores_seen: usize,
 }
 
@@ -111,6 +113,7 @@ impl<T> Default for Table<T> {
             failure: None,
             undecodable: BTreeMap::new(),
             is_rewound: false,
+            is_doubted: false,
             restores_seen: 0,
         }
     }
@@ -161,6 +164,11 @@ impl<T: Object> Table<T> {
 
     pub(super) fn restores_seen(&self) -> usize {
         self.restores_seen
+    }
+
+    pub(super) fn suspect_restore(&mut self) {
+        self.is_doubted = true;
+        self.missing.clear();
     }
 
     /// For a view that was listed once. A kind whose list failed stays unknown.
@@ -220,12 +228,15 @@ impl<T: Object> Table<T> {
                 self.remove_if(meta.key, |held| held.version <= meta.version)
             }
             Update::Current(time) => {
-                (self.current_as_of, self.failure) = (Some(time), None);
+                (self.current_as_of, self.failure, self.is_doubted) = (Some(time), None, false);
                 None
             }
             Update::Failed(reason) => {
                 self.failure = Some(reason);
-                self.missing.values_mut().for_each(|absence| *absence = Absence::BeforeBreak);
+                // A list goes on after a page has failed, and may be older than the absence.
+                if self.listing.version == 0 {
+                    self.missing.values_mut().for_each(|absence| *absence = Absence::BeforeBreak);
+                }
                 None
             }
             Update::Undecodable(objects) => {
@@ -234,10 +245,18 @@ impl<T: Object> Table<T> {
             }
             Update::Rewound => {
                 (self.is_rewound, self.listing) = (true, Listing::at(0));
+                self.suspect_restore();
                 None
             }
-            // The watch has passed this version, so the object is here already or has since been deleted.
-            Update::Fetched(item) if item.meta().version <= self.watched_version => None,
+            // The watch has passed this version, so the object has since been deleted. One that is still here may be
+            // older than the reply all the same, if etcd was restored and the watch has yet to notice.
+            Update::Fetched(item)
+                if item.meta().version <= self.watched_version
+                    && !self.is_doubted
+                    && self.get(&item.meta().key).is_none_or(|held| held.meta().uid != item.meta().uid) =>
+            {
+                None
+            }
             Update::Fetched(item) => self.put(item),
             Update::Missing(meta) => {
                 let change = self.remove_if(meta.key, |held| held.uid == meta.uid);
@@ -386,6 +405,34 @@ mod tests {
             }
             assert_eq!(table.iter().next(), states[watched].as_ref(), "seed {seed}");
         }
+    }
+
+    #[test]
+    fn a_reply_from_a_restored_server_is_taken_before_the_watch_has_noticed() {
+        let mut table = Table::default();
+        table.apply(Update::Listed { items: vec![node(1, 10)], version: 5000 });
+        table.apply(Update::Fetched(node(1, 20)));
+        assert_eq!(held(&table), Some(20));
+    }
+
+    #[test]
+    fn a_live_read_shows_what_a_restore_has_brought_back() {
+        let mut table = Table::default();
+        table.apply(Update::Listed { items: Vec::new(), version: 5000 });
+        table.suspect_restore();
+        table.apply(Update::Fetched(node(1, 20)));
+        assert_eq!(held(&table), Some(20));
+    }
+
+    #[test]
+    fn a_list_that_outlasts_a_failed_page_and_a_deletion_is_no_restore() {
+        let mut table = Table::default();
+        table.apply(Update::Changed(node(1, 1)));
+        table.apply(Update::Page { items: Vec::new(), version: 2 });
+        table.apply(Update::Missing(node(1, 1).meta));
+        table.apply(Update::Failed("no".into()));
+        table.apply(Update::Listed { items: vec![node(1, 1)], version: 2 });
+        assert_eq!((held(&table), table.restores_seen()), (None, 0));
     }
 
     #[test]
