@@ -31,6 +31,7 @@ const PATIENCE_MAX: Duration = Duration::from_secs(480);
 const DISSENTS_MIN: u32 = 5;
 /// Each call that is timed for the turn of a second halves the doubt, so this many leave about 30 ms.
 const NARROWING_CALLS: u32 = 5;
+const LEARNING_CALLS: u32 = 5;
 /// An agent with no notice has no other reply to go by.
 const SILENCE_MAX: Duration = Duration::from_secs(600);
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
@@ -205,6 +206,15 @@ impl ServerClock {
         match answer.map_err(|_| Failure::timed_out(limit))? {
             Err(failure) if failure.code.is_none() => Err(failure),
             _ => Ok(()),
+        }
+    }
+
+    /// Asks until a reply has told the time, and gives up soon enough for any notice.
+    pub(crate) async fn learn(&self, client: &Client) {
+        for _ in 0..LEARNING_CALLS {
+            if self.state().belief.is_none() {
+                let _ = self.ask(client, CHECK_INTERVAL).await;
+            }
         }
     }
 

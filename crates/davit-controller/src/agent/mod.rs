@@ -89,6 +89,8 @@ impl Agent {
             health.beat();
             match survey(&config, env).await {
                 Ok((provider, records)) => {
+                    // By a wrong local clock, a notice's times would look wrong and be replaced.
+                    env.clock.learn(&env.client).await;
                     return Self {
                         service: Service::new(provider, config.transport.clone(), config.tries),
                         own: OwnNode { name: config.node.clone(), records },
