@@ -23,7 +23,10 @@ impl Losses {
     /// Why voluntary work is halted, in one sentence for each cause.
     pub fn halts(&self) -> impl Iterator<Item = String> {
         let workloads = self.workloads.iter().filter(|lost| lost.halted).map(|lost| {
-            let Baseline { ready, .. } = lost.baseline;
+            let ready = match lost.baseline.ready {
+                Baseline::ALL => "former".into(),
+                count => count.to_string(),
+            };
             format!(
                 "{} is not back to its {ready} Ready pods, since {} was disrupted.",
                 lost.baseline, lost.node
@@ -59,6 +62,9 @@ pub struct Baseline {
 }
 
 impl Baseline {
+    /// For `ready`, when a pod left before the others were listed. Its owner's size takes the place of this.
+    pub(crate) const ALL: u32 = u32::MAX;
+
     pub(crate) fn of(pod: &Pod, ready: u32) -> Option<Self> {
         let Reference { namespace, kind, name, api_version } = pod.workload()?;
         Some(Self { namespace, kind, name, api_version, ready })

@@ -100,7 +100,10 @@ impl View {
                 |node: &&Node| is_marked || self.is_failing(node) || (is_removed && is_closed(node));
             if let Some(node) = node.filter(is_taken) {
                 let is_news = was.is_some() || old.workload_id().is_some_and(|id| self.is_followed(id));
-                let ready = old.workload_id().map_or(0, |id| self.serving_count(id));
+                let ready = match self.has_listed_pods() {
+                    true => old.workload_id().map_or(0, |id| self.serving_count(id)),
+                    false => Baseline::ALL,
+                };
                 if let Some(baseline) =
                     Baseline::of(old, ready).filter(|_| is_news && old.is_replaced_when_lost())
                 {

@@ -105,10 +105,13 @@ impl<'a> Review<'a> {
         }
         let earliest = all.iter().filter(|lost| lost.owed).map(|lost| whole_seconds(lost.since)).min();
         let unrecorded: BTreeSet<_> = view.vanished_nodes().map(|(node, _)| &node.meta.uid).collect();
+        let lost_names: BTreeSet<_> =
+            all.iter().filter(|lost| lost.owed).map(|lost| lost.node.clone()).collect();
         all.retain(|lost| {
-            let stand_in = lost.replaced_by.as_ref().and_then(|name| view.nodes().named(name));
-            let could_count_twice =
-                stand_in.zip(earliest).is_some_and(|(node, time)| node.meta.created >= time);
+            // Another leader may have seen a node that this one has yet to.
+            let could_count_twice = lost.replaced_by.as_ref().zip(earliest).is_some_and(|(name, time)| {
+                view.nodes().named(name).map_or(!lost_names.contains(name), |node| node.meta.created >= time)
+            });
             lost.gone_at.is_none() || lost.owed || could_count_twice || unrecorded.contains(&lost.uid)
         });
     }
@@ -116,7 +119,8 @@ impl<'a> Review<'a> {
     fn stands_in(&self, node: &Node, lost: &LostMachine) -> bool {
         let policies = self.situation.view.policies().last_seen();
         let mut pools = lost.pools.iter().filter_map(|name| policies.named(name));
-        node.meta.created >= whole_seconds(lost.since)
+        // Creation times are rounded down, and a node from the same second may have stood in for another already.
+        node.meta.created >= lost.since
             && node.is_control_plane() == lost.is_control_plane()
             && pools.all(|policy| policy.selector.matches(&node.labels))
     }
@@ -179,9 +183,7 @@ fn is_owed(node: &Node, records: &[&Record]) -> bool {
     // Karpenter launches machines for pods, and keeps no count of them. A rollout keeps a count of its own.
     let is_given_up = node.is_scaled_down()
         || node.labels.get("karpenter.sh/nodepool").is_some()
-        || records
-            .iter()
-            .any(|record| record.spec.cause == Cause::Rollout && record.status.fenced_at.is_some());
+        || records.iter().any(|record| record.spec.rollout.is_some() && record.status.fenced_at.is_some());
     let is_taken = |record: &&Record| match record.spec.cause {
         // A scale set launches nothing in place of a spot machine that Azure has evicted.
         Cause::SpotInterruption => !node.provider_id.as_deref().is_some_and(|id| id.starts_with("azure://")),

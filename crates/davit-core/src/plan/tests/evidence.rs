@@ -292,6 +292,39 @@ fn a_machine_that_has_gone_fills_the_budget_until_one_of_its_own_has_joined() {
 }
 
 #[test]
+fn a_new_node_that_one_leader_has_yet_to_see_stands_in_only_once() {
+    let mut world = after_reclaiming(&[0, 1]);
+    world.join(6);
+    assert_eq!(world.fenced(), NONE);
+    let nodes: Vec<_> = world.view.nodes().iter().filter(|node| &**node.name() != "n6").cloned().collect();
+    let version = world.next_version();
+    world.view.observe(Observation::Node(Update::Listed { items: nodes, version }));
+    world.pass(2);
+    world.settle();
+    world.join(6);
+    assert_eq!(world.fenced(), NONE);
+}
+
+#[test]
+fn pods_that_left_before_all_were_listed_are_waited_for() {
+    let mut world = World::pool(4);
+    let nodes: Vec<_> = world.view.nodes().iter().cloned().collect();
+    world.view = View::default();
+    world.view.set_time(world.now, false);
+    nodes.into_iter().for_each(|node| world.put_node(node));
+    world.change(0, |node| node.cordoned = true);
+    world.put_pod(of("ReplicaSet", "web", "a", 0));
+    world.delete::<Pod>("app", "a");
+    world.put_pod(of("ReplicaSet", "web", "b", 3));
+    world.pass(1);
+    world.owner_says("ReplicaSet", wants(2));
+    world.ask(1, Cause::Manual, None);
+    assert_eq!(world.fenced(), NONE);
+    world.put_pod(of("ReplicaSet", "web", "c", 3));
+    assert_eq!(world.fenced(), [1]);
+}
+
+#[test]
 fn a_machine_is_not_owed_once_its_group_has_all_that_it_wants() {
     let group = |desired| PoolLook::Group {
         name: "g".into(),
@@ -310,6 +343,21 @@ fn a_machine_is_not_owed_once_its_group_has_all_that_it_wants() {
         world.group_says("i-0", pool);
         assert_eq!(world.fenced() == [5], goes);
     }
+}
+
+#[test]
+fn a_reclaimed_machine_is_owed_though_another_tool_was_rolling_it() {
+    let mut world = World::pool(3);
+    world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+    world.ask(0, Cause::Rollout, None);
+    assert_eq!(world.fenced(), [0]);
+    let mut notice = spot();
+    (notice.spec.node_name, notice.spec.node_uid) = (Some("n0".into()), Some("uid-n0".into()));
+    world.put_record(notice);
+    world.settle();
+    world.delete::<Node>("", "n0");
+    world.ask(1, Cause::Manual, None);
+    assert_eq!(world.fenced(), NONE);
 }
 
 #[test]
