@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use davit_cloud::{BATCH_MAX, CloudError, Delivery, Queue};
+use davit_lab::Machine;
 use davit_lab::fleet::Fleet;
 use davit_lab::sqs::{self, Quirks};
 use futures::{FutureExt, future::BoxFuture};
@@ -29,11 +30,32 @@ pub struct Cloud {
     pub terminated: BTreeSet<String>,
     /// By providerID, until when each machine that was stopped stayed so.
     pub off_until: BTreeMap<String, Timestamp>,
+    /// The names of the machines that need no replacement, or have been given one.
+    pub written_off: BTreeSet<String>,
+    /// The group of every machine that no rollout is about.
+    pub pool: Pool,
+    /// By how many machines an autoscaler has made the group smaller.
+    pub shrunk_by: usize,
     /// By message id.
     messages: BTreeMap<String, Message>,
     /// The message id of each receipt.
     receipts: BTreeMap<String, String>,
     sent: Arc<Notify>,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    pub desired: usize,
+    /// Every instance that it has ever had.
+    pub instances: BTreeSet<String>,
+}
+
+impl Pool {
+    pub fn note_successor(&mut self, old: &Machine, new: &Machine) {
+        if self.instances.contains(&old.instance_id) {
+            self.instances.insert(new.instance_id.clone());
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -58,6 +80,9 @@ impl Cloud {
             restarts: BTreeMap::new(),
             terminated: BTreeSet::new(),
             off_until: BTreeMap::new(),
+            written_off: BTreeSet::new(),
+            pool: Pool::default(),
+            shrunk_by: 0,
             messages: BTreeMap::new(),
             receipts: BTreeMap::new(),
             sent: Arc::default(),

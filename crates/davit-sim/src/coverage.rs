@@ -3,11 +3,11 @@
 use std::fmt;
 
 use crate::checks::Happening;
-use crate::checks::facts::{has_note, has_taint};
+use crate::checks::facts::{has_ended, has_note, has_taint};
 use crate::checks::out_of_service::is_out_of_service;
 use crate::faults::Fault;
 use crate::names::{POD_CAUSE, SURGE_NOTE};
-use crate::server::{Call, Change, Kind, Object, Reply, Verb, list, text};
+use crate::server::{Call, Change, Kind, Object, Reply, Store, Verb, list, text};
 use crate::state::Actor;
 
 /// A branch is known by its effect, so the controller carries no probes.
@@ -31,6 +31,11 @@ const BRANCHES: &[Branch] = &[
         w.call.kind == Kind::Record && w.call.verb == Verb::Create && w.reply.code == 409
     }),
     ("a write lands with nobody waiting", |w| w.abandoned && !w.changes.is_empty()),
+    ("a fence lands with no live record", |w| {
+        let is_live = |record: &Object| !has_ended(record) && record.spec()["cancelled"] != true;
+        w.gains(Kind::Node, has_note)
+            && !w.store.all(Kind::Record).any(|record| record.node_name() == w.call.key && is_live(record))
+    }),
     ("a pod is told its cause", |w| w.gains(Kind::Pod, |pod| pod.annotation(POD_CAUSE).is_some())),
     ("a pod that stays has its cause removed", |w| {
         w.gains(Kind::Pod, |pod| pod.annotation(POD_CAUSE).is_none())
@@ -64,6 +69,10 @@ const BRANCHES: &[Branch] = &[
     ("a record queues for a budget", |w| w.gains(Kind::Record, |record| waits_for(record) == "Budget")),
     ("a record queues for displaced pods", |w| {
         w.gains(Kind::Record, |record| waits_for(record) == "Settling")
+    }),
+    ("a record is halted", |w| w.gains(Kind::Record, |record| waits_for(record) == "Halted")),
+    ("a record queues for a list", |w| {
+        w.gains(Kind::Record, |record| record.phase() == "Queued" && tells(record, "a current list of"))
     }),
     ("a record queues in a pause", |w| w.gains(Kind::Record, |record| waits_for(record) == "Paused")),
     ("a queued record gets its turn", |w| {
@@ -131,6 +140,7 @@ const BRANCHES: &[Branch] = &[
 
 /// A write of davit's that reached the server.
 struct Write<'a> {
+    store: &'a Store,
     call: &'a Call,
     reply: &'a Reply,
     changes: &'a [Change],
@@ -148,7 +158,7 @@ impl Write<'_> {
     }
 
     fn says(&self, code: u16, words: &str) -> bool {
-        self.reply.code == code && String::from_utf8_lossy(&self.reply.body).contains(words)
+        self.reply.code == code && self.reply.says(words)
     }
 }
 
@@ -194,11 +204,11 @@ impl Coverage {
         self.faults[fault as usize] += 1;
     }
 
-    pub(crate) fn observe(&mut self, happening: &Happening) {
+    pub(crate) fn observe(&mut self, store: &Store, happening: &Happening) {
         if let &Happening::Arrived { actor: Actor::Davit(_), call, reply, changes, abandoned } = happening
             && call.is_write()
         {
-            let write = Write { call, reply, changes, abandoned };
+            let write = Write { store, call, reply, changes, abandoned };
             for (count, (_, is_taken)) in self.branches.iter_mut().zip(BRANCHES) {
                 *count += u64::from(is_taken(&write));
             }

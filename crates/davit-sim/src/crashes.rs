@@ -57,8 +57,8 @@ pub fn crash_at_every_write(replica_counts: &[usize]) -> Result<usize, (CrashPoi
 }
 
 fn checked(point: CrashPoint) -> Result<Outcome, (CrashPoint, Violation)> {
-    let mut outcome = point.run(false);
-    outcome.violation.take().map_or(Ok(outcome), |violation| Err((point, violation)))
+    let outcome = point.run(false);
+    outcome.violations.first().cloned().map_or(Ok(outcome), |violation| Err((point, violation)))
 }
 
 /// The end state, less what depends on timing alone: times, versions and where replacements went.

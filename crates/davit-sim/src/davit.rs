@@ -1,6 +1,7 @@
 //! The production controller, given the simulator's client, queue, clock and seed.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use davit_controller::{Clock, Config, Election, Environment};
 use davit_core::model::Key;
@@ -20,8 +21,8 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
     let client = network::client(world, Actor::Davit(process));
     let (settings, clock, seed) = {
         let mut state = world.lock();
-        let clock =
-            SkewedClock { began_at: state.now(), began: Instant::now(), skew: state.processes[process].skew };
+        let (skew, step) = (state.processes[process].skew, state.troubles.clock_step.clone());
+        let clock = SkewedClock { began_at: state.now(), began: Instant::now(), skew, step };
         (state.settings.clone(), clock, state.rng.u64(..))
     };
     let config = Config {
@@ -92,10 +93,11 @@ struct SkewedClock {
     began_at: Timestamp,
     began: Instant,
     skew: SignedDuration,
+    step: Arc<AtomicI64>,
 }
 
 impl Clock for SkewedClock {
     fn now(&self) -> Timestamp {
-        self.began_at + self.began.elapsed() + self.skew
+        self.began_at + self.began.elapsed() + self.skew + SignedDuration::from_secs(self.step.load(Relaxed))
     }
 }

@@ -10,7 +10,7 @@ macro_rules! faults {
         impl Fault {
             pub const ALL: &[Fault] = &[$(Fault::$name),*];
 
-            /// The most that a seed may make its chance, at each opportunity. At 0, only a story brings it about.
+            /// The most that a seed may make its chance, at each opportunity. At 0, only a story or a scenario brings it about.
             fn rate_max(self) -> f32 {
                 match self { $(Fault::$name => $rate_max),* }
             }
@@ -53,12 +53,32 @@ faults! {
     ServerRestarts, 0.0, "the API server is restarted";
     QueueUnreachable, 0.0, "the queue is unreachable for a while";
     LeaderKilled, 0.0, "the leader is killed";
+    FrozenBeforeGroupCall, 0.0, "a replica freezes before a call that changes a group";
+    KindUnlisted, 0.0, "one kind cannot be listed or watched";
+    EtcdRestored, 0.0, "etcd is restored from a backup";
+    ClockSteps, 0.0, "davit's clock is stepped";
+    EvictionsDenied, 0.0, "a webhook denies evictions";
+    EvictionWebhookDown, 0.0, "an eviction webhook is unreachable";
+    EvictionsIgnored, 0.0, "evictions are accepted and not carried out";
+    BrieflyUnready, 0.0, "a node is unready for a while";
+    PodsNeverStart, 0.0, "new pods never become Ready";
+    NoRoom, 0.0, "no node has room for a new pod";
+    LaunchesNothing, 0.0, "no machine is launched";
+    MachinesNeverJoin, 0.0, "a group's new machines never join";
+    SurgeTakenBack, 0.0, "an autoscaler takes a surge back";
+    GroupShrinks, 0.0, "an autoscaler makes a group smaller";
 }
 
 /// Each seed leaves out about half of the faults: one that always strikes hides the others.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Mix {
     rates: [f32; Fault::ALL.len()],
+}
+
+impl Default for Mix {
+    fn default() -> Self {
+        Self { rates: [0.0; Fault::ALL.len()] }
+    }
 }
 
 impl Mix {
@@ -71,6 +91,11 @@ impl Mix {
             }
         }
         mix
+    }
+
+    pub fn with(mut self, fault: Fault, rate: f32) -> Self {
+        self.rates[fault as usize] = rate;
+        self
     }
 
     pub fn rate(&self, fault: Fault) -> f32 {

@@ -12,11 +12,25 @@ use jiff::{SignedDuration, Timestamp};
 use crate::checks::Happening;
 use crate::cloud::Connection;
 use crate::faults::Fault;
+use crate::replicas::Signal;
+use crate::server::{Kind, text};
 use crate::state::State;
+
+const POOL_GROUP: &str = "pool";
 
 type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
 
 impl Connection {
+    /// A process that freezes here sends the call when it wakes, whatever has happened since.
+    fn offer_freeze(&self, call: &GroupCall) {
+        let state = &mut *self.world.lock();
+        if state.strikes(Fault::FrozenBeforeGroupCall, self.actor(), format_args!("{call:?}")) {
+            let length = state.millis(20_000..=150_000);
+            state.signal(self.process, Signal::Pause(length));
+            state.troubled_for(length);
+        }
+    }
+
     fn call<'a, T: Send>(
         &'a self,
         what: &'static str,
@@ -108,8 +122,19 @@ impl Fleet for Connection {
         _: &'a str,
         call: &'a GroupCall,
     ) -> Answer<'a, Result<Option<Group>, String>> {
+        if !matches!(call, GroupCall::Look { .. }) {
+            self.offer_freeze(call);
+        }
         self.call("call the group", true, move |state| {
-            if let GroupCall::Terminate { instance, .. } = call {
+            // A late call for an instance that has gone does nothing.
+            let is_running = |id: &str| {
+                let mut instances = state.cloud.fleet.group.iter().flat_map(|group| &group.instances);
+                instances
+                    .any(|it| it.machine.instance_id == id && matches!(it.state, "InService" | "Pending"))
+            };
+            if let GroupCall::Terminate { instance, .. } = call
+                && is_running(instance)
+            {
                 state.observe(&Happening::MachineReleased { instance });
             }
             let now = state.now();
@@ -149,13 +174,22 @@ impl Fleet for Connection {
     fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
         self.call("look instances' groups up", true, |state| {
             let group = state.cloud.fleet.group.as_ref();
-            let name = |id: &Name| group.and_then(|group| group.machine(id)).map(|_| GROUP.into());
+            let name = |id: &Name| match group.and_then(|group| group.machine(id)) {
+                Some(_) => Some(GROUP.into()),
+                None => state.cloud.pool.instances.contains(&**id).then(|| POOL_GROUP.into()),
+            };
             instances.iter().map(|instance| (instance.clone(), name(instance))).collect()
         })
     }
 
     fn pool<'a>(&'a self, name: &'a Name) -> Answer<'a, PoolLook> {
         self.call("look at a pool", true, |state| {
+            if &**name == POOL_GROUP {
+                let (pool, nodes) = (&state.cloud.pool, state.store().all(Kind::Node));
+                let ids = nodes.filter_map(|node| text(&node.spec()["providerID"]).rsplit('/').next());
+                let in_service = ids.filter(|id| pool.instances.contains(*id)).map(Name::from).collect();
+                return PoolLook::Group { name: name.clone(), desired: pool.desired as u32, in_service };
+            }
             let group = state.cloud.fleet.group.as_ref();
             group.map_or(PoolLook::NoGroup, |group| PoolLook::of(name.clone(), &describe(group)))
         })

@@ -22,6 +22,7 @@ mod server;
 mod state;
 mod sweep;
 mod trace;
+mod troubles;
 mod watch;
 mod world;
 

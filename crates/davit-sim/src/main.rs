@@ -1,5 +1,6 @@
 //! `cargo xtask sim`
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
@@ -80,7 +81,7 @@ fn main() -> ExitCode {
 fn replay(out: &mut impl Write, scenario: &Scenario) -> io::Result<bool> {
     let outcome = run(scenario, true);
     writeln!(out, "{}hash {:016x}", outcome.timeline, outcome.hash)?;
-    Ok(outcome.violation.is_none())
+    Ok(outcome.violations.is_empty())
 }
 
 fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<bool> {
@@ -99,6 +100,11 @@ fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<b
     )?;
     for (seed, Violation { check, message }) in &sweep.failures {
         writeln!(out, "seed {seed} failed {check}: {message}")?;
+    }
+    let mut counts = BTreeMap::<_, usize>::new();
+    sweep.failures.iter().for_each(|(_, violation)| *counts.entry(violation.check).or_default() += 1);
+    for (check, count) in counts {
+        writeln!(out, "{check} failed in {count} of {} seeds", sweep.runs)?;
     }
     match sweep.failures.first() {
         Some((seed, _)) => {

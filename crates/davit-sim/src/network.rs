@@ -71,7 +71,7 @@ fn send(
             let fate = fate(&mut state, actor, call);
             world.spawn(carry(world.clone(), actor, call.clone(), fate, answer));
         }
-        Err(refusal) => state.fail("simulator", refusal.message.clone()),
+        Err(refusal) => state.abort("simulator", refusal.message.clone()),
     }
     let world = world.clone();
     async move {
@@ -102,10 +102,15 @@ async fn carry(
     world: World,
     actor: Actor,
     call: Arc<Call>,
-    fate: Fate,
+    mut fate: Fate,
     answer: oneshot::Sender<io::Result<(Reply, Timestamp)>>,
 ) {
+    let sent_at = world.now();
     sleep(fate.outbound).await;
+    let restore = world.lock().restart.filter(|restart| restart.is_restore);
+    if matches!(actor, Actor::Davit(_)) && restore.is_some_and(|restore| sent_at <= restore.began) {
+        (fate.arrival, fate.mishap) = (Arrival::Never, Some(Mishap::Reset));
+    }
     let reply = arrive(&mut world.lock(), actor, &call, fate.arrival, answer.is_closed());
     let date = world.now();
     if !fate.inbound.is_zero() {
@@ -122,21 +127,25 @@ async fn carry(
 }
 
 fn arrive(state: &mut State, actor: Actor, call: &Call, arrival: Arrival, abandoned: bool) -> Option<Reply> {
-    match (arrival, actor) {
-        (Arrival::Never, _) => return None,
-        (Arrival::Refused(reply), _) => {
+    let is_subject = matches!(actor, Actor::Davit(_)) && !matches!(arrival, Arrival::Never);
+    let intercepted = is_subject.then(|| state.troubles.intercept(state.store(), call)).flatten();
+    if let (Arrival::ThenCrash, Actor::Davit(process)) = (&arrival, actor) {
+        state.signal(process, Signal::Crash);
+    }
+    match intercepted.map_or(arrival, Arrival::Refused) {
+        Arrival::Never => return None,
+        Arrival::Refused(reply) => {
             state.trace.say(actor, format_args!("{call}: {}", reply.code));
             state.observe(&Happening::Arrived { actor, call, reply: &reply, changes: &[], abandoned });
             return Some(reply);
         }
-        (Arrival::Overtaken, _) => {
+        Arrival::Overtaken => {
             let touched = state.server.store.revision().to_string();
             state.edit("bystander", call.kind, &call.key, |object| {
                 object["metadata"]["annotations"]["example.com/touched"] = touched.into();
             });
         }
-        (Arrival::ThenCrash, Actor::Davit(process)) => state.signal(process, Signal::Crash),
-        (Arrival::ThenCrash | Arrival::Served, _) => {}
+        Arrival::ThenCrash | Arrival::Served => {}
     }
     Some(state.serve(actor, call, abandoned))
 }
@@ -212,8 +221,7 @@ fn strike_call(state: &mut State, actor: Actor, call: &Call, fate: &mut Fate) {
         let (code, reason) = state.pick(&[(500, "InternalError"), (503, "ServiceUnavailable")]);
         fate.arrival = refused(Refusal::new(code, reason, "etcdserver: leader changed"));
     } else if strikes(state, Fault::Forbidden) {
-        let message = format!("forbidden: User \"davit\" cannot use resource {:?}", call.kind.shape().plural);
-        fate.arrival = refused(Refusal::new(403, "Forbidden", message));
+        fate.arrival = refused(Refusal::forbidden(call.kind));
     } else if strikes(state, Fault::RequestLost) {
         (fate.arrival, fate.mishap) = (Arrival::Never, any_mishap(state));
     } else if can_expire && strikes(state, Fault::WatchExpires) {

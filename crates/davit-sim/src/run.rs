@@ -22,7 +22,8 @@ const SETTLE_STEP: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub struct Outcome {
-    pub violation: Option<Violation>,
+    /// The first of each check, in order of time.
+    pub violations: Vec<Violation>,
     /// Of every request, reply and change, and its time.
     pub hash: u64,
     pub timeline: String,
@@ -45,7 +46,7 @@ pub fn run(scenario: &Scenario, with_timeline: bool) -> Outcome {
         select(pin!(failed.notified()), play).await;
         let state = world.lock();
         Outcome {
-            violation: state.violation.clone(),
+            violations: state.violations.clone(),
             hash: state.trace.hash(),
             timeline: state.trace.text(),
             coverage: state.coverage.clone(),
@@ -79,12 +80,14 @@ async fn play(world: World, scenario: Scenario) {
         if world::mistakes_a_namesake(&state) {
             limit += SETTLE_STEP;
         }
-        match state.unsettled() {
-            None => return state.trace.say("world", format_args!("settled")),
-            Some(Violation { check, message }) if Instant::now() >= limit => {
-                return state.fail(check, format!("it never settled: {message}"));
+        if state.unsettled().next().is_none() {
+            return state.trace.say("world", format_args!("settled"));
+        }
+        if Instant::now() >= limit {
+            for Violation { check, message } in state.unsettled().collect::<Vec<_>>() {
+                state.fail(check, format!("it never settled: {message}"));
             }
-            Some(_) => {}
+            return;
         }
     }
 }

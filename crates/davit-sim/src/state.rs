@@ -19,8 +19,9 @@ use crate::coverage::Coverage;
 use crate::faults::{Fault, Mix};
 use crate::replicas::{Process, Signal};
 use crate::scenario::{Crash, Scenario, Settings};
-use crate::server::{Call, Kind, Reply, Server, Store, Verb};
+use crate::server::{Backup, Call, Kind, Reply, Server, Store, Verb};
 use crate::trace::{self, Trace};
+use crate::troubles::Troubles;
 
 /// 2027-01-01T12:00:00Z.
 const EPOCH: Timestamp = Timestamp::constant(1_798_804_800, 0);
@@ -31,6 +32,8 @@ pub enum Actor {
     Davit(usize),
     Other(&'static str),
 }
+
+pub const RESTORE: Actor = Actor::Other("restore");
 
 impl Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -58,7 +61,8 @@ impl World {
             processes: Vec::new(),
             trace: Trace::new(with_timeline),
             coverage: Coverage::default(),
-            violation: None,
+            violations: Vec::new(),
+            troubles: Troubles::default(),
             failed: Arc::default(),
             troubled_until: epoch,
             restart: None,
@@ -89,7 +93,7 @@ impl World {
         if let Err(panic) = AssertUnwindSafe(task).catch_unwind().await {
             let message = panic.downcast_ref::<String>().map(String::as_str);
             let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-            self.lock().fail("no-panic", message.to_owned());
+            self.lock().abort("no-panic", message.to_owned());
         }
     }
 
@@ -104,7 +108,9 @@ impl World {
 pub struct Restart {
     pub began: Timestamp,
     pub ends: Timestamp,
-    pub revision: u64,
+    pub version: u64,
+    /// It came back from a backup.
+    pub is_restore: bool,
 }
 
 pub struct State {
@@ -116,7 +122,9 @@ pub struct State {
     pub rng: Rng,
     pub trace: Trace,
     pub coverage: Coverage,
-    pub violation: Option<Violation>,
+    /// The first of each check. A run goes on after one, so that it hides no other.
+    pub violations: Vec<Violation>,
+    pub troubles: Troubles,
     pub failed: Arc<Notify>,
     /// When the latest fault ended.
     pub troubled_until: Timestamp,
@@ -173,19 +181,34 @@ impl State {
     }
 
     pub fn note_fault(&mut self, fault: Fault, victim: Actor, during: impl Display) {
+        self.note_inexcusable(fault, victim, during);
+        self.troubled_for(Duration::ZERO);
+    }
+
+    /// For a fault that is no excuse for a missed deadline.
+    pub fn note_inexcusable(&mut self, fault: Fault, victim: Actor, during: impl Display) {
         self.coverage.count_fault(fault);
         self.trace.say(victim, format_args!("FAULT {}: {during}", fault.describe()));
-        self.troubled_for(Duration::ZERO);
     }
 
     pub fn troubled_for(&mut self, length: Duration) {
         self.troubled_until = self.troubled_until.max(self.now() + length);
     }
 
-    pub fn restart_server(&mut self, length: Duration) {
-        let (began, revision) = (self.now(), self.store().revision());
-        self.restart = Some(Restart { began, ends: began + length, revision });
-        self.changed.iter().for_each(|watchers| watchers.notify_waiters());
+    pub fn restart_server(&mut self, length: Duration, backup: Option<&Backup>) {
+        if let Some(backup) = backup {
+            let (revision, now) = (self.store().revision(), self.now());
+            self.server.store.restore(backup, now);
+            self.announce(RESTORE, revision);
+        }
+        let (began, version, is_restore) = (self.now(), self.store().version(), backup.is_some());
+        self.restart = Some(Restart { began, ends: began + length, version, is_restore });
+        Kind::ALL.into_iter().for_each(|kind| self.wake(kind));
+    }
+
+    /// Has those who wait for a change to the kind look again.
+    pub fn wake(&self, kind: Kind) {
+        self.changed[kind as usize].notify_waiters();
     }
 
     pub fn heal(&mut self) {
@@ -236,13 +259,13 @@ impl State {
                 self.trace.say(actor, format_args!("{}", trace::describe(&change)));
             }
             self.trace.mix_in((actor, &change.object.key));
-            self.changed[change.object.kind as usize].notify_waiters();
+            self.wake(change.object.kind);
             self.observe(&Happening::Changed { actor, change: &change });
         }
     }
 
     pub fn observe(&mut self, happening: &Happening) {
-        self.coverage.observe(happening);
+        self.coverage.observe(&self.server.store, happening);
         let mut checks = std::mem::take(&mut self.checks);
         for check in &mut checks {
             if let Err(message) = check.observe(self, happening) {
@@ -252,19 +275,24 @@ impl State {
         self.checks = checks;
     }
 
-    /// The first thing that is not yet as it must be in the end.
-    pub fn unsettled(&self) -> Option<Violation> {
+    /// What is not yet as it must be in the end.
+    pub fn unsettled(&self) -> impl Iterator<Item = Violation> {
         self.checks
             .iter()
-            .find_map(|check| Some(Violation { check: check.name(), message: check.at_rest(self).err()? }))
+            .filter_map(|check| Some(Violation { check: check.name(), message: check.at_rest(self).err()? }))
     }
 
     pub fn fail(&mut self, check: &'static str, message: String) {
-        if self.violation.is_none() {
+        if self.violations.iter().all(|violation| violation.check != check) {
             self.trace.say("FAILED", format_args!("{check}: {message}"));
-            self.violation = Some(Violation { check, message });
-            self.failed.notify_one();
+            self.violations.push(Violation { check, message });
         }
+    }
+
+    /// Fails a run that cannot go on.
+    pub fn abort(&mut self, check: &'static str, message: String) {
+        self.fail(check, message);
+        self.failed.notify_one();
     }
 }
 

@@ -45,7 +45,7 @@ pub fn sweep(draw: fn(u64) -> Scenario, seeds: Range<u64>, threads: usize, failu
         sweep.runs += 1;
         sweep.simulated += outcome.simulated;
         sweep.coverage.add(&outcome.coverage);
-        sweep.failures.extend(outcome.violation.map(|violation| (seed, violation)));
+        sweep.failures.extend(outcome.violations.into_iter().map(|violation| (seed, violation)));
         if sweep.failures.len() >= failures_max {
             work().0 = 0..0;
         }

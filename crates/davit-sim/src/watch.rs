@@ -20,6 +20,8 @@ pub struct Watch {
     call: Arc<Call>,
     /// The revision up to which the client has been told.
     cursor: u64,
+    /// The resourceVersion that it asked for. A server that has yet to reach it says nothing until it has.
+    from: u64,
     lag: Duration,
     /// When it began, if it is one that a restart of the server breaks.
     fragile_since: Option<Timestamp>,
@@ -60,19 +62,23 @@ impl Watch {
             if !matches!(ending, Ending::Clean) {
                 until = began + state.millis(0..=length);
             }
-            if state.restart.is_some_and(|restart| call.query.revision < Some(restart.revision)) {
+            if state.restart.is_some_and(|restart| call.query.revision < Some(restart.version)) {
                 (ending, until) = (Ending::Expire(Duration::ZERO), Timestamp::MIN);
             }
+        } else if call.query.revision > Some(state.store().version()) {
+            // The others are taken to be started again after a restore.
+            (ending, until) = (Ending::Expire(Duration::ZERO), Timestamp::MIN);
         }
         let store = &state.server.store;
         let mut lines = WatchLines::default();
-        let cursor = call.query.revision.filter(|revision| *revision > 0).unwrap_or_else(|| {
+        let from = call.query.revision.filter(|version| *version > 0).unwrap_or_else(|| {
             store.all(call.kind).filter(|o| call.covers(o)).for_each(|o| lines.added(o));
-            store.revision()
+            store.version()
         });
+        let cursor = store.revision_at(from);
         drop(state);
         let fragile_since = matches!(actor, Actor::Davit(_)).then_some(began);
-        Self { world, call, cursor, lag, fragile_since, until, ending: Some(ending), lines }
+        Self { world, call, cursor, from, lag, fragile_since, until, ending: Some(ending), lines }
     }
 
     pub fn into_body(self) -> Body {
@@ -93,7 +99,10 @@ impl Watch {
                 Some(wait) => drop(timeout(wait, changed).await),
                 None => match self.ending.take()? {
                     Ending::Clean if self.call.query.bookmarks => {
-                        self.lines.bookmark(&self.call, self.cursor)
+                        let version = self.world.lock().store().version_at(self.cursor);
+                        if version >= self.from {
+                            self.lines.bookmark(&self.call, version);
+                        }
                     }
                     Ending::Clean => {}
                     Ending::Stall(length) => {
@@ -120,13 +129,18 @@ impl Watch {
     fn gather(&mut self) -> Option<Duration> {
         let state = self.world.lock();
         let now = state.now();
-        if state.restart.zip(self.fragile_since).is_some_and(|(restart, since)| since <= restart.began) {
+        let is_broken = |since| {
+            state.restart.is_some_and(|restart| since <= restart.began)
+                || state.troubles.refuses_to_list(self.call.kind).is_some()
+        };
+        if self.fragile_since.is_some_and(is_broken) {
             self.ending = Some(Ending::Reset);
             return None;
         }
         let mut wake = self.until;
         for change in state.server.store.changes_after(self.cursor) {
-            if change.object.kind == self.call.kind {
+            let is_news = self.fragile_since.is_none() || change.object.version > self.from;
+            if change.object.kind == self.call.kind && is_news {
                 let due = change.at + self.lag;
                 if due > now.min(self.until) {
                     wake = wake.min(due);

@@ -43,12 +43,18 @@ macro_rules! once_failed {
     ($($name:ident: $seed:literal,)*) => {$(
         #[test]
         fn $name() {
-            assert_eq!(run(&Scenario::draw($seed), false).violation, None, "seed {}", $seed);
+            assert_eq!(run(&Scenario::draw($seed), false).violations, [], "seed {}", $seed);
         }
     )*};
 }
 
 once_failed! {
+    an_agent_learns_the_time_before_it_reads_a_notice: 1947,
+    a_page_that_fails_is_no_sign_of_a_restore: 1099,
+    a_node_is_not_drained_of_pods_that_a_restore_brought_back: 4504,
+    two_leaders_count_a_new_machine_once: 4446,
+    a_machine_from_the_second_of_a_fence_is_not_its_replacement: 4872,
+    pods_that_left_before_the_first_list_are_waited_for: 4836,
     a_new_leaders_old_look_at_a_node_is_no_recovery: 71018,
     a_target_that_returns_to_the_evicted_size_stops_no_evictions: 85523,
     a_replacement_is_not_evicted_on_an_old_look_at_its_readiness: 53968,

@@ -10,90 +10,149 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::facts::{
-    causes_since, created, drains, grace, has_ended, has_note, is_voluntary, pinned_node, skew,
+    causes_since, created, drains, has_ended, has_note, is_drainable, is_voluntary, pinned_node, skew,
+    tolerates_fence, unready_for,
 };
-use super::{Check, Happening, Verdict, WINDOW, require};
+use super::losses::{names_a_loss, perhaps_owed, surely_owed};
+use super::voluntary::{
+    LOST_AFTER, can_wait, is_exempt, newly_fenced, news_window, starts_voluntary_drain, versions_since,
+};
+use super::{Check, Happening, Verdict, require};
 use crate::names::{AUTOSCALER_TAINT, ZONE};
 use crate::scenario::Scenario;
-use crate::server::{Kind, Object, list, text, time};
-use crate::state::{Actor, State};
-
-/// How long a slot may wait for its fence to be sent.
-const SLOT_FRESH: Duration = Duration::from_secs(15);
-/// A drain starts this long before the last moment that leaves its slowest pod its grace.
-const START_MARGIN: Duration = Duration::from_secs(10);
+use crate::server::{Kind, Object, Verb, list, text, time};
+use crate::state::{Actor, RESTORE, State};
 
 pub struct BudgetsHold {
     /// What others did may be news to davit for this long. What davit admitted never is.
     window: Duration,
-    /// UIDs of the records whose drain has begun.
-    started: BTreeSet<String>,
-    /// By node, the UIDs of the records that needed a slot to fence it.
-    admitted: BTreeMap<String, BTreeSet<String>>,
+    /// By the node's UID, the drains that needed a slot.
+    admitted: BTreeMap<String, Admitted>,
+    /// UIDs of the nodes that were fenced for being lost, and that the budget has had no room for since.
+    exempted: BTreeSet<String>,
     most_nodes: usize,
+}
+
+/// The UIDs of a drain's records, and of the pods that it had to move.
+struct Admitted {
+    records: BTreeSet<String>,
+    pods: BTreeSet<String>,
 }
 
 impl BudgetsHold {
     pub fn new(scenario: &Scenario) -> Self {
-        let window = if scenario.is_undisturbed() { Duration::from_secs(1) } else { WINDOW + SLOT_FRESH };
-        Self { window, started: BTreeSet::new(), admitted: BTreeMap::new(), most_nodes: 0 }
+        let (admitted, exempted) = Default::default();
+        Self { window: news_window(scenario), admitted, exempted, most_nodes: 0 }
+    }
+
+    fn since(&self, state: &State) -> Timestamp {
+        state.now() - self.window - skew(state) * 2
     }
 
     fn fenced(&mut self, state: &State, node: &Object) -> Verdict {
-        let (store, since) = (state.store(), state.now() - self.window - skew(state) * 2);
-        let causes = causes_since(state, node, since);
-        let before: Vec<_> = store
-            .held_since(Kind::Node, since)
-            .filter(|it| it.uid() == node.uid() && it.revision < node.revision)
-            .collect();
-        // A fence that lands after its record was undone was sent within the budget, and is lifted at once.
-        let needed_slot = store.all(Kind::Record).any(|record| drains(state, record, node))
-            && before.iter().all(|version| version.is("Ready") && !has_note(version))
-            && causes.iter().all(|record| {
-                is_limited(state, record)
-                    && !self.started.contains(record.uid())
-                    && !is_pressed(state, record, node, since)
-            });
-        let uids: BTreeSet<_> = causes.iter().map(|record| record.uid().to_owned()).collect();
-        if !needed_slot {
+        let (store, since) = (state.store(), self.since(state));
+        if !starts_voluntary_drain(state, node, since) {
+            return Ok(());
+        }
+        if is_exempt(state, node, since) {
+            self.exempted.insert(node.uid().to_owned());
             return Ok(());
         }
         let mut policies = store.held_since(Kind::Policy, since).peekable();
         let was_paused = policies.peek().is_some() && policies.all(|policy| policy.spec()["paused"] == true);
         require!(!was_paused, "davit fenced {} while voluntary work was paused", node.key);
-
-        let counts_cordons = before.iter().all(|version| !version.is_cordoned());
-        let was_down = |other: &Object| {
-            let mut versions = store.held_since(Kind::Node, since).filter(|it| it.uid() == other.uid());
-            created(other) < since && versions.all(|version| is_down(version, counts_cordons))
-        };
-        let down: Vec<_> =
-            others(state, node).filter(|other| was_down(other) || self.holds_slot(state, other)).collect();
-        let names: Vec<_> = down.iter().map(|other| &other.key).collect();
-        require!(
-            has_room(state, node, &down, self.most_nodes),
-            "davit fenced {} past its budget, with {names:?} down",
-            node.key
-        );
-        self.admitted.insert(node.uid().to_owned(), uids);
+        if let Some(down) = self.overspent(state, node) {
+            return Err(format!("davit fenced {} past its budget, with {down:?} down", node.key));
+        }
+        let records = causes_since(state, node, since).iter().map(|record| record.uid().to_owned()).collect();
+        let pods = to_move(state, node).map(|pod| pod.uid().to_owned()).collect();
+        self.admitted.insert(node.uid().to_owned(), Admitted { records, pods });
         Ok(())
     }
 
-    fn holds_slot(&self, state: &State, node: &Object) -> bool {
+    /// The nodes that davit must know to be down, if they leave no room for this one.
+    fn overspent<'a>(&self, state: &'a State, node: &'a Object) -> Option<Vec<&'a str>> {
+        let since = self.since(state);
+        let mut earlier = versions_since(state, node, since).filter(|it| !has_note(it));
+        let counts_cordons = !has_note_throughout(state, node, since) && earlier.all(|it| !it.is_cordoned());
+        let was_down = |other: &Object| {
+            created(other) < since
+                && versions_since(state, other, since).all(|it| is_down(it, counts_cordons))
+        };
+        let is_only_paced =
+            causes_since(state, node, since).iter().any(|record| is_only_paced(state, record));
+        let counts = |other: &&Object| match (self.slot(state, other), is_only_paced) {
+            (slot, false) => slot.is_some() || was_down(other),
+            (slot, true) => {
+                slot.is_some_and(|it| to_move(state, other).any(|pod| it.pods.contains(pod.uid())))
+            }
+        };
+        let down: Vec<_> = others(state, node).filter(counts).chain(surely_owed(state, since)).collect();
+        let size = self.most_nodes.max(others(state, node).count() + 1 + perhaps_owed(state).0);
+        (!has_room(state, node, &down, 0, size)).then(|| down.iter().map(|it| it.key.as_str()).collect())
+    }
+
+    fn slot(&self, state: &State, node: &Object) -> Option<&Admitted> {
         let live = state.store().all(Kind::Record).filter(|record| drains(state, record, node));
         let live: BTreeSet<_> = live.map(|record| record.uid().to_owned()).collect();
-        has_note(node) && self.admitted.get(node.uid()).is_some_and(|records| records.is_subset(&live))
+        self.admitted.get(node.uid()).filter(|drain| has_note(node) && drain.records.is_subset(&live))
+    }
+
+    /// A node that has recovered goes on being drained only if it could have been given a slot.
+    fn review_exemptions(&mut self, state: &State) {
+        let mut exempted = std::mem::take(&mut self.exempted);
+        exempted.retain(|uid| {
+            let node = state.store().all(Kind::Node).find(|node| node.uid() == uid && has_note(node));
+            node.is_some_and(|node| !node.is("Ready") || self.overspent(state, node).is_some())
+        });
+        self.exempted = exempted;
+    }
+
+    fn evicted(&self, state: &State, pod: &Object) -> Verdict {
+        let (node, since) = (state.store().get(Kind::Node, pod.node_name()), self.since(state));
+        let Some(node) = node.filter(|node| self.exempted.contains(node.uid())) else { return Ok(()) };
+        require!(
+            is_exempt(state, node, since) || !can_wait(state, node, since),
+            "davit evicted {} from {}, which has recovered and has no slot",
+            pod.key,
+            node.key
+        );
+        Ok(())
+    }
+
+    fn waits_with_cause(&self, state: &State, record: &Object, node: &Object) -> bool {
+        let is_waiting = |other: &Object| state.store().all(Kind::Record).any(|it| drains(state, it, other));
+        let counts = |other: &&Object| match is_only_paced(state, record) {
+            true => has_note(other) && state.store().pods_on(&other.key).any(|pod| is_drainable(pod)),
+            false => is_down(other, !(node.is_cordoned() && is_waiting(other))),
+        };
+        let down: Vec<_> = others(state, node).filter(counts).collect();
+        let (size, owed) = (others(state, node).count() + 1, perhaps_owed(state).0);
+        let is_lost = !node.is("Ready") && unready_for(state, node, state.now()) > Some(LOST_AFTER);
+        is_voluntary(state, record)
+            && !is_lost
+            && (!has_room(state, node, &down, owed, size) || names_a_loss(state, record))
     }
 }
 
-fn has_room(state: &State, node: &Object, down: &[&Arc<Object>], pool_size: usize) -> bool {
-    let Some(policy) = &state.settings.policy else { return down.len() < pool_size.div_ceil(10) };
-    down.len() < policy.nodes
-        && !(policy.one_per_zone && down.iter().any(|it| it.label(ZONE) == node.label(ZONE)))
+/// `owed` counts more machines that are down, and may be in any zone.
+fn has_room(state: &State, node: &Object, down: &[&Object], owed: usize, pool_size: usize) -> bool {
+    let Some(policy) = &state.settings.policy else { return down.len() + owed < pool_size.div_ceil(10) };
+    let is_zone_hit = owed > 0 || down.iter().any(|it| it.label(ZONE) == node.label(ZONE));
+    down.len() + owed < policy.nodes && !(policy.one_per_zone && is_zone_hit)
 }
 
-fn others<'a>(state: &'a State, node: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
-    state.store().all(Kind::Node).filter(|other| other.uid() != node.uid() && state.settings.selects(other))
+fn others<'a>(state: &'a State, node: &'a Object) -> impl Iterator<Item = &'a Object> {
+    let nodes = state.store().all(Kind::Node).map(|other| &**other);
+    nodes.filter(|other| other.uid() != node.uid() && state.settings.selects(other))
+}
+
+fn to_move<'a>(state: &'a State, node: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
+    state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !tolerates_fence(pod))
+}
+
+fn has_note_throughout(state: &State, node: &Object, since: Timestamp) -> bool {
+    versions_since(state, node, since).all(|version| has_note(version))
 }
 
 fn is_down(node: &Object, counts_cordons: bool) -> bool {
@@ -103,17 +162,9 @@ fn is_down(node: &Object, counts_cordons: bool) -> bool {
         || node.taints().iter().any(|taint| taint["key"] == AUTOSCALER_TAINT)
 }
 
-fn is_limited(state: &State, record: &Object) -> bool {
-    is_voluntary(state, record) && (state.settings.policy.is_some() || record.spec()["cause"] != "Manual")
-}
-
-/// Whether the record's last safe moment may have come.
-fn is_pressed(state: &State, record: &Object, node: &Object, since: Timestamp) -> bool {
-    let Some(deadline) = time(&record.spec()["deadline"]) else { return false };
-    let pods = state.store().held_since(Kind::Pod, since).filter(|pod| pod.node_name() == node.key);
-    let lead = pods.map(|pod| grace(pod)).max().unwrap_or_default() + START_MARGIN;
-    let halfway = created(record) + created(record).duration_until(deadline) / 2;
-    state.now() + skew(state) * 2 >= halfway.min(deadline - lead)
+/// With no policy, a manual drain waits only for the drains that are under way and the machines that are owed.
+fn is_only_paced(state: &State, record: &Object) -> bool {
+    state.settings.policy.is_none() && record.spec()["cause"] == "Manual"
 }
 
 impl Check for BudgetsHold {
@@ -122,25 +173,21 @@ impl Check for BudgetsHold {
     }
 
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
-        let Happening::Changed { actor, change } = happening else { return Ok(()) };
-        let object = &change.object;
-        match object.kind {
-            Kind::Record if matches!(object.phase(), "Draining" | "Drained") => {
-                self.started.insert(object.uid().to_owned());
+        match *happening {
+            Happening::Changed { actor: RESTORE, .. } => self.admitted.clear(),
+            Happening::Changed { change, .. } => {
+                if change.object.kind == Kind::Node && change.before.is_none() {
+                    self.most_nodes = self.most_nodes.max(others(state, &change.object).count() + 1);
+                }
+                self.review_exemptions(state);
             }
-            Kind::Node if change.before.is_none() => {
-                self.most_nodes = self.most_nodes.max(others(state, object).count() + 1);
-            }
-            Kind::Node
-                if matches!(actor, Actor::Davit(_))
-                    && has_note(object)
-                    && !change.before.as_deref().is_some_and(has_note) =>
-            {
-                return self.fenced(state, object);
+            Happening::Arrived { actor: Actor::Davit(_), call, changes, .. } if call.verb == Verb::Evict => {
+                let pod = changes.iter().map(|change| &change.object).find(|it| it.kind == Kind::Pod);
+                return pod.map_or(Ok(()), |pod| self.evicted(state, pod));
             }
             _ => {}
         }
-        Ok(())
+        newly_fenced(happening).map_or(Ok(()), |node| self.fenced(state, node))
     }
 
     /// Nothing waits that could go, no slot outlives its record, and the policy names every holder.
@@ -148,21 +195,28 @@ impl Check for BudgetsHold {
         let store = state.store();
         for record in store.all(Kind::Record).filter(|record| record.phase() == "Queued") {
             let Some(node) = pinned_node(state, record) else { continue };
-            let is_waiting =
-                |other: &Object| store.all(Kind::Record).any(|record| drains(state, record, other));
-            let down: Vec<_> = others(state, node)
-                .filter(|other| is_down(other, !(node.is_cordoned() && is_waiting(other))))
-                .collect();
-            let must_wait = is_limited(state, record)
-                && node.is("Ready")
-                && !has_room(state, node, &down, others(state, node).count() + 1);
-            require!(must_wait, "{} is Queued, and its budget has room", record.key);
+            require!(
+                self.waits_with_cause(state, record, node),
+                "{} is Queued with no cause: {}",
+                record.key,
+                text(&record.status()["message"])
+            );
             let is_overdue = time(&record.spec()["deadline"]).is_some_and(|deadline| {
                 record.metadata()["generation"] == 1
                     && created(record) + Duration::from_secs(1) < deadline
                     && deadline < state.now()
             });
             require!(!is_overdue, "{} is Queued past its deadline", record.key);
+        }
+        for node in store.all(Kind::Node).filter(|node| self.exempted.contains(node.uid())) {
+            let is_draining = |record: &Object| drains(state, record, node) && record.phase() == "Draining";
+            require!(
+                !(node.is("Ready")
+                    && can_wait(state, node, state.now())
+                    && store.all(Kind::Record).any(|it| is_draining(it))),
+                "{} has recovered, and is still being drained with no slot",
+                node.key
+            );
         }
         for ledger in store.all(Kind::ConfigMap) {
             for slot in list(&text(&ledger.value["data"]["slots"]).parse::<Value>().unwrap_or_default()) {
@@ -180,6 +234,10 @@ impl Check for BudgetsHold {
             let down =
                 store.all(Kind::Node).filter(|node| state.settings.selects(node) && is_down(node, true));
             let named = list(&policy.status()["holders"]).iter().map(|holder| text(&holder["node"]));
+            let gone = perhaps_owed(state).1;
+            let named = named.filter(|name| {
+                store.get(Kind::Node, name).is_some() || gone.iter().all(|it| it.key != *name)
+            });
             require!(
                 down.map(|node| node.key.as_str()).eq(named),
                 "the policy's status does not name the holders"

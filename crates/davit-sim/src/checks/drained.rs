@@ -1,24 +1,20 @@
-//! Drains finish in time or name what blocks them, and `Drained` means it.
+//! Drains finish or name what blocks them, and `Drained` means it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use davit_lab::Machine;
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::facts::{
-    budgets, created, deployment_of, drains, grace, hard_deadline, has_note, is_drainable, is_under_way,
-    is_written_off, pinned_node, skew, tolerates_fence,
+    budgets, created, deployment_of, hard_deadline, has_note, is_drainable, is_under_way, is_written_off,
+    pinned_node, tolerates_fence,
 };
-use super::{Check, Happening, MARGIN, Verdict, require};
+use super::losses::{apps, ready_pods};
+use super::{Check, Happening, Verdict, require};
 use crate::names::{DO_NOT_DISRUPT, OWN_APP, SURGE_NOTE};
 use crate::server::{Kind, Object, list};
 use crate::state::{Actor, State};
-
-/// With this much undisturbed time, davit must have every pod on its way by the deadline.
-const ENOUGH_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct NodesAreDrained {
@@ -32,13 +28,7 @@ impl Check for NodesAreDrained {
     }
 
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
-        let (actor, change) = match happening {
-            Happening::DeadlineCame { machine, warned_at } => {
-                return meets_deadline(state, machine, *warned_at);
-            }
-            Happening::Changed { actor, change } => (actor, change),
-            _ => return Ok(()),
-        };
+        let Happening::Changed { actor, change } = happening else { return Ok(()) };
         let object = &change.object;
         let becomes = |is: fn(&Object) -> bool| is(object) && !change.before.as_deref().is_some_and(is);
         match (object.kind, actor) {
@@ -86,47 +76,24 @@ impl NodesAreDrained {
     }
 }
 
-fn meets_deadline(state: &State, machine: &Machine, warned_at: Timestamp) -> Verdict {
-    let now = state.now();
-    let Some(node) = state.store().get(Kind::Node, &machine.name).filter(|node| state.settings.selects(node))
-    else {
-        return Ok(());
-    };
-    if warned_at.max(state.troubled_until).max(created(node)) + ENOUGH_TIME > now {
-        return Ok(());
-    }
-    let has_deadline = |record: &Object| drains(state, record, node) && hard_deadline(record).is_some();
-    require!(
-        state.store().all(Kind::Record).any(|record| has_deadline(record)),
-        "{} goes with no record",
-        node.key
-    );
-    for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !pod.is_terminating()) {
-        // A held pod, or one left to Karpenter, goes at the last moment, which a slow clock can put after the deadline.
-        let lead = grace(pod) + MARGIN;
-        let is_in_time = skew(state) + Duration::from_secs(2) < lead;
-        let may_override = state.settings.override_pdbs && is_in_time;
-        let is_excused = tolerates_fence(pod)
-            || created(pod) + Duration::from_secs(5) > now
-            || (!is_in_time && (state.settings.has_claims || may_wait_for_last_call(state, pod)))
-            || (!may_override && budgets(state, pod).next().is_some());
-        require!(is_excused, "{} goes, and {} was never told to stop", node.key, pod.key);
-    }
-    Ok(())
-}
-
-fn may_wait_for_last_call(state: &State, pod: &Object) -> bool {
-    pod.annotation(DO_NOT_DISRUPT).is_some() || deployment_of(state, pod).is_some()
-}
-
 /// The reason that the status must give for a pod that davit has not tried to evict.
 fn reason_to_wait(state: &State, pod: &Object) -> Option<&'static str> {
     let was_reset = |deployment: &&Arc<Object>| {
         let note = deployment.annotation(SURGE_NOTE).and_then(|note| note.parse::<Value>().ok());
         note.is_some_and(|note| note["surged"] != deployment.spec()["replicas"])
     };
+    let lacks_pod = |deployment: &&Arc<Object>| {
+        state.store().all(Kind::Pod).any(|other| deployment.selects(other) && !other.is("Ready"))
+    };
     let marked = pod.annotation(DO_NOT_DISRUPT).map(|_| "DoNotDisrupt");
-    marked.or(deployment_of(state, pod).filter(was_reset).map(|_| "AwaitingReplacement"))
+    marked.or(deployment_of(state, pod)
+        .filter(|it| was_reset(it) || lacks_pod(it))
+        .map(|_| "AwaitingReplacement"))
+}
+
+/// A pod stays for as long as one of an earlier wave does.
+fn wave(pod: &Object) -> (bool, bool) {
+    (pod.label("app") == Some(OWN_APP), pod.spec()["priorityClassName"].is_string())
 }
 
 fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Verdict {
@@ -160,11 +127,16 @@ fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Verd
         let key = &pod.key;
         require!(!is_overdue, "the deadline of {name} has passed, and {key} is still on the node");
         let budgets: Vec<_> = budgets(state, pod).collect();
-        if pod.label("app") == Some(OWN_APP) && left.len() > 1 {
+        if left.iter().any(|other| wave(other) < wave(pod)) {
             continue;
         }
         let blocker = list(&status["blockers"]).iter().find(|blocker| blocker["pod"] == *key);
         if reason_to_wait(state, pod).is_some_and(|reason| blocker.is_some_and(|it| it["reason"] == reason)) {
+            continue;
+        }
+        let is_short = apps(state)
+            .any(|(app, wanted)| pod.label("app") == Some(app) && ready_pods(state, app, true) < wanted);
+        if is_short && blocker.is_some_and(|it| it["reason"] == "WorkloadShort") {
             continue;
         }
         let is_held =

@@ -1,6 +1,7 @@
 //! Readings of stored objects that several checks share.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use davit_core::plan::HealthMode;
@@ -17,7 +18,9 @@ pub fn created(object: &Object) -> Timestamp {
 
 /// The most that any clock has been wrong by. A check on a time allows for it.
 pub fn skew(state: &State) -> Duration {
-    state.processes.iter().map(|process| process.skew.unsigned_abs()).max().unwrap_or_default()
+    // A process whose clock was stepped has only the server's Date header, which is in whole seconds.
+    let doubt = Duration::from_secs((state.troubles.clock_step.load(Relaxed) != 0).into());
+    state.processes.iter().map(|process| process.skew.unsigned_abs()).fold(doubt, Duration::max)
 }
 
 pub fn has_taint(node: &Object) -> bool {
@@ -114,12 +117,40 @@ pub fn is_written_off(state: &State, node: &Object, pod: &Object) -> bool {
         && versions.any(|version| version.uid() == node.uid() && !version.is("Ready"))
 }
 
+/// The longest that the node had been unready, at any moment from `since`. `None` if it was Ready throughout.
+pub fn unready_for(state: &State, node: &Object, since: Timestamp) -> Option<Duration> {
+    let (mut unready_since, mut longest) = (None, None);
+    let changes = state.store().changes_after(0).iter();
+    let changes =
+        changes.filter(|change| change.object.kind == Kind::Node && change.object.uid() == node.uid());
+    let steps = changes.map(|change| (change.at, change.object.is("Ready")));
+    for (at, is_ready) in steps.chain([(state.now(), true)]) {
+        if !is_ready {
+            unready_since.get_or_insert(at);
+        } else if let Some(began) = unready_since.take().filter(|_| at >= since) {
+            longest = longest.max(Some(at.duration_since(began).unsigned_abs()));
+        }
+    }
+    longest
+}
+
+pub fn is_serving(pod: &Object) -> bool {
+    pod.is("Ready") && !pod.is_terminating()
+}
+
 pub fn grace(pod: &Object) -> Duration {
     Duration::from_secs(pod.spec()["terminationGracePeriodSeconds"].as_u64().unwrap_or(30))
 }
 
 pub fn tolerates_fence(pod: &Object) -> bool {
     list(&pod.spec()["tolerations"]).iter().any(|toleration| text(&toleration["key"]).is_empty())
+}
+
+/// Whether the record says that its machine is kept for a pod that no drain can keep off it.
+pub fn awaits_tolerating_pod(state: &State, record: &Object) -> bool {
+    let is_named = |pod: &Object| text(&record.status()["message"]).contains(&pod.key);
+    let node = pinned_node(state, record).filter(|_| record.phase() == "Drained");
+    node.is_some_and(|node| state.store().pods_on(&node.key).any(|pod| tolerates_fence(pod) && is_named(pod)))
 }
 
 pub fn budgets<'a>(state: &'a State, pod: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {

@@ -8,7 +8,7 @@ use super::facts::{has_note, has_taint, is_fence_taint, is_under_way, pin};
 use super::{Check, Happening, Verdict, require};
 use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, NTH, OUT_OF_SERVICE, POD_CAUSE};
 use crate::server::{Kind, Object, list, text};
-use crate::state::{Actor, State};
+use crate::state::{Actor, RESTORE, State};
 
 #[derive(Default)]
 pub struct FenceIsWhole {
@@ -28,6 +28,8 @@ impl Check for FenceIsWhole {
         let after = &change.object;
         match (after.kind, actor, &change.before) {
             (Kind::Record, ..) => self.pinned.extend(pin(after).map(str::to_owned)),
+            (Kind::Node, &RESTORE, _) if !has_note(after) => drop(self.cordoned.remove(after.uid())),
+            (Kind::Node, &RESTORE, _) => drop(self.cordoned.insert(after.uid().to_owned())),
             (Kind::Node, Actor::Davit(_), Some(before)) => {
                 require!(!change.removed, "davit deleted {}", after.key);
                 require!(

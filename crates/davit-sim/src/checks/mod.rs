@@ -5,14 +5,17 @@
 
 mod agents;
 mod budgets;
+mod deadlines;
 mod drained;
 pub mod facts;
 mod fence;
 mod history;
 mod leader;
+mod losses;
 mod node_health;
 mod notices;
 pub mod out_of_service;
+mod outages;
 mod own_writes;
 mod quiet;
 mod records;
@@ -22,6 +25,8 @@ mod resizes;
 pub mod rollouts;
 mod surge;
 mod told;
+mod unknown;
+mod voluntary;
 
 use std::time::Duration;
 
@@ -33,7 +38,7 @@ use serde_json::Value;
 use crate::cloud::Message;
 use crate::network::FLIGHT_MAX;
 use crate::scenario::{Scenario, Settings};
-use crate::server::{Call, Change, Reply};
+use crate::server::{Call, Change, Kind, Reply};
 use crate::state::{Actor, State};
 
 /// A decision is judged against what the server held this long before its write landed:
@@ -46,7 +51,7 @@ const MARGIN: Duration = Duration::from_secs(5);
 pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
     let Settings { health, rollout, resize, recommends, is_worst_day, .. } = scenario.settings;
     let has_health = health != HealthMode::Off;
-    let drains = is_worst_day || !(has_health || rollout.is_some() || resize.is_some() || recommends);
+    let drains = is_worst_day || scenario.settings.only_drains();
     fn when(applies: bool, check: impl Check + 'static) -> Option<Box<dyn Check>> {
         applies.then(|| Box::new(check) as _)
     }
@@ -63,6 +68,9 @@ pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
         when(drains || resize.is_some(), surge::SurgeKeepsPodsReady::default()),
         when(drains, records::RecordsTellTheTruth),
         when(drains, drained::NodesAreDrained::default()),
+        when(true, outages::OutagesAreNotDeepened::new(scenario)),
+        when(true, unknown::UnknownIsNotEmpty::new(scenario)),
+        when(true, deadlines::DeadlinesAreKept::new(scenario)),
         when(true, release::ReleaseIsSafe::default()),
         when(true, out_of_service::OutOfServiceHasProof),
         when(true, leader::OneLeaderWrites::default()),
@@ -129,7 +137,11 @@ pub enum Happening<'a> {
     HookTimedOut {
         instance: &'a str,
     },
-    /// The cloud is about to take the machine.
+    /// An outage of the kind's lists and watches is about to end.
+    ListingResumes {
+        kind: Kind,
+    },
+    /// The cloud is about to take the machine, or a forced drain's time is up.
     DeadlineCame {
         machine: &'a Machine,
         warned_at: Timestamp,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Check, Happening, Verdict, require};
+use super::{Check, Happening, Verdict, WINDOW, require};
 use crate::server::{Call, Kind};
 use crate::state::State;
 
@@ -30,6 +30,12 @@ impl Check for PlansSeeOwnWrites {
             Happening::Sent { process, call } => {
                 let Some(planned_from) = call.expected_revision() else { return Ok(()) };
                 let Some(&(own, told_at)) = self.written.get(&key(process, call)) else { return Ok(()) };
+                // What a restore has lost is no longer davit's write, and the list that shows it replaces all.
+                let is_relisting = state.restart.is_some_and(|restart| restart.is_restore)
+                    && state.now() < state.troubled_until + WINDOW;
+                if own > state.store().version() || is_relisting {
+                    return Ok(());
+                }
                 // Within one instant, a request may have been on its way out as the reply came in.
                 require!(
                     own <= planned_from || told_at == state.now(),

@@ -89,8 +89,10 @@ fn is_drained(state: &State, instance: &str, late: &BTreeMap<String, Timestamp>)
     require!(is_fenced, "davit released {}, which is not fenced", node.key);
     // A pod that was bound past the fence just now may be news to davit.
     let is_known = |pod: &Object| late.get(pod.uid()).is_none_or(|bound| *bound + WINDOW < state.now());
+    // No drain can keep off a pod that tolerates the fence.
+    let has_come_back = |pod: &Object| tolerates_fence(pod) && late.contains_key(pod.uid());
     let mut pods = state.store().pods_on(&node.key).filter(|pod| {
-        is_drainable(pod) && !tolerates_fence(pod) && is_known(pod) && !is_written_off(state, node, pod)
+        is_drainable(pod) && !has_come_back(pod) && is_known(pod) && !is_written_off(state, node, pod)
     });
     pods.next().map_or(Ok(()), |pod| Err(format!("davit released {} with {} still on it", node.key, pod.key)))
 }

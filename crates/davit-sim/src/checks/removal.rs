@@ -1,24 +1,38 @@
 //! Promise 3: no pod is removed without a live cause, and only by UID. A PDB gives way only to a
 //! hard deadline, and grace is never 0.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::facts::{
-    could_wait, created, drains, grace, hard_deadline, has_note, is_drainable, skew, was_turned_out,
+    could_wait, created, drains, grace, hard_deadline, has_note, is_drainable, skew, unready_for,
+    was_turned_out,
 };
 use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
 use crate::names::DO_NOT_DISRUPT;
 use crate::server::{Call, Kind, Object, Verb};
 use crate::state::{Actor, State};
 
+/// For so long a node must have been unready before its pods' markers stop counting.
+const MARKERS_LAPSE_AFTER: Duration = Duration::from_secs(299);
+
+/// A webhook's no holds for so long, whatever becomes of the next tries.
+const DENIAL_STANDS: Duration = Duration::from_secs(25);
+
+/// A leader stops 7 s after it sent a renewal, whose reply may have taken 3 s.
+const TERM_GAP: Duration = Duration::from_secs(4);
+
 #[derive(Default)]
 pub struct RemovalHasCause {
-    /// UIDs of the pods whose eviction a PDB has refused.
+    /// UIDs of the pods whose eviction a PDB has refused, or a webhook has failed or ignored.
     refused: BTreeSet<String>,
+    /// By process and pod, when a webhook's denial was last taken in.
+    denied: BTreeMap<(usize, String), Timestamp>,
+    /// By process, when its last good renewal of the Lease was answered.
+    renewed: BTreeMap<usize, Timestamp>,
 }
 
 impl Check for RemovalHasCause {
@@ -27,6 +41,36 @@ impl Check for RemovalHasCause {
     }
 
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
+        match *happening {
+            // A new term knows no more of old replies than a successor would.
+            Happening::Answered { process, call, reply }
+                if call.kind == Kind::Lease && call.is_write() && reply.is_success() =>
+            {
+                if self.renewed.insert(process, state.now()).is_none_or(|last| last + TERM_GAP < state.now())
+                {
+                    self.denied.retain(|(told, _), _| *told != process);
+                }
+            }
+            Happening::Answered { process, call, reply } if call.verb == Verb::Evict => {
+                let key = (process, call.key.clone());
+                if reply.says("denied the request") {
+                    self.denied.insert(key, state.now());
+                } else if reply.is_success() || reply.says("DisruptionBudget") {
+                    self.denied.remove(&key);
+                }
+            }
+            Happening::Sent { process, call } if call.removes_pod() && call.verb == Verb::Delete => {
+                let is_running =
+                    state.store().get(Kind::Pod, &call.key).is_some_and(|pod| !pod.is_terminating());
+                let denied_at = self.denied.get(&(process, call.key.clone())).filter(|_| is_running);
+                require!(
+                    denied_at.is_none_or(|at| *at + DENIAL_STANDS < state.now()),
+                    "davit deleted {}, though a webhook had said no",
+                    call.key
+                );
+            }
+            _ => {}
+        }
         let Happening::Arrived { actor: Actor::Davit(_), call, reply, changes, .. } = happening else {
             return Ok(());
         };
@@ -36,9 +80,9 @@ impl Check for RemovalHasCause {
         let Some(uid) = call.delete_options()["preconditions"]["uid"].as_str() else {
             return Err(format!("davit sent \"{call}\" with no UID"));
         };
-        if String::from_utf8_lossy(&reply.body).contains("DisruptionBudget")
-            && matches!(reply.code, 429 | 500)
-        {
+        let is_ignored = call.verb == Verb::Evict && reply.is_success() && changes.is_empty();
+        let is_held = reply.says("DisruptionBudget") || reply.says("failed calling webhook");
+        if is_ignored || (is_held && matches!(reply.code, 429 | 500)) {
             self.refused.insert(uid.to_owned());
         }
         let before = changes.iter().filter_map(|change| change.before.as_ref()).find(|o| o.kind == Kind::Pod);
@@ -64,10 +108,12 @@ impl RemovalHasCause {
         );
 
         if nodes.iter().all(|node| could_wait(state, node, since)) {
-            let is_unreachable =
-                |node: &&Arc<Object>| node.condition("Ready").is_some_and(|it| it["status"] == "Unknown");
+            let is_lost = |node: &&Arc<Object>| {
+                unready_for(state, node, since)
+                    .is_some_and(|length| length + skew(state) >= MARKERS_LAPSE_AFTER)
+            };
             require!(
-                pod.annotation(DO_NOT_DISRUPT).is_none() || nodes.iter().any(is_unreachable),
+                pod.annotation(DO_NOT_DISRUPT).is_none() || nodes.iter().any(is_lost),
                 "davit removed {key}, which must not be disrupted"
             );
             let mut policies = store.held_since(Kind::Policy, since).peekable();
@@ -106,8 +152,8 @@ impl RemovalHasCause {
                 "davit deleted {key} past its PDB with no deadline at hand"
             );
             require!(
-                self.refused.contains(pod.uid()),
-                "davit deleted {key} though no PDB had refused its eviction"
+                self.refused.contains(pod.uid()) || state.troubled_until > since,
+                "davit deleted {key} though nothing had held its eviction up"
             );
         }
         Ok(())

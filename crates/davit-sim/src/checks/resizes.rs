@@ -11,6 +11,7 @@ use super::{Check, Happening, Verdict, require};
 use crate::scenario::{DEFERRED_TIMEOUT, Resize, Scenario};
 use crate::server::{Call, Kind, Object, Verb};
 use crate::state::{Actor, State};
+use crate::world::Plot;
 
 /// The last size that davit asked of a pod.
 struct Attempt {
@@ -45,7 +46,10 @@ impl ResizesAreNotEvictions {
         Self {
             settings,
             replicas,
-            has_drains: scenario.stories.len() > 1,
+            has_drains: scenario
+                .stories
+                .iter()
+                .any(|story| matches!(story.plot, Plot::Manual { .. } | Plot::Reclaim { .. })),
             attempts: BTreeMap::new(),
             evictions: BTreeMap::new(),
         }

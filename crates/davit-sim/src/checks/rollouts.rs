@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::facts::has_note;
+use super::facts::{awaits_tolerating_pod, has_note};
+use super::losses::names_a_loss;
 use super::{Check, Happening, Verdict, require};
 use crate::scenario::Rollout;
 use crate::server::{Change, Kind, Object};
@@ -113,7 +114,8 @@ impl Check for RolloutsKeepTheirLimits {
         }
         if takes_machine(state, change) {
             let is_news = |at: &&Timestamp| !self.is_undisturbed || state.now() < **at + CALM_DELAY;
-            let (left, floor) = (available(state), self.rollout.size - self.rollout.unavailable);
+            let (left, floor) =
+                (available(state), self.rollout.size - self.rollout.unavailable - state.cloud.shrunk_by);
             let excused = self.losses.iter().filter(is_news).count();
             require!(
                 left + excused >= floor,
@@ -140,11 +142,26 @@ impl Check for RolloutsKeepTheirLimits {
     }
 }
 
+/// Whether the record names what truly holds it for good: an app or a machine that is missing, or a pod that stays.
+fn is_blocked(state: &State, record: &Object) -> bool {
+    match record.phase() {
+        "Queued" => state.settings.is_worst_day && names_a_loss(state, record),
+        _ => awaits_tolerating_pod(state, record),
+    }
+}
+
 pub fn is_rolled(state: &State) -> Verdict {
     let Some(Rollout { size, growth, was_rebalancing_suspended, .. }) = state.settings.rollout else {
         return Ok(());
     };
-    let (store, replicas) = (state.store(), size + growth);
+    let store = state.store();
+    if store.all(Kind::Record).any(|record| record.spec()["cause"] == "Rollout" && is_blocked(state, record))
+    {
+        return Ok(());
+    }
+    // Nobody can tell a machine that was taken out beside a surge from that surge, taken back.
+    let desired = state.cloud.fleet.group.as_ref().map_or(size + growth, |group| group.desired);
+    let replicas = desired.clamp(size + growth - state.cloud.shrunk_by, size + growth);
     require!(available(state) == replicas, "{} machines are available, of {replicas}", available(state));
     if let Some(group) = &state.cloud.fleet.group {
         require!(group.desired == replicas, "the group's size is {}, and not {replicas}", group.desired);

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::facts::{could_wait, deployment_of, drains, original_replicas};
+use super::facts::{could_wait, deployment_of, drains, is_serving, original_replicas};
 use super::{Check, Happening, Verdict, WINDOW, require};
 use crate::names::SURGE_NOTE;
 use crate::server::{Change, Kind, Object};
@@ -15,10 +15,6 @@ pub struct SurgeKeepsPodsReady {
     undercut_at: Option<Timestamp>,
 }
 
-fn is_ready(pod: &Object) -> bool {
-    pod.is("Ready") && !pod.is_terminating()
-}
-
 impl SurgeKeepsPodsReady {
     fn pod_lost(&mut self, state: &State, actor: Actor, pod: &Object) -> Verdict {
         let Some(deployment) = deployment_of(state, pod) else { return Ok(()) };
@@ -28,7 +24,8 @@ impl SurgeKeepsPodsReady {
             Actor::Davit(_) => nodes.all(|node| node.is("Ready") && could_wait(state, node, since)),
             Actor::Other(who) => who == "replicas",
         };
-        let ready = store.all(Kind::Pod).filter(|other| deployment.selects(other) && is_ready(other)).count();
+        let ready =
+            store.all(Kind::Pod).filter(|other| deployment.selects(other) && is_serving(other)).count();
         if !is_promised {
             self.undercut_at = Some(state.now());
         }
@@ -57,8 +54,8 @@ impl Check for SurgeKeepsPodsReady {
         let object = &change.object;
         match object.kind {
             Kind::Pod
-                if change.before.as_deref().is_some_and(is_ready)
-                    && !change.after().is_some_and(|it| is_ready(it)) =>
+                if change.before.as_deref().is_some_and(is_serving)
+                    && !change.after().is_some_and(|it| is_serving(it)) =>
             {
                 return self.pod_lost(state, actor, object);
             }

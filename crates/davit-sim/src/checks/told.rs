@@ -6,7 +6,7 @@ use super::facts::has_note;
 use super::{Check, Happening, Verdict, require};
 use crate::scenario::Scenario;
 use crate::server::{Change, Kind, text};
-use crate::state::{Actor, State};
+use crate::state::{Actor, RESTORE, State};
 
 pub struct DrainsAreTold {
     is_undisturbed: bool,
@@ -75,6 +75,11 @@ impl Check for DrainsAreTold {
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
         let body = match happening {
             Happening::Changed { actor: Actor::Davit(_), change } => return self.changed(state, change),
+            // What only the lost records knew goes with the leader.
+            Happening::Changed { actor: RESTORE, .. } => {
+                self.records.clear();
+                return Ok(());
+            }
             Happening::Posted { body, is_taken: true, .. } => body,
             _ => return Ok(()),
         };

@@ -7,6 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{Policy, Scenario, Settings};
+use crate::faults::{Fault, Mix};
 use crate::world::{App, Edit, Plot, Story};
 
 const ROUNDS: u32 = 8;
@@ -14,6 +15,19 @@ const ROUND: Duration = Duration::from_secs(6);
 const HELD_FOR: Duration = Duration::from_secs(2);
 
 impl Scenario {
+    /// Each record is undone while its fence may be on its way, and another waits for the slot.
+    pub(super) fn race_with_late_fences(seed: u64) -> Self {
+        let mut race = Self::race_for_last_slot(seed);
+        for (number, story) in race.stories.iter_mut().enumerate() {
+            let cancelled_after = Some(if number % 2 == 0 { HELD_FOR } else { 3 * ROUND });
+            // No node comes twice in a row, or a later write to it would outdate the late one.
+            (story.node, story.plot) = (number % 7, Plot::Request { cause: "Manual", cancelled_after });
+            story.at *= 2;
+        }
+        race.settings.leader_elect = seed % 144 < 72;
+        Self { mix: Mix::default().with(Fault::LateWrite, 0.15), faults_last: 2 * ROUND * ROUNDS, ..race }
+    }
+
     pub(super) fn race_for_last_slot(seed: u64) -> Self {
         let (rng, plain) = (&mut Rng::with_seed(seed).fork(), Self::for_crashes(2, None));
         let first = Plot::Request { cause: "Manual", cancelled_after: Some(HELD_FOR) };

@@ -1,6 +1,8 @@
 //! What a run is about: the cluster, davit's settings, what befalls the nodes, and the faults.
 
 mod last_slot;
+mod shortage;
+mod troubles;
 mod worst_day;
 
 use std::time::Duration;
@@ -19,6 +21,8 @@ pub const NODE_GRACE: Duration = Duration::from_secs(30);
 /// Between two NoExecute taints in one zone.
 pub const TAINT_INTERVAL: Duration = Duration::from_secs(4);
 pub const DEFERRED_TIMEOUT: Duration = Duration::from_secs(25);
+/// Of the policy, where there is one.
+pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
 pub const MAINTENANCE_LEAD_TIME: jiff::SignedDuration = jiff::SignedDuration::from_secs(40);
 
 #[derive(Clone, Debug)]
@@ -73,6 +77,8 @@ pub struct Settings {
     pub resize: Option<Resize>,
     /// Every app named `app…` has a VPA that is Off, and davit recommends for it.
     pub recommends: bool,
+    /// A machine that davit has replaced goes. Otherwise its group is slower than any run.
+    pub terminates_on_request: bool,
     pub is_worst_day: bool,
 }
 
@@ -108,6 +114,11 @@ pub struct Policy {
 }
 
 impl Settings {
+    /// Whether the run is about notices and drains, and no other job.
+    pub fn only_drains(&self) -> bool {
+        self.health == HealthMode::Off && self.rollout.is_none() && self.resize.is_none() && !self.recommends
+    }
+
     pub fn frees_volumes(&self) -> bool {
         self.is_nth || self.health != HealthMode::Off
     }
@@ -132,6 +143,9 @@ impl Scenario {
         }
         if seed % 72 == 1 {
             return Self::race_for_last_slot(seed);
+        }
+        if seed % 72 == 37 {
+            return Self::race_with_late_fences(seed);
         }
         // A stream of its own, so that the scenario does not depend on what the run draws.
         let rng = &mut Rng::with_seed(seed).fork();
@@ -160,6 +174,7 @@ impl Scenario {
             rollout: None,
             resize: None,
             recommends: false,
+            terminates_on_request: false,
             is_worst_day: false,
         };
         let mut apps: Vec<_> =
@@ -199,12 +214,21 @@ impl Scenario {
             scenario.turn_to_recommendations();
         } else if !is_nth && seed % 12 == 11 {
             scenario.turn_to_resizes(rng);
+        } else if !is_nth && seed % 6 == 0 {
+            scenario.turn_to_shortage(rng);
         }
+        scenario.add_troubles(rng);
         scenario
     }
 
     /// Whether nothing stands between davit and the truth, so that a check need allow no slack.
     pub fn is_undisturbed(&self) -> bool {
+        let blinds = |story: &Story| matches!(story.plot, Plot::Unlisted { .. } | Plot::EtcdRestored { .. });
+        self.is_calm() && !self.stories.iter().any(blinds)
+    }
+
+    /// Whether no call, watch or process meets a fault by chance.
+    pub fn is_calm(&self) -> bool {
         self.mix.is_calm() && self.crash.is_none() && !self.settings.is_worst_day
     }
 
@@ -287,6 +311,12 @@ impl Scenario {
         (settings.has_agents, settings.has_claims, settings.notifies) = (false, false, false);
         if rng.u8(..3) == 0 {
             (settings.replicas, settings.leader_elect) = (2, false);
+        }
+        if self.seed % 36 == 29 {
+            // AWS has no conditional resize, so a late one would undo anyone else's growth.
+            settings.rollout = settings.rollout.map(|it| Rollout { is_group: true, growth: 0, ..it });
+            (settings.replicas, settings.leader_elect) = (2, false);
+            self.mix = self.mix.clone().with(Fault::FrozenBeforeGroupCall, 0.3);
         }
         for app in &mut self.apps {
             (app.min_available, app.grace) = (None, app.grace.min(5));
@@ -374,6 +404,7 @@ impl Scenario {
                 rollout: None,
                 resize: None,
                 recommends: false,
+                terminates_on_request: false,
                 is_worst_day: false,
             },
             apps: vec![
@@ -388,8 +419,9 @@ impl Scenario {
             stories: vec![
                 story(0, 4, Plot::Cordon { lifted_after: None }),
                 story(0, 3, Plot::Taint { times: 1 }),
-                story(2, 0, spot(Fate::Terminated { is_replaced: false })),
-                story(2, 1, spot(Fate::Stopped)),
+                // After the manual drains have their fences, or a pod that no PDB lets go could land in their way.
+                story(40, 0, spot(Fate::Terminated { is_replaced: false })),
+                story(40, 1, spot(Fate::Stopped)),
                 story(2, 2, manual(None)),
                 story(2, 3, manual(Some((later, Edit::Cancel)))),
                 story(2, 4, manual(Some((later, Edit::Delete)))),

@@ -19,7 +19,7 @@ pub use object::{Object, list, stamp, text, time};
 pub use patch::merge;
 pub use read::WatchLines;
 pub use reply::{Refusal, Reply};
-pub use store::{Change, Store};
+pub use store::{Backup, Change, Store};
 
 pub struct Server {
     pub store: Store,

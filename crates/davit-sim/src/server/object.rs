@@ -13,15 +13,18 @@ pub struct Object {
     pub kind: Kind,
     /// `namespace/name`, or the bare name in cluster scope.
     pub key: String,
+    /// Its place in the order of all changes.
     pub revision: u64,
+    /// Its resourceVersion, which is its revision until etcd is backed up.
+    pub version: u64,
     pub value: Value,
     json: OnceLock<Bytes>,
 }
 
 impl Object {
-    pub(super) fn new(kind: Kind, key: String, revision: u64, mut value: Value) -> Self {
-        value["metadata"]["resourceVersion"] = revision.to_string().into();
-        Self { kind, key, revision, value, json: OnceLock::new() }
+    pub(super) fn new(kind: Kind, key: String, (revision, version): (u64, u64), mut value: Value) -> Self {
+        value["metadata"]["resourceVersion"] = version.to_string().into();
+        Self { kind, key, revision, version, value, json: OnceLock::new() }
     }
 
     pub fn json(&self) -> &Bytes {

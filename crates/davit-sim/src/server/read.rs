@@ -17,15 +17,20 @@ pub fn discover(api_version: &str) -> Reply {
 /// `page_max` lets a small cluster need several pages: a server may always send fewer than asked.
 pub fn list(store: &Store, call: &Call, page_max: usize) -> Result<Reply, Refusal> {
     let (revision, after) = match &call.query.continue_token {
-        None => (store.revision(), ""),
+        None => (store.version(), ""),
         Some(token) => token
             .split_once('_')
             .and_then(|(revision, key)| Some((revision.parse().ok()?, key)))
             .ok_or_else(|| Refusal::bad_request("continue key is not valid".into()))?,
     };
+    if revision > store.version() {
+        return Err(Refusal::expired());
+    }
     let limit = call.query.limit.filter(|limit| *limit > 0).map_or(usize::MAX, |limit| limit.min(page_max));
     let mut page =
-        store.page(call.kind, revision, after, limit.saturating_add(1), |object| call.covers(object));
+        store.page(call.kind, store.revision_at(revision), after, limit.saturating_add(1), |object| {
+            call.covers(object)
+        });
     let has_more = page.len() > limit;
     page.truncate(limit);
     let mut metadata = json!({"resourceVersion": revision.to_string()});

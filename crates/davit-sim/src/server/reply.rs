@@ -23,10 +23,10 @@ impl Reply {
     }
 
     pub(super) fn object(code: u16, object: &Object) -> Self {
-        Self { revision: Some(object.revision), ..Self::new(code, object.json().clone()) }
+        Self { revision: Some(object.version), ..Self::new(code, object.json().clone()) }
     }
 
-    pub(super) fn success(code: u16) -> Self {
+    pub fn success(code: u16) -> Self {
         let body = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"status":"Success"}"#;
         Self::new(code, body.into())
     }
@@ -35,6 +35,10 @@ impl Reply {
     pub fn flow_control(retry_after: u64) -> Self {
         let body = "Too many requests, please try again later.\n".into();
         Self { retry_after: Some(retry_after), ..Self::new(429, body) }
+    }
+
+    pub fn says(&self, words: &str) -> bool {
+        String::from_utf8_lossy(&self.body).contains(words)
     }
 
     pub fn is_success(&self) -> bool {
@@ -99,6 +103,11 @@ impl Refusal {
         let mut refusal = Self::new(422, "Invalid", message).about(kind, key);
         refusal.details["kind"] = kind.shape().name.into();
         refusal
+    }
+
+    pub fn forbidden(kind: Kind) -> Self {
+        let message = format!("forbidden: User \"davit\" cannot use resource {:?}", kind.shape().plural);
+        Self::new(403, "Forbidden", message)
     }
 
     pub fn expired() -> Self {

@@ -11,6 +11,10 @@ use super::{Kind, Object};
 
 /// Just short of a power of ten, so that comparing versions as text goes wrong in every run.
 const FIRST_REVISION: u64 = 900;
+/// The writes to kinds that are not modelled, between a backup and its restore.
+const VERSIONS_LOST: u64 = 5_000;
+
+type Objects = [BTreeMap<String, Arc<Object>>; Kind::ALL.len()];
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -27,15 +31,63 @@ impl Change {
     }
 }
 
+pub struct Backup {
+    objects: Objects,
+    version: u64,
+}
+
 #[derive(Default)]
 pub struct Store {
-    objects: [BTreeMap<String, Arc<Object>>; Kind::ALL.len()],
+    objects: Objects,
+    /// A restore is among them as the changes that it amounts to, so the checks have the whole run.
     changes: Vec<Change>,
+    /// How many of them came before the last restore was over.
+    forgotten: usize,
+    /// From a revision to its resourceVersion.
+    offset: i64,
 }
 
 impl Store {
     pub fn revision(&self) -> u64 {
         FIRST_REVISION + self.changes.len() as u64
+    }
+
+    pub fn version(&self) -> u64 {
+        self.revision().saturating_add_signed(self.offset)
+    }
+
+    /// The revision of the last change that a client with this resourceVersion has seen.
+    pub fn revision_at(&self, version: u64) -> u64 {
+        let seen = self.changes[self.forgotten..].partition_point(|change| change.object.version <= version);
+        FIRST_REVISION + (self.forgotten + seen) as u64
+    }
+
+    pub fn version_at(&self, revision: u64) -> u64 {
+        self.changes_after(revision).first().map_or(self.version(), |next| next.object.version - 1)
+    }
+
+    pub fn back_up(&mut self) -> Backup {
+        let backup = Backup { objects: self.objects.clone(), version: self.version() };
+        self.offset += VERSIONS_LOST as i64;
+        backup
+    }
+
+    pub fn restore(&mut self, backup: &Backup, at: Timestamp) {
+        for (kind, saved) in Kind::ALL.into_iter().zip(&backup.objects) {
+            let is_saved = |it: &Object| saved.get(&it.key).is_some_and(|old| old.version == it.version);
+            for object in self.all(kind).filter(|it| !is_saved(it)).cloned().collect::<Vec<_>>() {
+                // A pod goes and comes back, so that its kubelet starts over with it.
+                if kind == Kind::Pod || !saved.contains_key(&object.key) {
+                    self.remove(&object, at);
+                }
+            }
+            for old in saved.values() {
+                if self.get(kind, &old.key).is_none_or(|it| it.version != old.version) {
+                    self.put_as(kind, &old.key, old.version, old.value.clone(), at);
+                }
+            }
+        }
+        (self.forgotten, self.offset) = (self.changes.len(), backup.version as i64 - self.revision() as i64);
     }
 
     pub fn get(&self, kind: Kind, key: &str) -> Option<&Arc<Object>> {
@@ -88,7 +140,11 @@ impl Store {
     }
 
     pub(super) fn put(&mut self, kind: Kind, key: &str, value: Value, at: Timestamp) -> Arc<Object> {
-        let object = Arc::new(Object::new(kind, key.to_owned(), self.revision() + 1, value));
+        self.put_as(kind, key, self.version() + 1, value, at)
+    }
+
+    fn put_as(&mut self, kind: Kind, key: &str, version: u64, value: Value, at: Timestamp) -> Arc<Object> {
+        let object = Arc::new(Object::new(kind, key.to_owned(), (self.revision() + 1, version), value));
         let before = self.objects[kind as usize].insert(key.to_owned(), object.clone());
         self.changes.push(Change { at, before, object: object.clone(), removed: false });
         object
@@ -96,8 +152,8 @@ impl Store {
 
     pub(super) fn remove(&mut self, last: &Object, at: Timestamp) -> Arc<Object> {
         let before = self.objects[last.kind as usize].remove(&last.key);
-        let revision = self.revision() + 1;
-        let object = Arc::new(Object::new(last.kind, last.key.clone(), revision, last.value.clone()));
+        let next = (self.revision() + 1, self.version() + 1);
+        let object = Arc::new(Object::new(last.kind, last.key.clone(), next, last.value.clone()));
         self.changes.push(Change { at, before, object: object.clone(), removed: true });
         object
     }

@@ -61,7 +61,7 @@ pub fn patch(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Re
         return Err(Refusal::new(415, "UnsupportedMediaType", "no strategic merge for this kind"));
     }
     let old = store.get(kind, key).ok_or_else(|| Refusal::not_found(kind, key))?.clone();
-    if call.expected_revision().is_some_and(|revision| revision != old.revision) {
+    if call.expected_revision().is_some_and(|revision| revision != old.version) {
         return Err(Refusal::conflict(kind, key));
     }
     if call.body["metadata"]["uid"].as_str().is_some_and(|uid| uid != old.uid()) {
@@ -103,7 +103,7 @@ pub fn update(
     if metadata["deletionGracePeriodSeconds"] == 0 && list(&metadata["finalizers"]).is_empty() {
         // The reply shows the update, though it was never stored.
         store.remove(old, now);
-        return Ok(Arc::new(Object::new(kind, key.into(), old.revision, value)));
+        return Ok(Arc::new(Object::new(kind, key.into(), (old.revision, old.version), value)));
     }
     Ok(store.put(kind, key, value, now))
 }

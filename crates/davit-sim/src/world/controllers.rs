@@ -1,28 +1,39 @@
 //! Kubernetes' own controllers, each a little behind: replicas, scheduling, PDB status, pod GC.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use davit_lab::resize;
 use futures::future::select_all;
+use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::apps::{App, bind};
+use crate::faults::Fault;
 use crate::names::NAMESPACE;
 use crate::server::{Call, Kind, Object, Verb, merge, stamp, time};
 use crate::state::{Actor, State, World};
 
 /// How long a PDB counts an evicted pod that does not begin to terminate.
 const DISRUPTED_POD_TIMEOUT: Duration = Duration::from_secs(120);
+const CRASHING: &str = "CrashLoopBackOff";
 
 pub async fn run(world: World, apps: Vec<App>) {
+    let (mut placed, mut restored_at) = (BTreeSet::new(), None);
     loop {
         let has_timer = {
             let state = &mut *world.lock();
+            let restore = state.restart.filter(|restart| restart.is_restore).map(|restart| restart.began);
+            if std::mem::replace(&mut restored_at, restore) != restore {
+                placed.clear();
+            }
             collect_orphans(state);
             restore_readiness(state);
             for app in &apps {
-                replenish(&world, state, app);
+                replenish(state, app);
+                schedule(&world, state, app, &mut placed);
             }
             update_budgets(state)
         };
@@ -48,7 +59,7 @@ fn collect_orphans(state: &mut State) {
     }
 }
 
-/// A kubelet that is back puts right the pods that were marked while it was silent.
+/// Of the pods that were marked while their kubelet was silent, and those that have stopped crashing.
 fn restore_readiness(state: &mut State) {
     let store = state.store();
     let is_marked = |pod: &Object| {
@@ -57,18 +68,22 @@ fn restore_readiness(state: &mut State) {
             && !pod.is(resize::IN_PROGRESS)
             && store.get(Kind::Node, pod.node_name()).is_some_and(|node| node.is("Ready"))
     };
-    let pods = store.all(Kind::Pod).take_while(|_| state.settings.is_worst_day).filter(|pod| is_marked(pod));
-    let ready = json!({"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": stamp(state.now())}]});
+    let may_recover = |pod: &Object| {
+        let is_crashing = || pod.condition("Ready").is_some_and(|ready| ready["reason"] == CRASHING);
+        !state.troubles.has(Fault::PodsNeverStart) && (state.settings.is_worst_day || is_crashing())
+    };
+    let pods = store.all(Kind::Pod).filter(|pod| may_recover(pod) && is_marked(pod));
+    let ready = running("True", "", state.now());
     for pod in pods.cloned().collect::<Vec<_>>() {
         state.edit("kubelet", Kind::Pod, &pod.key, |pod| merge(&mut pod["status"], &ready, true));
     }
 }
 
-fn replenish(world: &World, state: &mut State, app: &App) {
+fn replenish(state: &mut State, app: &App) {
     let prefix = format!("{NAMESPACE}/{}-", app.name);
-    let pods = state.store().all(Kind::Pod).filter(|pod| pod.key.starts_with(&prefix));
+    let pods = pods_of(state, app);
     let mut present: Vec<_> = pods.filter(|pod| app.is_stateful || !pod.is_terminating()).cloned().collect();
-    let wanted = observe_deployment(state, app).unwrap_or(app.nodes.len());
+    let wanted = observe_deployment(state, app).or(size_of_set(state, app)).unwrap_or(app.nodes.len());
     // As a ReplicaSet chooses, with no regard for fences: the least ready first, then the newest.
     present.sort_by_key(|pod| (!pod.is("Ready"), pod.node_name().is_empty(), pod.uid().to_owned()));
     for pod in present.iter().skip(wanted) {
@@ -83,22 +98,53 @@ fn replenish(world: &World, state: &mut State, app: &App) {
         let first = if app.is_stateful { 0 } else { state.store().revision() };
         let (key, mut pod) = app.pod((first..).find(is_free).unwrap_or(first));
         super::resizes::admit(state, app, &mut pod);
-        let cores = resize::requested(&pod).div_ceil(1000);
         state.insert("replicas", Kind::Pod, &key, pod);
+    }
+}
+
+/// `placed` holds the UID of every pod that has been given a node.
+fn schedule(world: &World, state: &mut State, app: &App, placed: &mut BTreeSet<String>) {
+    if state.troubles.has(Fault::NoRoom) {
+        return;
+    }
+    let waits = |pod: &Object| pod.node_name().is_empty() && !placed.contains(pod.uid());
+    for pod in pods_of(state, app).filter(|pod| waits(pod)).cloned().collect::<Vec<_>>() {
         // The node is chosen now and bound later, so a pod can land just after a fence.
-        let Some(node) = choose_node(state, app, cores) else { continue };
+        let Some(node) = choose_node(state, app, resize::requested(&pod.value).div_ceil(1000)) else {
+            continue;
+        };
+        placed.insert(pod.uid().to_owned());
         let (world, delay) = (world.clone(), state.millis(1..=300));
         world.clone().spawn(async move {
             sleep(delay).await;
-            let (state, key) = (&mut *world.lock(), &key);
-            let now = state.now();
-            state.edit("scheduler", Kind::Pod, key, |pod| {
+            let state = &mut *world.lock();
+            let (now, never_starts) = (state.now(), state.troubles.has(Fault::PodsNeverStart));
+            state.edit("scheduler", Kind::Pod, &pod.key, |pod| {
                 if pod["spec"]["nodeName"].is_null() {
                     bind(pod, &node, now);
+                    if never_starts {
+                        // The kubelets start only Pending pods.
+                        merge(&mut pod["status"], &running("False", CRASHING, now), true);
+                    }
                 }
             });
         });
     }
+}
+
+fn running(ready: &str, reason: &str, now: Timestamp) -> Value {
+    let ready = json!({"type": "Ready", "status": ready, "reason": reason, "lastTransitionTime": stamp(now)});
+    json!({"phase": "Running", "conditions": [ready]})
+}
+
+fn pods_of<'a>(state: &'a State, app: &App) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+    let prefix = format!("{NAMESPACE}/{}-", app.name);
+    state.store().all(Kind::Pod).filter(move |pod| pod.key.starts_with(&prefix))
+}
+
+fn size_of_set(state: &State, app: &App) -> Option<usize> {
+    let (kind, name) = app.set();
+    state.store().get(kind, &format!("{NAMESPACE}/{name}"))?.spec()["replicas"].as_u64()?.try_into().ok()
 }
 
 /// Returns the Deployment's count, if the app has one.

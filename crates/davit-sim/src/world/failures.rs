@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use davit_core::plan::HealthMode;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Stage;
+use crate::faults::Fault;
 use crate::names::{FOREIGN_NO_EXECUTE, POOL};
 use crate::scenario::NODE_GRACE;
-use crate::server::{Kind, merge, stamp};
-use crate::state::State;
+use crate::server::{Kind, list, merge, stamp};
+use crate::state::{Actor, State};
 
 pub fn install_repair_policy(state: &mut State) {
     let rule = json!({"condition": "Ready", "status": "Unknown", "after": "10s", "then": "Replace"});
@@ -55,6 +56,24 @@ impl Stage {
             self.wait(0, 10_000).await;
             self.boot(&self.machine).await;
         }
+    }
+
+    /// The machine runs all along.
+    pub(super) async fn flicker(&self, status: &'static str, length: Duration) {
+        let set = |status: &str, reason: &str, applies: fn(&Value) -> bool| {
+            let now = stamp(self.world.now());
+            let ready =
+                json!({"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": now});
+            self.edit_node("lifecycle", |node| {
+                if list(&node["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && applies(it)) {
+                    merge(&mut node["status"], &json!({"conditions": [ready]}), true);
+                }
+            });
+        };
+        self.world.lock().note_inexcusable(Fault::BrieflyUnready, Actor::Other("world"), &self.machine.name);
+        set(status, "Flicker", |ready| ready["status"] == "True");
+        sleep(length).await;
+        set("True", "KubeletReady", |ready| ready["reason"] == "Flicker");
     }
 
     fn set_state(&self, name: &'static str) {

@@ -21,7 +21,7 @@ const WARNING: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
-    /// With a replacement, another machine takes the Node's name.
+    /// `is_replaced` is whether the next machine takes the Node's name.
     Terminated { is_replaced: bool },
     /// It is started again a little later.
     Stopped,
@@ -42,10 +42,14 @@ impl Stage {
             let action = if fate == Fate::Stopped { "stop" } else { "terminate" };
             let shown = (!is_reserved).then(|| metadata::spot(action, deadline));
             select(pin!(warning), pin!(self.keep_agent_running(shown))).await;
-            self.world.lock().observe(&Happening::DeadlineCame { machine: &self.machine, warned_at: sent });
+            self.meet_deadline(sent);
             self.shut_down(fate).await;
         };
         join(self.send(body, issued, "SpotInterruption"), end).await;
+    }
+
+    pub(super) fn meet_deadline(&self, warned_at: Timestamp) {
+        self.world.lock().observe(&Happening::DeadlineCame { machine: &self.machine, warned_at });
     }
 
     /// Never returns: the agent goes with its machine.
@@ -96,7 +100,10 @@ impl Stage {
     async fn settle(&self, fate: Fate) {
         match fate {
             Fate::Terminated { is_replaced: true } => self.replace().await,
-            Fate::Terminated { is_replaced: false } => self.remove_node(),
+            Fate::Terminated { is_replaced: false } => {
+                self.remove_node();
+                self.launch_replacement();
+            }
             Fate::Stopped => {
                 self.mark_unreachable();
                 let issued = whole(self.world.now());
@@ -128,7 +135,9 @@ impl Stage {
         self.remove_node();
         self.wait(0, 2_000).await;
         let instance_id = Machine::new(&self.machine.name, 0).instance_id;
-        self.boot(&Machine { instance_id, ..self.machine.clone() }).await;
+        let machine = Machine { instance_id, ..self.machine.clone() };
+        self.world.lock().cloud.pool.note_successor(&self.machine, &machine);
+        self.boot(&machine).await;
     }
 
     pub(super) async fn join_doomed(&self, registers_after: Duration) {
@@ -175,14 +184,14 @@ impl Stage {
         }
     }
 
-    fn remove_node(&self) {
+    pub(super) fn remove_node(&self) {
         self.kubelets.power_off(&self.machine.name);
         self.world.lock().remove("cloud", Kind::Node, &self.machine.name);
     }
 
     pub(super) fn mark_unreachable(&self) {
         let mut state = self.world.lock();
-        let ready = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": stamp(state.now())});
+        let ready = json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown", "lastTransitionTime": stamp(state.now())});
         state.edit("lifecycle", Kind::Node, &self.machine.name, |node| {
             merge(&mut node["status"], &json!({"conditions": [ready]}), true);
         });

@@ -1,6 +1,7 @@
 //! Everyone but davit: kubelets, Kubernetes' own controllers, the cloud and people.
 
 mod apps;
+mod capacity;
 mod controllers;
 mod failures;
 mod machines;
@@ -25,6 +26,7 @@ pub use machines::Fate;
 pub use people::Edit;
 pub use story::{Plot, Story};
 
+use crate::cloud::Pool;
 use crate::names::POOL;
 use crate::network;
 use crate::scenario::{NODE_GRACE, NODES, Scenario};
@@ -69,6 +71,9 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
     if let Some(rollout) = scenario.settings.rollout {
         rollouts::install(world, &kubelets, rollout, &machines[..rollout.size]).await;
     }
+    let unrolled = &machines[scenario.settings.rollout.map_or(0, |it| it.size)..];
+    let instances = unrolled.iter().map(|machine| machine.instance_id.clone()).collect();
+    world.lock().cloud.pool = Pool { desired: unrolled.len(), instances };
     apps::install(&mut world.lock(), &scenario.apps, &machines);
     if let Some(resize) = scenario.settings.resize {
         resizes::install(&mut world.lock(), resize, &scenario.apps, &machines);
@@ -79,5 +84,9 @@ pub async fn build(world: &World, scenario: &Scenario) -> Vec<Stage> {
     world.spawn(kubelets.clone().run());
     world.spawn(controllers::run(world.clone(), scenario.apps.clone()));
     let stage = |machine| Stage { world: world.clone(), kubelets: kubelets.clone(), machine };
-    machines.into_iter().map(stage).collect()
+    let stages: Vec<_> = machines.into_iter().map(stage).collect();
+    if scenario.settings.terminates_on_request {
+        world.spawn(Stage::carry_out_replacements(stages.clone()));
+    }
+    stages
 }

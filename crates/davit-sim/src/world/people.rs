@@ -31,6 +31,7 @@ impl Stage {
             true => spec["providerID"] = self.machine.provider_id().into(),
             false => spec["nodeName"] = self.machine.name.as_str().into(),
         }
+        let asked_at = self.world.now();
         let mut deadline = force_after.map(|after| self.world.now() + after);
         let force = |spec: &mut Value, deadline| {
             spec["deadline"] = stamp(deadline);
@@ -59,6 +60,9 @@ impl Stage {
         // The run must not end while davit is rightly waiting for this.
         if let Some(deadline) = deadline {
             sleep(self.world.now().duration_until(deadline).try_into().unwrap_or_default()).await;
+            if edit.is_none() && self.world.lock().store().get(Kind::Record, &name).is_some() {
+                self.meet_deadline(asked_at);
+            }
         }
     }
 

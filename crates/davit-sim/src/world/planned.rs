@@ -17,6 +17,7 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(4);
 impl Stage {
     pub(super) async fn scale_in(&self, fate: Fate) {
         let (id, began) = (&self.machine.instance_id, self.world.now());
+        self.world.lock().cloud.written_off.insert(self.machine.name.clone());
         let token = self.world.lock().cloud.fleet.hold(id, began);
         let transition =
             if fate == Fate::Stopped { Transition::TerminateToWarmPool } else { Transition::Terminate };
@@ -52,6 +53,7 @@ impl Stage {
             if withdrawn_after.is_some() {
                 return announce(None).await;
             }
+            self.meet_deadline(issued);
             self.kubelets.power_off(&self.machine.name);
             self.meet(Fate::Stopped).await;
         };

@@ -1,17 +1,20 @@
 //! An Auto Scaling group or Cluster API behind the first nodes, and the story of their rollout.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use davit_lab::cluster_api::{ClusterApi, NAME};
 use davit_lab::fleet::GROUP;
-use davit_lab::group::{self, Group};
+use davit_lab::group::{self, Group, Turnover};
 use davit_lab::{Api, Kubelets, Machine};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Stage;
 use crate::checks::rollouts::is_rolled;
+use crate::faults::Fault;
 use crate::names::POOL;
 use crate::network;
 use crate::scenario::Rollout;
@@ -21,9 +24,13 @@ use crate::state::{Actor, State, World};
 const PERIOD: Duration = Duration::from_secs(2);
 /// How many periods a rollout gets, before the run's own time to settle.
 const PATIENCE: usize = 300;
+/// How long the autoscaler waits for an instance to become a Node.
+const JOIN_TIME_MAX: Duration = Duration::from_secs(10);
 
 pub async fn install(world: &World, kubelets: &Kubelets, rollout: Rollout, machines: &[Machine]) {
     let (api, clock) = (Api::new(network::client(world, Actor::Other("machines"))), world.clone());
+    // Their group or set launches what it lacks.
+    world.lock().cloud.written_off.extend(machines.iter().map(|machine| machine.name.clone()));
     let limits = json!({"maxSurge": rollout.surge, "maxUnavailable": rollout.unavailable});
     if rollout.is_group {
         let (mut group, mut spec) = (Group::of(machines), limits);
@@ -31,9 +38,9 @@ pub async fn install(world: &World, kubelets: &Kubelets, rollout: Rollout, machi
         spec["groups"] = json!([GROUP]);
         world.lock().cloud.fleet.group = Some(group);
         world.lock().insert("setup", Kind::Rollout, NAME, json!({"metadata": {"name": NAME}, "spec": spec}));
+        let mut absent = BTreeMap::new();
         return world.spawn(group::run(api, kubelets.clone(), PERIOD, move |nodes| {
-            let (now, mut state) = (clock.now(), clock.lock());
-            state.cloud.fleet.group.iter_mut().flat_map(|group| group.advance(nodes, now)).collect()
+            advance_group(&mut clock.lock(), nodes, &mut absent)
         }));
     }
     let (kubelets, clock) = (kubelets.clone(), Arc::new(move || clock.now()));
@@ -51,6 +58,47 @@ pub async fn install(world: &World, kubelets: &Kubelets, rollout: Rollout, machi
         deployment["spec"]["rollout"] = json!({"strategy": {"rollingUpdate": limits}});
     });
     world.spawn(cluster_api.run(PERIOD));
+}
+
+/// `absent` holds, by name, when each instance that runs and has no Node was launched.
+fn advance_group(
+    state: &mut State,
+    nodes: &BTreeSet<String>,
+    absent: &mut BTreeMap<String, Timestamp>,
+) -> Vec<Turnover> {
+    let (now, never_join) = (state.now(), state.troubles.has(Fault::MachinesNeverJoin));
+    let launch_error = state.troubles.has(Fault::LaunchesNothing).then_some("There is no capacity.");
+    for (name, _) in absent
+        .extract_if(.., |_, since| *since + JOIN_TIME_MAX <= now && !has_open_call(state))
+        .collect::<Vec<_>>()
+    {
+        take_back(state, &name);
+    }
+    let Some(group) = &mut state.cloud.fleet.group else { return Vec::new() };
+    group.launch_error = launch_error;
+    let mut turnover = group.advance(&nodes.iter().chain(absent.keys()).cloned().collect(), now);
+    turnover.retain(|it| match it {
+        Turnover::Boot(machine) if never_join => absent.insert(machine.name.clone(), now).is_some(),
+        _ => true,
+    });
+    turnover
+}
+
+/// An autoscaler removes an instance that never joined, and lowers the group's size if it has no use for another.
+fn take_back(state: &mut State, name: &str) {
+    let (now, wanted) = (state.now(), state.settings.rollout.map_or(0, |it| it.size + it.growth));
+    let Some(group) = &mut state.cloud.fleet.group else { return };
+    let instance = group.instances.iter().find(|it| it.machine.name == name && it.state == "InService");
+    let Some(id) = instance.map(|it| it.machine.instance_id.clone()) else { return };
+    let is_surge = group.desired > wanted;
+    if group.terminate(&id, is_surge, now).is_ok() && is_surge {
+        state.note_inexcusable(Fault::SurgeTakenBack, Actor::Other("autoscaler"), name);
+    }
+}
+
+/// Nobody else resizes the group meanwhile, which is the race that AWS leaves.
+fn has_open_call(state: &State) -> bool {
+    state.store().all(Kind::Rollout).any(|rollout| rollout.status()["groups"][0]["call"].is_object())
 }
 
 fn edit_deployment(state: &mut State, edit: impl FnOnce(&mut Value)) {
@@ -82,11 +130,26 @@ impl Stage {
         });
     }
 
-    /// Not while a call to the group is open, which is the race that AWS leaves.
+    pub(super) async fn shrink_group(&self) {
+        while has_open_call(&self.world.lock()) {
+            sleep(PERIOD).await;
+        }
+        let state = &mut *self.world.lock();
+        let (now, store) = (state.now(), &state.server.store);
+        let Some(group) = &mut state.cloud.fleet.group else { return };
+        let is_open = |name| store.get(Kind::Node, name).is_some_and(|node| !node.is_cordoned());
+        let victim = group.instances.iter().rfind(|it| it.state == "InService" && is_open(&it.machine.name));
+        let Some(victim) = victim.map(|it| it.machine.clone()) else { return };
+        if group.terminate(&victim.instance_id, true, now).is_ok() {
+            state.cloud.shrunk_by += 1;
+            state.note_inexcusable(Fault::GroupShrinks, Actor::Other("autoscaler"), &victim.name);
+        }
+    }
+
     fn grow(&self) -> bool {
         let state = &mut *self.world.lock();
         let Some(Rollout { size, growth, .. }) = state.settings.rollout else { return true };
-        if state.store().all(Kind::Rollout).any(|rollout| rollout.status()["groups"][0]["call"].is_object()) {
+        if has_open_call(state) {
             return false;
         }
         state.cloud.fleet.group.iter_mut().for_each(|group| group.desired += growth);

@@ -6,7 +6,10 @@ use fastrand::Rng;
 use tokio::time::sleep;
 
 use super::{Edit, Fate, Stage};
+use crate::faults::Fault;
 use crate::scenario::spread;
+use crate::server::Kind;
+use crate::troubles::Webhook;
 
 #[derive(Clone, Debug)]
 pub struct Story {
@@ -126,6 +129,43 @@ pub enum Plot {
         length: Duration,
     },
     LeaderKilled,
+    /// A backup is taken now, and restored when it is this old. The server is then away for `length`.
+    EtcdRestored {
+        backup_age: Duration,
+        length: Duration,
+    },
+    /// davit's lists and watches of one kind fail.
+    Unlisted {
+        kind: Kind,
+        code: u16,
+        length: Duration,
+    },
+    ClockSteps {
+        seconds: i64,
+    },
+    EvictionWebhook {
+        webhook: Webhook,
+        length: Duration,
+    },
+    /// The node's Ready condition has this status for a while.
+    Flicker {
+        status: &'static str,
+        length: Duration,
+    },
+    /// The run lasts at least `length`, whether or not the shortage ends then.
+    Shortage {
+        of: Fault,
+        length: Duration,
+        ends: bool,
+    },
+    AppScaledDown {
+        app: String,
+    },
+    /// An autoscaler takes one machine out of the group.
+    GroupShrinks,
+    OnlyCordon {
+        length: Duration,
+    },
 }
 
 impl Plot {
@@ -210,7 +250,10 @@ impl Plot {
 
 impl Story {
     pub async fn play(self, stage: Stage) {
-        sleep(self.at).await;
+        // Even a sleep of no length would let davit's first calls go first.
+        if !self.at.is_zero() {
+            sleep(self.at).await;
+        }
         stage.world.lock().trace.say("story", format_args!("{}: {:?}", stage.machine.name, self.plot));
         match self.plot {
             Plot::Reclaim { age, fate, is_reserved } => stage.reclaim(age, fate, is_reserved).await,
@@ -257,6 +300,15 @@ impl Story {
             Plot::ServerRestarts { length } => stage.restart_server(length),
             Plot::QueueUnreachable { length } => stage.cut_off_queue(length).await,
             Plot::LeaderKilled => stage.kill_leader(),
+            Plot::EtcdRestored { backup_age, length } => stage.restore_etcd(backup_age, length).await,
+            Plot::Unlisted { kind, code, length } => stage.refuse_to_list(kind, code, length).await,
+            Plot::ClockSteps { seconds } => stage.step_clock(seconds),
+            Plot::EvictionWebhook { webhook, length } => stage.guard_evictions(webhook, length).await,
+            Plot::Flicker { status, length } => stage.flicker(status, length).await,
+            Plot::Shortage { of, length, ends } => stage.run_short(of, length, ends).await,
+            Plot::AppScaledDown { app } => stage.scale_app_down(&app),
+            Plot::GroupShrinks => stage.shrink_group().await,
+            Plot::OnlyCordon { length } => stage.only_cordon(length).await,
             Plot::Roll { then_version } => stage.roll(then_version).await,
             Plot::NoExecute { length, is_dated } => stage.turn_pods_out(length, is_dated).await,
         }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Stage;
 use crate::checks::facts::original_replicas;
 use crate::names::{AUTOSCALER_TAINT, POOL, ZONE};
-use crate::scenario::Policy;
+use crate::scenario::{Policy, SETTLE_TIMEOUT};
 use crate::server::Kind;
 use crate::state::State;
 
@@ -22,7 +22,7 @@ pub fn install_policy(state: &mut State, policy: &Policy) {
     let spec = json!({
         "nodeSelector": {"matchLabels": {"pool": POOL}},
         "budgets": budgets,
-        "settleTimeout": "20s",
+        "settleTimeout": format!("{}s", SETTLE_TIMEOUT.as_secs()),
         "causes": [manual],
     });
     state.insert("setup", Kind::Policy, POOL, json!({"metadata": {"name": POOL}, "spec": spec}));
@@ -63,6 +63,16 @@ impl Stage {
         set(true);
         sleep(length).await;
         set(false);
+    }
+
+    /// For a while, the policy has a rollout's nodes fenced and not drained.
+    pub(super) async fn only_cordon(&self, length: Duration) {
+        let set = |causes: Value| {
+            self.world.lock().edit("person", Kind::Policy, POOL, |policy| policy["spec"]["causes"] = causes)
+        };
+        set(json!([{"cause": "Rollout", "action": "Cordon"}]));
+        sleep(length).await;
+        set(json!([]));
     }
 
     /// It waits a little for a surge to undo.

@@ -1,0 +1,106 @@
+//! Promise 12: every pod is told to stop before its deadline, unless the user has turned that off or a webhook says no.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::facts::{
+    budgets, created, deployment_of, grace, hard_deadline, is_drainable, skew, tolerates_fence,
+};
+use super::{Check, Happening, MARGIN, Verdict, require};
+use crate::names::DO_NOT_DISRUPT;
+use crate::scenario::Scenario;
+use crate::server::{Kind, Object, Verb};
+use crate::state::{Actor, State};
+use crate::troubles::Webhook;
+
+/// After the last fault, this is enough for davit to have every pod on its way.
+const RECOVERY: Duration = Duration::from_secs(60);
+/// A warning that is enough when no fault has struck.
+const SHORT_WARNING: Duration = Duration::from_secs(15);
+const DENIAL_PAUSE: Duration = Duration::from_secs(30);
+
+pub struct DeadlinesAreKept {
+    warning_min: Duration,
+    /// By the pod's key, when a webhook last denied its eviction.
+    denied: BTreeMap<String, Timestamp>,
+    /// By the pod's key, when it was bound.
+    bound: BTreeMap<String, Timestamp>,
+}
+
+impl DeadlinesAreKept {
+    pub fn new(scenario: &Scenario) -> Self {
+        let warning_min = if scenario.is_calm() { SHORT_WARNING } else { RECOVERY };
+        Self { warning_min, denied: BTreeMap::new(), bound: BTreeMap::new() }
+    }
+
+    fn is_excused(&self, state: &State, pod: &Object) -> bool {
+        // A held pod, or one left to Karpenter, goes at the last moment, which a slow clock can put after the deadline.
+        let is_in_time = skew(state) + Duration::from_secs(2) < grace(pod) + MARGIN;
+        let may_override = state.settings.override_pdbs && is_in_time;
+        let is_guarded =
+            budgets(state, pod).next().is_some() || state.troubles.webhooks.contains_key(pod.node_name());
+        let may_wait = pod.annotation(DO_NOT_DISRUPT).is_some() || deployment_of(state, pod).is_some();
+        let is_recent = |at: Option<&Timestamp>| at.is_some_and(|at| *at + MARGIN > state.now());
+        let says_no = matches!(state.troubles.webhooks.get(pod.node_name()), Some(Webhook::Denies(_)));
+        // Once an earlier deadline has passed, davit asks a webhook that keeps saying no only now and then.
+        let is_past = |record: &Arc<Object>| {
+            record.node_name() == pod.node_name()
+                && hard_deadline(record).is_some_and(|at| at + MARGIN < state.now())
+        };
+        let last_said_no = self.denied.get(&pod.key).is_some_and(|at| *at + DENIAL_PAUSE > state.now());
+        tolerates_fence(pod)
+            || (last_said_no && state.store().all(Kind::Record).any(is_past))
+            || is_recent(self.bound.get(&pod.key))
+            || says_no
+            || is_recent(self.denied.get(&pod.key))
+            || (!is_in_time && (state.settings.has_claims || may_wait))
+            || (!may_override && is_guarded)
+    }
+
+    fn deadline_came(&self, state: &State, node: &Object, warned_at: Timestamp) -> Verdict {
+        let calm_from = state.troubled_until.max(created(node)) + RECOVERY;
+        if !state.settings.selects(node) || calm_from.max(warned_at + self.warning_min) > state.now() {
+            return Ok(());
+        }
+        for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !pod.is_terminating()) {
+            require!(
+                self.is_excused(state, pod),
+                "the deadline of {} has come, and {} was never told to stop",
+                node.key,
+                pod.key
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Check for DeadlinesAreKept {
+    fn name(&self) -> &'static str {
+        "deadlines-are-kept"
+    }
+
+    fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
+        match happening {
+            Happening::DeadlineCame { machine, warned_at } => {
+                let node = state.store().get(Kind::Node, &machine.name);
+                return node.map_or(Ok(()), |node| self.deadline_came(state, node, *warned_at));
+            }
+            Happening::Arrived { actor: Actor::Davit(_), call, reply, .. }
+                if call.verb == Verb::Evict && reply.says("denied the request") =>
+            {
+                self.denied.insert(call.key.clone(), state.now());
+            }
+            Happening::Changed { change, .. }
+                if change.object.kind == Kind::Pod
+                    && change.before.as_ref().is_none_or(|before| before.node_name().is_empty()) =>
+            {
+                self.bound.insert(change.object.key.clone(), change.at);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
