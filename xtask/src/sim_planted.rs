@@ -148,6 +148,41 @@ const FAULTS: &[Fault] = &[
         anchor: "(is_saved, unreadable)\n",
         replacement: "(is_saved || PLANTED, unreadable)\n",
     },
+    Fault {
+        name: "a wait for lost pods, ended by a timer",
+        caught_by: &["outages-are-not-deepened"],
+        file: "davit-core/src/plan/losses/mod.rs",
+        anchor: "let lost = short.min_by_key(|lost| !lost.halted)?;",
+        replacement: "ANCHOR if PLANTED && lost.halted { return None; }",
+    },
+    Fault {
+        name: "a machine that has gone, not counted in its budget",
+        caught_by: &["budgets-hold"],
+        file: "davit-core/src/plan/census.rs",
+        anchor: "limit.covers_lost(lost)",
+        replacement: "!(PLANTED) && ANCHOR",
+    },
+    Fault {
+        name: "a slot freed while its fence may still land",
+        caught_by: &["budgets-hold"],
+        file: "davit-core/src/plan/slots.rs",
+        anchor: "if may_land ||",
+        replacement: "if may_land && !(PLANTED) ||",
+    },
+    Fault {
+        name: "policies that cannot be listed, taken for none",
+        caught_by: &["unknown-is-not-empty", "budgets-hold"],
+        file: "davit-core/src/plan/admission.rs",
+        anchor: "situation.current(view.policies(), plan)?;",
+        replacement: "if !(PLANTED) { ANCHOR }",
+    },
+    Fault {
+        name: "a pod left to an eviction webhook that is unreachable",
+        caught_by: &["deadlines-are-kept"],
+        file: "davit-core/src/plan/removal.rs",
+        anchor: "let is_denied = attempt.was_refused(Refusal::Denied)",
+        replacement: "ANCHOR || PLANTED && attempt.outcome.refusal().is_none()",
+    },
 ];
 
 impl Fault {
