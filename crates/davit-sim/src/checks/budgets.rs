@@ -131,8 +131,21 @@ impl BudgetsHold {
         let is_lost = !node.is("Ready") && unready_for(state, node, state.now()) > Some(LOST_AFTER);
         is_voluntary(state, record)
             && !is_lost
-            && (!has_room(state, node, &down, owed, size) || names_a_loss(state, record))
+            && (!has_room(state, node, &down, owed, size)
+                || names_a_loss(state, record)
+                || names_an_overlap(state, record, node))
     }
+}
+
+/// Whether the record says that it waits for another drain, which truly has yet to take a pod of an app on this node.
+fn names_an_overlap(state: &State, record: &Object, node: &Object) -> bool {
+    let (store, message) = (state.store(), text(&record.status()["message"]));
+    let is_shared = |pod: &Object| store.pods_on(&node.key).any(|own| own.label("app") == pod.label("app"));
+    others(state, node).any(|other| {
+        has_note(other)
+            && message.contains(&format!("the drain of {},", other.key))
+            && store.pods_on(&other.key).any(|pod| is_drainable(pod) && is_shared(pod))
+    })
 }
 
 /// `owed` counts more machines that are down, and may be in any zone.
