@@ -46,8 +46,8 @@ impl Check for RemovalHasCause {
             Happening::Answered { process, call, reply }
                 if call.kind == Kind::Lease && call.is_write() && reply.is_success() =>
             {
-                if self.renewed.insert(process, state.now()).is_none_or(|last| last + TERM_GAP < state.now())
-                {
+                let last = self.renewed.insert(process, state.now());
+                if last.is_none_or(|last| last + TERM_GAP < state.now()) {
                     self.denied.retain(|(told, _), _| *told != process);
                 }
             }

@@ -214,7 +214,7 @@ impl Scenario {
             scenario.turn_to_recommendations();
         } else if !is_nth && seed % 12 == 11 {
             scenario.turn_to_resizes(rng);
-        } else if !is_nth && seed % 6 == 0 {
+        } else if !is_nth && seed.is_multiple_of(6) {
             scenario.turn_to_shortage(rng);
         }
         scenario.add_troubles(rng);

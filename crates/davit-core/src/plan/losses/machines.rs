@@ -119,8 +119,11 @@ impl<'a> Review<'a> {
     fn stands_in(&self, node: &Node, lost: &LostMachine) -> bool {
         let policies = self.situation.view.policies().last_seen();
         let mut pools = lost.pools.iter().filter_map(|name| policies.named(name));
-        // Creation times are rounded down, and a node from the same second may have stood in for another already.
-        node.meta.created >= lost.since
+        // Creation times are rounded down, so one from the same second counts only if it was seen to come later.
+        let came_later = node.meta.created == whole_seconds(lost.since)
+            && self.situation.history.began <= lost.since
+            && self.situation.view.hearing().listening_since(node) > lost.since;
+        (node.meta.created >= lost.since || came_later)
             && node.is_control_plane() == lost.is_control_plane()
             && pools.all(|policy| policy.selector.matches(&node.labels))
     }

@@ -325,6 +325,33 @@ fn pods_that_left_before_all_were_listed_are_waited_for() {
 }
 
 #[test]
+fn a_node_that_joins_in_the_second_of_the_fence_stands_in_only_if_it_came_after_it() {
+    for (joins_at, stands_in) in [(100, false), (900, true)] {
+        let mut world = World::pool(6);
+        world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+        let mut moments = [500, joins_at];
+        moments.sort();
+        for millis in moments {
+            world.now = at(0) + SignedDuration::from_millis(millis);
+            world.view.set_time(world.now, false);
+            if millis == 500 {
+                world.ask(0, Cause::SpotInterruption, Some(120));
+            } else {
+                world.now = at(0);
+                world.join(6);
+                world.now = at(0) + SignedDuration::from_millis(millis);
+            }
+            world.settle();
+        }
+        world.advance_to(2);
+        world.settle();
+        world.delete::<Node>("", "n0");
+        world.ask(5, Cause::Manual, None);
+        assert_eq!(world.fenced().contains(&5), stands_in, "{joins_at}");
+    }
+}
+
+#[test]
 fn a_machine_is_not_owed_once_its_group_has_all_that_it_wants() {
     let group = |desired| PoolLook::Group {
         name: "g".into(),
