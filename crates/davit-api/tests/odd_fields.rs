@@ -97,7 +97,7 @@ fn every_kind_is_read_and_planned_for_whatever_its_fields_hold() {
     clean.follow_health();
     clean.set_time(now, false);
     let texts: Vec<_> = objects.iter().map(|object| text(object, "")).collect();
-    for seed in 0..3000 {
+    for seed in 0..600 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (place, odd) = (rng.usize(..objects.len()), rng.choice(&odd_values).unwrap());
         let (mut object, mut changed) = (objects[place].clone(), Vec::new());

@@ -36,24 +36,34 @@ pub fn crash_at_every_write(replica_counts: &[usize]) -> Result<usize, (CrashPoi
     let mut tried = 0;
     for &replicas in replica_counts {
         let undisturbed = checked(CrashPoint { replicas, crash: None })?;
-        for write in 1..=undisturbed.writes {
-            for fault in [Fault::CrashBeforeWrite, Fault::CrashAfterWrite] {
-                let point = CrashPoint { replicas, crash: Some(Crash { write, fault }) };
-                let ending = checked(point)?.ending;
-                if ending != undisturbed.ending {
-                    let only_in = |one: &[String], other: &[String]| {
-                        one.iter().filter(|line| !other.contains(line)).cloned().collect::<Vec<_>>()
-                    };
-                    let (found, wanted) =
-                        (only_in(&ending, &undisturbed.ending), only_in(&undisturbed.ending, &ending));
-                    let message = format!("it ended with {found:?} in place of {wanted:?}");
-                    return Err((point, Violation { check: "same-ending", message }));
-                }
-                tried += 1;
-            }
-        }
+        let (writes, wanted) = (undisturbed.writes, &undisturbed.ending);
+        let try_all = |fault| {
+            (1..=writes).try_fold(0, |count, write| {
+                ends_as(CrashPoint { replicas, crash: Some(Crash { write, fault }) }, wanted)
+                    .map(|()| count + 1)
+            })
+        };
+        let (before, after) = std::thread::scope(|scope| {
+            let before = scope.spawn(|| try_all(Fault::CrashBeforeWrite));
+            let after = try_all(Fault::CrashAfterWrite);
+            (before.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), after)
+        });
+        tried += before? + after?;
     }
     Ok(tried)
+}
+
+fn ends_as(point: CrashPoint, wanted: &[String]) -> Result<(), (CrashPoint, Violation)> {
+    let ending = checked(point)?.ending;
+    if ending == wanted {
+        return Ok(());
+    }
+    let only_in = |one: &[String], other: &[String]| {
+        one.iter().filter(|line| !other.contains(line)).cloned().collect::<Vec<_>>()
+    };
+    let (found, wanted) = (only_in(&ending, wanted), only_in(wanted, &ending));
+    let message = format!("it ended with {found:?} in place of {wanted:?}");
+    Err((point, Violation { check: "same-ending", message }))
 }
 
 fn checked(point: CrashPoint) -> Result<Outcome, (CrashPoint, Violation)> {
