@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Plan, Situation, census::Census, limit::Limit};
 use crate::{
     model::{Record, Slot},
-    time::{after, seconds, whole_millis},
+    time::{after, is_future, seconds, whole_millis},
     view::Subject,
 };
 
@@ -22,7 +22,7 @@ pub(super) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, plan
             view.records_of(&Subject::Node(slot.node.clone())).find(|record| record.meta.uid == slot.record);
         let mut slot = Slot { workloads: Vec::new(), ..slot.clone() };
         // A time from a backup or a wrong clock must not hold the slot for ever.
-        if slot.since > after(now, FENCE_FLIGHT) {
+        if is_future(slot.since, now) {
             slot.since = whole_millis(now);
         }
         slot.fenced |= node.is_some_and(|node| node.note.is_some())

@@ -11,7 +11,7 @@ use super::{Plan, Situation, limit::Limit, rules::Rules};
 use crate::{
     model::{Losses, Name, Node, QueueReason},
     selector::Labels,
-    time::{after, seconds},
+    time::{after, is_future, seconds},
     view::Subject,
 };
 
@@ -119,7 +119,7 @@ impl Review<'_> {
 
     /// A time from a backup or a wrong clock must not put a halt off for ever.
     fn bring_back(&self, time: &mut Timestamp) {
-        if *time > after(self.situation.now, HANDOVER) {
+        if is_future(*time, self.situation.now) {
             *time = self.situation.now;
         }
     }

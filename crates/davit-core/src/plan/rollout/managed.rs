@@ -107,9 +107,7 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
     let mut is_busy = false;
     let has_aged = |span, plan: &mut Plan| plan.has_reached(after(state.at, span), now);
     // Once a set has grown again, a view from before it shrank takes its removed machines for ones that stay.
-    // No object holds a version that is later than its own, unless it comes from a backup.
-    let is_behind =
-        state.seen <= deployment.meta.version && !view.machines().last_seen().has_seen(state.seen);
+    let is_behind = view.machines().last_seen().awaits(state.seen, &deployment.meta);
     if is_behind && !has_aged(ORDER_LIFETIME, plan) {
         (is_busy, plan.awaits_view) = (true, true);
     }
