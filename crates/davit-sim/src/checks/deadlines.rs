@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::facts::{
-    budgets, created, deployment_of, grace, hard_deadline, is_drainable, skew, tolerates_fence,
+    budgets, created, deployment_of, drains, grace, hard_deadline, is_drainable, skew, tolerates_fence,
 };
 use super::{Check, Happening, MARGIN, Verdict, require};
 use crate::names::DO_NOT_DISRUPT;
@@ -65,6 +65,13 @@ impl DeadlinesAreKept {
         if !state.settings.selects(node) || calm_from.max(warned_at + self.warning_min) > state.now() {
             return Ok(());
         }
+        let has_deadline =
+            |record: &Arc<Object>| drains(state, record, node) && hard_deadline(record).is_some();
+        require!(
+            warned_at + RECOVERY > state.now() || state.store().all(Kind::Record).any(has_deadline),
+            "{} goes with no record",
+            node.key
+        );
         for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !pod.is_terminating()) {
             require!(
                 self.is_excused(state, pod),
