@@ -26,21 +26,22 @@ pub struct Failure {
     /// The HTTP status, if there was a reply.
     pub code: Option<u16>,
     pub retry_after: Duration,
+    pub has_timed_out: bool,
 }
-
-const TIMED_OUT: &str = "the API server did not answer within";
 
 impl Failure {
     pub(crate) fn unknown(message: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Unknown(message.into()), code: None, retry_after: Duration::ZERO }
+        Self {
+            outcome: Outcome::Unknown(message.into()),
+            code: None,
+            retry_after: Duration::ZERO,
+            has_timed_out: false,
+        }
     }
 
     pub(crate) fn timed_out(timeout: Duration) -> Self {
-        Self::unknown(format!("{TIMED_OUT} {} s", timeout.as_secs()))
-    }
-
-    pub(crate) fn has_timed_out(&self) -> bool {
-        self.message().starts_with(TIMED_OUT)
+        let message = format!("the API server did not answer within {} s", timeout.as_secs());
+        Self { has_timed_out: true, ..Self::unknown(message) }
     }
 
     pub(crate) fn caused_by(error: &dyn Error) -> Self {
@@ -117,6 +118,7 @@ pub(crate) async fn accept(response: http::Response<Body>) -> Result<Body, Failu
         outcome: reply::failure(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default()),
         code: Some(head.status.as_u16()),
         retry_after: Duration::from_secs(retry_after.unwrap_or(0).min(RETRY_AFTER_MAX)),
+        has_timed_out: false,
     })
 }
 

@@ -147,8 +147,11 @@ impl<'a> Executor<'a> {
     }
 
     fn enqueue(&mut self, key: ActionKey, subject: Option<Subject>, action: Action) {
-        // A pod's last call ends any pause.
-        let is_same = |job: &Job| job.action.patience().is_some() == action.patience().is_some();
+        // A pod's last call ends any pause, and so does another deadline.
+        let is_same = |job: &Job| {
+            job.action.patience().is_some() == action.patience().is_some()
+                && action.pressing_deadline().is_none_or(|time| job.action.pressing_deadline() == Some(time))
+        };
         let (number, retry) = self.withdraw(&key).filter(is_same).map_or_else(
             || {
                 self.tickets_issued += 1;

@@ -91,7 +91,11 @@ mod tests {
             ..Outcome::Refused(Refusal::Throttled, String::new()).into()
         };
         let waits = [8, -8].map(|left| {
-            let grace = Grace { wanted: seconds(3), deadline: Some(now + seconds(left)) };
+            let grace = Grace {
+                wanted: seconds(3),
+                deadline: Some(now - seconds(60)),
+                next_deadline: Some(now + seconds(left)),
+            };
             let action = Action::DeletePod { pod: Meta::default(), grace };
             let mut retry = Retry::first(&action);
             retry.note(&action, &throttled, now, &mut rng);

@@ -79,7 +79,7 @@ impl<'a, T: Kind> Trouble<'a, T> {
         metrics.watch_restarted(T::LABEL, cause.label());
         metrics.kind_is_unknown(T::LABEL, true);
         let (remedy, is_slow) = match cause {
-            Break::Failed(failure) => (failure.remedy_for::<T>(), failure.has_timed_out()),
+            Break::Failed(failure) => (failure.remedy_for::<T>(), failure.has_timed_out),
             Break::Stalled => (None, self.breaks > 1),
             Break::Expired | Break::Doubted => (None, false),
         };

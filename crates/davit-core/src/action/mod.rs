@@ -1,13 +1,16 @@
 //! What a plan asks for. An action carries its preconditions, and leaves the executor nothing to choose.
 
 mod health;
+mod order;
 mod resize;
 mod rollout;
+mod wording;
 
 use std::{collections::BTreeMap, fmt};
 
 pub use health::{HealthAction, HealthChange, HealthStep};
 use jiff::{SignedDuration, Timestamp};
+pub use order::{Lane, Lock};
 pub use resize::{ResizeAction, ResizeStep};
 pub use rollout::{GroupCall, Patched, RolloutAction, RolloutStep, TemplateRef};
 
@@ -208,10 +211,12 @@ pub struct NodeChange {
     pub note: Option<FenceNote>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Grace {
     pub wanted: SignedDuration,
     pub deadline: Option<Timestamp>,
+    /// The first that is still to come, since a machine may outlive one deadline and go at another.
+    pub next_deadline: Option<Timestamp>,
 }
 
 impl Grace {
@@ -296,34 +301,6 @@ pub struct ActionKey {
     pub object: Name,
 }
 
-/// The order of work under load.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
-    /// Records and fences.
-    Urgent,
-    /// Deleting pods at their last call. It must not queue behind the hung calls that it stands in for.
-    Delete,
-    /// All else that is done for a pod at its last call, and the reads that a deadline depends on.
-    LastCall,
-    /// Taking pods off nodes, by earliest deadline.
-    Drain(Timestamp),
-    /// Status and Events.
-    Report,
-}
-
-/// Two actions that share a lock are never in flight together.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lock {
-    /// The second write would only conflict with the first.
-    Object(Name),
-    /// Concurrent evictions conflict on their budget, and the server then sleeps before each retry.
-    Budget(Key),
-    /// A zone's next taint must see the last, or they would share one turn.
-    Zone(Name),
-    /// It conflicts with nothing but itself.
-    Call(ActionKey),
-}
-
 impl Action {
     pub fn key(&self) -> ActionKey {
         let (step, object) = match self {
@@ -379,155 +356,5 @@ impl Action {
                 | Step::Rollout(RolloutStep::LookAtGroup)
                 | Step::Resize(ResizeStep::ReadOwner | ResizeStep::ReadAdmission)
         )
-    }
-
-    pub fn lane(&self) -> Lane {
-        match self {
-            Self::CreateRecord { .. }
-            | Self::ReviseRecord { .. }
-            | Self::DeleteClaim { .. }
-            | Self::Hook { .. }
-            | Self::ReadTags { .. }
-            | Self::DeleteMessage { .. }
-            | Self::WriteLedger { .. }
-            | Self::ReplaceMachine { .. }
-            | Self::Fence { .. }
-            | Self::Unfence { .. }
-            | Self::SetStatus { is_urgent: true, .. } => Lane::Urgent,
-            Self::DeletePod { .. } => Lane::Delete,
-            Self::Evict { patience: Some(_), .. }
-            | Self::Annotate { is_last_call: true, .. }
-            | Self::MarkTarget { .. }
-            | Self::ReadCause { .. }
-            | Self::ListPods { is_pressing: true, .. } => Lane::LastCall,
-            Self::Evict { grace, .. } => Lane::Drain(grace.deadline.unwrap_or(Timestamp::MAX)),
-            Self::Annotate { deadline, .. } | Self::Scale { deadline, .. } => {
-                Lane::Drain(deadline.unwrap_or(Timestamp::MAX))
-            }
-            Self::Health(action) => action.lane(),
-            Self::Rollout(_) | Self::ReadPool { .. } => Lane::Drain(Timestamp::MAX),
-            Self::Resize(action) => action.lane(),
-            _ => Lane::Report,
-        }
-    }
-
-    /// How long its plan can wait for an outcome, sent or not, before it must be told that there is none.
-    pub fn patience(&self) -> Option<SignedDuration> {
-        match self {
-            Self::Evict { patience, .. } => *patience,
-            Self::Annotate { is_last_call: true, .. } | Self::MarkTarget { .. } => {
-                Some(SignedDuration::from_secs(1))
-            }
-            _ => None,
-        }
-    }
-
-    /// When its pod's machine goes, if it stops a pod whose last call has come.
-    pub fn pressing_deadline(&self) -> Option<Timestamp> {
-        match self {
-            Self::Evict { grace, patience: Some(_), .. } | Self::DeletePod { grace, .. } => grace.deadline,
-            _ => None,
-        }
-    }
-
-    pub fn locks(&self) -> Vec<Lock> {
-        match self {
-            // An earlier call for the same pod or budget may be hanging.
-            _ if matches!(self.lane(), Lane::Delete | Lane::LastCall) => vec![Lock::Call(self.key())],
-            Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone())],
-            Self::ReviseRecord { record: object, .. } | Self::Scale { object, .. } => {
-                vec![Lock::Object(object.uid.clone())]
-            }
-            // A storm asks about the hook once.
-            Self::Hook { call: HookCall::Describe, hook, .. } => {
-                vec![Lock::Object(format!("{}/{}", hook.group, hook.name).into())]
-            }
-            Self::Hook { .. }
-            | Self::ReadTags { .. }
-            | Self::ReadPool { .. }
-            | Self::ReplaceMachine { .. } => {
-                vec![Lock::Call(self.key())]
-            }
-            Self::Evict { pod, budget: Some(budget), .. } => {
-                vec![Lock::Budget(budget.clone()), Lock::Object(pod.uid.clone())]
-            }
-            Self::Health(action) => action.locks().unwrap_or_else(|| vec![Lock::Call(self.key())]),
-            Self::Rollout(RolloutAction::Patch { object, .. }) => vec![Lock::Object(object.uid.clone())],
-            Self::Resize(action) => vec![action.lock()],
-            _ => vec![Lock::Object(self.key().object)],
-        }
-    }
-}
-
-/// Completes "davit would ..." and "could not ...".
-impl fmt::Display for Action {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::CreateRecord { name, .. } => write!(out, "create NodeDisruption {name}"),
-            Self::SetStatus { record, status, .. } => {
-                write!(out, "set NodeDisruption {} to {}", record.key, status.phase.unwrap_or_default())
-            }
-            Self::ReviseRecord { record, revision: Revision::Cancel, .. } => {
-                write!(out, "cancel NodeDisruption {}", record.key)
-            }
-            Self::ReviseRecord { record, .. } => {
-                write!(out, "move the deadline of NodeDisruption {}", record.key)
-            }
-            Self::DeleteClaim { claim } => write!(out, "delete NodeClaim {}", claim.key),
-            Self::Hook { call, instance, hook, .. } => {
-                let verb = match call {
-                    HookCall::Describe => "look up",
-                    HookCall::Heartbeat => "extend",
-                    HookCall::Complete => "complete",
-                };
-                write!(out, "{verb} lifecycle hook {:?} of {instance}", hook.name)
-            }
-            Self::ReadTags { instance, .. } => write!(out, "read the tags of {instance}"),
-            Self::ReadPool { instance, .. } => write!(out, "read the Auto Scaling group of {instance}"),
-            Self::WriteLedger { slots, .. } => {
-                write!(
-                    out,
-                    "write the ledger, with {} slots held",
-                    slots.iter().filter(|slot| slot.ended_at.is_none()).count()
-                )
-            }
-            Self::SetPolicyStatus { policy, .. } => {
-                write!(out, "set the status of DisruptionPolicy {}", policy.key)
-            }
-            Self::Scale { kind, object, value: Some(value), .. } => {
-                write!(out, "set {kind} {} to {value}", object.key)
-            }
-            Self::Scale { kind, object, .. } => write!(out, "update davit's note on {kind} {}", object.key),
-            Self::ReplaceMachine { instance, .. } => {
-                write!(out, "have its Auto Scaling group replace {instance}")
-            }
-            Self::DeleteRecord { record } => write!(out, "collect NodeDisruption {}", record.key),
-            Self::DeleteMessage { message, .. } => write!(out, "delete message {message:?}"),
-            Self::Fence { node, part: FencePart::Whole, .. } => write!(out, "fence node {}", node.key),
-            Self::Fence { node, part: FencePart::Cordon, .. } => write!(out, "cordon node {}", node.key),
-            Self::Fence { node, part: FencePart::Taint, .. } => write!(out, "taint node {}", node.key),
-            Self::Fence { node, part: FencePart::Exclusion, .. } => {
-                write!(out, "exclude node {} from load balancers", node.key)
-            }
-            Self::Unfence { node, .. } => write!(out, "lift the fence from node {}", node.key),
-            Self::SetConditions { node, set, .. } if set.is_empty() => {
-                write!(out, "remove davit's conditions from node {}", node.key)
-            }
-            Self::SetConditions { node, .. } => write!(out, "set the conditions of node {}", node.key),
-            Self::Annotate { pod, warning, .. } if warning.cause.is_none() => {
-                write!(out, "remove davit's annotations from pod {}", pod.key)
-            }
-            Self::Annotate { pod, .. } => write!(out, "annotate pod {}", pod.key),
-            Self::Evict { pod, .. } => write!(out, "evict pod {}", pod.key),
-            Self::MarkTarget { pod, .. } => write!(out, "set DisruptionTarget on pod {}", pod.key),
-            Self::DeletePod { pod, .. } => write!(out, "delete pod {} past its PodDisruptionBudget", pod.key),
-            Self::Health(action) => action.fmt(out),
-            Self::Rollout(action) => action.fmt(out),
-            Self::Resize(action) => action.fmt(out),
-            Self::ReadNode { name, .. } => write!(out, "read node {name}"),
-            Self::ReadCause { record, .. } => write!(out, "read NodeDisruption {} and its node", record.key),
-            Self::ListPods { node, .. } => write!(out, "list the pods of node {node}"),
-            Self::Announce(event) => write!(out, "create a {} Event for {}", event.reason(), event.about.key),
-        }
     }
 }

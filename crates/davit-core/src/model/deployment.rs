@@ -56,6 +56,8 @@ pub struct SurgeNote {
     pub ready: u32,
     /// Each has one extra pod. They may leave in this order, one for each that is Ready.
     pub pods: Vec<Replaced>,
+    /// How far the watch of pods had come at the last raise. An older view may count pods that a scale-down took.
+    pub pods_version: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,9 +17,23 @@ pub struct Losses {
     /// More was lost than the ledger holds, or what it held is unreadable. Only a person can say that all is well.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    /// When a leader last wrote these. It had taken in every Node that was gone by then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reviewed_at: Option<Timestamp>,
 }
 
 impl Losses {
+    /// Stands for the policies of a Node that went before they were noted. No policy's name has a bracket.
+    pub(crate) const ANY_POOL: &str = "(any)";
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.workloads.is_empty() && self.machines.is_empty() && !self.incomplete
+    }
+
+    pub(crate) fn is_pool_unknown(pools: &[Name]) -> bool {
+        pools.iter().any(|pool| &**pool == Self::ANY_POOL)
+    }
+
     /// Why voluntary work is halted, in one sentence for each cause.
     pub fn halts(&self) -> impl Iterator<Item = String> {
         let workloads = self.workloads.iter().filter(|lost| lost.halted).map(|lost| {

@@ -197,6 +197,9 @@ pub struct FenceNote {
     /// Each workload that had a Ready pod on the node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workloads: Vec<Baseline>,
+    /// The pods were not known when the fence went up, so `workloads` lacks some.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub workloads_unknown: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -173,6 +173,11 @@ impl GroupCallNote {
     pub(crate) fn is_raise(&self) -> bool {
         self.to > self.from
     }
+
+    /// The instance that it terminates with no decrement, so that the group launches another.
+    pub(crate) fn replaces(&self) -> Option<&Name> {
+        self.instance.as_ref().filter(|_| self.to == self.from)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -102,6 +102,7 @@ pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
         policy_status::report(situation, &unadmitted, plan);
     }
     if slots != stored.slots || (losses != stored.losses && may_write_losses(situation, stored, plan)) {
+        let losses = Losses { reviewed_at: Some(situation.now), ..losses };
         plan.actions.insert(0, Action::WriteLedger { ledger: stored.meta.clone(), slots, losses });
     }
 }

@@ -98,6 +98,10 @@ impl<'a> Disruption<'a> {
         self.deadlines.iter().map(|deadline| deadline.at).min()
     }
 
+    pub(super) fn next_deadline(&self, now: Timestamp, plan: &mut Plan) -> Option<Timestamp> {
+        self.deadlines.iter().map(|deadline| deadline.at).filter(|at| !plan.has_reached(*at, now)).min()
+    }
+
     pub fn halfway(&self) -> Option<Timestamp> {
         self.deadlines.iter().map(|deadline| deadline.halfway).min()
     }
@@ -143,17 +147,23 @@ impl<'a> Disruption<'a> {
 
     /// When the pod stops waiting for its budget and for its turn.
     pub fn last_call(&self, pod: &Pod) -> Option<Timestamp> {
-        self.last_call_for(self.grace(pod))
+        self.calls_for(self.grace(pod)).min()
     }
 
     /// The last call of a pod that can do without its grace. No pod's is later.
     pub(super) fn final_call(&self) -> Option<Timestamp> {
-        self.last_call_for(SignedDuration::ZERO)
+        self.calls_for(SignedDuration::ZERO).min()
     }
 
-    fn last_call_for(&self, grace: SignedDuration) -> Option<Timestamp> {
-        let last_call =
-            |deadline: &Deadline| before(before(deadline.at, grace), MARGIN).max(deadline.halfway);
-        self.deadlines.iter().map(last_call).min()
+    /// The first call of any deadline that is not before this time.
+    pub(super) fn call_from(&self, pod: &Pod, time: Timestamp) -> Option<Timestamp> {
+        let calls = self.calls_for(self.grace(pod)).chain(self.calls_for(SignedDuration::ZERO));
+        calls.filter(|call| *call >= time).min()
+    }
+
+    fn calls_for(&self, grace: SignedDuration) -> impl Iterator<Item = Timestamp> {
+        let call =
+            move |deadline: &Deadline| before(before(deadline.at, grace), MARGIN).max(deadline.halfway);
+        self.deadlines.iter().map(call)
     }
 }

@@ -112,14 +112,12 @@ fn first_note(situation: Situation<'_>, node: &Node) -> FenceNote {
     let cordon = Taint::no_schedule(CORDON_TAINT_KEY, "");
     let residents =
         situation.view.pods_on(node.name()).filter(|pod| pod.is_drainable() && pod.tolerates(&cordon));
+    let (heeds, view) = (situation.settings.heeds_policies, situation.view);
     FenceNote {
         since: whole_millis(situation.now),
         residents: residents.map(|pod| pod.meta.uid.clone()).collect(),
-        workloads: if situation.settings.heeds_policies && !situation.view.is_partial() {
-            situation.view.baselines_on(node.name())
-        } else {
-            Vec::new()
-        },
+        workloads: if heeds && !view.is_partial() { view.baselines_on(node.name()) } else { Vec::new() },
+        workloads_unknown: heeds && (view.is_partial() || view.pods().known().is_err()),
         ..FenceNote::default()
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::{Plan, Settings, Situation, rules::Rules};
-use crate::model::{Cause, LostMachine, Name, Node, NodeBudget, Policy, Record};
+use crate::model::{Cause, Losses, LostMachine, Name, Node, NodeBudget, Policy, Record};
 
 const DEFAULT_PERCENT: usize = 10;
 
@@ -68,7 +68,9 @@ impl<'a> Limit<'a> {
         match self {
             // The node may be gone, so there is no telling whether a later policy would have selected it.
             Self::Budget { policy, .. } => {
-                pools.contains(&policy.meta.key.name) || policy.meta.created > time
+                pools.contains(&policy.meta.key.name)
+                    || Losses::is_pool_unknown(pools)
+                    || policy.meta.created > time
             }
             Self::Default | Self::ManualPace => true,
             Self::ControlPlane => false,
@@ -82,7 +84,8 @@ impl<'a> Limit<'a> {
                     .per
                     .as_ref()
                     .map(|key| lost.labels.get(key).map_or("", String::as_str));
-                self.shares_pool(&lost.pools, lost.gone_at.unwrap_or(lost.since)) && group == value
+                self.shares_pool(&lost.pools, lost.gone_at.unwrap_or(lost.since))
+                    && (group == value || Losses::is_pool_unknown(&lost.pools))
             }
             Self::Default | Self::ManualPace => true,
             Self::ControlPlane => lost.is_control_plane(),

@@ -69,10 +69,11 @@ impl Drain<'_> {
 
     fn evict(&self, staying: &Staying<'_>, plan: &mut Plan) {
         let pod = staying.pod;
+        let grace = self.grace(pod, plan);
         plan.actions.push(Action::Evict {
             pod: pod.meta.clone(),
             is_pinned: false,
-            grace: self.grace(pod),
+            grace,
             budget: staying.budgets.first().map(|budget| budget.meta.key.clone()),
             patience: staying.last_call.map(|_| self.patience()),
         });
@@ -119,7 +120,8 @@ impl Drain<'_> {
             plan.actions.push(Action::MarkTarget { pod: pod.meta.clone(), cause, deadline });
             return;
         }
-        plan.actions.push(Action::DeletePod { pod: pod.meta.clone(), grace: self.grace(pod) });
+        let grace = self.grace(pod, plan);
+        plan.actions.push(Action::DeletePod { pod: pod.meta.clone(), grace });
         let obstacle = match staying.budget_names().join(", ") {
             _ if staying.budget_refusal().is_none() => "the eviction API, which keeps failing".to_owned(),
             names if names.is_empty() => "its PodDisruptionBudget".to_owned(),
@@ -145,8 +147,12 @@ impl Drain<'_> {
         }
     }
 
-    fn grace(&self, pod: &Pod) -> Grace {
-        Grace { wanted: self.disruption.grace(pod), deadline: self.disruption.deadline() }
+    fn grace(&self, pod: &Pod, plan: &mut Plan) -> Grace {
+        Grace {
+            wanted: self.disruption.grace(pod),
+            deadline: self.disruption.deadline(),
+            next_deadline: self.disruption.next_deadline(self.situation.now, plan),
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use jiff::SignedDuration;
 use super::{Plan, Situation, repair, rollout};
 use crate::{
     model::{
-        AfterDrain, Cause, CauseRule, DrainRules, Name, Node, Policy, PolicySpec, QueueReason, Record,
-        Response,
+        AfterDrain, Cause, CauseRule, DrainRules, Losses, Name, Node, Policy, PolicySpec, QueueReason,
+        Record, Response,
     },
     time::seconds,
 };
@@ -35,8 +35,9 @@ impl<'a> Rules<'a> {
 
     /// For a node that may be gone, by the names of the policies that selected it.
     pub fn of_pools(situation: Situation<'a>, pools: &[Name]) -> Self {
-        let policies = pools.iter().filter_map(|name| situation.view.policies().last_seen().named(name));
-        Self::ranked(situation, None, policies.collect())
+        let is_named =
+            |policy: &&Policy| pools.contains(&policy.meta.key.name) || Losses::is_pool_unknown(pools);
+        Self::ranked(situation, None, situation.view.policies().last_seen().iter().filter(is_named).collect())
     }
 
     fn ranked(situation: Situation<'a>, node: Option<&'a Node>, mut policies: Vec<&'a Policy>) -> Self {

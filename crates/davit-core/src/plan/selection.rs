@@ -161,9 +161,10 @@ impl<'a> Drain<'a> {
 
     /// A pod that would only come back has a last call if it was there before it, so that the loop does not start again.
     fn last_call(&self, pod: &Pod, arrival: Arrival) -> Option<Timestamp> {
-        let was_there =
-            |time: &Timestamp| arrival == Arrival::Counted || after(pod.meta.created, seconds(1)) <= *time;
-        self.disruption.last_call(pod).into_iter().chain(self.disruption.final_call()).find(was_there)
+        match arrival {
+            Arrival::Counted => self.disruption.last_call(pod),
+            _ => self.disruption.call_from(pod, after(pod.meta.created, seconds(1))),
+        }
     }
 
     pub(crate) fn surger(&self) -> Surger<'_> {

@@ -213,7 +213,8 @@ impl Replacer<'_> {
         };
         let is_scaled = deployment.is_observed && deployment.scale.value >= note.surged;
         let staying = view.pods_of_deployment(key).filter(|other| self.will_serve(other, note, place));
-        if is_scaled && staying.count() >= note.ready as usize {
+        let is_behind = view.pods().last_seen().awaits(note.pods_version, target.meta);
+        if is_scaled && !is_behind && staying.count() >= note.ready as usize {
             return Surge::Clear;
         }
         let unplaced = view.pods_of_deployment(key).filter(|other| other.is_active()).find_map(|other| {
@@ -255,8 +256,9 @@ impl Replacer<'_> {
 
     fn note_to_extend(&self, deployment: &Deployment, target: Target<'_>) -> SurgeNote {
         let (value, ready) = (target.scale.value, deployment.scale.value);
-        let first = || SurgeNote { original: value, surged: value, ready, pods: Vec::new() };
-        target.note(self.0.view).cloned().unwrap_or_else(first)
+        let first = || SurgeNote { original: value, surged: value, ready, ..SurgeNote::default() };
+        let pods_version = self.0.view.pods().last_seen().watched_version();
+        SurgeNote { pods_version, ..target.note(self.0.view).cloned().unwrap_or_else(first) }
     }
 
     /// Whether the pod can be counted on once the note's pods up to `place` have gone. Those after it go only on a

@@ -20,7 +20,6 @@ use crate::troubles::Webhook;
 const RECOVERY: Duration = Duration::from_secs(60);
 /// A warning that is enough when no fault has struck.
 const SHORT_WARNING: Duration = Duration::from_secs(15);
-const DENIAL_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct DeadlinesAreKept {
     warning_min: Duration,
@@ -45,14 +44,9 @@ impl DeadlinesAreKept {
         let may_wait = pod.annotation(DO_NOT_DISRUPT).is_some() || deployment_of(state, pod).is_some();
         let is_recent = |at: Option<&Timestamp>| at.is_some_and(|at| *at + MARGIN > state.now());
         let says_no = matches!(state.troubles.webhooks.get(pod.node_name()), Some(Webhook::Denies(_)));
-        // Once an earlier deadline has passed, davit asks a webhook that keeps saying no only now and then.
-        let is_past = |record: &Arc<Object>| {
-            record.node_name() == pod.node_name()
-                && hard_deadline(record).is_some_and(|at| at + MARGIN < state.now())
-        };
-        let last_said_no = self.denied.get(&pod.key).is_some_and(|at| *at + DENIAL_PAUSE > state.now());
-        tolerates_fence(pod)
-            || (last_said_no && state.store().all(Kind::Record).any(is_past))
+        // One that takes the place of a pod that was just told would be replaced in its turn.
+        let is_latecomer = created(pod) + MARGIN + skew(state) + Duration::from_secs(2) > state.now();
+        (tolerates_fence(pod) && is_latecomer)
             || is_recent(self.bound.get(&pod.key))
             || says_no
             || is_recent(self.denied.get(&pod.key))

@@ -32,8 +32,8 @@ fn turnover(state: &State) -> impl Iterator<Item = &Change> {
     changes.filter(|change| state.settings.selects(&change.object))
 }
 
-/// Whether a Node of this name went with no write to the ledger since its fence, in a run where davit was restarted.
-/// Nothing that the API server holds then tells of what it had.
+/// Whether a Node of this name went with no write to the ledger since its fence, and a record of it was deleted too,
+/// in a run where davit was restarted. Nothing that the API server holds then tells of what it had.
 pub fn went_unnoted(state: &State, name: &str) -> bool {
     let is_it = |change: &Change| change.object.kind == Kind::Node && change.object.key == name;
     let changes = state.store().changes_after(0).iter();
@@ -41,7 +41,13 @@ pub fn went_unnoted(state: &State, name: &str) -> bool {
     // The ledger's first version may have been planned before the fence.
     let is_update = |change: &Change| change.object.kind == Kind::ConfigMap && change.before.is_some();
     let next = since_fence.find(|change| is_update(change) || (is_it(change) && change.removed));
-    state.processes.len() > state.settings.replicas && next.is_some_and(|change| change.removed)
+    let is_its_record = |it: &Change| {
+        it.object.kind == Kind::Record
+            && (it.object.node_name() == name || it.object.status()["nodeName"] == name)
+    };
+    state.processes.len() > state.settings.replicas
+        && state.store().changes_after(0).iter().any(|change| change.removed && is_its_record(change))
+        && next.is_some_and(|change| change.removed)
 }
 
 /// The machines that davit saw taken before this time, less every one that has joined.

@@ -29,6 +29,8 @@ const TERM_GAP: Duration = Duration::from_secs(4);
 pub struct RemovalHasCause {
     /// UIDs of the pods whose eviction a PDB has refused, or a webhook has failed or ignored.
     refused: BTreeSet<String>,
+    /// The keys of those that davit has asked to evict.
+    asked: BTreeSet<String>,
     /// By process and pod, when a webhook's denial was last taken in.
     denied: BTreeMap<(usize, String), Timestamp>,
     /// By process, when its last good renewal of the Lease was answered.
@@ -58,6 +60,9 @@ impl Check for RemovalHasCause {
                 } else if reply.is_success() || reply.says("DisruptionBudget") {
                     self.denied.remove(&key);
                 }
+            }
+            Happening::Sent { call, .. } if call.verb == Verb::Evict => {
+                self.asked.insert(call.key.clone());
             }
             Happening::Sent { process, call } if call.removes_pod() && call.verb == Verb::Delete => {
                 let is_running =
@@ -152,7 +157,8 @@ impl RemovalHasCause {
                 "davit deleted {key} past its PDB with no deadline at hand"
             );
             require!(
-                self.refused.contains(pod.uid()) || state.troubled_until > since,
+                self.refused.contains(pod.uid())
+                    || (self.asked.contains(key) && state.troubled_until > since),
                 "davit deleted {key} though nothing had held its eviction up"
             );
         }

@@ -150,6 +150,21 @@ fn is_blocked(state: &State, record: &Object) -> bool {
     }
 }
 
+/// A rollout that is blocked has not ended, but it must still know what to give back when it does.
+fn remembers_its_debts(state: &State, wanted: usize, was_rebalancing_suspended: bool) -> Verdict {
+    let Some((group, rollout)) =
+        state.cloud.fleet.group.as_ref().zip(state.store().all(Kind::Rollout).next())
+    else {
+        return Ok(());
+    };
+    let stored = &rollout.status()["groups"][0];
+    let most = wanted + count(&stored["surge"]);
+    require!(group.desired <= most, "the group's size is {}, and davit accounts for {most}", group.desired);
+    let is_davits = !group.suspended.is_empty() && !was_rebalancing_suspended;
+    require!(is_davits == (stored["suspendedAZRebalance"] == true), "AZRebalance would not end as it was");
+    Ok(())
+}
+
 pub fn is_rolled(state: &State) -> Verdict {
     let Some(Rollout { size, growth, was_rebalancing_suspended, .. }) = state.settings.rollout else {
         return Ok(());
@@ -157,7 +172,7 @@ pub fn is_rolled(state: &State) -> Verdict {
     let store = state.store();
     if store.all(Kind::Record).any(|record| record.spec()["cause"] == "Rollout" && is_blocked(state, record))
     {
-        return Ok(());
+        return remembers_its_debts(state, size + growth, was_rebalancing_suspended);
     }
     // Nobody can tell a machine that was taken out beside a surge from that surge, taken back.
     let desired = state.cloud.fleet.group.as_ref().map_or(size + growth, |group| group.desired);

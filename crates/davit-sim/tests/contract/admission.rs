@@ -53,7 +53,7 @@ async fn surge(s: &mut Session) -> Result<()> {
         note,
         deadline: None,
     };
-    let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods: Vec::new() });
+    let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, ..SurgeNote::default() });
     let plain = s.read::<Deployment>(&key).await?.meta;
     s.act("surge", 200, &scale(&plain, Some(2), note.clone())).await?;
     s.act("surge from a stale version", 409, &scale(&plain, Some(2), note)).await?;

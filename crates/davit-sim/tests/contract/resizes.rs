@@ -17,7 +17,7 @@ pub async fn play(s: &mut Session) -> Result<()> {
         Action::Resize(ResizeAction::Resize { attempt: "a".into(), pod: pod.clone(), spec, withdraws: false })
     };
     let evict = |pod: &Meta| {
-        let grace = Grace { wanted: SignedDuration::from_secs(30), deadline: None };
+        let grace = Grace { wanted: SignedDuration::from_secs(30), ..Grace::default() };
         Action::Evict { pod: pod.clone(), is_pinned: true, grace, budget: None, patience: None }
     };
     let small = s.read::<Pod>(&key).await?.meta;

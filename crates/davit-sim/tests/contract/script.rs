@@ -357,7 +357,7 @@ fn impostor(object: &Meta) -> Meta {
 }
 
 fn grace(seconds: i64) -> Grace {
-    Grace { wanted: SignedDuration::from_secs(seconds), deadline: None }
+    Grace { wanted: SignedDuration::from_secs(seconds), ..Grace::default() }
 }
 
 fn evict(pod: &Meta, seconds: i64) -> Action {

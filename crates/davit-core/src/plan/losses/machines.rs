@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::Review;
+use super::{Review, unseen::Uncounted};
 use crate::{
     action::Action,
-    model::{Cause, Key, LostMachine, Name, Node, Phase, PoolLook, Readiness, Record},
+    model::{Cause, Key, Losses, LostMachine, Meta, Name, Node, Phase, PoolLook, Readiness, Record},
     plan::{Plan, Situation},
     time::{whole_millis, whole_seconds},
     view::Subject,
@@ -42,6 +42,28 @@ impl<'a> Review<'a> {
                 lost.owed |= self.records_of(&lost).into_iter().any(Record::is_replaced_by_davit);
             }
             all.push(lost);
+        }
+        all.sort_by(|one, other| (one.since, &one.uid).cmp(&(other.since, &other.uid)));
+        added
+    }
+
+    /// Adds the machines of those records that the list lacks, and returns them.
+    pub(super) fn add_orphans(&self, all: &mut Vec<LostMachine>, records: &[&Record]) -> Vec<Uncounted> {
+        let mut known: BTreeSet<_> = all.iter().map(|lost| lost.uid.clone()).collect();
+        let mut added = Vec::new();
+        for record in records {
+            let Some((name, uid)) = record.node_name().zip(record.node_uid()) else { continue };
+            if !known.insert(uid.clone()) {
+                continue;
+            }
+            let meta = Meta { key: Key::cluster(name.clone()), uid: uid.clone(), ..Meta::default() };
+            let node = Node { meta, provider_id: record.spec.provider_id.clone(), ..Node::default() };
+            let gone_at = Some(record.status.ended_at.unwrap_or(whole_millis(self.situation.now)));
+            let since = record.status.fenced_at.unwrap_or(record.meta.created);
+            let pools = vec![Losses::ANY_POOL.into()];
+            let lost = self.describe(&node, gone_at);
+            all.push(LostMachine { since, pools: pools.clone(), labels: BTreeMap::new(), ..lost });
+            added.push(Uncounted { node: name.clone(), pools, since, gone_at });
         }
         all.sort_by(|one, other| (one.since, &one.uid).cmp(&(other.since, &other.uid)));
         added

@@ -1,6 +1,7 @@
 //! What disruptions took, whether it is back, and which voluntary work waits for it. No timer releases that work.
 
 mod machines;
+mod unseen;
 mod workloads;
 
 use std::collections::BTreeSet;
@@ -9,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Plan, Situation, limit::Limit, rules::Rules};
 use crate::{
-    model::{Losses, Name, Node, QueueReason},
+    model::{Losses, LostPods, Name, Node, Pod, QueueReason},
     selector::Labels,
     time::{after, is_future, seconds},
     view::Subject,
@@ -39,7 +40,13 @@ pub(super) fn review(situation: Situation<'_>, has_work: bool, plan: &mut Plan) 
     let mut losses = situation.view.ledger().map(|ledger| ledger.losses.clone()).unwrap_or_default();
     let mut review = Review { situation, has_work, questions: 0 };
     let newly_fenced = review.add_machines(&mut losses.machines);
-    let added = review.add_workloads(&mut losses.workloads, &newly_fenced);
+    let orphans = unseen::orphaned_records(situation, &losses);
+    if !orphans.is_empty() {
+        // This makes the losses differ from those that are stored, so the records are looked at only once.
+        losses.reviewed_at = Some(situation.now);
+    }
+    let uncounted = review.add_orphans(&mut losses.machines, &orphans);
+    let added = review.add_workloads(&mut losses.workloads, &newly_fenced, uncounted);
     review.settle_machines(&mut losses.machines, plan);
     review.settle_workloads(&mut losses.workloads, &added, plan);
     keep_within_size(&mut losses);
@@ -49,7 +56,10 @@ pub(super) fn review(situation: Situation<'_>, has_work: bool, plan: &mut Plan) 
 /// Whether [`review`] could find anything.
 pub(super) fn may_exist(situation: Situation<'_>) -> bool {
     let view = situation.view;
-    view.ledger().is_some_and(|ledger| ledger.losses != Losses::default())
+    let none = Losses::default();
+    let losses = view.ledger().map_or(&none, |ledger| &ledger.losses);
+    !losses.is_empty()
+        || !unseen::orphaned_records(situation, losses).is_empty()
         || view.unrecorded_displacements().next().is_some()
         || view.vanished_nodes().next().is_some()
         || view.nodes().iter().any(|node| node.note.is_some())
@@ -78,9 +88,8 @@ pub(super) fn obstacle(
     let hosted: BTreeSet<_> =
         situation.view.pods_on(node.name()).filter_map(|pod| pod.workload_id()).collect();
     let short = losses.workloads.iter().filter(|lost| {
-        // Pods that this very node took come back sooner if its drain goes on.
         lost.short_since.is_some()
-            && lost.node != *node.name()
+            && !is_helped_by_drain(situation, lost, node)
             && (is_near(&lost.pools, lost.taken_at) || hosted.contains(&lost.baseline.id()))
     });
     let lost = short.min_by_key(|lost| !lost.halted)?;
@@ -91,6 +100,15 @@ pub(super) fn obstacle(
         workloads::doubt(situation, lost)
     );
     Some(if lost.halted { halt(what) } else { (QueueReason::Settling, what) })
+}
+
+/// Whether this very node took the pods, and either its drain is still under way or one of them is stuck on it.
+fn is_helped_by_drain(situation: Situation<'_>, lost: &LostPods, node: &Node) -> bool {
+    let is_stuck = |pod: &Pod| {
+        let was_there = after(pod.meta.created, seconds(1)) <= lost.taken_at;
+        lost.baseline.owns(pod) && pod.is_active() && !pod.ready && was_there
+    };
+    lost.node == *node.name() && (node.note.is_some() || situation.view.pods_on(node.name()).any(is_stuck))
 }
 
 /// Whether davit has yet to empty the node, which it has fenced.

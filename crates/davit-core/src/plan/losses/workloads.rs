@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Review, is_being_emptied};
+use super::{
+    Review, is_being_emptied,
+    unseen::{self, Uncounted},
+};
 use crate::{
     action::{Action, ResizeAction},
     model::{Baseline, LostPods, Name, Node, OwnerLook, Pod, PodPhase, Workload},
@@ -17,7 +20,12 @@ const CREATION_TIME: SignedDuration = seconds(10);
 
 impl Review<'_> {
     /// Returns the ids of those that the view is waiting to see in the ledger.
-    pub(super) fn add_workloads(&self, all: &mut Vec<LostPods>, newly_fenced: &[&Node]) -> BTreeSet<u32> {
+    pub(super) fn add_workloads(
+        &self,
+        all: &mut Vec<LostPods>,
+        newly_fenced: &[&Node],
+        mut uncounted: Vec<Uncounted>,
+    ) -> BTreeSet<u32> {
         let view = self.situation.view;
         let mut places: BTreeMap<_, _> = all.iter().map(|lost| lost.baseline.owner()).zip(0..).collect();
         let mut add = |baseline: &Baseline, node: &Name, pools: &[Name], at: Timestamp| {
@@ -38,6 +46,19 @@ impl Review<'_> {
         for (node, note) in newly_fenced.iter().filter_map(|node| Some((node, node.note.as_ref()?))) {
             let pools = self.pools_of(&node.labels);
             note.workloads.iter().for_each(|baseline| add(baseline, node.name(), &pools, note.since));
+            if note.workloads_unknown && self.situation.now < after(note.since, unseen::LOOK_BACK) {
+                uncounted.push(Uncounted {
+                    node: node.name().clone(),
+                    pools,
+                    since: note.since,
+                    gone_at: None,
+                });
+            }
+        }
+        let pools: BTreeSet<_> = uncounted.iter().flat_map(|it| it.pools.iter().cloned()).collect();
+        let pools = Vec::from_iter(pools);
+        for (baseline, taker) in unseen::infer_baselines(view, &uncounted) {
+            add(&baseline, &taker.node, &pools, taker.since);
         }
         for slot in view.slots() {
             let named = slot

@@ -269,7 +269,7 @@ impl<'a> Turns<'a, '_> {
         let eviction = situation.history.last(Step::Evict, &pod.meta.uid);
         let budget = situation.view.budgets_covering(pod).first().map(|budget| budget.meta.key.clone());
         // Pinned, so that one that lands late cannot hit a pod that has been resized since.
-        let grace = Grace { wanted: pod.template.grace, deadline: None };
+        let grace = Grace { wanted: pod.template.grace, ..Grace::default() };
         plan.actions.push(Action::Evict {
             pod: pod.meta.clone(),
             is_pinned: true,

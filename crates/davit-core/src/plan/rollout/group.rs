@@ -288,7 +288,16 @@ impl<'a> Roller<'a> {
         if state.leaving.len() == before && !is_held_up {
             let orders = rollout::plan(goal, &sets, 1);
             raise = orders[1].size.saturating_sub(sets[1].size).min(group.max.saturating_sub(group.desired));
-            if group_size::next_raise(state).is_some_and(|time| !plan.has_reached(time, self.situation.now)) {
+            // A late terminate with no decrement would launch its replacement on top of the surge.
+            let may_launch = state
+                .unconfirmed_calls
+                .iter()
+                .filter_map(GroupCallNote::replaces)
+                .any(|id| members.iter().any(|member| member.id == *id));
+            if may_launch
+                || group_size::next_raise(state)
+                    .is_some_and(|time| !plan.has_reached(time, self.situation.now))
+            {
                 raise = 0;
             }
             for (index, (set, order)) in sets.iter().zip(orders).enumerate() {

@@ -100,8 +100,10 @@ impl Roller<'_> {
             }
             state.resized_at = Some(note.at);
         } else if is_overdue {
-            // Only the sender can know that the call has left, and only these two calls leave something to undo.
-            if !is_own && (note.is_raise() || note.suspends_rebalancing == Some(true)) {
+            // Only the sender can know that the call has left. These calls would add a machine or a suspension.
+            if !is_own
+                && (note.is_raise() || note.replaces().is_some() || note.suspends_rebalancing == Some(true))
+            {
                 state.unconfirmed_calls.push(note);
             }
         } else {

@@ -28,10 +28,14 @@ pub(super) fn follow(group: &Group, serving: u32, now: Timestamp, state: &mut Gr
         return accept(desired, state);
     }
     let is_late_call = |call: &GroupCallNote| call.is_raise() && call.to == desired;
-    match state.unconfirmed_calls.iter().position(is_late_call).filter(|_| desired > before) {
+    match state.unconfirmed_calls.iter().position(is_late_call).filter(|_| desired != before) {
         Some(index) => {
             state.unconfirmed_calls.remove(index);
-            raise(desired - before, state);
+            match desired.checked_sub(before) {
+                Some(rise) => raise(rise, state),
+                // It has undone its owner's growth, which the next raise restores.
+                None => keep_size(desired, state),
+            }
         }
         None if desired >= before => {
             let growth = restore(desired - before, state);
@@ -59,14 +63,19 @@ fn shrink(fall: u32, serving: u32, now: Timestamp, state: &mut GroupState) {
         return;
     }
     if desired.saturating_add(state.unreplaced) >= size {
-        state.surge = desired.saturating_sub(size);
-        state.taken_back.below_size = size.saturating_sub(desired);
+        keep_size(desired, state);
         state.taken_back.times = state.taken_back.times.saturating_add(1);
         state.taken_back.at = Some(whole_millis(now));
     } else {
         state.surge = 0;
         accept(desired, state);
     }
+}
+
+/// Takes a lower desired capacity for nobody's wish to have a smaller group.
+fn keep_size(desired: u32, state: &mut GroupState) {
+    state.surge = desired.saturating_sub(state.progress.replicas);
+    state.taken_back.below_size = state.progress.replicas.saturating_sub(desired);
 }
 
 /// Takes the desired capacity, less davit's surge, for what the owner wants.

@@ -105,7 +105,7 @@ fn no_budget_gives_way_without_a_deadline_that_came_in_time() {
 #[test]
 fn grace_is_cut_to_the_time_left_and_is_never_zero() {
     let grace = |wanted, deadline: Option<i64>| {
-        Grace { wanted: seconds(wanted), deadline: deadline.map(at) }.seconds_at(at(0))
+        Grace { wanted: seconds(wanted), deadline: deadline.map(at), next_deadline: None }.seconds_at(at(0))
     };
     assert_eq!([grace(30, Some(120)), grace(300, Some(120)), grace(300, None)], [30, 120, 300]);
     assert_eq!([grace(0, None), grace(30, Some(0)), grace(30, Some(-9))], [1, 1, 1]);

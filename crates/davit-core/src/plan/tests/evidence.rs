@@ -536,3 +536,80 @@ fn a_kind_that_cannot_be_listed_holds_the_queue_by_name() {
         assert_eq!(world.fenced(), [0]);
     }
 }
+
+#[test]
+fn a_drain_that_was_undone_does_not_begin_again_before_its_pods_are_back() {
+    let mut world = World::pool(4);
+    world.put_pod(replica("a", 0));
+    world.ask(0, Cause::Manual, None);
+    world.settle();
+    world.put_pod(pending(replica("b", 1)));
+    world.delete::<Record>("", "r0");
+    world.pass(2);
+    assert_eq!(world.fenced(), NONE);
+    world.ask(0, Cause::Manual, None);
+    assert_eq!(world.fenced(), NONE);
+    world.put_pod(replica("b", 1));
+    assert_eq!(world.fenced(), [0]);
+}
+
+#[test]
+fn a_node_that_has_broken_its_own_pod_may_be_drained() {
+    let mut world = World::pool(4);
+    world.put_pod(replica("a", 0));
+    world.change(0, |node| node.readiness = Readiness::NotReady);
+    world.put_pod(Pod { ready: false, ..replica("a", 0) });
+    world.settle();
+    world.change(0, |node| node.readiness = Readiness::Ready);
+    [1, 0].into_iter().for_each(|number| world.ask(number, Cause::Manual, None));
+    assert_eq!(world.fenced(), [0]);
+}
+
+fn born(second: i64, pod: Pod) -> Pod {
+    Pod { meta: Meta { created: at(second), ..pod.meta.clone() }, ..pod }
+}
+
+#[test]
+fn pods_that_left_before_they_were_listed_are_waited_for_after_a_crash() {
+    let mut world = World::pool(3);
+    world.put_pod(pending(of("Deployment", "broken", "old", 2)));
+    world.view.observe(Observation::Pod(Update::Failed("403".into())));
+    world.ask(0, Cause::ScaleIn, None);
+    assert_eq!(world.fenced(), [0]);
+    world.put_pod(born(0, pending(replica("b", 2))));
+    world.restart();
+    world.ask(1, Cause::Manual, None);
+    assert!(world.told(1).contains("Deployment app/web from n0"), "{}", world.told(1));
+    world.put_pod(replica("b", 2));
+    assert_eq!(world.fenced(), [0, 1]);
+}
+
+#[test]
+fn a_node_that_went_before_the_ledger_had_it_is_known_by_its_record_and_only_once() {
+    let mut world = World::pool(6);
+    world.put_policy("all", json!({"budgets": [{"nodes": 1, "per": "zone"}]}));
+    world.put_pod(replica("a", 0));
+    world.ask(0, Cause::SpotInterruption, Some(120));
+    let unwritable = || failing(Step::WriteLedger, Outcome::Unknown("no answer".into()));
+    world.settle_with(unwritable());
+    world.put_pod(born(0, pending(replica("b", 2))));
+    world.pass(120);
+    world.delete::<Node>("", "n0");
+    world.settle_with(unwritable());
+    world.pass(1);
+    world.restart();
+    world.ask(5, Cause::Manual, None);
+    assert!(world.told(5).contains("n0 (Gone)"), "{}", world.told(5));
+    world.advance_to(1000);
+    assert_eq!(
+        world.halts(),
+        [
+            "Deployment app/web is not back to its 1 Ready pods, since n0 was disrupted.",
+            "Nothing has replaced the machine of n0."
+        ]
+    );
+    world.resume();
+    world.pass(1);
+    world.restart();
+    assert_eq!((world.fenced(), world.halts()), (vec![5], vec![]));
+}

@@ -328,6 +328,39 @@ fn a_call_that_a_frozen_replica_sends_after_the_rollout_has_ended_is_undone() {
 }
 
 #[test]
+fn a_late_raise_that_undoes_the_owners_growth_is_undone() {
+    let mut rolling =
+        Rolling { freezes: Some(|call| matches!(call, GroupCall::Resize(_))), ..Rolling::new(1, 0) };
+    while rolling.terminated() == 0 {
+        rolling.pass(1);
+    }
+    rolling.group.desired += 4;
+    rolling.pass(1);
+    let late = rolling.frozen.take().unwrap();
+    rolling.land(&late);
+    for instance in rolling.group.instances.split_off(rolling.group.desired as usize) {
+        rolling.remove(&instance.id);
+    }
+    rolling.pass(100);
+    rolling.assert_rolled(9);
+}
+
+#[test]
+fn no_surge_is_added_while_a_frozen_replica_may_yet_have_the_group_launch() {
+    let is_replacing = |call: &GroupCall| matches!(call, GroupCall::Terminate { decrements: false, .. });
+    let mut rolling = Rolling { freezes: Some(is_replacing), ..Rolling::new(0, 1) };
+    rolling.pass(2);
+    let late = rolling.frozen.take().unwrap();
+    rolling.calls.clear();
+    rolling.edit(|it| {
+        it.spec =
+            serde_json::from_value(json!({"groups": ["g"], "maxSurge": 2, "maxUnavailable": 1})).unwrap()
+    });
+    rolling.pass(12);
+    assert_eq!(rolling.calls.first(), Some(&late));
+}
+
+#[test]
 fn a_replica_looks_again_before_it_overwrites_what_another_has_seen() {
     let mut rolling = Rolling::new(1, 0);
     rolling.pass(30);

@@ -276,6 +276,20 @@ fn a_deadline_stops_a_pod_that_tolerates_the_fence() {
 }
 
 #[test]
+fn a_machine_that_outlives_one_deadline_is_still_held_to_the_next() {
+    let mut world = World::with(spot(), []);
+    world.put_record(record("later", Cause::SpotInterruption, Some(600)));
+    world.settle();
+    let tolerations = vec![Toleration { operator: "Exists".into(), ..Toleration::default() }];
+    let late = Pod { meta: Meta { created: at(200), ..meta("app", "a") }, bound_at: at(200), ..pod("a") };
+    world.put_pod(with(late, |it| it.tolerations = tolerations));
+    for (second, pressing) in [(564, None), (565, Some(at(600)))] {
+        world.advance_to(second);
+        assert_eq!(world.plan().actions.iter().find_map(Action::pressing_deadline), pressing);
+    }
+}
+
+#[test]
 fn an_overdue_pod_counts_as_gone_only_once_its_node_has_long_been_unready() {
     for readiness in [Readiness::NotReady, Readiness::Unreachable] {
         let mut world = World::with(manual(), [Pod { grace_ends: Some(at(-3000)), ..pod("a") }]);

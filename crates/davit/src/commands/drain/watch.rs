@@ -84,7 +84,8 @@ fn progress(record: &Record) -> String {
     };
     let left = status.pods_left.filter(|_| phase == Phase::Draining);
     let left = left.map(|left| format!(", {} left", count(left, "pod"))).unwrap_or_default();
-    format!("{node}: {phase}{left}. {}", status.message.as_deref().unwrap_or_default())
+    let (headline, message) = (format!("{phase}{left}."), status.message.as_deref().unwrap_or_default());
+    if message == headline { format!("{node}: {headline}") } else { format!("{node}: {headline} {message}") }
 }
 
 pub async fn first_look(session: &Session, records: Vec<Record>) -> Result<()> {

@@ -1,0 +1,115 @@
+//! Which actions go first, how long each may wait, and which must not be in flight together.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Action, ActionKey, HookCall, RolloutAction};
+use crate::model::{Key, Name};
+
+/// The order of work under load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// Records and fences.
+    Urgent,
+    /// Deleting pods at their last call. It must not queue behind the hung calls that it stands in for.
+    Delete,
+    /// All else that is done for a pod at its last call, and the reads that a deadline depends on.
+    LastCall,
+    /// Taking pods off nodes, by earliest deadline.
+    Drain(Timestamp),
+    /// Status and Events.
+    Report,
+}
+
+/// Two actions that share a lock are never in flight together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    /// The second write would only conflict with the first.
+    Object(Name),
+    /// Concurrent evictions conflict on their budget, and the server then sleeps before each retry.
+    Budget(Key),
+    /// A zone's next taint must see the last, or they would share one turn.
+    Zone(Name),
+    /// It conflicts with nothing but itself.
+    Call(ActionKey),
+}
+
+impl Action {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::CreateRecord { .. }
+            | Self::ReviseRecord { .. }
+            | Self::DeleteClaim { .. }
+            | Self::Hook { .. }
+            | Self::ReadTags { .. }
+            | Self::DeleteMessage { .. }
+            | Self::WriteLedger { .. }
+            | Self::ReplaceMachine { .. }
+            | Self::Fence { .. }
+            | Self::Unfence { .. }
+            | Self::SetStatus { is_urgent: true, .. } => Lane::Urgent,
+            Self::DeletePod { .. } => Lane::Delete,
+            Self::Evict { patience: Some(_), .. }
+            | Self::Annotate { is_last_call: true, .. }
+            | Self::MarkTarget { .. }
+            | Self::ReadCause { .. }
+            | Self::ListPods { is_pressing: true, .. } => Lane::LastCall,
+            Self::Evict { grace, .. } => Lane::Drain(grace.deadline.unwrap_or(Timestamp::MAX)),
+            Self::Annotate { deadline, .. } | Self::Scale { deadline, .. } => {
+                Lane::Drain(deadline.unwrap_or(Timestamp::MAX))
+            }
+            Self::Health(action) => action.lane(),
+            Self::Rollout(_) | Self::ReadPool { .. } => Lane::Drain(Timestamp::MAX),
+            Self::Resize(action) => action.lane(),
+            _ => Lane::Report,
+        }
+    }
+
+    /// How long its plan can wait for an outcome, sent or not, before it must be told that there is none.
+    pub fn patience(&self) -> Option<SignedDuration> {
+        match self {
+            Self::Evict { patience, .. } => *patience,
+            Self::Annotate { is_last_call: true, .. } | Self::MarkTarget { .. } => {
+                Some(SignedDuration::from_secs(1))
+            }
+            _ => None,
+        }
+    }
+
+    /// When its pod's machine goes, if it stops a pod whose last call has come.
+    pub fn pressing_deadline(&self) -> Option<Timestamp> {
+        match self {
+            Self::Evict { grace, patience: Some(_), .. } | Self::DeletePod { grace, .. } => {
+                grace.next_deadline
+            }
+            _ => None,
+        }
+    }
+
+    pub fn locks(&self) -> Vec<Lock> {
+        match self {
+            // An earlier call for the same pod or budget may be hanging.
+            _ if matches!(self.lane(), Lane::Delete | Lane::LastCall) => vec![Lock::Call(self.key())],
+            Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone())],
+            Self::ReviseRecord { record: object, .. } | Self::Scale { object, .. } => {
+                vec![Lock::Object(object.uid.clone())]
+            }
+            // A storm asks about the hook once.
+            Self::Hook { call: HookCall::Describe, hook, .. } => {
+                vec![Lock::Object(format!("{}/{}", hook.group, hook.name).into())]
+            }
+            Self::Hook { .. }
+            | Self::ReadTags { .. }
+            | Self::ReadPool { .. }
+            | Self::ReplaceMachine { .. } => {
+                vec![Lock::Call(self.key())]
+            }
+            Self::Evict { pod, budget: Some(budget), .. } => {
+                vec![Lock::Budget(budget.clone()), Lock::Object(pod.uid.clone())]
+            }
+            Self::Health(action) => action.locks().unwrap_or_else(|| vec![Lock::Call(self.key())]),
+            Self::Rollout(RolloutAction::Patch { object, .. }) => vec![Lock::Object(object.uid.clone())],
+            Self::Resize(action) => vec![action.lock()],
+            _ => vec![Lock::Object(self.key().object)],
+        }
+    }
+}
