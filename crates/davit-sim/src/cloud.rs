@@ -36,6 +36,8 @@ pub struct Cloud {
     pub pool: Pool,
     /// By how many machines an autoscaler has made the group smaller.
     pub shrunk_by: usize,
+    /// The group has launched a machine for an autoscaler or a frozen replica, whatever was still shutting down.
+    pub has_unplanned_launch: bool,
     /// By message id.
     messages: BTreeMap<String, Message>,
     /// The message id of each receipt.
@@ -83,6 +85,7 @@ impl Cloud {
             written_off: BTreeSet::new(),
             pool: Pool::default(),
             shrunk_by: 0,
+            has_unplanned_launch: false,
             messages: BTreeMap::new(),
             receipts: BTreeMap::new(),
             sent: Arc::default(),

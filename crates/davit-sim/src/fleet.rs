@@ -26,6 +26,7 @@ impl Connection {
         let state = &mut *self.world.lock();
         if state.strikes(Fault::FrozenBeforeGroupCall, self.actor(), format_args!("{call:?}")) {
             let length = state.millis(20_000..=150_000);
+            state.cloud.has_unplanned_launch |= matches!(call, GroupCall::Resize(_));
             state.signal(self.process, Signal::Pause(length));
             state.troubled_for(length);
         }

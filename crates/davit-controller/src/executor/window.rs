@@ -15,6 +15,7 @@ const CAUTION: Duration = Duration::from_secs(3);
 /// While fences are going up, evictions trickle: they would slow the fences, and send pods to nodes about to get one.
 const FENCING_QUIET: Duration = Duration::from_millis(100);
 const TRICKLE: usize = 2;
+const LAST_CALLS_MIN: usize = 8;
 /// While a fence waits out a refusal, the lower lanes start a call only this often, or they would take its seat.
 const DRIP: Duration = Duration::from_millis(200);
 /// What a throttled call may wait beyond the time that it is told.
@@ -62,7 +63,8 @@ impl Window {
         match lane {
             Lane::Urgent => self.urgent < self.size(),
             Lane::Delete => self.deleting < self.size(),
-            Lane::LastCall => self.last_calls < self.size(),
+            // A pod is deleted if its eviction waits too long, so one slow call must not keep the others from theirs.
+            Lane::LastCall => self.last_calls < self.size().max(LAST_CALLS_MIN),
             _ if self.next_drip(now).is_some() => false,
             Lane::Drain(_) => self.draining < TRICKLE || self.urgent + self.draining < size,
             Lane::Report => self.reporting == 0 || self.urgent + self.draining + self.reporting < size,

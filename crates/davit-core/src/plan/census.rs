@@ -176,8 +176,9 @@ impl<'a> Census<'a> {
         let covered = self.covered.entry(limit.to_string());
         let covered = covered.or_insert_with(|| self.down.values().filter(counts).cloned().collect());
         // Or a pool that was cordoned by hand would block itself for ever. It goes as an open one would.
+        let is_cordoned_by_hand = candidate.cordoned && candidate.note.as_ref().is_none_or(|it| !it.cordoned);
         let is_other = |down: &&Down<'_>| {
-            down.node.name() != candidate.name() && !(down.awaits_turn && candidate.cordoned)
+            down.node.name() != candidate.name() && !(down.awaits_turn && is_cordoned_by_hand)
         };
         let owed = self.owed.iter().filter(|(lost, _)| limit.covers_lost(lost)).map(|(_, holder)| holder);
         covered.iter().filter(is_other).map(|down| &down.holder).chain(owed).collect()

@@ -121,7 +121,8 @@ pub(super) fn report(
     let (attempt, then) = (replacement(situation, node), rules.then_for(record));
     let applied_at = attempt.filter(|attempt| attempt.was_applied()).map(|attempt| whole_millis(attempt.at));
     status.replaced_at = status.replaced_at.or(applied_at);
-    status.then = status.drained_at.map(|_| then);
+    // A second leader may take Drained back on an old view, after the first has had the machine replaced.
+    status.then = status.drained_at.map(|_| then).or(status.emptied_at.and(status.then));
     let (Some(drained_at), Some(message)) = (status.drained_at, &mut status.message) else { return };
     if let Some(hold) = release_hold(situation, node, record, then)
         .filter(|_| status.replaced_at.or(status.released_at).is_none())

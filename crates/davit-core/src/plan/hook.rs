@@ -76,6 +76,20 @@ impl<'a> Held<'a> {
         completion.or(expiry).map(|attempt| whole_millis(attempt.at))
     }
 
+    /// Whether the hook still holds the machine, once a heartbeat has shown that. If none may be sent, it counts as over.
+    pub fn is_open(&self) -> Option<bool> {
+        match self.last(HookCall::Heartbeat) {
+            _ if !self.is_beating() => Some(false),
+            Some(attempt) if attempt.was_applied() => Some(true),
+            Some(attempt) if attempt.was_rejected() || attempt.was_refused(Refusal::Outdated) => Some(false),
+            _ => None,
+        }
+    }
+
+    pub fn heartbeat(&self) -> Action {
+        self.call(HookCall::Heartbeat)
+    }
+
     pub fn plan(&self, is_drained: bool, plan: &mut Plan) {
         if self.released_at().is_some() {
             return;
@@ -158,7 +172,7 @@ impl<'a> Held<'a> {
             None => plan.has_reached(after(self.record.noticed_at(), interval), now),
         };
         if is_due {
-            plan.actions.push(self.call(HookCall::Heartbeat));
+            plan.actions.push(self.heartbeat());
         }
     }
 

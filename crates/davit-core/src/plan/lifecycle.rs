@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Plan, Situation,
     completion::{self, ADVICE_LIFETIME},
+    hook::Held,
     repair,
     rules::Rules,
     turn,
@@ -27,6 +28,8 @@ pub(super) enum Standing {
     Unconfirmed,
     /// Nothing is done to the node until the record names its UID.
     Unpinned,
+    /// Its machine seems to have come back, and AWS has yet to say whether its lifecycle hook is over.
+    HookInDoubt,
     Noted(&'static str),
     /// The drain starts at this time.
     Scheduled(Timestamp),
@@ -61,8 +64,8 @@ pub(super) fn standing(
     };
     if record.node_uid().is_none() {
         Standing::Unpinned
-    } else if has_come_back(situation, record, node, plan) {
-        Standing::Ending(Phase::Finished, "The machine has come back.")
+    } else if let Some(standing) = after_return(situation, record, node, plan) {
+        standing
     } else if has_outlasted_window(situation, record, node, plan) {
         Standing::Ending(Phase::Finished, "The maintenance window has closed.")
     } else if record.spec.notice.as_ref().is_some_and(|notice| notice.action.as_deref() == Some("advise")) {
@@ -123,7 +126,20 @@ fn is_target(record: &Record, node: &Node) -> bool {
     }
 }
 
-fn has_come_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+/// `None` unless the machine seems to have come back. One that its hook still holds has only flapped.
+fn after_return(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> Option<Standing> {
+    if !seems_back(situation, record, node, plan) {
+        return None;
+    }
+    let has_rebooted = record.status.boot_id.is_some() && record.status.boot_id != node.boot_id;
+    match Held::by(situation, record).filter(|_| !has_rebooted).map_or(Some(false), |held| held.is_open()) {
+        None => Some(Standing::HookInDoubt),
+        Some(true) => None,
+        Some(false) => Some(Standing::Ending(Phase::Finished, "The machine has come back.")),
+    }
+}
+
+fn seems_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
     // Whoever drains a node by hand may reboot it several times before the work is done.
     let may_return = !matches!(record.spec.cause, Cause::Manual | Cause::Unhealthy | Cause::Rollout)
         && !record.is_terminal();

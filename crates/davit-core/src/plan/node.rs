@@ -34,7 +34,7 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
     // A record that is about to be pinned or admitted keeps the fence of one that it replaces.
     let is_undecided = records.iter().any(|(record, standing)| match standing {
         Standing::Queued => node.is_some_and(|node| turn::keeps_fence(situation, record, node, plan)),
-        _ => matches!(standing, Standing::Unpinned | Standing::Unconfirmed),
+        _ => matches!(standing, Standing::Unpinned | Standing::Unconfirmed | Standing::HookInDoubt),
     });
 
     let mut is_lifting = false;
@@ -108,6 +108,9 @@ fn plan_record(
                 .node_name()
                 .map(|name| Action::ReadNode { name: name.clone(), record: record.meta.uid.clone() });
             return plan.actions.extend(read);
+        }
+        Standing::HookInDoubt => {
+            return plan.actions.extend(Held::by(situation, record).map(|held| held.heartbeat()));
         }
         Standing::Unpinned => (node, Phase::Noted, "Pinned to the node."),
         Standing::Noted(message) => (node, Phase::Noted, message),

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     action::Action,
-    model::{BudgetStatus, Node, Policy, PolicyCondition, PolicyStatus, Record},
+    model::{BudgetStatus, Losses, Node, Policy, PolicyCondition, PolicyStatus, Record},
     time::whole_seconds,
 };
 
@@ -26,7 +26,9 @@ pub(super) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
             continue;
         }
         pool.retain(|node| census.has_joined(node));
-        let owed = census.owed().filter(|(lost, _)| lost.pools.contains(&policy.meta.key.name));
+        let owed = census.owed().filter(|(lost, _)| {
+            lost.pools.contains(&policy.meta.key.name) || Losses::is_pool_unknown(&lost.pools)
+        });
         let holders: Vec<_> = pool
             .iter()
             .filter_map(|node| census.holder(node))

@@ -246,11 +246,11 @@ impl Check for BudgetsHold {
         for policy in store.all(Kind::Policy) {
             let down =
                 store.all(Kind::Node).filter(|node| state.settings.selects(node) && is_down(node, true));
-            let named = list(&policy.status()["holders"]).iter().map(|holder| text(&holder["node"]));
             let gone = perhaps_owed(state).1;
-            let named = named.filter(|name| {
-                store.get(Kind::Node, name).is_some() || gone.iter().all(|it| it.key != *name)
-            });
+            let is_truly_gone =
+                |holder: &Value| holder["reason"] == "Gone" && gone.iter().any(|it| holder["node"] == it.key);
+            let named = list(&policy.status()["holders"]).iter().filter(|holder| !is_truly_gone(holder));
+            let named = named.map(|holder| text(&holder["node"]));
             require!(
                 down.map(|node| node.key.as_str()).eq(named),
                 "the policy's status does not name the holders"

@@ -5,16 +5,35 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::facts::{drains, has_note, is_drainable, is_written_off, tolerates_fence};
+use super::voluntary::newly_fenced;
 use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::server::{Kind, Object, text};
+use crate::names::FENCE_NOTE;
+use crate::server::{Kind, Object, list, text, time};
 use crate::state::{Actor, State};
 
 #[derive(Default)]
 pub struct ReleaseIsSafe {
     /// By UID, when each pod was bound past a fence.
     late: BTreeMap<String, Timestamp>,
+    /// By UID, when each pod that tolerates a fence was bound.
+    tolerating: BTreeMap<String, Timestamp>,
+}
+
+impl ReleaseIsSafe {
+    /// A binding's time is in whole seconds, so nobody can tell one from just before a fence from one just after it.
+    fn note_close_calls(&mut self, state: &State, node: &Object) {
+        let note: Value = node.annotation(FENCE_NOTE).and_then(|it| it.parse().ok()).unwrap_or_default();
+        let doubtful_from = time(&note["since"]).map(|since| since - Duration::from_secs(2));
+        for pod in state.store().pods_on(&node.key) {
+            let is_resident = list(&note["residents"]).iter().any(|uid| uid == pod.uid());
+            let bound =
+                self.tolerating.get(pod.uid()).filter(|at| doubtful_from.is_some_and(|from| from <= **at));
+            self.late.extend(bound.filter(|_| !is_resident).map(|at| (pod.uid().to_owned(), *at)));
+        }
+    }
 }
 
 impl Check for ReleaseIsSafe {
@@ -23,6 +42,7 @@ impl Check for ReleaseIsSafe {
     }
 
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
+        newly_fenced(happening).into_iter().for_each(|node| self.note_close_calls(state, node));
         match happening {
             Happening::MachineReleased { instance } => is_drained(state, instance, &self.late),
             Happening::Changed { change, .. } if change.object.kind == Kind::Pod => {
@@ -32,6 +52,9 @@ impl Check for ReleaseIsSafe {
                     && state.store().get(Kind::Node, pod.node_name()).is_some_and(|node| has_note(node))
                 {
                     self.late.insert(pod.uid().to_owned(), state.now());
+                }
+                if is_binding && tolerates_fence(pod) {
+                    self.tolerating.insert(pod.uid().to_owned(), state.now());
                 }
                 Ok(())
             }

@@ -76,11 +76,12 @@ impl RolloutsKeepTheirLimits {
         };
         let of_sets: usize = store.all(Kind::MachineSet).map(|set| room_of(set)).sum();
         // With no surge to give back, a group launches as it terminates.
-        let of_group =
-            state.cloud.fleet.group.as_ref().map_or(0, |group| match surge > 0 && self.lost.is_empty() {
+        let of_group = state.cloud.fleet.group.as_ref().map_or(0, |group| {
+            match surge > 0 && self.lost.is_empty() && !state.cloud.has_unplanned_launch {
                 true => group.desired.max(group.peak),
                 false => group.desired,
-            });
+            }
+        });
         let replicas = store
             .all(Kind::MachineDeployment)
             .next()

@@ -60,7 +60,14 @@ impl Stage {
         // The run must not end while davit is rightly waiting for this.
         if let Some(deadline) = deadline {
             sleep(self.world.now().duration_until(deadline).try_into().unwrap_or_default()).await;
-            if edit.is_none() && self.world.lock().store().get(Kind::Record, &name).is_some() {
+            // A policy may have given the node back by now.
+            let is_live = self
+                .world
+                .lock()
+                .store()
+                .get(Kind::Record, &name)
+                .is_some_and(|it| it.status()["message"] != "The node is given back.");
+            if edit.is_none() && is_live {
                 self.meet_deadline(asked_at);
             }
         }

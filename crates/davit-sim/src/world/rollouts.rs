@@ -91,6 +91,7 @@ fn take_back(state: &mut State, name: &str) {
     let instance = group.instances.iter().find(|it| it.machine.name == name && it.state == "InService");
     let Some(id) = instance.map(|it| it.machine.instance_id.clone()) else { return };
     let is_surge = group.desired > wanted;
+    state.cloud.has_unplanned_launch |= !is_surge;
     if group.terminate(&id, is_surge, now).is_ok() && is_surge {
         state.note_inexcusable(Fault::SurgeTakenBack, Actor::Other("autoscaler"), name);
     }

@@ -117,9 +117,14 @@ impl<'a> Review<'a> {
         };
         let mut new: Vec<_> = view.nodes().iter().filter(is_new).collect();
         new.sort_by_key(|node| node.meta.created);
-        for lost in all.iter_mut().filter(|lost| lost.is_missing()) {
+        let mut missing: Vec<_> = all.iter_mut().filter(|lost| lost.is_missing()).collect();
+        // A node that has taken the name of a lost one replaces that one, or a node that exists would be called gone.
+        missing.sort_by_key(|lost| view.nodes().named(&lost.node).is_none());
+        for lost in missing {
             self.bring_back(&mut lost.since);
-            if let Some(place) = new.iter().position(|node| self.stands_in(node, lost)) {
+            let stands_in = |node: &&Node| self.stands_in(node, lost);
+            let namesake = new.iter().position(|node| *node.name() == lost.node && stands_in(node));
+            if let Some(place) = namesake.or_else(|| new.iter().position(stands_in)) {
                 lost.replaced_by = Some(new.remove(place).name().clone());
             }
             lost.owed = lost.replaced_by.is_none() && self.is_still_wanted(lost, plan);

@@ -208,8 +208,17 @@ fn a_hook_that_is_read_after_its_machine_is_back_from_the_warm_pool_drains_nothi
     let mut world = World::with(scale_in(), [pod("a")]);
     world.edit_node(|node| node.readiness_since = Some(at(900)));
     world.advance_to(1000);
-    assert_eq!(pod_steps(&world.settle()), NOTHING);
+    let is_over = failing(Step::Hook(HookCall::Heartbeat), refused(Refusal::Outdated));
+    assert_eq!(pod_steps(&world.settle_with(is_over)), NOTHING);
     assert_eq!(world.phase("in"), Phase::Finished);
+}
+
+#[test]
+fn a_node_that_flaps_under_its_hook_has_not_come_back() {
+    let mut world = World::with(scale_in(), [pod("a")]);
+    world.edit_node(|node| node.readiness_since = Some(at(40)));
+    world.advance_to(45);
+    assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }
 
 #[test]

@@ -613,3 +613,30 @@ fn a_node_that_went_before_the_ledger_had_it_is_known_by_its_record_and_only_onc
     world.restart();
     assert_eq!((world.fenced(), world.halts()), (vec![5], vec![]));
 }
+
+#[test]
+fn a_new_node_with_the_name_of_a_lost_one_replaces_that_one() {
+    let mut world = after_reclaiming(&[0, 1]);
+    let created = world.now;
+    world.put("", "n1", |meta| Node {
+        meta: Meta { created, uid: "new".into(), ..meta },
+        readiness: Readiness::Ready,
+        ..Node::default()
+    });
+    assert!(world.told(5).ends_with("has n0 (Gone)."), "{}", world.told(5));
+}
+
+#[test]
+fn davits_own_cordon_does_not_put_a_recovered_node_ahead_of_one_that_was_cordoned_by_hand() {
+    let mut world = World::pool(3);
+    world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+    (0..2).for_each(|number| world.put_pod(replica(&format!("p{number}"), number)));
+    world.put_budget(budget("web", 0));
+    world.change(0, |node| (node.readiness, node.readiness_since) = (Readiness::NotReady, Some(at(0))));
+    world.change(1, |node| node.cordoned = true);
+    (0..2).for_each(|number| world.ask(number, Cause::Manual, None));
+    world.advance_to(61);
+    assert_eq!(world.fenced(), [0]);
+    world.change(0, |node| node.readiness = Readiness::Ready);
+    assert_eq!(world.fenced(), [1]);
+}

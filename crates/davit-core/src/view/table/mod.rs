@@ -199,7 +199,7 @@ impl<T: Object> Table<T> {
             Update::Page { items, version } => {
                 self.stage(items, version);
                 // No plan counts on a kind before its first list is whole, so that need not come in one stroke.
-                let is_first = self.current_as_of.is_none() && self.watched_version == 0;
+                let is_first = self.current_as_of.is_none() && self.watched_version == 0 && !self.is_rewound;
                 let news = if is_first { std::mem::take(&mut self.listing.news) } else { Vec::new() };
                 return news.into_iter().filter_map(|item| self.put(item)).collect();
             }

@@ -1,6 +1,6 @@
 //! Taking in a list, page by page, and telling from it whether etcd has been restored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Absence, Change, Table};
 use crate::model::{Meta, Name, Object};
@@ -39,6 +39,8 @@ impl<T: Object> Table<T> {
 
     pub(super) fn stage(&mut self, items: Vec<T>, version: u64) {
         if self.listing.version != version {
+            // The pages of a first list are in the table already, even if that list was given up.
+            self.is_rewound |= version < self.listing.version;
             self.listing = Listing::at(version);
         }
         for item in items {
@@ -80,10 +82,13 @@ impl<T: Object> Table<T> {
                 }
             }
         });
-        let mut changes: Vec<_> = vanished
-            .map(|old| Change { key: old.get().meta().key.clone(), old: Some(old.into_inner()) })
-            .collect();
-        changes.extend(news.into_iter().filter_map(|item| self.put(item)));
+        let mut gone: BTreeMap<_, _> =
+            vanished.map(|old| (old.get().meta().key.clone(), old.into_inner())).collect();
+        // One change for each name, or whoever counts objects would count a successor twice.
+        let puts = news.into_iter().filter_map(|item| self.put(item));
+        let mut changes: Vec<_> =
+            puts.map(|Change { key, old }| Change { old: old.or(gone.remove(&key)), key }).collect();
+        changes.splice(..0, gone.into_iter().map(|(key, old)| Change { key, old: Some(old) }));
         changes
     }
 }

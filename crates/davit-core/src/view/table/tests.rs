@@ -157,3 +157,20 @@ fn an_undecodable_object_keeps_its_last_version_and_its_kind_unknown_until_it_is
     table.apply(Update::Undecodable(BTreeMap::new()));
     assert!(!table.is_unknown());
 }
+
+#[test]
+fn a_list_that_finds_a_successor_under_the_same_name_is_one_change() {
+    let mut table = Table::default();
+    table.apply(Update::Changed(node(1, 1)));
+    let changes = table.apply(Update::Listed { items: vec![node(2, 4)], version: 5 });
+    assert_eq!(changes.into_iter().map(|change| change.old).collect::<Vec<_>>(), [Some(node(1, 1))]);
+}
+
+#[test]
+fn a_restore_in_the_middle_of_the_first_list_leaves_none_of_its_pages() {
+    let mut table = Table::default();
+    table.apply(Update::Page { items: vec![node(1, 90)], version: 95 });
+    table.apply(Update::Page { items: vec![node(1, 7)], version: 8 });
+    table.apply(Update::Listed { items: Vec::new(), version: 8 });
+    assert_eq!(held(&table), Some(7));
+}
