@@ -49,6 +49,13 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    a_replacement_does_not_cross_the_lifting_of_its_fence: 3201434,
+    a_live_read_after_a_restore_shows_a_pod_that_had_a_successor: 3203598,
+    a_restore_during_the_first_list_leaves_none_of_its_pages: 3105676,
+    a_second_decrement_by_a_frozen_replica_is_undone: 3112157,
+    a_node_that_flaps_under_its_hook_stays_fenced: 3008818,
+    a_machine_that_is_back_before_its_hook_is_read_is_left_alone: 3100050,
+    a_drain_that_is_over_before_the_ledger_has_it_is_waited_for: 3204762,
     an_agent_learns_the_time_before_it_reads_a_notice: 1947,
     a_page_that_fails_is_no_sign_of_a_restore: 1099,
     a_node_is_not_drained_of_pods_that_a_restore_brought_back: 4504,

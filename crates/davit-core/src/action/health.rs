@@ -120,7 +120,7 @@ impl HealthAction {
     pub(super) fn locks(&self) -> Option<Vec<Lock>> {
         let object = Lock::Object(self.target().1.uid.clone());
         match self {
-            Self::ReadLease { .. } | Self::ReadPower { .. } | Self::Remediate { .. } => None,
+            Self::ReadLease { .. } | Self::ReadPower { .. } => None,
             Self::Retaint { zone: Some(zone), .. } => Some(vec![object, Lock::Zone(zone.clone())]),
             _ => Some(vec![object]),
         }

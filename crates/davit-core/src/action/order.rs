@@ -97,10 +97,7 @@ impl Action {
             Self::Hook { call: HookCall::Describe, hook, .. } => {
                 vec![Lock::Object(format!("{}/{}", hook.group, hook.name).into())]
             }
-            Self::Hook { .. }
-            | Self::ReadTags { .. }
-            | Self::ReadPool { .. }
-            | Self::ReplaceMachine { .. } => {
+            Self::Hook { .. } | Self::ReadTags { .. } | Self::ReadPool { .. } => {
                 vec![Lock::Call(self.key())]
             }
             Self::Evict { pod, budget: Some(budget), .. } => {
@@ -109,6 +106,7 @@ impl Action {
             Self::Health(action) => action.locks().unwrap_or_else(|| vec![Lock::Call(self.key())]),
             Self::Rollout(RolloutAction::Patch { object, .. }) => vec![Lock::Object(object.uid.clone())],
             Self::Resize(action) => vec![action.lock()],
+            // That includes the replacement of a machine, which must not cross the lifting of its fence.
             _ => vec![Lock::Object(self.key().object)],
         }
     }

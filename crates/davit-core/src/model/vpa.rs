@@ -266,7 +266,7 @@ pub struct LastEviction {
     pub uid: Name,
     pub size: String,
     pub at: Timestamp,
-    /// When the youngest pod then had been created, on the server's clock.
+    /// No pod that existed then was created later, on the server's clock.
     pub newest: Timestamp,
     /// A later pod was born with the same size.
     pub futile: bool,

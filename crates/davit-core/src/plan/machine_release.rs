@@ -6,12 +6,16 @@ use jiff::SignedDuration;
 
 use super::{Deadline, Plan, Situation, fence, rollout::drain_rule};
 use crate::{
+    action::Step,
+    history::Outcome,
     model::{ConditionType, DrainBehavior, Marker, Node, Phase, Pod, Readiness, Record},
-    time::seconds,
+    time::{after, seconds},
 };
 
 /// A node that has been unready for less may only be restarting its kubelet.
 const DOWN_TIME: SignedDuration = seconds(60);
+/// By then a write that got no answer has landed and been seen, or never will.
+const LIFT_TIME: SignedDuration = seconds(45);
 
 /// Why a machine is not released yet.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +66,11 @@ pub(super) fn check(
         }
         if !situation.trusts(&[view.nodes().current_as_of(), view.records().current_as_of()], plan) {
             return Err(Hold::Evidence("a current view of nodes and records".into()));
+        }
+        let lift = situation.history.last(Step::Unfence, &node.meta.uid);
+        let unanswered = lift.filter(|it| matches!(it.outcome, Outcome::Unknown(_)));
+        if unanswered.is_some_and(|it| !plan.has_reached(after(it.at, LIFT_TIME), now)) {
+            return Err(Hold::Evidence("proof that its fence has not been lifted".into()));
         }
         if leaves_pods_as_nth_does(situation, record) {
             Ok(())

@@ -14,6 +14,7 @@ use crate::state::State;
 const PERIOD: Duration = Duration::from_secs(5);
 /// For any pause of davit's to end, and its watches to catch up.
 const RECOVERY: Duration = Duration::from_secs(90);
+const RELIST_ROUNDS: u64 = 8;
 
 pub fn install(state: &mut State, apps: &[App]) {
     for app in apps.iter().filter(|app| app.name.starts_with("app")) {
@@ -37,7 +38,15 @@ impl Stage {
             .get(Kind::StatefulSet, &key)
             .map(|it| it.value.clone())
             .unwrap_or_default();
-        for round in 0..(calm_after + RECOVERY).as_secs() / PERIOD.as_secs() {
+        let mut rounds = (calm_after + RECOVERY).as_secs() / PERIOD.as_secs();
+        for round in 0.. {
+            // The pod is deleted with its kill, so nobody could learn of that while pods cannot be listed.
+            if self.world.lock().troubles.unlisted.is_some() {
+                rounds = rounds.max(round + RELIST_ROUNDS);
+            }
+            if round == rounds {
+                break;
+            }
             self.report_usage();
             match round {
                 3 => self.world.lock().remove("person", Kind::StatefulSet, &key),

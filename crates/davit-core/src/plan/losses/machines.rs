@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Review, unseen::Uncounted};
 use crate::{
     action::Action,
     model::{Cause, Key, Losses, LostMachine, Meta, Name, Node, Phase, PoolLook, Readiness, Record},
     plan::{Plan, Situation},
-    time::{whole_millis, whole_seconds},
+    time::{after, is_future, seconds, whole_millis, whole_seconds},
     view::Subject,
 };
+
+/// Covers the second that a creation time stands for, and a clock that is a second off.
+const JUST_JOINED: SignedDuration = seconds(2);
 
 impl<'a> Review<'a> {
     /// Brings the list up to date with the Nodes. Returns those that it did not have.
@@ -47,7 +50,7 @@ impl<'a> Review<'a> {
         added
     }
 
-    /// Adds the machines of those records that the list lacks, and returns them.
+    /// Returns the nodes of those records that the list lacks, and adds the ones that are gone to it.
     pub(super) fn add_orphans(&self, all: &mut Vec<LostMachine>, records: &[&Record]) -> Vec<Uncounted> {
         let mut known: BTreeSet<_> = all.iter().map(|lost| lost.uid.clone()).collect();
         let mut added = Vec::new();
@@ -56,14 +59,18 @@ impl<'a> Review<'a> {
             if !known.insert(uid.clone()) {
                 continue;
             }
+            let since = record.status.fenced_at.unwrap_or(record.meta.created);
+            let ended_at = record.status.ended_at.unwrap_or(whole_millis(self.situation.now));
+            if let Some(node) = self.situation.view.nodes().named(name).filter(|node| node.meta.uid == *uid) {
+                added.push(Uncounted::given_back(name, self.pools_of(&node.labels), since, ended_at));
+                continue;
+            }
             let meta = Meta { key: Key::cluster(name.clone()), uid: uid.clone(), ..Meta::default() };
             let node = Node { meta, provider_id: record.spec.provider_id.clone(), ..Node::default() };
-            let gone_at = Some(record.status.ended_at.unwrap_or(whole_millis(self.situation.now)));
-            let since = record.status.fenced_at.unwrap_or(record.meta.created);
             let pools = vec![Losses::ANY_POOL.into()];
-            let lost = self.describe(&node, gone_at);
+            let lost = self.describe(&node, Some(ended_at));
             all.push(LostMachine { since, pools: pools.clone(), labels: BTreeMap::new(), ..lost });
-            added.push(Uncounted { node: name.clone(), pools, since, gone_at });
+            added.push(Uncounted::gone(name, pools, since, ended_at));
         }
         all.sort_by(|one, other| (one.since, &one.uid).cmp(&(other.since, &other.uid)));
         added
@@ -105,7 +112,7 @@ impl<'a> Review<'a> {
     }
 
     pub(super) fn settle_machines(&mut self, all: &mut Vec<LostMachine>, plan: &mut Plan) {
-        let Situation { view, settings, .. } = self.situation;
+        let Situation { view, settings, now, .. } = self.situation;
         let taken: BTreeSet<_> = all.iter().filter_map(|lost| lost.replaced_by.clone()).collect();
         let earliest =
             all.iter().filter(|lost| lost.is_missing()).map(|lost| whole_seconds(lost.since)).min();
@@ -134,12 +141,25 @@ impl<'a> Review<'a> {
         let unrecorded: BTreeSet<_> = view.vanished_nodes().map(|(node, _)| &node.meta.uid).collect();
         let lost_names: BTreeSet<_> =
             all.iter().filter(|lost| lost.owed).map(|lost| lost.node.clone()).collect();
+        let fence_seconds: BTreeSet<_> =
+            all.iter().filter(|lost| lost.gone_at.is_none()).map(|lost| whole_seconds(lost.since)).collect();
         all.retain(|lost| {
+            // A drain that begins as soon as it has joined would take it for a later node.
+            let replacement = lost.replaced_by.as_ref().and_then(|name| view.nodes().named(name));
+            let is_just_in = replacement.is_some_and(|node| {
+                fence_seconds.contains(&node.meta.created)
+                    || !(is_future(node.meta.created, now)
+                        || plan.has_reached(after(node.meta.created, JUST_JOINED), now))
+            });
             // Another leader may have seen a node that this one has yet to.
             let could_count_twice = lost.replaced_by.as_ref().zip(earliest).is_some_and(|(name, time)| {
                 view.nodes().named(name).map_or(!lost_names.contains(name), |node| node.meta.created >= time)
             });
-            lost.gone_at.is_none() || lost.owed || could_count_twice || unrecorded.contains(&lost.uid)
+            lost.gone_at.is_none()
+                || lost.owed
+                || could_count_twice
+                || is_just_in
+                || unrecorded.contains(&lost.uid)
         });
     }
 

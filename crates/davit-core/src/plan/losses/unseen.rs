@@ -1,4 +1,4 @@
-//! Losses that nobody counted: a fence went up before the pods were listed, or a Node went before the ledger had it.
+//! Losses that nobody counted: a fence went up before the pods were listed, or it went before the ledger had it.
 //!
 //! What those nodes held is no longer stored anywhere, so it is inferred from the pods that have been starting since.
 
@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::workloads::CREATION_TIME;
 use crate::{
-    model::{Baseline, Losses, Name, Phase, Pod, Record},
+    model::{Baseline, Losses, Name, Pod, Record},
     plan::Situation,
     time::{after, before, seconds, whole_seconds},
     view::View,
@@ -25,10 +26,21 @@ pub(super) struct Uncounted {
     pub node: Name,
     pub pools: Vec<Name>,
     pub since: Timestamp,
-    pub gone_at: Option<Timestamp>,
+    /// No pod that was created later replaces one of its own.
+    pub until: Timestamp,
 }
 
-/// The records of disrupted Nodes that went after an earlier leader's last review, which is all that is left of them.
+impl Uncounted {
+    pub fn gone(node: &Name, pools: Vec<Name>, since: Timestamp, at: Timestamp) -> Self {
+        Self { node: node.clone(), pools, since, until: after(at, REPLACEMENT_TIME) }
+    }
+
+    pub fn given_back(node: &Name, pools: Vec<Name>, since: Timestamp, at: Timestamp) -> Self {
+        Self { node: node.clone(), pools, since, until: after(at, CREATION_TIME) }
+    }
+}
+
+/// The records of disruptions that an earlier leader may not have reviewed, and whose fence or whose Node has gone.
 pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) -> Vec<&'a Record> {
     let (view, began) = (situation.view, situation.history.began);
     if losses.reviewed_at >= Some(began) {
@@ -40,11 +52,13 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
         let has_slot = || view.slots().iter().any(|slot| slot.record == record.meta.uid);
         let was_reviewed =
             record.status.fenced_at.is_some_and(|time| losses.reviewed_at > Some(after(time, REVIEW_LAG)));
-        !was_reviewed
-            && record.status.ended_at.is_none_or(|time| Some(time) >= earliest)
-            && view.nodes().named(name).is_none_or(|node| node.meta.uid != *uid)
-            && !(record.spec.cancelled || record.status.phase == Some(Phase::Cancelled))
-            && (record.status.fenced_at.is_some() || !record.spec.cause.can_wait() || has_slot())
+        let is_recent = !was_reviewed && record.status.ended_at.is_none_or(|time| Some(time) >= earliest);
+        let was_fenced = record.status.fenced_at.is_some();
+        is_recent
+            && match view.nodes().named(name).filter(|node| node.meta.uid == *uid) {
+                Some(node) => was_fenced && node.note.is_none(),
+                None => was_fenced || has_slot() || !(record.spec.cause.can_wait() || record.spec.cancelled),
+            }
     };
     view.records().iter().filter(is_orphaned).collect()
 }
@@ -59,8 +73,8 @@ struct Traces<'a> {
 /// Each workload that may have lost a pod with one of the nodes, with the likeliest of them.
 pub(super) fn infer_baselines<'a>(view: &'a View, nodes: &'a [Uncounted]) -> Vec<(Baseline, &'a Uncounted)> {
     let Some(first) = nodes.iter().min_by_key(|node| node.since) else { return Vec::new() };
-    let ends = nodes.iter().map(|node| node.gone_at.map_or(Timestamp::MAX, |at| after(at, REPLACEMENT_TIME)));
-    let births = whole_seconds(first.since)..=ends.max().unwrap_or(Timestamp::MAX);
+    let births =
+        whole_seconds(first.since)..=nodes.iter().map(|node| node.until).fold(first.until, Timestamp::max);
     let mut all = BTreeMap::new();
     let mut note = |pod: &'a Pod, node: &'a Uncounted, leaving: bool, starting: bool| {
         let Some(id) = pod.workload_id().filter(|_| pod.is_replaced_when_lost()) else { return };

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// An owner that states no size, such as a workflow's, wants no new pod if it has made none by then.
-const CREATION_TIME: SignedDuration = seconds(10);
+pub(super) const CREATION_TIME: SignedDuration = seconds(10);
 
 impl Review<'_> {
     /// Returns the ids of those that the view is waiting to see in the ledger.
@@ -51,7 +51,7 @@ impl Review<'_> {
                     node: node.name().clone(),
                     pools,
                     since: note.since,
-                    gone_at: None,
+                    until: Timestamp::MAX,
                 });
             }
         }

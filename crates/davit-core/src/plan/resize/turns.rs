@@ -21,7 +21,7 @@ use crate::{
         rules::Rules,
         surge::{self, Replacer, Surge},
     },
-    time::{after, is_future, seconds, whole_millis},
+    time::{after, before, is_future, seconds, whole_millis, whole_seconds},
 };
 
 /// A turn that is older rests on counts that have aged, and is decided again.
@@ -302,7 +302,9 @@ impl<'a> Turns<'a, '_> {
         let (at, uid, size) = (whole_millis(self.resizer.situation.now), pod.meta.uid.clone(), size_of(pod));
         if evicts && held.is_none() {
             let births = self.resizer.pods.iter().map(|pod| pod.meta.created);
-            let newest = births.filter(|time| !is_future(*time, at)).max().unwrap_or_default();
+            // A pod that the view has yet to show may be older than the turn too.
+            let earlier = whole_seconds(before(at, seconds(1)));
+            let newest = births.filter(|time| !is_future(*time, at)).fold(earlier, Timestamp::max);
             self.note.evicted =
                 Some(LastEviction { uid: uid.clone(), size: size.clone(), at, newest, futile: false });
         }

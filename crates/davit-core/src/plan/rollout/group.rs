@@ -148,7 +148,7 @@ impl<'a> Roller<'a> {
         let serving = members.iter().filter(|it| it.is_available || (it.is_leaving && it.is_ready())).count();
         group_size::follow(group, serving as u32, self.situation.now, state);
         // With nothing outdated, there is no machine for a larger size to protect.
-        if !members.iter().any(|member| member.is_outdated) {
+        if group_size::taken_by_late_call(state) == 0 && !members.iter().any(|member| member.is_outdated) {
             group_size::accept(group.desired, state);
         }
         state.progress.updated =
@@ -313,6 +313,10 @@ impl<'a> Roller<'a> {
                     .leaving
                     .extend(victims.into_iter().take(count).filter_map(|victim| self.leaver(victim)));
             }
+        }
+        // This waits for nothing, as the group is about to terminate machines that nobody has drained.
+        if excess(group, members) > 0 {
+            raise = group_size::taken_by_late_call(state).min(group.max.saturating_sub(group.desired));
         }
         self.note_call(group, members, goal, raise, state, plan);
         self.news(group, members, goal, sets[1], state, plan)

@@ -100,10 +100,8 @@ impl Roller<'_> {
             }
             state.resized_at = Some(note.at);
         } else if is_overdue {
-            // Only the sender can know that the call has left. These calls would add a machine or a suspension.
-            if !is_own
-                && (note.is_raise() || note.replaces().is_some() || note.suspends_rebalancing == Some(true))
-            {
+            // Only the sender can know that the call has left. A late resume leaves nothing to undo.
+            if !is_own && note.suspends_rebalancing != Some(false) {
                 state.unconfirmed_calls.push(note);
             }
         } else {

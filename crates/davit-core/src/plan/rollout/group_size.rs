@@ -6,7 +6,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    model::{Group, GroupCallNote, GroupState},
+    model::{Group, GroupCallNote, GroupState, InstanceState},
     time::{after, seconds, whole_millis},
 };
 
@@ -27,16 +27,22 @@ pub(super) fn follow(group: &Group, serving: u32, now: Timestamp, state: &mut Gr
         state.surge = state.surge.min(desired);
         return accept(desired, state);
     }
-    let is_late_call = |call: &GroupCallNote| call.is_raise() && call.to == desired;
-    match state.unconfirmed_calls.iter().position(is_late_call).filter(|_| desired != before) {
+    let is_late_raise = |call: &GroupCallNote| call.is_raise() && call.to == desired;
+    // AWS decrements again for an instance that is terminating already.
+    let is_late_decrement = |call: &GroupCallNote| {
+        let mut staying = group.instances.iter().filter(|it| it.state != InstanceState::Terminating);
+        call.to < call.from
+            && desired.saturating_add(1) == before
+            && staying.all(|it| call.instance.as_ref() != Some(&it.id))
+    };
+    let is_own_fall = desired < before
+        && state.unconfirmed_calls.iter().any(|call| is_late_raise(call) || is_late_decrement(call));
+    match state.unconfirmed_calls.iter().position(is_late_raise).filter(|_| desired > before) {
         Some(index) => {
             state.unconfirmed_calls.remove(index);
-            match desired.checked_sub(before) {
-                Some(rise) => raise(rise, state),
-                // It has undone its owner's growth, which the next raise restores.
-                None => keep_size(desired, state),
-            }
+            raise(desired - before, state);
         }
+        None if is_own_fall => keep_size(desired, state),
         None if desired >= before => {
             let growth = restore(desired - before, state);
             state.progress.replicas = state.progress.replicas.saturating_add(growth);
@@ -76,6 +82,11 @@ fn shrink(fall: u32, serving: u32, now: Timestamp, state: &mut GroupState) {
 fn keep_size(desired: u32, state: &mut GroupState) {
     state.surge = desired.saturating_sub(state.progress.replicas);
     state.taken_back.below_size = state.progress.replicas.saturating_sub(desired);
+}
+
+/// How far the group is below its size, if a call of davit's own may be why.
+pub(super) fn taken_by_late_call(state: &GroupState) -> u32 {
+    if state.unconfirmed_calls.is_empty() { 0 } else { state.taken_back.below_size }
 }
 
 /// Takes the desired capacity, less davit's surge, for what the owner wants.

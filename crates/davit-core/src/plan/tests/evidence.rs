@@ -640,3 +640,31 @@ fn davits_own_cordon_does_not_put_a_recovered_node_ahead_of_one_that_was_cordone
     world.change(0, |node| node.readiness = Readiness::Ready);
     assert_eq!(world.fenced(), [1]);
 }
+
+#[test]
+fn a_drain_that_was_undone_before_the_ledger_had_it_is_known_by_its_record() {
+    let mut world = World::pool(3);
+    world.put_pod(replica("a", 0));
+    world.ask(0, Cause::ScaleIn, None);
+    let unwritable = || failing(Step::WriteLedger, Outcome::Unknown("no answer".into()));
+    world.settle_with(unwritable());
+    world.put_pod(born(0, pending(replica("b", 2))));
+    world.cancel(0);
+    world.settle_with(unwritable());
+    world.pass(1);
+    world.restart();
+    world.ask(1, Cause::Manual, None);
+    assert!(world.told(1).contains("Deployment app/web from n0"), "{}", world.told(1));
+    world.put_pod(replica("b", 2));
+    assert_eq!(world.fenced(), [1]);
+}
+
+#[test]
+fn a_node_that_lets_a_drain_begin_does_not_also_replace_that_drains_machine() {
+    let mut world = after_reclaiming(&[0]);
+    world.join(6);
+    assert_eq!(world.fenced(), [5]);
+    world.pass(60);
+    world.settle();
+    assert!(world.losses().machines.iter().any(|lost| lost.replaced_by == Some("n6".into())));
+}

@@ -309,7 +309,8 @@ fn an_instance_that_was_only_fenced_is_terminated_once_its_pods_have_gone() {
 
 #[test]
 fn a_call_that_a_frozen_replica_sends_after_the_rollout_has_ended_is_undone() {
-    let kinds: [fn(&GroupCall) -> bool; 2] = [
+    let kinds: [fn(&GroupCall) -> bool; 3] = [
+        |call| matches!(call, GroupCall::Terminate { decrements: true, .. }),
         |call| matches!(call, GroupCall::Resize(_)),
         |call| *call == GroupCall::SetRebalancing { is_suspended: true },
     ];
@@ -338,9 +339,6 @@ fn a_late_raise_that_undoes_the_owners_growth_is_undone() {
     rolling.pass(1);
     let late = rolling.frozen.take().unwrap();
     rolling.land(&late);
-    for instance in rolling.group.instances.split_off(rolling.group.desired as usize) {
-        rolling.remove(&instance.id);
-    }
     rolling.pass(100);
     rolling.assert_rolled(9);
 }

@@ -96,3 +96,13 @@ fn no_machine_is_released_while_pods_cannot_be_listed() {
         assert!(releases_at(&mut world, 5));
     }
 }
+
+#[test]
+fn a_replacement_never_crosses_the_lifting_of_its_fence() {
+    let mut world = replacing([]);
+    drain(&mut world);
+    let lift = crate::plan::fence::lift(world.node()).unwrap();
+    assert_eq!(world.plan().actions.into_iter().find(is_release).unwrap().locks(), lift.locks());
+    world.finish(&lift, Outcome::Unknown("no answer".into()));
+    assert_eq!([44, 45].map(|second| releases_at(&mut world, second)), [false, true]);
+}

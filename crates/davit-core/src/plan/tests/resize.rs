@@ -496,3 +496,14 @@ fn a_lease_that_was_renewed_in_the_future_vouches_for_no_webhook() {
         assert_eq!(world.resizes().len(), evictions);
     }
 }
+
+#[test]
+fn a_pod_that_was_born_before_an_eviction_and_is_seen_after_it_does_not_make_it_futile() {
+    let mut world = all_due(UpdateMode::Recreate, "a b");
+    let older = world.view.pods().last_seen().iter().next().unwrap().clone();
+    assert_eq!(world.resizes(), ["evict a"]);
+    world.put_pod(Pod { meta: Meta { created: at(-5), ..meta("app", "c") }, ..older });
+    world.resizes();
+    let vpa = world.view.vpas().last_seen().iter().next().unwrap();
+    assert_eq!(vpa.note.evicted.as_ref().map(|last| last.futile), Some(false));
+}

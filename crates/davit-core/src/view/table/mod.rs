@@ -237,6 +237,8 @@ impl<T: Object> Table<T> {
                 self.suspect_restore();
                 None
             }
+            // What is held may be from the history that was lost, whatever its version.
+            Update::Fetched(item) if self.is_doubted && self.is_unknown() => self.overwrite(item),
             // The watch has passed this version, so the object has since been deleted. One that is still here may be
             // older than the reply all the same, if etcd was restored and the watch has yet to notice.
             Update::Fetched(item)
@@ -261,7 +263,13 @@ impl<T: Object> Table<T> {
     fn put(&mut self, item: T) -> Option<Change<T>> {
         let meta = item.meta();
         let is_news = self.get(&meta.key).is_none_or(|held| held.meta().version < meta.version);
-        if !is_news || self.missing.contains_key(&meta.uid) {
+        if is_news { self.overwrite(item) } else { None }
+    }
+
+    fn overwrite(&mut self, item: T) -> Option<Change<T>> {
+        let meta = item.meta();
+        if self.missing.contains_key(&meta.uid) || self.get(&meta.key).is_some_and(|held| held.meta() == meta)
+        {
             return None;
         }
         let key = meta.key.clone();

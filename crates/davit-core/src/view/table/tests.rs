@@ -174,3 +174,13 @@ fn a_restore_in_the_middle_of_the_first_list_leaves_none_of_its_pages() {
     table.apply(Update::Listed { items: Vec::new(), version: 8 });
     assert_eq!(held(&table), Some(7));
 }
+
+#[test]
+fn a_live_read_after_a_restore_replaces_a_successor_that_was_lost_with_it() {
+    let mut table = Table::default();
+    table.apply(Update::Listed { items: vec![node(2, 4990)], version: 5000 });
+    table.apply(Update::Failed("no answer".into()));
+    table.suspect_restore();
+    table.apply(Update::Fetched(node(1, 20)));
+    assert_eq!(held(&table), Some(20));
+}
