@@ -27,7 +27,10 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
     };
     let config = Config {
         settings: Settings {
-            node_selector: format!("pool={POOL}").parse().expect("a valid selector"),
+            node_selector: settings
+                .unselected_node
+                .map(|_| format!("pool={POOL}").parse().expect("a valid selector"))
+                .unwrap_or_default(),
             exclude_from_load_balancers: settings.exclude_from_load_balancers,
             override_budgets: settings.override_pdbs,
             drain_on_rebalance: settings.drain_on_rebalance,

@@ -57,7 +57,8 @@ pub struct SurgeNote {
     /// Each has one extra pod. They may leave in this order, one for each that is Ready.
     pub pods: Vec<Replaced>,
     /// How far the watch of pods had come at the last raise. An older view may count pods that a scale-down took.
-    pub pods_version: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods_version: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

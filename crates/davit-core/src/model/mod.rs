@@ -128,6 +128,13 @@ pub struct Meta {
     pub created: Timestamp,
 }
 
+impl Meta {
+    /// Whether this is an earlier version of the same object. After a restore of etcd, what was held is a later one.
+    pub(crate) fn precedes(&self, other: &Self) -> bool {
+        self.uid == other.uid && self.version <= other.version
+    }
+}
+
 pub trait Object: Clone {
     fn meta(&self) -> &Meta;
 }

@@ -213,7 +213,7 @@ impl Replacer<'_> {
         };
         let is_scaled = deployment.is_observed && deployment.scale.value >= note.surged;
         let staying = view.pods_of_deployment(key).filter(|other| self.will_serve(other, note, place));
-        let is_behind = view.pods().last_seen().awaits(note.pods_version, target.meta);
+        let is_behind = note.pods_version.is_some_and(|it| view.pods().last_seen().awaits(it, target.meta));
         if is_scaled && !is_behind && staying.count() >= note.ready as usize {
             return Surge::Clear;
         }
@@ -257,7 +257,7 @@ impl Replacer<'_> {
     fn note_to_extend(&self, deployment: &Deployment, target: Target<'_>) -> SurgeNote {
         let (value, ready) = (target.scale.value, deployment.scale.value);
         let first = || SurgeNote { original: value, surged: value, ready, ..SurgeNote::default() };
-        let pods_version = self.0.view.pods().last_seen().watched_version();
+        let pods_version = Some(self.0.view.pods().last_seen().watched_version());
         SurgeNote { pods_version, ..target.note(self.0.view).cloned().unwrap_or_else(first) }
     }
 

@@ -46,8 +46,14 @@ pub(super) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, 
     // A drain that had its slot goes on, and so does one that has no pod left to spare.
     let is_committed =
         record.has_started() && (record.status.exemption.is_none() || record.status.emptied_at.is_some());
-    if is_committed || !can_wait(situation, record, node, plan) {
+    if is_committed {
         return false;
+    }
+    if !can_wait(situation, record, node, plan) {
+        // A deadline that has passed is no reason to begin on an old view, which may lack the record's cancellation.
+        let is_missed =
+            is_voluntary(situation, record) && node.fence().is_none() && record.spec.deadline < Some(now);
+        return is_missed && !situation.trusts(&[view.records().current_as_of()], plan);
     }
     // Its deletion is on the way, and the rollout counts the node among those that stay.
     if rollout::is_withdrawn(view, record) && node.fence().is_none() {

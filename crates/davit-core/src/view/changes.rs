@@ -143,7 +143,7 @@ impl View {
     pub(super) fn deployment_changed(&mut self, Change { key, old }: Change<Deployment>) {
         let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some());
         self.tables.deployments.edit(&key, |new| {
-            remember_note(old.filter(|old| old.meta.uid == new.meta.uid).map(|old| old.scale), &mut new.scale)
+            remember_note(old.filter(|old| old.meta.precedes(&new.meta)).map(|old| old.scale), &mut new.scale)
         });
         self.outdated.extend(had_note.then(|| Subject::Surge(key.clone())));
         self.outdate_surge(key);
@@ -162,7 +162,7 @@ impl View {
             (old.as_ref().and_then(target), self.tables.autoscalers.get(&key).and_then(target));
         let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some());
         self.tables.autoscalers.edit(&key, |new| {
-            remember_note(old.filter(|old| old.meta.uid == new.meta.uid).map(|old| old.scale), &mut new.scale)
+            remember_note(old.filter(|old| old.meta.precedes(&new.meta)).map(|old| old.scale), &mut new.scale)
         });
         self.autoscalers_by_target.shift(&key, old_target.as_ref(), new_target.clone());
         self.outdated.extend(old_target.clone().filter(|_| had_note).map(Subject::Surge));

@@ -32,8 +32,8 @@ fn turnover(state: &State) -> impl Iterator<Item = &Change> {
     changes.filter(|change| state.settings.selects(&change.object))
 }
 
-/// Whether a Node of this name went with no write to the ledger since its fence, and a record of it was deleted too,
-/// in a run where davit was restarted. Nothing that the API server holds then tells of what it had.
+/// Whether a Node of this name went with no write to the ledger since its fence, in a run where davit was restarted.
+/// If its record was deleted too, or may be another installation's, nothing then tells davit of what it had.
 pub fn went_unnoted(state: &State, name: &str) -> bool {
     let is_it = |change: &Change| change.object.kind == Kind::Node && change.object.key == name;
     let changes = state.store().changes_after(0).iter();
@@ -46,7 +46,8 @@ pub fn went_unnoted(state: &State, name: &str) -> bool {
             && (it.object.node_name() == name || it.object.status()["nodeName"] == name)
     };
     state.processes.len() > state.settings.replicas
-        && state.store().changes_after(0).iter().any(|change| change.removed && is_its_record(change))
+        && (state.settings.unselected_node.is_some()
+            || state.store().changes_after(0).iter().any(|change| change.removed && is_its_record(change)))
         && next.is_some_and(|change| change.removed)
 }
 

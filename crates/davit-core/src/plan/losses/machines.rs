@@ -13,8 +13,10 @@ use crate::{
     view::Subject,
 };
 
-/// Covers the second that a creation time stands for, and a clock that is a second off.
+/// A drain that begins this soon after a node has joined may take it for a later one, as creation times are rounded.
 const JUST_JOINED: SignedDuration = seconds(2);
+/// Or a node that stays fenced for weeks would keep every replacement in the ledger.
+const STAND_IN_MEMORY: SignedDuration = seconds(3600);
 
 impl<'a> Review<'a> {
     /// Brings the list up to date with the Nodes. Returns those that it did not have.
@@ -112,7 +114,7 @@ impl<'a> Review<'a> {
     }
 
     pub(super) fn settle_machines(&mut self, all: &mut Vec<LostMachine>, plan: &mut Plan) {
-        let Situation { view, settings, now, .. } = self.situation;
+        let Situation { view, settings, .. } = self.situation;
         let taken: BTreeSet<_> = all.iter().filter_map(|lost| lost.replaced_by.clone()).collect();
         let earliest =
             all.iter().filter(|lost| lost.is_missing()).map(|lost| whole_seconds(lost.since)).min();
@@ -141,16 +143,13 @@ impl<'a> Review<'a> {
         let unrecorded: BTreeSet<_> = view.vanished_nodes().map(|(node, _)| &node.meta.uid).collect();
         let lost_names: BTreeSet<_> =
             all.iter().filter(|lost| lost.owed).map(|lost| lost.node.clone()).collect();
-        let fence_seconds: BTreeSet<_> =
-            all.iter().filter(|lost| lost.gone_at.is_none()).map(|lost| whole_seconds(lost.since)).collect();
+        let first_fence =
+            all.iter().filter(|lost| lost.gone_at.is_none()).map(|lost| whole_seconds(lost.since)).min();
         all.retain(|lost| {
-            // A drain that begins as soon as it has joined would take it for a later node.
-            let replacement = lost.replaced_by.as_ref().and_then(|name| view.nodes().named(name));
-            let is_just_in = replacement.is_some_and(|node| {
-                fence_seconds.contains(&node.meta.created)
-                    || !(is_future(node.meta.created, now)
-                        || plan.has_reached(after(node.meta.created, JUST_JOINED), now))
-            });
+            let may_count_later = lost
+                .replaced_by
+                .as_ref()
+                .is_some_and(|name| self.may_stand_in_again(name, first_fence, plan));
             // Another leader may have seen a node that this one has yet to.
             let could_count_twice = lost.replaced_by.as_ref().zip(earliest).is_some_and(|(name, time)| {
                 view.nodes().named(name).map_or(!lost_names.contains(name), |node| node.meta.created >= time)
@@ -158,9 +157,25 @@ impl<'a> Review<'a> {
             lost.gone_at.is_none()
                 || lost.owed
                 || could_count_twice
-                || is_just_in
+                || may_count_later
                 || unrecorded.contains(&lost.uid)
         });
+    }
+
+    /// Whether a node that has replaced one machine could be taken for the replacement of one that is still there.
+    fn may_stand_in_again(&self, name: &Name, first_fence: Option<Timestamp>, plan: &mut Plan) -> bool {
+        let Situation { view, now, .. } = self.situation;
+        let Some(node) = view.nodes().named(name) else {
+            // Another leader may have seen it already.
+            let is_news = view.nodes().current_as_of()
+                < view.ledger().and_then(|it| it.losses.reviewed_at).filter(|time| *time <= now);
+            plan.awaits_view |= is_news;
+            return is_news;
+        };
+        let created = node.meta.created;
+        let span =
+            if first_fence.is_some_and(|time| time <= created) { STAND_IN_MEMORY } else { JUST_JOINED };
+        !(is_future(created, now) || plan.has_reached(after(created, span), now))
     }
 
     fn stands_in(&self, node: &Node, lost: &LostMachine) -> bool {

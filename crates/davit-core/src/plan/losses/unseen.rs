@@ -11,7 +11,6 @@ use crate::{
     model::{Baseline, Losses, Name, Pod, Record},
     plan::Situation,
     time::{after, before, seconds, whole_seconds},
-    view::View,
 };
 
 /// After this long, a pod that is not Ready is more likely to have a trouble of its own.
@@ -42,7 +41,7 @@ impl Uncounted {
 
 /// The records of disruptions that an earlier leader may not have reviewed, and whose fence or whose Node has gone.
 pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) -> Vec<&'a Record> {
-    let (view, began) = (situation.view, situation.history.began);
+    let (view, settings, began) = (situation.view, situation.settings, situation.history.began);
     if losses.reviewed_at >= Some(began) {
         return Vec::new();
     }
@@ -56,7 +55,9 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
         let was_fenced = record.status.fenced_at.is_some();
         is_recent
             && match view.nodes().named(name).filter(|node| node.meta.uid == *uid) {
-                Some(node) => was_fenced && node.note.is_none(),
+                Some(node) => was_fenced && node.note.is_none() && settings.selects(node),
+                // With its labels gone, it may have been another installation's node.
+                None if !settings.node_selector.0.is_empty() => has_slot(),
                 None => was_fenced || has_slot() || !(record.spec.cause.can_wait() || record.spec.cancelled),
             }
     };
@@ -71,7 +72,11 @@ struct Traces<'a> {
 }
 
 /// Each workload that may have lost a pod with one of the nodes, with the likeliest of them.
-pub(super) fn infer_baselines<'a>(view: &'a View, nodes: &'a [Uncounted]) -> Vec<(Baseline, &'a Uncounted)> {
+pub(super) fn infer_baselines<'a>(
+    situation: Situation<'a>,
+    nodes: &'a [Uncounted],
+) -> Vec<(Baseline, &'a Uncounted)> {
+    let Situation { view, settings, .. } = situation;
     let Some(first) = nodes.iter().min_by_key(|node| node.since) else { return Vec::new() };
     let births =
         whole_seconds(first.since)..=nodes.iter().map(|node| node.until).fold(first.until, Timestamp::max);
@@ -88,7 +93,13 @@ pub(super) fn infer_baselines<'a>(view: &'a View, nodes: &'a [Uncounted]) -> Vec
             note(pod, node, pod.grace_ends.is_some(), false);
         }
     }
-    let is_starting = |pod: &&Pod| pod.is_active() && !pod.ready && births.contains(&pod.meta.created);
+    let is_starting = |pod: &&Pod| {
+        let node = || view.nodes().named(pod.node.as_ref()?);
+        pod.is_active()
+            && !pod.ready
+            && births.contains(&pod.meta.created)
+            && node().is_none_or(|it| settings.selects(it))
+    };
     view.pods().last_seen().iter().filter(is_starting).for_each(|pod| note(pod, first, false, true));
     all.into_iter()
         .filter_map(|(id, Traces { pod, node, leaving, starting })| {

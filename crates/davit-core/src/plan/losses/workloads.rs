@@ -57,7 +57,7 @@ impl Review<'_> {
         }
         let pools: BTreeSet<_> = uncounted.iter().flat_map(|it| it.pools.iter().cloned()).collect();
         let pools = Vec::from_iter(pools);
-        for (baseline, taker) in unseen::infer_baselines(view, &uncounted) {
+        for (baseline, taker) in unseen::infer_baselines(self.situation, &uncounted) {
             add(&baseline, &taker.node, &pools, taker.since);
         }
         for slot in view.slots() {

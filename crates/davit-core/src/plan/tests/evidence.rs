@@ -668,3 +668,47 @@ fn a_node_that_lets_a_drain_begin_does_not_also_replace_that_drains_machine() {
     world.settle();
     assert!(world.losses().machines.iter().any(|lost| lost.replaced_by == Some("n6".into())));
 }
+
+#[test]
+fn the_record_of_a_node_that_may_have_been_another_installations_holds_nothing() {
+    let mut world = World::pool(3);
+    world.settings.node_selector = "pool=web".parse().unwrap();
+    world.ask(9, Cause::SpotInterruption, Some(120));
+    world.ask(0, Cause::Manual, None);
+    assert_eq!(world.fenced(), [0]);
+}
+
+#[test]
+fn a_node_that_has_replaced_one_machine_does_not_replace_another_that_was_fenced_before_it_joined() {
+    let mut world = World::pool(6);
+    world.put_policy(
+        "all",
+        json!({"budgets": [{"nodes": 2}], "causes": [{"cause": "Manual", "then": "Replace"}]}),
+    );
+    world.put_pod(replica("held", 1));
+    world.put_budget(budget("web", 0));
+    (0..2).for_each(|number| world.ask(number, Cause::Manual, None));
+    world.settle();
+    world.delete::<Node>("", "n0");
+    world.pass(5);
+    world.join(6);
+    for _ in 0..2 {
+        world.settle();
+        world.pass(60);
+    }
+    world.delete::<Pod>("app", "held");
+    world.settle();
+    world.delete::<Node>("", "n1");
+    assert_eq!(world.halts(), NOTHING);
+    assert!(world.losses().machines.iter().any(|lost| &*lost.node == "n1" && lost.is_missing()));
+}
+
+#[test]
+fn a_deadline_that_has_passed_begins_no_drain_on_an_old_view_of_its_record() {
+    let mut world = World::pool(2);
+    world.ask(0, Cause::Manual, Some(60));
+    world.now = at(90);
+    assert_eq!(world.fenced(), NONE);
+    world.advance_to(90);
+    assert_eq!(world.fenced(), [0]);
+}

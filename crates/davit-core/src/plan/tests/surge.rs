@@ -199,7 +199,7 @@ fn a_leader_that_has_yet_to_see_the_fence_or_the_turn_leaves_its_surge_alone() {
             .observe(Observation::Vpa(Update::Changed(Vpa { meta: meta("app", "web"), ..Vpa::default() })));
         let vpa = vpa.map(Name::from);
         let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version, vpa }];
-        let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods, pods_version: 0 });
+        let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods, pods_version: None });
         world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
         world.settle();
         assert_eq!(world.web().scale.value, value);
@@ -215,7 +215,7 @@ fn a_surge_for_a_resize_outlasts_a_refused_list_of_vpas_but_not_its_vpa() {
     world.settings.resize = Some(ResizeSettings::default());
     let vpa = Some("web".into());
     let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version: 900, vpa }];
-    let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods, pods_version: 0 });
+    let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods, pods_version: None });
     world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
     world.advance_to(600);
     for (update, value) in [(Update::Failed("403".into()), 2), (Update::Current(at(600)), 1)] {
@@ -243,10 +243,26 @@ fn a_view_of_pods_from_before_the_raise_counts_no_replacement() {
     world.settle();
     // Another leader has seen a scale-down take this pod, and has raised the count again.
     world.start("taken", true);
-    let pods_version = world.next_version();
+    let pods_version = Some(world.next_version());
     world.edit_web(|web| web.scale.note.iter_mut().for_each(|note| note.pods_version = pods_version));
     assert_eq!(pod_steps(&world.settle()), NOTHING);
     world.delete::<Pod>("app", "taken");
     world.start("new", true);
     assert_eq!(pod_steps(&world.settle()), ["evict old0"]);
+}
+
+#[test]
+fn a_surge_that_a_restore_has_undone_is_no_reset() {
+    let mut world = surging(&[0]);
+    let backup = world.web().clone();
+    world.ask(0, Cause::Manual, None);
+    world.settle();
+    world.view.observe(Observation::Deployment(Update::Rewound));
+    world.view.observe(Observation::Deployment(Update::Listed {
+        version: backup.meta.version,
+        items: vec![backup],
+    }));
+    world.pass(1);
+    world.settle();
+    assert_eq!(world.web().scale.value, 2);
 }
