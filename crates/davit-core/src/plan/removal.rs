@@ -31,7 +31,7 @@ impl Drain<'_> {
         left.map_or(PATIENCE_MAX, |left| seconds(left.as_secs() / 3).clamp(seconds(1), PATIENCE_MAX))
     }
 
-    /// Returns whether there is anything to try for the pod.
+    /// Returns whether anything that is tried for the pod is likely to stop it.
     pub fn remove(&self, staying: &Staying<'_>, is_warned: bool, plan: &mut Plan) -> bool {
         let pod = staying.pod;
         let overrides = self.situation.settings.override_budgets
@@ -47,7 +47,8 @@ impl Drain<'_> {
         if is_warned && (!overrides || (has_deleted && !staying.is_refused())) {
             self.evict(staying, plan);
         }
-        overrides || !staying.eviction.is_some_and(Attempt::was_rejected)
+        overrides
+            || !(staying.eviction.is_some_and(Attempt::was_rejected) || staying.budget_refusal().is_some())
     }
 
     /// Whether the eviction API has had its chance. Only an explicit denial is respected past that.

@@ -194,3 +194,14 @@ fn no_repair_starts_and_none_that_needs_no_slot_goes_on() {
         assert_eq!(world.fenced(), [0], "{kind}");
     }
 }
+
+#[test]
+fn davits_own_pod_does_not_wait_past_the_deadline_for_one_that_an_unlisted_budget_holds() {
+    let mut world = World::with(spot(), [pod("held"), pod("davit")]);
+    (world.settings.override_budgets, world.settings.own_pod) = (false, Some(Key::new("app", "davit")));
+    world.advance_to(115);
+    world.view.observe(Observation::Budget(Update::Failed("503".into())));
+    let is_held = |action: &Action| matches!(action, Action::Evict { pod, .. } if &*pod.key.name == "held");
+    let applied = world.settle_with(|action| is_held(action).then(|| refused(Refusal::Budget)));
+    assert_eq!(pod_steps(&applied), ["evict davit"]);
+}
