@@ -16,8 +16,8 @@ use crate::{crashes, network, replicas, world};
 
 /// More than the age of any notice: the cloud cannot have warned of a machine before it existed.
 const CLUSTER_AGE: Duration = Duration::from_secs(200);
-/// After the last fault and story. A surge that begins then is reported as stalled five minutes later.
-const SETTLE_MAX: Duration = Duration::from_secs(360);
+/// After the last fault and story. Pods may still leave for minutes, and a stalled surge or a halt is named five minutes after that.
+const SETTLE_MAX: Duration = Duration::from_secs(600);
 const SETTLE_STEP: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
