@@ -167,10 +167,11 @@ fn seems_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut
     let Some(went_at) = record.status.released_at.or(record.spec.deadline).or(hook_began) else {
         return false;
     };
-    // Hibernation keeps the boot ID, and a late notice finds the new one already in place. Maintenance that davit
-    // has fenced for does neither, and there this would only be Ready flapping.
+    // Hibernation keeps the boot ID, and a late notice finds the new one already in place. Maintenance whose boot ID
+    // was noted in time does neither, and there this would only be Ready flapping.
+    let is_late = is_news && (record.status.boot_id.is_none() || ready_since <= Some(record.meta.created));
     let has_woken = record.spec.notice.is_some()
-        && (is_news || record.spec.cause != Cause::ScheduledMaintenance)
+        && (is_late || record.spec.cause != Cause::ScheduledMaintenance)
         && ready_since > Some(after(went_at, RETURN_TIME_MIN));
     (has_rebooted || has_woken) && plan.has_reached(went_at, situation.now)
 }

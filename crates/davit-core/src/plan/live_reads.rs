@@ -24,7 +24,9 @@ fn fence_name(node: &Node) -> Name {
 
 /// Whether the view has the node's pods, or as many of them as a live list could get.
 pub(super) fn has_sought_pods(situation: Situation<'_>, node: &Node) -> bool {
-    situation.view.has_listed_pods() || situation.history.last(Step::ListPods, &fence_name(node)).is_some()
+    let view = situation.view;
+    (view.has_listed_pods() && !view.pods().last_seen().may_be_discarded())
+        || situation.history.last(Step::ListPods, &fence_name(node)).is_some()
 }
 
 impl<'a> Drain<'a> {
@@ -88,8 +90,11 @@ impl<'a> Drain<'a> {
     /// An empty view proves nothing while the pod watch may be behind the fence.
     pub fn has_seen_every_pod(&self, note: &FenceNote, plan: &mut Plan) -> bool {
         let (view, history) = (self.situation.view, self.situation.history);
-        let has_vanished = |uid: &Name| view.pods_on(self.node.name()).all(|pod| pod.meta.uid != *uid);
-        // A pod that was evicted after the fence and has left the view shows that the watch is past the fence.
+        let has_vanished = |uid: &Name| {
+            view.pods_on(self.node.name()).all(|pod| pod.meta.uid != *uid)
+                && !view.pods().last_seen().awaits_deletion(uid)
+        };
+        // A watch that has shown the end of a pod that was evicted after the fence is past the fence.
         let is_proven = self.disruption.was_drained(note)
             || self.last_list().is_some_and(Attempt::was_applied)
             || history.iter().any(|(key, attempt)| {

@@ -287,7 +287,9 @@ impl<'a> Drain<'a> {
     fn blocker(&self, staying: &Staying<'_>) -> Option<Blocker> {
         let awaiting = |message| blocker(staying.pod, BlockerReason::AwaitingReplacement, message);
         let deletion = self.situation.history.last(Step::DeletePod, &staying.pod.meta.uid);
-        if let Some(error) = deletion.and_then(Attempt::lasting_error) {
+        // Once the deadline has gone no delete is tried again, so its error would stand for ever.
+        if let Some(error) = deletion.and_then(Attempt::lasting_error).filter(|_| staying.last_call.is_some())
+        {
             let message = format!("Deleting it fails too: {error}");
             return Some(blocker(staying.pod, BlockerReason::EvictionRefused, message));
         }

@@ -1,6 +1,8 @@
 //! A record ends when its disruption has, and not before.
 
-use super::facts::{created, has_ended, pin, pinned_node};
+use std::time::Duration;
+
+use super::facts::{created, has_ended, pin, pinned_node, unready_for};
 use super::{Check, Happening, Verdict, require};
 use crate::server::{Kind, Object, text, time};
 use crate::state::{Actor, State};
@@ -34,7 +36,7 @@ impl Check for RecordsTellTheTruth {
             }
             "Finished" => {
                 require!(
-                    is_over(state, record) || is_given_back(state, record),
+                    is_over(state, record) || is_given_back(state, record) || looks_restarted(state, before),
                     "{name} is Finished, and its machine has neither gone nor come back"
                 );
             }
@@ -90,6 +92,16 @@ fn is_given_back(state: &State, record: &Object) -> bool {
     state.settings.policy.as_ref().is_some_and(|policy| policy.then == "GiveBack")
         && record.spec()["cause"] == "Manual"
         && record.status()["drainedAt"].is_string()
+}
+
+/// With no earlier boot ID to compare, a node that became Ready well after its machine was due to go looks like a restart.
+fn looks_restarted(state: &State, record: &Object) -> bool {
+    let due_at = time(&record.spec()["deadline"]).or(time(&record.spec()["notice"]["time"]));
+    let unready_since = |node, due_at| unready_for(state, node, due_at + Duration::from_secs(30)).is_some();
+    record.status()["bootID"].is_null()
+        && meant_node(state, record)
+            .zip(due_at)
+            .is_some_and(|(node, due_at)| node.is("Ready") && unready_since(node, due_at))
 }
 
 fn is_over(state: &State, record: &Object) -> bool {

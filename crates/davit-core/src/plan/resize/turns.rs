@@ -191,8 +191,9 @@ impl<'a> Turns<'a, '_> {
             })
             .max_by_key(|pod| pod.meta.created)
             .filter(|_| is_replaced || last.futile);
-        if let Some(is_futile) = youngest.map(|pod| size_of(pod) == last.size).filter(|it| *it != last.futile)
-        {
+        // A resize in place changes the spec at once, and may never take effect.
+        let is_unchanged = |pod: &&Pod| state::size_digest(&state::current(pod)) == last.size;
+        if let Some(is_futile) = youngest.map(is_unchanged).filter(|it| *it != last.futile) {
             last.futile = is_futile;
             self.write = Some(format!(
                 "{} the evictions of VerticalPodAutoscaler {key}",

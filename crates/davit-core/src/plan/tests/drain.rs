@@ -172,6 +172,37 @@ fn an_empty_view_is_not_drained_until_a_live_list_agrees() {
 }
 
 #[test]
+fn only_the_watch_proves_by_a_pods_end_that_it_is_past_the_fence() {
+    let namesake = Meta { uid: "heir".into(), version: 1 << 40, ..meta("app", "a") };
+    for (end, phase) in [
+        (Update::Deleted(Meta { version: 1 << 40, ..meta("app", "a") }), Phase::Drained),
+        (Update::Missing(meta("app", "a")), Phase::Draining),
+        (Update::Fetched(Pod { meta: namesake, node: None, ..pod("a") }), Phase::Draining),
+    ] {
+        let mut world = World::with(spot(), [pod("a")]);
+        let lists_fail = failing(Step::ListPods, Outcome::Unknown("lost".into()));
+        let is_eviction = |action: &Action| matches!(action, Action::Evict { .. });
+        world.settle_with(|action| is_eviction(action).then(|| Outcome::Unknown("lost".into())));
+        let eviction = world.plan().actions.into_iter().find(is_eviction).unwrap();
+        world.history.note(eviction.key(), Outcome::Applied, world.now);
+        world.view.observe(Observation::Pod(end));
+        world.settle_with(lists_fail);
+        assert_eq!(world.phase("spot"), phase);
+    }
+}
+
+#[test]
+fn after_a_restore_a_nodes_pods_are_listed_before_any_is_evicted() {
+    let mut world = World::with(spot(), [pod("a")]);
+    world.view.observe(Observation::Pod(Update::Failed("gone back".into())));
+    world.view.observe(Observation::Pod(Update::Rewound));
+    let fence = world.plan().actions.into_iter().find(|action| matches!(action, Action::Fence { .. }));
+    world.finish(&fence.unwrap(), Outcome::Applied);
+    assert_eq!(pod_steps(&world.plan().actions), NOTHING);
+    assert_eq!(pod_steps(&world.settle()), ["evict a"]);
+}
+
+#[test]
 fn no_pod_is_removed_on_a_stale_view() {
     let mut world = World::with(record("scale-in", Cause::ScaleIn, None), [pod("a")]);
     world.now = at(25);

@@ -110,3 +110,14 @@ fn a_reboot_does_not_return_a_node_whose_host_is_being_retired() {
         assert_eq!(world.phase("r"), phase);
     }
 }
+
+#[test]
+fn a_flap_does_not_end_maintenance_that_has_yet_to_fence() {
+    let mut late = record("m", Cause::ScheduledMaintenance, Some(20));
+    (late.spec.notice, late.status.boot_id) = (Some(maintenance(0, 20).origin), Some("boot-1".into()));
+    let mut world = World::with(late, []);
+    world.advance_to(70);
+    world.edit_node(|node| node.readiness_since = Some(at(60)));
+    world.settle();
+    assert_eq!(world.phase("m"), Phase::Drained);
+}

@@ -507,3 +507,17 @@ fn a_pod_that_was_born_before_an_eviction_and_is_seen_after_it_does_not_make_it_
     let vpa = world.view.vpas().last_seen().iter().next().unwrap();
     assert_eq!(vpa.note.evicted.as_ref().map(|last| last.futile), Some(false));
 }
+
+#[test]
+fn a_resize_that_has_not_taken_effect_does_not_lift_the_stop() {
+    let mut world = all_due(UpdateMode::Recreate, "b z");
+    assert_eq!(world.resizes(), ["evict b"]);
+    world.delete::<Pod>("app", "b");
+    let born = Meta { created: at(1), ..meta("app", "a") };
+    for heir in [member("a", 100), asking(Stage::Deferred)] {
+        world.put_pod(Pod { meta: born.clone(), ..heir });
+        world.resizes();
+        let vpa = world.view.vpas().last_seen().iter().next().unwrap();
+        assert_eq!(vpa.note.evicted.as_ref().map(|last| last.futile), Some(true));
+    }
+}

@@ -357,3 +357,16 @@ fn davits_own_pod_stays_for_the_last_call_of_every_other() {
         assert_eq!(pod_steps(&world.settle()), steps);
     }
 }
+
+#[test]
+fn a_failed_delete_is_a_blocker_only_while_it_is_still_tried() {
+    let mut world = World::with(record("late", Cause::Rollout, Some(120)), [pod("a")]);
+    world.put_budget(budget("a", 0));
+    world.advance_to(110);
+
+    world.settle_with(failing(Step::DeletePod, lost()));
+    assert_eq!(reasons(&world, "late"), [BlockerReason::EvictionRefused]);
+    world.edit_record("late", |spec| spec.deadline = None);
+    world.settle();
+    assert_eq!(reasons(&world, "late"), [BlockerReason::DisruptionBudget]);
+}

@@ -186,6 +186,16 @@ impl<T: Object> Table<T> {
         !self.has_seen(version) && version <= holder.version
     }
 
+    /// Whether only a reply has shown this object gone, and the watch has yet to.
+    pub(crate) fn awaits_deletion(&self, uid: &Name) -> bool {
+        self.missing.contains_key(uid)
+    }
+
+    /// Whether what is held may be from a history that a restore of etcd has discarded.
+    pub(crate) fn may_be_discarded(&self) -> bool {
+        self.is_doubted && self.is_unknown()
+    }
+
     /// For what an object carries over from its last version.
     pub(super) fn edit(&mut self, key: &Key, edit: impl FnOnce(&mut T)) {
         if let Some(mut item) = self.items.take(key).map(Held::into_inner) {
@@ -238,7 +248,7 @@ impl<T: Object> Table<T> {
                 None
             }
             // What is held may be from the history that was lost, whatever its version.
-            Update::Fetched(item) if self.is_doubted && self.is_unknown() => self.overwrite(item),
+            Update::Fetched(item) if self.may_be_discarded() => self.overwrite(item),
             // The watch has passed this version, so the object has since been deleted. One that is still here may be
             // older than the reply all the same, if etcd was restored and the watch has yet to notice.
             Update::Fetched(item)
@@ -248,7 +258,14 @@ impl<T: Object> Table<T> {
             {
                 None
             }
-            Update::Fetched(item) => self.put(item),
+            Update::Fetched(item) => {
+                let uid = item.meta().uid.clone();
+                let change = self.put(item);
+                let replaced = change.iter().flat_map(|change| &change.old).map(|old| &old.meta().uid);
+                self.missing
+                    .extend(replaced.filter(|old| **old != uid).map(|old| (old.clone(), Absence::Recent)));
+                change
+            }
             Update::Missing(meta) => {
                 let change = self.remove_if(meta.key, |held| held.uid == meta.uid);
                 if change.is_some() {
