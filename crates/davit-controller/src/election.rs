@@ -160,6 +160,9 @@ impl<'a> Elector<'a> {
             if self.is_held_by_another() {
                 failures = 0;
                 self.env.telemetry.health.resolve(PROBLEM);
+            }
+            // A process that has never seen the Lease takes its absence for a vacancy, and does not wait.
+            if self.is_held_by_another() || self.lease.is_none() {
                 tenure
                     .send_if_modified(|tenure| std::mem::replace(tenure, Tenure::Standby) != Tenure::Standby);
             }
@@ -216,7 +219,9 @@ impl<'a> Elector<'a> {
         match call::send(&self.env.client, request, CALL_TIMEOUT).await {
             Ok(body) => self.see(Some(call::decode(&body)?)),
             Err(failure) => {
-                if failure.outcome.refusal() == Some(Refusal::Outdated) {
+                if failure.code == Some(404) {
+                    self.see(None);
+                } else if failure.outcome.refusal() == Some(Refusal::Outdated) {
                     self.read().await?;
                 }
                 return Err(failure);

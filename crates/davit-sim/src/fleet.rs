@@ -112,8 +112,11 @@ impl Fleet for Connection {
 
     fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
         self.call("replace a machine", true, move |state| {
-            state.observe(&Happening::MachineReleased { instance });
-            state.cloud.fleet.replaced.push(instance.to_owned());
+            // A late call for an instance that is terminated already does nothing.
+            if state.cloud.fleet.replaced.iter().all(|earlier| earlier != instance) {
+                state.observe(&Happening::MachineReleased { instance });
+                state.cloud.fleet.replaced.push(instance.to_owned());
+            }
             Ok(())
         })
     }

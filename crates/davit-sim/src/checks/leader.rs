@@ -1,12 +1,30 @@
 //! A request that writes leaves only the process that holds the Lease.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use super::{Check, Happening, Verdict, require};
 use crate::server::{Kind, text};
 use crate::state::{Actor, State};
 
+/// A leader stops this long after it sent its last good renewal.
+pub const TENURE: Duration = Duration::from_secs(7);
+
 #[derive(Default)]
 pub struct OneLeaderWrites {
     holder: Option<Actor>,
+    /// A holder whose Lease a restore has taken and who has not been told, and when its tenure ends at the latest.
+    unaware: Option<(Actor, Timestamp)>,
+}
+
+impl OneLeaderWrites {
+    fn leads(&self, state: &State, process: usize) -> bool {
+        let actor = Actor::Davit(process);
+        !state.settings.leader_elect
+            || self.holder == Some(actor)
+            || self.unaware.is_some_and(|(holder, until)| holder == actor && state.now() < until)
+    }
 }
 
 impl Check for OneLeaderWrites {
@@ -16,6 +34,12 @@ impl Check for OneLeaderWrites {
 
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
         match happening {
+            Happening::Changed { change, .. } if change.object.kind == Kind::Lease && change.removed => {
+                self.unaware = self.holder.take().map(|holder| (holder, state.now() + TENURE));
+            }
+            Happening::Answered { process, call, reply } if call.kind == Kind::Lease && reply.code == 404 => {
+                self.unaware.take_if(|(holder, _)| *holder == Actor::Davit(*process));
+            }
             Happening::Changed { actor: actor @ Actor::Davit(_), change }
                 if change.object.kind == Kind::Lease =>
             {
@@ -26,12 +50,13 @@ impl Check for OneLeaderWrites {
             Happening::Sent { process, .. } | Happening::Posted { process, .. }
                 if state.processes[*process].post.is_some() => {}
             Happening::Sent { process, call } if call.is_write() && call.kind != Kind::Lease => {
-                let leads = !state.settings.leader_elect || self.holder == Some(Actor::Davit(*process));
-                require!(leads, "davit-{process} sent \"{call}\" without the Lease");
+                require!(self.leads(state, *process), "davit-{process} sent \"{call}\" without the Lease");
             }
             Happening::Posted { process, .. } => {
-                let leads = !state.settings.leader_elect || self.holder == Some(Actor::Davit(*process));
-                require!(leads, "davit-{process} posted a notification without the Lease");
+                require!(
+                    self.leads(state, *process),
+                    "davit-{process} posted a notification without the Lease"
+                );
             }
             _ => {}
         }

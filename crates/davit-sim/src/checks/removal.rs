@@ -11,6 +11,7 @@ use super::facts::{
     could_wait, created, drains, grace, hard_deadline, has_note, is_drainable, skew, unready_for,
     was_turned_out,
 };
+use super::leader::TENURE;
 use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
 use crate::names::DO_NOT_DISRUPT;
 use crate::server::{Call, Kind, Object, Verb};
@@ -22,9 +23,6 @@ const MARKERS_LAPSE_AFTER: Duration = Duration::from_secs(299);
 /// A webhook's no holds for so long, whatever becomes of the next tries.
 const DENIAL_STANDS: Duration = Duration::from_secs(25);
 
-/// A leader stops 7 s after it sent a renewal, whose reply may have taken 3 s.
-const TERM_GAP: Duration = Duration::from_secs(4);
-
 #[derive(Default)]
 pub struct RemovalHasCause {
     /// UIDs of the pods whose eviction a PDB has refused, or a webhook has failed or ignored.
@@ -33,7 +31,8 @@ pub struct RemovalHasCause {
     asked: BTreeSet<String>,
     /// By process and pod, when a webhook's denial was last taken in.
     denied: BTreeMap<(usize, String), Timestamp>,
-    /// By process, when its last good renewal of the Lease was answered.
+    /// By process, when it sent its last write of the Lease, and its last good one.
+    renewing: BTreeMap<usize, Timestamp>,
     renewed: BTreeMap<usize, Timestamp>,
 }
 
@@ -44,12 +43,15 @@ impl Check for RemovalHasCause {
 
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
         match *happening {
+            Happening::Sent { process, call } if call.kind == Kind::Lease && call.is_write() => {
+                self.renewing.insert(process, state.now());
+            }
             // A new term knows no more of old replies than a successor would.
             Happening::Answered { process, call, reply }
                 if call.kind == Kind::Lease && call.is_write() && reply.is_success() =>
             {
-                let last = self.renewed.insert(process, state.now());
-                if last.is_none_or(|last| last + TERM_GAP < state.now()) {
+                let last = self.renewing.get(&process).and_then(|sent| self.renewed.insert(process, *sent));
+                if last.is_none_or(|last| last + TENURE <= state.now()) {
                     self.denied.retain(|(told, _), _| *told != process);
                 }
             }
