@@ -56,7 +56,7 @@ pub struct SurgeNote {
     pub ready: u32,
     /// Each has one extra pod. They may leave in this order, one for each that is Ready.
     pub pods: Vec<Replaced>,
-    /// How far the watch of pods had come at the last raise. An older view may count pods that a scale-down took.
+    /// How far its writers had followed the pods. An older view may count pods that have gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods_version: Option<u64>,
 }

@@ -125,6 +125,12 @@ fn is_ahead_of<T: Object>(
         && table.current_as_of() < Some(after(entry.fence, WRITE_TIME))
 }
 
+/// Whoever reads the note must have seen all that its writers saw, or it might count on a pod whose entry has left with it.
+fn stamped(view: &View, note: SurgeNote) -> SurgeNote {
+    let seen = view.pods().last_seen().watched_version();
+    SurgeNote { pods_version: note.pods_version.max(Some(seen)), ..note }
+}
+
 fn active_pods(view: &View, deployment: &Key) -> u32 {
     u32::try_from(view.pods_of_deployment(deployment).filter(|pod| pod.is_active()).count())
         .unwrap_or(u32::MAX)
@@ -257,8 +263,7 @@ impl Replacer<'_> {
     fn note_to_extend(&self, deployment: &Deployment, target: Target<'_>) -> SurgeNote {
         let (value, ready) = (target.scale.value, deployment.scale.value);
         let first = || SurgeNote { original: value, surged: value, ready, ..SurgeNote::default() };
-        let pods_version = Some(self.0.view.pods().last_seen().watched_version());
-        SurgeNote { pods_version, ..target.note(self.0.view).cloned().unwrap_or_else(first) }
+        stamped(self.0.view, target.note(self.0.view).cloned().unwrap_or_else(first))
     }
 
     /// Whether the pod can be counted on once the note's pods up to `place` have gone. Those after it go only on a
@@ -424,7 +429,7 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
         if pods.is_empty() || (is_intact && pods.len() < note.pods.len()) {
             plan.actions.push(target.write(
                 target.meta.uid.clone(),
-                SurgeNote { pods, ..note.clone() },
+                stamped(view, SurgeNote { pods, ..note.clone() }),
                 None,
             ));
         }

@@ -15,7 +15,8 @@ use super::facts::{
 };
 use super::losses::{names_a_loss, perhaps_owed, surely_owed};
 use super::voluntary::{
-    LOST_AFTER, can_wait, is_exempt, newly_fenced, news_window, starts_voluntary_drain, versions_since,
+    LOST_AFTER, can_wait, fenced_under_policies, is_exempt, news_window, starts_voluntary_drain,
+    versions_since,
 };
 use super::{Check, Happening, Verdict, require};
 use crate::names::{AUTOSCALER_TAINT, ZONE};
@@ -37,6 +38,8 @@ pub struct BudgetsHold {
 struct Admitted {
     records: BTreeSet<String>,
     pods: BTreeSet<String>,
+    /// No budget binds it, so it may overtake a drain whose fence is on the way.
+    is_only_paced: bool,
 }
 
 impl BudgetsHold {
@@ -66,7 +69,9 @@ impl BudgetsHold {
         }
         let records = causes_since(state, node, since).iter().map(|record| record.uid().to_owned()).collect();
         let pods = to_move(state, node).map(|pod| pod.uid().to_owned()).collect();
-        self.admitted.insert(node.uid().to_owned(), Admitted { records, pods });
+        let is_only_paced =
+            causes_since(state, node, since).iter().any(|record| is_only_paced(state, record));
+        self.admitted.insert(node.uid().to_owned(), Admitted { records, pods, is_only_paced });
         Ok(())
     }
 
@@ -82,7 +87,7 @@ impl BudgetsHold {
         let is_only_paced =
             causes_since(state, node, since).iter().any(|record| is_only_paced(state, record));
         let counts = |other: &&Object| match (self.slot(state, other), is_only_paced) {
-            (slot, false) => slot.is_some() || was_down(other),
+            (slot, false) => slot.is_some_and(|it| !it.is_only_paced) || was_down(other),
             (slot, true) => {
                 slot.is_some_and(|it| to_move(state, other).any(|pod| it.pods.contains(pod.uid())))
             }
@@ -200,7 +205,7 @@ impl Check for BudgetsHold {
             }
             _ => {}
         }
-        newly_fenced(happening).map_or(Ok(()), |node| self.fenced(state, node))
+        fenced_under_policies(state, happening).map_or(Ok(()), |node| self.fenced(state, node))
     }
 
     /// Nothing waits that could go, no slot outlives its record, and the policy names every holder.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::facts::{has_note, is_serving, skew};
 use super::losses::{apps, ready_pods, surely_owed, went_unnoted};
-use super::voluntary::{is_exempt, newly_fenced, news_window, starts_voluntary_drain};
+use super::voluntary::{fenced_under_policies, is_exempt, news_window, starts_voluntary_drain};
 use super::{Check, Happening, Verdict, require};
 use crate::scenario::{SETTLE_TIMEOUT, Scenario};
 use crate::server::{Change, Kind, Object};
@@ -95,6 +95,6 @@ impl Check for OutagesAreNotDeepened {
             }
             _ => {}
         }
-        newly_fenced(happening).map_or(Ok(()), |node| self.fenced(state, node))
+        fenced_under_policies(state, happening).map_or(Ok(()), |node| self.fenced(state, node))
     }
 }

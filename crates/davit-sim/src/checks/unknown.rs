@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::facts::{causes_since, has_ended, has_note, is_voluntary, pinned_node, skew};
-use super::voluntary::{SLOT_FRESH, can_wait, is_exempt, newly_fenced, starts_voluntary_drain};
+use super::voluntary::{SLOT_FRESH, can_wait, fenced_under_policies, is_exempt, starts_voluntary_drain};
 use super::{Check, Happening, Verdict, WINDOW, require};
 use crate::scenario::Scenario;
 use crate::server::{Kind, Object, Verb, text};
@@ -119,6 +119,6 @@ impl Check for UnknownIsNotEmpty {
             Happening::ListingResumes { kind } => return self.names_what_it_lacks(state, kind),
             _ => {}
         }
-        newly_fenced(happening).map_or(Ok(()), |node| self.fenced(state, node))
+        fenced_under_policies(state, happening).map_or(Ok(()), |node| self.fenced(state, node))
     }
 }

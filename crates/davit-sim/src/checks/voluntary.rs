@@ -30,6 +30,15 @@ pub fn newly_fenced<'a>(happening: &Happening<'a>) -> Option<&'a Arc<Object>> {
     (change.object.kind == Kind::Node && is_new).then_some(&change.object)
 }
 
+/// The same, unless an agent did it that has found no Lease, and so drains as if there were no policies.
+pub fn fenced_under_policies<'a>(state: &State, happening: &Happening<'a>) -> Option<&'a Arc<Object>> {
+    let Happening::Changed { actor: Actor::Davit(process), .. } = *happening else { return None };
+    let mut leases = state.store().all(Kind::Lease);
+    let stands_alone =
+        state.processes[process].post.is_some() && leases.all(|it| created(it) + WINDOW > state.now());
+    newly_fenced(happening).filter(|_| !stands_alone)
+}
+
 /// Whether the node's new fence begins a drain that nothing has pressed from `since`.
 pub fn starts_voluntary_drain(state: &State, node: &Object, since: Timestamp) -> bool {
     let store = state.store();

@@ -252,6 +252,21 @@ fn a_view_of_pods_from_before_the_raise_counts_no_replacement() {
 }
 
 #[test]
+fn an_entry_leaves_the_note_with_the_version_that_shows_its_pod_gone() {
+    let mut world = surging(&[0, 1]);
+    world.put_policy("wide", serde_json::json!({"budgets": [{"nodes": 2}]}));
+    (0..2).for_each(|number| world.ask(number, Cause::Manual, None));
+    world.settle();
+    world.start("new0", true);
+    assert_eq!(pod_steps(&world.settle()), ["evict old0"]);
+    ["new1", "new2"].into_iter().for_each(|name| world.start(name, false));
+    let seen = world.view.pods().last_seen().watched_version();
+    world.settle();
+    let note = world.web().scale.note.clone().unwrap();
+    assert_eq!((note.pods.len(), note.pods_version), (1, Some(seen)));
+}
+
+#[test]
 fn a_surge_that_a_restore_has_undone_is_no_reset() {
     let mut world = surging(&[0]);
     let backup = world.web().clone();
