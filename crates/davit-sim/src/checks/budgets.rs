@@ -31,6 +31,8 @@ pub struct BudgetsHold {
     admitted: BTreeMap<String, Admitted>,
     /// UIDs of the nodes that were fenced for being lost, and that the budget has had no room for since.
     exempted: BTreeSet<String>,
+    /// Those of them that the budget had room for when they were fenced, and so may have a slot.
+    had_room: BTreeSet<String>,
     most_nodes: usize,
 }
 
@@ -44,8 +46,8 @@ struct Admitted {
 
 impl BudgetsHold {
     pub fn new(scenario: &Scenario) -> Self {
-        let (admitted, exempted) = Default::default();
-        Self { window: news_window(scenario), admitted, exempted, most_nodes: 0 }
+        let (admitted, exempted, had_room) = Default::default();
+        Self { window: news_window(scenario), admitted, exempted, had_room, most_nodes: 0 }
     }
 
     fn since(&self, state: &State) -> Timestamp {
@@ -59,6 +61,8 @@ impl BudgetsHold {
         }
         if is_exempt(state, node, since) {
             self.exempted.insert(node.uid().to_owned());
+            self.had_room.remove(node.uid());
+            self.had_room.extend(self.overspent(state, node).is_none().then(|| node.uid().to_owned()));
             return Ok(());
         }
         let mut policies = store.held_since(Kind::Policy, since).peekable();
@@ -108,7 +112,15 @@ impl BudgetsHold {
         let mut exempted = std::mem::take(&mut self.exempted);
         exempted.retain(|uid| {
             let node = state.store().all(Kind::Node).find(|node| node.uid() == uid && has_note(node));
-            node.is_some_and(|node| !node.is("Ready") || self.overspent(state, node).is_some())
+            let claims_slot = |node: &Object| {
+                state.store().all(Kind::Record).any(|record| {
+                    drains(state, record, node)
+                        && record.phase() == "Draining"
+                        && record.status()["exemption"].is_null()
+                })
+            };
+            node.filter(|node| !(self.had_room.contains(uid) && claims_slot(node)))
+                .is_some_and(|node| !node.is("Ready") || self.overspent(state, node).is_some())
         });
         self.exempted = exempted;
     }

@@ -17,6 +17,8 @@ use crate::{
 
 /// An owner that states no size, such as a workflow's, wants no new pod if it has made none by then.
 pub(super) const CREATION_TIME: SignedDuration = seconds(10);
+/// The longest that a call may take.
+const EVICTION_FLIGHT: SignedDuration = seconds(20);
 
 impl Review<'_> {
     /// Returns the ids of those that the view is waiting to see in the ledger.
@@ -103,7 +105,15 @@ impl Review<'_> {
             let is_exposed = |pod: &&Pod| {
                 pod.is_serving() && pod.node.as_ref().is_some_and(|node| emptying.contains(node))
             };
-            lost.short_since.is_some() || added.contains(&lost.baseline.id()) || pods.iter().any(is_exposed)
+            // An eviction from a drain that was undone may be on its way, or have yet to show in this view.
+            let is_undone = situation.view.nodes().named(&lost.node).is_some_and(|node| node.note.is_none());
+            let may_be_unseen = is_undone
+                && situation.view.pods().current_as_of() < Some(after(lost.taken_at, EVICTION_FLIGHT));
+            plan.awaits_view |= may_be_unseen;
+            lost.short_since.is_some()
+                || may_be_unseen
+                || added.contains(&lost.baseline.id())
+                || pods.iter().any(is_exposed)
         });
     }
 

@@ -712,3 +712,17 @@ fn a_deadline_that_has_passed_begins_no_drain_on_an_old_view_of_its_record() {
     world.advance_to(90);
     assert_eq!(world.fenced(), [0]);
 }
+
+#[test]
+fn a_drain_that_is_undone_is_followed_until_its_last_eviction_would_have_shown() {
+    let mut world = World::pool(2);
+    world.put_pod(replica("a", 0));
+    world.ask(0, Cause::Manual, None);
+    world.settle_with(failing(Step::Evict, Outcome::Unknown("no answer".into())));
+    let name = world.view.records().iter().next().unwrap().meta.key.name.clone();
+    world.edit_record(&name, |spec| spec.cancelled = true);
+    for (second, followed) in [(19, 1), (21, 0)] {
+        world.advance_to(second);
+        assert_eq!((world.fenced().len(), world.losses().workloads.len()), (0, followed));
+    }
+}
