@@ -101,7 +101,7 @@ pub struct Elector<'a> {
     lease: Option<Lease>,
     /// When this version of the Lease, or its absence, was first seen.
     seen_at: Instant,
-    /// The Lease was deleted under another holder, who is still within its tenure until this time.
+    /// The Lease was deleted or restored under another holder, who is still within its tenure until this time.
     vacant_from: Instant,
     has_claimed: bool,
 }
@@ -198,7 +198,9 @@ impl<'a> Elector<'a> {
         if lease == self.lease {
             return;
         }
-        if lease.is_none() && self.is_held_by_another() {
+        let has_gone_back =
+            lease.as_ref().map(|it| it.meta.version) < self.lease.as_ref().map(|it| it.meta.version);
+        if has_gone_back && self.is_held_by_another() {
             self.vacant_from = Instant::now() + LEASE_DURATION;
         }
         let holder = lease.as_ref().and_then(|lease| lease.holder.as_deref());

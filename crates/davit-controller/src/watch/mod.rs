@@ -21,7 +21,10 @@ use davit_core::{
     view::{Observation, Observed, Stamp, Update},
 };
 use futures::{FutureExt, future::BoxFuture};
-use tokio::sync::{Notify, mpsc};
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    time::Instant,
+};
 use watcher::Watcher;
 
 use crate::Environment;
@@ -31,8 +34,8 @@ struct Signals {
     /// The highest version seen in a reply. A watch that never reaches it is being served from a stalled cache.
     expected_version: AtomicU64,
     relist: Notify,
-    /// Versions have gone back for another kind.
-    restore: Notify,
+    /// When versions were last found to have gone back, for any kind. It is kept for a watcher that is busy just then.
+    restore: watch::Sender<Option<Instant>>,
 }
 
 pub struct Watches {
@@ -68,7 +71,7 @@ impl Watches {
     }
 
     /// As [`Self::all`], and it asks after each quiet round whether versions have gone back. A watch from a version in
-    /// the server's future is silent, and so looks just like a quiet one. One kind can ask for all.
+    /// the server's future is silent, and so looks just like a quiet one. The other kinds ask only after their first round.
     pub fn all_with_version_check<'a, T: Kind + Observed + Send + Sync + 'a>(
         &self,
         env: &'a Environment,
@@ -111,7 +114,9 @@ impl Watches {
     /// Every watch that has not just done so checks that the server still has the history that it followed.
     pub fn suspect_restore(&self) {
         let signals = self.signals.lock().unwrap_or_else(PoisonError::into_inner);
-        signals.values().for_each(|signals| signals.restore.notify_waiters());
+        for signals in signals.values() {
+            signals.restore.send_replace(Some(Instant::now()));
+        }
     }
 
     /// A live read of the Lease is never older than what was seen before it, unless etcd was restored.

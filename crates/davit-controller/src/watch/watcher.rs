@@ -17,6 +17,7 @@ use davit_core::{
     model::{Key, Meta, Name, Object},
     view::Update,
 };
+use futures::FutureExt;
 use kube::client::Body;
 use tokio::{
     sync::mpsc,
@@ -40,6 +41,8 @@ const LONG_ROUND: Duration = Duration::from_secs(60);
 const SHORT_ROUND: Duration = Duration::from_secs(1);
 const ROUND_SLACK: Duration = Duration::from_secs(3);
 const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
+/// The server is away for longer than this when etcd is restored, so a check that is more recent came after that.
+const RESTORE_TIME_MIN: Duration = Duration::from_secs(2);
 /// How soon it is noticed that an optional kind has been installed.
 const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(5);
 /// Far above the largest object that etcd stores.
@@ -73,6 +76,10 @@ pub struct Watcher<'a, T, Out> {
     output: mpsc::Sender<Out>,
     wrap: fn(Update<T>) -> Out,
     checks_version: bool,
+    /// When the server was last asked for a list, or for proof that it has the history that was followed.
+    checked_at: Instant,
+    /// No round has ended since then, so a restore may have come between that and the watch.
+    is_first_round: bool,
     next: Next<T>,
     stage: Stage,
     /// The view has all that happened up to this version.
@@ -100,6 +107,8 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             output,
             wrap,
             checks_version: false,
+            checked_at: Instant::now(),
+            is_first_round: true,
             next: Next::List(None),
             stage: Stage::Listing,
             version: 0,
@@ -118,15 +127,18 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
     pub async fn run(mut self) {
         let signals = self.signals.clone();
         let mut rng = fastrand::Rng::with_seed(self.env.seed ^ T::LABEL.len() as u64);
+        let mut restores = signals.restore.subscribe();
         loop {
-            let is_unchecked = self.trouble.breaks == 0 && matches!(self.next, Next::Follow);
+            let (is_following, checked_until) =
+                (matches!(self.next, Next::Follow), self.checked_at + RESTORE_TIME_MIN);
+            let restored = restores.wait_for(|time| *time > Some(checked_until)).map(drop);
             let result = tokio::select! {
                 biased;
                 () = signals.relist.notified() => {
                     self.next = Next::List(None);
                     continue;
                 }
-                () = signals.restore.notified(), if is_unchecked => Err(Break::Doubted),
+                () = restored, if is_following => Err(Break::Doubted),
                 result = self.advance() => result,
             };
             let Err(cause) = result else { continue };
@@ -226,6 +238,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         self.emit(Update::Listed { items: listing.held, version: page.version }).await;
         self.emit_current(listing.began).await;
         (self.next, self.version, self.absences) = (Next::Follow, page.version, 0);
+        (self.checked_at, self.is_first_round) = (asked, true);
         self.last_event = listing.newest.filter(|_| !listing.token.is_empty());
         self.trouble.passed(Stage::Listing);
         Ok(())
@@ -248,7 +261,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         self.emit_current(ended).await;
         self.trouble.passed(Stage::Streaming);
         // The next round finds out if the server is in trouble, so a check that fails is no break.
-        if self.checks_version
+        if (std::mem::take(&mut self.is_first_round) || self.checks_version)
             && self.version == from
             && self.latest_version().await.is_ok_and(|it| it < from)
         {
@@ -274,7 +287,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         }
         // The goal may be another kind's version, which this watch never delivers. A quiet round then shows as much.
         if self.version >= goal || self.version <= before {
-            self.next = Next::Follow;
+            (self.next, self.checked_at, self.is_first_round) = (Next::Follow, began, true);
             self.emit_current(began).await;
             self.trouble.passed(Stage::Streaming);
         } else {

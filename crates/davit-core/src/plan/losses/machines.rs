@@ -30,10 +30,10 @@ impl<'a> Review<'a> {
             let stored = known.remove(&node.meta.uid);
             if settings.selects(node) {
                 let mut lost = self.describe(node, gone_at);
-                // Someone may delete the records with the Node.
-                lost.owed |= gone_at.is_some()
-                    && self.records_of(&lost).is_empty()
-                    && stored.as_ref().is_some_and(|it| it.owed);
+                // Someone may delete the records with the Node, and another leader may have seen more of them.
+                lost.owed |= stored.as_ref().is_some_and(|it| it.owed && it.since == lost.since)
+                    && !is_given_up(node, &self.records_of(&lost))
+                    && self.records_of(&lost).iter().all(|record| record.spec.cause != Cause::ScaleIn);
                 added.extend(stored.as_ref().is_none_or(|stored| stored.since != lost.since).then_some(node));
                 all.push(lost);
             }
@@ -56,12 +56,16 @@ impl<'a> Review<'a> {
     pub(super) fn add_orphans(&self, all: &mut Vec<LostMachine>, records: &[&Record]) -> Vec<Uncounted> {
         let mut known: BTreeSet<_> = all.iter().map(|lost| lost.uid.clone()).collect();
         let mut added = Vec::new();
+        let since = |record: &Record| record.status.fenced_at.unwrap_or(record.meta.created);
+        // A node's first record says since when its pods have been leaving.
+        let mut records = records.to_vec();
+        records.sort_by_key(|record| since(record));
         for record in records {
             let Some((name, uid)) = record.node_name().zip(record.node_uid()) else { continue };
             if !known.insert(uid.clone()) {
                 continue;
             }
-            let since = record.status.fenced_at.unwrap_or(record.meta.created);
+            let since = since(record);
             let ended_at = record.status.ended_at.unwrap_or(whole_millis(self.situation.now));
             if let Some(node) = self.situation.view.nodes().named(name).filter(|node| node.meta.uid == *uid) {
                 added.push(Uncounted::given_back(name, self.pools_of(&node.labels), since, ended_at));
@@ -243,12 +247,15 @@ impl<'a> Review<'a> {
     }
 }
 
+/// Karpenter launches machines for pods, and keeps no count of them. A rollout keeps a count of its own.
+fn is_given_up(node: &Node, records: &[&Record]) -> bool {
+    node.is_scaled_down()
+        || node.labels.get("karpenter.sh/nodepool").is_some()
+        || records.iter().any(|record| record.spec.rollout.is_some() && record.status.fenced_at.is_some())
+}
+
 /// Whether another machine is expected if this one goes. It is not when its owner chose to do without it.
 fn is_owed(node: &Node, records: &[&Record]) -> bool {
-    // Karpenter launches machines for pods, and keeps no count of them. A rollout keeps a count of its own.
-    let is_given_up = node.is_scaled_down()
-        || node.labels.get("karpenter.sh/nodepool").is_some()
-        || records.iter().any(|record| record.spec.rollout.is_some() && record.status.fenced_at.is_some());
     let is_taken = |record: &&Record| match record.spec.cause {
         // A scale set launches nothing in place of a spot machine that Azure has evicted.
         Cause::SpotInterruption => !node.provider_id.as_deref().is_some_and(|id| id.starts_with("azure://")),
@@ -259,5 +266,5 @@ fn is_owed(node: &Node, records: &[&Record]) -> bool {
         Cause::Manual | Cause::Rebalance | Cause::ScaleIn | Cause::Rollout => false,
     };
     records.iter().copied().any(Record::is_replaced_by_davit)
-        || (!is_given_up && records.iter().any(is_taken))
+        || (!is_given_up(node, records) && records.iter().any(is_taken))
 }

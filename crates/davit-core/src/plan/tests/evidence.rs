@@ -595,6 +595,12 @@ fn a_node_that_went_before_the_ledger_had_it_is_known_by_its_record_and_only_onc
     world.put_pod(born(0, pending(replica("b", 2))));
     world.pass(120);
     world.delete::<Node>("", "n0");
+    // A later record, which comes first by name, says nothing of when the pods left.
+    let mut later = world.view.records().iter().next().unwrap().clone();
+    later.meta = Meta { created: world.now, ..meta("", "a") };
+    later.status =
+        RecordStatus { phase: Some(Phase::Finished), ended_at: Some(world.now), ..RecordStatus::default() };
+    world.put_record(later);
     world.settle_with(unwritable());
     world.pass(1);
     world.restart();
@@ -725,4 +731,18 @@ fn a_drain_that_is_undone_is_followed_until_its_last_eviction_would_have_shown()
         world.advance_to(second);
         assert_eq!((world.fenced().len(), world.losses().workloads.len()), (0, followed));
     }
+}
+
+#[test]
+fn a_machine_stays_owed_for_a_leader_that_has_yet_to_see_why() {
+    let mut world = World::pool(3);
+    world.ask(0, Cause::Manual, None);
+    world.pass(2);
+    world.settle();
+    let mut ledger = world.view.ledger().unwrap().clone();
+    ledger.losses.machines[0].owed = true;
+    world.put("davit", "davit-ledger", |meta| Ledger { meta, ..ledger });
+    world.delete::<Node>("", "n0");
+    assert_eq!(world.halts(), NOTHING);
+    assert!(world.losses().machines[0].is_missing());
 }
