@@ -13,7 +13,7 @@ use crate::{
     event::Happening,
     history::Attempt,
     model::{Cause, Name, Node, Phase, Record, RecordStatus},
-    time::whole_seconds,
+    time::{is_future, whole_seconds},
     view::Subject,
 };
 
@@ -60,11 +60,17 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
 
 /// Whether the fence may have a record that the view lacks. An agent lifts only one that it raised, or whose record it has seen.
 fn is_unexplained(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
-    let is_unlisted = node.note.is_some() && situation.view.records().failure().is_some();
+    let (view, Some(note)) = (situation.view, &node.note) else { return false };
+    let is_own = situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)));
+    let is_its_cause = |record: &Record| record.status.fenced_at == Some(note.since);
+    // Another leader's watch may be ahead of this one.
+    let is_ahead = !is_own
+        && !is_future(note.since, situation.now)
+        && view.records().current_as_of() < Some(note.since)
+        && !view.records_of(&Subject::Node(node.name().clone())).any(is_its_cause);
+    let is_unlisted = is_ahead || view.records().failure().is_some();
     plan.awaits_view |= is_unlisted;
-    is_unlisted
-        || situation.view.may_miss_cause_of(node)
-            && !situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)))
+    is_unlisted || (view.may_miss_cause_of(node) && !is_own)
 }
 
 /// Records that name only a machine wait here until it has a Node.

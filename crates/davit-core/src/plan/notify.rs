@@ -139,6 +139,8 @@ impl Followed {
         let account = DrainAccount {
             id: match node.note.as_ref().filter(|_| situation.evicts_for(lead)) {
                 Some(note) => format!("{}-{}", node.meta.uid, note.since.as_millisecond()),
+                // An edit can end a record's drain and begin another.
+                None if lead.generation > 1 => format!("{}-{}", lead.meta.uid, lead.generation),
                 None => lead.meta.uid.to_string(),
             },
             started_at: node.note.as_ref().map_or(whole_millis(situation.now), |note| note.since),

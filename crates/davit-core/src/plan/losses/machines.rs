@@ -56,7 +56,11 @@ impl<'a> Review<'a> {
     pub(super) fn add_orphans(&self, all: &mut Vec<LostMachine>, records: &[&Record]) -> Vec<Uncounted> {
         let mut known: BTreeSet<_> = all.iter().map(|lost| lost.uid.clone()).collect();
         let mut added = Vec::new();
-        let since = |record: &Record| record.status.fenced_at.unwrap_or(record.meta.created);
+        // A notice may have waited in its queue until the machine had gone and another had come.
+        let since = |record: &Record| match record.status.fenced_at {
+            None if !record.spec.cause.can_wait() => record.noticed_at().min(record.meta.created),
+            fenced_at => fenced_at.unwrap_or(record.meta.created),
+        };
         // A node's first record says since when its pods have been leaving.
         let mut records = records.to_vec();
         records.sort_by_key(|record| since(record));

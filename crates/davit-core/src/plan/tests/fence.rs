@@ -86,3 +86,18 @@ fn the_stored_note_of_the_first_release_still_opens() {
         FenceNote { since: at(0), cordoned: true, residents: vec!["u".into()], ..FenceNote::default() }
     );
 }
+
+#[test]
+fn another_leaders_fence_stays_until_the_records_are_as_recent() {
+    let mut ahead = World::with(manual(), []);
+    ahead.advance_to(5);
+    ahead.settle();
+    let mut behind = World::new();
+    behind.now = at(6);
+    behind.put_node(ahead.node().clone());
+    behind.settle();
+    assert!(behind.node().cordoned && behind.plan().awaits_view);
+    behind.advance_to(7);
+    behind.settle();
+    assert!(!behind.node().cordoned);
+}
