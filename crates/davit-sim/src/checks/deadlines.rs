@@ -25,6 +25,8 @@ pub struct DeadlinesAreKept {
     warning_min: Duration,
     /// By the pod's key, when a webhook last denied its eviction.
     denied: BTreeMap<String, Timestamp>,
+    /// By node, when a webhook last failed or ignored an eviction.
+    thwarted: BTreeMap<String, Timestamp>,
     /// By the pod's key, when it was bound.
     bound: BTreeMap<String, Timestamp>,
 }
@@ -32,7 +34,7 @@ pub struct DeadlinesAreKept {
 impl DeadlinesAreKept {
     pub fn new(scenario: &Scenario) -> Self {
         let warning_min = if scenario.is_calm() { SHORT_WARNING } else { RECOVERY };
-        Self { warning_min, denied: BTreeMap::new(), bound: BTreeMap::new() }
+        Self { warning_min, denied: BTreeMap::new(), thwarted: BTreeMap::new(), bound: BTreeMap::new() }
     }
 
     fn is_excused(&self, state: &State, pod: &Object) -> bool {
@@ -51,7 +53,7 @@ impl DeadlinesAreKept {
             || says_no
             || is_recent(self.denied.get(&pod.key))
             || (!is_in_time && (state.settings.has_claims || may_wait))
-            || (!may_override && is_guarded)
+            || (!may_override && (is_guarded || is_recent(self.thwarted.get(pod.node_name()))))
     }
 
     fn deadline_came(&self, state: &State, node: &Object, warned_at: Timestamp) -> Verdict {
@@ -93,6 +95,14 @@ impl Check for DeadlinesAreKept {
                 if call.verb == Verb::Evict && reply.says("denied the request") =>
             {
                 self.denied.insert(call.key.clone(), state.now());
+            }
+            Happening::Arrived { actor: Actor::Davit(_), call, reply, changes, .. }
+                if call.verb == Verb::Evict
+                    && (reply.says("failed calling webhook")
+                        || (reply.is_success() && changes.is_empty())) =>
+            {
+                let pod = state.store().get(Kind::Pod, &call.key);
+                self.thwarted.extend(pod.map(|pod| (pod.node_name().to_owned(), state.now())));
             }
             Happening::Changed { change, .. }
                 if change.object.kind == Kind::Pod

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::facts::{created, has_ended, has_note, skew, was_turned_out};
+use super::voluntary::versions_since;
 use super::{Check, Happening, Verdict, WINDOW, require};
 use crate::names::ZONE;
 use crate::network::FLIGHT_MAX;
@@ -91,7 +92,13 @@ impl NodeHealthIsTrue {
             require!(readiness(after) != "True", "davit tainted {name}, which is Ready");
             let last = self.last_taint.insert(after.label(ZONE).unwrap_or_default().to_owned(), now);
             let is_early = last.is_some_and(|last| now < last + TAINT_INTERVAL);
-            let is_alive = |node: &Object| self.quiet_for(node, now) < NODE_GRACE * 2 / 3;
+            // A kubelet that is back posts its status before it renews its Lease.
+            let has_rebooted = |node: &Object| {
+                let mut lately = versions_since(state, node, now - NODE_GRACE * 2 / 3);
+                lately.any(|it| it.status()["nodeInfo"]["bootID"] != node.status()["nodeInfo"]["bootID"])
+            };
+            let is_alive =
+                |node: &Object| self.quiet_for(node, now) < NODE_GRACE * 2 / 3 || has_rebooted(node);
             let is_all_down = !state.store().all(Kind::Node).any(|node| is_alive(node));
             require!(!(self.is_undisturbed && is_early), "davit tainted {name} ahead of its zone's rate");
             require!(!(self.is_undisturbed && is_all_down), "{name} slipped past the brake");
@@ -138,7 +145,7 @@ impl NodeHealthIsTrue {
             return Ok(());
         }
         let has_outlasted = |node: &Object, taint: &Value| {
-            let mut times = self.tainted_at[&(node.key.clone(), family(taint))].iter();
+            let mut times = self.tainted_at.get(&(node.key.clone(), family(taint))).into_iter().flatten();
             patience(pod, taint).is_some_and(|wait| {
                 wait.is_zero() || times.any(|since| created(pod).max(*since) + wait <= now + skew(state))
             })

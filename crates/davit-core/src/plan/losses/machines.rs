@@ -224,7 +224,12 @@ impl<'a> Review<'a> {
         // With no instance there is nobody to ask, and so no answer to wait for.
         let answered_at =
             if lost.instance.is_some() { answer.map(|(_, asked_at)| asked_at) } else { Some(now) };
-        let next = self.follow_up(&lost.pools, gone_at, answered_at, plan);
+        // davit may have learned only much later that the Node has gone.
+        let ended_at = |record: &Record| {
+            record.status.replaced_at.or(record.spec.deadline.filter(|_| record.is_terminal()))
+        };
+        let since = self.records_of(lost).into_iter().filter_map(ended_at).fold(gone_at, Timestamp::min);
+        let next = self.follow_up(&lost.pools, since, answered_at, plan);
         lost.halted |= next.halts;
         if let Some(instance) = lost.instance.clone().filter(|_| next.asks) {
             plan.actions.push(Action::ReadPool {

@@ -746,3 +746,16 @@ fn a_machine_stays_owed_for_a_leader_that_has_yet_to_see_why() {
     assert_eq!(world.halts(), NOTHING);
     assert!(world.losses().machines[0].is_missing());
 }
+
+#[test]
+fn a_machine_is_overdue_by_when_it_was_terminated_and_not_by_when_davit_saw_its_node_go() {
+    let mut world = World::pool(3);
+    world.ask(0, Cause::SpotInterruption, Some(120));
+    let name = world.view.records().iter().next().unwrap().meta.key.name.clone();
+    let notice = NoticeOrigin { time: at(0), action: Some("terminate".into()), ..NoticeOrigin::default() };
+    world.edit_record(&name, |spec| spec.notice = Some(notice));
+    world.settle();
+    world.advance_to(500);
+    world.delete::<Node>("", "n0");
+    assert_eq!(world.halts(), ["Nothing has replaced the machine of n0."]);
+}
