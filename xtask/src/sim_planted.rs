@@ -62,7 +62,7 @@ const FAULTS: &[Fault] = &[
         name: "a plan made from a view older than davit's own write",
         caught_by: &["plans-see-own-writes"],
         file: "davit-core/src/view/table/mod.rs",
-        anchor: "Update::Fetched(item) => self.put(item),",
+        anchor: "Update::Fetched(item) => {",
         replacement: "Update::Fetched(_) if PLANTED => None, ANCHOR",
     },
     Fault {
