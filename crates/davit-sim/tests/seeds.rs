@@ -141,4 +141,10 @@ once_failed! {
     a_slow_clock_cuts_no_grace_without_need_95755: 95755,
     a_drain_is_told_of_unless_its_record_moves_on_99615: 99615,
     a_record_for_a_name_outside_the_selector_is_left_alone_99859: 99859,
+    a_leader_stops_when_its_lease_is_gone_3701772: 3701772,
+    a_restore_between_a_list_and_its_watch_is_noticed_3803281: 3803281,
+    a_restore_between_a_list_and_its_watch_is_noticed_3810217: 3810217,
+    a_lease_that_a_restore_hands_back_is_waited_out_3811590: 3811590,
+    a_gone_machine_counts_from_its_notice_3901579: 3901579,
+    an_edited_records_second_drain_has_its_own_id_3906712: 3906712,
 }

@@ -19,13 +19,14 @@ impl Scenario {
     pub(super) fn race_with_late_fences(seed: u64) -> Self {
         let mut race = Self::race_for_last_slot(seed);
         for (number, story) in race.stories.iter_mut().enumerate() {
-            let cancelled_after = Some(if number % 2 == 0 { HELD_FOR } else { 3 * ROUND });
+            let cancelled_after = Some(if number % 2 == 0 { HELD_FOR } else { 2 * ROUND });
             // No node comes twice in a row, or a later write to it would outdate the late one.
             (story.node, story.plot) = (number % 7, Plot::Request { cause: "Manual", cancelled_after });
-            story.at *= 2;
+            // A round is over before the next begins, so that each first record finds the slot free.
+            story.at *= 3;
         }
         race.settings.leader_elect = seed % 144 < 72;
-        Self { mix: Mix::default().with(Fault::LateWrite, 0.15), faults_last: 2 * ROUND * ROUNDS, ..race }
+        Self { mix: Mix::default().with(Fault::LateWrite, 0.15), faults_last: 3 * ROUND * ROUNDS, ..race }
     }
 
     pub(super) fn race_for_last_slot(seed: u64) -> Self {
