@@ -146,5 +146,6 @@ once_failed! {
     a_restore_between_a_list_and_its_watch_is_noticed_3810217: 3810217,
     a_lease_that_a_restore_hands_back_is_waited_out_3811590: 3811590,
     a_gone_machine_counts_from_its_notice_3901579: 3901579,
-    an_edited_records_second_drain_has_its_own_id_3906712: 3906712,
+    a_records_second_drain_has_its_own_id_3906712: 3906712,
+    a_records_second_drain_has_its_own_id_4208694: 4208694,
 }

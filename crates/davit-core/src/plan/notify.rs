@@ -139,7 +139,10 @@ impl Followed {
         let account = DrainAccount {
             id: match node.note.as_ref().filter(|_| situation.evicts_for(lead)) {
                 Some(note) => format!("{}-{}", node.meta.uid, note.since.as_millisecond()),
-                // An edit can end a record's drain and begin another.
+                // A record's drain can end and another begin, after a wait in the queue or an edit.
+                None if let Some(queue) = &lead.status.queue => {
+                    format!("{}-{}", lead.meta.uid, queue.since.as_millisecond())
+                }
                 None if lead.generation > 1 => format!("{}-{}", lead.meta.uid, lead.generation),
                 None => lead.meta.uid.to_string(),
             },

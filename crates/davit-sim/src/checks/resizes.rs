@@ -31,6 +31,19 @@ pub struct ResizesAreNotEvictions {
     evictions: BTreeMap<String, usize>,
 }
 
+/// Its kubelet deferred this size, which davit tries again only after an hour.
+fn had_no_room(state: &State, pod: &Object, cpu: u64) -> bool {
+    let mut versions = state.store().changes_after(0).iter().map(|change| &change.object);
+    versions.any(|it| {
+        it.uid() == pod.uid()
+            && it.is(PENDING)
+            && requested(&it.value) == cpu
+            && it
+                .condition(PENDING)
+                .is_some_and(|pending| pending["observedGeneration"] == it.metadata()["generation"])
+    })
+}
+
 fn app(pod: &Object) -> &str {
     pod.label("app").unwrap_or_default()
 }
@@ -174,7 +187,7 @@ impl Check for ResizesAreNotEvictions {
             require!(is_settled(&pod.value), "{} is left with a resize open", pod.key);
             let must_have_it = target < 1000 && is_whole && (mode != "Recreate" || has_webhook);
             require!(
-                !must_have_it || actual(&pod.value) == target,
+                !must_have_it || actual(&pod.value) == target || had_no_room(state, pod, target),
                 "{} has {}m, and not {target}m",
                 pod.key,
                 actual(&pod.value)
