@@ -67,7 +67,7 @@ labels: {{- include "davit.labels" . | nindent 2 }}
 {{/* What it takes to find the VPA of a pod, and its size. */}}
 {{- define "davit.vpaRules" -}}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+- {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
 # The owners of pods.
 - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}

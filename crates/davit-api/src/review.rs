@@ -5,20 +5,25 @@ use std::collections::BTreeMap;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use davit_core::{
     json::Json,
-    model::{BOOST_ANNOTATION, Pod, Quantity, Resource, Role, Size, UpdateMode, Vpa},
+    model::{BOOST_ANNOTATION, Container, Pod, Resource, Role, Size, UpdateMode},
     plan::Birth,
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::wire::{self, Kind};
+use crate::wire::{self, Kind, Verdict};
 
 /// A pod that is larger, or has more containers or labels, passes unsized. etcd stores no more than 1.5 MiB.
 const POD_BYTES_MAX: usize = 3 << 19;
 const CONTAINERS_MAX: usize = 256;
 const LABELS_MAX: usize = 1024;
+/// Any other field of the spec that is larger is taken to be absent.
+const FIELD_BYTES_MAX: usize = 64 << 10;
 /// A larger spec passes unchecked. It is room for as many container policies as davit takes.
 const VPA_SPEC_BYTES_MAX: usize = 128 << 10;
+/// The API server calls again if a later webhook changes the pod, and a size that no longer fits must then be undone.
+const UNSIZED_ANNOTATION: &str = "davit.dev/unsized";
+const UPDATES_ANNOTATION: &str = "vpaUpdates";
 
 /// The objects stay text, so that a review costs little more memory than its body.
 #[derive(Deserialize)]
@@ -66,12 +71,31 @@ struct PodSpec<'a> {
     containers: Option<Vec<Json<'a>>>,
     #[serde(borrow)]
     resources: Option<Json<'a>>,
+    #[serde(borrow)]
+    overhead: Option<Json<'a>>,
+    #[serde(borrow)]
+    affinity: Option<Json<'a>>,
+    #[serde(borrow)]
+    priority_class_name: Option<Json<'a>>,
+    #[serde(borrow)]
+    active_deadline_seconds: Option<Json<'a>>,
+}
+
+/// What an earlier call for the same pod has left.
+#[derive(Deserialize)]
+struct Annotations {
+    #[serde(rename = "davit.dev/unsized")]
+    originals: Option<String>,
+    #[serde(rename = "vpaUpdates")]
+    updates: Option<String>,
 }
 
 /// A pod that is being created, and the parts of it that a patch builds on.
 pub struct NewPod<'a> {
     pub pod: Pod,
-    has_annotations: bool,
+    /// What each container had before any call to this webhook.
+    pub originals: Vec<Size>,
+    annotations: Option<Annotations>,
     /// Init containers first.
     containers: Vec<Json<'a>>,
 }
@@ -94,12 +118,12 @@ impl<'a> Review<'a> {
         self.kind.kind == "VerticalPodAutoscaler" && self.object.is_some()
     }
 
-    /// `None` for anything that is to pass unchanged. Containers that outgrow their pod's own resources would be refused.
+    /// `None` for anything that is to pass unchanged.
     pub fn new_pod(&self) -> Option<NewPod<'a>> {
         #[derive(Deserialize)]
         struct Metadata {
             labels: Option<BTreeMap<String, IgnoredAny>>,
-            annotations: Option<IgnoredAny>,
+            annotations: Option<Annotations>,
         }
         let is_wanted = self.kind.kind == "Pod" && self.operation == "CREATE";
         let Sections { metadata, spec } =
@@ -108,26 +132,41 @@ impl<'a> Review<'a> {
         let Metadata { labels, annotations } = wire::read(metadata).ok()?;
         let spec: PodSpec<'a> = serde_json::from_str(spec?.source()).ok()?;
         let lists = [spec.init_containers, spec.containers].map(Option::unwrap_or_default);
-        let has_own = spec.resources.and_then(|it| it.fields()?.next()).is_some();
+
         let is_huge = lists[0].len() + lists[1].len() > CONTAINERS_MAX
             || labels.is_some_and(|it| it.len() > LABELS_MAX);
-        if has_own || is_huge {
+        if is_huge {
             return None;
         }
         let [first, main] =
             lists.each_ref().map(|list| list.iter().map(|it| it.source()).collect::<Vec<_>>().join(","));
+        let others = [
+            ("resources", spec.resources),
+            ("overhead", spec.overhead),
+            ("affinity", spec.affinity),
+            ("priorityClassName", spec.priority_class_name),
+            ("activeDeadlineSeconds", spec.active_deadline_seconds),
+        ];
+        let small = |(name, value): (&str, Option<Json<'_>>)| {
+            Some(format!(
+                r#","{name}":{}"#,
+                value.map(Json::source).filter(|it| it.len() <= FIELD_BYTES_MAX)?
+            ))
+        };
+        let others: String = others.into_iter().filter_map(small).collect();
         let trimmed = format!(
-            r#"{{"metadata":{metadata},"spec":{{"initContainers":[{first}],"containers":[{main}]}}}}"#
+            r#"{{"metadata":{metadata},"spec":{{"initContainers":[{first}],"containers":[{main}]{others}}}}}"#
         );
         let mut pod = Pod::decode(&trimmed).ok()?;
         pod.meta.key.namespace = self.namespace.as_str().into();
         // A patch names containers by their place, so none may have been left out.
         let containers = lists.concat();
-        (pod.sizing.containers.len() == containers.len()).then_some(NewPod {
-            pod,
-            has_annotations: annotations.is_some(),
-            containers,
-        })
+        let noted = annotations.as_ref().and_then(|it| serde_json::from_str(it.originals.as_ref()?).ok());
+        let noted: BTreeMap<String, Size> = noted.unwrap_or_default();
+        let original =
+            |it: &Container| noted.get(&*it.name).copied().or(it.before_boost()).unwrap_or(it.spec);
+        let originals: Vec<_> = pod.sizing.containers.iter().map(original).collect();
+        (originals.len() == containers.len()).then_some(NewPod { pod, originals, annotations, containers })
     }
 
     fn answer(&self, mut response: Value) -> Value {
@@ -166,8 +205,7 @@ impl<'a> Review<'a> {
             if !words.is_empty() {
                 updates.push(format!("{noun} {index}: {}", words.join(", ")));
             }
-            let original = before_boost
-                .map(|it| json!({"requests": it.requests.to_json(), "limits": it.limits.to_json()}));
+            let original = before_boost.map(Size::to_json);
             annotations.extend(
                 original.map(|it| (format!("{BOOST_ANNOTATION}{}", container.name), it.to_string().into())),
             );
@@ -175,9 +213,20 @@ impl<'a> Review<'a> {
         let seen: Vec<_> =
             pod.sizing.containers.iter().filter(|it| it.role != Role::Init).map(|it| &*it.name).collect();
         annotations.insert("vpaObservedContainers".into(), seen.join(", ").into());
-        let summary = format!("Pod resources updated by {}: {}", birth.vpa, updates.join("; "));
-        annotations.extend((!updates.is_empty()).then(|| ("vpaUpdates".into(), summary.into())));
-        changes.extend((!new.has_annotations).then(|| ("/metadata/annotations".into(), json!({}))));
+        if !updates.is_empty() {
+            let (opening, updates) =
+                (format!("Pod resources updated by {}: ", birth.vpa), updates.join("; "));
+            let earlier = new.annotations.as_ref().and_then(|it| it.updates.as_ref()?.strip_prefix(&opening));
+            let summary = earlier
+                .map_or_else(|| format!("{opening}{updates}"), |it| format!("{opening}{it}; {updates}"));
+            annotations.insert(UPDATES_ANNOTATION.into(), summary.into());
+        }
+        if birth.is_bounded {
+            let named = pod.sizing.containers.iter().zip(&new.originals);
+            let originals: Value = named.map(|(it, size)| (it.name.to_string(), size.to_json())).collect();
+            annotations.insert(UNSIZED_ANNOTATION.into(), originals.to_string().into());
+        }
+        changes.extend(new.annotations.is_none().then(|| ("/metadata/annotations".into(), json!({}))));
         let path =
             |key: String| format!("/metadata/annotations/{}", key.replace('~', "~0").replace('/', "~1"));
         changes.extend(annotations.into_iter().map(|(key, value)| (path(key), value)));
@@ -191,16 +240,16 @@ impl<'a> Review<'a> {
             (spec.len() <= VPA_SPEC_BYTES_MAX).then(|| wire::read::<Value>(spec).ok())?
         });
         let Some(spec) = spec.as_ref().filter(|_| spec != old_spec) else { return self.allow(&[], &[]) };
-        let vpa = Vpa::decode(&json!({"metadata": {}, "spec": spec}).to_string()).unwrap_or_default();
-        if let Some(message) = vpa.error.or_else(|| ambiguity(spec)) {
+        let Verdict { refusal, flaw, mode } = wire::judge_vpa(spec);
+        if let Some(message) = refusal {
             return self.answer(json!({"allowed": false, "status": {"code": 400, "message": message}}));
         }
         let default = spec["updatePolicy"]
             .is_null()
             .then(|| ("/spec/updatePolicy".into(), json!({"updateMode": "Recreate"})));
-        let warning = (vpa.mode == UpdateMode::Auto)
+        let deprecation = (mode == UpdateMode::Auto)
             .then_some("updateMode Auto is deprecated; write Recreate or InPlaceOrRecreate");
-        self.allow(default.as_slice(), warning.as_slice())
+        self.allow(default.as_slice(), &Vec::from_iter(flaw.as_deref().into_iter().chain(deprecation)))
     }
 }
 
@@ -225,26 +274,4 @@ fn resize(
         }
     }
     words
-}
-
-/// What davit could work with, but is more likely a slip.
-fn ambiguity(spec: &Value) -> Option<String> {
-    if spec["updatePolicy"].is_object() && spec["updatePolicy"]["updateMode"].is_null() {
-        return Some("spec.updatePolicy has no updateMode".into());
-    }
-    spec["resourcePolicy"]["containerPolicies"].as_array()?.iter().enumerate().find_map(|(index, policy)| {
-        let is_too_fine = |bound: &&str| {
-            let text = |it: &str| policy[*bound][it].as_str().unwrap_or_default();
-            Quantity::is_too_fine(text("cpu"))
-                || text("memory").parse::<Quantity>().is_ok_and(|it| it.millis() % 1000 > 0)
-        };
-        let what = match ["minAllowed", "maxAllowed"].into_iter().find(is_too_fine) {
-            Some(bound) => format!(".{bound} is finer than a millicore or a byte"),
-            None if policy["mode"] == "Off" && policy["controlledValues"] == "RequestsAndLimits" => {
-                " has controlledValues, but its mode is Off".into()
-            }
-            None => return None,
-        };
-        Some(format!("spec.resourcePolicy.containerPolicies[{index}]{what}"))
-    })
 }

@@ -63,7 +63,7 @@ fn observe(view: &mut View, kind: &str, json: &str) -> serde_json::Result<()> {
         "Node" Node, "Pod" Pod, "PodDisruptionBudget" PodBudget, "NodeDisruption" Record, "DisruptionPolicy" Policy,
         "NodeRollout" NodeRollout, "Lease" NodeLease, "Deployment" Deployment, "HorizontalPodAutoscaler" Autoscaler,
         "Service" Service, "PersistentVolumeClaim" VolumeClaim, "VolumeAttachment" Attachment, "NodeClaim" Claim,
-        "VerticalPodAutoscaler" Vpa, "VerticalPodAutoscalerCheckpoint" Checkpoint, "LimitRange" LimitRange,
+        "VerticalPodAutoscaler" Vpa, "VerticalPodAutoscalerCheckpoint" Checkpoint, "LimitRange" LimitRange, "ResourceQuota" ResourceQuota,
         "Cluster" Cluster, "MachineDeployment" MachineDeployment, "MachineSet" MachineSet, "Machine" Machine,
         "MachineDrainRule" DrainRule
     );

@@ -1,7 +1,7 @@
 //! What a pod's status says of its resize, and VPAs as people write them.
 
 use davit_api::{reply, wire::Kind};
-use davit_core::model::{Pod, Stage, UpdateMode, Vpa};
+use davit_core::model::{Counted, Pod, ResourceQuota, Stage, UpdateMode, Vpa};
 use serde_json::{Value, json};
 
 /// A pod of generation 3 that asks for 500m. Each condition is a type, a reason and a generation.
@@ -73,18 +73,75 @@ fn a_vpa_reads_as_it_was_meant_or_names_its_fault() {
             "updateMode is \"Sometimes\"; write one of Recreate,",
         ),
         (json!({"updatePolicy": {"minReplicas": -1}}), "minReplicas is -1"),
-        (policy(json!({"minAllowed": {"memory": "1MB"}})), "[0].minAllowed: \"1MB\" is not a quantity"),
+        (
+            policy(json!({"minAllowed": {"memory": "1MB"}})),
+            "[0].minAllowed.memory cannot be read: \"1MB\" is not a quantity",
+        ),
         (policy(json!({"maxAllowed": {"memory": "512m"}})), "megabytes are M or Mi"),
-        (policy(json!({"controlledResources": ["gpu"]})), "controlledResources[0] is \"gpu\""),
         (json!({"startupBoost": {"cpu": {"type": "Factor"}}}), "startupBoost.cpu.factor is missing"),
     ] {
-        let error = vpa(spec).error.unwrap();
-        assert!(error.contains(words), "{error}");
+        let Vpa { flaw, error, target, .. } = vpa(spec);
+        assert!(flaw.as_ref().unwrap().contains(words), "{flaw:?}");
+        assert_eq!((error, &*target.name), (None, "db"));
     }
+    let controls = |fields| {
+        let controls = vpa(policy(fields)).policy("main").controls;
+        [controls.cpu, controls.memory]
+    };
+    assert_eq!(controls(json!({"controlledResources": ["cpu", "nvidia.com/gpu"]})), [true, false]);
+    assert_eq!(controls(json!({"maxAllowed": {"memory": "512m"}})), [true, false]);
+    assert_eq!(controls(json!({"maxAllowed": {"memory": "1.1Gi", "cpu": "-1"}})), [false, true]);
 }
 
 #[test]
 fn a_node_that_is_too_small_is_told_from_a_quota() {
     let body = json!({"message": "pods \"a\" is forbidden: no room", "details": {"causes": [{"reason": "NodeCapacity"}]}});
     assert!(reply::failure(403, body.to_string().as_bytes()).error().unwrap().starts_with("NodeCapacity: "));
+}
+
+#[test]
+fn node_affinity_compares_integers_and_selects_by_name() {
+    let matches = |term: Value| {
+        let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+        let pod = Pod::decode(
+            &json!({"metadata": {"resourceVersion": "1"}, "spec": {"affinity": affinity}}).to_string(),
+        )
+        .unwrap();
+        let term = &pod.sizing.node_terms[0];
+        term.labels.matches(&[("cores", "16")].into_iter().collect())
+            && term.fields.matches(&[("metadata.name", "n")].into_iter().collect())
+    };
+    let cores = |operator, value| {
+        matches(json!({"matchExpressions": [{"key": "cores", "operator": operator, "values": [value]}]}))
+    };
+    assert_eq!(
+        [cores("Gt", "8"), cores("Gt", "16"), cores("Lt", "100"), cores("Near", "16")],
+        [true, false, true, false]
+    );
+    let name = |value| {
+        matches(json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [value]}]}))
+    };
+    assert_eq!([name("n"), name("other"), matches(json!({}))], [true, false, false]);
+}
+
+#[test]
+fn a_quota_covers_the_pods_of_its_scopes_and_has_no_room_until_it_is_counted() {
+    let class = json!({"scopeName": "PriorityClass", "operator": "In", "values": ["high"]});
+    let quota = json!({
+        "metadata": {"resourceVersion": "1"},
+        "spec": {"scopes": ["NotTerminating", "Newer"], "scopeSelector": {"matchExpressions": [class]}},
+        "status": {"hard": {"cpu": "2", "pods": "9", "secrets": "1"}, "used": {"cpu": "2500m"}},
+    });
+    let quota = ResourceQuota::decode(&quota.to_string()).unwrap();
+    assert_eq!(
+        (quota.entries[0].left, quota.entries[1].counts, quota.entries[1].left),
+        (-500, Counted::Pods, 0)
+    );
+    let covers = |spec: Value| {
+        let pod =
+            Pod::decode(&json!({"metadata": {"resourceVersion": "1"}, "spec": spec}).to_string()).unwrap();
+        quota.scopes.matches(&pod.sizing.quota_scopes)
+    };
+    assert!(covers(json!({"priorityClassName": "high"})) && !covers(json!({})));
+    assert!(!covers(json!({"priorityClassName": "high", "activeDeadlineSeconds": 5})));
 }

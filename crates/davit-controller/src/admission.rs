@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use davit_api::review::Review;
 use davit_core::{
     history::History,
-    model::Pod,
+    model::{Pod, Size},
     plan::{Birth, Plan, Settings, Situation, size_new_pod},
     view::View,
 };
@@ -73,7 +73,7 @@ pub async fn review(env: &Arc<Environment>, controller: &Handle, body: &[u8]) ->
         return Ok(answer);
     }
     let Some(new) = review.new_pod() else { return Ok(review.allow(&[], &[])) };
-    let (own_env, pod) = (env.clone(), Arc::new(new.pod.clone()));
+    let (own_env, pod) = (env.clone(), Arc::new((new.pod.clone(), new.originals.clone())));
     let sized = controller.spawn(async move { timeout(PATIENCE, size(&own_env, pod)).await.ok()? });
     let birth = sized.await.ok().flatten().unwrap_or_else(|| {
         tracing::warn!(
@@ -86,7 +86,7 @@ pub async fn review(env: &Arc<Environment>, controller: &Handle, body: &[u8]) ->
     Ok(birth.map_or_else(|| review.allow(&[], &[]), |birth| review.allow_sized(&new, &birth)))
 }
 
-async fn size(env: &Environment, pod: Arc<Pod>) -> Option<Option<Birth>> {
+async fn size(env: &Environment, pod: Arc<(Pod, Vec<Size>)>) -> Option<Option<Birth>> {
     let (began, mut learned) = (env.clock.now(), Vec::new());
     loop {
         let (pod, now, observations) = (pod.clone(), env.clock.now(), std::mem::take(&mut learned));
@@ -96,7 +96,7 @@ async fn size(env: &Environment, pod: Arc<Pod>) -> Option<Option<Birth>> {
             // Facts are dated by the question, and the loop may since have learned a later one.
             let now = now.max(view.hearing().now);
             (
-                size_new_pod(Situation { view, history: &history, settings, now }, &pod, &mut plan),
+                size_new_pod(Situation { view, history: &history, settings, now }, &pod.0, &pod.1, &mut plan),
                 plan.actions,
             )
         };

@@ -31,7 +31,7 @@ use davit_core::{
     model::{
         Attachment, Autoscaler, Checkpoint, Claim, Cluster, Deployment, DrainRule, Key, Ledger, LimitRange,
         Machine, MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Pod, PodBudget,
-        Policy, Record, Service, Starvation, VolumeClaim, Vpa,
+        Policy, Record, ResourceQuota, Service, Starvation, VolumeClaim, Vpa,
     },
     plan::{HealthMode, Karpenter, Settings},
     view::View,
@@ -202,7 +202,10 @@ fn sizing_watches<'a>(
     let (namespace, mut all) = (settings.vpa_scope.only.as_deref().unwrap_or_default(), Vec::new());
     let sizes_pods = settings.resize.is_some() || settings.admission.is_some();
     if sizes_pods {
-        all.push(watches.some::<LimitRange>(env, request::all_in::<LimitRange>(namespace)));
+        all.extend([
+            watches.some::<LimitRange>(env, request::all_in::<LimitRange>(namespace)),
+            watches.some::<ResourceQuota>(env, request::all_in::<ResourceQuota>(namespace)),
+        ]);
     }
     if sizes_pods || settings.recommend.is_some() {
         all.push(watches.some::<Vpa>(env, request::all_in::<Vpa>(namespace)));

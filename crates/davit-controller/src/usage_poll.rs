@@ -65,10 +65,15 @@ impl<'a> UsagePoll<'a> {
 }
 
 async fn poll(env: &Environment, settings: &Settings, pods: BTreeSet<Key>) -> Result<Samples, Failure> {
-    let request = request::pod_metrics(settings.vpa_scope.only.as_deref().unwrap_or_default());
+    let namespace = settings.vpa_scope.only.as_deref().unwrap_or_default();
+    let [old, new] = request::METRICS_VERSIONS
+        .map(|version| call::open(&env.client, request::pod_metrics(version, namespace).within(TIMEOUT)));
     let read = async {
-        let (mut body, mut reader) =
-            (call::open(&env.client, request.within(TIMEOUT)).await?, UsageReader::of(pods));
+        let mut body = match old.await {
+            Err(failure) if failure.code == Some(404) => new.await?,
+            opened => opened?,
+        };
+        let mut reader = UsageReader::of(pods);
         while let Some(chunk) = call::next_chunk(&mut body).await? {
             reader.read(&chunk).map_err(call::unreadable)?;
         }

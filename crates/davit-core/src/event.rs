@@ -52,6 +52,7 @@ crate::model::named_variants!(ResizeReason {
     EvictedByVPA,
     EvictedPod,
     EvictionsStopped,
+    NoRoomForSize,
     InvalidVPA,
     UnusableTarget,
     UnreadableCheckpoint,

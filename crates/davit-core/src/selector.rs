@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::model::{Name, Share};
 
 /// A sorted slice, since a map's smallest node is larger than most pods' labels.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Arc<[(Name, Name)]>);
 
 impl Labels {
@@ -49,6 +49,9 @@ pub enum Requirement {
     NotIn(String, Vec<String>),
     Exists(String),
     Absent(String),
+    /// Only node affinity has these two. A label that is no integer matches neither.
+    Greater(String, i64),
+    Less(String, i64),
 }
 
 /// Every requirement must hold, so the empty selector matches everything.
@@ -61,7 +64,10 @@ impl Selector {
         self.0.iter().find_map(|requirement| {
             let (name, values) = match requirement {
                 Requirement::In(name, values) | Requirement::NotIn(name, values) => (name, &values[..]),
-                Requirement::Exists(name) | Requirement::Absent(name) => (name, &[][..]),
+                Requirement::Exists(name)
+                | Requirement::Absent(name)
+                | Requirement::Greater(name, _)
+                | Requirement::Less(name, _) => (name, &[][..]),
             };
             let bad_value = || values.iter().find(|value| !is_label_text(value));
             Some(name).filter(|name| !is_label_key(name)).or_else(bad_value).map(String::as_str)
@@ -72,11 +78,14 @@ impl Selector {
         let is_among = |key: &str, values: &[String]| {
             labels.get(key).is_some_and(|found| values.iter().any(|value| value == found))
         };
+        let integer = |key: &str| labels.get(key)?.parse::<i64>().ok();
         self.0.iter().all(|requirement| match requirement {
             Requirement::In(key, values) => is_among(key, values),
             Requirement::NotIn(key, values) => !is_among(key, values),
             Requirement::Exists(key) => labels.get(key).is_some(),
             Requirement::Absent(key) => labels.get(key).is_none(),
+            Requirement::Greater(key, bound) => integer(key).is_some_and(|found| found > *bound),
+            Requirement::Less(key, bound) => integer(key).is_some_and(|found| found < *bound),
         })
     }
 }

@@ -10,8 +10,8 @@ use davit_core::{
     action::{Action, Grace, NodeChange, Revision, Scaled},
     event::Event,
     model::{
-        Autoscaler, Claim, Condition, ConditionType, Deployment, Key, Ledger, Losses, Meta, Node, Pod,
-        Policy, Record, Slot, digest,
+        Autoscaler, Claim, Condition, ConditionType, Deployment, Key, Ledger, Meta, Node, Pod, Policy,
+        Record, digest,
     },
     time::whole_seconds,
 };
@@ -19,7 +19,7 @@ pub use health::{node_leases, remediate};
 use http::Method;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-pub use resize::{core_resources, pod_metrics, read_plain, scale, write_plain};
+pub use resize::{METRICS_VERSIONS, core_resources, pod_metrics, read_plain, scale, write_plain};
 pub use rollout::{adopt_template, api_group, template};
 use serde_json::{Value, json};
 
@@ -211,7 +211,10 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
         Action::DeleteClaim { claim } => {
             Request::delete(path::<Claim>(&claim.key), json!({"preconditions": {"uid": claim.uid}}))
         }
-        Action::WriteLedger { ledger, slots, losses } => write_ledger(ledger, slots, losses),
+        Action::WriteLedger { ledger, slots, losses } => write_ledger(
+            ledger,
+            json!({"slots": json!(slots).to_string(), "losses": json!(losses).to_string()}),
+        ),
         Action::SetPolicyStatus { policy, status } => Request::patch(
             subresource(path::<Policy>(&policy.key), "status"),
             MERGE_PATCH,
@@ -297,9 +300,8 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
 }
 
 /// Both forms are conditional: a create on the name, and a patch on the version.
-fn write_ledger(ledger: &Meta, slots: &[Slot], losses: &Losses) -> Request {
-    let (key, data) =
-        (&ledger.key, json!({"slots": json!(slots).to_string(), "losses": json!(losses).to_string()}));
+fn write_ledger(ledger: &Meta, data: Value) -> Request {
+    let key = &ledger.key;
     if !ledger.uid.is_empty() {
         return Request::patch(path::<Ledger>(key), MERGE_PATCH, ledger, json!({"data": data}));
     }

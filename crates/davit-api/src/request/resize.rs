@@ -35,6 +35,9 @@ pub(super) fn of_action(action: &ResizeAction) -> Request {
                 json!({"metadata": {"annotations": annotations}}),
             )
         }
+        ResizeAction::NoteTurnsInLedger { ledger, turns, .. } => {
+            super::write_ledger(ledger, json!({"turns": json!(turns).to_string()}))
+        }
         ResizeAction::SetRecommendation { vpa, generation, containers, conditions } => {
             let recommendation = (!containers.is_empty()).then(|| json!({"containerRecommendations": containers.iter().map(recommendation).collect::<Value>()}));
             let status = json!({"observedGeneration": generation, "recommendation": recommendation, "conditions": conditions});
@@ -83,14 +86,17 @@ fn recommendation(it: &Recommendation) -> Value {
     })
 }
 
+/// The versions of the metrics API, which have one shape. The second came with Kubernetes 1.37.
+pub const METRICS_VERSIONS: [&str; 2] = ["v1beta1", "v1"];
+
 /// With an empty namespace, of every one.
-pub fn pod_metrics(namespace: &str) -> Request {
+pub fn pod_metrics(version: &str, namespace: &str) -> Request {
     let scope = if namespace.is_empty() {
         String::new()
     } else {
         format!("namespaces/{}/", utf8_percent_encode(namespace, RESERVED))
     };
-    Request::get(format!("/apis/metrics.k8s.io/v1beta1/{scope}pods"))
+    Request::get(format!("/apis/metrics.k8s.io/{version}/{scope}pods"))
 }
 
 /// For the webhook's Secret and registration, which no decision reads.

@@ -1,7 +1,7 @@
 use davit_core::model::{Ledger, Losses};
 use serde::Deserialize;
 
-use super::{Kind, Metadata};
+use super::{Kind, Metadata, lenient};
 
 #[derive(Deserialize)]
 struct ConfigMap {
@@ -13,6 +13,7 @@ struct ConfigMap {
 struct Data {
     slots: Option<String>,
     losses: Option<String>,
+    turns: Option<String>,
 }
 
 impl Kind for Ledger {
@@ -22,7 +23,7 @@ impl Kind for Ledger {
     /// Mangled slots read as none, since drains under way still count by their records. Mangled losses cannot be made good.
     fn decode(json: &str) -> serde_json::Result<Self> {
         let ConfigMap { metadata, data } = serde_json::from_str(json)?;
-        let Data { slots, losses } = data.unwrap_or_default();
+        let Data { slots, losses, turns } = data.unwrap_or_default();
         let slots = slots.and_then(|text| serde_json::from_str(&text).ok());
         let losses = losses.map(|text| {
             serde_json::from_str(&text).unwrap_or(Losses { incomplete: true, ..Losses::default() })
@@ -31,6 +32,7 @@ impl Kind for Ledger {
             meta: metadata.meta(),
             slots: slots.unwrap_or_default(),
             losses: losses.unwrap_or_default(),
+            turns: turns.and_then(|text| lenient::note(&text)).unwrap_or_default(),
         })
     }
 }

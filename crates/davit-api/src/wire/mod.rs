@@ -1,5 +1,6 @@
 //! API objects become domain types here, once. Only the fields that a decision needs are ever allocated.
 
+mod affinity;
 mod budget;
 mod claim;
 mod cluster_api;
@@ -12,6 +13,7 @@ mod node;
 mod owner;
 mod pod;
 mod policy;
+mod quota;
 mod record;
 mod rollout;
 mod service;
@@ -36,6 +38,7 @@ pub use owner::{decode_owner, scalable_plural};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::value::RawValue;
 pub(crate) use usage::checkpoint_status;
+pub(crate) use vpa::{Verdict, judge_vpa};
 
 /// A kind that davit reads.
 pub trait Kind: Sized {

@@ -31,7 +31,10 @@ pub fn decode_owner(owner: &Reference, body: &[u8]) -> serde_json::Result<Worklo
     };
     let parent = metadata.owner_references.iter().flatten().find(|it| it.controller);
     let parent = parent.map(|it| Reference::new(&owner.namespace, &it.api_version, &it.kind, &it.name));
-    Ok(Workload { selector, replicas, parent })
+    let created =
+        count(&status[if &*owner.kind == "DaemonSet" { "currentNumberScheduled" } else { "replicas" }]);
+    let uncreated = replicas.zip(created).map_or(0, |(wanted, created)| u32::saturating_sub(wanted, created));
+    Ok(Workload { selector, replicas, uncreated, parent })
 }
 
 /// From a group version's discovery document: the kind's plural, if it has `/scale`.

@@ -12,9 +12,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Annotations, KARPENTER_MARKER, Kind, List, Undecodable, Wire, WireCondition, annotations_under, holds,
-    lenient, listed, or_default,
-    sizing::{self, Affinity, ContainerStatus, WireContainer},
+    Annotations, KARPENTER_MARKER, Kind, List, Undecodable, Wire, WireCondition,
+    affinity::Affinity,
+    annotations_under, holds, lenient, listed, or_default,
+    sizing::{self, ContainerStatus, WireContainer},
     span, switch,
 };
 use crate::reply::one_line;
@@ -38,6 +39,9 @@ pub(super) struct Spec {
     #[serde(deserialize_with = "or_default")]
     pub containers: Vec<WireContainer>,
     pub overhead: Amounts,
+    pub resources: Option<BTreeMap<String, BTreeMap<String, IgnoredAny>>>,
+    pub priority_class_name: String,
+    pub active_deadline_seconds: Option<i64>,
     pub node_selector: Labels,
     pub affinity: Option<Affinity>,
 }

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Amounts, Container, ContainerExtra, Name, OpenResize, PerResource, Role, Size, Sizing, Stage},
-    selector::{Requirement, Selector},
+    model::{
+        Amounts, Container, ContainerExtra, Name, OpenResize, PerResource, Role, Share, Size, Sizing, Stage,
+    },
+    selector::Labels,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Annotations, WireCondition, holds, lenient, listed, or_default,
+    Annotations, WireCondition,
+    affinity::{Affinity, node_terms},
+    holds, lenient, listed, or_default,
     pod::{Spec, Status},
 };
 use crate::reply::one_line;
-
-/// Each term of a pod's affinity gets a copy of its node selector, and these must not multiply without bound.
-const REPEATED_LABELS_MAX: usize = 4096;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -57,37 +58,6 @@ struct Terminated {
     reason: String,
     started_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Affinity {
-    node_affinity: Option<NodeAffinity>,
-}
-
-#[derive(Deserialize)]
-struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Option<NodeTerms>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct NodeTerms {
-    node_selector_terms: Option<Vec<NodeTerm>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct NodeTerm {
-    match_expressions: Option<Vec<Expression>>,
-}
-
-#[derive(Deserialize)]
-struct Expression {
-    key: String,
-    operator: String,
-    values: Option<Vec<String>>,
 }
 
 pub(super) fn sizing(
@@ -146,7 +116,9 @@ pub(super) fn sizing(
         is_marked: annotations.updated_in_place.is_some(),
         is_unsupported: running.is_some_and(|status| status.resources.is_none()),
         overhead: spec.overhead,
-        node_terms: node_terms(spec),
+        has_pod_resources: spec.resources.as_ref().is_some_and(|it| it.values().any(|it| !it.is_empty())),
+        quota_scopes: quota_scopes(spec),
+        node_terms: node_terms(&spec.node_selector, spec.affinity.take()),
     }
 }
 
@@ -178,31 +150,10 @@ fn open_resize(generation: i64, containers: &[Container], status: &Status) -> Op
     })
 }
 
-fn node_terms(spec: &mut Spec) -> Box<[Selector]> {
-    let own: Vec<_> = spec
-        .node_selector
-        .iter()
-        .map(|(key, value)| Requirement::In(key.into(), vec![value.into()]))
-        .collect();
-    let terms = spec
-        .affinity
-        .take()
-        .and_then(|it| it.node_affinity?.required?.node_selector_terms)
-        .unwrap_or_default();
-    let requirement = |Expression { key, operator, values }| match operator.as_str() {
-        "In" => Requirement::In(key, values.unwrap_or_default()),
-        "NotIn" => Requirement::NotIn(key, values.unwrap_or_default()),
-        "DoesNotExist" => Requirement::Absent(key),
-        // Gt and Lt too, which at least need the label.
-        _ => Requirement::Exists(key),
-    };
-    let with_own = |term: NodeTerm| {
-        Selector(term.match_expressions.into_iter().flatten().map(requirement).chain(own.clone()).collect())
-    };
-    // With fewer terms the pod fits fewer nodes, so davit never counts on room that it does not have.
-    let most = (REPEATED_LABELS_MAX / own.len().max(1)).max(1);
-    match terms.is_empty() && !own.is_empty() {
-        true => Box::new([Selector(own)]),
-        false => terms.into_iter().take(most).map(with_own).filter(|term| !term.0.is_empty()).collect(),
-    }
+fn quota_scopes(spec: &Spec) -> Labels {
+    let lifetime = if spec.active_deadline_seconds.is_some() { "Terminating" } else { "NotTerminating" };
+    let class = Some(("PriorityClass", &*spec.priority_class_name)).filter(|(_, name)| !name.is_empty());
+    let crosses = spec.affinity.as_ref().is_some_and(Affinity::crosses_namespaces);
+    let scopes = [Some((lifetime, "")), class, crosses.then_some(("CrossNamespacePodAffinity", ""))];
+    scopes.into_iter().flatten().collect::<Labels>().share()
 }

@@ -116,7 +116,9 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         Action::CreateRecord { .. } | Action::ReviseRecord { .. } | Action::SetStatus { .. } => {
             Observation::Record(Update::Fetched(call::decode(body)?))
         }
-        Action::WriteLedger { .. } => Observation::Ledger(Update::Fetched(call::decode(body)?)),
+        Action::WriteLedger { .. } | Action::Resize(ResizeAction::NoteTurnsInLedger { .. }) => {
+            Observation::Ledger(Update::Fetched(call::decode(body)?))
+        }
         Action::SetPolicyStatus { .. } => Observation::Policy(Update::Fetched(call::decode(body)?)),
         Action::Scale { kind: Scaled::Deployment, .. } => {
             Observation::Deployment(Update::Fetched(call::decode(body)?))
@@ -201,7 +203,10 @@ pub(super) async fn read<T: Kind>(client: &Client, meta: &Meta, timeout: Duratio
 /// After a failed precondition the next plan starts from a live read, whatever the watch is doing.
 async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Option<Observation> {
     Some(match action {
-        Action::WriteLedger { ledger, .. } => Observation::Ledger(read(client, ledger, timeout).await?),
+        Action::WriteLedger { ledger, .. }
+        | Action::Resize(ResizeAction::NoteTurnsInLedger { ledger, .. }) => {
+            Observation::Ledger(read(client, ledger, timeout).await?)
+        }
         Action::SetPolicyStatus { policy, .. } => Observation::Policy(read(client, policy, timeout).await?),
         Action::Scale { kind: Scaled::Deployment, object, .. } => {
             Observation::Deployment(read(client, object, timeout).await?)

@@ -1,6 +1,6 @@
 //! The actions of `--resize` and `--recommend`. Evictions are the drain's own action.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde_json::Value;
 
@@ -27,6 +27,13 @@ pub enum ResizeAction {
         requester: Name,
         vpa: Meta,
         note: TurnNote,
+        what: String,
+    },
+    /// For a VPA that a webhook lets nobody annotate. `turns` has the notes of all such VPAs.
+    NoteTurnsInLedger {
+        requester: Name,
+        ledger: Meta,
+        turns: BTreeMap<Name, TurnNote>,
         what: String,
     },
     SetRecommendation {
@@ -93,7 +100,9 @@ impl ResizeAction {
             Self::Resize { attempt, withdraws: false, .. } => (ResizeStep::Resize, attempt),
             Self::Resize { attempt, .. } => (ResizeStep::Withdraw, attempt),
             Self::Annotate { pod, .. } => (ResizeStep::Annotate, &pod.uid),
-            Self::NoteTurns { requester, .. } => (ResizeStep::NoteTurns, requester),
+            Self::NoteTurns { requester, .. } | Self::NoteTurnsInLedger { requester, .. } => {
+                (ResizeStep::NoteTurns, requester)
+            }
             Self::SetRecommendation { vpa, .. } => (ResizeStep::SetRecommendation, &vpa.uid),
             Self::SaveCheckpoint { requester, .. } => (ResizeStep::SaveCheckpoint, requester),
             Self::DeleteCheckpoint { checkpoint } => (ResizeStep::DeleteCheckpoint, &checkpoint.uid),
@@ -114,7 +123,9 @@ impl ResizeAction {
 
     pub(super) fn lock(&self) -> Lock {
         Lock::Object(match self {
-            Self::Resize { pod: object, .. } | Self::NoteTurns { vpa: object, .. } => object.uid.clone(),
+            Self::Resize { pod: object, .. }
+            | Self::NoteTurns { vpa: object, .. }
+            | Self::NoteTurnsInLedger { ledger: object, .. } => object.uid.clone(),
             _ => self.target().1.clone(),
         })
     }
@@ -125,7 +136,9 @@ impl fmt::Display for ResizeAction {
         match self {
             Self::Resize { pod, withdraws: false, .. } => write!(out, "resize pod {}", pod.key),
             Self::Resize { pod, .. } => write!(out, "withdraw the resize of pod {}", pod.key),
-            Self::Annotate { what, .. } | Self::NoteTurns { what, .. } => out.write_str(what),
+            Self::Annotate { what, .. }
+            | Self::NoteTurns { what, .. }
+            | Self::NoteTurnsInLedger { what, .. } => out.write_str(what),
             Self::SetRecommendation { vpa, containers, .. } => {
                 write!(out, "set the status of VerticalPodAutoscaler {}", vpa.key)?;
                 containers.iter().try_for_each(|it| write!(out, "; {} to {}", it.container_name, it.target))

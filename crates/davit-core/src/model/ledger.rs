@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Losses, Meta, Name};
+use super::{Losses, Meta, Name, TurnNote};
 
 /// The one object that every admission is written to, conditionally, so that no two leaders spend one slot.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -9,6 +11,8 @@ pub struct Ledger {
     pub meta: Meta,
     pub slots: Vec<Slot>,
     pub losses: Losses,
+    /// By UID, the notes of the VerticalPodAutoscalers that davit may not annotate.
+    pub turns: BTreeMap<Name, TurnNote>,
 }
 
 /// Leave for one record to take its node out. This is a stored format: only add to it.

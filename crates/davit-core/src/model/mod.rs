@@ -15,6 +15,7 @@ mod pod;
 mod policy;
 mod policy_spec;
 mod quantity;
+mod quota;
 mod record;
 mod rollout;
 mod service;
@@ -55,6 +56,7 @@ pub use policy_spec::{
     HolderReason, PodRule, PolicyCondition, PolicySpec, PolicyStatus, Repair, RepairRule, Response, Span,
 };
 pub use quantity::Quantity;
+pub use quota::{Counted, LimitRange, QuotaEntry, RangeLimit, ResourceQuota};
 pub(crate) use record::named_variants;
 pub use record::{
     Blocker, BlockerReason, Cause, Exemption, Hook, LatePods, NoticeOrigin, Phase, QueueReason, Queueing,
@@ -68,7 +70,7 @@ pub use service::Service;
 pub use share::Share;
 pub use sighting::{Findings, Provider, Sighting, Topic};
 pub use size::{
-    Amounts, BOOST_ANNOTATION, Container, ContainerExtra, FailureReason, OpenResize, PerResource,
+    Amounts, BOOST_ANNOTATION, Container, ContainerExtra, FailureReason, NodeTerm, OpenResize, PerResource,
     RESIZE_ANNOTATION, ResizeFailure, ResizeNote, Resource, Role, Size, Sizing, Stage,
 };
 pub use usage::{
@@ -76,8 +78,8 @@ pub use usage::{
 };
 pub use volume::{Attachment, VolumeClaim};
 pub use vpa::{
-    BUILT_IN_OWNERS, Boost, ContainerPolicy, EvictionRequirement, LastEviction, LimitRange, OwnerLook,
-    RangeLimit, Recommendation, Reference, Turn, TurnNote, UpdateMode, Vpa, Workload,
+    BUILT_IN_OWNERS, Boost, ContainerPolicy, EvictionRequirement, LastEviction, OwnerLook, Recommendation,
+    Reference, Turn, TurnNote, UpdateMode, Vpa, Workload,
 };
 pub use vpa::{VpaCondition, VpaScope};
 pub use window::Window;
@@ -170,6 +172,7 @@ objects!(
     Service,
     VolumeClaim,
     LimitRange,
+    ResourceQuota,
     Vpa,
     Checkpoint,
     Starvation

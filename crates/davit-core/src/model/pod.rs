@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -84,7 +84,23 @@ impl Pod {
     }
 
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
-        self.template.tolerations.iter().any(|toleration| toleration.matches(taint))
+        self.template.tolerations.iter().any(|toleration| toleration.matches(taint) == Some(true))
+    }
+
+    /// The owner that its `ownerReferences` name. Its workload may be a Deployment that is only guessed from that name.
+    pub(crate) fn controller(&self) -> Option<Reference> {
+        let workload = self.workload()?;
+        Some(match self.revision() {
+            Some(hash) => {
+                Reference::new(&workload.namespace, "", "ReplicaSet", &format!("{}-{hash}", workload.name))
+            }
+            None => workload,
+        })
+    }
+
+    /// Tells one ReplicaSet of a Deployment from the next.
+    pub(crate) fn revision(&self) -> Option<&str> {
+        self.owned_by("Deployment").and(self.labels.get("pod-template-hash"))
     }
 
     /// Whether another pod is expected in its place. A Job's may simply finish.
@@ -157,14 +173,18 @@ pub struct Toleration {
 }
 
 impl Toleration {
-    pub fn matches(&self, taint: &Taint) -> bool {
-        let value_matches = match self.operator.as_str() {
-            "Exists" => true,
-            "Equal" | "" => self.value == taint.value,
-            _ => false,
-        };
-        value_matches
-            && (self.key.is_empty() || self.key == taint.key)
-            && (self.effect.is_empty() || self.effect == taint.effect)
+    /// `None` if that rests on an operator that davit does not know.
+    pub fn matches(&self, taint: &Taint) -> Option<bool> {
+        let is_addressed = (self.key.is_empty() || self.key == taint.key)
+            && (self.effect.is_empty() || self.effect == taint.effect);
+        let order = || Some(taint.value.parse::<i64>().ok()?.cmp(&self.value.parse().ok()?));
+        match self.operator.as_str() {
+            _ if !is_addressed => Some(false),
+            "Exists" => Some(true),
+            "Equal" | "" => Some(self.value == taint.value),
+            "Gt" => Some(order() == Some(Ordering::Greater)),
+            "Lt" => Some(order() == Some(Ordering::Less)),
+            _ => None,
+        }
     }
 }

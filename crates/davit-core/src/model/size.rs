@@ -8,10 +8,10 @@ use std::{
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Name, Quantity, named_variants};
-use crate::selector::Selector;
+use crate::selector::{Labels, Selector};
 
 /// On a pod: a resize that is slow or has failed, as JSON. On a VPA: whose turn it is to be disrupted.
 pub const RESIZE_ANNOTATION: &str = "davit.dev/resize-state";
@@ -95,6 +95,12 @@ pub struct Size {
     pub limits: Amounts,
 }
 
+impl Size {
+    pub fn to_json(self) -> Value {
+        json!({"requests": self.requests.to_json(), "limits": self.limits.to_json()})
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Role {
     #[default]
@@ -134,6 +140,10 @@ impl Container {
         self.extra.as_ref().and_then(|extra| extra.actual).unwrap_or(self.spec)
     }
 
+    pub(crate) fn killed(&self) -> Option<(Timestamp, Timestamp)> {
+        self.extra.as_ref()?.killed
+    }
+
     pub fn before_boost(&self) -> Option<Size> {
         self.extra.as_ref()?.before_boost
     }
@@ -152,8 +162,19 @@ pub struct Sizing {
     /// Its kubelet reports no resources for a container that runs.
     pub is_unsupported: bool,
     pub overhead: Amounts,
+    /// It has `resources` of its own, beside those of its containers.
+    pub has_pod_resources: bool,
+    /// The scopes of a ResourceQuota that hold for it, less those that depend on its size.
+    pub quota_scopes: Labels,
     /// Its node selector and required affinity. A node must match one of these, if there are any.
-    pub node_terms: Box<[Selector]>,
+    pub node_terms: Box<[NodeTerm]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeTerm {
+    pub labels: Selector,
+    /// On `metadata.name`, the one field that a term can select by.
+    pub fields: Selector,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

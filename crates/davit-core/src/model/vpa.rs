@@ -43,7 +43,7 @@ impl Reference {
         }
     }
 
-    /// Whether pods can be its own though they name another owner. A Deployment's are known by their name.
+    /// Whether its pods may be those of any workload in its namespace.
     pub(crate) fn may_own_workloads(&self) -> bool {
         self.api_version.is_some() || &*self.kind == "CronJob"
     }
@@ -74,6 +74,8 @@ pub struct Workload {
     pub selector: Option<Selector>,
     /// `None` where only the live pods tell.
     pub replicas: Option<u32>,
+    /// How many of those it has yet to create.
+    pub uncreated: u32,
     pub parent: Option<Reference>,
 }
 
@@ -105,6 +107,8 @@ pub struct Vpa {
     pub generation: i64,
     /// Why it cannot be used. All that follows is then empty.
     pub error: Option<String>,
+    /// The first value that makes no sense, and how it is read.
+    pub flaw: Option<String>,
     pub target: Reference,
     pub mode: UpdateMode,
     pub min_replicas: Option<u32>,
@@ -112,14 +116,16 @@ pub struct Vpa {
     pub requirements: Vec<EvictionRequirement>,
     pub policies: Vec<ContainerPolicy>,
     pub boost: Option<Boost>,
-    /// `None` for the default one.
-    pub recommender: Option<Name>,
+    /// Empty for the default one.
+    pub recommenders: Vec<Name>,
     /// The containers whose CPU is to be in whole cores.
     pub whole_cores: Vec<Name>,
     pub recommendations: Vec<Recommendation>,
     pub conditions: Vec<VpaCondition>,
     pub observed_generation: i64,
     pub note: TurnNote,
+    /// A webhook denies every write to this spec, so the note is the ledger's.
+    pub is_noted_in_ledger: bool,
 }
 
 impl Vpa {
@@ -130,7 +136,8 @@ impl Vpa {
     }
 
     pub(crate) fn boost_of(&self, container: &str) -> Option<Boost> {
-        self.policy(container).boost.or(self.boost)
+        let policy = self.policy(container);
+        policy.boost.or(self.boost).filter(|_| !policy.is_off)
     }
 
     /// Whether it has any say in the size of a pod.
@@ -168,6 +175,7 @@ pub struct ContainerPolicy {
     pub oom_ratio: Option<Quantity>,
     pub oom_least: Option<Quantity>,
     pub memory_interval: Option<SignedDuration>,
+    pub memory_intervals: Option<u32>,
 }
 
 const NOTHING: Amounts = Amounts { cpu: Quantity::ZERO, memory: Quantity::ZERO };
@@ -182,6 +190,7 @@ static NO_POLICY: ContainerPolicy = ContainerPolicy {
     oom_ratio: None,
     oom_least: None,
     memory_interval: None,
+    memory_intervals: None,
 };
 
 /// The CPU request of a starting container is multiplied by `factor`, and then raised by `extra`.
@@ -270,20 +279,4 @@ pub struct LastEviction {
     pub newest: Timestamp,
     /// A later pod was born with the same size.
     pub futile: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct LimitRange {
-    pub meta: Meta,
-    pub limits: Vec<RangeLimit>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct RangeLimit {
-    /// `Pod` or `Container`.
-    pub r#type: String,
-    pub min: Amounts,
-    pub max: Amounts,
-    pub default: Amounts,
 }

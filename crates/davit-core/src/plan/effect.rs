@@ -54,6 +54,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
                 meta,
                 slots: slots.clone(),
                 losses: losses.clone(),
+                ..view.ledger().cloned().unwrap_or_default()
             })))
         }
         Action::SetPolicyStatus { policy, status } => {

@@ -173,10 +173,10 @@ fn give_back(view: &mut View, record: &Record) {
         (node.meta.version, node.cordoned) = (node.meta.version + 1, false);
         view.observe(Observation::Node(Update::Changed(node)));
     }
-    if let Some(Ledger { mut meta, mut slots, losses }) = view.ledger().cloned() {
+    if let Some(Ledger { mut meta, mut slots, losses, turns }) = view.ledger().cloned() {
         meta.version += 1;
         slots.retain(|slot| slot.record != record.meta.uid);
-        view.observe(Observation::Ledger(Update::Changed(Ledger { meta, slots, losses })));
+        view.observe(Observation::Ledger(Update::Changed(Ledger { meta, slots, losses, turns })));
     }
 }
 

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::{
     Plan, Situation,
-    resize::{Standing, event, standing},
+    resize::{Standing, event, read_jobs, standing},
 };
 use crate::{
     action::{Action, ResizeAction, ResizeStep, Step},
@@ -39,11 +39,17 @@ pub(super) fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     if let Some(error) = &vpa.error {
         return tell(situation, vpa, ResizeReason::InvalidVPA, format!("is ignored. {error}."), plan);
     }
+    if let Some(flaw) = &vpa.flaw {
+        tell(situation, vpa, ResizeReason::InvalidVPA, format!("is used in part: {flaw}."), plan);
+    }
     let recommender = settings.recommend.as_ref().filter(|it| it.serves(vpa));
     if recommender.is_none() && !vpa.sizes_pods() {
         return;
     }
     let standing = standing(situation, vpa, plan);
+    if recommender.is_some() && &*vpa.target.kind == "CronJob" {
+        read_jobs(situation, vpa, plan);
+    }
     match &standing {
         Some(Standing::Outranked(_)) if !vpa.sizes_pods() => {}
         Some(Standing::Untargeted(why) | Standing::Outranked(why)) => {

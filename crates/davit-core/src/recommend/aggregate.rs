@@ -53,12 +53,20 @@ fn peak(window: &MemoryWindow) -> f64 {
 
 impl Aggregate {
     pub fn load(settings: &RecommendSettings, stored: &Snapshot) -> Self {
+        let memory = Histogram::load(Resource::Memory, settings.half_life.memory, &stored.memory);
+        // Upstream keeps the annotation when it rewrites the histogram. A window whose peak has gone from that would
+        // keep the pod's next samples from counting.
+        let peaks = stored.windows.iter().map(|(_, it)| (peak(it), it.end)).filter(|(peak, _)| *peak > 0.0);
+        let lacking = memory.buckets_lacking(peaks);
+        let is_counted = |(_, it): &&(Name, MemoryWindow)| {
+            peak(it) == 0.0 || !lacking.contains(&bucket(Resource::Memory, peak(it)))
+        };
         Self {
             cpu: Histogram::load(Resource::Cpu, settings.half_life.cpu, &stored.cpu),
-            memory: Histogram::load(Resource::Memory, settings.half_life.memory, &stored.memory),
+            memory,
             span: stored.span,
             samples: stored.samples,
-            windows: stored.windows.iter().cloned().collect(),
+            windows: stored.windows.iter().filter(is_counted).cloned().collect(),
             changed_at: stored.updated_at,
             memory_changed_at: stored.updated_at,
         }
@@ -71,6 +79,14 @@ impl Aggregate {
         windows.truncate(STORED_WINDOWS_MAX);
         let (cpu, memory) = (self.cpu.save(), self.memory.save());
         Snapshot { updated_at: self.changed_at, span: self.span, samples: self.samples, cpu, memory, windows }
+    }
+
+    pub(super) fn histogram(&self, resource: Resource) -> &Histogram {
+        if resource == Resource::Cpu { &self.cpu } else { &self.memory }
+    }
+
+    pub(super) fn has_open_windows(&self) -> bool {
+        !self.windows.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {

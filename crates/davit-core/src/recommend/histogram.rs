@@ -2,6 +2,8 @@
 //!
 //! The order of each operation is the Vertical Pod Autoscaler's, since that decides the last byte.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{Resource, StoredHistogram};
@@ -130,6 +132,22 @@ impl Histogram {
             |sum: &mut f64| *sum = if weight < 0.0 && *sum + weight < EPSILON { 0.0 } else { *sum + weight };
         add(self.weight(bucket(self.resource, value)));
         add(&mut self.total);
+    }
+
+    /// The buckets that weigh less than these samples alone would make them, each with a weight of 1.
+    pub(super) fn buckets_lacking(&self, samples: impl Iterator<Item = (f64, Timestamp)>) -> Vec<u8> {
+        let mut needed = BTreeMap::<u8, f64>::new();
+        for (value, time) in samples {
+            *needed.entry(bucket(self.resource, value)).or_default() +=
+                ((time.as_second() - self.reference) as f64 / self.half_life as f64).exp2();
+        }
+        let held: BTreeMap<_, _> = self.live().collect();
+        // Each save rounds the weights to a 10,000th of the heaviest.
+        let rounding = self.total / HEAVIEST;
+        let lacks = |(bucket, needed): &(u8, f64)| {
+            held.get(bucket).is_none_or(|held| held + rounding < needed * 0.99)
+        };
+        needed.into_iter().filter(lacks).map(|(bucket, _)| bucket).collect()
     }
 
     pub fn percentile(&self, share: f64) -> f64 {

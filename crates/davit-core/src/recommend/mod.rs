@@ -64,7 +64,8 @@ impl Default for RecommendSettings {
 
 impl RecommendSettings {
     pub fn serves(&self, vpa: &Vpa) -> bool {
-        vpa.error.is_none() && vpa.recommender.as_deref().unwrap_or(DEFAULT_RECOMMENDER) == &*self.name
+        let is_default = vpa.recommenders.is_empty() && &*self.name == DEFAULT_RECOMMENDER;
+        vpa.error.is_none() && (is_default || vpa.recommenders.contains(&self.name))
     }
 }
 
@@ -76,7 +77,7 @@ fn amount(value: f64) -> u64 {
 /// The lower bound, the target and the upper bound, before any floor.
 fn estimate(settings: &RecommendSettings, aggregate: &Aggregate, resource: Resource) -> [u64; 3] {
     let (histogram, scale) =
-        if resource == Resource::Cpu { (&aggregate.cpu, 1000.0) } else { (&aggregate.memory, 1.0) };
+        (aggregate.histogram(resource), if resource == Resource::Cpu { 1000.0 } else { 1.0 });
     let [lower, target, upper] = settings.percentiles[resource].map(|share| {
         let bare = amount(histogram.percentile(share) * scale);
         (bare + amount(bare as f64 * settings.margin)) as f64
@@ -101,19 +102,29 @@ pub fn recommend(
             vpa.policy(name),
             Recommendation { container_name: name.to_string(), ..Recommendation::default() },
         );
-        // A kill alone says nothing of CPU, and the floor would starve the container of that.
-        let is_known = |resource: &Resource| *resource == Resource::Memory || !aggregate.cpu.is_empty();
-        for resource in Resource::ALL.into_iter().filter(|it| policy.controls[*it]).filter(is_known) {
+        let shown = vpa.recommendations.iter().find(|it| *it.container_name == **name);
+        for resource in Resource::ALL.into_iter().filter(|it| policy.controls[*it]) {
             let is_whole =
                 resource == Resource::Cpu && settings.rounds_to_cores && vpa.whole_cores.contains(name);
-            let [lower, target, upper] = estimate(settings, aggregate, resource).map(|units| {
+            let rounded = |units: u64| {
                 let units = units
                     .max(amount(settings.pod_least[resource] * share))
                     .next_multiple_of(settings.rounding[resource].max(1));
                 Quantity::from_millis(
                     i128::from(units.next_multiple_of(if is_whole { 1000 } else { 1 })) * resource.unit(),
                 )
+            };
+            // With no samples the floor would be all that is left, and would starve the container.
+            let computed = Some(aggregate).filter(|it| !it.histogram(resource).is_empty());
+            let computed = computed.map(|it| estimate(settings, it, resource).map(rounded));
+            let shown = shown.filter(|it| it.target[resource].if_set().is_some()).map(|it| {
+                let uncapped = it.uncapped_target[resource].if_set().unwrap_or(it.target[resource]);
+                [it.lower_bound[resource], uncapped, it.upper_bound[resource]]
             });
+            // Upstream's checkpoints leave out the last day's peaks, so only a pod's own sample may lower its target.
+            let is_blind = resource == Resource::Memory && !aggregate.has_open_windows();
+            let shown = shown.filter(|shown| computed.is_none_or(|it| is_blind && it[1] < shown[1]));
+            let Some([lower, target, upper]) = shown.or(computed) else { continue };
             let max = policy.max[resource].if_set().or(settings.max[resource].if_set());
             let cap = |value: Quantity| max.into_iter().fold(value.max(policy.min[resource]), Quantity::min);
             (it.lower_bound[resource], it.target[resource], it.upper_bound[resource]) =

@@ -161,3 +161,34 @@ fn a_history_from_the_future_gives_way_to_new_samples_and_a_sound_one_is_left_al
         });
     }
 }
+
+#[test]
+fn a_window_whose_peak_another_recommender_has_dropped_hides_no_sample() {
+    with_terms(|mut aggregate, terms| {
+        aggregate.sample(&"pod".into(), at(0), usage(500, 2 << 30), terms);
+        let (whole, expected) = (aggregate.save(), figures(terms.settings, &aggregate)[1][1]);
+        assert_eq!(Aggregate::load(terms.settings, &whole).save().windows, whole.windows);
+        let bucket = whole.memory.weights[0].0;
+        for memory in [stored(0.0, &[]), stored(0.1, &[(5, 10000), (bucket, 10)])] {
+            let mut loaded = Aggregate::load(terms.settings, &Snapshot { memory, ..whole.clone() });
+            loaded.sample(&"pod".into(), at(60), usage(500, 2 << 30), terms);
+            assert_eq!(figures(terms.settings, &loaded)[1][1], expected);
+        }
+    });
+}
+
+#[test]
+fn with_no_sample_of_memory_its_target_stands_or_there_is_none() {
+    let settings = RecommendSettings::default();
+    let target = |memory: StoredHistogram, shown: Option<Amounts>| {
+        let snapshot = Snapshot { cpu: stored(1.0, &[(25, 1)]), memory, ..Snapshot::default() };
+        let row =
+            |target| Recommendation { container_name: "main".into(), target, ..Recommendation::default() };
+        let vpa = Vpa { recommendations: shown.map(row).into_iter().collect(), ..Vpa::default() };
+        recommend(&settings, &vpa, &[("main".into(), Aggregate::load(&settings, &snapshot))].into())[0].target
+    };
+    assert_eq!(target(stored(0.0, &[]), None), usage(587, 0));
+    for memory in [stored(0.0, &[]), stored(1.0, &[(3, 1)])] {
+        assert_eq!(target(memory, Some(usage(100, 2 << 30))), usage(587, 2 << 30));
+    }
+}

@@ -1,6 +1,8 @@
 //! How far a pod is from its advice.
 
-use jiff::SignedDuration;
+use std::ops::Range;
+
+use jiff::{SignedDuration, Timestamp};
 
 use super::Advice;
 use crate::model::{Container, EvictionRequirement, Quantity, Resource, Size};
@@ -13,12 +15,15 @@ pub struct Need {
     pub grows: bool,
     /// Over both resources, the sum of how far the total is off, as a share of the requests.
     pub difference: f64,
-    /// How long the shortest run lasted that ended for want of memory.
+    /// How long the shortest run lasted that has lately ended for want of memory.
     pub killed_after: Option<SignedDuration>,
 }
 
 impl Need {
-    pub fn of<'a>(containers: impl Iterator<Item = (&'a Container, (&'a Size, &'a Advice))> + Clone) -> Self {
+    pub fn of<'a>(
+        containers: impl Iterator<Item = (&'a Container, (&'a Size, &'a Advice))> + Clone,
+        lately: &Range<Timestamp>,
+    ) -> Self {
         let mut need = Self::default();
         for resource in Resource::ALL {
             let (mut requests, mut targets) = (0, 0);
@@ -46,9 +51,8 @@ impl Need {
                 need.grows |= request < target;
                 (requests, targets) = (requests + request.millis(), targets + target.millis());
                 let run = container
-                    .extra
-                    .as_ref()
-                    .and_then(|it| it.killed)
+                    .killed()
+                    .filter(|(_, to)| lately.contains(to))
                     .map(|(from, to)| to.duration_since(from));
                 need.killed_after = need.killed_after.into_iter().chain(run).min();
             }

@@ -1,5 +1,6 @@
 //! The one function from a recommendation to the size of each container.
 
+mod admission;
 mod due;
 mod qos;
 #[cfg(test)]
@@ -7,48 +8,15 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+pub(crate) use admission::total;
+pub use admission::{Demand, Ranges, peak};
 pub use due::Need;
 pub(crate) use due::meets_requirements;
 pub use qos::Qos;
 
 use crate::model::{
-    Amounts, Boost, Container, ContainerPolicy, LimitRange, Quantity, RangeLimit, Recommendation, Resource,
-    Role, Size, Vpa,
+    Amounts, Boost, Container, ContainerPolicy, Quantity, Recommendation, Resource, Role, Size, Vpa,
 };
-
-/// A namespace's LimitRanges, as one.
-#[derive(Clone, Debug, Default)]
-pub struct Ranges {
-    pod: RangeLimit,
-    container: RangeLimit,
-}
-
-impl Ranges {
-    pub fn of<'a>(ranges: impl Iterator<Item = &'a LimitRange>) -> Self {
-        let mut all = Self::default();
-        for limit in ranges.flat_map(|range| &range.limits) {
-            let joined = match limit.r#type.as_str() {
-                "Pod" => &mut all.pod,
-                "Container" => &mut all.container,
-                _ => continue,
-            };
-            for it in Resource::ALL {
-                joined.min[it] = joined.min[it].max(limit.min[it]);
-                joined.max[it] = at_most(joined.max[it].if_set().unwrap_or(limit.max[it]), limit.max[it]);
-                joined.default[it] = limit.default[it].if_set().unwrap_or(joined.default[it]);
-            }
-        }
-        all
-    }
-
-    pub(crate) fn admit_cpu_of(&self, sizes: &[Size]) -> bool {
-        self.pod
-            .max
-            .cpu
-            .if_set()
-            .is_none_or(|max| sizes.iter().map(|size| size.limits.cpu).sum::<Quantity>() <= max)
-    }
-}
 
 /// What one container should have. The amounts are zero for a resource that the VPA leaves alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -76,15 +44,57 @@ pub fn advise(vpa: &Vpa, ranges: &Ranges, containers: &[Container], sizes: &[Siz
         for (index, advice) in
             advice.iter_mut().enumerate().filter(|(index, _)| targets[*index].if_set().is_some())
         {
-            (advice.target[resource], advice.lower[resource], advice.upper[resource]) =
-                (targets[index], lowers[index], uppers[index]);
+            (advice.target[resource], advice.lower[resource], advice.upper[resource]) = (
+                targets[index],
+                lowers[index].min(targets[index]),
+                uppers[index].if_set().map_or(Quantity::ZERO, |it| it.max(targets[index])),
+            );
             advice.size.requests[resource] = targets[index];
             if policies[index].controls_limits {
                 advice.size.limits[resource] = capping.limit_for(index, targets[index]);
             }
         }
+        // Where the rules leave no better size, such as under a ratio for the whole pod, the old one stays.
+        if ranges.refusal(containers, &sizes_of(&advice), resource).is_some() {
+            for (advice, size) in advice.iter_mut().zip(sizes) {
+                (advice.target[resource], advice.lower[resource], advice.upper[resource]) =
+                    Default::default();
+                (advice.size.requests[resource], advice.size.limits[resource]) =
+                    (size.requests[resource], size.limits[resource]);
+            }
+        }
+    }
+    if vpa.mode.resizes()
+        && (Qos::of(sizes), Qos::of(&sizes_of(&advice))) == (Qos::Burstable, Qos::Guaranteed)
+    {
+        stay_burstable(sizes, &mut advice);
     }
     advice
+}
+
+pub fn sizes_of(advice: &[Advice]) -> Vec<Size> {
+    advice.iter().map(|it| it.size).collect()
+}
+
+/// No resize in place may change a pod's QoS class, so one request that would reach its limit stops just short.
+fn stay_burstable(sizes: &[Size], advice: &mut [Advice]) {
+    const MEBIBYTE: i128 = (1 << 20) * 1000;
+    for (resource, step) in [(Resource::Cpu, 1), (Resource::Memory, MEBIBYTE)] {
+        let mut below =
+            advice.iter_mut().zip(sizes).filter(|(_, old)| old.requests[resource] < old.limits[resource]);
+        if let Some((advice, old)) = below.find(|(advice, _)| advice.target[resource].millis() > step) {
+            let short = advice.target[resource] - Quantity::from_millis(step);
+            // A step back from where it is would only be taken again.
+            let target = if old.limits[resource] == advice.size.limits[resource] {
+                short.max(old.requests[resource])
+            } else {
+                short
+            };
+            (advice.target[resource], advice.size.requests[resource]) = (target, target);
+            advice.lower[resource] = advice.lower[resource].min(target);
+            return;
+        }
+    }
 }
 
 /// The size with its start-up boost, as far as its limit and the LimitRanges allow. One with no request has none.
@@ -131,9 +141,9 @@ struct Capping<'a> {
 }
 
 impl Capping<'_> {
-    /// The VPA's policy comes after the LimitRanges, and so overrides them.
+    /// The LimitRanges have the last word, as admission refuses a pod that breaks them.
     fn capped(&self, field: fn(&Recommendation) -> Amounts) -> Vec<Quantity> {
-        let (resource, range) = (self.resource, &self.ranges.container);
+        let resource = self.resource;
         let recommended = |(container, policy): (&Container, &&ContainerPolicy)| {
             let is_controlled = container.role != Role::Init && policy.controls[resource];
             let own = self.recommendations.get(&*container.name);
@@ -141,21 +151,34 @@ impl Capping<'_> {
         };
         let mut values: Vec<_> = self.containers.iter().zip(self.policies).map(recommended).collect();
         self.fit_pod_range(&mut values);
-        for (index, value) in values.iter_mut().enumerate().filter(|(_, value)| value.if_set().is_some()) {
-            let (policy, size) = (self.policies[index], self.sizes[index]);
-            let ceiling =
-                match (range.max[resource].if_set(), self.limit(index), size.requests[resource].if_set()) {
-                    (Some(max), Some(limit), Some(request)) => scaled(resource, request, max, limit, false),
-                    (Some(max), Some(_), None) => max,
-                    _ => Quantity::ZERO,
-                };
-            *value = at_most((*value).max(range.min[resource]), ceiling);
+        for (value, policy) in
+            values.iter_mut().zip(self.policies).filter(|(value, _)| value.if_set().is_some())
+        {
             *value = at_most((*value).max(policy.min[resource]), policy.max[resource]);
-            if !policy.controls_limits {
-                *value = at_most(*value, size.limits[resource]);
-            }
+        }
+        self.fit_pod_range(&mut values);
+        for (index, value) in values.iter_mut().enumerate().filter(|(_, value)| value.if_set().is_some()) {
+            *value = self.fit_container_range(index, *value);
         }
         values
+    }
+
+    fn fit_container_range(&self, index: usize, value: Quantity) -> Quantity {
+        let (resource, range, size) = (self.resource, &self.ranges.container, self.sizes[index]);
+        let value = value.max(range.min[resource]);
+        if !self.policies[index].controls_limits {
+            let (limit, one) = (size.limits[resource], Quantity::from_millis(1000));
+            let ratio = range.max_limit_request_ratio[resource].if_set();
+            let floor = ratio.map_or(Quantity::ZERO, |ratio| scaled(resource, limit, one, ratio, true));
+            return at_most(value.max(floor), limit);
+        }
+        let ceiling =
+            match (range.max[resource].if_set(), self.limit(index), size.requests[resource].if_set()) {
+                (Some(max), Some(limit), Some(request)) => scaled(resource, request, max, limit, false),
+                (Some(max), Some(_), None) => max,
+                _ => Quantity::ZERO,
+            };
+        at_most(value, ceiling)
     }
 
     /// Containers with no value keep their size, so the others make up the whole difference.
@@ -172,10 +195,8 @@ impl Capping<'_> {
                 (requests[part] + request, limits[part] + self.limit_for(index, request));
         }
         let (min, max) = (range.min[resource], range.max[resource]);
-        let (by, of, rounds_up) = if limits[0] + limits[1] == Quantity::ZERO {
-            return;
-        } else if requests[0] + requests[1] < min {
-            (min - requests[1], requests[0], resource == Resource::Cpu)
+        let (by, of, rounds_up) = if requests[0] + requests[1] < min {
+            (min - requests[1], requests[0], true)
         } else if limits[0] + limits[1] > max && max > limits[1] {
             (max - limits[1], limits[0], false)
         } else {
@@ -192,10 +213,11 @@ impl Capping<'_> {
             .or(self.ranges.container.default[self.resource].if_set())
     }
 
-    /// The limit keeps its ratio to the request.
+    /// A limit that the VPA controls keeps its ratio to the request.
     fn limit_for(&self, index: usize, request: Quantity) -> Quantity {
         match (self.limit(index), self.sizes[index].requests[self.resource].if_set()) {
             (None, _) => Quantity::ZERO,
+            (Some(limit), _) if !self.policies[index].controls_limits => limit,
             (Some(limit), Some(old)) if old != limit => {
                 scaled(self.resource, limit, request, old, false).max(request)
             }

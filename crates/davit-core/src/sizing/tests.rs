@@ -1,12 +1,18 @@
 use super::*;
-use crate::model::{ContainerPolicy, Meta, PerResource};
+use crate::model::{ContainerPolicy, LimitRange, Meta, PerResource, RangeLimit, UpdateMode};
 
 fn cpu(millis: i128) -> Amounts {
     Amounts { cpu: Quantity::from_millis(millis), ..Amounts::default() }
 }
 
 fn range(kind: &str, [min, max, default]: [i128; 3]) -> LimitRange {
-    let limit = RangeLimit { r#type: kind.into(), min: cpu(min), max: cpu(max), default: cpu(default) };
+    let limit = RangeLimit {
+        r#type: kind.into(),
+        min: cpu(min),
+        max: cpu(max),
+        default: cpu(default),
+        ..RangeLimit::default()
+    };
     LimitRange { meta: Meta::default(), limits: vec![limit] }
 }
 
@@ -61,12 +67,12 @@ fn policies_are_not_merged_and_what_they_leave_out_stays() {
 }
 
 #[test]
-fn limit_ranges_combine_and_a_policy_overrides_them() {
+fn limit_ranges_combine_and_no_policy_overrides_them() {
     let ranges =
         [range("Container", [50, 900, 400]), range("Container", [80, 600, 300]), range("Container", [0; 3])];
     let pod = [[100, 200, 10], [100, 200, 999], [100, 0, 999], [0, 200, 999]];
     assert_eq!(resized(&pod, &[], &ranges), [[80, 160], [300, 600], [200, 600], [600, 600]]);
-    assert_eq!(resized(&pod[1..2], &[policy("*", |it| it.min = cpu(500))], &ranges), [[500, 1000]]);
+    assert_eq!(resized(&pod[1..2], &[policy("*", |it| it.min = cpu(500))], &ranges), [[300, 600]]);
 }
 
 #[test]
@@ -75,7 +81,7 @@ fn a_pods_range_is_shared_among_the_containers_that_may_change() {
     assert_eq!(resized(&pod, &[], &[range("Pod", [1000, 0, 0])]), [[334, 668], [667, 1334]]);
     assert_eq!(resized(&pod, &[], &[range("Pod", [0, 300, 0])]), [[50, 100], [100, 200]]);
     assert_eq!(resized(&[pod[1], [100, 200, 0]], &[], &[range("Pod", [0, 300, 0])]), [[50, 100], [100, 200]]);
-    assert_eq!(resized(&[[100, 0, 50]], &[], &[range("Pod", [1000, 0, 0])]), [[50, 0]]);
+    assert_eq!(resized(&[[100, 0, 50]], &[], &[range("Pod", [1000, 0, 0])]), [[1000, 0]]);
 }
 
 #[test]
@@ -106,7 +112,8 @@ fn opposite_moves_cancel_and_only_a_request_beyond_a_bound_is_outside() {
             ..Advice::default()
         };
         let advice: Vec<_> = pod.iter().map(advise).collect();
-        let need = Need::of(std::iter::repeat(&container).zip(sizes.iter().zip(&advice)));
+        let need =
+            Need::of(std::iter::repeat(&container).zip(sizes.iter().zip(&advice)), &Default::default());
         (need.outside.is_some(), need.grows, need.difference)
     };
     assert_eq!(need(&[[100, 100, 150, 200], [200, 100, 150, 200]]), (false, true, 0.0));
@@ -138,4 +145,86 @@ fn a_boost_stops_at_its_maximum_a_fixed_limit_and_a_limit_range() {
         [boost([100, 200], false, 0, 0), boost([100, 100], false, 0, 0), boost([0, 0], true, 0, 0)],
         [[199, 200], [100, 100], [0, 0]]
     );
+}
+
+fn ratio(kind: &str, thousandths: i128) -> LimitRange {
+    let mut range = range(kind, [0; 3]);
+    range.limits[0].max_limit_request_ratio = cpu(thousandths);
+    range
+}
+
+#[test]
+fn a_request_under_a_fixed_limit_falls_only_as_far_as_the_ratio_allows() {
+    let fixed = [policy("*", |it| it.controls_limits = false)];
+    assert_eq!(resized(&[[500, 1000, 100]], &fixed, &[ratio("Container", 3000)]), [[334, 1000]]);
+    assert_eq!(resized(&[[500, 1000, 100]], &fixed, &[ratio("Pod", 3000)]), [[500, 1000]]);
+}
+
+#[test]
+fn a_pod_that_the_limit_ranges_admit_is_never_given_a_size_that_they_refuse() {
+    let mut changed = 0;
+    for seed in 0..20_000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut maybe = |range: std::ops::Range<i128>| [0, rng.i128(range)][rng.usize(..2)];
+        let pod = [(); 2].map(|()| {
+            let request = 200 + maybe(0..300);
+            [request, request + maybe(0..500), maybe(1..3000)]
+        });
+        let (min, max, controls_limits) = (maybe(1..2000), maybe(1..2000), seed % 2 == 0);
+        let policies =
+            [policy("*", |it| (it.min, it.max, it.controls_limits) = (cpu(min), cpu(max), controls_limits))];
+        let (least, most, loosest) = (
+            [maybe(1..300), maybe(1..600)],
+            [maybe(500..1500), maybe(900..2500)],
+            [maybe(1000..4000), maybe(1000..4000)],
+        );
+        let is_admitted = |[one, other]: [[i128; 2]; 2]| {
+            [(one, 0), (other, 0), ([one[0] + other[0], one[1] + other[1]], 1)].iter().all(
+                |&([request, limit], scope)| {
+                    (least[scope]..=limit).contains(&request)
+                        && (most[scope] == 0 || limit <= most[scope])
+                        && (loosest[scope] == 0 || limit * 1000 <= request * loosest[scope])
+                },
+            )
+        };
+        let ranges = [0, 1].map(|scope| {
+            let mut range = range(["Container", "Pod"][scope], [least[scope], most[scope], 0]);
+            range.limits[0].max_limit_request_ratio = cpu(loosest[scope]);
+            range
+        });
+        let (old, new) = (pod.map(|it| [it[0], it[1]]), resized(&pod, &policies, &ranges));
+        assert!(!is_admitted(old) || is_admitted([new[0], new[1]]), "seed {seed}");
+        changed += usize::from(is_admitted(old) && new != old);
+    }
+    assert!(changed > 5000, "{changed}");
+}
+
+#[test]
+fn a_request_that_would_make_a_pod_guaranteed_stops_short_where_pods_are_resized_in_place() {
+    let both = |millis| Amounts { memory: Quantity::from_millis(1 << 40), ..cpu(millis) };
+    let request_after = |mode, request| {
+        let recommendations = vec![Recommendation {
+            container_name: "c".into(),
+            target: both(700),
+            lower_bound: both(600),
+            ..Default::default()
+        }];
+        let vpa = Vpa {
+            mode,
+            recommendations,
+            policies: vec![policy("*", |it| it.controls_limits = false)],
+            ..Vpa::default()
+        };
+        let containers = [Container { name: "c".into(), ..Container::default() }];
+        let advice = advise(
+            &vpa,
+            &Ranges::default(),
+            &containers,
+            &[Size { requests: both(request), limits: both(500) }],
+        )[0];
+        assert_eq!(advice.lower.cpu, advice.size.requests.cpu);
+        advice.size.requests.cpu.millis()
+    };
+    assert_eq!([100, 499, 500].map(|request| request_after(UpdateMode::InPlace, request)), [499, 499, 500]);
+    assert_eq!(request_after(UpdateMode::Recreate, 100), 500);
 }

@@ -133,6 +133,7 @@ impl View {
     }
 
     pub(super) fn ledger_changed(&mut self, Change { old, .. }: Change<Ledger>) {
+        self.ledger_turns_changed(old.as_ref());
         let old = old.map(|ledger| ledger.slots).unwrap_or_default();
         let nodes = old.iter().chain(self.slots()).map(|slot| Subject::Node(slot.node.clone()));
         let nodes: Vec<_> = nodes.collect();

@@ -6,7 +6,7 @@ use super::{Fact, Facts, Stamp, Table, Update, View, Watched};
 use crate::model::{
     Attachment, Autoscaler, Checkpoint, Claim, Cluster, Deployment, DrainRule, Ledger, LimitRange, Machine,
     MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Object, Pod, PodBudget, Policy,
-    Record, Service, Starvation, VolumeClaim, Vpa,
+    Record, ResourceQuota, Service, Starvation, VolumeClaim, Vpa,
 };
 
 /// A kind whose updates the view takes.
@@ -54,8 +54,7 @@ macro_rules! kinds {
             pub fn observe(&mut self, observation: Observation) {
                 self.notice_gap(&observation);
                 self.hear_live_read(&observation);
-                // The pods, and then their budgets if those come later.
-                let first_lists = |view: &Self| (view.tables.pods.current_as_of().is_some(), view.has_listed_pods());
+                let first_lists = |view: &Self| (view.has_listed_pods(), view.tables.vpas.current_as_of().is_some());
                 let before = first_lists(self);
                 match observation {
                     $(Observation::$variant(update) => {
@@ -126,4 +125,5 @@ kinds! {
     Checkpoint(Checkpoint), checkpoints, checkpoint_changed, "VerticalPodAutoscalerCheckpoints";
     Starvation(Starvation), starvations, starvation_changed, "Events";
     LimitRange(LimitRange), limit_ranges, limit_range_changed, "LimitRanges";
+    ResourceQuota(ResourceQuota), quotas, quota_changed, "ResourceQuotas";
 }

@@ -327,7 +327,9 @@ impl View {
             Fact::Pool { .. } => self.outdate(Subject::Admission),
             Fact::Group { .. } => self.outdate_node_rollouts(),
             // Whoever has these questions asks them too, and is planned again when its own call ends.
-            Fact::Owner { owner, .. } => self.usage_is_due(&owner.namespace, |vpa| vpa.target == *owner),
+            Fact::Owner { owner, .. } => self.usage_is_due(&owner.namespace, |vpa| {
+                vpa.target == *owner || (&*vpa.target.kind, &*owner.kind) == ("CronJob", "Job")
+            }),
             Fact::Admission(_) => {}
             Fact::HookTimeout { .. } => {
                 let held = self

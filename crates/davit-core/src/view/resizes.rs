@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Subject, View, table::Change};
 use crate::{
-    model::{Autoscaler, Key, LimitRange, Name, Owner, Pod, Reference, Turn, Vpa},
+    model::{Autoscaler, Key, Ledger, LimitRange, Name, Owner, Pod, Reference, ResourceQuota, Turn, Vpa},
     time::after,
 };
 
@@ -34,6 +34,7 @@ impl View {
     }
 
     pub(super) fn vpa_changed(&mut self, Change { key, old }: Change<Vpa>) {
+        self.take_turns_from_ledger(&key);
         self.vpa_usage_changed(&key, old.as_ref());
         let target = |vpa: &Vpa| Key::new(key.namespace.clone(), vpa.target.name.clone());
         self.vpas_by_target.shift(
@@ -56,7 +57,9 @@ impl View {
             surged.filter_map(|pod| self.deployment_of(pod)).map(|it| it.meta.key.clone()).collect();
         self.outdated.extend(surges.into_iter().map(Subject::Surge));
         // A new status is the usual change, and is nothing to the others.
-        if old.as_ref().map(|it| &it.spec_digest) != self.tables.vpas.get(&key).map(|it| &it.spec_digest) {
+        let has_new_spec =
+            old.as_ref().map(|it| &it.spec_digest) != self.tables.vpas.get(&key).map(|it| &it.spec_digest);
+        if has_new_spec {
             let rivals = targets
                 .iter()
                 .flat_map(|target| self.vpas_of(target))
@@ -64,11 +67,37 @@ impl View {
             self.outdated.extend(rivals.collect::<Vec<_>>());
         }
         self.outdated.insert(Subject::Vpa(key.clone()));
-        if targets.iter().any(Reference::may_own_workloads) {
+        // A ReplicaSet of any name may be its target's. The end of the first list outdates every plan, once.
+        let may_adopt = has_new_spec && self.tables.vpas.current_as_of().is_some();
+        if may_adopt || targets.iter().any(Reference::may_own_workloads) {
             self.outdate_sizes_in(&key.namespace, |_| true);
         }
         self.outdated.extend(targets.into_iter().map(Subject::Resize));
     }
+
+    /// A note in the ledger stands in for the annotation, for as long as the spec that it was written under.
+    fn take_turns_from_ledger(&mut self, key: &Key) {
+        let Some(ledger) = self.tables.ledgers.iter().next() else { return };
+        let noted = self
+            .tables
+            .vpas
+            .get(key)
+            .and_then(|vpa| ledger.turns.get(&vpa.meta.uid).filter(|it| it.spec == vpa.spec_digest));
+        if let Some(note) = noted.cloned() {
+            self.tables.vpas.edit(key, |vpa| (vpa.note, vpa.is_noted_in_ledger) = (note, true));
+        }
+    }
+
+    pub(super) fn ledger_turns_changed(&mut self, old: Option<&Ledger>) {
+        let Some(turns) = self.ledger().map(|it| &it.turns).filter(|it| !it.is_empty()) else { return };
+        let is_new = |vpa: &&Vpa| turns.get(&vpa.meta.uid) != old.and_then(|it| it.turns.get(&vpa.meta.uid));
+        for vpa in self.tables.vpas.iter().filter(is_new).cloned().collect::<Vec<_>>() {
+            self.vpa_changed(Change { key: vpa.meta.key.clone(), old: Some(vpa) });
+        }
+    }
+
+    /// Its use changes with every pod, so a plan that it holds up asks to be made again instead.
+    pub(super) fn quota_changed(&mut self, _: Change<ResourceQuota>) {}
 
     pub(super) fn limit_range_changed(&mut self, Change { key, .. }: Change<LimitRange>) {
         self.outdate_sizes_in(&key.namespace, |_| true);
@@ -89,7 +118,7 @@ impl View {
             && turns.any(|turn| turn.uid == pod.meta.uid && !turn.surges && is_in_use(turn))
     }
 
-    pub(super) fn has_vpas(&self, namespace: &Name) -> bool {
+    pub(crate) fn has_vpas(&self, namespace: &Name) -> bool {
         self.tables.vpas.in_namespace(namespace).next().is_some()
     }
 
@@ -104,7 +133,11 @@ impl View {
         let may_own_it = |vpa: &Vpa| vpa.target.api_version.is_some() || &*workload.kind == "Job";
         let mut indirect =
             self.indirect_vpas.get(&workload.namespace).filter_map(|key| self.tables.vpas.get(key));
-        self.vpas_of(workload).next().is_some() || indirect.any(may_own_it)
+        // Only its owner references tell whose a ReplicaSet is.
+        let is_replica_set = matches!(&*workload.kind, "Deployment" | "ReplicaSet");
+        (is_replica_set && self.has_vpas(&workload.namespace))
+            || self.vpas_of(workload).next().is_some()
+            || indirect.any(may_own_it)
     }
 
     pub(super) fn outdate_sizes_on(&mut self, node: &Name) {

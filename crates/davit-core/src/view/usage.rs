@@ -7,7 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Index, Subject, Unknown, View, table::Change};
 use crate::{
     model::{
-        Checkpoint, Key, Name, OwnerLook, Pod, PodPhase, PodUsage, Reference, Role, Snapshot, Starvation, Vpa,
+        Checkpoint, Container, Key, Name, OwnerLook, Pod, PodPhase, PodUsage, Reference, Role, Snapshot,
+        Starvation, Vpa,
     },
     recommend::{Aggregate, CLOCK_LEAD_MAX, RecommendSettings, Terms},
     selector::{Labels, Requirement, Selector},
@@ -36,6 +37,8 @@ struct Kill {
 pub struct VpaUsage {
     /// The last that its target was seen to have.
     selector: Option<(Reference, Selector)>,
+    /// The Jobs that name its target as their controller.
+    jobs: BTreeSet<Name>,
     pub has_pods: bool,
     pub aggregates: BTreeMap<Name, Aggregate>,
     /// The containers that no pod has had for so long that their history can go.
@@ -78,13 +81,11 @@ impl Usage {
 }
 
 impl VpaUsage {
-    /// A CronJob's template need have no label, so its pods are known by their Job's name too.
+    /// A CronJob's template need have no label, so its pods are known by their Job too.
     fn selects(&self, labels: &Labels, job: Option<&Name>) -> bool {
         self.selector.as_ref().is_some_and(|(target, selector)| {
-            let is_its_job = || {
-                job.and_then(|job| job.strip_prefix(&*target.name)).is_some_and(|rest| rest.starts_with('-'))
-            };
-            selector.matches(labels) && (&*target.kind != "CronJob" || is_its_job())
+            selector.matches(labels)
+                && (&*target.kind != "CronJob" || job.is_some_and(|job| self.jobs.contains(job)))
         })
     }
 }
@@ -112,6 +113,10 @@ impl View {
     pub fn sampled_pods(&self) -> BTreeSet<Key> {
         let mut pods: Vec<_> =
             self.tables.vpas.iter().flat_map(|vpa| self.pods_of_workload(&vpa.target)).collect();
+        // A new Job's first sample is kept while its owner is being read.
+        let scheduled = self.tables.vpas.iter().filter(|vpa| &*vpa.target.kind == "CronJob");
+        let namespaces: BTreeSet<_> = scheduled.map(|vpa| &vpa.meta.key.namespace).collect();
+        pods.extend(namespaces.into_iter().flat_map(|namespace| self.job_pods(namespace)));
         let known: Vec<_> = self.usage.by_vpa.iter().collect();
         for group in known.chunk_by(|(one, _), (other, _)| one.namespace == other.namespace) {
             let usages: Vec<_> = group.iter().map(|(_, usage)| *usage).collect();
@@ -120,6 +125,16 @@ impl View {
             );
         }
         pods.into_iter().map(|pod| pod.meta.key.clone()).collect()
+    }
+
+    /// Those that run, or were lately killed.
+    pub(crate) fn job_pods<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a Pod> {
+        let was_killed = |pod: &Pod| {
+            let mut kills = pod.sizing.containers.iter().filter_map(Container::killed);
+            kills.any(|(_, at)| after(at, KILL_LIFETIME) > self.hearing.now)
+        };
+        let pods = self.tables.pods.in_namespace(namespace).filter(|pod| pod.owned_by("Job").is_some());
+        pods.filter(move |pod| pod.is_active() || was_killed(pod))
     }
 
     /// `None` for a poll that failed.
@@ -267,6 +282,15 @@ impl View {
         {
             usage.selector = Some((vpa.target.clone(), selector.clone()));
         }
+        if &*vpa.target.kind == "CronJob" {
+            let is_its = |job: &Reference| {
+                let look = self.facts.owner(job, now).map(|(look, _)| look);
+                matches!(look.as_deref(), Some(OwnerLook::Found(found)) if found.parent.as_ref() == Some(&vpa.target))
+            };
+            usage.jobs.retain(|job| self.usage.kills.iter().any(|kill| kill.job.as_ref() == Some(job)));
+            let jobs = self.job_pods(&vpa.meta.key.namespace).filter_map(Pod::workload);
+            usage.jobs.extend(jobs.filter(is_its).map(|job| job.name));
+        }
         for checkpoint in self.checkpoints_of(&vpa.meta.key) {
             if let Ok(snapshot) = &checkpoint.state {
                 usage
@@ -353,9 +377,11 @@ impl Usage {
             });
         }
         usage.has_pods = !pods.is_empty();
-        let memory =
-            settings.memory_interval.saturating_mul(settings.memory_intervals.try_into().unwrap_or(i32::MAX));
         let is_gone = |name: &Name, it: &mut Aggregate| {
+            let policy = vpa.policy(name);
+            let count =
+                policy.memory_intervals.unwrap_or(settings.memory_intervals).try_into().unwrap_or(i32::MAX);
+            let memory = policy.memory_interval.unwrap_or(settings.memory_interval).saturating_mul(count);
             let last = it.span.map_or(it.changed_at, |(_, last)| last);
             usage.has_pods && after(last, memory) < now && !pods.iter().any(|pod| runs(pod, name))
         };

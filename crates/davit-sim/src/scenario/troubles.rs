@@ -52,7 +52,7 @@ impl Scenario {
             (settings.surges, &[Kind::Deployment, Kind::Autoscaler][..]),
             (settings.has_claims, &[Kind::Claim]),
             (settings.rollout.is_some(), &[Kind::Rollout, Kind::Machine, Kind::MachineSet, Kind::DrainRule]),
-            (settings.resize.is_some(), &[Kind::Vpa, Kind::LimitRange]),
+            (settings.resize.is_some(), &[Kind::Vpa, Kind::LimitRange, Kind::ResourceQuota]),
         ];
         kinds.extend(optional.iter().filter(|(is_read, _)| *is_read).flat_map(|(_, kinds)| *kinds));
         let (kind, code) = (kinds[rng.usize(..kinds.len())], [403, 500, 503][rng.usize(..3)]);

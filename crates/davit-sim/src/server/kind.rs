@@ -29,6 +29,7 @@ pub enum Kind {
     StatefulSet,
     Vpa,
     LimitRange,
+    ResourceQuota,
     Checkpoint,
     PodMetrics,
 }
@@ -41,7 +42,7 @@ pub struct Shape {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 27] = [
+    pub const ALL: [Kind; 28] = [
         Kind::Node,
         Kind::Pod,
         Kind::Budget,
@@ -67,6 +68,7 @@ impl Kind {
         Kind::StatefulSet,
         Kind::Vpa,
         Kind::LimitRange,
+        Kind::ResourceQuota,
         Kind::Checkpoint,
         Kind::PodMetrics,
     ];
@@ -100,6 +102,7 @@ impl Kind {
             Kind::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets", true),
             Kind::Vpa => ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", true),
             Kind::LimitRange => ("v1", "LimitRange", "limitranges", true),
+            Kind::ResourceQuota => ("v1", "ResourceQuota", "resourcequotas", true),
             Kind::Checkpoint => (
                 "autoscaling.k8s.io/v1",
                 "VerticalPodAutoscalerCheckpoint",

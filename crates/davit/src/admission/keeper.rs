@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use davit_api::{keys::NAME_LABEL, request, wire::Lease};
+use davit_api::{request, wire::Lease};
 use davit_controller::{
     Environment,
     call::{self, Failure, TIMEOUT},
@@ -17,6 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use super::{
     AdmissionArgs,
     certificates::{Chain, Pair},
+    registration::Registration,
 };
 
 const PERIOD: Duration = Duration::from_secs(10);
@@ -89,12 +90,10 @@ impl Keeper<'_> {
             None => self.stored().await?,
         };
         let acceptor = (pair != *served).then(|| pair.acceptor()).transpose()?;
-        let webhooks = json!([self.webhook(&bundle)]);
-        if let Some(seen) =
-            registration.filter(|seen| seen.as_ref().is_none_or(|seen| seen["webhooks"] != webhooks))
+        let wanted = Registration::new(self.args, self.namespace(), self.scope, &bundle);
+        if let Some(seen) = registration
+            && let Some(body) = wanted.patch(&name, seen.as_ref())
         {
-            let metadata = json!({"name": name, "labels": {NAME_LABEL: "davit"}});
-            let body = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": metadata, "webhooks": webhooks});
             self.write(REGISTRATIONS, seen.as_ref(), body).await?;
         }
         if acceptor.is_some() {
@@ -162,37 +161,5 @@ impl Keeper<'_> {
             chain = next;
         }
         Ok((chain.current.clone(), chain.bundle()))
-    }
-
-    /// With every field that the server would default, so that it reads back the same.
-    fn webhook(&self, bundle: &str) -> Value {
-        let mut client = match &self.args.admission_url {
-            Some(url) => json!({"url": url.to_string()}),
-            None => {
-                json!({"service": {"namespace": self.namespace(), "name": self.args.webhook_service, "port": 443}})
-            }
-        };
-        client["caBundle"] = STANDARD.encode(bundle).into();
-        let rule = |group: &str, resource: &str, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": operations, "scope": "Namespaced"});
-        let selector = |key: &str, operator: &str, values: Value| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
-        let ignored: Vec<_> = self.scope.ignored.iter().filter(|name| !name.is_empty()).collect();
-        let namespaces = match &self.scope.only {
-            Some(only) => selector("kubernetes.io/metadata.name", "In", json!([only])),
-            None if ignored.is_empty() => json!({}),
-            None => selector("kubernetes.io/metadata.name", "NotIn", json!(ignored)),
-        };
-        json!({
-            "name": "sizing.davit.dev",
-            "clientConfig": client,
-            "rules": [rule("", "pods", &["CREATE"]), rule("autoscaling.k8s.io", "verticalpodautoscalers", &["CREATE", "UPDATE"])],
-            "namespaceSelector": namespaces,
-            "objectSelector": selector(NAME_LABEL, "NotIn", json!(["davit"])),
-            "failurePolicy": "Ignore",
-            "matchPolicy": "Equivalent",
-            "reinvocationPolicy": "Never",
-            "sideEffects": "None",
-            "timeoutSeconds": self.args.webhook_timeout_seconds,
-            "admissionReviewVersions": ["v1"],
-        })
     }
 }

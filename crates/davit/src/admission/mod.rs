@@ -2,6 +2,7 @@
 
 mod certificates;
 mod keeper;
+mod registration;
 mod server;
 
 use std::{net::SocketAddr, path::PathBuf};

@@ -9,8 +9,8 @@ use davit_core::{
     action::Action,
     history::History,
     model::{
-        Amounts, Autoscaler, Deployment, Key, LimitRange, Name, Pod, Policy, Reference, Role, Size,
-        VolumeClaim, Vpa,
+        Amounts, Autoscaler, Deployment, Key, LimitRange, Name, Pod, Policy, Reference, ResourceQuota, Role,
+        Size, VolumeClaim, Vpa,
     },
     plan::{Decision, Plan, PodOutlook, ResizeSettings, Settings, Situation, plan_resizes},
     view::View,
@@ -42,10 +42,11 @@ impl Survey {
             tokio::try_join!(session.any(), session.any(), session.any(), session.any())?;
         let mut view = view_of(nodes, records, pods, budgets);
         add(&mut view, session.any::<LimitRange>().await?);
+        add(&mut view, session.any::<ResourceQuota>().await?);
         add(&mut view, session.any::<Policy>().await?);
         // Few people may read the ledger. The others are still told of every other reason to wait.
         let mut ledgers = resume::ledgers(session, &Controllers(None)).await?.unwrap_or_default();
-        ledgers.retain(|ledger| !ledger.losses.workloads.is_empty());
+        ledgers.retain(|ledger| !ledger.losses.workloads.is_empty() || !ledger.turns.is_empty());
         add(&mut view, ledgers);
         let surges = vpas.items.iter().flat_map(|vpa| &vpa.note.turns).any(|turn| turn.surges);
         if surges {

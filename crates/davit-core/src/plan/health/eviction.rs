@@ -7,7 +7,7 @@ use crate::{
     action::{HealthAction, HealthStep},
     event::Happening,
     history::Attempt,
-    model::{Node, OUT_OF_SERVICE_TAINT_KEY, Pod, Readiness, Taint, Toleration},
+    model::{Node, OUT_OF_SERVICE_TAINT_KEY, Pod, Readiness, Taint},
     plan::{Plan, Situation},
     time::{after, is_future, seconds},
 };
@@ -25,16 +25,21 @@ pub(super) fn taint_since(node: &Node, taint: &Taint, now: Timestamp) -> Option<
     taint.added_at().into_iter().chain(seen_at).find(|time| !is_future(*time, now))
 }
 
-/// As in Kubernetes, the first that matches counts, and not the longest.
-fn toleration<'a>(pod: &'a Pod, taint: &Taint) -> Option<&'a Toleration> {
-    pod.template.no_execute_tolerations.iter().find(|toleration| toleration.matches(taint))
+/// `Some(None)` is for ever. As in Kubernetes, the first toleration that matches counts, and not the longest.
+/// One whose operator davit does not know may be that first, so it keeps the pod.
+fn tolerated_seconds(pod: &Pod, taint: &Taint) -> Option<Option<i64>> {
+    pod.template.no_execute_tolerations.iter().find_map(|toleration| match toleration.matches(taint) {
+        Some(matches) => matches.then_some(toleration.toleration_seconds),
+        None => Some(None),
+    })
 }
 
 /// Whether the pod goes at once from a node that is out of service.
 pub(super) fn is_turned_out(pod: &Pod, node: &Node) -> bool {
     let mut taints =
         node.taints.iter().filter(|taint| taint.key == OUT_OF_SERVICE_TAINT_KEY && taint.is_no_execute());
-    !pod.is_force_deleted && taints.any(|taint| pod.grace_ends.is_some() || toleration(pod, taint).is_none())
+    !pod.is_force_deleted
+        && taints.any(|taint| pod.grace_ends.is_some() || tolerated_seconds(pod, taint).is_none())
 }
 
 impl<'a> Checkup<'a> {
@@ -47,11 +52,10 @@ impl<'a> Checkup<'a> {
         let due = |taint: &'a Taint| {
             let bound_at = Some(pod.bound_at).filter(|time| !is_future(*time, now)).unwrap_or_default();
             let since = taint_since(node, taint, now).map(|since| since.max(bound_at));
-            let time =
-                match toleration(pod, taint).map_or(Some(0), |toleration| toleration.toleration_seconds)? {
-                    ..=0 => since.map_or(now, |since| since.min(now)),
-                    count => after(after(since?, ROUNDING), seconds(count)),
-                };
+            let time = match tolerated_seconds(pod, taint).unwrap_or(Some(0))? {
+                ..=0 => since.map_or(now, |since| since.min(now)),
+                count => after(after(since?, ROUNDING), seconds(count)),
+            };
             Some((time, taint))
         };
         let taints = node.taints.iter().filter(|taint| taint.is_no_execute() && !is_lifting(taint));

@@ -10,13 +10,14 @@ use super::{
 };
 use crate::{
     action::{Action, ResizeAction},
-    model::{Baseline, LostPods, Name, Node, OwnerLook, Pod, PodPhase, Workload},
+    model::{Baseline, LostPods, Name, Node, OwnerLook, Pod, PodPhase, Reference, Workload},
     plan::{Plan, Situation},
     time::{after, seconds, whole_millis},
 };
 
 /// An owner that states no size, such as a workflow's, wants no new pod if it has made none by then.
 pub(super) const CREATION_TIME: SignedDuration = seconds(10);
+const SET_FRESH: SignedDuration = seconds(30);
 /// The longest that a call may take.
 const EVICTION_FLIGHT: SignedDuration = seconds(20);
 
@@ -130,8 +131,10 @@ impl Review<'_> {
         let wanted = match answer.as_ref().map(|(look, _)| &**look) {
             None | Some(OwnerLook::Unreadable(_)) => None,
             Some(OwnerLook::Found(Workload { replicas: Some(replicas), .. })) => Some(*replicas),
-            // The ReplicaSets of a Deployment may outlive it, and still start pods.
-            Some(OwnerLook::Missing) => (!is_starting || &*owner.kind == "Deployment").then_some(0),
+            Some(OwnerLook::Missing) if &*owner.kind == "Deployment" => {
+                wanted_by_replica_sets(self.situation, lost, pods, plan)
+            }
+            Some(OwnerLook::Missing) => (!is_starting).then_some(0),
             Some(OwnerLook::Found(_) | OwnerLook::NotScalable) => {
                 let is_still = pods.iter().all(|pod| runs(pod));
                 (is_still && plan.has_reached(after(lost.taken_at, CREATION_TIME), now)).then_some(ready)
@@ -154,6 +157,37 @@ impl Review<'_> {
             plan.actions.push(Action::Resize(ResizeAction::ReadOwner { requester, owner }));
         }
     }
+}
+
+/// The Deployment was only guessed from their names, and they may be another owner's, or nobody's. One that still
+/// names it is about to be deleted with it.
+fn wanted_by_replica_sets(
+    situation: Situation<'_>,
+    lost: &LostPods,
+    pods: &[&Pod],
+    plan: &mut Plan,
+) -> Option<u32> {
+    let sets: BTreeSet<_> = pods.iter().filter_map(|pod| pod.controller()).collect();
+    let wanted = |owner: Reference| {
+        let answer = situation
+            .view
+            .facts()
+            .owner(&owner, situation.now)
+            .filter(|(_, asked_at)| *asked_at >= lost.taken_at);
+        if answer
+            .as_ref()
+            .is_none_or(|(_, asked_at)| plan.has_reached(after(*asked_at, SET_FRESH), situation.now))
+        {
+            let requester = format!("losses: {owner}").into();
+            plan.actions.push(Action::Resize(ResizeAction::ReadOwner { requester, owner }));
+        }
+        match &*answer?.0 {
+            OwnerLook::Found(set) if set.parent != Some(lost.baseline.owner()) => set.replicas,
+            OwnerLook::Unreadable(_) => None,
+            _ => Some(0),
+        }
+    };
+    sets.into_iter().map(wanted).collect::<Vec<_>>().into_iter().sum()
 }
 
 /// Why davit cannot tell whether the pods are still wanted, as a clause, or nothing.

@@ -16,8 +16,9 @@ use crate::{
         Vpa,
     },
     plan::{Plan, Situation, disruption_of},
-    sizing::{Advice, Need, Qos, advise},
-    time::{after, is_future, seconds, whole_seconds},
+    recommend::CLOCK_LEAD_MAX,
+    sizing::{Advice, Need, Qos, advise, sizes_of},
+    time::{after, before, is_future, seconds, whole_seconds},
 };
 
 /// Nearly every resize is applied sooner, and so needs no note.
@@ -26,6 +27,9 @@ const NOTE_AFTER: SignedDuration = seconds(10);
 const REFUSALS_MAX: u32 = 3;
 const RETRY_REFUSED: SignedDuration = seconds(300);
 const RETRY_OTHERS: SignedDuration = seconds(3600);
+/// A kill stays in `lastState` for the pod's life. After this long the recommendation has taken it in, and the
+/// container has shown that it can run, or been killed again.
+const KILL_COUNTS_FOR: SignedDuration = seconds(900);
 
 pub(super) enum Next {
     Done(Decision, Cow<'static, str>),
@@ -61,6 +65,11 @@ pub(super) struct Case<'a, 'r> {
 
 impl<'a, 'r> Case<'a, 'r> {
     pub fn of(resizer: &'r Resizer<'a>, pod: &'a Pod, vpa: Result<&'a Vpa, String>) -> Self {
+        // Kubernetes resizes no such pod in place, and containers that outgrew it would get a new one refused.
+        let vpa = vpa.and_then(|vpa| match pod.sizing.has_pod_resources {
+            true => Err("It has pod-level resources, which davit does not size.".into()),
+            false => Ok(vpa),
+        });
         let (containers, current) = (&pod.sizing.containers, state::current(pod));
         let is_boosted = containers.iter().any(|it| it.before_boost().is_some());
         let base: Vec<_> =
@@ -69,7 +78,7 @@ impl<'a, 'r> Case<'a, 'r> {
             Some(vpa) => advise(vpa, &resizer.ranges, containers, &base),
             None => base.iter().map(|size| Advice { size: *size, ..Advice::default() }).collect(),
         };
-        let wanted = advice.iter().map(|it| it.size).collect();
+        let wanted = sizes_of(&advice);
         let mut case = Self { resizer, pod, vpa, current, advice, wanted, need: Need::default(), is_boosted };
         case.need = case.need_of(&case.current, false);
         case
@@ -77,6 +86,7 @@ impl<'a, 'r> Case<'a, 'r> {
 
     /// A replacement is sized only in the containers that the webhook sees, but a sidecar can be resized in place.
     fn need_of(&self, sizes: &[Size], by_eviction: bool) -> Need {
+        let now = self.resizer.situation.now;
         let counts = |it: &Container| !it.is_unobserved || (it.role == Role::Sidecar && !by_eviction);
         Need::of(
             self.pod
@@ -85,6 +95,7 @@ impl<'a, 'r> Case<'a, 'r> {
                 .iter()
                 .zip(sizes.iter().zip(&self.advice))
                 .filter(move |(it, _)| counts(it)),
+            &(before(now, KILL_COUNTS_FOR)..after(now, CLOCK_LEAD_MAX)),
         )
     }
 

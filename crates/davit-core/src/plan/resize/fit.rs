@@ -2,53 +2,62 @@
 
 use super::state::footprint;
 use crate::{
-    model::{Amounts, Node, Pod, Readiness, Resource, Size},
+    model::{Amounts, Node, NodeTerm, Pod, Readiness, Resource, Size},
     view::View,
 };
 
-/// Each node that takes pods, with what it has left.
-pub(super) struct Room<'a>(Vec<(&'a Node, Amounts)>);
-
-fn taken_by(pod: &Pod) -> Amounts {
-    footprint(pod, |index| pod.sizing.containers[index].allocated())
-}
-
-impl<'a> Room<'a> {
-    pub fn of(view: &'a View) -> Self {
-        let open = view.nodes().iter().filter(|node| node.readiness == Readiness::Ready && !node.cordoned);
-        let left = |node: &'a Node| {
-            let pods = view.pods_on(node.name()).filter(|pod| pod.is_active()).map(taken_by);
-            (node, pods.fold(node.allocatable, |left, taken| Amounts::of(|it| left[it] - taken[it])))
-        };
-        Self(open.map(left).collect())
-    }
-
-    /// With `leaves_first`, the pod's own room counts too.
-    pub fn fits(&self, pod: &Pod, sizes: &[Size], leaves_first: bool) -> bool {
-        let (needed, own) = (footprint(pod, |index| sizes[index].requests), taken_by(pod));
-        self.0.iter().any(|(node, left)| {
-            let is_own = pod.node.as_ref() == Some(node.name());
-            let left = if is_own && leaves_first { Amounts::of(|it| left[it] + own[it]) } else { *left };
-            Resource::ALL.into_iter().all(|it| needed[it] <= left[it].min(node.allocatable[it]))
-                && (is_own || !pod.belongs_to_node)
-                && admits(node, pod)
-        })
-    }
+/// Whether the nodes have room for `count` pods like this one, of these sizes, once those that `leaves` picks have gone.
+pub(super) fn fits(
+    view: &View,
+    pod: &Pod,
+    sizes: &[Size],
+    count: usize,
+    leaves: impl Fn(&Pod) -> bool,
+) -> bool {
+    let needed = footprint(pod, |index| sizes[index].requests);
+    let places_in = |left: Amounts| {
+        let places = |it| Some(left[it].millis() / needed[it].if_set()?.millis());
+        Resource::ALL
+            .into_iter()
+            .filter_map(places)
+            .min()
+            .map_or(count, |it| usize::try_from(it).unwrap_or(count))
+    };
+    let own = pod.node.as_ref().and_then(|name| view.nodes().named(name));
+    let others =
+        view.nodes().iter().filter(|node| !pod.belongs_to_node && Some(node.name()) != pod.node.as_ref());
+    // Each of a DaemonSet's pods has its own node to fit.
+    let mut lacking = if pod.belongs_to_node { 1 } else { count };
+    // Most pods fit where they are, and then no other node's pods are added up.
+    own.into_iter().chain(others).filter(|node| places_in(node.allocatable) > 0 && admits(node, pod)).any(
+        |node| {
+            let staying = view.pods_on(node.name()).filter(|it| it.is_active() && !leaves(it));
+            let taken = staying.map(|it| footprint(it, |index| it.sizing.containers[index].allocated()));
+            let left = taken.fold(node.allocatable, |left, taken| Amounts::of(|it| left[it] - taken[it]));
+            lacking = lacking.saturating_sub(places_in(left));
+            lacking == 0
+        },
+    )
 }
 
 /// By the pod's node selector and affinity.
 pub(super) fn is_asked_for(node: &Node, pod: &Pod) -> bool {
-    let terms = &pod.sizing.node_terms;
-    terms.is_empty() || terms.iter().any(|term| term.matches(&node.labels))
+    let matches = |term: &NodeTerm| {
+        term.labels.matches(&node.labels)
+            && (term.fields.0.is_empty()
+                || term.fields.matches(&[("metadata.name", &**node.name())].into_iter().collect()))
+    };
+    pod.sizing.node_terms.is_empty() || pod.sizing.node_terms.iter().any(matches)
 }
 
 fn admits(node: &Node, pod: &Pod) -> bool {
-    is_asked_for(node, pod)
+    let tolerations = &pod.template.no_execute_tolerations;
+    node.readiness == Readiness::Ready
+        && (!node.cordoned || pod.is_daemon)
+        && is_asked_for(node, pod)
         && node.taints.iter().all(|taint| match taint.effect.as_str() {
             "NoSchedule" => pod.tolerates(taint),
-            "NoExecute" => {
-                pod.template.no_execute_tolerations.iter().any(|toleration| toleration.matches(taint))
-            }
+            "NoExecute" => tolerations.iter().any(|toleration| toleration.matches(taint) == Some(true)),
             _ => true,
         })
 }

@@ -1,22 +1,27 @@
 //! What an eviction, or a resize that restarts a container, must get past. Each answer is why it may not go now.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
 
 use jiff::SignedDuration;
 
-use super::{Decision, Resizer, case::Case, fit::Room, owner, state};
+use super::{Decision, Resizer, birth::is_own, case::Case, event, fit, owner, state};
 use crate::{
     action::{Action, ResizeAction},
-    model::{Key, Marker, Name, Pod, PodBudget, PodPhase, Readiness, Vpa},
+    event::ResizeReason,
+    model::{Key, Marker, Name, Pod, PodBudget, PodPhase, Readiness, Resource, Vpa, digest},
     plan::{Plan, holds, limit::is_in_force, rules::Rules},
-    sizing::meets_requirements,
+    sizing::{Demand, meets_requirements},
     time::{after, is_future, seconds},
     view::Unknown,
 };
 
 const LEASE_RECHECK: SignedDuration = seconds(10);
-/// Room can appear on any node, and no such change outdates this plan.
-const FIT_RECHECK: SignedDuration = seconds(60);
+/// Room can appear on any node or in a quota, and no such change outdates this plan. Looking costs more in a larger cluster.
+const ROOM_RECHECK: RangeInclusive<SignedDuration> = seconds(5)..=seconds(60);
+const NODES_PER_SECOND: i64 = 20;
 
 /// `Wait` passes by itself, and `Blocked` needs something to change.
 pub(super) type Stop = (Decision, String);
@@ -44,16 +49,14 @@ pub(super) struct Gates<'a, 'r> {
     spoken_for: BTreeSet<&'a Name>,
     tallies: BTreeMap<Option<&'a str>, Tally>,
     healthy: BTreeMap<&'a Key, i32>,
-    room: Option<Room<'a>>,
 }
 
 impl<'a, 'r> Gates<'a, 'r> {
     pub fn new(resizer: &'r Resizer<'a>, vpa: &'a Vpa, spoken_for: BTreeSet<&'a Name>) -> Self {
-        let mut gates =
-            Self { resizer, vpa, spoken_for, tallies: BTreeMap::new(), healthy: BTreeMap::new(), room: None };
+        let mut gates = Self { resizer, vpa, spoken_for, tallies: BTreeMap::new(), healthy: BTreeMap::new() };
         for pod in &resizer.pods {
             let is_up = gates.is_up(pod);
-            let tally = gates.tallies.entry(owner::revision(pod)).or_default();
+            let tally = gates.tallies.entry(pod.revision()).or_default();
             tally.live += 1;
             tally.running += u32::from(is_up);
             tally.ready += u32::from(is_up && pod.ready);
@@ -90,7 +93,7 @@ impl<'a, 'r> Gates<'a, 'r> {
         unless(is_asked_for, blocked, || "The change does not meet its VPA's evictionRequirements.".into())?;
         let (least, live) = (
             self.vpa.min_replicas.unwrap_or(self.resizer.settings.min_replicas),
-            self.tallies[&owner::revision(pod)].live,
+            self.tallies[&pod.revision()].live,
         );
         unless(live >= least, blocked, || {
             format!("Its controller has {live} of the {least} pods that minReplicas asks for.")
@@ -146,15 +149,45 @@ impl<'a, 'r> Gates<'a, 'r> {
         })
     }
 
-    pub fn fit(&mut self, case: &Case<'a, '_>, leaves_first: bool, plan: &mut Plan) -> Result<(), Stop> {
-        let situation = self.resizer.situation;
-        let fits = self.room.get_or_insert_with(|| Room::of(situation.view)).fits(
-            case.pod,
-            &case.wanted,
-            leaves_first,
+    /// Whether a pod of the new size would be admitted and placed, beside those of the pods that are going already.
+    pub fn replacement(&self, case: &Case<'a, '_>, leaves_first: bool, plan: &mut Plan) -> Result<(), Stop> {
+        let (situation, pod, view) = (self.resizer.situation, case.pod, self.resizer.situation.view);
+        unless(!is_own(pod), Decision::Blocked, || "davit's webhook does not size davit's own pods.".into())?;
+        let quotas = situation.known(view.quotas(), plan).map_err(waiting_for)?;
+        let count = 1 + self.spoken_for.iter().filter(|uid| ***uid != pod.meta.uid).count();
+        let demand = Demand {
+            sizing: &pod.sizing,
+            sizes: &case.wanted,
+            count: count.try_into().unwrap_or(u32::MAX),
+            replaces: leaves_first.then_some(&case.current),
+        };
+        let by_range = |it| self.resizer.ranges.refusal(&pod.sizing.containers, &case.wanted, it);
+        let refusal = Resource::ALL.into_iter().find_map(by_range);
+        let refusal = refusal.or_else(|| demand.refusal(quotas.in_namespace(&pod.meta.key.namespace)));
+        let leaves = |it: &Pod| {
+            leaves_first && (it.meta.uid == pod.meta.uid || self.spoken_for.contains(&it.meta.uid))
+        };
+        let why = match refusal {
+            Some(refusal) => format!("A pod of the new size would be refused, as {refusal}."),
+            // One that has no node loses nothing, and an autoscaler may add a node for the new size.
+            None if pod.node.is_none() || fit::fits(view, pod, &case.wanted, count, leaves) => return Ok(()),
+            None => "No node has room for a pod of the new size.".into(),
+        };
+        let pause = seconds(view.nodes().count().try_into().unwrap_or(i64::MAX) / NODES_PER_SECOND);
+        plan.has_reached(
+            after(situation.now, pause.clamp(*ROOM_RECHECK.start(), *ROOM_RECHECK.end())),
+            situation.now,
         );
-        plan.has_reached(after(situation.now, FIT_RECHECK), situation.now);
-        unless(fits, Decision::Blocked, || "No node has room for a pod of the new size.".into())
+        if count > 1 {
+            return Err((
+                Decision::Wait,
+                "There is no room to replace it beside the pods that are going.".into(),
+            ));
+        }
+        let message = format!("No pod of {} is evicted for its size. {why}", self.resizer.workload);
+        let occasion = digest(&format!("{}{message}", self.vpa.spec_digest));
+        plan.events.push(event(situation, ResizeReason::NoRoomForSize, &self.vpa.meta, occasion, message));
+        Err((Decision::Blocked, why))
     }
 
     /// Returns how many pods the whole workload wants, if the pod's controller has all of them.
@@ -163,7 +196,7 @@ impl<'a, 'r> Gates<'a, 'r> {
             return Ok(None);
         }
         let Resizer { situation, settings, workload, .. } = self.resizer;
-        let tally = self.tallies[&owner::revision(pod)];
+        let tally = self.tallies[&pod.revision()];
         let wanted = owner::replicas(*situation, workload, pod, plan).map_err(|why| (Decision::Wait, why))?;
         let configured = wanted.unwrap_or(tally.live);
         // A pod that is not Ready costs no service, and a resize may be just what it needs.

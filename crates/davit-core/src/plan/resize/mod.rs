@@ -14,8 +14,8 @@ use std::borrow::Cow;
 pub use birth::{AdmissionSettings, Birth, size_new_pod};
 use case::{Case, Next};
 use jiff::SignedDuration;
-use owner::Control;
-pub(super) use owner::{Standing, standing};
+use owner::{Control, Controls};
+pub(super) use owner::{Standing, read_jobs, standing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -127,22 +127,23 @@ pub fn plan_resizes<'a>(
     if pods.is_empty() && situation.history.iter().next().is_none() {
         return Vec::new();
     }
-    let Some(control) = owner::control(situation, workload, plan) else {
+    let Some(controls) = Controls::of(situation, workload, &pods, plan) else {
         plan.keeps_history = true;
         return Vec::new();
     };
+    let control = controls.main();
     let ranges = Ranges::of(view.limit_ranges().last_seen().in_namespace(&workload.namespace));
     let resizer = Resizer { situation, settings, workload, pods, ranges };
     let (first_write, first_event) = (plan.actions.len(), plan.events.len());
     let mut cases: Vec<_> =
-        resizer.pods.iter().map(|pod| Case::of(&resizer, pod, control.vpa_of(pod))).collect();
+        resizer.pods.iter().map(|pod| Case::of(&resizer, pod, controls.vpa_of(pod))).collect();
     // Those that lack something go first, and then the furthest off.
     cases.sort_by(|one, other| {
         other.need.grows.cmp(&one.need.grows).then(other.need.difference.total_cmp(&one.need.difference))
     });
     let mut nexts: Vec<_> = cases.iter().map(|case| case.judge(plan)).collect();
     // Only a plan that something unknown holds up is made again when a watch is next current.
-    let unknown = match &control {
+    let unknown = match control {
         Control::Unknown(why) => Some(format!("davit cannot tell which VPA has it, as {why}")),
         _ => require_view(situation, &mut Plan::default())
             .err()

@@ -1,20 +1,25 @@
 //! Which VPA has a workload's pods: the oldest that targets their topmost owner.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     action::{Action, ResizeAction},
     model::{OwnerLook, Pod, Reference, Vpa},
     plan::{Plan, Situation},
     selector::Selector,
-    time::{after, is_future, seconds},
+    time::{after, before, is_future, seconds},
     view::View,
 };
 
-/// Owners and selectors hardly ever change.
+/// Owners hardly ever change, and a built-in one's selector never does.
 const FOUND_FRESH: SignedDuration = seconds(600);
+/// The selector in a `/scale` may follow the active revision.
+const SCALE_FRESH: SignedDuration = seconds(60);
 const ABSENT_FRESH: SignedDuration = seconds(30);
 /// A count of replicas that a disruption is decided on.
 const COUNT_FRESH: SignedDuration = seconds(20);
@@ -49,6 +54,50 @@ impl<'a> Control<'a> {
     }
 }
 
+/// The control of each ReplicaSet that a workload's pods name, since only their names say that they belong together.
+pub(super) struct Controls<'a>(BTreeMap<Option<&'a str>, Control<'a>>);
+
+impl<'a> Controls<'a> {
+    /// `None` until the owners have been read.
+    pub fn of(
+        situation: Situation<'a>,
+        workload: &Reference,
+        pods: &[&'a Pod],
+        plan: &mut Plan,
+    ) -> Option<Self> {
+        let mut by_revision = BTreeMap::<_, Vec<_>>::new();
+        pods.iter().for_each(|pod| by_revision.entry(pod.revision()).or_default().push(*pod));
+        if pods.is_empty() {
+            by_revision.insert(None, Vec::new());
+        }
+        let doubted_before = before(situation.now, ABSENT_FRESH);
+        let of = |(revision, pods): (_, Vec<_>)| {
+            Some((revision, control(situation, workload, &pods, doubted_before, plan)?))
+        };
+        // All are asked for at once, before any is found to be missing.
+        let all: Vec<_> = by_revision.into_iter().map(of).collect();
+        all.into_iter().collect::<Option<_>>().map(Self)
+    }
+
+    /// One that is not known, or else one that has a VPA.
+    pub fn main(&self) -> &Control<'a> {
+        const NOBODY: &Control<'_> = &Control::None(String::new());
+        let rank = |it: &&Control<'_>| (!matches!(it, Control::Unknown(_)), it.vpa().is_none());
+        self.0.values().min_by_key(rank).unwrap_or(NOBODY)
+    }
+
+    pub fn vpa_of(&self, pod: &Pod) -> Result<&'a Vpa, String> {
+        let own = self.0.iter().find(|(revision, _)| **revision == pod.revision());
+        let vpa = own.map_or(self.main(), |(_, own)| own).vpa_of(pod)?;
+        match self.main().vpa().filter(|other| other.meta.key != vpa.meta.key) {
+            Some(other) => {
+                Err(format!("Its ReplicaSet is named like those of {}, whose VPA goes first.", other.target))
+            }
+            None => Ok(vpa),
+        }
+    }
+}
+
 fn ask(asker: &dyn std::fmt::Display, owner: &Reference, plan: &mut Plan) {
     let action =
         ResizeAction::ReadOwner { requester: format!("{asker}: {owner}").into(), owner: owner.clone() };
@@ -71,10 +120,10 @@ fn look(
     };
     let known = situation.view.facts().owner(owner, situation.now).filter(is_usable);
     let is_due = known.as_ref().is_none_or(|(look, asked_at)| {
-        let fresh = if matches!(**look, OwnerLook::Found(_) | OwnerLook::NotScalable) {
-            FOUND_FRESH
-        } else {
-            ABSENT_FRESH
+        let fresh = match **look {
+            OwnerLook::Found(_) if owner.api_version.is_some() => SCALE_FRESH,
+            OwnerLook::Found(_) | OwnerLook::NotScalable => FOUND_FRESH,
+            OwnerLook::Missing | OwnerLook::Unreadable(_) => ABSENT_FRESH,
         };
         plan.has_reached(after(*asked_at, fresh), situation.now)
     });
@@ -91,12 +140,7 @@ pub(super) fn replicas(
     pod: &Pod,
     plan: &mut Plan,
 ) -> Result<Option<u32>, String> {
-    let owner = match revision(pod) {
-        Some(hash) => {
-            Reference::new(&workload.namespace, "", "ReplicaSet", &format!("{}-{hash}", workload.name))
-        }
-        None => workload.clone(),
-    };
+    let owner = pod.controller().unwrap_or_else(|| workload.clone());
     let known = situation.view.facts().owner(&owner, situation.now);
     let Some((look, _)) =
         known.filter(|(_, asked_at)| !plan.has_reached(after(*asked_at, COUNT_FRESH), situation.now))
@@ -112,9 +156,24 @@ pub(super) fn replicas(
     }
 }
 
-/// Tells one ReplicaSet of a Deployment from the next.
-pub(super) fn revision(pod: &Pod) -> Option<&str> {
-    pod.owned_by("Deployment").and(pod.labels.get("pod-template-hash"))
+/// How many pods a new pod's controller has yet to create, by a read that was made for this pod.
+pub(super) fn uncreated(situation: Situation<'_>, pod: &Pod, plan: &mut Plan) -> Option<u32> {
+    let owner = pod.controller()?;
+    let known = situation.view.facts().owner(&owner, situation.now);
+    let Some((look, _)) = known.filter(|(_, asked_at)| *asked_at >= situation.history.began) else {
+        ask(&pod.meta.key, &owner, plan);
+        return None;
+    };
+    Some(if let OwnerLook::Found(found) = &*look { found.uncreated } else { 0 })
+}
+
+/// Only a Job's owner references tell which CronJob made it.
+pub(crate) fn read_jobs(situation: Situation<'_>, vpa: &Vpa, plan: &mut Plan) {
+    let jobs: BTreeSet<_> =
+        situation.view.job_pods(&vpa.meta.key.namespace).filter_map(Pod::workload).collect();
+    for job in &jobs {
+        look(situation, &vpa.meta.key, job, plan);
+    }
 }
 
 /// The highest owner that is built in or has `/scale`, with its selector, or why there is none. `None` until that is known.
@@ -166,10 +225,13 @@ fn winner<'a>(view: &'a View, top: &Reference) -> Option<&'a Vpa> {
     view.vpas_of(top).min_by_key(|vpa| (!vpa.sizes_pods(), vpa.meta.created))
 }
 
-/// `None` until the owners have been read.
+/// For pods that have one controller. A selector that leaves one out is read again if it dates from before
+/// `doubted_before`. `None` until the owners have been read.
 pub(super) fn control<'a>(
     situation: Situation<'a>,
-    workload: &'a Reference,
+    workload: &Reference,
+    pods: &[&Pod],
+    doubted_before: Timestamp,
     plan: &mut Plan,
 ) -> Option<Control<'a>> {
     let untargeted =
@@ -177,13 +239,23 @@ pub(super) fn control<'a>(
     if !situation.view.may_have_vpa(workload) {
         return Some(untargeted(workload));
     }
-    Some(match top(situation, workload, workload, plan)? {
-        Ok((top, selector)) => {
-            winner(situation.view, &top).map_or_else(|| untargeted(&top), |vpa| Control::By(vpa, selector))
+    let controller = pods.first().and_then(|pod| pod.controller()).unwrap_or_else(|| workload.clone());
+    let (top, selector) = match top(situation, workload, &controller, plan)? {
+        Ok(found) => found,
+        Err(NoTop::Absent(why)) => return Some(Control::None(why)),
+        Err(NoTop::Unreadable(why)) => return Some(Control::Unknown(why)),
+    };
+    let Some(vpa) = winner(situation.view, &top) else { return Some(untargeted(&top)) };
+    if pods.iter().any(|pod| !selector.matches(&pod.labels)) {
+        let (_, asked_at) = situation.view.facts().owner(&top, situation.now)?;
+        plan.has_reached(after(asked_at, ABSENT_FRESH + seconds(1)), situation.now);
+        if asked_at < doubted_before {
+            ask(workload, &top, plan);
         }
-        Err(NoTop::Absent(why)) => Control::None(why),
-        Err(NoTop::Unreadable(why)) => Control::Unknown(why),
-    })
+    }
+    // A change to the VPA outdates only the workload that is named as its target is.
+    plan.awaits_view |= !top.names(workload) && !top.may_own_workloads();
+    Some(Control::By(vpa, selector))
 }
 
 pub enum Standing {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     action::{Action, ResizeAction},
     model::{Amounts, Container, Pod, Quantity, Resource, Role, Size, Stage, digest},
-    sizing::Qos,
+    sizing::{Qos, peak},
 };
 
 /// CPU is read back from shares and quotas, and memory from whole pages.
@@ -102,15 +102,8 @@ pub(super) fn size_digest(sizes: &[Size]) -> String {
 
 /// What the scheduler sets aside for a pod of these sizes.
 pub(super) fn footprint(pod: &Pod, request: impl Fn(usize) -> Amounts) -> Amounts {
-    Amounts::of(|it| {
-        let (mut running, mut peak) = (Quantity::ZERO, Quantity::ZERO);
-        for (index, container) in pod.sizing.containers.iter().enumerate() {
-            peak = peak.max(running + request(index)[it]);
-            running =
-                running + if container.role == Role::Init { Quantity::ZERO } else { request(index)[it] };
-        }
-        peak + pod.sizing.overhead[it]
-    })
+    let peak = peak(&pod.sizing.containers, request);
+    Amounts::of(|it| peak[it] + pod.sizing.overhead[it])
 }
 
 /// A strategic merge patch of the spec. It names every container, so that their order stays.

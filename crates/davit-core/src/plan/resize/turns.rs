@@ -13,11 +13,12 @@ use super::{
     state,
 };
 use crate::{
-    action::{Action, Grace, ResizeAction, Step},
+    action::{Action, Grace, ResizeAction, ResizeStep, Step},
     event::ResizeReason,
-    model::{Key, LastEviction, Meta, Pod, Turn, TurnNote, Vpa},
+    history::Refusal,
+    model::{Key, LastEviction, Ledger, Meta, Name, Pod, Turn, TurnNote, Vpa},
     plan::{
-        Plan,
+        Plan, Situation,
         rules::Rules,
         surge::{self, Replacer, Surge},
     },
@@ -123,14 +124,35 @@ pub(super) fn take<'a>(
     }
     if let Some(what) = turns.write {
         keep_recent(&mut turns.note, used, situation.now);
-        let requester = resizer.workload.to_string().into();
-        plan.actions.push(Action::Resize(ResizeAction::NoteTurns {
-            requester,
-            vpa: vpa.meta.clone(),
-            note: turns.note,
-            what,
-        }));
+        plan.actions.push(Action::Resize(store(resizer, vpa, turns.note, what)));
         plan.has_reached(after(situation.now, REPLAN), situation.now);
+    }
+}
+
+/// Upstream's webhook denies every write to a VPA whose spec it has come to dislike, though its updater acts on that VPA.
+fn store(resizer: &Resizer<'_>, vpa: &Vpa, note: TurnNote, what: String) -> ResizeAction {
+    let Situation { view, history, settings, now } = resizer.situation;
+    let requester: Name = resizer.workload.to_string().into();
+    let is_denied = history
+        .last(Step::Resize(ResizeStep::NoteTurns), &requester)
+        .is_some_and(|it| it.was_refused(Refusal::Denied));
+    if !(settings.heeds_policies && (vpa.is_noted_in_ledger || is_denied)) {
+        return ResizeAction::NoteTurns { requester, vpa: vpa.meta.clone(), note, what };
+    }
+    let blank =
+        Ledger { meta: Meta { key: settings.ledger.clone(), ..Meta::default() }, ..Ledger::default() };
+    let ledger = view.ledger().unwrap_or(&blank);
+    let mut turns = ledger.turns.clone();
+    turns.retain(|_, note| {
+        let mut times = note.turns.iter().map(|it| it.at).chain(note.evicted.as_ref().map(|it| it.at));
+        times.any(|time| is_within(time, BRAKE_TIME, now, &mut Plan::default()))
+    });
+    turns.insert(vpa.meta.uid.clone(), note);
+    ResizeAction::NoteTurnsInLedger {
+        requester: format!("{requester}, in the ledger").into(),
+        ledger: ledger.meta.clone(),
+        turns,
+        what,
     }
 }
 
@@ -232,8 +254,8 @@ impl<'a> Turns<'a, '_> {
             }
             self.gates.admission(plan)?;
             // A replacement that is on its way has taken the room.
-            if self.vpa.mode.resizes() && !held.as_ref().is_some_and(|turn| turn.surges) {
-                self.gates.fit(case, !surges, plan)?;
+            if !held.as_ref().is_some_and(|turn| turn.surges) {
+                self.gates.replacement(case, !surges, plan)?;
             }
         }
         let waiting = |why: &str| (Decision::Wait, why.to_owned());

@@ -56,6 +56,8 @@ fn selector_text(family: &Family<'_>) -> String {
         Requirement::NotIn(key, values) => format!("{key} notin ({})", values.join(",")),
         Requirement::Exists(key) => key.clone(),
         Requirement::Absent(key) => format!("!{key}"),
+        Requirement::Greater(key, bound) => format!("{key}>{bound}"),
+        Requirement::Less(key, bound) => format!("{key}<{bound}"),
     };
     set::selector_of(family.deployment).0.iter().map(word).collect::<Vec<_>>().join(",")
 }

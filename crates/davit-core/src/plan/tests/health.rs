@@ -443,3 +443,32 @@ fn times_in_the_future_keep_no_pod_on_a_dead_node() {
     world.live(80, [1]);
     assert!(world.taints(0).contains(&UNREACHABLE.into()), "the other node is still a witness");
 }
+
+#[test]
+fn a_toleration_that_compares_or_that_davit_does_not_know_keeps_its_pod() {
+    for (operator, value, key, is_deleted) in [
+        ("Gt", "900", "sla", false),
+        ("Gt", "950", "sla", true),
+        ("Lt", "1000", "sla", false),
+        ("Lt", "many", "sla", true),
+        ("Between", "1", "sla", false),
+        ("Between", "1", "other", true),
+    ] {
+        let mut world = watched(3, 1).on_premises();
+        let toleration = Toleration {
+            key: key.into(),
+            operator: operator.into(),
+            value: value.into(),
+            ..Toleration::default()
+        };
+        world.put_pod(with(replica("a", 0), |it| it.no_execute_tolerations = vec![toleration]));
+        let mut node = world.view.nodes().named(&"n0".into()).unwrap().clone();
+        node.taints.push(Taint { value: "950".into(), ..no_execute("sla") });
+        world.put_node(node);
+        assert_eq!(
+            steps(&world.settle()).contains(&HealthStep::Delete),
+            is_deleted,
+            "{operator} {value} {key}"
+        );
+    }
+}

@@ -19,6 +19,7 @@ mod pool;
 mod preview;
 mod properties;
 mod repair;
+mod replacements;
 mod resize;
 mod restraints;
 mod stuck_drains;

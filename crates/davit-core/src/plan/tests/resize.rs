@@ -6,7 +6,7 @@ use crate::{
     view::Fact,
 };
 
-fn cpu(millis: i128) -> Amounts {
+pub fn cpu(millis: i128) -> Amounts {
     Amounts { cpu: Quantity::from_millis(millis), ..Amounts::default() }
 }
 
@@ -29,11 +29,11 @@ pub fn member(name: &str, millis: i128) -> Pod {
     }
 }
 
-fn extra(pod: &mut Pod) -> &mut ContainerExtra {
+pub fn extra(pod: &mut Pod) -> &mut ContainerExtra {
     sizing(pod).containers[0].extra.get_or_insert_default()
 }
 
-fn sizing(pod: &mut Pod) -> &mut Sizing {
+pub fn sizing(pod: &mut Pod) -> &mut Sizing {
     Arc::make_mut(&mut pod.sizing)
 }
 
@@ -52,7 +52,7 @@ pub fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
     let mut world = World::new();
     world.settings.resize =
         Some(ResizeSettings { admission: None, min_replicas: 1, ..ResizeSettings::default() });
-    world.edit_node(|node| node.allocatable = cpu(4000));
+    world.edit_node(|node| node.allocatable = Amounts { memory: Quantity::from_millis(1 << 50), ..cpu(4000) });
     pods.into_iter().for_each(|pod| world.put_pod(pod));
     world.subject = Subject::Resize(workload());
     let recommendation = Recommendation {
@@ -100,7 +100,7 @@ impl World {
                     let look = Arc::new(OwnerLook::Found(Workload {
                         selector: Some(Selector::default()),
                         replicas,
-                        parent: None,
+                        ..Workload::default()
                     }));
                     self.view.observe(Observation::Cloud(Fact::Owner { owner, look }, self.now));
                 }
@@ -171,7 +171,7 @@ fn a_pod_within_its_bounds_is_due_only_with_age_or_a_quick_oom_and_those_that_la
     let mut world = sized(UpdateMode::InPlace, pods);
     assert_eq!(world.resizes(), ["resize small", "resize killed", "resize big"]);
     world.advance_to(12 * 3600);
-    assert_eq!(world.resizes(), ["resize small", "resize off", "resize killed", "resize big"]);
+    assert_eq!(world.resizes(), ["resize small", "resize off", "resize big"]);
 }
 
 #[test]
@@ -369,7 +369,7 @@ fn a_pod_that_is_born_with_the_evicted_size_is_no_sign_of_futility_if_that_is_th
     assert_eq!(world.resizes(), ["evict b"]);
 }
 
-fn all_due(mode: UpdateMode, names: &str) -> World {
+pub fn all_due(mode: UpdateMode, names: &str) -> World {
     sized(mode, names.split(' ').map(|name| member(name, 100)))
 }
 

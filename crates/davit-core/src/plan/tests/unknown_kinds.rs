@@ -35,6 +35,7 @@ const SERVICES: Kind = (set_failing::<Service>, "Services");
 const ATTACHMENTS: Kind = (set_failing::<Attachment>, "VolumeAttachments");
 const VPAS: Kind = (set_failing::<Vpa>, "VerticalPodAutoscalers");
 const LIMIT_RANGES: Kind = (set_failing::<LimitRange>, "LimitRanges");
+const QUOTAS: Kind = (set_failing::<ResourceQuota>, "ResourceQuotas");
 
 #[track_caller]
 fn assert_names(text: &str, kind: &str) {
@@ -118,7 +119,7 @@ fn an_owner_that_cannot_be_read_is_named_and_its_pods_resize_is_not_withdrawn() 
 
 #[test]
 fn a_new_pod_gets_no_size_that_an_unseen_object_might_forbid() {
-    for (set_failing, kind) in [VPAS, LIMIT_RANGES] {
+    for (set_failing, kind) in [VPAS, LIMIT_RANGES, QUOTAS] {
         let mut world = sized(UpdateMode::Initial, [member("a", 100)]);
         world.settings.admission = Some(AdmissionSettings::default());
         world.resizes();
@@ -128,6 +129,7 @@ fn a_new_pod_gets_no_size_that_an_unseen_object_might_forbid() {
             let birth = size_new_pod(
                 Situation { view, history, settings, now },
                 &member("b", 100),
+                &[Size::default()],
                 &mut Plan::default(),
             );
             assert_eq!(birth.unwrap().is_none(), fails, "{kind}");

@@ -1,0 +1,126 @@
+//! davit's entry in its MutatingWebhookConfiguration.
+//!
+//! Managed control planes edit every webhook, and put their edits back if they are undone. So davit notes what it
+//! last asked for, and changes a field only when that changes, or when the webhook would no longer reach it.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use davit_api::keys::NAME_LABEL;
+use davit_core::model::VpaScope;
+use serde_json::{Value, json};
+
+use super::AdmissionArgs;
+
+const NAME: &str = "sizing.davit.dev";
+/// What davit last asked for, less the `clientConfig`.
+const NOTE: &str = "davit.dev/registered";
+const SELECTORS: [&str; 2] = ["namespaceSelector", "objectSelector"];
+
+pub(super) struct Registration {
+    client: Value,
+    /// With every field that the server would default, so that it reads back the same.
+    fields: Value,
+}
+
+fn list(value: &Value) -> Vec<Value> {
+    value.as_array().cloned().unwrap_or_default()
+}
+
+impl Registration {
+    pub fn new(args: &AdmissionArgs, namespace: &str, scope: &VpaScope, bundle: &str) -> Self {
+        let mut client = match &args.admission_url {
+            Some(url) => json!({"url": url.to_string()}),
+            None => json!({"service": {"namespace": namespace, "name": args.webhook_service, "port": 443}}),
+        };
+        client["caBundle"] = STANDARD.encode(bundle).into();
+        let rule = |group: &str, resource: &str, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": operations, "scope": "Namespaced"});
+        let selector = |key: &str, operator: &str, values: Value| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+        let ignored: Vec<_> = scope.ignored.iter().filter(|name| !name.is_empty()).collect();
+        let namespaces = match &scope.only {
+            Some(only) => selector("kubernetes.io/metadata.name", "In", json!([only])),
+            None if ignored.is_empty() => json!({}),
+            None => selector("kubernetes.io/metadata.name", "NotIn", json!(ignored)),
+        };
+        let fields = json!({
+            "name": NAME,
+            "rules": [rule("", "pods", &["CREATE"]), rule("autoscaling.k8s.io", "verticalpodautoscalers", &["CREATE", "UPDATE"])],
+            "namespaceSelector": namespaces,
+            "objectSelector": selector(NAME_LABEL, "NotIn", json!(["davit"])),
+            "failurePolicy": "Ignore",
+            "matchPolicy": "Equivalent",
+            // Webhooks are called in the order of their names, and upstream's comes after most that inject a container.
+            "reinvocationPolicy": "IfNeeded",
+            "sideEffects": "None",
+            "timeoutSeconds": args.webhook_timeout_seconds,
+            "admissionReviewVersions": ["v1"],
+        });
+        Self { client, fields }
+    }
+
+    /// A merge patch for the configuration that was `seen`, or all of a new one. `None` if it is as it should be.
+    pub fn patch(&self, name: &str, seen: Option<&Value>) -> Option<Value> {
+        let seen = seen.unwrap_or(&Value::Null);
+        let noted =
+            seen["metadata"]["annotations"][NOTE].as_str().and_then(|text| text.parse::<Value>().ok());
+        let (mut webhooks, noted) = (list(&seen["webhooks"]), noted.unwrap_or_default());
+        match webhooks.iter_mut().find(|it| it["name"] == NAME) {
+            Some(own) => self.merge(own, &noted),
+            None => {
+                webhooks.push(json!({}));
+                self.merge(webhooks.last_mut()?, &Value::Null);
+            }
+        }
+        (webhooks != list(&seen["webhooks"]) || noted != self.fields).then(|| {
+            let metadata =
+                json!({"name": name, "labels": {NAME_LABEL: "davit"}, "annotations": {NOTE: self.fields.to_string()}});
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": metadata, "webhooks": webhooks})
+        })
+    }
+
+    fn merge(&self, webhook: &mut Value, noted: &Value) {
+        webhook["clientConfig"] = self.client.clone();
+        for (field, wanted) in self.fields.as_object().into_iter().flatten() {
+            if SELECTORS.contains(&field.as_str()) && !noted.is_null() {
+                let [mut terms, old, new] =
+                    [&webhook[field], &noted[field], wanted].map(|it| list(&it["matchExpressions"]));
+                terms.retain(|term| new.contains(term) || !old.contains(term));
+                let missing: Vec<_> =
+                    new.into_iter().filter(|term| !terms.contains(term) && !old.contains(term)).collect();
+                terms.extend(missing);
+                if terms != list(&webhook[field]["matchExpressions"]) {
+                    webhook[field]["matchExpressions"] = terms.into();
+                }
+            } else if noted[field] != *wanted || webhook[field].is_null() {
+                webhook[field] = wanted.clone();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wanting(bundle: &str, timeout: u8, terms: &[&str]) -> Registration {
+        let fields = json!({"name": NAME, "timeoutSeconds": timeout, "namespaceSelector": {"matchExpressions": terms}});
+        Registration { client: json!({"caBundle": bundle}), fields }
+    }
+
+    #[test]
+    fn what_a_platform_adds_or_edits_stays_through_a_rotation_and_a_change_of_flags() {
+        let mut stored = wanting("a", 30, &["own"]).patch("n", None).unwrap();
+        stored["webhooks"][0]["namespaceSelector"]["matchExpressions"] = json!(["theirs", "own"]);
+        stored["webhooks"][0]["matchConditions"] = json!(["theirs"]);
+        stored["webhooks"][0]["timeoutSeconds"] = 15.into();
+        stored["webhooks"].as_array_mut().unwrap().push(json!({"name": "theirs"}));
+        assert_eq!(wanting("a", 30, &["own"]).patch("n", Some(&stored)), None);
+
+        let rotated = wanting("b", 30, &["own"]).patch("n", Some(&stored)).unwrap();
+        stored["webhooks"][0]["clientConfig"]["caBundle"] = "b".into();
+        assert_eq!(rotated, stored);
+
+        let changed = wanting("b", 5, &["new"]).patch("n", Some(&stored)).unwrap();
+        stored["webhooks"][0]["namespaceSelector"]["matchExpressions"] = json!(["theirs", "new"]);
+        stored["webhooks"][0]["timeoutSeconds"] = 5.into();
+        assert_eq!(changed["webhooks"], stored["webhooks"]);
+    }
+}
