@@ -1,4 +1,4 @@
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
@@ -6,7 +6,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     cargo build --locked --release --package davit && cp target/release/davit /davit
 
 # glibc, libgcc and root certificates, of the same Debian release as the build's.
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /davit /usr/local/bin/davit
 COPY LICENSE /usr/share/doc/davit/LICENSE
 # A number, or the kubelet cannot check runAsNonRoot.

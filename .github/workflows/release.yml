@@ -42,12 +42,13 @@ jobs:
     needs: check
     strategy:
       matrix:
-        # The oldest runners, since a binary needs a glibc as new as the one that it was built with.
+        # A binary needs a glibc as new as the one that it was built with, so Linux builds in an older Debian.
         include:
-        - {runner: ubuntu-22.04, platform: linux-amd64}
-        - {runner: ubuntu-22.04-arm, platform: linux-arm64}
+        - {runner: ubuntu-24.04, container: "rust:1.95-bookworm", platform: linux-amd64}
+        - {runner: ubuntu-24.04-arm, container: "rust:1.95-bookworm", platform: linux-arm64}
         - {runner: macos-15, platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     env:
       NAME: davit-${{ needs.check.outputs.version }}-${{ matrix.platform }}
     steps:

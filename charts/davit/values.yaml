@@ -26,6 +26,8 @@ pollInstanceStatus: false
 checkTagBeforeDraining: false
 managedTag: aws-node-termination-handler/managed
 lifecycleHooks:
+  # The hooks that davit completes, or ["*"]. By default a group's only hook, and any that is named for a drain.
+  names: []
   # By default half of the hook's time-out.
   heartbeatInterval: ""
   # "0" sends no heartbeat.
@@ -93,6 +95,8 @@ resize:
 sizing:
   recommend: false
   admission: false
+  # The control plane of a private GKE cluster reaches pods only on 443 and 10250.
+  webhookPort: 10250
   replicas: 2
   # An issuerRef, such as {name: my-ca, kind: ClusterIssuer}, whose Secrets hold ca.crt. Empty has davit make its own certificates.
   certManagerIssuer: {}
@@ -200,6 +204,8 @@ agent:
   cloudProvider: ""
   # By default the link-local address that all three use.
   metadataURL: ""
+  # On GCE, the machines' preemptionNoticeDuration, if they have one.
+  preemptionNotice: ""
   enableSpotInterruptionDraining: true
   enableScheduledEventDraining: true
   enableASGLifecycleDraining: true
@@ -255,6 +261,10 @@ rbac:
 crds:
   # They upgrade with the chart and stay when it is removed. Only one release in a cluster can own them.
   create: true
+criticalPodsQuota:
+  # GKE admits pods of the system-critical priority classes only where a ResourceQuota covers them.
+  create: true
+
 flowSchema:
   # Keeps Lease renewals out of the API server's queue that a storm's evictions fill.
   create: true

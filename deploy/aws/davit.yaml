@@ -101,6 +101,19 @@ Resources:
               - !GetAtt StateChangeRule.Arn
               - !If [SendsMaintenance, !GetAtt MaintenanceRule.Arn, !Ref "AWS::NoValue"]
               - !If [SendsHooks, !GetAtt LifecycleHookRule.Arn, !Ref "AWS::NoValue"]
+        # An Allow here does not keep out a role of the same account that has sqs:SendMessage of its own.
+        - Sid: OnlyRules
+          Effect: Deny
+          Principal: "*"
+          Action: "sqs:SendMessage"
+          Resource: !GetAtt Queue.Arn
+          Condition:
+            ArnNotEquals:
+              aws:SourceArn:
+              - !GetAtt InterruptionRule.Arn
+              - !GetAtt StateChangeRule.Arn
+              - !If [SendsMaintenance, !GetAtt MaintenanceRule.Arn, !Ref "AWS::NoValue"]
+              - !If [SendsHooks, !GetAtt LifecycleHookRule.Arn, !Ref "AWS::NoValue"]
         - Sid: OnlyTLS
           Effect: Deny
           Principal: "*"
@@ -198,7 +211,15 @@ Resources:
             - "autoscaling:DescribeInstanceRefreshes"
             - "autoscaling:DescribeScalingActivities"
             - "ec2:DescribeLaunchTemplates"
+            - "ec2:DescribeLaunchTemplateVersions"
             Resource: "*"
+          - !Ref "AWS::NoValue"
+        # For a template whose image is one of AWS's public parameters.
+        - !If
+          - ReadsGroups
+          - Effect: Allow
+            Action: "ssm:GetParameters"
+            Resource: !Sub "arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*"
           - !Ref "AWS::NoValue"
         - !If
           - SendsHooks

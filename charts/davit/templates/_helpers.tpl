@@ -74,3 +74,17 @@ labels: {{- include "davit.labels" . | nindent 2 }}
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
 - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
 {{- end -}}
+
+{{/* Whether the installed release surges, or has left a count raised. davit then keeps the right to put it back. */}}
+{{- define "davit.mayHaveSurged" -}}
+{{- if .Release.IsUpgrade }}
+{{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace (include "davit.fullname" .) }}
+{{- $role := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (include "davit.clusterName" .) }}
+{{- if contains "--surge=true" (toJson $installed.spec) }}yes
+{{- else if contains "\"horizontalpodautoscalers\"" (toJson $role.rules) }}
+{{- range concat (default list (lookup "apps/v1" "Deployment" "" "").items) (default list (lookup "autoscaling/v2" "HorizontalPodAutoscaler" "" "").items) }}
+{{- if hasKey (default dict .metadata.labels) "davit.dev/surged" }}yes{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end -}}

@@ -19,6 +19,25 @@ and davit translates them. Only what the chart itself must know is translated he
 {{- range $key, $value := last . }}{{ $_ := set (first $) $key $value }}{{ end -}}
 {{- end -}}
 
+{{/* Gives the keys of NTH's chart before 0.17 the names that they have had since. */}}
+{{- define "davit.renameOldNthKeys" -}}
+{{- $nth := . -}}
+{{- $security := $nth.securityContext | default dict -}}
+{{- range $old, $new := dict "runAsUserID" "runAsUser" "runAsGroupID" "runAsGroup" -}}
+  {{- if hasKey $security $old }}{{ $_ := set $security $new (get $security $old | int) }}{{ $_ := unset $security $old }}{{ end -}}
+{{- end -}}
+{{- range $old, $new := dict "linuxAnnotations" "linuxPodAnnotations" "linuxUpdateStrategy" "updateStrategy" -}}
+  {{- with get $nth $old }}{{ $_ := set $nth $new . }}{{ end -}}
+{{- end -}}
+{{- range $old, $new := dict "probesServerPort" "port" "probesServerEndpoint" "path" -}}
+  {{- with get $nth $old }}{{ $_ := mergeOverwrite $nth (dict "probes" (dict "httpGet" (dict $new .))) }}{{ end -}}
+{{- end -}}
+{{- /* Only that older chart had these keys, and it gave its DaemonSet the one priority class. */ -}}
+{{- if and (or (hasKey $nth "probesServerPort") (hasKey $nth "gracePeriod")) (not $nth.daemonsetPriorityClassName) -}}
+  {{- $_ := set $nth "daemonsetPriorityClassName" $nth.priorityClassName -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Lays the nth value over the chart's own. Every template that reads values begins with this; a repeat changes nothing. */}}
 {{- define "davit.adoptNth" -}}
 {{- $workload := include "davit.nthWorkload" . -}}
@@ -27,6 +46,7 @@ and davit translates them. Only what the chart itself must know is translated he
 {{- $nth := .Values.nth -}}
 {{- $pod := get $values $workload -}}
 {{- $isQueue := eq $workload "controller" -}}
+{{- include "davit.renameOldNthKeys" $nth -}}
 {{- $hasMetrics := include "davit.nthIsOn" $nth.enablePrometheusServer | eq "true" -}}
 {{- include "davit.overlay" (list $values (dict
   "dryRun" (include "davit.nthIsOn" $nth.dryRun | eq "true")
@@ -105,7 +125,7 @@ and davit translates them. Only what the chart itself must know is translated he
 {{- $pod := get .Values $workload -}}
 {{- $env := dict "ENABLE_PROBES_SERVER" true "PROBES_SERVER_PORT" $pod.probesPort "PROBES_SERVER_ENDPOINT" (dig "probes" "httpGet" "path" "" $nth) "PROMETHEUS_SERVER_PORT" $pod.metricsPort -}}
 {{- $keys := list "enableSqsTerminationDraining" "logLevel" "logFormatVersion" "jsonLogging" "enablePrometheusServer" "dryRun" "cordonOnly" "taintNode"
-  "enableOutOfServiceTaint" "excludeFromLoadBalancers" "deleteLocalData" "ignoreDaemonSets" "podTerminationGracePeriod" "nodeTerminationGracePeriod"
+  "enableOutOfServiceTaint" "excludeFromLoadBalancers" "deleteLocalData" "ignoreDaemonSets" "gracePeriod" "podTerminationGracePeriod" "nodeTerminationGracePeriod"
   "emitKubernetesEvents" "kubernetesEventsExtraAnnotations" "webhookHeaders" "webhookProxy" "webhookTemplate" "workers" "metadataTries"
   "enableSpotInterruptionDraining" "enableScheduledEventDraining" "enableRebalanceMonitoring" "enableRebalanceDraining" -}}
 {{- if eq $workload "controller" -}}
@@ -146,7 +166,8 @@ and davit translates them. Only what the chart itself must know is translated he
 
 {{/* The keys that only shape NTH's own workload. */}}
 {{- define "davit.nthUnused" -}}
-{{- $unused := pick .Values.nth "strategy" "podDisruptionBudget" "terminationGracePeriodSeconds" "dnsPolicy" "dnsConfig" "linuxDnsPolicy" -}}
+{{- $unused := pick .Values.nth "strategy" "podDisruptionBudget" "terminationGracePeriodSeconds" "dnsPolicy" "dnsConfig" "linuxDnsPolicy"
+  "nodeSelectorTermsOs" "nodeSelectorTermsArch" "assumeAsgTagPropagation" -}}
 {{- $names := list -}}
 {{- range $key, $value := $unused }}{{ if $value }}{{ $names = append $names $key }}{{ end }}{{ end -}}
 {{- if omit (.Values.nth.image | default dict) "pullSecrets" }}{{ $names = append $names "image" }}{{ end -}}

@@ -45,9 +45,9 @@ spec:
         {{- include "davit.nthArgs" . | nindent 8 }}
         {{- else }}
         - agent
-        {{- range $flag, $value := dict "cloud-provider" $pod.cloudProvider "metadata-url" $pod.metadataURL }}
+        {{- range $flag, $value := dict "cloud-provider" $pod.cloudProvider "metadata-url" $pod.metadataURL "preemption-notice" $pod.preemptionNotice }}
         {{- if $value }}
-        - {{ printf "--%s=%s" $flag (trim $value) | quote }}
+        - {{ printf "--%s=%s" $flag (toString $value | trim) | quote }}
         {{- end }}
         {{- end }}
         - --enable-spot-interruption-draining={{ $pod.enableSpotInterruptionDraining }}

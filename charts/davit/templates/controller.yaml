@@ -82,6 +82,7 @@ spec:
           "complete-lifecycle-action-delay-seconds" .Values.lifecycleHooks.completionDelay
           "delete-sqs-msg-if-node-not-found" .Values.lifecycleHooks.completeWithoutNode
           "hook-timeout-overrides-pdbs" .Values.lifecycleHooks.timeoutOverridesPDBs
+          "lifecycle-hook-names" (join "," (default list .Values.lifecycleHooks.names))
           "karpenter" (default "off" .Values.karpenter)
           "surge" .Values.surge
           "rollouts" (default dict .Values.rollouts).enabled

@@ -42,7 +42,7 @@ rules:
 {{- if or .Values.policies .Values.surge $hasHealth }}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
 {{- end }}
-{{- if .Values.surge }}
+{{- if or .Values.surge (include "davit.mayHaveSurged" .) }}
 {{- $verbs := ternary "get, list, watch" "get, list, watch, patch" .Values.dryRun }}
 # The scale subresource could not store the original count in the same write.
 - {apiGroups: [apps], resources: [deployments], verbs: [{{ $verbs }}]}

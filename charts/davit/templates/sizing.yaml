@@ -12,6 +12,7 @@
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) }}
 {{- $leaseNamespace := (default dict .Values.resize).admissionLeaseNamespace | default "kube-system" }}
 {{- $issuer := and $admits $sizing.certManagerIssuer }}
+{{- $port := $sizing.webhookPort | default 10250 }}
 {{- $replicas := ternary 1 (int $sizing.replicas) .Values.dryRun }}
 apiVersion: v1
 kind: ServiceAccount
@@ -58,6 +59,7 @@ spec:
         - --admission={{ $admits }}
         - --dry-run={{ .Values.dryRun }}
         - --webhook-service={{ $name }}
+        - --admission-port={{ $port }}
         - --admission-controller-status-lease-namespace={{ $leaseNamespace }}
         - --leader-elect-resource-name={{ $lease }}
         - --log-level={{ trim .Values.logLevel }}
@@ -76,7 +78,7 @@ spec:
         - name: DAVIT_BIND_ADDRESS
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
         ports:
-        - {name: webhook, containerPort: 8000}
+        - {name: webhook, containerPort: {{ $port }}}
         - {name: metrics, containerPort: 9092}
         - {name: probes, containerPort: 8080}
         livenessProbe:

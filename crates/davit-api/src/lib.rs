@@ -4,6 +4,7 @@
 
 pub mod crd;
 pub mod keys;
+pub mod ownership;
 pub mod reply;
 pub mod request;
 pub mod review;

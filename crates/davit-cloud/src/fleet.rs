@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, Name, Notice, PoolLook, Power};
+use davit_core::model::{Group, Hook, HookLook, Name, Notice, PoolLook, Power};
 use futures::future::BoxFuture;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use crate::CloudError;
 
@@ -29,7 +29,7 @@ pub trait Fleet: Send + Sync {
     fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState>;
 
     /// `None` if the group has no such hook.
-    fn hook_timeout<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<SignedDuration>>;
+    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>>;
 
     /// Has the instance's Auto Scaling group terminate it and launch another. The group's size stays as it is, so a
     /// repeat is harmless. Returns AWS's words if it knows the instance in no group.

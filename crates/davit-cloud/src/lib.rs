@@ -10,7 +10,7 @@ pub mod metadata;
 mod notice;
 
 #[cfg(feature = "aws")]
-pub use aws::{Aws, AwsOptions, OnDemand, Sqs};
+pub use aws::{Aws, AwsOptions, OnDemand, Sqs, public_endpoint};
 pub use fleet::{Fleet, HookState, TAGS_BATCH_MAX};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -38,6 +38,8 @@ pub struct CloudError {
     pub message: String,
     /// It will not pass until someone fixes a queue, a permission or a credential.
     pub needs_fixing: bool,
+    /// The account is over its rate limit, so the call certainly did nothing.
+    pub is_throttled: bool,
 }
 
 /// A queue of notices. The caller sets deadlines and retries.

@@ -61,7 +61,8 @@ fn read_event(event: &Fields<'_>, sent_at: Timestamp) -> Result<Reading, String>
     let origin = NoticeOrigin { time, channel: Some("queue".into()), id, ..NoticeOrigin::default() };
     let notice = |kind: &str, cause, deadline, action: Option<&str>| {
         let origin = NoticeOrigin { kind: kind.into(), action: action.map(str::to_owned), ..origin.clone() };
-        let instance = instance_id(detail, "instance-id")?;
+        let instance =
+            instance_id(detail, "instance-id").or_else(|error| resources(event).next().ok_or(error))?;
         Ok(Reading::Notices(vec![Notice { instance, cause, deadline, origin, ..Notice::default() }]))
     };
     let action = detail.word("instance-action");
@@ -90,7 +91,7 @@ fn read_event(event: &Fields<'_>, sent_at: Timestamp) -> Result<Reading, String>
             "aws.autoscaling",
             "ec2 instance-terminate lifecycle action" | "ec2 instance-launch lifecycle action",
         ) => read_hook(detail, origin),
-        ("aws.health", "aws health event") => read_health(detail, &origin),
+        ("aws.health", "aws health event") => read_health(event, detail, &origin),
         ("", _) if !event.word("LifecycleTransition").is_empty() => read_hook(event, origin),
         ("", _) => Ok(Reading::Foreign("it is not an EventBridge event".into())),
         (source, kind) => {
@@ -134,7 +135,7 @@ fn read_hook(detail: &Fields<'_>, origin: NoticeOrigin) -> Result<Reading, Strin
 }
 
 /// Each page of an event stands alone.
-fn read_health(detail: &Fields<'_>, origin: &NoticeOrigin) -> Result<Reading, String> {
+fn read_health(whole: &Fields<'_>, detail: &Fields<'_>, origin: &NoticeOrigin) -> Result<Reading, String> {
     if (detail.word("service").as_str(), detail.word("eventTypeCategory").as_str())
         != ("ec2", "scheduledchange")
     {
@@ -145,17 +146,29 @@ fn read_health(detail: &Fields<'_>, origin: &NoticeOrigin) -> Result<Reading, St
     let code = short_text(detail, "eventTypeCode").unwrap_or_default();
     let (is_closed, start, end) =
         (detail.word("statusCode") == "closed", detail.time("startTime"), detail.time("endTime"));
-    let mut notices = BTreeMap::new();
-    for entity in detail.list("affectedEntities").into_iter().flatten().map(Fields::of) {
-        let Ok(instance) = instance_id(&entity, "entityValue") else { continue };
-        let is_over = is_closed || entity.word("status") == "resolved";
-        let start = if is_over { None } else { Some(start.ok_or("its detail.startTime is not a date")?) };
-        notices.insert(instance.clone(), maintenance(instance, &event, &code, start, end, origin.clone()));
-    }
+    let entities = detail.list("affectedEntities").into_iter().flatten().map(Fields::of);
+    let resolved = |entity: Fields<'_>| {
+        Some((instance_id(&entity, "entityValue").ok()?, entity.word("status") == "resolved"))
+    };
+    // An entity has the last word on an instance that is also among the resources.
+    let named: BTreeMap<_, _> =
+        resources(whole).map(|instance| (instance, false)).chain(entities.filter_map(resolved)).collect();
+    let notice = |(instance, is_resolved): (Name, bool)| {
+        let is_over = is_closed || is_resolved;
+        let mut notice =
+            maintenance(instance, &event, &code, start.filter(|_| !is_over), end, origin.clone());
+        // It may be weeks away, so draining now would be no safe guess. A later copy with a date gets a record of its own.
+        if start.is_none() && !is_over {
+            (notice.intent, notice.identity) = (Intent::Disrupt, Some(format!("{event} undated")));
+            notice.origin.action = Some("advise".into());
+        }
+        notice
+    };
+    let notices: Vec<_> = named.into_iter().map(notice).collect();
     if notices.is_empty() {
         return Ok(Reading::Ignored("its scheduled change names no instance".into()));
     }
-    Ok(Reading::Notices(notices.into_values().collect()))
+    Ok(Reading::Notices(notices))
 }
 
 /// A notice of EC2 maintenance, from any channel. With no `start`, the event is over or called off.
@@ -189,15 +202,23 @@ fn shortened(text: &str) -> String {
     text.trim().chars().take(256).collect()
 }
 
-/// The id becomes part of a record's name, so nothing else may pass for one.
 fn instance_id(object: &Fields<'_>, name: &str) -> Result<Name, String> {
-    let id = object.word(name);
-    let suffix = id.strip_prefix("i-").unwrap_or_default();
-    if (1..=64).contains(&suffix.len()) && suffix.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-        Ok(id.into())
-    } else {
-        Err(format!("its {name}, {}, is not an EC2 instance id", excerpt(&id)))
-    }
+    let text = object.word(name);
+    instance_in(&text).ok_or_else(|| format!("its {name}, {}, is not an EC2 instance id", excerpt(&text)))
+}
+
+fn resources(event: &Fields<'_>) -> impl Iterator<Item = Name> {
+    let listed = event.list("resources").into_iter().flatten();
+    listed.filter_map(|it| instance_in(&it.text()?.trim().to_ascii_lowercase()))
+}
+
+/// From an id or an ARN. The id becomes part of a record's name, so nothing else may pass for one.
+fn instance_in(text: &str) -> Option<Name> {
+    let id =
+        text.strip_prefix("arn:").and_then(|arn| arn.rsplit_once(":instance/")).map_or(text, |(_, id)| id);
+    let suffix = id.strip_prefix("i-")?;
+    ((1..=64).contains(&suffix.len()) && suffix.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+        .then(|| id.into())
 }
 
 /// Quoted, escaped and short: a body may hold anything, secrets included.

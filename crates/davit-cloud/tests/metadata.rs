@@ -1,6 +1,6 @@
 //! The rows of `notices/expected.tsv` that come from a metadata service, and the answers that have no sample.
 
-use davit_cloud::metadata::{identity, read};
+use davit_cloud::metadata::{Machine, identity, read};
 use davit_cloud::read_message;
 use davit_core::model::{Cause, Findings, Intent, Notice, Provider, Reading, Sighting, Topic};
 use jiff::{SignedDuration, Timestamp};
@@ -30,7 +30,7 @@ fn topic_of(file: &str) -> Topic {
 }
 
 fn findings(topic: Topic, body: &str) -> Findings {
-    read(topic, Some(body), "pool-a_3", NOW)
+    read(topic, Some(body), &Machine { name: "pool-a_3".into(), ..Machine::default() }, NOW)
 }
 
 fn only(topic: Topic, body: &str) -> Sighting {
@@ -122,7 +122,8 @@ fn a_bad_entry_hides_no_other_and_proves_nothing_absent() {
 #[test]
 fn an_error_page_or_a_404_is_no_notice_and_cancels_nothing() {
     for topic in Topic::ALL {
-        let (page, missing) = (findings(topic, "<html>Bad gateway</html>"), read(topic, None, "", NOW));
+        let (page, missing) =
+            (findings(topic, "<html>Bad gateway</html>"), read(topic, None, &Machine::default(), NOW));
         assert!(
             page.sightings.is_empty() && missing.sightings.is_empty() && !missing.is_complete,
             "{topic:?}"

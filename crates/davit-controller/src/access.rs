@@ -106,6 +106,24 @@ async fn name_missing_features(config: &Config, env: &Environment) {
     }
 }
 
+/// `None` if the server does not say.
+async fn is_allowed((verb, group, resource): Need, env: &Environment) -> Option<bool> {
+    let body =
+        call::send(&env.client, request::review_access(verb, group, resource), call::TIMEOUT).await.ok()?;
+    Some(serde_json::from_slice::<Value>(&body).ok()?["status"]["allowed"] == true)
+}
+
+/// Starts work that most installations have no right to do, once this one has.
+pub(crate) async fn if_allowed(need: Need, work: impl Future<Output = ()>, env: &Environment) {
+    loop {
+        match is_allowed(need, env).await {
+            Some(true) => return work.await,
+            Some(false) => tokio::time::sleep(RECHECK).await,
+            None => tokio::time::sleep(RECHECK_WHILE_MISSING).await,
+        }
+    }
+}
+
 pub(crate) async fn review(mut needs: Vec<Need>, config: &Config, env: &Environment) {
     // A review is a POST, and a dry run promises an audit log without one.
     if config.dry_run {
@@ -113,12 +131,10 @@ pub(crate) async fn review(mut needs: Vec<Need>, config: &Config, env: &Environm
     }
     loop {
         let (mut missing, mut is_sure) = (Vec::new(), true);
-        for (verb, group, resource) in &needs {
-            let reply =
-                call::send(&env.client, request::review_access(verb, group, resource), call::TIMEOUT).await;
-            match reply.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok()) {
-                Some(review) if review["status"]["allowed"] == true => {}
-                Some(_) => missing.push(format!("{verb} {resource}")),
+        for need @ (verb, _, resource) in &needs {
+            match is_allowed(*need, env).await {
+                Some(true) => {}
+                Some(false) => missing.push(format!("{verb} {resource}")),
                 None => {
                     is_sure = false;
                     break;

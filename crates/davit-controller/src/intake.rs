@@ -185,5 +185,6 @@ pub fn no_answer(timeout: Duration) -> CloudError {
     CloudError {
         message: format!("AWS did not answer within {} s; check the network path to it.", timeout.as_secs()),
         needs_fixing: false,
+        is_throttled: false,
     }
 }

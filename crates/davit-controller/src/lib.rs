@@ -60,6 +60,8 @@ pub struct Config {
     pub dry_run: bool,
     /// Ask EC2 for scheduled events, beside the queue.
     pub polls_instance_status: bool,
+    /// Without `--surge`, still put back the counts that an earlier davit has raised.
+    pub restores_surges: bool,
     /// Where Cluster API's objects are looked for. Empty for everywhere.
     pub management_namespace: String,
 }
@@ -177,6 +179,17 @@ fn controller_watches<'a>(
     }
     if settings.surges {
         all.extend([watches.all::<Deployment>(env), watches.all::<Autoscaler>(env)]);
+    } else if config.restores_surges && !config.dry_run {
+        let deployments = watches.some::<Deployment>(env, request::surged::<Deployment>());
+        all.push(access::if_allowed(("patch", "apps", "deployments"), deployments, env).boxed());
+        // The recommender has them all.
+        if settings.recommend.is_none() {
+            let autoscalers = watches.some::<Autoscaler>(env, request::surged::<Autoscaler>());
+            all.push(
+                access::if_allowed(("patch", "autoscaling", "horizontalpodautoscalers"), autoscalers, env)
+                    .boxed(),
+            );
+        }
     }
     if settings.rolls_out {
         let namespace = &config.management_namespace;

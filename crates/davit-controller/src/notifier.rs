@@ -18,8 +18,11 @@ use crate::{Environment, backoff::backoff, election::Tenure, executor::while_lea
 const POSTS_MAX: usize = 8;
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
 const PAUSE_MAX: Duration = Duration::from_secs(60);
-/// Counted from when it became due, so that a dead receiver cannot make the backlog grow without end.
+/// Counted from when it became due, so that a dead receiver cannot make the backlog grow without end. One that only
+/// waits for its turn is kept for as long as the receiver takes others.
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// The time between posts to a receiver that has asked for fewer. Slack takes one message a second for a channel.
+const PACE: Duration = Duration::from_secs(1);
 /// Starts the shared backoff at about a second.
 const BACKOFF_OFFSET: u32 = 4;
 
@@ -37,15 +40,17 @@ pub struct PostError {
     pub message: String,
     /// The least pause before the next attempt, or `None` if none could succeed.
     pub retry_after: Option<Duration>,
+    /// The receiver asked for fewer posts, so the pause holds for every notification.
+    pub is_throttled: bool,
 }
 
 impl PostError {
     pub fn passing(message: String) -> Self {
-        Self { message, retry_after: Some(Duration::ZERO) }
+        Self { message, retry_after: Some(Duration::ZERO), is_throttled: false }
     }
 
     pub fn lasting(message: String) -> Self {
-        Self { message, retry_after: None }
+        Self { message, retry_after: None, is_throttled: false }
     }
 }
 
@@ -53,6 +58,8 @@ struct Letter {
     notification: Notification,
     expires: Instant,
     tries: u32,
+    /// Being told to slow down is no failure.
+    has_failed: bool,
 }
 
 pub struct Notifier<'a> {
@@ -64,6 +71,9 @@ pub struct Notifier<'a> {
     waiting: BTreeMap<(Instant, u64), Letter>,
     arrivals: u64,
     posts: FuturesUnordered<BoxFuture<'a, (Letter, Result<(), PostError>)>>,
+    /// When the next post may start, from the receiver's asking for fewer until nothing waits.
+    next_turn: Option<Instant>,
+    last_delivery: Option<Instant>,
     rng: fastrand::Rng,
 }
 
@@ -78,6 +88,8 @@ impl<'a> Notifier<'a> {
             waiting: BTreeMap::new(),
             arrivals: 0,
             posts: FuturesUnordered::new(),
+            next_turn: None,
+            last_delivery: None,
             rng: fastrand::Rng::with_seed(env.seed),
         })
     }
@@ -85,7 +97,7 @@ impl<'a> Notifier<'a> {
     pub fn follow(&mut self, situation: Situation<'_>, subject: &Subject, plan: &mut Plan) {
         for notification in self.outbox.follow(situation, subject, plan) {
             let now = Instant::now();
-            self.enqueue(Letter { notification, expires: now + PATIENCE, tries: 0 }, now);
+            self.enqueue(Letter { notification, expires: now + PATIENCE, tries: 0, has_failed: false }, now);
         }
     }
 
@@ -97,11 +109,22 @@ impl<'a> Notifier<'a> {
     /// Starts all that can start. Returns when more could, should no post end before.
     pub fn dispatch(&mut self) -> Option<Instant> {
         while self.posts.len() < POSTS_MAX {
-            let first = self.waiting.first_entry()?;
-            if first.key().0 > Instant::now() {
-                return Some(first.key().0);
+            let now = Instant::now();
+            let Some(first) = self.waiting.first_entry() else {
+                self.next_turn.take_if(|turn| *turn <= now && self.posts.is_empty());
+                return None;
+            };
+            let due = first.key().0.max(self.next_turn.unwrap_or(now));
+            if due > now {
+                return Some(due);
             }
-            let (letter, webhook) = (first.remove(), self.webhook);
+            let (mut letter, webhook) = (first.remove(), self.webhook);
+            if let Some(delivered) = self.last_delivery.filter(|_| !letter.has_failed) {
+                letter.expires = letter.expires.max(delivered + PATIENCE);
+            }
+            if let Some(turn) = self.next_turn.as_mut().filter(|_| now < letter.expires) {
+                *turn = now + PACE;
+            }
             let post = async move {
                 if Instant::now() >= letter.expires {
                     return (letter, Err(PostError::lasting("it waited too long behind others".into())));
@@ -124,10 +147,16 @@ impl<'a> Notifier<'a> {
         let (subject, metrics) = (Subject::Node(node.into()), &self.env.telemetry.metrics);
         match result {
             Ok(()) => {
+                self.last_delivery = Some(Instant::now());
                 metrics.notification_ended("delivered");
                 tracing::info!(node, stage, "Notified the webhook.");
             }
-            Err(PostError { message: error, retry_after }) => {
+            Err(PostError { message: error, retry_after, is_throttled }) => {
+                letter.has_failed |= !is_throttled;
+                if is_throttled {
+                    let turn = Instant::now() + retry_after.unwrap_or(PACE).clamp(PACE, PATIENCE);
+                    self.next_turn = self.next_turn.max(Some(turn));
+                }
                 let pause = backoff(tries + BACKOFF_OFFSET, PAUSE_MAX, &mut self.rng);
                 let retry_at = retry_after.map(|least| Instant::now() + pause.max(least.min(PATIENCE)));
                 if let Some(retry_at) = retry_at.filter(|time| *time < letter.expires) {

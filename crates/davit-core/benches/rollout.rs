@@ -83,11 +83,11 @@ fn main() {
     let annotations = json!({"davit.dev/rollout": "managed", "cluster.x-k8s.io/paused": "davit", "davit.dev/rollout-state": "{}"});
     let body =
         Document(json!({"metadata": {"annotations": annotations}, "spec": spec("new", MACHINES)}).into());
-    put(&mut view, MachineDeployment { meta: meta("prod", "workers"), body });
+    put(&mut view, MachineDeployment { has_davits_fields: true, meta: meta("prod", "workers"), body });
     for name in ["old", "new"] {
         let metadata = json!({"ownerReferences": [{"uid": "workers", "controller": true}]});
         let body = Document(json!({"metadata": metadata, "spec": spec(name, MACHINES / 2)}).into());
-        put(&mut view, MachineSet { meta: meta("prod", name), body });
+        put(&mut view, MachineSet { has_davits_fields: true, meta: meta("prod", name), body });
     }
     view.assume_current(NOW);
     let settings = Settings { rolls_out: true, ..Settings::default() };
@@ -104,7 +104,14 @@ fn main() {
                 .map(|set| (*set.body.0).clone())
                 .unwrap_or_default();
             merge(&mut body, &patch);
-            put(&mut view, MachineSet { meta: Meta { version: 2, ..object }, body: Document(body.into()) });
+            put(
+                &mut view,
+                MachineSet {
+                    has_davits_fields: true,
+                    meta: Meta { version: 2, ..object },
+                    body: Document(body.into()),
+                },
+            );
         }
     }
     assert!(format!("{:?}", plan_for(&view).actions).contains("2501"), "the plan orders no new machine");

@@ -40,6 +40,7 @@ impl Post {
             node: self.node.as_str().into(),
             provider: None,
             transport: Arc::new(Link { world: world.clone(), process, service: self.service.clone() }),
+            preemption_notice: Default::default(),
             tries: 3,
             interests: Interests { spot: true, rebalance: false, maintenance: false, scale_in: false },
             // With no Lease, nothing would say whose turn it is.

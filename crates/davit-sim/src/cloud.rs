@@ -137,7 +137,7 @@ impl Queue for Connection {
 }
 
 fn passing(error: impl ToString) -> CloudError {
-    CloudError { message: error.to_string(), needs_fixing: false }
+    CloudError { message: error.to_string(), needs_fixing: false, is_throttled: false }
 }
 
 impl Connection {

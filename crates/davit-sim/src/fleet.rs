@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use davit_cloud::{CloudError, Fleet, HookState};
 use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, Instance, InstanceState, Name, Notice, PoolLook, Power};
+use davit_core::model::{Group, Hook, HookLook, Instance, InstanceState, Name, Notice, PoolLook, Power};
 use davit_lab::{fleet::GROUP, group};
 use futures::{FutureExt, future::BoxFuture};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use crate::checks::Happening;
 use crate::cloud::Connection;
@@ -43,7 +43,11 @@ impl Connection {
             let answer = {
                 let state = &mut *self.world.lock();
                 if !is_basic && state.settings.has_small_iam_policy {
-                    return Err(CloudError { message: format!("AWS denies {what}."), needs_fixing: true });
+                    return Err(CloudError {
+                        message: format!("AWS denies {what}."),
+                        needs_fixing: true,
+                        is_throttled: false,
+                    });
                 }
                 state.trace.mix_in((self.process, what));
                 state.trace.say(self.actor(), format_args!("{what}"));
@@ -74,6 +78,7 @@ fn describe(group: &group::Group) -> Group {
         },
         has_drifted: it.version != group.version,
         is_protected: it.is_protected,
+        zone: "zone".into(),
     };
     let [desired, min, max] = [group.desired, group.min, group.max].map(|count| count as u32);
     let instances = group.instances.iter().map(instance).collect();
@@ -106,8 +111,10 @@ impl Fleet for Connection {
         })
     }
 
-    fn hook_timeout<'a>(&'a self, _: &'a Hook) -> Answer<'a, Option<SignedDuration>> {
-        self.call("look a hook up", false, |state| state.cloud.fleet.hook_timeout.try_into().ok())
+    fn describe_hook<'a>(&'a self, _: &'a Hook) -> Answer<'a, Option<HookLook>> {
+        self.call("look a hook up", false, |state| {
+            Some(HookLook { timeout: state.cloud.fleet.hook_timeout.try_into().ok()?, has_siblings: false })
+        })
     }
 
     fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {

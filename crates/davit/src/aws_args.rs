@@ -49,6 +49,9 @@ pub struct AwsArgs {
     /// Take a hook's time-out, counted from its notice, as a hard deadline
     #[arg(long, help_heading = "Lifecycle hooks")]
     hook_timeout_overrides_pdbs: bool,
+    /// The hooks that davit completes, with commas, or * for any. By default a group's only hook, and any that is named for a drain
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Lifecycle hooks")]
+    lifecycle_hook_names: Vec<String>,
 }
 
 fn tag_key(value: &str) -> Result<String, &'static str> {
@@ -81,13 +84,19 @@ impl AwsArgs {
                 heartbeat_until: self.heartbeat_until,
                 completion_delay: self.complete_lifecycle_action_delay_seconds,
                 timeout_is_deadline: self.hook_timeout_overrides_pdbs,
+                names: self
+                    .lifecycle_hook_names
+                    .iter()
+                    .map(|name| flags::trimmed(name).to_owned())
+                    .filter(|name| !name.is_empty())
+                    .collect(),
             },
             ..Settings::default()
         }
     }
 
     /// The queue that is a dry run's own, if this is one.
-    fn own_queue(&self, is_dry_run: bool) -> Result<Option<&String>> {
+    pub fn own_queue(&self, is_dry_run: bool) -> Result<Option<&String>> {
         let own = self.dry_run_queue_url.as_ref().filter(|_| is_dry_run);
         let is_real = |url: &str| {
             Some(url.trim_end_matches('/')) == self.queue_url.as_deref().map(|it| it.trim_end_matches('/'))

@@ -13,6 +13,7 @@ mod http_server;
 mod listener;
 mod logging;
 mod nth;
+mod proxy;
 mod recommend_args;
 mod resize_args;
 mod restraint_args;

@@ -83,7 +83,8 @@ pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
 }
 
 impl RunArgs {
-    fn check(&self) -> Result<()> {
+    /// Refuses what a start would refuse, and contacts nothing.
+    pub fn check(&self) -> Result<()> {
         let Config { settings, dry_run, polls_instance_status, .. } = self.config("");
         let has_other_job = self.aws.queue_url.is_some()
             || polls_instance_status
@@ -100,7 +101,8 @@ impl RunArgs {
             !(dry_run && settings.admission.is_some()),
             "--admission changes pods, so it cannot be part of a --dry-run."
         );
-        Ok(())
+        self.aws.own_queue(dry_run)?;
+        self.webhook.connect(MachineIdentity::default()).map(drop)
     }
 
     fn config(&self, default_namespace: &str) -> Config {
@@ -124,6 +126,7 @@ impl RunArgs {
         }
         Config {
             polls_instance_status: self.aws.poll_instance_status,
+            restores_surges: true,
             management_namespace: self.management.namespace().into(),
             ..config
         }

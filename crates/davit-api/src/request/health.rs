@@ -8,7 +8,7 @@ use davit_core::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{MERGE_PATCH, Request, STRATEGIC_PATCH, collection, path, read};
+use super::{MERGE_PATCH, Request, STRATEGIC_PATCH, collection, note_owners, path, read};
 use crate::{
     keys::{HEALTH_ANNOTATION, POWERED_OFF_ANNOTATION},
     wire::Kind,
@@ -93,6 +93,7 @@ fn update(change: &HealthChange) -> Value {
         let text = (*note != HealthNote::default()).then(|| json!(note).to_string());
         patch["metadata"]["annotations"][HEALTH_ANNOTATION] = json!(text);
     }
+    note_owners(&mut patch, &change.owners);
     if change.clears_powered_off {
         patch["metadata"]["annotations"][POWERED_OFF_ANNOTATION] = Value::Null;
     }

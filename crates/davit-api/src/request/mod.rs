@@ -7,11 +7,11 @@ mod rollout;
 use std::time::Duration;
 
 use davit_core::{
-    action::{Action, Grace, NodeChange, Revision, Scaled},
+    action::{Action, Borrowed, Grace, NodeChange, Revision, Scaled},
     event::Event,
     model::{
-        Autoscaler, Claim, Condition, ConditionType, Deployment, Key, Ledger, Meta, Node, Pod, Policy,
-        Record, digest,
+        Autoscaler, Claim, Condition, ConditionType, Deployment, Key, Ledger, MachineDeployment, MachineSet,
+        Meta, Name, Node, OWNERS_ANNOTATION, Pod, Policy, Record, digest,
     },
     time::whole_seconds,
 };
@@ -28,6 +28,7 @@ use crate::{
         AGENT_LABEL, CAUSE_ANNOTATION, CONDITION_PREFIX, DEADLINE_ANNOTATION, FENCE_ANNOTATION, NAME_LABEL,
         NODE_LABEL, SURGE_ANNOTATION, SURGED_LABEL,
     },
+    ownership::{self, MANAGER},
     wire::{Kind, Lease},
 };
 
@@ -55,13 +56,13 @@ impl Request {
 
     fn post(path: String, body: Value) -> Self {
         Self { method: Method::POST, body: Some((JSON, body)), ..Self::get(path) }
-            .with("fieldManager", "davit")
+            .with("fieldManager", MANAGER)
     }
 
     fn patch(path: String, content_type: &'static str, object: &Meta, mut body: Value) -> Self {
         body["metadata"]["resourceVersion"] = object.version.to_string().into();
         Self { method: Method::PATCH, body: Some((content_type, body)), ..Self::get(path) }
-            .with("fieldManager", "davit")
+            .with("fieldManager", MANAGER)
     }
 
     fn delete(path: String, options: Value) -> Self {
@@ -221,13 +222,22 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
             policy,
             json!({"status": status}),
         ),
-        Action::Scale { kind, object, value, note, .. } => {
+        Action::Disown { kind, object } => Request::get(match kind {
+            Borrowed::Taints => path::<Node>(&object.key),
+            Borrowed::Replicas => path::<Deployment>(&object.key),
+            Borrowed::MinReplicas => path::<Autoscaler>(&object.key),
+            Borrowed::MachineSet => path::<MachineSet>(&object.key),
+            Borrowed::MachineDeployment => path::<MachineDeployment>(&object.key),
+        }),
+        Action::Scale { kind, object, value, note, owners, .. } => {
             let (path, field) = match kind {
                 Scaled::Deployment => (path::<Deployment>(&object.key), "replicas"),
                 Scaled::Autoscaler => (path::<Autoscaler>(&object.key), "minReplicas"),
             };
-            let (label, note) = note.as_ref().map(|note| ("true", json!(note).to_string())).unzip();
-            let mut patch = json!({"metadata": {"labels": {SURGED_LABEL: label}, "annotations": {SURGE_ANNOTATION: note}}});
+            // The label stays until the field is given back, so that a davit which watches only that finds it.
+            let note = note.as_ref().map(|note| json!(note).to_string());
+            let mut patch = json!({"metadata": {"labels": {SURGED_LABEL: "true"}, "annotations": {SURGE_ANNOTATION: note}}});
+            note_owners(&mut patch, owners);
             if let Some(value) = value {
                 patch["spec"][field] = json!(value);
             }
@@ -299,6 +309,21 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
     })
 }
 
+/// `read` is the request of an [`Action::Disown`], and `found` its answer.
+pub fn disown(read: Request, kind: Borrowed, object: &Meta, found: &Value) -> Request {
+    Request::patch(read.path, MERGE_PATCH, object, ownership::giving_back(kind, found))
+}
+
+pub fn surged<T: Kind>() -> Request {
+    all::<T>().with("labelSelector", SURGED_LABEL)
+}
+
+fn note_owners(patch: &mut Value, owners: &Option<Name>) {
+    if let Some(owners) = owners {
+        patch["metadata"]["annotations"][OWNERS_ANNOTATION] = json!(owners);
+    }
+}
+
 /// Both forms are conditional: a create on the name, and a patch on the version.
 fn write_ledger(ledger: &Meta, data: Value) -> Request {
     let key = &ledger.key;
@@ -317,6 +342,9 @@ fn delete_options(pod: &Meta, grace: Grace, now: Timestamp) -> Value {
 fn node_patch(change: &NodeChange) -> Value {
     let note = change.note.as_ref().map(|note| json!(note).to_string());
     let mut patch = json!({"metadata": {"annotations": {FENCE_ANNOTATION: note}}});
+    for (key, value) in &change.annotations {
+        patch["metadata"]["annotations"][key] = json!(value);
+    }
     if !change.labels.is_empty() {
         patch["metadata"]["labels"] = json!(change.labels);
     }

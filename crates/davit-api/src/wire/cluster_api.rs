@@ -1,7 +1,8 @@
 use davit_core::{
+    action::Borrowed,
     model::{
         Cluster, Document, DrainBehavior, DrainRule, HOOK_ANNOTATION, Machine, MachineDeployment, MachineSet,
-        Meta, NAMED_ANNOTATION, Namespace, OWN_VALUE, PAUSED_ANNOTATION, SKIP_DRAIN_ANNOTATION,
+        Meta, NAMED_ANNOTATION, Name, Namespace, OWN_VALUE, PAUSED_ANNOTATION, SKIP_DRAIN_ANNOTATION, Share,
     },
     selector::{LabelSelector, Selector},
 };
@@ -10,6 +11,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Kind, Metadata, Wire, lenient, span, time};
+use crate::{ownership, reply::one_line};
 
 /// The objects that a rollout sets fields in.
 const PARENTS: [&str; 13] = [
@@ -51,19 +53,27 @@ macro_rules! kind {
             const IS_CLUSTER_API: bool = true;
 
             fn decode(json: &str) -> serde_json::Result<Self> {
-                let decode: fn(Meta, Metadata, Document) -> Self = $decode;
+                let decode: fn(Meta, Metadata, Document, &str) -> Self = $decode;
                 let Wire::<IgnoredAny, IgnoredAny> { metadata, .. } = lenient::read(json)?;
-                Ok(decode(metadata.meta(), metadata, document(json)?))
+                Ok(decode(metadata.meta(), metadata, document(json)?, json))
             }
         }
     };
 }
 
-kind!(MachineDeployment, "machinedeployments", |meta, _, body| Self { meta, body });
-kind!(MachineSet, "machinesets", |meta, _, body| Self { meta, body });
-kind!(Machine, "machines", |meta, metadata, body| machine(meta, metadata, &body));
-kind!(DrainRule, "machinedrainrules", |meta, _, body| drain_rule(meta, body.spec()));
-kind!(Cluster, "clusters", |meta, metadata, body| {
+kind!(MachineDeployment, "machinedeployments", |meta, _, body, json| Self {
+    meta,
+    body,
+    has_davits_fields: ownership::read(Borrowed::MachineDeployment, json, false).is_davits
+});
+kind!(MachineSet, "machinesets", |meta, _, body, json| Self {
+    meta,
+    body,
+    has_davits_fields: ownership::read(Borrowed::MachineSet, json, false).is_davits
+});
+kind!(Machine, "machines", |meta, metadata, body, _| machine(meta, metadata, &body));
+kind!(DrainRule, "machinedrainrules", |meta, _, body, _| drain_rule(meta, body.spec()));
+kind!(Cluster, "clusters", |meta, metadata, body, _| {
     let is_paused = body.spec()["paused"] == true || body.annotation(PAUSED_ANNOTATION).is_some();
     Self { meta, labels: metadata.labels, is_paused, is_deleting: body.is_deleting() }
 });
@@ -73,6 +83,10 @@ fn machine(meta: Meta, metadata: Metadata, body: &Document) -> Machine {
     let holds = |kind: &str| {
         let condition = body.conditions().iter().find(|condition| condition["type"] == kind)?;
         (condition["status"] != "Unknown").then(|| condition["status"] == "True")
+    };
+    let message = |kind: &str| {
+        let failing = body.conditions().iter().find(|it| it["type"] == kind && it["status"] != "True");
+        Name::from(one_line(failing.and_then(|it| it["message"].as_str()).unwrap_or_default())).share()
     };
     let has_annotation = |test: fn(&str) -> bool| {
         body.metadata()["annotations"].as_object().is_some_and(|all| all.keys().any(|key| test(key)))
@@ -88,7 +102,12 @@ fn machine(meta: Meta, metadata: Metadata, body: &Document) -> Machine {
         drain_timeout: spec["deletion"]["nodeDrainTimeoutSeconds"].as_i64().filter(|it| *it > 0).map(span),
         is_deleting: body.is_deleting(),
         deleted_at: metadata.deletion_timestamp,
-        is_ready: holds("Ready") == Some(true),
+        is_ready: holds("Ready"),
+        why_unready: message("Ready"),
+        why_outdated: message("UpToDate"),
+        is_unhealthy: holds("HealthCheckSucceeded") == Some(false),
+        limits_volume_wait: spec["deletion"]["nodeVolumeDetachTimeoutSeconds"].as_i64() > Some(0)
+            || body.annotation("machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach").is_some(),
         is_available: holds("Available") == Some(true),
         is_up_to_date: holds("UpToDate"),
         awaits_remediation: holds("HealthCheckSucceeded") == Some(false)

@@ -1,8 +1,11 @@
-use davit_core::model::{Amount, Autoscaler, Deployment, Name, PerResource, Scale};
+use davit_core::{
+    action::Borrowed,
+    model::{Amount, Autoscaler, Deployment, Name, PerResource, Scale},
+};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Kind, Metadata, Wire, WireCondition, holds, lenient, or_default, switch};
-use crate::{keys::SURGED_LABEL, reply::one_line};
+use crate::{keys::SURGED_LABEL, ownership, reply::one_line};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -35,12 +38,20 @@ struct Status {
     conditions: Vec<WireCondition>,
 }
 
-fn scale(metadata: &Metadata, value: Option<u32>) -> Scale {
+fn scale(kind: Borrowed, json: &str, metadata: &Metadata, value: Option<u32>) -> Scale {
     let annotations = metadata.annotations.as_ref().filter(|_| metadata.labels.get(SURGED_LABEL).is_some());
     let reading = annotations.and_then(|it| lenient::read_without(it.surge_state.as_ref()?, &[]).ok());
     // With a count left out, the note would have davit scale the Deployment to 0.
     let note = reading.filter(|reading| reading.flaws.is_empty()).map(|reading| reading.value);
-    Scale { value: value.unwrap_or(1), note, lost_note: None }
+    let is_labelled = metadata.labels.get(SURGED_LABEL).is_some();
+    let is_marked = is_labelled || metadata.annotations.as_ref().is_some_and(|it| it.field_owners.is_some());
+    Scale {
+        value: value.unwrap_or(1),
+        is_raised: annotations.is_some_and(|it| it.surge_state.is_some()),
+        note,
+        lost_note: None,
+        ownership: ownership::read(kind, json, is_marked),
+    }
 }
 
 impl Kind for Deployment {
@@ -49,7 +60,7 @@ impl Kind for Deployment {
 
     fn decode(json: &str) -> serde_json::Result<Self> {
         let Wire::<Spec, Status> { metadata, spec, status } = lenient::read(json)?;
-        let (meta, scale) = (metadata.meta(), scale(&metadata, spec.replicas));
+        let (meta, scale) = (metadata.meta(), scale(Borrowed::Replicas, json, &metadata, spec.replicas));
         let annotations = metadata.annotations.unwrap_or_default();
         let max_surge = spec.strategy.rolling_update.max_surge;
         let objections = [
@@ -107,7 +118,7 @@ impl Kind for Autoscaler {
             }),
             target: (kind == "Deployment").then(|| name.clone()),
             scales: (kind.into(), name),
-            scale: scale(&metadata, spec.min_replicas),
+            scale: scale(Borrowed::MinReplicas, json, &metadata, spec.min_replicas),
             max: spec.max_replicas,
             is_generated: metadata.owner_references.iter().flatten().any(|owner| owner.controller),
         })

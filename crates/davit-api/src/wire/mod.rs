@@ -28,14 +28,17 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use davit_core::model::{Key, Meta, Name, Share};
+use davit_core::model::{KARPENTER_MARKER, Key, Meta, Name, Share};
 use davit_core::{selector::Labels, time::seconds};
 use jiff::{SignedDuration, Timestamp};
 pub use lease::Lease;
 pub(crate) use lenient::read;
 pub use metrics::UsageReader;
 pub use owner::{decode_owner, scalable_plural};
-use serde::{Deserialize, Deserializer, de::Error as _};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error as _, IgnoredAny},
+};
 use serde_json::value::RawValue;
 pub(crate) use usage::checkpoint_status;
 pub(crate) use vpa::{Verdict, judge_vpa};
@@ -218,6 +221,8 @@ struct Annotations {
     scale_down_disabled: Option<String>,
     #[serde(rename = "weave.works/kured-reboot-in-progress")]
     kured_reboot: Option<String>,
+    #[serde(rename = "davit.dev/field-owners")]
+    field_owners: Option<IgnoredAny>,
     #[serde(rename = "davit.dev/health")]
     health: Option<String>,
     #[serde(rename = "davit.dev/powered-off")]
@@ -248,8 +253,6 @@ impl Annotations {
         is_set.then_some("davit.dev/do-not-disrupt")
     }
 }
-
-const KARPENTER_MARKER: &str = "karpenter.sh/do-not-disrupt";
 
 /// An annotation that is a list of names, with commas.
 fn listed(names: &str) -> BTreeSet<&str> {

@@ -1,7 +1,8 @@
 use davit_core::{
+    action::Borrowed,
     model::{
-        Amounts, BuiltInWrites, Cause, Condition, ConditionType, Key, Name, Node, Readiness, Report,
-        RolloutMark, Share, Taint, Truth,
+        Amounts, BuiltInWrites, Cause, Condition, ConditionType, FenceNote, Key, Name, Node, Readiness,
+        Report, RolloutMark, SCALE_DOWN_DISABLED, Share, Taint, Truth,
     },
     time::{after, seconds},
 };
@@ -10,7 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{KARPENTER_MARKER, Kind, Wire, WireCondition, lenient, or_default, switch};
-use crate::keys::CONDITION_PREFIX;
+use crate::{keys::CONDITION_PREFIX, ownership};
 
 /// A kubelet makes its first report, which says not Ready, before it registers. This allows for its clock.
 const FIRST_REPORT: SignedDuration = seconds(2);
@@ -67,7 +68,11 @@ impl Kind for Node {
             }
         }
         let (meta, annotations) = (metadata.meta(), metadata.annotations.unwrap_or_default());
-        let is_set = |value, key| (switch(value) == Some(true)).then_some(key);
+        // A note that someone has mangled proves nothing, so the cordon then counts as theirs.
+        let note: Option<FenceNote> = annotations.fence.as_ref().and_then(|note| lenient::note(note));
+        let is_own =
+            |key: &str| note.as_ref().is_some_and(|note| note.annotations.iter().any(|own| own == key));
+        let is_set = |value, key| (switch(value) == Some(true) && !is_own(key)).then_some(key);
         let rollout_mark =
             annotations.rollout_state.as_ref().and_then(|mark| lenient::note::<RolloutMark>(mark));
         let is_shielded = rollout_mark.as_ref().is_some_and(|mark| mark.shielded);
@@ -81,12 +86,10 @@ impl Kind for Node {
             do_not_disrupt: annotations
                 .own_marker()
                 .or(is_set(&annotations.karpenter_do_not_disrupt, KARPENTER_MARKER))
-                .or(is_set(
-                    &annotations.scale_down_disabled,
-                    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
-                )
-                .filter(|_| !is_shielded)),
+                .or(is_set(&annotations.scale_down_disabled, SCALE_DOWN_DISABLED).filter(|_| !is_shielded)),
             has_scale_down_setting: annotations.scale_down_disabled.is_some(),
+            has_karpenter_setting: annotations.karpenter_do_not_disrupt.is_some(),
+            taint_ownership: ownership::read(Borrowed::Taints, json, annotations.field_owners.is_some()),
             rollout_mark,
             reports: status.conditions.iter().map(report).collect(),
             reported_at: ready.and_then(|ready| ready.last_heartbeat_time),
@@ -104,8 +107,7 @@ impl Kind for Node {
             taints: spec.taints,
             cordoned: spec.unschedulable,
             allocatable: status.allocatable,
-            // A note that someone has mangled proves nothing, so the cordon then counts as theirs.
-            note: annotations.fence.and_then(|note| lenient::note(&note)),
+            note,
             lost_note: None,
             readiness: match ready.map(|ready| ready.status.as_str()) {
                 Some("True") => Readiness::Ready,

@@ -190,7 +190,7 @@ fn read_spec(namespace: &Name, spec: &Field<'_>) -> Result<Vpa, String> {
     })
 }
 
-/// In whole millicores or bytes. The error is for a bound that was meant, and cannot be told.
+/// The error is for a bound that was meant, and cannot be told.
 fn bound(field: &Field<'_>, resource: Resource) -> Result<Quantity, ()> {
     let reading = "That resource is left as it is";
     let millis = field.quantity(reading)?.unwrap_or_default().millis();
@@ -202,7 +202,7 @@ fn bound(field: &Field<'_>, resource: Resource) -> Result<Quantity, ()> {
     if fraction > 0 || Quantity::is_too_fine(field.text()) {
         field.refuse("is finer than a millicore or a byte");
     }
-    Ok(Quantity::from_millis(millis - fraction))
+    Ok(Quantity::from_millis(millis))
 }
 
 fn policy(field: &Field<'_>) -> ContainerPolicy {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use davit_core::{
     action::GroupCall,
-    model::{Group, Hook, Name, Notice, NoticeOrigin, PoolLook, Power},
+    model::{Group, Hook, HookLook, Name, Notice, NoticeOrigin, PoolLook, Power},
     time::seconds,
 };
 use futures::{FutureExt, future::BoxFuture};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use roxmltree::Node;
 
 use super::{
@@ -50,7 +50,7 @@ impl Aws {
         }
     }
 
-    async fn look_up<T>(
+    pub(super) async fn look_up<T>(
         &self,
         instances: &[Name],
         read: impl Fn(Node<'_, '_>) -> T,
@@ -59,40 +59,43 @@ impl Aws {
             let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
             found.into_iter().map(|instance| (text(instance, "instanceId").into(), read(instance))).collect()
         };
-        // As a filter, since one unknown id in a list of ids fails the whole call.
         let ids: Vec<_> = instances.iter().map(|id| &**id).collect();
-        Ok(self.describe("DescribeInstances", "instance-id", &ids, &[], read).await?.into_iter().collect())
+        // A call that names no instance can fail while any zone is disrupted, and one that does fails for one unknown id.
+        let found = match self.describe("DescribeInstances", numbered("InstanceId", &ids), read).await {
+            Err(QueryError::Invalid(..)) => {
+                self.describe("DescribeInstances", filter("instance-id", &ids), read).await
+            }
+            found => found,
+        };
+        Ok(found?.into_iter().collect())
     }
 
-    /// Every page of an EC2 call that has one filter.
+    /// Every page of an EC2 call.
     async fn describe<T>(
         &self,
         action: &str,
-        filter: &str,
-        values: &[&str],
-        extra: &[(&str, &str)],
+        mut fields: Vec<(String, &str)>,
         read: impl Fn(Node<'_, '_>) -> Vec<T>,
-    ) -> Result<Vec<T>, CloudError> {
-        let (mut found, mut next) = (Vec::new(), String::new());
-        loop {
-            let named = [("Filter.1.Name", filter), ("MaxResults", "1000"), ("NextToken", &next)]
-                .into_iter()
-                .chain(extra.iter().copied());
-            let named =
-                named.filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value));
-            let values =
-                values.iter().zip(1..).map(|(value, index)| (format!("Filter.1.Value.{index}"), *value));
-            let fields: Vec<_> = named.chain(values).collect();
-            let (page, token) = self
-                .query(&EC2, action, &fields, |root| (read(root), text(root, "nextToken").to_owned()))
-                .await?;
-            found.extend(page);
-            if token.is_empty() {
-                return Ok(found);
-            }
-            next = token;
-        }
+    ) -> Result<Vec<T>, QueryError> {
+        // Some accounts hide the instances of EKS Auto Mode without this.
+        fields.push(("IncludeManagedResources".into(), "true"));
+        let mut found = Vec::new();
+        let collect = |root: Node<'_, '_>| {
+            found.extend(read(root));
+            None::<()>
+        };
+        self.find(&EC2, action, &fields, collect).await?;
+        Ok(found)
     }
+}
+
+fn numbered<'a>(name: &str, values: &[&'a str]) -> Vec<(String, &'a str)> {
+    values.iter().zip(1..).map(|(value, index)| (format!("{name}.{index}"), *value)).collect()
+}
+
+fn filter<'a>(name: &'a str, values: &[&'a str]) -> Vec<(String, &'a str)> {
+    [vec![("Filter.1.Name".into(), name), ("MaxResults".into(), "1000")], numbered("Filter.1.Value", values)]
+        .concat()
 }
 
 fn refusal<T>(result: Result<T, QueryError>) -> Result<Result<T, String>, CloudError> {
@@ -119,17 +122,23 @@ impl Fleet for Aws {
         self.act_on_hook("RecordLifecycleActionHeartbeat", instance, hook, None).boxed()
     }
 
-    fn hook_timeout<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<SignedDuration>> {
+    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>> {
         async move {
-            let fields = [
-                ("AutoScalingGroupName".to_owned(), &*hook.group),
-                ("LifecycleHookNames.member.1".to_owned(), &hook.name),
-            ];
+            let fields = [("AutoScalingGroupName".to_owned(), &*hook.group)];
             let read = |root: Node<'_, '_>| {
                 let hooks = elements(root, &["DescribeLifecycleHooksResult", "LifecycleHooks", "member"]);
-                let found =
-                    hooks.into_iter().find(|member| text(*member, "LifecycleHookName") == hook.name)?;
-                text(found, "HeartbeatTimeout").parse().ok().filter(|timeout| *timeout > 0).map(seconds)
+                let found = *hooks.iter().find(|member| text(**member, "LifecycleHookName") == hook.name)?;
+                let transition = |member: Node<'_, '_>| text(member, "LifecycleTransition").to_owned();
+                Some(HookLook {
+                    timeout: text(found, "HeartbeatTimeout")
+                        .parse()
+                        .ok()
+                        .filter(|it| *it > 0)
+                        .map(seconds)?,
+                    has_siblings: hooks
+                        .iter()
+                        .any(|other| *other != found && transition(*other) == transition(found)),
+                })
             };
             match self.query(&AUTO_SCALING, "DescribeLifecycleHooks", &fields, read).await {
                 Err(QueryError::Invalid(..)) => Ok(None),
@@ -187,7 +196,7 @@ impl Fleet for Aws {
             let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
             found.into_iter().map(|instance| text(instance, "instanceId").into()).collect()
         };
-        async move { self.describe("DescribeInstances", "tag-key", &[tag], &[], read).await }.boxed()
+        async move { Ok(self.describe("DescribeInstances", filter("tag-key", &[tag]), read).await?) }.boxed()
     }
 
     fn scheduled_events(&self, now: Timestamp) -> Answer<'_, Vec<Notice>> {
@@ -198,14 +207,9 @@ impl Fleet for Aws {
             });
             events.filter_map(|(status, event)| read_event(text(status, "instanceId"), event, now)).collect()
         };
-        self.describe(
-            "DescribeInstanceStatus",
-            "event.code",
-            &EVENT_CODES,
-            &[("IncludeAllInstances", "true")],
-            read,
-        )
-        .boxed()
+        let fields =
+            [filter("event.code", &EVENT_CODES), vec![("IncludeAllInstances".into(), "true")]].concat();
+        async move { Ok(self.describe("DescribeInstanceStatus", fields, read).await?) }.boxed()
     }
 }
 

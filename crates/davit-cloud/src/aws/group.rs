@@ -67,11 +67,13 @@ impl Aws {
 
     async fn describe_group(&self, name: &str) -> Result<Option<Described>, QueryError> {
         let fields = [("AutoScalingGroupNames.member.1".into(), name)];
-        let read = |root: Node<'_, '_>| find_group(root, name);
-        self.query(&AUTO_SCALING, "DescribeAutoScalingGroups", &fields, read).await?.map_err(|lack| {
-            let message = format!("AWS's answer about group {name:?} has no {lack}.");
-            QueryError::Other(crate::CloudError { message, needs_fixing: false })
-        })
+        let read = |root: Node<'_, '_>| find_group(root, name).transpose();
+        self.find(&AUTO_SCALING, "DescribeAutoScalingGroups", &fields, read).await?.transpose().map_err(
+            |lack| {
+                let message = format!("AWS's answer about group {name:?} has no {lack}.");
+                QueryError::Other(crate::CloudError { message, needs_fixing: false, is_throttled: false })
+            },
+        )
     }
 
     pub(super) async fn look_at_pool(&self, name: &Name) -> Result<PoolLook, QueryError> {
@@ -90,6 +92,22 @@ impl Aws {
         }
         for (instance, (source, target)) in group.instances.iter_mut().zip(&sources) {
             instance.has_drifted = !target.as_ref().is_some_and(|target| is_same(source, &targets[target]));
+        }
+        for (target, resolved) in &targets {
+            let Source::Template { id, version, .. } = resolved else { continue };
+            let its =
+                group.instances.iter_mut().zip(&sources).filter(|(_, (_, own))| own.as_ref() == Some(target));
+            let mut current: Vec<_> =
+                its.map(|(instance, _)| instance).filter(|it| !it.has_drifted).collect();
+            match self.find_image_drift((id, version), &mut current).await {
+                // Few templates have such an image, so the rest of the rollout does without that permission.
+                Err(error) if error.needs_fixing => {
+                    group.caveat = Some(format!(
+                        "A change to an image that is given as resolve:ssm: is not seen. {error}"
+                    ))
+                }
+                result => result.map_err(QueryError::Other)?,
+            }
         }
         if is_thorough {
             self.add_activity(name, &mut group).await?;
@@ -120,9 +138,9 @@ impl Aws {
         };
         let unknown = || {
             let message = format!("EC2 does not know the group's launch template {id}{name}.");
-            QueryError::Other(crate::CloudError { message, needs_fixing: true })
+            QueryError::Other(crate::CloudError { message, needs_fixing: true, is_throttled: false })
         };
-        self.query(&EC2, "DescribeLaunchTemplates", &[field], read).await?.ok_or_else(unknown)
+        self.find(&EC2, "DescribeLaunchTemplates", &[field], read).await?.ok_or_else(unknown)
     }
 
     async fn add_activity(&self, name: &str, group: &mut Group) -> Result<(), QueryError> {
@@ -132,23 +150,25 @@ impl Aws {
             let is_live = |status: &str| {
                 matches!(status, "Pending" | "InProgress" | "Cancelling" | "RollbackInProgress" | "Baking")
             };
-            latest.into_iter().any(|refresh| is_live(text(refresh, "Status")))
+            latest.first().map(|refresh| is_live(text(*refresh, "Status")))
         };
-        if self.query(&AUTO_SCALING, "DescribeInstanceRefreshes", &fields, is_running).await? {
+        if self.find(&AUTO_SCALING, "DescribeInstanceRefreshes", &fields, is_running).await? == Some(true) {
             group.hazard.get_or_insert("has an instance refresh under way".into());
         }
         let failure = |root: Node<'_, '_>| {
             let latest =
                 *elements(root, &["DescribeScalingActivitiesResult", "Activities", "member"]).first()?;
             let words = text(latest, "StatusMessage").chars().filter(|letter| !letter.is_control());
-            matches!(text(latest, "StatusCode"), "Failed" | "Cancelled")
-                .then(|| words.take(FAILURE_CHARS_MAX).collect())
+            Some(
+                matches!(text(latest, "StatusCode"), "Failed" | "Cancelled")
+                    .then(|| words.take(FAILURE_CHARS_MAX).collect()),
+            )
         };
         if group.instances.iter().filter(|it| it.state != InstanceState::Terminating).count()
             < group.desired as usize
         {
             group.launch_failure =
-                self.query(&AUTO_SCALING, "DescribeScalingActivities", &fields, failure).await?;
+                self.find(&AUTO_SCALING, "DescribeScalingActivities", &fields, failure).await?.flatten();
         }
         Ok(())
     }
@@ -191,11 +211,15 @@ fn describe(group: Node<'_, '_>) -> Described {
         .unwrap_or_else(|| configuration(group));
     let own_template =
         |entry: Node<'_, '_>| template_at(entry, &["LaunchTemplateSpecification"]).unwrap_or(common.clone());
-    let (mut instances, mut sources) = (Vec::new(), Vec::new());
+    let (mut instances, mut sources, mut retained) = (Vec::new(), Vec::new(), Vec::new());
     for instance in elements(group, &["Instances", "member"]) {
         let state = match text(instance, "LifecycleState") {
             "InService" if text(instance, "HealthStatus").eq_ignore_ascii_case("Healthy") => {
                 InstanceState::Serving
+            }
+            "Terminating:Retained" => {
+                retained.push(text(instance, "InstanceId").into());
+                continue;
             }
             state if state.starts_with("Terminat") => InstanceState::Terminating,
             // These no longer count towards the desired capacity, and are someone else's to deal with.
@@ -211,6 +235,7 @@ fn describe(group: Node<'_, '_>) -> Described {
         let is_protected = text(instance, "ProtectedFromScaleIn").eq_ignore_ascii_case("true");
         instances.push(Instance {
             id: text(instance, "InstanceId").into(),
+            zone: text(instance, "AvailabilityZone").into(),
             state,
             has_drifted: false,
             is_protected,
@@ -263,6 +288,13 @@ fn describe(group: Node<'_, '_>) -> Described {
         min: number("MinSize"),
         max: number("MaxSize"),
         instances,
+        zones: elements(group, &["AvailabilityZones", "member"])
+            .iter()
+            .filter_map(Node::text)
+            .map(Into::into)
+            .collect(),
+        retained,
+        caveat: None,
         is_rebalancing_suspended: is_suspended(REBALANCING),
         hazard: hazards.into_iter().find(|(holds, _)| *holds).map(|(_, words)| words.into()),
         launch_failure: None,

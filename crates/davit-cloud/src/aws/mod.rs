@@ -1,12 +1,15 @@
 //! AWS, with credentials, region and endpoints found as its SDKs find them.
 
+mod endpoint;
 mod fleet;
 mod group;
+mod image;
 mod on_demand;
 mod query;
 mod sqs;
 
 use std::{
+    collections::BTreeMap,
     error::Error,
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -19,14 +22,26 @@ use aws_smithy_http_client::{
     tls::{Provider, rustls_provider::CryptoMode},
 };
 use aws_smithy_runtime_api::client::http::{SharedHttpClient, SharedHttpConnector};
+pub use endpoint::public_endpoint;
 pub use on_demand::OnDemand;
 pub use sqs::Sqs;
 
 use crate::CloudError;
 
-/// Parts of the error codes with which AWS rejects credentials.
-const REJECTED_CREDENTIALS: [&str; 5] =
-    ["Token", "Signature", "UnrecognizedClient", "InvalidSecurity", "AuthFailure"];
+/// Parts of the error codes with which AWS rejects credentials. Other codes name the tokens of pages.
+const REJECTED_CREDENTIALS: [&str; 10] = [
+    "ExpiredToken",
+    "InvalidClientTokenId",
+    "InvalidToken",
+    "AuthenticationToken",
+    "TokenRefreshRequired",
+    "RequestExpired",
+    "Signature",
+    "UnrecognizedClient",
+    "InvalidSecurity",
+    "AuthFailure",
+];
+const THROTTLED: [&str; 3] = ["Throttl", "RequestLimitExceeded", "TooManyRequests"];
 
 #[derive(Clone)]
 pub struct AwsOptions {
@@ -42,6 +57,8 @@ pub struct Aws {
     /// For the calls that davit signs itself. Made on first use, as it holds a copy of every CA certificate.
     connector: std::sync::OnceLock<SharedHttpConnector>,
     session: Mutex<Session>,
+    /// By a launch template's id and version, which never changes: whether it names its image through a parameter.
+    has_image_alias: Mutex<BTreeMap<(String, String), bool>>,
 }
 
 struct Session {
@@ -62,9 +79,15 @@ impl Aws {
         if session.config.region().is_none() {
             let message =
                 "No AWS region is set, and no queue's URL names one; pass --aws-region or set AWS_REGION.";
-            return Err(CloudError { message: message.into(), needs_fixing: true });
+            return Err(CloudError { message: message.into(), needs_fixing: true, is_throttled: false });
         }
-        Ok(Self { options, http, connector: std::sync::OnceLock::new(), session: Mutex::new(session) })
+        Ok(Self {
+            options,
+            http,
+            connector: std::sync::OnceLock::new(),
+            session: Mutex::new(session),
+            has_image_alias: Mutex::default(),
+        })
     }
 
     fn session(&self) -> MutexGuard<'_, Session> {
@@ -112,7 +135,7 @@ fn no_credentials(error: &dyn Error) -> CloudError {
         "No AWS credentials could be loaded ({}); give davit's service account an IAM role, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
         root_cause(error)
     );
-    CloudError { message, needs_fixing: true }
+    CloudError { message, needs_fixing: true, is_throttled: false }
 }
 
 fn unanswered(permission: &str, target: &str, error: &dyn Error) -> CloudError {
@@ -120,7 +143,7 @@ fn unanswered(permission: &str, target: &str, error: &dyn Error) -> CloudError {
         "AWS did not answer {permission} ({}); check the network path to {target}.",
         root_cause(error)
     );
-    CloudError { message, needs_fixing: false }
+    CloudError { message, needs_fixing: false, is_throttled: false }
 }
 
 fn rejects_credentials(code: &str) -> bool {
@@ -138,7 +161,11 @@ fn explain(attempt: &str, code: &str, detail: Option<&str>) -> CloudError {
         )
     } else {
         let detail: String = detail.unwrap_or_default().chars().take(200).collect();
-        return CloudError { message: format!("{attempt} failed: {code:?} {detail:?}"), needs_fixing: false };
+        return CloudError {
+            message: format!("{attempt} failed: {code:?} {detail:?}"),
+            needs_fixing: false,
+            is_throttled: THROTTLED.iter().any(|part| code.contains(part)),
+        };
     };
-    CloudError { message: advice, needs_fixing: true }
+    CloudError { message: advice, needs_fixing: true, is_throttled: false }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, Name, Notice, PoolLook, Power};
+use davit_core::model::{Group, Hook, HookLook, Name, Notice, PoolLook, Power};
 use futures::{FutureExt, future::BoxFuture};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::{Aws, AwsOptions};
@@ -38,8 +38,8 @@ impl Fleet for OnDemand {
         self.with(|aws| aws.heartbeat(instance, hook))
     }
 
-    fn hook_timeout<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<SignedDuration>> {
-        self.with(|aws| aws.hook_timeout(hook))
+    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>> {
+        self.with(|aws| aws.describe_hook(hook))
     }
 
     fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {

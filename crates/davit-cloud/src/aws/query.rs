@@ -18,10 +18,13 @@ use aws_smithy_types::{body::SdkBody, byte_stream::ByteStream};
 use aws_types::service_config::ServiceConfigKey;
 use roxmltree::{Document, Node};
 
-use super::{Aws, explain, no_credentials, rejects_credentials, unanswered, with_tls};
+use super::{
+    Aws, endpoint::public_endpoint, explain, no_credentials, rejects_credentials, unanswered, with_tls,
+};
 use crate::CloudError;
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
+const PAGES_MAX: usize = 200;
 const CREDENTIAL_MARGIN: Duration = Duration::from_secs(120);
 
 pub struct Service {
@@ -33,7 +36,7 @@ pub struct Service {
 }
 
 pub enum QueryError {
-    /// Auto Scaling's answer to a well-formed call about something that is not there, with its message.
+    /// The answer to a well-formed call about something that is not there, with its message.
     Invalid(String, CloudError),
     Other(CloudError),
 }
@@ -89,11 +92,37 @@ impl Aws {
             self.reopen().await;
         }
         let error = explain(&permission, &code, Some(&detail));
-        Err(if code == "ValidationError" {
+        Err(if code == "ValidationError" || code.starts_with("InvalidInstanceID.") {
             QueryError::Invalid(detail, error)
         } else {
             QueryError::Other(error)
         })
+    }
+
+    /// Follows the pages until `read` has what it looks for. A page may be short, or empty, and still have a successor.
+    pub(super) async fn find<T>(
+        &self,
+        service: &Service,
+        action: &str,
+        fields: &[(String, &str)],
+        mut read: impl FnMut(Node<'_, '_>) -> Option<T>,
+    ) -> Result<Option<T>, QueryError> {
+        let mut next = String::new();
+        for _ in 0..PAGES_MAX {
+            let token = Some(("NextToken".to_owned(), &*next)).filter(|_| !next.is_empty());
+            let fields: Vec<_> = fields.iter().cloned().chain(token).collect();
+            let page = |root: Node<'_, '_>| {
+                let result =
+                    elements(root, &[&format!("{action}Result")]).first().map(|it| text(*it, "NextToken"));
+                (read(root), result.unwrap_or(text(root, "nextToken")).to_owned())
+            };
+            match self.query(service, action, &fields, page).await? {
+                (None, token) if !token.is_empty() => next = token,
+                (found, _) => return Ok(found),
+            }
+        }
+        let message = format!("AWS's answer to {action} has over {PAGES_MAX} pages.");
+        Err(QueryError::Other(CloudError { message, needs_fixing: false, is_throttled: false }))
     }
 
     fn region(&self) -> String {
@@ -117,7 +146,14 @@ impl Aws {
             .clone()
             .or(for_service)
             .or_else(|| config.endpoint_url().map(str::to_owned));
-        chosen.unwrap_or_else(|| public_endpoint(service.name, &region, config.use_fips() == Some(true)))
+        chosen.unwrap_or_else(|| {
+            public_endpoint(
+                service.name,
+                &region,
+                config.use_fips() == Some(true),
+                config.use_dual_stack() == Some(true),
+            )
+        })
     }
 
     async fn credentials(&self) -> Result<Credentials, CloudError> {
@@ -172,14 +208,6 @@ impl Aws {
         signature.apply_to_request_http1x(&mut request);
         Ok(request.try_into()?)
     }
-}
-
-/// The commercial, GovCloud and China partitions. Any other needs its endpoint given.
-fn public_endpoint(service: &str, region: &str, wants_fips: bool) -> String {
-    // GovCloud's ordinary endpoints are its FIPS ones.
-    let fips = if wants_fips && !region.starts_with("us-gov-") { "-fips" } else { "" };
-    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    format!("https://{service}{fips}.{region}.{domain}")
 }
 
 /// The elements at a path below `node`, in any XML namespace.

@@ -43,7 +43,7 @@ impl Sqs {
              give it a queue of its own with --dry-run-queue-url.",
             self.url
         );
-        Err(CloudError { message, needs_fixing: true })
+        Err(CloudError { message, needs_fixing: true, is_throttled: false })
     }
 
     async fn checked<T, E: Error + ProvideErrorMetadata + 'static>(
@@ -138,7 +138,7 @@ impl Sqs {
         } else {
             return explain(&format!("{permission} on {url}"), code, detail);
         };
-        CloudError { message: advice, needs_fixing: true }
+        CloudError { message: advice, needs_fixing: true, is_throttled: false }
     }
 }
 

@@ -62,12 +62,13 @@ fn maintenance_event(event: &Fields<'_>, now: Timestamp) -> Entry {
 
 pub(super) fn lifecycle(body: &str, now: Timestamp) -> Option<Sighting> {
     let mut notice = notice(Topic::AwsLifecycle, "scale-in", Cause::ScaleIn, now);
-    notice.origin.action = Some("terminate".into());
-    // An instance is terminated only once.
-    notice.identity = Some("terminated".into());
-    body.eq_ignore_ascii_case("Terminated").then_some(Sighting {
-        notice,
-        is_undated: true,
-        is_approvable: false,
-    })
+    match body.to_ascii_lowercase().as_str() {
+        "terminated" | "warmed:terminated" => {
+            // An instance is terminated only once.
+            (notice.origin.action, notice.identity) = (Some("terminate".into()), Some("terminated".into()));
+        }
+        state if state.starts_with("warmed:") => notice.origin.action = Some("stop".into()),
+        _ => return None,
+    }
+    Some(Sighting { notice, is_undated: true, is_approvable: false })
 }

@@ -8,17 +8,18 @@ use davit_core::{
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Entry, notice, printable};
+use super::{Entry, Machine, clean, notice, printable};
 use crate::fields::Fields;
 
-pub(super) fn events(body: &str, own_name: &str, now: Timestamp) -> Result<Vec<Entry>, String> {
+pub(super) fn events(body: &str, machine: &Machine, now: Timestamp) -> Result<Vec<Entry>, String> {
     let events = Fields::parse(body)?.list("Events").ok_or("it has no list of Events")?;
-    Ok(events.into_iter().map(|entry| event(&Fields::of(entry), own_name, now)).collect())
+    Ok(events.into_iter().map(|entry| event(&Fields::of(entry), machine, now)).collect())
 }
 
-fn event(event: &Fields<'_>, own_name: &str, now: Timestamp) -> Entry {
+fn event(event: &Fields<'_>, machine: &Machine, now: Timestamp) -> Entry {
     let machines = event.list("Resources").ok_or("an event has no list of Resources")?;
-    let is_own = |name: &Json<'_>| name.text().is_some_and(|name| name.trim().eq_ignore_ascii_case(own_name));
+    let is_own =
+        |name: &Json<'_>| name.text().is_some_and(|name| name.trim().eq_ignore_ascii_case(&machine.name));
     if !machines.iter().any(is_own) {
         return Ok(None);
     }
@@ -33,6 +34,12 @@ fn event(event: &Fields<'_>, own_name: &str, now: Timestamp) -> Entry {
         _ => ("maintenance", Cause::ScheduledMaintenance, "advise", 900),
     };
     let has_started = event.word("EventStatus") == "started";
+    // It stays listed for a while after the machine has started again, as the agent's own start shows that it has.
+    let action = if machine.past_events.contains(&id) && matches!(action, "reboot" | "redeploy") {
+        "advise"
+    } else {
+        action
+    };
     let stated =
         event.time("NotBefore").filter(|time| !has_started && is_credible_deadline(cause, *time, now));
     let mut notice = notice(Topic::AzureEvents, kind, cause, now);
@@ -44,6 +51,12 @@ fn event(event: &Fields<'_>, own_name: &str, now: Timestamp) -> Entry {
     let is_approvable =
         !has_started && !matches!(action, "preempt" | "advise") && machines.iter().all(is_own);
     Ok(Some(Sighting { notice, is_undated: stated.is_none(), is_approvable }))
+}
+
+pub fn started_events(body: &str) -> Vec<String> {
+    let events = Fields::parse(clean(body)).ok().and_then(|body| body.list("Events")).unwrap_or_default();
+    let started = events.into_iter().map(Fields::of).filter(|event| event.word("EventStatus") == "started");
+    started.filter_map(|event| printable(event.text("EventId"))).collect()
 }
 
 /// The body that starts an event early, when posted to the address that listed it.

@@ -2,43 +2,54 @@
 
 use davit_core::{
     model::{Cause, Sighting, Topic},
-    time::{after, seconds},
+    time::{after, duration, seconds},
 };
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Entry, notice, printable};
+use super::{Entry, Machine, notice, printable};
 use crate::{fields::Fields, notice::excerpt};
 
 /// From the signal to shut down until the power goes, at best.
 const SHUTDOWN: SignedDuration = seconds(30);
+/// The least warning of a stop for maintenance, and that of a machine with GPUs or TPUs.
+const STOP_WARNING: SignedDuration = seconds(300);
+const ACCELERATOR_STOP_WARNING: SignedDuration = seconds(3600);
+const ACCELERATOR_SERIES: [&str; 7] = ["a2", "a3", "a4", "g2", "g4", "ct", "tpu"];
 
-pub(super) fn preemption(body: &str, now: Timestamp) -> Entry {
+pub const MACHINE_TYPE_PATH: &str = "/computeMetadata/v1/instance/machine-type";
+pub const ON_HOST_MAINTENANCE_PATH: &str = "/computeMetadata/v1/instance/scheduling/on-host-maintenance";
+
+pub(super) fn preemption(body: &str, machine: &Machine, now: Timestamp) -> Entry {
     match body.to_ascii_uppercase().as_str() {
         "FALSE" => Ok(None),
         "TRUE" => {
             let mut notice = notice(Topic::GcePreemption, "spot", Cause::SpotInterruption, now);
-            notice.deadline = Some(after(now, SHUTDOWN));
+            notice.deadline = Some(after(after(now, machine.preemption_notice), SHUTDOWN));
             Ok(Some(Sighting { notice, is_undated: true, ..Sighting::default() }))
         }
         _ => Err(format!("{} is neither TRUE nor FALSE", excerpt(body))),
     }
 }
 
-pub(super) fn maintenance(body: &str, now: Timestamp) -> Entry {
+pub(super) fn maintenance(body: &str, machine: &Machine, now: Timestamp) -> Entry {
     match body.to_ascii_uppercase().as_str() {
         "NONE" | "MIGRATE_ON_HOST_MAINTENANCE" => Ok(None),
-        // The warning depends on the machine type and is not given, so the drain starts now and has no deadline.
+        // The warning is not given, and depends on the machine type.
         event @ "TERMINATE_ON_HOST_MAINTENANCE" => {
             let mut notice = notice(Topic::GceMaintenance, "maintenance", Cause::ScheduledMaintenance, now);
             (notice.origin.action, notice.origin.description) = (Some("stop".into()), Some(event.into()));
+            let kind = machine.machine_type.rsplit('/').next().unwrap_or_default();
+            let has_accelerator = ACCELERATOR_SERIES.iter().any(|series| kind.starts_with(series));
+            notice.deadline =
+                Some(after(now, if has_accelerator { ACCELERATOR_STOP_WARNING } else { STOP_WARNING }));
             Ok(Some(Sighting { notice, is_undated: true, ..Sighting::default() }))
         }
         _ => Err(format!("{} is no known maintenance event", excerpt(body))),
     }
 }
 
-/// Only advice: it may turn out to be a live migration.
-pub(super) fn upcoming(body: &str, now: Timestamp) -> Entry {
+/// Only advice, as it may turn out to be a live migration, unless the machine never migrates.
+pub(super) fn upcoming(body: &str, machine: &Machine, now: Timestamp) -> Entry {
     if body.is_empty() || body.trim_matches('"').eq_ignore_ascii_case("NONE") {
         return Ok(None);
     }
@@ -51,7 +62,26 @@ pub(super) fn upcoming(body: &str, now: Timestamp) -> Entry {
         time(["window_start_time", "windowStartTime"]).ok_or("it has no readable window_start_time")?;
     let mut notice = notice(Topic::GceUpcoming, "maintenance", Cause::ScheduledMaintenance, now);
     (notice.deadline, notice.window_end) = (Some(start), time(["window_end_time", "windowEndTime"]));
-    notice.identity = Some(format!("upcoming {}", start.as_second()));
-    (notice.origin.action, notice.origin.description) = (Some("advise".into()), printable(body.text("type")));
+    let stops = machine.on_host_maintenance.trim().eq_ignore_ascii_case("TERMINATE");
+    let (occasion, action) = if stops { ("stop", "stop") } else { ("upcoming", "advise") };
+    notice.identity = Some(format!("{occasion} {}", start.as_second()));
+    (notice.origin.action, notice.origin.description) = (Some(action.into()), printable(body.text("type")));
     Ok(Some(Sighting { notice, ..Sighting::default() }))
+}
+
+/// A graceful shutdown holds a machine that someone has stopped or deleted, for as long as it was set to.
+pub(super) fn shutdown(body: &str, now: Timestamp) -> Entry {
+    let body = Fields::parse(body)?;
+    let length =
+        body.get("maxDuration").and_then(|it| duration(&it.text().unwrap_or(it.source().into())).ok());
+    let deadline = match body.word("stopState").as_str() {
+        "" | "none" | "unspecified" => return Ok(None),
+        "pending_stop" => after(body.time("requestTimestamp").unwrap_or(now), length.unwrap_or(SHUTDOWN)),
+        "stopping" => after(now, SHUTDOWN),
+        other => return Err(format!("{} is no known stopState", excerpt(other))),
+    };
+    let mut notice = notice(Topic::GceShutdown, "scale-in", Cause::ScaleIn, now);
+    let action = if body.word("targetState") == "deleted" { "terminate" } else { "stop" };
+    (notice.deadline, notice.origin.action) = (Some(deadline), Some(action.into()));
+    Ok(Some(Sighting { notice, is_undated: true, ..Sighting::default() }))
 }

@@ -5,14 +5,29 @@ mod azure;
 mod gce;
 pub mod identity;
 
-pub use azure::approval;
+pub use azure::{approval, started_events};
 use davit_core::model::{Cause, Findings, Intent, Notice, NoticeOrigin, Provider, Sighting, Topic};
-use jiff::Timestamp;
+pub use gce::{MACHINE_TYPE_PATH, ON_HOST_MAINTENANCE_PATH};
+use jiff::{SignedDuration, Timestamp};
 
 /// The most that a record holds of an id or a description.
 const TEXT_CHARS_MAX: usize = 256;
 /// Each may become a record. A machine has a few events at most.
 const SIGHTINGS_MAX: usize = 32;
+
+/// What the answers do not say of the machine that they are about.
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    /// Its name on Azure, where events go to its neighbours too.
+    pub name: String,
+    /// The Azure events that had started before the agent did.
+    pub past_events: Vec<String>,
+    /// GCE's answers at [`MACHINE_TYPE_PATH`] and [`ON_HOST_MAINTENANCE_PATH`].
+    pub machine_type: String,
+    pub on_host_maintenance: String,
+    /// GCE's `preemptionNoticeDuration`, which its metadata does not show.
+    pub preemption_notice: SignedDuration,
+}
 
 pub fn path(topic: Topic) -> &'static str {
     match topic {
@@ -23,6 +38,7 @@ pub fn path(topic: Topic) -> &'static str {
         Topic::GcePreemption => "/computeMetadata/v1/instance/preempted",
         Topic::GceMaintenance => "/computeMetadata/v1/instance/maintenance-event",
         Topic::GceUpcoming => "/computeMetadata/v1/instance/upcoming-maintenance?alt=json",
+        Topic::GceShutdown => "/computeMetadata/v1/instance/shutdown-details/?recursive=true&alt=json",
         Topic::AzureEvents => "/metadata/scheduledevents?api-version=2020-07-01",
     }
 }
@@ -36,8 +52,8 @@ pub fn header(provider: Provider) -> Option<(&'static str, &'static str)> {
     }
 }
 
-/// `body` is `None` for a 404. `own_name` is the machine's name on Azure, where events go to its neighbours too.
-pub fn read(topic: Topic, body: Option<&str>, own_name: &str, now: Timestamp) -> Findings {
+/// `body` is `None` for a 404.
+pub fn read(topic: Topic, body: Option<&str>, machine: &Machine, now: Timestamp) -> Findings {
     let Some(body) = body else {
         let always_exists =
             matches!(topic, Topic::GcePreemption | Topic::GceMaintenance | Topic::AzureEvents);
@@ -53,10 +69,11 @@ pub fn read(topic: Topic, body: Option<&str>, own_name: &str, now: Timestamp) ->
         Topic::AwsRebalance => one(aws::rebalance(body, now).map(Some)),
         Topic::AwsMaintenance => aws::maintenance(body, now),
         Topic::AwsLifecycle => one(Ok(aws::lifecycle(body, now))),
-        Topic::GcePreemption => one(gce::preemption(body, now)),
-        Topic::GceMaintenance => one(gce::maintenance(body, now)),
-        Topic::GceUpcoming => one(gce::upcoming(body, now)),
-        Topic::AzureEvents => azure::events(body, own_name, now),
+        Topic::GcePreemption => one(gce::preemption(body, machine, now)),
+        Topic::GceMaintenance => one(gce::maintenance(body, machine, now)),
+        Topic::GceUpcoming => one(gce::upcoming(body, machine, now)),
+        Topic::GceShutdown => one(gce::shutdown(body, now)),
+        Topic::AzureEvents => azure::events(body, machine, now),
     };
     let mut findings = Findings::default();
     // One bad entry hides no other.

@@ -8,7 +8,7 @@ mod service;
 use std::{sync::Arc, time::Duration};
 
 use davit_api::request::{self, Request};
-use davit_cloud::metadata::identity;
+use davit_cloud::metadata::{Machine, identity};
 use davit_core::{
     model::{Cause, Key, Name, Node, Provider, Record, Topic},
     notification::MachineIdentity,
@@ -33,6 +33,8 @@ pub struct AgentConfig {
     pub transport: Arc<dyn Transport>,
     /// For each call to the metadata service.
     pub tries: u32,
+    /// How much earlier than its shutdown a GCE machine hears of its preemption.
+    pub preemption_notice: jiff::SignedDuration,
     pub interests: Interests,
     /// Drain the node while no controller holds the Lease.
     pub drains: bool,
@@ -61,7 +63,7 @@ impl Interests {
         match topic {
             Topic::AwsSpot | Topic::GcePreemption => self.spot,
             Topic::AwsRebalance => self.rebalance,
-            Topic::AwsLifecycle => self.scale_in,
+            Topic::AwsLifecycle | Topic::GceShutdown => self.scale_in,
             Topic::AwsMaintenance | Topic::GceMaintenance | Topic::GceUpcoming => self.maintenance,
             Topic::AzureEvents => self.spot || self.scale_in || self.maintenance,
         }
@@ -144,11 +146,16 @@ impl Agent {
 
     async fn poll(&self, env: &Environment, board: &Board) {
         let (service, interests) = (&self.service, self.config.interests);
-        let own_name = self.own_name(env).await;
+        let machine = Machine {
+            name: self.own_name(env).await,
+            preemption_notice: self.config.preemption_notice,
+            ..Machine::default()
+        };
         env.telemetry.health.resolve(STARTING);
         let is_polled = |topic: &Topic| topic.provider() == service.provider && interests.needs(*topic);
         let topics = Topic::ALL.into_iter().filter(is_polled);
-        join_all(topics.map(|topic| Poller { env, service, interests, board, topic }.run(&own_name))).await;
+        join_all(topics.map(|topic| Poller { env, service, interests, board, topic }.run(machine.clone())))
+            .await;
         pending().await
     }
 

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use davit_cloud::metadata;
+use davit_cloud::metadata::{self, Machine};
 use davit_core::{
     model::{Findings, Topic},
     time::whole_millis,
 };
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::{
@@ -44,7 +44,8 @@ struct Answer {
 }
 
 impl Poller<'_> {
-    pub async fn run(self, own_name: &str) {
+    pub async fn run(self, mut machine: Machine) {
+        self.learn_type(&mut machine).await;
         let (telemetry, topic, path) = (&self.env.telemetry, self.topic.as_str(), metadata::path(self.topic));
         let (mut last, mut failures) = (None::<Answer>, 0);
         loop {
@@ -53,8 +54,11 @@ impl Poller<'_> {
             let limit = TIMEOUT * if is_switching_on { 1 << failures.min(FIRST_ANSWER_DOUBLINGS) } else { 1 };
             let error = match self.service.get(path, limit).await {
                 Ok(body) => {
+                    if is_switching_on {
+                        machine.past_events = metadata::started_events(body.as_deref().unwrap_or_default());
+                    }
                     let known = last.take().filter(|answer| answer.body == body);
-                    let answer = last.insert(known.unwrap_or_else(|| self.read(body, own_name)));
+                    let answer = last.insert(known.unwrap_or_else(|| self.read(body, &machine)));
                     answer.repeats = answer.repeats.saturating_add(1);
                     let is_complete = answer.findings.is_complete && answer.repeats >= ANSWERS_TO_VANISH;
                     self.post(Findings { is_complete, ..answer.findings.clone() });
@@ -82,9 +86,24 @@ impl Poller<'_> {
         }
     }
 
-    fn read(&self, body: Option<String>, own_name: &str) -> Answer {
+    /// Without an answer, the machine is taken to get the shortest warning.
+    async fn learn_type(&self, machine: &mut Machine) {
+        let (field, path) = match self.topic {
+            Topic::GceMaintenance => (&mut machine.machine_type, metadata::MACHINE_TYPE_PATH),
+            Topic::GceUpcoming => (&mut machine.on_host_maintenance, metadata::ON_HOST_MAINTENANCE_PATH),
+            _ => return,
+        };
+        for _ in 0..FAILURES_TO_COMPLAIN {
+            match self.service.get(path, TIMEOUT).await {
+                Ok(answer) => return *field = answer.unwrap_or_default(),
+                Err(_) => sleep(INTERVAL).await,
+            }
+        }
+    }
+
+    fn read(&self, body: Option<String>, machine: &Machine) -> Answer {
         let mut findings =
-            metadata::read(self.topic, body.as_deref(), own_name, whole_millis(self.env.clock.now()));
+            metadata::read(self.topic, body.as_deref(), machine, whole_millis(self.env.clock.now()));
         findings.sightings.retain(|sighting| self.interests.includes(sighting.notice.cause));
         Answer { body, findings, repeats: 0 }
     }

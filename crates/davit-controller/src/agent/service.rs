@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use davit_cloud::metadata;
-use davit_core::model::Provider;
+use davit_core::model::{Provider, Topic};
 use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use tokio::{
@@ -65,7 +65,14 @@ impl Service {
             Provider::Aws => self.get_with_token(path, limit).await?,
             _ => self.send(Method::GET, path, None, String::new(), limit).await?,
         };
-        if response.status() == StatusCode::NOT_FOUND { Ok(None) } else { success(response).map(Some) }
+        match response.status() {
+            StatusCode::NOT_FOUND => Ok(None),
+            // This is how GCE says that nothing is planned. Without its usual body, it calls nothing off.
+            StatusCode::SERVICE_UNAVAILABLE if path == metadata::path(Topic::GceUpcoming) => {
+                Ok(Some(response.into_body()).filter(|body| body.contains("\"error\"")))
+            }
+            _ => success(response).map(Some),
+        }
     }
 
     async fn get_with_token(&self, path: &str, limit: Duration) -> Result<Response<String>, String> {

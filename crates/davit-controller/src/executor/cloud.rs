@@ -70,7 +70,11 @@ impl Service {
         let (mut replies, error) = match result {
             Ok(replies) => (
                 replies.into_iter(),
-                CloudError { message: "AWS gave no result for it.".into(), needs_fixing: false },
+                CloudError {
+                    message: "AWS gave no result for it.".into(),
+                    needs_fixing: false,
+                    is_throttled: false,
+                },
             ),
             Err(error) => (Vec::new().into_iter(), error),
         };
@@ -90,6 +94,8 @@ impl Service {
                 remedy: Some(error.message.clone()),
                 ..Outcome::Refused(Refusal::Forbidden, error.message).into()
             }
+        } else if error.is_throttled {
+            Outcome::Refused(Refusal::Throttled, error.message).into()
         } else {
             Outcome::Unknown(error.message).into()
         }
@@ -100,7 +106,11 @@ type Entry = Result<Reply, CloudError>;
 
 fn fleet(env: &Environment) -> Result<&dyn Fleet, CloudError> {
     let message = "Only `davit run` can call AWS.";
-    env.fleet.as_deref().ok_or_else(|| CloudError { message: message.into(), needs_fixing: true })
+    env.fleet.as_deref().ok_or_else(|| CloudError {
+        message: message.into(),
+        needs_fixing: true,
+        is_throttled: false,
+    })
 }
 
 fn learned(env: &Environment, fact: Fact) -> Reply {
@@ -109,7 +119,7 @@ fn learned(env: &Environment, fact: Fact) -> Reply {
 
 /// EC2 is eventually consistent, so an instance that it does not know is no answer either way.
 fn unknown_instance() -> CloudError {
-    CloudError { message: "EC2 does not know the instance.".into(), needs_fixing: false }
+    CloudError { message: "EC2 does not know the instance.".into(), needs_fixing: false, is_throttled: false }
 }
 
 async fn delete_messages(env: &Environment, actions: &[&Action]) -> Result<Vec<Entry>, CloudError> {
@@ -146,7 +156,7 @@ async fn read_power(env: &Environment, actions: &[&Action]) -> Result<Vec<Entry>
     let (instances, asked_at): (Vec<_>, _) = (instances.collect(), env.clock.now());
     let found = match fleet(env)?.power(&instances).await {
         // The rest of node health needs no cloud, so this must not make davit unready.
-        Err(CloudError { message, needs_fixing: true }) => {
+        Err(CloudError { message, needs_fixing: true, .. }) => {
             let advice = format!("{message} Until then, no look-up can prove that a machine is off.");
             env.telemetry.health.advise(HealthStep::ReadPower.as_str(), &advice);
             return Ok(instances
@@ -196,7 +206,7 @@ async fn read_pools(env: &Environment, actions: &[&Action]) -> Vec<Entry> {
                     ..Outcome::Applied.into()
                 })
             }
-            Err(CloudError { message, needs_fixing: true }) => {
+            Err(CloudError { message, needs_fixing: true, .. }) => {
                 Ok(Outcome::Refused(Refusal::Denied, message).into())
             }
             Err(error) => Err(error),
@@ -209,7 +219,7 @@ async fn read_pools(env: &Environment, actions: &[&Action]) -> Vec<Entry> {
 async fn replace(env: &Environment, instance: &str) -> Entry {
     match fleet(env)?.replace(instance).await {
         Ok(Ok(())) => Ok(Outcome::Applied.into()),
-        Ok(Err(message)) | Err(CloudError { message, needs_fixing: true }) => {
+        Ok(Err(message)) | Err(CloudError { message, needs_fixing: true, .. }) => {
             Ok(Outcome::Refused(Refusal::Denied, message).into())
         }
         Err(error) => Err(error),
@@ -225,7 +235,7 @@ async fn call_group(env: &Environment, requester: &Name, name: &str, call: &Grou
             Ok(learned(env, Fact::Group { requester: requester.clone(), look: look.into() }))
         }
         (Ok(Ok(_)), _) => Ok(Outcome::Applied.into()),
-        (Ok(Err(message)) | Err(CloudError { message, needs_fixing: true }), _) => {
+        (Ok(Err(message)) | Err(CloudError { message, needs_fixing: true, .. }), _) => {
             Ok(Outcome::Refused(Refusal::Denied, message).into())
         }
         (Err(error), _) => Err(error),
@@ -250,13 +260,13 @@ async fn call_hook(env: &Environment, call: HookCall, instance: &str, hook: &Hoo
             )
         }
         HookCall::Describe => {
-            let reply = |timeout| match timeout {
-                Some(timeout) => learned(env, Fact::HookTimeout { hook: hook.clone(), timeout }),
+            let reply = |look| match look {
+                Some(look) => learned(env, Fact::Hook { hook: hook.clone(), look }),
                 None => Outcome::Refused(Refusal::Denied, "the group has no such hook".into()).into(),
             };
             (
-                fleet.hook_timeout(hook).await.map(reply),
-                "heartbeats go every 20 s, and a hook's time-out cannot be a deadline",
+                fleet.describe_hook(hook).await.map(reply),
+                "heartbeats go every 20 s, a hook's time-out cannot be a deadline, and another tool's hook may be completed",
             )
         }
     };

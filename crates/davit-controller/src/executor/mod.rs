@@ -8,7 +8,9 @@ mod perform;
 mod remediate;
 mod retry;
 mod rollout;
+mod throttle;
 mod window;
+mod write;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -30,6 +32,7 @@ use pace::Pace;
 use perform::Reply;
 pub use perform::perform;
 use retry::Retry;
+use throttle::Throttle;
 use tokio::{sync::watch, time::Instant};
 use window::Window;
 
@@ -85,6 +88,7 @@ pub struct Executor<'a> {
     unanswered: Vec<Completion>,
     window: Window,
     pace: Pace,
+    throttle: Throttle,
     announcer: Announcer,
     rng: fastrand::Rng,
 }
@@ -110,6 +114,7 @@ impl<'a> Executor<'a> {
             unanswered: Vec::new(),
             window: Window::new(is_agent),
             pace: Pace::new(settings.resize.as_ref(), Instant::now()),
+            throttle: Throttle::default(),
             announcer: Announcer::default(),
             rng: fastrand::Rng::with_seed(env.seed),
         }
@@ -209,19 +214,29 @@ impl<'a> Executor<'a> {
                 self.calls.push(while_leading(self.tenure.clone(), call));
             }
         }
-        for (service, jobs) in for_cloud {
-            let in_flight = self.cloud_calls.entry(service).or_default();
-            for batch in jobs.chunks(service.batch_size()) {
-                let due = batch[0].retry.not_before + BATCH_WAIT;
-                if batch.len() < service.batch_size() && due > now {
-                    wake(due);
-                } else if *in_flight < CLOUD_CALLS_MAX
-                    && !batch[0].locks.iter().any(|lock| self.held.contains(lock))
-                {
-                    *in_flight += 1;
-                    let sent = batch.iter().map(|job| job.send(&mut self.held)).collect();
-                    self.calls.push(while_leading(self.tenure.clone(), service.call(self.env, sent)));
-                }
+        let batches = for_cloud
+            .iter()
+            .flat_map(|(service, jobs)| jobs.chunks(service.batch_size()).map(|batch| (*service, batch)));
+        let mut batches: Vec<_> = batches.collect();
+        // When calls are scarce, those that a drain waits for go first, and then whichever has waited the longest.
+        batches.sort_by_key(|(service, batch)| (*service != Service::Tags, batch[0].retry.not_before));
+        for (service, batch) in batches {
+            let (in_flight, due) =
+                (self.cloud_calls.entry(service).or_default(), batch[0].retry.not_before + BATCH_WAIT);
+            if batch.len() < service.batch_size() && due > now {
+                wake(due);
+            } else if *in_flight >= CLOUD_CALLS_MAX
+                || batch[0].locks.iter().any(|lock| self.held.contains(lock))
+            {
+                continue;
+            } else if service != Service::Queue
+                && let Err(time) = self.throttle.take(now)
+            {
+                wake(time);
+            } else {
+                *in_flight += 1;
+                let sent = batch.iter().map(|job| job.send(&mut self.held)).collect();
+                self.calls.push(while_leading(self.tenure.clone(), service.call(self.env, sent)));
             }
         }
         wake_at.into_iter().chain(self.window.eases_at(now)).min()
@@ -256,6 +271,11 @@ impl<'a> Executor<'a> {
         let Some(ended) = self.calls.next().await else { return std::future::pending().await };
         if let Some(service) = ended.first().and_then(|(sent, _)| Service::of(sent.action.key().step)) {
             *self.cloud_calls.entry(service).or_default() -= 1;
+            if service != Service::Queue {
+                self.throttle.ended(
+                    ended.iter().any(|(_, reply)| reply.outcome.refusal() == Some(Refusal::Throttled)),
+                );
+            }
         }
         ended.into_iter().map(|(sent, reply)| self.complete(sent, reply)).collect()
     }

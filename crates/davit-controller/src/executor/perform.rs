@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use kube::Client;
 use tokio::time::Instant;
 
-use super::owner;
+use super::{owner, write::Write};
 use crate::call::{self, Failure};
 
 pub struct Reply {
@@ -56,6 +56,9 @@ pub(super) async fn perform_as(
     };
     if let Action::Rollout(action) = action {
         return super::rollout::perform(client, action, request, timeout).await;
+    }
+    if let Action::Disown { kind, object } = action {
+        return Write { client, request, timeout }.disown(*kind, object).await;
     }
     let request = if is_agent { request.by_agent() } else { request };
     let began = Instant::now();
@@ -168,6 +171,7 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         | Action::ReplaceMachine { .. }
         | Action::Health(HealthAction::ReadPower { .. } | HealthAction::Remediate { .. })
         | Action::Rollout(_)
+        | Action::Disown { .. }
         | Action::Resize(ResizeAction::ReadOwner { .. } | ResizeAction::ReadAdmission { .. })
         | Action::Announce(_) => return Ok(Vec::new()),
     };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use davit_core::{
-    action::Action,
+    action::{Action, RolloutStep, Step},
     history::{Outcome, Refusal},
 };
 use jiff::Timestamp;
@@ -59,6 +59,12 @@ impl Retry {
             // A write that worked and is wanted again is being undone, perhaps by a mutating webhook.
             Outcome::Applied | Outcome::Refused(Refusal::Denied, _) => pause(self.tries, 30),
             Outcome::Refused(Refusal::Outdated, _) if self.tries <= FREE_CONFLICTS => Duration::ZERO,
+            // No fresh read frees a name that is taken.
+            Outcome::Refused(Refusal::Outdated, _)
+                if action.key().step == Step::Rollout(RolloutStep::CreateSet) =>
+            {
+                pause(self.tries, 30)
+            }
             Outcome::Refused(Refusal::Outdated, _) => pause(self.tries - FREE_CONFLICTS, 1),
             Outcome::Refused(Refusal::Throttled, _) => pause(self.tries, 2).max(reply.retry_after),
             // A budget's Retry-After is 10 s whatever the cause, and the view knows better.

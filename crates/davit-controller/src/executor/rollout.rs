@@ -2,21 +2,16 @@
 
 use std::time::Duration;
 
-use davit_api::{
-    request::{self, Request},
-    wire::Kind,
-};
+use davit_api::request::{self, Request};
 use davit_core::{
     action::{Patched, RolloutAction, TemplateRef},
     history::{Outcome, Refusal},
     model::{Machine, MachineDeployment, MachineSet, Meta, Node, NodeRollout, Record},
-    view::{Observation, Observed, Update},
 };
 use kube::Client;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::perform::{Reply, read};
+use super::{perform::Reply, write::Write};
 use crate::call::{self, Failure};
 
 pub(super) async fn perform(
@@ -47,34 +42,6 @@ pub(super) async fn perform(
         RolloutAction::DeleteSet { set } => write.to::<MachineSet>(set).await,
         RolloutAction::Group { .. } => {
             Outcome::Refused(Refusal::Denied, "not a call to Kubernetes".into()).into()
-        }
-    }
-}
-
-struct Write<'a> {
-    client: &'a Client,
-    request: Request,
-    timeout: Duration,
-}
-
-impl Write<'_> {
-    async fn to<T: Kind + Observed>(self, object: &Meta) -> Reply {
-        let (began, is_delete) = (Instant::now(), self.request.method == http::Method::DELETE);
-        let result = call::send(self.client, self.request, self.timeout).await;
-        let took = began.elapsed();
-        let seen =
-            |update: Option<Update<T>>| update.map(T::observed).into_iter().collect::<Vec<Observation>>();
-        match result.and_then(|body| if is_delete { Ok(None) } else { call::decode(&body).map(Some) }) {
-            Ok(written) => {
-                let update = written.map_or_else(|| Update::Missing(object.clone()), Update::Fetched);
-                Reply { observations: seen(Some(update)), ..Outcome::Applied.into() }
-            }
-            // The rollout's status tells of a missing permission, and davit stays ready for its other work.
-            Err(Failure { outcome, retry_after, .. }) => {
-                let is_outdated = outcome.refusal() == Some(Refusal::Outdated);
-                let update = if is_outdated { read(self.client, object, self.timeout).await } else { None };
-                Reply { observations: seen(update), retry_after, took, ..outcome.into() }
-            }
         }
     }
 }

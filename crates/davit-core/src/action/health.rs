@@ -61,6 +61,8 @@ pub struct HealthChange {
     pub note: Option<HealthNote>,
     /// The word that the machine was off has been used, and must not serve again.
     pub clears_powered_off: bool,
+    /// Who had the taints before davit, if that is to be noted.
+    pub owners: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -141,7 +141,14 @@ pub enum Action {
         object: Meta,
         value: Option<u32>,
         note: Option<SurgeNote>,
+        /// Who had the field before davit, if that is to be noted.
+        owners: Option<Name>,
         deadline: Option<Timestamp>,
+    },
+    /// Gives the ownership of what davit has written back to those who had it. It changes no value of theirs.
+    Disown {
+        kind: Borrowed,
+        object: Meta,
     },
     /// Has the machine's Auto Scaling group terminate it and launch another.
     ReplaceMachine {
@@ -157,6 +164,28 @@ pub enum Action {
 pub enum Scaled {
     Deployment,
     Autoscaler,
+}
+
+/// What davit writes to for a while, though it is another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Borrowed {
+    Taints,
+    Replicas,
+    MinReplicas,
+    MachineSet,
+    MachineDeployment,
+}
+
+impl fmt::Display for Borrowed {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Taints => out.write_str("the taints of node"),
+            Self::Replicas => Scaled::Deployment.fmt(out),
+            Self::MinReplicas => Scaled::Autoscaler.fmt(out),
+            Self::MachineSet => out.write_str("the fields of MachineSet"),
+            Self::MachineDeployment => out.write_str("the fields of MachineDeployment"),
+        }
+    }
 }
 
 impl fmt::Display for Scaled {
@@ -205,8 +234,9 @@ pub struct NodeChange {
     /// The full list, since the API replaces it whole.
     pub taints: Option<Vec<Taint>>,
     pub cordoned: Option<bool>,
-    /// `None` removes the label.
+    /// `None` removes the label, or the annotation.
     pub labels: BTreeMap<String, Option<String>>,
+    pub annotations: BTreeMap<String, Option<String>>,
     /// Always written; `None` removes the note.
     pub note: Option<FenceNote>,
 }
@@ -252,6 +282,7 @@ pub enum Step {
     WriteLedger,
     SetPolicyStatus,
     Scale,
+    Disown,
     ReplaceMachine,
     Health(HealthStep),
     Rollout(RolloutStep),
@@ -286,6 +317,7 @@ impl Step {
             Self::WriteLedger => "write_ledger",
             Self::SetPolicyStatus => "set_policy_status",
             Self::Scale => "scale",
+            Self::Disown => "give_back_fields",
             Self::ReplaceMachine => "replace_machine",
             Self::Health(step) => step.as_str(),
             Self::Rollout(step) => step.as_str(),
@@ -313,6 +345,7 @@ impl Action {
             Self::WriteLedger { ledger, .. } => (Step::WriteLedger, &ledger.key.name),
             Self::SetPolicyStatus { policy, .. } => (Step::SetPolicyStatus, &policy.uid),
             Self::Scale { requester, .. } => (Step::Scale, requester),
+            Self::Disown { object, .. } => (Step::Disown, &object.uid),
             Self::ReplaceMachine { node, .. } => (Step::ReplaceMachine, &node.uid),
             Self::Health(action) => (Step::Health(action.target().0), &action.target().1.uid),
             Self::Rollout(action) => (Step::Rollout(action.target().0), action.target().1),
@@ -339,7 +372,12 @@ impl Action {
     pub fn is_for_management(&self) -> bool {
         use Patched::{Deployment, DeploymentStatus, Machine, Set};
         use RolloutStep::{CreateSet, DeleteSet, Patch};
-        let Self::Rollout(action) = self else { return false };
+        let Self::Rollout(action) = self else {
+            return matches!(
+                self,
+                Self::Disown { kind: Borrowed::MachineSet | Borrowed::MachineDeployment, .. }
+            );
+        };
         matches!(
             action.target().0,
             CreateSet | DeleteSet | Patch(Deployment | DeploymentStatus | Set | Machine)

@@ -58,7 +58,7 @@ impl Action {
                 Lane::Drain(deadline.unwrap_or(Timestamp::MAX))
             }
             Self::Health(action) => action.lane(),
-            Self::Rollout(_) | Self::ReadPool { .. } => Lane::Drain(Timestamp::MAX),
+            Self::Rollout(_) | Self::Disown { .. } | Self::ReadPool { .. } => Lane::Drain(Timestamp::MAX),
             Self::Resize(action) => action.lane(),
             _ => Lane::Report,
         }

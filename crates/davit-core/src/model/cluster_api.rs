@@ -40,10 +40,18 @@ pub struct Machine {
     pub drain_timeout: Option<SignedDuration>,
     pub is_deleting: bool,
     pub deleted_at: Option<Timestamp>,
-    pub is_ready: bool,
+    /// `None` while that is unknown, here and below.
+    pub is_ready: Option<bool>,
     pub is_available: bool,
     pub is_up_to_date: Option<bool>,
+    /// What its conditions say, if it is not ready or not up to date.
+    pub why_unready: Name,
+    pub why_outdated: Name,
+    /// A MachineHealthCheck has failed it.
+    pub is_unhealthy: bool,
     pub awaits_remediation: bool,
+    /// It says how long to wait for volumes to detach, or not to.
+    pub limits_volume_wait: bool,
     pub is_hooked: bool,
     /// Another pre-drain hook, whose owner must get its turn before any pod goes.
     pub has_other_hook: bool,
@@ -118,6 +126,8 @@ impl Document {
 pub struct MachineDeployment {
     pub meta: Meta,
     pub body: Document,
+    /// davit is among its field managers.
+    pub has_davits_fields: bool,
 }
 
 impl MachineDeployment {
@@ -141,6 +151,8 @@ impl MachineDeployment {
 pub struct MachineSet {
     pub meta: Meta,
     pub body: Document,
+    /// davit is among its field managers.
+    pub has_davits_fields: bool,
 }
 
 impl MachineSet {

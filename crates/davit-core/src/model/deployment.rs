@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, Name, PerResource};
+use super::{Meta, Name, Ownership, PerResource};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Deployment {
@@ -42,6 +42,16 @@ pub struct Scale {
     pub note: Option<SurgeNote>,
     /// The last note that the object had, which tells a reset that removed it from a fresh start.
     pub lost_note: Option<SurgeNote>,
+    /// It has a note, whether or not that can be read.
+    pub is_raised: bool,
+    pub ownership: Ownership,
+}
+
+impl Scale {
+    /// Its value is restored, and its ownership is not.
+    pub(crate) fn is_owed_back(&self) -> bool {
+        self.note.is_none() && !self.is_raised && self.ownership.is_borrowed()
+    }
 }
 
 /// What davit notes on an object in the write that surges it. This is a stored format: only add to it.

@@ -1,5 +1,7 @@
 //! An Auto Scaling group, as one look at it showed it.
 
+use jiff::SignedDuration;
+
 use super::Name;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -8,6 +10,11 @@ pub struct Group {
     pub min: u32,
     pub max: u32,
     pub instances: Vec<Instance>,
+    pub zones: Vec<Name>,
+    /// Those in `Terminating:Retained`. They take no room, and stay until someone terminates them.
+    pub retained: Vec<Name>,
+    /// What davit could not find out about it, in a sentence.
+    pub caveat: Option<String>,
     pub is_rebalancing_suspended: bool,
     /// Why it cannot be rolled, in words that follow its name.
     pub hazard: Option<String>,
@@ -18,6 +25,7 @@ pub struct Group {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Instance {
     pub id: Name,
+    pub zone: Name,
     pub state: InstanceState,
     /// It is not what the group would launch now.
     pub has_drifted: bool,
@@ -32,6 +40,15 @@ pub enum InstanceState {
     /// It counts towards the group's size, but is pending or unhealthy.
     Idle,
     Terminating,
+}
+
+/// A lifecycle hook, as its group describes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HookLook {
+    /// How long it holds a machine after each heartbeat.
+    pub timeout: SignedDuration,
+    /// The group has other hooks for the same transition.
+    pub has_siblings: bool,
 }
 
 /// The Auto Scaling group that an instance is or was in, for telling whether a lost machine is still owed.

@@ -11,6 +11,7 @@ mod loss;
 mod message;
 mod node;
 mod notice_time;
+mod ownership;
 mod pod;
 mod policy;
 mod policy_spec;
@@ -37,7 +38,7 @@ pub use cluster_api::{
     NAMED_ANNOTATION, Namespace, OWN_VALUE, PAUSED_ANNOTATION, SKIP_DRAIN_ANNOTATION,
 };
 pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
-pub use group::{Group, Instance, InstanceState, PoolLook};
+pub use group::{Group, HookLook, Instance, InstanceState, PoolLook};
 pub use health::{BuiltInWrites, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, Power, Report, Truth};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Slot};
@@ -45,10 +46,11 @@ pub use loss::{Baseline, Losses, LostMachine, LostPods};
 pub use message::{Intent, Message, Notice, Reading, digest};
 pub(crate) use node::{CORDON_TAINT_KEY, OUT_OF_SERVICE_TAINT_KEY};
 pub use node::{
-    Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, Readiness, TAINT_KEY, Taint,
-    instance_of,
+    Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, KARPENTER_MARKER, Node, Readiness,
+    SCALE_DOWN_DISABLED, TAINT_KEY, Taint, instance_of,
 };
 pub use notice_time::{NOTICE_AGE_MAX, SPOT_NOTICE, credible_sent_at, is_credible_deadline};
+pub use ownership::{OWNERS_ANNOTATION, Ownership};
 pub use pod::{Marker, Owner, Pod, PodPhase, Template, Toleration, Warning};
 pub use policy::{NodeBudget, Policy};
 pub use policy_spec::{

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amounts, Baseline, BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Report, RolloutMark, Truth, digest,
+    Amounts, Baseline, BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Ownership, Report, RolloutMark,
+    Truth, digest,
 };
 use crate::selector::Labels;
 
@@ -12,6 +13,8 @@ pub const TAINT_KEY: &str = "davit.dev/disruption";
 /// The taint that the scheduler takes a cordon for.
 pub(crate) const CORDON_TAINT_KEY: &str = "node.kubernetes.io/unschedulable";
 pub(crate) const OUT_OF_SERVICE_TAINT_KEY: &str = "node.kubernetes.io/out-of-service";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const KARPENTER_MARKER: &str = "karpenter.sh/do-not-disrupt";
 pub const EXCLUSION_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// The value tells davit's exclusion from anyone else's.
 pub const EXCLUSION_VALUE: &str = "davit";
@@ -44,6 +47,9 @@ pub struct Node {
     pub rollout_mark: Option<RolloutMark>,
     /// Someone has told cluster-autoscaler whether it may remove the node.
     pub has_scale_down_setting: bool,
+    /// And Karpenter.
+    pub has_karpenter_setting: bool,
+    pub taint_ownership: Ownership,
     pub built_in_writes: BuiltInWrites,
     /// As far as the object shows, or this process has seen.
     pub was_ever_ready: bool,
@@ -77,6 +83,14 @@ impl Node {
     /// cluster-autoscaler or Karpenter has chosen to remove it.
     pub(crate) fn is_scaled_down(&self) -> bool {
         self.has_taint("ToBeDeletedByClusterAutoscaler") || self.has_taint("karpenter.sh/disrupted")
+    }
+
+    /// Another tool says, with one of Kubernetes' lifecycle conditions, that it is taking the node out or has done so.
+    pub(crate) fn is_drained_by_others(&self) -> bool {
+        let is_own = |kind: &str| self.conditions.iter().any(|own| own.kind.as_str() == kind);
+        ["DrainInProgress", "Drained", "MaintenanceInProgress", "GracefulNodeShutdownInProgress"]
+            .into_iter()
+            .any(|kind| self.reports(kind, Truth::True) && !is_own(kind))
     }
 
     pub fn report(&self, kind: &str) -> Option<&Report> {
@@ -191,6 +205,9 @@ pub struct FenceNote {
     pub taints: Vec<Taint>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// The keys that davit set to `true`, so that no autoscaler removes the empty node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub annotations: Vec<String>,
     /// When the node left its load balancers, if that was after the fence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excluded_at: Option<Timestamp>,

@@ -269,6 +269,7 @@ named_variants!(HolderReason {
     ClusterAutoscaler,
     Karpenter,
     Kured,
+    OtherTool,
     Gone
 });
 

@@ -95,6 +95,8 @@ pub struct GroupState {
     /// davit suspended AZRebalance, and will resume it.
     #[serde(rename = "suspendedAZRebalance")]
     pub suspended_rebalancing: bool,
+    /// The instances that are replaced at the end, so that AZRebalance finds the zones even.
+    pub unbalanced: Vec<Name>,
     /// The instances that are to be drained and terminated.
     pub leaving: Vec<Leaver>,
     /// The one call that may be on its way to AWS.

@@ -43,11 +43,12 @@ pub enum Topic {
     GcePreemption,
     GceMaintenance,
     GceUpcoming,
+    GceShutdown,
     AzureEvents,
 }
 
 impl Topic {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::AwsSpot,
         Self::AwsRebalance,
         Self::AwsMaintenance,
@@ -55,13 +56,16 @@ impl Topic {
         Self::GcePreemption,
         Self::GceMaintenance,
         Self::GceUpcoming,
+        Self::GceShutdown,
         Self::AzureEvents,
     ];
 
     pub fn provider(self) -> Provider {
         match self {
             Self::AwsSpot | Self::AwsRebalance | Self::AwsMaintenance | Self::AwsLifecycle => Provider::Aws,
-            Self::GcePreemption | Self::GceMaintenance | Self::GceUpcoming => Provider::Gce,
+            Self::GcePreemption | Self::GceMaintenance | Self::GceUpcoming | Self::GceShutdown => {
+                Provider::Gce
+            }
             Self::AzureEvents => Provider::Azure,
         }
     }
@@ -76,6 +80,7 @@ impl Topic {
             Self::GcePreemption => "preempted",
             Self::GceMaintenance => "maintenance-event",
             Self::GceUpcoming => "upcoming-maintenance",
+            Self::GceShutdown => "shutdown-details",
             Self::AzureEvents => "scheduledevents",
         }
     }
@@ -84,9 +89,11 @@ impl Topic {
     pub fn withdraws(self, origin: &NoticeOrigin) -> bool {
         origin.channel.as_deref() == Some(self.provider().channel())
             && match self {
-                Self::AwsSpot | Self::AwsRebalance | Self::AwsLifecycle => false,
+                Self::AwsSpot | Self::AwsRebalance => false,
+                // A machine comes back from a warm pool.
+                Self::AwsLifecycle => origin.kind == "scale-in" && origin.action.as_deref() == Some("stop"),
                 Self::AwsMaintenance => origin.kind == "maintenance",
-                Self::GcePreemption | Self::GceMaintenance | Self::GceUpcoming => {
+                Self::GcePreemption | Self::GceMaintenance | Self::GceUpcoming | Self::GceShutdown => {
                     origin.id.as_deref() == Some(self.as_str())
                 }
                 Self::AzureEvents => true,

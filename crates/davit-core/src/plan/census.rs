@@ -107,6 +107,7 @@ impl<'a> Census<'a> {
             (node.has_taint("ToBeDeletedByClusterAutoscaler"), HolderReason::ClusterAutoscaler),
             (node.has_taint("karpenter.sh/disrupted") || is_claim_deleting, HolderReason::Karpenter),
             (node.is_rebooting, HolderReason::Kured),
+            (node.is_drained_by_others(), HolderReason::OtherTool),
             (node.is_deleting || is_machine_going, HolderReason::Deleting),
             (node.readiness != Readiness::Ready, HolderReason::NotReady),
             (node.cordoned, HolderReason::Cordoned),

@@ -64,7 +64,7 @@ pub(super) fn replace(situation: Situation<'_>, node: &Node, disruption: &Disrup
         machine_release::check(situation, node, record, plan).is_ok().then_some(action)
     });
     let Some(action) = wanted else { return };
-    if !is_kept(&rules, disruption)
+    if !is_kept(&rules, &disruption.records)
         && situation.current(view.policies(), plan).is_ok()
         && disruption.halt(situation, node, plan).is_none()
     {
@@ -96,9 +96,10 @@ pub(super) fn replacement<'a>(situation: Situation<'a>, node: &Node) -> Option<&
         .max_by_key(|attempt| attempt.at)
 }
 
-fn is_kept(rules: &Rules<'_>, disruption: &Disruption<'_>) -> bool {
+/// Whether someone has drained the node by hand, and expects to find it there.
+pub(super) fn is_kept(rules: &Rules<'_>, records: &[&Record]) -> bool {
     !matches!(rules.then(Cause::Manual), AfterDrain::Replace | AfterDrain::Remediate)
-        && disruption.records.iter().any(|record| record.spec.cause == Cause::Manual)
+        && records.iter().any(|record| record.spec.cause == Cause::Manual)
 }
 
 /// What keeps a machine that this record would release.
@@ -148,7 +149,9 @@ pub(super) fn report(
             " It cannot be remediated: the Node names no Machine.".into()
         }
         _ if !situation.evicts_for(record) => " It is not replaced, as it was only fenced.".into(),
-        _ if is_kept(&rules, disruption) => " It is not replaced while a Manual record is live.".into(),
+        _ if is_kept(&rules, &disruption.records) => {
+            " It is not replaced while a Manual record is live.".into()
+        }
         _ => match (
             attempt.and_then(Attempt::lasting_error),
             disruption.halt(situation, node, &mut Plan::default()),

@@ -77,8 +77,10 @@ pub(super) fn pending(
     let emptied_at = disruption.emptied_at(note).unwrap_or(now);
     let timeout =
         rules.for_drain(|drain| drain.volume_detach_timeout.as_ref()?.get()).unwrap_or(DETACH_TIMEOUT);
-    // Only a kubelet can unmount a volume.
-    let volume = attached_volume(situation, node, plan).filter(|_| node.readiness == Readiness::Ready);
+    // Only a kubelet can unmount a volume. Cluster API waits next, so a Machine's own limit would be spent twice.
+    let is_left_to_owner = view.machine_of(node).is_some_and(|it| it.is_deleting && it.limits_volume_wait);
+    let volume = attached_volume(situation, node, plan)
+        .filter(|_| node.readiness == Readiness::Ready && !is_left_to_owner);
     let is_moot = unknown_volumes(situation, plan).is_some()
         && !disruption.can_wait(situation, node, plan)
         && plan.has_reached(after(situation.history.began, FIRST_LIST_WAIT), now);

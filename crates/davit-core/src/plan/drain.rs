@@ -134,7 +134,7 @@ impl Drain<'_> {
         situation.known(view.budgets(), plan).err().or(claims)
     }
 
-    /// Returns whether every pod has been told, as far as it can be.
+    /// Returns whether every pod has been told as far as it can be, and each that is davit's to evict has been tried once.
     fn remove_in_waves(&self, current: Wave, mut staying: Vec<Staying<'_>>, plan: &mut Plan) -> bool {
         staying.sort_by_key(|pod| pod.wave);
         let (mut first_busy, mut are_told, mut unreplaced) = (None, true, Vec::new());
@@ -147,9 +147,14 @@ impl Drain<'_> {
                     || (pod.wave != Wave::Own
                         && plan.has_reached(after(time, self.patience()), self.situation.now))
             });
-            let has_turn = is_due || (pod.wave <= current && self.claim.is_none());
+            // Karpenter gives a pod all of its grace, even if the machine goes before that is over.
+            let outlasts_node = self
+                .disruption
+                .deadline()
+                .is_some_and(|deadline| after(self.situation.now, self.disruption.grace(pod.pod)) > deadline);
+            let has_turn = is_due || (pod.wave <= current && (self.claim.is_none() || outlasts_node));
             let is_warned = self.warn(pod, plan);
-            are_told &= is_warned;
+            are_told &= is_warned && !(has_turn && !is_due && pod.eviction.is_none());
             match &pod.surge {
                 _ if !has_turn => {}
                 Surge::Wanted => unreplaced.push(pod.pod),

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 
 use crate::{
     action::{Action, HealthAction, NodeChange, Revision, Scaled},
-    model::{Autoscaler, Deployment, Key, Ledger, Meta, Node, Pod, Readiness, Record, Report, Scale, Truth},
+    model::{
+        Autoscaler, Deployment, KARPENTER_MARKER, Key, Ledger, Meta, Node, Pod, Readiness, Record, Report,
+        SCALE_DOWN_DISABLED, Scale, Truth,
+    },
     time::{after, seconds},
     view::{Observation, Update, View},
 };
@@ -68,6 +71,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
                 value: value.unwrap_or(old.value),
                 note: note.clone(),
                 lost_note: None,
+                ..old.clone()
             };
             Some(match kind {
                 Scaled::Deployment => {
@@ -97,6 +101,7 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
         | Action::ReadTags { .. }
         | Action::ReadPool { .. }
         | Action::Rollout(_)
+        | Action::Disown { .. }
         | Action::Resize(_)
         | Action::ReplaceMachine { .. } => None,
         Action::Health(action) => health_effect(view, action, now),
@@ -174,6 +179,10 @@ fn apply_change(node: &mut Node, change: &NodeChange) {
     node.cordoned = change.cordoned.unwrap_or(node.cordoned);
     node.note = change.note.clone();
     node.lost_note = None;
+    node.has_scale_down_setting =
+        change.annotations.get(SCALE_DOWN_DISABLED).map_or(node.has_scale_down_setting, Option::is_some);
+    node.has_karpenter_setting =
+        change.annotations.get(KARPENTER_MARKER).map_or(node.has_karpenter_setting, Option::is_some);
     let kept = node.labels.iter().filter(|(key, _)| !change.labels.contains_key(*key));
     let set = change.labels.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?)));
     node.labels = kept.chain(set).collect();

@@ -2,13 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use super::{Disruption, Plan, Situation, departure, marks};
+use jiff::SignedDuration;
+
+use super::{Disruption, HealthMode, Plan, Situation, completion, departure, marks, rules::Rules};
 use crate::{
-    action::{Action, FencePart, NodeChange, Step},
+    action::{Action, Borrowed, FencePart, NodeChange, Step},
     history::{Attempt, Refusal},
-    model::{CORDON_TAINT_KEY, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, Pod, Record, Taint},
-    time::whole_millis,
+    model::{
+        CORDON_TAINT_KEY, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, KARPENTER_MARKER, Node,
+        OWNERS_ANNOTATION, Pod, Record, SCALE_DOWN_DISABLED, Taint,
+    },
+    time::{after, seconds, whole_millis},
 };
+
+/// How long Kubernetes gets to take its own taint off a node that davit has uncordoned.
+const UNTAINT_TIME: SignedDuration = seconds(3);
 
 /// Plans the fence, and returns what is wrong with it if that has lasted.
 pub(super) fn raise(
@@ -67,7 +75,10 @@ fn change(
         if node.note.is_some() && node.labels.get(EXCLUSION_LABEL).is_none() && excludes {
             note.excluded_at.get_or_insert(whole_millis(situation.now));
         }
+        change.annotations =
+            reannotate(node, completion::is_kept(&Rules::of(situation, Some(node)), records), &mut note);
     }
+    note_owners(node, &mut change);
     let is_unnoted = node.note.as_ref().map_or(includes(FencePart::Cordon), |stored| *stored != note);
     (is_unnoted || change != NodeChange::default()).then_some(NodeChange { note: Some(note), ..change })
 }
@@ -100,6 +111,35 @@ fn relabel(
     let change = removed.chain(set.map(|(key, value)| (key.clone(), Some(value.clone())))).collect();
     note.labels = wanted.into_iter().filter(|(key, value)| !names_its_owner(key, value)).collect();
     change
+}
+
+/// The annotations to set or remove so that autoscalers leave an empty node alone only while it `is_kept`.
+fn reannotate(node: &Node, is_kept: bool, note: &mut FenceNote) -> BTreeMap<String, Option<String>> {
+    let is_karpenters = node.labels.get("karpenter.sh/nodepool").is_some();
+    let mut change = BTreeMap::new();
+    for (key, is_set, applies) in [
+        (KARPENTER_MARKER, node.has_karpenter_setting, is_karpenters),
+        (SCALE_DOWN_DISABLED, node.has_scale_down_setting, !is_karpenters),
+    ] {
+        let is_own = note.annotations.iter().any(|own| own == key);
+        // One that was davit's and has gone was taken off on purpose.
+        if is_kept && applies && !is_set && !is_own {
+            change.insert(key.to_owned(), Some("true".to_owned()));
+            note.annotations.push(key.into());
+        } else if is_own && !is_kept {
+            change.insert(key.to_owned(), None);
+            note.annotations.retain(|own| own != key);
+        }
+    }
+    change
+}
+
+/// A cordon costs the taints their owner too, as Kubernetes answers it with one.
+fn note_owners(node: &Node, change: &mut NodeChange) {
+    let leaves_taints = change.taints.as_ref().map_or(change.cordoned.is_some(), |taints| !taints.is_empty());
+    if let Some(owners) = node.taint_ownership.to_note().filter(|_| leaves_taints) {
+        change.annotations.insert(OWNERS_ANNOTATION.into(), Some(owners.to_string()));
+    }
 }
 
 fn complaint(attempt: &Attempt) -> Option<&str> {
@@ -136,12 +176,33 @@ pub(super) fn was_let_through(pod: &Pod, node: &Node) -> bool {
 /// It goes by the node alone, so it lifts the same under any settings.
 pub(super) fn lift(node: &Node) -> Option<Action> {
     let mut note = node.last_note().cloned().unwrap_or_default();
-    let change = NodeChange {
+    let mut change = NodeChange {
         taints: retaint(node, Vec::new(), &mut note),
         cordoned: (node.cordoned && note.cordoned).then_some(false),
         labels: relabel(node, BTreeMap::new(), &mut note),
+        annotations: reannotate(node, false, &mut note),
         note: None,
     };
+    note_owners(node, &mut change);
     (node.note.is_some() || change != NodeChange::default())
         .then(|| Action::Unfence { node: node.meta.clone(), change })
+}
+
+/// Gives the list of taints back to whoever had it, once davit has none there.
+pub(super) fn disown_taints(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> Option<Action> {
+    let (ownership, history) = (&node.taint_ownership, situation.history);
+    let has_marks =
+        lift(node).is_some() || node.rollout_mark.is_some() || node.health_note.out_of_service.is_some();
+    // In Kubernetes' place, davit is the taints' rightful manager.
+    let is_controller = situation.settings.health.mode == HealthMode::Replace && !ownership.is_marked;
+    if !ownership.is_borrowed() || has_marks || is_controller {
+        return None;
+    }
+    // That write would take the list again.
+    let lifted_at = history.last(Step::Unfence, &node.meta.uid).map_or(history.began, |attempt| attempt.at);
+    let is_untainting = !node.cordoned
+        && node.has_taint(CORDON_TAINT_KEY)
+        && !plan.has_reached(after(lifted_at, UNTAINT_TIME), situation.now);
+    plan.keeps_history |= is_untainting;
+    (!is_untainting).then(|| Action::Disown { kind: Borrowed::Taints, object: node.meta.clone() })
 }

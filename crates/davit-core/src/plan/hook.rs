@@ -17,6 +17,11 @@ use crate::{
 const BLIND_HEARTBEAT_INTERVAL: SignedDuration = seconds(20);
 
 const REJECTED_PAUSE_MAX: SignedDuration = seconds(60);
+/// However many heartbeats it gets, a hook ends after this many time-outs, or after this long.
+const TIMEOUTS_MAX: i32 = 100;
+const HOLD_MAX: SignedDuration = seconds(48 * 3600);
+/// Words by which a hook's name says that it is there for a drain.
+const DRAIN_WORDS: [&str; 4] = ["davit", "drain", "nodeterm", "terminationhandler"];
 
 #[derive(Clone, Debug)]
 pub struct HookSettings {
@@ -26,6 +31,8 @@ pub struct HookSettings {
     pub heartbeat_until: SignedDuration,
     pub completion_delay: SignedDuration,
     pub timeout_is_deadline: bool,
+    /// The hooks that are davit's to complete. With none it works that out, and `*` is any.
+    pub names: Vec<String>,
 }
 
 impl Default for HookSettings {
@@ -35,8 +42,37 @@ impl Default for HookSettings {
             heartbeat_until: seconds(48 * 3600),
             completion_delay: SignedDuration::ZERO,
             timeout_is_deadline: false,
+            names: Vec::new(),
         }
     }
+}
+
+/// Whether the hook is davit's to complete. Every hook of a group sends its notice, and each is there for some tool to
+/// finish its work. `None` while the group is being asked; `call` is that question.
+pub(super) fn is_ours(situation: Situation<'_>, hook: &Hook, call: Action, plan: &mut Plan) -> Option<bool> {
+    let Situation { view, history, settings, now } = situation;
+    if !settings.hooks.names.is_empty() {
+        return Some(settings.hooks.names.iter().any(|name| name == "*" || *name == hook.name));
+    }
+    let name = hook.name.to_ascii_lowercase();
+    let words = || name.split(|letter: char| !letter.is_ascii_alphanumeric());
+    let joined: String = words().collect();
+    if DRAIN_WORDS.iter().any(|word| joined.contains(word)) || words().any(|word| word == "nth") {
+        return Some(true);
+    }
+    if let Some(look) = view.facts().hook(hook, now) {
+        return Some(!look.has_siblings);
+    }
+    let key = call.key();
+    // Most groups have one hook, and not every role may ask.
+    if history
+        .last(key.step, &key.object)
+        .is_some_and(|it| it.lasting_error().is_some() && !it.was_refused(Refusal::Throttled))
+    {
+        return Some(true);
+    }
+    plan.actions.extend((!plan.actions.contains(&call)).then_some(call));
+    None
 }
 
 /// A record's hook that is not yet known to be over.
@@ -94,7 +130,12 @@ impl<'a> Held<'a> {
         if self.released_at().is_some() {
             return;
         }
-        if is_drained && self.may_complete(plan) {
+        let is_ours = if is_drained && self.may_complete(plan) { self.is_ours(plan) } else { None };
+        // Its own tool decides how much longer it holds the machine.
+        if is_ours == Some(false) {
+            return;
+        }
+        if is_ours == Some(true) {
             plan.actions.push(self.call(HookCall::Complete));
             // A completion that keeps failing must not let the hook run out.
             if self.last(HookCall::Complete).is_none() {
@@ -102,12 +143,13 @@ impl<'a> Held<'a> {
             }
         }
         let timeout = self.timeout(plan);
-        if let Some(timeout) = timeout.filter(|_| {
-            self.situation.settings.hooks.timeout_is_deadline && self.record.spec.deadline.is_none()
-        }) {
+        let hold = timeout
+            .filter(|_| self.record.spec.deadline.is_none())
+            .and_then(|timeout| self.hold(timeout, plan));
+        if let Some(hold) = hold {
             let noticed_at = self.record.noticed_at();
             let revision = Revision::Move {
-                deadline: Some(after(noticed_at, timeout)),
+                deadline: Some(after(noticed_at, hold)),
                 window_end: None,
                 as_of: noticed_at,
             };
@@ -118,6 +160,20 @@ impl<'a> Held<'a> {
             });
         }
         self.keep_alive(timeout, plan);
+    }
+
+    fn is_ours(&self, plan: &mut Plan) -> Option<bool> {
+        is_ours(self.situation, self.hook, self.call(HookCall::Describe), plan)
+    }
+
+    /// How long after the notice the machine goes, once that is to be the drain's deadline. Few drains last for half of
+    /// the time that AWS allows, so the others need never have one.
+    fn hold(&self, timeout: SignedDuration, plan: &mut Plan) -> Option<SignedDuration> {
+        if self.situation.settings.hooks.timeout_is_deadline {
+            return Some(timeout);
+        }
+        let longest = timeout.saturating_mul(TIMEOUTS_MAX).min(HOLD_MAX);
+        plan.has_reached(after(self.record.noticed_at(), longest / 2), self.situation.now).then_some(longest)
     }
 
     /// The delay counts from the stored time, so that it survives a restart.
@@ -132,11 +188,15 @@ impl<'a> Held<'a> {
     fn timeout(&self, plan: &mut Plan) -> Option<SignedDuration> {
         let Situation { view, settings, now, .. } = self.situation;
         let hooks = &settings.hooks;
-        let timeout = view.facts().hook_timeout(self.hook, now);
-        let is_needed =
-            hooks.timeout_is_deadline || (hooks.heartbeat_interval.is_none() && self.is_beating());
-        if timeout.is_none() && is_needed && self.is_due(HookCall::Describe, REJECTED_PAUSE_MAX, plan) {
-            plan.actions.push(self.call(HookCall::Describe));
+        let timeout = view.facts().hook(self.hook, now).map(|look| look.timeout);
+        let (is_needed, call) =
+            (hooks.timeout_is_deadline || self.is_beating(), self.call(HookCall::Describe));
+        if timeout.is_none()
+            && is_needed
+            && self.is_due(HookCall::Describe, REJECTED_PAUSE_MAX, plan)
+            && !plan.actions.contains(&call)
+        {
+            plan.actions.push(call);
         }
         timeout
     }
@@ -187,14 +247,21 @@ impl<'a> Held<'a> {
             && !self
                 .last(HookCall::Complete)
                 .is_some_and(|attempt| attempt.was_rejected() && attempt.repeats >= 3);
-        if is_owed && release.is_ok() {
-            plan.actions.push(self.call(HookCall::Complete));
-        }
-        is_owed
+        let is_ours = if is_owed && release.is_ok() { self.is_ours(plan) } else { None };
+        plan.actions.extend((is_ours == Some(true)).then(|| self.call(HookCall::Complete)));
+        is_owed && is_ours != Some(false)
     }
 
     pub fn report(&self, status: &mut RecordStatus) {
         status.released_at = self.released_at();
+        if let Some(message) =
+            status.message.as_mut().filter(|_| self.is_ours(&mut Plan::default()) == Some(false))
+        {
+            let name = &self.hook.name;
+            *message += &format!(
+                " The hook {name} is left to its own tool. If it is davit's, name it in --lifecycle-hook-names."
+            );
+        }
         if let (Some(error), Some(message)) =
             (self.last(HookCall::Complete).and_then(Attempt::lasting_error), &mut status.message)
         {

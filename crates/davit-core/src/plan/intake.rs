@@ -267,8 +267,18 @@ impl Intake<'_> {
         if self.has_waited(LAUNCH_WAIT) {
             return Handling::Unmatched;
         }
-        let (requester, instance) = (self.requester.clone(), self.notice.instance.clone());
-        plan.actions.push(Action::Hook { requester, call: HookCall::Complete, instance, hook: hook.clone() });
+        let (requester, instance) = (&self.requester, &self.notice.instance);
+        let call = |call| Action::Hook {
+            requester: requester.clone(),
+            call,
+            instance: instance.clone(),
+            hook: hook.clone(),
+        };
+        match super::hook::is_ours(self.situation, hook, call(HookCall::Describe), plan) {
+            Some(false) => return Handling::Done,
+            Some(true) => plan.actions.push(call(HookCall::Complete)),
+            None => {}
+        }
         Handling::UnderWay
     }
 }

@@ -2,11 +2,11 @@
 
 use jiff::SignedDuration;
 
-use super::{Disruption, Plan, Situation};
+use super::{Disruption, Plan, Situation, completion, machine_release, rules::Rules};
 use crate::{
     action::{Action, Step},
     history::Attempt,
-    model::{Cause, Claim, Node},
+    model::{Cause, Claim, Node, Record},
     time::{after, seconds},
 };
 
@@ -33,12 +33,12 @@ pub(super) fn evicting_claim<'a>(
     disruption: &Disruption<'_>,
     plan: &mut Plan,
 ) -> Option<&'a Claim> {
-    let (mode, cause) = (situation.settings.karpenter, disruption.cause());
+    let mode = situation.settings.karpenter;
     // If NodeClaims are unknown, a drain that cannot wait is davit's own, and any other waits for them.
     let claim = situation.view.claim_of(node).filter(|_| mode != Karpenter::Off)?;
+    // A deletion cannot be taken back, and Karpenter heeds no hold of davit's. So voluntary work is davit's to drain.
     let is_interruption =
-        matches!(cause, Cause::SpotInterruption | Cause::InstanceStopped | Cause::ScheduledMaintenance)
-            || (cause == Cause::Rebalance && mode == Karpenter::Replace);
+        ends_machine(mode, disruption.cause()) && !(mode == Karpenter::Replace && disruption.is_voluntary);
     // With no deadline, no last call would end the wait.
     let is_unheeded = mode == Karpenter::Assist
         && disruption.deadline().is_none()
@@ -46,6 +46,32 @@ pub(super) fn evicting_claim<'a>(
             .fence()
             .is_some_and(|note| plan.has_reached(after(note.since, KARPENTER_WAIT), situation.now));
     (claim.is_deleting || (is_interruption && !is_unheeded)).then_some(claim)
+}
+
+fn ends_machine(mode: Karpenter, cause: Cause) -> bool {
+    matches!(cause, Cause::SpotInterruption | Cause::InstanceStopped | Cause::ScheduledMaintenance)
+        || (cause == Cause::Rebalance && mode == Karpenter::Replace)
+}
+
+/// For a node that davit has drained itself.
+pub(super) fn release(situation: Situation<'_>, node: &Node, disruption: &Disruption<'_>, plan: &mut Plan) {
+    let Some(claim) =
+        situation.view.claim_of(node).filter(|_| situation.settings.karpenter == Karpenter::Replace)
+    else {
+        return;
+    };
+    let is_due = |record: &&Record| {
+        ends_machine(Karpenter::Replace, record.spec.cause)
+            && situation.evicts_for(record)
+            && machine_release::check(situation, node, record, plan).is_ok()
+    };
+    if disruption.is_voluntary
+        && disruption.records.iter().any(is_due)
+        && !completion::is_kept(&Rules::of(situation, Some(node)), &disruption.records)
+        && disruption.halt(situation, node, plan).is_none()
+    {
+        hand_over(situation, claim, plan);
+    }
 }
 
 fn deletion<'a>(situation: Situation<'a>, claim: &Claim) -> Option<&'a Attempt> {

@@ -4,7 +4,7 @@
 
 use jiff::SignedDuration;
 
-use super::{Deadline, Plan, Situation, fence, rollout::drain_rule};
+use super::{Deadline, Plan, Situation, fence, rollout::drain_rule, turn};
 use crate::{
     action::Step,
     history::Outcome,
@@ -121,9 +121,11 @@ fn check_pods(situation: Situation<'_>, node: &Node, record: &Record, plan: &mut
         return Err(Hold::Evidence("a view of its pods from after the fence".into()));
     }
     let is_unready = node.readiness != Readiness::Ready;
+    let is_written_off = turn::is_written_off(situation, node, plan);
     let is_down = situation.has_been_unready_for(node, DOWN_TIME, plan);
     for pod in view.pods_on(node.name()).filter(|pod| pod.is_drainable()) {
-        let cannot_be_stopped = is_unready && pod.grace_ends.is_some_and(|time| plan.has_reached(time, now));
+        let cannot_be_stopped =
+            is_unready && pod.grace_ends.is_some_and(|time| is_written_off || plan.has_reached(time, now));
         let comes_back = fence::was_let_through(pod, node) || is_named_as_tolerating(record, pod);
         if cannot_be_stopped || (comes_back && (is_down || is_going_anyway(situation, node, record))) {
             continue;

@@ -3,6 +3,7 @@
 use super::{
     Disruption, Plan, Situation, completion, drain, fence,
     hook::Held,
+    karpenter,
     lifecycle::{self, Standing},
     lift_marks, posting,
     report::{self, DrainReport},
@@ -178,6 +179,7 @@ fn plan_disruption(
         .for_each(|held| held.plan(is_drained, plan));
     if is_drained {
         completion::replace(situation, node, disruption, plan);
+        karpenter::release(situation, node, disruption, plan);
     }
     let Some(progress) = progress else { return };
     plan.summary.blocked_pods = progress.blockers.len();
@@ -208,7 +210,8 @@ fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
     }
     let actions = lift_marks(situation.view, node);
     let is_fenced = matches!(actions.first(), Some(Action::Unfence { .. }));
-    plan.actions.extend(actions);
+    let disown = fence::disown_taints(situation, node, plan);
+    plan.actions.extend(actions.into_iter().chain(disown));
     if let Some(note) = &node.note {
         let cause = node.own_taint().and_then(|taint| Cause::named(&taint.value));
         let cause = cause.or(node.conditions.first().map(|condition| condition.cause));

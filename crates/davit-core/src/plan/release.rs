@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::{
-    Plan, Situation, health,
+    Plan, Situation, fence, health,
     lifecycle::{self, Standing},
     lift_marks, report, resize, rollout, surge,
 };
@@ -24,6 +26,8 @@ pub struct Release {
     pub kept_fenced: Vec<(Name, Cause)>,
     /// What only AWS can undo, in a sentence each.
     pub chores: Vec<String>,
+    /// When there will be more to undo, if that waits for another writer.
+    pub wake_at: Option<Timestamp>,
 }
 
 /// All that is left to undo.
@@ -75,6 +79,9 @@ impl Release {
         }
         actions.extend(node.and_then(health::give_back));
         actions.extend(node.and_then(rollout::unmark));
+        let mut plan = Plan::default();
+        actions.extend(node.and_then(|node| fence::disown_taints(situation, node, &mut plan)));
+        self.wake_at = self.wake_at.max(plan.wake_at);
         if !actions.is_empty() {
             self.undoings.push(actions);
         }
@@ -116,7 +123,6 @@ fn is_going(situation: Situation<'_>, record: &Record, node: Option<&Node>) -> b
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
 
     use super::*;
     use crate::{

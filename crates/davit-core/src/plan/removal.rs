@@ -6,6 +6,7 @@ use super::{
     Plan, Situation,
     selection::{Drain, Staying},
     surge::Surge,
+    turn,
 };
 use crate::{
     action::{Action, Grace, Step},
@@ -150,7 +151,11 @@ impl Drain<'_> {
 
     fn grace(&self, pod: &Pod, plan: &mut Plan) -> Grace {
         Grace {
-            wanted: self.disruption.grace(pod),
+            wanted: if turn::is_written_off(self.situation, self.node, plan) {
+                seconds(1)
+            } else {
+                self.disruption.grace(pod)
+            },
             deadline: self.disruption.deadline(),
             next_deadline: self.disruption.next_deadline(self.situation.now, plan),
         }

@@ -184,6 +184,7 @@ fn is_in_other_hands(situation: Situation<'_>, node: &Node) -> bool {
         _ => false,
     };
     node.is_rebooting
+        || node.is_drained_by_others()
         || node.is_deleting
         || node.has_taint("ToBeDeletedByClusterAutoscaler")
         || situation.view.records_of(&Subject::Node(node.name().clone())).any(holds)

@@ -78,7 +78,7 @@ pub(super) struct Drain<'a> {
     pub rules: Rules<'a>,
     pub node: &'a Node,
     pub disruption: &'a Disruption<'a>,
-    /// With this, a pod is davit's to remove only at its last call.
+    /// With this, a pod is davit's to remove only at its last call, or if its grace would outlast the node.
     pub claim: Option<&'a Claim>,
 }
 
@@ -103,7 +103,9 @@ impl<'a> Drain<'a> {
                     selection.tolerated.push(self.staying(pod, Arrival::Tolerated, last_call, plan));
                 }
             } else if let Some(grace_ends) = pod.grace_ends {
-                if !plan.has_reached(after(grace_ends, OVERDUE), now) {
+                if turn::is_written_off(self.situation, self.node, plan) {
+                    continue;
+                } else if !plan.has_reached(after(grace_ends, OVERDUE), now) {
                     selection.leaving.push(wave);
                 } else if self.can_stop_pods(plan) {
                     selection.leaving.push(wave);

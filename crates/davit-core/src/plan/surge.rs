@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Disruption, Plan, Situation, disruption_of, fence, rules::Rules, turn};
 use crate::{
-    action::{Action, Scaled, Step},
+    action::{Action, Borrowed, Scaled, Step},
     history::Attempt,
     model::{
         Autoscaler, Cause, Deployment, Key, Meta, Name, Node, Object, Pod, Readiness, Record, Replaced,
@@ -87,7 +87,13 @@ impl<'a> Target<'a> {
         note.surged =
             if extra == 0 { note.original } else { note.ready.saturating_add(extra).max(note.original) };
         let (value, note) = (is_intact.then_some(note.surged), (extra > 0).then_some(note));
-        Action::Scale { requester, kind: self.kind, object: self.meta.clone(), value, note, deadline }
+        let owners = self.scale.ownership.to_note().filter(|_| note.is_some());
+        Action::Scale { requester, kind: self.kind, object: self.meta.clone(), value, note, owners, deadline }
+    }
+
+    fn disown(self) -> Option<Action> {
+        let kind = if self.kind == Scaled::Deployment { Borrowed::Replicas } else { Borrowed::MinReplicas };
+        self.scale.is_owed_back().then(|| Action::Disown { kind, object: self.meta.clone() })
     }
 }
 
@@ -379,16 +385,21 @@ fn room(target: Target<'_>, note: &SurgeNote) -> usize {
     (target.max.saturating_sub(note.ready) as usize).min(EXTRA_PODS_MAX).saturating_sub(note.pods.len())
 }
 
-fn noted<'a>(view: &'a View, key: &Key) -> impl Iterator<Item = (Target<'a>, &'a SurgeNote)> + use<'a> {
+fn targets<'a>(view: &'a View, key: &Key) -> impl Iterator<Item = Target<'a>> + use<'a> {
     let targets = [
         view.deployments().last_seen().get(key).map(Target::deployment),
         view.autoscaler_of(key).map(Target::autoscaler),
     ];
-    targets.into_iter().flatten().filter_map(|target| Some((target, target.scale.note.as_ref()?)))
+    targets.into_iter().flatten()
+}
+
+fn noted<'a>(view: &'a View, key: &Key) -> impl Iterator<Item = (Target<'a>, &'a SurgeNote)> + use<'a> {
+    targets(view, key).filter_map(|target| Some((target, target.scale.note.as_ref()?)))
 }
 
 pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let Situation { view, settings, now, .. } = situation;
+    plan.actions.extend(targets(view, key).filter_map(Target::disown));
     plan.summary.is_surged = noted(view, key).next().is_some();
     if !plan.summary.is_surged
         || situation.current_nodes_and_records(plan).is_err()
@@ -440,7 +451,8 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
 pub(super) fn restore_all(view: &View) -> impl Iterator<Item = Action> {
     let deployments = view.deployments().last_seen().iter().map(Target::deployment);
     deployments.chain(view.autoscalers().last_seen().iter().map(Target::autoscaler)).filter_map(|target| {
-        let note = SurgeNote { pods: Vec::new(), ..target.scale.note.clone()? };
+        let Some(note) = target.scale.note.clone() else { return target.disown() };
+        let note = SurgeNote { pods: Vec::new(), ..note };
         Some(target.write(target.meta.uid.clone(), note, None))
     })
 }

@@ -163,7 +163,18 @@ fn is_unready_for(
     let mut rules = records.iter().filter_map(|record| record.spec.repair.as_ref());
     node.readiness != Readiness::Ready
         && (rules.any(|rule| rule.condition.trim().eq_ignore_ascii_case("Ready"))
+            || is_written_off(situation, node, plan)
             || situation.has_been_unready_for(node, span, plan))
+}
+
+/// Its Machine is being deleted and its kubelet is silent, so no pod can use its grace. Cluster API waits for none there.
+/// Without a health check's verdict, the silence must first outlast a blip.
+pub(super) fn is_written_off(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+    let machine = || situation.view.machine_of(node).filter(|it| it.is_deleting && !it.is_moving);
+    node.readiness == Readiness::Unreachable
+        && machine().is_some_and(|it| {
+            it.is_unhealthy || situation.has_been_unready_for(node, NEEDS_NO_SLOT_AFTER, plan)
+        })
 }
 
 /// When the record became due, which is its place in the queue.

@@ -142,7 +142,7 @@ impl View {
     }
 
     pub(super) fn deployment_changed(&mut self, Change { key, old }: Change<Deployment>) {
-        let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some());
+        let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some() || old.scale.is_owed_back());
         self.tables.deployments.edit(&key, |new| {
             remember_note(old.filter(|old| old.meta.precedes(&new.meta)).map(|old| old.scale), &mut new.scale)
         });
@@ -161,7 +161,7 @@ impl View {
             |autoscaler: &Autoscaler| Some(Key::new(key.namespace.clone(), autoscaler.target.clone()?));
         let (old_target, new_target) =
             (old.as_ref().and_then(target), self.tables.autoscalers.get(&key).and_then(target));
-        let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some());
+        let had_note = old.as_ref().is_some_and(|old| old.scale.note.is_some() || old.scale.is_owed_back());
         self.tables.autoscalers.edit(&key, |new| {
             remember_note(old.filter(|old| old.meta.precedes(&new.meta)).map(|old| old.scale), &mut new.scale)
         });
@@ -203,8 +203,9 @@ impl View {
     }
 
     pub(super) fn has_surge(&self, key: &Key) -> bool {
-        self.tables.deployments.get(key).is_some_and(|deployment| deployment.scale.note.is_some())
-            || self.autoscaler_of(key).is_some_and(|autoscaler| autoscaler.scale.note.is_some())
+        let has = |scale: &Scale| scale.note.is_some() || scale.is_owed_back();
+        self.tables.deployments.get(key).is_some_and(|deployment| has(&deployment.scale))
+            || self.autoscaler_of(key).is_some_and(|autoscaler| has(&autoscaler.scale))
     }
 
     /// The Deployment's surge, and the drains that may be waiting for it.

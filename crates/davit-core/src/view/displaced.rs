@@ -192,5 +192,5 @@ impl View {
 
 /// Someone is taking the node's pods, so a pod that is removed from it is no mere scale-down.
 fn is_closed(node: &Node) -> bool {
-    node.note.is_some() || node.cordoned || node.is_scaled_down()
+    node.note.is_some() || node.cordoned || node.is_scaled_down() || node.is_drained_by_others()
 }

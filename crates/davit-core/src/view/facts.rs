@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    model::{Group, Hook, Name, OwnerLook, PoolLook, Power, Reference},
+    model::{Group, Hook, HookLook, Name, OwnerLook, PoolLook, Power, Reference},
     time::{after, seconds},
 };
 
@@ -21,10 +21,9 @@ pub enum Fact {
         instance: Name,
         is_tagged: bool,
     },
-    /// How long the hook holds a machine after each heartbeat.
-    HookTimeout {
+    Hook {
         hook: Hook,
-        timeout: SignedDuration,
+        look: HookLook,
     },
     /// The time that comes with it is when the cloud was asked.
     Power {
@@ -62,7 +61,7 @@ pub struct GroupLook {
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     tags: Cache<Name, bool>,
-    timeouts: Cache<(String, String), SignedDuration>,
+    hooks: Cache<(String, String), HookLook>,
     power: Cache<Name, (Power, Timestamp)>,
     groups: Cache<Name, Arc<GroupLook>>,
     pools: Cache<Name, (PoolLook, Timestamp)>,
@@ -75,8 +74,8 @@ impl Facts {
         self.tags.get(instance, now)
     }
 
-    pub fn hook_timeout(&self, hook: &Hook, now: Timestamp) -> Option<SignedDuration> {
-        self.timeouts.get(&(hook.group.clone(), hook.name.clone()), now)
+    pub fn hook(&self, hook: &Hook, now: Timestamp) -> Option<HookLook> {
+        self.hooks.get(&(hook.group.clone(), hook.name.clone()), now)
     }
 
     /// With the time at which it was asked.
@@ -111,9 +110,7 @@ impl Facts {
             Fact::Pool { instance, pool } => self.pools.put(instance, (pool, now), now, LIFETIME),
             Fact::Owner { owner, look } => self.owners.put(owner, (look, now), now, OWNER_LIFETIME),
             Fact::Admission(renewed_at) => self.admission = Some((renewed_at, now)),
-            Fact::HookTimeout { hook, timeout } => {
-                self.timeouts.put((hook.group, hook.name), timeout, now, LIFETIME)
-            }
+            Fact::Hook { hook, look } => self.hooks.put((hook.group, hook.name), look, now, LIFETIME),
         }
     }
 }

@@ -198,7 +198,7 @@ impl View {
     pub(crate) fn autoscaler_of(&self, deployment: &Key) -> Option<&Autoscaler> {
         let all =
             self.autoscalers_by_target.get(deployment).filter_map(|key| self.tables.autoscalers.get(key));
-        all.min_by_key(|autoscaler| autoscaler.scale.note.is_none())
+        all.min_by_key(|autoscaler| (autoscaler.scale.note.is_none(), !autoscaler.scale.is_owed_back()))
     }
 
     pub(crate) fn attachments_on<'a>(
@@ -331,7 +331,12 @@ impl View {
                 vpa.target == *owner || (&*vpa.target.kind, &*owner.kind) == ("CronJob", "Job")
             }),
             Fact::Admission(_) => {}
-            Fact::HookTimeout { .. } => {
+            Fact::Hook { .. } => {
+                let waiting = self
+                    .messages
+                    .values()
+                    .filter(|it| it.notices().iter().any(|notice| notice.hook.is_some()));
+                self.outdated.extend(waiting.map(|it| Subject::Message(it.id.clone())));
                 let held = self
                     .tables
                     .records

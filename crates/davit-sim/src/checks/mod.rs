@@ -25,6 +25,7 @@ mod resizes;
 pub mod rollouts;
 mod surge;
 mod told;
+mod traces;
 mod unknown;
 mod voluntary;
 
@@ -77,6 +78,7 @@ pub fn all(scenario: &Scenario) -> Vec<Box<dyn Check>> {
         when(drains, agents::AgentsKeepTheirPlace::default()),
         when(true, own_writes::PlansSeeOwnWrites::default()),
         when(drains, told::DrainsAreTold::new(scenario)),
+        when(true, traces::UndoingLeavesNoTrace),
         when(true, quiet::ItSettles::new(scenario.quiet)),
     ];
     checks.into_iter().flatten().collect()

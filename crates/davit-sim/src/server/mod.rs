@@ -4,6 +4,7 @@ mod call;
 mod delete;
 mod kind;
 mod object;
+pub mod ownership;
 mod patch;
 mod read;
 mod reply;
@@ -52,7 +53,8 @@ impl Server {
     /// Stores a new object as it stands, status and all.
     pub fn insert(&mut self, kind: Kind, key: &str, value: Value, now: Timestamp) {
         if self.store.get(kind, key).is_none() {
-            write::insert(&mut self.store, kind, key, value, now).expect("the world writes valid objects");
+            write::insert(&mut self.store, kind, key, value, false, now)
+                .expect("the world writes valid objects");
         }
     }
 
@@ -61,6 +63,6 @@ impl Server {
         let Some(old) = self.store.get(kind, key).cloned() else { return };
         let mut value = old.value.clone();
         edit(&mut value);
-        write::update(&mut self.store, &old, value, now).expect("the world writes valid objects");
+        write::update(&mut self.store, &old, value, false, now).expect("the world writes valid objects");
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Call, Kind, Object, Refusal, Reply, Store, Verb, list, patch, stamp, text};
+use super::{Call, Kind, Object, Refusal, Reply, Store, Verb, list, ownership, patch, stamp, text};
 
 pub fn create(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Refusal> {
     let (kind, key) = (call.kind, call.key.as_str());
@@ -28,7 +28,7 @@ pub fn create(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, R
         _ if kind.is_custom() && kind.has_status() => drop(patch::remove(&mut value, "status")),
         _ => {}
     }
-    Ok(Reply::object(201, &*insert(store, kind, key, value, now)?))
+    Ok(Reply::object(201, &*insert(store, kind, key, value, true, now)?))
 }
 
 /// Stores a new object with the status that it brings.
@@ -37,6 +37,7 @@ pub fn insert(
     kind: Kind,
     key: &str,
     mut value: Value,
+    is_davit: bool,
     now: Timestamp,
 ) -> Result<Arc<Object>, Refusal> {
     value["apiVersion"] = kind.shape().api_version.into();
@@ -51,6 +52,7 @@ pub fn insert(
         metadata["generation"] = 1.into();
     }
     validate(kind, key, &mut value)?;
+    ownership::track(kind, &Value::Null, &mut value, is_davit);
     Ok(store.put(kind, key, value, now))
 }
 
@@ -79,17 +81,19 @@ pub fn patch(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Re
             patch::merge(&mut value[section], change, strategic);
         }
     }
-    Ok(Reply::object(200, &*update(store, &old, value, now)?))
+    Ok(Reply::object(200, &*update(store, &old, value, true, now)?))
 }
 
 pub fn update(
     store: &mut Store,
     old: &Arc<Object>,
     mut value: Value,
+    is_davit: bool,
     now: Timestamp,
 ) -> Result<Arc<Object>, Refusal> {
     let (kind, key) = (old.kind, old.key.as_str());
     validate(kind, key, &mut value)?;
+    ownership::track(kind, &old.value, &mut value, is_davit);
     if value == old.value {
         return Ok(old.clone());
     }

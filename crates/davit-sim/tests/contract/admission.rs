@@ -46,6 +46,7 @@ async fn surge(s: &mut Session) -> Result<()> {
     s.api.create(&Workload::new(NAMESPACE, "surged").deployment(1)).await?;
     let key = Key::new(NAMESPACE, "surged");
     let scale = |object: &Meta, value, note| Action::Scale {
+        owners: None,
         requester: "n".into(),
         kind: Scaled::Deployment,
         object: object.clone(),

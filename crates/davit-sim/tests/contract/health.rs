@@ -26,6 +26,7 @@ pub async fn play(s: &mut Session) -> Result<()> {
     s.act("call a node silent", 200, &silence).await?;
     s.act("call it silent from a stale version", 409, &silence).await?;
     let change = HealthChange {
+        owners: None,
         taints: Some(vec![Taint {
             effect: "NoExecute".into(),
             time_added: Some(NOW.to_string()),

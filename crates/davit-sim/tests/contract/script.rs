@@ -52,6 +52,7 @@ async fn nodes(s: &mut Session) -> Result<()> {
     let fence = |node: &Meta, taints| {
         let note = Some(FenceNote { since: NOW, cordoned: true, ..FenceNote::default() });
         let change = NodeChange {
+            annotations: Default::default(),
             taints: Some(taints),
             cordoned: Some(true),
             labels: exclusion(Some(EXCLUSION_VALUE)),
@@ -87,8 +88,13 @@ async fn nodes(s: &mut Session) -> Result<()> {
     s.act("remove conditions", 200, &conditions(&node, true, &[], &ConditionType::ALL)).await?;
     let node = s.read::<Node>(&key).await?.meta;
     s.act("remove absent conditions", 200, &conditions(&node, true, &[], &ConditionType::ALL)).await?;
-    let change =
-        NodeChange { taints: Some(Vec::new()), cordoned: Some(false), labels: exclusion(None), note: None };
+    let change = NodeChange {
+        annotations: Default::default(),
+        taints: Some(Vec::new()),
+        cordoned: Some(false),
+        labels: exclusion(None),
+        note: None,
+    };
     s.act("lift the fence", 200, &Action::Unfence { node: node.clone(), change }).await?;
 
     let happening = Happening::Fenced { noticed_at: NOW };

@@ -32,6 +32,9 @@ pub struct AgentArgs {
     /// Attempts at each call to it, before the poll counts as failed
     #[arg(long, value_name = "COUNT", default_value = "3", value_parser = tries)]
     metadata_tries: u32,
+    /// On GCE, the preemptionNoticeDuration that the machines were created with. Their metadata does not show it
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = flags::duration)]
+    preemption_notice: jiff::SignedDuration,
     /// Record spot interruptions and preemptions
     #[arg(long, default_value = "true")]
     enable_spot_interruption_draining: bool,
@@ -101,12 +104,18 @@ pub async fn run(cluster: &ClusterArgs, args: AgentArgs) -> Result<()> {
 }
 
 impl AgentArgs {
+    /// Refuses what a start would refuse, and contacts nothing.
+    pub fn check(&self) -> Result<()> {
+        self.webhook.connect(MachineIdentity::default()).map(drop)
+    }
+
     fn agent_config(&self) -> AgentConfig {
         AgentConfig {
             node: self.node_name.as_str().into(),
             provider: self.cloud_provider,
             transport: Arc::new(self.metadata_url.clone()),
             tries: self.metadata_tries,
+            preemption_notice: self.preemption_notice,
             interests: Interests {
                 spot: self.enable_spot_interruption_draining,
                 rebalance: self.enable_rebalance_monitoring || self.drains.enable_rebalance_draining,

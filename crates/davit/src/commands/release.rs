@@ -9,7 +9,8 @@ use davit_core::{
     action::Action,
     history::{Attempt, History},
     model::{
-        Autoscaler, Deployment, Machine, MachineDeployment, Namespace, Node, NodeRollout, Pod, Record, Vpa,
+        Autoscaler, Deployment, Machine, MachineDeployment, MachineSet, Namespace, Node, NodeRollout, Pod,
+        Record, Vpa,
     },
     plan::{Release, Settings, Situation, release},
     view::View,
@@ -66,6 +67,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     add(&mut view, session.any::<Vpa>().await?);
     add(&mut view, session.any::<NodeRollout>().await?);
     add(&mut view, session.any::<MachineDeployment>().await?);
+    add(&mut view, session.any::<MachineSet>().await?);
     add(&mut view, session.any::<Machine>().await?);
     if view.machine_deployments().last_seen().iter().next().is_some() {
         add(&mut view, session.any::<Namespace>().await?);
@@ -116,9 +118,11 @@ async fn every<T: Kind>(session: &Session) -> Result<Vec<T>> {
 async fn undo(session: &Session, view: &mut View, history: &mut History, settings: &Settings) {
     loop {
         let situation = Situation { view, history, settings, now: session.now() };
-        let actions = release(situation).next_actions(situation);
+        let left = release(situation);
+        let actions = left.next_actions(situation);
         if actions.is_empty() {
-            return;
+            let Some(time) = left.wake_at else { return };
+            tokio::time::sleep(time.duration_since(situation.now).unsigned_abs()).await;
         }
         let send = async |action: Action| {
             (

@@ -43,6 +43,11 @@ pub fn resolve() -> Result<Option<Cli>> {
     let arguments = arguments.into_iter().chain(given.others.iter().cloned()).map(OsString::from);
     let mut cli: Cli = flags::parse(before.into_iter().chain(arguments));
     if given.prints_native {
+        match &cli.command {
+            Command::Run(args) => args.check()?,
+            Command::Agent(args) => args.check()?,
+            _ => {}
+        }
         write!(std::io::stdout(), "{}", values::render(&native, &given)?)?;
         return Ok(None);
     }

@@ -128,6 +128,7 @@ impl Native {
         // In this mode only the EventBridge rules choose what is drained, and no node is special.
         self.switch("enable-rebalance-draining", true);
         self.text("karpenter", "off");
+        self.text("lifecycle-hook-names", "*");
 
         let within = |name: &str, range: RangeInclusive<i64>| {
             let number = given.number(name);

@@ -73,6 +73,7 @@ pub fn render(native: &Native, given: &Given) -> Result<String> {
         match (name, PLACES.iter().find(|(flag, _)| *flag == name)) {
             _ if is_idle => {}
             (_, Some((_, path))) => set(path, to_json(value)),
+            ("lifecycle-hook-names", _) => set("lifecycleHooks.names", json!([to_json(value)])),
             // These three may hold secrets, and so are never printed.
             ("webhook-url", _) => {
                 set("webhook.urlSecret.name", json!("davit-webhook"));

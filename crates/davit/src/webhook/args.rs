@@ -28,7 +28,7 @@ pub struct WebhookArgs {
     /// The headers, as a JSON object of strings. They replace the default, {"Content-Type":"application/json"}
     #[arg(long, value_name = "JSON", help_heading = "Notifications")]
     pub webhook_headers: Option<String>,
-    /// An HTTP proxy for the webhook. HTTP_PROXY and HTTPS_PROXY are not consulted
+    /// An HTTP or SOCKS5 proxy for the webhook. HTTP_PROXY and HTTPS_PROXY are not consulted
     #[arg(long, value_name = "URL", help_heading = "Notifications")]
     pub webhook_proxy: Option<String>,
 }

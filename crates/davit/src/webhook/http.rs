@@ -5,13 +5,17 @@ use std::{collections::BTreeMap, error::Error, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use davit_controller::PostError;
+use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, header};
-use hyper::body::Incoming;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::{HttpConnector, proxy::Tunnel};
+use hyper::{
+    body::Incoming,
+    rt::{Read, Write},
+};
+use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
+use rustls::ClientConfig;
 use tower::{Service, ServiceExt};
 
-type BoxError = Box<dyn Error + Send + Sync>;
+use crate::proxy::{self, BoxError, Connector, Proxy, is_secure};
 
 pub struct Endpoint {
     url: Uri,
@@ -20,17 +24,11 @@ pub struct Endpoint {
 }
 
 enum Route {
-    Direct(Hop),
-    /// The proxy is handed the whole request.
-    Forwarded(Hop, Uri),
-    /// The proxy learns only the host and port, by CONNECT.
-    Tunnelled(HttpsConnector<Tunnel<HttpsConnector<HttpConnector>>>),
-}
-
-/// Plain HTTP must work on a machine that has no root certificates.
-enum Hop {
-    Plain(HttpConnector),
-    Secure(HttpsConnector<HttpConnector>),
+    /// Plain HTTP must work on a machine that has no root certificates.
+    Plain(Connector),
+    Secure(HttpsConnector<Connector>),
+    /// The proxy at this URL is handed the whole request.
+    Forwarded(Connector, Uri),
 }
 
 impl Endpoint {
@@ -44,18 +42,22 @@ impl Endpoint {
         if let Some(credentials) = credentials {
             headers.entry(header::AUTHORIZATION).or_insert(credentials);
         }
-        let Some(proxy) = proxy else {
-            return Ok(Self { route: Route::Direct(Hop::to(&url)?), url, headers });
+        let connector = match proxy.map(Proxy::parse).transpose().context("Check --webhook-proxy")? {
+            Some(proxy) if !is_secure(&url) && !proxy.is_socks() => {
+                headers.extend(
+                    proxy.credentials().map(|credentials| (header::PROXY_AUTHORIZATION, credentials)),
+                );
+                let route = Route::Forwarded(proxy::direct_to(proxy.url(), tls)?, proxy.url().clone());
+                return Ok(Self { url, headers, route });
+            }
+            Some(proxy) => proxy.tunnel(tls)?,
+            None => proxy::direct(),
         };
-
-        let proxy = if proxy.contains("://") { proxy.to_owned() } else { format!("http://{proxy}") };
-        let (proxy, credentials) = parse_url(&proxy).context("Check --webhook-proxy")?;
         let route = if is_secure(&url) {
-            let tunnel = Tunnel::new(proxy, with_tls(tcp())?);
-            Route::Tunnelled(with_tls(credentials.into_iter().fold(tunnel, Tunnel::with_auth))?)
+            let https = HttpsConnectorBuilder::new().with_tls_config(tls()?).https_only().enable_http1();
+            Route::Secure(https.wrap_connector(connector))
         } else {
-            headers.extend(credentials.map(|credentials| (header::PROXY_AUTHORIZATION, credentials)));
-            Route::Forwarded(Hop::to(&proxy)?, proxy)
+            Route::Plain(connector)
         };
         Ok(Self { url, headers, route })
     }
@@ -71,9 +73,9 @@ impl Endpoint {
         let message = format!("the receiver answered {status}");
         let may_pass = status.is_server_error()
             || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-        let pause =
-            response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(PostError { message, retry_after: may_pass.then(|| Duration::from_secs(pause.unwrap_or(0))) })
+        let pause = retry_after(response.headers());
+        let is_throttled = status == StatusCode::TOO_MANY_REQUESTS || (may_pass && pause.is_some());
+        Err(PostError { message, retry_after: may_pass.then(|| pause.unwrap_or_default()), is_throttled })
     }
 
     async fn send(&self, id: &str, body: String) -> Result<Response<Incoming>, BoxError> {
@@ -87,9 +89,9 @@ impl Endpoint {
             (_, None) => self.url.path().parse()?,
         };
         match &self.route {
-            Route::Direct(hop) => hop.exchange(&self.url, request).await,
-            Route::Forwarded(hop, proxy) => hop.exchange(proxy, request).await,
-            Route::Tunnelled(tunnel) => exchange(tunnel.clone(), self.url.clone(), request).await,
+            Route::Plain(connector) => exchange(connector.clone(), self.url.clone(), request).await,
+            Route::Secure(connector) => exchange(connector.clone(), self.url.clone(), request).await,
+            Route::Forwarded(connector, proxy) => exchange(connector.clone(), proxy.clone(), request).await,
         }
     }
 
@@ -104,50 +106,46 @@ impl Endpoint {
     }
 }
 
-impl Hop {
-    fn to(url: &Uri) -> Result<Self> {
-        Ok(if is_secure(url) { Self::Secure(with_tls(tcp())?) } else { Self::Plain(tcp()) })
-    }
-
-    async fn exchange(&self, url: &Uri, request: Request<String>) -> Result<Response<Incoming>, BoxError> {
-        match self {
-            Self::Plain(connector) => exchange(connector.clone(), url.clone(), request).await,
-            Self::Secure(connector) => exchange(connector.clone(), url.clone(), request).await,
-        }
-    }
-}
-
 /// A connection for each post, and no task: dropping the future closes it.
-async fn exchange<C>(connector: C, url: Uri, request: Request<String>) -> Result<Response<Incoming>, BoxError>
+fn exchange<C>(
+    connector: C,
+    url: Uri,
+    request: Request<String>,
+) -> BoxFuture<'static, Result<Response<Incoming>, BoxError>>
 where
-    C: Service<Uri, Error: Into<BoxError>, Response: hyper::rt::Read + hyper::rt::Write + Unpin>,
+    C: Service<Uri, Error = BoxError, Future: Send, Response: Read + Write + Unpin + Send> + Send + 'static,
 {
-    let stream = connector.oneshot(url).await.map_err(Into::<BoxError>::into)?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    let mut response = std::pin::pin!(sender.send_request(request));
-    tokio::select! {
-        response = &mut response => return Ok(response?),
-        _ = connection => {}
+    Box::pin(async move {
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(connector.oneshot(url).await?).await?;
+        let mut response = std::pin::pin!(sender.send_request(request));
+        tokio::select! {
+            response = &mut response => return Ok(response?),
+            _ = connection => {}
+        }
+        // The connection hands over its answer, or its error, as it ends.
+        Ok(response.await?)
+    })
+}
+
+/// `Retry-After` is a number of seconds, or a date by the receiver's clock.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: HeaderName| headers.get(name)?.to_str().ok();
+    let date = |text: &str| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+    let value = text(header::RETRY_AFTER)?;
+    if let Ok(seconds) = value.parse() {
+        return Some(Duration::from_secs(seconds));
     }
-    // The connection hands over its answer, or its error, as it ends.
-    Ok(response.await?)
+    let now = text(header::DATE).and_then(date).unwrap_or_else(jiff::Timestamp::now);
+    date(value)?.duration_since(now).try_into().ok()
 }
 
-fn tcp() -> HttpConnector {
-    let mut connector = HttpConnector::new();
-    connector.enforce_http(false);
-    connector
-}
-
-fn with_tls<C>(connector: C) -> Result<HttpsConnector<C>> {
-    let builder = HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(crate::tls_provider())
+fn tls() -> Result<ClientConfig> {
+    let builder = ClientConfig::builder_with_provider(crate::tls_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_native_roots()
         .context("The webhook needs root certificates; check SSL_CERT_FILE and SSL_CERT_DIR")?;
-    Ok(builder.https_or_http().enable_http1().wrap_connector(connector))
-}
-
-fn is_secure(url: &Uri) -> bool {
-    url.scheme() == Some(&http::uri::Scheme::HTTPS)
+    Ok(builder.with_no_client_auth())
 }
 
 /// Returns the URL without its `user:password@`, and that as Basic credentials.

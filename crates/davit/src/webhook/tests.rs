@@ -177,7 +177,7 @@ fn a_bad_setting_is_named_and_never_quoted() {
         (to(&format!("http://127.0.0.1/a {SECRET}")), "--webhook-url"),
         (to(&format!("http://127.0.0.1:99999/{SECRET}")), "--webhook-url"),
         (
-            WebhookArgs { webhook_proxy: Some(format!("socks5://a:{SECRET}@b")), ..good.clone() },
+            WebhookArgs { webhook_proxy: Some(format!("ftp://a:{SECRET}@b")), ..good.clone() },
             "--webhook-proxy",
         ),
         (with_headers(format!("{SECRET:?}")), "--webhook-headers"),

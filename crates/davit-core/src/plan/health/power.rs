@@ -53,6 +53,7 @@ impl Checkup<'_> {
             let taint = upkeep::stamped(OUT_OF_SERVICE_TAINT_KEY, "NoExecute", self.situation.now);
             change.taints =
                 Some([&node.taints[..], &[Taint { value: "nodeshutdown".into(), ..taint }]].concat());
+            change.owners = node.taint_ownership.to_note();
             change.note = Some(HealthNote { out_of_service: Some(proof.into()), ..node.health_note.clone() });
         }
         true
@@ -114,6 +115,7 @@ fn lifting(node: &Node) -> HealthChange {
         taints: Some(node.taints.iter().filter(|taint| !is_out_of_service(taint)).cloned().collect()),
         note: Some(HealthNote { out_of_service: None, ..node.health_note.clone() }),
         clears_powered_off: node.powered_off.is_some(),
+        owners: node.taint_ownership.to_note(),
         ..HealthChange::default()
     }
 }

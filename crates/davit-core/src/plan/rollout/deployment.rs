@@ -9,12 +9,13 @@ use super::{
     patch, require, set,
 };
 use crate::{
-    action::{Action, Patched},
+    action::{Action, Borrowed, Patched},
     model::{
         CLUSTER_ANNOTATION, Cluster, Key, Machine, MachineDeployment, MachineSet, Node, PAUSED_ANNOTATION,
         PROGRESS_ANNOTATION, Progress, RolloutPhase, STATE_ANNOTATION,
     },
     plan::{Plan, Situation},
+    view::View,
 };
 
 const MODE_ANNOTATION: &str = "davit.dev/rollout";
@@ -50,10 +51,10 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
     let mode = mode.map(|mode| mode.trim_start_matches('\u{feff}').trim().to_ascii_lowercase());
     let leftovers: Vec<_> =
         view.machines_of(key).filter(|_| mode.is_none()).filter_map(hook::give_back).collect();
-    let handing_back = deployment.and_then(hand_back);
+    let handing_back = deployment.map(|it| hand_back(view, it)).unwrap_or_default();
     if mode.is_none()
         && leftovers.is_empty()
-        && handing_back.is_none()
+        && handing_back.is_empty()
         && view.nodes_marked_by(key).next().is_none()
     {
         return;
@@ -94,8 +95,8 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
             // The hooks first, as the deployment may be all that tells davit that they are its own.
             let hooks: Vec<_> =
                 view.machines_of(key).filter_map(hook::give_back).take(WRITES_AT_ONCE).collect();
-            let handing_back = handing_back
-                .filter(|_| hooks.is_empty() || deployment.is_some_and(MachineDeployment::is_taken_over));
+            let is_due = hooks.is_empty() || deployment.is_some_and(MachineDeployment::is_taken_over);
+            let handing_back = handing_back.into_iter().filter(|_| is_due);
             plan.actions.extend(hooks.into_iter().chain(handing_back));
             set_marks(situation, key, &Marks::new(), plan);
         }
@@ -147,8 +148,25 @@ fn note_progress(deployment: &MachineDeployment, mut metadata: Value, progress: 
     }
 }
 
+/// The next writes of a hand-back. The sets go first, while the deployment still says whose they are.
+pub(super) fn hand_back(view: &View, deployment: &MachineDeployment) -> Vec<Action> {
+    let sets: Vec<_> = disown_sets(view, deployment).collect();
+    let disown = || Action::Disown { kind: Borrowed::MachineDeployment, object: deployment.meta.clone() };
+    let own = clear_annotations(deployment).or_else(|| deployment.has_davits_fields.then(disown));
+    // Cluster API must not stay paused for a set that cannot be written.
+    let is_due = sets.is_empty() || deployment.is_taken_over();
+    sets.into_iter().chain(own.filter(|_| is_due)).collect()
+}
+
+/// Cluster API's server-side apply can remove from a set only what it alone owns.
+fn disown_sets<'a>(view: &'a View, deployment: &'a MachineDeployment) -> impl Iterator<Item = Action> {
+    let sets = view.machine_sets().last_seen().in_namespace(&deployment.meta.key.namespace);
+    sets.filter(|it| it.has_davits_fields && !it.body.is_deleting() && set::belongs_to(it, deployment))
+        .map(|it| Action::Disown { kind: Borrowed::MachineSet, object: it.meta.clone() })
+}
+
 /// Takes all of davit's annotations off, the pause among them.
-pub(super) fn hand_back(deployment: &MachineDeployment) -> Option<Action> {
+fn clear_annotations(deployment: &MachineDeployment) -> Option<Action> {
     let mut metadata = deployment.body.metadata().clone();
     unpause(deployment, &mut metadata);
     metadata["annotations"][PROGRESS_ANNOTATION] = Value::Null;
@@ -209,6 +227,9 @@ impl<'a> Family<'a> {
             (!is_known)
                 .then(|| (RolloutPhase::Refused, format!("{MODE_ANNOTATION} must be drain or managed.")))
         };
+        if !deployment.is_taken_over() {
+            plan.actions.extend(disown_sets(situation.view, deployment));
+        }
         // Or a cluster that lost all of these nodes would leave hooks that davit does not know for its own.
         let is_claimed = deployment.body.annotation(CLUSTER_ANNOTATION) == situation.view.cluster_id();
         let mut written = 0;

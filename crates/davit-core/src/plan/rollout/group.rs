@@ -6,7 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{
-    Verdict, create_record, failure, group_size, is_serving,
+    Verdict, create_record, failure, group_size,
+    group_zones::Zones,
+    is_serving,
     marks::{Mark, Marks},
     node_rollout::names,
     patch,
@@ -45,8 +47,9 @@ pub(super) struct Roller<'a> {
 /// An instance that counts towards the group's size.
 pub(super) struct Member<'a> {
     pub id: Name,
+    pub zone: Name,
     pub node: Option<&'a Node>,
-    is_available: bool,
+    pub is_available: bool,
     pub is_outdated: bool,
     pub is_leaving: bool,
     /// Why davit may not take it away, in words that follow its id.
@@ -165,6 +168,18 @@ impl<'a> Roller<'a> {
         state: &mut GroupState,
         plan: &mut Plan,
     ) -> Verdict {
+        // Once for each rollout, since a zone that has no capacity stays empty whatever davit replaces.
+        if !state.suspended_rebalancing {
+            state.unbalanced.clear();
+        }
+        let is_ending =
+            state.suspended_rebalancing && !has_work && !state.is_under_way() && state.unbalanced.is_empty();
+        if is_ending && refusal.is_none() && !self.is_paused() && names(self.rollout, &self.name) {
+            state.unbalanced = Zones::of(group, members).surplus(members);
+            if !state.unbalanced.is_empty() {
+                return (RolloutPhase::Rolling, "Evening out the zones.".into());
+            }
+        }
         let is_busy = has_work || state.is_under_way();
         state.resized_at = is_busy.then(|| state.resized_at.unwrap_or(whole_millis(self.situation.now)));
         if let Some(why) = refusal.or(group.hazard.as_ref().map(|hazard| format!("It {hazard}."))) {
@@ -246,9 +261,11 @@ impl<'a> Roller<'a> {
             };
             Member {
                 id: instance.id.clone(),
+                zone: instance.zone.clone(),
                 node,
                 is_available: instance.state == InstanceState::Serving && node.is_some_and(is_serving),
-                is_outdated: is_named && (instance.has_drifted || is_aged),
+                is_outdated: is_named
+                    && (instance.has_drifted || is_aged || state.unbalanced.contains(&instance.id)),
                 is_leaving,
                 obstacle,
             }
@@ -300,18 +317,18 @@ impl<'a> Roller<'a> {
             {
                 raise = 0;
             }
+            let mut zones = Zones::of(group, members);
             for (index, (set, order)) in sets.iter().zip(orders).enumerate() {
                 let is_eligible =
                     |it: &&Member<'_>| !it.is_leaving && it.obstacle.is_none() && it.is_old() == (index == 0);
                 let mut victims: Vec<_> = members.iter().filter(is_eligible).collect();
                 // The oldest of the outdated go first, and of the rest the newest, which hold the least.
                 let age = |node: &Node| node.meta.created.as_second() * if index == 0 { 1 } else { -1 };
-                victims.sort_by_key(|it| (it.is_available, it.node.map(age)));
+                victims.sort_by_key(|it| it.node.map(age));
                 // Machines that were never launched cannot be taken away, and none goes in their place.
                 let count = set.live.saturating_sub(order.size) as usize;
-                state
-                    .leaving
-                    .extend(victims.into_iter().take(count).filter_map(|victim| self.leaver(victim)));
+                let victims = std::iter::from_fn(|| zones.take(&mut victims)).take(count);
+                state.leaving.extend(victims.filter_map(|victim| self.leaver(victim)));
             }
         }
         // This waits for nothing, as the group is about to terminate machines that nobody has drained.
@@ -319,7 +336,7 @@ impl<'a> Roller<'a> {
             raise = group_size::taken_by_late_call(state).min(group.max.saturating_sub(group.desired));
         }
         self.note_call(group, members, goal, raise, state, plan);
-        self.news(group, members, goal, sets[1], state, plan)
+        self.with_warnings(group, self.news(group, members, goal, sets[1], state, plan))
     }
 
     /// Why nothing new may start, in words that follow "Waiting for".

@@ -62,6 +62,18 @@ impl Roller<'_> {
         }
     }
 
+    /// Adds what only a person can put right, though the rollout goes on as far as its budgets allow.
+    pub(super) fn with_warnings(&self, group: &Group, (phase, message): Verdict) -> Verdict {
+        let message = group.caveat.iter().fold(message, |message, caveat| format!("{message} {caveat}"));
+        match group.retained.iter().find(|id| self.situation.view.node_of(id).is_some()) {
+            Some(id) => (
+                RolloutPhase::Blocked,
+                format!("{id} is Terminating:Retained, and stays until you terminate it. {message}"),
+            ),
+            None => (phase, message),
+        }
+    }
+
     /// For when no machine is leaving, and none can.
     fn capacity_news(
         &self,

@@ -211,7 +211,7 @@ fn decide(
     plan: &mut Plan,
 ) -> Option<BTreeMap<Name, Ordered>> {
     let counts: Vec<_> =
-        (0..family.sets.len()).map(|index| count(family, goal, state, index, plan)).collect();
+        (0..family.sets.len()).map(|index| count(family, goal, state, index, stays, plan)).collect();
     let orders = rollout::plan(goal, &counts, stays);
 
     let is_done = counts[stays].available == goal.replicas && family.members.len() as u32 == goal.replicas;
@@ -251,7 +251,7 @@ fn decide(
     Some(ordered.collect())
 }
 
-fn count(family: &Family<'_>, goal: Goal, state: &State, index: usize, plan: &mut Plan) -> Set {
+fn count(family: &Family<'_>, goal: Goal, state: &State, index: usize, stays: usize, plan: &mut Plan) -> Set {
     let (set, members) = (family.sets[index], || family.members.iter().filter(|it| it.set == Some(index)));
     let size = if set.body.is_deleting() { 0 } else { set.size() };
     let earlier =
@@ -263,8 +263,15 @@ fn count(family: &Family<'_>, goal: Goal, state: &State, index: usize, plan: &mu
         most: if goal.is_on_delete { seen } else { seen.max(size).max(earlier) },
         ..Set::default()
     };
+    let live = || members().filter(|it| !it.machine.is_deleting);
+    // A healthy machine that someone has marked for a scale-down is theirs to give up, whatever else is broken.
+    let mut surplus = if index == stays { live().count().saturating_sub(goal.replicas as usize) } else { 0 };
+    let is_scaling_down = surplus > 0;
     let mut may_lose_available = false;
-    for &Member { machine, is_available, .. } in members().filter(|it| !it.machine.is_deleting) {
+    for &Member { machine, is_available, .. } in live() {
+        let is_given_up = is_available && machine.named == Some(false) && surplus > 0;
+        surplus -= usize::from(is_given_up);
+        let is_available = is_available && !is_given_up;
         // A reply may be ahead of the watch, and so of a deletion that came before the naming.
         let is_named = machine.named.is_some()
             && family.situation.view.machines().last_seen().has_seen(machine.meta.version);
@@ -272,7 +279,9 @@ fn count(family: &Family<'_>, goal: Goal, state: &State, index: usize, plan: &mu
         counts.live += 1;
         counts.available += u32::from(is_available);
         counts.named += u32::from(is_named && !is_available);
-        may_lose_available |= is_available && machine.named.is_some();
+        // Among those that someone else has marked, it does not matter which go.
+        let is_as_good = machine.named == Some(false) && is_scaling_down;
+        may_lose_available |= is_available && machine.named.is_some() && !is_as_good;
     }
     Set { named: if may_lose_available { 0 } else { counts.named }, ..counts }
 }

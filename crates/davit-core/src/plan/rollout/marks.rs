@@ -7,12 +7,11 @@ use serde_json::json;
 use super::{WRITES_AT_ONCE, patch};
 use crate::{
     action::{Action, Patched},
-    model::{Key, Node, RolloutMark, STATE_ANNOTATION, Taint},
+    model::{Key, Node, OWNERS_ANNOTATION, RolloutMark, SCALE_DOWN_DISABLED, STATE_ANNOTATION, Taint},
     plan::{Plan, Situation},
 };
 
 const OUTDATED_TAINT_KEY: &str = "davit.dev/outdated";
-const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mark {
@@ -61,6 +60,9 @@ fn change(node: &Node, rollout: &str, mark: Option<Mark>) -> Option<Action> {
     let taints: Vec<_> = others.chain(is_outdated.then_some(&own)).collect();
     let mut change =
         json!({"metadata": {"annotations": {STATE_ANNOTATION: note}}, "spec": {"taints": taints}});
+    if let Some(owners) = node.taint_ownership.to_note().filter(|_| taints.iter().copied().ne(&node.taints)) {
+        change["metadata"]["annotations"][OWNERS_ANNOTATION] = json!(owners);
+    }
     if shielded != was_shielded {
         change["metadata"]["annotations"][SCALE_DOWN_DISABLED] = json!(shielded.then_some("true"));
     }

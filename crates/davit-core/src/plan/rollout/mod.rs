@@ -7,6 +7,7 @@ mod group;
 mod group_call;
 mod group_news;
 mod group_size;
+mod group_zones;
 mod hook;
 mod managed;
 mod marks;
@@ -62,9 +63,14 @@ pub(super) fn give_back_all(view: &View) -> impl Iterator<Item = Action> {
         clusters.contains(&machine.cluster_key()) || view.node_of_machine(machine).is_some()
     };
     let machines = view.machines().last_seen().iter().filter(is_own);
-    (deployments.filter_map(deployment::hand_back)).chain(machines.filter_map(hook::give_back)).chain(
-        view.rollouts().last_seen().iter().filter_map(|rollout| node_rollout::set_finalizer(rollout, false)),
-    )
+    (deployments.flat_map(|it| deployment::hand_back(view, it)))
+        .chain(machines.filter_map(hook::give_back))
+        .chain(
+            view.rollouts()
+                .last_seen()
+                .iter()
+                .filter_map(|rollout| node_rollout::set_finalizer(rollout, false)),
+        )
 }
 
 fn patch(kind: Patched, object: &Meta, patch: Value, what: String) -> Action {
@@ -85,7 +91,10 @@ fn difference(old: &Value, new: &Value) -> Option<Value> {
 
 /// Its pods are not about to be taken off it.
 fn is_serving(node: &Node) -> bool {
-    node.readiness == Readiness::Ready && node.note.is_none() && !node.is_deleting
+    node.readiness == Readiness::Ready
+        && node.note.is_none()
+        && !node.is_deleting
+        && !node.is_drained_by_others()
 }
 
 fn create_record(node: &Node, name: Name, origin: RolloutOrigin) -> Action {

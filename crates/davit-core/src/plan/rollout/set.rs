@@ -60,7 +60,8 @@ pub(super) fn is_current(
 ) -> bool {
     // By its hash too, as the server's clock may put a set that was made for the cutoff before it.
     let is_recent = |time| {
-        set.meta.created >= time || set.body.metadata()["labels"][HASH_LABEL] == hash(deployment, cutoff)
+        let label = set.body.metadata()["labels"][HASH_LABEL].as_str().unwrap_or_default();
+        set.meta.created >= time || label.starts_with(&hash(deployment, cutoff))
     };
     !set.body.is_deleting()
         && rolled(set.body.spec()) == rolled(deployment.body.spec())
@@ -97,9 +98,16 @@ pub(super) fn note_on_deployment(family: &Family<'_>, metadata: &mut Value) {
 /// It starts empty, and so within every limit. The next order gives it a size.
 pub(super) fn create(family: &Family<'_>, goal: Goal) -> Action {
     let (deployment, spec) = (family.deployment, family.deployment.body.spec());
-    let hash = hash(deployment, family.cutoff);
     let stem: String = deployment.meta.key.name.chars().take(NAME_MAX - SUFFIX_LENGTH - 1).collect();
-    let name = format!("{}-{}", stem.trim_end_matches('.'), &hash[..SUFFIX_LENGTH]);
+    let first = hash(deployment, family.cutoff);
+    let named = |number: usize| {
+        let hash = if number == 0 { first.clone() } else { format!("{first}-{number}") };
+        let suffix = if number == 0 { hash.clone() } else { digest(&hash) };
+        (format!("{}-{}", stem.trim_end_matches('.'), &suffix[..SUFFIX_LENGTH]), hash)
+    };
+    // A set that is being deleted keeps its name until its machines have gone, and those wait for their successors.
+    let is_free = |number: &usize| family.sets.iter().all(|set| *set.meta.key.name != named(*number).0);
+    let (name, hash) = named((0..family.sets.len()).find(is_free).unwrap_or(family.sets.len()));
     let mut body = json!({
         "apiVersion": API_VERSION,
         "kind": "MachineSet",

@@ -20,9 +20,10 @@ fn scale_in() -> Record {
 /// Settles with a hook whose time-out is 60 s, and returns the other calls to it.
 fn hook_calls(world: &mut World, second: i64) -> Vec<HookCall> {
     world.advance_to(second);
-    world
-        .view
-        .observe(Observation::Cloud(Fact::HookTimeout { hook: hook(), timeout: seconds(60) }, world.now));
+    world.view.observe(Observation::Cloud(
+        Fact::Hook { hook: hook(), look: HookLook { timeout: seconds(60), has_siblings: false } },
+        world.now,
+    ));
     let calls = world.settle().into_iter();
     calls
         .filter_map(|action| if let Action::Hook { call, .. } = action { Some(call) } else { None })
@@ -56,7 +57,10 @@ fn a_pod_that_arrives_during_the_delay_puts_the_completion_off() {
 fn every_hook_of_a_node_is_completed_and_a_failure_is_retried() {
     let mut world = World::with(scale_in(), []);
     world.put_record(Record { meta: meta("", "second"), ..scale_in() });
-    world.view.observe(Observation::Cloud(Fact::HookTimeout { hook: hook(), timeout: seconds(60) }, at(0)));
+    world.view.observe(Observation::Cloud(
+        Fact::Hook { hook: hook(), look: HookLook { timeout: seconds(60), has_siblings: false } },
+        at(0),
+    ));
     world.settle_with(failing(Step::Hook(HookCall::Complete), Outcome::Unknown("lost".into())));
     assert_eq!(hook_calls(&mut world, 5), [HookCall::Complete, HookCall::Complete]);
 }
@@ -191,6 +195,56 @@ fn a_manual_drain_of_karpenters_node_is_davits_own_and_keeps_the_machine() {
     let actions = world.settle();
     assert_eq!(pod_steps(&actions), ["evict a"]);
     assert!(!actions.iter().any(|action| matches!(action, Action::DeleteClaim { .. })));
+}
+
+fn deletes_claim(actions: &[Action]) -> bool {
+    actions.iter().any(|action| matches!(action, Action::DeleteClaim { .. }))
+}
+
+#[test]
+fn voluntary_work_ends_karpenters_machine_only_once_davit_has_drained_it() {
+    let mut world = claimed(Karpenter::Replace, record("advice", Cause::Rebalance, None));
+    world.settings.drain_on_rebalance = true;
+    world.put_pod(with(pod("a"), |it| it.marker = Some(Marker::DoNotDisrupt { key: "marker", until: None })));
+    let held = world.settle();
+    assert!(world.node().cordoned && pod_steps(&held).is_empty() && !deletes_claim(&held));
+    world.put_pod(pod("a"));
+    world.put_budget(budget("a", 0));
+    assert!(!deletes_claim(&world.settle()));
+    world.put_budget(budget("a", 1));
+    let actions = world.settle();
+    assert!(pod_steps(&actions) == ["evict a"] && deletes_claim(&actions));
+}
+
+#[test]
+fn a_pod_whose_grace_would_outlast_the_node_is_evicted_before_karpenter_can_give_it_all() {
+    let mut world = claimed(Karpenter::Replace, spot());
+    world.put_pod(with(pod("a"), |it| it.grace = seconds(600)));
+    world.put_pod(pod("b"));
+    let actions = world.settle();
+    let eviction = actions.iter().position(|it| matches!(it, Action::Evict { .. })).unwrap();
+    assert!(pod_steps(&actions) == ["evict a"] && deletes_claim(&actions[eviction..]));
+}
+
+#[test]
+fn a_node_that_is_drained_for_a_person_is_kept_from_its_autoscaler_until_it_is_given_back() {
+    for (label, is_karpenters) in [("karpenter.sh/nodepool", true), ("other", false)] {
+        let mut world = World::with(manual(), [pod("a")]);
+        world.edit_node(|node| node.labels = [(label, "")].into_iter().collect());
+        let settings =
+            |world: &World| (world.node().has_karpenter_setting, world.node().has_scale_down_setting);
+        world.settle();
+        assert_eq!(settings(&world), (is_karpenters, !is_karpenters));
+        world.delete::<Record>("", "manual");
+        world.settle();
+        assert_eq!(settings(&world), (false, false));
+    }
+    let mut world = World::with(manual(), [pod("a")]);
+    world.edit_node(|node| node.has_scale_down_setting = true);
+    world.settle();
+    world.delete::<Record>("", "manual");
+    world.settle();
+    assert!(world.node().has_scale_down_setting);
 }
 
 #[test]

@@ -48,14 +48,22 @@ impl World {
             "spec": spec("new", 3),
             "status": {"conditions": [{"type": "Paused", "status": "True", "observedGeneration": 1}]},
         });
-        world.put("capi", "md", |meta| MachineDeployment { meta, body: Document(body.into()) });
+        world.put("capi", "md", |meta| MachineDeployment {
+            meta,
+            body: Document(body.into()),
+            ..Default::default()
+        });
         for (name, replicas) in [("old", 3), ("new", 1)] {
             let body = json!({
                 "metadata": {"generation": 1, "ownerReferences": [{"controller": true, "name": "md", "uid": "uid-md"}]},
                 "spec": spec(name, replicas),
                 "status": {"observedGeneration": 1},
             });
-            world.put("capi", name, |meta| MachineSet { meta, body: Document(body.into()) });
+            world.put("capi", name, |meta| MachineSet {
+                meta,
+                body: Document(body.into()),
+                ..Default::default()
+            });
         }
         for number in 0..3 {
             world.put("capi", &format!("m{number}"), |meta| machine(meta, "old", Some(number)));
@@ -75,7 +83,11 @@ impl World {
     fn patch_machine_deployment(&mut self, patch: &Value) {
         let mut body = (*self.machine_deployment().body.0).clone();
         merge(&mut body, patch);
-        self.put("capi", "md", |meta| MachineDeployment { meta, body: Document(body.into()) });
+        self.put("capi", "md", |meta| MachineDeployment {
+            meta,
+            body: Document(body.into()),
+            ..Default::default()
+        });
     }
 
     /// Carries out the writes to the deployment and its sets. Returns the last plan's other actions.
@@ -94,6 +106,7 @@ impl World {
                         self.put("capi", &object.key.name, |meta| MachineSet {
                             meta,
                             body: Document(body.into()),
+                            ..Default::default()
                         });
                     }
                     _ => {}
@@ -285,4 +298,116 @@ fn a_drain_rule_is_unknown_only_where_the_missing_kind_could_change_it() {
     assert!(is_unknown(machines(), 1, "a") && !is_unknown(machines(), 9, "a"));
     assert!(is_unknown(namespaces(), 0, "a") && !is_unknown(namespaces(), 0, "b"));
     assert!(!is_unknown(Observation::Cluster(Update::Failed("403".into())), 0, "a"));
+}
+
+#[test]
+fn a_healthy_machine_that_is_marked_goes_in_a_scale_down_though_another_is_broken() {
+    let mut world = World::in_mid_rollout("managed");
+    world.delete::<Machine>("capi", "m3");
+    world.delete::<MachineSet>("capi", "new");
+    world.patch_machine_deployment(&json!({"spec": {"template": {"spec": {"version": "old"}}}}));
+    world.put("capi", "m0", |meta| Machine { is_available: false, ..machine(meta, "old", Some(0)) });
+    assert_eq!(world.scale_to(3), 3);
+    world.put("capi", "m1", |meta| Machine { named: Some(false), ..machine(meta, "old", Some(1)) });
+    assert_eq!([world.scale_to(3), world.scale_to(2)], [3, 2]);
+}
+
+#[test]
+fn a_set_that_is_being_deleted_gets_a_successor_of_another_name() {
+    let mut world = World::in_mid_rollout("managed");
+    world.delete::<MachineSet>("capi", "new");
+    let mut next = |deleting: Option<(Key, Value)>| {
+        if let Some((key, mut body)) = deleting {
+            body["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+            world.put("capi", &key.name, |meta| MachineSet {
+                meta,
+                body: Document(body.into()),
+                ..Default::default()
+            });
+        }
+        world.roll().into_iter().find_map(|action| match action {
+            Action::Rollout(RolloutAction::CreateSet { key, body, .. }) => Some((key, body)),
+            _ => None,
+        })
+    };
+    let first = next(None).unwrap();
+    let second = next(Some(first.clone())).unwrap();
+    assert!(first.0 != second.0 && first.1["spec"]["selector"] != second.1["spec"]["selector"]);
+    assert_eq!(next(None), Some(second));
+}
+
+#[test]
+fn the_status_of_both_versions_says_when_too_few_machines_are_available() {
+    let mut world = World::in_mid_rollout("managed");
+    let why_unready = "* NodeHealthy: the kubelet is silent".into();
+    world.put("capi", "m0", |meta| Machine {
+        is_ready: Some(false),
+        why_unready,
+        ..machine(meta, "old", Some(0))
+    });
+    world.roll();
+    let status = world.machine_deployment().body.status();
+    let find = |all: &Value, kind: &str| {
+        all["conditions"].as_array().unwrap().iter().find(|it| it["type"] == kind).unwrap().clone()
+    };
+    for condition in [
+        find(status, "Available"),
+        find(&status["deprecated"]["v1beta1"], "Available"),
+        find(&status["deprecated"]["v1beta1"], "Ready"),
+    ] {
+        assert_eq!(condition["status"], "False");
+        assert_eq!(condition["message"], "0 of 3 replicas are available, and at least 3 must be");
+    }
+    assert!(
+        find(status, "MachinesReady")["message"]
+            .as_str()
+            .unwrap()
+            .starts_with("* Machine m0: NodeHealthy: the kubelet is silent\n")
+    );
+}
+
+/// Deletes the first Machine as `edit` has it. Returns what its drain does, and whether its hook is then taken off.
+fn drain_of_deleted(world: &mut World, edit: impl FnOnce(&mut Machine)) -> (Vec<Action>, bool) {
+    world.roll();
+    let mut deleted = Machine { is_deleting: true, ..machine(meta("capi", "m0"), "old", Some(0)) };
+    edit(&mut deleted);
+    world.put("capi", "m0", |meta| Machine { meta, ..deleted });
+    let creation = world.roll().into_iter().find(|action| matches!(action, Action::CreateRecord { .. }));
+    world.finish(&creation.unwrap(), Outcome::Applied);
+    let rollout = std::mem::replace(&mut world.subject, Subject::Node("n0".into()));
+    let actions = world.settle();
+    world.subject = rollout;
+    (actions, world.roll().iter().any(|action| action.to_string() == "let go of Machine capi/m0"))
+}
+
+#[test]
+fn the_pods_of_a_silent_node_whose_machine_failed_its_health_check_get_a_second_and_no_marker_holds_them() {
+    for is_unhealthy in [true, false] {
+        let mut world = World::in_mid_rollout("drain");
+        let marker = Some(Marker::DoNotDisrupt { key: "safe-to-evict", until: None });
+        world.put_pod(with(Pod { node: Some("n0".into()), ..pod("a") }, |it| {
+            (it.grace, it.marker) = (seconds(3600), marker)
+        }));
+        let node = world.view.nodes().named(&"n0".into()).unwrap().clone();
+        world.put_node(Node { readiness: Readiness::Unreachable, readiness_since: Some(world.now), ..node });
+        let (actions, is_released) =
+            drain_of_deleted(&mut world, |machine| machine.is_unhealthy = is_unhealthy);
+        let grace = actions
+            .iter()
+            .find_map(|it| if let Action::Evict { grace, .. } = it { Some(grace.wanted) } else { None });
+        assert_eq!((grace, is_released), (is_unhealthy.then_some(seconds(1)), is_unhealthy));
+    }
+}
+
+#[test]
+fn a_machine_with_its_own_rule_for_volumes_is_not_held_for_them() {
+    for has_rule in [true, false] {
+        let mut world = World::in_mid_rollout("drain");
+        world.put("", "attachment", |meta| Attachment {
+            meta,
+            node: "n0".into(),
+            volume: Some("data".into()),
+        });
+        assert_eq!(drain_of_deleted(&mut world, |machine| machine.limits_volume_wait = has_rule).1, has_rule);
+    }
 }

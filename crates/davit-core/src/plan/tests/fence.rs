@@ -20,6 +20,7 @@ fn the_first_write_is_the_whole_fence() {
         cordoned: Some(true),
         labels: [(EXCLUSION_LABEL.into(), Some("davit".into()))].into(),
         note: Some(FenceNote { since: at(0), cordoned: true, ..FenceNote::default() }),
+        ..NodeChange::default()
     };
     assert_eq!(
         world.plan().actions,

@@ -237,7 +237,10 @@ impl World {
         if let (Action::Hook { call: crate::action::HookCall::Describe, hook, .. }, Outcome::Applied) =
             (action, &outcome)
         {
-            let fact = crate::view::Fact::HookTimeout { hook: hook.clone(), timeout: seconds(60) };
+            let fact = crate::view::Fact::Hook {
+                hook: hook.clone(),
+                look: HookLook { timeout: seconds(60), has_siblings: false },
+            };
             self.view.observe(Observation::Cloud(fact, self.now));
         }
         self.history.note(action.key(), outcome, self.now);

@@ -52,7 +52,8 @@ pub fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
     let mut world = World::new();
     world.settings.resize =
         Some(ResizeSettings { admission: None, min_replicas: 1, ..ResizeSettings::default() });
-    world.edit_node(|node| node.allocatable = Amounts { memory: Quantity::from_millis(1 << 50), ..cpu(4000) });
+    world
+        .edit_node(|node| node.allocatable = Amounts { memory: Quantity::from_millis(1 << 50), ..cpu(4000) });
     pods.into_iter().for_each(|pod| world.put_pod(pod));
     world.subject = Subject::Resize(workload());
     let recommendation = Recommendation {

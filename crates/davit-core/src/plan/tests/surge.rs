@@ -200,7 +200,7 @@ fn a_leader_that_has_yet_to_see_the_fence_or_the_turn_leaves_its_surge_alone() {
         let vpa = vpa.map(Name::from);
         let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version, vpa }];
         let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods, pods_version: None });
-        world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
+        world.edit_web(|web| web.scale = Scale { value: 2, note, ..Scale::default() });
         world.settle();
         assert_eq!(world.web().scale.value, value);
         world.advance_to(60);
@@ -216,7 +216,7 @@ fn a_surge_for_a_resize_outlasts_a_refused_list_of_vpas_but_not_its_vpa() {
     let vpa = Some("web".into());
     let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version: 900, vpa }];
     let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods, pods_version: None });
-    world.edit_web(|web| web.scale = Scale { value: 2, note, lost_note: None });
+    world.edit_web(|web| web.scale = Scale { value: 2, note, ..Scale::default() });
     world.advance_to(600);
     for (update, value) in [(Update::Failed("403".into()), 2), (Update::Current(at(600)), 1)] {
         world.view.observe(Observation::Vpa(update));

@@ -1,0 +1,56 @@
+//! A launch template whose image is `resolve:ssm:` launches a new one with no new version.
+
+use std::sync::PoisonError;
+
+use davit_core::model::{Instance, Name};
+use roxmltree::Node;
+
+use super::{
+    Aws,
+    fleet::EC2,
+    query::{elements, text},
+};
+use crate::{CloudError, TAGS_BATCH_MAX};
+
+impl Aws {
+    /// For instances that have this version of the template, as they should.
+    pub(super) async fn find_image_drift(
+        &self,
+        template: (&str, &str),
+        instances: &mut [&mut Instance],
+    ) -> Result<(), CloudError> {
+        let key = (template.0.to_owned(), template.1.to_owned());
+        let aliases = || self.has_image_alias.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = aliases().get(&key).copied();
+        let has_alias = match known {
+            Some(known) => known,
+            None => self.image_of(template, "false").await?.starts_with("resolve:ssm:"),
+        };
+        aliases().insert(key, has_alias);
+        if !has_alias {
+            return Ok(());
+        }
+        let wanted = self.image_of(template, "true").await?;
+        for batch in instances.chunks_mut(TAGS_BATCH_MAX).take_while(|_| wanted.starts_with("ami-")) {
+            let ids: Vec<Name> = batch.iter().map(|instance| instance.id.clone()).collect();
+            let differs = |instance: Node<'_, '_>| !["", &*wanted].contains(&text(instance, "imageId"));
+            let found = self.look_up(&ids, differs).await?;
+            batch
+                .iter_mut()
+                .for_each(|instance| instance.has_drifted = found.get(&instance.id) == Some(&true));
+        }
+        Ok(())
+    }
+
+    async fn image_of(&self, (id, version): (&str, &str), resolves: &str) -> Result<String, CloudError> {
+        let fields =
+            [("LaunchTemplateId", id), ("LaunchTemplateVersion.1", version), ("ResolveAlias", resolves)];
+        let read = |root: Node<'_, '_>| {
+            let data =
+                *elements(root, &["launchTemplateVersionSet", "item", "launchTemplateData"]).first()?;
+            Some(text(data, "imageId").to_owned())
+        };
+        let fields = fields.map(|(name, value)| (name.to_owned(), value));
+        Ok(self.find(&EC2, "DescribeLaunchTemplateVersions", &fields, read).await?.unwrap_or_default())
+    }
+}

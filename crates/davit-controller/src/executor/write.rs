@@ -1,0 +1,68 @@
+//! A write whose reply, or the live read after its conflict, goes into the view.
+
+use std::time::Duration;
+
+use davit_api::{
+    request::{self, Request},
+    wire::Kind,
+};
+use davit_core::{
+    action::Borrowed,
+    history::{Outcome, Refusal},
+    model::{Autoscaler, Deployment, MachineDeployment, MachineSet, Meta, Node},
+    view::{Observation, Observed, Update},
+};
+use kube::Client;
+use tokio::time::Instant;
+
+use super::perform::{Reply, read};
+use crate::call::{self, Failure};
+
+pub(super) struct Write<'a> {
+    pub client: &'a Client,
+    pub request: Request,
+    pub timeout: Duration,
+}
+
+impl Write<'_> {
+    pub async fn to<T: Kind + Observed>(self, object: &Meta) -> Reply {
+        let (began, is_delete) = (Instant::now(), self.request.method == http::Method::DELETE);
+        let result = call::send(self.client, self.request, self.timeout).await;
+        let took = began.elapsed();
+        let seen =
+            |update: Option<Update<T>>| update.map(T::observed).into_iter().collect::<Vec<Observation>>();
+        match result.and_then(|body| if is_delete { Ok(None) } else { call::decode(&body).map(Some) }) {
+            Ok(written) => {
+                let update = written.map_or_else(|| Update::Missing(object.clone()), Update::Fetched);
+                Reply { observations: seen(Some(update)), ..Outcome::Applied.into() }
+            }
+            // A missing permission holds up only this work, so davit stays ready for the rest.
+            Err(Failure { outcome, retry_after, .. }) => {
+                let is_outdated = outcome.refusal() == Some(Refusal::Outdated);
+                let update = if is_outdated { read(self.client, object, self.timeout).await } else { None };
+                Reply { observations: seen(update), retry_after, took, ..outcome.into() }
+            }
+        }
+    }
+
+    /// The view keeps no `managedFields`, so the request reads them first. The write still names the version that was planned from.
+    pub async fn disown(self, kind: Borrowed, object: &Meta) -> Reply {
+        let found = match call::send(self.client, self.request.clone(), self.timeout).await {
+            Ok(body) => serde_json::from_slice(&body).map_err(call::unreadable),
+            Err(failure) => Err(failure),
+        };
+        let write = match found {
+            Ok(found) => Self { request: request::disown(self.request, kind, object, &found), ..self },
+            // Reading it once more shows the view that it has gone.
+            Err(failure) if failure.code == Some(404) => self,
+            Err(failure) => return Reply { retry_after: failure.retry_after, ..failure.outcome.into() },
+        };
+        match kind {
+            Borrowed::Taints => write.to::<Node>(object).await,
+            Borrowed::Replicas => write.to::<Deployment>(object).await,
+            Borrowed::MinReplicas => write.to::<Autoscaler>(object).await,
+            Borrowed::MachineSet => write.to::<MachineSet>(object).await,
+            Borrowed::MachineDeployment => write.to::<MachineDeployment>(object).await,
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Promise 13: undoing leaves no trace, so a server-side apply works as if davit had never been there.
+
+use davit_core::plan::HealthMode;
+
+use super::{Check, Happening, Verdict, require};
+use crate::server::ownership::{DAVIT, applier, owners, shared_field};
+use crate::server::{Kind, Object, list};
+use crate::state::State;
+
+pub struct UndoingLeavesNoTrace;
+
+/// davit has work on the object that is not undone yet.
+fn is_in_use(state: &State, object: &Object) -> bool {
+    let has = |key: &str| object.annotation(key).is_some();
+    let mut deployments = state.store().all(Kind::MachineDeployment);
+    match object.kind {
+        Kind::Node => {
+            has("davit.dev/fence")
+                || has("davit.dev/rollout-state")
+                || object.annotation("davit.dev/health").is_some_and(|note| note.contains("outOfService"))
+                || state.settings.health == HealthMode::Replace
+        }
+        Kind::MachineSet => deployments.any(|it| it.annotation("cluster.x-k8s.io/paused") == Some(DAVIT)),
+        _ => has("davit.dev/surge-state"),
+    }
+}
+
+impl Check for UndoingLeavesNoTrace {
+    fn name(&self) -> &'static str {
+        "undoing-leaves-no-trace"
+    }
+
+    fn observe(&mut self, _: &State, _: &Happening) -> Verdict {
+        Ok(())
+    }
+
+    fn at_rest(&self, state: &State) -> Verdict {
+        let kinds = Kind::ALL.into_iter().filter_map(|kind| Some((kind, shared_field(kind)?)));
+        for (kind, field) in kinds {
+            for object in state.store().all(kind).filter(|it| !is_in_use(state, it)) {
+                let key = &object.key;
+                let mut managers = list(&object.metadata()["managedFields"]).iter();
+                require!(managers.all(|it| it["manager"] != DAVIT), "davit is left as a manager of {key}");
+                let annotations = ["davit.dev/field-owners", "karpenter.sh/do-not-disrupt"];
+                let mark = annotations.into_iter().find(|it| object.annotation(it).is_some());
+                let mark = mark.or(object.label("davit.dev/surged").map(|_| "davit.dev/surged"));
+                require!(mark.is_none(), "{key} is left with {}", mark.unwrap_or_default());
+                let owners = owners(kind, &object.value);
+                require!(
+                    object.spec()[field].is_null() || owners == [(&applier(kind).into(), &"Apply".into())],
+                    "the {field} of {key} are left to {owners:?}, and not to their applier"
+                );
+            }
+        }
+        Ok(())
+    }
+}
