@@ -183,6 +183,13 @@ const FAULTS: &[Fault] = &[
         anchor: "let is_denied = attempt.was_refused(Refusal::Denied)",
         replacement: "ANCHOR || PLANTED && attempt.outcome.refusal().is_none()",
     },
+    Fault {
+        name: "a count put back, and its field kept",
+        caught_by: &["undoing-leaves-no-trace"],
+        file: "davit-core/src/plan/surge.rs",
+        anchor: "self.scale.is_owed_back().then(",
+        replacement: "(!(PLANTED) && self.scale.is_owed_back()).then(",
+    },
 ];
 
 impl Fault {

@@ -540,6 +540,7 @@ spec:
                           - ClusterAutoscaler
                           - Karpenter
                           - Kured
+                          - OtherTool
                           - Gone
                           type: string
                       required:
@@ -1118,6 +1119,7 @@ spec:
                       - ClusterAutoscaler
                       - Karpenter
                       - Kured
+                      - OtherTool
                       - Gone
                       type: string
                   required:
@@ -1321,6 +1323,11 @@ spec:
                       - Blocked
                       - Refused
                       type: string
+                    raisedAt:
+                      description: When davit raised the desired capacity, unless it has lowered it since.
+                      format: date-time
+                      nullable: true
+                      type: string
                     replicas:
                       default: 0
                       description: How many machines there should be.
@@ -1368,6 +1375,14 @@ spec:
                           format: int32
                           type: integer
                       type: object
+                    unbalanced:
+                      default: []
+                      description: >-
+                        The instances that are replaced at the end, so that AZRebalance finds the zones
+                        even.
+                      items:
+                        type: string
+                      type: array
                     unconfirmedCalls:
                       description: >-
                         Calls that never showed. A replica that was frozen may still send one, and

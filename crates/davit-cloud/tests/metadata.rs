@@ -225,3 +225,60 @@ fn a_flood_of_events_keeps_the_urgent_one_and_cancels_nothing() {
         (32, Cause::SpotInterruption, false)
     );
 }
+
+#[test]
+fn gce_gives_every_stop_a_deadline_that_suits_the_machine() {
+    let seen = |topic, body: &str, machine: &Machine| {
+        let [sighting] = read(topic, Some(body), machine, NOW).sightings.try_into().unwrap();
+        (
+            sighting.notice.deadline.unwrap().duration_since(NOW).as_secs(),
+            sighting.notice.origin.action.unwrap_or_default(),
+        )
+    };
+    let plain = Machine::default();
+    let gpu = Machine {
+        machine_type: "projects/1/machineTypes/a3-highgpu-8g".into(),
+        on_host_maintenance: "TERMINATE\n".into(),
+        preemption_notice: jiff::SignedDuration::from_secs(120),
+        ..Machine::default()
+    };
+    let window = format!(r#"{{"window_start_time": "{}"}}"#, NOW + jiff::SignedDuration::from_secs(9000));
+    for (topic, body, usual, with_gpu) in [
+        (Topic::GceMaintenance, "TERMINATE_ON_HOST_MAINTENANCE", (300, "stop"), (3600, "stop")),
+        (Topic::GceUpcoming, &window, (9000, "advise"), (9000, "stop")),
+        (Topic::GcePreemption, "TRUE", (30, ""), (150, "")),
+        (
+            Topic::GceShutdown,
+            r#"{"stopState": "PENDING_STOP", "targetState": "DELETED", "maxDuration": 600}"#,
+            (600, "terminate"),
+            (600, "terminate"),
+        ),
+    ] {
+        assert_eq!(seen(topic, body, &plain), (usual.0, usual.1.into()), "{body}");
+        assert_eq!(seen(topic, body, &gpu), (with_gpu.0, with_gpu.1.into()), "{body}");
+    }
+    assert!(findings(Topic::GceShutdown, r#"{"stopState": "NONE"}"#).sightings.is_empty());
+}
+
+#[test]
+fn a_warm_pool_takes_a_node_out_of_service() {
+    for (state, action) in
+        [("Warmed:Stopped", "stop"), ("Warmed:Hibernated", "stop"), ("Warmed:Terminated", "terminate")]
+    {
+        assert_eq!(only(Topic::AwsLifecycle, state).notice.origin.action.unwrap(), action);
+    }
+    assert!(findings(Topic::AwsLifecycle, "InService").sightings.is_empty());
+}
+
+#[test]
+fn an_azure_reboot_that_began_before_the_agent_is_over() {
+    let body = r#"{"Events": [{"EventId": "e", "EventType": "Reboot", "EventStatus": "Started", "Resources": ["a"]}]}"#;
+    let action = |past_events| {
+        let machine = Machine { name: "a".into(), past_events, ..Machine::default() };
+        read(Topic::AzureEvents, Some(body), &machine, NOW).sightings.remove(0).notice.origin.action.unwrap()
+    };
+    assert_eq!(
+        [action(Vec::new()), action(davit_cloud::metadata::started_events(body))],
+        ["reboot", "advise"]
+    );
+}

@@ -169,3 +169,20 @@ fn a_long_field_is_not_copied_whole_for_each_instance() {
     let body = sample("health-several-instances.json").replace("arn:aws:health", &"a".repeat(100_000));
     assert!(notices(&body).iter().all(|notice| notice.identity.as_ref().unwrap().len() < 1000));
 }
+
+#[test]
+fn a_health_event_names_its_instance_in_any_documented_way_and_needs_no_date() {
+    let (id, arn) =
+        ("i-0da71000000000017", "arn:aws:ec2:eu-west-1:123456789012:instance/i-0da71000000000017");
+    let read = |resource: &str, entity: &str, absent: &str| {
+        let body = sample("health-retirement.json").replacen(id, "RESOURCE", 1).replace(id, entity);
+        let [notice] =
+            notices(&body.replace("RESOURCE", resource).replace(absent, "other")).try_into().unwrap();
+        assert_eq!(&*notice.instance, id);
+        (notice.deadline.is_some(), notice.origin.action.as_deref() == Some("advise"))
+    };
+    for (resource, entity) in [(arn, arn), ("vol-1", arn), (arn, "a name"), (id, arn)] {
+        assert_eq!(read(resource, entity, "endTime"), (true, false), "{resource} {entity}");
+    }
+    assert_eq!(read(id, id, "startTime"), (false, true));
+}

@@ -13,7 +13,7 @@ const RECHECK: Duration = Duration::from_secs(600);
 const PROBLEM: &str = "access";
 
 /// A verb, an API group and a resource.
-type Need = (&'static str, &'static str, &'static str);
+pub(crate) type Need = (&'static str, &'static str, &'static str);
 
 pub(crate) fn needs_of_drain(config: &Config) -> Vec<Need> {
     let mut needs = vec![
@@ -113,14 +113,18 @@ async fn is_allowed((verb, group, resource): Need, env: &Environment) -> Option<
     Some(serde_json::from_slice::<Value>(&body).ok()?["status"]["allowed"] == true)
 }
 
-/// Starts work that most installations have no right to do, once this one has.
-pub(crate) async fn if_allowed(need: Need, work: impl Future<Output = ()>, env: &Environment) {
+/// Starts the work once davit has the right, and again after the work has ended for want of it.
+pub(crate) async fn whenever_allowed<F: Future<Output = ()>>(
+    need: Need,
+    work: impl Fn() -> F,
+    env: &Environment,
+) {
     loop {
-        match is_allowed(need, env).await {
-            Some(true) => return work.await,
-            Some(false) => tokio::time::sleep(RECHECK).await,
-            None => tokio::time::sleep(RECHECK_WHILE_MISSING).await,
+        let is_allowed = is_allowed(need, env).await;
+        if is_allowed == Some(true) {
+            work().await;
         }
+        tokio::time::sleep(if is_allowed.is_some() { RECHECK } else { RECHECK_WHILE_MISSING }).await;
     }
 }
 

@@ -180,15 +180,12 @@ fn controller_watches<'a>(
     if settings.surges {
         all.extend([watches.all::<Deployment>(env), watches.all::<Autoscaler>(env)]);
     } else if config.restores_surges && !config.dry_run {
-        let deployments = watches.some::<Deployment>(env, request::surged::<Deployment>());
-        all.push(access::if_allowed(("patch", "apps", "deployments"), deployments, env).boxed());
+        let need = ("patch", "apps", "deployments");
+        all.push(watches.while_allowed::<Deployment>(env, request::surged::<Deployment>(), need));
         // The recommender has them all.
         if settings.recommend.is_none() {
-            let autoscalers = watches.some::<Autoscaler>(env, request::surged::<Autoscaler>());
-            all.push(
-                access::if_allowed(("patch", "autoscaling", "horizontalpodautoscalers"), autoscalers, env)
-                    .boxed(),
-            );
+            let need = ("patch", "autoscaling", "horizontalpodautoscalers");
+            all.push(watches.while_allowed::<Autoscaler>(env, request::surged::<Autoscaler>(), need));
         }
     }
     if settings.rolls_out {

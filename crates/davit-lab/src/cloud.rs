@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http::{Request, Response};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -32,6 +32,8 @@ struct State {
     open: Arc<()>,
     fleet: Mutex<Fleet>,
     calls: Mutex<BTreeMap<String, usize>>,
+    /// Kept only once a test has asked for them.
+    exchanges: Mutex<Option<Vec<Value>>>,
     relay: OnceLock<String>,
 }
 
@@ -45,6 +47,7 @@ impl Cloud {
             open: Arc::default(),
             fleet: Mutex::default(),
             calls: Mutex::default(),
+            exchanges: Mutex::default(),
             relay: OnceLock::new(),
         });
         let served = state.clone();
@@ -107,6 +110,11 @@ impl Cloud {
         Arc::strong_count(&self.state.open) - 1
     }
 
+    /// The calls since this was last asked: an SQS `operation` and its `input`, or a `form` and its `answer`.
+    pub fn take_exchanges(&self) -> Vec<Value> {
+        lock(&self.state.exchanges).replace(Vec::new()).unwrap_or_default()
+    }
+
     /// How often each operation has been called.
     pub fn calls(&self) -> BTreeMap<String, usize> {
         lock(&self.state.calls).clone()
@@ -118,6 +126,11 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
     let target = request.headers().get("x-amz-target").and_then(|value| value.to_str().ok());
     if let Some(operation) = target.and_then(|target| target.strip_prefix("AmazonSQS.")) {
         count(operation);
+        if let Some(exchanges) = &mut *lock(&state.exchanges) {
+            exchanges.push(
+                json!({"operation": operation, "input": serde_json::from_slice::<Value>(request.body())?}),
+            );
+        }
         ensure!(lock(&state.queue).outage != Some(Outage::Unreachable), "the connection is closed");
         return Ok(wire::respond(call_sqs(&state, operation, request.body()).await));
     }
@@ -134,6 +147,9 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
         return Ok(reply(answer.status().as_u16(), "text/xml", answer.into_body()));
     }
     let (status, xml) = lock(&state.fleet).answer(&form, Timestamp::now());
+    if let Some(exchanges) = &mut *lock(&state.exchanges) {
+        exchanges.push(json!({"form": form, "answer": (status == 200).then_some(&xml)}));
+    }
     Ok(reply(status, "text/xml", xml))
 }
 

@@ -18,6 +18,7 @@ pub struct Instance {
     /// `Pending`, `InService` or `Terminating`.
     pub state: &'static str,
     pub is_protected: bool,
+    pub image: Option<&'static str>,
     since: Timestamp,
 }
 
@@ -32,6 +33,15 @@ pub struct Group {
     pub suspended: BTreeSet<String>,
     pub launch_error: Option<&'static str>,
     pub is_refreshing: bool,
+    /// It has cluster-autoscaler's tag.
+    pub is_autoscaled: bool,
+    /// What the template's `resolve:ssm:` image stands for now, if it has such an image.
+    pub image: Option<&'static str>,
+    pub zones: BTreeSet<String>,
+    /// The ids of those in `Terminating:Retained`.
+    pub retained: Vec<String>,
+    /// How many running instances it has terminated by its own choice, to scale in or to even its zones.
+    pub victims: usize,
     /// The most instances that it has had at once.
     pub peak: usize,
     pool: String,
@@ -53,6 +63,7 @@ impl Group {
             version: 1,
             state: "InService",
             is_protected: false,
+            image: None,
             since: Timestamp::UNIX_EPOCH,
         };
         Self {
@@ -64,6 +75,11 @@ impl Group {
             suspended: BTreeSet::new(),
             launch_error: None,
             is_refreshing: false,
+            is_autoscaled: false,
+            image: None,
+            zones: machines.iter().map(|machine| machine.zone.clone()).collect(),
+            retained: Vec::new(),
+            victims: 0,
             peak: machines.len(),
             pool: machines[0].labels["pool"].clone(),
             launched: 0,
@@ -112,26 +128,49 @@ impl Group {
                 false
             }
         });
-        let mut live: Vec<_> = self.instances.iter_mut().filter(|it| it.state != "Terminating").collect();
-        let missing = if self.launch_error.is_some() { 0 } else { self.desired.saturating_sub(live.len()) };
-        let excess = live.len().saturating_sub(self.desired);
-        live[..excess]
-            .iter_mut()
-            .for_each(|instance| (instance.state, instance.since) = ("Terminating", now));
+        let live = self.instances.iter().filter(|it| it.state != "Terminating").count();
+        let excess = live.saturating_sub(self.desired);
+        let is_settled = live == self.desired && self.instances.iter().all(|it| it.state == "InService");
+        let may_rebalance =
+            is_settled && self.launch_error.is_none() && !self.suspended.contains("AZRebalance");
+        let zones = self.zones_by_size();
+        let crowded =
+            zones.last().filter(|(most, _)| may_rebalance && *most > zones[0].0 + 1).map(|(_, zone)| zone);
+        let is_chosen = |it: &&mut Instance| {
+            it.state != "Terminating" && crowded.is_none_or(|zone| it.machine.zone == *zone)
+        };
+        for instance in
+            self.instances.iter_mut().filter(is_chosen).take(excess + usize::from(crowded.is_some()))
+        {
+            self.victims += usize::from(instance.state == "InService");
+            (instance.state, instance.since) = ("Terminating", now);
+        }
+        let missing = if self.launch_error.is_some() { 0 } else { self.desired.saturating_sub(live) };
         for _ in 0..missing {
             self.launched += 1;
-            let machine = Machine::new(&self.pool, 100 + self.launched);
+            let machine = Machine::new(&self.pool, 100 + self.launched).in_zone(&self.zones_by_size()[0].1);
             self.machines.push(machine.clone());
             self.instances.push(Instance {
                 machine,
                 version: self.version,
                 state: "Pending",
                 is_protected: false,
+                image: self.image,
                 since: now,
             });
         }
         self.peak = self.peak.max(self.instances.len());
         turnover
+    }
+
+    /// The emptiest first.
+    fn zones_by_size(&self) -> Vec<(usize, String)> {
+        let live = || self.instances.iter().filter(|it| it.state != "Terminating");
+        let sized = self
+            .zones
+            .iter()
+            .map(|zone| (live().filter(|it| it.machine.zone == *zone).count(), zone.clone()));
+        sized.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub(crate) fn describe(&self, name: &str) -> String {
@@ -143,18 +182,31 @@ impl Group {
         let instance = |Instance { machine, version, state, is_protected, .. }: &Instance| {
             format!(
                 "<member><InstanceId>{}</InstanceId><LifecycleState>{state}</LifecycleState><HealthStatus>Healthy</HealthStatus>\
-                 <ProtectedFromScaleIn>{is_protected}</ProtectedFromScaleIn>{}</member>",
+                 <AvailabilityZone>{}</AvailabilityZone><ProtectedFromScaleIn>{is_protected}</ProtectedFromScaleIn>{}</member>",
                 machine.instance_id,
+                machine.zone,
                 template(&version.to_string())
             )
         };
         let process = |name| format!("<member><ProcessName>{name}</ProcessName></member>");
+        let retained = |id| {
+            format!(
+                "<member><InstanceId>{id}</InstanceId><LifecycleState>Terminating:Retained</LifecycleState></member>"
+            )
+        };
+        let zones: String = self.zones.iter().map(|zone| format!("<member>{zone}</member>")).collect();
+        let tags = if self.is_autoscaled {
+            "<member><Key>k8s.io/cluster-autoscaler/enabled</Key></member>"
+        } else {
+            ""
+        };
         let Self { desired, min, max, .. } = self;
         format!(
             "<member><AutoScalingGroupName>{name}</AutoScalingGroupName><DesiredCapacity>{desired}</DesiredCapacity>\
-             <MinSize>{min}</MinSize><MaxSize>{max}</MaxSize>{}<Instances>{}</Instances><SuspendedProcesses>{}</SuspendedProcesses></member>",
+             <MinSize>{min}</MinSize><MaxSize>{max}</MaxSize>{}<Instances>{}</Instances><SuspendedProcesses>{}</SuspendedProcesses>\
+             <AvailabilityZones>{zones}</AvailabilityZones><Tags>{tags}</Tags></member>",
             template("$Latest"),
-            self.instances.iter().map(instance).collect::<String>(),
+            self.instances.iter().map(instance).chain(self.retained.iter().map(retained)).collect::<String>(),
             self.suspended.iter().map(process).collect::<String>()
         )
     }

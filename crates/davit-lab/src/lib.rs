@@ -22,6 +22,7 @@ pub mod notice;
 pub mod object;
 mod process;
 mod proxy;
+mod query;
 mod receiver;
 pub mod resize;
 pub mod serve;

@@ -32,6 +32,12 @@ impl Machine {
         Self { instance_id: format!("i-0{}", &digest[..16]), name, zone, labels }
     }
 
+    pub fn in_zone(mut self, zone: &str) -> Self {
+        self.zone = zone.into();
+        self.labels.insert("topology.kubernetes.io/zone".into(), zone.into());
+        self
+    }
+
     pub fn pool(pool: &str, size: usize) -> Vec<Self> {
         (0..size).map(|number| Self::new(pool, number)).collect()
     }

@@ -20,7 +20,8 @@ pub const MAINTENANCE: &str = "/latest/meta-data/events/maintenance/scheduled";
 pub const LIFECYCLE: &str = "/latest/meta-data/autoscaling/target-lifecycle-state";
 pub const PREEMPTED: &str = "/computeMetadata/v1/instance/preempted";
 pub const HOST_MAINTENANCE: &str = "/computeMetadata/v1/instance/maintenance-event";
-const UPCOMING: &str = "/computeMetadata/v1/instance/upcoming-maintenance";
+pub const UPCOMING: &str = "/computeMetadata/v1/instance/upcoming-maintenance";
+pub const SHUTDOWN: &str = "/computeMetadata/v1/instance/shutdown-details/";
 pub const SCHEDULED_EVENTS: &str = "/metadata/scheduledevents";
 const TOKEN_HEADER: &str = "x-aws-ec2-metadata-token";
 const LIFE_HEADER: &str = "x-aws-ec2-metadata-token-ttl-seconds";
@@ -83,7 +84,12 @@ impl Service {
                 ("/latest/meta-data/instance-life-cycle", "spot"),
                 ("/latest/meta-data/local-hostname", &machine.name),
             ],
-            Flavor::Gce => &[(PREEMPTED, "FALSE"), (HOST_MAINTENANCE, "NONE"), (UPCOMING, "NONE")],
+            Flavor::Gce => &[
+                (PREEMPTED, "FALSE"),
+                (HOST_MAINTENANCE, "NONE"),
+                ("/computeMetadata/v1/instance/machine-type", "projects/0/machineTypes/n2-standard-2"),
+                ("/computeMetadata/v1/instance/scheduling/on-host-maintenance", "MIGRATE"),
+            ],
             Flavor::Azure => {
                 &[(SCHEDULED_EVENTS, &no_events), ("/metadata/instance/compute/name", &machine.name)]
             }
@@ -133,6 +139,9 @@ impl Service {
                 plain(if body["StartRequests"][0]["EventId"].is_string() { 200 } else { 400 }, "")
             }
             _ if method != Method::GET => plain(405, ""),
+            Flavor::Gce if path == UPCOMING && !self.pages.contains_key(path) => {
+                plain(503, r#"{"error": "no notifications have been received yet, try again later"}"#)
+            }
             _ => self.pages.get(path).map_or(plain(404, "Not Found"), |page| plain(200, page)),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -15,6 +16,7 @@ use crate::serve::{Server, reply};
 
 #[derive(Clone, Debug)]
 pub struct Post {
+    pub at: Instant,
     pub target: String,
     pub headers: HeaderMap,
     pub body: String,
@@ -39,6 +41,7 @@ impl Receiver {
             let (status, target) = (*lock(&shared.0), request.uri().to_string());
             let body = String::from_utf8_lossy(request.body()).into_owned();
             lock(&shared.1).push(Post {
+                at: Instant::now(),
                 target: target.clone(),
                 headers: request.headers().clone(),
                 body,

@@ -15,6 +15,10 @@ pub fn metrics_definition() -> Value {
     let mut definition = minimal_definition("metrics.k8s.io", "v1beta1", "PodMetrics", "Namespaced");
     definition["metadata"] = json!({"name": "pods.metrics.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}});
     definition["spec"]["names"]["plural"] = "pods".into();
+    let beta = definition["spec"]["versions"][0].take();
+    let mut stable = beta.clone();
+    (stable["name"], stable["storage"]) = ("v1".into(), false.into());
+    definition["spec"]["versions"] = json!([beta, stable]);
     definition
 }
 

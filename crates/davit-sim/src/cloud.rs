@@ -38,6 +38,7 @@ pub struct Cloud {
     pub shrunk_by: usize,
     /// The group has launched a machine for an autoscaler or a frozen replica, whatever was still shutting down.
     pub has_unplanned_launch: bool,
+    pub throttled_until: Timestamp,
     /// By message id.
     messages: BTreeMap<String, Message>,
     /// The message id of each receipt.
@@ -86,6 +87,7 @@ impl Cloud {
             pool: Pool::default(),
             shrunk_by: 0,
             has_unplanned_launch: false,
+            throttled_until: Timestamp::MIN,
             messages: BTreeMap::new(),
             receipts: BTreeMap::new(),
             sent: Arc::default(),

@@ -45,6 +45,7 @@ faults! {
     QueueError, 0.2, "a queue call fails";
     QueueReplyLost, 0.2, "the queue's reply is lost";
     FleetError, 0.3, "a call to Auto Scaling or EC2 fails";
+    FleetThrottled, 0.05, "AWS throttles the whole account for a while";
     FleetReplyLost, 0.3, "the reply from Auto Scaling or EC2 is lost";
     NoticeDuplicated, 0.8, "a notice comes twice";
     NoticeLate, 0.5, "a notice is late, or overtaken";

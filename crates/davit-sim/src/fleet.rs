@@ -17,6 +17,8 @@ use crate::server::{Kind, text};
 use crate::state::State;
 
 const POOL_GROUP: &str = "pool";
+/// davit spaces its calls for this long after the last one that was throttled.
+const THROTTLE_RECOVERY: std::time::Duration = std::time::Duration::from_secs(10);
 
 type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
 
@@ -42,6 +44,20 @@ impl Connection {
             self.cross(Fault::FleetError, what).await?;
             let answer = {
                 let state = &mut *self.world.lock();
+                if state.now() >= state.cloud.throttled_until
+                    && state.strikes(Fault::FleetThrottled, self.actor(), what)
+                {
+                    let length = state.millis(1_000..=15_000);
+                    state.cloud.throttled_until = state.now() + length;
+                    state.troubled_for(length + THROTTLE_RECOVERY);
+                }
+                if state.now() < state.cloud.throttled_until {
+                    return Err(CloudError {
+                        message: "Rate exceeded.".into(),
+                        needs_fixing: false,
+                        is_throttled: true,
+                    });
+                }
                 if !is_basic && state.settings.has_small_iam_policy {
                     return Err(CloudError {
                         message: format!("AWS denies {what}."),
@@ -78,7 +94,7 @@ fn describe(group: &group::Group) -> Group {
         },
         has_drifted: it.version != group.version,
         is_protected: it.is_protected,
-        zone: "zone".into(),
+        zone: it.machine.zone.as_str().into(),
     };
     let [desired, min, max] = [group.desired, group.min, group.max].map(|count| count as u32);
     let instances = group.instances.iter().map(instance).collect();
@@ -87,6 +103,8 @@ fn describe(group: &group::Group) -> Group {
         min,
         max,
         instances,
+        zones: group.zones.iter().map(|zone| zone.as_str().into()).collect(),
+        is_autoscaled: group.is_autoscaled,
         is_rebalancing_suspended: !group.suspended.is_empty(),
         ..Group::default()
     }

@@ -296,6 +296,7 @@ fn describe(group: Node<'_, '_>) -> Described {
         retained,
         caveat: None,
         is_rebalancing_suspended: is_suspended(REBALANCING),
+        is_autoscaled: tags.iter().any(|tag| text(*tag, "Key").starts_with("k8s.io/cluster-autoscaler/")),
         hazard: hazards.into_iter().find(|(holds, _)| *holds).map(|(_, words)| words.into()),
         launch_failure: None,
     };

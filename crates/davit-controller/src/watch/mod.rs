@@ -27,7 +27,10 @@ use tokio::{
 };
 use watcher::Watcher;
 
-use crate::Environment;
+use crate::{
+    Environment,
+    access::{self, Need},
+};
 
 #[derive(Default)]
 struct Signals {
@@ -68,6 +71,22 @@ impl Watches {
         collection: Request,
     ) -> BoxFuture<'a, ()> {
         self.watcher::<T>(env, collection).run().boxed()
+    }
+
+    /// As [`Self::some`], for work that most installations have no right to do. davit is ready without that right.
+    pub fn while_allowed<'a, T: Kind + Observed + Send + Sync + 'a>(
+        &self,
+        env: &'a Environment,
+        collection: Request,
+        need: Need,
+    ) -> BoxFuture<'a, ()> {
+        let (signals, output) = (self.signals::<T>(), self.output.clone());
+        let watch = move || {
+            Watcher::new(env, collection.clone(), signals.clone(), output.clone(), T::observed)
+                .until_forbidden()
+                .run()
+        };
+        access::whenever_allowed(need, watch, env).boxed()
     }
 
     /// As [`Self::all`], and it asks after each quiet round whether versions have gone back. A watch from a version in

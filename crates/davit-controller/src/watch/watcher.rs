@@ -76,6 +76,7 @@ pub struct Watcher<'a, T, Out> {
     output: mpsc::Sender<Out>,
     wrap: fn(Update<T>) -> Out,
     checks_version: bool,
+    ends_if_forbidden: bool,
     /// When the server was last asked for a list, or for proof that it has the history that was followed.
     checked_at: Instant,
     /// No round has ended since then, so a restore may have come between that and the watch.
@@ -107,6 +108,7 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             output,
             wrap,
             checks_version: false,
+            ends_if_forbidden: false,
             checked_at: Instant::now(),
             is_first_round: true,
             next: Next::List(None),
@@ -122,6 +124,10 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
 
     pub fn with_version_check(self) -> Self {
         Self { checks_version: true, ..self }
+    }
+
+    pub fn until_forbidden(self) -> Self {
+        Self { ends_if_forbidden: true, ..self }
     }
 
     pub async fn run(mut self) {
@@ -142,6 +148,10 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
                 result = self.advance() => result,
             };
             let Err(cause) = result else { continue };
+            if self.ends_if_forbidden && matches!(&cause, Break::Failed(failure) if failure.code == Some(403))
+            {
+                return self.do_without().await;
+            }
             if self.is_absent(&cause).await {
                 self.do_without().await;
                 sleep(backoff(self.absences, ABSENT_KIND_PAUSE, &mut rng)).await;

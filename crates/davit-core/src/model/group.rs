@@ -16,6 +16,8 @@ pub struct Group {
     /// What davit could not find out about it, in a sentence.
     pub caveat: Option<String>,
     pub is_rebalancing_suspended: bool,
+    /// Its tags say that cluster-autoscaler sets its size.
+    pub is_autoscaled: bool,
     /// Why it cannot be rolled, in words that follow its name.
     pub hazard: Option<String>,
     /// What its latest scaling activity said, if that failed.

@@ -97,6 +97,9 @@ pub struct GroupState {
     pub suspended_rebalancing: bool,
     /// The instances that are replaced at the end, so that AZRebalance finds the zones even.
     pub unbalanced: Vec<Name>,
+    /// When davit raised the desired capacity, unless it has lowered it since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raised_at: Option<Timestamp>,
     /// The instances that are to be drained and terminated.
     pub leaving: Vec<Leaver>,
     /// The one call that may be on its way to AWS.

@@ -26,6 +26,7 @@ pub const SCHEDULER: Tool = Tool::new("kube-scheduler", KUBERNETES);
 pub const KUBECTL: Tool = Tool::new("kubectl", KUBERNETES);
 pub const MOTO: Tool =
     Tool::new("moto_server", Source::PyPi(&["moto==5.2.7", "flask==3.1.2", "flask-cors==6.0.1"]));
+pub const BOTOCORE: Tool = Tool::new("python", Source::PyPi(&["botocore==1.45.9"]));
 pub const HELM: Tool = Tool::new("helm", Source::Conda(&["kubernetes-helm==4.2.0"]));
 pub const PROMETHEUS: Tool = Tool::new("prometheus", Source::Conda(&["prometheus==2.34.0"]));
 pub const ACTIONLINT: Tool = Tool::new("actionlint", WORKFLOW_LINTERS);
@@ -42,6 +43,7 @@ pub const ALL: &[Tool] = &[
     SCHEDULER,
     KUBECTL,
     MOTO,
+    BOTOCORE,
     HELM,
     PROMETHEUS,
     ACTIONLINT,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use davit_lab::object::{is_serving, items};
 use davit_lab::{
-    Api, Chart, Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, RECORDS, eventually,
+    Api, Chart, Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, RECORDS, Workload, eventually,
 };
 use serde_json::{Value, json};
 
@@ -87,5 +87,30 @@ async fn assert_lease_is_protected(cluster: &Cluster) -> Result<()> {
     })
     .await?;
     assert!(!is_protected("/api/v1/nodes").await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_upgrade_that_turns_surge_off_keeps_the_right_to_restore_until_no_count_is_raised() -> Result<()> {
+    let _share = MACHINE.read().await;
+    let cluster = Cluster::start(ClusterOptions { controllers: false, audit: false }).await?;
+    let (api, kubeconfig, chart) = (cluster.api()?, cluster.kubeconfig(), Chart::new("davit"));
+    let may_restore_after_upgrade = async || -> Result<bool> {
+        chart.helm(&["upgrade", "davit"], Some(&kubeconfig)).await?;
+        let role = api.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/davit.davit").await?;
+        Ok(role["rules"].to_string().contains("horizontalpodautoscalers"))
+    };
+    chart
+        .clone()
+        .set("surge", true)
+        .helm(&["install", "--create-namespace", "davit"], Some(&kubeconfig))
+        .await?;
+    assert!(may_restore_after_upgrade().await?, "the old replicas may still raise one");
+    let mut raised = Workload::new("davit", "web").deployment(2);
+    raised["metadata"]["labels"] = json!({"davit.dev/surged": "true"});
+    api.create(&raised).await?;
+    assert!(may_restore_after_upgrade().await?);
+    api.delete("/apis/apps/v1/namespaces/davit/deployments/web").await?;
+    assert!(!may_restore_after_upgrade().await?);
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use davit_lab::fleet::HOOK;
 use davit_lab::notice::{self, Transition};
 use davit_lab::object::{is_cordoned, is_fenced};
 use davit_lab::{Machine, eventually};
@@ -158,4 +159,41 @@ async fn the_tag_check_spares_untagged_instances_and_an_ec2_outage_stops_no_spot
     world.cloud.fleet().errors.insert("DescribeInstances", "Unavailable");
     world.reclaim(4);
     world.await_phase(4, "Drained").await.map(drop)
+}
+
+#[tokio::test]
+async fn another_tools_hook_is_left_to_it_and_a_throttled_account_is_called_slowly() -> Result<()> {
+    let world = World::new("throttled", 12).await?;
+    world.cloud.fleet().other_hooks.push("backup");
+    let _davit = world.start(&[]).await?;
+    let (id, now) = (&world.nodes[0].instance_id, Timestamp::now());
+    let theirs = world.cloud.fleet().hold(id, now);
+    world
+        .cloud
+        .send([notice::lifecycle_hook(id, now, Transition::Terminate, &theirs).replace(HOOK, "backup")]);
+    world.await_message(0, "The hook backup is left to its own tool").await?;
+    assert!(!world.cloud.calls().contains_key("CompleteLifecycleAction"));
+
+    let calls = || {
+        world
+            .cloud
+            .calls()
+            .into_iter()
+            .filter(|(name, _)| name.contains("Lifecycle"))
+            .map(|(_, count)| count)
+            .sum::<usize>()
+    };
+    world.cloud.fleet().is_throttled = true;
+    let tokens: Vec<_> =
+        world.nodes[1..].iter().map(|machine| hold(&world, machine, Transition::Terminate)).collect();
+    world.await_phase(11, "Drained").await?;
+    linger().await;
+    let (before, began) = (calls(), std::time::Instant::now());
+    linger().await;
+    assert!(calls() - before <= 2 * began.elapsed().as_secs() as usize, "{} calls", calls() - before);
+    world.cloud.fleet().is_throttled = false;
+    for token in &tokens {
+        await_completion(&world, token).await?;
+    }
+    Ok(())
 }

@@ -110,3 +110,20 @@ async fn a_template_reaches_an_https_receiver_through_a_proxy_and_a_bad_one_stop
     assert!(proxy.heads()[0].contains("Proxy-Authorization: Basic bWU6cGFzcw=="), "{:?}", proxy.heads());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_receiver_that_asks_for_fewer_posts_gets_every_message_one_at_a_time() -> Result<()> {
+    let (world, receiver) = (World::new("paced", 6).await?, Receiver::start()?);
+    receiver.answer(Some(429));
+    let _davit = world.start(&[&format!("--webhook-url={}", receiver.url()), "--webhook-on=start"]).await?;
+    world.reclaim(0);
+    eventually("a refused post", || async { receiver.posts().pop().ok_or(anyhow::anyhow!("none")) }).await?;
+    (1..6).for_each(|node| world.reclaim(node));
+    world.await_phase(5, "Drained").await?;
+    receiver.answer(Some(200));
+    await_delivered(&receiver, 6).await?;
+    let posts = receiver.posts();
+    let span = posts[posts.len() - 1].at - posts[posts.len() - 6].at;
+    assert!(span.as_secs() >= 3, "six posts in {span:?}");
+    Ok(())
+}

@@ -350,3 +350,33 @@ async fn the_chart_places_the_pods_and_names_the_account_as_nths_would() -> Resu
     assert!(objects.iter().all(|object| object["kind"] != "DaemonSet"));
     Ok(())
 }
+
+#[tokio::test]
+async fn the_values_of_nths_older_chart_give_a_daemon_set_that_the_server_accepts() -> Result<()> {
+    let world = World::new("older", 0).await?;
+    let values = json!({
+        "securityContext": {"runAsUserID": 1000, "runAsGroupID": 1001}, "priorityClassName": "ours", "gracePeriod": "30",
+        "enableProbesServer": true, "probesServerPort": 8081, "probes": {"httpGet": {"path": "/healthz", "port": 8080}},
+        "linuxUpdateStrategy": "", "nodeSelectorTermsOs": "", "webhookProxy": "tcp://squid:3128", "webhookURL": "http://hook.invalid/",
+    });
+    let objects = Chart::new("default").set("nth", values).objects().await?;
+    let agent = objects.iter().find(|object| object["kind"] == "DaemonSet").context("no agent")?;
+    let path = "/apis/apps/v1/namespaces/default/daemonsets?dryRun=All&fieldValidation=Strict";
+    let spec = world.api.post(path, agent).await?["spec"]["template"]["spec"].take();
+    let (container, mut given) = (&spec["containers"][0], variables(&spec["containers"][0]));
+    assert_eq!(
+        json!([
+            container["securityContext"]["runAsUser"],
+            spec["priorityClassName"],
+            given["GRACE_PERIOD"],
+            given["PROBES_SERVER_PORT"]
+        ]),
+        json!([1000, "ours", "30", "8081"])
+    );
+    let print = ["nth".to_owned(), "--print-native".to_owned()];
+    assert!(output(&print, &given).await?.status.success());
+    given.insert("WEBHOOK_PROXY".into(), "ftp://squid".into());
+    let refusal = String::from_utf8(output(&print, &given).await?.stderr)?;
+    assert!(refusal.contains("--webhook-proxy"), "a start would refuse it: {refusal}");
+    Ok(())
+}

@@ -106,12 +106,21 @@ impl World {
         Self::on(Arc::new(cluster), name, nodes, Job::Health("replace"), share).await
     }
 
-    /// On a whole control plane of its own, for a davit with `--rollouts`.
+    /// On a whole control plane of its own, for a command that acts on every node.
+    pub async fn apart(name: &'static str, nodes: usize) -> Result<Self> {
+        Self::on_own_control_plane(name, nodes, Job::Drains).await
+    }
+
+    /// As [`Self::apart`], for a davit with `--rollouts`.
     pub async fn rolling(name: &'static str, nodes: usize) -> Result<Self> {
+        Self::on_own_control_plane(name, nodes, Job::Rollouts).await
+    }
+
+    async fn on_own_control_plane(name: &'static str, nodes: usize, job: Job) -> Result<Self> {
         let share = MACHINE.read().await;
         let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
         install_crds(&cluster, binary()).await?;
-        Self::on(Arc::new(cluster), name, nodes, Job::Rollouts, share).await
+        Self::on(Arc::new(cluster), name, nodes, job, share).await
     }
 
     /// On an API server of its own, with no controller manager and no CRDs.
@@ -205,6 +214,15 @@ impl World {
     }
 
     /// Creates [`Self::manual_record`] and returns its path.
+    /// A server-side apply that forces no conflict.
+    pub async fn apply(&self, manager: &str, object: &Value) -> Result<()> {
+        let scratch = davit_lab::Scratch::new()?;
+        let path = scratch.write("object.json", &object.to_string())?;
+        let words =
+            ["apply", "--server-side", "--field-manager", manager, "--filename", &path.to_string_lossy()];
+        self.cluster.kubectl(&words).await.map(drop)
+    }
+
     pub async fn drain_by_hand(&self, node: usize) -> Result<String> {
         let record = self.api.create(&self.manual_record(node)).await?;
         Ok(format!("{RECORDS}/{}", name(&record)))

@@ -317,6 +317,7 @@ impl<'a> Roller<'a> {
             {
                 raise = 0;
             }
+            raise = group_size::safe_raise(raise, group, state, self.situation.now, plan);
             let mut zones = Zones::of(group, members);
             for (index, (set, order)) in sets.iter().zip(orders).enumerate() {
                 let is_eligible =

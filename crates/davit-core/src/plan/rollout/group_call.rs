@@ -98,6 +98,9 @@ impl Roller<'_> {
                 None => group_size::raise(note.to.saturating_sub(note.from), state),
                 Some(_) => group_size::terminate(state),
             }
+            if note.to != note.from {
+                state.raised_at = (group.is_autoscaled && note.is_raise()).then(|| whole_millis(now));
+            }
             state.resized_at = Some(note.at);
         } else if is_overdue {
             // Only the sender can know that the call has left. A late resume leaves nothing to undo.

@@ -7,12 +7,16 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     model::{Group, GroupCallNote, GroupState, InstanceState},
+    plan::Plan,
     time::{after, seconds, whole_millis},
 };
 
 /// Each time that capacity is taken back, davit waits three times as long before it asks again.
 const FIRST_PAUSE: SignedDuration = seconds(5);
 const PAUSE_MAX: SignedDuration = seconds(900);
+
+/// cluster-autoscaler reads its groups once a minute, and decides every 10 s.
+const AUTOSCALER_LAG: SignedDuration = seconds(75);
 
 /// The desired capacity, if nobody has changed it since it was last accounted for.
 fn expected(state: &GroupState) -> u32 {
@@ -119,6 +123,21 @@ pub(super) fn terminate(state: &mut GroupState) {
     state.surge = state.surge.saturating_sub(1);
     state.unreplaced = state.unreplaced.saturating_add(1);
     (state.taken_back.times, state.taken_back.at) = (0, None);
+}
+
+/// How much of `wanted` davit may add now. cluster-autoscaler grows a group by writing the size that it last read, plus
+/// one or more. That must never be below the real size, or the group would terminate machines that nobody has drained.
+pub(super) fn safe_raise(
+    wanted: u32,
+    group: &Group,
+    state: &GroupState,
+    now: Timestamp,
+    plan: &mut Plan,
+) -> u32 {
+    if !group.is_autoscaled || wanted == 0 {
+        return wanted;
+    }
+    u32::from(state.raised_at.is_none_or(|at| plan.has_reached(after(at, AUTOSCALER_LAG), now)))
 }
 
 /// When davit may next raise the capacity, if that has been taken back.

@@ -54,7 +54,10 @@ fn a_slot_is_in_the_ledger_before_the_fence_and_goes_to_the_longest_wait() {
 fn everything_that_is_down_counts_and_status_names_it() {
     let taint = |key| vec![Taint::no_schedule(key, "")];
     type Way<'a> = &'a dyn Fn(&mut Node);
-    let ways: [(Way<'_>, _); 7] = [
+    let report = |kind: &str| Report { kind: kind.into(), status: Truth::True, since: None };
+    let ways: [(Way<'_>, _); 9] = [
+        (&|node| node.reports = [report("DrainInProgress")].into(), HolderReason::OtherTool),
+        (&|node| node.reports = [report("GracefulNodeShutdownInProgress")].into(), HolderReason::OtherTool),
         (&|node| node.readiness = Readiness::NotReady, HolderReason::NotReady),
         (&|node| node.readiness = Readiness::Unreachable, HolderReason::NotReady),
         (&|node| node.cordoned = true, HolderReason::Cordoned),

@@ -45,6 +45,38 @@ fn a_hook_beats_at_half_its_time_out_overrides_no_budget_and_is_completed_once()
 }
 
 #[test]
+fn of_a_groups_several_hooks_only_one_that_is_named_for_a_drain_or_by_the_user_is_completed() {
+    for (name, names, is_completed) in [
+        ("backup", &[][..], false),
+        ("month-end", &[], false),
+        ("Node_Term-hook", &[], true),
+        ("prod-NTH", &[], true),
+        ("backup", &["backup"], true),
+        ("backup", &["*"], true),
+        ("drain", &["other"], false),
+    ] {
+        let (hook, mut record) = (Hook { name: name.into(), ..hook() }, scale_in());
+        record.spec.hook = Some(hook.clone());
+        let mut world = World::with(record, []);
+        world.settings.hooks.names = names.iter().map(|name| name.to_string()).collect();
+        let look = HookLook { timeout: seconds(60), has_siblings: true };
+        world.view.observe(Observation::Cloud(Fact::Hook { hook, look }, at(0)));
+        let calls = [hook_calls(&mut world, 0), hook_calls(&mut world, 40)].concat();
+        assert_eq!(calls, Vec::from_iter(is_completed.then_some(HookCall::Complete)), "{name} {names:?}");
+    }
+}
+
+#[test]
+fn a_drain_that_has_used_half_of_what_aws_allows_a_hook_gets_its_end_as_a_deadline() {
+    let mut world = World::with(scale_in(), [pod("a")]);
+    world.put_budget(budget("a", 0));
+    for (second, deadline) in [(2999, None), (3000, Some(at(6000)))] {
+        hook_calls(&mut world, second);
+        assert_eq!(world.record("in").spec.deadline, deadline);
+    }
+}
+
+#[test]
 fn a_pod_that_arrives_during_the_delay_puts_the_completion_off() {
     let mut world = World::with(scale_in(), []);
     world.settings.hooks.completion_delay = seconds(10);

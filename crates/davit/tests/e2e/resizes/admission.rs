@@ -154,3 +154,33 @@ async fn the_webhook_boosts_checks_vpas_rotates_its_certificate_and_fails_open()
     let _davit = start_sizing(&world, &sizing, &flags).await?;
     await_webhook(&world, &owner, workload.pod(), 600).await.map(drop)
 }
+
+#[tokio::test]
+async fn a_pod_keeps_its_size_while_a_quota_would_refuse_the_recommended_one() -> Result<()> {
+    let world = world("rationed", 1).await?;
+    let mut app = App::deploy(&world, world.app("web", 0).sized(100), 2, "Recreate").await?;
+    let quota = "/api/v1/namespaces/rationed/resourcequotas/cpu";
+    let ration = |hard: &str| {
+        let hard = json!({"requests.cpu": hard});
+        json!({"spec": {"hard": hard}, "status": {"hard": hard, "used": {"requests.cpu": "200m"}}})
+    };
+    let metadata = json!({"name": "cpu", "namespace": world.name});
+    world.api.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": ration("400m")["spec"]})).await?;
+    world.api.merge(&format!("{quota}/status"), &ration("400m")).await?;
+    let sizing = Sizing::install(&world.cluster, world.name).await?;
+    let _webhook = start_sizing(&world, &sizing, "--admission").await?;
+    let _resizer = start(&world, &["--in-recommendation-bounds-eviction-lifetime-threshold=0"]).await?;
+    app.recommend(1000).await?;
+    await_event(&world, "NoRoomForSize", "ResourceQuota cpu").await?;
+    world
+        .api
+        .merge("/apis/apps/v1/namespaces/rationed/deployments/web", &json!({"spec": {"replicas": 3}}))
+        .await?;
+    app.replicas = 3;
+    app.await_size(100).await?;
+    assert_eq!(evictions(&world), 0);
+
+    world.api.merge(quota, &ration("10")).await?;
+    world.api.merge(&format!("{quota}/status"), &ration("10")).await?;
+    app.await_size(1000).await.map(drop)
+}

@@ -275,6 +275,23 @@ async fn a_managed_deployment_is_taken_over_rolled_and_handed_back() -> Result<(
         |all: &[Value]| all.iter().all(|it| !it["metadata"]["annotations"].to_string().contains("davit"));
     machines.await_all("machinedeployments", "to be handed back", is_free).await?;
     machines.await_all("machines", "to be let go", is_free).await?;
+    let is_disowned = |all: &[Value]| {
+        all.iter().all(|it| !it["metadata"]["managedFields"].to_string().contains(r#""manager":"davit""#))
+    };
+    machines.await_all("machinedeployments", "to be disowned", is_disowned).await?;
+    machines.await_all("machinesets", "to be disowned", is_disowned).await?;
+
+    // Cluster API's own apply can remove again what davit wrote.
+    let mut applied = json!({"apiVersion": API_VERSION, "kind": "MachineSet", "spec": reused["spec"]});
+    applied["metadata"] = json!({"name": name(&set), "namespace": world.name, "ownerReferences": set["metadata"]["ownerReferences"]});
+    applied["spec"]["template"]["spec"].as_object_mut().unwrap().remove("minReadySeconds");
+    world.apply("capi-machinedeployment", &applied).await?;
+    let left = world.api.get(&format!("{}/{}", machines.capi.path("machinesets"), name(&set))).await?;
+    assert!(
+        left["spec"]["template"]["spec"]["minReadySeconds"].is_null()
+            && left["metadata"]["labels"]["tier"].is_null(),
+        "{left}"
+    );
     await_no_marks(&world).await
 }
 

@@ -128,3 +128,30 @@ async fn what_cannot_be_rolled_is_named_and_a_deleted_rollout_gives_its_surge_ba
     assert_eq!(edit(&world, |group| (group.desired, group.suspended.len())), (2, 0));
     await_no_marks(&world).await
 }
+
+#[tokio::test]
+async fn a_new_image_behind_an_alias_is_rolled_out_and_the_group_is_left_no_victim_to_pick() -> Result<()> {
+    let world = World::rolling("zones", 4).await?;
+    world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
+    edit(&world, |group| {
+        (group.image, group.is_autoscaled, group.launch_error) = (Some("ami-2"), true, Some("Not yet."));
+        group.retained.push("i-0retained".into());
+    });
+    let _davit = world.start(&["--rollouts"]).await?;
+    let path = create(&world, "workers", json!({"groups": [GROUP], "maxSurge": 3})).await?;
+    await_status(&world, &path, "Blocked", "").await?;
+    linger().await;
+    // cluster-autoscaler, which last saw 4, would now write 5 or more.
+    assert_eq!(edit(&world, |group| group.desired), 5);
+    edit(&world, |group| group.launch_error = None);
+    world.await_object(&path, "to be rolled", |it| it["status"]["updated"] == 2).await?;
+    world.await_object(&path, "to be rolled", |it| it["status"]["updated"] == 4).await?;
+    await_status(&world, &path, "Blocked", "i-0retained").await?;
+    edit(&world, |group| group.retained.clear());
+    await_status(&world, &path, "UpToDate", "").await?;
+    linger().await;
+    let group = edit(&world, |group| group.clone());
+    assert_eq!((group.desired, group.victims, group.suspended.len()), (4, 0, 0));
+    assert!(group.instances.iter().all(|it| it.image.is_some() || it.state == "Terminating"));
+    Ok(())
+}
