@@ -3,6 +3,7 @@
 pub const TAINT: &str = "davit.dev/disruption";
 pub const NTH: &str = "aws-node-termination-handler";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+pub const OWNERS_NOTE: &str = "davit.dev/field-owners";
 pub const FENCE_NOTE: &str = "davit.dev/fence";
 pub const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 pub const POD_CAUSE: &str = "davit.dev/cause";

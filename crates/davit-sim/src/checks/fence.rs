@@ -6,12 +6,18 @@ use serde_json::Value;
 
 use super::facts::{has_note, has_taint, is_fence_taint, is_under_way, pin};
 use super::{Check, Happening, Verdict, require};
-use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, NTH, OUT_OF_SERVICE, POD_CAUSE};
+use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, NTH, OUT_OF_SERVICE, OWNERS_NOTE, POD_CAUSE};
 use crate::server::{Kind, Object, list, text};
 use crate::state::{Actor, RESTORE, State};
 
+/// The annotations that keep an autoscaler from removing a node.
+const SHIELDS: [&str; 2] =
+    ["karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
+
 #[derive(Default)]
 pub struct FenceIsWhole {
+    /// UIDs of the nodes whose shield davit was the last to put up.
+    shielded: BTreeSet<String>,
     /// UIDs of the nodes that davit has cordoned during their present fence.
     cordoned: BTreeSet<String>,
     /// UIDs of the nodes that any record was ever pinned to.
@@ -26,6 +32,16 @@ impl Check for FenceIsWhole {
     fn observe(&mut self, state: &State, happening: &Happening) -> Verdict {
         let Happening::Changed { actor, change } = happening else { return Ok(()) };
         let after = &change.object;
+        if after.kind == Kind::Node
+            && *actor != RESTORE
+            && has_shield(after)
+            && !change.before.as_deref().is_some_and(has_shield)
+        {
+            match actor {
+                Actor::Davit(_) => self.shielded.insert(after.uid().to_owned()),
+                _ => self.shielded.remove(after.uid()),
+            };
+        }
         match (after.kind, actor, &change.before) {
             (Kind::Record, ..) => self.pinned.extend(pin(after).map(str::to_owned)),
             (Kind::Node, &RESTORE, _) if !has_note(after) => drop(self.cordoned.remove(after.uid())),
@@ -45,7 +61,7 @@ impl Check for FenceIsWhole {
                     after.key
                 );
                 if is_drains {
-                    leaves_others_alone(before, after)?;
+                    leaves_others_alone(before, after, self.shielded.contains(after.uid()))?;
                 }
                 self.is_whole(state, before, after)?;
             }
@@ -69,6 +85,7 @@ impl Check for FenceIsWhole {
             } else {
                 let is_marked = has_taint(node)
                     || has_note(node)
+                    || (has_shield(node) && self.shielded.contains(node.uid()))
                     || matches!(node.label(EXCLUSION), Some("davit" | NTH))
                     || CONDITIONS.iter().any(|condition| node.condition(condition).is_some());
                 require!(!is_marked, "{name} has no live record and still bears davit's marks");
@@ -116,7 +133,11 @@ fn may_lack_taint(state: &State, node: &Object) -> bool {
         || (state.settings.is_nth && state.store().all(Kind::Record).any(|record| is_state_change(record)))
 }
 
-fn leaves_others_alone(before: &Object, after: &Object) -> Verdict {
+fn has_shield(node: &Object) -> bool {
+    SHIELDS.iter().any(|key| node.annotation(key).is_some())
+}
+
+fn leaves_others_alone(before: &Object, after: &Object, is_own_shield: bool) -> Verdict {
     fn foreign(node: &Object) -> impl Iterator<Item = &Value> {
         let is_own = |key| is_fence_taint(key) || key == OUT_OF_SERVICE;
         let taints = node.taints().iter().filter(move |taint| !is_own(text(&taint["key"])));
@@ -127,7 +148,9 @@ fn leaves_others_alone(before: &Object, after: &Object) -> Verdict {
         let maps = ["labels", "annotations"].map(|field| node.metadata()[field].as_object());
         let entries = maps.into_iter().flatten().flatten();
         entries.filter(|(key, value)| {
-            *key != FENCE_NOTE && (*key != EXCLUSION || !["davit", NTH].contains(&text(value)))
+            *key != FENCE_NOTE
+                && *key != OWNERS_NOTE
+                && (*key != EXCLUSION || !["davit", NTH].contains(&text(value)))
         })
     }
     let name = &after.key;
@@ -136,8 +159,9 @@ fn leaves_others_alone(before: &Object, after: &Object) -> Verdict {
             return Err(format!("davit {verb} {mark} on {name}, which is not its own"));
         }
     }
+    let is_theirs = |(key, _): &(&String, &Value)| !(is_own_shield && SHIELDS.contains(&key.as_str()));
     require!(
-        foreign_entries(before).eq(foreign_entries(after)),
+        foreign_entries(before).filter(is_theirs).eq(foreign_entries(after).filter(is_theirs)),
         "davit changed another's label or annotation on {name}"
     );
     Ok(())

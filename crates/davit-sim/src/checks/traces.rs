@@ -3,6 +3,7 @@
 use davit_core::plan::HealthMode;
 
 use super::{Check, Happening, Verdict, require};
+use crate::names::OWNERS_NOTE;
 use crate::server::ownership::{DAVIT, applier, owners, shared_field};
 use crate::server::{Kind, Object, list};
 use crate::state::State;
@@ -41,8 +42,7 @@ impl Check for UndoingLeavesNoTrace {
                 let key = &object.key;
                 let mut managers = list(&object.metadata()["managedFields"]).iter();
                 require!(managers.all(|it| it["manager"] != DAVIT), "davit is left as a manager of {key}");
-                let annotations = ["davit.dev/field-owners", "karpenter.sh/do-not-disrupt"];
-                let mark = annotations.into_iter().find(|it| object.annotation(it).is_some());
+                let mark = object.annotation(OWNERS_NOTE).map(|_| OWNERS_NOTE);
                 let mark = mark.or(object.label("davit.dev/surged").map(|_| "davit.dev/surged"));
                 require!(mark.is_none(), "{key} is left with {}", mark.unwrap_or_default());
                 let owners = owners(kind, &object.value);

@@ -139,15 +139,21 @@ async fn a_new_image_behind_an_alias_is_rolled_out_and_the_group_is_left_no_vict
     });
     let _davit = world.start(&["--rollouts"]).await?;
     let path = create(&world, "workers", json!({"groups": [GROUP], "maxSurge": 3})).await?;
-    await_status(&world, &path, "Blocked", "").await?;
+    await_status(&world, &path, "Blocked", "Not yet").await?;
     linger().await;
     // cluster-autoscaler, which last saw 4, would now write 5 or more.
     assert_eq!(edit(&world, |group| group.desired), 5);
     edit(&world, |group| group.launch_error = None);
     world.await_object(&path, "to be rolled", |it| it["status"]["updated"] == 2).await?;
     world.await_object(&path, "to be rolled", |it| it["status"]["updated"] == 4).await?;
+    let metadata = json!({"name": "retained", "labels": world.nodes[0].labels});
+    let spec = json!({"providerID": "aws:///zone-a/i-0retained"});
+    world
+        .api
+        .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}))
+        .await?;
     await_status(&world, &path, "Blocked", "i-0retained").await?;
-    edit(&world, |group| group.retained.clear());
+    world.api.delete("/api/v1/nodes/retained").await?;
     await_status(&world, &path, "UpToDate", "").await?;
     linger().await;
     let group = edit(&world, |group| group.clone());
