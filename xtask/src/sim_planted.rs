@@ -184,6 +184,13 @@ const FAULTS: &[Fault] = &[
         replacement: "ANCHOR || PLANTED && attempt.outcome.refusal().is_none()",
     },
     Fault {
+        name: "a group raised faster than its autoscaler reads it",
+        caught_by: &["rollouts-keep-their-limits"],
+        file: "davit-core/src/plan/rollout/group_size.rs",
+        anchor: "if !group.is_autoscaled || wanted == 0 {",
+        replacement: "if PLANTED || !group.is_autoscaled || wanted == 0 {",
+    },
+    Fault {
         name: "a count put back, and its field kept",
         caught_by: &["undoing-leaves-no-trace"],
         file: "davit-core/src/plan/surge.rs",

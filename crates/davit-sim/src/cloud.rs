@@ -39,6 +39,8 @@ pub struct Cloud {
     /// The group has launched a machine for an autoscaler or a frozen replica, whatever was still shutting down.
     pub has_unplanned_launch: bool,
     pub throttled_until: Timestamp,
+    /// When cluster-autoscaler last read the group, and its desired capacity then.
+    pub cached_size: (Timestamp, usize),
     /// By message id.
     messages: BTreeMap<String, Message>,
     /// The message id of each receipt.
@@ -88,6 +90,7 @@ impl Cloud {
             shrunk_by: 0,
             has_unplanned_launch: false,
             throttled_until: Timestamp::MIN,
+            cached_size: (Timestamp::MIN, 0),
             messages: BTreeMap::new(),
             receipts: BTreeMap::new(),
             sent: Arc::default(),

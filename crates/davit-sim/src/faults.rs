@@ -67,6 +67,7 @@ faults! {
     LaunchesNothing, 0.0, "no machine is launched";
     MachinesNeverJoin, 0.0, "a group's new machines never join";
     SurgeTakenBack, 0.0, "an autoscaler takes a surge back";
+    StaleResize, 0.0, "an autoscaler writes a size from its cache";
     GroupShrinks, 0.0, "an autoscaler makes a group smaller";
 }
 

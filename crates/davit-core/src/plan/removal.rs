@@ -100,7 +100,9 @@ impl Drain<'_> {
         let attempt = history.last(Step::Annotate, &pod.meta.uid);
         if pod.warning.as_deref() == Some(&warning) {
             let written_at = attempt.map_or(history.began, |attempt| attempt.at);
-            return plan.has_reached(after(written_at, ANNOTATION_PAUSE), now);
+            // Karpenter is evicting already, so a pause would only let it go first, with a grace that cannot be cut.
+            return self.claim.is_some_and(|claim| claim.is_deleting)
+                || plan.has_reached(after(written_at, ANNOTATION_PAUSE), now);
         }
         let is_hopeless = attempt.is_some_and(|attempt| is_given_up(attempt, is_last_call));
         if !is_hopeless {

@@ -139,6 +139,13 @@ impl Check for RolloutsKeepTheirLimits {
     }
 
     fn at_rest(&self, state: &State) -> Verdict {
+        // Another's removal may leave the zones uneven, and a frozen replica's late call may undo a larger size.
+        let is_davits_doing = state.cloud.shrunk_by == 0 && !state.cloud.has_unplanned_launch;
+        let victims = state.cloud.fleet.group.as_ref().map_or(0, |group| group.victims);
+        require!(
+            victims == 0 || !is_davits_doing,
+            "the group has picked {victims} machines to terminate, undrained"
+        );
         is_rolled(state)
     }
 }

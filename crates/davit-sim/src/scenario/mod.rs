@@ -92,6 +92,8 @@ pub struct Rollout {
     pub surge: usize,
     pub unavailable: usize,
     pub was_rebalancing_suspended: bool,
+    /// cluster-autoscaler makes the first part of the growth, from a size that it has cached.
+    pub is_autoscaled: bool,
 }
 
 /// Every app has a VPA.
@@ -303,6 +305,7 @@ impl Scenario {
             growth: [0, 0, 3][rng.usize(..3)],
             surge,
             unavailable: rng.usize(usize::from(surge == 0)..=1),
+            is_autoscaled: (self.seed / 72).is_multiple_of(2),
             was_rebalancing_suspended: rng.u8(..4) == 0,
         });
         settings.policy = rng.bool().then_some(Policy { nodes: 3, one_per_zone: false, then: "KeepFenced" });

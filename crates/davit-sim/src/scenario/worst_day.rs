@@ -48,6 +48,7 @@ fn settings(rng: &mut Rng, plain: Settings) -> Settings {
             is_group: rng.bool(),
             size: rng.usize(2..=3),
             growth: 0,
+            is_autoscaled: false,
             surge,
             unavailable,
             was_rebalancing_suspended: false,

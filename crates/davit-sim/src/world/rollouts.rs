@@ -26,6 +26,8 @@ const PERIOD: Duration = Duration::from_secs(2);
 const PATIENCE: usize = 300;
 /// How long the autoscaler waits for an instance to become a Node.
 const JOIN_TIME_MAX: Duration = Duration::from_secs(10);
+/// How long cluster-autoscaler goes by a size that it has read.
+const CACHE_TIME: Duration = Duration::from_secs(60);
 
 pub async fn install(world: &World, kubelets: &Kubelets, rollout: Rollout, machines: &[Machine]) {
     let (api, clock) = (Api::new(network::client(world, Actor::Other("machines"))), world.clone());
@@ -35,6 +37,7 @@ pub async fn install(world: &World, kubelets: &Kubelets, rollout: Rollout, machi
     if rollout.is_group {
         let (mut group, mut spec) = (Group::of(machines), limits);
         group.suspended.extend(rollout.was_rebalancing_suspended.then(|| "AZRebalance".into()));
+        group.is_autoscaled = rollout.is_autoscaled;
         spec["groups"] = json!([GROUP]);
         world.lock().cloud.fleet.group = Some(group);
         world.lock().insert("setup", Kind::Rollout, NAME, json!({"metadata": {"name": NAME}, "spec": spec}));
@@ -76,6 +79,9 @@ fn advance_group(
     }
     let Some(group) = &mut state.cloud.fleet.group else { return Vec::new() };
     group.launch_error = launch_error;
+    if state.cloud.cached_size.0 + CACHE_TIME <= now {
+        state.cloud.cached_size = (now, group.desired);
+    }
     let mut turnover = group.advance(&nodes.iter().chain(absent.keys()).cloned().collect(), now);
     turnover.retain(|it| match it {
         Turnover::Boot(machine) if never_join => absent.insert(machine.name.clone(), now).is_some(),
@@ -112,7 +118,8 @@ impl Stage {
         self.wait(0, 40_000).await;
         then_version.into_iter().for_each(|version| self.set_version(version));
         self.wait(0, 10_000).await;
-        while !self.grow() {
+        let grown = self.grow_from_cache().await;
+        while !self.grow(grown) {
             sleep(PERIOD).await;
         }
         for _ in 0..PATIENCE {
@@ -147,13 +154,43 @@ impl Stage {
         }
     }
 
-    fn grow(&self) -> bool {
+    /// cluster-autoscaler asks for one machine more than it last saw. Returns how much that has added.
+    async fn grow_from_cache(&self) -> isize {
+        while has_open_call(&self.world.lock()) {
+            sleep(PERIOD).await;
+        }
+        let grown = {
+            let state = &mut *self.world.lock();
+            let growth = state.settings.rollout.map_or(0, |it| it.growth);
+            let Some(group) = state.cloud.fleet.group.as_mut().filter(|it| it.is_autoscaled && growth > 0)
+            else {
+                return 0;
+            };
+            let size = state.cloud.cached_size.1 + 1;
+            // davit may take that for a raise of its own, and a real autoscaler would then ask again.
+            if size == group.desired + 1 {
+                return 0;
+            }
+            let grown = size as isize - std::mem::replace(&mut group.desired, size) as isize;
+            state.note_inexcusable(Fault::StaleResize, Actor::Other("autoscaler"), GROUP);
+            grown
+        };
+        sleep(5 * PERIOD).await;
+        grown
+    }
+
+    fn grow(&self, grown: isize) -> bool {
         let state = &mut *self.world.lock();
         let Some(Rollout { size, growth, .. }) = state.settings.rollout else { return true };
         if has_open_call(state) {
             return false;
         }
-        state.cloud.fleet.group.iter_mut().for_each(|group| group.desired += growth);
+        state
+            .cloud
+            .fleet
+            .group
+            .iter_mut()
+            .for_each(|group| group.desired = (group.desired + growth).saturating_add_signed(-grown));
         edit_deployment(state, |deployment| deployment["spec"]["replicas"] = (size + growth).into());
         true
     }

@@ -259,6 +259,16 @@ fn a_pod_whose_grace_would_outlast_the_node_is_evicted_before_karpenter_can_give
 }
 
 #[test]
+fn once_karpenter_is_evicting_such_a_pod_gets_no_pause_to_read_why() {
+    let mut world = claimed(Karpenter::Assist, spot());
+    world.put_pod(Pod { reads_annotations: true, ..with(pod("a"), |it| it.grace = seconds(600)) });
+    assert_eq!(pod_steps(&world.settle()), ["annotate a"]);
+    let claim = world.view.claim_of(world.node()).unwrap().clone();
+    world.put("", &claim.meta.key.name.clone(), |meta| Claim { meta, is_deleting: true, ..claim });
+    assert_eq!(pod_steps(&world.settle()), ["evict a"]);
+}
+
+#[test]
 fn a_node_that_is_drained_for_a_person_is_kept_from_its_autoscaler_until_it_is_given_back() {
     for (label, is_karpenters) in [("karpenter.sh/nodepool", true), ("other", false)] {
         let mut world = World::with(manual(), [pod("a")]);
