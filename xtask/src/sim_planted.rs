@@ -194,8 +194,8 @@ const FAULTS: &[Fault] = &[
         name: "a count put back, and its field kept",
         caught_by: &["undoing-leaves-no-trace"],
         file: "davit-core/src/plan/surge.rs",
-        anchor: "self.scale.is_owed_back().then(",
-        replacement: "(!(PLANTED) && self.scale.is_owed_back()).then(",
+        anchor: "is_ours && self.scale.is_owed_back()",
+        replacement: "!(PLANTED) && ANCHOR",
     },
 ];
 

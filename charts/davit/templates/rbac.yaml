@@ -47,6 +47,10 @@ rules:
 # The scale subresource could not store the original count in the same write.
 - {apiGroups: [apps], resources: [deployments], verbs: [{{ $verbs }}]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [{{ $verbs }}]}
+{{- if not .Values.dryRun }}
+# Kubernetes copies davit's annotations there, and never removes them.
+- {apiGroups: [apps], resources: [replicasets], verbs: [list, patch]}
+{{- end }}
 {{- end }}
 {{- if not .Values.dryRun }}
 {{- if eq $karpenter "replace" }}

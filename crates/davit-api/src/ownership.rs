@@ -124,12 +124,19 @@ pub fn giving_back(kind: Borrowed, object: &Value) -> Value {
     // The server takes an empty list for no change.
     entries.extend(entries.is_empty().then(|| json!({})));
     let mut patch = json!({"metadata": {"managedFields": entries}});
-    for (section, key) in [("annotations", OWNERS_ANNOTATION), ("labels", SURGED_LABEL)] {
-        if metadata[section].get(key).is_some() {
-            patch["metadata"][section] = json!({key: null});
-        }
+    if !metadata["annotations"][OWNERS_ANNOTATION].is_null() {
+        patch["metadata"]["annotations"] = json!({OWNERS_ANNOTATION: null});
+    }
+    if !metadata["labels"][SURGED_LABEL].is_null() && !is_being_copied(kind, object) {
+        patch["metadata"]["labels"] = json!({SURGED_LABEL: null});
     }
     patch
+}
+
+/// Kubernetes copies a Deployment's annotations to its ReplicaSet, and never removes one there. davit can do so only
+/// once the Deployment has none left, so its label stays for one more round.
+pub fn is_being_copied(kind: Borrowed, object: &Value) -> bool {
+    kind == Borrowed::Replicas && !object["metadata"]["annotations"][OWNERS_ANNOTATION].is_null()
 }
 
 fn bequeath(entries: &mut Vec<(Manager, Value)>, heir: &Manager, fields: &Value) {

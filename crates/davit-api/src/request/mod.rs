@@ -229,14 +229,14 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
             Borrowed::MachineSet => path::<MachineSet>(&object.key),
             Borrowed::MachineDeployment => path::<MachineDeployment>(&object.key),
         }),
-        Action::Scale { kind, object, value, note, owners, .. } => {
+        Action::Scale { kind, object, value, note, owners, label, .. } => {
             let (path, field) = match kind {
                 Scaled::Deployment => (path::<Deployment>(&object.key), "replicas"),
                 Scaled::Autoscaler => (path::<Autoscaler>(&object.key), "minReplicas"),
             };
             // The label stays until the field is given back, so that a davit which watches only that finds it.
             let note = note.as_ref().map(|note| json!(note).to_string());
-            let mut patch = json!({"metadata": {"labels": {SURGED_LABEL: "true"}, "annotations": {SURGE_ANNOTATION: note}}});
+            let mut patch = json!({"metadata": {"labels": {SURGED_LABEL: label}, "annotations": {SURGE_ANNOTATION: note}}});
             note_owners(&mut patch, owners);
             if let Some(value) = value {
                 patch["spec"][field] = json!(value);
@@ -312,6 +312,31 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
 /// `read` is the request of an [`Action::Disown`], and `found` its answer.
 pub fn disown(read: Request, kind: Borrowed, object: &Meta, found: &Value) -> Request {
     Request::patch(read.path, MERGE_PATCH, object, ownership::giving_back(kind, found))
+}
+
+/// The ReplicaSets that may be the Deployment's.
+pub fn replica_sets(key: &Key, deployment: &Value) -> Request {
+    let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let terms: Vec<_> =
+        labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
+    let namespace = utf8_percent_encode(&key.namespace, RESERVED);
+    Request::get(format!("/apis/apps/v1/namespaces/{namespace}/replicasets"))
+        .with("labelSelector", &terms.join(","))
+}
+
+/// Takes the copies of davit's annotations off the sets that `list` has `found`.
+pub fn remove_copies(list: &Request, deployment: &Key, found: &Value) -> Vec<Request> {
+    let removal = |metadata: &Value| {
+        let mut owners = metadata["ownerReferences"].as_array()?.iter();
+        let is_its = owners.any(|owner| owner["kind"] == "Deployment" && owner["name"] == *deployment.name);
+        let has_copy =
+            [SURGE_ANNOTATION, OWNERS_ANNOTATION].iter().any(|key| !metadata["annotations"][key].is_null());
+        let path = format!("{}/{}", list.path, utf8_percent_encode(metadata["name"].as_str()?, RESERVED));
+        let set = Meta { version: metadata["resourceVersion"].as_str()?.parse().ok()?, ..Meta::default() };
+        let patch = json!({"metadata": {"annotations": {SURGE_ANNOTATION: null, OWNERS_ANNOTATION: null}}});
+        (is_its && has_copy).then(|| Request::patch(path, MERGE_PATCH, &set, patch))
+    };
+    found["items"].as_array().into_iter().flatten().filter_map(|set| removal(&set["metadata"])).collect()
 }
 
 pub fn surged<T: Kind>() -> Request {

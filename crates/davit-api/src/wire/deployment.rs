@@ -43,11 +43,11 @@ fn scale(kind: Borrowed, json: &str, metadata: &Metadata, value: Option<u32>) ->
     let reading = annotations.and_then(|it| lenient::read_without(it.surge_state.as_ref()?, &[]).ok());
     // With a count left out, the note would have davit scale the Deployment to 0.
     let note = reading.filter(|reading| reading.flaws.is_empty()).map(|reading| reading.value);
-    let is_labelled = metadata.labels.get(SURGED_LABEL).is_some();
-    let is_marked = is_labelled || metadata.annotations.as_ref().is_some_and(|it| it.field_owners.is_some());
+    let is_marked = metadata.annotations.as_ref().is_some_and(|it| it.field_owners.is_some());
     Scale {
         value: value.unwrap_or(1),
         is_raised: annotations.is_some_and(|it| it.surge_state.is_some()),
+        label: metadata.labels.get(SURGED_LABEL).map(Name::from),
         note,
         lost_note: None,
         ownership: ownership::read(kind, json, is_marked),

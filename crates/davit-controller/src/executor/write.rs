@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use davit_api::{
+    ownership,
     request::{self, Request},
     wire::Kind,
 };
@@ -13,6 +14,7 @@ use davit_core::{
     view::{Observation, Observed, Update},
 };
 use kube::Client;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::perform::{Reply, read};
@@ -47,12 +49,8 @@ impl Write<'_> {
 
     /// The view keeps no `managedFields`, so the request reads them first. The write still names the version that was planned from.
     pub async fn disown(self, kind: Borrowed, object: &Meta) -> Reply {
-        let found = match call::send(self.client, self.request.clone(), self.timeout).await {
-            Ok(body) => serde_json::from_slice(&body).map_err(call::unreadable),
-            Err(failure) => Err(failure),
-        };
-        let write = match found {
-            Ok(found) => Self { request: request::disown(self.request, kind, object, &found), ..self },
+        let write = match self.prepare_disowning(kind, object).await {
+            Ok(request) => Self { request, ..self },
             // Reading it once more shows the view that it has gone.
             Err(failure) if failure.code == Some(404) => self,
             Err(failure) => return Reply { retry_after: failure.retry_after, ..failure.outcome.into() },
@@ -64,5 +62,31 @@ impl Write<'_> {
             Borrowed::MachineSet => write.to::<MachineSet>(object).await,
             Borrowed::MachineDeployment => write.to::<MachineDeployment>(object).await,
         }
+    }
+
+    async fn prepare_disowning(&self, kind: Borrowed, object: &Meta) -> Result<Request, Failure> {
+        let found = self.send(self.request.clone()).await?;
+        if kind == Borrowed::Replicas && !ownership::is_being_copied(kind, &found) {
+            // The copies do no harm, so a role that may not touch ReplicaSets still gets the rest done.
+            let removal = self.remove_copies(object, &found).await;
+            removal.or_else(
+                |failure| if matches!(failure.code, Some(403 | 404)) { Ok(()) } else { Err(failure) },
+            )?;
+        }
+        Ok(request::disown(self.request.clone(), kind, object, &found))
+    }
+
+    async fn remove_copies(&self, deployment: &Meta, found: &Value) -> Result<(), Failure> {
+        let list = request::replica_sets(&deployment.key, found);
+        let sets = self.send(list.clone()).await?;
+        for removal in request::remove_copies(&list, &deployment.key, &sets) {
+            self.send(removal).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, request: Request) -> Result<Value, Failure> {
+        serde_json::from_slice(&call::send(self.client, request, self.timeout).await?)
+            .map_err(call::unreadable)
     }
 }

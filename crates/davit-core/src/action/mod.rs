@@ -143,6 +143,7 @@ pub enum Action {
         note: Option<SurgeNote>,
         /// Who had the field before davit, if that is to be noted.
         owners: Option<Name>,
+        label: Name,
         deadline: Option<Timestamp>,
     },
     /// Gives the ownership of what davit has written back to those who had it. It changes no value of theirs.

@@ -44,13 +44,15 @@ pub struct Scale {
     pub lost_note: Option<SurgeNote>,
     /// It has a note, whether or not that can be read.
     pub is_raised: bool,
+    /// The label's value. It is the last mark to go, and says by then which installation is to remove it.
+    pub label: Option<Name>,
     pub ownership: Ownership,
 }
 
 impl Scale {
     /// Its value is restored, and its ownership is not.
     pub(crate) fn is_owed_back(&self) -> bool {
-        self.note.is_none() && !self.is_raised && self.ownership.is_borrowed()
+        self.note.is_none() && !self.is_raised && (self.label.is_some() || self.ownership.is_borrowed())
     }
 }
 

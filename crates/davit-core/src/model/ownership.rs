@@ -10,7 +10,7 @@ pub struct Ownership {
     pub is_davits: bool,
     /// The other managers, in the annotation's form.
     pub others: Option<Name>,
-    /// The object has a mark of davit's that goes when the field is given back.
+    /// The object has the annotation, which goes when the field is given back.
     pub is_marked: bool,
 }
 

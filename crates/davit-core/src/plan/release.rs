@@ -39,7 +39,7 @@ pub fn release(situation: Situation<'_>) -> Release {
     for subject in &subjects {
         release.add(situation, subject);
     }
-    release.undoings.extend(surge::restore_all(view).map(|action| vec![action]));
+    release.undoings.extend(surge::restore_all(situation).map(|action| vec![action]));
     release.undoings.extend(rollout::give_back_all(view).map(|action| vec![action]));
     release.undoings.extend(resize::give_back_all(view).map(|action| vec![action]));
     release.chores = rollout::chores(view);

@@ -4,18 +4,20 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Disruption, Plan, Situation, disruption_of, fence, rules::Rules, turn};
+use super::{Disruption, Plan, Settings, Situation, disruption_of, fence, rules::Rules, turn};
 use crate::{
     action::{Action, Borrowed, Scaled, Step},
     history::Attempt,
     model::{
         Autoscaler, Cause, Deployment, Key, Meta, Name, Node, Object, Pod, Readiness, Record, Replaced,
-        Scale, SurgeNote, Turn, Vpa,
+        Scale, SurgeNote, Turn, Vpa, digest,
     },
     time::{after, is_future, seconds},
     view::{Table, Unknown, View},
 };
 
+/// The value of the label `davit.dev/surged`, where any installation may act.
+const ANYONES: &str = "true";
 /// A replacement that takes longer is reported. A drain whose machine may go at any moment then goes on without it.
 const PATIENCE: SignedDuration = seconds(300);
 /// A fence or a turn is stored within this long of the time that it bears.
@@ -81,20 +83,45 @@ impl<'a> Target<'a> {
     }
 
     /// The write that leaves exactly these pods in the note.
-    fn write(self, requester: Name, mut note: SurgeNote, deadline: Option<Timestamp>) -> Action {
+    fn write(
+        self,
+        settings: &Settings,
+        requester: Name,
+        mut note: SurgeNote,
+        deadline: Option<Timestamp>,
+    ) -> Action {
         let is_intact = self.scale.value == note.surged;
         let extra = u32::try_from(note.pods.len()).unwrap_or(u32::MAX);
         note.surged =
             if extra == 0 { note.original } else { note.ready.saturating_add(extra).max(note.original) };
         let (value, note) = (is_intact.then_some(note.surged), (extra > 0).then_some(note));
         let owners = self.scale.ownership.to_note().filter(|_| note.is_some());
-        Action::Scale { requester, kind: self.kind, object: self.meta.clone(), value, note, owners, deadline }
+        let label = if note.is_some() { ANYONES.into() } else { installation(settings) };
+        Action::Scale {
+            requester,
+            kind: self.kind,
+            object: self.meta.clone(),
+            value,
+            note,
+            owners,
+            label,
+            deadline,
+        }
     }
 
-    fn disown(self) -> Option<Action> {
+    fn disown(self, settings: &Settings) -> Option<Action> {
+        let own = installation(settings);
+        let is_ours = &*own == ANYONES
+            || self.scale.label.as_ref().is_none_or(|label| &**label == ANYONES || *label == own);
         let kind = if self.kind == Scaled::Deployment { Borrowed::Replicas } else { Borrowed::MinReplicas };
-        self.scale.is_owed_back().then(|| Action::Disown { kind, object: self.meta.clone() })
+        (is_ours && self.scale.is_owed_back()).then(|| Action::Disown { kind, object: self.meta.clone() })
     }
+}
+
+/// With the note goes all that ties a count to a node, and an installation must not write for another's nodes.
+fn installation(settings: &Settings) -> Name {
+    let selector = &settings.node_selector.0;
+    if selector.is_empty() { ANYONES.into() } else { digest(&format!("{selector:?}")).into() }
 }
 
 fn is_active(pod: &Pod, entry: &Replaced) -> bool {
@@ -205,7 +232,7 @@ impl Replacer<'_> {
             version: vpa.meta.version,
             vpa: Some(vpa.meta.key.name.clone()),
         });
-        Some(target.write(uid, note, None))
+        Some(target.write(self.0.settings, uid, note, None))
     }
 
     fn progress(&self, deployment: &Deployment, pod: &Pod) -> Surge {
@@ -376,7 +403,12 @@ impl Surger<'_> {
             };
             let new: Vec<_> = new.take(room(target, &note)).map(entry).collect();
             note.pods.extend(new);
-            plan.actions.push(target.write(requester(self.node, target), note, self.disruption.deadline()));
+            plan.actions.push(target.write(
+                self.situation.settings,
+                requester(self.node, target),
+                note,
+                self.disruption.deadline(),
+            ));
         }
     }
 }
@@ -399,7 +431,7 @@ fn noted<'a>(view: &'a View, key: &Key) -> impl Iterator<Item = (Target<'a>, &'a
 
 pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let Situation { view, settings, now, .. } = situation;
-    plan.actions.extend(targets(view, key).filter_map(Target::disown));
+    plan.actions.extend(targets(view, key).filter_map(|target| target.disown(settings)));
     plan.summary.is_surged = noted(view, key).next().is_some();
     if !plan.summary.is_surged
         || situation.current_nodes_and_records(plan).is_err()
@@ -439,6 +471,7 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
         let pods: Vec<_> = note.pods.iter().filter(is_needed).cloned().collect();
         if pods.is_empty() || (is_intact && pods.len() < note.pods.len()) {
             plan.actions.push(target.write(
+                settings,
                 target.meta.uid.clone(),
                 stamped(view, SurgeNote { pods, ..note.clone() }),
                 None,
@@ -448,11 +481,11 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
 }
 
 /// The writes that end every surge at once.
-pub(super) fn restore_all(view: &View) -> impl Iterator<Item = Action> {
+pub(super) fn restore_all(Situation { view, settings, .. }: Situation<'_>) -> impl Iterator<Item = Action> {
     let deployments = view.deployments().last_seen().iter().map(Target::deployment);
     deployments.chain(view.autoscalers().last_seen().iter().map(Target::autoscaler)).filter_map(|target| {
-        let Some(note) = target.scale.note.clone() else { return target.disown() };
+        let Some(note) = target.scale.note.clone() else { return target.disown(settings) };
         let note = SurgeNote { pods: Vec::new(), ..note };
-        Some(target.write(target.meta.uid.clone(), note, None))
+        Some(target.write(settings, target.meta.uid.clone(), note, None))
     })
 }

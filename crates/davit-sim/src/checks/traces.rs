@@ -3,7 +3,7 @@
 use davit_core::plan::HealthMode;
 
 use super::{Check, Happening, Verdict, require};
-use crate::names::OWNERS_NOTE;
+use crate::names::{OWNERS_NOTE, SURGE_NOTE};
 use crate::server::ownership::{DAVIT, applier, owners, shared_field};
 use crate::server::{Kind, Object, list};
 use crate::state::State;
@@ -22,7 +22,7 @@ fn is_in_use(state: &State, object: &Object) -> bool {
                 || state.settings.health == HealthMode::Replace
         }
         Kind::MachineSet => deployments.any(|it| it.annotation("cluster.x-k8s.io/paused") == Some(DAVIT)),
-        _ => has("davit.dev/surge-state"),
+        _ => has(SURGE_NOTE),
     }
 }
 
@@ -45,6 +45,11 @@ impl Check for UndoingLeavesNoTrace {
                 let mark = object.annotation(OWNERS_NOTE).map(|_| OWNERS_NOTE);
                 let mark = mark.or(object.label("davit.dev/surged").map(|_| "davit.dev/surged"));
                 require!(mark.is_none(), "{key} is left with {}", mark.unwrap_or_default());
+                let set = state.store().get(Kind::ReplicaSet, &format!("{key}-hash"));
+                let has_copy = set.is_some_and(|set| {
+                    [SURGE_NOTE, OWNERS_NOTE].iter().any(|note| set.annotation(note).is_some())
+                });
+                require!(!has_copy, "the ReplicaSet of {key} is left with a copy of davit's notes");
                 let owners = owners(kind, &object.value);
                 require!(
                     object.spec()[field].is_null() || owners == [(&applier(kind).into(), &"Apply".into())],

@@ -167,6 +167,16 @@ impl Query {
                         query.fields.push((path, wanted.trim_start_matches('=').to_owned()));
                     }
                 }
+                "labelSelector" => {
+                    for term in value.split_terminator(',') {
+                        let (label, wanted) =
+                            term.split_once('=').filter(|(label, _)| !label.ends_with('!'))?;
+                        query.fields.push((
+                            ["metadata", "labels", label].map(str::to_owned).into(),
+                            wanted.to_owned(),
+                        ));
+                    }
+                }
                 "timeout" | "fieldManager" => {}
                 _ => return None,
             }

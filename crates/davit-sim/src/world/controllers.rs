@@ -156,7 +156,12 @@ fn observe_deployment(state: &mut State, app: &App) -> Option<usize> {
     }
     let replicas = &deployment.spec()["replicas"];
     state.edit("replicas", Kind::ReplicaSet, &format!("{}-hash", deployment.key), |set| {
-        set["spec"]["replicas"] = replicas.clone()
+        set["spec"]["replicas"] = replicas.clone();
+        set["metadata"]["labels"] = deployment.spec()["selector"]["matchLabels"].clone();
+        // They are copied, and never removed.
+        for (key, value) in deployment.metadata()["annotations"].as_object().into_iter().flatten() {
+            set["metadata"]["annotations"][key] = value.clone();
+        }
     });
     replicas.as_u64()?.try_into().ok()
 }

@@ -47,6 +47,7 @@ async fn surge(s: &mut Session) -> Result<()> {
     let key = Key::new(NAMESPACE, "surged");
     let scale = |object: &Meta, value, note| Action::Scale {
         owners: None,
+        label: "true".into(),
         requester: "n".into(),
         kind: Scaled::Deployment,
         object: object.clone(),

@@ -35,6 +35,15 @@ async fn surge(world: &World) -> Result<(Value, String)> {
 
 async fn rescale(world: &World, (mut deployment, path): (Value, String)) -> Result<()> {
     assert_eq!(await_untouched(world, &path).await?["spec"]["replicas"], 1);
+    let sets = world.api.list(&format!("/apis/apps/v1/namespaces/{}/replicasets", world.name)).await?;
+    let [set] = &sets[..] else { panic!("{sets:?}") };
+    let copied: Vec<_> = set["metadata"]["annotations"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .filter(|key| key.starts_with("davit"))
+        .collect();
+    assert_eq!(copied, ["davit.dev/surge"], "that one is the user's");
     deployment["spec"]["replicas"] = json!(3);
     world.apply("helm", &deployment).await
 }

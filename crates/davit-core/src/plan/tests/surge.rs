@@ -186,6 +186,35 @@ fn release_restores_every_count() {
 }
 
 #[test]
+fn a_field_is_given_back_only_by_the_installation_that_restored_its_count() {
+    let selecting = |pool: &str| Selector(vec![Requirement::In("pool".into(), vec![pool.into()])]);
+    let mut world = surging(&[0]);
+    world.ask(0, Cause::Manual, None);
+    world.settle();
+    let undo = |world: &World| {
+        let (view, history, settings) = (&world.view, &world.history, &world.settings);
+        release(Situation { view, history, settings, now: world.now }).undoings.concat()
+    };
+    world.settings.node_selector = selecting("a");
+    let label = undo(&world)
+        .into_iter()
+        .find_map(|it| if let Action::Scale { label, .. } = it { Some(label) } else { None });
+    let old = world.view.deployments().last_seen().iter().next().unwrap().clone();
+    let Key { namespace, name } = old.meta.key.clone();
+    world.put(&namespace, &name, |meta| Deployment {
+        meta,
+        scale: Scale { value: 1, label, ..Scale::default() },
+        ..old
+    });
+    for (selector, gives_back) in
+        [(selecting("a"), true), (selecting("b"), false), (Selector::default(), true)]
+    {
+        world.settings.node_selector = selector;
+        assert_eq!(undo(&world).iter().any(|it| matches!(it, Action::Disown { .. })), gives_back);
+    }
+}
+
+#[test]
 fn a_leader_that_has_yet_to_see_the_fence_or_the_turn_leaves_its_surge_alone() {
     // A version that is later than the Deployment's own came with a backup.
     let versions = [(50_000, 2), (0, 1), (u64::MAX, 1)];
