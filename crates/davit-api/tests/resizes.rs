@@ -1,7 +1,7 @@
 //! What a pod's status says of its resize, and VPAs as people write them.
 
 use davit_api::{reply, wire::Kind};
-use davit_core::model::{Counted, Pod, ResourceQuota, Stage, UpdateMode, Vpa};
+use davit_core::model::{Counted, LimitRange, Pod, ResourceQuota, Stage, UpdateMode, Vpa};
 use serde_json::{Value, json};
 
 /// A pod of generation 3 that asks for 500m. Each condition is a type, a reason and a generation.
@@ -134,7 +134,7 @@ fn a_quota_covers_the_pods_of_its_scopes_and_has_no_room_until_it_is_counted() {
     });
     let quota = ResourceQuota::decode(&quota.to_string()).unwrap();
     assert_eq!(
-        (quota.entries[0].left, quota.entries[1].counts, quota.entries[1].left),
+        (quota.entries[0].left, quota.entries[1].counts.clone(), quota.entries[1].left),
         (-500, Counted::Pods, 0)
     );
     let covers = |spec: Value| {
@@ -144,4 +144,34 @@ fn a_quota_covers_the_pods_of_its_scopes_and_has_no_room_until_it_is_counted() {
     };
     assert!(covers(json!({"priorityClassName": "high"})) && !covers(json!({})));
     assert!(!covers(json!({"priorityClassName": "high", "activeDeadlineSeconds": 5})));
+}
+
+#[test]
+fn a_pod_and_a_limit_range_keep_the_resources_that_davit_does_not_size() {
+    let container =
+        json!({"name": "c", "resources": {"requests": {"cpu": "1", "disk": "2"}, "limits": {"disk": "3"}}});
+    let pod =
+        Pod::decode(&json!({"metadata": {"name": "p"}, "spec": {"containers": [container]}}).to_string())
+            .unwrap();
+    let (container, [one, two, three]) =
+        (&pod.sizing.containers[0], ["1", "2", "3"].map(|it| it.parse().unwrap()));
+    assert_eq!(container.spec.requests.cpu, one);
+    assert_eq!(container.extra.as_ref().unwrap().others, [("disk".into(), (two, three))].into());
+
+    let items = json!([{"type": "Container", "max": {"disk": "3"}}, {"type": "Container", "max": {"disk": "2"}, "defaultRequest": {"disk": "1"}}]);
+    let range =
+        LimitRange::decode(&json!({"metadata": {"name": "r"}, "spec": {"limits": items}}).to_string())
+            .unwrap();
+    assert_eq!((range.container["disk"].max, range.container["disk"].default_request), (two, one));
+}
+
+#[test]
+fn one_unreadable_amount_leaves_the_rest_of_a_recommendation() {
+    let rows = json!([{"containerName": "c", "target": {"cpu": "-1", "memory": "1k"}}]);
+    let object =
+        json!({"metadata": {"name": "v"}, "status": {"recommendation": {"containerRecommendations": rows}}});
+    assert_eq!(
+        Vpa::decode(&object.to_string()).unwrap().recommendations[0].target.to_string(),
+        "memory 1000"
+    );
 }

@@ -91,14 +91,19 @@ fn a_notice_has_one_name_and_one_deadline_from_the_queue_and_from_metadata() {
 
 #[test]
 fn bare_words_are_read_in_any_case_and_spacing() {
+    let in_5_minutes = Some(NOW + SignedDuration::from_mins(5));
     let in_30_seconds = Some(NOW + SignedDuration::from_secs(30));
     for (topic, body, expected) in [
         (Topic::AwsLifecycle, "Terminated\r\n", Some((Cause::ScaleIn, None))),
         (Topic::AwsLifecycle, "InService", None),
-        (Topic::AwsLifecycle, "Warmed:Stopped", None),
+        (Topic::AwsLifecycle, "warmed:stopped ", Some((Cause::ScaleIn, None))),
         (Topic::GcePreemption, "\u{feff}true\n", Some((Cause::SpotInterruption, in_30_seconds))),
         (Topic::GcePreemption, "FALSE", None),
-        (Topic::GceMaintenance, "TERMINATE_ON_HOST_MAINTENANCE", Some((Cause::ScheduledMaintenance, None))),
+        (
+            Topic::GceMaintenance,
+            "TERMINATE_ON_HOST_MAINTENANCE",
+            Some((Cause::ScheduledMaintenance, in_5_minutes)),
+        ),
         (Topic::GceMaintenance, "MIGRATE_ON_HOST_MAINTENANCE", None),
         (Topic::GceMaintenance, " NONE ", None),
         (Topic::GceUpcoming, "NONE", None),

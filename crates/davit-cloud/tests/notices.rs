@@ -118,8 +118,8 @@ fn a_bad_message_is_malformed_for_a_stated_reason() {
         (String::new(), "not JSON"),
         ("[".repeat(100_000), "not JSON"),
         (" ".repeat((1 << 20) + 1), "over the limit"),
-        (spot.replace("\"i-0da71000000000001\"", "\"i-../nodes\""), "not an EC2 instance id"),
-        (spot.replace("instance-id", "other"), "not an EC2 instance id"),
+        (spot.replace("i-0da71000000000001", "i-../nodes"), "not an EC2 instance id"),
+        (spot.replace("instance-id", "other").replace("resources", "more"), "not an EC2 instance id"),
     ] {
         assert!(
             matches!(read_message(&body, SENT), Reading::Malformed(why) if why.contains(reason)),

@@ -148,6 +148,8 @@ fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     let entries: Vec<String> = no_proxy
         .split(',')
         .map(|entry| unbracketed(entry.trim().trim_end_matches(&own_port)).replacen("*.", ".", 1))
+        // With a leading dot, Go means only the names below it.
+        .filter(|entry| !entry.eq_ignore_ascii_case(&format!(".{host}")))
         .collect();
     let matcher = Matcher::builder().all("proxy").no(entries.join(",")).build();
     entries.iter().any(|entry| entry == "*") || matcher.intercept(server).is_none()
@@ -192,6 +194,7 @@ mod tests {
             ("https://api.example", "*.example", true),
             ("https://api.example", "api.example:443", true),
             ("https://api.example:6443", "api.example:443", false),
+            ("https://api.example", ".api.example", false),
             ("https://badexample", "example", false),
             ("https://10.1.2.3:6443", ",10.0.0.0/8", true),
             ("https://10.1.2.3:6443", "10.1.2.3:6443", true),

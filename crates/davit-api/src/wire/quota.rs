@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Counted, LimitRange, Quantity, QuotaEntry, RangeLimit, Resource, ResourceQuota},
+    model::{Bounds, Counted, LimitRange, Name, Quantity, QuotaEntry, ResourceQuota},
     selector::{Requirement, Selector},
 };
 use serde::{Deserialize, de::IgnoredAny};
@@ -21,6 +21,17 @@ const SCOPES: [&str; 7] = [
     "VolumeAttributesClass",
 ];
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RangeItem {
+    r#type: String,
+    min: BTreeMap<Name, Quantity>,
+    max: BTreeMap<Name, Quantity>,
+    default: BTreeMap<Name, Quantity>,
+    default_request: BTreeMap<Name, Quantity>,
+    max_limit_request_ratio: BTreeMap<Name, Quantity>,
+}
+
 impl Kind for LimitRange {
     const API: &'static str = "/api/v1";
     const PLURAL: &'static str = "limitranges";
@@ -29,10 +40,26 @@ impl Kind for LimitRange {
     fn decode(json: &str) -> serde_json::Result<Self> {
         #[derive(Default, Deserialize)]
         struct Spec {
-            limits: Option<Vec<RangeLimit>>,
+            limits: Option<Vec<RangeItem>>,
         }
         let Wire::<Spec, IgnoredAny> { metadata, spec, .. } = lenient::read(json)?;
-        Ok(Self { meta: metadata.meta(), limits: spec.limits.unwrap_or_default() })
+        let mut range = Self { meta: metadata.meta(), ..Self::default() };
+        for item in spec.limits.into_iter().flatten() {
+            let all = match item.r#type.as_str() {
+                "Pod" => &mut range.pod,
+                "Container" => &mut range.container,
+                _ => continue,
+            };
+            let fields =
+                [item.min, item.max, item.default, item.default_request, item.max_limit_request_ratio];
+            for resource in fields.iter().flat_map(BTreeMap::keys) {
+                let [min, max, default, default_request, max_limit_request_ratio] =
+                    fields.each_ref().map(|it| it.get(resource).copied().unwrap_or_default());
+                let bounds = all.entry(resource.clone()).or_default();
+                *bounds = bounds.and(Bounds { min, max, default, default_request, max_limit_request_ratio });
+            }
+        }
+        Ok(range)
     }
 }
 
@@ -60,15 +87,13 @@ struct Status {
     used: BTreeMap<String, Quantity>,
 }
 
-fn counted(name: &str) -> Option<Counted> {
-    Some(match name {
-        "pods" | "count/pods" => Counted::Pods,
-        "cpu" | "requests.cpu" => Counted::Requests(Resource::Cpu),
-        "memory" | "requests.memory" => Counted::Requests(Resource::Memory),
-        "limits.cpu" => Counted::Limits(Resource::Cpu),
-        "limits.memory" => Counted::Limits(Resource::Memory),
-        _ => return None,
-    })
+/// A count of other objects reads as a resource that no pod asks for.
+fn counted(name: &str) -> Counted {
+    match (name, name.strip_prefix("limits.")) {
+        ("pods" | "count/pods", _) => Counted::Pods,
+        (_, Some(resource)) => Counted::Limits(resource.into()),
+        _ => Counted::Requests(name.strip_prefix("requests.").unwrap_or(name).into()),
+    }
 }
 
 impl Kind for ResourceQuota {
@@ -84,12 +109,12 @@ impl Kind for ResourceQuota {
         // Admission refuses every pod until the use has been counted.
         let entry = |(name, hard): (&String, &Quantity)| {
             let left = hard.millis() - status.used.get(name).unwrap_or(hard).millis();
-            Some(QuotaEntry { counts: counted(name)?, left })
+            QuotaEntry { counts: counted(name), left }
         };
         Ok(Self {
             meta: metadata.meta(),
             scopes: Selector(plain.chain(selected.map(Requirement::from)).collect()),
-            entries: status.hard.iter().filter_map(entry).collect(),
+            entries: status.hard.iter().map(entry).collect(),
         })
     }
 }

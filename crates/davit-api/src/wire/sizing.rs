@@ -1,15 +1,19 @@
 //! A pod's containers, and what its status says of a resize.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use davit_core::{
     model::{
-        Amounts, Container, ContainerExtra, Name, OpenResize, PerResource, Role, Share, Size, Sizing, Stage,
+        Amounts, Container, ContainerExtra, Name, OpenResize, PerResource, Quantity, Role, Share, Size,
+        Sizing, Stage,
     },
     selector::Labels,
 };
 use jiff::Timestamp;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
 
 use super::{
     Annotations, WireCondition,
@@ -23,10 +27,62 @@ use crate::reply::one_line;
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct WireContainer {
     name: Name,
-    resources: Size,
+    resources: Resources,
     restart_policy: String,
     #[serde(deserialize_with = "or_default")]
     resize_policy: Vec<ResizePolicy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    requests: ResourceList,
+    limits: ResourceList,
+}
+
+/// CPU and memory cost no allocation, and most containers name nothing else.
+#[derive(Default)]
+struct ResourceList(Amounts, BTreeMap<Name, Quantity>);
+
+impl<'de> Deserialize<'de> for ResourceList {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for ResourceList {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("quantities by the names of resources")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        #[derive(Deserialize)]
+        #[serde(field_identifier, rename_all = "lowercase")]
+        enum Key {
+            Cpu,
+            Memory,
+            Other(String),
+        }
+        while let Some((key, quantity)) = map.next_entry()? {
+            match key {
+                Key::Cpu => self.0.cpu = quantity,
+                Key::Memory => self.0.memory = quantity,
+                Key::Other(name) => drop(self.1.insert(name.into(), quantity)),
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl Resources {
+    fn others(&self) -> BTreeMap<Name, (Quantity, Quantity)> {
+        let (requests, limits) = (&self.requests.1, &self.limits.1);
+        let pair =
+            |name: &Name| [requests, limits].map(|all| all.get(name).copied().unwrap_or_default()).into();
+        requests.keys().chain(limits.keys()).map(|name| (name.clone(), pair(name))).collect()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -79,12 +135,14 @@ pub(super) fn sizing(
         let actual = status.and_then(|status| status.resources);
         let ends = status.into_iter().flat_map(|status| [&status.state, &status.last_state]);
         let killed = ends.filter_map(|state| state.terminated.as_ref()).find(|end| end.reason == "OOMKilled");
+        let spec = Size { requests: wire.resources.requests.0, limits: wire.resources.limits.0 };
         let extra = ContainerExtra {
+            others: wire.resources.others(),
             allocated: status
                 .and_then(|status| status.allocated_resources)
                 .or(actual.filter(|_| is_pending).map(|it| it.requests))
-                .filter(|it| *it != wire.resources.requests),
-            actual: actual.filter(|it| *it != wire.resources),
+                .filter(|it| *it != spec.requests),
+            actual: actual.filter(|it| *it != spec),
             killed: killed.and_then(|end| end.started_at.zip(end.finished_at)),
             before_boost: boosts.get(&*wire.name).copied(),
         };
@@ -96,7 +154,7 @@ pub(super) fn sizing(
         Container {
             name: wire.name.clone(),
             role,
-            spec: wire.resources,
+            spec,
             restarts_for: PerResource::of(|it| restarts(it.as_str())),
             is_unobserved: observed.as_ref().is_some_and(|names| !names.contains(&*wire.name)),
             extra: (extra != ContainerExtra::default()).then(|| Box::new(extra)),

@@ -45,7 +45,9 @@ impl Kind for Vpa {
             generation: metadata.generation,
             flaw: verdict.into_inner().flaw,
             whole_cores: whole_cores.collect(),
-            recommendations: rows.filter_map(|row| Recommendation::deserialize(row).ok()).collect(),
+            recommendations: rows
+                .filter_map(|row| lenient::note::<Recommendation>(&row.to_string()))
+                .collect(),
             conditions: lenient::note(&status["conditions"].to_string()).unwrap_or_default(),
             observed_generation: status["observedGeneration"].as_i64().unwrap_or(0),
             note: metadata.annotations.and_then(|it| lenient::note(&it.resize_state?)).unwrap_or_default(),

@@ -58,7 +58,7 @@ pub use policy_spec::{
     HolderReason, PodRule, PolicyCondition, PolicySpec, PolicyStatus, Repair, RepairRule, Response, Span,
 };
 pub use quantity::Quantity;
-pub use quota::{Counted, LimitRange, QuotaEntry, RangeLimit, ResourceQuota};
+pub use quota::{Bounds, Counted, LimitRange, QuotaEntry, ResourceQuota};
 pub(crate) use record::named_variants;
 pub use record::{
     Blocker, BlockerReason, Cause, Exemption, Hook, LatePods, NoticeOrigin, Phase, QueueReason, Queueing,

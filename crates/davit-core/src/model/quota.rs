@@ -1,25 +1,42 @@
 //! What a namespace allows its pods: LimitRanges and ResourceQuotas.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
 
-use super::{Amounts, Meta, Resource};
+use super::{Meta, Name, Quantity};
 use crate::selector::Selector;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LimitRange {
     pub meta: Meta,
-    pub limits: Vec<RangeLimit>,
+    /// By the name of the resource.
+    pub container: BTreeMap<Name, Bounds>,
+    pub pod: BTreeMap<Name, Bounds>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct RangeLimit {
-    /// `Pod` or `Container`.
-    pub r#type: String,
-    pub min: Amounts,
-    pub max: Amounts,
-    pub default: Amounts,
-    pub max_limit_request_ratio: Amounts,
+/// What LimitRanges say of one resource. Zero stands for nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bounds {
+    pub min: Quantity,
+    pub max: Quantity,
+    pub default: Quantity,
+    pub default_request: Quantity,
+    pub max_limit_request_ratio: Quantity,
+}
+
+impl Bounds {
+    /// Both hold, and the later default wins.
+    pub fn and(self, later: Self) -> Self {
+        let least = |one: Quantity, other: Quantity| {
+            one.if_set().into_iter().chain(other.if_set()).min().unwrap_or_default()
+        };
+        Self {
+            min: self.min.max(later.min),
+            max: least(self.max, later.max),
+            default: later.default.if_set().unwrap_or(self.default),
+            default_request: later.default_request.if_set().unwrap_or(self.default_request),
+            max_limit_request_ratio: least(self.max_limit_request_ratio, later.max_limit_request_ratio),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,9 +54,10 @@ pub struct QuotaEntry {
     pub left: i128,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Each resource is given by its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Counted {
     Pods,
-    Requests(Resource),
-    Limits(Resource),
+    Requests(Name),
+    Limits(Name),
 }

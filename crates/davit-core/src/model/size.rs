@@ -1,6 +1,7 @@
 //! What a pod's containers ask for, and how far the kubelet has come with a change to that.
 
 use std::{
+    collections::BTreeMap,
     fmt,
     ops::{Index, IndexMut},
 };
@@ -88,7 +89,7 @@ impl fmt::Display for Amounts {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Size {
     pub requests: Amounts,
@@ -129,6 +130,8 @@ pub struct ContainerExtra {
     /// Its last run ended for want of memory: when that began and ended.
     pub killed: Option<(Timestamp, Timestamp)>,
     pub before_boost: Option<Size>,
+    /// The request and the limit of each resource that davit does not size. They can still get a new pod refused.
+    pub others: BTreeMap<Name, (Quantity, Quantity)>,
 }
 
 impl Container {
@@ -142,6 +145,10 @@ impl Container {
 
     pub(crate) fn killed(&self) -> Option<(Timestamp, Timestamp)> {
         self.extra.as_ref()?.killed
+    }
+
+    pub(crate) fn other(&self, resource: &str) -> (Quantity, Quantity) {
+        self.extra.as_ref().and_then(|extra| extra.others.get(resource).copied()).unwrap_or_default()
     }
 
     pub fn before_boost(&self) -> Option<Size> {

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Amounts, Meta, Name, PerResource, Quantity, Resource, named_variants};
+use super::{Amounts, Meta, Name, PerResource, Quantity, Resource, Size, named_variants};
 use crate::selector::Selector;
 
 /// The kinds that are read whole, each with its API and plural. Any other is read through `/scale`.
@@ -259,6 +259,9 @@ pub struct Turn {
     pub at: Timestamp,
     pub evicts: bool,
     pub surges: bool,
+    /// What its replacement is to ask for in all, which a quota must keep free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserves: Option<Size>,
     /// When the first of the Ready pods that go together got its turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<Timestamp>,

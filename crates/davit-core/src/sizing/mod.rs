@@ -102,7 +102,7 @@ pub fn boosted(size: Size, boost: Boost, policy: &ContainerPolicy, ranges: &Rang
     let (request, limit, cpu) = (size.requests.cpu, size.limits.cpu.if_set(), Resource::Cpu);
     let mut wanted =
         at_most(Quantity::from_millis(request.millis() * i128::from(boost.factor)) + boost.extra, max);
-    wanted = match (limit, ranges.container.max.cpu.if_set()) {
+    wanted = match (limit, ranges.container("cpu").max.if_set()) {
         // Equal to it, the pod could turn Guaranteed, and never be resized back.
         (Some(limit), _) if !policy.controls_limits => wanted.min(limit - Quantity::from_millis(1)),
         (Some(limit), Some(max)) => wanted.min(scaled(cpu, request, max, limit, false)),
@@ -164,26 +164,26 @@ impl Capping<'_> {
     }
 
     fn fit_container_range(&self, index: usize, value: Quantity) -> Quantity {
-        let (resource, range, size) = (self.resource, &self.ranges.container, self.sizes[index]);
-        let value = value.max(range.min[resource]);
+        let (resource, range, size) =
+            (self.resource, self.ranges.container(self.resource.as_str()), self.sizes[index]);
+        let value = value.max(range.min);
         if !self.policies[index].controls_limits {
             let (limit, one) = (size.limits[resource], Quantity::from_millis(1000));
-            let ratio = range.max_limit_request_ratio[resource].if_set();
+            let ratio = range.max_limit_request_ratio.if_set();
             let floor = ratio.map_or(Quantity::ZERO, |ratio| scaled(resource, limit, one, ratio, true));
             return at_most(value.max(floor), limit);
         }
-        let ceiling =
-            match (range.max[resource].if_set(), self.limit(index), size.requests[resource].if_set()) {
-                (Some(max), Some(limit), Some(request)) => scaled(resource, request, max, limit, false),
-                (Some(max), Some(_), None) => max,
-                _ => Quantity::ZERO,
-            };
+        let ceiling = match (range.max.if_set(), self.limit(index), size.requests[resource].if_set()) {
+            (Some(max), Some(limit), Some(request)) => scaled(resource, request, max, limit, false),
+            (Some(max), Some(_), None) => max,
+            _ => Quantity::ZERO,
+        };
         at_most(value, ceiling)
     }
 
     /// Containers with no value keep their size, so the others make up the whole difference.
     fn fit_pod_range(&self, values: &mut [Quantity]) {
-        let (resource, range) = (self.resource, &self.ranges.pod);
+        let (resource, range) = (self.resource, self.ranges.pod(self.resource.as_str()));
         let (mut requests, mut limits) = ([Quantity::ZERO; 2], [Quantity::ZERO; 2]);
         for (index, value) in
             values.iter().enumerate().filter(|(index, _)| self.containers[*index].role != Role::Init)
@@ -194,7 +194,7 @@ impl Capping<'_> {
             (requests[part], limits[part]) =
                 (requests[part] + request, limits[part] + self.limit_for(index, request));
         }
-        let (min, max) = (range.min[resource], range.max[resource]);
+        let (min, max) = (range.min, range.max);
         let (by, of, rounds_up) = if requests[0] + requests[1] < min {
             (min - requests[1], requests[0], true)
         } else if limits[0] + limits[1] > max && max > limits[1] {
@@ -208,9 +208,11 @@ impl Capping<'_> {
     }
 
     fn limit(&self, index: usize) -> Option<Quantity> {
-        self.sizes[index].limits[self.resource]
-            .if_set()
-            .or(self.ranges.container.default[self.resource].if_set())
+        self.sizes[index].limits[self.resource].if_set().or(self
+            .ranges
+            .container(self.resource.as_str())
+            .default
+            .if_set())
     }
 
     /// A limit that the VPA controls keeps its ratio to the request.

@@ -1,19 +1,19 @@
 use super::*;
-use crate::model::{ContainerPolicy, LimitRange, Meta, PerResource, RangeLimit, UpdateMode};
+use crate::model::{Bounds, ContainerPolicy, LimitRange, PerResource, UpdateMode};
 
 fn cpu(millis: i128) -> Amounts {
     Amounts { cpu: Quantity::from_millis(millis), ..Amounts::default() }
 }
 
 fn range(kind: &str, [min, max, default]: [i128; 3]) -> LimitRange {
-    let limit = RangeLimit {
-        r#type: kind.into(),
-        min: cpu(min),
-        max: cpu(max),
-        default: cpu(default),
-        ..RangeLimit::default()
-    };
-    LimitRange { meta: Meta::default(), limits: vec![limit] }
+    let [min, max, default] = [min, max, default].map(Quantity::from_millis);
+    bounding(kind, Bounds { min, max, default, ..Bounds::default() })
+}
+
+fn bounding(kind: &str, bounds: Bounds) -> LimitRange {
+    let mut range = LimitRange::default();
+    if kind == "Pod" { &mut range.pod } else { &mut range.container }.insert("cpu".into(), bounds);
+    range
 }
 
 fn policy(name: &str, edit: impl FnOnce(&mut ContainerPolicy)) -> ContainerPolicy {
@@ -148,9 +148,10 @@ fn a_boost_stops_at_its_maximum_a_fixed_limit_and_a_limit_range() {
 }
 
 fn ratio(kind: &str, thousandths: i128) -> LimitRange {
-    let mut range = range(kind, [0; 3]);
-    range.limits[0].max_limit_request_ratio = cpu(thousandths);
-    range
+    bounding(
+        kind,
+        Bounds { max_limit_request_ratio: Quantity::from_millis(thousandths), ..Bounds::default() },
+    )
 }
 
 #[test]
@@ -189,7 +190,8 @@ fn a_pod_that_the_limit_ranges_admit_is_never_given_a_size_that_they_refuse() {
         };
         let ranges = [0, 1].map(|scope| {
             let mut range = range(["Container", "Pod"][scope], [least[scope], most[scope], 0]);
-            range.limits[0].max_limit_request_ratio = cpu(loosest[scope]);
+            let bounds = range.pod.values_mut().chain(range.container.values_mut()).next().unwrap();
+            bounds.max_limit_request_ratio = Quantity::from_millis(loosest[scope]);
             range
         });
         let (old, new) = (pod.map(|it| [it[0], it[1]]), resized(&pod, &policies, &ranges));

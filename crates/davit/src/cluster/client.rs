@@ -16,11 +16,13 @@ use rustls::{
 use secrecy::ExposeSecret;
 use tower::ServiceBuilder;
 
+use super::token_file::TokenFile;
 use crate::proxy::{self, BoxError, Proxy};
 
 /// It has no layer that retries: that would send a timed-out write again unasked.
 pub fn build(mut config: Config, proxy: Option<Proxy>) -> Result<Client> {
     let identity = take_identity(&mut config.auth_info)?;
+    let token_file = Arc::new(TokenFile::take(&mut config.auth_info)?);
     let mut tls = config.rustls_client_config()?;
     // A certificate from an exec plugin wins, as it does in kubectl.
     if let Some(identity) = identity.filter(|_| !tls.client_auth_cert_resolver.has_certs()) {
@@ -45,6 +47,12 @@ pub fn build(mut config: Config, proxy: Option<Proxy>) -> Result<Client> {
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
+        .map_request(move |mut request: http::Request<_>| {
+            request
+                .headers_mut()
+                .extend(token_file.iter().map(|file| (http::header::AUTHORIZATION, file.header())));
+            request
+        })
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, config.default_namespace))
@@ -77,8 +85,8 @@ fn take_identity(user: &mut AuthInfo) -> Result<Option<CertifiedKey>> {
 }
 
 fn load(data: Option<String>, path: Option<String>) -> Result<Option<Vec<u8>>> {
-    match (data.filter(|data| !data.is_empty()), path.filter(|path| !path.is_empty())) {
-        (Some(data), _) => Ok(Some(BASE64_STANDARD.decode(data.split_whitespace().collect::<String>())?)),
+    match (data, path) {
+        (Some(data), _) => Ok(Some(BASE64_STANDARD.decode(data)?)),
         (None, Some(path)) => Ok(Some(std::fs::read(&path).context(path)?)),
         (None, None) => Ok(None),
     }

@@ -1,15 +1,17 @@
 //! Finds the cluster as kubectl does.
 
 mod client;
+mod kubeconfig;
+mod token_file;
 
-use std::{io::ErrorKind, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use davit_controller::Clock;
 use jiff::Timestamp;
 use kube::{
     Client, Config,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+    config::{KubeConfigOptions, Kubeconfig},
 };
 
 use crate::proxy::Proxy;
@@ -62,14 +64,11 @@ impl ManagementArgs {
 
 impl ClusterArgs {
     pub async fn connect(&self) -> Result<Client> {
-        // A YAML error goes on to quote the file, tokens and all.
-        let unusable = |error: KubeconfigError| {
-            anyhow!("The kubeconfig cannot be used: {}", error.to_string().lines().next().unwrap_or_default())
-        };
-        let file = self.read().map_err(unusable)?;
+        const UNUSABLE: &str = "The kubeconfig cannot be used";
+        let file = self.read().context(UNUSABLE)?;
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = match file.clone() {
-            Some(file) => Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?,
+            Some(file) => Config::from_custom_kubeconfig(file, &options).await.context(UNUSABLE)?,
             None => Config::incluster().map_err(|_| anyhow!("No cluster was found; pass --kubeconfig, set KUBECONFIG, or run davit in a pod with a service account."))?,
         };
         if let Some(server) = &self.server {
@@ -89,29 +88,17 @@ impl ClusterArgs {
     }
 
     /// `None` if there is no file and none was asked for. As in kubectl, a list may name files that are absent.
-    fn read(&self) -> Result<Option<Kubeconfig>, KubeconfigError> {
-        if let Some(path) = &self.kubeconfig {
-            return Kubeconfig::read_from(path).map(Some);
-        }
+    fn read(&self) -> Result<Option<Kubeconfig>> {
         let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
-        let paths: Vec<_> = std::env::split_paths(&list).filter(|path| path != "").collect();
-        if paths.is_empty() {
-            return match Kubeconfig::read() {
-                Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..))
-                    if self.context.is_none() =>
-                {
-                    Ok(None)
-                }
-                file => file.map(Some),
-            };
-        }
-        let is_absent = |file: &Result<_, _>| matches!(file, Err(KubeconfigError::ReadConfig(error, _)) if error.kind() == ErrorKind::NotFound);
-        let (mut absent, present): (Vec<_>, Vec<_>) =
-            paths.iter().map(Kubeconfig::read_from).partition(is_absent);
-        if present.is_empty() {
-            return absent.swap_remove(0).map(Some);
-        }
-        present.into_iter().try_fold(Kubeconfig::default(), |merged, file| merged.merge(file?)).map(Some)
+        let mut paths: Vec<_> = match &self.kubeconfig {
+            Some(path) => vec![path.clone()],
+            None => std::env::split_paths(&list).filter(|path| path != "").collect(),
+        };
+        let is_asked_for = !paths.is_empty() || self.context.is_some();
+        paths.extend(std::env::home_dir().filter(|_| paths.is_empty()).map(|home| home.join(".kube/config")));
+        let file = kubeconfig::merge(&paths)?;
+        ensure!(file.is_some() || !is_asked_for, "no file exists at {paths:?}");
+        Ok(file)
     }
 
     fn proxy_url(&self, file: Kubeconfig) -> Option<String> {

@@ -39,7 +39,7 @@ async fn make_every_call() -> Result<Vec<Value>> {
         AwsOptions { region: None, endpoint: Some(cloud.endpoint()), queue_url: Some(cloud.queue_url()) };
     let aws = Arc::new(Aws::connect(options).await?);
     let token = Some(cloud.fleet().hold(&ids[0], now));
-    let hook = Hook { group: GROUP.into(), name: HOOK.into(), token, ..Hook::default() };
+    let hook = Hook { group: GROUP.into(), name: HOOK.into(), token };
     assert!(aws.describe_hook(&hook).await?.unwrap().has_siblings);
     aws.heartbeat(&ids[0], &Hook { token: None, ..hook.clone() }).await?;
     aws.complete(&ids[0], &hook).await?;

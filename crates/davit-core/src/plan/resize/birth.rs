@@ -51,7 +51,8 @@ pub fn size_new_pod(
         _ => sizes_of(&advise(vpa, &ranges, containers, originals)),
     };
     let boosted = with_boost(vpa, &ranges, admission, pod, &advised);
-    let demand = Demand { sizing: &pod.sizing, sizes: &boosted, count: 1, replaces: None };
+    let demand =
+        Demand { sizing: &pod.sizing, sizes: &boosted, count: 1, replaces: None, reserved: Size::default() };
     let has_quota =
         boosted != originals && quotas.in_namespace(namespace).any(|quota| demand.is_under(quota));
     // The first pods must not take the quota that the rest of their controller's need.

@@ -50,6 +50,10 @@ fn done(decision: Decision, why: impl Into<Cow<'static, str>>) -> Next {
     Next::Done(decision, why.into())
 }
 
+fn unboosted(containers: &[Container], sizes: &[Size]) -> Vec<Size> {
+    containers.iter().zip(sizes).map(|(it, size)| it.before_boost().unwrap_or(*size)).collect()
+}
+
 pub(super) struct Case<'a, 'r> {
     resizer: &'r Resizer<'a>,
     pub pod: &'a Pod,
@@ -72,8 +76,7 @@ impl<'a, 'r> Case<'a, 'r> {
         });
         let (containers, current) = (&pod.sizing.containers, state::current(pod));
         let is_boosted = containers.iter().any(|it| it.before_boost().is_some());
-        let base: Vec<_> =
-            containers.iter().zip(&current).map(|(it, size)| it.before_boost().unwrap_or(*size)).collect();
+        let base = unboosted(containers, &current);
         let advice = match vpa.as_ref().ok().filter(|vpa| vpa.mode != UpdateMode::Off) {
             Some(vpa) => advise(vpa, &resizer.ranges, containers, &base),
             None => base.iter().map(|size| Advice { size: *size, ..Advice::default() }).collect(),
@@ -97,6 +100,11 @@ impl<'a, 'r> Case<'a, 'r> {
                 .filter(move |(it, _)| counts(it)),
             &(before(now, KILL_COUNTS_FOR)..after(now, CLOCK_LEAD_MAX)),
         )
+    }
+
+    /// Its sizes without a start-up boost.
+    pub fn base(&self) -> Vec<Size> {
+        unboosted(&self.pod.sizing.containers, &self.current)
     }
 
     pub fn node(&self) -> Option<&'a Node> {
@@ -220,6 +228,10 @@ impl<'a, 'r> Case<'a, 'r> {
         }
         let need = if vpa.mode.resizes() { &self.need } else { &self.need_of(&self.current, true) };
         match self.due(need, plan) {
+            None if self.is_held_back(vpa) => done(
+                Decision::Keep,
+                "It is as near to its recommendation as its limits, its VPA's policy and the LimitRanges allow.",
+            ),
             None if self.advice.iter().all(|it| it.target == Amounts::default()) => {
                 done(Decision::Keep, "Its VPA has no recommendation for it.")
             }
@@ -228,6 +240,21 @@ impl<'a, 'r> Case<'a, 'r> {
             Some(_) if self.pod.phase == PodPhase::Pending => done(Decision::Wait, "It has yet to start."),
             Some(why) => self.in_place(why, plan),
         }
+    }
+
+    /// Whether a request lies outside the recommendation as the VPA shows it.
+    fn is_held_back(&self, vpa: &Vpa) -> bool {
+        let mut all = self.pod.sizing.containers.iter().zip(&self.current);
+        all.any(|(container, size)| {
+            let row = vpa.recommendations.iter().find(|row| *row.container_name == *container.name);
+            let controlled = Resource::ALL
+                .into_iter()
+                .filter(|it| container.role != Role::Init && vpa.policy(&container.name).controls[*it]);
+            controlled.zip(row.into_iter().cycle()).any(|(it, row)| {
+                size.requests[it] < row.lower_bound[it]
+                    || row.upper_bound[it].if_set().is_some_and(|most| size.requests[it] > most)
+            })
+        })
     }
 
     fn foreseen(&self) -> Option<String> {

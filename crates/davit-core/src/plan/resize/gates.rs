@@ -7,13 +7,13 @@ use std::{
 
 use jiff::SignedDuration;
 
-use super::{Decision, Resizer, birth::is_own, case::Case, event, fit, owner, state};
+use super::{Decision, Resizer, birth::is_own, case::Case, event, owner, replacement::Replacement, state};
 use crate::{
     action::{Action, ResizeAction},
     event::ResizeReason,
-    model::{Key, Marker, Name, Pod, PodBudget, PodPhase, Readiness, Resource, Vpa, digest},
+    model::{Key, Marker, Name, Pod, PodBudget, PodPhase, Readiness, Size, Turn, Vpa, digest},
     plan::{Plan, holds, limit::is_in_force, rules::Rules},
-    sizing::{Demand, meets_requirements},
+    sizing::meets_requirements,
     time::{after, is_future, seconds},
     view::Unknown,
 };
@@ -150,35 +150,29 @@ impl<'a, 'r> Gates<'a, 'r> {
     }
 
     /// Whether a pod of the new size would be admitted and placed, beside those of the pods that are going already.
-    pub fn replacement(&self, case: &Case<'a, '_>, leaves_first: bool, plan: &mut Plan) -> Result<(), Stop> {
+    pub fn replacement(
+        &self,
+        case: &Case<'a, '_>,
+        held: Option<&Turn>,
+        leaves_first: bool,
+        plan: &mut Plan,
+    ) -> Result<(), Stop> {
         let (situation, pod, view) = (self.resizer.situation, case.pod, self.resizer.situation.view);
         unless(!is_own(pod), Decision::Blocked, || "davit's webhook does not size davit's own pods.".into())?;
         let quotas = situation.known(view.quotas(), plan).map_err(waiting_for)?;
-        let count = 1 + self.spoken_for.iter().filter(|uid| ***uid != pod.meta.uid).count();
-        let demand = Demand {
-            sizing: &pod.sizing,
-            sizes: &case.wanted,
-            count: count.try_into().unwrap_or(u32::MAX),
-            replaces: leaves_first.then_some(&case.current),
-        };
-        let by_range = |it| self.resizer.ranges.refusal(&pod.sizing.containers, &case.wanted, it);
-        let refusal = Resource::ALL.into_iter().find_map(by_range);
-        let refusal = refusal.or_else(|| demand.refusal(quotas.in_namespace(&pod.meta.key.namespace)));
-        let leaves = |it: &Pod| {
-            leaves_first && (it.meta.uid == pod.meta.uid || self.spoken_for.contains(&it.meta.uid))
-        };
-        let why = match refusal {
-            Some(refusal) => format!("A pod of the new size would be refused, as {refusal}."),
-            // One that has no node loses nothing, and an autoscaler may add a node for the new size.
-            None if pod.node.is_none() || fit::fits(view, pod, &case.wanted, count, leaves) => return Ok(()),
-            None => "No node has room for a pod of the new size.".into(),
-        };
+        let quotas = quotas.in_namespace(&pod.meta.key.namespace).collect();
+        let replacement = Replacement { resizer: self.resizer, vpa: self.vpa, case, quotas, leaves_first };
+        let going = self.spoken_for.iter().copied().filter(|uid| **uid != pod.meta.uid).collect();
+        let reserved = replacement.reserved(held);
+        let Some(why) = replacement.obstacle(&going, reserved) else { return Ok(()) };
         let pause = seconds(view.nodes().count().try_into().unwrap_or(i64::MAX) / NODES_PER_SECOND);
         plan.has_reached(
             after(situation.now, pause.clamp(*ROOM_RECHECK.start(), *ROOM_RECHECK.end())),
             situation.now,
         );
-        if count > 1 {
+        if !going.is_empty()
+            || (reserved != Size::default() && replacement.obstacle(&going, Size::default()).is_none())
+        {
             return Err((
                 Decision::Wait,
                 "There is no room to replace it beside the pods that are going.".into(),

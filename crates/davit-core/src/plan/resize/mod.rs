@@ -6,6 +6,7 @@ mod case;
 mod fit;
 mod gates;
 mod owner;
+mod replacement;
 mod state;
 mod turns;
 

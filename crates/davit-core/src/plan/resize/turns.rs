@@ -22,6 +22,7 @@ use crate::{
         rules::Rules,
         surge::{self, Replacer, Surge},
     },
+    sizing::total,
     time::{after, before, is_future, seconds, whole_millis, whole_seconds},
 };
 
@@ -255,7 +256,7 @@ impl<'a> Turns<'a, '_> {
             self.gates.admission(plan)?;
             // A replacement that is on its way has taken the room.
             if !held.as_ref().is_some_and(|turn| turn.surges) {
-                self.gates.replacement(case, !surges, plan)?;
+                self.gates.replacement(case, held.as_ref(), !surges, plan)?;
             }
         }
         let waiting = |why: &str| (Decision::Wait, why.to_owned());
@@ -279,11 +280,11 @@ impl<'a> Turns<'a, '_> {
         } else if self.note.turns.iter().any(|turn| turn.surges && turn.uid != pod.meta.uid) {
             return Err(waiting("Another pod is being replaced first."));
         } else {
-            return Ok(self.ask(pod, evicts, true, None, None));
+            return Ok(self.ask(case, evicts, true, None, None));
         }
         self.gates.budget(pod, evicts)?;
         if held.as_ref().is_none_or(|turn| !is_within(turn.at, FRESH, situation.now, plan)) {
-            return Ok(self.ask(pod, evicts, surges, batch, held.as_ref()));
+            return Ok(self.ask(case, evicts, surges, batch, held.as_ref()));
         }
         if !evicts {
             plan.actions.push(case.resize());
@@ -313,7 +314,7 @@ impl<'a> Turns<'a, '_> {
     /// One turn for each write, since that is what the rate limit counts.
     fn ask(
         &mut self,
-        pod: &Pod,
+        case: &Case<'a, '_>,
         evicts: bool,
         surges: bool,
         batch: Option<Timestamp>,
@@ -322,6 +323,7 @@ impl<'a> Turns<'a, '_> {
         if self.write.is_some() || self.note.turns.len() - usize::from(held.is_some()) >= TURNS_MAX {
             return (Decision::Wait, "Waiting for its turn.".into());
         }
+        let pod = case.pod;
         let (at, uid, size) = (whole_millis(self.resizer.situation.now), pod.meta.uid.clone(), size_of(pod));
         if evicts && held.is_none() {
             let births = self.resizer.pods.iter().map(|pod| pod.meta.created);
@@ -341,6 +343,7 @@ impl<'a> Turns<'a, '_> {
             at,
             evicts,
             surges,
+            reserves: evicts.then(|| total(&pod.sizing.containers, &case.wanted)),
             batch,
         });
         let verb = if evicts { "evicted for its size" } else { "resized, with a restart" };

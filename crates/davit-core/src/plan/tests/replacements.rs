@@ -36,24 +36,26 @@ fn selecting(selector: &str) -> Workload {
     Workload { selector: selector.parse().ok(), replicas: Some(1), ..Workload::default() }
 }
 
-const CPU: Counted = Counted::Requests(Resource::Cpu);
+fn requests(resource: &str) -> Counted {
+    Counted::Requests(resource.into())
+}
 
 #[test]
 fn no_pod_is_evicted_unless_a_quota_has_room_for_its_replacement() {
     for (request, counts, left, scopes, evictions) in [
-        (100, CPU, 500, "", 1),
-        (100, CPU, 499, "", 0),
-        (100, CPU, 0, "BestEffort", 1),
-        (100, CPU, 0, "NotBestEffort", 0),
-        (100, CPU, 0, "PriorityClass=high", 1),
-        (900, CPU, 0, "", 1),
-        (900, CPU, -401, "", 0),
+        (100, requests("cpu"), 500, "", 1),
+        (100, requests("cpu"), 499, "", 0),
+        (100, requests("cpu"), 0, "BestEffort", 1),
+        (100, requests("cpu"), 0, "NotBestEffort", 0),
+        (100, requests("cpu"), 0, "PriorityClass=high", 1),
+        (900, requests("cpu"), 0, "", 1),
+        (900, requests("cpu"), -401, "", 0),
         (100, Counted::Pods, 0, "", 1),
         (100, Counted::Pods, -1000, "", 0),
-        (100, Counted::Limits(Resource::Cpu), 9000, "", 0),
+        (100, Counted::Limits("cpu".into()), 9000, "", 0),
     ] {
         let mut world = sized(UpdateMode::Recreate, [member("a", request)]);
-        world.leave_quota(counts, left, scopes);
+        world.leave_quota(counts.clone(), left, scopes);
         assert_eq!(world.resizes().len(), evictions, "{request} {counts:?} {left} {scopes}");
         assert_eq!(world.reason_for("a").contains("ResourceQuota team has no room"), evictions == 0);
     }
@@ -63,7 +65,7 @@ fn no_pod_is_evicted_unless_a_quota_has_room_for_its_replacement() {
 fn a_new_pod_keeps_its_own_size_unless_the_quota_has_room_for_it_and_its_missing_siblings() {
     for (left, uncreated, request) in [(500, 1, 500), (499, 1, 100), (1499, 3, 100), (1500, 3, 500)] {
         let mut world = sized(UpdateMode::Initial, []);
-        world.leave_quota(CPU, left, "");
+        world.leave_quota(requests("cpu"), left, "");
         world.learn_owner(workload(), Workload { uncreated, ..selecting("") });
         assert_eq!(world.born_with(&member("a", 100)), Some(request), "{left} {uncreated}");
         assert_eq!(world.born_with(&member("a", 9000)), Some(500));
@@ -136,4 +138,44 @@ fn a_turn_goes_to_the_ledger_if_a_webhook_denies_every_write_to_the_vpa() {
     world.history = History::new(world.now);
     world.edit_vpa(|vpa| (vpa.note, vpa.is_noted_in_ledger) = Default::default());
     assert!(matches!(&world.plan().actions[..], [Action::Evict { pod, .. }] if &*pod.key.name == "a"));
+}
+
+#[test]
+fn no_pod_is_evicted_if_a_rule_that_came_after_it_would_refuse_its_replacement_or_leave_it_as_it_is() {
+    let units = |count: i128| Quantity::from_millis(count * 1000);
+    let evictions = |resource: &str, bounds: Bounds, quota: Option<i128>| {
+        let mut pod = member("a", 100);
+        sizing(&mut pod).containers[0].spec.requests.memory = units(128);
+        extra(&mut pod).others.insert("disk".into(), (units(2), units(4)));
+        let mut world = sized(UpdateMode::Recreate, [pod]);
+        let container = [(resource.into(), bounds)].into();
+        world.put("app", "late", |meta| LimitRange { meta, container, ..LimitRange::default() });
+        quota.into_iter().for_each(|left| world.leave_quota(requests(resource), left, ""));
+        world.resizes().len()
+    };
+    let none = Bounds::default();
+    assert_eq!([evictions("disk", none, Some(0)), evictions("disk", none, Some(-1))], [1, 0]);
+    assert_eq!(evictions("gpu", none, Some(-1)), 1, "it asks for none");
+    assert_eq!([4, 3].map(|max| evictions("disk", Bounds { max: units(max), ..none }, None)), [1, 0]);
+    assert_eq!(
+        [128, 64].map(|limit| evictions("memory", Bounds { default: units(limit), ..none }, None)),
+        [1, 0]
+    );
+    let one_tenth = Quantity::from_millis(100);
+    assert_eq!(evictions("cpu", Bounds { default: one_tenth, max: one_tenth, ..none }, None), 0);
+}
+
+#[test]
+fn the_room_in_a_quota_goes_to_one_eviction_at_a_time() {
+    for (left, evictions) in [(999, 0), (1000, 1)] {
+        let mut world = sized(UpdateMode::Recreate, [member("a", 100)]);
+        world.leave_quota(requests("cpu"), left, "");
+        let reserves = Some(Size { requests: cpu(500), ..Size::default() });
+        let turn = Turn { pod: "gone".into(), at: world.now, evicts: true, reserves, ..Turn::default() };
+        let note = TurnNote { turns: vec![turn], ..TurnNote::default() };
+        world.put("app", "other", |meta| Vpa { meta, note, ..Vpa::default() });
+        assert_eq!(world.resizes().len(), evictions);
+        world.advance_to(world.now.duration_since(at(0)).as_secs() + 16);
+        assert_eq!(world.resizes().len(), 1, "by then the quota shows that replacement");
+    }
 }

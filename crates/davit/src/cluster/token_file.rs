@@ -1,0 +1,76 @@
+//! A bearer token that is kept in a file. kube's own reader leaves the newline in, and lets an inline token win.
+
+use std::{
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use http::HeaderValue;
+use kube::config::AuthInfo;
+use secrecy::ExposeSecret;
+
+/// The kubelet renews a pod's token minutes before it expires.
+const REREAD_AFTER: Duration = Duration::from_secs(60);
+
+pub struct TokenFile {
+    path: String,
+    last: Mutex<(Instant, HeaderValue)>,
+}
+
+fn header(token: &str) -> Result<HeaderValue> {
+    let mut header = HeaderValue::try_from(format!("Bearer {}", token.trim()))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+fn read(path: &str) -> Result<HeaderValue> {
+    header(&std::fs::read_to_string(path)?)
+}
+
+impl TokenFile {
+    /// As in kubectl, the file wins over an inline token, which serves only while the file cannot be read.
+    pub fn take(user: &mut AuthInfo) -> Result<Option<Self>> {
+        let Some(path) = user.token_file.take() else { return Ok(None) };
+        let inline = user.token.take();
+        user.exec = None;
+        let first = read(&path).or_else(|error| header(inline.ok_or(error)?.expose_secret()));
+        let first = first.with_context(|| format!("tokenFile {path}"))?;
+        Ok(Some(Self { path, last: Mutex::new((Instant::now(), first)) }))
+    }
+
+    pub fn header(&self) -> HeaderValue {
+        let (read_at, header) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        if read_at.elapsed() >= REREAD_AFTER {
+            *read_at = Instant::now();
+            *header = read(&self.path).unwrap_or_else(|_| header.clone());
+        }
+        header.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_wins_is_trimmed_is_read_again_and_may_go_missing() -> Result<()> {
+        let scratch = davit_lab::Scratch::new()?;
+        let path = scratch.write("token", "first\n")?;
+        let mut user = AuthInfo {
+            token: Some("stale".into()),
+            token_file: path.to_str().map(Into::into),
+            ..AuthInfo::default()
+        };
+        let file = TokenFile::take(&mut user)?.unwrap();
+        let later = || {
+            file.last.lock().unwrap().0 -= REREAD_AFTER;
+            file.header()
+        };
+        scratch.write("token", "second\r\n")?;
+        assert_eq!([file.header(), later()], ["Bearer first", "Bearer second"]);
+        std::fs::remove_file(path)?;
+        assert_eq!(later(), "Bearer second");
+        Ok(())
+    }
+}
