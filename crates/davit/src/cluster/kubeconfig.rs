@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use kube::config::Kubeconfig;
 use serde_json::Value;
+use serde_saphyr::UserMessageFormatter;
 
 const PATH_KEYS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
 
@@ -24,7 +25,11 @@ pub fn merge(paths: &[PathBuf]) -> Result<Option<Kubeconfig>> {
         for document in serde_saphyr::read(&mut file) {
             // A YAML error goes on to quote the file, tokens and all.
             let document = document.map_err(|error| {
-                anyhow!("{}: {}", path.display(), error.to_string().lines().next().unwrap_or_default())
+                anyhow!(
+                    "{}: {}",
+                    path.display(),
+                    error.render_with_formatter(&UserMessageFormatter).lines().next().unwrap_or_default()
+                )
             })?;
             all = all.merge(clean(document, path.parent().unwrap_or(path))?)?;
         }
