@@ -26,7 +26,7 @@ async fn malformed_and_foreign_messages_are_counted_logged_and_deleted() -> Resu
     let bodies = [
         "not JSON \u{1b}[2J".to_owned(),
         spot[..spot.len() / 2].to_owned(),
-        spot.replace("instance-id", "instance"),
+        spot.replace(&world.nodes[0].instance_id, "nobody"),
         "[".repeat(100_000),
         json!({"source": "aws.s3", "detail-type": "Object Created", "detail": {}}).to_string(),
     ];

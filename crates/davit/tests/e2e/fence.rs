@@ -78,27 +78,13 @@ async fn a_taint_that_admission_refuses_is_reported_and_the_node_still_drains() 
 }
 
 async fn forbid_the_taint(world: &World) -> Result<()> {
-    let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": world.name}, "spec": spec});
-    let policy = json!({
-        "matchConstraints": {
-            "objectSelector": {"matchLabels": {"pool": world.name}},
-            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]}],
-        },
-        "validations": [{
-            "expression": format!("!has(object.spec.taints) || object.spec.taints.all(t, t.key != '{TAINT}')"),
-            "message": "no new taints",
-        }],
+    let rule = json!({
+        "expression": format!("!has(object.spec.taints) || object.spec.taints.all(t, t.key != '{TAINT}')"),
+        "message": "no new taints",
     });
-    world.api.create(&object("ValidatingAdmissionPolicy", policy)).await?;
-    let binding = json!({"policyName": world.name, "validationActions": ["Deny"]});
-    world.api.create(&object("ValidatingAdmissionPolicyBinding", binding)).await?;
-    let path = format!("{}?dryRun=All", world.nodes[0].node_path());
     let patch = json!({"spec": {"taints": [{"key": TAINT, "effect": "NoSchedule"}]}});
-    eventually("the policy to take effect", || async {
-        ensure!(world.api.merge(&path, &patch).await.is_err(), "the taint is allowed");
-        Ok(())
-    })
-    .await
+    let pool = json!({"objectSelector": {"matchLabels": {"pool": world.name}}});
+    world.forbid("nodes", pool, rule, (&world.nodes[0].node_path(), patch)).await
 }
 
 #[tokio::test]

@@ -57,6 +57,7 @@ async fn a_surge_that_keeps_being_taken_back_releases_no_machine_and_the_rollout
     })
     .await?;
     await_status(&world, &path, "UpToDate", "").await?;
-    assert_eq!((edit(&world, |group| group.desired), terminations(&world)), (2, 2));
+    // Both new machines were launched into one zone, so a third replacement evens the zones.
+    assert_eq!((edit(&world, |group| (group.desired, group.victims)), terminations(&world)), ((2, 0), 3));
     Ok(())
 }

@@ -185,6 +185,29 @@ impl World {
         Ok(pod)
     }
 
+    /// Has an admission policy refuse the updates within `scope` that break `rule`, and waits until it refuses `example`.
+    pub async fn forbid(
+        &self,
+        resource: &str,
+        mut scope: Value,
+        rule: Value,
+        example: (&str, Value),
+    ) -> Result<()> {
+        let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": self.name}, "spec": spec});
+        scope["resourceRules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": [resource]}]);
+        let policy = json!({"matchConstraints": scope, "validations": [rule]});
+        self.api.create(&object("ValidatingAdmissionPolicy", policy)).await?;
+        let binding = json!({"policyName": self.name, "validationActions": ["Deny"]});
+        self.api.create(&object("ValidatingAdmissionPolicyBinding", binding)).await?;
+        let path = format!("{}?dryRun=All", example.0);
+        eventually("the policy to take effect", || async {
+            let answer = format!("{:?}", self.api.merge(&path, &example.1).await);
+            ensure!(answer.contains("ValidatingAdmissionPolicy"), answer);
+            Ok(())
+        })
+        .await
+    }
+
     pub async fn relax_budget(&self, name: &str) -> Result<()> {
         self.api.merge(&self.budget_path(name), &json!({"spec": {"minAvailable": 0}})).await?;
         Ok(())

@@ -102,7 +102,7 @@ async fn the_webhook_boosts_checks_vpas_rotates_its_certificate_and_fails_open()
             json!({"minAllowed": {"cpu": "2"}, "maxAllowed": {"cpu": "1"}}),
             "maxAllowed has less cpu than minAllowed",
         ),
-        (json!({"minAllowed": {"cpu": "0.0001"}}), "minAllowed is finer than a millicore"),
+        (json!({"minAllowed": {"cpu": "0.0001"}}), "minAllowed.cpu is finer than a millicore"),
         (json!({"containerName": ""}), "containerName is missing"),
     ] {
         let mut entry = json!({"containerName": "main"});

@@ -92,7 +92,7 @@ async fn one_replica_and_its_sidecar_are_resized_within_their_policies_and_limit
         [cpu("initContainers", 0), cpu("containers", 0), cpu("containers", 1), cpu("containers", 2)],
         ["250m", "100m", "500m", "100m"]
     );
-    app.await_explanation(0, &["Keep: It is within its recommendation."]).await
+    app.await_explanation(0, &["Keep: It is as near to its recommendation as its limits"]).await
 }
 
 #[tokio::test]
@@ -136,12 +136,13 @@ async fn a_deferred_resize_is_withdrawn_on_time_across_a_restart_and_what_fails_
     await_event(&world, "InPlaceResizeSkipped", "the cgroup is busy").await?;
     app.await_size(100).await?;
 
-    let quota = json!({"limits": [{"type": "Container", "maxLimitRequestRatio": {"cpu": "1"}}]});
-    world.api.create(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "r", "namespace": world.name}, "spec": quota})).await?;
-    linger().await;
+    let namespace =
+        json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.name}}});
+    let rule = json!({"expression": "false", "message": "sizes are frozen"});
+    world.forbid("pods/resize", namespace, rule, (&format!("{path}/resize"), json!({}))).await?;
     app.edit_vpa(json!({"spec": {"updatePolicy": {"updateMode": "InPlaceOrRecreate"}}})).await?;
     app.recommend(500).await?;
-    app.await_explanation(3, &["Its resize was refused", "ratio"]).await?;
+    app.await_explanation(3, &["Its resize was refused", "sizes are frozen"]).await?;
     assert_eq!((evictions(&world), second.metric("davit_resizes", "Blocked").await?), (0, 1.0));
     Ok(())
 }

@@ -35,15 +35,15 @@ async fn a_vpa_that_cannot_be_used_is_told_why_and_affects_no_other() -> Result<
     let target =
         |version, kind, name| json!({"targetRef": {"apiVersion": version, "kind": kind, "name": name}});
     for (number, (spec, reason, words)) in [
-        (bounds("1"), "InvalidVPA", "containerPolicies[0].maxAllowed has less cpu than minAllowed"),
-        (bounds("1e1.5"), "InvalidVPA", "is not a quantity"),
-        (target("example.com/v1", "<Gadget>", "web"), "UnusableTarget", "no kind <Gadget>"),
-        (target("apps/v1", "ReplicaSet", "fleet"), "UnusableTarget", "belongs to Fleet mixed/fleet"),
         (
             target("extensions/v1beta1", "deployment", "web"),
             "UnusableTarget",
             "The older web has the same target",
         ),
+        (bounds("1"), "InvalidVPA", "containerPolicies[0].maxAllowed has less cpu than minAllowed"),
+        (bounds("1e1.5"), "InvalidVPA", "is not a quantity"),
+        (target("example.com/v1", "<Gadget>", "web"), "UnusableTarget", "no kind <Gadget>"),
+        (target("apps/v1", "ReplicaSet", "fleet"), "UnusableTarget", "belongs to Fleet mixed/fleet"),
     ]
     .into_iter()
     .enumerate()

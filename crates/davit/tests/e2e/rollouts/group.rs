@@ -31,7 +31,9 @@ pub async fn await_status(world: &World, path: &str, phase: &str, words: &str) -
 async fn a_group_is_rolled_through_lost_replies_a_restart_and_a_resize_and_each_pod_moves_once() -> Result<()>
 {
     let world = World::rolling("drift", 3).await?;
-    world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
+    // With several zones, evening them out may take one more replacement.
+    let machines: Vec<_> = world.nodes.iter().map(|it| it.clone().in_zone(&world.nodes[0].zone)).collect();
+    world.cloud.start_group(&machines, &world.api, &world.kubelets);
     let availability = deploy(&world).await?;
     edit(&world, |group| (group.version, group.launch_error) = (2, Some("No capacity in eu-west-1a.")));
     world.cloud.fleet().lost_replies.extend(["SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup"]);
