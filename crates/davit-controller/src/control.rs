@@ -66,7 +66,8 @@ struct Term<'a> {
     awaits_records_as_of: Option<Timestamp>,
     /// So are checkpoints, or it would overwrite the last leader's history with an older one.
     awaits_checkpoints_as_of: Option<Timestamp>,
-    began: Timestamp,
+    /// The history of a subject for which nothing has been tried.
+    blank: History,
     executor: Executor<'a>,
     intake: Intake<'a>,
     status_poll: StatusPoll<'a>,
@@ -214,7 +215,7 @@ impl<'a> Control<'a> {
             number,
             awaits_records_as_of: (is_elected && !self.config.settings.is_sizing_only).then_some(began),
             awaits_checkpoints_as_of: is_elected.then_some(began),
-            began,
+            blank: History::new(began),
             executor: Executor::new(
                 self.env,
                 &self.config.settings,
@@ -323,7 +324,7 @@ impl<'a> Control<'a> {
             self.view.outdate(subject.clone());
             term.alarms.pop_first();
         }
-        let blank = History::new(term.began);
+        let blank = term.blank.clone();
         let outdated = self.view.take_outdated();
         for subject in term.gather.due(outdated, |subject| self.view.breadth_of(subject), instant) {
             let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
@@ -367,16 +368,16 @@ impl Term<'_> {
     /// How earlier calls ended says nothing after a restore, and when they did says nothing after a step of the clock.
     /// A new leader does without both, too.
     fn forget_history(&mut self, now: Timestamp, view: &mut View) {
-        self.began = now;
+        self.blank.began = now;
         for (subject, tracked) in &mut self.subjects {
-            tracked.history = History::new(now);
+            tracked.history = self.blank.clone();
             view.outdate(subject.clone());
         }
     }
 
     fn track(&mut self, subject: &Subject) -> &mut Tracked {
         let fresh = || Tracked {
-            history: History::new(self.began),
+            history: self.blank.clone(),
             wake_at: None,
             summary: Summary::default(),
             is_idle: true,
@@ -398,7 +399,7 @@ impl Term<'_> {
         env.telemetry.metrics.summary_changed(&tracked.summary, &plan.summary);
         (tracked.summary, tracked.is_idle) = (plan.summary, is_idle);
         if is_idle {
-            tracked.history = History::new(tracked.history.began);
+            tracked.history.forget_attempts();
         }
         if let Some(time) = std::mem::replace(&mut tracked.wake_at, plan.wake_at) {
             self.alarms.remove(&(time, subject.clone()));

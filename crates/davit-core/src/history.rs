@@ -90,12 +90,18 @@ impl Attempt {
 pub struct History {
     /// When this leader took over. What a predecessor did is assumed to be no older than that.
     pub began: Timestamp,
+    /// The same, except that a restore of etcd does not move it.
+    pub leading_since: Timestamp,
     attempts: BTreeMap<ActionKey, Attempt>,
 }
 
 impl History {
     pub fn new(began: Timestamp) -> Self {
-        Self { began, attempts: BTreeMap::new() }
+        Self { began, leading_since: began, attempts: BTreeMap::new() }
+    }
+
+    pub fn forget_attempts(&mut self) {
+        self.attempts.clear();
     }
 
     pub fn last(&self, step: Step, object: &Name) -> Option<&Attempt> {

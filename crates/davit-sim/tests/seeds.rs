@@ -49,6 +49,8 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    a_refused_call_leaves_no_copy_on_a_replica_set: 5001715,
+    a_restore_does_not_forget_a_loss_that_the_ledger_has_yet_to_get: 5009826,
     a_replacement_does_not_cross_the_lifting_of_its_fence: 3201434,
     a_live_read_after_a_restore_shows_a_pod_that_had_a_successor: 3203598,
     a_restore_during_the_first_list_leaves_none_of_its_pages: 3105676,

@@ -67,11 +67,7 @@ impl Write<'_> {
     async fn prepare_disowning(&self, kind: Borrowed, object: &Meta) -> Result<Request, Failure> {
         let found = self.send(self.request.clone()).await?;
         if kind == Borrowed::Replicas && !ownership::is_being_copied(kind, &found) {
-            // The copies do no harm, so a role that may not touch ReplicaSets still gets the rest done.
-            let removal = self.remove_copies(object, &found).await;
-            removal.or_else(
-                |failure| if matches!(failure.code, Some(403 | 404)) { Ok(()) } else { Err(failure) },
-            )?;
+            self.remove_copies(object, &found).await?;
         }
         Ok(request::disown(self.request.clone(), kind, object, &found))
     }
@@ -80,7 +76,11 @@ impl Write<'_> {
         let list = request::replica_sets(&deployment.key, found);
         let sets = self.send(list.clone()).await?;
         for removal in request::remove_copies(&list, &deployment.key, &sets) {
-            self.send(removal).await?;
+            match self.send(removal).await {
+                // An old ReplicaSet may be pruned at any time.
+                Err(failure) if failure.code != Some(404) => return Err(failure),
+                _ => {}
+            }
         }
         Ok(())
     }

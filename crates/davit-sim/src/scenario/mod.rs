@@ -321,6 +321,10 @@ impl Scenario {
             (settings.replicas, settings.leader_elect) = (2, false);
             self.mix = self.mix.clone().with(Fault::FrozenBeforeGroupCall, 0.3);
         }
+        if self.seed % 72 == 17 {
+            let autoscaled = |it| Rollout { is_group: true, growth: 3, is_autoscaled: true, ..it };
+            settings.rollout = settings.rollout.map(autoscaled);
+        }
         for app in &mut self.apps {
             (app.min_available, app.grace) = (None, app.grace.min(5));
         }

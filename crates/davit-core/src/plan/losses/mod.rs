@@ -132,7 +132,7 @@ impl Review<'_> {
     }
 
     fn is_recent(&self, seen_at: Timestamp) -> bool {
-        after(seen_at, HANDOVER) >= self.situation.history.began
+        after(seen_at, HANDOVER) >= self.situation.history.leading_since
     }
 
     /// A time from a backup or a wrong clock must not put a halt off for ever.
