@@ -759,3 +759,24 @@ fn a_machine_is_overdue_by_when_it_was_terminated_and_not_by_when_davit_saw_its_
     world.delete::<Node>("", "n0");
     assert_eq!(world.halts(), ["Nothing has replaced the machine of n0."]);
 }
+
+#[test]
+fn a_loss_that_the_ledger_lacks_outlasts_a_restore_but_not_a_late_handover() {
+    for (is_handover, expected) in [(false, vec!["n0"]), (true, vec![])] {
+        let mut world = World::pool(4);
+        // With a selector, a record alone does not show that its node was this installation's.
+        world.settings.node_selector = "pool=web".parse().unwrap();
+        world.ask(0, Cause::SpotInterruption, Some(120));
+        world.settle_with(failing(Step::WriteLedger, Outcome::Unknown("lost".into())));
+        world.delete::<Node>("", "n0");
+        world.settle_with(failing(Step::WriteLedger, Outcome::Unknown("lost".into())));
+        world.pass(70);
+        world.history = if is_handover { History::new(world.now) } else { world.history };
+        world.history.began = world.now;
+        world.ask(1, Cause::Manual, None);
+        world.settle();
+        let gone = world.losses().machines.iter().filter(|it| it.gone_at.is_some());
+        let owed: Vec<_> = gone.map(|it| &*it.node).collect();
+        assert_eq!(owed, expected);
+    }
+}
