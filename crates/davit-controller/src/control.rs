@@ -178,6 +178,7 @@ impl<'a> Control<'a> {
                 for time in [&mut term.awaits_records_as_of, &mut term.awaits_checkpoints_as_of] {
                     *time = time.map(|time| after(time, step));
                 }
+                term.blank.leading_since = after(term.blank.leading_since, step);
                 term.forget_history(now, &mut self.view);
             }
         }
@@ -366,11 +367,11 @@ impl<'a> Control<'a> {
 
 impl Term<'_> {
     /// How earlier calls ended says nothing after a restore, and when they did says nothing after a step of the clock.
-    /// A new leader does without both, too.
+    /// A new leader does without both, too. Only denials are kept.
     fn forget_history(&mut self, now: Timestamp, view: &mut View) {
         self.blank.began = now;
         for (subject, tracked) in &mut self.subjects {
-            tracked.history = self.blank.clone();
+            tracked.history.start_over(&self.blank);
             view.outdate(subject.clone());
         }
     }

@@ -100,6 +100,17 @@ impl History {
         Self { began, leading_since: began, attempts: BTreeMap::new() }
     }
 
+    /// For when versions or times can no longer be compared. A webhook's no to an eviction still stands.
+    pub fn start_over(&mut self, blank: &Self) {
+        (self.began, self.leading_since) = (blank.began, blank.leading_since);
+        self.attempts.retain(|key, attempt| {
+            attempt.at = blank.began;
+            attempt.unanswered_after_denial = attempt.unanswered_after_denial.map(|_| blank.began);
+            key.step == Step::Evict
+                && (attempt.was_refused(Refusal::Denied) || attempt.unanswered_after_denial.is_some())
+        });
+    }
+
     pub fn forget_attempts(&mut self) {
         self.attempts.clear();
     }

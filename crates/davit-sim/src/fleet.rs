@@ -29,6 +29,7 @@ impl Connection {
         if state.strikes(Fault::FrozenBeforeGroupCall, self.actor(), format_args!("{call:?}")) {
             let length = state.millis(20_000..=150_000);
             state.cloud.has_unplanned_launch |= matches!(call, GroupCall::Resize(_));
+            state.cloud.may_decrement_twice |= matches!(call, GroupCall::Terminate { decrements: true, .. });
             state.signal(self.process, Signal::Pause(length));
             state.troubled_for(length);
         }

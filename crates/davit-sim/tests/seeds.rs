@@ -49,6 +49,10 @@ macro_rules! once_failed {
 }
 
 once_failed! {
+    a_leader_that_cannot_list_policies_keeps_a_machine_owed: 5010360,
+    a_second_decrement_by_a_frozen_replica_may_cost_a_victim: 5012777,
+    a_webhooks_denial_outlasts_a_restore: 5015676,
+    a_clock_that_is_put_right_hides_no_loss: 5019472,
     a_refused_call_leaves_no_copy_on_a_replica_set: 5001715,
     a_restore_does_not_forget_a_loss_that_the_ledger_has_yet_to_get: 5009826,
     a_replacement_does_not_cross_the_lifting_of_its_fence: 3201434,

@@ -119,7 +119,9 @@ pub(super) fn report(
     status: &mut RecordStatus,
 ) {
     let (rules, cause) = (Rules::of(situation, Some(node)), record.spec.cause);
-    let (attempt, then) = (replacement(situation, node), rules.then_for(record));
+    // What the record says is all that shows a machine to be owed, so unknown policies do not replace it with a default.
+    let stored = status.then.filter(|_| situation.view.policies().known().is_err());
+    let (attempt, then) = (replacement(situation, node), stored.unwrap_or_else(|| rules.then_for(record)));
     let applied_at = attempt.filter(|attempt| attempt.was_applied()).map(|attempt| whole_millis(attempt.at));
     status.replaced_at = status.replaced_at.or(applied_at);
     // A second leader may take Drained back on an old view, after the first has had the machine replaced.

@@ -202,6 +202,19 @@ fn a_machine_is_replaced_once_and_only_when_drained_and_not_kept_by_a_person() {
 }
 
 #[test]
+fn a_record_keeps_what_follows_its_drain_while_the_policies_are_unknown() {
+    let mut world = under(json!({"causes": [{"cause": "Unhealthy", "then": "Replace"}]}), []);
+    world.ask(0, Cause::Unhealthy, None);
+    world.settle_with(failing(Step::ReplaceMachine, Outcome::Unknown("lost".into())));
+    let policy = world.view.policies().last_seen().iter().next().unwrap().meta.clone();
+    // A new process has never seen the policy.
+    world.delete::<Policy>("", &policy.key.name);
+    world.view.observe(Observation::Policy(Update::Failed("HTTP 403".into())));
+    world.settle();
+    assert_eq!(world.record("r0").status.then, Some(AfterDrain::Replace));
+}
+
+#[test]
 fn a_time_out_undoes_only_a_drain_that_still_has_pods() {
     let mut world = under(json!({}), [marked("a", None)]);
     world.put_policy("wide", json!({"budgets": [{"nodes": 2}]}));

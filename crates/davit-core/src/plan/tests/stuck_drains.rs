@@ -144,6 +144,16 @@ fn a_denial_is_never_overridden_and_outlives_a_few_failed_calls() {
 }
 
 #[test]
+fn a_denial_outlives_a_restore() {
+    let mut world = World::with(spot(), [pod("a")]);
+    world.advance_to(89);
+    world.settle_with(failing(Step::Evict, refused(Refusal::Denied)));
+    world.history.start_over(&History::new(world.now));
+    world.advance_to(95);
+    assert_eq!(pod_steps(&world.settle_with(failing(Step::Evict, lost()))), NOTHING);
+}
+
+#[test]
 fn a_failing_annotation_or_condition_does_not_cost_a_pod_its_last_call() {
     let mut world = World::with(spot(), [Pod { reads_annotations: true, ..pod("a") }]);
     world.put_budget(budget("a", 0));
