@@ -12,7 +12,8 @@ use crate::cargo;
 
 const SWITCH: &str = "PLANTED_FAULT";
 const BINARY: &str = "davit-sim-planted";
-const SEEDS: &str = "2000";
+/// A run ends at its first failure. The rarest faults show in one seed of about 4,000.
+const SEEDS: &str = "20000";
 
 struct Fault {
     name: &'static str,
@@ -29,7 +30,7 @@ struct Fault {
 const FAULTS: &[Fault] = &[
     Fault {
         name: "a taint written without its resourceVersion",
-        caught_by: &["fence-is-whole"],
+        caught_by: &["fence-is-whole", "node-health-is-true"],
         file: "davit-api/src/request/mod.rs",
         anchor: r#"body["metadata"]["resourceVersion"] = object.version.to_string().into();"#,
         replacement: r#"if !(PLANTED && body["spec"]["taints"].is_array()) { ANCHOR }"#,
