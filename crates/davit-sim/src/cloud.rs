@@ -38,8 +38,10 @@ pub struct Cloud {
     pub shrunk_by: usize,
     /// The group has launched a machine for an autoscaler or a frozen replica, whatever was still shutting down.
     pub has_unplanned_launch: bool,
-    /// A frozen replica holds a terminate that its successor may send too.
-    pub may_decrement_twice: bool,
+    /// The instances that a replica was about to terminate when it froze.
+    pub frozen_terminates: Vec<String>,
+    /// How often one of those has lowered the group's size a second time.
+    pub second_decrements: usize,
     pub throttled_until: Timestamp,
     /// When cluster-autoscaler last read the group, and its desired capacity then.
     pub cached_size: (Timestamp, usize),
@@ -91,7 +93,8 @@ impl Cloud {
             pool: Pool::default(),
             shrunk_by: 0,
             has_unplanned_launch: false,
-            may_decrement_twice: false,
+            frozen_terminates: Vec::new(),
+            second_decrements: 0,
             throttled_until: Timestamp::MIN,
             cached_size: (Timestamp::MIN, 0),
             messages: BTreeMap::new(),

@@ -29,7 +29,9 @@ impl Connection {
         if state.strikes(Fault::FrozenBeforeGroupCall, self.actor(), format_args!("{call:?}")) {
             let length = state.millis(20_000..=150_000);
             state.cloud.has_unplanned_launch |= matches!(call, GroupCall::Resize(_));
-            state.cloud.may_decrement_twice |= matches!(call, GroupCall::Terminate { decrements: true, .. });
+            if let GroupCall::Terminate { instance, .. } = call {
+                state.cloud.frozen_terminates.push(instance.to_string());
+            }
             state.signal(self.process, Signal::Pause(length));
             state.troubled_for(length);
         }
@@ -162,6 +164,8 @@ impl Fleet for Connection {
                 instances
                     .any(|it| it.machine.instance_id == id && matches!(it.state, "InService" | "Pending"))
             };
+            let is_late_repeat = matches!(call, GroupCall::Terminate { instance, decrements: true }
+                if !is_running(instance) && state.cloud.frozen_terminates.contains(&instance.to_string()));
             if let GroupCall::Terminate { instance, .. } = call
                 && is_running(instance)
             {
@@ -179,6 +183,7 @@ impl Fleet for Connection {
                 }
             };
             let desired = group.desired;
+            state.cloud.second_decrements += usize::from(is_late_repeat && result.is_ok());
             state.trace.say("cloud", format_args!("{call:?}: {result:?}, and the group's size is {desired}"));
             result.map(|()| None).map_err(Into::into)
         })

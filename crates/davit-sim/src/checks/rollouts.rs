@@ -140,12 +140,11 @@ impl Check for RolloutsKeepTheirLimits {
 
     fn at_rest(&self, state: &State) -> Verdict {
         // Another's removal may leave the zones uneven, and a frozen replica's late call may undo a larger size.
-        let cloud = &state.cloud;
-        let is_davits_doing =
-            cloud.shrunk_by == 0 && !cloud.has_unplanned_launch && !cloud.may_decrement_twice;
+        let is_davits_doing = state.cloud.shrunk_by == 0 && !state.cloud.has_unplanned_launch;
         let victims = state.cloud.fleet.group.as_ref().map_or(0, |group| group.victims);
+        // The group may act on a frozen replica's second decrement before davit can undo it.
         require!(
-            victims == 0 || !is_davits_doing,
+            victims <= state.cloud.second_decrements || !is_davits_doing,
             "the group has picked {victims} machines to terminate, undrained"
         );
         is_rolled(state)
