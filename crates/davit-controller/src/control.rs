@@ -325,11 +325,10 @@ impl<'a> Control<'a> {
             self.view.outdate(subject.clone());
             term.alarms.pop_first();
         }
-        let blank = term.blank.clone();
         let outdated = self.view.take_outdated();
         for subject in term.gather.due(outdated, |subject| self.view.breadth_of(subject), instant) {
             let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
-            let history = tracked.map_or(&blank, |tracked| &tracked.history);
+            let history = tracked.map_or(&term.blank, |tracked| &tracked.history);
             let situation = Situation { view: &self.view, history, settings: &self.config.settings, now };
             let began = Instant::now();
             let mut plan = plan(situation, &subject);

@@ -116,6 +116,10 @@ impl World {
         Self::on_own_control_plane(name, nodes, Job::Rollouts).await
     }
 
+    pub async fn resizing_alone(name: &'static str, nodes: usize) -> Result<Self> {
+        Self::on_own_control_plane(name, nodes, Job::Resizes).await
+    }
+
     async fn on_own_control_plane(name: &'static str, nodes: usize, job: Job) -> Result<Self> {
         let share = MACHINE.read().await;
         let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;

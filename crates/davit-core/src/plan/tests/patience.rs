@@ -206,11 +206,13 @@ fn a_record_keeps_what_follows_its_drain_while_the_policies_are_unknown() {
     let mut world = under(json!({"causes": [{"cause": "Unhealthy", "then": "Replace"}]}), []);
     world.ask(0, Cause::Unhealthy, None);
     world.settle_with(failing(Step::ReplaceMachine, Outcome::Unknown("lost".into())));
+    assert_eq!(world.record("r0").status.then, Some(AfterDrain::Replace));
     let policy = world.view.policies().last_seen().iter().next().unwrap().meta.clone();
     // A new process has never seen the policy.
     world.delete::<Policy>("", &policy.key.name);
     world.view.observe(Observation::Policy(Update::Failed("HTTP 403".into())));
-    world.settle();
+    // A change that is only a detail is not written at once.
+    world.told(0);
     assert_eq!(world.record("r0").status.then, Some(AfterDrain::Replace));
 }
 

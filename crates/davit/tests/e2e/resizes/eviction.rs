@@ -130,7 +130,9 @@ async fn a_change_of_class_is_foreseen_and_the_replacement_comes_first() -> Resu
 
 #[tokio::test]
 async fn recreate_frees_a_pod_that_is_too_big_to_schedule() -> Result<()> {
-    let world = world("stranded", 1).await?;
+    // The scheduler rewrites a pending pod as other tests' nodes come and go, and an eviction names the pod's version.
+    let world = World::resizing_alone("stranded", 1).await?;
+    install_definitions(&world.cluster).await?;
     vouch_for_webhook(&world).await?;
     size_new_pods(&world, 100_000).await?;
     let deployment =
@@ -147,6 +149,6 @@ async fn recreate_frees_a_pod_that_is_too_big_to_schedule() -> Result<()> {
     let app = App { world: &world, name: "db".into(), replicas: 1 };
     app.recommend(300).await?;
     app.await_size(300).await?;
-    assert_eq!(evictions(&world), 1);
+    assert_eq!(evictions(&world), 1, "{:?}", world.proxy.calls(Call::is_eviction));
     Ok(())
 }
