@@ -12,7 +12,7 @@ use crate::cargo;
 
 const SWITCH: &str = "PLANTED_FAULT";
 const BINARY: &str = "davit-sim-planted";
-/// A run ends at its first failure. The rarest faults show in one seed of about 4,000.
+/// A run ends at its first failure. The rarest faults show in one seed of about 3,000.
 const SEEDS: &str = "20000";
 
 struct Fault {
