@@ -45,10 +45,10 @@ pub fn failure(code: u16, body: &[u8]) -> Outcome {
         // Admission picks its own code and causes, so these come before any reading of them.
         _ if says("admission webhook") && says("denied the request") => Refusal::Denied,
         _ if says("ValidatingAdmissionPolicy") && says("denied request") => Refusal::Denied,
-        _ if has_cause("DisruptionBudget") => Refusal::Budget,
-        500 if says("more than one PodDisruptionBudget") => Refusal::Budget,
+        _ if has_cause("DisruptionBudget") => Refusal::Pdb,
+        500 if says("more than one PodDisruptionBudget") => Refusal::Pdb,
         403 if says("pdb disruptions allowed is negative") || says("DisruptedPods map too big") => {
-            Refusal::Budget
+            Refusal::Pdb
         }
         // Nothing can be created there, not even an eviction, which is nobody's verdict on the pod.
         403 if has_cause("NamespaceTerminating") => return Outcome::Unknown(one_line(&status.message)),

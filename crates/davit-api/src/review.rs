@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use davit_core::{
     json::Json,
     model::{BOOST_ANNOTATION, Container, Pod, Resource, Role, Size, UpdateMode},
-    plan::Birth,
+    plan::InitialResources,
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
@@ -188,7 +188,7 @@ impl<'a> Review<'a> {
         self.answer(response)
     }
 
-    pub fn allow_sized(&self, new: &NewPod<'_>, birth: &Birth) -> Value {
+    pub fn allow_sized(&self, new: &NewPod<'_>, birth: &InitialResources) -> Value {
         let (pod, mut changes, mut updates) = (&new.pod, Vec::new(), Vec::new());
         let mut annotations = BTreeMap::<String, Value>::new();
         let first_main = pod.sizing.containers.iter().filter(|it| it.role != Role::Main).count();

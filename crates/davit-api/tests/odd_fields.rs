@@ -60,9 +60,9 @@ fn observe(view: &mut View, kind: &str, json: &str) -> serde_json::Result<()> {
         };
     }
     kinds!(
-        "Node" Node, "Pod" Pod, "PodDisruptionBudget" PodBudget, "NodeDisruption" Record, "DisruptionPolicy" Policy,
+        "Node" Node, "Pod" Pod, "PodDisruptionBudget" Pdb, "NodeDisruption" Record, "DisruptionPolicy" Policy,
         "NodeRollout" NodeRollout, "Lease" NodeLease, "Deployment" Deployment, "HorizontalPodAutoscaler" Autoscaler,
-        "Service" Service, "PersistentVolumeClaim" VolumeClaim, "VolumeAttachment" Attachment, "NodeClaim" Claim,
+        "Service" Service, "PersistentVolumeClaim" VolumeClaim, "VolumeAttachment" Attachment, "NodeClaim" NodeClaim,
         "VerticalPodAutoscaler" Vpa, "VerticalPodAutoscalerCheckpoint" Checkpoint, "LimitRange" LimitRange, "ResourceQuota" ResourceQuota,
         "Cluster" Cluster, "MachineDeployment" MachineDeployment, "MachineSet" MachineSet, "Machine" Machine,
         "MachineDrainRule" DrainRule
@@ -179,7 +179,7 @@ fn a_word_that_davit_does_not_know_gets_the_safe_reading() {
     let pod: Pod = with("Pod", "/status/phase", WORD).unwrap();
     assert!(pod.is_drainable());
     for pointer in ["/spec/selector/matchExpressions/0/operator", "/spec/selector"] {
-        assert!(with::<PodBudget>("PodDisruptionBudget", pointer, WORD).unwrap().covers(&pod), "{pointer}");
+        assert!(with::<Pdb>("PodDisruptionBudget", pointer, WORD).unwrap().covers(&pod), "{pointer}");
     }
     let rule: DrainRule =
         with("MachineDrainRule", "/spec/pods/0/selector/matchExpressions/0/operator", WORD).unwrap();

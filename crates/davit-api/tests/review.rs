@@ -1,6 +1,6 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use davit_api::review::Review;
-use davit_core::{model::Size, plan::Birth};
+use davit_core::{model::Size, plan::InitialResources};
 use serde_json::{Value, json};
 
 fn body(kind: &str, object: Value) -> String {
@@ -28,7 +28,11 @@ fn a_patch_adds_only_what_changes_and_the_parents_that_it_lacks() {
         let review = Review::decode(&body).unwrap();
         let mut size = Size::default();
         size.requests.cpu = "1".parse().unwrap();
-        let birth = Birth { vpa: "v".into(), sizes: vec![(size, Some(Size::default()))], is_bounded: false };
+        let birth = InitialResources {
+            vpa: "v".into(),
+            sizes: vec![(size, Some(Size::default()))],
+            is_bounded: false,
+        };
         let answer = review.allow_sized(&review.new_pod().unwrap(), &birth);
         let patch = STANDARD.decode(answer["response"]["patch"].as_str().unwrap()).unwrap();
         let patch: Vec<Value> = serde_json::from_slice(&patch).unwrap();

@@ -15,10 +15,10 @@ fn each_error_is_read_for_what_it_says_about_the_write() {
         json!({"message": message, "details": {"causes": [{"reason": reason}]}}).to_string()
     };
     for (code, body, expected) in [
-        (429, caused("Cannot evict pod", "DisruptionBudget"), Some(Refusal::Budget)),
+        (429, caused("Cannot evict pod", "DisruptionBudget"), Some(Refusal::Pdb)),
         (429, "Too many requests, please try again later.".into(), Some(Refusal::Throttled)),
         (429, status("admission webhook \"w\" denied the request: later"), Some(Refusal::Denied)),
-        (500, status("This pod has more than one PodDisruptionBudget"), Some(Refusal::Budget)),
+        (500, status("This pod has more than one PodDisruptionBudget"), Some(Refusal::Pdb)),
         (
             403,
             status("nodes \"n\" is forbidden: User \"u\" cannot patch resource \"nodes\""),
@@ -35,7 +35,7 @@ fn each_error_is_read_for_what_it_says_about_the_write() {
             caused("admission webhook \"w\" denied the request", "DisruptionBudget"),
             Some(Refusal::Denied),
         ),
-        (403, status("\"db\" is forbidden: pdb disruptions allowed is negative"), Some(Refusal::Budget)),
+        (403, status("\"db\" is forbidden: pdb disruptions allowed is negative"), Some(Refusal::Pdb)),
         (403, caused("unable to create new content", "NamespaceTerminating"), None),
         (500, status("Internal error occurred: failed calling webhook \"w\""), None),
         (409, status("the object has been modified"), Some(Refusal::Outdated)),

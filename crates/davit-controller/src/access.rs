@@ -24,7 +24,7 @@ pub(crate) fn needs_of_drain(config: &Config) -> Vec<Need> {
         ("create", "", "events"),
         ("patch", "davit.dev", "nodedisruptions/status"),
     ];
-    if config.settings.override_budgets {
+    if config.settings.overrides_pdbs {
         needs.extend([("delete", "", "pods"), ("patch", "", "pods/status")]);
     }
     needs

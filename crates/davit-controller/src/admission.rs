@@ -6,7 +6,7 @@ use davit_api::review::Review;
 use davit_core::{
     history::History,
     model::{Pod, Size},
-    plan::{Birth, Plan, Settings, Situation, size_new_pod},
+    plan::{InitialResources, Plan, Settings, Situation, size_new_pod},
     view::View,
 };
 use serde_json::Value;
@@ -26,19 +26,19 @@ pub(crate) type Question = Box<dyn FnOnce(&mut View, &Settings) + Send>;
 
 /// Where others put their questions to the control loop.
 #[derive(Clone)]
-pub struct Desk {
+pub struct RequestChannel {
     sender: mpsc::Sender<Question>,
     receiver: Arc<Mutex<mpsc::Receiver<Question>>>,
 }
 
-impl Default for Desk {
+impl Default for RequestChannel {
     fn default() -> Self {
         let (sender, receiver) = mpsc::channel(QUESTIONS_MAX);
         Self { sender, receiver: Arc::new(Mutex::new(receiver)) }
     }
 }
 
-impl Desk {
+impl RequestChannel {
     pub(crate) async fn next(&self) -> Option<Question> {
         self.receiver.lock().await.recv().await
     }
@@ -86,15 +86,15 @@ pub async fn review(env: &Arc<Environment>, controller: &Handle, body: &[u8]) ->
     Ok(birth.map_or_else(|| review.allow(&[], &[]), |birth| review.allow_sized(&new, &birth)))
 }
 
-async fn size(env: &Environment, pod: Arc<(Pod, Vec<Size>)>) -> Option<Option<Birth>> {
+async fn size(env: &Environment, pod: Arc<(Pod, Vec<Size>)>) -> Option<Option<InitialResources>> {
     let (began, mut learned) = (env.clock.now(), Vec::new());
     loop {
         let (pod, now, observations) = (pod.clone(), env.clock.now(), std::mem::take(&mut learned));
         let decide = move |view: &mut View, settings: &Settings| {
             observations.into_iter().for_each(|observation| view.observe(observation));
-            let (history, mut plan) = (History::new(began), Plan::default());
+            let (history, mut plan) = (History::new(began), Plan::new(now));
             // Facts are dated by the question, and the loop may since have learned a later one.
-            let now = now.max(view.hearing().now);
+            let now = now.max(view.heartbeats().now);
             (
                 size_new_pod(Situation { view, history: &history, settings, now }, &pod.0, &pod.1, &mut plan),
                 plan.actions,

@@ -23,10 +23,11 @@ use tokio::{
 };
 
 use crate::{
-    Config, Environment, dry_run,
-    election::Tenure,
+    Config, Environment,
+    debounce::Debounce,
+    dry_run,
+    election::Leadership,
     executor::{Completion, Executor},
-    gather::Gather,
     intake::Intake,
     notifier::Notifier,
     status_poll::StatusPoll,
@@ -51,7 +52,7 @@ pub struct Control<'a> {
     config: &'a Config,
     env: &'a Environment,
     watches: &'a Watches,
-    tenure: watch::Receiver<Tenure>,
+    leadership: watch::Receiver<Leadership>,
     view: View,
     term: Option<Term<'a>>,
     /// Both clocks, as last read.
@@ -77,7 +78,7 @@ struct Term<'a> {
     subjects: BTreeMap<Subject, Tracked>,
     alarms: BTreeSet<(Timestamp, Subject)>,
     awaiting_view: BTreeSet<Subject>,
-    gather: Gather,
+    debounce: Debounce,
 }
 
 struct Tracked {
@@ -102,7 +103,7 @@ impl<'a> Control<'a> {
         config: &'a Config,
         env: &'a Environment,
         watches: &'a Watches,
-        tenure: watch::Receiver<Tenure>,
+        leadership: watch::Receiver<Leadership>,
         mut view: View,
     ) -> Self {
         if config.settings.health.mode != HealthMode::Off {
@@ -124,7 +125,7 @@ impl<'a> Control<'a> {
             config,
             env,
             watches,
-            tenure,
+            leadership,
             view,
             term: None,
             last_turn: (env.clock.now(), Instant::now()),
@@ -139,12 +140,12 @@ impl<'a> Control<'a> {
     ) {
         let mut burst = Vec::new();
         loop {
-            self.follow_tenure();
+            self.follow_leadership();
             let wake_at = self.plan_and_act();
             tokio::select! {
                 biased;
                 () = &mut shutdown => break,
-                Ok(()) = self.tenure.changed() => {}
+                Ok(()) = self.leadership.changed() => {}
                 Some(question) = self.env.desk.next() => question(&mut self.view, &self.config.settings),
                 input = next_input(&mut self.term, &self.view) => self.take(input),
                 _ = observations.recv_many(&mut burst, BURST_MAX) => {}
@@ -159,7 +160,7 @@ impl<'a> Control<'a> {
             }
         }
         tracing::info!("Stopping.");
-        if let Some(mut term) = self.term.take().filter(|_| self.tenure.borrow().term().is_some()) {
+        if let Some(mut term) = self.term.take().filter(|_| self.leadership.borrow().term().is_some()) {
             let _ = timeout(WIND_DOWN, term.executor.finish()).await;
         }
     }
@@ -185,9 +186,9 @@ impl<'a> Control<'a> {
         (now, instant)
     }
 
-    fn follow_tenure(&mut self) {
-        let tenure = *self.tenure.borrow_and_update();
-        let number = tenure.term();
+    fn follow_leadership(&mut self) {
+        let leadership = *self.leadership.borrow_and_update();
+        let number = leadership.term();
         if number == self.term.as_ref().map(|term| term.number) {
             return;
         }
@@ -205,7 +206,7 @@ impl<'a> Control<'a> {
         self.env.telemetry.metrics.term_changed(number.is_some());
         let Some(number) = number else { return };
         let began = self.env.clock.now();
-        let is_elected = tenure != Tenure::Unopposed;
+        let is_elected = leadership != Leadership::Unopposed;
         if is_elected {
             tracing::info!("Leading.");
             self.watches.relist::<Record>();
@@ -220,18 +221,18 @@ impl<'a> Control<'a> {
             executor: Executor::new(
                 self.env,
                 &self.config.settings,
-                self.tenure.clone(),
+                self.leadership.clone(),
                 self.view.is_partial(),
             ),
             intake: Intake::start(self.env),
             status_poll: StatusPoll::start(self.env, self.config.polls_instance_status),
             usage_poll: UsagePoll::start(self.env, &self.config.settings),
             census: TagCensus::start(self.env, &self.config.settings.managed_tag),
-            notifier: Notifier::new(self.env, self.tenure.clone()).filter(|_| !self.config.dry_run),
+            notifier: Notifier::new(self.env, self.leadership.clone()).filter(|_| !self.config.dry_run),
             subjects: BTreeMap::new(),
             alarms: BTreeSet::new(),
             awaiting_view: BTreeSet::new(),
-            gather: Gather::default(),
+            debounce: Debounce::default(),
         });
     }
 
@@ -258,7 +259,7 @@ impl<'a> Control<'a> {
             // A subject with nothing to do has nothing to hold back, and nothing that it waits to go on with.
             let busy = term.subjects.iter().filter(|(_, it)| !it.is_idle || it.summary.rollout.is_some());
             let busy = busy.map(|(subject, _)| subject.clone());
-            busy.chain([Subject::Admission]).for_each(|subject| self.view.outdate(subject));
+            busy.chain([Subject::Queue]).for_each(|subject| self.view.outdate(subject));
         }
         if is_heartbeat {
             std::mem::take(&mut term.awaiting_view)
@@ -307,7 +308,7 @@ impl<'a> Control<'a> {
             return instant + TICK;
         };
         let mut wake_at = instant + TICK;
-        if let Tenure::Leading { until, .. } = *self.tenure.borrow() {
+        if let Leadership::Leading { until, .. } = *self.leadership.borrow() {
             wake_at = wake_at.min(until);
         }
         if self.view.records().current_as_of() < term.awaits_records_as_of {
@@ -326,7 +327,7 @@ impl<'a> Control<'a> {
             term.alarms.pop_first();
         }
         let outdated = self.view.take_outdated();
-        for subject in term.gather.due(outdated, |subject| self.view.breadth_of(subject), instant) {
+        for subject in term.debounce.due(outdated, |subject| self.view.breadth_of(subject), instant) {
             let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
             let history = tracked.map_or(&term.blank, |tracked| &tracked.history);
             let situation = Situation { view: &self.view, history, settings: &self.config.settings, now };
@@ -349,8 +350,8 @@ impl<'a> Control<'a> {
         let alarm =
             term.alarms.first().map(|(time, _)| instant + time.duration_since(now).unsigned_abs().min(TICK));
         let (call, post) =
-            (term.executor.dispatch(&term.gather), term.notifier.as_mut().and_then(Notifier::dispatch));
-        [alarm, call, post, term.gather.next_at()].into_iter().flatten().fold(wake_at, Instant::min)
+            (term.executor.dispatch(&term.debounce), term.notifier.as_mut().and_then(Notifier::dispatch));
+        [alarm, call, post, term.debounce.next_at()].into_iter().flatten().fold(wake_at, Instant::min)
     }
 
     fn check_health(&self, now: Timestamp) {
@@ -389,7 +390,7 @@ impl Term<'_> {
         let is_idle = plan.is_idle();
         let is_blank = is_idle && plan.summary == Summary::default();
         if is_blank
-            && plan.wake_at.is_none()
+            && plan.timer.wake_at.is_none()
             && plan.events.is_empty()
             && !self.subjects.contains_key(&subject)
         {
@@ -401,15 +402,15 @@ impl Term<'_> {
         if is_idle {
             tracked.history.forget_attempts();
         }
-        if let Some(time) = std::mem::replace(&mut tracked.wake_at, plan.wake_at) {
+        if let Some(time) = std::mem::replace(&mut tracked.wake_at, plan.timer.wake_at) {
             self.alarms.remove(&(time, subject.clone()));
         }
-        match plan.wake_at {
+        match plan.timer.wake_at {
             Some(time) => drop(self.alarms.insert((time, subject.clone()))),
             None if is_blank => drop(self.subjects.remove(&subject)),
             None => {}
         }
-        if plan.awaits_view {
+        if plan.timer.awaits_view {
             self.awaiting_view.insert(subject.clone());
         }
         let (mut actions, mut events) = (plan.actions, plan.events);

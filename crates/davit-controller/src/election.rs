@@ -27,7 +27,7 @@ const RETRY_PAUSE_MAX: Duration = Duration::from_secs(1);
 const PROBLEM: &str = "election";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tenure {
+pub enum Leadership {
     Standby,
     /// `term` changes whenever another process may have led in between.
     Leading {
@@ -37,7 +37,7 @@ pub enum Tenure {
     Unopposed,
 }
 
-impl Tenure {
+impl Leadership {
     pub fn term(self) -> Option<u64> {
         match self {
             Self::Standby => None,
@@ -118,16 +118,16 @@ impl<'a> Elector<'a> {
         }
     }
 
-    pub async fn campaign(&mut self, watches: &Watches, tenure: &watch::Sender<Tenure>) {
+    pub async fn campaign(&mut self, watches: &Watches, leadership: &watch::Sender<Leadership>) {
         let (watcher, updates) = watches.lease(self.env, &self.election.lease);
-        futures::join!(watcher, self.contend(watches, LeaseUpdates::new(updates), tenure));
+        futures::join!(watcher, self.contend(watches, LeaseUpdates::new(updates), leadership));
     }
 
     async fn contend(
         &mut self,
         watches: &Watches,
         mut updates: LeaseUpdates,
-        tenure: &watch::Sender<Tenure>,
+        leadership: &watch::Sender<Leadership>,
     ) {
         let mut rng = fastrand::Rng::with_seed(self.env.seed);
         let (mut not_before, mut failures, mut term) = (Instant::now(), 0, 0);
@@ -144,8 +144,8 @@ impl<'a> Elector<'a> {
                     watches.compare_leases(held.as_ref(), self.lease.as_ref());
                     match claimed {
                         Ok(()) => {
-                            term += u64::from(tenure.borrow().term().is_none());
-                            tenure.send_replace(Tenure::Leading { term, until: sent + TENURE });
+                            term += u64::from(leadership.borrow().term().is_none());
+                            leadership.send_replace(Leadership::Leading { term, until: sent + TENURE });
                             self.env.telemetry.health.resolve(PROBLEM);
                             (not_before, failures) = (sent + RENEW_INTERVAL, 0);
                         }
@@ -163,8 +163,9 @@ impl<'a> Elector<'a> {
             }
             // A process that has never seen the Lease takes its absence for a vacancy, and does not wait.
             if self.is_held_by_another() || self.lease.is_none() {
-                tenure
-                    .send_if_modified(|tenure| std::mem::replace(tenure, Tenure::Standby) != Tenure::Standby);
+                leadership.send_if_modified(|leadership| {
+                    std::mem::replace(leadership, Leadership::Standby) != Leadership::Standby
+                });
             }
         }
     }

@@ -9,10 +9,10 @@ mod backoff;
 pub mod call;
 mod clock;
 mod control;
+mod debounce;
 mod dry_run;
 mod election;
 mod executor;
-mod gather;
 mod intake;
 mod notifier;
 mod status_poll;
@@ -29,9 +29,9 @@ use davit_api::request;
 use davit_cloud::{Fleet, Queue};
 use davit_core::{
     model::{
-        Attachment, Autoscaler, Checkpoint, Claim, Cluster, Deployment, DrainRule, Key, Ledger, LimitRange,
-        Machine, MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Pod, PodBudget,
-        Policy, Record, ResourceQuota, Service, Starvation, VolumeClaim, Vpa,
+        Attachment, Autoscaler, Checkpoint, Cluster, Deployment, DrainRule, Key, KubeletEviction, Ledger,
+        LimitRange, Machine, MachineDeployment, MachineSet, Namespace, Node, NodeClaim, NodeLease,
+        NodeRollout, Pdb, Pod, Policy, Record, ResourceQuota, Service, VolumeClaim, Vpa,
     },
     plan::{HealthMode, Karpenter, Settings},
     view::View,
@@ -45,7 +45,7 @@ use tokio::sync::mpsc;
 use crate::{
     agent::{OwnNode, deputy::deputise},
     control::Control,
-    election::{Elector, Tenure},
+    election::{Elector, Leadership},
     watch::Watches,
 };
 
@@ -87,7 +87,7 @@ pub struct Environment {
     /// For jitter.
     pub seed: u64,
     pub telemetry: Arc<Telemetry>,
-    pub desk: admission::Desk,
+    pub desk: admission::RequestChannel,
 }
 
 impl Environment {
@@ -113,7 +113,7 @@ async fn run_within(
     shutdown: impl Future<Output = ()>,
 ) {
     let (observe, observations) = mpsc::channel(BACKLOG_MAX);
-    let (announce_tenure, tenure) = tokio::sync::watch::channel(Tenure::Standby);
+    let (announce_leadership, leadership) = tokio::sync::watch::channel(Leadership::Standby);
     let watches = Watches::new(observe);
     let election = config.election.as_ref().filter(|_| !config.dry_run);
     let mut elector = election.filter(|_| own.is_none()).map(|election| Elector::new(election.clone(), &env));
@@ -130,13 +130,13 @@ async fn run_within(
             None => background.extend(controller_watches(&config, &watches, &env)),
         }
         match (&mut elector, election) {
-            (Some(elector), _) => background.push(elector.campaign(&watches, &announce_tenure).boxed()),
+            (Some(elector), _) => background.push(elector.campaign(&watches, &announce_leadership).boxed()),
             (None, Some(election)) => {
-                background.push(deputise(&election.lease, &env, &watches, &announce_tenure).boxed())
+                background.push(deputise(&election.lease, &env, &watches, &announce_leadership).boxed())
             }
-            (None, None) => drop(announce_tenure.send_replace(Tenure::Unopposed)),
+            (None, None) => drop(announce_leadership.send_replace(Leadership::Unopposed)),
         }
-        let (control, shutdown) = (Control::new(&config, &env, &watches, tenure, view), pin!(shutdown));
+        let (control, shutdown) = (Control::new(&config, &env, &watches, leadership, view), pin!(shutdown));
         tokio::select! {
             biased;
             _ = background.next() => {}
@@ -158,10 +158,10 @@ fn controller_watches<'a>(
         watches.all::<Node>(env),
         watches.all_with_version_check::<Record>(env),
         watches.all::<Pod>(env),
-        watches.all::<PodBudget>(env),
+        watches.all::<Pdb>(env),
     ];
     if settings.karpenter != Karpenter::Off {
-        all.push(watches.all::<Claim>(env));
+        all.push(watches.all::<NodeClaim>(env));
     }
     if settings.heeds_policies {
         let ledger = watches.some::<Ledger>(env, request::only::<Ledger>(&settings.ledger));
@@ -221,10 +221,10 @@ fn sizing_watches<'a>(
         all.push(watches.some::<Vpa>(env, request::all_in::<Vpa>(namespace)));
     }
     if settings.recommend.is_some() {
-        let evictions = request::all_in::<Starvation>(namespace).with("fieldSelector", "reason=Evicted");
+        let evictions = request::all_in::<KubeletEviction>(namespace).with("fieldSelector", "reason=Evicted");
         all.extend([
             watches.some::<Checkpoint>(env, request::all_in::<Checkpoint>(namespace)),
-            watches.some::<Starvation>(env, evictions),
+            watches.some::<KubeletEviction>(env, evictions),
         ]);
         all.extend(
             settings.is_sizing_only.then(|| watches.some::<Pod>(env, request::all_in::<Pod>(namespace))),

@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{Environment, backoff::backoff, election::Tenure, executor::while_leading};
+use crate::{Environment, backoff::backoff, election::Leadership, executor::while_leading};
 
 const POSTS_MAX: usize = 8;
 const POST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ impl PostError {
     }
 }
 
-struct Letter {
+struct PendingNotification {
     notification: Notification,
     expires: Instant,
     tries: u32,
@@ -65,12 +65,12 @@ struct Letter {
 pub struct Notifier<'a> {
     env: &'a Environment,
     webhook: &'a dyn Webhook,
-    tenure: watch::Receiver<Tenure>,
+    leadership: watch::Receiver<Leadership>,
     outbox: Outbox,
     /// By when each may be sent, and then in order of arrival.
-    waiting: BTreeMap<(Instant, u64), Letter>,
+    waiting: BTreeMap<(Instant, u64), PendingNotification>,
     arrivals: u64,
-    posts: FuturesUnordered<BoxFuture<'a, (Letter, Result<(), PostError>)>>,
+    posts: FuturesUnordered<BoxFuture<'a, (PendingNotification, Result<(), PostError>)>>,
     /// When the next post may start, from the receiver's asking for fewer until nothing waits.
     next_turn: Option<Instant>,
     last_delivery: Option<Instant>,
@@ -78,12 +78,12 @@ pub struct Notifier<'a> {
 }
 
 impl<'a> Notifier<'a> {
-    pub fn new(env: &'a Environment, tenure: watch::Receiver<Tenure>) -> Option<Self> {
+    pub fn new(env: &'a Environment, leadership: watch::Receiver<Leadership>) -> Option<Self> {
         let webhook = env.webhook.as_deref()?;
         Some(Self {
             env,
             webhook,
-            tenure,
+            leadership,
             outbox: Outbox::new(webhook.stages()),
             waiting: BTreeMap::new(),
             arrivals: 0,
@@ -97,11 +97,14 @@ impl<'a> Notifier<'a> {
     pub fn follow(&mut self, situation: Situation<'_>, subject: &Subject, plan: &mut Plan) {
         for notification in self.outbox.follow(situation, subject, plan) {
             let now = Instant::now();
-            self.enqueue(Letter { notification, expires: now + PATIENCE, tries: 0, has_failed: false }, now);
+            self.enqueue(
+                PendingNotification { notification, expires: now + PATIENCE, tries: 0, has_failed: false },
+                now,
+            );
         }
     }
 
-    fn enqueue(&mut self, letter: Letter, not_before: Instant) {
+    fn enqueue(&mut self, letter: PendingNotification, not_before: Instant) {
         self.arrivals += 1;
         self.waiting.insert((not_before, self.arrivals), letter);
     }
@@ -133,7 +136,7 @@ impl<'a> Notifier<'a> {
                 let result = timeout(POST_TIMEOUT, webhook.post(&letter.notification)).await;
                 (letter, result.unwrap_or_else(|_| Err(silence())))
             };
-            self.posts.push(while_leading(self.tenure.clone(), post));
+            self.posts.push(while_leading(self.leadership.clone(), post));
         }
         None
     }

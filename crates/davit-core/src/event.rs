@@ -13,21 +13,21 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    pub happening: Happening,
+    pub reason: EventReason,
     /// The Node, the pod or the VPA.
     pub about: Meta,
     pub node: Name,
     pub cause: Option<Cause>,
     pub message: String,
     /// Tells one occurrence from the next, and is the same for any leader that sees it.
-    pub occasion: String,
+    pub dedup_key: String,
     pub at: Timestamp,
-    pub posting: Posting,
+    pub options: EventOptions,
 }
 
 /// What the settings add to an event.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Posting {
+pub struct EventOptions {
     /// No Kubernetes Event is made of it.
     pub is_withheld: bool,
     pub annotations: BTreeMap<String, String>,
@@ -89,7 +89,7 @@ impl NthReason {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Happening {
+pub enum EventReason {
     Noted,
     Fenced {
         noticed_at: Timestamp,
@@ -122,59 +122,59 @@ pub enum Happening {
 
 impl Event {
     pub fn label(&self) -> &'static str {
-        match self.happening {
-            Happening::Noted => "Noted",
-            Happening::Fenced { .. } => "Fenced",
-            Happening::FenceIncomplete => "FenceIncomplete",
-            Happening::PodsTolerateFence => "PodsTolerateFence",
-            Happening::BudgetOverridden => "DisruptionBudgetOverridden",
-            Happening::Drained { .. } => "Drained",
-            Happening::Cordoned => "Cordoned",
-            Happening::DrainOverdue => "DrainOverdue",
-            Happening::FenceLifted => "FenceLifted",
-            Happening::NotSurged => "NotSurged",
-            Happening::Replacing => "Replacing",
-            Happening::NodeNotReady | Happening::PodNotReady => "NodeNotReady",
-            Happening::TaintEviction => "TaintManagerEviction",
-            Happening::PodStuckUnready => "PodStuckUnready",
-            Happening::OutOfService => "OutOfService",
-            Happening::BackInService => "BackInService",
-            Happening::RepairHalted => "RepairHalted",
-            Happening::BuiltInControllerWrites => "BuiltInControllerWrites",
-            Happening::Nth(reason) => reason.as_str(),
-            Happening::Resize(reason) => reason.as_str(),
+        match self.reason {
+            EventReason::Noted => "Noted",
+            EventReason::Fenced { .. } => "Fenced",
+            EventReason::FenceIncomplete => "FenceIncomplete",
+            EventReason::PodsTolerateFence => "PodsTolerateFence",
+            EventReason::BudgetOverridden => "DisruptionBudgetOverridden",
+            EventReason::Drained { .. } => "Drained",
+            EventReason::Cordoned => "Cordoned",
+            EventReason::DrainOverdue => "DrainOverdue",
+            EventReason::FenceLifted => "FenceLifted",
+            EventReason::NotSurged => "NotSurged",
+            EventReason::Replacing => "Replacing",
+            EventReason::NodeNotReady | EventReason::PodNotReady => "NodeNotReady",
+            EventReason::TaintEviction => "TaintManagerEviction",
+            EventReason::PodStuckUnready => "PodStuckUnready",
+            EventReason::OutOfService => "OutOfService",
+            EventReason::BackInService => "BackInService",
+            EventReason::RepairHalted => "RepairHalted",
+            EventReason::BuiltInControllerWrites => "BuiltInControllerWrites",
+            EventReason::Nth(reason) => reason.as_str(),
+            EventReason::Resize(reason) => reason.as_str(),
         }
     }
 
     /// A disruption's first Event has its cause as the reason, which is what people filter on.
     pub fn reason(&self) -> &'static str {
-        match (self.happening, self.cause) {
-            (Happening::Noted | Happening::Fenced { .. }, Some(cause)) => cause.as_str(),
+        match (self.reason, self.cause) {
+            (EventReason::Noted | EventReason::Fenced { .. }, Some(cause)) => cause.as_str(),
             _ => self.label(),
         }
     }
 
     pub fn is_warning(&self) -> bool {
         matches!(
-            self.happening,
-            Happening::FenceIncomplete
-                | Happening::PodsTolerateFence
-                | Happening::BudgetOverridden
-                | Happening::DrainOverdue
-                | Happening::NotSurged
-                | Happening::PodNotReady
-                | Happening::PodStuckUnready
-                | Happening::OutOfService
-                | Happening::RepairHalted
-                | Happening::BuiltInControllerWrites
-        ) || matches!(self.happening, Happening::Nth(reason) if reason.is_error())
-            || matches!(self.happening, Happening::Resize(reason) if reason > ResizeReason::EvictedPod)
+            self.reason,
+            EventReason::FenceIncomplete
+                | EventReason::PodsTolerateFence
+                | EventReason::BudgetOverridden
+                | EventReason::DrainOverdue
+                | EventReason::NotSurged
+                | EventReason::PodNotReady
+                | EventReason::PodStuckUnready
+                | EventReason::OutOfService
+                | EventReason::RepairHalted
+                | EventReason::BuiltInControllerWrites
+        ) || matches!(self.reason, EventReason::Nth(reason) if reason.is_error())
+            || matches!(self.reason, EventReason::Resize(reason) if reason > ResizeReason::EvictedPod)
     }
 
     /// The API version and kind of the object that it is about.
     pub fn subject_kind(&self) -> (&'static str, &'static str) {
-        match self.happening {
-            Happening::Resize(reason) if reason >= ResizeReason::EvictedPod => {
+        match self.reason {
+            EventReason::Resize(reason) if reason >= ResizeReason::EvictedPod => {
                 ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler")
             }
             _ => ("v1", if self.about.key.namespace.is_empty() { "Node" } else { "Pod" }),
@@ -182,15 +182,15 @@ impl Event {
     }
 
     pub fn component(&self) -> &'static str {
-        match self.happening {
-            Happening::Nth(_) => NTH,
-            Happening::Resize(reason) if reason <= ResizeReason::EvictedPod => "vpa-updater",
+        match self.reason {
+            EventReason::Nth(_) => NTH,
+            EventReason::Resize(reason) if reason <= ResizeReason::EvictedPod => "vpa-updater",
             _ => "davit",
         }
     }
 
     /// The Event's name, which makes a second creation harmless.
     pub fn name(&self) -> Name {
-        format!("davit.{}.{}.{}", self.about.uid, self.label(), self.occasion).to_ascii_lowercase().into()
+        format!("davit.{}.{}.{}", self.about.uid, self.label(), self.dedup_key).to_ascii_lowercase().into()
     }
 }

@@ -23,7 +23,7 @@ pub enum Refusal {
     /// The precondition failed, or the object is gone.
     Outdated,
     /// A PodDisruptionBudget has no room.
-    Budget,
+    Pdb,
     /// The server's flow control.
     Throttled,
     /// davit lacks a credential, a permission or its CRD.
@@ -133,7 +133,7 @@ impl History {
         let mut unanswered_after_denial = None;
         if let Some(last) = self.attempts.remove(&key) {
             failures = last.failures;
-            if !applied && !matches!(outcome.refusal(), Some(Refusal::Denied | Refusal::Budget)) {
+            if !applied && !matches!(outcome.refusal(), Some(Refusal::Denied | Refusal::Pdb)) {
                 unanswered_after_denial =
                     last.unanswered_after_denial.or(last.was_refused(Refusal::Denied).then_some(at));
             }

@@ -15,6 +15,7 @@ pub mod rollout;
 pub mod selector;
 pub mod sizing;
 pub mod time;
+pub mod timer;
 pub mod view;
 
 /// Yes or no, as people write it in a flag or an annotation.

@@ -32,7 +32,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
                 .map(|_| format!("pool={POOL}").parse().expect("a valid selector"))
                 .unwrap_or_default(),
             exclude_from_load_balancers: settings.exclude_from_load_balancers,
-            override_budgets: settings.override_pdbs,
+            overrides_pdbs: settings.override_pdbs,
             drain_on_rebalance: settings.drain_on_rebalance,
             own_pod: Some(Key::new(NAMESPACE, format!("{OWN_APP}-0"))),
             maintenance_lead_time: MAINTENANCE_LEAD_TIME,

@@ -58,7 +58,7 @@ impl DrainArgs {
         Config {
             settings: Settings {
                 exclude_from_load_balancers: self.exclude_from_load_balancers,
-                override_budgets: self.override_pdbs,
+                overrides_pdbs: self.override_pdbs,
                 heeds_policies: self.policies,
                 ledger: key(
                     &self.leader_elect_resource_namespace,

@@ -10,8 +10,8 @@ use davit_core::{
     action::{Action, Borrowed, Grace, NodeChange, Revision, Scaled},
     event::Event,
     model::{
-        Autoscaler, Claim, Condition, ConditionType, Deployment, Key, Ledger, MachineDeployment, MachineSet,
-        Meta, Name, Node, OWNERS_ANNOTATION, Pod, Policy, Record, digest,
+        Autoscaler, Condition, ConditionType, Deployment, Key, Ledger, MachineDeployment, MachineSet, Meta,
+        Name, Node, NodeClaim, OWNERS_ANNOTATION, Pod, Policy, Record, digest,
     },
     time::whole_seconds,
 };
@@ -210,7 +210,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
             Request::patch(path::<Record>(&record.key), MERGE_PATCH, record, json!({"spec": spec}))
         }
         Action::DeleteClaim { claim } => {
-            Request::delete(path::<Claim>(&claim.key), json!({"preconditions": {"uid": claim.uid}}))
+            Request::delete(path::<NodeClaim>(&claim.key), json!({"preconditions": {"uid": claim.uid}}))
         }
         Action::WriteLedger { ledger, slots, losses } => write_ledger(
             ledger,
@@ -408,7 +408,7 @@ fn create_event(event: &Event) -> Request {
     let body = json!({
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": {"name": event.name(), "namespace": namespace, "annotations": event.posting.annotations},
+        "metadata": {"name": event.name(), "namespace": namespace, "annotations": event.options.annotations},
         "involvedObject": about,
         "type": if event.is_warning() { "Warning" } else { "Normal" },
         "reason": event.reason(),

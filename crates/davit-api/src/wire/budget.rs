@@ -1,5 +1,5 @@
 use davit_core::{
-    model::{Amount, PodBudget},
+    model::{Amount, Pdb},
     selector::{LabelSelector, Selector},
 };
 use serde::Deserialize;
@@ -26,7 +26,7 @@ struct Status {
     conditions: Vec<WireCondition>,
 }
 
-impl Kind for PodBudget {
+impl Kind for Pdb {
     const API: &'static str = "/apis/policy/v1";
     const PLURAL: &'static str = "poddisruptionbudgets";
 

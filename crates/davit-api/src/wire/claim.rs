@@ -1,4 +1,4 @@
-use davit_core::model::{Claim, Name, instance_of};
+use davit_core::model::{Name, NodeClaim, instance_of};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Kind, Wire, lenient};
@@ -11,7 +11,7 @@ struct Status {
     node_name: Option<Name>,
 }
 
-impl Kind for Claim {
+impl Kind for NodeClaim {
     const API: &'static str = "/apis/karpenter.sh/v1";
     const PLURAL: &'static str = "nodeclaims";
     const IS_OPTIONAL: bool = true;

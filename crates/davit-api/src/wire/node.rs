@@ -1,8 +1,8 @@
 use davit_core::{
     action::Borrowed,
     model::{
-        Amounts, BuiltInWrites, Cause, Condition, ConditionType, FenceNote, Key, Name, Node, Readiness,
-        Report, RolloutMark, SCALE_DOWN_DISABLED, Share, Taint, Truth,
+        Amounts, BuiltInWrites, Cause, Condition, ConditionStatus, ConditionType, FenceNote, Key, Name, Node,
+        Readiness, Report, RolloutMark, SCALE_DOWN_DISABLED, Share, Taint,
     },
     time::{after, seconds},
 };
@@ -132,7 +132,7 @@ fn own_condition(kind: ConditionType, condition: &WireCondition) -> Option<Condi
 }
 
 fn report(condition: &WireCondition) -> Report {
-    let status = Truth::named(&condition.status).unwrap_or_default();
+    let status = ConditionStatus::named(&condition.status).unwrap_or_default();
     Report {
         kind: Name::from(condition.r#type.as_str()).share(),
         status,

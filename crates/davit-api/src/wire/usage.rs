@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Checkpoint, Key, Name, Snapshot, Starvation, StoredHistogram},
+    model::{Checkpoint, Key, KubeletEviction, Name, Snapshot, StoredHistogram},
     recommend::LAST_BUCKET,
 };
 use jiff::Timestamp;
@@ -110,7 +110,7 @@ pub(crate) fn checkpoint_status(old: &Snapshot, new: &Snapshot) -> Value {
     })
 }
 
-impl Kind for Starvation {
+impl Kind for KubeletEviction {
     const API: &'static str = "/api/v1";
     const PLURAL: &'static str = "events";
     const MAY_LAG: bool = true;

@@ -63,8 +63,8 @@ pub(super) fn upcoming(body: &str, machine: &Machine, now: Timestamp) -> Entry {
     let mut notice = notice(Topic::GceUpcoming, "maintenance", Cause::ScheduledMaintenance, now);
     (notice.deadline, notice.window_end) = (Some(start), time(["window_end_time", "windowEndTime"]));
     let stops = machine.on_host_maintenance.trim().eq_ignore_ascii_case("TERMINATE");
-    let (occasion, action) = if stops { ("stop", "stop") } else { ("upcoming", "advise") };
-    notice.identity = Some(format!("{occasion} {}", start.as_second()));
+    let (dedup_key, action) = if stops { ("stop", "stop") } else { ("upcoming", "advise") };
+    notice.identity = Some(format!("{dedup_key} {}", start.as_second()));
     (notice.origin.action, notice.origin.description) = (Some(action.into()), printable(body.text("type")));
     Ok(Some(Sighting { notice, ..Sighting::default() }))
 }

@@ -11,7 +11,7 @@ use tokio::{
 
 use crate::{
     Environment, call,
-    election::{LEASE_DURATION, LeaseNews, LeaseUpdates, Tenure},
+    election::{LEASE_DURATION, Leadership, LeaseNews, LeaseUpdates},
     watch::Watches,
 };
 
@@ -21,9 +21,14 @@ const HEAD_START: Duration = Duration::from_secs(3);
 const TERM: Duration = Duration::from_secs(25);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn deputise(key: &Key, env: &Environment, watches: &Watches, tenure: &watch::Sender<Tenure>) {
+pub async fn deputise(
+    key: &Key,
+    env: &Environment,
+    watches: &Watches,
+    leadership: &watch::Sender<Leadership>,
+) {
     let (watcher, updates) = watches.lease(env, key);
-    futures::join!(watcher, follow(key, env, watches, LeaseUpdates::new(updates), tenure));
+    futures::join!(watcher, follow(key, env, watches, LeaseUpdates::new(updates), leadership));
 }
 
 async fn follow(
@@ -31,7 +36,7 @@ async fn follow(
     env: &Environment,
     watches: &Watches,
     mut updates: LeaseUpdates,
-    tenure: &watch::Sender<Tenure>,
+    leadership: &watch::Sender<Leadership>,
 ) {
     let mut lease = updates.first().await;
     watches.add(Observation::ControllerLease(lease.is_some())).await;
@@ -39,8 +44,8 @@ async fn follow(
         Instant::now() + if lease.is_some() { patience(lease.as_ref()) } else { Duration::ZERO };
     let mut term = 0;
     loop {
-        let leads_until = match *tenure.borrow() {
-            leading @ Tenure::Leading { until, .. } if leading.term().is_some() => Some(until),
+        let leads_until = match *leadership.borrow() {
+            leading @ Leadership::Leading { until, .. } if leading.term().is_some() => Some(until),
             _ => None,
         };
         let seen = tokio::select! {
@@ -48,8 +53,8 @@ async fn follow(
             news = updates.next(lease.as_ref()) => match news {
                 LeaseNews::Is(seen) => seen,
                 // After a pause the term may have run out, with this left waiting from before.
-                LeaseNews::WatchIsCurrent if tenure.borrow().term().is_some() => {
-                    tenure.send_replace(Tenure::Leading { term, until: Instant::now() + TERM });
+                LeaseNews::WatchIsCurrent if leadership.borrow().term().is_some() => {
+                    leadership.send_replace(Leadership::Leading { term, until: Instant::now() + TERM });
                     continue;
                 }
                 LeaseNews::WatchIsCurrent => continue,
@@ -64,7 +69,7 @@ async fn follow(
                 watches.compare_leases(lease.as_ref(), live.as_ref());
                 if live == lease {
                     term += 1;
-                    tenure.send_replace(Tenure::Leading { term, until: asked_at + TERM });
+                    leadership.send_replace(Leadership::Leading { term, until: asked_at + TERM });
                 }
                 live
             }
@@ -73,7 +78,9 @@ async fn follow(
             if seen.is_some() != lease.is_some() {
                 watches.add(Observation::ControllerLease(seen.is_some())).await;
             }
-            tenure.send_if_modified(|tenure| std::mem::replace(tenure, Tenure::Standby) != Tenure::Standby);
+            leadership.send_if_modified(|leadership| {
+                std::mem::replace(leadership, Leadership::Standby) != Leadership::Standby
+            });
             (vacant_at, lease) = (Instant::now() + patience(seen.as_ref()), seen);
         }
     }

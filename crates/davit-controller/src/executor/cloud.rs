@@ -230,8 +230,8 @@ async fn replace(env: &Environment, instance: &str) -> Entry {
 async fn call_group(env: &Environment, requester: &Name, name: &str, call: &GroupCall) -> Entry {
     let asked_at = env.clock.now();
     match (fleet(env)?.call_group(name, call).await, call) {
-        (Ok(Ok(group)), GroupCall::Look { occasion, is_thorough }) => {
-            let look = GroupLook { group, occasion: occasion.clone(), is_thorough: *is_thorough, asked_at };
+        (Ok(Ok(group)), GroupCall::Look { dedup_key, is_thorough }) => {
+            let look = GroupLook { group, dedup_key: dedup_key.clone(), is_thorough: *is_thorough, asked_at };
             Ok(learned(env, Fact::Group { requester: requester.clone(), look: look.into() }))
         }
         (Ok(Ok(_)), _) => Ok(Outcome::Applied.into()),

@@ -36,7 +36,7 @@ use throttle::Throttle;
 use tokio::{sync::watch, time::Instant};
 use window::Window;
 
-use crate::{Environment, election::Tenure, gather::Gather};
+use crate::{Environment, debounce::Debounce, election::Leadership};
 
 /// Events are a courtesy, and are given up on.
 const EVENT_TRIES_MAX: u32 = 6;
@@ -75,7 +75,7 @@ struct Sent {
 pub struct Executor<'a> {
     env: &'a Environment,
     is_agent: bool,
-    tenure: watch::Receiver<Tenure>,
+    leadership: watch::Receiver<Leadership>,
     /// Everything that the latest plans want, sent or not. A job ends only when its plan stops asking for it.
     jobs: BTreeMap<ActionKey, Job>,
     keys_by_subject: BTreeMap<Subject, Vec<ActionKey>>,
@@ -97,13 +97,13 @@ impl<'a> Executor<'a> {
     pub fn new(
         env: &'a Environment,
         settings: &Settings,
-        tenure: watch::Receiver<Tenure>,
+        leadership: watch::Receiver<Leadership>,
         is_agent: bool,
     ) -> Self {
         Self {
             env,
             is_agent,
-            tenure,
+            leadership,
             jobs: BTreeMap::new(),
             keys_by_subject: BTreeMap::new(),
             queue: BTreeMap::new(),
@@ -138,7 +138,7 @@ impl<'a> Executor<'a> {
             self.keys_by_subject.insert(subject, keys);
         }
         for event in events {
-            if self.announcer.tell(&event, &self.env.telemetry) && !event.posting.is_withheld {
+            if self.announcer.tell(&event, &self.env.telemetry) && !event.options.is_withheld {
                 let action = Action::Announce(Box::new(event));
                 self.enqueue(action.key(), None, action);
             }
@@ -170,7 +170,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Starts all that can start. Returns when more could, should nothing else happen before.
-    pub fn dispatch(&mut self, gather: &Gather) -> Option<Instant> {
+    pub fn dispatch(&mut self, debounce: &Debounce) -> Option<Instant> {
         let now = Instant::now();
         let mut wake_at: Option<Instant> = None;
         let mut wake = |time: Instant| wake_at = Some(wake_at.map_or(time, |earlier| earlier.min(time)));
@@ -183,7 +183,7 @@ impl<'a> Executor<'a> {
                 let last = if let Lane::Drain(_) = lane { Lane::Drain(Timestamp::MAX) } else { lane };
                 rest = self.queue.range((None, last, u64::MAX)..);
             } else if job.locks.iter().any(|lock| self.held.contains(lock))
-                || job.subject.as_ref().is_some_and(|subject| gather.holds(subject))
+                || job.subject.as_ref().is_some_and(|subject| debounce.holds(subject))
             {
                 continue;
             } else if job.retry.not_before > now {
@@ -211,7 +211,7 @@ impl<'a> Executor<'a> {
                     };
                     vec![(sent, reply)]
                 };
-                self.calls.push(while_leading(self.tenure.clone(), call));
+                self.calls.push(while_leading(self.leadership.clone(), call));
             }
         }
         let batches = for_cloud
@@ -236,7 +236,7 @@ impl<'a> Executor<'a> {
             } else {
                 *in_flight += 1;
                 let sent = batch.iter().map(|job| job.send(&mut self.held)).collect();
-                self.calls.push(while_leading(self.tenure.clone(), service.call(self.env, sent)));
+                self.calls.push(while_leading(self.leadership.clone(), service.call(self.env, sent)));
             }
         }
         wake_at.into_iter().chain(self.window.eases_at(now)).min()
@@ -246,7 +246,7 @@ impl<'a> Executor<'a> {
     /// follows. Returns when the next one is due.
     fn lose_patience(&mut self, now: Instant) -> Option<Instant> {
         let mut next: Option<Instant> = None;
-        for (_, key) in self.queue.range((None, Lane::LastCall, 0)..=(None, Lane::LastCall, u64::MAX)) {
+        for (_, key) in self.queue.range((None, Lane::Deadline, 0)..=(None, Lane::Deadline, u64::MAX)) {
             let Some(job) = self.jobs.get_mut(key) else { continue };
             if job.retry.answer_by.take_if(|time| *time <= now).is_some() {
                 self.unanswered.push(Completion {
@@ -323,12 +323,12 @@ impl Job {
 
 /// The last look at the Lease before a request leaves. A call that is held back here goes with its term.
 pub fn while_leading<'a, T>(
-    tenure: watch::Receiver<Tenure>,
+    leadership: watch::Receiver<Leadership>,
     call: impl Future<Output = T> + Send + 'a,
 ) -> BoxFuture<'a, T> {
-    let term = tenure.borrow().term();
+    let term = leadership.borrow().term();
     async move {
-        if term.is_none() || tenure.borrow().term() != term {
+        if term.is_none() || leadership.borrow().term() != term {
             std::future::pending::<()>().await;
         }
         call.await

@@ -9,7 +9,7 @@ use davit_api::{
 use davit_core::{
     action::{Action, HealthAction, ResizeAction, Scaled},
     history::{Outcome, Refusal},
-    model::{Claim, Key, Meta, Node, Pod, Record},
+    model::{Key, Meta, Node, NodeClaim, Pod, Record},
     view::{Observation, Update},
 };
 use jiff::Timestamp;
@@ -216,7 +216,9 @@ async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Opti
             Observation::Deployment(read(client, object, timeout).await?)
         }
         Action::Scale { object, .. } => Observation::Autoscaler(read(client, object, timeout).await?),
-        Action::DeleteClaim { claim } => Observation::Claim(read::<Claim>(client, claim, timeout).await?),
+        Action::DeleteClaim { claim } => {
+            Observation::NodeClaim(read::<NodeClaim>(client, claim, timeout).await?)
+        }
         Action::SetStatus { record, .. }
         | Action::ReviseRecord { record, .. }
         | Action::DeleteRecord { record } => {

@@ -68,7 +68,7 @@ impl Retry {
             Outcome::Refused(Refusal::Outdated, _) => pause(self.tries - FREE_CONFLICTS, 1),
             Outcome::Refused(Refusal::Throttled, _) => pause(self.tries, 2).max(reply.retry_after),
             // A budget's Retry-After is 10 s whatever the cause, and the view knows better.
-            Outcome::Refused(Refusal::Budget, _) | Outcome::Unknown(_) => pause(self.tries, 2),
+            Outcome::Refused(Refusal::Pdb, _) | Outcome::Unknown(_) => pause(self.tries, 2),
             Outcome::Refused(Refusal::Forbidden, _) => pause(self.tries, 5),
         };
         // Not even a Retry-After may sleep through a pod's last moments.

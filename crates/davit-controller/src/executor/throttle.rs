@@ -12,7 +12,7 @@ const SPACING_MAX: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Throttle {
     spacing: Duration,
-    last_call: Option<Instant>,
+    delete_at: Option<Instant>,
     /// The calls that were in flight together are refused together, and count as one.
     has_widened: bool,
 }
@@ -20,10 +20,10 @@ pub struct Throttle {
 impl Throttle {
     /// The error is when the next call may go.
     pub fn take(&mut self, now: Instant) -> Result<(), Instant> {
-        if let Some(next) = self.last_call.map(|last| last + self.spacing).filter(|next| *next > now) {
+        if let Some(next) = self.delete_at.map(|last| last + self.spacing).filter(|next| *next > now) {
             return Err(next);
         }
-        (self.last_call, self.has_widened) = (Some(now), false);
+        (self.delete_at, self.has_widened) = (Some(now), false);
         Ok(())
     }
 

@@ -64,7 +64,7 @@ impl Window {
             Lane::Urgent => self.urgent < self.size(),
             Lane::Delete => self.deleting < self.size(),
             // A pod is deleted if its eviction waits too long, so one slow call must not keep the others from theirs.
-            Lane::LastCall => self.last_calls < self.size().max(LAST_CALLS_MIN),
+            Lane::Deadline => self.last_calls < self.size().max(LAST_CALLS_MIN),
             _ if self.next_drip(now).is_some() => false,
             Lane::Drain(_) => self.draining < TRICKLE || self.urgent + self.draining < size,
             Lane::Report => self.reporting == 0 || self.urgent + self.draining + self.reporting < size,
@@ -118,7 +118,7 @@ impl Window {
         match lane {
             Lane::Urgent => &mut self.urgent,
             Lane::Delete => &mut self.deleting,
-            Lane::LastCall => &mut self.last_calls,
+            Lane::Deadline => &mut self.last_calls,
             Lane::Drain(_) => &mut self.draining,
             Lane::Report => &mut self.reporting,
         }
@@ -151,7 +151,7 @@ mod tests {
     #[test]
     fn hung_evictions_leave_room_for_last_calls_and_those_for_deletes() {
         let (mut window, now) = (Window::new(true), Instant::now());
-        assert_eq!([DRAIN, Lane::LastCall, Lane::Delete].map(|lane| fill(&mut window, lane, now)), [8, 8, 8]);
+        assert_eq!([DRAIN, Lane::Deadline, Lane::Delete].map(|lane| fill(&mut window, lane, now)), [8, 8, 8]);
     }
 
     #[test]

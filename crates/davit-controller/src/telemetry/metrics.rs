@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 
 use davit_core::{
     action::Step,
-    event::{Event, Happening},
+    event::{Event, EventReason},
     model::{Cause, RolloutPhase},
     plan::Summary,
 };
@@ -348,19 +348,19 @@ impl Metrics {
 
     pub(super) fn event_happened(&self, event: &Event) {
         self.nth.iter().for_each(|nth| nth.event_happened(event));
-        if let (Happening::Resize(reason), Some(vpa)) = (event.happening, &event.posting.vpa) {
+        if let (EventReason::Resize(reason), Some(vpa)) = (event.reason, &event.options.vpa) {
             self.resize.happened(reason, vpa);
         }
-        let counter = match event.happening {
-            Happening::BudgetOverridden => Some(&self.budget_overrides),
-            Happening::OutOfService => Some(&self.out_of_service),
-            Happening::BuiltInControllerWrites => Some(&self.built_in_writes),
+        let counter = match event.reason {
+            EventReason::BudgetOverridden => Some(&self.budget_overrides),
+            EventReason::OutOfService => Some(&self.out_of_service),
+            EventReason::BuiltInControllerWrites => Some(&self.built_in_writes),
             _ => None,
         };
         counter.map(Counter::inc);
-        let (histograms, since) = match event.happening {
-            Happening::Fenced { noticed_at } => (&self.notice_to_fence, noticed_at),
-            Happening::Drained { fenced_at } => (&self.drain_duration, fenced_at),
+        let (histograms, since) = match event.reason {
+            EventReason::Fenced { noticed_at } => (&self.notice_to_fence, noticed_at),
+            EventReason::Drained { fenced_at } => (&self.drain_duration, fenced_at),
             _ => return,
         };
         let seconds = event.at.duration_since(since).as_secs_f64().max(0.0);

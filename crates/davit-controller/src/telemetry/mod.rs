@@ -9,7 +9,7 @@ mod resize;
 
 use davit_core::{
     action::{Action, HealthAction, ResizeStep, Step},
-    event::{Event, Happening, ResizeReason},
+    event::{Event, EventReason, ResizeReason},
     history::{Outcome, Refusal},
     view::Subject,
 };
@@ -61,14 +61,14 @@ impl Telemetry {
     pub(crate) fn event_happened(&self, event: &Event) {
         self.metrics.event_happened(event);
         // The log has davit's own line for the same thing.
-        if matches!(event.happening, Happening::Nth(_) | Happening::Resize(ResizeReason::EvictedPod)) {
+        if matches!(event.reason, EventReason::Nth(_) | EventReason::Resize(ResizeReason::EvictedPod)) {
             return;
         }
         let (node, cause) =
             (Some(&*event.node).filter(|node| !node.is_empty()), event.cause.map(|cause| cause.as_str()));
-        if event.happening == Happening::BuiltInControllerWrites {
+        if event.reason == EventReason::BuiltInControllerWrites {
             tracing::error!(node, "{}", event.message);
-        } else if event.happening == Happening::PodNotReady {
+        } else if event.reason == EventReason::PodNotReady {
             tracing::debug!(node, pod = %event.about.key, "Marked the pod not Ready.");
         } else if event.is_warning() {
             tracing::warn!(node, cause, "{}", event.message);
@@ -120,7 +120,7 @@ impl Telemetry {
         }
         // Conflicts and full budgets are routine, and so is any error that a retry or two gets past.
         let is_worrying = match outcome.refusal() {
-            Some(Refusal::Budget) => false,
+            Some(Refusal::Pdb) => false,
             Some(Refusal::Denied) => tries == 2 || tries.is_multiple_of(20),
             _ => tries == 5 || tries.is_multiple_of(50),
         };

@@ -1,7 +1,7 @@
 //! aws-node-termination-handler's metrics, for the dashboards and alerts that were written for it.
 
 use davit_core::{
-    event::{Event, Happening, NthReason},
+    event::{Event, EventReason, NthReason},
     model::Topic,
     nth_event::QUEUE_MONITOR,
 };
@@ -60,7 +60,7 @@ impl Default for NthMetrics {
 
 impl NthMetrics {
     pub(super) fn event_happened(&self, event: &Event) {
-        let Happening::Nth(reason) = event.happening else { return };
+        let EventReason::Nth(reason) = event.reason else { return };
         let Some((action, status)) = step(reason) else { return };
         self.actions.get_or_create(&[("node_action", action), ("node_status", status)]).inc();
         if self.steps_counted.inc().is_multiple_of(NODE_SERIES_MAX) {
@@ -68,7 +68,7 @@ impl NthMetrics {
         }
         // The id is the cloud's text, and the encoder escapes nothing.
         let id = event
-            .posting
+            .options
             .nth_event_id
             .replace(|letter: char| letter.is_control() || "\"\\".contains(letter), "");
         let labels = [

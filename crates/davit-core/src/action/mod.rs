@@ -67,7 +67,7 @@ pub enum Action {
         pod: Meta,
         warning: Warning,
         deadline: Option<Timestamp>,
-        is_last_call: bool,
+        is_delete_due: bool,
     },
     /// With `is_pinned`, only this very version of the pod goes. It has a `patience` at the pod's last call.
     Evict {

@@ -13,7 +13,7 @@ pub enum Lane {
     /// Deleting pods at their last call. It must not queue behind the hung calls that it stands in for.
     Delete,
     /// All else that is done for a pod at its last call, and the reads that a deadline depends on.
-    LastCall,
+    Deadline,
     /// Taking pods off nodes, by earliest deadline.
     Drain(Timestamp),
     /// Status and Events.
@@ -26,7 +26,7 @@ pub enum Lock {
     /// The second write would only conflict with the first.
     Object(Name),
     /// Concurrent evictions conflict on their budget, and the server then sleeps before each retry.
-    Budget(Key),
+    Pdb(Key),
     /// A zone's next taint must see the last, or they would share one turn.
     Zone(Name),
     /// It conflicts with nothing but itself.
@@ -49,10 +49,10 @@ impl Action {
             | Self::SetStatus { is_urgent: true, .. } => Lane::Urgent,
             Self::DeletePod { .. } => Lane::Delete,
             Self::Evict { patience: Some(_), .. }
-            | Self::Annotate { is_last_call: true, .. }
+            | Self::Annotate { is_delete_due: true, .. }
             | Self::MarkTarget { .. }
             | Self::ReadCause { .. }
-            | Self::ListPods { is_pressing: true, .. } => Lane::LastCall,
+            | Self::ListPods { is_pressing: true, .. } => Lane::Deadline,
             Self::Evict { grace, .. } => Lane::Drain(grace.deadline.unwrap_or(Timestamp::MAX)),
             Self::Annotate { deadline, .. } | Self::Scale { deadline, .. } => {
                 Lane::Drain(deadline.unwrap_or(Timestamp::MAX))
@@ -68,7 +68,7 @@ impl Action {
     pub fn patience(&self) -> Option<SignedDuration> {
         match self {
             Self::Evict { patience, .. } => *patience,
-            Self::Annotate { is_last_call: true, .. } | Self::MarkTarget { .. } => {
+            Self::Annotate { is_delete_due: true, .. } | Self::MarkTarget { .. } => {
                 Some(SignedDuration::from_secs(1))
             }
             _ => None,
@@ -88,7 +88,7 @@ impl Action {
     pub fn locks(&self) -> Vec<Lock> {
         match self {
             // An earlier call for the same pod or budget may be hanging.
-            _ if matches!(self.lane(), Lane::Delete | Lane::LastCall) => vec![Lock::Call(self.key())],
+            _ if matches!(self.lane(), Lane::Delete | Lane::Deadline) => vec![Lock::Call(self.key())],
             Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone())],
             Self::ReviseRecord { record: object, .. } | Self::Scale { object, .. } => {
                 vec![Lock::Object(object.uid.clone())]
@@ -101,7 +101,7 @@ impl Action {
                 vec![Lock::Call(self.key())]
             }
             Self::Evict { pod, budget: Some(budget), .. } => {
-                vec![Lock::Budget(budget.clone()), Lock::Object(pod.uid.clone())]
+                vec![Lock::Pdb(budget.clone()), Lock::Object(pod.uid.clone())]
             }
             Self::Health(action) => action.locks().unwrap_or_else(|| vec![Lock::Call(self.key())]),
             Self::Rollout(RolloutAction::Patch { object, .. }) => vec![Lock::Object(object.uid.clone())],

@@ -54,7 +54,7 @@ pub struct TemplateRef {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum GroupCall {
-    Look { occasion: String, is_thorough: bool },
+    Look { dedup_key: String, is_thorough: bool },
     Resize(u32),
     Terminate { instance: Name, decrements: bool },
     SetRebalancing { is_suspended: bool },

@@ -3,7 +3,7 @@ use crate::selector::Selector;
 
 /// A PodDisruptionBudget.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PodBudget {
+pub struct Pdb {
     pub meta: Meta,
     /// `None` selects no pod.
     pub selector: Option<Selector>,
@@ -20,7 +20,7 @@ pub struct PodBudget {
     pub sync_error: Option<String>,
 }
 
-impl PodBudget {
+impl Pdb {
     pub fn covers(&self, pod: &Pod) -> bool {
         self.meta.key.namespace == pod.meta.key.namespace
             && self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))

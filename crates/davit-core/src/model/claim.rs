@@ -2,14 +2,14 @@ use super::{Meta, Name};
 
 /// Karpenter's NodeClaim. Deleting it makes Karpenter launch a replacement, drain the node and terminate the machine.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Claim {
+pub struct NodeClaim {
     pub meta: Meta,
     pub instance: Option<Name>,
     pub node_name: Option<Name>,
     pub is_deleting: bool,
 }
 
-impl Claim {
+impl NodeClaim {
     /// What the claim is looked up by: its machine or, until that is known, its node's name.
     pub fn owns(&self) -> Option<&Name> {
         self.instance.as_ref().or(self.node_name.as_ref())

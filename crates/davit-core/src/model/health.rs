@@ -22,11 +22,11 @@ pub struct NodeLease {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub kind: Name,
-    pub status: Truth,
+    pub status: ConditionStatus,
     pub since: Option<Timestamp>,
 }
 
-named_variants!(Truth {
+named_variants!(ConditionStatus {
     True,
     False,
     #[default]

@@ -69,8 +69,8 @@ impl Notice {
             && self.instance.bytes().all(|byte| byte == b'-' || byte.is_ascii_alphanumeric());
         let machine = if is_nameable { self.instance.to_string() } else { digest(&self.instance) };
         let time = self.stated_time.unwrap_or(self.origin.time);
-        let occasion = self.identity.as_deref().map_or_else(|| time.as_second().max(0).to_string(), digest);
-        format!("{}-{machine}-{occasion}", self.origin.kind).into()
+        let dedup_key = self.identity.as_deref().map_or_else(|| time.as_second().max(0).to_string(), digest);
+        format!("{}-{machine}-{dedup_key}", self.origin.kind).into()
     }
 }
 

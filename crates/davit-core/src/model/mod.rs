@@ -30,8 +30,8 @@ mod window;
 
 use std::{fmt, sync::Arc};
 
-pub use budget::PodBudget;
-pub use claim::Claim;
+pub use budget::Pdb;
+pub use claim::NodeClaim;
 pub(crate) use cluster_api::{CLUSTER_ANNOTATION, PROGRESS_ANNOTATION, STATE_ANNOTATION};
 pub use cluster_api::{
     Cluster, Document, DrainBehavior, DrainRule, HOOK_ANNOTATION, Machine, MachineDeployment, MachineSet,
@@ -39,7 +39,9 @@ pub use cluster_api::{
 };
 pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
 pub use group::{Group, HookLook, Instance, InstanceState, PoolLook};
-pub use health::{BuiltInWrites, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, Power, Report, Truth};
+pub use health::{
+    BuiltInWrites, ConditionStatus, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, Power, Report,
+};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Slot};
 pub use loss::{Baseline, Losses, LostMachine, LostPods};
@@ -76,7 +78,7 @@ pub use size::{
     RESIZE_ANNOTATION, ResizeFailure, ResizeNote, Resource, Role, Size, Sizing, Stage,
 };
 pub use usage::{
-    Checkpoint, MemoryWindow, PodUsage, Snapshot, Starvation, StoredHistogram, WINDOWS_ANNOTATION,
+    Checkpoint, KubeletEviction, MemoryWindow, PodUsage, Snapshot, StoredHistogram, WINDOWS_ANNOTATION,
 };
 pub use volume::{Attachment, VolumeClaim};
 pub use vpa::{
@@ -155,7 +157,7 @@ macro_rules! objects {
 objects!(
     Attachment,
     Autoscaler,
-    Claim,
+    NodeClaim,
     Cluster,
     DrainRule,
     Machine,
@@ -168,7 +170,7 @@ objects!(
     Node,
     NodeLease,
     Pod,
-    PodBudget,
+    Pdb,
     Policy,
     Record,
     Service,
@@ -177,5 +179,5 @@ objects!(
     ResourceQuota,
     Vpa,
     Checkpoint,
-    Starvation
+    KubeletEviction
 );

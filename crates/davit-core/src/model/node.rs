@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amounts, Baseline, BuiltInWrites, Cause, HealthNote, Key, Meta, Name, Ownership, Report, RolloutMark,
-    Truth, digest,
+    Amounts, Baseline, BuiltInWrites, Cause, ConditionStatus, HealthNote, Key, Meta, Name, Ownership, Report,
+    RolloutMark, digest,
 };
 use crate::selector::Labels;
 
@@ -90,22 +90,22 @@ impl Node {
         let is_own = |kind: &str| self.conditions.iter().any(|own| own.kind.as_str() == kind);
         ["DrainInProgress", "Drained", "MaintenanceInProgress", "GracefulNodeShutdownInProgress"]
             .into_iter()
-            .any(|kind| self.reports(kind, Truth::True) && !is_own(kind))
+            .any(|kind| self.reports(kind, ConditionStatus::True) && !is_own(kind))
     }
 
     pub fn report(&self, kind: &str) -> Option<&Report> {
         self.reports.iter().find(|report| &*report.kind == kind)
     }
 
-    pub fn reports(&self, kind: &str, status: Truth) -> bool {
+    pub fn reports(&self, kind: &str, status: ConditionStatus) -> bool {
         self.report(kind).is_some_and(|report| report.status == status)
     }
 
-    /// A name for one of its records, which is the same for the same `occasion`.
-    pub fn record_name(&self, prefix: &str, occasion: &str) -> Name {
+    /// A name for one of its records, which is the same for the same `dedup_key`.
+    pub fn record_name(&self, prefix: &str, dedup_key: &str) -> Name {
         const HOST_MAX: usize = 200;
         let host: String = self.name().chars().take(HOST_MAX).collect();
-        format!("{prefix}-{}-{}", host.trim_end_matches(['.', '-']), &digest(occasion)[8..]).into()
+        format!("{prefix}-{}-{}", host.trim_end_matches(['.', '-']), &digest(dedup_key)[8..]).into()
     }
 
     pub(crate) fn is_on_aws(&self) -> bool {

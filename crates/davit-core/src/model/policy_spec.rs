@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Name, Truth, named_variants};
+use super::{Cause, ConditionStatus, Name, named_variants};
 use crate::{selector::LabelSelector, time};
 
 /// How many of some nodes may be down at once, and how they are drained.
@@ -50,7 +50,7 @@ pub struct RepairRule {
     #[schemars(length(min = 1, max = 316))]
     pub condition: String,
     /// The status that is unhealthy. In YAML, True and False need quotes.
-    pub status: Truth,
+    pub status: ConditionStatus,
     /// How long it is borne, from the condition's last transition.
     pub after: Span,
     /// What follows the drain. By default what causes says for Unhealthy.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AfterDrain, Holder, Meta, Name, RolloutOrigin, Truth, instance_of};
+use super::{AfterDrain, ConditionStatus, Holder, Meta, Name, RolloutOrigin, instance_of};
 use crate::notification::DrainAccount;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -115,7 +115,7 @@ pub struct RepairOrigin {
     #[schemars(length(min = 1, max = 316))]
     pub condition: String,
     /// Its status.
-    pub status: Truth,
+    pub status: ConditionStatus,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -17,7 +17,7 @@ pub struct PodUsage {
 
 /// An Event that says that the kubelet evicted a pod.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Starvation {
+pub struct KubeletEviction {
     pub meta: Meta,
     pub pod: Key,
     /// Those that were short of memory, with what they used.

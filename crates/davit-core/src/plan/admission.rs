@@ -1,5 +1,6 @@
 //! The queue of voluntary work: who gets a slot in the ledger, and what each of the others waits for.
 
+use crate::timer::Timer;
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
@@ -47,7 +48,7 @@ struct Admission<'a> {
     lines: BTreeMap<String, i32>,
 }
 
-pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
+pub(super) fn plan_queue(situation: Situation<'_>, plan: &mut Plan) {
     let Situation { view, history, settings, now } = situation;
     if !situation.heeds_policies() {
         return;
@@ -67,17 +68,17 @@ pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
     {
         return;
     }
-    let mut census = Census::take(situation, plan);
+    let mut census = Census::take(situation, &mut plan.timer);
     let queue = census.queue.clone();
     plan.summary.queued_since = queue.first().map(|(record, node)| turn::due_at(situation, record, node));
     plan.summary.invalid_policies = policies.iter().filter(|policy| policy.error.is_some()).count();
-    if let Err(unknown) = require_view(situation, plan) {
+    if let Err(unknown) = require_view(situation, &mut plan.timer) {
         return queue
             .into_iter()
             .for_each(|(record, node)| wait_for_view(situation, record, node, &unknown, plan));
     }
     repair::plan_repairs(situation, plan);
-    let slots = slots::review(situation, &mut census, plan);
+    let slots = slots::review(situation, &mut census, &mut plan.timer);
     let is_awaited = !queue.is_empty() || census.under_way().next().is_some() && has_work;
     let losses = losses::review(situation, is_awaited, plan);
     census.count_owed(&losses);
@@ -88,7 +89,7 @@ pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
     for (record, node) in queue {
         let unwritten =
             |error| Wait::new(QueueReason::Ledger, format!("the ledger, which cannot be written: {error}"));
-        match admission.consider(record, node, plan).or(failure.map(unwritten)) {
+        match admission.consider(record, node, &mut plan.timer).or(failure.map(unwritten)) {
             Some(wait) => tell(situation, record, node, wait, plan),
             None => plan.summary.live_records.push((record.spec.cause, Phase::Queued)),
         }
@@ -97,7 +98,7 @@ pub(super) fn plan_admission(situation: Situation<'_>, plan: &mut Plan) {
     if slots == stored.slots {
         policy_status::report(situation, &census, plan);
     } else if failure.is_some() {
-        let mut unadmitted = Census::take(situation, plan);
+        let mut unadmitted = Census::take(situation, &mut plan.timer);
         unadmitted.count_owed(&losses);
         policy_status::report(situation, &unadmitted, plan);
     }
@@ -118,35 +119,35 @@ fn may_write_losses(situation: Situation<'_>, stored: &Ledger, plan: &mut Plan) 
     let pause = 1 + (stored.losses.workloads.len() + stored.losses.machines.len()) / LOSSES_PER_SECOND;
     let last = situation.history.last(Step::WriteLedger, &stored.meta.key.name).filter(|it| it.was_applied());
     let pause = seconds(pause.try_into().unwrap_or(i64::MAX));
-    let is_due = last.is_none_or(|write| plan.has_reached(after(write.at, pause), situation.now));
+    let is_due = last.is_none_or(|write| plan.timer.set(after(write.at, pause)).is_due());
     plan.keeps_history |= !is_due;
     is_due
 }
 
 /// Every kind that could fill a budget or forbid a drain.
-fn require_view(situation: Situation<'_>, plan: &mut Plan) -> Result<(), Unknown> {
+fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unknown> {
     let Situation { view, settings, .. } = situation;
-    situation.current(view.policies(), plan)?;
-    situation.current(view.ledgers(), plan)?;
-    situation.current(view.pods(), plan)?;
-    situation.current_nodes_and_records(plan)?;
+    timer.require_current(view.policies())?;
+    timer.require_current(view.ledgers())?;
+    timer.require_current(view.pods())?;
+    situation.current_nodes_and_records(timer)?;
     if settings.karpenter != Karpenter::Off {
-        situation.known(view.claims(), plan)?;
+        timer.require_known(view.node_claims())?;
     }
     if settings.rolls_out && view.nodes().iter().any(|node| node.machine.is_some()) {
-        situation.known(view.machines(), plan)?;
+        timer.require_known(view.machines())?;
     }
     Ok(())
 }
 
 impl<'a> Admission<'a> {
     /// Gives the record a slot, or says what it waits for.
-    fn consider(&mut self, record: &'a Record, node: &'a Node, plan: &mut Plan) -> Option<Wait> {
+    fn consider(&mut self, record: &'a Record, node: &'a Node, timer: &mut Timer) -> Option<Wait> {
         let situation = self.situation;
-        if let Some((reason, what)) = Rules::of(situation, Some(node)).halt_for(record, plan) {
+        if let Some((reason, what)) = Rules::of(situation, Some(node)).halt_for(record, timer) {
             return Some(Wait::new(reason, what));
         }
-        let limits = Limit::binding(situation, node, record, plan);
+        let limits = Limit::binding(situation, node, record, timer);
         // A halt needs a person, so it is told before a full budget, which is told before a wait that will pass.
         let loss = losses::obstacle(situation, &self.losses, &limits, node)
             .map(|(reason, what)| Wait::new(reason, what));
@@ -226,8 +227,8 @@ fn named(holders: &[Holder]) -> String {
 
 /// A drain that has begun keeps its fence, as it may well have a right to it.
 fn wait_for_view(situation: Situation<'_>, record: &Record, node: &Node, unknown: &Unknown, plan: &mut Plan) {
-    let Situation { view, history, now, .. } = situation;
-    if record.has_started() || !plan.has_reached(after(history.began, START_UP), now) {
+    let Situation { view, history, .. } = situation;
+    if record.has_started() || plan.timer.set(after(history.began, START_UP)).is_pending() {
         return plan.summary.live_records.push((record.spec.cause, Phase::Queued));
     }
     let what = match view.is_partial() {
@@ -242,7 +243,7 @@ fn wait_for_view(situation: Situation<'_>, record: &Record, node: &Node, unknown
 
 fn tell(situation: Situation<'_>, record: &Record, node: &Node, wait: Wait, plan: &mut Plan) {
     let mut message = format!("Waiting for {}.", wait.what.trim_end_matches('.'));
-    if let Some(time) = turn::last_safe_moment(situation, record, node) {
+    if let Some(time) = turn::latest_start(situation, record, node) {
         message += &format!(" For its deadline, it starts by {} in any case.", whole_seconds(time));
     }
     let since = record.status.queue.as_ref().map_or(whole_millis(situation.now), |queue| queue.since);

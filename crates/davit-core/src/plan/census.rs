@@ -1,5 +1,6 @@
 //! Which nodes are down, for any reason, and which records wait for a slot.
 
+use crate::timer::Timer;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
@@ -18,10 +19,10 @@ use crate::{
 /// A node that has never been Ready by then has failed to join, and counts as down.
 const JOINING_MAX: SignedDuration = seconds(900);
 
-pub(super) fn is_joining(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+pub(super) fn is_joining(node: &Node, timer: &mut Timer) -> bool {
     node.readiness == Readiness::NotReady
         && !node.was_ever_ready
-        && !plan.has_reached(after(node.meta.created, JOINING_MAX), situation.now)
+        && timer.set(after(node.meta.created, JOINING_MAX)).is_pending()
 }
 
 pub(super) struct Census<'a> {
@@ -50,12 +51,12 @@ struct Down<'a> {
 }
 
 impl<'a> Census<'a> {
-    pub fn take(situation: Situation<'a>, plan: &mut Plan) -> Self {
+    pub fn take(situation: Situation<'a>, timer: &mut Timer) -> Self {
         let Situation { view, settings, .. } = situation;
         let (mut queue, mut withdrawn, mut draining) = (Vec::new(), BTreeSet::new(), Vec::new());
         for record in view.records().iter().filter(|record| !record.has_ended()) {
             let Some(node) = record.node_name().and_then(|name| view.nodes().named(name)) else { continue };
-            match lifecycle::standing(situation, record, Some(node), plan) {
+            match lifecycle::standing(situation, record, Some(node), timer) {
                 Standing::Draining => draining.push((record, node)),
                 Standing::Queued if settings.selects(node) => queue.push((record, node)),
                 Standing::Noted(_) | Standing::Scheduled(_) => drop(withdrawn.insert(&record.meta.uid)),
@@ -69,7 +70,7 @@ impl<'a> Census<'a> {
         });
         let (down, joining, owed, sizes, covered) = Default::default();
         let mut census = Self { situation, down, joining, owed, queue, withdrawn, sizes, covered };
-        census.count_nodes(plan);
+        census.count_nodes(timer);
         for (record, node) in draining {
             // Another installation may have its own reasons to leave a record alone.
             if settings.selects(node) || record.has_started() {
@@ -79,11 +80,11 @@ impl<'a> Census<'a> {
         census
     }
 
-    fn count_nodes(&mut self, plan: &mut Plan) {
+    fn count_nodes(&mut self, timer: &mut Timer) {
         let view = self.situation.view;
         let queued: BTreeSet<_> = self.queue.iter().map(|(_, node)| node.name()).collect();
         for node in view.nodes().iter() {
-            if is_joining(self.situation, node, plan) {
+            if is_joining(node, timer) {
                 self.joining.insert(node.name());
             }
             if let Some(reason) = self.reason(node) {
@@ -95,7 +96,8 @@ impl<'a> Census<'a> {
     }
 
     fn reason(&self, node: &Node) -> Option<HolderReason> {
-        let is_claim_deleting = self.situation.view.claim_of(node).is_some_and(|claim| claim.is_deleting);
+        let is_claim_deleting =
+            self.situation.view.node_claim_of(node).is_some_and(|claim| claim.is_deleting);
         // One that davit holds at its hook has yet to get its turn.
         let is_machine_going = self
             .situation

@@ -1,5 +1,6 @@
 //! What follows a drain: the node stays fenced, is given back, or is replaced.
 
+use crate::timer::Timer;
 use jiff::SignedDuration;
 
 use super::{Disruption, Plan, Situation, machine_release, rules::Rules};
@@ -18,13 +19,13 @@ pub(super) fn expiry(
     situation: Situation<'_>,
     record: &Record,
     node: &Node,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<(Phase, &'static str)> {
     let (status, cause) = (&record.status, record.spec.cause);
-    let mut has_reached = |time| plan.has_reached(time, situation.now);
+
     if cause == Cause::Manual
         && status.emptied_at.is_none()
-        && record.spec.give_up_at.is_some_and(&mut has_reached)
+        && record.spec.give_up_at.is_some_and(|time| timer.set(time).is_due())
     {
         return Some((
             Phase::Cancelled,
@@ -38,12 +39,13 @@ pub(super) fn expiry(
     let wait = rules.give_back_after(cause);
     match status.drained_at.filter(|_| rules.then_for(record) == AfterDrain::GiveBack && may_come_back(cause))
     {
-        Some(drained_at) => {
-            has_reached(after(drained_at, wait)).then_some((Phase::Finished, "The node is given back."))
-        }
+        Some(drained_at) => timer
+            .set(after(drained_at, wait))
+            .is_due()
+            .then_some((Phase::Finished, "The node is given back.")),
         None => {
             let since = status.fenced_at.unwrap_or(record.meta.created);
-            (cause == Cause::Rebalance && has_reached(after(since, wait.max(ADVICE_LIFETIME))))
+            (cause == Cause::Rebalance && timer.set(after(since, wait.max(ADVICE_LIFETIME))).is_due())
                 .then_some((Phase::Finished, "The recommendation led to nothing."))
         }
     }
@@ -61,12 +63,12 @@ pub(super) fn replace(situation: Situation<'_>, node: &Node, disruption: &Disrup
         || disruption.records.iter().any(|record| record.status.replaced_at.is_some());
     let wanted = disruption.records.iter().filter(|_| !is_done).find_map(|record| {
         let action = call(node, rules.then_for(record)).filter(|_| situation.evicts_for(record))?;
-        machine_release::check(situation, node, record, plan).is_ok().then_some(action)
+        machine_release::check(situation, node, record, &mut plan.timer).is_ok().then_some(action)
     });
     let Some(action) = wanted else { return };
     if !is_kept(&rules, &disruption.records)
-        && situation.current(view.policies(), plan).is_ok()
-        && disruption.halt(situation, node, plan).is_none()
+        && plan.timer.require_current(view.policies()).is_ok()
+        && disruption.halt(situation, node, &mut plan.timer).is_none()
     {
         plan.actions.push(action);
     }
@@ -107,7 +109,7 @@ fn release_hold(situation: Situation<'_>, node: &Node, record: &Record, then: Af
     let is_replaced = call(node, then).is_some() && situation.evicts_for(record);
     let releases = is_replaced || record.spec.hook.is_some() || record.spec.rollout.is_some();
     let record = Some(record).filter(|_| releases && !situation.view.is_partial())?;
-    machine_release::check(situation, node, record, &mut Plan::default()).err()?.sentence()
+    machine_release::check(situation, node, record, &mut Timer::new(situation.now)).err()?.sentence()
 }
 
 /// Adds what follows the drain to a record's status.
@@ -156,7 +158,7 @@ pub(super) fn report(
         }
         _ => match (
             attempt.and_then(Attempt::lasting_error),
-            disruption.halt(situation, node, &mut Plan::default()),
+            disruption.halt(situation, node, &mut Timer::new(situation.now)),
         ) {
             (_, Some(halt)) => format!(" Before it is replaced, it waits for {halt}."),
             (Some(error), _) => format!(" Could not have it replaced: {error}"),

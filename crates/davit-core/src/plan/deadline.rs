@@ -1,5 +1,6 @@
 //! Folds a node's live records into one disruption, and says when its deadline bites.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Plan, Situation, rules::Rules, turn};
@@ -98,8 +99,8 @@ impl<'a> Disruption<'a> {
         self.deadlines.iter().map(|deadline| deadline.at).min()
     }
 
-    pub(super) fn next_deadline(&self, now: Timestamp, plan: &mut Plan) -> Option<Timestamp> {
-        self.deadlines.iter().map(|deadline| deadline.at).filter(|at| !plan.has_reached(*at, now)).min()
+    pub(super) fn next_deadline(&self, now: Timestamp, timer: &mut Timer) -> Option<Timestamp> {
+        self.deadlines.iter().map(|deadline| deadline.at).filter(|at| timer.set(*at).is_pending()).min()
     }
 
     pub fn halfway(&self) -> Option<Timestamp> {
@@ -107,22 +108,22 @@ impl<'a> Disruption<'a> {
     }
 
     /// It is voluntary, and no deadline presses yet.
-    pub(super) fn can_wait(&self, situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
-        self.records.iter().all(|record| turn::can_wait(situation, record, node, plan))
+    pub(super) fn can_wait(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
+        self.records.iter().all(|record| turn::can_wait(situation, record, node, timer))
     }
 
     /// Why a voluntary drain must do no more for now, in words that follow "Waiting for".
-    pub(super) fn halt(&self, situation: Situation<'_>, node: &Node, plan: &mut Plan) -> Option<String> {
-        if !self.can_wait(situation, node, plan) {
+    pub(super) fn halt(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
+        if !self.can_wait(situation, node, timer) {
             None
         } else if situation.view.is_partial() {
             Some("a controller, as an agent reads no policy".into())
-        } else if let Err(unknown) = situation.current(situation.view.policies(), plan) {
+        } else if let Err(unknown) = timer.require_current(situation.view.policies()) {
             Some(unknown.to_string())
         } else {
             let rules = Rules::of(situation, Some(node));
             let halts: Option<Vec<_>> =
-                self.records.iter().map(|record| rules.halt_for(record, plan)).collect();
+                self.records.iter().map(|record| rules.halt_for(record, timer)).collect();
             halts?.pop().map(|(_, what)| what)
         }
     }
@@ -146,22 +147,22 @@ impl<'a> Disruption<'a> {
     }
 
     /// When the pod stops waiting for its budget and for its turn.
-    pub fn last_call(&self, pod: &Pod) -> Option<Timestamp> {
-        self.calls_for(self.grace(pod)).min()
+    pub fn delete_at(&self, pod: &Pod) -> Option<Timestamp> {
+        self.delete_times_for(self.grace(pod)).min()
     }
 
     /// The last call of a pod that can do without its grace. No pod's is later.
-    pub(super) fn final_call(&self) -> Option<Timestamp> {
-        self.calls_for(SignedDuration::ZERO).min()
+    pub(super) fn latest_delete_at(&self) -> Option<Timestamp> {
+        self.delete_times_for(SignedDuration::ZERO).min()
     }
 
     /// The first call of any deadline that is not before this time.
-    pub(super) fn call_from(&self, pod: &Pod, time: Timestamp) -> Option<Timestamp> {
-        let calls = self.calls_for(self.grace(pod)).chain(self.calls_for(SignedDuration::ZERO));
+    pub(super) fn delete_at_from(&self, pod: &Pod, time: Timestamp) -> Option<Timestamp> {
+        let calls = self.delete_times_for(self.grace(pod)).chain(self.delete_times_for(SignedDuration::ZERO));
         calls.filter(|call| *call >= time).min()
     }
 
-    fn calls_for(&self, grace: SignedDuration) -> impl Iterator<Item = Timestamp> {
+    fn delete_times_for(&self, grace: SignedDuration) -> impl Iterator<Item = Timestamp> {
         let call =
             move |deadline: &Deadline| before(before(deadline.at, grace), MARGIN).max(deadline.halfway);
         self.deadlines.iter().map(call)

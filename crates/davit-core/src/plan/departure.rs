@@ -1,5 +1,6 @@
 //! What must let go of a node besides its pods: load balancers and volumes.
 
+use crate::timer::Timer;
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
@@ -19,14 +20,14 @@ pub(super) fn local_traffic(
     situation: Situation<'_>,
     node: &Node,
     disruption: &Disruption<'_>,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<String> {
     let Situation { view, settings, .. } = situation;
     let is_in = settings.exclude_from_load_balancers && node.labels.get(EXCLUSION_LABEL).is_none();
-    if !is_in || node.readiness != Readiness::Ready || !disruption.can_wait(situation, node, plan) {
+    if !is_in || node.readiness != Readiness::Ready || !disruption.can_wait(situation, node, timer) {
         return None;
     }
-    if let Err(unknown) = situation.known(view.services(), plan).and(situation.known(view.pods(), plan)) {
+    if let Err(unknown) = timer.require_known(view.services()).and(timer.require_known(view.pods())) {
         return Some(unknown.to_string());
     }
     let can_take_over = |pod: &Pod| {
@@ -48,7 +49,7 @@ pub(super) fn local_traffic(
     });
     let service = served.find(depends_on_it)?;
     // A change to another node outdates no plan of this one.
-    plan.awaits_view = true;
+    timer.awaits_view = true;
     Some(format!(
         "Service {} to be Ready on another node, before this one leaves its load balancers",
         service.meta.key
@@ -60,17 +61,17 @@ pub(super) fn pending(
     situation: Situation<'_>,
     node: &Node,
     disruption: &Disruption<'_>,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<String> {
     let Situation { view, settings, now, .. } = situation;
     let note = node.note.as_ref()?;
     if disruption.was_drained(note) || !settings.heeds_policies || view.is_partial() {
         return None;
     }
-    if let Some(service) = local_traffic(situation, node, disruption, plan) {
+    if let Some(service) = local_traffic(situation, node, disruption, timer) {
         return Some(service);
     }
-    if disruption.deadline().is_some_and(|deadline| plan.has_reached(deadline, now)) {
+    if disruption.deadline().is_some_and(|deadline| timer.set(deadline).is_due()) {
         return None;
     }
     let rules = Rules::of(situation, Some(node));
@@ -79,12 +80,12 @@ pub(super) fn pending(
         rules.for_drain(|drain| drain.volume_detach_timeout.as_ref()?.get()).unwrap_or(DETACH_TIMEOUT);
     // Only a kubelet can unmount a volume. Cluster API waits next, so a Machine's own limit would be spent twice.
     let is_left_to_owner = view.machine_of(node).is_some_and(|it| it.is_deleting && it.limits_volume_wait);
-    let volume = attached_volume(situation, node, plan)
+    let volume = attached_volume(situation, node, timer)
         .filter(|_| node.readiness == Readiness::Ready && !is_left_to_owner);
-    let is_moot = unknown_volumes(situation, plan).is_some()
-        && !disruption.can_wait(situation, node, plan)
-        && plan.has_reached(after(situation.history.began, FIRST_LIST_WAIT), now);
-    if let Some(volume) = volume.filter(|_| !is_moot && !plan.has_reached(after(emptied_at, timeout), now)) {
+    let is_moot = unknown_volumes(situation, timer).is_some()
+        && !disruption.can_wait(situation, node, timer)
+        && timer.set(after(situation.history.began, FIRST_LIST_WAIT)).is_due();
+    if let Some(volume) = volume.filter(|_| !is_moot && timer.set(after(emptied_at, timeout)).is_pending()) {
         return Some(volume);
     }
     let delay = rules
@@ -94,7 +95,7 @@ pub(super) fn pending(
     let left_at =
         note.excluded_at.or(is_leaving.then_some(now).filter(|_| !is_exclusion_refused(situation, node)));
     let until = after(left_at.map_or(emptied_at, |left_at| left_at.max(emptied_at)), delay);
-    (!plan.has_reached(until, now))
+    (timer.set(until).is_pending())
         .then(|| format!("load balancers to let go, until {}", whole_seconds(until)))
 }
 
@@ -103,15 +104,15 @@ fn is_exclusion_refused(situation: Situation<'_>, node: &Node) -> bool {
     situation.history.last(step, &node.meta.uid).is_some_and(|attempt| attempt.was_rejected())
 }
 
-fn unknown_volumes(situation: Situation<'_>, plan: &mut Plan) -> Option<Unknown> {
+fn unknown_volumes(situation: Situation<'_>, timer: &mut Timer) -> Option<Unknown> {
     let view = situation.view;
-    situation.known(view.attachments(), plan).and(situation.known(view.volume_claims(), plan)).err()
+    timer.require_known(view.attachments()).and(timer.require_known(view.volume_claims())).err()
 }
 
 /// A volume that a pod which stays still uses will never detach.
-pub(super) fn attached_volume(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> Option<String> {
+pub(super) fn attached_volume(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
     let view = situation.view;
-    if let Some(unknown) = unknown_volumes(situation, plan) {
+    if let Some(unknown) = unknown_volumes(situation, timer) {
         return Some(unknown.to_string());
     }
     let volumes = |pod: &Pod| -> Vec<&Name> {

@@ -8,6 +8,7 @@ use super::{
     selection::{Drain, Selection, Staying, Wave},
     surge::Surge,
 };
+use crate::timer::Timer;
 use crate::{
     model::{Blocker, LatePods, Node},
     time::after,
@@ -36,7 +37,7 @@ pub(super) fn plan_drain(
     disruption: &Disruption<'_>,
     plan: &mut Plan,
 ) -> Option<Progress> {
-    let Situation { view, now, .. } = situation;
+    let Situation { view, .. } = situation;
     if !situation.evicts_for(disruption.lead) {
         plan.actions.extend(clear_warnings(view, node));
         let is_fenced = node.fence().is_some();
@@ -47,12 +48,12 @@ pub(super) fn plan_drain(
             ..Progress::default()
         });
     }
-    let claim = karpenter::evicting_claim(situation, node, disruption, plan);
+    let claim = karpenter::evicting_claim(situation, node, disruption, &mut plan.timer);
     let drain = Drain { situation, rules: Rules::of(situation, Some(node)), node, disruption, claim };
-    let can_wait = disruption.can_wait(situation, node, plan);
+    let can_wait = disruption.can_wait(situation, node, &mut plan.timer);
     let was_drained = node.note.as_ref().is_some_and(|note| disruption.was_drained(note));
 
-    let unwatched = situation.current(view.pods(), plan).err();
+    let unwatched = plan.timer.require_current(view.pods()).err();
     let has_watch_failed = view.has_listed_pods() || view.pods().last_seen().failure().is_some();
     // A new leader would otherwise list the pods of every drained node, just ahead of its list of them all.
     let polls = unwatched.is_some() && (has_watch_failed || !was_drained);
@@ -76,7 +77,7 @@ pub(super) fn plan_drain(
         && present.iter().all(|wave| *wave >= Wave::Daemon)
         && node.fence().is_some_and(|note| drain.has_seen_every_pod(note, plan));
     if progress.is_emptied {
-        progress.waiting_for = departure::pending(situation, node, disruption, plan);
+        progress.waiting_for = departure::pending(situation, node, disruption, &mut plan.timer);
     } else if !knows_pods {
         progress.waiting_for = unwatched.as_ref().map(Unknown::to_string);
     }
@@ -87,17 +88,17 @@ pub(super) fn plan_drain(
         return Some(progress);
     }
 
-    let is_late = disruption.halfway().is_some_and(|halfway| plan.has_reached(halfway, now));
+    let is_late = disruption.halfway().is_some_and(|halfway| plan.timer.set(halfway).is_due());
     plan.summary.is_at_risk = is_late && !staying.is_empty();
-    let is_stale = view.trusted_until().is_none_or(|until| plan.has_reached(until, now));
-    plan.awaits_view |= is_stale;
-    let unknown = unwatched.or(unknown_rules).or_else(|| drain.unknown_kind(plan));
+    let is_stale = view.trusted_until().is_none_or(|until| plan.timer.set(until).is_due());
+    plan.timer.awaits_view |= is_stale;
+    let unknown = unwatched.or(unknown_rules).or_else(|| drain.unknown_kind(&mut plan.timer));
     // Replacements could land on an open node, but that is better than dying with the machine.
     if node.fence().is_none() && !is_late {
         progress.waiting_for = Some("the fence".into());
     } else if is_stale && (can_wait || !drain.poll_cause(plan)) {
         progress.waiting_for = Some("a current view of nodes and records".into());
-    } else if let Some(halt) = disruption.halt(situation, node, plan) {
+    } else if let Some(halt) = disruption.halt(situation, node, &mut plan.timer) {
         progress.waiting_for = Some(halt);
     } else if let Some(unknown) = unknown.filter(|_| can_wait) {
         progress.waiting_for = Some(unknown.to_string());
@@ -124,14 +125,14 @@ pub(super) fn plan_drain(
 
 impl Drain<'_> {
     /// A kind that every eviction depends on, if one is unknown. An agent watches neither.
-    fn unknown_kind(&self, plan: &mut Plan) -> Option<Unknown> {
+    fn unknown_kind(&self, timer: &mut Timer) -> Option<Unknown> {
         let (situation, view) = (self.situation, self.situation.view);
         if view.is_partial() {
             return None;
         }
         let heeds_claims = situation.settings.karpenter != Karpenter::Off;
-        let claims = heeds_claims.then(|| situation.known(view.claims(), plan).err()).flatten();
-        situation.known(view.budgets(), plan).err().or(claims)
+        let claims = heeds_claims.then(|| timer.require_known(view.node_claims()).err()).flatten();
+        timer.require_known(view.pdbs()).err().or(claims)
     }
 
     /// Returns whether every pod has been told as far as it can be, and each that is davit's to evict has been tried once.
@@ -142,10 +143,8 @@ impl Drain<'_> {
             // Pods that have the same last call are still told in order, as far as its margin allows. davit's own
             // must stay for as long as it has others to stop.
             let is_behind = first_busy.is_some_and(|wave| wave < pod.wave);
-            let is_due = pod.last_call.is_some_and(|time| {
-                !is_behind
-                    || (pod.wave != Wave::Own
-                        && plan.has_reached(after(time, self.patience()), self.situation.now))
+            let is_due = pod.delete_at.is_some_and(|time| {
+                !is_behind || (pod.wave != Wave::Own && plan.timer.set(after(time, self.patience())).is_due())
             });
             // Karpenter gives a pod all of its grace, even if the machine goes before that is over.
             let outlasts_node = self

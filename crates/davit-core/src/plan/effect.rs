@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use crate::{
     action::{Action, HealthAction, NodeChange, Revision, Scaled},
     model::{
-        Autoscaler, Deployment, KARPENTER_MARKER, Key, Ledger, Meta, Node, Pod, Readiness, Record, Report,
-        SCALE_DOWN_DISABLED, Scale, Truth,
+        Autoscaler, ConditionStatus, Deployment, KARPENTER_MARKER, Key, Ledger, Meta, Node, Pod, Readiness,
+        Record, Report, SCALE_DOWN_DISABLED, Scale,
     },
     time::{after, seconds},
     view::{Observation, Update, View},
@@ -93,9 +93,9 @@ pub(super) fn effect(view: &View, action: &Action, now: Timestamp) -> Option<Obs
             })
         }
         Action::DeleteClaim { claim } => {
-            let mut claim = view.claims().last_seen().get(&claim.key)?.clone();
+            let mut claim = view.node_claims().last_seen().get(&claim.key)?.clone();
             (claim.meta.version, claim.is_deleting) = (claim.meta.version + 1, true);
-            Some(Observation::Claim(Update::Changed(claim)))
+            Some(Observation::NodeClaim(Update::Changed(claim)))
         }
         Action::Hook { .. }
         | Action::ReadTags { .. }
@@ -145,7 +145,7 @@ fn health_effect(view: &View, action: &HealthAction, now: Timestamp) -> Option<O
             node.reports.retain(|report| conditions.iter().all(|(kind, _)| **kind != *report.kind));
             let unknown = |(kind, _): &(&str, _)| Report {
                 kind: (*kind).into(),
-                status: Truth::Unknown,
+                status: ConditionStatus::Unknown,
                 since: Some(now),
             };
             node.reports.extend(conditions.iter().map(unknown));

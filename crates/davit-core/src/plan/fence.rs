@@ -29,7 +29,7 @@ pub(super) fn raise(
     let lead = disruption.lead;
     let excludes = situation.settings.exclude_from_load_balancers
         && situation.evicts_for(lead)
-        && departure::local_traffic(situation, node, disruption, plan).is_none();
+        && departure::local_traffic(situation, node, disruption, &mut plan.timer).is_none();
     let last = |part| situation.history.last(Step::Fence(part), &node.meta.uid);
     // Twice, so that one stray answer does not split the fence.
     let whole = last(FencePart::Whole);
@@ -202,7 +202,7 @@ pub(super) fn disown_taints(situation: Situation<'_>, node: &Node, plan: &mut Pl
     let lifted_at = history.last(Step::Unfence, &node.meta.uid).map_or(history.began, |attempt| attempt.at);
     let is_untainting = !node.cordoned
         && node.has_taint(CORDON_TAINT_KEY)
-        && !plan.has_reached(after(lifted_at, UNTAINT_TIME), situation.now);
+        && plan.timer.set(after(lifted_at, UNTAINT_TIME)).is_pending();
     plan.keeps_history |= is_untainting;
     (!is_untainting).then(|| Action::Disown { kind: Borrowed::Taints, object: node.meta.clone() })
 }

@@ -6,7 +6,7 @@ use super::{Settings, Situation, effect::effect, plan};
 use crate::{
     action::{Action, HealthAction, HookCall, Step},
     history::{History, Outcome, Refusal},
-    model::{Cause, Key, Meta, Name, PodBudget},
+    model::{Cause, Key, Meta, Name, Pdb},
     time::{after, seconds},
     view::{Observed, Subject, Update, View},
 };
@@ -62,11 +62,11 @@ pub fn forecast(
         let mut next = plan(situation, &subject);
         next.actions.retain(can_rehearse);
         if next.actions.is_empty() {
-            next.actions = admission_of(situation, &subject);
+            next.actions = queue_actions_of(situation, &subject);
         }
         let horizon = after(now, HORIZON);
         actions = next.actions;
-        match next.wake_at.filter(|time| *time < horizon) {
+        match next.timer.wake_at.filter(|time| *time < horizon) {
             _ if !actions.is_empty() => {}
             Some(time) => rehearsal.now = time,
             None => break,
@@ -88,9 +88,9 @@ fn next_step(situation: Situation<'_>, subject: &Subject) -> Vec<(Timestamp, Act
 }
 
 /// The ledger's writes, and what the subject's own records are told.
-fn admission_of(situation: Situation<'_>, subject: &Subject) -> Vec<Action> {
+fn queue_actions_of(situation: Situation<'_>, subject: &Subject) -> Vec<Action> {
     let is_own = |meta: &Meta| situation.view.records_of(subject).any(|record| record.meta.uid == meta.uid);
-    let mut actions = plan(situation, &Subject::Admission).actions;
+    let mut actions = plan(situation, &Subject::Queue).actions;
     actions.retain(|action| match action {
         Action::SetStatus { record, .. } => is_own(record),
         action => matches!(action, Action::WriteLedger { .. }),
@@ -117,10 +117,10 @@ impl Rehearsal {
             _ => None,
         };
         copy(&mut view, node);
-        copy(&mut view, node.and_then(|node| real.claim_of(node)));
+        copy(&mut view, node.and_then(|node| real.node_claim_of(node)));
         for pod in node.into_iter().flat_map(|node| real.pods_on(node.name())) {
             copy(&mut view, [pod]);
-            copy(&mut view, real.budgets_covering(pod));
+            copy(&mut view, real.pdbs_covering(pod));
             let deployment = real.deployment_of(pod);
             copy(&mut view, deployment);
             copy(&mut view, deployment.and_then(|deployment| real.autoscaler_of(&deployment.meta.key)));
@@ -145,8 +145,8 @@ impl Rehearsal {
         }
         // A forecast is told once, so it waits for the first list of budgets, unless that has failed.
         let awaits_budgets = !real.is_partial()
-            && real.budgets().current_as_of().is_none()
-            && real.budgets().last_seen().failure().is_none();
+            && real.pdbs().current_as_of().is_none()
+            && real.pdbs().last_seen().failure().is_none();
         Self { view, now, knows_pods: real.has_listed_pods() && !awaits_budgets }
     }
 
@@ -161,9 +161,9 @@ impl Rehearsal {
                 .pods()
                 .last_seen()
                 .get(&pod.key)
-                .is_some_and(|pod| PodBudget::would_refuse(&self.view.budgets_covering(pod), pod))
+                .is_some_and(|pod| Pdb::would_refuse(&self.view.pdbs_covering(pod), pod))
         {
-            return Outcome::Refused(Refusal::Budget, String::new());
+            return Outcome::Refused(Refusal::Pdb, String::new());
         }
         // What the cloud would answer is not known, and a drain does without it.
         if matches!(action, Action::Hook { call: HookCall::Describe | HookCall::Heartbeat, .. }) {

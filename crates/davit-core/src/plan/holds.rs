@@ -1,5 +1,6 @@
 //! The pods that a voluntary drain waits for, and does not evict.
 
+use crate::timer::Timer;
 use jiff::SignedDuration;
 
 use super::{Plan, Situation, rules::Rules};
@@ -17,12 +18,12 @@ pub(super) fn hold(
     rules: &Rules<'_>,
     node: &Node,
     pod: &Pod,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<String> {
     let now = situation.now;
     match pod.template.marker {
         Some(Marker::DoNotDisrupt { key, until: None }) => return Some(format!("It has {key}.")),
-        Some(Marker::DoNotDisrupt { key, until: Some(until) }) if !plan.has_reached(until, now) => {
+        Some(Marker::DoNotDisrupt { key, until: Some(until) }) if timer.set(until).is_pending() => {
             return Some(format!("It has {key}, until {}.", whole_seconds(until)));
         }
         _ => {}
@@ -30,7 +31,7 @@ pub(super) fn hold(
     let patience = rules.for_drain(|drain| drain.wait_for_jobs.as_ref()?.get());
     if let Some((job, patience)) = pod.owned_by("Job").zip(patience) {
         let until = after(node.note.as_ref().map_or(now, |note| note.since), patience);
-        if !plan.has_reached(until, now) {
+        if timer.set(until).is_pending() {
             return Some(format!("Its Job {job} has until {} to finish.", whole_seconds(until)));
         }
     }
@@ -46,7 +47,12 @@ pub(super) fn hold(
 }
 
 /// Why the pod stays for its workload's sake, in a sentence.
-pub(super) fn shortage(situation: Situation<'_>, node: &Node, pod: &Pod, plan: &mut Plan) -> Option<String> {
+pub(super) fn shortage(
+    situation: Situation<'_>,
+    node: &Node,
+    pod: &Pod,
+    timer: &mut Timer,
+) -> Option<String> {
     if !pod.is_serving() || node.readiness != Readiness::Ready {
         return None;
     }
@@ -55,12 +61,12 @@ pub(super) fn shortage(situation: Situation<'_>, node: &Node, pod: &Pod, plan: &
     let why = match situation.view.short_because_of(pod).filter(|it| *it != node.name() && !has_slot(it)) {
         Some(other) => format!("Its workload has yet to get back the pods that it lost with {other}."),
         None => {
-            let starting = starting_sibling(situation, node, pod, plan)?;
+            let starting = starting_sibling(situation, node, pod, timer)?;
             format!("It is its workload's last Ready pod, and {} is starting.", starting.meta.key.name)
         }
     };
     // A change to another node's pods outdates no plan of this one.
-    plan.awaits_view = true;
+    timer.awaits_view = true;
     Some(why)
 }
 
@@ -69,7 +75,7 @@ fn starting_sibling<'a>(
     situation: Situation<'a>,
     node: &Node,
     pod: &Pod,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<&'a Pod> {
     let Situation { view, now, .. } = situation;
     let id = pod.workload_id().filter(|id| pod.is_replaced_when_lost() && view.serving_count(*id) == 1)?;
@@ -77,6 +83,6 @@ fn starting_sibling<'a>(
     view.pods_of(id).find(|other| {
         other.is_active()
             && other.node.as_ref().is_some_and(|name| name != node.name())
-            && !plan.has_reached(after(other.meta.created.min(fenced_at), START_TIME), now)
+            && timer.set(after(other.meta.created.min(fenced_at), START_TIME)).is_pending()
     })
 }

@@ -1,5 +1,6 @@
 //! A terminate lifecycle hook: hold the machine while its node drains, and release it after.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -130,7 +131,8 @@ impl<'a> Held<'a> {
         if self.released_at().is_some() {
             return;
         }
-        let is_ours = if is_drained && self.may_complete(plan) { self.is_ours(plan) } else { None };
+        let is_ours =
+            if is_drained && self.may_complete(&mut plan.timer) { self.is_ours(plan) } else { None };
         // Its own tool decides how much longer it holds the machine.
         if is_ours == Some(false) {
             return;
@@ -145,7 +147,7 @@ impl<'a> Held<'a> {
         let timeout = self.timeout(plan);
         let hold = timeout
             .filter(|_| self.record.spec.deadline.is_none())
-            .and_then(|timeout| self.hold(timeout, plan));
+            .and_then(|timeout| self.hold(timeout, &mut plan.timer));
         if let Some(hold) = hold {
             let noticed_at = self.record.noticed_at();
             let revision = Revision::Move {
@@ -168,21 +170,21 @@ impl<'a> Held<'a> {
 
     /// How long after the notice the machine goes, once that is to be the drain's deadline. Few drains last for half of
     /// the time that AWS allows, so the others need never have one.
-    fn hold(&self, timeout: SignedDuration, plan: &mut Plan) -> Option<SignedDuration> {
+    fn hold(&self, timeout: SignedDuration, timer: &mut Timer) -> Option<SignedDuration> {
         if self.situation.settings.hooks.timeout_is_deadline {
             return Some(timeout);
         }
         let longest = timeout.saturating_mul(TIMEOUTS_MAX).min(HOLD_MAX);
-        plan.has_reached(after(self.record.noticed_at(), longest / 2), self.situation.now).then_some(longest)
+        timer.set(after(self.record.noticed_at(), longest / 2)).is_due().then_some(longest)
     }
 
     /// The delay counts from the stored time, so that it survives a restart.
-    fn may_complete(&self, plan: &mut Plan) -> bool {
-        let Situation { view, settings, now, .. } = self.situation;
+    fn may_complete(&self, timer: &mut Timer) -> bool {
+        let Situation { view, settings, .. } = self.situation;
         let Some(drained_at) = self.record.status.drained_at else { return false };
         let node = self.record.node_name().and_then(|name| view.nodes().named(name));
-        node.is_some_and(|node| machine_release::check(self.situation, node, self.record, plan).is_ok())
-            && plan.has_reached(after(drained_at, settings.hooks.completion_delay), now)
+        node.is_some_and(|node| machine_release::check(self.situation, node, self.record, timer).is_ok())
+            && timer.set(after(drained_at, settings.hooks.completion_delay)).is_due()
     }
 
     fn timeout(&self, plan: &mut Plan) -> Option<SignedDuration> {
@@ -193,7 +195,7 @@ impl<'a> Held<'a> {
             (hooks.timeout_is_deadline || self.is_beating(), self.call(HookCall::Describe));
         if timeout.is_none()
             && is_needed
-            && self.is_due(HookCall::Describe, REJECTED_PAUSE_MAX, plan)
+            && self.is_due(HookCall::Describe, REJECTED_PAUSE_MAX, &mut plan.timer)
             && !plan.actions.contains(&call)
         {
             plan.actions.push(call);
@@ -208,9 +210,9 @@ impl<'a> Held<'a> {
     }
 
     /// A call that AWS rejects is tried again after `pause`: the cause may be a credential that is being renewed.
-    fn is_due(&self, call: HookCall, pause: SignedDuration, plan: &mut Plan) -> bool {
+    fn is_due(&self, call: HookCall, pause: SignedDuration, timer: &mut Timer) -> bool {
         let rejection = self.last(call).filter(|attempt| attempt.was_rejected());
-        rejection.is_none_or(|attempt| plan.has_reached(after(attempt.at, pause), self.situation.now))
+        rejection.is_none_or(|attempt| timer.set(after(attempt.at, pause)).is_due())
     }
 
     fn keep_alive(&self, timeout: Option<SignedDuration>, plan: &mut Plan) {
@@ -225,11 +227,13 @@ impl<'a> Held<'a> {
             .unwrap_or(BLIND_HEARTBEAT_INTERVAL);
         // A successor does not know when the last beat was, and counting from the notice makes its first one early.
         let is_due = match self.last(HookCall::Heartbeat) {
-            Some(attempt) if attempt.was_applied() => plan.has_reached(after(attempt.at, interval), now),
-            Some(_) => {
-                self.is_due(HookCall::Heartbeat, (interval / 3).clamp(seconds(5), REJECTED_PAUSE_MAX), plan)
-            }
-            None => plan.has_reached(after(self.record.noticed_at(), interval), now),
+            Some(attempt) if attempt.was_applied() => plan.timer.set(after(attempt.at, interval)).is_due(),
+            Some(_) => self.is_due(
+                HookCall::Heartbeat,
+                (interval / 3).clamp(seconds(5), REJECTED_PAUSE_MAX),
+                &mut plan.timer,
+            ),
+            None => plan.timer.set(after(self.record.noticed_at(), interval)).is_due(),
         };
         if is_due {
             plan.actions.push(self.heartbeat());
@@ -240,7 +244,7 @@ impl<'a> Held<'a> {
     pub(crate) fn plan_without_node(&self, plan: &mut Plan) -> bool {
         let release = match self.situation.settings.completes_hooks_without_node {
             true => Ok(()),
-            false => machine_release::check_without_node(self.situation, self.record, plan),
+            false => machine_release::check_without_node(self.situation, self.record, &mut plan.timer),
         };
         let is_owed = matches!(release, Ok(()) | Err(Hold::Evidence(_)))
             && self.released_at().is_none()
@@ -254,8 +258,10 @@ impl<'a> Held<'a> {
 
     pub fn report(&self, status: &mut RecordStatus) {
         status.released_at = self.released_at();
-        if let Some(message) =
-            status.message.as_mut().filter(|_| self.is_ours(&mut Plan::default()) == Some(false))
+        if let Some(message) = status
+            .message
+            .as_mut()
+            .filter(|_| self.is_ours(&mut Plan::new(self.situation.now)) == Some(false))
         {
             let name = &self.hook.name;
             *message += &format!(

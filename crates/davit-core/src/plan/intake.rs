@@ -1,5 +1,6 @@
 //! From a message to its records: store first, delete after.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Plan, Situation, rules::Rules};
@@ -50,10 +51,10 @@ pub(super) fn plan_message(situation: Situation<'_>, id: &Name, plan: &mut Plan)
     if handling == Handling::UnderWay {
         return;
     }
-    let is_lost = plan.has_reached(after(message.received_at, REDELIVERY_WAIT), situation.now);
+    let is_lost = plan.timer.set(after(message.received_at, REDELIVERY_WAIT)).is_due();
     match message.receipt.clone().filter(|_| !is_lost) {
         // A redrive policy may have moved the message away, and davit's copy is then the only one.
-        None if handling == Handling::Waiting && message.receipt.is_some() => plan.awaits_view = true,
+        None if handling == Handling::Waiting && message.receipt.is_some() => plan.timer.awaits_view = true,
         None => plan.forgets_message = true,
         Some(_) if handling == Handling::Waiting => {}
         Some(receipt) => {
@@ -202,7 +203,7 @@ impl Intake<'_> {
             Intent::Launch | Intent::Withdraw => false,
         };
         // A launch may outlast its message, and then no redelivery brings this round again.
-        plan.awaits_view |= self.notice.hook.is_some();
+        plan.timer.awaits_view |= self.notice.hook.is_some();
         let Some(hook) = hook.filter(|_| may_complete) else { return self.wait_for_node() };
         match self.is_tagged(false, plan) {
             Some(true) => self.complete(hook, plan),
@@ -256,7 +257,7 @@ impl Intake<'_> {
         if node.readiness == Readiness::Ready {
             return self.complete(hook, plan);
         }
-        plan.awaits_view = true;
+        plan.timer.awaits_view = true;
         self.wait_for_node()
     }
 

@@ -1,12 +1,13 @@
 //! Nodes that Karpenter owns: it evicts, and davit tells the pods and keeps the deadline.
 
+use crate::timer::Timer;
 use jiff::SignedDuration;
 
 use super::{Disruption, Plan, Situation, completion, machine_release, rules::Rules};
 use crate::{
     action::{Action, Step},
     history::Attempt,
-    model::{Cause, Claim, Node, Record},
+    model::{Cause, Node, NodeClaim, Record},
     time::{after, seconds},
 };
 
@@ -31,20 +32,18 @@ pub(super) fn evicting_claim<'a>(
     situation: Situation<'a>,
     node: &Node,
     disruption: &Disruption<'_>,
-    plan: &mut Plan,
-) -> Option<&'a Claim> {
+    timer: &mut Timer,
+) -> Option<&'a NodeClaim> {
     let mode = situation.settings.karpenter;
     // If NodeClaims are unknown, a drain that cannot wait is davit's own, and any other waits for them.
-    let claim = situation.view.claim_of(node).filter(|_| mode != Karpenter::Off)?;
+    let claim = situation.view.node_claim_of(node).filter(|_| mode != Karpenter::Off)?;
     // A deletion cannot be taken back, and Karpenter heeds no hold of davit's. So voluntary work is davit's to drain.
     let is_interruption =
         ends_machine(mode, disruption.cause()) && !(mode == Karpenter::Replace && disruption.is_voluntary);
     // With no deadline, no last call would end the wait.
     let is_unheeded = mode == Karpenter::Assist
         && disruption.deadline().is_none()
-        && node
-            .fence()
-            .is_some_and(|note| plan.has_reached(after(note.since, KARPENTER_WAIT), situation.now));
+        && node.fence().is_some_and(|note| timer.set(after(note.since, KARPENTER_WAIT)).is_due());
     (claim.is_deleting || (is_interruption && !is_unheeded)).then_some(claim)
 }
 
@@ -56,30 +55,30 @@ fn ends_machine(mode: Karpenter, cause: Cause) -> bool {
 /// For a node that davit has drained itself.
 pub(super) fn release(situation: Situation<'_>, node: &Node, disruption: &Disruption<'_>, plan: &mut Plan) {
     let Some(claim) =
-        situation.view.claim_of(node).filter(|_| situation.settings.karpenter == Karpenter::Replace)
+        situation.view.node_claim_of(node).filter(|_| situation.settings.karpenter == Karpenter::Replace)
     else {
         return;
     };
     let is_due = |record: &&Record| {
         ends_machine(Karpenter::Replace, record.spec.cause)
             && situation.evicts_for(record)
-            && machine_release::check(situation, node, record, plan).is_ok()
+            && machine_release::check(situation, node, record, &mut plan.timer).is_ok()
     };
     if disruption.is_voluntary
         && disruption.records.iter().any(is_due)
         && !completion::is_kept(&Rules::of(situation, Some(node)), &disruption.records)
-        && disruption.halt(situation, node, plan).is_none()
+        && disruption.halt(situation, node, &mut plan.timer).is_none()
     {
         hand_over(situation, claim, plan);
     }
 }
 
-fn deletion<'a>(situation: Situation<'a>, claim: &Claim) -> Option<&'a Attempt> {
+fn deletion<'a>(situation: Situation<'a>, claim: &NodeClaim) -> Option<&'a Attempt> {
     situation.history.last(Step::DeleteClaim, &claim.meta.uid)
 }
 
 /// What the drain waits for, in words that follow "Waiting for".
-pub(super) fn wait(situation: Situation<'_>, claim: &Claim) -> String {
+pub(super) fn wait(situation: Situation<'_>, claim: &NodeClaim) -> String {
     let trouble = deletion(situation, claim).filter(|_| !claim.is_deleting).and_then(|attempt| {
         attempt
             .lasting_error()
@@ -94,13 +93,13 @@ pub(super) fn wait(situation: Situation<'_>, claim: &Claim) -> String {
 }
 
 /// For once the pods have been told, since Karpenter starts evicting at once.
-pub(super) fn hand_over(situation: Situation<'_>, claim: &Claim, plan: &mut Plan) {
+pub(super) fn hand_over(situation: Situation<'_>, claim: &NodeClaim, plan: &mut Plan) {
     if situation.settings.karpenter != Karpenter::Replace || claim.is_deleting {
         return;
     }
     let accepted =
         deletion(situation, claim).filter(|attempt| attempt.was_applied() && !attempt.was_ignored());
-    if accepted.is_none_or(|attempt| plan.has_reached(after(attempt.at, DELETION_WAIT), situation.now)) {
+    if accepted.is_none_or(|attempt| plan.timer.set(after(attempt.at, DELETION_WAIT)).is_due()) {
         plan.actions.push(Action::DeleteClaim { claim: claim.meta.clone() });
     }
 }

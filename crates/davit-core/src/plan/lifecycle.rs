@@ -1,5 +1,6 @@
 //! Where one record stands: from being pinned to a node, to its end and its collection.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -44,7 +45,7 @@ pub(super) fn standing(
     situation: Situation<'_>,
     record: &Record,
     node: Option<&Node>,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Standing {
     if record.has_ended() {
         return Standing::Ended;
@@ -64,28 +65,28 @@ pub(super) fn standing(
     };
     if record.node_uid().is_none() {
         Standing::Unpinned
-    } else if let Some(standing) = after_return(situation, record, node, plan) {
+    } else if let Some(standing) = after_return(situation, record, node, timer) {
         standing
-    } else if has_outlasted_window(situation, record, node, plan) {
+    } else if has_outlasted_window(record, node, timer) {
         Standing::Ending(Phase::Finished, "The maintenance window has closed.")
     } else if record.spec.notice.as_ref().is_some_and(|notice| notice.action.as_deref() == Some("advise")) {
         Standing::Noted("Recorded only: this event needs no drain.")
     } else {
-        respond(situation, record, node, plan)
+        respond(situation, record, node, timer)
     }
 }
 
 /// For a live record whose machine has neither gone nor come back.
-fn respond(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> Standing {
-    let (rules, cause, now) = (Rules::of(situation, Some(node)), record.spec.cause, situation.now);
-    if let Some((phase, message)) = repair::ending(situation, &rules, record, node, plan) {
+fn respond(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> Standing {
+    let (rules, cause) = (Rules::of(situation, Some(node)), record.spec.cause);
+    if let Some((phase, message)) = repair::ending(situation, &rules, record, node, timer) {
         return Standing::Ending(phase, message);
     }
     match rules.response(record) {
         Response::Ignore => return Standing::Ending(Phase::Finished, "Ignored, as a DisruptionPolicy says."),
         Response::Record
             if cause == Cause::Rebalance
-                && plan.has_reached(after(record.meta.created, ADVICE_LIFETIME), now) =>
+                && timer.set(after(record.meta.created, ADVICE_LIFETIME)).is_due() =>
         {
             return Standing::Ending(Phase::Finished, "The recommendation led to nothing.");
         }
@@ -98,23 +99,22 @@ fn respond(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Pl
     // A policy that cannot be read may have given the longer lead time that the drain began under.
     let may_be_due = record.has_started()
         && situation.heeds_policies()
-        && situation.known(situation.view.policies(), plan).is_err();
-    if let Some((phase, message)) = completion::expiry(situation, record, node, plan) {
+        && timer.require_known(situation.view.policies()).is_err();
+    if let Some((phase, message)) = completion::expiry(situation, record, node, timer) {
         Standing::Ending(phase, message)
     } else if let Some(start) = turn::drain_start(situation, record, node)
-        .filter(|start| !may_be_due && !plan.has_reached(*start, now))
+        .filter(|start| !may_be_due && timer.set(*start).is_pending())
     {
         Standing::Scheduled(start)
-    } else if turn::is_queued(situation, record, node, plan) {
+    } else if turn::is_queued(situation, record, node, timer) {
         Standing::Queued
     } else {
         Standing::Draining
     }
 }
 
-fn has_outlasted_window(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
-    node.readiness == Readiness::Ready
-        && record.spec.window_end.is_some_and(|end| plan.has_reached(end, situation.now))
+fn has_outlasted_window(record: &Record, node: &Node, timer: &mut Timer) -> bool {
+    node.readiness == Readiness::Ready && record.spec.window_end.is_some_and(|end| timer.set(end).is_due())
 }
 
 fn is_target(record: &Record, node: &Node) -> bool {
@@ -127,8 +127,13 @@ fn is_target(record: &Record, node: &Node) -> bool {
 }
 
 /// `None` unless the machine seems to have come back. One that its hook still holds has only flapped.
-fn after_return(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> Option<Standing> {
-    if !seems_back(situation, record, node, plan) {
+fn after_return(
+    situation: Situation<'_>,
+    record: &Record,
+    node: &Node,
+    timer: &mut Timer,
+) -> Option<Standing> {
+    if !seems_back(situation, record, node, timer) {
         return None;
     }
     let has_rebooted = record.status.boot_id.is_some() && record.status.boot_id != node.boot_id;
@@ -139,7 +144,7 @@ fn after_return(situation: Situation<'_>, record: &Record, node: &Node, plan: &m
     }
 }
 
-fn seems_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+fn seems_back(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     // Whoever drains a node by hand may reboot it several times before the work is done.
     let may_return = !matches!(record.spec.cause, Cause::Manual | Cause::Unhealthy | Cause::Rollout)
         && !record.is_terminal();
@@ -173,7 +178,7 @@ fn seems_back(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut
     let has_woken = record.spec.notice.is_some()
         && (is_late || record.spec.cause != Cause::ScheduledMaintenance)
         && ready_since > Some(after(went_at, RETURN_TIME_MIN));
-    (has_rebooted || has_woken) && plan.has_reached(went_at, situation.now)
+    (has_rebooted || has_woken) && timer.set(went_at).is_due()
 }
 
 /// A hand-written record is never collected, or a GitOps tool would create it again.
@@ -184,8 +189,7 @@ pub(super) fn collect(situation: Situation<'_>, record: &Record, plan: &mut Plan
     // While its machine has a Node, the record is what keeps a repeat of the notice from draining it again.
     let could_repeat = record.instance().is_some_and(|instance| situation.view.node_of(&instance).is_some());
     let ended_at = record.status.ended_at.unwrap_or(record.meta.created);
-    if plan.has_reached(after(ended_at, if could_repeat { QUEUE_RETENTION_MAX } else { DAY }), situation.now)
-    {
+    if plan.timer.set(after(ended_at, if could_repeat { QUEUE_RETENTION_MAX } else { DAY })).is_due() {
         plan.actions.push(Action::DeleteRecord { record: record.meta.clone() });
     }
 }

@@ -1,5 +1,6 @@
 //! The budgets that a voluntary drain of one node must keep to.
 
+use crate::timer::Timer;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -29,14 +30,19 @@ impl<'a> Limit<'a> {
     }
 
     /// Those in force now. The plan wakes when that may change.
-    pub fn binding(situation: Situation<'a>, node: &'a Node, record: &Record, plan: &mut Plan) -> Vec<Self> {
+    pub fn binding(
+        situation: Situation<'a>,
+        node: &'a Node,
+        record: &Record,
+        timer: &mut Timer,
+    ) -> Vec<Self> {
         let (mut limits, cause) = (Vec::new(), record.spec.cause);
         let heeds_windows = record.spec.rollout.as_ref().is_none_or(|origin| !origin.scale_down);
         for policy in Rules::of(situation, Some(node)).policies {
             for (index, budget) in policy.budgets.iter().enumerate() {
                 if budget.binds(cause)
                     && (heeds_windows || budget.window.is_none())
-                    && is_in_force(situation, budget, plan)
+                    && is_in_force(situation, budget, timer)
                 {
                     limits.push(Self::of_budget(policy, index, node));
                 }
@@ -111,10 +117,10 @@ impl<'a> Limit<'a> {
     }
 }
 
-pub(super) fn is_in_force(situation: Situation<'_>, budget: &NodeBudget, plan: &mut Plan) -> bool {
+pub(super) fn is_in_force(situation: Situation<'_>, budget: &NodeBudget, timer: &mut Timer) -> bool {
     budget.window.as_ref().is_none_or(|window| {
         let (is_open, until) = window.state(situation.now);
-        plan.has_reached(until, situation.now);
+        timer.set(until);
         is_open
     })
 }

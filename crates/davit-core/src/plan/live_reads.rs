@@ -1,5 +1,6 @@
 //! What a drain reads for itself, where a watch proves too little or has failed.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Plan, Situation, selection::Drain};
@@ -46,7 +47,7 @@ impl<'a> Drain<'a> {
     /// Whether the node's pods have been listed, or a list has failed, since `time`. If not, they are listed then.
     pub fn has_looked_since(&self, time: Timestamp, plan: &mut Plan) -> bool {
         let has_looked = self.last_list().is_some_and(|list| list.at >= time);
-        if !has_looked && plan.has_reached(time, self.situation.now) {
+        if !has_looked && plan.timer.set(time).is_due() {
             self.list_pods(self.disruption.deadline().is_some(), plan);
         }
         has_looked
@@ -55,10 +56,10 @@ impl<'a> Drain<'a> {
     /// Stands in for the watch of all pods. Returns whether the node's pods are known.
     pub fn poll_pods(&self, is_pressing: bool, plan: &mut Plan) -> bool {
         let last = self.last_list();
-        if self.is_due(last, if is_pressing { POLL } else { SLOW_POLL }, plan) {
+        if self.is_due(last, if is_pressing { POLL } else { SLOW_POLL }, &mut plan.timer) {
             self.list_pods(is_pressing, plan);
         }
-        self.is_fresh(last, plan)
+        self.is_fresh(last, &mut plan.timer)
     }
 
     /// Stands in for the watches of nodes and records. Returns whether the drain's cause is known to be live.
@@ -66,25 +67,21 @@ impl<'a> Drain<'a> {
         let mut is_live = true;
         for record in &self.disruption.records {
             let last = self.situation.history.last(Step::ReadCause, &record.meta.uid);
-            if self.is_due(last, POLL, plan) {
+            if self.is_due(last, POLL, &mut plan.timer) {
                 plan.actions
                     .push(Action::ReadCause { record: record.meta.clone(), node: self.node.meta.clone() });
             }
-            is_live &= self.is_fresh(last, plan);
+            is_live &= self.is_fresh(last, &mut plan.timer);
         }
         is_live
     }
 
-    fn is_due(&self, last: Option<&Attempt>, interval: SignedDuration, plan: &mut Plan) -> bool {
-        last.is_none_or(|read| {
-            !read.was_applied() || plan.has_reached(after(read.at, interval), self.situation.now)
-        })
+    fn is_due(&self, last: Option<&Attempt>, interval: SignedDuration, timer: &mut Timer) -> bool {
+        last.is_none_or(|read| !read.was_applied() || timer.set(after(read.at, interval)).is_due())
     }
 
-    fn is_fresh(&self, last: Option<&Attempt>, plan: &mut Plan) -> bool {
-        last.is_some_and(|read| {
-            read.was_applied() && !plan.has_reached(after(read.at, VIEW_AGE_MAX), self.situation.now)
-        })
+    fn is_fresh(&self, last: Option<&Attempt>, timer: &mut Timer) -> bool {
+        last.is_some_and(|read| read.was_applied() && timer.set(after(read.at, VIEW_AGE_MAX)).is_pending())
     }
 
     /// An empty view proves nothing while the pod watch may be behind the fence.

@@ -2,6 +2,7 @@
 //!
 //! A Drained phase alone proves nothing. A fence-only record has it with every pod running, and a pod can come after it.
 
+use crate::timer::Timer;
 use jiff::SignedDuration;
 
 use super::{Deadline, Plan, Situation, fence, rollout::drain_rule, turn};
@@ -57,25 +58,25 @@ pub(super) fn check(
     situation: Situation<'_>,
     node: &Node,
     record: &Record,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Result<(), Hold> {
     decide(node, record, || {
         let Situation { view, now, .. } = situation;
-        if Deadline::of(record, now).is_some_and(|deadline| plan.has_reached(deadline.at, now)) {
+        if Deadline::of(record, now).is_some_and(|deadline| timer.set(deadline.at).is_due()) {
             return Ok(());
         }
-        if !situation.trusts(&[view.nodes().current_as_of(), view.records().current_as_of()], plan) {
+        if !timer.require_recent(&[view.nodes().current_as_of(), view.records().current_as_of()]) {
             return Err(Hold::Evidence("a current view of nodes and records".into()));
         }
         let lift = situation.history.last(Step::Unfence, &node.meta.uid);
         let unanswered = lift.filter(|it| matches!(it.outcome, Outcome::Unknown(_)));
-        if unanswered.is_some_and(|it| !plan.has_reached(after(it.at, LIFT_TIME), now)) {
+        if unanswered.is_some_and(|it| timer.set(after(it.at, LIFT_TIME)).is_pending()) {
             return Err(Hold::Evidence("proof that its fence has not been lifted".into()));
         }
         if leaves_pods_as_nth_does(situation, record) {
             Ok(())
         } else {
-            check_pods(situation, node, record, plan)
+            check_pods(situation, node, record, timer)
         }
     })
 }
@@ -91,13 +92,13 @@ pub(super) fn check_for_agent(node: &Node, record: &Record) -> Result<(), Hold> 
 pub(super) fn check_without_node(
     situation: Situation<'_>,
     record: &Record,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Result<(), Hold> {
     let name = record.node_name().filter(|_| record.status.drained_at.is_some()).ok_or(Hold::Drain)?;
     if leaves_pods_as_nth_does(situation, record) {
         return Ok(());
     }
-    situation.current(situation.view.pods(), plan).map_err(|unknown| Hold::Evidence(unknown.to_string()))?;
+    timer.require_current(situation.view.pods()).map_err(|unknown| Hold::Evidence(unknown.to_string()))?;
     let is_left = |pod: &&Pod| pod.is_drainable() && pod.is_active() && !is_named_as_tolerating(record, pod);
     situation
         .view
@@ -111,26 +112,26 @@ fn leaves_pods_as_nth_does(situation: Situation<'_>, record: &Record) -> bool {
     situation.settings.cordon_only && !situation.settings.heeds_policies && !situation.evicts_for(record)
 }
 
-fn check_pods(situation: Situation<'_>, node: &Node, record: &Record, plan: &mut Plan) -> Result<(), Hold> {
+fn check_pods(situation: Situation<'_>, node: &Node, record: &Record, timer: &mut Timer) -> Result<(), Hold> {
     let Situation { view, now, .. } = situation;
     let evicts = situation.evicts_for(record);
-    let pods = situation.current(view.pods(), plan).map_err(|unknown| Hold::Evidence(unknown.to_string()))?;
+    let pods = timer.require_current(view.pods()).map_err(|unknown| Hold::Evidence(unknown.to_string()))?;
     // A drain proves that it has seen every pod before it says Drained. A fence alone does not.
     if !evicts && pods.current_as_of() < record.status.fenced_at.filter(|time| *time <= now) {
-        plan.awaits_view = true;
+        timer.awaits_view = true;
         return Err(Hold::Evidence("a view of its pods from after the fence".into()));
     }
     let is_unready = node.readiness != Readiness::Ready;
-    let is_written_off = turn::is_written_off(situation, node, plan);
-    let is_down = situation.has_been_unready_for(node, DOWN_TIME, plan);
+    let is_written_off = turn::is_written_off(situation, node, timer);
+    let is_down = situation.has_been_unready_for(node, DOWN_TIME, timer);
     for pod in view.pods_on(node.name()).filter(|pod| pod.is_drainable()) {
         let cannot_be_stopped =
-            is_unready && pod.grace_ends.is_some_and(|time| is_written_off || plan.has_reached(time, now));
+            is_unready && pod.grace_ends.is_some_and(|time| is_written_off || timer.set(time).is_due());
         let comes_back = fence::was_let_through(pod, node) || is_named_as_tolerating(record, pod);
         if cannot_be_stopped || (comes_back && (is_down || is_going_anyway(situation, node, record))) {
             continue;
         }
-        if is_skipped(situation, node, pod, plan)? {
+        if is_skipped(situation, node, pod, timer)? {
             continue;
         }
         let key = &pod.meta.key;
@@ -158,11 +159,11 @@ fn is_going_anyway(situation: Situation<'_>, node: &Node, record: &Record) -> bo
 }
 
 /// Whether the user has said that the pod may go down with its machine.
-fn is_skipped(situation: Situation<'_>, node: &Node, pod: &Pod, plan: &mut Plan) -> Result<bool, Hold> {
+fn is_skipped(situation: Situation<'_>, node: &Node, pod: &Pod, timer: &mut Timer) -> Result<bool, Hold> {
     if pod.template.marker == Some(Marker::Skip) {
         return Ok(true);
     }
-    let rule = drain_rule(situation, node, pod).inspect_err(|_| plan.awaits_view = true);
+    let rule = drain_rule(situation, node, pod).inspect_err(|_| timer.awaits_view = true);
     let rule = rule.map_err(|unknown| Hold::Evidence(unknown.to_string()))?;
     Ok(matches!(rule, Some((_, DrainBehavior::Skip))))
 }

@@ -41,6 +41,7 @@ mod slots;
 mod surge;
 mod turn;
 
+use crate::timer::Timer;
 use std::collections::BTreeMap;
 
 pub use agent::{AgentPlan, plan_agent};
@@ -53,11 +54,12 @@ pub(crate) use intake::store_notice;
 use jiff::{SignedDuration, Timestamp};
 pub use karpenter::Karpenter;
 pub use notify::Outbox;
-pub use preview::{BudgetOutlook, Preview, Verdict, WorkloadOutlook, preview};
+pub use preview::{PdbOutlook, Preview, Verdict, WorkloadOutlook, preview};
 pub use recommend::RecommendationSummary;
 pub use release::{Release, release};
 pub use resize::{
-    AdmissionSettings, Birth, Decision, PodOutlook, ResizeCounts, ResizeSettings, plan_resizes, size_new_pod,
+    AdmissionSettings, Decision, InitialResources, PodOutlook, ResizeCounts, ResizeSettings, plan_resizes,
+    size_new_pod,
 };
 
 use crate::{
@@ -78,7 +80,7 @@ const POLICY_WAIT: SignedDuration = seconds(3);
 pub struct Settings {
     pub node_selector: Selector,
     pub exclude_from_load_balancers: bool,
-    pub override_budgets: bool,
+    pub overrides_pdbs: bool,
     pub drain_on_rebalance: bool,
     pub own_pod: Option<Key>,
     /// How long before scheduled maintenance its node is drained.
@@ -127,7 +129,7 @@ impl Default for Settings {
         Self {
             node_selector: Selector::default(),
             exclude_from_load_balancers: true,
-            override_budgets: true,
+            overrides_pdbs: true,
             drain_on_rebalance: false,
             own_pod: None,
             maintenance_lead_time: seconds(1800),
@@ -188,37 +190,14 @@ impl Situation<'_> {
         rules::Rules::of(self, node).response(record) == Response::Drain
     }
 
-    /// Whether watches that were last current at these times can still be acted on.
-    fn trusts(self, watches: &[Option<Timestamp>], plan: &mut Plan) -> bool {
-        let oldest = watches.iter().copied().min().flatten();
-        let is_current = oldest.is_some_and(|time| !plan.has_reached(after(time, VIEW_AGE_MAX), self.now));
-        plan.awaits_view |= !is_current;
-        is_current
-    }
-
-    /// The kind's objects, if none can be missing. If some can, the plan is made again when a watch is next current.
-    fn known<'a, T: Object>(self, kind: Watched<'a, T>, plan: &mut Plan) -> Result<&'a Table<T>, Unknown> {
-        kind.known().inspect_err(|_| plan.awaits_view = true)
-    }
-
-    /// The same, for a kind whose watch must also have proved lately that it is alive.
-    fn current<'a, T: Object>(self, kind: Watched<'a, T>, plan: &mut Plan) -> Result<&'a Table<T>, Unknown> {
-        let table = self.known(kind, plan)?;
-        if self.trusts(&[table.current_as_of()], plan) {
-            Ok(table)
-        } else {
-            Err(kind.unknown("the watch has stalled".into()))
-        }
-    }
-
     /// The same, for the two kinds that every plan has.
-    fn current_nodes_and_records(self, plan: &mut Plan) -> Result<(), Unknown> {
+    fn current_nodes_and_records(self, timer: &mut Timer) -> Result<(), Unknown> {
         let (nodes, records) = (self.view.nodes(), self.view.records());
         for (kind, time, failure) in [
             ("nodes", nodes.current_as_of(), nodes.failure()),
             ("NodeDisruptions", records.current_as_of(), records.failure()),
         ] {
-            if !self.trusts(&[time.filter(|_| failure.is_none())], plan) {
+            if !timer.require_recent(&[time.filter(|_| failure.is_none())]) {
                 let reason = failure.cloned().unwrap_or_else(|| "the watch has stalled".into());
                 return Err(Unknown { kind, reason });
             }
@@ -226,28 +205,27 @@ impl Situation<'_> {
         Ok(())
     }
 
-    fn has_been_unready_for(self, node: &Node, span: SignedDuration, plan: &mut Plan) -> bool {
+    fn has_been_unready_for(self, node: &Node, span: SignedDuration, timer: &mut Timer) -> bool {
         node.readiness != Readiness::Ready
-            && plan.has_reached(after(self.view.hearing().readiness_since(node), span), self.now)
+            && timer.set(after(self.view.heartbeats().readiness_since(node), span)).is_due()
     }
 
-    fn awaits_policies(self, plan: &mut Plan) -> bool {
+    fn awaits_policies(self, timer: &mut Timer) -> bool {
         self.settings.heeds_policies
             && !self.view.is_partial()
             && self.view.policies().current_as_of().is_none()
-            && !plan.has_reached(after(self.history.began, POLICY_WAIT), self.now)
+            && timer.set(after(self.history.began, POLICY_WAIT)).is_pending()
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Plan {
     /// They replace whatever an earlier plan of the subject has left unsent.
     pub actions: Vec<Action>,
     /// Repeats are expected: the executor tells each once.
     pub events: Vec<Event>,
-    pub wake_at: Option<Timestamp>,
-    /// Plan again when a watch next reports that it is current.
-    pub awaits_view: bool,
+    /// When the plan must be made again, if nothing changes before.
+    pub timer: Timer,
     /// The history still matters, though nothing is under way.
     pub keeps_history: bool,
     /// The message has left the queue, or is no longer davit's to delete.
@@ -278,31 +256,35 @@ pub struct Summary {
 }
 
 impl Plan {
+    /// A plan that does nothing and waits for nothing.
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            actions: Vec::new(),
+            events: Vec::new(),
+            timer: Timer::new(now),
+            keeps_history: false,
+            forgets_message: false,
+            summary: Summary::default(),
+        }
+    }
+
     /// Nothing is under way, so the subject's history can go.
     pub fn is_idle(&self) -> bool {
         self.actions.is_empty()
             && self.summary.live_records.is_empty()
-            && !self.awaits_view
+            && !self.timer.awaits_view
             && !self.keeps_history
-    }
-
-    /// Whether `time` has come. If not, the plan wakes then.
-    fn has_reached(&mut self, time: Timestamp, now: Timestamp) -> bool {
-        if now < time {
-            self.wake_at = Some(self.wake_at.map_or(time, |earlier| earlier.min(time)));
-        }
-        now >= time
     }
 }
 
 pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
-    let mut plan = Plan::default();
+    let mut plan = Plan::new(situation.now);
     if situation.settings.is_sizing_only {
         if !matches!(subject, Subject::Vpa(_)) {
             return plan;
         }
-    } else if situation.view.trusted_until().is_none() || situation.awaits_policies(&mut plan) {
-        plan.awaits_view = true;
+    } else if situation.view.trusted_until().is_none() || situation.awaits_policies(&mut plan.timer) {
+        plan.timer.awaits_view = true;
         return plan;
     }
     match subject {
@@ -311,7 +293,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
             node::plan_node(situation, subject, situation.view.nodes().named(name), &mut plan)
         }
         Subject::Instance(instance) => node::plan_instance(situation, subject, instance, &mut plan),
-        Subject::Admission => admission::plan_admission(situation, &mut plan),
+        Subject::Queue => admission::plan_queue(situation, &mut plan),
         Subject::Surge(deployment) => surge::plan_restore(situation, deployment, &mut plan),
         Subject::Health(name) => health::plan_health(situation, name, &mut plan),
         Subject::Zones => health::plan_zones(situation, &mut plan),
@@ -319,7 +301,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         Subject::Resize(workload) => drop(plan_resizes(situation, workload, &mut plan)),
         Subject::Vpa(key) => recommend::plan_vpa(situation, key, &mut plan),
     }
-    plan.events.iter_mut().for_each(|event| event.posting.is_withheld |= !situation.settings.emits_events);
+    plan.events.iter_mut().for_each(|event| event.options.is_withheld |= !situation.settings.emits_events);
     plan
 }
 
@@ -334,7 +316,8 @@ pub fn disruption_of<'a>(situation: Situation<'a>, name: &Name) -> Option<Disrup
     let node = situation.view.nodes().named(name);
     let records = situation.view.records_of(&Subject::Node(name.clone()));
     let draining = records.filter(|record| {
-        lifecycle::standing(situation, record, node, &mut Plan::default()) == lifecycle::Standing::Draining
+        lifecycle::standing(situation, record, node, &mut Timer::new(situation.now))
+            == lifecycle::Standing::Draining
     });
     Disruption::under(situation, &draining.collect::<Vec<_>>())
 }

@@ -9,9 +9,10 @@ use super::{
     report::{self, DrainReport},
     turn,
 };
+use crate::timer::Timer;
 use crate::{
     action::{Action, Step},
-    event::Happening,
+    event::EventReason,
     history::Attempt,
     model::{Cause, Name, Node, Phase, Record, RecordStatus},
     time::{is_future, whole_seconds},
@@ -25,7 +26,7 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
     let records: Vec<_> = situation
         .view
         .records_of(subject)
-        .map(|record| (record, lifecycle::standing(situation, record, node, plan)))
+        .map(|record| (record, lifecycle::standing(situation, record, node, &mut plan.timer)))
         .collect();
     let draining: Vec<_> = records
         .iter()
@@ -34,14 +35,16 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
         .collect();
     // A record that is about to be pinned or admitted keeps the fence of one that it replaces.
     let is_undecided = records.iter().any(|(record, standing)| match standing {
-        Standing::Queued => node.is_some_and(|node| turn::keeps_fence(situation, record, node, plan)),
+        Standing::Queued => {
+            node.is_some_and(|node| turn::keeps_fence(situation, record, node, &mut plan.timer))
+        }
         _ => matches!(standing, Standing::Unpinned | Standing::Unconfirmed | Standing::HookInDoubt),
     });
 
     let mut is_lifting = false;
     match (node, Disruption::under(situation, &draining)) {
         (Some(node), Some(disruption)) => plan_disruption(situation, node, &disruption, &draining, plan),
-        (Some(node), None) if !is_undecided && !is_unexplained(situation, node, plan) => {
+        (Some(node), None) if !is_undecided && !is_unexplained(situation, node, &mut plan.timer) => {
             is_lifting = plan_undo(situation, node, plan)
         }
         _ => {}
@@ -60,7 +63,7 @@ pub(super) fn plan_node(situation: Situation<'_>, subject: &Subject, node: Optio
 }
 
 /// Whether the fence may have a record that the view lacks. An agent lifts only one that it raised, or whose record it has seen.
-fn is_unexplained(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+fn is_unexplained(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
     let (view, Some(note)) = (situation.view, &node.note) else { return false };
     let is_own = situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)));
     let is_its_cause = |record: &Record| record.status.fenced_at == Some(note.since);
@@ -70,7 +73,7 @@ fn is_unexplained(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> boo
         && view.records().current_as_of() < Some(note.since)
         && !view.records_of(&Subject::Node(node.name().clone())).any(is_its_cause);
     let is_unlisted = is_ahead || view.records().failure().is_some();
-    plan.awaits_view |= is_unlisted;
+    timer.awaits_view |= is_unlisted;
     is_unlisted || (view.may_miss_cause_of(node) && !is_own)
 }
 
@@ -81,7 +84,7 @@ pub(super) fn plan_instance(situation: Situation<'_>, subject: &Subject, instanc
         return;
     }
     for record in situation.view.records_of(subject) {
-        match lifecycle::standing(situation, record, node, plan) {
+        match lifecycle::standing(situation, record, node, &mut plan.timer) {
             standing @ (Standing::Ended | Standing::Ending(..)) => {
                 plan_record(situation, record, standing, None, plan)
             }
@@ -140,7 +143,7 @@ fn plan_record(
         plan.events.push(report::node_event(
             situation,
             node,
-            Happening::Noted,
+            EventReason::Noted,
             Some(cause),
             message,
             record.meta.uid.to_string(),
@@ -219,7 +222,7 @@ fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
         plan.events.push(report::node_event(
             situation,
             node,
-            Happening::FenceLifted,
+            EventReason::FenceLifted,
             cause,
             message,
             note.since.as_millisecond().to_string(),

@@ -1,6 +1,7 @@
 //! Which notifications are due. It follows a node's plan, and adds nothing to it but the drain's account on each
 //! status and a time to wake, so no drain ever waits for a webhook.
 
+use crate::timer::Timer;
 use std::collections::BTreeMap;
 
 use super::{
@@ -178,7 +179,7 @@ impl Followed {
                 (DrainOutcome::NodeGone, left)
             }
             (Some(node), _) if !has_sought_pods(situation, node) => {
-                plan.awaits_view = true;
+                plan.timer.awaits_view = true;
                 return;
             }
             (Some(node), None) => {
@@ -201,7 +202,7 @@ impl Followed {
                     (DrainOutcome::Cordoned, left)
                 } else if own.iter().all(|record| planned(plan, record).phase == Some(Phase::Drained)) {
                     (DrainOutcome::Drained, Vec::new())
-                } else if !left.is_empty() && limit.is_some_and(|at| plan.has_reached(at, situation.now)) {
+                } else if !left.is_empty() && limit.is_some_and(|at| plan.timer.set(at).is_due()) {
                     (DrainOutcome::DeadlinePassed, left)
                 } else {
                     return;

@@ -28,7 +28,7 @@ impl Overlap {
         // The eviction API paces the pods that have a PodDisruptionBudget, and a surge replaces each pod first.
         let is_guarded = |pod: &Pod| {
             let surged = surge::opted_in(view, &rules, pod).filter(|_| situation.settings.surges);
-            !view.budgets_covering(pod).is_empty()
+            !view.pdbs_covering(pod).is_empty()
                 || surged.is_some_and(|it| surge::objection(view, it, pod).is_none())
         };
         // Whoever writes a budget has chosen the pace, but not to have an app with no pod.

@@ -1,5 +1,6 @@
 //! What each `DisruptionPolicy` shows: whether it is valid, and who holds its slots.
 
+use crate::timer::Timer;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
@@ -39,12 +40,12 @@ pub(super) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
         };
         let status = PolicyStatus {
             observed_generation: Some(policy.generation),
-            conditions: Some(conditions(situation, policy, plan)),
+            conditions: Some(conditions(situation, policy, &mut plan.timer)),
             nodes: Some(count(pool.len())),
             down: Some(count(holders.len())),
             queued: Some(count(census.queue.iter().filter(is_waiting).count())),
             holders: Some(holders.into_iter().take(HOLDERS_MAX).cloned().collect()),
-            budgets: Some(budgets(situation, policy, &pool, census, plan)),
+            budgets: Some(budgets(situation, policy, &pool, census, &mut plan.timer)),
         };
         if status != policy.status {
             plan.actions
@@ -53,7 +54,7 @@ pub(super) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
     }
 }
 
-fn conditions(situation: Situation<'_>, policy: &Policy, plan: &mut Plan) -> Vec<PolicyCondition> {
+fn conditions(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> Vec<PolicyCondition> {
     let condition = |kind: &str, holds: bool, reason: &str, message: String| {
         let status = if holds { "True" } else { "False" };
         let stored =
@@ -73,7 +74,7 @@ fn conditions(situation: Situation<'_>, policy: &Policy, plan: &mut Plan) -> Vec
             condition("Valid", false, "Invalid", format!("{error}. Voluntary work on its nodes waits."))
         }
     };
-    let halted = policy.spec.repair.as_ref().map(|_| match repair::halt_of(situation, policy, plan) {
+    let halted = policy.spec.repair.as_ref().map(|_| match repair::halt_of(situation, policy, timer) {
         _ if situation.settings.health.mode == HealthMode::Off => {
             condition("RepairHalted", true, "Off", "davit runs without --node-health.".into())
         }
@@ -88,11 +89,11 @@ fn budgets(
     policy: &Policy,
     pool: &[&Node],
     census: &Census<'_>,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Vec<BudgetStatus> {
     let mut all = Vec::new();
     for (index, budget) in policy.budgets.iter().enumerate() {
-        let active = is_in_force(situation, budget, plan);
+        let active = is_in_force(situation, budget, timer);
         let mut groups = BTreeMap::new();
         for node in pool {
             let limit = Limit::of_budget(policy, index, node);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Plan, Settings, Situation, report::node_event};
 use crate::{
     action::{Action, HookCall, Step},
-    event::{Event, Happening, NthReason, Posting},
+    event::{Event, EventOptions, EventReason, NthReason},
     model::{Cause, Node, Record},
     nth_event::{NthEvent, QUEUE_MONITOR},
 };
@@ -25,9 +25,9 @@ pub(super) fn post(situation: Situation<'_>, node: &Node, records: &[&Record], p
 
 pub(super) fn apply_settings(settings: &Settings, plan: &mut Plan) {
     for event in &mut plan.events {
-        event.posting.is_withheld |= !settings.emits_events;
+        event.options.is_withheld |= !settings.emits_events;
         if event.about.key.namespace.is_empty() {
-            event.posting.annotations.extend(settings.event_annotations.clone());
+            event.options.annotations.extend(settings.event_annotations.clone());
         }
     }
 }
@@ -41,18 +41,18 @@ struct Teller<'a> {
 impl Teller<'_> {
     /// NTH's Event for the same thing. davit's own is then only logged and counted.
     fn retell(&self, event: &mut Event) -> Option<Event> {
-        let reason = match event.happening {
-            Happening::Noted => Some(notice_reason(event.cause)),
-            Happening::FenceIncomplete if self.node.cordoned => Some(NthReason::PreDrainError),
-            Happening::FenceIncomplete => Some(NthReason::CordonError),
-            Happening::DrainOverdue => Some(NthReason::CordonAndDrainError),
-            Happening::FenceLifted => Some(NthReason::Uncordon),
-            Happening::Fenced { .. } | Happening::Cordoned | Happening::Drained { .. } => None,
+        let reason = match event.reason {
+            EventReason::Noted => Some(notice_reason(event.cause)),
+            EventReason::FenceIncomplete if self.node.cordoned => Some(NthReason::PreDrainError),
+            EventReason::FenceIncomplete => Some(NthReason::CordonError),
+            EventReason::DrainOverdue => Some(NthReason::CordonAndDrainError),
+            EventReason::FenceLifted => Some(NthReason::Uncordon),
+            EventReason::Fenced { .. } | EventReason::Cordoned | EventReason::Drained { .. } => None,
             _ => return None,
         };
-        event.posting.is_withheld = true;
-        let record = self.records.iter().copied().find(|record| *record.meta.uid == event.occasion);
-        Some(Event { happening: Happening::Nth(reason?), posting: self.posting(record), ..event.clone() })
+        event.options.is_withheld = true;
+        let record = self.records.iter().copied().find(|record| *record.meta.uid == event.dedup_key);
+        Some(Event { reason: EventReason::Nth(reason?), options: self.posting(record), ..event.clone() })
     }
 
     /// davit tells of each drain and NTH of each notice, so these follow the records' statuses.
@@ -82,9 +82,10 @@ impl Teller<'_> {
     }
 
     fn event(&self, record: &Record, reason: NthReason, message: String) -> Event {
-        let (cause, occasion) = (Some(record.spec.cause), record.meta.uid.to_string());
-        let event = node_event(self.situation, self.node, Happening::Nth(reason), cause, message, occasion);
-        Event { posting: self.posting(Some(record)), ..event }
+        let (cause, dedup_key) = (Some(record.spec.cause), record.meta.uid.to_string());
+        let event =
+            node_event(self.situation, self.node, EventReason::Nth(reason), cause, message, dedup_key);
+        Event { options: self.posting(Some(record)), ..event }
     }
 
     fn release(&self, record: &Record) -> Option<Event> {
@@ -107,12 +108,16 @@ impl Teller<'_> {
         let annotations = owned([("node", &**self.node.name())].into_iter().chain(labels));
         let message = format!("Evicting the pod from node {}.", self.node.name());
         let since = self.node.note.as_ref().map_or(0, |note| note.since.as_millisecond());
-        let happening = Happening::Nth(NthReason::PodEviction);
-        let event = node_event(self.situation, self.node, happening, None, message, since.to_string());
-        Some(Event { about: pod.clone(), posting: Posting { annotations, ..Posting::default() }, ..event })
+        let reason = EventReason::Nth(NthReason::PodEviction);
+        let event = node_event(self.situation, self.node, reason, None, message, since.to_string());
+        Some(Event {
+            about: pod.clone(),
+            options: EventOptions { annotations, ..EventOptions::default() },
+            ..event
+        })
     }
 
-    fn posting(&self, record: Option<&Record>) -> Posting {
+    fn posting(&self, record: Option<&Record>) -> EventOptions {
         let (node, instance) = (self.node, self.node.instance().unwrap_or_default());
         let label = |key| node.labels.get(key).unwrap_or_default();
         let address = |(name, kind): (&'static str, &str)| Some((name, node.addresses.get(kind)?));
@@ -126,7 +131,7 @@ impl Teller<'_> {
             ("local-hostname", node.name()),
             ("region", label("topology.kubernetes.io/region")),
         ];
-        Posting {
+        EventOptions {
             vpa: None,
             is_withheld: false,
             annotations: owned(known.into_iter().chain(addresses.into_iter().filter_map(address))),

@@ -1,5 +1,6 @@
 //! "What if these nodes went now?", answered by playing the real planners on a copy of the view.
 
+use crate::timer::Timer;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -17,9 +18,7 @@ use super::{
 use crate::{
     action::Action,
     history::History,
-    model::{
-        Blocker, BlockerReason, Cause, Key, Ledger, Meta, Name, Node, Pod, PodBudget, Record, RecordSpec,
-    },
+    model::{Blocker, BlockerReason, Cause, Key, Ledger, Meta, Name, Node, Pdb, Pod, Record, RecordSpec},
     view::{Observation, Subject, Update, View},
 };
 
@@ -32,7 +31,7 @@ pub struct Preview {
     /// The nodes that would not go, and why.
     pub waiting: BTreeMap<Name, String>,
     pub workloads: Vec<WorkloadOutlook>,
-    pub pod_disruption_budgets: Vec<BudgetOutlook>,
+    pub pod_disruption_budgets: Vec<PdbOutlook>,
     /// The pods that a voluntary drain would wait for.
     pub held_pods: Vec<Blocker>,
 }
@@ -52,7 +51,7 @@ pub struct WorkloadOutlook {
 }
 
 #[derive(Debug, Serialize)]
-pub struct BudgetOutlook {
+pub struct PdbOutlook {
     pub name: String,
     pub verdict: Verdict,
     /// Its pods on the nodes.
@@ -100,14 +99,14 @@ impl Preview {
         let history = History::new(now);
         while !left.is_empty() {
             let admission =
-                plan(Situation { view: &view, history: &history, settings, now }, &Subject::Admission);
+                plan(Situation { view: &view, history: &history, settings, now }, &Subject::Queue);
             for action in &admission.actions {
                 effect(&view, action, now).into_iter().for_each(|observation| view.observe(observation));
             }
             let situation = Situation { view: &view, history: &history, settings, now };
             let standing = |record: &Record| {
                 let node = record.node_name().and_then(|name| view.nodes().named(name));
-                lifecycle::standing(situation, record, node, &mut Plan::default())
+                lifecycle::standing(situation, record, node, &mut Timer::new(situation.now))
             };
             let (going, rest): (Vec<_>, Vec<_>) =
                 left.into_iter().partition(|record| standing(record) == Standing::Draining);
@@ -133,7 +132,7 @@ impl Preview {
             let Some(disruption) = Disruption::under(situation, &[record]) else { continue };
             let rules = Rules::of(situation, Some(node));
             let drain = Drain { situation, rules, node, disruption: &disruption, claim: None };
-            let selection = drain.select(&mut Plan::default());
+            let selection = drain.select(&mut Plan::new(situation.now));
             let is_hold = |blocker: &Blocker| {
                 matches!(blocker.reason, BlockerReason::DoNotDisrupt | BlockerReason::WorkloadShort)
             };
@@ -218,29 +217,28 @@ fn workloads(view: &View, leaving: &[Leaving<'_>]) -> Vec<WorkloadOutlook> {
 }
 
 /// The worst come first.
-fn budgets(view: &View, leaving: &[Leaving<'_>]) -> Vec<BudgetOutlook> {
+fn budgets(view: &View, leaving: &[Leaving<'_>]) -> Vec<PdbOutlook> {
     let keys: BTreeSet<_> = leaving
         .iter()
-        .flat_map(|leaving| view.budgets_covering(leaving.pod))
+        .flat_map(|leaving| view.pdbs_covering(leaving.pod))
         .map(|budget| &budget.meta.key)
         .collect();
-    let outlook = |budget: &PodBudget| {
+    let outlook = |budget: &Pdb| {
         let own: Vec<_> = leaving.iter().filter(|leaving| budget.covers(leaving.pod)).collect();
         let (verdict, message) = judge(view, budget, &own);
         let pods = own.iter().map(|leaving| leaving.pod.meta.key.to_string()).collect();
-        BudgetOutlook { name: budget.meta.key.to_string(), verdict, pods, message }
+        PdbOutlook { name: budget.meta.key.to_string(), verdict, pods, message }
     };
     let mut all: Vec<_> =
-        keys.into_iter().filter_map(|key| view.budgets().last_seen().get(key)).map(outlook).collect();
+        keys.into_iter().filter_map(|key| view.pdbs().last_seen().get(key)).map(outlook).collect();
     all.sort_by_key(|outlook| outlook.verdict);
     all
 }
 
-fn judge(view: &View, budget: &PodBudget, leaving: &[&Leaving<'_>]) -> (Verdict, String) {
-    let PodBudget { healthy, required, expected, allowed, .. } = *budget;
-    let refused =
-        |leaving: &&&Leaving<'_>| PodBudget::would_refuse(&view.budgets_covering(leaving.pod), leaving.pod);
-    let shared = leaving.iter().filter(refused).find(|leaving| view.budgets_covering(leaving.pod).len() > 1);
+fn judge(view: &View, budget: &Pdb, leaving: &[&Leaving<'_>]) -> (Verdict, String) {
+    let Pdb { healthy, required, expected, allowed, .. } = *budget;
+    let refused = |leaving: &&&Leaving<'_>| Pdb::would_refuse(&view.pdbs_covering(leaving.pod), leaving.pod);
+    let shared = leaving.iter().filter(refused).find(|leaving| view.pdbs_covering(leaving.pod).len() > 1);
     let needs_room = |leaving: &&&Leaving<'_>| !leaving.is_surged || budget.is_relative || healthy < required;
     let is_refusing = leaving.iter().filter(needs_room).any(|leaving| refused(&leaving));
     let charged = leaving.iter().filter(needs_room).filter(|leaving| leaving.pod.ready).count();

@@ -1,5 +1,6 @@
 //! One VerticalPodAutoscaler: whether it can be used and, with `--recommend`, its checkpoints and its status.
 
+use crate::timer::Timer;
 use jiff::SignedDuration;
 
 use super::{
@@ -64,11 +65,11 @@ pub(super) fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
 
 /// `what` follows the VPA's name.
 fn tell(situation: Situation<'_>, vpa: &Vpa, reason: ResizeReason, what: String, plan: &mut Plan) {
-    let (occasion, message) = (
+    let (dedup_key, message) = (
         digest(&format!("{}{what}", vpa.spec_digest)),
         format!("VerticalPodAutoscaler {} {what}", vpa.meta.key),
     );
-    plan.events.push(event(situation, reason, &vpa.meta, occasion, message));
+    plan.events.push(event(situation, reason, &vpa.meta, dedup_key, message));
 }
 
 /// No history goes while VPAs are unknown, or while their CRD is away.
@@ -79,8 +80,8 @@ fn collect_orphans(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
         let times = [snapshot.updated_at, checkpoint.meta.created, view.usage().deleted_at(key)];
         let past = times.into_iter().filter(|time| !is_future(*time, situation.now));
         let since = past.fold(situation.history.began, Ord::max);
-        if plan.has_reached(after(since, ORPHAN_TIME), situation.now)
-            && situation.current(view.vpas(), plan).is_ok_and(|vpas| vpas.has_seen(1))
+        if plan.timer.set(after(since, ORPHAN_TIME)).is_due()
+            && plan.timer.require_current(view.vpas()).is_ok_and(|vpas| vpas.has_seen(1))
         {
             plan.actions
                 .push(Action::Resize(ResizeAction::DeleteCheckpoint { checkpoint: checkpoint.meta.clone() }));

@@ -1,5 +1,6 @@
 //! Uninstalling: what `davit release` undoes, and what it must leave as it is.
 
+use crate::timer::Timer;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
@@ -56,17 +57,18 @@ impl Release {
         let (mut actions, mut going) = (Vec::new(), None);
         // Records end first, so that a release which is cut short leaves nothing that a reinstall would resume.
         for record in view.records_of(subject) {
-            let (phase, message) = match lifecycle::standing(situation, record, node, &mut Plan::default()) {
-                // Maintenance that is weeks away has made no mark, and a reinstall must still find it.
-                Standing::Ended | Standing::Scheduled(_) => continue,
-                Standing::Ending(phase, message) => (phase, message),
-                Standing::Unconfirmed if is_going(situation, record, None) => continue,
-                _ if is_going(situation, record, node) => {
-                    going = going.or(Some(record.spec.cause));
-                    continue;
-                }
-                _ => (Phase::Cancelled, "Cancelled by davit release."),
-            };
+            let (phase, message) =
+                match lifecycle::standing(situation, record, node, &mut Timer::new(situation.now)) {
+                    // Maintenance that is weeks away has made no mark, and a reinstall must still find it.
+                    Standing::Ended | Standing::Scheduled(_) => continue,
+                    Standing::Ending(phase, message) => (phase, message),
+                    Standing::Unconfirmed if is_going(situation, record, None) => continue,
+                    _ if is_going(situation, record, node) => {
+                        going = going.or(Some(record.spec.cause));
+                        continue;
+                    }
+                    _ => (Phase::Cancelled, "Cancelled by davit release."),
+                };
             let status = Box::new(report::status(situation, record, None, phase, message.into()));
             actions.push(Action::SetStatus { record: record.meta.clone(), status, is_urgent: true });
         }
@@ -79,9 +81,9 @@ impl Release {
         }
         actions.extend(node.and_then(health::give_back));
         actions.extend(node.and_then(rollout::unmark));
-        let mut plan = Plan::default();
+        let mut plan = Plan::new(situation.now);
         actions.extend(node.and_then(|node| fence::disown_taints(situation, node, &mut plan)));
-        self.wake_at = self.wake_at.max(plan.wake_at);
+        self.wake_at = self.wake_at.max(plan.timer.wake_at);
         if !actions.is_empty() {
             self.undoings.push(actions);
         }

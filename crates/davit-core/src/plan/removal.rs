@@ -1,5 +1,6 @@
 //! Stopping one pod: telling it why, evicting it, and deleting it if no eviction works by its last call.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     action::{Action, Grace, Step},
-    event::{Event, Happening, Posting},
+    event::{Event, EventOptions, EventReason},
     history::{Attempt, Refusal},
     model::{Node, Pod, Warning},
     time::{after, seconds, whole_seconds},
@@ -35,8 +36,10 @@ impl Drain<'_> {
     /// Returns whether anything that is tried for the pod is likely to stop it.
     pub fn remove(&self, staying: &Staying<'_>, is_warned: bool, plan: &mut Plan) -> bool {
         let pod = staying.pod;
-        let overrides = self.situation.settings.override_budgets
-            && staying.last_call.is_some_and(|last_call| self.has_eviction_failed(staying, last_call, plan));
+        let overrides = self.situation.settings.overrides_pdbs
+            && staying
+                .delete_at
+                .is_some_and(|delete_at| self.has_eviction_failed(staying, delete_at, &mut plan.timer));
         if !overrides && staying.is_refused() {
             return false;
         }
@@ -48,46 +51,44 @@ impl Drain<'_> {
         if is_warned && (!overrides || (has_deleted && !staying.is_refused())) {
             self.evict(staying, plan);
         }
-        overrides
-            || !(staying.eviction.is_some_and(Attempt::was_rejected) || staying.budget_refusal().is_some())
+        overrides || !(staying.eviction.is_some_and(Attempt::was_rejected) || staying.pdb_refusal().is_some())
     }
 
     /// Whether the eviction API has had its chance. Only an explicit denial is respected past that.
-    fn has_eviction_failed(&self, staying: &Staying<'_>, last_call: Timestamp, plan: &mut Plan) -> bool {
-        let now = self.situation.now;
+    fn has_eviction_failed(&self, staying: &Staying<'_>, delete_at: Timestamp, timer: &mut Timer) -> bool {
         if staying.is_refused() {
             return true;
         }
-        let Some(attempt) = staying.eviction.filter(|attempt| attempt.at >= last_call) else { return false };
+        let Some(attempt) = staying.eviction.filter(|attempt| attempt.at >= delete_at) else { return false };
         let is_denied = attempt.was_refused(Refusal::Denied)
             || attempt
                 .unanswered_after_denial
-                .is_some_and(|since| !plan.has_reached(after(since, DENIAL_LIFETIME), now));
+                .is_some_and(|since| timer.set(after(since, DENIAL_LIFETIME)).is_pending());
         !is_denied
-            && (attempt.was_refused(Refusal::Budget)
+            && (attempt.was_refused(Refusal::Pdb)
                 || attempt.failures >= 3
-                || plan.has_reached(after(last_call, self.patience()), now))
+                || timer.set(after(delete_at, self.patience())).is_due())
     }
 
     fn evict(&self, staying: &Staying<'_>, plan: &mut Plan) {
         let pod = staying.pod;
-        let grace = self.grace(pod, plan);
+        let grace = self.grace(pod, &mut plan.timer);
         plan.actions.push(Action::Evict {
             pod: pod.meta.clone(),
             is_pinned: false,
             grace,
             budget: staying.budgets.first().map(|budget| budget.meta.key.clone()),
-            patience: staying.last_call.map(|_| self.patience()),
+            patience: staying.delete_at.map(|_| self.patience()),
         });
         if let Surge::Unfit(why) = &staying.surge {
             let message = format!("evicting pod {} with no replacement first, because {why}.", pod.meta.key);
-            plan.events.push(self.pod_event(pod, Happening::NotSurged, &message, pod.meta.uid.to_string()));
+            plan.events.push(self.pod_event(pod, EventReason::NotSurged, &message, pod.meta.uid.to_string()));
         }
     }
 
     /// Tells the pod why it is being stopped, if it listens. Returns whether it may be stopped now.
     pub fn warn(&self, staying: &Staying<'_>, plan: &mut Plan) -> bool {
-        let (pod, is_last_call) = (staying.pod, staying.last_call.is_some());
+        let (pod, is_delete_due) = (staying.pod, staying.delete_at.is_some());
         if !pod.reads_annotations {
             return true;
         }
@@ -102,15 +103,15 @@ impl Drain<'_> {
             let written_at = attempt.map_or(history.began, |attempt| attempt.at);
             // Karpenter is evicting already, so a pause would only let it go first, with a grace that cannot be cut.
             return self.claim.is_some_and(|claim| claim.is_deleting)
-                || plan.has_reached(after(written_at, ANNOTATION_PAUSE), now);
+                || plan.timer.set(after(written_at, ANNOTATION_PAUSE)).is_due();
         }
-        let is_hopeless = attempt.is_some_and(|attempt| is_given_up(attempt, is_last_call));
+        let is_hopeless = attempt.is_some_and(|attempt| is_given_up(attempt, is_delete_due));
         if !is_hopeless {
             plan.actions.push(Action::Annotate {
                 pod: pod.meta.clone(),
                 warning,
                 deadline: self.disruption.deadline(),
-                is_last_call,
+                is_delete_due,
             });
         }
         is_hopeless
@@ -124,52 +125,52 @@ impl Drain<'_> {
             plan.actions.push(Action::MarkTarget { pod: pod.meta.clone(), cause, deadline });
             return;
         }
-        let grace = self.grace(pod, plan);
+        let grace = self.grace(pod, &mut plan.timer);
         plan.actions.push(Action::DeletePod { pod: pod.meta.clone(), grace });
-        let obstacle = match staying.budget_names().join(", ") {
-            _ if staying.budget_refusal().is_none() => "the eviction API, which keeps failing".to_owned(),
+        let obstacle = match staying.pdb_names().join(", ") {
+            _ if staying.pdb_refusal().is_none() => "the eviction API, which keeps failing".to_owned(),
             names if names.is_empty() => "its PodDisruptionBudget".to_owned(),
             names => format!("PodDisruptionBudget {names}"),
         };
         let message =
             format!("deleting pod {} past {obstacle}, because its node goes at {deadline}.", pod.meta.key);
-        let occasion = deadline.as_second().to_string();
-        plan.events.push(self.pod_event(pod, Happening::BudgetOverridden, &message, occasion));
+        let dedup_key = deadline.as_second().to_string();
+        plan.events.push(self.pod_event(pod, EventReason::BudgetOverridden, &message, dedup_key));
     }
 
-    fn pod_event(&self, pod: &Pod, happening: Happening, message: &str, occasion: String) -> Event {
+    fn pod_event(&self, pod: &Pod, reason: EventReason, message: &str, dedup_key: String) -> Event {
         let cause = self.disruption.cause();
         Event {
-            happening,
+            reason,
             about: pod.meta.clone(),
             node: self.node.name().clone(),
             cause: Some(cause),
             message: format!("{cause}: {message}"),
-            occasion,
+            dedup_key,
             at: self.situation.now,
-            posting: Posting::default(),
+            options: EventOptions::default(),
         }
     }
 
-    fn grace(&self, pod: &Pod, plan: &mut Plan) -> Grace {
+    fn grace(&self, pod: &Pod, timer: &mut Timer) -> Grace {
         Grace {
-            wanted: if turn::is_written_off(self.situation, self.node, plan) {
+            wanted: if turn::is_written_off(self.situation, self.node, timer) {
                 seconds(1)
             } else {
                 self.disruption.grace(pod)
             },
             deadline: self.disruption.deadline(),
-            next_deadline: self.disruption.next_deadline(self.situation.now, plan),
+            next_deadline: self.disruption.next_deadline(self.situation.now, timer),
         }
     }
 }
 
 /// For the annotation and the condition, which are courtesies and must not cost the pod its graceful stop.
-fn is_given_up(attempt: &Attempt, is_last_call: bool) -> bool {
+fn is_given_up(attempt: &Attempt, is_delete_due: bool) -> bool {
     let tries = attempt.failures.max(attempt.repeats);
     // These two are answered at once, so another try costs no time.
     let is_quick = attempt.was_applied() || attempt.was_refused(Refusal::Outdated);
-    attempt.was_rejected() || tries >= 5 || (is_last_call && (!is_quick || tries >= 3))
+    attempt.was_rejected() || tries >= 5 || (is_delete_due && (!is_quick || tries >= 3))
 }
 
 /// A pod that outlives its drain must not read the old cause at its next stop.
@@ -179,6 +180,6 @@ pub(super) fn clear_warnings<'a>(view: &'a View, node: &Node) -> impl Iterator<I
         pod: pod.meta.clone(),
         warning: Warning::default(),
         deadline: None,
-        is_last_call: false,
+        is_delete_due: false,
     })
 }

@@ -1,14 +1,15 @@
 //! Repair rules: which nodes get an `Unhealthy` record, when they have recovered, and when too many are unwell to act.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{HealthMode, Plan, Situation, census, posting, report::node_event, rules::Rules};
 use crate::{
     action::Action,
-    event::Happening,
+    event::EventReason,
     model::{
-        AfterDrain, Cause, Name, Node, Phase, Policy, Readiness, Record, RecordSpec, RepairOrigin,
-        RepairRule, Truth, digest,
+        AfterDrain, Cause, ConditionStatus, Name, Node, Phase, Policy, Readiness, Record, RecordSpec,
+        RepairOrigin, RepairRule, digest,
     },
     time::{after, is_future, seconds},
     view::Subject,
@@ -28,7 +29,7 @@ fn rules_in(policy: &Policy) -> impl Iterator<Item = &RepairRule> {
 }
 
 /// People write `ready` for `Ready`, and no two conditions differ only in that.
-fn matching_since(node: &Node, condition: &str, status: Truth) -> Option<Option<Timestamp>> {
+fn matching_since(node: &Node, condition: &str, status: ConditionStatus) -> Option<Option<Timestamp>> {
     let report = node.reports.iter().find(|report| report.kind.eq_ignore_ascii_case(condition.trim()))?;
     (report.status == status).then_some(report.since)
 }
@@ -46,13 +47,13 @@ pub(super) fn ending(
     rules: &Rules<'_>,
     record: &Record,
     node: &Node,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<(Phase, &'static str)> {
     let origin = record.spec.repair.as_ref().filter(|_| record.status.replaced_at.is_none())?;
     let ordered_at = record.status.drained_at.filter(|_| record.status.then == Some(AfterDrain::Replace));
     let ordered_at =
         ordered_at.map(|time| if is_future(time, situation.now) { situation.history.began } else { time });
-    if ordered_at.is_some_and(|time| !plan.has_reached(after(time, REPLACEMENT_FLIGHT), situation.now)) {
+    if ordered_at.is_some_and(|time| timer.set(after(time, REPLACEMENT_FLIGHT)).is_pending()) {
         return None;
     }
     let knows_rules = situation.view.policies().known().is_ok()
@@ -67,7 +68,7 @@ pub(super) fn ending(
         record.meta.created
     };
     let is_later = node.note.is_some() || situation.view.nodes().current_as_of() >= Some(made_at);
-    plan.awaits_view |= looks_well && !is_later;
+    timer.awaits_view |= looks_well && !is_later;
     if looks_well && is_later {
         Some((Phase::Finished, "The node has recovered, and is given back."))
     } else {
@@ -77,7 +78,7 @@ pub(super) fn ending(
 }
 
 /// So many nodes rarely fail by themselves, and replacing them would not mend whatever they share.
-pub(super) fn halt_of(situation: Situation<'_>, policy: &Policy, plan: &mut Plan) -> Option<String> {
+pub(super) fn halt_of(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> Option<String> {
     let repair = policy.spec.repair.as_ref()?;
     // Or a pool whose machines are never replaced would look well again each time that one was taken.
     let machines = situation.view.ledger().into_iter().flat_map(|ledger| &ledger.losses.machines);
@@ -85,7 +86,7 @@ pub(super) fn halt_of(situation: Situation<'_>, policy: &Policy, plan: &mut Plan
         machines.filter(|lost| lost.is_missing() && lost.pools.contains(&policy.meta.key.name)).count();
     let (mut size, mut unhealthy) = (gone, gone);
     for node in situation.view.nodes().iter().filter(|node| policy.selector.matches(&node.labels)) {
-        if !census::is_joining(situation, node, plan) {
+        if !census::is_joining(node, timer) {
             let matches = |rule: &RepairRule| matching_since(node, &rule.condition, rule.status).is_some();
             size += 1;
             unhealthy += usize::from(node.readiness != Readiness::Ready || repair.rules.iter().any(matches));
@@ -107,15 +108,15 @@ pub(super) fn halt(
     situation: Situation<'_>,
     rules: &Rules<'_>,
     record: &Record,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<String> {
     record.spec.repair.as_ref()?;
     // Other nodes' changes outdate no plan of this one.
-    plan.awaits_view = true;
-    if let Err(unknown) = situation.current(situation.view.ledgers(), plan) {
+    timer.awaits_view = true;
+    if let Err(unknown) = timer.require_current(situation.view.ledgers()) {
         return Some(unknown.to_string());
     }
-    let why = rules.policies.iter().find_map(|policy| halt_of(situation, policy, plan))?;
+    let why = rules.policies.iter().find_map(|policy| halt_of(situation, policy, timer))?;
     Some(format!("the pool to recover, as repair has halted: {why}"))
 }
 
@@ -130,12 +131,12 @@ pub(super) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) {
         .policies()
         .last_seen()
         .iter()
-        .filter_map(|policy| Some((policy, halt_of(situation, policy, plan)?)));
+        .filter_map(|policy| Some((policy, halt_of(situation, policy, &mut plan.timer)?)));
     let halted: Vec<_> = halted.collect();
     plan.summary.halted_repairs = halted.len();
     for node in view.nodes().iter().filter(|node| settings.selects(node)) {
         let Some((rule, name)) =
-            due_rule(situation, node, plan).filter(|_| !is_in_other_hands(situation, node))
+            due_rule(situation, node, &mut plan.timer).filter(|_| !is_in_other_hands(situation, node))
         else {
             continue;
         };
@@ -150,7 +151,7 @@ pub(super) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) {
                 plan.events.push(node_event(
                     situation,
                     node,
-                    Happening::RepairHalted,
+                    EventReason::RepairHalted,
                     cause,
                     message,
                     digest(&name),
@@ -162,17 +163,21 @@ pub(super) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) {
 }
 
 /// With the name of its record, which is the same for as long as the condition lasts. So a cancelled repair stays so.
-fn due_rule<'a>(situation: Situation<'a>, node: &'a Node, plan: &mut Plan) -> Option<(&'a RepairRule, Name)> {
+fn due_rule<'a>(
+    situation: Situation<'a>,
+    node: &'a Node,
+    timer: &mut Timer,
+) -> Option<(&'a RepairRule, Name)> {
     let mut rules = Rules::of(situation, Some(node)).policies.into_iter().flat_map(rules_in);
     rules.find_map(|rule| {
         let since = matching_since(node, &rule.condition, rule.status)?;
-        let (wait, listening_since) = (rule.after.get()?, situation.view.hearing().listening_since(node));
+        let (wait, listening_since) = (rule.after.get()?, situation.view.heartbeats().listening_since(node));
         let start = since.filter(|time| !is_future(*time, situation.now));
         let start = start.unwrap_or(situation.history.began.max(listening_since));
         let due = after(start, wait).max(after(listening_since, wait.min(LISTENING_TIME)));
         let episode =
             || format!("{}/{}/{}/{}", node.meta.uid, rule.condition, rule.status, since.unwrap_or_default());
-        plan.has_reached(due, situation.now).then(|| (rule, node.record_name("repair", &episode())))
+        timer.set(due).is_due().then(|| (rule, node.record_name("repair", &episode())))
     })
 }
 

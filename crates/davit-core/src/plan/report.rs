@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     action::{Action, Step},
-    event::{Event, Happening, Posting},
+    event::{Event, EventOptions, EventReason},
     model::{Cause, Condition, ConditionType, Node, Phase, Record, RecordStatus},
     time::{after, seconds, whole_millis, whole_seconds},
 };
@@ -77,7 +77,7 @@ pub(super) fn set_status(situation: Situation<'_>, record: &Record, status: Reco
         situation.history.last(Step::SetStatus, &record.meta.uid).filter(|attempt| attempt.was_applied());
     if is_urgent
         || status.phase != stored.phase
-        || last_write.is_none_or(|write| plan.has_reached(after(write.at, interval), situation.now))
+        || last_write.is_none_or(|write| plan.timer.set(after(write.at, interval)).is_due())
     {
         plan.actions.push(Action::SetStatus {
             record: record.meta.clone(),
@@ -196,15 +196,15 @@ impl DrainReport<'_> {
     /// Each is planned only until the lead record's status shows it, so a successor does not repeat old news.
     pub fn announce(&self, plan: &mut Plan) {
         let (lead, cause) = (self.disruption.lead, self.disruption.cause());
-        let Situation { settings, now, .. } = self.situation;
+        let Situation { settings, .. } = self.situation;
         let limit = settings.node_grace.filter(|_| !self.progress.is_drained);
         let due = self.node.fence().zip(limit).map(|(note, limit)| after(note.since, limit));
-        let is_overdue = due.is_some_and(|due| plan.has_reached(due, now)) && self.progress.pods_left > 0;
-        let mut tell = |happening, message: String| {
+        let is_overdue = due.is_some_and(|due| plan.timer.set(due).is_due()) && self.progress.pods_left > 0;
+        let mut tell = |reason, message: String| {
             plan.events.push(node_event(
                 self.situation,
                 self.node,
-                happening,
+                reason,
                 Some(cause),
                 format!("{cause}: {message}"),
                 lead.meta.uid.to_string(),
@@ -214,37 +214,37 @@ impl DrainReport<'_> {
             .fence_trouble
             .filter(|trouble| !lead.status.message.as_ref().is_some_and(|told| told.contains(trouble)))
         {
-            tell(Happening::FenceIncomplete, trouble.to_owned());
+            tell(EventReason::FenceIncomplete, trouble.to_owned());
         }
         let Some(note) = self.node.fence() else { return };
         if lead.status.fenced_at.is_none() {
             tell(
-                Happening::Fenced { noticed_at: lead.noticed_at() },
+                EventReason::Fenced { noticed_at: lead.noticed_at() },
                 format!("fenced for {}.", self.source()),
             );
         }
         if let (Some(pods), None) = (first_few(&self.progress.tolerating), &lead.status.tolerating_pods) {
             let named = pods[..pods.len().min(5)].join(", ");
             tell(
-                Happening::PodsTolerateFence,
+                EventReason::PodsTolerateFence,
                 format!("not evicting pods that tolerate the fence and were bound after it: {named}."),
             );
         }
         if is_overdue {
             let message =
                 format!("not drained within --node-termination-grace-period. {}", self.message(lead));
-            tell(Happening::DrainOverdue, message);
+            tell(EventReason::DrainOverdue, message);
         }
         let replacing =
             completion::replacement(self.situation, self.node).is_some_and(|attempt| attempt.was_applied());
         if replacing && lead.status.replaced_at.is_none() {
-            tell(Happening::Replacing, "the machine is being replaced.".to_owned());
+            tell(EventReason::Replacing, "the machine is being replaced.".to_owned());
         }
         match self.progress.is_drained && lead.status.drained_at.is_none() {
             true if self.progress.is_fence_only => {
-                tell(Happening::Cordoned, "fenced, with its pods left running.".to_owned())
+                tell(EventReason::Cordoned, "fenced, with its pods left running.".to_owned())
             }
-            true => tell(Happening::Drained { fenced_at: note.since }, "drained.".to_owned()),
+            true => tell(EventReason::Drained { fenced_at: note.since }, "drained.".to_owned()),
             false => {}
         }
     }
@@ -253,20 +253,20 @@ impl DrainReport<'_> {
 pub(super) fn node_event(
     situation: Situation<'_>,
     node: &Node,
-    happening: Happening,
+    reason: EventReason,
     cause: Option<Cause>,
     message: String,
-    occasion: String,
+    dedup_key: String,
 ) -> Event {
     Event {
-        happening,
+        reason,
         about: node.meta.clone(),
         node: node.name().clone(),
         cause,
         message,
-        occasion,
+        dedup_key,
         at: situation.now,
-        posting: Posting::default(),
+        options: EventOptions::default(),
     }
 }
 

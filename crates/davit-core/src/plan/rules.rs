@@ -1,5 +1,6 @@
 //! What the policies that select a node, and davit's flags behind them, say about it.
 
+use crate::timer::Timer;
 use std::cmp::Reverse;
 
 use jiff::SignedDuration;
@@ -101,11 +102,11 @@ impl<'a> Rules<'a> {
     }
 
     /// What stops a voluntary record, in words that follow "Waiting for".
-    pub(crate) fn halt_for(&self, record: &Record, plan: &mut Plan) -> Option<(QueueReason, String)> {
-        let unknown = rollout::unknown_to(self.situation, record, plan);
+    pub(crate) fn halt_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
+        let unknown = rollout::unknown_to(self.situation, record, timer);
         let by_rollout = unknown.map(|unknown| (QueueReason::Ledger, unknown.to_string()));
         let by_repair =
-            || Some((QueueReason::RepairHalted, repair::halt(self.situation, self, record, plan)?));
+            || Some((QueueReason::RepairHalted, repair::halt(self.situation, self, record, timer)?));
         self.halt().or(by_rollout).or_else(by_repair)
     }
 

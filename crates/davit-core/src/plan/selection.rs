@@ -1,5 +1,6 @@
 //! Which of a node's pods must leave, in which wave, and what holds each.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -14,7 +15,7 @@ use crate::{
     action::Step,
     history::{Attempt, Refusal},
     model::{
-        Blocker, BlockerReason, Claim, DaemonSetRule, DrainBehavior, LatePods, Marker, Node, Pod, PodBudget,
+        Blocker, BlockerReason, DaemonSetRule, DrainBehavior, LatePods, Marker, Node, NodeClaim, Pdb, Pod,
         PodPhase,
     },
     time::{after, seconds},
@@ -44,12 +45,12 @@ pub(super) enum Wave {
 pub(super) struct Staying<'a> {
     pub pod: &'a Pod,
     pub wave: Wave,
-    pub budgets: Vec<&'a PodBudget>,
+    pub budgets: Vec<&'a Pdb>,
     /// The view predicts that the server would refuse its eviction.
     lacks_room: bool,
     pub eviction: Option<&'a Attempt>,
     /// Its last call, once that has come.
-    pub last_call: Option<Timestamp>,
+    pub delete_at: Option<Timestamp>,
     arrival: Arrival,
     /// Why a voluntary drain leaves it for now.
     hold: Option<(BlockerReason, String)>,
@@ -79,12 +80,12 @@ pub(super) struct Drain<'a> {
     pub node: &'a Node,
     pub disruption: &'a Disruption<'a>,
     /// With this, a pod is davit's to remove only at its last call, or if its grace would outlast the node.
-    pub claim: Option<&'a Claim>,
+    pub claim: Option<&'a NodeClaim>,
 }
 
 impl<'a> Drain<'a> {
     pub fn select(&self, plan: &mut Plan) -> Selection<'a> {
-        let Situation { view, now, .. } = self.situation;
+        let Situation { view, .. } = self.situation;
         let (mut selection, mut protected, mut untold) = (Selection::default(), Vec::new(), Vec::new());
         for pod in view.pods_on(self.node.name()) {
             let wave = self.wave(pod);
@@ -95,19 +96,24 @@ impl<'a> Drain<'a> {
                 continue;
             } else if fence::was_let_through(pod, self.node) {
                 selection.tolerating.push(pod.meta.key.to_string());
-                let last_call = self.last_call(pod, Arrival::Tolerated);
-                if last_call.is_some_and(|time| plan.has_reached(time, now))
+                let delete_at = self.delete_at(pod, Arrival::Tolerated);
+                if delete_at.is_some_and(|time| plan.timer.set(time).is_due())
                     && pod.is_active()
                     && !self.is_told(pod, plan)
                 {
-                    selection.tolerated.push(self.staying(pod, Arrival::Tolerated, last_call, plan));
+                    selection.tolerated.push(self.staying(
+                        pod,
+                        Arrival::Tolerated,
+                        delete_at,
+                        &mut plan.timer,
+                    ));
                 }
             } else if let Some(grace_ends) = pod.grace_ends {
-                if turn::is_written_off(self.situation, self.node, plan) {
+                if turn::is_written_off(self.situation, self.node, &mut plan.timer) {
                     continue;
-                } else if !plan.has_reached(after(grace_ends, OVERDUE), now) {
+                } else if plan.timer.set(after(grace_ends, OVERDUE)).is_pending() {
                     selection.leaving.push(wave);
-                } else if self.can_stop_pods(plan) {
+                } else if self.can_stop_pods(&mut plan.timer) {
                     selection.leaving.push(wave);
                     let message =
                         format!("Its grace ran out at {grace_ends}; check its finalizers and the kubelet.");
@@ -121,18 +127,18 @@ impl<'a> Drain<'a> {
         }
         selection.unknown_rules =
             untold.iter().find_map(|pod| drain_rule(self.situation, self.node, pod).err());
-        plan.awaits_view |= selection.unknown_rules.is_some();
+        plan.timer.awaits_view |= selection.unknown_rules.is_some();
         let rounds = Rounds::count(self.situation, self.node, self.disruption, &untold);
         let has_others = untold.iter().any(|pod| !self.is_own(pod));
         for pod in untold {
             let arrival = rounds.arrival(pod);
             // davit needs no grace, and may be the only replica there is to stop the others.
-            let last_call = if self.is_own(pod) && has_others {
-                self.disruption.final_call()
+            let delete_at = if self.is_own(pod) && has_others {
+                self.disruption.latest_delete_at()
             } else {
-                self.last_call(pod, arrival)
+                self.delete_at(pod, arrival)
             };
-            selection.staying.push(self.staying(pod, arrival, last_call, plan));
+            selection.staying.push(self.staying(pod, arrival, delete_at, &mut plan.timer));
         }
         selection.late_pods = (rounds.next.rounds > 0).then(|| rounds.next.into());
         selection.blockers.extend(selection.staying.iter().filter_map(|pod| self.blocker(pod)));
@@ -141,8 +147,8 @@ impl<'a> Drain<'a> {
     }
 
     /// A kubelet that is silent, or whose runtime is down, never confirms that a pod has stopped.
-    fn can_stop_pods(&self, plan: &mut Plan) -> bool {
-        !self.situation.has_been_unready_for(self.node, OVERDUE, plan)
+    fn can_stop_pods(&self, timer: &mut Timer) -> bool {
+        !self.situation.has_been_unready_for(self.node, OVERDUE, timer)
     }
 
     /// For a pod that is not terminating: whether that is only because the watch is behind an accepted call.
@@ -156,16 +162,20 @@ impl<'a> Drain<'a> {
             return false;
         };
         let shown_by = after(accepted_at, REMOVAL_WAIT);
-        let is_last_call = self.disruption.last_call(pod).is_some_and(|time| plan.has_reached(time, now));
+        let is_delete_due = self.disruption.delete_at(pod).is_some_and(|time| plan.timer.set(time).is_due());
         // At the last call there is no time to ask.
-        if is_last_call { !plan.has_reached(shown_by, now) } else { !self.has_looked_since(shown_by, plan) }
+        if is_delete_due {
+            plan.timer.set(shown_by).is_pending()
+        } else {
+            !self.has_looked_since(shown_by, plan)
+        }
     }
 
     /// A pod that would only come back has a last call if it was there before it, so that the loop does not start again.
-    fn last_call(&self, pod: &Pod, arrival: Arrival) -> Option<Timestamp> {
+    fn delete_at(&self, pod: &Pod, arrival: Arrival) -> Option<Timestamp> {
         match arrival {
-            Arrival::Counted => self.disruption.last_call(pod),
-            _ => self.disruption.call_from(pod, after(pod.meta.created, seconds(1))),
+            Arrival::Counted => self.disruption.delete_at(pod),
+            _ => self.disruption.delete_at_from(pod, after(pod.meta.created, seconds(1))),
         }
     }
 
@@ -174,12 +184,12 @@ impl<'a> Drain<'a> {
     }
 
     pub fn unknown_to_surge(&self) -> Option<Unknown> {
-        Replacer(self.situation).require_view(&mut Plan::default()).err()
+        Replacer(self.situation).require_view(&mut Timer::new(self.situation.now)).err()
     }
 
-    fn surge(&self, pod: &Pod, plan: &mut Plan) -> Surge {
+    fn surge(&self, pod: &Pod, timer: &mut Timer) -> Surge {
         let Situation { view, history, now, .. } = self.situation;
-        let surge = self.surger().state(pod, plan);
+        let surge = self.surger().state(pod, timer);
         let listed = [
             view.deployments().current_as_of(),
             view.autoscalers().current_as_of(),
@@ -189,8 +199,8 @@ impl<'a> Drain<'a> {
         // No replacement can be asked for without these, so waiting would only use up the notice.
         let goes_without = surge != Surge::Clear
             && listed.contains(&None)
-            && !self.disruption.can_wait(self.situation, self.node, plan)
-            && plan.has_reached(after(history.began, FIRST_LIST_WAIT), now);
+            && !self.disruption.can_wait(self.situation, self.node, timer)
+            && timer.set(after(history.began, FIRST_LIST_WAIT)).is_due();
         if goes_without { Surge::Clear } else { surge }
     }
 
@@ -198,37 +208,36 @@ impl<'a> Drain<'a> {
         &self,
         pod: &'a Pod,
         arrival: Arrival,
-        last_call: Option<Timestamp>,
-        plan: &mut Plan,
+        delete_at: Option<Timestamp>,
+        timer: &mut Timer,
     ) -> Staying<'a> {
         let Situation { view, history, now, .. } = self.situation;
-        let last_call = last_call.filter(|time| plan.has_reached(*time, now));
-        let has_time = last_call.is_none() && self.claim.is_none();
+        let delete_at = delete_at.filter(|time| timer.set(*time).is_due());
+        let has_time = delete_at.is_none() && self.claim.is_none();
         // No marker keeps anything alive on a machine that has fallen silent.
         let may_hold = has_time
             && self.disruption.is_voluntary
-            && !turn::is_lost(self.situation, self.node, &self.disruption.records, plan);
-        let hold = if may_hold { self.hold(pod, plan) } else { None };
+            && !turn::is_lost(self.situation, self.node, &self.disruption.records, timer);
+        let hold = if may_hold { self.hold(pod, timer) } else { None };
         let may_surge = has_time && hold.is_none() && arrival == Arrival::Counted;
-        let surge = if may_surge { self.surge(pod, plan) } else { Surge::Clear };
-        let (budgets, eviction) = (view.budgets_covering(pod), history.last(Step::Evict, &pod.meta.uid));
+        let surge = if may_surge { self.surge(pod, timer) } else { Surge::Clear };
+        let (budgets, eviction) = (view.pdbs_covering(pod), history.last(Step::Evict, &pod.meta.uid));
         // Without a current view of PodDisruptionBudgets, only asking again tells whether there is room.
-        let lacks_room =
-            PodBudget::would_refuse(&budgets, pod) && self.situation.current(view.budgets(), plan).is_ok();
-        Staying { pod, wave: self.wave(pod), budgets, lacks_room, eviction, last_call, arrival, hold, surge }
+        let lacks_room = Pdb::would_refuse(&budgets, pod) && timer.require_current(view.pdbs()).is_ok();
+        Staying { pod, wave: self.wave(pod), budgets, lacks_room, eviction, delete_at, arrival, hold, surge }
     }
 
-    fn hold(&self, pod: &Pod, plan: &mut Plan) -> Option<(BlockerReason, String)> {
+    fn hold(&self, pod: &Pod, timer: &mut Timer) -> Option<(BlockerReason, String)> {
         let marked = match drain_rule(self.situation, self.node, pod) {
             Ok(Some((rule, DrainBehavior::WaitCompleted))) => {
                 Some(format!("MachineDrainRule {rule} says to wait until it completes."))
             }
-            _ => holds::hold(self.situation, &self.rules, self.node, pod, plan),
+            _ => holds::hold(self.situation, &self.rules, self.node, pod, timer),
         };
         match marked {
             Some(why) => Some((BlockerReason::DoNotDisrupt, why)),
             None => {
-                Some((BlockerReason::WorkloadShort, holds::shortage(self.situation, self.node, pod, plan)?))
+                Some((BlockerReason::WorkloadShort, holds::shortage(self.situation, self.node, pod, timer)?))
             }
         }
     }
@@ -290,13 +299,13 @@ impl<'a> Drain<'a> {
         let awaiting = |message| blocker(staying.pod, BlockerReason::AwaitingReplacement, message);
         let deletion = self.situation.history.last(Step::DeletePod, &staying.pod.meta.uid);
         // Once the deadline has gone no delete is tried again, so its error would stand for ever.
-        if let Some(error) = deletion.and_then(Attempt::lasting_error).filter(|_| staying.last_call.is_some())
+        if let Some(error) = deletion.and_then(Attempt::lasting_error).filter(|_| staying.delete_at.is_some())
         {
             let message = format!("Deleting it fails too: {error}");
             return Some(blocker(staying.pod, BlockerReason::EvictionRefused, message));
         }
         match (&staying.hold, &staying.surge) {
-            (None, _) if staying.arrival == Arrival::Recreated && staying.last_call.is_none() => {
+            (None, _) if staying.arrival == Arrival::Recreated && staying.delete_at.is_none() => {
                 let workload = late_pods::workload(staying.pod);
                 let message = format!("{workload} keeps being put back on this node, past the fence.");
                 Some(blocker(staying.pod, BlockerReason::Recreated, message))
@@ -315,28 +324,28 @@ fn blocker(pod: &Pod, reason: BlockerReason, message: String) -> Blocker {
 }
 
 impl Staying<'_> {
-    pub(crate) fn budget_refusal(&self) -> Option<&Attempt> {
-        self.eviction.filter(|attempt| attempt.was_refused(Refusal::Budget))
+    pub(crate) fn pdb_refusal(&self) -> Option<&Attempt> {
+        self.eviction.filter(|attempt| attempt.was_refused(Refusal::Pdb))
     }
 
     /// The server has refused, and nothing has changed that could alter its answer.
     pub(crate) fn is_refused(&self) -> bool {
-        self.lacks_room && self.budget_refusal().is_some()
+        self.lacks_room && self.pdb_refusal().is_some()
     }
 
     /// Nothing is to be done to it for now.
     pub fn is_held(&self) -> bool {
-        self.hold.is_some() || (self.arrival != Arrival::Counted && self.last_call.is_none())
+        self.hold.is_some() || (self.arrival != Arrival::Counted && self.delete_at.is_none())
     }
 
-    pub(crate) fn budget_names(&self) -> Vec<String> {
+    pub(crate) fn pdb_names(&self) -> Vec<String> {
         self.budgets.iter().map(|budget| budget.meta.key.to_string()).collect()
     }
 
     /// What the eviction API has against it.
     fn refusal(&self) -> Option<Blocker> {
         let budgets =
-            if self.lacks_room || self.budget_refusal().is_some() { self.budget_names() } else { Vec::new() };
+            if self.lacks_room || self.pdb_refusal().is_some() { self.pdb_names() } else { Vec::new() };
         let (reason, message) = match budgets.as_slice() {
             [budget] => (
                 BlockerReason::DisruptionBudget,
@@ -355,7 +364,7 @@ impl Staying<'_> {
                     let message = "Its eviction was accepted, and it is not terminating; check the admission webhooks on pods/eviction.";
                     return Some(blocker(self.pod, BlockerReason::EvictionFailing, message.into()));
                 }
-                let reason = if attempt.was_refused(Refusal::Budget) {
+                let reason = if attempt.was_refused(Refusal::Pdb) {
                     BlockerReason::DisruptionBudget
                 } else if attempt.was_rejected() {
                     BlockerReason::EvictionRefused

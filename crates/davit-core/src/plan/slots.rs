@@ -1,5 +1,6 @@
 //! How long a slot in the ledger is held.
 
+use crate::timer::Timer;
 use jiff::SignedDuration;
 
 use super::{Plan, Situation, census::Census, limit::Limit};
@@ -13,7 +14,7 @@ use crate::{
 const FENCE_FLIGHT: SignedDuration = seconds(60);
 
 /// The slots that are still held, whose nodes then count as down.
-pub(super) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, plan: &mut Plan) -> Vec<Slot> {
+pub(super) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, timer: &mut Timer) -> Vec<Slot> {
     let Situation { view, now, .. } = situation;
     let mut held = Vec::new();
     for slot in view.slots().iter().filter(|slot| slot.ended_at.is_none()) {
@@ -28,8 +29,8 @@ pub(super) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, plan
         slot.fenced |= node.is_some_and(|node| node.note.is_some())
             || record.is_some_and(|record| record.status.fenced_at.is_some());
         let may_land =
-            node.is_some() && !slot.fenced && !plan.has_reached(after(slot.since, FENCE_FLIGHT), now);
-        if may_land || is_held(situation, census, &slot, record, plan) {
+            node.is_some() && !slot.fenced && timer.set(after(slot.since, FENCE_FLIGHT)).is_pending();
+        if may_land || is_held(situation, census, &slot, record, timer) {
             node.into_iter().for_each(|node| census.hold(node, record));
             held.push(slot);
         }
@@ -42,17 +43,17 @@ fn is_held(
     census: &Census<'_>,
     slot: &Slot,
     record: Option<&Record>,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> bool {
     let (records, lapses_at) = (situation.view.records(), after(slot.since, FENCE_FLIGHT));
     let Some(record) = record else {
         // Another leader's watch may be ahead of this one. The time settles it for a version from a backup.
         let is_news = !records.has_seen(slot.version) && records.current_as_of() < Some(lapses_at);
-        plan.awaits_view |= is_news;
+        timer.awaits_view |= is_news;
         return is_news;
     };
     let is_unused = census.queue.iter().any(|(queued, _)| queued.meta.uid == slot.record);
-    let has_lapsed = is_unused && plan.has_reached(lapses_at, situation.now);
+    let has_lapsed = is_unused && timer.set(lapses_at).is_due();
     // The pace of manual drains counts no Drained node, so any number of them may be kept.
     let is_done = record.status.drained_at.is_some() && slot.pools == [Limit::ManualPace.pool()];
     !(record.has_ended() || census.withdrawn.contains(&slot.record) || has_lapsed || is_done)

@@ -2,6 +2,7 @@
 //!
 //! A drain adds its pods to the note on the Deployment or its autoscaler. `plan_restore` takes them off.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Disruption, Plan, Settings, Situation, disruption_of, fence, rules::Rules, turn};
@@ -201,22 +202,22 @@ pub(super) fn objection(view: &View, deployment: &Deployment, pod: &Pod) -> Opti
 pub(super) struct Replacer<'a>(pub Situation<'a>);
 
 impl Replacer<'_> {
-    pub fn state(&self, rules: &Rules<'_>, pod: &Pod, plan: &mut Plan) -> Surge {
+    pub fn state(&self, rules: &Rules<'_>, pod: &Pod, timer: &mut Timer) -> Surge {
         let view = self.0.view;
         match opted_in(view, rules, pod) {
-            None if self.0.current(view.deployments(), plan).is_ok() => Surge::Clear,
-            Some(deployment) if self.require_view(plan).is_ok() => self.progress(deployment, pod),
+            None if timer.require_current(view.deployments()).is_ok() => Surge::Clear,
+            Some(deployment) if self.require_view(timer).is_ok() => self.progress(deployment, pod),
             _ => Surge::Starting,
         }
     }
 
     /// Every kind that says whether a pod gets a replacement, which count to raise, and whether it has come.
-    pub fn require_view(&self, plan: &mut Plan) -> Result<(), Unknown> {
+    pub fn require_view(&self, timer: &mut Timer) -> Result<(), Unknown> {
         let (situation, view) = (self.0, self.0.view);
-        situation.current(view.deployments(), plan)?;
-        situation.current(view.autoscalers(), plan)?;
-        situation.known(view.volume_claims(), plan)?;
-        situation.current(view.pods(), plan).map(drop)
+        timer.require_current(view.deployments())?;
+        timer.require_current(view.autoscalers())?;
+        timer.require_known(view.volume_claims())?;
+        timer.require_current(view.pods()).map(drop)
     }
 
     /// The write that asks for an extra pod in place of one that is to be evicted for its size.
@@ -331,14 +332,14 @@ pub(super) struct Surger<'a> {
 
 impl Surger<'_> {
     /// For a pod whose last call has not come.
-    pub fn state(&self, pod: &Pod, plan: &mut Plan) -> Surge {
+    pub fn state(&self, pod: &Pod, timer: &mut Timer) -> Surge {
         let Situation { view, history, settings, now } = self.situation;
         let is_alive =
             self.node.readiness == Readiness::Ready && self.disruption.cause() != Cause::InstanceStopped;
         let applies = settings.surges && is_alive && pod.owned_by("Deployment").is_some();
         let Some(fence) = self.node.fence().filter(|_| applies) else { return Surge::Clear };
         let fenced_at = if is_future(fence.since, now) { history.began } else { fence.since };
-        let is_slow = plan.has_reached(after(fenced_at, PATIENCE), now);
+        let is_slow = timer.set(after(fenced_at, PATIENCE)).is_due();
         let may_go = |record: &&Record| self.may_go_unannounced(record);
         if is_slow && self.disruption.deadline().is_none() && self.disruption.records.iter().any(may_go) {
             return Surge::Clear;
@@ -346,18 +347,18 @@ impl Surger<'_> {
         let is_opted_in = opted_in(view, self.rules, pod).is_some();
         // A drain that cannot wait goes by the Deployments that were last seen.
         let was_listed = view.deployments().current_as_of().is_some();
-        if !is_opted_in && was_listed && !self.disruption.can_wait(self.situation, self.node, plan) {
+        if !is_opted_in && was_listed && !self.disruption.can_wait(self.situation, self.node, timer) {
             return Surge::Clear;
         }
         if !pod.ready {
             // Had it become Ready before the fence, unseen, another drain might be counting on it.
             let is_doubtful = view.pods().current_as_of() < Some(fenced_at) && is_opted_in;
-            plan.awaits_view |= is_doubtful;
+            timer.awaits_view |= is_doubtful;
             return if is_doubtful { Surge::Starting } else { Surge::Clear };
         }
         let replacer = Replacer(self.situation);
-        match replacer.state(self.rules, pod, plan) {
-            Surge::Starting if is_slow => Surge::Stalled(match replacer.require_view(plan) {
+        match replacer.state(self.rules, pod, timer) {
+            Surge::Starting if is_slow => Surge::Stalled(match replacer.require_view(timer) {
                 Ok(()) => "Its replacement is not Ready, 5 minutes after the fence.".into(),
                 Err(unknown) => format!("Waiting for {unknown}."),
             }),
@@ -434,12 +435,12 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
     plan.actions.extend(targets(view, key).filter_map(|target| target.disown(settings)));
     plan.summary.is_surged = noted(view, key).next().is_some();
     if !plan.summary.is_surged
-        || situation.current_nodes_and_records(plan).is_err()
-        || situation.current(view.pods(), plan).is_err()
+        || situation.current_nodes_and_records(&mut plan.timer).is_err()
+        || plan.timer.require_current(view.pods()).is_err()
     {
         return;
     }
-    let Ok(deployments) = situation.current(view.deployments(), plan) else { return };
+    let Ok(deployments) = plan.timer.require_current(view.deployments()) else { return };
     let deployment = deployments.get(key);
     for (target, note) in noted(view, key) {
         let is_intact = note.surged == target.scale.value;
@@ -459,9 +460,9 @@ pub(super) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
                 let is_ahead = |vpas| is_ahead_of(vpas, vpa_of(view, entry), entry, target.meta, now);
                 is_here
                     && settings.resize.is_some()
-                    && situation.current(view.vpas(), plan).ok().is_none_or(is_ahead)
+                    && plan.timer.require_current(view.vpas()).ok().is_none_or(is_ahead)
             };
-            plan.awaits_view |= is_unseen;
+            plan.timer.awaits_view |= is_unseen;
             if is_here {
                 is_unseen || has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some()
             } else {

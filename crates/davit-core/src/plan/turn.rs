@@ -1,5 +1,6 @@
 //! Whether a record that is due may start its drain, or must queue.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Deadline, Plan, Situation, deadline::known_since, rollout, rules::Rules};
@@ -28,7 +29,7 @@ pub(super) fn is_voluntary(situation: Situation<'_>, record: &Record) -> bool {
 }
 
 /// Early enough to give the slowest pod its grace, and PodDisruptionBudgets half of the notice to make room in.
-pub(super) fn last_safe_moment(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Timestamp> {
+pub(super) fn latest_start(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Timestamp> {
     let deadline = Deadline::of(record, situation.now)?;
     let pods = situation.view.pods_on(node.name()).filter(|pod| pod.is_drainable());
     let grace =
@@ -36,12 +37,12 @@ pub(super) fn last_safe_moment(situation: Situation<'_>, record: &Record, node: 
     Some(before(before(deadline.at, grace), START_MARGIN).min(deadline.halfway))
 }
 
-pub(super) fn can_wait(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+pub(super) fn can_wait(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     is_voluntary(situation, record)
-        && last_safe_moment(situation, record, node).is_none_or(|time| !plan.has_reached(time, situation.now))
+        && latest_start(situation, record, node).is_none_or(|time| timer.set(time).is_pending())
 }
 
-pub(super) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+pub(super) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     let Situation { view, now, .. } = situation;
     // A drain that had its slot goes on, and so does one that has no pod left to spare.
     let is_committed =
@@ -49,11 +50,11 @@ pub(super) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, 
     if is_committed {
         return false;
     }
-    if !can_wait(situation, record, node, plan) {
+    if !can_wait(situation, record, node, timer) {
         // A deadline that has passed is no reason to begin on an old view, which may lack the record's cancellation.
         let is_missed =
             is_voluntary(situation, record) && node.fence().is_none() && record.spec.deadline < Some(now);
-        return is_missed && !situation.trusts(&[view.records().current_as_of()], plan);
+        return is_missed && !timer.require_recent(&[view.records().current_as_of()]);
     }
     // Its deletion is on the way, and the rollout counts the node among those that stay.
     if rollout::is_withdrawn(view, record) && node.fence().is_none() {
@@ -61,17 +62,17 @@ pub(super) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, 
     }
     if let Some(slot) = slot_of(situation, record) {
         let is_fresh =
-            slot.since < after(now, SLOT_FRESH) && !plan.has_reached(after(slot.since, SLOT_FRESH), now);
+            slot.since < after(now, SLOT_FRESH) && timer.set(after(slot.since, SLOT_FRESH)).is_pending();
         return node.fence().is_none() && !is_fresh;
     }
-    match exemption(situation, record, node, plan) {
+    match exemption(situation, record, node, timer) {
         None => true,
         Some(Exemption::Deadline | Exemption::OtherDrain) => false,
         Some(Exemption::NotReady | Exemption::Karpenter) => {
             !record.has_started()
-                && (!situation.trusts(&[view.nodes().current_as_of()], plan)
-                    || situation.current(view.policies(), plan).is_err()
-                    || Rules::of(situation, Some(node)).halt_for(record, plan).is_some())
+                && (!timer.require_recent(&[view.nodes().current_as_of()])
+                    || timer.require_current(view.policies()).is_err()
+                    || Rules::of(situation, Some(node)).halt_for(record, timer).is_some())
         }
     }
 }
@@ -85,16 +86,16 @@ pub(super) fn exemption(
     situation: Situation<'_>,
     record: &Record,
     node: &Node,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<Exemption> {
-    if !can_wait(situation, record, node, plan) || began_for_deadline(situation, record, node) {
+    if !can_wait(situation, record, node, timer) || began_for_deadline(situation, record, node) {
         Some(Exemption::Deadline)
     } else if joins_drain(situation, record, node) {
         Some(Exemption::OtherDrain)
-    } else if situation.view.claim_of(node).is_some_and(|claim| claim.is_deleting) {
+    } else if situation.view.node_claim_of(node).is_some_and(|claim| claim.is_deleting) {
         Some(Exemption::Karpenter)
     } else {
-        is_unready_for(situation, node, &[record], NEEDS_NO_SLOT_AFTER, plan).then_some(Exemption::NotReady)
+        is_unready_for(situation, node, &[record], NEEDS_NO_SLOT_AFTER, timer).then_some(Exemption::NotReady)
     }
 }
 
@@ -102,7 +103,7 @@ pub(super) fn exemption(
 pub(super) fn exemption_in_use(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Exemption> {
     let had_slot =
         slot_of(situation, record).is_some() || (record.has_started() && record.status.exemption.is_none());
-    let current = || exemption(situation, record, node, &mut Plan::default());
+    let current = || exemption(situation, record, node, &mut Timer::new(situation.now));
     if had_slot || !is_voluntary(situation, record) {
         None
     } else if record.status.emptied_at.is_some() {
@@ -136,20 +137,20 @@ fn joins_drain(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
 }
 
 /// A queued record keeps a fence that is up until admission has said that it must wait.
-pub(super) fn keeps_fence(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) -> bool {
+pub(super) fn keeps_fence(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     let Some(note) = node.fence() else { return false };
     // Another leader may have raised the fence on a slot that this one has yet to see.
     let ledgers = situation.view.ledgers();
     let may_have_slot =
         ledgers.known().is_err() || ledgers.current_as_of() < Some(note.since.min(situation.history.began));
-    plan.awaits_view |= may_have_slot;
+    timer.awaits_view |= may_have_slot;
     record.status.phase != Some(Phase::Queued) || may_have_slot
 }
 
 /// The machine has been silent for so long that no marker keeps anything on it alive.
-pub(super) fn is_lost(situation: Situation<'_>, node: &Node, records: &[&Record], plan: &mut Plan) -> bool {
+pub(super) fn is_lost(situation: Situation<'_>, node: &Node, records: &[&Record], timer: &mut Timer) -> bool {
     node.readiness == Readiness::Unreachable
-        && is_unready_for(situation, node, records, MARKERS_VOID_AFTER, plan)
+        && is_unready_for(situation, node, records, MARKERS_VOID_AFTER, timer)
 }
 
 /// A repair rule on Ready says for itself how long is long enough.
@@ -158,22 +159,22 @@ fn is_unready_for(
     node: &Node,
     records: &[&Record],
     span: SignedDuration,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> bool {
     let mut rules = records.iter().filter_map(|record| record.spec.repair.as_ref());
     node.readiness != Readiness::Ready
         && (rules.any(|rule| rule.condition.trim().eq_ignore_ascii_case("Ready"))
-            || is_written_off(situation, node, plan)
-            || situation.has_been_unready_for(node, span, plan))
+            || is_written_off(situation, node, timer)
+            || situation.has_been_unready_for(node, span, timer))
 }
 
 /// Its Machine is being deleted and its kubelet is silent, so no pod can use its grace. Cluster API waits for none there.
 /// Without a health check's verdict, the silence must first outlast a blip.
-pub(super) fn is_written_off(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+pub(super) fn is_written_off(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
     let machine = || situation.view.machine_of(node).filter(|it| it.is_deleting && !it.is_moving);
     node.readiness == Readiness::Unreachable
         && machine().is_some_and(|it| {
-            it.is_unhealthy || situation.has_been_unready_for(node, NEEDS_NO_SLOT_AFTER, plan)
+            it.is_unhealthy || situation.has_been_unready_for(node, NEEDS_NO_SLOT_AFTER, timer)
         })
 }
 

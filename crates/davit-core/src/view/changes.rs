@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use super::{Subject, View, held::Held, table::Change};
 use crate::model::{
-    Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Name, Node, NodeLease, Pod, PodBudget, Policy,
+    Attachment, Autoscaler, Deployment, Key, Ledger, Name, Node, NodeClaim, NodeLease, Pdb, Pod, Policy,
     Readiness, Record, Scale, Service, Taint, VolumeClaim,
 };
 
 impl View {
-    pub(super) fn claim_changed(&mut self, Change { key, old }: Change<Claim>) {
-        let old_machine = old.as_ref().and_then(Claim::owns);
-        let machine = self.tables.claims.get(&key).and_then(Claim::owns).cloned();
+    pub(super) fn node_claim_changed(&mut self, Change { key, old }: Change<NodeClaim>) {
+        let old_machine = old.as_ref().and_then(NodeClaim::owns);
+        let machine = self.tables.node_claims.get(&key).and_then(NodeClaim::owns).cloned();
         for machine in old_machine.into_iter().chain(&machine) {
             let name = self.node_of(machine).map_or(machine, Node::name).clone();
             self.outdated.insert(Subject::Node(name));
         }
         self.claims_by_machine.shift(&key, old_machine, machine);
-        self.outdated.insert(Subject::Admission);
+        self.outdated.insert(Subject::Queue);
     }
 
     pub(super) fn node_changed(&mut self, Change { key, old }: Change<Node>) {
@@ -37,7 +37,7 @@ impl View {
             }
             is_routine = standing_of(old) == standing_of(node);
         });
-        self.hearing.node_changed(&key.name, old.as_ref(), self.tables.nodes.get(&key));
+        self.heartbeats.node_changed(&key.name, old.as_ref(), self.tables.nodes.get(&key));
         if self.follows_health {
             self.outdated.insert(Subject::Health(key.name.clone()));
             // The plan of zones writes to unwell nodes, on condition of their version.
@@ -46,7 +46,7 @@ impl View {
         }
         self.rollout_node_changed(&key, old.as_ref(), is_routine);
         if !is_routine {
-            self.outdated.insert(Subject::Admission);
+            self.outdated.insert(Subject::Queue);
             self.outdate_surges_on(&key.name);
             self.outdate_sizes_on(&key.name);
         }
@@ -65,9 +65,9 @@ impl View {
     pub(super) fn node_lease_changed(&mut self, Change { key, old }: Change<NodeLease>) {
         let renewed_at = self.tables.node_leases.get(&key).and_then(|lease| lease.renewed_at);
         if self.tables.node_leases.current_as_of().is_none() {
-            self.hearing.begin_listening(&key.name);
+            self.heartbeats.begin_listening(&key.name);
         } else if renewed_at.is_some() && old.and_then(|lease| lease.renewed_at) != renewed_at {
-            self.hearing.hear(&key.name);
+            self.heartbeats.hear(&key.name);
             self.outdate_health(&key.name);
         }
     }
@@ -104,7 +104,7 @@ impl View {
         let serves = |service: &&Service| versions().any(|pod| service.is_served_locally_by(pod));
         let served: Vec<_> = self.local_services(&key.namespace).filter(serves).cloned().collect();
 
-        self.outdated.extend(resizes.into_iter().chain(is_awaited.then_some(Subject::Admission)));
+        self.outdated.extend(resizes.into_iter().chain(is_awaited.then_some(Subject::Queue)));
         for node in nodes {
             self.outdate_health(&node);
             self.outdated.insert(Subject::Node(node));
@@ -115,8 +115,8 @@ impl View {
         }
     }
 
-    pub(super) fn budget_changed(&mut self, Change { key, old }: Change<PodBudget>) {
-        let versions = [old, self.tables.budgets.get(&key).cloned()];
+    pub(super) fn pdb_changed(&mut self, Change { key, old }: Change<Pdb>) {
+        let versions = [old, self.tables.pdbs.get(&key).cloned()];
         let is_covered = |pod: &Pod| versions.iter().flatten().any(|budget| budget.covers(pod));
         self.outdate_drains_of(&key.namespace, is_covered);
         if self.has_vpas(&key.namespace) {
@@ -129,7 +129,7 @@ impl View {
         if old.as_ref().map(identity) != self.tables.policies.get(&key).map(identity) {
             self.outdate_all();
         }
-        self.outdated.insert(Subject::Admission);
+        self.outdated.insert(Subject::Queue);
     }
 
     pub(super) fn ledger_changed(&mut self, Change { old, .. }: Change<Ledger>) {
@@ -137,7 +137,7 @@ impl View {
         let old = old.map(|ledger| ledger.slots).unwrap_or_default();
         let nodes = old.iter().chain(self.slots()).map(|slot| Subject::Node(slot.node.clone()));
         let nodes: Vec<_> = nodes.collect();
-        self.outdated.extend(nodes.into_iter().chain([Subject::Admission]));
+        self.outdated.extend(nodes.into_iter().chain([Subject::Queue]));
         self.follow_ledger();
     }
 
@@ -242,7 +242,7 @@ impl View {
             self.outdate_health(name);
         }
         self.records_by_subject.shift(&key, old_subject.as_ref(), subject);
-        self.outdated.insert(Subject::Admission);
+        self.outdated.insert(Subject::Queue);
         if let Some(Subject::Node(name)) = old_subject {
             self.outdate_surges_on(&name);
             self.outdate_sizes_on(&name);

@@ -135,7 +135,7 @@ impl View {
         let has_record =
             self.records_of(&Subject::Node(node.name().clone())).any(|record| !record.has_ended());
         if !self.is_partial && (node.note.is_some() || has_record) {
-            let (vanished, now) = (&mut self.displaced.vanished, whole_millis(self.hearing.now));
+            let (vanished, now) = (&mut self.displaced.vanished, whole_millis(self.heartbeats.now));
             if vanished.len().is_multiple_of(SWEEP_EVERY) {
                 vanished.retain(|_, (_, time)| now < after(*time, UNRECORDED_LIFETIME));
             }
@@ -145,7 +145,7 @@ impl View {
 
     /// Forgets what the ledger has taken over.
     pub(super) fn follow_ledger(&mut self) {
-        let (displaced, now) = (&mut self.displaced, self.hearing.now);
+        let (displaced, now) = (&mut self.displaced, self.heartbeats.now);
         let Some(losses) = self.tables.ledgers.iter().next().map(|ledger| &ledger.losses) else {
             return displaced.recorded.clear();
         };
@@ -173,7 +173,7 @@ impl View {
         if self.is_partial {
             return;
         }
-        let (unrecorded, at) = (&mut self.displaced.unrecorded, whole_millis(self.hearing.now));
+        let (unrecorded, at) = (&mut self.displaced.unrecorded, whole_millis(self.heartbeats.now));
         if unrecorded.len().is_multiple_of(SWEEP_EVERY) {
             unrecorded.retain(|_, it| at < after(it.at, UNRECORDED_LIFETIME));
         }
@@ -186,7 +186,7 @@ impl View {
         }
         latest.labels.insert(node, labels);
         unrecorded.insert(latest.baseline.id(), latest);
-        self.outdated.insert(Subject::Admission);
+        self.outdated.insert(Subject::Queue);
     }
 }
 

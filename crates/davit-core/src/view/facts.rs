@@ -52,7 +52,7 @@ pub struct GroupLook {
     /// `None` if there is no such group.
     pub group: Option<Group>,
     /// The rollout's state when it asked, so that no look from before a change is taken for one after it.
-    pub occasion: String,
+    pub dedup_key: String,
     /// It took in instance refreshes and failed launches.
     pub is_thorough: bool,
     pub asked_at: Timestamp,

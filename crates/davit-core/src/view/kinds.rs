@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Fact, Facts, Stamp, Table, Update, View, Watched};
 use crate::model::{
-    Attachment, Autoscaler, Checkpoint, Claim, Cluster, Deployment, DrainRule, Ledger, LimitRange, Machine,
-    MachineDeployment, MachineSet, Namespace, Node, NodeLease, NodeRollout, Object, Pod, PodBudget, Policy,
-    Record, ResourceQuota, Service, Starvation, VolumeClaim, Vpa,
+    Attachment, Autoscaler, Checkpoint, Cluster, Deployment, DrainRule, KubeletEviction, Ledger, LimitRange,
+    Machine, MachineDeployment, MachineSet, Namespace, Node, NodeClaim, NodeLease, NodeRollout, Object, Pdb,
+    Pod, Policy, Record, ResourceQuota, Service, VolumeClaim, Vpa,
 };
 
 /// A kind whose updates the view takes.
@@ -104,9 +104,9 @@ kinds! {
     Node(Node), nodes, node_changed;
     NodeLease(NodeLease), node_leases, node_lease_changed, "node Leases";
     Pod(Pod), pods, pod_changed, "pods";
-    Budget(PodBudget), budgets, budget_changed, "PodDisruptionBudgets";
+    Pdb(Pdb), pdbs, pdb_changed, "PodDisruptionBudgets";
     Record(Record), records, record_changed;
-    Claim(Claim), claims, claim_changed, "NodeClaims";
+    NodeClaim(NodeClaim), node_claims, node_claim_changed, "NodeClaims";
     Policy(Policy), policies, policy_changed, "DisruptionPolicies";
     Ledger(Ledger), ledgers, ledger_changed, "ConfigMaps, for the ledger";
     Deployment(Deployment), deployments, deployment_changed, "Deployments";
@@ -123,7 +123,7 @@ kinds! {
     Namespace(Namespace), namespaces, namespace_changed, "namespaces";
     Vpa(Vpa), vpas, vpa_changed, "VerticalPodAutoscalers";
     Checkpoint(Checkpoint), checkpoints, checkpoint_changed, "VerticalPodAutoscalerCheckpoints";
-    Starvation(Starvation), starvations, starvation_changed, "Events";
+    KubeletEviction(KubeletEviction), kubelet_evictions, kubelet_eviction_changed, "Events";
     LimitRange(LimitRange), limit_ranges, limit_range_changed, "LimitRanges";
     ResourceQuota(ResourceQuota), quotas, quota_changed, "ResourceQuotas";
 }

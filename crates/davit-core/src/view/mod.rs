@@ -3,7 +3,7 @@
 mod changes;
 mod displaced;
 mod facts;
-mod hearing;
+mod heartbeats;
 mod held;
 mod index;
 mod kinds;
@@ -16,7 +16,7 @@ mod watched;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use facts::{Fact, Facts, GroupLook};
-pub use hearing::Hearing;
+pub use heartbeats::Heartbeats;
 use held::Held;
 use index::Index;
 use jiff::{SignedDuration, Timestamp};
@@ -28,14 +28,13 @@ pub use watched::{Unknown, Watched};
 
 use crate::{
     model::{
-        Attachment, Autoscaler, Claim, Deployment, Key, Ledger, Message, Name, Node, Owner, Pod, PodBudget,
+        Attachment, Autoscaler, Deployment, Key, Ledger, Message, Name, Node, NodeClaim, Owner, Pdb, Pod,
         Record, Reference, Service, Slot,
     },
     time::{after, seconds},
 };
 
-/// No pod is removed on a view of records and nodes older than this. It allows for one stalled watch.
-pub(crate) const VIEW_AGE_MAX: SignedDuration = seconds(25);
+pub(crate) use crate::timer::VIEW_AGE_MAX;
 
 /// The unit of planning: a change replans only the subjects that it touches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +46,7 @@ pub enum Subject {
     /// A machine whose records name no Node yet.
     Instance(Name),
     /// The queue of voluntary work, the ledger, and each policy's status.
-    Admission,
+    Queue,
     /// A Deployment that davit has surged, and must restore.
     Surge(Key),
     /// A node's heartbeats, its built-in taints, and the pods that its taints turn out.
@@ -75,7 +74,7 @@ impl Subject {
 pub struct View {
     tables: Tables,
     facts: Facts,
-    hearing: Hearing,
+    heartbeats: Heartbeats,
     follows_health: bool,
     members: rollouts::Members,
     usage: Usage,
@@ -116,9 +115,9 @@ impl View {
 
     /// Gives the time of the observations that follow.
     pub fn set_time(&mut self, now: Timestamp, has_jumped: bool) {
-        self.hearing.now = now;
+        self.heartbeats.now = now;
         if has_jumped {
-            self.hearing.start_over();
+            self.heartbeats.start_over();
             self.outdate_all();
         }
     }
@@ -132,8 +131,8 @@ impl View {
         &self.tables.records
     }
 
-    pub fn hearing(&self) -> &Hearing {
-        &self.hearing
+    pub fn heartbeats(&self) -> &Heartbeats {
+        &self.heartbeats
     }
 
     pub fn is_partial(&self) -> bool {
@@ -154,8 +153,9 @@ impl View {
         &self.facts
     }
 
-    pub(crate) fn claim_of(&self, node: &Node) -> Option<&Claim> {
-        let find = |name: &Name| self.claims_by_machine.get(name).find_map(|key| self.tables.claims.get(key));
+    pub(crate) fn node_claim_of(&self, node: &Node) -> Option<&NodeClaim> {
+        let find =
+            |name: &Name| self.claims_by_machine.get(name).find_map(|key| self.tables.node_claims.get(key));
         node.instance().as_ref().and_then(find).or_else(|| find(node.name()))
     }
 
@@ -229,12 +229,8 @@ impl View {
     }
 
     /// As last seen. The eviction API has the last word, so a missing one makes only a prediction wrong.
-    pub fn budgets_covering<'a>(&'a self, pod: &'a Pod) -> Vec<&'a PodBudget> {
-        self.tables
-            .budgets
-            .in_namespace(&pod.meta.key.namespace)
-            .filter(|budget| budget.covers(pod))
-            .collect()
+    pub fn pdbs_covering<'a>(&'a self, pod: &'a Pod) -> Vec<&'a Pdb> {
+        self.tables.pdbs.in_namespace(&pod.meta.key.namespace).filter(|budget| budget.covers(pod)).collect()
     }
 
     /// When the view of records and nodes becomes too old to remove pods on. `None` until both are listed.
@@ -251,7 +247,7 @@ impl View {
     /// How many nodes or pods the subject's plan may look at, if that can grow with the cluster.
     pub fn breadth_of(&self, subject: &Subject) -> usize {
         match subject {
-            Subject::Admission | Subject::Zones | Subject::Rollout(_) => self.tables.nodes.count(),
+            Subject::Queue | Subject::Zones | Subject::Rollout(_) => self.tables.nodes.count(),
             Subject::Resize(workload) => {
                 self.pods_by_workload.count(&Owner::id(&workload.namespace, &workload.kind, &workload.name))
             }
@@ -282,7 +278,7 @@ impl View {
         let deployments = self.tables.deployments.iter().map(|deployment| &deployment.meta.key);
         let surged = deployments.chain(self.autoscalers_by_target.keys()).filter(|key| self.has_surge(key));
         let surged: Vec<_> = surged.cloned().map(Subject::Surge).collect();
-        self.outdated.extend(surged.into_iter().chain([Subject::Admission]));
+        self.outdated.extend(surged.into_iter().chain([Subject::Queue]));
     }
 
     pub fn receive(&mut self, message: Message) {
@@ -310,7 +306,7 @@ impl View {
         if let Observation::Node(Update::Current(time)) = observation
             && self.tables.nodes.current_as_of().is_some_and(|last| after(last, VIEW_AGE_MAX) < *time)
         {
-            self.hearing.start_over();
+            self.heartbeats.start_over();
         }
     }
 
@@ -324,7 +320,7 @@ impl View {
                 let node = self.node_of(instance).map(|node| Subject::Health(node.name().clone()));
                 self.outdated.extend(node);
             }
-            Fact::Pool { .. } => self.outdate(Subject::Admission),
+            Fact::Pool { .. } => self.outdate(Subject::Queue),
             Fact::Group { .. } => self.outdate_node_rollouts(),
             // Whoever has these questions asks them too, and is planned again when its own call ends.
             Fact::Owner { owner, .. } => self.usage_is_due(&owner.namespace, |vpa| {

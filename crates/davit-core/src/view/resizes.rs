@@ -111,7 +111,7 @@ impl View {
     /// Whether a pod that stops serving now does so for a resize, with no other in its place yet. A Job's may simply finish.
     pub(super) fn is_taken_for_size(&self, pod: &Pod) -> bool {
         let is_in_use =
-            |turn: &Turn| self.hearing.now < after(turn.at, Turn::LIFETIME) || pod.sizing.open.is_some();
+            |turn: &Turn| self.heartbeats.now < after(turn.at, Turn::LIFETIME) || pod.sizing.open.is_some();
         let mut turns =
             self.tables.vpas.in_namespace(&pod.meta.key.namespace).flat_map(|vpa| &vpa.note.turns);
         pod.owned_by("Job").is_none()

@@ -160,8 +160,7 @@ impl View {
             new.and_then(|it| it.node.clone()),
         );
         for machine in old.into_iter().chain(new).filter(|machine| machine.is_deleting) {
-            self.outdated
-                .extend(machine.node.clone().map(Subject::Node).into_iter().chain([Subject::Admission]));
+            self.outdated.extend(machine.node.clone().map(Subject::Node).into_iter().chain([Subject::Queue]));
         }
         self.pair_up(&key);
     }

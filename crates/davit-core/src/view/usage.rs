@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Index, Subject, Unknown, View, table::Change};
 use crate::{
     model::{
-        Checkpoint, Container, Key, Name, OwnerLook, Pod, PodPhase, PodUsage, Reference, Role, Snapshot,
-        Starvation, Vpa,
+        Checkpoint, Container, Key, KubeletEviction, Name, OwnerLook, Pod, PodPhase, PodUsage, Reference,
+        Role, Snapshot, Vpa,
     },
     recommend::{Aggregate, CLOCK_LEAD_MAX, RecommendSettings, Terms},
     selector::{Labels, Requirement, Selector},
@@ -131,7 +131,7 @@ impl View {
     pub(crate) fn job_pods<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a Pod> {
         let was_killed = |pod: &Pod| {
             let mut kills = pod.sizing.containers.iter().filter_map(Container::killed);
-            kills.any(|(_, at)| after(at, KILL_LIFETIME) > self.hearing.now)
+            kills.any(|(_, at)| after(at, KILL_LIFETIME) > self.heartbeats.now)
         };
         let pods = self.tables.pods.in_namespace(namespace).filter(|pod| pod.owned_by("Job").is_some());
         pods.filter(move |pod| pod.is_active() || was_killed(pod))
@@ -166,7 +166,7 @@ impl View {
 
     pub(super) fn vpa_usage_changed(&mut self, key: &Key, old: Option<&Vpa>) {
         if self.tables.vpas.get(key).is_none() && self.checkpoints_of(key).next().is_some() {
-            self.usage.deleted_at.insert(key.clone(), self.hearing.now);
+            self.usage.deleted_at.insert(key.clone(), self.heartbeats.now);
         }
         let spec = |vpa: &Vpa| vpa.spec_digest.clone();
         if self.usage.is_followed && old.map(spec) != self.tables.vpas.get(key).map(spec) {
@@ -199,8 +199,8 @@ impl View {
         self.add_kills(key, kills.collect());
     }
 
-    pub(super) fn starvation_changed(&mut self, Change { key, .. }: Change<Starvation>) {
-        let Some(event) = self.tables.starvations.get(&key) else { return };
+    pub(super) fn kubelet_eviction_changed(&mut self, Change { key, .. }: Change<KubeletEviction>) {
+        let Some(event) = self.tables.kubelet_evictions.get(&key) else { return };
         let kills = event
             .containers
             .iter()
@@ -209,7 +209,7 @@ impl View {
     }
 
     fn add_kills(&mut self, pod: &Key, kills: Vec<(Name, Timestamp, u64)>) {
-        let (Some(pod), now) = (self.tables.pods.get(pod), self.hearing.now) else { return };
+        let (Some(pod), now) = (self.tables.pods.get(pod), self.heartbeats.now) else { return };
         for (container, at, bytes) in kills.into_iter().filter(|(_, at, _)| after(*at, KILL_LIFETIME) > now) {
             let (namespace, labels, job) =
                 (pod.meta.key.namespace.clone(), pod.labels.clone(), pod.owned_by("Job").cloned());

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use davit_api::request;
 use davit_api::wire::Lease;
 use davit_core::action::{Action, FencePart, Grace, NodeChange, Revision};
-use davit_core::event::{Event, Happening};
+use davit_core::event::{Event, EventReason};
 use davit_core::model::{
-    Blocker, BlockerReason, Cause, Claim, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE,
-    FenceNote, Key, Meta, Node, NoticeOrigin, Phase, Pod, PodBudget, Record, RecordSpec, RecordStatus,
-    TAINT_KEY, Taint, Warning,
+    Blocker, BlockerReason, Cause, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote,
+    Key, Meta, Node, NodeClaim, NoticeOrigin, Pdb, Phase, Pod, Record, RecordSpec, RecordStatus, TAINT_KEY,
+    Taint, Warning,
 };
 use davit_lab::{CLAIMS, RECORDS, Workload};
 use jiff::SignedDuration;
@@ -97,21 +97,21 @@ async fn nodes(s: &mut Session) -> Result<()> {
     };
     s.act("lift the fence", 200, &Action::Unfence { node: node.clone(), change }).await?;
 
-    let happening = Happening::Fenced { noticed_at: NOW };
-    announce(s, happening, Meta { uid: "uid".into(), ..node }).await
+    let reason = EventReason::Fenced { noticed_at: NOW };
+    announce(s, reason, Meta { uid: "uid".into(), ..node }).await
 }
 
-async fn announce(s: &mut Session, happening: Happening, about: Meta) -> Result<()> {
-    let (message, occasion) = ("what happened".into(), "1".into());
+async fn announce(s: &mut Session, reason: EventReason, about: Meta) -> Result<()> {
+    let (message, dedup_key) = ("what happened".into(), "1".into());
     let event = Event {
-        happening,
+        reason,
         about,
         node: NODE.into(),
         cause: Some(Cause::Manual),
         message,
-        occasion,
+        dedup_key,
         at: NOW,
-        posting: Default::default(),
+        options: Default::default(),
     };
     s.act("create an Event", 201, &Action::Announce(Box::new(event.clone()))).await?;
     s.act("create it again", 409, &Action::Announce(Box::new(event))).await.map(drop)
@@ -182,7 +182,7 @@ async fn records(s: &mut Session) -> Result<()> {
 async fn claims(s: &mut Session) -> Result<()> {
     let claim = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": {"name": NODE}});
     s.api.post(CLAIMS, &claim).await?;
-    let claim = s.read::<Claim>(&Key::cluster(NODE)).await?.meta;
+    let claim = s.read::<NodeClaim>(&Key::cluster(NODE)).await?.meta;
     s.act("delete a NodeClaim by a stale UID", 409, &Action::DeleteClaim { claim: impostor(&claim) }).await?;
     s.act("delete a NodeClaim", 200, &Action::DeleteClaim { claim: claim.clone() }).await?;
     s.act("delete it again", 404, &Action::DeleteClaim { claim }).await.map(drop)
@@ -220,7 +220,7 @@ async fn pod_patches(s: &mut Session) -> Result<()> {
     let pod = add_pod(s, workload("told"), "Running", true).await?;
     let annotate = |pod: &Meta, cause: Option<&str>| {
         let warning = Warning { cause: cause.map(str::to_owned), deadline: None };
-        Action::Annotate { pod: pod.clone(), warning, deadline: None, is_last_call: false }
+        Action::Annotate { pod: pod.clone(), warning, deadline: None, is_delete_due: false }
     };
     let mark = |pod: &Meta| Action::MarkTarget { pod: pod.clone(), cause: Cause::Manual, deadline: NOW };
     s.act("annotate a pod", 200, &annotate(&pod, Some("Manual"))).await?;
@@ -232,7 +232,7 @@ async fn pod_patches(s: &mut Session) -> Result<()> {
     s.act("mark a pod", 200, &mark(&pod)).await?;
     s.act("evict a marked pod", 201, &evict(&pod, 30)).await?;
     s.read::<Pod>(&pod.key).await?;
-    announce(s, Happening::BudgetOverridden, Meta { uid: "uid".into(), ..pod }).await
+    announce(s, EventReason::BudgetOverridden, Meta { uid: "uid".into(), ..pod }).await
 }
 
 async fn removals(s: &mut Session) -> Result<()> {
@@ -287,7 +287,7 @@ async fn budgets(s: &mut Session) -> Result<()> {
         }
         let target = if name.starts_with("stale-uid") { impostor(&pod) } else { pod.clone() };
         s.act(&format!("evict under a PDB: {name}"), code, &evict(&target, 30)).await?;
-        s.read::<PodBudget>(&pod.key).await?;
+        s.read::<Pdb>(&pod.key).await?;
         s.read::<Pod>(&pod.key).await?;
         if name == "no-room" {
             s.act("delete past a PDB", 200, &delete(&pod, 30)).await?;
@@ -300,7 +300,7 @@ async fn budgets(s: &mut Session) -> Result<()> {
 
 async fn lists_and_watches(s: &mut Session) -> Result<()> {
     list_version(s, "list nodes", &request::all::<Node>()).await?;
-    list_version(s, "list PDBs", &request::all::<PodBudget>()).await?;
+    list_version(s, "list PDBs", &request::all::<Pdb>()).await?;
     let records = list_version(s, "list records", &request::all::<Record>()).await?;
     let pods = list_version(s, "list pods", &request::all::<Pod>()).await?;
 

@@ -70,7 +70,8 @@ impl Survey {
     ) {
         let history = History::new(session.now());
         for round in 1.. {
-            let (now, mut plan) = (session.now(), Plan::default());
+            let now = session.now();
+            let mut plan = Plan::new(now);
             self.view.assume_current(now);
             let situation = Situation { view: &self.view, history: &history, settings: &self.settings, now };
             let outlooks: Vec<_> =

@@ -13,7 +13,7 @@ use davit_controller::{
 };
 use davit_core::{
     history::Refusal,
-    model::{Node, Pod, PodBudget, Record},
+    model::{Node, Pdb, Pod, Record},
     view::{Observed, Update, View},
 };
 use jiff::Timestamp;
@@ -129,7 +129,7 @@ pub fn view_of(
     nodes: impl Into<Found<Node>>,
     records: impl Into<Found<Record>>,
     pods: impl Into<Found<Pod>>,
-    budgets: impl Into<Found<PodBudget>>,
+    budgets: impl Into<Found<Pdb>>,
 ) -> View {
     let mut view = View::default();
     add(&mut view, nodes);

@@ -48,7 +48,7 @@ async fn make_every_call() -> Result<Vec<Value>> {
     ids.push("i-0123456789abcdef0".into());
     assert_eq!(aws.power(&ids).await?.len(), 3, "one unknown id hides no other");
 
-    let look = GroupCall::Look { occasion: String::new(), is_thorough: true };
+    let look = GroupCall::Look { dedup_key: String::new(), is_thorough: true };
     let group = aws.call_group(GROUP, &look).await?.unwrap().expect("it is on the second page");
     assert!(
         group.instances.iter().all(|instance| instance.has_drifted),

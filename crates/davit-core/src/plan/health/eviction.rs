@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Checkup, HealthMode, upkeep};
 use crate::{
     action::{HealthAction, HealthStep},
-    event::Happening,
+    event::EventReason,
     history::Attempt,
     model::{Node, OUT_OF_SERVICE_TAINT_KEY, Pod, Readiness, Taint},
     plan::{Plan, Situation},
@@ -71,9 +71,9 @@ impl<'a> Checkup<'a> {
         let is_forced = is_off && is_turned_out(pod, self.node);
         let is_due = settings.health.mode == HealthMode::Replace
             && pod.grace_ends.is_none()
-            && due.is_some_and(|due| plan.has_reached(due, now))
-            && (!taint.is_some_and(is_for_silence) || self.has_confirmed_silence(plan));
-        if !(is_forced || is_due) || !self.situation.trusts(&[view.pods().current_as_of()], plan) {
+            && due.is_some_and(|due| plan.timer.set(due).is_due())
+            && (!taint.is_some_and(is_for_silence) || self.has_confirmed_silence(&mut plan.timer));
+        if !(is_forced || is_due) || !plan.timer.require_recent(&[view.pods().current_as_of()]) {
             return None;
         }
         let due = due.filter(|_| is_due).unwrap_or(now);
@@ -87,7 +87,7 @@ impl<'a> Checkup<'a> {
         if let Some(taint) = taint.filter(|_| pod.grace_ends.is_none()) {
             let message =
                 format!("Deleting pod {}, which does not tolerate {} any longer.", pod.meta.key, taint.key);
-            plan.events.push(self.event(&pod.meta, Happening::TaintEviction, 0, message));
+            plan.events.push(self.event(&pod.meta, EventReason::TaintEviction, 0, message));
         }
         let grace_seconds = if is_forced { 0 } else { pod.template.grace.as_secs().max(1) };
         Some(HealthAction::Delete { pod: pod.meta.clone(), grace_seconds, due })

@@ -14,7 +14,7 @@ pub(super) use zones::plan_zones;
 use super::{Plan, Situation, posting, report::node_event};
 use crate::{
     action::{Action, HealthAction, HealthChange, HealthStep, Step},
-    event::{Event, Happening},
+    event::{Event, EventReason},
     history::Attempt,
     model::{Meta, Name, Node, Pod},
     time::{after, seconds},
@@ -73,7 +73,7 @@ pub(super) fn plan_health(situation: Situation<'_>, name: &Name, plan: &mut Plan
     let Situation { view, settings, .. } = situation;
     let node = view.nodes().named(name).filter(|node| settings.selects(node));
     let Some(node) = node.filter(|_| settings.health.mode != HealthMode::Off) else { return };
-    if !situation.trusts(&[view.nodes().current_as_of()], plan) {
+    if !plan.timer.require_recent(&[view.nodes().current_as_of()]) {
         return;
     }
     let checkup = Checkup { situation, node };
@@ -117,9 +117,9 @@ impl<'a> Checkup<'a> {
         self.last(step, object).is_some_and(Attempt::was_applied)
     }
 
-    /// `occasion` tells it from the next time that the same thing happens to the object.
-    fn event(&self, about: &Meta, happening: Happening, occasion: i64, message: String) -> Event {
-        let event = node_event(self.situation, self.node, happening, None, message, occasion.to_string());
+    /// `dedup_key` tells it from the next time that the same thing happens to the object.
+    fn event(&self, about: &Meta, reason: EventReason, dedup_key: i64, message: String) -> Event {
+        let event = node_event(self.situation, self.node, reason, None, message, dedup_key.to_string());
         Event { about: about.clone(), ..event }
     }
 
@@ -129,16 +129,16 @@ impl<'a> Checkup<'a> {
 
     fn warn_of_rival(&self, plan: &mut Plan) {
         let Situation { view, now, .. } = self.situation;
-        let seen_at = view.hearing().rival_at(self.node.name());
+        let seen_at = view.heartbeats().built_in_write_at(self.node.name());
         if let Some(seen_at) = seen_at.filter(|time| now < after(*time, WARNING_INTERVAL)) {
             let message = "kube-controller-manager is still writing this node's taints or conditions, and will fight davit. \
                 Run it with --controllers=*,-node-lifecycle-controller,-taint-eviction-controller, or run davit with \
                 --node-health=assist.";
-            let occasion = seen_at.as_second() / WARNING_INTERVAL.as_secs();
+            let dedup_key = seen_at.as_second() / WARNING_INTERVAL.as_secs();
             plan.events.push(self.event(
                 &self.node.meta,
-                Happening::BuiltInControllerWrites,
-                occasion,
+                EventReason::BuiltInControllerWrites,
+                dedup_key,
                 message.into(),
             ));
         }

@@ -1,11 +1,12 @@
 //! `out-of-service`: set on proof that a machine is off, and lifted when it is back and clean.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Checkup, eviction, upkeep};
 use crate::{
     action::{Action, HealthAction, HealthChange, HealthStep},
-    event::Happening,
+    event::EventReason,
     model::{HealthNote, Node, OUT_OF_SERVICE_TAINT_KEY, Power, Readiness, Taint},
     plan::{Plan, Situation, departure, marks},
     time::{after, seconds},
@@ -28,10 +29,10 @@ impl Checkup<'_> {
     pub(super) fn plan_out_of_service(&self, change: &mut HealthChange, plan: &mut Plan) -> bool {
         let (view, node) = (self.situation.view, self.node);
         if node.readiness == Readiness::Ready {
-            if node.health_note.out_of_service.is_some() && self.is_clean(plan) {
+            if node.health_note.out_of_service.is_some() && self.is_clean(&mut plan.timer) {
                 *change = lifting(node);
                 let message = format!("Node {} is back and clean: lifting out-of-service.", node.name());
-                plan.events.push(self.event(&node.meta, Happening::BackInService, self.episode(), message));
+                plan.events.push(self.event(&node.meta, EventReason::BackInService, self.episode(), message));
             }
             return false;
         }
@@ -43,7 +44,7 @@ impl Checkup<'_> {
                 "Node {} is out of service, because {proof}. Its pods and volumes can move.",
                 node.name()
             );
-            plan.events.push(self.event(&node.meta, Happening::OutOfService, self.episode(), message));
+            plan.events.push(self.event(&node.meta, EventReason::OutOfService, self.episode(), message));
         }
         if is_tainted && !view.pods_on(node.name()).any(|pod| eviction::is_turned_out(pod, node)) {
             return false;
@@ -80,13 +81,14 @@ impl Checkup<'_> {
         let (Situation { view, now, .. }, node) = (self.situation, self.node);
         let Some(instance) = node.instance().filter(|_| node.is_on_aws()) else { return false };
         let answer = view.facts().power(&instance, now);
-        if answer.is_none_or(|(power, asked_at)| plan.has_reached(self.next_look_up(power, asked_at), now)) {
+        if answer.is_none_or(|(power, asked_at)| plan.timer.set(self.next_look_up(power, asked_at)).is_due())
+        {
             plan.actions.push(Action::Health(HealthAction::ReadPower { node: node.meta.clone(), instance }));
         }
         answer.is_some_and(|(power, asked_at)| {
             power == Power::Off
-                && view.hearing().spoke_at(node.name()) < Some(asked_at)
-                && !plan.has_reached(after(asked_at, LOOK_UP_FRESH), now)
+                && view.heartbeats().last_heartbeat(node.name()) < Some(asked_at)
+                && plan.timer.set(after(asked_at, LOOK_UP_FRESH)).is_pending()
         })
     }
 
@@ -102,11 +104,11 @@ impl Checkup<'_> {
     }
 
     /// Lifting it sooner would let the old pods run on, beside their replacements and on their volumes.
-    fn is_clean(&self, plan: &mut Plan) -> bool {
+    fn is_clean(&self, timer: &mut Timer) -> bool {
         let (view, node) = (self.situation.view, self.node);
-        self.situation.current(view.pods(), plan).is_ok()
+        timer.require_current(view.pods()).is_ok()
             && !view.pods_on(node.name()).any(|pod| eviction::is_turned_out(pod, node))
-            && departure::attached_volume(self.situation, node, plan).is_none()
+            && departure::attached_volume(self.situation, node, timer).is_none()
     }
 }
 

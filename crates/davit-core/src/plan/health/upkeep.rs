@@ -5,19 +5,19 @@ use jiff::Timestamp;
 use super::{Checkup, eviction};
 use crate::{
     action::HealthChange,
-    model::{CORDON_TAINT_KEY, Node, Taint, Truth},
+    model::{CORDON_TAINT_KEY, ConditionStatus, Node, Taint},
     time::{is_future, whole_millis, whole_seconds},
 };
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
-const BY_CONDITION: [(&str, &str, Truth); 6] = [
-    (NOT_READY, "Ready", Truth::False),
-    (UNREACHABLE, "Ready", Truth::Unknown),
-    ("node.kubernetes.io/memory-pressure", "MemoryPressure", Truth::True),
-    ("node.kubernetes.io/disk-pressure", "DiskPressure", Truth::True),
-    ("node.kubernetes.io/pid-pressure", "PIDPressure", Truth::True),
-    ("node.kubernetes.io/network-unavailable", "NetworkUnavailable", Truth::True),
+const BY_CONDITION: [(&str, &str, ConditionStatus); 6] = [
+    (NOT_READY, "Ready", ConditionStatus::False),
+    (UNREACHABLE, "Ready", ConditionStatus::Unknown),
+    ("node.kubernetes.io/memory-pressure", "MemoryPressure", ConditionStatus::True),
+    ("node.kubernetes.io/disk-pressure", "DiskPressure", ConditionStatus::True),
+    ("node.kubernetes.io/pid-pressure", "PIDPressure", ConditionStatus::True),
+    ("node.kubernetes.io/network-unavailable", "NetworkUnavailable", ConditionStatus::True),
 ];
 const COPIED_LABELS: [(&str, &str); 2] =
     [("kubernetes.io/os", "beta.kubernetes.io/os"), ("kubernetes.io/arch", "beta.kubernetes.io/arch")];

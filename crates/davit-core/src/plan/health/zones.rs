@@ -50,14 +50,15 @@ fn is_counted(situation: Situation<'_>, node: &Node) -> bool {
 /// halfway there keeps the first from being taken for the only one.
 fn is_fading(situation: Situation<'_>, node: &Node) -> bool {
     let Situation { view, settings, now, .. } = situation;
-    let hearing = view.hearing();
+    let heartbeats = view.heartbeats();
     // A process that has just started has only the kubelet's own word, which here can only hold a taint back.
     let by_its_own_clock = || {
         let lease = view.node_leases().last_seen().get(&Key::new(NODE_LEASE_NAMESPACE, node.name().clone()));
         let latest = lease.and_then(|lease| lease.renewed_at).max(node.reported_at);
-        latest.unwrap_or(Timestamp::MAX).min(hearing.quiet_since(node))
+        latest.unwrap_or(Timestamp::MAX).min(heartbeats.quiet_since(node))
     };
-    after(hearing.spoke_at(node.name()).unwrap_or_else(by_its_own_clock), settings.health.grace / 2) < now
+    after(heartbeats.last_heartbeat(node.name()).unwrap_or_else(by_its_own_clock), settings.health.grace / 2)
+        < now
 }
 
 /// Whether another node shows that this one's trouble is its own. One that has only just come back does not, as the
@@ -102,7 +103,7 @@ pub(crate) fn plan_zones(situation: Situation<'_>, plan: &mut Plan) {
     }
     let is_all_down =
         zones.values().all(|zone| zone.unready == zone.size) && zones.values().any(|zone| zone.size > 0);
-    let is_current = situation.trusts(&[view.nodes().current_as_of()], plan);
+    let is_current = plan.timer.require_recent(&[view.nodes().current_as_of()]);
     for (labels, zone) in zones {
         let name = Name::from(if labels == ("", "") {
             String::new()
@@ -136,7 +137,7 @@ impl Zone<'_> {
         let last_turn =
             self.members.iter().filter_map(|node| last_turn(situation, node, attempt(node))).max();
         let is_waiting = |rate, plan: &mut Plan| {
-            last_turn.is_some_and(|time| !plan.has_reached(after(time, interval(rate)), now))
+            last_turn.is_some_and(|time| plan.timer.set(after(time, interval(rate))).is_pending())
         };
         // A node may recover, and take with it the only other trace of the turn that it had.
         plan.keeps_history |= is_waiting(settings.health.eviction_rate.max(f64::MIN_POSITIVE), plan);
@@ -153,7 +154,7 @@ impl Zone<'_> {
         let rate = rate_with(self.unready).min(rate_with(self.unready + self.fading));
         if rate_with(self.unready) > 0.0 && (rate <= 0.0 || self.fading > 0 || !has_witness(situation, node))
         {
-            plan.has_reached(after(now, RECHECK), now);
+            plan.timer.set(after(now, RECHECK));
         }
         let has_no_peers = !view.nodes().iter().any(|node| is_counted(situation, node));
         if rate > 0.0 && !is_waiting(rate, plan) && (has_no_peers || has_witness(situation, node)) {

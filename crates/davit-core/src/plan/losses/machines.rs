@@ -1,5 +1,6 @@
 //! Which machines are owed, and when another has taken the place of one or its owner has done without.
 
+use crate::timer::Timer;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
@@ -157,7 +158,7 @@ impl<'a> Review<'a> {
             let may_count_later = lost
                 .replaced_by
                 .as_ref()
-                .is_some_and(|name| self.may_stand_in_again(name, first_fence, plan));
+                .is_some_and(|name| self.may_stand_in_again(name, first_fence, &mut plan.timer));
             // Another leader may have seen a node that this one has yet to.
             let could_count_twice = lost.replaced_by.as_ref().zip(earliest).is_some_and(|(name, time)| {
                 view.nodes().named(name).map_or(!lost_names.contains(name), |node| node.meta.created >= time)
@@ -171,19 +172,19 @@ impl<'a> Review<'a> {
     }
 
     /// Whether a node that has replaced one machine could be taken for the replacement of one that is still there.
-    fn may_stand_in_again(&self, name: &Name, first_fence: Option<Timestamp>, plan: &mut Plan) -> bool {
+    fn may_stand_in_again(&self, name: &Name, first_fence: Option<Timestamp>, timer: &mut Timer) -> bool {
         let Situation { view, now, .. } = self.situation;
         let Some(node) = view.nodes().named(name) else {
             // Another leader may have seen it already.
             let is_news = view.nodes().current_as_of()
                 < view.ledger().and_then(|it| it.losses.reviewed_at).filter(|time| *time <= now);
-            plan.awaits_view |= is_news;
+            timer.awaits_view |= is_news;
             return is_news;
         };
         let created = node.meta.created;
         let span =
             if first_fence.is_some_and(|time| time <= created) { STAND_IN_MEMORY } else { JUST_JOINED };
-        !(is_future(created, now) || plan.has_reached(after(created, span), now))
+        !(is_future(created, now) || timer.set(after(created, span)).is_due())
     }
 
     fn stands_in(&self, node: &Node, lost: &LostMachine) -> bool {
@@ -192,7 +193,7 @@ impl<'a> Review<'a> {
         // Creation times are rounded down, so one from the same second counts only if it was seen to come later.
         let came_later = node.meta.created == whole_seconds(lost.since)
             && self.situation.history.began <= lost.since
-            && self.situation.view.hearing().listening_since(node) > lost.since;
+            && self.situation.view.heartbeats().listening_since(node) > lost.since;
         (node.meta.created >= lost.since || came_later)
             && node.is_control_plane() == lost.is_control_plane()
             && pools.all(|policy| policy.selector.matches(&node.labels))
@@ -204,7 +205,11 @@ impl<'a> Review<'a> {
         let gone_at = lost.gone_at.get_or_insert(now);
         self.bring_back(gone_at);
         let gone_at = *gone_at;
-        if lost.deployment.as_deref().is_some_and(|key| self.is_deployment_whole(&Key::parse(key), plan)) {
+        if lost
+            .deployment
+            .as_deref()
+            .is_some_and(|key| self.is_deployment_whole(&Key::parse(key), &mut plan.timer))
+        {
             return false;
         }
         let answer = lost.instance.as_ref().and_then(|instance| view.facts().pool(instance, now));
@@ -229,7 +234,7 @@ impl<'a> Review<'a> {
             record.status.replaced_at.or(record.spec.deadline.filter(|_| record.is_terminal()))
         };
         let since = self.records_of(lost).into_iter().filter_map(ended_at).fold(gone_at, Timestamp::min);
-        let next = self.follow_up(&lost.pools, since, answered_at, plan);
+        let next = self.follow_up(&lost.pools, since, answered_at, &mut plan.timer);
         lost.halted |= next.halts;
         if let Some(instance) = lost.instance.clone().filter(|_| next.asks) {
             plan.actions.push(Action::ReadPool {
@@ -241,11 +246,11 @@ impl<'a> Review<'a> {
         true
     }
 
-    fn is_deployment_whole(&self, key: &Key, plan: &mut Plan) -> bool {
+    fn is_deployment_whole(&self, key: &Key, timer: &mut Timer) -> bool {
         let situation = self.situation;
         let view = situation.view;
         // A change to a MachineDeployment outdates no plan of the queue.
-        plan.awaits_view = true;
+        timer.awaits_view = true;
         let (Ok(deployments), Ok(_)) = (view.machine_deployments().known(), view.machines().known()) else {
             return false;
         };

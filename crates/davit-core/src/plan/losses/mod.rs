@@ -4,6 +4,7 @@ mod machines;
 mod unseen;
 mod workloads;
 
+use crate::timer::Timer;
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
@@ -148,18 +149,17 @@ impl Review<'_> {
         pools: &[Name],
         since: Timestamp,
         answered_at: Option<Timestamp>,
-        plan: &mut Plan,
+        timer: &mut Timer,
     ) -> FollowUp {
-        let now = self.situation.now;
         let due = after(since, Rules::of_pools(self.situation, pools).settle_timeout());
-        let is_overdue = plan.has_reached(due, now);
+        let is_overdue = timer.set(due).is_due();
         let pause = if self.has_work { ASK_EVERY } else { ASK_EVERY_WHEN_IDLE };
         let is_stale = (self.has_work || is_overdue)
-            && answered_at.is_none_or(|time| plan.has_reached(after(time, pause), now));
+            && answered_at.is_none_or(|time| timer.set(after(time, pause)).is_due());
         let asks = is_stale && self.questions < QUESTIONS_MAX;
         self.questions += usize::from(asks);
         // Nobody is paged for a scale-down that one question would have shown.
-        FollowUp { asks, halts: is_overdue && (!is_stale || plan.has_reached(after(due, ASK_EVERY), now)) }
+        FollowUp { asks, halts: is_overdue && (!is_stale || timer.set(after(due, ASK_EVERY)).is_due()) }
     }
 }
 

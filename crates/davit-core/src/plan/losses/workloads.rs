@@ -1,5 +1,6 @@
 //! Whether the pods that a disruption took are running again, or no longer wanted.
 
+use crate::timer::Timer;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
@@ -110,7 +111,7 @@ impl Review<'_> {
             let is_undone = situation.view.nodes().named(&lost.node).is_some_and(|node| node.note.is_none());
             let may_be_unseen = is_undone
                 && situation.view.pods().current_as_of() < Some(after(lost.taken_at, EVICTION_FLIGHT));
-            plan.awaits_view |= may_be_unseen;
+            plan.timer.awaits_view |= may_be_unseen;
             lost.short_since.is_some()
                 || may_be_unseen
                 || added.contains(&lost.baseline.id())
@@ -137,7 +138,7 @@ impl Review<'_> {
             Some(OwnerLook::Missing) => (!is_starting).then_some(0),
             Some(OwnerLook::Found(_) | OwnerLook::NotScalable) => {
                 let is_still = pods.iter().all(|pod| runs(pod));
-                (is_still && plan.has_reached(after(lost.taken_at, CREATION_TIME), now)).then_some(ready)
+                (is_still && plan.timer.set(after(lost.taken_at, CREATION_TIME)).is_due()).then_some(ready)
             }
         };
         lost.baseline.ready = lost.baseline.ready.min(wanted.unwrap_or(u32::MAX));
@@ -150,7 +151,7 @@ impl Review<'_> {
         // A pod may take all of its grace to stop, and a StatefulSet's next one waits for that.
         let stopping = pods.iter().filter_map(|pod| pod.grace_ends).max().filter(|_| !is_starting);
         let since = lost.taken_at.max(*short_since).max(stopping.unwrap_or_default());
-        let next = self.follow_up(&lost.pools, since, answer.map(|(_, asked_at)| asked_at), plan);
+        let next = self.follow_up(&lost.pools, since, answer.map(|(_, asked_at)| asked_at), &mut plan.timer);
         lost.halted |= next.halts;
         if next.asks {
             let requester = format!("losses: {owner}").into();
@@ -174,10 +175,7 @@ fn wanted_by_replica_sets(
             .facts()
             .owner(&owner, situation.now)
             .filter(|(_, asked_at)| *asked_at >= lost.taken_at);
-        if answer
-            .as_ref()
-            .is_none_or(|(_, asked_at)| plan.has_reached(after(*asked_at, SET_FRESH), situation.now))
-        {
+        if answer.as_ref().is_none_or(|(_, asked_at)| plan.timer.set(after(*asked_at, SET_FRESH)).is_due()) {
             let requester = format!("losses: {owner}").into();
             plan.actions.push(Action::Resize(ResizeAction::ReadOwner { requester, owner }));
         }

@@ -3,6 +3,7 @@
 //! Pods may go together, in a batch. A batch is no larger than the number of pods that already serve at the new size,
 //! so a size that does not work costs one pod. The ledger remembers what is missing, as it does for drains.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Decision, Resizer, gates::Stop, state};
@@ -67,7 +68,7 @@ impl<'a, 'r> Batches<'a, 'r> {
         pod: &Pod,
         held: Option<&Turn>,
         wanted: Option<u32>,
-        plan: &mut Plan,
+        timer: &mut Timer,
     ) -> Result<Option<Timestamp>, Stop> {
         let (view, now) = (self.resizer.situation.view, self.resizer.situation.now);
         if !pod.ready || pod.owned_by("Job").is_some() {
@@ -92,7 +93,7 @@ impl<'a, 'r> Batches<'a, 'r> {
             "Another of its workload's pods goes first.".into()
         };
         // Neither the ledger nor another node's record outdates this plan.
-        plan.awaits_view = true;
+        timer.awaits_view = true;
         Err((Decision::Wait, why))
     }
 

@@ -1,6 +1,7 @@
 //! The size of a pod that is being created. It comes from the same owners, VPA and advice as a running pod's.
 
 use super::owner;
+use crate::timer::Timer;
 use crate::{
     model::{Name, Pod, Quantity, Resource, Role, Size, UpdateMode, Vpa},
     plan::{Plan, Situation},
@@ -14,7 +15,7 @@ pub struct AdmissionSettings {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Birth {
+pub struct InitialResources {
     pub vpa: Name,
     /// One for each container, with its size before the boost if it has one.
     pub sizes: Vec<(Size, Option<Size>)>,
@@ -33,7 +34,7 @@ pub fn size_new_pod(
     pod: &Pod,
     originals: &[Size],
     plan: &mut Plan,
-) -> Option<Option<Birth>> {
+) -> Option<Option<InitialResources>> {
     let (Situation { view, settings, history, .. }, namespace) = (situation, &pod.meta.key.namespace);
     // A size that an unseen rule forbids would get the pod refused, and an unseen VPA may outrank the one in view.
     let (Ok(ranges), Ok(quotas), Ok(_), Some(admission)) =
@@ -68,7 +69,7 @@ pub fn size_new_pod(
     let chosen = [&boosted, &advised, &of_memory, &of_cpu].into_iter().find(is_admitted).unwrap_or(&smallest);
     let before_boost =
         |index: usize| (*chosen == boosted && boosted[index] != advised[index]).then_some(originals[index]);
-    Some(Some(Birth {
+    Some(Some(InitialResources {
         vpa: vpa.meta.key.name.clone(),
         sizes: chosen.iter().enumerate().map(|(index, size)| (*size, before_boost(index))).collect(),
         is_bounded: has_quota || ranges.bounds_pods(),

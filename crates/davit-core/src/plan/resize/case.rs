@@ -1,5 +1,6 @@
 //! One pod's next step. What the pod shows decides it: a call's outcome can stop an attempt, and never finishes one.
 
+use crate::timer::Timer;
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
@@ -181,14 +182,14 @@ impl<'a, 'r> Case<'a, 'r> {
     }
 
     /// Why the pod is due, if it is.
-    fn due(&self, need: &Need, plan: &mut Plan) -> Option<String> {
+    fn due(&self, need: &Need, timer: &mut Timer) -> Option<String> {
         let (settings, now, vpa) =
             (self.resizer.settings, self.resizer.situation.now, self.vpa.as_ref().ok()?);
         let quick = vpa.oom_threshold.unwrap_or(settings.oom_threshold);
         let mut is_old = || {
             self.pod
                 .started
-                .is_some_and(|time| plan.has_reached(after(self.credible(time), settings.lifetime), now))
+                .is_some_and(|time| timer.set(after(self.credible(time), settings.lifetime)).is_due())
         };
         if self.is_at_target(&self.current) {
             None
@@ -215,7 +216,7 @@ impl<'a, 'r> Case<'a, 'r> {
             // A container that is short of memory is never Ready, and must not wait for that.
             let is_starved = self.need.killed_after.is_some() && vpa.mode.resizes();
             let ends = after(self.credible(self.pod.ready_since), length.unwrap_or_default());
-            let is_over = is_starved || (self.pod.ready && plan.has_reached(ends, now));
+            let is_over = is_starved || (self.pod.ready && plan.timer.set(ends).is_due());
             if !is_over {
                 return done(Decision::Wait, "It is starting, with its CPU boost.");
             }
@@ -227,7 +228,7 @@ impl<'a, 'r> Case<'a, 'r> {
             return done(Decision::Keep, format!("Its VPA's updateMode is {}.", vpa.mode));
         }
         let need = if vpa.mode.resizes() { &self.need } else { &self.need_of(&self.current, true) };
-        match self.due(need, plan) {
+        match self.due(need, &mut plan.timer) {
             None if self.is_held_back(vpa) => done(
                 Decision::Keep,
                 "It is as near to its recommendation as its limits, its VPA's policy and the LimitRanges allow.",
@@ -271,7 +272,11 @@ impl<'a, 'r> Case<'a, 'r> {
         let foreseen = self.foreseen();
         if let Some(note) = self.pod.sizing.note.as_deref() {
             // Clearing the note first also makes sure that no write of the old attempt can still land.
-            return match note.failure.as_ref().filter(|it| self.stands(note, it, foreseen.is_some(), plan)) {
+            return match note
+                .failure
+                .as_ref()
+                .filter(|it| self.stands(note, it, foreseen.is_some(), &mut plan.timer))
+            {
                 Some(failure) => self.after_failure(note, failure, plan),
                 None => self.write_note(None, Decision::Resize, why, plan),
             };
@@ -293,12 +298,18 @@ impl<'a, 'r> Case<'a, 'r> {
     }
 
     /// Whether trying again now would end the same way.
-    fn stands(&self, note: &ResizeNote, failure: &ResizeFailure, is_foreseen: bool, plan: &mut Plan) -> bool {
+    fn stands(
+        &self,
+        note: &ResizeNote,
+        failure: &ResizeFailure,
+        is_foreseen: bool,
+        timer: &mut Timer,
+    ) -> bool {
         let wanted = Self::total(&self.wanted);
         let is_no_less = Resource::ALL.into_iter().all(|it| wanted[it] >= note.wanted[it]);
         let now = self.resizer.situation.now;
         let mut is_within =
-            |span| !is_future(note.since, now) && !plan.has_reached(after(note.since, span), now);
+            |span| !is_future(note.since, now) && timer.set(after(note.since, span)).is_pending();
         failure.from == state::size_digest(&self.current)
             && match failure.reason {
                 FailureReason::Foreseen => is_foreseen,
@@ -313,19 +324,19 @@ impl<'a, 'r> Case<'a, 'r> {
 
     fn after_failure(&self, note: &ResizeNote, failure: &ResizeFailure, plan: &mut Plan) -> Next {
         let why = sentence(failure);
-        let occasion = format!("{}.{}", note.generation, failure.reason);
+        let dedup_key = format!("{}.{}", note.generation, failure.reason);
         let message = format!("Pod {} keeps its size. {why}", self.pod.meta.key);
         plan.events.push(event(
             self.resizer.situation,
             ResizeReason::InPlaceResizeSkipped,
             &self.pod.meta,
-            occasion,
+            dedup_key,
             message,
         ));
         let may_evict = self.mode() == UpdateMode::InPlaceOrRecreate
             && failure.reason.allows_eviction()
             && !self.ends_boost();
-        match may_evict && self.due(&self.need_of(&self.current, true), plan).is_some() {
+        match may_evict && self.due(&self.need_of(&self.current, true), &mut plan.timer).is_some() {
             true => Next::Disrupt { evicts: true, why },
             false => done(Decision::Blocked, why),
         }
@@ -357,15 +368,15 @@ impl<'a, 'r> Case<'a, 'r> {
         }
         if !is_pending
             && note.is_none()
-            && !plan.has_reached(after(self.credible(open.since), NOTE_AFTER), now)
+            && plan.timer.set(after(self.credible(open.since), NOTE_AFTER)).is_pending()
         {
             return done(Decision::Resize, "The kubelet is applying its new size.");
         }
         let asked = self.need_of(&specs, false);
         let is_outdated =
             !self.is_at_target(&specs) && (asked.outside.is_some() || asked.difference >= settings.threshold);
-        let is_needless =
-            is_pending && (!is_managed || (!self.ends_boost() && self.due(&self.need, plan).is_none()));
+        let is_needless = is_pending
+            && (!is_managed || (!self.ends_boost() && self.due(&self.need, &mut plan.timer).is_none()));
         if is_needless || is_outdated {
             return self.withdraw("The size that it waits for is no longer wanted.".into(), plan);
         }
@@ -383,7 +394,7 @@ impl<'a, 'r> Case<'a, 'r> {
             .map(|it| after(it.since, timeout))
         {
             None => self.write_note(Some(self.note(&specs, None)), Decision::Wait, why, plan),
-            Some(end) if plan.has_reached(end, now) => {
+            Some(end) if plan.timer.set(end).is_due() => {
                 self.give_up(&specs, reason, open.message.clone(), plan)
             }
             Some(end) => done(
@@ -455,12 +466,12 @@ impl<'a, 'r> Case<'a, 'r> {
         if was_tried && state::has_taken_effect(pod) {
             let message =
                 format!("Pod {} was resized in place to {}.", pod.meta.key, Self::total(&self.current));
-            let occasion = pod.sizing.generation.to_string();
+            let dedup_key = pod.sizing.generation.to_string();
             plan.events.push(event(
                 self.resizer.situation,
                 ResizeReason::InPlaceResizedByVPA,
                 &pod.meta,
-                occasion,
+                dedup_key,
                 message,
             ));
             annotations.extend((!pod.sizing.is_marked).then(|| ("vpaInPlaceUpdated".into(), "true".into())));

@@ -1,5 +1,6 @@
 //! What an eviction, or a resize that restarts a container, must get past. Each answer is why it may not go now.
 
+use crate::timer::Timer;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
@@ -11,7 +12,7 @@ use super::{Decision, Resizer, birth::is_own, case::Case, event, owner, replacem
 use crate::{
     action::{Action, ResizeAction},
     event::ResizeReason,
-    model::{Key, Marker, Name, Pod, PodBudget, PodPhase, Readiness, Size, Turn, Vpa, digest},
+    model::{Key, Marker, Name, Pdb, Pod, PodPhase, Readiness, Size, Turn, Vpa, digest},
     plan::{Plan, holds, limit::is_in_force, rules::Rules},
     sizing::meets_requirements,
     time::{after, is_future, seconds},
@@ -79,14 +80,14 @@ impl<'a, 'r> Gates<'a, 'r> {
         case: &Case<'a, '_>,
         rules: &Rules<'_>,
         evicts: bool,
-        plan: &mut Plan,
+        timer: &mut Timer,
     ) -> Result<(), Stop> {
         let (situation, pod, blocked) = (self.resizer.situation, case.pod, Decision::Blocked);
         let view = situation.view;
-        situation.current(view.budgets(), plan).map_err(waiting_for)?;
+        timer.require_current(view.pdbs()).map_err(waiting_for)?;
         if situation.settings.heeds_policies {
-            situation.current(view.policies(), plan).map_err(waiting_for)?;
-            situation.current(view.ledgers(), plan).map_err(waiting_for)?;
+            timer.require_current(view.policies()).map_err(waiting_for)?;
+            timer.require_current(view.ledgers()).map_err(waiting_for)?;
         }
         let is_asked_for = self.vpa.requirements.is_empty()
             || meets_requirements(&self.vpa.requirements, &case.current, &case.advice);
@@ -103,7 +104,7 @@ impl<'a, 'r> Gates<'a, 'r> {
         }
         for policy in &rules.policies {
             let is_closed =
-                policy.budgets.iter().any(|it| it.stops_resizes() && is_in_force(situation, it, plan));
+                policy.budgets.iter().any(|it| it.stops_resizes() && is_in_force(situation, it, timer));
             unless(!is_closed, Decision::Wait, || {
                 format!("DisruptionPolicy {} allows no disruption now.", policy.meta.key)
             })?;
@@ -111,7 +112,7 @@ impl<'a, 'r> Gates<'a, 'r> {
         // A restart loses no data and no Job, so only a marker holds it.
         let is_held = evicts || matches!(pod.template.marker, Some(Marker::DoNotDisrupt { .. }));
         let hold =
-            case.node().filter(|_| is_held).and_then(|node| holds::hold(situation, rules, node, pod, plan));
+            case.node().filter(|_| is_held).and_then(|node| holds::hold(situation, rules, node, pod, timer));
         hold.map_or(Ok(()), |why| Err((blocked, why)))
     }
 
@@ -131,7 +132,7 @@ impl<'a, 'r> Gates<'a, 'r> {
         {
             return Ok(());
         }
-        if known.is_none_or(|(_, asked_at)| plan.has_reached(after(asked_at, LEASE_RECHECK), situation.now)) {
+        if known.is_none_or(|(_, asked_at)| plan.timer.set(after(asked_at, LEASE_RECHECK)).is_due()) {
             let requester = self.resizer.workload.to_string().into();
             let action = Action::Resize(ResizeAction::ReadAdmission { requester, lease: lease.clone() });
             plan.actions.extend((!plan.actions.contains(&action)).then_some(action));
@@ -159,17 +160,14 @@ impl<'a, 'r> Gates<'a, 'r> {
     ) -> Result<(), Stop> {
         let (situation, pod, view) = (self.resizer.situation, case.pod, self.resizer.situation.view);
         unless(!is_own(pod), Decision::Blocked, || "davit's webhook does not size davit's own pods.".into())?;
-        let quotas = situation.known(view.quotas(), plan).map_err(waiting_for)?;
+        let quotas = plan.timer.require_known(view.quotas()).map_err(waiting_for)?;
         let quotas = quotas.in_namespace(&pod.meta.key.namespace).collect();
         let replacement = Replacement { resizer: self.resizer, vpa: self.vpa, case, quotas, leaves_first };
         let going = self.spoken_for.iter().copied().filter(|uid| **uid != pod.meta.uid).collect();
         let reserved = replacement.reserved(held);
         let Some(why) = replacement.obstacle(&going, reserved) else { return Ok(()) };
         let pause = seconds(view.nodes().count().try_into().unwrap_or(i64::MAX) / NODES_PER_SECOND);
-        plan.has_reached(
-            after(situation.now, pause.clamp(*ROOM_RECHECK.start(), *ROOM_RECHECK.end())),
-            situation.now,
-        );
+        plan.timer.set(after(situation.now, pause.clamp(*ROOM_RECHECK.start(), *ROOM_RECHECK.end())));
         if !going.is_empty()
             || (reserved != Size::default() && replacement.obstacle(&going, Size::default()).is_none())
         {
@@ -179,8 +177,8 @@ impl<'a, 'r> Gates<'a, 'r> {
             ));
         }
         let message = format!("No pod of {} is evicted for its size. {why}", self.resizer.workload);
-        let occasion = digest(&format!("{}{message}", self.vpa.spec_digest));
-        plan.events.push(event(situation, ResizeReason::NoRoomForSize, &self.vpa.meta, occasion, message));
+        let dedup_key = digest(&format!("{}{message}", self.vpa.spec_digest));
+        plan.events.push(event(situation, ResizeReason::NoRoomForSize, &self.vpa.meta, dedup_key, message));
         Err((Decision::Blocked, why))
     }
 
@@ -205,8 +203,8 @@ impl<'a, 'r> Gates<'a, 'r> {
     /// The server keeps a PDB to an eviction, but not to a restart, and its status lags those that davit has begun.
     pub fn budget(&mut self, pod: &'a Pod, evicts: bool) -> Result<(), Stop> {
         let view = self.resizer.situation.view;
-        let budgets = view.budgets_covering(pod);
-        let mut has_room = !PodBudget::would_refuse(&budgets, pod);
+        let budgets = view.pdbs_covering(pod);
+        let mut has_room = !Pdb::would_refuse(&budgets, pod);
         if let Some(budget) = budgets.first().filter(|_| !evicts && pod.ready) {
             let covered =
                 view.pods().last_seen().in_namespace(&pod.meta.key.namespace).filter(|it| budget.covers(it));

@@ -10,9 +10,10 @@ mod replacement;
 mod state;
 mod turns;
 
+use crate::timer::Timer;
 use std::borrow::Cow;
 
-pub use birth::{AdmissionSettings, Birth, size_new_pod};
+pub use birth::{AdmissionSettings, InitialResources, size_new_pod};
 use case::{Case, Next};
 use jiff::SignedDuration;
 use owner::{Control, Controls};
@@ -23,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use super::{Plan, Situation};
 use crate::{
     action::{Action, ResizeAction},
-    event::{Event, Happening, Posting, ResizeReason, VpaLabels},
+    event::{Event, EventOptions, EventReason, ResizeReason, VpaLabels},
     model::{Key, Meta, Name, Pod, RESIZE_ANNOTATION, Reference, Size, Stage, TurnNote, Vpa, named_variants},
     sizing::Ranges,
     time::seconds,
@@ -121,7 +122,7 @@ pub fn plan_resizes<'a>(
         return Vec::new();
     };
     if !view.has_listed_pods() {
-        plan.awaits_view = true;
+        plan.timer.awaits_view = true;
         return Vec::new();
     }
     let pods: Vec<_> = view.pods_of_workload(workload).filter(|pod| pod.is_active()).collect();
@@ -146,12 +147,12 @@ pub fn plan_resizes<'a>(
     // Only a plan that something unknown holds up is made again when a watch is next current.
     let unknown = match control {
         Control::Unknown(why) => Some(format!("davit cannot tell which VPA has it, as {why}")),
-        _ => require_view(situation, &mut Plan::default())
+        _ => require_view(situation, &mut Timer::new(situation.now))
             .err()
             .map(|unknown| format!("Waiting for {unknown}.")),
     };
     if let Some(why) = &unknown {
-        plan.awaits_view |= plan.actions.len() > first_write
+        plan.timer.awaits_view |= plan.actions.len() > first_write
             || nexts.iter().any(|next| next.decision() != Decision::Keep)
             || control.vpa().is_some_and(|vpa| !vpa.note.turns.is_empty());
         plan.actions.truncate(first_write);
@@ -177,7 +178,7 @@ pub fn plan_resizes<'a>(
             mode: vpa.mode,
             size_log2: cases.len().max(1).ilog2().min(20),
         };
-        plan.events[first_event..].iter_mut().for_each(|event| event.posting.vpa = Some(vpa.clone()));
+        plan.events[first_event..].iter_mut().for_each(|event| event.options.vpa = Some(vpa.clone()));
         let mut counts = ResizeCounts { vpa, evictable, updatable, ..ResizeCounts::default() };
         let controlled = cases.iter().zip(&nexts).filter(|(case, _)| case.vpa.is_ok());
         controlled.for_each(|(_, next)| counts.pods[next.decision() as usize] += 1);
@@ -190,12 +191,12 @@ pub fn plan_resizes<'a>(
 }
 
 /// Every kind that decides whether a pod is davit's to resize, and to what size.
-fn require_view(situation: Situation<'_>, plan: &mut Plan) -> Result<(), Unknown> {
+fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unknown> {
     let view = situation.view;
-    situation.current(view.vpas(), plan)?;
-    situation.known(view.limit_ranges(), plan)?;
-    situation.current(view.pods(), plan)?;
-    situation.current_nodes_and_records(plan)
+    timer.require_current(view.vpas())?;
+    timer.require_known(view.limit_ranges())?;
+    timer.require_current(view.pods())?;
+    situation.current_nodes_and_records(timer)
 }
 
 /// The next write for each object that has davit's note. A resize that the kubelet has put off is withdrawn first.
@@ -238,17 +239,17 @@ pub(super) fn event(
     situation: Situation<'_>,
     reason: ResizeReason,
     about: &Meta,
-    occasion: String,
+    dedup_key: String,
     message: String,
 ) -> Event {
     Event {
-        happening: Happening::Resize(reason),
+        reason: EventReason::Resize(reason),
         about: about.clone(),
         node: Name::default(),
         cause: None,
         message,
-        occasion,
+        dedup_key,
         at: situation.now,
-        posting: Posting::default(),
+        options: EventOptions::default(),
     }
 }

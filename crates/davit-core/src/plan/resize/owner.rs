@@ -1,5 +1,6 @@
 //! Which VPA has a workload's pods: the oldest that targets their topmost owner.
 
+use crate::timer::Timer;
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -125,7 +126,7 @@ fn look(
             OwnerLook::Found(_) | OwnerLook::NotScalable => FOUND_FRESH,
             OwnerLook::Missing | OwnerLook::Unreadable(_) => ABSENT_FRESH,
         };
-        plan.has_reached(after(*asked_at, fresh), situation.now)
+        plan.timer.set(after(*asked_at, fresh)).is_due()
     });
     if is_due {
         ask(asker, owner, plan);
@@ -143,7 +144,7 @@ pub(super) fn replicas(
     let owner = pod.controller().unwrap_or_else(|| workload.clone());
     let known = situation.view.facts().owner(&owner, situation.now);
     let Some((look, _)) =
-        known.filter(|(_, asked_at)| !plan.has_reached(after(*asked_at, COUNT_FRESH), situation.now))
+        known.filter(|(_, asked_at)| plan.timer.set(after(*asked_at, COUNT_FRESH)).is_pending())
     else {
         ask(workload, &owner, plan);
         return Err("Reading its controller.".into());
@@ -248,13 +249,13 @@ pub(super) fn control<'a>(
     let Some(vpa) = winner(situation.view, &top) else { return Some(untargeted(&top)) };
     if pods.iter().any(|pod| !selector.matches(&pod.labels)) {
         let (_, asked_at) = situation.view.facts().owner(&top, situation.now)?;
-        plan.has_reached(after(asked_at, ABSENT_FRESH + seconds(1)), situation.now);
+        plan.timer.set(after(asked_at, ABSENT_FRESH + seconds(1)));
         if asked_at < doubted_before {
             ask(workload, &top, plan);
         }
     }
     // A change to the VPA outdates only the workload that is named as its target is.
-    plan.awaits_view |= !top.names(workload) && !top.may_own_workloads();
+    plan.timer.awaits_view |= !top.names(workload) && !top.may_own_workloads();
     Some(Control::By(vpa, selector))
 }
 
@@ -276,7 +277,7 @@ pub(crate) fn standing(situation: Situation<'_>, vpa: &Vpa, plan: &mut Plan) -> 
             let is_missing =
                 look(situation, key, &vpa.target, plan).is_some_and(|look| *look == OwnerLook::Missing);
             let is_new = is_missing && !is_future(vpa.meta.created, situation.now);
-            if is_new && !plan.has_reached(after(vpa.meta.created, ABSENT_FRESH * 2), situation.now) {
+            if is_new && plan.timer.set(after(vpa.meta.created, ABSENT_FRESH * 2)).is_pending() {
                 return None;
             }
             Standing::Untargeted(why)

@@ -2,6 +2,7 @@
 //!
 //! So a second leader, a restart or a lost reply cannot overshoot the tolerance, and the rate limit has one write to pace.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -77,7 +78,8 @@ pub(super) fn take<'a>(
             pod.meta.uid == turn.uid && pod.is_active() && (turn.surges || size_of(pod) == turn.size)
         })
     };
-    let is_held = |turn: &&Turn| turn.surges || is_within(turn.at, Turn::LIFETIME, situation.now, plan);
+    let is_held =
+        |turn: &&Turn| turn.surges || is_within(turn.at, Turn::LIFETIME, situation.now, &mut plan.timer);
     let (unused, used): (Vec<_>, Vec<_>) = vpa.note.turns.iter().partition(is_unused);
     let held: Vec<_> = unused.into_iter().filter(is_held).collect();
     let is_same_spec = vpa.note.spec == vpa.spec_digest;
@@ -86,22 +88,21 @@ pub(super) fn take<'a>(
         case.pod.ready && case.vpa.is_ok() && is_near && next.decision() == Decision::Keep
     };
     let proven = cases.iter().zip(&*nexts).filter(is_proof).count();
-    let mut turns = Turns {
-        batches: Batches::new(resizer, vpa, &held, proven),
-        resizer,
-        vpa,
-        gates: Gates::new(resizer, vpa, held.iter().map(|turn| &turn.uid).collect()),
-        note: TurnNote {
-            spec: vpa.spec_digest.clone(),
-            turns: held.iter().copied().cloned().collect(),
-            evicted: vpa
-                .note
-                .evicted
-                .clone()
-                .filter(|it| is_same_spec && is_within(it.at, BRAKE_TIME, situation.now, plan)),
-        },
-        write: None,
-    };
+    let mut turns =
+        Turns {
+            batches: Batches::new(resizer, vpa, &held, proven),
+            resizer,
+            vpa,
+            gates: Gates::new(resizer, vpa, held.iter().map(|turn| &turn.uid).collect()),
+            note: TurnNote {
+                spec: vpa.spec_digest.clone(),
+                turns: held.iter().copied().cloned().collect(),
+                evicted: vpa.note.evicted.clone().filter(|it| {
+                    is_same_spec && is_within(it.at, BRAKE_TIME, situation.now, &mut plan.timer)
+                }),
+            },
+            write: None,
+        };
     if is_moot {
         turns.note.evicted = None;
         turns.write = Some(format!("forget the last eviction of VerticalPodAutoscaler {}", vpa.meta.key));
@@ -126,7 +127,7 @@ pub(super) fn take<'a>(
     if let Some(what) = turns.write {
         keep_recent(&mut turns.note, used, situation.now);
         plan.actions.push(Action::Resize(store(resizer, vpa, turns.note, what)));
-        plan.has_reached(after(situation.now, REPLAN), situation.now);
+        plan.timer.set(after(situation.now, REPLAN));
     }
 }
 
@@ -146,7 +147,7 @@ fn store(resizer: &Resizer<'_>, vpa: &Vpa, note: TurnNote, what: String) -> Resi
     let mut turns = ledger.turns.clone();
     turns.retain(|_, note| {
         let mut times = note.turns.iter().map(|it| it.at).chain(note.evicted.as_ref().map(|it| it.at));
-        times.any(|time| is_within(time, BRAKE_TIME, now, &mut Plan::default()))
+        times.any(|time| is_within(time, BRAKE_TIME, now, &mut Timer::new(now)))
     });
     turns.insert(vpa.meta.uid.clone(), note);
     ResizeAction::NoteTurnsInLedger {
@@ -158,13 +159,13 @@ fn store(resizer: &Resizer<'_>, vpa: &Vpa, note: TurnNote, what: String) -> Resi
 }
 
 /// Whether less than `span` has passed since a stored time. One in the future counts as long past.
-fn is_within(time: Timestamp, span: SignedDuration, now: Timestamp, plan: &mut Plan) -> bool {
-    !is_future(time, now) && !plan.has_reached(after(time, span), now)
+fn is_within(time: Timestamp, span: SignedDuration, now: Timestamp, timer: &mut Timer) -> bool {
+    !is_future(time, now) && timer.set(after(time, span)).is_pending()
 }
 
 /// A used turn stays for its lifetime, since another leader may still see its pod as it was.
 fn keep_recent(note: &mut TurnNote, used: Vec<&Turn>, now: Timestamp) {
-    for turn in used.into_iter().filter(|turn| is_within(turn.at, Turn::LIFETIME, now, &mut Plan::default()))
+    for turn in used.into_iter().filter(|turn| is_within(turn.at, Turn::LIFETIME, now, &mut Timer::new(now)))
     {
         if note.turns.len() < TURNS_MAX && note.turns.iter().all(|other| other.uid != turn.uid) {
             note.turns.push(turn.clone());
@@ -228,12 +229,12 @@ impl<'a> Turns<'a, '_> {
                 "The pods of {} come back with their old size, so no more are evicted. Check the webhook.",
                 self.vpa.target
             );
-            let occasion = last.at.as_second().to_string();
+            let dedup_key = last.at.as_second().to_string();
             plan.events.push(event(
                 self.resizer.situation,
                 ResizeReason::EvictionsStopped,
                 &self.vpa.meta,
-                occasion,
+                dedup_key,
                 message,
             ));
         }
@@ -244,8 +245,8 @@ impl<'a> Turns<'a, '_> {
         let rules = Rules::of(situation, case.node());
         let held = self.note.turns.iter().find(|it| it.uid == pod.meta.uid && it.evicts == evicts).cloned();
         let surges = held.as_ref().is_some_and(|turn| turn.surges)
-            || (evicts && wants_replacement(self.resizer, &rules, pod, plan)?);
-        self.gates.consent(case, &rules, evicts, plan)?;
+            || (evicts && wants_replacement(self.resizer, &rules, pod, &mut plan.timer)?);
+        self.gates.consent(case, &rules, evicts, &mut plan.timer)?;
         if evicts {
             if self.note.evicted.as_ref().is_some_and(|last| last.futile) {
                 return Err((
@@ -265,8 +266,8 @@ impl<'a> Turns<'a, '_> {
             batch = self.spare(pod, held.as_ref(), plan)?;
         } else if let Some(turn) = self.vpa.surging_turn(&pod.meta.uid) {
             let replacer = Replacer(situation);
-            replacer.require_view(plan).map_err(waiting_for)?;
-            match replacer.state(&rules, pod, plan) {
+            replacer.require_view(&mut plan.timer).map_err(waiting_for)?;
+            match replacer.state(&rules, pod, &mut plan.timer) {
                 Surge::Clear if surge::opted_in(situation.view, &rules, pod).is_some() => {}
                 Surge::Clear | Surge::Unfit(_) => batch = self.spare(pod, held.as_ref(), plan)?,
                 Surge::Stalled(why) => return Err((Decision::Wait, why)),
@@ -283,7 +284,7 @@ impl<'a> Turns<'a, '_> {
             return Ok(self.ask(case, evicts, true, None, None));
         }
         self.gates.budget(pod, evicts)?;
-        if held.as_ref().is_none_or(|turn| !is_within(turn.at, FRESH, situation.now, plan)) {
+        if held.as_ref().is_none_or(|turn| !is_within(turn.at, FRESH, situation.now, &mut plan.timer)) {
             return Ok(self.ask(case, evicts, surges, batch, held.as_ref()));
         }
         if !evicts {
@@ -291,7 +292,7 @@ impl<'a> Turns<'a, '_> {
             return Ok((Decision::Resize, "That restarts a container.".into()));
         }
         let eviction = situation.history.last(Step::Evict, &pod.meta.uid);
-        let budget = situation.view.budgets_covering(pod).first().map(|budget| budget.meta.key.clone());
+        let budget = situation.view.pdbs_covering(pod).first().map(|budget| budget.meta.key.clone());
         // Pinned, so that one that lands late cannot hit a pod that has been resized since.
         let grace = Grace { wanted: pod.template.grace, ..Grace::default() };
         plan.actions.push(Action::Evict {
@@ -308,7 +309,7 @@ impl<'a> Turns<'a, '_> {
     /// Whether the workload can do without the pod for now. Returns the batch that it goes with.
     fn spare(&self, pod: &'a Pod, held: Option<&Turn>, plan: &mut Plan) -> Result<Option<Timestamp>, Stop> {
         let wanted = self.gates.tolerance(pod, plan)?;
-        self.batches.admit(pod, held, wanted, plan)
+        self.batches.admit(pod, held, wanted, &mut plan.timer)
     }
 
     /// One turn for each write, since that is what the rate limit counts.
@@ -356,14 +357,14 @@ fn wants_replacement(
     resizer: &Resizer<'_>,
     rules: &Rules<'_>,
     pod: &Pod,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Result<bool, Stop> {
     let view = resizer.situation.view;
     if !resizer.situation.settings.surges || !pod.ready || pod.owned_by("Deployment").is_none() {
         return Ok(false);
     }
-    resizer.situation.current(view.deployments(), plan).map_err(waiting_for)?;
+    timer.require_current(view.deployments()).map_err(waiting_for)?;
     let Some(deployment) = surge::opted_in(view, rules, pod) else { return Ok(false) };
-    Replacer(resizer.situation).require_view(plan).map_err(waiting_for)?;
+    Replacer(resizer.situation).require_view(timer).map_err(waiting_for)?;
     Ok(surge::objection(view, deployment, pod).is_none())
 }

@@ -1,5 +1,6 @@
 //! One MachineDeployment, in either mode: its hooks, its nodes' marks and its progress.
 
+use crate::timer::Timer;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -59,10 +60,10 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
     {
         return;
     }
-    if !situation.trusts(&[view.nodes().current_as_of(), view.records().current_as_of()], plan) {
+    if !plan.timer.require_recent(&[view.nodes().current_as_of(), view.records().current_as_of()]) {
         return;
     }
-    if let Err(missing) = require_kinds(situation, plan) {
+    if let Err(missing) = require_kinds(situation, &mut plan.timer) {
         return deployment
             .filter(|_| mode.is_some())
             .into_iter()
@@ -73,7 +74,7 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
         && view.machine_sets().last_seen().has_seen(1)
         && view.machines().last_seen().has_seen(1);
     if !is_installed {
-        plan.awaits_view = true;
+        plan.timer.awaits_view = true;
         return;
     }
     let cluster = deployment
@@ -82,7 +83,7 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
     let Some(cluster) = cluster else { return set_marks(situation, key, &Marks::new(), plan) };
     let is_own = deployment.map_or_else(|| view.is_own_cluster(&cluster), |it| view.is_own_deployment(it));
     let Some(cluster) = view.clusters().last_seen().get(&cluster).filter(|_| is_own) else {
-        plan.awaits_view = true;
+        plan.timer.awaits_view = true;
         return;
     };
     if cluster.is_paused {
@@ -90,7 +91,9 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
         return;
     }
     match deployment.zip(mode).filter(|_| !cluster.is_deleting) {
-        Some((deployment, mode)) => Family::of(situation, deployment, cluster, plan).plan(&mode, plan),
+        Some((deployment, mode)) => {
+            Family::of(situation, deployment, cluster, &mut plan.timer).plan(&mode, plan)
+        }
         None => {
             // The hooks first, as the deployment may be all that tells davit that they are its own.
             let hooks: Vec<_> =
@@ -104,15 +107,15 @@ pub(super) fn plan_deployment(situation: Situation<'_>, key: &Key, plan: &mut Pl
 }
 
 /// Every later read of these kinds rests on this. MachineDrainRules hold only the drains that they could change.
-fn require_kinds(situation: Situation<'_>, plan: &mut Plan) -> Result<(), Missing> {
+fn require_kinds(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Missing> {
     let view = situation.view;
-    require(situation, view.machine_deployments(), plan)?;
-    require(situation, view.machines(), plan)?;
-    require(situation, view.machine_sets(), plan)?;
-    require(situation, view.clusters(), plan)?;
+    require(situation, view.machine_deployments(), timer)?;
+    require(situation, view.machines(), timer)?;
+    require(situation, view.machine_sets(), timer)?;
+    require(situation, view.clusters(), timer)?;
     // Only the UID of kube-system is read, and that never changes.
     if view.cluster_id().is_none() && view.namespaces().known().is_err() {
-        require(situation, view.namespaces(), plan)?;
+        require(situation, view.namespaces(), timer)?;
     }
     Ok(())
 }
@@ -129,7 +132,8 @@ fn wait(situation: Situation<'_>, deployment: &MachineDeployment, missing: &Miss
             node.filter(|node| machine.is_hooked && !machine.is_moving && situation.settings.selects(node));
         let record = node.and_then(|node| view.records().named(&hook::record_name(machine, node)));
         let record = record.filter(|record| !record.has_ended());
-        let action = record.and_then(|record| hook::end_if_overdue(situation, machine, record, plan));
+        let action =
+            record.and_then(|record| hook::end_if_overdue(situation, machine, record, &mut plan.timer));
         plan.actions.extend(action);
     }
     let Some((phase, message)) = missing.verdict() else { return };
@@ -189,14 +193,14 @@ impl<'a> Family<'a> {
         situation: Situation<'a>,
         deployment: &'a MachineDeployment,
         cluster: &'a Cluster,
-        plan: &mut Plan,
+        timer: &mut Timer,
     ) -> Self {
         let (view, key) = (situation.view, &deployment.meta.key);
         let sets = view.machine_sets().last_seen().in_namespace(&key.namespace);
         let mut sets: Vec<_> = sets.filter(|it| set::belongs_to(it, deployment)).collect();
         sets.sort_by_key(|set| set.meta.created);
         let cutoff = deployment.body.spec()["rollout"]["after"].as_str().and_then(|time| time.parse().ok());
-        let cutoff = cutoff.filter(|time| plan.has_reached(*time, situation.now));
+        let cutoff = cutoff.filter(|time| timer.set(*time).is_due());
         let current = (0..sets.len()).filter(|index| set::is_current(sets[*index], deployment, cutoff));
         let new = current.min_by_key(|index| std::cmp::Reverse(sets[*index].size()));
         let member = |(machine, node): (&'a Machine, Option<&'a Node>)| {
@@ -238,7 +242,7 @@ impl<'a> Family<'a> {
             let action = match is_known && !is_stale {
                 _ if written >= WRITES_AT_ONCE && !machine.is_deleting => None,
                 true if !is_claimed && !machine.is_hooked => None,
-                true => hook::plan_hook(situation, key, member, plan),
+                true => hook::plan_hook(situation, key, member, &mut plan.timer),
                 false => hook::give_back(machine),
             };
             let Some(action) = action else { continue };
@@ -254,7 +258,7 @@ impl<'a> Family<'a> {
         set_marks(situation, key, &self.members.iter().filter_map(mark_of).collect(), plan);
 
         let updated = self.members.iter().filter(|it| !it.is_outdated && it.is_available).count() as u32;
-        let news = self.news(updated, plan);
+        let news = self.news(updated, &mut plan.timer);
         let (phase, message) = match failure(situation, &plan.actions).or(verdict) {
             Some((RolloutPhase::Rolling, message)) if news.0 == RolloutPhase::Blocked => {
                 (news.0, format!("{} {message}", news.1))
@@ -267,7 +271,7 @@ impl<'a> Family<'a> {
         note_progress(deployment, metadata, &progress, plan);
     }
 
-    fn news(&self, updated: u32, plan: &mut Plan) -> Verdict {
+    fn news(&self, updated: u32, timer: &mut Timer) -> Verdict {
         let (deployment, view) = (self.deployment, self.situation.view);
         let (replicas, outdated) = (
             deployment.body.replicas().unwrap_or(0),
@@ -277,7 +281,7 @@ impl<'a> Family<'a> {
         let ordered = self.new.map_or(0, |new| self.sets[new].size());
         let rolling = |message: String| (RolloutPhase::Rolling, message);
         let records = view.records_made_by(&deployment.meta.key);
-        if let Some(news) = drain_news(self.situation, records, plan).filter(|_| !leaving.is_empty()) {
+        if let Some(news) = drain_news(self.situation, records, timer).filter(|_| !leaving.is_empty()) {
             news
         } else if outdated == 0 && leaving.is_empty() && self.members.len() as u32 <= replicas {
             (RolloutPhase::UpToDate, "Every machine is up to date.".into())
@@ -290,7 +294,7 @@ impl<'a> Family<'a> {
             let coming = self.members.iter().filter(|it| !it.is_outdated && !it.is_available);
             let since =
                 coming.map(|it| it.machine.meta.created).min().or_else(|| managed::last_order(deployment));
-            boot_news(self.situation, ordered - updated, since, plan)
+            boot_news(ordered - updated, since, timer)
         } else if deployment.body.spec()["rollout"]["strategy"]["type"] == "OnDelete" {
             rolling(format!("Waiting for someone to delete the outdated machines: {outdated} more."))
         } else {

@@ -1,5 +1,6 @@
 //! Rolls one Auto Scaling group. Its outdated instances are the planner's old set, and the rest its new one.
 
+use crate::timer::Timer;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -94,10 +95,10 @@ impl<'a> Roller<'a> {
     }
 
     pub(crate) fn look_again(&self, state: &GroupState, is_thorough: bool) -> Action {
-        self.call(GroupCall::Look { occasion: self.occasion(state), is_thorough })
+        self.call(GroupCall::Look { dedup_key: self.dedup_key(state), is_thorough })
     }
 
-    fn occasion(&self, state: &GroupState) -> String {
+    fn dedup_key(&self, state: &GroupState) -> String {
         format!("{}/{}", self.rollout.generation, state.serial)
     }
 
@@ -113,7 +114,7 @@ impl<'a> Roller<'a> {
         }
         let look = self.situation.view.facts().group(&self.requester, self.situation.now);
         let group = look.as_ref().and_then(|look| look.group.as_ref());
-        let members = group.map(|group| self.members(group, state, plan)).unwrap_or_default();
+        let members = group.map(|group| self.members(group, state, &mut plan.timer)).unwrap_or_default();
         let refusal = self.refusal(state);
         let has_work = !self.is_paused() && refusal.is_none() && members.iter().any(Member::is_old);
         let is_busy = has_work || state.is_under_way();
@@ -206,16 +207,16 @@ impl<'a> Roller<'a> {
         plan: &mut Plan,
     ) -> Option<Arc<GroupLook>> {
         let look = look.filter(|look| {
-            look.occasion == self.occasion(state)
+            look.dedup_key == self.dedup_key(state)
                 && Some(look.asked_at) >= self.called_at()
                 && (look.is_thorough || !is_busy)
         });
         let interval = if is_busy || state.is_held() { BUSY_LOOK_INTERVAL } else { IDLE_LOOK_INTERVAL };
         let due = look.as_ref().map_or(Timestamp::MIN, |look| after(look.asked_at, interval));
-        if plan.has_reached(due, self.situation.now) {
+        if plan.timer.set(due).is_due() {
             plan.actions.push(self.look_again(state, is_busy));
         }
-        look.filter(|_| !plan.has_reached(after(due, LOOK_GRACE), self.situation.now))
+        look.filter(|_| plan.timer.set(after(due, LOOK_GRACE)).is_pending())
     }
 
     fn refusal(&self, state: &GroupState) -> Option<String> {
@@ -236,16 +237,16 @@ impl<'a> Roller<'a> {
             .then(|| "spec.maxAge must be from 1h to a year.".into())
     }
 
-    fn members(&self, group: &Group, state: &GroupState, plan: &mut Plan) -> Vec<Member<'a>> {
-        let (Situation { view, settings, now, .. }, spec) = (self.situation, &self.rollout.spec);
-        let cutoff = spec.after.filter(|time| plan.has_reached(*time, now));
+    fn members(&self, group: &Group, state: &GroupState, timer: &mut Timer) -> Vec<Member<'a>> {
+        let (Situation { view, settings, .. }, spec) = (self.situation, &self.rollout.spec);
+        let cutoff = spec.after.filter(|time| timer.set(*time).is_due());
         let max_age = spec.max_age.as_ref().and_then(|age| age.get());
         let is_named = names(self.rollout, &self.name);
         let member = |instance: &Instance| {
             let node = view.node_of(&instance.id);
             let is_aged = node.is_some_and(|node| {
                 Some(node.meta.created) < cutoff
-                    || max_age.is_some_and(|age| plan.has_reached(after(node.meta.created, age), now))
+                    || max_age.is_some_and(|age| timer.set(after(node.meta.created, age)).is_due())
             });
             let is_leaving = state.leaving.iter().any(|leaver| leaver.instance == instance.id);
             let obstacle = match node {
@@ -301,7 +302,7 @@ impl<'a> Roller<'a> {
         let before = state.leaving.len();
         self.follow_leavers(group, members, state, plan);
         let mut raise = 0;
-        let is_held_up = self.is_paused() || self.wait(group, members, plan).is_some();
+        let is_held_up = self.is_paused() || self.wait(group, members, &mut plan.timer).is_some();
         if state.leaving.len() == before && !is_held_up {
             let orders = rollout::plan(goal, &sets, 1);
             raise = orders[1].size.saturating_sub(sets[1].size).min(group.max.saturating_sub(group.desired));
@@ -312,12 +313,11 @@ impl<'a> Roller<'a> {
                 .filter_map(GroupCallNote::replaces)
                 .any(|id| members.iter().any(|member| member.id == *id));
             if may_launch
-                || group_size::next_raise(state)
-                    .is_some_and(|time| !plan.has_reached(time, self.situation.now))
+                || group_size::next_raise(state).is_some_and(|time| plan.timer.set(time).is_pending())
             {
                 raise = 0;
             }
-            raise = group_size::safe_raise(raise, group, state, self.situation.now, plan);
+            raise = group_size::safe_raise(raise, group, state, self.situation.now, &mut plan.timer);
             let mut zones = Zones::of(group, members);
             for (index, (set, order)) in sets.iter().zip(orders).enumerate() {
                 let is_eligible =
@@ -336,14 +336,14 @@ impl<'a> Roller<'a> {
         if excess(group, members) > 0 {
             raise = group_size::taken_by_late_call(state).min(group.max.saturating_sub(group.desired));
         }
-        self.note_call(group, members, goal, raise, state, plan);
-        self.with_warnings(group, self.news(group, members, goal, sets[1], state, plan))
+        self.note_call(group, members, goal, raise, state, &mut plan.timer);
+        self.with_warnings(group, self.news(group, members, goal, sets[1], state, &mut plan.timer))
     }
 
     /// Why nothing new may start, in words that follow "Waiting for".
-    pub(crate) fn wait(&self, group: &Group, members: &[Member<'_>], plan: &mut Plan) -> Option<String> {
+    pub(crate) fn wait(&self, group: &Group, members: &[Member<'_>], timer: &mut Timer) -> Option<String> {
         let situation = self.situation;
-        let policies = situation.heeds_policies().then(|| situation.current(situation.view.policies(), plan));
+        let policies = situation.heeds_policies().then(|| timer.require_current(situation.view.policies()));
         match policies.and_then(Result::err) {
             Some(unknown) => Some(unknown.to_string()),
             // The group picks its own victims, and they may be healthy.
@@ -354,10 +354,10 @@ impl<'a> Roller<'a> {
     }
 
     fn leaver(&self, member: &Member<'_>) -> Option<Leaver> {
-        let occasion = format!("{}/{}/{}", self.requester, self.rollout.meta.version, member.id);
+        let dedup_key = format!("{}/{}/{}", self.requester, self.rollout.meta.version, member.id);
         Some(Leaver {
             instance: member.id.clone(),
-            disruption: member.node?.record_name("rollout", &occasion),
+            disruption: member.node?.record_name("rollout", &dedup_key),
         })
     }
 
@@ -410,11 +410,11 @@ impl<'a> Roller<'a> {
         });
     }
 
-    pub fn check_release(&self, leaver: &Leaver, plan: &mut Plan) -> Result<(), Hold> {
+    pub fn check_release(&self, leaver: &Leaver, timer: &mut Timer) -> Result<(), Hold> {
         let node = self.situation.view.node_of(&leaver.instance);
         let (node, record) = node.zip(self.record_of(leaver)).ok_or(Hold::Drain)?;
         // A change to a pod outdates no rollout.
-        machine_release::check(self.situation, node, record, plan).inspect_err(|_| plan.awaits_view = true)
+        machine_release::check(self.situation, node, record, timer).inspect_err(|_| timer.awaits_view = true)
     }
 
     fn note_call(
@@ -424,14 +424,14 @@ impl<'a> Roller<'a> {
         goal: Goal,
         raise: u32,
         state: &mut GroupState,
-        plan: &mut Plan,
+        timer: &mut Timer,
     ) {
         let (from, note) = (group.desired, self.note(group));
         let is_free = |id: &Name| members.iter().any(|member| member.id == *id && member.obstacle.is_none());
         let drained = state
             .leaving
             .iter()
-            .find(|leaver| is_free(&leaver.instance) && self.check_release(leaver, plan).is_ok());
+            .find(|leaver| is_free(&leaver.instance) && self.check_release(leaver, timer).is_ok());
         // Without a decrement the group launches at once, so that waits for room unless there is never to be any.
         let may_terminate = state.surge > 0 || goal.surge == 0 || members.len() == group.instances.len();
         state.call = match drained.filter(|_| may_terminate) {

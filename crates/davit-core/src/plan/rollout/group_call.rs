@@ -113,14 +113,14 @@ impl Roller<'_> {
                     && state
                         .leaving
                         .iter()
-                        .any(|it| it.instance == *id && self.check_release(it, plan).is_ok())
+                        .any(|it| it.instance == *id && self.check_release(it, &mut plan.timer).is_ok())
             });
             if is_unsent
                 && (group.desired == note.from || !is_about_size)
                 && is_wanted
-                && !plan.has_reached(after(note.at, SEND_TIME), now)
+                && plan.timer.set(after(note.at, SEND_TIME)).is_pending()
             {
-                let is_fresh = !plan.has_reached(after(look.asked_at, LOOK_FRESH), now);
+                let is_fresh = plan.timer.set(after(look.asked_at, LOOK_FRESH)).is_pending();
                 let action = if is_fresh { self.call(call_of(&note)) } else { self.look_again(state, true) };
                 plan.actions.retain(|planned| planned.key() != action.key());
                 plan.actions.push(action);

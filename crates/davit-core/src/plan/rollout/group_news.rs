@@ -5,6 +5,7 @@ use super::{
     group::{Member, Roller},
     group_size,
 };
+use crate::timer::Timer;
 use crate::{
     model::{Group, GroupState, Leaver, RolloutPhase},
     plan::Plan,
@@ -23,7 +24,7 @@ impl Roller<'_> {
         goal: Goal,
         new: Set,
         state: &GroupState,
-        plan: &mut Plan,
+        timer: &mut Timer,
     ) -> Verdict {
         let is_present = |leaver: &&Leaver| members.iter().any(|member| member.id == leaver.instance);
         let records = || state.leaving.iter().filter(is_present).filter_map(|leaver| self.record_of(leaver));
@@ -38,7 +39,7 @@ impl Roller<'_> {
                 "NodeDisruption {} has ended with its machine still there. Delete it to go on.",
                 record.meta.key
             ))
-        } else if let Some(news) = drain_news(self.situation, records(), plan) {
+        } else if let Some(news) = drain_news(self.situation, records(), timer) {
             news
         } else if let Some((member, obstacle)) = stuck.filter(|(it, _)| it.is_leaving || !has_work) {
             blocked(format!("{} is outdated, but {obstacle}.", member.id))
@@ -54,7 +55,7 @@ impl Roller<'_> {
         } else if state.call.is_some() || !state.leaving.is_empty() {
             (RolloutPhase::Rolling, "Replacing machines.".into())
         } else {
-            let (phase, mut message) = self.capacity_news(group, members, goal, new, state, plan);
+            let (phase, mut message) = self.capacity_news(group, members, goal, new, state, timer);
             if phase == RolloutPhase::Blocked && !has_work && state.surge > 0 {
                 message += &format!(" To end the rollout, lower the desired capacity by {}.", state.surge);
             }
@@ -82,17 +83,16 @@ impl Roller<'_> {
         goal: Goal,
         new: Set,
         state: &GroupState,
-        plan: &mut Plan,
+        timer: &mut Timer,
     ) -> Verdict {
-        let is_overdue =
-            state.resized_at.is_some_and(|at| plan.has_reached(after(at, BOOT_TIME), self.situation.now));
+        let is_overdue = state.resized_at.is_some_and(|at| timer.set(after(at, BOOT_TIME)).is_due());
         let phase = if is_overdue { RolloutPhase::Blocked } else { RolloutPhase::Rolling };
-        if let Some(what) = self.wait(group, members, plan) {
+        if let Some(what) = self.wait(group, members, timer) {
             (phase, format!("Waiting for {what}."))
         } else if let Some(error) = group.launch_failure.as_ref().filter(|_| new.live < new.size) {
             (RolloutPhase::Blocked, format!("Halted: it cannot launch. {error}"))
         } else if new.available < new.size {
-            boot_news(self.situation, new.size - new.available, state.resized_at, plan)
+            boot_news(new.size - new.available, state.resized_at, timer)
         } else if goal.surge == 0 && goal.unavailable == 0 {
             (RolloutPhase::Blocked, "It is at its MaxSize. Raise that, or set maxUnavailable.".into())
         } else {

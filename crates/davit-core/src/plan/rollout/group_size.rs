@@ -3,6 +3,7 @@
 //! AWS stores one number for all three. A fall that only cancels davit's surge, or the replacement of a machine that
 //! davit terminated, is no smaller size. Were it taken for one, each failed launch would cost a healthy node.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -132,12 +133,12 @@ pub(super) fn safe_raise(
     group: &Group,
     state: &GroupState,
     now: Timestamp,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> u32 {
     if !group.is_autoscaled || wanted == 0 {
         return wanted;
     }
-    u32::from(state.raised_at.is_none_or(|at| plan.has_reached(after(at, AUTOSCALER_LAG), now)))
+    u32::from(state.raised_at.is_none_or(|at| timer.set(after(at, AUTOSCALER_LAG)).is_due()))
 }
 
 /// When davit may next raise the capacity, if that has been taken back.

@@ -1,5 +1,6 @@
 //! Holds a deleted Machine at its pre-drain hook until davit has drained its node.
 
+use crate::timer::Timer;
 use serde_json::{Value, json};
 
 use super::{create_record, deployment::Member, patch};
@@ -31,7 +32,7 @@ pub(super) fn plan_hook(
     situation: Situation<'_>,
     deployment: &Key,
     member: &Member<'_>,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<Action> {
     let (view, &Member { machine, node, is_outdated, .. }) = (situation.view, member);
     // Another davit may have the other nodes.
@@ -48,7 +49,7 @@ pub(super) fn plan_hook(
     // Another leader may have hooked it for a Node that this one has yet to see.
     let deleted_at = machine.deleted_at.filter(|time| !is_future(*time, situation.now));
     if node.is_none() && view.nodes().current_as_of() < deleted_at {
-        plan.awaits_view = true;
+        timer.awaits_view = true;
         return None;
     }
     let Some(node) = node.filter(|_| !machine.skips_drain) else { return give_back(machine) };
@@ -58,12 +59,12 @@ pub(super) fn plan_hook(
         return (!machine.has_other_hook).then(|| create_record(node, name, origin));
     };
     // A hook cannot stop a deletion, so a drain that is cancelled is left to Cluster API's own.
-    if record.has_ended() || machine_release::check(situation, node, record, plan).is_ok() {
+    if record.has_ended() || machine_release::check(situation, node, record, timer).is_ok() {
         return give_back(machine);
     }
     // A change to a pod outdates no rollout.
-    plan.awaits_view |= record.status.drained_at.is_some();
-    end_if_overdue(situation, machine, record, plan)
+    timer.awaits_view |= record.status.drained_at.is_some();
+    end_if_overdue(situation, machine, record, timer)
 }
 
 pub(super) fn record_name(machine: &Machine, node: &Node) -> Name {
@@ -75,7 +76,7 @@ pub(super) fn end_if_overdue(
     situation: Situation<'_>,
     machine: &Machine,
     record: &Record,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<Action> {
     let ends = after(record.status.fenced_at?, machine.drain_timeout?);
     let mut annotations = json!({HOOK_ANNOTATION: null});
@@ -83,5 +84,5 @@ pub(super) fn end_if_overdue(
     if situation.evicts_for(record) {
         annotations[SKIP_DRAIN_ANNOTATION] = OWN_VALUE.into();
     }
-    plan.has_reached(ends, situation.now).then(|| annotate(machine, annotations, "end the overdue drain of"))
+    timer.set(ends).is_due().then(|| annotate(machine, annotations, "end the overdue drain of"))
 }

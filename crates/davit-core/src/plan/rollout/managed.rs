@@ -3,6 +3,7 @@
 //! A decision is first written to the deployment, and nothing else is decided until every set has it. So two leaders,
 //! or a write that lands late, cannot spend the same room twice.
 
+use crate::timer::Timer;
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
@@ -95,7 +96,7 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
         return taking_over("waiting for Cluster API to report Paused");
     };
     if view.machine_sets().current_as_of().min(view.machines().current_as_of()) < Some(state.since) {
-        plan.awaits_view = true;
+        plan.timer.awaits_view = true;
         return taking_over("reading its sets again");
     }
     plan.actions.extend(status::write(family, goal));
@@ -105,11 +106,11 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
     let news = state.size.news();
 
     let mut is_busy = false;
-    let has_aged = |span, plan: &mut Plan| plan.has_reached(after(state.at, span), now);
+    let has_aged = |span, plan: &mut Plan| plan.timer.set(after(state.at, span)).is_due();
     // Once a set has grown again, a view from before it shrank takes its removed machines for ones that stay.
     let is_behind = view.machines().last_seen().awaits(state.seen, &deployment.meta);
     if is_behind && !has_aged(ORDER_LIFETIME, plan) {
-        (is_busy, plan.awaits_view) = (true, true);
+        (is_busy, plan.timer.awaits_view) = (true, true);
     }
     for (name, ordered) in &state.sets {
         let set = family.sets.iter().find(|set| set.meta.key.name == *name);
@@ -134,7 +135,7 @@ pub(super) fn manage(family: &Family<'_>, metadata: &mut Value, plan: &mut Plan)
         return news;
     };
     let Some(mut sets) = decide(family, state.size.goal(goal), &state, stays, plan) else { return news };
-    let hold = hold_on_removals(family, &sets, stays, plan);
+    let hold = hold_on_removals(family, &sets, stays, &mut plan.timer);
     if hold.is_some() {
         let mut grows = false;
         for set in &family.sets {
@@ -157,7 +158,7 @@ fn hold_on_removals(
     family: &Family<'_>,
     order: &BTreeMap<Name, Ordered>,
     stays: usize,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<Verdict> {
     let situation = family.situation;
     let live =
@@ -171,7 +172,7 @@ fn hold_on_removals(
     if losing.is_empty() || !situation.heeds_policies() {
         return None;
     }
-    if let Err(missing) = require(situation, situation.view.policies(), plan) {
+    if let Err(missing) = require(situation, situation.view.policies(), timer) {
         return missing.verdict().or(Some((RolloutPhase::Rolling, "Reading the policies.".into())));
     }
     let is_ignored = |node: &&Node| {
@@ -210,8 +211,9 @@ fn decide(
     stays: usize,
     plan: &mut Plan,
 ) -> Option<BTreeMap<Name, Ordered>> {
-    let counts: Vec<_> =
-        (0..family.sets.len()).map(|index| count(family, goal, state, index, stays, plan)).collect();
+    let counts: Vec<_> = (0..family.sets.len())
+        .map(|index| count(family, goal, state, index, stays, &mut plan.timer))
+        .collect();
     let orders = rollout::plan(goal, &counts, stays);
 
     let is_done = counts[stays].available == goal.replicas && family.members.len() as u32 == goal.replicas;
@@ -251,7 +253,14 @@ fn decide(
     Some(ordered.collect())
 }
 
-fn count(family: &Family<'_>, goal: Goal, state: &State, index: usize, stays: usize, plan: &mut Plan) -> Set {
+fn count(
+    family: &Family<'_>,
+    goal: Goal,
+    state: &State,
+    index: usize,
+    stays: usize,
+    timer: &mut Timer,
+) -> Set {
     let (set, members) = (family.sets[index], || family.members.iter().filter(|it| it.set == Some(index)));
     let size = if set.body.is_deleting() { 0 } else { set.size() };
     let earlier =
@@ -275,7 +284,7 @@ fn count(family: &Family<'_>, goal: Goal, state: &State, index: usize, stays: us
         // A reply may be ahead of the watch, and so of a deletion that came before the naming.
         let is_named = machine.named.is_some()
             && family.situation.view.machines().last_seen().has_seen(machine.meta.version);
-        plan.awaits_view |= machine.named.is_some() && !is_named;
+        timer.awaits_view |= machine.named.is_some() && !is_named;
         counts.live += 1;
         counts.available += u32::from(is_available);
         counts.named += u32::from(is_named && !is_available);

@@ -15,6 +15,7 @@ mod node_rollout;
 mod set;
 mod status;
 
+use crate::timer::Timer;
 use std::collections::BTreeSet;
 
 pub(super) use drain_rule::{drain_rule, is_for_machine};
@@ -125,11 +126,11 @@ impl Missing {
 fn require<T: Object>(
     situation: Situation<'_>,
     kind: Watched<'_, T>,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Result<(), Missing> {
-    let Err(unknown) = situation.current(kind, plan) else { return Ok(()) };
+    let Err(unknown) = timer.require_current(kind) else { return Ok(()) };
     let is_worth_telling = kind.last_seen().failure().is_some()
-        || plan.has_reached(after(situation.history.began, VIEW_AGE_MAX), situation.now);
+        || timer.set(after(situation.history.began, VIEW_AGE_MAX)).is_due();
     Err(Missing { unknown, is_worth_telling })
 }
 
@@ -137,12 +138,12 @@ fn require<T: Object>(
 fn drain_news<'a>(
     situation: Situation<'_>,
     records: impl Iterator<Item = &'a Record>,
-    plan: &mut Plan,
+    timer: &mut Timer,
 ) -> Option<Verdict> {
     let live = records.filter(|record| !record.has_ended());
     let news = live.filter_map(|record| {
         let node = situation.view.nodes().named(record.node_name()?)?;
-        let hold = machine_release::check(situation, node, record, plan).err()?;
+        let hold = machine_release::check(situation, node, record, timer).err()?;
         // A policy that only records the cause leaves the record Noted for good.
         let is_left_alone = record.status.phase == Some(Phase::Noted) && !situation.evicts_for(record);
         let needs_person = is_left_alone || matches!(hold, Hold::Pod(_));
@@ -156,8 +157,8 @@ fn drain_news<'a>(
 }
 
 /// `since` is when the one that has been coming the longest was ordered or made.
-fn boot_news(situation: Situation<'_>, count: u32, since: Option<Timestamp>, plan: &mut Plan) -> Verdict {
-    match since.is_some_and(|since| plan.has_reached(after(since, BOOT_TIME), situation.now)) {
+fn boot_news(count: u32, since: Option<Timestamp>, timer: &mut Timer) -> Verdict {
+    match since.is_some_and(|since| timer.set(after(since, BOOT_TIME)).is_due()) {
         true => {
             (RolloutPhase::Blocked, format!("Halted: new machines are not coming up ({count} unavailable)."))
         }

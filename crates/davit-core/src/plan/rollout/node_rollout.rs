@@ -1,5 +1,6 @@
 //! One NodeRollout: its finalizer, its status, and what it has left behind.
 
+use crate::timer::Timer;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -23,18 +24,18 @@ const PROGRESS_INTERVAL: SignedDuration = seconds(1);
 
 pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let view = situation.view;
-    if !situation.trusts(&[view.nodes().current_as_of(), view.records().current_as_of()], plan) {
+    if !plan.timer.require_recent(&[view.nodes().current_as_of(), view.records().current_as_of()]) {
         return;
     }
     let rollout = view.rollouts().last_seen().get(key);
-    if let Err(missing) = require(situation, view.rollouts(), plan) {
+    if let Err(missing) = require(situation, view.rollouts(), &mut plan.timer) {
         let Some((rollout, (phase, message))) = rollout.zip(missing.verdict()) else { return };
         let progress = Progress { phase, message, ..rollout.status.progress.clone() };
         plan.summary.rollout = Some(phase);
         return set_status(situation, rollout, RolloutStatus { progress, ..rollout.status.clone() }, plan);
     }
     // Whether a record is withdrawn can change with no more than a heartbeat of the watch.
-    plan.awaits_view |= view.records_made_by(key).any(|record| !record.has_ended());
+    plan.timer.awaits_view |= view.records_made_by(key).any(|record| !record.has_ended());
     let withdrawn = view.records_made_by(key).filter(|record| is_withdrawn(view, record));
     plan.actions.extend(withdrawn.map(|record| Action::DeleteRecord { record: record.meta.clone() }));
     let Some(rollout) = rollout else { return set_marks(situation, key, &Marks::new(), plan) };
@@ -88,7 +89,7 @@ fn set_status(situation: Situation<'_>, rollout: &NodeRollout, status: RolloutSt
     let last = situation.history.last(step, &rollout.meta.uid).filter(|it| it.was_applied() && it.at <= now);
     if status == rollout.status
         || (decisions(&status) == decisions(&rollout.status)
-            && last.is_some_and(|last| !plan.has_reached(after(last.at, PROGRESS_INTERVAL), now)))
+            && last.is_some_and(|last| plan.timer.set(after(last.at, PROGRESS_INTERVAL)).is_pending()))
     {
         return;
     }
@@ -166,9 +167,9 @@ pub(crate) fn is_withdrawn(view: &View, record: &Record) -> bool {
 }
 
 /// Why davit cannot tell whether the NodeRollout that made the record still wants its node.
-pub(crate) fn unknown_to(situation: Situation<'_>, record: &Record, plan: &mut Plan) -> Option<Unknown> {
+pub(crate) fn unknown_to(situation: Situation<'_>, record: &Record, timer: &mut Timer) -> Option<Unknown> {
     record.spec.rollout.as_ref()?.version.as_ref().filter(|_| situation.settings.rolls_out)?;
-    situation.known(situation.view.rollouts(), plan).err()
+    timer.require_known(situation.view.rollouts()).err()
 }
 
 pub(super) fn set_finalizer(rollout: &NodeRollout, is_wanted: bool) -> Option<Action> {

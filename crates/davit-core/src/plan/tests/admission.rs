@@ -15,7 +15,7 @@ fn ask_all(world: &mut World, numbers: impl IntoIterator<Item = usize>, cause: C
 #[test]
 fn with_no_policy_a_tenth_of_the_nodes_go_at_once() {
     let mut world = World::pool(11);
-    world.put_budget(budget("web", 0));
+    world.put_pdb(budget("web", 0));
     (0..4).for_each(|number| world.put_pod(replica(&format!("p{number}"), number)));
     ask_all(&mut world, 0..4, Cause::Manual);
     assert_eq!(world.fenced(), [0, 1]);
@@ -54,7 +54,7 @@ fn a_slot_is_in_the_ledger_before_the_fence_and_goes_to_the_longest_wait() {
 fn everything_that_is_down_counts_and_status_names_it() {
     let taint = |key| vec![Taint::no_schedule(key, "")];
     type Way<'a> = &'a dyn Fn(&mut Node);
-    let report = |kind: &str| Report { kind: kind.into(), status: Truth::True, since: None };
+    let report = |kind: &str| Report { kind: kind.into(), status: ConditionStatus::True, since: None };
     let ways: [(Way<'_>, _); 9] = [
         (&|node| node.reports = [report("DrainInProgress")].into(), HolderReason::OtherTool),
         (&|node| node.reports = [report("GracefulNodeShutdownInProgress")].into(), HolderReason::OtherTool),
@@ -100,11 +100,7 @@ fn a_notice_never_waits_and_counts_before_its_fence_is_up() {
     world.ask(2, Cause::ScaleIn, None);
     world.ask(0, Cause::Manual, None);
     assert!(
-        world
-            .plan_for(&Subject::Admission)
-            .actions
-            .iter()
-            .all(|action| action.key().step != Step::WriteLedger)
+        world.plan_for(&Subject::Queue).actions.iter().all(|action| action.key().step != Step::WriteLedger)
     );
     assert_eq!(world.fenced(), [1, 2]);
 }
@@ -117,7 +113,7 @@ fn work_with_a_deadline_queues_until_its_last_safe_moment() {
         world.ask(0, Cause::ScheduledMaintenance, Some(1000));
         assert!(world.told(0).contains(&format!("starts by {}", at(starts_at))));
         assert_eq!(
-            world.plan_for(&Subject::Node("n0".into())).wake_at.map(|time| time <= at(starts_at)),
+            world.plan_for(&Subject::Node("n0".into())).timer.wake_at.map(|time| time <= at(starts_at)),
             Some(true)
         );
         world.advance_to(starts_at - 1);

@@ -33,11 +33,11 @@ fn hook_calls(world: &mut World, second: i64) -> Vec<HookCall> {
 #[test]
 fn a_hook_beats_at_half_its_time_out_overrides_no_budget_and_is_completed_once() {
     let mut world = World::with(scale_in(), [pod("a")]);
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     let beats = (0..=100).filter(|second| hook_calls(&mut world, *second) == [HookCall::Heartbeat]);
     assert_eq!(beats.collect::<Vec<_>>(), [30, 60, 90]);
     assert_eq!(world.phase("in"), Phase::Draining);
-    world.put_budget(budget("a", 1));
+    world.put_pdb(budget("a", 1));
     assert_eq!(hook_calls(&mut world, 101), [HookCall::Complete]);
     assert_eq!(hook_calls(&mut world, 110), []);
     world.history = History::new(at(500));
@@ -69,7 +69,7 @@ fn of_a_groups_several_hooks_only_one_that_is_named_for_a_drain_or_by_the_user_i
 #[test]
 fn a_drain_that_has_used_half_of_what_aws_allows_a_hook_gets_its_end_as_a_deadline() {
     let mut world = World::with(scale_in(), [pod("a")]);
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     for (second, deadline) in [(2999, None), (3000, Some(at(6000)))] {
         hook_calls(&mut world, second);
         assert_eq!(world.record("in").spec.deadline, deadline);
@@ -134,10 +134,10 @@ fn maintenance_drains_at_its_lead_time_and_a_budget_keeps_half_of_that() {
         record("m", Cause::ScheduledMaintenance, Some(100_000)),
         [with(pod("a"), |it| it.grace = seconds(3600))],
     );
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     world.settle();
     assert_eq!(
-        (world.phase("m"), world.node().cordoned, world.plan().wake_at),
+        (world.phase("m"), world.node().cordoned, world.plan().timer.wake_at),
         (Phase::Scheduled, false, Some(at(98_200)))
     );
     world.advance_to(99_099);
@@ -195,10 +195,10 @@ fn an_events_notices_end_the_same_in_any_order() {
 fn claimed(mode: Karpenter, record: Record) -> World {
     let mut world = World::with(record, [Pod { reads_annotations: true, ..pod("a") }]);
     world.settings.karpenter = mode;
-    world.view.observe(Observation::Claim(Update::Changed(Claim {
+    world.view.observe(Observation::NodeClaim(Update::Changed(NodeClaim {
         meta: meta("", "c"),
         instance: Some("i-1".into()),
-        ..Claim::default()
+        ..NodeClaim::default()
     })));
     world
 }
@@ -241,9 +241,9 @@ fn voluntary_work_ends_karpenters_machine_only_once_davit_has_drained_it() {
     let held = world.settle();
     assert!(world.node().cordoned && pod_steps(&held).is_empty() && !deletes_claim(&held));
     world.put_pod(pod("a"));
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     assert!(!deletes_claim(&world.settle()));
-    world.put_budget(budget("a", 1));
+    world.put_pdb(budget("a", 1));
     let actions = world.settle();
     assert!(pod_steps(&actions) == ["evict a"] && deletes_claim(&actions));
 }
@@ -263,8 +263,8 @@ fn once_karpenter_is_evicting_such_a_pod_gets_no_pause_to_read_why() {
     let mut world = claimed(Karpenter::Assist, spot());
     world.put_pod(Pod { reads_annotations: true, ..with(pod("a"), |it| it.grace = seconds(600)) });
     assert_eq!(pod_steps(&world.settle()), ["annotate a"]);
-    let claim = world.view.claim_of(world.node()).unwrap().clone();
-    world.put("", &claim.meta.key.name.clone(), |meta| Claim { meta, is_deleting: true, ..claim });
+    let claim = world.view.node_claim_of(world.node()).unwrap().clone();
+    world.put("", &claim.meta.key.name.clone(), |meta| NodeClaim { meta, is_deleting: true, ..claim });
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }
 
@@ -292,7 +292,7 @@ fn a_node_that_is_drained_for_a_person_is_kept_from_its_autoscaler_until_it_is_g
 #[test]
 fn a_rejected_heartbeat_is_sent_again_before_the_hook_runs_out() {
     let mut world = World::with(scale_in(), [pod("a")]);
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     hook_calls(&mut world, 0);
     world.advance_to(30);
     world.settle_with(failing(Step::Hook(HookCall::Heartbeat), refused(Refusal::Denied)));

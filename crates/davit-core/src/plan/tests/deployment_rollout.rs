@@ -147,7 +147,7 @@ impl World {
         });
         let creation = self.roll().into_iter().find(|action| matches!(action, Action::CreateRecord { .. }));
         self.finish(&creation.unwrap(), Outcome::Applied);
-        let subject = std::mem::replace(&mut self.subject, Subject::Admission);
+        let subject = std::mem::replace(&mut self.subject, Subject::Queue);
         self.settle();
         self.subject = subject;
     }

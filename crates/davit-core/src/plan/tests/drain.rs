@@ -4,7 +4,7 @@ use crate::action::{FencePart, Grace};
 fn held(record: Record, pod: Pod) -> World {
     let budget = budget(&pod.meta.key.name, 0);
     let mut world = World::with(record, [pod]);
-    world.put_budget(budget);
+    world.put_pdb(budget);
     world
 }
 
@@ -56,7 +56,7 @@ fn a_held_pod_holds_up_none_of_its_wave_and_is_retried_only_when_its_budget_has_
     assert_eq!((blockers.len(), &*blockers[0].pod, &*blockers[0].budgets[0]), (1, "app/a", "app/a"));
 
     world.view.take_outdated();
-    world.put_budget(budget("a", 1));
+    world.put_pdb(budget("a", 1));
     assert!(world.view.take_outdated().contains(&world.subject));
     assert_eq!(pod_steps(&world.settle()), ["evict a", "evict own"]);
 }
@@ -98,7 +98,7 @@ fn no_budget_gives_way_without_a_deadline_that_came_in_time() {
         assert_eq!(deletion_second(held(record, pod("a"))), None);
     }
     let mut world = held(spot(), pod("a"));
-    world.settings.override_budgets = false;
+    world.settings.overrides_pdbs = false;
     assert_eq!(deletion_second(world), None);
 }
 
@@ -120,7 +120,7 @@ fn a_pod_that_listens_is_told_a_second_before_it_is_evicted() {
         (warning.cause.as_deref(), warning.deadline.as_deref()),
         (Some("SpotInterruption"), Some("2027-01-15T08:02:00Z"))
     );
-    assert_eq!(world.plan().wake_at, Some(at(1)));
+    assert_eq!(world.plan().timer.wake_at, Some(at(1)));
     world.advance_to(1);
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }
@@ -208,7 +208,7 @@ fn no_pod_is_removed_on_a_stale_view() {
     world.now = at(25);
     let reads_fail = failing(Step::ReadCause, Outcome::Unknown("lost".into()));
     assert_eq!(pod_steps(&world.settle_with(reads_fail)), NOTHING);
-    assert!(world.plan().awaits_view);
+    assert!(world.plan().timer.awaits_view);
     world.advance_to(26);
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }

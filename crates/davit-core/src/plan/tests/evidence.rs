@@ -101,7 +101,7 @@ fn drains_that_fit_the_budget_do_not_take_an_app_down_together() {
     for (policy, has_pdb, admitted) in [(None, false, 1), (Some(4), false, 3), (Some(4), true, 4)] {
         let mut world = World::pool(40);
         policy.into_iter().for_each(|nodes| world.put_policy("all", json!({"budgets": [{"nodes": nodes}]})));
-        has_pdb.then(|| world.put_budget(budget("web", 1)));
+        has_pdb.then(|| world.put_pdb(budget("web", 1)));
         (0..4).for_each(|number| world.put_pod(replica(&format!("p{number}"), number)));
         (0..4).for_each(|number| world.ask(number, Cause::Manual, None));
         assert_eq!(world.fenced().len(), admitted);
@@ -123,7 +123,7 @@ fn the_time_out_halts_the_work_until_the_pods_are_back_or_a_person_resumes() {
             ["Deployment app/web is not back to its 2 Ready pods, since n0 was disrupted."]
         );
         assert!(world.told(1).contains("davit resume"));
-        assert_eq!((world.fenced(), world.plan_for(&Subject::Admission).summary.halts), (vec![], 1));
+        assert_eq!((world.fenced(), world.plan_for(&Subject::Queue).summary.halts), (vec![], 1));
         if is_resumed {
             world.resume()
         } else {
@@ -361,11 +361,7 @@ fn a_machine_is_not_owed_once_its_group_has_all_that_it_wants() {
     for (pool, goes) in [(group(6), false), (group(5), true), (PoolLook::NoGroup, true)] {
         let mut world = after_reclaiming(&[0]);
         assert!(
-            world
-                .plan_for(&Subject::Admission)
-                .actions
-                .iter()
-                .any(|it| matches!(it, Action::ReadPool { .. }))
+            world.plan_for(&Subject::Queue).actions.iter().any(|it| matches!(it, Action::ReadPool { .. }))
         );
         world.group_says("i-0", pool);
         assert_eq!(world.fenced() == [5], goes);
@@ -465,7 +461,7 @@ fn a_kubelet_whose_clock_is_ahead_puts_no_exemption_off() {
 #[test]
 fn a_record_that_rode_on_another_drain_queues_again_when_that_is_undone() {
     let mut world = frozen();
-    world.put_budget(budget("web", 0));
+    world.put_pdb(budget("web", 0));
     let spec = RecordSpec { cause: Cause::ScaleIn, ..world.record("r0").spec.clone() };
     world.put_record(Record { spec, ..record("scale-in", Cause::ScaleIn, None) });
     assert_eq!((world.fenced(), world.phase("r0")), (vec![0], Phase::Draining));
@@ -512,7 +508,7 @@ fn more_losses_than_the_ledger_holds_halt_the_work_and_still_fit_it() {
         world.put_pod(of("StatefulSet", &format!("{number:063}"), &format!("p{number}"), 0))
     });
     world.delete::<Node>("", "n0");
-    let Action::WriteLedger { losses, .. } = world.plan_for(&Subject::Admission).actions.remove(0) else {
+    let Action::WriteLedger { losses, .. } = world.plan_for(&Subject::Queue).actions.remove(0) else {
         panic!()
     };
     assert!(losses.incomplete && losses.workloads.len() > 2000);
@@ -637,7 +633,7 @@ fn davits_own_cordon_does_not_put_a_recovered_node_ahead_of_one_that_was_cordone
     let mut world = World::pool(3);
     world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
     (0..2).for_each(|number| world.put_pod(replica(&format!("p{number}"), number)));
-    world.put_budget(budget("web", 0));
+    world.put_pdb(budget("web", 0));
     world.change(0, |node| (node.readiness, node.readiness_since) = (Readiness::NotReady, Some(at(0))));
     world.change(1, |node| node.cordoned = true);
     (0..2).for_each(|number| world.ask(number, Cause::Manual, None));
@@ -692,7 +688,7 @@ fn a_node_that_has_replaced_one_machine_does_not_replace_another_that_was_fenced
         json!({"budgets": [{"nodes": 2}], "causes": [{"cause": "Manual", "then": "Replace"}]}),
     );
     world.put_pod(replica("held", 1));
-    world.put_budget(budget("web", 0));
+    world.put_pdb(budget("web", 0));
     (0..2).for_each(|number| world.ask(number, Cause::Manual, None));
     world.settle();
     world.delete::<Node>("", "n0");

@@ -97,7 +97,7 @@ fn another_leaders_fence_stays_until_the_records_are_as_recent() {
     behind.now = at(6);
     behind.put_node(ahead.node().clone());
     behind.settle();
-    assert!(behind.node().cordoned && behind.plan().awaits_view);
+    assert!(behind.node().cordoned && behind.plan().timer.awaits_view);
     behind.advance_to(7);
     behind.settle();
     assert!(!behind.node().cordoned);

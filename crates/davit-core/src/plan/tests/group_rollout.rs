@@ -119,11 +119,11 @@ impl Rolling {
         match action {
             Action::Rollout(RolloutAction::Group {
                 requester,
-                call: GroupCall::Look { occasion, is_thorough },
+                call: GroupCall::Look { dedup_key, is_thorough },
                 ..
             }) => {
-                let (group, occasion) = (Some(self.group.clone()), occasion.clone());
-                let look = GroupLook { group, occasion, is_thorough: *is_thorough, asked_at: now }.into();
+                let (group, dedup_key) = (Some(self.group.clone()), dedup_key.clone());
+                let look = GroupLook { group, dedup_key, is_thorough: *is_thorough, asked_at: now }.into();
                 self.world
                     .view
                     .observe(Observation::Cloud(Fact::Group { requester: requester.clone(), look }, now));
@@ -283,7 +283,7 @@ fn no_node_goes_while_the_group_is_about_to_pick_a_victim_of_its_own() {
 #[test]
 fn a_drain_is_undone_when_the_surge_that_made_room_for_it_is_taken_away() {
     let mut rolling = Rolling::new(1, 0);
-    rolling.world.put_budget(budget("p0", 0));
+    rolling.world.put_pdb(budget("p0", 0));
     rolling.surge();
     rolling.pass(2);
     assert!(rolling.world.numbered(0).cordoned);

@@ -1,7 +1,7 @@
 use super::{pool::*, *};
 use crate::{
     action::{HealthAction, HealthStep},
-    event::Happening,
+    event::EventReason,
     view::Fact,
 };
 
@@ -16,14 +16,14 @@ pub fn watched(size: usize, zones: usize) -> World {
         world.change(number, |node| {
             node.labels = [("topology.kubernetes.io/zone", &*zone)].into_iter().collect()
         });
-        world.report(number, "Ready", Truth::True);
+        world.report(number, "Ready", ConditionStatus::True);
         world.renew(number);
     }
     world
 }
 
 impl World {
-    pub fn report(&mut self, number: usize, kind: &str, status: Truth) {
+    pub fn report(&mut self, number: usize, kind: &str, status: ConditionStatus) {
         let since = Some(self.now);
         self.change(number, |node| {
             node.reports.retain(|report| &*report.kind != kind);
@@ -124,7 +124,7 @@ fn a_node_is_silent_at_the_end_of_its_grace_and_only_after_a_live_read() {
     assert_eq!(steps(&world.settle()), [ReadLease, MarkSilent, Update, MarkUnready, Retaint]);
     assert_eq!(world.taints(0), ["unreachable:NoSchedule", UNREACHABLE]);
 
-    world.report(0, "Ready", Truth::True);
+    world.report(0, "Ready", ConditionStatus::True);
     world.settle();
     assert_eq!(world.taints(0), NOTHING);
 }
@@ -167,7 +167,7 @@ fn a_node_that_never_posts_its_status_is_silent_whatever_its_lease_does() {
 fn pods_are_marked_from_the_nodes_state_a_few_at_a_time_until_it_speaks() {
     let mut world = watched(2, 1).on_premises();
     (0..40).for_each(|number| world.put_pod(tolerating(&format!("p{number:02}"), 0, &[("", None)])));
-    world.report(0, "Ready", Truth::False);
+    world.report(0, "Ready", ConditionStatus::False);
     assert!(
         !steps(&world.live(50, [1])).is_empty() && world.view.pods().last_seen().iter().all(|pod| !pod.ready)
     );
@@ -193,7 +193,7 @@ fn no_schedule_taints_and_beta_labels_follow_the_node() {
         node.taints =
             ["theirs", "node.kubernetes.io/not-ready"].map(|key| Taint::no_schedule(key, "")).into();
     });
-    world.report(0, "DiskPressure", Truth::True);
+    world.report(0, "DiskPressure", ConditionStatus::True);
     assert_eq!(world.settle().len(), 1);
     assert_eq!(
         world.taints(0),
@@ -211,7 +211,7 @@ fn each_zone_taints_at_its_own_rate_the_longest_dead_first_and_a_successor_keeps
     let mut world = watched(12, 2).on_premises();
     for (second, number) in [(1, 4), (2, 2), (3, 0), (3, 1)] {
         world.live(second, 0..12);
-        world.report(number, "Ready", Truth::False);
+        world.report(number, "Ready", ConditionStatus::False);
     }
     world.live(10, 0..12);
     let is_tainted = |world: &World| [4, 2, 0, 1].map(|number| world.taints(number).len() == 2);
@@ -249,7 +249,7 @@ fn no_first_node_slips_past_the_brake_and_pods_may_stay_ready() {
         assert_eq!((world.pod("a").unwrap().ready, world.is_deleted("a")), (keeps_ready, false));
 
         // The first node back gives the others a grace period to follow.
-        world.report(1, "Ready", Truth::True);
+        world.report(1, "Ready", ConditionStatus::True);
         world.live(149, [0, 1]);
         assert_eq!(world.evicting(), 0);
         world.live(150, [0, 1]);
@@ -270,7 +270,7 @@ fn a_pods_wait_counts_from_the_taint_or_its_binding_through_a_swap_a_restart_and
     world.put_pod(tolerating("first-match", 0, &[("", Some(20)), ("", None)]));
     world.put_pod(tolerating("edited", 0, &both(30)));
     world.put_pod(Pod { bound_at: at(15), ..tolerating("late", 0, &both(70)) });
-    world.report(0, "Ready", Truth::False);
+    world.report(0, "Ready", ConditionStatus::False);
     world.live(10, [1]);
     assert!(
         world.pod("intolerant").is_some_and(|pod| pod.is_disruption_target && pod.grace_ends == Some(at(30)))
@@ -309,7 +309,7 @@ fn assisting() -> World {
     world.settings.health.mode = HealthMode::Assist;
     world.put_pod(tolerating("db", 0, &[("node.kubernetes.io/unreachable", Some(300))]));
     world.put_pod(tolerating("stays", 0, &[("", None)]));
-    world.report(0, "Ready", Truth::Unknown);
+    world.report(0, "Ready", ConditionStatus::Unknown);
     world.power(0, Power::MaybeOn);
     world
 }
@@ -327,7 +327,7 @@ fn out_of_service_needs_a_fresh_look_up_and_goes_when_the_node_is_back_and_clean
     assert!(world.pod("stays").unwrap().ready);
 
     world.put("", "disk", |meta| Attachment { meta, node: "n0".into(), volume: Some("disk".into()) });
-    world.report(0, "Ready", Truth::True);
+    world.report(0, "Ready", ConditionStatus::True);
     assert_eq!(world.settle(), []);
     world.delete::<Attachment>("", "disk");
     world.settle();
@@ -343,7 +343,7 @@ fn a_word_proves_only_its_own_node_and_boot_and_serves_once() {
         world.change(0, |node| (node.boot_id, node.powered_off) = (Some("b".into()), Some(word.into())));
         world.settle();
         assert_eq!(world.is_deleted("db"), proves, "{word:?}");
-        world.report(0, "Ready", Truth::True);
+        world.report(0, "Ready", ConditionStatus::True);
         world.settle();
         assert_eq!(world.numbered(0).powered_off.is_none(), proves);
     }
@@ -352,7 +352,7 @@ fn a_word_proves_only_its_own_node_and_boot_and_serves_once() {
 #[test]
 fn a_ready_node_is_never_out_of_service_and_anothers_taint_is_never_lifted() {
     let mut world = assisting();
-    world.report(0, "Ready", Truth::True);
+    world.report(0, "Ready", ConditionStatus::True);
     world.power(0, Power::Off);
     world.change(1, |node| node.taints = vec![no_execute(OUT_OF_SERVICE_TAINT_KEY)]);
     assert_eq!(world.settle(), []);
@@ -363,7 +363,7 @@ fn a_write_by_the_built_in_controllers_is_told_of() {
     let mut world = watched(1, 1);
     let is_told = |world: &World| {
         let events = world.plan_for(&Subject::Health("n0".into())).events;
-        events.iter().any(|event| event.happening == Happening::BuiltInControllerWrites)
+        events.iter().any(|event| event.reason == EventReason::BuiltInControllerWrites)
     };
     world.change(0, |node| node.built_in_writes.taints = true);
     assert!(!is_told(&world), "they may own a field from before the switch");
@@ -412,7 +412,7 @@ fn a_node_that_a_backup_calls_dead_keeps_its_pods_until_it_is_heard_to_be_silent
     for is_alive in [true, false] {
         let mut world = watched(2, 1).on_premises();
         world.put_pod(tolerating("a", 0, &[("", Some(300))]));
-        world.report(0, "Ready", Truth::Unknown);
+        world.report(0, "Ready", ConditionStatus::Unknown);
         let time_added = Some(at(-900).to_string());
         world.change(0, |node| {
             node.taints = vec![Taint { time_added, ..no_execute("node.kubernetes.io/unreachable") }]

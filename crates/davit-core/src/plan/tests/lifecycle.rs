@@ -127,7 +127,7 @@ fn only_a_sources_record_is_collected_and_only_when_no_repeat_could_do_harm() {
         if !has_node {
             world.view.observe(Observation::Node(Update::Missing(meta("", "n"))));
         }
-        assert_eq!(world.plan().wake_at, expected.map(at));
+        assert_eq!(world.plan().timer.wake_at, expected.map(at));
         world.advance_to(expected.unwrap_or(100 * DAY));
         assert_eq!(world.settle().len(), usize::from(expected.is_some()));
     }

@@ -68,9 +68,9 @@ fn pod(name: &str) -> Pod {
     }
 }
 
-fn budget(app: &str, allowed: i32) -> PodBudget {
+fn budget(app: &str, allowed: i32) -> Pdb {
     let selector = Selector(vec![Requirement::In("app".into(), vec![app.into()])]);
-    PodBudget { meta: meta("app", app), selector: Some(selector), allowed, ..PodBudget::default() }
+    Pdb { meta: meta("app", app), selector: Some(selector), allowed, ..Pdb::default() }
 }
 
 /// A record that became known at second 0.
@@ -140,9 +140,9 @@ impl World {
         self.view.observe(Observation::Pod(Update::Changed(pod)));
     }
 
-    fn put_budget(&mut self, mut budget: PodBudget) {
+    fn put_pdb(&mut self, mut budget: Pdb) {
         budget.meta.version = self.next_version();
-        self.view.observe(Observation::Budget(Update::Changed(budget)));
+        self.view.observe(Observation::Pdb(Update::Changed(budget)));
     }
 
     fn put_record(&mut self, mut record: Record) {
@@ -188,8 +188,8 @@ impl World {
         let observations = [
             Observation::Node(Update::Current(now)),
             Observation::Pod(Update::Current(now)),
-            Observation::Budget(Update::Current(now)),
-            Observation::Claim(Update::Current(now)),
+            Observation::Pdb(Update::Current(now)),
+            Observation::NodeClaim(Update::Current(now)),
             Observation::Policy(Update::Current(now)),
             Observation::Rollout(Update::Current(now)),
             Observation::Cluster(Update::Current(now)),
@@ -224,7 +224,7 @@ impl World {
             .cloned()
             .flat_map(|name| [Subject::Node(name.clone()), Subject::Health(name)])
             .chain(surges)
-            .chain([Subject::Admission, Subject::Zones]);
+            .chain([Subject::Queue, Subject::Zones]);
         subjects.flat_map(|subject| self.plan_for(&subject).actions).collect()
     }
 
@@ -278,9 +278,9 @@ impl World {
 
     fn servers_answer(&self, action: &Action) -> Outcome {
         let Action::Evict { pod, .. } = action else { return Outcome::Applied };
-        let is_full = |budget: &&PodBudget| budget.allowed == 0;
-        match self.view.budgets_covering(self.view.pods().last_seen().get(&pod.key).unwrap()).as_slice() {
-            budgets if budgets.len() > 1 || budgets.iter().any(is_full) => refused(Refusal::Budget),
+        let is_full = |budget: &&Pdb| budget.allowed == 0;
+        match self.view.pdbs_covering(self.view.pods().last_seen().get(&pod.key).unwrap()).as_slice() {
+            budgets if budgets.len() > 1 || budgets.iter().any(is_full) => refused(Refusal::Pdb),
             _ => Outcome::Applied,
         }
     }

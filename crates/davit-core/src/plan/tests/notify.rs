@@ -30,8 +30,7 @@ impl Leader {
     /// Carries out one planned action, if any is left that the server takes.
     fn step(&mut self, world: &mut World) -> bool {
         let is_new = |action: &Action| world.history.last(action.key().step, &action.key().object).is_none();
-        let mut actions =
-            self.plan(world).actions.into_iter().chain(world.plan_for(&Subject::Admission).actions);
+        let mut actions = self.plan(world).actions.into_iter().chain(world.plan_for(&Subject::Queue).actions);
         let Some(action) =
             actions.find(|action| is_new(action) || world.servers_answer(action) == Outcome::Applied)
         else {
@@ -64,8 +63,8 @@ fn outcomes(notifications: &[Notification]) -> Vec<Option<DrainOutcome>> {
 
 fn blocked(record: Record) -> World {
     let mut world = World::with(record, [pod("a"), pod("held")]);
-    world.settings.override_budgets = false;
-    world.put_budget(budget("held", 0));
+    world.settings.overrides_pdbs = false;
+    world.put_pdb(budget("held", 0));
     world.edit_node(|node| node.labels = [("pool", "web")].into_iter().collect());
     world
 }
@@ -85,7 +84,7 @@ fn several_records_of_one_node_make_one_start_and_one_end() {
 
     world.put_record(spot());
     assert_eq!(leader.deliver(&mut world), []);
-    world.put_budget(budget("held", 1));
+    world.put_pdb(budget("held", 1));
     let end = leader.deliver(&mut world);
     assert_eq!(outcomes(&end), [Some(DrainOutcome::Drained)]);
     assert_eq!(end[0].record.spec.cause, Cause::SpotInterruption);
@@ -140,12 +139,12 @@ fn a_deadline_that_passes_with_pods_left_is_the_only_end() {
     let (mut world, mut leader) = (blocked(spot()), Leader::new(Stages::End));
     world.advance_to(119);
     assert_eq!(leader.deliver(&mut world), []);
-    assert_eq!(leader.plan(&world).wake_at, Some(at(120)));
+    assert_eq!(leader.plan(&world).timer.wake_at, Some(at(120)));
     world.advance_to(120);
     let told = leader.deliver(&mut world);
     assert_eq!(outcomes(&told), [Some(DrainOutcome::DeadlinePassed)]);
     assert_eq!(told[0].drain.end.as_ref().unwrap().pods_left, ["app/held"]);
-    world.put_budget(budget("held", 1));
+    world.put_pdb(budget("held", 1));
     assert_eq!(leader.deliver(&mut world), []);
 }
 

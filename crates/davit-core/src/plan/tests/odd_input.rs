@@ -88,7 +88,7 @@ fn a_notice_that_stops_coming_round_still_waits_for_its_node() {
     let mut world = World::new();
     send(&mut world, Notice { instance: "i-2".into(), ..maintenance(0, 90_000) });
     world.advance_to(150);
-    assert!(!world.plan().forgets_message && world.plan().awaits_view);
+    assert!(!world.plan().forgets_message && world.plan().timer.awaits_view);
     world.advance_to(181);
     assert!(world.plan().forgets_message);
 }

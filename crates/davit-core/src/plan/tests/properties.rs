@@ -24,7 +24,7 @@ fn random_world(rng: &mut Rng) -> World {
             ..pod(&name)
         });
         if rng.bool() {
-            world.put_budget(budget(&name, rng.i32(0..2)));
+            world.put_pdb(budget(&name, rng.i32(0..2)));
         }
     }
     world
@@ -63,6 +63,7 @@ fn waking_only_when_the_plan_asks_drains_the_node_before_any_deadline() {
             world.advance_to(
                 world
                     .plan()
+                    .timer
                     .wake_at
                     .expect("an unfinished drain has a timer")
                     .duration_since(at(0))

@@ -25,7 +25,7 @@ fn only_record(world: &World) -> &Record {
 #[test]
 fn a_condition_that_outlasts_its_rule_drains_the_node_and_recovery_gives_it_back() {
     let mut world = repairing(5, "KeepFenced");
-    world.report(0, "KernelDeadlock", Truth::True);
+    world.report(0, "KernelDeadlock", ConditionStatus::True);
     world.advance_to(59);
     assert_eq!(world.fenced(), NONE);
     world.advance_to(60);
@@ -33,10 +33,10 @@ fn a_condition_that_outlasts_its_rule_drains_the_node_and_recovery_gives_it_back
     assert_eq!(world.view.slots().len(), 1, "a Ready node needs a slot");
 
     // Falling silent is no recovery.
-    world.report(0, "Ready", Truth::False);
-    world.report(0, "KernelDeadlock", Truth::Unknown);
+    world.report(0, "Ready", ConditionStatus::False);
+    world.report(0, "KernelDeadlock", ConditionStatus::Unknown);
     assert_eq!(world.fenced(), [0]);
-    world.report(0, "Ready", Truth::True);
+    world.report(0, "Ready", ConditionStatus::True);
     assert_eq!((world.fenced(), only_record(&world).status.phase), (vec![], Some(Phase::Finished)));
 }
 
@@ -48,7 +48,7 @@ fn a_hung_machine_is_drained_past_its_markers_and_then_handed_to_cluster_api() {
         it.marker = Some(Marker::DoNotDisrupt { key: "a-marker", until: None })
     }));
     world.put_pod(Pod { grace_ends: Some(at(30)), ..replica("stuck", 0) });
-    world.report(0, "Ready", Truth::Unknown);
+    world.report(0, "Ready", ConditionStatus::Unknown);
     let is_remediated = |actions: &[Action]| {
         actions.iter().any(|it| matches!(it, Action::Health(HealthAction::Remediate { .. })))
     };
@@ -59,26 +59,26 @@ fn a_hung_machine_is_drained_past_its_markers_and_then_handed_to_cluster_api() {
     assert!(is_remediated(&world.settle()));
     world.advance_to(91);
     world.settle();
-    world.report(0, "Ready", Truth::True);
+    world.report(0, "Ready", ConditionStatus::True);
     assert_eq!(world.fenced(), [0], "it is too late to give it back");
 }
 
 #[test]
 fn repair_halts_and_says_so_while_too_much_of_the_pool_is_unhealthy() {
     let mut world = repairing(5, "Replace");
-    world.report(0, "Ready", Truth::Unknown);
+    world.report(0, "Ready", ConditionStatus::Unknown);
     world.advance_to(59);
-    world.report(1, "KernelDeadlock", Truth::True);
+    world.report(1, "KernelDeadlock", ConditionStatus::True);
     world.advance_to(60);
     assert_eq!((world.fenced(), world.view.records().iter().count()), (vec![], 0));
     let halted = &world.policy("all").conditions.as_ref().unwrap()[1];
     assert!(halted.status == "True" && halted.message.starts_with("2 of the 5 nodes"), "{halted:?}");
 
-    world.report(1, "KernelDeadlock", Truth::False);
+    world.report(1, "KernelDeadlock", ConditionStatus::False);
     world.put_pod(Pod { grace_ends: Some(at(30)), ..replica("stuck", 0) });
     assert_eq!(world.fenced(), [0]);
     world.change(0, |node| node.provider_id = Some("aws:///zone/i-0".into()));
-    world.report(1, "KernelDeadlock", Truth::True);
+    world.report(1, "KernelDeadlock", ConditionStatus::True);
     world.advance_to(90);
     world.power(0, Power::MaybeOn);
     assert!(world.settle().iter().all(|action| !matches!(action, Action::ReplaceMachine { .. })));
@@ -91,7 +91,7 @@ fn a_node_in_other_hands_a_cancelled_repair_and_a_removed_rule_are_left_alone() 
         let mut world = repairing(5, "KeepFenced");
         prepare(&mut world);
         world.settle();
-        world.report(0, "Ready", Truth::Unknown);
+        world.report(0, "Ready", ConditionStatus::Unknown);
         world.advance_to(60);
         world.settle();
         world
@@ -120,10 +120,10 @@ fn a_node_that_recovers_while_its_replacement_is_ordered_stays_fenced_until_that
         matches!(action, Action::ReplaceMachine { .. }).then(|| Outcome::Unknown("no answer".into()))
     };
     world.change(0, |node| node.provider_id = Some("aws:///zone/i-0".into()));
-    world.report(0, "KernelDeadlock", Truth::True);
+    world.report(0, "KernelDeadlock", ConditionStatus::True);
     world.advance_to(60);
     world.settle_with(unanswered);
-    world.report(0, "KernelDeadlock", Truth::False);
+    world.report(0, "KernelDeadlock", ConditionStatus::False);
     for (second, is_fenced) in [(104, true), (105, false)] {
         world.advance_to(second);
         world.settle_with(unanswered);
@@ -134,7 +134,7 @@ fn a_node_that_recovers_while_its_replacement_is_ordered_stays_fenced_until_that
 #[test]
 fn a_view_from_before_the_failure_shows_no_recovery() {
     let mut world = repairing(5, "KeepFenced");
-    let repair = Some(RepairOrigin { condition: "Ready".into(), status: Truth::Unknown });
+    let repair = Some(RepairOrigin { condition: "Ready".into(), status: ConditionStatus::Unknown });
     let mut made = record("r", Cause::Unhealthy, None);
     (made.meta.created, made.spec.node_name, made.spec.repair) = (at(0), Some("n0".into()), repair);
     made.spec.node_uid = Some(world.numbered(0).meta.uid.clone());
@@ -155,7 +155,7 @@ fn repair_stops_taking_machines_from_a_pool_that_gets_none_back() {
     let mut world = repairing(10, "Replace");
     for number in 0..3 {
         world.change(number, |node| node.provider_id = Some(format!("aws:///zone/i-{number}")));
-        world.report(number, "Ready", Truth::Unknown);
+        world.report(number, "Ready", ConditionStatus::Unknown);
         world.pass(60);
         world.power(number, Power::MaybeOn);
         let is_replaced = world.settle().iter().any(|it| matches!(it, Action::ReplaceMachine { .. }));
@@ -177,7 +177,7 @@ fn repair_stops_taking_machines_from_a_pool_that_gets_none_back() {
 fn a_condition_from_a_backup_is_watched_before_it_counts_and_one_from_the_future_still_does() {
     for (since, due) in [(-86_400, 30), (86_400, 60)] {
         let mut world = repairing(5, "KeepFenced");
-        world.report(0, "Ready", Truth::Unknown);
+        world.report(0, "Ready", ConditionStatus::Unknown);
         world.change(0, |node| node.reports[0].since = Some(at(since)));
         world.advance_to(due - 1);
         assert_eq!(world.fenced(), NONE);

@@ -25,7 +25,7 @@ impl World {
         let (history, original) = (History::new(self.now), pod.sizing.containers[0].spec);
         let situation =
             Situation { view: &self.view, history: &history, settings: &self.settings, now: self.now };
-        let mut plan = Plan::default();
+        let mut plan = Plan::new(situation.now);
         let birth =
             size_new_pod(situation, pod, &[original], &mut plan).filter(|_| plan.actions.is_empty())?;
         Some(birth.map_or(original, |birth| birth.sizes[0].0).requests.cpu.millis())

@@ -1,3 +1,4 @@
+use crate::timer::Timer;
 use std::sync::Arc;
 
 use super::*;
@@ -128,7 +129,7 @@ impl World {
     pub fn reason_for(&self, name: &str) -> String {
         let (view, history, settings, now) = (&self.view, &self.history, &self.settings, self.now);
         let workload = workload();
-        let all = plan_resizes(Situation { view, history, settings, now }, &workload, &mut Plan::default());
+        let all = plan_resizes(Situation { view, history, settings, now }, &workload, &mut Plan::new(now));
         all.into_iter().find(|it| &*it.pod.meta.key.name == name).unwrap().reason.into()
     }
 

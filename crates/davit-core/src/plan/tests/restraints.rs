@@ -50,7 +50,7 @@ fn events(world: &mut World) -> Vec<Event> {
 }
 
 fn posted(events: &[Event]) -> Vec<&str> {
-    events.iter().filter(|event| !event.posting.is_withheld).map(Event::reason).collect()
+    events.iter().filter(|event| !event.options.is_withheld).map(Event::reason).collect()
 }
 
 #[test]
@@ -210,17 +210,17 @@ fn a_slow_drain_is_reported_as_nths_error_and_goes_on() {
     let mut world = under_nth(spot_notice(), [pod("a")]);
     world.settings.node_grace = Some(seconds(60));
     world.settings.event_annotations.insert("team".into(), "ops".into());
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     world.settle();
-    assert_eq!(world.plan().wake_at.map(|time| time <= at(60)), Some(true));
+    assert_eq!(world.plan().timer.wake_at.map(|time| time <= at(60)), Some(true));
     assert_eq!(posted(&world.plan().events), NOTHING);
     world.advance_to(60);
     let told = world.plan().events;
     assert_eq!(posted(&told), ["CordonAndDrainError"]);
-    let annotations = &told.last().unwrap().posting.annotations;
+    let annotations = &told.last().unwrap().options.annotations;
     assert_eq!((&*annotations["team"], &*annotations["instance-id"]), ("ops", "i-1"));
     world.settings.emits_events = false;
     assert_eq!((posted(&world.plan().events).len(), world.plan().events.len()), (0, 2));
-    world.put_budget(budget("a", 1));
+    world.put_pdb(budget("a", 1));
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }

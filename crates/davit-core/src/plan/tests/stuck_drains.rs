@@ -35,8 +35,7 @@ fn accept_in_vain(world: &mut World, step: Step) -> bool {
 /// Carries out all that is planned but for `step`.
 fn settle_without(world: &mut World, step: Step) -> Vec<String> {
     let mut applied = Vec::new();
-    let planned =
-        |world: &World| [world.plan().actions, world.plan_for(&Subject::Admission).actions].concat();
+    let planned = |world: &World| [world.plan().actions, world.plan_for(&Subject::Queue).actions].concat();
     while let Some(action) = planned(world).into_iter().find(|action| action.key().step != step) {
         world.finish(&action, Outcome::Applied);
         applied.push(action);
@@ -47,7 +46,7 @@ fn settle_without(world: &mut World, step: Step) -> Vec<String> {
 #[test]
 fn an_unknown_kind_holds_a_voluntary_drain_by_name_and_no_other() {
     let kinds: [(fn(&mut World), _); 3] =
-        [(fail::<PodBudget>, "PodDisruptionBudgets"), (fail::<Claim>, "NodeClaims"), (fail::<Pod>, "pods")];
+        [(fail::<Pdb>, "PodDisruptionBudgets"), (fail::<NodeClaim>, "NodeClaims"), (fail::<Pod>, "pods")];
     for (fail, kind) in kinds {
         for record in [manual(), spot(), record("in", Cause::ScaleIn, None)] {
             let (name, can_wait) = (record.meta.key.name.clone(), record.spec.cause.can_wait());
@@ -91,10 +90,10 @@ fn a_node_whose_pods_cannot_be_listed_is_not_drained_and_says_so() {
 #[test]
 fn with_budgets_unknown_an_eviction_is_asked_for_again_and_its_refusal_is_overridden_in_time() {
     let mut world = World::with(spot(), [pod("a")]);
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     for (second, steps) in [(84, vec![]), (85, vec!["mark a", "delete a"])] {
         world.advance_to(second);
-        fail::<PodBudget>(&mut world);
+        fail::<Pdb>(&mut world);
         assert_eq!(pod_steps(&world.plan().actions), ["evict a"]);
         assert_eq!(pod_steps(&world.settle()), steps);
     }
@@ -114,7 +113,7 @@ fn an_eviction_that_fails_without_a_denial_becomes_a_delete_at_the_last_call() {
     for outcome in failures.into_iter().chain([lost()]) {
         for overrides in [true, false] {
             let mut world = World::with(spot(), [pod("a")]);
-            world.settings.override_budgets = overrides;
+            world.settings.overrides_pdbs = overrides;
             let mut steps_at = |second| {
                 world.advance_to(second);
                 pod_steps(&world.settle_with(failing(Step::Evict, outcome.clone())))
@@ -156,7 +155,7 @@ fn a_denial_outlives_a_restore() {
 #[test]
 fn a_failing_annotation_or_condition_does_not_cost_a_pod_its_last_call() {
     let mut world = World::with(spot(), [Pod { reads_annotations: true, ..pod("a") }]);
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     world.advance_to(85);
     let hangs = |action: &Action| matches!(action.key().step, Step::Annotate | Step::MarkTarget).then(lost);
     assert_eq!(pod_steps(&world.settle_with(hangs)), ["delete a"]);
@@ -184,8 +183,8 @@ fn an_accepted_eviction_that_the_pod_does_not_show_is_repeated_named_and_overrid
 fn claimed(mode: Karpenter, record: Record) -> World {
     let mut world = World::with(record, [pod("a")]);
     world.settings.karpenter = mode;
-    let claim = Claim { meta: meta("", "c"), instance: Some("i-1".into()), ..Claim::default() };
-    world.view.observe(Observation::Claim(Update::Changed(claim)));
+    let claim = NodeClaim { meta: meta("", "c"), instance: Some("i-1".into()), ..NodeClaim::default() };
+    world.view.observe(Observation::NodeClaim(Update::Changed(claim)));
     world
 }
 
@@ -324,7 +323,7 @@ fn a_critical_pod_stays_until_the_others_have_gone_whatever_keeps_them() {
         action.key() == crate::action::ActionKey { step: Step::Evict, object: "uid-app".into() }
     };
     let answers =
-        [refused(Refusal::Denied), refused(Refusal::Budget), lost()].map(|answer| (pod("app"), answer));
+        [refused(Refusal::Denied), refused(Refusal::Pdb), lost()].map(|answer| (pod("app"), answer));
     for (app, answer) in
         answers.into_iter().chain([marked, stuck, protected].map(|app| (app, Outcome::Applied)))
     {
@@ -345,7 +344,7 @@ fn a_critical_pod_stays_until_the_others_have_gone_whatever_keeps_them() {
 #[test]
 fn at_a_shared_last_call_pods_are_told_in_order_and_a_denial_holds_up_no_other() {
     let mut world = World::with(spot(), [pod("app"), critical("a-mount")]);
-    world.put_budget(budget("app", 0));
+    world.put_pdb(budget("app", 0));
     world.settle();
     world.advance_to(85);
     assert_eq!(pod_steps(&world.plan().actions), ["mark app"]);
@@ -361,7 +360,7 @@ fn at_a_shared_last_call_pods_are_told_in_order_and_a_denial_holds_up_no_other()
 fn davits_own_pod_stays_for_the_last_call_of_every_other() {
     let mut world = World::with(spot(), [with(pod("app"), |it| it.grace = seconds(5)), pod("own")]);
     world.settings.own_pod = Some(Key::new("app", "own"));
-    world.put_budget(budget("app", 0));
+    world.put_pdb(budget("app", 0));
     for (second, steps) in [(109, vec![]), (110, vec!["mark app", "delete app", "evict own"])] {
         world.advance_to(second);
         assert_eq!(pod_steps(&world.settle()), steps);
@@ -371,7 +370,7 @@ fn davits_own_pod_stays_for_the_last_call_of_every_other() {
 #[test]
 fn a_failed_delete_is_a_blocker_only_while_it_is_still_tried() {
     let mut world = World::with(record("late", Cause::Rollout, Some(120)), [pod("a")]);
-    world.put_budget(budget("a", 0));
+    world.put_pdb(budget("a", 0));
     world.advance_to(110);
 
     world.settle_with(failing(Step::DeletePod, lost()));

@@ -1,5 +1,6 @@
 //! With each kind unknown in turn, what it might forbid waits and names it, and a deadline does not wait.
 
+use crate::timer::Timer;
 use std::collections::BTreeMap;
 
 use super::{
@@ -25,7 +26,7 @@ fn set_failing<T: Observed>(world: &mut World, fails: bool) {
 const NODES: Kind = (set_failing::<Node>, "nodes");
 const RECORDS: Kind = (set_failing::<Record>, "NodeDisruptions");
 const PODS: Kind = (set_failing::<Pod>, "pods");
-const PDBS: Kind = (set_failing::<PodBudget>, "PodDisruptionBudgets");
+const PDBS: Kind = (set_failing::<Pdb>, "PodDisruptionBudgets");
 const POLICIES: Kind = (set_failing::<Policy>, "DisruptionPolicies");
 const LEDGER: Kind = (set_failing::<Ledger>, "ConfigMaps, for the ledger");
 const DEPLOYMENTS: Kind = (set_failing::<Deployment>, "Deployments");
@@ -99,7 +100,7 @@ fn a_resize_waits_only_for_the_kinds_that_could_forbid_it() {
             if holds_any || mode == UpdateMode::Recreate {
                 assert_eq!(world.resizes(), NOTHING, "{kind}");
                 assert_names(&world.reason_for("a"), kind);
-                assert!(world.plan().awaits_view, "{kind}");
+                assert!(world.plan().timer.awaits_view, "{kind}");
                 set_failing(&mut world, false);
             }
             assert_eq!(world.resizes(), [step], "{kind}");
@@ -130,7 +131,7 @@ fn a_new_pod_gets_no_size_that_an_unseen_object_might_forbid() {
                 Situation { view, history, settings, now },
                 &member("b", 100),
                 &[Size::default()],
-                &mut Plan::default(),
+                &mut Plan::new(world.now),
             );
             assert_eq!(birth.unwrap().is_none(), fails, "{kind}");
         }
@@ -177,16 +178,16 @@ fn a_checkpoint_goes_only_once_its_vpa_is_known_to_be_gone_whatever_time_it_bear
 fn no_repair_starts_and_none_that_needs_no_slot_goes_on() {
     for (set_failing, kind) in [POLICIES, LEDGER, PODS] {
         let mut world = repairing(5, "Replace");
-        world.report(0, "Ready", Truth::Unknown);
+        world.report(0, "Ready", ConditionStatus::Unknown);
         set_failing(&mut world, true);
         world.advance_to(60);
         assert_eq!((world.fenced(), world.view.records().count()), (vec![], 0), "{kind}");
     }
     for (set_failing, kind) in [POLICIES, LEDGER] {
         let mut world = repairing(5, "Replace");
-        world.report(0, "Ready", Truth::Unknown);
+        world.report(0, "Ready", ConditionStatus::Unknown);
         world.advance_to(60);
-        let actions = world.plan_for(&Subject::Admission).actions;
+        let actions = world.plan_for(&Subject::Queue).actions;
         let create = actions.iter().find(|it| matches!(it, Action::CreateRecord { .. })).unwrap();
         world.finish(create, Outcome::Applied);
         set_failing(&mut world, true);
@@ -200,10 +201,10 @@ fn no_repair_starts_and_none_that_needs_no_slot_goes_on() {
 #[test]
 fn davits_own_pod_does_not_wait_past_the_deadline_for_one_that_an_unlisted_budget_holds() {
     let mut world = World::with(spot(), [pod("held"), pod("davit")]);
-    (world.settings.override_budgets, world.settings.own_pod) = (false, Some(Key::new("app", "davit")));
+    (world.settings.overrides_pdbs, world.settings.own_pod) = (false, Some(Key::new("app", "davit")));
     world.advance_to(115);
-    world.view.observe(Observation::Budget(Update::Failed("503".into())));
+    world.view.observe(Observation::Pdb(Update::Failed("503".into())));
     let is_held = |action: &Action| matches!(action, Action::Evict { pod, .. } if &*pod.key.name == "held");
-    let applied = world.settle_with(|action| is_held(action).then(|| refused(Refusal::Budget)));
+    let applied = world.settle_with(|action| is_held(action).then(|| refused(Refusal::Pdb)));
     assert_eq!(pod_steps(&applied), ["evict davit"]);
 }

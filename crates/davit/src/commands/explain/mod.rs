@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use davit_api::request;
 use davit_core::{
-    model::{Key, Name, Node, Pod, PodBudget, Record, instance_of},
+    model::{Key, Name, Node, Pdb, Pod, Record, instance_of},
     view::{Observation, Update, View},
 };
 use story::Story;
@@ -70,7 +70,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let name = resolve(&typed, &nodes, &records)?;
     let controllers = Lookout::default().controllers(session, Proof::Quick).await?;
     let on_node = request::pods_on(&name);
-    let (pods, budgets) = tokio::try_join!(session.list::<Pod>(&on_node), session.all::<PodBudget>())?;
+    let (pods, budgets) = tokio::try_join!(session.list::<Pod>(&on_node), session.all::<Pdb>())?;
     let mut view = view_of(nodes, records, pods, budgets);
     add_neighbours(session, &mut view).await?;
 
@@ -81,11 +81,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
 
 /// What a budget waits for is usually a pod on another node.
 async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
-    let held = view
-        .pods()
-        .last_seen()
-        .iter()
-        .filter(|pod| PodBudget::would_refuse(&view.budgets_covering(pod), pod));
+    let held = view.pods().last_seen().iter().filter(|pod| Pdb::would_refuse(&view.pdbs_covering(pod), pod));
     for namespace in held.map(|pod| pod.meta.key.namespace.clone()).collect::<BTreeSet<_>>() {
         let selected =
             request::all::<Pod>().with("fieldSelector", &format!("metadata.namespace={namespace}"));

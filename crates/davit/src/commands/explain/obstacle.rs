@@ -1,7 +1,7 @@
 //! Why one pod cannot leave, what would let it, and whether the deadline will.
 
 use davit_core::{
-    model::{Blocker, BlockerReason, Pod, PodBudget},
+    model::{Blocker, BlockerReason, Pdb, Pod},
     plan::Disruption,
     view::View,
 };
@@ -30,10 +30,10 @@ impl Obstacle {
         reported: Option<&Blocker>,
         disruption: Option<&Disruption<'_>>,
     ) -> Option<Self> {
-        let budgets = view.budgets_covering(pod);
+        let budgets = view.pdbs_covering(pod);
         let names: Vec<_> = budgets.iter().map(|budget| budget.meta.key.to_string()).collect();
         let (reason, (message, remedy)) = match budgets.as_slice() {
-            _ if !PodBudget::would_refuse(&budgets, pod)
+            _ if !Pdb::would_refuse(&budgets, pod)
                 || reported.is_some_and(|blocker| is_before_eviction(blocker.reason)) =>
             {
                 return Self::reported(pod, reported?, disruption);
@@ -50,7 +50,7 @@ impl Obstacle {
                 ),
             ),
         };
-        let override_at = disruption.and_then(|disruption| disruption.last_call(pod));
+        let override_at = disruption.and_then(|disruption| disruption.delete_at(pod));
         Some(Self { pod: pod.meta.key.to_string(), reason, budgets: names, message, remedy, override_at })
     }
 
@@ -103,7 +103,7 @@ impl Obstacle {
             remedy: remedy.into(),
             override_at: disruption
                 .filter(|_| gives_way(blocker.reason))
-                .and_then(|disruption| disruption.last_call(pod)),
+                .and_then(|disruption| disruption.delete_at(pod)),
         })
     }
 }
@@ -127,8 +127,8 @@ fn is_before_eviction(reason: BlockerReason) -> bool {
     )
 }
 
-fn arithmetic(budget: &PodBudget) -> String {
-    let PodBudget { healthy, required, expected, allowed, .. } = budget;
+fn arithmetic(budget: &Pdb) -> String {
+    let Pdb { healthy, required, expected, allowed, .. } = budget;
     let name = &budget.meta.key;
     match &budget.sync_error {
         Some(error) => format!(
@@ -145,7 +145,7 @@ fn arithmetic(budget: &PodBudget) -> String {
     }
 }
 
-fn way_out(view: &View, budget: &PodBudget, pod: &Pod) -> String {
+fn way_out(view: &View, budget: &Pdb, pod: &Pod) -> String {
     let key = &budget.meta.key;
     let edit = format!("`kubectl -n {} edit pdb {}`", key.namespace, key.name);
     if budget.sync_error.is_some() {

@@ -1,5 +1,5 @@
 use davit_core::{
-    model::{BlockerReason, FenceNote, Node, Phase, Pod, PodBudget, Readiness, Record, TAINT_KEY, Taint},
+    model::{BlockerReason, FenceNote, Node, Pdb, Phase, Pod, Readiness, Record, TAINT_KEY, Taint},
     selector::Selector,
     time::seconds,
 };
@@ -18,7 +18,7 @@ struct Scene {
     node: Node,
     records: Vec<Record>,
     pods: Vec<Pod>,
-    budgets: Vec<PodBudget>,
+    budgets: Vec<Pdb>,
     controllers: Controllers,
 }
 
@@ -43,13 +43,13 @@ impl Scene {
             ..Pod::default()
         };
         let pods = vec![held, Pod { meta: meta("shop", "db-2"), ..Pod::default() }];
-        let budget = PodBudget {
+        let budget = Pdb {
             meta: meta("shop", "db"),
             selector: Some(Selector::default()),
             healthy: 2,
             required: 2,
             expected: 3,
-            ..PodBudget::default()
+            ..Pdb::default()
         };
         Self { node, records: vec![record], pods, budgets: vec![budget], controllers: alive() }
     }
@@ -111,9 +111,8 @@ fn each_way_that_a_budget_holds_has_its_own_advice() {
         |scene| (scene.pods[0].ready, scene.budgets[0].healthy) = (false, 0),
         &["Get 2 more healthy pods", "AlwaysAllow"],
     );
-    let overlap = |scene: &mut Scene| {
-        scene.budgets.push(PodBudget { meta: meta("shop", "all"), ..scene.budgets[0].clone() })
-    };
+    let overlap =
+        |scene: &mut Scene| scene.budgets.push(Pdb { meta: meta("shop", "all"), ..scene.budgets[0].clone() });
     says(overlap, &["shop/all, shop/db", "only one selects", "deletes it past the budget"]);
 }
 

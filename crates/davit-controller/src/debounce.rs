@@ -15,9 +15,9 @@ const BREADTH_MIN: usize = 10;
 
 /// When each subject that is held back will be planned.
 #[derive(Default)]
-pub struct Gather(BTreeMap<Subject, Instant>);
+pub struct Debounce(BTreeMap<Subject, Instant>);
 
-impl Gather {
+impl Debounce {
     /// The subjects to plan now.
     pub fn due(
         &mut self,
@@ -49,13 +49,13 @@ mod tests {
 
     #[test]
     fn a_node_is_planned_at_once_and_admission_once_for_a_stream_of_changes() {
-        let (mut gather, start, node) = (Gather::default(), Instant::now(), Subject::Node("a".into()));
+        let (mut debounce, start, node) = (Debounce::default(), Instant::now(), Subject::Node("a".into()));
         let breadth_of = |subject: &Subject| if *subject == node { 0 } else { 5000 };
         let mut turn = |millis| {
-            let outdated = [node.clone(), Subject::Admission].into();
-            gather.due(outdated, breadth_of, start + Duration::from_millis(millis)).len()
+            let outdated = [node.clone(), Subject::Queue].into();
+            debounce.due(outdated, breadth_of, start + Duration::from_millis(millis)).len()
         };
         assert_eq!([0, 100, 249, 250, 251].map(&mut turn), [1, 1, 1, 2, 1]);
-        assert!(gather.holds(&Subject::Admission));
+        assert!(debounce.holds(&Subject::Queue));
     }
 }

@@ -11,26 +11,26 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Hearing {
+pub struct Heartbeats {
     /// The time of whatever is being observed.
     pub now: Timestamp,
-    nodes: BTreeMap<Name, Heard>,
+    nodes: BTreeMap<Name, NodeHeartbeats>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Heard {
+struct NodeHeartbeats {
     first_seen: Timestamp,
     /// When this process saw the node's readiness change.
     changed_at: Option<Timestamp>,
     /// The last heartbeat that this process saw arrive.
-    spoke_at: Option<Timestamp>,
+    last_heartbeat: Option<Timestamp>,
     /// When kube-controller-manager was last seen doing the work that replace mode does.
-    rival_at: Option<Timestamp>,
+    built_in_write_at: Option<Timestamp>,
 }
 
-impl Heard {
+impl NodeHeartbeats {
     fn first(now: Timestamp) -> Self {
-        Self { first_seen: now, changed_at: None, spoke_at: None, rival_at: None }
+        Self { first_seen: now, changed_at: None, last_heartbeat: None, built_in_write_at: None }
     }
 }
 
@@ -40,12 +40,12 @@ impl View {
         if let Observation::NodeLease(Update::Fetched(read)) = observation
             && self.tables.node_leases.get(&read.meta.key).and_then(|held| held.renewed_at) != read.renewed_at
         {
-            self.hearing.hear(&read.meta.key.name);
+            self.heartbeats.hear(&read.meta.key.name);
         }
     }
 }
 
-impl Hearing {
+impl Heartbeats {
     /// Since when this process has followed the node without a gap. What the Node said before may be from a backup.
     pub(crate) fn listening_since(&self, node: &Node) -> Timestamp {
         self.nodes.get(node.name()).map_or(self.now, |heard| heard.first_seen)
@@ -62,22 +62,23 @@ impl Hearing {
     pub(crate) fn quiet_since(&self, node: &Node) -> Timestamp {
         let heard = self.nodes.get(node.name());
         // A Lease alone does not make a node that has never posted its status.
-        let spoke_at = heard.and_then(|heard| heard.spoke_at).filter(|_| node.report("Ready").is_some());
-        spoke_at.max(heard.map(|heard| heard.first_seen)).unwrap_or(self.now)
+        let last_heartbeat =
+            heard.and_then(|heard| heard.last_heartbeat).filter(|_| node.report("Ready").is_some());
+        last_heartbeat.max(heard.map(|heard| heard.first_seen)).unwrap_or(self.now)
     }
 
-    pub(crate) fn spoke_at(&self, node: &Name) -> Option<Timestamp> {
-        self.nodes.get(node)?.spoke_at
+    pub(crate) fn last_heartbeat(&self, node: &Name) -> Option<Timestamp> {
+        self.nodes.get(node)?.last_heartbeat
     }
 
-    pub(crate) fn rival_at(&self, node: &Name) -> Option<Timestamp> {
-        self.nodes.get(node)?.rival_at
+    pub(crate) fn built_in_write_at(&self, node: &Name) -> Option<Timestamp> {
+        self.nodes.get(node)?.built_in_write_at
     }
 
     /// No silence counts from before now: davit was not listening, or its clock has jumped.
     pub(super) fn start_over(&mut self) {
         for heard in self.nodes.values_mut() {
-            *heard = Heard::first(self.now);
+            *heard = NodeHeartbeats::first(self.now);
         }
     }
 
@@ -87,13 +88,13 @@ impl Hearing {
     }
 
     pub(super) fn hear(&mut self, node: &Name) {
-        self.nodes.get_mut(node).into_iter().for_each(|heard| heard.spoke_at = Some(self.now));
+        self.nodes.get_mut(node).into_iter().for_each(|heard| heard.last_heartbeat = Some(self.now));
     }
 
     pub(super) fn node_changed(&mut self, name: &Name, old: Option<&Node>, new: Option<&Node>) {
         let Some((old, new)) = old.zip(new).filter(|(old, new)| old.meta.uid == new.meta.uid) else {
             match new {
-                Some(_) => self.nodes.insert(name.clone(), Heard::first(self.now)),
+                Some(_) => self.nodes.insert(name.clone(), NodeHeartbeats::first(self.now)),
                 None => self.nodes.remove(name),
             };
             return;
@@ -109,7 +110,7 @@ impl Hearing {
         if (new.built_in_writes.taints && old.taints != new.taints)
             || (new.built_in_writes.readiness && has_fallen_silent)
         {
-            self.nodes.get_mut(name).into_iter().for_each(|heard| heard.rival_at = Some(self.now));
+            self.nodes.get_mut(name).into_iter().for_each(|heard| heard.built_in_write_at = Some(self.now));
         }
     }
 }
