@@ -3,7 +3,8 @@
 #![no_main]
 
 use davit_cloud::read_message;
-use davit_core::model::{Notice, Reading};
+use davit_core::jobs::notices::Notice;
+use davit_core::jobs::notices::Reading;
 use jiff::Timestamp;
 use libfuzzer_sys::fuzz_target;
 use serde_json::json;

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     AWS_ENVIRONMENT, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, Workload,
-    install_crds, tools,
+    install_crds, sqs::Quirks, tools,
 };
 
 use crate::cargo::DavitBinary;

@@ -2,9 +2,11 @@
 //!
 //! The faults exist only in a copy of the source. Each is behind a switch, so one build serves all.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
 

@@ -1,6 +1,6 @@
 //! The names under which davit stores things on other objects. They are public, and never change.
 
-pub use davit_core::model::{EXCLUSION_LABEL, EXCLUSION_VALUE, TAINT_KEY};
+pub use davit_core::cluster::{EXCLUSION_LABEL, EXCLUSION_VALUE, TAINT_KEY};
 
 /// On a Node: what davit changed, as JSON.
 pub(crate) const FENCE_ANNOTATION: &str = "davit.dev/fence";

@@ -4,8 +4,9 @@
 //! write that changes no value can hand it over, so that comes last.
 
 use davit_core::{
-    action::Borrowed,
-    model::{Name, OWNERS_ANNOTATION, Ownership, Share},
+    cluster::{OWNERS_ANNOTATION, Ownership},
+    disruption::Borrowed,
+    kernel::{Name, Share},
 };
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};

@@ -1,6 +1,6 @@
 //! What an error from the API server says about a write.
 
-use davit_core::history::{Outcome, Refusal};
+use davit_core::kernel::{Outcome, Refusal};
 use serde::Deserialize;
 
 /// Errors end up in statuses and Events, and a webhook may send any amount of text.

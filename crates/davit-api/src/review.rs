@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use davit_core::{
-    json::Json,
-    model::{BOOST_ANNOTATION, Container, Pod, Resource, Role, Size, UpdateMode},
-    plan::InitialResources,
+    cluster::{BOOST_ANNOTATION, Container, Pod, Resource, Role, Size},
+    jobs::vpa::{InitialResources, UpdateMode},
+    kernel::Json,
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};

@@ -1,7 +1,10 @@
 //! Annotations and labels, as people and other tools write them.
 
 use davit_api::wire::Kind;
-use davit_core::model::{Deployment, Ledger, Marker, Node, Pod};
+use davit_core::{
+    cluster::{Deployment, Marker, Node, Pod},
+    disruption::Ledger,
+};
 use serde_json::{Value, json};
 
 fn decode<T: Kind>(mut object: Value) -> T {

@@ -2,11 +2,19 @@
 
 use davit_api::wire::{self, Kind, WatchEvent};
 use davit_core::{
-    history::History,
-    model::*,
-    plan::{HealthMode, Settings, Situation, plan},
-    sizing::{Ranges, advise},
-    view::{Observed, Update, View},
+    cluster::{
+        Attachment, Autoscaler, Deployment, LimitRange, Machine, Node, NodeClaim, NodeLease, Pdb, Pod,
+        ResourceQuota, Service, VolumeClaim,
+    },
+    disruption::{DisruptionSettings, DrainBehavior, DrainSettings, Policy, Record},
+    jobs::{
+        Observed, Settings, Situation, View,
+        health::HealthMode,
+        plan,
+        rollout::{Cluster, DrainRule, MachineDeployment, MachineSet, NodeRollout, RolloutSettings},
+        vpa::{Checkpoint, Ranges, Vpa, advise},
+    },
+    kernel::{Cause, History, Key, Update},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -71,12 +79,19 @@ fn observe(view: &mut View, kind: &str, json: &str) -> serde_json::Result<()> {
 }
 
 fn plan_everything(view: &mut View, now: Timestamp) {
-    let mut settings = Settings { surges: true, rolls_out: true, ..Settings::default() };
+    let mut settings = Settings {
+        disruption: DisruptionSettings {
+            drain: DrainSettings { surges: true, ..DrainSettings::default() },
+            ..DisruptionSettings::default()
+        },
+        rollout: RolloutSettings { is_on: true, ..RolloutSettings::default() },
+        ..Settings::default()
+    };
     settings.health.mode = HealthMode::Replace;
     view.assume_current(now);
     view.outdate_all();
     for subject in view.take_outdated() {
-        plan(Situation { view, history: &History::new(now), settings: &settings, now }, &subject);
+        plan(Situation::new(view, &History::new(now), &settings, now), &subject);
     }
     let ranges = Ranges::of(view.limit_ranges().last_seen().iter());
     for (vpa, pod) in view.vpas().last_seen().iter().zip(view.pods().last_seen().get(&Key::new("a", "p"))) {

@@ -1,11 +1,14 @@
 //! What a pod's status says of its resize, and VPAs as people write them.
 
 use davit_api::{reply, wire::Kind};
-use davit_core::model::{Counted, LimitRange, Pod, ResourceQuota, Stage, UpdateMode, Vpa};
+use davit_core::{
+    cluster::{Counted, LimitRange, Pod, ResizeStage, ResourceQuota},
+    jobs::vpa::{UpdateMode, Vpa},
+};
 use serde_json::{Value, json};
 
 /// A pod of generation 3 that asks for 500m. Each condition is a type, a reason and a generation.
-fn stage(observed: i64, allocated: &str, conditions: &[(&str, &str, i64)]) -> Option<Stage> {
+fn stage(observed: i64, allocated: &str, conditions: &[(&str, &str, i64)]) -> Option<ResizeStage> {
     let condition = |(kind, reason, generation): &(&str, &str, i64)| json!({"type": format!("PodResize{kind}"), "status": "True", "reason": reason, "observedGeneration": generation});
     let pod = json!({
         "metadata": {"resourceVersion": "1", "generation": 3},
@@ -22,24 +25,27 @@ fn stage(observed: i64, allocated: &str, conditions: &[(&str, &str, i64)]) -> Op
 #[test]
 fn a_condition_counts_only_for_its_own_generation() {
     assert_eq!(stage(3, "500m", &[]), None);
-    assert_eq!(stage(3, "500m", &[("InProgress", "Error", 3)]), Some(Stage::InProgress));
-    assert_eq!(stage(3, "100m", &[("Pending", "Infeasible", 3)]), Some(Stage::Infeasible));
-    assert_eq!(stage(3, "100m", &[("InProgress", "", 2), ("Pending", "Deferred", 3)]), Some(Stage::Deferred));
+    assert_eq!(stage(3, "500m", &[("InProgress", "Error", 3)]), Some(ResizeStage::InProgress));
+    assert_eq!(stage(3, "100m", &[("Pending", "Infeasible", 3)]), Some(ResizeStage::Infeasible));
+    assert_eq!(
+        stage(3, "100m", &[("InProgress", "", 2), ("Pending", "Deferred", 3)]),
+        Some(ResizeStage::Deferred)
+    );
     for unseen in [
         stage(2, "500m", &[]),
         stage(2, "100m", &[("Pending", "Infeasible", 2)]),
         stage(3, "100m", &[("Pending", "Infeasible", 2)]),
         stage(3, "500m", &[("InProgress", "Error", 2)]),
     ] {
-        assert_eq!(unseen, Some(Stage::Unseen));
+        assert_eq!(unseen, Some(ResizeStage::Unseen));
     }
 }
 
 #[test]
 fn without_generations_the_allocation_tells() {
-    assert_eq!([stage(0, "500m", &[]), stage(0, "100m", &[])], [None, Some(Stage::Unseen)]);
-    assert_eq!(stage(0, "100m", &[("Pending", "Infeasible", 0)]), Some(Stage::Infeasible));
-    assert_eq!(stage(0, "500m", &[("Pending", "Infeasible", 0)]), Some(Stage::Unseen));
+    assert_eq!([stage(0, "500m", &[]), stage(0, "100m", &[])], [None, Some(ResizeStage::Unseen)]);
+    assert_eq!(stage(0, "100m", &[("Pending", "Infeasible", 0)]), Some(ResizeStage::Infeasible));
+    assert_eq!(stage(0, "500m", &[("Pending", "Infeasible", 0)]), Some(ResizeStage::Unseen));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use davit_api::review::Review;
-use davit_core::{model::Size, plan::InitialResources};
+use davit_core::{cluster::Size, jobs::vpa::InitialResources};
 use serde_json::{Value, json};
 
 fn body(kind: &str, object: Value) -> String {

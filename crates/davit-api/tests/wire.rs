@@ -3,8 +3,9 @@ use davit_api::{
     wire::{self, Kind},
 };
 use davit_core::{
-    history::Refusal,
-    model::{ConditionType, Node, Pod, Record},
+    cluster::{ConditionType, Node, Pod},
+    disruption::Record,
+    kernel::Refusal,
 };
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use davit_core::json::Json;
+use davit_core::kernel::Json;
 use jiff::Timestamp;
 
 const YEAR_8000: Timestamp = Timestamp::constant(190_288_396_800, 0);

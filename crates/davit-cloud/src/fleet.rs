@@ -2,8 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, HookLook, Name, Notice, PoolLook, Power};
+use davit_core::{
+    disruption::{Hook, HookLook, PoolLook},
+    jobs::{
+        health::Power,
+        notices::Notice,
+        rollout::{Group, GroupCall},
+    },
+    kernel::Name,
+};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Cause, Hook, Intent, Name, Notice, NoticeOrigin, Reading, SPOT_NOTICE},
-    time::after,
+    disruption::{Hook, NoticeOrigin},
+    jobs::notices::{Intent, Notice, Reading, SPOT_NOTICE},
+    kernel::{Cause, Name, time::after},
 };
 use jiff::Timestamp;
 use serde_json::Value;

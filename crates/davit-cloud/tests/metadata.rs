@@ -1,8 +1,13 @@
 //! The rows of `notices/expected.tsv` that come from a metadata service, and the answers that have no sample.
 
-use davit_cloud::metadata::{Machine, identity, read};
-use davit_cloud::read_message;
-use davit_core::model::{Cause, Findings, Intent, Notice, Provider, Reading, Sighting, Topic};
+use davit_cloud::{
+    metadata::{Machine, identity, read},
+    read_message,
+};
+use davit_core::{
+    jobs::notices::{Findings, Intent, Notice, Provider, Reading, Sighting, Topic},
+    kernel::Cause,
+};
 use jiff::{SignedDuration, Timestamp};
 
 /// 2026-03-10T12:00:00Z, when the samples were issued.

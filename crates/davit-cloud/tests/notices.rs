@@ -1,7 +1,10 @@
 //! `notices/expected.tsv` has the right reading of each sample beside it.
 
 use davit_cloud::read_message;
-use davit_core::model::{Cause, Intent, Notice, Reading};
+use davit_core::{
+    jobs::notices::{Intent, Notice, Reading},
+    kernel::Cause,
+};
 use jiff::Timestamp;
 
 const SENT: Timestamp = Timestamp::constant(1_800_000_000, 0);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use davit_api::request;
-use davit_core::plan::{HealthMode, Karpenter};
+use davit_core::jobs::{health::HealthMode, karpenter::KarpenterMode};
 use serde_json::Value;
 
 use crate::{Config, Environment, call};
@@ -24,7 +24,7 @@ pub(crate) fn needs_of_drain(config: &Config) -> Vec<Need> {
         ("create", "", "events"),
         ("patch", "davit.dev", "nodedisruptions/status"),
     ];
-    if config.settings.overrides_pdbs {
+    if config.settings.disruption.drain.overrides_pdbs {
         needs.extend([("delete", "", "pods"), ("patch", "", "pods/status")]);
     }
     needs
@@ -40,7 +40,7 @@ pub async fn check_access(config: &Config, env: &Environment) {
             ("delete", "davit.dev", "nodedisruptions"),
         ]);
     }
-    if config.settings.heeds_policies {
+    if config.settings.disruption.heeds_policies {
         needs.push(("patch", "davit.dev", "disruptionpolicies/status"));
     }
     if config.settings.health.mode != HealthMode::Off {
@@ -50,27 +50,27 @@ pub async fn check_access(config: &Config, env: &Environment) {
             ("create", "davit.dev", "nodedisruptions"),
         ]);
     }
-    if config.settings.rolls_out {
+    if config.settings.rollout.is_on {
         needs.extend([
             ("create", "davit.dev", "nodedisruptions"),
             ("patch", "davit.dev", "noderollouts"),
             ("patch", "davit.dev", "noderollouts/status"),
         ]);
     }
-    if config.settings.resize.is_some() {
+    if config.settings.vpa.resize.is_some() {
         needs.push(("patch", "", "pods/resize"));
         needs.extend(
             ["list", "watch", "patch"].map(|verb| (verb, "autoscaling.k8s.io", "verticalpodautoscalers")),
         );
     }
-    if config.settings.surges {
+    if config.settings.disruption.drain.surges {
         needs
             .extend([("patch", "apps", "deployments"), ("patch", "autoscaling", "horizontalpodautoscalers")]);
     }
-    if config.settings.is_sizing_only {
+    if config.settings.vpa.is_sizing_only {
         needs = vec![("create", "", "events")];
     }
-    if config.settings.recommend.is_some() {
+    if config.settings.vpa.recommend.is_some() {
         needs.extend([
             ("list", "metrics.k8s.io", "pods"),
             ("patch", "autoscaling.k8s.io", "verticalpodautoscalers/status"),
@@ -80,7 +80,7 @@ pub async fn check_access(config: &Config, env: &Environment) {
                 .map(|verb| (verb, "autoscaling.k8s.io", "verticalpodautoscalercheckpoints")),
         );
     }
-    if config.settings.karpenter == Karpenter::Replace {
+    if config.settings.karpenter == KarpenterMode::Replace {
         needs.extend(["list", "watch", "delete"].map(|verb| (verb, "karpenter.sh", "nodeclaims")));
     }
     needs.sort();
@@ -90,7 +90,7 @@ pub async fn check_access(config: &Config, env: &Environment) {
 
 /// Or the first to tell would be a resize, days later.
 async fn name_missing_features(config: &Config, env: &Environment) {
-    if config.settings.resize.is_none() {
+    if config.settings.vpa.resize.is_none() {
         return;
     }
     let list = loop {

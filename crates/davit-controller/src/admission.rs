@@ -4,10 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use davit_api::review::Review;
 use davit_core::{
-    history::History,
-    model::{Pod, Size},
-    plan::{InitialResources, Plan, Settings, Situation, size_new_pod},
-    view::View,
+    cluster::{Pod, Size},
+    jobs::{
+        Plan, Settings, Situation, View,
+        vpa::{InitialResources, size_new_pod},
+    },
+    kernel::History,
 };
 use serde_json::Value;
 use tokio::{
@@ -96,7 +98,12 @@ async fn size(env: &Environment, pod: Arc<(Pod, Vec<Size>)>) -> Option<Option<In
             // Facts are dated by the question, and the loop may since have learned a later one.
             let now = now.max(view.heartbeats().now);
             (
-                size_new_pod(Situation { view, history: &history, settings, now }, &pod.0, &pod.1, &mut plan),
+                size_new_pod(
+                    Situation::new(view, &history, settings, now).for_job(&settings.vpa),
+                    &pod.0,
+                    &pod.1,
+                    &mut plan,
+                ),
                 plan.actions,
             )
         };

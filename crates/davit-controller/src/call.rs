@@ -8,10 +8,7 @@ use davit_api::{
     request::{self, Request},
     wire::{self, Kind, Page, Undecodable},
 };
-use davit_core::{
-    history::{Outcome, Refusal},
-    model::Key,
-};
+use davit_core::kernel::{Key, Outcome, Refusal};
 use http_body_util::BodyExt;
 use kube::{Client, client::Body};
 

@@ -10,8 +10,8 @@ use std::{
 
 use davit_api::request::{self, Request};
 use davit_core::{
-    model::Record,
-    time::{after, before, seconds},
+    disruption::Record,
+    kernel::time::{after, before, seconds},
 };
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{Client, client::Body};
@@ -269,7 +269,7 @@ pub(crate) async fn keep(env: &Environment) {
 mod tests {
     use std::sync::Arc;
 
-    use davit_core::time::whole_seconds;
+    use davit_core::kernel::time::whole_seconds;
     use tokio::time::advance;
 
     use super::*;

@@ -8,12 +8,15 @@ use std::{
 
 use davit_cloud::Delivery;
 use davit_core::{
-    action::Action,
-    history::History,
-    model::{Checkpoint, Key, Name, Notice, PodUsage, Record},
-    plan::{HealthMode, Plan, Situation, Summary, plan},
-    time::after,
-    view::{Observation, Subject, View},
+    disruption::Record,
+    jobs::{
+        Action, Observation, Plan, Situation, Summary, View,
+        health::HealthMode,
+        notices::Notice,
+        plan,
+        vpa::{Checkpoint, PodUsage},
+    },
+    kernel::{History, Key, Name, Subject, time::after},
 };
 use futures::{FutureExt, future::OptionFuture};
 use jiff::{SignedDuration, Timestamp};
@@ -112,13 +115,13 @@ impl<'a> Control<'a> {
         if config.settings.health.mode == HealthMode::Replace {
             env.telemetry.metrics.health.serve();
         }
-        if config.settings.recommend.is_some() {
+        if config.settings.vpa.recommend.is_some() {
             view.follow_usage();
         }
-        if config.settings.recommend.is_some() || config.settings.admission.is_some() {
+        if config.settings.vpa.recommend.is_some() || config.settings.vpa.admission.is_some() {
             env.telemetry.metrics.recommend.serve();
         }
-        if config.settings.resize.is_some() {
+        if config.settings.vpa.resize.is_some() {
             env.telemetry.metrics.resize.serve();
         }
         Self {
@@ -215,7 +218,7 @@ impl<'a> Control<'a> {
         self.view.outdate_all();
         self.term = Some(Term {
             number,
-            awaits_records_as_of: (is_elected && !self.config.settings.is_sizing_only).then_some(began),
+            awaits_records_as_of: (is_elected && !self.config.settings.vpa.is_sizing_only).then_some(began),
             awaits_checkpoints_as_of: is_elected.then_some(began),
             blank: History::new(began),
             executor: Executor::new(
@@ -227,7 +230,7 @@ impl<'a> Control<'a> {
             intake: Intake::start(self.env),
             status_poll: StatusPoll::start(self.env, self.config.polls_instance_status),
             usage_poll: UsagePoll::start(self.env, &self.config.settings),
-            census: TagCensus::start(self.env, &self.config.settings.managed_tag),
+            census: TagCensus::start(self.env, &self.config.settings.notices.managed_tag),
             notifier: Notifier::new(self.env, self.leadership.clone()).filter(|_| !self.config.dry_run),
             subjects: BTreeMap::new(),
             alarms: BTreeSet::new(),
@@ -318,7 +321,7 @@ impl<'a> Control<'a> {
         let checkpoints = self.view.checkpoints().known();
         let has_checkpoints = checkpoints
             .is_ok_and(|all| all.has_seen(1) && all.current_as_of() >= term.awaits_checkpoints_as_of);
-        if let Some(settings) = self.config.settings.recommend.as_ref().filter(|_| has_checkpoints) {
+        if let Some(settings) = self.config.settings.vpa.recommend.as_ref().filter(|_| has_checkpoints) {
             self.view.digest_usage(settings, now);
         }
 
@@ -330,14 +333,14 @@ impl<'a> Control<'a> {
         for subject in term.debounce.due(outdated, |subject| self.view.breadth_of(subject), instant) {
             let tracked = term.subjects.get(&subject).filter(|_| !self.config.dry_run);
             let history = tracked.map_or(&term.blank, |tracked| &tracked.history);
-            let situation = Situation { view: &self.view, history, settings: &self.config.settings, now };
+            let situation = Situation::new(&self.view, history, &self.config.settings, now);
             let began = Instant::now();
             let mut plan = plan(situation, &subject);
             self.env.telemetry.metrics.health.planned(&subject, began.elapsed());
             if let Some(notifier) = &mut term.notifier {
                 notifier.follow(situation, &subject, &mut plan);
             }
-            if let (true, Subject::Message(id)) = (plan.forgets_message, &subject) {
+            if let (true, Subject::Message(id)) = (plan.forgets_subject, &subject) {
                 self.view.forget_message(id);
             }
             if self.config.dry_run && !plan.actions.is_empty() {

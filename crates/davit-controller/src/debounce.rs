@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use davit_core::view::Subject;
+use davit_core::kernel::Subject;
 use tokio::time::Instant;
 
 /// For each node or pod that a plan looks at: 250 ms for the largest cluster, or about 25 times what the plan takes.

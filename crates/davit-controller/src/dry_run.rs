@@ -1,10 +1,10 @@
 //! `--dry-run`: tells what the executor would be asked to do, and asks it nothing.
 
 use davit_core::{
-    action::Action,
-    history::{History, Outcome},
-    plan::{Settings, forecast},
-    view::{Subject, View},
+    disruption::DisruptionAction,
+    jobs::{Action, Settings, View},
+    kernel::{History, Outcome, Subject},
+    whatif::forecast,
 };
 use jiff::Timestamp;
 
@@ -28,12 +28,15 @@ pub fn tell(
         _ => (None, None),
     };
     for (time, action) in forecast(view, settings, subject, now) {
-        if let Action::CreateRecord { spec, .. } = &action {
+        if let Action::Disruption(DisruptionAction::CreateRecord { spec, .. }) = &action {
             (node, cause) = (spec.node_name.clone(), Some(spec.cause));
         }
         let key = action.key();
-        if matches!(action, Action::ReadNode { .. } | Action::ListPods { .. })
-            || action.is_look_up()
+        if matches!(
+            action,
+            Action::Disruption(DisruptionAction::ReadNode { .. })
+                | Action::Disruption(DisruptionAction::ListPods { .. })
+        ) || action.is_look_up()
             || told.last(key.step, &key.object).is_some()
         {
             continue;
@@ -42,7 +45,12 @@ pub fn tell(
         told.note(key, Outcome::Applied, now);
         let (node, cause) = (node.as_deref(), cause.map(|cause| cause.as_str()));
         match (time.duration_since(now).as_secs(), &action) {
-            (_, Action::SetStatus { .. } | Action::SetConditions { .. } | Action::SetPolicyStatus { .. }) => {
+            (
+                _,
+                Action::Disruption(DisruptionAction::SetStatus { .. })
+                | Action::Disruption(DisruptionAction::SetConditions { .. })
+                | Action::Disruption(DisruptionAction::SetPolicyStatus { .. }),
+            ) => {
                 tracing::debug!(node, cause, "Dry run: would {action}.")
             }
             (0, _) => tracing::info!(node, cause, "Dry run: would {action}."),

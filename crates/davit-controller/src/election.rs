@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use davit_api::{request, wire::Lease};
-use davit_core::{history::Refusal, view::Update};
+use davit_core::kernel::{Refusal, Update};
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until, timeout},

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use davit_cloud::{CloudError, Delivery, WAIT_SECONDS, read_message};
-use davit_core::{
-    model::{Message, Notice, Reading, credible_sent_at},
-    view::View,
+use davit_core::jobs::{
+    View,
+    notices::{Message, Notice, Reading, credible_sent_at},
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::time::{sleep, timeout};

@@ -28,13 +28,19 @@ pub use clock::{Clock, ServerClock};
 use davit_api::request;
 use davit_cloud::{Fleet, Queue};
 use davit_core::{
-    model::{
-        Attachment, Autoscaler, Checkpoint, Cluster, Deployment, DrainRule, Key, KubeletEviction, Ledger,
-        LimitRange, Machine, MachineDeployment, MachineSet, Namespace, Node, NodeClaim, NodeLease,
-        NodeRollout, Pdb, Pod, Policy, Record, ResourceQuota, Service, VolumeClaim, Vpa,
+    cluster::{
+        Attachment, Autoscaler, Deployment, LimitRange, Machine, Node, NodeClaim, NodeLease, Pdb, Pod,
+        ResourceQuota, Service, VolumeClaim,
     },
-    plan::{HealthMode, Karpenter, Settings},
-    view::View,
+    disruption::{Ledger, Policy, Record},
+    jobs::{
+        Settings, View,
+        health::HealthMode,
+        karpenter::KarpenterMode,
+        rollout::{Cluster, DrainRule, MachineDeployment, MachineSet, Namespace, NodeRollout},
+        vpa::{Checkpoint, KubeletEviction, Vpa},
+    },
+    kernel::Key,
 };
 pub use executor::perform;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
@@ -126,7 +132,7 @@ async fn run_within(
                 watches.some::<Record>(&env, records.clone()),
                 watches.some::<Pod>(&env, request::pods_on(name)),
             ]),
-            None if config.settings.is_sizing_only => {}
+            None if config.settings.vpa.is_sizing_only => {}
             None => background.extend(controller_watches(&config, &watches, &env)),
         }
         match (&mut elector, election) {
@@ -160,35 +166,35 @@ fn controller_watches<'a>(
         watches.all::<Pod>(env),
         watches.all::<Pdb>(env),
     ];
-    if settings.karpenter != Karpenter::Off {
+    if settings.karpenter != KarpenterMode::Off {
         all.push(watches.all::<NodeClaim>(env));
     }
-    if settings.heeds_policies {
-        let ledger = watches.some::<Ledger>(env, request::only::<Ledger>(&settings.ledger));
+    if settings.disruption.heeds_policies {
+        let ledger = watches.some::<Ledger>(env, request::only::<Ledger>(&settings.disruption.ledger));
         all.extend([watches.all::<Policy>(env), ledger, watches.all::<Service>(env)]);
     }
     if settings.health.mode == HealthMode::Replace {
         all.push(watches.some::<NodeLease>(env, request::node_leases()));
     }
-    let follows_volumes = settings.heeds_policies || settings.health.mode != HealthMode::Off;
+    let follows_volumes = settings.disruption.heeds_policies || settings.health.mode != HealthMode::Off;
     if follows_volumes {
         all.push(watches.all::<Attachment>(env));
     }
-    if follows_volumes || settings.surges {
+    if follows_volumes || settings.disruption.drain.surges {
         all.push(watches.all::<VolumeClaim>(env));
     }
-    if settings.surges {
+    if settings.disruption.drain.surges {
         all.extend([watches.all::<Deployment>(env), watches.all::<Autoscaler>(env)]);
     } else if config.restores_surges && !config.dry_run {
         let need = ("patch", "apps", "deployments");
         all.push(watches.while_allowed::<Deployment>(env, request::surged::<Deployment>(), need));
         // The recommender has them all.
-        if settings.recommend.is_none() {
+        if settings.vpa.recommend.is_none() {
             let need = ("patch", "autoscaling", "horizontalpodautoscalers");
             all.push(watches.while_allowed::<Autoscaler>(env, request::surged::<Autoscaler>(), need));
         }
     }
-    if settings.rolls_out {
+    if settings.rollout.is_on {
         let namespace = &config.management_namespace;
         all.extend([
             watches.all::<NodeRollout>(env),
@@ -209,28 +215,28 @@ fn sizing_watches<'a>(
     watches: &Watches,
     env: &'a Environment,
 ) -> Vec<BoxFuture<'a, ()>> {
-    let (namespace, mut all) = (settings.vpa_scope.only.as_deref().unwrap_or_default(), Vec::new());
-    let sizes_pods = settings.resize.is_some() || settings.admission.is_some();
+    let (namespace, mut all) = (settings.vpa.scope.only.as_deref().unwrap_or_default(), Vec::new());
+    let sizes_pods = settings.vpa.resize.is_some() || settings.vpa.admission.is_some();
     if sizes_pods {
         all.extend([
             watches.some::<LimitRange>(env, request::all_in::<LimitRange>(namespace)),
             watches.some::<ResourceQuota>(env, request::all_in::<ResourceQuota>(namespace)),
         ]);
     }
-    if sizes_pods || settings.recommend.is_some() {
+    if sizes_pods || settings.vpa.recommend.is_some() {
         all.push(watches.some::<Vpa>(env, request::all_in::<Vpa>(namespace)));
     }
-    if settings.recommend.is_some() {
+    if settings.vpa.recommend.is_some() {
         let evictions = request::all_in::<KubeletEviction>(namespace).with("fieldSelector", "reason=Evicted");
         all.extend([
             watches.some::<Checkpoint>(env, request::all_in::<Checkpoint>(namespace)),
             watches.some::<KubeletEviction>(env, evictions),
         ]);
         all.extend(
-            settings.is_sizing_only.then(|| watches.some::<Pod>(env, request::all_in::<Pod>(namespace))),
+            settings.vpa.is_sizing_only.then(|| watches.some::<Pod>(env, request::all_in::<Pod>(namespace))),
         );
         all.extend(
-            (!settings.surges)
+            (!settings.disruption.drain.surges)
                 .then(|| watches.some::<Autoscaler>(env, request::all_in::<Autoscaler>(namespace))),
         );
     }

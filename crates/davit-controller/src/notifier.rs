@@ -3,9 +3,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use davit_core::{
-    notification::{Notification, Stages},
-    plan::{Outbox, Plan, Situation},
-    view::Subject,
+    jobs::{
+        Plan, Situation,
+        notify::{Notification, Outbox, Stages},
+    },
+    kernel::Subject,
 };
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::{
@@ -95,7 +97,7 @@ impl<'a> Notifier<'a> {
     }
 
     pub fn follow(&mut self, situation: Situation<'_>, subject: &Subject, plan: &mut Plan) {
-        for notification in self.outbox.follow(situation, subject, plan) {
+        for notification in self.outbox.follow(situation.shared(), subject, plan) {
             let now = Instant::now();
             self.enqueue(
                 PendingNotification { notification, expires: now + PATIENCE, tries: 0, has_failed: false },

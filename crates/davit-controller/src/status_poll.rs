@@ -4,8 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use davit_cloud::CloudError;
 use davit_core::{
-    model::{Intent, Message, Name, Notice, Reading, Record},
-    view::View,
+    disruption::Record,
+    jobs::{
+        View,
+        notices::{Intent, Message, Notice, Reading},
+    },
+    kernel::Name,
 };
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{sleep, timeout};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_core::{model::Name, view::View};
+use davit_core::{jobs::View, kernel::Name};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{sleep, timeout};
 

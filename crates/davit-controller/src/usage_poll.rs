@@ -7,9 +7,8 @@ use std::{
 
 use davit_api::{request, wire::UsageReader};
 use davit_core::{
-    model::{Key, PodUsage},
-    plan::Settings,
-    view::View,
+    jobs::{Settings, View, vpa::PodUsage},
+    kernel::Key,
 };
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -40,7 +39,7 @@ impl<'a> UsagePoll<'a> {
     /// `None` if the poll failed, which leaves davit ready, since the webhook needs no metrics. Safe to cancel.
     pub async fn next(&mut self, view: &View) -> Option<Samples> {
         let is_listed = view.pods().current_as_of().min(view.vpas().current_as_of()).is_some();
-        let Some(recommend) = self.settings.recommend.as_ref().filter(|_| is_listed) else {
+        let Some(recommend) = self.settings.vpa.recommend.as_ref().filter(|_| is_listed) else {
             return std::future::pending().await;
         };
         if self.poll.is_none() {
@@ -65,7 +64,7 @@ impl<'a> UsagePoll<'a> {
 }
 
 async fn poll(env: &Environment, settings: &Settings, pods: BTreeSet<Key>) -> Result<Samples, Failure> {
-    let namespace = settings.vpa_scope.only.as_deref().unwrap_or_default();
+    let namespace = settings.vpa.scope.only.as_deref().unwrap_or_default();
     let [old, new] = request::METRICS_VERSIONS
         .map(|version| call::open(&env.client, request::pod_metrics(version, namespace).within(TIMEOUT)));
     let read = async {

@@ -3,17 +3,15 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use davit_core::{
-    action::{Action, ResizeAction},
-    history::History,
-    model::{
-        Amounts, Checkpoint, Container, Key, Meta, OwnerLook, Pod, PodUsage, Quantity, Reference, Sizing,
-        Vpa, Workload,
+    cluster::{Amounts, Container, OwnerLook, Pod, Sizing, Workload},
+    jobs::{
+        Action, Fact, Observation, Observed, Settings, Situation, View, plan,
+        vpa::{Checkpoint, PodUsage, RecommendSettings, ResizeAction, Vpa, VpaSettings},
     },
-    plan::{Settings, Situation, plan},
-    recommend::RecommendSettings,
-    selector::{Requirement, Selector},
-    time::{after, seconds},
-    view::{Fact, Observation, Observed, Update, View},
+    kernel::{
+        History, Key, Meta, Quantity, Reference, Requirement, Selector, Update,
+        time::{after, seconds},
+    },
 };
 use jiff::Timestamp;
 
@@ -67,7 +65,7 @@ fn settle(view: &mut View, settings: &Settings, now: Timestamp) -> usize {
         && !subjects.is_empty()
     {
         for subject in subjects {
-            for action in plan(Situation { view, history: &history, settings, now }, &subject).actions {
+            for action in plan(Situation::new(view, &history, settings, now), &subject).actions {
                 writes += usize::from(!action.is_look_up());
                 match action {
                     Action::Resize(ResizeAction::SaveCheckpoint {
@@ -100,8 +98,14 @@ fn settle(view: &mut View, settings: &Settings, now: Timestamp) -> usize {
 
 fn main() {
     let recommend = RecommendSettings::default();
-    let settings =
-        Settings { recommend: Some(recommend.clone()), is_sizing_only: true, ..Settings::default() };
+    let settings = Settings {
+        vpa: VpaSettings {
+            recommend: Some(recommend.clone()),
+            is_sizing_only: true,
+            ..VpaSettings::default()
+        },
+        ..Settings::default()
+    };
     let mut view = View::default();
     view.follow_usage();
     populate(&mut view);

@@ -3,15 +3,15 @@
 use std::{hint::black_box, time::Instant};
 
 use davit_core::{
-    action::{Action, Patched, RolloutAction},
-    history::History,
-    model::{
-        Cluster, Document, Key, Machine, MachineDeployment, MachineSet, Meta, Node, Readiness, RolloutMark,
-        Taint,
+    cluster::{Machine, Node, Readiness, RolloutMark, Taint},
+    jobs::{
+        Action, Observed, Settings, Situation, View, plan,
+        rollout::{
+            Cluster, Document, Goal, MachineDeployment, MachineSet, RolloutAction, RolloutSettings, Set,
+            plan_sizes,
+        },
     },
-    plan::{Settings, Situation, plan},
-    rollout::{self, Goal, Set},
-    view::{Observed, Subject, Update, View},
+    kernel::{History, Key, Meta, Patched, Subject, Update},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -90,10 +90,12 @@ fn main() {
         put(&mut view, MachineSet { has_davits_fields: true, meta: meta("prod", name), body });
     }
     view.assume_current(NOW);
-    let settings = Settings { rolls_out: true, ..Settings::default() };
+    let settings = Settings {
+        rollout: RolloutSettings { is_on: true, ..RolloutSettings::default() },
+        ..Settings::default()
+    };
     let subject = Subject::Rollout(Key::new("prod", "workers"));
-    let plan_for =
-        |view: &View| plan(Situation { view, history: &history, settings: &settings, now: NOW }, &subject);
+    let plan_for = |view: &View| plan(Situation::new(view, &history, &settings, NOW), &subject);
     // No order is made until the sets have all that they inherit.
     for action in plan_for(&view).actions {
         if let Action::Rollout(RolloutAction::Patch { kind: Patched::Set, object, patch, .. }) = action {
@@ -119,7 +121,7 @@ fn main() {
     let half = MACHINES / 2;
     let sets = [Set { size: half, most: half, live: half, available: half, named: 0 }; 2];
     let goal = Goal { replicas: MACHINES, surge: 1, ..Goal::default() };
-    let planner = median_time(|| drop(black_box(rollout::plan(black_box(goal), black_box(&sets), 1))));
+    let planner = median_time(|| drop(black_box(plan_sizes(black_box(goal), black_box(&sets), 1))));
     println!("The planner, from counts: {planner:.2} µs");
     println!("The whole plan, from the view: {:.0} µs", median_time(|| drop(black_box(plan_for(&view)))));
 }

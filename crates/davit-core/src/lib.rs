@@ -1,28 +1,21 @@
-//! The view's types and every decision. No I/O, no async and no clock: time is an argument.
+//! The view and every decision. There is no I/O, no async and no clock here: time is an argument.
+//!
+//! Each folder imports only those above it in this list, and a test holds them to that:
+//!
+//! - [`kernel`]: keys, time, tables, history and plans.
+//! - [`cluster`]: nodes, pods and the other kinds that every job reads.
+//! - [`disruption`]: the steps that every disruption goes through, from its record to its completion.
+//! - [`nth`]: aws-node-termination-handler's names.
+//! - [`jobs`]: a folder for each job, and the closed lists that name them all. [`jobs::plan`] is the way in.
+//! - [`whatif`]: the same planners, played on a copy of the view.
 //!
 //! This crate is internal to the `davit` binary and has no stable interface.
 
-pub mod action;
-pub mod event;
-pub mod history;
-pub mod json;
-pub mod model;
-pub mod notification;
-pub mod nth_event;
-pub mod plan;
-pub mod recommend;
-pub mod rollout;
-pub mod selector;
-pub mod sizing;
-pub mod time;
-pub mod timer;
-pub mod view;
-
-/// Yes or no, as people write it in a flag or an annotation.
-pub fn switch(text: &str) -> Option<bool> {
-    match text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase().as_str() {
-        "true" | "t" | "1" | "yes" | "y" | "on" => Some(true),
-        "false" | "f" | "0" | "no" | "n" | "off" => Some(false),
-        _ => None,
-    }
-}
+pub mod cluster;
+pub mod disruption;
+pub mod jobs;
+pub mod kernel;
+pub mod nth;
+#[cfg(test)]
+mod testing;
+pub mod whatif;

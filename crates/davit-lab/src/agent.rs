@@ -3,8 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::object::name;
-use crate::{Chart, Cluster, RECORDS, eventually};
+use crate::{Chart, Cluster, RECORDS, eventually, object::name};
 
 /// Installs the chart's agent for one node, and returns its pod's token once its permissions are in force.
 pub async fn install_agent(cluster: &Cluster, chart: &Chart, node: &str) -> Result<String> {

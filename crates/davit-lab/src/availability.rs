@@ -1,16 +1,16 @@
 //! How many Ready pods each app has had, from a watch that sees every change.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use futures::StreamExt;
 use serde_json::Value;
-use tokio::task::JoinSet;
-use tokio::time::Instant;
+use tokio::{task::JoinSet, time::Instant};
 
-use crate::object::is_ready;
-use crate::{Api, Change, follow, lock};
+use crate::{Api, Change, follow, lock, object::is_ready};
 
 /// Pods are told apart by their `app` label. Only the apps that have a Ready pod at the start are followed.
 pub struct Availability {

@@ -1,22 +1,26 @@
 //! The AWS stand-in on a loopback port: one SQS queue, Auto Scaling and EC2.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http::{Request, Response};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
-use crate::fleet::Fleet;
-use crate::group::{self, Group};
-use crate::serve::{Body, Server, fetch, reply};
-use crate::sqs::{Error, Outage, Queue, Quirks, wire};
-use crate::{Api, Kubelets, Machine, lock};
+use crate::{
+    Api, Kubelets, Machine,
+    fleet::Fleet,
+    group::{self, Group},
+    lock,
+    serve::{Body, Server, fetch, reply},
+    sqs::{Error, Outage, Queue, Quirks, wire},
+};
 
 const QUEUE_PATH: &str = "/123456789012/notices";
 

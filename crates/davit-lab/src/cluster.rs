@@ -1,17 +1,22 @@
 //! A real control plane on loopback.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
-use crate::tools::{self, Tool};
-use crate::{Api, Port, Process, Scratch, within};
+use crate::{
+    Api, Port, Process, Scratch,
+    tools::{self, Tool},
+    within,
+};
 
 const START_LIMIT: Duration = Duration::from_secs(300);
 /// The API server signs this pair itself, before it reads its service account key.

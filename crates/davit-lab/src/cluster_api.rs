@@ -7,8 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::object::{condition, is_ready, is_terminating, items, name};
-use crate::{Api, Clock, Kubelets, Machine};
+use crate::{
+    Api, Clock, Kubelets, Machine,
+    object::{condition, is_ready, is_terminating, items, name},
+};
 
 pub const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
 /// The name of the Cluster and of the MachineDeployment.

@@ -1,14 +1,15 @@
 //! The real davit binary as a child process.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+};
 
 use anyhow::{Context, Result, ensure};
 use http::{Request, Response};
 
-use crate::metadata::Metadata;
-use crate::{Cloud, Port, Process, Scratch, eventually, fetch};
+use crate::{Cloud, Port, Process, Scratch, eventually, fetch, metadata::Metadata};
 
 /// All that a child is told about AWS: made-up keys, and never to ask a metadata service.
 pub const AWS_ENVIRONMENT: [(&str, &str); 4] = [

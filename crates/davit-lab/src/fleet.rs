@@ -1,12 +1,13 @@
 //! Auto Scaling's lifecycle hooks and groups, and EC2's scheduled events: a state machine that is told the time.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
-use crate::Machine;
-use crate::group::Group;
+use crate::{Machine, group::Group};
 
 pub const GROUP: &str = "workers";
 pub const HOOK: &str = "davit";

@@ -1,12 +1,10 @@
 //! An Auto Scaling group: a state machine that is told the time, and a loop that gives its instances their Nodes.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 
-use crate::object::name;
-use crate::{Api, Kubelets, Machine};
+use crate::{Api, Kubelets, Machine, object::name};
 
 const TRANSITION_TIME: Duration = Duration::from_secs(1);
 

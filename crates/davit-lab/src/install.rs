@@ -5,8 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::object::name;
-use crate::{Api, Chart, Cluster, eventually};
+use crate::{Api, Chart, Cluster, eventually, object::name};
 
 /// The collection of NodeDisruptions.
 pub const RECORDS: &str = "/apis/davit.dev/v1alpha1/nodedisruptions";

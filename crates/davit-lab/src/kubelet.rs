@@ -3,19 +3,26 @@
 //! [`Kubelets::run`] spawns nothing, draws no random number, and takes wall time from its
 //! [`Clock`] and delays from `tokio::time`, so it is deterministic on a paused runtime.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
 
-use crate::resize::{self, Report};
-use crate::{Api, Change, Machine, follow, lock, status_code};
+use crate::{
+    Api, Change, Machine, follow, lock,
+    resize::{self, Report},
+    status_code,
+};
 
 /// A pod annotation that overrides [`KubeletOptions::stop_time`], in seconds.
 pub(crate) const STOP_SECONDS: &str = "lab.davit.dev/stop-seconds";

@@ -1,8 +1,10 @@
 //! One machine's metadata service, as AWS, GCE or Azure serves it.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::Result;
 use http::{Method, Request, Response, StatusCode};
@@ -10,8 +12,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::serve::{Server, reply};
-use crate::{Cloud, Machine, lock};
+use crate::{
+    Cloud, Machine, lock,
+    serve::{Server, reply},
+};
 
 pub const TOKEN: &str = "/latest/api/token";
 pub const SPOT: &str = "/latest/meta-data/spot/instance-action";

@@ -3,14 +3,15 @@
 //! A destructor does not run on a signal, so each resource has a small shell that blocks on a
 //! pipe from this process. The kernel closes that pipe however this process ends.
 
-use std::fs::{self, DirBuilder, File};
-use std::net::{Ipv4Addr, TcpListener, UdpSocket};
-use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Mutex;
-use std::time::Duration;
+use std::{
+    fs::{self, DirBuilder, File},
+    net::{Ipv4Addr, TcpListener, UdpSocket},
+    os::unix::{fs::DirBuilderExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::Mutex,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 

@@ -1,7 +1,9 @@
 //! A proxy in front of the API server that records every call and injects faults.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicU64, Ordering},
+};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -12,8 +14,10 @@ use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimePrinter};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use crate::serve::{Body, Server, reply};
-use crate::{Cluster, lock};
+use crate::{
+    Cluster, lock,
+    serve::{Body, Server, reply},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::Machine;
-use crate::fleet::{Fleet, GROUP, HOOK, MANAGED_TAG, ScheduledEvent};
-use crate::group::Group;
+use crate::{
+    Machine,
+    fleet::{Fleet, GROUP, HOOK, MANAGED_TAG, ScheduledEvent},
+    group::Group,
+};
 
 /// Small, so that a client that reads only the first page is caught.
 const PAGE_SIZE: usize = 2;

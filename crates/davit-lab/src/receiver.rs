@@ -1,18 +1,24 @@
 //! Stand-ins for a webhook's receiver, and for the proxy in front of it.
 
-use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, Mutex},
+    time::Instant,
+};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{HeaderMap, Request};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
 
-use crate::lock;
-use crate::serve::{Server, reply};
+use crate::{
+    lock,
+    serve::{Server, reply},
+};
 
 #[derive(Clone, Debug)]
 pub struct Post {

@@ -1,10 +1,12 @@
 //! What a kubelet reports of a resize, and the VerticalPodAutoscalers that ask for one. Only CPU takes room here.
 
-use davit_core::model::Quantity;
+use davit_core::kernel::Quantity;
 use serde_json::{Value, json};
 
-use crate::minimal_definition;
-use crate::object::{condition, items, name};
+use crate::{
+    minimal_definition,
+    object::{condition, items, name},
+};
 
 pub const NODE_CORES: u64 = 64;
 /// A pod annotation that makes every resize fail, with this message.

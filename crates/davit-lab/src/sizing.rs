@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
-use crate::object::{items, name};
-use crate::{Api, Chart, Cluster, Launch, Port, eventually, minimal_definition};
+use crate::{
+    Api, Chart, Cluster, Launch, Port, eventually, minimal_definition,
+    object::{items, name},
+};
 
 /// The metrics API is a CRD here, so that the API server itself serves what [`report`] stores.
 pub fn metrics_definition() -> Value {
@@ -126,6 +128,6 @@ pub fn review(pod: &Value, owner: &Value) -> Value {
 pub fn target(vpa: &Value) -> Result<(u64, u64)> {
     let target = &vpa["status"]["recommendation"]["containerRecommendations"][0]["target"];
     ensure!(target.is_object(), "there is no recommendation: {}", vpa["status"]);
-    let memory = target["memory"].as_str().and_then(|text| text.parse::<davit_core::model::Quantity>().ok());
+    let memory = target["memory"].as_str().and_then(|text| text.parse::<davit_core::kernel::Quantity>().ok());
     Ok((crate::resize::millicores(target), memory.map_or(0, |it| it.in_units_of(1000))))
 }

@@ -1,14 +1,16 @@
 //! The spot storm: a hundred nodes full of guarded Deployments, all reclaimed at once.
 
-use std::fmt;
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::object::{is_fenced, is_serving, phase};
-use crate::{Api, Cloud, Kubelets, Machine, Mirror, RECORDS, Workload, notice, within};
+use crate::{
+    Api, Cloud, Kubelets, Machine, Mirror, RECORDS, Workload, notice,
+    object::{is_fenced, is_serving, phase},
+    within,
+};
 
 const NAMESPACE: &str = "shop";
 const SET_UP_LIMIT: Duration = Duration::from_secs(600);

@@ -1,15 +1,22 @@
 //! List and watch as one endless stream, with no jitter and no wall clock.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
-use futures::channel::mpsc::{UnboundedSender, unbounded};
-use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt, stream};
+use futures::{
+    AsyncBufReadExt, Stream, StreamExt, TryStreamExt,
+    channel::mpsc::{UnboundedSender, unbounded},
+    stream,
+};
 use serde_json::Value;
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
 use crate::{Api, lock};
 

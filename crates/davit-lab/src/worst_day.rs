@@ -1,22 +1,22 @@
 //! The worst day: every job at work on a real control plane, while everything around them fails at once.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::time::Duration;
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::fleet::GROUP;
-use crate::object::{condition, is_fenced, is_ready, items, name, phase, taint};
-use crate::sizing::{self, Sizing};
-use crate::sqs::{Outage, Quirks};
 use crate::{
     Api, Availability, Chart, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch,
-    Machine, Process, RECORDS, ROLLOUTS, Workload, install_account, install_crds, notice, resize, tools,
-    within,
+    Machine, Process, RECORDS, ROLLOUTS, Workload,
+    fleet::GROUP,
+    install_account, install_crds, notice,
+    object::{condition, is_fenced, is_ready, items, name, phase, taint},
+    resize,
+    sizing::{self, Sizing},
+    sqs::{Outage, Quirks},
+    tools, within,
 };
 
 const NAMESPACE: &str = "shop";

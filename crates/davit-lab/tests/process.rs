@@ -1,8 +1,6 @@
 //! Nothing that the lab starts outlives it.
 
-use std::path::Path;
-use std::process::Command;
-use std::{env, future};
+use std::{env, future, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use davit_lab::{Process, Scratch, eventually};

@@ -2,15 +2,21 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use davit_controller::agent::{Agent, AgentConfig, Interests, Transport};
-use davit_controller::{Config, Environment};
-use davit_lab::Machine;
-use davit_lab::metadata::{self, Flavor, Service};
+use davit_controller::{
+    Config, Environment,
+    agent::{Agent, AgentConfig, Interests, Transport},
+};
+use davit_lab::{
+    Machine,
+    metadata::{self, Flavor, Service},
+};
 use futures::future::{BoxFuture, Either, FutureExt, select};
 use http::{Request, Response};
 
-use crate::faults::Fault;
-use crate::state::{Actor, World};
+use crate::{
+    faults::Fault,
+    state::{Actor, World},
+};
 
 /// Where an agent runs.
 #[derive(Clone)]

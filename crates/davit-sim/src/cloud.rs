@@ -1,22 +1,30 @@
 //! The lab's SQS queue behind davit's `Queue`, with what each message truly means.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use davit_cloud::{BATCH_MAX, CloudError, Delivery, Queue};
-use davit_lab::Machine;
-use davit_lab::fleet::Fleet;
-use davit_lab::sqs::{self, Quirks};
+use davit_lab::{
+    Machine,
+    fleet::Fleet,
+    sqs::{self, Quirks},
+};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
-use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
-use crate::checks::Happening;
-use crate::faults::Fault;
-use crate::replicas::Signal;
-use crate::state::{Actor, World};
+use crate::{
+    checks::Happening,
+    faults::Fault,
+    replicas::Signal,
+    state::{Actor, World},
+};
 
 const LONG_POLL: Duration = Duration::from_secs(davit_cloud::WAIT_SECONDS as u64);
 const VISIBILITY: Duration = Duration::from_secs(davit_cloud::VISIBILITY_SECONDS as u64);

@@ -2,13 +2,17 @@
 
 use std::fmt;
 
-use crate::checks::Happening;
-use crate::checks::facts::{has_ended, has_note, has_taint};
-use crate::checks::out_of_service::is_out_of_service;
-use crate::faults::Fault;
-use crate::names::{POD_CAUSE, SURGE_NOTE};
-use crate::server::{Call, Change, Kind, Object, Reply, Store, Verb, list, text};
-use crate::state::Actor;
+use crate::{
+    checks::{
+        Happening,
+        facts::{has_ended, has_note, has_taint},
+        out_of_service::is_out_of_service,
+    },
+    faults::Fault,
+    names::{POD_CAUSE, SURGE_NOTE},
+    server::{Call, Change, Kind, Object, Reply, Store, Verb, list, text},
+    state::Actor,
+};
 
 /// A branch is known by its effect, so the controller carries no probes.
 type Branch = (&'static str, fn(&Write) -> bool);

@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-use crate::checks::Violation;
-use crate::faults::Fault;
-use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, POD_CAUSE, SURGE_NOTE};
-use crate::scenario::{Crash, Scenario};
-use crate::server::{Kind, Object, Store, list, text};
-use crate::{Outcome, run};
+use crate::{
+    Outcome,
+    checks::Violation,
+    faults::Fault,
+    names::{CONDITIONS, EXCLUSION, FENCE_NOTE, POD_CAUSE, SURGE_NOTE},
+    run,
+    scenario::{Crash, Scenario},
+    server::{Kind, Object, Store, list, text},
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct CrashPoint {

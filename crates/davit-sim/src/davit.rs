@@ -1,21 +1,34 @@
 //! The production controller, given the simulator's client, queue, clock and seed.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicI64, Ordering::Relaxed},
+};
 
 use davit_controller::{Clock, Config, Election, Environment};
-use davit_core::model::Key;
-use davit_core::plan::{HealthSettings, Karpenter, ResizeSettings, Settings};
-use davit_core::recommend::RecommendSettings;
+use davit_core::{
+    disruption::{CauseSettings, DisruptionSettings, DrainSettings, FenceSettings},
+    jobs::{
+        Settings,
+        health::HealthSettings,
+        karpenter::KarpenterMode,
+        notices::NoticeSettings,
+        rollout::RolloutSettings,
+        vpa::{RecommendSettings, ResizeSettings, VpaSettings},
+    },
+    kernel::Key,
+};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use crate::cloud::Connection;
-use crate::names::{NAMESPACE, OWN_APP, POOL};
-use crate::network;
-use crate::receiver::Receiver;
-use crate::scenario::{DEFERRED_TIMEOUT, MAINTENANCE_LEAD_TIME, NODE_GRACE, TAINT_INTERVAL};
-use crate::state::{Actor, World};
+use crate::{
+    cloud::Connection,
+    names::{NAMESPACE, OWN_APP, POOL},
+    network,
+    receiver::Receiver,
+    scenario::{DEFERRED_TIMEOUT, MAINTENANCE_LEAD_TIME, NODE_GRACE, TAINT_INTERVAL},
+    state::{Actor, World},
+};
 
 pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = ()>) {
     let client = network::client(world, Actor::Davit(process));
@@ -27,33 +40,48 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
     };
     let config = Config {
         settings: Settings {
-            node_selector: settings
-                .unselected_node
-                .map(|_| format!("pool={POOL}").parse().expect("a valid selector"))
-                .unwrap_or_default(),
-            exclude_from_load_balancers: settings.exclude_from_load_balancers,
-            overrides_pdbs: settings.override_pdbs,
-            drain_on_rebalance: settings.drain_on_rebalance,
-            own_pod: Some(Key::new(NAMESPACE, format!("{OWN_APP}-0"))),
-            maintenance_lead_time: MAINTENANCE_LEAD_TIME,
+            disruption: DisruptionSettings {
+                node_selector: settings
+                    .unselected_node
+                    .map(|_| format!("pool={POOL}").parse().expect("a valid selector"))
+                    .unwrap_or_default(),
+                fence: FenceSettings {
+                    exclude_from_load_balancers: settings.exclude_from_load_balancers,
+                    out_of_service_taint: settings.is_nth,
+                    ..FenceSettings::default()
+                },
+                drain: DrainSettings {
+                    overrides_pdbs: settings.override_pdbs,
+                    own_pod: Some(Key::new(NAMESPACE, format!("{OWN_APP}-0"))),
+                    surges: settings.surges,
+                    ..DrainSettings::default()
+                },
+                causes: CauseSettings {
+                    drain_on_rebalance: settings.drain_on_rebalance,
+                    maintenance_lead_time: MAINTENANCE_LEAD_TIME,
+                    ..CauseSettings::default()
+                },
+                heeds_policies: !settings.is_nth,
+                ..DisruptionSettings::default()
+            },
             nth_names: settings.is_nth,
-            out_of_service_taint: settings.is_nth,
-            checks_tag: settings.checks_tag,
-            heeds_policies: !settings.is_nth,
-            surges: settings.surges,
-            rolls_out: settings.rollout.is_some(),
-            recommend: settings.recommends.then(|| RecommendSettings {
-                interval: SignedDuration::from_secs(4),
-                ..RecommendSettings::default()
-            }),
-            resize: settings.resize.map(|_| ResizeSettings {
-                min_replicas: 1,
-                deferred_timeout: DEFERRED_TIMEOUT.try_into().expect("a short time"),
-                admission: ResizeSettings::default()
-                    .admission
-                    .map(|(lease, _)| (lease, SignedDuration::from_hours(1))),
-                ..ResizeSettings::default()
-            }),
+            notices: NoticeSettings { checks_tag: settings.checks_tag, ..NoticeSettings::default() },
+            rollout: RolloutSettings { is_on: settings.rollout.is_some(), ..RolloutSettings::default() },
+            vpa: VpaSettings {
+                recommend: settings.recommends.then(|| RecommendSettings {
+                    interval: SignedDuration::from_secs(4),
+                    ..RecommendSettings::default()
+                }),
+                resize: settings.resize.map(|_| ResizeSettings {
+                    min_replicas: 1,
+                    deferred_timeout: DEFERRED_TIMEOUT.try_into().expect("a short time"),
+                    admission: ResizeSettings::default()
+                        .admission
+                        .map(|(lease, _)| (lease, SignedDuration::from_hours(1))),
+                    ..ResizeSettings::default()
+                }),
+                ..VpaSettings::default()
+            },
             health: HealthSettings {
                 mode: settings.health,
                 grace: NODE_GRACE.try_into().expect("a short time"),
@@ -61,9 +89,9 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
                 ..HealthSettings::default()
             },
             karpenter: match (settings.has_claims, settings.deletes_claims) {
-                (false, _) => Karpenter::Off,
-                (true, false) => Karpenter::Assist,
-                (true, true) => Karpenter::Replace,
+                (false, _) => KarpenterMode::Off,
+                (true, false) => KarpenterMode::Assist,
+                (true, true) => KarpenterMode::Replace,
             },
             ..Settings::default()
         },

@@ -3,18 +3,27 @@
 use std::collections::BTreeMap;
 
 use davit_cloud::{CloudError, Fleet, HookState};
-use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, HookLook, Instance, InstanceState, Name, Notice, PoolLook, Power};
+use davit_core::{
+    disruption::{Hook, HookLook, PoolLook},
+    jobs::{
+        health::Power,
+        notices::Notice,
+        rollout::{Group, GroupCall, Instance, InstanceState},
+    },
+    kernel::Name,
+};
 use davit_lab::{fleet::GROUP, group};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 
-use crate::checks::Happening;
-use crate::cloud::Connection;
-use crate::faults::Fault;
-use crate::replicas::Signal;
-use crate::server::{Kind, text};
-use crate::state::State;
+use crate::{
+    checks::Happening,
+    cloud::Connection,
+    faults::Fault,
+    replicas::Signal,
+    server::{Kind, text},
+    state::State,
+};
 
 const POOL_GROUP: &str = "pool";
 /// davit spaces its calls for this long after the last one that was throttled.
@@ -226,7 +235,7 @@ impl Fleet for Connection {
                 return PoolLook::Group { name: name.clone(), desired: pool.desired as u32, in_service };
             }
             let group = state.cloud.fleet.group.as_ref();
-            group.map_or(PoolLook::NoGroup, |group| PoolLook::of(name.clone(), &describe(group)))
+            group.map_or(PoolLook::NoGroup, |group| describe(group).as_pool(name.clone()))
         })
     }
 

@@ -4,11 +4,15 @@
 //! from this one, and is not to blame for what it has yet to see. What a set's controller does stays unseen for any
 //! length of time.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use std::{
+    collections::HashMap,
+    hash::{BuildHasherDefault, Hasher},
+};
 
-use davit_core::model::Amount;
-use davit_core::rollout::{Goal, Order, Set};
+use davit_core::{
+    jobs::rollout::{Goal, Order, Set},
+    kernel::Amount,
+};
 
 pub type Planner = fn(Goal, &[Set], usize) -> Vec<Order>;
 

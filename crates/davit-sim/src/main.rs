@@ -1,15 +1,20 @@
 //! `cargo xtask sim`
 
-use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::PathBuf;
-use std::process::ExitCode;
-use std::time::Instant;
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    num::{NonZeroU64, NonZeroUsize},
+    path::PathBuf,
+    process::ExitCode,
+    time::Instant,
+};
 
 use clap::{ArgGroup, Parser};
-use davit_sim::interleavings::{REPLICAS_MAX, cases, explore};
-use davit_sim::{Scenario, Violation, crash_at_every_write, run, sweep};
+use davit_sim::{
+    Scenario, Violation, crash_at_every_write,
+    interleavings::{REPLICAS_MAX, cases, explore},
+    run, sweep,
+};
 
 /// A fifth of a run goes to allocation with the system's allocator.
 #[global_allocator]
@@ -132,7 +137,7 @@ fn rollouts(out: &mut impl Write, replicas: u8) -> io::Result<bool> {
     let (count, left) = (all.len(), std::sync::Mutex::new(all));
     let work = || {
         let mine = std::iter::from_fn(|| left.lock().ok()?.pop());
-        mine.map(|case| explore(case, davit_core::rollout::plan)).sum::<Result<usize, String>>()
+        mine.map(|case| explore(case, davit_core::jobs::rollout::plan_sizes)).sum::<Result<usize, String>>()
     };
     let states: Result<usize, String> = std::thread::scope(|scope| {
         let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);

@@ -1,23 +1,25 @@
 //! The way between a `kube::Client` and the server: latency, and the faults of calls.
 
-use std::io;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::FutureExt;
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};
-use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep},
+};
 
-use crate::checks::Happening;
-use crate::faults::Fault;
-use crate::replicas::Signal;
-use crate::server::{Call, Kind, Refusal, Reply, Verb};
-use crate::state::{Actor, State, World};
-use crate::watch::Watch;
+use crate::{
+    checks::Happening,
+    faults::Fault,
+    replicas::Signal,
+    server::{Call, Kind, Refusal, Reply, Verb},
+    state::{Actor, State, World},
+    watch::Watch,
+};
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 

@@ -1,15 +1,16 @@
 //! A webhook's receiver that fails and hangs.
 
 use davit_controller::{PostError, Webhook};
-use davit_core::notification::{Notification, Stages};
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use davit_core::jobs::notify::{Notification, Stages};
+use futures::{FutureExt, future::BoxFuture};
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::checks::Happening;
-use crate::faults::Fault;
-use crate::state::{Actor, World};
+use crate::{
+    checks::Happening,
+    faults::Fault,
+    state::{Actor, World},
+};
 
 pub struct Receiver {
     pub world: World,

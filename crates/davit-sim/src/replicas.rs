@@ -1,16 +1,19 @@
 //! davit's processes: started, paused, stopped, crashed and started again.
 
-use std::pin::pin;
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use futures::future::{Either, select};
 use jiff::SignedDuration;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, sleep},
+};
 
-use crate::agent::Post;
-use crate::faults::Fault;
-use crate::state::{Actor, World};
+use crate::{
+    agent::Post,
+    faults::Fault,
+    state::{Actor, World},
+};
 
 const SKEW_MAX_MILLIS: i64 = 10_000;
 /// What the kubelet allows between SIGTERM and SIGKILL.

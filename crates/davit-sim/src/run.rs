@@ -1,18 +1,22 @@
 //! One run: faults and stories, then calm, then a verdict.
 
-use std::pin::pin;
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use futures::future::{join, join_all, select};
-use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    task::{LocalSet, spawn_local},
+    time::{Instant, sleep},
+};
 
-use crate::checks::Violation;
-use crate::coverage::Coverage;
-use crate::scenario::Scenario;
-use crate::state::{Actor, World};
-use crate::trace::Timeline;
-use crate::{crashes, network, replicas, world};
+use crate::{
+    checks::Violation,
+    coverage::Coverage,
+    crashes, network, replicas,
+    scenario::Scenario,
+    state::{Actor, World},
+    trace::Timeline,
+    world,
+};
 
 /// More than the age of any notice: the cloud cannot have warned of a machine before it existed.
 const CLUSTER_AGE: Duration = Duration::from_secs(200);

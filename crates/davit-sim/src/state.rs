@@ -1,27 +1,33 @@
 //! All that one run holds. Every write passes through here, and so past the checks.
 
-use std::fmt::{self, Display};
-use std::ops::RangeInclusive;
-use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::{
+    fmt::{self, Display},
+    ops::RangeInclusive,
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
 
 use fastrand::Rng;
 use futures::FutureExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, futures::OwnedNotified};
-use tokio::time::Instant;
+use tokio::{
+    sync::{Notify, futures::OwnedNotified},
+    time::Instant,
+};
 
-use crate::checks::{self, Check, Happening, Violation};
-use crate::cloud::Cloud;
-use crate::coverage::Coverage;
-use crate::faults::{Fault, Mix};
-use crate::replicas::{Process, Signal};
-use crate::scenario::{Crash, Scenario, Settings};
-use crate::server::{Backup, Call, Kind, Reply, Server, Store, Verb};
-use crate::trace::{self, Trace};
-use crate::troubles::Troubles;
+use crate::{
+    checks::{self, Check, Happening, Violation},
+    cloud::Cloud,
+    coverage::Coverage,
+    faults::{Fault, Mix},
+    replicas::{Process, Signal},
+    scenario::{Crash, Scenario, Settings},
+    server::{Backup, Call, Kind, Reply, Server, Store, Verb},
+    trace::{self, Trace},
+    troubles::Troubles,
+};
 
 /// 2027-01-01T12:00:00Z.
 const EPOCH: Timestamp = Timestamp::constant(1_798_804_800, 0);

@@ -1,10 +1,12 @@
 //! Many seeds, shared among threads.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
-use std::time::Duration;
+use std::{
+    collections::BTreeSet,
+    ops::Range,
+    sync::{Arc, Mutex, mpsc},
+    thread,
+    time::Duration,
+};
 
 use crate::{Coverage, Scenario, Violation, run};
 

@@ -1,9 +1,11 @@
 //! The record of a run: always a hash, and a timeline when someone will read it.
 
-use std::fmt::{Arguments, Write};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io;
-use std::sync::{Arc, Mutex};
+use std::{
+    fmt::{Arguments, Write},
+    hash::{DefaultHasher, Hash, Hasher},
+    io,
+    sync::{Arc, Mutex},
+};
 
 use serde_json::Value;
 use tokio::time::Instant;

@@ -1,11 +1,14 @@
 //! What stays wrong with the cluster for a while. Stories switch these on and off.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, atomic::AtomicI64},
+};
 
-use crate::faults::Fault;
-use crate::server::{Call, Kind, Refusal, Reply, Store, Verb};
+use crate::{
+    faults::Fault,
+    server::{Call, Kind, Refusal, Reply, Store, Verb},
+};
 
 #[derive(Default)]
 pub struct Troubles {

@@ -1,8 +1,6 @@
 //! A watch as its client sees it: late, silent, broken or expired.
 
-use std::io;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, StreamBody};
@@ -10,10 +8,12 @@ use hyper::body::Frame;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use crate::faults::Fault;
-use crate::network::Body;
-use crate::server::{Call, Refusal, WatchLines};
-use crate::state::{Actor, World};
+use crate::{
+    faults::Fault,
+    network::Body,
+    server::{Call, Refusal, WatchLines},
+    state::{Actor, World},
+};
 
 pub struct Watch {
     world: World,

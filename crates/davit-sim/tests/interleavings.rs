@@ -1,6 +1,6 @@
 //! The exhaustive check of the rollout planner at a small size, and three known faults that it must find.
 
-use davit_core::rollout::{Goal, Order, Set, plan};
+use davit_core::jobs::rollout::{Goal, Order, Set, plan_sizes};
 use davit_sim::interleavings::{Planner, cases, explore};
 
 fn first_fault(planner: Planner) -> String {
@@ -13,7 +13,7 @@ fn ignoring_removals(set: Set) -> Set {
 
 #[test]
 fn the_planner_keeps_both_limits_and_can_always_finish() {
-    assert_eq!(first_fault(plan), "");
+    assert_eq!(first_fault(plan_sizes), "");
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn it_finds_a_plan_that_takes_a_removal_back() {
             let least = set.live.saturating_sub(kept.saturating_sub(goal.floor()));
             Order { size: if set.live > set.size { order.size.max(least) } else { order.size }, ..order }
         };
-        plan(goal, sets, new).into_iter().zip(sets).map(resize).collect()
+        plan_sizes(goal, sets, new).into_iter().zip(sets).map(resize).collect()
     });
     assert!(fault.starts_with("an old set grows"), "{fault}");
 }
@@ -35,7 +35,7 @@ fn it_finds_a_plan_that_orders_a_removal_twice() {
     // The second: machines that are about to go are counted as available.
     let fault = first_fault(|goal, sets, new| {
         let blind = |(index, set): (usize, &Set)| if index == new { *set } else { ignoring_removals(*set) };
-        plan(goal, &sets.iter().enumerate().map(blind).collect::<Vec<_>>(), new)
+        plan_sizes(goal, &sets.iter().enumerate().map(blind).collect::<Vec<_>>(), new)
     });
     assert!(fault.starts_with("availability falls below the floor"), "{fault}");
 }
@@ -47,7 +47,7 @@ fn it_finds_a_plan_that_forgets_the_other_old_sets_removals() {
             let blind = |(index, set): (usize, &Set)| {
                 if index == own || index == new { *set } else { ignoring_removals(*set) }
             };
-            plan(goal, &sets.iter().enumerate().map(blind).collect::<Vec<_>>(), new)[own]
+            plan_sizes(goal, &sets.iter().enumerate().map(blind).collect::<Vec<_>>(), new)[own]
         };
         (0..sets.len()).map(order_for).collect()
     }

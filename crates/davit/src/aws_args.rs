@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use davit_cloud::{Aws, AwsOptions, Fleet, OnDemand, Queue, Sqs};
-use davit_core::plan::{HookSettings, Settings};
+use davit_core::{
+    disruption::{DisruptionSettings, HookSettings},
+    jobs::{Settings, notices::NoticeSettings},
+};
 use jiff::SignedDuration;
 
 use crate::flags;
@@ -76,20 +79,26 @@ impl AwsArgs {
     /// The defaults, with what these flags set.
     pub fn settings(&self) -> Settings {
         Settings {
-            checks_tag: self.check_tag_before_draining,
-            managed_tag: self.managed_tag.as_str().into(),
-            completes_hooks_without_node: self.delete_sqs_msg_if_node_not_found,
-            hooks: HookSettings {
-                heartbeat_interval: self.heartbeat_interval,
-                heartbeat_until: self.heartbeat_until,
-                completion_delay: self.complete_lifecycle_action_delay_seconds,
-                timeout_is_deadline: self.hook_timeout_overrides_pdbs,
-                names: self
-                    .lifecycle_hook_names
-                    .iter()
-                    .map(|name| flags::trimmed(name).to_owned())
-                    .filter(|name| !name.is_empty())
-                    .collect(),
+            notices: NoticeSettings {
+                checks_tag: self.check_tag_before_draining,
+                managed_tag: self.managed_tag.as_str().into(),
+                ..NoticeSettings::default()
+            },
+            disruption: DisruptionSettings {
+                hooks: HookSettings {
+                    completes_without_node: self.delete_sqs_msg_if_node_not_found,
+                    heartbeat_interval: self.heartbeat_interval,
+                    heartbeat_until: self.heartbeat_until,
+                    completion_delay: self.complete_lifecycle_action_delay_seconds,
+                    timeout_is_deadline: self.hook_timeout_overrides_pdbs,
+                    names: self
+                        .lifecycle_hook_names
+                        .iter()
+                        .map(|name| flags::trimmed(name).to_owned())
+                        .filter(|name| !name.is_empty())
+                        .collect(),
+                },
+                ..DisruptionSettings::default()
             },
             ..Settings::default()
         }

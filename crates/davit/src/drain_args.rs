@@ -1,7 +1,11 @@
 //! The flags that `davit run` and `davit agent --drain` share: how to drain, and whose turn it is.
 
 use davit_controller::{Config, Election};
-use davit_core::{model::Key, plan::Settings};
+use davit_core::{
+    disruption::{CauseSettings, DisruptionSettings, DrainSettings, FenceSettings},
+    jobs::Settings,
+    kernel::Key,
+};
 use jiff::SignedDuration;
 
 use crate::{flags, restraint_args::RestraintArgs};
@@ -55,19 +59,32 @@ impl DrainArgs {
             Key::new(namespace.as_deref().unwrap_or(default_namespace), name)
         };
         let pod_name = self.pod_name.clone().or_else(|| std::env::var("HOSTNAME").ok());
+        let others = self.restraints.settings(others);
         Config {
             settings: Settings {
-                exclude_from_load_balancers: self.exclude_from_load_balancers,
-                overrides_pdbs: self.override_pdbs,
-                heeds_policies: self.policies,
-                ledger: key(
-                    &self.leader_elect_resource_namespace,
-                    &format!("{}-ledger", self.leader_elect_resource_name),
-                ),
-                drain_on_rebalance: self.enable_rebalance_draining,
-                maintenance_lead_time: self.maintenance_lead_time,
-                own_pod: pod_name.as_deref().map(|name| key(&self.pod_namespace, name)),
-                ..self.restraints.settings(others)
+                disruption: DisruptionSettings {
+                    fence: FenceSettings {
+                        exclude_from_load_balancers: self.exclude_from_load_balancers,
+                        ..others.disruption.fence
+                    },
+                    drain: DrainSettings {
+                        overrides_pdbs: self.override_pdbs,
+                        own_pod: pod_name.as_deref().map(|name| key(&self.pod_namespace, name)),
+                        ..others.disruption.drain
+                    },
+                    heeds_policies: self.policies,
+                    ledger: key(
+                        &self.leader_elect_resource_namespace,
+                        &format!("{}-ledger", self.leader_elect_resource_name),
+                    ),
+                    causes: CauseSettings {
+                        drain_on_rebalance: self.enable_rebalance_draining,
+                        maintenance_lead_time: self.maintenance_lead_time,
+                        ..others.disruption.causes
+                    },
+                    ..others.disruption
+                },
+                ..others
             },
             election: self.leader_elect.then(|| Election {
                 lease: key(&self.leader_elect_resource_namespace, &self.leader_elect_resource_name),

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, path::Path};
 
 use clap::{Arg, ArgAction, Command, Parser};
-pub use davit_core::time::duration;
+pub use davit_core::kernel::time::duration;
 
 /// Parses the command line, or exits with its usage.
 pub fn parse<Cli: Parser>(arguments: impl IntoIterator<Item = OsString>) -> Cli {
@@ -42,7 +42,7 @@ pub fn with_variables(command: Command) -> Command {
 }
 
 fn switch(value: &str) -> Result<bool, String> {
-    davit_core::switch(value).ok_or_else(|| "write true or false".into())
+    davit_core::kernel::switch(value).ok_or_else(|| "write true or false".into())
 }
 
 /// A value from a file or a Secret often comes with a newline or a byte order mark.

@@ -1,6 +1,6 @@
 //! The flags of `--node-health`. Those that kube-controller-manager has keep its names and defaults.
 
-use davit_core::plan::{HealthMode, HealthSettings};
+use davit_core::jobs::health::{HealthMode, HealthSettings};
 use jiff::SignedDuration;
 
 use crate::flags;

@@ -1,9 +1,6 @@
 //! The flags of `--recommend`, under the names that the Vertical Pod Autoscaler's recommender has for them.
 
-use davit_core::{
-    model::{PerResource, Quantity},
-    recommend::RecommendSettings,
-};
+use davit_core::{cluster::PerResource, jobs::vpa::RecommendSettings, kernel::Quantity};
 use jiff::SignedDuration;
 
 use crate::flags::{self, positive};

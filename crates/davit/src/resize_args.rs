@@ -1,8 +1,8 @@
 //! The flags of `--resize`. Those that the Vertical Pod Autoscaler's updater has keep its names.
 
 use davit_core::{
-    model::{Key, Name, VpaScope},
-    plan::ResizeSettings,
+    jobs::vpa::{ResizeSettings, VpaScope},
+    kernel::{Key, Name},
 };
 use jiff::SignedDuration;
 

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use davit_core::plan::Settings;
+use davit_core::{
+    disruption::{CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings},
+    jobs::Settings,
+};
 use jiff::SignedDuration;
 
 use crate::flags;
@@ -71,17 +74,32 @@ impl RestraintArgs {
     /// `others` has the settings that these flags do not cover.
     pub fn settings(&self, others: Settings) -> Settings {
         Settings {
-            cordon_only: self.cordon_only,
-            cordon_on_rebalance: self.cordon_on_rebalance,
-            taint_node: self.taint_node,
-            taint_effect: self.taint_effect,
-            out_of_service_taint: self.enable_out_of_service_taint,
-            pod_grace: self.pod_termination_grace_period,
-            node_grace: self.node_termination_grace_period,
-            ignores_daemon_sets: self.ignore_daemon_sets,
-            deletes_local_data: self.delete_local_data,
-            emits_events: self.emit_kubernetes_events,
-            event_annotations: self.kubernetes_events_extra_annotations.clone().unwrap_or_default(),
+            disruption: DisruptionSettings {
+                causes: CauseSettings {
+                    cordon_only: self.cordon_only,
+                    cordon_on_rebalance: self.cordon_on_rebalance,
+                    ..others.disruption.causes
+                },
+                fence: FenceSettings {
+                    taint_node: self.taint_node,
+                    taint_effect: self.taint_effect,
+                    out_of_service_taint: self.enable_out_of_service_taint,
+                    ..others.disruption.fence
+                },
+                drain: DrainSettings {
+                    pod_grace: self.pod_termination_grace_period,
+                    node_grace: self.node_termination_grace_period,
+                    ignores_daemon_sets: self.ignore_daemon_sets,
+                    deletes_local_data: self.delete_local_data,
+                    ..others.disruption.drain
+                },
+                events: EventSettings {
+                    are_emitted: self.emit_kubernetes_events,
+                    annotations: self.kubernetes_events_extra_annotations.clone().unwrap_or_default(),
+                    ..others.disruption.events
+                },
+                ..others.disruption
+            },
             nth_names: self.nth_names,
             ..others
         }

@@ -3,9 +3,12 @@
 use anyhow::{Result, ensure};
 use davit_controller::Config;
 use davit_core::{
-    notification::MachineIdentity,
-    plan::{HealthMode, Karpenter, Settings},
-    selector::Selector,
+    disruption::{DisruptionSettings, DrainSettings},
+    jobs::{
+        Settings, health::HealthMode, karpenter::KarpenterMode, notify::MachineIdentity,
+        rollout::RolloutSettings, vpa::VpaSettings,
+    },
+    kernel::Selector,
 };
 
 use crate::{
@@ -27,7 +30,7 @@ pub struct RunArgs {
     aws: AwsArgs,
     /// On a node that has a NodeClaim: assist leaves eviction to Karpenter, replace also deletes the NodeClaim, and off drains it like any other
     #[arg(long, value_name = "MODE", default_value = "assist", value_parser = karpenter, help_heading = "Drains")]
-    karpenter: Karpenter,
+    karpenter: KarpenterMode,
     /// Write only to the nodes that this label selector matches, and to their pods and records
     #[arg(long, value_name = "SELECTOR", help_heading = "Drains")]
     node_selector: Option<Selector>,
@@ -58,8 +61,8 @@ pub struct RunArgs {
     pub daemon: DaemonArgs,
 }
 
-fn karpenter(value: &str) -> Result<Karpenter, &'static str> {
-    flags::stance(value, Karpenter::Assist, Karpenter::Replace, Karpenter::Off)
+fn karpenter(value: &str) -> Result<KarpenterMode, &'static str> {
+    flags::stance(value, KarpenterMode::Assist, KarpenterMode::Replace, KarpenterMode::Off)
 }
 
 pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
@@ -77,7 +80,7 @@ pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
     tokio::select! {
         () = davit_controller::run(config.clone(), env.clone(), shutdown) => {}
         () = davit_controller::check_access(&config, &env) => {}
-        result = args.admission.run(&env, args.daemon.bind_address, &config.settings.vpa_scope, args.resize.lease()) => result?,
+        result = args.admission.run(&env, args.daemon.bind_address, &config.settings.vpa.scope, args.resize.lease()) => result?,
     }
     Ok(())
 }
@@ -88,17 +91,17 @@ impl RunArgs {
         let Config { settings, dry_run, polls_instance_status, .. } = self.config("");
         let has_other_job = self.aws.queue_url.is_some()
             || polls_instance_status
-            || settings.resize.is_some()
-            || settings.surges
-            || settings.rolls_out
+            || settings.vpa.resize.is_some()
+            || settings.disruption.drain.surges
+            || settings.rollout.is_on
             || settings.health.mode != HealthMode::Off;
-        let has_own_job = settings.recommend.is_some() || settings.admission.is_some();
+        let has_own_job = settings.vpa.recommend.is_some() || settings.vpa.admission.is_some();
         ensure!(
             !self.sizing_only || (has_own_job && !has_other_job),
             "--sizing-only goes with --recommend or --admission, and with no other job."
         );
         ensure!(
-            !(dry_run && settings.admission.is_some()),
+            !(dry_run && settings.vpa.admission.is_some()),
             "--admission changes pods, so it cannot be part of a --dry-run."
         );
         self.aws.own_queue(dry_run)?;
@@ -107,15 +110,21 @@ impl RunArgs {
 
     fn config(&self, default_namespace: &str) -> Config {
         let settings = Settings {
-            node_selector: self.node_selector.clone().unwrap_or_default(),
+            disruption: DisruptionSettings {
+                node_selector: self.node_selector.clone().unwrap_or_default(),
+                drain: DrainSettings { surges: self.surge, ..self.aws.settings().disruption.drain },
+                ..self.aws.settings().disruption
+            },
             karpenter: self.karpenter,
-            surges: self.surge,
-            rolls_out: self.rollouts,
-            resize: self.resize.settings(),
-            recommend: self.recommend.settings(),
-            admission: self.admission.settings(),
-            vpa_scope: self.resize.scope(),
-            is_sizing_only: self.sizing_only,
+            rollout: RolloutSettings { is_on: self.rollouts, ..self.aws.settings().rollout },
+            vpa: VpaSettings {
+                resize: self.resize.settings(),
+                recommend: self.recommend.settings(),
+                admission: self.admission.settings(),
+                scope: self.resize.scope(),
+                is_sizing_only: self.sizing_only,
+                ..self.aws.settings().vpa
+            },
             health: self.health.settings(),
             ..self.aws.settings()
         };

@@ -1,14 +1,15 @@
 //! What is shipped beside the binary, as far as it can be checked with no cluster.
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
-use davit_core::model::Reading;
-use davit_lab::object::items;
-use davit_lab::{Chart, Port, Process, Scratch, eventually, fetch, tools};
+use davit_core::jobs::notices::Reading;
+use davit_lab::{Chart, Port, Process, Scratch, eventually, fetch, object::items, tools};
 use serde_json::{Value, json};
 
 fn project(path: &str) -> PathBuf {

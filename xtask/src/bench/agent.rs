@@ -1,14 +1,13 @@
 //! `cargo xtask bench agent`
 
-use std::path::Path;
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::metadata::{self, Flavor, Metadata};
-use davit_lab::object::{is_fenced, is_serving, name, phase};
 use davit_lab::{
     Api, Change, Chart, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, PATIENCE,
     RECORDS, Workload, eventually, follow, install_agent, install_crds, install_rbac,
+    metadata::{self, Flavor, Metadata},
+    object::{is_fenced, is_serving, name, phase},
 };
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};

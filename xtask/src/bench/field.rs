@@ -1,14 +1,17 @@
 //! The cluster on which one contender meets the storm, and how it is measured there.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_cordoned, is_serving, items, name};
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Change, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, Workload, eventually,
-    follow, notice, within,
+    follow, notice,
+    object::{is_cordoned, is_serving, items, name},
+    sqs::Quirks,
+    within,
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::object::name;
 use davit_lab::{
-    Api, Cluster, ClusterOptions, Launch, Process, grant, install_crds, large, resize, rule, tools, within,
+    Api, Cluster, ClusterOptions, Launch, Process, grant, install_crds, large, object::name, resize, rule,
+    tools, within,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;

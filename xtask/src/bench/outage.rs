@@ -1,15 +1,14 @@
 //! `cargo xtask bench outage`
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::object::{is_ready, is_serving, name};
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, Workload, eventually,
-    install_crds, install_health_rbac, tools, within,
+    install_crds, install_health_rbac,
+    object::{is_ready, is_serving, name},
+    sqs::Quirks,
+    tools, within,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;

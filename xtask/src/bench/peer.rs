@@ -1,8 +1,6 @@
 //! aws-node-termination-handler as a contender.
 
-use std::path::Path;
-use std::process::Command;
-use std::time::Duration;
+use std::{path::Path, process::Command, time::Duration};
 
 use anyhow::{Context, Result};
 use davit_lab::{AWS_ENVIRONMENT, Process, Scratch, grant, rule};

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::object::{is_fenced, name};
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Change, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, PATIENCE,
     eventually, follow, install_crds, install_rbac, notice,
+    object::{is_fenced, name},
+    sqs::Quirks,
 };
 use futures::StreamExt;
 use jiff::Timestamp;

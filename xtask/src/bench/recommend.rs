@@ -3,8 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use davit_lab::sizing::{self, Sizing};
-use davit_lab::{Cluster, ClusterOptions, Workload, resize};
+use davit_lab::{
+    Cluster, ClusterOptions, Workload, resize,
+    sizing::{self, Sizing},
+};
 use serde_json::json;
 
 use super::field::CONTENDER;

@@ -1,13 +1,11 @@
 //! `cargo xtask bench resize`
 
-use std::path::Path;
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::object::name;
 use davit_lab::{
     Api, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, Workload, grant, install_crds,
-    install_resize_rbac, resize, rule, within,
+    install_resize_rbac, object::name, resize, rule, within,
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;

@@ -1,13 +1,11 @@
 //! `cargo xtask bench rollout`
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
-use davit_lab::cluster_api::ClusterApi;
 use davit_lab::{
-    Change, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, PATIENCE, eventually, follow,
-    install_crds, install_rollout_rbac, minimal_definition,
+    Change, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, PATIENCE,
+    cluster_api::ClusterApi, eventually, follow, install_crds, install_rollout_rbac, minimal_definition,
 };
 use futures::StreamExt;
 use jiff::Timestamp;

@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use davit_lab::object::name;
-use davit_lab::{Api, RECORDS, WorstDay, eventually};
+use davit_lab::{Api, RECORDS, WorstDay, eventually, object::name};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 

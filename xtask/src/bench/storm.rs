@@ -1,18 +1,24 @@
 //! `cargo xtask bench storm`
 
-use std::env;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::{
+    env,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::object::{TAINT, name, phase};
-use davit_lab::{Launch, RECORDS, follow, install_crds, install_rbac};
+use davit_lab::{
+    Launch, RECORDS, follow, install_crds, install_rbac,
+    object::{TAINT, name, phase},
+};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use serde_json::{Value, json};
 
-use super::field::{CONTENDER, Field, Figures, LIMIT, Size, Times, each_node};
-use super::peer;
+use super::{
+    field::{CONTENDER, Field, Figures, LIMIT, Size, Times, each_node},
+    peer,
+};
 use crate::cargo::{self, DavitBinary};
 
 const FLOOR_CALLS_IN_FLIGHT: usize = 64;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use davit_lab::object::{is_ready, is_serving, taint};
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Cloud, Cluster, KubeletOptions, Kubelets, Launch, Machine, Workload, eventually, install_health_rbac,
+    object::{is_ready, is_serving, taint},
+    sqs::Quirks,
 };
 
 const POD: &str = "/api/v1/namespaces/default/pods/db-0";

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_ready, name};
-use davit_lab::sizing::{self, Sizing};
 use davit_lab::{
-    Cluster, KubeletOptions, Kubelets, Launch, Machine, Workload, eventually, install_resize_rbac, resize,
+    Cluster, KubeletOptions, Kubelets, Launch, Machine, Workload, eventually, install_resize_rbac,
+    object::{is_ready, name},
+    resize,
+    sizing::{self, Sizing},
 };
 use serde_json::{Value, json};
 

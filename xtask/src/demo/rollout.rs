@@ -3,12 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::fleet::GROUP;
-use davit_lab::object::is_serving;
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Availability, Cloud, Cluster, KubeletOptions, Kubelets, Launch, Machine, ROLLOUTS, Workload, eventually,
-    install_rollout_rbac,
+    fleet::GROUP, install_rollout_rbac, object::is_serving, sqs::Quirks,
 };
 use serde_json::json;
 

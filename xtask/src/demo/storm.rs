@@ -1,13 +1,14 @@
 //! `cargo xtask demo storm`
 
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::object::condition;
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Cloud, Cluster, Davit, KubeletOptions, Kubelets, Launch, Progress, RECORDS, Storm, install_rbac,
+    object::condition, sqs::Quirks,
 };
 use jiff::Timestamp;
 use serde_json::Value;

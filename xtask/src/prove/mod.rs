@@ -2,20 +2,24 @@
 
 mod target;
 
-use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{
+    io::{IsTerminal, Write},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use davit_lab::object::{TAINT, is_cordoned, is_terminating, items, name, phase, taint};
-use davit_lab::{Chart, Process, Scratch, within};
+use davit_lab::{
+    Chart, Process, Scratch,
+    object::{TAINT, is_cordoned, is_terminating, items, name, phase, taint},
+    within,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use target::Target;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cargo::existing_file;
-use crate::image::ImageName;
+use crate::{cargo::existing_file, image::ImageName};
 
 /// Of the namespace, the release and the record.
 const NAME: &str = "davit-proof";

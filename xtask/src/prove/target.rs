@@ -1,7 +1,9 @@
 //! The cluster that the user named. No call can reach another.
 
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::{
+    path::PathBuf,
+    process::{Command, Stdio},
+};
 
 use anyhow::{Context, Result, ensure};
 use davit_lab::tools;

@@ -1,4 +1,4 @@
-use davit_core::model::{PolicySpec, PolicyStatus};
+use davit_core::disruption::{PolicySpec, PolicyStatus};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-use davit_core::model::{RecordSpec, RecordStatus};
+use davit_core::disruption::{RecordSpec, RecordStatus};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

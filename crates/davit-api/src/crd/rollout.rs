@@ -1,4 +1,4 @@
-use davit_core::model::{RolloutSpec, RolloutStatus};
+use davit_core::jobs::rollout::{RolloutSpec, RolloutStatus};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,9 +1,9 @@
 //! The requests of `--node-health`. Reasons and messages are those that Kubernetes' own controllers write.
 
 use davit_core::{
-    action::{HealthAction, HealthChange},
-    model::{HealthNote, Key, Machine, Meta, NODE_LEASE_NAMESPACE, Node, NodeLease, Pod},
-    time::whole_seconds,
+    cluster::{HealthNote, Machine, NODE_LEASE_NAMESPACE, Node, NodeLease, Pod},
+    jobs::health::{HealthAction, HealthChange},
+    kernel::{Key, Meta, time::whole_seconds},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -68,7 +68,7 @@ pub(super) fn of_action(action: &HealthAction, now: Timestamp) -> Option<Request
             path::<Pod>(&pod.key),
             json!({"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_seconds}),
         ),
-        HealthAction::ReadPower { .. } | HealthAction::Remediate { .. } => return None,
+        HealthAction::ReadPower { .. } => return None,
     })
 }
 

@@ -7,13 +7,14 @@ mod rollout;
 use std::time::Duration;
 
 use davit_core::{
-    action::{Action, Borrowed, Grace, NodeChange, Revision, Scaled},
-    event::Event,
-    model::{
-        Autoscaler, Condition, ConditionType, Deployment, Key, Ledger, MachineDeployment, MachineSet, Meta,
-        Name, Node, NodeClaim, OWNERS_ANNOTATION, Pod, Policy, Record, digest,
+    cluster::{Autoscaler, Condition, ConditionType, Deployment, Node, NodeClaim, OWNERS_ANNOTATION, Pod},
+    disruption::{Borrowed, DisruptionAction, Grace, Ledger, NodeChange, Policy, Record, Revision, Scaled},
+    jobs::{
+        Action,
+        notices::NoticeAction,
+        rollout::{MachineDeployment, MachineSet},
     },
-    time::whole_seconds,
+    kernel::{Event, Key, Meta, Name, digest, time::whole_seconds},
 };
 pub use health::{node_leases, remediate};
 use http::Method;
@@ -184,20 +185,20 @@ pub fn watch(collection: &Request, version: u64, length: Duration) -> Request {
 pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
     let subresource = |object: String, name| format!("{object}/{name}");
     Some(match action {
-        Action::CreateRecord { name, spec, .. } => Request::post(
+        Action::Disruption(DisruptionAction::CreateRecord { name, spec, .. }) => Request::post(
             collection::<Record>(""),
             json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeDisruption", "metadata": record_metadata(name, spec.node_name.as_deref()), "spec": spec}),
         ),
-        Action::SetStatus { record, status, .. } => Request::patch(
+        Action::Disruption(DisruptionAction::SetStatus { record, status, .. }) => Request::patch(
             subresource(path::<Record>(&record.key), "status"),
             MERGE_PATCH,
             record,
             json!({"status": status}),
         ),
-        Action::DeleteRecord { record } => {
+        Action::Disruption(DisruptionAction::DeleteRecord { record }) => {
             Request::delete(path::<Record>(&record.key), json!({"preconditions": {"uid": record.uid}}))
         }
-        Action::ReviseRecord { record, revision, .. } => {
+        Action::Disruption(DisruptionAction::ReviseRecord { record, revision, .. }) => {
             let spec = match revision {
                 Revision::Cancel => json!({"cancelled": true}),
                 Revision::Limit { deadline, give_up_at } => {
@@ -209,27 +210,27 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
             };
             Request::patch(path::<Record>(&record.key), MERGE_PATCH, record, json!({"spec": spec}))
         }
-        Action::DeleteClaim { claim } => {
+        Action::Disruption(DisruptionAction::DeleteClaim { claim }) => {
             Request::delete(path::<NodeClaim>(&claim.key), json!({"preconditions": {"uid": claim.uid}}))
         }
-        Action::WriteLedger { ledger, slots, losses } => write_ledger(
+        Action::Disruption(DisruptionAction::WriteLedger { ledger, slots, losses }) => write_ledger(
             ledger,
             json!({"slots": json!(slots).to_string(), "losses": json!(losses).to_string()}),
         ),
-        Action::SetPolicyStatus { policy, status } => Request::patch(
+        Action::Disruption(DisruptionAction::SetPolicyStatus { policy, status }) => Request::patch(
             subresource(path::<Policy>(&policy.key), "status"),
             MERGE_PATCH,
             policy,
             json!({"status": status}),
         ),
-        Action::Disown { kind, object } => Request::get(match kind {
+        Action::Disruption(DisruptionAction::Disown { kind, object }) => Request::get(match kind {
             Borrowed::Taints => path::<Node>(&object.key),
             Borrowed::Replicas => path::<Deployment>(&object.key),
             Borrowed::MinReplicas => path::<Autoscaler>(&object.key),
             Borrowed::MachineSet => path::<MachineSet>(&object.key),
             Borrowed::MachineDeployment => path::<MachineDeployment>(&object.key),
         }),
-        Action::Scale { kind, object, value, note, owners, label, .. } => {
+        Action::Disruption(DisruptionAction::Scale { kind, object, value, note, owners, label, .. }) => {
             let (path, field) = match kind {
                 Scaled::Deployment => (path::<Deployment>(&object.key), "replicas"),
                 Scaled::Autoscaler => (path::<Autoscaler>(&object.key), "minReplicas"),
@@ -243,21 +244,23 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
             }
             Request::patch(path, MERGE_PATCH, object, patch)
         }
-        Action::DeleteMessage { .. }
-        | Action::Hook { .. }
-        | Action::ReadTags { .. }
-        | Action::ReadPool { .. }
-        | Action::ReplaceMachine { .. } => return None,
-        Action::Fence { node, change, .. } | Action::Unfence { node, change } => {
+        Action::Notice(NoticeAction::DeleteMessage { .. })
+        | Action::Disruption(DisruptionAction::Hook { .. })
+        | Action::Notice(NoticeAction::ReadTags { .. })
+        | Action::Disruption(DisruptionAction::Remediate { .. })
+        | Action::Disruption(DisruptionAction::ReadPool { .. })
+        | Action::Disruption(DisruptionAction::ReplaceMachine { .. }) => return None,
+        Action::Disruption(DisruptionAction::Fence { node, change, .. })
+        | Action::Disruption(DisruptionAction::Unfence { node, change }) => {
             Request::patch(path::<Node>(&node.key), MERGE_PATCH, node, node_patch(change))
         }
-        Action::SetConditions { node, set, remove } => Request::patch(
+        Action::Disruption(DisruptionAction::SetConditions { node, set, remove }) => Request::patch(
             subresource(path::<Node>(&node.key), "status"),
             STRATEGIC_PATCH,
             node,
             conditions_patch(set, remove),
         ),
-        Action::Annotate { pod, warning, .. } => {
+        Action::Disruption(DisruptionAction::Annotate { pod, warning, .. }) => {
             let annotations = json!({CAUSE_ANNOTATION: warning.cause, DEADLINE_ANNOTATION: warning.deadline});
             Request::patch(
                 path::<Pod>(&pod.key),
@@ -266,7 +269,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
                 json!({"metadata": {"annotations": annotations}}),
             )
         }
-        Action::Evict { pod, grace, is_pinned, .. } => {
+        Action::Disruption(DisruptionAction::Evict { pod, grace, is_pinned, .. }) => {
             let mut options = delete_options(pod, *grace, now);
             if *is_pinned {
                 options["preconditions"]["resourceVersion"] = pod.version.to_string().into();
@@ -281,7 +284,7 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
                 }),
             )
         }
-        Action::MarkTarget { pod, cause, deadline } => {
+        Action::Disruption(DisruptionAction::MarkTarget { pod, cause, deadline }) => {
             let condition = json!({
                 "type": "DisruptionTarget",
                 "status": "True",
@@ -296,16 +299,19 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
                 json!({"status": {"conditions": [condition]}}),
             )
         }
-        Action::DeletePod { pod, grace } => {
+        Action::Disruption(DisruptionAction::DeletePod { pod, grace }) => {
             Request::delete(path::<Pod>(&pod.key), delete_options(pod, *grace, now))
         }
-        Action::ReadNode { name, .. } => read::<Node>(&Key::cluster(name.clone())),
-        Action::ReadCause { record, .. } => read::<Record>(&record.key),
-        Action::ListPods { node, .. } => pods_on(node),
+        Action::Disruption(DisruptionAction::ReadNode { name, .. }) => {
+            read::<Node>(&Key::cluster(name.clone()))
+        }
+        Action::Disruption(DisruptionAction::ReadCause { record, .. }) => read::<Record>(&record.key),
+        Action::Disruption(DisruptionAction::ListPods { node, .. }) => pods_on(node),
+        Action::Disruption(DisruptionAction::ReadOwner { owner, .. }) => resize::read_owner(owner),
         Action::Health(action) => return health::of_action(action, now),
         Action::Rollout(action) => return rollout::of_action(action),
         Action::Resize(action) => resize::of_action(action),
-        Action::Announce(event) => create_event(event),
+        Action::Disruption(DisruptionAction::Announce(event)) => create_event(event),
     })
 }
 

@@ -1,11 +1,9 @@
 //! The requests of `--resize` and `--recommend`.
 
 use davit_core::{
-    action::ResizeAction,
-    model::{
-        BUILT_IN_OWNERS, Checkpoint, Meta, Pod, RESIZE_ANNOTATION, Recommendation, Reference, Vpa,
-        WINDOWS_ANNOTATION,
-    },
+    cluster::{Pod, RESIZE_ANNOTATION},
+    jobs::vpa::{Checkpoint, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION},
+    kernel::{BUILT_IN_OWNERS, Meta, Reference},
 };
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
@@ -13,7 +11,6 @@ use serde_json::{Value, json};
 use super::{MERGE_PATCH, RESERVED, Request, STRATEGIC_PATCH, collection, path, read};
 use crate::wire::{Lease, checkpoint_status};
 
-/// For an owner that is not built in, this asks which kinds its API has, and [`scale`] comes next.
 pub(super) fn of_action(action: &ResizeAction) -> Request {
     match action {
         ResizeAction::Resize { pod, spec, .. } => {
@@ -64,15 +61,14 @@ pub(super) fn of_action(action: &ResizeAction) -> Request {
             Request::delete(path::<Checkpoint>(&checkpoint.key), json!({"preconditions": preconditions}))
         }
         ResizeAction::ReadAdmission { lease, .. } => read::<Lease>(lease),
-        ResizeAction::ReadOwner { owner, .. } => {
-            match BUILT_IN_OWNERS
-                .iter()
-                .find(|(kind, ..)| owner.api_version.is_none() && **kind == *owner.kind)
-            {
-                Some((_, api, plural)) => Request::get(object(api, plural, owner)),
-                None => Request::get(api_of(owner)),
-            }
-        }
+    }
+}
+
+/// For an owner that is not built in, this asks which kinds its API has, and [`scale`] comes next.
+pub(super) fn read_owner(owner: &Reference) -> Request {
+    match BUILT_IN_OWNERS.iter().find(|(kind, ..)| owner.api_version.is_none() && **kind == *owner.kind) {
+        Some((_, api, plural)) => Request::get(object(api, plural, owner)),
+        None => Request::get(api_of(owner)),
     }
 }
 

@@ -1,8 +1,10 @@
 //! The requests of `--rollouts`.
 
 use davit_core::{
-    action::{Patched, RolloutAction, TemplateRef},
-    model::{Machine, MachineDeployment, MachineSet, Meta, Node, NodeRollout, Record},
+    cluster::{Machine, Node},
+    disruption::Record,
+    jobs::rollout::{MachineDeployment, MachineSet, NodeRollout, RolloutAction, TemplateRef},
+    kernel::{Meta, Patched},
 };
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};

@@ -1,8 +1,8 @@
 //! Which nodes a pod asks for.
 
 use davit_core::{
-    model::NodeTerm,
-    selector::{Labels, Requirement, Selector},
+    cluster::NodeTerm,
+    kernel::{Labels, Requirement, Selector},
 };
 use serde::{Deserialize, de::IgnoredAny};
 

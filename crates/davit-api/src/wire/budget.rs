@@ -1,6 +1,6 @@
 use davit_core::{
-    model::{Amount, Pdb},
-    selector::{LabelSelector, Selector},
+    cluster::Pdb,
+    kernel::{Amount, LabelSelector, Selector},
 };
 use serde::Deserialize;
 

@@ -1,4 +1,7 @@
-use davit_core::model::{Name, NodeClaim, instance_of};
+use davit_core::{
+    cluster::{NodeClaim, instance_of},
+    kernel::Name,
+};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Kind, Wire, lenient};

@@ -1,10 +1,11 @@
 use davit_core::{
-    action::Borrowed,
-    model::{
-        Cluster, Document, DrainBehavior, DrainRule, HOOK_ANNOTATION, Machine, MachineDeployment, MachineSet,
-        Meta, NAMED_ANNOTATION, Name, Namespace, OWN_VALUE, PAUSED_ANNOTATION, SKIP_DRAIN_ANNOTATION, Share,
+    cluster::Machine,
+    disruption::{Borrowed, DrainBehavior},
+    jobs::rollout::{
+        Cluster, Document, DrainRule, HOOK_ANNOTATION, MachineDeployment, MachineSet, NAMED_ANNOTATION,
+        Namespace, OWN_VALUE, PAUSED_ANNOTATION, SKIP_DRAIN_ANNOTATION,
     },
-    selector::{LabelSelector, Selector},
+    kernel::{LabelSelector, Meta, Name, Selector, Share},
 };
 use jiff::Timestamp;
 use serde::de::IgnoredAny;

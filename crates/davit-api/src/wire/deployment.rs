@@ -1,6 +1,7 @@
 use davit_core::{
-    action::Borrowed,
-    model::{Amount, Autoscaler, Deployment, Name, PerResource, Scale},
+    cluster::{Autoscaler, Deployment, PerResource, Scale},
+    disruption::Borrowed,
+    kernel::{Amount, Name},
 };
 use serde::{Deserialize, de::IgnoredAny};
 

@@ -1,4 +1,7 @@
-use davit_core::model::{Meta, NodeLease, Object};
+use davit_core::{
+    cluster::NodeLease,
+    kernel::{Meta, Object},
+};
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 

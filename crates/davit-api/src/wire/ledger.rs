@@ -1,4 +1,4 @@
-use davit_core::model::{Ledger, Losses};
+use davit_core::disruption::{Ledger, Losses};
 use serde::Deserialize;
 
 use super::{Kind, Metadata, lenient};

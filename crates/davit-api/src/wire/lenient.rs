@@ -5,7 +5,7 @@
 
 use std::{any::type_name, collections::BTreeMap, fmt, rc::Rc};
 
-use davit_core::json::Json;
+use davit_core::kernel::Json;
 use jiff::Timestamp;
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, IntoDeserializer, MapAccess,
@@ -158,7 +158,8 @@ impl<'de> Deserializer<'de> for Part<'_> {
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Flaw> {
         visitor.visit_bool(
-            davit_core::switch(&self.text()?).ok_or_else(|| Flaw::custom("it is not true or false"))?,
+            davit_core::kernel::switch(&self.text()?)
+                .ok_or_else(|| Flaw::custom("it is not true or false"))?,
         )
     }
 

@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_core::model::{Amounts, Key, Name, PodUsage, Share};
+use davit_core::{
+    cluster::Amounts,
+    jobs::vpa::PodUsage,
+    kernel::{Key, Name, Share},
+};
 use jiff::Timestamp;
 use serde::{Deserialize, de::Error as _};
 

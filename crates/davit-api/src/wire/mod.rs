@@ -28,8 +28,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use davit_core::model::{KARPENTER_MARKER, Key, Meta, Name, Share};
-use davit_core::{selector::Labels, time::seconds};
+use davit_core::{
+    cluster::KARPENTER_MARKER,
+    kernel::{Key, Labels, Meta, Name, Share, time::seconds},
+};
 use jiff::{SignedDuration, Timestamp};
 pub use lease::Lease;
 pub(crate) use lenient::read;
@@ -261,7 +263,7 @@ fn listed(names: &str) -> BTreeSet<&str> {
 
 /// An annotation that says yes or no.
 fn switch(value: &Option<String>) -> Option<bool> {
-    davit_core::switch(value.as_deref()?)
+    davit_core::kernel::switch(value.as_deref()?)
 }
 
 #[derive(Default, Deserialize)]

@@ -1,10 +1,13 @@
 use davit_core::{
-    action::Borrowed,
-    model::{
-        Amounts, BuiltInWrites, Cause, Condition, ConditionStatus, ConditionType, FenceNote, Key, Name, Node,
-        Readiness, Report, RolloutMark, SCALE_DOWN_DISABLED, Share, Taint,
+    cluster::{
+        Amounts, BuiltInWrites, Condition, ConditionStatus, ConditionType, FenceNote, Node, Readiness,
+        Report, RolloutMark, SCALE_DOWN_DISABLED, Taint,
     },
-    time::{after, seconds},
+    disruption::Borrowed,
+    kernel::{
+        Cause, Key, Name, Share,
+        time::{after, seconds},
+    },
 };
 use jiff::SignedDuration;
 use serde::Deserialize;

@@ -1,8 +1,8 @@
 //! The owners of pods: a built-in one, or any other's `Scale`.
 
 use davit_core::{
-    model::{Reference, Workload},
-    selector::{LabelSelector, Selector},
+    cluster::Workload,
+    kernel::{LabelSelector, Reference, Selector},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

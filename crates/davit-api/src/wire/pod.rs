@@ -1,12 +1,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use davit_core::{
-    model::{
-        Amounts, BOOST_ANNOTATION, Marker, Name, Owner, Pod, PodPhase, Reference, Share, Template,
-        Toleration, Warning,
+    cluster::{Amounts, BOOST_ANNOTATION, Marker, Owner, Pod, PodPhase, Template, Toleration, Warning},
+    kernel::{
+        Labels, Name, Reference, Share,
+        time::{after, duration},
     },
-    selector::Labels,
-    time::{after, duration},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};

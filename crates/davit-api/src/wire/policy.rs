@@ -1,4 +1,4 @@
-use davit_core::model::{Policy, PolicySpec, PolicyStatus};
+use davit_core::disruption::{Policy, PolicySpec, PolicyStatus};
 
 use super::{Kind, Wire, lenient};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Bounds, Counted, LimitRange, Name, Quantity, QuotaEntry, ResourceQuota},
-    selector::{Requirement, Selector},
+    cluster::{Bounds, Counted, LimitRange, QuotaEntry, ResourceQuota},
+    kernel::{Name, Quantity, Requirement, Selector},
 };
 use serde::{Deserialize, de::IgnoredAny};
 

@@ -1,4 +1,7 @@
-use davit_core::model::{Hook, Name, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus};
+use davit_core::{
+    disruption::{Hook, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus},
+    kernel::Name,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 

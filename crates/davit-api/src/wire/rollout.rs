@@ -1,4 +1,4 @@
-use davit_core::model::{NodeRollout, RolloutSpec, RolloutStatus};
+use davit_core::jobs::rollout::{NodeRollout, RolloutSpec, RolloutStatus};
 use serde::{Deserialize, de::Error as _};
 
 use super::{Kind, Wire, lenient};

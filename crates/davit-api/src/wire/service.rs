@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::Service,
-    selector::{Requirement, Selector},
+    cluster::Service,
+    kernel::{Requirement, Selector},
 };
 use serde::{Deserialize, de::IgnoredAny};
 

@@ -3,11 +3,8 @@
 use std::{collections::BTreeMap, fmt};
 
 use davit_core::{
-    model::{
-        Amounts, Container, ContainerExtra, Name, OpenResize, PerResource, Quantity, Role, Share, Size,
-        Sizing, Stage,
-    },
-    selector::Labels,
+    cluster::{Amounts, Container, ContainerExtra, OpenResize, PerResource, ResizeStage, Role, Size, Sizing},
+    kernel::{Labels, Name, Quantity, Share},
 };
 use jiff::Timestamp;
 use serde::{
@@ -190,16 +187,16 @@ fn open_resize(generation: i64, containers: &[Container], status: &Status) -> Op
     let is_current =
         |it: &&WireCondition| !is_old(it.observed_generation) && !is_old(status.observed_generation);
     let (stage, condition) = match (pending.filter(is_current), progress) {
-        (Some(_), _) if is_admitted && reports_allocation => (Stage::Unseen, None),
-        (Some(it), _) if it.reason == "Infeasible" => (Stage::Infeasible, pending),
-        (Some(_), _) => (Stage::Deferred, pending),
+        (Some(_), _) if is_admitted && reports_allocation => (ResizeStage::Unseen, None),
+        (Some(it), _) if it.reason == "Infeasible" => (ResizeStage::Infeasible, pending),
+        (Some(_), _) => (ResizeStage::Deferred, pending),
         (None, Some(it)) if pending.is_none() && is_admitted && is_current(&it) => {
-            (Stage::InProgress, progress)
+            (ResizeStage::InProgress, progress)
         }
         (None, None) if pending.is_none() && is_admitted && !is_old(status.observed_generation) => {
             return None;
         }
-        _ => (Stage::Unseen, None),
+        _ => (ResizeStage::Unseen, None),
     };
     Some(OpenResize {
         stage,

@@ -1,6 +1,6 @@
 //! Every spelling of a time that the API server stores.
 
-use davit_core::time::{after, seconds, whole_seconds};
+use davit_core::kernel::time::{after, seconds, whole_seconds};
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::Offset};
 
 /// A custom resource's `date-time` is checked by a loose pattern: it may be in lower case, have any sign before its

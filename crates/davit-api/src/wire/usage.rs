@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Checkpoint, Key, KubeletEviction, Name, Snapshot, StoredHistogram},
-    recommend::LAST_BUCKET,
+    jobs::vpa::{Checkpoint, KubeletEviction, LAST_BUCKET, Snapshot, StoredHistogram},
+    kernel::{Key, Name},
 };
 use jiff::Timestamp;
 use serde::Deserialize;

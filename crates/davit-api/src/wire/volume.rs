@@ -1,4 +1,7 @@
-use davit_core::model::{Attachment, Name, VolumeClaim};
+use davit_core::{
+    cluster::{Attachment, VolumeClaim},
+    kernel::Name,
+};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Kind, Wire, lenient, or_default};

@@ -3,11 +3,9 @@
 use std::cell::RefCell;
 
 use davit_core::{
-    model::{
-        Amounts, Boost, ContainerPolicy, EvictionRequirement, Name, PerResource, Quantity, Recommendation,
-        Reference, Resource, UpdateMode, Vpa, digest,
-    },
-    time::seconds,
+    cluster::{Amounts, PerResource, Resource},
+    jobs::vpa::{Boost, ContainerPolicy, EvictionRequirement, Recommendation, UpdateMode, Vpa},
+    kernel::{Name, Quantity, Reference, digest, time::seconds},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -35,7 +33,7 @@ impl Kind for Vpa {
         let whole_cores = annotations_under("vpa-post-processor.kubernetes.io/", json).into_iter();
         let whole_cores = whole_cores.filter_map(|(key, value)| {
             key.strip_suffix("_integerCPU")
-                .filter(|_| davit_core::switch(&value) == Some(true))
+                .filter(|_| davit_core::kernel::switch(&value) == Some(true))
                 .map(Into::into)
         });
         let rows = status["recommendation"]["containerRecommendations"].as_array().into_iter().flatten();

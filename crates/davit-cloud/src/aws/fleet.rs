@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    action::GroupCall,
-    model::{Group, Hook, HookLook, Name, Notice, NoticeOrigin, PoolLook, Power},
-    time::seconds,
+    disruption::{Hook, HookLook, NoticeOrigin, PoolLook},
+    jobs::{
+        health::Power,
+        notices::Notice,
+        rollout::{Group, GroupCall},
+    },
+    kernel::{Name, time::seconds},
 };
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_core::{
-    action::GroupCall,
-    model::{Group, Instance, InstanceState, Name, PoolLook},
+    disruption::PoolLook,
+    jobs::rollout::{Group, GroupCall, Instance, InstanceState},
+    kernel::Name,
 };
 use roxmltree::Node;
 
@@ -78,7 +79,7 @@ impl Aws {
 
     pub(super) async fn look_at_pool(&self, name: &Name) -> Result<PoolLook, QueryError> {
         let found = self.describe_group(name).await?;
-        Ok(found.map_or(PoolLook::NoGroup, |found| PoolLook::of(name.clone(), &found.group)))
+        Ok(found.map_or(PoolLook::NoGroup, |found| found.group.as_pool(name.clone())))
     }
 
     async fn look_at_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {

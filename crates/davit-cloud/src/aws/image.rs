@@ -2,7 +2,7 @@
 
 use std::sync::PoisonError;
 
-use davit_core::model::{Instance, Name};
+use davit_core::{jobs::rollout::Instance, kernel::Name};
 use roxmltree::Node;
 
 use super::{

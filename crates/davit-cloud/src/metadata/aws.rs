@@ -1,8 +1,11 @@
 //! EC2's instance metadata. A notice that the queue also carries is given the name that the queue gives it.
 
 use davit_core::{
-    model::{Cause, NOTICE_AGE_MAX, Name, SPOT_NOTICE, Sighting, Topic},
-    time::{after, before},
+    jobs::notices::{NOTICE_AGE_MAX, SPOT_NOTICE, Sighting, Topic},
+    kernel::{
+        Cause, Name,
+        time::{after, before},
+    },
 };
 use jiff::Timestamp;
 

@@ -1,9 +1,11 @@
 //! Azure's Scheduled Events. An event that is over or called off just leaves the list.
 
 use davit_core::{
-    json::Json,
-    model::{Cause, Sighting, Topic, is_credible_deadline},
-    time::{after, seconds},
+    jobs::notices::{Sighting, Topic, is_credible_deadline},
+    kernel::{
+        Cause, Json,
+        time::{after, seconds},
+    },
 };
 use jiff::Timestamp;
 use serde_json::json;

@@ -1,8 +1,11 @@
 //! Compute Engine's metadata. Its two urgent keys are bare words, with no time and no id.
 
 use davit_core::{
-    model::{Cause, Sighting, Topic},
-    time::{after, duration, seconds},
+    jobs::notices::{Sighting, Topic},
+    kernel::{
+        Cause,
+        time::{after, duration, seconds},
+    },
 };
 use jiff::{SignedDuration, Timestamp};
 

@@ -1,6 +1,6 @@
 //! Who the machine is, for webhook templates. What cannot be read stays empty.
 
-use davit_core::{model::Provider, notification::MachineIdentity};
+use davit_core::jobs::{notices::Provider, notify::MachineIdentity};
 use serde_json::Value;
 
 use super::{clean, printable};

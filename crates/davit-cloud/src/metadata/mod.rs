@@ -6,7 +6,11 @@ mod gce;
 pub mod identity;
 
 pub use azure::{approval, started_events};
-use davit_core::model::{Cause, Findings, Intent, Notice, NoticeOrigin, Provider, Sighting, Topic};
+use davit_core::{
+    disruption::NoticeOrigin,
+    jobs::notices::{Findings, Intent, Notice, Provider, Sighting, Topic},
+    kernel::Cause,
+};
 pub use gce::{MACHINE_TYPE_PATH, ON_HOST_MAINTENANCE_PATH};
 use jiff::{SignedDuration, Timestamp};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use davit_api::wire::Lease;
-use davit_core::{model::Key, view::Observation};
+use davit_core::{jobs::Observation, kernel::Key};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},

@@ -7,11 +7,13 @@ use std::{
 
 use davit_cloud::metadata;
 use davit_core::{
-    action::Action,
-    history::{Outcome, Refusal},
-    model::{Findings, Key, Node, Record, Topic},
-    plan::plan_agent,
-    view::Subject,
+    cluster::Node,
+    disruption::Record,
+    jobs::{
+        Action,
+        notices::{Findings, Topic, plan_agent},
+    },
+    kernel::{Key, Outcome, Refusal, Subject},
 };
 use futures::future::{join, join_all};
 use tokio::{

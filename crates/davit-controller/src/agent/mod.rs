@@ -10,8 +10,13 @@ use std::{sync::Arc, time::Duration};
 use davit_api::request::{self, Request};
 use davit_cloud::metadata::{Machine, identity};
 use davit_core::{
-    model::{Cause, Key, Name, Node, Provider, Record, Topic},
-    notification::MachineIdentity,
+    cluster::Node,
+    disruption::Record,
+    jobs::{
+        notices::{Provider, Topic},
+        notify::MachineIdentity,
+    },
+    kernel::{Cause, Key, Name},
 };
 use futures::future::{join_all, join3, pending};
 use keeper::Keeper;

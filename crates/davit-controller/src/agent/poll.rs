@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use davit_cloud::metadata::{self, Machine};
 use davit_core::{
-    model::{Findings, Topic},
-    time::whole_millis,
+    jobs::notices::{Findings, Topic},
+    kernel::time::whole_millis,
 };
 use tokio::{
     sync::watch,

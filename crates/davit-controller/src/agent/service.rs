@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use davit_cloud::metadata;
-use davit_core::model::{Provider, Topic};
+use davit_core::jobs::notices::{Provider, Topic};
 use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use tokio::{

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use davit_core::{event::Event, model::Name};
+use davit_core::kernel::{Event, Name};
 
 use crate::Telemetry;
 

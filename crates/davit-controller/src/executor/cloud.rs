@@ -4,10 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use davit_cloud::{BATCH_MAX, CloudError, Fleet, HookState, TAGS_BATCH_MAX};
 use davit_core::{
-    action::{Action, GroupCall, HealthAction, HealthStep, HookCall, RolloutAction, RolloutStep, Step},
-    history::{Outcome, Refusal},
-    model::{Hook, Name, PoolLook, Power},
-    view::{Fact, GroupLook, Observation},
+    disruption::{DisruptionAction, Hook, PoolLook},
+    jobs::{
+        Action, Fact, Observation,
+        health::{HealthAction, Power},
+        notices::NoticeAction,
+        rollout::{GroupCall, GroupLook, RolloutAction},
+    },
+    kernel::{HealthStep, HookCall, Name, Outcome, Refusal, RolloutStep, Step},
 };
 use futures::future::join_all;
 use tokio::time::timeout;
@@ -53,15 +57,21 @@ impl Service {
         let actions: Vec<_> = batch.iter().map(|sent| &sent.action).collect();
         let call = async {
             match actions[..] {
-                [Action::Hook { call, instance, hook, .. }] => {
+                [Action::Disruption(DisruptionAction::Hook { call, instance, hook, .. })] => {
                     Ok(vec![call_hook(env, *call, instance, hook).await])
                 }
-                [Action::ReplaceMachine { instance, .. }] => Ok(vec![replace(env, instance).await]),
+                [Action::Disruption(DisruptionAction::ReplaceMachine { instance, .. })] => {
+                    Ok(vec![replace(env, instance).await])
+                }
                 [Action::Rollout(RolloutAction::Group { requester, group, call })] => {
                     Ok(vec![call_group(env, requester, group, call).await])
                 }
-                [Action::ReadTags { tag, .. }, ..] => read_tags(env, tag, &actions).await,
-                [Action::ReadPool { .. }, ..] => Ok(read_pools(env, &actions).await),
+                [Action::Notice(NoticeAction::ReadTags { tag, .. }), ..] => {
+                    read_tags(env, tag, &actions).await
+                }
+                [Action::Disruption(DisruptionAction::ReadPool { .. }), ..] => {
+                    Ok(read_pools(env, &actions).await)
+                }
                 [Action::Health(_), ..] => read_power(env, &actions).await,
                 _ => delete_messages(env, &actions).await,
             }
@@ -125,7 +135,7 @@ fn unknown_instance() -> CloudError {
 async fn delete_messages(env: &Environment, actions: &[&Action]) -> Result<Vec<Entry>, CloudError> {
     let Some(queue) = &env.queue else { return Ok(Vec::new()) };
     let receipts = actions.iter().filter_map(|action| match action {
-        Action::DeleteMessage { receipt, .. } => Some(receipt.clone()),
+        Action::Notice(NoticeAction::DeleteMessage { receipt, .. }) => Some(receipt.clone()),
         _ => None,
     });
     let results = queue.delete(receipts.collect()).await?;
@@ -134,7 +144,7 @@ async fn delete_messages(env: &Environment, actions: &[&Action]) -> Result<Vec<E
 
 async fn read_tags(env: &Environment, tag: &str, actions: &[&Action]) -> Result<Vec<Entry>, CloudError> {
     let instances = actions.iter().filter_map(|action| match action {
-        Action::ReadTags { instance, .. } => Some(instance.clone()),
+        Action::Notice(NoticeAction::ReadTags { instance, .. }) => Some(instance.clone()),
         _ => None,
     });
     let instances: Vec<_> = instances.collect();
@@ -177,7 +187,9 @@ async fn read_power(env: &Environment, actions: &[&Action]) -> Result<Vec<Entry>
 /// A storm asks about each group once. A missing permission holds only voluntary work, so davit stays ready.
 async fn read_pools(env: &Environment, actions: &[&Action]) -> Vec<Entry> {
     let questions = actions.iter().filter_map(|action| match action {
-        Action::ReadPool { instance, group, .. } => Some((instance, group.as_ref())),
+        Action::Disruption(DisruptionAction::ReadPool { instance, group, .. }) => {
+            Some((instance, group.as_ref()))
+        }
         _ => None,
     });
     let (questions, asked_at): (Vec<_>, _) = (questions.collect(), env.clock.now());

@@ -20,11 +20,9 @@ use std::{
 use announcer::Announcer;
 use cloud::Service;
 use davit_core::{
-    action::{Action, ActionKey, HealthAction, Lane, Lock, ResizeStep, Step},
-    event::Event,
-    history::{Outcome, Refusal},
-    plan::Settings,
-    view::{Observation, Subject},
+    disruption::DisruptionAction,
+    jobs::{Action, Observation, Settings, health::HealthAction},
+    kernel::{ActionKey, Event, Lane, Lock, Outcome, Refusal, ResizeStep, Step, Subject},
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
@@ -113,7 +111,7 @@ impl<'a> Executor<'a> {
             cloud_calls: BTreeMap::new(),
             unanswered: Vec::new(),
             window: Window::new(is_agent),
-            pace: Pace::new(settings.resize.as_ref(), Instant::now()),
+            pace: Pace::new(settings.vpa.resize.as_ref(), Instant::now()),
             throttle: Throttle::default(),
             announcer: Announcer::default(),
             rng: fastrand::Rng::with_seed(env.seed),
@@ -139,7 +137,7 @@ impl<'a> Executor<'a> {
         }
         for event in events {
             if self.announcer.tell(&event, &self.env.telemetry) && !event.options.is_withheld {
-                let action = Action::Announce(Box::new(event));
+                let action = Action::Disruption(DisruptionAction::Announce(Box::new(event)));
                 self.enqueue(action.key(), None, action);
             }
         }
@@ -201,7 +199,7 @@ impl<'a> Executor<'a> {
                 let (env, is_agent) = (self.env, self.is_agent);
                 let call = async move {
                     let reply = match &sent.action {
-                        Action::Health(HealthAction::Remediate { node, machine }) => {
+                        Action::Disruption(DisruptionAction::Remediate { node, machine }) => {
                             remediate::remediate(env, node, machine, timeout).await.into()
                         }
                         action => {

@@ -7,9 +7,9 @@ use davit_api::{
     wire::{self, Lease},
 };
 use davit_core::{
-    history::Refusal,
-    model::{Key, OwnerLook, Reference},
-    view::Fact,
+    cluster::OwnerLook,
+    jobs::Fact,
+    kernel::{Key, Reference, Refusal},
 };
 use kube::Client;
 

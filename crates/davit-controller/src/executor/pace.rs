@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_core::plan::ResizeSettings;
+use davit_core::jobs::vpa::ResizeSettings;
 use tokio::time::Instant;
 
 const INTERVAL_MAX: Duration = Duration::from_secs(24 * 3600);

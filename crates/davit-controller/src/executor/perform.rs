@@ -7,10 +7,10 @@ use davit_api::{
     wire::{self, Kind},
 };
 use davit_core::{
-    action::{Action, HealthAction, ResizeAction, Scaled},
-    history::{Outcome, Refusal},
-    model::{Key, Meta, Node, NodeClaim, Pod, Record},
-    view::{Observation, Update},
+    cluster::{Node, NodeClaim, Pod},
+    disruption::{DisruptionAction, Record, Scaled},
+    jobs::{Action, Observation, health::HealthAction, notices::NoticeAction, vpa::ResizeAction},
+    kernel::{Key, Meta, Outcome, Refusal, Update},
 };
 use jiff::Timestamp;
 use kube::Client;
@@ -57,20 +57,22 @@ pub(super) async fn perform_as(
     if let Action::Rollout(action) = action {
         return super::rollout::perform(client, action, request, timeout).await;
     }
-    if let Action::Disown { kind, object } = action {
+    if let Action::Disruption(DisruptionAction::Disown { kind, object }) = action {
         return Write { client, request, timeout }.disown(*kind, object).await;
     }
     let request = if is_agent { request.by_agent() } else { request };
     let began = Instant::now();
     let learned = |fact| vec![Observation::Cloud(fact, now)];
     let result = match action {
-        Action::Resize(ResizeAction::ReadOwner { owner, .. }) => {
+        Action::Disruption(DisruptionAction::ReadOwner { owner, .. }) => {
             owner::read_owner(client, owner, request, timeout).await.map(learned)
         }
         Action::Resize(ResizeAction::ReadAdmission { lease, .. }) => {
             owner::read_admission(client, lease, timeout).await.map(learned)
         }
-        Action::ReadCause { record, node } => read_cause(client, record, node, timeout).await,
+        Action::Disruption(DisruptionAction::ReadCause { record, node }) => {
+            read_cause(client, record, node, timeout).await
+        }
         _ => call::send(client, request, timeout).await.and_then(|body| observations(action, &body)),
     };
     let took = began.elapsed();
@@ -81,16 +83,18 @@ pub(super) async fn perform_as(
     let is_outdated = failure.outcome.refusal() == Some(Refusal::Outdated);
     let remedy = match (action, failure.code) {
         // What was asked for is so already, or is the answer.
-        (Action::CreateRecord { name, .. }, Some(409)) if is_outdated => {
+        (Action::Disruption(DisruptionAction::CreateRecord { name, .. }), Some(409)) if is_outdated => {
             let stored = call::read(client, &Key::cluster(name.clone()), timeout).await.ok().flatten();
             let observations =
                 stored.map(|record| Observation::Record(Update::Fetched(record))).into_iter().collect();
             return Reply { observations, ..Outcome::Applied.into() };
         }
-        (Action::Announce(_), Some(409))
-        | (Action::ReadNode { .. } | Action::Health(HealthAction::ReadLease { .. }), Some(404))
-            if is_outdated =>
-        {
+        (Action::Disruption(DisruptionAction::Announce(_)), Some(409))
+        | (
+            Action::Disruption(DisruptionAction::ReadNode { .. })
+            | Action::Health(HealthAction::ReadLease { .. }),
+            Some(404),
+        ) if is_outdated => {
             return Outcome::Applied.into();
         }
         // A pod that is gone is named in the answer.
@@ -103,7 +107,7 @@ pub(super) async fn perform_as(
             )
             .into();
         }
-        (Action::CreateRecord { .. }, _) => failure.remedy_for::<Record>(),
+        (Action::Disruption(DisruptionAction::CreateRecord { .. }), _) => failure.remedy_for::<Record>(),
         _ => failure.remedy(),
     };
     let observations = if is_outdated {
@@ -116,25 +120,36 @@ pub(super) async fn perform_as(
 
 fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failure> {
     let observation = match action {
-        Action::CreateRecord { .. } | Action::ReviseRecord { .. } | Action::SetStatus { .. } => {
+        Action::Disruption(DisruptionAction::CreateRecord { .. })
+        | Action::Disruption(DisruptionAction::ReviseRecord { .. })
+        | Action::Disruption(DisruptionAction::SetStatus { .. }) => {
             Observation::Record(Update::Fetched(call::decode(body)?))
         }
-        Action::WriteLedger { .. } | Action::Resize(ResizeAction::NoteTurnsInLedger { .. }) => {
+        Action::Disruption(DisruptionAction::WriteLedger { .. })
+        | Action::Resize(ResizeAction::NoteTurnsInLedger { .. }) => {
             Observation::Ledger(Update::Fetched(call::decode(body)?))
         }
-        Action::SetPolicyStatus { .. } => Observation::Policy(Update::Fetched(call::decode(body)?)),
-        Action::Scale { kind: Scaled::Deployment, .. } => {
+        Action::Disruption(DisruptionAction::SetPolicyStatus { .. }) => {
+            Observation::Policy(Update::Fetched(call::decode(body)?))
+        }
+        Action::Disruption(DisruptionAction::Scale { kind: Scaled::Deployment, .. }) => {
             Observation::Deployment(Update::Fetched(call::decode(body)?))
         }
-        Action::Scale { .. } => Observation::Autoscaler(Update::Fetched(call::decode(body)?)),
-        Action::DeleteRecord { record } => Observation::Record(Update::Missing(record.clone())),
-        Action::Fence { .. }
-        | Action::Unfence { .. }
-        | Action::SetConditions { .. }
+        Action::Disruption(DisruptionAction::Scale { .. }) => {
+            Observation::Autoscaler(Update::Fetched(call::decode(body)?))
+        }
+        Action::Disruption(DisruptionAction::DeleteRecord { record }) => {
+            Observation::Record(Update::Missing(record.clone()))
+        }
+        Action::Disruption(DisruptionAction::Fence { .. })
+        | Action::Disruption(DisruptionAction::Unfence { .. })
+        | Action::Disruption(DisruptionAction::SetConditions { .. })
         | Action::Health(
             HealthAction::MarkSilent { .. } | HealthAction::Update { .. } | HealthAction::Retaint { .. },
         )
-        | Action::ReadNode { .. } => Observation::Node(Update::Fetched(call::decode(body)?)),
+        | Action::Disruption(DisruptionAction::ReadNode { .. }) => {
+            Observation::Node(Update::Fetched(call::decode(body)?))
+        }
         Action::Health(HealthAction::ReadLease { .. }) => {
             Observation::NodeLease(Update::Fetched(call::decode(body)?))
         }
@@ -147,33 +162,36 @@ fn observations(action: &Action, body: &[u8]) -> Result<Vec<Observation>, Failur
         Action::Resize(ResizeAction::NoteTurns { .. } | ResizeAction::SetRecommendation { .. }) => {
             Observation::Vpa(Update::Fetched(call::decode(body)?))
         }
-        Action::Annotate { .. }
+        Action::Disruption(DisruptionAction::Annotate { .. })
         | Action::Resize(ResizeAction::Resize { .. } | ResizeAction::Annotate { .. })
-        | Action::MarkTarget { .. }
+        | Action::Disruption(DisruptionAction::MarkTarget { .. })
         | Action::Health(HealthAction::MarkUnready { .. } | HealthAction::MarkTarget { .. }) => {
             Observation::Pod(Update::Fetched(call::decode(body)?))
         }
         // The pod is on its way whether or not the reply holds it.
-        Action::DeletePod { .. } | Action::Health(HealthAction::Delete { .. }) => {
+        Action::Disruption(DisruptionAction::DeletePod { .. })
+        | Action::Health(HealthAction::Delete { .. }) => {
             return Ok(call::decode(body)
                 .map(|pod| Observation::Pod(Update::Fetched(pod)))
                 .into_iter()
                 .collect());
         }
-        Action::ListPods { seen, .. } => return listed_pods(body, seen),
-        Action::Evict { .. }
-        | Action::ReadCause { .. }
-        | Action::DeleteClaim { .. }
-        | Action::Hook { .. }
-        | Action::ReadTags { .. }
-        | Action::ReadPool { .. }
-        | Action::DeleteMessage { .. }
-        | Action::ReplaceMachine { .. }
-        | Action::Health(HealthAction::ReadPower { .. } | HealthAction::Remediate { .. })
+        Action::Disruption(DisruptionAction::ListPods { seen, .. }) => return listed_pods(body, seen),
+        Action::Disruption(DisruptionAction::Evict { .. })
+        | Action::Disruption(DisruptionAction::ReadCause { .. })
+        | Action::Disruption(DisruptionAction::DeleteClaim { .. })
+        | Action::Disruption(DisruptionAction::Hook { .. })
+        | Action::Notice(NoticeAction::ReadTags { .. })
+        | Action::Disruption(DisruptionAction::ReadPool { .. })
+        | Action::Notice(NoticeAction::DeleteMessage { .. })
+        | Action::Disruption(DisruptionAction::ReplaceMachine { .. })
+        | Action::Health(HealthAction::ReadPower { .. })
+        | Action::Disruption(DisruptionAction::Remediate { .. })
         | Action::Rollout(_)
-        | Action::Disown { .. }
-        | Action::Resize(ResizeAction::ReadOwner { .. } | ResizeAction::ReadAdmission { .. })
-        | Action::Announce(_) => return Ok(Vec::new()),
+        | Action::Disruption(DisruptionAction::Disown { .. })
+        | Action::Disruption(DisruptionAction::ReadOwner { .. })
+        | Action::Resize(ResizeAction::ReadAdmission { .. })
+        | Action::Disruption(DisruptionAction::Announce(_)) => return Ok(Vec::new()),
     };
     Ok(vec![observation])
 }
@@ -207,24 +225,30 @@ pub(super) async fn read<T: Kind>(client: &Client, meta: &Meta, timeout: Duratio
 /// After a failed precondition the next plan starts from a live read, whatever the watch is doing.
 async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Option<Observation> {
     Some(match action {
-        Action::WriteLedger { ledger, .. }
+        Action::Disruption(DisruptionAction::WriteLedger { ledger, .. })
         | Action::Resize(ResizeAction::NoteTurnsInLedger { ledger, .. }) => {
             Observation::Ledger(read(client, ledger, timeout).await?)
         }
-        Action::SetPolicyStatus { policy, .. } => Observation::Policy(read(client, policy, timeout).await?),
-        Action::Scale { kind: Scaled::Deployment, object, .. } => {
+        Action::Disruption(DisruptionAction::SetPolicyStatus { policy, .. }) => {
+            Observation::Policy(read(client, policy, timeout).await?)
+        }
+        Action::Disruption(DisruptionAction::Scale { kind: Scaled::Deployment, object, .. }) => {
             Observation::Deployment(read(client, object, timeout).await?)
         }
-        Action::Scale { object, .. } => Observation::Autoscaler(read(client, object, timeout).await?),
-        Action::DeleteClaim { claim } => {
+        Action::Disruption(DisruptionAction::Scale { object, .. }) => {
+            Observation::Autoscaler(read(client, object, timeout).await?)
+        }
+        Action::Disruption(DisruptionAction::DeleteClaim { claim }) => {
             Observation::NodeClaim(read::<NodeClaim>(client, claim, timeout).await?)
         }
-        Action::SetStatus { record, .. }
-        | Action::ReviseRecord { record, .. }
-        | Action::DeleteRecord { record } => {
+        Action::Disruption(DisruptionAction::SetStatus { record, .. })
+        | Action::Disruption(DisruptionAction::ReviseRecord { record, .. })
+        | Action::Disruption(DisruptionAction::DeleteRecord { record }) => {
             Observation::Record(read::<Record>(client, record, timeout).await?)
         }
-        Action::Fence { node, .. } | Action::Unfence { node, .. } | Action::SetConditions { node, .. } => {
+        Action::Disruption(DisruptionAction::Fence { node, .. })
+        | Action::Disruption(DisruptionAction::Unfence { node, .. })
+        | Action::Disruption(DisruptionAction::SetConditions { node, .. }) => {
             Observation::Node(read::<Node>(client, node, timeout).await?)
         }
         Action::Resize(
@@ -233,11 +257,13 @@ async fn read_again(client: &Client, action: &Action, timeout: Duration) -> Opti
         Action::Resize(ResizeAction::NoteTurns { vpa, .. } | ResizeAction::SetRecommendation { vpa, .. }) => {
             Observation::Vpa(read(client, vpa, timeout).await?)
         }
-        Action::Annotate { pod, .. }
+        Action::Disruption(DisruptionAction::Annotate { pod, .. })
         | Action::Resize(ResizeAction::Resize { pod, .. } | ResizeAction::Annotate { pod, .. })
-        | Action::Evict { pod, .. }
-        | Action::MarkTarget { pod, .. }
-        | Action::DeletePod { pod, .. } => Observation::Pod(read::<Pod>(client, pod, timeout).await?),
+        | Action::Disruption(DisruptionAction::Evict { pod, .. })
+        | Action::Disruption(DisruptionAction::MarkTarget { pod, .. })
+        | Action::Disruption(DisruptionAction::DeletePod { pod, .. }) => {
+            Observation::Pod(read::<Pod>(client, pod, timeout).await?)
+        }
         Action::Health(action) => match action.target().1 {
             node if node.key.namespace.is_empty() => Observation::Node(read(client, node, timeout).await?),
             pod => Observation::Pod(read(client, pod, timeout).await?),

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use davit_api::request;
 use davit_core::{
-    history::{Outcome, Refusal},
-    model::{Key, Machine, Meta},
+    cluster::Machine,
+    kernel::{Key, Meta, Outcome, Refusal},
 };
 
 use crate::{Environment, call};

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use davit_core::{
-    action::{Action, RolloutStep, Step},
-    history::{Outcome, Refusal},
+    disruption::DisruptionAction,
+    jobs::Action,
+    kernel::{Outcome, Refusal, RolloutStep, Step},
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -49,11 +50,19 @@ impl Retry {
         self.timeouts += u32::from(reply.took + Duration::from_millis(500) >= self.full_timeout());
         let mut pause = |tries, longest| backoff(tries, Duration::from_secs(longest), rng);
         let pause = match &reply.outcome {
-            Outcome::Applied if matches!(action, Action::Evict { .. } | Action::DeletePod { .. }) => {
+            Outcome::Applied
+                if matches!(
+                    action,
+                    Action::Disruption(DisruptionAction::Evict { .. })
+                        | Action::Disruption(DisruptionAction::DeletePod { .. })
+                ) =>
+            {
                 pause(self.tries, 30).max(REMOVAL_PAUSE)
             }
             // It may fail for days, for each machine of a storm, and no deadline waits for it.
-            Outcome::Unknown(_) | Outcome::Refused(..) if matches!(action, Action::ReadPool { .. }) => {
+            Outcome::Unknown(_) | Outcome::Refused(..)
+                if matches!(action, Action::Disruption(DisruptionAction::ReadPool { .. })) =>
+            {
                 pause(self.tries, 10)
             }
             // A write that worked and is wanted again is being undone, perhaps by a mutating webhook.
@@ -84,7 +93,10 @@ fn time_left(action: &Action, now: Timestamp) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
-    use davit_core::{action::Grace, model::Meta, time::seconds};
+    use davit_core::{
+        disruption::Grace,
+        kernel::{Meta, time::seconds},
+    };
 
     use super::*;
 
@@ -102,7 +114,7 @@ mod tests {
                 deadline: Some(now - seconds(60)),
                 next_deadline: Some(now + seconds(left)),
             };
-            let action = Action::DeletePod { pod: Meta::default(), grace };
+            let action = Action::Disruption(DisruptionAction::DeletePod { pod: Meta::default(), grace });
             let mut retry = Retry::first(&action);
             retry.note(&action, &throttled, now, &mut rng);
             let pause = retry.not_before.saturating_duration_since(Instant::now());

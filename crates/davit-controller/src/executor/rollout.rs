@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use davit_api::request::{self, Request};
 use davit_core::{
-    action::{Patched, RolloutAction, TemplateRef},
-    history::{Outcome, Refusal},
-    model::{Machine, MachineDeployment, MachineSet, Meta, Node, NodeRollout, Record},
+    cluster::{Machine, Node},
+    disruption::Record,
+    jobs::rollout::{MachineDeployment, MachineSet, NodeRollout, RolloutAction, TemplateRef},
+    kernel::{Meta, Outcome, Patched, Refusal},
 };
 use kube::Client;
 use serde_json::Value;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use davit_core::action::Lane;
+use davit_core::kernel::Lane;
 use tokio::time::Instant;
 
 /// Each call in flight is a TLS connection, of about 50 KiB.

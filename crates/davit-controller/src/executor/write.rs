@@ -8,10 +8,13 @@ use davit_api::{
     wire::Kind,
 };
 use davit_core::{
-    action::Borrowed,
-    history::{Outcome, Refusal},
-    model::{Autoscaler, Deployment, MachineDeployment, MachineSet, Meta, Node},
-    view::{Observation, Observed, Update},
+    cluster::{Autoscaler, Deployment, Node},
+    disruption::Borrowed,
+    jobs::{
+        Observation, Observed,
+        rollout::{MachineDeployment, MachineSet},
+    },
+    kernel::{Meta, Outcome, Refusal, Update},
 };
 use kube::Client;
 use serde_json::Value;

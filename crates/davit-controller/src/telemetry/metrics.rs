@@ -3,10 +3,8 @@
 use std::sync::atomic::AtomicU64;
 
 use davit_core::{
-    action::Step,
-    event::{Event, EventReason},
-    model::{Cause, RolloutPhase},
-    plan::Summary,
+    jobs::{Summary, rollout::RolloutPhase},
+    kernel::{Cause, Event, EventReason, Step},
 };
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -324,19 +322,20 @@ impl Metrics {
             self.health.zones_counted(&new.zones);
         }
         for (summary, sign) in [(old, -1), (new, 1)] {
-            for (cause, phase) in &summary.live_records {
+            for (cause, phase) in &summary.disruption.live_records {
                 self.disruptions
                     .get_or_create(&[("cause", cause.as_str()), ("phase", phase.as_str())])
                     .inc_by(sign);
             }
-            self.drains_at_risk.inc_by(sign * i64::from(summary.is_at_risk));
-            self.blocked_pods.inc_by(sign * summary.blocked_pods as i64);
-            self.oldest_queued.inc_by(sign * summary.queued_since.map_or(0, |time| time.as_second()));
-            self.slots_held.inc_by(sign * summary.slots_held as i64);
-            self.awaited_losses.inc_by(sign * summary.missing as i64);
-            self.halting_losses.inc_by(sign * summary.halts as i64);
-            self.invalid_policies.inc_by(sign * summary.invalid_policies as i64);
-            self.surges.inc_by(sign * i64::from(summary.is_surged));
+            self.drains_at_risk.inc_by(sign * i64::from(summary.disruption.is_at_risk));
+            self.blocked_pods.inc_by(sign * summary.disruption.blocked_pods as i64);
+            self.oldest_queued
+                .inc_by(sign * summary.disruption.queued_since.map_or(0, |time| time.as_second()));
+            self.slots_held.inc_by(sign * summary.disruption.slots_held as i64);
+            self.awaited_losses.inc_by(sign * summary.disruption.missing as i64);
+            self.halting_losses.inc_by(sign * summary.disruption.halts as i64);
+            self.invalid_policies.inc_by(sign * summary.disruption.invalid_policies as i64);
+            self.surges.inc_by(sign * i64::from(summary.disruption.is_surged));
             self.halted_repairs.inc_by(sign * summary.halted_repairs as i64);
             summary.resizes.iter().for_each(|counts| self.resize.add_counts(counts, sign));
             summary.recommendation.iter().for_each(|it| self.recommend.add_summary(*it, sign));

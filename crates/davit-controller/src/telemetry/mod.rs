@@ -8,10 +8,9 @@ mod recommend;
 mod resize;
 
 use davit_core::{
-    action::{Action, HealthAction, ResizeStep, Step},
-    event::{Event, EventReason, ResizeReason},
-    history::{Outcome, Refusal},
-    view::Subject,
+    disruption::DisruptionAction,
+    jobs::{Action, health::HealthAction, notices::NoticeAction},
+    kernel::{Event, EventReason, Outcome, Refusal, ResizeReason, ResizeStep, Step, Subject},
 };
 use health::Health;
 use metrics::Metrics;
@@ -94,12 +93,12 @@ impl Telemetry {
         self.metrics.action_ended(step, label);
         let node = match (subject, action) {
             (Some(Subject::Node(name) | Subject::Health(name)), _) => Some(&**name),
-            (_, Action::CreateRecord { spec, .. }) => spec.node_name.as_deref(),
+            (_, Action::Disruption(DisruptionAction::CreateRecord { spec, .. })) => spec.node_name.as_deref(),
             _ => None,
         };
         let Some(error) = outcome.error() else {
             self.health.resolve(step.as_str());
-            if let Action::DeleteMessage { is_unmatched: true, .. } = action {
+            if let Action::Notice(NoticeAction::DeleteMessage { is_unmatched: true, .. }) = action {
                 self.metrics.notice_unmatched();
             }
             if matches!(step, Step::Rollout(step) if step.is_news())

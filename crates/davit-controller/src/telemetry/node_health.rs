@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use davit_core::{action::HealthAction, plan::ZoneHealth, view::Subject};
+use davit_core::{
+    jobs::health::{HealthAction, ZoneHealth},
+    kernel::Subject,
+};
 use jiff::Timestamp;
 use prometheus_client::{
     metrics::{

@@ -1,9 +1,9 @@
 //! aws-node-termination-handler's metrics, for the dashboards and alerts that were written for it.
 
 use davit_core::{
-    event::{Event, EventReason, NthReason},
-    model::Topic,
-    nth_event::QUEUE_MONITOR,
+    jobs::notices::Topic,
+    kernel::{Event, EventReason, NthReason},
+    nth::QUEUE_MONITOR,
 };
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},

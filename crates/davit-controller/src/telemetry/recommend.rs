@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use davit_core::plan::RecommendationSummary;
+use davit_core::jobs::vpa::RecommendationSummary;
 use prometheus_client::{
     metrics::{
         counter::Counter,

@@ -9,11 +9,8 @@ use std::{
 };
 
 use davit_core::{
-    action::{ResizeStep, Step},
-    event::{ResizeReason, VpaLabels},
-    history::{Outcome, Refusal},
-    model::Key,
-    plan::{Decision, ResizeCounts},
+    jobs::vpa::{Decision, ResizeCounts},
+    kernel::{Key, Outcome, Refusal, ResizeReason, ResizeStep, Step, VpaLabels},
 };
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},

@@ -17,8 +17,8 @@ use davit_api::{
     wire::{Kind, Lease},
 };
 use davit_core::{
-    model::Key,
-    view::{Observation, Observed, Stamp, Update},
+    jobs::{Observation, Observed},
+    kernel::{Key, Stamp, Update},
 };
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, marker::PhantomData, time::Duration};
 
 use davit_api::wire::Kind;
-use davit_core::model::{Key, Name};
+use davit_core::kernel::{Key, Name};
 
 use crate::{Telemetry, call::Failure};
 

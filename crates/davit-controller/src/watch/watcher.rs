@@ -13,10 +13,7 @@ use davit_api::{
     request::{self, Request},
     wire::{self, Kind, Undecodable, WatchEvent},
 };
-use davit_core::{
-    model::{Key, Meta, Name, Object},
-    view::Update,
-};
+use davit_core::kernel::{Key, Meta, Name, Object, Update};
 use futures::FutureExt;
 use kube::client::Body;
 use tokio::{

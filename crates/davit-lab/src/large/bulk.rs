@@ -1,7 +1,6 @@
 //! The parts that the objects of a large cluster have in common.
 
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};

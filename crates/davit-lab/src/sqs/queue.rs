@@ -1,8 +1,10 @@
 //! A standard SQS queue that is told the time. One seed and one series of calls give one result.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 

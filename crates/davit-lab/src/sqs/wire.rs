@@ -1,7 +1,6 @@
 //! SQS's JSON 1.0 protocol over a [`Queue`].
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use http::Response;
 use jiff::Timestamp;

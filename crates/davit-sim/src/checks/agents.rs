@@ -5,8 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::server::{Kind, Verb, text};
-use crate::state::{Actor, State};
+use crate::{
+    server::{Kind, Verb, text},
+    state::{Actor, State},
+};
 
 /// No controller writes for longer on one renewal.
 const TENURE: Duration = Duration::from_secs(7);

@@ -2,27 +2,34 @@
 //!
 //! It goes by fences and records, and never reads the ledger to decide what was allowed.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::facts::{
-    causes_since, created, drains, has_ended, has_note, is_drainable, is_voluntary, pinned_node, skew,
-    tolerates_fence, unready_for,
+use super::{
+    Check, Happening, Verdict,
+    facts::{
+        causes_since, created, drains, has_ended, has_note, is_drainable, is_voluntary, pinned_node, skew,
+        tolerates_fence, unready_for,
+    },
+    losses::{names_a_loss, perhaps_owed, surely_owed},
+    require,
+    voluntary::{
+        LOST_AFTER, can_wait, fenced_under_policies, is_exempt, news_window, starts_voluntary_drain,
+        versions_since,
+    },
 };
-use super::losses::{names_a_loss, perhaps_owed, surely_owed};
-use super::voluntary::{
-    LOST_AFTER, can_wait, fenced_under_policies, is_exempt, news_window, starts_voluntary_drain,
-    versions_since,
+use crate::{
+    names::{AUTOSCALER_TAINT, ZONE},
+    scenario::Scenario,
+    server::{Kind, Object, Verb, list, text, time},
+    state::{Actor, RESTORE, State},
 };
-use super::{Check, Happening, Verdict, require};
-use crate::names::{AUTOSCALER_TAINT, ZONE};
-use crate::scenario::Scenario;
-use crate::server::{Kind, Object, Verb, list, text, time};
-use crate::state::{Actor, RESTORE, State};
 
 pub struct BudgetsHold {
     /// What others did may be news to davit for this long. What davit admitted never is.

@@ -1,20 +1,23 @@
 //! Promise 12: every pod is told to stop before its deadline, unless the user has turned that off or a webhook says no.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use super::facts::{
-    budgets, created, deployment_of, drains, grace, hard_deadline, is_drainable, skew, tolerates_fence,
+use super::{
+    Check, Happening, MARGIN, Verdict,
+    facts::{
+        budgets, created, deployment_of, drains, grace, hard_deadline, is_drainable, skew, tolerates_fence,
+    },
+    require,
 };
-use super::{Check, Happening, MARGIN, Verdict, require};
-use crate::names::DO_NOT_DISRUPT;
-use crate::scenario::Scenario;
-use crate::server::{Kind, Object, Verb};
-use crate::state::{Actor, State};
-use crate::troubles::Webhook;
+use crate::{
+    names::DO_NOT_DISRUPT,
+    scenario::Scenario,
+    server::{Kind, Object, Verb},
+    state::{Actor, State},
+    troubles::Webhook,
+};
 
 /// After the last fault, this is enough for davit to have every pod on its way.
 const RECOVERY: Duration = Duration::from_secs(60);

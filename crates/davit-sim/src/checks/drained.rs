@@ -1,20 +1,23 @@
 //! Drains finish or name what blocks them, and `Drained` means it.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::Value;
 
-use super::facts::{
-    budgets, created, deployment_of, hard_deadline, has_note, is_drainable, is_under_way, is_written_off,
-    pinned_node, tolerates_fence,
+use super::{
+    Check, Happening, Verdict,
+    facts::{
+        budgets, created, deployment_of, hard_deadline, has_note, is_drainable, is_under_way, is_written_off,
+        pinned_node, tolerates_fence,
+    },
+    losses::{apps, ready_pods},
+    require,
 };
-use super::losses::{apps, ready_pods};
-use super::{Check, Happening, Verdict, require};
-use crate::names::{DO_NOT_DISRUPT, OWN_APP, SURGE_NOTE};
-use crate::server::{Kind, Object, list};
-use crate::state::{Actor, State};
+use crate::{
+    names::{DO_NOT_DISRUPT, OWN_APP, SURGE_NOTE},
+    server::{Kind, Object, list},
+    state::{Actor, State},
+};
 
 #[derive(Default)]
 pub struct NodesAreDrained {

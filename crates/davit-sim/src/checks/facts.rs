@@ -1,16 +1,19 @@
 //! Readings of stored objects that several checks share.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
-use davit_core::plan::HealthMode;
+use davit_core::jobs::health::HealthMode;
 use jiff::Timestamp;
 
-use crate::names::{FENCE_NOTE, NTH, TAINT};
-use crate::scenario::MAINTENANCE_LEAD_TIME;
-use crate::server::{Kind, Object, list, text, time};
-use crate::state::State;
+use crate::{
+    names::{FENCE_NOTE, NTH, TAINT},
+    scenario::MAINTENANCE_LEAD_TIME,
+    server::{Kind, Object, list, text, time},
+    state::State,
+};
 
 pub fn created(object: &Object) -> Timestamp {
     time(&object.metadata()["creationTimestamp"]).unwrap_or_default()

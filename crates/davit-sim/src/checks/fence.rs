@@ -4,11 +4,16 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::facts::{has_note, has_taint, is_fence_taint, is_under_way, pin};
-use super::{Check, Happening, Verdict, require};
-use crate::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, NTH, OUT_OF_SERVICE, OWNERS_NOTE, POD_CAUSE};
-use crate::server::{Kind, Object, list, text};
-use crate::state::{Actor, RESTORE, State};
+use super::{
+    Check, Happening, Verdict,
+    facts::{has_note, has_taint, is_fence_taint, is_under_way, pin},
+    require,
+};
+use crate::{
+    names::{CONDITIONS, EXCLUSION, FENCE_NOTE, NTH, OUT_OF_SERVICE, OWNERS_NOTE, POD_CAUSE},
+    server::{Kind, Object, list, text},
+    state::{Actor, RESTORE, State},
+};
 
 /// The annotations that keep an autoscaler from removing a node.
 const SHIELDS: [&str; 2] =

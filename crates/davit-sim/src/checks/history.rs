@@ -3,8 +3,10 @@
 use davit_lab::sizing::target;
 
 use super::{Check, Happening, Verdict, require};
-use crate::server::{Kind, Object};
-use crate::state::{Actor, State};
+use crate::{
+    server::{Kind, Object},
+    state::{Actor, State},
+};
 
 /// What the story's kill stands for.
 const KILLED_WITH: u64 = 10_800_000_000;

@@ -5,8 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Check, Happening, Verdict, require};
-use crate::server::{Kind, text};
-use crate::state::{Actor, State};
+use crate::{
+    server::{Kind, text},
+    state::{Actor, State},
+};
 
 /// A leader stops this long after it sent its last good renewal.
 pub const TENURE: Duration = Duration::from_secs(7);

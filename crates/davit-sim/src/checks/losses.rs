@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 
 use super::facts::{has_note, is_serving};
-use crate::names::{AUTOSCALER_TAINT, TAINT};
-use crate::scenario::{NODES, Settings};
-use crate::server::{Change, Kind, Object, text};
-use crate::state::State;
+use crate::{
+    names::{AUTOSCALER_TAINT, TAINT},
+    scenario::{NODES, Settings},
+    server::{Change, Kind, Object, text},
+    state::State,
+};
 
 /// The app's Ready pods. With `on_ready_nodes`, those on any other node do not count.
 pub fn ready_pods(state: &State, app: &str, on_ready_nodes: bool) -> usize {

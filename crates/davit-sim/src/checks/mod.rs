@@ -31,16 +31,18 @@ mod voluntary;
 
 use std::time::Duration;
 
-use davit_core::plan::HealthMode;
+use davit_core::jobs::health::HealthMode;
 use davit_lab::Machine;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::cloud::Message;
-use crate::network::FLIGHT_MAX;
-use crate::scenario::{Scenario, Settings};
-use crate::server::{Call, Change, Kind, Reply};
-use crate::state::{Actor, State};
+use crate::{
+    cloud::Message,
+    network::FLIGHT_MAX,
+    scenario::{Scenario, Settings},
+    server::{Call, Change, Kind, Reply},
+    state::{Actor, State},
+};
 
 /// A decision is judged against what the server held this long before its write landed:
 /// 25 s for which davit trusts a watch, and then the request's flight.

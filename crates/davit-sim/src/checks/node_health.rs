@@ -1,20 +1,24 @@
 //! Only a silent node is called so, taints keep to their rate and their brake, and a pod goes only when its time is up.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use davit_core::plan::HealthMode;
+use davit_core::jobs::health::HealthMode;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::facts::{created, has_ended, has_note, skew, was_turned_out};
-use super::voluntary::versions_since;
-use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::names::ZONE;
-use crate::network::FLIGHT_MAX;
-use crate::scenario::{NODE_GRACE, Scenario, TAINT_INTERVAL};
-use crate::server::{Call, Change, Kind, Object, Verb, list, text, time};
-use crate::state::{Actor, State};
+use super::{
+    Check, Happening, Verdict, WINDOW,
+    facts::{created, has_ended, has_note, skew, was_turned_out},
+    require,
+    voluntary::versions_since,
+};
+use crate::{
+    names::ZONE,
+    network::FLIGHT_MAX,
+    scenario::{NODE_GRACE, Scenario, TAINT_INTERVAL},
+    server::{Call, Change, Kind, Object, Verb, list, text, time},
+    state::{Actor, State},
+};
 
 const BUILT_IN: &str = "node.kubernetes.io/";
 

@@ -1,13 +1,17 @@
 //! Promise 1: a message is deleted only after its record is stored, or it is known to need none.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use super::facts::{created, skew};
-use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::cloud::{Message, Notice};
-use crate::server::{Kind, Object, text, time};
-use crate::state::State;
+use super::{
+    Check, Happening, Verdict, WINDOW,
+    facts::{created, skew},
+    require,
+};
+use crate::{
+    cloud::{Message, Notice},
+    server::{Kind, Object, text, time},
+    state::State,
+};
 
 const JOIN_WAIT: Duration = Duration::from_secs(180);
 

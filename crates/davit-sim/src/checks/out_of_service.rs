@@ -1,13 +1,14 @@
 //! Promise 8: `out-of-service` is set only on proof that the machine is off. So is a pod deleted with no grace.
 
-use davit_core::plan::HealthMode;
+use davit_core::jobs::health::HealthMode;
 use jiff::Timestamp;
 
-use super::facts::tolerates_fence;
-use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::names::OUT_OF_SERVICE;
-use crate::server::{Kind, Object, text};
-use crate::state::{Actor, State};
+use super::{Check, Happening, Verdict, WINDOW, facts::tolerates_fence, require};
+use crate::{
+    names::OUT_OF_SERVICE,
+    server::{Kind, Object, text},
+    state::{Actor, State},
+};
 
 #[derive(Default)]
 pub struct OutOfServiceHasProof;

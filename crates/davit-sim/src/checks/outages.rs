@@ -1,17 +1,21 @@
 //! Promise 10: voluntary work goes on only when the pods and machines that earlier disruptions took are back.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::facts::{has_note, is_serving, skew};
-use super::losses::{apps, ready_pods, surely_owed, went_unnoted};
-use super::voluntary::{fenced_under_policies, is_exempt, news_window, starts_voluntary_drain};
-use super::{Check, Happening, Verdict, require};
-use crate::scenario::{SETTLE_TIMEOUT, Scenario};
-use crate::server::{Change, Kind, Object};
-use crate::state::{Actor, RESTORE, State};
+use super::{
+    Check, Happening, Verdict,
+    facts::{has_note, is_serving, skew},
+    losses::{apps, ready_pods, surely_owed, went_unnoted},
+    require,
+    voluntary::{fenced_under_policies, is_exempt, news_window, starts_voluntary_drain},
+};
+use crate::{
+    scenario::{SETTLE_TIMEOUT, Scenario},
+    server::{Change, Kind, Object},
+    state::{Actor, RESTORE, State},
+};
 
 pub struct OutagesAreNotDeepened {
     window: Duration,

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::server::{Call, Kind};
-use crate::state::State;
+use crate::{
+    server::{Call, Kind},
+    state::State,
+};
 
 #[derive(Default)]
 pub struct PlansSeeOwnWrites {

@@ -5,8 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Check, Happening, Verdict, require};
-use crate::server::Kind;
-use crate::state::{Actor, State};
+use crate::{
+    server::Kind,
+    state::{Actor, State},
+};
 
 /// A write that keeps being refused changes nothing, and may be tried again this often.
 const RETRY_INTERVAL_MIN: Duration = Duration::from_secs(4);

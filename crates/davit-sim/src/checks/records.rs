@@ -2,10 +2,15 @@
 
 use std::time::Duration;
 
-use super::facts::{created, has_ended, pin, pinned_node, unready_for};
-use super::{Check, Happening, Verdict, require};
-use crate::server::{Kind, Object, text, time};
-use crate::state::{Actor, State};
+use super::{
+    Check, Happening, Verdict,
+    facts::{created, has_ended, pin, pinned_node, unready_for},
+    require,
+};
+use crate::{
+    server::{Kind, Object, text, time},
+    state::{Actor, State},
+};
 
 #[derive(Default)]
 pub struct RecordsTellTheTruth;

@@ -1,18 +1,22 @@
 //! Promise 7: a machine is released only when it is drained. And a hook is not left to run out, nor a NodeClaim
 //! deleted without a cause.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::facts::{drains, has_note, is_drainable, is_written_off, tolerates_fence};
-use super::voluntary::newly_fenced;
-use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::names::FENCE_NOTE;
-use crate::server::{Kind, Object, list, text, time};
-use crate::state::{Actor, State};
+use super::{
+    Check, Happening, Verdict, WINDOW,
+    facts::{drains, has_note, is_drainable, is_written_off, tolerates_fence},
+    require,
+    voluntary::newly_fenced,
+};
+use crate::{
+    names::FENCE_NOTE,
+    server::{Kind, Object, list, text, time},
+    state::{Actor, State},
+};
 
 #[derive(Default)]
 pub struct ReleaseIsSafe {

@@ -1,21 +1,28 @@
 //! Promise 3: no pod is removed without a live cause, and only by UID. A PDB gives way only to a
 //! hard deadline, and grace is never 0.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
-use super::facts::{
-    could_wait, created, drains, grace, hard_deadline, has_note, is_drainable, skew, unready_for,
-    was_turned_out,
+use super::{
+    Check, Happening, MARGIN, Verdict, WINDOW,
+    facts::{
+        could_wait, created, drains, grace, hard_deadline, has_note, is_drainable, skew, unready_for,
+        was_turned_out,
+    },
+    leader::TENURE,
+    require,
 };
-use super::leader::TENURE;
-use super::{Check, Happening, MARGIN, Verdict, WINDOW, require};
-use crate::names::DO_NOT_DISRUPT;
-use crate::server::{Call, Kind, Object, Verb};
-use crate::state::{Actor, State};
+use crate::{
+    names::DO_NOT_DISRUPT,
+    server::{Call, Kind, Object, Verb},
+    state::{Actor, State},
+};
 
 /// For so long a node must have been unready before its pods' markers stop counting.
 const MARKERS_LAPSE_AFTER: Duration = Duration::from_secs(299);

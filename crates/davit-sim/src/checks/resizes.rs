@@ -1,17 +1,21 @@
 //! Promise 6: a resize that worked never becomes an eviction. One that is pending is withdrawn first.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use davit_lab::resize::{PENDING, actual, is_settled, millicores, requested};
 use jiff::Timestamp;
 
-use super::facts::{has_note, original_replicas, skew};
-use super::{Check, Happening, Verdict, require};
-use crate::scenario::{DEFERRED_TIMEOUT, Resize, Scenario};
-use crate::server::{Call, Kind, Object, Verb};
-use crate::state::{Actor, State};
-use crate::world::Plot;
+use super::{
+    Check, Happening, Verdict,
+    facts::{has_note, original_replicas, skew},
+    require,
+};
+use crate::{
+    scenario::{DEFERRED_TIMEOUT, Resize, Scenario},
+    server::{Call, Kind, Object, Verb},
+    state::{Actor, State},
+    world::Plot,
+};
 
 /// The last size that davit asked of a pod.
 struct Attempt {

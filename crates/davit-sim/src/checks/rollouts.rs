@@ -1,16 +1,20 @@
 //! Promise 5: a rollout keeps above its floor and below its ceiling, and ends with everything as it should be.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 
-use super::facts::{awaits_tolerating_pod, has_note};
-use super::losses::names_a_loss;
-use super::{Check, Happening, Verdict, require};
-use crate::scenario::Rollout;
-use crate::server::{Change, Kind, Object};
-use crate::state::{Actor, State};
+use super::{
+    Check, Happening, Verdict,
+    facts::{awaits_tolerating_pod, has_note},
+    losses::names_a_loss,
+    require,
+};
+use crate::{
+    scenario::Rollout,
+    server::{Change, Kind, Object},
+    state::{Actor, State},
+};
 
 /// For an order to reach the set's controller, and that to act.
 const CALM_DELAY: Duration = Duration::from_secs(4);

@@ -2,11 +2,16 @@
 
 use jiff::Timestamp;
 
-use super::facts::{could_wait, deployment_of, drains, is_serving, original_replicas};
-use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::names::SURGE_NOTE;
-use crate::server::{Change, Kind, Object};
-use crate::state::{Actor, State};
+use super::{
+    Check, Happening, Verdict, WINDOW,
+    facts::{could_wait, deployment_of, drains, is_serving, original_replicas},
+    require,
+};
+use crate::{
+    names::SURGE_NOTE,
+    server::{Change, Kind, Object},
+    state::{Actor, State},
+};
 
 #[derive(Default)]
 pub struct SurgeKeepsPodsReady {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::facts::has_note;
-use super::{Check, Happening, Verdict, require};
-use crate::scenario::Scenario;
-use crate::server::{Change, Kind, text};
-use crate::state::{Actor, RESTORE, State};
+use super::{Check, Happening, Verdict, facts::has_note, require};
+use crate::{
+    scenario::Scenario,
+    server::{Change, Kind, text},
+    state::{Actor, RESTORE, State},
+};
 
 pub struct DrainsAreTold {
     is_undisturbed: bool,

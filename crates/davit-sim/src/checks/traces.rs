@@ -1,12 +1,16 @@
 //! Promise 13: undoing leaves no trace, so a server-side apply works as if davit had never been there.
 
-use davit_core::plan::HealthMode;
+use davit_core::jobs::health::HealthMode;
 
 use super::{Check, Happening, Verdict, require};
-use crate::names::{OWNERS_NOTE, SURGE_NOTE};
-use crate::server::ownership::{DAVIT, applier, owners, shared_field};
-use crate::server::{Kind, Object, list};
-use crate::state::State;
+use crate::{
+    names::{OWNERS_NOTE, SURGE_NOTE},
+    server::{
+        Kind, Object, list,
+        ownership::{DAVIT, applier, owners, shared_field},
+    },
+    state::State,
+};
 
 pub struct UndoingLeavesNoTrace;
 

@@ -1,16 +1,20 @@
 //! Promise 11: what davit cannot list holds voluntary work, by name. `deadlines-are-kept` sees that it holds no more.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::facts::{causes_since, has_ended, has_note, is_voluntary, pinned_node, skew};
-use super::voluntary::{SLOT_FRESH, can_wait, fenced_under_policies, is_exempt, starts_voluntary_drain};
-use super::{Check, Happening, Verdict, WINDOW, require};
-use crate::scenario::Scenario;
-use crate::server::{Kind, Object, Verb, text};
-use crate::state::State;
+use super::{
+    Check, Happening, Verdict, WINDOW,
+    facts::{causes_since, has_ended, has_note, is_voluntary, pinned_node, skew},
+    require,
+    voluntary::{SLOT_FRESH, can_wait, fenced_under_policies, is_exempt, starts_voluntary_drain},
+};
+use crate::{
+    scenario::Scenario,
+    server::{Kind, Object, Verb, text},
+    state::State,
+};
 
 /// What each of these holds may forbid a voluntary drain. With each is the word that names it.
 const NEEDED: [(Kind, &str); 5] = [

@@ -1,15 +1,18 @@
 //! Which of davit's fences start work that could have waited.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use super::facts::{causes_since, created, grace, has_note, is_voluntary, skew, unready_for};
-use super::{Happening, WINDOW};
-use crate::scenario::Scenario;
-use crate::server::{Kind, Object, time};
-use crate::state::{Actor, State};
+use super::{
+    Happening, WINDOW,
+    facts::{causes_since, created, grace, has_note, is_voluntary, skew, unready_for},
+};
+use crate::{
+    scenario::Scenario,
+    server::{Kind, Object, time},
+    state::{Actor, State},
+};
 
 /// How long a slot may wait for its fence to be sent.
 pub const SLOT_FRESH: Duration = Duration::from_secs(15);

@@ -1,20 +1,26 @@
 //! The in-memory server over HTTP and on the real clock, holding a large cluster that never stands still.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use davit_lab::serve::{self, Body};
-use davit_lab::{Machine, large};
+use davit_lab::{
+    Machine, large,
+    serve::{self, Body},
+};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::Frame;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
-use tokio::time::{Instant, interval, timeout_at};
+use tokio::{
+    sync::Notify,
+    time::{Instant, interval, timeout_at},
+};
 
 use crate::server::{Call, Kind, Refusal, Server, Verb, WatchLines, stamp, text};
 

@@ -2,17 +2,17 @@
 
 mod host;
 
-use std::path::Path;
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use davit_lab::sqs::Quirks;
-use davit_lab::{Cloud, Launch, Machine, eventually, large, notice};
+use davit_lab::{Cloud, Launch, Machine, eventually, large, notice, sqs::Quirks};
 use host::Host;
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 
 const JOBS: [&str; 5] = ["--node-health=replace", "--surge", "--rollouts", "--resize", "--recommend"];
 const POD_CHANGES_PER_SECOND: u32 = 100;

@@ -7,8 +7,10 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{Policy, Scenario, Settings};
-use crate::faults::{Fault, Mix};
-use crate::world::{App, Edit, Plot, Story};
+use crate::{
+    faults::{Fault, Mix},
+    world::{App, Edit, Plot, Story},
+};
 
 const ROUNDS: u32 = 8;
 const ROUND: Duration = Duration::from_secs(6);

@@ -7,14 +7,16 @@ mod worst_day;
 
 use std::time::Duration;
 
-use davit_core::plan::HealthMode;
+use davit_core::jobs::health::HealthMode;
 use davit_lab::sqs::Quirks;
 use fastrand::Rng;
 
-use crate::faults::{Fault, Mix};
-use crate::names::{OWN_APP, POOL, TAINT};
-use crate::server::{Call, Kind, Object, Refusal, list};
-use crate::world::{App, Edit, Fate, Plot, Story};
+use crate::{
+    faults::{Fault, Mix},
+    names::{OWN_APP, POOL, TAINT},
+    server::{Call, Kind, Object, Refusal, list},
+    world::{App, Edit, Fate, Plot, Story},
+};
 
 pub const NODES: usize = 10;
 pub const NODE_GRACE: Duration = Duration::from_secs(30);

@@ -5,8 +5,10 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{NODES, Policy, Scenario, spread};
-use crate::faults::Fault;
-use crate::world::{App, Fate, Plot, Story};
+use crate::{
+    faults::Fault,
+    world::{App, Fate, Plot, Story},
+};
 
 /// Longer than the policy's `settleTimeout` and the checks' allowance for faults together.
 const LENGTH: Duration = Duration::from_secs(110);

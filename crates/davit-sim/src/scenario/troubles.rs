@@ -5,10 +5,12 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{NODES, Scenario, spread};
-use crate::faults::Fault;
-use crate::server::Kind;
-use crate::troubles::Webhook;
-use crate::world::{Plot, Story};
+use crate::{
+    faults::Fault,
+    server::Kind,
+    troubles::Webhook,
+    world::{Plot, Story},
+};
 
 impl Scenario {
     pub(super) fn add_troubles(&mut self, rng: &mut Rng) {

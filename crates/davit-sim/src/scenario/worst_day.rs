@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use davit_core::plan::HealthMode;
+use davit_core::jobs::health::HealthMode;
 use davit_lab::sqs::Quirks;
 use fastrand::Rng;
 
 use super::{Policy, Resize, Rollout, Scenario, Settings};
-use crate::faults::Mix;
-use crate::world::{App, Fate, Plot, Story};
+use crate::{
+    faults::Mix,
+    world::{App, Fate, Plot, Story},
+};
 
 /// The first two or three nodes are rolled, and may be struck as well. Nothing befalls the last and the third last.
 const RECLAIMED: [usize; 4] = [3, 4, 6, 0];

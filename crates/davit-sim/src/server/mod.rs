@@ -11,15 +11,14 @@ mod reply;
 mod store;
 mod write;
 
-use jiff::Timestamp;
-use serde_json::Value;
-
 pub use call::{Call, Verb};
+use jiff::Timestamp;
 pub use kind::Kind;
 pub use object::{Object, list, stamp, text, time};
 pub use patch::merge;
 pub use read::WatchLines;
 pub use reply::{Refusal, Reply};
+use serde_json::Value;
 pub use store::{Backup, Change, Store};
 
 pub struct Server {

@@ -1,8 +1,10 @@
 //! What etcd is to the real server: current objects, and every change in order.
 
-use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    ops::Bound::{Excluded, Unbounded},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde_json::Value;

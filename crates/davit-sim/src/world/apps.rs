@@ -5,10 +5,12 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::names::{DO_NOT_DISRUPT, FOREIGN_NO_EXECUTE, NAMESPACE};
-use crate::scenario::NODES;
-use crate::server::{Kind, stamp};
-use crate::state::State;
+use crate::{
+    names::{DO_NOT_DISRUPT, FOREIGN_NO_EXECUTE, NAMESPACE},
+    scenario::NODES,
+    server::{Kind, stamp},
+    state::State,
+};
 
 #[derive(Clone, Debug)]
 pub struct App {

@@ -6,10 +6,7 @@ use davit_lab::Machine;
 use tokio::time::sleep;
 
 use super::Stage;
-use crate::faults::Fault;
-use crate::names::NAMESPACE;
-use crate::server::Kind;
-use crate::state::Actor;
+use crate::{faults::Fault, names::NAMESPACE, server::Kind, state::Actor};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
 

@@ -1,8 +1,6 @@
 //! Kubernetes' own controllers, each a little behind: replicas, scheduling, PDB status, pod GC.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use davit_lab::resize;
 use futures::future::select_all;
@@ -11,10 +9,12 @@ use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::apps::{App, bind};
-use crate::faults::Fault;
-use crate::names::NAMESPACE;
-use crate::server::{Call, Kind, Object, Verb, merge, stamp, time};
-use crate::state::{Actor, State, World};
+use crate::{
+    faults::Fault,
+    names::NAMESPACE,
+    server::{Call, Kind, Object, Verb, merge, stamp, time},
+    state::{Actor, State, World},
+};
 
 /// How long a PDB counts an evicted pod that does not begin to terminate.
 const DISRUPTED_POD_TIMEOUT: Duration = Duration::from_secs(120);

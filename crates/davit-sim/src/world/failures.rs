@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use davit_core::plan::HealthMode;
+use davit_core::jobs::health::HealthMode;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Stage;
-use crate::faults::Fault;
-use crate::names::{FOREIGN_NO_EXECUTE, POOL};
-use crate::scenario::NODE_GRACE;
-use crate::server::{Kind, list, merge, stamp};
-use crate::state::{Actor, State};
+use crate::{
+    faults::Fault,
+    names::{FOREIGN_NO_EXECUTE, POOL},
+    scenario::NODE_GRACE,
+    server::{Kind, list, merge, stamp},
+    state::{Actor, State},
+};
 
 pub fn install_repair_policy(state: &mut State) {
     let rule = json!({"condition": "Ready", "status": "Unknown", "after": "10s", "then": "Replace"});

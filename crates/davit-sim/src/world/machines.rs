@@ -1,7 +1,6 @@
 //! Stories in which the cloud acts: its notices, and what then happens to the machine.
 
-use std::pin::pin;
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use davit_lab::{Machine, metadata, notice};
 use futures::future::{join, select};
@@ -10,12 +9,14 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::Stage;
-use crate::agent::Post;
-use crate::checks::Happening;
-use crate::cloud::{self, Notice};
-use crate::names::POOL;
-use crate::replicas::keep_running;
-use crate::server::{Kind, merge, stamp};
+use crate::{
+    agent::Post,
+    checks::Happening,
+    cloud::{self, Notice},
+    names::POOL,
+    replicas::keep_running,
+    server::{Kind, merge, stamp},
+};
 
 const WARNING: Duration = Duration::from_secs(120);
 

@@ -14,25 +14,25 @@ mod story;
 mod usage;
 mod voluntary;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use davit_core::plan::HealthMode;
-use davit_lab::{KubeletOptions, Kubelets, Machine};
+use std::{sync::Arc, time::Duration};
 
 pub use apps::App;
 pub use controllers::mistakes_a_namesake;
+use davit_core::jobs::health::HealthMode;
+use davit_lab::{KubeletOptions, Kubelets, Machine};
 pub use machines::Fate;
 pub use people::Edit;
+use serde_json::json;
 pub use story::{Plot, Story};
 
-use crate::cloud::Pool;
-use crate::names::POOL;
-use crate::network;
-use crate::scenario::{NODE_GRACE, NODES, Scenario};
-use crate::server::Kind;
-use crate::state::{Actor, World};
-use serde_json::json;
+use crate::{
+    cloud::Pool,
+    names::POOL,
+    network,
+    scenario::{NODE_GRACE, NODES, Scenario},
+    server::Kind,
+    state::{Actor, World},
+};
 
 /// What a story works with.
 #[derive(Clone)]

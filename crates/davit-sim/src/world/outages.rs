@@ -1,18 +1,14 @@
 //! Stories in which something that davit itself depends on is away or wrong.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use davit_lab::sqs::Outage;
 use tokio::time::sleep;
 
 use super::Stage;
-use crate::checks::Happening;
-use crate::faults::Fault;
-use crate::replicas::Signal;
-use crate::server::Kind;
-use crate::state::Actor;
-use crate::troubles::Webhook;
+use crate::{
+    checks::Happening, faults::Fault, replicas::Signal, server::Kind, state::Actor, troubles::Webhook,
+};
 
 impl Stage {
     pub(super) fn restart_server(&self, length: Duration) {

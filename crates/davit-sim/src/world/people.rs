@@ -5,11 +5,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::Stage;
-use super::apps::{App, bind};
-use crate::checks::facts::is_fence_taint;
-use crate::names::EXCLUSION;
-use crate::server::{Kind, list, stamp, text};
+use super::{
+    Stage,
+    apps::{App, bind},
+};
+use crate::{
+    checks::facts::is_fence_taint,
+    names::EXCLUSION,
+    server::{Kind, list, stamp, text},
+};
 
 /// What a person later does to a hand-written record.
 #[derive(Clone, Copy, Debug)]

@@ -6,8 +6,7 @@ use davit_lab::notice::{self, Transition};
 use futures::future::join;
 use tokio::time::sleep;
 
-use super::machines::whole;
-use super::{Fate, Stage};
+use super::{Fate, Stage, machines::whole};
 use crate::checks::Happening;
 
 /// As a hook's global time-out does, this ends a scale-in that a budget blocks for good.

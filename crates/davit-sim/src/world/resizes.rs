@@ -4,10 +4,7 @@ use davit_lab::{Machine, resize};
 use serde_json::{Value, json};
 
 use super::{App, Stage};
-use crate::names::NAMESPACE;
-use crate::scenario::Resize;
-use crate::server::Kind;
-use crate::state::State;
+use crate::{names::NAMESPACE, scenario::Resize, server::Kind, state::State};
 
 pub fn install(state: &mut State, settings: Resize, apps: &[App], machines: &[Machine]) {
     if let Some(big) = machines.last() {

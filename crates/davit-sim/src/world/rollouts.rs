@@ -1,25 +1,31 @@
 //! An Auto Scaling group or Cluster API behind the first nodes, and the story of their rollout.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use davit_lab::cluster_api::{ClusterApi, NAME};
-use davit_lab::fleet::GROUP;
-use davit_lab::group::{self, Group, Turnover};
-use davit_lab::{Api, Kubelets, Machine};
+use davit_lab::{
+    Api, Kubelets, Machine,
+    cluster_api::{ClusterApi, NAME},
+    fleet::GROUP,
+    group::{self, Group, Turnover},
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Stage;
-use crate::checks::rollouts::is_rolled;
-use crate::faults::Fault;
-use crate::names::POOL;
-use crate::network;
-use crate::scenario::Rollout;
-use crate::server::Kind;
-use crate::state::{Actor, State, World};
+use crate::{
+    checks::rollouts::is_rolled,
+    faults::Fault,
+    names::POOL,
+    network,
+    scenario::Rollout,
+    server::Kind,
+    state::{Actor, State, World},
+};
 
 const PERIOD: Duration = Duration::from_secs(2);
 /// How many periods a rollout gets, before the run's own time to settle.

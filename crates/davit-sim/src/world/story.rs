@@ -6,10 +6,7 @@ use fastrand::Rng;
 use tokio::time::sleep;
 
 use super::{Edit, Fate, Stage};
-use crate::faults::Fault;
-use crate::scenario::spread;
-use crate::server::Kind;
-use crate::troubles::Webhook;
+use crate::{faults::Fault, scenario::spread, server::Kind, troubles::Webhook};
 
 #[derive(Clone, Debug)]
 pub struct Story {

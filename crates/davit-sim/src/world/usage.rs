@@ -7,9 +7,11 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{App, Stage};
-use crate::names::NAMESPACE;
-use crate::server::{Kind, stamp};
-use crate::state::State;
+use crate::{
+    names::NAMESPACE,
+    server::{Kind, stamp},
+    state::State,
+};
 
 const PERIOD: Duration = Duration::from_secs(5);
 /// For any pause of davit's to end, and its watches to catch up.

@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Stage;
-use crate::checks::facts::original_replicas;
-use crate::names::{AUTOSCALER_TAINT, POOL, ZONE};
-use crate::scenario::{Policy, SETTLE_TIMEOUT};
-use crate::server::Kind;
-use crate::state::State;
+use crate::{
+    checks::facts::original_replicas,
+    names::{AUTOSCALER_TAINT, POOL, ZONE},
+    scenario::{Policy, SETTLE_TIMEOUT},
+    server::Kind,
+    state::State,
+};
 
 pub fn install_policy(state: &mut State, policy: &Policy) {
     let mut budgets = vec![json!({"nodes": policy.nodes})];

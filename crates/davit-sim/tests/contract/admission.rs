@@ -1,9 +1,11 @@
 //! The writes for budgets and surges: the ledger, a policy's status and a Deployment's count.
 
 use anyhow::Result;
-use davit_core::action::{Action, Scaled};
-use davit_core::model::{
-    Deployment, Holder, HolderReason, Key, Ledger, Meta, Policy, PolicyStatus, Slot, SurgeNote,
+use davit_core::{
+    cluster::{Deployment, SurgeNote},
+    disruption::{DisruptionAction, Holder, HolderReason, Ledger, Policy, PolicyStatus, Scaled, Slot},
+    jobs::Action,
+    kernel::{Key, Meta},
 };
 use davit_lab::Workload;
 use serde_json::json;
@@ -18,10 +20,12 @@ pub async fn play(s: &mut Session) -> Result<()> {
 
 async fn ledger(s: &mut Session) -> Result<()> {
     let key = Key::new(NAMESPACE, "davit-ledger");
-    let write = |ledger: &Meta, node: &str| Action::WriteLedger {
-        ledger: ledger.clone(),
-        slots: vec![Slot { node: node.into(), ..Slot::default() }],
-        losses: Default::default(),
+    let write = |ledger: &Meta, node: &str| {
+        Action::Disruption(DisruptionAction::WriteLedger {
+            ledger: ledger.clone(),
+            slots: vec![Slot { node: node.into(), ..Slot::default() }],
+            losses: Default::default(),
+        })
     };
     let absent = Meta { key: key.clone(), ..Meta::default() };
     s.act("create the ledger", 201, &write(&absent, "a")).await?;
@@ -37,7 +41,7 @@ async fn policy(s: &mut Session) -> Result<()> {
     let policy = s.read::<Policy>(&Key::cluster("pool")).await?.meta;
     let holder = Holder { node: "a".into(), reason: HolderReason::Cordoned, disruption: None };
     let status = Box::new(PolicyStatus { holders: Some(vec![holder]), ..PolicyStatus::default() });
-    let set = Action::SetPolicyStatus { policy, status };
+    let set = Action::Disruption(DisruptionAction::SetPolicyStatus { policy, status });
     s.act("set a policy's status", 200, &set).await?;
     s.act("a policy's status from a stale version", 409, &set).await.map(drop)
 }
@@ -45,15 +49,17 @@ async fn policy(s: &mut Session) -> Result<()> {
 async fn surge(s: &mut Session) -> Result<()> {
     s.api.create(&Workload::new(NAMESPACE, "surged").deployment(1)).await?;
     let key = Key::new(NAMESPACE, "surged");
-    let scale = |object: &Meta, value, note| Action::Scale {
-        owners: None,
-        label: "true".into(),
-        requester: "n".into(),
-        kind: Scaled::Deployment,
-        object: object.clone(),
-        value,
-        note,
-        deadline: None,
+    let scale = |object: &Meta, value, note| {
+        Action::Disruption(DisruptionAction::Scale {
+            owners: None,
+            label: "true".into(),
+            requester: "n".into(),
+            kind: Scaled::Deployment,
+            object: object.clone(),
+            value,
+            note,
+            deadline: None,
+        })
     };
     let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, ..SurgeNote::default() });
     let plain = s.read::<Deployment>(&key).await?.meta;

@@ -1,8 +1,14 @@
 //! The writes of `--node-health`.
 
 use anyhow::Result;
-use davit_core::action::{Action, HealthAction, HealthChange};
-use davit_core::model::{HealthNote, Key, Meta, Node, Pod, Taint};
+use davit_core::{
+    cluster::{HealthNote, Node, Pod, Taint},
+    jobs::{
+        Action,
+        health::{HealthAction, HealthChange},
+    },
+    kernel::{Key, Meta},
+};
 use davit_lab::Workload;
 use serde_json::json;
 

@@ -1,8 +1,12 @@
 //! The writes of `--resize`.
 
 use anyhow::Result;
-use davit_core::action::{Action, Grace, ResizeAction};
-use davit_core::model::{Key, Meta, Pod};
+use davit_core::{
+    cluster::Pod,
+    disruption::{DisruptionAction, Grace},
+    jobs::{Action, vpa::ResizeAction},
+    kernel::{Key, Meta},
+};
 use davit_lab::{Workload, resize};
 use jiff::SignedDuration;
 use serde_json::json;
@@ -18,7 +22,13 @@ pub async fn play(s: &mut Session) -> Result<()> {
     };
     let evict = |pod: &Meta| {
         let grace = Grace { wanted: SignedDuration::from_secs(30), ..Grace::default() };
-        Action::Evict { pod: pod.clone(), is_pinned: true, grace, budget: None, patience: None }
+        Action::Disruption(DisruptionAction::Evict {
+            pod: pod.clone(),
+            is_pinned: true,
+            grace,
+            budget: None,
+            patience: None,
+        })
     };
     let small = s.read::<Pod>(&key).await?.meta;
     s.act("resize a pod", 200, &resize(&small, 200)).await?;

@@ -1,8 +1,13 @@
 //! The writes of `--rollouts`.
 
 use anyhow::Result;
-use davit_core::action::{Action, Patched, RolloutAction};
-use davit_core::model::{Key, MachineSet, Meta, NodeRollout};
+use davit_core::{
+    jobs::{
+        Action,
+        rollout::{MachineSet, NodeRollout, RolloutAction},
+    },
+    kernel::{Key, Meta, Patched},
+};
 use davit_lab::cluster_api::API_VERSION;
 use serde_json::{Value, json};
 

@@ -3,14 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use davit_api::request;
-use davit_api::wire::Lease;
-use davit_core::action::{Action, FencePart, Grace, NodeChange, Revision};
-use davit_core::event::{Event, EventReason};
-use davit_core::model::{
-    Blocker, BlockerReason, Cause, Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote,
-    Key, Meta, Node, NodeClaim, NoticeOrigin, Pdb, Phase, Pod, Record, RecordSpec, RecordStatus, TAINT_KEY,
-    Taint, Warning,
+use davit_api::{request, wire::Lease};
+use davit_core::{
+    cluster::{
+        Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, NodeClaim, Pdb, Pod,
+        TAINT_KEY, Taint, Warning,
+    },
+    disruption::{
+        Blocker, BlockerReason, DisruptionAction, Grace, NodeChange, NoticeOrigin, Phase, Record, RecordSpec,
+        RecordStatus, Revision,
+    },
+    jobs::Action,
+    kernel::{Cause, Event, EventReason, FencePart, Key, Meta},
 };
 use davit_lab::{CLAIMS, RECORDS, Workload};
 use jiff::SignedDuration;
@@ -58,7 +62,7 @@ async fn nodes(s: &mut Session) -> Result<()> {
             labels: exclusion(Some(EXCLUSION_VALUE)),
             note,
         };
-        Action::Fence { node: node.clone(), part: FencePart::Whole, change }
+        Action::Disruption(DisruptionAction::Fence { node: node.clone(), part: FencePart::Whole, change })
     };
     s.act("the same taint twice", 422, &fence(&open, vec![own.clone(), own.clone()])).await?;
     s.act("fence", 200, &fence(&open, vec![foreign.clone(), own.clone()])).await?;
@@ -67,17 +71,21 @@ async fn nodes(s: &mut Session) -> Result<()> {
     s.act("a fence that changes nothing", 200, &fence(&fenced, vec![foreign, own])).await?;
     let absent = Meta { key: Key::cluster("absent"), ..fenced.clone() };
     s.act("fence an absent node", 404, &fence(&absent, Vec::new())).await?;
-    s.act("read an absent node", 404, &Action::ReadNode { name: "absent".into(), record: "r".into() })
-        .await?;
+    s.act(
+        "read an absent node",
+        404,
+        &Action::Disruption(DisruptionAction::ReadNode { name: "absent".into(), record: "r".into() }),
+    )
+    .await?;
 
     let conditions = |node: &Meta, holds, set: &[ConditionType], remove: &[ConditionType]| {
         let condition =
             |&kind| Condition { kind, holds, cause: Cause::Manual, message: "why".into(), since: NOW };
-        Action::SetConditions {
+        Action::Disruption(DisruptionAction::SetConditions {
             node: node.clone(),
             set: set.iter().map(condition).collect(),
             remove: remove.to_vec(),
-        }
+        })
     };
     s.act("add conditions", 200, &conditions(&fenced, false, &ConditionType::ALL, &[])).await?;
     s.act("conditions from a stale version", 409, &conditions(&fenced, true, &ConditionType::ALL, &[]))
@@ -95,7 +103,12 @@ async fn nodes(s: &mut Session) -> Result<()> {
         labels: exclusion(None),
         note: None,
     };
-    s.act("lift the fence", 200, &Action::Unfence { node: node.clone(), change }).await?;
+    s.act(
+        "lift the fence",
+        200,
+        &Action::Disruption(DisruptionAction::Unfence { node: node.clone(), change }),
+    )
+    .await?;
 
     let reason = EventReason::Fenced { noticed_at: NOW };
     announce(s, reason, Meta { uid: "uid".into(), ..node }).await
@@ -113,8 +126,11 @@ async fn announce(s: &mut Session, reason: EventReason, about: Meta) -> Result<(
         at: NOW,
         options: Default::default(),
     };
-    s.act("create an Event", 201, &Action::Announce(Box::new(event.clone()))).await?;
-    s.act("create it again", 409, &Action::Announce(Box::new(event))).await.map(drop)
+    s.act("create an Event", 201, &Action::Disruption(DisruptionAction::Announce(Box::new(event.clone()))))
+        .await?;
+    s.act("create it again", 409, &Action::Disruption(DisruptionAction::Announce(Box::new(event))))
+        .await
+        .map(drop)
 }
 
 async fn records(s: &mut Session) -> Result<()> {
@@ -130,8 +146,13 @@ async fn records(s: &mut Session) -> Result<()> {
         }),
         ..RecordSpec::default()
     });
-    let create =
-        |name: &str| Action::CreateRecord { requester: "m".into(), name: name.into(), spec: spec.clone() };
+    let create = |name: &str| {
+        Action::Disruption(DisruptionAction::CreateRecord {
+            requester: "m".into(),
+            name: name.into(),
+            spec: spec.clone(),
+        })
+    };
     s.act("create a record", 201, &create("spot")).await?;
     s.act("create it again", 409, &create("spot")).await?;
     s.act("a record with a bad name", 422, &create("Spot_")).await?;
@@ -140,7 +161,11 @@ async fn records(s: &mut Session) -> Result<()> {
     let set = |record: &Meta, phase, blockers| {
         let status =
             RecordStatus { phase: Some(phase), pods_left: Some(0), blockers, ..RecordStatus::default() };
-        Action::SetStatus { record: record.clone(), status: Box::new(status), is_urgent: false }
+        Action::Disruption(DisruptionAction::SetStatus {
+            record: record.clone(),
+            status: Box::new(status),
+            is_urgent: false,
+        })
     };
     let blocker = Blocker {
         pod: "a/b".into(),
@@ -159,10 +184,12 @@ async fn records(s: &mut Session) -> Result<()> {
         .await?;
     let edited = s.read::<Record>(&key).await?.meta;
     s.act("clear a field of the status", 200, &set(&edited, Phase::Cancelled, None)).await?;
-    let revise = |record: &Meta, revision| Action::ReviseRecord {
-        requester: "m".into(),
-        record: record.clone(),
-        revision,
+    let revise = |record: &Meta, revision| {
+        Action::Disruption(DisruptionAction::ReviseRecord {
+            requester: "m".into(),
+            record: record.clone(),
+            revision,
+        })
     };
     let postpone =
         Revision::Move { deadline: Some(NOW + SignedDuration::from_hours(1)), window_end: None, as_of: NOW };
@@ -171,9 +198,24 @@ async fn records(s: &mut Session) -> Result<()> {
     s.act("move a deadline", 200, &revise(&record, postpone)).await?;
     let record = s.read::<Record>(&key).await?.meta;
     s.act("a status that changes nothing", 200, &set(&record, Phase::Cancelled, None)).await?;
-    s.act("delete a record by a stale UID", 409, &Action::DeleteRecord { record: impostor(&record) }).await?;
-    s.act("delete a record", 200, &Action::DeleteRecord { record: record.clone() }).await?;
-    s.act("delete it again", 404, &Action::DeleteRecord { record: record.clone() }).await?;
+    s.act(
+        "delete a record by a stale UID",
+        409,
+        &Action::Disruption(DisruptionAction::DeleteRecord { record: impostor(&record) }),
+    )
+    .await?;
+    s.act(
+        "delete a record",
+        200,
+        &Action::Disruption(DisruptionAction::DeleteRecord { record: record.clone() }),
+    )
+    .await?;
+    s.act(
+        "delete it again",
+        404,
+        &Action::Disruption(DisruptionAction::DeleteRecord { record: record.clone() }),
+    )
+    .await?;
     s.act("the status of a deleted record", 404, &set(&record, Phase::Finished, None)).await?;
     s.act("create its successor", 201, &create("spot")).await?;
     s.act("a status meant for its predecessor", 409, &set(&record, Phase::Finished, None)).await.map(drop)
@@ -183,9 +225,21 @@ async fn claims(s: &mut Session) -> Result<()> {
     let claim = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": {"name": NODE}});
     s.api.post(CLAIMS, &claim).await?;
     let claim = s.read::<NodeClaim>(&Key::cluster(NODE)).await?.meta;
-    s.act("delete a NodeClaim by a stale UID", 409, &Action::DeleteClaim { claim: impostor(&claim) }).await?;
-    s.act("delete a NodeClaim", 200, &Action::DeleteClaim { claim: claim.clone() }).await?;
-    s.act("delete it again", 404, &Action::DeleteClaim { claim }).await.map(drop)
+    s.act(
+        "delete a NodeClaim by a stale UID",
+        409,
+        &Action::Disruption(DisruptionAction::DeleteClaim { claim: impostor(&claim) }),
+    )
+    .await?;
+    s.act(
+        "delete a NodeClaim",
+        200,
+        &Action::Disruption(DisruptionAction::DeleteClaim { claim: claim.clone() }),
+    )
+    .await?;
+    s.act("delete it again", 404, &Action::Disruption(DisruptionAction::DeleteClaim { claim }))
+        .await
+        .map(drop)
 }
 
 async fn leases(s: &mut Session) -> Result<()> {
@@ -220,9 +274,20 @@ async fn pod_patches(s: &mut Session) -> Result<()> {
     let pod = add_pod(s, workload("told"), "Running", true).await?;
     let annotate = |pod: &Meta, cause: Option<&str>| {
         let warning = Warning { cause: cause.map(str::to_owned), deadline: None };
-        Action::Annotate { pod: pod.clone(), warning, deadline: None, is_delete_due: false }
+        Action::Disruption(DisruptionAction::Annotate {
+            pod: pod.clone(),
+            warning,
+            deadline: None,
+            is_delete_due: false,
+        })
     };
-    let mark = |pod: &Meta| Action::MarkTarget { pod: pod.clone(), cause: Cause::Manual, deadline: NOW };
+    let mark = |pod: &Meta| {
+        Action::Disruption(DisruptionAction::MarkTarget {
+            pod: pod.clone(),
+            cause: Cause::Manual,
+            deadline: NOW,
+        })
+    };
     s.act("annotate a pod", 200, &annotate(&pod, Some("Manual"))).await?;
     s.act("annotate from a stale version", 409, &annotate(&pod, None)).await?;
     s.act("mark from a stale version", 409, &mark(&pod)).await?;
@@ -314,7 +379,12 @@ async fn lists_and_watches(s: &mut Session) -> Result<()> {
     s.act(
         "list one node's pods",
         200,
-        &Action::ListPods { node: "node-1".into(), fence: "f".into(), seen: Vec::new(), is_pressing: false },
+        &Action::Disruption(DisruptionAction::ListPods {
+            node: "node-1".into(),
+            fence: "f".into(),
+            seen: Vec::new(),
+            is_pressing: false,
+        }),
     )
     .await?;
 
@@ -367,9 +437,15 @@ fn grace(seconds: i64) -> Grace {
 }
 
 fn evict(pod: &Meta, seconds: i64) -> Action {
-    Action::Evict { pod: pod.clone(), is_pinned: false, grace: grace(seconds), budget: None, patience: None }
+    Action::Disruption(DisruptionAction::Evict {
+        pod: pod.clone(),
+        is_pinned: false,
+        grace: grace(seconds),
+        budget: None,
+        patience: None,
+    })
 }
 
 fn delete(pod: &Meta, seconds: i64) -> Action {
-    Action::DeletePod { pod: pod.clone(), grace: grace(seconds) }
+    Action::Disruption(DisruptionAction::DeletePod { pod: pod.clone(), grace: grace(seconds) })
 }

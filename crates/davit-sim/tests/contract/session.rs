@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use davit_api::request::{self, Request};
-use davit_api::wire::Kind;
-use davit_core::action::Action;
-use davit_core::model::Key;
+use davit_api::{
+    request::{self, Request},
+    wire::Kind,
+};
+use davit_core::{jobs::Action, kernel::Key};
 use davit_lab::Api;
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -9,7 +9,7 @@ use davit_controller::{
     Environment,
     call::{self, Failure, TIMEOUT},
 };
-use davit_core::model::{Key, VpaScope};
+use davit_core::{jobs::vpa::VpaScope, kernel::Key};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;

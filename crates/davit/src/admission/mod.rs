@@ -10,8 +10,8 @@ use std::{net::SocketAddr, path::PathBuf};
 use anyhow::{Context, Result};
 use davit_controller::Environment;
 use davit_core::{
-    model::{Key, Quantity, VpaScope},
-    plan::AdmissionSettings,
+    jobs::vpa::{AdmissionSettings, VpaScope},
+    kernel::{Key, Quantity},
 };
 use jiff::SignedDuration;
 use keeper::Keeper;

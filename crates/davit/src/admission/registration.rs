@@ -5,7 +5,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use davit_api::keys::NAME_LABEL;
-use davit_core::model::VpaScope;
+use davit_core::jobs::vpa::VpaScope;
 use serde_json::{Value, json};
 
 use super::AdmissionArgs;

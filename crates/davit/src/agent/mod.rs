@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use davit_controller::agent::{Agent, AgentConfig, Interests};
-use davit_core::{model::Provider, notification::MachineIdentity, plan::Settings};
+use davit_core::jobs::{Settings, notices::Provider, notify::MachineIdentity};
 use transport::MetadataUrl;
 
 use crate::{
@@ -75,7 +75,7 @@ pub async fn run(cluster: &ClusterArgs, args: AgentArgs) -> Result<()> {
     let notifies = args.webhook.connect(MachineIdentity::default())?.is_some() && args.drain;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), node = args.node_name, drain = args.drain, dry_run = config.dry_run, %metrics, %probes, "Starting.");
 
-    let annotates = config.settings.nth_names && config.settings.emits_events && args.drain;
+    let annotates = config.settings.nth_names && config.settings.disruption.events.are_emitted && args.drain;
     let settle = async {
         let agent = Agent::settle(args.agent_config(), &env).await;
         let identity = if notifies || annotates { Some(agent.identity().await) } else { None };
@@ -91,7 +91,13 @@ pub async fn run(cluster: &ClusterArgs, args: AgentArgs) -> Result<()> {
             [("account-id", &identity.account_id), ("instance-life-cycle", &identity.life_cycle)]
         {
             if annotates {
-                config.settings.event_annotations.entry(key.into()).or_insert_with(|| value.clone());
+                config
+                    .settings
+                    .disruption
+                    .events
+                    .annotations
+                    .entry(key.into())
+                    .or_insert_with(|| value.clone());
             }
         }
         env.webhook = args.webhook.connect(identity)?;

@@ -1,8 +1,11 @@
 //! Objects for the rendering tests.
 
 use davit_core::{
-    model::{Blocker, BlockerReason, Cause, Key, Meta, Phase, Record},
-    time::{after, seconds},
+    disruption::{Blocker, BlockerReason, Phase, Record},
+    kernel::{
+        Cause, Key, Meta,
+        time::{after, seconds},
+    },
 };
 use jiff::Timestamp;
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::Result;
 use davit_api::{keys::NAME_LABEL, request, wire::Lease};
 use davit_controller::call;
-use davit_core::{history::Refusal, model::Key, time::seconds};
+use davit_core::kernel::{Key, Refusal, time::seconds};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 

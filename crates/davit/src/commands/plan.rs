@@ -2,8 +2,11 @@
 
 use anyhow::Result;
 use davit_core::{
-    model::{Autoscaler, Cause, Deployment, Name, Node, Policy, VolumeClaim},
-    plan::{Preview, Settings, Verdict, WorkloadOutlook, preview},
+    cluster::{Autoscaler, Deployment, Node, VolumeClaim},
+    disruption::{CauseSettings, DisruptionSettings, DrainSettings, Policy},
+    jobs::Settings,
+    kernel::{Cause, Name},
+    whatif::{Preview, Verdict, WorkloadOutlook, preview},
 };
 
 use super::{
@@ -58,7 +61,17 @@ pub async fn look_ahead(
         add(&mut view, session.any::<Autoscaler>().await?);
         add(&mut view, session.any::<VolumeClaim>().await?);
     }
-    let settings = Settings { surges, drain_on_rebalance: cause == Cause::Rebalance, ..Settings::default() };
+    let settings = Settings {
+        disruption: DisruptionSettings {
+            drain: DrainSettings { surges, ..DrainSettings::default() },
+            causes: CauseSettings {
+                drain_on_rebalance: cause == Cause::Rebalance,
+                ..CauseSettings::default()
+            },
+            ..DisruptionSettings::default()
+        },
+        ..Settings::default()
+    };
     Ok(preview(view, &settings, names, cause, session.now()))
 }
 

@@ -6,14 +6,15 @@ use anyhow::{Result, bail, ensure};
 use davit_api::{request, wire::Kind};
 use davit_controller::{call, perform};
 use davit_core::{
-    action::Action,
-    history::{Attempt, History},
-    model::{
-        Autoscaler, Deployment, Machine, MachineDeployment, MachineSet, Namespace, Node, NodeRollout, Pod,
-        Record, Vpa,
+    cluster::{Autoscaler, Deployment, Machine, Node, Pod},
+    disruption::{DisruptionSettings, Record},
+    jobs::{
+        Action, Settings, Situation, View,
+        rollout::{MachineDeployment, MachineSet, Namespace, NodeRollout},
+        vpa::Vpa,
     },
-    plan::{Release, Settings, Situation, release},
-    view::View,
+    kernel::{Attempt, History},
+    whatif::{Release, release},
 };
 use futures::{StreamExt, stream};
 
@@ -72,12 +73,17 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     if view.machine_deployments().last_seen().iter().next().is_some() {
         add(&mut view, session.any::<Namespace>().await?);
     }
-    let (mut history, settings) =
-        (History::new(session.now()), Settings { heeds_policies: false, ..Settings::default() });
+    let (mut history, settings) = (
+        History::new(session.now()),
+        Settings {
+            disruption: DisruptionSettings { heeds_policies: false, ..DisruptionSettings::default() },
+            ..Settings::default()
+        },
+    );
     if !args.dry_run {
         undo(session, &mut view, &mut history, &settings).await;
     }
-    let left = release(Situation { view: &view, history: &history, settings: &settings, now: session.now() });
+    let left = release(Situation::new(&view, &history, &settings, session.now()));
     if args.dry_run {
         return print(&preview(&left)).map(|()| false);
     }
@@ -117,7 +123,7 @@ async fn every<T: Kind>(session: &Session) -> Result<Vec<T>> {
 /// Plans again after each round of writes, so a conflict is retried from a fresh read.
 async fn undo(session: &Session, view: &mut View, history: &mut History, settings: &Settings) {
     loop {
-        let situation = Situation { view, history, settings, now: session.now() };
+        let situation = Situation::new(view, history, settings, session.now());
         let left = release(situation);
         let actions = left.next_actions(situation);
         if actions.is_empty() {

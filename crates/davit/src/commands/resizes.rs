@@ -6,14 +6,13 @@ use anyhow::{Context, Result};
 use davit_api::request;
 use davit_controller::perform;
 use davit_core::{
-    action::Action,
-    history::History,
-    model::{
-        Amounts, Autoscaler, Deployment, Key, LimitRange, Name, Pod, Policy, Reference, ResourceQuota, Role,
-        Size, VolumeClaim, Vpa,
+    cluster::{Amounts, Autoscaler, Deployment, LimitRange, Pod, ResourceQuota, Role, Size, VolumeClaim},
+    disruption::{DisruptionSettings, DrainSettings, Policy},
+    jobs::{
+        Action, Plan, Settings, Situation, View,
+        vpa::{Decision, PodOutlook, ResizeSettings, Vpa, VpaSettings, plan_resizes},
     },
-    plan::{Decision, Plan, PodOutlook, ResizeSettings, Settings, Situation, plan_resizes},
-    view::View,
+    kernel::{History, Key, Name, Reference},
 };
 use futures::{StreamExt, stream};
 use serde::Serialize;
@@ -57,7 +56,14 @@ impl Survey {
         add(&mut view, vpas);
         Ok(Self {
             view,
-            settings: Settings { resize: Some(ResizeSettings::default()), surges, ..Settings::default() },
+            settings: Settings {
+                vpa: VpaSettings { resize: Some(ResizeSettings::default()), ..VpaSettings::default() },
+                disruption: DisruptionSettings {
+                    drain: DrainSettings { surges, ..DrainSettings::default() },
+                    ..DisruptionSettings::default()
+                },
+                ..Settings::default()
+            },
         })
     }
 
@@ -73,9 +79,11 @@ impl Survey {
             let now = session.now();
             let mut plan = Plan::new(now);
             self.view.assume_current(now);
-            let situation = Situation { view: &self.view, history: &history, settings: &self.settings, now };
-            let outlooks: Vec<_> =
-                workloads.iter().flat_map(|it| plan_resizes(situation, it, &mut plan)).collect();
+            let situation = Situation::new(&self.view, &history, &self.settings, now);
+            let outlooks: Vec<_> = workloads
+                .iter()
+                .flat_map(|it| plan_resizes(situation.for_job(&situation.settings.vpa), it, &mut plan))
+                .collect();
             plan.actions.retain(Action::is_look_up);
             if plan.actions.is_empty() || round == ROUNDS_MAX {
                 return outlooks.into_iter().for_each(&mut show);

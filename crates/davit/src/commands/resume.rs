@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use davit_api::{keys::NAME_LABEL, request};
 use davit_controller::{call, perform};
 use davit_core::{
-    action::Action,
-    history::{Outcome, Refusal},
-    model::{Key, Ledger},
+    disruption::{DisruptionAction, Ledger},
+    jobs::Action,
+    kernel::{Key, Outcome, Refusal},
 };
 
 use super::{
@@ -74,8 +74,11 @@ pub async fn run(session: &Session, args: Args) -> Result<()> {
 async fn resume(session: &Session, mut ledger: Ledger) -> Result<()> {
     let key = ledger.meta.key.clone();
     for _ in 0..TRIES_MAX {
-        let write =
-            Action::WriteLedger { losses: ledger.losses.resumed(), ledger: ledger.meta, slots: ledger.slots };
+        let write = Action::Disruption(DisruptionAction::WriteLedger {
+            losses: ledger.losses.resumed(),
+            ledger: ledger.meta,
+            slots: ledger.slots,
+        });
         match perform(&session.client, &write, session.now(), TIMEOUT).await.outcome {
             Outcome::Applied => return Ok(()),
             Outcome::Refused(Refusal::Outdated, _) | Outcome::Unknown(_) => {}

@@ -1,7 +1,7 @@
 //! The rollouts' part of `davit status`.
 
 use anyhow::Result;
-use davit_core::model::{MachineDeployment, NodeRollout, Progress, RolloutPhase};
+use davit_core::jobs::rollout::{MachineDeployment, NodeRollout, Progress, RolloutPhase};
 use serde::Serialize;
 
 use super::{

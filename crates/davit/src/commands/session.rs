@@ -12,9 +12,10 @@ use davit_controller::{
     call::{self, Failure, Listing},
 };
 use davit_core::{
-    history::Refusal,
-    model::{Node, Pdb, Pod, Record},
-    view::{Observed, Update, View},
+    cluster::{Node, Pdb, Pod},
+    disruption::Record,
+    jobs::{Observed, View},
+    kernel::{Refusal, Update},
 };
 use jiff::Timestamp;
 use kube::Client;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use davit_core::model::{BlockerReason, Phase, QueueReason, Record};
+use davit_core::disruption::{BlockerReason, Phase, QueueReason, Record};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -331,7 +331,7 @@ node-a  SpotInterruption  Drained   ########## 4/4  -          -
     #[test]
     fn a_drain_that_waits_for_a_list_needs_attention_and_names_the_kind() {
         let mut held = record("node", Phase::Draining);
-        let unknown = davit_core::view::Unknown { kind: "PodDisruptionBudgets", reason: "403".into() };
+        let unknown = davit_core::kernel::Unknown { kind: "PodDisruptionBudgets", reason: "403".into() };
         held.status.message = Some(format!("Waiting for {unknown}."));
         let status = Status::new(alive(), vec![held], NOW);
         assert!(status.needs_attention());

@@ -1,9 +1,8 @@
 //! One record as `-o json` shows it. These fields are public, and never change.
 
 use davit_core::{
-    model::{Cause, Phase, QueueReason, Record},
-    time::seconds,
-    view::Unknown,
+    disruption::{Phase, QueueReason, Record},
+    kernel::{Cause, Unknown, time::seconds},
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;

@@ -2,8 +2,8 @@
 
 use anyhow::{Error, Result, anyhow, ensure};
 use davit_core::{
-    model::{Node, instance_of},
-    selector::Selector,
+    cluster::{Node, instance_of},
+    kernel::Selector,
 };
 
 use crate::flags;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use davit_core::notification::Stages;
+use davit_core::jobs::notify::Stages;
 
 use crate::flags;
 

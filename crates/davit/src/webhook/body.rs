@@ -1,9 +1,10 @@
 //! The ready-made bodies. Each is built as a JSON value, so no label or description can break it.
 
 use davit_core::{
-    notification::{DrainOutcome, Notification},
-    nth_event::{NthEvent, go_time},
-    time::whole_seconds,
+    disruption::DrainOutcome,
+    jobs::notify::Notification,
+    kernel::time::whole_seconds,
+    nth::{NthEvent, go_time},
 };
 use serde_json::{Map, Value, json};
 
@@ -89,7 +90,7 @@ fn nth_text(notification: &Notification) -> String {
     format!(
         "[NTH][Instance Interruption] EventID: {id} - Kind: {kind} - Instance: {} - Node: {} - \
          Description: {description} - Start Time: {}",
-        davit_core::model::instance_of(&notification.drain.provider_id),
+        davit_core::cluster::instance_of(&notification.drain.provider_id),
         notification.node(),
         go_time(start_time),
     )

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result};
 pub use args::{Format, WebhookArgs};
 use davit_controller::{PostError, Webhook};
-use davit_core::notification::{MachineIdentity, Notification, Stages};
+use davit_core::jobs::notify::{MachineIdentity, Notification, Stages};
 use futures::{FutureExt, future::BoxFuture};
 
 use self::{http::Endpoint, template::Template};

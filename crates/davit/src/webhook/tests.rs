@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use davit_core::{
-    model::{Cause, NoticeOrigin, Record, RecordSpec},
-    notification::{DrainAccount, DrainEnd, DrainOutcome, Stage},
+    disruption::{DrainAccount, DrainEnd, DrainOutcome, NoticeOrigin, Record, RecordSpec, Stage},
+    kernel::Cause,
 };
 use davit_lab::{Receiver, Scratch};
 use serde_json::{Value, json};

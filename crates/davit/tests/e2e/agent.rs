@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use davit_lab::metadata::{self, Flavor, Metadata, Trouble};
-use davit_lab::object::{is_fenced, name, phase};
-use davit_lab::{Chart, Launch, Proxy, RECORDS, eventually, install_agent, install_crds, notice};
+use davit_lab::{
+    Chart, Launch, Proxy, RECORDS, eventually, install_agent, install_crds,
+    metadata::{self, Flavor, Metadata, Trouble},
+    notice,
+    object::{is_fenced, name, phase},
+};
 use http::Method;
 use jiff::SignedDuration;
 use serde_json::{Value, json};

@@ -1,8 +1,7 @@
 //! Bad messages, and an installation with a piece missing.
 
 use anyhow::{Result, ensure};
-use davit_lab::sqs::Outage;
-use davit_lab::{Scratch, eventually, install_crds, notice};
+use davit_lab::{Scratch, eventually, install_crds, notice, sqs::Outage};
 use serde_json::{Value, json};
 
 use crate::world::{Running, World, binary, in_seconds, linger};

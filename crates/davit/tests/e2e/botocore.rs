@@ -4,12 +4,14 @@ use std::{collections::BTreeSet, process::Command, sync::Arc};
 
 use anyhow::{Result, ensure};
 use davit_cloud::{Aws, AwsOptions, Fleet, Queue, Sqs, public_endpoint};
-use davit_core::{
-    action::GroupCall,
-    model::{Hook, Name},
+use davit_core::{disruption::Hook, jobs::rollout::GroupCall, kernel::Name};
+use davit_lab::{
+    AWS_ENVIRONMENT, Cloud, Machine, Scratch,
+    fleet::{GROUP, HOOK, MANAGED_TAG, ScheduledEvent},
+    group::Group,
+    sqs::Quirks,
+    tools,
 };
-use davit_lab::fleet::{GROUP, HOOK, MANAGED_TAG, ScheduledEvent};
-use davit_lab::{AWS_ENVIRONMENT, Cloud, Machine, Scratch, group::Group, sqs::Quirks, tools};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -1,8 +1,10 @@
 //! Voluntary work queues for a slot, and nothing else does.
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_fenced, phase};
-use davit_lab::{Fault, Proxy, Workload, eventually};
+use davit_lab::{
+    Fault, Proxy, Workload, eventually,
+    object::{is_fenced, phase},
+};
 use serde_json::{Value, json};
 
 use crate::world::{Running, World, in_seconds, linger};

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_serving, items};
 use davit_lab::{
     Api, Chart, Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, RECORDS, Workload, eventually,
+    object::{is_serving, items},
 };
 use serde_json::{Value, json};
 

@@ -1,8 +1,7 @@
 //! What gives way when the machine is going, and when.
 
 use anyhow::Result;
-use davit_lab::object::condition;
-use davit_lab::{Call, notice};
+use davit_lab::{Call, notice, object::condition};
 use http::Method;
 use jiff::{SignedDuration, Timestamp};
 

@@ -1,8 +1,10 @@
 //! Which pods leave, in what order, and what holds them.
 
 use anyhow::{Context, Result};
-use davit_lab::object::{is_serving, name};
-use davit_lab::{Call, Fault, Workload, eventually};
+use davit_lab::{
+    Call, Fault, Workload, eventually,
+    object::{is_serving, name},
+};
 use serde_json::json;
 
 use crate::world::{World, linger};

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use davit_lab::object::is_serving;
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Chart, Cloud, Cluster, ClusterOptions, Fault, KubeletOptions, Kubelets, Launch, Machine, Proxy, Workload,
-    eventually, install_account, install_crds, install_rbac, notice,
+    eventually, install_account, install_crds, install_rbac, notice, object::is_serving, sqs::Quirks,
 };
 use jiff::Timestamp;
 use serde_json::json;

@@ -1,12 +1,16 @@
 //! Voluntary work waits until what earlier disruptions took is back.
 
 use anyhow::Result;
-use davit_lab::object::{is_fenced, phase};
-use davit_lab::{Machine, Workload};
+use davit_lab::{
+    Machine, Workload,
+    object::{is_fenced, phase},
+};
 use serde_json::{Value, json};
 
-use crate::commands::await_answer;
-use crate::world::{Running, World, in_seconds, linger};
+use crate::{
+    commands::await_answer,
+    world::{Running, World, in_seconds, linger},
+};
 
 /// One pod that fits only on the first node, so that the real scheduler finds no room for the next.
 async fn run_pinned(world: &World) -> Result<String> {

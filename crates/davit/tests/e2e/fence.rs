@@ -1,8 +1,10 @@
 //! Closing a node, keeping it closed, and opening it again.
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{TAINT, condition, is_cordoned, is_fenced, items, taint};
-use davit_lab::{Call, Fault, eventually};
+use davit_lab::{
+    Call, Fault, eventually,
+    object::{TAINT, condition, is_cordoned, is_fenced, items, taint},
+};
 use serde_json::{Value, json};
 
 use crate::world::{World, linger};

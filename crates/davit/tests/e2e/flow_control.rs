@@ -1,8 +1,10 @@
 //! An API server that gives davit a few seats, and refuses whatever does not fit.
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{name, phase};
-use davit_lab::{Call, Chart, RECORDS, eventually, install_crds};
+use davit_lab::{
+    Call, Chart, RECORDS, eventually, install_crds,
+    object::{name, phase},
+};
 use futures::future::try_join_all;
 use serde_json::json;
 

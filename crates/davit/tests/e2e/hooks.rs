@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::fleet::HOOK;
-use davit_lab::notice::{self, Transition};
-use davit_lab::object::{is_cordoned, is_fenced};
-use davit_lab::{Machine, eventually};
+use davit_lab::{
+    Machine, eventually,
+    fleet::HOOK,
+    notice::{self, Transition},
+    object::{is_cordoned, is_fenced},
+};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::world::{World, linger, time};

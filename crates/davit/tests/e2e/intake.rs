@@ -1,9 +1,11 @@
 //! From a message on the queue to a record.
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_cordoned, is_fenced};
-use davit_lab::sqs::Quirks;
-use davit_lab::{Fault, Machine, RECORDS, eventually, notice};
+use davit_lab::{
+    Fault, Machine, RECORDS, eventually, notice,
+    object::{is_cordoned, is_fenced},
+    sqs::Quirks,
+};
 use http::Method;
 
 use crate::world::{World, in_seconds, linger, time};

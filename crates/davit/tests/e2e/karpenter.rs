@@ -1,8 +1,10 @@
 //! Nodes that have a NodeClaim. No Karpenter runs here: the test plays its part.
 
 use anyhow::Result;
-use davit_lab::object::{condition, is_terminating};
-use davit_lab::{CLAIMS, Chart, eventually, install_account, install_crds, minimal_claim_definition};
+use davit_lab::{
+    CLAIMS, Chart, eventually, install_account, install_crds, minimal_claim_definition,
+    object::{condition, is_terminating},
+};
 use serde_json::{Value, json};
 
 use crate::world::{World, binary, linger};

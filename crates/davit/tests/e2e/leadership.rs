@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{condition, is_cordoned};
-use davit_lab::{Call, Fault, Proxy, within};
+use davit_lab::{
+    Call, Fault, Proxy,
+    object::{condition, is_cordoned},
+    within,
+};
 use jiff::Timestamp;
 use serde_json::Value;
 

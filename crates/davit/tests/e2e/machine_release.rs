@@ -1,12 +1,13 @@
 //! A machine is released only on evidence that it is empty.
 
 use anyhow::{Result, ensure};
-use davit_lab::fleet::GROUP;
-use davit_lab::{RECORDS, eventually};
+use davit_lab::{RECORDS, eventually, fleet::GROUP};
 use serde_json::json;
 
-use crate::rollouts::group::{await_status, create, edit};
-use crate::world::{World, linger};
+use crate::{
+    rollouts::group::{await_status, create, edit},
+    world::{World, linger},
+};
 
 fn terminations(world: &World) -> usize {
     world.cloud.calls().get("TerminateInstanceInAutoScalingGroup").copied().unwrap_or(0)

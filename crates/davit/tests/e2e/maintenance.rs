@@ -1,9 +1,11 @@
 //! Scheduled maintenance, from AWS Health and from polling.
 
 use anyhow::Result;
-use davit_lab::fleet::ScheduledEvent;
-use davit_lab::notice;
-use davit_lab::object::{TAINT, is_cordoned, is_fenced, taint};
+use davit_lab::{
+    fleet::ScheduledEvent,
+    notice,
+    object::{TAINT, is_cordoned, is_fenced, taint},
+};
 use serde_json::json;
 
 use crate::world::{World, in_seconds};

@@ -3,8 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use davit_lab::object::items;
-use davit_lab::{Chart, Fault, eventually};
+use davit_lab::{Chart, Fault, eventually, object::items};
 use serde_json::{Value, json};
 
 use crate::world::World;

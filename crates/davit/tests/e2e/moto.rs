@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use davit_lab::fleet::{GROUP, HOOK};
-use davit_lab::sqs::Quirks;
 use davit_lab::{
-    Cloud, Machine, Port, Process, RECORDS, Scratch, Workload, eventually, fetch, notice, tools,
+    Cloud, Machine, Port, Process, RECORDS, Scratch, Workload, eventually, fetch,
+    fleet::{GROUP, HOOK},
+    notice,
+    sqs::Quirks,
+    tools,
 };
 use http::{Request, Response};
 use serde_json::{Value, json};

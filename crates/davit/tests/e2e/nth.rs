@@ -3,10 +3,12 @@
 use std::{collections::BTreeMap, process::Output};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::metadata::{self, Flavor, Metadata};
-use davit_lab::notice::{self, Transition};
-use davit_lab::object::{is_cordoned, items, taint};
-use davit_lab::{Chart, Launch, RECORDS, Receiver, eventually, install_account, install_agent, install_crds};
+use davit_lab::{
+    Chart, Launch, RECORDS, Receiver, eventually, install_account, install_agent, install_crds,
+    metadata::{self, Flavor, Metadata},
+    notice::{self, Transition},
+    object::{is_cordoned, items, taint},
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

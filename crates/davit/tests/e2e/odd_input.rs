@@ -1,8 +1,7 @@
 //! Odd or large input hides no object and stops nothing.
 
 use anyhow::Result;
-use davit_lab::object::is_fenced;
-use davit_lab::{RECORDS, notice};
+use davit_lab::{RECORDS, notice, object::is_fenced};
 use jiff::SignedDuration;
 use serde_json::json;
 

@@ -1,8 +1,10 @@
 //! What a DisruptionPolicy may say, and what a drain waits for.
 
 use anyhow::Result;
-use davit_lab::object::{is_cordoned, is_fenced};
-use davit_lab::{POLICIES, notice};
+use davit_lab::{
+    POLICIES, notice,
+    object::{is_cordoned, is_fenced},
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

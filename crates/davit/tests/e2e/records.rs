@@ -1,8 +1,11 @@
 //! Records as people write and read them, and how they end.
 
 use anyhow::Result;
-use davit_lab::object::{is_cordoned, is_fenced, name};
-use davit_lab::{install_crds, notice, status_code};
+use davit_lab::{
+    install_crds, notice,
+    object::{is_cordoned, is_fenced, name},
+    status_code,
+};
 use serde_json::json;
 
 use crate::world::{Running, World, binary, in_seconds, linger};

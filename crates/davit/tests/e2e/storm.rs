@@ -1,15 +1,20 @@
 //! The storm, with everything going wrong at once.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{items, taint};
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Call, Cloud, Cluster, ClusterOptions, Fault, KubeletOptions, Kubelets, Launch, Machine, Progress,
-    Proxy, Storm, eventually, install_crds, install_rbac, status_code, within,
+    Proxy, Storm, eventually, install_crds, install_rbac,
+    object::{items, taint},
+    sqs::Quirks,
+    status_code, within,
 };
 use serde_json::json;
 

@@ -1,12 +1,13 @@
 //! Promise 13: once davit has undone its work, a server-side apply goes as if it had never been there.
 
 use anyhow::{Result, ensure};
-use davit_lab::object::is_fenced;
-use davit_lab::{Call, Fault, Workload, eventually};
+use davit_lab::{Call, Fault, Workload, eventually, object::is_fenced};
 use serde_json::{Value, json};
 
-use crate::commands::await_answer;
-use crate::world::{World, linger};
+use crate::{
+    commands::await_answer,
+    world::{World, linger},
+};
 
 async fn await_untouched(world: &World, path: &str) -> Result<Value> {
     let is_untouched = |object: &Value| {

@@ -1,8 +1,7 @@
 //! A watch that fails, and a clock that is wrong.
 
 use anyhow::{Result, ensure};
-use davit_lab::object::is_fenced;
-use davit_lab::{Fault, eventually};
+use davit_lab::{Fault, eventually, object::is_fenced};
 use jiff::SignedDuration;
 use serde_json::json;
 

@@ -1,17 +1,14 @@
 //! One test's corner of a cluster: a node pool, a namespace, a queue and a proxy.
 
-use std::ops::Deref;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{ops::Deref, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::object::{is_serving, name, phase};
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Call, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Machine, POLICIES,
     Proxy, RECORDS, Workload, eventually, install_crds, install_health_rbac, install_rbac,
     install_resize_rbac, install_rollout_rbac, notice,
+    object::{is_serving, name, phase},
+    sqs::Quirks,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

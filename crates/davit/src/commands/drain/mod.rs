@@ -7,9 +7,12 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use davit_core::{
-    action::Revision,
-    model::{Cause, Name, Node, Phase, Record},
-    time::{after, whole_millis},
+    cluster::Node,
+    disruption::{Phase, Record, Revision},
+    kernel::{
+        Cause, Name,
+        time::{after, whole_millis},
+    },
 };
 use jiff::SignedDuration;
 use records::Records;
@@ -109,7 +112,7 @@ async fn confirm(
     write!(std::io::stderr(), "Set the deadline? [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
-    match davit_core::switch(&answer) {
+    match davit_core::kernel::switch(&answer) {
         Some(true) => Ok(()),
         _ if answer.is_empty() => {
             bail!("Nothing was drained, as there was no answer; pass --yes to go on without one.")

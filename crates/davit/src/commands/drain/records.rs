@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use davit_controller::perform;
 use davit_core::{
-    action::{Action, Revision},
-    history::{Outcome, Refusal},
-    model::{Name, Node, Record, RecordSpec},
-    view::{Observation, Update},
+    cluster::Node,
+    disruption::{DisruptionAction, Record, RecordSpec, Revision},
+    jobs::{Action, Observation},
+    kernel::{Name, Outcome, Refusal, Update},
 };
 use jiff::Timestamp;
 
@@ -56,7 +56,11 @@ impl Records<'_> {
             ..RecordSpec::default()
         };
         let name = free_name(node, stored);
-        let create = Action::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) };
+        let create = Action::Disruption(DisruptionAction::CreateRecord {
+            requester: name.clone(),
+            name,
+            spec: Box::new(spec),
+        });
         self.write(Record::default(), |_| Some(create.clone())).await
     }
 
@@ -68,11 +72,11 @@ impl Records<'_> {
     ) -> Result<Record> {
         let action = |record: &Record| {
             let revision = decide(record).filter(|_| !record.has_ended() && !record.spec.cancelled)?;
-            Some(Action::ReviseRecord {
+            Some(Action::Disruption(DisruptionAction::ReviseRecord {
                 requester: record.meta.uid.clone(),
                 record: record.meta.clone(),
                 revision,
-            })
+            }))
         };
         self.write(record, action).await
     }

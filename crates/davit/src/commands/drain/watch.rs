@@ -4,9 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use davit_core::{
-    action::Revision,
-    model::{AfterDrain, Name, Phase, QueueReason, Record},
-    time::{after, seconds},
+    disruption::{AfterDrain, Phase, QueueReason, Record, Revision},
+    kernel::{
+        Name,
+        time::{after, seconds},
+    },
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -202,7 +204,7 @@ fn is_blocked_by(own: &[Record], record: &Record, all: &[Record]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use davit_core::model::{Holder, HolderReason, Queueing};
+    use davit_core::disruption::{Holder, HolderReason, Queueing};
 
     use super::*;
     use crate::commands::fixtures::{NOW, at, record};

@@ -10,8 +10,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use davit_api::request;
 use davit_core::{
-    model::{Key, Name, Node, Pdb, Pod, Record, instance_of},
-    view::{Observation, Update, View},
+    cluster::{Node, Pdb, Pod, instance_of},
+    disruption::Record,
+    jobs::{Observation, View},
+    kernel::{Key, Name, Update},
 };
 use story::Story;
 

@@ -1,9 +1,9 @@
 //! Why one pod cannot leave, what would let it, and whether the deadline will.
 
 use davit_core::{
-    model::{Blocker, BlockerReason, Pdb, Pod},
-    plan::Disruption,
-    view::View,
+    cluster::{Pdb, Pod},
+    disruption::{Blocker, BlockerReason, Disruption},
+    jobs::View,
 };
 use jiff::Timestamp;
 use serde::Serialize;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    history::History,
-    model::{BlockerReason, Name, Node, Phase, Pod, Readiness, Record},
-    plan::{Deadline, Settings, Situation, disruption_of},
-    view::View,
+    cluster::{Node, Pod, Readiness},
+    disruption::{BlockerReason, CauseSettings, Deadline, DisruptionSettings, Phase, Record, disruption_of},
+    jobs::{Settings, Situation, View},
+    kernel::{History, Name},
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -59,9 +59,16 @@ impl<'a> Story<'a> {
         let draining: Vec<_> = live.iter().filter(|record| is_under_way(record)).collect();
         let (history, settings) = (
             History::new(now),
-            Settings { drain_on_rebalance: true, heeds_policies: false, ..Settings::default() },
+            Settings {
+                disruption: DisruptionSettings {
+                    causes: CauseSettings { drain_on_rebalance: true, ..CauseSettings::default() },
+                    heeds_policies: false,
+                    ..DisruptionSettings::default()
+                },
+                ..Settings::default()
+            },
         );
-        let disruption = disruption_of(Situation { view, history: &history, settings: &settings, now }, name);
+        let disruption = disruption_of(Situation::new(view, &history, &settings, now).shared(), name);
         let reported: Vec<_> =
             draining.iter().flat_map(|record| record.status.blockers.iter().flatten()).collect();
         let tolerating =

@@ -1,7 +1,7 @@
 use davit_core::{
-    model::{BlockerReason, FenceNote, Node, Pdb, Phase, Pod, Readiness, Record, TAINT_KEY, Taint},
-    selector::Selector,
-    time::seconds,
+    cluster::{FenceNote, Node, Pdb, Pod, Readiness, TAINT_KEY, Taint},
+    disruption::{BlockerReason, Phase, Record},
+    kernel::{Selector, time::seconds},
 };
 use serde_json::json;
 
@@ -39,7 +39,7 @@ impl Scene {
             meta: meta("shop", "db-0"),
             node: Some("node-1".into()),
             ready: true,
-            template: davit_core::model::Template { grace: seconds(30), ..Default::default() }.into(),
+            template: davit_core::cluster::Template { grace: seconds(30), ..Default::default() }.into(),
             ..Pod::default()
         };
         let pods = vec![held, Pod { meta: meta("shop", "db-2"), ..Pod::default() }];

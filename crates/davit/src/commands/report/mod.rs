@@ -6,7 +6,7 @@ mod timeline;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use davit_core::model::Record;
+use davit_core::disruption::Record;
 
 use super::{output, session::Session, words::count};
 

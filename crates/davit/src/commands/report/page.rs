@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use davit_core::{
-    model::{Phase, Record},
-    time::seconds,
+    disruption::{Phase, Record},
+    kernel::time::seconds,
 };
 use jiff::Timestamp;
 
@@ -183,7 +183,7 @@ fn escape(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use davit_core::model::BlockerReason;
+    use davit_core::disruption::BlockerReason;
 
     use super::*;
     use crate::commands::fixtures::{NOW, at, blocked, record};

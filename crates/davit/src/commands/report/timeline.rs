@@ -1,9 +1,6 @@
 //! One record as stretches of time, in seconds since its notice.
 
-use davit_core::{
-    model::{Phase, Record},
-    plan::Deadline,
-};
+use davit_core::disruption::{Deadline, Phase, Record};
 use jiff::Timestamp;
 
 use crate::commands::summary::is_stuck;

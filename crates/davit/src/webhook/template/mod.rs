@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use davit_core::{
-    model::{Record, instance_of},
-    notification::{DrainAccount, MachineIdentity, Notification, Stage},
-    nth_event::{NthEvent, QUEUE_MONITOR},
+    cluster::instance_of,
+    disruption::{DrainAccount, Record, Stage},
+    jobs::notify::{MachineIdentity, Notification},
+    nth::{NthEvent, QUEUE_MONITOR},
 };
 use gotmpl::{ToValue, Value, parse::Parser, tmap};
 

@@ -1,6 +1,6 @@
 //! Go's times, always in UTC. In a template a time is the text that Go prints for it, read back when needed.
 
-use davit_core::nth_event::go_time;
+use davit_core::nth::go_time;
 use gotmpl::{ToValue, Value};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 

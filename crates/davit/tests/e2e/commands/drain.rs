@@ -1,6 +1,8 @@
 use anyhow::Result;
-use davit_lab::Scratch;
-use davit_lab::object::{is_cordoned, is_fenced, phase};
+use davit_lab::{
+    Scratch,
+    object::{is_cordoned, is_fenced, phase},
+};
 use serde_json::json;
 
 use super::{Answer, NEEDS_ATTENTION, ask, command};

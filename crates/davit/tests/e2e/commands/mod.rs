@@ -7,8 +7,7 @@ mod plan;
 mod release;
 mod status;
 
-use std::path::Path;
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 use davit_lab::{eventually, install_crds};

@@ -1,6 +1,9 @@
 use anyhow::Result;
-use davit_lab::object::{TAINT, condition, is_cordoned, is_fenced, phase, taint};
-use davit_lab::{Fault, Proxy, Scratch, eventually, grant, rule};
+use davit_lab::{
+    Fault, Proxy, Scratch, eventually, grant,
+    object::{TAINT, condition, is_cordoned, is_fenced, phase, taint},
+    rule,
+};
 use serde_json::json;
 
 use super::{Answer, NEEDS_ATTENTION, ask, command, hold, own_cluster};

@@ -1,8 +1,7 @@
 //! `out-of-service`, beside the real controller manager.
 
 use anyhow::Result;
-use davit_lab::object::is_serving;
-use davit_lab::{Workload, notice};
+use davit_lab::{Workload, notice, object::is_serving};
 use jiff::Timestamp;
 
 use super::*;

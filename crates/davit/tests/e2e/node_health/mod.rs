@@ -6,8 +6,11 @@ mod repair;
 mod replace;
 
 use anyhow::Result;
-use davit_lab::object::{condition, items};
-use davit_lab::{Process, tools};
+use davit_lab::{
+    Process,
+    object::{condition, items},
+    tools,
+};
 use serde_json::{Value, json};
 
 use crate::world::{Running, World, in_seconds};

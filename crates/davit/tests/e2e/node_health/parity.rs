@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use davit_lab::eventually;
-use davit_lab::object::{condition, is_terminating, items, name};
+use davit_lab::{
+    eventually,
+    object::{condition, is_terminating, items, name},
+};
 use serde_json::json;
 
 use super::*;

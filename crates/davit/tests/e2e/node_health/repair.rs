@@ -1,8 +1,10 @@
 //! Repair rules.
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_fenced, is_terminating};
-use davit_lab::{eventually, minimal_definition};
+use davit_lab::{
+    eventually, minimal_definition,
+    object::{is_fenced, is_terminating},
+};
 
 use super::*;
 

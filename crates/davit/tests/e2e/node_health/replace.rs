@@ -1,8 +1,10 @@
 //! What replace mode does where the built-in controllers fail, and going back to them.
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_serving, is_terminating};
-use davit_lab::{Chart, Fault, eventually};
+use davit_lab::{
+    Chart, Fault, eventually,
+    object::{is_serving, is_terminating},
+};
 use http::Method;
 
 use super::*;

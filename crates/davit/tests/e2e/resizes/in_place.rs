@@ -1,7 +1,6 @@
 //! Resizes that leave the pod where it is.
 
-use davit_lab::resize::PENDING;
-use davit_lab::{Availability, Fault, object::condition};
+use davit_lab::{Availability, Fault, object::condition, resize::PENDING};
 
 use super::*;
 

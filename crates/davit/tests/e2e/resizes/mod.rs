@@ -7,15 +7,19 @@ mod objects;
 mod recommender;
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::object::{is_ready, name};
-use davit_lab::resize::{self, actual, is_settled};
-use davit_lab::sizing::{self, Sizing};
-use davit_lab::{Call, Cluster, Workload, eventually};
+use davit_lab::{
+    Call, Cluster, Workload, eventually,
+    object::{is_ready, name},
+    resize::{self, actual, is_settled},
+    sizing::{self, Sizing},
+};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::commands::await_answer;
-use crate::world::{Running, World, linger};
+use crate::{
+    commands::await_answer,
+    world::{Running, World, linger},
+};
 
 const NOTE: &str = "davit.dev/resize-state";
 

@@ -1,11 +1,13 @@
 //! MachineDeployments. The lab plays Cluster API's controllers.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use davit_lab::cluster_api::{API_VERSION, BROKEN_VERSION, ClusterApi};
-use davit_lab::object::{condition, is_terminating, name};
-use davit_lab::{Cluster, ClusterOptions, Fault, Mirror, Scratch, install_rollout_rbac, minimal_definition};
+use davit_lab::{
+    Cluster, ClusterOptions, Fault, Mirror, Scratch,
+    cluster_api::{API_VERSION, BROKEN_VERSION, ClusterApi},
+    install_rollout_rbac, minimal_definition,
+    object::{condition, is_terminating, name},
+};
 use jiff::Timestamp;
 
 use super::*;

@@ -1,8 +1,6 @@
 //! NodeRollouts, against the lab's Auto Scaling group.
 
-use davit_lab::ROLLOUTS;
-use davit_lab::fleet::GROUP;
-use davit_lab::group::Group;
+use davit_lab::{ROLLOUTS, fleet::GROUP, group::Group};
 
 use super::*;
 use crate::world::in_seconds;

@@ -4,12 +4,16 @@ mod cluster_api;
 pub mod group;
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_fenced, is_serving, taint};
-use davit_lab::{Availability, RECORDS, Workload, eventually};
+use davit_lab::{
+    Availability, RECORDS, Workload, eventually,
+    object::{is_fenced, is_serving, taint},
+};
 use serde_json::{Value, json};
 
-use crate::commands::await_answer;
-use crate::world::{World, linger};
+use crate::{
+    commands::await_answer,
+    world::{World, linger},
+};
 
 const OUTDATED: &str = "davit.dev/outdated";
 

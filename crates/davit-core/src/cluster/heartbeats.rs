@@ -1,0 +1,128 @@
+//! When each kubelet was last heard from, on this process's own clock.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::{
+    node::{Node, Readiness},
+    view::ClusterView,
+};
+use crate::kernel::{Meta, Name, Update, objects, time::is_future};
+
+#[derive(Clone, Debug, Default)]
+pub struct Heartbeats {
+    /// The time of whatever is being observed.
+    pub now: Timestamp,
+    nodes: BTreeMap<Name, NodeHeartbeats>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct NodeHeartbeats {
+    first_seen: Timestamp,
+    /// When this process saw the node's readiness change.
+    changed_at: Option<Timestamp>,
+    /// The last heartbeat that this process saw arrive.
+    last_heartbeat: Option<Timestamp>,
+    /// When kube-controller-manager was last seen doing the work that replace mode does.
+    built_in_write_at: Option<Timestamp>,
+}
+
+impl NodeHeartbeats {
+    fn first(now: Timestamp) -> Self {
+        Self { first_seen: now, changed_at: None, last_heartbeat: None, built_in_write_at: None }
+    }
+}
+
+impl ClusterView {
+    /// After a restore of etcd, the table takes a live read of a Lease for an old one, and drops it. It counts all the same.
+    pub(crate) fn hear_live_read(&mut self, update: &Update<NodeLease>) {
+        if let Update::Fetched(read) = update
+            && self.node_leases.get(&read.meta.key).and_then(|held| held.renewed_at) != read.renewed_at
+        {
+            self.heartbeats.hear(&read.meta.key.name);
+        }
+    }
+}
+
+impl Heartbeats {
+    /// Since when this process has followed the node without a gap. What the Node said before may be from a backup.
+    pub(crate) fn listening_since(&self, node: &Node) -> Timestamp {
+        self.nodes.get(node.name()).map_or(self.now, |heard| heard.first_seen)
+    }
+
+    /// The Ready condition's own time, unless a kubelet's clock has put that ahead of when this process saw it.
+    pub(crate) fn readiness_since(&self, node: &Node) -> Timestamp {
+        let changed_at = self.nodes.get(node.name()).and_then(|heard| heard.changed_at);
+        let seen_at = changed_at.unwrap_or(self.listening_since(node));
+        let stated = node.readiness_since.unwrap_or(node.meta.created);
+        if is_future(stated, seen_at) { seen_at } else { stated }
+    }
+
+    pub(crate) fn quiet_since(&self, node: &Node) -> Timestamp {
+        let heard = self.nodes.get(node.name());
+        // A Lease alone does not make a node that has never posted its status.
+        let last_heartbeat =
+            heard.and_then(|heard| heard.last_heartbeat).filter(|_| node.report("Ready").is_some());
+        last_heartbeat.max(heard.map(|heard| heard.first_seen)).unwrap_or(self.now)
+    }
+
+    pub(crate) fn last_heartbeat(&self, node: &Name) -> Option<Timestamp> {
+        self.nodes.get(node)?.last_heartbeat
+    }
+
+    pub(crate) fn built_in_write_at(&self, node: &Name) -> Option<Timestamp> {
+        self.nodes.get(node)?.built_in_write_at
+    }
+
+    /// No silence counts from before now: davit was not listening, or its clock has jumped.
+    pub(crate) fn start_over(&mut self) {
+        for heard in self.nodes.values_mut() {
+            *heard = NodeHeartbeats::first(self.now);
+        }
+    }
+
+    /// The first list of Leases may come long after that of the nodes, and says nothing of when each was renewed.
+    pub(crate) fn begin_listening(&mut self, node: &Name) {
+        self.nodes.get_mut(node).into_iter().for_each(|heard| heard.first_seen = self.now);
+    }
+
+    pub(crate) fn hear(&mut self, node: &Name) {
+        self.nodes.get_mut(node).into_iter().for_each(|heard| heard.last_heartbeat = Some(self.now));
+    }
+
+    pub(crate) fn node_changed(&mut self, name: &Name, old: Option<&Node>, new: Option<&Node>) {
+        let Some((old, new)) = old.zip(new).filter(|(old, new)| old.meta.uid == new.meta.uid) else {
+            match new {
+                Some(_) => self.nodes.insert(name.clone(), NodeHeartbeats::first(self.now)),
+                None => self.nodes.remove(name),
+            };
+            return;
+        };
+        if (old.readiness, old.readiness_since) != (new.readiness, new.readiness_since) {
+            self.nodes.get_mut(name).into_iter().for_each(|heard| heard.changed_at = Some(self.now));
+        }
+        let is_silent = new.readiness == Readiness::Unreachable;
+        if !is_silent && (old.reported_at, old.readiness) != (new.reported_at, new.readiness) {
+            self.hear(name);
+        }
+        let has_fallen_silent = is_silent && old.readiness != new.readiness;
+        if (new.built_in_writes.taints && old.taints != new.taints)
+            || (new.built_in_writes.readiness && has_fallen_silent)
+        {
+            self.nodes.get_mut(name).into_iter().for_each(|heard| heard.built_in_write_at = Some(self.now));
+        }
+    }
+}
+
+pub const NODE_LEASE_NAMESPACE: &str = "kube-node-lease";
+
+/// The Lease that a kubelet renews, named as its node is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeLease {
+    pub meta: Meta,
+    /// On the kubelet's clock, so only a change in it means anything.
+    pub renewed_at: Option<Timestamp>,
+}
+
+objects!(NodeLease);

@@ -1,0 +1,41 @@
+//! The cluster's own kinds, such as nodes, pods, PDBs and volumes, and their indexes. It imports only the kernel.
+
+mod changes;
+mod deployment;
+mod heartbeats;
+mod machine;
+mod node;
+mod node_claim;
+mod node_notes;
+mod ownership;
+mod pdb;
+mod pod;
+mod quota;
+mod service;
+mod size;
+mod view;
+mod volume;
+mod workload;
+
+pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
+pub use heartbeats::{NODE_LEASE_NAMESPACE, NodeLease};
+pub use machine::Machine;
+pub use node::{
+    BuiltInWrites, ConditionStatus, EXCLUSION_LABEL, EXCLUSION_VALUE, KARPENTER_MARKER, Node, Readiness,
+    Report, SCALE_DOWN_DISABLED, TAINT_KEY, Taint, instance_of,
+};
+pub(crate) use node::{CORDON_TAINT_KEY, OUT_OF_SERVICE_TAINT_KEY};
+pub use node_claim::NodeClaim;
+pub use node_notes::{Baseline, Condition, ConditionType, FenceNote, HealthNote, RolloutMark};
+pub use ownership::{OWNERS_ANNOTATION, Ownership};
+pub use pdb::Pdb;
+pub use pod::{Marker, Owner, Pod, PodPhase, Template, Toleration, Warning};
+pub use quota::{Bounds, Counted, LimitRange, QuotaEntry, ResourceQuota};
+pub use service::Service;
+pub use size::{
+    Amounts, BOOST_ANNOTATION, Container, ContainerExtra, FailureReason, NodeTerm, OpenResize, PerResource,
+    RESIZE_ANNOTATION, ResizeFailure, ResizeNote, ResizeStage, Resource, Role, Size, Sizing,
+};
+pub use view::ClusterView;
+pub use volume::{Attachment, VolumeClaim};
+pub use workload::{OwnerLook, Workload};

@@ -1,0 +1,216 @@
+//! A Node, and its taints.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    node_notes::{Condition, ConditionType, FenceNote, HealthNote, RolloutMark},
+    ownership::Ownership,
+    size::Amounts,
+};
+use crate::kernel::{Key, Labels, Meta, Name, digest, named_variants, objects};
+
+pub const TAINT_KEY: &str = "davit.dev/disruption";
+/// The taint that the scheduler takes a cordon for.
+pub(crate) const CORDON_TAINT_KEY: &str = "node.kubernetes.io/unschedulable";
+pub(crate) const OUT_OF_SERVICE_TAINT_KEY: &str = "node.kubernetes.io/out-of-service";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const KARPENTER_MARKER: &str = "karpenter.sh/do-not-disrupt";
+pub const EXCLUSION_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The value tells davit's exclusion from anyone else's.
+pub const EXCLUSION_VALUE: &str = "davit";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub meta: Meta,
+    pub labels: Labels,
+    pub provider_id: Option<String>,
+    pub boot_id: Option<String>,
+    /// The first address of each type.
+    pub addresses: Labels,
+    pub taints: Vec<Taint>,
+    pub cordoned: bool,
+    pub allocatable: Amounts,
+    pub note: Option<FenceNote>,
+    /// The note that another writer removed while leaving davit's taint, kept so that it can be put back.
+    pub lost_note: Option<FenceNote>,
+    pub readiness: Readiness,
+    pub readiness_since: Option<Timestamp>,
+    /// Every condition.
+    pub reports: Vec<Report>,
+    /// When the kubelet last posted its status, on its own clock.
+    pub reported_at: Option<Timestamp>,
+    pub health_note: HealthNote,
+    /// An administrator's or a fencing tool's word that the machine is off, as `UID/bootID`.
+    pub powered_off: Option<String>,
+    /// Its Cluster API Machine.
+    pub machine: Option<Key>,
+    pub rollout_mark: Option<RolloutMark>,
+    /// Someone has told cluster-autoscaler whether it may remove the node.
+    pub has_scale_down_setting: bool,
+    /// And Karpenter.
+    pub has_karpenter_setting: bool,
+    pub taint_ownership: Ownership,
+    pub built_in_writes: BuiltInWrites,
+    /// As far as the object shows, or this process has seen.
+    pub was_ever_ready: bool,
+    pub is_deleting: bool,
+    /// kured says that it is rebooting the machine.
+    pub is_rebooting: bool,
+    /// The key of the annotation that forbids voluntary disruption.
+    pub do_not_disrupt: Option<&'static str>,
+    /// The lifecycle conditions that davit wrote.
+    pub conditions: Vec<Condition>,
+    /// The lifecycle conditions that someone else wrote, which davit leaves alone.
+    pub foreign_conditions: Vec<ConditionType>,
+}
+
+impl Node {
+    pub(crate) const CONTROL_PLANE_LABELS: [&str; 2] =
+        ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+
+    pub fn name(&self) -> &Name {
+        &self.meta.key.name
+    }
+
+    pub fn instance(&self) -> Option<Name> {
+        self.provider_id.as_deref().map(instance_of)
+    }
+
+    pub(crate) fn is_control_plane(&self) -> bool {
+        Self::CONTROL_PLANE_LABELS.iter().any(|role| self.labels.get(role).is_some())
+    }
+
+    /// cluster-autoscaler or Karpenter has chosen to remove it.
+    pub(crate) fn is_scaled_down(&self) -> bool {
+        self.has_taint("ToBeDeletedByClusterAutoscaler") || self.has_taint("karpenter.sh/disrupted")
+    }
+
+    /// Another tool says, with one of Kubernetes' lifecycle conditions, that it is taking the node out or has done so.
+    pub(crate) fn is_drained_by_others(&self) -> bool {
+        let is_own = |kind: &str| self.conditions.iter().any(|own| own.kind.as_str() == kind);
+        ["DrainInProgress", "Drained", "MaintenanceInProgress", "GracefulNodeShutdownInProgress"]
+            .into_iter()
+            .any(|kind| self.reports(kind, ConditionStatus::True) && !is_own(kind))
+    }
+
+    pub fn report(&self, kind: &str) -> Option<&Report> {
+        self.reports.iter().find(|report| &*report.kind == kind)
+    }
+
+    pub fn reports(&self, kind: &str, status: ConditionStatus) -> bool {
+        self.report(kind).is_some_and(|report| report.status == status)
+    }
+
+    /// A name for one of its records, which is the same for the same `dedup_key`.
+    pub fn record_name(&self, prefix: &str, dedup_key: &str) -> Name {
+        const HOST_MAX: usize = 200;
+        let host: String = self.name().chars().take(HOST_MAX).collect();
+        format!("{prefix}-{}-{}", host.trim_end_matches(['.', '-']), &digest(dedup_key)[8..]).into()
+    }
+
+    pub(crate) fn is_on_aws(&self) -> bool {
+        self.provider_id.as_deref().is_some_and(|id| id.starts_with("aws://"))
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    pub fn own_taint(&self) -> Option<&Taint> {
+        self.taints.iter().find(|taint| self.owns(taint))
+    }
+
+    pub(crate) fn last_note(&self) -> Option<&FenceNote> {
+        self.note.as_ref().or(self.lost_note.as_ref())
+    }
+
+    /// Whether davit set this taint.
+    pub fn owns(&self, taint: &Taint) -> bool {
+        taint.is_own() || self.last_note().is_some_and(|note| note.taints.iter().any(|noted| noted.is(taint)))
+    }
+
+    /// The note, if the node is in fact closed to new pods.
+    pub fn fence(&self) -> Option<&FenceNote> {
+        let is_barrier = |taint: &Taint| self.owns(taint) && taint.effect != "PreferNoSchedule";
+        self.note.as_ref().filter(|_| self.cordoned || self.taints.iter().any(is_barrier))
+    }
+}
+
+/// What identifies a machine: an EC2 instance id, which notices give without the zone, or else the whole providerID.
+pub fn instance_of(provider_id: &str) -> Name {
+    let id = provider_id.trim().to_ascii_lowercase();
+    match id.strip_prefix("aws://").and_then(|path| path.trim_end_matches('/').rsplit('/').next()) {
+        Some(instance) => instance.into(),
+        None => id.into(),
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    #[default]
+    NotReady,
+    /// The kubelet has fallen silent.
+    Unreachable,
+}
+
+/// Other writers' taints are sent back exactly as they were read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Taint {
+    pub key: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    pub effect: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<String>,
+}
+
+impl Taint {
+    pub fn no_schedule(key: &str, value: &str) -> Self {
+        Self { key: key.into(), value: value.into(), effect: "NoSchedule".into(), time_added: None }
+    }
+
+    pub(crate) fn is_no_execute(&self) -> bool {
+        self.effect == "NoExecute"
+    }
+
+    pub(crate) fn added_at(&self) -> Option<Timestamp> {
+        self.time_added.as_ref()?.parse().ok()
+    }
+
+    /// Whatever time each was added at.
+    pub fn is(&self, other: &Self) -> bool {
+        (&self.key, &self.value, &self.effect) == (&other.key, &other.value, &other.effect)
+    }
+
+    /// Whether it is davit's by its name alone. Any other is davit's only if the note says so.
+    pub fn is_own(&self) -> bool {
+        self.key == TAINT_KEY && self.effect == "NoSchedule"
+    }
+}
+
+/// One of a Node's conditions, whoever wrote it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub kind: Name,
+    pub status: ConditionStatus,
+    pub since: Option<Timestamp>,
+}
+
+named_variants!(ConditionStatus {
+    True,
+    False,
+    #[default]
+    Unknown
+});
+
+/// The fields that kube-controller-manager was the last to write.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct BuiltInWrites {
+    pub taints: bool,
+    pub readiness: bool,
+}
+
+objects!(Node);

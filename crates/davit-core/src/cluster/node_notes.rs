@@ -1,0 +1,133 @@
+//! What davit stores on a Node, in annotations and conditions.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    node::Taint,
+    pod::{Owner, Pod},
+};
+use crate::kernel::{Cause, Name, Reference};
+
+/// What davit notes on a Node in the write that fences it. This is a stored format: only add to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FenceNote {
+    pub since: Timestamp,
+    /// davit set the cordon, and so may lift it.
+    pub cordoned: bool,
+    /// UIDs of the pods that tolerate the fence but were there before it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub residents: Vec<Name>,
+    /// The taints and labels that davit set, other than the two that name it as their owner.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// The keys that davit set to `true`, so that no autoscaler removes the empty node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub annotations: Vec<String>,
+    /// When the node left its load balancers, if that was after the fence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excluded_at: Option<Timestamp>,
+    /// Each workload that had a Ready pod on the node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<Baseline>,
+    /// The pods were not known when the fence went up, so `workloads` lacks some.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub workloads_unknown: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionType {
+    MaintenancePlanned,
+    DrainInProgress,
+    Drained,
+}
+
+impl ConditionType {
+    pub const ALL: [Self; 3] = [Self::MaintenancePlanned, Self::DrainInProgress, Self::Drained];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::MaintenancePlanned => "MaintenancePlanned",
+            Self::DrainInProgress => "DrainInProgress",
+            Self::Drained => "Drained",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    pub kind: ConditionType,
+    pub holds: bool,
+    pub cause: Cause,
+    pub message: String,
+    pub since: Timestamp,
+}
+
+/// A workload, and how many Ready pods it had in all before a disruption.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Baseline {
+    pub namespace: Name,
+    pub kind: Name,
+    pub name: Name,
+    /// `None` for a built-in kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_version: Option<Name>,
+    pub ready: u32,
+}
+
+impl Baseline {
+    /// For `ready`, when a pod left before the others were listed. Its owner's size takes the place of this.
+    pub(crate) const ALL: u32 = u32::MAX;
+
+    pub(crate) fn of(pod: &Pod, ready: u32) -> Option<Self> {
+        let Reference { namespace, kind, name, api_version } = pod.workload()?;
+        Some(Self { namespace, kind, name, api_version, ready })
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        Owner::id(&self.namespace, &self.kind, &self.name)
+    }
+
+    pub(crate) fn owner(&self) -> Reference {
+        let Self { namespace, kind, name, api_version, .. } = self.clone();
+        Reference { namespace, kind, name, api_version }
+    }
+
+    /// Two workloads may share an id.
+    pub(crate) fn owns(&self, pod: &Pod) -> bool {
+        pod.meta.key.namespace == self.namespace && pod.owned_by(&self.kind) == Some(&self.name)
+    }
+}
+
+impl std::fmt::Display for Baseline {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// What davit notes on a Node about its health. This is a stored format: only add to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HealthNote {
+    /// The proof on which davit set `out-of-service`, and so may lift it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub out_of_service: Option<String>,
+    /// When each NoExecute taint that has no `timeAdded` was first seen, by `key=value`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub taints_seen: BTreeMap<String, Timestamp>,
+}
+
+/// What a rollout notes on a Node that it has marked. This is a stored format: only add to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RolloutMark {
+    pub rollout: String,
+    /// davit has kept cluster-autoscaler off it.
+    pub shielded: bool,
+}

@@ -1,0 +1,195 @@
+//! Which nodes are down, for any reason, and which records wait for a slot.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+
+use super::{
+    gate,
+    limit::Limit,
+    losses::{Losses, LostMachine},
+};
+use crate::{
+    cluster::{Node, Readiness},
+    disruption::{
+        Situation,
+        policy::{Holder, HolderReason},
+        record::{Record, Standing, deadline},
+    },
+    kernel::{
+        Name, Timer,
+        time::{after, seconds},
+    },
+};
+
+/// A node that has never been Ready by then has failed to join, and counts as down.
+const JOINING_MAX: SignedDuration = seconds(900);
+
+pub(crate) fn is_joining(node: &Node, timer: &mut Timer) -> bool {
+    node.readiness == Readiness::NotReady
+        && !node.was_ever_ready
+        && timer.set(after(node.meta.created, JOINING_MAX)).is_pending()
+}
+
+pub(crate) struct Census<'a> {
+    situation: Situation<'a>,
+    down: BTreeMap<&'a Name, Down<'a>>,
+    joining: BTreeSet<&'a Name>,
+    /// The machines that have gone and are still owed.
+    owed: Vec<(LostMachine, Holder)>,
+    /// First come, first served.
+    pub queue: Vec<(&'a Record, &'a Node)>,
+    /// By UID, the records that have stepped back from their drain.
+    pub withdrawn: BTreeSet<&'a Name>,
+    /// By the limit's name.
+    sizes: BTreeMap<String, usize>,
+    covered: BTreeMap<String, Vec<Down<'a>>>,
+}
+
+#[derive(Clone)]
+struct Down<'a> {
+    node: &'a Node,
+    holder: Holder,
+    /// Only cordoned, by someone who has also asked davit to drain it.
+    awaits_turn: bool,
+    /// davit is draining it, or having it replaced.
+    is_under_way: bool,
+}
+
+impl<'a> Census<'a> {
+    pub fn take(situation: Situation<'a>, timer: &mut Timer) -> Self {
+        let Situation { view, settings, .. } = situation;
+        let (mut queue, mut withdrawn, mut draining) = (Vec::new(), BTreeSet::new(), Vec::new());
+        for record in view.records().iter().filter(|record| !record.has_ended()) {
+            let Some(node) = record.node_name().and_then(|name| view.nodes().named(name)) else { continue };
+            match gate::standing(situation, record, Some(node), timer) {
+                Standing::Draining => draining.push((record, node)),
+                Standing::Queued if settings.selects(node) => queue.push((record, node)),
+                Standing::Noted(_) | Standing::Scheduled(_) => drop(withdrawn.insert(&record.meta.uid)),
+                _ => {}
+            }
+        }
+        // Creation times are in whole seconds, and the stored time settles the order within one.
+        queue.sort_by_cached_key(|(record, node)| {
+            let seen = record.status.queue.as_ref().map(|queue| queue.since);
+            (deadline::due_at(situation, record, node), seen.is_none(), seen)
+        });
+        let (down, joining, owed, sizes, covered) = Default::default();
+        let mut census = Self { situation, down, joining, owed, queue, withdrawn, sizes, covered };
+        census.count_nodes(timer);
+        for (record, node) in draining {
+            // Another installation may have its own reasons to leave a record alone.
+            if settings.selects(node) || record.has_started() {
+                census.hold(node, Some(record));
+            }
+        }
+        census
+    }
+
+    fn count_nodes(&mut self, timer: &mut Timer) {
+        let view = self.situation.view;
+        let queued: BTreeSet<_> = self.queue.iter().map(|(_, node)| node.name()).collect();
+        for node in view.nodes().iter() {
+            if is_joining(node, timer) {
+                self.joining.insert(node.name());
+            }
+            if let Some(reason) = self.reason(node) {
+                let holder = Holder { node: node.name().clone(), reason, disruption: None };
+                let awaits_turn = reason == HolderReason::Cordoned && queued.contains(node.name());
+                self.down.insert(node.name(), Down { node, holder, awaits_turn, is_under_way: false });
+            }
+        }
+    }
+
+    fn reason(&self, node: &Node) -> Option<HolderReason> {
+        let is_claim_deleting =
+            self.situation.view.node_claim_of(node).is_some_and(|claim| claim.is_deleting);
+        // One that davit holds at its hook has yet to get its turn.
+        let is_machine_going = self
+            .situation
+            .view
+            .machine_of(node)
+            .is_some_and(|it| it.is_deleting && !it.is_hooked && !it.is_moving);
+        let reasons = [
+            (node.note.is_some() || node.own_taint().is_some(), HolderReason::Disrupted),
+            (node.has_taint("ToBeDeletedByClusterAutoscaler"), HolderReason::ClusterAutoscaler),
+            (node.has_taint("karpenter.sh/disrupted") || is_claim_deleting, HolderReason::Karpenter),
+            (node.is_rebooting, HolderReason::Kured),
+            (node.is_drained_by_others(), HolderReason::OtherTool),
+            (node.is_deleting || is_machine_going, HolderReason::Deleting),
+            (node.readiness != Readiness::Ready, HolderReason::NotReady),
+            (node.cordoned, HolderReason::Cordoned),
+        ];
+        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    }
+
+    /// Counts the node as one that davit takes out.
+    pub fn hold(&mut self, node: &'a Node, record: Option<&Record>) {
+        let known = self.down.get(node.name()).and_then(|down| down.holder.disruption.clone());
+        let disruption = known.or(record.map(|record| record.meta.key.name.clone()));
+        let holder = Holder { node: node.name().clone(), reason: HolderReason::Disrupted, disruption };
+        let is_under_way = record
+            .is_none_or(|record| record.status.drained_at.is_none() || record.is_replaced_by_davit())
+            || self.down.get(node.name()).is_some_and(|down| down.is_under_way);
+        self.down.insert(node.name(), Down { node, holder, awaits_turn: false, is_under_way });
+        self.covered.clear();
+    }
+
+    /// A budget that has room only because machines have vanished has no room.
+    pub fn count_owed(&mut self, losses: &Losses) {
+        let holder = |lost: &LostMachine| Holder {
+            node: lost.node.clone(),
+            reason: HolderReason::Gone,
+            disruption: None,
+        };
+        self.owed = losses
+            .machines
+            .iter()
+            .filter(|lost| lost.is_missing())
+            .map(|lost| (lost.clone(), holder(lost)))
+            .collect();
+    }
+
+    pub fn owed(&self) -> impl Iterator<Item = (&LostMachine, &Holder)> {
+        self.owed.iter().map(|(lost, holder)| (lost, holder))
+    }
+
+    pub fn under_way(&self) -> impl Iterator<Item = &'a Node> {
+        self.down.values().filter(|down| down.is_under_way).map(|down| down.node)
+    }
+
+    pub fn has_joined(&self, node: &Node) -> bool {
+        !self.joining.contains(node.name())
+    }
+
+    pub fn holder(&self, node: &Node) -> Option<&Holder> {
+        self.down.get(node.name()).map(|down| &down.holder)
+    }
+
+    pub fn allowed(&mut self, limit: Limit<'_>) -> usize {
+        let Situation { view, settings, .. } = self.situation;
+        let counts = |node: &&Node| limit.covers(settings, node) && !self.joining.contains(node.name());
+        let size =
+            self.sizes.entry(limit.to_string()).or_insert_with(|| view.nodes().iter().filter(counts).count());
+        limit.allowed(*size)
+    }
+
+    /// The nodes that count against the limit when `candidate` asks for a slot.
+    pub fn holders(&mut self, limit: Limit<'_>, candidate: &Node) -> Vec<&Holder> {
+        // A control plane has no member to spare for one that is still joining.
+        let counts = |down: &&Down<'_>| {
+            limit.covers(self.situation.settings, down.node)
+                && (down.is_under_way || !matches!(limit, Limit::ManualPace))
+                && (matches!(limit, Limit::ControlPlane) || !self.joining.contains(down.node.name()))
+        };
+        let covered = self.covered.entry(limit.to_string());
+        let covered = covered.or_insert_with(|| self.down.values().filter(counts).cloned().collect());
+        // Or a pool that was cordoned by hand would block itself for ever. It goes as an open one would.
+        let is_cordoned_by_hand = candidate.cordoned && candidate.note.as_ref().is_none_or(|it| !it.cordoned);
+        let is_other = |down: &&Down<'_>| {
+            down.node.name() != candidate.name() && !(down.awaits_turn && is_cordoned_by_hand)
+        };
+        let owed = self.owed.iter().filter(|(lost, _)| limit.covers_lost(lost)).map(|(_, holder)| holder);
+        covered.iter().filter(is_other).map(|down| &down.holder).chain(owed).collect()
+    }
+}

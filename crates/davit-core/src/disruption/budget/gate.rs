@@ -1,0 +1,187 @@
+//! Whether a record that is due may start its drain, or must queue.
+
+use jiff::SignedDuration;
+
+use super::{holds::is_withdrawn, ledger::Slot};
+use crate::{
+    cluster::{FenceNote, Node, Readiness},
+    disruption::{
+        Situation,
+        record::{
+            Deadline, Disruption, Exemption, Phase, Record, Rules, Standing, can_wait, is_voluntary,
+            known_since, lifecycle,
+        },
+    },
+    kernel::{
+        Name, Subject, Timer,
+        time::{after, seconds},
+    },
+};
+
+/// A slot that is not used in this time is decided again: the count that it was granted on has aged.
+const SLOT_FRESH: SignedDuration = seconds(15);
+/// A kubelet's restart or a brief partition makes many nodes unready at once, with their pods still running.
+/// Draining them all on that would turn a blip into an outage.
+const NEEDS_NO_SLOT_AFTER: SignedDuration = seconds(60);
+/// Kubernetes itself evicts from an unreachable node after this long, by default.
+const MARKERS_VOID_AFTER: SignedDuration = seconds(300);
+
+pub(crate) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
+    let Situation { view, now, .. } = situation;
+    // A drain that had its slot goes on, and so does one that has no pod left to spare.
+    let is_committed =
+        record.has_started() && (record.status.exemption.is_none() || record.status.emptied_at.is_some());
+    if is_committed {
+        return false;
+    }
+    if !can_wait(situation, record, node, timer) {
+        // A deadline that has passed is no reason to begin on an old view, which may lack the record's cancellation.
+        let is_missed =
+            is_voluntary(situation, record) && node.fence().is_none() && record.spec.deadline < Some(now);
+        return is_missed && !timer.require_recent(&[view.records().current_as_of()]);
+    }
+    // Its deletion is on the way, and the rollout counts the node among those that stay.
+    if is_withdrawn(view, record) && node.fence().is_none() {
+        return true;
+    }
+    if let Some(slot) = slot_of(situation, record) {
+        let is_fresh =
+            slot.since < after(now, SLOT_FRESH) && timer.set(after(slot.since, SLOT_FRESH)).is_pending();
+        return node.fence().is_none() && !is_fresh;
+    }
+    match exemption(situation, record, node, timer) {
+        None => true,
+        Some(Exemption::Deadline | Exemption::OtherDrain) => false,
+        Some(Exemption::NotReady | Exemption::Karpenter) => {
+            !record.has_started()
+                && (!timer.require_recent(&[view.nodes().current_as_of()])
+                    || timer.require_current(view.policies()).is_err()
+                    || Rules::of(situation, Some(node)).halt_for(record, timer).is_some())
+        }
+    }
+}
+
+fn slot_of<'a>(situation: Situation<'a>, record: &Record) -> Option<&'a Slot> {
+    situation.view.slots().iter().find(|slot| slot.record == record.meta.uid && slot.ended_at.is_none())
+}
+
+/// Why a voluntary record needs no slot at present.
+pub(crate) fn exemption(
+    situation: Situation<'_>,
+    record: &Record,
+    node: &Node,
+    timer: &mut Timer,
+) -> Option<Exemption> {
+    if !can_wait(situation, record, node, timer) || began_for_deadline(situation, record, node) {
+        Some(Exemption::Deadline)
+    } else if joins_drain(situation, record, node) {
+        Some(Exemption::OtherDrain)
+    } else if situation.view.node_claim_of(node).is_some_and(|claim| claim.is_deleting) {
+        Some(Exemption::Karpenter)
+    } else {
+        is_unready_for(situation, node, &[record], NEEDS_NO_SLOT_AFTER, timer).then_some(Exemption::NotReady)
+    }
+}
+
+/// For the status of a record whose drain is under way.
+pub(crate) fn exemption_in_use(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Exemption> {
+    let had_slot =
+        slot_of(situation, record).is_some() || (record.has_started() && record.status.exemption.is_none());
+    let current = || exemption(situation, record, node, &mut Timer::new(situation.now));
+    if had_slot || !is_voluntary(situation, record) {
+        None
+    } else if record.status.emptied_at.is_some() {
+        record.status.exemption
+    } else {
+        current()
+    }
+}
+
+/// The last safe moment moves later as the slowest pods leave, which must not end the drain. A new deadline may.
+fn began_for_deadline(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
+    let was_moved =
+        |note: &FenceNote| record.generation > 1 && known_since(record, situation.now) > Some(note.since);
+    Deadline::of(record, situation.now).is_some()
+        && node.fence().is_some_and(|note| !was_moved(note))
+        && (!record.has_started() || record.status.exemption == Some(Exemption::Deadline))
+}
+
+/// The node is being drained anyway, or has been, so one more reason takes nothing from any budget.
+fn joins_drain(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
+    let view = situation.view;
+    let leads = |other: &Record| {
+        let is_drained = other.status.emptied_at.is_some()
+            && other.status.fenced_at == node.note.as_ref().map(|note| note.since);
+        let has_own_right = other.has_started()
+            && !other.spec.cancelled
+            && other.status.exemption != Some(Exemption::OtherDrain);
+        other.meta.uid != record.meta.uid && (is_drained || has_own_right) && situation.evicts_for(other)
+    };
+    node.fence().is_some() && view.records_of(&Subject::Node(node.name().clone())).any(leads)
+}
+
+/// A queued record keeps a fence that is up until admission has said that it must wait.
+pub(crate) fn keeps_fence(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
+    let Some(note) = node.fence() else { return false };
+    // Another leader may have raised the fence on a slot that this one has yet to see.
+    let ledgers = situation.view.ledgers();
+    let may_have_slot =
+        ledgers.known().is_err() || ledgers.current_as_of() < Some(note.since.min(situation.history.began));
+    timer.awaits_view |= may_have_slot;
+    record.status.phase != Some(Phase::Queued) || may_have_slot
+}
+
+/// The machine has been silent for so long that no marker keeps anything on it alive.
+pub(crate) fn is_lost(situation: Situation<'_>, node: &Node, records: &[&Record], timer: &mut Timer) -> bool {
+    node.readiness == Readiness::Unreachable
+        && is_unready_for(situation, node, records, MARKERS_VOID_AFTER, timer)
+}
+
+/// A repair rule on Ready says for itself how long is long enough.
+fn is_unready_for(
+    situation: Situation<'_>,
+    node: &Node,
+    records: &[&Record],
+    span: SignedDuration,
+    timer: &mut Timer,
+) -> bool {
+    let mut rules = records.iter().filter_map(|record| record.spec.repair.as_ref());
+    node.readiness != Readiness::Ready
+        && (rules.any(|rule| rule.condition.trim().eq_ignore_ascii_case("Ready"))
+            || is_written_off(situation, node, timer)
+            || situation.has_been_unready_for(node, span, timer))
+}
+
+/// Its Machine is being deleted and its kubelet is silent, so no pod can use its grace. Cluster API waits for none there.
+/// Without a health check's verdict, the silence must first outlast a blip.
+pub(crate) fn is_written_off(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
+    let machine = || situation.view.machine_of(node).filter(|it| it.is_deleting && !it.is_moving);
+    node.readiness == Readiness::Unreachable
+        && machine().is_some_and(|it| {
+            it.is_unhealthy || situation.has_been_unready_for(node, NEEDS_NO_SLOT_AFTER, timer)
+        })
+}
+
+/// Where a record stands, with the budget's say in it.
+pub(crate) fn standing(
+    situation: Situation<'_>,
+    record: &Record,
+    node: Option<&Node>,
+    timer: &mut Timer,
+) -> Standing {
+    match lifecycle::standing_before_budget(situation, record, node, timer) {
+        Some(standing) => standing,
+        None if node.is_some_and(|node| is_queued(situation, record, node, timer)) => Standing::Queued,
+        None => Standing::Draining,
+    }
+}
+
+/// The drain that a node is under, if any, as the controller sees it.
+pub fn disruption_of<'a>(situation: Situation<'a>, name: &Name) -> Option<Disruption<'a>> {
+    let node = situation.view.nodes().named(name);
+    let records = situation.view.records_of(&Subject::Node(name.clone()));
+    let draining = records.filter(|record| {
+        standing(situation, record, node, &mut Timer::new(situation.now)) == lifecycle::Standing::Draining
+    });
+    Disruption::under(situation, &draining.collect::<Vec<_>>())
+}

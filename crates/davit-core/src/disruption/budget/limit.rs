@@ -1,0 +1,155 @@
+//! The budgets that a voluntary drain of one node must keep to.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::losses::{Losses, LostMachine};
+use crate::{
+    cluster::Node,
+    disruption::{
+        DisruptionSettings, Situation,
+        policy::{NodeBudget, Policy},
+        record::{Record, Rules},
+    },
+    kernel::{Cause, Name, Timer},
+};
+
+const DEFAULT_PERCENT: usize = 10;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Limit<'a> {
+    /// `value` is that of the budget's `per` label. Nodes without the label share the empty one.
+    Budget {
+        policy: &'a Policy,
+        index: usize,
+        value: Option<&'a str>,
+    },
+    Default,
+    /// The default for Manual drains. A person keeps drained nodes for as long as they like, so it counts only drains under way.
+    ManualPace,
+    ControlPlane,
+}
+
+impl<'a> Limit<'a> {
+    pub(crate) fn of_budget(policy: &'a Policy, index: usize, node: &'a Node) -> Self {
+        Self::Budget { policy, index, value: group(&policy.budgets[index], node) }
+    }
+
+    /// Those in force now. The plan wakes when that may change.
+    pub fn binding(
+        situation: Situation<'a>,
+        node: &'a Node,
+        record: &Record,
+        timer: &mut Timer,
+    ) -> Vec<Self> {
+        let (mut limits, cause) = (Vec::new(), record.spec.cause);
+        let heeds_windows = record.spec.rollout.as_ref().is_none_or(|origin| !origin.scale_down);
+        for policy in Rules::of(situation, Some(node)).policies {
+            for (index, budget) in policy.budgets.iter().enumerate() {
+                if budget.binds(cause)
+                    && (heeds_windows || budget.window.is_none())
+                    && is_in_force(situation, budget, timer)
+                {
+                    limits.push(Self::of_budget(policy, index, node));
+                }
+            }
+        }
+        if limits.is_empty() {
+            limits.push(if cause == Cause::Manual { Self::ManualPace } else { Self::Default });
+        }
+        limits.extend(node.is_control_plane().then_some(Self::ControlPlane));
+        limits
+    }
+
+    pub fn value(self) -> Option<&'a str> {
+        if let Self::Budget { value, .. } = self { value } else { None }
+    }
+
+    pub fn covers(self, settings: &DisruptionSettings, node: &Node) -> bool {
+        match self {
+            Self::Budget { policy, index, value } => {
+                policy.selector.matches(&node.labels) && group(&policy.budgets[index], node) == value
+            }
+            Self::Default | Self::ManualPace => settings.selects(node),
+            Self::ControlPlane => node.is_control_plane(),
+        }
+    }
+
+    /// Whether a loss at that time, on a node that these policies selected, was in this limit's pool.
+    pub fn shares_pool(self, pools: &[Name], time: Timestamp) -> bool {
+        match self {
+            // The node may be gone, so there is no telling whether a later policy would have selected it.
+            Self::Budget { policy, .. } => {
+                pools.contains(&policy.meta.key.name)
+                    || Losses::is_pool_unknown(pools)
+                    || policy.meta.created > time
+            }
+            Self::Default | Self::ManualPace => true,
+            Self::ControlPlane => false,
+        }
+    }
+
+    pub fn covers_lost(self, lost: &LostMachine) -> bool {
+        match self {
+            Self::Budget { policy, index, value } => {
+                let group = policy.budgets[index]
+                    .per
+                    .as_ref()
+                    .map(|key| lost.labels.get(key).map_or("", String::as_str));
+                self.shares_pool(&lost.pools, lost.gone_at.unwrap_or(lost.since))
+                    && (group == value || Losses::is_pool_unknown(&lost.pools))
+            }
+            Self::Default | Self::ManualPace => true,
+            Self::ControlPlane => lost.is_control_plane(),
+        }
+    }
+
+    pub fn allowed(self, size: usize) -> usize {
+        match self {
+            Self::Budget { policy, index, .. } => policy.budgets[index].nodes.of(size).unwrap_or(0),
+            Self::Default | Self::ManualPace => (size * DEFAULT_PERCENT).div_ceil(100),
+            Self::ControlPlane => 1,
+        }
+    }
+
+    /// Stored in the ledger. No policy's name has a bracket.
+    pub fn pool(self) -> Name {
+        match self {
+            Self::Budget { policy, .. } => policy.meta.key.name.clone(),
+            Self::Default => "(default)".into(),
+            Self::ManualPace => "(manual)".into(),
+            Self::ControlPlane => "(control-plane)".into(),
+        }
+    }
+}
+
+pub(crate) fn is_in_force(situation: Situation<'_>, budget: &NodeBudget, timer: &mut Timer) -> bool {
+    budget.window.as_ref().is_none_or(|window| {
+        let (is_open, until) = window.state(situation.now);
+        timer.set(until);
+        is_open
+    })
+}
+
+fn group<'a>(budget: &NodeBudget, node: &'a Node) -> Option<&'a str> {
+    budget.per.as_ref().map(|key| node.labels.get(key).unwrap_or_default())
+}
+
+/// No two limits read alike.
+impl fmt::Display for Limit<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Budget { policy, index, value } => {
+                write!(out, "budgets[{index}] of DisruptionPolicy {}", policy.meta.key)?;
+                let group = policy.budgets[*index].per.as_ref().zip(*value);
+                group.map_or(Ok(()), |(key, value)| write!(out, " ({key}={value})"))
+            }
+            Self::Default => write!(out, "the default budget of {DEFAULT_PERCENT}%"),
+            Self::ManualPace => {
+                write!(out, "the default pace of manual drains, {DEFAULT_PERCENT}% of the nodes")
+            }
+            Self::ControlPlane => write!(out, "the control plane's budget"),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Pods and Nodes that a disruption has just taken. They are kept here, as they leave the tables, until the ledger has them.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    cluster::{Baseline, Node, Pod, Readiness},
+    disruption::DisruptionView,
+    kernel::{
+        Labels, Name, Subject,
+        time::{after, seconds, whole_millis},
+    },
+};
+
+/// A ledger that was written this long after a loss comes from a leader that saw the loss too.
+const LEDGER_LAG: SignedDuration = seconds(30);
+/// Bounds the memory of a process that never writes a ledger.
+const UNRECORDED_LIFETIME: SignedDuration = seconds(3600);
+const SWEEP_EVERY: usize = 256;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Displacement {
+    pub baseline: Baseline,
+    pub node: Name,
+    /// Of each node that took one of the workload's pods, by its name.
+    pub labels: BTreeMap<Name, Labels>,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Displaced {
+    /// By workload, here and below: how many of its pods serve.
+    serving: BTreeMap<u32, u32>,
+    unrecorded: BTreeMap<u32, Displacement>,
+    /// The place of each workload among the ledger's.
+    recorded: BTreeMap<u32, usize>,
+    /// By UID, with the time of the deletion.
+    vanished: BTreeMap<Name, (Node, Timestamp)>,
+}
+
+impl DisruptionView {
+    pub(crate) fn serving_count(&self, workload: u32) -> u32 {
+        self.displaced.serving.get(&workload).copied().unwrap_or(0)
+    }
+
+    /// Each workload that would lose a Ready pod with the node.
+    pub(crate) fn baselines_on(&self, node: &Name) -> Vec<Baseline> {
+        let pods = self.pods_on(node).filter(|pod| pod.is_serving() && pod.is_replaced_when_lost());
+        let by_workload: BTreeMap<_, _> = pods.filter_map(|pod| Some((pod.workload_id()?, pod))).collect();
+        by_workload.into_iter().filter_map(|(id, pod)| Baseline::of(pod, self.serving_count(id))).collect()
+    }
+
+    pub(crate) fn unrecorded_displacements(&self) -> impl Iterator<Item = &Displacement> {
+        self.displaced.unrecorded.values()
+    }
+
+    pub(crate) fn vanished_nodes(&self) -> impl Iterator<Item = (&Node, Timestamp)> {
+        self.displaced.vanished.values().map(|(node, time)| (node, *time))
+    }
+
+    /// If the pod's workload has fewer Ready pods than before a disruption, the node that last took one.
+    pub(crate) fn short_because_of(&self, pod: &Pod) -> Option<&Name> {
+        let (had, node) = self.ready_before_loss(pod)?;
+        (self.serving_count(pod.workload_id()?) < had).then_some(node)
+    }
+
+    /// If a disruption has taken a pod of the same workload: how many were Ready before, and what took it.
+    pub(crate) fn ready_before_loss(&self, pod: &Pod) -> Option<(u32, &Name)> {
+        let id = pod.workload_id()?;
+        let unrecorded = self.displaced.unrecorded.get(&id).map(|it| (&it.baseline, &it.node));
+        let recorded =
+            self.displaced.recorded.get(&id).and_then(|place| self.ledger()?.losses.workloads.get(*place));
+        let losses = recorded.map(|it| (&it.baseline, &it.node)).into_iter().chain(unrecorded);
+        losses
+            .filter(|(had, _)| had.owns(pod))
+            .map(|(had, node)| (had.ready, node))
+            .max_by_key(|(had, _)| *had)
+    }
+
+    pub(crate) fn is_followed(&self, workload: u32) -> bool {
+        self.displaced.recorded.contains_key(&workload) || self.displaced.unrecorded.contains_key(&workload)
+    }
+
+    pub(crate) fn follow_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>, is_taken_by_job: bool) {
+        let served = |pod: Option<&Pod>| pod.filter(|pod| pod.is_serving()).and_then(Pod::workload_id);
+        let (was, is) = (served(old), served(new));
+        if let Some(old) = old {
+            let same = new.filter(|new| new.meta.uid == old.meta.uid);
+            // The end of a slow stop counts too, as a StatefulSet makes the next pod only then.
+            let has_left = if was.is_some() {
+                served(same).is_none()
+            } else {
+                old.grace_ends.is_some() && same.is_none()
+            };
+            let node = old.node.as_ref().filter(|_| has_left).and_then(|name| self.nodes.named(name));
+            // A controller marks the pods of a silent node, and that may be seen before the Node's own change.
+            let is_marked = same.is_some_and(|pod| pod.is_marked_unready);
+            let is_removed = same.is_none_or(|pod| !pod.is_active());
+            // A pod that fails its probe on a node that is merely closed has a trouble of its own.
+            let is_taken =
+                |node: &&Node| is_marked || self.is_failing(node) || (is_removed && is_closed(node));
+            if let Some(node) = node.filter(is_taken) {
+                let is_news = was.is_some() || old.workload_id().is_some_and(|id| self.is_followed(id));
+                let ready = match self.has_listed_pods() {
+                    true => old.workload_id().map_or(0, |id| self.serving_count(id)),
+                    false => Baseline::ALL,
+                };
+                if let Some(baseline) =
+                    Baseline::of(old, ready).filter(|_| is_news && old.is_replaced_when_lost())
+                {
+                    self.displace(baseline, node.name().clone(), node.labels.clone());
+                }
+            } else if let Some(node) = node.filter(|_| was.is_some() && is_taken_by_job)
+                && let Some(baseline) = Baseline::of(old, was.map_or(0, |id| self.serving_count(id)))
+            {
+                // It is not put down to the node, or a drain of that node would not wait for it.
+                self.displace(baseline, format!("pod/{}", old.meta.key.name).into(), node.labels.clone());
+            }
+        }
+        if was != is {
+            let serving = &mut self.displaced.serving;
+            is.into_iter().for_each(|id| *serving.entry(id).or_default() += 1);
+            match was.and_then(|id| Some((id, serving.get_mut(&id)?))) {
+                Some((_, count @ 2..)) => *count -= 1,
+                Some((id, _)) => drop(serving.remove(&id)),
+                None => {}
+            }
+        }
+    }
+
+    /// For a Node that has been deleted. Its pods stay Ready until they are collected, but they run nowhere.
+    pub(crate) fn follow_deleted(&mut self, node: &Node) {
+        for baseline in self.baselines_on(node.name()) {
+            self.displace(baseline, node.name().clone(), node.labels.clone());
+        }
+        let has_record =
+            self.records_of(&Subject::Node(node.name().clone())).any(|record| !record.has_ended());
+        if !self.is_partial && (node.note.is_some() || has_record) {
+            let (vanished, now) = (&mut self.displaced.vanished, whole_millis(self.cluster.heartbeats.now));
+            if vanished.len().is_multiple_of(SWEEP_EVERY) {
+                vanished.retain(|_, (_, time)| now < after(*time, UNRECORDED_LIFETIME));
+            }
+            vanished.insert(node.meta.uid.clone(), (node.clone(), now));
+        }
+    }
+
+    /// Forgets what the ledger has taken over.
+    pub(crate) fn follow_ledger(&mut self) {
+        let (displaced, now) = (&mut self.displaced, self.cluster.heartbeats.now);
+        let Some(losses) = self.ledgers.iter().next().map(|ledger| &ledger.losses) else {
+            return displaced.recorded.clear();
+        };
+        displaced.recorded = losses.workloads.iter().map(|lost| lost.baseline.id()).zip(0..).collect();
+        displaced.unrecorded.retain(|id, it| {
+            let is_recorded =
+                displaced.recorded.get(id).is_some_and(|place| losses.workloads[*place].taken_at >= it.at);
+            !is_recorded && now < after(it.at, LEDGER_LAG)
+        });
+        for lost in losses.machines.iter().filter(|lost| lost.gone_at.is_some()) {
+            displaced.vanished.remove(&lost.uid);
+        }
+        displaced.vanished.retain(|_, (_, time)| now < after(*time, LEDGER_LAG));
+    }
+
+    /// The machine is down or about to go, so it may be why any of its pods stops serving.
+    fn is_failing(&self, node: &Node) -> bool {
+        let subject = || Subject::Node(node.name().clone());
+        node.readiness != Readiness::Ready
+            || node.is_deleting
+            || self.records_of(&subject()).any(|record| !record.has_ended() && !record.spec.cause.can_wait())
+    }
+
+    fn displace(&mut self, baseline: Baseline, node: Name, labels: Labels) {
+        if self.is_partial {
+            return;
+        }
+        let (unrecorded, at) = (&mut self.displaced.unrecorded, whole_millis(self.cluster.heartbeats.now));
+        if unrecorded.len().is_multiple_of(SWEEP_EVERY) {
+            unrecorded.retain(|_, it| at < after(it.at, UNRECORDED_LIFETIME));
+        }
+        let mut latest = Displacement { baseline, node: node.clone(), labels: BTreeMap::new(), at };
+        let earlier =
+            unrecorded.remove(&latest.baseline.id()).filter(|it| at < after(it.at, UNRECORDED_LIFETIME));
+        if let Some(earlier) = earlier {
+            latest.baseline.ready = latest.baseline.ready.max(earlier.baseline.ready);
+            latest.labels = earlier.labels;
+        }
+        latest.labels.insert(node, labels);
+        unrecorded.insert(latest.baseline.id(), latest);
+        self.outdated.insert(Subject::Queue);
+    }
+}
+
+/// Someone is taking the node's pods, so a pod that is removed from it is no mere scale-down.
+fn is_closed(node: &Node) -> bool {
+    node.note.is_some() || node.cordoned || node.is_scaled_down() || node.is_drained_by_others()
+}

@@ -1,0 +1,211 @@
+//! What disruptions took, whether it is back, and which voluntary work waits for it. No timer releases that work.
+
+mod displaced;
+mod machines;
+mod model;
+mod unseen;
+mod workloads;
+
+use std::collections::BTreeSet;
+
+pub(crate) use displaced::Displaced;
+use jiff::{SignedDuration, Timestamp};
+use model::LostPods;
+pub use model::{Losses, LostMachine, PoolLook};
+
+use super::limit::Limit;
+use crate::{
+    cluster::{Node, Pod},
+    disruption::{
+        Plan, Situation,
+        policy::Policy,
+        record::{QueueReason, Rules},
+    },
+    kernel::{
+        Labels, Name, Subject, Timer,
+        time::{after, is_future, seconds},
+    },
+};
+
+/// With the slots, this keeps the ledger below the 1 MiB that a ConfigMap may hold.
+const BYTES_MAX: usize = 700_000;
+/// About what an entry takes besides its names.
+const ENTRY_BYTES: usize = 190;
+/// How often an owner is asked whether it still wants what was lost, while work waits and while none does.
+const ASK_EVERY: SignedDuration = seconds(10);
+const ASK_EVERY_WHEN_IDLE: SignedDuration = seconds(30);
+const QUESTIONS_MAX: usize = 16;
+/// A standby may have seen a loss that the last leader has since dealt with.
+const HANDOVER: SignedDuration = seconds(60);
+
+/// One look at the losses.
+struct Review<'a> {
+    situation: Situation<'a>,
+    /// Some voluntary work is queued or under way.
+    has_work: bool,
+    questions: usize,
+}
+
+/// The ledger's losses with all that is new, less what has come back.
+pub(crate) fn review(situation: Situation<'_>, has_work: bool, plan: &mut Plan) -> Losses {
+    let mut losses = situation.view.ledger().map(|ledger| ledger.losses.clone()).unwrap_or_default();
+    let mut review = Review { situation, has_work, questions: 0 };
+    let newly_fenced = review.add_machines(&mut losses.machines);
+    let orphans = unseen::orphaned_records(situation, &losses);
+    if !orphans.is_empty() {
+        // This makes the losses differ from those that are stored, so the records are looked at only once.
+        losses.reviewed_at = Some(situation.now);
+    }
+    let uncounted = review.add_orphans(&mut losses.machines, &orphans);
+    let added = review.add_workloads(&mut losses.workloads, &newly_fenced, uncounted);
+    review.settle_machines(&mut losses.machines, plan);
+    review.settle_workloads(&mut losses.workloads, &added, plan);
+    keep_within_size(&mut losses);
+    losses
+}
+
+/// Whether [`review`] could find anything.
+pub(crate) fn may_exist(situation: Situation<'_>) -> bool {
+    let view = situation.view;
+    let none = Losses::default();
+    let losses = view.ledger().map_or(&none, |ledger| &ledger.losses);
+    !losses.is_empty()
+        || !unseen::orphaned_records(situation, losses).is_empty()
+        || view.unrecorded_displacements().next().is_some()
+        || view.vanished_nodes().next().is_some()
+        || view.nodes().iter().any(|node| node.note.is_some())
+}
+
+/// What a drain of the node must wait for, in words that follow "Waiting for".
+pub(crate) fn obstacle(
+    situation: Situation<'_>,
+    losses: &Losses,
+    limits: &[Limit<'_>],
+    node: &Node,
+) -> Option<(QueueReason, String)> {
+    let halt = |what: String| {
+        (QueueReason::Halted, format!("{what}. Voluntary work is halted until then, or until `davit resume`"))
+    };
+    if losses.incomplete {
+        return Some(halt(
+            "someone to check the apps, as davit's ledger no longer holds all that was lost".into(),
+        ));
+    }
+    let is_near = |pools: &[Name], since| limits.iter().any(|limit| limit.shares_pool(pools, since));
+    let mut machines = losses.machines.iter().filter(|lost| lost.halted && is_near(&lost.pools, lost.since));
+    if let Some(lost) = machines.next() {
+        return Some(halt(format!("a machine in place of {}", lost.node)));
+    }
+    let hosted: BTreeSet<_> =
+        situation.view.pods_on(node.name()).filter_map(|pod| pod.workload_id()).collect();
+    let short = losses.workloads.iter().filter(|lost| {
+        lost.short_since.is_some()
+            && !is_helped_by_drain(situation, lost, node)
+            && (is_near(&lost.pools, lost.taken_at) || hosted.contains(&lost.baseline.id()))
+    });
+    let lost = short.min_by_key(|lost| !lost.halted)?;
+    let what = format!(
+        "the pods of {} from {} to run again{}",
+        lost.baseline,
+        lost.node,
+        workloads::doubt(situation, lost)
+    );
+    Some(if lost.halted { halt(what) } else { (QueueReason::Settling, what) })
+}
+
+/// Whether this very node took the pods, and either its drain is still under way or one of them is stuck on it.
+fn is_helped_by_drain(situation: Situation<'_>, lost: &LostPods, node: &Node) -> bool {
+    let is_stuck = |pod: &Pod| {
+        let was_there = after(pod.meta.created, seconds(1)) <= lost.taken_at;
+        lost.baseline.owns(pod) && pod.is_active() && !pod.ready && was_there
+    };
+    lost.node == *node.name() && (node.note.is_some() || situation.view.pods_on(node.name()).any(is_stuck))
+}
+
+/// Whether davit has yet to empty the node, which it has fenced.
+fn is_being_emptied(situation: Situation<'_>, node: &Node) -> bool {
+    let subject = || Subject::Node(node.name().clone());
+    node.note.as_ref().is_some_and(|note| {
+        !situation
+            .view
+            .records_of(&subject())
+            .any(|record| record.status.fenced_at == Some(note.since) && record.status.emptied_at.is_some())
+    })
+}
+
+impl Review<'_> {
+    fn pools_of(&self, labels: &Labels) -> Vec<Name> {
+        let policies = self.situation.view.policies().last_seen().iter();
+        policies
+            .filter(|policy| policy.selector.matches(labels))
+            .map(|policy| policy.meta.key.name.clone())
+            .collect()
+    }
+
+    fn is_recent(&self, seen_at: Timestamp) -> bool {
+        after(seen_at, HANDOVER) >= self.situation.history.leading_since
+    }
+
+    /// A time from a backup or a wrong clock must not put a halt off for ever.
+    fn bring_back(&self, time: &mut Timestamp) {
+        if is_future(*time, self.situation.now) {
+            *time = self.situation.now;
+        }
+    }
+
+    /// Decides whether to ask the owner of a loss about it now, and whether the loss halts work.
+    fn follow_up(
+        &mut self,
+        pools: &[Name],
+        since: Timestamp,
+        answered_at: Option<Timestamp>,
+        timer: &mut Timer,
+    ) -> FollowUp {
+        let due = after(since, Rules::of_pools(self.situation, pools).settle_timeout());
+        let is_overdue = timer.set(due).is_due();
+        let pause = if self.has_work { ASK_EVERY } else { ASK_EVERY_WHEN_IDLE };
+        let is_stale = (self.has_work || is_overdue)
+            && answered_at.is_none_or(|time| timer.set(after(time, pause)).is_due());
+        let asks = is_stale && self.questions < QUESTIONS_MAX;
+        self.questions += usize::from(asks);
+        // Nobody is paged for a scale-down that one question would have shown.
+        FollowUp { asks, halts: is_overdue && (!is_stale || timer.set(after(due, ASK_EVERY)).is_due()) }
+    }
+}
+
+struct FollowUp {
+    asks: bool,
+    halts: bool,
+}
+
+fn keep_within_size(losses: &mut Losses) {
+    let names = |names: &[Name]| names.iter().map(|name| name.len() + 3).sum::<usize>();
+    let mut bytes = 0;
+    let mut fits = |more: usize| {
+        bytes += ENTRY_BYTES + more;
+        bytes <= BYTES_MAX
+    };
+    losses.machines.retain(|it| {
+        let labels = it.labels.iter().map(|(key, value)| key.len() + value.len() + 6).sum::<usize>();
+        let owners = [it.group.as_deref(), it.deployment.as_deref(), it.replaced_by.as_deref()];
+        fits(
+            it.node.len()
+                + names(&it.pools)
+                + labels
+                + owners.into_iter().flatten().map(str::len).sum::<usize>(),
+        )
+    });
+    losses.workloads.retain(|it| {
+        fits(it.baseline.namespace.len() + it.baseline.name.len() + it.node.len() + names(&it.pools))
+    });
+    losses.incomplete |= bytes > BYTES_MAX;
+}
+
+impl<'a> Rules<'a> {
+    /// For a node that may be gone, by the names of the policies that selected it.
+    pub fn of_pools(situation: Situation<'a>, pools: &[Name]) -> Self {
+        let is_named =
+            |policy: &&Policy| pools.contains(&policy.meta.key.name) || Losses::is_pool_unknown(pools);
+        Self::ranked(situation, None, situation.view.policies().last_seen().iter().filter(is_named).collect())
+    }
+}

@@ -1,0 +1,113 @@
+//! Losses that nobody counted: a fence went up before the pods were listed, or it went before the ledger had it.
+//!
+//! What those nodes held is no longer stored anywhere, so it is inferred from the pods that have been starting since.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{model::Losses, workloads::CREATION_TIME};
+use crate::{
+    cluster::{Baseline, Pod},
+    disruption::{Situation, record::Record},
+    kernel::{
+        Name,
+        time::{after, before, seconds, whole_seconds},
+    },
+};
+
+/// After this long, a pod that is not Ready is more likely to have a trouble of its own.
+pub(crate) const LOOK_BACK: SignedDuration = seconds(3600);
+/// The pods of a Node that has gone are collected and replaced within this time.
+const REPLACEMENT_TIME: SignedDuration = seconds(120);
+/// A review that is this much later than a fence has seen it.
+const REVIEW_LAG: SignedDuration = seconds(45);
+
+/// A node whose pods were not counted before they began to leave.
+pub(crate) struct Uncounted {
+    pub node: Name,
+    pub pools: Vec<Name>,
+    pub since: Timestamp,
+    /// No pod that was created later replaces one of its own.
+    pub until: Timestamp,
+}
+
+impl Uncounted {
+    pub fn gone(node: &Name, pools: Vec<Name>, since: Timestamp, at: Timestamp) -> Self {
+        Self { node: node.clone(), pools, since, until: after(at, REPLACEMENT_TIME) }
+    }
+
+    pub fn given_back(node: &Name, pools: Vec<Name>, since: Timestamp, at: Timestamp) -> Self {
+        Self { node: node.clone(), pools, since, until: after(at, CREATION_TIME) }
+    }
+}
+
+/// The records of disruptions that an earlier leader may not have reviewed, and whose fence or whose Node has gone.
+pub(crate) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) -> Vec<&'a Record> {
+    let (view, settings, began) = (situation.view, situation.settings, situation.history.began);
+    if losses.reviewed_at >= Some(began) {
+        return Vec::new();
+    }
+    let earliest = losses.reviewed_at.max(Some(before(began, LOOK_BACK)));
+    let is_orphaned = |record: &&Record| {
+        let Some((name, uid)) = record.node_name().zip(record.node_uid()) else { return false };
+        let has_slot = || view.slots().iter().any(|slot| slot.record == record.meta.uid);
+        let was_reviewed =
+            record.status.fenced_at.is_some_and(|time| losses.reviewed_at > Some(after(time, REVIEW_LAG)));
+        let is_recent = !was_reviewed && record.status.ended_at.is_none_or(|time| Some(time) >= earliest);
+        let was_fenced = record.status.fenced_at.is_some();
+        is_recent
+            && match view.nodes().named(name).filter(|node| node.meta.uid == *uid) {
+                Some(node) => was_fenced && node.note.is_none() && settings.selects(node),
+                // With its labels gone, it may have been another installation's node.
+                None if !settings.node_selector.0.is_empty() => has_slot(),
+                None => was_fenced || has_slot() || !(record.spec.cause.can_wait() || record.spec.cancelled),
+            }
+    };
+    view.records().iter().filter(is_orphaned).collect()
+}
+
+struct Traces<'a> {
+    pod: &'a Pod,
+    node: &'a Uncounted,
+    leaving: u32,
+    starting: u32,
+}
+
+/// Each workload that may have lost a pod with one of the nodes, with the likeliest of them.
+pub(crate) fn infer_baselines<'a>(
+    situation: Situation<'a>,
+    nodes: &'a [Uncounted],
+) -> Vec<(Baseline, &'a Uncounted)> {
+    let Situation { view, settings, .. } = situation;
+    let Some(first) = nodes.iter().min_by_key(|node| node.since) else { return Vec::new() };
+    let births =
+        whole_seconds(first.since)..=nodes.iter().map(|node| node.until).fold(first.until, Timestamp::max);
+    let mut all = BTreeMap::new();
+    let mut note = |pod: &'a Pod, node: &'a Uncounted, leaving: bool, starting: bool| {
+        let Some(id) = pod.workload_id().filter(|_| pod.is_replaced_when_lost()) else { return };
+        let traces = all.entry(id).or_insert(Traces { pod, node, leaving: 0, starting: 0 });
+        traces.leaving += u32::from(leaving);
+        traces.starting += u32::from(starting);
+    };
+    let mut seen = BTreeSet::new();
+    for node in nodes.iter().filter(|node| seen.insert(&node.node)) {
+        for pod in view.pods_on(&node.node).filter(|pod| pod.ready || pod.grace_ends.is_some()) {
+            note(pod, node, pod.grace_ends.is_some(), false);
+        }
+    }
+    let is_starting = |pod: &&Pod| {
+        let node = || view.nodes().named(pod.node.as_ref()?);
+        pod.is_active()
+            && !pod.ready
+            && births.contains(&pod.meta.created)
+            && node().is_none_or(|it| settings.selects(it))
+    };
+    view.pods().last_seen().iter().filter(is_starting).for_each(|pod| note(pod, first, false, true));
+    all.into_iter()
+        .filter_map(|(id, Traces { pod, node, leaving, starting })| {
+            // A pod that is starting may be the replacement of one that is leaving.
+            Some((Baseline::of(pod, view.serving_count(id) + leaving.max(starting))?, node))
+        })
+        .collect()
+}

@@ -1,0 +1,59 @@
+//! Drains that fit a budget of nodes together may still take too much of one app together.
+
+use std::collections::BTreeMap;
+
+use super::limit::Limit;
+use crate::{
+    cluster::{Node, Pod},
+    disruption::{DisruptionView, Situation, drain::surge, record::Rules},
+    kernel::Name,
+};
+
+/// What a Deployment's own rolling update takes by default.
+const DEFAULT_PERCENT: u32 = 25;
+
+/// By workload, and then by node, how many Ready pods the drains under way have yet to take.
+#[derive(Default)]
+pub(crate) struct Overlap(BTreeMap<u32, BTreeMap<Name, u32>>);
+
+impl Overlap {
+    pub fn add(&mut self, view: &DisruptionView, node: &Node) {
+        for (workload, pods) in leaving(view, node) {
+            self.0.entry(workload).or_default().insert(node.name().clone(), count(&pods));
+        }
+    }
+
+    /// What a drain of the node must wait for, in words that follow "Waiting for".
+    pub fn obstacle(&self, situation: Situation<'_>, limits: &[Limit<'_>], node: &Node) -> Option<String> {
+        let (view, rules) = (situation.view, Rules::of(situation, Some(node)));
+        // The eviction API paces the pods that have a PodDisruptionBudget, and a surge replaces each pod first.
+        let is_guarded = |pod: &Pod| {
+            let surged = surge::opted_in(view, &rules, pod).filter(|_| situation.settings.drain.surges);
+            !view.pdbs_covering(pod).is_empty()
+                || surged.is_some_and(|it| surge::objection(view, it, pod).is_none())
+        };
+        // Whoever writes a budget has chosen the pace, but not to have an app with no pod.
+        let is_chosen = limits.iter().any(|limit| matches!(limit, Limit::Budget { .. }));
+        leaving(view, node).into_iter().find_map(|(workload, pods)| {
+            let others = self.0.get(&workload)?.iter().filter(|(other, _)| *other != node.name());
+            let (other, _) = others.clone().next()?;
+            let ready = view.serving_count(workload);
+            let allowed = if is_chosen { ready.saturating_sub(1) } else { ready * DEFAULT_PERCENT / 100 };
+            let together = count(&pods) + others.map(|(_, count)| count).sum::<u32>();
+            let bare = pods.iter().find(|pod| together > allowed && !is_guarded(pod))?;
+            Some(format!("the drain of {other}, as both nodes run pods of {}", bare.workload()?))
+        })
+    }
+}
+
+fn leaving<'a>(view: &'a DisruptionView, node: &Node) -> BTreeMap<u32, Vec<&'a Pod>> {
+    let mut by_workload = BTreeMap::<_, Vec<_>>::new();
+    for pod in view.pods_on(node.name()).filter(|pod| pod.is_serving() && pod.is_replaced_when_lost()) {
+        pod.workload_id().into_iter().for_each(|id| by_workload.entry(id).or_default().push(pod));
+    }
+    by_workload
+}
+
+fn count(pods: &[&Pod]) -> u32 {
+    u32::try_from(pods.len()).unwrap_or(u32::MAX)
+}

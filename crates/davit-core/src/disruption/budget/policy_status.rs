@@ -1,0 +1,127 @@
+//! What each `DisruptionPolicy` shows: whether it is valid, and who holds its slots.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use super::{
+    census::Census,
+    holds::repair_halt,
+    limit::{Limit, is_in_force},
+    losses::Losses,
+};
+use crate::{
+    cluster::Node,
+    disruption::{
+        Plan, Situation,
+        action::DisruptionAction,
+        policy::{BudgetStatus, Policy, PolicyCondition, PolicyStatus},
+        record::Record,
+    },
+    kernel::{Timer, time::whole_seconds},
+};
+
+const HOLDERS_MAX: usize = 2000;
+const BUDGETS_MAX: usize = 200;
+
+pub(crate) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut Plan) {
+    let Situation { view, settings, .. } = situation;
+    for policy in view.policies().last_seen().iter() {
+        let mut pool: Vec<_> =
+            view.nodes().iter().filter(|node| policy.selector.matches(&node.labels)).collect();
+        if !pool.is_empty() && !pool.iter().any(|node| settings.selects(node)) {
+            continue;
+        }
+        pool.retain(|node| census.has_joined(node));
+        let owed = census.owed().filter(|(lost, _)| {
+            lost.pools.contains(&policy.meta.key.name) || Losses::is_pool_unknown(&lost.pools)
+        });
+        let holders: Vec<_> = pool
+            .iter()
+            .filter_map(|node| census.holder(node))
+            .chain(owed.map(|(_, holder)| holder))
+            .collect();
+        let is_waiting = |(record, node): &&(&Record, &Node)| {
+            record.status.queue.is_some() && policy.selector.matches(&node.labels)
+        };
+        let status = PolicyStatus {
+            observed_generation: Some(policy.generation),
+            conditions: Some(conditions(situation, policy, &mut plan.timer)),
+            nodes: Some(count(pool.len())),
+            down: Some(count(holders.len())),
+            queued: Some(count(census.queue.iter().filter(is_waiting).count())),
+            holders: Some(holders.into_iter().take(HOLDERS_MAX).cloned().collect()),
+            budgets: Some(budgets(situation, policy, &pool, census, &mut plan.timer)),
+        };
+        if status != policy.status {
+            plan.actions.push(DisruptionAction::SetPolicyStatus {
+                policy: policy.meta.clone(),
+                status: Box::new(status),
+            });
+        }
+    }
+}
+
+fn conditions(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> Vec<PolicyCondition> {
+    let condition = |kind: &str, holds: bool, reason: &str, message: String| {
+        let status = if holds { "True" } else { "False" };
+        let stored =
+            policy.status.conditions.iter().flatten().find(|it| it.r#type == kind && it.status == status);
+        let last_transition_time = stored.map_or(whole_seconds(situation.now), |it| it.last_transition_time);
+        PolicyCondition {
+            r#type: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            last_transition_time,
+        }
+    };
+    let valid = match &policy.error {
+        None => condition("Valid", true, "Accepted", String::new()),
+        Some(error) => {
+            condition("Valid", false, "Invalid", format!("{error}. Voluntary work on its nodes waits."))
+        }
+    };
+    let halted = policy.spec.repair.as_ref().map(|_| match repair_halt(situation, policy, timer) {
+        _ if !situation.jobs.repairs_nodes => {
+            condition("RepairHalted", true, "Off", "davit runs without --node-health.".into())
+        }
+        Some(why) => condition("RepairHalted", true, "TooManyUnhealthy", format!("{why}.")),
+        None => condition("RepairHalted", false, "WithinLimit", String::new()),
+    });
+    [valid].into_iter().chain(halted).collect()
+}
+
+fn budgets(
+    situation: Situation<'_>,
+    policy: &Policy,
+    pool: &[&Node],
+    census: &Census<'_>,
+    timer: &mut Timer,
+) -> Vec<BudgetStatus> {
+    let mut all = Vec::new();
+    for (index, budget) in policy.budgets.iter().enumerate() {
+        let active = is_in_force(situation, budget, timer);
+        let mut groups = BTreeMap::new();
+        for node in pool {
+            let limit = Limit::of_budget(policy, index, node);
+            let (_, size, down) = groups.entry(limit.value()).or_insert((limit, 0, 0));
+            *size += 1;
+            *down += i32::from(census.holder(node).is_some());
+        }
+        all.extend(groups.into_iter().map(|(value, (limit, size, down))| BudgetStatus {
+            index: count(index),
+            value: value.map(Into::into),
+            active,
+            allowed: count(limit.allowed(size)),
+            down: down + count(census.owed().filter(|(lost, _)| limit.covers_lost(lost)).count()),
+        }));
+    }
+    if all.len() > BUDGETS_MAX {
+        all.sort_by_key(|budget| Reverse(budget.down));
+        all.truncate(BUDGETS_MAX);
+    }
+    all
+}
+
+fn count(number: usize) -> i32 {
+    i32::try_from(number).unwrap_or(i32::MAX)
+}

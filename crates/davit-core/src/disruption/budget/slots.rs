@@ -1,0 +1,61 @@
+//! How long a slot in the ledger is held.
+
+use jiff::SignedDuration;
+
+use super::{census::Census, ledger::Slot, limit::Limit};
+use crate::{
+    disruption::{Situation, record::Record},
+    kernel::{
+        Subject, Timer,
+        time::{after, is_future, seconds, whole_millis},
+    },
+};
+
+/// No fence that was sent on a slot can land later than this: 15 s to send it, 20 s of flight, and a margin.
+const FENCE_FLIGHT: SignedDuration = seconds(60);
+
+/// The slots that are still held, whose nodes then count as down.
+pub(crate) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, timer: &mut Timer) -> Vec<Slot> {
+    let Situation { view, now, .. } = situation;
+    let mut held = Vec::new();
+    for slot in view.slots().iter().filter(|slot| slot.ended_at.is_none()) {
+        let node = view.nodes().named(&slot.node);
+        let record =
+            view.records_of(&Subject::Node(slot.node.clone())).find(|record| record.meta.uid == slot.record);
+        let mut slot = Slot { workloads: Vec::new(), ..slot.clone() };
+        // A time from a backup or a wrong clock must not hold the slot for ever.
+        if is_future(slot.since, now) {
+            slot.since = whole_millis(now);
+        }
+        slot.fenced |= node.is_some_and(|node| node.note.is_some())
+            || record.is_some_and(|record| record.status.fenced_at.is_some());
+        let may_land =
+            node.is_some() && !slot.fenced && timer.set(after(slot.since, FENCE_FLIGHT)).is_pending();
+        if may_land || is_held(situation, census, &slot, record, timer) {
+            node.into_iter().for_each(|node| census.hold(node, record));
+            held.push(slot);
+        }
+    }
+    held
+}
+
+fn is_held(
+    situation: Situation<'_>,
+    census: &Census<'_>,
+    slot: &Slot,
+    record: Option<&Record>,
+    timer: &mut Timer,
+) -> bool {
+    let (records, lapses_at) = (situation.view.records(), after(slot.since, FENCE_FLIGHT));
+    let Some(record) = record else {
+        // Another leader's watch may be ahead of this one. The time settles it for a version from a backup.
+        let is_news = !records.has_seen(slot.version) && records.current_as_of() < Some(lapses_at);
+        timer.awaits_view |= is_news;
+        return is_news;
+    };
+    let is_unused = census.queue.iter().any(|(queued, _)| queued.meta.uid == slot.record);
+    let has_lapsed = is_unused && timer.set(lapses_at).is_due();
+    // The pace of manual drains counts no Drained node, so any number of them may be kept.
+    let is_done = record.status.drained_at.is_some() && slot.pools == [Limit::ManualPace.pool()];
+    !(record.has_ended() || census.withdrawn.contains(&slot.record) || has_lapsed || is_done)
+}

@@ -1,0 +1,2 @@
+mod losses;
+mod queue;

@@ -1,0 +1,2 @@
+mod cloud;
+mod machine_release;

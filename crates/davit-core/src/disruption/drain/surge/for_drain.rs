@@ -1,0 +1,118 @@
+//! A drain's part in a surge: which of its pods wait for a replacement, and for how long.
+
+use jiff::SignedDuration;
+
+use super::{
+    Replacer, Surge, opted_in,
+    target::{Target, room},
+};
+use crate::{
+    cluster::{Node, Pod, Readiness, Replaced},
+    disruption::{
+        Plan, Situation,
+        record::{Disruption, Record, Rules, deadline},
+    },
+    kernel::{
+        Attempt, Cause, Name, Step, Timer,
+        time::{after, is_future, seconds},
+    },
+};
+
+/// A replacement that takes longer is reported. A drain whose machine may go at any moment then goes on without it.
+const PATIENCE: SignedDuration = seconds(300);
+
+fn requester(node: &Node, target: Target<'_>) -> Name {
+    format!("{}/{}", node.meta.uid, target.meta.uid).into()
+}
+
+/// A drain's part in that.
+pub(crate) struct Surger<'a> {
+    pub situation: Situation<'a>,
+    pub rules: &'a Rules<'a>,
+    pub node: &'a Node,
+    pub disruption: &'a Disruption<'a>,
+}
+
+impl Surger<'_> {
+    /// For a pod whose last call has not come.
+    pub fn state(&self, pod: &Pod, timer: &mut Timer) -> Surge {
+        let Situation { view, history, settings, now, .. } = self.situation;
+        let is_alive =
+            self.node.readiness == Readiness::Ready && self.disruption.cause() != Cause::InstanceStopped;
+        let applies = settings.drain.surges && is_alive && pod.owned_by("Deployment").is_some();
+        let Some(fence) = self.node.fence().filter(|_| applies) else { return Surge::Clear };
+        let fenced_at = if is_future(fence.since, now) { history.began } else { fence.since };
+        let is_slow = timer.set(after(fenced_at, PATIENCE)).is_due();
+        let may_go = |record: &&Record| self.may_go_unannounced(record);
+        if is_slow && self.disruption.deadline().is_none() && self.disruption.records.iter().any(may_go) {
+            return Surge::Clear;
+        }
+        let is_opted_in = opted_in(view, self.rules, pod).is_some();
+        // A drain that cannot wait goes by the Deployments that were last seen.
+        let was_listed = view.deployments().current_as_of().is_some();
+        if !is_opted_in && was_listed && !self.disruption.can_wait(self.situation, self.node, timer) {
+            return Surge::Clear;
+        }
+        if !pod.ready {
+            // Had it become Ready before the fence, unseen, another drain might be counting on it.
+            let is_doubtful = view.pods().current_as_of() < Some(fenced_at) && is_opted_in;
+            timer.awaits_view |= is_doubtful;
+            return if is_doubtful { Surge::Starting } else { Surge::Clear };
+        }
+        let replacer = Replacer(self.situation);
+        match replacer.state(self.rules, pod, timer) {
+            Surge::Starting if is_slow => Surge::Stalled(match replacer.require_view(timer) {
+                Ok(()) => "Its replacement is not Ready, 5 minutes after the fence.".into(),
+                Err(unknown) => format!("Waiting for {unknown}."),
+            }),
+            state => state,
+        }
+    }
+
+    /// Whether the machine may be taken at any moment, so that waiting would only cost the pod its graceful stop. One
+    /// that is being scaled in stays until davit releases it, unless its deadline or its hook runs out.
+    fn may_go_unannounced(&self, record: &Record) -> bool {
+        let is_hook_lapsing = record.spec.hook.is_some()
+            && (record.status.released_at.is_some()
+                || !self.situation.settings.hooks.heartbeat_until.is_positive());
+        !deadline::is_voluntary(self.situation, record)
+            && (record.spec.cause != Cause::ScaleIn || record.spec.deadline.is_some() || is_hook_lapsing)
+    }
+
+    /// Why the write for a wanted surge keeps failing, if it does.
+    pub fn failure(&self, pod: &Pod) -> Option<String> {
+        let Situation { view, history, .. } = self.situation;
+        let target = Target::of(view, view.deployment_of(pod)?);
+        let error =
+            history.last(Step::Scale, &requester(self.node, target)).and_then(Attempt::lasting_error)?;
+        Some(format!("Could not raise {} {}: {error}", target.kind, target.meta.key))
+    }
+
+    /// Asks for an extra pod for each of these, which are all `Wanted`: one write for each Deployment.
+    pub(crate) fn raise(&self, mut pods: Vec<&Pod>, plan: &mut Plan) {
+        let (view, Some(fence)) = (self.situation.view, self.node.fence()) else { return };
+        let key = |pod: &Pod| view.deployment_of(pod).map(|deployment| &deployment.meta.key);
+        pods.sort_by_key(|pod| key(pod));
+        for pods in pods.chunk_by(|one, other| key(one) == key(other)) {
+            let Some(deployment) = view.deployment_of(pods[0]) else { continue };
+            let target = Target::of(view, deployment);
+            let mut note = Replacer(self.situation).note_to_extend(deployment, target);
+            let new = pods.iter().filter(|pod| note.pods.iter().all(|entry| entry.uid != pod.meta.uid));
+            let entry = |pod: &&Pod| Replaced {
+                uid: pod.meta.uid.clone(),
+                node: self.node.name().clone(),
+                fence: fence.since,
+                version: self.node.meta.version,
+                vpa: None,
+            };
+            let new: Vec<_> = new.take(room(target, &note)).map(entry).collect();
+            note.pods.extend(new);
+            plan.actions.push(target.write(
+                self.situation.settings,
+                requester(self.node, target),
+                note,
+                self.disruption.deadline(),
+            ));
+        }
+    }
+}

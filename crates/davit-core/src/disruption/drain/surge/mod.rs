@@ -1,0 +1,198 @@
+//! Replacement first: one extra pod for each that must leave, and the count put back after.
+//!
+//! A drain adds its pods to the note on the Deployment or its autoscaler. `plan_restore` takes them off.
+
+mod for_drain;
+mod restore;
+mod target;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use for_drain::Surger;
+use jiff::Timestamp;
+pub(crate) use restore::{plan_restore, restore_surges};
+use target::{Target, room, stamped};
+
+use crate::{
+    cluster::{Deployment, Pod, Readiness, Replaced, SurgeNote},
+    disruption::{
+        DisruptionView, Situation,
+        action::{DisruptionAction, Scaled},
+        budget::disruption_of,
+        fence,
+        record::Rules,
+    },
+    kernel::{
+        Key, Meta, Name, Timer, Unknown,
+        time::{after, seconds},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Surge {
+    /// It needs no replacement, or has one.
+    Clear,
+    /// It should have one and must not, so it goes without.
+    Unfit(String),
+    /// Its extra pod is yet to be asked for.
+    Wanted,
+    Starting,
+    Stalled(String),
+}
+
+fn active_pods(view: &DisruptionView, deployment: &Key) -> u32 {
+    u32::try_from(view.pods_of_deployment(deployment).filter(|pod| pod.is_active()).count())
+        .unwrap_or(u32::MAX)
+}
+
+/// The pod's Deployment, if it has opted in.
+pub(crate) fn opted_in<'a>(view: &'a DisruptionView, rules: &Rules<'_>, pod: &Pod) -> Option<&'a Deployment> {
+    let by_policy = || rules.for_drain(|drain| drain.surge);
+    view.deployment_of(pod).filter(|deployment| deployment.opts_in.or_else(by_policy) == Some(true))
+}
+
+/// Why the pod must not be given a replacement first.
+pub(crate) fn objection(view: &DisruptionView, deployment: &Deployment, pod: &Pod) -> Option<String> {
+    let is_exclusive = |name: &&Name| {
+        let claim =
+            view.volume_claims().last_seen().get(&Key::new(pod.meta.key.namespace.clone(), (*name).clone()));
+        !claim.is_some_and(|claim| claim.is_shared)
+    };
+    let by_claim = || {
+        pod.template
+            .claims
+            .iter()
+            .find(is_exclusive)
+            .map(|name| format!("has the ReadWriteOnce claim {name}"))
+    };
+    let why = deployment.objection.map(str::to_owned).or_else(by_claim)?;
+    Some(format!("Deployment {} {why}", deployment.meta.key))
+}
+
+/// What a surge comes to for one pod, whatever it must leave for.
+pub(crate) struct Replacer<'a>(pub Situation<'a>);
+
+impl Replacer<'_> {
+    pub fn state(&self, rules: &Rules<'_>, pod: &Pod, timer: &mut Timer) -> Surge {
+        let view = self.0.view;
+        match opted_in(view, rules, pod) {
+            None if timer.require_current(view.deployments()).is_ok() => Surge::Clear,
+            Some(deployment) if self.require_view(timer).is_ok() => self.progress(deployment, pod),
+            _ => Surge::Starting,
+        }
+    }
+
+    /// Every kind that says whether a pod gets a replacement, which count to raise, and whether it has come.
+    pub fn require_view(&self, timer: &mut Timer) -> Result<(), Unknown> {
+        let view = self.0.view;
+        timer.require_current(view.deployments())?;
+        timer.require_current(view.autoscalers())?;
+        timer.require_known(view.volume_claims())?;
+        timer.require_current(view.pods()).map(drop)
+    }
+
+    /// The write that asks for an extra pod in place of one that is to be evicted for its size.
+    pub(crate) fn raise_on_request(
+        &self,
+        pod: &Pod,
+        requester: &Meta,
+        since: Timestamp,
+    ) -> Option<DisruptionAction> {
+        let deployment = self.0.view.deployment_of(pod)?;
+        let (target, uid) = (Target::of(self.0.view, deployment), pod.meta.uid.clone());
+        let mut note = self.note_to_extend(deployment, target);
+        note.pods.retain(|entry| entry.uid != uid);
+        note.pods.push(Replaced {
+            uid: uid.clone(),
+            node: pod.node.clone()?,
+            fence: since,
+            version: requester.version,
+            vpa: Some(requester.key.name.clone()),
+        });
+        Some(target.write(self.0.settings, uid, note, None))
+    }
+
+    fn progress(&self, deployment: &Deployment, pod: &Pod) -> Surge {
+        let (view, key) = (self.0.view, &deployment.meta.key);
+        let target = Target::of(view, deployment);
+        let (what, note) = (format!("{} {}", target.kind, target.meta.key), target.note(view));
+        if let Some(note) = note.filter(|note| note.surged != target.scale.value) {
+            let (ours, theirs) = (note.surged, target.scale.value);
+            return Surge::Stalled(format!(
+                "davit set {what} to {ours}, and something has reset it to {theirs}."
+            ));
+        }
+        let place =
+            note.and_then(|note| Some((note, note.pods.iter().position(|entry| entry.uid == pod.meta.uid)?)));
+        let Some((note, place)) = place.filter(|_| target.scale.note.is_some()) else {
+            return self.before_surge(deployment, target, pod, place.is_some());
+        };
+        let is_scaled = deployment.is_observed && deployment.scale.value >= note.surged;
+        let staying = view.pods_of_deployment(key).filter(|other| self.will_serve(other, note, place));
+        let is_behind = note.pods_version.is_some_and(|it| view.pods().last_seen().awaits(it, target.meta));
+        if is_scaled && !is_behind && staying.count() >= note.ready as usize {
+            return Surge::Clear;
+        }
+        let unplaced = view.pods_of_deployment(key).filter(|other| other.is_active()).find_map(|other| {
+            Some(format!(
+                "pod {} cannot be scheduled: {}",
+                other.meta.key.name,
+                other.unschedulable.as_ref()?
+            ))
+        });
+        let trouble = deployment.failure.clone().or(unplaced);
+        trouble.map_or(Surge::Starting, |why| Surge::Stalled(format!("Its replacement cannot start: {why}")))
+    }
+
+    fn before_surge(&self, deployment: &Deployment, target: Target<'_>, pod: &Pod, is_listed: bool) -> Surge {
+        let (view, key) = (self.0.view, &deployment.meta.key);
+        if let Some(why) = objection(view, deployment, pod).filter(|_| !is_listed) {
+            return Surge::Unfit(why);
+        }
+        let what = format!("{} {}", target.kind, target.meta.key);
+        if target.kind == Scaled::Autoscaler && view.autoscaler_of(key).is_some_and(|it| it.is_generated) {
+            return Surge::Stalled(format!("Another controller owns {what}, and would reset it."));
+        }
+        // Until a scale-down is over, a pod that looks Ready may be about to go.
+        if !deployment.is_observed || active_pods(view, key) > deployment.scale.value {
+            return Surge::Starting;
+        }
+        let note = self.note_to_extend(deployment, target);
+        if !is_listed && room(target, &note) == 0 {
+            return match note.pods.is_empty() {
+                true => Surge::Stalled(format!(
+                    "There is no room to raise {what}: its maximum is {}.",
+                    target.max
+                )),
+                false => Surge::Starting,
+            };
+        }
+        Surge::Wanted
+    }
+
+    pub(super) fn note_to_extend(&self, deployment: &Deployment, target: Target<'_>) -> SurgeNote {
+        let (value, ready) = (target.scale.value, deployment.scale.value);
+        let first = || SurgeNote { original: value, surged: value, ready, ..SurgeNote::default() };
+        stamped(self.0.view, target.note(self.0.view).cloned().unwrap_or_else(first))
+    }
+
+    /// Whether the pod can be counted on once the note's pods up to `place` have gone. Those after it go only on a
+    /// stricter count, so no order of evictions, seen or unseen, takes the workload below the note's floor.
+    fn will_serve(&self, pod: &Pod, note: &SurgeNote, place: usize) -> bool {
+        let node = pod.node.as_ref().and_then(|name| self.0.view.nodes().named(name));
+        let Some(node) = node.filter(|node| pod.is_serving() && node.readiness == Readiness::Ready) else {
+            return false;
+        };
+        // Another leader may have evicted it for its size, whatever its place in the note.
+        if self.0.view.inputs.is_surge_requested(pod) {
+            return false;
+        }
+        if let Some(own_place) = note.pods.iter().position(|entry| entry.uid == pod.meta.uid) {
+            return own_place > place;
+        }
+        // A pod that was not Ready behind a fence may have been evicted for that, with no entry.
+        node.note.as_ref().is_none_or(|fence| after(pod.ready_since, seconds(1)) <= fence.since)
+            || fence::was_let_through(pod, node)
+            || disruption_of(self.0, node.name()).is_none_or(|it| !self.0.evicts_for(it.lead))
+    }
+}

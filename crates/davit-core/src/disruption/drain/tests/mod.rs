@@ -1,0 +1,3 @@
+mod stuck;
+mod waits;
+mod waves;

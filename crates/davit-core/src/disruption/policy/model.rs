@@ -1,0 +1,112 @@
+//! A `DisruptionPolicy`, checked and ready for use.
+
+use super::{
+    spec::{BudgetCause, BudgetSpec, PolicySpec, PolicyStatus},
+    window::Window,
+};
+use crate::kernel::{Amount, Cause, Meta, Selector, Span, is_label_key, objects, time};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub meta: Meta,
+    pub generation: i64,
+    pub selector: Selector,
+    /// Empty if the policy is invalid, and so are the budgets.
+    pub spec: PolicySpec,
+    pub budgets: Vec<NodeBudget>,
+    /// Why the policy cannot be used.
+    pub error: Option<String>,
+    pub status: PolicyStatus,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeBudget {
+    pub nodes: Amount,
+    pub per: Option<String>,
+    pub causes: Option<Vec<BudgetCause>>,
+    pub window: Option<Window>,
+}
+
+impl Policy {
+    /// A policy that cannot be read is kept all the same: dropping it would lift its limits.
+    pub fn new(meta: Meta, generation: i64, spec: Result<PolicySpec, String>, status: PolicyStatus) -> Self {
+        let mut policy = Self { meta, generation, status, ..Self::default() };
+        policy.error = spec.and_then(|spec| policy.adopt(spec)).err();
+        policy
+    }
+
+    fn adopt(&mut self, spec: PolicySpec) -> Result<(), String> {
+        let selector = Selector::from(spec.node_selector.clone().unwrap_or_default());
+        // Which nodes were meant cannot be told, so the policy keeps the selector that matches all.
+        if let Some(text) = selector.flaw() {
+            return Err(format!("nodeSelector has {text:?}, which no label can hold"));
+        }
+        self.selector = selector;
+        spans(&spec).try_for_each(|(field, span)| length(field, span).map(drop))?;
+        let share = spec.repair.as_ref().and_then(|repair| repair.max_unhealthy.as_ref());
+        share.map_or(Ok(()), |share| check_amount("repair.maxUnhealthy", share))?;
+        let budgets = spec.budgets.iter().flatten().enumerate().map(|(index, budget)| {
+            NodeBudget::new(budget).map_err(|error| format!("budgets[{index}].{error}"))
+        });
+        self.budgets = budgets.collect::<Result<_, _>>()?;
+        self.spec = spec;
+        Ok(())
+    }
+}
+
+fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
+    let drain = spec.drain.iter().flat_map(|drain| {
+        [
+            ("drain.waitForJobs", &drain.wait_for_jobs),
+            ("drain.volumeDetachTimeout", &drain.volume_detach_timeout),
+            ("drain.loadBalancerDelay", &drain.load_balancer_delay),
+        ]
+    });
+    let causes = spec.causes.iter().flatten().flat_map(|rule| {
+        [("causes[].leadTime", &rule.lead_time), ("causes[].giveBackAfter", &rule.give_back_after)]
+    });
+    let all = drain.chain(causes).chain([("settleTimeout", &spec.settle_timeout)]);
+    let repairs =
+        spec.repair.iter().flat_map(|repair| &repair.rules).map(|rule| ("repair.rules[].after", &rule.after));
+    all.filter_map(|(field, span)| Some((field, span.as_ref()?))).chain(repairs)
+}
+
+fn length(field: &str, Span(text): &Span) -> Result<jiff::SignedDuration, String> {
+    time::duration(text).map_err(|advice| format!("{field} is {text:?}; {advice}"))
+}
+
+fn check_amount(field: &str, amount: &Amount) -> Result<(), String> {
+    let complaint =
+        || format!("{field} is {:?}; write a count, or a percentage up to 100%", amount.to_string());
+    amount.of(0).map(drop).ok_or_else(complaint)
+}
+
+impl NodeBudget {
+    fn new(spec: &BudgetSpec) -> Result<Self, String> {
+        check_amount("nodes", &spec.nodes)?;
+        let per = spec.per.as_deref().map(str::trim);
+        if let Some(per) = per.filter(|per| !is_label_key(per)) {
+            return Err(format!("per is {per:?}, which is not a label's key"));
+        }
+        let window = match (&spec.schedule, &spec.duration) {
+            (None, None) => None,
+            (Some(schedule), Some(span)) => {
+                Some(Window::new(schedule, length("duration", span)?, spec.time_zone.as_deref())?)
+            }
+            _ => return Err("schedule and duration go together".into()),
+        };
+        Ok(Self { nodes: spec.nodes.clone(), per: per.map(Into::into), causes: spec.causes.clone(), window })
+    }
+
+    pub fn binds(&self, cause: Cause) -> bool {
+        self.causes.as_ref().is_none_or(|causes| causes.iter().any(|it| it.as_str() == cause.as_str()))
+    }
+
+    /// A resize takes no node down, so only a budget that allows none holds it back.
+    pub(crate) fn stops_resizes(&self) -> bool {
+        self.nodes.of(1) == Some(0)
+            && self.causes.as_ref().is_none_or(|causes| causes.contains(&BudgetCause::Resize))
+    }
+}
+
+objects!(Policy);

@@ -1,0 +1,225 @@
+//! `DisruptionPolicy` as it is stored. The comments are the CRD's descriptions.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    cluster::ConditionStatus,
+    kernel::{Amount, Cause, LabelSelector, Name, Span, named_variants},
+};
+
+/// How many of some nodes may be down at once, and how they are drained.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicySpec {
+    /// The nodes that the policy binds: its pool. By default every node.
+    pub node_selector: Option<LabelSelector>,
+    /// Start no voluntary drain on these nodes, and evict nothing more for those under way.
+    pub paused: Option<bool>,
+    /// Where policies overlap, all budgets bind, and each other setting comes from the policy with the highest priority that has it, then from the first by name. By default 0.
+    pub priority: Option<i32>,
+    /// Limits on the nodes that are down, for any reason, when a voluntary drain starts. At most 25.
+    // The API server's limit on the cost of a validation rule allows little more.
+    #[schemars(length(max = 25))]
+    pub budgets: Option<Vec<BudgetSpec>>,
+    /// How long the pods or the machine that a disruption took may be missing before voluntary work is halted. It waits for them either way. By default 5m.
+    pub settle_timeout: Option<Span>,
+    /// What is done for each cause.
+    #[schemars(length(max = 16))]
+    pub causes: Option<Vec<CauseRule>>,
+    /// How these nodes are drained.
+    pub drain: Option<DrainRules>,
+    /// When a node is drained for being unhealthy. Needs --node-health.
+    pub repair: Option<Repair>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Repair {
+    /// A node that matches any of these gets an Unhealthy record.
+    #[schemars(length(max = 32))]
+    pub rules: Vec<RepairRule>,
+    /// Repair halts while more of the pool than this is not Ready or matches a rule: a count, or a percentage rounded up. By default 20%.
+    pub max_unhealthy: Option<Amount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RepairRule {
+    /// The type of a Node condition, such as Ready or KernelDeadlock.
+    #[schemars(length(min = 1, max = 316))]
+    pub condition: String,
+    /// The status that is unhealthy. In YAML, True and False need quotes.
+    pub status: ConditionStatus,
+    /// How long it is borne, from the condition's last transition.
+    pub after: Span,
+    /// What follows the drain. By default what causes says for Unhealthy.
+    pub then: Option<AfterDrain>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BudgetSpec {
+    /// A count, or a percentage of the pool, rounded up. 0 stops voluntary drains from starting.
+    pub nodes: Amount,
+    /// A label's key. The budget then applies to the nodes of each value separately.
+    #[schemars(length(min = 1, max = 317))]
+    pub per: Option<String>,
+    /// The causes that must keep to it. By default every voluntary one. Resize keeps only to a budget of 0.
+    #[schemars(length(min = 1, max = 16))]
+    pub causes: Option<Vec<BudgetCause>>,
+    /// When the budget comes into force, as five cron fields or a name such as @daily. By default it always is.
+    #[schemars(length(max = 128))]
+    pub schedule: Option<String>,
+    /// How long it stays in force each time.
+    pub duration: Option<Span>,
+    /// The schedule's time zone, such as Europe/Berlin. By default UTC.
+    #[schemars(length(max = 64))]
+    pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CauseRule {
+    /// The cause that this entry is for.
+    pub cause: Cause,
+    /// Ignore it, only record it, fence the node, or also drain it. By default as davit's flags say.
+    pub action: Option<Response>,
+    /// How long before its deadline the work is due. By default --maintenance-lead-time for ScheduledMaintenance, and otherwise at once.
+    pub lead_time: Option<Span>,
+    /// What follows the drain. Replace has the node's Auto Scaling group terminate it and launch another, and Remediate asks Cluster API to. By default GiveBack for Rebalance, and otherwise KeepFenced.
+    pub then: Option<AfterDrain>,
+    /// How long after the drain the node is given back. By default 1h.
+    pub give_back_after: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainRules {
+    /// Start a replacement before evicting a pod of any Deployment that does not opt out. Needs --surge.
+    pub surge: Option<bool>,
+    /// How long after the fence a voluntary drain waits for the pods of Jobs to finish. By default not at all.
+    pub wait_for_jobs: Option<Span>,
+    /// What a voluntary drain does with a pod that has no controller. By default Evict.
+    pub bare_pods: Option<PodRule>,
+    /// What a voluntary drain does with a pod that has an emptyDir volume. By default Evict.
+    pub empty_dir: Option<PodRule>,
+    /// The longest wait for volumes to detach, after the last pod has gone. By default 5m.
+    pub volume_detach_timeout: Option<Span>,
+    /// How long load balancers get to let go of the node, after the last pod has gone. By default none.
+    pub load_balancer_delay: Option<Span>,
+    /// Stop evicts the pods of DaemonSets, last. By default Leave.
+    pub daemon_sets: Option<DaemonSetRule>,
+}
+
+named_variants!(Response {
+    Ignore,
+    Record,
+    Cordon,
+    #[default]
+    Drain
+});
+named_variants!(AfterDrain {
+    #[default]
+    KeepFenced,
+    GiveBack,
+    Replace,
+    Remediate
+});
+named_variants!(PodRule {
+    #[default]
+    Evict,
+    Wait
+});
+named_variants!(DaemonSetRule {
+    #[default]
+    Leave,
+    Stop
+});
+
+/// The state of the policy's pool, as davit last counted it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PolicyStatus {
+    /// The generation that this status describes.
+    pub observed_generation: Option<i64>,
+    /// Valid, which is False if davit cannot use the policy. Voluntary work on its nodes then waits. With repair rules, also RepairHalted.
+    pub conditions: Option<Vec<PolicyCondition>>,
+    /// The size of the pool, less the nodes that are still joining.
+    pub nodes: Option<i32>,
+    /// How many of them are down, for any reason.
+    pub down: Option<i32>,
+    /// How many NodeDisruptions are queued for them.
+    pub queued: Option<i32>,
+    /// The nodes that are down, each of which holds a slot in the budgets that cover it. The first 2,000.
+    pub holders: Option<Vec<Holder>>,
+    /// Each budget, or each value of one that has per. The 200 fullest.
+    pub budgets: Option<Vec<BudgetStatus>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PolicyCondition {
+    /// Valid or RepairHalted.
+    pub r#type: String,
+    /// True or False.
+    pub status: String,
+    /// The same, in a word.
+    pub reason: String,
+    /// What is wrong, if anything.
+    pub message: String,
+    /// When the status last changed.
+    pub last_transition_time: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BudgetStatus {
+    /// Its place in spec.budgets, from 0.
+    pub index: i32,
+    /// The value of its per label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// Whether it is in force now.
+    pub active: bool,
+    /// How many nodes it allows to be down.
+    pub allowed: i32,
+    /// How many are.
+    pub down: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Holder {
+    /// The node.
+    pub node: Name,
+    /// Why it counts as down.
+    pub reason: HolderReason,
+    /// The NodeDisruption, if it is davit that takes the node out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disruption: Option<Name>,
+}
+
+named_variants!(HolderReason {
+    #[default]
+    Disrupted,
+    NotReady,
+    Cordoned,
+    Deleting,
+    ClusterAutoscaler,
+    Karpenter,
+    Kured,
+    OtherTool,
+    Gone
+});
+
+named_variants!(BudgetCause {
+    #[default]
+    Manual,
+    SpotInterruption,
+    Rebalance,
+    ScheduledMaintenance,
+    ScaleIn,
+    InstanceStopped,
+    Unhealthy,
+    Rollout,
+    Resize
+});

@@ -1,0 +1,87 @@
+//! A drain as its webhook is told of it. It is stored in a record's status, for the next leader.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Stage {
+    Start,
+    End,
+}
+
+impl Stage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::End => "end",
+        }
+    }
+}
+
+/// One drain, from its start to its end. This is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DrainAccount {
+    /// Names the drain, which several records may share.
+    pub id: String,
+    /// When the drain began.
+    pub started_at: Timestamp,
+    /// The Node's spec.providerID.
+    #[serde(rename = "providerID")]
+    pub provider_id: String,
+    /// The Node's labels then, as key=value.
+    pub node_labels: Vec<String>,
+    /// How many pods had to leave.
+    #[schemars(with = "i32")]
+    pub pod_count: u32,
+    /// Those pods, as namespace/name: the first 250.
+    pub pods: Vec<String>,
+    /// The node's other pods, such as those of DaemonSets: the first 250.
+    pub other_pods: Vec<String>,
+    /// How the drain ended.
+    pub end: Option<DrainEnd>,
+    /// The last stage that needs no more sending.
+    pub settled: Option<Stage>,
+}
+
+impl DrainAccount {
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.node_labels.iter().filter_map(|label| label.split_once('='))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainEnd {
+    /// What ended it.
+    pub outcome: DrainOutcome,
+    /// When.
+    pub at: Timestamp,
+    /// How many pods had yet to leave.
+    #[schemars(with = "i32")]
+    pub pods_left_count: u32,
+    /// Those pods, as namespace/name: the first 250.
+    pub pods_left: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DrainOutcome {
+    Drained,
+    Cancelled,
+    NodeGone,
+    DeadlinePassed,
+    Cordoned,
+}
+
+impl DrainOutcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Drained => "Drained",
+            Self::Cancelled => "Cancelled",
+            Self::NodeGone => "NodeGone",
+            Self::DeadlinePassed => "DeadlinePassed",
+            Self::Cordoned => "Cordoned",
+        }
+    }
+}

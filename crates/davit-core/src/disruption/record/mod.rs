@@ -1,0 +1,27 @@
+//! Step 1: a node's records, and what each of them asks for.
+
+pub(crate) mod deadline;
+mod disruption;
+mod drain_account;
+pub(crate) mod hook;
+pub(crate) mod lifecycle;
+mod model;
+pub(crate) mod progress;
+mod recovery;
+mod rules;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use deadline::Deadline;
+pub(crate) use deadline::{can_wait, is_voluntary, known_since};
+pub use disruption::Disruption;
+pub use drain_account::{DrainAccount, DrainEnd, DrainOutcome, Stage};
+pub(crate) use hook::LifecycleHook;
+pub use hook::{HookLook, HookSettings};
+pub(crate) use lifecycle::Standing;
+pub use model::{Hook, NoticeOrigin, Record, RecordSpec, RepairOrigin, RolloutOrigin};
+pub(crate) use progress::{LISTED_PODS_MAX, status};
+pub(crate) use recovery::{matching_since, rules_in};
+pub(crate) use rules::{Rules, is_kept};
+pub use status::{Blocker, BlockerReason, Exemption, LatePods, Phase, QueueReason, Queueing, RecordStatus};

@@ -1,0 +1,63 @@
+//! Giving a node back once none of its records is draining.
+
+use super::{
+    action::DisruptionAction,
+    drain::removal,
+    events::node_event,
+    fence,
+    record::Record,
+    report,
+    situation::{Plan, Situation},
+    view::DisruptionView,
+};
+use crate::{
+    cluster::Node,
+    kernel::{Attempt, Cause, EventReason, Step, Subject, Timer, time::is_future},
+};
+
+/// Whether the fence may have a record that the view lacks. An agent lifts only one that it raised, or whose record it has seen.
+pub(crate) fn is_unexplained(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
+    let (view, Some(note)) = (situation.view, &node.note) else { return false };
+    let is_own = situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)));
+    let is_its_cause = |record: &Record| record.status.fenced_at == Some(note.since);
+    // Another leader's watch may be ahead of this one.
+    let is_ahead = !is_own
+        && !is_future(note.since, situation.now)
+        && view.records().current_as_of() < Some(note.since)
+        && !view.records_of(&Subject::Node(node.name().clone())).any(is_its_cause);
+    let is_unlisted = is_ahead || view.records().failure().is_some();
+    timer.awaits_view |= is_unlisted;
+    is_unlisted || (view.may_miss_cause_of(node) && !is_own)
+}
+
+/// Returns whether the fence is still to be lifted, and can be.
+pub(crate) fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+    // kured would find the node cordoned already, and count on its staying so.
+    if node.is_rebooting && node.note.is_some() {
+        return false;
+    }
+    let actions = lift_marks(situation.view, node);
+    let is_fenced = matches!(actions.first(), Some(DisruptionAction::Unfence { .. }));
+    let disown = fence::disown_taints(situation, node, plan);
+    plan.actions.extend(actions.into_iter().chain(disown));
+    if let Some(note) = &node.note {
+        let cause = node.own_taint().and_then(|taint| Cause::named(&taint.value));
+        let cause = cause.or(node.conditions.first().map(|condition| condition.cause));
+        let message = "No disruption of this node is live: lifting davit's fence.".to_owned();
+        plan.events.push(node_event(
+            situation,
+            node,
+            EventReason::FenceLifted,
+            cause,
+            message,
+            note.since.as_millisecond().to_string(),
+        ));
+    }
+    is_fenced && !situation.history.last(Step::Unfence, &node.meta.uid).is_some_and(Attempt::was_rejected)
+}
+
+/// The writes that take every mark of davit's off a node and its pods, and restore what it changed.
+pub(crate) fn lift_marks(view: &DisruptionView, node: &Node) -> Vec<DisruptionAction> {
+    let unfence = fence::lift(node).into_iter();
+    unfence.chain(report::clear_conditions(node)).chain(removal::clear_warnings(view, node)).collect()
+}

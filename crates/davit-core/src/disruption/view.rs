@@ -1,0 +1,97 @@
+//! What the shared steps know: the cluster, and the records, policies and ledger on top of it.
+
+use std::{collections::BTreeSet, ops::Deref};
+
+use jiff::Timestamp;
+
+use super::{
+    budget::{Displaced, Ledger, PoolLook, Slot},
+    inputs::ViewInputs,
+    policy::Policy,
+    record::{Hook, HookLook, Record},
+};
+use crate::{
+    cluster::{ClusterView, Node},
+    kernel::{Cache, Index, Key, Name, Subject, Table, VIEW_AGE_MAX, time::after, watched},
+};
+
+/// The cluster with its disruptions. It derefs to the [`ClusterView`] below it, and holds nothing of any job.
+#[derive(Clone, Debug, Default)]
+pub struct DisruptionView {
+    pub(crate) cluster: ClusterView,
+    pub(crate) records: Table<Record>,
+    pub(crate) policies: Table<Policy>,
+    pub(crate) ledgers: Table<Ledger>,
+    pub(crate) inputs: ViewInputs,
+    /// For an agent: a controller's Lease exists, held or not.
+    pub(crate) has_controller: bool,
+    /// The subjects of the shared steps whose plans are out of date.
+    pub(crate) outdated: BTreeSet<Subject>,
+    /// The Deployments whose surge may have changed, for a job that waits for one.
+    pub(crate) touched_surges: Vec<Key>,
+    pub(super) displaced: Displaced,
+    pub(super) records_by_subject: Index<Subject, Key>,
+    /// The latest fence that any record in the view has told of.
+    pub(super) fence_seen: Option<Timestamp>,
+    /// By the group's name and the hook's.
+    pub(super) hooks: Cache<(String, String), HookLook>,
+    /// By instance.
+    pub(super) pools: Cache<Name, (PoolLook, Timestamp)>,
+}
+
+impl Deref for DisruptionView {
+    type Target = ClusterView;
+
+    fn deref(&self) -> &ClusterView {
+        &self.cluster
+    }
+}
+
+impl DisruptionView {
+    watched! {
+        policies as policies: Policy = "DisruptionPolicies";
+        ledgers as ledgers: Ledger = "ConfigMaps, for the ledger";
+    }
+
+    pub fn records(&self) -> &Table<Record> {
+        &self.records
+    }
+
+    /// An agent's, in a cluster that has no controller to keep budgets.
+    pub(crate) fn stands_alone(&self) -> bool {
+        self.is_partial && !self.has_controller
+    }
+
+    /// Whether the node's fence may be that of a record outside the view.
+    pub(crate) fn may_miss_cause_of(&self, node: &Node) -> bool {
+        self.is_partial && node.note.as_ref().is_some_and(|note| self.fence_seen != Some(note.since))
+    }
+
+    /// Only one is ever watched.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.ledgers.iter().next()
+    }
+
+    pub fn slots(&self) -> &[Slot] {
+        self.ledger().map_or(&[], |ledger| &ledger.slots)
+    }
+
+    pub fn records_of<'a>(&'a self, subject: &Subject) -> impl Iterator<Item = &'a Record> + use<'a> {
+        self.records_by_subject.get(subject).filter_map(|key| self.records.get(key))
+    }
+
+    /// When the view of records and nodes becomes too old to remove pods on. `None` until both are listed.
+    pub fn trusted_until(&self) -> Option<Timestamp> {
+        let oldest = self.nodes.current_as_of().min(self.records.current_as_of())?;
+        Some(after(oldest, VIEW_AGE_MAX))
+    }
+
+    pub(crate) fn hook_look(&self, hook: &Hook, now: Timestamp) -> Option<HookLook> {
+        self.hooks.get(&(hook.group.clone(), hook.name.clone()), now)
+    }
+
+    /// The group that the instance is or was in, with the time at which that was asked.
+    pub(crate) fn pool_look(&self, instance: &Name, now: Timestamp) -> Option<(PoolLook, Timestamp)> {
+        self.pools.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
+    }
+}

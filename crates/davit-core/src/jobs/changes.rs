@@ -1,0 +1,143 @@
+//! Tells each job of the changes to shared kinds that it depends on, and of the answers that it has asked for.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{health::Power, rollout::GroupLook, view::View};
+use crate::{
+    cluster::{Attachment, Machine, Node, NodeLease, OwnerLook, Pdb, Pod},
+    disruption::{Hook, HookLook, Ledger, Policy, PoolLook, Record},
+    kernel::{Change, Name, Reference},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fact {
+    /// Whether the instance has the managed tag.
+    Tagged {
+        instance: Name,
+        is_tagged: bool,
+    },
+    Hook {
+        hook: Hook,
+        look: HookLook,
+    },
+    /// The time that comes with it is when the cloud was asked.
+    Power {
+        instance: Name,
+        power: Power,
+    },
+    Group {
+        requester: Name,
+        look: Arc<GroupLook>,
+    },
+    /// The time that comes with it is when the cloud was asked.
+    Pool {
+        instance: Name,
+        pool: PoolLook,
+    },
+    Owner {
+        owner: Reference,
+        look: Arc<OwnerLook>,
+    },
+    /// When the webhook's Lease was last renewed, if there is one.
+    Admission(Option<Timestamp>),
+}
+
+impl View {
+    pub(super) fn node_changed(&mut self, change: Change<Node>) {
+        let is_routine = self.shared.node_changed(&change);
+        for instance in change.versions(&self.nodes).filter_map(Node::instance).collect::<Vec<_>>() {
+            self.outdate_messages_of(&instance);
+        }
+        self.health_node_changed(&change.key, is_routine);
+        self.rollout_node_changed(&change, is_routine);
+        if !is_routine {
+            self.outdate_sizes_on(&change.key.name);
+        }
+    }
+
+    pub(super) fn node_lease_changed(&mut self, change: Change<NodeLease>) {
+        if self.shared.cluster.index_node_lease(&change) {
+            self.outdate_health(&change.key.name);
+        }
+    }
+
+    pub(super) fn pod_changed(&mut self, change: Change<Pod>) {
+        self.notice_kills(&change.key, change.old.as_ref());
+        self.shared.pod_changed(&change, self.is_taken_for_size(&change));
+        // The end of the first list outdates every plan, once.
+        if self.has_listed_pods() {
+            self.vpa_pod_changed(&change);
+            for node in change.versions(&self.pods).filter_map(|pod| pod.node.clone()).collect::<Vec<_>>() {
+                self.outdate_health(&node);
+            }
+        }
+    }
+
+    pub(super) fn pdb_changed(&mut self, change: Change<Pdb>) {
+        self.shared.pdb_changed(&change);
+        self.vpa_pdb_changed(&change);
+    }
+
+    pub(super) fn record_changed(&mut self, change: Change<Record>) {
+        self.shared.record_changed(&change);
+        let Change { key, old } = &change;
+        // A copy of the notice may be waiting its turn with a write that was planned from the old version.
+        if let Some(instance) = self.records.get(key).or(old.as_ref()).and_then(Record::instance) {
+            self.outdate_messages_of(&instance);
+        }
+        self.rollout_record_changed(key, old.as_ref());
+        if let Some(node) = self.records.get(key).and_then(Record::node_name).cloned() {
+            self.outdate_health(&node);
+        }
+        if let Some(node) = old.as_ref().and_then(Record::node_name) {
+            self.outdate_sizes_on(node);
+        }
+    }
+
+    pub(super) fn policy_changed(&mut self, change: Change<Policy>) {
+        if self.shared.policy_changed(&change) {
+            self.outdate_all();
+        }
+    }
+
+    pub(super) fn ledger_changed(&mut self, change: Change<Ledger>) {
+        self.ledger_turns_changed(change.old.as_ref());
+        self.shared.ledger_changed(&change);
+    }
+
+    pub(super) fn machine_changed(&mut self, change: Change<Machine>) {
+        self.shared.machine_changed(&change);
+        self.rollout_machine_changed(&change);
+    }
+
+    pub(super) fn attachment_changed(&mut self, change: Change<Attachment>) {
+        self.shared.attachment_changed(&change);
+        if let Some(old) = &change.old {
+            self.outdate_health(&old.node);
+        }
+    }
+
+    /// Everyone who has the same question gets the answer.
+    pub(super) fn learn(&mut self, fact: Fact, time: Timestamp) {
+        match fact {
+            Fact::Tagged { instance, is_tagged } => self.learn_tag(instance, is_tagged, time),
+            Fact::Power { instance, power } => self.learn_power(instance, power, time),
+            Fact::Pool { instance, pool } => self.shared.learn_pool(instance, pool, time),
+            Fact::Group { requester, look } => self.learn_group(requester, look, time),
+            Fact::Hook { hook, look } => {
+                self.outdate_messages(|message| message.notices().iter().any(|notice| notice.hook.is_some()));
+                self.shared.learn_hook(hook, look, time);
+            }
+            // Whoever has these two questions asks them too, and is planned again when its own call ends.
+            Fact::Owner { owner, look } => {
+                self.usage_is_due(&owner.namespace, |vpa| {
+                    vpa.target == owner || (&*vpa.target.kind, &*owner.kind) == ("CronJob", "Job")
+                });
+                self.shared.cluster.learn_owner(owner, look, time);
+            }
+            Fact::Admission(renewed_at) => self.vpa.webhook_lease = Some((renewed_at, time)),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Which changes outdate the plans for health, and what the cloud has said of each machine's power.
+
+use jiff::Timestamp;
+
+use super::power::Power;
+use crate::{
+    cluster::{Node, Readiness, Taint},
+    jobs::View,
+    kernel::{ANSWER_LIFETIME, Cache, Key, Name, Subject},
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct HealthIndex {
+    is_followed: bool,
+    /// By instance, with the time at which the cloud was asked.
+    pub power: Cache<Name, (Power, Timestamp)>,
+}
+
+impl View {
+    /// Has changes outdate the plans for health from now on.
+    pub fn follow_health(&mut self) {
+        self.health.is_followed = true;
+    }
+
+    pub(crate) fn health_node_changed(&mut self, key: &Key, is_routine: bool) {
+        if !self.health.is_followed {
+            return;
+        }
+        self.outdated.insert(Subject::Health(key.name.clone()));
+        // The plan of zones writes to unwell nodes, on condition of their version.
+        if !is_routine || self.nodes.get(key).is_some_and(is_unwell) {
+            self.outdated.insert(Subject::Zones);
+        }
+    }
+
+    /// A node that is well has only its timer to keep, and that finds for itself that it has been put off.
+    pub(crate) fn outdate_health(&mut self, name: &Name) {
+        if self.health.is_followed && self.nodes.named(name).is_some_and(is_unwell) {
+            self.outdated.insert(Subject::Health(name.clone()));
+        }
+    }
+
+    pub(crate) fn outdate_all_health(&mut self) {
+        if self.health.is_followed {
+            let nodes = self.shared.nodes.iter().map(|node| Subject::Health(node.name().clone()));
+            self.outdated.extend(nodes.chain([Subject::Zones]));
+        }
+    }
+
+    /// The cloud's last answer about the instance, with the time at which it was asked.
+    pub(super) fn power_of(&self, instance: &Name, now: Timestamp) -> Option<(Power, Timestamp)> {
+        self.health.power.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
+    }
+
+    pub(crate) fn learn_power(&mut self, instance: Name, power: Power, asked_at: Timestamp) {
+        self.outdated.extend(self.shared.node_of(&instance).map(|node| Subject::Health(node.name().clone())));
+        self.health.power.put(instance, (power, asked_at), asked_at, ANSWER_LIFETIME);
+    }
+}
+
+fn is_unwell(node: &Node) -> bool {
+    node.readiness != Readiness::Ready || node.taints.iter().any(Taint::is_no_execute)
+}

@@ -1,0 +1,108 @@
+//! Which nodes get an `Unhealthy` record by a policy's repair rules.
+
+use jiff::SignedDuration;
+
+use crate::{
+    cluster::Node,
+    disruption::{
+        DisruptionAction, Plan, Record, RecordSpec, RepairOrigin, RepairRule, Rules, Situation,
+        matching_since, node_event, repair_halt, rules_in,
+    },
+    kernel::{
+        Cause, EventReason, Name, Subject, Timer, digest,
+        time::{after, is_future, seconds},
+    },
+};
+
+/// A Node may be from a backup, or from before an outage of the API server. A live kubelet puts it right in this time.
+const LISTENING_TIME: SignedDuration = seconds(30);
+
+const SOURCE: &str = "repair";
+
+/// Returns in how many policies repair has halted.
+pub(crate) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) -> usize {
+    let Situation { view, settings, .. } = situation;
+    if !situation.jobs.repairs_nodes
+        || view.policies().last_seen().iter().all(|policy| policy.spec.repair.is_none())
+    {
+        return 0;
+    }
+    let halted = view
+        .policies()
+        .last_seen()
+        .iter()
+        .filter_map(|policy| Some((policy, repair_halt(situation, policy, &mut plan.timer)?)));
+    let halted: Vec<_> = halted.collect();
+
+    for node in view.nodes().iter().filter(|node| settings.selects(node)) {
+        let Some((rule, name)) =
+            due_rule(situation, node, &mut plan.timer).filter(|_| !is_in_other_hands(situation, node))
+        else {
+            continue;
+        };
+        if view.records().named(&name).is_some() {
+            continue;
+        }
+        match halted.iter().find(|(policy, _)| policy.selector.matches(&node.labels)) {
+            None => plan.actions.push(create(node, rule, name)),
+            Some((_, why)) => {
+                let message = format!("Not repairing node {}, as repair has halted: {why}.", node.name());
+                let cause = Some(Cause::Unhealthy);
+                plan.events.push(node_event(
+                    situation,
+                    node,
+                    EventReason::RepairHalted,
+                    cause,
+                    message,
+                    digest(&name),
+                ));
+            }
+        }
+    }
+    halted.len()
+}
+
+/// With the name of its record, which is the same for as long as the condition lasts. So a cancelled repair stays so.
+fn due_rule<'a>(
+    situation: Situation<'a>,
+    node: &'a Node,
+    timer: &mut Timer,
+) -> Option<(&'a RepairRule, Name)> {
+    let mut rules = Rules::of(situation, Some(node)).policies.into_iter().flat_map(rules_in);
+    rules.find_map(|rule| {
+        let since = matching_since(node, &rule.condition, rule.status)?;
+        let (wait, listening_since) = (rule.after.get()?, situation.view.heartbeats().listening_since(node));
+        let start = since.filter(|time| !is_future(*time, situation.now));
+        let start = start.unwrap_or(situation.history.began.max(listening_since));
+        let due = after(start, wait).max(after(listening_since, wait.min(LISTENING_TIME)));
+        let episode =
+            || format!("{}/{}/{}/{}", node.meta.uid, rule.condition, rule.status, since.unwrap_or_default());
+        timer.set(due).is_due().then(|| (rule, node.record_name("repair", &episode())))
+    })
+}
+
+/// Someone is rebooting or removing the node on purpose, or it is being repaired already.
+fn is_in_other_hands(situation: Situation<'_>, node: &Node) -> bool {
+    let holds = |record: &Record| match record.spec.cause {
+        Cause::Unhealthy => !record.has_ended(),
+        Cause::Manual | Cause::ScheduledMaintenance => record.has_started(),
+        _ => false,
+    };
+    node.is_rebooting
+        || node.is_drained_by_others()
+        || node.is_deleting
+        || node.has_taint("ToBeDeletedByClusterAutoscaler")
+        || situation.view.records_of(&Subject::Node(node.name().clone())).any(holds)
+}
+
+fn create(node: &Node, rule: &RepairRule, name: Name) -> DisruptionAction {
+    let spec = RecordSpec {
+        node_name: Some(node.name().clone()),
+        node_uid: Some(node.meta.uid.clone()),
+        cause: Cause::Unhealthy,
+        source: Some(SOURCE.into()),
+        repair: Some(RepairOrigin { condition: rule.condition.clone(), status: rule.status }),
+        ..RecordSpec::default()
+    };
+    DisruptionAction::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) }
+}

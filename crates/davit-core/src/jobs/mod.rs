@@ -1,0 +1,106 @@
+//! The jobs, a folder each. The files beside this one are the closed lists that name them all.
+//!
+//! A job holds its own model, index, settings, plans and tests. It may use the shared folders, and no other job.
+
+mod action;
+mod changes;
+pub mod health;
+pub mod karpenter;
+mod kinds;
+pub mod notices;
+pub mod notify;
+pub mod rollout;
+mod situation;
+#[cfg(test)]
+mod tests;
+mod view;
+pub mod vpa;
+
+pub use action::Action;
+pub use changes::Fact;
+use health::{plan_health, plan_repairs, plan_zones};
+pub use kinds::{Observation, Observed};
+use notices::plan_message;
+use rollout::{plan_rollout, pod_rules};
+pub use situation::{Plan, Settings, Situation, Summary};
+pub use view::View;
+use vpa::{plan_resizes, plan_vpa};
+
+use crate::{
+    cluster::Node,
+    disruption,
+    disruption::{
+        FenceMarks, NodeInputs, Record, apply_event_settings, count_queue, grant_slots, plan_instance,
+        plan_node, plan_restore,
+    },
+    kernel::{Name, Subject},
+    nth::{fence_marks, retell_events},
+};
+
+/// The plan for one subject. It is a pure function of the situation.
+pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
+    let (mut plan, settings, shared) = (Plan::new(situation.now), situation.settings, situation.shared());
+    if settings.vpa.is_sizing_only {
+        if !matches!(subject, Subject::Vpa(_)) {
+            return plan;
+        }
+    } else if situation.view.trusted_until().is_none() || shared.awaits_policies(&mut plan.timer) {
+        plan.timer.awaits_view = true;
+        return plan;
+    }
+    match subject {
+        Subject::Node(name) => plan.with_shared(|plan| plan_node_with_jobs(situation, name, plan)),
+        Subject::Instance(instance) => {
+            plan.with_shared(|plan| plan_instance(shared, subject, instance, plan))
+        }
+        Subject::Queue => plan.summary.halted_repairs = plan.with_shared(|plan| plan_queue(shared, plan)),
+        Subject::Surge(deployment) => plan.with_shared(|plan| plan_restore(shared, deployment, plan)),
+        Subject::Message(id) => plan_message(situation.for_job(&settings.notices), id, &mut plan),
+        Subject::Health(name) => plan_health(situation.for_job(&settings.health), name, &mut plan),
+        Subject::Zones => plan_zones(situation.for_job(&settings.health), &mut plan),
+        Subject::Rollout(key) => plan_rollout(situation.for_job(&settings.rollout), key, &mut plan),
+        Subject::Resize(workload) => {
+            drop(plan_resizes(situation.for_job(&settings.vpa), workload, &mut plan))
+        }
+        Subject::Vpa(key) => plan_vpa(situation.for_job(&settings.vpa), key, &mut plan),
+    }
+    apply_event_settings(&settings.disruption.events, &mut plan.events);
+    plan
+}
+
+/// What the jobs say about the node's drain.
+pub(crate) fn node_inputs(situation: Situation<'_>, node: &Node, records: &[&Record]) -> NodeInputs {
+    let settings = situation.settings;
+    NodeInputs {
+        marks: if settings.nth_names { fence_marks(records.iter().copied()) } else { FenceMarks::default() },
+        pod_rules: pod_rules(situation.for_job(&settings.rollout), node),
+        evictor: karpenter::evictor(settings.karpenter, situation.view, node),
+    }
+}
+
+fn plan_node_with_jobs(situation: Situation<'_>, name: &Name, plan: &mut disruption::Plan) {
+    let node = situation.view.nodes().named(name);
+    if node.is_some_and(|node| !situation.disruption.selects(node)) {
+        return;
+    }
+    let records: Vec<_> = situation.view.records_of(&Subject::Node(name.clone())).collect();
+    // Most nodes have no record, and their pods then need no look.
+    let inputs = match node {
+        Some(node) if !records.is_empty() => node_inputs(situation, node, &records),
+        _ => NodeInputs::default(),
+    };
+    plan_node(situation.shared(), name, &inputs, plan);
+    if let Some(node) = node
+        && situation.settings.nth_names
+    {
+        retell_events(situation.shared(), node, &records, plan);
+    }
+}
+
+/// Repair needs the same current view as the queue does. Returns in how many policies it has halted.
+fn plan_queue(situation: disruption::Situation<'_>, plan: &mut disruption::Plan) -> usize {
+    let Some(count) = count_queue(situation, plan) else { return 0 };
+    let halted_repairs = plan_repairs(situation, plan);
+    grant_slots(situation, count, plan);
+    halted_repairs
+}

@@ -1,0 +1,72 @@
+//! The messages that have been received and not yet deleted, and which of them a change outdates.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::message::Message;
+use crate::{
+    jobs::View,
+    kernel::{ANSWER_LIFETIME, Cache, Index, Name, Subject, time::seconds},
+};
+
+/// Tags reach a new instance with a delay, so their absence is soon asked about again.
+const UNTAGGED_LIFETIME: SignedDuration = seconds(15);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NoticeIndex {
+    messages: BTreeMap<Name, Message>,
+    messages_by_instance: Index<Name, Name>,
+    /// By instance, whether it has the managed tag.
+    pub tags: Cache<Name, bool>,
+}
+
+impl View {
+    pub fn message(&self, id: &Name) -> Option<&Message> {
+        self.notices.messages.get(id)
+    }
+
+    pub fn message_count(&self) -> usize {
+        self.notices.messages.len()
+    }
+
+    pub fn receive(&mut self, message: Message) {
+        self.forget_message(&message.id);
+        for notice in message.notices() {
+            self.notices.messages_by_instance.shift(&message.id, None, Some(notice.instance.clone()));
+        }
+        self.outdated.insert(Subject::Message(message.id.clone()));
+        self.notices.messages.insert(message.id.clone(), message);
+    }
+
+    pub fn forget_message(&mut self, id: &Name) {
+        for notice in self.notices.messages.remove(id).iter().flat_map(Message::notices) {
+            self.notices.messages_by_instance.shift(id, Some(&notice.instance), None);
+        }
+    }
+
+    pub fn forget_messages(&mut self) {
+        self.notices.messages.clear();
+        self.notices.messages_by_instance = Index::default();
+    }
+
+    /// Outdates the messages about this machine.
+    pub(crate) fn outdate_messages_of(&mut self, instance: &Name) {
+        self.outdated.extend(self.notices.messages_by_instance.get(instance).cloned().map(Subject::Message));
+    }
+
+    pub(crate) fn outdate_messages(&mut self, is_meant: impl Fn(&Message) -> bool) {
+        let messages = self.notices.messages.values().filter(|message| is_meant(message));
+        self.outdated.extend(messages.map(|message| Subject::Message(message.id.clone())));
+    }
+
+    pub(crate) fn learn_tag(&mut self, instance: Name, is_tagged: bool, now: Timestamp) {
+        self.outdate_messages_of(&instance);
+        self.notices.tags.put(
+            instance,
+            is_tagged,
+            now,
+            if is_tagged { ANSWER_LIFETIME } else { UNTAGGED_LIFETIME },
+        );
+    }
+}

@@ -1,0 +1,205 @@
+//! What belongs to each rollout, and which changes outdate its plan.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{
+    cluster_api::{CLUSTER_ANNOTATION, Cluster, DrainRule, MachineDeployment, MachineSet, Namespace},
+    group::GroupLook,
+    model::NodeRollout,
+};
+use crate::{
+    cluster::{Machine, Node},
+    disruption::{Leavers, Record},
+    jobs::View,
+    kernel::{ANSWER_LIFETIME, Cache, Change, Index, Key, Name, Subject, Table, watched},
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RolloutIndex {
+    pub rollouts: Table<NodeRollout>,
+    pub clusters: Table<Cluster>,
+    pub machine_deployments: Table<MachineDeployment>,
+    pub machine_sets: Table<MachineSet>,
+    pub drain_rules: Table<DrainRule>,
+    pub namespaces: Table<Namespace>,
+    /// By whoever asked, the last look at its Auto Scaling group.
+    pub groups: Cache<Name, Arc<GroupLook>>,
+    /// By rollout, the nodes that it has marked and the records that it has made.
+    marked_nodes: Index<Key, Key>,
+    records: Index<Key, Key>,
+}
+
+impl View {
+    watched! {
+        rollout.rollouts as rollouts: NodeRollout = "NodeRollouts";
+        rollout.clusters as clusters: Cluster = "Clusters";
+        rollout.machine_deployments as machine_deployments: MachineDeployment = "MachineDeployments";
+        rollout.machine_sets as machine_sets: MachineSet = "MachineSets";
+        rollout.drain_rules as drain_rules: DrainRule = "MachineDrainRules";
+        rollout.namespaces as namespaces: Namespace = "namespaces";
+    }
+
+    pub(super) fn group_look(&self, requester: &Name, now: Timestamp) -> Option<Arc<GroupLook>> {
+        self.rollout.groups.get(requester, now).filter(|look| look.asked_at <= now)
+    }
+
+    pub(crate) fn learn_group(&mut self, requester: Name, look: Arc<GroupLook>, now: Timestamp) {
+        self.outdate_node_rollouts();
+        self.rollout.groups.put(requester, look, now, ANSWER_LIFETIME);
+    }
+
+    pub(crate) fn outdate_rollouts(&mut self) {
+        let RolloutIndex { machine_deployments, marked_nodes, records, .. } = &self.rollout;
+        let deployments = machine_deployments.iter().map(|deployment| &deployment.meta.key);
+        let keys = self
+            .shared
+            .deployments_with_machines()
+            .chain(marked_nodes.keys())
+            .chain(records.keys())
+            .chain(deployments);
+        self.outdated.extend(keys.cloned().map(Subject::Rollout));
+        self.outdate_node_rollouts();
+    }
+
+    pub(crate) fn rollout_node_changed(&mut self, Change { key, old }: &Change<Node>, is_routine: bool) {
+        let marker = |node: &Node| node.rollout_mark.as_ref().map(|mark| Key::parse(&mark.rollout));
+        let (was, is) = (old.as_ref().and_then(marker), self.nodes.get(key).and_then(marker));
+        self.rollout.marked_nodes.shift(key, was.as_ref(), is.clone());
+        // A write that is waiting its turn needs the node's new version, however little has changed.
+        let deployments = self.shared.machines_naming(&key.name).filter_map(Machine::deployment);
+        self.outdated.extend(deployments.chain(was).chain(is).map(Subject::Rollout));
+        if !is_routine {
+            self.outdate_node_rollouts();
+        }
+    }
+
+    pub(crate) fn rollout_machine_changed(&mut self, change: &Change<Machine>) {
+        let deployments = change.versions(&self.shared.machines).filter_map(Machine::deployment);
+        self.outdated.extend(deployments.map(Subject::Rollout));
+    }
+
+    pub(crate) fn rollout_changed(&mut self, Change { key, .. }: Change<NodeRollout>) {
+        let leavers = self.rollout.rollouts.get(&key).map(|rollout| {
+            let leaving = rollout.status.groups.iter().flat_map(|state| &state.leaving);
+            Leavers {
+                version: rollout.meta.version,
+                records: leaving.map(|leaver| leaver.disruption.clone()).collect(),
+            }
+        });
+        self.shared.inputs.leavers.set(&key, leavers);
+        self.outdated.insert(Subject::Rollout(key));
+        // Another NodeRollout may be waiting for one of its groups.
+        self.outdate_node_rollouts();
+    }
+
+    pub(crate) fn machine_deployment_changed(&mut self, Change { key, .. }: Change<MachineDeployment>) {
+        let size = self
+            .rollout
+            .machine_deployments
+            .get(&key)
+            .map(|it| it.body.spec()["replicas"].as_u64().unwrap_or(1));
+        self.shared.inputs.pool_sizes.set(&key, size);
+        self.outdated.insert(Subject::Rollout(key));
+    }
+
+    pub(crate) fn drain_rule_changed(&mut self, _: Change<DrainRule>) {
+        self.shared.outdate_drains();
+    }
+
+    pub(crate) fn cluster_id(&self) -> Option<&str> {
+        self.rollout.namespaces.named(&"kube-system".into()).map(|namespace| &*namespace.meta.uid)
+    }
+
+    pub(crate) fn is_own_deployment(&self, deployment: &MachineDeployment) -> bool {
+        deployment.body.annotation(CLUSTER_ANNOTATION).is_some_and(|id| Some(id) == self.cluster_id())
+            || self.is_own_cluster(&deployment.cluster_key())
+    }
+
+    pub(crate) fn nodes_marked_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = &'a Name> + use<'a> {
+        self.rollout.marked_nodes.get(rollout).map(|key| &key.name)
+    }
+
+    pub(crate) fn records_made_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = &'a Record> + use<'a> {
+        self.rollout.records.get(rollout).filter_map(|key| self.shared.records.get(key))
+    }
+
+    pub(crate) fn outdate_node_rollouts(&mut self) {
+        self.outdated.extend(self.rollout.rollouts.iter().map(|it| Subject::Rollout(it.meta.key.clone())));
+    }
+
+    pub(crate) fn rollout_record_changed(&mut self, key: &Key, old: Option<&Record>) {
+        let maker = |record: &Record| record.spec.rollout.as_ref().map(|origin| Key::parse(&origin.name));
+        let (was, is) = (old.and_then(maker), self.shared.records.get(key).and_then(maker));
+        self.rollout.records.shift(key, was.as_ref(), is.clone());
+        self.outdated.extend(was.into_iter().chain(is).map(Subject::Rollout));
+    }
+
+    pub(crate) fn cluster_changed(&mut self, Change { key, old }: Change<Cluster>) {
+        let state = |cluster: &Cluster| (cluster.is_paused, cluster.is_deleting);
+        if old.as_ref().map(state) != self.rollout.clusters.get(&key).map(state) {
+            self.outdate_rollouts();
+        }
+    }
+
+    pub(crate) fn machine_set_changed(&mut self, Change { key, old }: Change<MachineSet>) {
+        let sets = old.iter().chain(self.rollout.machine_sets.get(&key));
+        let owners: Vec<_> = sets.map(|set| set.controller().map(|owner| &owner["name"])).collect();
+        let may_own = |key: &&Key| owners.iter().any(|owner| owner.is_none_or(|name| *name == *key.name));
+        let deployments =
+            self.rollout.machine_deployments.in_namespace(&key.namespace).map(|it| &it.meta.key);
+        self.outdated.extend(deployments.filter(may_own).cloned().map(Subject::Rollout));
+    }
+
+    pub(crate) fn namespace_changed(&mut self, Change { key, .. }: Change<Namespace>) {
+        self.shared.outdate_drains_of(&key.name, |_| true);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        jobs::Observation,
+        kernel::{Meta, Update},
+    };
+
+    #[test]
+    fn pairs_are_what_looking_up_would_give() {
+        for seed in 0..100 {
+            let (mut rng, mut view) = (fastrand::Rng::with_seed(seed), View::default());
+            for version in 1..100 {
+                let [name, other, id] = [(); 3].map(|()| rng.u8(..3).to_string());
+                let meta = Meta { key: Key::cluster(&*name), uid: name.into(), version, ..Meta::default() };
+                let node = Node { meta: meta.clone(), provider_id: Some(id.clone()), ..Node::default() };
+                let machine = Machine {
+                    meta: meta.clone(),
+                    labels: [("cluster.x-k8s.io/deployment-name", ["a", "b"][rng.usize(..2)])]
+                        .into_iter()
+                        .collect(),
+                    node: Some(other.into()),
+                    provider_id: Some(id),
+                    ..Machine::default()
+                };
+                view.observe(match rng.u8(..10) {
+                    0 => Observation::Node(Update::Deleted(meta)),
+                    1 => Observation::Machine(Update::Deleted(meta)),
+                    2 => Observation::Node(Update::Listed { items: vec![node], version }),
+                    3 => Observation::Machine(Update::Listed { items: vec![machine], version }),
+                    4..7 => Observation::Node(Update::Changed(node)),
+                    _ => Observation::Machine(Update::Changed(machine)),
+                });
+                for key in ["a", "b"].map(Key::cluster) {
+                    let own = view
+                        .machines()
+                        .last_seen()
+                        .iter()
+                        .filter(|it| it.deployment().as_ref() == Some(&key));
+                    let looked_up = own.map(|it| (it, view.node_of_machine(it)));
+                    assert!(view.machines_and_nodes_of(&key).eq(looked_up), "seed {seed}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! `NodeRollout`, and what both kinds of rollout store. The comments are the CRD's descriptions.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::{Amount, Meta, Name, Span, named_variants, objects};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeRollout {
+    pub meta: Meta,
+    pub generation: i64,
+    pub is_deleting: bool,
+    pub finalizers: Vec<String>,
+    pub spec: RolloutSpec,
+    pub status: RolloutStatus,
+}
+
+/// Which groups are kept up to date, and how fast.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutSpec {
+    /// The names of the Auto Scaling groups. At most 20. Each is rolled by itself, within the limits.
+    #[schemars(length(min = 1, max = 20), inner(length(min = 1, max = 255)))]
+    pub groups: Vec<String>,
+    /// How many machines a group may have above its size: a count, or a percentage rounded up. By default 1.
+    pub max_surge: Option<Amount>,
+    /// How many of its size may be unavailable: a count, or a percentage rounded down. By default 0, or 1 with no surge.
+    pub max_unavailable: Option<Amount>,
+    /// A node that is older than this is outdated. At least 1h.
+    pub max_age: Option<Span>,
+    /// From this time on, a node that was created before it is outdated. Set it to now to replace every node.
+    pub after: Option<Timestamp>,
+    /// Start nothing more. A drain that has begun is finished, and its machine terminated.
+    pub paused: Option<bool>,
+}
+
+named_variants!(RolloutPhase {
+    #[default]
+    UpToDate,
+    Paused,
+    Rolling,
+    Blocked,
+    Refused
+});
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    /// Blocked and Refused need a person.
+    pub phase: RolloutPhase,
+    /// What is happening, or what it waits for.
+    pub message: String,
+    /// How many machines there should be.
+    #[schemars(with = "i32")]
+    pub replicas: u32,
+    /// How many are up to date and available.
+    #[schemars(with = "i32")]
+    pub updated: u32,
+}
+
+/// How far the rollout has come, and what davit must undo.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// Each group that the rollout names, or has yet to put back as it was.
+    pub groups: Vec<GroupState>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GroupState {
+    /// The Auto Scaling group.
+    pub name: String,
+    #[serde(flatten)]
+    pub progress: Progress,
+    /// How much of its desired capacity davit has added, and will take away.
+    #[schemars(with = "i32")]
+    pub surge: u32,
+    /// How many machines davit has terminated whose replacements are not available yet.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "i32")]
+    pub unreplaced: u32,
+    /// How many machines someone else has added to its size that are not available yet.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "i32")]
+    pub growth: u32,
+    /// Capacity that davit asked for and someone else took back, as an autoscaler does when a machine never joins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub taken_back: TakenBack,
+    /// davit suspended AZRebalance, and will resume it.
+    #[serde(rename = "suspendedAZRebalance")]
+    pub suspended_rebalancing: bool,
+    /// The instances that are replaced at the end, so that AZRebalance finds the zones even.
+    pub unbalanced: Vec<Name>,
+    /// When davit raised the desired capacity, unless it has lowered it since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raised_at: Option<Timestamp>,
+    /// The instances that are to be drained and terminated.
+    pub leaving: Vec<Leaver>,
+    /// The one call that may be on its way to AWS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<GroupCallNote>,
+    /// Calls that never showed. A replica that was frozen may still send one, and davit then undoes it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unconfirmed_calls: Vec<GroupCallNote>,
+    /// When a call last took effect or, before any has, when the rollout began to wait.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resized_at: Option<Timestamp>,
+    /// Rises with every change to this entry. No look at the group from before that is used.
+    pub serial: i64,
+}
+
+impl GroupState {
+    /// Whether there is anything for davit to finish or undo.
+    pub fn is_held(&self) -> bool {
+        self.is_under_way()
+            || self.suspended_rebalancing
+            || self.call.is_some()
+            || !self.unconfirmed_calls.is_empty()
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        let is_resizing = self.call.as_ref().is_some_and(|call| call.suspends_rebalancing.is_none());
+        self.surge > 0 || is_resizing || !self.leaving.is_empty()
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TakenBack {
+    /// How often that has happened since davit last terminated a machine.
+    #[schemars(with = "i32")]
+    pub times: u32,
+    /// When it last happened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
+    /// How far that has left the desired capacity below the group's size.
+    #[schemars(with = "i32")]
+    pub below_size: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Leaver {
+    /// Its id.
+    pub instance: Name,
+    /// The name of its NodeDisruption.
+    pub disruption: Name,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GroupCallNote {
+    /// The instance to terminate. With neither this nor suspendsAZRebalance, the call sets the desired capacity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Name>,
+    /// The call suspends AZRebalance if this is true, and resumes it if this is false.
+    #[serde(rename = "suspendsAZRebalance", skip_serializing_if = "Option::is_none")]
+    pub suspends_rebalancing: Option<bool>,
+    /// The desired capacity before the call.
+    #[schemars(with = "i32")]
+    pub from: u32,
+    /// The desired capacity after it.
+    #[schemars(with = "i32")]
+    pub to: u32,
+    /// When it was noted.
+    pub at: Timestamp,
+}
+
+impl GroupCallNote {
+    pub(crate) fn is_raise(&self) -> bool {
+        self.to > self.from
+    }
+
+    /// The instance that it terminates with no decrement, so that the group launches another.
+    pub(crate) fn replaces(&self) -> Option<&Name> {
+        self.instance.as_ref().filter(|_| self.to == self.from)
+    }
+}
+
+objects!(NodeRollout);

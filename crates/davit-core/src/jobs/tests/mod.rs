@@ -1,0 +1,2 @@
+mod odd_input;
+mod unknown_kinds;

@@ -1,0 +1,176 @@
+//! The history of one container name under one VPA.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    RecommendSettings,
+    histogram::{Histogram, bucket},
+};
+use crate::{
+    cluster::{Amounts, Resource},
+    jobs::vpa::{
+        checkpoint::{MemoryWindow, Snapshot},
+        model::ContainerPolicy,
+    },
+    kernel::{
+        Name,
+        time::{after, before, seconds, whole_seconds},
+    },
+};
+
+/// How far ahead of the API server's clock a node's may be, and still date its samples.
+pub const CLOCK_LEAD_MAX: SignedDuration = seconds(3600);
+const CPU_WEIGHT: f64 = 0.1;
+/// Bounds the annotation. The highest peaks are kept.
+const STORED_WINDOWS_MAX: usize = 500;
+
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub(crate) cpu: Histogram,
+    pub(crate) memory: Histogram,
+    pub span: Option<(Timestamp, Timestamp)>,
+    pub(crate) samples: u64,
+    /// By the pod's UID.
+    windows: BTreeMap<Name, MemoryWindow>,
+    /// When anything last changed, and when the memory histogram did. Both rise with each change.
+    pub changed_at: Timestamp,
+    pub memory_changed_at: Timestamp,
+}
+
+/// What a sample or a kill is recorded under.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub settings: &'a RecommendSettings,
+    pub policy: &'a ContainerPolicy,
+    /// What `changed_at` becomes.
+    pub stamp: Timestamp,
+}
+
+impl Terms<'_> {
+    fn interval(self) -> SignedDuration {
+        self.policy.memory_interval.unwrap_or(self.settings.memory_interval).max(seconds(1))
+    }
+}
+
+fn peak(window: &MemoryWindow) -> f64 {
+    window.used.max(window.bumped) as f64
+}
+
+impl Aggregate {
+    pub fn load(settings: &RecommendSettings, stored: &Snapshot) -> Self {
+        let memory = Histogram::load(Resource::Memory, settings.half_life.memory, &stored.memory);
+        // Upstream keeps the annotation when it rewrites the histogram. A window whose peak has gone from that would
+        // keep the pod's next samples from counting.
+        let peaks = stored.windows.iter().map(|(_, it)| (peak(it), it.end)).filter(|(peak, _)| *peak > 0.0);
+        let lacking = memory.buckets_lacking(peaks);
+        let is_counted = |(_, it): &&(Name, MemoryWindow)| {
+            peak(it) == 0.0 || !lacking.contains(&bucket(Resource::Memory, peak(it)))
+        };
+        Self {
+            cpu: Histogram::load(Resource::Cpu, settings.half_life.cpu, &stored.cpu),
+            memory,
+            span: stored.span,
+            samples: stored.samples,
+            windows: stored.windows.iter().filter(is_counted).cloned().collect(),
+            changed_at: stored.updated_at,
+            memory_changed_at: stored.updated_at,
+        }
+    }
+
+    /// Unlike upstream's, it holds the peaks of the open windows, so that a successor's target is no lower.
+    pub(crate) fn save(&self) -> Snapshot {
+        let mut windows: Vec<_> = self.windows.iter().map(|(pod, window)| (pod.clone(), *window)).collect();
+        windows.sort_by(|(_, one), (_, other)| peak(other).total_cmp(&peak(one)));
+        windows.truncate(STORED_WINDOWS_MAX);
+        let (cpu, memory) = (self.cpu.save(), self.memory.save());
+        Snapshot { updated_at: self.changed_at, span: self.span, samples: self.samples, cpu, memory, windows }
+    }
+
+    pub(crate) fn histogram(&self, resource: Resource) -> &Histogram {
+        if resource == Resource::Cpu { &self.cpu } else { &self.memory }
+    }
+
+    pub(crate) fn has_open_windows(&self) -> bool {
+        !self.windows.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.cpu.is_empty() && self.memory.is_empty()
+    }
+
+    /// Dates what lies in the future of `terms.stamp` back to it. Such a history came from a wrong clock, and would
+    /// outweigh every new sample, or take it for a repeat.
+    pub(crate) fn bring_back(&mut self, terms: Terms<'_>) {
+        let (now, limit) = (terms.stamp, after(terms.stamp, CLOCK_LEAD_MAX));
+        let lead = self.span.filter(|(_, last)| *last > limit).map(|(_, last)| last.duration_since(now));
+        let lead = lead.unwrap_or_default();
+        self.span = self.span.map(|(first, last)| (before(first, lead), before(last, lead)));
+        // A peak is dated at the end of its window.
+        let end_max = after(limit, terms.interval());
+        let moved = [self.cpu.bring_back(lead, limit, now), self.memory.bring_back(lead, end_max, now)];
+        self.windows.retain(|_, window| window.sampled.max(window.killed) <= limit);
+        self.windows.values_mut().filter(|window| window.end > end_max).for_each(|window| window.end = now);
+        if moved.contains(&true) || self.changed_at > limit {
+            (self.changed_at, self.memory_changed_at) = (now, now);
+        }
+    }
+
+    /// A repeat changes nothing.
+    pub fn sample(&mut self, pod: &Name, at: Timestamp, usage: Amounts, terms: Terms<'_>) {
+        let (at, window) = (whole_seconds(at), self.windows.get(pod).copied().unwrap_or_default());
+        if at <= window.sampled {
+            return;
+        }
+        self.cpu.add(usage.cpu.millis() as f64 / 1000.0, CPU_WEIGHT, at);
+        self.span = Some(self.span.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
+        self.samples = self.samples.saturating_add(1);
+        self.update(pod, at, terms, |window| {
+            (window.sampled, window.used) = (at, window.used.max(usage.memory.in_units_of(1000)))
+        });
+    }
+
+    /// `had` is the bytes that were not enough. A repeat changes nothing.
+    pub fn kill(&mut self, pod: &Name, at: Timestamp, had: u64, terms: Terms<'_>) {
+        let window = self.windows.get(pod).copied().unwrap_or_default();
+        if at <= window.killed || after(at, terms.interval()) < window.sampled {
+            return;
+        }
+        let ratio =
+            terms.policy.oom_ratio.map_or(terms.settings.oom_ratio, |ratio| ratio.millis() as f64 / 1000.0);
+        let least = terms.policy.oom_least.map_or(terms.settings.oom_least, |least| least.in_units_of(1000));
+        self.update(pod, at, terms, |window| {
+            let used = had.max(window.used);
+            let needed = used.saturating_add(least).max((used as f64 * ratio) as u64);
+            (window.killed, window.bumped) = (at, window.bumped.max(needed));
+        });
+    }
+
+    /// Moves the pod's window on to `at`, and its one sample to the peak that `raise` leaves.
+    fn update(&mut self, pod: &Name, at: Timestamp, terms: Terms<'_>, raise: impl FnOnce(&mut MemoryWindow)) {
+        let window =
+            self.windows.entry(pod.clone()).or_insert(MemoryWindow { end: at, ..MemoryWindow::default() });
+        if at >= window.end {
+            let (interval, behind) = (terms.interval().as_secs(), at.duration_since(window.end).as_secs());
+            (window.end, window.used, window.bumped) =
+                (after(window.end, seconds((behind / interval + 1) * interval)), 0, 0);
+        }
+        let old = peak(window);
+        raise(window);
+        let new = peak(window);
+        self.changed_at = terms.stamp;
+        if new > old && (old == 0.0 || bucket(Resource::Memory, new) != bucket(Resource::Memory, old)) {
+            if old > 0.0 {
+                self.memory.add(old, -1.0, window.end);
+            }
+            self.memory.add(new, 1.0, window.end);
+            self.memory_changed_at = terms.stamp;
+        }
+    }
+
+    /// Their peaks stay in the histogram.
+    pub(crate) fn forget_windows(&mut self, before: Timestamp, is_alive: impl Fn(&Name) -> bool) {
+        self.windows.retain(|pod, window| window.sampled.max(window.killed) >= before || is_alive(pod));
+    }
+}

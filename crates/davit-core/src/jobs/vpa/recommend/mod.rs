@@ -1,0 +1,138 @@
+//! From a container's history to its recommendation, with the Vertical Pod Autoscaler's arithmetic.
+
+mod aggregate;
+mod histogram;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use aggregate::{Aggregate, CLOCK_LEAD_MAX, Terms};
+pub use histogram::LAST_BUCKET;
+use jiff::SignedDuration;
+
+use super::model::{Recommendation, Vpa};
+use crate::{
+    cluster::{Amounts, PerResource, Resource},
+    kernel::{Name, Quantity, time::seconds},
+};
+
+const AMOUNT_MAX: f64 = 1e14;
+const DEFAULT_RECOMMENDER: &str = "default";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecommendSettings {
+    pub name: Name,
+    pub interval: SignedDuration,
+    pub margin: f64,
+    /// For the lower bound, the target and the upper bound.
+    pub percentiles: PerResource<[f64; 3]>,
+    pub confidence_interval: PerResource<SignedDuration>,
+    pub half_life: PerResource<SignedDuration>,
+    /// In millicores and bytes, here and below.
+    pub pod_least: PerResource<f64>,
+    pub rounding: PerResource<u64>,
+    pub max: Amounts,
+    pub rounds_to_cores: bool,
+    pub memory_interval: SignedDuration,
+    /// For how many of those a container that no pod has is remembered.
+    pub memory_intervals: u32,
+    pub oom_ratio: f64,
+    pub oom_least: u64,
+}
+
+impl Default for RecommendSettings {
+    fn default() -> Self {
+        let day = seconds(24 * 3600);
+        Self {
+            name: DEFAULT_RECOMMENDER.into(),
+            interval: seconds(60),
+            margin: 0.15,
+            percentiles: PerResource::of(|_| [0.5, 0.9, 0.95]),
+            confidence_interval: PerResource::of(|_| day),
+            half_life: PerResource::of(|_| day),
+            pod_least: PerResource { cpu: 25.0, memory: 262_144_000.0 },
+            rounding: PerResource::of(|_| 1),
+            max: Amounts::default(),
+            rounds_to_cores: false,
+            memory_interval: day,
+            memory_intervals: 8,
+            oom_ratio: 1.2,
+            oom_least: 100 << 20,
+        }
+    }
+}
+
+impl RecommendSettings {
+    pub fn serves(&self, vpa: &Vpa) -> bool {
+        let is_default = vpa.recommenders.is_empty() && &*self.name == DEFAULT_RECOMMENDER;
+        vpa.error.is_none() && (is_default || vpa.recommenders.contains(&self.name))
+    }
+}
+
+/// NaN, which is nothing times no confidence, comes to 0.
+fn amount(value: f64) -> u64 {
+    value.clamp(0.0, AMOUNT_MAX) as u64
+}
+
+/// The lower bound, the target and the upper bound, before any floor.
+fn estimate(settings: &RecommendSettings, aggregate: &Aggregate, resource: Resource) -> [u64; 3] {
+    let (histogram, scale) =
+        (aggregate.histogram(resource), if resource == Resource::Cpu { 1000.0 } else { 1.0 });
+    let [lower, target, upper] = settings.percentiles[resource].map(|share| {
+        let bare = amount(histogram.percentile(share) * scale);
+        (bare + amount(bare as f64 * settings.margin)) as f64
+    });
+    let (interval, span) = (settings.confidence_interval[resource].as_secs_f64(), aggregate.span);
+    let span = span.map_or(0.0, |(first, last)| last.duration_since(first).as_secs_f64());
+    let confidence = (span / interval).min(aggregate.samples as f64 / (interval / 60.0));
+    let doubt = 1.0 + 0.001 / confidence;
+    [lower * (1.0 / (doubt * doubt)), target, upper * (1.0 + 1.0 / confidence)].map(amount)
+}
+
+/// In the order of the containers' names.
+pub fn recommend(
+    settings: &RecommendSettings,
+    vpa: &Vpa,
+    aggregates: &BTreeMap<Name, Aggregate>,
+) -> Vec<Recommendation> {
+    let counted = || aggregates.iter().filter(|(name, it)| !it.is_empty() && !vpa.policy(name).is_off);
+    let share = 1.0 / counted().count() as f64;
+    let one = |(name, aggregate): (&Name, &Aggregate)| {
+        let (policy, mut it) = (
+            vpa.policy(name),
+            Recommendation { container_name: name.to_string(), ..Recommendation::default() },
+        );
+        let shown = vpa.recommendations.iter().find(|it| *it.container_name == **name);
+        for resource in Resource::ALL.into_iter().filter(|it| policy.controls[*it]) {
+            let is_whole =
+                resource == Resource::Cpu && settings.rounds_to_cores && vpa.whole_cores.contains(name);
+            let rounded = |units: u64| {
+                let units = units
+                    .max(amount(settings.pod_least[resource] * share))
+                    .next_multiple_of(settings.rounding[resource].max(1));
+                Quantity::from_millis(
+                    i128::from(units.next_multiple_of(if is_whole { 1000 } else { 1 })) * resource.unit(),
+                )
+            };
+            // With no samples the floor would be all that is left, and would starve the container.
+            let computed = Some(aggregate).filter(|it| !it.histogram(resource).is_empty());
+            let computed = computed.map(|it| estimate(settings, it, resource).map(rounded));
+            let shown = shown.filter(|it| it.target[resource].if_set().is_some()).map(|it| {
+                let uncapped = it.uncapped_target[resource].if_set().unwrap_or(it.target[resource]);
+                [it.lower_bound[resource], uncapped, it.upper_bound[resource]]
+            });
+            // Upstream's checkpoints leave out the last day's peaks, so only a pod's own sample may lower its target.
+            let is_blind = resource == Resource::Memory && !aggregate.has_open_windows();
+            let shown = shown.filter(|shown| computed.is_none_or(|it| is_blind && it[1] < shown[1]));
+            let Some([lower, target, upper]) = shown.or(computed) else { continue };
+            let max = policy.max[resource].if_set().or(settings.max[resource].if_set());
+            let cap = |value: Quantity| max.into_iter().fold(value.max(policy.min[resource]), Quantity::min);
+            (it.lower_bound[resource], it.target[resource], it.upper_bound[resource]) =
+                (cap(lower), cap(target), cap(upper));
+            it.uncapped_target[resource] = target;
+        }
+        it
+    };
+    counted().map(one).collect()
+}

@@ -1,0 +1,112 @@
+//! The size of a pod that is being created. It comes from the same owners, VPA and advice as a running pod's.
+
+use super::owner;
+use crate::{
+    cluster::{Pod, Resource, Role, Size},
+    jobs::{
+        Plan,
+        vpa::{
+            Situation,
+            model::{UpdateMode, Vpa},
+            sizing::{Demand, Ranges, advise, boosted, sizes_of, total},
+        },
+    },
+    kernel::{Name, Quantity},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AdmissionSettings {
+    /// The most CPU that a boost may request. Zero for no limit.
+    pub boost_max: Quantity,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct InitialResources {
+    pub vpa: Name,
+    /// One for each container, with its size before the boost if it has one.
+    pub sizes: Vec<(Size, Option<Size>)>,
+    /// A rule on the whole pod had a say, so a container that is injected later may change the answer.
+    pub is_bounded: bool,
+}
+
+/// davit's webhook must not be needed to start davit.
+pub(crate) fn is_own(pod: &Pod) -> bool {
+    pod.labels.get("app.kubernetes.io/name") == Some("davit")
+}
+
+/// `originals` are the sizes that its template gave it. The outer `None` is for an answer that needs the plan's reads first.
+pub fn size_new_pod(
+    situation: Situation<'_>,
+    pod: &Pod,
+    originals: &[Size],
+    plan: &mut Plan,
+) -> Option<Option<InitialResources>> {
+    let (Situation { view, settings, history, .. }, namespace) = (situation, &pod.meta.key.namespace);
+    // A size that an unseen rule forbids would get the pod refused, and an unseen VPA may outrank the one in view.
+    let (Ok(ranges), Ok(quotas), Ok(_), Some(admission)) =
+        (view.limit_ranges().known(), view.quotas().known(), view.vpas().known(), &settings.admission)
+    else {
+        return Some(None);
+    };
+    let is_sized = settings.scope.covers(namespace) && !is_own(pod) && !pod.sizing.has_pod_resources;
+    let Some(workload) = pod.workload().filter(|_| is_sized) else { return Some(None) };
+    let control = owner::control(situation, &workload, &[pod], history.began, plan)?;
+    let Some(vpa) = control.vpa_of(pod).ok().filter(|vpa| vpa.sizes_pods()) else { return Some(None) };
+    let (containers, ranges) = (&pod.sizing.containers, Ranges::of(ranges.in_namespace(namespace)));
+    let advised = match vpa.mode {
+        UpdateMode::Off => originals.to_vec(),
+        _ => sizes_of(&advise(vpa, &ranges, containers, originals)),
+    };
+    let boosted = with_boost(vpa, &ranges, admission, pod, &advised);
+    let demand =
+        Demand { sizing: &pod.sizing, sizes: &boosted, count: 1, replaces: None, reserved: Size::default() };
+    let has_quota =
+        boosted != originals && quotas.in_namespace(namespace).any(|quota| demand.is_under(quota));
+    // The first pods must not take the quota that the rest of their controller's need.
+    let count = if has_quota { owner::uncreated(situation, pod, plan)?.max(1) } else { 1 };
+    let is_admitted = |sizes: &&Vec<Size>| {
+        Resource::ALL.into_iter().all(|it| ranges.refusal(containers, sizes, it).is_none())
+            && Demand { sizes, count, ..demand }.refusal(quotas.in_namespace(namespace)).is_none()
+    };
+    let (new, old) = (total(containers, &advised), total(containers, originals));
+    let grows = |it: Resource| new.requests[it] > old.requests[it] || new.limits[it] > old.limits[it];
+    let [of_memory, of_cpu] = Resource::ALL.map(|kept| keeping(originals, &advised, |it| it == kept));
+    let smallest = keeping(originals, &advised, grows);
+    let chosen = [&boosted, &advised, &of_memory, &of_cpu].into_iter().find(is_admitted).unwrap_or(&smallest);
+    let before_boost =
+        |index: usize| (*chosen == boosted && boosted[index] != advised[index]).then_some(originals[index]);
+    Some(Some(InitialResources {
+        vpa: vpa.meta.key.name.clone(),
+        sizes: chosen.iter().enumerate().map(|(index, size)| (*size, before_boost(index))).collect(),
+        is_bounded: has_quota || ranges.bounds_pods(),
+    }))
+}
+
+fn with_boost(
+    vpa: &Vpa,
+    ranges: &Ranges,
+    settings: &AdmissionSettings,
+    pod: &Pod,
+    sizes: &[Size],
+) -> Vec<Size> {
+    let containers = pod.sizing.containers.iter().zip(sizes);
+    containers
+        .map(|(container, size)| {
+            match vpa.boost_of(&container.name).filter(|_| container.role != Role::Init) {
+                Some(boost) => boosted(*size, boost, vpa.policy(&container.name), ranges, settings.boost_max),
+                None => *size,
+            }
+        })
+        .collect()
+}
+
+/// The advised sizes, but for the resources that are kept as they were.
+fn keeping(originals: &[Size], advised: &[Size], is_kept: impl Fn(Resource) -> bool) -> Vec<Size> {
+    let mut sizes = advised.to_vec();
+    for it in Resource::ALL.into_iter().filter(|it| is_kept(*it)) {
+        for (size, original) in sizes.iter_mut().zip(originals) {
+            (size.requests[it], size.limits[it]) = (original.requests[it], original.limits[it]);
+        }
+    }
+    sizes
+}

@@ -1,0 +1,218 @@
+//! `--resize`: brings one workload's pods to the size that their VerticalPodAutoscaler recommends.
+
+mod batch;
+mod case;
+mod fit;
+mod gates;
+mod initial_resources;
+mod owner;
+mod replacement;
+mod state;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use std::borrow::Cow;
+
+use case::{Case, Next};
+pub use initial_resources::{AdmissionSettings, InitialResources, size_new_pod};
+pub use owner::TargetStanding;
+use owner::{Control, Controls};
+pub(crate) use owner::{read_jobs, target_standing};
+
+use super::{Situation, action::ResizeAction, model::Vpa, settings::ResizeSettings, sizing::Ranges};
+use crate::{
+    cluster::{Pod, RESIZE_ANNOTATION, ResizeStage, Size},
+    disruption::TurnNote,
+    jobs::{Action, Plan, View},
+    kernel::{
+        Event, EventOptions, EventReason, Meta, Name, Reference, ResizeReason, Timer, Unknown, VpaLabels,
+        named_variants,
+    },
+};
+
+named_variants!(Decision {
+    #[default]
+    Keep,
+    Resize,
+    Withdraw,
+    Evict,
+    Wait,
+    Blocked
+});
+
+/// What is done about one pod, and why.
+#[derive(Clone, Debug)]
+pub struct PodOutlook<'a> {
+    pub pod: &'a Pod,
+    pub vpa: Option<&'a Vpa>,
+    /// One for each container.
+    pub current: Vec<Size>,
+    pub target: Vec<Size>,
+    pub decision: Decision,
+    pub reason: Cow<'static, str>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ResizeCounts {
+    pub vpa: VpaLabels,
+    /// In the order of `Decision::ALL`.
+    pub pods: [usize; Decision::ALL.len()],
+    /// The pods that an eviction or a resize is due for, whether or not it must wait.
+    pub evictable: usize,
+    pub updatable: usize,
+}
+
+/// One workload, and all that its pods' decisions share.
+struct Resizer<'a> {
+    situation: Situation<'a>,
+    settings: &'a ResizeSettings,
+    workload: &'a Reference,
+    /// Those that run, or are to.
+    pods: Vec<&'a Pod>,
+    ranges: Ranges,
+}
+
+pub fn plan_resizes<'a>(
+    situation: Situation<'a>,
+    workload: &'a Reference,
+    plan: &mut Plan,
+) -> Vec<PodOutlook<'a>> {
+    let view = situation.view;
+    let Some(settings) =
+        situation.settings.resize.as_ref().filter(|_| situation.settings.scope.covers(&workload.namespace))
+    else {
+        return Vec::new();
+    };
+    if !view.has_listed_pods() {
+        plan.timer.awaits_view = true;
+        return Vec::new();
+    }
+    let pods: Vec<_> = view.pods_of_workload(workload).filter(|pod| pod.is_active()).collect();
+    if pods.is_empty() && situation.history.iter().next().is_none() {
+        return Vec::new();
+    }
+    let Some(controls) = Controls::of(situation, workload, &pods, plan) else {
+        plan.keeps_history = true;
+        return Vec::new();
+    };
+    let control = controls.main();
+    let ranges = Ranges::of(view.limit_ranges().last_seen().in_namespace(&workload.namespace));
+    let resizer = Resizer { situation, settings, workload, pods, ranges };
+    let (first_write, first_event) = (plan.actions.len(), plan.events.len());
+    let mut cases: Vec<_> =
+        resizer.pods.iter().map(|pod| Case::of(&resizer, pod, controls.vpa_of(pod))).collect();
+    // Those that lack something go first, and then the furthest off.
+    cases.sort_by(|one, other| {
+        other.need.grows.cmp(&one.need.grows).then(other.need.difference.total_cmp(&one.need.difference))
+    });
+    let mut nexts: Vec<_> = cases.iter().map(|case| case.judge(plan)).collect();
+    // Only a plan that something unknown holds up is made again when a watch is next current.
+    let unknown = match control {
+        Control::Unknown(why) => Some(format!("davit cannot tell which VPA has it, as {why}")),
+        _ => require_view(situation, &mut Timer::new(situation.now))
+            .err()
+            .map(|unknown| format!("Waiting for {unknown}.")),
+    };
+    if let Some(why) = &unknown {
+        plan.timer.awaits_view |= plan.actions.len() > first_write
+            || nexts.iter().any(|next| next.decision() != Decision::Keep)
+            || control.vpa().is_some_and(|vpa| !vpa.note.turns.is_empty());
+        plan.actions.truncate(first_write);
+        plan.events.truncate(first_event);
+        // With no list of VPAs, even that a pod has none is not known.
+        let is_doubtful = control.vpa().is_none();
+        for next in nexts.iter_mut().filter(|next| is_doubtful || next.decision() != Decision::Keep) {
+            *next = Next::Done(Decision::Wait, why.clone().into());
+        }
+    }
+    if let Some(vpa) = control.vpa() {
+        let evictable =
+            nexts.iter().filter(|next| matches!(next, Next::Disrupt { evicts: true, .. })).count();
+        let resizes = |next: &&Next| {
+            matches!(next, Next::Disrupt { evicts: false, .. } | Next::Done(Decision::Resize, _))
+        };
+        let updatable = nexts.iter().filter(resizes).count();
+        if unknown.is_none() {
+            turns::take(&resizer, vpa, &cases, &mut nexts, plan);
+        }
+        let vpa = VpaLabels {
+            key: vpa.meta.key.clone(),
+            mode: vpa.mode.as_str(),
+            size_log2: cases.len().max(1).ilog2().min(20),
+        };
+        plan.events[first_event..].iter_mut().for_each(|event| event.options.vpa = Some(vpa.clone()));
+        let mut counts = ResizeCounts { vpa, evictable, updatable, ..ResizeCounts::default() };
+        let controlled = cases.iter().zip(&nexts).filter(|(case, _)| case.vpa.is_ok());
+        controlled.for_each(|(_, next)| counts.pods[next.decision() as usize] += 1);
+        plan.summary.resizes = (!cases.is_empty()).then(|| Box::new(counts));
+    }
+    plan.keeps_history |= nexts
+        .iter()
+        .any(|next| matches!(next.decision(), Decision::Resize | Decision::Evict | Decision::Wait));
+    cases.into_iter().zip(nexts).map(|(case, next)| case.outlook(next)).collect()
+}
+
+/// Every kind that decides whether a pod is davit's to resize, and to what size.
+fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unknown> {
+    let view = situation.view;
+    timer.require_current(view.vpas())?;
+    timer.require_known(view.limit_ranges())?;
+    timer.require_current(view.pods())?;
+    situation.shared().current_nodes_and_records(timer)
+}
+
+/// The next write for each object that has davit's note. A resize that the kubelet has put off is withdrawn first.
+pub(crate) fn give_back_resizes(view: &View) -> impl Iterator<Item = Action> {
+    let of_pod = |pod: &Pod| {
+        let is_pending = pod
+            .sizing
+            .open
+            .as_ref()
+            .is_some_and(|it| matches!(it.stage, ResizeStage::Deferred | ResizeStage::Infeasible));
+        state::withdrawal(pod).filter(|_| is_pending).unwrap_or_else(|| {
+            let (annotations, what) = (
+                serde_json::json!({RESIZE_ANNOTATION: null}),
+                format!("clear davit's note on pod {}", pod.meta.key),
+            );
+            Action::Resize(ResizeAction::Annotate {
+                pod: pod.meta.clone(),
+                annotations,
+                what,
+                is_cosmetic: true,
+            })
+        })
+    };
+    let of_vpa = |vpa: &Vpa| {
+        let (requester, what) =
+            (vpa.meta.uid.clone(), format!("clear davit's note on VerticalPodAutoscaler {}", vpa.meta.key));
+        Action::Resize(ResizeAction::NoteTurns {
+            requester,
+            vpa: vpa.meta.clone(),
+            note: TurnNote::default(),
+            what,
+        })
+    };
+    let pods =
+        view.pods().last_seen().iter().filter(|pod| pod.sizing.note.is_some() && pod.is_active()).map(of_pod);
+    pods.chain(view.vpas().last_seen().iter().filter(|vpa| vpa.note != TurnNote::default()).map(of_vpa))
+}
+
+pub(crate) fn event(
+    situation: Situation<'_>,
+    reason: ResizeReason,
+    about: &Meta,
+    dedup_key: String,
+    message: String,
+) -> Event {
+    Event {
+        reason: EventReason::Resize(reason),
+        about: about.clone(),
+        node: Name::default(),
+        cause: None,
+        message,
+        dedup_key,
+        at: situation.now,
+        options: EventOptions::default(),
+    }
+}

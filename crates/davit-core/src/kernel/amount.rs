@@ -1,0 +1,71 @@
+//! Counts, percentages and lengths of time, as a custom resource holds them.
+
+use std::{borrow::Cow, fmt};
+
+use jiff::SignedDuration;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::time;
+
+/// A length of time, as it was written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span(pub String);
+
+impl Span {
+    pub fn get(&self) -> Option<SignedDuration> {
+        time::duration(&self.0).ok()
+    }
+}
+
+impl JsonSchema for Span {
+    fn schema_name() -> Cow<'static, str> {
+        "Span".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "maxLength": 32})
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Amount {
+    Count(i64),
+    Text(String),
+}
+
+impl Amount {
+    /// How many of `total` it comes to. `None` if it is neither a count nor a percentage.
+    pub fn of(&self, total: usize) -> Option<usize> {
+        match self {
+            Self::Count(count) => usize::try_from(*count).ok(),
+            Self::Text(text) => match text.trim().strip_suffix('%') {
+                Some(share) => {
+                    let share = share.trim().parse::<usize>().ok().filter(|share| *share <= 100)?;
+                    Some((total * share).div_ceil(100))
+                }
+                None => text.trim().parse().ok(),
+            },
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => count.fmt(out),
+            Self::Text(text) => text.fmt(out),
+        }
+    }
+}
+
+impl JsonSchema for Amount {
+    fn schema_name() -> Cow<'static, str> {
+        "Amount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true, "pattern": "^[0-9]+%?$"})
+    }
+}

@@ -1,0 +1,36 @@
+//! Which actions go first, and which must not be in flight together.
+
+use jiff::Timestamp;
+
+use super::{
+    key::{Key, Name},
+    step::ActionKey,
+};
+
+/// The order of work under load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// Records and fences.
+    Urgent,
+    /// Deleting pods at their last call. It must not queue behind the hung calls that it stands in for.
+    Delete,
+    /// All else that is done for a pod at its last call, and the reads that a deadline depends on.
+    Deadline,
+    /// Taking pods off nodes, by earliest deadline.
+    Drain(Timestamp),
+    /// Status and Events.
+    Report,
+}
+
+/// Two actions that share a lock are never in flight together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    /// The second write would only conflict with the first.
+    Object(Name),
+    /// Concurrent evictions conflict on their budget, and the server then sleeps before each retry.
+    Pdb(Key),
+    /// A zone's next taint must see the last, or they would share one turn.
+    Zone(Name),
+    /// It conflicts with nothing but itself.
+    Call(ActionKey),
+}

@@ -1,0 +1,31 @@
+//! The closed list of what a plan can be about.
+
+use super::{
+    key::{Key, Name},
+    reference::Reference,
+};
+
+/// The unit of planning: a change replans only the subjects that it touches.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// A message on the queue, by its id.
+    Message(Name),
+    /// A node name, with its pods and the records that name it.
+    Node(Name),
+    /// A machine whose records name no Node yet.
+    Instance(Name),
+    /// The queue of voluntary work, the ledger, and each policy's status.
+    Queue,
+    /// A Deployment that davit has surged, and must restore.
+    Surge(Key),
+    /// A node's heartbeats, its built-in taints, and the pods that its taints turn out.
+    Health(Name),
+    /// The rate at which unready nodes are tainted, and the brake on that.
+    Zones,
+    /// A MachineDeployment or, with no namespace, a NodeRollout; or what one has left behind.
+    Rollout(Key),
+    /// The sizes of one workload's pods.
+    Resize(Reference),
+    /// Whether a VerticalPodAutoscaler can be used, its recommendation and its checkpoints.
+    Vpa(Key),
+}

@@ -1,0 +1,94 @@
+//! Taking in a list, page by page, and telling from it whether etcd has been restored.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Absence, Change, Table};
+use crate::kernel::key::{Meta, Name, Object};
+
+/// A list that is on its way. It holds only what differs from the table, so a relist needs no second copy of the cluster.
+#[derive(Clone, Debug)]
+pub(crate) struct Listing<T> {
+    pub version: u64,
+    uids: Vec<Name>,
+    pub news: Vec<T>,
+    /// It shows what the history so far rules out. That tells of a restore even if versions have caught up again.
+    contradicts: bool,
+}
+
+impl<T> Listing<T> {
+    pub fn at(version: u64) -> Self {
+        Self { version, uids: Vec::new(), news: Vec::new(), contradicts: false }
+    }
+}
+
+impl<T: Object> Table<T> {
+    /// Versions go back only when etcd is restored from a backup, and then nothing held can be trusted.
+    fn has_gone_back(&self) -> bool {
+        self.is_rewound || self.listing.version < self.watched_version
+    }
+
+    /// Whether a list cannot have this object, given what the watch and the replies have shown.
+    fn rules_out(&self, listed: &Meta) -> bool {
+        match (self.get(&listed.key).map(T::meta), self.missing.get(&listed.uid)) {
+            (_, Some(absence)) => *absence == Absence::BeforeBreak,
+            (Some(held), None) => listed.version < held.version && held.version <= self.listing.version,
+            // The watch has passed this version, and has shown the object deleted or never shown it.
+            (None, None) => self.missing.is_empty() && (1..=self.watched_version).contains(&listed.version),
+        }
+    }
+
+    pub(crate) fn stage(&mut self, items: Vec<T>, version: u64) {
+        if self.listing.version != version {
+            // The pages of a first list are in the table already, even if that list was given up.
+            self.is_rewound |= version < self.listing.version;
+            self.listing = Listing::at(version);
+        }
+        for item in items {
+            self.listing.contradicts |= self.rules_out(item.meta());
+            // The held UID, and not the item's, so that no second copy outlives the page.
+            let held = self.get(&item.meta().key).map(T::meta);
+            match held
+                .filter(|held| *held == item.meta() && !self.has_gone_back())
+                .map(|held| held.uid.clone())
+            {
+                Some(uid) => self.listing.uids.push(uid),
+                None => {
+                    self.listing.uids.push(item.meta().uid.clone());
+                    self.listing.news.push(item);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn finish_list(&mut self) -> Vec<Change<T>> {
+        let was_restored = self.has_gone_back() || self.listing.contradicts;
+        let Listing { version, mut uids, news, .. } = std::mem::replace(&mut self.listing, Listing::at(0));
+        (self.watched_version, self.is_rewound) = (version, false);
+        // A kind that is no longer installed is listed at version 0.
+        self.restores_seen += usize::from(was_restored && version > 0);
+        let replaced: BTreeSet<_> =
+            news.iter().filter(|_| was_restored).map(|item| &item.meta().key).collect();
+        uids.sort_unstable();
+        let is_listed = |uid: &Name| uids.binary_search(uid).is_ok();
+        self.missing.retain(|uid, _| !was_restored && is_listed(uid));
+        let vanished = self.items.extract_if(.., |held| {
+            let meta = held.get().meta();
+            match was_restored {
+                true => replaced.contains(&meta.key) || !is_listed(&meta.uid),
+                false => {
+                    meta.version <= version
+                        && !is_listed(&meta.uid)
+                        && !self.undecodable.contains_key(&meta.key)
+                }
+            }
+        });
+        let mut gone: BTreeMap<_, _> =
+            vanished.map(|old| (old.get().meta().key.clone(), old.into_inner())).collect();
+        // One change for each name, or whoever counts objects would count a successor twice.
+        let puts = news.into_iter().filter_map(|item| self.put(item));
+        let mut changes: Vec<_> =
+            puts.map(|Change { key, old }| Change { old: old.or(gone.remove(&key)), key }).collect();
+        changes.splice(..0, gone.into_iter().map(|(key, old)| Change { key, old: Some(old) }));
+        changes
+    }
+}

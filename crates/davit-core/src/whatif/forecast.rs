@@ -1,0 +1,184 @@
+//! Plays the real planner forward on a copy of one node, for `--dry-run`.
+
+use jiff::Timestamp;
+
+use super::effect::effect;
+use crate::{
+    cluster::Pdb,
+    disruption::DisruptionAction,
+    jobs::{Action, Observed, Settings, Situation, View, health::HealthAction, plan},
+    kernel::{
+        Cause, History, HookCall, Key, Meta, Name, Outcome, Refusal, Step, Subject, Update,
+        time::{after, seconds},
+    },
+};
+
+/// Longer than any notice that is acted on at once.
+const HORIZON: jiff::SignedDuration = seconds(1800);
+/// Far more than a drain takes, since a round applies every action that is due.
+const ROUNDS_MAX: usize = 200;
+
+/// What davit would do about the subject, and when, if every write worked and every budget stayed as it is.
+pub fn forecast(
+    view: &View,
+    settings: &Settings,
+    subject: &Subject,
+    now: Timestamp,
+) -> Vec<(Timestamp, Action)> {
+    let mut history = History::new(now);
+    if matches!(
+        subject,
+        Subject::Health(_) | Subject::Zones | Subject::Rollout(_) | Subject::Resize(_) | Subject::Vpa(_)
+    ) {
+        return next_step(Situation::new(view, &history, settings, now), subject);
+    }
+    let first = plan(Situation::new(view, &history, settings, now), subject);
+    let mut subject = match first.actions.first() {
+        None => return Vec::new(),
+        Some(Action::Disruption(DisruptionAction::CreateRecord { spec, .. })) => {
+            Subject::Node(spec.node_name.clone().unwrap_or_default())
+        }
+        Some(_) => subject.clone(),
+    };
+    let mut rehearsal = Rehearsal::of(view, &subject, &first.actions, now);
+    // The first plan may have evicted on less than the rehearsal waits for, and no live read can be rehearsed.
+    let knows_pods = rehearsal.knows_pods;
+    let can_rehearse = |action: &Action| match action.key().step {
+        Step::ReadCause => false,
+        Step::ListPods | Step::Evict => knows_pods,
+        _ => true,
+    };
+    let (mut steps, mut actions) = (Vec::new(), first.actions);
+    actions.retain(can_rehearse);
+    for _ in 0..ROUNDS_MAX {
+        for action in actions {
+            if let Action::Disruption(DisruptionAction::SetStatus { status, .. }) = &action {
+                subject = status.node_name.clone().map_or(subject, Subject::Node);
+            }
+            let outcome = rehearsal.apply(&action);
+            if outcome == Outcome::Applied {
+                steps.push((rehearsal.now, action.clone()));
+            }
+            history.note(action.key(), outcome, rehearsal.now);
+        }
+        rehearsal.refresh();
+        let situation = Situation::new(&rehearsal.view, &history, settings, rehearsal.now);
+        let mut next = plan(situation, &subject);
+        next.actions.retain(can_rehearse);
+        if next.actions.is_empty() {
+            next.actions = queue_actions_of(situation, &subject);
+        }
+        let horizon = after(now, HORIZON);
+        actions = next.actions;
+        match next.timer.wake_at.filter(|time| *time < horizon) {
+            _ if !actions.is_empty() => {}
+            Some(time) => rehearsal.now = time,
+            None => break,
+        }
+    }
+    steps
+}
+
+/// Only the next step, since what follows depends on heartbeats or on new machines. A live read of a Lease is taken to agree.
+fn next_step(situation: Situation<'_>, subject: &Subject) -> Vec<(Timestamp, Action)> {
+    let (mut history, now) = (History::new(situation.now), situation.now);
+    for action in plan(situation, subject).actions {
+        if matches!(action, Action::Health(HealthAction::ReadLease { .. })) {
+            history.note(action.key(), Outcome::Applied, now);
+        }
+    }
+    let actions = plan(Situation { history: &history, ..situation }, subject).actions;
+    actions.into_iter().map(|action| (now, action)).collect()
+}
+
+/// The ledger's writes, and what the subject's own records are told.
+fn queue_actions_of(situation: Situation<'_>, subject: &Subject) -> Vec<Action> {
+    let is_own = |meta: &Meta| situation.view.records_of(subject).any(|record| record.meta.uid == meta.uid);
+    let mut actions = plan(situation, &Subject::Queue).actions;
+    actions.retain(|action| match action {
+        Action::Disruption(DisruptionAction::SetStatus { record, .. }) => is_own(record),
+        action => matches!(action, Action::Disruption(DisruptionAction::WriteLedger { .. })),
+    });
+    actions
+}
+
+fn copy<'a, T: Observed + Clone + 'a>(view: &mut View, items: impl IntoIterator<Item = &'a T>) {
+    items.into_iter().for_each(|item| view.observe(T::observed(Update::Changed(item.clone()))));
+}
+
+struct Rehearsal {
+    view: View,
+    now: Timestamp,
+    knows_pods: bool,
+}
+
+impl Rehearsal {
+    fn of(real: &View, subject: &Subject, first: &[Action], now: Timestamp) -> Self {
+        let mut view = View::default();
+        let node = match subject {
+            Subject::Node(name) => real.nodes().named(name),
+            Subject::Instance(instance) => real.node_of(instance),
+            _ => None,
+        };
+        copy(&mut view, node);
+        copy(&mut view, node.and_then(|node| real.node_claim_of(node)));
+        for pod in node.into_iter().flat_map(|node| real.pods_on(node.name())) {
+            copy(&mut view, [pod]);
+            copy(&mut view, real.pdbs_covering(pod));
+            let deployment = real.deployment_of(pod);
+            copy(&mut view, deployment);
+            copy(&mut view, deployment.and_then(|deployment| real.autoscaler_of(&deployment.meta.key)));
+            let claim = |name: &_| {
+                real.volume_claims()
+                    .last_seen()
+                    .get(&Key::new(pod.meta.key.namespace.clone(), Name::clone(name)))
+            };
+            copy(&mut view, pod.template.claims.iter().filter_map(claim));
+        }
+        copy(&mut view, real.records_of(subject));
+        copy(&mut view, real.policies().last_seen().iter());
+        let created = first.iter().filter_map(|action| match action {
+            Action::Disruption(DisruptionAction::CreateRecord { spec, .. }) => Some(spec.cause),
+            _ => None,
+        });
+        // Only a budget needs the other nodes, and a storm must not copy them for each notice.
+        if real.records_of(subject).map(|record| record.spec.cause).chain(created).any(Cause::can_wait) {
+            copy(&mut view, real.nodes().iter());
+            copy(&mut view, real.records().iter());
+            copy(&mut view, real.ledger());
+        }
+        // A forecast is told once, so it waits for the first list of budgets, unless that has failed.
+        let awaits_budgets = !real.is_partial()
+            && real.pdbs().current_as_of().is_none()
+            && real.pdbs().last_seen().failure().is_none();
+        Self { view, now, knows_pods: real.has_listed_pods() && !awaits_budgets }
+    }
+
+    fn refresh(&mut self) {
+        self.view.assume_current(self.now);
+    }
+
+    fn apply(&mut self, action: &Action) -> Outcome {
+        if let Action::Disruption(DisruptionAction::Evict { pod, .. }) = action
+            && self
+                .view
+                .pods()
+                .last_seen()
+                .get(&pod.key)
+                .is_some_and(|pod| Pdb::would_refuse(&self.view.pdbs_covering(pod), pod))
+        {
+            return Outcome::Refused(Refusal::Pdb, String::new());
+        }
+        // What the cloud would answer is not known, and a drain does without it.
+        if matches!(
+            action,
+            Action::Disruption(DisruptionAction::Hook { call: HookCall::Describe | HookCall::Heartbeat, .. })
+        ) {
+            return Outcome::Refused(Refusal::Denied, String::new());
+        }
+        if let Some(observation) = effect(&self.view, action, self.now) {
+            self.view.observe(observation);
+        }
+        Outcome::Applied
+    }
+}

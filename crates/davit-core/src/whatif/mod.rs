@@ -1,0 +1,14 @@
+//! Answers that come from playing the real planners on a copy of the view: `davit plan`, a dry run and `davit release`.
+
+mod effect;
+mod forecast;
+mod preview;
+mod release;
+#[cfg(test)]
+mod tests;
+
+#[cfg(test)]
+pub(crate) use effect::effect;
+pub use forecast::forecast;
+pub use preview::{Preview, Verdict, WorkloadOutlook, preview};
+pub use release::{Release, release};

@@ -1,0 +1,270 @@
+//! "What if these nodes went now?", answered by playing the real planners on a copy of the view.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::effect::effect;
+use crate::{
+    cluster::{Node, Pdb, Pod},
+    disruption::{
+        Blocker, BlockerReason, Disruption, DisruptionAction, Drain, Ledger, Record, RecordSpec, Rules,
+        Standing, Staying, gate, surge,
+    },
+    jobs::{Action, Observation, Settings, Situation, View, node_inputs, plan},
+    kernel::{Cause, History, Key, Meta, Name, PlanOf, Subject, Timer, Update},
+};
+
+/// Its fields are public through `-o json`, and never change.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    /// The nodes that may go together, in order, if each round is back in service before the next.
+    pub rounds: Vec<Vec<Name>>,
+    /// The nodes that would not go, and why.
+    pub waiting: BTreeMap<Name, String>,
+    pub workloads: Vec<WorkloadOutlook>,
+    pub pod_disruption_budgets: Vec<PdbOutlook>,
+    /// The pods that a voluntary drain would wait for.
+    pub held_pods: Vec<Blocker>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadOutlook {
+    pub kind: Name,
+    pub name: String,
+    pub ready: usize,
+    /// Ready pods on the nodes.
+    pub leaving: usize,
+    /// Each gets a replacement first, so none is missed.
+    pub surged: bool,
+    /// Why not, if it has opted in.
+    pub not_surged_because: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PdbOutlook {
+    pub name: String,
+    pub verdict: Verdict,
+    /// Its pods on the nodes.
+    pub pods: Vec<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Verdict {
+    /// No amount of waiting would let the pods go.
+    Never,
+    Blocks,
+    /// They must go a few at a time.
+    Slows,
+    Allows,
+}
+
+/// Takes no notice of the ledger, which only the controller can find. Drains under way count by their fences.
+pub fn preview(mut view: View, settings: &Settings, nodes: &[Name], cause: Cause, now: Timestamp) -> Preview {
+    view.assume_current(now);
+    let history = History::new(now);
+    let nodes: Vec<_> = nodes.iter().filter_map(|name| view.nodes().named(name).cloned()).collect();
+    let records: Vec<_> =
+        nodes.iter().enumerate().map(|(place, node)| imagine(place, node, cause, now)).collect();
+    let mut preview = Preview::default();
+    preview.look_at_pods(Situation::new(&view, &history, settings, now), &nodes, &records);
+    records.iter().for_each(|record| view.observe(Observation::Record(Update::Changed(record.clone()))));
+    preview.find_order(view, settings, records, now);
+    preview
+}
+
+fn imagine(place: usize, node: &Node, cause: Cause, now: Timestamp) -> Record {
+    let name = Name::from(format!("(preview {place:06})"));
+    let (node_name, node_uid) = (Some(node.name().clone()), Some(node.meta.uid.clone()));
+    let meta = Meta { key: Key::cluster(name.clone()), uid: name, version: 1, created: now };
+    Record {
+        meta,
+        spec: RecordSpec { node_name, node_uid, cause, ..RecordSpec::default() },
+        ..Record::default()
+    }
+}
+
+impl Preview {
+    fn find_order(&mut self, mut view: View, settings: &Settings, mut left: Vec<Record>, now: Timestamp) {
+        let history = History::new(now);
+        while !left.is_empty() {
+            let admission = plan(Situation::new(&view, &history, settings, now), &Subject::Queue);
+            for action in &admission.actions {
+                effect(&view, action, now).into_iter().for_each(|observation| view.observe(observation));
+            }
+            let situation = Situation::new(&view, &history, settings, now);
+            let standing = |record: &Record| {
+                let node = record.node_name().and_then(|name| view.nodes().named(name));
+                gate::standing(situation.shared(), record, node, &mut Timer::new(situation.now))
+            };
+            let (going, rest): (Vec<_>, Vec<_>) =
+                left.into_iter().partition(|record| standing(record) == Standing::Draining);
+            left = rest;
+            if going.is_empty() {
+                let why = |record: &Record| match standing(record) {
+                    Standing::Noted(why) | Standing::Ending(_, why) => why.to_owned(),
+                    _ => told(&view, &admission.actions, record),
+                };
+                return self.waiting.extend(
+                    left.iter().filter_map(|record| Some((record.node_name()?.clone(), why(record)))),
+                );
+            }
+            self.rounds.push(going.iter().filter_map(Record::node_name).cloned().collect());
+            going.iter().for_each(|record| give_back(&mut view, record));
+        }
+    }
+
+    fn look_at_pods(&mut self, situation: Situation<'_>, nodes: &[Node], records: &[Record]) {
+        let view = situation.view;
+        let mut leaving = Vec::new();
+        for (node, record) in nodes.iter().zip(records) {
+            let Some(disruption) = Disruption::under(situation.shared(), &[record]) else { continue };
+            let rules = Rules::of(situation.shared(), Some(node));
+            let pod_rules = &node_inputs(situation, node, &[record]).pod_rules;
+            let drain = Drain {
+                situation: situation.shared(),
+                rules,
+                node,
+                disruption: &disruption,
+                pod_rules,
+                evictor: None,
+            };
+            let selection = drain.select(&mut PlanOf::new(situation.now));
+            let is_hold = |blocker: &Blocker| {
+                matches!(blocker.reason, BlockerReason::DoNotDisrupt | BlockerReason::WorkloadShort)
+            };
+            self.held_pods.extend(selection.blockers.into_iter().filter(is_hold));
+            for Staying { pod, .. } in selection.staying.into_iter().filter(|staying| !staying.pod.is_daemon)
+            {
+                let deployment = surge::opted_in(view, &drain.rules, pod)
+                    .filter(|_| situation.settings.disruption.drain.surges);
+                let objection = deployment.and_then(|deployment| surge::objection(view, deployment, pod));
+                let Some(pod) = view.pods().last_seen().get(&pod.meta.key) else { continue };
+                leaving.push(Leaving {
+                    pod,
+                    is_surged: deployment.is_some() && objection.is_none(),
+                    objection,
+                });
+            }
+        }
+        self.workloads = workloads(view, &leaving);
+        self.pod_disruption_budgets = budgets(view, &leaving);
+    }
+}
+
+fn told(view: &View, actions: &[Action], record: &Record) -> String {
+    let planned = actions.iter().find_map(|action| match action {
+        Action::Disruption(DisruptionAction::SetStatus { record: meta, status, .. })
+            if meta.uid == record.meta.uid =>
+        {
+            status.message.clone()
+        }
+        _ => None,
+    });
+    planned.or_else(|| view.records().get(&record.meta.key)?.status.message.clone()).unwrap_or_default()
+}
+
+/// As if the node had been drained and returned to service.
+fn give_back(view: &mut View, record: &Record) {
+    view.observe(Observation::Record(Update::Missing(record.meta.clone())));
+    if let Some(mut node) = record.node_name().and_then(|name| view.nodes().named(name)).cloned() {
+        (node.meta.version, node.cordoned) = (node.meta.version + 1, false);
+        view.observe(Observation::Node(Update::Changed(node)));
+    }
+    if let Some(Ledger { mut meta, mut slots, losses, turns }) = view.ledger().cloned() {
+        meta.version += 1;
+        slots.retain(|slot| slot.record != record.meta.uid);
+        view.observe(Observation::Ledger(Update::Changed(Ledger { meta, slots, losses, turns })));
+    }
+}
+
+struct Leaving<'a> {
+    pod: &'a Pod,
+    is_surged: bool,
+    objection: Option<String>,
+}
+
+/// Those that would have the fewest Ready pods left come first.
+fn workloads(view: &View, leaving: &[Leaving<'_>]) -> Vec<WorkloadOutlook> {
+    let mut found = BTreeMap::new();
+    for Leaving { pod, is_surged, objection } in leaving.iter().filter(|leaving| leaving.pod.is_serving()) {
+        let namespace = &pod.meta.key.namespace;
+        let (kind, name) = match &pod.owner {
+            Some(owner) => (owner.kind.clone(), format!("{namespace}/{}", owner.name)),
+            None => ("Pod".into(), pod.meta.key.to_string()),
+        };
+        let is_peer = |other: &&Pod| {
+            other.is_serving() && other.owner == pod.owner && other.meta.key.namespace == *namespace
+        };
+        let outlook = found.entry((name.clone(), kind.clone())).or_insert_with(|| {
+            let ready = pod.workload_id().map_or(1, |id| view.pods_of(id).filter(is_peer).count());
+            WorkloadOutlook {
+                kind,
+                name,
+                ready,
+                leaving: 0,
+                surged: true,
+                not_surged_because: objection.clone(),
+            }
+        });
+        outlook.leaving += 1;
+        outlook.surged &= is_surged;
+    }
+    let mut all: Vec<_> = found.into_values().collect();
+    all.sort_by_key(|outlook| (outlook.surged, outlook.ready.saturating_sub(outlook.leaving)));
+    all
+}
+
+/// The worst come first.
+fn budgets(view: &View, leaving: &[Leaving<'_>]) -> Vec<PdbOutlook> {
+    let keys: BTreeSet<_> = leaving
+        .iter()
+        .flat_map(|leaving| view.pdbs_covering(leaving.pod))
+        .map(|budget| &budget.meta.key)
+        .collect();
+    let outlook = |budget: &Pdb| {
+        let own: Vec<_> = leaving.iter().filter(|leaving| budget.covers(leaving.pod)).collect();
+        let (verdict, message) = judge(view, budget, &own);
+        let pods = own.iter().map(|leaving| leaving.pod.meta.key.to_string()).collect();
+        PdbOutlook { name: budget.meta.key.to_string(), verdict, pods, message }
+    };
+    let mut all: Vec<_> =
+        keys.into_iter().filter_map(|key| view.pdbs().last_seen().get(key)).map(outlook).collect();
+    all.sort_by_key(|outlook| outlook.verdict);
+    all
+}
+
+fn judge(view: &View, budget: &Pdb, leaving: &[&Leaving<'_>]) -> (Verdict, String) {
+    let Pdb { healthy, required, expected, allowed, .. } = *budget;
+    let refused = |leaving: &&&Leaving<'_>| Pdb::would_refuse(&view.pdbs_covering(leaving.pod), leaving.pod);
+    let shared = leaving.iter().filter(refused).find(|leaving| view.pdbs_covering(leaving.pod).len() > 1);
+    let needs_room = |leaving: &&&Leaving<'_>| !leaving.is_surged || budget.is_relative || healthy < required;
+    let is_refusing = leaving.iter().filter(needs_room).any(|leaving| refused(&leaving));
+    let charged = leaving.iter().filter(needs_room).filter(|leaving| leaving.pod.ready).count();
+    let count = format!("It requires {required} of {expected} healthy, and has {healthy}");
+    match &budget.sync_error {
+        _ if let Some(shared) = shared => (
+            Verdict::Never,
+            format!(
+                "Kubernetes evicts no pod that several budgets select, as they do {}.",
+                shared.pod.meta.key
+            ),
+        ),
+        Some(error) if is_refusing => (Verdict::Never, format!("Kubernetes cannot work it out: {error}")),
+        _ if is_refusing && budget.outdated => {
+            (Verdict::Blocks, "Kubernetes has yet to count its pods.".into())
+        }
+        _ if is_refusing && budget.has_no_slack() => {
+            (Verdict::Never, format!("{count}, so waiting will not help."))
+        }
+        _ if is_refusing => (Verdict::Blocks, format!("{count}, so none may go until more are.")),
+        _ if charged > usize::try_from(allowed).unwrap_or(0) => {
+            (Verdict::Slows, format!("{count}, so {allowed} may go at a time."))
+        }
+        _ => (Verdict::Allows, format!("{count}.")),
+    }
+}
