@@ -20,6 +20,7 @@ mod machine;
 pub mod metadata;
 pub mod notice;
 pub mod object;
+mod playground;
 mod process;
 mod proxy;
 mod query;
@@ -49,6 +50,7 @@ pub use install::{
 };
 pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
 pub use machine::Machine;
+pub use playground::Playground;
 pub use process::{Port, Process, Scratch};
 pub use proxy::{Call, Fault, Proxy};
 pub use receiver::{Post, Receiver, TunnelProxy};
