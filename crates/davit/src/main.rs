@@ -15,6 +15,8 @@ mod logging;
 mod nth;
 mod proxy;
 mod recommend_args;
+#[cfg(test)]
+mod reference;
 mod resize_args;
 mod restraint_args;
 mod run;

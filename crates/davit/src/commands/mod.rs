@@ -7,8 +7,6 @@ mod fixtures;
 mod leader;
 mod output;
 mod plan;
-#[cfg(test)]
-mod reference;
 mod release;
 mod report;
 mod resizes;
