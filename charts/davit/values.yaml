@@ -56,7 +56,7 @@ policies: true
 # Start a replacement before evicting a pod of a Deployment that opts in. davit may then patch every Deployment and HPA.
 surge: false
 
-# Dead nodes; see docs/node-health.md.
+# Dead nodes; see docs/how-to/handle-dead-nodes.md.
 nodeHealth:
   # "off", assist, or replace. replace needs kube-controller-manager's own two controllers off, and runs davit on every
   # control-plane node in place of controller.replicas. Either mode lets davit delete pods.
@@ -72,13 +72,13 @@ nodeHealth:
   # Let davit mark this cluster's Cluster API Machines for remediation.
   clusterAPI: false
 
-# Roll Auto Scaling groups and MachineDeployments; see docs/rollouts.md.
+# Roll Auto Scaling groups and MachineDeployments; see docs/how-to/roll-a-node-group.md.
 rollouts:
   enabled: false
   # Let davit write this cluster's Cluster API objects. It can then scale any MachineSet, and so delete any machine.
   clusterAPI: false
 
-# Take the place of the Vertical Pod Autoscaler's updater; see docs/resizes.md. A null leaves davit's default.
+# Take the place of the Vertical Pod Autoscaler's updater; see docs/how-to/resize-pods.md. A null leaves davit's default.
 resize:
   enabled: false
   minReplicas: null
@@ -90,7 +90,7 @@ resize:
   useAdmissionControllerStatus: null
   admissionLeaseNamespace: null
 
-# A Deployment of its own, in place of that project's other two parts; see docs/recommendations.md. Its pods take their
+# A Deployment of its own, in place of that project's other two parts; see docs/how-to/resize-pods.md. Its pods take their
 # placement and security from `controller`.
 sizing:
   recommend: false
@@ -110,7 +110,7 @@ management:
   kubeconfigSecret: ""
   namespace: ""
 
-# These hold a drain back or change its marks; see docs/migrating.md.
+# These hold a drain back or change its marks; see docs/how-to/switch-from-nth.md.
 cordonOnly: false
 cordonOnRebalance: false
 taintNode: true
@@ -132,7 +132,7 @@ nthNames: false
 # A values file of aws-node-termination-handler, as it is. Even {} replaces the settings above with that tool's.
 # nth: {}
 
-# A notification for each drain; see docs/notifications.md.
+# A notification for each drain; see docs/how-to/send-notifications.md.
 webhook:
   # The Secret, in the release's namespace, that holds the URL. Naming it turns notifications on.
   urlSecret: {name: "", key: url}
@@ -195,7 +195,7 @@ controller:
   extraVolumes: []
   extraVolumeMounts: []
 
-# A DaemonSet that watches each machine's metadata service, on AWS, GCE or Azure. See docs/agent.md.
+# A DaemonSet that watches each machine's metadata service, on AWS, GCE or Azure. See docs/how-to/handle-spot-interruptions.md.
 agent:
   enabled: false
   # Each agent drains its own node while no controller holds the Lease. It then needs to read every pod.

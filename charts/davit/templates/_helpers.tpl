@@ -13,7 +13,7 @@
 {{- end -}}
 
 {{- define "davit.image" -}}
-{{- $repository := required "Set image.repository to where you pushed davit's image; docs/install.md says how to build it." .Values.image.repository -}}
+{{- $repository := required "Set image.repository to where you pushed davit's image; docs/how-to/install.md says how to build it." .Values.image.repository -}}
 {{- if .Values.image.digest -}}
 {{- $repository }}@{{ .Values.image.digest -}}
 {{- else -}}

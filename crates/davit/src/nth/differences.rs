@@ -1,4 +1,4 @@
-//! What would behave differently from NTH under these settings. `docs/migrating.md` has them all.
+//! What would behave differently from NTH under these settings. `docs/how-to/switch-from-nth.md` has the main ones.
 
 use super::{given::Given, translate::Native};
 
