@@ -208,7 +208,7 @@ async fn alerts() -> Result<Value> {
 
 #[tokio::test]
 async fn each_alert_watches_its_own_release_and_has_advice_in_the_manual() -> Result<()> {
-    let (alerts, manual) = (alerts().await?, fs::read_to_string(project("docs/monitoring.md"))?);
+    let (alerts, manual) = (alerts().await?, fs::read_to_string(project("docs/reference/alerts.md"))?);
     let rules = items(&alerts["groups"][0]["rules"]);
     assert_eq!(rules.len(), manual.matches("| `Davit").count());
     for rule in rules {
@@ -316,4 +316,45 @@ async fn sizing_has_its_own_account_and_may_touch_no_node_or_pod() -> Result<()>
     let output = davit.env_clear().args(arguments).arg("--kubeconfig=/nonexistent").output()?;
     assert!(String::from_utf8(output.stderr)?.contains("The kubeconfig cannot be used"));
     Ok(())
+}
+
+#[test]
+fn every_relative_link_in_the_manual_leads_somewhere() -> Result<()> {
+    let mut pages = markdown_files(&project(""))?;
+    for folder in ["docs", "docs/how-to", "docs/reference"] {
+        pages.extend(markdown_files(&project(folder))?);
+    }
+    let mut broken = Vec::new();
+    for page in &pages {
+        let text = prose(page)?;
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            if !target.exists() || !(anchor.is_empty() || anchors(&target)?.contains(anchor)) {
+                broken.push(format!("{}: {link}", page.strip_prefix(project(""))?.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "these links lead nowhere:\n{}", broken.join("\n"));
+    Ok(())
+}
+
+fn markdown_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    Ok(files.into_iter().filter(|file| file.extension().is_some_and(|it| it == "md")).collect())
+}
+
+/// A page without its code blocks, in which a comment would look like a heading.
+fn prose(page: &Path) -> Result<String> {
+    Ok(fs::read_to_string(page)?.split("```").step_by(2).collect())
+}
+
+/// The anchors that GitHub gives to a page's headings.
+fn anchors(page: &Path) -> Result<BTreeSet<String>> {
+    let anchor = |heading: &str| {
+        let title = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        title.replace(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter), "")
+    };
+    Ok(prose(page)?.lines().filter(|line| line.starts_with('#')).map(anchor).collect())
 }

@@ -1,4 +1,4 @@
-//! The real binary against a real control plane. `docs/lab.md` says how to add a test.
+//! The real binary against a real control plane. `CONTRIBUTING.md` says how to add a test.
 
 mod agent;
 mod agent_policy;
@@ -35,6 +35,7 @@ mod storm;
 mod stuck_drains;
 mod surge;
 mod telemetry;
+mod tutorial;
 mod undoing;
 mod unknown_kinds;
 mod why;
