@@ -21,7 +21,7 @@ use announcer::Announcer;
 use cloud::Service;
 use davit_core::{
     disruption::DisruptionAction,
-    jobs::{Action, Observation, Settings, health::HealthAction},
+    jobs::{Action, Observation, Settings},
     kernel::{ActionKey, Event, Lane, Lock, Outcome, Refusal, ResizeStep, Step, Subject},
 };
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};

@@ -38,7 +38,6 @@ pub(crate) use budget::{count_queue, gate, grant_slots, is_in_force, is_withdraw
 pub(crate) use completion::{Hold, machine_release};
 pub(crate) use drain::{
     Drain, Replacer, Staying, Surge, departure, has_sought_pods, plan_restore, pod_hold, restore_surges,
-    surge,
 };
 pub(crate) use events::{apply_event_settings, node_event};
 pub(crate) use fence::proves_off;
@@ -54,7 +53,9 @@ pub use record::{
     HookSettings, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec, RecordStatus, RepairOrigin,
     RolloutOrigin, Stage,
 };
-pub(crate) use record::{LISTED_PODS_MAX, Rules, Standing, hook, matching_since, progress, rules_in};
+pub(crate) use record::{
+    LISTED_PODS_MAX, Rules, Standing, hook, matching_since, progress, rules_in, surge_rules,
+};
 pub use settings::{CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings};
 pub(crate) use situation::Plan;
 pub use situation::{DisruptionSummary, Situation};

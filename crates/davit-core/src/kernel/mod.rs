@@ -46,7 +46,7 @@ pub use step::{ActionKey, FencePart, HealthStep, HookCall, Patched, ResizeStep, 
 pub use subject::Subject;
 pub(crate) use table::{Availability, Change, Held, watched};
 pub use table::{Stamp, Table, Unknown, Update, Watched};
-pub use text::switch;
+pub use text::{clean, switch};
 pub use timer::Timer;
 pub(crate) use timer::VIEW_AGE_MAX;
 pub(crate) use variants::named_variants;

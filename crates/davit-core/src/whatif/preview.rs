@@ -10,7 +10,7 @@ use crate::{
     cluster::{Node, Pdb, Pod},
     disruption::{
         Blocker, BlockerReason, Disruption, DisruptionAction, Drain, Ledger, Record, RecordSpec, Rules,
-        Standing, Staying, gate, surge,
+        Standing, Staying, gate, surge_rules,
     },
     jobs::{Action, Observation, Settings, Situation, View, node_inputs, plan},
     kernel::{Cause, History, Key, Meta, Name, PlanOf, Subject, Timer, Update},
@@ -140,9 +140,10 @@ impl Preview {
             self.held_pods.extend(selection.blockers.into_iter().filter(is_hold));
             for Staying { pod, .. } in selection.staying.into_iter().filter(|staying| !staying.pod.is_daemon)
             {
-                let deployment = surge::opted_in(view, &drain.rules, pod)
+                let deployment = surge_rules::opted_in(view, &drain.rules, pod)
                     .filter(|_| situation.settings.disruption.drain.surges);
-                let objection = deployment.and_then(|deployment| surge::objection(view, deployment, pod));
+                let objection =
+                    deployment.and_then(|deployment| surge_rules::objection(view, deployment, pod));
                 let Some(pod) = view.pods().last_seen().get(&pod.meta.key) else { continue };
                 leaving.push(Leaving {
                     pod,

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use super::limit::Limit;
 use crate::{
     cluster::{Node, Pod},
-    disruption::{DisruptionView, Situation, drain::surge, record::Rules},
+    disruption::{
+        DisruptionView, Situation,
+        record::{Rules, surge_rules},
+    },
     kernel::Name,
 };
 
@@ -28,9 +31,9 @@ impl Overlap {
         let (view, rules) = (situation.view, Rules::of(situation, Some(node)));
         // The eviction API paces the pods that have a PodDisruptionBudget, and a surge replaces each pod first.
         let is_guarded = |pod: &Pod| {
-            let surged = surge::opted_in(view, &rules, pod).filter(|_| situation.settings.drain.surges);
+            let surged = surge_rules::opted_in(view, &rules, pod).filter(|_| situation.settings.drain.surges);
             !view.pdbs_covering(pod).is_empty()
-                || surged.is_some_and(|it| surge::objection(view, it, pod).is_none())
+                || surged.is_some_and(|it| surge_rules::objection(view, it, pod).is_none())
         };
         // Whoever writes a budget has chosen the pace, but not to have an app with no pod.
         let is_chosen = limits.iter().any(|limit| matches!(limit, Limit::Budget { .. }));

@@ -13,6 +13,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+pub(crate) mod surge_rules;
 pub use deadline::Deadline;
 pub(crate) use deadline::{can_wait, is_voluntary, known_since};
 pub use disruption::Disruption;
@@ -25,3 +26,4 @@ pub(crate) use progress::{LISTED_PODS_MAX, status};
 pub(crate) use recovery::{matching_since, rules_in};
 pub(crate) use rules::{Rules, is_kept};
 pub use status::{Blocker, BlockerReason, Exemption, LatePods, Phase, QueueReason, Queueing, RecordStatus};
+pub(crate) use surge_rules::{objection, opted_in};

@@ -20,10 +20,10 @@ use crate::{
         action::{DisruptionAction, Scaled},
         budget::disruption_of,
         fence,
-        record::Rules,
+        record::{Rules, objection, opted_in},
     },
     kernel::{
-        Key, Meta, Name, Timer, Unknown,
+        Key, Meta, Timer, Unknown,
         time::{after, seconds},
     },
 };
@@ -43,30 +43,6 @@ pub(crate) enum Surge {
 fn active_pods(view: &DisruptionView, deployment: &Key) -> u32 {
     u32::try_from(view.pods_of_deployment(deployment).filter(|pod| pod.is_active()).count())
         .unwrap_or(u32::MAX)
-}
-
-/// The pod's Deployment, if it has opted in.
-pub(crate) fn opted_in<'a>(view: &'a DisruptionView, rules: &Rules<'_>, pod: &Pod) -> Option<&'a Deployment> {
-    let by_policy = || rules.for_drain(|drain| drain.surge);
-    view.deployment_of(pod).filter(|deployment| deployment.opts_in.or_else(by_policy) == Some(true))
-}
-
-/// Why the pod must not be given a replacement first.
-pub(crate) fn objection(view: &DisruptionView, deployment: &Deployment, pod: &Pod) -> Option<String> {
-    let is_exclusive = |name: &&Name| {
-        let claim =
-            view.volume_claims().last_seen().get(&Key::new(pod.meta.key.namespace.clone(), (*name).clone()));
-        !claim.is_some_and(|claim| claim.is_shared)
-    };
-    let by_claim = || {
-        pod.template
-            .claims
-            .iter()
-            .find(is_exclusive)
-            .map(|name| format!("has the ReadWriteOnce claim {name}"))
-    };
-    let why = deployment.objection.map(str::to_owned).or_else(by_claim)?;
-    Some(format!("Deployment {} {why}", deployment.meta.key))
 }
 
 /// What a surge comes to for one pod, whatever it must leave for.

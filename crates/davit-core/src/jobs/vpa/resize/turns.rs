@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::Pod,
     disruption::{
-        DisruptionAction, Grace, LastEviction, Ledger, Replacer, Rules, Surge, Turn, TurnNote, surge,
+        DisruptionAction, Grace, LastEviction, Ledger, Replacer, Rules, Surge, Turn, TurnNote, surge_rules,
     },
     jobs::{
         Action, Plan,
@@ -268,7 +268,7 @@ impl<'a> Turns<'a, '_> {
             let replacer = Replacer(situation.shared());
             replacer.require_view(&mut plan.timer).map_err(waiting_for)?;
             match replacer.state(&rules, pod, &mut plan.timer) {
-                Surge::Clear if surge::opted_in(situation.view, &rules, pod).is_some() => {}
+                Surge::Clear if surge_rules::opted_in(situation.view, &rules, pod).is_some() => {}
                 Surge::Clear | Surge::Unfit(_) => batch = self.spare(pod, held.as_ref(), plan)?,
                 Surge::Stalled(why) => return Err((Decision::Wait, why)),
                 state => {
@@ -367,7 +367,7 @@ fn wants_replacement(
         return Ok(false);
     }
     timer.require_current(view.deployments()).map_err(waiting_for)?;
-    let Some(deployment) = surge::opted_in(view, rules, pod) else { return Ok(false) };
+    let Some(deployment) = surge_rules::opted_in(view, rules, pod) else { return Ok(false) };
     Replacer(resizer.situation.shared()).require_view(timer).map_err(waiting_for)?;
-    Ok(surge::objection(view, deployment, pod).is_none())
+    Ok(surge_rules::objection(view, deployment, pod).is_none())
 }
