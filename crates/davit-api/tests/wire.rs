@@ -86,7 +86,7 @@ fn a_lifecycle_condition_that_someone_else_wrote_is_not_davits() {
     )
     .unwrap();
     assert_eq!(
-        node.conditions.iter().map(|condition| condition.kind).collect::<Vec<_>>(),
+        node.lifecycle_conditions.iter().map(|condition| condition.kind).collect::<Vec<_>>(),
         [ConditionType::Drained]
     );
     assert_eq!(node.foreign_conditions, [ConditionType::MaintenancePlanned]);

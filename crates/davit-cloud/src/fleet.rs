@@ -9,7 +9,7 @@ use davit_core::{
         notices::Notice,
         rollout::{Group, GroupCall},
     },
-    kernel::Name,
+    kernel::{InstanceId, Name},
 };
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -50,13 +50,13 @@ pub trait Fleet: Send + Sync {
     ) -> Answer<'a, Result<Option<Group>, String>>;
 
     /// For up to [`TAGS_BATCH_MAX`] instances. One that EC2 does not know is left out.
-    fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>>;
+    fn have_tag<'a>(&'a self, instances: &'a [InstanceId], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>>;
 
     /// For as many instances, and with the same gaps.
-    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>>;
+    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<Name, Power>>;
 
     /// For as many instances, and with the same gaps: the Auto Scaling group that each is or was in, if any.
-    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>>;
+    fn groups_of<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<Name, Option<Name>>>;
 
     /// A group's size and instances. Unlike a rollout's look, it reads no launch template.
     fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook>;

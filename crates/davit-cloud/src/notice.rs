@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use davit_core::{
     disruption::{Hook, NoticeOrigin},
     jobs::notices::{Intent, Notice, Reading, SPOT_NOTICE},
-    kernel::{Cause, Name, time::after},
+    kernel::{Cause, InstanceId, Name, time::after},
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -174,7 +174,7 @@ fn read_health(whole: &Fields<'_>, detail: &Fields<'_>, origin: &NoticeOrigin) -
 
 /// A notice of EC2 maintenance, from any channel. With no `start`, the event is over or called off.
 pub fn maintenance(
-    instance: Name,
+    instance: InstanceId,
     event: &str,
     code: &str,
     start: Option<Timestamp>,
@@ -203,7 +203,7 @@ fn shortened(text: &str) -> String {
     text.trim().chars().take(256).collect()
 }
 
-fn instance_id(object: &Fields<'_>, name: &str) -> Result<Name, String> {
+fn instance_id(object: &Fields<'_>, name: &str) -> Result<InstanceId, String> {
     let text = object.word(name);
     instance_in(&text).ok_or_else(|| format!("its {name}, {}, is not an EC2 instance id", excerpt(&text)))
 }
@@ -214,7 +214,7 @@ fn resources(event: &Fields<'_>) -> impl Iterator<Item = Name> {
 }
 
 /// From an id or an ARN. The id becomes part of a record's name, so nothing else may pass for one.
-fn instance_in(text: &str) -> Option<Name> {
+fn instance_in(text: &str) -> Option<InstanceId> {
     let id =
         text.strip_prefix("arn:").and_then(|arn| arn.rsplit_once(":instance/")).map_or(text, |(_, id)| id);
     let suffix = id.strip_prefix("i-")?;

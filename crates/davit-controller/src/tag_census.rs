@@ -28,7 +28,7 @@ impl<'a> TagCensus<'a> {
         instances
     }
 
-    pub fn report(&self, instances: &[Name], view: &View) {
+    pub fn report(&self, instances: &[InstanceId], view: &View) {
         let nodes = instances.iter().filter(|instance| view.node_of(instance).is_some()).count();
         self.env.telemetry.metrics.nth.iter().for_each(|nth| nth.tagged_counted(instances.len(), nodes));
     }

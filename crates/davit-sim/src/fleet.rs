@@ -198,16 +198,16 @@ impl Fleet for Connection {
         })
     }
 
-    fn have_tag<'a>(&'a self, instances: &'a [Name], _: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+    fn have_tag<'a>(&'a self, instances: &'a [InstanceId], _: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
         self.call("read tags", true, |state| {
             let untagged = &state.cloud.fleet.untagged;
             instances.iter().map(|instance| (instance.clone(), !untagged.contains(&**instance))).collect()
         })
     }
 
-    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
+    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<Name, Power>> {
         self.call("look instances up", true, |state| {
-            let power = |instance: &Name| match state.cloud.fleet.states.get(&**instance) {
+            let power = |instance: &InstanceId| match state.cloud.fleet.states.get(&**instance) {
                 Some(&("stopped" | "terminated")) => Power::Off,
                 _ => Power::MaybeOn,
             };
@@ -215,7 +215,7 @@ impl Fleet for Connection {
         })
     }
 
-    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+    fn groups_of<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
         self.call("look instances' groups up", true, |state| {
             let group = state.cloud.fleet.group.as_ref();
             let name = |id: &Name| match group.and_then(|group| group.machine(id)) {

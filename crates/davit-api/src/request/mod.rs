@@ -7,7 +7,9 @@ mod rollout;
 use std::time::Duration;
 
 use davit_core::{
-    cluster::{Autoscaler, Condition, ConditionType, Deployment, Node, NodeClaim, OWNERS_ANNOTATION, Pod},
+    cluster::{
+        Autoscaler, ConditionType, Deployment, LifecycleCondition, Node, NodeClaim, OWNERS_ANNOTATION, Pod,
+    },
     disruption::{Borrowed, DisruptionAction, Grace, Ledger, NodeChange, Policy, Record, Revision, Scaled},
     jobs::{
         Action,
@@ -388,7 +390,7 @@ fn node_patch(change: &NodeChange) -> Value {
     patch
 }
 
-fn conditions_patch(set: &[Condition], remove: &[ConditionType]) -> Value {
+fn conditions_patch(set: &[LifecycleCondition], remove: &[ConditionType]) -> Value {
     let set = set.iter().map(|condition| {
         json!({
             "type": condition.kind.as_str(),

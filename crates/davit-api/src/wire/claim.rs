@@ -1,6 +1,6 @@
 use davit_core::{
     cluster::{NodeClaim, instance_of},
-    kernel::Name,
+    kernel::{Name, NodeName},
 };
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -11,7 +11,7 @@ use super::{Kind, Wire, lenient};
 struct Status {
     #[serde(rename = "providerID")]
     provider_id: Option<String>,
-    node_name: Option<Name>,
+    node_name: Option<NodeName>,
 }
 
 impl Kind for NodeClaim {

@@ -1,6 +1,6 @@
 use davit_core::{
     cluster::NodeLease,
-    kernel::{Meta, Object},
+    kernel::{Meta, Name, Object},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
@@ -27,6 +27,7 @@ struct Spec {
 }
 
 impl Object for Lease {
+    type Name = Name;
     fn meta(&self) -> &Meta {
         &self.meta
     }

@@ -30,7 +30,7 @@ use std::{
 
 use davit_core::{
     cluster::KARPENTER_MARKER,
-    kernel::{Key, Labels, Meta, Name, Share, time::seconds},
+    kernel::{Key, Labels, Meta, Name, Share, Uid, time::seconds},
 };
 use jiff::{SignedDuration, Timestamp};
 pub use lease::Lease;
@@ -170,7 +170,7 @@ fn meta_of(object: &RawValue) -> serde_json::Result<Meta> {
 struct Metadata {
     namespace: Name,
     name: Name,
-    uid: Name,
+    uid: Uid,
     #[serde(deserialize_with = "version")]
     resource_version: u64,
     generation: i64,

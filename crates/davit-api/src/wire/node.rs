@@ -1,7 +1,7 @@
 use davit_core::{
     cluster::{
-        Amounts, BuiltInWrites, Condition, ConditionStatus, ConditionType, FenceNote, Node, Readiness,
-        Report, RolloutMark, SCALE_DOWN_DISABLED, Taint,
+        Amounts, BuiltInWrites, ConditionStatus, ConditionType, FenceNote, LifecycleCondition, Node,
+        NodeCondition, Readiness, RolloutMark, SCALE_DOWN_DISABLED, Taint,
     },
     disruption::Borrowed,
     kernel::{
@@ -94,7 +94,7 @@ impl Kind for Node {
             has_karpenter_setting: annotations.karpenter_do_not_disrupt.is_some(),
             taint_ownership: ownership::read(Borrowed::Taints, json, annotations.field_owners.is_some()),
             rollout_mark,
-            reports: status.conditions.iter().map(report).collect(),
+            conditions: status.conditions.iter().map(report).collect(),
             reported_at: ready.and_then(|ready| ready.last_heartbeat_time),
             health_note: annotations.health.and_then(|note| lenient::note(&note)).unwrap_or_default(),
             powered_off: annotations.powered_off,
@@ -118,14 +118,14 @@ impl Kind for Node {
                 _ => Readiness::NotReady,
             },
             readiness_since: ready.and_then(|ready| ready.last_transition_time),
-            conditions,
+            lifecycle_conditions: conditions,
             foreign_conditions,
         })
     }
 }
 
-fn own_condition(kind: ConditionType, condition: &WireCondition) -> Option<Condition> {
-    Some(Condition {
+fn own_condition(kind: ConditionType, condition: &WireCondition) -> Option<LifecycleCondition> {
+    Some(LifecycleCondition {
         kind,
         holds: condition.status == "True",
         cause: Cause::named(&condition.reason)?,
@@ -134,9 +134,9 @@ fn own_condition(kind: ConditionType, condition: &WireCondition) -> Option<Condi
     })
 }
 
-fn report(condition: &WireCondition) -> Report {
+fn report(condition: &WireCondition) -> NodeCondition {
     let status = ConditionStatus::named(&condition.status).unwrap_or_default();
-    Report {
+    NodeCondition {
         kind: Name::from(condition.r#type.as_str()).share(),
         status,
         since: condition.last_transition_time,

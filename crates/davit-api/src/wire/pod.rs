@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use davit_core::{
     cluster::{Amounts, BOOST_ANNOTATION, Marker, Owner, Pod, PodPhase, Template, Toleration, Warning},
     kernel::{
-        Labels, Name, Reference, Share,
+        Labels, Name, NodeName, Reference, Share,
         time::{after, duration},
     },
 };
@@ -26,7 +26,7 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Spec {
-    node_name: Option<Name>,
+    node_name: Option<NodeName>,
     priority: i64,
     termination_grace_period_seconds: Option<i64>,
     #[serde(deserialize_with = "or_default")]

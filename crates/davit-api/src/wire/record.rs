@@ -1,6 +1,6 @@
 use davit_core::{
     disruption::{Hook, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus},
-    kernel::Name,
+    kernel::{Name, NodeName, Uid},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
@@ -35,11 +35,11 @@ impl Kind for Record {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct UnknownCause {
-    node_name: Option<Name>,
+    node_name: Option<NodeName>,
     #[serde(rename = "providerID")]
     provider_id: Option<String>,
     #[serde(rename = "nodeUID")]
-    node_uid: Option<Name>,
+    node_uid: Option<Uid>,
     deadline: Option<Timestamp>,
     hook: Option<Hook>,
     notice: Option<NoticeOrigin>,

@@ -1,6 +1,6 @@
 use davit_core::{
     cluster::{Attachment, VolumeClaim},
-    kernel::Name,
+    kernel::{Name, NodeName},
 };
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -29,7 +29,7 @@ impl Kind for VolumeClaim {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct AttachmentSpec {
-    node_name: Name,
+    node_name: NodeName,
     source: Source,
 }
 

@@ -9,7 +9,7 @@ use davit_core::{
         notices::Notice,
         rollout::{Group, GroupCall},
     },
-    kernel::{Name, time::seconds},
+    kernel::{InstanceId, Name, time::seconds},
 };
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
@@ -56,9 +56,9 @@ impl Aws {
 
     pub(super) async fn look_up<T>(
         &self,
-        instances: &[Name],
+        instances: &[InstanceId],
         read: impl Fn(Node<'_, '_>) -> T,
-    ) -> Result<BTreeMap<Name, T>, CloudError> {
+    ) -> Result<BTreeMap<InstanceId, T>, CloudError> {
         let read = |root: Node<'_, '_>| {
             let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
             found.into_iter().map(|instance| (text(instance, "instanceId").into(), read(instance))).collect()
@@ -164,14 +164,18 @@ impl Fleet for Aws {
         async move { refusal(self.act_on_group(group, call).await) }.boxed()
     }
 
-    fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+    fn have_tag<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+        tag: &'a str,
+    ) -> Answer<'a, BTreeMap<InstanceId, bool>> {
         let has_tag = move |instance: Node<'_, '_>| {
             elements(instance, &["tagSet", "item"]).into_iter().any(|item| text(item, "key") == tag)
         };
         self.look_up(instances, has_tag).boxed()
     }
 
-    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
+    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<InstanceId, Power>> {
         let power = |instance: Node<'_, '_>| {
             let is_off = |state| matches!(text(state, "name"), "stopped" | "terminated");
             if elements(instance, &["instanceState"]).into_iter().any(is_off) {
@@ -183,7 +187,10 @@ impl Fleet for Aws {
         self.look_up(instances, power).boxed()
     }
 
-    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+    fn groups_of<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+    ) -> Answer<'a, BTreeMap<InstanceId, Option<Name>>> {
         let group = |instance: Node<'_, '_>| {
             let mut tags = elements(instance, &["tagSet", "item"]).into_iter();
             tags.find(|tag| text(*tag, "key") == GROUP_TAG).map(|tag| text(tag, "value").into())

@@ -2,7 +2,10 @@
 
 use std::sync::PoisonError;
 
-use davit_core::{jobs::rollout::Instance, kernel::Name};
+use davit_core::{
+    jobs::rollout::Instance,
+    kernel::{InstanceId, Name},
+};
 use roxmltree::Node;
 
 use super::{
@@ -32,7 +35,7 @@ impl Aws {
         }
         let wanted = self.image_of(template, "true").await?;
         for batch in instances.chunks_mut(TAGS_BATCH_MAX).take_while(|_| wanted.starts_with("ami-")) {
-            let ids: Vec<Name> = batch.iter().map(|instance| instance.id.clone()).collect();
+            let ids: Vec<InstanceId> = batch.iter().map(|instance| instance.id.clone()).collect();
             let differs = |instance: Node<'_, '_>| !["", &*wanted].contains(&text(instance, "imageId"));
             let found = self.look_up(&ids, differs).await?;
             batch

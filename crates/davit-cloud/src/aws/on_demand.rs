@@ -9,7 +9,7 @@ use davit_core::{
         notices::Notice,
         rollout::{Group, GroupCall},
     },
-    kernel::Name,
+    kernel::{InstanceId, Name},
 };
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
@@ -61,15 +61,22 @@ impl Fleet for OnDemand {
         self.with(|aws| aws.call_group(group, call))
     }
 
-    fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+    fn have_tag<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+        tag: &'a str,
+    ) -> Answer<'a, BTreeMap<InstanceId, bool>> {
         self.with(|aws| aws.have_tag(instances, tag))
     }
 
-    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
+    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<InstanceId, Power>> {
         self.with(|aws| aws.power(instances))
     }
 
-    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+    fn groups_of<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+    ) -> Answer<'a, BTreeMap<InstanceId, Option<Name>>> {
         self.with(|aws| aws.groups_of(instances))
     }
 

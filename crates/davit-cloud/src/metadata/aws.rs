@@ -3,7 +3,7 @@
 use davit_core::{
     jobs::notices::{NOTICE_AGE_MAX, SPOT_NOTICE, Sighting, Topic},
     kernel::{
-        Cause, Name,
+        Cause, InstanceId, Name,
         time::{after, before},
     },
 };
@@ -59,7 +59,7 @@ fn maintenance_event(event: &Fields<'_>, now: Timestamp) -> Entry {
     let (code, end) = (printable(event.text("Code")).unwrap_or_default(), event.time("NotAfter"));
     let mut origin = notice(Topic::AwsMaintenance, "maintenance", Cause::ScheduledMaintenance, now).origin;
     origin.id = Some(id.clone());
-    let notice = crate::maintenance(Name::default(), &id, &code, start, end, origin);
+    let notice = crate::maintenance(InstanceId::default(), &id, &code, start, end, origin);
     Ok(Some(Sighting { notice, ..Sighting::default() }))
 }
 

@@ -32,7 +32,7 @@ const STARTING: &str = "start";
 
 #[derive(Clone)]
 pub struct AgentConfig {
-    pub node: Name,
+    pub node: NodeName,
     /// By default the one in the Node's providerID. No address is ever probed to find out.
     pub provider: Option<Provider>,
     pub transport: Arc<dyn Transport>,

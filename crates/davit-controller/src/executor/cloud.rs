@@ -239,7 +239,7 @@ async fn replace(env: &Environment, instance: &str) -> Entry {
 }
 
 /// As with a replacement, a missing permission shows on the rollout.
-async fn call_group(env: &Environment, requester: &Name, name: &str, call: &GroupCall) -> Entry {
+async fn call_group(env: &Environment, requester: &CallId, name: &str, call: &GroupCall) -> Entry {
     let asked_at = env.clock.now();
     match (fleet(env)?.call_group(name, call).await, call) {
         (Ok(Ok(group)), GroupCall::Look { dedup_key, is_thorough }) => {

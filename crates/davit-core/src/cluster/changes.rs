@@ -28,10 +28,10 @@ impl ClusterView {
             }
             is_routine = standing_of(old) == standing_of(node);
         });
-        self.heartbeats.node_changed(&key.name, old.as_ref(), self.nodes.get(key));
+        self.heartbeats.node_changed(&key.node_name(), old.as_ref(), self.nodes.get(key));
         let instance = self.nodes.get(key).and_then(Node::instance);
         self.nodes_by_instance.shift(key, old.as_ref().and_then(Node::instance).as_ref(), instance);
-        for machine in self.machines_by_node.get(&key.name).cloned().collect::<Vec<_>>() {
+        for machine in self.machines_by_node.get(&key.node_name()).cloned().collect::<Vec<_>>() {
             self.join_with_node(&machine);
         }
         is_routine
@@ -40,14 +40,14 @@ impl ClusterView {
     /// Returns whether the change is a heartbeat. Any new time is one, since a kubelet's clock may be set back.
     pub(crate) fn index_node_lease(&mut self, Change { key, old }: &Change<NodeLease>) -> bool {
         if self.node_leases.current_as_of().is_none() {
-            self.heartbeats.begin_listening(&key.name);
+            self.heartbeats.begin_listening(&key.node_name());
             return false;
         }
         let renewed_at = self.node_leases.get(key).and_then(|lease| lease.renewed_at);
         let is_renewed =
             renewed_at.is_some() && old.as_ref().and_then(|lease| lease.renewed_at) != renewed_at;
         if is_renewed {
-            self.heartbeats.hear(&key.name);
+            self.heartbeats.hear(&key.node_name());
         }
         is_renewed
     }
@@ -61,8 +61,8 @@ impl ClusterView {
     }
 
     pub(crate) fn index_node_claim(&mut self, Change { key, old }: &Change<NodeClaim>) {
-        let machine = self.node_claims.get(key).and_then(NodeClaim::owns).cloned();
-        self.claims_by_machine.shift(key, old.as_ref().and_then(NodeClaim::owns), machine);
+        let machine = self.node_claims.get(key).and_then(NodeClaim::owns);
+        self.claims_by_machine.shift(key, old.as_ref().and_then(NodeClaim::owns).as_ref(), machine);
     }
 
     pub(crate) fn index_machine(&mut self, Change { key, old }: &Change<Machine>) {
@@ -145,7 +145,7 @@ impl ClusterView {
 /// All of a node that budgets, repair and zones depend on. Most changes are only the kubelet's reports.
 fn standing_of(node: &Node) -> impl PartialEq + use<'_> {
     let flags = (node.cordoned, node.is_deleting, node.is_rebooting, node.do_not_disrupt);
-    (&node.labels, &node.taints, &node.note, node.readiness, &node.reports, flags)
+    (&node.labels, &node.taints, &node.note, node.readiness, &node.conditions, flags)
 }
 
 /// A note that has gone without davit's doing is kept, which tells a reset from a fresh start.

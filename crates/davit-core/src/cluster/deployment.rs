@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{ownership::Ownership, size::PerResource};
-use crate::kernel::{Key, Meta, Name, objects};
+use crate::kernel::{Key, Meta, Name, NodeName, Uid, objects};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Deployment {
@@ -81,8 +81,8 @@ pub struct SurgeNote {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Replaced {
-    pub uid: Name,
-    pub node: Name,
+    pub uid: Uid,
+    pub node: NodeName,
     /// When that node was fenced, which tells one drain of it from the next.
     pub fence: Timestamp,
     /// The Node's resourceVersion then. A leader that has not seen it cannot tell that the fence is gone.

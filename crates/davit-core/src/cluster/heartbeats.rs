@@ -8,13 +8,13 @@ use super::{
     node::{Node, Readiness},
     view::ClusterView,
 };
-use crate::kernel::{Meta, Name, Update, objects, time::is_future};
+use crate::kernel::{Meta, NodeName, Update, objects, time::is_future};
 
 #[derive(Clone, Debug, Default)]
 pub struct Heartbeats {
     /// The time of whatever is being observed.
     pub now: Timestamp,
-    nodes: BTreeMap<Name, NodeHeartbeats>,
+    nodes: BTreeMap<NodeName, NodeHeartbeats>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +40,7 @@ impl ClusterView {
         if let Update::Fetched(read) = update
             && self.node_leases.get(&read.meta.key).and_then(|held| held.renewed_at) != read.renewed_at
         {
-            self.heartbeats.hear(&read.meta.key.name);
+            self.heartbeats.hear(&read.meta.key.node_name());
         }
     }
 }
@@ -48,30 +48,30 @@ impl ClusterView {
 impl Heartbeats {
     /// Since when this process has followed the node without a gap. What the Node said before may be from a backup.
     pub(crate) fn listening_since(&self, node: &Node) -> Timestamp {
-        self.nodes.get(node.name()).map_or(self.now, |heard| heard.first_seen)
+        self.nodes.get(&node.name()).map_or(self.now, |heard| heard.first_seen)
     }
 
     /// The Ready condition's own time, unless a kubelet's clock has put that ahead of when this process saw it.
     pub(crate) fn readiness_since(&self, node: &Node) -> Timestamp {
-        let changed_at = self.nodes.get(node.name()).and_then(|heard| heard.changed_at);
+        let changed_at = self.nodes.get(&node.name()).and_then(|heard| heard.changed_at);
         let seen_at = changed_at.unwrap_or(self.listening_since(node));
         let stated = node.readiness_since.unwrap_or(node.meta.created);
         if is_future(stated, seen_at) { seen_at } else { stated }
     }
 
     pub(crate) fn quiet_since(&self, node: &Node) -> Timestamp {
-        let heard = self.nodes.get(node.name());
+        let heard = self.nodes.get(&node.name());
         // A Lease alone does not make a node that has never posted its status.
         let last_heartbeat =
-            heard.and_then(|heard| heard.last_heartbeat).filter(|_| node.report("Ready").is_some());
+            heard.and_then(|heard| heard.last_heartbeat).filter(|_| node.condition("Ready").is_some());
         last_heartbeat.max(heard.map(|heard| heard.first_seen)).unwrap_or(self.now)
     }
 
-    pub(crate) fn last_heartbeat(&self, node: &Name) -> Option<Timestamp> {
+    pub(crate) fn last_heartbeat(&self, node: &NodeName) -> Option<Timestamp> {
         self.nodes.get(node)?.last_heartbeat
     }
 
-    pub(crate) fn built_in_write_at(&self, node: &Name) -> Option<Timestamp> {
+    pub(crate) fn built_in_write_at(&self, node: &NodeName) -> Option<Timestamp> {
         self.nodes.get(node)?.built_in_write_at
     }
 
@@ -83,15 +83,15 @@ impl Heartbeats {
     }
 
     /// The first list of Leases may come long after that of the nodes, and says nothing of when each was renewed.
-    pub(crate) fn begin_listening(&mut self, node: &Name) {
+    pub(crate) fn begin_listening(&mut self, node: &NodeName) {
         self.nodes.get_mut(node).into_iter().for_each(|heard| heard.first_seen = self.now);
     }
 
-    pub(crate) fn hear(&mut self, node: &Name) {
+    pub(crate) fn hear(&mut self, node: &NodeName) {
         self.nodes.get_mut(node).into_iter().for_each(|heard| heard.last_heartbeat = Some(self.now));
     }
 
-    pub(crate) fn node_changed(&mut self, name: &Name, old: Option<&Node>, new: Option<&Node>) {
+    pub(crate) fn node_changed(&mut self, name: &NodeName, old: Option<&Node>, new: Option<&Node>) {
         let Some((old, new)) = old.zip(new).filter(|(old, new)| old.meta.uid == new.meta.uid) else {
             match new {
                 Some(_) => self.nodes.insert(name.clone(), NodeHeartbeats::first(self.now)),
@@ -125,4 +125,4 @@ pub struct NodeLease {
     pub renewed_at: Option<Timestamp>,
 }
 
-objects!(NodeLease);
+objects!(NodeLease => NodeName);

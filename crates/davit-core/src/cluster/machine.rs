@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::kernel::{Key, Labels, Meta, Name, objects};
+use crate::kernel::{Key, Labels, Meta, Name, NodeName, objects};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Machine {
@@ -10,7 +10,7 @@ pub struct Machine {
     pub labels: Labels,
     pub cluster: Name,
     pub set: Option<Name>,
-    pub node: Option<Name>,
+    pub node: Option<NodeName>,
     pub provider_id: Option<String>,
     pub drain_timeout: Option<SignedDuration>,
     pub is_deleting: bool,

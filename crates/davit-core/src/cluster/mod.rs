@@ -21,12 +21,12 @@ pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
 pub use heartbeats::{NODE_LEASE_NAMESPACE, NodeLease};
 pub use machine::Machine;
 pub use node::{
-    BuiltInWrites, ConditionStatus, EXCLUSION_LABEL, EXCLUSION_VALUE, KARPENTER_MARKER, Node, Readiness,
-    Report, SCALE_DOWN_DISABLED, TAINT_KEY, Taint, instance_of,
+    BuiltInWrites, ConditionStatus, EXCLUSION_LABEL, EXCLUSION_VALUE, KARPENTER_MARKER, Node, NodeCondition,
+    Readiness, SCALE_DOWN_DISABLED, TAINT_KEY, Taint, instance_of,
 };
 pub(crate) use node::{CORDON_TAINT_KEY, OUT_OF_SERVICE_TAINT_KEY};
 pub use node_claim::NodeClaim;
-pub use node_notes::{Baseline, Condition, ConditionType, FenceNote, HealthNote, RolloutMark};
+pub use node_notes::{Baseline, ConditionType, FenceNote, HealthNote, LifecycleCondition, RolloutMark};
 pub use ownership::{OWNERS_ANNOTATION, Ownership};
 pub use pdb::Pdb;
 pub use pod::{Marker, Owner, Pod, PodPhase, Template, Toleration, Warning};

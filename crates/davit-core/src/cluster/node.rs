@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    node_notes::{Condition, ConditionType, FenceNote, HealthNote, RolloutMark},
+    node_notes::{ConditionType, FenceNote, HealthNote, LifecycleCondition, RolloutMark},
     ownership::Ownership,
     size::Amounts,
 };
-use crate::kernel::{Key, Labels, Meta, Name, digest, named_variants, objects};
+use crate::kernel::{InstanceId, Key, Labels, Meta, Name, NodeName, digest, named_variants, objects};
 
 pub const TAINT_KEY: &str = "davit.dev/disruption";
 /// The taint that the scheduler takes a cordon for.
@@ -37,7 +37,7 @@ pub struct Node {
     pub readiness: Readiness,
     pub readiness_since: Option<Timestamp>,
     /// Every condition.
-    pub reports: Vec<Report>,
+    pub conditions: Vec<NodeCondition>,
     /// When the kubelet last posted its status, on its own clock.
     pub reported_at: Option<Timestamp>,
     pub health_note: HealthNote,
@@ -60,7 +60,7 @@ pub struct Node {
     /// The key of the annotation that forbids voluntary disruption.
     pub do_not_disrupt: Option<&'static str>,
     /// The lifecycle conditions that davit wrote.
-    pub conditions: Vec<Condition>,
+    pub lifecycle_conditions: Vec<LifecycleCondition>,
     /// The lifecycle conditions that someone else wrote, which davit leaves alone.
     pub foreign_conditions: Vec<ConditionType>,
 }
@@ -69,11 +69,11 @@ impl Node {
     pub(crate) const CONTROL_PLANE_LABELS: [&str; 2] =
         ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
-    pub fn name(&self) -> &Name {
-        &self.meta.key.name
+    pub fn name(&self) -> NodeName {
+        self.meta.key.node_name()
     }
 
-    pub fn instance(&self) -> Option<Name> {
+    pub fn instance(&self) -> Option<InstanceId> {
         self.provider_id.as_deref().map(instance_of)
     }
 
@@ -88,18 +88,18 @@ impl Node {
 
     /// Another tool says, with one of Kubernetes' lifecycle conditions, that it is taking the node out or has done so.
     pub(crate) fn is_drained_by_others(&self) -> bool {
-        let is_own = |kind: &str| self.conditions.iter().any(|own| own.kind.as_str() == kind);
+        let is_own = |kind: &str| self.lifecycle_conditions.iter().any(|own| own.kind.as_str() == kind);
         ["DrainInProgress", "Drained", "MaintenanceInProgress", "GracefulNodeShutdownInProgress"]
             .into_iter()
-            .any(|kind| self.reports(kind, ConditionStatus::True) && !is_own(kind))
+            .any(|kind| self.has_condition(kind, ConditionStatus::True) && !is_own(kind))
     }
 
-    pub fn report(&self, kind: &str) -> Option<&Report> {
-        self.reports.iter().find(|report| &*report.kind == kind)
+    pub fn condition(&self, kind: &str) -> Option<&NodeCondition> {
+        self.conditions.iter().find(|condition| &*condition.kind == kind)
     }
 
-    pub fn reports(&self, kind: &str, status: ConditionStatus) -> bool {
-        self.report(kind).is_some_and(|report| report.status == status)
+    pub fn has_condition(&self, kind: &str, status: ConditionStatus) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status == status)
     }
 
     /// A name for one of its records, which is the same for the same `dedup_key`.
@@ -138,7 +138,7 @@ impl Node {
 }
 
 /// What identifies a machine: an EC2 instance id, which notices give without the zone, or else the whole providerID.
-pub fn instance_of(provider_id: &str) -> Name {
+pub fn instance_of(provider_id: &str) -> InstanceId {
     let id = provider_id.trim().to_ascii_lowercase();
     match id.strip_prefix("aws://").and_then(|path| path.trim_end_matches('/').rsplit('/').next()) {
         Some(instance) => instance.into(),
@@ -193,7 +193,7 @@ impl Taint {
 
 /// One of a Node's conditions, whoever wrote it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Report {
+pub struct NodeCondition {
     pub kind: Name,
     pub status: ConditionStatus,
     pub since: Option<Timestamp>,
@@ -213,4 +213,4 @@ pub struct BuiltInWrites {
     pub readiness: bool,
 }
 
-objects!(Node);
+objects!(Node => NodeName);

@@ -1,20 +1,20 @@
 //! Karpenter's NodeClaim, which owns the machine under a node.
 
-use crate::kernel::{Meta, Name, objects};
+use crate::kernel::{InstanceId, Meta, Name, NodeName, objects};
 
 /// Karpenter's NodeClaim. Deleting it makes Karpenter launch a replacement, drain the node and terminate the machine.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeClaim {
     pub meta: Meta,
-    pub instance: Option<Name>,
-    pub node_name: Option<Name>,
+    pub instance: Option<InstanceId>,
+    pub node_name: Option<NodeName>,
     pub is_deleting: bool,
 }
 
 impl NodeClaim {
     /// What the claim is looked up by: its machine or, until that is known, its node's name.
-    pub fn owns(&self) -> Option<&Name> {
-        self.instance.as_ref().or(self.node_name.as_ref())
+    pub fn owns(&self) -> Option<Name> {
+        self.instance.clone().map(Name::from).or(self.node_name.clone().map(Name::from))
     }
 }
 

@@ -5,11 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    node::Taint,
-    pod::{Owner, Pod},
-};
-use crate::kernel::{Cause, Name, Reference};
+use super::{node::Taint, pod::Pod};
+use crate::kernel::{Cause, Name, Reference, Uid, WorkloadId};
 
 /// What davit notes on a Node in the write that fences it. This is a stored format: only add to it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +17,7 @@ pub struct FenceNote {
     pub cordoned: bool,
     /// UIDs of the pods that tolerate the fence but were there before it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub residents: Vec<Name>,
+    pub residents: Vec<Uid>,
     /// The taints and labels that davit set, other than the two that name it as their owner.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
@@ -60,7 +57,7 @@ impl ConditionType {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Condition {
+pub struct LifecycleCondition {
     pub kind: ConditionType,
     pub holds: bool,
     pub cause: Cause,
@@ -90,8 +87,8 @@ impl Baseline {
         Some(Self { namespace, kind, name, api_version, ready })
     }
 
-    pub(crate) fn id(&self) -> u32 {
-        Owner::id(&self.namespace, &self.kind, &self.name)
+    pub(crate) fn id(&self) -> WorkloadId {
+        WorkloadId::of(&self.namespace, &self.kind, &self.name)
     }
 
     pub(crate) fn owner(&self) -> Reference {

@@ -6,13 +6,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::{node::Taint, size::Sizing};
-use crate::kernel::{Labels, Meta, Name, Reference, hash, objects, pools};
+use crate::kernel::{Labels, Meta, Name, NodeName, Reference, WorkloadId, objects, pools};
 
 /// There may be 150,000, so what a workload's pods have in common is [shared](super::Share).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub meta: Meta,
-    pub node: Option<Name>,
+    pub node: Option<NodeName>,
     pub labels: Labels,
     pub phase: PodPhase,
     pub ready: bool,
@@ -76,7 +76,7 @@ impl Pod {
         self.owner.as_ref().filter(|owner| &*owner.kind == kind).map(|owner| &owner.name)
     }
 
-    pub(crate) fn workload_id(&self) -> Option<u32> {
+    pub(crate) fn workload_id(&self) -> Option<WorkloadId> {
         self.owner.as_ref().map(|owner| owner.id)
     }
 
@@ -131,18 +131,17 @@ pub struct Owner {
     pub name: Name,
     /// `None` for a built-in owner.
     pub api_version: Option<Name>,
-    /// Short enough for the ledger, where it is stored, and so not quite unique.
-    pub id: u32,
+    pub id: WorkloadId,
 }
 
 impl Owner {
     pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
-        Self { kind: kind.into(), name: name.into(), api_version: None, id: Self::id(namespace, kind, name) }
-    }
-
-    pub fn id(namespace: &str, kind: &str, name: &str) -> u32 {
-        let hash = hash(&format!("{namespace}/{kind}/{name}"));
-        (hash ^ (hash >> 32)) as u32
+        Self {
+            kind: kind.into(),
+            name: name.into(),
+            api_version: None,
+            id: WorkloadId::of(namespace, kind, name),
+        }
     }
 }
 

@@ -11,13 +11,14 @@ use super::{
     node::Node,
     node_claim::NodeClaim,
     pdb::Pdb,
-    pod::{Owner, Pod},
+    pod::Pod,
     service::Service,
     volume::{Attachment, VolumeClaim},
     workload::OwnerLook,
 };
 use crate::kernel::{
-    Availability, Cache, Held, Index, Key, Name, Reference, Table, Watched, time::seconds, watched,
+    Availability, Cache, Held, Index, InstanceId, Key, Name, NodeName, Reference, Table, Watched, WorkloadId,
+    time::seconds, watched,
 };
 
 /// An owner's size and selector rarely change, and whoever relies on a count asks again first.
@@ -44,17 +45,17 @@ pub struct ClusterView {
     pub(crate) is_partial: bool,
     pub(super) owners: Cache<Reference, (Arc<OwnerLook>, Timestamp)>,
     pub(super) claims_by_machine: Index<Name, Key>,
-    pub(super) nodes_by_instance: Index<Name, Key>,
-    pub(super) pods_by_node: Index<Name, Held<Pod>>,
-    pub(super) pods_by_workload: Index<u32, Held<Pod>>,
+    pub(super) nodes_by_instance: Index<InstanceId, Key>,
+    pub(super) pods_by_node: Index<NodeName, Held<Pod>>,
+    pub(super) pods_by_workload: Index<WorkloadId, Held<Pod>>,
     pub(super) autoscalers_by_target: Index<Key, Key>,
     pub(super) autoscalers_by_name: Index<Key, Key>,
-    pub(super) attachments_by_node: Index<Name, Key>,
+    pub(super) attachments_by_node: Index<NodeName, Key>,
     /// The Services with `externalTrafficPolicy: Local`, by namespace.
     pub(super) local_services: Index<Name, Key>,
     pub(super) machines_by_deployment: BTreeMap<Key, BTreeMap<Key, MachineWithNode>>,
     pub(super) machines_by_cluster: Index<Key, Key>,
-    pub(super) machines_by_node: Index<Name, Key>,
+    pub(super) machines_by_node: Index<NodeName, Key>,
 }
 
 impl ClusterView {
@@ -85,28 +86,28 @@ impl ClusterView {
     }
 
     pub(crate) fn node_claim_of(&self, node: &Node) -> Option<&NodeClaim> {
-        let find = |name: &Name| self.claims_by_machine.get(name).find_map(|key| self.node_claims.get(key));
-        node.instance().as_ref().and_then(find).or_else(|| find(node.name()))
+        let find = |name: Name| self.claims_by_machine.get(&name).find_map(|key| self.node_claims.get(key));
+        node.instance().and_then(|instance| find(instance.into())).or_else(|| find(node.name().into()))
     }
 
     /// The newest, should a machine have left an old Node behind.
-    pub fn node_of(&self, instance: &Name) -> Option<&Node> {
+    pub fn node_of(&self, instance: &InstanceId) -> Option<&Node> {
         self.nodes_by_instance
             .get(instance)
             .filter_map(|key| self.nodes.get(key))
             .max_by_key(|node| node.meta.created)
     }
 
-    pub fn pods_on<'a>(&'a self, node: &Name) -> impl Iterator<Item = &'a Pod> + use<'a> {
+    pub fn pods_on<'a>(&'a self, node: &NodeName) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.pods_by_node.get(node).map(Held::get)
     }
 
-    pub(crate) fn pods_of(&self, workload: u32) -> impl Iterator<Item = &Pod> {
+    pub(crate) fn pods_of(&self, workload: WorkloadId) -> impl Iterator<Item = &Pod> {
         self.pods_by_workload.get(&workload).map(Held::get)
     }
 
     pub(crate) fn pods_of_deployment<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a Pod> {
-        self.pods_of(Owner::id(&key.namespace, "Deployment", &key.name)).filter(|pod| {
+        self.pods_of(WorkloadId::of(&key.namespace, "Deployment", &key.name)).filter(|pod| {
             pod.meta.key.namespace == key.namespace && pod.owned_by("Deployment") == Some(&key.name)
         })
     }
@@ -124,7 +125,7 @@ impl ClusterView {
 
     pub(crate) fn attachments_on<'a>(
         &'a self,
-        node: &Name,
+        node: &NodeName,
     ) -> impl Iterator<Item = &'a Attachment> + use<'a> {
         self.attachments_by_node.get(node).filter_map(|key| self.attachments.get(key))
     }
@@ -147,7 +148,7 @@ impl ClusterView {
     }
 
     pub(crate) fn pods_of_workload<'a>(&'a self, workload: &'a Reference) -> impl Iterator<Item = &'a Pod> {
-        self.pods_of(Owner::id(&workload.namespace, &workload.kind, &workload.name)).filter(|pod| {
+        self.pods_of(WorkloadId::of(&workload.namespace, &workload.kind, &workload.name)).filter(|pod| {
             pod.meta.key.namespace == workload.namespace
                 && pod.owned_by(&workload.kind) == Some(&workload.name)
         })
@@ -180,7 +181,7 @@ impl ClusterView {
     }
 
     pub(crate) fn machine_of(&self, node: &Node) -> Option<&Machine> {
-        let named = self.machines_by_node.get(node.name());
+        let named = self.machines_by_node.get(&node.name());
         named.filter_map(|key| self.machines.get(key)).find(|it| self.node_of_machine(it).is_some())
     }
 
@@ -195,7 +196,7 @@ impl ClusterView {
     }
 
     pub(crate) fn pod_count_of(&self, workload: &Reference) -> usize {
-        self.pods_by_workload.count(&Owner::id(&workload.namespace, &workload.kind, &workload.name))
+        self.pods_by_workload.count(&WorkloadId::of(&workload.namespace, &workload.kind, &workload.name))
     }
 
     /// The Deployments that an autoscaler scales.
@@ -209,7 +210,10 @@ impl ClusterView {
     }
 
     /// The Machines that name this node, in any cluster.
-    pub(crate) fn machines_naming<'a>(&'a self, node: &Name) -> impl Iterator<Item = &'a Machine> + use<'a> {
+    pub(crate) fn machines_naming<'a>(
+        &'a self,
+        node: &NodeName,
+    ) -> impl Iterator<Item = &'a Machine> + use<'a> {
         self.machines_by_node.get(node).filter_map(|key| self.machines.get(key))
     }
 

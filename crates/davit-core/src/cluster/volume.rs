@@ -1,6 +1,6 @@
 //! Claims on volumes, and their attachments to nodes.
 
-use crate::kernel::{Meta, Name, objects};
+use crate::kernel::{Meta, Name, NodeName, objects};
 
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,7 +15,7 @@ pub struct VolumeClaim {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Attachment {
     pub meta: Meta,
-    pub node: Name,
+    pub node: NodeName,
     /// The PersistentVolume. An inline volume has none.
     pub volume: Option<Name>,
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::{Attachment, Autoscaler, Deployment, Machine, Node, NodeClaim, Pdb, Pod, Service, VolumeClaim},
-    kernel::{ANSWER_LIFETIME, Change, Held, Key, Name, Subject},
+    kernel::{ANSWER_LIFETIME, Change, Held, InstanceId, Key, Name, NodeName, Subject},
 };
 
 impl DisruptionView {
@@ -26,11 +26,11 @@ impl DisruptionView {
         let is_routine = self.cluster.index_node(change);
         if !is_routine {
             self.outdated.insert(Subject::Queue);
-            self.outdate_surges_on(&key.name);
+            self.outdate_surges_on(&key.node_name());
         }
         let machines = change.versions(&self.cluster.nodes).filter_map(Node::instance).map(Subject::Instance);
         self.outdated.extend(machines.filter(|subject| self.records_by_subject.count(subject) > 0));
-        self.outdated.insert(Subject::Node(key.name.clone()));
+        self.outdated.insert(Subject::Node(key.node_name()));
         is_routine
     }
 
@@ -93,8 +93,9 @@ impl DisruptionView {
     pub(crate) fn node_claim_changed(&mut self, change: &Change<NodeClaim>) {
         self.cluster.index_node_claim(change);
         let machines = change.versions(&self.cluster.node_claims).filter_map(NodeClaim::owns);
-        let nodes = machines.map(|machine| self.cluster.node_of(machine).map_or(machine, Node::name));
-        self.outdated.extend(nodes.cloned().map(Subject::Node).chain([Subject::Queue]));
+        let nodes =
+            machines.map(|name| self.cluster.node_of(&name.clone().into()).map_or(name.into(), Node::name));
+        self.outdated.extend(nodes.map(Subject::Node).chain([Subject::Queue]));
     }
 
     pub(crate) fn machine_changed(&mut self, change: &Change<Machine>) {
@@ -146,7 +147,7 @@ impl DisruptionView {
         self.hooks.put((hook.group, hook.name), look, now, ANSWER_LIFETIME);
     }
 
-    pub(crate) fn learn_pool(&mut self, instance: Name, pool: PoolLook, asked_at: Timestamp) {
+    pub(crate) fn learn_pool(&mut self, instance: InstanceId, pool: PoolLook, asked_at: Timestamp) {
         self.outdated.insert(Subject::Queue);
         self.pools.put(instance, (pool, asked_at), asked_at, ANSWER_LIFETIME);
     }
@@ -157,7 +158,7 @@ impl DisruptionView {
     }
 
     pub(crate) fn outdate_all(&mut self) {
-        self.outdated.extend(self.cluster.nodes.iter().map(|node| Subject::Node(node.name().clone())));
+        self.outdated.extend(self.cluster.nodes.iter().map(|node| Subject::Node(node.name())));
         self.outdate_drains();
         let deployments = self.deployments.iter().map(|deployment| &deployment.meta.key);
         let surged = deployments.chain(self.autoscaled_deployments()).filter(|key| self.has_surge(key));
@@ -196,7 +197,7 @@ impl DisruptionView {
             || self.autoscaler_of(key).is_some_and(|autoscaler| autoscaler.scale.is_surged())
     }
 
-    fn outdate_surges_on(&mut self, node: &Name) {
+    fn outdate_surges_on(&mut self, node: &NodeName) {
         let deployments = self.pods_on(node).filter_map(|pod| self.deployment_of(pod));
         let keys = deployments.map(|deployment| &deployment.meta.key).filter(|key| self.has_surge(key));
         for key in keys.cloned().collect::<Vec<_>>() {

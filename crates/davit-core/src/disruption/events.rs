@@ -17,7 +17,7 @@ pub(crate) fn node_event(
     Event {
         reason,
         about: node.meta.clone(),
-        node: node.name().clone(),
+        node: node.name(),
         cause,
         message,
         dedup_key,

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     cluster::Pod,
-    kernel::{Availability, Cause, Key, Meta, Name, Unknown},
+    kernel::{Availability, Cause, Key, Meta, Name, Uid, Unknown},
 };
 
 /// What the jobs say about one node's drain. The default is a plain drain.
@@ -26,7 +26,7 @@ pub(crate) struct FenceMarks {
     /// The value of the label that takes the node out of its load balancers.
     pub exclusion_value: Option<&'static str>,
     /// By the record's UID. A record that is not here gets davit's taint.
-    pub by_record: BTreeMap<Name, RecordMarks>,
+    pub by_record: BTreeMap<Uid, RecordMarks>,
 }
 
 /// What one record puts on its node while it drains.
@@ -47,7 +47,7 @@ pub(crate) struct RecordLabels {
 
 /// By the pod's UID, the rule that covers it, or why that cannot be told.
 #[derive(Default)]
-pub(crate) struct PodRules(pub BTreeMap<Name, Result<PodDrainRule, Unknown>>);
+pub(crate) struct PodRules(pub BTreeMap<Uid, Result<PodDrainRule, Unknown>>);
 
 impl PodRules {
     pub fn of(&self, pod: &Pod) -> Result<Option<&PodDrainRule>, Unknown> {
@@ -144,11 +144,11 @@ pub(crate) struct SurgeRequests {
     /// The resourceVersion of the object that asks.
     pub version: u64,
     /// The UID of each pod, and when it was first asked for.
-    pub pods: Vec<(Name, Timestamp)>,
+    pub pods: Vec<(Uid, Timestamp)>,
 }
 
 impl SurgeRequests {
-    pub fn since(&self, pod: &Name) -> Option<Timestamp> {
+    pub fn since(&self, pod: &Uid) -> Option<Timestamp> {
         self.pods.iter().find(|(uid, _)| uid == pod).map(|(_, since)| *since)
     }
 }

@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{
     cluster::Node,
-    kernel::{EventReason, Name, Subject, Timer, time::whole_seconds},
+    kernel::{EventReason, InstanceId, NodeName, Subject, Timer, time::whole_seconds},
 };
 
 /// Takes one node through every step, in order.
-pub(crate) fn plan_node(situation: Situation<'_>, name: &Name, inputs: &NodeInputs, plan: &mut Plan) {
+pub(crate) fn plan_node(situation: Situation<'_>, name: &NodeName, inputs: &NodeInputs, plan: &mut Plan) {
     let node = situation.view.nodes().named(name);
     // 1. Record, and 2. budget: which of the node's records are live, and which of those may drain now.
     let records = NodeRecords::review(situation, name, node, &mut plan.timer);
@@ -57,7 +57,7 @@ struct NodeRecords<'a> {
 }
 
 impl<'a> NodeRecords<'a> {
-    fn review(situation: Situation<'a>, name: &Name, node: Option<&Node>, timer: &mut Timer) -> Self {
+    fn review(situation: Situation<'a>, name: &NodeName, node: Option<&Node>, timer: &mut Timer) -> Self {
         let records = situation.view.records_of(&Subject::Node(name.clone()));
         let all: Vec<_> =
             records.map(|record| (record, gate::standing(situation, record, node, timer))).collect();
@@ -94,7 +94,12 @@ impl<'a> NodeRecords<'a> {
 }
 
 /// Records that name only a machine wait here until it has a Node.
-pub(crate) fn plan_instance(situation: Situation<'_>, subject: &Subject, instance: &Name, plan: &mut Plan) {
+pub(crate) fn plan_instance(
+    situation: Situation<'_>,
+    subject: &Subject,
+    instance: &InstanceId,
+    plan: &mut Plan,
+) {
     let node = situation.view.node_of(instance);
     if node.is_some_and(|node| !situation.settings.selects(node)) {
         return;

@@ -11,7 +11,7 @@ use super::{
     situation::{Plan, Situation},
 };
 use crate::{
-    cluster::{Condition, ConditionType, Node},
+    cluster::{ConditionType, LifecycleCondition, Node},
     kernel::{
         EventReason, Step,
         time::{after, whole_millis, whole_seconds},
@@ -74,7 +74,7 @@ impl DrainReport<'_> {
                 && Some(attempt.at) >= since
         });
         let gone =
-            removed.filter(|(key, _)| view.pods_on(self.node.name()).all(|pod| pod.meta.uid != key.object));
+            removed.filter(|(key, _)| view.pods_on(&self.node.name()).all(|pod| pod.meta.uid != key.object));
         self.progress.pods_left.saturating_add(u32::try_from(gone.count()).unwrap_or(u32::MAX))
     }
 
@@ -115,10 +115,13 @@ impl DrainReport<'_> {
                     ConditionType::DrainInProgress => !is_drained,
                     ConditionType::Drained => is_drained && !self.progress.is_fence_only,
                 };
-                let stored =
-                    self.node.conditions.iter().find(|stored| stored.kind == kind && stored.holds == holds);
+                let stored = self
+                    .node
+                    .lifecycle_conditions
+                    .iter()
+                    .find(|stored| stored.kind == kind && stored.holds == holds);
                 let since = stored.map_or(whole_seconds(self.situation.now), |stored| stored.since);
-                let condition = Condition { kind, holds, cause, message: self.source(), since };
+                let condition = LifecycleCondition { kind, holds, cause, message: self.source(), since };
                 (stored != Some(&condition)).then_some(condition)
             });
         let set: Vec<_> = wanted.collect();
@@ -199,7 +202,7 @@ impl DrainReport<'_> {
 }
 
 pub(crate) fn clear_conditions(node: &Node) -> Option<DisruptionAction> {
-    let remove: Vec<_> = node.conditions.iter().map(|condition| condition.kind).collect();
+    let remove: Vec<_> = node.lifecycle_conditions.iter().map(|condition| condition.kind).collect();
     (!remove.is_empty()).then(|| DisruptionAction::SetConditions {
         node: node.meta.clone(),
         set: Vec::new(),

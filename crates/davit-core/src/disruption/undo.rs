@@ -24,7 +24,7 @@ pub(crate) fn is_unexplained(situation: Situation<'_>, node: &Node, timer: &mut 
     let is_ahead = !is_own
         && !is_future(note.since, situation.now)
         && view.records().current_as_of() < Some(note.since)
-        && !view.records_of(&Subject::Node(node.name().clone())).any(is_its_cause);
+        && !view.records_of(&Subject::Node(node.name())).any(is_its_cause);
     let is_unlisted = is_ahead || view.records().failure().is_some();
     timer.awaits_view |= is_unlisted;
     is_unlisted || (view.may_miss_cause_of(node) && !is_own)
@@ -42,7 +42,7 @@ pub(crate) fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) 
     plan.actions.extend(actions.into_iter().chain(disown));
     if let Some(note) = &node.note {
         let cause = node.own_taint().and_then(|taint| Cause::named(&taint.value));
-        let cause = cause.or(node.conditions.first().map(|condition| condition.cause));
+        let cause = cause.or(node.lifecycle_conditions.first().map(|condition| condition.cause));
         let message = "No disruption of this node is live: lifting davit's fence.".to_owned();
         plan.events.push(node_event(
             situation,

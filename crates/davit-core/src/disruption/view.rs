@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::{ClusterView, Node},
-    kernel::{Cache, Index, Key, Name, Subject, Table, VIEW_AGE_MAX, time::after, watched},
+    kernel::{Cache, Index, InstanceId, Key, Subject, Table, VIEW_AGE_MAX, time::after, watched},
 };
 
 /// The cluster with its disruptions. It derefs to the [`ClusterView`] below it, and holds nothing of any job.
@@ -36,7 +36,7 @@ pub struct DisruptionView {
     /// By the group's name and the hook's.
     pub(super) hooks: Cache<(String, String), HookLook>,
     /// By instance.
-    pub(super) pools: Cache<Name, (PoolLook, Timestamp)>,
+    pub(super) pools: Cache<InstanceId, (PoolLook, Timestamp)>,
 }
 
 impl Deref for DisruptionView {
@@ -91,7 +91,7 @@ impl DisruptionView {
     }
 
     /// The group that the instance is or was in, with the time at which that was asked.
-    pub(crate) fn pool_look(&self, instance: &Name, now: Timestamp) -> Option<(PoolLook, Timestamp)> {
+    pub(crate) fn pool_look(&self, instance: &InstanceId, now: Timestamp) -> Option<(PoolLook, Timestamp)> {
         self.pools.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
     }
 }

@@ -37,11 +37,11 @@ impl Action {
         let (step, object) = match self {
             Self::Disruption(action) => return action.key(),
             Self::Notice(action) => return action.key(),
-            Self::Health(action) => (Step::Health(action.target().0), &action.target().1.uid),
+            Self::Health(action) => (Step::Health(action.target().0), action.target().1.uid.clone().into()),
             Self::Rollout(action) => (Step::Rollout(action.target().0), action.target().1),
             Self::Resize(action) => (Step::Resize(action.target().0), action.target().1),
         };
-        ActionKey { step, object: object.clone() }
+        ActionKey { step, object }
     }
 
     /// Its place in the order of work.
@@ -61,7 +61,9 @@ impl Action {
             Self::Disruption(action) => action.locks(),
             Self::Notice(action) => vec![action.lock()],
             Self::Health(action) => action.locks().unwrap_or_else(|| vec![Lock::Call(self.key())]),
-            Self::Rollout(RolloutAction::Patch { object, .. }) => vec![Lock::Object(object.uid.clone())],
+            Self::Rollout(RolloutAction::Patch { object, .. }) => {
+                vec![Lock::Object(object.uid.clone().into())]
+            }
             Self::Rollout(_) => vec![Lock::Object(self.key().object)],
             Self::Resize(action) => vec![action.lock()],
         }

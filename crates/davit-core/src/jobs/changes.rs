@@ -8,14 +8,14 @@ use super::{health::Power, rollout::GroupLook, view::View};
 use crate::{
     cluster::{Attachment, Machine, Node, NodeLease, OwnerLook, Pdb, Pod},
     disruption::{Hook, HookLook, Ledger, Policy, PoolLook, Record},
-    kernel::{Change, Name, Reference},
+    kernel::{CallId, Change, InstanceId, Reference},
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
     /// Whether the instance has the managed tag.
     Tagged {
-        instance: Name,
+        instance: InstanceId,
         is_tagged: bool,
     },
     Hook {
@@ -24,16 +24,16 @@ pub enum Fact {
     },
     /// The time that comes with it is when the cloud was asked.
     Power {
-        instance: Name,
+        instance: InstanceId,
         power: Power,
     },
     Group {
-        requester: Name,
+        requester: CallId,
         look: Arc<GroupLook>,
     },
     /// The time that comes with it is when the cloud was asked.
     Pool {
-        instance: Name,
+        instance: InstanceId,
         pool: PoolLook,
     },
     Owner {
@@ -53,13 +53,13 @@ impl View {
         self.health_node_changed(&change.key, is_routine);
         self.rollout_node_changed(&change, is_routine);
         if !is_routine {
-            self.outdate_sizes_on(&change.key.name);
+            self.outdate_sizes_on(&change.key.node_name());
         }
     }
 
     pub(super) fn node_lease_changed(&mut self, change: Change<NodeLease>) {
         if self.shared.cluster.index_node_lease(&change) {
-            self.outdate_health(&change.key.name);
+            self.outdate_health(&change.key.node_name());
         }
     }
 

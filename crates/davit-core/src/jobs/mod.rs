@@ -33,7 +33,7 @@ use crate::{
         FenceMarks, NodeInputs, Record, apply_event_settings, count_queue, grant_slots, plan_instance,
         plan_node, plan_restore,
     },
-    kernel::{Name, Subject},
+    kernel::{NodeName, Subject},
     nth::{fence_marks, retell_events},
 };
 
@@ -78,7 +78,7 @@ pub(crate) fn node_inputs(situation: Situation<'_>, node: &Node, records: &[&Rec
     }
 }
 
-fn plan_node_with_jobs(situation: Situation<'_>, name: &Name, plan: &mut disruption::Plan) {
+fn plan_node_with_jobs(situation: Situation<'_>, name: &NodeName, plan: &mut disruption::Plan) {
     let node = situation.view.nodes().named(name);
     if node.is_some_and(|node| !situation.disruption.selects(node)) {
         return;

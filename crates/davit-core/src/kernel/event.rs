@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{
     cause::Cause,
-    key::{Key, Meta, Name},
+    ids::{Name, NodeName},
+    key::{Key, Meta},
     variants::named_variants,
 };
 
@@ -15,7 +16,7 @@ pub struct Event {
     pub reason: EventReason,
     /// The Node, the pod or the VPA.
     pub about: Meta,
-    pub node: Name,
+    pub node: NodeName,
     pub cause: Option<Cause>,
     pub message: String,
     /// Tells one occurrence from the next, and is the same for any leader that sees it.

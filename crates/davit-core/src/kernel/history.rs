@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{
-    key::Name,
+    ids::CallId,
     step::{ActionKey, Step},
 };
 
@@ -115,11 +115,11 @@ impl History {
         self.attempts.clear();
     }
 
-    pub fn last(&self, step: Step, object: &Name) -> Option<&Attempt> {
-        self.attempts.get(&ActionKey { step, object: object.clone() })
+    pub fn last(&self, step: Step, object: &(impl Clone + Into<CallId>)) -> Option<&Attempt> {
+        self.attempts.get(&ActionKey { step, object: object.clone().into() })
     }
 
-    pub fn was_applied(&self, step: Step, object: &Name) -> bool {
+    pub fn was_applied(&self, step: Step, object: &(impl Clone + Into<CallId>)) -> bool {
         self.last(step, object).is_some_and(Attempt::was_applied)
     }
 

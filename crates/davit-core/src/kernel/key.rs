@@ -1,8 +1,5 @@
 //! How an API object, and one version of it, is named.
 
-/// A name or UID, cheap to clone.
-pub type Name = Arc<str>;
-
 /// Where an object lives. The namespace is empty for a cluster-scoped kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
@@ -19,6 +16,11 @@ impl Key {
     pub fn parse(text: &str) -> Self {
         text.split_once('/')
             .map_or_else(|| Self::cluster(text), |(namespace, name)| Self::new(namespace, name))
+    }
+
+    /// The name, for a key that is a Node's or a node Lease's.
+    pub fn node_name(&self) -> NodeName {
+        self.name.clone().into()
     }
 
     pub fn cluster(name: impl Into<Name>) -> Self {
@@ -40,7 +42,7 @@ impl fmt::Display for Key {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Meta {
     pub key: Key,
-    pub uid: Name,
+    pub uid: Uid,
     /// The resourceVersion, which is ordered within one kind.
     pub version: u64,
     pub created: Timestamp,
@@ -54,20 +56,28 @@ impl Meta {
 }
 
 pub trait Object: Clone {
+    /// The type that an object of this kind is looked up by.
+    type Name: Clone + Into<Name>;
     fn meta(&self) -> &Meta;
 }
 
 macro_rules! objects {
-    ($($kind:ty),*) => {$(
+    ($($kind:ty),*) => {
+        $($crate::kernel::objects!($kind => $crate::kernel::Name);)*
+    };
+    ($kind:ty => $name:ty) => {
         impl $crate::kernel::Object for $kind {
+            type Name = $name;
             fn meta(&self) -> &$crate::kernel::Meta {
                 &self.meta
             }
         }
-    )*};
+    };
 }
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use jiff::Timestamp;
 pub(crate) use objects;
+
+use super::ids::{Name, NodeName, Uid};

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::{
-    key::{Key, Name},
+    ids::{CallId, Name},
+    key::Key,
     step::ActionKey,
 };
 
@@ -26,7 +27,7 @@ pub enum Lane {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lock {
     /// The second write would only conflict with the first.
-    Object(Name),
+    Object(CallId),
     /// Concurrent evictions conflict on their budget, and the server then sleeps before each retry.
     Pdb(Key),
     /// A zone's next taint must see the last, or they would share one turn.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::key::Name;
+use super::ids::Name;
 
 /// The kinds that are read whole, each with its API and plural. Any other is read through `/scale`.
 pub const BUILT_IN_OWNERS: [(&str, &str, &str); 7] = [

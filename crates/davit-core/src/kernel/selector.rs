@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, str::FromStr, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{key::Name, share::Share};
+use super::{ids::Name, share::Share};
 
 /// A sorted slice, since a map's smallest node is larger than most pods' labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

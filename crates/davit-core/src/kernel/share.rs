@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, hash::Hash, sync::Arc};
 
-use super::key::Name;
+use super::ids::{Name, NodeName};
 
 pub trait Share {
     /// An equal value, which may be one that is held already.
@@ -53,6 +53,11 @@ pub(crate) use pools;
 
 pools!(str, [(Name, Name)]);
 
+impl Share for NodeName {
+    fn share(self) -> Self {
+        Name::from(self).share().into()
+    }
+}
 #[cfg(test)]
 mod tests {
     use super::*;

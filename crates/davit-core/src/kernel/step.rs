@@ -1,6 +1,6 @@
 //! The closed list of the calls that davit makes, by name. History and metrics are kept under these.
 
-use super::key::Name;
+use super::ids::CallId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
@@ -79,7 +79,7 @@ impl Step {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ActionKey {
     pub step: Step,
-    pub object: Name,
+    pub object: CallId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,7 +1,8 @@
 //! The closed list of what a plan can be about.
 
 use super::{
-    key::{Key, Name},
+    ids::{InstanceId, MessageId, NodeName},
+    key::Key,
     reference::Reference,
 };
 
@@ -9,17 +10,17 @@ use super::{
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     /// A message on the queue, by its id.
-    Message(Name),
+    Message(MessageId),
     /// A node name, with its pods and the records that name it.
-    Node(Name),
+    Node(NodeName),
     /// A machine whose records name no Node yet.
-    Instance(Name),
+    Instance(InstanceId),
     /// The queue of voluntary work, the ledger, and each policy's status.
     Queue,
     /// A Deployment that davit has surged, and must restore.
     Surge(Key),
     /// A node's heartbeats, its built-in taints, and the pods that its taints turn out.
-    Health(Name),
+    Health(NodeName),
     /// The rate at which unready nodes are tainted, and the brake on that.
     Zones,
     /// A MachineDeployment or, with no namespace, a NodeRollout; or what one has left behind.

@@ -92,7 +92,7 @@ impl Teller<'_> {
     fn eviction(&self, action: &DisruptionAction) -> Option<Event> {
         let DisruptionAction::Evict { pod, .. } = action else { return None };
         let labels = self.situation.view.pods().last_seen().get(&pod.key)?.labels.iter();
-        let annotations = owned([("node", &**self.node.name())].into_iter().chain(labels));
+        let annotations = owned([("node", &*self.node.meta.key.name)].into_iter().chain(labels));
         let message = format!("Evicting the pod from node {}.", self.node.name());
         let since = self.node.note.as_ref().map_or(0, |note| note.since.as_millisecond());
         let reason = EventReason::Nth(NthReason::PodEviction);
@@ -115,7 +115,7 @@ impl Teller<'_> {
             ("availability-zone", label("topology.kubernetes.io/zone")),
             ("instance-id", &instance),
             ("instance-type", label("node.kubernetes.io/instance-type")),
-            ("local-hostname", node.name()),
+            ("local-hostname", &node.meta.key.name),
             ("region", label("topology.kubernetes.io/region")),
         ];
         EventOptions {

@@ -139,7 +139,7 @@ fn cordon_only_completes_the_hook_with_the_pods_in_place_but_a_person_still_drai
     let node = world.node();
     assert_eq!((node.cordoned, node.taints.len(), node.labels.get(EXCLUSION_LABEL)), (true, 0, None));
     assert!(
-        node.conditions
+        node.lifecycle_conditions
             .iter()
             .all(|condition| condition.holds == (condition.kind == ConditionType::MaintenancePlanned))
     );

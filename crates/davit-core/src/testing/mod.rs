@@ -193,7 +193,7 @@ impl World {
 
     /// Those of admission, the surges, health, and every node but `n`.
     pub(crate) fn other_actions(&self) -> Vec<Action> {
-        let nodes = self.view.nodes().iter().map(Node::name).filter(|name| &***name != "n");
+        let nodes = self.view.nodes().iter().map(Node::name).filter(|name| &**name != "n");
         let surges = self
             .view
             .deployments()
@@ -201,7 +201,6 @@ impl World {
             .iter()
             .map(|deployment| Subject::Surge(deployment.meta.key.clone()));
         let subjects = nodes
-            .cloned()
             .flat_map(|name| [Subject::Node(name.clone()), Subject::Health(name)])
             .chain(surges)
             .chain([Subject::Queue, Subject::Zones]);

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::{
-        Autoscaler, ConditionStatus, Deployment, KARPENTER_MARKER, Node, Pod, Readiness, Report,
+        Autoscaler, ConditionStatus, Deployment, KARPENTER_MARKER, Node, NodeCondition, Pod, Readiness,
         SCALE_DOWN_DISABLED, Scale,
     },
     disruption::{DisruptionAction, Ledger, NodeChange, Record, Revision, Scaled},
@@ -34,7 +34,8 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
     let record = |update| Some(Observation::Record(update));
     match action {
         DisruptionAction::CreateRecord { name, spec, .. } => {
-            let meta = Meta { key: Key::cluster(name.clone()), uid: name.clone(), version: 1, created: now };
+            let meta =
+                Meta { key: Key::cluster(name.clone()), uid: name.clone().into(), version: 1, created: now };
             record(Update::Changed(Record {
                 meta,
                 generation: 1,
@@ -119,9 +120,9 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
             change_node(node, &|node| apply_change(node, change))
         }
         DisruptionAction::SetConditions { node, set, remove } => change_node(node, &|node| {
-            node.conditions
+            node.lifecycle_conditions
                 .retain(|old| !remove.contains(&old.kind) && set.iter().all(|new| new.kind != old.kind));
-            node.conditions.extend(set.iter().cloned());
+            node.lifecycle_conditions.extend(set.iter().cloned());
         }),
         DisruptionAction::Annotate { pod, .. } | DisruptionAction::MarkTarget { pod, .. } => {
             let mut pod = view.pods().last_seen().get(&pod.key)?.clone();
@@ -150,13 +151,13 @@ fn health_effect(view: &View, action: &HealthAction, now: Timestamp) -> Option<O
         (view.nodes().get(&meta.key).cloned(), view.pods().last_seen().get(&meta.key).cloned());
     match (action, &mut node, &mut pod) {
         (HealthAction::MarkSilent { conditions, .. }, Some(node), _) => {
-            node.reports.retain(|report| conditions.iter().all(|(kind, _)| **kind != *report.kind));
-            let unknown = |(kind, _): &(&str, _)| Report {
+            node.conditions.retain(|report| conditions.iter().all(|(kind, _)| **kind != *report.kind));
+            let unknown = |(kind, _): &(&str, _)| NodeCondition {
                 kind: (*kind).into(),
                 status: ConditionStatus::Unknown,
                 since: Some(now),
             };
-            node.reports.extend(conditions.iter().map(unknown));
+            node.conditions.extend(conditions.iter().map(unknown));
             (node.readiness, node.readiness_since) = (Readiness::Unreachable, Some(now));
         }
         (HealthAction::Update { change, .. }, Some(node), _) => {

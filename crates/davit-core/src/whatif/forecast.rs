@@ -122,7 +122,7 @@ impl Rehearsal {
         };
         copy(&mut view, node);
         copy(&mut view, node.and_then(|node| real.node_claim_of(node)));
-        for pod in node.into_iter().flat_map(|node| real.pods_on(node.name())) {
+        for pod in node.into_iter().flat_map(|node| real.pods_on(&node.name())) {
             copy(&mut view, [pod]);
             copy(&mut view, real.pdbs_covering(pod));
             let deployment = real.deployment_of(pod);

@@ -13,7 +13,7 @@ use crate::{
         Standing, Staying, gate, surge_rules,
     },
     jobs::{Action, Observation, Settings, Situation, View, node_inputs, plan},
-    kernel::{Cause, History, Key, Meta, Name, PlanOf, Subject, Timer, Update},
+    kernel::{Cause, History, Key, Meta, Name, NodeName, PlanOf, Subject, Timer, Update},
 };
 
 /// Its fields are public through `-o json`, and never change.
@@ -21,9 +21,9 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
     /// The nodes that may go together, in order, if each round is back in service before the next.
-    pub rounds: Vec<Vec<Name>>,
+    pub rounds: Vec<Vec<NodeName>>,
     /// The nodes that would not go, and why.
-    pub waiting: BTreeMap<Name, String>,
+    pub waiting: BTreeMap<NodeName, String>,
     pub workloads: Vec<WorkloadOutlook>,
     pub pod_disruption_budgets: Vec<PdbOutlook>,
     /// The pods that a voluntary drain would wait for.
@@ -64,7 +64,13 @@ pub enum Verdict {
 }
 
 /// Takes no notice of the ledger, which only the controller can find. Drains under way count by their fences.
-pub fn preview(mut view: View, settings: &Settings, nodes: &[Name], cause: Cause, now: Timestamp) -> Preview {
+pub fn preview(
+    mut view: View,
+    settings: &Settings,
+    nodes: &[NodeName],
+    cause: Cause,
+    now: Timestamp,
+) -> Preview {
     view.assume_current(now);
     let history = History::new(now);
     let nodes: Vec<_> = nodes.iter().filter_map(|name| view.nodes().named(name).cloned()).collect();
@@ -79,8 +85,8 @@ pub fn preview(mut view: View, settings: &Settings, nodes: &[Name], cause: Cause
 
 fn imagine(place: usize, node: &Node, cause: Cause, now: Timestamp) -> Record {
     let name = Name::from(format!("(preview {place:06})"));
-    let (node_name, node_uid) = (Some(node.name().clone()), Some(node.meta.uid.clone()));
-    let meta = Meta { key: Key::cluster(name.clone()), uid: name, version: 1, created: now };
+    let (node_name, node_uid) = (Some(node.name()), Some(node.meta.uid.clone()));
+    let meta = Meta { key: Key::cluster(name.clone()), uid: name.into(), version: 1, created: now };
     Record {
         meta,
         spec: RecordSpec { node_name, node_uid, cause, ..RecordSpec::default() },

@@ -15,7 +15,7 @@ use crate::{
         rollout::{chores, give_back_rollouts, is_for_machine, unmark},
         vpa::give_back_resizes,
     },
-    kernel::{Attempt, Cause, Name, PlanOf, Step, Subject, Timer},
+    kernel::{Attempt, Cause, NodeName, PlanOf, Step, Subject, Timer},
 };
 
 const TRIES_MAX: u32 = 8;
@@ -25,7 +25,7 @@ pub struct Release {
     /// One list for each node or surge, to be applied in order. A job that leaves marks or holds adds its undoing here.
     pub undoings: Vec<Vec<Action>>,
     /// The nodes that stay fenced, because opening one would send pods to a machine that is going or gone.
-    pub kept_fenced: Vec<(Name, Cause)>,
+    pub kept_fenced: Vec<(NodeName, Cause)>,
     /// What only AWS can undo, in a sentence each.
     pub chores: Vec<String>,
     /// When there will be more to undo, if that waits for another writer.
@@ -35,7 +35,7 @@ pub struct Release {
 /// All that is left to undo.
 pub fn release(situation: Situation<'_>) -> Release {
     let view = situation.view;
-    let nodes = view.nodes().iter().map(|node| Subject::Node(node.name().clone()));
+    let nodes = view.nodes().iter().map(|node| Subject::Node(node.name()));
     let subjects: BTreeSet<_> = nodes.chain(view.records().iter().map(Record::subject)).collect();
     let mut release = Release::default();
     for subject in &subjects {
@@ -79,7 +79,7 @@ impl Release {
         }
         match (node, going) {
             (Some(node), Some(cause)) if node.fence().is_some() || node.own_taint().is_some() => {
-                self.kept_fenced.push((node.name().clone(), cause))
+                self.kept_fenced.push((node.name(), cause))
             }
             (Some(node), _) => actions.extend(lift_marks(view, node).into_iter().map(Action::from)),
             (None, _) => {}
@@ -177,7 +177,7 @@ mod tests {
                 disruption: DisruptionSettings { heeds_policies: false, ..DisruptionSettings::default() },
                 ..Settings::default()
             },
-            Name::from("n"),
+            NodeName::from("n"),
         );
         loop {
             let situation = Situation::new(&view, &history, &settings, NOW);

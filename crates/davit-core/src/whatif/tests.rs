@@ -3,12 +3,12 @@ use serde_json::json;
 use super::preview::{Preview, Verdict, preview};
 use crate::{
     cluster::{Deployment, Pdb},
-    kernel::{Cause, Name},
+    kernel::{Cause, NodeName},
     testing::*,
 };
 
 fn look(world: &World, numbers: &[usize]) -> Preview {
-    let nodes: Vec<Name> = numbers.iter().map(|number| format!("n{number}").into()).collect();
+    let nodes: Vec<NodeName> = numbers.iter().map(|number| format!("n{number}").into()).collect();
     preview(world.view.clone(), &world.settings, &nodes, Cause::Manual, world.now)
 }
 
@@ -20,7 +20,7 @@ fn the_order_is_the_one_that_the_budgets_would_give() {
     world.change(5, |node| node.do_not_disrupt = Some("a-marker"));
     let preview = look(&world, &[0, 2, 4, 1, 3, 5]);
     assert_eq!(json!(preview.rounds), json!([["n0", "n1"], ["n2", "n3"], ["n4"]]));
-    assert!(preview.waiting["n5"].contains("a-marker"));
+    assert!(preview.waiting[&"n5".into()].contains("a-marker"));
 }
 
 #[test]

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use davit_api::{request, wire::Lease};
 use davit_core::{
     cluster::{
-        Condition, ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, Node, NodeClaim, Pdb, Pod,
-        TAINT_KEY, Taint, Warning,
+        ConditionType, EXCLUSION_LABEL, EXCLUSION_VALUE, FenceNote, LifecycleCondition, Node, NodeClaim, Pdb,
+        Pod, TAINT_KEY, Taint, Warning,
     },
     disruption::{
         Blocker, BlockerReason, DisruptionAction, Grace, NodeChange, NoticeOrigin, Phase, Record, RecordSpec,
@@ -79,8 +79,13 @@ async fn nodes(s: &mut Session) -> Result<()> {
     .await?;
 
     let conditions = |node: &Meta, holds, set: &[ConditionType], remove: &[ConditionType]| {
-        let condition =
-            |&kind| Condition { kind, holds, cause: Cause::Manual, message: "why".into(), since: NOW };
+        let condition = |&kind| LifecycleCondition {
+            kind,
+            holds,
+            cause: Cause::Manual,
+            message: "why".into(),
+            since: NOW,
+        };
         Action::Disruption(DisruptionAction::SetConditions {
             node: node.clone(),
             set: set.iter().map(condition).collect(),

@@ -40,7 +40,7 @@ fn cause(value: &str) -> Result<Cause, String> {
 
 pub async fn run(session: &Session, args: Args) -> Result<()> {
     let nodes = session.all().await?;
-    let names: Vec<_> = args.targets.among(&nodes)?.iter().map(|node| node.name().clone()).collect();
+    let names: Vec<_> = args.targets.among(&nodes)?.iter().map(|node| node.name()).collect();
     let preview = look_ahead(session, nodes, &names, args.cause, args.surge).await?;
     output::print(&args.output.render(&preview, |style| render(&preview, &names, style))?)
 }
@@ -75,7 +75,7 @@ pub async fn look_ahead(
     Ok(preview(view, &settings, names, cause, session.now()))
 }
 
-pub fn render(preview: &Preview, nodes: &[Name], style: Style) -> String {
+pub fn render(preview: &Preview, nodes: &[NodeName], style: Style) -> String {
     let heading = vec![(Tone::Heading, format!("If {} went now:", listed(nodes, style)))];
     let sections =
         [heading, workloads(preview, style), budgets(preview, style), held(preview), order(preview, style)];

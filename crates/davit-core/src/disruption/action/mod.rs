@@ -13,20 +13,23 @@ use super::{
     record::{Hook, RecordSpec, RecordStatus},
 };
 use crate::{
-    cluster::{Condition, ConditionType, FenceNote, SurgeNote, Taint, Warning},
-    kernel::{ActionKey, Cause, Event, FencePart, HookCall, Key, Meta, Name, Reference, Step},
+    cluster::{ConditionType, FenceNote, LifecycleCondition, SurgeNote, Taint, Warning},
+    kernel::{
+        ActionKey, CallId, Cause, Event, FencePart, HookCall, InstanceId, Key, Meta, Name, NodeName,
+        Reference, Step, Uid,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DisruptionAction {
     /// `requester` tells this attempt from another subject's at the same thing, here and below.
     CreateRecord {
-        requester: Name,
+        requester: CallId,
         name: Name,
         spec: Box<RecordSpec>,
     },
     ReviseRecord {
-        requester: Name,
+        requester: CallId,
         record: Meta,
         revision: Revision,
     },
@@ -51,7 +54,7 @@ pub enum DisruptionAction {
     },
     SetConditions {
         node: Meta,
-        set: Vec<Condition>,
+        set: Vec<LifecycleCondition>,
         remove: Vec<ConditionType>,
     },
     Annotate {
@@ -79,8 +82,8 @@ pub enum DisruptionAction {
     },
     /// A live read, before a record is ended because the view lacks its node.
     ReadNode {
-        name: Name,
-        record: Name,
+        name: NodeName,
+        record: Uid,
     },
     /// A live read of both, for a drain that cannot wait for their watches.
     ReadCause {
@@ -89,8 +92,8 @@ pub enum DisruptionAction {
     },
     /// A live read of a node's pods. `fence` tells one drain of the node from the next. Any of `seen` that it lacks is gone.
     ListPods {
-        node: Name,
-        fence: Name,
+        node: NodeName,
+        fence: CallId,
         seen: Vec<Meta>,
         is_pressing: bool,
     },
@@ -99,16 +102,16 @@ pub enum DisruptionAction {
         claim: Meta,
     },
     Hook {
-        requester: Name,
+        requester: CallId,
         call: HookCall,
-        instance: Name,
+        instance: InstanceId,
         hook: Hook,
     },
 
     /// Looks at the Auto Scaling group that the instance is or was in. With `group`, EC2 is not asked which that is.
     ReadPool {
-        requester: Name,
-        instance: Name,
+        requester: CallId,
+        instance: InstanceId,
         group: Option<Name>,
     },
     /// With no UID, it creates the ledger.
@@ -123,7 +126,7 @@ pub enum DisruptionAction {
     },
     /// Sets the count, or leaves it alone, and in the same write sets or removes the note.
     Scale {
-        requester: Name,
+        requester: CallId,
         kind: Scaled,
         object: Meta,
         value: Option<u32>,
@@ -141,7 +144,7 @@ pub enum DisruptionAction {
     /// Has the machine's Auto Scaling group terminate it and launch another.
     ReplaceMachine {
         node: Meta,
-        instance: Name,
+        instance: InstanceId,
     },
     /// Asks Cluster API to replace the Machine, if that is this node's.
     Remediate {
@@ -150,7 +153,7 @@ pub enum DisruptionAction {
     },
     /// Reads the size and the selector of something that owns pods.
     ReadOwner {
-        requester: Name,
+        requester: CallId,
         owner: Reference,
     },
 }
@@ -239,34 +242,34 @@ impl Grace {
 impl DisruptionAction {
     pub fn key(&self) -> ActionKey {
         let (step, object) = match self {
-            Self::CreateRecord { requester, .. } => (Step::CreateRecord, requester),
-            Self::ReviseRecord { requester, .. } => (Step::ReviseRecord, requester),
-            Self::DeleteClaim { claim } => (Step::DeleteClaim, &claim.uid),
-            Self::Hook { requester, call, .. } => (Step::Hook(*call), requester),
+            Self::CreateRecord { requester, .. } => (Step::CreateRecord, requester.clone()),
+            Self::ReviseRecord { requester, .. } => (Step::ReviseRecord, requester.clone()),
+            Self::DeleteClaim { claim } => (Step::DeleteClaim, claim.uid.clone().into()),
+            Self::Hook { requester, call, .. } => (Step::Hook(*call), requester.clone()),
 
-            Self::ReadPool { requester, .. } => (Step::ReadPool, requester),
-            Self::WriteLedger { ledger, .. } => (Step::WriteLedger, &ledger.key.name),
-            Self::SetPolicyStatus { policy, .. } => (Step::SetPolicyStatus, &policy.uid),
-            Self::Scale { requester, .. } => (Step::Scale, requester),
-            Self::Disown { object, .. } => (Step::Disown, &object.uid),
-            Self::ReplaceMachine { node, .. } => (Step::ReplaceMachine, &node.uid),
-            Self::Remediate { node, .. } => (Step::Remediate, &node.uid),
-            Self::ReadOwner { requester, .. } => (Step::ReadOwner, requester),
-            Self::SetStatus { record, .. } => (Step::SetStatus, &record.uid),
-            Self::DeleteRecord { record } => (Step::DeleteRecord, &record.uid),
+            Self::ReadPool { requester, .. } => (Step::ReadPool, requester.clone()),
+            Self::WriteLedger { ledger, .. } => (Step::WriteLedger, ledger.key.name.clone().into()),
+            Self::SetPolicyStatus { policy, .. } => (Step::SetPolicyStatus, policy.uid.clone().into()),
+            Self::Scale { requester, .. } => (Step::Scale, requester.clone()),
+            Self::Disown { object, .. } => (Step::Disown, object.uid.clone().into()),
+            Self::ReplaceMachine { node, .. } => (Step::ReplaceMachine, node.uid.clone().into()),
+            Self::Remediate { node, .. } => (Step::Remediate, node.uid.clone().into()),
+            Self::ReadOwner { requester, .. } => (Step::ReadOwner, requester.clone()),
+            Self::SetStatus { record, .. } => (Step::SetStatus, record.uid.clone().into()),
+            Self::DeleteRecord { record } => (Step::DeleteRecord, record.uid.clone().into()),
 
-            Self::Fence { node, part, .. } => (Step::Fence(*part), &node.uid),
-            Self::Unfence { node, .. } => (Step::Unfence, &node.uid),
-            Self::SetConditions { node, .. } => (Step::SetConditions, &node.uid),
-            Self::Annotate { pod, .. } => (Step::Annotate, &pod.uid),
-            Self::Evict { pod, .. } => (Step::Evict, &pod.uid),
-            Self::MarkTarget { pod, .. } => (Step::MarkTarget, &pod.uid),
-            Self::DeletePod { pod, .. } => (Step::DeletePod, &pod.uid),
-            Self::ReadNode { record, .. } => (Step::ReadNode, record),
-            Self::ReadCause { record, .. } => (Step::ReadCause, &record.uid),
-            Self::ListPods { fence, .. } => (Step::ListPods, fence),
-            Self::Announce(event) => (Step::Announce, &event.name()),
+            Self::Fence { node, part, .. } => (Step::Fence(*part), node.uid.clone().into()),
+            Self::Unfence { node, .. } => (Step::Unfence, node.uid.clone().into()),
+            Self::SetConditions { node, .. } => (Step::SetConditions, node.uid.clone().into()),
+            Self::Annotate { pod, .. } => (Step::Annotate, pod.uid.clone().into()),
+            Self::Evict { pod, .. } => (Step::Evict, pod.uid.clone().into()),
+            Self::MarkTarget { pod, .. } => (Step::MarkTarget, pod.uid.clone().into()),
+            Self::DeletePod { pod, .. } => (Step::DeletePod, pod.uid.clone().into()),
+            Self::ReadNode { record, .. } => (Step::ReadNode, record.clone().into()),
+            Self::ReadCause { record, .. } => (Step::ReadCause, record.uid.clone().into()),
+            Self::ListPods { fence, .. } => (Step::ListPods, fence.clone()),
+            Self::Announce(event) => (Step::Announce, event.name().into()),
         };
-        ActionKey { step, object: object.clone() }
+        ActionKey { step, object }
     }
 }

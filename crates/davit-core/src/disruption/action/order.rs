@@ -62,9 +62,9 @@ impl DisruptionAction {
         match self {
             // An earlier call for the same pod or budget may be hanging.
             _ if matches!(self.lane(), Lane::Delete | Lane::Deadline) => vec![Lock::Call(self.key())],
-            Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone())],
+            Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone().into())],
             Self::ReviseRecord { record: object, .. } | Self::Scale { object, .. } => {
-                vec![Lock::Object(object.uid.clone())]
+                vec![Lock::Object(object.uid.clone().into())]
             }
             // A storm asks about the hook once.
             Self::Hook { call: HookCall::Describe, hook, .. } => {
@@ -74,7 +74,7 @@ impl DisruptionAction {
                 vec![Lock::Call(self.key())]
             }
             Self::Evict { pod, budget: Some(budget), .. } => {
-                vec![Lock::Pdb(budget.clone()), Lock::Object(pod.uid.clone())]
+                vec![Lock::Pdb(budget.clone()), Lock::Object(pod.uid.clone().into())]
             }
 
             // That includes the replacement of a machine, which must not cross the lifting of its fence.

@@ -17,7 +17,7 @@ use crate::{
         record::{Record, Standing, deadline},
     },
     kernel::{
-        Name, Timer,
+        NodeName, Timer, Uid,
         time::{after, seconds},
     },
 };
@@ -33,14 +33,14 @@ pub(crate) fn is_joining(node: &Node, timer: &mut Timer) -> bool {
 
 pub(crate) struct Census<'a> {
     situation: Situation<'a>,
-    down: BTreeMap<&'a Name, Down<'a>>,
-    joining: BTreeSet<&'a Name>,
+    down: BTreeMap<NodeName, Down<'a>>,
+    joining: BTreeSet<NodeName>,
     /// The machines that have gone and are still owed.
     owed: Vec<(LostMachine, Holder)>,
     /// First come, first served.
     pub queue: Vec<(&'a Record, &'a Node)>,
     /// By UID, the records that have stepped back from their drain.
-    pub withdrawn: BTreeSet<&'a Name>,
+    pub withdrawn: BTreeSet<&'a Uid>,
     /// By the limit's name.
     sizes: BTreeMap<String, usize>,
     covered: BTreeMap<String, Vec<Down<'a>>>,
@@ -94,8 +94,8 @@ impl<'a> Census<'a> {
                 self.joining.insert(node.name());
             }
             if let Some(reason) = self.reason(node) {
-                let holder = Holder { node: node.name().clone(), reason, disruption: None };
-                let awaits_turn = reason == HolderReason::Cordoned && queued.contains(node.name());
+                let holder = Holder { node: node.name(), reason, disruption: None };
+                let awaits_turn = reason == HolderReason::Cordoned && queued.contains(&node.name());
                 self.down.insert(node.name(), Down { node, holder, awaits_turn, is_under_way: false });
             }
         }
@@ -125,12 +125,12 @@ impl<'a> Census<'a> {
 
     /// Counts the node as one that davit takes out.
     pub fn hold(&mut self, node: &'a Node, record: Option<&Record>) {
-        let known = self.down.get(node.name()).and_then(|down| down.holder.disruption.clone());
+        let known = self.down.get(&node.name()).and_then(|down| down.holder.disruption.clone());
         let disruption = known.or(record.map(|record| record.meta.key.name.clone()));
-        let holder = Holder { node: node.name().clone(), reason: HolderReason::Disrupted, disruption };
+        let holder = Holder { node: node.name(), reason: HolderReason::Disrupted, disruption };
         let is_under_way = record
             .is_none_or(|record| record.status.drained_at.is_none() || record.is_replaced_by_davit())
-            || self.down.get(node.name()).is_some_and(|down| down.is_under_way);
+            || self.down.get(&node.name()).is_some_and(|down| down.is_under_way);
         self.down.insert(node.name(), Down { node, holder, awaits_turn: false, is_under_way });
         self.covered.clear();
     }
@@ -159,16 +159,16 @@ impl<'a> Census<'a> {
     }
 
     pub fn has_joined(&self, node: &Node) -> bool {
-        !self.joining.contains(node.name())
+        !self.joining.contains(&node.name())
     }
 
     pub fn holder(&self, node: &Node) -> Option<&Holder> {
-        self.down.get(node.name()).map(|down| &down.holder)
+        self.down.get(&node.name()).map(|down| &down.holder)
     }
 
     pub fn allowed(&mut self, limit: Limit<'_>) -> usize {
         let Situation { view, settings, .. } = self.situation;
-        let counts = |node: &&Node| limit.covers(settings, node) && !self.joining.contains(node.name());
+        let counts = |node: &&Node| limit.covers(settings, node) && !self.joining.contains(&node.name());
         let size =
             self.sizes.entry(limit.to_string()).or_insert_with(|| view.nodes().iter().filter(counts).count());
         limit.allowed(*size)
@@ -180,7 +180,7 @@ impl<'a> Census<'a> {
         let counts = |down: &&Down<'_>| {
             limit.covers(self.situation.settings, down.node)
                 && (down.is_under_way || !matches!(limit, Limit::ManualPace))
-                && (matches!(limit, Limit::ControlPlane) || !self.joining.contains(down.node.name()))
+                && (matches!(limit, Limit::ControlPlane) || !self.joining.contains(&down.node.name()))
         };
         let covered = self.covered.entry(limit.to_string());
         let covered = covered.or_insert_with(|| self.down.values().filter(counts).cloned().collect());

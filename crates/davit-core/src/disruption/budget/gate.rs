@@ -13,7 +13,7 @@ use crate::{
         },
     },
     kernel::{
-        Name, Subject, Timer,
+        NodeName, Subject, Timer,
         time::{after, seconds},
     },
 };
@@ -117,7 +117,7 @@ fn joins_drain(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
             && other.status.exemption != Some(Exemption::OtherDrain);
         other.meta.uid != record.meta.uid && (is_drained || has_own_right) && situation.evicts_for(other)
     };
-    node.fence().is_some() && view.records_of(&Subject::Node(node.name().clone())).any(leads)
+    node.fence().is_some() && view.records_of(&Subject::Node(node.name())).any(leads)
 }
 
 /// A queued record keeps a fence that is up until admission has said that it must wait.
@@ -177,7 +177,7 @@ pub(crate) fn standing(
 }
 
 /// The drain that a node is under, if any, as the controller sees it.
-pub fn disruption_of<'a>(situation: Situation<'a>, name: &Name) -> Option<Disruption<'a>> {
+pub fn disruption_of<'a>(situation: Situation<'a>, name: &NodeName) -> Option<Disruption<'a>> {
     let node = situation.view.nodes().named(name);
     let records = situation.view.records_of(&Subject::Node(name.clone()));
     let draining = records.filter(|record| {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{losses::Losses, resize_turns::TurnNote};
-use crate::kernel::{Meta, Name, objects};
+use crate::kernel::{Meta, Name, NodeName, Uid, WorkloadId, objects};
 
 /// The one object that every admission is written to, conditionally, so that no two leaders spend one slot.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,16 +15,16 @@ pub struct Ledger {
     pub slots: Vec<Slot>,
     pub losses: Losses,
     /// By UID, the notes of the VerticalPodAutoscalers that davit may not annotate.
-    pub turns: BTreeMap<Name, TurnNote>,
+    pub turns: BTreeMap<Uid, TurnNote>,
 }
 
 /// Leave for one record to take its node out. This is a stored format: only add to it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Slot {
-    pub node: Name,
+    pub node: NodeName,
     /// The record's UID.
-    pub record: Name,
+    pub record: Uid,
     /// The record's resourceVersion. A watch that has not reached it cannot tell that the record is gone.
     pub version: u64,
     pub since: Timestamp,
@@ -38,7 +38,7 @@ pub struct Slot {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub workloads: Vec<(u32, u32)>,
+    pub workloads: Vec<(WorkloadId, u32)>,
 }
 
 objects!(Ledger);

@@ -9,7 +9,7 @@ use crate::{
         DisruptionView, Situation,
         record::{Rules, surge_rules},
     },
-    kernel::Name,
+    kernel::{NodeName, WorkloadId},
 };
 
 /// What a Deployment's own rolling update takes by default.
@@ -17,12 +17,12 @@ const DEFAULT_PERCENT: u32 = 25;
 
 /// By workload, and then by node, how many Ready pods the drains under way have yet to take.
 #[derive(Default)]
-pub(crate) struct Overlap(BTreeMap<u32, BTreeMap<Name, u32>>);
+pub(crate) struct Overlap(BTreeMap<WorkloadId, BTreeMap<NodeName, u32>>);
 
 impl Overlap {
     pub fn add(&mut self, view: &DisruptionView, node: &Node) {
         for (workload, pods) in leaving(view, node) {
-            self.0.entry(workload).or_default().insert(node.name().clone(), count(&pods));
+            self.0.entry(workload).or_default().insert(node.name(), count(&pods));
         }
     }
 
@@ -38,7 +38,7 @@ impl Overlap {
         // Whoever writes a budget has chosen the pace, but not to have an app with no pod.
         let is_chosen = limits.iter().any(|limit| matches!(limit, Limit::Budget { .. }));
         leaving(view, node).into_iter().find_map(|(workload, pods)| {
-            let others = self.0.get(&workload)?.iter().filter(|(other, _)| *other != node.name());
+            let others = self.0.get(&workload)?.iter().filter(|(other, _)| **other != node.name());
             let (other, _) = others.clone().next()?;
             let ready = view.serving_count(workload);
             let allowed = if is_chosen { ready.saturating_sub(1) } else { ready * DEFAULT_PERCENT / 100 };
@@ -49,9 +49,9 @@ impl Overlap {
     }
 }
 
-fn leaving<'a>(view: &'a DisruptionView, node: &Node) -> BTreeMap<u32, Vec<&'a Pod>> {
+fn leaving<'a>(view: &'a DisruptionView, node: &Node) -> BTreeMap<WorkloadId, Vec<&'a Pod>> {
     let mut by_workload = BTreeMap::<_, Vec<_>>::new();
-    for pod in view.pods_on(node.name()).filter(|pod| pod.is_serving() && pod.is_replaced_when_lost()) {
+    for pod in view.pods_on(&node.name()).filter(|pod| pod.is_serving() && pod.is_replaced_when_lost()) {
         pod.workload_id().into_iter().for_each(|id| by_workload.entry(id).or_default().push(pod));
     }
     by_workload

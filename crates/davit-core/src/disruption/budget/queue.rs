@@ -200,7 +200,7 @@ impl<'a> Queue<'a> {
         let mut pools: Vec<_> = limits.iter().map(|limit| limit.pool()).collect();
         pools.dedup();
         self.slots.push(Slot {
-            node: node.name().clone(),
+            node: node.name(),
             record: record.meta.uid.clone(),
             version: record.meta.version,
             since: whole_millis(situation.now),

@@ -3,7 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{cluster::Size, kernel::Name};
+use crate::{
+    cluster::Size,
+    kernel::{Name, Uid},
+};
 
 /// What davit notes on a VPA before it disrupts a pod. This is a stored format: only add to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,7 +23,7 @@ pub struct TurnNote {
 #[serde(default)]
 pub struct Turn {
     pub pod: Name,
-    pub uid: Name,
+    pub uid: Uid,
     /// A digest of the pod's requests. Once they differ, the turn has been used.
     pub size: String,
     /// When it was first taken, and when it was last decided.
@@ -44,7 +47,7 @@ impl Turn {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LastEviction {
-    pub uid: Name,
+    pub uid: Uid,
     pub size: String,
     pub at: Timestamp,
     /// No pod that existed then was created later, on the server's clock.

@@ -58,7 +58,7 @@ impl LifecycleHook<'_> {
                 as_of: noticed_at,
             };
             plan.actions.push(DisruptionAction::ReviseRecord {
-                requester: self.record.meta.uid.clone(),
+                requester: self.record.meta.uid.clone().into(),
                 record: self.record.meta.clone(),
                 revision,
             });

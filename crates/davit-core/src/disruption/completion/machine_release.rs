@@ -90,7 +90,7 @@ pub(crate) fn check(
 /// For an agent, which may not read pods. It takes the Node's `Drained` condition for them: whoever drains sets that
 /// only on a node that it has emptied, and takes it back when a pod comes.
 pub(crate) fn check_for_agent(node: &Node, record: &Record) -> Result<(), Hold> {
-    let is_empty = node.conditions.iter().any(|it| it.kind == ConditionType::Drained && it.holds);
+    let is_empty = node.lifecycle_conditions.iter().any(|it| it.kind == ConditionType::Drained && it.holds);
     decide(node, record, || is_empty.then_some(()).ok_or(Hold::Drain))
 }
 
@@ -138,7 +138,7 @@ fn check_pods(
     let is_unready = node.readiness != Readiness::Ready;
     let is_written_off = gate::is_written_off(situation, node, timer);
     let is_down = situation.has_been_unready_for(node, DOWN_TIME, timer);
-    for pod in view.pods_on(node.name()).filter(|pod| pod.is_drainable()) {
+    for pod in view.pods_on(&node.name()).filter(|pod| pod.is_drainable()) {
         let cannot_be_stopped =
             is_unready && pod.grace_ends.is_some_and(|time| is_written_off || timer.set(time).is_due());
         let comes_back = fence::was_let_through(pod, node) || is_named_as_tolerating(record, pod);

@@ -90,8 +90,8 @@ pub(crate) fn attached_volume(situation: Situation<'_>, node: &Node, timer: &mut
             .filter_map(|name| claim(name)?.volume.as_ref())
             .collect()
     };
-    let staying = view.pods_on(node.name()).filter(|pod| pod.phase != PodPhase::Finished);
+    let staying = view.pods_on(&node.name()).filter(|pod| pod.phase != PodPhase::Finished);
     let in_use: BTreeSet<_> = staying.flat_map(volumes).collect();
-    let mut attached = view.attachments_on(node.name()).filter_map(|attachment| attachment.volume.as_ref());
+    let mut attached = view.attachments_on(&node.name()).filter_map(|attachment| attachment.volume.as_ref());
     attached.find(|volume| !in_use.contains(volume)).map(|volume| format!("volume {volume} to detach"))
 }

@@ -6,7 +6,7 @@ use crate::{
     cluster::{Marker, Node, Pod, Readiness},
     disruption::{Situation, policy::PodRule, record::Rules},
     kernel::{
-        Name, Timer,
+        NodeName, Timer,
         time::{after, seconds, whole_seconds},
     },
 };
@@ -59,8 +59,8 @@ pub(crate) fn shortage(
         return None;
     }
     // Drains with slots were let go together. Any other disruption came on top, and this one must not add to it.
-    let has_slot = |name: &Name| situation.view.slots().iter().any(|slot| slot.node == *name);
-    let why = match situation.view.short_because_of(pod).filter(|it| *it != node.name() && !has_slot(it)) {
+    let has_slot = |name: &NodeName| situation.view.slots().iter().any(|slot| slot.node == *name);
+    let why = match situation.view.short_because_of(pod).filter(|it| **it != node.name() && !has_slot(it)) {
         Some(other) => format!("Its workload has yet to get back the pods that it lost with {other}."),
         None => {
             let starting = starting_sibling(situation, node, pod, timer)?;
@@ -84,7 +84,7 @@ fn starting_sibling<'a>(
     let fenced_at = node.note.as_ref().map_or(now, |note| note.since);
     view.pods_of(id).find(|other| {
         other.is_active()
-            && other.node.as_ref().is_some_and(|name| name != node.name())
+            && other.node.as_ref().is_some_and(|name| *name != node.name())
             && timer.set(after(other.meta.created.min(fenced_at), START_TIME)).is_pending()
     })
 }

@@ -7,7 +7,7 @@ use crate::{
     cluster::{FenceNote, Node},
     disruption::{Plan, Situation, action::DisruptionAction},
     kernel::{
-        Attempt, Name, Step, Timer, VIEW_AGE_MAX,
+        Attempt, CallId, Step, Timer, Uid, VIEW_AGE_MAX,
         time::{after, seconds},
     },
 };
@@ -18,7 +18,7 @@ const POLL: SignedDuration = seconds(2);
 const SLOW_POLL: SignedDuration = seconds(10);
 
 /// Tells one drain of the node from the next.
-fn fence_name(node: &Node) -> Name {
+fn fence_name(node: &Node) -> CallId {
     let since = node.note.as_ref().map(|note| note.since).unwrap_or_default();
     format!("{}@{since}", node.meta.uid).into()
 }
@@ -37,7 +37,7 @@ impl<'a> Drain<'a> {
     }
 
     fn list_pods(&self, is_pressing: bool, plan: &mut Plan) {
-        let (node, fence) = (self.node.name().clone(), fence_name(self.node));
+        let (node, fence) = (self.node.name(), fence_name(self.node));
         if !plan.actions.iter().any(|action| matches!(action, DisruptionAction::ListPods { .. })) {
             let seen = self.situation.view.pods_on(&node).map(|pod| pod.meta.clone()).collect();
             plan.actions.push(DisruptionAction::ListPods { node, fence, seen, is_pressing });
@@ -89,9 +89,9 @@ impl<'a> Drain<'a> {
     /// An empty view proves nothing while the pod watch may be behind the fence.
     pub fn has_seen_every_pod(&self, note: &FenceNote, plan: &mut Plan) -> bool {
         let (view, history) = (self.situation.view, self.situation.history);
-        let has_vanished = |uid: &Name| {
-            view.pods_on(self.node.name()).all(|pod| pod.meta.uid != *uid)
-                && !view.pods().last_seen().awaits_deletion(uid)
+        let has_vanished = |uid: &CallId| {
+            view.pods_on(&self.node.name()).all(|pod| pod.meta.uid != *uid)
+                && !view.pods().last_seen().awaits_deletion(&Uid::from(&**uid))
         };
         // A watch that has shown the end of a pod that was evicted after the fence is past the fence.
         let is_proven = self.disruption.was_drained(note)

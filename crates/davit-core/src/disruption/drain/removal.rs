@@ -144,7 +144,7 @@ impl Drain<'_> {
         Event {
             reason,
             about: pod.meta.clone(),
-            node: self.node.name().clone(),
+            node: self.node.name(),
             cause: Some(cause),
             message: format!("{cause}: {message}"),
             dedup_key,
@@ -179,7 +179,7 @@ pub(crate) fn clear_warnings<'a>(
     view: &'a DisruptionView,
     node: &Node,
 ) -> impl Iterator<Item = DisruptionAction> + use<'a> {
-    let warned = view.pods_on(node.name()).filter(|pod| pod.warning.is_some() && pod.grace_ends.is_none());
+    let warned = view.pods_on(&node.name()).filter(|pod| pod.warning.is_some() && pod.grace_ends.is_none());
     warned.map(|pod| DisruptionAction::Annotate {
         pod: pod.meta.clone(),
         warning: Warning::default(),

@@ -88,7 +88,7 @@ impl<'a> Drain<'a> {
     pub fn select(&self, plan: &mut Plan) -> Selection<'a> {
         let Situation { view, .. } = self.situation;
         let (mut selection, mut protected, mut untold) = (Selection::default(), Vec::new(), Vec::new());
-        for pod in view.pods_on(self.node.name()) {
+        for pod in view.pods_on(&self.node.name()) {
             let wave = self.wave(pod);
             if let Some(message) = self.protection(pod) {
                 selection.protected.push(wave);

@@ -27,7 +27,7 @@ pub(crate) fn local_traffic(
             && other.is_some_and(|other| {
                 other.readiness == Readiness::Ready
                     && other.labels.get(EXCLUSION_LABEL).is_none()
-                    && disruption_of(situation, other.name())
+                    && disruption_of(situation, &other.name())
                         .is_none_or(|other| !situation.evicts_for(other.lead))
             })
     };
@@ -35,7 +35,7 @@ pub(crate) fn local_traffic(
         let serves = |pod: &&Pod| service.is_served_locally_by(pod);
         !view.pods().last_seen().in_namespace(&service.meta.key.namespace).filter(serves).any(can_take_over)
     };
-    let mut served = view.pods_on(node.name()).flat_map(|pod| {
+    let mut served = view.pods_on(&node.name()).flat_map(|pod| {
         view.local_services(&pod.meta.key.namespace).filter(|service| service.is_served_locally_by(pod))
     });
     let service = served.find(depends_on_it)?;

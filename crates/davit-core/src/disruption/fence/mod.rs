@@ -166,12 +166,12 @@ fn first_note(situation: Situation<'_>, node: &Node) -> FenceNote {
     // Any cause may lead the drain later on, so the taint's value is left out of this.
     let cordon = Taint::no_schedule(CORDON_TAINT_KEY, "");
     let residents =
-        situation.view.pods_on(node.name()).filter(|pod| pod.is_drainable() && pod.tolerates(&cordon));
+        situation.view.pods_on(&node.name()).filter(|pod| pod.is_drainable() && pod.tolerates(&cordon));
     let (heeds, view) = (situation.settings.heeds_policies, situation.view);
     FenceNote {
         since: whole_millis(situation.now),
         residents: residents.map(|pod| pod.meta.uid.clone()).collect(),
-        workloads: if heeds && !view.is_partial() { view.baselines_on(node.name()) } else { Vec::new() },
+        workloads: if heeds && !view.is_partial() { view.baselines_on(&node.name()) } else { Vec::new() },
         workloads_unknown: heeds && (view.is_partial() || view.pods().known().is_err()),
         ..FenceNote::default()
     }

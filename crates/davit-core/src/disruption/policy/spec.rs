@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::ConditionStatus,
-    kernel::{Amount, Cause, LabelSelector, Name, Span, named_variants},
+    kernel::{Amount, Cause, LabelSelector, Name, NodeName, Span, named_variants},
 };
 
 /// How many of some nodes may be down at once, and how they are drained.
@@ -190,7 +190,7 @@ pub struct BudgetStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Holder {
     /// The node.
-    pub node: Name,
+    pub node: NodeName,
     /// Why it counts as down.
     pub reason: HolderReason,
     /// The NodeDisruption, if it is davit that takes the node out.

@@ -62,7 +62,7 @@ pub(crate) fn is_voluntary(situation: Situation<'_>, record: &Record) -> bool {
 /// Early enough to give the slowest pod its grace, and PodDisruptionBudgets half of the notice to make room in.
 pub(crate) fn latest_start(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Timestamp> {
     let deadline = Deadline::of(record, situation.now)?;
-    let pods = situation.view.pods_on(node.name()).filter(|pod| pod.is_drainable());
+    let pods = situation.view.pods_on(&node.name()).filter(|pod| pod.is_drainable());
     let grace = situation
         .settings
         .drain

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     disruption::{Plan, Situation, action::DisruptionAction},
     kernel::{
-        Attempt, HookCall, Name, Refusal, Step,
+        Attempt, CallId, HookCall, InstanceId, Refusal, Step,
         time::{after, seconds, whole_millis},
     },
 };
@@ -46,7 +46,7 @@ impl Default for HookSettings {
 
 /// Whether the hook is davit's to complete. Every hook of a group sends its notice, and each is there for some tool to
 /// finish its work. `None` if `requester` must first have the hook described.
-pub(crate) fn is_ours(situation: Situation<'_>, hook: &Hook, requester: &Name) -> Option<bool> {
+pub(crate) fn is_ours(situation: Situation<'_>, hook: &Hook, requester: &CallId) -> Option<bool> {
     let Situation { view, history, settings, now, .. } = situation;
     if !settings.hooks.names.is_empty() {
         return Some(settings.hooks.names.iter().any(|name| name == "*" || *name == hook.name));
@@ -77,7 +77,7 @@ pub(crate) struct LifecycleHook<'a> {
     pub situation: Situation<'a>,
     pub record: &'a Record,
     pub hook: &'a Hook,
-    instance: Name,
+    instance: InstanceId,
 }
 
 impl<'a> LifecycleHook<'a> {
@@ -96,7 +96,7 @@ impl<'a> LifecycleHook<'a> {
 
     pub fn call(&self, call: HookCall) -> DisruptionAction {
         DisruptionAction::Hook {
-            requester: self.record.meta.uid.clone(),
+            requester: self.record.meta.uid.clone().into(),
             call,
             instance: self.instance.clone(),
             hook: self.hook.clone(),
@@ -124,7 +124,7 @@ impl<'a> LifecycleHook<'a> {
     }
 
     pub fn is_ours(&self, plan: &mut Plan) -> Option<bool> {
-        let is_ours = is_ours(self.situation, self.hook, &self.record.meta.uid);
+        let is_ours = is_ours(self.situation, self.hook, &self.record.meta.uid.clone().into());
         let describe = self.call(HookCall::Describe);
         if is_ours.is_none() && !plan.actions.contains(&describe) {
             plan.actions.push(describe);
@@ -140,11 +140,9 @@ impl<'a> LifecycleHook<'a> {
 
     pub fn report(&self, status: &mut RecordStatus) {
         status.released_at = self.released_at();
-        if let Some(message) = status
-            .message
-            .as_mut()
-            .filter(|_| is_ours(self.situation, self.hook, &self.record.meta.uid) == Some(false))
-        {
+        if let Some(message) = status.message.as_mut().filter(|_| {
+            is_ours(self.situation, self.hook, &self.record.meta.uid.clone().into()) == Some(false)
+        }) {
             let name = &self.hook.name;
             *message += &format!(
                 " The hook {name} is left to its own tool. If it is davit's, name it in --lifecycle-hook-names."

@@ -8,7 +8,7 @@ use super::status::{Phase, RecordStatus};
 use crate::{
     cluster::{ConditionStatus, instance_of},
     disruption::policy::AfterDrain,
-    kernel::{Cause, Meta, Name, Subject, objects},
+    kernel::{Cause, InstanceId, Meta, NodeName, Subject, Uid, objects},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,15 +20,15 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn node_name(&self) -> Option<&Name> {
+    pub fn node_name(&self) -> Option<&NodeName> {
         self.spec.node_name.as_ref().or(self.status.node_name.as_ref())
     }
 
-    pub fn node_uid(&self) -> Option<&Name> {
+    pub fn node_uid(&self) -> Option<&Uid> {
         self.spec.node_uid.as_ref().or(self.status.node_uid.as_ref())
     }
 
-    pub fn instance(&self) -> Option<Name> {
+    pub fn instance(&self) -> Option<InstanceId> {
         self.spec.provider_id.as_deref().map(instance_of)
     }
 
@@ -66,7 +66,7 @@ pub struct RecordSpec {
     /// The Node to drain. Cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
-    pub node_name: Option<Name>,
+    pub node_name: Option<NodeName>,
     /// The machine, as in a Node's spec.providerID. Enough by itself for an instance that has no Node yet. Cannot change.
     #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
@@ -74,7 +74,7 @@ pub struct RecordSpec {
     /// Pins the record to one Node, so that a later node of the same name is spared. Sources set it. Cannot change.
     #[serde(rename = "nodeUID", skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
-    pub node_uid: Option<Name>,
+    pub node_uid: Option<Uid>,
     /// Why the node is disrupted. Cannot change.
     pub cause: Cause,
     /// When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time.

@@ -43,7 +43,7 @@ pub(crate) fn status(
         ..record.status.clone()
     };
     if let Some(node) = node {
-        status.node_name = Some(node.name().clone());
+        status.node_name = Some(node.name());
         status.node_uid = Some(node.meta.uid.clone());
         // A reboot in the weeks before the drain is not the one that the record is waiting for.
         let is_early = status.fenced_at.is_none()

@@ -28,7 +28,7 @@ pub(crate) fn matching_since(
     condition: &str,
     status: ConditionStatus,
 ) -> Option<Option<Timestamp>> {
-    let report = node.reports.iter().find(|report| report.kind.eq_ignore_ascii_case(condition.trim()))?;
+    let report = node.conditions.iter().find(|report| report.kind.eq_ignore_ascii_case(condition.trim()))?;
     (report.status == status).then_some(report.since)
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::drain_account::DrainAccount;
 use crate::{
     disruption::policy::{AfterDrain, Holder},
-    kernel::{Name, named_variants},
+    kernel::{NodeName, Uid, named_variants},
 };
 
 /// What davit has done about the disruption.
@@ -19,10 +19,10 @@ pub struct RecordStatus {
     /// What is happening, in a sentence.
     pub message: Option<String>,
     /// The Node that the record was pinned to when first seen.
-    pub node_name: Option<Name>,
+    pub node_name: Option<NodeName>,
     /// That Node's UID.
     #[serde(rename = "nodeUID")]
-    pub node_uid: Option<Name>,
+    pub node_uid: Option<Uid>,
     /// That Node's boot ID. Another one shows that the machine has come back.
     #[serde(rename = "bootID")]
     pub boot_id: Option<String>,
@@ -85,7 +85,7 @@ pub struct LatePods {
     /// How many times such pods have come, each time after an earlier one had gone.
     pub rounds: i32,
     /// The UIDs of those of the latest round.
-    pub uids: Vec<Name>,
+    pub uids: Vec<Uid>,
     /// The workloads that have had a round, as kind and namespace/name.
     pub workloads: Vec<String>,
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::{HealthNote, Taint},
-    kernel::{HealthStep, Lane, Lock, Meta, Name},
+    kernel::{HealthStep, InstanceId, Lane, Lock, Meta, Name},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +46,7 @@ pub enum HealthAction {
     },
     ReadPower {
         node: Meta,
-        instance: Name,
+        instance: InstanceId,
     },
 }
 
@@ -87,7 +87,7 @@ impl HealthAction {
 
     /// `None` if it conflicts with nothing but itself.
     pub(crate) fn locks(&self) -> Option<Vec<Lock>> {
-        let object = Lock::Object(self.target().1.uid.clone());
+        let object = Lock::Object(self.target().1.uid.clone().into());
         match self {
             Self::ReadLease { .. } | Self::ReadPower { .. } => None,
             Self::Retaint { zone: Some(zone), .. } => Some(vec![object, Lock::Zone(zone.clone())]),

@@ -6,14 +6,14 @@ use super::power::Power;
 use crate::{
     cluster::{Node, Readiness, Taint},
     jobs::View,
-    kernel::{ANSWER_LIFETIME, Cache, Key, Name, Subject},
+    kernel::{ANSWER_LIFETIME, Cache, InstanceId, Key, NodeName, Subject},
 };
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HealthIndex {
     is_followed: bool,
     /// By instance, with the time at which the cloud was asked.
-    pub power: Cache<Name, (Power, Timestamp)>,
+    pub power: Cache<InstanceId, (Power, Timestamp)>,
 }
 
 impl View {
@@ -26,7 +26,7 @@ impl View {
         if !self.health.is_followed {
             return;
         }
-        self.outdated.insert(Subject::Health(key.name.clone()));
+        self.outdated.insert(Subject::Health(key.node_name()));
         // The plan of zones writes to unwell nodes, on condition of their version.
         if !is_routine || self.nodes.get(key).is_some_and(is_unwell) {
             self.outdated.insert(Subject::Zones);
@@ -34,7 +34,7 @@ impl View {
     }
 
     /// A node that is well has only its timer to keep, and that finds for itself that it has been put off.
-    pub(crate) fn outdate_health(&mut self, name: &Name) {
+    pub(crate) fn outdate_health(&mut self, name: &NodeName) {
         if self.health.is_followed && self.nodes.named(name).is_some_and(is_unwell) {
             self.outdated.insert(Subject::Health(name.clone()));
         }
@@ -42,18 +42,18 @@ impl View {
 
     pub(crate) fn outdate_all_health(&mut self) {
         if self.health.is_followed {
-            let nodes = self.shared.nodes.iter().map(|node| Subject::Health(node.name().clone()));
+            let nodes = self.shared.nodes.iter().map(|node| Subject::Health(node.name()));
             self.outdated.extend(nodes.chain([Subject::Zones]));
         }
     }
 
     /// The cloud's last answer about the instance, with the time at which it was asked.
-    pub(super) fn power_of(&self, instance: &Name, now: Timestamp) -> Option<(Power, Timestamp)> {
+    pub(super) fn power_of(&self, instance: &InstanceId, now: Timestamp) -> Option<(Power, Timestamp)> {
         self.health.power.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
     }
 
-    pub(crate) fn learn_power(&mut self, instance: Name, power: Power, asked_at: Timestamp) {
-        self.outdated.extend(self.shared.node_of(&instance).map(|node| Subject::Health(node.name().clone())));
+    pub(crate) fn learn_power(&mut self, instance: InstanceId, power: Power, asked_at: Timestamp) {
+        self.outdated.extend(self.shared.node_of(&instance).map(|node| Subject::Health(node.name())));
         self.health.power.put(instance, (power, asked_at), asked_at, ANSWER_LIFETIME);
     }
 }

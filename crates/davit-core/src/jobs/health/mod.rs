@@ -30,7 +30,7 @@ use crate::{
     cluster::{Node, Pod},
     disruption::node_event,
     kernel::{
-        Attempt, Event, EventReason, HealthStep, Meta, Name, Step,
+        Attempt, Event, EventReason, HealthStep, Meta, NodeName, Step,
         time::{after, seconds},
     },
 };
@@ -46,7 +46,7 @@ struct Checkup<'a> {
     node: &'a Node,
 }
 
-pub(crate) fn plan_health(situation: Situation<'_>, name: &Name, plan: &mut Plan) {
+pub(crate) fn plan_health(situation: Situation<'_>, name: &NodeName, plan: &mut Plan) {
     let Situation { view, disruption, settings, .. } = situation;
     let node = view.nodes().named(name).filter(|node| disruption.selects(node));
     let Some(node) = node.filter(|_| settings.mode != HealthMode::Off) else { return };
@@ -106,7 +106,7 @@ impl<'a> Checkup<'a> {
 
     fn warn_of_rival(&self, plan: &mut Plan) {
         let Situation { view, now, .. } = self.situation;
-        let seen_at = view.heartbeats().built_in_write_at(self.node.name());
+        let seen_at = view.heartbeats().built_in_write_at(&self.node.name());
         if let Some(seen_at) = seen_at.filter(|time| now < after(*time, WARNING_INTERVAL)) {
             let message = "kube-controller-manager is still writing this node's taints or conditions, and will fight davit. \
                 Run it with --controllers=*,-node-lifecycle-controller,-taint-eviction-controller, or run davit with \

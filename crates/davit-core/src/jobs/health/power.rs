@@ -50,7 +50,7 @@ impl Checkup<'_> {
             );
             plan.events.push(self.event(&node.meta, EventReason::OutOfService, self.episode(), message));
         }
-        if is_tainted && !view.pods_on(node.name()).any(|pod| eviction::is_turned_out(pod, node)) {
+        if is_tainted && !view.pods_on(&node.name()).any(|pod| eviction::is_turned_out(pod, node)) {
             return false;
         }
         let Some(proof) = self.proof(plan) else { return false };
@@ -71,7 +71,7 @@ impl Checkup<'_> {
             let boot = node.boot_id.as_deref().map(|boot| format!("{}/{boot}", node.meta.uid));
             boot.is_some_and(|boot| word.trim_start_matches('\u{feff}').trim().eq_ignore_ascii_case(&boot))
         };
-        let mut records = view.records_of(&Subject::Node(node.name().clone()));
+        let mut records = view.records_of(&Subject::Node(node.name()));
         if node.powered_off.as_ref().is_some_and(is_for_this_boot) {
             Some("davit.dev/powered-off names this boot")
         } else if records.any(|record| proves_off(record, node)) {
@@ -91,14 +91,14 @@ impl Checkup<'_> {
         }
         answer.is_some_and(|(power, asked_at)| {
             power == Power::Off
-                && view.heartbeats().last_heartbeat(node.name()) < Some(asked_at)
+                && view.heartbeats().last_heartbeat(&node.name()) < Some(asked_at)
                 && plan.timer.set(after(asked_at, LOOK_UP_FRESH)).is_pending()
         })
     }
 
     /// On a common beat, so that the nodes of one outage share their calls.
     fn next_look_up(&self, power: Power, asked_at: Timestamp) -> Timestamp {
-        let records = self.situation.view.records_of(&Subject::Node(self.node.name().clone()));
+        let records = self.situation.view.records_of(&Subject::Node(self.node.name()));
         let prompts = records.flat_map(|record| [Some(record.meta.created), record.status.replaced_at]);
         let news_at =
             prompts.chain([self.node.readiness_since]).flatten().max().unwrap_or(self.node.meta.created);
@@ -111,7 +111,7 @@ impl Checkup<'_> {
     fn is_clean(&self, timer: &mut Timer) -> bool {
         let (view, node) = (self.situation.view, self.node);
         timer.require_current(view.pods()).is_ok()
-            && !view.pods_on(node.name()).any(|pod| eviction::is_turned_out(pod, node))
+            && !view.pods_on(&node.name()).any(|pod| eviction::is_turned_out(pod, node))
             && departure::attached_volume(self.situation.shared(), node, timer).is_none()
     }
 }

@@ -92,17 +92,17 @@ fn is_in_other_hands(situation: Situation<'_>, node: &Node) -> bool {
         || node.is_drained_by_others()
         || node.is_deleting
         || node.has_taint("ToBeDeletedByClusterAutoscaler")
-        || situation.view.records_of(&Subject::Node(node.name().clone())).any(holds)
+        || situation.view.records_of(&Subject::Node(node.name())).any(holds)
 }
 
 fn create(node: &Node, rule: &RepairRule, name: Name) -> DisruptionAction {
     let spec = RecordSpec {
-        node_name: Some(node.name().clone()),
+        node_name: Some(node.name()),
         node_uid: Some(node.meta.uid.clone()),
         cause: Cause::Unhealthy,
         source: Some(SOURCE.into()),
         repair: Some(RepairOrigin { condition: rule.condition.clone(), status: rule.status }),
         ..RecordSpec::default()
     };
-    DisruptionAction::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) }
+    DisruptionAction::CreateRecord { requester: name.clone().into(), name, spec: Box::new(spec) }
 }

@@ -36,7 +36,7 @@ impl Checkup<'_> {
             return;
         }
         let health = settings;
-        let grace = if node.report("Ready").is_some() { health.grace } else { health.startup_grace };
+        let grace = if node.condition("Ready").is_some() { health.grace } else { health.startup_grace };
         let silent_at = after(view.heartbeats().quiet_since(node), grace);
         if plan.timer.set(silent_at).is_pending() {
             return;
@@ -48,8 +48,8 @@ impl Checkup<'_> {
             false => HealthAction::ReadLease { node: node.meta.clone() },
             true => {
                 let changing =
-                    CONDITIONS.into_iter().filter(|kind| !node.reports(kind, ConditionStatus::Unknown));
-                let conditions = changing.map(|kind| (kind, node.report(kind).is_some())).collect();
+                    CONDITIONS.into_iter().filter(|kind| !node.has_condition(kind, ConditionStatus::Unknown));
+                let conditions = changing.map(|kind| (kind, node.condition(kind).is_some())).collect();
                 HealthAction::MarkSilent { node: node.meta.clone(), conditions }
             }
         };
@@ -61,7 +61,7 @@ impl Checkup<'_> {
     pub(crate) fn has_confirmed_silence(&self, timer: &mut Timer) -> bool {
         let Situation { view, settings, .. } = self.situation;
         // A kubelet that never posted its status is silent whatever its Lease does, but has no Ready pod either.
-        let last_heartbeat = view.heartbeats().last_heartbeat(self.node.name());
+        let last_heartbeat = view.heartbeats().last_heartbeat(&self.node.name());
         let listened = || after(view.heartbeats().listening_since(self.node), settings.grace / 2);
         timer.set(last_heartbeat.map_or_else(listened, |time| after(time, settings.grace))).is_due()
     }

@@ -27,7 +27,7 @@ pub(crate) fn is_built_in_no_execute(taint: &Taint) -> bool {
 
 /// The key of the NoExecute taint that the node's state calls for.
 pub(crate) fn no_execute_key(node: &Node) -> Option<&'static str> {
-    BY_CONDITION[..2].iter().find(|(_, kind, status)| node.reports(kind, *status)).map(|(key, ..)| *key)
+    BY_CONDITION[..2].iter().find(|(_, kind, status)| node.has_condition(kind, *status)).map(|(key, ..)| *key)
 }
 
 pub(crate) fn stamped(key: &str, effect: &str, now: Timestamp) -> Taint {
@@ -42,7 +42,7 @@ impl Checkup<'_> {
     pub(crate) fn keep_up(&self, change: &mut HealthChange) {
         let (node, now) = (self.node, self.situation.now);
         let mut taints = change.taints.take().unwrap_or_else(|| node.taints.clone());
-        let by_condition = BY_CONDITION.map(|(key, kind, status)| (key, node.reports(kind, status)));
+        let by_condition = BY_CONDITION.map(|(key, kind, status)| (key, node.has_condition(kind, status)));
         for (key, is_wanted) in by_condition.into_iter().chain([(CORDON_TAINT_KEY, node.cordoned)]) {
             let is_it = |taint: &Taint| taint.key == key && taint.effect == "NoSchedule";
             if !is_wanted {

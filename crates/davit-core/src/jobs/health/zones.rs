@@ -59,11 +59,11 @@ fn is_fading(situation: Situation<'_>, node: &Node) -> bool {
     let heartbeats = view.heartbeats();
     // A process that has just started has only the kubelet's own word, which here can only hold a taint back.
     let by_its_own_clock = || {
-        let lease = view.node_leases().last_seen().get(&Key::new(NODE_LEASE_NAMESPACE, node.name().clone()));
+        let lease = view.node_leases().last_seen().get(&Key::new(NODE_LEASE_NAMESPACE, node.name()));
         let latest = lease.and_then(|lease| lease.renewed_at).max(node.reported_at);
         latest.unwrap_or(Timestamp::MAX).min(heartbeats.quiet_since(node))
     };
-    after(heartbeats.last_heartbeat(node.name()).unwrap_or_else(by_its_own_clock), settings.grace / 2) < now
+    after(heartbeats.last_heartbeat(&node.name()).unwrap_or_else(by_its_own_clock), settings.grace / 2) < now
 }
 
 /// Whether another node shows that this one's trouble is its own. One that has only just come back does not, as the

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::kernel::{ActionKey, Lock, Name, Step};
+use crate::kernel::{ActionKey, CallId, InstanceId, Lock, MessageId, Name, Step};
 
 /// A call to the queue or to EC2, for a message.
 #[derive(Clone, Debug, PartialEq)]
@@ -10,7 +10,7 @@ pub enum NoticeAction {
     /// Deletes a message whose records are stored, or that needs none.
     DeleteMessage {
         /// The message's id.
-        message: Name,
+        message: MessageId,
         /// The handle that it was last received with.
         receipt: String,
         /// It is about no machine that davit may act for.
@@ -19,9 +19,9 @@ pub enum NoticeAction {
     /// Asks whether an instance has the managed tag.
     ReadTags {
         /// Tells this attempt from another message's at the same thing.
-        requester: Name,
+        requester: CallId,
         /// The EC2 instance.
-        instance: Name,
+        instance: InstanceId,
         /// The tag's key.
         tag: Name,
     },
@@ -31,7 +31,7 @@ impl NoticeAction {
     pub(crate) fn key(&self) -> ActionKey {
         match self {
             Self::DeleteMessage { message, .. } => {
-                ActionKey { step: Step::DeleteMessage, object: message.clone() }
+                ActionKey { step: Step::DeleteMessage, object: message.clone().into() }
             }
             Self::ReadTags { requester, .. } => ActionKey { step: Step::ReadTags, object: requester.clone() },
         }

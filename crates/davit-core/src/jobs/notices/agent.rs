@@ -13,7 +13,7 @@ use crate::{
     cluster::Node,
     disruption::{Phase, Record, machine_release},
     jobs::Action,
-    kernel::time::seconds,
+    kernel::{InstanceId, time::seconds},
 };
 
 /// How often a standing notice is checked against its record, which someone may have deleted.
@@ -33,7 +33,7 @@ pub struct AgentPlan {
 pub fn plan_agent(findings: &BTreeMap<Topic, Findings>, node: &Node, records: &[Record]) -> AgentPlan {
     let mut plan = AgentPlan::default();
     // The instance only names the record, and a Node need not have a providerID.
-    let instance = node.instance().unwrap_or_else(|| node.meta.uid.clone());
+    let instance = node.instance().unwrap_or_else(|| InstanceId::from(&*node.meta.uid));
     let live = || {
         let is_live = |record: &&Record| !record.has_ended() && !record.spec.cancelled;
         records.iter().filter(is_live).filter(|record| record.node_uid() == Some(&node.meta.uid))
@@ -53,7 +53,7 @@ pub fn plan_agent(findings: &BTreeMap<Topic, Findings>, node: &Node, records: &[
                 continue;
             };
             let notice = Notice { intent: Intent::Withdraw, origin: origin.clone(), ..Notice::default() };
-            plan.writes.extend(store_notice(&node.meta.uid, &notice, node, Some(record)));
+            plan.writes.extend(store_notice(&node.meta.uid.clone().into(), &notice, node, Some(record)));
         }
     }
     plan
@@ -71,14 +71,20 @@ fn is_earlier_sighting(sighting: &Sighting, record: &Record) -> bool {
 impl AgentPlan {
     fn attend(&mut self, sighting: &Sighting, notice: &Notice, node: &Node, record: Option<&Record>) {
         if notice.intent == Intent::Withdraw {
-            return self
-                .writes
-                .extend(record.and_then(|record| store_notice(&node.meta.uid, notice, node, Some(record))));
+            return self.writes.extend(
+                record.and_then(|record| {
+                    store_notice(&node.meta.uid.clone().into(), notice, node, Some(record))
+                }),
+            );
         }
         self.recheck_in.get_or_insert(RECHECK);
         let would_postpone =
             sighting.is_undated && record.is_some_and(|record| record.spec.deadline <= notice.deadline);
-        let write = if would_postpone { None } else { store_notice(&node.meta.uid, notice, node, record) };
+        let write = if would_postpone {
+            None
+        } else {
+            store_notice(&node.meta.uid.clone().into(), notice, node, record)
+        };
         let is_stored = write.is_none();
         self.writes.extend(write);
         if !sighting.is_approvable || record.is_some_and(|record| record.has_ended() || record.spec.cancelled)

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::message::Message;
 use crate::{
     jobs::View,
-    kernel::{ANSWER_LIFETIME, Cache, Index, Name, Subject, time::seconds},
+    kernel::{ANSWER_LIFETIME, Cache, Index, InstanceId, MessageId, Subject, time::seconds},
 };
 
 /// Tags reach a new instance with a delay, so their absence is soon asked about again.
@@ -15,14 +15,14 @@ const UNTAGGED_LIFETIME: SignedDuration = seconds(15);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NoticeIndex {
-    messages: BTreeMap<Name, Message>,
-    messages_by_instance: Index<Name, Name>,
+    messages: BTreeMap<MessageId, Message>,
+    messages_by_instance: Index<InstanceId, MessageId>,
     /// By instance, whether it has the managed tag.
-    pub tags: Cache<Name, bool>,
+    pub tags: Cache<InstanceId, bool>,
 }
 
 impl View {
-    pub fn message(&self, id: &Name) -> Option<&Message> {
+    pub fn message(&self, id: &MessageId) -> Option<&Message> {
         self.notices.messages.get(id)
     }
 
@@ -39,7 +39,7 @@ impl View {
         self.notices.messages.insert(message.id.clone(), message);
     }
 
-    pub fn forget_message(&mut self, id: &Name) {
+    pub fn forget_message(&mut self, id: &MessageId) {
         for notice in self.notices.messages.remove(id).iter().flat_map(Message::notices) {
             self.notices.messages_by_instance.shift(id, Some(&notice.instance), None);
         }
@@ -51,7 +51,7 @@ impl View {
     }
 
     /// Outdates the messages about this machine.
-    pub(crate) fn outdate_messages_of(&mut self, instance: &Name) {
+    pub(crate) fn outdate_messages_of(&mut self, instance: &InstanceId) {
         self.outdated.extend(self.notices.messages_by_instance.get(instance).cloned().map(Subject::Message));
     }
 
@@ -60,7 +60,7 @@ impl View {
         self.outdated.extend(messages.map(|message| Subject::Message(message.id.clone())));
     }
 
-    pub(crate) fn learn_tag(&mut self, instance: Name, is_tagged: bool, now: Timestamp) {
+    pub(crate) fn learn_tag(&mut self, instance: InstanceId, is_tagged: bool, now: Timestamp) {
         self.outdate_messages_of(&instance);
         self.notices.tags.put(
             instance,

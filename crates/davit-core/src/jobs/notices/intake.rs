@@ -12,7 +12,7 @@ use crate::{
     disruption::{DisruptionAction, Hook, Phase, Record, RecordSpec, Response, Revision, Rules, hook},
     jobs::{Action, Plan},
     kernel::{
-        Cause, HookCall, Name, Step, Subject,
+        CallId, Cause, HookCall, MessageId, Step, Subject,
         time::{after, seconds},
     },
 };
@@ -41,7 +41,7 @@ enum Handling {
     UnderWay,
 }
 
-pub(crate) fn plan_message(situation: Situation<'_>, id: &Name, plan: &mut Plan) {
+pub(crate) fn plan_message(situation: Situation<'_>, id: &MessageId, plan: &mut Plan) {
     let Some(message) = situation.view.message(id) else { return };
     if situation.history.was_applied(Step::DeleteMessage, id) {
         plan.forgets_subject = true;
@@ -74,7 +74,7 @@ pub(crate) fn plan_message(situation: Situation<'_>, id: &Name, plan: &mut Plan)
 
 /// For a notice that a poll has just shown, and so is the cloud's latest word.
 pub(crate) fn store_notice(
-    requester: &Name,
+    requester: &CallId,
     notice: &Notice,
     node: &Node,
     stored: Option<&Record>,
@@ -91,7 +91,7 @@ fn is_newer(notice: &Notice, record: &Record, now: Timestamp) -> bool {
 
 /// The write, if any, that makes the notice's record say what the notice does. `requester` keys its attempts.
 fn write_for(
-    requester: &Name,
+    requester: &CallId,
     notice: &Notice,
     node: &Node,
     stored: Option<&Record>,
@@ -101,7 +101,7 @@ fn write_for(
     let Some(record) = stored else {
         // A withdrawal can overtake its notice, which must then find the record cancelled already.
         let spec = RecordSpec {
-            node_name: Some(node.name().clone()),
+            node_name: Some(node.name()),
             node_uid: Some(node.meta.uid.clone()),
             provider_id: node.provider_id.clone(),
             cause: notice.cause,
@@ -156,7 +156,7 @@ struct Intake<'a> {
     situation: Situation<'a>,
     message: &'a Message,
     notice: &'a Notice,
-    requester: Name,
+    requester: CallId,
 }
 
 impl Intake<'_> {
@@ -264,9 +264,7 @@ impl Intake<'_> {
                 && !record.is_terminal()
                 && record.noticed_at() < self.notice.origin.time
         };
-        if let Some(record) =
-            self.situation.view.records_of(&Subject::Node(node.name().clone())).find(is_outlived)
-        {
+        if let Some(record) = self.situation.view.records_of(&Subject::Node(node.name())).find(is_outlived) {
             plan.actions.push(Action::Disruption(DisruptionAction::ReviseRecord {
                 requester: self.requester.clone(),
                 record: record.meta.clone(),

@@ -2,13 +2,13 @@ use jiff::Timestamp;
 
 use crate::{
     disruption::{Hook, NoticeOrigin},
-    kernel::{Cause, Name, digest},
+    kernel::{Cause, InstanceId, MessageId, Name, digest},
 };
 
 /// A message that has been received from the queue and not yet deleted, or the finding of a poll.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
-    pub id: Name,
+    pub id: MessageId,
     /// The newest handle: an older one may report success and delete nothing. A poll's finding has none.
     pub receipt: Option<String>,
     pub sent_at: Timestamp,
@@ -40,7 +40,7 @@ pub enum Reading {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Notice {
     /// As `instance_of` gives it for the machine's providerID.
-    pub instance: Name,
+    pub instance: InstanceId,
     pub cause: Cause,
     pub intent: Intent,
     pub deadline: Option<Timestamp>,

@@ -12,7 +12,7 @@ use crate::{
     },
     jobs::{Action, Plan},
     kernel::{
-        Attempt, Name, Step, Subject,
+        Attempt, NodeName, Step, Subject,
         time::{after, whole_millis},
     },
 };
@@ -21,7 +21,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Outbox {
     stages: Stages,
-    drains: BTreeMap<Name, Vec<Followed>>,
+    drains: BTreeMap<NodeName, Vec<Followed>>,
 }
 
 #[derive(Debug)]
@@ -95,7 +95,7 @@ impl Outbox {
 
     /// The notification was delivered or given up on. Its node must be planned again.
     pub fn settle(&mut self, notification: &Notification) {
-        let mut drains = self.drains.get_mut(notification.node()).into_iter().flatten();
+        let mut drains = self.drains.get_mut(&NodeName::from(notification.node())).into_iter().flatten();
         if let Some(drain) = drains.find(|drain| {
             drain.account.id == notification.drain.id && drain.sending == Some(notification.stage)
         }) {
@@ -137,7 +137,7 @@ impl Followed {
         }
         let lead = Disruption::of(own, situation.now)?.lead;
         let (leaving, others): (Vec<_>, Vec<_>) =
-            situation.view.pods_on(node.name()).partition(|pod| must_leave(pod, node));
+            situation.view.pods_on(&node.name()).partition(|pod| must_leave(pod, node));
         let account = DrainAccount {
             id: match node.note.as_ref().filter(|_| situation.evicts_for(lead)) {
                 Some(note) => format!("{}-{}", node.meta.uid, note.since.as_millisecond()),
@@ -170,7 +170,7 @@ impl Followed {
         let node = node.filter(|node| self.is_of(node));
         let own: Vec<_> = draining.iter().copied().filter(|record| self.shares_node(record)).collect();
         let left: Vec<_> = node.map_or_else(Vec::new, |node| {
-            situation.view.pods_on(node.name()).filter(|pod| must_leave(pod, node)).collect()
+            situation.view.pods_on(&node.name()).filter(|pod| must_leave(pod, node)).collect()
         });
         let (outcome, left) = match (node, Disruption::of(own.iter().copied(), situation.now)) {
             // The records end once a live read agrees that the node is gone.
@@ -187,7 +187,7 @@ impl Followed {
                 let is_stuck =
                     situation.history.last(Step::Unfence, &node.meta.uid).is_some_and(Attempt::was_rejected);
                 // Another record may yet take the fence over, and a live one has no status until its fence is up.
-                if (node.note.is_some() && !is_stuck) || disruption_of(situation, node.name()).is_some() {
+                if (node.note.is_some() && !is_stuck) || disruption_of(situation, &node.name()).is_some() {
                     return;
                 }
                 self.is_current = false;

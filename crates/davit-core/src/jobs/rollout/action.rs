@@ -4,14 +4,14 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::kernel::{Key, Meta, Name, Patched, RolloutStep};
+use crate::kernel::{CallId, InstanceId, Key, Meta, Patched, RolloutStep};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum RolloutAction {
     /// A merge patch, conditional on the object's version. `what` completes "davit would ...".
     Patch {
         kind: Patched,
-        requester: Name,
+        requester: CallId,
         object: Meta,
         patch: Value,
         what: String,
@@ -27,7 +27,7 @@ pub enum RolloutAction {
         set: Meta,
     },
     Group {
-        requester: Name,
+        requester: CallId,
         group: String,
         call: GroupCall,
     },
@@ -44,23 +44,23 @@ pub struct TemplateRef {
 pub enum GroupCall {
     Look { dedup_key: String, is_thorough: bool },
     Resize(u32),
-    Terminate { instance: Name, decrements: bool },
+    Terminate { instance: InstanceId, decrements: bool },
     SetRebalancing { is_suspended: bool },
 }
 
 impl RolloutAction {
-    pub fn target(&self) -> (RolloutStep, &Name) {
+    pub fn target(&self) -> (RolloutStep, CallId) {
         match self {
-            Self::Patch { kind, requester, .. } => (RolloutStep::Patch(*kind), requester),
-            Self::CreateSet { key, .. } => (RolloutStep::CreateSet, &key.name),
-            Self::DeleteSet { set } => (RolloutStep::DeleteSet, &set.uid),
+            Self::Patch { kind, requester, .. } => (RolloutStep::Patch(*kind), requester.clone()),
+            Self::CreateSet { key, .. } => (RolloutStep::CreateSet, key.name.clone().into()),
+            Self::DeleteSet { set } => (RolloutStep::DeleteSet, set.uid.clone().into()),
             Self::Group { requester, call: GroupCall::Look { .. }, .. } => {
-                (RolloutStep::LookAtGroup, requester)
+                (RolloutStep::LookAtGroup, requester.clone())
             }
             Self::Group { requester, call: GroupCall::SetRebalancing { .. }, .. } => {
-                (RolloutStep::SetRebalancing, requester)
+                (RolloutStep::SetRebalancing, requester.clone())
             }
-            Self::Group { requester, .. } => (RolloutStep::ChangeGroup, requester),
+            Self::Group { requester, .. } => (RolloutStep::ChangeGroup, requester.clone()),
         }
     }
 }

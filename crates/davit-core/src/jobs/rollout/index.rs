@@ -13,7 +13,7 @@ use crate::{
     cluster::{Machine, Node},
     disruption::{Leavers, Record},
     jobs::View,
-    kernel::{ANSWER_LIFETIME, Cache, Change, Index, Key, Name, Subject, Table, watched},
+    kernel::{ANSWER_LIFETIME, Cache, CallId, Change, Index, Key, NodeName, Subject, Table, watched},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,7 @@ pub(crate) struct RolloutIndex {
     pub drain_rules: Table<DrainRule>,
     pub namespaces: Table<Namespace>,
     /// By whoever asked, the last look at its Auto Scaling group.
-    pub groups: Cache<Name, Arc<GroupLook>>,
+    pub groups: Cache<CallId, Arc<GroupLook>>,
     /// By rollout, the nodes that it has marked and the records that it has made.
     marked_nodes: Index<Key, Key>,
     records: Index<Key, Key>,
@@ -41,11 +41,11 @@ impl View {
         rollout.namespaces as namespaces: Namespace = "namespaces";
     }
 
-    pub(super) fn group_look(&self, requester: &Name, now: Timestamp) -> Option<Arc<GroupLook>> {
+    pub(super) fn group_look(&self, requester: &CallId, now: Timestamp) -> Option<Arc<GroupLook>> {
         self.rollout.groups.get(requester, now).filter(|look| look.asked_at <= now)
     }
 
-    pub(crate) fn learn_group(&mut self, requester: Name, look: Arc<GroupLook>, now: Timestamp) {
+    pub(crate) fn learn_group(&mut self, requester: CallId, look: Arc<GroupLook>, now: Timestamp) {
         self.outdate_node_rollouts();
         self.rollout.groups.put(requester, look, now, ANSWER_LIFETIME);
     }
@@ -68,7 +68,7 @@ impl View {
         let (was, is) = (old.as_ref().and_then(marker), self.nodes.get(key).and_then(marker));
         self.rollout.marked_nodes.shift(key, was.as_ref(), is.clone());
         // A write that is waiting its turn needs the node's new version, however little has changed.
-        let deployments = self.shared.machines_naming(&key.name).filter_map(Machine::deployment);
+        let deployments = self.shared.machines_naming(&key.node_name()).filter_map(Machine::deployment);
         self.outdated.extend(deployments.chain(was).chain(is).map(Subject::Rollout));
         if !is_routine {
             self.outdate_node_rollouts();
@@ -117,8 +117,8 @@ impl View {
             || self.is_own_cluster(&deployment.cluster_key())
     }
 
-    pub(crate) fn nodes_marked_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = &'a Name> + use<'a> {
-        self.rollout.marked_nodes.get(rollout).map(|key| &key.name)
+    pub(crate) fn nodes_marked_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = NodeName> + use<'a> {
+        self.rollout.marked_nodes.get(rollout).map(Key::node_name)
     }
 
     pub(crate) fn records_made_by<'a>(&'a self, rollout: &Key) -> impl Iterator<Item = &'a Record> + use<'a> {

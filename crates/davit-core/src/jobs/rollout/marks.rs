@@ -32,7 +32,7 @@ pub(crate) fn set_marks(situation: Situation<'_>, rollout: &Key, wanted: &Marks<
     {
         let known: BTreeSet<_> = wanted.iter().map(|(node, _)| node.name()).collect();
         let others = situation.view.nodes_marked_by(rollout).filter(|name| !known.contains(name));
-        strays.extend(others.filter_map(|name| Some((situation.view.nodes().named(name)?, None))));
+        strays.extend(others.filter_map(|name| Some((situation.view.nodes().named(&name)?, None))));
     }
     let is_free =
         |node: &Node| situation.disruption.selects(node) && (node.rollout_mark.is_none() || is_own(node));

@@ -80,7 +80,7 @@ pub(crate) fn give_back_rollouts(view: &View) -> impl Iterator<Item = Action> {
 }
 
 fn patch(kind: Patched, object: &Meta, patch: Value, what: String) -> Action {
-    let (requester, object) = (object.uid.clone(), object.clone());
+    let (requester, object) = (object.uid.clone().into(), object.clone());
     Action::Rollout(RolloutAction::Patch { kind, requester, object, patch, what })
 }
 
@@ -105,14 +105,18 @@ fn is_serving(node: &Node) -> bool {
 
 fn create_record(node: &Node, name: Name, origin: RolloutOrigin) -> Action {
     let spec = RecordSpec {
-        node_name: Some(node.name().clone()),
+        node_name: Some(node.name()),
         node_uid: Some(node.meta.uid.clone()),
         cause: Cause::Rollout,
         source: Some("rollout".into()),
         rollout: Some(origin),
         ..RecordSpec::default()
     };
-    Action::Disruption(DisruptionAction::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) })
+    Action::Disruption(DisruptionAction::CreateRecord {
+        requester: name.clone().into(),
+        name,
+        spec: Box::new(spec),
+    })
 }
 
 /// A kind that a rollout cannot go on without.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{Amount, Meta, Name, Span, named_variants, objects};
+use crate::kernel::{Amount, InstanceId, Meta, Name, Span, named_variants, objects};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeRollout {
@@ -96,7 +96,7 @@ pub struct GroupState {
     #[serde(rename = "suspendedAZRebalance")]
     pub suspended_rebalancing: bool,
     /// The instances that are replaced at the end, so that AZRebalance finds the zones even.
-    pub unbalanced: Vec<Name>,
+    pub unbalanced: Vec<InstanceId>,
     /// When davit raised the desired capacity, unless it has lowered it since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub raised_at: Option<Timestamp>,
@@ -151,7 +151,7 @@ pub struct TakenBack {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Leaver {
     /// Its id.
-    pub instance: Name,
+    pub instance: InstanceId,
     /// The name of its NodeDisruption.
     pub disruption: Name,
 }
@@ -160,7 +160,7 @@ pub struct Leaver {
 pub struct GroupCallNote {
     /// The instance to terminate. With neither this nor suspendsAZRebalance, the call sets the desired capacity.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub instance: Option<Name>,
+    pub instance: Option<InstanceId>,
     /// The call suspends AZRebalance if this is true, and resumes it if this is false.
     #[serde(rename = "suspendsAZRebalance", skip_serializing_if = "Option::is_none")]
     pub suspends_rebalancing: Option<bool>,
@@ -180,7 +180,7 @@ impl GroupCallNote {
     }
 
     /// The instance that it terminates with no decrement, so that the group launches another.
-    pub(crate) fn replaces(&self) -> Option<&Name> {
+    pub(crate) fn replaces(&self) -> Option<&InstanceId> {
         self.instance.as_ref().filter(|_| self.to == self.from)
     }
 }

@@ -103,7 +103,7 @@ fn set_status(situation: Situation<'_>, rollout: &NodeRollout, status: RolloutSt
     let (key, message) = (&rollout.meta.key, status.progress.message.trim_end_matches('.'));
     plan.actions.push(Action::Rollout(RolloutAction::Patch {
         kind: Patched::RolloutStatus,
-        requester: status_writer(rollout, &status),
+        requester: status_writer(rollout, &status).into(),
         object: rollout.meta.clone(),
         what: format!("note on NodeRollout {key}: {message}"),
         patch: json!({"status": status}),

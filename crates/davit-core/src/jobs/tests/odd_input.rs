@@ -3,7 +3,7 @@
 use crate::{
     disruption::{Deadline, NoticeOrigin, Phase},
     jobs::notices::{Message, Notice, Reading, credible_sent_at},
-    kernel::{Cause, Name, Subject},
+    kernel::{Cause, MessageId, Name, Subject},
     testing::*,
 };
 
@@ -34,7 +34,7 @@ fn maintenance(time: i64, start: i64) -> Notice {
 /// Sends the notice now, and returns the name of its record.
 fn send(world: &mut World, mut notice: Notice) -> Name {
     notice.correct_times(world.now);
-    let (id, name): (Name, _) = (world.next_version().to_string().into(), notice.record_name());
+    let (id, name): (MessageId, _) = (world.next_version().to_string().into(), notice.record_name());
     world.subject = Subject::Message(id.clone());
     let (receipt, reading) = (Some("r".into()), Reading::Notices(vec![notice]));
     world.view.receive(Message { id, receipt, sent_at: world.now, received_at: world.now, reading });

@@ -10,14 +10,14 @@ use super::{
 };
 use crate::{
     disruption::TurnNote,
-    kernel::{Key, Lane, Lock, Meta, Name, ResizeStep},
+    kernel::{CallId, Key, Lane, Lock, Meta, Name, ResizeStep, Uid},
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ResizeAction {
     /// A patch of the pod's spec through `pods/resize`. `attempt` tells one wanted size from the next.
     Resize {
-        attempt: Name,
+        attempt: CallId,
         pod: Meta,
         spec: Value,
         withdraws: bool,
@@ -30,16 +30,16 @@ pub enum ResizeAction {
         is_cosmetic: bool,
     },
     NoteTurns {
-        requester: Name,
+        requester: CallId,
         vpa: Meta,
         note: TurnNote,
         what: String,
     },
     /// For a VPA that a webhook lets nobody annotate. `turns` has the notes of all such VPAs.
     NoteTurnsInLedger {
-        requester: Name,
+        requester: CallId,
         ledger: Meta,
-        turns: BTreeMap<Name, TurnNote>,
+        turns: BTreeMap<Uid, TurnNote>,
         what: String,
     },
     SetRecommendation {
@@ -50,7 +50,7 @@ pub enum ResizeAction {
     },
     /// With no UID, it creates the checkpoint. `old` is what that holds now.
     SaveCheckpoint {
-        requester: Name,
+        requester: CallId,
         checkpoint: Meta,
         vpa: Name,
         container: Name,
@@ -63,25 +63,27 @@ pub enum ResizeAction {
 
     /// The Lease that shows that a webhook sizes new pods.
     ReadAdmission {
-        requester: Name,
+        requester: CallId,
         lease: Key,
     },
 }
 
 impl ResizeAction {
-    pub fn target(&self) -> (ResizeStep, &Name) {
+    pub fn target(&self) -> (ResizeStep, CallId) {
         match self {
-            Self::Resize { attempt, withdraws: false, .. } => (ResizeStep::Resize, attempt),
-            Self::Resize { attempt, .. } => (ResizeStep::Withdraw, attempt),
-            Self::Annotate { pod, .. } => (ResizeStep::Annotate, &pod.uid),
+            Self::Resize { attempt, withdraws: false, .. } => (ResizeStep::Resize, attempt.clone()),
+            Self::Resize { attempt, .. } => (ResizeStep::Withdraw, attempt.clone()),
+            Self::Annotate { pod, .. } => (ResizeStep::Annotate, pod.uid.clone().into()),
             Self::NoteTurns { requester, .. } | Self::NoteTurnsInLedger { requester, .. } => {
-                (ResizeStep::NoteTurns, requester)
+                (ResizeStep::NoteTurns, requester.clone())
             }
-            Self::SetRecommendation { vpa, .. } => (ResizeStep::SetRecommendation, &vpa.uid),
-            Self::SaveCheckpoint { requester, .. } => (ResizeStep::SaveCheckpoint, requester),
-            Self::DeleteCheckpoint { checkpoint } => (ResizeStep::DeleteCheckpoint, &checkpoint.uid),
+            Self::SetRecommendation { vpa, .. } => (ResizeStep::SetRecommendation, vpa.uid.clone().into()),
+            Self::SaveCheckpoint { requester, .. } => (ResizeStep::SaveCheckpoint, requester.clone()),
+            Self::DeleteCheckpoint { checkpoint } => {
+                (ResizeStep::DeleteCheckpoint, checkpoint.uid.clone().into())
+            }
 
-            Self::ReadAdmission { requester, .. } => (ResizeStep::ReadAdmission, requester),
+            Self::ReadAdmission { requester, .. } => (ResizeStep::ReadAdmission, requester.clone()),
         }
     }
 
@@ -99,8 +101,8 @@ impl ResizeAction {
         Lock::Object(match self {
             Self::Resize { pod: object, .. }
             | Self::NoteTurns { vpa: object, .. }
-            | Self::NoteTurnsInLedger { ledger: object, .. } => object.uid.clone(),
-            _ => self.target().1.clone(),
+            | Self::NoteTurnsInLedger { ledger: object, .. } => object.uid.clone().into(),
+            _ => self.target().1,
         })
     }
 }

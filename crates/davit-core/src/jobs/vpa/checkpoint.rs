@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::Amounts,
-    kernel::{Key, Meta, Name, Quantity, objects},
+    kernel::{Key, Meta, Name, Quantity, Uid, objects},
 };
 
 /// On a checkpoint: the memory windows that are still open, as JSON.
@@ -46,7 +46,7 @@ pub struct Snapshot {
     pub samples: u64,
     pub cpu: StoredHistogram,
     pub memory: StoredHistogram,
-    pub windows: Vec<(Name, MemoryWindow)>,
+    pub windows: Vec<(Uid, MemoryWindow)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

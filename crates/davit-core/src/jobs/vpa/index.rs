@@ -13,7 +13,7 @@ use crate::{
     cluster::{LimitRange, Pdb, Pod, ResourceQuota},
     disruption::{Ledger, SurgeRequests, Turn},
     jobs::View,
-    kernel::{Change, Index, Key, Name, Reference, Subject, Table, time::after, watched},
+    kernel::{Change, Index, Key, Name, NodeName, Reference, Subject, Table, time::after, watched},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -195,7 +195,7 @@ impl View {
             || indirect.any(may_own_it)
     }
 
-    pub(crate) fn outdate_sizes_on(&mut self, node: &Name) {
+    pub(crate) fn outdate_sizes_on(&mut self, node: &NodeName) {
         let subjects: Vec<_> = self.pods_on(node).filter_map(|pod| self.resize_of(pod)).collect();
         self.outdated.extend(subjects);
     }

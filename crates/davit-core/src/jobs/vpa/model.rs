@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     cluster::{Amounts, PerResource, Resource},
     disruption::{Turn, TurnNote},
-    kernel::{Meta, Name, Quantity, Reference, named_variants, objects},
+    kernel::{Meta, Name, Quantity, Reference, Uid, named_variants, objects},
 };
 
 named_variants!(UpdateMode {
@@ -77,7 +77,7 @@ impl Vpa {
     }
 
     /// The turn that keeps a replacement up for the pod.
-    pub(crate) fn surging_turn(&self, pod: &Name) -> Option<&Turn> {
+    pub(crate) fn surging_turn(&self, pod: &Uid) -> Option<&Turn> {
         self.note
             .turns
             .iter()

@@ -14,7 +14,7 @@ use crate::{
     cluster::Resource,
     jobs::{Action, Plan},
     kernel::{
-        Key, Meta, Name, ResizeReason, ResizeStep, Step, digest,
+        CallId, Key, Meta, ResizeReason, ResizeStep, Step, digest,
         time::{after, is_future, seconds, whole_seconds},
     },
 };
@@ -202,7 +202,7 @@ impl Recommender<'_> {
             {
                 continue;
             }
-            let requester: Name = format!("{}/{container}", vpa.meta.uid).into();
+            let requester: CallId = format!("{}/{container}", vpa.meta.uid).into();
             let attempt = situation.history.last(Step::Resize(ResizeStep::SaveCheckpoint), &requester);
             // Only a refusal that stands, such as that of a missing CRD, lets the status go first.
             is_saved &=

@@ -13,7 +13,7 @@ use crate::{
     cluster::{Container, OwnerLook, Pod, PodPhase, Role},
     jobs::View,
     kernel::{
-        Change, Index, Key, Labels, Name, Reference, Requirement, Selector, Subject, Unknown,
+        Change, Index, Key, Labels, Name, Reference, Requirement, Selector, Subject, Uid, Unknown,
         time::{after, before, is_future, seconds, whole_seconds},
     },
 };
@@ -28,7 +28,7 @@ const FAILURES_TO_STALE: u32 = 2;
 #[derive(Clone, Debug)]
 struct Kill {
     namespace: Name,
-    pod: Name,
+    pod: Uid,
     job: Option<Name>,
     labels: Labels,
     container: Name,

@@ -15,7 +15,8 @@ pub(crate) use watched::{Availability, watched};
 pub use watched::{Unknown, Watched};
 
 use super::{
-    key::{Key, Meta, Name, Object},
+    ids::{Name, Uid},
+    key::{Key, Meta, Object},
     time::after,
 };
 
@@ -84,7 +85,7 @@ pub struct Table<T> {
     listing: Listing<T>,
     watched_version: u64,
     /// UIDs known to be gone whose deletion the watch has yet to deliver.
-    missing: BTreeMap<Name, Absence>,
+    missing: BTreeMap<Uid, Absence>,
     current_as_of: Option<Timestamp>,
     failure: Option<Name>,
     undecodable: BTreeMap<Key, Name>,
@@ -128,7 +129,7 @@ impl<T: Object> Table<T> {
         self.items.get(key)
     }
 
-    pub fn named(&self, name: &Name) -> Option<&T> {
+    pub fn named(&self, name: &T::Name) -> Option<&T> {
         self.get(&Key::cluster(name.clone()))
     }
 
@@ -198,7 +199,7 @@ impl<T: Object> Table<T> {
     }
 
     /// Whether only a reply has shown this object gone, and the watch has yet to.
-    pub(crate) fn awaits_deletion(&self, uid: &Name) -> bool {
+    pub(crate) fn awaits_deletion(&self, uid: &Uid) -> bool {
         self.missing.contains_key(uid)
     }
 

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Absence, Change, Table};
-use crate::kernel::key::{Meta, Name, Object};
+use crate::kernel::{
+    ids::Uid,
+    key::{Meta, Object},
+};
 
 /// A list that is on its way. It holds only what differs from the table, so a relist needs no second copy of the cluster.
 #[derive(Clone, Debug)]
 pub(crate) struct Listing<T> {
     pub version: u64,
-    uids: Vec<Name>,
+    uids: Vec<Uid>,
     pub news: Vec<T>,
     /// It shows what the history so far rules out. That tells of a restore even if versions have caught up again.
     contradicts: bool,
@@ -69,7 +72,7 @@ impl<T: Object> Table<T> {
         let replaced: BTreeSet<_> =
             news.iter().filter(|_| was_restored).map(|item| &item.meta().key).collect();
         uids.sort_unstable();
-        let is_listed = |uid: &Name| uids.binary_search(uid).is_ok();
+        let is_listed = |uid: &Uid| uids.binary_search(uid).is_ok();
         self.missing.retain(|uid, _| !was_restored && is_listed(uid));
         let vanished = self.items.extract_if(.., |held| {
             let meta = held.get().meta();

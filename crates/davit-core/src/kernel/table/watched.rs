@@ -5,7 +5,10 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::Table;
-use crate::kernel::key::{Meta, Name, Object};
+use crate::kernel::{
+    ids::Name,
+    key::{Meta, Object},
+};
 
 /// A kind whose objects can be reached only by saying what is done if some are missing.
 pub struct Watched<'a, T> {

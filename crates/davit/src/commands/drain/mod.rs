@@ -64,7 +64,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let (all, stored) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
     let nodes = args.targets.among(&all)?;
     if let Some(notice) = args.force_after {
-        let names: Vec<_> = nodes.iter().map(|node| node.name().clone()).collect();
+        let names: Vec<_> = nodes.iter().map(|node| node.name()).collect();
         confirm(session, all, &names, notice, args.yes).await?;
     }
     let ahead = |span: Option<SignedDuration>| span.map(|span| whole_millis(after(session.now(), span)));

@@ -47,7 +47,7 @@ impl Records<'_> {
             return self.revise(live.clone(), limit).await;
         }
         let spec = RecordSpec {
-            node_name: Some(node.name().clone()),
+            node_name: Some(node.name()),
             node_uid: Some(node.meta.uid.clone()),
             deadline,
             force: deadline.is_some(),

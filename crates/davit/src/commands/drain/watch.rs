@@ -191,7 +191,7 @@ fn is_blocked_by(own: &[Record], record: &Record, all: &[Record]) -> bool {
         .filter_map(|other| other.status.queue.as_ref())
         .filter(|other| other.budget == queue.budget);
     let holders = [queue].into_iter().chain(line).find_map(|queue| queue.holders.as_ref());
-    let stays = |node: &Name| {
+    let stays = |node: &NodeName| {
         let is_kept = |own: &&Record| !own.has_ended() && own.status.then == Some(AfterDrain::KeepFenced);
         own.iter().filter(is_kept).any(|own| own.node_name() == Some(node))
     };

@@ -98,7 +98,7 @@ async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
 fn resolve(typed: &str, nodes: &[Node], records: &[Record]) -> Result<Name> {
     let instance = Some(instance_of(typed));
     if let Some(node) = targets::find(typed, nodes) {
-        return Ok(node.name().clone());
+        return Ok(node.name());
     }
     let is_meant = |record: &&Record| {
         target(record) == typed || *record.meta.key.name == *typed || record.instance() == instance

@@ -8,7 +8,7 @@ use crate::{
     cluster::{Baseline, Node, Pod, Readiness},
     disruption::DisruptionView,
     kernel::{
-        Labels, Name, Subject,
+        Labels, NodeName, Subject, Uid, WorkloadId,
         time::{after, seconds, whole_millis},
     },
 };
@@ -22,30 +22,30 @@ const SWEEP_EVERY: usize = 256;
 #[derive(Clone, Debug)]
 pub(crate) struct Displacement {
     pub baseline: Baseline,
-    pub node: Name,
+    pub node: NodeName,
     /// Of each node that took one of the workload's pods, by its name.
-    pub labels: BTreeMap<Name, Labels>,
+    pub labels: BTreeMap<NodeName, Labels>,
     pub at: Timestamp,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Displaced {
     /// By workload, here and below: how many of its pods serve.
-    serving: BTreeMap<u32, u32>,
-    unrecorded: BTreeMap<u32, Displacement>,
+    serving: BTreeMap<WorkloadId, u32>,
+    unrecorded: BTreeMap<WorkloadId, Displacement>,
     /// The place of each workload among the ledger's.
-    recorded: BTreeMap<u32, usize>,
+    recorded: BTreeMap<WorkloadId, usize>,
     /// By UID, with the time of the deletion.
-    vanished: BTreeMap<Name, (Node, Timestamp)>,
+    vanished: BTreeMap<Uid, (Node, Timestamp)>,
 }
 
 impl DisruptionView {
-    pub(crate) fn serving_count(&self, workload: u32) -> u32 {
+    pub(crate) fn serving_count(&self, workload: WorkloadId) -> u32 {
         self.displaced.serving.get(&workload).copied().unwrap_or(0)
     }
 
     /// Each workload that would lose a Ready pod with the node.
-    pub(crate) fn baselines_on(&self, node: &Name) -> Vec<Baseline> {
+    pub(crate) fn baselines_on(&self, node: &NodeName) -> Vec<Baseline> {
         let pods = self.pods_on(node).filter(|pod| pod.is_serving() && pod.is_replaced_when_lost());
         let by_workload: BTreeMap<_, _> = pods.filter_map(|pod| Some((pod.workload_id()?, pod))).collect();
         by_workload.into_iter().filter_map(|(id, pod)| Baseline::of(pod, self.serving_count(id))).collect()
@@ -60,13 +60,13 @@ impl DisruptionView {
     }
 
     /// If the pod's workload has fewer Ready pods than before a disruption, the node that last took one.
-    pub(crate) fn short_because_of(&self, pod: &Pod) -> Option<&Name> {
+    pub(crate) fn short_because_of(&self, pod: &Pod) -> Option<&NodeName> {
         let (had, node) = self.ready_before_loss(pod)?;
         (self.serving_count(pod.workload_id()?) < had).then_some(node)
     }
 
     /// If a disruption has taken a pod of the same workload: how many were Ready before, and what took it.
-    pub(crate) fn ready_before_loss(&self, pod: &Pod) -> Option<(u32, &Name)> {
+    pub(crate) fn ready_before_loss(&self, pod: &Pod) -> Option<(u32, &NodeName)> {
         let id = pod.workload_id()?;
         let unrecorded = self.displaced.unrecorded.get(&id).map(|it| (&it.baseline, &it.node));
         let recorded =
@@ -78,7 +78,7 @@ impl DisruptionView {
             .max_by_key(|(had, _)| *had)
     }
 
-    pub(crate) fn is_followed(&self, workload: u32) -> bool {
+    pub(crate) fn is_followed(&self, workload: WorkloadId) -> bool {
         self.displaced.recorded.contains_key(&workload) || self.displaced.unrecorded.contains_key(&workload)
     }
 
@@ -109,7 +109,7 @@ impl DisruptionView {
                 if let Some(baseline) =
                     Baseline::of(old, ready).filter(|_| is_news && old.is_replaced_when_lost())
                 {
-                    self.displace(baseline, node.name().clone(), node.labels.clone());
+                    self.displace(baseline, node.name(), node.labels.clone());
                 }
             } else if let Some(node) = node.filter(|_| was.is_some() && is_taken_by_job)
                 && let Some(baseline) = Baseline::of(old, was.map_or(0, |id| self.serving_count(id)))
@@ -131,11 +131,10 @@ impl DisruptionView {
 
     /// For a Node that has been deleted. Its pods stay Ready until they are collected, but they run nowhere.
     pub(crate) fn follow_deleted(&mut self, node: &Node) {
-        for baseline in self.baselines_on(node.name()) {
-            self.displace(baseline, node.name().clone(), node.labels.clone());
+        for baseline in self.baselines_on(&node.name()) {
+            self.displace(baseline, node.name(), node.labels.clone());
         }
-        let has_record =
-            self.records_of(&Subject::Node(node.name().clone())).any(|record| !record.has_ended());
+        let has_record = self.records_of(&Subject::Node(node.name())).any(|record| !record.has_ended());
         if !self.is_partial && (node.note.is_some() || has_record) {
             let (vanished, now) = (&mut self.displaced.vanished, whole_millis(self.cluster.heartbeats.now));
             if vanished.len().is_multiple_of(SWEEP_EVERY) {
@@ -165,13 +164,13 @@ impl DisruptionView {
 
     /// The machine is down or about to go, so it may be why any of its pods stops serving.
     fn is_failing(&self, node: &Node) -> bool {
-        let subject = || Subject::Node(node.name().clone());
+        let subject = || Subject::Node(node.name());
         node.readiness != Readiness::Ready
             || node.is_deleting
             || self.records_of(&subject()).any(|record| !record.has_ended() && !record.spec.cause.can_wait())
     }
 
-    fn displace(&mut self, baseline: Baseline, node: Name, labels: Labels) {
+    fn displace(&mut self, baseline: Baseline, node: NodeName, labels: Labels) {
         if self.is_partial {
             return;
         }

@@ -17,7 +17,7 @@ use crate::{
         record::{Phase, Record},
     },
     kernel::{
-        Cause, Key, Meta, Name, Subject, Timer,
+        Cause, InstanceId, Key, Meta, NodeName, Subject, Timer,
         time::{after, is_future, seconds, whole_millis, whole_seconds},
     },
 };
@@ -104,7 +104,7 @@ impl<'a> Review<'a> {
             .chain(Node::CONTROL_PLANE_LABELS)
             .filter_map(|key| Some((key.into(), node.labels.get(key)?.into())));
         let mut lost = LostMachine {
-            node: node.name().clone(),
+            node: node.name(),
             uid: node.meta.uid.clone(),
             since: node.note.as_ref().map(|note| note.since).or(gone_at).unwrap_or_default(),
             pools: self.pools_of(&node.labels),
@@ -139,7 +139,7 @@ impl<'a> Review<'a> {
             earliest.is_some_and(|time| node.meta.created >= time)
                 && node.readiness == Readiness::Ready
                 && settings.selects(node)
-                && !taken.contains(node.name())
+                && !taken.contains(&node.name())
         };
         let mut new: Vec<_> = view.nodes().iter().filter(is_new).collect();
         new.sort_by_key(|node| node.meta.created);
@@ -149,7 +149,7 @@ impl<'a> Review<'a> {
         for lost in missing {
             self.bring_back(&mut lost.since);
             let stands_in = |node: &&Node| self.stands_in(node, lost);
-            let namesake = new.iter().position(|node| *node.name() == lost.node && stands_in(node));
+            let namesake = new.iter().position(|node| node.name() == lost.node && stands_in(node));
             if let Some(place) = namesake.or_else(|| new.iter().position(stands_in)) {
                 lost.replaced_by = Some(new.remove(place).name().clone());
             }
@@ -180,7 +180,7 @@ impl<'a> Review<'a> {
     }
 
     /// Whether a node that has replaced one machine could be taken for the replacement of one that is still there.
-    fn may_stand_in_again(&self, name: &Name, first_fence: Option<Timestamp>, timer: &mut Timer) -> bool {
+    fn may_stand_in_again(&self, name: &NodeName, first_fence: Option<Timestamp>, timer: &mut Timer) -> bool {
         let Situation { view, now, .. } = self.situation;
         let Some(node) = view.nodes().named(name) else {
             // Another leader may have seen it already.
@@ -226,7 +226,7 @@ impl<'a> Review<'a> {
             Some((PoolLook::NoGroup, _)) if lost.deployment.is_none() => return false,
             Some((PoolLook::Group { name, desired, in_service }, _)) => {
                 let has_joined =
-                    |instance: &&Name| view.node_of(instance).is_some_and(|node| node.was_ever_ready);
+                    |instance: &&InstanceId| view.node_of(instance).is_some_and(|node| node.was_ever_ready);
                 if in_service.iter().filter(has_joined).count() >= *desired as usize {
                     return false;
                 }
@@ -246,7 +246,7 @@ impl<'a> Review<'a> {
         lost.halted |= next.halts;
         if let Some(instance) = lost.instance.clone().filter(|_| next.asks) {
             plan.actions.push(DisruptionAction::ReadPool {
-                requester: lost.uid.clone(),
+                requester: lost.uid.clone().into(),
                 instance,
                 group: lost.group.clone(),
             });

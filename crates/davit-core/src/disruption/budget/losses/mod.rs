@@ -97,7 +97,7 @@ pub(crate) fn obstacle(
         return Some(halt(format!("a machine in place of {}", lost.node)));
     }
     let hosted: BTreeSet<_> =
-        situation.view.pods_on(node.name()).filter_map(|pod| pod.workload_id()).collect();
+        situation.view.pods_on(&node.name()).filter_map(|pod| pod.workload_id()).collect();
     let short = losses.workloads.iter().filter(|lost| {
         lost.short_since.is_some()
             && !is_helped_by_drain(situation, lost, node)
@@ -119,12 +119,12 @@ fn is_helped_by_drain(situation: Situation<'_>, lost: &LostPods, node: &Node) ->
         let was_there = after(pod.meta.created, seconds(1)) <= lost.taken_at;
         lost.baseline.owns(pod) && pod.is_active() && !pod.ready && was_there
     };
-    lost.node == *node.name() && (node.note.is_some() || situation.view.pods_on(node.name()).any(is_stuck))
+    lost.node == node.name() && (node.note.is_some() || situation.view.pods_on(&node.name()).any(is_stuck))
 }
 
 /// Whether davit has yet to empty the node, which it has fenced.
 fn is_being_emptied(situation: Situation<'_>, node: &Node) -> bool {
-    let subject = || Subject::Node(node.name().clone());
+    let subject = || Subject::Node(node.name());
     node.note.as_ref().is_some_and(|note| {
         !situation
             .view

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::{Baseline, Node},
-    kernel::Name,
+    kernel::{InstanceId, Name, NodeName, Uid},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,7 +72,7 @@ pub struct LostPods {
     #[serde(flatten)]
     pub baseline: Baseline,
     /// The last node to take one of its pods, or `pod/NAME` for one that a resize took, and when.
-    pub node: Name,
+    pub node: NodeName,
     pub taken_at: Timestamp,
     /// The policies that select any such node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -88,8 +88,8 @@ pub struct LostPods {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LostMachine {
-    pub node: Name,
-    pub uid: Name,
+    pub node: NodeName,
+    pub uid: Uid,
     /// When its disruption began. Only a later node can replace it.
     pub since: Timestamp,
     /// The policies that select it, and the labels that their budgets go by, since the Node may go.
@@ -99,7 +99,7 @@ pub struct LostMachine {
     pub labels: BTreeMap<String, String>,
     /// Its EC2 instance, that instance's Auto Scaling group, and its MachineDeployment, as far as they are known.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub instance: Option<Name>,
+    pub instance: Option<InstanceId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -111,7 +111,7 @@ pub struct LostMachine {
     pub gone_at: Option<Timestamp>,
     /// Kept for a while, so that one new node does not stand in for two that were lost.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub replaced_by: Option<Name>,
+    pub replaced_by: Option<NodeName>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub halted: bool,
 }
@@ -135,6 +135,6 @@ pub enum PoolLook {
     Group {
         name: Name,
         desired: u32,
-        in_service: Vec<Name>,
+        in_service: Vec<InstanceId>,
     },
 }

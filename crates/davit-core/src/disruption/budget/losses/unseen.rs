@@ -11,7 +11,7 @@ use crate::{
     cluster::{Baseline, Pod},
     disruption::{Situation, record::Record},
     kernel::{
-        Name,
+        Name, NodeName,
         time::{after, before, seconds, whole_seconds},
     },
 };
@@ -25,7 +25,7 @@ const REVIEW_LAG: SignedDuration = seconds(45);
 
 /// A node whose pods were not counted before they began to leave.
 pub(crate) struct Uncounted {
-    pub node: Name,
+    pub node: NodeName,
     pub pools: Vec<Name>,
     pub since: Timestamp,
     /// No pod that was created later replaces one of its own.
@@ -33,11 +33,11 @@ pub(crate) struct Uncounted {
 }
 
 impl Uncounted {
-    pub fn gone(node: &Name, pools: Vec<Name>, since: Timestamp, at: Timestamp) -> Self {
+    pub fn gone(node: &NodeName, pools: Vec<Name>, since: Timestamp, at: Timestamp) -> Self {
         Self { node: node.clone(), pools, since, until: after(at, REPLACEMENT_TIME) }
     }
 
-    pub fn given_back(node: &Name, pools: Vec<Name>, since: Timestamp, at: Timestamp) -> Self {
+    pub fn given_back(node: &NodeName, pools: Vec<Name>, since: Timestamp, at: Timestamp) -> Self {
         Self { node: node.clone(), pools, since, until: after(at, CREATION_TIME) }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     cluster::{Baseline, Node, OwnerLook, Pod, PodPhase, Workload},
     disruption::{Plan, Situation, action::DisruptionAction},
     kernel::{
-        Name, Reference,
+        Name, NodeName, Reference, WorkloadId,
         time::{after, seconds, whole_millis},
     },
 };
@@ -27,10 +27,10 @@ impl Review<'_> {
         all: &mut Vec<LostPods>,
         newly_fenced: &[&Node],
         mut uncounted: Vec<Uncounted>,
-    ) -> BTreeSet<u32> {
+    ) -> BTreeSet<WorkloadId> {
         let view = self.situation.view;
         let mut places: BTreeMap<_, _> = all.iter().map(|lost| lost.baseline.owner()).zip(0..).collect();
-        let mut add = |baseline: &Baseline, node: &Name, pools: &[Name], at: Timestamp| {
+        let mut add = |baseline: &Baseline, node: &NodeName, pools: &[Name], at: Timestamp| {
             let place = *places.entry(baseline.owner()).or_insert(all.len());
             if place == all.len() {
                 all.push(LostPods { baseline: baseline.clone(), ..LostPods::default() });
@@ -47,10 +47,10 @@ impl Review<'_> {
         // The fence holds these too, so that they survive a crash between an eviction and the ledger's next write.
         for (node, note) in newly_fenced.iter().filter_map(|node| Some((node, node.note.as_ref()?))) {
             let pools = self.pools_of(&node.labels);
-            note.workloads.iter().for_each(|baseline| add(baseline, node.name(), &pools, note.since));
+            note.workloads.iter().for_each(|baseline| add(baseline, &node.name(), &pools, note.since));
             if note.workloads_unknown && self.situation.now < after(note.since, unseen::LOOK_BACK) {
                 uncounted.push(Uncounted {
-                    node: node.name().clone(),
+                    node: node.name(),
                     pools,
                     since: note.since,
                     until: Timestamp::MAX,
@@ -86,7 +86,7 @@ impl Review<'_> {
     pub(crate) fn settle_workloads(
         &mut self,
         all: &mut Vec<LostPods>,
-        added: &BTreeSet<u32>,
+        added: &BTreeSet<WorkloadId>,
         plan: &mut Plan,
     ) {
         let situation = self.situation;

@@ -14,7 +14,7 @@ use crate::{
         record::{BlockerReason, Exemption, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus},
     },
     jobs::{Action, Fact, Observation, Observed, View},
-    kernel::{Cause, History, Meta, Outcome, Step, Subject, Table, Update},
+    kernel::{Cause, History, Meta, Outcome, Step, Subject, Table, Update, WorkloadId},
     testing::*,
 };
 
@@ -309,7 +309,8 @@ fn a_new_node_that_one_leader_has_yet_to_see_stands_in_only_once() {
     let mut world = after_reclaiming(&[0, 1]);
     world.join(6);
     assert_eq!(world.fenced(), NONE);
-    let nodes: Vec<_> = world.view.nodes().iter().filter(|node| &**node.name() != "n6").cloned().collect();
+    let nodes: Vec<_> =
+        world.view.nodes().iter().filter(|node| &*node.meta.key.name != "n6").cloned().collect();
     let version = world.next_version();
     world.view.observe(Observation::Node(Update::Listed { items: nodes, version }));
     world.pass(2);
@@ -503,7 +504,7 @@ fn an_undone_records_slot_is_kept_for_a_late_fence_though_its_node_has_changed()
 
 #[test]
 fn a_slot_that_holds_its_workloads_by_id_is_still_waited_on() {
-    let id = Owner::id("app", "Deployment", "web");
+    let id = WorkloadId::of("app", "Deployment", "web");
     let stored = json!([{"node": "n0", "record": "gone", "version": 1, "nodeVersion": 1, "since": at(-60), "endedAt": at(-50),
         "pools": ["(default)"], "settleSeconds": 300, "workloads": [[id, 1]]}]);
     let mut world = World::pool(3);

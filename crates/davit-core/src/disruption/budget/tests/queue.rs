@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{ConditionStatus, Node, Readiness, Report, Taint},
+    cluster::{ConditionStatus, Node, NodeCondition, Readiness, Taint},
     disruption::{
         action::DisruptionAction,
         budget::ledger::{Ledger, Slot},
@@ -67,10 +67,13 @@ fn a_slot_is_in_the_ledger_before_the_fence_and_goes_to_the_longest_wait() {
 fn everything_that_is_down_counts_and_status_names_it() {
     let taint = |key| vec![Taint::no_schedule(key, "")];
     type Way<'a> = &'a dyn Fn(&mut Node);
-    let report = |kind: &str| Report { kind: kind.into(), status: ConditionStatus::True, since: None };
+    let report = |kind: &str| NodeCondition { kind: kind.into(), status: ConditionStatus::True, since: None };
     let ways: [(Way<'_>, _); 9] = [
-        (&|node| node.reports = [report("DrainInProgress")].into(), HolderReason::OtherTool),
-        (&|node| node.reports = [report("GracefulNodeShutdownInProgress")].into(), HolderReason::OtherTool),
+        (&|node| node.conditions = [report("DrainInProgress")].into(), HolderReason::OtherTool),
+        (
+            &|node| node.conditions = [report("GracefulNodeShutdownInProgress")].into(),
+            HolderReason::OtherTool,
+        ),
         (&|node| node.readiness = Readiness::NotReady, HolderReason::NotReady),
         (&|node| node.readiness = Readiness::Unreachable, HolderReason::NotReady),
         (&|node| node.cordoned = true, HolderReason::Cordoned),
@@ -309,13 +312,12 @@ fn no_admission_exceeds_a_budget_and_nothing_waits_that_could_go() {
                 _ if !world.numbered(number).is_rebooting => world.cancel(number),
                 _ => {}
             }
-            let before =
-                world.view.nodes().iter().filter(|node| node.note.is_some()).map(|node| node.name().clone());
+            let before = world.view.nodes().iter().filter(|node| node.note.is_some()).map(|node| node.name());
             let before: Vec<_> = before.collect();
             world.settle();
             for record in world.view.records().iter().filter(|record| !record.has_ended()) {
                 let node = world.view.nodes().named(record.node_name().unwrap()).unwrap();
-                if !before.contains(node.name()) {
+                if !before.contains(&node.name()) {
                     assert_eq!(
                         node.note.is_some(),
                         has_room(&world, node),

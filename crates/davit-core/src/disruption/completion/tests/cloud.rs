@@ -191,7 +191,8 @@ fn an_events_notices_end_the_same_in_any_order() {
         rng.shuffle(&mut notices);
         let (mut world, name) = (World::new(), notices[0].record_name());
         for notice in &notices {
-            if let Some(action) = store_notice(&name, notice, world.node(), world.view.records().named(&name))
+            if let Some(action) =
+                store_notice(&name.clone().into(), notice, world.node(), world.view.records().named(&name))
             {
                 assert!(
                     is_closed

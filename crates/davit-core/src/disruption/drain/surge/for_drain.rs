@@ -13,7 +13,7 @@ use crate::{
         record::{Disruption, Record, Rules, deadline},
     },
     kernel::{
-        Attempt, Cause, Name, Step, Timer,
+        Attempt, CallId, Cause, Step, Timer,
         time::{after, is_future, seconds},
     },
 };
@@ -21,7 +21,7 @@ use crate::{
 /// A replacement that takes longer is reported. A drain whose machine may go at any moment then goes on without it.
 const PATIENCE: SignedDuration = seconds(300);
 
-fn requester(node: &Node, target: Target<'_>) -> Name {
+fn requester(node: &Node, target: Target<'_>) -> CallId {
     format!("{}/{}", node.meta.uid, target.meta.uid).into()
 }
 
@@ -100,7 +100,7 @@ impl Surger<'_> {
             let new = pods.iter().filter(|pod| note.pods.iter().all(|entry| entry.uid != pod.meta.uid));
             let entry = |pod: &&Pod| Replaced {
                 uid: pod.meta.uid.clone(),
-                node: self.node.name().clone(),
+                node: self.node.name(),
                 fence: fence.since,
                 version: self.node.meta.version,
                 vpa: None,

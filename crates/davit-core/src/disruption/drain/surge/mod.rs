@@ -85,7 +85,7 @@ impl Replacer<'_> {
             version: requester.version,
             vpa: Some(requester.key.name.clone()),
         });
-        Some(target.write(self.0.settings, uid, note, None))
+        Some(target.write(self.0.settings, uid.into(), note, None))
     }
 
     fn progress(&self, deployment: &Deployment, pod: &Pod) -> Surge {
@@ -169,6 +169,6 @@ impl Replacer<'_> {
         // A pod that was not Ready behind a fence may have been evicted for that, with no entry.
         node.note.as_ref().is_none_or(|fence| after(pod.ready_since, seconds(1)) <= fence.since)
             || fence::was_let_through(pod, node)
-            || disruption_of(self.0, node.name()).is_none_or(|it| !self.0.evicts_for(it.lead))
+            || disruption_of(self.0, &node.name()).is_none_or(|it| !self.0.evicts_for(it.lead))
     }
 }

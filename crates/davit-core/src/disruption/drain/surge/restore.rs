@@ -101,7 +101,7 @@ pub(crate) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
         if pods.is_empty() || (is_intact && pods.len() < note.pods.len()) {
             plan.actions.push(target.write(
                 settings,
-                target.meta.uid.clone(),
+                target.meta.uid.clone().into(),
                 stamped(view, SurgeNote { pods, ..note.clone() }),
                 None,
             ));
@@ -117,6 +117,6 @@ pub(crate) fn restore_surges(
     deployments.chain(view.autoscalers().last_seen().iter().map(Target::autoscaler)).filter_map(|target| {
         let Some(note) = target.scale.note.clone() else { return target.disown(settings) };
         let note = SurgeNote { pods: Vec::new(), ..note };
-        Some(target.write(settings, target.meta.uid.clone(), note, None))
+        Some(target.write(settings, target.meta.uid.clone().into(), note, None))
     })
 }

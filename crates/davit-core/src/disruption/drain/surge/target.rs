@@ -8,7 +8,7 @@ use crate::{
         DisruptionSettings, DisruptionView, SurgeRequests,
         action::{Borrowed, DisruptionAction, Scaled},
     },
-    kernel::{Key, Meta, Name, digest},
+    kernel::{CallId, Key, Meta, Name, digest},
 };
 
 /// The value of the label `davit.dev/surged`, where any installation may act.
@@ -66,7 +66,7 @@ impl<'a> Target<'a> {
     pub fn write(
         self,
         settings: &DisruptionSettings,
-        requester: Name,
+        requester: CallId,
         mut note: SurgeNote,
         deadline: Option<Timestamp>,
     ) -> DisruptionAction {

@@ -4,7 +4,9 @@ use crate::{
     cluster::{Attachment, Marker, NodeClaim, Owner, Pdb, Pod, Readiness, Toleration},
     disruption::record::{BlockerReason, Phase, Record, RecordStatus},
     jobs::{Action, Observation, Observed, karpenter::KarpenterMode},
-    kernel::{ActionKey, Cause, History, Key, Meta, Outcome, Refusal, Step, Subject, Update, time::seconds},
+    kernel::{
+        ActionKey, Cause, History, Key, Meta, Outcome, Refusal, Step, Subject, Uid, Update, time::seconds,
+    },
     testing::*,
 };
 
@@ -165,7 +167,7 @@ fn a_failing_annotation_or_condition_does_not_cost_a_pod_its_last_call() {
     let hangs = |action: &Action| matches!(action.key().step, Step::Annotate | Step::MarkTarget).then(lost);
     assert_eq!(pod_steps(&world.settle_with(hangs)), ["delete a"]);
     for step in [Step::Annotate, Step::MarkTarget] {
-        assert_eq!(world.history.last(step, &"uid-a".into()).unwrap().failures, 1);
+        assert_eq!(world.history.last(step, &Uid::from("uid-a")).unwrap().failures, 1);
     }
 }
 

@@ -1,7 +1,7 @@
 use crate::{
     cluster::{
-        Attachment, ConditionStatus, HealthNote, NODE_LEASE_NAMESPACE, NodeLease, OUT_OF_SERVICE_TAINT_KEY,
-        Pod, Readiness, Report, Taint, Toleration,
+        Attachment, ConditionStatus, HealthNote, NODE_LEASE_NAMESPACE, NodeCondition, NodeLease,
+        OUT_OF_SERVICE_TAINT_KEY, Pod, Readiness, Taint, Toleration,
     },
     jobs::{
         Action, Fact, Observation,
@@ -17,8 +17,8 @@ impl World {
     pub fn report(&mut self, number: usize, kind: &str, status: ConditionStatus) {
         let since = Some(self.now);
         self.change(number, |node| {
-            node.reports.retain(|report| &*report.kind != kind);
-            node.reports.push(Report { kind: kind.into(), status, since });
+            node.conditions.retain(|report| &*report.kind != kind);
+            node.conditions.push(NodeCondition { kind: kind.into(), status, since });
             if kind == "Ready" {
                 let readiness = [Readiness::Ready, Readiness::NotReady, Readiness::Unreachable];
                 (node.readiness, node.readiness_since) = (readiness[status as usize], since);
@@ -143,7 +143,7 @@ fn neither_a_stalled_watch_nor_a_clock_condemns_a_node() {
 #[test]
 fn a_node_that_never_posts_its_status_is_silent_whatever_its_lease_does() {
     let mut world = with_health(2, 1).on_premises();
-    world.change(0, |node| (node.reports, node.readiness) = (Vec::new(), Readiness::NotReady));
+    world.change(0, |node| (node.conditions, node.readiness) = (Vec::new(), Readiness::NotReady));
     assert_eq!(world.live(59, 0..2), []);
     let is_never_updated = |action: &Action| matches!(action, Action::Health(HealthAction::MarkSilent { conditions, .. }) if conditions.contains(&("Ready", false)));
     assert!(world.live(60, 0..2).iter().any(is_never_updated));

@@ -184,7 +184,7 @@ fn a_condition_from_a_backup_is_watched_before_it_counts_and_one_from_the_future
     for (since, due) in [(-86_400, 30), (86_400, 60)] {
         let mut world = repairing(5, "KeepFenced");
         world.report(0, "Ready", ConditionStatus::Unknown);
-        world.change(0, |node| node.reports[0].since = Some(at(since)));
+        world.change(0, |node| node.conditions[0].since = Some(at(since)));
         world.advance_to(due - 1);
         assert_eq!(world.fenced(), NONE);
         world.advance_to(due);

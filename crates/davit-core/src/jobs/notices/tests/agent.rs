@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::{
-    cluster::{Condition, ConditionType, FenceNote, Node},
+    cluster::{ConditionType, FenceNote, LifecycleCondition, Node},
     disruption::{DisruptionAction, NoticeOrigin, Phase, Record, Revision},
     jobs::{
         Action, Situation, View,
@@ -27,12 +27,13 @@ const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 fn fenced_node() -> Node {
     let meta = Meta { key: Key::cluster("n"), uid: "uid".into(), ..Meta::default() };
     let (kind, cause) = (ConditionType::Drained, Cause::ScheduledMaintenance);
-    let conditions = vec![Condition { kind, holds: true, cause, message: String::new(), since: NOW }];
+    let conditions =
+        vec![LifecycleCondition { kind, holds: true, cause, message: String::new(), since: NOW }];
     Node {
         meta,
         cordoned: true,
         note: Some(FenceNote { since: NOW, ..FenceNote::default() }),
-        conditions,
+        lifecycle_conditions: conditions,
         ..Node::default()
     }
 }
@@ -61,7 +62,7 @@ fn stored(sighting: &Sighting) -> Record {
     let [Action::Disruption(DisruptionAction::CreateRecord { name, spec, .. })] = &writes[..] else {
         panic!("{writes:?}")
     };
-    let meta = Meta { key: Key::cluster(name.clone()), uid: name.clone(), ..Meta::default() };
+    let meta = Meta { key: Key::cluster(name.clone()), uid: name.clone().into(), ..Meta::default() };
     Record { meta, spec: (**spec).clone(), ..Record::default() }
 }
 
@@ -131,7 +132,7 @@ fn an_event_is_not_approved_for_a_node_that_was_only_fenced_or_has_been_fenced_a
     let approves =
         |node: &Node| !plan_agent(&findings, node, std::slice::from_ref(&record)).approvals.is_empty();
     let (mut only_fenced, mut fenced_anew) = (fenced_node(), fenced_node());
-    only_fenced.conditions[0].holds = false;
+    only_fenced.lifecycle_conditions[0].holds = false;
     fenced_anew.note = Some(FenceNote { since: after(NOW, seconds(5)), ..FenceNote::default() });
     assert_eq!([fenced_node(), only_fenced, fenced_anew].each_ref().map(approves), [true, false, false]);
 }

@@ -15,7 +15,7 @@ pub(crate) fn pod_rules(situation: Situation<'_>, node: &Node) -> PodRules {
             .map(|(name, behavior)| PodDrainRule { source: format!("MachineDrainRule {name}"), behavior });
         Some((pod.meta.uid.clone(), rule))
     };
-    PodRules(situation.view.pods_on(node.name()).filter_map(of_pod).collect())
+    PodRules(situation.view.pods_on(&node.name()).filter_map(of_pod).collect())
 }
 
 /// The first MachineDrainRule by name that covers the pod, if its node's Machine is being deleted.
@@ -30,7 +30,7 @@ pub(crate) fn drain_rule<'a>(
     let machine = view.machine_of(node);
     // A deletion cannot be undone, so one that has been seen needs no current list.
     let Some(machine) = machine.filter(|machine| machine.is_deleting) else {
-        let records = || view.records_of(&Subject::Node(node.name().clone()));
+        let records = || view.records_of(&Subject::Node(node.name()));
         let has_machine = || machine.is_some() || node.machine.is_some() || records().any(is_for_machine);
         return match view.machines().known() {
             Err(unknown) if situation.settings.is_on && !view.is_partial() && has_machine() => Err(unknown),

@@ -21,7 +21,7 @@ use crate::{
         },
     },
     kernel::{
-        Attempt, Name, Patched, RolloutStep, Step,
+        Attempt, InstanceId, Patched, RolloutStep, Step,
         time::{after, seconds, whole_millis},
     },
 };
@@ -86,7 +86,7 @@ impl Roller<'_> {
         let was_refused = attempt.is_some_and(|attempt| attempt.outcome.refusal().is_some());
         let is_overdue = look.asked_at >= after(note.at, SETTLE_TIME);
         let is_unsent = attempt.is_none() && is_own;
-        let is_present = |id: &Name| {
+        let is_present = |id: &InstanceId| {
             group.instances.iter().any(|it| it.id == *id && it.state != InstanceState::Terminating)
         };
         let has_landed = match &note.instance {

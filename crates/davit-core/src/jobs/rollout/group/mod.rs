@@ -30,7 +30,7 @@ use crate::{
     disruption::{Hold, Record, RolloutOrigin, Rules},
     jobs::{Action, Plan},
     kernel::{
-        Attempt, Name, Patched, RolloutStep, Step, Timer,
+        Attempt, CallId, InstanceId, Name, Patched, RolloutStep, Step, Timer,
         time::{after, seconds, whole_millis},
     },
 };
@@ -46,12 +46,12 @@ pub(crate) struct Roller<'a> {
     pub situation: Situation<'a>,
     rollout: &'a NodeRollout,
     name: String,
-    requester: Name,
+    requester: CallId,
 }
 
 /// An instance that counts towards the group's size.
 pub(crate) struct Member<'a> {
-    pub id: Name,
+    pub id: InstanceId,
     pub zone: Name,
     pub node: Option<&'a Node>,
     pub is_available: bool,
@@ -430,7 +430,8 @@ impl<'a> Roller<'a> {
         timer: &mut Timer,
     ) {
         let (from, note) = (group.desired, self.note(group));
-        let is_free = |id: &Name| members.iter().any(|member| member.id == *id && member.obstacle.is_none());
+        let is_free =
+            |id: &InstanceId| members.iter().any(|member| member.id == *id && member.obstacle.is_none());
         let drained = state
             .leaving
             .iter()

@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::{disruption::PoolLook, kernel::Name};
+use crate::{
+    disruption::PoolLook,
+    kernel::{InstanceId, Name},
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Group {
@@ -12,7 +15,7 @@ pub struct Group {
     pub instances: Vec<Instance>,
     pub zones: Vec<Name>,
     /// Those in `Terminating:Retained`. They take no room, and stay until someone terminates them.
-    pub retained: Vec<Name>,
+    pub retained: Vec<InstanceId>,
     /// What davit could not find out about it, in a sentence.
     pub caveat: Option<String>,
     pub is_rebalancing_suspended: bool,
@@ -26,7 +29,7 @@ pub struct Group {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Instance {
-    pub id: Name,
+    pub id: InstanceId,
     pub zone: Name,
     pub state: InstanceState,
     /// It is not what the group would launch now.

@@ -15,7 +15,7 @@ use crate::{
             },
         },
     },
-    kernel::{Cause, History, Key, Meta, Name, Patched, Subject, Update},
+    kernel::{Cause, History, InstanceId, Key, Meta, Patched, Subject, Update},
     testing::*,
 };
 
@@ -79,7 +79,7 @@ impl Rolling {
         self.calls.iter().filter(|call| matches!(call, GroupCall::Terminate { .. })).count()
     }
 
-    fn remove(&mut self, id: &Name) {
+    fn remove(&mut self, id: &InstanceId) {
         self.group.instances.retain(|instance| instance.id != *id);
         self.world.delete::<Node>("", &id.replace("i-", "n"));
     }

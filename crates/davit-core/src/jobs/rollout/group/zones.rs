@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{Member, model::Group};
-use crate::kernel::Name;
+use crate::kernel::{InstanceId, Name};
 
 /// How many instances stay in each zone.
 pub(crate) struct Zones(BTreeMap<Name, usize>);
@@ -30,7 +30,7 @@ impl Zones {
     }
 
     /// The instances whose replacement evens the zones, as a group launches into its emptiest.
-    pub fn surplus(mut self, members: &[Member<'_>]) -> Vec<Name> {
+    pub fn surplus(mut self, members: &[Member<'_>]) -> Vec<InstanceId> {
         let (mut candidates, mut chosen): (Vec<_>, _) =
             (members.iter().filter(|it| it.obstacle.is_none()).collect(), Vec::new());
         while let Some((emptiest, least)) =

@@ -15,7 +15,7 @@ use crate::{
         model::ContainerPolicy,
     },
     kernel::{
-        Name,
+        Uid,
         time::{after, before, seconds, whole_seconds},
     },
 };
@@ -33,7 +33,7 @@ pub struct Aggregate {
     pub span: Option<(Timestamp, Timestamp)>,
     pub(crate) samples: u64,
     /// By the pod's UID.
-    windows: BTreeMap<Name, MemoryWindow>,
+    windows: BTreeMap<Uid, MemoryWindow>,
     /// When anything last changed, and when the memory histogram did. Both rise with each change.
     pub changed_at: Timestamp,
     pub memory_changed_at: Timestamp,
@@ -65,7 +65,7 @@ impl Aggregate {
         // keep the pod's next samples from counting.
         let peaks = stored.windows.iter().map(|(_, it)| (peak(it), it.end)).filter(|(peak, _)| *peak > 0.0);
         let lacking = memory.buckets_lacking(peaks);
-        let is_counted = |(_, it): &&(Name, MemoryWindow)| {
+        let is_counted = |(_, it): &&(Uid, MemoryWindow)| {
             peak(it) == 0.0 || !lacking.contains(&bucket(Resource::Memory, peak(it)))
         };
         Self {
@@ -118,7 +118,7 @@ impl Aggregate {
     }
 
     /// A repeat changes nothing.
-    pub fn sample(&mut self, pod: &Name, at: Timestamp, usage: Amounts, terms: Terms<'_>) {
+    pub fn sample(&mut self, pod: &Uid, at: Timestamp, usage: Amounts, terms: Terms<'_>) {
         let (at, window) = (whole_seconds(at), self.windows.get(pod).copied().unwrap_or_default());
         if at <= window.sampled {
             return;
@@ -132,7 +132,7 @@ impl Aggregate {
     }
 
     /// `had` is the bytes that were not enough. A repeat changes nothing.
-    pub fn kill(&mut self, pod: &Name, at: Timestamp, had: u64, terms: Terms<'_>) {
+    pub fn kill(&mut self, pod: &Uid, at: Timestamp, had: u64, terms: Terms<'_>) {
         let window = self.windows.get(pod).copied().unwrap_or_default();
         if at <= window.killed || after(at, terms.interval()) < window.sampled {
             return;
@@ -148,7 +148,7 @@ impl Aggregate {
     }
 
     /// Moves the pod's window on to `at`, and its one sample to the peak that `raise` leaves.
-    fn update(&mut self, pod: &Name, at: Timestamp, terms: Terms<'_>, raise: impl FnOnce(&mut MemoryWindow)) {
+    fn update(&mut self, pod: &Uid, at: Timestamp, terms: Terms<'_>, raise: impl FnOnce(&mut MemoryWindow)) {
         let window =
             self.windows.entry(pod.clone()).or_insert(MemoryWindow { end: at, ..MemoryWindow::default() });
         if at >= window.end {
@@ -170,7 +170,7 @@ impl Aggregate {
     }
 
     /// Their peaks stay in the histogram.
-    pub(crate) fn forget_windows(&mut self, before: Timestamp, is_alive: impl Fn(&Name) -> bool) {
+    pub(crate) fn forget_windows(&mut self, before: Timestamp, is_alive: impl Fn(&Uid) -> bool) {
         self.windows.retain(|pod, window| window.sampled.max(window.killed) >= before || is_alive(pod));
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         model::{Recommendation, Vpa},
     },
     kernel::{
-        Name, Quantity,
+        Quantity, Uid,
         time::{after, seconds},
     },
 };
@@ -117,7 +117,7 @@ fn a_restart_at_any_moment_leaves_the_memory_target_as_it_would_have_been() {
             let (mut rng, mut restarted, mut second) = (fastrand::Rng::with_seed(seed), steady.clone(), 0);
             for _ in 0..60 {
                 second += rng.i64(1..DAY / 20);
-                let (pod, used, is_kill): (Name, _, _) =
+                let (pod, used, is_kill): (Uid, _, _) =
                     (rng.u8(..3).to_string().into(), rng.u64(1..4 << 30), rng.u8(..20) == 0);
                 for aggregate in [&mut steady, &mut restarted] {
                     match is_kill {

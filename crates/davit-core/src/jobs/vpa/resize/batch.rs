@@ -46,7 +46,7 @@ impl<'a, 'r> Batches<'a, 'r> {
         };
         let is_doomed = |pod: &&Pod| {
             let fenced = node_of(pod).filter(|node| node.note.is_some() && pod.is_drainable());
-            let disruption = fenced.and_then(|node| disruption_of(situation.shared(), node.name()));
+            let disruption = fenced.and_then(|node| disruption_of(situation.shared(), &node.name()));
             disruption.is_some_and(|it| !it.is_voluntary && situation.shared().evicts_for(it.lead))
         };
         let mut losses = view.ledger().into_iter().flat_map(|ledger| &ledger.losses.workloads);

@@ -23,7 +23,7 @@ use crate::{
         },
     },
     kernel::{
-        Attempt, Name, Refusal, ResizeReason, ResizeStep, Step, Timer,
+        Attempt, CallId, Refusal, ResizeReason, ResizeStep, Step, Timer,
         time::{after, before, is_future, seconds, whole_seconds},
     },
 };
@@ -141,7 +141,7 @@ impl<'a, 'r> Case<'a, 'r> {
         let Some(node) = self.node().filter(|node| situation.disruption.selects(node)) else {
             return done(Decision::Keep, "It is on no node that davit looks after.");
         };
-        if node.note.is_some() || disruption_of(situation.shared(), node.name()).is_some() {
+        if node.note.is_some() || disruption_of(situation.shared(), &node.name()).is_some() {
             return done(Decision::Keep, "Its node is being drained, and it is left to that.");
         }
         if node.readiness != Readiness::Ready {
@@ -415,7 +415,7 @@ impl<'a, 'r> Case<'a, 'r> {
         done(Decision::Withdraw, why)
     }
 
-    fn attempt_name(&self, sizes: &[Size]) -> Name {
+    fn attempt_name(&self, sizes: &[Size]) -> CallId {
         format!("{}/{}", self.pod.meta.uid, state::size_digest(sizes)).into()
     }
 

@@ -24,14 +24,13 @@ pub(crate) fn fits(
             .map_or(count, |it| usize::try_from(it).unwrap_or(count))
     };
     let own = pod.node.as_ref().and_then(|name| view.nodes().named(name));
-    let others =
-        view.nodes().iter().filter(|node| !pod.belongs_to_node && Some(node.name()) != pod.node.as_ref());
+    let others = view.nodes().iter().filter(|node| !pod.belongs_to_node && Some(node.name()) != pod.node);
     // Each of a DaemonSet's pods has its own node to fit.
     let mut lacking = if pod.belongs_to_node { 1 } else { count };
     // Most pods fit where they are, and then no other node's pods are added up.
     own.into_iter().chain(others).filter(|node| places_in(node.allocatable) > 0 && admits(node, pod)).any(
         |node| {
-            let staying = view.pods_on(node.name()).filter(|it| it.is_active() && !leaves(it));
+            let staying = view.pods_on(&node.name()).filter(|it| it.is_active() && !leaves(it));
             let taken = staying.map(|it| footprint(it, |index| it.sizing.containers[index].allocated()));
             let left = taken.fold(node.allocatable, |left, taken| Amounts::of(|it| left[it] - taken[it]));
             lacking = lacking.saturating_sub(places_in(left));
@@ -45,7 +44,7 @@ pub(crate) fn is_asked_for(node: &Node, pod: &Pod) -> bool {
     let matches = |term: &NodeTerm| {
         term.labels.matches(&node.labels)
             && (term.fields.0.is_empty()
-                || term.fields.matches(&[("metadata.name", &**node.name())].into_iter().collect()))
+                || term.fields.matches(&[("metadata.name", &*node.meta.key.name)].into_iter().collect()))
     };
     pod.sizing.node_terms.is_empty() || pod.sizing.node_terms.iter().any(matches)
 }

@@ -18,7 +18,7 @@ use crate::{
         vpa::{action::ResizeAction, model::Vpa, sizing::meets_requirements},
     },
     kernel::{
-        Key, Name, ResizeReason, Timer, Unknown, digest,
+        Key, ResizeReason, Timer, Uid, Unknown, digest,
         time::{after, is_future, seconds},
     },
 };
@@ -51,13 +51,13 @@ pub(crate) struct Gates<'a, 'r> {
     resizer: &'r Resizer<'a>,
     vpa: &'a Vpa,
     /// The pods whose turn has yet to show on them.
-    spoken_for: BTreeSet<&'a Name>,
+    spoken_for: BTreeSet<&'a Uid>,
     tallies: BTreeMap<Option<&'a str>, Tally>,
     healthy: BTreeMap<&'a Key, i32>,
 }
 
 impl<'a, 'r> Gates<'a, 'r> {
-    pub fn new(resizer: &'r Resizer<'a>, vpa: &'a Vpa, spoken_for: BTreeSet<&'a Name>) -> Self {
+    pub fn new(resizer: &'r Resizer<'a>, vpa: &'a Vpa, spoken_for: BTreeSet<&'a Uid>) -> Self {
         let mut gates = Self { resizer, vpa, spoken_for, tallies: BTreeMap::new(), healthy: BTreeMap::new() };
         for pod in &resizer.pods {
             let is_up = gates.is_up(pod);

@@ -26,7 +26,7 @@ use crate::{
     disruption::TurnNote,
     jobs::{Action, Plan, View},
     kernel::{
-        Event, EventOptions, EventReason, Meta, Name, Reference, ResizeReason, Timer, Unknown, VpaLabels,
+        Event, EventOptions, EventReason, Meta, NodeName, Reference, ResizeReason, Timer, Unknown, VpaLabels,
         named_variants,
     },
 };
@@ -184,8 +184,10 @@ pub(crate) fn give_back_resizes(view: &View) -> impl Iterator<Item = Action> {
         })
     };
     let of_vpa = |vpa: &Vpa| {
-        let (requester, what) =
-            (vpa.meta.uid.clone(), format!("clear davit's note on VerticalPodAutoscaler {}", vpa.meta.key));
+        let (requester, what) = (
+            vpa.meta.uid.clone().into(),
+            format!("clear davit's note on VerticalPodAutoscaler {}", vpa.meta.key),
+        );
         Action::Resize(ResizeAction::NoteTurns {
             requester,
             vpa: vpa.meta.clone(),
@@ -208,7 +210,7 @@ pub(crate) fn event(
     Event {
         reason: EventReason::Resize(reason),
         about: about.clone(),
-        node: Name::default(),
+        node: NodeName::default(),
         cause: None,
         message,
         dedup_key,

@@ -13,7 +13,7 @@ use crate::{
         sizing::{Demand, advise, sizes_of},
     },
     kernel::{
-        Key, Name,
+        Key, Uid,
         time::{after, is_future, seconds},
     },
 };
@@ -33,7 +33,7 @@ pub(crate) struct Replacement<'a, 'r> {
 impl Replacement<'_, '_> {
     /// Why there would be none, in a sentence. `going` are the workload's other pods that have a turn, and `reserved` is
     /// what [`Self::reserved`] gives.
-    pub fn obstacle(&self, going: &BTreeSet<&Name>, reserved: Size) -> Option<String> {
+    pub fn obstacle(&self, going: &BTreeSet<&Uid>, reserved: Size) -> Option<String> {
         let (ranges, Case { pod, current, .. }) = (&self.resizer.ranges, self.case);
         let containers = &pod.sizing.containers;
         let advice = advise(self.vpa, ranges, containers, &ranges.with_defaults(&self.case.base()));

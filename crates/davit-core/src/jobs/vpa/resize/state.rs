@@ -86,7 +86,7 @@ pub(crate) fn current(pod: &Pod) -> Vec<Size> {
 /// The write that puts the spec back to what the pod runs with, if the server would take one.
 pub(crate) fn withdrawal(pod: &Pod) -> Option<Action> {
     let (specs, current) = (specs(pod), current(pod));
-    let (attempt, spec) = (pod.meta.uid.clone(), patch(pod, &current));
+    let (attempt, spec) = (pod.meta.uid.clone().into(), patch(pod, &current));
     (specs != current && Qos::of(&specs) == Qos::of(&current)).then(|| {
         Action::Resize(ResizeAction::Resize { attempt, pod: pod.meta.clone(), spec, withdraws: true })
     })

@@ -22,7 +22,7 @@ use crate::{
         vpa::{Situation, action::ResizeAction, model::Vpa, sizing::total},
     },
     kernel::{
-        Key, Meta, Name, Refusal, ResizeReason, ResizeStep, Step, Timer,
+        CallId, Key, Meta, Refusal, ResizeReason, ResizeStep, Step, Timer,
         time::{after, before, is_future, seconds, whole_millis, whole_seconds},
     },
 };
@@ -134,7 +134,7 @@ pub(crate) fn take<'a>(
 /// Upstream's webhook denies every write to a VPA whose spec it has come to dislike, though its updater acts on that VPA.
 fn store(resizer: &Resizer<'_>, vpa: &Vpa, note: TurnNote, what: String) -> ResizeAction {
     let Situation { view, history, disruption, now, .. } = resizer.situation;
-    let requester: Name = resizer.workload.to_string().into();
+    let requester: CallId = resizer.workload.to_string().into();
     let is_denied = history
         .last(Step::Resize(ResizeStep::NoteTurns), &requester)
         .is_some_and(|it| it.was_refused(Refusal::Denied));
