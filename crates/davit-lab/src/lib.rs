@@ -2,64 +2,68 @@
 //!
 //! [`sqs::Queue`] and [`Kubelets`] touch no socket and read no wall clock, so they also run on
 //! simulated time. Everything else listens on loopback only and ends with the process.
+//!
+//! The lab needs Linux and Python 3 with pip or `ensurepip`, but neither root nor Docker. It leaves no process or
+//! temporary file behind, even after `kill -9`.
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `control_plane` | The real control plane, a client, watches, and a proxy that injects faults |
+//! | `nodes` | Stand-ins for machines, kubelets and Cluster API's controllers |
+//! | `cloud` | Stand-ins for SQS, Auto Scaling, EC2 and the metadata services |
+//! | `install` | davit's CRDs, chart, permissions and process |
+//! | `scenarios` | The clusters and faults that tests, demos and benchmarks share |
+//! | `support` | Child processes, small HTTP servers and polling |
+//! | [`tools`] | The pinned programs that the lab runs |
 
-mod agent;
-mod api;
-mod availability;
-mod chart;
+#![warn(missing_docs)]
+
 mod cloud;
-mod cluster;
-pub mod cluster_api;
-mod davit;
-pub mod fleet;
-pub mod group;
+mod control_plane;
 mod install;
-mod kubelet;
-pub mod large;
-mod machine;
-pub mod metadata;
-pub mod notice;
-pub mod object;
-mod playground;
-mod process;
-mod proxy;
-mod query;
-mod receiver;
-pub mod resize;
-pub mod serve;
-pub mod sizing;
-pub mod sqs;
-mod storm;
+mod nodes;
+mod scenarios;
+mod support;
 pub mod tools;
-mod wait;
-mod watch;
-mod workload;
-mod worst_day;
 
-pub use agent::install_agent;
-pub use api::{Api, status_code};
-pub use availability::Availability;
-pub use chart::Chart;
-pub use cloud::Cloud;
-pub use cluster::{AuditEntry, Cluster, ClusterOptions};
-pub use davit::{AWS_ENVIRONMENT, Davit, Launch};
-pub use install::{
-    CLAIMS, POLICIES, RECORDS, ROLLOUTS, grant, install_account, install_crds, install_health_rbac,
-    install_rbac, install_resize_rbac, install_rollout_rbac, minimal_claim_definition, minimal_definition,
-    rule,
+pub use cloud::{Cloud, fleet, group, metadata, notice, sqs};
+pub use control_plane::{
+    api::{Api, status_code},
+    availability::Availability,
+    cluster::{AuditEntry, Cluster, ClusterOptions},
+    object,
+    proxy::{Call, Fault, Proxy},
+    watch::{Change, Mirror, follow},
+    workload::Workload,
 };
-pub use kubelet::{Clock, KubeletOptions, Kubelets, Termination};
-pub use machine::Machine;
-pub use playground::Playground;
-pub use process::{Port, Process, Scratch};
-pub use proxy::{Call, Fault, Proxy};
-pub use receiver::{Post, Receiver, TunnelProxy};
-pub use serve::fetch;
-pub use storm::{Progress, Storm};
-pub use wait::{PATIENCE, eventually, within};
-pub use watch::{Change, Mirror, follow};
-pub use workload::Workload;
-pub use worst_day::WorstDay;
+pub use install::{
+    CLAIMS, POLICIES, RECORDS, ROLLOUTS,
+    agent::install_agent,
+    chart::Chart,
+    grant, install_account, install_crds, install_health_rbac, install_rbac, install_resize_rbac,
+    install_rollout_rbac,
+    launch::{AWS_ENVIRONMENT, Davit, Launch},
+    minimal_claim_definition, minimal_definition, rule, sizing,
+};
+pub use nodes::{
+    cluster_api,
+    kubelet::{Clock, KubeletOptions, Kubelets, Termination},
+    machine::Machine,
+    resize,
+};
+pub use scenarios::{
+    large,
+    playground::Playground,
+    storm::{Progress, Storm},
+    worst_day::WorstDay,
+};
+pub use support::{
+    process::{Port, Process, Scratch},
+    receiver::{Post, Receiver, TunnelProxy},
+    serve,
+    serve::fetch,
+    wait::{PATIENCE, eventually, within},
+};
 
 /// Locks through poison: one failed test should not fail the others.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,43 +1,15 @@
 //! The real binary against a real control plane. `CONTRIBUTING.md` says how to add a test.
+//!
+//! The folders follow the product's, so a filter such as `jobs::vpa::` runs one job's tests. [`world`] is the
+//! harness that they share.
 
-mod agent;
-mod agent_policy;
-mod bad_input;
-mod botocore;
-mod budgets;
-mod chart;
+mod aws;
 mod commands;
-mod deadline;
-mod drain;
-mod dry_run;
-mod evidence;
-mod fence;
-mod flow_control;
-mod hooks;
-mod intake;
-mod karpenter;
-mod kubeconfig;
-mod leadership;
-mod machine_release;
-mod maintenance;
-mod monitoring;
-mod moto;
-mod node_health;
-mod notifications;
+mod disruption;
+mod install;
+mod jobs;
 mod nth;
-mod odd_input;
-mod policies;
-mod records;
-mod resizes;
-mod restart;
-mod rollouts;
-mod storm;
-mod stuck_drains;
-mod surge;
-mod telemetry;
+mod runtime;
+mod scenarios;
 mod tutorial;
-mod undoing;
-mod unknown_kinds;
-mod why;
 mod world;
-mod worst_day;

@@ -9,7 +9,7 @@ pub use bulk::expand;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Machine, Workload, kubelet::node_lease, resize};
+use crate::{Machine, Workload, nodes::kubelet::node_lease, resize};
 
 pub const PODS_PER_NODE: usize = 30;
 const DAEMON_SETS: usize = 3;

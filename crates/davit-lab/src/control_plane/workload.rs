@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::kubelet::STOP_SECONDS;
+use crate::nodes::kubelet::STOP_SECONDS;
 
 /// A pod template labelled `app=<name>`.
 #[derive(Clone, Debug)]

@@ -1,18 +1,23 @@
 //! One test's corner of a cluster: a node pool, a namespace, a queue and a proxy.
 
-use std::{ops::Deref, path::Path, sync::Arc, time::Duration};
+mod running;
+mod wait;
 
-use anyhow::{Context, Result, ensure};
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Result, ensure};
 use davit_lab::{
-    Api, Call, Cloud, Cluster, ClusterOptions, Davit, KubeletOptions, Kubelets, Launch, Machine, POLICIES,
-    Proxy, RECORDS, Workload, eventually, install_crds, install_health_rbac, install_rbac,
-    install_resize_rbac, install_rollout_rbac, notice,
-    object::{is_serving, name, phase},
+    Api, Call, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, POLICIES, Proxy,
+    RECORDS, Workload, eventually, install_crds, install_health_rbac, install_rbac, install_resize_rbac,
+    install_rollout_rbac, notice,
+    object::{is_serving, name},
     sqs::Quirks,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, RwLock, RwLockReadGuard};
+
+pub use self::running::Running;
 
 /// Ordinary tests share the machine. One that needs all of it takes this for writing.
 pub static MACHINE: RwLock<()> = RwLock::const_new(());
@@ -70,9 +75,6 @@ pub struct World {
     token: String,
     _share: RwLockReadGuard<'static, ()>,
 }
-
-/// A davit whose log joins the test's output, which is shown on failure.
-pub struct Running(pub Davit);
 
 impl World {
     /// On the control plane that tests share. Other tests' davits see its objects, so it must not
@@ -237,7 +239,6 @@ impl World {
         })
     }
 
-    /// Creates [`Self::manual_record`] and returns its path.
     /// A server-side apply that forces no conflict.
     pub async fn apply(&self, manager: &str, object: &Value) -> Result<()> {
         let scratch = davit_lab::Scratch::new()?;
@@ -247,6 +248,7 @@ impl World {
         self.cluster.kubectl(&words).await.map(drop)
     }
 
+    /// Creates [`Self::manual_record`] and returns its path.
     pub async fn drain_by_hand(&self, node: usize) -> Result<String> {
         let record = self.api.create(&self.manual_record(node)).await?;
         Ok(format!("{RECORDS}/{}", name(&record)))
@@ -257,12 +259,6 @@ impl World {
         spec["nodeSelector"] = json!({"matchLabels": {"pool": self.name}});
         self.api.create(&policy(self.name, spec)).await?;
         Ok(format!("{POLICIES}/{}", self.name))
-    }
-
-    pub async fn await_message(&self, node: usize, words: &str) -> Result<Value> {
-        let says =
-            |record: &Value| record["status"]["message"].as_str().is_some_and(|text| text.contains(words));
-        self.await_record(node, &format!("to say {words:?}"), says).await
     }
 
     pub fn pod_path(&self, name: &str) -> String {
@@ -303,112 +299,5 @@ impl World {
     pub async fn events(&self, node: usize) -> Result<Vec<Value>> {
         let path = format!("/api/v1/events?fieldSelector=involvedObject.name%3D{}", self.nodes[node].name);
         Ok(self.api.list(&path).await?)
-    }
-
-    pub async fn await_event(&self, node: usize, reason: &str) -> Result<Value> {
-        eventually(&format!("an Event with reason {reason}"), || async {
-            let events = self.events(node).await?;
-            events.iter().find(|event| event["reason"] == reason).cloned().context(format!("{events:?}"))
-        })
-        .await
-    }
-
-    pub async fn await_object(&self, path: &str, what: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
-        eventually(&format!("{path} {what}"), || async {
-            let object = self.api.get(path).await?;
-            ensure!(test(&object), "{object}");
-            Ok(object)
-        })
-        .await
-    }
-
-    pub async fn await_node(&self, node: usize, what: &str, test: impl Fn(&Value) -> bool) -> Result<Value> {
-        self.await_object(&self.nodes[node].node_path(), what, test).await
-    }
-
-    /// Waits until the node has a record and all of its records pass `test`. Returns the first.
-    pub async fn await_record(
-        &self,
-        node: usize,
-        what: &str,
-        test: impl Fn(&Value) -> bool,
-    ) -> Result<Value> {
-        eventually(&format!("the records of node {node} {what}"), || async {
-            let records = self.records(node).await?;
-            ensure!(!records.is_empty() && records.iter().all(&test), "{}", json!(records));
-            Ok(records[0].clone())
-        })
-        .await
-    }
-
-    pub async fn await_phase(&self, node: usize, wanted: &str) -> Result<Value> {
-        self.await_record(node, &format!("to be {wanted}"), |record| phase(record) == wanted).await
-    }
-
-    /// Waits until only `pods` pods are left on the node, and all are blocked.
-    pub async fn await_blocked(&self, node: usize, pods: usize) -> Result<Value> {
-        self.await_record(node, "to be blocked", |record| {
-            record["status"]["podsLeft"] == pods && record["status"]["blockers"][pods - 1].is_object()
-        })
-        .await
-    }
-
-    /// Waits until the proxy has seen `count` such calls, and returns them.
-    pub async fn await_calls(
-        &self,
-        count: usize,
-        what: &str,
-        wanted: impl Fn(&Call) -> bool,
-    ) -> Result<Vec<Call>> {
-        eventually(what, || async {
-            let calls = self.proxy.calls(&wanted);
-            ensure!(calls.len() >= count, "{} of {count} so far", calls.len());
-            Ok(calls)
-        })
-        .await
-    }
-
-    pub async fn await_empty_queue(&self) -> Result<()> {
-        eventually("the queue to empty", || async {
-            ensure!(self.cloud.queue().is_empty(), "messages remain");
-            Ok(())
-        })
-        .await
-    }
-}
-
-impl Running {
-    pub fn spawn(launch: &Launch) -> Result<Self> {
-        launch.spawn().map(Self)
-    }
-
-    pub async fn start(launch: &Launch) -> Result<Self> {
-        let davit = Self::spawn(launch)?;
-        davit.await_ready().await?;
-        Ok(davit)
-    }
-
-    /// Waits until `/readyz` fails with a cause that contains `word`, and returns that cause.
-    pub async fn await_unready(&self, word: &str) -> Result<String> {
-        eventually(&format!("readiness to name {word:?}"), || async {
-            let answer = self.probe("/readyz").await?;
-            ensure!(answer.status() == 503 && answer.body().contains(word), "{answer:?}");
-            Ok(answer.into_body())
-        })
-        .await
-    }
-}
-
-impl Deref for Running {
-    type Target = Davit;
-
-    fn deref(&self) -> &Davit {
-        &self.0
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        eprintln!("--- davit's log ends:\n{}", self.process.log_tail(40));
     }
 }

@@ -114,7 +114,7 @@ async fn every_call_and_every_endpoint_is_as_botocore_has_it() -> Result<()> {
 
     let called: BTreeSet<_> =
         exchanges.as_array().unwrap().iter().filter_map(|it| it["form"]["Action"].as_str()).collect();
-    let template = include_str!("../../../../deploy/aws/davit.yaml");
+    let template = include_str!("../../../../../deploy/aws/davit.yaml");
     let words = template.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != ':');
     let actions = words.filter_map(|word| word.strip_prefix("autoscaling:").or(word.strip_prefix("ec2:")));
     let granted: BTreeSet<_> = actions

@@ -5,7 +5,7 @@ use davit_lab::{RECORDS, eventually, fleet::GROUP};
 use serde_json::json;
 
 use crate::{
-    rollouts::group::{await_status, create, edit},
+    jobs::rollout::group::{await_status, create, edit},
     world::{World, linger},
 };
 

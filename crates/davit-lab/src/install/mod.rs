@@ -1,4 +1,9 @@
-//! What an administrator does before davit can run.
+//! What an administrator does before davit can run, and how the lab then starts it.
+
+pub mod agent;
+pub mod chart;
+pub mod launch;
+pub mod sizing;
 
 use std::path::Path;
 

@@ -1,4 +1,15 @@
 //! The AWS stand-in on a loopback port: one SQS queue, Auto Scaling and EC2.
+//!
+//! The stand-in checks no signatures. Tests compare its answers with moto's and with botocore's models, but nothing
+//! here has been compared with AWS itself. The simulator runs the state machines in this folder too, so a change in
+//! their answers changes the trace of every seed.
+
+pub mod fleet;
+pub mod group;
+pub mod metadata;
+pub mod notice;
+mod query;
+pub mod sqs;
 
 use std::{
     collections::BTreeMap,

@@ -1,0 +1,4 @@
+//! When voluntary work may start.
+
+mod recovery;
+mod slots;

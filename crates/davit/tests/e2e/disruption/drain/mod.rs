@@ -1,0 +1,7 @@
+//! How pods leave a fenced node.
+
+mod cause;
+mod deadline;
+mod eviction;
+mod stuck;
+mod surge;

@@ -1,0 +1,9 @@
+//! The steps that every job shares: record, budget, fence, drain and completion.
+
+mod budget;
+mod completion;
+mod drain;
+mod fence;
+mod policy;
+mod record;
+mod undoing;

@@ -1,0 +1,4 @@
+//! The Helm chart, with its dashboard and alerts.
+
+mod chart;
+mod monitoring;

@@ -1,0 +1,8 @@
+//! One folder for each of davit's jobs.
+
+mod health;
+mod karpenter;
+mod notices;
+mod notify;
+pub mod rollout;
+mod vpa;
