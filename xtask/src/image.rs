@@ -62,7 +62,7 @@ impl std::fmt::Display for ImageName {
     }
 }
 
-/// Contents by path.
+/// The contents of each file, by path.
 type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 pub fn run(Arguments { davit, name, output }: Arguments) -> Result<()> {

@@ -1,4 +1,4 @@
-//! `cargo xtask lab`
+//! `cargo xtask lab`: keeps the tutorial's cluster up until Ctrl-C.
 
 use std::{path::Path, time::Duration};
 

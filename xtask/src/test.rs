@@ -1,4 +1,4 @@
-//! `cargo xtask test`
+//! `cargo xtask test`: installs the lab's programs, and then runs every test.
 
 use std::env;
 

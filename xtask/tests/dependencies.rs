@@ -4,7 +4,7 @@ use davit_lab::tools::{CARGO_DENY, CARGO_MACHETE, Tool};
 
 fn passes(tool: Tool, arguments: &[&str]) {
     let mut command = tool.command().unwrap();
-    // By this, cargo-machete would take itself for a subcommand of cargo's.
+    // With `CARGO` set, cargo-machete would take itself for a subcommand of cargo's.
     command.env_remove("CARGO").current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     let output = command.args(arguments).output().unwrap();
     let said = [output.stdout, output.stderr].concat();

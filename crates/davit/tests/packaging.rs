@@ -27,7 +27,7 @@ async fn rendered(chart: &Chart, kind: &str) -> Result<Vec<Value>> {
     Ok(chart.objects().await?.into_iter().filter(|object| object["kind"] == kind).collect())
 }
 
-/// Each as `verb resource`.
+/// The permissions that the chart grants, each as `verb resource`.
 async fn permissions(chart: &Chart) -> Result<BTreeSet<String>> {
     let mut granted = BTreeSet::new();
     for rule in chart
@@ -219,7 +219,7 @@ async fn each_alert_watches_its_own_release_and_has_advice_in_the_manual() -> Re
     Ok(())
 }
 
-/// The server, since conda-forge has no promtool. It exits on a rule that does not parse.
+/// This runs the Prometheus server, since conda-forge has no promtool. The server exits on a rule that does not parse.
 #[tokio::test]
 async fn prometheus_loads_the_alerts_and_the_dashboards_queries() -> Result<()> {
     let dashboard: Value = fs::read_to_string(Chart::directory().join("files/dashboard.json"))?.parse()?;

@@ -1,4 +1,4 @@
-//! `cargo xtask bench agent`
+//! `cargo xtask bench agent`: the time from the poll that sees a notice to the fence, and the agent's peak memory.
 
 use std::{path::Path, time::Duration};
 
@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use crate::cargo::DavitBinary;
 
 const NOTICES: usize = 20;
-/// As many as a kubelet takes by default, with the agent's own.
+/// With the agent's own pod, this makes the 110 that a kubelet takes by default.
 const PODS: usize = 109;
 
 pub async fn run(davit: DavitBinary) -> Result<()> {
@@ -51,11 +51,10 @@ async fn measure(binary: &Path, drains: bool) -> Result<(Vec<SignedDuration>, u6
     .await?;
 
     let kubeconfig = |token: &str| cluster.kubeconfig_text(&cluster.url(), token, "davit");
-    let _controller = match drains {
-        true => None,
-        false => {
-            Some(Launch::new(binary, kubeconfig(&install_rbac(&cluster, "davit").await?)).start().await?)
-        }
+    let _controller = if drains {
+        None
+    } else {
+        Some(Launch::new(binary, kubeconfig(&install_rbac(&cluster, "davit").await?)).start().await?)
     };
     let token =
         install_agent(&cluster, &Chart::new("davit").set("agent.drain", drains), &machine.name).await?;
@@ -74,7 +73,7 @@ async fn measure(binary: &Path, drains: bool) -> Result<(Vec<SignedDuration>, u6
 async fn time_fence(api: &Api, service: &Metadata) -> Result<SignedDuration> {
     let mut nodes = follow(api, "/api/v1/nodes");
     nodes.next().await;
-    // Lets the watch open, and the last round's load pass.
+    // This pause lets the watch open, and the last round's load pass.
     let _ = timeout(Duration::from_secs(1), async { while nodes.next().await.is_some() {} }).await;
     service.service().visits.clear();
     service

@@ -1,4 +1,4 @@
-//! `cargo xtask bench drain`
+//! `cargo xtask bench drain`: the time, API calls and downtime of emptying 20 nodes, with davit and with kubectl.
 
 use std::{
     path::Path,
@@ -22,7 +22,7 @@ use crate::cargo::DavitBinary;
 const NODES: usize = 20;
 const SPARE_NODES: usize = 5;
 const SINGLES: usize = 50;
-/// Each has three replicas, and a PDB that lets one go at a time.
+/// How many apps have three replicas, and a PDB that lets one go at a time.
 const GUARDED: usize = 5;
 const PODS: usize = SINGLES + GUARDED * 3;
 const LIMIT: Duration = Duration::from_secs(600);
@@ -144,7 +144,7 @@ async fn empty(
         }
     };
     let availability = Availability::start(&api, "/api/v1/pods").await;
-    // Lets the set-up's load pass.
+    // This pause lets the set-up's load pass.
     sleep(Duration::from_secs(3)).await;
 
     let (start, began) = (Timestamp::now(), Instant::now());

@@ -18,11 +18,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-/// A spot notice. What is not done by then does not count.
+/// The length of a spot notice. What is not done by then does not count.
 pub const LIMIT: Duration = Duration::from_secs(120);
 /// The namespace of each contender's service account.
 pub const CONTENDER: &str = "contender";
 
+/// How large a cluster the storm hits.
 #[derive(Clone, Copy, clap::Args)]
 pub struct Size {
     #[arg(long, value_name = "N", default_value_t = 1000)]
@@ -37,6 +38,7 @@ impl Size {
     }
 }
 
+/// An API server full of nodes and running pods, which one contender has to itself.
 pub struct Field {
     pub cluster: Cluster,
     pub cloud: Cloud,
@@ -48,6 +50,7 @@ pub struct Field {
 /// When each node or pod was dealt with, counted from the notices.
 pub type Times = Vec<Duration>;
 
+/// What was measured of one contender.
 pub struct Figures {
     pub fenced: Times,
     pub evicted: Times,
@@ -97,7 +100,7 @@ impl Field {
     pub async fn measure(&self, work: impl Future<Output = Result<()>>) -> Result<Figures> {
         let mut nodes = follow(&self.api, "/api/v1/nodes");
         nodes.next().await;
-        // Lets the watch open and the set-up's load pass.
+        // This pause lets the watch open and the set-up's load pass.
         let _ = tokio::time::timeout(Duration::from_secs(3), nodes.next()).await;
 
         let (start, deadline) = (Timestamp::now(), Instant::now() + LIMIT);

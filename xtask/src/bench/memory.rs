@@ -1,4 +1,5 @@
-//! `cargo xtask bench memory`
+//! `cargo xtask bench memory`: the memory of davit and of kube-controller-manager, on a large cluster in a real API
+//! server.
 
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ use crate::cargo::DavitBinary;
 
 const LIMIT: Duration = Duration::from_secs(600);
 const WATCHED_FOR: Duration = Duration::from_secs(20);
-/// No kubelet renews a Lease here.
+/// No kubelet renews a Lease here, so without this flag every node would soon count as silent.
 const PATIENT: &str = "--node-monitor-grace-period=24h";
 
 #[derive(clap::Args)]
@@ -69,10 +70,12 @@ pub async fn run(arguments: Arguments) -> Result<()> {
 
 async fn create(api: &Api, object: Value) -> Result<()> {
     let mut object: Value = serde_json::from_slice(&large::expand(&serde_json::to_vec(&object)?))?;
-    // The server keeps its own.
+    // The API server keeps managed fields of its own.
     object["metadata"]["managedFields"].take();
     api.create(&object).await.with_context(|| format!("creating {} {}", object["kind"], name(&object)))?;
-    if let Some(namespace) = object["metadata"]["namespace"].as_str().filter(|_| object["kind"] == "Pod") {
+    if object["kind"] == "Pod"
+        && let Some(namespace) = object["metadata"]["namespace"].as_str()
+    {
         let path = format!("/api/v1/namespaces/{namespace}/pods/{}/status", name(&object));
         api.merge(&path, &json!({"status": object["status"]})).await?;
     }

@@ -1,4 +1,4 @@
-//! `cargo xtask bench`
+//! `cargo xtask bench`: the benchmarks, one to a file.
 
 mod agent;
 mod drain;

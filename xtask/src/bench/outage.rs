@@ -1,4 +1,5 @@
-//! `cargo xtask bench outage`
+//! `cargo xtask bench outage`: how soon the pods of a silent zone are marked unready, and how soon a StatefulSet fails
+//! over.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -52,7 +53,8 @@ async fn launch(cluster: &Cluster, binary: &Path, mode: &str) -> Result<Launch> 
     Ok(Launch::new(binary, kubeconfig).arg(format!("--node-health={mode}")))
 }
 
-/// With `flags` the contender is kube-controller-manager.
+/// Returns the seconds from the end of the grace to the last unready pod, and how many writes marked a healthy node.
+/// With `flags` the contender is kube-controller-manager, and without them davit.
 async fn outage(flags: Option<String>, binary: &Path) -> Result<(f64, usize)> {
     let cluster = Cluster::start(ClusterOptions { controllers: false, audit: true }).await?;
     let (api, machines) = (cluster.api()?, Machine::pool("node", NODES));
@@ -73,9 +75,12 @@ async fn outage(flags: Option<String>, binary: &Path) -> Result<(f64, usize)> {
             }
             None => (None, Some(launch(&cluster, binary, "replace").await?.cloud(&cloud).start().await?)),
         };
-        // Both count from the last renewal that they saw, and a real outage has no set place in a sweep.
+        // The delay is random because both contenders count from the last renewal that they saw, and a real outage has
+        // no set place in a sweep.
         sleep(Duration::from_millis(fastrand::u64(22_000..27_000))).await;
-        doomed.iter().for_each(|machine| kubelets.power_off(&machine.name));
+        for machine in &doomed {
+            kubelets.power_off(&machine.name);
+        }
         time_outage(&cluster, &doomed).await
     };
     tokio::select! {
@@ -119,7 +124,7 @@ async fn time_outage(cluster: &Cluster, doomed: &[&Machine]) -> Result<(f64, usi
     Ok((marks.max().context("no pod was marked")?.duration_since(grace_ends).as_secs_f64(), wronged.count()))
 }
 
-/// In assist mode, each time on a node that is Unknown already.
+/// Times a StatefulSet's failovers in assist mode, each on a node that is Unknown already.
 async fn failovers(binary: &Path) -> Result<Vec<Duration>> {
     let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
     let (api, cloud) = (cluster.api()?, Cloud::start(0, Quirks::default())?);

@@ -1,4 +1,7 @@
 //! aws-node-termination-handler as a contender.
+//!
+//! Flags after `--` go to the peer, whose calls are counted until it has emptied the queue. The peer is started under
+//! `unshare`, which the system must allow.
 
 use std::{path::Path, process::Command, time::Duration};
 
@@ -8,8 +11,8 @@ use serde_json::json;
 
 use super::field::{CONTENDER, Field, Figures, Size};
 
-/// It reads its credentials only from a pod's fixed path. A private user and mount namespace
-/// provides that path without root, and changes nothing outside itself.
+/// The peer reads its credentials only from a pod's fixed path. A private user and mount namespace provides that path
+/// without root, and changes nothing outside itself.
 const AS_IN_A_POD: &str = r#"set -e
     mount -t tmpfs none /var/run
     account=/var/run/secrets/kubernetes.io/serviceaccount
@@ -57,7 +60,7 @@ pub async fn measure(binary: &Path, arguments: &[String], size: Size) -> Result<
 
     let work = async {
         field.send_notices();
-        // It deletes a node's message once the node is drained.
+        // The peer deletes a node's message once the node is drained.
         until(&peer, || field.cloud.queue().is_empty()).await
     };
     let figures = field.measure(work).await?;

@@ -1,4 +1,5 @@
-//! `cargo xtask bench reaction`
+//! `cargo xtask bench reaction`: the time to fence one node, behind other clusters' notices and across a change of
+//! leader.
 
 use std::time::{Duration, Instant};
 
@@ -69,7 +70,7 @@ pub async fn run(davit: DavitBinary) -> Result<()> {
             let standby = launch.start().await?;
             let stop = async {
                 leader.process.signal(signal)?;
-                // Only once it has gone, or it might do the fencing itself.
+                // The record is written only once the leader has gone, or the leader might do the fencing itself.
                 while leader.process.exit_status().is_none() {
                     sleep(Duration::from_millis(2)).await;
                 }
@@ -92,7 +93,7 @@ async fn time_fence(
     cause: impl Future<Output = Result<()>>,
 ) -> Result<Duration> {
     let mut nodes = follow(api, "/api/v1/nodes");
-    // Lets the watch open, and the last round's load pass.
+    // This pause lets the watch open, and the last round's load pass.
     let _ = timeout(Duration::from_secs(1), async { while nodes.next().await.is_some() {} }).await;
     let began = Instant::now();
     let fenced = async {

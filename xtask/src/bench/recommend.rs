@@ -1,4 +1,4 @@
-//! `cargo xtask bench recommend`
+//! `cargo xtask bench recommend`: the time of a recommender's pass, and of the admission webhook's answers.
 
 use std::time::{Duration, Instant};
 

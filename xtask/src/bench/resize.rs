@@ -1,4 +1,4 @@
-//! `cargo xtask bench resize`
+//! `cargo xtask bench resize`: the time to resize 1,000 pods, beside the same patches sent with no controller.
 
 use std::{path::Path, time::Duration};
 
@@ -20,7 +20,7 @@ const WORKLOADS: usize = 100;
 const REPLICAS: usize = 10;
 const PODS: usize = WORKLOADS * REPLICAS;
 const ROUNDS: usize = 10;
-/// As many as davit has.
+/// The bare patches are sent as many at a time as davit sends its calls.
 const CALLS_IN_FLIGHT: usize = 64;
 const LIMIT: Duration = Duration::from_secs(300);
 
@@ -63,7 +63,7 @@ async fn deploy(api: &Api, machines: &[Machine]) -> Result<Vec<Value>> {
     .await
 }
 
-/// Looks seldom, so as to leave the cores to the contender.
+/// Waits until every pod has this size. It lists seldom, so as to leave the cores to the contender.
 async fn await_size(api: &Api, millicores: u64) -> Result<()> {
     within(LIMIT, "every pod to have its size", || async {
         sleep(Duration::from_secs(15)).await;
@@ -83,7 +83,7 @@ fn resizes(cluster: &Cluster, since: Timestamp) -> Result<impl Iterator<Item = f
     Ok(calls.map(move |call| call.answered_at.duration_since(since).as_secs_f64()).filter(|time| *time > 0.0))
 }
 
-/// With no binary, the floor. Returns the time for all pods, and davit's times to a first one.
+/// Returns the time for all pods, and davit's times to a first one. With no binary, it measures the bare patches.
 async fn measure(binary: Option<&Path>) -> Result<(f64, Vec<f64>)> {
     let cluster = Cluster::start(ClusterOptions { controllers: false, audit: true }).await?;
     let (api, machines) = (cluster.api()?, Machine::pool("node", NODES));
@@ -130,7 +130,10 @@ async fn measure(binary: Option<&Path>) -> Result<(f64, Vec<f64>)> {
         await_size(&api, 300).await?;
         let (all, mut firsts) = (resizes(&cluster, began)?.fold(0.0, f64::max), Vec::new());
         sleep(Duration::from_secs(10)).await;
-        for number in (0..ROUNDS).filter(|_| davit.is_some()) {
+        if davit.is_none() {
+            return Ok((all, firsts));
+        }
+        for number in 0..ROUNDS {
             let began = Timestamp::now();
             recommend(number, 500).await?;
             sleep(Duration::from_secs(2)).await;

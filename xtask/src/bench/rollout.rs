@@ -1,4 +1,4 @@
-//! `cargo xtask bench rollout`
+//! `cargo xtask bench rollout`: the time from scaling a managed MachineDeployment until davit has scaled its set.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! `cargo xtask bench soak`
+//! `cargo xtask bench soak`: plays one worst day after another, and fails if memory or the number of series grows.
 
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let (began, mut rows) = (Instant::now(), Vec::new());
     println!("Minute  Controller KiB  Sizing KiB  Series  Records  Slots");
     while rows.len() < 2 || began.elapsed() < Duration::from_secs(60) * arguments.minutes {
-        // A killed leader would take its memory with it.
+        // The leader is spared, since a killed one would take its memory with it.
         day.pass(false).await?;
         let (mut memory, mut series) = (0, 0);
         for davit in &day.controllers {

@@ -1,4 +1,8 @@
-//! `cargo xtask bench storm`
+//! `cargo xtask bench storm`: how fast many reclaimed nodes are fenced and drained, beside a floor of the same writes
+//! sent with no controller.
+//!
+//! Each contender gets a new API server with no controller manager or scheduler, and a run is cut off after 120 s.
+//! davit's API calls are every request in the audit log until every record is Drained.
 
 use std::{
     env,
@@ -69,7 +73,7 @@ async fn measure_floor(size: Size) -> Result<Figures> {
     let field = Field::prepare(size).await?;
     let token = install_rbac(&field.cluster, CONTENDER).await?;
     let api = &field.cluster.api_as(Some(&token))?;
-    // Opens the connections beforehand.
+    // These calls open the connections, so that the floor does not include the handshakes.
     future::try_join_all((0..FLOOR_CALLS_IN_FLIGHT).map(|_| api.get("/version"))).await?;
 
     let taint = json!({"key": TAINT, "value": "SpotInterruption", "effect": "NoSchedule"});
@@ -127,7 +131,9 @@ fn report(columns: &[(&str, Figures)], size: Size) {
     });
     for (who, figures) in columns {
         println!("\nCalls from {who}");
-        figures.calls.iter().for_each(|(call, count)| println!("{count:7}  {call}"));
+        for (call, count) in &figures.calls {
+            println!("{count:7}  {call}");
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! `cargo xtask demo`
+//! `cargo xtask demo`: shows one of davit's jobs at work on a real control plane.
 
 mod outage;
 mod resize;
@@ -47,12 +47,12 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     }
 }
 
-/// Prints each new line that `look` gives, until it says that the story is over.
-async fn narrate(davit: &Davit, look: impl AsyncFn() -> Result<(String, bool)>) -> Result<()> {
+/// Prints each new line that `poll` gives, until `poll` says that the demo is over.
+async fn narrate(davit: &Davit, poll: impl AsyncFn() -> Result<(String, bool)>) -> Result<()> {
     let (start, mut shown) = (Instant::now(), String::new());
     loop {
         davit.process.check_running()?;
-        let (line, is_over) = look().await?;
+        let (line, is_over) = poll().await?;
         if line != shown {
             println!("{:6.1} s  {line}", start.elapsed().as_secs_f64());
         }

@@ -1,4 +1,4 @@
-//! `cargo xtask demo outage`
+//! `cargo xtask demo outage`: a machine stops with no notice, and its StatefulSet's pod moves.
 
 use std::path::Path;
 

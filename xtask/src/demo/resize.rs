@@ -1,4 +1,4 @@
-//! `cargo xtask demo resize`
+//! `cargo xtask demo resize`: an app's usage rises, and its pods grow in place.
 
 use std::path::Path;
 
@@ -70,10 +70,9 @@ pub async fn run(binary: &Path, cluster: &Cluster) -> Result<()> {
     let how = |pod: &Value| {
         if pod["metadata"]["annotations"]["vpaUpdates"].is_string() { "born" } else { "resized in place" }
     };
-    await_pods(3)
-        .await?
-        .iter()
-        .for_each(|pod| println!("  {}  {} at {}m", name(pod), how(pod), resize::actual(pod)));
+    for pod in &await_pods(3).await? {
+        println!("  {}  {} at {}m", name(pod), how(pod), resize::actual(pod));
+    }
     println!("  Pods evicted: {}", kubelets.terminations().len());
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask demo rollout`
+//! `cargo xtask demo rollout`: an Auto Scaling group gets a new launch template, and its nodes are replaced.
 
 use std::path::Path;
 

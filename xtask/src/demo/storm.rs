@@ -1,4 +1,4 @@
-//! `cargo xtask demo storm`
+//! `cargo xtask demo storm`: the cloud reclaims 100 spot nodes at once.
 
 use std::{
     path::Path,
@@ -42,7 +42,9 @@ pub async fn run(binary: &Path, cluster: &Cluster) -> Result<()> {
 
     println!("\n$ kubectl get nodedisruptions | head -n 6");
     let table = cluster.kubectl(&["get", "nodedisruptions"]).await?;
-    table.lines().take(6).for_each(|line| println!("{line}"));
+    for line in table.lines().take(6) {
+        println!("{line}");
+    }
     let terminations = kubelets.terminations();
     let evicted = terminations.iter().filter(|stop| was_evicted(&stop.pod)).count();
     println!("\nRead back from the API server:");

@@ -21,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{cargo::existing_file, image::ImageName};
 
-/// Of the namespace, the release and the record.
+/// The name of the namespace, the release and the record.
 const NAME: &str = "davit-proof";
 const IN_NAMESPACE: &str = "--namespace=davit-proof";
 const RECORD: &str = "nodedisruptions.davit.dev/davit-proof";
@@ -29,9 +29,10 @@ const CRD: &str = "crd/nodedisruptions.davit.dev";
 const DAVIT_PODS: &str = "--selector=app.kubernetes.io/name=davit";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const PATIENCE: Duration = Duration::from_secs(300);
-/// So far off that no pod's grace is cut.
+/// The deadline is so far off that no pod's grace is cut.
 const NOTICE: SignedDuration = SignedDuration::from_hours(24);
-/// The termination message reaches the API server, which logs of a deleted pod do not.
+/// The script of the pod that reports why it was stopped. It writes a termination message, which reaches the API
+/// server as the logs of a deleted pod do not.
 const WITNESS: &str = r#"
 report() { while read -r line || [ -n "$line" ]; do case $line in davit.dev/*) echo "$line";; esac; done </etc/pod/annotations; }
 trap 'report; report >/dev/termination-log; exit' TERM
@@ -97,7 +98,7 @@ pub async fn run(mut arguments: Arguments) -> Result<()> {
 }
 
 impl Proof {
-    /// Only reads.
+    /// Checks that the cluster and the node are fit for the proof, and changes nothing.
     async fn prepare(arguments: Arguments) -> Result<Self> {
         let Arguments { target, node: node_name, .. } = &arguments;
         let node = target.get(&[&format!("node/{node_name}")]).await?;
@@ -165,11 +166,13 @@ impl Proof {
         target.create(&record).await?;
         println!("Created a NodeDisruption with the deadline {deadline}.");
 
-        let stopped = |pod: &Value| name(pod) == "witness" && last_words(pod).is_some();
+        let stopped = |pod: &Value| name(pod) == "witness" && termination_message(pod).is_some();
         let (witness_end, witness) = await_seen(&watch, "the witness to stop", stopped).await?;
-        let said = last_words(&witness).unwrap_or_default();
+        let said = termination_message(&witness).unwrap_or_default();
         println!("The witness's SIGTERM handler read:");
-        said.lines().for_each(|line| println!("  {}", line.replace(char::is_control, "")));
+        for line in said.lines() {
+            println!("  {}", line.replace(char::is_control, ""));
+        }
         let expected =
             ["davit.dev/cause=\"Manual\"".to_owned(), format!("davit.dev/deadline=\"{deadline}\"")];
         ensure!(said.lines().eq(&expected), "it should have read {}", expected.join(" and "));
@@ -201,7 +204,7 @@ impl Proof {
                 "replicas": 1,
                 "hostNetwork": host_network,
                 "nodeSelector": {HOSTNAME: self.hostname},
-                // Its successor must run on the fenced node, since there may be no other.
+                // davit's next pod must run on the fenced node, since there may be no other.
                 "tolerations": [{"operator": "Exists"}],
             },
         });
@@ -247,7 +250,7 @@ impl Proof {
         .await
     }
 
-    /// davit lifts its own fence, so it goes only after that.
+    /// Removes all that the proof made. davit lifts its own fence, so it is uninstalled only after that.
     async fn clean_up(&self) -> Result<()> {
         let Arguments { target, node, .. } = &self.arguments;
         let delete = async |object: &str| {
@@ -278,7 +281,7 @@ impl Proof {
     }
 }
 
-fn last_words(pod: &Value) -> Option<&str> {
+fn termination_message(pod: &Value) -> Option<&str> {
     let ended = pod["status"]["containerStatuses"][0]["state"].get("terminated")?;
     Some(ended["message"].as_str().unwrap_or_default())
 }

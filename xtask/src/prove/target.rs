@@ -33,7 +33,7 @@ impl Target {
         output(self.kubectl_command(arguments)?, String::new()).await
     }
 
-    /// Null if there is no such object.
+    /// Runs `kubectl get`, and returns null if there is no such object.
     pub async fn get(&self, arguments: &[&str]) -> Result<Value> {
         let text =
             self.kubectl(&[&["get", "--output=json", "--ignore-not-found"], arguments].concat()).await?;
@@ -46,7 +46,7 @@ impl Target {
 
     pub async fn helm(&self, arguments: &[&str], input: String) -> Result<()> {
         let mut helm = tools::HELM.command()?;
-        // These would win over the kubeconfig.
+        // Helm's own variables would win over the kubeconfig.
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HELM_KUBE"))
         {
@@ -64,7 +64,7 @@ async fn output(command: Command, input: String) -> Result<String> {
     let mut command = tokio::process::Command::from(command);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let mut child = command.spawn()?;
-    // A child that has stopped reading has failed, and says why below.
+    // A failed write can be ignored: a child that has stopped reading has failed, and its stderr says why.
     let _ = child.stdin.take().context("no pipe")?.write_all(input.as_bytes()).await;
     let output = child.wait_with_output().await?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());

@@ -9,8 +9,11 @@ use jiff::Timestamp;
 
 use crate::{Machine, group::Group};
 
+/// The name of the one Auto Scaling group.
 pub const GROUP: &str = "workers";
+/// The name of the lifecycle hook that is davit's.
 pub const HOOK: &str = "davit";
+/// The instance tag that marks a machine as one to drain, under NTH's default name.
 pub const MANAGED_TAG: &str = "aws-node-termination-handler/managed";
 /// However many heartbeats it gets, a hook ends after this many time-outs, or after this long.
 const TIMEOUTS_MAX: u32 = 100;
@@ -19,30 +22,41 @@ const HOLD_MAX: Duration = Duration::from_secs(48 * 3600);
 /// A machine held by a hook.
 #[derive(Clone, Debug)]
 pub struct LifecycleAction {
+    /// The machine that is held.
     pub instance_id: String,
-    /// Unless a heartbeat comes first.
+    /// When the hook times out, unless a heartbeat comes first.
     pub expires_at: Timestamp,
     ends_at: Timestamp,
+    /// How many heartbeats have been accepted.
     pub heartbeats: usize,
+    /// When a caller let the machine go on, if one has.
     pub completed_at: Option<Timestamp>,
 }
 
+/// A reboot that `DescribeInstanceStatus` announces.
 #[derive(Clone, Debug)]
 pub struct ScheduledEvent {
+    /// The machine that is to be rebooted.
     pub instance_id: String,
+    /// The earliest time of the reboot.
     pub not_before: Timestamp,
+    /// A cancelled event is still listed, with `[Canceled]` before its description.
     pub is_cancelled: bool,
 }
 
+/// All that Auto Scaling and EC2 know, and the switches for their faults. Tests edit it directly.
 pub struct Fleet {
+    /// How long a lifecycle action lasts after its start or its last heartbeat.
     pub hook_timeout: Duration,
     /// The group's terminate hooks that are some other tool's.
     pub other_hooks: Vec<&'static str>,
     /// The whole account is over its rate limit.
     pub is_throttled: bool,
-    /// By token.
+    /// Every lifecycle action so far, by token.
     pub actions: BTreeMap<String, LifecycleAction>,
+    /// The scheduled events that polling finds.
     pub events: Vec<ScheduledEvent>,
+    /// The instances that EC2 knows, apart from those of [`Self::group`].
     pub machines: Vec<Machine>,
     /// By id, the state of each machine that is not running.
     pub states: BTreeMap<String, &'static str>,
@@ -54,7 +68,7 @@ pub struct Fleet {
     pub errors: BTreeMap<&'static str, &'static str>,
     /// Operations whose next call takes effect, and is answered with an error.
     pub lost_replies: BTreeSet<&'static str>,
-    /// The one called [`GROUP`], for a rollout.
+    /// The group called [`GROUP`], if the test has a rollout.
     pub group: Option<Group>,
 }
 
@@ -97,19 +111,19 @@ impl Fleet {
         self.actions.get_mut(token).filter(|action| action.completed_at.is_none() && now < action.expires_at)
     }
 
-    /// Returns whether the action was active.
+    /// Puts off the action's time-out, and returns whether the action was active.
     pub fn heartbeat(&mut self, token: &str, now: Timestamp) -> bool {
         let expires_at = now + self.hook_timeout;
-        self.active(token, now)
-            .map(|action| {
-                (action.expires_at, action.heartbeats) =
-                    (expires_at.min(action.ends_at), action.heartbeats + 1)
-            })
-            .is_some()
+        let Some(action) = self.active(token, now) else { return false };
+        action.expires_at = expires_at.min(action.ends_at);
+        action.heartbeats += 1;
+        true
     }
 
-    /// Returns whether the action was active.
+    /// Ends the action, and returns whether it was active.
     pub fn complete(&mut self, token: &str, now: Timestamp) -> bool {
-        self.active(token, now).map(|action| action.completed_at = Some(now)).is_some()
+        let Some(action) = self.active(token, now) else { return false };
+        action.completed_at = Some(now);
+        true
     }
 }

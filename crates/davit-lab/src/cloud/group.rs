@@ -1,4 +1,6 @@
 //! An Auto Scaling group: a state machine that is told the time, and a loop that gives its instances their Nodes.
+//!
+//! The group has no instance weights and no warm pool.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -8,39 +10,52 @@ use crate::{Api, Kubelets, Machine, object::name};
 
 const TRANSITION_TIME: Duration = Duration::from_secs(1);
 
+/// One member of the group.
 #[derive(Clone, Debug)]
 pub struct Instance {
+    /// The identity that the instance registers its Node with.
     pub machine: Machine,
-    /// Of the launch template.
+    /// The version of the launch template that the instance was launched from.
     pub version: u32,
     /// `Pending`, `InService` or `Terminating`.
     pub state: &'static str,
+    /// Whether the instance is reported as protected from scale-in.
     pub is_protected: bool,
+    /// What [`Group::image`] was at the launch.
     pub image: Option<&'static str>,
     since: Timestamp,
 }
 
+/// A group's settings and members. It launches and terminates only in [`Self::advance`].
 #[derive(Clone, Debug)]
 pub struct Group {
+    /// The desired capacity, which the group moves toward.
     pub desired: usize,
+    /// The lowest desired capacity that a call may set.
     pub min: usize,
+    /// The highest desired capacity that a call may set.
     pub max: usize,
     /// The launch template's latest version, which the group follows.
     pub version: u32,
+    /// The members, oldest first, including those that are launching or terminating.
     pub instances: Vec<Instance>,
+    /// The names of the suspended processes. Only `AZRebalance` has any effect.
     pub suspended: BTreeSet<String>,
+    /// While this is set nothing is launched, and the scaling activities give it as the reason.
     pub launch_error: Option<&'static str>,
+    /// Whether an instance refresh is reported as in progress.
     pub is_refreshing: bool,
-    /// It has cluster-autoscaler's tag.
+    /// Whether the group has cluster-autoscaler's tag.
     pub is_autoscaled: bool,
     /// What the template's `resolve:ssm:` image stands for now, if it has such an image.
     pub image: Option<&'static str>,
+    /// The zones that the group spreads its instances over.
     pub zones: BTreeSet<String>,
-    /// The ids of those in `Terminating:Retained`.
+    /// The IDs of the instances in `Terminating:Retained`.
     pub retained: Vec<String>,
-    /// How many running instances it has terminated by its own choice, to scale in or to even its zones.
+    /// How many running instances the group has terminated by its own choice, to scale in or to even its zones.
     pub victims: usize,
-    /// The most instances that it has had at once.
+    /// The most instances that the group has had at once.
     pub peak: usize,
     pool: String,
     launched: usize,
@@ -48,13 +63,16 @@ pub struct Group {
     machines: Vec<Machine>,
 }
 
+/// What the kubelets must do to follow a change in the group.
 pub enum Turnover {
+    /// The machine has come into service, and is to register its Node.
     Boot(Machine),
+    /// The machine has been terminated, and its Node is to go.
     Remove(Machine),
 }
 
 impl Group {
-    /// Of machines that run already, at version 1.
+    /// A group of machines that run already, at version 1. There must be at least one.
     pub fn of(machines: &[Machine]) -> Self {
         let running = |machine: &Machine| Instance {
             machine: machine.clone(),
@@ -85,18 +103,22 @@ impl Group {
         }
     }
 
-    /// One that it has, or has had.
+    /// Finds a machine that the group has, or has had, by its instance ID.
     pub fn machine(&self, id: &str) -> Option<&Machine> {
         self.machines.iter().find(|machine| machine.instance_id == id)
     }
 
+    /// Answers `SetDesiredCapacity`. The error is the message of a `ValidationError`.
     pub fn resize(&mut self, desired: usize) -> Result<(), &'static str> {
-        let fits = (self.min..=self.max).contains(&desired);
-        fits.then(|| self.desired = desired)
-            .ok_or("New SetDesiredCapacity value is outside the group's limits")
+        if !(self.min..=self.max).contains(&desired) {
+            return Err("New SetDesiredCapacity value is outside the group's limits");
+        }
+        self.desired = desired;
+        Ok(())
     }
 
-    /// It takes the worst view of AWS: a repeat decrements again.
+    /// Answers `TerminateInstanceInAutoScalingGroup`. It takes the worst view of AWS: a repeated call decrements
+    /// again.
     pub fn terminate(&mut self, id: &str, decrements: bool, now: Timestamp) -> Result<(), &'static str> {
         let instance = self.instances.iter_mut().find(|instance| instance.machine.instance_id == id);
         let instance = instance.ok_or("Instance Id not found - No managed instance found")?;
@@ -105,18 +127,21 @@ impl Group {
         }
         self.desired -= usize::from(decrements);
         if instance.state != "Terminating" {
-            (instance.state, instance.since) = ("Terminating", now);
+            instance.state = "Terminating";
+            instance.since = now;
         }
         Ok(())
     }
 
-    /// `nodes` are the names of those that exist. An instance that has lost its own has been taken by the cloud.
+    /// Moves the group on to `now`. `nodes` are the names of the Nodes that exist; an instance that has lost its own
+    /// has been taken by the cloud.
     pub fn advance(&mut self, nodes: &BTreeSet<String>, now: Timestamp) -> Vec<Turnover> {
         let mut turnover = Vec::new();
         self.instances.retain_mut(|instance| match instance.state {
             _ if now < instance.since + TRANSITION_TIME => true,
             "Pending" => {
-                (instance.state, instance.since) = ("InService", now);
+                instance.state = "InService";
+                instance.since = now;
                 turnover.push(Turnover::Boot(instance.machine.clone()));
                 true
             }
@@ -141,7 +166,8 @@ impl Group {
             self.instances.iter_mut().filter(is_chosen).take(excess + usize::from(crowded.is_some()))
         {
             self.victims += usize::from(instance.state == "InService");
-            (instance.state, instance.since) = ("Terminating", now);
+            instance.state = "Terminating";
+            instance.since = now;
         }
         let missing = if self.launch_error.is_some() { 0 } else { self.desired.saturating_sub(live) };
         for _ in 0..missing {
@@ -161,7 +187,7 @@ impl Group {
         turnover
     }
 
-    /// The emptiest first.
+    /// Each zone with its number of live instances, the emptiest first.
     fn zones_by_size(&self) -> Vec<(usize, String)> {
         let live = || self.instances.iter().filter(|it| it.state != "Terminating");
         let sized = self
@@ -210,7 +236,8 @@ impl Group {
     }
 }
 
-/// Never returns. `advance` is [`Group::advance`], behind whatever holds the group.
+/// Keeps the Nodes in step with a group, and never returns. `advance` is [`Group::advance`], behind whatever holds the
+/// group.
 pub async fn run(
     api: Api,
     kubelets: Kubelets,

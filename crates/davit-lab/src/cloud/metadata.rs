@@ -1,4 +1,6 @@
 //! One machine's metadata service, as AWS, GCE or Azure serves it.
+//!
+//! The stand-in does not long-poll, and does not start an event that has been approved.
 
 use std::{
     collections::BTreeMap,
@@ -17,59 +19,83 @@ use crate::{
     serve::{Server, reply},
 };
 
+/// Where AWS issues IMDSv2 tokens.
 pub const TOKEN: &str = "/latest/api/token";
+/// Where AWS announces a spot interruption.
 pub const SPOT: &str = "/latest/meta-data/spot/instance-action";
+/// Where AWS recommends a rebalance.
 pub const REBALANCE: &str = "/latest/meta-data/events/recommendations/rebalance";
+/// Where AWS lists scheduled maintenance.
 pub const MAINTENANCE: &str = "/latest/meta-data/events/maintenance/scheduled";
+/// Where AWS gives the state that Auto Scaling is moving the instance to.
 pub const LIFECYCLE: &str = "/latest/meta-data/autoscaling/target-lifecycle-state";
+/// Where GCE says `TRUE` once the machine is preempted.
 pub const PREEMPTED: &str = "/computeMetadata/v1/instance/preempted";
+/// Where GCE announces host maintenance that is about to begin.
 pub const HOST_MAINTENANCE: &str = "/computeMetadata/v1/instance/maintenance-event";
+/// Where GCE describes maintenance that is further off. With none, it answers 503.
 pub const UPCOMING: &str = "/computeMetadata/v1/instance/upcoming-maintenance";
+/// Where GCE describes a graceful shutdown.
 pub const SHUTDOWN: &str = "/computeMetadata/v1/instance/shutdown-details/";
+/// Where Azure lists its events, and takes approvals of them.
 pub const SCHEDULED_EVENTS: &str = "/metadata/scheduledevents";
 const TOKEN_HEADER: &str = "x-aws-ec2-metadata-token";
 const LIFE_HEADER: &str = "x-aws-ec2-metadata-token-ttl-seconds";
 
+/// Whose paths and headers the service has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
+    /// EC2's service, which by default wants an IMDSv2 token.
     Aws,
+    /// Compute Engine's service, which wants the `Metadata-Flavor` header.
     Gce,
+    /// Azure's service, which wants the `Metadata` header and an API version.
     Azure,
 }
 
+/// A fault on one path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trouble {
+    /// Answer with this status and no body.
     Status(u16),
+    /// Never answer.
     Hang,
 }
 
+/// One request that the service got.
 #[derive(Clone, Debug)]
 pub struct Visit {
+    /// When the request arrived.
     pub at: Timestamp,
+    /// The HTTP method.
     pub method: Method,
+    /// The URL's path, without its query.
     pub path: String,
+    /// The request's body, which only an Azure approval has.
     pub body: String,
-    /// `None` if it was left to hang.
+    /// The status of the answer, or `None` if the request was left to hang.
     pub status: Option<u16>,
 }
 
 /// The service itself, with no socket, so that it also runs on simulated time.
 pub struct Service {
     flavor: Flavor,
-    /// By path. Any other is a 404.
+    /// The body to serve for each path. Any other path is a 404.
     pub pages: BTreeMap<String, String>,
+    /// The fault for each path, which wins over its page.
     pub troubles: BTreeMap<&'static str, Trouble>,
     /// The longest that a token lives, whatever was asked for.
     pub token_life: Duration,
-    /// Without this, IMDSv1 works too.
+    /// Whether AWS insists on IMDSv2. Without this, IMDSv1 works too.
     pub requires_token: bool,
     /// When each token expires. Clearing it revokes them.
     pub tokens: BTreeMap<String, Instant>,
+    /// Every request so far, in order.
     pub visits: Vec<Visit>,
 }
 
 impl Service {
-    /// With nothing pending.
+    /// The machine's service, with no notice pending.
     pub fn new(flavor: Flavor, machine: &Machine) -> Self {
         let document = json!({
             "accountId": "000000000000",
@@ -109,7 +135,7 @@ impl Service {
         }
     }
 
-    /// `None` if the caller is to be left waiting.
+    /// Records the request and answers it. `None` means that the caller is to be left waiting.
     pub fn answer(&mut self, request: &Request<String>, now: Timestamp) -> Option<Response<String>> {
         let path = request.uri().path();
         let response = match self.troubles.get(path) {
@@ -174,6 +200,7 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// Listens on a free loopback port, with no notice pending.
     pub fn start(flavor: Flavor, machine: &Machine) -> Result<Self> {
         let service = Arc::new(Mutex::new(Service::new(flavor, machine)));
         let shared = service.clone();
@@ -192,28 +219,33 @@ impl Metadata {
         Ok(Self { service, server })
     }
 
+    /// The address to give an agent in place of the cloud's own.
     pub fn url(&self) -> String {
         self.server.url()
     }
 
+    /// Locks the service, to read it or to switch its faults.
     pub fn service(&self) -> std::sync::MutexGuard<'_, Service> {
         lock(&self.service)
     }
 
+    /// Serves `body` at `path` from now on.
     pub fn show(&self, path: &str, body: impl Into<String>) {
         self.service().pages.insert(path.to_owned(), body.into());
     }
 
+    /// The requests so far for which `wanted` holds, in order.
     pub fn visits(&self, wanted: impl Fn(&Visit) -> bool) -> Vec<Visit> {
         self.service().visits.iter().filter(|visit| wanted(visit)).cloned().collect()
     }
 }
 
+/// A body for [`SPOT`].
 pub fn spot(action: &str, deadline: Timestamp) -> String {
     json!({"action": action, "time": format!("{deadline:.0}")}).to_string()
 }
 
-/// An entry of EC2's list.
+/// An entry of the list at [`MAINTENANCE`].
 pub fn maintenance(id: &str, state: &str, not_before: Timestamp) -> Value {
     let not_before = not_before.strftime("%-d %b %Y %H:%M:%S GMT").to_string();
     json!({"EventId": id, "Code": "system-reboot", "State": state, "NotBefore": not_before})
@@ -231,6 +263,7 @@ pub fn azure_event(id: &str, kind: &str, machines: &[&str], not_before: Timestam
     })
 }
 
+/// A body for [`SCHEDULED_EVENTS`].
 pub fn azure_events(events: &[Value]) -> String {
     json!({"DocumentIncarnation": 1, "Events": events}).to_string()
 }

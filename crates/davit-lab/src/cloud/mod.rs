@@ -27,7 +27,7 @@ use tokio::{sync::Notify, time::Instant};
 use crate::{
     Api, Kubelets, Machine,
     fleet::Fleet,
-    group::{self, Group},
+    group::Group,
     lock,
     serve::{Body, Server, fetch, reply},
     sqs::{Error, Outage, Queue, Quirks, wire},
@@ -35,6 +35,7 @@ use crate::{
 
 const QUEUE_PATH: &str = "/123456789012/notices";
 
+/// The running stand-in, which stops when dropped.
 pub struct Cloud {
     state: Arc<State>,
     server: Server,
@@ -43,18 +44,20 @@ pub struct Cloud {
 struct State {
     queue: Mutex<Queue>,
     sent: Notify,
-    /// Cloned for as long as an SQS call is open.
+    /// Each open SQS call holds a clone of this, so its count of references tells how many there are.
     open: Arc<()>,
     fleet: Mutex<Fleet>,
     calls: Mutex<BTreeMap<String, usize>>,
-    /// Kept only once a test has asked for them.
+    /// The calls and their answers, which are kept only once a test has asked for them.
     exchanges: Mutex<Option<Vec<Value>>>,
     relay: OnceLock<String>,
 }
 
 impl Cloud {
+    /// The one region that the lab's machines and notices are in.
     pub const REGION: &str = "eu-west-1";
 
+    /// Listens on a free loopback port with an empty queue. `seed` decides when the quirks strike.
     pub fn start(seed: u64, quirks: Quirks) -> Result<Self> {
         let state = Arc::new(State {
             queue: Mutex::new(Queue::new(seed, quirks)),
@@ -70,10 +73,12 @@ impl Cloud {
         Ok(Self { state, server })
     }
 
+    /// The address to give davit in place of every AWS service's.
     pub fn endpoint(&self) -> String {
         self.server.url()
     }
 
+    /// The URL of the one queue. Any other is answered as missing.
     pub fn queue_url(&self) -> String {
         self.endpoint() + QUEUE_PATH
     }

@@ -11,16 +11,19 @@ pub fn spot(instance_id: &str, time: Timestamp) -> String {
     event("EC2 Spot Instance Interruption Warning", instance_id, time, detail)
 }
 
+/// A rebalance recommendation, which has no deadline.
 pub fn rebalance(instance_id: &str, time: Timestamp) -> String {
     let detail = json!({"instance-id": instance_id});
     event("EC2 Instance Rebalance Recommendation", instance_id, time, detail)
 }
 
+/// Says that the instance has entered `state`, such as `stopping` or `terminated`.
 pub fn state_change(instance_id: &str, time: Timestamp, state: &str) -> String {
     let detail = json!({"instance-id": instance_id, "state": state});
     event("EC2 Instance State-change Notification", instance_id, time, detail)
 }
 
+/// A capacity reservation's interruption. It states its own deadline, so a test can choose one.
 pub fn capacity_reservation(instance_id: &str, time: Timestamp, deadline: Timestamp) -> String {
     let detail = json!({
         "instance-id": instance_id,
@@ -30,14 +33,20 @@ pub fn capacity_reservation(instance_id: &str, time: Timestamp, deadline: Timest
     event("EC2 Capacity Reservation Instance Interruption Warning", instance_id, time, detail)
 }
 
+/// The move that a lifecycle hook holds up.
 #[derive(Clone, Copy, Debug)]
 pub enum Transition {
+    /// The instance is leaving the group for good.
     Terminate,
+    /// The instance is going back to the warm pool.
     TerminateToWarmPool,
+    /// The instance is joining the group.
     Launch,
+    /// The instance is being prepared for the warm pool.
     LaunchToWarmPool,
 }
 
+/// A lifecycle action of davit's hook. [`fleet::Fleet::hold`] gives a `token` that the stand-in accepts.
 pub fn lifecycle_hook(instance_id: &str, time: Timestamp, transition: Transition, token: &str) -> String {
     let (verb, name, destination) = match transition {
         Transition::Terminate => ("terminate", "TERMINATING", "EC2"),

@@ -10,7 +10,7 @@ use crate::{
     group::Group,
 };
 
-/// Small, so that a client that reads only the first page is caught.
+/// Pages are small, so that a client that reads only the first one is caught.
 const PAGE_SIZE: usize = 2;
 const EC2_VERSION: &str = "2016-11-15";
 
@@ -112,7 +112,7 @@ impl Fleet {
         Ok(found.into_iter().map(|machine| self.describe(machine)).collect())
     }
 
-    /// With the fields that aws-node-termination-handler reads, for the benchmark's peer.
+    /// The instance's XML. It has the fields that aws-node-termination-handler reads too, for the benchmark's peer.
     fn describe(&self, machine: &Machine) -> String {
         let Machine { name, instance_id, zone, .. } = machine;
         let state = self.states.get(instance_id).unwrap_or(&"running");
@@ -132,7 +132,7 @@ impl Fleet {
     }
 }
 
-/// `None` for a call that is about something else.
+/// Answers a call about the group, or returns `None` for a call that is about something else.
 fn call_group(
     group: &mut Group,
     form: &BTreeMap<String, String>,

@@ -5,20 +5,25 @@ use serde_json::{Value, json};
 
 type Result<T> = std::result::Result<T, kube::Error>;
 
+/// A client of one API server. Every method takes a URL path, which may have a query.
 #[derive(Clone)]
 pub struct Api {
+    /// The underlying client, for a call that these methods do not cover.
     pub client: kube::Client,
 }
 
 impl Api {
+    /// Wraps a client, which may lead to a real API server or to a simulated one.
     pub fn new(client: kube::Client) -> Self {
         Self { client }
     }
 
+    /// Reads one object, or a whole list with its metadata.
     pub async fn get(&self, path: &str) -> Result<Value> {
         self.send(Method::GET, path, "application/json", None).await
     }
 
+    /// Reads the items of a collection, with no paging.
     pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
         match self.get(path).await?["items"].take() {
             Value::Array(items) => Ok(items),
@@ -39,23 +44,27 @@ impl Api {
         }
     }
 
+    /// Sends `body` to a collection or a subresource, and returns the answer.
     pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
         self.send(Method::POST, path, "application/json", Some(body)).await
     }
 
+    /// Sends a JSON merge patch, which replaces each list whole.
     pub async fn merge(&self, path: &str, patch: &Value) -> Result<Value> {
         self.send(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await
     }
 
-    /// A strategic merge patch, which merges conditions by type.
+    /// Sends a strategic merge patch, which merges conditions by type.
     pub async fn merge_by_key(&self, path: &str, patch: &Value) -> Result<Value> {
         self.send(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await
     }
 
+    /// Deletes an object with the default options.
     pub async fn delete(&self, path: &str) -> Result<Value> {
         self.delete_with(path, &json!({})).await
     }
 
+    /// Deletes an object with these `DeleteOptions`.
     pub async fn delete_with(&self, path: &str, options: &Value) -> Result<Value> {
         self.send(Method::DELETE, path, "application/json", Some(options)).await
     }

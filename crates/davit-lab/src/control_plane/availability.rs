@@ -12,7 +12,8 @@ use tokio::{task::JoinSet, time::Instant};
 
 use crate::{Api, Change, follow, lock, object::is_ready};
 
-/// Pods are told apart by their `app` label. Only the apps that have a Ready pod at the start are followed.
+/// Follows each app's Ready pods. Apps are told apart by the `app` label, and only those that have a Ready pod at the
+/// start are followed.
 pub struct Availability {
     state: Arc<Mutex<State>>,
     _task: JoinSet<()>,
@@ -28,6 +29,7 @@ struct State {
 }
 
 impl Availability {
+    /// Follows the collection at the path `pods`, and returns once the first list is in.
     pub async fn start(api: &Api, pods: &str) -> Self {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
@@ -43,6 +45,7 @@ impl Availability {
         lock(&self.state).fewest.clone()
     }
 
+    /// How many pods are Ready now, in all apps together.
     pub fn ready(&self) -> usize {
         lock(&self.state).ready.len()
     }
@@ -59,7 +62,9 @@ impl State {
         match change {
             Change::Listed(pods) => {
                 self.ready.clear();
-                pods.iter().for_each(|pod| self.note(pod, is_ready(pod)));
+                for pod in &pods {
+                    self.note(pod, is_ready(pod));
+                }
                 if self.fewest.is_empty() {
                     self.fewest = self.ready.values().map(|app| (app.clone(), usize::MAX)).collect();
                 }
@@ -82,9 +87,10 @@ impl State {
 
     fn note(&mut self, pod: &Value, is_ready: bool) {
         let (uid, app) = (pod["metadata"]["uid"].to_string(), pod["metadata"]["labels"]["app"].as_str());
-        match app.filter(|_| is_ready) {
-            Some(app) => self.ready.insert(uid, app.to_owned()),
-            None => self.ready.remove(&uid),
-        };
+        if is_ready && let Some(app) = app {
+            self.ready.insert(uid, app.to_owned());
+        } else {
+            self.ready.remove(&uid);
+        }
     }
 }

@@ -22,10 +22,12 @@ const START_LIMIT: Duration = Duration::from_secs(300);
 /// The API server signs this pair itself, before it reads its service account key.
 const CERTIFICATE: &str = "certs/apiserver.crt";
 const KEY: &str = "certs/apiserver.key";
-/// Enough for Deployments, DaemonSets, autoscalers, PDBs and node failure; the rest only slow the start.
+/// These controllers are enough for Deployments, DaemonSets, autoscalers, PDBs and node failure. The rest only slow
+/// the start.
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,disruption,horizontalpodautoscaling,nodelifecycle,\
     taint-eviction-controller,podgc,garbagecollector,namespace,serviceaccount";
 
+/// The optional parts of a [`Cluster`]. By default there is only etcd and the API server.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ClusterOptions {
     /// Also run kube-controller-manager and kube-scheduler.
@@ -34,7 +36,8 @@ pub struct ClusterOptions {
     pub audit: bool,
 }
 
-/// It holds nothing that belongs to a tokio runtime, so tests can share one.
+/// A running control plane, which stops when dropped. It holds nothing that belongs to a tokio runtime, so tests can
+/// share one.
 pub struct Cluster {
     // Fields drop in order: the processes must go before their directory.
     processes: Vec<Process>,
@@ -48,13 +51,19 @@ pub struct Cluster {
 /// A request as the API server saw it.
 #[derive(Clone, Debug)]
 pub struct AuditEntry {
+    /// Who sent the request, such as `system:serviceaccount:shop:davit`.
     pub user: String,
+    /// The RBAC verb, such as `patch` or `watch`.
     pub verb: String,
-    /// Such as `nodes` or `pods/eviction`.
+    /// The resource with any subresource, such as `nodes` or `pods/eviction`.
     pub resource: String,
+    /// The object's name, which is empty for a whole collection.
     pub name: String,
+    /// The HTTP status of the answer.
     pub code: u16,
+    /// When the request reached the API server.
     pub received_at: Timestamp,
+    /// When the answer was complete or, for a watch, began.
     pub answered_at: Timestamp,
 }
 
@@ -84,6 +93,7 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// The API server's HTTPS address on loopback.
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.api_port)
     }
@@ -93,11 +103,12 @@ impl Cluster {
         self.directory().join("kubeconfig")
     }
 
+    /// The file with the API server's self-signed certificate, which clients must trust.
     pub fn certificate(&self) -> PathBuf {
         self.directory().join(CERTIFICATE)
     }
 
-    /// Holds each program's log, and is removed with the cluster.
+    /// The directory that holds each program's log. It is removed with the cluster.
     pub fn directory(&self) -> &Path {
         self.scratch.path()
     }
@@ -111,7 +122,7 @@ impl Cluster {
     pub fn api_as(&self, token: Option<&str>) -> Result<Api> {
         let text = self.kubeconfig_text(&self.url(), token.unwrap_or_default(), "default");
         let (kubeconfig, options) = (Kubeconfig::from_yaml(&text)?, KubeConfigOptions::default());
-        // It awaits nothing for a kubeconfig that holds a plain token.
+        // Blocking is safe, because loading a kubeconfig that holds a plain token awaits nothing.
         let loading = kube::Config::from_custom_kubeconfig(kubeconfig, &options);
         let mut config = futures::executor::block_on(loading)?;
         config.default_retry = false;

@@ -19,6 +19,7 @@ use crate::{
     serve::{Body, Server, reply},
 };
 
+/// What the proxy does to a call, in place of simply passing it on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// Answer with this status. The server never sees the call.
@@ -31,37 +32,47 @@ pub enum Fault {
     Hold,
 }
 
+/// One request that reached the proxy.
 #[derive(Clone, Debug)]
 pub struct Call {
+    /// When the request arrived.
     pub at: Timestamp,
+    /// The HTTP method.
     pub method: Method,
+    /// The URL's path, without its query.
     pub path: String,
+    /// The URL's query, still percent-encoded.
     pub query: String,
-    /// Null unless the body is JSON.
+    /// The request's body, or null if that is not JSON.
     pub body: Value,
+    /// The fault that was injected into this call, if any.
     pub fault: Option<Fault>,
     /// The API server's status, once it has answered.
     pub status: Option<u16>,
 }
 
 impl Call {
-    /// An access review is a POST, but stores nothing.
+    /// Whether the call could change anything. An access review is a POST, but stores nothing.
     pub fn is_write(&self) -> bool {
         self.method != Method::GET && !self.path.starts_with("/apis/authorization.k8s.io/")
     }
 
+    /// Whether the call opens a watch.
     pub fn is_watch(&self) -> bool {
         self.query.split('&').any(|pair| matches!(pair, "watch=true" | "watch=1"))
     }
 
+    /// Whether the call is about Leases, a node's or the leader's.
     pub fn is_for_lease(&self) -> bool {
         self.path.starts_with("/apis/coordination.k8s.io/")
     }
 
+    /// Whether the call is to a pod's `eviction` subresource.
     pub fn is_eviction(&self) -> bool {
         self.path.ends_with("/eviction")
     }
 
+    /// Whether the API server answered with a 2xx status, even if that reply was then lost.
     pub fn succeeded(&self) -> bool {
         matches!(self.status, Some(200..300))
     }
@@ -69,7 +80,7 @@ impl Call {
 
 type Rule = Box<dyn FnMut(&Call) -> Option<Fault> + Send>;
 
-/// It speaks plain HTTP, and passes on the caller's credentials; it has none of its own.
+/// The running proxy. It speaks plain HTTP, and passes on the caller's credentials; it has none of its own.
 pub struct Proxy {
     state: Arc<State>,
     server: Server,
@@ -87,6 +98,7 @@ struct State {
 }
 
 impl Proxy {
+    /// Listens on a free loopback port, with no faults at first.
     pub fn start(cluster: &Cluster) -> Result<Self> {
         let state = Arc::new(State {
             upstream: cluster.api_as(None)?.client,
@@ -101,6 +113,7 @@ impl Proxy {
         Ok(Self { state, server })
     }
 
+    /// The address to put in a kubeconfig in place of the API server's.
     pub fn url(&self) -> String {
         self.server.url()
     }
@@ -110,12 +123,13 @@ impl Proxy {
         *lock(&self.state.rule) = Box::new(rule);
     }
 
+    /// Stops injecting faults, and sends on every call that was held.
     pub fn heal(&self) {
         self.inject(|_| None);
         self.state.healed.notify_waiters();
     }
 
-    /// Every open watch stays open and says nothing more. New ones work.
+    /// Makes every open watch stay open and say nothing more. New watches work.
     pub fn stall_open_watches(&self) {
         self.state.stalls.fetch_add(1, Ordering::SeqCst);
     }
@@ -155,7 +169,7 @@ async fn answer(state: Arc<State>, request: Request<Bytes>) -> Result<Response<B
         Some(Fault::Hang) => future::pending().await,
         Some(Fault::LoseReply | Fault::Hold) | None => {}
     }
-    // In a task of its own, so that the outcome is recorded even if the caller hangs up.
+    // The call is forwarded in a task of its own, so that the outcome is recorded even if the caller hangs up.
     let forwarding = forward(state.clone(), index, request);
     let response = tokio::spawn(async move {
         if fault == Some(Fault::Hold) {

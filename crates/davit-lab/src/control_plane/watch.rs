@@ -22,11 +22,14 @@ use crate::{Api, lock};
 
 const WATCH_SECONDS: u64 = 300;
 
+/// One item of the stream that [`follow`] returns.
 #[derive(Debug)]
 pub enum Change {
     /// Everything that exists. It comes first, and again after any break in the watch.
     Listed(Vec<Value>),
+    /// An object was added or modified.
     Applied(Value),
+    /// An object was deleted. This is its last state.
     Deleted(Value),
 }
 
@@ -60,8 +63,12 @@ impl Mirror {
             let mut copy = lock(&copy);
             match change {
                 Change::Listed(all) => *copy = all.into_iter().map(|object| (uid(&object), object)).collect(),
-                Change::Applied(object) => drop(copy.insert(uid(&object), object)),
-                Change::Deleted(object) => drop(copy.remove(&uid(&object))),
+                Change::Applied(object) => {
+                    copy.insert(uid(&object), object);
+                }
+                Change::Deleted(object) => {
+                    copy.remove(&uid(&object));
+                }
             }
         };
         let mut changes = follow(api, path).map(apply);
@@ -71,6 +78,7 @@ impl Mirror {
         Self { by_uid, _task: task }
     }
 
+    /// How many of the objects pass `test` now.
     pub fn count(&self, test: impl Fn(&Value) -> bool) -> usize {
         lock(&self.by_uid).values().filter(|object| test(object)).count()
     }

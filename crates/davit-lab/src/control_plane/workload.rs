@@ -13,6 +13,7 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// A template with one container, named `main`, that asks for no resources.
     pub fn new(namespace: &str, name: &str) -> Self {
         let template = json!({
             "metadata": {"labels": {"app": name}},
@@ -26,23 +27,27 @@ impl Workload {
         self.with("nodeName", json!(node))
     }
 
+    /// Keeps the pods to the machines that [`Machine::pool`](crate::Machine::pool) made under this name.
     pub fn in_pool(self, pool: &str) -> Self {
         self.with("nodeSelector", json!({"pool": pool}))
     }
 
+    /// Sets the pods' termination grace period.
     pub fn grace(self, seconds: u64) -> Self {
         self.with("terminationGracePeriodSeconds", json!(seconds))
     }
 
+    /// Gives the pods the priority class `system-cluster-critical`.
     pub fn critical(self) -> Self {
         self.with("priorityClassName", json!("system-cluster-critical"))
     }
 
+    /// Has the pods tolerate every taint, the fence's included.
     pub fn tolerating_everything(self) -> Self {
         self.with("tolerations", json!([{"operator": "Exists"}]))
     }
 
-    /// Bears any NoExecute taint for this long, or with `None` for ever.
+    /// Has the pods tolerate any NoExecute taint for this long, or with `None` for ever.
     pub fn bearing_taints(self, seconds: Option<u64>) -> Self {
         self.with(
             "tolerations",
@@ -63,6 +68,7 @@ impl Workload {
         self.annotated(STOP_SECONDS, &seconds.to_string())
     }
 
+    /// Adds an annotation to the pods.
     pub fn annotated(mut self, key: &str, value: &str) -> Self {
         self.template["metadata"]["annotations"][key] = json!(value);
         self
@@ -73,6 +79,7 @@ impl Workload {
         self.with_container("resources", crate::resize::resources(millicores))
     }
 
+    /// Has the container restart whenever its CPU is resized.
     pub fn restarting_to_resize(self) -> Self {
         self.with_container(
             "resizePolicy",
@@ -103,15 +110,18 @@ impl Workload {
         pod
     }
 
+    /// A Deployment of the template, named as the workload is.
     pub fn deployment(&self, replicas: usize) -> Value {
         let spec = json!({"replicas": replicas, "selector": self.selector(), "template": self.template});
         self.object("apps/v1", "Deployment", spec)
     }
 
+    /// A StatefulSet of the template, with no volumes.
     pub fn stateful_set(&self, replicas: usize) -> Value {
         self.object("apps/v1", "StatefulSet", self.deployment(replicas)["spec"].take())
     }
 
+    /// A DaemonSet of the template, named as the workload is.
     pub fn daemon_set(&self) -> Value {
         let spec = json!({"selector": self.selector(), "template": self.template});
         self.object("apps/v1", "DaemonSet", spec)

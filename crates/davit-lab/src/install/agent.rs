@@ -13,7 +13,7 @@ pub async fn install_agent(cluster: &Cluster, chart: &Chart, node: &str) -> Resu
     objects.retain(|object| name(object).contains("davit-agent"));
     let (mut workloads, others): (Vec<_>, Vec<_>) =
         objects.into_iter().partition(|object| object["kind"] == "DaemonSet");
-    // Backwards, so that the binding that is awaited comes after the Lease's.
+    // The objects are created in reverse, so that the binding that is awaited comes after the Lease's.
     for object in others.iter().rev() {
         api.ensure(object).await?;
     }
@@ -41,7 +41,9 @@ fn confine(daemon_set: &mut Value, node: &str) -> Value {
     daemon_set["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
     daemon_set["spec"]["template"]["spec"]["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
     let mut pod = daemon_set["spec"]["template"].clone();
-    (pod["apiVersion"], pod["kind"], pod["spec"]["nodeName"]) = ("v1".into(), "Pod".into(), node.into());
+    pod["apiVersion"] = "v1".into();
+    pod["kind"] = "Pod".into();
+    pod["spec"]["nodeName"] = node.into();
     for field in ["name", "namespace"] {
         pod["metadata"][field] = daemon_set["metadata"][field].clone();
     }

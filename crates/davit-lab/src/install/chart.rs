@@ -15,10 +15,12 @@ pub struct Chart {
 }
 
 impl Chart {
+    /// Where the chart's source is in the checkout.
     pub fn directory() -> PathBuf {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../../charts/davit")
     }
 
+    /// The chart's default values, with an image that is never pulled.
     pub fn new(namespace: &str) -> Self {
         Self { namespace: namespace.to_owned(), values: json!({}) }
             .set("image.repository", "lab.invalid/davit")
@@ -30,6 +32,7 @@ impl Chart {
         self
     }
 
+    /// The namespace that the release goes into.
     pub fn namespace(&self) -> &str {
         &self.namespace
     }

@@ -22,16 +22,20 @@ pub const AWS_ENVIRONMENT: [(&str, &str); 4] = [
 /// How to start davit. It inherits nothing from this process's environment.
 #[derive(Clone, Debug)]
 pub struct Launch {
+    /// The path of the davit executable.
     pub binary: PathBuf,
-    /// `run`, unless changed.
+    /// The subcommand, which is `run` unless changed.
     pub command: &'static str,
     /// The contents of its kubeconfig.
     pub kubeconfig: String,
+    /// Flags that follow the lab's own, which set the ports and the kubeconfig.
     pub arguments: Vec<String>,
+    /// The child's environment apart from `HOME`. It begins as [`AWS_ENVIRONMENT`].
     pub environment: BTreeMap<String, String>,
 }
 
 impl Launch {
+    /// A `davit run` with no queue and no further flags.
     pub fn new(binary: &Path, kubeconfig: String) -> Self {
         Self {
             binary: binary.to_owned(),
@@ -42,29 +46,35 @@ impl Launch {
         }
     }
 
-    /// An agent is never started without a stand-in, or it would poll the real metadata address.
+    /// A `davit agent` for `node`. It takes a metadata stand-in, since without one it would poll the real metadata
+    /// address.
     pub fn agent(binary: &Path, kubeconfig: String, node: &str, metadata: &Metadata) -> Self {
         let launch = Self { command: "agent", ..Self::new(binary, kubeconfig) };
         launch.arg(format!("--node-name={node}")).arg(format!("--metadata-url={}", metadata.url()))
     }
 
+    /// Appends one flag.
     pub fn arg(mut self, argument: impl Into<String>) -> Self {
         self.arguments.push(argument.into());
         self
     }
 
+    /// Appends several flags, in order.
     pub fn args(self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
         arguments.into_iter().fold(self, Self::arg)
     }
 
+    /// Has davit send its AWS calls to `endpoint`, and read the queue at `url`.
     pub fn queue(self, endpoint: &str, url: &str) -> Self {
         self.arg(format!("--aws-endpoint={endpoint}")).arg(format!("--queue-url={url}"))
     }
 
+    /// Has davit use the stand-in for AWS, and read its queue.
     pub fn cloud(self, cloud: &Cloud) -> Self {
         self.queue(&cloud.endpoint(), &cloud.queue_url())
     }
 
+    /// Starts davit on free loopback ports, and does not wait for it to be ready.
     pub fn spawn(&self) -> Result<Davit> {
         let (home, metrics, probes) = (Scratch::new()?, Port::claim()?, Port::claim()?);
         let mut command = Command::new(&self.binary);
@@ -89,8 +99,9 @@ impl Launch {
     }
 }
 
-/// Killed when dropped.
+/// A running davit, which is killed when dropped.
 pub struct Davit {
+    /// The child, for its log, its memory and sending it signals.
     pub process: Process,
     metrics: Port,
     probes: Port,
@@ -103,6 +114,7 @@ impl Davit {
         get(&self.probes, path).await
     }
 
+    /// Waits until `/readyz` answers 200, and fails at once if davit exits.
     pub async fn await_ready(&self) -> Result<()> {
         let check = || async {
             if let Err(ended) = self.process.check_running() {
@@ -115,6 +127,7 @@ impl Davit {
         eventually("davit to be ready", check).await?
     }
 
+    /// Waits until the log contains `words`.
     pub async fn await_log(&self, words: &str) -> Result<()> {
         eventually(&format!("the log to say {words:?}"), || async {
             ensure!(self.process.log().contains(words), "it does not");
@@ -123,6 +136,7 @@ impl Davit {
         .await
     }
 
+    /// Waits until davit has ended, and returns how it did.
     pub async fn await_exit(&self) -> Result<ExitStatus> {
         eventually("davit to exit", || async { self.process.exit_status().context("it is running") }).await
     }

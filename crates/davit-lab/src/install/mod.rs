@@ -91,7 +91,7 @@ pub async fn install_account(cluster: &Cluster, chart: &Chart) -> Result<String>
     let token = cluster
         .service_account(chart.namespace(), name(account.context("the chart has no account")?))
         .await?;
-    // Backwards, so that the binding that is awaited comes after the Lease's.
+    // The objects are created in reverse, so that the binding that is awaited comes after the Lease's.
     for object in objects.iter().rev().filter(|object| object["apiVersion"] == "rbac.authorization.k8s.io/v1")
     {
         api.ensure(object).await?;
@@ -127,7 +127,8 @@ pub async fn grant(cluster: &Cluster, namespace: &str, account: &str, rules: Val
     Ok(token)
 }
 
-/// The authorizer learns of a new binding through a watch.
+/// Waits until the client may list nodes. That is not at once, since the authorizer learns of a new binding through a
+/// watch.
 async fn await_access(api: &Api) -> Result<()> {
     let list = || async { Ok(api.get("/api/v1/nodes?limit=1").await.map(drop)?) };
     eventually("permission to list nodes", list).await

@@ -19,11 +19,13 @@ pub fn metrics_definition() -> Value {
     definition["spec"]["names"]["plural"] = "pods".into();
     let beta = definition["spec"]["versions"][0].take();
     let mut stable = beta.clone();
-    (stable["name"], stable["storage"]) = ("v1".into(), false.into());
+    stable["name"] = "v1".into();
+    stable["storage"] = false.into();
     definition["spec"]["versions"] = json!([beta, stable]);
     definition
 }
 
+/// Enough of a CRD to store VerticalPodAutoscalerCheckpoints.
 pub fn checkpoint_definition() -> Value {
     let mut definition =
         minimal_definition("autoscaling.k8s.io", "v1", "VerticalPodAutoscalerCheckpoint", "Namespaced");
@@ -32,7 +34,7 @@ pub fn checkpoint_definition() -> Value {
     definition
 }
 
-/// Every container of the pod uses this much.
+/// A PodMetrics object which says that every container of the pod uses this much.
 pub fn usage(pod: &Value, at: Timestamp, millicores: u64, bytes: u64) -> Value {
     let used = json!({"cpu": format!("{}n", millicores * 1_000_000), "memory": bytes.to_string()});
     let all = items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]));
@@ -45,6 +47,7 @@ pub fn usage(pod: &Value, at: Timestamp, millicores: u64, bytes: u64) -> Value {
     })
 }
 
+/// Stores the pod's [`usage`] as of now, in place of any earlier sample.
 pub async fn report(api: &Api, pod: &Value, millicores: u64, bytes: u64) -> Result<()> {
     let (sample, namespace) =
         (usage(pod, Timestamp::now(), millicores, bytes), &pod["metadata"]["namespace"]);
@@ -64,6 +67,7 @@ pub struct Sizing {
 }
 
 impl Sizing {
+    /// Creates all of the chart's sizing objects but the Deployment, and waits until their roles are in force.
     pub async fn install(cluster: &Cluster, namespace: &str) -> Result<Self> {
         let chart = Chart::new(namespace).set("sizing.recommend", true).set("sizing.admission", true);
         let (api, objects) =
@@ -80,7 +84,8 @@ impl Sizing {
         Ok(Self { namespace: namespace.into(), token, port: Port::claim()? })
     }
 
-    /// With neither part switched on.
+    /// A `davit run --sizing-only` that reaches the API server at `server`. The caller adds `--recommend` or
+    /// `--admission`.
     pub fn launch(&self, binary: &Path, cluster: &Cluster, server: &str) -> Launch {
         let (namespace, port) = (&self.namespace, &self.port);
         let flags = format!(
@@ -91,6 +96,7 @@ impl Sizing {
             .args(flags.split_whitespace())
     }
 
+    /// The path of the MutatingWebhookConfiguration that this installation's davit writes.
     pub fn registration(&self) -> String {
         format!(
             "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/davit-sizing.{}",
@@ -111,7 +117,8 @@ impl Sizing {
             &KubeConfigOptions::default(),
         )
         .await?;
-        (config.default_retry, config.proxy_url) = (false, None);
+        config.default_retry = false;
+        config.proxy_url = None;
         Ok(Api::new(config.try_into()?))
     }
 }

@@ -12,27 +12,35 @@ use crate::{
     object::{condition, is_ready, is_terminating, items, name},
 };
 
+/// The version of Cluster API that the stand-in reads and writes.
 pub const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
 /// The name of the Cluster and of the MachineDeployment.
 pub const NAME: &str = "workers";
 /// A machine of this version never boots.
 pub const BROKEN_VERSION: &str = "v0.0.0";
 
+/// The controllers for one MachineDeployment. They act only while [`Self::run`] is polled.
 #[derive(Clone)]
 pub struct ClusterApi {
+    /// The cluster that holds the Cluster API objects.
     pub management: Api,
+    /// The cluster that holds the Nodes, which may be the same one.
     pub workload: Api,
+    /// The kubelets that boot and remove the machines.
     pub kubelets: Kubelets,
+    /// Gives the times that are written into conditions.
     pub clock: Clock,
     /// Names the namespace, and the pool of the nodes.
     pub pool: String,
 }
 
 impl ClusterApi {
+    /// The path of a Cluster API collection, such as `machinesets`, in the pool's namespace.
     pub fn path(&self, plural: &str) -> String {
         format!("/apis/{API_VERSION}/namespaces/{}/{plural}", self.pool)
     }
 
+    /// The path of the one MachineDeployment.
     pub fn deployment_path(&self) -> String {
         format!("{}/{NAME}", self.path("machinedeployments"))
     }
@@ -66,7 +74,7 @@ impl ClusterApi {
         Ok(())
     }
 
-    /// Never returns.
+    /// Reconciles everything once in each `period`, and never returns.
     pub async fn run(self, period: Duration) {
         let mut made = 100;
         loop {
@@ -88,7 +96,7 @@ impl ClusterApi {
             self.size(set, own.collect(), made).await?;
         }
         for machine in &machines {
-            self.tend(machine, nodes.iter().find(|node| name(node) == name(machine))).await?;
+            self.reconcile_machine(machine, nodes.iter().find(|node| name(node) == name(machine))).await?;
         }
         Ok(())
     }
@@ -127,13 +135,16 @@ impl ClusterApi {
         Ok(self.management.create(&object).await.map(drop)?)
     }
 
-    /// Of the machines that Cluster API would rank alike, it takes the available ones first.
+    /// Brings a MachineSet to its size. Of the machines that Cluster API would rank alike, it deletes the available
+    /// ones first. The ranking follows
+    /// <https://github.com/kubernetes-sigs/cluster-api/blob/62b2986592143ae4165bd8f12839c4f82534a4e5/internal/controllers/machineset/machineset_deletion_order.go>.
     async fn size(&self, set: &Value, mut machines: Vec<&Value>, made: &mut usize) -> Result<()> {
         let (size, mut count) = (set["spec"]["replicas"].as_u64().unwrap_or(1) as usize, machines.len());
         while count < size
             && set["metadata"]["annotations"]["cluster.x-k8s.io/disable-machine-create"] != "true"
         {
-            (*made, count) = (*made + 1, count + 1);
+            *made += 1;
+            count += 1;
             self.add(set, &Machine::new(&self.pool, *made)).await?;
         }
         machines.sort_by_key(|machine| {
@@ -162,7 +173,7 @@ impl ClusterApi {
         Ok(())
     }
 
-    async fn tend(&self, object: &Value, node: Option<&Value>) -> Result<()> {
+    async fn reconcile_machine(&self, object: &Value, node: Option<&Value>) -> Result<()> {
         let path = format!("{}/{}", self.path("machines"), name(object));
         let number = name(object).rsplit('-').next().unwrap_or_default().parse()?;
         let (machine, has_joined) =
@@ -178,7 +189,7 @@ impl ClusterApi {
             let status = json!({"nodeRef": {"name": machine.name}, "conditions": conditions});
             self.management.merge(&format!("{path}/status"), &json!({"status": status})).await?;
         } else if node.is_none() && has_joined {
-            // As a MachineHealthCheck would.
+            // A Machine that has lost its Node is deleted, as a MachineHealthCheck would delete it.
             self.management.delete(&path).await?;
         } else if node.is_none() && object["spec"]["version"] != BROKEN_VERSION {
             self.kubelets.boot(&[machine]).await?;

@@ -30,8 +30,10 @@ const CALLS_IN_FLIGHT: usize = 16;
 const CALL_LIMIT: Duration = Duration::from_secs(20);
 const RETRY: Duration = Duration::from_secs(1);
 
+/// Tells the wall time, which may be simulated.
 pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 
+/// How long the kubelets take. By default pods start and stop at once, and Leases are renewed every 10 s.
 #[derive(Clone, Debug)]
 pub struct KubeletOptions {
     /// From a pod's binding until it is Ready. A resize takes half as long.
@@ -55,11 +57,13 @@ impl Default for KubeletOptions {
 /// A pod as it was when its containers got SIGTERM.
 #[derive(Clone, Debug)]
 pub struct Termination {
+    /// When the kubelet began to stop the pod.
     pub at: Timestamp,
+    /// The pod at that moment, with whatever davit had written on it.
     pub pod: Value,
 }
 
-/// A handle; clones share their machines. Pods start and stop only while [`Self::run`] is polled.
+/// A handle on the kubelets; clones share their machines. Pods start and stop only while [`Self::run`] is polled.
 #[derive(Clone)]
 pub struct Kubelets {
     api: Api,
@@ -88,12 +92,13 @@ struct Host {
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
     Start,
-    /// To this generation.
+    /// Resize the pod to the spec of this generation.
     Resize(u64),
     Stop,
 }
 
 impl Kubelets {
+    /// Kubelets with no machines yet. The caller must poll [`Self::run`].
     pub fn new(client: kube::Client, clock: Clock, options: KubeletOptions) -> Self {
         Self {
             api: Api::new(client),
@@ -136,7 +141,7 @@ impl Kubelets {
         lock(&self.state).terminations.clone()
     }
 
-    /// Never returns; drop it to stop.
+    /// Starts, resizes and stops pods, and renews Leases. It never returns; drop it to stop.
     pub async fn run(self) {
         let pods = follow(&self.api, "/api/v1/pods")
             .flat_map(|change| stream::iter(self.new_steps(change)))
@@ -192,7 +197,7 @@ impl Kubelets {
             let termination = Termination { at: (self.clock)(), pod: pod.clone() };
             lock(&self.state).terminations.push(termination);
         }
-        if step != Step::Stop && !self.admit(step, &pod).await {
+        if step != Step::Stop && !self.await_room(step, &pod).await {
             return;
         }
         sleep(self.time_for(step, &pod)).await;
@@ -200,14 +205,15 @@ impl Kubelets {
     }
 
     /// Returns once the pod has its room, or `false` if it is not to have it. Only a resize is ever refused.
-    async fn admit(&self, step: Step, pod: &Value) -> bool {
+    async fn await_room(&self, step: Step, pod: &Value) -> bool {
         let (node, wanted, mut is_told) = (text(&pod["spec"]["nodeName"]), resize::requested(pod), false);
         if step != Step::Start && wanted > resize::NODE_CORES * 1000 && wanted != resize::actual(pod) {
             self.deliver(step, pod, Report::Pending("Infeasible")).await;
             return false;
         }
         while !self.allocate(pod, node, wanted, step == Step::Start) {
-            if !std::mem::replace(&mut is_told, true) {
+            if !is_told {
+                is_told = true;
                 self.deliver(step, pod, Report::Pending("Deferred")).await;
             }
             sleep(RETRY).await;
@@ -243,8 +249,10 @@ impl Kubelets {
                 Ok(Ok(_)) => return,
                 // The pod is gone, or its name has passed to another.
                 Ok(Err(error)) if matches!(status_code(&error), Some(404 | 422)) => return,
-                _ => drop(permit),
+                _ => {}
             }
+            // Other calls may go ahead while this one waits to try again.
+            drop(permit);
             sleep(RETRY).await;
         }
     }
@@ -285,7 +293,8 @@ impl Kubelets {
         let mut status = resize::status(pod, report, &now);
         if step == Step::Start {
             status["conditions"] = json!([{"type": "Ready", "status": "True", "lastTransitionTime": now}]);
-            (status["phase"], status["startTime"]) = ("Running".into(), now.into());
+            status["phase"] = "Running".into();
+            status["startTime"] = now.into();
         }
         let patch = json!({"metadata": {"uid": uid(pod)}, "status": status});
         self.api.merge_by_key(&format!("{path}/status"), &patch).await

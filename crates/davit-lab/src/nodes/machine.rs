@@ -7,12 +7,16 @@ use serde_json::{Value, json};
 
 use crate::Cloud;
 
+/// The identity of one machine. It has a Node once [`Kubelets::boot`](crate::Kubelets::boot) has been given it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Machine {
     /// The Node's name.
     pub name: String,
+    /// The EC2 instance ID, by which notices name the machine.
     pub instance_id: String,
+    /// The availability zone. Change it with [`Self::in_zone`], which keeps the label in step.
     pub zone: String,
+    /// The labels that the Node is registered with.
     pub labels: BTreeMap<String, String>,
 }
 
@@ -32,20 +36,24 @@ impl Machine {
         Self { instance_id: format!("i-0{}", &digest[..16]), name, zone, labels }
     }
 
+    /// Moves the machine to another zone, and labels it so.
     pub fn in_zone(mut self, zone: &str) -> Self {
         self.zone = zone.into();
         self.labels.insert("topology.kubernetes.io/zone".into(), zone.into());
         self
     }
 
+    /// The first `size` machines of a pool, spread over three zones.
     pub fn pool(pool: &str, size: usize) -> Vec<Self> {
         (0..size).map(|number| Self::new(pool, number)).collect()
     }
 
+    /// The Node's `spec.providerID`, in AWS's form.
     pub fn provider_id(&self) -> String {
         format!("aws:///{}/{}", self.zone, self.instance_id)
     }
 
+    /// The API path of the machine's Node.
     pub fn node_path(&self) -> String {
         format!("/api/v1/nodes/{}", self.name)
     }

@@ -8,12 +8,16 @@ use crate::{
     object::{condition, items, name},
 };
 
+/// How many cores every node has. A resize beyond this is infeasible, and one that must wait for room is deferred.
 pub const NODE_CORES: u64 = 64;
 /// A pod annotation that makes every resize fail, with this message.
 pub const ERROR: &str = "lab.davit.dev/resize-error";
+/// The type of the pod condition for a resize that is deferred or infeasible.
 pub const PENDING: &str = "PodResizePending";
+/// The type of the pod condition for a resize that has its room and is not yet applied.
 pub const IN_PROGRESS: &str = "PodResizeInProgress";
 
+/// Enough of a CRD to store VerticalPodAutoscalers, with none of upstream's validation.
 pub fn vpa_definition() -> Value {
     let mut definition =
         minimal_definition("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler", "Namespaced");
@@ -21,11 +25,12 @@ pub fn vpa_definition() -> Value {
     definition
 }
 
+/// The API path of one VerticalPodAutoscaler.
 pub fn vpa_path(namespace: &str, name: &str) -> String {
     format!("/apis/autoscaling.k8s.io/v1/namespaces/{namespace}/verticalpodautoscalers/{name}")
 }
 
-/// Named as its target is.
+/// A VerticalPodAutoscaler in this update mode, named as its target is.
 pub fn vpa(target: &Value, mode: &str) -> Value {
     let reference = json!({"apiVersion": target["apiVersion"], "kind": target["kind"], "name": name(target)});
     json!({
@@ -44,11 +49,12 @@ pub fn recommendation(containers: &[&str], millicores: u64) -> Value {
     json!({"recommendation": {"containerRecommendations": containers.iter().map(one).collect::<Value>()}})
 }
 
+/// A container's resources with this CPU request, and twice that as the limit.
 pub fn resources(millicores: u64) -> Value {
     json!({"requests": {"cpu": format!("{millicores}m")}, "limits": {"cpu": format!("{}m", 2 * millicores)}})
 }
 
-/// Of a list of resources.
+/// The CPU in a list of resources, or 0 if it has none.
 pub fn millicores(list: &Value) -> u64 {
     list["cpu"].as_str().and_then(|text| text.parse::<Quantity>().ok()).map_or(0, |cpu| cpu.millis() as u64)
 }
@@ -63,6 +69,7 @@ pub fn actual(pod: &Value) -> u64 {
     statuses(pod).map(|status| millicores(&status["resources"]["requests"])).sum()
 }
 
+/// Whether the pod runs with the CPU that it asks for, and no resize is pending or in progress.
 pub fn is_settled(pod: &Value) -> bool {
     condition(pod, PENDING).or(condition(pod, IN_PROGRESS)).is_none() && requested(pod) == actual(pod)
 }
@@ -75,9 +82,10 @@ fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
     items(&pod["status"]["initContainerStatuses"]).iter().chain(items(&pod["status"]["containerStatuses"]))
 }
 
+/// How far a kubelet says that a resize has got.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Report {
-    /// With the reason.
+    /// The resize has no room, for this reason.
     Pending(&'static str),
     Admitted,
     Applied,
@@ -139,7 +147,7 @@ pub(crate) fn status(pod: &Value, report: Report, now: &str) -> Value {
     patch
 }
 
-/// The systemd driver rounds a quota up to 10m.
+/// The resources as the container runtime reports them. The systemd cgroup driver rounds a CPU quota up to 10m.
 fn as_the_runtime_has_it(resources: &Value) -> Value {
     let mut rounded = resources.clone();
     if let limit @ 1.. = millicores(&resources["limits"]) {

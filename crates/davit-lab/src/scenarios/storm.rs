@@ -15,7 +15,9 @@ use crate::{
 const NAMESPACE: &str = "shop";
 const SET_UP_LIMIT: Duration = Duration::from_secs(600);
 
+/// A cluster that is ready for the storm, and the watches that tell its progress.
 pub struct Storm {
+    /// The machines that the storm reclaims.
     pub spot: Vec<Machine>,
     records: Mirror,
     nodes: Mirror,
@@ -25,19 +27,30 @@ pub struct Storm {
 /// How far the storm has got, as the API server has it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Progress {
+    /// How many NodeDisruptions exist.
     pub records: usize,
+    /// How many nodes have both the cordon and davit's taint.
     pub fenced: usize,
+    /// How many NodeDisruptions are in the phase `Drained`.
     pub drained: usize,
+    /// How many pods are still bound to a spot node, terminating ones included.
     pub pods_on_spot_nodes: usize,
+    /// How many pods are running on a spare node.
     pub pods_moved: usize,
 }
 
 impl Storm {
+    /// How many nodes are reclaimed.
     pub const SPOT_NODES: usize = 100;
+    /// How many nodes stay, to take the pods.
     pub const SPARE_NODES: usize = 10;
+    /// How many apps run on the spot nodes.
     pub const DEPLOYMENTS: usize = 20;
+    /// How many pods each app has.
     pub const REPLICAS: usize = 10;
+    /// How many pods of each app its PDB keeps.
     pub const MIN_AVAILABLE: usize = 7;
+    /// How many pods must move in all.
     pub const PODS: usize = Self::DEPLOYMENTS * Self::REPLICAS;
 
     /// Fills the spot nodes, then adds the spares. It needs the CRDs, the controllers and running kubelets.
@@ -51,8 +64,8 @@ impl Storm {
             api.create(&app.budget(Self::MIN_AVAILABLE)).await?;
         }
         within(SET_UP_LIMIT, "the Deployments to start", || async {
-            let budgets = api.list("/apis/policy/v1/poddisruptionbudgets").await?;
-            let full = budgets.iter().all(|budget| budget["status"]["currentHealthy"] == Self::REPLICAS);
+            let pdbs = api.list("/apis/policy/v1/poddisruptionbudgets").await?;
+            let full = pdbs.iter().all(|pdb| pdb["status"]["currentHealthy"] == Self::REPLICAS);
             ensure!(full, "some pods are not Ready");
             Ok(())
         })
@@ -72,6 +85,7 @@ impl Storm {
         cloud.send(self.spot.iter().map(|machine| notice::spot(&machine.instance_id, now)));
     }
 
+    /// Counts from the watches' copies, so it makes no call.
     pub fn progress(&self) -> Progress {
         let on_spot =
             |pod: &Value| pod["spec"]["nodeName"].as_str().is_some_and(|node| node.starts_with("spot-"));

@@ -38,10 +38,13 @@ const FOREIGN_TAINT: &str = "example.com/theirs";
 const LIMIT: Duration = Duration::from_secs(240);
 const QUIET: Duration = Duration::from_secs(5);
 
+/// A cluster with davit and its apps running, on which any number of days can be played.
 pub struct WorstDay {
     /// The controller's replicas, in the order in which they were started.
     pub controllers: Vec<Davit>,
+    /// The davit that runs the recommender and the admission webhook.
     pub sizing: Davit,
+    /// An administrator's client.
     pub api: Api,
     _components: [Process; 2],
     cluster: Cluster,
@@ -71,6 +74,7 @@ fn is_steady(pod: &&Value) -> bool {
 }
 
 impl WorstDay {
+    /// Starts the control plane, the machines, the apps, two controllers and the sizing process.
     pub async fn prepare(binary: &Path) -> Result<Self> {
         let cluster = Cluster::start(ClusterOptions { controllers: false, audit: true }).await?;
         let (api, cloud) = (cluster.api()?, Cloud::start(1, Quirks::AWKWARD)?);
@@ -143,7 +147,7 @@ impl WorstDay {
         let silent: Vec<_> =
             self.outposts.iter().skip(day % ZONES.len()).step_by(ZONES.len()).cloned().collect();
         self.kubelets.boot(&spot_machines(day + 1)).await?;
-        // EC2 knows them to be in no group, so nothing is owed once they have gone.
+        // EC2 knows the spot machines to be in no group, so nothing is owed once they have gone.
         self.cloud.fleet().machines.extend(spot.clone());
         self.begin_work(size).await?;
 
@@ -151,7 +155,9 @@ impl WorstDay {
         for machine in &spot {
             self.api.merge(&machine.node_path(), &theirs).await?;
         }
-        silent.iter().for_each(|machine| self.kubelets.power_off(&machine.name));
+        for machine in &silent {
+            self.kubelets.power_off(&machine.name);
+        }
         let notices = |machines: &[Machine]| {
             machines.iter().map(|it| notice::spot(&it.instance_id, Timestamp::now())).collect::<Vec<_>>()
         };
@@ -180,7 +186,7 @@ impl WorstDay {
     /// Returns once the rollout has fenced a node. The resizes begin then.
     async fn begin_work(&self, size: u64) -> Result<()> {
         self.cloud.fleet().group.as_mut().context("there is no group")?.version += 1;
-        // An idle group is otherwise looked at once a minute.
+        // Changing the spec makes davit read the group at once. An idle group is otherwise read once a minute.
         let spec = json!({"groups": [GROUP], "maxSurge": 1, "maxAge": format!("{}h", 1000 + self.days)});
         self.api.ensure(&json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeRollout", "metadata": {"name": GROUP}, "spec": spec})).await?;
         self.api.merge(&format!("{ROLLOUTS}/{GROUP}"), &json!({"spec": spec})).await?;
@@ -298,7 +304,8 @@ impl WorstDay {
     }
 }
 
-/// Returns the pods, once all are Ready. davit recommends for `measured`, and resizes `sized` on another's word.
+/// Creates the apps, and returns their pods once all are Ready. davit recommends for `measured`, and resizes `sized`
+/// to another recommender's target.
 async fn deploy(api: &Api) -> Result<Vec<Value>> {
     for (app, pool, replicas, kept) in APPS {
         let workload =

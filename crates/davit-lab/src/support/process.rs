@@ -18,10 +18,10 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::lock;
 
 /// A shell in a process group of its own, which runs a script when dropped or orphaned.
-struct Undertaker(Child);
+struct Cleanup(Child);
 
-impl Undertaker {
-    fn hire(script: &str, argument: &Path) -> Result<Self> {
+impl Cleanup {
+    fn start(script: &str, argument: &Path) -> Result<Self> {
         let shell = Command::new("sh")
             .args(["-c", &format!("read -r _; {script}"), "sh"])
             .arg(argument)
@@ -34,7 +34,7 @@ impl Undertaker {
     }
 }
 
-impl Drop for Undertaker {
+impl Drop for Cleanup {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
         let _ = self.0.wait();
@@ -46,29 +46,30 @@ pub struct Process {
     name: String,
     child: Mutex<Child>,
     log: PathBuf,
-    _undertaker: Undertaker,
+    _cleanup: Cleanup,
 }
 
 impl Process {
     /// Starts `command` with both of its outputs going to the file `log`.
     pub fn spawn(command: &mut Command, log: PathBuf) -> Result<Self> {
         let name = command.get_program().display().to_string();
-        let undertaker = Undertaker::hire("kill -KILL 0", &log)?;
+        let cleanup = Cleanup::start("kill -KILL 0", &log)?;
         let output = File::create(&log).with_context(|| format!("creating {}", log.display()))?;
         let child = command
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output)
-            .process_group(undertaker.0.id().try_into()?)
+            .process_group(cleanup.0.id().try_into()?)
             .spawn()
             .with_context(|| format!("starting {name}"))?;
-        Ok(Self { name, child: Mutex::new(child), log, _undertaker: undertaker })
+        Ok(Self { name, child: Mutex::new(child), log, _cleanup: cleanup })
     }
 
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
+    /// The process ID, which is the child's only until it has exited.
     pub fn id(&self) -> u32 {
         lock(&self.child).id()
     }
@@ -83,6 +84,7 @@ impl Process {
         Ok(())
     }
 
+    /// How the child ended, or `None` while it runs.
     pub fn exit_status(&self) -> Option<ExitStatus> {
         lock(&self.child).try_wait().ok().flatten()
     }
@@ -95,10 +97,12 @@ impl Process {
         }
     }
 
+    /// All that the child has written so far, to either output.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
+    /// The last `count` lines of [`Self::log`].
     pub fn log_tail(&self, count: usize) -> String {
         let log = self.log();
         let lines: Vec<&str> = log.lines().collect();
@@ -110,6 +114,7 @@ impl Process {
         self.status_kib("VmHWM:")
     }
 
+    /// The memory that is resident now (`VmRSS`), in KiB.
     pub fn memory_kib(&self) -> Result<u64> {
         self.status_kib("VmRSS:")
     }
@@ -146,24 +151,27 @@ impl Drop for Process {
 /// A private temporary directory, removed when dropped or orphaned.
 pub struct Scratch {
     path: PathBuf,
-    _undertaker: Undertaker,
+    _cleanup: Cleanup,
 }
 
 impl Scratch {
+    /// Makes a directory that only this user can read, under the system's temporary one.
     pub fn new() -> Result<Self> {
         let name = format!("davit-lab-{:016x}", fastrand::u64(..));
         let path = std::path::absolute(std::env::temp_dir().join(name))?;
         let created = DirBuilder::new().mode(0o700).create(&path);
         created.with_context(|| format!("creating {}", path.display()))?;
         // The second try is for a file written by a process that was still being killed.
-        let undertaker = Undertaker::hire(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, &path)?;
-        Ok(Self { path, _undertaker: undertaker })
+        let cleanup = Cleanup::start(r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#, &path)?;
+        Ok(Self { path, _cleanup: cleanup })
     }
 
+    /// The directory's absolute path.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// Writes a file in the directory, and returns its path.
     pub fn write(&self, name: &str, contents: &str) -> Result<PathBuf> {
         let path = self.path.join(name);
         fs::write(&path, contents).with_context(|| format!("writing {}", path.display()))?;
@@ -181,6 +189,7 @@ pub struct Port {
 }
 
 impl Port {
+    /// Picks a free port at random, and keeps other labs from it until dropped.
     pub fn claim() -> Result<Self> {
         let claim = |number: u16| {
             let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;

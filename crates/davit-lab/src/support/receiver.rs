@@ -20,16 +20,22 @@ use crate::{
     serve::{Server, reply},
 };
 
+/// One request that a [`Receiver`] got.
 #[derive(Clone, Debug)]
 pub struct Post {
+    /// When the request arrived.
     pub at: Instant,
+    /// The path and query of the request.
     pub target: String,
+    /// Every header, as it was sent.
     pub headers: HeaderMap,
+    /// The body, read as UTF-8.
     pub body: String,
-    /// `None` if it was left to hang.
+    /// The status of the answer, or `None` if the request was left to hang.
     pub status: Option<u16>,
 }
 
+/// An HTTP server that records every request, and answers with the status that the test has chosen.
 pub struct Receiver {
     server: Server,
     status: Arc<Mutex<Option<u16>>>,
@@ -40,6 +46,7 @@ impl Receiver {
     /// The seconds that a 429 asks for.
     pub const RETRY_AFTER: u64 = 2;
 
+    /// Listens on a free loopback port, and answers 200 at first.
     pub fn start() -> Result<Self> {
         let (status, posts) = (Arc::new(Mutex::new(Some(200))), Arc::<Mutex<Vec<Post>>>::default());
         let shared = (status.clone(), posts.clone());
@@ -55,7 +62,7 @@ impl Receiver {
             });
             async move {
                 let Some(status) = status else { return std::future::pending().await };
-                // Like many real servers, it quotes the path.
+                // Like many real servers, the receiver quotes the path in its answer.
                 let mut response = reply(status, "text/plain", target);
                 if status == 429 {
                     response.headers_mut().insert("retry-after", Self::RETRY_AFTER.into());
@@ -66,15 +73,17 @@ impl Receiver {
         Ok(Self { server, status, posts })
     }
 
+    /// The address to give davit as its webhook.
     pub fn url(&self) -> String {
         self.server.url()
     }
 
-    /// The status of every later post. `None` leaves them hanging.
+    /// Sets the status of every later answer. `None` leaves the requests hanging.
     pub fn answer(&self, status: Option<u16>) {
         *lock(&self.status) = status;
     }
 
+    /// Every request so far, in order of arrival.
     pub fn posts(&self) -> Vec<Post> {
         lock(&self.posts).clone()
     }
@@ -82,12 +91,14 @@ impl Receiver {
 
 /// An HTTP proxy that takes CONNECT, to loopback only.
 pub struct TunnelProxy {
+    /// Where the proxy listens, as `host:port`.
     pub address: String,
     heads: Arc<Mutex<Vec<String>>>,
     _task: JoinSet<()>,
 }
 
 impl TunnelProxy {
+    /// Listens on a free loopback port until dropped.
     pub async fn start() -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (address, heads) = (listener.local_addr()?.to_string(), Arc::<Mutex<Vec<String>>>::default());

@@ -17,6 +17,7 @@ use tokio::{
     task::JoinSet,
 };
 
+/// The body of a reply, which may be a stream.
 pub type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 
 /// A server on a free loopback port. Dropping it closes every connection.
@@ -26,7 +27,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// An error from `handle` closes the connection without a reply.
+    /// Has `handle` answer every request. An error from it closes the connection without a reply.
     pub fn start<H, F>(handle: H) -> Result<Self>
     where
         H: Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
@@ -41,7 +42,9 @@ impl Server {
             let mut connections = JoinSet::new();
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => drop(connections.spawn(converse(stream, handle.clone()))),
+                    Ok((stream, _)) => {
+                        connections.spawn(serve_connection(stream, handle.clone()));
+                    }
                     Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
                 }
                 while connections.try_join_next().is_some() {}
@@ -50,12 +53,13 @@ impl Server {
         Ok(Self { address, _task: task })
     }
 
+    /// The server's plain HTTP address, with no trailing slash.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 }
 
-async fn converse<H, F>(stream: TcpStream, handle: H) -> Result<()>
+async fn serve_connection<H, F>(stream: TcpStream, handle: H) -> Result<()>
 where
     H: Fn(Request<Bytes>) -> F + Clone,
     F: Future<Output = Result<Response<Body>>>,
@@ -72,6 +76,7 @@ where
     Ok(builder.serve_connection(TokioIo::new(stream), service).await?)
 }
 
+/// A complete reply. A `status` that is not valid becomes 502.
 pub fn reply(status: u16, content_type: &'static str, body: String) -> Response<Body> {
     let body = Full::from(body).map_err(|never: Infallible| match never {});
     let mut response = Response::new(body.boxed_unsync());

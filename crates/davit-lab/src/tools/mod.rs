@@ -1,6 +1,11 @@
 //! The programs that the lab runs: pinned, and installed into the user's cache on first use.
 //!
 //! To add one, declare a [`Tool`] and list it in [`ALL`].
+//!
+//! The cache is `$XDG_CACHE_HOME/davit-lab`, by default `~/.cache/davit-lab`; delete it to remove the programs. To use
+//! one of your own, such as another version of Kubernetes, put it under its usual name in a directory and set
+//! `DAVIT_LAB_BIN` to that directory. Before Kubernetes 1.33, leave out the tests that resize pods: `cargo xtask test
+//! --test e2e -- --skip jobs::vpa:: --skip worst_day`.
 
 use std::{
     env,
@@ -21,20 +26,34 @@ const WORKFLOW_LINTERS: Source = Source::Conda(&["actionlint==1.7.12", "shellche
 const DEPENDENCY_LINTERS: Source = Source::Conda(&["cargo-deny==0.19.0", "cargo-machete==0.9.1"]);
 const RATTLER: Source = Source::PyPi(&["py-rattler==0.30.0"]);
 
+/// The store behind the API server.
 pub const ETCD: Tool = Tool::new("etcd", ETCD_PACKAGE);
+/// The real Kubernetes API server, which every lab cluster runs.
 pub const API_SERVER: Tool = Tool::new("kube-apiserver", KUBERNETES);
+/// Kubernetes' built-in controllers, which keep workloads and PDBs up to date.
 pub const CONTROLLER_MANAGER: Tool = Tool::new("kube-controller-manager", KUBERNETES);
+/// The real scheduler, which places the pods that are not bound by hand.
 pub const SCHEDULER: Tool = Tool::new("kube-scheduler", KUBERNETES);
+/// The client that applies manifests, and that davit's drains are compared with.
 pub const KUBECTL: Tool = Tool::new("kubectl", KUBERNETES);
+/// An independent imitation of AWS, against which davit and the lab's stand-in are checked.
 pub const MOTO: Tool =
     Tool::new("moto_server", Source::PyPi(&["moto==5.2.7", "flask==3.1.2", "flask-cors==6.0.1"]));
+/// A Python that has botocore, whose models judge davit's AWS calls.
 pub const BOTOCORE: Tool = Tool::new("python", Source::PyPi(&["botocore==1.45.9"]));
+/// Renders and installs the chart.
 pub const HELM: Tool = Tool::new("helm", Source::Conda(&["kubernetes-helm==4.2.0"]));
+/// Checks that the alerts and the dashboard's queries parse.
 pub const PROMETHEUS: Tool = Tool::new("prometheus", Source::Conda(&["prometheus==2.34.0"]));
+/// Checks the GitHub workflows.
 pub const ACTIONLINT: Tool = Tool::new("actionlint", WORKFLOW_LINTERS);
+/// Checks shell scripts, including those in the workflows.
 pub const SHELLCHECK: Tool = Tool::new("shellcheck", WORKFLOW_LINTERS);
+/// Checks the dependencies' licences and duplicates against `deny.toml`.
 pub const CARGO_DENY: Tool = Tool::new("cargo-deny", DEPENDENCY_LINTERS);
+/// Finds dependencies that no code uses.
 pub const CARGO_MACHETE: Tool = Tool::new("cargo-machete", DEPENDENCY_LINTERS);
+/// Checks the CloudFormation template.
 pub const CFN_LINT: Tool = Tool::new("cfn-lint", Source::PyPi(&["cfn-lint==1.64.0"]));
 
 /// Everything that the tests need.
@@ -55,8 +74,10 @@ pub const ALL: &[Tool] = &[
     CARGO_MACHETE,
 ];
 
+/// One program, and the pinned packages that supply it.
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
+    /// The name of the program's file.
     pub binary: &'static str,
     source: Source,
 }
@@ -90,6 +111,7 @@ impl Tool {
         Ok(prefix.join("bin").join(self.binary))
     }
 
+    /// A command that runs the program, which is first installed if need be.
     pub fn command(&self) -> Result<Command> {
         Ok(Command::new(self.path()?))
     }
@@ -102,7 +124,7 @@ impl Source {
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c), "_");
         let cache = cache()?;
         let prefix = cache.join(&name);
-        // Written last, so that an interrupted installation starts again.
+        // The marker is written last, so that an interrupted installation starts again.
         let complete = prefix.join(".complete");
         if complete.exists() {
             return Ok(prefix);
@@ -141,7 +163,7 @@ fn install_from_pypi(prefix: &Path, specs: &[&str]) -> Result<()> {
         .context("pip did not install the packages")
 }
 
-/// Distributions ship Python with pip, with ensurepip, or with both.
+/// A pip that installs into this Python. Distributions ship Python with pip, with ensurepip, or with both.
 fn pip_for(python: &Path) -> Result<Command> {
     let system = || {
         let mut pip = Command::new("python3");

@@ -17,7 +17,8 @@ const TUTORIAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/tutorial
 const README: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../README.md");
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
-/// These only look. A test types faster than any reader, so it repeats them until the cluster has caught up.
+/// The commands that only read. A test types faster than any reader, so it repeats them until the cluster has caught
+/// up.
 const QUERIES: [&str; 4] = ["kubectl get ", "davit status", "davit explain ", "davit plan "];
 /// The names that end differently on each run begin with one of these.
 const GENERATED_NAMES: [&str; 3] = ["default/web-", "drain-node-", "davit_"];
@@ -68,7 +69,7 @@ fn the_readme_shows_only_output_that_the_tutorial_checks() {
 #[derive(Debug, PartialEq)]
 struct Step {
     command: String,
-    /// What the page says that it prints, if it says.
+    /// What the page says that the command prints, if it says.
     output: Option<String>,
 }
 

@@ -36,17 +36,26 @@ impl Quirks {
 /// A state in which every call fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outage {
+    /// The queue is said not to exist.
     Missing,
+    /// The caller is said to lack permission.
     Denied,
+    /// The server closes the connection. A direct caller of the queue sees throttling.
     Unreachable,
 }
 
+/// One message, as one receive returned it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delivery {
+    /// The message's ID, which is the same in every delivery and in a duplicate.
     pub id: String,
+    /// The handle that deletes the message, until the message is delivered again.
     pub receipt: String,
+    /// The text that was sent.
     pub body: String,
+    /// When the message entered the queue.
     pub sent_at: Timestamp,
+    /// How often the message has been delivered, this time included.
     pub receive_count: u32,
 }
 
@@ -55,22 +64,34 @@ pub struct Delivery {
 pub struct Failure {
     /// The entry's position in the request.
     pub index: usize,
+    /// SQS's name for the error.
     pub code: &'static str,
+    /// Whether the entry itself was wrong, so that sending it again cannot help.
     pub sender_fault: bool,
 }
 
 /// The failure of a whole call, under SQS's name for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
+    /// The queue is in [`Outage::Denied`].
     AccessDenied,
+    /// Two entries of a batch have the same ID.
     BatchEntryIdsNotDistinct,
+    /// A batch has no entries.
     EmptyBatchRequest,
+    /// An entry's ID is empty, too long, or has a forbidden character.
     InvalidBatchEntryId,
+    /// A parameter is missing, of the wrong type or out of range.
     InvalidParameterValue,
+    /// The URL is another queue's, or the queue is in [`Outage::Missing`].
     QueueDoesNotExist,
+    /// The receipt is not in the form that this queue issues.
     ReceiptHandleIsInvalid,
+    /// [`Quirks::throttling`] struck, or the queue is in [`Outage::Unreachable`].
     RequestThrottled,
+    /// A batch has more than [`BATCH_LIMIT`] entries.
     TooManyEntriesInBatchRequest,
+    /// The stand-in does not have this operation.
     UnsupportedOperation,
 }
 
@@ -91,11 +112,14 @@ struct Stored {
     receive_count: u32,
 }
 
+/// The messages that are not yet deleted, and the switches for the queue's faults.
 #[derive(Debug)]
 pub struct Queue {
+    /// The chances of odd behaviour, which may be changed at any time.
     pub quirks: Quirks,
+    /// While this is set every call but a send fails, and the messages are kept.
     pub outage: Option<Outage>,
-    /// Only reported: no message is ever moved.
+    /// What `GetQueueAttributes` reports as the redrive policy. No message is ever moved.
     pub redrive_policy: Option<String>,
     rng: fastrand::Rng,
     /// Keyed by order of arrival. A duplicate has its own key and its original's id.
@@ -104,6 +128,7 @@ pub struct Queue {
 }
 
 impl Queue {
+    /// An empty queue. `seed` decides when the quirks strike.
     pub fn new(seed: u64, quirks: Quirks) -> Self {
         Self {
             quirks,
@@ -135,7 +160,7 @@ impl Queue {
         max: usize,
         visibility: Duration,
     ) -> Result<Vec<Delivery>, Error> {
-        self.admit()?;
+        self.begin_call()?;
         if !(1..=BATCH_LIMIT).contains(&max) || visibility > VISIBILITY_LIMIT {
             return Err(Error::InvalidParameterValue);
         }
@@ -165,18 +190,18 @@ impl Queue {
 
     /// What `GetQueueAttributes` says of a dead-letter queue.
     pub fn read_redrive_policy(&mut self) -> Result<Option<String>, Error> {
-        self.admit().map(|()| self.redrive_policy.clone())
+        self.begin_call().map(|()| self.redrive_policy.clone())
     }
 
-    /// Any receipt but a message's newest succeeds and deletes nothing.
+    /// Deletes a message by its newest receipt. Any older receipt succeeds and deletes nothing.
     pub fn delete(&mut self, receipt: &str) -> Result<(), Error> {
-        self.admit()?;
+        self.begin_call()?;
         self.remove(receipt)
     }
 
     /// Deletes as [`Self::delete`] does, and returns the entries that failed.
     pub fn delete_batch(&mut self, receipts: &[impl AsRef<str>]) -> Result<Vec<Failure>, Error> {
-        self.admit()?;
+        self.begin_call()?;
         if receipts.is_empty() {
             return Err(Error::EmptyBatchRequest);
         }
@@ -204,11 +229,12 @@ impl Queue {
         self.stored.values().map(|message| message.id.as_str()).collect()
     }
 
+    /// Whether every message has been deleted, hidden ones included.
     pub fn is_empty(&self) -> bool {
         self.stored.is_empty()
     }
 
-    fn admit(&mut self) -> Result<(), Error> {
+    fn begin_call(&mut self) -> Result<(), Error> {
         let throttled = self.happens(self.quirks.throttling);
         match self.outage {
             Some(Outage::Missing) => Err(Error::QueueDoesNotExist),

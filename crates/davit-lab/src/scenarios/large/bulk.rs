@@ -67,7 +67,8 @@ pub fn expand(json: &[u8]) -> Vec<u8> {
     let now = format!("\"{:.0}\"", Timestamp::now());
     for start in memchr::memmem::find_iter(json, b":\"@").map(|place| place + 1) {
         let name = json[start + 2..].split(|byte| *byte == b'"').next().unwrap_or_default();
-        if let Some(part) = PARTS.get(name).or((name == b"now").then_some(&now)) {
+        let part = if name == b"now" { Some(&now) } else { PARTS.get(name) };
+        if let Some(part) = part {
             whole.extend_from_slice(&json[copied..start]);
             whole.extend_from_slice(part.as_bytes());
             copied = start + name.len() + 3;

@@ -2,6 +2,9 @@
 //!
 //! The parts that every object of a kind repeats are strings such as `"@env"`, which [`expand`] fills in. That keeps
 //! 150,000 pods small enough to hold as JSON values.
+//!
+//! Each node has three DaemonSet pods, and the rest come from workloads of 2 to 100 replicas. Every workload has a
+//! Service, one in two a PDB, one in five an HPA, and one in twenty a VPA.
 
 mod bulk;
 
@@ -11,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{Machine, Workload, nodes::kubelet::node_lease, resize};
 
+/// How many pods each node has, its DaemonSet pods included.
 pub const PODS_PER_NODE: usize = 30;
 const DAEMON_SETS: usize = 3;
 /// Workloads have these sizes in turn.
@@ -18,6 +22,7 @@ const REPLICAS: [usize; 7] = [2, 3, 5, 10, 20, 50, 100];
 const WORKLOADS_PER_NAMESPACE: usize = 50;
 const CONTAINERS: [&str; 2] = ["main", "proxy"];
 
+/// This many machines, labelled as those of an EKS node group are.
 pub fn machines(nodes: usize) -> Vec<Machine> {
     let labelled = |mut machine: Machine| {
         let (name, zone) = (machine.name.clone(), machine.zone.clone());
@@ -40,6 +45,7 @@ pub fn machines(nodes: usize) -> Vec<Machine> {
     Machine::pool("worker", nodes).into_iter().map(labelled).collect()
 }
 
+/// The machine's Node, with the conditions, images and managed fields that make a real one large.
 pub fn node(machine: &Machine, now: Timestamp) -> Value {
     let mut node = machine.node(1, now);
     let calm = |kind: &str| json!({"type": kind, "status": "False", "reason": "KubeletIsCalm", "message": "kubelet has enough", "lastHeartbeatTime": "@now", "lastTransitionTime": "@then"});
@@ -47,11 +53,12 @@ pub fn node(machine: &Machine, now: Timestamp) -> Value {
     node["status"]["conditions"] =
         json!([calm("MemoryPressure"), calm("DiskPressure"), calm("PIDPressure"), ready]);
     node["status"]["addresses"] = json!([{"type": "InternalIP", "address": "192.0.2.1"}, {"type": "Hostname", "address": machine.name}]);
-    (node["status"]["images"], node["metadata"]["managedFields"]) =
-        ("@images".into(), "@managedFields".into());
+    node["status"]["images"] = "@images".into();
+    node["metadata"]["managedFields"] = "@managedFields".into();
     node
 }
 
+/// The Lease of the machine's Node, renewed at `now`.
 pub fn lease(machine: &Machine, now: Timestamp) -> Value {
     let mut lease = node_lease(&machine.name, now);
     let owner = json!({"apiVersion": "v1", "kind": "Node", "name": machine.name, "uid": machine.instance_id});
@@ -112,7 +119,7 @@ impl App {
         }
     }
 
-    /// Each has a Service, one in two a PDB, one in five an HPA and one in twenty a VPA.
+    /// The workload, its pods and its Service, and any PDB, HPA, VPA or new namespace that is its share.
     fn objects(&self, machines: &[Machine]) -> Vec<Value> {
         let (name, namespace, number, replicas) = (self.name(), self.namespace(), self.number, self.replicas);
         let workload = Workload::new(&namespace, &name).with_container("env", "@env".into());
@@ -125,13 +132,13 @@ impl App {
         owner["status"] = json!({"observedGeneration": 1, "replicas": replicas, "updatedReplicas": replicas});
         let mut service = object("v1", "Service", &namespace, &name);
         service["spec"] = json!({"selector": {"app": name}, "clusterIP": "None"});
-        let mut budget = workload.budget(replicas - 1);
-        budget["status"] = json!({"observedGeneration": 1, "expectedPods": replicas, "currentHealthy": replicas, "desiredHealthy": replicas - 1, "disruptionsAllowed": 1});
+        let mut pdb = workload.budget(replicas - 1);
+        pdb["status"] = json!({"observedGeneration": 1, "expectedPods": replicas, "currentHealthy": replicas, "desiredHealthy": replicas - 1, "disruptionsAllowed": 1});
         let mut autoscaler = object("autoscaling/v2", "HorizontalPodAutoscaler", &namespace, &name);
         autoscaler["spec"] = json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": self.kind(), "name": name}, "maxReplicas": 200});
         let extras = [
             (number % WORKLOADS_PER_NAMESPACE == 0).then(|| object("v1", "Namespace", "", &namespace)),
-            (number % 2 == 1).then_some(budget),
+            (number % 2 == 1).then_some(pdb),
             (number % 5 == 3).then_some(autoscaler),
             (number % 20 == 4).then(|| resize::vpa(&owner, "InPlaceOrRecreate")),
             Some(service),
@@ -142,7 +149,7 @@ impl App {
         extras.into_iter().flatten().chain(pods).collect()
     }
 
-    /// With its claim and its attachment, if it is a StatefulSet's.
+    /// One pod. A StatefulSet's comes with its PersistentVolumeClaim and its VolumeAttachment.
     fn pod(&self, place: usize, machine: &Machine) -> Vec<Value> {
         let (app, namespace, hash) =
             (self.name(), self.namespace(), format!("{:010x}", self.number * 7_654_321));
@@ -163,8 +170,8 @@ impl App {
         metadata["labels"] = json!({"app": app, "app.kubernetes.io/name": app, "app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/version": "1.2.3", "team": namespace, "pod-template-hash": hash});
         metadata["ownerReferences"] =
             json!([{"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": hash, "controller": true}]);
-        (metadata["annotations"], metadata["managedFields"]) =
-            ("@annotations".into(), "@managedFields".into());
+        metadata["annotations"] = "@annotations".into();
+        metadata["managedFields"] = "@managedFields".into();
         pod["spec"] = json!({"nodeName": machine.name, "containers": CONTAINERS.map(container), "nodeSelector": "@linux", "tolerations": "@tolerations", "volumes": "@volumes"});
         pod["status"] = json!({"phase": "Running", "startTime": "@then", "conditions": "@ready", "containerStatuses": CONTAINERS.map(status)});
         if !is_stateful {
@@ -173,10 +180,10 @@ impl App {
         let volume = format!("data-{name}");
         pod["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = name.into();
         pod["spec"]["volumes"] = json!([{"name": "config", "persistentVolumeClaim": {"claimName": volume}}]);
-        let mut claim = object("v1", "PersistentVolumeClaim", &namespace, &volume);
-        claim["spec"] = json!({"accessModes": ["ReadWriteOnce"], "volumeName": volume, "resources": {"requests": {"storage": "1Gi"}}});
+        let mut pvc = object("v1", "PersistentVolumeClaim", &namespace, &volume);
+        pvc["spec"] = json!({"accessModes": ["ReadWriteOnce"], "volumeName": volume, "resources": {"requests": {"storage": "1Gi"}}});
         let mut attachment = object("storage.k8s.io/v1", "VolumeAttachment", "", &volume);
         attachment["spec"] = json!({"attacher": "lab.invalid", "nodeName": machine.name, "source": {"persistentVolumeName": volume}});
-        vec![claim, attachment, pod]
+        vec![pvc, attachment, pod]
     }
 }

@@ -24,8 +24,12 @@ async fn make_every_call() -> Result<Vec<Value>> {
         (Cloud::start(0, Quirks::default())?, Machine::pool("a", 3), Timestamp::now());
     let mut ids: Vec<Name> = machines.iter().map(|machine| machine.instance_id.as_str().into()).collect();
     let mut group = Group::of(&machines);
-    (group.desired, group.image, group.launch_error) = (4, Some("ami-2"), Some("No capacity."));
-    (group.is_autoscaled, group.is_refreshing, group.retained) = (true, true, vec!["i-9".into()]);
+    group.desired = 4;
+    group.image = Some("ami-2");
+    group.launch_error = Some("No capacity.");
+    group.is_autoscaled = true;
+    group.is_refreshing = true;
+    group.retained = vec!["i-9".into()];
     cloud.launch(&machines);
     cloud.fleet().group = Some(group);
     cloud.fleet().other_hooks.push("backup");

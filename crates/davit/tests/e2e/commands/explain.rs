@@ -7,7 +7,7 @@ use super::{NEEDS_ATTENTION, ask, await_answer, own_cluster};
 use crate::world::{World, time};
 
 #[tokio::test]
-async fn explain_gives_a_real_budgets_arithmetic_and_the_time_of_the_override() -> Result<()> {
+async fn explain_gives_a_real_pdbs_arithmetic_and_the_time_of_the_override() -> Result<()> {
     let world = World::new("explained", 1).await?;
     world.run_guarded(world.app("db", 0).grace(30)).await?;
     let _davit = world.start(&[]).await?;
@@ -24,7 +24,7 @@ async fn explain_gives_a_real_budgets_arithmetic_and_the_time_of_the_override() 
     assert_eq!(data["blockers"][0]["reason"], "DisruptionBudget");
     assert_eq!(time(&data["blockers"][0]["overrideAt"]), deadline - SignedDuration::from_secs(35));
 
-    world.relax_budget("db").await?;
+    world.relax_pdb("db").await?;
     await_answer(&world, "explain explained-0", 0, &["Node explained-0 is drained."]).await?;
     let typo = ask(&world, "explain explaind-0").await?;
     assert!(typo.code == 1 && typo.err.contains("did you mean explained-0?"), "{typo:?}");

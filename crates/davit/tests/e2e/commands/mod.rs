@@ -64,7 +64,7 @@ async fn own_cluster(name: &'static str, nodes: usize) -> Result<World> {
     Ok(world)
 }
 
-/// Runs a pod under a budget that, with no controller manager to count for it, allows nothing.
+/// Runs a pod under a PDB that, with no controller manager to count for it, allows nothing.
 async fn hold(world: &World, name: &str, node: usize) -> Result<()> {
     let app = world.app(name, node).reading_annotations();
     world.run(app.clone()).await?;

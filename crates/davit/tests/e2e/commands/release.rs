@@ -67,7 +67,10 @@ async fn release_waits_for_no_leader_then_undoes_for_good_all_but_the_fence_of_a
     // Each object's first write conflicts, and the reply to its second is lost.
     let mut tries = std::collections::BTreeMap::<String, usize>::new();
     proxy.inject(move |call| {
-        let count = call.is_write().then(|| tries.entry(call.path.clone()).or_default())?;
+        if !call.is_write() {
+            return None;
+        }
+        let count = tries.entry(call.path.clone()).or_default();
         *count += 1;
         [Fault::Refuse(409), Fault::LoseReply].get(*count - 1).copied()
     });

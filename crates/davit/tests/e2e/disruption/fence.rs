@@ -1,4 +1,4 @@
-//! Closing a node, keeping it closed, and opening it again.
+//! Fencing a node, keeping it fenced, and lifting the fence again.
 
 use anyhow::{Result, ensure};
 use davit_lab::{

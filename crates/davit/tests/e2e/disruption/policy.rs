@@ -87,7 +87,7 @@ async fn a_drained_machine_is_replaced_by_its_group_with_no_queue_and_a_refusal_
     world.await_message(1, "No managed instance found").await?;
     assert!(world.cloud.fleet().replaced.is_empty());
 
-    world.relax_budget("db").await?;
+    world.relax_pdb("db").await?;
     world.await_message(0, "is replacing it").await?;
     assert_eq!(world.cloud.fleet().replaced, [world.nodes[0].instance_id.clone()]);
     Ok(())

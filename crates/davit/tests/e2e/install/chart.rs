@@ -47,7 +47,7 @@ async fn helm_installs_on_one_node_spreads_on_upgrade_and_leaves_the_records_on_
     }
     machines.push(Machine::new("steady", 1));
     kubelets.boot(&machines).await?;
-    // Stands for the CRD of an earlier version.
+    // This edit stands for the CRD of an earlier version.
     let short_names = |names: Value| json!({"spec": {"names": {"shortNames": names}}});
     api.merge(&format!("{CRD}?fieldManager=earlier"), &short_names(json!(["old"]))).await?;
     let upgrade = chart.set("logLevel", "debug");

@@ -32,7 +32,7 @@ fn labels(text: &str, end: char) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Of a list of alternatives, any one will do.
+/// Whether the series matches a label selector. Of a list of alternatives, any one will do.
 fn has(series: &str, label: &str) -> bool {
     let Some((name, values)) = label.split_once("=~") else { return series.contains(label) };
     values.trim_matches('"').split('|').any(|value| series.contains(&format!("{name}=\"{value}\"")))

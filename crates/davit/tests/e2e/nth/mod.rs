@@ -35,7 +35,7 @@ fn variables(container: &Value) -> BTreeMap<String, String> {
     items(&container["env"]).iter().filter_map(pair).collect()
 }
 
-/// Starts as the chart's pod would, but on free ports.
+/// A davit that starts as the chart's pod would, but on free ports.
 async fn as_pod(world: &World, chart: &Chart, kind: &str, token: &str) -> Result<Launch> {
     let container = &pod_spec(chart, kind).await?["containers"][0];
     let kubeconfig = world.cluster.kubeconfig_text(&world.proxy.url(), token, chart.namespace());
@@ -86,7 +86,7 @@ async fn output(arguments: &[String], variables: &BTreeMap<String, String>) -> R
 }
 
 #[tokio::test]
-async fn queue_mode_gives_nths_marks_events_metrics_and_probe_and_overrides_no_budget() -> Result<()> {
+async fn queue_mode_gives_nths_marks_events_metrics_and_probe_and_overrides_no_pdb() -> Result<()> {
     let (world, receiver) = (World::new("nth-queue", 4).await?, Receiver::start()?);
     world.run(world.app("web", 0).grace(60)).await?;
     world.run_guarded(world.app("db", 1)).await?;
@@ -196,7 +196,7 @@ async fn imds_mode_cordons_on_a_rebalance_drains_on_the_spot_notice_and_tells_of
     );
     assert!(!world.is_spared("web").await && taint(&world.node(0).await?, SPOT_TAINT).is_some());
 
-    // Like NTH it does not wait for the date, and the admission policy lets NTH's labels through.
+    // Like NTH, davit does not wait for the date, and the admission policy lets NTH's labels through.
     let event_id = |node: &Value| node["metadata"]["labels"][format!("{NTH}/event-id")].clone();
     let show = |state| {
         json!([metadata::maintenance("instance-event-1", state, in_seconds(20 * 86_400))]).to_string()

@@ -81,7 +81,7 @@ async fn withdraw(world: &World, resource: &str) -> Result<(String, Value)> {
     let rules = world.api.get(&role).await?["rules"].take();
     let fewer = rules.to_string().replace(&format!("\"{resource}\""), "\"nothing\"");
     world.api.merge(&role, &json!({"rules": fewer.parse::<Value>()?})).await?;
-    // The authorizer learns of it through a watch.
+    // The authorizer learns of the change through a watch.
     linger().await;
     Ok((role, rules))
 }

@@ -44,7 +44,9 @@ async fn under_tight_flow_control_davit_slows_down_keeps_its_lease_and_fences_fi
     try_join_all((0..PODS).map(|pod| world.run(world.app(&format!("pod-{pod}"), pod % NODES)))).await?;
     tighten(&world).await?;
     let davit = world.start(&[]).await?;
-    (0..NODES).for_each(|node| world.reclaim(node));
+    for node in 0..NODES {
+        world.reclaim(node);
+    }
     eventually("every node to be drained", || async {
         ensure!(world.api.list(RECORDS).await?.iter().filter(|it| phase(it) == "Drained").count() == NODES);
         Ok(())

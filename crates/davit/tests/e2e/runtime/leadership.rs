@@ -80,7 +80,7 @@ async fn after_a_kill_the_standby_waits_out_the_lease_and_finishes_the_drain() -
 
     pair.leader.process.signal("KILL")?;
     pair.leader.await_exit().await?;
-    world.relax_budget("db").await?;
+    world.relax_pdb("db").await?;
     assert_eq!(world.await_phase(0, "Drained").await?["status"]["fencedAt"], fenced_at);
     let first_write = pair.standby_proxy.calls(Call::is_write)[0].at;
     assert_eq!(pair.lease["leaseDurationSeconds"], 10);

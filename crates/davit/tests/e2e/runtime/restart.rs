@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::world::{Running, World};
 
-/// As a Deployment does it: the new replica is ready before the old one is stopped.
+/// Replaces a replica as a Deployment does: the new one is ready before the old one is stopped.
 async fn replace(world: &World, old: Running) -> Result<Running> {
     let new = world.start(&[]).await?;
     old.process.signal("TERM")?;
@@ -15,8 +15,7 @@ async fn replace(world: &World, old: Running) -> Result<Running> {
 }
 
 #[tokio::test]
-async fn a_rolling_restart_in_mid_drain_lifts_no_fence_loses_no_notice_and_overrides_no_budget() -> Result<()>
-{
+async fn a_rolling_restart_in_mid_drain_lifts_no_fence_loses_no_notice_and_overrides_no_pdb() -> Result<()> {
     let world = World::new("rolling", 3).await?;
     world.run_guarded(world.app("db", 0)).await?;
     for node in 0..3 {
@@ -28,7 +27,7 @@ async fn a_rolling_restart_in_mid_drain_lifts_no_fence_loses_no_notice_and_overr
     let standby = world.start(&[]).await?;
     let restart = Timestamp::now();
 
-    // The leader first, so that the Lease can change hands twice.
+    // The leader is replaced first, so that the Lease can change hands twice.
     world.reclaim_in(1, 3600);
     world.await_node(1, "to be fenced", is_fenced).await?;
     let _first = replace(&world, leader).await?;
@@ -38,7 +37,7 @@ async fn a_rolling_restart_in_mid_drain_lifts_no_fence_loses_no_notice_and_overr
     world.await_phase(2, "Drained").await?;
     assert!(world.is_spared("db").await);
 
-    world.relax_budget("db").await?;
+    world.relax_pdb("db").await?;
     let after = world.await_phase(0, "Drained").await?;
     assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
     assert_eq!(after["status"]["fencedAt"], before["status"]["fencedAt"]);

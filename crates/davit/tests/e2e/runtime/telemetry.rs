@@ -13,7 +13,9 @@ async fn metrics_count_the_work_and_name_no_node_pod_or_instance() -> Result<()>
         world.run(world.app(&format!("measured-web-{node}"), node)).await?;
     }
     let davit = world.start(&[]).await?;
-    (0..3).for_each(|node| world.reclaim(node));
+    for node in 0..3 {
+        world.reclaim(node);
+    }
     for node in 0..3 {
         world.await_event(node, "Drained").await?;
     }
@@ -77,7 +79,7 @@ async fn the_log_level_hides_what_is_below_it() -> Result<()> {
     Ok(())
 }
 
-/// Both answers are tested only by running it on a Kubernetes from before 1.33 as well.
+/// A run sees only one of the two answers. To test the other, run this on a Kubernetes from before 1.33.
 #[tokio::test]
 async fn resizing_is_reported_missing_only_where_the_cluster_lacks_it() -> Result<()> {
     let world = World::resizing("lacking", 1).await?;

@@ -42,8 +42,8 @@ async fn a_deadline_is_kept_by_the_servers_clock_when_davits_own_is_an_hour_behi
     world.proxy.set_clock_ahead(SignedDuration::from_hours(1));
     let _davit = world.start(&[]).await?;
     let mut spot = world.manual_record(0);
-    (spot["spec"]["cause"], spot["spec"]["deadline"]) =
-        (json!("SpotInterruption"), json!(in_seconds(3600 + 20)));
+    spot["spec"]["cause"] = json!("SpotInterruption");
+    spot["spec"]["deadline"] = json!(in_seconds(3600 + 20));
     world.api.create(&spot).await?;
     // By davit's own clock, the PodDisruptionBudget would hold the pod for nearly an hour more.
     world.await_phase(0, "Drained").await?;

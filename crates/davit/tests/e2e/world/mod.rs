@@ -1,4 +1,7 @@
 //! One test's corner of a cluster: a node pool, a namespace, a queue and a proxy.
+//!
+//! Most tests share a control plane, on which each has a [`World`] of its own. Use [`World::alone`] for a test that
+//! deletes Nodes or needs the CRDs absent. Wait with `eventually`, and leave speed to the benchmarks.
 
 mod running;
 mod wait;
@@ -23,10 +26,12 @@ pub use self::running::Running;
 pub static MACHINE: RwLock<()> = RwLock::const_new(());
 static SHARED: OnceCell<Arc<Cluster>> = OnceCell::const_new();
 
+/// The davit that cargo built for these tests.
 pub fn binary() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_davit"))
 }
 
+/// A time that many seconds from now, cut to a whole second as the API server stores it.
 pub fn in_seconds(seconds: i64) -> Timestamp {
     Timestamp::from_second(Timestamp::now().as_second()).unwrap() + SignedDuration::from_secs(seconds)
 }
@@ -62,6 +67,7 @@ async fn shared_cluster() -> Result<Arc<Cluster>> {
     SHARED.get_or_try_init(start).await.cloned()
 }
 
+/// A node pool, a namespace, a queue and a proxy. Methods name a node by its number in the pool.
 pub struct World {
     /// Names the pool, the namespace and the hand-written records, so it must be unique.
     pub name: &'static str,
@@ -115,6 +121,7 @@ impl World {
         Self::on_own_control_plane(name, nodes, Job::Rollouts).await
     }
 
+    /// As [`Self::apart`], for a davit with `--resize`.
     pub async fn resizing_alone(name: &'static str, nodes: usize) -> Result<Self> {
         Self::on_own_control_plane(name, nodes, Job::Resizes).await
     }
@@ -160,10 +167,12 @@ impl World {
         Launch::new(binary(), kubeconfig).arg(format!("--node-selector=pool={}", self.name))
     }
 
+    /// A davit for this pool that talks through the world's proxy and reads its queue.
     pub fn launch(&self) -> Launch {
         self.launch_through(&self.proxy).cloud(&self.cloud)
     }
 
+    /// Starts [`Self::launch`] with these flags, and waits until it is ready.
     pub async fn start(&self, flags: &[&str]) -> Result<Running> {
         Running::start(&flags.iter().fold(self.launch(), |launch, flag| launch.arg(*flag))).await
     }
@@ -183,8 +192,8 @@ impl World {
     pub async fn run_guarded(&self, workload: Workload) -> Result<Value> {
         let pod = self.run(workload.clone()).await?;
         self.api.create(&workload.budget(1)).await?;
-        let counts_it = |budget: &Value| budget["status"]["currentHealthy"] == 1;
-        self.await_object(&self.budget_path(name(&pod)), "to count its pod", counts_it).await?;
+        let counts_it = |pdb: &Value| pdb["status"]["currentHealthy"] == 1;
+        self.await_object(&self.pdb_path(name(&pod)), "to count its pod", counts_it).await?;
         Ok(pod)
     }
 
@@ -211,8 +220,9 @@ impl World {
         .await
     }
 
-    pub async fn relax_budget(&self, name: &str) -> Result<()> {
-        self.api.merge(&self.budget_path(name), &json!({"spec": {"minAvailable": 0}})).await?;
+    /// Lets the PDB of that name allow every disruption.
+    pub async fn relax_pdb(&self, name: &str) -> Result<()> {
+        self.api.merge(&self.pdb_path(name), &json!({"spec": {"minAvailable": 0}})).await?;
         Ok(())
     }
 
@@ -265,7 +275,7 @@ impl World {
         format!("/api/v1/namespaces/{}/pods/{name}", self.name)
     }
 
-    fn budget_path(&self, name: &str) -> String {
+    fn pdb_path(&self, name: &str) -> String {
         format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets/{name}", self.name)
     }
 

@@ -67,7 +67,8 @@ async fn a_reclaimed_machine_fills_the_budget_until_another_joins() -> Result<()
     // With no cloud to ask, only a new node shows that the machine is back.
     let _davit = Running::start(&world.launch_through(&world.proxy)).await?;
     let mut spot = world.manual_record(0);
-    (spot["spec"]["cause"], spot["spec"]["deadline"]) = (json!("SpotInterruption"), json!(in_seconds(120)));
+    spot["spec"]["cause"] = json!("SpotInterruption");
+    spot["spec"]["deadline"] = json!(in_seconds(120));
     world.api.create(&spot).await?;
     world.await_phase(0, "Drained").await?;
     world.api.delete(&world.nodes[0].node_path()).await?;

@@ -39,7 +39,8 @@ async fn drains_queue_behind_all_that_is_down_and_a_deadline_does_not() -> Resul
     world.reclaim(2);
     world.await_phase(2, "Drained").await?;
     let mut forced = world.manual_record(3);
-    (forced["spec"]["force"], forced["spec"]["deadline"]) = (json!(true), json!(in_seconds(16)));
+    forced["spec"]["force"] = json!(true);
+    forced["spec"]["deadline"] = json!(in_seconds(16));
     world.api.create(&forced).await?;
     world.await_phase(3, "Drained").await?;
     assert_eq!(davit.metric("davit_oldest_queued_timestamp_seconds", "").await?, 0.0);
@@ -52,7 +53,7 @@ async fn two_leaders_cannot_spend_one_slot() -> Result<()> {
     world.govern(json!({"budgets": [{"nodes": 1}]})).await?;
     let other = Proxy::start(&world.cluster)?;
     let mut davits = Vec::new();
-    // Each acts for one node, so each takes the slot for its own.
+    // Each davit acts for one node, so each tries to take the slot for its own node.
     for (node, proxy) in world.nodes.iter().zip([&world.proxy, &other]) {
         let selector = format!("--node-selector=kubernetes.io/hostname={}", node.name);
         davits.push(
@@ -64,7 +65,7 @@ async fn two_leaders_cannot_spend_one_slot() -> Result<()> {
     }
     world.drain_by_hand(0).await?;
     world.drain_by_hand(1).await?;
-    eventually("both admissions to be on their way", || async {
+    eventually("both writes of the slot to be on their way", || async {
         let is_sent = |proxy: &Proxy| !proxy.calls(|call| call.body["kind"] == "ConfigMap").is_empty();
         ensure!(is_sent(&world.proxy) && is_sent(&other), "not yet");
         Ok(())

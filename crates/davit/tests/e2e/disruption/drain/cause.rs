@@ -26,7 +26,7 @@ async fn the_taint_the_conditions_and_the_events_carry_the_cause() -> Result<()>
     assert!(!shows(&node, "Drained", "True"));
     world.await_event(0, "SpotInterruption").await?;
 
-    world.relax_budget("db").await?;
+    world.relax_pdb("db").await?;
     let drained = |node: &Value| shows(node, "Drained", "True") && shows(node, "DrainInProgress", "False");
     let node = world.await_node(0, "to show that it is drained", drained).await?;
     assert_eq!(condition(&node, "Ready").unwrap()["status"], "True");

@@ -32,7 +32,7 @@ async fn grace_is_cut_to_the_time_that_is_left() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_budget_gives_way_in_time_for_the_grace_but_never_in_the_first_half() -> Result<()> {
+async fn a_pdb_gives_way_in_time_for_the_grace_but_never_in_the_first_half() -> Result<()> {
     let world = World::new("override", 1).await?;
     world.run_guarded(world.app("quick", 0).grace(5)).await?;
     world.run_guarded(world.app("slow", 0).grace(600)).await?;
@@ -41,10 +41,10 @@ async fn a_budget_gives_way_in_time_for_the_grace_but_never_in_the_first_half() 
     let created = time(&world.await_phase(0, "Drained").await?["metadata"]["creationTimestamp"]);
 
     let halfway = created + deadline.duration_since(created) / 2;
-    let last_call = deadline - SignedDuration::from_secs(5 + 5);
-    for (pod, from, until) in [("slow", halfway, last_call), ("quick", last_call, deadline)] {
+    let delete_at = deadline - SignedDuration::from_secs(5 + 5);
+    for (pod, from, until) in [("slow", halfway, delete_at), ("quick", delete_at, deadline)] {
         let calls = world.calls_about(pod);
-        assert_eq!(calls[0].status, Some(429), "the budget is asked first");
+        assert_eq!(calls[0].status, Some(429), "the PDB is asked first");
         let delete = calls.iter().find(|call| is_delete(call)).unwrap();
         assert!(
             (from..until).contains(&delete.at),
@@ -61,7 +61,7 @@ async fn a_budget_gives_way_in_time_for_the_grace_but_never_in_the_first_half() 
 }
 
 #[tokio::test]
-async fn overriding_budgets_can_be_turned_off() -> Result<()> {
+async fn overriding_pdbs_can_be_turned_off() -> Result<()> {
     let world = World::new("no-override", 1).await?;
     world.run_guarded(world.app("db", 0)).await?;
     let _davit = world.start(&["--override-pdbs=false"]).await?;

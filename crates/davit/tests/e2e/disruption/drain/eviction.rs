@@ -68,7 +68,7 @@ async fn a_late_pod_is_evicted_unless_it_tolerates_the_fence() -> Result<()> {
     world.await_phase(0, "Drained").await?;
     assert!(!world.is_spared("resident").await);
 
-    // The real scheduler binds this one, past the fence.
+    // The real scheduler binds the tolerant pod, past the fence.
     world.run(Workload::new(world.name, "tolerant").in_pool(world.name).tolerating_everything()).await?;
     world.api.create(&world.app("straggler", 0).pod()).await?;
     let straggler = world.pod_path("straggler/eviction");
@@ -87,7 +87,7 @@ async fn a_late_pod_is_evicted_unless_it_tolerates_the_fence() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_budget_holds_only_its_own_pod_and_only_until_it_changes() -> Result<()> {
+async fn a_pdb_holds_only_its_own_pod_and_only_until_it_changes() -> Result<()> {
     let world = World::new("budget", 1).await?;
     world.run_guarded(world.app("db", 0)).await?;
     world.run(world.app("web", 0)).await?;
@@ -100,16 +100,16 @@ async fn a_budget_holds_only_its_own_pod_and_only_until_it_changes() -> Result<(
     assert_eq!(status["blockers"][0]["budgets"], json!(["budget/db"]));
     linger().await;
     assert!(world.is_spared("db").await);
-    assert!(world.calls_about("db").len() <= 2, "davit polls a budget that has not changed");
+    assert!(world.calls_about("db").len() <= 2, "davit polls a PDB that has not changed");
 
-    world.relax_budget("db").await?;
+    world.relax_pdb("db").await?;
     assert!(world.await_phase(0, "Drained").await?["status"]["blockers"].is_null());
     assert!(world.calls_about("db").iter().all(Call::is_eviction));
     Ok(())
 }
 
 #[tokio::test]
-async fn status_names_every_budget_of_a_pod_that_has_several() -> Result<()> {
+async fn status_names_every_pdb_of_a_pod_that_has_several() -> Result<()> {
     let world = World::new("several", 1).await?;
     world.run_guarded(world.app("db", 0)).await?;
     let mut second = world.app("db", 0).budget(0);

@@ -22,7 +22,7 @@ async fn await_sigterm(world: &World, pod: &str) -> Result<Value> {
 }
 
 #[tokio::test]
-async fn a_deadline_is_kept_while_neither_pods_nor_their_budgets_can_be_listed() -> Result<()> {
+async fn a_deadline_is_kept_while_neither_pods_nor_their_pdbs_can_be_listed() -> Result<()> {
     let world = World::new("unlisted", 1).await?;
     world.run(world.app("web", 0)).await?;
     world.run_guarded(world.app("db", 0).grace(5)).await?;
@@ -35,7 +35,7 @@ async fn a_deadline_is_kept_while_neither_pods_nor_their_budgets_can_be_listed()
     let deletes = world.proxy.calls(|call| call.method == Method::DELETE);
     assert!(deletes.iter().all(|call| call.path == world.pod_path("db")), "{deletes:?}");
     assert!(deletes[0].at < deadline);
-    assert_eq!(world.calls_about("db")[0].status, Some(429), "the budget is asked first");
+    assert_eq!(world.calls_about("db")[0].status, Some(429), "the PDB is asked first");
     Ok(())
 }
 

@@ -54,7 +54,7 @@ async fn no_app_loses_a_ready_pod_while_two_nodes_drain_and_davit_is_killed() ->
     let guarded = deploy(&world, "guarded", 1, |_| ()).await?;
     world.api.create(&guarded.budget(1)).await?;
     let availability = Availability::start(&world.api, "/api/v1/namespaces/surge/pods").await;
-    // Both are closed first, or a pod could be replaced on the one that is fenced second.
+    // Both nodes are cordoned first, or a pod could be replaced on the one that is fenced second.
     for node in 0..2 {
         world.api.merge(&world.nodes[node].node_path(), &json!({"spec": {"unschedulable": true}})).await?;
     }

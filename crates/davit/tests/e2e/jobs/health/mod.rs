@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::world::{Running, World, in_seconds};
 
 const OUT_OF_SERVICE: &str = "out-of-service:NoExecute";
-/// Both controllers take these.
+/// Short timings, as flags that both davit and kube-controller-manager take.
 const BRISK: [&str; 3] =
     ["--node-monitor-grace-period=12s", "--node-monitor-period=1s", "--node-eviction-rate=10"];
 
@@ -44,7 +44,7 @@ async fn lose(world: &World, node: usize) -> Result<()> {
     report(world, node, "Ready", "Unknown").await
 }
 
-/// Only for a node with no other taints.
+/// Gives the node a NoExecute taint. The patch replaces the whole list, so the node must have no other taints.
 async fn turn_pods_out(world: &World, node: usize) -> Result<()> {
     let patch = json!({"spec": {"taints": [{"key": "example.com/out", "effect": "NoExecute"}]}});
     Ok(world.api.merge(&world.nodes[node].node_path(), &patch).await.map(drop)?)
@@ -58,7 +58,7 @@ fn readiness(object: &Value) -> &str {
     condition(object, "Ready").map_or("", |ready| text(&ready["status"]))
 }
 
-/// Each as `key:effect`, with no built-in prefix.
+/// The node's taints, each as `key:effect` with no built-in prefix.
 fn taints(node: &Value) -> impl Iterator<Item = String> {
     let short = |taint: &Value| {
         format!(

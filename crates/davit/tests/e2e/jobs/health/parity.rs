@@ -1,4 +1,4 @@
-//! One story, told to two clusters: one under kube-controller-manager and one under davit.
+//! The same failures in two clusters: one under kube-controller-manager and one under davit.
 
 use std::collections::BTreeSet;
 
@@ -64,13 +64,16 @@ impl Twins {
 }
 
 fn power_off(world: &World, nodes: std::ops::Range<usize>) -> Result<()> {
-    world.nodes[nodes].iter().for_each(|node| world.kubelets.power_off(&node.name));
+    for node in &world.nodes[nodes] {
+        world.kubelets.power_off(&node.name);
+    }
     Ok(())
 }
 
 #[tokio::test]
 async fn davit_and_the_built_in_controllers_leave_the_same_conditions_taints_and_pods() -> Result<()> {
-    // Together, as each holds a share of the machine that a waiting storm would keep from the other.
+    // The worlds start together, since each holds a share of the machine that a waiting storm would keep from the
+    // other.
     let (built_in, davit) = tokio::try_join!(World::unwatched("n", 6), World::unwatched("n", 6))?;
     let _controllers = (start_built_in(&built_in).await?, start_replacing(&davit).await?);
     let mut twins = Twins { built_in, davit, differences: Vec::new(), is_braking: false };

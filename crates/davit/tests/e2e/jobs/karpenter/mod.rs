@@ -21,15 +21,16 @@ fn definition() -> String {
     })
 }
 
-async fn claim(world: &World, node: usize) -> Result<String> {
+async fn create_node_claim(world: &World, node: usize) -> Result<String> {
     let machine = &world.nodes[node];
-    let claim = json!({
+    let node_claim = json!({
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodeClaim",
         "metadata": {"name": machine.name, "finalizers": ["karpenter.sh/termination"]},
         "spec": {"nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}, "requirements": []},
     });
-    eventually("NodeClaims to be served", || async { Ok(world.api.post(CLAIMS, &claim).await?) }).await?;
+    eventually("NodeClaims to be served", || async { Ok(world.api.post(CLAIMS, &node_claim).await?) })
+        .await?;
     let (path, status) = (
         format!("{CLAIMS}/{}", machine.name),
         json!({"nodeName": machine.name, "providerID": machine.provider_id()}),
@@ -43,14 +44,14 @@ fn is_told(pod: &Value) -> bool {
 }
 
 #[tokio::test]
-async fn karpenter_evicts_and_davit_tells_the_pods_keeps_the_deadline_and_can_delete_the_claim() -> Result<()>
-{
+async fn karpenter_evicts_and_davit_tells_the_pods_keeps_the_deadline_and_can_delete_the_node_claim()
+-> Result<()> {
     let world = World::alone("karpenter", 4).await?;
     install_crds(&world.cluster, binary()).await?;
     world.cluster.apply(&definition()).await?;
-    let mut claims = Vec::new();
+    let mut node_claims = Vec::new();
     for node in 0..4 {
-        claims.push(claim(&world, node).await?);
+        node_claims.push(create_node_claim(&world, node).await?);
         world.run(world.app(&format!("app-{node}"), node).reading_annotations().grace(5)).await?;
     }
 
@@ -86,11 +87,11 @@ async fn karpenter_evicts_and_davit_tells_the_pods_keeps_the_deadline_and_can_de
     .await?;
     let _replacement = world.start(&["--leader-elect=false", "--karpenter=replace"]).await?;
     world.reclaim_in(3, 3600);
-    world.await_object(&claims[3], "to be deleted", is_terminating).await?;
+    world.await_object(&node_claims[3], "to be deleted", is_terminating).await?;
     let told_at = world.calls_about("app-3")[0].at;
     assert!(is_told(&world.api.get(&world.pod_path("app-3")).await?));
-    assert!(world.proxy.calls(|call| call.path == claims[3]).iter().all(|call| call.at > told_at));
+    assert!(world.proxy.calls(|call| call.path == node_claims[3]).iter().all(|call| call.at > told_at));
     linger().await;
-    assert!(world.is_spared("app-3").await && !is_terminating(&world.api.get(&claims[2]).await?));
+    assert!(world.is_spared("app-3").await && !is_terminating(&world.api.get(&node_claims[2]).await?));
     Ok(())
 }

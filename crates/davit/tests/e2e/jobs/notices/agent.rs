@@ -65,7 +65,7 @@ async fn await_phases(world: &World, node: usize, wanted: &[&str]) -> Result<()>
     .await
 }
 
-/// Kubernetes 1.30 does not.
+/// Whether the API server can select records by `spec.nodeName`, which Kubernetes 1.30 cannot.
 async fn selects_records_by_node(world: &World) -> bool {
     world.api.list(&format!("{RECORDS}?fieldSelector=spec.nodeName%3Dx")).await.is_ok()
 }
@@ -106,7 +106,7 @@ async fn a_spot_notice_gets_past_a_troubled_metadata_service_and_is_one_drain_wi
     assert_eq!(world.records(0).await?.len(), 1);
     assert_eq!(world.proxy.calls(|call| call.is_eviction() && call.succeeded()).len(), 1);
 
-    // With no token to be had, IMDSv1 does if the instance allows it.
+    // With no token to be had, the agent falls back on IMDSv1 if the instance allows it.
     post.metadata.service().troubles = [(metadata::TOKEN, Trouble::Hang)].into();
     agent.await_unready("hop limit").await?;
     post.metadata.service().requires_token = false;
@@ -147,13 +147,13 @@ async fn maintenance_that_is_withdrawn_or_vanishes_cancels_only_its_own_record_a
 
 #[tokio::test]
 async fn an_agent_drains_its_own_node_only_while_no_controller_holds_the_lease() -> Result<()> {
-    let world = World::new("deputy", 2).await?;
+    let world = World::new("fallback", 2).await?;
     let post = Post::new(&world, 0, Flavor::Aws, true).await?;
     world.run(world.app("web", 0).reading_annotations()).await?;
     world.run_guarded(world.app("held", 0).grace(1)).await?;
     world.run(world.app("neighbour", 1)).await?;
     let controller = world.start(&[]).await?;
-    let lease = "/apis/coordination.k8s.io/v1/namespaces/deputy/leases/davit";
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/fallback/leases/davit";
     world.await_object(lease, "to be held", |lease| lease["spec"]["holderIdentity"].is_string()).await?;
     let agent = Running::start(&post.launch).await?;
     post.metadata.show(metadata::REBALANCE, json!({"noticeTime": in_seconds(0)}).to_string());
@@ -179,14 +179,15 @@ async fn an_agent_drains_its_own_node_only_while_no_controller_holds_the_lease()
     .await?;
     assert_eq!(world.at_sigterm("web")["metadata"]["annotations"]["davit.dev/cause"], "Manual");
     let is_blocked = |record: &Value| record["status"]["blockers"][0]["reason"] == "DisruptionBudget";
-    world.await_object(&format!("{RECORDS}/deputy-0"), "to name its blocker", is_blocked).await?;
+    world.await_object(&format!("{RECORDS}/fallback-0"), "to name its blocker", is_blocked).await?;
     assert!(world.is_spared("held").await);
 
     post.metadata.show(metadata::SPOT, metadata::spot("terminate", in_seconds(20)));
     await_phases(&world, 0, &["=Drained", "instance-action=Drained", "rebalance=Noted"]).await?;
     assert!(world.is_spared("neighbour").await && !is_fenced(&world.node(1).await?));
     let strays = post.proxy.calls(|call| {
-        let is_own = call.query.contains("deputy-0") || (call.is_for_lease() && call.query.contains("davit"));
+        let is_own =
+            call.query.contains("fallback-0") || (call.is_for_lease() && call.query.contains("davit"));
         (call.is_watch() || call.query.contains("limit=")) && !is_own
             || call.is_for_lease() && call.is_write()
     });
@@ -220,7 +221,7 @@ async fn an_azure_event_is_approved_only_when_drained_and_unshared() -> Result<(
     let approvals = || post.metadata.visits(|visit| visit.method == Method::POST);
     assert!(approvals().is_empty());
 
-    world.relax_budget("held").await?;
+    world.relax_pdb("held").await?;
     post.await_visits(1, Method::POST, metadata::SCHEDULED_EVENTS, Some(200)).await?;
     post.metadata.show(metadata::SCHEDULED_EVENTS, metadata::azure_events(&[]));
     await_phases(&world, 0, &["own=Cancelled", "pause=Cancelled", "shared=Cancelled"]).await?;
@@ -245,7 +246,7 @@ async fn a_gce_agent_finds_its_cloud_in_its_node_and_its_records_without_selecta
         Ok(())
     })
     .await?;
-    // Longer than a label's value can be.
+    // The node's name is longer than a label's value can be.
     world.nodes[0].name = format!("{}.example", "vm".repeat(31));
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": world.nodes[0].name}});
     world.api.create(&node).await?;

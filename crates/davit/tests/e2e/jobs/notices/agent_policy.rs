@@ -56,9 +56,10 @@ async fn an_agent_can_write_to_its_own_node_and_to_no_other() -> Result<()> {
             agent.delete(&record_path).await,
             agent.create(&event).await,
         ] {
-            match pod {
-                "own" => drop(result?),
-                _ => assert_denied(result, "its own node"),
+            if pod == "own" {
+                result?;
+            } else {
+                assert_denied(result, "its own node");
             }
         }
     }
@@ -74,8 +75,8 @@ async fn an_agent_can_write_to_its_own_node_and_to_no_other() -> Result<()> {
     let mut record = world.manual_record(0);
     record["spec"] = json!({"providerID": world.nodes[1].provider_id(), "cause": "Manual"});
     assert_denied(agent.create(&record).await, "its own node");
-    (record["spec"]["nodeName"], record["spec"]["hook"]) =
-        (json!("policy-0"), json!({"group": "g", "name": "h"}));
+    record["spec"]["nodeName"] = json!("policy-0");
+    record["spec"]["hook"] = json!({"group": "g", "name": "h"});
     assert_denied(agent.create(&record).await, "lifecycle hook");
 
     let unbound = world.cluster.service_account(world.name, "davit-agent").await?;

@@ -55,7 +55,7 @@ async fn a_hook_is_kept_alive_and_completed_after_its_delay_across_a_restart_wit
     let _second = world.start(&flags).await?;
     await_heartbeats(&world, &token, 2).await?;
     assert!(completion(&world, &token).is_none() && world.is_spared("db").await);
-    world.relax_budget("db").await?;
+    world.relax_pdb("db").await?;
     let completed_at = await_completion(&world, &token).await?;
     let record =
         world.await_record(0, "to be released", |record| record["status"]["releasedAt"].is_string()).await?;
@@ -84,12 +84,12 @@ async fn hooks_work_under_the_small_iam_policy_and_davit_says_what_it_lacks() ->
     linger().await;
     davit.await_ready().await?;
     assert_eq!(davit.process.log_tail(100).matches("Until then").count(), 2, "each is said once");
-    world.relax_budget("db").await?;
+    world.relax_pdb("db").await?;
     await_completion(&world, &token).await.map(drop)
 }
 
 #[tokio::test]
-async fn a_hooks_time_out_overrides_a_budget_when_asked_to() -> Result<()> {
+async fn a_hooks_time_out_overrides_a_pdb_when_asked_to() -> Result<()> {
     let world = World::new("hook-deadline", 1).await?;
     world.cloud.fleet().hook_timeout = Duration::from_secs(30);
     world.run_guarded(world.app("db", 0)).await?;

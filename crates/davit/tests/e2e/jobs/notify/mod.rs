@@ -118,7 +118,9 @@ async fn a_receiver_that_asks_for_fewer_posts_gets_every_message_one_at_a_time()
     let _davit = world.start(&[&format!("--webhook-url={}", receiver.url()), "--webhook-on=start"]).await?;
     world.reclaim(0);
     eventually("a refused post", || async { receiver.posts().pop().ok_or(anyhow::anyhow!("none")) }).await?;
-    (1..6).for_each(|node| world.reclaim(node));
+    for node in 1..6 {
+        world.reclaim(node);
+    }
     world.await_phase(5, "Drained").await?;
     receiver.answer(Some(200));
     await_delivered(&receiver, 6).await?;

@@ -146,7 +146,7 @@ async fn deleted_machines_of_a_separate_management_cluster_are_held_drained_and_
     let hooked = |all: &[Value]| all.iter().filter(|it| annotation(it, HOOK) == "davit").count();
     machines.await_all("machines", "to be hooked", |all| hooked(all) == 5).await?;
 
-    // A plain scale-down, under drain rules.
+    // A plain scale-down follows the drain rules.
     for (app, drain) in
         [("skipped", json!({"behavior": "Skip"})), ("last", json!({"behavior": "Drain", "order": 5}))]
     {

@@ -68,7 +68,8 @@ async fn a_spot_storm_pauses_a_groups_rollout_and_it_resumes_by_itself() -> Resu
     let world = World::rolling("squall", 3).await?;
     world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
     edit(&world, |group| {
-        (group.version, group.launch_error) = (2, Some("Not yet."));
+        group.version = 2;
+        group.launch_error = Some("Not yet.");
         group.suspended.insert("AZRebalance".into());
     });
     let _davit = world.start(&["--rollouts"]).await?;
@@ -108,13 +109,17 @@ async fn what_cannot_be_rolled_is_named_and_a_deleted_rollout_gives_its_surge_ba
     await_status(&world, &second, "Refused", "no such Auto Scaling group").await?;
     edit(&world, |group| group.is_refreshing = false);
     await_status(&world, &path, "Blocked", "MaxSize").await?;
-    edit(&world, |group| group.instances.iter_mut().for_each(|instance| instance.is_protected = true));
+    edit(&world, |group| {
+        for instance in &mut group.instances {
+            instance.is_protected = true;
+        }
+    });
     await_status(&world, &path, "Blocked", "protected from scale-in").await?;
 
     let window = json!({"nodes": 0, "causes": ["Rollout"], "schedule": "* * * * *", "duration": "1h"});
     world.govern(json!({"budgets": [window]})).await?;
     edit(&world, |group| (group.max, group.instances[0].is_protected) = (9, false));
-    // An idle group is otherwise looked at once a minute.
+    // davit otherwise reads an idle group only once a minute.
     world.api.merge(&path, &json!({"spec": {"maxSurge": 1}})).await?;
     await_status(&world, &path, "Rolling", "allows no node").await?;
     await_answer(&world, "release --dry-run", 0, &["Group workers is 1 above its size", "AZRebalance"])
@@ -134,7 +139,9 @@ async fn a_new_image_behind_an_alias_is_rolled_out_and_the_group_is_left_no_vict
     let world = World::rolling("zones", 4).await?;
     world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
     edit(&world, |group| {
-        (group.image, group.is_autoscaled, group.launch_error) = (Some("ami-2"), true, Some("Not yet."));
+        group.image = Some("ami-2");
+        group.is_autoscaled = true;
+        group.launch_error = Some("Not yet.");
         group.retained.push("i-0retained".into());
     });
     let _davit = world.start(&["--rollouts"]).await?;

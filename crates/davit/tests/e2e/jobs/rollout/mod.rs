@@ -17,7 +17,7 @@ use crate::{
 
 const OUTDATED: &str = "davit.dev/outdated";
 
-/// Two replicas, of which one must stay.
+/// Runs an app of two replicas, with a PDB that keeps one.
 async fn deploy(world: &World) -> Result<Availability> {
     let app = Workload::new(world.name, "web");
     world.api.create(&app.deployment(2)).await?;

@@ -4,7 +4,8 @@ use davit_lab::{Scratch, status_code};
 
 use super::*;
 
-/// The API server learns of a registration through a watch.
+/// Waits until a dry run of the pod's creation is sized. The API server learns of a webhook's registration through a
+/// watch.
 async fn await_webhook(world: &World, owner: &Value, pod: Value, millicores: u64) -> Result<Value> {
     let (path, pod) = (
         format!("/api/v1/namespaces/{}/pods?dryRun=All", world.name),

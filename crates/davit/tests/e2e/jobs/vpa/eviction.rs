@@ -1,4 +1,5 @@
-//! The last resort. A LimitRange's default plays the webhook, since it too gives new pods their size.
+//! Eviction, the last resort of a resize. A LimitRange's default plays the webhook, since it too gives new pods their
+//! size.
 
 use davit_lab::{Availability, Fault};
 
@@ -7,14 +8,14 @@ use super::*;
 async fn size_new_pods(world: &World, millicores: u64) -> Result<()> {
     let spec =
         json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": format!("{millicores}m")}}]});
-    let metadata = json!({"name": "birth", "namespace": world.name});
+    let metadata = json!({"name": "initial", "namespace": world.name});
     world
         .api
         .ensure(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": spec}))
         .await?;
     world
         .api
-        .merge(&format!("/api/v1/namespaces/{}/limitranges/birth", world.name), &json!({"spec": spec}))
+        .merge(&format!("/api/v1/namespaces/{}/limitranges/initial", world.name), &json!({"spec": spec}))
         .await?;
     let path = format!("/api/v1/namespaces/{}/pods?dryRun=All", world.name);
     eventually("admission to see it", || async {
@@ -65,8 +66,7 @@ async fn an_infeasible_resize_is_withdrawn_and_evicted_only_once_a_replacement_w
 }
 
 #[tokio::test]
-async fn recreate_waits_for_windows_markers_and_budgets_and_stops_when_pods_come_back_unchanged() -> Result<()>
-{
+async fn recreate_waits_for_windows_markers_and_pdbs_and_stops_when_pods_come_back_unchanged() -> Result<()> {
     let world = world("futile", 1).await?;
     vouch_for_webhook(&world).await?;
     let workload = world.app("web", 0).sized(100);

@@ -115,7 +115,7 @@ async fn a_deferred_resize_is_withdrawn_on_time_across_a_restart_and_what_fails_
     let second = start(&world, &flags).await?;
     await_event(&world, "InPlaceResizeSkipped", "deferred for too long").await?;
     assert_eq!(app.await_size(100).await?[0]["spec"]["containers"][0]["resources"], resize::resources(100));
-    // One note for the wait, which the second leader did not write again, and one for giving up.
+    // There is one note for the wait, which the second leader did not write again, and one for giving up.
     assert_eq!(
         world
             .proxy
@@ -147,7 +147,7 @@ async fn a_deferred_resize_is_withdrawn_on_time_across_a_restart_and_what_fails_
 }
 
 #[tokio::test]
-async fn a_resize_that_restarts_keeps_to_the_budget_and_a_draining_node_is_left_alone() -> Result<()> {
+async fn a_resize_that_restarts_keeps_to_the_pdb_and_a_draining_node_is_left_alone() -> Result<()> {
     let world = world("restarts", 2).await?;
     let workload = world.app("web", 0).sized(100).restarting_to_resize();
     let app = App::deploy(&world, workload.clone(), 4, "InPlace").await?;

@@ -46,7 +46,7 @@ async fn world(name: &'static str, nodes: usize) -> Result<World> {
     Ok(world)
 }
 
-/// Its webhook's Lease is in the test's namespace too.
+/// Starts a davit that keeps to the test's namespace, and looks for the webhook's Lease there too.
 async fn start(world: &World, flags: &[&str]) -> Result<Running> {
     let own = [
         format!("--vpa-object-namespace={}", world.name),
@@ -123,7 +123,7 @@ impl<'a> App<'a> {
         .await
     }
 
-    /// Until there are as many as there should be, all Ready and passing `test`.
+    /// Waits until the app has as many pods as it should, all Ready and passing `test`.
     async fn await_pods(&self, what: &str, test: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
         let path = format!("/api/v1/namespaces/{}/pods?labelSelector=app%3D{}", self.world.name, self.name);
         eventually(&format!("the pods of {} {what}", self.name), || async {

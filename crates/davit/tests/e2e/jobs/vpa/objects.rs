@@ -34,7 +34,7 @@ async fn a_vpa_that_cannot_be_used_is_told_why_and_affects_no_other() -> Result<
     let bounds = |max| json!({"resourcePolicy": {"containerPolicies": [{"containerName": "*", "minAllowed": {"cpu": 2}, "maxAllowed": {"cpu": max}}]}});
     let target =
         |version, kind, name| json!({"targetRef": {"apiVersion": version, "kind": kind, "name": name}});
-    // The outranked one comes first, since a VPA that is used in part is told the same.
+    // The outranked VPA comes first, since a VPA that is used in part is told the same.
     for (number, (spec, reason, words)) in [
         (
             target("extensions/v1beta1", "deployment", "web"),

@@ -91,14 +91,14 @@ async fn history_outlasts_a_crash_a_missing_target_and_the_metrics_api_and_takes
     let vpa = app.await_vpa("to be stale", |vpa| holds(vpa, "RecommendationStale")).await?;
     assert_eq!(sizing::target(&vpa)?, (587, 587_804_717));
     world.proxy.heal();
-    // It comes back with only the version that Kubernetes 1.37 added.
+    // The metrics API comes back with only the version that Kubernetes 1.37 added.
     world
         .proxy
         .inject(|call| call.path.starts_with("/apis/metrics.k8s.io/v1beta1").then_some(Fault::Refuse(404)));
     let is_well = |vpa: &Value| vpa["status"]["conditions"].as_array().is_some_and(|all| all.len() == 1);
     assert_eq!(sizing::target(&app.await_vpa("to be well again", is_well).await?)?, (587, 587_804_717));
 
-    // A pod that never had a metric, and is gone at once.
+    // This pod never has a metric, and is gone at once.
     let mut doomed = workload.with_container("resources", json!({"requests": {"memory": "2G"}})).pod();
     doomed["metadata"]["name"] = "doomed".into();
     world.api.create(&doomed).await?;
