@@ -194,7 +194,11 @@ fn comparable(response: Response<Value>) -> Value {
 
 fn blur(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(blur),
+        Value::Array(items) => {
+            for item in items {
+                blur(item);
+            }
+        }
         Value::Object(fields) => {
             // The SDKs take an error's text under either spelling.
             if let Some(text) = fields.remove("Message") {

@@ -1,3 +1,5 @@
+//! `davit drain` and `davit undrain`.
+
 use anyhow::Result;
 use davit_lab::{
     Scratch,

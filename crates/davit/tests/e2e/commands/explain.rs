@@ -1,3 +1,5 @@
+//! `davit explain`: why a node is not draining.
+
 use anyhow::Result;
 use davit_lab::object::is_fenced;
 use jiff::SignedDuration;

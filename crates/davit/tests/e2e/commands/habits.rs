@@ -1,3 +1,5 @@
+//! What the commands have in common: one-sentence errors, running as a kubectl plugin, and shell completion.
+
 use anyhow::Result;
 use davit_lab::{Port, Scratch, tools};
 

@@ -1,3 +1,5 @@
+//! `davit plan`, which previews a drain and needs only to read.
+
 use anyhow::Result;
 use davit_lab::{grant, install_crds, rule};
 use serde_json::json;

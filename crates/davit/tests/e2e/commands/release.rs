@@ -1,3 +1,5 @@
+//! `davit release`, which undoes davit's marks when it is uninstalled.
+
 use anyhow::Result;
 use davit_lab::{
     Fault, Proxy, Scratch, eventually, grant,

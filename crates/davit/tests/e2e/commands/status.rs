@@ -1,3 +1,5 @@
+//! `davit status`: the drains under way, and whether a leader is alive.
+
 use std::time::Duration;
 
 use anyhow::{Result, ensure};

@@ -40,7 +40,10 @@ async fn a_surge_that_keeps_being_taken_back_releases_no_machine_and_the_rollout
 -> Result<()> {
     let world = World::rolling("taken", 2).await?;
     world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
-    edit(&world, |group| (group.version, group.launch_error) = (2, Some("No capacity.")));
+    edit(&world, |group| {
+        group.version = 2;
+        group.launch_error = Some("No capacity.");
+    });
     let _davit = world.start(&["--rollouts"]).await?;
     let path = create(&world, "workers", json!({"groups": [GROUP]})).await?;
 

@@ -33,7 +33,10 @@ async fn a_group_is_rolled_through_lost_replies_a_restart_and_a_resize_and_each_
     let machines: Vec<_> = world.nodes.iter().map(|it| it.clone().in_zone(&world.nodes[0].zone)).collect();
     world.cloud.start_group(&machines, &world.api, &world.kubelets);
     let availability = deploy(&world).await?;
-    edit(&world, |group| (group.version, group.launch_error) = (2, Some("No capacity in eu-west-1a.")));
+    edit(&world, |group| {
+        group.version = 2;
+        group.launch_error = Some("No capacity in eu-west-1a.");
+    });
     world.cloud.fleet().lost_replies.extend(["SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup"]);
     let first = world.start(&["--rollouts"]).await?;
     let path = create(&world, "workers", json!({"groups": [format!(" {GROUP}")], "maxSurge": "10%"})).await?;
@@ -48,7 +51,10 @@ async fn a_group_is_rolled_through_lost_replies_a_restart_and_a_resize_and_each_
     first.process.signal("TERM")?;
     first.await_exit().await?;
 
-    edit(&world, |group| (group.desired, group.launch_error) = (5, None));
+    edit(&world, |group| {
+        group.desired = 5;
+        group.launch_error = None;
+    });
     let _second = world.start(&["--rollouts"]).await?;
     let is_shielded = |node: &Value| {
         node["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/scale-down-disabled"] == "true"
@@ -89,7 +95,10 @@ async fn a_spot_storm_pauses_a_groups_rollout_and_it_resumes_by_itself() -> Resu
 async fn what_cannot_be_rolled_is_named_and_a_deleted_rollout_gives_its_surge_back() -> Result<()> {
     let world = World::rolling("hazards", 2).await?;
     world.cloud.start_group(&world.nodes, &world.api, &world.kubelets);
-    edit(&world, |group| (group.max, group.is_refreshing) = (2, true));
+    edit(&world, |group| {
+        group.max = 2;
+        group.is_refreshing = true;
+    });
     let _davit = world.start(&["--rollouts"]).await?;
     for (field, value) in [
         ("maxSurge", json!(-1)),
@@ -118,7 +127,10 @@ async fn what_cannot_be_rolled_is_named_and_a_deleted_rollout_gives_its_surge_ba
 
     let window = json!({"nodes": 0, "causes": ["Rollout"], "schedule": "* * * * *", "duration": "1h"});
     world.govern(json!({"budgets": [window]})).await?;
-    edit(&world, |group| (group.max, group.instances[0].is_protected) = (9, false));
+    edit(&world, |group| {
+        group.max = 9;
+        group.instances[0].is_protected = false;
+    });
     // davit otherwise reads an idle group only once a minute.
     world.api.merge(&path, &json!({"spec": {"maxSurge": 1}})).await?;
     await_status(&world, &path, "Rolling", "allows no node").await?;

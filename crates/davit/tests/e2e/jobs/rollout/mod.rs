@@ -46,7 +46,7 @@ async fn storm(world: &World) -> Result<()> {
     Ok(())
 }
 
-/// No other node may be drained until the storm's have gone.
+/// Checks that davit waits out the storm. No other node may be drained until the storm's nodes have gone.
 async fn outlast_storm(world: &World) -> Result<()> {
     linger().await;
     linger().await;
