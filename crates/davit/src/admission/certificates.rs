@@ -52,7 +52,7 @@ impl Pair {
         let certificates =
             certificates.ok().filter(|all| !all.is_empty()).context("its certificate is not in PEM")?;
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).ok().context("its key is not in PEM")?;
-        let builder = rustls::ServerConfig::builder_with_provider(Arc::new(crate::tls_provider()));
+        let builder = rustls::ServerConfig::builder_with_provider(Arc::new(crate::net::tls_provider()));
         let config = builder
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

@@ -8,7 +8,7 @@ use davit_api::keys::NAME_LABEL;
 use davit_core::jobs::vpa::VpaScope;
 use serde_json::{Value, json};
 
-use super::AdmissionArgs;
+use crate::args::vpa::AdmissionArgs;
 
 const NAME: &str = "sizing.davit.dev";
 /// What davit last asked for, less the `clientConfig`.

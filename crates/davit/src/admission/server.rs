@@ -20,7 +20,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::listener::{self, Waiting};
+use crate::http_server::listener::{self, Waiting};
 
 /// Twice the largest object that etcd stores, as an update carries the old one too, with room to spare.
 const BODY_BYTES_MAX: usize = 5 << 20;

@@ -7,7 +7,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-use crate::flags;
+use crate::args::values;
 
 /// Far above any real answer, and well within the agent's memory.
 const BODY_BYTES_MAX: usize = 256 << 10;
@@ -24,9 +24,10 @@ pub struct MetadataUrl {
 
 impl MetadataUrl {
     pub fn parse(value: &str) -> Result<Self, String> {
-        let uri: Uri = flags::url(value)?.parse().map_err(|_| "it is not a URL")?;
-        let authority = uri.authority().filter(|_| uri.scheme_str() == Some("http"));
-        let authority = authority.ok_or("a metadata service speaks plain HTTP; begin with http://")?;
+        let uri: Uri = values::url(value)?.parse().map_err(|_| "it is not a URL")?;
+        let (Some("http"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
+            return Err("a metadata service speaks plain HTTP; begin with http://".into());
+        };
         let address = format!("{}:{}", authority.host(), authority.port_u16().unwrap_or(80));
         Ok(Self {
             authority: authority.to_string(),
@@ -75,7 +76,7 @@ mod tests {
             ("http://[::1]:1338", "[::1]:1338", ""),
             ("HTTP://localhost:1338/imds/", "localhost:1338", "/imds"),
         ] {
-            let parsed = MetadataUrl::parse(url).unwrap();
+            let parsed = values::cleaned(MetadataUrl::parse)(url).unwrap();
             assert_eq!((&*parsed.address, &*parsed.prefix), (address, prefix));
         }
         assert!(MetadataUrl::parse("https://127.0.0.1").unwrap_err().contains("plain HTTP"));

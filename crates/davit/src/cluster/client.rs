@@ -17,7 +17,7 @@ use secrecy::ExposeSecret;
 use tower::ServiceBuilder;
 
 use super::token_file::TokenFile;
-use crate::proxy::{self, BoxError, Proxy};
+use crate::net::proxy::{self, BoxError, Proxy};
 
 /// It has no layer that retries: that would send a timed-out write again unasked.
 pub fn build(mut config: Config, proxy: Option<Proxy>) -> Result<Client> {
@@ -71,7 +71,7 @@ fn take_identity(user: &mut AuthInfo) -> Result<Option<CertifiedKey>> {
     let key = PrivateKeyDer::from_pem_slice(&key.context("client-certificate has no client-key")?)
         .ok()
         .context("client-key holds no unencrypted key in PEM")?;
-    let key = crate::tls_provider()
+    let key = crate::net::tls_provider()
         .key_provider
         .load_private_key(key)
         .context("client-key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519")?;

@@ -4,8 +4,6 @@ mod client;
 mod kubeconfig;
 mod token_file;
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, anyhow, ensure};
 use davit_controller::Clock;
 use jiff::Timestamp;
@@ -14,7 +12,10 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use crate::proxy::Proxy;
+use crate::{
+    args::cluster::{ClusterArgs, ManagementArgs},
+    net::proxy::Proxy,
+};
 
 /// This machine's clock, which counts only until the cluster has told its own time.
 pub struct SystemClock;
@@ -25,40 +26,11 @@ impl Clock for SystemClock {
     }
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub struct ClusterArgs {
-    /// The kubeconfig file. By default $KUBECONFIG, then ~/.kube/config, then the pod's service account
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context, if not its current one
-    #[arg(long, global = true, value_name = "NAME", value_parser = crate::flags::parsed::<String>)]
-    context: Option<String>,
-    /// The API server's address, if not the kubeconfig's or the pod's
-    #[arg(long, global = true, value_name = "URL", value_parser = crate::flags::url)]
-    server: Option<String>,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Machines")]
-pub struct ManagementArgs {
-    /// The kubeconfig of the cluster that holds Cluster API's objects, if that is another one
-    #[arg(long, value_name = "FILE")]
-    management_kubeconfig: Option<PathBuf>,
-    /// The namespace of this cluster's Cluster API objects. By default davit looks in all
-    #[arg(long, value_name = "NAME", value_parser = crate::flags::parsed::<String>)]
-    management_namespace: Option<String>,
-}
-
 impl ManagementArgs {
     pub async fn connect(&self) -> Result<Option<Client>> {
         let Some(path) = self.management_kubeconfig.clone() else { return Ok(None) };
         let cluster = ClusterArgs { kubeconfig: Some(path), context: None, server: None };
         cluster.connect().await.map(Some).context("Check --management-kubeconfig")
-    }
-
-    pub fn namespace(&self) -> &str {
-        self.management_namespace.as_deref().unwrap_or_default()
     }
 }
 
@@ -95,7 +67,11 @@ impl ClusterArgs {
             None => std::env::split_paths(&list).filter(|path| path != "").collect(),
         };
         let is_asked_for = !paths.is_empty() || self.context.is_some();
-        paths.extend(std::env::home_dir().filter(|_| paths.is_empty()).map(|home| home.join(".kube/config")));
+        if paths.is_empty()
+            && let Some(home) = std::env::home_dir()
+        {
+            paths.push(home.join(".kube/config"));
+        }
         let file = kubeconfig::merge(&paths)?;
         ensure!(file.is_some() || !is_asked_for, "no file exists at {paths:?}");
         Ok(file)

@@ -21,11 +21,10 @@ mod words;
 use std::{io::Write, process::ExitCode};
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 use session::Session;
 
-use crate::{cluster::ClusterArgs, flags};
+use crate::args::{self, cluster::ClusterArgs};
 
 /// The command worked, and found something that a person should look at. 1 is an error, and 2 is bad usage.
 const NEEDS_ATTENTION: u8 = 3;
@@ -75,6 +74,6 @@ pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
 fn print_completion(shell: Shell) -> Result<()> {
     // The generator panics on a closed pipe, so it is given memory to write to.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut flags::with_variables(crate::Cli::command()), "davit", &mut script);
+    clap_complete::generate(shell, &mut args::definition(), "davit", &mut script);
     Ok(std::io::stdout().write_all(&script)?)
 }

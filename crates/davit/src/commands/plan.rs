@@ -15,7 +15,7 @@ use super::{
     targets::Targets,
     words::{count, few},
 };
-use crate::flags;
+use crate::args::values::cleaned;
 
 #[derive(clap::Args)]
 #[group(id = "plan")]
@@ -23,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     targets: Targets,
     /// Whose budgets to go by, such as Rebalance or Rollout
-    #[arg(long, value_name = "CAUSE", default_value = "Manual", value_parser = cause)]
+    #[arg(long, value_name = "CAUSE", default_value = "Manual", value_parser = cleaned(cause))]
     cause: Cause,
     /// Assume a controller that runs with --surge
     #[arg(long)]
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 fn cause(value: &str) -> Result<Cause, String> {
-    let is_meant = |cause: &Cause| cause.as_str().eq_ignore_ascii_case(flags::trimmed(value));
+    let is_meant = |cause: &Cause| cause.as_str().eq_ignore_ascii_case(value);
     let names = || Cause::ALL.iter().map(|cause| cause.as_str()).collect::<Vec<_>>().join(", ");
     Cause::ALL.iter().copied().find(is_meant).ok_or_else(|| format!("write one of {}", names()))
 }

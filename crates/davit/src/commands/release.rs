@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    pub management: crate::cluster::ManagementArgs,
+    pub management: crate::args::cluster::ManagementArgs,
 }
 
 /// Returns whether it refused, because a leader lives.

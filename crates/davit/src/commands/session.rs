@@ -21,7 +21,10 @@ use jiff::Timestamp;
 use kube::Client;
 
 use super::{output::remark, words};
-use crate::cluster::{ClusterArgs, ManagementArgs, SystemClock};
+use crate::{
+    args::cluster::{ClusterArgs, ManagementArgs},
+    cluster::SystemClock,
+};
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 

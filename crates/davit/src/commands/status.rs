@@ -33,7 +33,7 @@ pub struct Args {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
-    pub management: crate::cluster::ManagementArgs,
+    pub management: crate::args::cluster::ManagementArgs,
 }
 
 #[derive(Serialize)]

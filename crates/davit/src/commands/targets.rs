@@ -6,22 +6,22 @@ use davit_core::{
     kernel::Selector,
 };
 
-use crate::flags;
+use crate::args::values::{self, cleaned};
 
 #[derive(clap::Args)]
 #[group(id = "targets", required = true, multiple = false)]
 pub struct Targets {
     /// Names of nodes. Instance ids work too
-    #[arg(value_name = "NODE", value_parser = node_name, value_delimiter = ',')]
+    #[arg(value_name = "NODE", value_parser = cleaned(node_name), value_delimiter = ',')]
     nodes: Vec<String>,
     /// Every node that this label selector matches
-    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = selector)]
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = cleaned(selector))]
     selector: Option<Selector>,
 }
 
 /// Also takes what `kubectl get -o name` prints, and a providerID.
 pub fn node_name(value: &str) -> Result<String, String> {
-    flags::object_name(flags::trimmed(value).rsplit('/').next().unwrap_or_default())
+    values::object_name(value.rsplit('/').next().unwrap_or_default().trim())
 }
 
 /// An unset variable in a script must not come to mean the whole cluster.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, bail};
+use davit_core::kernel::clean;
 
 use super::table::{FLAGS, Fate, Flag, Value};
-use crate::flags::trimmed;
 
 /// What the user set.
 #[derive(Debug, Default)]
@@ -25,7 +25,7 @@ impl Given {
         let mut given = Self::default();
         for flag in &FLAGS {
             let name = flag.variable();
-            if let Some(text) = variable(&name).filter(|text| !trimmed(text).is_empty()) {
+            if let Some(text) = variable(&name).filter(|text| !clean(text).is_empty()) {
                 let value = value(flag, &text, |digits| digits.parse().ok());
                 given.values.insert(flag.name, value.with_context(|| format!("${name} cannot be read"))?);
             }
@@ -123,16 +123,16 @@ fn value(flag: &Flag, text: &str, integer: impl Fn(&str) -> Option<i64>) -> Resu
     Ok(match flag.default {
         Value::Switch(_) => Value::Switch(switch(text)?),
         Value::Number(_) => {
-            Value::Number(integer(trimmed(text)).ok_or_else(|| anyhow!("{text:?} is not a whole number"))?)
+            Value::Number(integer(clean(text)).ok_or_else(|| anyhow!("{text:?} is not a whole number"))?)
         }
         // A template's white space is a part of the body.
         Value::Text(_) if flag.name == "webhook-template" => Value::Text(text.to_owned().into()),
-        Value::Text(_) => Value::Text(trimmed(text).to_owned().into()),
+        Value::Text(_) => Value::Text(clean(text).to_owned().into()),
     })
 }
 
 fn switch(text: &str) -> Result<bool> {
-    match trimmed(text).to_ascii_lowercase().as_str() {
+    match clean(text).to_ascii_lowercase().as_str() {
         "1" | "t" | "true" => Ok(true),
         "0" | "f" | "false" => Ok(false),
         _ => bail!("{text:?} is neither true nor false"),

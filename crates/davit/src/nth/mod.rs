@@ -2,7 +2,7 @@
 
 mod differences;
 mod given;
-mod table;
+pub(crate) mod table;
 mod translate;
 mod values;
 
@@ -11,7 +11,7 @@ use std::{ffi::OsString, io::Write};
 use anyhow::{Result, anyhow};
 
 use self::{given::Given, table::FLAGS, translate::Native};
-use crate::{Cli, Command, flags};
+use crate::args::{self, Cli, Command};
 
 /// clap only steps over these: its spelling rules are not Go's.
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ pub fn resolve() -> Result<Option<Cli>> {
         arguments.push("--node-name=any".into());
     }
     let arguments = arguments.into_iter().chain(given.others.iter().cloned()).map(OsString::from);
-    let mut cli: Cli = flags::parse(before.into_iter().chain(arguments));
+    let mut cli = args::parse(before.into_iter().chain(arguments));
     if given.prints_native {
         match &cli.command {
             Command::Run(args) => args.check()?,

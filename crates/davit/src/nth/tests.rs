@@ -1,4 +1,4 @@
-use clap::CommandFactory;
+//! What NTH's flags and variables become.
 
 use super::{table::Fate, *};
 
@@ -16,7 +16,7 @@ fn read(flags: &str, variables: &[(&str, &str)]) -> Result<Given> {
 fn native(flags: &str, variables: &[(&str, &str)]) -> Native {
     let native = Native::of(&read(flags, variables).unwrap()).unwrap();
     let arguments = ["davit".to_owned()].into_iter().chain(native.arguments());
-    flags::with_variables(Cli::command()).try_get_matches_from(arguments).unwrap();
+    args::definition().try_get_matches_from(arguments).unwrap();
     native
 }
 

@@ -1,11 +1,10 @@
 //! `--print-native`: the same settings, as values for the chart.
 
 use anyhow::Result;
-use clap::CommandFactory;
 use serde_json::{Value as Json, json};
 
 use super::{differences::differences, given::Given, table::Value, translate::Native};
-use crate::{Cli, flags};
+use crate::args;
 
 /// Where the chart keeps a flag's value. `WORKLOAD` is the controller or the agent.
 const PLACES: [(&str, &str); 40] = [
@@ -123,7 +122,7 @@ pub fn render(native: &Native, given: &Given) -> Result<String> {
 }
 
 fn is_default(command: &str, name: &str, value: &Value) -> bool {
-    let cli = flags::with_variables(Cli::command());
+    let cli = args::definition();
     let flag = cli
         .find_subcommand(command)
         .and_then(|command| command.get_arguments().find(|flag| flag.get_long() == Some(name)));

@@ -1,11 +1,11 @@
 //! Commands and flags, from the definitions that `--help` is made of.
 
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 
 use super::markdown::{code, table};
 
 pub fn page() -> String {
-    let root = root();
+    let root = crate::args::definition();
     let mut page = format!(
         "\nA flag wins over its variable. Turn a switch off with `--switch=false`. Every command takes these:\n{}{}",
         flags(&root),
@@ -19,10 +19,6 @@ pub fn page() -> String {
         page += &epilogue(command);
     }
     page
-}
-
-fn root() -> Command {
-    crate::flags::with_variables(crate::Cli::command())
 }
 
 /// One table for each heading of `--help`, in the same order. Flags under no heading come first.
@@ -48,8 +44,10 @@ fn flags(command: &Command) -> String {
 /// What `--help` prints below the flags, and `-h` does not. It is laid out for a terminal.
 fn epilogue(command: &Command) -> String {
     match command.get_after_long_help() {
-        Some(text) => format!("\n```text\n{}\n```\n", text.to_string().trim_end()),
-        None => String::new(),
+        Some(text) if !text.to_string().is_empty() => {
+            format!("\n```text\n{}\n```\n", text.to_string().trim_end())
+        }
+        _ => String::new(),
     }
 }
 

@@ -1,11 +1,7 @@
 //! aws-node-termination-handler's flags, from the table that `davit nth` reads them with.
 
-#[allow(dead_code, clippy::duplicate_mod, reason = "the table is private to `nth`, and only data")]
-#[path = "../nth/table.rs"]
-mod table;
-
-use self::table::{FLAGS, Fate, Flag, Scope};
 use super::markdown::{self, code};
+use crate::nth::table::{FLAGS, Fate, Flag, Scope};
 
 pub fn page() -> String {
     format!(

@@ -8,7 +8,16 @@ use davit_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::Format;
+/// Which ready-made body is posted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A few lines of text for a chat.
+    Slack,
+    /// Every field, for a program to read.
+    Json,
+    /// aws-node-termination-handler's default body, made valid JSON.
+    Nth,
+}
 
 /// A chat message is read at a glance.
 const NAMED_PODS_MAX: usize = 10;

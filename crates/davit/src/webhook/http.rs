@@ -15,7 +15,7 @@ use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use rustls::ClientConfig;
 use tower::{Service, ServiceExt};
 
-use crate::proxy::{self, BoxError, Connector, Proxy, is_secure};
+use crate::net::proxy::{self, BoxError, Connector, Proxy, is_secure};
 
 pub struct Endpoint {
     url: Uri,
@@ -141,7 +141,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 fn tls() -> Result<ClientConfig> {
-    let builder = ClientConfig::builder_with_provider(crate::tls_provider().into())
+    let builder = ClientConfig::builder_with_provider(crate::net::tls_provider().into())
         .with_safe_default_protocol_versions()?
         .with_native_roots()
         .context("The webhook needs root certificates; check SSL_CERT_FILE and SSL_CERT_DIR")?;

@@ -1,6 +1,5 @@
 //! The real webhook: flags in, a body rendered and posted.
 
-mod args;
 mod body;
 mod http;
 mod template;
@@ -11,13 +10,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use args::{Format, WebhookArgs};
 use davit_controller::{PostError, Webhook};
-use davit_core::jobs::notify::{MachineIdentity, Notification, Stages};
+use davit_core::{
+    jobs::notify::{MachineIdentity, Notification, Stages},
+    kernel::clean,
+};
 use futures::{FutureExt, future::BoxFuture};
 
+pub use self::body::Format;
 use self::{http::Endpoint, template::Template};
-use crate::flags;
+use crate::args::webhook::WebhookArgs;
 
 struct HttpWebhook {
     endpoint: Endpoint,
@@ -37,9 +39,11 @@ impl WebhookArgs {
         let Some(url) = given(&self.webhook_url) else { return Ok(None) };
         let endpoint = Endpoint::new(url, given(&self.webhook_proxy), given(&self.webhook_headers))?;
         let file = self.webhook_template_file.clone();
-        let from_file =
-            file.as_ref().map(|path| parse_file(path, std::fs::read_to_string(path))).transpose()?;
-        let template = match from_file.flatten() {
+        let from_file = match &file {
+            Some(path) => parse_file(path, std::fs::read_to_string(path))?,
+            None => None,
+        };
+        let template = match from_file {
             None => parse(self.webhook_template.as_deref().unwrap_or_default())
                 .context("Check --webhook-template")?,
             template => template,
@@ -50,12 +54,12 @@ impl WebhookArgs {
 }
 
 fn given(value: &Option<String>) -> Option<&str> {
-    value.as_deref().map(flags::trimmed).filter(|value| !value.is_empty())
+    value.as_deref().filter(|value| !value.is_empty())
 }
 
 /// A blank template is none.
 fn parse(text: &str) -> Result<Option<Template>> {
-    (!flags::trimmed(text).is_empty()).then(|| Template::parse(text)).transpose()
+    if clean(text).is_empty() { Ok(None) } else { Template::parse(text).map(Some) }
 }
 
 fn parse_file(path: &Path, text: std::io::Result<String>) -> Result<Option<Template>> {
@@ -75,7 +79,7 @@ impl HttpWebhook {
         let newest = self.newest_template().await;
         let template = newest.as_ref().or(self.template.as_ref());
         match template.map(|template| template.render(notification, &self.machine)) {
-            Some(Ok(body)) if !flags::trimmed(&body).is_empty() => return body,
+            Some(Ok(body)) if !clean(&body).is_empty() => return body,
             Some(Ok(_)) => {
                 tracing::warn!("The webhook's template rendered nothing; posting the ready-made body.")
             }

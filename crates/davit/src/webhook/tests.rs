@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use clap::{Args, FromArgMatches};
 use davit_core::{
     disruption::{DrainAccount, DrainEnd, DrainOutcome, NoticeOrigin, Record, RecordSpec, Stage},
     kernel::Cause,
@@ -61,7 +62,8 @@ fn ready_made(format: Format, notification: &Notification) -> Value {
 }
 
 fn to(url: &str) -> WebhookArgs {
-    WebhookArgs { webhook_url: Some(url.into()), ..WebhookArgs::default() }
+    let command = WebhookArgs::augment_args(clap::Command::new("davit"));
+    WebhookArgs::from_arg_matches(&command.get_matches_from(["davit", "--webhook-url", url])).unwrap()
 }
 
 async fn post(args: &WebhookArgs) -> Result<(), PostError> {

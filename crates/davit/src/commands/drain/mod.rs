@@ -10,7 +10,7 @@ use davit_core::{
     cluster::Node,
     disruption::{Phase, Record, Revision},
     kernel::{
-        Cause, Name,
+        Cause, Name, clean, switch,
         time::{after, whole_millis},
     },
 };
@@ -25,7 +25,7 @@ use super::{
     targets::Targets,
     words::{few, plain, span},
 };
-use crate::flags;
+use crate::args::values::{self, cleaned};
 
 #[derive(clap::Args)]
 #[group(id = "drain")]
@@ -36,10 +36,10 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     /// Give up on the nodes that still have pods after this long, and give them back. The controller sees to it
-    #[arg(long, value_name = "DURATION", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", value_parser = cleaned(positive))]
     timeout: Option<SignedDuration>,
     /// Set a hard deadline this far ahead, to which budgets, PodDisruptionBudgets and do-not-disrupt give way. It asks first
-    #[arg(long, value_name = "DURATION", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", value_parser = cleaned(positive))]
     force_after: Option<SignedDuration>,
     /// Do not ask before setting that deadline
     #[arg(short, long)]
@@ -55,7 +55,7 @@ pub struct UndrainArgs {
 
 /// A deadline that has passed by the time it is stored would override nothing.
 fn positive(value: &str) -> Result<SignedDuration, &'static str> {
-    let span = flags::duration(value)?;
+    let span = values::duration(value)?;
     if span.as_secs() >= 2 { Ok(span) } else { Err("write at least 2s, or leave the flag out for no limit") }
 }
 
@@ -112,7 +112,7 @@ async fn confirm(
     write!(std::io::stderr(), "Set the deadline? [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
-    match davit_core::kernel::switch(&answer) {
+    match switch(clean(&answer)) {
         Some(true) => Ok(()),
         _ if answer.is_empty() => {
             bail!("Nothing was drained, as there was no answer; pass --yes to go on without one.")

@@ -25,16 +25,16 @@ use super::{
     summary::target,
     targets::{self, node_name},
 };
-use crate::flags;
+use crate::args::values::{self, cleaned};
 
 #[derive(clap::Args)]
 #[group(id = "explain")]
 pub struct Args {
     /// The node's name, or pod/NAME. A node's instance id, or the name of one of its NodeDisruptions, works too
-    #[arg(value_name = "NODE", value_parser = subject)]
+    #[arg(value_name = "NODE", value_parser = cleaned(subject))]
     subject: Asked,
     /// The pod's namespace. By default the context's
-    #[arg(short, long, value_name = "NAME", value_parser = flags::object_name)]
+    #[arg(short, long, value_name = "NAME", value_parser = cleaned(values::object_name))]
     namespace: Option<String>,
     #[command(flatten)]
     output: OutputArgs,
@@ -49,10 +49,10 @@ enum Asked {
 
 fn subject(value: &str) -> Result<Asked, String> {
     let is_pod = |kind: &str| ["pod", "pods", "po"].iter().any(|it| it.eq_ignore_ascii_case(kind));
-    Ok(match flags::trimmed(value).split('/').collect::<Vec<_>>()[..] {
-        [kind, name] if is_pod(kind) => Asked::Pod(None, flags::object_name(name)?),
+    Ok(match value.split('/').collect::<Vec<_>>()[..] {
+        [kind, name] if is_pod(kind) => Asked::Pod(None, values::object_name(name.trim())?),
         [kind, namespace, name] if is_pod(kind) => {
-            Asked::Pod(Some(flags::object_name(namespace)?), flags::object_name(name)?)
+            Asked::Pod(Some(values::object_name(namespace.trim())?), values::object_name(name.trim())?)
         }
         _ => Asked::Node(node_name(value)?),
     })

@@ -2,29 +2,10 @@
 
 use std::io::IsTerminal;
 
-use tracing::{Level, level_filters::LevelFilter};
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Logs, metrics and probes")]
-pub struct LogArgs {
-    /// Write one JSON object a line instead of text
-    #[arg(long)]
-    json_logging: bool,
-    /// The least level to log: debug, info, warn or error
-    #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = level)]
-    log_level: Level,
-}
-
-fn level(value: &str) -> Result<Level, &'static str> {
-    match crate::flags::trimmed(value).to_ascii_lowercase().as_str() {
-        "debug" => Ok(Level::DEBUG),
-        "info" => Ok(Level::INFO),
-        "warn" | "warning" => Ok(Level::WARN),
-        "error" => Ok(Level::ERROR),
-        _ => Err("write debug, info, warn or error"),
-    }
-}
+use crate::args::daemon::LogArgs;
 
 pub fn start(args: &LogArgs) {
     // Libraries stay silent at every level: their lines can hold credentials, and davit reports their errors itself.

@@ -9,16 +9,19 @@ use davit_controller::{
     Environment,
     call::{self, Failure, TIMEOUT},
 };
-use davit_core::{jobs::vpa::VpaScope, kernel::Key};
+use davit_core::{
+    jobs::vpa::VpaScope,
+    kernel::{Key, clean},
+};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use super::{
-    AdmissionArgs,
     certificates::{Chain, Pair},
     registration::Registration,
 };
+use crate::args::vpa::AdmissionArgs;
 
 const PERIOD: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -26,7 +29,7 @@ const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebho
 const SECRET_KEY: &str = "certificates.json";
 const TOPIC: &str = "admission";
 
-pub(super) struct Keeper<'a> {
+pub(super) struct Reconciler<'a> {
     pub args: &'a AdmissionArgs,
     pub env: &'a Environment,
     pub scope: &'a VpaScope,
@@ -38,7 +41,7 @@ fn described(failure: Failure) -> anyhow::Error {
     anyhow!("{}", failure.message())
 }
 
-impl Keeper<'_> {
+impl Reconciler<'_> {
     pub async fn run(self) {
         let (mut served, mut failures) = (Pair::default(), 0_u32);
         self.env.telemetry.set_waiting(TOPIC, "The webhook has no certificate yet.");
@@ -130,7 +133,8 @@ impl Keeper<'_> {
         let read = |path: &std::path::PathBuf| {
             let text =
                 std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-            anyhow::Ok(text.trim_start_matches('\u{feff}').to_owned())
+            // A PEM file ends with a newline, which `clean` takes off.
+            anyhow::Ok(format!("{}\n", clean(&text)))
         };
         Ok(Some((Pair { certificate: read(certificate)?, key: read(key)? }, read(authority)?)))
     }

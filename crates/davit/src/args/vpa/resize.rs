@@ -1,91 +1,68 @@
 //! The flags of `--resize`. Those that the Vertical Pod Autoscaler's updater has keep its names.
 
-use davit_core::{
-    jobs::vpa::{ResizeSettings, VpaScope},
-    kernel::{Key, Name},
-};
+use davit_core::{jobs::vpa::ResizeSettings, kernel::Key};
 use jiff::SignedDuration;
 
-use crate::flags;
+use crate::args::values::{self, cleaned};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Resizes")]
+#[command(next_help_heading = "VPA: resizes")]
 pub struct ResizeArgs {
     /// Bring running pods to the size that their VerticalPodAutoscaler recommends, in place of its updater
     #[arg(long)]
     resize: bool,
-    /// Use only the VPAs of this namespace
-    #[arg(long, value_name = "NAME", value_parser = namespace)]
-    vpa_object_namespace: Option<Name>,
-    /// Use no VPA of these namespaces
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = namespace)]
-    ignored_vpa_object_namespaces: Vec<Name>,
     /// No pod is evicted or restarted while its controller has fewer. A VPA's minReplicas overrides it
-    #[arg(long, value_name = "PODS", default_value = "2", value_parser = flags::parsed::<u32>)]
+    #[arg(long, value_name = "PODS", default_value = "2", value_parser = cleaned(values::parsed::<u32>))]
     min_replicas: u32,
     /// The share of a controller's pods that may be down at once. One always may
-    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = cleaned(values::share))]
     eviction_tolerance: f64,
     /// How far from its target a long-lived pod must be, as a share of its requests
-    #[arg(long, value_name = "SHARE", default_value = "0.1", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.1", value_parser = cleaned(values::share))]
     pod_update_threshold: f64,
     /// How old a pod must be to be updated while it is within its bounds
-    #[arg(long, value_name = "DURATION", default_value = "12h", value_parser = flags::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "12h", value_parser = cleaned(values::duration))]
     in_recommendation_bounds_eviction_lifetime_threshold: SignedDuration,
     /// A container that runs out of memory sooner than this after it starts makes its pod due
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = flags::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = cleaned(values::duration))]
     evict_after_oom_threshold: SignedDuration,
     /// How long the kubelet may defer a resize before it is withdrawn
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = flags::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = cleaned(values::duration))]
     in_place_deferred_timeout: SignedDuration,
     /// How long the kubelet may take to apply a resize before it is withdrawn
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = flags::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = cleaned(values::duration))]
     in_place_in_progress_timeout: SignedDuration,
     /// Evictions, and resizes that restart a container, a second in the whole cluster. 0 or less is no limit
-    #[arg(long, value_name = "RATE", default_value = "1", allow_negative_numbers = true, value_parser = rate)]
+    #[arg(long, value_name = "RATE", default_value = "1", allow_negative_numbers = true, value_parser = cleaned(rate))]
     eviction_rate_limit: f64,
     /// How many of those may go at once
-    #[arg(long, value_name = "PODS", default_value = "1", value_parser = flags::parsed::<u32>)]
+    #[arg(long, value_name = "PODS", default_value = "1", value_parser = cleaned(values::parsed::<u32>))]
     eviction_rate_burst: u32,
     /// Evict only while a webhook renews its Lease, and so will give new pods their size
     #[arg(long, default_value = "true")]
     use_admission_controller_status: bool,
     /// That Lease's name
-    #[arg(long, alias = "status-lease-name", value_name = "NAME", default_value = "vpa-admission-controller", value_parser = flags::object_name)]
+    #[arg(long, alias = "status-lease-name", value_name = "NAME", default_value = "vpa-admission-controller", value_parser = cleaned(values::object_name))]
     admission_controller_status_lease_name: String,
     /// Its namespace
-    #[arg(long, alias = "status-lease-namespace", value_name = "NAME", default_value = "kube-system", value_parser = flags::object_name)]
+    #[arg(long, alias = "status-lease-namespace", value_name = "NAME", default_value = "kube-system", value_parser = cleaned(values::object_name))]
     admission_controller_status_lease_namespace: String,
     /// How long a renewal of it counts
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = flags::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = cleaned(values::duration))]
     admission_controller_status_lease_timeout: SignedDuration,
     /// Has no effect, since davit acts on each change
-    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = cleaned(values::duration))]
     updater_interval: Option<SignedDuration>,
     /// Has no effect, since a resize that restarts nothing is never held back
     #[arg(long)]
     in_place_skip_disruption_budget: bool,
 }
 
-/// Upstream's manifests pass an empty name for none.
-fn namespace(value: &str) -> Result<Name, String> {
-    if flags::trimmed(value).is_empty() {
-        Ok(Name::default())
-    } else {
-        flags::object_name(value).map(Name::from)
-    }
-}
-
 fn rate(value: &str) -> Result<f64, &'static str> {
-    flags::parsed::<f64>(value).ok().filter(|rate| rate.is_finite()).ok_or("write a number, such as 0.5")
+    values::parsed::<f64>(value).ok().filter(|rate| rate.is_finite()).ok_or("write a number, such as 0.5")
 }
 
 impl ResizeArgs {
-    pub fn scope(&self) -> VpaScope {
-        let only = self.vpa_object_namespace.clone().filter(|name| !name.is_empty());
-        VpaScope { only, ignored: self.ignored_vpa_object_namespaces.clone() }
-    }
-
     /// The one that the webhook renews, and the resizer reads.
     pub fn lease(&self) -> Key {
         Key::new(

@@ -3,34 +3,34 @@
 use davit_core::jobs::health::{HealthMode, HealthSettings};
 use jiff::SignedDuration;
 
-use crate::flags;
+use super::values::{self, cleaned};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Node health")]
 pub struct HealthArgs {
     /// assist sets out-of-service on proof and repairs nodes, beside Kubernetes' own controllers. replace also does the work of its node lifecycle and taint eviction controllers, which must be off
-    #[arg(long, value_name = "MODE", default_value = "off", value_parser = mode)]
+    #[arg(long, value_name = "MODE", default_value = "off", value_parser = cleaned(mode))]
     node_health: HealthMode,
     /// How long a kubelet may be silent before its node's conditions become Unknown
-    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = grace)]
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = cleaned(grace))]
     node_monitor_grace_period: SignedDuration,
     /// The same, for a node that has yet to post its status
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = grace)]
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = cleaned(grace))]
     node_startup_grace_period: SignedDuration,
     /// Has no effect, since each node has its own timer
-    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = cleaned(values::duration))]
     node_monitor_period: Option<SignedDuration>,
     /// Nodes a second, in each zone, that get a NoExecute taint
-    #[arg(long, value_name = "RATE", default_value = "0.1", value_parser = flags::rate)]
+    #[arg(long, value_name = "RATE", default_value = "0.1", value_parser = cleaned(values::rate))]
     node_eviction_rate: f64,
     /// The same, in a large zone that is partly down. In a small one it is 0
-    #[arg(long, value_name = "RATE", default_value = "0.01", value_parser = flags::rate)]
+    #[arg(long, value_name = "RATE", default_value = "0.01", value_parser = cleaned(values::rate))]
     secondary_node_eviction_rate: f64,
     /// A zone with more nodes than this is large
-    #[arg(long, value_name = "NODES", default_value = "50", value_parser = flags::parsed::<usize>)]
+    #[arg(long, value_name = "NODES", default_value = "50", value_parser = cleaned(values::parsed::<usize>))]
     large_cluster_size_threshold: usize,
     /// The share of unready nodes, and at least 3, at which a zone is partly down
-    #[arg(long, value_name = "SHARE", default_value = "0.55", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.55", value_parser = cleaned(values::share))]
     unhealthy_zone_threshold: f64,
     /// Leave pods Ready when every node falls silent at once, which more likely means that the API server was cut off
     #[arg(long)]
@@ -38,11 +38,11 @@ pub struct HealthArgs {
 }
 
 fn mode(value: &str) -> Result<HealthMode, &'static str> {
-    flags::stance(value, HealthMode::Assist, HealthMode::Replace, HealthMode::Off)
+    values::stance(value, HealthMode::Assist, HealthMode::Replace, HealthMode::Off)
 }
 
 fn grace(value: &str) -> Result<SignedDuration, &'static str> {
-    let grace = flags::duration(value)?;
+    let grace = values::duration(value)?;
     if grace.as_secs() >= 1 {
         Ok(grace)
     } else {

@@ -3,82 +3,82 @@
 use davit_core::{cluster::PerResource, jobs::vpa::RecommendSettings, kernel::Quantity};
 use jiff::SignedDuration;
 
-use crate::flags::{self, positive};
+use crate::args::values::{self, cleaned, positive};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Recommendations")]
+#[command(next_help_heading = "VPA: recommendations")]
 pub struct RecommendArgs {
     /// Write the recommendations of VerticalPodAutoscalers, in place of their recommender
     #[arg(long)]
     recommend: bool,
     /// Serve the VPAs that name this recommender. Those that name none have the default
-    #[arg(long, value_name = "NAME", default_value = "default", value_parser = flags::object_name)]
+    #[arg(long, value_name = "NAME", default_value = "default", value_parser = cleaned(values::object_name))]
     recommender_name: String,
     /// How often the metrics API is read
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = cleaned(positive))]
     recommender_interval: SignedDuration,
     /// The share that is added to each figure
-    #[arg(long, value_name = "SHARE", default_value = "0.15", value_parser = flags::rate)]
+    #[arg(long, value_name = "SHARE", default_value = "0.15", value_parser = cleaned(values::rate))]
     recommendation_margin_fraction: f64,
     /// The percentile of CPU for the lower bound
-    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = cleaned(values::share))]
     recommendation_lower_bound_cpu_percentile: f64,
     /// The percentile of CPU for the target
-    #[arg(long, value_name = "SHARE", default_value = "0.9", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.9", value_parser = cleaned(values::share))]
     target_cpu_percentile: f64,
     /// The percentile of CPU for the upper bound
-    #[arg(long, value_name = "SHARE", default_value = "0.95", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.95", value_parser = cleaned(values::share))]
     recommendation_upper_bound_cpu_percentile: f64,
     /// How much history halves the doubt in the bounds of CPU
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
     confidence_interval_cpu: SignedDuration,
     /// The age at which a sample of CPU weighs half
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
     cpu_histogram_decay_half_life: SignedDuration,
     /// The most CPU for a container whose policy has no maximum
-    #[arg(long, value_name = "QUANTITY", value_parser = flags::parsed::<Quantity>)]
+    #[arg(long, value_name = "QUANTITY", value_parser = cleaned(values::parsed::<Quantity>))]
     container_recommendation_max_allowed_cpu: Option<Quantity>,
     /// The percentile of memory for the lower bound
-    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = cleaned(values::share))]
     recommendation_lower_bound_memory_percentile: f64,
     /// The percentile of memory for the target
-    #[arg(long, value_name = "SHARE", default_value = "0.9", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.9", value_parser = cleaned(values::share))]
     target_memory_percentile: f64,
     /// The percentile of memory for the upper bound
-    #[arg(long, value_name = "SHARE", default_value = "0.95", value_parser = flags::share)]
+    #[arg(long, value_name = "SHARE", default_value = "0.95", value_parser = cleaned(values::share))]
     recommendation_upper_bound_memory_percentile: f64,
     /// How much history halves the doubt in the bounds of memory
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
     confidence_interval_memory: SignedDuration,
     /// The age at which a sample of memory weighs half
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
     memory_histogram_decay_half_life: SignedDuration,
     /// The most memory for a container whose policy has no maximum
-    #[arg(long, value_name = "QUANTITY", value_parser = flags::parsed::<Quantity>)]
+    #[arg(long, value_name = "QUANTITY", value_parser = cleaned(values::parsed::<Quantity>))]
     container_recommendation_max_allowed_memory: Option<Quantity>,
     /// The least CPU for a pod, shared among its containers
-    #[arg(long, value_name = "MILLICORES", default_value = "25", value_parser = flags::rate)]
+    #[arg(long, value_name = "MILLICORES", default_value = "25", value_parser = cleaned(values::rate))]
     pod_recommendation_min_cpu_millicores: f64,
     /// The least memory for a pod, likewise
-    #[arg(long, value_name = "MIB", default_value = "250", value_parser = flags::rate)]
+    #[arg(long, value_name = "MIB", default_value = "250", value_parser = cleaned(values::rate))]
     pod_recommendation_min_memory_mb: f64,
     /// Round CPU up to a multiple of this
-    #[arg(long, value_name = "MILLICORES", default_value = "1", value_parser = flags::parsed::<u32>)]
+    #[arg(long, value_name = "MILLICORES", default_value = "1", value_parser = cleaned(values::parsed::<u32>))]
     round_cpu_millicores: u32,
     /// Round memory up to a multiple of this
-    #[arg(long, value_name = "BYTES", default_value = "1", value_parser = flags::parsed::<Quantity>)]
+    #[arg(long, value_name = "BYTES", default_value = "1", value_parser = cleaned(values::parsed::<Quantity>))]
     round_memory_bytes: Quantity,
     /// Each container adds one peak of memory in this time
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
     memory_aggregation_interval: SignedDuration,
     /// For how many of those a container that no pod has keeps its history
-    #[arg(long, value_name = "COUNT", default_value = "8", value_parser = flags::parsed::<u32>)]
+    #[arg(long, value_name = "COUNT", default_value = "8", value_parser = cleaned(values::parsed::<u32>))]
     memory_aggregation_interval_count: u32,
     /// A container that is killed for memory counts as having used this many times as much
-    #[arg(long, value_name = "RATIO", default_value = "1.2", value_parser = flags::rate)]
+    #[arg(long, value_name = "RATIO", default_value = "1.2", value_parser = cleaned(values::rate))]
     oom_bump_up_ratio: f64,
     /// And at least this much more
-    #[arg(long, value_name = "BYTES", default_value = "100Mi", value_parser = flags::parsed::<Quantity>)]
+    #[arg(long, value_name = "BYTES", default_value = "100Mi", value_parser = cleaned(values::parsed::<Quantity>))]
     oom_min_bump_up_bytes: Quantity,
     /// Round CPU up to whole cores for the containers that a VPA's annotations name
     #[arg(long)]

@@ -1,0 +1,61 @@
+//! The flags for VerticalPodAutoscalers: a file for each of upstream's three parts, and here those that they share.
+//!
+//! Upstream's flags are listed in <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/docs/flags.md>.
+
+mod admission;
+mod recommend;
+mod resize;
+
+use davit_core::{
+    jobs::vpa::{VpaScope, VpaSettings},
+    kernel::Name,
+};
+
+pub use self::admission::AdmissionArgs;
+use self::{recommend::RecommendArgs, resize::ResizeArgs};
+use super::values::{self, cleaned};
+
+/// The flags of the VPA job.
+#[derive(clap::Args)]
+#[command(next_help_heading = "VPA: scope")]
+pub struct VpaArgs {
+    /// Use only the VPAs of this namespace
+    #[arg(long, value_name = "NAME", value_parser = cleaned(namespace))]
+    vpa_object_namespace: Option<Name>,
+    /// Use no VPA of these namespaces
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = cleaned(namespace))]
+    ignored_vpa_object_namespaces: Vec<Name>,
+    /// Run only --recommend and --admission, and drain nothing. The Lease's name gets -sizing added
+    #[arg(long)]
+    pub sizing_only: bool,
+    #[command(flatten)]
+    pub resize: ResizeArgs,
+    #[command(flatten)]
+    recommend: RecommendArgs,
+    #[command(flatten)]
+    pub admission: AdmissionArgs,
+}
+
+/// Upstream's manifests pass an empty name for none.
+fn namespace(value: &str) -> Result<Name, String> {
+    if value.is_empty() { Ok(Name::default()) } else { values::object_name(value).map(Name::from) }
+}
+
+impl VpaArgs {
+    /// The namespaces whose VPAs count.
+    pub fn scope(&self) -> VpaScope {
+        let only = self.vpa_object_namespace.clone().filter(|name| !name.is_empty());
+        VpaScope { only, ignored: self.ignored_vpa_object_namespaces.clone() }
+    }
+
+    /// The settings of each part that is turned on.
+    pub fn settings(&self) -> VpaSettings {
+        VpaSettings {
+            resize: self.resize.settings(),
+            recommend: self.recommend.settings(),
+            admission: self.admission.settings(),
+            scope: self.scope(),
+            is_sizing_only: self.sizing_only,
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! What davit's clients and servers share below HTTP: proxies and TLS.
+
+pub mod proxy;
+
+/// The cryptography for every TLS connection that this crate makes or accepts.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is davit's one TLS provider")]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
