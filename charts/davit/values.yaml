@@ -10,7 +10,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The SQS queue that EC2's notices arrive on. Without it, only hand-written NodeDisruptions are drained.
+# The SQS queue that EC2's notices arrive on. Without it, davit still drains for the agent's notices, repairs, rollouts
+# and hand-written NodeDisruptions.
 queueURL: ""
 # By default the region in the queue's URL.
 awsRegion: ""
@@ -49,7 +50,8 @@ dryRun: false
 dryRunQueueURL: ""
 # Take a fenced node out of external load balancers.
 excludeFromLoadBalancers: true
-# Delete a pod that its PodDisruptionBudget still holds, in time for a hard deadline. Off, davit may not delete pods at all.
+# Delete a pod that its PodDisruptionBudget still holds, in time for a hard deadline. Off, the role lets davit
+# delete pods only if nodeHealth is on.
 overridePDBs: true
 # Keep to DisruptionPolicies, the default budgets and do-not-disrupt markers. Off, every drain starts at once.
 policies: true

@@ -10,7 +10,7 @@ use tokio_rustls::TlsAcceptor;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
-/// In PEM. It has no `Debug`, to keep the key out of logs.
+/// A certificate and its key, in PEM. It has no `Debug`, to keep the key out of logs.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Pair {
@@ -25,20 +25,23 @@ pub(super) struct Chain {
     host: String,
     rotated: Timestamp,
     previous: String,
+    /// The pair that is served now.
     pub current: Pair,
     next: Pair,
 }
 
 impl Pair {
-    /// It signs itself, and outlasts its three periods by a year, so that a long outage of davit does not matter.
+    /// Makes a self-signed certificate. It outlasts its three periods by a year, so that a long outage of davit does
+    /// not matter.
     fn new(host: &str, now: Timestamp, period: SignedDuration) -> Result<Self> {
         let date = |time: Timestamp| {
             let date = time.to_zoned(TimeZone::UTC).date();
             rcgen::date_time_ymd(date.year().into(), date.month().unsigned_abs(), date.day().unsigned_abs())
         };
-        let (key, mut parameters) =
-            (rcgen::KeyPair::generate()?, rcgen::CertificateParams::new([host.to_owned()])?);
-        (parameters.not_before, parameters.not_after) = (date(now - DAY), date(now + period * 3 + DAY * 366));
+        let key = rcgen::KeyPair::generate()?;
+        let mut parameters = rcgen::CertificateParams::new([host.to_owned()])?;
+        parameters.not_before = date(now - DAY);
+        parameters.not_after = date(now + period * 3 + DAY * 366);
         parameters
             .distinguished_name
             .push(rcgen::DnType::CommonName, format!("davit {:016x}", fastrand::u64(..)));
@@ -46,6 +49,7 @@ impl Pair {
         Ok(Self { certificate: parameters.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
+    /// A TLS server with this certificate. An error says what is wrong with the pair, and never quotes it.
     pub fn acceptor(&self) -> Result<TlsAcceptor> {
         let certificates =
             CertificateDer::pem_slice_iter(self.certificate.as_bytes()).collect::<Result<Vec<_>, _>>();
@@ -62,7 +66,7 @@ impl Pair {
 }
 
 impl Chain {
-    /// What should be stored now, if that is something else.
+    /// The chain that should be stored in place of this one, or `None` while this one is current.
     pub fn successor(&self, host: &str, now: Timestamp, period: SignedDuration) -> Result<Option<Self>> {
         let age = now.duration_since(self.rotated);
         let is_usable = self.host == host
@@ -82,6 +86,7 @@ impl Chain {
         }))
     }
 
+    /// Every certificate that the API server is to trust: the previous one, the current one and the next.
     pub fn bundle(&self) -> String {
         [&*self.previous, &self.current.certificate, &self.next.certificate].concat()
     }

@@ -1,4 +1,6 @@
-//! Keeps the webhook's certificate, its registration and its Lease. Every write is conditional, so all replicas may.
+//! Keeps the webhook's certificate, its registration and its Lease up to date.
+//!
+//! Every write has a precondition, so all replicas do this at once, with no election.
 
 use std::time::Duration;
 
@@ -23,12 +25,15 @@ use super::{
 };
 use crate::args::vpa::AdmissionArgs;
 
+/// How often all is checked and the Lease is renewed. It must stay well below
+/// `--admission-controller-status-lease-timeout`, or evictions for resizes would stop between two renewals.
 const PERIOD: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const SECRET_KEY: &str = "certificates.json";
 const TOPIC: &str = "admission";
 
+/// The loop behind the webhook's server. It hands each new certificate to the server through `publish`.
 pub(super) struct Reconciler<'a> {
     pub args: &'a AdmissionArgs,
     pub env: &'a Environment,
@@ -42,8 +47,10 @@ fn described(failure: Failure) -> anyhow::Error {
 }
 
 impl Reconciler<'_> {
+    /// Runs until the process ends.
     pub async fn run(self) {
-        let (mut served, mut failures) = (Pair::default(), 0_u32);
+        let mut served = Pair::default();
+        let mut failures = 0_u32;
         self.env.telemetry.set_waiting(TOPIC, "The webhook has no certificate yet.");
         loop {
             let was_ready = self.env.telemetry.problems().is_empty();
@@ -79,11 +86,12 @@ impl Reconciler<'_> {
     async fn write(&self, collection: &str, seen: Option<&Value>, body: Value) -> Result<()> {
         call::send(&self.env.client, request::write_plain(collection, seen, body), TIMEOUT)
             .await
-            .map(drop)
-            .map_err(described)
+            .map_err(described)?;
+        Ok(())
     }
 
-    /// The registration is read first, so that a bundle from an older Secret can never replace a newer one.
+    /// Checks everything once. The registration is read first, so that a bundle from an older Secret can never
+    /// replace a newer one.
     async fn round(&self, served: &mut Pair) -> Result<()> {
         let name = format!("{}.{}", self.args.webhook_service, self.namespace());
         let registration =
@@ -92,7 +100,7 @@ impl Reconciler<'_> {
             Some(files) => files,
             None => self.stored().await?,
         };
-        let acceptor = (pair != *served).then(|| pair.acceptor()).transpose()?;
+        let acceptor = if pair == *served { None } else { Some(pair.acceptor()?) };
         let wanted = Registration::new(self.args, self.namespace(), self.scope, &bundle);
         if let Some(seen) = registration
             && let Some(body) = wanted.patch(&name, seen.as_ref())
@@ -108,7 +116,7 @@ impl Reconciler<'_> {
         self.renew_lease().await
     }
 
-    /// A replica that could not size a pod does not say that it can.
+    /// Renews the Lease only while this replica is ready, since the Lease says that new pods will get their size.
     async fn renew_lease(&self) -> Result<()> {
         if self.env.telemetry.problems().is_empty() {
             let seen =
@@ -124,6 +132,7 @@ impl Reconciler<'_> {
         Ok(())
     }
 
+    /// The user's own certificate and the authority for it, if the flags name them.
     fn files(&self) -> Result<Option<(Pair, String)>> {
         let [Some(certificate), Some(key), Some(authority)] =
             [&self.args.tls_cert_file, &self.args.tls_private_key, &self.args.client_ca_file]
@@ -139,9 +148,10 @@ impl Reconciler<'_> {
         Ok(Some((Pair { certificate: read(certificate)?, key: read(key)? }, read(authority)?)))
     }
 
+    /// davit's own certificate and bundle, from its Secret, which is first rotated if that is due.
     async fn stored(&self) -> Result<(Pair, String)> {
-        let (secrets, name) =
-            (format!("/api/v1/namespaces/{}/secrets", self.namespace()), &self.args.webhook_service);
+        let secrets = format!("/api/v1/namespaces/{}/secrets", self.namespace());
+        let name = &self.args.webhook_service;
         let seen = self.read(&secrets, name).await?;
         let stored =
             seen.as_ref().and_then(|secret| STANDARD.decode(secret["data"][SECRET_KEY].as_str()?).ok());

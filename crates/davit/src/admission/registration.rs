@@ -1,6 +1,6 @@
 //! davit's entry in its MutatingWebhookConfiguration.
 //!
-//! Managed control planes edit every webhook, and put their edits back if they are undone. So davit notes what it
+//! Managed control planes edit every webhook, and put their edits back if they are undone. davit therefore notes what it
 //! last asked for, and changes a field only when that changes, or when the webhook would no longer reach it.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -11,13 +11,14 @@ use serde_json::{Value, json};
 use crate::args::vpa::AdmissionArgs;
 
 const NAME: &str = "sizing.davit.dev";
-/// What davit last asked for, less the `clientConfig`.
+/// The annotation that holds what davit last asked for, less the `clientConfig`.
 const NOTE: &str = "davit.dev/registered";
 const SELECTORS: [&str; 2] = ["namespaceSelector", "objectSelector"];
 
+/// The webhook entry that davit wants.
 pub(super) struct Registration {
     client: Value,
-    /// With every field that the server would default, so that it reads back the same.
+    /// The rest of the entry. It has every field that the server would default, so that it reads back the same.
     fields: Value,
 }
 
@@ -26,6 +27,7 @@ fn list(value: &Value) -> Vec<Value> {
 }
 
 impl Registration {
+    /// The entry for these flags, trusting the certificates in `bundle`.
     pub fn new(args: &AdmissionArgs, namespace: &str, scope: &VpaScope, bundle: &str) -> Self {
         let mut client = match &args.admission_url {
             Some(url) => json!({"url": url.to_string()}),
@@ -61,7 +63,8 @@ impl Registration {
         let seen = seen.unwrap_or(&Value::Null);
         let noted =
             seen["metadata"]["annotations"][NOTE].as_str().and_then(|text| text.parse::<Value>().ok());
-        let (mut webhooks, noted) = (list(&seen["webhooks"]), noted.unwrap_or_default());
+        let noted = noted.unwrap_or_default();
+        let mut webhooks = list(&seen["webhooks"]);
         match webhooks.iter_mut().find(|it| it["name"] == NAME) {
             Some(own) => self.merge(own, &noted),
             None => {
@@ -69,11 +72,13 @@ impl Registration {
                 self.merge(webhooks.last_mut()?, &Value::Null);
             }
         }
-        (webhooks != list(&seen["webhooks"]) || noted != self.fields).then(|| {
-            let metadata =
-                json!({"name": name, "labels": {NAME_LABEL: "davit"}, "annotations": {NOTE: self.fields.to_string()}});
-            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": metadata, "webhooks": webhooks})
-        })
+        if webhooks == list(&seen["webhooks"]) && noted == self.fields {
+            return None;
+        }
+        let metadata = json!({"name": name, "labels": {NAME_LABEL: "davit"}, "annotations": {NOTE: self.fields.to_string()}});
+        Some(
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": metadata, "webhooks": webhooks}),
+        )
     }
 
     fn merge(&self, webhook: &mut Value, noted: &Value) {

@@ -22,16 +22,17 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::http_server::listener::{self, Waiting};
 
-/// Twice the largest object that etcd stores, as an update carries the old one too, with room to spare.
+/// This is twice the largest object that etcd stores, with room to spare, because an update carries the old object
+/// too.
 const BODY_BYTES_MAX: usize = 5 << 20;
 /// Every connection may hold a body of this size, so no crowd of large reviews keeps an ordinary one out.
 const SMALL_BODY_BYTES: usize = 64 << 10;
 /// What all larger bodies, and the answers to them, may hold together.
 const LARGE_BODIES_BYTES_MAX: usize = 20 << 20;
 const HEAD_BYTES_MAX: usize = 32 << 10;
-/// For a handshake, and for a body.
+/// How long a client may take over a handshake, and again over a body.
 const READ_TIME_MAX: Duration = Duration::from_secs(5);
-/// Longer than the API server keeps an idle connection, so that it never sends on one that is closing.
+/// This is longer than the API server keeps an idle connection, so that it never sends on one that is closing.
 const IDLE_TIME_MAX: Duration = Duration::from_secs(120);
 
 type Refusal = (StatusCode, String);
@@ -40,7 +41,7 @@ struct Server {
     env: Arc<Environment>,
     controller: Handle,
     tls: watch::Receiver<Option<TlsAcceptor>>,
-    /// One permit for each byte.
+    /// The allowance for large bodies, with one permit for each byte.
     memory: Arc<Semaphore>,
 }
 
@@ -58,7 +59,8 @@ impl AsRef<[u8]> for Counted {
 }
 
 impl Counted {
-    /// `None` if there is no room. Only bytes that have arrived count, so a promised length reserves nothing.
+    /// Adds bytes, or returns `None` if there is no room. Only bytes that have arrived count, so a promised length
+    /// reserves nothing.
     fn extended(mut self, more: &[u8], memory: &Arc<Semaphore>) -> Option<Self> {
         if self.bytes.len() + more.len() > SMALL_BODY_BYTES {
             let permit = memory.clone().try_acquire_many_owned(more.len().try_into().ok()?).ok()?;
@@ -72,6 +74,7 @@ impl Counted {
     }
 }
 
+/// Serves reviews until the process ends. Connections are closed at once until `tls` has a certificate.
 pub(super) fn serve(
     address: SocketAddr,
     tls: watch::Receiver<Option<TlsAcceptor>>,
@@ -116,7 +119,8 @@ impl Server {
 
     /// A body for which there is no room is still read to its end, or its sender would never hear the refusal.
     async fn read(&self, mut body: Incoming) -> Result<Counted, Refusal> {
-        let (mut kept, mut length) = (Some(Counted::default()), 0);
+        let mut kept = Some(Counted::default());
+        let mut length = 0;
         while body.size_hint().lower().saturating_add(length) <= BODY_BYTES_MAX as u64 {
             let Some(frame) = body.frame().await else { return kept.ok_or_else(busy) };
             let chunk = frame.map_err(|_| cut_short())?.into_data().unwrap_or_default();

@@ -9,20 +9,22 @@ use tokio::net::TcpStream;
 
 use crate::args::values;
 
-/// Far above any real answer, and well within the agent's memory.
+/// The longest answer that is read. It is far above any real one, and well within the agent's memory.
 const BODY_BYTES_MAX: usize = 256 << 10;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
+/// Where a metadata service is, and the client for it.
 #[derive(Clone, Debug)]
 pub struct MetadataUrl {
     authority: String,
-    /// With its port.
+    /// The host and the port to connect to.
     address: String,
     prefix: String,
 }
 
 impl MetadataUrl {
+    /// Reads the value of `--metadata-url`.
     pub fn parse(value: &str) -> Result<Self, String> {
         let uri: Uri = values::url(value)?.parse().map_err(|_| "it is not a URL")?;
         let (Some("http"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
@@ -39,7 +41,7 @@ impl MetadataUrl {
     async fn exchange(&self, mut request: Request<String>) -> Result<Response<String>, Error> {
         *request.uri_mut() = format!("{}{}", self.prefix, request.uri()).parse()?;
         request.headers_mut().insert(HOST, self.authority.parse()?);
-        // hyper leaves this out of a PUT with no body, and some servers insist on it.
+        // hyper leaves Content-Length out of a PUT with no body, and some servers insist on it.
         if request.method() == http::Method::PUT {
             let length = request.body().len().into();
             request.headers_mut().insert(http::header::CONTENT_LENGTH, length);

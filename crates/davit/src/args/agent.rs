@@ -26,7 +26,11 @@ pub struct AgentArgs {
     /// The Node of the machine that the agent runs on
     #[arg(long, value_name = "NAME", value_parser = cleaned(values::object_name), help_heading = COMMON)]
     pub node_name: String,
-    /// Drain this node while no controller holds the Lease. The other flags of drains and notifications apply only then
+    /// Drain this node while no controller holds the Lease. The other flags of drains and notifications apply only then.
+    ///
+    /// The agent starts at once if there is no Lease, 3 s after one is released, and 13 s after its last renewal.
+    /// While a Lease exists, it leaves voluntary work to the controller for as long as that work can wait. With no
+    /// controller at all, the NodeDisruptions of deleted nodes pile up.
     #[arg(long, help_heading = COMMON)]
     pub drain: bool,
     /// aws, gce or azure. By default the one in the Node's providerID
@@ -35,7 +39,7 @@ pub struct AgentArgs {
     /// The machine's metadata service
     #[arg(long, value_name = "URL", default_value = "http://169.254.169.254", value_parser = cleaned(MetadataUrl::parse))]
     metadata_url: MetadataUrl,
-    /// Attempts at each call to it, before the poll counts as failed
+    /// Attempts at each call to the metadata service, before the poll counts as failed
     #[arg(long, value_name = "COUNT", default_value = "3", value_parser = cleaned(tries))]
     metadata_tries: u32,
     /// On GCE, the preemptionNoticeDuration that the machines were created with. Their metadata does not show it

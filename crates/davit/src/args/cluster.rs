@@ -4,10 +4,14 @@ use std::path::PathBuf;
 
 use super::values::{self, cleaned};
 
+/// kubectl's flags for finding a cluster, which every command takes.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterArgs {
-    /// The kubeconfig file. By default $KUBECONFIG, then ~/.kube/config, then the pod's service account
+    /// The kubeconfig file. By default $KUBECONFIG, then ~/.kube/config, then the pod's service account.
+    ///
+    /// A cluster's proxy-url wins over HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A client key must be RSA of 2048 to 4096
+    /// bits, ECDSA on P-256 or P-384, or Ed25519.
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context, if not its current one
@@ -18,6 +22,7 @@ pub struct ClusterArgs {
     pub server: Option<String>,
 }
 
+/// Where Cluster API's objects are, if they are not in the cluster that davit drains.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster API")]
 pub struct ManagementArgs {

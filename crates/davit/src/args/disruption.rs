@@ -52,7 +52,10 @@ pub struct CauseArgs {
     /// Fence a node on a rebalance recommendation, even if it is not drained
     #[arg(long)]
     cordon_on_rebalance: bool,
-    /// On a cloud's notice, fence the node and remove no pod. Its lifecycle hook is still completed
+    /// On a cloud's notice, fence the node and remove no pod. Its lifecycle hook is still completed.
+    ///
+    /// The notice's NodeDisruption is then Drained, though the Node's Drained condition is not. A hand-written
+    /// NodeDisruption still drains.
     #[arg(long)]
     cordon_only: bool,
 }
@@ -79,7 +82,10 @@ struct FenceArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Draining")]
 struct DrainArgs {
-    /// Delete a pod that its PodDisruptionBudget still holds, in time to give it its grace before a hard deadline
+    /// Delete a pod that its PodDisruptionBudget still holds, in time to give it its grace before a hard deadline.
+    ///
+    /// davit also deletes a pod whose eviction fails or hangs, and gives it the DisruptionTarget condition with the
+    /// reason DeletionByDavit. A webhook's denial is respected until that webhook has been unreachable for 30 s.
     #[arg(long, default_value = "true")]
     override_pdbs: bool,
     /// The grace that each pod gets, in place of its own. At least 1s
@@ -88,10 +94,14 @@ struct DrainArgs {
     /// Warn of a drain that has taken longer than this. It goes on
     #[arg(long, value_name = "DURATION", value_parser = cleaned(values::duration))]
     node_termination_grace_period: Option<SignedDuration>,
-    /// Pass over the pods of DaemonSets. Off, each one blocks the drain
+    /// Pass over the pods of DaemonSets. Off, each one blocks the drain.
+    ///
+    /// No deadline overrides that.
     #[arg(long, default_value = "true")]
     ignore_daemon_sets: bool,
-    /// Evict pods that have an emptyDir volume. Off, each one blocks the drain
+    /// Evict pods that have an emptyDir volume. Off, each one blocks the drain.
+    ///
+    /// No deadline overrides that.
     #[arg(long, default_value = "true")]
     delete_local_data: bool,
 }
@@ -106,7 +116,9 @@ pub struct EventArgs {
     /// Annotations for the Events about nodes, as key=value,key=value
     #[arg(long, value_name = "PAIRS", value_parser = cleaned(annotations))]
     kubernetes_events_extra_annotations: Option<Annotations>,
-    /// Use aws-node-termination-handler's taints, labels, Event reasons and probe, and add its metrics
+    /// Use aws-node-termination-handler's taints, labels, Event reasons and probe, and add its metrics.
+    ///
+    /// A hand-written NodeDisruption keeps davit's taint.
     #[arg(long)]
     pub nth_names: bool,
 }

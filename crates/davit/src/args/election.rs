@@ -21,7 +21,7 @@ pub struct ElectionArgs {
     /// davit's own pod, which is evicted last. By default $HOSTNAME
     #[arg(long, value_name = "NAME", value_parser = cleaned(values::object_name))]
     pod_name: Option<String>,
-    /// That pod's namespace. By default the service account's or the context's
+    /// The namespace of davit's own pod. By default the service account's or the context's
     #[arg(long, value_name = "NAME", value_parser = cleaned(values::object_name))]
     pod_namespace: Option<String>,
 }

@@ -1,10 +1,13 @@
-//! The flags of `--node-health`. Those that kube-controller-manager has keep its names and defaults.
+//! The flags of `--node-health`. Those that kube-controller-manager has keep its names and defaults:
+//!
+//! <https://github.com/kubernetes/kubernetes/blob/master/cmd/kube-controller-manager/app/options/nodelifecyclecontroller.go>
 
 use davit_core::jobs::health::{HealthMode, HealthSettings};
 use jiff::SignedDuration;
 
 use super::values::{self, cleaned};
 
+/// The flags of the node health job.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Node health")]
 pub struct HealthArgs {
@@ -14,7 +17,7 @@ pub struct HealthArgs {
     /// How long a kubelet may be silent before its node's conditions become Unknown
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = cleaned(grace))]
     node_monitor_grace_period: SignedDuration,
-    /// The same, for a node that has yet to post its status
+    /// How long a new node may go without posting its status before its conditions become Unknown
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = cleaned(grace))]
     node_startup_grace_period: SignedDuration,
     /// Has no effect, since each node has its own timer
@@ -23,7 +26,7 @@ pub struct HealthArgs {
     /// Nodes a second, in each zone, that get a NoExecute taint
     #[arg(long, value_name = "RATE", default_value = "0.1", value_parser = cleaned(values::rate))]
     node_eviction_rate: f64,
-    /// The same, in a large zone that is partly down. In a small one it is 0
+    /// Nodes a second that get a NoExecute taint in a large zone that is partly down. In a small one it is 0
     #[arg(long, value_name = "RATE", default_value = "0.01", value_parser = cleaned(values::rate))]
     secondary_node_eviction_rate: f64,
     /// A zone with more nodes than this is large
@@ -51,6 +54,7 @@ fn grace(value: &str) -> Result<SignedDuration, &'static str> {
 }
 
 impl HealthArgs {
+    /// When a node counts as dead, and how fast dead nodes are tainted.
     pub fn settings(&self) -> HealthSettings {
         HealthSettings {
             mode: self.node_health,

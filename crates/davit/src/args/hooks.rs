@@ -15,13 +15,18 @@ pub struct HookArgs {
     /// Time between heartbeats. By default half of the hook's time-out, or 20s if that cannot be looked up
     #[arg(long, value_name = "DURATION", value_parser = cleaned(interval))]
     heartbeat_interval: Option<SignedDuration>,
-    /// How long after its notice a hook is kept alive; 0 sends no heartbeat
+    /// How long after its notice a hook is kept alive; 0 sends no heartbeat.
+    ///
+    /// Cancelling the NodeDisruption stops the heartbeats, and leaves the hook to time out.
     #[arg(long, value_name = "DURATION", default_value = "48h", value_parser = cleaned(values::duration))]
     heartbeat_until: SignedDuration,
     /// How long to wait between the last pod's leaving and completing a terminate hook
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = cleaned(values::duration))]
     complete_lifecycle_action_delay_seconds: SignedDuration,
-    /// Complete the hook of an instance that has no Node, if it has --managed-tag
+    /// Complete the hook of an instance that has no Node, if it has --managed-tag.
+    ///
+    /// A terminate hook first waits 30 s for a Node. If a Node is deleted in mid-drain, its hook is completed
+    /// whatever its tags.
     #[arg(long)]
     delete_sqs_msg_if_node_not_found: bool,
     /// Take a hook's time-out, counted from its notice, as a hard deadline

@@ -45,7 +45,7 @@ pub enum Command {
     Run(Box<run::RunArgs>),
     /// Watch one machine's metadata service, and record its notices
     Agent(Box<agent::AgentArgs>),
-    /// Run either of those, configured by aws-node-termination-handler's flags and variables
+    /// Run the controller or the agent, configured by aws-node-termination-handler's flags and variables
     Nth(NthArgs),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,

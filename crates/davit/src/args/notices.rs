@@ -21,7 +21,10 @@ pub struct NoticeArgs {
     /// The region. By default the one in the queue's URL, then the AWS SDK's
     #[arg(long, value_name = "REGION", value_parser = cleaned(values::object_name))]
     pub aws_region: Option<String>,
-    /// Where to reach AWS, in place of its public endpoints. AWS_ENDPOINT_URL works too
+    /// Where to reach AWS, in place of its public endpoints. AWS_ENDPOINT_URL works too.
+    ///
+    /// AWS_USE_FIPS_ENDPOINT, AWS_USE_DUALSTACK_ENDPOINT and credentials work as in the AWS SDKs. To trust a private
+    /// authority, name a bundle in SSL_CERT_FILE.
     #[arg(long, value_name = "URL", value_parser = cleaned(values::url))]
     pub aws_endpoint: Option<String>,
     /// Also ask EC2 for scheduled maintenance, once a minute

@@ -30,7 +30,10 @@ pub struct RunArgs {
     pub notices: NoticeArgs,
     #[command(flatten)]
     hooks: HookArgs,
-    /// Write only to the nodes that this label selector matches, and to their pods and records
+    /// Write only to the nodes that this label selector matches, and to their pods and NodeDisruptions.
+    ///
+    /// A node that loses the label while it is fenced is left as it is. With --node-health=replace, nothing looks
+    /// after the other nodes.
     #[arg(long, value_name = "SELECTOR", value_parser = cleaned(values::parsed::<Selector>), help_heading = COMMON)]
     node_selector: Option<Selector>,
     /// Start a replacement before evicting a pod of a Deployment that has davit.dev/surge, or that a policy opts in

@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgMatches};
 use davit_core::{
-    jobs::Settings,
+    jobs::{Settings, karpenter::KarpenterMode},
     kernel::{Key, Selector},
 };
 
@@ -59,7 +59,7 @@ fn the_short_help_names_every_job_and_leaves_the_tuning_to_the_long_one() {
 fn every_flag_takes_a_value_with_a_byte_order_mark_and_a_newline() {
     // A template keeps its space, and clap's own parsers read the others.
     let taken_as_typed = ["webhook_template", "webhook_timeout_seconds", "output", "shell"];
-    let samples = ["1", "5", "https://127.0.0.1", "http://127.0.0.1", "127.0.0.1", "/path", "aws"];
+    let samples = ["1", "5", "https://127.0.0.1", "http://127.0.0.1", "127.0.0.1", "/path", "aws", "a=b"];
     let root = definition();
     for command in root.get_subcommands().chain([&root]).filter(|command| command.get_name() != "nth") {
         for flag in command.get_arguments().filter(|flag| !taken_as_typed.contains(&flag.get_id().as_str())) {
@@ -85,17 +85,19 @@ fn a_selector_a_switch_a_duration_and_a_quantity_reach_the_settings_clean() {
             ("max-allowed-cpu-boost", "500m"),
         ]
         .map(|(flag, value)| format!("--{flag}={}", write(value)));
-        run_args(&flags.each_ref().map(String::as_str)).config("davit").settings
+        format!("{:?}", run_args(&flags.each_ref().map(String::as_str)).config("davit").settings)
     };
     assert_eq!(settings(as_saved), settings(str::to_owned));
-    assert_eq!(settings(as_saved).disruption.node_selector, "pool=web".parse::<Selector>().unwrap());
+    assert!(settings(as_saved).contains(&format!("{:?}", "pool=web".parse::<Selector>().unwrap())));
 }
 
 #[test]
 fn the_defaults_of_the_flags_are_the_defaults_of_the_settings() {
-    let mut wanted = Settings::default();
+    // Karpenter is the one job that is on until a flag turns it off.
+    let mut wanted = Settings { karpenter: KarpenterMode::Assist, ..Settings::default() };
     wanted.disruption.drain.own_pod = Some(Key::new("davit", "davit-0"));
-    assert_eq!(run_args(&["--pod-name=davit-0"]).config("davit").settings, wanted);
+    let settings = run_args(&["--pod-name=davit-0"]).config("davit").settings;
+    assert_eq!(format!("{settings:?}"), format!("{wanted:?}"));
 }
 
 #[test]

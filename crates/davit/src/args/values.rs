@@ -16,7 +16,7 @@ pub fn switch(value: &str) -> Result<bool, &'static str> {
     davit_core::kernel::switch(value).ok_or("write true or false")
 }
 
-/// How davit stands to another tool that does the same job.
+/// Reads how davit stands to another tool that does the same job.
 pub fn stance<T>(value: &str, assist: T, replace: T, off: T) -> Result<T, &'static str> {
     match value.to_ascii_lowercase().as_str() {
         "assist" => Ok(assist),
@@ -26,20 +26,24 @@ pub fn stance<T>(value: &str, assist: T, replace: T, off: T) -> Result<T, &'stat
     }
 }
 
+/// Reads any type that has `FromStr`.
 pub fn parsed<T: std::str::FromStr>(value: &str) -> Result<T, T::Err> {
     value.parse()
 }
 
+/// Reads a duration of at least a second.
 pub fn positive(value: &str) -> Result<jiff::SignedDuration, &'static str> {
     let span = duration(value)?;
     if span.as_secs() >= 1 { Ok(span) } else { Err("write at least 1s") }
 }
 
+/// Reads a finite number that is not negative.
 pub fn rate(value: &str) -> Result<f64, &'static str> {
     let is_sane = |rate: &f64| rate.is_finite() && *rate >= 0.0;
     parsed(value).ok().filter(is_sane).ok_or("write a number from 0, such as 0.1")
 }
 
+/// Reads a share of a whole, as a fraction or a percentage.
 pub fn share(value: &str) -> Result<f64, &'static str> {
     let share = match value.strip_suffix('%') {
         Some(percent) => rate(percent.trim_end()).map(|percent| percent / 100.0),
@@ -48,6 +52,7 @@ pub fn share(value: &str) -> Result<f64, &'static str> {
     share.ok().filter(|share| *share <= 1.0).ok_or("write a share from 0 to 1, such as 0.55 or 55%")
 }
 
+/// Reads an HTTP or HTTPS URL. Credentials are refused, because such a URL may be logged.
 pub fn url(value: &str) -> Result<String, String> {
     match value.parse::<http::Uri>() {
         Ok(uri) if uri.authority().is_some_and(|authority| authority.as_str().contains('@')) => {
@@ -61,7 +66,7 @@ pub fn url(value: &str) -> Result<String, String> {
     }
 }
 
-/// The name of a Kubernetes object or namespace, which is always in lower case.
+/// Reads the name of a Kubernetes object or namespace, which is always in lower case.
 pub fn object_name(value: &str) -> Result<String, String> {
     let name = value.to_ascii_lowercase();
     let is_valid = (1..=253).contains(&name.len())

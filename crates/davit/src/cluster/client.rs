@@ -19,13 +19,15 @@ use tower::ServiceBuilder;
 use super::token_file::TokenFile;
 use crate::net::proxy::{self, BoxError, Proxy};
 
-/// It has no layer that retries: that would send a timed-out write again unasked.
+/// Makes the client. It has no layer that retries, which would send a timed-out write again unasked.
 pub fn build(mut config: Config, proxy: Option<Proxy>) -> Result<Client> {
     let identity = take_identity(&mut config.auth_info)?;
     let token_file = Arc::new(TokenFile::take(&mut config.auth_info)?);
     let mut tls = config.rustls_client_config()?;
     // A certificate from an exec plugin wins, as it does in kubectl.
-    if let Some(identity) = identity.filter(|_| !tls.client_auth_cert_resolver.has_certs()) {
+    if let Some(identity) = identity
+        && !tls.client_auth_cert_resolver.has_certs()
+    {
         tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
     }
     let route = match proxy {
@@ -48,9 +50,9 @@ pub fn build(mut config: Config, proxy: Option<Proxy>) -> Result<Client> {
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_request(move |mut request: http::Request<_>| {
-            request
-                .headers_mut()
-                .extend(token_file.iter().map(|file| (http::header::AUTHORIZATION, file.header())));
+            if let Some(file) = token_file.as_ref() {
+                request.headers_mut().insert(http::header::AUTHORIZATION, file.header());
+            }
             request
         })
         .map_err(BoxError::from)
@@ -58,6 +60,7 @@ pub fn build(mut config: Config, proxy: Option<Proxy>) -> Result<Client> {
     Ok(Client::new(service, config.default_namespace))
 }
 
+/// Takes the client certificate out of the configuration, so that kube does not try to parse it.
 fn take_identity(user: &mut AuthInfo) -> Result<Option<CertifiedKey>> {
     let key_data = user.client_key_data.take().map(|data| data.expose_secret().to_owned());
     let chain = load(user.client_certificate_data.take(), user.client_certificate.take())

@@ -1,4 +1,7 @@
 //! Reads kubeconfig files as kubectl does. kube's own reader takes an empty value for a setting.
+//!
+//! kubectl's rules are in
+//! <https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/client-go/tools/clientcmd/loader.go>.
 
 use std::{
     fs::File,
@@ -13,7 +16,7 @@ use serde_saphyr::UserMessageFormatter;
 
 const PATH_KEYS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
 
-/// `None` if none of them exists. The first file to set a value wins.
+/// Merges the files, or returns `None` if none of them exists. The first file to set a value wins.
 pub fn merge(paths: &[PathBuf]) -> Result<Option<Kubeconfig>> {
     let mut merged = None::<Kubeconfig>;
     for path in paths {
@@ -31,19 +34,20 @@ pub fn merge(paths: &[PathBuf]) -> Result<Option<Kubeconfig>> {
                     error.render_with_formatter(&UserMessageFormatter).lines().next().unwrap_or_default()
                 )
             })?;
-            all = all.merge(clean(document, path.parent().unwrap_or(path))?)?;
+            all = all.merge(normalise(document, path.parent().unwrap_or(path))?)?;
         }
         merged = Some(all);
     }
     Ok(merged)
 }
 
-fn clean(config: Kubeconfig, directory: &Path) -> Result<Kubeconfig> {
+/// Drops empty values, unwraps base64 data, and makes paths relative to the file's own directory.
+fn normalise(config: Kubeconfig, directory: &Path) -> Result<Kubeconfig> {
     let mut config = serde_json::to_value(config)?;
-    clean_section(&mut config, directory);
+    normalise_section(&mut config, directory);
     for (list, section) in [("clusters", "cluster"), ("users", "user"), ("contexts", "context")] {
         for entry in config[list].as_array_mut().into_iter().flatten() {
-            clean_section(&mut entry[section], directory);
+            normalise_section(&mut entry[section], directory);
             // A bare name is looked for on the PATH.
             if let Some(Value::String(command)) = entry.pointer_mut("/user/exec/command")
                 && command.contains('/')
@@ -55,7 +59,7 @@ fn clean(config: Kubeconfig, directory: &Path) -> Result<Kubeconfig> {
     Ok(serde_json::from_value(config)?)
 }
 
-fn clean_section(section: &mut Value, directory: &Path) {
+fn normalise_section(section: &mut Value, directory: &Path) {
     let Some(section) = section.as_object_mut() else { return };
     section.retain(|_, value| value != "");
     for (key, value) in section {

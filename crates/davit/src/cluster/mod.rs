@@ -27,6 +27,7 @@ impl Clock for SystemClock {
 }
 
 impl ManagementArgs {
+    /// The client of the management cluster, or `None` if that is the cluster that davit drains.
     pub async fn connect(&self) -> Result<Option<Client>> {
         let Some(path) = self.management_kubeconfig.clone() else { return Ok(None) };
         let cluster = ClusterArgs { kubeconfig: Some(path), context: None, server: None };
@@ -35,6 +36,7 @@ impl ManagementArgs {
 }
 
 impl ClusterArgs {
+    /// Makes the client. It sends nothing yet.
     pub async fn connect(&self) -> Result<Client> {
         const UNUSABLE: &str = "The kubeconfig cannot be used";
         let file = self.read().context(UNUSABLE)?;
@@ -59,7 +61,8 @@ impl ClusterArgs {
         client::build(config, proxy).context("The kubeconfig's certificates or credentials cannot be used")
     }
 
-    /// `None` if there is no file and none was asked for. As in kubectl, a list may name files that are absent.
+    /// Reads the kubeconfig, or returns `None` if there is no file and none was asked for. As in kubectl, a list may
+    /// name files that are absent.
     fn read(&self) -> Result<Option<Kubeconfig>> {
         let list = std::env::var_os("KUBECONFIG").unwrap_or_default();
         let mut paths: Vec<_> = match &self.kubeconfig {

@@ -10,9 +10,11 @@ use http::HeaderValue;
 use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
 
-/// The kubelet renews a pod's token minutes before it expires.
+/// The kubelet renews a pod's token minutes before it expires. With a much longer time, davit would send an expired
+/// one.
 const REREAD_AFTER: Duration = Duration::from_secs(60);
 
+/// The file, and the header that was last made from it.
 pub struct TokenFile {
     path: String,
     last: Mutex<(Instant, HeaderValue)>,
@@ -39,6 +41,7 @@ impl TokenFile {
         Ok(Some(Self { path, last: Mutex::new((Instant::now(), first)) }))
     }
 
+    /// The value of `Authorization`. If the file can no longer be read, the last token is used.
     pub fn header(&self) -> HeaderValue {
         let (read_at, header) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
         if read_at.elapsed() >= REREAD_AFTER {

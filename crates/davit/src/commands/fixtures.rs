@@ -23,7 +23,8 @@ pub fn meta(namespace: &str, name: &str) -> Meta {
 }
 
 pub fn alive() -> Controllers {
-    let (lease, holder) = ("davit/davit".into(), Some("davit-0".into()));
+    let lease = "davit/davit".into();
+    let holder = Some("davit-0".into());
     Controllers(Some(vec![Controller { lease, holder, state: State::Alive, renewed_at: None }]))
 }
 
@@ -31,9 +32,12 @@ pub fn alive() -> Controllers {
 pub fn record(node: &str, phase: Phase) -> Record {
     let mut record = Record { meta: meta("", &format!("{node}-record")), generation: 1, ..Record::default() };
     record.spec.cause = Cause::SpotInterruption;
-    (record.spec.node_name, record.spec.node_uid) = (Some(node.into()), Some(node.into()));
-    (record.status.phase, record.status.fenced_at) = (Some(phase), Some(at(-18)));
-    (record.status.pods_left, record.status.pods_total) = (Some(1), Some(4));
+    record.spec.node_name = Some(node.into());
+    record.spec.node_uid = Some(node.into());
+    record.status.phase = Some(phase);
+    record.status.fenced_at = Some(at(-18));
+    record.status.pods_left = Some(1);
+    record.status.pods_total = Some(4);
     record
 }
 

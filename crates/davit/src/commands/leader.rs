@@ -15,12 +15,14 @@ use super::{
     words,
 };
 
-/// The controller's own, which it applies to a Lease that states less.
+/// The controller's own lease duration, which it also applies to a Lease that states less. With a shorter one here,
+/// `davit release` could write while a leader still does.
 const LEASE_DURATION: SignedDuration = seconds(10);
 /// A leader renews twice in this time, and a standby takes a free Lease well within it.
 const QUIET: SignedDuration = seconds(5);
 const POLL: Duration = Duration::from_millis(500);
 
+/// How sure the answer must be.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {
     /// A recent renewal time is taken at its word.
@@ -29,6 +31,7 @@ pub enum Proof {
     Strict,
 }
 
+/// What a Lease says of its controller: it is renewed, it is no longer renewed, or nobody holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum State {
     Alive,
@@ -36,6 +39,7 @@ pub enum State {
     Vacant,
 }
 
+/// One installation of davit, as `-o json` shows it. These fields are public, and never change.
 #[derive(Clone, Debug, Serialize)]
 pub struct Controller {
     pub lease: String,
@@ -45,20 +49,22 @@ pub struct Controller {
     pub renewed_at: Option<Timestamp>,
 }
 
-/// One for each Lease, or `None` if the user may not see the Leases.
+/// One controller for each Lease, or `None` if the user may not see the Leases.
 #[derive(Clone, Debug, Serialize)]
 pub struct Controllers(pub Option<Vec<Controller>>);
 
 impl Controllers {
+    /// The first controller that is known to be alive.
     pub fn alive(&self) -> Option<&Controller> {
         self.0.iter().flatten().find(|controller| controller.state == State::Alive)
     }
 
-    /// The Leases could be read, and show no leader.
+    /// Whether the Leases could be read, and show no leader.
     pub fn lack_leader(&self) -> bool {
         self.0.is_some() && self.alive().is_none()
     }
 
+    /// A line for each controller, or one that says why none is known.
     pub fn describe(&self, now: Timestamp) -> Vec<Phrase> {
         let unknown = |why: &str| vec![(Tone::Warning, why.to_owned())];
         match self.0.as_deref() {
@@ -73,9 +79,10 @@ impl Controllers {
 
 impl Controller {
     fn describe(&self, now: Timestamp) -> Phrase {
-        let (lease, holder) = (&self.lease, self.holder.as_deref().unwrap_or_default());
+        let lease = &self.lease;
+        let holder = self.holder.as_deref().unwrap_or_default();
         let namespace = lease.split('/').next().unwrap_or_default();
-        let look = format!(
+        let advice = format!(
             "Unless davit now runs with --leader-elect=false, its drains stand still: see `kubectl -n {namespace} get pods`."
         );
         let renewed = self
@@ -86,13 +93,13 @@ impl Controller {
             State::Vacant => (
                 Tone::Bad,
                 format!(
-                    "Controller: no leader. The Lease {lease} was given up, and nobody has taken it. {look}"
+                    "Controller: no leader. The Lease {lease} was given up, and nobody has taken it. {advice}"
                 ),
             ),
             State::Stale => (
                 Tone::Bad,
                 format!(
-                    "Controller: no leader. {holder} has stopped renewing the Lease {lease}.{} {look}",
+                    "Controller: no leader. {holder} has stopped renewing the Lease {lease}.{} {advice}",
                     renewed.unwrap_or_default()
                 ),
             ),
@@ -101,17 +108,17 @@ impl Controller {
 }
 
 #[derive(Clone, Copy)]
-struct Sighting {
+struct SeenVersion {
     version: u64,
     /// When this version was first seen.
     since: Timestamp,
-    /// An earlier version was seen too.
+    /// Whether an earlier version was seen too.
     is_renewal: bool,
 }
 
-/// `None` while only more watching can tell.
-fn judge(lease: &Lease, sighting: Sighting, proof: Proof, now: Timestamp) -> Option<State> {
-    let quiet = now.duration_since(sighting.since);
+/// The state of a Lease's controller, or `None` while only more watching can tell.
+fn judge(lease: &Lease, seen: SeenVersion, proof: Proof, now: Timestamp) -> Option<State> {
+    let quiet = now.duration_since(seen.since);
     let duration = seconds(lease.duration_seconds.into()).max(LEASE_DURATION);
     if lease.holder.is_none() {
         return (proof == Proof::Quick || quiet >= QUIET).then_some(State::Vacant);
@@ -119,20 +126,21 @@ fn judge(lease: &Lease, sighting: Sighting, proof: Proof, now: Timestamp) -> Opt
     let looks_fresh = lease.renewed_at.is_some_and(|time| now.duration_since(time).abs() < duration);
     match proof {
         _ if quiet >= duration => Some(State::Stale),
-        _ if sighting.is_renewal => Some(State::Alive),
+        _ if seen.is_renewal => Some(State::Alive),
         Proof::Quick if looks_fresh => Some(State::Alive),
         Proof::Quick if quiet >= QUIET => Some(State::Stale),
         _ => None,
     }
 }
 
-/// Remembers the Leases from one look to the next.
+/// Remembers the Leases from one poll to the next, so that it can see them being renewed.
 #[derive(Default)]
-pub struct Lookout {
-    sightings: BTreeMap<Key, Sighting>,
+pub struct LeaseWatcher {
+    versions: BTreeMap<Key, SeenVersion>,
 }
 
-impl Lookout {
+impl LeaseWatcher {
+    /// Polls the Leases until each has a verdict, which can take a whole lease duration.
     pub async fn controllers(&mut self, session: &Session, proof: Proof) -> Result<Controllers> {
         let mut has_remarked = false;
         loop {
@@ -142,7 +150,7 @@ impl Lookout {
             let verdicts: Vec<_> = leases
                 .into_iter()
                 .map(|lease| {
-                    let state = judge(&lease, self.sight(&lease, session.now()), proof, asked_at)?;
+                    let state = judge(&lease, self.observe(&lease, session.now()), proof, asked_at)?;
                     let Lease { meta, holder, renewed_at, .. } = lease;
                     Some(Controller { lease: meta.key.to_string(), holder, state, renewed_at })
                 })
@@ -151,18 +159,19 @@ impl Lookout {
             if verdicts.iter().all(Option::is_some) || (proof == Proof::Strict && found.alive().is_some()) {
                 return Ok(found);
             }
-            if !std::mem::replace(&mut has_remarked, true) {
+            if !has_remarked {
+                has_remarked = true;
                 remark("Watching davit's Lease for a few seconds, to see whether anyone renews it.");
             }
             tokio::time::sleep(POLL).await;
         }
     }
 
-    fn sight(&mut self, lease: &Lease, now: Timestamp) -> Sighting {
-        let first = Sighting { version: lease.meta.version, since: now, is_renewal: false };
-        let known = self.sightings.entry(lease.meta.key.clone()).or_insert(first);
+    fn observe(&mut self, lease: &Lease, now: Timestamp) -> SeenVersion {
+        let first = SeenVersion { version: lease.meta.version, since: now, is_renewal: false };
+        let known = self.versions.entry(lease.meta.key.clone()).or_insert(first);
         if known.version != first.version {
-            *known = Sighting { is_renewal: true, ..first };
+            *known = SeenVersion { is_renewal: true, ..first };
         }
         *known
     }
@@ -193,7 +202,7 @@ mod tests {
             renewed_at: Some(at(renewed)),
             ..Lease::default()
         };
-        judge(&lease, Sighting { version: 1, since: at(-watched), is_renewal }, proof, NOW)
+        judge(&lease, SeenVersion { version: 1, since: at(-watched), is_renewal }, proof, NOW)
     }
 
     #[test]
@@ -205,7 +214,7 @@ mod tests {
     }
 
     #[test]
-    fn a_quick_look_believes_a_fresh_lease_and_watches_an_old_one() {
+    fn quick_proof_believes_a_fresh_lease_and_watches_an_old_one() {
         assert_eq!(verdict(Proof::Quick, -2, 0, false), Some(State::Alive));
         assert_eq!(verdict(Proof::Quick, -60, 4, false), None);
         assert_eq!(verdict(Proof::Quick, -60, 5, false), Some(State::Stale));

@@ -29,25 +29,38 @@ use crate::args::{self, cluster::ClusterArgs};
 /// The command worked, and found something that a person should look at. 1 is an error, and 2 is bad usage.
 const NEEDS_ATTENTION: u8 = 3;
 
+// The doc comments of the variants are their help.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show whether the controller is alive, and how far each disruption and rollout has come
     Status(status::Args),
-    /// Say what is happening to a node, what holds its drain up, and what would unblock it; or what size a pod is to have, and why
+    /// Say what is happening to a node, what holds its drain up, and what would unblock it; or what size a pod is to have, and why.
+    ///
+    /// The times for overrides assume --override-pdbs, and the decisions about sizes assume the default flags.
     Explain(explain::Args),
     /// Show what would happen if these nodes went now. It writes nothing, and needs no controller or CRD
     Plan(plan::Args),
     /// Drain nodes, within the budgets. The controller does the work, so it goes on if this command is closed
     Drain(drain::Args),
-    /// Cancel the voluntary drains of nodes, and give them back
+    /// Cancel the voluntary drains of nodes, and give them back.
+    ///
+    /// This cancels Manual, Rebalance, Unhealthy and Rollout NodeDisruptions, whoever made them, and waits up to 20 s
+    /// for the fence to be lifted.
     Undrain(drain::UndrainArgs),
     /// Let halted work go on without the pods or machines that it waits for, once you have looked at why they are missing
     Resume(resume::Args),
     /// Write a page with the timeline of every disruption
     Report(report::Args),
-    /// Before uninstalling: cancel davit's drains and lift its marks. Machines that are going stay fenced
+    /// Before uninstalling: cancel davit's drains and lift its marks. Machines that are going stay fenced.
+    ///
+    /// This needs list on leases and namespaces; get, list and patch on nodes, pods, deployments,
+    /// horizontalpodautoscalers, verticalpodautoscalers, noderollouts, machinedeployments, machinesets and machines;
+    /// get and list on nodedisruptions; and patch on nodes/status, nodedisruptions/status and pods/resize. Once the
+    /// CRD is gone, it opens every node.
     Release(release::Args),
-    /// Print a shell's completion script
+    /// Print a shell's completion script.
+    ///
+    /// For example, put `source <(davit completion bash)` in your .bashrc.
     Completion {
         /// The shell
         #[arg(ignore_case = true)]
@@ -55,6 +68,7 @@ pub enum Command {
     },
 }
 
+/// Runs one command, and returns the code to exit with.
 pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
     let open = async || Session::open(cluster).await;
     let needs_attention = match command {

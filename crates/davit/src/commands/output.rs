@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::words::plain;
 
+/// The values of `-o`.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Json,
@@ -14,6 +15,7 @@ pub enum Format {
     Wide,
 }
 
+/// The `-o` flag of the commands that can print data.
 #[derive(clap::Args)]
 pub struct OutputArgs {
     /// Print JSON or YAML, or text with more in it
@@ -22,10 +24,12 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
+    /// Whether the output is for people, and not JSON or YAML.
     pub fn is_text(&self) -> bool {
         matches!(self.output, None | Some(Format::Wide))
     }
 
+    /// Serialises `data`, or calls `text`, as `-o` asks.
     pub fn render(&self, data: &impl Serialize, text: impl FnOnce(Style) -> String) -> Result<String> {
         Ok(match self.output {
             Some(Format::Json) => serde_json::to_string_pretty(data)? + "\n",
@@ -39,22 +43,25 @@ impl OutputArgs {
     }
 }
 
+/// Whether standard output is a terminal that understands escape codes.
 pub fn is_terminal() -> bool {
     std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
+/// Writes to standard output. Unlike `print!`, it returns an error for a closed pipe.
 pub fn print(text: &str) -> Result<()> {
     let mut out = std::io::stdout().lock();
     out.write_all(text.as_bytes())?;
     Ok(out.flush()?)
 }
 
-/// Goes to standard error, so that it never spoils JSON.
+/// Writes a line to standard error, so that it never spoils JSON.
 pub fn remark(text: &str) {
     // With standard error closed there is nobody to tell.
     let _ = writeln!(std::io::stderr(), "{}", plain(text));
 }
 
+/// What a piece of text means to its reader, which decides its colour.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tone {
     Plain,
@@ -64,8 +71,10 @@ pub enum Tone {
     Bad,
 }
 
+/// A line or a cell, with its tone.
 pub type Phrase = (Tone, String);
 
+/// How text is to be laid out, given `-o` and the terminal.
 #[derive(Clone, Copy, Default)]
 pub struct Style {
     pub is_wide: bool,
@@ -87,10 +96,12 @@ impl Style {
         format!("\x1b[{code}m{}\x1b[0m", plain(text))
     }
 
+    /// Each phrase on a line of its own.
     pub fn lines(self, lines: &[Phrase]) -> String {
         lines.iter().map(|(tone, text)| self.paint(*tone, text) + "\n").collect()
     }
 
+    /// Rows in aligned columns. Every row must have as many cells as the first.
     pub fn table(self, rows: &[Vec<Phrase>]) -> String {
         let width = |column: usize| rows.iter().map(|row| row[column].1.chars().count()).max().unwrap_or(0);
         let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();

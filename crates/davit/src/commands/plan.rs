@@ -1,9 +1,9 @@
-//! `davit plan`
+//! `davit plan`: what would happen if some nodes went now.
 
 use anyhow::Result;
 use davit_core::{
     cluster::{Autoscaler, Deployment, Node, VolumeClaim},
-    disruption::{CauseSettings, DisruptionSettings, DrainSettings, Policy},
+    disruption::Policy,
     jobs::Settings,
     kernel::{Cause, Name},
     whatif::{Preview, Verdict, WorkloadOutlook, preview},
@@ -17,6 +17,7 @@ use super::{
 };
 use crate::args::values::cleaned;
 
+/// The arguments of `davit plan`.
 #[derive(clap::Args)]
 #[group(id = "plan")]
 pub struct Args {
@@ -38,47 +39,42 @@ fn cause(value: &str) -> Result<Cause, String> {
     Cause::ALL.iter().copied().find(is_meant).ok_or_else(|| format!("write one of {}", names()))
 }
 
+/// Prints the preview. It writes nothing to the cluster.
 pub async fn run(session: &Session, args: Args) -> Result<()> {
     let nodes = session.all().await?;
     let names: Vec<_> = args.targets.among(&nodes)?.iter().map(|node| node.name().clone()).collect();
-    let preview = look_ahead(session, nodes, &names, args.cause, args.surge).await?;
+    let preview = what_if(session, nodes, &names, args.cause, args.surge).await?;
     output::print(&args.output.render(&preview, |style| render(&preview, &names, style))?)
 }
 
-pub async fn look_ahead(
+/// Reads the rest of the cluster, and asks the controller's own planner what draining `names` would do.
+pub async fn what_if(
     session: &Session,
     nodes: Vec<Node>,
     names: &[Name],
     cause: Cause,
     surges: bool,
 ) -> Result<Preview> {
-    let (pods, budgets, records, policies) =
+    let (pods, pdbs, records, policies) =
         tokio::try_join!(session.all(), session.all(), session.any(), session.any::<Policy>())?;
-    let mut view = view_of(nodes, records, pods, budgets);
+    let mut view = view_of(nodes, records, pods, pdbs);
     add(&mut view, policies);
     if surges {
         add(&mut view, session.any::<Deployment>().await?);
         add(&mut view, session.any::<Autoscaler>().await?);
         add(&mut view, session.any::<VolumeClaim>().await?);
     }
-    let settings = Settings {
-        disruption: DisruptionSettings {
-            drain: DrainSettings { surges, ..DrainSettings::default() },
-            causes: CauseSettings {
-                drain_on_rebalance: cause == Cause::Rebalance,
-                ..CauseSettings::default()
-            },
-            ..DisruptionSettings::default()
-        },
-        ..Settings::default()
-    };
+    let mut settings = Settings::default();
+    settings.disruption.drain.surges = surges;
+    settings.disruption.causes.drain_on_rebalance = cause == Cause::Rebalance;
     Ok(preview(view, &settings, names, cause, session.now()))
 }
 
+/// The preview as text.
 pub fn render(preview: &Preview, nodes: &[Name], style: Style) -> String {
     let heading = vec![(Tone::Heading, format!("If {} went now:", listed(nodes, style)))];
     let sections =
-        [heading, workloads(preview, style), budgets(preview, style), held(preview), order(preview, style)];
+        [heading, workloads(preview, style), pdbs(preview, style), held(preview), order(preview, style)];
     let shown = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| style.lines(lines));
     shown.collect::<Vec<_>>().join("\n")
 }
@@ -114,24 +110,24 @@ fn workloads(preview: &Preview, style: Style) -> Vec<Phrase> {
         preview.workloads.iter().filter(is_lost).count().max(LINES_MAX)
     };
     let hidden = preview.workloads.len().saturating_sub(shown);
-    let more = (hidden > 0)
-        .then(|| (Tone::Plain, format!("  And {hidden} more that keep a Ready pod; -o wide lists them.")));
-    [title].into_iter().chain(preview.workloads.iter().take(shown).map(line)).chain(more).collect()
+    let mut lines = vec![title];
+    lines.extend(preview.workloads.iter().take(shown).map(line));
+    if hidden > 0 {
+        lines.push((Tone::Plain, format!("  And {hidden} more that keep a Ready pod; -o wide lists them.")));
+    }
+    lines
 }
 
-fn budgets(preview: &Preview, style: Style) -> Vec<Phrase> {
-    let lines = preview.pod_disruption_budgets.iter().filter_map(|budget| {
-        let (tone, verdict) = match budget.verdict {
+fn pdbs(preview: &Preview, style: Style) -> Vec<Phrase> {
+    let lines = preview.pod_disruption_budgets.iter().filter_map(|pdb| {
+        let (tone, verdict) = match pdb.verdict {
             Verdict::Never => (Tone::Bad, "can never be satisfied"),
             Verdict::Blocks => (Tone::Bad, "blocks the drain for now"),
             Verdict::Slows => (Tone::Warning, "slows the drain"),
             Verdict::Allows if style.is_wide => (Tone::Plain, "has room"),
             Verdict::Allows => return None,
         };
-        Some((
-            tone,
-            format!("  {} {verdict}. {} Pods: {}.", budget.name, budget.message, listed(&budget.pods, style)),
-        ))
+        Some((tone, format!("  {} {verdict}. {} Pods: {}.", pdb.name, pdb.message, listed(&pdb.pods, style))))
     });
     match lines.collect::<Vec<_>>() {
         lines if lines.is_empty() => vec![(Tone::Good, "No PodDisruptionBudget is in the way.".into())],
@@ -140,10 +136,13 @@ fn budgets(preview: &Preview, style: Style) -> Vec<Phrase> {
 }
 
 fn held(preview: &Preview) -> Vec<Phrase> {
+    if preview.held_pods.is_empty() {
+        return Vec::new();
+    }
     let title = (Tone::Heading, "Pods that a voluntary drain waits for:".to_owned());
     let lines =
         preview.held_pods.iter().map(|held| (Tone::Warning, format!("  {}: {}", held.pod, held.message)));
-    [title].into_iter().filter(|_| !preview.held_pods.is_empty()).chain(lines).collect()
+    [title].into_iter().chain(lines).collect()
 }
 
 fn order(preview: &Preview, style: Style) -> Vec<Phrase> {

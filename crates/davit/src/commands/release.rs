@@ -1,4 +1,4 @@
-//! `davit release`
+//! `davit release`: undoes davit's marks before it is uninstalled, once no leader lives.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use davit_api::{request, wire::Kind};
 use davit_controller::{call, perform};
 use davit_core::{
     cluster::{Autoscaler, Deployment, Machine, Node, Pod},
-    disruption::{DisruptionSettings, Record},
+    disruption::Record,
     jobs::{
         Action, Settings, Situation, View,
         rollout::{MachineDeployment, MachineSet, Namespace, NodeRollout},
@@ -19,7 +19,7 @@ use davit_core::{
 use futures::{StreamExt, stream};
 
 use super::{
-    leader::{Lookout, Proof},
+    leader::{LeaseWatcher, Proof},
     output::{print, remark},
     session::{Session, TIMEOUT, add, advice, view_of},
     words::{count, plain},
@@ -28,6 +28,7 @@ use super::{
 const CALLS_IN_FLIGHT: usize = 16;
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
 
+/// The arguments of `davit release`.
 #[derive(clap::Args)]
 #[group(id = "release")]
 pub struct Args {
@@ -41,10 +42,11 @@ pub struct Args {
 /// Returns whether it refused, because a leader lives.
 pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let proof = if args.dry_run { Proof::Quick } else { Proof::Strict };
-    let controllers = Lookout::default().controllers(session, proof).await?;
+    let controllers = LeaseWatcher::default().controllers(session, proof).await?;
     match (controllers.alive(), controllers.0.as_deref()) {
         (Some(leader), _) => {
-            let (holder, lease) = (leader.holder.as_deref().unwrap_or_default(), &leader.lease);
+            let holder = leader.holder.as_deref().unwrap_or_default();
+            let lease = &leader.lease;
             let refusal = if args.dry_run { "A real release would refuse" } else { "Nothing was released" };
             remark(&format!("{refusal}: {holder} holds the Lease {lease}, so stop davit first."));
             if !args.dry_run {
@@ -73,19 +75,16 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     if view.machine_deployments().last_seen().iter().next().is_some() {
         add(&mut view, session.any::<Namespace>().await?);
     }
-    let (mut history, settings) = (
-        History::new(session.now()),
-        Settings {
-            disruption: DisruptionSettings { heeds_policies: false, ..DisruptionSettings::default() },
-            ..Settings::default()
-        },
-    );
+    let mut history = History::new(session.now());
+    let mut settings = Settings::default();
+    settings.disruption.heeds_policies = false;
     if !args.dry_run {
         undo(session, &mut view, &mut history, &settings).await;
     }
     let left = release(Situation::new(&view, &history, &settings, session.now()));
     if args.dry_run {
-        return print(&preview(&left)).map(|()| false);
+        print(&preview(&left))?;
+        return Ok(false);
     }
     print(&kept(&left))?;
     for action in left.undoings.iter().flatten() {
@@ -103,7 +102,8 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     Ok(false)
 }
 
-/// An object that is left out could be the record that keeps a dying machine fenced.
+/// Lists a kind, and fails if any object is unreadable: that one could be the record that keeps a dying machine
+/// fenced.
 async fn every<T: Kind>(session: &Session) -> Result<Vec<T>> {
     match call::list::<T>(&session.client, &request::all::<T>()).await {
         Ok(listing) => match listing.undecodable.first() {
@@ -140,7 +140,9 @@ async fn undo(session: &Session, view: &mut View, history: &mut History, setting
         let mut replies = stream::iter(actions).map(send).buffered(CALLS_IN_FLIGHT);
         let mut has_failed = false;
         while let Some((reply, action)) = replies.next().await {
-            reply.observations.into_iter().for_each(|observation| view.observe(observation));
+            for observation in reply.observations {
+                view.observe(observation);
+            }
             if history.note(action.key(), reply.outcome, session.now()).was_applied() {
                 // A reader that has left, such as `head`, must not stop the release halfway.
                 let _ = print(&format!("Done: {}.\n", plain(&action.to_string())));

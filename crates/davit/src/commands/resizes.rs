@@ -7,10 +7,10 @@ use davit_api::request;
 use davit_controller::perform;
 use davit_core::{
     cluster::{Amounts, Autoscaler, Deployment, LimitRange, Pod, ResourceQuota, Role, Size, VolumeClaim},
-    disruption::{DisruptionSettings, DrainSettings, Policy},
+    disruption::Policy,
     jobs::{
         Action, Plan, Settings, Situation, View,
-        vpa::{Decision, PodOutlook, ResizeSettings, Vpa, VpaSettings, plan_resizes},
+        vpa::{Decision, PodOutlook, ResizeSettings, Vpa, plan_resizes},
     },
     kernel::{History, Key, Name, Reference},
 };
@@ -29,17 +29,18 @@ use super::{
 const ROUNDS_MAX: usize = 12;
 const CALLS_IN_FLIGHT: usize = 16;
 
-struct Survey {
+struct Snapshot {
     view: View,
     settings: Settings,
 }
 
-impl Survey {
-    /// Whether a pod would fit depends on all the others, so it takes every one.
+impl Snapshot {
+    /// Reads all that the planner needs. That includes every pod, because whether one would fit depends on all the
+    /// others.
     async fn take(session: &Session, vpas: Found<Vpa>) -> Result<Self> {
-        let (nodes, records, pods, budgets) =
+        let (nodes, records, pods, pdbs) =
             tokio::try_join!(session.any(), session.any(), session.any(), session.any())?;
-        let mut view = view_of(nodes, records, pods, budgets);
+        let mut view = view_of(nodes, records, pods, pdbs);
         add(&mut view, session.any::<LimitRange>().await?);
         add(&mut view, session.any::<ResourceQuota>().await?);
         add(&mut view, session.any::<Policy>().await?);
@@ -54,17 +55,10 @@ impl Survey {
             add(&mut view, session.any::<VolumeClaim>().await?);
         }
         add(&mut view, vpas);
-        Ok(Self {
-            view,
-            settings: Settings {
-                vpa: VpaSettings { resize: Some(ResizeSettings::default()), ..VpaSettings::default() },
-                disruption: DisruptionSettings {
-                    drain: DrainSettings { surges, ..DrainSettings::default() },
-                    ..DisruptionSettings::default()
-                },
-                ..Settings::default()
-            },
-        })
+        let mut settings = Settings::default();
+        settings.vpa.resize = Some(ResizeSettings::default());
+        settings.disruption.drain.surges = surges;
+        Ok(Self { view, settings })
     }
 
     /// Makes the reads that the planner asks for, and no write, and then shows each pod's outlook.
@@ -86,12 +80,17 @@ impl Survey {
                 .collect();
             plan.actions.retain(Action::is_look_up);
             if plan.actions.is_empty() || round == ROUNDS_MAX {
-                return outlooks.into_iter().for_each(&mut show);
+                for outlook in outlooks {
+                    show(outlook);
+                }
+                return;
             }
             let replies =
                 stream::iter(&plan.actions).map(|action| perform(&session.client, action, now, TIMEOUT));
             for reply in replies.buffered(CALLS_IN_FLIGHT).collect::<Vec<_>>().await {
-                reply.observations.into_iter().for_each(|observation| self.view.observe(observation));
+                for observation in reply.observations {
+                    self.view.observe(observation);
+                }
             }
         }
     }
@@ -102,24 +101,29 @@ impl Survey {
 pub struct Counts(BTreeMap<Decision, usize>);
 
 impl Counts {
+    /// Counts by planning every workload in a namespace that has a VPA.
     pub async fn read(session: &Session) -> Result<Self> {
-        let (vpas, mut counts) = (session.any::<Vpa>().await?, Self::default());
+        let vpas = session.any::<Vpa>().await?;
+        let mut counts = Self::default();
         let namespaces: BTreeSet<Name> =
             vpas.items.iter().map(|vpa| vpa.meta.key.namespace.clone()).collect();
         if namespaces.is_empty() {
             return Ok(counts);
         }
-        let survey = Survey::take(session, vpas).await?;
+        let snapshot = Snapshot::take(session, vpas).await?;
         let pods =
-            namespaces.iter().flat_map(|namespace| survey.view.pods().last_seen().in_namespace(namespace));
+            namespaces.iter().flat_map(|namespace| snapshot.view.pods().last_seen().in_namespace(namespace));
         let workloads = pods.filter_map(Pod::workload).collect();
         let count = |it: PodOutlook<'_>| {
-            it.vpa.into_iter().for_each(|_| *counts.0.entry(it.decision).or_default() += 1)
+            if it.vpa.is_some() {
+                *counts.0.entry(it.decision).or_default() += 1;
+            }
         };
-        survey.decide(session, &workloads, count).await;
+        snapshot.decide(session, &workloads, count).await;
         Ok(counts)
     }
 
+    /// The counts in one line, or `None` if no pod has a VPA.
     pub fn line(&self) -> Option<Phrase> {
         let part = |(decision, count): (&Decision, &usize)| {
             let words = match decision {
@@ -143,13 +147,13 @@ impl Counts {
 struct Explanation {
     pod: Key,
     vpa: Option<(Key, &'static str)>,
-    /// Each with its current size and its target.
+    /// Each container, with its current size and its target.
     containers: Vec<(Name, Size, Size)>,
     decision: Decision,
     reason: String,
 }
 
-/// Returns whether the pod needs attention.
+/// Prints what size a pod is to have and why, and returns whether the pod needs attention.
 pub async fn explain(session: &Session, key: Key, output: &OutputArgs) -> Result<bool> {
     let found = session.list::<Pod>(&request::only::<Pod>(&key)).await?.pop();
     let pod = found.with_context(|| {
@@ -170,13 +174,13 @@ pub async fn explain(session: &Session, key: Key, output: &OutputArgs) -> Result
         reason: reason.into(),
     };
     let mut explanation = Explanation::of(unknown);
-    let survey = Survey::take(session, session.any().await?).await?;
+    let snapshot = Snapshot::take(session, session.any().await?).await?;
     let take = |it: PodOutlook<'_>| {
         if it.pod.meta.key == key {
             explanation = Explanation::of(it);
         }
     };
-    survey.decide(session, &pod.workload().into_iter().collect(), take).await;
+    snapshot.decide(session, &pod.workload().into_iter().collect(), take).await;
     output::print(&output.render(&explanation.data(), |style| explanation.render(style))?)?;
     Ok(explanation.decision == Decision::Blocked)
 }

@@ -10,15 +10,16 @@ use davit_core::{
 };
 
 use super::{
-    leader::{Controllers, Lookout, Proof},
+    leader::{Controllers, LeaseWatcher, Proof},
     output::{Style, Tone, print},
     session::{Session, TIMEOUT, advice},
     words::plain,
 };
 
-/// The controller writes the ledger at most a few times a second.
+/// The controller writes the ledger at most a few times a second, so one of this many tries gets in between.
 const TRIES_MAX: u32 = 10;
 
+/// The arguments of `davit resume`.
 #[derive(clap::Args)]
 #[group(id = "resume")]
 pub struct Args {
@@ -48,8 +49,9 @@ pub async fn ledgers(session: &Session, controllers: &Controllers) -> Result<Opt
     Ok(controllers.0.as_ref().map(|_| found))
 }
 
+/// Prints what has halted voluntary work, and lets that work go on.
 pub async fn run(session: &Session, args: Args) -> Result<()> {
-    let controllers = Lookout::default().controllers(session, Proof::Quick).await?;
+    let controllers = LeaseWatcher::default().controllers(session, Proof::Quick).await?;
     let Some(mut ledgers) = ledgers(session, &controllers).await? else {
         bail!("You need permission to get and patch davit's ledger, the ConfigMap beside its Lease.");
     };

@@ -9,6 +9,7 @@ use super::{
     session::Session,
 };
 
+/// A NodeRollout or a MachineDeployment, as `-o json` shows it.
 #[derive(Serialize)]
 pub struct Rollout {
     kind: &'static str,
@@ -18,7 +19,7 @@ pub struct Rollout {
 }
 
 impl Rollout {
-    /// Those that have something to tell.
+    /// Every rollout that is not up to date.
     pub async fn all(session: &Session) -> Result<Vec<Self>> {
         let of_groups = session.any::<NodeRollout>().await?.items.into_iter().map(|rollout| {
             let message = "No controller has picked it up; davit needs --rollouts.".into();
@@ -38,10 +39,12 @@ impl Rollout {
         Ok(of_groups.chain(deployments).filter(|it| it.progress.phase != RolloutPhase::UpToDate).collect())
     }
 
+    /// Whether the rollout will not go on by itself.
     pub fn needs_attention(&self) -> bool {
         self.progress.phase >= RolloutPhase::Blocked
     }
 
+    /// The rollout's line in `davit status`.
     pub fn line(&self) -> Phrase {
         let Self { kind, name, progress: Progress { phase, message, replicas, updated } } = self;
         let tone = if self.needs_attention() { Tone::Bad } else { Tone::Plain };

@@ -26,8 +26,10 @@ use crate::{
     cluster::SystemClock,
 };
 
+/// How long a command waits for one answer from the API server.
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 
+/// The clients that a command uses, and the time by the cluster.
 pub struct Session {
     pub client: Client,
     management: Option<Client>,
@@ -36,6 +38,7 @@ pub struct Session {
 }
 
 impl Session {
+    /// Connects, and asks the API server for the time, which also shows that it can be reached.
     pub async fn open(cluster: &ClusterArgs) -> Result<Self> {
         let client = cluster.connect().await?;
         let clock = ServerClock::new(SystemClock);
@@ -43,6 +46,7 @@ impl Session {
         Ok(Self { client, management: None, management_namespace: String::new(), clock })
     }
 
+    /// Adds the management cluster, for a command that reads Cluster API's objects.
     pub async fn with(self, management: &ManagementArgs) -> Result<Self> {
         Ok(Self {
             management: management.connect().await?,
@@ -51,8 +55,12 @@ impl Session {
         })
     }
 
+    /// The management cluster's client for Cluster API's objects, if there is one, and otherwise the cluster's own.
     pub fn client_for(&self, is_cluster_api: bool) -> &Client {
-        self.management.as_ref().filter(|_| is_cluster_api).unwrap_or(&self.client)
+        match &self.management {
+            Some(management) if is_cluster_api => management,
+            _ => &self.client,
+        }
     }
 
     /// The time in the cluster, whatever this machine's clock says.
@@ -60,13 +68,15 @@ impl Session {
         self.clock.now()
     }
 
+    /// Lists a collection. An unreadable object is left out, with a warning.
     pub async fn list<T: Kind>(&self, collection: &Request) -> Result<Vec<T>> {
         let listing = call::list(&self.client, collection).await.map_err(|failure| advice::<T>(&failure))?;
         listing.undecodable.iter().for_each(warn_of::<T>);
         Ok(listing.items)
     }
 
-    /// For a kind that a command can do without: none if it is not installed, and a warning if it may not be read.
+    /// Lists a kind that a command can do without. A kind that is not installed has no objects, and one that may not
+    /// be read gives a warning.
     pub async fn any<T: Kind>(&self) -> Result<Found<T>> {
         let namespace = if T::IS_CLUSTER_API { &*self.management_namespace } else { "" };
         let client = self.client_for(T::IS_CLUSTER_API);
@@ -85,6 +95,7 @@ impl Session {
         Ok(Found { items, gap })
     }
 
+    /// Lists a kind that a command needs, in every namespace.
     pub async fn all<T: Kind>(&self) -> Result<Vec<T>> {
         self.list(&request::all::<T>()).await
     }
@@ -112,7 +123,7 @@ fn no_answer(cause: &str) -> Error {
     anyhow!("The cluster cannot be reached ({cause}); check --context, --kubeconfig and your network.")
 }
 
-/// For a failed list of `T`.
+/// Turns a failed list of `T` into a sentence that says what to do.
 pub fn advice<T: Kind>(failure: &Failure) -> Error {
     let message = words::plain(failure.message());
     match (failure.code, failure.outcome.refusal()) {
@@ -129,23 +140,27 @@ pub fn advice<T: Kind>(failure: &Failure) -> Error {
     }
 }
 
+/// A view of the four kinds that nearly every command needs.
 pub fn view_of(
     nodes: impl Into<Found<Node>>,
     records: impl Into<Found<Record>>,
     pods: impl Into<Found<Pod>>,
-    budgets: impl Into<Found<Pdb>>,
+    pdbs: impl Into<Found<Pdb>>,
 ) -> View {
     let mut view = View::default();
     add(&mut view, nodes);
     add(&mut view, records);
     add(&mut view, pods);
-    add(&mut view, budgets);
+    add(&mut view, pdbs);
     view
 }
 
+/// Puts a listed kind into the view, or marks it unknown if the list has a gap.
 pub fn add<T: Observed>(view: &mut View, found: impl Into<Found<T>>) {
     let Found { items, gap } = found.into();
-    // No watch follows, so every later reply counts as news.
+    // No watch follows, so every later reply counts as newer.
     view.observe(T::observed(Update::Listed { items, version: 0 }));
-    gap.into_iter().for_each(|why| view.observe(T::observed(Update::Failed(why.into()))));
+    if let Some(why) = gap {
+        view.observe(T::observed(Update::Failed(why.into())));
+    }
 }

@@ -1,4 +1,4 @@
-//! `davit status`
+//! `davit status`: the controller, the rollouts and every live disruption, on one screen.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    leader::{Controllers, Lookout, Proof},
+    leader::{Controllers, LeaseWatcher, Proof},
     output::{self, OutputArgs, Phrase, Style, Tone},
     resizes::Counts,
     resume,
@@ -19,11 +19,12 @@ use super::{
 };
 
 const REFRESH: Duration = Duration::from_secs(2);
-/// Counting resizes lists every pod, so `--watch` does it on only one look in this many.
-const LOOKS_PER_COUNT: u32 = 15;
+/// Counting resizes lists every pod, so `--watch` does it on only one poll in this many.
+const POLLS_PER_COUNT: u32 = 15;
 const BAR_WIDTH: u64 = 10;
 const HALTS_SHOWN: usize = 10;
 
+/// The arguments of `davit status`.
 #[derive(clap::Args)]
 #[group(id = "status")]
 pub struct Args {
@@ -47,7 +48,7 @@ struct Data<'a> {
 
 struct Status {
     controllers: Controllers,
-    /// The most urgent first.
+    /// The records that have not ended, the most urgent first.
     live: Vec<Record>,
     rollouts: Vec<Rollout>,
     resizes: Counts,
@@ -56,27 +57,30 @@ struct Status {
     now: Timestamp,
 }
 
-/// Returns whether anything needs attention.
+/// Prints the status once, or until interrupted, and returns whether anything needs attention.
 pub async fn run(session: &Session, args: Args) -> Result<bool> {
-    let (mut lookout, mut resizes, mut looks) = (Lookout::default(), Counts::default(), 0_u32);
+    let mut leases = LeaseWatcher::default();
+    let mut resizes = Counts::default();
+    let mut polls = 0_u32;
     let mut read = async || {
-        let controllers = lookout.controllers(session, Proof::Quick).await?;
+        let controllers = leases.controllers(session, Proof::Quick).await?;
         let ledgers = resume::ledgers(session, &controllers).await?;
         let mut status = Status::new(controllers, session.all().await?, session.now());
         if let Some(ledgers) = ledgers {
             status.halts = ledgers.iter().flat_map(|ledger| ledger.losses.halts()).collect();
         }
-        if looks.is_multiple_of(LOOKS_PER_COUNT) {
+        if polls.is_multiple_of(POLLS_PER_COUNT) {
             resizes = Counts::read(session).await?;
         }
-        looks = looks.wrapping_add(1);
+        polls = polls.wrapping_add(1);
         anyhow::Ok(Status { rollouts: Rollout::all(session).await?, resizes: resizes.clone(), ..status })
     };
     let redraws = args.watch && args.output.is_text() && output::is_terminal();
-    let (mut status, mut shown) = (read().await?, String::new());
+    let mut status = read().await?;
+    let mut shown = String::new();
     loop {
         let text = args.output.render(&status.data(), |style| status.render(style))?;
-        // Time left changes with every look, and is no reason to fill a pipe.
+        // Time left changes with every poll, and is no reason to fill a pipe.
         let facts = serde_json::to_string(&status.data())?;
         if redraws {
             let height = terminal_size::terminal_size().map_or(usize::MAX, |(_, height)| height.0.into());
@@ -101,7 +105,8 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
 
 /// Replaces what the terminal shows, with lines cut at its edge so that the top never scrolls away.
 fn screen(text: &str, height: usize) -> String {
-    let (total, room) = (text.lines().count(), height.saturating_sub(2));
+    let total = text.lines().count();
+    let room = height.saturating_sub(2);
     let shown: String = text.lines().take(room).flat_map(|line| [line, "\n"]).collect();
     let rest = if total > room {
         format!("... and {}\n", words::count(total - room, "more line"))
@@ -196,7 +201,8 @@ impl Status {
     }
 
     fn row(&self, record: &Record, style: Style) -> Vec<Phrase> {
-        let (status, now) = (&record.status, self.now);
+        let status = &record.status;
+        let now = self.now;
         let tone = match status.phase {
             _ if is_stuck(record, now) => Tone::Bad,
             Some(Phase::Drained) => Tone::Good,

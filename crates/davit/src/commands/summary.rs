@@ -7,9 +7,10 @@ use davit_core::{
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-/// A controller that means to handle a record has written its status by then.
+/// A controller that means to handle a record has written its status within this time.
 const PICK_UP_TIME: SignedDuration = seconds(10);
 
+/// The fields of one entry in `disruptions`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
@@ -24,6 +25,7 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Summarises a record.
     pub fn of(record: &Record) -> Self {
         Self {
             name: record.meta.key.to_string(),
@@ -43,10 +45,12 @@ pub fn target(record: &Record) -> String {
     record.node_name().cloned().or_else(|| record.instance()).unwrap_or_default().to_string()
 }
 
+/// Whether no controller has picked the record up in the time that one should.
 pub fn is_neglected(record: &Record, now: Timestamp) -> bool {
     record.status.phase.is_none() && now.duration_since(record.meta.created) >= PICK_UP_TIME
 }
 
+/// Whether the record waits for a halt to be lifted.
 pub fn is_halted(record: &Record) -> bool {
     record.status.queue.as_ref().is_some_and(|queue| queue.reason == QueueReason::Halted)
 }
@@ -56,7 +60,7 @@ pub fn unknown_kind(record: &Record) -> Option<&str> {
     Unknown::kind_in(record.status.message.as_deref()?)
 }
 
-/// The drain will not end by itself, or not in time.
+/// Whether the drain will not end by itself, or not in time.
 pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
     let status = &record.status;
     let is_held = status.fenced_at.is_none() || status.blockers.as_ref().is_some_and(|all| !all.is_empty());

@@ -8,6 +8,7 @@ use davit_core::{
 
 use crate::args::values::{self, cleaned};
 
+/// Either names of nodes or a selector, and never both.
 #[derive(clap::Args)]
 #[group(id = "targets", required = true, multiple = false)]
 pub struct Targets {
@@ -19,7 +20,7 @@ pub struct Targets {
     selector: Option<Selector>,
 }
 
-/// Also takes what `kubectl get -o name` prints, and a providerID.
+/// Reads a node's name. It also takes what `kubectl get -o name` prints, and a providerID.
 pub fn node_name(value: &str) -> Result<String, String> {
     values::object_name(value.rsplit('/').next().unwrap_or_default().trim())
 }
@@ -27,14 +28,14 @@ pub fn node_name(value: &str) -> Result<String, String> {
 /// An unset variable in a script must not come to mean the whole cluster.
 fn selector(value: &str) -> Result<Selector, String> {
     let selector: Selector = value.parse()?;
-    match selector.0.is_empty() {
-        true => Err("it is empty; for every node, write kubernetes.io/hostname".into()),
-        false => Ok(selector),
+    if selector.0.is_empty() {
+        return Err("it is empty; for every node, write kubernetes.io/hostname".into());
     }
+    Ok(selector)
 }
 
 impl Targets {
-    /// All of them or none, each once, in the order given.
+    /// The nodes that are meant, each once and in the order given. One unknown name fails them all.
     pub fn among(&self, nodes: &[Node]) -> Result<Vec<Node>> {
         let mut found: Vec<Node> = Vec::new();
         for typed in &self.nodes {
@@ -54,12 +55,14 @@ impl Targets {
     }
 }
 
+/// Finds a node by its name, or else by its instance's id.
 pub fn find<'a>(typed: &str, nodes: &'a [Node]) -> Option<&'a Node> {
     let instance = Some(instance_of(typed));
     let by_name = nodes.iter().find(|node| **node.name() == *typed);
     by_name.or_else(|| nodes.iter().find(|node| node.instance() == instance))
 }
 
+/// The error for an unknown node, which suggests a name that is close.
 pub fn no_such_node(typed: &str, nodes: &[Node]) -> Error {
     // People leave the domain off a name such as ip-10-0-1-2.ec2.internal.
     let distance = |name: &str| {

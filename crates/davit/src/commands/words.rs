@@ -10,6 +10,7 @@ pub fn plain(text: &str) -> String {
     text.replace(is_active, " ")
 }
 
+/// A number and its noun, such as "1 pod" or "2 pods".
 pub fn count(number: impl TryInto<i64>, noun: &str) -> String {
     match number.try_into().unwrap_or(i64::MAX) {
         1 => format!("1 {noun}"),
@@ -17,7 +18,7 @@ pub fn count(number: impl TryInto<i64>, noun: &str) -> String {
     }
 }
 
-/// In its two largest units, as kubectl writes an age.
+/// A duration in its two largest units, as kubectl writes an age.
 pub fn span(span: SignedDuration) -> String {
     let pair = |large, unit, small, subunit| match small {
         0 => format!("{large}{unit}"),
@@ -31,14 +32,17 @@ pub fn span(span: SignedDuration) -> String {
     }
 }
 
+/// The time that has passed, such as "2m5s".
 pub fn age(since: Timestamp, now: Timestamp) -> String {
     span(now.duration_since(since))
 }
 
+/// A time as "in 5s" or "5s ago".
 pub fn relative(time: Timestamp, now: Timestamp) -> String {
     if time > now { format!("in {}", age(now, time)) } else { format!("{} ago", age(time, now)) }
 }
 
+/// A time in full, followed by how far away it is.
 pub fn moment(time: Timestamp, now: Timestamp) -> String {
     format!("{time:.0} ({})", relative(time, now))
 }

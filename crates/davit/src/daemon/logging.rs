@@ -7,6 +7,7 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 
 use crate::args::daemon::LogArgs;
 
+/// Installs the logger. A process may call this only once.
 pub fn start(args: &LogArgs) {
     // Libraries stay silent at every level: their lines can hold credentials, and davit reports their errors itself.
     let filter = Targets::new().with_default(LevelFilter::OFF).with_target("davit", args.log_level);
@@ -24,7 +25,7 @@ pub fn start(args: &LogArgs) {
     tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
-/// The last line of a process that cannot go on: in the log's format, if there is a log.
+/// Writes the last line of a process that cannot go on: in the log's format, if there is a log.
 pub fn fatal(error: &anyhow::Error) {
     if tracing::dispatcher::has_been_set() {
         tracing::error!("{error:#}");

@@ -15,17 +15,21 @@ use crate::{
     http_server,
 };
 
+/// A process that logs, serves its metrics and probes, and has a client of the cluster.
 pub struct Daemon {
-    /// With the cluster, and no cloud yet.
+    /// The outside world, with the cluster and no cloud yet.
     pub env: Environment,
-    /// Where each is served, or "off".
+    /// Where metrics are served, or "off".
     pub metrics: String,
+    /// Where probes are served, or "off".
     pub probes: String,
-    /// Ends at SIGTERM or SIGINT.
+    /// This future ends at SIGTERM or SIGINT.
     pub shutdown: BoxFuture<'static, ()>,
 }
 
 impl Daemon {
+    /// Starts the log, then connects and listens. With `nth_names`, metrics and probes take
+    /// aws-node-termination-handler's form.
     pub async fn start(args: &DaemonArgs, cluster: &ClusterArgs, nth_names: bool) -> Result<Self> {
         logging::start(&args.log);
         for remark in &args.remarks {
@@ -46,7 +50,8 @@ impl Daemon {
         let addresses = http_server::start(&args.servers, telemetry.clone(), nth_names)?;
         let describe =
             |address: Option<SocketAddr>| address.map_or("off".into(), |address| address.to_string());
-        let (metrics, probes) = (describe(addresses.metrics), describe(addresses.probes));
+        let metrics = describe(addresses.metrics);
+        let probes = describe(addresses.probes);
         let env = Environment {
             client,
             management: None,

@@ -16,9 +16,11 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-/// Three servers and the calls to the API server then fit in 1,024 file descriptors.
+/// The most connections to one port. With this many, three servers and the calls to the API server fit in 1,024 file
+/// descriptors.
 const CONNECTIONS_MAX: usize = 256;
-/// A client gets this long for its next step, however many others wait. So a full server takes 2,560 connections a second.
+/// A client gets this long for its next step, however many others wait. A full server therefore takes 2,560
+/// connections a second: a longer time would admit fewer, and a shorter one would cut off slow clients.
 const STEP_TIME_MIN: Duration = Duration::from_millis(100);
 const BACKLOG: u32 = 4096;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
@@ -33,6 +35,7 @@ impl Waiting {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + own_work;
     }
 
+    /// The client has finished a step, and the wait for its next one begins now.
     pub fn restart(&self) {
         self.restart_after(Duration::ZERO);
     }
@@ -77,13 +80,14 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
     let mut open = Vec::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely, and that takes a moment to pass.
+            // The process is most likely out of file descriptors, and that takes a moment to pass.
             sleep(RETRY_PAUSE).await;
             continue;
         };
         make_room(&mut open).await;
         let waiting = Waiting(Arc::new(Mutex::new(Instant::now())));
-        let (conversation, watched) = (converse(stream, waiting.clone()), waiting.clone());
+        let conversation = converse(stream, waiting.clone());
+        let watched = waiting.clone();
         let task = tokio::spawn(async move {
             tokio::select! {
                 biased;
@@ -101,11 +105,13 @@ async fn make_room(open: &mut Vec<(Waiting, JoinHandle<()>)>) {
         let now = Instant::now();
         yield_now().await;
         open.retain(|(_, task)| !task.is_finished());
+        if open.len() < CONNECTIONS_MAX {
+            break;
+        }
         let longest = open.iter().map(|(waiting, _)| waiting.since()).zip(0..).min();
-        match longest.filter(|_| open.len() >= CONNECTIONS_MAX) {
+        match longest {
             Some((since, place)) if since + STEP_TIME_MIN <= now => open.swap_remove(place).1.abort(),
-            Some(_) => sleep(RETRY_PAUSE).await,
-            None => {}
+            _ => sleep(RETRY_PAUSE).await,
         }
     }
 }

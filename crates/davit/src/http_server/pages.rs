@@ -13,19 +13,23 @@ use hyper_util::rt::TokioIo;
 
 use super::listener;
 
+/// A connection carries one request, and is closed after this long, so that a stalled client frees its place.
 const CONNECTION_TIME_MAX: Duration = Duration::from_secs(10);
 const REQUEST_BYTES_MAX: usize = 16 << 10;
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub struct Pages {
+/// What the answers are made from.
+pub(super) struct Pages {
     pub telemetry: Arc<Telemetry>,
+    /// A second path for `/healthz`.
     pub liveness_path: String,
+    /// Whether `/healthz` answers with aws-node-termination-handler's JSON.
     pub nth_names: bool,
 }
 
 /// Serves every path on the address until the process ends, and returns the address that it got.
-pub fn serve(address: SocketAddr, pages: Arc<Pages>) -> Result<SocketAddr> {
+pub(super) fn serve(address: SocketAddr, pages: Arc<Pages>) -> Result<SocketAddr> {
     let converse = move |stream, _| {
         let pages = pages.clone();
         let service = service_fn(move |request| {

@@ -1,4 +1,7 @@
-//! HTTP and SOCKS proxies, as Go's tools read and use them. No error made here quotes an address, which may hold a password.
+//! HTTP and SOCKS proxies, as Go's tools read and use them. No error made here quotes an address, which may hold a
+//! password.
+//!
+//! Go's rules are in <https://github.com/golang/net/blob/master/http/httpproxy/proxy.go>.
 
 use std::{error::Error, net::IpAddr};
 
@@ -19,12 +22,14 @@ use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tower::{ServiceExt, util::BoxCloneSyncService};
 
+/// The error type that hyper and tower pass along.
 pub type BoxError = Box<dyn Error + Send + Sync>;
 /// Opens a stream to a URL's host. TLS with that host goes on top.
 pub type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
 const SOCKS_PORT: u16 = 1080;
 
+/// A proxy's address, with any credentials for it.
 pub struct Proxy(Intercept);
 
 impl Proxy {
@@ -70,10 +75,12 @@ impl Proxy {
         }
     }
 
+    /// The proxy's address, without its credentials.
     pub fn url(&self) -> &Uri {
         self.0.uri()
     }
 
+    /// Whether the proxy speaks SOCKS5, and so cannot be handed a plain HTTP request.
     pub fn is_socks(&self) -> bool {
         self.url().scheme_str() == Some("socks5")
     }
@@ -92,10 +99,11 @@ impl Proxy {
             }
             Connector::new(socks.map_response(MaybeHttpsStream::Http).map_err(BoxError::from))
         } else {
-            let tunnel = Tunnel::new(self.url().clone(), direct_to(self.url(), tls)?);
-            Connector::new(
-                self.credentials().into_iter().fold(tunnel, Tunnel::with_auth).map_err(BoxError::from),
-            )
+            let mut tunnel = Tunnel::new(self.url().clone(), direct_to(self.url(), tls)?);
+            if let Some(credentials) = self.credentials() {
+                tunnel = tunnel.with_auth(credentials);
+            }
+            Connector::new(tunnel.map_err(BoxError::from))
         };
         // Both kinds of tunnel would take a URL with no port for HTTPS.
         Ok(Connector::new(tunnel.map_request(|url: Uri| with_port(&url, port(&url)))))
@@ -116,6 +124,7 @@ pub fn direct_to(url: &Uri, tls: impl FnOnce() -> Result<ClientConfig>) -> Resul
     Ok(Connector::new(builder.wrap_connector(tcp())))
 }
 
+/// Whether the URL asks for TLS.
 pub fn is_secure(url: &Uri) -> bool {
     url.scheme() == Some(&Scheme::HTTPS)
 }
@@ -131,7 +140,8 @@ fn port(url: &Uri) -> u16 {
 }
 
 fn with_port(url: &Uri, default: u16) -> Uri {
-    let (scheme, host) = (url.scheme_str().unwrap_or("http"), url.host().unwrap_or_default());
+    let scheme = url.scheme_str().unwrap_or("http");
+    let host = url.host().unwrap_or_default();
     format!("{scheme}://{host}:{}", url.port_u16().unwrap_or(default)).parse().unwrap_or_else(|_| url.clone())
 }
 

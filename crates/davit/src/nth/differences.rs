@@ -2,8 +2,10 @@
 
 use super::{given::Given, translate::Native};
 
+/// One sentence for each difference that these settings would meet.
 pub fn differences(native: &Native, given: &Given) -> Vec<&'static str> {
-    let (is_queue, on) = (native.is_queue_mode, |name| given.is_on(name));
+    let is_queue = native.is_queue_mode;
+    let on = |name| given.is_on(name);
     let drains = !on("cordon-only");
     let all = [
         (
@@ -45,6 +47,7 @@ pub fn differences(native: &Native, given: &Given) -> Vec<&'static str> {
             is_queue,
             "Capacity reservation warnings are drained, and so is every instance of an AWS Health event.",
         ),
+        (is_queue, "Nodes are found by spec.providerID, and all of them drain at once."),
         (is_queue, "One replica leads, and the others stand by."),
         (
             is_queue && on("check-tag-before-draining"),
@@ -61,6 +64,12 @@ pub fn differences(native: &Native, given: &Given) -> Vec<&'static str> {
         (
             is_queue && drains && on("enable-out-of-service-taint"),
             "The out-of-service taint waits until the queue says that the instance is terminated, and the Node is not Ready.",
+        ),
+        (!is_queue && on("enable-out-of-service-taint"), "The out-of-service taint is never set."),
+        (!is_queue, "A system-maintenance event is marked like any other maintenance."),
+        (
+            !on("taint-node"),
+            "The fence is a bare cordon. If another writer removes the davit.dev/fence annotation, the cordon counts as theirs.",
         ),
         (!is_queue, "A spot notice starts the drain at once, whatever node-termination-grace-period is."),
         (

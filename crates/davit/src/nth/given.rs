@@ -1,4 +1,5 @@
-//! Reads NTH's flags and variables, by the spelling rules of Go's `flag` package.
+//! Reads NTH's flags and variables, by the spelling rules of Go's `flag` package:
+//! <https://github.com/golang/go/blob/master/src/flag/flag.go>.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,13 +15,16 @@ pub struct Given {
     on_command_line: BTreeSet<&'static str>,
     /// The flags that are not NTH's. They are davit's own, or its parser will refuse them.
     pub others: Vec<String>,
+    /// Whether `--print-native` was given.
     pub prints_native: bool,
+    /// Whether `-h` or `--help` was given.
     pub wants_help: bool,
-    /// Each is said once, at start-up.
+    /// Warnings about the settings, each of which is logged once at start-up.
     pub remarks: Vec<String>,
 }
 
 impl Given {
+    /// Reads the variables and then the flags, so that a flag wins.
     pub fn read(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let mut given = Self::default();
         for flag in &FLAGS {
@@ -51,8 +55,11 @@ impl Given {
                 }
                 (_, None) => {
                     self.others.push(format!("--{bare}"));
-                    self.others
-                        .extend(rest.next_if(|next| attached.is_none() && !next.starts_with('-')).cloned());
+                    if attached.is_none()
+                        && let Some(value) = rest.next_if(|next| !next.starts_with('-'))
+                    {
+                        self.others.push(value.clone());
+                    }
                 }
                 (_, Some(flag)) => {
                     let text = match (attached, &flag.default) {
@@ -66,7 +73,7 @@ impl Given {
                 }
             }
         }
-        // They are not quoted, since one may be a webhook's secret URL.
+        // The ignored arguments are not quoted, since one may be a webhook's secret URL.
         if rest.len() > 0 {
             self.remarks.push(format!(
                 "As in NTH, flags end at the first word that is not one, so the last {} of the arguments are ignored. Write a switch as --name=false.",
@@ -86,10 +93,12 @@ impl Given {
         }
     }
 
+    /// Whether the user set this, by a flag or by a variable.
     pub fn has(&self, name: &str) -> bool {
         self.values.contains_key(name)
     }
 
+    /// Whether the user set this on the command line.
     pub fn has_flag(&self, name: &str) -> bool {
         self.on_command_line.contains(name)
     }
@@ -99,11 +108,12 @@ impl Given {
         self.values.get(name).or_else(|| Flag::named(name).map(|flag| &flag.default))
     }
 
+    /// Whether a switch is on, by the user's choice or by NTH's default.
     pub fn is_on(&self, name: &str) -> bool {
         self.value(name) == Some(&Value::Switch(true))
     }
 
-    /// `None` for -1, which is how NTH says "off".
+    /// The value of a number, or `None` for -1, which is how NTH says "off".
     pub fn number(&self, name: &str) -> Option<i64> {
         match self.value(name) {
             Some(&Value::Number(number)) if number != -1 => Some(number),
@@ -111,6 +121,7 @@ impl Given {
         }
     }
 
+    /// The value of a text, or `None` if it is empty.
     pub fn text(&self, name: &str) -> Option<&str> {
         match self.value(name) {
             Some(Value::Text(text)) if !text.is_empty() => Some(text),

@@ -13,7 +13,11 @@ use anyhow::{Result, anyhow};
 use self::{given::Given, table::FLAGS, translate::Native};
 use crate::args::{self, Cli, Command};
 
-/// clap only steps over these: its spelling rules are not Go's.
+/// How the arguments are read, for the help and the reference.
+pub(crate) const SPELLING: &str = "As in Go, -flag is --flag, and flags end at the first word that is not one. Any flag that is \
+not NTH's goes to davit run or davit agent, and wins. A DAVIT_ variable sets only what NTH's settings do not.";
+
+/// The arguments of `davit nth`. clap only steps over them, because its spelling rules are not Go's.
 #[derive(clap::Args)]
 #[command(after_help = help())]
 pub struct NthArgs {
@@ -22,7 +26,7 @@ pub struct NthArgs {
     _flags: Vec<OsString>,
 }
 
-/// The command that this one stands for. `None` if there was only something to print.
+/// The command that `davit nth` stands for, or `None` if there was only something to print.
 pub fn resolve() -> Result<Option<Cli>> {
     let mut arguments = std::env::args_os();
     let before: Vec<_> = arguments.by_ref().take_while(|argument| argument != "nth").collect();
@@ -59,11 +63,13 @@ pub fn resolve() -> Result<Option<Cli>> {
     Ok(Some(cli))
 }
 
+/// The text of `davit nth --help`.
 fn help() -> String {
     let row = |flag: &table::Flag| format!("  --{:<41}{:<41}{}", flag.name, flag.variable(), flag.default);
     let rows: Vec<_> = FLAGS.iter().map(|flag| row(flag).trim_end().to_owned()).collect();
     format!(
         "--print-native prints the chart values that do the same, and what differs from NTH. It contacts nothing.\n\n\
+         {SPELLING}\n\n\
          NTH's flags, their variables and their defaults:\n{}\n",
         rows.join("\n")
     )

@@ -1,9 +1,12 @@
 //! Every flag of aws-node-termination-handler (NTH), and what becomes of it.
+//!
+//! NTH defines them in <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/config/config.go>.
 
 use Fate::{Deprecated, Kept, Translated, Unused};
 use Scope::{Both, Imds, Queue};
 use Value::{Number, Switch};
 
+/// A flag's value, in one of the three types that NTH's flags have.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Switch(bool),
@@ -19,6 +22,7 @@ pub enum Scope {
     Imds,
 }
 
+/// What davit does with one of NTH's flags.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
     /// davit has a flag of the same name and meaning. Empty text and a negative number leave it unset.
@@ -27,10 +31,11 @@ pub enum Fate {
     Translated,
     /// An old name of this flag, which counts only when the new one is not given.
     Deprecated(&'static str),
-    /// Completes "it has no effect, because ...".
+    /// The flag has no effect. The text completes "it has no effect, because ...".
     Unused(&'static str),
 }
 
+/// One of NTH's flags. Its default also gives its type.
 #[derive(Debug)]
 pub struct Flag {
     pub name: &'static str,
@@ -40,10 +45,12 @@ pub struct Flag {
 }
 
 impl Flag {
+    /// Finds a flag by its name, without the dashes.
     pub fn named(name: &str) -> Option<&'static Self> {
         FLAGS.iter().find(|flag| flag.name == name)
     }
 
+    /// The environment variable that NTH reads for the flag.
     pub fn variable(&self) -> String {
         match self.name {
             "pod-namespace" => "NAMESPACE".into(),
@@ -74,6 +81,7 @@ const fn text(text: &'static str) -> Value {
 const MANAGED_TAG: &str = "aws-node-termination-handler/managed";
 const NO_RATE: Fate = Unused("davit follows the API server's own flow control");
 
+/// The flags, in the order of the help and the reference.
 pub static FLAGS: [Flag; 57] = [
     flag("enable-sqs-termination-draining", Switch(false), Both, Translated),
     flag("node-name", text(""), Both, Translated),

@@ -13,16 +13,19 @@ use super::{
 const MAINTENANCE_AT_ONCE: &str = "365d";
 const HEARTBEAT_UNTIL_MAX: i64 = 172_800;
 
+/// NTH's settings, as davit's own flags.
 #[derive(Debug)]
 pub struct Native {
+    /// Whether the command is `davit run`. In NTH's IMDS mode it is `davit agent`.
     pub is_queue_mode: bool,
-    /// By davit's flag names.
+    /// The value of each flag, under davit's name for it.
     pub settings: BTreeMap<&'static str, Value>,
-    /// Each is said once, at start-up.
+    /// Warnings about the settings, each of which is logged once at start-up.
     pub remarks: Vec<String>,
 }
 
 impl Native {
+    /// Translates the settings, and refuses those that NTH would refuse.
     pub fn of(given: &Given) -> Result<Self> {
         let is_queue_mode = given.is_on("enable-sqs-termination-draining");
         let mut native = Self { is_queue_mode, settings: BTreeMap::new(), remarks: given.remarks.clone() };
@@ -55,6 +58,7 @@ impl Native {
         self.settings.insert(name, Value::Text(text.to_owned().into()));
     }
 
+    /// Copies the flags that davit has too, and remarks on those that have no effect.
     fn keep(&mut self, given: &Given) {
         let (other_scope, mode) =
             if self.is_queue_mode { (Scope::Imds, "queue") } else { (Scope::Queue, "IMDS") };
@@ -132,7 +136,8 @@ impl Native {
 
         let within = |name: &str, range: RangeInclusive<i64>| {
             let number = given.number(name);
-            let (least, most) = (range.start(), range.end());
+            let least = range.start();
+            let most = range.end();
             ensure!(
                 number.is_none_or(|number| range.contains(&number)),
                 "{name} must be from {least} to {most} seconds"

@@ -49,15 +49,18 @@ const PLACES: [(&str, &str); 40] = [
     ("webhook-format", "webhook.format"),
     ("webhook-template", "webhook.template"),
 ];
-/// The chart sets these itself.
+/// The chart sets these flags itself.
 const THE_CHARTS: [&str; 5] =
     ["node-name", "pod-name", "pod-namespace", "enable-prometheus-server", "enable-probes-server"];
-/// Matches no node, so the controller only ends and collects the records of nodes that are gone.
+/// This selector matches no node, so the controller only ends and collects the records of nodes that are gone.
 const NO_NODE: &str = "davit.dev/none";
 
+/// The values as YAML, followed by comments on what is left to do and what differs.
 pub fn render(native: &Native, given: &Given) -> Result<String> {
     let (command, workload) = if native.is_queue_mode { ("run", "controller") } else { ("agent", "agent") };
-    let (mut values, mut chores, mut extra) = (json!({}), Vec::new(), Vec::new());
+    let mut values = json!({});
+    let mut chores = Vec::new();
+    let mut extra = Vec::new();
     let mut set = |path: &str, value: Json| {
         *path.replace("WORKLOAD", workload).split('.').fold(&mut values, |parent, key| &mut parent[key]) =
             value
@@ -73,7 +76,7 @@ pub fn render(native: &Native, given: &Given) -> Result<String> {
             _ if is_idle => {}
             (_, Some((_, path))) => set(path, to_json(value)),
             ("lifecycle-hook-names", _) => set("lifecycleHooks.names", json!([to_json(value)])),
-            // These three may hold secrets, and so are never printed.
+            // The URL, the headers and the proxy may hold secrets, and so are never printed.
             ("webhook-url", _) => {
                 set("webhook.urlSecret.name", json!("davit-webhook"));
                 chores.push("Put the webhook's URL in the Secret davit-webhook, under the key url.");

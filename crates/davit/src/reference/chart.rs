@@ -11,7 +11,9 @@ use super::{
 pub fn values() -> String {
     let file = read("charts/davit/values.yaml");
     let mut lines = file.lines().peekable();
-    let (mut preface, mut comment, mut rows) = (String::new(), String::new(), Vec::new());
+    let mut preface = String::new();
+    let mut comment = String::new();
+    let mut rows = Vec::new();
     let mut parents: Vec<&str> = Vec::new();
     while let Some(line) = lines.next() {
         let content = line.trim_start();

@@ -1,12 +1,15 @@
 //! aws-node-termination-handler's flags, from the table that `davit nth` reads them with.
 
 use super::markdown::{self, code};
-use crate::nth::table::{FLAGS, Fate, Flag, Scope};
+use crate::nth::{
+    SPELLING,
+    table::{FLAGS, Fate, Flag, Scope},
+};
 
 pub fn page() -> String {
     format!(
         "\nA flag wins over its variable, and each mode ignores the other's flags. \
-         `davit nth --print-native` shows what your own settings become.\n{}",
+         `davit nth --print-native` shows what your own settings become.\n\n{SPELLING}\n{}",
         markdown::table(&["Flag", "Variable", "Default", "Mode", "In davit"], FLAGS.iter().map(row))
     )
 }

@@ -19,10 +19,11 @@ pub enum Format {
     Nth,
 }
 
-/// A chat message is read at a glance.
+/// A chat message is read at a glance, so it names only this many pods.
 const NAMED_PODS_MAX: usize = 10;
 const SHOWN_LABELS: [&str; 2] = ["node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"];
 
+/// The body of a notification, as JSON text.
 pub fn render(format: Format, notification: &Notification) -> String {
     let body = match format {
         Format::Slack => json!({"text": slack_escaped(&chat_text(notification))}),
@@ -34,7 +35,8 @@ pub fn render(format: Format, notification: &Notification) -> String {
 
 fn plain(notification: &Notification) -> Value {
     let Notification { stage, record, drain } = notification;
-    let (end, notice) = (drain.end.as_ref(), record.spec.notice.as_ref());
+    let end = drain.end.as_ref();
+    let notice = record.spec.notice.as_ref();
     json!({
         "id": notification.id(),
         "drain": drain.id,
@@ -58,7 +60,8 @@ fn plain(notification: &Notification) -> Value {
 
 fn chat_text(notification: &Notification) -> String {
     let Notification { record, drain, .. } = notification;
-    let (node, cause) = (notification.node(), record.spec.cause);
+    let node = notification.node();
+    let cause = record.spec.cause;
     let headline = match drain.end.as_ref().map(|end| end.outcome) {
         None => format!("Draining node {node}"),
         Some(DrainOutcome::Drained) => format!("Drained node {node}"),

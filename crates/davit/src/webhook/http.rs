@@ -17,6 +17,7 @@ use tower::{Service, ServiceExt};
 
 use crate::net::proxy::{self, BoxError, Connector, Proxy, is_secure};
 
+/// The receiver of notifications, and the way to it.
 pub struct Endpoint {
     url: Uri,
     headers: HeaderMap,
@@ -32,6 +33,7 @@ enum Route {
 }
 
 impl Endpoint {
+    /// Checks the settings. An error names the flag that is wrong.
     pub fn new(url: &str, proxy: Option<&str>, headers: Option<&str>) -> Result<Self> {
         let (url, credentials) = parse_url(url).context("Check --webhook-url")?;
         let mut headers = parse_headers(headers).context("Check --webhook-headers")?;
@@ -44,9 +46,9 @@ impl Endpoint {
         }
         let connector = match proxy.map(Proxy::parse).transpose().context("Check --webhook-proxy")? {
             Some(proxy) if !is_secure(&url) && !proxy.is_socks() => {
-                headers.extend(
-                    proxy.credentials().map(|credentials| (header::PROXY_AUTHORIZATION, credentials)),
-                );
+                if let Some(credentials) = proxy.credentials() {
+                    headers.insert(header::PROXY_AUTHORIZATION, credentials);
+                }
                 let route = Route::Forwarded(proxy::direct_to(proxy.url(), tls)?, proxy.url().clone());
                 return Ok(Self { url, headers, route });
             }
@@ -62,6 +64,7 @@ impl Endpoint {
         Ok(Self { url, headers, route })
     }
 
+    /// Posts once. `id` becomes the Idempotency-Key, and an error says whether another try may help.
     pub async fn post(&self, id: &str, body: String) -> Result<(), PostError> {
         let response =
             self.send(id, body).await.map_err(|error| PostError::passing(self.describe(&*error)))?;
@@ -95,7 +98,7 @@ impl Endpoint {
         }
     }
 
-    /// A certificate error names the host, and some services put their secret there.
+    /// Describes an error without the host, because some services put their secret there.
     fn describe(&self, error: &(dyn Error + 'static)) -> String {
         let causes = std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string);
         let text = causes.collect::<Vec<_>>().join(": ");
@@ -106,7 +109,7 @@ impl Endpoint {
     }
 }
 
-/// A connection for each post, and no task: dropping the future closes it.
+/// Sends one request on a connection of its own. No task is spawned, so dropping the future closes the connection.
 fn exchange<C>(
     connector: C,
     url: Uri,
@@ -187,7 +190,7 @@ fn parse_headers(text: Option<&str>) -> Result<HeaderMap> {
             name.trim().parse().context("a name may hold only letters, digits and dashes")?;
         let value = HeaderValue::from_bytes(value.trim().as_bytes())
             .with_context(|| format!("the value of {name} holds a control character"))?;
-        // These follow from the body.
+        // The length and the encoding follow from the body.
         if name != header::CONTENT_LENGTH && name != header::TRANSFER_ENCODING {
             headers.try_insert(name, value)?;
         }

@@ -1,4 +1,6 @@
-//! The real webhook: flags in, a body rendered and posted.
+//! The client that posts notifications: it renders a body, and sends it to `--webhook-url`.
+//!
+//! The webhook that the API server calls is in `admission/`.
 
 mod body;
 mod http;
@@ -24,17 +26,17 @@ use crate::args::webhook::WebhookArgs;
 struct HttpWebhook {
     endpoint: Endpoint,
     stages: Stages,
-    /// Read again for each post.
+    /// The template's file, which is read again for each post.
     file: Option<PathBuf>,
-    /// What the file held at start-up, or else the inline one.
+    /// What the file held at start-up, or else the inline template.
     template: Option<Template>,
-    /// For when no template gives a body.
+    /// The body that is posted when no template gives one.
     format: Format,
     machine: MachineIdentity,
 }
 
 impl WebhookArgs {
-    /// Checks the flags and sends nothing. `None` without a URL.
+    /// Checks the flags and makes the client, or returns `None` without a URL. It sends nothing.
     pub fn connect(&self, machine: MachineIdentity) -> Result<Option<Arc<dyn Webhook>>> {
         let Some(url) = given(&self.webhook_url) else { return Ok(None) };
         let endpoint = Endpoint::new(url, given(&self.webhook_proxy), given(&self.webhook_headers))?;
@@ -48,7 +50,8 @@ impl WebhookArgs {
                 .context("Check --webhook-template")?,
             template => template,
         };
-        let (stages, format) = (self.webhook_on, self.webhook_format);
+        let stages = self.webhook_on;
+        let format = self.webhook_format;
         Ok(Some(Arc::new(HttpWebhook { endpoint, stages, file, template, format, machine })))
     }
 }
@@ -57,7 +60,7 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }
 
-/// A blank template is none.
+/// A blank template counts as no template.
 fn parse(text: &str) -> Result<Option<Template>> {
     if clean(text).is_empty() { Ok(None) } else { Template::parse(text).map(Some) }
 }

@@ -1,3 +1,5 @@
+//! Bodies, templates and posts, against a receiver on this machine.
+
 use std::time::Duration;
 
 use clap::{Args, FromArgMatches};

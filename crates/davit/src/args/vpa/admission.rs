@@ -11,22 +11,27 @@ use crate::args::values::{self, cleaned};
 #[derive(clap::Args)]
 #[command(next_help_heading = "VPA: admission webhook")]
 pub struct AdmissionArgs {
-    /// Serve the webhook that sizes new pods and checks VerticalPodAutoscalers, in place of their admission controller
+    /// Serve the webhook that sizes new pods and checks VerticalPodAutoscalers, in place of their admission controller.
+    ///
+    /// The webhook denies a VPA where upstream's would. A pod of over 1.5 MiB, 256 containers or 1,024 labels passes
+    /// unsized, and a review of over 5 MiB is refused.
     #[arg(long)]
     pub admission: bool,
-    /// Its port, on --bind-address
+    /// The webhook's port, on --bind-address
     #[arg(long, value_name = "PORT", default_value = "8000", value_parser = cleaned(values::parsed::<u16>))]
     pub admission_port: u16,
-    /// The Service in davit's namespace that leads there. The Secret with its certificates has this name too
+    /// The Service in davit's namespace that leads to the webhook. The Secret with its certificates has this name too
     #[arg(long, value_name = "NAME", default_value = "davit-sizing", value_parser = cleaned(values::object_name))]
     pub webhook_service: String,
-    /// Where the API server reaches it, for a davit outside the cluster
+    /// Where the API server reaches the webhook, for a davit outside the cluster.
+    ///
+    /// davit then creates the Secret and the MutatingWebhookConfiguration itself, and you delete them afterwards.
     #[arg(long, value_name = "URL", value_parser = cleaned(https))]
     pub admission_url: Option<http::Uri>,
     /// Keep the MutatingWebhookConfiguration SERVICE.NAMESPACE pointing here, with the right certificates
     #[arg(long, default_value = "true")]
     pub register_webhook: bool,
-    /// How long the API server waits for it, before it lets a pod through unsized
+    /// How long the API server waits for the webhook, before it lets a pod through unsized
     #[arg(long, value_name = "SECONDS", default_value = "5", value_parser = clap::value_parser!(u8).range(1..=30))]
     pub webhook_timeout_seconds: u8,
     /// How often davit's own certificate is replaced
@@ -35,13 +40,15 @@ pub struct AdmissionArgs {
     /// A certificate of yours, in place of davit's own. The three files are read again every 10 s
     #[arg(long, value_name = "FILE", requires_all = ["tls_private_key", "client_ca_file"])]
     pub tls_cert_file: Option<PathBuf>,
-    /// Its key
+    /// The key of --tls-cert-file
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     pub tls_private_key: Option<PathBuf>,
-    /// The authority that the API server is to trust for it
+    /// The authority that the API server is to trust for --tls-cert-file
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     pub client_ca_file: Option<PathBuf>,
-    /// The most CPU that a start-up boost may request
+    /// The most CPU that a start-up boost may request.
+    ///
+    /// --resize, or upstream's updater, takes a boost off again.
     #[arg(long, value_name = "QUANTITY", value_parser = cleaned(values::parsed::<Quantity>))]
     max_allowed_cpu_boost: Option<Quantity>,
 }
@@ -52,6 +59,7 @@ fn https(value: &str) -> Result<http::Uri, &'static str> {
 }
 
 impl AdmissionArgs {
+    /// `None` without `--admission`.
     pub fn settings(&self) -> Option<AdmissionSettings> {
         self.admission
             .then(|| AdmissionSettings { boost_max: self.max_allowed_cpu_boost.unwrap_or_default() })

@@ -15,25 +15,26 @@ pub use self::admission::AdmissionArgs;
 use self::{recommend::RecommendArgs, resize::ResizeArgs};
 use super::values::{self, cleaned};
 
+const SHARED: &str = "VPA: scope";
+
 /// The flags of the VPA job.
 #[derive(clap::Args)]
-#[command(next_help_heading = "VPA: scope")]
 pub struct VpaArgs {
-    /// Use only the VPAs of this namespace
-    #[arg(long, value_name = "NAME", value_parser = cleaned(namespace))]
-    vpa_object_namespace: Option<Name>,
-    /// Use no VPA of these namespaces
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = cleaned(namespace))]
-    ignored_vpa_object_namespaces: Vec<Name>,
-    /// Run only --recommend and --admission, and drain nothing. The Lease's name gets -sizing added
-    #[arg(long)]
-    pub sizing_only: bool,
     #[command(flatten)]
     pub resize: ResizeArgs,
     #[command(flatten)]
     recommend: RecommendArgs,
     #[command(flatten)]
     pub admission: AdmissionArgs,
+    /// Use only the VPAs of this namespace
+    #[arg(long, value_name = "NAME", value_parser = cleaned(namespace), help_heading = SHARED)]
+    vpa_object_namespace: Option<Name>,
+    /// Use no VPA of these namespaces
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = cleaned(namespace), help_heading = SHARED)]
+    ignored_vpa_object_namespaces: Vec<Name>,
+    /// Run only --recommend and --admission, and drain nothing. The Lease's name gets -sizing added
+    #[arg(long, help_heading = SHARED)]
+    pub sizing_only: bool,
 }
 
 /// Upstream's manifests pass an empty name for none.

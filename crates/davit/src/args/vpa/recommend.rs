@@ -5,10 +5,13 @@ use jiff::SignedDuration;
 
 use crate::args::values::{self, cleaned, positive};
 
+/// How usage is turned into a recommendation.
 #[derive(clap::Args)]
 #[command(next_help_heading = "VPA: recommendations")]
 pub struct RecommendArgs {
-    /// Write the recommendations of VerticalPodAutoscalers, in place of their recommender
+    /// Write the recommendations of VerticalPodAutoscalers, in place of their recommender.
+    ///
+    /// A checkpoint is deleted an hour after its VPA. One that davit cannot read is never written or deleted.
     #[arg(long)]
     recommend: bool,
     /// Serve the VPAs that name this recommender. Those that name none have the default
@@ -59,7 +62,7 @@ pub struct RecommendArgs {
     /// The least CPU for a pod, shared among its containers
     #[arg(long, value_name = "MILLICORES", default_value = "25", value_parser = cleaned(values::rate))]
     pod_recommendation_min_cpu_millicores: f64,
-    /// The least memory for a pod, likewise
+    /// The least memory for a pod, shared among its containers
     #[arg(long, value_name = "MIB", default_value = "250", value_parser = cleaned(values::rate))]
     pod_recommendation_min_memory_mb: f64,
     /// Round CPU up to a multiple of this
@@ -71,13 +74,13 @@ pub struct RecommendArgs {
     /// Each container adds one peak of memory in this time
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
     memory_aggregation_interval: SignedDuration,
-    /// For how many of those a container that no pod has keeps its history
+    /// For how many aggregation intervals a container that no pod has keeps its history
     #[arg(long, value_name = "COUNT", default_value = "8", value_parser = cleaned(values::parsed::<u32>))]
     memory_aggregation_interval_count: u32,
     /// A container that is killed for memory counts as having used this many times as much
     #[arg(long, value_name = "RATIO", default_value = "1.2", value_parser = cleaned(values::rate))]
     oom_bump_up_ratio: f64,
-    /// And at least this much more
+    /// A container that is killed for memory counts as having used at least this much more
     #[arg(long, value_name = "BYTES", default_value = "100Mi", value_parser = cleaned(values::parsed::<Quantity>))]
     oom_min_bump_up_bytes: Quantity,
     /// Round CPU up to whole cores for the containers that a VPA's annotations name
@@ -89,6 +92,7 @@ pub struct RecommendArgs {
 }
 
 impl RecommendArgs {
+    /// `None` without `--recommend`.
     pub fn settings(&self) -> Option<RecommendSettings> {
         self.recommend.then(|| RecommendSettings {
             name: self.recommender_name.as_str().into(),

@@ -5,10 +5,14 @@ use jiff::SignedDuration;
 
 use crate::args::values::{self, cleaned};
 
+/// When a running pod is resized or evicted, and how fast.
 #[derive(clap::Args)]
 #[command(next_help_heading = "VPA: resizes")]
 pub struct ResizeArgs {
-    /// Bring running pods to the size that their VerticalPodAutoscaler recommends, in place of its updater
+    /// Bring running pods to the size that their VerticalPodAutoscaler recommends, in place of its updater.
+    ///
+    /// An unknown updateMode is read as Initial, an unknown container mode as Off, and unknown controlledValues as
+    /// RequestsOnly. A resource with an unusable bound is left alone, and maxAllowed wins over minAllowed.
     #[arg(long)]
     resize: bool,
     /// No pod is evicted or restarted while its controller has fewer. A VPA's minReplicas overrides it
@@ -35,19 +39,19 @@ pub struct ResizeArgs {
     /// Evictions, and resizes that restart a container, a second in the whole cluster. 0 or less is no limit
     #[arg(long, value_name = "RATE", default_value = "1", allow_negative_numbers = true, value_parser = cleaned(rate))]
     eviction_rate_limit: f64,
-    /// How many of those may go at once
+    /// How many evictions, and resizes that restart a container, may go at once
     #[arg(long, value_name = "PODS", default_value = "1", value_parser = cleaned(values::parsed::<u32>))]
     eviction_rate_burst: u32,
     /// Evict only while a webhook renews its Lease, and so will give new pods their size
     #[arg(long, default_value = "true")]
     use_admission_controller_status: bool,
-    /// That Lease's name
+    /// The name of the webhook's Lease
     #[arg(long, alias = "status-lease-name", value_name = "NAME", default_value = "vpa-admission-controller", value_parser = cleaned(values::object_name))]
     admission_controller_status_lease_name: String,
-    /// Its namespace
+    /// The namespace of the webhook's Lease
     #[arg(long, alias = "status-lease-namespace", value_name = "NAME", default_value = "kube-system", value_parser = cleaned(values::object_name))]
     admission_controller_status_lease_namespace: String,
-    /// How long a renewal of it counts
+    /// How long a renewal of the webhook's Lease counts
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = cleaned(values::duration))]
     admission_controller_status_lease_timeout: SignedDuration,
     /// Has no effect, since davit acts on each change
@@ -63,7 +67,7 @@ fn rate(value: &str) -> Result<f64, &'static str> {
 }
 
 impl ResizeArgs {
-    /// The one that the webhook renews, and the resizer reads.
+    /// The Lease that the admission webhook renews, and that `--resize` reads.
     pub fn lease(&self) -> Key {
         Key::new(
             &*self.admission_controller_status_lease_namespace,
@@ -71,6 +75,7 @@ impl ResizeArgs {
         )
     }
 
+    /// `None` without `--resize`.
     pub fn settings(&self) -> Option<ResizeSettings> {
         let lease = self.lease();
         self.resize.then(|| ResizeSettings {

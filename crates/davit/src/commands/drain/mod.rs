@@ -27,6 +27,7 @@ use super::{
 };
 use crate::args::values::{self, cleaned};
 
+/// The arguments of `davit drain`.
 #[derive(clap::Args)]
 #[group(id = "drain")]
 pub struct Args {
@@ -46,6 +47,7 @@ pub struct Args {
     yes: bool,
 }
 
+/// The arguments of `davit undrain`.
 #[derive(clap::Args)]
 #[group(id = "undrain")]
 pub struct UndrainArgs {
@@ -59,7 +61,7 @@ fn positive(value: &str) -> Result<SignedDuration, &'static str> {
     if span.as_secs() >= 2 { Ok(span) } else { Err("write at least 2s, or leave the flag out for no limit") }
 }
 
-/// Returns whether it gave up on any node.
+/// Asks for the drains, and returns whether it gave up on any node.
 pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let (all, stored) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
     let nodes = args.targets.among(&all)?;
@@ -68,7 +70,8 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         confirm(session, all, &names, notice, args.yes).await?;
     }
     let ahead = |span: Option<SignedDuration>| span.map(|span| whole_millis(after(session.now(), span)));
-    let (deadline, give_up_at) = (ahead(args.force_after), ahead(args.timeout));
+    let deadline = ahead(args.force_after);
+    let give_up_at = ahead(args.timeout);
     let mut records = Vec::new();
     for node in &nodes {
         match Records(session).ensure(node, &stored, deadline, give_up_at).await {
@@ -84,8 +87,9 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         remark("The controller does the work, so it goes on if you close this. `davit undrain` reverses it.");
         return watch::follow(session, records).await;
     }
-    watch::first_look(session, records).await?;
-    print("Follow it with `davit status --watch`, and reverse it with `davit undrain`.\n").map(|()| false)
+    watch::await_pick_up(session, records).await?;
+    print("Follow it with `davit status --watch`, and reverse it with `davit undrain`.\n")?;
+    Ok(false)
 }
 
 fn named(records: &[Record]) -> String {
@@ -99,7 +103,7 @@ async fn confirm(
     notice: SignedDuration,
     is_agreed: bool,
 ) -> Result<()> {
-    let preview = plan::look_ahead(session, all, names, Cause::Manual, false).await?;
+    let preview = plan::what_if(session, all, names, Cause::Manual, false).await?;
     print(&plan::render(&preview, names, Style::default()))?;
     print(&format!(
         "\nWith a deadline in {}, davit overrides all of that in time: the nodes go past any budget or pause, and their pods \
@@ -121,17 +125,20 @@ async fn confirm(
     }
 }
 
-/// Returns whether any node stays fenced, or may.
+/// Cancels the drains, and returns whether any node stays fenced, or may.
 pub async fn undrain(session: &Session, args: UndrainArgs) -> Result<bool> {
     let (all, stored) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
-    let (mut cancelled, mut needs_attention, mut lines) = (Vec::new(), false, String::new());
+    let mut cancelled = Vec::new();
+    let mut needs_attention = false;
+    let mut lines = String::new();
     for node in args.targets.among(&all)? {
         let name = node.name();
         let live = stored.iter().filter(|record| !record.has_ended() && record.node_name() == Some(name));
         let (undoable, others): (Vec<_>, Vec<_>) = live.partition(|record| is_undoable(record));
         let holder = others.iter().find(|record| record.has_started());
         if let Some(Record { meta, spec, .. }) = holder {
-            let (record, cause) = (&meta.key, spec.cause);
+            let record = &meta.key;
+            let cause = spec.cause;
             lines += &plain(&format!(
                 "{name} stays fenced, because its machine is going: NodeDisruption {record} ({cause})."
             ));

@@ -21,6 +21,7 @@ const SOURCE: &str = "davit drain";
 const TRIES_MAX: u32 = 8;
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
 
+/// The writer of NodeDisruptions for one command.
 pub struct Records<'a>(pub &'a Session);
 
 impl Records<'_> {
@@ -39,8 +40,10 @@ impl Records<'_> {
             stored.iter().filter(is_own).find(|record| !record.has_ended() && !record.spec.cancelled)
         {
             let limit = |record: &Record| {
-                let (old_deadline, old_limit) = (record.spec.deadline, record.spec.give_up_at);
-                let (deadline, give_up_at) = (deadline.or(old_deadline), give_up_at.or(old_limit));
+                let old_deadline = record.spec.deadline;
+                let old_limit = record.spec.give_up_at;
+                let deadline = deadline.or(old_deadline);
+                let give_up_at = give_up_at.or(old_limit);
                 ((deadline, give_up_at) != (old_deadline, old_limit))
                     .then_some(Revision::Limit { deadline, give_up_at })
             };
@@ -64,14 +67,17 @@ impl Records<'_> {
         self.write(Record::default(), |_| Some(create.clone())).await
     }
 
-    /// Decides again from the latest version after each conflict.
+    /// Changes a live record as `decide` says, and asks it again with the latest version after each conflict.
     pub async fn revise(
         &self,
         record: Record,
         decide: impl Fn(&Record) -> Option<Revision>,
     ) -> Result<Record> {
         let action = |record: &Record| {
-            let revision = decide(record).filter(|_| !record.has_ended() && !record.spec.cancelled)?;
+            if record.has_ended() || record.spec.cancelled {
+                return None;
+            }
+            let revision = decide(record)?;
             Some(Action::Disruption(DisruptionAction::ReviseRecord {
                 requester: record.meta.uid.clone(),
                 record: record.meta.clone(),
@@ -107,7 +113,8 @@ impl Records<'_> {
     }
 }
 
-/// The same for two people who drain one node at the same moment, so that they make one record.
+/// A name for a new record. It is the same for two people who drain one node at the same moment, so that they make
+/// one record.
 fn free_name(node: &Node, stored: &[Record]) -> Name {
     let name = |number: usize| node.record_name("drain", &format!("{number}/{}", node.meta.uid));
     let is_free = |name: &Name| stored.iter().all(|record| record.meta.key.name != *name);

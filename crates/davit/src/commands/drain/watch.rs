@@ -21,8 +21,8 @@ use crate::commands::{
 };
 
 const POLL: Duration = Duration::from_millis(400);
-/// A running controller has answered by then.
-const FIRST_LOOK: SignedDuration = seconds(3);
+/// A running controller has answered a new record within this time.
+const PICK_UP_WAIT: SignedDuration = seconds(3);
 const UNDO_WAIT: SignedDuration = seconds(20);
 const NO_CONTROLLER: &str =
     "warning: no controller has picked the work up; `davit status` shows whether one is alive.";
@@ -30,7 +30,7 @@ const NO_CONTROLLER: &str =
 struct Watch<'a> {
     session: &'a Session,
     own: Vec<Record>,
-    /// Every record, as of the last look.
+    /// Every record, as of the last poll.
     all: Vec<Record>,
     shown: BTreeMap<Name, String>,
 }
@@ -40,34 +40,37 @@ impl<'a> Watch<'a> {
         Self { session, own, all: Vec::new(), shown: BTreeMap::new() }
     }
 
-    async fn look(&mut self) {
+    async fn poll(&mut self) {
         tokio::time::sleep(POLL).await;
         match self.session.all::<Record>().await {
             Ok(all) => self.all = all,
-            Err(error) => return remark(&format!("warning: {error:#} Trying again.")),
+            Err(error) => {
+                remark(&format!("warning: {error:#} Trying again."));
+                return;
+            }
         }
         let by_uid: BTreeMap<_, _> = self.all.iter().map(|record| (&record.meta.uid, record)).collect();
         for record in &mut self.own {
             match by_uid.get(&record.meta.uid) {
                 Some(&latest) => record.clone_from(latest),
                 None => {
-                    (record.status.phase, record.status.message) =
-                        (Some(Phase::Cancelled), Some("Deleted.".into()))
+                    record.status.phase = Some(Phase::Cancelled);
+                    record.status.message = Some("Deleted.".into());
                 }
             }
         }
     }
 
-    /// Looks until `is_over` holds for every record, and returns whether it came to that in time.
-    async fn look_for(&mut self, limit: SignedDuration, is_over: impl Fn(&Record) -> bool) -> bool {
+    /// Polls until `is_over` holds for every record, and returns whether it came to that in time.
+    async fn poll_until(&mut self, limit: SignedDuration, is_over: impl Fn(&Record) -> bool) -> bool {
         let until = after(self.session.now(), limit);
         while !self.own.iter().all(&is_over) && self.session.now() < until {
-            self.look().await;
+            self.poll().await;
         }
         self.own.iter().all(is_over)
     }
 
-    /// Prints a line for each node that has news.
+    /// Prints a line for each node whose progress has changed.
     fn show(&mut self) -> Result<()> {
         for record in &self.own {
             let line = plain(&progress(record));
@@ -80,19 +83,24 @@ impl<'a> Watch<'a> {
 }
 
 fn progress(record: &Record) -> String {
-    let (node, status) = (target(record), &record.status);
+    let node = target(record);
+    let status = &record.status;
     let Some(phase) = status.phase else {
         return format!("{node}: created NodeDisruption {}.", record.meta.key);
     };
-    let left = status.pods_left.filter(|_| phase == Phase::Draining);
-    let left = left.map(|left| format!(", {} left", count(left, "pod"))).unwrap_or_default();
-    let (headline, message) = (format!("{phase}{left}."), status.message.as_deref().unwrap_or_default());
+    let left = match status.pods_left {
+        Some(left) if phase == Phase::Draining => format!(", {} left", count(left, "pod")),
+        _ => String::new(),
+    };
+    let headline = format!("{phase}{left}.");
+    let message = status.message.as_deref().unwrap_or_default();
     if message == headline { format!("{node}: {headline}") } else { format!("{node}: {headline} {message}") }
 }
 
-pub async fn first_look(session: &Session, records: Vec<Record>) -> Result<()> {
+/// Waits briefly for a controller to answer, prints where each drain stands, and warns if none has answered.
+pub async fn await_pick_up(session: &Session, records: Vec<Record>) -> Result<()> {
     let mut watch = Watch::new(session, records);
-    let is_picked_up = watch.look_for(FIRST_LOOK, |record| record.status.phase.is_some()).await;
+    let is_picked_up = watch.poll_until(PICK_UP_WAIT, |record| record.status.phase.is_some()).await;
     watch.show()?;
     if !is_picked_up {
         remark(NO_CONTROLLER);
@@ -100,10 +108,10 @@ pub async fn first_look(session: &Session, records: Vec<Record>) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether a controller has undone them all.
+/// Waits for cancelled records to end, and returns whether a controller has undone them all.
 pub async fn await_end(session: &Session, records: Vec<Record>) -> Result<bool> {
     let mut watch = Watch::new(session, records);
-    let have_ended = watch.look_for(UNDO_WAIT, Record::has_ended).await;
+    let have_ended = watch.poll_until(UNDO_WAIT, Record::has_ended).await;
     watch.own.retain(Record::has_ended);
     watch.show()?;
     if !have_ended {
@@ -114,9 +122,10 @@ pub async fn await_end(session: &Session, records: Vec<Record>) -> Result<bool> 
     Ok(have_ended)
 }
 
-/// Returns whether any node was not drained.
+/// Prints progress until the drains are over or hopeless, and returns whether any node was not drained.
 pub async fn follow(session: &Session, records: Vec<Record>) -> Result<bool> {
-    let (mut watch, mut has_warned) = (Watch::new(session, records), false);
+    let mut watch = Watch::new(session, records);
+    let mut has_warned = false;
     let obstacle = loop {
         watch.show()?;
         if !has_warned && watch.own.iter().any(|record| is_neglected(record, session.now())) {
@@ -124,7 +133,7 @@ pub async fn follow(session: &Session, records: Vec<Record>) -> Result<bool> {
             remark(NO_CONTROLLER);
         }
         match outcome(&watch.own, &watch.all, session.now()) {
-            Outcome::Pending => watch.look().await,
+            Outcome::Pending => watch.poll().await,
             Outcome::Over => break None,
             Outcome::GiveUp(why) => break Some(why),
         }
@@ -163,10 +172,10 @@ enum Outcome {
 
 fn outcome(own: &[Record], all: &[Record], now: Timestamp) -> Outcome {
     let open: Vec<_> = own.iter().filter(|record| !record.has_ended() && !is_done(record)).collect();
-    // The controller gives up by itself, and gets a moment to. This is for when there is none.
+    // The controller gives up by itself, and gets a moment to. The command does it only when no controller runs.
     let is_overdue = |record: &&Record| {
         record.status.emptied_at.is_none()
-            && record.spec.give_up_at.is_some_and(|time| after(time, FIRST_LOOK) <= now)
+            && record.spec.give_up_at.is_some_and(|time| after(time, PICK_UP_WAIT) <= now)
     };
     if open.is_empty() {
         Outcome::Over
@@ -184,8 +193,10 @@ fn outcome(own: &[Record], all: &[Record], now: Timestamp) -> Outcome {
 
 /// Whether those of `own` that stay fenced would fill the record's budget even if every other node came back.
 fn is_blocked_by(own: &[Record], record: &Record, all: &[Record]) -> bool {
-    let queue = record.status.queue.as_ref().filter(|queue| queue.reason == QueueReason::Budget);
-    let Some(queue) = queue.filter(|_| record.spec.deadline.is_none()) else { return false };
+    let Some(queue) = &record.status.queue else { return false };
+    if queue.reason != QueueReason::Budget || record.spec.deadline.is_some() {
+        return false;
+    }
     let line = all
         .iter()
         .filter_map(|other| other.status.queue.as_ref())
@@ -211,7 +222,8 @@ mod tests {
 
     fn drained(node: &str, then: AfterDrain) -> Record {
         let mut record = record(node, Phase::Drained);
-        (record.status.drained_at, record.status.then) = (Some(NOW), Some(then));
+        record.status.drained_at = Some(NOW);
+        record.status.then = Some(then);
         record
     }
 

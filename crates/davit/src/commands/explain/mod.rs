@@ -1,7 +1,7 @@
-//! `davit explain`
+//! `davit explain`: finds the node or the pod that is meant, and says what is happening to it.
 
+mod node;
 mod obstacle;
-mod story;
 #[cfg(test)]
 mod tests;
 
@@ -15,10 +15,10 @@ use davit_core::{
     jobs::{Observation, View},
     kernel::{Key, Name, Update},
 };
-use story::Story;
+use node::NodeExplanation;
 
 use super::{
-    leader::{Lookout, Proof},
+    leader::{LeaseWatcher, Proof},
     output::{self, OutputArgs},
     resizes,
     session::{Session, view_of},
@@ -27,6 +27,7 @@ use super::{
 };
 use crate::args::values::{self, cleaned};
 
+/// The arguments of `davit explain`.
 #[derive(clap::Args)]
 #[group(id = "explain")]
 pub struct Args {
@@ -43,7 +44,7 @@ pub struct Args {
 #[derive(Clone)]
 enum Asked {
     Node(String),
-    /// Perhaps with its namespace.
+    /// A pod's namespace, if one was typed, and its name.
     Pod(Option<String>, String),
 }
 
@@ -70,18 +71,19 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     };
     let (nodes, records) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
     let name = resolve(&typed, &nodes, &records)?;
-    let controllers = Lookout::default().controllers(session, Proof::Quick).await?;
+    let controllers = LeaseWatcher::default().controllers(session, Proof::Quick).await?;
     let on_node = request::pods_on(&name);
-    let (pods, budgets) = tokio::try_join!(session.list::<Pod>(&on_node), session.all::<Pdb>())?;
-    let mut view = view_of(nodes, records, pods, budgets);
+    let (pods, pdbs) = tokio::try_join!(session.list::<Pod>(&on_node), session.all::<Pdb>())?;
+    let mut view = view_of(nodes, records, pods, pdbs);
     add_neighbours(session, &mut view).await?;
 
-    let story = Story::of(&view, &name, &controllers, session.now());
-    output::print(&args.output.render(&story.data(), |style| story.render(style))?)?;
-    Ok(story.needs_attention())
+    let explanation = NodeExplanation::of(&view, &name, &controllers, session.now());
+    output::print(&args.output.render(&explanation.data(), |style| explanation.render(style))?)?;
+    Ok(explanation.needs_attention())
 }
 
-/// What a budget waits for is usually a pod on another node.
+/// Adds the other pods of each namespace in which a PDB holds a pod, because what a PDB waits for is usually on
+/// another node.
 async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
     let held = view.pods().last_seen().iter().filter(|pod| Pdb::would_refuse(&view.pdbs_covering(pod), pod));
     for namespace in held.map(|pod| pod.meta.key.namespace.clone()).collect::<BTreeSet<_>>() {

@@ -10,35 +10,40 @@ use serde::Serialize;
 
 use crate::commands::words::{count, few};
 
-/// These fields are public through `-o json`, and never change.
+/// A pod that cannot leave, as `-o json` shows it. These fields are public, and never change.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Obstacle {
     pub pod: String,
     pub reason: BlockerReason,
+    /// The PDBs that select the pod.
     pub budgets: Vec<String>,
+    /// Why the pod cannot leave.
     pub message: String,
+    /// What a person can do about it.
     pub remedy: String,
+    /// When a deadline ends the wait, if one does.
     pub override_at: Option<Timestamp>,
 }
 
 impl Obstacle {
-    /// Budgets are read afresh, which needs no controller. Only a controller knows how an eviction was answered.
+    /// What holds the pod, if anything does. PDBs are read afresh, which needs no controller, but only a controller
+    /// knows how an eviction was answered.
     pub fn of(
         view: &View,
         pod: &Pod,
         reported: Option<&Blocker>,
         disruption: Option<&Disruption<'_>>,
     ) -> Option<Self> {
-        let budgets = view.pdbs_covering(pod);
-        let names: Vec<_> = budgets.iter().map(|budget| budget.meta.key.to_string()).collect();
-        let (reason, (message, remedy)) = match budgets.as_slice() {
-            _ if !Pdb::would_refuse(&budgets, pod)
+        let pdbs = view.pdbs_covering(pod);
+        let names: Vec<_> = pdbs.iter().map(|pdb| pdb.meta.key.to_string()).collect();
+        let (reason, (message, remedy)) = match pdbs.as_slice() {
+            _ if !Pdb::would_refuse(&pdbs, pod)
                 || reported.is_some_and(|blocker| is_before_eviction(blocker.reason)) =>
             {
                 return Self::reported(pod, reported?, disruption);
             }
-            [budget] => (BlockerReason::DisruptionBudget, (arithmetic(budget), way_out(view, budget, pod))),
+            [pdb] => (BlockerReason::DisruptionBudget, (arithmetic(pdb), way_out(view, pdb, pod))),
             _ => (
                 BlockerReason::SeveralBudgets,
                 (
@@ -95,15 +100,17 @@ impl Obstacle {
                 "Have the owner of its finalizers finish, or repair the kubelet. davit never force-deletes a pod.",
             ),
         };
+        let override_at = match disruption {
+            Some(disruption) if gives_way(blocker.reason) => disruption.delete_at(pod),
+            _ => None,
+        };
         Some(Self {
             pod: blocker.pod.clone(),
             reason: blocker.reason,
             budgets: blocker.budgets.clone(),
             message: format!("{preface}{}", blocker.message),
             remedy: remedy.into(),
-            override_at: disruption
-                .filter(|_| gives_way(blocker.reason))
-                .and_then(|disruption| disruption.delete_at(pod)),
+            override_at,
         })
     }
 }
@@ -116,7 +123,7 @@ pub fn gives_way(reason: BlockerReason) -> bool {
     )
 }
 
-/// davit is not trying to evict the pod, so no budget is the reason yet.
+/// Whether davit is not yet trying to evict the pod, so that no PDB can be the reason.
 fn is_before_eviction(reason: BlockerReason) -> bool {
     matches!(
         reason,
@@ -127,14 +134,14 @@ fn is_before_eviction(reason: BlockerReason) -> bool {
     )
 }
 
-fn arithmetic(budget: &Pdb) -> String {
-    let Pdb { healthy, required, expected, allowed, .. } = budget;
-    let name = &budget.meta.key;
-    match &budget.sync_error {
+fn arithmetic(pdb: &Pdb) -> String {
+    let Pdb { healthy, required, expected, allowed, .. } = pdb;
+    let name = &pdb.meta.key;
+    match &pdb.sync_error {
         Some(error) => format!(
             "PodDisruptionBudget {name} allows nothing, because Kubernetes cannot work it out: {error}"
         ),
-        None if budget.outdated => {
+        None if pdb.outdated => {
             format!("PodDisruptionBudget {name} allows nothing until Kubernetes has counted its pods.")
         }
         None => format!(
@@ -145,19 +152,19 @@ fn arithmetic(budget: &Pdb) -> String {
     }
 }
 
-fn way_out(view: &View, budget: &Pdb, pod: &Pod) -> String {
-    let key = &budget.meta.key;
+fn way_out(view: &View, pdb: &Pdb, pod: &Pod) -> String {
+    let key = &pdb.meta.key;
     let edit = format!("`kubectl -n {} edit pdb {}`", key.namespace, key.name);
-    if budget.sync_error.is_some() {
+    if pdb.sync_error.is_some() {
         return format!("Give it a whole number as minAvailable, which works for pods of any owner: {edit}.");
     }
-    if budget.outdated {
+    if pdb.outdated {
         return "Wait a moment. If this lasts, check kube-controller-manager.".into();
     }
-    // A pod that is not Ready costs the budget nothing, and goes once the budget is met.
-    let wanted = i64::from(budget.required) + i64::from(pod.ready);
-    let lacking = count((wanted - i64::from(budget.healthy)).max(1), "more healthy pod");
-    let mut advice = if wanted > budget.expected.into() {
+    // A pod that is not Ready costs the PDB nothing, and goes once the PDB is met.
+    let wanted = i64::from(pdb.required) + i64::from(pod.ready);
+    let lacking = count((wanted - i64::from(pdb.healthy)).max(1), "more healthy pod");
+    let mut advice = if wanted > pdb.expected.into() {
         format!(
             "Waiting will not help, as the budget needs every pod that there is. Scale up for {lacking}, or relax it: {edit}."
         )
@@ -167,7 +174,7 @@ fn way_out(view: &View, budget: &Pdb, pod: &Pod) -> String {
     let others =
         view.pods().last_seen().in_namespace(&key.namespace).filter(|other| other.meta.uid != pod.meta.uid);
     let unready = others.filter(|other| {
-        budget.covers(other) && other.is_drainable() && !other.ready && other.grace_ends.is_none()
+        pdb.covers(other) && other.is_drainable() && !other.ready && other.grace_ends.is_none()
     });
     let unready: Vec<_> = unready
         .map(|other| {

@@ -1,3 +1,5 @@
+//! What `davit explain` says of a node in each situation.
+
 use davit_core::{
     cluster::{FenceNote, Node, Pdb, Pod, Readiness, TAINT_KEY, Taint},
     disruption::{BlockerReason, Phase, Record},
@@ -5,7 +7,7 @@ use davit_core::{
 };
 use serde_json::json;
 
-use super::{node_name, resolve, story::Story};
+use super::{node::NodeExplanation, node_name, resolve};
 use crate::commands::{
     fixtures::{NOW, alive, at, blocked, meta, record},
     leader::{Controllers, State},
@@ -13,12 +15,12 @@ use crate::commands::{
     session::view_of,
 };
 
-/// A fenced node whose one pod is held by a budget that waits for an unscheduled pod.
+/// A fenced node whose one pod is held by a PDB that waits for an unscheduled pod.
 struct Scene {
     node: Node,
     records: Vec<Record>,
     pods: Vec<Pod>,
-    budgets: Vec<Pdb>,
+    pdbs: Vec<Pdb>,
     controllers: Controllers,
 }
 
@@ -43,7 +45,7 @@ impl Scene {
             ..Pod::default()
         };
         let pods = vec![held, Pod { meta: meta("shop", "db-2"), ..Pod::default() }];
-        let budget = Pdb {
+        let pdb = Pdb {
             meta: meta("shop", "db"),
             selector: Some(Selector::default()),
             healthy: 2,
@@ -51,12 +53,12 @@ impl Scene {
             expected: 3,
             ..Pdb::default()
         };
-        Self { node, records: vec![record], pods, budgets: vec![budget], controllers: alive() }
+        Self { node, records: vec![record], pods, pdbs: vec![pdb], controllers: alive() }
     }
 
-    fn tell<T>(self, read: impl FnOnce(Story<'_>) -> T) -> T {
-        let view = view_of(vec![self.node], self.records, self.pods, self.budgets);
-        read(Story::of(&view, &"node-1".into(), &self.controllers, NOW))
+    fn tell<T>(self, read: impl FnOnce(NodeExplanation<'_>) -> T) -> T {
+        let view = view_of(vec![self.node], self.records, self.pods, self.pdbs);
+        read(NodeExplanation::of(&view, &"node-1".into(), &self.controllers, NOW))
     }
 }
 
@@ -64,7 +66,7 @@ impl Scene {
 fn says(edit: impl FnOnce(&mut Scene), phrases: &[&str]) {
     let mut scene = Scene::new();
     edit(&mut scene);
-    let text = scene.tell(|story| story.render(Style::default()));
+    let text = scene.tell(|explanation| explanation.render(Style::default()));
     assert!(phrases.iter().all(|phrase| text.contains(phrase)), "{phrases:?} in:\n{text}");
 }
 
@@ -84,12 +86,12 @@ Blocked: shop/db-0
   To unblock: Get 1 more healthy pod, or relax the budget: `kubectl -n shop edit pdb db`. Not Ready: db-2 (not scheduled).
   Otherwise davit deletes it past the budget at 2027-01-15T08:01:05Z (in 1m5s), unless it runs with --override-pdbs=false.
 ";
-    assert_eq!(Scene::new().tell(|story| story.render(Style::default())), wanted);
+    assert_eq!(Scene::new().tell(|explanation| explanation.render(Style::default())), wanted);
 }
 
 #[test]
 fn the_json_keeps_its_promised_shape() {
-    let data = Scene::new().tell(|story| json!(story.data()));
+    let data = Scene::new().tell(|explanation| json!(explanation.data()));
     let keys = |value: &serde_json::Value| {
         let mut keys: Vec<_> = value.as_object().unwrap().keys().cloned().collect();
         keys.sort();
@@ -100,19 +102,16 @@ fn the_json_keeps_its_promised_shape() {
 }
 
 #[test]
-fn each_way_that_a_budget_holds_has_its_own_advice() {
+fn each_way_that_a_pdb_holds_has_its_own_advice() {
+    says(|scene| scene.pdbs[0].expected = 2, &["Waiting will not help", "Scale up for 1 more healthy pod"]);
+    says(|scene| scene.pdbs[0].outdated = true, &["kube-controller-manager"]);
+    says(|scene| scene.pdbs[0].sync_error = Some("no scale".into()), &["cannot work it out: no scale"]);
     says(
-        |scene| scene.budgets[0].expected = 2,
-        &["Waiting will not help", "Scale up for 1 more healthy pod"],
-    );
-    says(|scene| scene.budgets[0].outdated = true, &["kube-controller-manager"]);
-    says(|scene| scene.budgets[0].sync_error = Some("no scale".into()), &["cannot work it out: no scale"]);
-    says(
-        |scene| (scene.pods[0].ready, scene.budgets[0].healthy) = (false, 0),
+        |scene| (scene.pods[0].ready, scene.pdbs[0].healthy) = (false, 0),
         &["Get 2 more healthy pods", "AlwaysAllow"],
     );
     let overlap =
-        |scene: &mut Scene| scene.budgets.push(Pdb { meta: meta("shop", "all"), ..scene.budgets[0].clone() });
+        |scene: &mut Scene| scene.pdbs.push(Pdb { meta: meta("shop", "all"), ..scene.pdbs[0].clone() });
     says(overlap, &["shop/all, shop/db", "only one selects", "deletes it past the budget"]);
 }
 
@@ -126,7 +125,7 @@ fn what_only_the_controller_saw_is_passed_on_as_plain_text() {
     ];
     for (reason, phrase, outlook) in cases {
         let edit = |scene: &mut Scene| {
-            scene.budgets.clear();
+            scene.pdbs.clear();
             scene.pods[0].grace_ends = (reason == BlockerReason::StuckTerminating).then(|| at(-90));
             scene.records[0] = blocked(scene.records[0].clone(), reason, "no\x1b[2J");
         };
@@ -186,7 +185,7 @@ fn a_node_that_is_not_due_to_drain_has_no_blockers() {
         let mut scene = Scene::new();
         scene.records[0].status.phase = Some(phase);
         let (text, needs_attention) =
-            scene.tell(|story| (story.render(Style::default()), story.needs_attention()));
+            scene.tell(|explanation| (explanation.render(Style::default()), explanation.needs_attention()));
         assert!(text.contains(phrase) && !text.contains("Blocked") && !needs_attention, "{text}");
     }
 }

@@ -1,4 +1,4 @@
-//! `davit report`
+//! `davit report`: writes an HTML page with the timeline of every disruption.
 
 mod page;
 mod timeline;
@@ -10,6 +10,7 @@ use davit_core::disruption::Record;
 
 use super::{output, session::Session, words::count};
 
+/// The arguments of `davit report`.
 #[derive(clap::Args)]
 #[group(id = "report")]
 pub struct Args {
@@ -18,6 +19,7 @@ pub struct Args {
     html: PathBuf,
 }
 
+/// Writes the page to a file, or to standard output.
 pub async fn run(session: &Session, args: Args) -> Result<()> {
     let records = session.all::<Record>().await?;
     let page = page::render(&records, session.now());

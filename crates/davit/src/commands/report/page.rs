@@ -14,7 +14,8 @@ use crate::commands::{
     words::{self, count},
 };
 
-/// Each has an axis of its own, or one week of maintenance would flatten every two-minute drain.
+/// The sections of the page. Each has an axis of its own, or one week of maintenance would flatten every two-minute
+/// drain.
 const SCALES: [(f64, &str); 4] = [
     (600.0, "Up to 10 minutes"),
     (7200.0, "Up to 2 hours"),
@@ -27,6 +28,7 @@ const TICKS_MAX: f64 = 6.0;
 /// With more rows than fit a screen, a section opens with all of them in one picture.
 const OVERVIEW_FROM: usize = 25;
 
+/// The whole page.
 pub fn render(records: &[Record], now: Timestamp) -> String {
     let mut timelines: Vec<_> = records.iter().map(|record| Timeline::of(record, now)).collect();
     timelines.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(b.end.total_cmp(&a.end)));
@@ -117,7 +119,8 @@ fn overview(rows: &[&Timeline<'_>], width: f64) -> String {
         .enumerate()
         .flat_map(|(y, row)| row.stretches().into_iter().map(move |stretch| (y, stretch)));
     let boxes = stretches.map(|(y, (class, from, to))| {
-        let (x, length) = (from / width * 100.0, ((to - from) / width * 100.0).max(0.2));
+        let x = from / width * 100.0;
+        let length = ((to - from) / width * 100.0).max(0.2);
         format!(r#"<rect class="{class}" x="{x:.2}" y="{y}" width="{length:.2}" height="1"/>"#)
     });
     format!(
@@ -128,7 +131,8 @@ fn overview(rows: &[&Timeline<'_>], width: f64) -> String {
 }
 
 fn row(timeline: &Timeline<'_>, width: f64) -> String {
-    let (record, is_bad) = (timeline.record, timeline.verdict <= Verdict::HeldUp);
+    let record = timeline.record;
+    let is_bad = timeline.verdict <= Verdict::HeldUp;
     let bars = timeline.stretches().into_iter().map(|(class, from, to)| {
         format!(
             r#"<i class="{class}" style="left:{:.2}%;width:{:.2}%"></i>"#,
@@ -176,7 +180,7 @@ fn time(count: Option<f64>) -> String {
     }
 }
 
-/// For text and for attributes in double quotes.
+/// Makes text safe between tags, and in an attribute in double quotes.
 fn escape(text: &str) -> String {
     words::plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
@@ -190,7 +194,8 @@ mod tests {
 
     fn drained(node: &str, drained: i64, deadline: i64) -> Record {
         let mut record = record(node, Phase::Drained);
-        (record.status.drained_at, record.spec.deadline) = (Some(at(drained)), Some(at(deadline)));
+        record.status.drained_at = Some(at(drained));
+        record.spec.deadline = Some(at(deadline));
         record
     }
 

@@ -1,4 +1,6 @@
 //! The functions of sprig that templates use. As there, the piped value is the last argument.
+//!
+//! The originals are in <https://github.com/Masterminds/sprig/blob/master/functions.go>.
 
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use serde_json::json;
 
 use super::{printf, time};
 
-/// `None` for arguments that it cannot take.
+/// A function returns `None` for arguments that it cannot take.
 type Function = fn(&[Value]) -> Option<Value>;
 
 const SPRIG: [(&str, Function); 17] = [
@@ -37,6 +39,7 @@ const SPRIG: [(&str, Function); 17] = [
     ("date", date),
 ];
 
+/// Every function that davit adds to the engine's own, or replaces.
 pub fn all() -> FuncMap {
     let mut functions = FuncMap::new();
     for (name, function) in SPRIG {
@@ -72,7 +75,7 @@ fn texts<const N: usize>(arguments: &[Value]) -> Option<[&str; N]> {
     texts.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
-/// Go maps each character to exactly one.
+/// Changes case as Go does, which maps each character to exactly one.
 fn each_char<Mapped: ExactSizeIterator<Item = char>>(text: &str, map: fn(char) -> Mapped) -> Value {
     let one = |original| {
         Some(map(original)).filter(|mapped| mapped.len() == 1).and_then(|mut mapped| mapped.next())
@@ -88,7 +91,7 @@ fn index(arguments: &[Value]) -> gotmpl::Result<Value> {
     Ok(if matches!(found, Value::Nil) { "".to_value() } else { found })
 }
 
-/// Sprig's replaces Go's, and takes any bounds for an empty list.
+/// Sprig's `slice` replaces Go's, and takes any bounds for an empty list.
 fn slice(arguments: &[Value]) -> Option<Value> {
     let (whole, bounds) = arguments.split_first()?;
     if matches!(whole, Value::List(items) if items.is_empty()) {

@@ -1,4 +1,9 @@
-//! Go templates, over the fields that aws-node-termination-handler gives them.
+//! Go templates, over the fields that aws-node-termination-handler (NTH) gives them:
+//! <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/webhook/webhook.go>.
+//!
+//! davit differs in that times are in UTC; `.StartTime` of maintenance is when the notice came; the agent's
+//! `.Description` of maintenance is the event's code; a missing label is empty where Go fails; and `toJson` gives
+//! `[]` for no pods. `go_renderings.jsonl` comes from Go 1.26 and sprig 3.2.3.
 
 mod functions;
 mod prepare;
@@ -16,17 +21,19 @@ use davit_core::{
 };
 use gotmpl::{ToValue, Value, parse::Parser, tmap};
 
-/// As NTH names it, and so as errors begin.
+/// The template's name, with which its errors begin. It is the one that NTH uses.
 const NAME: &str = "message";
 /// Rendering shares the controller's thread, so a runaway loop must end quickly.
 const ITERATIONS_MAX: u64 = 100_000;
 const BODY_BYTES_MAX: usize = 1 << 20;
 
+/// A template that has been checked, and is ready to render.
 pub struct Template(gotmpl::Template);
 
 impl Template {
-    /// Also tries the template on empty data, as NTH does.
+    /// Parses a template, and tries it on empty data, as NTH does.
     pub fn parse(source: &str) -> Result<Self> {
+        // The space around a template is a part of the body, so `clean` would take off too much.
         let source = source.trim_start_matches('\u{feff}');
         let functions = functions::all();
         let blank =
@@ -47,6 +54,7 @@ impl Template {
         Ok(template)
     }
 
+    /// The body for one notification. It fails if the template does, or outgrows a limit.
     pub fn render(&self, notification: &Notification, machine: &MachineIdentity) -> Result<String> {
         let mut body = Bounded::default();
         match self.0.execute_template_fmt(&mut body, NAME, &fields(notification, machine)) {
@@ -72,7 +80,8 @@ impl std::fmt::Write for Bounded {
 
 fn fields(notification: &Notification, machine: &MachineIdentity) -> Value {
     let Notification { stage, record, drain } = notification;
-    let (event, end) = (NthEvent::of(record), drain.end.as_ref());
+    let event = NthEvent::of(record);
+    let end = drain.end.as_ref();
     let labels = drain.labels().map(|(key, value)| (Arc::from(key), value.to_value()));
     let mut pods: Vec<_> = drain.pods.iter().chain(&drain.other_pods).collect();
     pods.sort();

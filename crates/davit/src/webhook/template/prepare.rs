@@ -14,6 +14,7 @@ const BUILT_IN: [&str; 19] = [
     "printf", "println", "slice", "urlquery",
 ];
 
+/// What a template is checked against.
 pub struct Preparer<'a> {
     pub source: &'a str,
     pub functions: &'a FuncMap,
@@ -29,7 +30,8 @@ struct Scope {
 }
 
 impl Preparer<'_> {
-    /// The engine lets an `{{end}}` be missing, and silently stops at one too many.
+    /// Checks that every block has exactly one `{{end}}`. The engine lets one be missing, and silently stops at one
+    /// too many.
     pub fn check_balance(&self) -> Result<()> {
         if is_balanced(self.source) {
             return Ok(());
@@ -40,6 +42,8 @@ impl Preparer<'_> {
         Err(self.error(Pos::new(offset, line), "this has no {{end}}, or ends nothing".into()))
     }
 
+    /// Checks the names in a tree, and rewrites its calls of methods. Only in the main tree is `.` known to be the
+    /// notification.
     pub fn prepare(&self, tree: &mut ListNode, is_main: bool) -> Result<()> {
         self.list(tree, Scope { dot_is_root: is_main, dollar_is_root: is_main, variables: vec!["$".into()] })
     }
@@ -51,7 +55,9 @@ impl Preparer<'_> {
                 Node::If(branch) => self.branch(branch, scope.clone(), true)?,
                 Node::Range(branch) | Node::With(branch) => self.branch(branch, scope.clone(), false)?,
                 Node::Template(call) => {
-                    call.pipe.iter_mut().try_for_each(|pipe| self.pipe(pipe, &mut scope))?
+                    if let Some(pipe) = &mut call.pipe {
+                        self.pipe(pipe, &mut scope)?;
+                    }
                 }
                 Node::List(list) => self.list(list, scope.clone())?,
                 Node::Text(_) | Node::Define(_) | Node::Break(_) | Node::Continue(_) => {}

@@ -2,12 +2,15 @@
 
 use gotmpl::{Result, TemplateError, ToValue, Value};
 
+/// Go's `printf`, whose first argument is the format.
 pub fn printf(arguments: &[Value]) -> Result<Value> {
     let Some((Value::String(format), values)) = arguments.split_first() else {
         return Err(TemplateError::Exec("printf needs a format".into()));
     };
     let mut values = values.to_vec();
-    let (mut plain, mut rest, mut index) = (String::new(), &**format, 0);
+    let mut plain = String::new();
+    let mut rest = &**format;
+    let mut index = 0;
     // From a `*` or a `[n]` on, verbs and values no longer pair up in order.
     while let Some((before, verb, after)) =
         split_at_verb(rest).filter(|(_, verb, _)| !verb.ends_with(['*', '[']))
@@ -39,6 +42,7 @@ fn split_at_verb(format: &str) -> Option<(&str, &str, &str)> {
     Some((before, verb, after))
 }
 
+/// Applies one verb to a value, or to each element of a list or a map.
 pub fn each(verb: &str, value: &Value) -> Result<String> {
     Ok(match value {
         Value::List(items) => {

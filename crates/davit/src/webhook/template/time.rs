@@ -1,9 +1,12 @@
 //! Go's times, always in UTC. In a template a time is the text that Go prints for it, read back when needed.
+//!
+//! Layouts follow <https://github.com/golang/go/blob/master/src/time/format.go>.
 
 use davit_core::nth::go_time;
 use gotmpl::{ToValue, Value};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
+/// The methods of Go's `time.Time` that a template may call.
 pub const METHODS: [&str; 6] = ["Format", "IsZero", "String", "UTC", "Unix", "UnixMilli"];
 /// The first moment of the year 1, which Go has for no time.
 const ZERO: Timestamp = Timestamp::constant(-62_135_596_800, 0);
@@ -43,19 +46,23 @@ const LAYOUT: [(&str, &str); 31] = [
     ("Z07", "Z"),
 ];
 
+/// A time as a template holds it. No time becomes Go's zero time.
 pub fn value(time: Option<Timestamp>) -> Value {
     go_time(time.unwrap_or(ZERO)).to_value()
 }
 
+/// The time in a value, if [`value`] made it.
 pub fn read(value: &Value) -> Option<Timestamp> {
     let civil: DateTime = value.as_str()?.strip_suffix(" +0000 UTC")?.parse().ok()?;
     Offset::UTC.to_timestamp(civil).ok()
 }
 
+/// The function that stands for a method. It has a dot in its name, so no template can call it directly.
 pub fn function_name(method: &str) -> String {
     format!("time.{method}")
 }
 
+/// Calls a method on its first argument. `None` means that the arguments do not suit it.
 pub fn call(method: &str, arguments: &[Value]) -> Option<Value> {
     let (receiver, rest) = arguments.split_first()?;
     let time = read(receiver)?;
@@ -69,8 +76,10 @@ pub fn call(method: &str, arguments: &[Value]) -> Option<Value> {
     })
 }
 
+/// Writes a time in a Go layout, such as `2006-01-02`.
 pub fn format(time: Timestamp, layout: &str) -> String {
-    let (mut text, mut rest) = (String::new(), layout);
+    let mut text = String::new();
+    let mut rest = layout;
     while let Some(first) = rest.chars().next() {
         // "Jan" and "Mon" are no pieces where they begin a longer word.
         let is_piece = |piece: &str| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use davit_core::{
     cluster::{Node, Pod, Readiness},
-    disruption::{BlockerReason, CauseSettings, Deadline, DisruptionSettings, Phase, Record, disruption_of},
+    disruption::{BlockerReason, Deadline, Phase, Record, disruption_of},
     jobs::{Settings, Situation, View},
     kernel::{History, Name},
 };
@@ -19,6 +19,7 @@ use crate::commands::{
     words::{count, few, moment, relative},
 };
 
+/// The explanation as `-o json` shows it. These fields are public, and never change.
 #[derive(Serialize)]
 pub struct Data<'a> {
     node: &'a str,
@@ -27,12 +28,13 @@ pub struct Data<'a> {
     blockers: &'a [Obstacle],
 }
 
-pub struct Story<'a> {
+/// One node's NodeDisruptions, and the pods that its drain waits for.
+pub struct NodeExplanation<'a> {
     name: &'a Name,
     node: Option<&'a Node>,
     controllers: &'a Controllers,
     live: Vec<&'a Record>,
-    /// The latest first.
+    /// The records that have ended, the latest first.
     ended: Vec<&'a Record>,
     obstacles: Vec<Obstacle>,
     /// The pods that must leave and that nothing holds.
@@ -43,7 +45,8 @@ pub struct Story<'a> {
     now: Timestamp,
 }
 
-impl<'a> Story<'a> {
+impl<'a> NodeExplanation<'a> {
+    /// Works out the explanation from the view. The node need not exist.
     pub fn of(view: &'a View, name: &'a Name, controllers: &'a Controllers, now: Timestamp) -> Self {
         let node = view.nodes().named(name);
         let instance = node.and_then(Node::instance);
@@ -57,24 +60,18 @@ impl<'a> Story<'a> {
 
         // The controller's flags cannot be seen from here, but the phases show which records it drains.
         let draining: Vec<_> = live.iter().filter(|record| is_under_way(record)).collect();
-        let (history, settings) = (
-            History::new(now),
-            Settings {
-                disruption: DisruptionSettings {
-                    causes: CauseSettings { drain_on_rebalance: true, ..CauseSettings::default() },
-                    heeds_policies: false,
-                    ..DisruptionSettings::default()
-                },
-                ..Settings::default()
-            },
-        );
+        let history = History::new(now);
+        let mut settings = Settings::default();
+        settings.disruption.causes.drain_on_rebalance = true;
+        settings.disruption.heeds_policies = false;
         let disruption = disruption_of(Situation::new(view, &history, &settings, now).shared(), name);
         let reported: Vec<_> =
             draining.iter().flat_map(|record| record.status.blockers.iter().flatten()).collect();
         let tolerating =
             draining.iter().find_map(|record| record.status.tolerating_pods.clone()).unwrap_or_default();
 
-        let (mut obstacles, mut free) = (Vec::new(), Vec::new());
+        let mut obstacles = Vec::new();
+        let mut free = Vec::new();
         let has_pods_to_move = draining.iter().any(|record| record.status.phase != Some(Phase::Drained));
         for pod in view.pods_on(name).filter(|pod| has_pods_to_move && pod.is_drainable()) {
             let key = pod.meta.key.to_string();
@@ -89,17 +86,20 @@ impl<'a> Story<'a> {
         Self { name, node, controllers, live, ended, obstacles, free, tolerating, halfway, now }
     }
 
+    /// The part that JSON and YAML show.
     pub fn data(&self) -> Data<'_> {
         let disruptions = self.live.iter().map(|record| Summary::of(record)).collect();
         Data { node: self.name, controllers: self.controllers, disruptions, blockers: &self.obstacles }
     }
 
+    /// Whether the command should exit with 3.
     pub fn needs_attention(&self) -> bool {
         self.controllers.lack_leader()
             || !self.obstacles.is_empty()
             || self.live.iter().any(|record| is_stuck(record, self.now))
     }
 
+    /// The explanation as paragraphs of text.
     pub fn render(&self, style: Style) -> String {
         let mut paragraphs = vec![[vec![self.headline()], self.controllers.describe(self.now)].concat()];
         paragraphs.extend(self.live.iter().map(|record| self.record(record)));
@@ -120,38 +120,40 @@ impl<'a> Story<'a> {
         let is_fenced = self.node.and_then(Node::fence).is_some();
         let has_stopped =
             self.controllers.lack_leader() && self.controllers.0.as_ref().is_some_and(|all| !all.is_empty());
-        let state = match () {
-            () if self.node.is_none() => "is not in the cluster".into(),
-            () if self.live.is_empty() => "is not being drained: it has no live NodeDisruption".into(),
-            () if self.is_in(Phase::Drained) && !self.is_in(Phase::Draining) => "is drained".into(),
-            () if has_stopped => "is not draining: davit has no leader".into(),
-            () if self.is_in(Phase::Draining) && !is_fenced => {
-                "is not draining: it could not be fenced".into()
-            }
-            () if let Some(kind) = self.live.iter().find_map(|record| unknown_kind(record)) => {
-                format!("is not draining: it is waiting for a current list of {kind}")
-            }
-            () if self.is_in(Phase::Draining) && self.obstacles.is_empty() => "is draining".into(),
-            () if self.is_in(Phase::Draining) => {
-                format!("is draining, and is held up by {}", count(self.obstacles.len(), "pod"))
-            }
-            () if self.live.iter().any(|record| record.status.phase.is_none()) => {
-                "is not draining: no controller has picked up its NodeDisruption".into()
-            }
-            () if self.live.iter().any(|record| is_halted(record)) => {
-                "is not draining: voluntary work is halted".into()
-            }
-            () if self.is_in(Phase::Queued) => "is not draining yet: it is waiting for its turn".into(),
-            () if self.is_in(Phase::Scheduled) => {
-                "is not draining yet: its drain is scheduled for later".into()
-            }
-            () => "is not draining: its disruption is only noted".into(),
+        let is_draining = self.is_in(Phase::Draining);
+        let state = if self.node.is_none() {
+            "is not in the cluster".into()
+        } else if self.live.is_empty() {
+            "is not being drained: it has no live NodeDisruption".into()
+        } else if self.is_in(Phase::Drained) && !is_draining {
+            "is drained".into()
+        } else if has_stopped {
+            "is not draining: davit has no leader".into()
+        } else if is_draining && !is_fenced {
+            "is not draining: it could not be fenced".into()
+        } else if let Some(kind) = self.live.iter().find_map(|record| unknown_kind(record)) {
+            format!("is not draining: it is waiting for a current list of {kind}")
+        } else if is_draining && self.obstacles.is_empty() {
+            "is draining".into()
+        } else if is_draining {
+            format!("is draining, and is held up by {}", count(self.obstacles.len(), "pod"))
+        } else if self.live.iter().any(|record| record.status.phase.is_none()) {
+            "is not draining: no controller has picked up its NodeDisruption".into()
+        } else if self.live.iter().any(|record| is_halted(record)) {
+            "is not draining: voluntary work is halted".into()
+        } else if self.is_in(Phase::Queued) {
+            "is not draining yet: it is waiting for its turn".into()
+        } else if self.is_in(Phase::Scheduled) {
+            "is not draining yet: its drain is scheduled for later".into()
+        } else {
+            "is not draining: its disruption is only noted".into()
         };
         (Tone::Heading, format!("Node {} {state}.", self.name))
     }
 
     fn record(&self, record: &Record) -> Vec<Phrase> {
-        let (spec, now) = (&record.spec, self.now);
+        let spec = &record.spec;
+        let now = self.now;
         let phase = record.status.phase.map(|phase| format!(", {phase}")).unwrap_or_default();
         let noticed = relative(record.noticed_at(), now);
         let mut lines = vec![(
@@ -326,7 +328,8 @@ impl<'a> Story<'a> {
     }
 
     fn past(&self, record: &Record) -> Phrase {
-        let (status, cause) = (&record.status, record.spec.cause);
+        let status = &record.status;
+        let cause = record.spec.cause;
         let ended = relative(status.ended_at.unwrap_or(record.meta.created), self.now);
         let message = status.message.as_deref().unwrap_or_default();
         (Tone::Plain, format!("NodeDisruption {} ({cause}) ended {ended}: {message}", record.meta.key))
