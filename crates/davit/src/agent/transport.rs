@@ -7,26 +7,29 @@ use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-use crate::flags;
+use crate::args::values;
 
-/// Far above any real answer, and well within the agent's memory.
+/// The longest answer that is read. It is far above any real one, and well within the agent's memory.
 const BODY_BYTES_MAX: usize = 256 << 10;
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
+/// Where a metadata service is, and the client for it.
 #[derive(Clone, Debug)]
 pub struct MetadataUrl {
     authority: String,
-    /// With its port.
+    /// The host and the port to connect to.
     address: String,
     prefix: String,
 }
 
 impl MetadataUrl {
+    /// Reads the value of `--metadata-url`.
     pub fn parse(value: &str) -> Result<Self, String> {
-        let uri: Uri = flags::url(value)?.parse().map_err(|_| "it is not a URL")?;
-        let authority = uri.authority().filter(|_| uri.scheme_str() == Some("http"));
-        let authority = authority.ok_or("a metadata service speaks plain HTTP; begin with http://")?;
+        let uri: Uri = values::url(value)?.parse().map_err(|_| "it is not a URL")?;
+        let (Some("http"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
+            return Err("a metadata service speaks plain HTTP; begin with http://".into());
+        };
         let address = format!("{}:{}", authority.host(), authority.port_u16().unwrap_or(80));
         Ok(Self {
             authority: authority.to_string(),
@@ -38,7 +41,7 @@ impl MetadataUrl {
     async fn exchange(&self, mut request: Request<String>) -> Result<Response<String>, Error> {
         *request.uri_mut() = format!("{}{}", self.prefix, request.uri()).parse()?;
         request.headers_mut().insert(HOST, self.authority.parse()?);
-        // hyper leaves this out of a PUT with no body, and some servers insist on it.
+        // hyper leaves Content-Length out of a PUT with no body, and some servers insist on it.
         if request.method() == http::Method::PUT {
             let length = request.body().len().into();
             request.headers_mut().insert(http::header::CONTENT_LENGTH, length);
@@ -75,7 +78,7 @@ mod tests {
             ("http://[::1]:1338", "[::1]:1338", ""),
             ("HTTP://localhost:1338/imds/", "localhost:1338", "/imds"),
         ] {
-            let parsed = MetadataUrl::parse(url).unwrap();
+            let parsed = values::cleaned(MetadataUrl::parse)(url).unwrap();
             assert_eq!((&*parsed.address, &*parsed.prefix), (address, prefix));
         }
         assert!(MetadataUrl::parse("https://127.0.0.1").unwrap_err().contains("plain HTTP"));

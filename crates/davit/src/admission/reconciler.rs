@@ -1,4 +1,6 @@
-//! Keeps the webhook's certificate, its registration and its Lease. Every write is conditional, so all replicas may.
+//! Keeps the webhook's certificate, its registration and its Lease up to date.
+//!
+//! Every write has a precondition, so all replicas do this at once, with no election.
 
 use std::time::Duration;
 
@@ -9,24 +11,30 @@ use davit_controller::{
     Environment,
     call::{self, Failure, TIMEOUT},
 };
-use davit_core::{jobs::vpa::VpaScope, kernel::Key};
+use davit_core::{
+    jobs::vpa::VpaScope,
+    kernel::{Key, clean},
+};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use super::{
-    AdmissionArgs,
     certificates::{Chain, Pair},
     registration::Registration,
 };
+use crate::args::vpa::AdmissionArgs;
 
+/// How often all is checked and the Lease is renewed. It must stay well below
+/// `--admission-controller-status-lease-timeout`, or evictions for resizes would stop between two renewals.
 const PERIOD: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const SECRET_KEY: &str = "certificates.json";
 const TOPIC: &str = "admission";
 
-pub(super) struct Keeper<'a> {
+/// The loop behind the webhook's server. It hands each new certificate to the server through `publish`.
+pub(super) struct Reconciler<'a> {
     pub args: &'a AdmissionArgs,
     pub env: &'a Environment,
     pub scope: &'a VpaScope,
@@ -38,9 +46,11 @@ fn described(failure: Failure) -> anyhow::Error {
     anyhow!("{}", failure.message())
 }
 
-impl Keeper<'_> {
+impl Reconciler<'_> {
+    /// Runs until the process ends.
     pub async fn run(self) {
-        let (mut served, mut failures) = (Pair::default(), 0_u32);
+        let mut served = Pair::default();
+        let mut failures = 0_u32;
         self.env.telemetry.set_waiting(TOPIC, "The webhook has no certificate yet.");
         loop {
             let was_ready = self.env.telemetry.problems().is_empty();
@@ -76,11 +86,12 @@ impl Keeper<'_> {
     async fn write(&self, collection: &str, seen: Option<&Value>, body: Value) -> Result<()> {
         call::send(&self.env.client, request::write_plain(collection, seen, body), TIMEOUT)
             .await
-            .map(drop)
-            .map_err(described)
+            .map_err(described)?;
+        Ok(())
     }
 
-    /// The registration is read first, so that a bundle from an older Secret can never replace a newer one.
+    /// Checks everything once. The registration is read first, so that a bundle from an older Secret can never
+    /// replace a newer one.
     async fn round(&self, served: &mut Pair) -> Result<()> {
         let name = format!("{}.{}", self.args.webhook_service, self.namespace());
         let registration =
@@ -89,7 +100,7 @@ impl Keeper<'_> {
             Some(files) => files,
             None => self.stored().await?,
         };
-        let acceptor = (pair != *served).then(|| pair.acceptor()).transpose()?;
+        let acceptor = if pair == *served { None } else { Some(pair.acceptor()?) };
         let wanted = Registration::new(self.args, self.namespace(), self.scope, &bundle);
         if let Some(seen) = registration
             && let Some(body) = wanted.patch(&name, seen.as_ref())
@@ -105,7 +116,7 @@ impl Keeper<'_> {
         self.renew_lease().await
     }
 
-    /// A replica that could not size a pod does not say that it can.
+    /// Renews the Lease only while this replica is ready, since the Lease says that new pods will get their size.
     async fn renew_lease(&self) -> Result<()> {
         if self.env.telemetry.problems().is_empty() {
             let seen =
@@ -121,6 +132,7 @@ impl Keeper<'_> {
         Ok(())
     }
 
+    /// The user's own certificate and the authority for it, if the flags name them.
     fn files(&self) -> Result<Option<(Pair, String)>> {
         let [Some(certificate), Some(key), Some(authority)] =
             [&self.args.tls_cert_file, &self.args.tls_private_key, &self.args.client_ca_file]
@@ -130,14 +142,16 @@ impl Keeper<'_> {
         let read = |path: &std::path::PathBuf| {
             let text =
                 std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-            anyhow::Ok(text.trim_start_matches('\u{feff}').to_owned())
+            // A PEM file ends with a newline, which `clean` takes off.
+            anyhow::Ok(format!("{}\n", clean(&text)))
         };
         Ok(Some((Pair { certificate: read(certificate)?, key: read(key)? }, read(authority)?)))
     }
 
+    /// davit's own certificate and bundle, from its Secret, which is first rotated if that is due.
     async fn stored(&self) -> Result<(Pair, String)> {
-        let (secrets, name) =
-            (format!("/api/v1/namespaces/{}/secrets", self.namespace()), &self.args.webhook_service);
+        let secrets = format!("/api/v1/namespaces/{}/secrets", self.namespace());
+        let name = &self.args.webhook_service;
         let seen = self.read(&secrets, name).await?;
         let stored =
             seen.as_ref().and_then(|secret| STANDARD.decode(secret["data"][SECRET_KEY].as_str()?).ok());
