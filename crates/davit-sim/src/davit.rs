@@ -111,7 +111,7 @@ pub async fn run(world: &World, process: usize, shutdown: impl Future<Output = (
         clock: Arc::new(davit_controller::ServerClock::new(clock)),
         seed,
         telemetry: Arc::default(),
-        desk: Default::default(),
+        requests: Default::default(),
     };
     let post = world.lock().processes[process].post.clone();
     match post {

@@ -95,7 +95,7 @@ impl DaemonArgs {
             clock: Arc::new(ServerClock::new(SystemClock)),
             seed: fastrand::u64(..),
             telemetry,
-            desk: Default::default(),
+            requests: Default::default(),
         };
         Ok(Daemon { env, metrics, probes, shutdown: shutdown.boxed() })
     }

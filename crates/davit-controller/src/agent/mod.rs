@@ -1,9 +1,9 @@
 //! The agent: from one machine's metadata service to its node's records, and to the drain if no controller leads.
 
-pub(crate) mod deputy;
-mod keeper;
+mod metadata_client;
+mod metrics;
 mod poll;
-mod service;
+mod recorder;
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,27 +19,37 @@ use davit_core::{
     kernel::{Cause, Key, Name},
 };
 use futures::future::{join_all, join3, pending};
-use keeper::Keeper;
-use poll::{Board, Poller};
-pub use service::Transport;
-use service::{Service, TIMEOUT};
+pub use metadata_client::Transport;
+use metadata_client::{MetadataClient, TIMEOUT};
+pub(crate) use metrics::AgentMetrics;
+use poll::{LatestFindings, Poller};
+use recorder::Recorder;
 use tokio::time::sleep;
 
-use crate::{Config, Environment, access, call, clock};
+use crate::{
+    Config, Environment, disruption,
+    run::{OwnNode, run_within},
+    runtime::{access, call, clock},
+};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const STARTING: &str = "start";
 
+/// What the flags ask of an agent.
 #[derive(Clone)]
 pub struct AgentConfig {
+    /// The name of the Node that the agent runs on.
     pub node: Name,
-    /// By default the one in the Node's providerID. No address is ever probed to find out.
+    /// The machine's cloud, which by default is the one in the Node's providerID. No address is ever probed to find
+    /// it.
     pub provider: Option<Provider>,
+    /// How requests reach the metadata service.
     pub transport: Arc<dyn Transport>,
-    /// For each call to the metadata service.
+    /// The attempts at each read of the metadata service.
     pub tries: u32,
     /// How much earlier than its shutdown a GCE machine hears of its preemption.
     pub preemption_notice: jiff::SignedDuration,
+    /// The notices that become NodeDisruptions.
     pub interests: Interests,
     /// Drain the node while no controller holds the Lease.
     pub drains: bool,
@@ -48,9 +58,13 @@ pub struct AgentConfig {
 /// Which notices are recorded.
 #[derive(Clone, Copy, Debug)]
 pub struct Interests {
+    /// Spot interruptions and preemptions.
     pub spot: bool,
+    /// EC2's rebalance recommendations.
     pub rebalance: bool,
+    /// Scheduled maintenance, and every cause that has no field of its own here.
     pub maintenance: bool,
+    /// The removal of the machine by its group.
     pub scale_in: bool,
 }
 
@@ -75,41 +89,37 @@ impl Interests {
     }
 }
 
-/// All of the cluster that an agent looks at.
-pub(crate) struct OwnNode {
-    pub name: Name,
-    pub records: Request,
-}
-
+/// An agent that has found its Node and its cloud, and is ready to run.
 pub struct Agent {
     config: AgentConfig,
-    service: Service,
+    service: MetadataClient,
     own: OwnNode,
 }
 
 impl Agent {
     /// Waits until the Node is there and its cloud is known. Until then, readiness says what is missing.
     pub async fn settle(config: AgentConfig, env: &Environment) -> Self {
-        let health = &env.telemetry.health;
-        health.waiting(STARTING, "Starting.".into());
+        let probes = &env.telemetry.probes;
+        probes.waiting(STARTING, "Starting.".into());
         loop {
-            health.beat();
-            match survey(&config, env).await {
+            probes.beat();
+            match discover(&config, env).await {
                 Ok((provider, records)) => {
                     // By a wrong local clock, a notice's times would look wrong and be replaced.
                     env.clock.learn(&env.client).await;
                     return Self {
-                        service: Service::new(provider, config.transport.clone(), config.tries),
+                        service: MetadataClient::new(provider, config.transport.clone(), config.tries),
                         own: OwnNode { name: config.node.clone(), records },
                         config,
                     };
                 }
-                Err(problem) => health.report(STARTING, problem),
+                Err(problem) => probes.report(STARTING, problem),
             }
             sleep(RETRY_PAUSE).await;
         }
     }
 
+    /// Reads what notifications say about the machine. What the metadata service does not answer is left out.
     pub async fn identity(&self) -> MachineIdentity {
         let ask = async |path: &str| {
             let answer = self.service.get(path, TIMEOUT).await;
@@ -123,11 +133,11 @@ impl Agent {
 
     /// Runs until `shutdown`. Like the controller it spawns nothing, so dropping it is a crash.
     pub async fn run(&self, config: Config, env: Environment, shutdown: impl Future<Output = ()>) {
-        let board = Board::default();
-        let keeper = Keeper::new(&env, &self.service, &self.own, config.dry_run).run(board.subscribe());
+        let latest = LatestFindings::default();
+        let recorder = Recorder::new(&env, &self.service, &self.own, config.dry_run).run(latest.subscribe());
         let drain = async {
             if self.config.drains {
-                crate::run_within(Some(&self.own), config.clone(), env.clone(), shutdown).await
+                run_within(Some(&self.own), config.clone(), env.clone(), shutdown).await
             } else {
                 shutdown.await
             }
@@ -135,36 +145,36 @@ impl Agent {
         tokio::select! {
             biased;
             () = drain => {}
-            _ = join3(keeper, self.poll(&env, &board), clock::keep(&env)) => {}
+            _ = join3(recorder, self.poll(&env, &latest), clock::synchronize(&env)) => {}
         }
     }
 
-    /// Never returns.
+    /// Fails the readiness probe while the agent lacks a permission that it will need. Never returns.
     pub async fn check_access(&self, config: &Config, env: &Environment) {
         let mut needs =
             vec![("create", "davit.dev", "nodedisruptions"), ("patch", "davit.dev", "nodedisruptions")];
         if self.config.drains {
-            needs.extend(access::needs_of_drain(config));
+            needs.extend(disruption::drain_permissions(&config.settings.disruption));
         }
         access::review(needs, config, env).await
     }
 
-    async fn poll(&self, env: &Environment, board: &Board) {
+    async fn poll(&self, env: &Environment, latest: &LatestFindings) {
         let (service, interests) = (&self.service, self.config.interests);
         let machine = Machine {
             name: self.own_name(env).await,
             preemption_notice: self.config.preemption_notice,
             ..Machine::default()
         };
-        env.telemetry.health.resolve(STARTING);
+        env.telemetry.probes.resolve(STARTING);
         let is_polled = |topic: &Topic| topic.provider() == service.provider && interests.needs(*topic);
         let topics = Topic::ALL.into_iter().filter(is_polled);
-        join_all(topics.map(|topic| Poller { env, service, interests, board, topic }.run(machine.clone())))
+        join_all(topics.map(|topic| Poller { env, service, interests, latest, topic }.run(machine.clone())))
             .await;
         pending().await
     }
 
-    /// Only Azure shows a machine the events of others.
+    /// The machine's name in its cloud, to pick its events by. Only Azure shows a machine the events of others.
     async fn own_name(&self, env: &Environment) -> String {
         if self.service.provider != Provider::Azure {
             return String::new();
@@ -176,14 +186,14 @@ impl Agent {
                 Err(error) => error,
             };
             let problem = format!("Cannot read the machine's name from the metadata service: {error}.");
-            env.telemetry.health.report(STARTING, problem);
+            env.telemetry.probes.report(STARTING, problem);
             sleep(RETRY_PAUSE).await;
         }
     }
 }
 
 /// Finds the node's cloud, and the best way that this API server has to select the node's records.
-async fn survey(config: &AgentConfig, env: &Environment) -> Result<(Provider, Request), String> {
+async fn discover(config: &AgentConfig, env: &Environment) -> Result<(Provider, Request), String> {
     let name = &config.node;
     // A notice with no time of its own takes that of its first poll, so the clock must be right before then.
     let asked = env.clock.ask(&env.client, call::TIMEOUT).await;

@@ -1,4 +1,4 @@
-//! Polls one topic. Each has a poller of its own, so that one that hangs delays no other.
+//! Polls one topic of the metadata service. Each topic has a poller of its own, so that one that hangs delays no other.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,25 +14,26 @@ use tokio::{
 
 use super::{
     Interests,
-    service::{Service, TIMEOUT},
+    metadata_client::{MetadataClient, TIMEOUT},
+    metrics::metadata_called,
 };
 use crate::Environment;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A cancelled record stays cancelled, so an event must be absent from this many answers in a row.
 const ANSWERS_TO_VANISH: u32 = 3;
-const FAILURES_TO_COMPLAIN: u32 = 3;
+const FAILURES_TO_REPORT: u32 = 3;
 /// Azure's first call switches the service on, which can take two minutes.
 const FIRST_ANSWER_DOUBLINGS: u32 = 6;
 
 /// The latest findings of each topic. They outlast a failed poll, since their records may be still to store.
-pub type Board = watch::Sender<BTreeMap<Topic, Findings>>;
+pub type LatestFindings = watch::Sender<BTreeMap<Topic, Findings>>;
 
 pub struct Poller<'a> {
     pub env: &'a Environment,
-    pub service: &'a Service,
+    pub service: &'a MetadataClient,
     pub interests: Interests,
-    pub board: &'a Board,
+    pub latest: &'a LatestFindings,
     pub topic: Topic,
 }
 
@@ -61,24 +62,26 @@ impl Poller<'_> {
                     let answer = last.insert(known.unwrap_or_else(|| self.read(body, &machine)));
                     answer.repeats = answer.repeats.saturating_add(1);
                     let is_complete = answer.findings.is_complete && answer.repeats >= ANSWERS_TO_VANISH;
-                    self.post(Findings { is_complete, ..answer.findings.clone() });
+                    self.publish(Findings { is_complete, ..answer.findings.clone() });
                     answer.findings.flaw.clone()
                 }
                 Err(error) => {
                     // Another machine may have joined the event meanwhile.
                     if let Some(mut findings) = last.as_ref().map(|answer| answer.findings.clone()) {
-                        findings.sightings.iter_mut().for_each(|sighting| sighting.is_approvable = false);
-                        self.post(Findings { is_complete: false, ..findings });
+                        for sighting in &mut findings.sightings {
+                            sighting.is_approvable = false;
+                        }
+                        self.publish(Findings { is_complete: false, ..findings });
                     }
                     Some(error)
                 }
             };
-            telemetry.metrics.metadata_called(topic, error.is_none());
+            metadata_called(telemetry, topic, error.is_none());
             failures = if error.is_some() { failures.saturating_add(1) } else { 0 };
             match error {
-                None => telemetry.health.resolve(topic),
-                Some(error) if failures >= FAILURES_TO_COMPLAIN => telemetry
-                    .health
+                None => telemetry.probes.resolve(topic),
+                Some(error) if failures >= FAILURES_TO_REPORT => telemetry
+                    .probes
                     .report(topic, format!("Cannot read {path} from the metadata service: {error}.")),
                 Some(error) => tracing::debug!(path, error, "Could not read the metadata service."),
             }
@@ -86,16 +89,19 @@ impl Poller<'_> {
         }
     }
 
-    /// Without an answer, the machine is taken to get the shortest warning.
+    /// Reads what decides how much warning a GCE machine gets. Without an answer, the machine is taken to get the shortest warning.
     async fn learn_type(&self, machine: &mut Machine) {
         let (field, path) = match self.topic {
             Topic::GceMaintenance => (&mut machine.machine_type, metadata::MACHINE_TYPE_PATH),
             Topic::GceUpcoming => (&mut machine.on_host_maintenance, metadata::ON_HOST_MAINTENANCE_PATH),
             _ => return,
         };
-        for _ in 0..FAILURES_TO_COMPLAIN {
+        for _ in 0..FAILURES_TO_REPORT {
             match self.service.get(path, TIMEOUT).await {
-                Ok(answer) => return *field = answer.unwrap_or_default(),
+                Ok(answer) => {
+                    *field = answer.unwrap_or_default();
+                    return;
+                }
                 Err(_) => sleep(INTERVAL).await,
             }
         }
@@ -108,7 +114,7 @@ impl Poller<'_> {
         Answer { body, findings, repeats: 0 }
     }
 
-    fn post(&self, findings: Findings) {
-        self.board.send_if_modified(|board| board.insert(self.topic, findings.clone()) != Some(findings));
+    fn publish(&self, findings: Findings) {
+        self.latest.send_if_modified(|latest| latest.insert(self.topic, findings.clone()) != Some(findings));
     }
 }

@@ -1,14 +1,10 @@
-//! The metrics, from a scrape of a controller that has just started.
+//! The metrics, from the families that the controller registers.
 
 use std::collections::BTreeMap;
 
 use davit_controller::Telemetry;
 
 use super::markdown::{code, table};
-
-/// A scrape leaves out each family that has no sample yet, and those of a job that is off.
-/// This file lists them, a line each: the name, the type and the help text, with tabs between.
-const UNSAMPLED: &str = include_str!("unsampled_metrics.tsv");
 
 /// Each section's title, what turns its metrics on, and how their names begin. The last takes all that are left.
 const SECTIONS: [(&str, &str, &[&str]); 5] = [
@@ -24,14 +20,9 @@ const SECTIONS: [(&str, &str, &[&str]); 5] = [
 ];
 
 pub fn page() -> String {
-    let mut metrics = scraped();
-    for line in UNSAMPLED.lines() {
-        let [name, kind, help] = line.split('\t').collect::<Vec<_>>()[..] else {
-            panic!("not three fields: {line}");
-        };
-        let known = metrics.insert(name.into(), (kind.into(), help.into()));
-        assert!(known.is_none(), "a scrape shows {name}, so remove it from unsampled_metrics.tsv");
-    }
+    let families = Telemetry::with_nth_metrics().metric_families();
+    let mut metrics: BTreeMap<_, _> =
+        families.into_iter().map(|family| (family.name, (family.kind, family.help))).collect();
     let mut page = String::new();
     for (title, preface, prefixes) in SECTIONS {
         let own = metrics.extract_if(.., |name, _| prefixes.iter().any(|prefix| name.starts_with(prefix)));
@@ -39,21 +30,4 @@ pub fn page() -> String {
         page += &format!("\n## {title}\n\n{preface}\n{}", table(&["Name", "Type", "Meaning"], rows));
     }
     page
-}
-
-/// The type and the help text of each metric, by the name that a query uses.
-fn scraped() -> BTreeMap<String, (String, String)> {
-    let (mut metrics, mut help) = (BTreeMap::new(), "");
-    let scrape = Telemetry::with_nth_metrics().render_metrics();
-    for line in scrape.lines() {
-        match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
-            ["#", "HELP", _, text] => help = text.trim_end_matches('.'),
-            ["#", "TYPE", name, kind] => {
-                let suffix = if kind == "counter" { "_total" } else { "" };
-                metrics.insert(format!("{name}{suffix}"), (kind.to_owned(), help.to_owned()));
-            }
-            _ => {}
-        }
-    }
-    metrics
 }

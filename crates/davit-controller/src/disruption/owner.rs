@@ -1,0 +1,49 @@
+//! Reads a workload live. An answer of any kind is a fact, so that a broken reference costs no stream of retries.
+
+use std::{sync::Arc, time::Duration};
+
+use davit_api::{
+    request::{self, Request},
+    wire,
+};
+use davit_core::{
+    cluster::OwnerLook,
+    jobs::Fact,
+    kernel::{Reference, Refusal},
+};
+use kube::Client;
+
+use crate::call::{self, Failure};
+
+/// `first` reads a built-in owner itself. For any other kind it reads the API group, to find the scale subresource.
+pub(super) async fn read_owner(
+    client: &Client,
+    owner: &Reference,
+    first: Request,
+    timeout: Duration,
+) -> Result<Fact, Failure> {
+    let get = async |request, if_absent: OwnerLook| match call::send(client, request, timeout).await {
+        Ok(body) => Ok(Ok(body)),
+        Err(failure) if failure.code == Some(404) => Ok(Err(if_absent)),
+        Err(failure) if matches!(failure.outcome.refusal(), Some(Refusal::Forbidden | Refusal::Denied)) => {
+            Ok(Err(OwnerLook::Unreadable(failure.message().into())))
+        }
+        Err(failure) => Err(failure),
+    };
+    let answer = match owner.api_version {
+        None => get(first, OwnerLook::Missing).await?,
+        Some(_) => match get(first, OwnerLook::NotScalable)
+            .await?
+            .map(|body| wire::scalable_plural(&owner.kind, &body))
+        {
+            Ok(Ok(Some(plural))) => get(request::scale(owner, &plural), OwnerLook::Missing).await?,
+            Ok(_) => Err(OwnerLook::NotScalable),
+            Err(absence) => Err(absence),
+        },
+    };
+    let decode = |body: bytes::Bytes| {
+        wire::decode_owner(owner, &body)
+            .map_or_else(|error| OwnerLook::Unreadable(error.to_string()), OwnerLook::Found)
+    };
+    Ok(Fact::Owner { owner: owner.clone(), look: Arc::new(answer.map_or_else(|absence| absence, decode)) })
+}

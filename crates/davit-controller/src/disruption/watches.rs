@@ -1,0 +1,89 @@
+//! The kinds that the shared steps read.
+
+use davit_api::request::{self, Request};
+use davit_core::{
+    cluster::{Attachment, Autoscaler, Deployment, Node, Pdb, Pod, Service, VolumeClaim},
+    disruption::{DisruptionSettings, Ledger, Policy, Record},
+    kernel::{Key, Name},
+};
+
+use crate::{
+    Config, Environment,
+    runtime::watch::{Watch, Watches},
+};
+
+/// What every drain reads.
+pub(crate) fn drain_watches<'a>(watches: &Watches, env: &'a Environment) -> Vec<Watch<'a>> {
+    vec![
+        watches.all::<Node>(env),
+        watches.all_with_version_check::<Record>(env),
+        watches.all::<Pod>(env),
+        watches.all::<Pdb>(env),
+    ]
+}
+
+/// What an agent reads to drain its own node.
+pub(crate) fn watches_of_node<'a>(
+    name: &Name,
+    records: &Request,
+    watches: &Watches,
+    env: &'a Environment,
+) -> Vec<Watch<'a>> {
+    vec![
+        watches.some::<Node>(env, request::only::<Node>(&Key::cluster(name.clone()))),
+        watches.some::<Record>(env, records.clone()),
+        watches.some::<Pod>(env, request::pods_on(name)),
+    ]
+}
+
+/// What DisruptionPolicies and their budgets need.
+pub(crate) fn policy_watches<'a>(
+    settings: &DisruptionSettings,
+    watches: &Watches,
+    env: &'a Environment,
+) -> Vec<Watch<'a>> {
+    if !settings.heeds_policies {
+        return Vec::new();
+    }
+    let ledger = watches.some::<Ledger>(env, request::only::<Ledger>(&settings.ledger));
+    vec![watches.all::<Policy>(env), ledger, watches.all::<Service>(env)]
+}
+
+/// VolumeAttachments and PersistentVolumeClaims, if the shared steps or a job need them.
+pub(crate) fn volume_watches<'a>(
+    settings: &DisruptionSettings,
+    a_job_needs_them: bool,
+    watches: &Watches,
+    env: &'a Environment,
+) -> Vec<Watch<'a>> {
+    let mut all = Vec::new();
+    let follows_volumes = settings.heeds_policies || a_job_needs_them;
+    if follows_volumes {
+        all.push(watches.all::<Attachment>(env));
+    }
+    if follows_volumes || settings.drain.surges {
+        all.push(watches.all::<VolumeClaim>(env));
+    }
+    all
+}
+
+/// What `--surge` raises. Without that flag, only the objects that an earlier davit has left raised are watched.
+pub(crate) fn surge_watches<'a>(
+    config: &Config,
+    a_job_watches_autoscalers: bool,
+    watches: &Watches,
+    env: &'a Environment,
+) -> Vec<Watch<'a>> {
+    let mut all = Vec::new();
+    if config.settings.disruption.drain.surges {
+        all.extend([watches.all::<Deployment>(env), watches.all::<Autoscaler>(env)]);
+    } else if config.restores_surges && !config.dry_run {
+        let need = ("patch", "apps", "deployments");
+        all.push(watches.while_allowed::<Deployment>(env, request::surged::<Deployment>(), need));
+        if !a_job_watches_autoscalers {
+            let need = ("patch", "autoscaling", "horizontalpodautoscalers");
+            all.push(watches.while_allowed::<Autoscaler>(env, request::surged::<Autoscaler>(), need));
+        }
+    }
+    all
+}
