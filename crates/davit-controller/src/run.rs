@@ -2,15 +2,15 @@
 
 use std::pin::pin;
 
-use davit_api::request::Request;
-use davit_core::{jobs::View, kernel::Name};
+use davit_core::jobs::View;
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::sync::mpsc;
 
 use crate::{
     Config, Environment,
     control::Control,
-    disruption, jobs,
+    disruption::OwnNode,
+    jobs,
     runtime::{
         clock,
         election::{Elector, Leadership, lead_while_vacant},
@@ -20,14 +20,6 @@ use crate::{
 
 /// Updates that may wait for the control loop. Past this the watches stop reading, and the server holds the rest.
 const BACKLOG_MAX: usize = 256;
-
-/// All of the cluster that an agent reads.
-pub(crate) struct OwnNode {
-    pub name: Name,
-    /// Selects the node's records by `spec.nodeName`. Kubernetes 1.30 cannot select on that, so there an agent sees
-    /// only the records that are labelled `davit.dev/node`.
-    pub records: Request,
-}
 
 /// Runs the controller until `shutdown`, and then hands the Lease over. It spawns nothing, so dropping it is a crash.
 pub async fn run(config: Config, env: Environment, shutdown: impl Future<Output = ()>) {
@@ -55,10 +47,7 @@ pub(crate) async fn run_within(
     };
     let view = if own.is_some() { View::partial() } else { View::default() };
     {
-        let mut background = FuturesUnordered::from_iter(match own {
-            Some(OwnNode { name, records }) => disruption::watches_of_node(name, records, &watches, &env),
-            None => jobs::watches(&config, &watches, &env),
-        });
+        let mut background = FuturesUnordered::from_iter(jobs::watches(&config, own, &watches, &env));
         match (&mut elector, election) {
             (Some(elector), _) => background.push(elector.campaign(&watches, &announce_leadership).boxed()),
             (None, Some(election)) => background

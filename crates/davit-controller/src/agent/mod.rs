@@ -28,7 +28,8 @@ use tokio::time::sleep;
 
 use crate::{
     Config, Environment, disruption,
-    run::{OwnNode, run_within},
+    disruption::OwnNode,
+    run::run_within,
     runtime::{access, call, clock},
 };
 
@@ -160,7 +161,8 @@ impl Agent {
     }
 
     async fn poll(&self, env: &Environment, latest: &LatestFindings) {
-        let (service, interests) = (&self.service, self.config.interests);
+        let service = &self.service;
+        let interests = self.config.interests;
         let machine = Machine {
             name: self.own_name(env).await,
             preemption_notice: self.config.preemption_notice,

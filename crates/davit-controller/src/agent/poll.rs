@@ -47,8 +47,11 @@ struct Answer {
 impl Poller<'_> {
     pub async fn run(self, mut machine: Machine) {
         self.learn_type(&mut machine).await;
-        let (telemetry, topic, path) = (&self.env.telemetry, self.topic.as_str(), metadata::path(self.topic));
-        let (mut last, mut failures) = (None::<Answer>, 0);
+        let telemetry = &self.env.telemetry;
+        let topic = self.topic.as_str();
+        let path = metadata::path(self.topic);
+        let mut last = None::<Answer>;
+        let mut failures = 0;
         loop {
             let began = Instant::now();
             let is_switching_on = self.topic == Topic::AzureEvents && last.is_none();
@@ -89,7 +92,8 @@ impl Poller<'_> {
         }
     }
 
-    /// Reads what decides how much warning a GCE machine gets. Without an answer, the machine is taken to get the shortest warning.
+    /// Reads what decides how much warning a GCE machine gets. Without an answer, the machine is taken to get the
+    /// shortest warning.
     async fn learn_type(&self, machine: &mut Machine) {
         let (field, path) = match self.topic {
             Topic::GceMaintenance => (&mut machine.machine_type, metadata::MACHINE_TYPE_PATH),

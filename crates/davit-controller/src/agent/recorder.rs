@@ -1,4 +1,5 @@
-//! Keeps the node's records in step with the findings. The recorder watches nothing, and with no notice it makes no call.
+//! Keeps the node's records in step with the findings. The recorder watches nothing, and with no notice it makes no
+//! call.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,8 +24,9 @@ use tokio::{
 
 use super::{metadata_client::MetadataClient, metrics::metadata_called};
 use crate::{
-    Environment, perform,
-    run::OwnNode,
+    Environment,
+    disruption::OwnNode,
+    perform,
     runtime::{
         backoff::backoff,
         call::{self, Failure},
@@ -68,7 +70,8 @@ impl<'a> Recorder<'a> {
     pub async fn run(mut self, mut latest: watch::Receiver<BTreeMap<Topic, Findings>>) {
         let probes = &self.env.telemetry.probes;
         let mut rng = fastrand::Rng::with_seed(self.env.seed);
-        let (mut due, mut settled) = (None::<Instant>, BTreeMap::new());
+        let mut due = None::<Instant>;
+        let mut settled = BTreeMap::new();
         loop {
             probes.beat();
             let tick = Instant::now() + TICK;
@@ -101,7 +104,8 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// Writes the records that the findings call for. Returns how soon to check again, should the findings stay as they are.
+    /// Writes the records that the findings call for. Returns how soon to check again, should the findings stay as they
+    /// are.
     async fn reconcile(&mut self, findings: &BTreeMap<Topic, Findings>) -> Result<Option<Duration>, String> {
         let limit = call::TIMEOUT * (1 << self.failures.min(2));
         let (node, records) = self.read(limit).await.map_err(|failure| {
@@ -127,7 +131,8 @@ impl<'a> Recorder<'a> {
     }
 
     async fn read(&self, limit: Duration) -> Result<(Option<Node>, Vec<Record>), Failure> {
-        let (client, key) = (&self.env.client, Key::cluster(self.own.name.clone()));
+        let client = &self.env.client;
+        let key = Key::cluster(self.own.name.clone());
         let both = join(call::read(client, &key, limit), call::list(client, &self.own.records));
         let (node, records) = timeout(limit, both).await.map_err(|_| Failure::timed_out(limit))?;
         Ok((node?, records?.items))

@@ -111,9 +111,11 @@ impl<'a> Control<'a> {
         }
     }
 
-    /// Reads both clocks. When the API server's clock steps, no time that davit has noted may pass for the distant past or the future.
+    /// Reads both clocks. When the API server's clock steps, no time that davit has noted may pass for the distant past
+    /// or the future.
     fn keep_time(&mut self) -> (Timestamp, Instant) {
-        let (now, instant) = (self.env.clock.now(), Instant::now());
+        let now = self.env.clock.now();
+        let instant = Instant::now();
         let (then, then_instant) = std::mem::replace(&mut self.last_turn, (now, instant));
         let elapsed = SignedDuration::try_from(instant - then_instant).unwrap_or_default();
         let step = now.duration_since(then) - elapsed;
@@ -156,14 +158,16 @@ impl<'a> Control<'a> {
         }
         self.view.outdate_all();
         let elected_at = is_elected.then_some(began);
-        let (leadership, is_agent) = (self.leadership.clone(), self.view.is_partial());
+        let leadership = self.leadership.clone();
+        let is_agent = self.view.is_partial();
         self.term = Some(Term::begin(number, began, elected_at, self.config, self.env, leadership, is_agent));
     }
 
     fn observe(&mut self, observation: Observation) {
         let (now, _) = self.keep_time();
         let is_heartbeat = observation.stamp().is_some_and(|stamp| stamp.is_heartbeat);
-        let (unknown, restores) = (self.view.unknown_kinds(), self.view.restores_seen());
+        let unknown = self.view.unknown_kinds();
+        let restores = self.view.restores_seen();
         self.view.observe(observation);
         let was_restored = self.view.restores_seen() != restores;
         if was_restored {
@@ -253,7 +257,8 @@ impl<'a> Control<'a> {
             }
             if self.config.dry_run && !plan.actions.is_empty() {
                 let logged = &mut term.track(&subject).history;
-                let (settings, node) = (&self.config.settings, jobs::node_of(&subject).cloned());
+                let settings = &self.config.settings;
+                let node = jobs::node_of(&subject).cloned();
                 dry_run::log_forecast(&self.view, settings, &subject, node, now, logged, &self.env.telemetry);
             }
             term.adopt(subject, plan, self.config.dry_run, self.env);

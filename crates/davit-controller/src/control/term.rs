@@ -121,7 +121,8 @@ impl<'a> Term<'a> {
         if plan.timer.awaits_view {
             self.awaiting_view.insert(subject.clone());
         }
-        let (mut actions, mut events) = (plan.actions, plan.events);
+        let mut actions = plan.actions;
+        let mut events = plan.events;
         if is_dry_run {
             // Look-ups write nothing, and without their answers many plans would get no further than the question.
             actions.retain(Action::is_look_up);

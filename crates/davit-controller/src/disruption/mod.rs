@@ -14,7 +14,9 @@ use davit_core::disruption::DisruptionSettings;
 pub(crate) use disown::disown;
 pub(crate) use metrics::{DisruptionGauges, DrainMetrics};
 pub(crate) use remediate::remediate;
-pub(crate) use watches::{drain_watches, policy_watches, surge_watches, volume_watches, watches_of_node};
+pub(crate) use watches::{
+    OwnNode, drain_watches, policy_watches, surge_watches, volume_watches, watches_of_node,
+};
 
 use crate::runtime::access::Permission;
 

@@ -12,6 +12,14 @@ use crate::{
     runtime::watch::{Watch, Watches},
 };
 
+/// All of the cluster that an agent reads.
+pub(crate) struct OwnNode {
+    pub name: Name,
+    /// Selects the node's records by `spec.nodeName`. Kubernetes 1.30 cannot select on that, so there an agent sees
+    /// only the records that are labelled `davit.dev/node`.
+    pub records: Request,
+}
+
 /// What every drain reads.
 pub(crate) fn drain_watches<'a>(watches: &Watches, env: &'a Environment) -> Vec<Watch<'a>> {
     vec![
@@ -24,8 +32,7 @@ pub(crate) fn drain_watches<'a>(watches: &Watches, env: &'a Environment) -> Vec<
 
 /// What an agent reads to drain its own node.
 pub(crate) fn watches_of_node<'a>(
-    name: &Name,
-    records: &Request,
+    OwnNode { name, records }: &OwnNode,
     watches: &Watches,
     env: &'a Environment,
 ) -> Vec<Watch<'a>> {

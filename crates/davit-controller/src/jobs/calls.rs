@@ -51,6 +51,7 @@ async fn perform_as(
     match action {
         Action::Disruption(DisruptionAction::Disown { kind, object }) => disown(call, *kind, object).await,
         Action::Disruption(action) => {
+            // This labels an agent's evictions, and changes no other request.
             if is_agent {
                 call.request = call.request.by_agent();
             }

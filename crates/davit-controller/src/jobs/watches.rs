@@ -4,7 +4,8 @@ use davit_core::jobs::{Settings, View};
 
 use super::{health, karpenter, rollout, vpa};
 use crate::{
-    Config, Environment, Telemetry, disruption,
+    Config, Environment, Telemetry,
+    disruption::{self, OwnNode},
     runtime::watch::{Watch, Watches},
 };
 
@@ -13,12 +14,20 @@ pub(crate) fn drains_nodes(settings: &Settings) -> bool {
     !settings.vpa.is_sizing_only
 }
 
-/// Every watch of a controller, in the order in which they start. No kind may be in the list twice.
-pub(crate) fn watches<'a>(config: &Config, watches: &Watches, env: &'a Environment) -> Vec<Watch<'a>> {
+/// Every watch of a controller, in the order in which they start. No kind may be in the list twice. With `own`, the
+/// shared steps watch only an agent's node.
+pub(crate) fn watches<'a>(
+    config: &Config,
+    own: Option<&OwnNode>,
+    watches: &Watches,
+    env: &'a Environment,
+) -> Vec<Watch<'a>> {
     let settings = &config.settings;
     let shared = &settings.disruption;
     let mut all = vpa::watches(&settings.vpa, shared, watches, env);
-    if drains_nodes(settings) {
+    if let Some(own) = own {
+        all.extend(disruption::watches_of_node(own, watches, env));
+    } else if drains_nodes(settings) {
         all.extend(disruption::drain_watches(watches, env));
         all.extend(karpenter::watches(settings.karpenter, watches, env));
         all.extend(disruption::policy_watches(shared, watches, env));

@@ -44,7 +44,8 @@ pub(crate) async fn review(mut needs: Vec<Permission>, config: &Config, env: &En
         needs.clear();
     }
     loop {
-        let (mut missing, mut is_sure) = (Vec::new(), true);
+        let mut missing = Vec::new();
+        let mut is_sure = true;
         for need @ (verb, _, resource) in &needs {
             match is_allowed(*need, env).await {
                 Some(true) => {}

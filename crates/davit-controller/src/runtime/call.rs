@@ -89,8 +89,8 @@ impl Failure {
         self.remedy()
     }
 
-    /// After a failed call to a whole collection, finds whether its kind is certainly not installed. RBAC answers before the kind is
-    /// looked up, so a 403 leaves that to discovery, which anyone may read.
+    /// After a failed call to a whole collection, finds whether its kind is certainly not installed. RBAC answers
+    /// before the kind is looked up, so a 403 leaves that to discovery, which anyone may read.
     pub async fn proves_absent<T: Kind>(&self, client: &Client) -> bool {
         if self.code != Some(403) {
             return self.code == Some(404);

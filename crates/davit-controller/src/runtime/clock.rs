@@ -51,8 +51,8 @@ pub struct ServerClock {
     state: Mutex<State>,
 }
 
-/// Every time here is an origin: what a clock read, or would have read, when this process started. An origin stays the same
-/// for as long as that clock neither steps nor drifts.
+/// Every time here is an origin: what a clock read, or would have read, when this process started. An origin stays the
+/// same for as long as that clock neither steps nor drifts.
 #[derive(Default)]
 struct State {
     estimate: Option<Estimate>,
@@ -191,7 +191,8 @@ impl ServerClock {
 
     /// The server wrote the date at some moment between `sent` and now, and rounded it down.
     fn take(&self, date: Option<Timestamp>, sent: Instant) {
-        let (received, local) = (Instant::now(), self.local_origin());
+        let received = Instant::now();
+        let local = self.local_origin();
         let mut state = self.state();
         state.last_reply = Some((received, local));
         let Some(date) = date else { return };
@@ -226,7 +227,8 @@ impl ServerClock {
 
     /// When a call should be made for the clock's sake alone. With a true local clock and any watch, none ever is.
     fn next_call(&self) -> Option<Instant> {
-        let (now, local) = (Instant::now(), self.local_origin());
+        let now = Instant::now();
+        let local = self.local_origin();
         let mut state = self.state();
         let is_in_doubt = state.last_reply.is_none_or(|(at, local_then)| {
             now >= at + SILENCE_MAX || local.duration_since(local_then).abs() > seconds(1)
@@ -258,8 +260,8 @@ pub(crate) async fn synchronize(env: &Environment) {
         env.telemetry.metrics.view.clock_compared(offset.as_secs_f64());
         if (offset - logged_offset).abs() > SKEW_TO_WARN {
             logged_offset = offset;
-            let (gap, side) =
-                (offset.abs().as_secs_f64(), if offset.is_negative() { "ahead of" } else { "behind" });
+            let gap = offset.abs().as_secs_f64();
+            let side = if offset.is_negative() { "ahead of" } else { "behind" };
             if offset.abs() > SKEW_TO_WARN {
                 tracing::warn!(
                     "This machine's clock is {gap:.0} s {side} the API server's, which davit goes by."

@@ -8,7 +8,8 @@ use std::{
 use davit_core::kernel::Subject;
 use tokio::time::Instant;
 
-/// The wait for each node or pod that a plan reads: 250 ms for the largest cluster, or about 25 times what the plan takes.
+/// The wait for each node or pod that a plan reads: 250 ms for the largest cluster, or about 25 times what the plan
+/// takes.
 const WAIT_EACH: Duration = Duration::from_micros(50);
 /// With fewer objects than this, a plan costs less than a timer.
 const BREADTH_MIN: usize = 10;

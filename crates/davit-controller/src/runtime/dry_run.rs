@@ -40,7 +40,8 @@ pub fn log_forecast(
         }
         telemetry.metrics.calls.action_ended(key.step, "dry_run");
         logged.note(key, Outcome::Applied, now);
-        let (node, cause) = (node.as_deref(), cause.map(|cause| cause.as_str()));
+        let node = node.as_deref();
+        let cause = cause.map(|cause| cause.as_str());
         let is_status = matches!(
             shared,
             Some(

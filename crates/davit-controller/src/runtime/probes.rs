@@ -85,7 +85,8 @@ impl Probes {
 
     /// Notes that the loop has turned, for the liveness probe.
     pub fn beat(&self) {
-        let (mut state, now) = (self.state(), Instant::now());
+        let mut state = self.state();
+        let now = Instant::now();
         state.last_beat = Some(now);
         state.problems.retain(|_, problem| problem.lapses_at.is_none_or(|time| time > now));
     }

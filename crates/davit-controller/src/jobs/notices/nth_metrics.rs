@@ -11,7 +11,8 @@ use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge}
 
 use crate::runtime::metrics::Registry;
 
-/// NTH keeps a series for each node and event for ever. Here they start afresh after this many steps, as after a restart.
+/// NTH keeps a series for each node and event for ever. Here they start afresh after this many steps, as after a
+/// restart.
 const NODE_SERIES_MAX: u64 = 10_000;
 
 type Counters<Text, const LABELS: usize> = Family<[(&'static str, Text); LABELS], Counter>;

@@ -110,7 +110,8 @@ impl<'a> QueuePoll<'a> {
 
     /// Puts a delivery in the view, and logs and counts it the first time that it comes.
     pub fn receive(&self, delivery: Delivery, view: &mut View) {
-        let (id, received_at) = (delivery.id.into(), self.env.clock.now());
+        let id = delivery.id.into();
+        let received_at = self.env.clock.now();
         let held = view.message(&id).map(|held| held.sent_at);
         let sent_at = held.unwrap_or(credible_sent_at(delivery.sent_at, received_at));
         let mut reading = read_message(&delivery.body, sent_at);
@@ -172,7 +173,8 @@ impl<'a> QueuePoll<'a> {
     }
 }
 
-/// Drops the notices that match no node. One of them is kept, so that the message stays on the queue while the others' nodes may be joining.
+/// Drops the notices that match no node. One of them is kept, so that the message stays on the queue while the others'
+/// nodes may be joining.
 fn thin(notices: &mut Vec<Notice>, view: &View) {
     let mut has_unmatched = false;
     notices.retain(|notice| {

@@ -1,6 +1,9 @@
 //! Asks EC2 for scheduled events, for accounts whose AWS Health events do not reach the queue.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    time::Duration,
+};
 
 use davit_cloud::CloudError;
 use davit_core::{
@@ -64,11 +67,11 @@ impl<'a> StatusPoll<'a> {
         let earlier = std::mem::take(&mut self.absences);
         for notice in view.records().iter().filter_map(withdrawal) {
             let name = notice.record_name();
-            if !found.contains_key(&name) {
+            if let Entry::Vacant(unseen) = found.entry(name.clone()) {
                 let absences = earlier.get(&name).map_or(1, |count| count + 1);
-                self.absences.insert(name.clone(), absences);
+                self.absences.insert(name, absences);
                 if absences >= ABSENCES_TO_WITHDRAW {
-                    found.insert(name, notice);
+                    unseen.insert(notice);
                 }
             }
         }

@@ -103,7 +103,8 @@ impl<'a> Notifier<'a> {
             if due > now {
                 return Some(due);
             }
-            let (mut pending, webhook) = (first.remove(), self.webhook);
+            let mut pending = first.remove();
+            let webhook = self.webhook;
             if let Some(delivered) = self.last_delivery
                 && !pending.has_failed
             {
@@ -133,9 +134,11 @@ impl<'a> Notifier<'a> {
             return std::future::pending().await;
         };
         pending.tries += 1;
-        let (node, stage, tries) =
-            (pending.notification.node(), pending.notification.stage.as_str(), pending.tries);
-        let (subject, metrics) = (Subject::Node(node.into()), &self.env.telemetry.metrics.notify);
+        let node = pending.notification.node();
+        let stage = pending.notification.stage.as_str();
+        let tries = pending.tries;
+        let subject = Subject::Node(node.into());
+        let metrics = &self.env.telemetry.metrics.notify;
         match result {
             Ok(()) => {
                 self.last_delivery = Some(Instant::now());

@@ -28,7 +28,8 @@ pub const PATIENCE: Duration = Duration::from_secs(2);
 /// The caller has a thread of its own, where the body is read and the answer written. Only the look-up of a pod's size
 /// runs on `controller`, so that no connection to the API server comes to depend on the caller's thread.
 pub async fn review(env: &Arc<Environment>, controller: &Handle, body: &[u8]) -> serde_json::Result<Value> {
-    let (began, body) = (Instant::now(), String::from_utf8_lossy(body));
+    let began = Instant::now();
+    let body = String::from_utf8_lossy(body);
     let review = Review::decode(&body)?;
     if review.is_of_vpa() {
         let answer = review.judge_vpa();
@@ -40,7 +41,8 @@ pub async fn review(env: &Arc<Environment>, controller: &Handle, body: &[u8]) ->
         return Ok(answer);
     }
     let Some(new) = review.new_pod() else { return Ok(review.allow(&[], &[])) };
-    let (own_env, pod) = (env.clone(), Arc::new((new.pod.clone(), new.originals.clone())));
+    let own_env = env.clone();
+    let pod = Arc::new((new.pod.clone(), new.originals.clone()));
     let sized = controller.spawn(async move { timeout(PATIENCE, size(&own_env, pod)).await.ok()? });
     let resources = sized.await.ok().flatten().unwrap_or_else(|| {
         tracing::warn!(
@@ -55,14 +57,18 @@ pub async fn review(env: &Arc<Environment>, controller: &Handle, body: &[u8]) ->
 
 /// The outer `None` says that there is no answer, and the inner one that the pod keeps the resources that it has.
 async fn size(env: &Environment, pod: Arc<(Pod, Vec<Size>)>) -> Option<Option<InitialResources>> {
-    let (began, mut learned) = (env.clock.now(), Vec::new());
+    let began = env.clock.now();
+    let mut learned = Vec::new();
     loop {
-        let (pod, now, observations) = (pod.clone(), env.clock.now(), std::mem::take(&mut learned));
+        let pod = pod.clone();
+        let now = env.clock.now();
+        let observations = std::mem::take(&mut learned);
         let decide = move |view: &mut View, settings: &Settings| {
             for observation in observations {
                 view.observe(observation);
             }
-            let (history, mut plan) = (History::new(began), Plan::new(now));
+            let history = History::new(began);
+            let mut plan = Plan::new(now);
             // Facts are dated by the question, and the loop may since have learned a later one.
             let now = now.max(view.heartbeats().now);
             let situation = Situation::new(view, &history, settings, now).for_job(&settings.vpa);

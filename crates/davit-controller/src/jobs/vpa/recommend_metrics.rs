@@ -37,7 +37,10 @@ impl Default for RecommendMetrics {
 
         let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.000_625, 2.0, 13));
         Self {
-            objects: registry.add_with_reference("vpa_recommender_vpa_objects_count", "VPAs that this recommender serves", "VPAs that this recommender serves. Labels: update_mode, has_recommendation, matches_pods, unsupported_config",
+            objects: registry.add_with_reference(
+                "vpa_recommender_vpa_objects_count",
+                "VPAs that this recommender serves",
+                "VPAs that this recommender serves. Labels: update_mode, has_recommendation, matches_pods, unsupported_config",
                 Family::default(),
             ),
             containers: registry.add(
@@ -45,16 +48,28 @@ impl Default for RecommendMetrics {
                 "Containers with a history",
                 Gauge::default(),
             ),
-            unreadable: registry.add_with_reference("davit_unreadable_checkpoints", "Checkpoints that davit does without", "With --recommend, the checkpoints that davit does without",
+            unreadable: registry.add_with_reference(
+                "davit_unreadable_checkpoints",
+                "Checkpoints that davit does without",
+                "With --recommend, the checkpoints that davit does without",
                 Gauge::default(),
             ),
-            polls: registry.add_with_reference("vpa_recommender_metric_server_responses", "Polls of the metrics API", "Polls of the metrics API. Labels: is_error",
+            polls: registry.add_with_reference(
+                "vpa_recommender_metric_server_responses",
+                "Polls of the metrics API",
+                "Polls of the metrics API. Labels: is_error",
                 Family::default(),
             ),
-            pods: registry.add_with_reference("vpa_admission_controller_admission_pods", "New pods that were reviewed", "New pods that were reviewed. Labels: applied",
+            pods: registry.add_with_reference(
+                "vpa_admission_controller_admission_pods",
+                "New pods that were reviewed",
+                "New pods that were reviewed. Labels: applied",
                 Family::default(),
             ),
-            latency: registry.add_with_reference("vpa_admission_controller_admission_latency_seconds", "The time to answer a review", "The time to answer a review. Labels: status, resource",
+            latency: registry.add_with_reference(
+                "vpa_admission_controller_admission_latency_seconds",
+                "The time to answer a review",
+                "The time to answer a review. Labels: status, resource",
                 Family::new_with_constructor(buckets),
             ),
             registry,

@@ -34,7 +34,8 @@ pub struct UsagePoll<'a> {
     due_at: Instant,
     poll: Option<BoxFuture<'a, Result<Samples, Failure>>>,
     is_failing: bool,
-    /// Samples wait until the checkpoints have been listed since this time, so that they add to the last leader's history.
+    /// Samples wait until the checkpoints have been listed since this time, so that they add to the last leader's
+    /// history.
     awaits_checkpoints_as_of: Option<Timestamp>,
 }
 

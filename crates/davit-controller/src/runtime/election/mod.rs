@@ -157,34 +157,37 @@ impl<'a> Elector<'a> {
         leadership: &watch::Sender<Leadership>,
     ) {
         let mut rng = fastrand::Rng::with_seed(self.env.seed);
-        let (mut not_before, mut failures, mut term) = (Instant::now(), 0, 0);
+        let mut not_before = Instant::now();
+        let mut failures = 0;
+        let mut term = 0;
         self.see(updates.first().await);
         loop {
             tokio::select! {
-                            biased;
-                            event = updates.next(self.lease.as_ref()) => if let LeaseEvent::Is(lease) = event {
-                                self.see(lease);
-                            },
-                            () = sleep_until(self.acquirable_at().max(not_before)) => {
-                                let (sent, held) = (Instant::now(), self.lease.clone());
-                                let acquired = self.acquire().await;
-                                watches.compare_leases(held.as_ref(), self.lease.as_ref());
-                                match acquired {
-                                    Ok(()) => {
-                                        term += u64::from(leadership.borrow().term().is_none());
-                                        leadership.send_replace(Leadership::Leading { term, until: sent + RENEW_DEADLINE });
-                                        self.env.telemetry.probes.resolve(PROBLEM);
-                                        not_before = sent + RENEW_INTERVAL;
-            failures = 0;
-                                    }
-                                    Err(failure) => {
-                                        failures += 1;
-                                        self.report_failure(&failure, failures);
-                                        not_before = Instant::now() + backoff(failures, RETRY_PAUSE_MAX, &mut rng);
-                                    }
-                                }
-                            }
+                biased;
+                event = updates.next(self.lease.as_ref()) => if let LeaseEvent::Is(lease) = event {
+                    self.see(lease);
+                },
+                () = sleep_until(self.acquirable_at().max(not_before)) => {
+                    let sent = Instant::now();
+                    let held = self.lease.clone();
+                    let acquired = self.acquire().await;
+                    watches.compare_leases(held.as_ref(), self.lease.as_ref());
+                    match acquired {
+                        Ok(()) => {
+                            term += u64::from(leadership.borrow().term().is_none());
+                            leadership.send_replace(Leadership::Leading { term, until: sent + RENEW_DEADLINE });
+                            self.env.telemetry.probes.resolve(PROBLEM);
+                            not_before = sent + RENEW_INTERVAL;
+                            failures = 0;
                         }
+                        Err(failure) => {
+                            failures += 1;
+                            self.report_failure(&failure, failures);
+                            not_before = Instant::now() + backoff(failures, RETRY_PAUSE_MAX, &mut rng);
+                        }
+                    }
+                }
+            }
             if self.is_held_by_another() {
                 failures = 0;
                 self.env.telemetry.probes.resolve(PROBLEM);
@@ -199,7 +202,8 @@ impl<'a> Elector<'a> {
     }
 
     fn report_failure(&self, failure: &Failure, failures: u32) {
-        let (probes, lease) = (&self.env.telemetry.probes, &self.election.lease);
+        let probes = &self.env.telemetry.probes;
+        let lease = &self.election.lease;
         match failure.remedy() {
             Some(remedy) => probes.report(PROBLEM, remedy),
             None if failures >= 5 => {

@@ -203,7 +203,8 @@ impl<'a> Executor<'a> {
                 self.window.started(lane, now);
                 let sent = wanted.send(&mut self.held);
                 let timeout = wanted.retry.timeout(&wanted.action, self.env.clock.now());
-                let (env, is_agent) = (self.env, self.is_agent);
+                let env = self.env;
+                let is_agent = self.is_agent;
                 let call = async move {
                     let reply = call_api(env, is_agent, &sent.action, timeout).await;
                     vec![(sent, reply)]

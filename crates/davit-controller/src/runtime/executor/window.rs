@@ -182,7 +182,9 @@ mod tests {
         let (mut window, now) = (Window::new(false), Instant::now());
         fill(&mut window, DRAIN, now);
         let mut refuse = |count| {
-            (0..count).for_each(|_| window.ended(DRAIN, Some(Duration::ZERO), now));
+            for _ in 0..count {
+                window.ended(DRAIN, Some(Duration::ZERO), now);
+            }
             window.size()
         };
         assert_eq!([refuse(1), refuse(58)], [32, 5]);

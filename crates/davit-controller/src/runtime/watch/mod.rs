@@ -86,7 +86,8 @@ impl Watches {
         collection: Request,
         need: Permission,
     ) -> Watch<'a> {
-        let (signals, output) = (self.signals::<T>(), self.output.clone());
+        let signals = self.signals::<T>();
+        let output = self.output.clone();
         let watch = move || {
             Watcher::new(env, collection.clone(), signals.clone(), output.clone(), T::observed)
                 .until_forbidden()
@@ -96,7 +97,8 @@ impl Watches {
     }
 
     /// As [`Self::all`], and it asks after each quiet round whether versions have gone back. A watch from a version in
-    /// the server's future is silent, and so looks just like a quiet one. The other kinds ask only after their first round.
+    /// the server's future is silent, and so looks just like a quiet one. The other kinds ask only after their first
+    /// round.
     pub fn all_with_version_check<'a, T: Kind + Observed + Send + Sync + 'a>(
         &self,
         env: &'a Environment,

@@ -60,7 +60,8 @@ pub enum Stage {
 /// Reports the state of one kind's watch to the readiness probe and the metrics.
 pub struct WatchStatus<'a, T> {
     telemetry: &'a Telemetry,
-    /// The breaks since the last whole round. A list does not clear them, or a watch that is always refused would list without pause.
+    /// The breaks since the last whole round. A list does not clear them, or a watch that is always refused would list
+    /// without pause.
     pub breaks: u32,
     /// The stage that must be passed before the last break is over.
     broke_at: Option<Stage>,

@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use super::{Break, Next, Stage, Watcher};
 use crate::runtime::call;
 
-/// A list that has more pages. One that is refused is asked for again, or a long list might never end under flow control.
+/// A list that has more pages. One that is refused is asked for again, or a long list might never end under flow
+/// control.
 pub(super) struct Listing<T> {
     began: Instant,
     token: String,
@@ -23,7 +24,8 @@ impl<T: Kind + Object, Out> Watcher<'_, T, Out> {
     /// Reads the next page, and ends the list if that is the last.
     pub(super) async fn list_more(&mut self) -> Result<(), Break> {
         self.stage = Stage::Listing;
-        let (asked, expected) = (Instant::now(), self.signals.expected_version.load(Relaxed));
+        let asked = Instant::now();
+        let expected = self.signals.expected_version.load(Relaxed);
         let token = if let Next::List(Some(listing)) = &self.next { Some(&*listing.token) } else { None };
         let page = call::page_from::<T>(self.open(call::page_request(&self.collection, token))).await?;
         // A list is never older than what was seen before it was asked for.

@@ -44,8 +44,9 @@ const RESTORE_TIME_MIN: Duration = Duration::from_secs(2);
 const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(5);
 
 /// etcd may have been restored during any break, and its versions may since have overtaken the old ones. A version
-/// alone is therefore never resumed from. A kind that fits in one page is listed again. A larger one is watched from just before
-/// its last event, and only if that same event comes first does the server still have the history that davit followed.
+/// alone is therefore never resumed from. A kind that fits in one page is listed again. A larger one is watched from
+/// just before its last event, and only if that same event comes first does the server still have the history that
+/// davit followed.
 enum Next<T> {
     List(Option<Listing<T>>),
     Replay(Meta),

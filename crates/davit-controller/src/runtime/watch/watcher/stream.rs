@@ -26,7 +26,8 @@ const EVENT_BYTES_MAX: usize = 16 << 20;
 impl<T: Kind + Object, Out> Watcher<'_, T, Out> {
     /// Watches for one round.
     pub(super) async fn follow(&mut self) -> Result<(), Break> {
-        let (began, from) = (Instant::now(), self.version);
+        let began = Instant::now();
+        let from = self.version;
         let expected = self.signals.expected_version.load(Relaxed);
         let length = if T::MAY_LAG { LONG_ROUND } else { ROUND };
         let round = self.round(from, length).await;
@@ -54,7 +55,8 @@ impl<T: Kind + Object, Out> Watcher<'_, T, Out> {
     /// Watches for one short round after a break, until the history is proven and the view is current again.
     pub(super) async fn catch_up(&mut self) -> Result<(), Break> {
         self.stage = Stage::Opening;
-        let (began, before) = (Instant::now(), self.version);
+        let began = Instant::now();
+        let before = self.version;
         let (from, goal) = match self.next {
             Next::Replay(ref last) => (last.version.saturating_sub(1), self.latest_version().await?),
             Next::CatchUp(goal) => (before, goal),
