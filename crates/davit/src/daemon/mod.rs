@@ -61,7 +61,7 @@ impl Daemon {
             clock: Arc::new(ServerClock::new(SystemClock)),
             seed: fastrand::u64(..),
             telemetry,
-            desk: Default::default(),
+            requests: Default::default(),
         };
         Ok(Self { env, metrics, probes, shutdown: shutdown.boxed() })
     }
