@@ -119,8 +119,10 @@ fn every_kind_is_read_and_planned_for_whatever_its_fields_hold() {
         let identity = ["/metadata", "/metadata/name", "/metadata/namespace"];
         for _ in 0..rng.u8(1..4) {
             let pointer = rng.choice(pointers(&object, "")).filter(|it| !identity.contains(&&**it));
-            pointer.iter().for_each(|pointer| *object.pointer_mut(pointer).unwrap() = ODD.into());
-            changed.extend(pointer);
+            if let Some(pointer) = pointer {
+                *object.pointer_mut(&pointer).unwrap() = ODD.into();
+                changed.push(pointer);
+            }
         }
         let (mut view, json) = (clean.clone(), text(&object, odd));
         println!("seed {seed}: {} {changed:?} = {odd:.40}", objects[place]["kind"]);

@@ -12,7 +12,7 @@ const YEAR_8000: Timestamp = Timestamp::constant(190_288_396_800, 0);
 pub(crate) struct Fields<'a>(BTreeMap<String, Json<'a>>);
 
 pub(crate) fn json(text: &str) -> Result<Json<'_>, String> {
-    Json::parse(text.trim_start_matches('\u{feff}')).map_err(|error| format!("it is not JSON: {error}"))
+    Json::parse(text).map_err(|error| format!("it is not JSON: {error}"))
 }
 
 impl<'a> Fields<'a> {

@@ -26,21 +26,21 @@ pub enum HookState {
     Over,
 }
 
-type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
+pub(crate) type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
 
 /// The caller sets deadlines and retries.
 pub trait Fleet: Send + Sync {
     /// Lets the machine go on its way.
-    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState>;
+    fn complete<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState>;
 
-    fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState>;
+    fn heartbeat<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState>;
 
     /// `None` if the group has no such hook.
     fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>>;
 
     /// Has the instance's Auto Scaling group terminate it and launch another. The group's size stays as it is, so a
     /// repeat is harmless. Returns AWS's words if it knows the instance in no group.
-    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>>;
+    fn replace<'a>(&'a self, instance: &'a InstanceId) -> Answer<'a, Result<(), String>>;
 
     /// Only a look returns a group, and only one that exists. The inner error is AWS's refusal.
     fn call_group<'a>(
@@ -50,19 +50,24 @@ pub trait Fleet: Send + Sync {
     ) -> Answer<'a, Result<Option<Group>, String>>;
 
     /// For up to [`TAGS_BATCH_MAX`] instances. One that EC2 does not know is left out.
-    fn have_tag<'a>(&'a self, instances: &'a [InstanceId], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>>;
+    fn have_tag<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+        tag: &'a str,
+    ) -> Answer<'a, BTreeMap<InstanceId, bool>>;
 
     /// For as many instances, and with the same gaps.
-    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<Name, Power>>;
+    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<InstanceId, Power>>;
 
     /// For as many instances, and with the same gaps: the Auto Scaling group that each is or was in, if any.
-    fn groups_of<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<Name, Option<Name>>>;
+    fn groups_of<'a>(&'a self, instances: &'a [InstanceId])
+    -> Answer<'a, BTreeMap<InstanceId, Option<Name>>>;
 
     /// A group's size and instances. Unlike a rollout's look, it reads no launch template.
     fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook>;
 
     /// Every instance in the region that has the tag.
-    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>>;
+    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<InstanceId>>;
 
     /// Every scheduled event in the region, ended ones included, as notices issued at `now`.
     fn scheduled_events(&self, now: Timestamp) -> Answer<'_, Vec<Notice>>;

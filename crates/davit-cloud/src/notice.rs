@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use davit_core::{
     disruption::{Hook, NoticeOrigin},
     jobs::notices::{Intent, Notice, Reading, SPOT_NOTICE},
-    kernel::{Cause, InstanceId, Name, time::after},
+    kernel::{Cause, InstanceId, clean, time::after},
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -24,7 +24,7 @@ pub fn read_message(body: &str, sent_at: Timestamp) -> Reading {
             body.len()
         ));
     }
-    read_body(body, sent_at).unwrap_or_else(Reading::Malformed)
+    read_body(clean(body), sent_at).unwrap_or_else(Reading::Malformed)
 }
 
 fn read_body(body: &str, sent_at: Timestamp) -> Result<Reading, String> {
@@ -33,9 +33,11 @@ fn read_body(body: &str, sent_at: Timestamp) -> Result<Reading, String> {
         return read_event(&outer, sent_at);
     }
     let inner = outer.text("Message").ok_or("its SNS envelope has no Message")?;
-    match Fields::parse(&inner) {
+    // The envelope carries another sender's text as it was written.
+    let inner = clean(&inner);
+    match Fields::parse(inner) {
         Ok(event) => read_event(&event, sent_at),
-        Err(_) => read_event(&Fields::parse(&key_value_lines(&inner).to_string())?, sent_at),
+        Err(_) => read_event(&Fields::parse(&key_value_lines(inner).to_string())?, sent_at),
     }
 }
 
@@ -154,13 +156,14 @@ fn read_health(whole: &Fields<'_>, detail: &Fields<'_>, origin: &NoticeOrigin) -
     // An entity has the last word on an instance that is also among the resources.
     let named: BTreeMap<_, _> =
         resources(whole).map(|instance| (instance, false)).chain(entities.filter_map(resolved)).collect();
-    let notice = |(instance, is_resolved): (Name, bool)| {
+    let notice = |(instance, is_resolved): (InstanceId, bool)| {
         let is_over = is_closed || is_resolved;
         let mut notice =
-            maintenance(instance, &event, &code, start.filter(|_| !is_over), end, origin.clone());
-        // It may be weeks away, so draining now would be no safe guess. A later copy with a date gets a record of its own.
+            maintenance(instance, &event, &code, if is_over { None } else { start }, end, origin.clone());
+        // Undated maintenance may be weeks away, so it is only advice. A later copy with a date gets its own record.
         if start.is_none() && !is_over {
-            (notice.intent, notice.identity) = (Intent::Disrupt, Some(format!("{event} undated")));
+            notice.intent = Intent::Disrupt;
+            notice.identity = Some(format!("{event} undated"));
             notice.origin.action = Some("advise".into());
         }
         notice
@@ -208,7 +211,7 @@ fn instance_id(object: &Fields<'_>, name: &str) -> Result<InstanceId, String> {
     instance_in(&text).ok_or_else(|| format!("its {name}, {}, is not an EC2 instance id", excerpt(&text)))
 }
 
-fn resources(event: &Fields<'_>) -> impl Iterator<Item = Name> {
+fn resources(event: &Fields<'_>) -> impl Iterator<Item = InstanceId> {
     let listed = event.list("resources").into_iter().flatten();
     listed.filter_map(|it| instance_in(&it.text()?.trim().to_ascii_lowercase()))
 }

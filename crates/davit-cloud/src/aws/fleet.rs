@@ -11,7 +11,7 @@ use davit_core::{
     },
     kernel::{InstanceId, Name, time::seconds},
 };
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use jiff::Timestamp;
 use roxmltree::Node;
 
@@ -19,7 +19,7 @@ use super::{
     Aws,
     query::{QueryError, Service, elements, text},
 };
-use crate::{CloudError, Fleet, HookState, maintenance};
+use crate::{CloudError, Fleet, HookState, fleet::Answer, maintenance};
 
 pub(super) const AUTO_SCALING: Service =
     Service { name: "autoscaling", id: "Auto Scaling", version: "2011-01-01" };
@@ -29,19 +29,19 @@ const GROUP_TAG: &str = "aws:autoscaling:groupName";
 const EVENT_CODES: [&str; 5] =
     ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
 
-type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
-
 impl Aws {
     async fn act_on_hook(
         &self,
         action: &str,
-        instance: &str,
+        instance: &InstanceId,
         hook: &Hook,
         result: Option<&str>,
     ) -> Result<HookState, CloudError> {
         // The token names one action, where the instance could name a later one of a machine in a warm pool.
-        let target =
-            hook.token.as_deref().map_or(("InstanceId", instance), |token| ("LifecycleActionToken", token));
+        let target = hook
+            .token
+            .as_deref()
+            .map_or(("InstanceId", &**instance), |token| ("LifecycleActionToken", token));
         let fields =
             [("AutoScalingGroupName", &*hook.group), ("LifecycleHookName", &hook.name), target].into_iter();
         let fields: Vec<_> = fields
@@ -118,11 +118,11 @@ fn says_absent(detail: &str) -> bool {
 }
 
 impl Fleet for Aws {
-    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn complete<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.act_on_hook("CompleteLifecycleAction", instance, hook, Some("CONTINUE")).boxed()
     }
 
-    fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn heartbeat<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.act_on_hook("RecordLifecycleActionHeartbeat", instance, hook, None).boxed()
     }
 
@@ -152,7 +152,7 @@ impl Fleet for Aws {
         .boxed()
     }
 
-    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
+    fn replace<'a>(&'a self, instance: &'a InstanceId) -> Answer<'a, Result<(), String>> {
         async move { refusal(self.terminate(instance, false).await) }.boxed()
     }
 
@@ -199,10 +199,10 @@ impl Fleet for Aws {
     }
 
     fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook> {
-        async move { Ok(self.look_at_pool(group).await?) }.boxed()
+        async move { Ok(self.read_pool(group).await?) }.boxed()
     }
 
-    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {
+    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<InstanceId>> {
         let read = |root: Node<'_, '_>| {
             let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
             found.into_iter().map(|instance| text(instance, "instanceId").into()).collect()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use davit_core::{
     disruption::PoolLook,
     jobs::rollout::{Group, GroupCall, Instance, InstanceState},
-    kernel::Name,
+    kernel::{InstanceId, Name},
 };
 use roxmltree::Node;
 
@@ -44,7 +44,7 @@ impl Aws {
         call: &GroupCall,
     ) -> Result<Option<Group>, QueryError> {
         let (action, field, value) = match call {
-            GroupCall::Look { is_thorough, .. } => return self.look_at_group(name, *is_thorough).await,
+            GroupCall::Look { is_thorough, .. } => return self.read_group(name, *is_thorough).await,
             GroupCall::Terminate { instance, decrements } => {
                 return self.terminate(instance, *decrements).await.map(|()| None);
             }
@@ -59,10 +59,10 @@ impl Aws {
         self.query(&AUTO_SCALING, action, &fields, |_| None).await
     }
 
-    pub(super) async fn terminate(&self, instance: &str, decrements: bool) -> Result<(), QueryError> {
+    pub(super) async fn terminate(&self, instance: &InstanceId, decrements: bool) -> Result<(), QueryError> {
         let decrements = decrements.to_string();
         let fields =
-            [("InstanceId".into(), instance), ("ShouldDecrementDesiredCapacity".into(), &*decrements)];
+            [("InstanceId".into(), &**instance), ("ShouldDecrementDesiredCapacity".into(), &*decrements)];
         self.query(&AUTO_SCALING, "TerminateInstanceInAutoScalingGroup", &fields, |_| ()).await
     }
 
@@ -77,12 +77,12 @@ impl Aws {
         )
     }
 
-    pub(super) async fn look_at_pool(&self, name: &Name) -> Result<PoolLook, QueryError> {
+    pub(super) async fn read_pool(&self, name: &Name) -> Result<PoolLook, QueryError> {
         let found = self.describe_group(name).await?;
         Ok(found.map_or(PoolLook::NoGroup, |found| found.group.as_pool(name.clone())))
     }
 
-    async fn look_at_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {
+    async fn read_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {
         let Some(Described { mut group, sources }) = self.describe_group(name).await? else {
             return Ok(None);
         };

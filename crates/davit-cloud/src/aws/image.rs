@@ -2,10 +2,7 @@
 
 use std::sync::PoisonError;
 
-use davit_core::{
-    jobs::rollout::Instance,
-    kernel::{InstanceId, Name},
-};
+use davit_core::{jobs::rollout::Instance, kernel::InstanceId};
 use roxmltree::Node;
 
 use super::{
@@ -34,13 +31,16 @@ impl Aws {
             return Ok(());
         }
         let wanted = self.image_of(template, "true").await?;
-        for batch in instances.chunks_mut(TAGS_BATCH_MAX).take_while(|_| wanted.starts_with("ami-")) {
+        if !wanted.starts_with("ami-") {
+            return Ok(());
+        }
+        for batch in instances.chunks_mut(TAGS_BATCH_MAX) {
             let ids: Vec<InstanceId> = batch.iter().map(|instance| instance.id.clone()).collect();
             let differs = |instance: Node<'_, '_>| !["", &*wanted].contains(&text(instance, "imageId"));
             let found = self.look_up(&ids, differs).await?;
-            batch
-                .iter_mut()
-                .for_each(|instance| instance.has_drifted = found.get(&instance.id) == Some(&true));
+            for instance in batch {
+                instance.has_drifted = found.get(&instance.id) == Some(&true);
+            }
         }
         Ok(())
     }

@@ -11,14 +11,12 @@ use davit_core::{
     },
     kernel::{InstanceId, Name},
 };
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::{Aws, AwsOptions};
-use crate::{CloudError, Fleet, HookState};
-
-type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
+use crate::{Fleet, HookState, fleet::Answer};
 
 pub struct OnDemand {
     options: AwsOptions,
@@ -37,11 +35,11 @@ impl OnDemand {
 }
 
 impl Fleet for OnDemand {
-    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn complete<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.with(|aws| aws.complete(instance, hook))
     }
 
-    fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn heartbeat<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.with(|aws| aws.heartbeat(instance, hook))
     }
 
@@ -49,7 +47,7 @@ impl Fleet for OnDemand {
         self.with(|aws| aws.describe_hook(hook))
     }
 
-    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
+    fn replace<'a>(&'a self, instance: &'a InstanceId) -> Answer<'a, Result<(), String>> {
         self.with(|aws| aws.replace(instance))
     }
 
@@ -84,7 +82,7 @@ impl Fleet for OnDemand {
         self.with(|aws| aws.pool(group))
     }
 
-    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {
+    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<InstanceId>> {
         self.with(|aws| aws.tagged(tag))
     }
 

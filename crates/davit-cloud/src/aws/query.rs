@@ -27,7 +27,7 @@ const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
 const PAGES_MAX: usize = 200;
 const CREDENTIAL_MARGIN: Duration = Duration::from_secs(120);
 
-pub struct Service {
+pub(super) struct Service {
     /// As in its host name, its signatures and its IAM actions.
     pub name: &'static str,
     /// As in `AWS_ENDPOINT_URL_<ID>`.
@@ -35,7 +35,7 @@ pub struct Service {
     pub version: &'static str,
 }
 
-pub enum QueryError {
+pub(super) enum QueryError {
     /// The answer to a well-formed call about something that is not there, with its message.
     Invalid(String, CloudError),
     Other(CloudError),
@@ -109,8 +109,10 @@ impl Aws {
     ) -> Result<Option<T>, QueryError> {
         let mut next = String::new();
         for _ in 0..PAGES_MAX {
-            let token = Some(("NextToken".to_owned(), &*next)).filter(|_| !next.is_empty());
-            let fields: Vec<_> = fields.iter().cloned().chain(token).collect();
+            let mut fields = fields.to_vec();
+            if !next.is_empty() {
+                fields.push(("NextToken".to_owned(), &*next));
+            }
             let page = |root: Node<'_, '_>| {
                 let result =
                     elements(root, &[&format!("{action}Result")]).first().map(|it| text(*it, "NextToken"));
@@ -211,7 +213,7 @@ impl Aws {
 }
 
 /// The elements at a path below `node`, in any XML namespace.
-pub fn elements<'a, 'input>(node: Node<'a, 'input>, path: &[&str]) -> Vec<Node<'a, 'input>> {
+pub(super) fn elements<'a, 'input>(node: Node<'a, 'input>, path: &[&str]) -> Vec<Node<'a, 'input>> {
     let step = |nodes: Vec<Node<'a, 'input>>, name: &&str| {
         nodes.iter().flat_map(Node::children).filter(|child| child.tag_name().name() == *name).collect()
     };
@@ -219,6 +221,6 @@ pub fn elements<'a, 'input>(node: Node<'a, 'input>, path: &[&str]) -> Vec<Node<'
 }
 
 /// The text of a child element. Empty if there is none.
-pub fn text<'a>(node: Node<'a, '_>, name: &str) -> &'a str {
+pub(super) fn text<'a>(node: Node<'a, '_>, name: &str) -> &'a str {
     elements(node, &[name]).first().and_then(Node::text).unwrap_or_default().trim()
 }

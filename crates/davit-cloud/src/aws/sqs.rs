@@ -176,10 +176,10 @@ pub(super) fn region_in(queue_url: &str) -> Option<String> {
                 && area.bytes().all(|byte| byte == b'-' || byte.is_ascii_lowercase())
         })
     };
-    host.split('.')
-        .find(is_region)
-        .filter(|_| host.contains(".amazonaws.") || host.ends_with(".api.aws"))
-        .map(str::to_owned)
+    if !host.contains(".amazonaws.") && !host.ends_with(".api.aws") {
+        return None;
+    }
+    host.split('.').find(is_region).map(str::to_owned)
 }
 
 #[cfg(test)]

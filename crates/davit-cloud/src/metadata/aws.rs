@@ -3,7 +3,7 @@
 use davit_core::{
     jobs::notices::{NOTICE_AGE_MAX, SPOT_NOTICE, Sighting, Topic},
     kernel::{
-        Cause, InstanceId, Name,
+        Cause, InstanceId,
         time::{after, before},
     },
 };
@@ -27,7 +27,8 @@ pub(super) fn spot(body: &str, now: Timestamp) -> Result<Sighting, String> {
     let warning = if action == Some("hibernate") { jiff::SignedDuration::ZERO } else { SPOT_NOTICE };
     let deadline = stated.unwrap_or(after(now, warning));
     let mut notice = notice(Topic::AwsSpot, "spot", Cause::SpotInterruption, before(deadline, warning));
-    (notice.deadline, notice.origin.action) = (Some(deadline), action.map(str::to_owned));
+    notice.deadline = Some(deadline);
+    notice.origin.action = action.map(str::to_owned);
     Ok(Sighting { notice, is_undated: stated.is_none(), ..Sighting::default() })
 }
 
@@ -48,7 +49,8 @@ fn maintenance_event(event: &Fields<'_>, now: Timestamp) -> Entry {
     let id = printable(event.text("EventId")).ok_or("an event has no EventId")?;
     let start = match event.word("State").as_str() {
         "completed" | "canceled" | "cancelled" => None,
-        // It may be weeks away, so draining now would be no safe guess. A date long past would end its record for good.
+        // An undated event may be weeks away, so draining now would be no safe guess. A date long past would end
+        // its record for good.
         _ => Some(
             event
                 .time("NotBefore")
@@ -68,7 +70,8 @@ pub(super) fn lifecycle(body: &str, now: Timestamp) -> Option<Sighting> {
     match body.to_ascii_lowercase().as_str() {
         "terminated" | "warmed:terminated" => {
             // An instance is terminated only once.
-            (notice.origin.action, notice.identity) = (Some("terminate".into()), Some("terminated".into()));
+            notice.origin.action = Some("terminate".into());
+            notice.identity = Some("terminated".into());
         }
         state if state.starts_with("warmed:") => notice.origin.action = Some("stop".into()),
         _ => return None,

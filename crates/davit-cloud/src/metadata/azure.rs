@@ -3,14 +3,14 @@
 use davit_core::{
     jobs::notices::{Sighting, Topic, is_credible_deadline},
     kernel::{
-        Cause, Json,
+        Cause, Json, clean,
         time::{after, seconds},
     },
 };
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Entry, Machine, clean, notice, printable};
+use super::{Entry, Machine, notice, printable};
 use crate::fields::Fields;
 
 pub(super) fn events(body: &str, machine: &Machine, now: Timestamp) -> Result<Vec<Entry>, String> {
@@ -36,7 +36,7 @@ fn event(event: &Fields<'_>, machine: &Machine, now: Timestamp) -> Entry {
         _ => ("maintenance", Cause::ScheduledMaintenance, "advise", 900),
     };
     let has_started = event.word("EventStatus") == "started";
-    // It stays listed for a while after the machine has started again, as the agent's own start shows that it has.
+    // An event stays listed for a while after its reboot. One that began before the agent did is therefore over.
     let action = if machine.past_events.contains(&id) && matches!(action, "reboot" | "redeploy") {
         "advise"
     } else {
@@ -48,7 +48,8 @@ fn event(event: &Fields<'_>, machine: &Machine, now: Timestamp) -> Entry {
     notice.deadline = Some(stated.unwrap_or(after(now, seconds(if has_started { 0 } else { least_notice }))));
     notice.origin.action = Some(action.into());
     notice.origin.description = printable(event.text("Description"));
-    (notice.identity, notice.origin.id) = (Some(id.to_ascii_lowercase()), Some(id));
+    notice.identity = Some(id.to_ascii_lowercase());
+    notice.origin.id = Some(id);
     // An approval starts the event on every machine that it lists.
     let is_approvable =
         !has_started && !matches!(action, "preempt" | "advise") && machines.iter().all(is_own);

@@ -3,7 +3,7 @@
 use davit_core::{
     jobs::notices::{Sighting, Topic},
     kernel::{
-        Cause,
+        Cause, clean,
         time::{after, duration, seconds},
     },
 };
@@ -37,10 +37,11 @@ pub(super) fn preemption(body: &str, machine: &Machine, now: Timestamp) -> Entry
 pub(super) fn maintenance(body: &str, machine: &Machine, now: Timestamp) -> Entry {
     match body.to_ascii_uppercase().as_str() {
         "NONE" | "MIGRATE_ON_HOST_MAINTENANCE" => Ok(None),
-        // The warning is not given, and depends on the machine type.
+        // GCE does not say how long the warning is. That depends on the machine type.
         event @ "TERMINATE_ON_HOST_MAINTENANCE" => {
             let mut notice = notice(Topic::GceMaintenance, "maintenance", Cause::ScheduledMaintenance, now);
-            (notice.origin.action, notice.origin.description) = (Some("stop".into()), Some(event.into()));
+            notice.origin.action = Some("stop".into());
+            notice.origin.description = Some(event.into());
             let kind = machine.machine_type.rsplit('/').next().unwrap_or_default();
             let has_accelerator = ACCELERATOR_SERIES.iter().any(|series| kind.starts_with(series));
             notice.deadline =
@@ -64,11 +65,13 @@ pub(super) fn upcoming(body: &str, machine: &Machine, now: Timestamp) -> Entry {
     let start =
         time(["window_start_time", "windowStartTime"]).ok_or("it has no readable window_start_time")?;
     let mut notice = notice(Topic::GceUpcoming, "maintenance", Cause::ScheduledMaintenance, now);
-    (notice.deadline, notice.window_end) = (Some(start), time(["window_end_time", "windowEndTime"]));
+    notice.deadline = Some(start);
+    notice.window_end = time(["window_end_time", "windowEndTime"]);
     let stops = machine.on_host_maintenance.trim().eq_ignore_ascii_case("TERMINATE");
     let (dedup_key, action) = if stops { ("stop", "stop") } else { ("upcoming", "advise") };
     notice.identity = Some(format!("{dedup_key} {}", start.as_second()));
-    (notice.origin.action, notice.origin.description) = (Some(action.into()), printable(body.text("type")));
+    notice.origin.action = Some(action.into());
+    notice.origin.description = printable(body.text("type"));
     Ok(Some(Sighting { notice, ..Sighting::default() }))
 }
 
@@ -76,7 +79,7 @@ pub(super) fn upcoming(body: &str, machine: &Machine, now: Timestamp) -> Entry {
 pub(super) fn shutdown(body: &str, now: Timestamp) -> Entry {
     let body = Fields::parse(body)?;
     let length =
-        body.get("maxDuration").and_then(|it| duration(&it.text().unwrap_or(it.source().into())).ok());
+        body.get("maxDuration").and_then(|it| duration(clean(&it.text().unwrap_or(it.source().into()))).ok());
     let deadline = match body.word("stopState").as_str() {
         "" | "none" | "unspecified" => return Ok(None),
         "pending_stop" => after(body.time("requestTimestamp").unwrap_or(now), length.unwrap_or(SHUTDOWN)),
@@ -85,6 +88,7 @@ pub(super) fn shutdown(body: &str, now: Timestamp) -> Entry {
     };
     let mut notice = notice(Topic::GceShutdown, "scale-in", Cause::ScaleIn, now);
     let action = if body.word("targetState") == "deleted" { "terminate" } else { "stop" };
-    (notice.deadline, notice.origin.action) = (Some(deadline), Some(action.into()));
+    notice.deadline = Some(deadline);
+    notice.origin.action = Some(action.into());
     Ok(Some(Sighting { notice, is_undated: true, ..Sighting::default() }))
 }

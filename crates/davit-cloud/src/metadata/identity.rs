@@ -1,9 +1,12 @@
 //! Who the machine is, for webhook templates. What cannot be read stays empty.
 
-use davit_core::jobs::{notices::Provider, notify::MachineIdentity};
+use davit_core::{
+    jobs::{notices::Provider, notify::MachineIdentity},
+    kernel::clean,
+};
 use serde_json::Value;
 
-use super::{clean, printable};
+use super::printable;
 
 /// The addresses to ask, in the order in which [`read`] takes their answers.
 pub fn paths(provider: Provider) -> &'static [&'static str] {

@@ -9,7 +9,7 @@ pub use azure::{approval, started_events};
 use davit_core::{
     disruption::NoticeOrigin,
     jobs::notices::{Findings, Intent, Notice, Provider, Sighting, Topic},
-    kernel::Cause,
+    kernel::{Cause, clean},
 };
 pub use gce::{MACHINE_TYPE_PATH, ON_HOST_MAINTENANCE_PATH};
 use jiff::{SignedDuration, Timestamp};
@@ -113,10 +113,6 @@ fn notice(topic: Topic, kind: &str, cause: Cause, time: Timestamp) -> Notice {
         ..NoticeOrigin::default()
     };
     Notice { cause, origin, ..Notice::default() }
-}
-
-fn clean(body: &str) -> &str {
-    body.trim_start_matches('\u{feff}').trim()
 }
 
 /// A text field that is fit to store and to print.

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::time;
+use super::{text::clean, time};
 
 /// A length of time, as it was written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,7 +14,12 @@ pub struct Span(pub String);
 
 impl Span {
     pub fn get(&self) -> Option<SignedDuration> {
-        time::duration(&self.0).ok()
+        self.parse().ok()
+    }
+
+    /// The length, or advice on how to write one. A span keeps its text for messages, so it is cleaned here.
+    pub(crate) fn parse(&self) -> Result<SignedDuration, &'static str> {
+        time::duration(clean(&self.0))
     }
 }
 

@@ -12,6 +12,8 @@ use serde::{
     de::{Error, Visitor},
 };
 
+use super::text::clean;
+
 /// So many digits, times the largest binary suffix, still fit 128 bits.
 const MANTISSA_MAX: i128 = 10_i128.pow(19);
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
@@ -106,7 +108,7 @@ impl FromStr for Quantity {
 
     /// Rounds up, as Kubernetes does. Letter case is not forgiven, since `m` and `M` are a billion apart.
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = text.trim();
         parse(text).map(|(quantity, _)| quantity).ok_or_else(|| {
             format!("{:?} is not a quantity from 0, such as 250m, 1.5, 512Mi or 1G", format!("{text:.40}"))
         })
@@ -129,7 +131,8 @@ impl Visitor<'_> for TextOrNumber {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Quantity, E> {
-        text.parse().map_err(E::custom)
+        // Every quantity in an API object enters davit here.
+        clean(text).parse().map_err(E::custom)
     }
 
     fn visit_i64<E: Error>(self, number: i64) -> Result<Quantity, E> {
@@ -189,7 +192,7 @@ mod tests {
     #[test]
     fn every_spelling_reads_by_value_and_rounds_up() {
         for (texts, expected) in [
-            (&["1", "1000m", "1.", "+1", "1e0", "0.001k", " 1\r\n", "\u{feff}1"][..], 1000),
+            (&["1", "1000m", "1.", "+1", "1e0", "0.001k", " 1\r\n"][..], 1000),
             (&[".5", "500m", "5E-1", "500 m"], 500),
             (&["250Mi", "262144k", "262144000"], 262_144_000_000),
             (&["0.1Gi", "107374182400m"], 107_374_182_400),

@@ -141,7 +141,7 @@ impl FromStr for Selector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = text.trim();
         if text.is_empty() {
             return Ok(Self::default());
         }
@@ -212,7 +212,7 @@ mod tests {
         for (text, expected) in [
             ("", true),
             ("pool=web", true),
-            ("\u{feff} pool == web \r\n", true),
+            (" pool == web \r\n", true),
             ("pool=Web", false),
             ("pool!=web", false),
             ("zone!=a,example.com/spot=", true),

@@ -35,7 +35,7 @@ pub fn whole_millis(time: Timestamp) -> Timestamp {
 
 /// Reads seconds, or a span such as `90s`, `30m`, `1h30m` or `2 hours`.
 pub fn duration(text: &str) -> Result<SignedDuration, &'static str> {
-    let text = text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase();
+    let text = text.trim().to_ascii_lowercase();
     let span = || text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
     let duration = text.parse().ok().map(seconds).or_else(span);
     let is_sane =

@@ -4,7 +4,7 @@ use super::{
     spec::{BudgetCause, BudgetSpec, PolicySpec, PolicyStatus},
     window::Window,
 };
-use crate::kernel::{Amount, Cause, Meta, Selector, Span, is_label_key, objects, time};
+use crate::kernel::{Amount, Cause, Meta, Selector, Span, is_label_key, objects};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
@@ -71,8 +71,8 @@ fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
     all.filter_map(|(field, span)| Some((field, span.as_ref()?))).chain(repairs)
 }
 
-fn length(field: &str, Span(text): &Span) -> Result<jiff::SignedDuration, String> {
-    time::duration(text).map_err(|advice| format!("{field} is {text:?}; {advice}"))
+fn length(field: &str, span: &Span) -> Result<jiff::SignedDuration, String> {
+    span.parse().map_err(|advice| format!("{field} is {:?}; {advice}", span.0))
 }
 
 fn check_amount(field: &str, amount: &Amount) -> Result<(), String> {

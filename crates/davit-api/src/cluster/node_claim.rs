@@ -1,0 +1,33 @@
+//! Karpenter's NodeClaims.
+
+use davit_core::{
+    cluster::{NodeClaim, instance_of},
+    kernel::NodeName,
+};
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::kernel::{kind::Kind, lenient, metadata::Wire};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+    node_name: Option<NodeName>,
+}
+
+impl Kind for NodeClaim {
+    const API: &'static str = "/apis/karpenter.sh/v1";
+    const PLURAL: &'static str = "nodeclaims";
+    const IS_OPTIONAL: bool = true;
+
+    fn decode(json: &str) -> serde_json::Result<Self> {
+        let Wire::<IgnoredAny, Status> { metadata, status, .. } = lenient::read(json)?;
+        Ok(Self {
+            meta: metadata.meta(),
+            instance: status.provider_id.as_deref().filter(|id| !id.is_empty()).map(instance_of),
+            node_name: status.node_name,
+            is_deleting: metadata.deletion_timestamp.is_some(),
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! The requests of `--resize` and `--recommend`.
+
+use davit_core::{
+    cluster::{Pod, RESIZE_ANNOTATION},
+    jobs::vpa::{Checkpoint, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION},
+    kernel::Meta,
+};
+use percent_encoding::utf8_percent_encode;
+use serde_json::{Value, json};
+
+use super::checkpoint::checkpoint_status;
+use crate::{
+    disruption::ledger::write_ledger,
+    kernel::{
+        lease::Lease,
+        request::{MERGE_PATCH, RESERVED, Request, STRATEGIC_PATCH, collection, path, read},
+    },
+};
+
+pub(crate) fn of_action(action: &ResizeAction) -> Request {
+    match action {
+        ResizeAction::Resize { pod, spec, .. } => {
+            Request::patch(path::<Pod>(&pod.key) + "/resize", STRATEGIC_PATCH, pod, json!({"spec": spec}))
+        }
+        ResizeAction::Annotate { pod, annotations, .. } => Request::patch(
+            path::<Pod>(&pod.key),
+            MERGE_PATCH,
+            pod,
+            json!({"metadata": {"annotations": annotations}}),
+        ),
+        ResizeAction::NoteTurns { vpa, note, .. } => {
+            let note = (*note != Default::default()).then(|| json!(note).to_string());
+            let annotations = json!({RESIZE_ANNOTATION: note});
+            Request::patch(
+                path::<Vpa>(&vpa.key),
+                MERGE_PATCH,
+                vpa,
+                json!({"metadata": {"annotations": annotations}}),
+            )
+        }
+        ResizeAction::NoteTurnsInLedger { ledger, turns, .. } => {
+            write_ledger(ledger, json!({"turns": json!(turns).to_string()}))
+        }
+        ResizeAction::SetRecommendation { vpa, generation, containers, conditions } => {
+            let recommendation = (!containers.is_empty()).then(|| json!({"containerRecommendations": containers.iter().map(recommendation).collect::<Value>()}));
+            let status = json!({"observedGeneration": generation, "recommendation": recommendation, "conditions": conditions});
+            Request::patch(path::<Vpa>(&vpa.key) + "/status", MERGE_PATCH, vpa, json!({"status": status}))
+        }
+        ResizeAction::SaveCheckpoint { checkpoint, vpa, container, old, new, .. } => {
+            let windows: Value =
+                new.windows.iter().map(|(pod, window)| (pod.to_string(), json!(window))).collect();
+            let body = json!({
+                "apiVersion": "autoscaling.k8s.io/v1",
+                "kind": "VerticalPodAutoscalerCheckpoint",
+                "metadata": {"name": checkpoint.key.name, "annotations": {WINDOWS_ANNOTATION: windows.to_string()}},
+                "spec": {"vpaObjectName": vpa, "containerName": container},
+                "status": checkpoint_status(old, new),
+            });
+            if checkpoint.uid.is_empty() {
+                Request::post(collection::<Checkpoint>(&checkpoint.key.namespace), body)
+            } else {
+                Request::patch(path::<Checkpoint>(&checkpoint.key), MERGE_PATCH, checkpoint, body)
+            }
+        }
+        ResizeAction::DeleteCheckpoint { checkpoint } => {
+            let preconditions =
+                json!({"uid": checkpoint.uid, "resourceVersion": checkpoint.version.to_string()});
+            Request::delete(path::<Checkpoint>(&checkpoint.key), json!({"preconditions": preconditions}))
+        }
+        ResizeAction::ReadAdmission { lease, .. } => read::<Lease>(lease),
+    }
+}
+
+fn recommendation(it: &Recommendation) -> Value {
+    json!({
+        "containerName": it.container_name,
+        "target": it.target.to_json(),
+        "lowerBound": it.lower_bound.to_json(),
+        "upperBound": it.upper_bound.to_json(),
+        "uncappedTarget": it.uncapped_target.to_json(),
+    })
+}
+
+/// The versions of the metrics API, which have one shape. The second came with Kubernetes 1.37.
+pub const METRICS_VERSIONS: [&str; 2] = ["v1beta1", "v1"];
+
+/// With an empty namespace, of every one.
+pub fn pod_metrics(version: &str, namespace: &str) -> Request {
+    let scope = if namespace.is_empty() {
+        String::new()
+    } else {
+        format!("namespaces/{}/", utf8_percent_encode(namespace, RESERVED))
+    };
+    Request::get(format!("/apis/metrics.k8s.io/{version}/{scope}pods"))
+}
+
+/// For the webhook's Secret and registration, which no decision reads.
+pub fn read_plain(collection: &str, name: &str) -> Request {
+    Request::get(format!("{collection}/{}", utf8_percent_encode(name, RESERVED)))
+}
+
+/// Creates the object, or patches the one that was `seen`, on the condition that it is still that.
+pub fn write_plain(collection: &str, seen: Option<&Value>, body: Value) -> Request {
+    let Some(metadata) = seen.map(|seen| &seen["metadata"]) else {
+        return Request::post(collection.into(), body);
+    };
+    let version = metadata["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or_default();
+    let path = read_plain(collection, metadata["name"].as_str().unwrap_or_default()).path;
+    Request::patch(path, MERGE_PATCH, &Meta { version, ..Meta::default() }, body)
+}
+
+pub fn core_resources() -> Request {
+    Request::get("/api/v1".into())
+}

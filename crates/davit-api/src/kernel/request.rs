@@ -1,0 +1,150 @@
+//! A request to the API server, and those that are the same for every kind.
+
+use std::time::Duration;
+
+use davit_core::kernel::{Key, Meta};
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::{
+    keys::{AGENT_LABEL, NAME_LABEL},
+    kind::Kind,
+    ownership::MANAGER,
+};
+
+const JSON: &str = "application/json";
+pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
+/// Merges conditions by type, where a plain merge patch would replace the list.
+pub(crate) const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+/// About 2 MB of pods. A fence waits while a page is decoded, so it should be no more.
+const PAGE_SIZE: u32 = 250;
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub method: Method,
+    pub path: String,
+    pub(crate) query: String,
+    pub(crate) body: Option<(&'static str, Value)>,
+}
+
+impl Request {
+    pub(crate) fn get(path: String) -> Self {
+        Self { method: Method::GET, path, query: String::new(), body: None }
+    }
+
+    pub(crate) fn post(path: String, body: Value) -> Self {
+        Self { method: Method::POST, body: Some((JSON, body)), ..Self::get(path) }
+            .with("fieldManager", MANAGER)
+    }
+
+    pub(crate) fn patch(path: String, content_type: &'static str, object: &Meta, mut body: Value) -> Self {
+        body["metadata"]["resourceVersion"] = object.version.to_string().into();
+        Self { method: Method::PATCH, body: Some((content_type, body)), ..Self::get(path) }
+            .with("fieldManager", MANAGER)
+    }
+
+    pub(crate) fn delete(path: String, options: Value) -> Self {
+        Self { method: Method::DELETE, body: Some((JSON, options)), ..Self::get(path) }
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        let separator = if self.query.is_empty() { '?' } else { '&' };
+        self.query.push_str(&format!("{separator}{name}={}", utf8_percent_encode(value, RESERVED)));
+        self
+    }
+
+    /// Asks the server to give up when davit does, which bounds how late an abandoned write can land.
+    pub fn within(self, timeout: Duration) -> Self {
+        self.with("timeout", &format!("{}s", timeout.as_secs().max(1)))
+    }
+
+    /// The request as an agent sends it.
+    pub fn by_agent(mut self) -> Self {
+        if let Some((_, body)) = self.body.as_mut().filter(|(_, body)| body["kind"] == "Eviction") {
+            body["metadata"]["labels"] = json!({AGENT_LABEL: "true"});
+        }
+        self
+    }
+
+    /// For a Lease that is not a controller's, so that `davit status` does not take it for one.
+    pub fn for_sizing(mut self) -> Self {
+        if let Some((_, body)) = self.body.as_mut().filter(|(_, body)| body["kind"] == "Lease") {
+            body["metadata"]["labels"][NAME_LABEL] = "davit-sizing".into();
+        }
+        self
+    }
+
+    pub fn into_http(self) -> http::Result<http::Request<Vec<u8>>> {
+        let builder = http::Request::builder()
+            .method(self.method)
+            .uri(self.path + &self.query)
+            .header(http::header::ACCEPT, JSON);
+        match self.body {
+            Some((content_type, body)) => {
+                builder.header(http::header::CONTENT_TYPE, content_type).body(body.to_string().into_bytes())
+            }
+            None => builder.body(Vec::new()),
+        }
+    }
+}
+
+pub(crate) fn collection<T: Kind>(namespace: &str) -> String {
+    match namespace {
+        "" => format!("{}/{}", T::API, T::PLURAL),
+        _ => format!("{}/namespaces/{}/{}", T::API, utf8_percent_encode(namespace, RESERVED), T::PLURAL),
+    }
+}
+
+pub(crate) fn path<T: Kind>(key: &Key) -> String {
+    format!("{}/{}", collection::<T>(&key.namespace), utf8_percent_encode(&key.name, RESERVED))
+}
+
+pub fn read<T: Kind>(key: &Key) -> Request {
+    Request::get(path::<T>(key))
+}
+
+/// Every object of a kind: the base of a list or a watch.
+pub fn all<T: Kind>() -> Request {
+    Request::get(collection::<T>(""))
+}
+
+/// Anyone may ask this, and it is found only if the kind's group and version are served.
+pub fn discovery<T: Kind>() -> Request {
+    Request::get(T::API.into())
+}
+
+/// With an empty namespace, every one.
+pub fn all_in<T: Kind>(namespace: &str) -> Request {
+    Request::get(collection::<T>(namespace))
+}
+
+/// One object, as a collection that can be listed and watched.
+pub fn only<T: Kind>(key: &Key) -> Request {
+    Request::get(collection::<T>(&key.namespace))
+        .with("fieldSelector", &format!("metadata.name={}", key.name))
+}
+
+pub fn page(collection: &Request, next: Option<&str>) -> Request {
+    let request = collection.clone().with("limit", &PAGE_SIZE.to_string());
+    match next {
+        Some(token) => request.with("continue", token),
+        None => request,
+    }
+}
+
+pub fn watch(collection: &Request, version: u64, length: Duration) -> Request {
+    let request = collection.clone().with("watch", "true").with("allowWatchBookmarks", "true");
+    request
+        .with("resourceVersion", &version.to_string())
+        .with("timeoutSeconds", &length.as_secs().to_string())
+}
+
+/// Asks whether davit may do something, without doing it. `resource` may name a subresource after a slash.
+pub fn review_access(verb: &str, group: &str, resource: &str) -> Request {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
+    Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into(), review)
+}
