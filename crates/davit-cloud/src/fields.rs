@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 const YEAR_8000: Timestamp = Timestamp::constant(190_288_396_800, 0);
 
-/// Anything but an object has none.
+/// An object's fields, by their names in lower case. Anything but an object has none.
 #[derive(Default)]
 pub(crate) struct Fields<'a>(BTreeMap<String, Json<'a>>);
 
@@ -50,7 +50,7 @@ impl<'a> Fields<'a> {
         self.text(name).unwrap_or_default().trim().to_ascii_lowercase()
     }
 
-    /// Only years that a record's name and its CRD take.
+    /// A time in RFC 3339 or RFC 2822 form, if its year is one that a record's name and its CRD take.
     pub fn time(&self, name: &str) -> Option<Timestamp> {
         let text = self.text(name)?;
         let in_email_form = |_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text.trim());

@@ -1,4 +1,7 @@
 //! Reads the body of a queue message. Any text at all has a reading.
+//!
+//! The messages are those that aws-node-termination-handler reads:
+//! <https://github.com/aws/aws-node-termination-handler/tree/main/pkg/monitor/sqsevent>
 
 use std::collections::BTreeMap;
 
@@ -12,11 +15,12 @@ use serde_json::Value;
 
 use crate::fields::Fields;
 
-/// SQS's own limit.
+/// The largest body that is read, which is SQS's own limit.
 const BODY_BYTES_MAX: usize = 1 << 20;
 const ARN_CHARS_MAX: usize = 512;
 
-/// `sent_at` stands in for an event time that is missing or unreadable, so that such a notice is still acted on.
+/// Reads one message. `sent_at` stands in for an event time that is missing or unreadable, so that such a notice is
+/// still acted on.
 pub fn read_message(body: &str, sent_at: Timestamp) -> Reading {
     if body.len() > BODY_BYTES_MAX {
         return Reading::Malformed(format!(
@@ -137,14 +141,14 @@ fn read_hook(detail: &Fields<'_>, origin: NoticeOrigin) -> Result<Reading, Strin
     }]))
 }
 
-/// Each page of an event stands alone.
+/// Reads an AWS Health event. Each page of one stands alone.
 fn read_health(whole: &Fields<'_>, detail: &Fields<'_>, origin: &NoticeOrigin) -> Result<Reading, String> {
     if (detail.word("service").as_str(), detail.word("eventTypeCategory").as_str())
         != ("ec2", "scheduledchange")
     {
         return Ok(Reading::Foreign("it is an AWS Health event, but no scheduled change to EC2".into()));
     }
-    // Every notice gets a copy of these.
+    // Every notice gets a copy of the event's ARN and code, so both are cut short.
     let event = format!("{:.ARN_CHARS_MAX$}", detail.word("eventArn"));
     let code = short_text(detail, "eventTypeCode").unwrap_or_default();
     let (is_closed, start, end) =
@@ -201,7 +205,7 @@ fn short_text(object: &Fields<'_>, name: &str) -> Option<String> {
     object.text(name).as_deref().map(shortened).filter(|text| !text.is_empty())
 }
 
-/// To what a record can store.
+/// The text, cut to what a record can store.
 fn shortened(text: &str) -> String {
     text.trim().chars().take(256).collect()
 }
@@ -216,7 +220,7 @@ fn resources(event: &Fields<'_>) -> impl Iterator<Item = InstanceId> {
     listed.filter_map(|it| instance_in(&it.text()?.trim().to_ascii_lowercase()))
 }
 
-/// From an id or an ARN. The id becomes part of a record's name, so nothing else may pass for one.
+/// The instance in an id or an ARN. The id becomes part of a record's name, so nothing else may pass for one.
 fn instance_in(text: &str) -> Option<InstanceId> {
     let id =
         text.strip_prefix("arn:").and_then(|arn| arn.rsplit_once(":instance/")).map_or(text, |(_, id)| id);
@@ -225,7 +229,7 @@ fn instance_in(text: &str) -> Option<InstanceId> {
         .then(|| id.into())
 }
 
-/// Quoted, escaped and short: a body may hold anything, secrets included.
+/// The text quoted, escaped and cut short for a message, since a body may hold anything, secrets included.
 pub(crate) fn excerpt(text: &str) -> String {
     format!("{:?}", text.chars().take(80).collect::<String>())
 }

@@ -11,6 +11,8 @@
 //!
 //! This crate is internal to the `davit` binary and has no stable interface.
 
+#![warn(missing_docs)]
+
 pub mod cluster;
 pub mod disruption;
 pub mod jobs;

@@ -76,7 +76,8 @@ fn nothing() -> Requirement {
 }
 
 impl From<Expression> for Requirement {
-    /// One that davit does not understand matches nothing, so that it never counts on a node that the pod may refuse.
+    /// An expression that davit does not understand matches nothing, so that davit never counts on a node that the pod
+    /// may refuse.
     fn from(Expression { key, operator, values }: Expression) -> Self {
         let values = values.unwrap_or_default();
         let bound = if let [only] = &values[..] { only.parse().ok() } else { None };
@@ -92,6 +93,8 @@ impl From<Expression> for Requirement {
     }
 }
 
+/// The terms of which a node must match one, each with the pod's node selector added. The rules are the scheduler's:
+/// <https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/component-helpers/scheduling/corev1/nodeaffinity/nodeaffinity.go>
 pub(super) fn node_terms(node_selector: &Labels, affinity: Option<Affinity>) -> Box<[NodeTerm]> {
     let own: Vec<_> =
         node_selector.iter().map(|(key, value)| Requirement::In(key.into(), vec![value.into()])).collect();

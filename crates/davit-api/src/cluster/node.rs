@@ -23,7 +23,8 @@ use crate::kernel::{
     ownership,
 };
 
-/// A kubelet makes its first report, which says not Ready, before it registers. This allows for its clock.
+/// How long after a Node's creation a Ready condition can still be its first. A kubelet makes that report, which says
+/// not Ready, before it registers, and this allows for its clock.
 const FIRST_REPORT: SignedDuration = seconds(2);
 
 #[derive(Default, Deserialize)]
@@ -153,7 +154,8 @@ fn node_condition(condition: &WireCondition) -> NodeCondition {
     }
 }
 
-/// A field belongs to whoever last changed it, and the taints are one field.
+/// What kube-controller-manager was the last to write. A field belongs to whoever last changed it, and the taints are
+/// one field.
 fn built_in_writes(json: &str) -> Option<BuiltInWrites> {
     #[derive(Deserialize)]
     struct Object<'a> {

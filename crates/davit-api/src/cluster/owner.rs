@@ -15,6 +15,7 @@ use crate::kernel::{
     request::{RESERVED, Request},
 };
 
+/// Reads the reply about an owner, which is the object itself for a built-in kind and a `Scale` for any other.
 pub fn decode_owner(owner: &Reference, body: &[u8]) -> serde_json::Result<Workload> {
     let Wire::<Value, Value> { metadata, spec, status } = read(&lossy(body))?;
     let structured = |selector: &Value| LabelSelector::deserialize(selector).ok().map(Selector::from);
@@ -25,7 +26,7 @@ pub fn decode_owner(owner: &Reference, body: &[u8]) -> serde_json::Result<Worklo
             status["selector"].as_str().filter(|it| !it.is_empty()).and_then(|it| clean(it).parse().ok()),
             count(&spec["replicas"]),
         ),
-        // Its Jobs' pods are known by their owner, so it needs no label.
+        // The pods of a CronJob's Jobs are known by their owner, so it needs no label.
         "CronJob" => (
             Some(plain(&spec["jobTemplate"]["spec"]["template"]["metadata"]["labels"]).unwrap_or_default()),
             None,
@@ -59,7 +60,7 @@ pub fn scalable_plural(kind: &str, body: &[u8]) -> serde_json::Result<Option<Str
     Ok(resources.iter().find(|it| it.kind == kind && has_scale(&it.name)).map(|it| it.name.clone()))
 }
 
-/// For an owner that is not built in, this asks which kinds its API has, and [`scale`] comes next.
+/// Reads a built-in owner. For any other, it asks which kinds the owner's API has, and [`scale`] comes next.
 pub(crate) fn read_owner(owner: &Reference) -> Request {
     match BUILT_IN_OWNERS.iter().find(|(kind, ..)| owner.api_version.is_none() && **kind == *owner.kind) {
         Some((_, api, plural)) => Request::get(object(api, plural, owner)),
@@ -67,6 +68,7 @@ pub(crate) fn read_owner(owner: &Reference) -> Request {
     }
 }
 
+/// Reads the `/scale` of an owner that is not built in. `plural` comes from [`scalable_plural`].
 pub fn scale(owner: &Reference, plural: &str) -> Request {
     Request::get(object(&api_of(owner), plural, owner) + "/scale")
 }

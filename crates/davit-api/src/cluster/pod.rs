@@ -132,7 +132,8 @@ impl Kind for Pod {
         Ok(lenient::read::<Wire<Spec, Status>>(json)?.into_pod(&annotations_under(BOOST_ANNOTATION, json)))
     }
 
-    /// Setting each pod apart first takes half as long again, and only a bad pod or a boosted one needs that.
+    /// Reads the page in one pass where it can. Setting each pod apart first takes half as long again, and only a bad
+    /// pod or a boosted one needs that.
     fn decode_list(json: &str) -> serde_json::Result<List<Result<Self, Undecodable>>> {
         if !json.contains(BOOST_ANNOTATION)
             && let Ok(list) = serde_json::from_str::<List<Unboosted>>(json)
@@ -236,7 +237,8 @@ impl Wire<Spec, Status> {
     }
 }
 
-/// A Deployment names each ReplicaSet after itself and the hash that it labels the pods with.
+/// The workload of a pod with this controller. A Deployment names each ReplicaSet after itself and the hash that it
+/// labels the pods with, so the ReplicaSet need not be read.
 fn workload(namespace: &Name, controller: &metadata::Owner, labels: &Labels) -> Owner {
     let hash = if controller.kind == "ReplicaSet" { labels.get("pod-template-hash") } else { None };
     match hash.and_then(|hash| controller.name.strip_suffix(hash)?.strip_suffix('-')) {
@@ -267,6 +269,7 @@ fn marker(annotations: &Annotations, labels: &Labels, started: Option<Timestamp>
     keys.into_iter().flatten().next().map(lasting).or_else(for_a_time).or(skip)
 }
 
+/// The pods that are bound to one node, as a collection.
 pub fn pods_on(node: &str) -> Request {
     all::<Pod>().with("fieldSelector", &format!("spec.nodeName={node}"))
 }

@@ -15,7 +15,9 @@ use crate::kernel::{
     metadata::{Wire, or_default},
 };
 
-/// A quota with any other scope is taken to cover the pod.
+/// The scopes that davit knows. A quota with any other is taken to cover the pod.
+///
+/// <https://github.com/kubernetes/kubernetes/blob/master/pkg/quota/v1/evaluator/core/pods.go>
 const SCOPES: [&str; 7] = [
     "Terminating",
     "NotTerminating",
@@ -84,7 +86,7 @@ struct ScopeSelector {
     match_expressions: Vec<Expression>,
 }
 
-/// Admission goes by this, and not by the spec.
+/// A ResourceQuota's status, which admission goes by in place of the spec.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
@@ -92,7 +94,7 @@ struct Status {
     used: BTreeMap<String, Quantity>,
 }
 
-/// A count of other objects reads as a resource that no pod asks for.
+/// What a quota's entry of this name adds up. A count of other objects reads as a resource that no pod asks for.
 fn counted(name: &str) -> Counted {
     match (name, name.strip_prefix("limits.")) {
         ("pods" | "count/pods", _) => Counted::Pods,

@@ -39,7 +39,8 @@ struct Resources {
     limits: ResourceList,
 }
 
-/// CPU and memory cost no allocation, and most containers name nothing else.
+/// CPU and memory, and then any other resources. The first two cost no allocation, and most containers name nothing
+/// else.
 #[derive(Default)]
 struct ResourceList(Amounts, BTreeMap<Name, Quantity>);
 
@@ -181,7 +182,8 @@ pub(super) fn sizing(
     }
 }
 
-/// Kubernetes 1.33 reports no generations, and there only the allocation tells that the kubelet has yet to look.
+/// The resize that the kubelet has not finished, if any. Kubernetes 1.33 reports no generations, and there only the
+/// allocation tells that the kubelet has yet to look.
 fn open_resize(generation: i64, containers: &[Container], status: &Status) -> Option<OpenResize> {
     let is_old = |observed: i64| observed > 0 && observed < generation;
     let is_admitted = containers.iter().all(|it| it.allocated() == it.spec.requests);

@@ -49,7 +49,7 @@ impl Kind for Ledger {
     }
 }
 
-/// Both forms are conditional: a create on the name, and a patch on the version.
+/// Creates the ledger or patches it. Both are conditional: a create on the name, and a patch on the version.
 pub(crate) fn write_ledger(ledger: &Meta, data: Value) -> Request {
     let key = &ledger.key;
     if !ledger.uid.is_empty() {

@@ -49,7 +49,7 @@ pub(crate) fn definition() -> Value {
     crd
 }
 
-/// Each with the path of the field that it is on.
+/// Every validation rule, with the path of the field that it is on.
 fn rules() -> Vec<(&'static str, Value)> {
     let rules = [
         (

@@ -23,7 +23,8 @@ impl Kind for Record {
     const API: &'static str = "/apis/davit.dev/v1alpha1";
     const PLURAL: &'static str = "nodedisruptions";
 
-    /// Always leniently: a record's times are written back, so each must be one that the server takes.
+    /// A record is always read leniently, because its times are written back and each must be one that the server
+    /// takes.
     fn decode(json: &str) -> serde_json::Result<Self> {
         let reading = lenient::read_without::<Wire<RecordSpec, RecordStatus>>(json, &[])?;
         let (Wire { metadata, mut spec, mut status }, flaws) = (reading.value, reading.flaws);
@@ -58,7 +59,8 @@ struct UnknownCause {
     cancelled: bool,
 }
 
-/// It is drained as a Manual record, which keeps to every budget and releases no machine. Its deadline still counts.
+/// A record of an unknown cause is drained as a Manual one, which keeps to every budget and releases no machine. Its
+/// deadline still counts.
 impl From<UnknownCause> for RecordSpec {
     fn from(spec: UnknownCause) -> Self {
         let UnknownCause { node_name, provider_id, node_uid, deadline, hook, notice, cancelled } = spec;
@@ -67,11 +69,13 @@ impl From<UnknownCause> for RecordSpec {
     }
 }
 
+/// The NodeDisruptions of one node, as a collection. Kubernetes 1.30 cannot select on that field.
 pub fn records_naming(node: &str) -> Request {
     all::<Record>().with("fieldSelector", &format!("spec.nodeName={node}"))
 }
 
-/// Misses hand-written records, but works where [`records_naming`] does not.
+/// The NodeDisruptions that davit has labelled with this node. This misses hand-written ones, but works where
+/// [`records_naming`] does not.
 pub fn records_labelled(node: &str) -> Request {
     all::<Record>().with("labelSelector", &format!("{NODE_LABEL}={}", node_label(node)))
 }

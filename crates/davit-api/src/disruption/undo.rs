@@ -15,7 +15,7 @@ use crate::kernel::{
     request::{MERGE_PATCH, RESERVED, Request, all},
 };
 
-/// `read` is the request of an [`Action::Disown`], and `found` its answer.
+/// Gives a borrowed field back. `read` is the request of a `DisruptionAction::Disown`, and `found` is its answer.
 pub fn disown(read: Request, kind: Borrowed, object: &Meta, found: &Value) -> Request {
     Request::patch(read.path, MERGE_PATCH, object, ownership::giving_back(kind, found))
 }
@@ -45,6 +45,7 @@ pub fn remove_copies(list: &Request, deployment: &Key, found: &Value) -> Vec<Req
     found["items"].as_array().into_iter().flatten().filter_map(|set| removal(&set["metadata"])).collect()
 }
 
+/// The objects of a kind that have davit's surge label, as a collection.
 pub fn surged<T: Kind>() -> Request {
     all::<T>().with("labelSelector", SURGED_LABEL)
 }

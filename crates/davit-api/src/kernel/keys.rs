@@ -4,7 +4,9 @@ pub use davit_core::cluster::{EXCLUSION_LABEL, EXCLUSION_VALUE, TAINT_KEY};
 
 /// On a Node: what davit changed, as JSON.
 pub(crate) const FENCE_ANNOTATION: &str = "davit.dev/fence";
+/// On a pod that reads its annotations: why it is being stopped.
 pub(crate) const CAUSE_ANNOTATION: &str = "davit.dev/cause";
+/// On a pod that reads its annotations: when its node goes.
 pub(crate) const DEADLINE_ANNOTATION: &str = "davit.dev/deadline";
 /// A Node condition has no owner, so davit's are known by how their message begins.
 pub(crate) const CONDITION_PREFIX: &str = "davit: ";
@@ -16,7 +18,7 @@ pub(crate) const NODE_LABEL: &str = "davit.dev/node";
 pub(crate) const AGENT_LABEL: &str = "davit.dev/agent";
 /// On a Deployment or its HorizontalPodAutoscaler: what davit changed, as JSON.
 pub(crate) const SURGE_ANNOTATION: &str = "davit.dev/surge-state";
-/// Vouches for that annotation, of which `kubectl rollout undo` can bring back an old copy.
+/// Vouches for [`SURGE_ANNOTATION`], of which `kubectl rollout undo` can bring back an old copy.
 pub(crate) const SURGED_LABEL: &str = "davit.dev/surged";
 /// On a Node: davit's proof for `out-of-service`, and when it first saw each undated taint, as JSON.
 pub(crate) const HEALTH_ANNOTATION: &str = "davit.dev/health";

@@ -14,22 +14,25 @@ use super::{
 
 /// A kind that davit reads.
 pub trait Kind: Sized {
-    /// Up to the version, as in `/apis/policy/v1`.
+    /// The path of the kind's API up to the version, as in `/apis/policy/v1`.
     const API: &'static str;
+    /// The kind's name in a path.
     const PLURAL: &'static str;
     /// What logs and metrics call its watch.
     const LABEL: &'static str = Self::PLURAL;
-    /// Another project's kind, which most clusters do not have.
+    /// Whether it is another project's kind, which most clusters do not have.
     const IS_OPTIONAL: bool = false;
     /// What to say when it is not installed, if davit has work that waits for it.
     const ABSENCE: Option<&'static str> = None;
-    /// No decision needs proof that its watch is current, so that is renewed less often.
+    /// Whether no decision needs proof that its watch is current, so that the watch is renewed less often.
     const MAY_LAG: bool = false;
-    /// It lives in the management cluster, if there is one.
+    /// Whether the kind lives in the management cluster, if there is one.
     const IS_CLUSTER_API: bool = false;
 
+    /// Reads one object. It fails only where no reading of the object would be safe.
     fn decode(json: &str) -> serde_json::Result<Self>;
 
+    /// Reads one page of a list. A kind overrides this only to be faster.
     fn decode_list(json: &str) -> serde_json::Result<List<Result<Self, Undecodable>>> {
         List::one_by_one(json)
     }
@@ -39,10 +42,13 @@ pub trait Kind: Sized {
 #[derive(Debug, thiserror::Error)]
 #[error("{key}: {source}")]
 pub struct Undecodable {
+    /// The object's name, or an empty one if even that cannot be read.
     pub key: Key,
+    /// What is wrong with the object.
     pub source: serde_json::Error,
 }
 
+/// A list as the API server sends it.
 #[derive(Deserialize)]
 pub struct List<T> {
     metadata: ListMeta,
@@ -72,27 +78,38 @@ impl<T: Kind> List<Result<T, Undecodable>> {
     }
 }
 
+/// One page of a list, decoded.
 pub struct Page<T> {
+    /// Each object, or why it cannot be read.
     pub items: Vec<Result<T, Undecodable>>,
+    /// The list's resourceVersion, from which a watch can go on.
     pub version: u64,
+    /// The token that asks for the next page, if there is one.
     pub next: Option<String>,
 }
 
+/// Reads the reply to a list. One bad object spoils no other.
 pub fn decode_page<T: Kind>(body: &[u8]) -> serde_json::Result<Page<T>> {
     let List { metadata, items } = T::decode_list(&lossy(body))?;
     let next = metadata.r#continue.filter(|token| !token.is_empty());
     Ok(Page { items: items.unwrap_or_default(), version: metadata.resource_version, next })
 }
 
+/// One line of a watch.
 pub enum WatchEvent<T> {
+    /// An object was added or changed.
     Changed(T),
+    /// An object was added or changed, and only its metadata can be read.
     Undecodable(Undecodable, Meta),
+    /// An object was deleted.
     Deleted(Meta),
+    /// The watch has reached this resourceVersion.
     Bookmark(u64),
     /// The stream ends with this status code and message.
     Error(u16, String),
 }
 
+/// Reads one line of a watch.
 pub fn decode_event<T: Kind>(line: &[u8]) -> serde_json::Result<WatchEvent<T>> {
     #[derive(Deserialize)]
     struct Line<'a> {
@@ -119,7 +136,8 @@ pub fn decode_event<T: Kind>(line: &[u8]) -> serde_json::Result<WatchEvent<T>> {
     })
 }
 
-/// The server passes raw JSON, such as `managedFields`, on unchecked. Valid text is far quicker to check than to replace.
+/// The bytes as text, with any that are not UTF-8 replaced. The server passes raw JSON, such as `managedFields`, on
+/// unchecked. Valid text is far quicker to check than to replace, so that is tried first.
 pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }

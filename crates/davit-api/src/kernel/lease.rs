@@ -15,13 +15,18 @@ use super::{
     request::{MERGE_PATCH, Request, collection, path},
 };
 
+/// A Lease, as leader election reads it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lease {
+    /// Which Lease this is, and which version of it.
     pub meta: Meta,
+    /// Who holds the Lease. `None` once it is released.
     pub holder: Option<String>,
+    /// How long the holder says that a renewal lasts.
     pub duration_seconds: u32,
-    /// On the holder's clock: fit to show to people, but not to decide a takeover on.
+    /// The last renewal. It is on the holder's clock, so it is fit to show to people, but not to decide a takeover on.
     pub renewed_at: Option<Timestamp>,
+    /// How often the Lease has changed hands.
     pub transitions: i32,
 }
 
@@ -83,6 +88,7 @@ pub fn hold_lease(
     }
 }
 
+/// Gives the Lease up, so that a successor need not wait for it to run out.
 pub fn release_lease(lease: &Lease) -> Request {
     Request::patch(
         path::<Lease>(&lease.meta.key),

@@ -30,7 +30,7 @@ pub(crate) struct Reading<T> {
 }
 
 impl<T> Reading<T> {
-    /// The first flaw whose path begins so, in words.
+    /// The flaw whose path begins with `prefix`, in words.
     pub fn flaw_under(&self, prefix: &str) -> Option<String> {
         let flaws = self.flaws.iter().filter(|(path, _)| path.starts_with(prefix));
         // A field that was required takes its parent with it, and the longest path is where that began.
@@ -38,16 +38,17 @@ impl<T> Reading<T> {
     }
 }
 
-/// For a type that is safe to use with any field left out. Most objects need only the first, faster reading.
+/// Reads a type that is safe to use with any field left out. Most objects need only the first, faster reading.
 pub(crate) fn read<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
     serde_json::from_str(json).or_else(|_| Ok(read_without(json, &[])?.value))
 }
 
-/// For the JSON that davit keeps in an annotation.
+/// Reads the JSON that davit keeps in an annotation.
 pub(crate) fn note<T: DeserializeOwned>(json: &str) -> Option<T> {
     read_without(json, &[]).ok().map(|reading| reading.value)
 }
 
+/// Reads a type without the `unwanted` paths, and reports each further path that had to be left out.
 pub(crate) fn read_without<T: DeserializeOwned>(
     json: &str,
     unwanted: &[String],
@@ -92,7 +93,7 @@ struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    /// `None` for one that counts as absent.
+    /// The part for a field or an item, or `None` if that counts as absent.
     fn child(&self, name: Option<&str>, json: Json<'a>) -> Option<Self> {
         let path = match name {
             _ if self.depth >= PATH_STEPS_MAX => self.path.clone(),

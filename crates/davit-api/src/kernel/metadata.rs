@@ -11,6 +11,7 @@ use serde::{
 
 use super::lenient::read;
 
+/// An object's `metadata`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Metadata {
@@ -39,6 +40,7 @@ impl Metadata {
     }
 }
 
+/// Every annotation that davit reads, on any kind. The others are skipped without being allocated.
 #[derive(Default, Deserialize)]
 pub(crate) struct Annotations {
     #[serde(rename = "davit.dev/fence")]
@@ -95,7 +97,8 @@ pub(crate) struct Annotations {
 }
 
 impl Annotations {
-    /// Any value but a plain no protects, since a slip must not cost a pod its protection.
+    /// The key of davit's do-not-disrupt annotation, if it is set. Any value but a plain no protects, since a slip must
+    /// not cost a pod its protection.
     pub fn own_marker(&self) -> Option<&'static str> {
         let is_set = self.do_not_disrupt.is_some() && switch(&self.do_not_disrupt) != Some(false);
         is_set.then_some("davit.dev/do-not-disrupt")
@@ -112,6 +115,7 @@ pub(crate) fn switch(value: &Option<String>) -> Option<bool> {
     davit_core::kernel::switch(clean(value.as_deref()?))
 }
 
+/// One of `metadata.ownerReferences`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Owner {
@@ -121,6 +125,7 @@ pub(crate) struct Owner {
     pub controller: bool,
 }
 
+/// One of `status.conditions`, of any kind.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct WireCondition {
@@ -133,10 +138,12 @@ pub(crate) struct WireCondition {
     pub observed_generation: i64,
 }
 
+/// The condition of this type, if it is True.
 pub(crate) fn holds<'a>(conditions: &'a [WireCondition], kind: &str) -> Option<&'a WireCondition> {
     conditions.iter().find(|condition| condition.r#type == kind && condition.status == "True")
 }
 
+/// Reads a resourceVersion as the number that it is, so that versions can be ordered.
 pub(crate) fn version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     let text = String::deserialize(deserializer)?;
     text.parse().map_err(|_| D::Error::custom(format!("resourceVersion {text:?} is not a number")))
@@ -147,13 +154,14 @@ pub(crate) fn span(count: i64) -> SignedDuration {
     seconds(count.clamp(0, i32::MAX.into()))
 }
 
-/// Go writes an empty list as `null` in some places and leaves it out in others.
+/// Reads `null` as the default. Go writes an empty list as `null` in some places and leaves it out in others.
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
+/// An object of the usual shape. A kind that needs no spec or no status puts `IgnoredAny` there.
 #[derive(Deserialize)]
 pub(crate) struct Wire<Spec: Default, Status: Default> {
     pub metadata: Metadata,

@@ -13,8 +13,9 @@ use serde_json::{Map, Value, json};
 
 use super::keys::SURGED_LABEL;
 
+/// The field manager that all of davit's writes name.
 pub(crate) const MANAGER: &str = "davit";
-/// It answers a cordon with a taint, and so takes the list of taints too.
+/// The node controller answers a cordon with a taint, and so takes the list of taints too.
 const NODE_CONTROLLER: &str = "kube-controller-manager";
 /// The name under which Cluster API applies a MachineSet.
 const SET_CONTROLLER: &str = "capi-machinedeployment";
@@ -40,6 +41,7 @@ fn borrowed_field(kind: Borrowed) -> Option<&'static str> {
     }
 }
 
+/// Who manages the borrowed field of the object in `json`.
 pub(crate) fn read(kind: Borrowed, json: &str, is_marked: bool) -> Ownership {
     #[derive(Deserialize)]
     struct Object {
@@ -143,12 +145,13 @@ pub fn giving_back(kind: Borrowed, object: &Value) -> Value {
     patch
 }
 
-/// Kubernetes copies a Deployment's annotations to its ReplicaSet, and never removes one there. davit can do so only
-/// once the Deployment has none left, so its label stays for one more round.
+/// Whether the Deployment still has an annotation of davit's that Kubernetes copies to its ReplicaSet. Kubernetes never
+/// removes a copy, and davit can do so only once the Deployment has none left, so its label stays for one more round.
 pub fn is_being_copied(kind: Borrowed, object: &Value) -> bool {
     kind == Borrowed::Replicas && !object["metadata"]["annotations"][OWNERS_ANNOTATION].is_null()
 }
 
+/// Adds the fields to the recipient's entry, which is made if there is none.
 fn assign_fields(entries: &mut Vec<(Manager, Value)>, recipient: &Manager, fields: &Value) {
     // The server keeps one entry for each applier, whatever version it last applied.
     let is_same = |it: &Manager| {

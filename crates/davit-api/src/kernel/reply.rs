@@ -25,6 +25,9 @@ struct StatusCause {
 }
 
 /// Reads a reply whose status code is not 2xx.
+///
+/// The ways in which a PDB refuses an eviction are those of
+/// <https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go>.
 pub fn failure(code: u16, body: &[u8]) -> Outcome {
     let status = serde_json::from_slice::<Status>(body).ok().filter(|status| !status.message.is_empty());
     // Flow control and proxies answer in plain text.
@@ -34,7 +37,7 @@ pub fn failure(code: u16, body: &[u8]) -> Outcome {
     });
     let causes = status.details.iter().flat_map(|details| details.causes.iter().flatten());
     let causes = causes.filter_map(|cause| cause.reason.as_deref());
-    // Why a resize cannot be done on the pod's node. The message does not tell that from a quota.
+    // These causes say that the pod's node cannot do a resize. The message alone does not tell that from a quota.
     if let Some(cause) = causes.clone().find(|cause| ["NodeCapacity", "UnsupportedPlatform"].contains(cause))
     {
         return Outcome::Refused(Refusal::Denied, one_line(&format!("{cause}: {}", status.message)));
@@ -50,7 +53,7 @@ pub fn failure(code: u16, body: &[u8]) -> Outcome {
         403 if says("pdb disruptions allowed is negative") || says("DisruptedPods map too big") => {
             Refusal::Pdb
         }
-        // Nothing can be created there, not even an eviction, which is nobody's verdict on the pod.
+        // Nothing can be created in a terminating namespace, not even an eviction. That is no verdict on the pod.
         403 if has_cause("NamespaceTerminating") => return Outcome::Unknown(one_line(&status.message)),
         404 | 409 | 410 => Refusal::Outdated,
         429 => Refusal::Throttled,

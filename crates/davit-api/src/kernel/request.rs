@@ -17,13 +17,18 @@ const JSON: &str = "application/json";
 pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
 /// Merges conditions by type, where a plain merge patch would replace the list.
 pub(crate) const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
-/// About 2 MB of pods. A fence waits while a page is decoded, so it should be no more.
+/// How many objects one page of a list has, which is about 2 MB of pods. A fence waits while a page is decoded, so a
+/// larger page would delay it, and a smaller one takes more requests.
 const PAGE_SIZE: u32 = 250;
+/// The bytes that are escaped in a path or a query.
 pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
+/// A call to the API server, not yet sent.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// The HTTP method, which tells a read from a write.
     pub method: Method,
+    /// The path, already escaped and without the query.
     pub path: String,
     pub(crate) query: String,
     pub(crate) body: Option<(&'static str, Value)>,
@@ -39,6 +44,7 @@ impl Request {
             .with("fieldManager", MANAGER)
     }
 
+    /// A patch that the server refuses unless the object is still at the version that it was planned from.
     pub(crate) fn patch(path: String, content_type: &'static str, object: &Meta, mut body: Value) -> Self {
         body["metadata"]["resourceVersion"] = object.version.to_string().into();
         Self { method: Method::PATCH, body: Some((content_type, body)), ..Self::get(path) }
@@ -49,6 +55,7 @@ impl Request {
         Self { method: Method::DELETE, body: Some((JSON, options)), ..Self::get(path) }
     }
 
+    /// Adds a parameter to the query.
     pub fn with(mut self, name: &str, value: &str) -> Self {
         let separator = if self.query.is_empty() { '?' } else { '&' };
         self.query.push_str(&format!("{separator}{name}={}", utf8_percent_encode(value, RESERVED)));
@@ -60,7 +67,7 @@ impl Request {
         self.with("timeout", &format!("{}s", timeout.as_secs().max(1)))
     }
 
-    /// The request as an agent sends it.
+    /// The request as an agent sends it. An Eviction is labelled, so that the chart's admission policy can pick it out.
     pub fn by_agent(mut self) -> Self {
         if let Some((_, body)) = self.body.as_mut().filter(|(_, body)| body["kind"] == "Eviction") {
             body["metadata"]["labels"] = json!({AGENT_LABEL: "true"});
@@ -68,7 +75,7 @@ impl Request {
         self
     }
 
-    /// For a Lease that is not a controller's, so that `davit status` does not take it for one.
+    /// Labels a new Lease as not a controller's, so that `davit status` does not take it for one.
     pub fn for_sizing(mut self) -> Self {
         if let Some((_, body)) = self.body.as_mut().filter(|(_, body)| body["kind"] == "Lease") {
             body["metadata"]["labels"][NAME_LABEL] = "davit-sizing".into();
@@ -76,6 +83,7 @@ impl Request {
         self
     }
 
+    /// The request with its headers and body, for a client that adds the host and the credentials.
     pub fn into_http(self) -> http::Result<http::Request<Vec<u8>>> {
         let builder = http::Request::builder()
             .method(self.method)
@@ -101,6 +109,7 @@ pub(crate) fn path<T: Kind>(key: &Key) -> String {
     format!("{}/{}", collection::<T>(&key.namespace), utf8_percent_encode(&key.name, RESERVED))
 }
 
+/// Reads one object live.
 pub fn read<T: Kind>(key: &Key) -> Request {
     Request::get(path::<T>(key))
 }
@@ -110,12 +119,12 @@ pub fn all<T: Kind>() -> Request {
     Request::get(collection::<T>(""))
 }
 
-/// Anyone may ask this, and it is found only if the kind's group and version are served.
+/// Asks whether the kind's group and version are served. It needs no permission.
 pub fn discovery<T: Kind>() -> Request {
     Request::get(T::API.into())
 }
 
-/// With an empty namespace, every one.
+/// Every object of a kind in one namespace or, with an empty namespace, in all.
 pub fn all_in<T: Kind>(namespace: &str) -> Request {
     Request::get(collection::<T>(namespace))
 }
@@ -126,6 +135,7 @@ pub fn only<T: Kind>(key: &Key) -> Request {
         .with("fieldSelector", &format!("metadata.name={}", key.name))
 }
 
+/// One page of the collection. `next` is the token from the page before.
 pub fn page(collection: &Request, next: Option<&str>) -> Request {
     let request = collection.clone().with("limit", &PAGE_SIZE.to_string());
     match next {
@@ -134,6 +144,7 @@ pub fn page(collection: &Request, next: Option<&str>) -> Request {
     }
 }
 
+/// Watches the collection from `version`. The server ends the watch after `length`, which proves that it was alive.
 pub fn watch(collection: &Request, version: u64, length: Duration) -> Request {
     let request = collection.clone().with("watch", "true").with("allowWatchBookmarks", "true");
     request

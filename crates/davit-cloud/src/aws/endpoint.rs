@@ -11,6 +11,7 @@ const PARTITIONS: [(&str, &str, &str); 7] = [
     ("", "amazonaws.com", "api.aws"),
 ];
 
+/// The URL of a service in a region, for when no setting names another.
 pub fn public_endpoint(service: &str, region: &str, wants_fips: bool, is_dual_stack: bool) -> String {
     let partition = PARTITIONS.iter().find(|(prefix, ..)| region.starts_with(prefix));
     let domain = partition.map_or("", |(_, plain, dual)| if is_dual_stack { dual } else { plain });

@@ -24,7 +24,7 @@ use crate::{CloudError, Fleet, HookState, fleet::Answer, maintenance};
 pub(super) const AUTO_SCALING: Service =
     Service { name: "autoscaling", id: "Auto Scaling", version: "2011-01-01" };
 pub(super) const EC2: Service = Service { name: "ec2", id: "EC2", version: "2016-11-15" };
-/// Auto Scaling puts it on each instance, and EC2 still shows it for about an hour after a termination.
+/// The tag that Auto Scaling puts on each instance. EC2 still shows it for about an hour after a termination.
 const GROUP_TAG: &str = "aws:autoscaling:groupName";
 const EVENT_CODES: [&str; 5] =
     ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
@@ -109,7 +109,7 @@ fn refusal<T>(result: Result<T, QueryError>) -> Result<Result<T, String>, CloudE
     }
 }
 
-/// The action is over, or its group or hook has been deleted.
+/// Whether AWS's words say that the action is over, or that its group or hook has been deleted.
 fn says_absent(detail: &str) -> bool {
     let detail = detail.to_ascii_lowercase();
     ["no active lifecycle action", "not found", "no lifecycle hook found"]

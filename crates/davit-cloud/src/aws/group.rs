@@ -49,7 +49,7 @@ impl Aws {
                 return self.terminate(instance, *decrements).await.map(|()| None);
             }
             GroupCall::Resize(size) => ("SetDesiredCapacity", "DesiredCapacity", size.to_string()),
-            // With no process named, it would mean all of them.
+            // A call that named no process would suspend or resume all of them.
             GroupCall::SetRebalancing { is_suspended } => {
                 let action = if *is_suspended { "SuspendProcesses" } else { "ResumeProcesses" };
                 (action, "ScalingProcesses.member.1", REBALANCING.into())
@@ -86,7 +86,7 @@ impl Aws {
         let Some(Described { mut group, sources }) = self.describe_group(name).await? else {
             return Ok(None);
         };
-        // After the group, so that no instance in it can be newer than the version that it is judged by.
+        // Templates are read after the group, so that no instance can be newer than the version that it is judged by.
         let mut targets = BTreeMap::new();
         for target in sources.iter().filter_map(|(_, target)| target.as_ref()).collect::<BTreeSet<_>>() {
             targets.insert(target, self.resolve(target).await?);
@@ -175,7 +175,8 @@ impl Aws {
     }
 }
 
-/// The error is what the answer lacks. Such an answer must not pass for a group that is gone or has a size of 0.
+/// Finds the group in an answer. The error is what the answer lacks, since such an answer must not pass for a group
+/// that is gone or has a size of 0.
 fn find_group(root: Node<'_, '_>, name: &str) -> Result<Option<Described>, &'static str> {
     let lists = elements(root, &["DescribeAutoScalingGroupsResult", "AutoScalingGroups"]);
     let groups = elements(*lists.first().ok_or("list of groups")?, &["member"]);
@@ -185,7 +186,8 @@ fn find_group(root: Node<'_, '_>, name: &str) -> Result<Option<Described>, &'sta
     }
 }
 
-/// By inequality, since a rollback goes to a lower number.
+/// Whether an instance came from the target. Any other version counts as drift, even a higher one, since a rollback
+/// goes to a lower number.
 fn is_same(source: &Source, target: &Source) -> bool {
     match (source, target) {
         (Source::Template { id, version, .. }, Source::Template { id: wanted, version: current, .. }) => {

@@ -13,7 +13,8 @@ use super::{
 use crate::{CloudError, TAGS_BATCH_MAX};
 
 impl Aws {
-    /// For instances that have this version of the template, as they should.
+    /// Marks those instances as drifted whose image is not the one that the template now resolves to. All of them must
+    /// have this version of the template.
     pub(super) async fn find_image_drift(
         &self,
         template: (&str, &str),

@@ -43,14 +43,19 @@ const REJECTED_CREDENTIALS: [&str; 10] = [
 ];
 const THROTTLED: [&str; 3] = ["Throttl", "RequestLimitExceeded", "TooManyRequests"];
 
+/// What the flags say about reaching AWS. The rest is found as the SDKs find it.
 #[derive(Clone)]
 pub struct AwsOptions {
+    /// The region, in place of that of the queue's URL or of the environment.
     pub region: Option<String>,
+    /// One URL for every service, in place of AWS's own.
     pub endpoint: Option<String>,
-    /// A queue can be reached only in its own region, whichever region davit runs in.
+    /// The queue's URL, for the region that it names. A queue can be reached only in its own region, wherever davit
+    /// runs.
     pub queue_url: Option<String>,
 }
 
+/// A client of EC2 and Auto Scaling, which also holds the session that [`Sqs`] uses.
 pub struct Aws {
     options: AwsOptions,
     http: SharedHttpClient,
@@ -68,6 +73,8 @@ struct Session {
 }
 
 impl Aws {
+    /// Loads the configuration. It fails only if no region can be found, since credentials are loaded by the first
+    /// call.
     pub async fn connect(options: AwsOptions) -> Result<Self, CloudError> {
         let http = aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, components| {
             let mut builder = Connector::builder();
@@ -94,7 +101,7 @@ impl Aws {
         self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The SDK reads its credential files once, so only a new session sees them appear or change.
+    /// Starts a new session. The SDK reads its credential files once, so only a new session sees them appear or change.
     async fn reopen(&self) {
         let session = Session::open(&self.options, &self.http).await;
         *self.session() = session;

@@ -18,12 +18,14 @@ use tokio::sync::OnceCell;
 use super::{Aws, AwsOptions};
 use crate::{Fleet, HookState, fleet::Answer};
 
+/// A [`Fleet`] that connects to AWS on its first call.
 pub struct OnDemand {
     options: AwsOptions,
     aws: OnceCell<Aws>,
 }
 
 impl OnDemand {
+    /// Keeps the options, and looks for nothing yet.
     pub fn new(options: AwsOptions) -> Self {
         Self { options, aws: OnceCell::new() }
     }

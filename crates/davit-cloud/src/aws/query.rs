@@ -24,7 +24,9 @@ use super::{
 use crate::CloudError;
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
+/// The most pages of one answer that are followed, so that a token that never ends cannot hold a call for ever.
 const PAGES_MAX: usize = 200;
+/// Credentials are loaded again this long before they expire, so that none runs out while a call is on its way.
 const CREDENTIAL_MARGIN: Duration = Duration::from_secs(120);
 
 pub(super) struct Service {

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use super::{Aws, causes, explain, no_credentials, rejects_credentials, unanswered};
 use crate::{BATCH_MAX, CloudError, Delivery, Queue, VISIBILITY_SECONDS, WAIT_SECONDS};
 
+/// One SQS queue.
 pub struct Sqs {
     aws: Arc<Aws>,
     url: String,
@@ -20,16 +21,18 @@ pub struct Sqs {
 }
 
 impl Sqs {
+    /// The queue at this URL. Nothing is called until the first receive.
     pub fn new(aws: Arc<Aws>, url: String) -> Self {
         Self { aws, url, only_peeks: false }
     }
 
-    /// For a dry run on a queue that another tool may be reading.
+    /// Leaves each message visible, for a dry run on a queue that another tool may be reading.
     pub fn peeking(self) -> Self {
         Self { only_peeks: true, ..self }
     }
 
-    /// Even a receive that hides nothing counts towards moving its message to a dead-letter queue.
+    /// Fails if the queue has a dead-letter queue. Even a receive that hides nothing counts towards moving its message
+    /// there.
     async fn ensure_no_redrive(&self) -> Result<(), CloudError> {
         let request = self.client().get_queue_attributes().queue_url(&self.url);
         let output = request.attribute_names(QueueAttributeName::RedrivePolicy).send().await;

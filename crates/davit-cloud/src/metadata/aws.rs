@@ -15,6 +15,8 @@ use crate::{
     notice::excerpt,
 };
 
+/// Reads a spot interruption notice:
+/// <https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/spot-instance-termination-notices.html>
 pub(super) fn spot(body: &str, now: Timestamp) -> Result<Sighting, String> {
     let body = Fields::parse(body)?;
     let action = body.word("action");

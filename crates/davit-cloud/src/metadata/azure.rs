@@ -1,4 +1,6 @@
 //! Azure's Scheduled Events. An event that is over or called off just leaves the list.
+//!
+//! <https://docs.microsoft.com/en-us/azure/virtual-machines/linux/scheduled-events>
 
 use davit_core::{
     jobs::notices::{Sighting, Topic, is_credible_deadline},
@@ -56,6 +58,7 @@ fn event(event: &Fields<'_>, machine: &Machine, now: Timestamp) -> Entry {
     Ok(Some(Sighting { notice, is_undated: stated.is_none(), is_approvable }))
 }
 
+/// The ids of the events in an answer that have started, for [`Machine::past_events`].
 pub fn started_events(body: &str) -> Vec<String> {
     let events = Fields::parse(clean(body)).ok().and_then(|body| body.list("Events")).unwrap_or_default();
     let started = events.into_iter().map(Fields::of).filter(|event| event.word("EventStatus") == "started");

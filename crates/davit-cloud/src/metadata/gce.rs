@@ -1,4 +1,6 @@
 //! Compute Engine's metadata. Its two urgent keys are bare words, with no time and no id.
+//!
+//! <https://cloud.google.com/compute/docs/metadata/getting-live-migration-notice>
 
 use davit_core::{
     jobs::notices::{Sighting, Topic},
@@ -12,14 +14,19 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Entry, Machine, notice, printable};
 use crate::{fields::Fields, notice::excerpt};
 
-/// From the signal to shut down until the power goes, at best.
+/// The time from the signal to shut down until the power goes, at best. A higher value would let pods' grace outlast
+/// the machine.
 const SHUTDOWN: SignedDuration = seconds(30);
-/// The least warning of a stop for maintenance, and that of a machine with GPUs or TPUs.
+/// The least warning that GCE gives of a stop for maintenance. The deadline is counted from it, so a higher value could
+/// come after the stop.
 const STOP_WARNING: SignedDuration = seconds(300);
+/// The least warning that a machine with GPUs or TPUs gets of such a stop.
 const ACCELERATOR_STOP_WARNING: SignedDuration = seconds(3600);
 const ACCELERATOR_SERIES: [&str; 7] = ["a2", "a3", "a4", "g2", "g4", "ct", "tpu"];
 
+/// Where GCE gives the machine's type, which decides how much warning it gets.
 pub const MACHINE_TYPE_PATH: &str = "/computeMetadata/v1/instance/machine-type";
+/// Where GCE says whether maintenance migrates the machine or stops it.
 pub const ON_HOST_MAINTENANCE_PATH: &str = "/computeMetadata/v1/instance/scheduling/on-host-maintenance";
 
 pub(super) fn preemption(body: &str, machine: &Machine, now: Timestamp) -> Entry {
@@ -52,7 +59,8 @@ pub(super) fn maintenance(body: &str, machine: &Machine, now: Timestamp) -> Entr
     }
 }
 
-/// Only advice, as it may turn out to be a live migration, unless the machine never migrates.
+/// Reads upcoming maintenance. It may turn out to be a live migration, so it is only advice unless the machine never
+/// migrates.
 pub(super) fn upcoming(body: &str, machine: &Machine, now: Timestamp) -> Entry {
     if body.is_empty() || body.trim_matches('"').eq_ignore_ascii_case("NONE") {
         return Ok(None);

@@ -36,6 +36,7 @@ pub fn paths(provider: Provider) -> &'static [&'static str] {
 /// The machine's name as Azure's events list it, in plain text.
 pub const AZURE_NAME_PATH: &str = "/metadata/instance/compute/name?api-version=2021-02-01&format=text";
 
+/// Puts the answers to [`paths`] together. `None` stands for an address that did not answer.
 pub fn read(provider: Provider, answers: &[Option<String>]) -> MachineIdentity {
     let answer = |index: usize| clean(answers.get(index).and_then(Option::as_deref).unwrap_or_default());
     let text = |index| printable(Some(answer(index))).unwrap_or_default();

@@ -16,7 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 
 /// The most that a record holds of an id or a description.
 const TEXT_CHARS_MAX: usize = 256;
-/// Each may become a record. A machine has a few events at most.
+/// The most events that are read from one answer. Each may become a record, and a real machine has only a few.
 const SIGHTINGS_MAX: usize = 32;
 
 /// What the answers do not say of the machine that they are about.
@@ -26,13 +26,15 @@ pub struct Machine {
     pub name: String,
     /// The Azure events that had started before the agent did.
     pub past_events: Vec<String>,
-    /// GCE's answers at [`MACHINE_TYPE_PATH`] and [`ON_HOST_MAINTENANCE_PATH`].
+    /// GCE's answer at [`MACHINE_TYPE_PATH`].
     pub machine_type: String,
+    /// GCE's answer at [`ON_HOST_MAINTENANCE_PATH`].
     pub on_host_maintenance: String,
     /// GCE's `preemptionNoticeDuration`, which its metadata does not show.
     pub preemption_notice: SignedDuration,
 }
 
+/// Where the metadata service answers about this topic.
 pub fn path(topic: Topic) -> &'static str {
     match topic {
         Topic::AwsSpot => "/latest/meta-data/spot/instance-action",
@@ -56,7 +58,7 @@ pub fn header(provider: Provider) -> Option<(&'static str, &'static str)> {
     }
 }
 
-/// `body` is `None` for a 404.
+/// What an answer about the topic means for the machine. `body` is `None` for a 404.
 pub fn read(topic: Topic, body: Option<&str>, machine: &Machine, now: Timestamp) -> Findings {
     let Some(body) = body else {
         let always_exists =

@@ -16,7 +16,8 @@ use super::{
 use crate::kernel::{Change, Key, Update, VIEW_AGE_MAX, time::after};
 
 impl ClusterView {
-    /// Returns whether the change is only a report of the kubelet's, which no budget or zone depends on.
+    /// Indexes a changed Node. Returns whether the change is only a report of the kubelet's, which no budget or zone
+    /// depends on.
     pub(crate) fn index_node(&mut self, Change { key, old }: &Change<Node>) -> bool {
         let mut is_routine = false;
         self.nodes.edit(key, |node| {
@@ -26,7 +27,7 @@ impl ClusterView {
             if node.note.is_none() && node.taints.iter().any(|taint| old.owns(taint)) {
                 node.lost_note = old.last_note().cloned();
             }
-            is_routine = standing_of(old) == standing_of(node);
+            is_routine = fields_that_matter(old) == fields_that_matter(node);
         });
         self.heartbeats.node_changed(&key.node_name(), old.as_ref(), self.nodes.get(key));
         let instance = self.nodes.get(key).and_then(Node::instance);
@@ -37,7 +38,8 @@ impl ClusterView {
         is_routine
     }
 
-    /// Returns whether the change is a heartbeat. Any new time is one, since a kubelet's clock may be set back.
+    /// Notes a changed Lease, and returns whether the change is a heartbeat. Any new time is one, since a kubelet's
+    /// clock may be set back.
     pub(crate) fn index_node_lease(&mut self, Change { key, old }: &Change<NodeLease>) -> bool {
         if self.node_leases.current_as_of().is_none() {
             self.heartbeats.begin_listening(&key.node_name());
@@ -62,7 +64,7 @@ impl ClusterView {
 
     pub(crate) fn index_node_claim(&mut self, Change { key, old }: &Change<NodeClaim>) {
         let machine = self.node_claims.get(key).and_then(NodeClaim::owns);
-        self.claims_by_machine.shift(key, old.as_ref().and_then(NodeClaim::owns).as_ref(), machine);
+        self.node_claims_by_machine.shift(key, old.as_ref().and_then(NodeClaim::owns).as_ref(), machine);
     }
 
     pub(crate) fn index_machine(&mut self, Change { key, old }: &Change<Machine>) {
@@ -132,7 +134,8 @@ impl ClusterView {
         self.attachments_by_node.shift(key, old.as_ref().map(|attachment| &attachment.node), node);
     }
 
-    /// Kubelets could not renew while the API server was away, which is what a long gap in the node watch looks like.
+    /// Starts every node's silence over after a long gap in the node watch. The API server may have been away, and
+    /// kubelets could not renew meanwhile.
     pub(crate) fn notice_gap(&mut self, update: &Update<Node>) {
         if let Update::Current(time) = update
             && self.nodes.current_as_of().is_some_and(|last| after(last, VIEW_AGE_MAX) < *time)
@@ -143,7 +146,7 @@ impl ClusterView {
 }
 
 /// All of a node that budgets, repair and zones depend on. Most changes are only the kubelet's reports.
-fn standing_of(node: &Node) -> impl PartialEq + use<'_> {
+fn fields_that_matter(node: &Node) -> impl PartialEq + use<'_> {
     let flags = (node.cordoned, node.is_deleting, node.is_rebooting, node.do_not_disrupt);
     (&node.labels, &node.taints, &node.note, node.readiness, &node.conditions, flags)
 }

@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::{ownership::Ownership, size::PerResource};
 use crate::kernel::{Key, Meta, Name, NodeName, Uid, objects};
 
+/// A Deployment, as far as a surge needs it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Deployment {
+    /// Which object this is, and which version of it.
     pub meta: Meta,
-    /// Of `spec.replicas`.
+    /// The state of `spec.replicas`.
     pub scale: Scale,
     /// What `davit.dev/surge` says, if it is there.
     pub opts_in: Option<bool>,
@@ -21,16 +23,20 @@ pub struct Deployment {
     pub failure: Option<String>,
 }
 
+/// A HorizontalPodAutoscaler (HPA).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Autoscaler {
+    /// Which object this is, and which version of it.
     pub meta: Meta,
     /// The Deployment, if it scales one.
     pub target: Option<Name>,
-    /// The kind and name of whatever it scales, and the resources that it goes by.
+    /// The kind and the name of whatever it scales.
     pub scales: (Name, Name),
+    /// The resources whose use it goes by.
     pub measures: PerResource<bool>,
-    /// Of `spec.minReplicas`.
+    /// The state of `spec.minReplicas`.
     pub scale: Scale,
+    /// `spec.maxReplicas`, past which a surge never raises the minimum.
     pub max: u32,
     /// Another controller, such as KEDA, would undo any change to it.
     pub is_generated: bool,
@@ -39,23 +45,28 @@ pub struct Autoscaler {
 /// The field that a surge raises.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scale {
+    /// The field's present value.
     pub value: u32,
+    /// What davit noted when it raised the field, if that is there and can be read.
     pub note: Option<SurgeNote>,
     /// The last note that the object had, which tells a reset that removed it from a fresh start.
     pub lost_note: Option<SurgeNote>,
-    /// It has a note, whether or not that can be read.
+    /// The object has a note, whether or not that can be read.
     pub is_raised: bool,
-    /// The label's value. It is the last mark to go, and says by then which installation is to remove it.
+    /// The value of `davit.dev/surged`. That label is the last mark to go, and says by then which installation is to
+    /// remove it.
     pub label: Option<Name>,
+    /// Who manages the field.
     pub ownership: Ownership,
 }
 
 impl Scale {
-    /// davit has raised it, or has yet to give its ownership back.
+    /// Whether davit has raised the field, or has yet to give its ownership back.
     pub(crate) fn is_surged(&self) -> bool {
         self.note.is_some() || self.is_owed_back()
     }
-    /// Its value is restored, and its ownership is not.
+
+    /// Whether the field's value is restored, and its ownership is not.
     pub(crate) fn is_owed_back(&self) -> bool {
         self.note.is_none() && !self.is_raised && (self.label.is_some() || self.ownership.is_borrowed())
     }
@@ -71,23 +82,27 @@ pub struct SurgeNote {
     pub surged: u32,
     /// How many pods must stay Ready. Under an autoscaler it can be above the original minimum.
     pub ready: u32,
-    /// Each has one extra pod. They may leave in this order, one for each that is Ready.
+    /// The pods that each have one extra pod. They may leave in this order, one for each extra pod that is Ready.
     pub pods: Vec<Replaced>,
     /// How far its writers had followed the pods. An older view may count pods that have gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods_version: Option<u64>,
 }
 
+/// A pod for which a surge has added a replacement. This is a stored format: only add to it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Replaced {
+    /// The pod that is to leave.
     pub uid: Uid,
+    /// The node that the pod is on.
     pub node: NodeName,
     /// When that node was fenced, which tells one drain of it from the next.
     pub fence: Timestamp,
     /// The Node's resourceVersion then. A leader that has not seen it cannot tell that the fence is gone.
     pub version: u64,
-    /// For a pod that is to be evicted for its size. `fence` is then when it got its turn, and `version` is this VPA's.
+    /// The VPA, for a pod that is to be evicted for its size. `fence` is then when the pod got its turn, and `version`
+    /// is the VPA's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vpa: Option<Name>,
 }

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::kernel::{Meta, NodeName, Update, objects, time::is_future};
 
+/// What this process has seen of each kubelet's heartbeats. Kubelets' own clocks are not trusted for that.
 #[derive(Clone, Debug, Default)]
 pub struct Heartbeats {
     /// The time of whatever is being observed.
@@ -35,7 +36,8 @@ impl NodeHeartbeats {
 }
 
 impl ClusterView {
-    /// After a restore of etcd, the table takes a live read of a Lease for an old one, and drops it. It counts all the same.
+    /// Counts a renewal that a live read of a Lease shows. After a restore of etcd the table drops such a read as old,
+    /// and it is a heartbeat all the same.
     pub(crate) fn hear_live_read(&mut self, update: &Update<NodeLease>) {
         if let Update::Fetched(read) = update
             && self.node_leases.get(&read.meta.key).and_then(|held| held.renewed_at) != read.renewed_at
@@ -48,23 +50,25 @@ impl ClusterView {
 impl Heartbeats {
     /// Since when this process has followed the node without a gap. What the Node said before may be from a backup.
     pub(crate) fn listening_since(&self, node: &Node) -> Timestamp {
-        self.nodes.get(&node.name()).map_or(self.now, |heard| heard.first_seen)
+        self.nodes.get(&node.name()).map_or(self.now, |beats| beats.first_seen)
     }
 
     /// The Ready condition's own time, unless a kubelet's clock has put that ahead of when this process saw it.
     pub(crate) fn readiness_since(&self, node: &Node) -> Timestamp {
-        let changed_at = self.nodes.get(&node.name()).and_then(|heard| heard.changed_at);
+        let changed_at = self.nodes.get(&node.name()).and_then(|beats| beats.changed_at);
         let seen_at = changed_at.unwrap_or(self.listening_since(node));
         let stated = node.readiness_since.unwrap_or(node.meta.created);
         if is_future(stated, seen_at) { seen_at } else { stated }
     }
 
+    /// The time from which the node's silence counts.
     pub(crate) fn quiet_since(&self, node: &Node) -> Timestamp {
-        let heard = self.nodes.get(&node.name());
+        let beats = self.nodes.get(&node.name());
         // A Lease alone does not make a node that has never posted its status.
+        let has_posted_status = node.condition("Ready").is_some();
         let last_heartbeat =
-            heard.and_then(|heard| heard.last_heartbeat).filter(|_| node.condition("Ready").is_some());
-        last_heartbeat.max(heard.map(|heard| heard.first_seen)).unwrap_or(self.now)
+            if has_posted_status { beats.and_then(|beats| beats.last_heartbeat) } else { None };
+        last_heartbeat.max(beats.map(|beats| beats.first_seen)).unwrap_or(self.now)
     }
 
     pub(crate) fn last_heartbeat(&self, node: &NodeName) -> Option<Timestamp> {
@@ -77,18 +81,24 @@ impl Heartbeats {
 
     /// No silence counts from before now: davit was not listening, or its clock has jumped.
     pub(crate) fn start_over(&mut self) {
-        for heard in self.nodes.values_mut() {
-            *heard = NodeHeartbeats::first(self.now);
+        for beats in self.nodes.values_mut() {
+            *beats = NodeHeartbeats::first(self.now);
         }
     }
 
-    /// The first list of Leases may come long after that of the nodes, and says nothing of when each was renewed.
+    /// Counts the node's silence from now. The first list of Leases may come long after that of the nodes, and says
+    /// nothing of when each was renewed.
     pub(crate) fn begin_listening(&mut self, node: &NodeName) {
-        self.nodes.get_mut(node).into_iter().for_each(|heard| heard.first_seen = self.now);
+        if let Some(beats) = self.nodes.get_mut(node) {
+            beats.first_seen = self.now;
+        }
     }
 
+    /// Notes a heartbeat that has just arrived.
     pub(crate) fn hear(&mut self, node: &NodeName) {
-        self.nodes.get_mut(node).into_iter().for_each(|heard| heard.last_heartbeat = Some(self.now));
+        if let Some(beats) = self.nodes.get_mut(node) {
+            beats.last_heartbeat = Some(self.now);
+        }
     }
 
     pub(crate) fn node_changed(&mut self, name: &NodeName, old: Option<&Node>, new: Option<&Node>) {
@@ -100,7 +110,9 @@ impl Heartbeats {
             return;
         };
         if (old.readiness, old.readiness_since) != (new.readiness, new.readiness_since) {
-            self.nodes.get_mut(name).into_iter().for_each(|heard| heard.changed_at = Some(self.now));
+            if let Some(beats) = self.nodes.get_mut(name) {
+                beats.changed_at = Some(self.now);
+            }
         }
         let is_silent = new.readiness == Readiness::Unreachable;
         if !is_silent && (old.reported_at, old.readiness) != (new.reported_at, new.readiness) {
@@ -110,18 +122,22 @@ impl Heartbeats {
         if (new.built_in_writes.taints && old.taints != new.taints)
             || (new.built_in_writes.readiness && has_fallen_silent)
         {
-            self.nodes.get_mut(name).into_iter().for_each(|heard| heard.built_in_write_at = Some(self.now));
+            if let Some(beats) = self.nodes.get_mut(name) {
+                beats.built_in_write_at = Some(self.now);
+            }
         }
     }
 }
 
+/// Where kubelets keep their Leases.
 pub const NODE_LEASE_NAMESPACE: &str = "kube-node-lease";
 
 /// The Lease that a kubelet renews, named as its node is.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeLease {
+    /// Which object this is, and which version of it.
     pub meta: Meta,
-    /// On the kubelet's clock, so only a change in it means anything.
+    /// The last renewal. It is on the kubelet's clock, so only a change in it means anything.
     pub renewed_at: Option<Timestamp>,
 }
 

@@ -10,50 +10,71 @@ use super::{
 };
 use crate::kernel::{InstanceId, Key, Labels, Meta, Name, NodeName, digest, named_variants, objects};
 
+/// The key of the taint that davit fences a node with.
 pub const TAINT_KEY: &str = "davit.dev/disruption";
 /// The taint that the scheduler takes a cordon for.
 pub(crate) const CORDON_TAINT_KEY: &str = "node.kubernetes.io/unschedulable";
+/// The taint that has Kubernetes delete a node's pods and detach its volumes by force.
 pub(crate) const OUT_OF_SERVICE_TAINT_KEY: &str = "node.kubernetes.io/out-of-service";
+/// The annotation that keeps cluster-autoscaler from removing a node.
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// The annotation that keeps Karpenter from disrupting a node or a pod.
 pub const KARPENTER_MARKER: &str = "karpenter.sh/do-not-disrupt";
+/// The label that takes a node out of the cloud's load balancers.
 pub const EXCLUSION_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-/// The value tells davit's exclusion from anyone else's.
+/// The value that davit gives that label, which tells its exclusion from anyone else's.
 pub const EXCLUSION_VALUE: &str = "davit";
 
+/// A Node, with what davit and other tools have noted on it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
+    /// Which object this is, and which version of it.
     pub meta: Meta,
+    /// The Node's labels, which policies and pods select by.
     pub labels: Labels,
+    /// `spec.providerID`, which names the machine in its cloud.
     pub provider_id: Option<String>,
+    /// The id that the kubelet reports for this boot. A new one shows a reboot.
     pub boot_id: Option<String>,
     /// The first address of each type.
     pub addresses: Labels,
+    /// Every taint, whoever set it, in the Node's own order.
     pub taints: Vec<Taint>,
+    /// `spec.unschedulable`, whoever set it.
     pub cordoned: bool,
+    /// The CPU and memory that the node offers to pods.
     pub allocatable: Amounts,
+    /// What davit noted when it fenced the node. [`Self::fence`] says whether the fence still stands.
     pub note: Option<FenceNote>,
     /// The note that another writer removed while leaving davit's taint, kept so that it can be put back.
     pub lost_note: Option<FenceNote>,
+    /// What the Ready condition says.
     pub readiness: Readiness,
+    /// The Ready condition's `lastTransitionTime`, on its writer's clock.
     pub readiness_since: Option<Timestamp>,
-    /// Every condition.
+    /// Every condition, whoever wrote it.
     pub conditions: Vec<NodeCondition>,
     /// When the kubelet last posted its status, on its own clock.
     pub reported_at: Option<Timestamp>,
+    /// What `--node-health` has noted on the Node.
     pub health_note: HealthNote,
     /// An administrator's or a fencing tool's word that the machine is off, as `UID/bootID`.
     pub powered_off: Option<String>,
     /// Its Cluster API Machine.
     pub machine: Option<Key>,
+    /// What a rollout has noted on the Node.
     pub rollout_mark: Option<RolloutMark>,
     /// Someone has told cluster-autoscaler whether it may remove the node.
     pub has_scale_down_setting: bool,
-    /// And Karpenter.
+    /// Someone has told Karpenter whether it may disrupt the node.
     pub has_karpenter_setting: bool,
+    /// Who manages the list of taints, which is one field.
     pub taint_ownership: Ownership,
+    /// What kube-controller-manager was the last to write.
     pub built_in_writes: BuiltInWrites,
-    /// As far as the object shows, or this process has seen.
+    /// The node has been Ready, as far as the object shows or this process has seen.
     pub was_ever_ready: bool,
+    /// The Node has a `deletionTimestamp`.
     pub is_deleting: bool,
     /// kured says that it is rebooting the machine.
     pub is_rebooting: bool,
@@ -69,10 +90,12 @@ impl Node {
     pub(crate) const CONTROL_PLANE_LABELS: [&str; 2] =
         ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
+    /// The name by which pods and NodeDisruptions refer to the node.
     pub fn name(&self) -> NodeName {
         self.meta.key.node_name()
     }
 
+    /// The node's machine, if it has a providerID.
     pub fn instance(&self) -> Option<InstanceId> {
         self.provider_id.as_deref().map(instance_of)
     }
@@ -81,7 +104,7 @@ impl Node {
         Self::CONTROL_PLANE_LABELS.iter().any(|role| self.labels.get(role).is_some())
     }
 
-    /// cluster-autoscaler or Karpenter has chosen to remove it.
+    /// Whether cluster-autoscaler or Karpenter has chosen to remove the node.
     pub(crate) fn is_scaled_down(&self) -> bool {
         self.has_taint("ToBeDeletedByClusterAutoscaler") || self.has_taint("karpenter.sh/disrupted")
     }
@@ -94,10 +117,12 @@ impl Node {
             .any(|kind| self.has_condition(kind, ConditionStatus::True) && !is_own(kind))
     }
 
+    /// The condition of this type.
     pub fn condition(&self, kind: &str) -> Option<&NodeCondition> {
         self.conditions.iter().find(|condition| &*condition.kind == kind)
     }
 
+    /// Whether the condition of this type is there, with this status.
     pub fn has_condition(&self, kind: &str, status: ConditionStatus) -> bool {
         self.condition(kind).is_some_and(|condition| condition.status == status)
     }
@@ -113,10 +138,12 @@ impl Node {
         self.provider_id.as_deref().is_some_and(|id| id.starts_with("aws://"))
     }
 
+    /// Whether any taint has this key, whatever its effect.
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
+    /// The first taint that davit set.
     pub fn own_taint(&self) -> Option<&Taint> {
         self.taints.iter().find(|taint| self.owns(taint))
     }
@@ -133,7 +160,7 @@ impl Node {
     /// The note, if the node is in fact closed to new pods.
     pub fn fence(&self) -> Option<&FenceNote> {
         let is_barrier = |taint: &Taint| self.owns(taint) && taint.effect != "PreferNoSchedule";
-        self.note.as_ref().filter(|_| self.cordoned || self.taints.iter().any(is_barrier))
+        if self.cordoned || self.taints.iter().any(is_barrier) { self.note.as_ref() } else { None }
     }
 }
 
@@ -146,28 +173,36 @@ pub fn instance_of(provider_id: &str) -> InstanceId {
     }
 }
 
+/// What a Node's Ready condition says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Readiness {
+    /// The kubelet says that it can run pods.
     Ready,
+    /// The kubelet says that it cannot run pods, or has never reported.
     #[default]
     NotReady,
     /// The kubelet has fallen silent.
     Unreachable,
 }
 
-/// Other writers' taints are sent back exactly as they were read.
+/// A taint on a Node. Other writers' taints are sent back exactly as they were read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Taint {
+    /// What a toleration must name.
     pub key: String,
+    /// The value, which may be empty.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub value: String,
+    /// NoSchedule, PreferNoSchedule or NoExecute.
     pub effect: String,
+    /// When the taint was added, kept as text so that it is written back unchanged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_added: Option<String>,
 }
 
 impl Taint {
+    /// An undated taint that keeps new pods off.
     pub fn no_schedule(key: &str, value: &str) -> Self {
         Self { key: key.into(), value: value.into(), effect: "NoSchedule".into(), time_added: None }
     }
@@ -180,7 +215,7 @@ impl Taint {
         self.time_added.as_ref()?.parse().ok()
     }
 
-    /// Whatever time each was added at.
+    /// Whether both are the same taint, whatever time each was added at.
     pub fn is(&self, other: &Self) -> bool {
         (&self.key, &self.value, &self.effect) == (&other.key, &other.value, &other.effect)
     }
@@ -194,22 +229,30 @@ impl Taint {
 /// One of a Node's conditions, whoever wrote it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeCondition {
+    /// The condition's `type`.
     pub kind: Name,
+    /// Whether the condition holds.
     pub status: ConditionStatus,
+    /// The `lastTransitionTime`, on its writer's clock.
     pub since: Option<Timestamp>,
 }
 
-named_variants!(ConditionStatus {
-    True,
-    False,
-    #[default]
-    Unknown
-});
+named_variants!(
+    /// The `status` of a condition. Any word that davit does not know reads as Unknown.
+    ConditionStatus {
+        True,
+        False,
+        #[default]
+        Unknown
+    }
+);
 
 /// The fields that kube-controller-manager was the last to write.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct BuiltInWrites {
+    /// It manages the list of taints.
     pub taints: bool,
+    /// It manages a part of the Ready condition.
     pub readiness: bool,
 }
 

@@ -12,18 +12,20 @@ use crate::kernel::{Cause, Name, Reference, Uid, WorkloadId};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FenceNote {
+    /// When the fence went up, which tells one drain of the node from the next.
     pub since: Timestamp,
     /// davit set the cordon, and so may lift it.
     pub cordoned: bool,
     /// UIDs of the pods that tolerate the fence but were there before it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub residents: Vec<Uid>,
-    /// The taints and labels that davit set, other than the two that name it as their owner.
+    /// The taints that davit set, other than the one whose key names davit.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
+    /// The labels that davit set, other than the one whose value names davit.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// The keys that davit set to `true`, so that no autoscaler removes the empty node.
+    /// The annotations that davit set to `true`, so that no autoscaler removes the empty node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub annotations: Vec<String>,
     /// When the node left its load balancers, if that was after the fence.
@@ -37,16 +39,22 @@ pub struct FenceNote {
     pub workloads_unknown: bool,
 }
 
+/// The lifecycle conditions that davit writes on a Node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConditionType {
+    /// A disruption of the node is expected.
     MaintenancePlanned,
+    /// Pods are being taken off the node.
     DrainInProgress,
+    /// The pods that had to leave have left.
     Drained,
 }
 
 impl ConditionType {
+    /// Every type, in the order in which a drain reaches them.
     pub const ALL: [Self; 3] = [Self::MaintenancePlanned, Self::DrainInProgress, Self::Drained];
 
+    /// The condition's `type`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::MaintenancePlanned => "MaintenancePlanned",
@@ -56,12 +64,18 @@ impl ConditionType {
     }
 }
 
+/// One of the conditions that davit writes on a Node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LifecycleCondition {
+    /// The condition's `type`.
     pub kind: ConditionType,
+    /// The condition's status is True.
     pub holds: bool,
+    /// The cause of the disruption, which is written as the reason.
     pub cause: Cause,
+    /// The message, without the prefix that marks it as davit's.
     pub message: String,
+    /// The `lastTransitionTime`.
     pub since: Timestamp,
 }
 
@@ -69,17 +83,21 @@ pub struct LifecycleCondition {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Baseline {
+    /// The workload's namespace.
     pub namespace: Name,
+    /// The workload's kind, such as Deployment.
     pub kind: Name,
+    /// The workload's name.
     pub name: Name,
     /// `None` for a built-in kind.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_version: Option<Name>,
+    /// How many Ready pods the workload had, on any node.
     pub ready: u32,
 }
 
 impl Baseline {
-    /// For `ready`, when a pod left before the others were listed. Its owner's size takes the place of this.
+    /// Stands in `ready` when a pod left before the others were listed. The owner's size then takes its place.
     pub(crate) const ALL: u32 = u32::MAX;
 
     pub(crate) fn of(pod: &Pod, ready: u32) -> Option<Self> {
@@ -96,7 +114,7 @@ impl Baseline {
         Reference { namespace, kind, name, api_version }
     }
 
-    /// Two workloads may share an id.
+    /// Whether the pod is this workload's. The names are compared, since two workloads may share an id.
     pub(crate) fn owns(&self, pod: &Pod) -> bool {
         pod.meta.key.namespace == self.namespace && pod.owned_by(&self.kind) == Some(&self.name)
     }
@@ -124,7 +142,8 @@ pub struct HealthNote {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RolloutMark {
+    /// The rollout that marked the node.
     pub rollout: String,
-    /// davit has kept cluster-autoscaler off it.
+    /// davit has kept cluster-autoscaler off the node.
     pub shielded: bool,
 }

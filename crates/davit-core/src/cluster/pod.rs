@@ -8,70 +8,90 @@ use serde::Deserialize;
 use super::{node::Taint, size::Sizing};
 use crate::kernel::{Labels, Meta, Name, NodeName, Reference, WorkloadId, objects, pools};
 
-/// There may be 150,000, so what a workload's pods have in common is [shared](super::Share).
+/// A pod. There may be 150,000, so what a workload's pods have in common is [shared](crate::kernel::Share).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
+    /// Which object this is, and which version of it.
     pub meta: Meta,
+    /// The node that the pod is bound to.
     pub node: Option<NodeName>,
+    /// The pod's labels, which PDBs and Services select by.
     pub labels: Labels,
+    /// How far the pod has come in its life.
     pub phase: PodPhase,
+    /// The Ready condition is True.
     pub ready: bool,
+    /// When the pod became Ready. It means nothing for one that is not.
     pub ready_since: Timestamp,
-    /// What would replace it.
+    /// The workload that would replace the pod.
     pub owner: Option<Arc<Owner>>,
-    /// A DaemonSet's or a mirror pod: it belongs to the node, and has nowhere else to go.
+    /// The pod is a DaemonSet's or a mirror pod, and has nowhere else to go.
     pub belongs_to_node: bool,
+    /// A DaemonSet controls the pod.
     pub is_daemon: bool,
-    /// It has an emptyDir volume.
+    /// The pod has an emptyDir volume.
     pub has_local_data: bool,
-    /// cluster-autoscaler's annotations say that it may go though it has no owner, and that its local data may.
+    /// cluster-autoscaler's annotation says that the pod may go, even if it has no owner.
     pub is_safe_to_evict: bool,
+    /// The pod has no emptyDir volume that cluster-autoscaler's annotations do not give up.
     pub may_lose_local_data: bool,
     /// cluster-autoscaler's annotation, which overrides the policy on stopping a DaemonSet's pod.
     pub stops_with_node: Option<bool>,
     /// Why the scheduler cannot place it.
     pub unschedulable: Option<Box<str>>,
+    /// The pod's priority is that of `system-cluster-critical`, or higher.
     pub critical: bool,
+    /// `status.startTime`.
     pub started: Option<Timestamp>,
+    /// When the pod was scheduled or, if it does not say, created.
     pub bound_at: Timestamp,
     /// The `deletionTimestamp`: when the grace of a terminating pod runs out.
     pub grace_ends: Option<Timestamp>,
-    /// It was deleted with no grace, and only a finalizer keeps it.
+    /// The pod was deleted with no grace, and only a finalizer keeps it.
     pub is_force_deleted: bool,
     /// Its containers are ready, and only a controller's mark says that it is not.
     pub is_marked_unready: bool,
-    /// It mounts davit's annotations through the downward API.
+    /// The pod mounts davit's annotations through the downward API.
     pub reads_annotations: bool,
+    /// What davit has told the pod in those annotations.
     pub warning: Option<Box<Warning>>,
+    /// The DisruptionTarget condition is True.
     pub is_disruption_target: bool,
+    /// The containers' resources, and the state of any resize.
     pub sizing: Arc<Sizing>,
+    /// The pod's grace, volumes and tolerations.
     pub template: Arc<Template>,
 }
 
 /// The larger of the fields that a pod has from its workload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Template {
+    /// `terminationGracePeriodSeconds`.
     pub grace: SignedDuration,
+    /// What the pod asks of a voluntary drain.
     pub marker: Option<Marker>,
     /// The names of its PersistentVolumeClaims, less those that are made for this pod alone.
     pub claims: Vec<Name>,
+    /// The names of the PersistentVolumeClaims of its ephemeral volumes.
     pub own_claims: Vec<Name>,
-    /// Only those that can match a NoSchedule taint.
+    /// The tolerations that can match a NoSchedule taint.
     pub tolerations: Vec<Toleration>,
-    /// Those that can match a NoExecute taint, in order.
+    /// The tolerations that can match a NoExecute taint, in order.
     pub no_execute_tolerations: Vec<Toleration>,
 }
 
 impl Pod {
-    /// It runs, or is to.
+    /// Whether the pod runs or is going to, and is not terminating.
     pub fn is_active(&self) -> bool {
         self.phase != PodPhase::Finished && self.grace_ends.is_none()
     }
 
+    /// Whether the pod is Ready and not terminating.
     pub fn is_serving(&self) -> bool {
         self.ready && self.is_active()
     }
 
+    /// The name of the pod's workload, if that is of this kind.
     pub fn owned_by(&self, kind: &str) -> Option<&Name> {
         self.owner.as_ref().filter(|owner| &*owner.kind == kind).map(|owner| &owner.name)
     }
@@ -80,6 +100,7 @@ impl Pod {
         self.owner.as_ref().map(|owner| owner.id)
     }
 
+    /// The workload that would replace the pod.
     pub fn workload(&self) -> Option<Reference> {
         let Owner { kind, name, api_version, .. } = self.owner.as_deref()?.clone();
         Some(Reference { namespace: self.meta.key.namespace.clone(), kind, name, api_version })
@@ -116,25 +137,33 @@ impl Pod {
     }
 }
 
+/// A pod's `status.phase`, as far as a drain tells the phases apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PodPhase {
+    /// The pod has yet to start all of its containers.
     Pending,
+    /// The pod runs, or has a phase that davit does not know.
     #[default]
     Running,
+    /// The pod has succeeded or failed.
     Finished,
 }
 
 /// A pod's controller or, for a ReplicaSet's pod, the Deployment above that.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Owner {
+    /// The owner's kind, such as Deployment.
     pub kind: Name,
+    /// The owner's name, in the pod's namespace.
     pub name: Name,
     /// `None` for a built-in owner.
     pub api_version: Option<Name>,
+    /// The hash by which the owner's pods are indexed.
     pub id: WorkloadId,
 }
 
 impl Owner {
+    /// An owner of a built-in kind.
     pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
         Self {
             kind: kind.into(),
@@ -148,33 +177,46 @@ impl Owner {
 /// What a pod asks of a voluntary drain, under davit's key or another tool's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Marker {
+    /// Do not evict the pod, and wait for it.
     DoNotDisrupt {
+        /// The annotation or label that says so, for messages.
         key: &'static str,
+        /// When the protection ends, if it does.
         until: Option<Timestamp>,
     },
-    /// Leave it running, and do not wait for it.
+    /// Leave the pod running, and do not wait for it.
     Skip,
 }
 
 /// The annotations that tell a pod why it is being stopped.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Warning {
+    /// The value of `davit.dev/cause`.
     pub cause: Option<String>,
+    /// The value of `davit.dev/deadline`.
     pub deadline: Option<String>,
 }
 
+/// One of a pod's tolerations.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Toleration {
+    /// The key of the taints that it is for. An empty key is for all.
     pub key: String,
+    /// Exists, Equal, Gt or Lt. An empty operator means Equal.
     pub operator: String,
+    /// What the taint's value is compared with.
     pub value: String,
+    /// The effect of the taints that it is for. An empty effect is for all.
     pub effect: String,
+    /// How long the pod may stay under a NoExecute taint. `None` is for ever.
     pub toleration_seconds: Option<i64>,
 }
 
 impl Toleration {
-    /// `None` if that rests on an operator that davit does not know.
+    /// Whether it tolerates the taint, or `None` if that rests on an operator that davit does not know.
+    ///
+    /// <https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/toleration.go>
     pub fn matches(&self, taint: &Taint) -> Option<bool> {
         let is_addressed = (self.key.is_empty() || self.key == taint.key)
             && (self.effect.is_empty() || self.effect == taint.effect);

@@ -21,7 +21,8 @@ use crate::kernel::{
     time::seconds, watched,
 };
 
-/// An owner's size and selector rarely change, and whoever relies on a count asks again first.
+/// How long a read of an owner is kept. Its size and selector rarely change, and whoever relies on a count asks again
+/// first.
 const OWNER_LIFETIME: SignedDuration = seconds(3600);
 
 /// A Machine with its Node, joined as either changes. Looking both up would be most of a large rollout's plan.
@@ -44,7 +45,7 @@ pub struct ClusterView {
     pub(crate) heartbeats: Heartbeats,
     pub(crate) is_partial: bool,
     pub(super) owners: Cache<Reference, (Arc<OwnerLook>, Timestamp)>,
-    pub(super) claims_by_machine: Index<Name, Key>,
+    pub(super) node_claims_by_machine: Index<Name, Key>,
     pub(super) nodes_by_instance: Index<InstanceId, Key>,
     pub(super) pods_by_node: Index<NodeName, Held<Pod>>,
     pub(super) pods_by_workload: Index<WorkloadId, Held<Pod>>,
@@ -72,25 +73,29 @@ impl ClusterView {
         attachments as attachments: Attachment = "VolumeAttachments";
     }
 
-    /// No plan is made before nodes and records are listed, and the view of disruptions says how current they are.
+    /// The Nodes. They need no [`Watched`], since no plan is made before nodes and records are listed, and the view of
+    /// disruptions says how current they are.
     pub fn nodes(&self) -> &Table<Node> {
         &self.nodes
     }
 
+    /// What this process has seen of each kubelet's heartbeats.
     pub fn heartbeats(&self) -> &Heartbeats {
         &self.heartbeats
     }
 
+    /// Whether this is an agent's view, which holds only one node and its pods.
     pub fn is_partial(&self) -> bool {
         self.is_partial
     }
 
     pub(crate) fn node_claim_of(&self, node: &Node) -> Option<&NodeClaim> {
-        let find = |name: Name| self.claims_by_machine.get(&name).find_map(|key| self.node_claims.get(key));
+        let find =
+            |name: Name| self.node_claims_by_machine.get(&name).find_map(|key| self.node_claims.get(key));
         node.instance().and_then(|instance| find(instance.into())).or_else(|| find(node.name().into()))
     }
 
-    /// The newest, should a machine have left an old Node behind.
+    /// The Node of this machine. It is the newest, should the machine have left an old Node behind.
     pub fn node_of(&self, instance: &InstanceId) -> Option<&Node> {
         self.nodes_by_instance
             .get(instance)
@@ -98,6 +103,7 @@ impl ClusterView {
             .max_by_key(|node| node.meta.created)
     }
 
+    /// The pods that are bound to the node, as last seen.
     pub fn pods_on<'a>(&'a self, node: &NodeName) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.pods_by_node.get(node).map(Held::get)
     }
@@ -112,12 +118,13 @@ impl ClusterView {
         })
     }
 
+    /// The Deployment that the pod belongs to, as last seen.
     pub fn deployment_of(&self, pod: &Pod) -> Option<&Deployment> {
         let name = pod.owned_by("Deployment")?.clone();
         self.deployments.get(&Key { namespace: pod.meta.key.namespace.clone(), name })
     }
 
-    /// Of several, the one that davit has surged.
+    /// The Deployment's HorizontalPodAutoscaler. Of several, it is the one that davit has surged.
     pub(crate) fn autoscaler_of(&self, deployment: &Key) -> Option<&Autoscaler> {
         let all = self.autoscalers_by_target.get(deployment).filter_map(|key| self.autoscalers.get(key));
         all.min_by_key(|autoscaler| (autoscaler.scale.note.is_none(), !autoscaler.scale.is_owed_back()))
@@ -137,12 +144,13 @@ impl ClusterView {
         self.local_services.get(namespace).filter_map(|key| self.services.get(key))
     }
 
-    /// As last seen. The eviction API has the last word, so a missing one makes only a prediction wrong.
+    /// The PDBs that cover the pod, as last seen. The eviction API has the last word, so a missing one makes only a
+    /// prediction wrong.
     pub fn pdbs_covering<'a>(&'a self, pod: &'a Pod) -> Vec<&'a Pdb> {
-        self.pdbs.in_namespace(&pod.meta.key.namespace).filter(|budget| budget.covers(pod)).collect()
+        self.pdbs.in_namespace(&pod.meta.key.namespace).filter(|pdb| pdb.covers(pod)).collect()
     }
 
-    /// Fences need only nodes and records, so they do not wait for this.
+    /// Whether the first list of pods is in. Fences need only nodes and records, so they do not wait for it.
     pub(crate) fn has_listed_pods(&self) -> bool {
         self.pods.current_as_of().is_some()
     }
@@ -174,7 +182,8 @@ impl ClusterView {
         pairs.map(|(machine, node)| (machine.get(), node.as_ref().map(Held::get)))
     }
 
-    /// A management cluster holds other clusters' Machines too, whose nodes may have the same names.
+    /// The Machine's Node. The providerIDs must match, since a management cluster holds other clusters' Machines too,
+    /// whose nodes may have the same names.
     pub(crate) fn node_of_machine(&self, machine: &Machine) -> Option<&Node> {
         let node = self.nodes.named(machine.node.as_ref()?)?;
         (machine.provider_id.is_some() && node.provider_id == machine.provider_id).then_some(node)

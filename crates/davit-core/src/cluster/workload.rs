@@ -5,19 +5,25 @@ use crate::kernel::{Reference, Selector};
 /// What a read of an owner found.
 #[derive(Clone, Debug, PartialEq)]
 pub enum OwnerLook {
+    /// The owner exists, and this is its size.
     Found(Workload),
+    /// The owner does not exist.
     Missing,
-    /// Its kind is not served, or has no `/scale`.
+    /// The owner's kind is not served, or has no `/scale`.
     NotScalable,
+    /// The read failed, for this reason.
     Unreadable(String),
 }
 
+/// The owner of some pods, whatever its kind.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
+    /// The selector of its pods, if it has one that can be read.
     pub selector: Option<Selector>,
-    /// `None` where only the live pods tell.
+    /// How many pods it wants. `None` where only the live pods tell.
     pub replicas: Option<u32>,
     /// How many of those it has yet to create.
     pub uncreated: u32,
+    /// The controller of this owner, such as a Job's CronJob.
     pub parent: Option<Reference>,
 }

@@ -13,6 +13,7 @@ use super::{text::clean, time};
 pub struct Span(pub String);
 
 impl Span {
+    /// The length, or `None` if the text is not one.
     pub fn get(&self) -> Option<SignedDuration> {
         self.parse().ok()
     }
@@ -33,10 +34,13 @@ impl JsonSchema for Span {
     }
 }
 
+/// A number of things, or a share of them, as Kubernetes' `IntOrString` holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Amount {
+    /// A plain number.
     Count(i64),
+    /// A percentage such as `25%`, which is rounded up, or a number in quotes.
     Text(String),
 }
 

@@ -9,6 +9,7 @@ use super::time::{after, seconds};
 /// How long an answer is kept, unless its kind says otherwise.
 pub(crate) const ANSWER_LIFETIME: SignedDuration = seconds(600);
 
+/// A map whose entries expire. Expired ones are swept out now and then, as new ones are put in.
 #[derive(Clone, Debug)]
 pub(crate) struct Cache<K, V>(BTreeMap<K, (V, Timestamp)>);
 

@@ -2,20 +2,23 @@
 
 use super::variants::named_variants;
 
-named_variants!(Cause {
-    #[default]
-    Manual,
-    SpotInterruption,
-    Rebalance,
-    ScheduledMaintenance,
-    ScaleIn,
-    InstanceStopped,
-    Unhealthy,
-    Rollout
-});
+named_variants!(
+    /// Why the pods must leave a node. It decides the deadline, the place in the queue and what follows the drain.
+    Cause {
+        #[default]
+        Manual,
+        SpotInterruption,
+        Rebalance,
+        ScheduledMaintenance,
+        ScaleIn,
+        InstanceStopped,
+        Unhealthy,
+        Rollout
+    }
+);
 
 impl Cause {
-    /// Work that davit may put off, as nothing takes the machine away meanwhile.
+    /// Whether davit may put the work off, because nothing takes the machine away meanwhile.
     pub fn can_wait(self) -> bool {
         !matches!(self, Self::SpotInterruption | Self::ScaleIn | Self::InstanceStopped)
     }

@@ -9,22 +9,25 @@ use super::{
     step::{ActionKey, Step},
 };
 
+/// How a call ended, as far as davit can know.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
+    /// The call succeeded.
     Applied,
-    /// It certainly changed nothing.
+    /// The call certainly changed nothing. The text is the server's.
     Refused(Refusal, String),
-    /// It may have landed, or may yet.
+    /// The call may have landed, or may yet. The text says what went wrong.
     Unknown(String),
 }
 
+/// Why a call was refused, which decides whether and when it is tried again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     /// The precondition failed, or the object is gone.
     Outdated,
     /// A PodDisruptionBudget has no room.
     Pdb,
-    /// The server's flow control.
+    /// The server's flow control, or the cloud's rate limit, turned the call away.
     Throttled,
     /// davit lacks a credential, a permission or its CRD.
     Forbidden,
@@ -33,6 +36,7 @@ pub enum Refusal {
 }
 
 impl Outcome {
+    /// Why the call was refused, if it was.
     pub fn refusal(&self) -> Option<Refusal> {
         match self {
             Self::Refused(refusal, _) => Some(*refusal),
@@ -40,6 +44,7 @@ impl Outcome {
         }
     }
 
+    /// What went wrong, unless the call was applied.
     pub fn error(&self) -> Option<&str> {
         match self {
             Self::Applied => None,
@@ -48,9 +53,12 @@ impl Outcome {
     }
 }
 
+/// The latest try at one action, and what is remembered of the tries before it.
 #[derive(Clone, Debug)]
 pub struct Attempt {
+    /// How the try ended.
     pub outcome: Outcome,
+    /// When the outcome was noted.
     pub at: Timestamp,
     /// How many attempts in a row ended this way.
     pub repeats: u32,
@@ -61,6 +69,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Whether the latest try succeeded.
     pub fn was_applied(&self) -> bool {
         self.outcome == Outcome::Applied
     }
@@ -69,19 +78,19 @@ impl Attempt {
         self.outcome.refusal() == Some(refusal)
     }
 
-    /// Sending it again soon is unlikely to help.
+    /// Whether it was refused in a way that sending it again soon is unlikely to help.
     pub(crate) fn was_rejected(&self) -> bool {
         self.was_refused(Refusal::Forbidden) || self.was_refused(Refusal::Denied)
     }
 
-    /// It was accepted, and wanted again because the object did not show it.
+    /// Whether it was accepted, and then wanted again because the object did not show it.
     pub(crate) fn was_ignored(&self) -> bool {
         self.was_applied() && self.repeats >= 2
     }
 
     /// The error, once it is more than a passing one.
     pub(crate) fn lasting_error(&self) -> Option<&str> {
-        self.outcome.error().filter(|_| self.was_rejected() || self.failures >= 3)
+        if self.was_rejected() || self.failures >= 3 { self.outcome.error() } else { None }
     }
 }
 
@@ -90,19 +99,22 @@ impl Attempt {
 pub struct History {
     /// When this leader took over. What a predecessor did is assumed to be no older than that.
     pub began: Timestamp,
-    /// The same, except that a restore of etcd does not move it.
+    /// When this leader took over. Unlike `began`, a restore of etcd does not move it.
     pub leading_since: Timestamp,
     attempts: BTreeMap<ActionKey, Attempt>,
 }
 
 impl History {
+    /// An empty history for a leader that took over at `began`.
     pub fn new(began: Timestamp) -> Self {
         Self { began, leading_since: began, attempts: BTreeMap::new() }
     }
 
-    /// For when versions or times can no longer be compared. A webhook's no to an eviction still stands.
+    /// Takes the times of `blank`, for when versions or times can no longer be compared. Every attempt is forgotten but
+    /// for a webhook's denial of an eviction, which still stands.
     pub fn start_over(&mut self, blank: &Self) {
-        (self.began, self.leading_since) = (blank.began, blank.leading_since);
+        self.began = blank.began;
+        self.leading_since = blank.leading_since;
         self.attempts.retain(|key, attempt| {
             attempt.at = blank.began;
             attempt.unanswered_after_denial = attempt.unanswered_after_denial.map(|_| blank.began);
@@ -111,22 +123,27 @@ impl History {
         });
     }
 
+    /// Forgets every attempt, and keeps the times.
     pub fn forget_attempts(&mut self) {
         self.attempts.clear();
     }
 
+    /// The latest attempt at this step on this object.
     pub fn last(&self, step: Step, object: &(impl Clone + Into<CallId>)) -> Option<&Attempt> {
         self.attempts.get(&ActionKey { step, object: object.clone().into() })
     }
 
+    /// Whether the latest attempt at this step on this object succeeded.
     pub fn was_applied(&self, step: Step, object: &(impl Clone + Into<CallId>)) -> bool {
         self.last(step, object).is_some_and(Attempt::was_applied)
     }
 
+    /// The latest attempt at every action, in the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = (&ActionKey, &Attempt)> {
         self.attempts.iter()
     }
 
+    /// Records how an attempt ended, and carries the counts over from the one before.
     pub fn note(&mut self, key: ActionKey, outcome: Outcome, at: Timestamp) -> &Attempt {
         let applied = outcome == Outcome::Applied;
         let (mut repeats, mut failures) = (0, 0);

@@ -28,10 +28,12 @@ impl<K: Ord, V: Ord + Clone> Index<K, V> {
         self.0.get(key).map_or(0, BTreeSet::len)
     }
 
+    /// Moves a value from one key to another. Either may be `None`, for a value that is new or gone.
     pub fn shift(&mut self, value: &V, from: Option<&K>, to: Option<K>) {
         self.replace(value, from, to.map(|to| (to, value.clone())));
     }
 
+    /// As [`Self::shift`], for a value that is found by `old` and may itself have changed.
     pub fn replace<Q: Ord>(&mut self, old: &Q, from: Option<&K>, new: Option<(K, V)>)
     where
         V: Borrow<Q>,

@@ -12,14 +12,17 @@ use serde_json::value::RawValue;
 pub struct Json<'a>(#[serde(borrow)] &'a RawValue);
 
 impl<'a> Json<'a> {
+    /// Checks that the text is JSON, and builds nothing.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(text)
     }
 
+    /// The value as it was written.
     pub fn source(self) -> &'a str {
         self.0.get()
     }
 
+    /// Whether the value is a literal `null`.
     pub fn is_null(self) -> bool {
         self.source() == "null"
     }
@@ -30,6 +33,7 @@ impl<'a> Json<'a> {
         Some(fields.into_iter().map(|(name, value)| (name.0, value)))
     }
 
+    /// A list's items. `None` for anything but a list.
     pub fn items(self) -> Option<Vec<Self>> {
         self.read_if('[')
     }
@@ -40,7 +44,7 @@ impl<'a> Json<'a> {
     }
 
     fn read_if<T: Deserialize<'a>>(self, opener: char) -> Option<T> {
-        self.source().starts_with(opener).then(|| serde_json::from_str(self.source()).ok())?
+        if self.source().starts_with(opener) { serde_json::from_str(self.source()).ok() } else { None }
     }
 }
 

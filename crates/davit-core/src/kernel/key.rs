@@ -1,18 +1,27 @@
 //! How an API object, and one version of it, is named.
 
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::ids::{Name, NodeName, Uid};
+
 /// Where an object lives. The namespace is empty for a cluster-scoped kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
+    /// `metadata.namespace`.
     pub namespace: Name,
+    /// `metadata.name`.
     pub name: Name,
 }
 
 impl Key {
+    /// The key of an object in a namespace.
     pub fn new(namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
 
-    /// The reverse of its display.
+    /// Reads `namespace/name` or a bare name, as a key is displayed.
     pub fn parse(text: &str) -> Self {
         text.split_once('/')
             .map_or_else(|| Self::cluster(text), |(namespace, name)| Self::new(namespace, name))
@@ -23,6 +32,7 @@ impl Key {
         self.name.clone().into()
     }
 
+    /// The key of an object of a cluster-scoped kind.
     pub fn cluster(name: impl Into<Name>) -> Self {
         Self { namespace: Name::default(), name: name.into() }
     }
@@ -41,10 +51,13 @@ impl fmt::Display for Key {
 /// One version of one object: all that a precondition needs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Meta {
+    /// Where the object lives.
     pub key: Key,
+    /// Tells the object from any other that has had its name. It is empty for one that is yet to be created.
     pub uid: Uid,
     /// The resourceVersion, which is ordered within one kind.
     pub version: u64,
+    /// The `creationTimestamp`, on the API server's clock.
     pub created: Timestamp,
 }
 
@@ -55,12 +68,15 @@ impl Meta {
     }
 }
 
+/// An API object that a [`Table`](super::Table) can hold.
 pub trait Object: Clone {
     /// The type that an object of this kind is looked up by.
     type Name: Clone + Into<Name>;
+    /// Which object this is, and which version of it.
     fn meta(&self) -> &Meta;
 }
 
+/// Implements [`Object`] for types that have a field `meta`.
 macro_rules! objects {
     ($($kind:ty),*) => {
         $($crate::kernel::objects!($kind => $crate::kernel::Name);)*
@@ -75,9 +91,4 @@ macro_rules! objects {
     };
 }
 
-use std::fmt;
-
-use jiff::Timestamp;
 pub(crate) use objects;
-
-use super::ids::{Name, NodeName, Uid};

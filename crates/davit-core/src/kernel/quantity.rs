@@ -14,32 +14,39 @@ use serde::{
 
 use super::text::clean;
 
-/// So many digits, times the largest binary suffix, still fit 128 bits.
+/// A mantissa of this size, times the largest binary suffix, still fits 128 bits.
 const MANTISSA_MAX: i128 = 10_i128.pow(19);
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
-/// In thousandths, and never negative. It saturates at about 9 PB, which no node has.
+/// An amount of a resource. It is exact to a thousandth, never negative, and saturates at about 9 PB, which no node
+/// has.
+///
+/// The syntax is Kubernetes':
+/// <https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/apimachinery/pkg/api/resource/quantity.go>
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Quantity(i64);
 
 impl Quantity {
+    /// Nothing, which also stands for a request or a limit that is not set.
     pub const ZERO: Self = Self(0);
 
+    /// The nearest quantity to this many thousandths.
     pub fn from_millis(millis: i128) -> Self {
         Self(i64::try_from(millis.max(0)).unwrap_or(i64::MAX))
     }
 
+    /// The amount in thousandths, in a type that leaves room to multiply it.
     pub fn millis(self) -> i128 {
         self.0.into()
     }
 
-    /// Kubernetes reads zero as no request or limit at all.
+    /// `None` for zero, which Kubernetes reads as no request or limit at all.
     pub fn if_set(self) -> Option<Self> {
         (self.0 > 0).then_some(self)
     }
 
-    /// In millicores or bytes, rounded up.
+    /// How many units it comes to, rounded up. `unit` is a millicore or a byte, in thousandths.
     pub fn in_units_of(self, unit: i128) -> u64 {
         ((self.millis() + unit - 1) / unit) as u64
     }
@@ -49,23 +56,26 @@ impl Quantity {
         parse(text.trim()).is_some_and(|(_, is_exact)| !is_exact)
     }
 
+    /// The quantity as CPU is written, such as `250m` or `2`.
     pub fn decimal(self) -> String {
         print(self.0, 1000, &DECIMAL[2..])
     }
 
+    /// The quantity as memory is written, such as `512Mi`.
     pub fn binary(self) -> String {
         if self.0 % 1000 == 0 { print(self.0 / 1000, 1024, &BINARY) } else { self.decimal() }
     }
 }
 
-/// With the largest suffix that leaves an integer.
+/// Writes a count with the largest suffix that leaves an integer.
 fn print(mut count: i64, base: i64, suffixes: &[&str]) -> String {
     if count == 0 {
         return "0".into();
     }
     let mut step = 0;
     while count % base == 0 && step + 1 < suffixes.len() {
-        (count, step) = (count / base, step + 1);
+        count /= base;
+        step += 1;
     }
     format!("{count}{}", suffixes[step])
 }
@@ -78,7 +88,7 @@ fn powers(suffix: &str) -> Option<(i64, u32)> {
     decimal.or_else(binary).or_else(|| Some((exponent()?.clamp(i32::MIN.into(), i32::MAX.into()), 0)))
 }
 
-/// With whether it is exact.
+/// Reads a quantity, and says whether it is exact.
 fn parse(text: &str) -> Option<(Quantity, bool)> {
     let text = text.strip_prefix('+').unwrap_or(text);
     let end = text.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(text.len());
@@ -92,7 +102,8 @@ fn parse(text: &str) -> Option<(Quantity, bool)> {
         if mantissa < MANTISSA_MAX {
             mantissa = mantissa * 10 + digit;
         } else {
-            (tens, has_more) = (tens + 1, has_more || digit > 0);
+            tens += 1;
+            has_more |= digit > 0;
         }
     }
     let value = (mantissa + i128::from(has_more)) << (10 * binary);
@@ -166,7 +177,7 @@ impl Add for Quantity {
     }
 }
 
-/// It stops at zero.
+/// A difference stops at zero.
 impl Sub for Quantity {
     type Output = Self;
 

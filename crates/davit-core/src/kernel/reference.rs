@@ -18,15 +18,19 @@ pub const BUILT_IN_OWNERS: [(&str, &str, &str); 7] = [
 /// An object that may own pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Reference {
+    /// The namespace of the owner and of its pods.
     pub namespace: Name,
+    /// The kind. A built-in one has its usual spelling.
     pub kind: Name,
+    /// The owner's name.
     pub name: Name,
     /// `None` for a built-in owner.
     pub api_version: Option<Name>,
 }
 
 impl Reference {
-    /// Old manifests name groups that these kinds have left. Only a group with a dot is another project's.
+    /// A reference as an `ownerReference` or a `targetRef` gives it. Old manifests name groups that the built-in kinds
+    /// have left, so only a group with a dot is taken for another project's.
     pub fn new(namespace: &Name, api_version: &str, kind: &str, name: &str) -> Self {
         let is_custom = api_version.contains('.');
         let known = BUILT_IN_OWNERS.iter().find(|(known, ..)| !is_custom && known.eq_ignore_ascii_case(kind));
@@ -43,6 +47,7 @@ impl Reference {
         self.api_version.is_some() || &*self.kind == "CronJob"
     }
 
+    /// Whether both name the same object, whatever API version each gives.
     pub fn names(&self, other: &Self) -> bool {
         (&self.name, &self.kind, &self.namespace) == (&other.name, &other.kind, &other.namespace)
     }

@@ -7,16 +7,18 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{ids::Name, share::Share};
 
-/// A sorted slice, since a map's smallest node is larger than most pods' labels.
+/// An object's labels. They are a sorted slice, since a map's smallest node is larger than most pods' labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Arc<[(Name, Name)]>);
 
 impl Labels {
+    /// The value of the label with this key.
     pub fn get(&self, key: &str) -> Option<&str> {
         let index = self.0.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
         Some(&self.0[index].1)
     }
 
+    /// Each key with its value, in the order of the keys.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
@@ -43,18 +45,24 @@ impl<'de> Deserialize<'de> for Labels {
     }
 }
 
+/// One condition on the label whose key it holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Requirement {
+    /// The label has one of these values.
     In(String, Vec<String>),
+    /// The label is absent, or has none of these values.
     NotIn(String, Vec<String>),
+    /// The label is there, with any value.
     Exists(String),
+    /// The label is not there.
     Absent(String),
-    /// Only node affinity has these two. A label that is no integer matches neither.
+    /// The label is an integer above this one. Only node affinity asks that.
     Greater(String, i64),
+    /// The label is an integer below this one. Only node affinity asks that.
     Less(String, i64),
 }
 
-/// Every requirement must hold, so the empty selector matches everything.
+/// A label selector. Every requirement must hold, so the empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(pub Vec<Requirement>);
 
@@ -74,6 +82,7 @@ impl Selector {
         })
     }
 
+    /// Whether these labels meet every requirement.
     pub fn matches(&self, labels: &Labels) -> bool {
         let is_among = |key: &str, values: &[String]| {
             labels.get(key).is_some_and(|found| values.iter().any(|value| value == found))

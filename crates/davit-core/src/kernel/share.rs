@@ -4,12 +4,14 @@ use std::{collections::HashSet, hash::Hash, sync::Arc};
 
 use super::ids::{Name, NodeName};
 
+/// A value that many objects hold equal copies of, and that can be interned to save memory.
 pub trait Share {
     /// An equal value, which may be one that is held already.
     #[must_use]
     fn share(self) -> Self;
 }
 
+/// The interned values of one type. Those that nobody else holds are swept out as it grows.
 pub(crate) struct Pool<T: ?Sized> {
     values: HashSet<Arc<T>>,
     /// Twice what the last sweep left, so that sweeping costs each value a constant.
@@ -34,6 +36,7 @@ impl<T: ?Sized + Hash + Eq> Pool<T> {
     }
 }
 
+/// Implements [`Share`] for an `Arc` of each type, with a pool for each thread.
 macro_rules! pools {
     ($($kind:ty),*) => {$(
         impl $crate::kernel::Share for std::sync::Arc<$kind> {
@@ -58,6 +61,7 @@ impl Share for NodeName {
         Name::from(self).share().into()
     }
 }
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -66,7 +70,9 @@ mod tests {
     fn what_is_in_use_is_shared_and_the_rest_does_not_pile_up() {
         let mut pool = Pool::<str> { values: HashSet::new(), sweep_at: 0 };
         let kept = pool.share("kept".into());
-        (0..10_000).for_each(|number| drop(pool.share(number.to_string().into())));
+        for number in 0..10_000 {
+            pool.share(number.to_string().into());
+        }
         assert!(Arc::ptr_eq(&kept, &pool.share("kept".into())));
         assert!(pool.values.len() < 100);
     }

@@ -2,41 +2,73 @@
 
 use super::ids::CallId;
 
+/// A kind of call, without its object or its content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
+    /// Creates a NodeDisruption.
     CreateRecord,
+    /// Cancels a NodeDisruption, or changes its times.
     ReviseRecord,
+    /// Writes a NodeDisruption's status.
     SetStatus,
+    /// Deletes a NodeDisruption.
     DeleteRecord,
+    /// Takes a message off the cloud's queue.
     DeleteMessage,
+    /// Closes a node to new pods.
     Fence(FencePart),
+    /// Lifts davit's marks from a node.
     Unfence,
+    /// Writes davit's lifecycle conditions on a Node.
     SetConditions,
+    /// Tells a pod, in annotations, why and when it will be stopped.
     Annotate,
+    /// Asks the eviction API to remove a pod.
     Evict,
+    /// Gives a pod the DisruptionTarget condition before it is deleted.
     MarkTarget,
+    /// Deletes a pod without asking its PDBs.
     DeletePod,
+    /// Reads a Node live, and not from the watch.
     ReadNode,
+    /// Reads a NodeDisruption live, to be sure that it still stands.
     ReadCause,
+    /// Lists a node's pods live.
     ListPods,
+    /// Creates a Kubernetes Event.
     Announce,
+    /// Deletes a NodeClaim, so that Karpenter replaces its machine.
     DeleteClaim,
+    /// Calls Auto Scaling about a lifecycle hook.
     Hook(HookCall),
+    /// Asks EC2 whether instances have the tag that makes them davit's to manage.
     ReadTags,
+    /// Reads the size and the instances of a machine's Auto Scaling group.
     ReadPool,
+    /// Writes the slots and the losses.
     WriteLedger,
+    /// Writes a DisruptionPolicy's status.
     SetPolicyStatus,
+    /// Surges or restores a Deployment or its HorizontalPodAutoscaler.
     Scale,
+    /// Gives a borrowed field back to its former managers.
     Disown,
+    /// Has an Auto Scaling group terminate an instance and launch another.
     ReplaceMachine,
+    /// Asks Cluster API to remediate a Machine.
     Remediate,
+    /// Reads the owner of some pods.
     ReadOwner,
+    /// A call of `--node-health`.
     Health(HealthStep),
+    /// A call of `--rollouts`.
     Rollout(RolloutStep),
+    /// A call of `--resize` or `--recommend`.
     Resize(ResizeStep),
 }
 
 impl Step {
+    /// The call's name in metrics and logs. These names are released, and never change.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::CreateRecord => "create_record",
@@ -75,42 +107,62 @@ impl Step {
     }
 }
 
-/// The same for every attempt at one thing, whatever version it was planned from.
+/// What an action is known by. It is the same for every attempt at one thing, whatever version it was planned from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ActionKey {
+    /// The kind of call.
     pub step: Step,
+    /// What the call is about.
     pub object: CallId,
 }
 
+/// A call about an Auto Scaling lifecycle hook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HookCall {
+    /// Reads the hook's time-out.
     Describe,
+    /// Starts the time-out again.
     Heartbeat,
+    /// Lets the machine go on its way.
     Complete,
 }
 
-/// A fence is written whole, unless admission has rejected the whole.
+/// What one write of a fence carries. A fence is written whole, unless admission has rejected the whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FencePart {
+    /// Every mark at once.
     Whole,
+    /// Only `spec.unschedulable`.
     Cordon,
+    /// Only the taints.
     Taint,
+    /// Only the label that takes the node out of its load balancers.
     Exclusion,
 }
 
+/// The calls of `--node-health`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HealthStep {
+    /// Reads a node's Lease live, before the node is called silent.
     ReadLease,
+    /// Sets a silent node's conditions to Unknown.
     MarkSilent,
+    /// Writes a Node's taints, labels or health note.
     Update,
+    /// Gives a node its first NoExecute taint, or takes such taints off.
     Retaint,
+    /// Sets a pod's Ready condition to False.
     MarkUnready,
+    /// Gives a pod the DisruptionTarget condition before a taint removes it.
     MarkTarget,
+    /// Deletes a pod for a NoExecute taint.
     Delete,
+    /// Asks the cloud whether a machine is off.
     ReadPower,
 }
 
 impl HealthStep {
+    /// The call's name in metrics and logs.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::ReadLease => "read_node_lease",
@@ -125,18 +177,25 @@ impl HealthStep {
     }
 }
 
+/// The calls of `--rollouts`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RolloutStep {
+    /// Changes one object.
     Patch(Patched),
+    /// Creates a MachineSet.
     CreateSet,
+    /// Deletes a MachineSet.
     DeleteSet,
+    /// Reads an Auto Scaling group.
     LookAtGroup,
+    /// Resizes a group, or terminates one of its instances.
     ChangeGroup,
+    /// Suspends or resumes a group's AZRebalance process.
     SetRebalancing,
 }
 
 impl RolloutStep {
-    /// Worth a line in the log.
+    /// Whether the call is worth a line in the log.
     pub fn is_news(self) -> bool {
         matches!(
             self,
@@ -148,6 +207,7 @@ impl RolloutStep {
         )
     }
 
+    /// The call's name in metrics and logs.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Patch(Patched::Node) => "mark_outdated_node",
@@ -164,31 +224,50 @@ impl RolloutStep {
     }
 }
 
+/// The object that a rollout's patch goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Patched {
+    /// A Node that the rollout marks.
     Node,
+    /// A NodeDisruption's status.
     RecordStatus,
+    /// A NodeRollout, less its status.
     Rollout,
+    /// A NodeRollout's status.
     RolloutStatus,
+    /// A MachineDeployment, less its status.
     Deployment,
+    /// A MachineDeployment's status.
     DeploymentStatus,
+    /// One of Cluster API's MachineSets.
     Set,
+    /// One of Cluster API's Machines.
     Machine,
 }
 
+/// The calls of `--resize` and `--recommend`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ResizeStep {
+    /// Resizes a pod in place.
     Resize,
+    /// Takes back a resize that has failed.
     Withdraw,
+    /// Writes a pod's annotations about its resize.
     Annotate,
+    /// Notes which of a VPA's pods may be disrupted next.
     NoteTurns,
+    /// Writes a VPA's status.
     SetRecommendation,
+    /// Creates or updates a VerticalPodAutoscalerCheckpoint.
     SaveCheckpoint,
+    /// Deletes a VerticalPodAutoscalerCheckpoint.
     DeleteCheckpoint,
+    /// Reads the Lease which shows that the sizing webhook is up.
     ReadAdmission,
 }
 
 impl ResizeStep {
+    /// The call's name in metrics and logs.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Resize => "resize_pod",

@@ -11,7 +11,8 @@ pub fn switch(text: &str) -> Option<bool> {
 
 /// The text without a byte-order mark, which Windows' editors put first, and without the space around it.
 ///
-/// Call it once, where the text enters davit: a flag, a file, an annotation or a message. Parsers expect clean text.
+/// Call it once, where the text enters davit: a flag, a file, an annotation or a message. Parsers forgive space,
+/// but not the mark.
 pub fn clean(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim()
 }

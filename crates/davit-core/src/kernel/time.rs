@@ -2,20 +2,24 @@
 
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
+/// A length of this many seconds.
 pub const fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)
 }
 
+/// The time that is `span` later, or the end of time if there is none.
 pub fn after(time: Timestamp, span: SignedDuration) -> Timestamp {
     let limit = if span.is_negative() { Timestamp::MIN } else { Timestamp::MAX };
     time.checked_add(span).unwrap_or(limit)
 }
 
+/// The time that is `span` earlier, or the beginning of time if there is none.
 pub fn before(time: Timestamp, span: SignedDuration) -> Timestamp {
     after(time, -span)
 }
 
-/// The most that two sound clocks differ by.
+/// The most that two sound clocks differ by. With a lower value, [`is_future`] would distrust honest times. With a
+/// higher one, a time from a wrong clock could lengthen a wait by that much more.
 pub(crate) const SKEW_MAX: SignedDuration = seconds(60);
 
 /// Whether a time that claims to be past is further ahead than two sound clocks differ. It came from a wrong clock or
@@ -24,11 +28,12 @@ pub fn is_future(time: Timestamp, now: Timestamp) -> bool {
     time > after(now, SKEW_MAX)
 }
 
-/// Kubernetes keeps its own timestamps in whole seconds.
+/// The time without its fraction of a second, as Kubernetes keeps its own timestamps.
 pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
+/// The time without its fraction of a millisecond.
 pub fn whole_millis(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }

@@ -15,16 +15,19 @@ use crate::kernel::{
     request::{MERGE_PATCH, Request, STRATEGIC_PATCH, collection, path, read},
 };
 
+/// The kubelets' Leases, as a collection.
 pub fn node_leases() -> Request {
     Request::get(collection::<NodeLease>(NODE_LEASE_NAMESPACE))
 }
 
-/// A MachineHealthCheck that selects the Machine then takes it for unhealthy.
+/// Annotates the Machine so that a MachineHealthCheck which selects it takes it for unhealthy.
 pub fn remediate(machine: &Meta) -> Request {
     let patch = json!({"metadata": {"annotations": {"cluster.x-k8s.io/remediate-machine": ""}}});
     Request::patch(path::<Machine>(&machine.key), MERGE_PATCH, machine, patch)
 }
 
+/// `None` for an action that goes to the cloud. The conditions are worded as in
+/// <https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/nodelifecycle/node_lifecycle_controller.go>.
 pub(crate) fn of_action(action: &HealthAction, now: Timestamp) -> Option<Request> {
     let now = whole_seconds(now);
     Some(match action {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use davit_core::{
     jobs::vpa::{Checkpoint, LAST_BUCKET, Snapshot, StoredHistogram},
-    kernel::Name,
+    kernel::Uid,
 };
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -66,7 +66,7 @@ impl Kind for Checkpoint {
         let Wire::<Value, Value> { metadata, spec, status } = lenient::read(json)?;
         let (meta, name) = (metadata.meta(), |field: &str| spec[field].as_str().unwrap_or_default().into());
         let windows =
-            metadata.annotations.and_then(|it| lenient::note::<BTreeMap<Name, _>>(&it.memory_windows?));
+            metadata.annotations.and_then(|it| lenient::note::<BTreeMap<Uid, _>>(&it.memory_windows?));
         let snapshot = || {
             let status = Option::<Status>::deserialize(&status)
                 .map_err(|error| error.to_string())?
@@ -88,7 +88,7 @@ impl Kind for Checkpoint {
     }
 }
 
-/// As a merge patch on `old`.
+/// The status that holds `new`, as a merge patch on `old`.
 pub(super) fn checkpoint_status(old: &Snapshot, new: &Snapshot) -> Value {
     let histogram = |old: &StoredHistogram, new: &StoredHistogram| {
         let emptied = old.weights.iter().map(|(bucket, _)| (bucket.to_string(), Value::Null));

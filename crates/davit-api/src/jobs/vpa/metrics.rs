@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::Error as _};
 
 const ENTRY_BYTES_MAX: usize = 1 << 20;
-/// Inside the list, its array and one entry.
+/// How deep one pod's entry is: inside the list, its array and the entry itself.
 const ENTRY_DEPTH: usize = 3;
 
 #[derive(Deserialize)]
@@ -33,6 +33,7 @@ struct Used {
     usage: Amounts,
 }
 
+/// Reads a list of PodMetrics chunk by chunk, and holds only one entry's text at a time.
 #[derive(Default)]
 pub struct UsageReader {
     wanted: BTreeSet<Key>,
@@ -48,10 +49,12 @@ pub struct UsageReader {
 }
 
 impl UsageReader {
+    /// A reader that keeps the samples of these pods, and drops all others.
     pub fn of(wanted: BTreeSet<Key>) -> Self {
         Self { wanted, ..Self::default() }
     }
 
+    /// Takes in the next chunk, which may end anywhere. It fails if one entry grows too large.
     pub fn read(&mut self, chunk: &[u8]) -> serde_json::Result<()> {
         let mut start = 0;
         for (place, byte) in chunk.iter().enumerate() {

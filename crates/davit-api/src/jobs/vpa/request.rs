@@ -84,7 +84,7 @@ fn recommendation(it: &Recommendation) -> Value {
 /// The versions of the metrics API, which have one shape. The second came with Kubernetes 1.37.
 pub const METRICS_VERSIONS: [&str; 2] = ["v1beta1", "v1"];
 
-/// With an empty namespace, of every one.
+/// The present use of the pods in one namespace or, with an empty namespace, in all.
 pub fn pod_metrics(version: &str, namespace: &str) -> Request {
     let scope = if namespace.is_empty() {
         String::new()
@@ -94,7 +94,8 @@ pub fn pod_metrics(version: &str, namespace: &str) -> Request {
     Request::get(format!("/apis/metrics.k8s.io/{version}/{scope}pods"))
 }
 
-/// For the webhook's Secret and registration, which no decision reads.
+/// Reads an object that has no [`Kind`](crate::wire::Kind): the webhook's Secret or its registration, which no decision
+/// reads.
 pub fn read_plain(collection: &str, name: &str) -> Request {
     Request::get(format!("{collection}/{}", utf8_percent_encode(name, RESERVED)))
 }
@@ -109,6 +110,7 @@ pub fn write_plain(collection: &str, seen: Option<&Value>, body: Value) -> Reque
     Request::patch(path, MERGE_PATCH, &Meta { version, ..Meta::default() }, body)
 }
 
+/// Asks which resources the core API serves, which shows whether pods can be resized in place.
 pub fn core_resources() -> Request {
     Request::get("/api/v1".into())
 }

@@ -26,7 +26,7 @@ const VPA_SPEC_BYTES_MAX: usize = 128 << 10;
 const UNSIZED_ANNOTATION: &str = "davit.dev/unsized";
 const UPDATES_ANNOTATION: &str = "vpaUpdates";
 
-/// The objects stay text, so that a review costs little more memory than its body.
+/// The request of an AdmissionReview. Its objects stay text, so that a review costs little more memory than its body.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review<'a> {
@@ -93,6 +93,7 @@ struct Annotations {
 
 /// A pod that is being created, and the parts of it that a patch builds on.
 pub struct NewPod<'a> {
+    /// The pod, with only the fields that have a say in its size.
     pub pod: Pod,
     /// What each container had before any call to this webhook.
     pub originals: Vec<Size>,
@@ -106,6 +107,7 @@ fn field<'a>(object: Json<'a>, name: &str) -> Option<Json<'a>> {
 }
 
 impl<'a> Review<'a> {
+    /// Reads the body that the API server posted.
     pub fn decode(body: &'a str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Envelope<'a> {
@@ -115,11 +117,12 @@ impl<'a> Review<'a> {
         serde_json::from_str::<Envelope<'_>>(body).map(|envelope| envelope.request)
     }
 
+    /// Whether the review is about a VerticalPodAutoscaler that is being created or changed.
     pub fn is_of_vpa(&self) -> bool {
         self.kind.kind == "VerticalPodAutoscaler" && self.object.is_some()
     }
 
-    /// `None` for anything that is to pass unchanged.
+    /// The pod that is being created, or `None` for anything that is to pass unchanged.
     pub fn new_pod(&self) -> Option<NewPod<'a>> {
         #[derive(Deserialize)]
         struct Metadata {
@@ -177,7 +180,7 @@ impl<'a> Review<'a> {
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
     }
 
-    /// Each change is a path and its new value.
+    /// The answer that admits the object. Each change is a path and its new value.
     pub fn allow(&self, changes: &[(String, Value)], warnings: &[&str]) -> Value {
         let mut response = json!({"allowed": true, "warnings": warnings});
         if !changes.is_empty() {
@@ -191,6 +194,8 @@ impl<'a> Review<'a> {
         self.answer(response)
     }
 
+    /// The answer that gives the pod its initial resources, with the annotations that upstream's webhook writes:
+    /// <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/admission-controller/resource/pod/patch/resource_updates.go>
     pub fn allow_sized(&self, new: &NewPod<'_>, initial: &InitialResources) -> Value {
         let (pod, mut changes, mut updates) = (&new.pod, Vec::new(), Vec::new());
         let mut annotations = BTreeMap::<String, Value>::new();
@@ -239,7 +244,8 @@ impl<'a> Review<'a> {
         self.allow(&changes, &[])
     }
 
-    /// A change that leaves the spec alone always passes, so that a bad VPA can still be annotated or deleted.
+    /// The answer about a VPA. A change that leaves the spec alone always passes, so that a bad VPA can still be
+    /// annotated or deleted.
     pub fn judge_vpa(&self) -> Value {
         let [spec, old_spec] = [self.object, self.old_object].map(|object| {
             let spec = Sections::of(object).spec.map_or("null", Json::source);

@@ -66,6 +66,8 @@ pub(super) struct Verdict {
     pub mode: UpdateMode,
 }
 
+/// Finds what is wrong with a spec. What is refused follows
+/// <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/admission-controller/resource/vpa/validation.go>.
 pub(super) fn judge_vpa(spec: &Value) -> Verdict {
     let verdict = RefCell::default();
     let read = read_spec(&Default::default(), &Field::of_spec(spec, &verdict));
@@ -101,16 +103,18 @@ impl<'a> Field<'a> {
         clean(self.value.as_str().unwrap_or_default())
     }
 
-    /// `what` follows the path, here and below.
+    /// Notes a reason for the webhook to refuse the VPA. `what` follows the field's path in the sentence.
     fn refuse(&self, what: &str) {
         self.verdict.borrow_mut().refusal.get_or_insert_with(|| one_line(&format!("{} {what}", self.path)));
     }
 
+    /// Notes a flaw that changes what davit does. `reading` says how davit takes the field.
     fn warn(&self, what: &str, reading: &str) {
         let sentence = || one_line(&format!("{} {what}. {reading}", self.path));
         self.verdict.borrow_mut().flaw.get_or_insert_with(sentence);
     }
 
+    /// Notes something that is both a reason to refuse and a flaw.
     fn fault(&self, what: &str, reading: &str) {
         self.refuse(what);
         self.warn(what, reading);
@@ -120,7 +124,8 @@ impl<'a> Field<'a> {
         Some(self.text()).filter(|text| !text.is_empty()).ok_or_else(|| format!("{} is missing", self.path))
     }
 
-    /// The error is for one that is there and cannot be read. Upstream admits a negative one.
+    /// The quantity, if there is one. The error is for one that cannot be read. A negative one is only warned of,
+    /// because upstream admits it.
     fn quantity(&self, reading: &str) -> Result<Option<Quantity>, ()> {
         Option::deserialize(self.value).map_err(|error| {
             let what = format!("cannot be read: {error}");
@@ -137,7 +142,7 @@ impl<'a> Field<'a> {
         number
     }
 
-    /// Its place among `choices`: the first with no value, and `safe` with one that is not known.
+    /// The value's place among `choices`. No value is the first choice, and an unknown one is `safe`.
     fn choice(&self, choices: &[&str], safe: &str) -> usize {
         let place =
             |text: &str| choices.iter().position(|it| text.is_empty() || it.eq_ignore_ascii_case(text));
@@ -148,7 +153,7 @@ impl<'a> Field<'a> {
         })
     }
 
-    /// Any other is for another tool to act on.
+    /// The resources in this list that davit sizes. Any other is for another tool to act on.
     fn resources(&self) -> Vec<Resource> {
         let is_listed =
             |it: &Resource| self.items().any(|item| item.text().eq_ignore_ascii_case(it.as_str()));
@@ -192,7 +197,7 @@ fn read_spec(namespace: &Name, spec: &Field<'_>) -> Result<Vpa, String> {
     })
 }
 
-/// The error is for a bound that was meant, and cannot be told.
+/// Reads a minimum or a maximum. The error is for one that was meant, and cannot be told.
 fn bound(field: &Field<'_>, resource: Resource) -> Result<Quantity, ()> {
     let reading = "That resource is left as it is";
     let millis = field.quantity(reading)?.unwrap_or_default().millis();

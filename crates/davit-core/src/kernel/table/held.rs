@@ -4,6 +4,7 @@ use std::{borrow::Borrow, cmp::Ordering, sync::Arc};
 
 use crate::kernel::key::{Key, Object};
 
+/// A shared object that compares by its key, so that a set of them is a map with no second copy of the keys.
 #[derive(Clone, Debug)]
 pub(crate) struct Held<T>(Arc<T>);
 

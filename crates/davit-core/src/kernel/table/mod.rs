@@ -20,15 +20,26 @@ use super::{
     time::after,
 };
 
+/// Something that a list, a watch or a reply has told davit about one kind.
 #[derive(Clone, Debug)]
 pub enum Update<T> {
     /// A part of the list at `version`, which has more to come.
-    Page { items: Vec<T>, version: u64 },
-    /// With its pages, everything that existed at `version`.
-    Listed { items: Vec<T>, version: u64 },
-    /// From the watch, in order.
+    Page {
+        /// The objects on this page.
+        items: Vec<T>,
+        /// The list's resourceVersion, which is the same on every page.
+        version: u64,
+    },
+    /// The last page. With those before it, this is everything that existed at `version`.
+    Listed {
+        /// The objects on the last page.
+        items: Vec<T>,
+        /// The list's resourceVersion, from which the watch goes on.
+        version: u64,
+    },
+    /// The watch shows an object added or changed. Watch events come in order.
     Changed(T),
-    /// From the watch, in order.
+    /// The watch shows an object deleted.
     Deleted(Meta),
     /// The watch has delivered all that happened before this time.
     Current(Timestamp),
@@ -56,6 +67,7 @@ pub struct Stamp {
 }
 
 impl<T: Object> Update<T> {
+    /// What the update says about its watch, apart from any object.
     pub fn stamp(&self) -> Stamp {
         Stamp {
             kind: std::any::type_name::<T>(),
@@ -78,7 +90,8 @@ impl<T: Object> Change<T> {
     }
 }
 
-/// Unless the server goes back, an object is only ever replaced by a later version of itself or of its successor.
+/// The objects of one kind, by key. Unless the server goes back, an object is only ever replaced by a later version of
+/// itself or of its successor.
 #[derive(Clone, Debug)]
 pub struct Table<T> {
     items: BTreeSet<Held<T>>,
@@ -99,7 +112,7 @@ pub struct Table<T> {
 enum Absence {
     /// A list that is on its way may still have the object.
     Recent,
-    /// It was found before the watch broke, so only a restore can put it in the next list.
+    /// The absence was found before the watch broke, so only a restore can put the object in the next list.
     BeforeBreak,
 }
 
@@ -121,6 +134,7 @@ impl<T> Default for Table<T> {
 }
 
 impl<T: Object> Table<T> {
+    /// The object with this key, as last seen.
     pub fn get(&self, key: &Key) -> Option<&T> {
         self.held(key).map(Held::get)
     }
@@ -129,18 +143,22 @@ impl<T: Object> Table<T> {
         self.items.get(key)
     }
 
+    /// The object of a cluster-scoped kind that has this name.
     pub fn named(&self, name: &T::Name) -> Option<&T> {
         self.get(&Key::cluster(name.clone()))
     }
 
+    /// Every object, in the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = &T> + Clone {
         self.items.iter().map(Held::get)
     }
 
+    /// How many objects are held.
     pub fn count(&self) -> usize {
         self.items.len()
     }
 
+    /// The objects of one namespace, in the order of their names.
     pub fn in_namespace<'a>(&'a self, namespace: &Name) -> impl Iterator<Item = &'a T> + use<'a, T> {
         let (first, namespace) = (Key::new(namespace.clone(), Name::default()), namespace.clone());
         self.items
@@ -149,7 +167,7 @@ impl<T: Object> Table<T> {
             .take_while(move |item| item.meta().key.namespace == namespace)
     }
 
-    /// `None` until the first list is in.
+    /// When the watch last proved that it was current. `None` until the first list is in.
     pub fn current_as_of(&self) -> Option<Timestamp> {
         self.current_as_of
     }
@@ -172,7 +190,8 @@ impl<T: Object> Table<T> {
         self.missing.clear();
     }
 
-    /// For a view that was listed once. A kind whose list failed stays unknown.
+    /// Calls the table current, for a view that is listed once and never watched. A kind whose list failed stays
+    /// unknown.
     pub(crate) fn assume_current(&mut self, time: Timestamp) {
         if self.failure.is_none() {
             self.current_as_of = Some(time);
@@ -208,7 +227,7 @@ impl<T: Object> Table<T> {
         self.is_doubted && self.is_unknown()
     }
 
-    /// For what an object carries over from its last version.
+    /// Changes an object in place, so that it can carry something over from its last version.
     pub(crate) fn edit(&mut self, key: &Key, edit: impl FnOnce(&mut T)) {
         if let Some(mut item) = self.items.take(key).map(Held::into_inner) {
             edit(&mut item);
@@ -216,14 +235,15 @@ impl<T: Object> Table<T> {
         }
     }
 
+    /// Takes the update in, and returns the objects that it changed.
     pub(crate) fn apply(&mut self, update: Update<T>) -> Vec<Change<T>> {
         let change = match update {
             Update::Page { items, version } => {
                 self.stage(items, version);
                 // No plan counts on a kind before its first list is whole, so that need not come in one stroke.
                 let is_first = self.current_as_of.is_none() && self.watched_version == 0 && !self.is_rewound;
-                let news = if is_first { std::mem::take(&mut self.listing.news) } else { Vec::new() };
-                return news.into_iter().filter_map(|item| self.put(item)).collect();
+                let changed = if is_first { std::mem::take(&mut self.listing.changed) } else { Vec::new() };
+                return changed.into_iter().filter_map(|item| self.put(item)).collect();
             }
             Update::Listed { items, version } => {
                 self.stage(items, version);
@@ -239,7 +259,9 @@ impl<T: Object> Table<T> {
                 self.remove_if(meta.key, |held| held.version <= meta.version)
             }
             Update::Current(time) => {
-                (self.current_as_of, self.failure, self.is_doubted) = (Some(time), None, false);
+                self.current_as_of = Some(time);
+                self.failure = None;
+                self.is_doubted = false;
                 None
             }
             Update::Failed(reason) => {
@@ -255,7 +277,8 @@ impl<T: Object> Table<T> {
                 None
             }
             Update::Rewound => {
-                (self.is_rewound, self.listing) = (true, Listing::at(0));
+                self.is_rewound = true;
+                self.listing = Listing::at(0);
                 self.suspect_restore();
                 None
             }
@@ -291,8 +314,8 @@ impl<T: Object> Table<T> {
 
     fn put(&mut self, item: T) -> Option<Change<T>> {
         let meta = item.meta();
-        let is_news = self.get(&meta.key).is_none_or(|held| held.meta().version < meta.version);
-        if is_news { self.overwrite(item) } else { None }
+        let is_newer = self.get(&meta.key).is_none_or(|held| held.meta().version < meta.version);
+        if is_newer { self.overwrite(item) } else { None }
     }
 
     fn overwrite(&mut self, item: T) -> Option<Change<T>> {

@@ -13,14 +13,14 @@ use crate::kernel::{
 pub(crate) struct Listing<T> {
     pub version: u64,
     uids: Vec<Uid>,
-    pub news: Vec<T>,
-    /// It shows what the history so far rules out. That tells of a restore even if versions have caught up again.
+    pub changed: Vec<T>,
+    /// The list shows what the history so far rules out. That tells of a restore even if versions have caught up again.
     contradicts: bool,
 }
 
 impl<T> Listing<T> {
     pub fn at(version: u64) -> Self {
-        Self { version, uids: Vec::new(), news: Vec::new(), contradicts: false }
+        Self { version, uids: Vec::new(), changed: Vec::new(), contradicts: false }
     }
 }
 
@@ -40,6 +40,7 @@ impl<T: Object> Table<T> {
         }
     }
 
+    /// Takes in one page of the list at `version`.
     pub(crate) fn stage(&mut self, items: Vec<T>, version: u64) {
         if self.listing.version != version {
             // The pages of a first list are in the table already, even if that list was given up.
@@ -48,7 +49,7 @@ impl<T: Object> Table<T> {
         }
         for item in items {
             self.listing.contradicts |= self.rules_out(item.meta());
-            // The held UID, and not the item's, so that no second copy outlives the page.
+            // An unchanged object is noted by the table's own UID, so that no second copy outlives the page.
             let held = self.get(&item.meta().key).map(T::meta);
             match held
                 .filter(|held| *held == item.meta() && !self.has_gone_back())
@@ -57,38 +58,40 @@ impl<T: Object> Table<T> {
                 Some(uid) => self.listing.uids.push(uid),
                 None => {
                     self.listing.uids.push(item.meta().uid.clone());
-                    self.listing.news.push(item);
+                    self.listing.changed.push(item);
                 }
             }
         }
     }
 
+    /// Makes the table what the whole list says, and returns what that changed.
     pub(crate) fn finish_list(&mut self) -> Vec<Change<T>> {
         let was_restored = self.has_gone_back() || self.listing.contradicts;
-        let Listing { version, mut uids, news, .. } = std::mem::replace(&mut self.listing, Listing::at(0));
-        (self.watched_version, self.is_rewound) = (version, false);
+        let Listing { version, mut uids, changed, .. } = std::mem::replace(&mut self.listing, Listing::at(0));
+        self.watched_version = version;
+        self.is_rewound = false;
         // A kind that is no longer installed is listed at version 0.
         self.restores_seen += usize::from(was_restored && version > 0);
-        let replaced: BTreeSet<_> =
-            news.iter().filter(|_| was_restored).map(|item| &item.meta().key).collect();
+        let replaced: BTreeSet<_> = if was_restored {
+            changed.iter().map(|item| &item.meta().key).collect()
+        } else {
+            BTreeSet::new()
+        };
         uids.sort_unstable();
         let is_listed = |uid: &Uid| uids.binary_search(uid).is_ok();
         self.missing.retain(|uid, _| !was_restored && is_listed(uid));
         let vanished = self.items.extract_if(.., |held| {
             let meta = held.get().meta();
-            match was_restored {
-                true => replaced.contains(&meta.key) || !is_listed(&meta.uid),
-                false => {
-                    meta.version <= version
-                        && !is_listed(&meta.uid)
-                        && !self.undecodable.contains_key(&meta.key)
-                }
+            if was_restored {
+                replaced.contains(&meta.key) || !is_listed(&meta.uid)
+            } else {
+                meta.version <= version && !is_listed(&meta.uid) && !self.undecodable.contains_key(&meta.key)
             }
         });
         let mut gone: BTreeMap<_, _> =
             vanished.map(|old| (old.get().meta().key.clone(), old.into_inner())).collect();
         // One change for each name, or whoever counts objects would count a successor twice.
-        let puts = news.into_iter().filter_map(|item| self.put(item));
+        let puts = changed.into_iter().filter_map(|item| self.put(item));
         let mut changes: Vec<_> =
             puts.map(|Change { key, old }| Change { old: old.or(gone.remove(&key)), key }).collect();
         changes.splice(..0, gone.into_iter().map(|(key, old)| Change { key, old: Some(old) }));

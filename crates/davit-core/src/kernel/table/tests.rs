@@ -1,3 +1,5 @@
+//! Tests of how a table merges its watch with replies, and of how it notices a restore of etcd.
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -110,7 +112,7 @@ fn a_relist_in_pages_shows_only_when_it_is_whole_and_keeps_no_copy_of_what_is_un
 
     table.apply(Update::Page { items: vec![named("gone", 3)], version: 7 });
     table.apply(Update::Page { items: vec![named("moved", 8), named("same", 5)], version: 10 });
-    assert_eq!((versions(&table), table.listing.news.len()), (vec![3, 4, 5], 1));
+    assert_eq!((versions(&table), table.listing.changed.len()), (vec![3, 4, 5], 1));
     let changes = table.apply(Update::Listed { items: vec![named("young", 9)], version: 10 });
     assert_eq!((versions(&table), changes.len()), (vec![8, 5, 9], 3));
 }

@@ -26,7 +26,7 @@ impl<T> Clone for Watched<'_, T> {
 impl<T> Copy for Watched<'_, T> {}
 
 impl<'a, T: Object> Watched<'a, T> {
-    /// The only way to conclude that an object does not exist.
+    /// The objects, if none can be missing. This is the only way to conclude that an object does not exist.
     pub fn known(self) -> Result<&'a Table<T>, Unknown> {
         match (self.table.failure(), self.table.current_as_of()) {
             (Some(reason), _) => Err(self.unknown(reason.clone())),
@@ -35,12 +35,13 @@ impl<'a, T: Object> Watched<'a, T> {
         }
     }
 
-    /// May lack any object. It is for work that a missing one cannot make harmful, and for deadlines, which never wait.
+    /// The objects, of which any may be missing. This is for work that a missing one cannot make harmful, and for
+    /// deadlines, which never wait.
     pub fn last_seen(self) -> &'a Table<T> {
         self.table
     }
 
-    /// `None` until the first list is in.
+    /// When the watch last proved that it was current. `None` until the first list is in.
     pub fn current_as_of(self) -> Option<Timestamp> {
         self.table.current_as_of()
     }
@@ -61,7 +62,9 @@ impl<'a, T: Object> Watched<'a, T> {
 /// Why davit cannot tell which objects of a kind exist.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unknown {
+    /// The kind in the plural, as a user reads it.
     pub kind: &'static str,
+    /// What went wrong with the list, the watch or one of the objects.
     pub reason: Name,
 }
 
@@ -74,7 +77,7 @@ impl Unknown {
     }
 }
 
-/// Follows "Waiting for".
+/// The text is written to follow "Waiting for".
 impl fmt::Display for Unknown {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}{} ({})", Self::PREFACE, self.kind, self.reason.trim_end_matches('.'))
