@@ -6,15 +6,21 @@ use jiff::SignedDuration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::time;
+use super::{text::clean, time};
 
 /// A length of time, as it was written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span(pub String);
 
 impl Span {
+    /// The length, or `None` if the text is not one.
     pub fn get(&self) -> Option<SignedDuration> {
-        time::duration(&self.0).ok()
+        self.parse().ok()
+    }
+
+    /// The length, or advice on how to write one. A span keeps its text for messages, so it is cleaned here.
+    pub(crate) fn parse(&self) -> Result<SignedDuration, &'static str> {
+        time::duration(clean(&self.0))
     }
 }
 
@@ -28,10 +34,13 @@ impl JsonSchema for Span {
     }
 }
 
+/// A number of things, or a share of them, as Kubernetes' `IntOrString` holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Amount {
+    /// A plain number.
     Count(i64),
+    /// A percentage such as `25%`, which is rounded up, or a number in quotes.
     Text(String),
 }
 
