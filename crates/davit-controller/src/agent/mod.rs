@@ -5,6 +5,7 @@ mod metrics;
 mod poll;
 mod recorder;
 
+use davit_core::kernel::NodeName;
 use std::{sync::Arc, time::Duration};
 
 use davit_api::request::{self, Request};
@@ -40,7 +41,7 @@ const STARTING: &str = "start";
 #[derive(Clone)]
 pub struct AgentConfig {
     /// The name of the Node that the agent runs on.
-    pub node: Name,
+    pub node: NodeName,
     /// The machine's cloud, which by default is the one in the Node's providerID. No address is ever probed to find
     /// it.
     pub provider: Option<Provider>,

@@ -15,7 +15,7 @@ pub async fn remediate(env: &Environment, node: &Meta, machine: &Key, timeout: D
     let client = env.client_for(true);
     let refused = |why| Outcome::Refused(Refusal::Denied, format!("Machine {machine} {why}"));
     match call::read::<Machine>(client, machine, timeout).await {
-        Ok(Some(found)) if found.node.as_ref() == Some(&node.key.name) => {
+        Ok(Some(found)) if found.node.as_ref() == Some(&node.key.node_name()) => {
             let written = call::send(client, request::remediate(&found.meta), timeout).await;
             written.map_or_else(|failure| failure.outcome, |_| Outcome::Applied)
         }

@@ -1,5 +1,6 @@
 //! `--dry-run`: logs what the executor would be asked to do, and asks it nothing.
 
+use davit_core::kernel::NodeName;
 use davit_core::{
     disruption::DisruptionAction,
     jobs::{Settings, View},
@@ -15,7 +16,7 @@ pub fn log_forecast(
     view: &View,
     settings: &Settings,
     subject: &Subject,
-    mut node: Option<Name>,
+    mut node: Option<NodeName>,
     now: Timestamp,
     logged: &mut History,
     telemetry: &Telemetry,

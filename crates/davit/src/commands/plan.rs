@@ -42,7 +42,7 @@ fn cause(value: &str) -> Result<Cause, String> {
 /// Prints the preview. It writes nothing to the cluster.
 pub async fn run(session: &Session, args: Args) -> Result<()> {
     let nodes = session.all().await?;
-    let names: Vec<_> = args.targets.among(&nodes)?.iter().map(|node| node.name().clone()).collect();
+    let names: Vec<_> = args.targets.among(&nodes)?.iter().map(|node| node.name()).collect();
     let preview = what_if(session, nodes, &names, args.cause, args.surge).await?;
     output::print(&args.output.render(&preview, |style| render(&preview, &names, style))?)
 }
@@ -71,7 +71,7 @@ pub async fn what_if(
 }
 
 /// The preview as text.
-pub fn render(preview: &Preview, nodes: &[Name], style: Style) -> String {
+pub fn render(preview: &Preview, nodes: &[NodeName], style: Style) -> String {
     let heading = vec![(Tone::Heading, format!("If {} went now:", listed(nodes, style)))];
     let sections =
         [heading, workloads(preview, style), pdbs(preview, style), held(preview), order(preview, style)];

@@ -1,5 +1,6 @@
 //! Counts the instances that have the managed tag, for two of aws-node-termination-handler's gauges.
 
+use davit_core::kernel::InstanceId;
 use std::time::Duration;
 
 use davit_core::{jobs::View, kernel::Name};

@@ -1,5 +1,6 @@
 //! A rollout's writes to Kubernetes, and its calls to an Auto Scaling group.
 
+use davit_core::kernel::CallId;
 use std::time::Duration;
 
 use davit_api::request;
@@ -101,7 +102,7 @@ pub(crate) async fn call_cloud(env: &Environment, actions: &[&RolloutAction]) ->
 }
 
 /// A missing permission shows on the rollout, and leaves davit ready for its other work.
-async fn call_group(env: &Environment, requester: &Name, name: &str, call: &GroupCall) -> Entry {
+async fn call_group(env: &Environment, requester: &CallId, name: &str, call: &GroupCall) -> Entry {
     let asked_at = env.clock.now();
     match (fleet(env)?.call_group(name, call).await, call) {
         (Ok(Ok(group)), GroupCall::Look { dedup_key, is_thorough }) => {
