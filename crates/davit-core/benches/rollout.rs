@@ -7,14 +7,15 @@ use davit_core::{
     jobs::{
         Action, Observed, Settings, Situation, View, plan,
         rollout::{
-            Cluster, Document, Goal, MachineDeployment, MachineSet, RolloutAction, RolloutSettings, Set,
+            Cluster, DeploymentMetadata, Goal, MachineDeployment, MachineSet, MachineTemplate, ManagedState,
+            OwnerReference, PausedBy, RolloutAction, RolloutMode, RolloutPatch, RolloutSettings, Set,
             plan_sizes,
         },
     },
-    kernel::{History, Key, Meta, Patched, Subject, Update},
+    kernel::{History, Key, Meta, Subject, Update},
 };
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 const MACHINES: u32 = 5000;
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -34,7 +35,7 @@ fn add_machine(view: &mut View, number: u32) {
         meta: meta("", &name),
         provider_id: provider_id.clone(),
         readiness: Readiness::Ready,
-        taints: is_old.then(|| Taint::no_schedule("davit.dev/outdated", "")).into_iter().collect(),
+        taints: if is_old { vec![Taint::no_schedule("davit.dev/outdated", "")] } else { Vec::new() },
         rollout_mark: is_old.then(|| RolloutMark { rollout: "prod/workers".into(), shielded: false }),
         ..Node::default()
     };
@@ -53,14 +54,7 @@ fn add_machine(view: &mut View, number: u32) {
     put(view, machine);
 }
 
-fn merge(target: &mut Value, patch: &Value) {
-    match patch.as_object() {
-        Some(fields) => fields.iter().for_each(|(key, value)| merge(&mut target[key], value)),
-        None => target.clone_from(patch),
-    }
-}
-
-/// In microseconds.
+/// The median time that `work` takes, in microseconds.
 fn median_time(mut work: impl FnMut()) -> f64 {
     let mut time = |_| {
         let began = Instant::now();
@@ -74,20 +68,45 @@ fn median_time(mut work: impl FnMut()) -> f64 {
 
 fn main() {
     let (mut view, history) = (View::default(), History::new(NOW));
-    (0..MACHINES).for_each(|number| add_machine(&mut view, number));
+    for number in 0..MACHINES {
+        add_machine(&mut view, number);
+    }
     put(&mut view, Cluster { meta: meta("prod", "prod"), ..Cluster::default() });
-    let spec = |version, replicas| {
-        let template = json!({"metadata": {"labels": {"pool": "workers"}}, "spec": {"version": version}});
-        json!({"clusterName": "prod", "replicas": replicas, "template": template})
+    let template = |version| MachineTemplate {
+        labels: [("pool".into(), "workers".into())].into(),
+        identity: json!([version]).into(),
+        ..MachineTemplate::default()
     };
-    let annotations = json!({"davit.dev/rollout": "managed", "cluster.x-k8s.io/paused": "davit", "davit.dev/rollout-state": "{}"});
-    let body =
-        Document(json!({"metadata": {"annotations": annotations}, "spec": spec("new", MACHINES)}).into());
-    put(&mut view, MachineDeployment { has_davits_fields: true, meta: meta("prod", "workers"), body });
+    let deployment = MachineDeployment {
+        meta: meta("prod", "workers"),
+        mode: Some(RolloutMode::Managed),
+        metadata: DeploymentMetadata {
+            paused_by: Some(PausedBy::Davit),
+            state: Some(ManagedState::default()).into(),
+            ..DeploymentMetadata::default()
+        },
+        cluster: "prod".into(),
+        replicas: Some(MACHINES),
+        template: template("new"),
+        has_davits_fields: true,
+        ..MachineDeployment::default()
+    };
+    put(&mut view, deployment);
     for name in ["old", "new"] {
-        let metadata = json!({"ownerReferences": [{"uid": "workers", "controller": true}]});
-        let body = Document(json!({"metadata": metadata, "spec": spec(name, MACHINES / 2)}).into());
-        put(&mut view, MachineSet { has_davits_fields: true, meta: meta("prod", name), body });
+        let set = MachineSet {
+            meta: meta("prod", name),
+            owners: vec![OwnerReference {
+                uid: "workers".into(),
+                controller: Some(true),
+                ..Default::default()
+            }],
+            cluster: "prod".into(),
+            replicas: Some(MACHINES / 2),
+            template: template(name),
+            has_davits_fields: true,
+            ..MachineSet::default()
+        };
+        put(&mut view, set);
     }
     view.assume_current(NOW);
     let settings = Settings {
@@ -98,22 +117,8 @@ fn main() {
     let plan_for = |view: &View| plan(Situation::new(view, &history, &settings, NOW), &subject);
     // No order is made until the sets have all that they inherit.
     for action in plan_for(&view).actions {
-        if let Action::Rollout(RolloutAction::Patch { kind: Patched::Set, object, patch, .. }) = action {
-            let mut body = view
-                .machine_sets()
-                .last_seen()
-                .get(&object.key)
-                .map(|set| (*set.body.0).clone())
-                .unwrap_or_default();
-            merge(&mut body, &patch);
-            put(
-                &mut view,
-                MachineSet {
-                    has_davits_fields: true,
-                    meta: Meta { version: 2, ..object },
-                    body: Document(body.into()),
-                },
-            );
+        if let Action::Rollout(RolloutAction::Patch { object, patch: RolloutPatch::Set(edit), .. }) = action {
+            put(&mut view, MachineSet { meta: Meta { version: 2, ..object }, ..edit.to });
         }
     }
     assert!(format!("{:?}", plan_for(&view).actions).contains("2501"), "the plan orders no new machine");

@@ -1,3 +1,5 @@
+//! Decodes a NodeRollout, and refuses one whose limits or stored state cannot be read in full.
+
 use davit_core::jobs::rollout::{NodeRollout, RolloutSpec, RolloutStatus};
 use serde::{Deserialize, de::Error as _};
 
@@ -13,7 +15,9 @@ struct Finalizers {
     finalizers: Option<Vec<String>>,
 }
 
-/// Progress is worked out afresh by each plan. It is flattened, so a flaw in it would be blamed on all that is beside it.
+/// The paths of the progress, which can be left out because each plan works that out afresh.
+///
+/// The progress is flattened, so a flaw in it would otherwise be blamed on all that is beside it.
 fn progress_paths() -> Vec<String> {
     let under = |parent| ["phase", "message", "replicas", "updated"].map(|field| format!("{parent}.{field}"));
     [under("status"), under("status.groups[]")].concat()

@@ -33,7 +33,9 @@ pub(super) async fn perform(
         },
         RolloutAction::CreateSet { key, templates, cluster, .. } => {
             for template in templates {
-                if let Err(failure) = adopt(client, &key.namespace, template, cluster, timeout).await {
+                if let Err(failure) =
+                    adopt(client, &key.namespace, template, &serde_json::json!(cluster), timeout).await
+                {
                     let why = format!("{} {}: {}", template.kind, template.name, failure.message());
                     return Outcome::Refused(Refusal::Denied, why).into();
                 }

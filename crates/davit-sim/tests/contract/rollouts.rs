@@ -8,7 +8,6 @@ use davit_core::{
     },
     kernel::{Key, Meta, Patched},
 };
-use davit_lab::cluster_api::API_VERSION;
 use serde_json::{Value, json};
 
 use crate::session::{NAMESPACE, Session};
@@ -42,10 +41,13 @@ async fn node_rollouts(s: &mut Session) -> Result<()> {
 
 async fn machine_sets(s: &mut Session) -> Result<()> {
     let key = Key::new(NAMESPACE, "workers-1");
-    let (metadata, spec) = (json!({"name": "workers-1"}), json!({"clusterName": "workers", "replicas": 0}));
-    let body = json!({"apiVersion": API_VERSION, "kind": "MachineSet", "metadata": metadata, "spec": spec});
-    let create =
-        RolloutAction::CreateSet { key: key.clone(), body, templates: Vec::new(), cluster: Value::Null };
+    let set = Box::new(MachineSet { cluster: "workers".into(), replicas: Some(0), ..MachineSet::default() });
+    let create = RolloutAction::CreateSet {
+        key: key.clone(),
+        set,
+        templates: Vec::new(),
+        cluster: Default::default(),
+    };
     let create = Action::Rollout(create);
     s.act("create a MachineSet", 201, &create).await?;
     s.act("create it again", 409, &create).await?;
@@ -63,5 +65,11 @@ async fn machine_sets(s: &mut Session) -> Result<()> {
 
 fn patch(kind: Patched, object: &Meta, patch: Value) -> Action {
     let (requester, object) = (object.uid.clone(), object.clone());
-    Action::Rollout(RolloutAction::Patch { kind, requester, object, patch, what: String::new() })
+    Action::Rollout(RolloutAction::Patch {
+        kind,
+        requester,
+        object,
+        patch: patch.into(),
+        what: String::new(),
+    })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    cluster_api::{CLUSTER_ANNOTATION, Cluster, DrainRule, MachineDeployment, MachineSet, Namespace},
+    cluster_api::model::{Cluster, DrainRule, MachineDeployment, MachineSet, Namespace},
     group::GroupLook,
     model::NodeRollout,
 };
@@ -16,6 +16,7 @@ use crate::{
     kernel::{ANSWER_LIFETIME, Cache, Change, Index, Key, Name, Subject, Table, watched},
 };
 
+/// The kinds that only rollouts watch, and what leads from a rollout to its nodes and records.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RolloutIndex {
     pub rollouts: Table<NodeRollout>,
@@ -24,10 +25,11 @@ pub(crate) struct RolloutIndex {
     pub machine_sets: Table<MachineSet>,
     pub drain_rules: Table<DrainRule>,
     pub namespaces: Table<Namespace>,
-    /// By whoever asked, the last look at its Auto Scaling group.
+    /// The last snapshot of each Auto Scaling group, by whoever asked for it.
     pub groups: Cache<Name, Arc<GroupLook>>,
-    /// By rollout, the nodes that it has marked and the records that it has made.
+    /// The nodes that each rollout has marked.
     marked_nodes: Index<Key, Key>,
+    /// The records that each rollout has made.
     records: Index<Key, Key>,
 }
 
@@ -41,6 +43,7 @@ impl View {
         rollout.namespaces as namespaces: Namespace = "namespaces";
     }
 
+    /// The last snapshot of a group. One from the future predates a clock that was set back, and is not used.
     pub(super) fn group_look(&self, requester: &Name, now: Timestamp) -> Option<Arc<GroupLook>> {
         self.rollout.groups.get(requester, now).filter(|look| look.asked_at <= now)
     }
@@ -50,6 +53,7 @@ impl View {
         self.rollout.groups.put(requester, look, now, ANSWER_LIFETIME);
     }
 
+    /// Has every rollout planned again, even one that has gone and left something behind.
     pub(crate) fn outdate_rollouts(&mut self) {
         let RolloutIndex { machine_deployments, marked_nodes, records, .. } = &self.rollout;
         let deployments = machine_deployments.iter().map(|deployment| &deployment.meta.key);
@@ -95,11 +99,8 @@ impl View {
     }
 
     pub(crate) fn machine_deployment_changed(&mut self, Change { key, .. }: Change<MachineDeployment>) {
-        let size = self
-            .rollout
-            .machine_deployments
-            .get(&key)
-            .map(|it| it.body.spec()["replicas"].as_u64().unwrap_or(1));
+        // Cluster API's default size is 1.
+        let size = self.rollout.machine_deployments.get(&key).map(|it| u64::from(it.replicas.unwrap_or(1)));
         self.shared.inputs.pool_sizes.set(&key, size);
         self.outdated.insert(Subject::Rollout(key));
     }
@@ -108,12 +109,14 @@ impl View {
         self.shared.outdate_drains();
     }
 
+    /// The UID of `kube-system`, which identifies the cluster that davit runs for.
     pub(crate) fn cluster_id(&self) -> Option<&str> {
         self.rollout.namespaces.named(&"kube-system".into()).map(|namespace| &*namespace.meta.uid)
     }
 
+    /// Whether the deployment's machines are this cluster's, since a management cluster holds those of others too.
     pub(crate) fn is_own_deployment(&self, deployment: &MachineDeployment) -> bool {
-        deployment.body.annotation(CLUSTER_ANNOTATION).is_some_and(|id| Some(id) == self.cluster_id())
+        deployment.metadata.cluster_id.as_deref().is_some_and(|id| Some(id) == self.cluster_id())
             || self.is_own_cluster(&deployment.cluster_key())
     }
 
@@ -145,7 +148,7 @@ impl View {
 
     pub(crate) fn machine_set_changed(&mut self, Change { key, old }: Change<MachineSet>) {
         let sets = old.iter().chain(self.rollout.machine_sets.get(&key));
-        let owners: Vec<_> = sets.map(|set| set.controller().map(|owner| &owner["name"])).collect();
+        let owners: Vec<_> = sets.map(|set| set.controller().map(|owner| owner.name.as_str())).collect();
         let may_own = |key: &&Key| owners.iter().any(|owner| owner.is_none_or(|name| *name == *key.name));
         let deployments =
             self.rollout.machine_deployments.in_namespace(&key.namespace).map(|it| &it.meta.key);

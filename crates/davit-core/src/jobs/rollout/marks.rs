@@ -1,10 +1,10 @@
-//! Outdated nodes repel new pods, so that a pod moves once, and new ones are kept from cluster-autoscaler.
+//! The marks that a rollout puts on nodes: a taint on outdated ones, and a shield against cluster-autoscaler on new ones.
 
 use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::{Situation, WRITES_AT_ONCE, cluster_api::STATE_ANNOTATION, patch};
+use super::{Situation, WRITES_AT_ONCE, action::patch, cluster_api::model::ROLLOUT_STATE_ANNOTATION};
 use crate::{
     cluster::{Node, OWNERS_ANNOTATION, RolloutMark, SCALE_DOWN_DISABLED, Taint},
     jobs::{Action, Plan},
@@ -13,17 +13,20 @@ use crate::{
 
 const OUTDATED_TAINT_KEY: &str = "davit.dev/outdated";
 
+/// What a rollout does to one of its nodes.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Mark {
+pub(super) enum Mark {
+    /// The node repels new pods, so that a pod moves only once.
     Outdated,
+    /// cluster-autoscaler may not remove the node, which is new and so still empty.
     Shielded,
 }
 
 /// A rollout's nodes, each with the mark that it should have.
-pub(crate) type Marks<'a> = Vec<(&'a Node, Option<Mark>)>;
+pub(super) type Marks<'a> = Vec<(&'a Node, Option<Mark>)>;
 
 /// Gives these nodes their marks, and takes the rollout's off every other.
-pub(crate) fn set_marks(situation: Situation<'_>, rollout: &Key, wanted: &Marks<'_>, plan: &mut Plan) {
+pub(super) fn set_marks(situation: Situation<'_>, rollout: &Key, wanted: &Marks<'_>, plan: &mut Plan) {
     let name = rollout.to_string();
     let is_own = |node: &Node| node.rollout_mark.as_ref().is_some_and(|mark| mark.rollout == name);
     let mut strays = Vec::new();
@@ -40,11 +43,14 @@ pub(crate) fn set_marks(situation: Situation<'_>, rollout: &Key, wanted: &Marks<
     plan.actions.extend(free.filter_map(|(node, mark)| change(node, &name, *mark)).take(WRITES_AT_ONCE));
 }
 
-pub fn unmark(node: &Node) -> Option<Action> {
+/// The write that takes any rollout's marks off the node, if it has some.
+pub(crate) fn unmark(node: &Node) -> Option<Action> {
     change(node, "", None)
 }
 
+/// The write that gives the node this mark or none, unless that is so already.
 fn change(node: &Node, rollout: &str, mark: Option<Mark>) -> Option<Action> {
+    // A node that has someone else's scale-down-disabled annotation keeps that, and gets no shield.
     let was_shielded = node.rollout_mark.as_ref().is_some_and(|mark| mark.shielded);
     let shielded = mark == Some(Mark::Shielded) && (was_shielded || !node.has_scale_down_setting);
     let is_outdated = mark == Some(Mark::Outdated);
@@ -56,11 +62,15 @@ fn change(node: &Node, rollout: &str, mark: Option<Mark>) -> Option<Action> {
     let note = (shielded || is_outdated)
         .then(|| json!(RolloutMark { rollout: rollout.into(), shielded }).to_string());
     let own = Taint { effect: "PreferNoSchedule".into(), ..Taint::no_schedule(OUTDATED_TAINT_KEY, "") };
-    let others = node.taints.iter().filter(|taint| taint.key != OUTDATED_TAINT_KEY);
-    let taints: Vec<_> = others.chain(is_outdated.then_some(&own)).collect();
+    let mut taints: Vec<_> = node.taints.iter().filter(|taint| taint.key != OUTDATED_TAINT_KEY).collect();
+    if is_outdated {
+        taints.push(&own);
+    }
     let mut change =
-        json!({"metadata": {"annotations": {STATE_ANNOTATION: note}}, "spec": {"taints": taints}});
-    if let Some(owners) = node.taint_ownership.to_note().filter(|_| taints.iter().copied().ne(&node.taints)) {
+        json!({"metadata": {"annotations": {ROLLOUT_STATE_ANNOTATION: note}}, "spec": {"taints": taints}});
+    if taints.iter().copied().ne(&node.taints)
+        && let Some(owners) = node.taint_ownership.to_note()
+    {
         change["metadata"]["annotations"][OWNERS_ANNOTATION] = json!(owners);
     }
     if shielded != was_shielded {

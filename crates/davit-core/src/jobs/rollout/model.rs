@@ -1,4 +1,4 @@
-//! `NodeRollout`, and what both kinds of rollout store. The comments are the CRD's descriptions.
+//! `NodeRollout`, and what both kinds of rollout store. The comments on stored fields are the CRD's descriptions.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -6,13 +6,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Amount, Meta, Name, Span, named_variants, objects};
 
+/// davit's own kind, which keeps Auto Scaling groups up to date.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeRollout {
+    /// Its identity and version. Of two that name one group, the older has it.
     pub meta: Meta,
+    /// `metadata.generation`, which rises with each change to the spec.
     pub generation: i64,
+    /// It has a deletion timestamp, so davit only puts its groups back as they were.
     pub is_deleting: bool,
+    /// All of its finalizers. davit's own stays while there is anything to undo.
     pub finalizers: Vec<String>,
+    /// What its owner asks for.
     pub spec: RolloutSpec,
+    /// Its progress, and all that the next leader must know.
     pub status: RolloutStatus,
 }
 
@@ -65,6 +72,10 @@ pub struct Progress {
 pub struct RolloutStatus {
     /// The generation that this status describes.
     pub observed_generation: i64,
+    #[allow(
+        missing_docs,
+        reason = "a doc comment here would be merged into the CRD's description of the status"
+    )]
     #[serde(flatten)]
     pub progress: Progress,
     /// Each group that the rollout names, or has yet to put back as it was.
@@ -117,14 +128,15 @@ pub struct GroupState {
 
 impl GroupState {
     /// Whether there is anything for davit to finish or undo.
-    pub fn is_held(&self) -> bool {
+    pub(crate) fn is_held(&self) -> bool {
         self.is_under_way()
             || self.suspended_rebalancing
             || self.call.is_some()
             || !self.unconfirmed_calls.is_empty()
     }
 
-    pub fn is_under_way(&self) -> bool {
+    /// Whether machines are being added or taken away.
+    pub(crate) fn is_under_way(&self) -> bool {
         let is_resizing = self.call.as_ref().is_some_and(|call| call.suspends_rebalancing.is_none());
         self.surge > 0 || is_resizing || !self.leaving.is_empty()
     }
@@ -181,7 +193,7 @@ impl GroupCallNote {
 
     /// The instance that it terminates with no decrement, so that the group launches another.
     pub(crate) fn replaces(&self) -> Option<&Name> {
-        self.instance.as_ref().filter(|_| self.to == self.from)
+        if self.to == self.from { self.instance.as_ref() } else { None }
     }
 }
 

@@ -5,13 +5,12 @@ use serde_json::json;
 
 use super::{
     Situation,
-    action::RolloutAction,
+    action::{RolloutAction, patch},
     group::Roller,
     marks::{Marks, set_marks},
     model::{GroupState, NodeRollout, Progress, RolloutPhase, RolloutStatus},
-    patch,
     planner::sum,
-    require,
+    verdict::require,
 };
 use crate::{
     disruption::{DisruptionAction, is_withdrawn},
@@ -26,7 +25,8 @@ const FINALIZER: &str = "davit.dev/rollout";
 /// Two replicas may see things differently, and must not overwrite each other's progress as fast as they can.
 const PROGRESS_INTERVAL: SignedDuration = seconds(1);
 
-pub(crate) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
+/// Plans the NodeRollout of this key, or cleans up after one that has gone.
+pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let view = situation.view;
     if !plan.timer.require_recent(&[view.nodes().current_as_of(), view.records().current_as_of()]) {
         return;
@@ -36,7 +36,8 @@ pub(crate) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
         let Some((rollout, (phase, message))) = rollout.zip(missing.verdict()) else { return };
         let progress = Progress { phase, message, ..rollout.status.progress.clone() };
         plan.summary.rollout = Some(phase);
-        return set_status(situation, rollout, RolloutStatus { progress, ..rollout.status.clone() }, plan);
+        set_status(situation, rollout, RolloutStatus { progress, ..rollout.status.clone() }, plan);
+        return;
     }
     // Whether a record is withdrawn can change with no more than a heartbeat of the watch.
     plan.timer.awaits_view |= view.records_made_by(key).any(|record| !record.has_ended());
@@ -45,7 +46,10 @@ pub(crate) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
         .extend(withdrawn.map(|record| {
             Action::Disruption(DisruptionAction::DeleteRecord { record: record.meta.clone() })
         }));
-    let Some(rollout) = rollout else { return set_marks(situation, key, &Marks::new(), plan) };
+    let Some(rollout) = rollout else {
+        set_marks(situation, key, &Marks::new(), plan);
+        return;
+    };
 
     let mut groups = rollout.status.groups.clone();
     for name in rollout.spec.groups.iter().map(|name| name.trim()) {
@@ -58,32 +62,38 @@ pub(crate) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
             groups.push(GroupState { name: name.into(), progress, ..GroupState::default() });
         }
     }
-    groups.retain(|state| state.is_held() || names(rollout, &state.name));
+    groups.retain(|state| state.is_held() || wants_group(rollout, &state.name));
     let mut marks = Some(Marks::new());
     for state in &mut groups {
         let stored = state.clone();
         let own = Roller::new(situation, rollout, &state.name).plan(state, plan);
         restart_future_times(state, situation.now);
-        // No replica decides on a look from before the change. An open call keeps its serial, which is its name.
+        // No replica decides on a snapshot from before the change. An open call keeps its serial, which is its name.
         if *state != stored && (state.call.is_none() || state.call != stored.call) {
             state.serial = stored.serial.wrapping_add(1);
         }
         marks = marks.zip(own).map(|(all, own)| all.into_iter().chain(own).collect());
     }
-    marks.iter().for_each(|marks| set_marks(situation, key, marks, plan));
+    // While any group is unread, a marked node may be one of its own, so no mark is changed.
+    if let Some(marks) = &marks {
+        set_marks(situation, key, marks, plan);
+    }
 
     let status =
         RolloutStatus { observed_generation: rollout.generation, progress: summary(&groups), groups };
     plan.summary.rollout = Some(status.progress.phase);
     plan.keeps_history = true;
-    // It is set before anything is held, and lifted after the last of that is given back.
+    // The finalizer is set before anything is held, and lifted after the last of that is given back.
     let must_stay = !rollout.is_deleting || rollout.status.groups.iter().any(GroupState::is_held);
-    match set_finalizer(rollout, must_stay).filter(|_| !(must_stay && rollout.is_deleting)) {
+    // The API server takes no new finalizer on an object that is being deleted.
+    let finalizer = if must_stay && rollout.is_deleting { None } else { set_finalizer(rollout, must_stay) };
+    match finalizer {
         Some(action) => plan.actions.push(action),
         None => set_status(situation, rollout, status, plan),
     }
 }
 
+/// Writes the status if it has changed. A change to the progress alone waits for [`PROGRESS_INTERVAL`].
 fn set_status(situation: Situation<'_>, rollout: &NodeRollout, status: RolloutStatus, plan: &mut Plan) {
     let decisions = |status: &RolloutStatus| {
         let of_group = |state: &GroupState| {
@@ -106,19 +116,21 @@ fn set_status(situation: Situation<'_>, rollout: &NodeRollout, status: RolloutSt
         requester: status_writer(rollout, &status),
         object: rollout.meta.clone(),
         what: format!("note on NodeRollout {key}: {message}"),
-        patch: json!({"status": status}),
+        patch: json!({"status": status}).into(),
     }));
 }
 
-/// Each wait that counts from such a time starts afresh, and so ends.
+/// Sets each time in the future, as from a backup, to now. A wait that counts from it then starts afresh, and so ends.
 fn restart_future_times(state: &mut GroupState, now: Timestamp) {
     let calls = state.call.iter_mut().chain(&mut state.unconfirmed_calls).map(|call| &mut call.at);
     let times = calls.chain(&mut state.resized_at).chain(&mut state.taken_back.at);
-    times.filter(|time| is_future(**time, now)).for_each(|time| *time = whole_millis(now));
+    for time in times.filter(|time| is_future(**time, now)) {
+        *time = whole_millis(now);
+    }
 }
 
 /// Whether the rollout is to keep the group up to date, and not only put it back as it was.
-pub(crate) fn names(rollout: &NodeRollout, group: &str) -> bool {
+pub(super) fn wants_group(rollout: &NodeRollout, group: &str) -> bool {
     !rollout.is_deleting && rollout.spec.groups.iter().any(|name| name.trim() == group)
 }
 
@@ -132,12 +144,14 @@ fn status_writer(rollout: &NodeRollout, status: &RolloutStatus) -> Name {
     calls.fold(rollout.meta.uid.to_string(), |key, id| key + &id).into()
 }
 
-pub(crate) fn call_id(state: &GroupState) -> String {
+/// Identifies the group's open call, within the key of the write that noted it.
+pub(super) fn call_id(state: &GroupState) -> String {
     // A restored status can repeat a serial.
     let noted_at = state.call.as_ref().map(|call| call.at).unwrap_or_default();
     format!("\n{}\n{}\n{noted_at}\n", state.name, state.serial)
 }
 
+/// The sums over the groups, with the phase and message of the group that most needs a person.
 fn summary(groups: &[GroupState]) -> Progress {
     let total = |count: fn(&Progress) -> u32| sum(groups.iter().map(|state| count(&state.progress)));
     let (phase, message) = match groups.iter().rev().max_by_key(|state| state.progress.phase) {
@@ -149,9 +163,13 @@ fn summary(groups: &[GroupState]) -> Progress {
     Progress { phase, message, replicas: total(|it| it.replicas), updated: total(|it| it.updated) }
 }
 
-pub(crate) fn set_finalizer(rollout: &NodeRollout, is_wanted: bool) -> Option<Action> {
-    let others = rollout.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER);
-    let finalizers: Vec<_> = others.chain(is_wanted.then_some(FINALIZER)).collect();
+/// The write that adds or removes davit's finalizer, if one is needed.
+pub(super) fn set_finalizer(rollout: &NodeRollout, is_wanted: bool) -> Option<Action> {
+    let mut finalizers: Vec<_> =
+        rollout.finalizers.iter().map(String::as_str).filter(|name| *name != FINALIZER).collect();
+    if is_wanted {
+        finalizers.push(FINALIZER);
+    }
     let what =
         format!("{} NodeRollout {}", if is_wanted { "take on" } else { "let go of" }, rollout.meta.key);
     (finalizers.len() != rollout.finalizers.len()).then(|| {
@@ -160,14 +178,18 @@ pub(crate) fn set_finalizer(rollout: &NodeRollout, is_wanted: bool) -> Option<Ac
 }
 
 /// What `davit release`, which makes no call to AWS, must leave to a person.
-pub fn chores(view: &View) -> Vec<String> {
-    let of_group = |GroupState { name, surge, suspended_rebalancing, .. }: &GroupState| {
-        let surge = (*surge > 0).then(|| {
-            format!("Group {name} is {surge} above its size; drain and terminate as many, with a decrement.")
-        });
-        surge.into_iter().chain(
-            suspended_rebalancing.then(|| format!("Group {name} has AZRebalance suspended; resume it.")),
-        )
-    };
-    view.rollouts().last_seen().iter().flat_map(|rollout| &rollout.status.groups).flat_map(of_group).collect()
+pub(crate) fn chores(view: &View) -> Vec<String> {
+    let mut chores = Vec::new();
+    let groups = view.rollouts().last_seen().iter().flat_map(|rollout| &rollout.status.groups);
+    for GroupState { name, surge, suspended_rebalancing, .. } in groups {
+        if *surge > 0 {
+            chores.push(format!(
+                "Group {name} is {surge} above its size; drain and terminate as many, with a decrement."
+            ));
+        }
+        if *suspended_rebalancing {
+            chores.push(format!("Group {name} has AZRebalance suspended; resume it."));
+        }
+    }
+    chores
 }

@@ -1,4 +1,5 @@
-//! Which MachineDrainRule covers a pod.
+//! Which MachineDrainRule covers a pod. The rules are Cluster API's:
+//! <https://github.com/kubernetes-sigs/cluster-api/blob/f6b547f83afae7bf92153128fc441965226f795b/docs/proposals/20240930-machine-drain-rules.md>
 
 use crate::{
     cluster::{Node, Pod},
@@ -21,7 +22,7 @@ pub(crate) fn pod_rules(situation: Situation<'_>, node: &Node) -> PodRules {
 /// The first MachineDrainRule by name that covers the pod, if its node's Machine is being deleted.
 ///
 /// A kind that cannot be listed is an error only if it could change the answer.
-pub(crate) fn drain_rule<'a>(
+pub(super) fn drain_rule<'a>(
     situation: Situation<'a>,
     node: &Node,
     pod: &Pod,
@@ -58,12 +59,12 @@ pub(crate) fn drain_rule<'a>(
 }
 
 /// Whether davit made the live record because the node's Machine is being deleted.
-pub fn is_for_machine(record: &Record) -> bool {
-    let origin = record.spec.rollout.as_ref().filter(|_| !record.has_ended());
-    origin.is_some_and(|origin| !Key::parse(&origin.name).namespace.is_empty())
+pub(crate) fn is_for_machine(record: &Record) -> bool {
+    let origin = record.spec.rollout.as_ref();
+    !record.has_ended() && origin.is_some_and(|origin| !Key::parse(&origin.name).namespace.is_empty())
 }
 
-/// Each term selects the object itself, and its Cluster or namespace.
+/// Whether any term selects both the object, by its `own` labels, and its Cluster or namespace.
 fn covers<'a>(
     terms: &[(Selector, Selector)],
     own: &Labels,

@@ -1,17 +1,17 @@
-//! Holds a deleted Machine at its pre-drain hook until davit has drained its node.
+//! Holds a deleted Machine at its pre-drain hook until davit has drained its node. Cluster API's hooks are described in
+//! <https://github.com/kubernetes-sigs/cluster-api/blob/a53412e20cbaffe79f3f7f34c5c775c6576f3b68/docs/proposals/20200602-machine-deletion-phase-hooks.md>
 
-use serde_json::{Value, json};
-
-use super::{
-    Member,
-    model::{HOOK_ANNOTATION, NAMED_ANNOTATION, OWN_VALUE, SKIP_DRAIN_ANNOTATION},
-};
+use super::family::Member;
 use crate::{
     cluster::{Machine, Node},
     disruption::{Record, RolloutOrigin},
     jobs::{
         Action,
-        rollout::{Situation, check_release, create_record, patch},
+        rollout::{
+            Situation,
+            action::{MachineChange, RolloutPatch, patch},
+            check_release, create_record,
+        },
     },
     kernel::{
         Key, Name, Patched, Timer,
@@ -19,21 +19,27 @@ use crate::{
     },
 };
 
-pub(crate) fn annotate(machine: &Machine, annotations: Value, verb: &str) -> Action {
-    let change = json!({"metadata": {"annotations": annotations}});
-    patch(Patched::Machine, &machine.meta, change, format!("{verb} Machine {}", machine.meta.key))
+/// The write that makes this change to the Machine's annotations.
+pub(super) fn annotate(machine: &Machine, change: MachineChange) -> Action {
+    let verb = match change {
+        MachineChange::Hook => "hook",
+        MachineChange::Release { .. } => "let go of",
+        MachineChange::EndOverdueDrain { .. } => "end the overdue drain of",
+        MachineChange::NameFirstToGo => "name as the first to go",
+        MachineChange::Spare => "spare",
+    };
+    let what = format!("{verb} Machine {}", machine.meta.key);
+    patch(Patched::Machine, &machine.meta, RolloutPatch::Machine(change), what)
 }
 
-/// Takes davit's hook and its naming off.
+/// Takes davit's hook and its `delete-machine` annotation off, if the Machine has either.
 pub(crate) fn give_back_machine(machine: &Machine) -> Option<Action> {
-    let mut annotations = json!({HOOK_ANNOTATION: null});
-    if machine.named == Some(true) {
-        annotations[NAMED_ANNOTATION] = Value::Null;
-    }
-    (machine.is_hooked || machine.named == Some(true)).then(|| annotate(machine, annotations, "let go of"))
+    let spares = machine.named == Some(true);
+    (machine.is_hooked || spares).then(|| annotate(machine, MachineChange::Release { spares }))
 }
 
-pub(crate) fn plan_hook(
+/// The Machine's next step: to be hooked, to get its NodeDisruption once it is deleted, or to be let go.
+pub(super) fn plan_hook(
     situation: Situation<'_>,
     deployment: &Key,
     member: &Member<'_>,
@@ -45,8 +51,7 @@ pub(crate) fn plan_hook(
         return None;
     }
     if !machine.is_deleting {
-        return (node.is_some() && !machine.is_hooked)
-            .then(|| annotate(machine, json!({HOOK_ANNOTATION: OWN_VALUE}), "hook"));
+        return (node.is_some() && !machine.is_hooked).then(|| annotate(machine, MachineChange::Hook));
     }
     if !machine.is_hooked {
         return None;
@@ -57,7 +62,10 @@ pub(crate) fn plan_hook(
         timer.awaits_view = true;
         return None;
     }
-    let Some(node) = node.filter(|_| !machine.skips_drain) else { return give_back_machine(machine) };
+    let node = match node {
+        Some(node) if !machine.skips_drain => node,
+        _ => return give_back_machine(machine),
+    };
     let name = record_name(machine, node);
     let Some(record) = view.records().named(&name) else {
         let origin = RolloutOrigin { name: deployment.to_string(), scale_down: !is_outdated, version: None };
@@ -67,27 +75,26 @@ pub(crate) fn plan_hook(
     if record.has_ended() || check_release(situation, node, record, timer).is_ok() {
         return give_back_machine(machine);
     }
-    // A change to a pod outdates no rollout.
+    // A change to a pod outdates no rollout, so a drained node that is still held is checked at each heartbeat.
     timer.awaits_view |= record.status.drained_at.is_some();
     end_if_overdue(situation, machine, record, timer)
 }
 
-pub(crate) fn record_name(machine: &Machine, node: &Node) -> Name {
+/// The name of the NodeDisruption for this Machine's deletion, which every leader works out alike.
+pub(super) fn record_name(machine: &Machine, node: &Node) -> Name {
     node.record_name("rollout", &machine.meta.uid)
 }
 
-/// `nodeDrainTimeoutSeconds` is the Machine's deadline.
-pub(crate) fn end_if_overdue(
+/// Lets the Machine go once its `nodeDrainTimeoutSeconds` has passed, counted from the fence.
+pub(super) fn end_if_overdue(
     situation: Situation<'_>,
     machine: &Machine,
     record: &Record,
     timer: &mut Timer,
 ) -> Option<Action> {
     let ends = after(record.status.fenced_at?, machine.drain_timeout?);
-    let mut annotations = json!({HOOK_ANNOTATION: null});
-    // Or Cluster API would allow its own drain the same time again. Pods that davit never asked to leave need that drain.
-    if situation.shared().evicts_for(record) {
-        annotations[SKIP_DRAIN_ANNOTATION] = OWN_VALUE.into();
-    }
-    timer.set(ends).is_due().then(|| annotate(machine, annotations, "end the overdue drain of"))
+    // Cluster API would allow its own drain the same time again, so that is skipped. Pods that davit never asked to
+    // leave still need that drain.
+    let change = MachineChange::EndOverdueDrain { skips_drain: situation.shared().evicts_for(record) };
+    timer.set(ends).is_due().then(|| annotate(machine, change))
 }

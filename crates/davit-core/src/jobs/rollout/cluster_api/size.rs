@@ -3,25 +3,12 @@
 //! cluster-autoscaler removes a machine that never joins by lowering `spec.replicas`, though that machine was only
 //! surge. Obeying at once would trade a healthy old machine for each failed one, until none was left.
 
-use serde::{Deserialize, Serialize};
-
-use super::Family;
-use crate::jobs::rollout::{Verdict, model::RolloutPhase, planner::Goal};
-
-/// This is a stored format: only add to it.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct KeptSize {
-    /// `spec.replicas`, as last seen.
-    replicas: u32,
-    /// How much of its fall is put off until a new machine comes up.
-    deferred: u32,
-    /// How many new machines were available when it was put off.
-    updated: u32,
-}
+use super::{family::Family, model::KeptSize};
+use crate::jobs::rollout::{model::RolloutPhase, planner::Goal, verdict::Verdict};
 
 impl KeptSize {
-    pub fn follow(self, family: &Family<'_>, goal: Goal) -> Self {
+    /// Accounts for what has happened to `spec.replicas` since it was last seen.
+    pub(super) fn follow(self, family: &Family<'_>, goal: Goal) -> Self {
         let available = || family.members.iter().filter(|member| member.is_available);
         let updated = available().filter(|member| !member.is_outdated).count() as u32;
         let coming = family.new.map_or(0, |new| family.sets[new].size()).saturating_sub(updated);
@@ -29,25 +16,28 @@ impl KeptSize {
         // A fall is meant if it is more than the machines that have not come, or someone has named a healthy one to go.
         let is_meant = fall > coming || (fall > 0 && available().any(|it| it.machine.named == Some(false)));
         let has_progressed = self.deferred > 0 && updated > self.updated;
-        let is_rolling = !family.is_paused() && available().any(|member| member.is_outdated);
-        let deferred = match is_rolling && !is_meant && !has_progressed {
-            true => self.replicas.saturating_add(self.deferred).saturating_sub(goal.replicas),
-            false => 0,
+        let is_rolling = !family.deployment.is_paused && available().any(|member| member.is_outdated);
+        let deferred = if is_rolling && !is_meant && !has_progressed {
+            self.replicas.saturating_add(self.deferred).saturating_sub(goal.replicas)
+        } else {
+            0
         };
         Self { replicas: goal.replicas, deferred, updated: if deferred > 0 { updated } else { 0 } }
     }
 
-    pub fn goal(self, goal: Goal) -> Goal {
+    /// The goal, with the deferred fall added back.
+    pub(super) fn goal(self, goal: Goal) -> Goal {
         Goal { replicas: goal.replicas.saturating_add(self.deferred), ..goal }
     }
 
-    pub fn news(self) -> Option<Verdict> {
+    /// Says that a fall is deferred, if one is.
+    pub(super) fn verdict(self) -> Option<Verdict> {
         let message = format!(
             "spec.replicas fell by {} while new machines were not up, as when an autoscaler takes them back. \
              The old machines stay until a new one is available, or the template is put back.",
             self.deferred
         );
-        // One may be an ordinary scale-down that came while a machine was starting.
+        // A fall of one may be an ordinary scale-down that came while a machine was starting.
         let phase = if self.deferred > 1 { RolloutPhase::Blocked } else { RolloutPhase::Rolling };
         (self.deferred > 0).then_some((phase, message))
     }

@@ -1,51 +1,71 @@
 //! The status of a MachineDeployment that davit has taken over. The Cluster's own conditions are made from it.
+//!
+//! The counters, conditions and reasons follow Cluster API's:
+//! <https://github.com/kubernetes-sigs/cluster-api/blob/be6043dc9b023c8ec942c9619bb8e1b9dd4a702f/internal/controllers/machinedeployment/machinedeployment_status.go>
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
-use serde_json::{Value, json};
-
-use super::{Family, model::Document, set};
+use super::{
+    family::Family,
+    model::{DeploymentStatus, ReplicaCounts, StatusCondition, V1Beta1Status, VersionCount},
+    set,
+};
 use crate::{
     cluster::Machine,
     jobs::{
         Action,
         rollout::{
-            difference, failure, patch,
+            action::{Edit, RolloutPatch, patch},
             planner::{Goal, sum},
+            verdict::failure,
         },
     },
-    kernel::{Patched, Requirement, time::whole_seconds},
+    kernel::{Patched, Requirement, Selector, time::whole_seconds},
 };
 
+/// How many machines a condition's message names.
 const LISTED_MAX: usize = 3;
 
-pub(crate) fn write(family: &Family<'_>, goal: Goal) -> Option<Action> {
-    let (deployment, mut status) = (family.deployment, json!({}));
-    let total = |field| sum(family.sets.iter().map(|set| set.body.count(field)));
-    if deployment.body.status().is_object() {
-        status = deployment.body.status().clone();
-    }
-    for field in ["replicas", "readyReplicas", "availableReplicas", "upToDateReplicas"] {
-        status[field] = total(field).into();
-    }
-    let (replicas, available) = (total("replicas"), total("availableReplicas"));
-    status["observedGeneration"] = deployment.body.generation().into();
-    status["phase"] = match replicas.cmp(&goal.replicas) {
-        std::cmp::Ordering::Less => "ScalingUp",
-        std::cmp::Ordering::Equal => "Running",
-        std::cmp::Ordering::Greater => "ScalingDown",
-    }
-    .into();
-    status["selector"] = json!(Some(selector_text(family)).filter(|text| !text.is_empty()));
-    status["versions"] = versions(family);
-    status["conditions"] = conditions(family, goal, available);
-    status["deprecated"] = json!({"v1beta1": old_status(family, goal)});
-    let change = json!({"status": difference(deployment.body.status(), &status)?});
+/// The write that brings the status up to date, unless it is so already.
+pub(super) fn write(family: &Family<'_>, goal: Goal) -> Option<Action> {
+    let deployment = family.deployment;
+    let old = deployment.status.clone().unwrap_or_default();
+    let total = |count: fn(ReplicaCounts) -> Option<u32>| {
+        sum(family.sets.iter().filter_map(|set| count(set.status.counts)))
+    };
+    let (replicas, ready, available) =
+        (total(|it| it.replicas), total(|it| it.ready), total(|it| it.available));
+    let phase = match replicas.cmp(&goal.replicas) {
+        Ordering::Less => "ScalingUp",
+        Ordering::Equal => "Running",
+        Ordering::Greater => "ScalingDown",
+    };
+    let status = DeploymentStatus {
+        observed_generation: Some(deployment.generation),
+        counts: ReplicaCounts {
+            replicas: Some(replicas),
+            ready: Some(ready),
+            available: Some(available),
+            up_to_date: Some(total(|it| it.up_to_date)),
+        },
+        phase: Some(phase.into()),
+        selector: Some(selector_text(&deployment.selector)).filter(|text| !text.is_empty()),
+        versions: versions(family),
+        conditions: merged(family, old.conditions, conditions(family, goal, available)),
+        v1beta1: V1Beta1Status {
+            updated: Some(family.new.map_or(0, |new| family.sets[new].reported_machines())),
+            ready: Some(ready),
+            available: Some(available),
+            unavailable: Some(sum(family.sets.iter().map(|set| set.size())).saturating_sub(available)),
+            conditions: merged(family, old.v1beta1.conditions, v1beta1_conditions(family, goal, available)),
+        },
+    };
+    let edit = RolloutPatch::DeploymentStatus(Edit::between(&deployment.status, Some(status))?);
     let what = format!("set the status of MachineDeployment {}", deployment.meta.key);
-    Some(patch(Patched::DeploymentStatus, &deployment.meta, change, what))
+    Some(patch(Patched::DeploymentStatus, &deployment.meta, edit, what))
 }
 
-fn selector_text(family: &Family<'_>) -> String {
+fn selector_text(selector: &Selector) -> String {
     let word = |requirement: &Requirement| match requirement {
         Requirement::In(key, values) if values.len() == 1 => format!("{key}={}", values[0]),
         Requirement::In(key, values) => format!("{key} in ({})", values.join(",")),
@@ -55,142 +75,137 @@ fn selector_text(family: &Family<'_>) -> String {
         Requirement::Greater(key, bound) => format!("{key}>{bound}"),
         Requirement::Less(key, bound) => format!("{key}<{bound}"),
     };
-    set::selector_of(family.deployment).0.iter().map(word).collect::<Vec<_>>().join(",")
+    selector.0.iter().map(word).collect::<Vec<_>>().join(",")
 }
 
-/// Summed over the sets, so that a Cluster API too old to have the field is not sent it.
-fn versions(family: &Family<'_>) -> Value {
+/// The versions are summed over the sets, so that a Cluster API too old to have the field is not sent it.
+fn versions(family: &Family<'_>) -> Option<Vec<VersionCount>> {
     let mut counts = BTreeMap::<_, u64>::new();
-    for entry in family.sets.iter().filter_map(|set| set.body.status()["versions"].as_array()).flatten() {
-        *counts.entry(entry["version"].as_str()).or_default() += entry["replicas"].as_u64().unwrap_or(0);
+    for entry in family.sets.iter().flat_map(|set| &set.status.versions) {
+        *counts.entry(entry.version.clone()).or_default() += entry.replicas;
     }
     counts.retain(|_, count| *count > 0);
-    let entries = counts.iter().map(|(version, replicas)| json!({"version": version, "replicas": replicas}));
-    if counts.is_empty() { Value::Null } else { entries.collect() }
+    if counts.is_empty() {
+        return None;
+    }
+    Some(counts.into_iter().map(|(version, replicas)| VersionCount { version, replicas }).collect())
 }
 
-/// `None` for a status that is unknown.
-pub(crate) struct Fact {
-    kind: &'static str,
-    holds: Option<bool>,
-    reason: String,
-    message: String,
-}
-
-/// The reason is the type or its opposite. Only the status that `is_news` has the message.
-fn fact(kind: &'static str, holds: bool, is_news: bool, message: String) -> Fact {
+/// A condition whose reason is its type or the opposite. It has the message only if `holds` is `explained_when`.
+fn condition(kind: &str, holds: bool, explained_when: bool, message: String) -> StatusCondition {
     let word = kind.trim_start_matches("Machines");
-    let reason = if holds { word.to_owned() } else { format!("Not{word}") };
-    Fact { kind, holds: Some(holds), reason, message: if holds == is_news { message } else { String::new() } }
+    StatusCondition {
+        kind: kind.into(),
+        holds: Some(holds),
+        reason: Some(if holds { word.to_owned() } else { format!("Not{word}") }),
+        message: Some(if holds == explained_when { message } else { String::new() }),
+        ..StatusCondition::default()
+    }
 }
 
-/// One line for each of the first few machines.
+/// A message with one line for each of the first few machines.
 fn listing<'a>(machines: impl Iterator<Item = (&'a Machine, &'a str)>) -> String {
     let line = |(machine, why): (&Machine, &str)| {
         format!("* Machine {}: {}", machine.meta.key.name, why.trim_start_matches("* "))
     };
     let mut lines: Vec<_> = machines.map(line).collect();
     let more = lines.len().saturating_sub(LISTED_MAX);
-    lines.truncate(LISTED_MAX);
-    lines.extend((more > 0).then(|| format!("* and {more} more")));
+    if more > 0 {
+        lines.truncate(LISTED_MAX);
+        lines.push(format!("* and {more} more"));
+    }
     lines.join("\n")
 }
 
-/// A condition that holds if it does for every machine.
-fn of_machines(family: &Family<'_>, kind: &'static str, read: fn(&Machine) -> (Option<bool>, &str)) -> Fact {
+/// A condition that holds if it does for every machine. `read` gives a machine's own status and message.
+fn of_machines(
+    family: &Family<'_>,
+    kind: &str,
+    read: fn(&Machine) -> (Option<bool>, &str),
+) -> StatusCondition {
     let failing = || family.machines().filter(|it| read(it).0 != Some(true));
-    let message = listing(
-        failing()
-            .map(|it| (it, Some(read(it).1).filter(|why| !why.is_empty()).unwrap_or("not reported yet"))),
-    );
-    let fact = fact(kind, failing().next().is_none(), false, message);
+    let message = listing(failing().map(|machine| match read(machine).1 {
+        "" => (machine, "not reported yet"),
+        why => (machine, why),
+    }));
+    let mut condition = condition(kind, failing().next().is_none(), false, message);
     if family.members.is_empty() {
-        Fact { reason: "NoReplicas".into(), ..fact }
-    } else if fact.holds == Some(false) && failing().all(|it| read(it).0.is_none()) {
-        Fact { holds: None, reason: format!("{}Unknown", kind.trim_start_matches("Machines")), ..fact }
-    } else {
-        fact
+        condition.reason = Some("NoReplicas".into());
+    } else if condition.holds == Some(false) && failing().all(|it| read(it).0.is_none()) {
+        condition.holds = None;
+        condition.reason = Some(format!("{}Unknown", kind.trim_start_matches("Machines")));
     }
+    condition
 }
 
 fn shortage(goal: Goal, available: u32) -> String {
     format!("{available} of {} replicas are available, and at least {} must be", goal.replicas, goal.floor())
 }
 
-fn conditions(family: &Family<'_>, goal: Goal, available: u32) -> Value {
+fn conditions(family: &Family<'_>, goal: Goal, available: u32) -> [StatusCondition; 8] {
     let count = family.members.len() as u32;
     let behind = family.machines().filter(|it| it.is_up_to_date == Some(false)).count();
     let sick = listing(
         family.machines().filter(|it| it.awaits_remediation).map(|it| (it, "it has failed its health check")),
     );
     let scaling = format!("Scaling from {count} to {} replicas", goal.replicas);
-    let mut growing = fact("ScalingUp", count < goal.replicas, true, scaling.clone());
-    let creation = family.new.is_none().then(|| set::create(family, goal));
-    if let Some((_, why)) = failure(family.situation, creation.as_slice()) {
-        growing.message = why;
+    let mut growing = condition("ScalingUp", count < goal.replicas, true, scaling.clone());
+    if family.new.is_none()
+        && let Some((_, why)) = failure(family.situation, &[set::create(family, goal)])
+    {
+        growing.message = Some(why);
     }
-    let facts = [
-        fact("Available", available >= goal.floor(), false, shortage(goal, available)),
-        fact("RollingOut", behind > 0, true, format!("{behind} replicas are not up to date")),
+    let conditions = [
+        condition("Available", available >= goal.floor(), false, shortage(goal, available)),
+        condition("RollingOut", behind > 0, true, format!("{behind} replicas are not up to date")),
         growing,
-        fact("ScalingDown", count > goal.replicas, true, scaling),
+        condition("ScalingDown", count > goal.replicas, true, scaling),
         of_machines(family, "MachinesReady", |it| (it.is_ready, &it.why_unready)),
         of_machines(family, "MachinesUpToDate", |it| (it.is_up_to_date, &it.why_outdated)),
-        fact("Remediating", !sick.is_empty(), true, sick),
-        fact("Deleting", false, true, String::new()),
+        condition("Remediating", !sick.is_empty(), true, sick),
+        condition("Deleting", false, true, String::new()),
     ];
-    let body = &family.deployment.body;
-    let wire = |Fact { kind, holds, reason, message }| {
-        let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-        json!({"type": kind, "status": status, "reason": reason, "message": message, "observedGeneration": body.generation()})
-    };
-    merged(family, body.conditions(), facts.map(wire))
+    conditions.map(|it| StatusCondition { observed_generation: Some(family.deployment.generation), ..it })
 }
 
-/// What a client of `v1beta1` reads as the status.
-fn old_status(family: &Family<'_>, goal: Goal) -> Value {
-    let old = |body: &Document| body.status()["deprecated"]["v1beta1"].clone();
-    let total = |field: &str| sum(family.sets.iter().map(|set| set.body.count(field)));
-    let available = total("availableReplicas");
-    let lacking = |reason: &str, severity: &str, message: String| json!({"status": "False", "reason": reason, "severity": severity, "message": message});
-    let availability = match available >= goal.floor() {
-        true => json!({"status": "True"}),
-        false => lacking("WaitingForAvailableMachines", "Warning", shortage(goal, available)),
+fn v1beta1_conditions(family: &Family<'_>, goal: Goal, available: u32) -> [StatusCondition; 3] {
+    let lacking = |reason: &str, severity: &str, message: String| StatusCondition {
+        holds: Some(false),
+        reason: Some(reason.into()),
+        severity: Some(severity.into()),
+        message: Some(message),
+        ..StatusCondition::default()
     };
-    let of_set = family.new.and_then(|new| {
-        old(&family.sets[new].body)["conditions"].as_array()?.iter().find(|it| it["type"] == "Ready").cloned()
-    });
+    let availability = if available >= goal.floor() {
+        StatusCondition { holds: Some(true), ..StatusCondition::default() }
+    } else {
+        lacking("WaitingForAvailableMachines", "Warning", shortage(goal, available))
+    };
+    let of_set = family.new.and_then(|new| family.sets[new].status.v1beta1_ready.clone());
     let of_set = of_set.unwrap_or_else(|| {
         lacking("WaitingForMachineSet", "Info", "The new MachineSet has yet to report".into())
     });
-    let named = [("Ready", availability.clone()), ("Available", availability), ("MachineSetReady", of_set)]
-        .map(|(kind, mut it)| {
-            it["type"] = kind.into();
-            it
-        });
-    let stored = old(&family.deployment.body);
-    json!({
-        "updatedReplicas": family.new.map_or(0, |new| family.sets[new].body.count("replicas")),
-        "readyReplicas": total("readyReplicas"),
-        "availableReplicas": available,
-        "unavailableReplicas": sum(family.sets.iter().map(|set| set.size())).saturating_sub(available),
-        "conditions": merged(family, stored["conditions"].as_array().map_or(&[], Vec::as_slice), named),
-    })
+    [("Ready", availability.clone()), ("Available", availability), ("MachineSetReady", of_set)]
+        .map(|(kind, it)| StatusCondition { kind: kind.into(), ..it })
 }
 
-/// Each of `new` takes the place of the old one of its type, and keeps its time if the status is the same.
-fn merged(family: &Family<'_>, old: &[Value], new: impl IntoIterator<Item = Value>) -> Value {
-    let mut conditions = old.to_vec();
+/// Each of `new` takes the place of the old condition of its type, and keeps that one's time if the status is the same.
+fn merged(
+    family: &Family<'_>,
+    mut conditions: Vec<StatusCondition>,
+    new: impl IntoIterator<Item = StatusCondition>,
+) -> Vec<StatusCondition> {
     for mut condition in new {
-        let place = conditions.iter().position(|old| old["type"] == condition["type"]);
-        let unchanged =
-            place.map(|place| &conditions[place]).filter(|old| old["status"] == condition["status"]);
-        condition["lastTransitionTime"] = unchanged
-            .map_or(json!(whole_seconds(family.situation.now)), |old| old["lastTransitionTime"].clone());
-        match place {
-            Some(place) => conditions[place] = condition,
+        condition.last_transition_time = Some(whole_seconds(family.situation.now).to_string());
+        match conditions.iter_mut().find(|old| old.kind == condition.kind) {
+            Some(old) => {
+                if old.holds == condition.holds {
+                    condition.last_transition_time = old.last_transition_time.take();
+                }
+                *old = condition;
+            }
             None => conditions.push(condition),
         }
     }
-    conditions.into()
+    conditions
 }

@@ -14,10 +14,10 @@ use crate::{
     jobs::{
         Plan,
         rollout::{
-            Verdict,
             action::GroupCall,
             model::{GroupCallNote, GroupState, RolloutPhase},
             node_rollout::call_id,
+            verdict::Verdict,
         },
     },
     kernel::{
@@ -26,29 +26,40 @@ use crate::{
     },
 };
 
-/// A call is sent within this time of its note, or not at all.
+/// A call is sent within this time of its note, or not at all. [`SETTLE_TIME`] must rise with it.
 const SEND_TIME: SignedDuration = seconds(10);
-/// The look that comes before it is no older than this.
-const LOOK_FRESH: SignedDuration = seconds(2);
-/// By then a call that was sent has taken effect, or never will.
+/// A call is sent only on a snapshot that is no older than this.
+///
+/// One race remains: an outside resize between that snapshot and SetDesiredCapacity is overwritten, and a higher value
+/// widens it. With a lower one, a slow answer from AWS would never be fresh enough. A rise to exactly the number that an
+/// unanswered call asked for is taken for that call.
+const SNAPSHOT_FRESH: SignedDuration = seconds(2);
+/// This long after its note, a call that was sent has taken effect or never will, and the step is planned afresh.
+///
+/// It must cover [`SEND_TIME`] and the longest call, or a terminate could be repeated and decrement twice. A higher value
+/// stalls the rollout for longer after a lost call.
 const SETTLE_TIME: SignedDuration = seconds(45);
-/// Unless its sender is frozen, and sends it on waking. For this long after its note, such a call is still undone.
+/// A frozen replica may send its call on waking. For this long after its note, such a call is still undone.
+///
+/// The group may pick a victim in the seconds before a second decrement is undone. With a lower value a late call would
+/// be taken for the owner's resize, and with a higher one a deleted NodeRollout would wait longer to go.
 const LATE_TIME: SignedDuration = seconds(300);
 
 impl Roller<'_> {
-    pub(crate) fn note(&self, group: &Group) -> GroupCallNote {
+    /// A note, made now, of a call that leaves the group's desired capacity as it is.
+    pub(super) fn note(&self, group: &Group) -> GroupCallNote {
         let (from, at) = (group.desired, whole_millis(self.situation.now));
         GroupCallNote { from, to: from, at, ..GroupCallNote::default() }
     }
 
     /// When this replica's last call that changes the group ended. A clock that was set back makes that unknown.
-    pub(crate) fn called_at(&self) -> Option<Timestamp> {
+    pub(super) fn called_at(&self) -> Option<Timestamp> {
         let steps = [RolloutStep::ChangeGroup, RolloutStep::SetRebalancing].into_iter();
         steps.filter_map(|step| Some(self.last(step)?.at)).filter(|at| *at <= self.situation.now).max()
     }
 
     /// Returns whether AZRebalance is as the rollout needs it. If it is not, this notes the call.
-    pub(crate) fn set_rebalancing(&self, group: &Group, state: &mut GroupState, is_suspended: bool) -> bool {
+    pub(super) fn set_rebalancing(&self, group: &Group, state: &mut GroupState, is_suspended: bool) -> bool {
         let may_be_late = state.unconfirmed_calls.iter().any(|call| call.suspends_rebalancing == Some(true));
         state.suspended_rebalancing |= may_be_late && group.is_rebalancing_suspended;
         if group.is_rebalancing_suspended == is_suspended {
@@ -66,14 +77,15 @@ impl Roller<'_> {
         false
     }
 
-    pub(crate) fn forget_late_calls(&self, look: &GroupLook, state: &mut GroupState) {
-        state.unconfirmed_calls.retain(|call| look.asked_at < after(call.at, LATE_TIME));
+    /// Stops watching for the unconfirmed calls that are older than [`LATE_TIME`].
+    pub(super) fn forget_late_calls(&self, snapshot: &GroupLook, state: &mut GroupState) {
+        state.unconfirmed_calls.retain(|call| snapshot.asked_at < after(call.at, LATE_TIME));
     }
 
-    /// Returns a verdict only if the call has failed.
-    pub(crate) fn settle_call(
+    /// Sends the open call, or closes it by what the snapshot shows. Returns a verdict only if the call has failed.
+    pub(super) fn settle_call(
         &self,
-        look: &GroupLook,
+        snapshot: &GroupLook,
         group: &Group,
         state: &mut GroupState,
         plan: &mut Plan,
@@ -84,18 +96,18 @@ impl Roller<'_> {
         let is_own = self.has_noted(state);
         let attempt = self.last(step).filter(|attempt| is_own && attempt.at >= note.at);
         let was_refused = attempt.is_some_and(|attempt| attempt.outcome.refusal().is_some());
-        let is_overdue = look.asked_at >= after(note.at, SETTLE_TIME);
+        let is_overdue = snapshot.asked_at >= after(note.at, SETTLE_TIME);
         let is_unsent = attempt.is_none() && is_own;
         let is_present = |id: &Name| {
             group.instances.iter().any(|it| it.id == *id && it.state != InstanceState::Terminating)
         };
         let has_landed = match &note.instance {
-            // The look and the call share a lock, so none that is in this look has been sent.
+            // The snapshot and the call share a lock, so none that is in this snapshot has been sent.
             _ if is_unsent => false,
             _ if let Some(is_suspended) = note.suspends_rebalancing => {
                 group.is_rebalancing_suspended == is_suspended
             }
-            // A raise that AWS took, and that never shows, was taken back before the next look.
+            // A raise that AWS took, and that never shows, was taken back before the next snapshot.
             None if attempt.is_some_and(Attempt::was_applied) => group.desired != note.from || is_overdue,
             None => group.desired == note.to && !was_refused,
             // A doubt is settled so that the group ends too large, and not too small.
@@ -131,8 +143,9 @@ impl Roller<'_> {
                 && is_wanted
                 && plan.timer.set(after(note.at, SEND_TIME)).is_pending()
             {
-                let is_fresh = plan.timer.set(after(look.asked_at, LOOK_FRESH)).is_pending();
-                let action = if is_fresh { self.call(call_of(&note)) } else { self.look_again(state, true) };
+                let is_fresh = plan.timer.set(after(snapshot.asked_at, SNAPSHOT_FRESH)).is_pending();
+                let action =
+                    if is_fresh { self.call(call_of(&note)) } else { self.describe_again(state, true) };
                 plan.actions.retain(|planned| planned.key() != action.key());
                 plan.actions.push(action);
             }

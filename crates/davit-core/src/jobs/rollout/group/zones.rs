@@ -6,15 +6,14 @@ use super::{Member, model::Group};
 use crate::kernel::Name;
 
 /// How many instances stay in each zone.
-pub(crate) struct Zones(BTreeMap<Name, usize>);
+pub(super) struct Zones(BTreeMap<Name, usize>);
 
 impl Zones {
     pub fn of(group: &Group, members: &[Member<'_>]) -> Self {
         let mut counts: BTreeMap<_, _> = group.zones.iter().map(|zone| (zone.clone(), 0)).collect();
-        members
-            .iter()
-            .filter(|it| !it.is_leaving)
-            .for_each(|it| *counts.entry(it.zone.clone()).or_default() += 1);
+        for member in members.iter().filter(|it| !it.is_leaving) {
+            *counts.entry(member.zone.clone()).or_default() += 1;
+        }
         Self(counts)
     }
 
@@ -31,8 +30,8 @@ impl Zones {
 
     /// The instances whose replacement evens the zones, as a group launches into its emptiest.
     pub fn surplus(mut self, members: &[Member<'_>]) -> Vec<Name> {
-        let (mut candidates, mut chosen): (Vec<_>, _) =
-            (members.iter().filter(|it| it.obstacle.is_none()).collect(), Vec::new());
+        let mut candidates: Vec<_> = members.iter().filter(|it| it.obstacle.is_none()).collect();
+        let mut chosen = Vec::new();
         while let Some((emptiest, least)) =
             self.0.iter().min_by_key(|(_, count)| **count).map(|(zone, count)| (zone.clone(), *count))
         {

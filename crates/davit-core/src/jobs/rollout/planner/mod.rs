@@ -2,23 +2,35 @@
 //!
 //! It assumes the worst of whoever removes machines, but for one thing: a machine that is named, or too new to have
 //! been seen, goes before any that is available.
+//!
+//! No step takes the available machines below `replicas - maxUnavailable` or the total above `replicas + maxSurge`, or
+//! worsens a breach. A removal that has been ordered counts once, and is assumed to take an available machine.
+//!
+//! The limits mean what they do in Cluster API, whose own planner is in
+//! <https://github.com/kubernetes-sigs/cluster-api/blob/043957bf984f3f4bc1e9e1120dbc21aa393f6e4f/internal/controllers/machinedeployment/machinedeployment_rollout_rollingupdate.go>
 
 #[cfg(test)]
 mod tests;
 
 use crate::kernel::Amount;
 
+/// The size that a rollout aims for, and its limits as counts of machines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Goal {
+    /// How many machines there are to be in the end.
     pub replicas: u32,
+    /// How many machines there may be above `replicas`.
     pub surge: u32,
+    /// How many of `replicas` may be unavailable.
     pub unavailable: u32,
     /// Old machines go only when someone else deletes them.
     pub is_on_delete: bool,
 }
 
 impl Goal {
-    /// A share of surge rounds up, and one of unavailable down. `None` if either is negative or no number.
+    /// The goal of a rolling update. `None` if a limit is negative or no number.
+    ///
+    /// A percentage of surge rounds up, and one of unavailable down. If both come to 0, one machine may be unavailable.
     pub fn rolling(replicas: u32, surge: Option<&Amount>, unavailable: Option<&Amount>) -> Option<Self> {
         let resolve = |amount: &Amount, rounding: u64| match amount {
             Amount::Count(count) => u32::try_from(*count).ok(),
@@ -36,19 +48,23 @@ impl Goal {
         Some(Self { replicas, surge, unavailable, is_on_delete: false })
     }
 
+    /// The goal of Cluster API's OnDelete strategy, which has no surge.
     pub fn on_delete(replicas: u32) -> Self {
         Self { replicas, is_on_delete: true, ..Self::default() }
     }
 
+    /// The fewest machines that must stay available.
     pub fn floor(self) -> u32 {
         self.replicas.saturating_sub(self.unavailable)
     }
 
+    /// The most machines that may exist, leaving ones included.
     pub fn ceiling(self) -> u32 {
         self.replicas.saturating_add(self.surge)
     }
 }
 
+/// The counts of the machines of one template: a MachineSet, or the old or the new instances of a group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Set {
     /// The size that has been ordered.
@@ -57,6 +73,7 @@ pub struct Set {
     pub most: u32,
     /// Its machines that are not leaving.
     pub live: u32,
+    /// Its live machines that are available.
     pub available: u32,
     /// Live machines that are unavailable, and are sure to be the first to go.
     pub named: u32,
@@ -83,8 +100,10 @@ impl Set {
     }
 }
 
+/// What the planner decides for one set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Order {
+    /// The size that the set is to have.
     pub size: u32,
     /// How many more of its unavailable machines to name, so that a later plan can remove them at no cost.
     pub to_name: u32,
@@ -92,10 +111,13 @@ pub struct Order {
 
 /// One order for each set. `sets` are oldest first, and `new` is the index of the one that stays.
 pub fn plan_sizes(goal: Goal, sets: &[Set], new: usize) -> Vec<Order> {
-    let (mut planned, mut to_name) = (sets.to_vec(), vec![0; sets.len()]);
+    let mut planned = sets.to_vec();
+    let mut to_name = vec![0; sets.len()];
     let old = || (0..sets.len()).filter(|index| *index != new);
     if goal.is_on_delete {
-        old().for_each(|index| planned[index].size = sets[index].size.min(sets[index].most));
+        for index in old() {
+            planned[index].size = sets[index].size.min(sets[index].most);
+        }
     }
     // Removals that are ordered but not seen would be taken for machines that stay, were the set to grow again.
     if let Some(set) = planned.get(new).copied().filter(|set| !set.is_shrinking()) {
@@ -104,16 +126,18 @@ pub fn plan_sizes(goal: Goal, sets: &[Set], new: usize) -> Vec<Order> {
         planned[new].size = set.size.max(room);
     }
 
-    let (old_size, stays) =
-        (sum(old().map(|index| planned[index].size)), planned.get(new).copied().unwrap_or_default());
+    let old_size = sum(old().map(|index| planned[index].size));
+    let stays = planned.get(new).copied().unwrap_or_default();
     let mut slack = sum(planned.iter().map(|set| set.kept())).saturating_sub(goal.floor());
     // Even broken old machines stay while too few new ones have come up.
-    let allowance = match goal.is_on_delete {
-        true => old_size.saturating_add(stays.size).saturating_sub(goal.replicas),
-        false => old_size.saturating_add(stays.kept()).saturating_sub(goal.floor()),
+    let allowance = if goal.is_on_delete {
+        old_size.saturating_add(stays.size).saturating_sub(goal.replicas)
+    } else {
+        old_size.saturating_add(stays.kept()).saturating_sub(goal.floor())
     };
     let mut allowances = [allowance, stays.size.saturating_sub(goal.replicas)];
     let in_turn = || old().chain((new < sets.len()).then_some(new));
+    // The first pass makes the cuts that cost no available machine, and the second spends the slack.
     for may_pay in [false, true] {
         for index in in_turn() {
             let (set, allowance) = (&mut planned[index], &mut allowances[usize::from(index == new)]);
@@ -132,6 +156,7 @@ pub fn plan_sizes(goal: Goal, sets: &[Set], new: usize) -> Vec<Order> {
     planned.into_iter().zip(to_name).map(|(set, to_name)| Order { size: set.size, to_name }).collect()
 }
 
-pub fn sum(counts: impl Iterator<Item = u32>) -> u32 {
+/// A sum that saturates, since the counts come from objects that anyone may have written.
+pub(super) fn sum(counts: impl Iterator<Item = u32>) -> u32 {
     counts.fold(0, u32::saturating_add)
 }

@@ -1,3 +1,5 @@
+//! The planner: its rounding, its counting, and Cluster API's own scenarios replayed through it.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
@@ -98,11 +100,10 @@ fn number(value: &Value) -> u32 {
 }
 
 fn goal_of(case: &Value) -> Goal {
-    match case["strategy"] == "OnDelete" {
-        true => Goal::on_delete(number(&case["replicas"])),
-        false => {
-            goal(number(&case["replicas"]), number(&case["max_surge"]), number(&case["max_unavailable"]))
-        }
+    if case["strategy"] == "OnDelete" {
+        Goal::on_delete(number(&case["replicas"]))
+    } else {
+        goal(number(&case["replicas"]), number(&case["max_surge"]), number(&case["max_unavailable"]))
     }
 }
 
@@ -151,9 +152,11 @@ fn replay(scenario: &Value, schedule: &[Value]) {
                 }
                 *counts = set(counts.size, machines.len() as u32, machines.len() as u32);
             }
-            Some(("gone", machine)) => sets
-                .values_mut()
-                .for_each(|(_, machines)| _ = machines.remove(&machine[1..].parse().unwrap())),
+            Some(("gone", machine)) => {
+                for (_, machines) in sets.values_mut() {
+                    machines.remove(&machine[1..].parse().unwrap());
+                }
+            }
             Some(_) => {}
         }
     }
@@ -165,7 +168,9 @@ fn replay(scenario: &Value, schedule: &[Value]) {
 fn cluster_apis_scenarios_end_alike_and_no_later() {
     let data = scenarios();
     for scenario in list(&data["scenarios"]) {
-        list(&scenario["runs"]).iter().for_each(|run| replay(scenario, list(&run["schedule"])));
+        for run in list(&scenario["runs"]) {
+            replay(scenario, list(&run["schedule"]));
+        }
     }
     for state in list(&data["states"]) {
         let seen = ["ms1", "ms2"].map(|name| &state["seen"][name]);

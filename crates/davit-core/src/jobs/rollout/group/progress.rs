@@ -3,9 +3,9 @@
 use super::{Member, Roller, model::Group, size};
 use crate::{
     jobs::rollout::{
-        BOOT_TIME, Verdict, boot_news, drain_news,
         model::{GroupState, Leaver, RolloutPhase},
         planner::{Goal, Set},
+        verdict::{BOOT_TIME, Verdict, boot_verdict, drain_verdict},
     },
     kernel::{
         Timer,
@@ -13,11 +13,12 @@ use crate::{
     },
 };
 
-/// Once may be a person who changed the size at the wrong moment.
+/// The rollout is Blocked once capacity is taken back this often. One time may be a person who resized at a bad moment.
 const TAKEN_BACK_TIMES_TO_BLOCK: u32 = 2;
 
 impl Roller<'_> {
-    pub(crate) fn news(
+    /// The group's phase and message. `new` has the counts of the instances that stay.
+    pub(super) fn verdict(
         &self,
         group: &Group,
         members: &[Member<'_>],
@@ -39,23 +40,26 @@ impl Roller<'_> {
                 "NodeDisruption {} has ended with its machine still there. Delete it to go on.",
                 record.meta.key
             ))
-        } else if let Some(news) = drain_news(self.situation, records(), timer) {
-            news
+        } else if let Some(verdict) = drain_verdict(self.situation, records(), timer) {
+            verdict
         } else if let Some((member, obstacle)) = stuck.filter(|(it, _)| it.is_leaving || !has_work) {
             blocked(format!("{} is outdated, but {obstacle}.", member.id))
         } else if !has_work && !state.is_under_way() {
-            match state.suspended_rebalancing {
-                true => (RolloutPhase::Rolling, "Resuming AZRebalance.".into()),
-                false => (RolloutPhase::UpToDate, "Every machine is up to date.".into()),
+            if state.suspended_rebalancing {
+                (RolloutPhase::Rolling, "Resuming AZRebalance.".into())
+            } else {
+                (RolloutPhase::UpToDate, "Every machine is up to date.".into())
             }
         } else if self.is_paused() && state.call.is_none() && state.leaving.is_empty() {
             (RolloutPhase::Paused, "The NodeRollout has spec.paused.".into())
-        } else if let Some(news) = taken_back_news(state).filter(|_| state.leaving.is_empty()) {
-            news
+        } else if state.leaving.is_empty()
+            && let Some(verdict) = taken_back_verdict(state)
+        {
+            verdict
         } else if state.call.is_some() || !state.leaving.is_empty() {
             (RolloutPhase::Rolling, "Replacing machines.".into())
         } else {
-            let (phase, mut message) = self.capacity_news(group, members, goal, new, state, timer);
+            let (phase, mut message) = self.capacity_verdict(group, members, goal, new, state, timer);
             if phase == RolloutPhase::Blocked && !has_work && state.surge > 0 {
                 message += &format!(" To end the rollout, lower the desired capacity by {}.", state.surge);
             }
@@ -64,8 +68,11 @@ impl Roller<'_> {
     }
 
     /// Adds what only a person can put right, though the rollout goes on as far as its budgets allow.
-    pub(crate) fn with_warnings(&self, group: &Group, (phase, message): Verdict) -> Verdict {
-        let message = group.caveat.iter().fold(message, |message, caveat| format!("{message} {caveat}"));
+    pub(super) fn with_warnings(&self, group: &Group, (phase, message): Verdict) -> Verdict {
+        let message = match &group.caveat {
+            Some(caveat) => format!("{message} {caveat}"),
+            None => message,
+        };
         match group.retained.iter().find(|id| self.situation.view.node_of(id).is_some()) {
             Some(id) => (
                 RolloutPhase::Blocked,
@@ -75,8 +82,8 @@ impl Roller<'_> {
         }
     }
 
-    /// For when no machine is leaving, and none can.
-    fn capacity_news(
+    /// The verdict for a time when no machine is leaving, and none can.
+    fn capacity_verdict(
         &self,
         group: &Group,
         members: &[Member<'_>],
@@ -87,12 +94,14 @@ impl Roller<'_> {
     ) -> Verdict {
         let is_overdue = state.resized_at.is_some_and(|at| timer.set(after(at, BOOT_TIME)).is_due());
         let phase = if is_overdue { RolloutPhase::Blocked } else { RolloutPhase::Rolling };
-        if let Some(what) = self.wait(group, members, timer) {
+        if let Some(what) = self.waiting_for(group, members, timer) {
             (phase, format!("Waiting for {what}."))
-        } else if let Some(error) = group.launch_failure.as_ref().filter(|_| new.live < new.size) {
+        } else if new.live < new.size
+            && let Some(error) = &group.launch_failure
+        {
             (RolloutPhase::Blocked, format!("Halted: it cannot launch. {error}"))
         } else if new.available < new.size {
-            boot_news(new.size - new.available, state.resized_at, timer)
+            boot_verdict(new.size - new.available, state.resized_at, timer)
         } else if goal.surge == 0 && goal.unavailable == 0 {
             (RolloutPhase::Blocked, "It is at its MaxSize. Raise that, or set maxUnavailable.".into())
         } else {
@@ -101,7 +110,8 @@ impl Roller<'_> {
     }
 }
 
-fn taken_back_news(state: &GroupState) -> Option<Verdict> {
+/// Says that someone has taken capacity back, unless that was once and davit is asking again already.
+fn taken_back_verdict(state: &GroupState) -> Option<Verdict> {
     let (taken, next) = (&state.taken_back, whole_seconds(size::next_raise(state)?));
     let is_asking = state.call.is_some() || (state.surge > 0 && taken.below_size == 0);
     let (phase, who) = match taken.times {
