@@ -26,7 +26,7 @@ use crate::{ownership, reply::one_line};
 
 /// A change to any of these fields of a machine template's spec needs new machines. A set's name is a hash of their
 /// values, in this order. These lists follow Cluster API's:
-/// <https://github.com/kubernetes-sigs/cluster-api/blob/99d75597b5bd30c31245101b413d27997038ba32/internal/controllers/machinedeployment/mdutil/util.go>
+/// <https://github.com/kubernetes-sigs/cluster-api/tree/ae7ff047db499ac3858ade268ba38db8c9f128bb/core/reconcilers/machinedeployment>
 const ROLLED_FIELDS: [&str; 4] = ["version", "bootstrap", "infrastructureRef", "failureDomain"];
 /// A change to any of these fields of a machine template's spec is copied to every set.
 const IN_PLACE_FIELDS: [&str; 4] = ["minReadySeconds", "readinessGates", "taints", "deletion"];

@@ -45,12 +45,12 @@ impl View {
 
     /// The last snapshot of a group. One from the future predates a clock that was set back, and is not used.
     pub(super) fn group_look(&self, requester: &Name, now: Timestamp) -> Option<Arc<GroupLook>> {
-        self.rollout.groups.get(requester, now).filter(|look| look.asked_at <= now)
+        self.rollout.groups.get(requester, now).filter(|snapshot| snapshot.asked_at <= now)
     }
 
-    pub(crate) fn learn_group(&mut self, requester: Name, look: Arc<GroupLook>, now: Timestamp) {
+    pub(crate) fn learn_group(&mut self, requester: Name, snapshot: Arc<GroupLook>, now: Timestamp) {
         self.outdate_node_rollouts();
-        self.rollout.groups.put(requester, look, now, ANSWER_LIFETIME);
+        self.rollout.groups.put(requester, snapshot, now, ANSWER_LIFETIME);
     }
 
     /// Has every rollout planned again, even one that has gone and left something behind.

@@ -72,10 +72,7 @@ pub struct Progress {
 pub struct RolloutStatus {
     /// The generation that this status describes.
     pub observed_generation: i64,
-    #[allow(
-        missing_docs,
-        reason = "a doc comment here would be merged into the CRD's description of the status"
-    )]
+    #[allow(missing_docs, reason = "a flattened field has no description in the CRD")]
     #[serde(flatten)]
     pub progress: Progress,
     /// Each group that the rollout names, or has yet to put back as it was.

@@ -28,9 +28,9 @@ pub(super) struct Member<'a> {
     pub node: Option<&'a Node>,
     /// The index of its set in [`Family::sets`].
     pub set: Option<usize>,
-    /// It is not in the new set.
+    /// The Machine is not in the new set.
     pub is_outdated: bool,
-    /// This is stricter than Cluster API, which does not know of a notice and learns late of a node that has failed.
+    /// The node must be serving too, since Cluster API does not know of a notice and learns late of a failed node.
     pub is_available: bool,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct Family<'a> {
 
 impl<'a> Family<'a> {
     /// Of several sets with the deployment's template, the new one is the largest and then the oldest, as upstream:
-    /// <https://github.com/kubernetes-sigs/cluster-api/blob/99d75597b5bd30c31245101b413d27997038ba32/internal/controllers/machinedeployment/mdutil/util.go>
+    /// <https://github.com/kubernetes-sigs/cluster-api/tree/ae7ff047db499ac3858ade268ba38db8c9f128bb/core/reconcilers/machinedeployment>
     pub fn of(
         situation: Situation<'a>,
         deployment: &'a MachineDeployment,

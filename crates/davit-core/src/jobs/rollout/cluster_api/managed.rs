@@ -26,8 +26,8 @@ use crate::{
 const ORDER_FRESH: SignedDuration = seconds(15);
 /// An order that was not carried out lapses after this time, and the next may be made.
 ///
-/// It is [`ORDER_FRESH`], 20 s for the longest call and 25 s for the oldest trusted view. By then no write of the order
-/// is on its way, and the view has the sets that it names. A lower value would let two orders spend the same room.
+/// The time covers [`ORDER_FRESH`], 20 s for the longest call and 25 s for the oldest trusted view. By then no write of
+/// the order is on its way, and the view has the sets that it names. With less, two orders could spend the same room.
 const ORDER_LIFETIME: SignedDuration = seconds(60);
 
 /// Changes `metadata` to what the deployment's should be. Returns a verdict, unless that of the machines is enough.

@@ -1,5 +1,5 @@
 //! A MachineSet as Cluster API's own controller would write it:
-//! <https://github.com/kubernetes-sigs/cluster-api/tree/3f1bdf12a0edbaad600c2e35989dafe73abe8f3a/internal/controllers/machinedeployment>
+//! <https://github.com/kubernetes-sigs/cluster-api/tree/ae7ff047db499ac3858ade268ba38db8c9f128bb/core/reconcilers/machinedeployment>
 
 use jiff::Timestamp;
 use serde_json::json;

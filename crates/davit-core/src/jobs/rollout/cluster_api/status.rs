@@ -1,7 +1,7 @@
 //! The status of a MachineDeployment that davit has taken over. The Cluster's own conditions are made from it.
 //!
 //! The counters, conditions and reasons follow Cluster API's:
-//! <https://github.com/kubernetes-sigs/cluster-api/blob/be6043dc9b023c8ec942c9619bb8e1b9dd4a702f/internal/controllers/machinedeployment/machinedeployment_status.go>
+//! <https://github.com/kubernetes-sigs/cluster-api/tree/ae7ff047db499ac3858ade268ba38db8c9f128bb/core/reconcilers/machinedeployment>
 
 use std::{cmp::Ordering, collections::BTreeMap};
 

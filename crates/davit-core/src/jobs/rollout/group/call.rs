@@ -36,8 +36,8 @@ const SEND_TIME: SignedDuration = seconds(10);
 const SNAPSHOT_FRESH: SignedDuration = seconds(2);
 /// This long after its note, a call that was sent has taken effect or never will, and the step is planned afresh.
 ///
-/// It must cover [`SEND_TIME`] and the longest call, or a terminate could be repeated and decrement twice. A higher value
-/// stalls the rollout for longer after a lost call.
+/// The time must cover [`SEND_TIME`] and the longest call, or a terminate could be repeated and decrement twice. A
+/// higher value stalls the rollout for longer after a lost call.
 const SETTLE_TIME: SignedDuration = seconds(45);
 /// A frozen replica may send its call on waking. For this long after its note, such a call is still undone.
 ///

@@ -1,13 +1,13 @@
 //! The one rollout planner: from counts of machines to the size that each set should have.
 //!
-//! It assumes the worst of whoever removes machines, but for one thing: a machine that is named, or too new to have
-//! been seen, goes before any that is available.
+//! The planner assumes the worst of whoever removes machines, but for one thing: a machine that is named, or too new to
+//! have been seen, goes before any that is available.
 //!
 //! No step takes the available machines below `replicas - maxUnavailable` or the total above `replicas + maxSurge`, or
 //! worsens a breach. A removal that has been ordered counts once, and is assumed to take an available machine.
 //!
 //! The limits mean what they do in Cluster API, whose own planner is in
-//! <https://github.com/kubernetes-sigs/cluster-api/blob/043957bf984f3f4bc1e9e1120dbc21aa393f6e4f/internal/controllers/machinedeployment/machinedeployment_rollout_rollingupdate.go>
+//! <https://github.com/kubernetes-sigs/cluster-api/tree/ae7ff047db499ac3858ade268ba38db8c9f128bb/core/reconcilers/machinedeployment>
 
 #[cfg(test)]
 mod tests;
