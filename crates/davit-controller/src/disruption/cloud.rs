@@ -42,7 +42,7 @@ pub(crate) async fn read_pools(env: &Environment, actions: &[&DisruptionAction])
         [] => Ok(BTreeMap::new()),
         _ => async { fleet(env)?.groups_of(&unplaced).await }.await,
     };
-    let group_of = |&(instance, group): &(&Name, Option<&Name>)| match group {
+    let group_of = |&(instance, group): &(&InstanceId, Option<&Name>)| match group {
         Some(group) => Ok(Some(group.clone())),
         None => placed.as_ref().map_err(Clone::clone)?.get(instance).cloned().ok_or_else(unknown_instance),
     };
@@ -51,7 +51,7 @@ pub(crate) async fn read_pools(env: &Environment, actions: &[&DisruptionAction])
     let pools =
         names.into_iter().map(|name| async move { (name, async { fleet(env)?.pool(name).await }.await) });
     let pools: BTreeMap<_, _> = join_all(pools).await.into_iter().collect();
-    let entry = |((instance, _), group): (&(&Name, _), &Result<Option<Name>, CloudError>)| {
+    let entry = |((instance, _), group): (&(&InstanceId, _), &Result<Option<Name>, CloudError>)| {
         let pool_of =
             |name: &Option<Name>| name.as_ref().map_or(Ok(PoolLook::NoGroup), |name| pools[name].clone());
         match group.as_ref().map_err(Clone::clone).and_then(pool_of) {
@@ -67,7 +67,7 @@ pub(crate) async fn read_pools(env: &Environment, actions: &[&DisruptionAction])
 }
 
 /// A missing permission shows on the record, and leaves davit ready for the notices that it can still handle.
-async fn replace(env: &Environment, instance: &str) -> Entry {
+async fn replace(env: &Environment, instance: &InstanceId) -> Entry {
     match fleet(env)?.replace(instance).await {
         Ok(Ok(())) => Ok(Outcome::Applied.into()),
         Ok(Err(message)) | Err(CloudError { message, needs_fixing: true, .. }) => Ok(Reply::denied(message)),
@@ -75,7 +75,7 @@ async fn replace(env: &Environment, instance: &str) -> Entry {
     }
 }
 
-async fn call_hook(env: &Environment, call: HookCall, instance: &str, hook: &Hook) -> Entry {
+async fn call_hook(env: &Environment, call: HookCall, instance: &InstanceId, hook: &Hook) -> Entry {
     let fleet = fleet(env)?;
     let (result, loss) = match call {
         // A lifecycle action that is over already needs no completing.

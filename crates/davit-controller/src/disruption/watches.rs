@@ -14,7 +14,7 @@ use crate::{
 
 /// All of the cluster that an agent reads.
 pub(crate) struct OwnNode {
-    pub name: Name,
+    pub name: NodeName,
     /// Selects the node's records by `spec.nodeName`. Kubernetes 1.30 cannot select on that, so there an agent sees
     /// only the records that are labelled `davit.dev/node`.
     pub records: Request,

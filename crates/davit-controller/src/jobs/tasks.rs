@@ -32,7 +32,7 @@ pub(crate) enum TaskOutput {
     Deliveries(Vec<Delivery>),
     ScheduledEvents(Option<Vec<Notice>>),
     Samples(Option<Samples>),
-    TaggedInstances(Vec<Name>),
+    TaggedInstances(Vec<InstanceId>),
     PostEnded(Subject),
 }
 

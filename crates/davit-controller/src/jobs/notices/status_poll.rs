@@ -34,7 +34,7 @@ pub struct StatusPoll<'a> {
     env: &'a Environment,
     poll: BoxFuture<'a, Found>,
     /// By record, the polls in a row that have not shown its event.
-    absences: BTreeMap<Name, u32>,
+    absences: BTreeMap<MessageId, u32>,
 }
 
 impl<'a> StatusPoll<'a> {

@@ -14,7 +14,7 @@ const INTERVAL: Duration = Duration::from_secs(30);
 pub struct TagPoll<'a> {
     env: &'a Environment,
     tag: &'a str,
-    count: BoxFuture<'a, Vec<Name>>,
+    count: BoxFuture<'a, Vec<InstanceId>>,
 }
 
 impl<'a> TagPoll<'a> {
@@ -23,7 +23,7 @@ impl<'a> TagPoll<'a> {
     }
 
     /// Waits for the next count, which starts only once the nodes are listed. It is safe to cancel.
-    pub async fn next(&mut self, view: &View) -> Vec<Name> {
+    pub async fn next(&mut self, view: &View) -> Vec<InstanceId> {
         if view.nodes().current_as_of().is_none() {
             return std::future::pending().await;
         }
@@ -47,7 +47,7 @@ impl Drop for TagPoll<'_> {
     }
 }
 
-async fn count(env: &Environment, tag: &str, mut pause: Duration) -> Vec<Name> {
+async fn count(env: &Environment, tag: &str, mut pause: Duration) -> Vec<InstanceId> {
     let (Some(fleet), Some(_)) = (&env.fleet, &env.telemetry.metrics.notices.nth) else {
         return std::future::pending().await;
     };
