@@ -141,10 +141,10 @@ impl DisruptionView {
     }
 
     /// Every record that is held by a hook gets the answer.
-    pub(crate) fn learn_hook(&mut self, hook: Hook, look: HookLook, now: Timestamp) {
+    pub(crate) fn learn_hook(&mut self, hook: Hook, description: HookLook, now: Timestamp) {
         let held = self.records.iter().filter(|record| record.spec.hook.is_some() && !record.has_ended());
         self.outdated.extend(held.map(Record::subject));
-        self.hooks.put((hook.group, hook.name), look, now, ANSWER_LIFETIME);
+        self.hooks.put((hook.group, hook.name), description, now, ANSWER_LIFETIME);
     }
 
     pub(crate) fn learn_pool(&mut self, instance: InstanceId, pool: PoolLook, asked_at: Timestamp) {
@@ -153,7 +153,8 @@ impl DisruptionView {
     }
 
     pub(crate) fn forget_answers(&mut self) {
-        (self.hooks, self.pools) = Default::default();
+        self.hooks = Default::default();
+        self.pools = Default::default();
         self.cluster.forget_answers();
     }
 

@@ -22,6 +22,7 @@ mod events;
 pub(crate) mod fence;
 mod inputs;
 mod node;
+mod node_records;
 mod policy;
 mod record;
 mod report;
@@ -46,7 +47,8 @@ pub(crate) use inputs::{
     Evictor, FenceMarks, Handed, JobsOn, Leavers, NodeInputs, PodDrainRule, PodRules, RecordLabels,
     RecordMarks, SurgeRequests, Trigger,
 };
-pub(crate) use node::{plan_instance, plan_node};
+pub(crate) use node::plan_node;
+pub(crate) use node_records::plan_instance;
 pub use policy::{AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicyStatus, RepairRule, Response};
 pub use record::{
     Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, Hook, HookLook,

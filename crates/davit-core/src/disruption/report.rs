@@ -18,14 +18,14 @@ use crate::{
     },
 };
 
-/// One drain, as each of its records and its node tell it.
+/// One drain, as each of its records and its node emit it.
 pub(crate) struct DrainReport<'a> {
     pub situation: Situation<'a>,
     pub node: &'a Node,
     pub disruption: &'a Disruption<'a>,
     pub progress: &'a DrainProgress,
     pub pod_rules: &'a PodRules,
-    pub fence_trouble: Option<&'a str>,
+    pub fence_trouble: Option<String>,
 }
 
 impl DrainReport<'_> {
@@ -45,7 +45,106 @@ impl DrainReport<'_> {
             progress::set_status(self.situation, record, self.status(record), plan);
         }
     }
-    pub fn status(&self, record: &Record) -> RecordStatus {
+
+    /// Each is planned only until the lead record's status shows it, so a successor does not repeat old news.
+    fn announce(&self, plan: &mut Plan) {
+        let (lead, cause) = (self.disruption.lead, self.disruption.cause());
+        let Situation { settings, .. } = self.situation;
+        let is_overdue = match (self.node.fence(), settings.drain.node_grace) {
+            (Some(note), Some(limit)) if !self.progress.is_drained => {
+                plan.timer.set(after(note.since, limit)).is_due() && self.progress.pods_left > 0
+            }
+            _ => false,
+        };
+        let mut emit = |reason, message: String| {
+            plan.events.push(node_event(
+                self.situation,
+                self.node,
+                reason,
+                Some(cause),
+                format!("{cause}: {message}"),
+                lead.meta.uid.to_string(),
+            ));
+        };
+        if let Some(trouble) = &self.fence_trouble
+            && !lead.status.message.as_ref().is_some_and(|told| told.contains(trouble))
+        {
+            emit(EventReason::FenceIncomplete, trouble.to_owned());
+        }
+        let Some(note) = self.node.fence() else { return };
+        if lead.status.fenced_at.is_none() {
+            emit(
+                EventReason::Fenced { noticed_at: lead.noticed_at() },
+                format!("fenced for {}.", self.source()),
+            );
+        }
+        if let (Some(pods), None) = (first_few(&self.progress.tolerating), &lead.status.tolerating_pods) {
+            let named = pods[..pods.len().min(5)].join(", ");
+            emit(
+                EventReason::PodsTolerateFence,
+                format!("not evicting pods that tolerate the fence and were bound after it: {named}."),
+            );
+        }
+        if is_overdue {
+            let message =
+                format!("not drained within --node-termination-grace-period. {}", self.message(lead));
+            emit(EventReason::DrainOverdue, message);
+        }
+        let replacing =
+            completion::replacement(self.situation, self.node).is_some_and(|attempt| attempt.was_applied());
+        if replacing && lead.status.replaced_at.is_none() {
+            emit(EventReason::Replacing, "the machine is being replaced.".to_owned());
+        }
+        if self.progress.is_drained && lead.status.drained_at.is_none() {
+            if self.progress.is_fence_only {
+                emit(EventReason::Cordoned, "fenced, with its pods left running.".to_owned());
+            } else {
+                emit(EventReason::Drained { fenced_at: note.since }, "drained.".to_owned());
+            }
+        }
+    }
+
+    fn set_conditions(&self, plan: &mut Plan) {
+        let (cause, is_drained) = (self.disruption.cause(), self.progress.is_drained);
+        let wanted = ConditionType::ALL
+            .into_iter()
+            .filter(|kind| !self.node.foreign_conditions.contains(kind))
+            .filter_map(|kind| {
+                let holds = match kind {
+                    ConditionType::MaintenancePlanned => true,
+                    ConditionType::DrainInProgress => !is_drained,
+                    ConditionType::Drained => is_drained && !self.progress.is_fence_only,
+                };
+                let stored = self
+                    .node
+                    .lifecycle_conditions
+                    .iter()
+                    .find(|stored| stored.kind == kind && stored.holds == holds);
+                let since = stored.map_or(whole_seconds(self.situation.now), |stored| stored.since);
+                let condition = LifecycleCondition { kind, holds, cause, message: self.source(), since };
+                (stored != Some(&condition)).then_some(condition)
+            });
+        let set: Vec<_> = wanted.collect();
+        if !set.is_empty() {
+            plan.actions.push(DisruptionAction::SetConditions {
+                node: self.node.meta.clone(),
+                set,
+                remove: Vec::new(),
+            });
+        }
+    }
+
+    fn source(&self) -> String {
+        let lead = self.disruption.lead;
+        match lead.spec.deadline {
+            Some(deadline) => {
+                format!("NodeDisruption {}, deadline {}", lead.meta.key, whole_seconds(deadline))
+            }
+            None => format!("NodeDisruption {}", lead.meta.key),
+        }
+    }
+
+    fn status(&self, record: &Record) -> RecordStatus {
         let progress = self.progress;
         let phase = if progress.is_drained { Phase::Drained } else { Phase::Draining };
         let mut status = status(self.situation, record, Some(self.node), phase, self.message(record));
@@ -98,105 +197,9 @@ impl DrainReport<'_> {
         {
             message.push_str(" The deadline had passed on arrival, so it overrides nothing.");
         }
-        match self.fence_trouble {
+        match &self.fence_trouble {
             Some(trouble) => format!("{message} {trouble}"),
             None => message,
-        }
-    }
-
-    pub fn set_conditions(&self, plan: &mut Plan) {
-        let (cause, is_drained) = (self.disruption.cause(), self.progress.is_drained);
-        let wanted = ConditionType::ALL
-            .into_iter()
-            .filter(|kind| !self.node.foreign_conditions.contains(kind))
-            .filter_map(|kind| {
-                let holds = match kind {
-                    ConditionType::MaintenancePlanned => true,
-                    ConditionType::DrainInProgress => !is_drained,
-                    ConditionType::Drained => is_drained && !self.progress.is_fence_only,
-                };
-                let stored = self
-                    .node
-                    .lifecycle_conditions
-                    .iter()
-                    .find(|stored| stored.kind == kind && stored.holds == holds);
-                let since = stored.map_or(whole_seconds(self.situation.now), |stored| stored.since);
-                let condition = LifecycleCondition { kind, holds, cause, message: self.source(), since };
-                (stored != Some(&condition)).then_some(condition)
-            });
-        let set: Vec<_> = wanted.collect();
-        if !set.is_empty() {
-            plan.actions.push(DisruptionAction::SetConditions {
-                node: self.node.meta.clone(),
-                set,
-                remove: Vec::new(),
-            });
-        }
-    }
-
-    fn source(&self) -> String {
-        let lead = self.disruption.lead;
-        match lead.spec.deadline {
-            Some(deadline) => {
-                format!("NodeDisruption {}, deadline {}", lead.meta.key, whole_seconds(deadline))
-            }
-            None => format!("NodeDisruption {}", lead.meta.key),
-        }
-    }
-
-    /// Each is planned only until the lead record's status shows it, so a successor does not repeat old news.
-    pub fn announce(&self, plan: &mut Plan) {
-        let (lead, cause) = (self.disruption.lead, self.disruption.cause());
-        let Situation { settings, .. } = self.situation;
-        let limit = settings.drain.node_grace.filter(|_| !self.progress.is_drained);
-        let due = self.node.fence().zip(limit).map(|(note, limit)| after(note.since, limit));
-        let is_overdue = due.is_some_and(|due| plan.timer.set(due).is_due()) && self.progress.pods_left > 0;
-        let mut tell = |reason, message: String| {
-            plan.events.push(node_event(
-                self.situation,
-                self.node,
-                reason,
-                Some(cause),
-                format!("{cause}: {message}"),
-                lead.meta.uid.to_string(),
-            ));
-        };
-        if let Some(trouble) = self
-            .fence_trouble
-            .filter(|trouble| !lead.status.message.as_ref().is_some_and(|told| told.contains(trouble)))
-        {
-            tell(EventReason::FenceIncomplete, trouble.to_owned());
-        }
-        let Some(note) = self.node.fence() else { return };
-        if lead.status.fenced_at.is_none() {
-            tell(
-                EventReason::Fenced { noticed_at: lead.noticed_at() },
-                format!("fenced for {}.", self.source()),
-            );
-        }
-        if let (Some(pods), None) = (first_few(&self.progress.tolerating), &lead.status.tolerating_pods) {
-            let named = pods[..pods.len().min(5)].join(", ");
-            tell(
-                EventReason::PodsTolerateFence,
-                format!("not evicting pods that tolerate the fence and were bound after it: {named}."),
-            );
-        }
-        if is_overdue {
-            let message =
-                format!("not drained within --node-termination-grace-period. {}", self.message(lead));
-            tell(EventReason::DrainOverdue, message);
-        }
-        let replacing =
-            completion::replacement(self.situation, self.node).is_some_and(|attempt| attempt.was_applied());
-        if replacing && lead.status.replaced_at.is_none() {
-            tell(EventReason::Replacing, "the machine is being replaced.".to_owned());
-        }
-        match self.progress.is_drained && lead.status.drained_at.is_none() {
-            true if self.progress.is_fence_only => {
-                tell(EventReason::Cordoned, "fenced, with its pods left running.".to_owned())
-            }
-            true => tell(EventReason::Drained { fenced_at: note.since }, "drained.".to_owned()),
-            false => {}
         }
     }
 }

@@ -53,7 +53,8 @@ impl Situation<'_> {
             ("nodes", nodes.current_as_of(), nodes.failure()),
             ("NodeDisruptions", records.current_as_of(), records.failure()),
         ] {
-            if !timer.require_recent(&[time.filter(|_| failure.is_none())]) {
+            let current_as_of = if failure.is_none() { time } else { None };
+            if !timer.require_recent(&[current_as_of]) {
                 let reason = failure.cloned().unwrap_or_else(|| "the watch has stalled".into());
                 return Err(Unknown { kind, reason });
             }

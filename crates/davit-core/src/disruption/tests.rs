@@ -1,3 +1,5 @@
+//! Properties of all the steps together, on random nodes.
+
 use fastrand::Rng;
 
 use super::{action::DisruptionAction, record::Phase};

@@ -15,21 +15,6 @@ use crate::{
     kernel::{Attempt, Cause, EventReason, Step, Subject, Timer, time::is_future},
 };
 
-/// Whether the fence may have a record that the view lacks. An agent lifts only one that it raised, or whose record it has seen.
-pub(crate) fn is_unexplained(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
-    let (view, Some(note)) = (situation.view, &node.note) else { return false };
-    let is_own = situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)));
-    let is_its_cause = |record: &Record| record.status.fenced_at == Some(note.since);
-    // Another leader's watch may be ahead of this one.
-    let is_ahead = !is_own
-        && !is_future(note.since, situation.now)
-        && view.records().current_as_of() < Some(note.since)
-        && !view.records_of(&Subject::Node(node.name())).any(is_its_cause);
-    let is_unlisted = is_ahead || view.records().failure().is_some();
-    timer.awaits_view |= is_unlisted;
-    is_unlisted || (view.may_miss_cause_of(node) && !is_own)
-}
-
 /// Returns whether the fence is still to be lifted, and can be.
 pub(crate) fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
     // kured would find the node cordoned already, and count on its staying so.
@@ -60,4 +45,19 @@ pub(crate) fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) 
 pub(crate) fn lift_marks(view: &DisruptionView, node: &Node) -> Vec<DisruptionAction> {
     let unfence = fence::lift(node).into_iter();
     unfence.chain(report::clear_conditions(node)).chain(removal::clear_warnings(view, node)).collect()
+}
+
+/// Whether the fence may have a record that the view lacks. An agent lifts only one that it raised, or whose record it has seen.
+pub(crate) fn is_unexplained(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
+    let (view, Some(note)) = (situation.view, &node.note) else { return false };
+    let is_own = situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)));
+    let is_its_cause = |record: &Record| record.status.fenced_at == Some(note.since);
+    // Another leader's watch may be ahead of this one.
+    let is_ahead = !is_own
+        && !is_future(note.since, situation.now)
+        && view.records().current_as_of() < Some(note.since)
+        && !view.records_of(&Subject::Node(node.name())).any(is_its_cause);
+    let is_unlisted = is_ahead || view.records().failure().is_some();
+    timer.awaits_view |= is_unlisted;
+    is_unlisted || (view.may_miss_cause_of(node) && !is_own)
 }

@@ -86,12 +86,16 @@ impl DisruptionView {
         Some(after(oldest, VIEW_AGE_MAX))
     }
 
-    pub(crate) fn hook_look(&self, hook: &Hook, now: Timestamp) -> Option<HookLook> {
+    pub(crate) fn described_hook(&self, hook: &Hook, now: Timestamp) -> Option<HookLook> {
         self.hooks.get(&(hook.group.clone(), hook.name.clone()), now)
     }
 
     /// The group that the instance is or was in, with the time at which that was asked.
-    pub(crate) fn pool_look(&self, instance: &InstanceId, now: Timestamp) -> Option<(PoolLook, Timestamp)> {
+    pub(crate) fn described_pool(
+        &self,
+        instance: &InstanceId,
+        now: Timestamp,
+    ) -> Option<(PoolLook, Timestamp)> {
         self.pools.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
     }
 }

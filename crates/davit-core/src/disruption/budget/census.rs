@@ -25,12 +25,6 @@ use crate::{
 /// A node that has never been Ready by then has failed to join, and counts as down.
 const JOINING_MAX: SignedDuration = seconds(900);
 
-pub(crate) fn is_joining(node: &Node, timer: &mut Timer) -> bool {
-    node.readiness == Readiness::NotReady
-        && !node.was_ever_ready
-        && timer.set(after(node.meta.created, JOINING_MAX)).is_pending()
-}
-
 pub(crate) struct Census<'a> {
     situation: Situation<'a>,
     down: BTreeMap<NodeName, Down<'a>>,
@@ -65,7 +59,9 @@ impl<'a> Census<'a> {
             match gate::standing(situation, record, Some(node), timer) {
                 Standing::Draining => draining.push((record, node)),
                 Standing::Queued if settings.selects(node) => queue.push((record, node)),
-                Standing::Noted(_) | Standing::Scheduled(_) => drop(withdrawn.insert(&record.meta.uid)),
+                Standing::Noted(_) | Standing::Scheduled(_) => {
+                    withdrawn.insert(&record.meta.uid);
+                }
                 _ => {}
             }
         }
@@ -74,8 +70,16 @@ impl<'a> Census<'a> {
             let seen = record.status.queue.as_ref().map(|queue| queue.since);
             (deadline::due_at(situation, record, node), seen.is_none(), seen)
         });
-        let (down, joining, owed, sizes, covered) = Default::default();
-        let mut census = Self { situation, down, joining, owed, queue, withdrawn, sizes, covered };
+        let mut census = Self {
+            situation,
+            down: BTreeMap::new(),
+            joining: BTreeSet::new(),
+            owed: Vec::new(),
+            queue,
+            withdrawn,
+            sizes: BTreeMap::new(),
+            covered: BTreeMap::new(),
+        };
         census.count_nodes(timer);
         for (record, node) in draining {
             // Another installation may have its own reasons to leave a record alone.
@@ -102,8 +106,7 @@ impl<'a> Census<'a> {
     }
 
     fn reason(&self, node: &Node) -> Option<HolderReason> {
-        let is_claim_deleting =
-            self.situation.view.node_claim_of(node).is_some_and(|claim| claim.is_deleting);
+        let is_node_claim_deleting = self.situation.view.node_claim_of(node).is_some_and(|it| it.is_deleting);
         // One that davit holds at its hook has yet to get its turn.
         let is_machine_going = self
             .situation
@@ -113,7 +116,7 @@ impl<'a> Census<'a> {
         let reasons = [
             (node.note.is_some() || node.own_taint().is_some(), HolderReason::Disrupted),
             (node.has_taint("ToBeDeletedByClusterAutoscaler"), HolderReason::ClusterAutoscaler),
-            (node.has_taint("karpenter.sh/disrupted") || is_claim_deleting, HolderReason::Karpenter),
+            (node.has_taint("karpenter.sh/disrupted") || is_node_claim_deleting, HolderReason::Karpenter),
             (node.is_rebooting, HolderReason::Kured),
             (node.is_drained_by_others(), HolderReason::OtherTool),
             (node.is_deleting || is_machine_going, HolderReason::Deleting),
@@ -192,4 +195,10 @@ impl<'a> Census<'a> {
         let owed = self.owed.iter().filter(|(lost, _)| limit.covers_lost(lost)).map(|(_, holder)| holder);
         covered.iter().filter(is_other).map(|down| &down.holder).chain(owed).collect()
     }
+}
+
+pub(crate) fn is_joining(node: &Node, timer: &mut Timer) -> bool {
+    node.readiness == Readiness::NotReady
+        && !node.was_ever_ready
+        && timer.set(after(node.meta.created, JOINING_MAX)).is_pending()
 }

@@ -26,7 +26,32 @@ const NEEDS_NO_SLOT_AFTER: SignedDuration = seconds(60);
 /// Kubernetes itself evicts from an unreachable node after this long, by default.
 const MARKERS_VOID_AFTER: SignedDuration = seconds(300);
 
-pub(crate) fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
+/// Where a record stands, with the budget's say in it.
+pub(crate) fn standing(
+    situation: Situation<'_>,
+    record: &Record,
+    node: Option<&Node>,
+    timer: &mut Timer,
+) -> Standing {
+    let standing = lifecycle::standing_before_budget(situation, record, node, timer);
+    apply(situation, record, node, standing, timer)
+}
+
+/// Queues a record that would be draining by itself, if it may not start yet.
+pub(crate) fn apply(
+    situation: Situation<'_>,
+    record: &Record,
+    node: Option<&Node>,
+    standing: Standing,
+    timer: &mut Timer,
+) -> Standing {
+    match (standing, node) {
+        (Standing::Draining, Some(node)) if is_queued(situation, record, node, timer) => Standing::Queued,
+        _ => standing,
+    }
+}
+
+fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     let Situation { view, now, .. } = situation;
     // A drain that had its slot goes on, and so does one that has no pod left to spare.
     let is_committed =
@@ -66,12 +91,7 @@ fn slot_of<'a>(situation: Situation<'a>, record: &Record) -> Option<&'a Slot> {
 }
 
 /// Why a voluntary record needs no slot at present.
-pub(crate) fn exemption(
-    situation: Situation<'_>,
-    record: &Record,
-    node: &Node,
-    timer: &mut Timer,
-) -> Option<Exemption> {
+fn exemption(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> Option<Exemption> {
     if !can_wait(situation, record, node, timer) || began_for_deadline(situation, record, node) {
         Some(Exemption::Deadline)
     } else if joins_drain(situation, record, node) {
@@ -80,20 +100,6 @@ pub(crate) fn exemption(
         Some(Exemption::Karpenter)
     } else {
         is_unready_for(situation, node, &[record], NEEDS_NO_SLOT_AFTER, timer).then_some(Exemption::NotReady)
-    }
-}
-
-/// For the status of a record whose drain is under way.
-pub(crate) fn exemption_in_use(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Exemption> {
-    let had_slot =
-        slot_of(situation, record).is_some() || (record.has_started() && record.status.exemption.is_none());
-    let current = || exemption(situation, record, node, &mut Timer::new(situation.now));
-    if had_slot || !is_voluntary(situation, record) {
-        None
-    } else if record.status.emptied_at.is_some() {
-        record.status.exemption
-    } else {
-        current()
     }
 }
 
@@ -120,23 +126,6 @@ fn joins_drain(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
     node.fence().is_some() && view.records_of(&Subject::Node(node.name())).any(leads)
 }
 
-/// A queued record keeps a fence that is up until admission has said that it must wait.
-pub(crate) fn keeps_fence(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
-    let Some(note) = node.fence() else { return false };
-    // Another leader may have raised the fence on a slot that this one has yet to see.
-    let ledgers = situation.view.ledgers();
-    let may_have_slot =
-        ledgers.known().is_err() || ledgers.current_as_of() < Some(note.since.min(situation.history.began));
-    timer.awaits_view |= may_have_slot;
-    record.status.phase != Some(Phase::Queued) || may_have_slot
-}
-
-/// The machine has been silent for so long that no marker keeps anything on it alive.
-pub(crate) fn is_lost(situation: Situation<'_>, node: &Node, records: &[&Record], timer: &mut Timer) -> bool {
-    node.readiness == Readiness::Unreachable
-        && is_unready_for(situation, node, records, MARKERS_VOID_AFTER, timer)
-}
-
 /// A repair rule on Ready says for itself how long is long enough.
 fn is_unready_for(
     situation: Situation<'_>,
@@ -152,6 +141,47 @@ fn is_unready_for(
             || situation.has_been_unready_for(node, span, timer))
 }
 
+/// For the status of a record whose drain is under way.
+pub(crate) fn exemption_in_use(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Exemption> {
+    let had_slot =
+        slot_of(situation, record).is_some() || (record.has_started() && record.status.exemption.is_none());
+    let current = || exemption(situation, record, node, &mut Timer::new(situation.now));
+    if had_slot || !is_voluntary(situation, record) {
+        None
+    } else if record.status.emptied_at.is_some() {
+        record.status.exemption
+    } else {
+        current()
+    }
+}
+
+/// A queued record keeps a fence that is up until admission has said that it must wait.
+pub(crate) fn keeps_fence(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
+    let Some(note) = node.fence() else { return false };
+    // Another leader may have raised the fence on a slot that this one has yet to see.
+    let ledgers = situation.view.ledgers();
+    let may_have_slot =
+        ledgers.known().is_err() || ledgers.current_as_of() < Some(note.since.min(situation.history.began));
+    timer.awaits_view |= may_have_slot;
+    record.status.phase != Some(Phase::Queued) || may_have_slot
+}
+
+/// The drain that a node is under, if any, as the controller sees it.
+pub fn disruption_of<'a>(situation: Situation<'a>, name: &NodeName) -> Option<Disruption<'a>> {
+    let node = situation.view.nodes().named(name);
+    let records = situation.view.records_of(&Subject::Node(name.clone()));
+    let draining = records.filter(|record| {
+        standing(situation, record, node, &mut Timer::new(situation.now)) == Standing::Draining
+    });
+    Disruption::under(situation, &draining.collect::<Vec<_>>())
+}
+
+/// The machine has been silent for so long that no marker keeps anything on it alive.
+pub(crate) fn is_lost(situation: Situation<'_>, node: &Node, records: &[&Record], timer: &mut Timer) -> bool {
+    node.readiness == Readiness::Unreachable
+        && is_unready_for(situation, node, records, MARKERS_VOID_AFTER, timer)
+}
+
 /// Its Machine is being deleted and its kubelet is silent, so no pod can use its grace. Cluster API waits for none there.
 /// Without a health check's verdict, the silence must first outlast a blip.
 pub(crate) fn is_written_off(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
@@ -160,28 +190,4 @@ pub(crate) fn is_written_off(situation: Situation<'_>, node: &Node, timer: &mut 
         && machine().is_some_and(|it| {
             it.is_unhealthy || situation.has_been_unready_for(node, NEEDS_NO_SLOT_AFTER, timer)
         })
-}
-
-/// Where a record stands, with the budget's say in it.
-pub(crate) fn standing(
-    situation: Situation<'_>,
-    record: &Record,
-    node: Option<&Node>,
-    timer: &mut Timer,
-) -> Standing {
-    match lifecycle::standing_before_budget(situation, record, node, timer) {
-        Some(standing) => standing,
-        None if node.is_some_and(|node| is_queued(situation, record, node, timer)) => Standing::Queued,
-        None => Standing::Draining,
-    }
-}
-
-/// The drain that a node is under, if any, as the controller sees it.
-pub fn disruption_of<'a>(situation: Situation<'a>, name: &NodeName) -> Option<Disruption<'a>> {
-    let node = situation.view.nodes().named(name);
-    let records = situation.view.records_of(&Subject::Node(name.clone()));
-    let draining = records.filter(|record| {
-        standing(situation, record, node, &mut Timer::new(situation.now)) == lifecycle::Standing::Draining
-    });
-    Disruption::under(situation, &draining.collect::<Vec<_>>())
 }

@@ -15,6 +15,8 @@ use crate::{
     },
 };
 
+const MAX_UNHEALTHY_PERCENT: usize = 20;
+
 impl Rules<'_> {
     /// What stops a voluntary record, in words that follow "Waiting for".
     pub(crate) fn halt_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
@@ -44,24 +46,33 @@ impl Rules<'_> {
     }
 }
 
-impl Disruption<'_> {
-    /// Why a voluntary drain must do no more for now, in words that follow "Waiting for".
-    pub(crate) fn halt(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
-        if !self.can_wait(situation, node, timer) {
-            None
-        } else if situation.view.is_partial() {
-            Some("a controller, as an agent reads no policy".into())
-        } else if let Err(unknown) = timer.require_current(situation.view.policies()) {
-            Some(unknown.to_string())
-        } else {
-            let rules = Rules::of(situation, Some(node));
-            let halts: Option<Vec<_>> =
-                self.records.iter().map(|record| rules.halt_for(record, timer)).collect();
-            halts?.pop().map(|(_, what)| what)
-        }
+/// Why davit cannot tell whether the rollout that made the record still wants its node.
+fn unknown_requester(situation: Situation<'_>, record: &Record, timer: &mut Timer) -> Option<Unknown> {
+    let names_version = record.spec.rollout.as_ref().is_some_and(|origin| origin.version.is_some());
+    if !names_version || !situation.jobs.watches_machines {
+        return None;
     }
+    let unknown = situation.view.inputs.leavers.availability.unknown.clone();
+    timer.awaits_view |= unknown.is_some();
+    unknown
 }
-const MAX_UNHEALTHY_PERCENT: usize = 20;
+
+/// What halts a record that repair made, in words that follow "Waiting for".
+fn halt_for_repair(
+    situation: Situation<'_>,
+    rules: &Rules<'_>,
+    record: &Record,
+    timer: &mut Timer,
+) -> Option<String> {
+    record.spec.repair.as_ref()?;
+    // Other nodes' changes outdate no plan of this one.
+    timer.awaits_view = true;
+    if let Err(unknown) = timer.require_current(situation.view.ledgers()) {
+        return Some(unknown.to_string());
+    }
+    let why = rules.policies.iter().find_map(|policy| repair_halt(situation, policy, timer))?;
+    Some(format!("the pool to recover, as repair has halted: {why}"))
+}
 
 /// So many nodes rarely fail by themselves, and replacing them would not mend whatever they share.
 pub(crate) fn repair_halt(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> Option<String> {
@@ -89,32 +100,22 @@ pub(crate) fn repair_halt(situation: Situation<'_>, policy: &Policy, timer: &mut
     })
 }
 
-/// What halts a record that repair made, in words that follow "Waiting for".
-pub(crate) fn halt_for_repair(
-    situation: Situation<'_>,
-    rules: &Rules<'_>,
-    record: &Record,
-    timer: &mut Timer,
-) -> Option<String> {
-    record.spec.repair.as_ref()?;
-    // Other nodes' changes outdate no plan of this one.
-    timer.awaits_view = true;
-    if let Err(unknown) = timer.require_current(situation.view.ledgers()) {
-        return Some(unknown.to_string());
+impl Disruption<'_> {
+    /// Why a voluntary drain must do no more for now, in words that follow "Waiting for".
+    pub(crate) fn halt(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
+        if !self.can_wait(situation, node, timer) {
+            None
+        } else if situation.view.is_partial() {
+            Some("a controller, as an agent reads no policy".into())
+        } else if let Err(unknown) = timer.require_current(situation.view.policies()) {
+            Some(unknown.to_string())
+        } else {
+            let rules = Rules::of(situation, Some(node));
+            let halts: Option<Vec<_>> =
+                self.records.iter().map(|record| rules.halt_for(record, timer)).collect();
+            halts?.pop().map(|(_, what)| what)
+        }
     }
-    let why = rules.policies.iter().find_map(|policy| repair_halt(situation, policy, timer))?;
-    Some(format!("the pool to recover, as repair has halted: {why}"))
-}
-
-/// Why davit cannot tell whether the rollout that made the record still wants its node.
-fn unknown_requester(situation: Situation<'_>, record: &Record, timer: &mut Timer) -> Option<Unknown> {
-    let names_version = record.spec.rollout.as_ref().is_some_and(|origin| origin.version.is_some());
-    if !names_version || !situation.jobs.watches_machines {
-        return None;
-    }
-    let unknown = situation.view.inputs.leavers.availability.unknown.clone();
-    timer.awaits_view |= unknown.is_some();
-    unknown
 }
 
 /// Whether the rollout that made the record no longer lists its node among those that are to leave.

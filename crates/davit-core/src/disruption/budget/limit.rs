@@ -32,10 +32,6 @@ pub(crate) enum Limit<'a> {
 }
 
 impl<'a> Limit<'a> {
-    pub(crate) fn of_budget(policy: &'a Policy, index: usize, node: &'a Node) -> Self {
-        Self::Budget { policy, index, value: group(&policy.budgets[index], node) }
-    }
-
     /// Those in force now. The plan wakes when that may change.
     pub fn binding(
         situation: Situation<'a>,
@@ -58,8 +54,14 @@ impl<'a> Limit<'a> {
         if limits.is_empty() {
             limits.push(if cause == Cause::Manual { Self::ManualPace } else { Self::Default });
         }
-        limits.extend(node.is_control_plane().then_some(Self::ControlPlane));
+        if node.is_control_plane() {
+            limits.push(Self::ControlPlane);
+        }
         limits
+    }
+
+    pub(crate) fn of_budget(policy: &'a Policy, index: usize, node: &'a Node) -> Self {
+        Self::Budget { policy, index, value: group(&policy.budgets[index], node) }
     }
 
     pub fn value(self) -> Option<&'a str> {

@@ -2,7 +2,7 @@
 
 mod census;
 pub(crate) mod gate;
-pub(crate) mod holds;
+mod holds;
 mod ledger;
 mod limit;
 mod losses;

@@ -52,7 +52,9 @@ impl Overlap {
 fn leaving<'a>(view: &'a DisruptionView, node: &Node) -> BTreeMap<WorkloadId, Vec<&'a Pod>> {
     let mut by_workload = BTreeMap::<_, Vec<_>>::new();
     for pod in view.pods_on(&node.name()).filter(|pod| pod.is_serving() && pod.is_replaced_when_lost()) {
-        pod.workload_id().into_iter().for_each(|id| by_workload.entry(id).or_default().push(pod));
+        if let Some(id) = pod.workload_id() {
+            by_workload.entry(id).or_default().push(pod);
+        }
     }
     by_workload
 }

@@ -36,42 +36,11 @@ const START_UP: SignedDuration = seconds(5);
 /// Losses alone are written once a second, and a second less often for each this many, so that a storm is not slowed.
 const LOSSES_PER_SECOND: usize = 200;
 
-pub(crate) struct Wait {
-    queue: Queueing,
-    /// Follows "Waiting for".
-    what: String,
-}
-
-impl Wait {
-    fn new(reason: QueueReason, what: String) -> Self {
-        Self { queue: Queueing { reason, ..Queueing::default() }, what }
-    }
-}
-
-struct Queue<'a> {
-    situation: Situation<'a>,
-    census: Census<'a>,
-    slots: Vec<Slot>,
-    losses: Losses,
-    overlap: Overlap,
-    /// By the limit's name, how many records wait for it so far.
-    lines: BTreeMap<String, i32>,
-}
-
 /// The queue as it has been counted, on a view that is current.
 pub(crate) struct Count<'a> {
     census: Census<'a>,
     /// A slot is held, or a voluntary record is live.
     has_work: bool,
-}
-
-/// The ledger, or an empty one if none has been written yet.
-fn stored_ledger(situation: Situation<'_>) -> Cow<'_, Ledger> {
-    let meta = || Meta { key: situation.settings.ledger.clone(), created: situation.now, ..Meta::default() };
-    situation
-        .view
-        .ledger()
-        .map_or_else(|| Cow::Owned(Ledger { meta: meta(), ..Ledger::default() }), Cow::Borrowed)
 }
 
 /// Counts what is down and what waits. `None` if there is nothing to decide, or too little is known to decide it.
@@ -96,7 +65,9 @@ pub(crate) fn count_queue<'a>(situation: Situation<'a>, plan: &mut Plan) -> Opti
     plan.summary.queued_since = queue.first().map(|(record, node)| deadline::due_at(situation, record, node));
     plan.summary.invalid_policies = policies.iter().filter(|policy| policy.error.is_some()).count();
     if let Err(unknown) = require_view(situation, &mut plan.timer) {
-        queue.into_iter().for_each(|(record, node)| wait_for_view(situation, record, node, &unknown, plan));
+        for (record, node) in queue {
+            wait_for_view(situation, record, node, &unknown, plan);
+        }
         return None;
     }
     Some(Count { census, has_work })
@@ -111,18 +82,22 @@ pub(crate) fn grant_slots<'a>(
     let Situation { view, history, settings, .. } = situation;
     let (stored, queue) = (&*stored_ledger(situation), census.queue.clone());
     let slots = slots::review(situation, &mut census, &mut plan.timer);
-    let is_awaited = !queue.is_empty() || census.under_way().next().is_some() && has_work;
+    let is_awaited = !queue.is_empty() || (has_work && census.under_way().next().is_some());
     let losses = losses::review(situation, is_awaited, plan);
     census.count_owed(&losses);
     let mut overlap = Overlap::default();
-    census.under_way().filter(|_| !queue.is_empty()).for_each(|node| overlap.add(view, node));
+    if !queue.is_empty() {
+        for node in census.under_way() {
+            overlap.add(view, node);
+        }
+    }
     let mut queue_state = Queue { situation, census, slots, losses, overlap, lines: BTreeMap::new() };
     let failure = history.last(Step::WriteLedger, &settings.ledger.name).and_then(Attempt::lasting_error);
     for (record, node) in queue {
         let unwritten =
             |error| Wait::new(QueueReason::Ledger, format!("the ledger, which cannot be written: {error}"));
         match queue_state.consider(record, node, &mut plan.timer).or(failure.map(unwritten)) {
-            Some(wait) => tell(situation, record, node, wait, plan),
+            Some(wait) => report_wait(situation, record, node, wait, plan),
             None => plan.summary.live_records.push((record.spec.cause, Phase::Queued)),
         }
     }
@@ -130,9 +105,9 @@ pub(crate) fn grant_slots<'a>(
     if slots == stored.slots {
         policy_status::report(situation, &census, plan);
     } else if failure.is_some() {
-        let mut unadmitted = Census::take(situation, &mut plan.timer);
-        unadmitted.count_owed(&losses);
-        policy_status::report(situation, &unadmitted, plan);
+        let mut as_stored = Census::take(situation, &mut plan.timer);
+        as_stored.count_owed(&losses);
+        policy_status::report(situation, &as_stored, plan);
     }
     if slots != stored.slots || (losses != stored.losses && may_write_losses(situation, stored, plan)) {
         let losses = Losses { reviewed_at: Some(situation.now), ..losses };
@@ -140,36 +115,14 @@ pub(crate) fn grant_slots<'a>(
     }
 }
 
-fn summarise(Ledger { slots, losses, .. }: &Ledger, plan: &mut Plan) {
-    let short = losses.workloads.iter().filter(|lost| lost.short_since.is_some());
-    plan.summary.missing = short.count() + losses.machines.iter().filter(|lost| lost.is_missing()).count();
-    plan.summary.halts = losses.halts().count();
-    plan.summary.slots_held = slots.iter().filter(|slot| slot.ended_at.is_none()).count();
-}
-
-fn may_write_losses(situation: Situation<'_>, stored: &Ledger, plan: &mut Plan) -> bool {
-    let pause = 1 + (stored.losses.workloads.len() + stored.losses.machines.len()) / LOSSES_PER_SECOND;
-    let last = situation.history.last(Step::WriteLedger, &stored.meta.key.name).filter(|it| it.was_applied());
-    let pause = seconds(pause.try_into().unwrap_or(i64::MAX));
-    let is_due = last.is_none_or(|write| plan.timer.set(after(write.at, pause)).is_due());
-    plan.keeps_history |= !is_due;
-    is_due
-}
-
-/// Every kind that could fill a budget or forbid a drain.
-fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unknown> {
-    let view = situation.view;
-    timer.require_current(view.policies())?;
-    timer.require_current(view.ledgers())?;
-    timer.require_current(view.pods())?;
-    situation.current_nodes_and_records(timer)?;
-    if situation.jobs.watches_node_claims {
-        timer.require_known(view.node_claims())?;
-    }
-    if situation.jobs.watches_machines && view.nodes().iter().any(|node| node.machine.is_some()) {
-        timer.require_known(view.machines())?;
-    }
-    Ok(())
+struct Queue<'a> {
+    situation: Situation<'a>,
+    census: Census<'a>,
+    slots: Vec<Slot>,
+    losses: Losses,
+    overlap: Overlap,
+    /// By the limit's name, how many records wait for it so far.
+    lines: BTreeMap<String, i32>,
 }
 
 impl<'a> Queue<'a> {
@@ -180,15 +133,20 @@ impl<'a> Queue<'a> {
             return Some(Wait::new(reason, what));
         }
         let limits = Limit::binding(situation, node, record, timer);
-        // A halt needs a person, so it is told before a full budget, which is told before a wait that will pass.
         let loss = losses::obstacle(situation, &self.losses, &limits, node)
             .map(|(reason, what)| Wait::new(reason, what));
-        let is_halted = loss.as_ref().is_some_and(|wait| wait.queue.reason == QueueReason::Halted);
-        let wait = if is_halted { loss } else { self.full_budget(&limits, node).or(loss) };
-        let overlap =
-            || Some(Wait::new(QueueReason::Settling, self.overlap.obstacle(situation, &limits, node)?));
-        if let Some(wait) = wait.or_else(overlap) {
+        // A halt needs a person, so it is reported before a full budget, and that before a wait that will pass.
+        if loss.as_ref().is_some_and(|wait| wait.queue.reason == QueueReason::Halted) {
+            return loss;
+        }
+        if let Some(wait) = self.full_budget(&limits, node) {
             return Some(wait);
+        }
+        if loss.is_some() {
+            return loss;
+        }
+        if let Some(what) = self.overlap.obstacle(situation, &limits, node) {
+            return Some(Wait::new(QueueReason::Settling, what));
         }
         self.slots.retain(|slot| slot.record != record.meta.uid);
         if self.slots.len() >= SLOTS_MAX {
@@ -250,6 +208,18 @@ impl<'a> Queue<'a> {
     }
 }
 
+struct Wait {
+    queue: Queueing,
+    /// Follows "Waiting for".
+    what: String,
+}
+
+impl Wait {
+    fn new(reason: QueueReason, what: String) -> Self {
+        Self { queue: Queueing { reason, ..Queueing::default() }, what }
+    }
+}
+
 fn named(holders: &[Holder]) -> String {
     const NAMED_MAX: usize = 5;
     let names = holders.iter().take(NAMED_MAX).map(|holder| format!("{} ({})", holder.node, holder.reason));
@@ -257,23 +227,7 @@ fn named(holders: &[Holder]) -> String {
     names.collect::<Vec<_>>().join(", ") + more
 }
 
-/// A drain that has begun keeps its fence, as it may well have a right to it.
-fn wait_for_view(situation: Situation<'_>, record: &Record, node: &Node, unknown: &Unknown, plan: &mut Plan) {
-    let Situation { view, history, .. } = situation;
-    if record.has_started() || plan.timer.set(after(history.began, START_UP)).is_pending() {
-        return plan.summary.live_records.push((record.spec.cause, Phase::Queued));
-    }
-    let what = match view.is_partial() {
-        true if record.status.phase == Some(Phase::Queued) => {
-            return plan.summary.live_records.push((record.spec.cause, Phase::Queued));
-        }
-        true => "a controller, as an agent cannot count budgets".into(),
-        false => unknown.to_string(),
-    };
-    tell(situation, record, node, Wait::new(QueueReason::Ledger, what), plan);
-}
-
-fn tell(situation: Situation<'_>, record: &Record, node: &Node, wait: Wait, plan: &mut Plan) {
+fn report_wait(situation: Situation<'_>, record: &Record, node: &Node, wait: Wait, plan: &mut Plan) {
     let mut message = format!("Waiting for {}.", wait.what.trim_end_matches('.'));
     if let Some(time) = deadline::latest_start(situation, record, node) {
         message += &format!(" For its deadline, it starts by {} in any case.", whole_seconds(time));
@@ -288,4 +242,63 @@ fn tell(situation: Situation<'_>, record: &Record, node: &Node, wait: Wait, plan
         ..progress::status(situation, record, Some(node), Phase::Queued, message)
     };
     progress::set_status(situation, record, status, plan);
+}
+
+/// Every kind that could fill a budget or forbid a drain.
+fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unknown> {
+    let view = situation.view;
+    timer.require_current(view.policies())?;
+    timer.require_current(view.ledgers())?;
+    timer.require_current(view.pods())?;
+    situation.current_nodes_and_records(timer)?;
+    if situation.jobs.watches_node_claims {
+        timer.require_known(view.node_claims())?;
+    }
+    if situation.jobs.watches_machines && view.nodes().iter().any(|node| node.machine.is_some()) {
+        timer.require_known(view.machines())?;
+    }
+    Ok(())
+}
+
+/// A drain that has begun keeps its fence, as it may well have a right to it.
+fn wait_for_view(situation: Situation<'_>, record: &Record, node: &Node, unknown: &Unknown, plan: &mut Plan) {
+    let Situation { view, history, .. } = situation;
+    let keeps_status = record.has_started()
+        || plan.timer.set(after(history.began, START_UP)).is_pending()
+        || (view.is_partial() && record.status.phase == Some(Phase::Queued));
+    if keeps_status {
+        plan.summary.live_records.push((record.spec.cause, Phase::Queued));
+        return;
+    }
+    let what = if view.is_partial() {
+        "a controller, as an agent cannot count budgets".into()
+    } else {
+        unknown.to_string()
+    };
+    report_wait(situation, record, node, Wait::new(QueueReason::Ledger, what), plan);
+}
+
+/// The ledger, or an empty one if none has been written yet.
+fn stored_ledger(situation: Situation<'_>) -> Cow<'_, Ledger> {
+    let meta = || Meta { key: situation.settings.ledger.clone(), created: situation.now, ..Meta::default() };
+    situation
+        .view
+        .ledger()
+        .map_or_else(|| Cow::Owned(Ledger { meta: meta(), ..Ledger::default() }), Cow::Borrowed)
+}
+
+fn summarise(Ledger { slots, losses, .. }: &Ledger, plan: &mut Plan) {
+    let short = losses.workloads.iter().filter(|lost| lost.short_since.is_some());
+    plan.summary.missing = short.count() + losses.machines.iter().filter(|lost| lost.is_missing()).count();
+    plan.summary.halts = losses.halts().count();
+    plan.summary.slots_held = slots.iter().filter(|slot| slot.ended_at.is_none()).count();
+}
+
+fn may_write_losses(situation: Situation<'_>, stored: &Ledger, plan: &mut Plan) -> bool {
+    let pause = 1 + (stored.losses.workloads.len() + stored.losses.machines.len()) / LOSSES_PER_SECOND;
+    let last = situation.history.last(Step::WriteLedger, &stored.meta.key.name).filter(|it| it.was_applied());
+    let pause = seconds(pause.try_into().unwrap_or(i64::MAX));
+    let is_due = last.is_none_or(|write| plan.timer.set(after(write.at, pause)).is_due());
+    plan.keeps_history |= !is_due;
+    is_due
 }

@@ -32,7 +32,9 @@ pub(crate) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, time
         let may_land =
             node.is_some() && !slot.fenced && timer.set(after(slot.since, FENCE_FLIGHT)).is_pending();
         if may_land || is_held(situation, census, &slot, record, timer) {
-            node.into_iter().for_each(|node| census.hold(node, record));
+            if let Some(node) = node {
+                census.hold(node, record);
+            }
             held.push(slot);
         }
     }
@@ -49,9 +51,9 @@ fn is_held(
     let (records, lapses_at) = (situation.view.records(), after(slot.since, FENCE_FLIGHT));
     let Some(record) = record else {
         // Another leader's watch may be ahead of this one. The time settles it for a version from a backup.
-        let is_news = !records.has_seen(slot.version) && records.current_as_of() < Some(lapses_at);
-        timer.awaits_view |= is_news;
-        return is_news;
+        let may_be_unseen = !records.has_seen(slot.version) && records.current_as_of() < Some(lapses_at);
+        timer.awaits_view |= may_be_unseen;
+        return may_be_unseen;
     };
     let is_unused = census.queue.iter().any(|(queued, _)| queued.meta.uid == slot.record);
     let has_lapsed = is_unused && timer.set(lapses_at).is_due();

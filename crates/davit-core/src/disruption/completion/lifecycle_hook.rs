@@ -17,12 +17,9 @@ use crate::{
 
 /// For a hook whose time-out cannot be looked up: the shortest that AWS allows is 30 s.
 const BLIND_HEARTBEAT_INTERVAL: SignedDuration = seconds(20);
-
 const REJECTED_PAUSE_MAX: SignedDuration = seconds(60);
-
 /// However many heartbeats it gets, a hook ends after this many time-outs, or after this long.
 const TIMEOUTS_MAX: i32 = 100;
-
 const HOLD_MAX: SignedDuration = seconds(48 * 3600);
 
 impl LifecycleHook<'_> {
@@ -47,10 +44,10 @@ impl LifecycleHook<'_> {
             }
         }
         let timeout = self.timeout(plan);
-        let hold = timeout
-            .filter(|_| self.record.spec.deadline.is_none())
-            .and_then(|timeout| self.hold(timeout, &mut plan.timer));
-        if let Some(hold) = hold {
+        if self.record.spec.deadline.is_none()
+            && let Some(timeout) = timeout
+            && let Some(hold) = self.hold(timeout, &mut plan.timer)
+        {
             let noticed_at = self.record.noticed_at();
             let revision = Revision::Move {
                 deadline: Some(after(noticed_at, hold)),
@@ -66,14 +63,23 @@ impl LifecycleHook<'_> {
         self.keep_alive(timeout, plan);
     }
 
-    /// How long after the notice the machine goes, once that is to be the drain's deadline. Few drains last for half of
-    /// the time that AWS allows, so the others need never have one.
-    fn hold(&self, timeout: SignedDuration, timer: &mut Timer) -> Option<SignedDuration> {
-        if self.situation.settings.hooks.timeout_is_deadline {
-            return Some(timeout);
+    /// For a record whose Node has been deleted. Returns whether the record must stay live for it.
+    pub(crate) fn plan_without_node(&self, plan: &mut Plan) -> bool {
+        let release = if self.situation.settings.hooks.completes_without_node {
+            Ok(())
+        } else {
+            machine_release::check_without_node(self.situation, self.record, &mut plan.timer)
+        };
+        let is_owed = matches!(release, Ok(()) | Err(Hold::Evidence(_)))
+            && self.released_at().is_none()
+            && !self
+                .last(HookCall::Complete)
+                .is_some_and(|attempt| attempt.was_rejected() && attempt.repeats >= 3);
+        let is_ours = if is_owed && release.is_ok() { self.is_ours(plan) } else { None };
+        if is_ours == Some(true) {
+            plan.actions.push(self.call(HookCall::Complete));
         }
-        let longest = timeout.saturating_mul(TIMEOUTS_MAX).min(HOLD_MAX);
-        timer.set(after(self.record.noticed_at(), longest / 2)).is_due().then_some(longest)
+        is_owed && is_ours != Some(false)
     }
 
     /// The delay counts from the stored time, so that it survives a restart.
@@ -89,7 +95,7 @@ impl LifecycleHook<'_> {
     fn timeout(&self, plan: &mut Plan) -> Option<SignedDuration> {
         let Situation { view, settings, now, .. } = self.situation;
         let hooks = &settings.hooks;
-        let timeout = view.hook_look(self.hook, now).map(|look| look.timeout);
+        let timeout = view.described_hook(self.hook, now).map(|described| described.timeout);
         let (is_needed, call) =
             (hooks.timeout_is_deadline || self.is_beating(), self.call(HookCall::Describe));
         if timeout.is_none()
@@ -102,10 +108,14 @@ impl LifecycleHook<'_> {
         timeout
     }
 
-    /// A call that AWS rejects is tried again after `pause`: the cause may be a credential that is being renewed.
-    fn is_due(&self, call: HookCall, pause: SignedDuration, timer: &mut Timer) -> bool {
-        let rejection = self.last(call).filter(|attempt| attempt.was_rejected());
-        rejection.is_none_or(|attempt| timer.set(after(attempt.at, pause)).is_due())
+    /// How long after the notice the machine goes, once that is to be the drain's deadline. Few drains last for half of
+    /// the time that AWS allows, so the others need never have one.
+    fn hold(&self, timeout: SignedDuration, timer: &mut Timer) -> Option<SignedDuration> {
+        if self.situation.settings.hooks.timeout_is_deadline {
+            return Some(timeout);
+        }
+        let longest = timeout.saturating_mul(TIMEOUTS_MAX).min(HOLD_MAX);
+        timer.set(after(self.record.noticed_at(), longest / 2)).is_due().then_some(longest)
     }
 
     fn keep_alive(&self, timeout: Option<SignedDuration>, plan: &mut Plan) {
@@ -133,19 +143,9 @@ impl LifecycleHook<'_> {
         }
     }
 
-    /// For a record whose Node has been deleted. Returns whether the record must stay live for it.
-    pub(crate) fn plan_without_node(&self, plan: &mut Plan) -> bool {
-        let release = match self.situation.settings.hooks.completes_without_node {
-            true => Ok(()),
-            false => machine_release::check_without_node(self.situation, self.record, &mut plan.timer),
-        };
-        let is_owed = matches!(release, Ok(()) | Err(Hold::Evidence(_)))
-            && self.released_at().is_none()
-            && !self
-                .last(HookCall::Complete)
-                .is_some_and(|attempt| attempt.was_rejected() && attempt.repeats >= 3);
-        let is_ours = if is_owed && release.is_ok() { self.is_ours(plan) } else { None };
-        plan.actions.extend((is_ours == Some(true)).then(|| self.call(HookCall::Complete)));
-        is_owed && is_ours != Some(false)
+    /// A call that AWS rejects is tried again after `pause`: the cause may be a credential that is being renewed.
+    fn is_due(&self, call: HookCall, pause: SignedDuration, timer: &mut Timer) -> bool {
+        let rejection = self.last(call).filter(|attempt| attempt.was_rejected());
+        rejection.is_none_or(|attempt| timer.set(after(attempt.at, pause)).is_due())
     }
 }

@@ -46,18 +46,6 @@ impl Hold {
     }
 }
 
-/// `pods` is asked only once the record allows the release.
-fn decide(node: &Node, record: &Record, pods: impl FnOnce() -> Result<(), Hold>) -> Result<(), Hold> {
-    let is_live = !record.spec.cancelled && record.node_uid() == Some(&node.meta.uid);
-    // The status is only as new as the last leader, and the node may have been opened since.
-    let is_under_fence = node.fence().is_some_and(|note| record.status.fenced_at == Some(note.since));
-    if is_live && is_under_fence && record.status.phase == Some(Phase::Drained) {
-        pods()
-    } else {
-        Err(Hold::Drain)
-    }
-}
-
 /// Whether the node's machine may be released for this record.
 pub(crate) fn check(
     situation: Situation<'_>,
@@ -91,7 +79,7 @@ pub(crate) fn check(
 /// only on a node that it has emptied, and takes it back when a pod comes.
 pub(crate) fn check_for_agent(node: &Node, record: &Record) -> Result<(), Hold> {
     let is_empty = node.lifecycle_conditions.iter().any(|it| it.kind == ConditionType::Drained && it.holds);
-    decide(node, record, || is_empty.then_some(()).ok_or(Hold::Drain))
+    decide(node, record, || if is_empty { Ok(()) } else { Err(Hold::Drain) })
 }
 
 /// For a record whose Node has been deleted, which does not stop its pods.
@@ -100,7 +88,10 @@ pub(crate) fn check_without_node(
     record: &Record,
     timer: &mut Timer,
 ) -> Result<(), Hold> {
-    let name = record.node_name().filter(|_| record.status.drained_at.is_some()).ok_or(Hold::Drain)?;
+    if record.status.drained_at.is_none() {
+        return Err(Hold::Drain);
+    }
+    let name = record.node_name().ok_or(Hold::Drain)?;
     if releases_with_pods_in_place(situation, record) {
         return Ok(());
     }
@@ -111,6 +102,18 @@ pub(crate) fn check_without_node(
         .pods_on(name)
         .find(is_left)
         .map_or(Ok(()), |pod| Err(Hold::Pod(format!("pod {}", pod.meta.key))))
+}
+
+/// `pods` is asked only once the record allows the release.
+fn decide(node: &Node, record: &Record, pods: impl FnOnce() -> Result<(), Hold>) -> Result<(), Hold> {
+    let is_live = !record.spec.cancelled && record.node_uid() == Some(&node.meta.uid);
+    // The status is only as new as the last leader, and the node may have been opened since.
+    let is_under_fence = node.fence().is_some_and(|note| record.status.fenced_at == Some(note.since));
+    if is_live && is_under_fence && record.status.phase == Some(Phase::Drained) {
+        pods()
+    } else {
+        Err(Hold::Drain)
+    }
 }
 
 /// aws-node-termination-handler's `cordon-only` completes a hook with the pods in place.

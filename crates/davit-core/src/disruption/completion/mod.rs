@@ -41,6 +41,56 @@ pub(crate) fn plan_completion(
     }
 }
 
+/// For a node that is Drained. Whoever drains one by hand expects to find it there, unless a policy says otherwise.
+fn replace(
+    situation: Situation<'_>,
+    node: &Node,
+    disruption: &Disruption<'_>,
+    pod_rules: &PodRules,
+    plan: &mut Plan,
+) {
+    let (view, rules) = (situation.view, Rules::of(situation, Some(node)));
+    let is_done = replacement(situation, node).is_some_and(Attempt::was_applied)
+        || disruption.records.iter().any(|record| record.status.replaced_at.is_some());
+    if is_done {
+        return;
+    }
+    let wanted = disruption.records.iter().filter(|record| situation.evicts_for(record)).find_map(|record| {
+        let action = replacement_call(node, rules.then_for(record))?;
+        machine_release::check(situation, node, record, pod_rules, &mut plan.timer).is_ok().then_some(action)
+    });
+    let Some(action) = wanted else { return };
+    if !is_kept(&rules, &disruption.records)
+        && plan.timer.require_current(view.policies()).is_ok()
+        && disruption.halt(situation, node, &mut plan.timer).is_none()
+    {
+        plan.actions.push(action);
+    }
+}
+
+/// `None` too if nothing of that kind owns the node.
+fn replacement_call(node: &Node, then: AfterDrain) -> Option<DisruptionAction> {
+    let meta = node.meta.clone();
+    match then {
+        AfterDrain::Replace if node.is_on_aws() => {
+            Some(DisruptionAction::ReplaceMachine { node: meta, instance: node.instance()? })
+        }
+        AfterDrain::Remediate => {
+            Some(DisruptionAction::Remediate { node: meta, machine: node.machine.clone()? })
+        }
+        AfterDrain::Replace | AfterDrain::KeepFenced | AfterDrain::GiveBack => None,
+    }
+}
+
+/// This leader's latest call to have the node replaced.
+pub(crate) fn replacement<'a>(situation: Situation<'a>, node: &Node) -> Option<&'a Attempt> {
+    let steps = [Step::ReplaceMachine, Step::Remediate];
+    steps
+        .into_iter()
+        .filter_map(|step| situation.history.last(step, &node.meta.uid))
+        .max_by_key(|attempt| attempt.at)
+}
+
 /// Has the tool that owns the machine end it, after davit has drained the node itself.
 fn release_to_evictor(
     situation: Situation<'_>,
@@ -66,70 +116,6 @@ fn release_to_evictor(
     }
 }
 
-/// For a node that is Drained. Whoever drains one by hand expects to find it there, unless a policy says otherwise.
-fn replace(
-    situation: Situation<'_>,
-    node: &Node,
-    disruption: &Disruption<'_>,
-    pod_rules: &PodRules,
-    plan: &mut Plan,
-) {
-    let (view, rules) = (situation.view, Rules::of(situation, Some(node)));
-    let is_done = replacement(situation, node).is_some_and(Attempt::was_applied)
-        || disruption.records.iter().any(|record| record.status.replaced_at.is_some());
-    let wanted = disruption.records.iter().filter(|_| !is_done).find_map(|record| {
-        let action = call(node, rules.then_for(record)).filter(|_| situation.evicts_for(record))?;
-        machine_release::check(situation, node, record, pod_rules, &mut plan.timer).is_ok().then_some(action)
-    });
-    let Some(action) = wanted else { return };
-    if !is_kept(&rules, &disruption.records)
-        && plan.timer.require_current(view.policies()).is_ok()
-        && disruption.halt(situation, node, &mut plan.timer).is_none()
-    {
-        plan.actions.push(action);
-    }
-}
-
-/// `None` too if nothing of that kind owns the node.
-fn call(node: &Node, then: AfterDrain) -> Option<DisruptionAction> {
-    let meta = node.meta.clone();
-    match then {
-        AfterDrain::Replace => Some(DisruptionAction::ReplaceMachine {
-            node: meta,
-            instance: node.instance().filter(|_| node.is_on_aws())?,
-        }),
-        AfterDrain::Remediate => {
-            Some(DisruptionAction::Remediate { node: meta, machine: node.machine.clone()? })
-        }
-        AfterDrain::KeepFenced | AfterDrain::GiveBack => None,
-    }
-}
-
-/// This leader's latest call to have the node replaced.
-pub(crate) fn replacement<'a>(situation: Situation<'a>, node: &Node) -> Option<&'a Attempt> {
-    let steps = [Step::ReplaceMachine, Step::Remediate];
-    steps
-        .into_iter()
-        .filter_map(|step| situation.history.last(step, &node.meta.uid))
-        .max_by_key(|attempt| attempt.at)
-}
-
-/// What keeps a machine that this record would release.
-fn release_hold(
-    situation: Situation<'_>,
-    node: &Node,
-    record: &Record,
-    pod_rules: &PodRules,
-    then: AfterDrain,
-) -> Option<String> {
-    let is_replaced = call(node, then).is_some() && situation.evicts_for(record);
-    let releases = is_replaced || record.spec.hook.is_some() || record.spec.rollout.is_some();
-    let record = Some(record).filter(|_| releases && !situation.view.is_partial())?;
-    machine_release::check(situation, node, record, pod_rules, &mut Timer::new(situation.now))
-        .err()?
-        .sentence()
-}
-
 /// Adds what follows the drain to a record's status.
 pub(crate) fn report(
     situation: Situation<'_>,
@@ -141,17 +127,18 @@ pub(crate) fn report(
 ) {
     let (rules, cause) = (Rules::of(situation, Some(node)), record.spec.cause);
     // What the record says is all that shows a machine to be owed, so unknown policies do not replace it with a default.
-    let stored = status.then.filter(|_| situation.view.policies().known().is_err());
+    let stored = if situation.view.policies().known().is_err() { status.then } else { None };
     let (attempt, then) = (replacement(situation, node), stored.unwrap_or_else(|| rules.then_for(record)));
     let applied_at = attempt.filter(|attempt| attempt.was_applied()).map(|attempt| whole_millis(attempt.at));
     status.replaced_at = status.replaced_at.or(applied_at);
     // A second leader may take Drained back on an old view, after the first has had the machine replaced.
-    status.then = status.drained_at.map(|_| then).or(status.emptied_at.and(status.then));
+    status.then = if status.drained_at.is_some() { Some(then) } else { status.emptied_at.and(status.then) };
     let (Some(drained_at), Some(message)) = (status.drained_at, &mut status.message) else { return };
-    if let Some(hold) = release_hold(situation, node, record, pod_rules, then)
-        .filter(|_| status.replaced_at.or(status.released_at).is_none())
+    if status.replaced_at.or(status.released_at).is_none()
+        && let Some(hold) = release_hold(situation, node, record, pod_rules, then)
     {
-        return *message += &format!(" {hold}");
+        *message += &format!(" {hold}");
+        return;
     }
     *message += &match then {
         AfterDrain::Remediate if status.replaced_at.is_some() => {
@@ -184,4 +171,22 @@ pub(crate) fn report(
             (None, None) => " It is to be replaced.".into(),
         },
     };
+}
+
+/// What keeps a machine that this record would release.
+fn release_hold(
+    situation: Situation<'_>,
+    node: &Node,
+    record: &Record,
+    pod_rules: &PodRules,
+    then: AfterDrain,
+) -> Option<String> {
+    let is_replaced = replacement_call(node, then).is_some() && situation.evicts_for(record);
+    let releases = is_replaced || record.spec.hook.is_some() || record.spec.rollout.is_some();
+    if !releases || situation.view.is_partial() {
+        return None;
+    }
+    machine_release::check(situation, node, record, pod_rules, &mut Timer::new(situation.now))
+        .err()?
+        .sentence()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use super::selection::FIRST_LIST_WAIT;
+use super::FIRST_LIST_WAIT;
 use crate::{
     cluster::{EXCLUSION_LABEL, Node, Pod, PodPhase, Readiness},
     disruption::{
@@ -44,33 +44,24 @@ pub(crate) fn pending(
         rules.for_drain(|drain| drain.volume_detach_timeout.as_ref()?.get()).unwrap_or(DETACH_TIMEOUT);
     // Only a kubelet can unmount a volume. Cluster API waits next, so a Machine's own limit would be spent twice.
     let is_left_to_owner = view.machine_of(node).is_some_and(|it| it.is_deleting && it.limits_volume_wait);
-    let volume = attached_volume(situation, node, timer)
-        .filter(|_| node.readiness == Readiness::Ready && !is_left_to_owner);
+    let volume = attached_volume(situation, node, timer);
+    let can_detach = node.readiness == Readiness::Ready && !is_left_to_owner;
     let is_moot = unknown_volumes(situation, timer).is_some()
         && !disruption.can_wait(situation, node, timer)
         && timer.set(after(situation.history.began, FIRST_LIST_WAIT)).is_due();
-    if let Some(volume) = volume.filter(|_| !is_moot && timer.set(after(emptied_at, timeout)).is_pending()) {
-        return Some(volume);
+    if volume.is_some() && can_detach && !is_moot && timer.set(after(emptied_at, timeout)).is_pending() {
+        return volume;
     }
     let delay = rules
         .for_drain(|drain| drain.load_balancer_delay.as_ref()?.get())
         .filter(SignedDuration::is_positive)?;
-    let is_leaving = settings.fence.exclude_from_load_balancers && node.labels.get(EXCLUSION_LABEL).is_none();
-    let left_at =
-        note.excluded_at.or(is_leaving.then_some(now).filter(|_| !is_exclusion_refused(situation, node)));
+    let is_leaving = settings.fence.exclude_from_load_balancers
+        && node.labels.get(EXCLUSION_LABEL).is_none()
+        && !is_exclusion_refused(situation, node);
+    let left_at = note.excluded_at.or(is_leaving.then_some(now));
     let until = after(left_at.map_or(emptied_at, |left_at| left_at.max(emptied_at)), delay);
     (timer.set(until).is_pending())
         .then(|| format!("load balancers to let go, until {}", whole_seconds(until)))
-}
-
-fn is_exclusion_refused(situation: Situation<'_>, node: &Node) -> bool {
-    let step = Step::Fence(FencePart::Exclusion);
-    situation.history.last(step, &node.meta.uid).is_some_and(|attempt| attempt.was_rejected())
-}
-
-fn unknown_volumes(situation: Situation<'_>, timer: &mut Timer) -> Option<Unknown> {
-    let view = situation.view;
-    timer.require_known(view.attachments()).and(timer.require_known(view.volume_claims())).err()
 }
 
 /// A volume that a pod which stays still uses will never detach.
@@ -80,18 +71,28 @@ pub(crate) fn attached_volume(situation: Situation<'_>, node: &Node, timer: &mut
         return Some(unknown.to_string());
     }
     let volumes = |pod: &Pod| -> Vec<&Name> {
-        let claim = |name: &Name| {
+        let pvc = |name: &Name| {
             view.volume_claims().last_seen().get(&Key::new(pod.meta.key.namespace.clone(), name.clone()))
         };
         pod.template
             .claims
             .iter()
             .chain(&pod.template.own_claims)
-            .filter_map(|name| claim(name)?.volume.as_ref())
+            .filter_map(|name| pvc(name)?.volume.as_ref())
             .collect()
     };
     let staying = view.pods_on(&node.name()).filter(|pod| pod.phase != PodPhase::Finished);
     let in_use: BTreeSet<_> = staying.flat_map(volumes).collect();
     let mut attached = view.attachments_on(&node.name()).filter_map(|attachment| attachment.volume.as_ref());
     attached.find(|volume| !in_use.contains(volume)).map(|volume| format!("volume {volume} to detach"))
+}
+
+fn unknown_volumes(situation: Situation<'_>, timer: &mut Timer) -> Option<Unknown> {
+    let view = situation.view;
+    timer.require_known(view.attachments()).and(timer.require_known(view.volume_claims())).err()
+}
+
+fn is_exclusion_refused(situation: Situation<'_>, node: &Node) -> bool {
+    let step = Step::Fence(FencePart::Exclusion);
+    situation.history.last(step, &node.meta.uid).is_some_and(|attempt| attempt.was_rejected())
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::selection::Drain;
+use super::Drain;
 use crate::{
     cluster::{FenceNote, Node},
     disruption::{Plan, Situation, action::DisruptionAction},
@@ -17,42 +17,7 @@ const POLL: SignedDuration = seconds(2);
 /// The same for any other, since the API server may be struggling.
 const SLOW_POLL: SignedDuration = seconds(10);
 
-/// Tells one drain of the node from the next.
-fn fence_name(node: &Node) -> CallId {
-    let since = node.note.as_ref().map(|note| note.since).unwrap_or_default();
-    format!("{}@{since}", node.meta.uid).into()
-}
-
-/// Whether the view has the node's pods, or as many of them as a live list could get.
-pub(crate) fn has_sought_pods(situation: Situation<'_>, node: &Node) -> bool {
-    let view = situation.view;
-    (view.has_listed_pods() && !view.pods().last_seen().may_be_discarded())
-        || situation.history.last(Step::ListPods, &fence_name(node)).is_some()
-}
-
 impl<'a> Drain<'a> {
-    /// The last live list of the node's pods under this fence.
-    pub fn last_list(&self) -> Option<&'a Attempt> {
-        self.situation.history.last(Step::ListPods, &fence_name(self.node))
-    }
-
-    fn list_pods(&self, is_pressing: bool, plan: &mut Plan) {
-        let (node, fence) = (self.node.name(), fence_name(self.node));
-        if !plan.actions.iter().any(|action| matches!(action, DisruptionAction::ListPods { .. })) {
-            let seen = self.situation.view.pods_on(&node).map(|pod| pod.meta.clone()).collect();
-            plan.actions.push(DisruptionAction::ListPods { node, fence, seen, is_pressing });
-        }
-    }
-
-    /// Whether the node's pods have been listed, or a list has failed, since `time`. If not, they are listed then.
-    pub fn has_looked_since(&self, time: Timestamp, plan: &mut Plan) -> bool {
-        let has_looked = self.last_list().is_some_and(|list| list.at >= time);
-        if !has_looked && plan.timer.set(time).is_due() {
-            self.list_pods(self.disruption.deadline().is_some(), plan);
-        }
-        has_looked
-    }
-
     /// Stands in for the watch of all pods. Returns whether the node's pods are known.
     pub fn poll_pods(&self, is_pressing: bool, plan: &mut Plan) -> bool {
         let last = self.last_list();
@@ -78,14 +43,6 @@ impl<'a> Drain<'a> {
         is_live
     }
 
-    fn is_due(&self, last: Option<&Attempt>, interval: SignedDuration, timer: &mut Timer) -> bool {
-        last.is_none_or(|read| !read.was_applied() || timer.set(after(read.at, interval)).is_due())
-    }
-
-    fn is_fresh(&self, last: Option<&Attempt>, timer: &mut Timer) -> bool {
-        last.is_some_and(|read| read.was_applied() && timer.set(after(read.at, VIEW_AGE_MAX)).is_pending())
-    }
-
     /// An empty view proves nothing while the pod watch may be behind the fence.
     pub fn has_seen_every_pod(&self, note: &FenceNote, plan: &mut Plan) -> bool {
         let (view, history) = (self.situation.view, self.situation.history);
@@ -107,4 +64,47 @@ impl<'a> Drain<'a> {
         }
         is_proven
     }
+
+    /// Whether the node's pods have been listed, or a list has failed, since `time`. If not, they are listed then.
+    pub fn has_listed_since(&self, time: Timestamp, plan: &mut Plan) -> bool {
+        let has_listed = self.last_list().is_some_and(|list| list.at >= time);
+        if !has_listed && plan.timer.set(time).is_due() {
+            self.list_pods(self.disruption.deadline().is_some(), plan);
+        }
+        has_listed
+    }
+
+    /// The last live list of the node's pods under this fence.
+    pub fn last_list(&self) -> Option<&'a Attempt> {
+        self.situation.history.last(Step::ListPods, &fence_name(self.node))
+    }
+
+    fn list_pods(&self, is_pressing: bool, plan: &mut Plan) {
+        let (node, fence) = (self.node.name(), fence_name(self.node));
+        if !plan.actions.iter().any(|action| matches!(action, DisruptionAction::ListPods { .. })) {
+            let seen = self.situation.view.pods_on(&node).map(|pod| pod.meta.clone()).collect();
+            plan.actions.push(DisruptionAction::ListPods { node, fence, seen, is_pressing });
+        }
+    }
+
+    fn is_due(&self, last: Option<&Attempt>, interval: SignedDuration, timer: &mut Timer) -> bool {
+        last.is_none_or(|read| !read.was_applied() || timer.set(after(read.at, interval)).is_due())
+    }
+
+    fn is_fresh(&self, last: Option<&Attempt>, timer: &mut Timer) -> bool {
+        last.is_some_and(|read| read.was_applied() && timer.set(after(read.at, VIEW_AGE_MAX)).is_pending())
+    }
+}
+
+/// Whether the view has the node's pods, or as many of them as a live list could get.
+pub(crate) fn has_sought_pods(situation: Situation<'_>, node: &Node) -> bool {
+    let view = situation.view;
+    (view.has_listed_pods() && !view.pods().last_seen().may_be_discarded())
+        || situation.history.last(Step::ListPods, &fence_name(node)).is_some()
+}
+
+/// Tells one drain of the node from the next.
+fn fence_name(node: &Node) -> CallId {
+    let since = node.note.as_ref().map(|note| note.since).unwrap_or_default();
+    format!("{}@{since}", node.meta.uid).into()
 }

@@ -1,32 +1,51 @@
 //! The one drain: it takes a fenced node's pods off in waves, and says how far it has come.
 
+mod blockers;
 pub(crate) mod departure;
 mod handover;
 mod holds;
 mod late_pods;
 mod live_reads;
-pub(crate) mod removal;
+pub(super) mod removal;
 mod selection;
-pub(crate) mod surge;
+mod staying;
+mod surge;
 #[cfg(test)]
 mod tests;
+mod waves;
 
 pub(crate) use holds::pod_hold;
+use jiff::SignedDuration;
 pub(crate) use live_reads::has_sought_pods;
 use removal::clear_warnings;
-pub(crate) use selection::{Drain, Staying};
-use selection::{Selection, Wave};
+use selection::Selection;
+pub(crate) use staying::Staying;
 pub(crate) use surge::{Replacer, Surge, plan_restore, restore_surges};
+use waves::Wave;
 
 use super::{
-    inputs::NodeInputs,
+    inputs::{Evictor, NodeInputs, PodRules},
     record::{Blocker, Disruption, LatePods, Rules},
     situation::{Plan, Situation},
 };
 use crate::{
     cluster::Node,
-    kernel::{Timer, Unknown, time::after},
+    kernel::{Timer, Unknown, time::seconds},
 };
+
+/// How long a new leader's involuntary drains wait for the first list of a kind that they can do without.
+pub(crate) const FIRST_LIST_WAIT: SignedDuration = seconds(5);
+
+/// One drain of one node.
+pub(crate) struct Drain<'a> {
+    pub situation: Situation<'a>,
+    pub rules: Rules<'a>,
+    pub node: &'a Node,
+    pub disruption: &'a Disruption<'a>,
+    /// With this, a pod is davit's to remove only at its last call, or if its grace would outlast the node.
+    pub evictor: Option<&'a Evictor>,
+    pub pod_rules: &'a PodRules,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct DrainProgress {
@@ -123,7 +142,7 @@ pub(crate) fn plan_drain(
         progress.waiting_for = Some("a current view of nodes and records".into());
     } else if let Some(halt) = disruption.halt(situation, node, &mut plan.timer) {
         progress.waiting_for = Some(halt);
-    } else if let Some(unknown) = unknown.filter(|_| can_wait) {
+    } else if can_wait && let Some(unknown) = unknown {
         progress.waiting_for = Some(unknown.to_string());
     } else {
         if progress.blockers.is_empty()
@@ -153,42 +172,11 @@ impl Drain<'_> {
         if view.is_partial() {
             return None;
         }
-        let heeds_claims = situation.jobs.watches_node_claims;
-        let claims = heeds_claims.then(|| timer.require_known(view.node_claims()).err()).flatten();
-        timer.require_known(view.pdbs()).err().or(claims)
-    }
-
-    /// Returns whether every pod has been told as far as it can be, and each that is davit's to evict has been tried once.
-    fn remove_in_waves(&self, current: Wave, mut staying: Vec<Staying<'_>>, plan: &mut Plan) -> bool {
-        staying.sort_by_key(|pod| pod.wave);
-        let (mut first_busy, mut are_told, mut unreplaced) = (None, true, Vec::new());
-        for pod in staying.iter().filter(|pod| !pod.is_held()) {
-            // Pods that have the same last call are still told in order, as far as its margin allows. davit's own
-            // must stay for as long as it has others to stop.
-            let is_behind = first_busy.is_some_and(|wave| wave < pod.wave);
-            let is_due = pod.delete_at.is_some_and(|time| {
-                !is_behind || (pod.wave != Wave::Own && plan.timer.set(after(time, self.patience())).is_due())
-            });
-            // Karpenter gives a pod all of its grace, even if the machine goes before that is over.
-            let outlasts_node = self
-                .disruption
-                .deadline()
-                .is_some_and(|deadline| after(self.situation.now, self.disruption.grace(pod.pod)) > deadline);
-            let has_turn = is_due || (pod.wave <= current && (self.evictor.is_none() || outlasts_node));
-            let is_warned = self.warn(pod, plan);
-            are_told &= is_warned && !(has_turn && !is_due && pod.eviction.is_none());
-            match &pod.surge {
-                _ if !has_turn => {}
-                Surge::Wanted => unreplaced.push(pod.pod),
-                Surge::Starting | Surge::Stalled(_) => {}
-                Surge::Clear | Surge::Unfit(_) => {
-                    if self.remove(pod, is_warned, plan) {
-                        first_busy.get_or_insert(pod.wave);
-                    }
-                }
-            }
-        }
-        self.surger().raise(unreplaced, plan);
-        are_told
+        let node_claims = if situation.jobs.watches_node_claims {
+            timer.require_known(view.node_claims()).err()
+        } else {
+            None
+        };
+        timer.require_known(view.pdbs()).err().or(node_claims)
     }
 }

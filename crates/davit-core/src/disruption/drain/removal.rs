@@ -2,10 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    selection::{Drain, Staying},
-    surge::Surge,
-};
+use super::{Drain, staying::Staying, surge::Surge};
 use crate::{
     cluster::{Node, Pod, Warning},
     disruption::{
@@ -28,10 +25,35 @@ const PATIENCE_MAX: SignedDuration = seconds(3);
 const DENIAL_LIFETIME: SignedDuration = seconds(30);
 
 impl Drain<'_> {
-    /// How long anything may hold up a pod whose last call has come.
-    pub fn patience(&self) -> SignedDuration {
-        let left = self.disruption.deadline().map(|deadline| deadline.duration_since(self.situation.now));
-        left.map_or(PATIENCE_MAX, |left| seconds(left.as_secs() / 3).clamp(seconds(1), PATIENCE_MAX))
+    /// Tells the pod why it is being stopped, if it listens. Returns whether it may be stopped now.
+    pub fn warn(&self, staying: &Staying<'_>, plan: &mut Plan) -> bool {
+        let (pod, is_delete_due) = (staying.pod, staying.delete_at.is_some());
+        if !pod.reads_annotations {
+            return true;
+        }
+        let Situation { history, .. } = self.situation;
+        let deadline = self.disruption.lead.spec.deadline;
+        let warning = Warning {
+            cause: Some(self.disruption.cause().to_string()),
+            deadline: deadline.map(|time| whole_seconds(time).to_string()),
+        };
+        let attempt = history.last(Step::Annotate, &pod.meta.uid);
+        if pod.warning.as_deref() == Some(&warning) {
+            let written_at = attempt.map_or(history.began, |attempt| attempt.at);
+            // Karpenter is evicting already, so a pause would only let it go first, with a grace that cannot be cut.
+            return self.evictor.is_some_and(|evictor| evictor.is_evicting)
+                || plan.timer.set(after(written_at, ANNOTATION_PAUSE)).is_due();
+        }
+        let is_hopeless = attempt.is_some_and(|attempt| is_given_up(attempt, is_delete_due));
+        if !is_hopeless {
+            plan.actions.push(DisruptionAction::Annotate {
+                pod: pod.meta.clone(),
+                warning,
+                deadline: self.disruption.deadline(),
+                is_delete_due,
+            });
+        }
+        is_hopeless
     }
 
     /// Returns whether anything that is tried for the pod is likely to stop it.
@@ -78,44 +100,13 @@ impl Drain<'_> {
             pod: pod.meta.clone(),
             is_pinned: false,
             grace,
-            budget: staying.budgets.first().map(|budget| budget.meta.key.clone()),
+            budget: staying.pdbs.first().map(|pdb| pdb.meta.key.clone()),
             patience: staying.delete_at.map(|_| self.patience()),
         });
         if let Surge::Unfit(why) = &staying.surge {
             let message = format!("evicting pod {} with no replacement first, because {why}.", pod.meta.key);
             plan.events.push(self.pod_event(pod, EventReason::NotSurged, &message, pod.meta.uid.to_string()));
         }
-    }
-
-    /// Tells the pod why it is being stopped, if it listens. Returns whether it may be stopped now.
-    pub fn warn(&self, staying: &Staying<'_>, plan: &mut Plan) -> bool {
-        let (pod, is_delete_due) = (staying.pod, staying.delete_at.is_some());
-        if !pod.reads_annotations {
-            return true;
-        }
-        let Situation { history, .. } = self.situation;
-        let deadline = self.disruption.lead.spec.deadline;
-        let warning = Warning {
-            cause: Some(self.disruption.cause().to_string()),
-            deadline: deadline.map(|time| whole_seconds(time).to_string()),
-        };
-        let attempt = history.last(Step::Annotate, &pod.meta.uid);
-        if pod.warning.as_deref() == Some(&warning) {
-            let written_at = attempt.map_or(history.began, |attempt| attempt.at);
-            // Karpenter is evicting already, so a pause would only let it go first, with a grace that cannot be cut.
-            return self.evictor.is_some_and(|evictor| evictor.is_evicting)
-                || plan.timer.set(after(written_at, ANNOTATION_PAUSE)).is_due();
-        }
-        let is_hopeless = attempt.is_some_and(|attempt| is_given_up(attempt, is_delete_due));
-        if !is_hopeless {
-            plan.actions.push(DisruptionAction::Annotate {
-                pod: pod.meta.clone(),
-                warning,
-                deadline: self.disruption.deadline(),
-                is_delete_due,
-            });
-        }
-        is_hopeless
     }
 
     fn delete(&self, staying: &Staying<'_>, plan: &mut Plan) {
@@ -137,6 +128,12 @@ impl Drain<'_> {
             format!("deleting pod {} past {obstacle}, because its node goes at {deadline}.", pod.meta.key);
         let dedup_key = deadline.as_second().to_string();
         plan.events.push(self.pod_event(pod, EventReason::BudgetOverridden, &message, dedup_key));
+    }
+
+    /// How long anything may hold up a pod whose last call has come.
+    pub fn patience(&self) -> SignedDuration {
+        let left = self.disruption.deadline().map(|deadline| deadline.duration_since(self.situation.now));
+        left.map_or(PATIENCE_MAX, |left| seconds(left.as_secs() / 3).clamp(seconds(1), PATIENCE_MAX))
     }
 
     fn pod_event(&self, pod: &Pod, reason: EventReason, message: &str, dedup_key: String) -> Event {

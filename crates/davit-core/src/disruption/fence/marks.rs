@@ -71,7 +71,8 @@ pub(crate) fn labels(
     if let Some(extra) =
         records.iter().find_map(|record| marks.by_record.get(&record.meta.uid)?.labels.as_ref())
     {
-        labels.extend([extra.always.clone()]);
+        let (key, value) = extra.always.clone();
+        labels.insert(key, value);
         if note.cordoned {
             labels.extend([
                 extra.with_cordon.clone(),

@@ -59,11 +59,17 @@ pub(crate) fn plan_fence(
         let Some(change) = change(situation, node, lead, records, marks, excludes, part) else { continue };
         let action = DisruptionAction::Fence { node: node.meta.clone(), part, change };
         if trouble.is_none() {
-            trouble = last(part).and_then(complaint).map(|error| format!("Could not {action}: {error}"));
+            trouble =
+                last(part).and_then(lasting_trouble).map(|error| format!("Could not {action}: {error}"));
         }
         plan.actions.push(action);
     }
     trouble
+}
+
+fn lasting_trouble(attempt: &Attempt) -> Option<&str> {
+    let is_undone = attempt.was_applied() && attempt.repeats >= 3;
+    attempt.lasting_error().or(is_undone.then_some("something keeps undoing the write"))
 }
 
 /// The write that sets this part of the fence and notes what it set, if anything is lacking.
@@ -80,7 +86,8 @@ fn change(
     let mut note = node.last_note().cloned().unwrap_or_else(|| first_note(situation, node));
     let mut change = NodeChange::default();
     if includes(FencePart::Cordon) && !node.cordoned {
-        (change.cordoned, note.cordoned) = (Some(true), true);
+        change.cordoned = Some(true);
+        note.cordoned = true;
     }
     if includes(FencePart::Taint) {
         change.taints =
@@ -96,6 +103,21 @@ fn change(
     note_owners(node, &mut change);
     let is_unnoted = node.note.as_ref().map_or(includes(FencePart::Cordon), |stored| *stored != note);
     (is_unnoted || change != NodeChange::default()).then_some(NodeChange { note: Some(note), ..change })
+}
+
+fn first_note(situation: Situation<'_>, node: &Node) -> FenceNote {
+    // Any cause may lead the drain later on, so the taint's value is left out of this.
+    let cordon = Taint::no_schedule(CORDON_TAINT_KEY, "");
+    let residents =
+        situation.view.pods_on(&node.name()).filter(|pod| pod.is_drainable() && pod.tolerates(&cordon));
+    let (heeds, view) = (situation.settings.heeds_policies, situation.view);
+    FenceNote {
+        since: whole_millis(situation.now),
+        residents: residents.map(|pod| pod.meta.uid.clone()).collect(),
+        workloads: if heeds && !view.is_partial() { view.baselines_on(&node.name()) } else { Vec::new() },
+        workloads_unknown: heeds && (view.is_partial() || view.pods().known().is_err()),
+        ..FenceNote::default()
+    }
 }
 
 /// The node's taints with davit's replaced by `wanted`, if that changes them. A key that another writer holds stays theirs.
@@ -152,28 +174,8 @@ fn reannotate(node: &Node, is_kept: bool, note: &mut FenceNote) -> BTreeMap<Stri
 /// A cordon costs the taints their owner too, as Kubernetes answers it with one.
 fn note_owners(node: &Node, change: &mut NodeChange) {
     let leaves_taints = change.taints.as_ref().map_or(change.cordoned.is_some(), |taints| !taints.is_empty());
-    if let Some(owners) = node.taint_ownership.to_note().filter(|_| leaves_taints) {
+    if leaves_taints && let Some(owners) = node.taint_ownership.to_note() {
         change.annotations.insert(OWNERS_ANNOTATION.into(), Some(owners.to_string()));
-    }
-}
-
-fn complaint(attempt: &Attempt) -> Option<&str> {
-    let is_undone = attempt.was_applied() && attempt.repeats >= 3;
-    attempt.lasting_error().or(is_undone.then_some("something keeps undoing the write"))
-}
-
-fn first_note(situation: Situation<'_>, node: &Node) -> FenceNote {
-    // Any cause may lead the drain later on, so the taint's value is left out of this.
-    let cordon = Taint::no_schedule(CORDON_TAINT_KEY, "");
-    let residents =
-        situation.view.pods_on(&node.name()).filter(|pod| pod.is_drainable() && pod.tolerates(&cordon));
-    let (heeds, view) = (situation.settings.heeds_policies, situation.view);
-    FenceNote {
-        since: whole_millis(situation.now),
-        residents: residents.map(|pod| pod.meta.uid.clone()).collect(),
-        workloads: if heeds && !view.is_partial() { view.baselines_on(&node.name()) } else { Vec::new() },
-        workloads_unknown: heeds && (view.is_partial() || view.pods().known().is_err()),
-        ..FenceNote::default()
     }
 }
 

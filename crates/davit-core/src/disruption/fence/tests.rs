@@ -1,3 +1,5 @@
+//! What a fence is made of, and how it is kept whole.
+
 use crate::{
     cluster::{EXCLUSION_LABEL, FenceNote, Node, Taint},
     disruption::action::{DisruptionAction, NodeChange},

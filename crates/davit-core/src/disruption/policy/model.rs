@@ -42,9 +42,12 @@ impl Policy {
             return Err(format!("nodeSelector has {text:?}, which no label can hold"));
         }
         self.selector = selector;
-        spans(&spec).try_for_each(|(field, span)| length(field, span).map(drop))?;
-        let share = spec.repair.as_ref().and_then(|repair| repair.max_unhealthy.as_ref());
-        share.map_or(Ok(()), |share| check_amount("repair.maxUnhealthy", share))?;
+        for (field, span) in spans(&spec) {
+            length(field, span)?;
+        }
+        if let Some(share) = spec.repair.as_ref().and_then(|repair| repair.max_unhealthy.as_ref()) {
+            check_amount("repair.maxUnhealthy", share)?;
+        }
         let budgets = spec.budgets.iter().flatten().enumerate().map(|(index, budget)| {
             NodeBudget::new(budget).map_err(|error| format!("budgets[{index}].{error}"))
         });
@@ -52,33 +55,6 @@ impl Policy {
         self.spec = spec;
         Ok(())
     }
-}
-
-fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
-    let drain = spec.drain.iter().flat_map(|drain| {
-        [
-            ("drain.waitForJobs", &drain.wait_for_jobs),
-            ("drain.volumeDetachTimeout", &drain.volume_detach_timeout),
-            ("drain.loadBalancerDelay", &drain.load_balancer_delay),
-        ]
-    });
-    let causes = spec.causes.iter().flatten().flat_map(|rule| {
-        [("causes[].leadTime", &rule.lead_time), ("causes[].giveBackAfter", &rule.give_back_after)]
-    });
-    let all = drain.chain(causes).chain([("settleTimeout", &spec.settle_timeout)]);
-    let repairs =
-        spec.repair.iter().flat_map(|repair| &repair.rules).map(|rule| ("repair.rules[].after", &rule.after));
-    all.filter_map(|(field, span)| Some((field, span.as_ref()?))).chain(repairs)
-}
-
-fn length(field: &str, Span(text): &Span) -> Result<jiff::SignedDuration, String> {
-    time::duration(text).map_err(|advice| format!("{field} is {text:?}; {advice}"))
-}
-
-fn check_amount(field: &str, amount: &Amount) -> Result<(), String> {
-    let complaint =
-        || format!("{field} is {:?}; write a count, or a percentage up to 100%", amount.to_string());
-    amount.of(0).map(drop).ok_or_else(complaint)
 }
 
 impl NodeBudget {
@@ -106,6 +82,36 @@ impl NodeBudget {
     pub(crate) fn stops_resizes(&self) -> bool {
         self.nodes.of(1) == Some(0)
             && self.causes.as_ref().is_none_or(|causes| causes.contains(&BudgetCause::Resize))
+    }
+}
+
+fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
+    let drain = spec.drain.iter().flat_map(|drain| {
+        [
+            ("drain.waitForJobs", &drain.wait_for_jobs),
+            ("drain.volumeDetachTimeout", &drain.volume_detach_timeout),
+            ("drain.loadBalancerDelay", &drain.load_balancer_delay),
+        ]
+    });
+    let causes = spec.causes.iter().flatten().flat_map(|rule| {
+        [("causes[].leadTime", &rule.lead_time), ("causes[].giveBackAfter", &rule.give_back_after)]
+    });
+    let all = drain.chain(causes).chain([("settleTimeout", &spec.settle_timeout)]);
+    let repairs =
+        spec.repair.iter().flat_map(|repair| &repair.rules).map(|rule| ("repair.rules[].after", &rule.after));
+    all.filter_map(|(field, span)| Some((field, span.as_ref()?))).chain(repairs)
+}
+
+fn length(field: &str, Span(text): &Span) -> Result<jiff::SignedDuration, String> {
+    time::duration(text).map_err(|advice| format!("{field} is {text:?}; {advice}"))
+}
+
+fn check_amount(field: &str, amount: &Amount) -> Result<(), String> {
+    match amount.of(0) {
+        Some(_) => Ok(()),
+        None => {
+            Err(format!("{field} is {:?}; write a count, or a percentage up to 100%", amount.to_string()))
+        }
     }
 }
 

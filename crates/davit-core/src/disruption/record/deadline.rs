@@ -14,6 +14,8 @@ use crate::{
 
 /// A drain that begins this long after its deadline has missed it, and is an ordinary drain.
 const OUTLIVED: SignedDuration = seconds(300);
+/// For the fence, and the calls that stop the slowest pod.
+const START_MARGIN: SignedDuration = seconds(10);
 
 /// A deadline that davit learned of in time, and so enforces.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,7 +29,10 @@ impl Deadline {
     /// `None` too for a deadline that had passed on arrival: that machine is either gone or was never taken, and
     /// overriding a budget or cutting grace would help in neither case.
     pub fn of(record: &Record, now: Timestamp) -> Option<Self> {
-        let at = record.spec.deadline.filter(|_| record.spec.cause != Cause::Manual || record.spec.force)?;
+        if record.spec.cause == Cause::Manual && !record.spec.force {
+            return None;
+        }
+        let at = record.spec.deadline?;
         let since = known_since(record, now)?;
         let gave_notice = record.spec.notice.as_ref().is_none_or(|notice| notice.time < at);
         // davit was away, and finds the machine still there.
@@ -48,8 +53,10 @@ pub(crate) fn known_since(record: &Record, now: Timestamp) -> Option<Timestamp> 
     Some(stored.or(unedited).unwrap_or(whole_millis(now).max(created)))
 }
 
-/// For the fence, and the calls that stop the slowest pod.
-const START_MARGIN: SignedDuration = seconds(10);
+pub(crate) fn can_wait(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
+    is_voluntary(situation, record)
+        && latest_start(situation, record, node).is_none_or(|time| timer.set(time).is_pending())
+}
 
 /// Maintenance whose window has opened is upon the machine, whatever davit does.
 pub(crate) fn is_voluntary(situation: Situation<'_>, record: &Record) -> bool {
@@ -70,11 +77,6 @@ pub(crate) fn latest_start(situation: Situation<'_>, record: &Record, node: &Nod
         .or_else(|| pods.map(|pod| pod.template.grace).max())
         .unwrap_or_default();
     Some(before(before(deadline.at, grace), START_MARGIN).min(deadline.halfway))
-}
-
-pub(crate) fn can_wait(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
-    is_voluntary(situation, record)
-        && latest_start(situation, record, node).is_none_or(|time| timer.set(time).is_pending())
 }
 
 /// When the record became due, which is its place in the queue.

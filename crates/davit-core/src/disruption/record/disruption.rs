@@ -30,7 +30,8 @@ pub struct Disruption<'a> {
 impl<'a> Disruption<'a> {
     /// A record that asks for the fence alone leads only if they all do.
     pub(crate) fn under(situation: Situation<'_>, records: &[&'a Record]) -> Option<Self> {
-        let (Situation { settings, now, .. }, all) = (situation, records.iter().copied());
+        let Situation { settings, now, .. } = situation;
+        let all = records.iter().copied();
         let evicting = Self::of(all.clone().filter(|record| situation.evicts_for(record)), now);
         let disruption = evicting.or_else(|| Self::of(all, now))?;
         let is_voluntary = disruption.records.iter().all(|record| deadline::is_voluntary(situation, record));
@@ -109,13 +110,13 @@ impl<'a> Disruption<'a> {
 
     /// The first call of any deadline that is not before this time.
     pub(crate) fn delete_at_from(&self, pod: &Pod, time: Timestamp) -> Option<Timestamp> {
-        let calls = self.delete_times_for(self.grace(pod)).chain(self.delete_times_for(SignedDuration::ZERO));
-        calls.filter(|call| *call >= time).min()
+        let times = self.delete_times_for(self.grace(pod)).chain(self.delete_times_for(SignedDuration::ZERO));
+        times.filter(|at| *at >= time).min()
     }
 
     fn delete_times_for(&self, grace: SignedDuration) -> impl Iterator<Item = Timestamp> {
-        let call =
+        let delete_at =
             move |deadline: &Deadline| before(before(deadline.at, grace), MARGIN).max(deadline.halfway);
-        self.deadlines.iter().map(call)
+        self.deadlines.iter().map(delete_at)
     }
 }

@@ -2,10 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    model::{Hook, Record},
-    status::RecordStatus,
-};
+use super::{model::Record, spec::Hook, status::RecordStatus};
 use crate::{
     disruption::{Plan, Situation, action::DisruptionAction},
     kernel::{
@@ -16,61 +13,6 @@ use crate::{
 
 /// Words by which a hook's name says that it is there for a drain.
 const DRAIN_WORDS: [&str; 4] = ["davit", "drain", "nodeterm", "terminationhandler"];
-
-#[derive(Clone, Debug)]
-pub struct HookSettings {
-    /// `None` beats at half of the hook's own time-out.
-    pub heartbeat_interval: Option<SignedDuration>,
-    /// From the notice. Zero sends no heartbeat.
-    pub heartbeat_until: SignedDuration,
-    pub completion_delay: SignedDuration,
-    pub timeout_is_deadline: bool,
-    /// The hooks that are davit's to complete. With none it works that out, and `*` is any.
-    pub names: Vec<String>,
-    /// Complete the hook of a machine that has no Node. It is only ever done for one that is known to be this cluster's.
-    pub completes_without_node: bool,
-}
-
-impl Default for HookSettings {
-    fn default() -> Self {
-        Self {
-            heartbeat_interval: None,
-            heartbeat_until: seconds(48 * 3600),
-            completion_delay: SignedDuration::ZERO,
-            timeout_is_deadline: false,
-            names: Vec::new(),
-            completes_without_node: false,
-        }
-    }
-}
-
-/// Whether the hook is davit's to complete. Every hook of a group sends its notice, and each is there for some tool to
-/// finish its work. `None` if `requester` must first have the hook described.
-pub(crate) fn is_ours(situation: Situation<'_>, hook: &Hook, requester: &CallId) -> Option<bool> {
-    let Situation { view, history, settings, now, .. } = situation;
-    if !settings.hooks.names.is_empty() {
-        return Some(settings.hooks.names.iter().any(|name| name == "*" || *name == hook.name));
-    }
-    let name = hook.name.to_ascii_lowercase();
-    let words = || name.split(|letter: char| !letter.is_ascii_alphanumeric());
-    let joined: String = words().collect();
-    if DRAIN_WORDS.iter().any(|word| joined.contains(word)) || words().any(|word| word == "nth") {
-        return Some(true);
-    }
-    if let Some(look) = view.hook_look(hook, now) {
-        return Some(!look.has_siblings);
-    }
-
-    // Most groups have one hook, and not every role may ask.
-    if history
-        .last(Step::Hook(HookCall::Describe), requester)
-        .is_some_and(|it| it.lasting_error().is_some() && !it.was_refused(Refusal::Throttled))
-    {
-        return Some(true);
-    }
-
-    None
-}
 
 /// A record's hook that is not yet known to be over.
 pub(crate) struct LifecycleHook<'a> {
@@ -86,7 +28,10 @@ impl<'a> LifecycleHook<'a> {
         if situation.view.is_partial() {
             return None;
         }
-        let hook = record.spec.hook.as_ref().filter(|_| record.status.released_at.is_none())?;
+        if record.status.released_at.is_some() {
+            return None;
+        }
+        let hook = record.spec.hook.as_ref()?;
         Some(Self { situation, record, hook, instance: record.instance()? })
     }
 
@@ -140,18 +85,70 @@ impl<'a> LifecycleHook<'a> {
 
     pub fn report(&self, status: &mut RecordStatus) {
         status.released_at = self.released_at();
-        if let Some(message) = status.message.as_mut().filter(|_| {
-            is_ours(self.situation, self.hook, &self.record.meta.uid.clone().into()) == Some(false)
-        }) {
+        let Some(message) = &mut status.message else { return };
+        if is_ours(self.situation, self.hook, &self.record.meta.uid.clone().into()) == Some(false) {
             let name = &self.hook.name;
             *message += &format!(
                 " The hook {name} is left to its own tool. If it is davit's, name it in --lifecycle-hook-names."
             );
         }
-        if let (Some(error), Some(message)) =
-            (self.last(HookCall::Complete).and_then(Attempt::lasting_error), &mut status.message)
-        {
+        if let Some(error) = self.last(HookCall::Complete).and_then(Attempt::lasting_error) {
             message.push_str(&format!(" Could not complete the lifecycle hook: {error}"));
+        }
+    }
+}
+
+/// Whether the hook is davit's to complete. Every hook of a group sends its notice, and each is there for some tool to
+/// finish its work. `None` if `requester` must first have the hook described.
+pub(crate) fn is_ours(situation: Situation<'_>, hook: &Hook, requester: &CallId) -> Option<bool> {
+    let Situation { view, history, settings, now, .. } = situation;
+    if !settings.hooks.names.is_empty() {
+        return Some(settings.hooks.names.iter().any(|name| name == "*" || *name == hook.name));
+    }
+    let name = hook.name.to_ascii_lowercase();
+    let words = || name.split(|letter: char| !letter.is_ascii_alphanumeric());
+    let joined: String = words().collect();
+    if DRAIN_WORDS.iter().any(|word| joined.contains(word)) || words().any(|word| word == "nth") {
+        return Some(true);
+    }
+    if let Some(described) = view.described_hook(hook, now) {
+        return Some(!described.has_siblings);
+    }
+
+    // Most groups have one hook, and not every role may ask.
+    if history
+        .last(Step::Hook(HookCall::Describe), requester)
+        .is_some_and(|it| it.lasting_error().is_some() && !it.was_refused(Refusal::Throttled))
+    {
+        return Some(true);
+    }
+
+    None
+}
+
+#[derive(Clone, Debug)]
+pub struct HookSettings {
+    /// `None` beats at half of the hook's own time-out.
+    pub heartbeat_interval: Option<SignedDuration>,
+    /// From the notice. Zero sends no heartbeat.
+    pub heartbeat_until: SignedDuration,
+    pub completion_delay: SignedDuration,
+    pub timeout_is_deadline: bool,
+    /// The hooks that are davit's to complete. With none it works that out, and `*` is any.
+    pub names: Vec<String>,
+    /// Complete the hook of a machine that has no Node. It is only ever done for one that is known to be this cluster's.
+    pub completes_without_node: bool,
+}
+
+impl Default for HookSettings {
+    fn default() -> Self {
+        Self {
+            heartbeat_interval: None,
+            heartbeat_until: seconds(48 * 3600),
+            completion_delay: SignedDuration::ZERO,
+            timeout_is_deadline: false,
+            names: Vec::new(),
+            completes_without_node: false,
         }
     }
 }

@@ -48,7 +48,9 @@ pub(crate) fn status(
         // A reboot in the weeks before the drain is not the one that the record is waiting for.
         let is_early = status.fenced_at.is_none()
             && record.spec.deadline.is_some_and(|deadline| situation.now < deadline);
-        status.boot_id = status.boot_id.filter(|_| !is_early).or_else(|| node.boot_id.clone());
+        if is_early || status.boot_id.is_none() {
+            status.boot_id.clone_from(&node.boot_id);
+        }
     }
     status.observed_deadline = record.spec.deadline;
     status.deadline_since = known_since(record, situation.now);

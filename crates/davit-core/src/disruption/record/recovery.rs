@@ -18,27 +18,6 @@ use crate::{
 /// The call that ends a drained machine may be on its way for this long, and must not meet an open node.
 const REPLACEMENT_FLIGHT: SignedDuration = seconds(45);
 
-pub(crate) fn rules_in(policy: &Policy) -> impl Iterator<Item = &RepairRule> {
-    policy.spec.repair.iter().flat_map(|repair| &repair.rules)
-}
-
-/// People write `ready` for `Ready`, and no two conditions differ only in that.
-pub(crate) fn matching_since(
-    node: &Node,
-    condition: &str,
-    status: ConditionStatus,
-) -> Option<Option<Timestamp>> {
-    let report = node.conditions.iter().find(|report| report.kind.eq_ignore_ascii_case(condition.trim()))?;
-    (report.status == status).then_some(report.since)
-}
-
-/// The rule behind a record that repair made, as the policies have it now.
-pub(crate) fn rule_of<'a>(rules: &Rules<'a>, record: &Record) -> Option<&'a RepairRule> {
-    let origin = record.spec.repair.as_ref()?;
-    let mut all = rules.policies.iter().flat_map(|policy| rules_in(policy));
-    all.find(|rule| rule.condition == origin.condition && rule.status == origin.status)
-}
-
 /// Why a record that repair made is over, if it is.
 pub(crate) fn ending(
     situation: Situation<'_>,
@@ -47,8 +26,12 @@ pub(crate) fn ending(
     node: &Node,
     timer: &mut Timer,
 ) -> Option<(Phase, &'static str)> {
-    let origin = record.spec.repair.as_ref().filter(|_| record.status.replaced_at.is_none())?;
-    let ordered_at = record.status.drained_at.filter(|_| record.status.then == Some(AfterDrain::Replace));
+    let origin = record.spec.repair.as_ref()?;
+    if record.status.replaced_at.is_some() {
+        return None;
+    }
+    let ordered_at =
+        if record.status.then == Some(AfterDrain::Replace) { record.status.drained_at } else { None };
     let ordered_at =
         ordered_at.map(|time| if is_future(time, situation.now) { situation.history.began } else { time });
     if ordered_at.is_some_and(|time| timer.set(after(time, REPLACEMENT_FLIGHT)).is_pending()) {
@@ -73,4 +56,25 @@ pub(crate) fn ending(
         (knows_rules && rule_of(rules, record).is_none())
             .then_some((Phase::Cancelled, "No policy has its repair rule any more."))
     }
+}
+
+/// The rule behind a record that repair made, as the policies have it now.
+pub(crate) fn rule_of<'a>(rules: &Rules<'a>, record: &Record) -> Option<&'a RepairRule> {
+    let origin = record.spec.repair.as_ref()?;
+    let mut all = rules.policies.iter().flat_map(|policy| rules_in(policy));
+    all.find(|rule| rule.condition == origin.condition && rule.status == origin.status)
+}
+
+pub(crate) fn rules_in(policy: &Policy) -> impl Iterator<Item = &RepairRule> {
+    policy.spec.repair.iter().flat_map(|repair| &repair.rules)
+}
+
+/// People write `ready` for `Ready`, and no two conditions differ only in that.
+pub(crate) fn matching_since(
+    node: &Node,
+    condition: &str,
+    status: ConditionStatus,
+) -> Option<Option<Timestamp>> {
+    let found = node.conditions.iter().find(|found| found.kind.eq_ignore_ascii_case(condition.trim()))?;
+    (found.status == status).then_some(found.since)
 }

@@ -52,7 +52,8 @@ impl<'a> Rules<'a> {
     }
 
     pub fn response(&self, record: &Record) -> Response {
-        let (Situation { view, settings, .. }, cause) = (self.situation, record.spec.cause);
+        let Situation { view, settings, .. } = self.situation;
+        let cause = record.spec.cause;
         // What was begun under a policy must not be undone for want of that policy. An agent reads none.
         let was_begun =
             self.situation.heeds_policies() && record.has_started() && view.policies().known().is_err();
@@ -77,8 +78,11 @@ impl<'a> Rules<'a> {
 
     pub(crate) fn then_for(&self, record: &Record) -> AfterDrain {
         // A rollout removes its machines itself.
-        (record.spec.rollout.as_ref().map(|_| AfterDrain::KeepFenced))
-            .or_else(|| recovery::rule_of(self, record)?.then)
+        if record.spec.rollout.is_some() {
+            return AfterDrain::KeepFenced;
+        }
+        recovery::rule_of(self, record)
+            .and_then(|rule| rule.then)
             .unwrap_or_else(|| self.then(record.spec.cause))
     }
 

@@ -16,17 +16,17 @@ pub(crate) fn opted_in<'a>(view: &'a DisruptionView, rules: &Rules<'_>, pod: &Po
 /// Why the pod must not be given a replacement first.
 pub(crate) fn objection(view: &DisruptionView, deployment: &Deployment, pod: &Pod) -> Option<String> {
     let is_exclusive = |name: &&Name| {
-        let claim =
+        let pvc =
             view.volume_claims().last_seen().get(&Key::new(pod.meta.key.namespace.clone(), (*name).clone()));
-        !claim.is_some_and(|claim| claim.is_shared)
+        !pvc.is_some_and(|pvc| pvc.is_shared)
     };
-    let by_claim = || {
+    let by_volume = || {
         pod.template
             .claims
             .iter()
             .find(is_exclusive)
             .map(|name| format!("has the ReadWriteOnce claim {name}"))
     };
-    let why = deployment.objection.map(str::to_owned).or_else(by_claim)?;
+    let why = deployment.objection.map(str::to_owned).or_else(by_volume)?;
     Some(format!("Deployment {} {why}", deployment.meta.key))
 }

@@ -19,15 +19,6 @@ const LEDGER_LAG: SignedDuration = seconds(30);
 const UNRECORDED_LIFETIME: SignedDuration = seconds(3600);
 const SWEEP_EVERY: usize = 256;
 
-#[derive(Clone, Debug)]
-pub(crate) struct Displacement {
-    pub baseline: Baseline,
-    pub node: NodeName,
-    /// Of each node that took one of the workload's pods, by its name.
-    pub labels: BTreeMap<NodeName, Labels>,
-    pub at: Timestamp,
-}
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Displaced {
     /// By workload, here and below: how many of its pods serve.
@@ -37,6 +28,15 @@ pub(crate) struct Displaced {
     recorded: BTreeMap<WorkloadId, usize>,
     /// By UID, with the time of the deletion.
     vanished: BTreeMap<Uid, (Node, Timestamp)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Displacement {
+    pub baseline: Baseline,
+    pub node: NodeName,
+    /// Of each node that took one of the workload's pods, by its name.
+    pub labels: BTreeMap<NodeName, Labels>,
+    pub at: Timestamp,
 }
 
 impl DisruptionView {
@@ -83,49 +83,62 @@ impl DisruptionView {
     }
 
     pub(crate) fn follow_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>, is_taken_by_job: bool) {
-        let served = |pod: Option<&Pod>| pod.filter(|pod| pod.is_serving()).and_then(Pod::workload_id);
         let (was, is) = (served(old), served(new));
         if let Some(old) = old {
-            let same = new.filter(|new| new.meta.uid == old.meta.uid);
-            // The end of a slow stop counts too, as a StatefulSet makes the next pod only then.
-            let has_left = if was.is_some() {
-                served(same).is_none()
+            self.follow_departure(old, new, is_taken_by_job);
+        }
+        if was == is {
+            return;
+        }
+        let serving = &mut self.displaced.serving;
+        if let Some(id) = is {
+            *serving.entry(id).or_default() += 1;
+        }
+        if let Some(id) = was
+            && let Some(count) = serving.get_mut(&id)
+        {
+            if *count >= 2 {
+                *count -= 1;
             } else {
-                old.grace_ends.is_some() && same.is_none()
-            };
-            let node = old.node.as_ref().filter(|_| has_left).and_then(|name| self.nodes.named(name));
-            // A controller marks the pods of a silent node, and that may be seen before the Node's own change.
-            let is_marked = same.is_some_and(|pod| pod.is_marked_unready);
-            let is_removed = same.is_none_or(|pod| !pod.is_active());
-            // A pod that fails its probe on a node that is merely closed has a trouble of its own.
-            let is_taken =
-                |node: &&Node| is_marked || self.is_failing(node) || (is_removed && is_closed(node));
-            if let Some(node) = node.filter(is_taken) {
-                let is_news = was.is_some() || old.workload_id().is_some_and(|id| self.is_followed(id));
-                let ready = match self.has_listed_pods() {
-                    true => old.workload_id().map_or(0, |id| self.serving_count(id)),
-                    false => Baseline::ALL,
-                };
-                if let Some(baseline) =
-                    Baseline::of(old, ready).filter(|_| is_news && old.is_replaced_when_lost())
-                {
-                    self.displace(baseline, node.name(), node.labels.clone());
-                }
-            } else if let Some(node) = node.filter(|_| was.is_some() && is_taken_by_job)
-                && let Some(baseline) = Baseline::of(old, was.map_or(0, |id| self.serving_count(id)))
-            {
-                // It is not put down to the node, or a drain of that node would not wait for it.
-                self.displace(baseline, format!("pod/{}", old.meta.key.name).into(), node.labels.clone());
+                serving.remove(&id);
             }
         }
-        if was != is {
-            let serving = &mut self.displaced.serving;
-            is.into_iter().for_each(|id| *serving.entry(id).or_default() += 1);
-            match was.and_then(|id| Some((id, serving.get_mut(&id)?))) {
-                Some((_, count @ 2..)) => *count -= 1,
-                Some((id, _)) => drop(serving.remove(&id)),
-                None => {}
+    }
+
+    /// Notes a loss if this change shows that a disruption has taken the pod.
+    fn follow_departure(&mut self, old: &Pod, new: Option<&Pod>, is_taken_by_job: bool) {
+        let was = served(Some(old));
+        let same = new.filter(|new| new.meta.uid == old.meta.uid);
+        // The end of a slow stop counts too, as a StatefulSet makes the next pod only then.
+        let has_left =
+            if was.is_some() { served(same).is_none() } else { old.grace_ends.is_some() && same.is_none() };
+        if !has_left {
+            return;
+        }
+        let Some(node) = old.node.as_ref().and_then(|name| self.nodes.named(name)) else { return };
+        // A controller marks the pods of a silent node, and that may be seen before the Node's own change.
+        let is_marked = same.is_some_and(|pod| pod.is_marked_unready);
+        // A pod that fails its probe on a node that is merely closed has a trouble of its own, so it must be removed.
+        let is_removed = same.is_none_or(|pod| !pod.is_active());
+        if is_marked || self.is_failing(node) || (is_removed && is_closed(node)) {
+            let matters = was.is_some() || old.workload_id().is_some_and(|id| self.is_followed(id));
+            let ready = if self.has_listed_pods() {
+                old.workload_id().map_or(0, |id| self.serving_count(id))
+            } else {
+                Baseline::ALL
+            };
+            if matters
+                && old.is_replaced_when_lost()
+                && let Some(baseline) = Baseline::of(old, ready)
+            {
+                self.displace(baseline, node.name(), node.labels.clone());
             }
+        } else if is_taken_by_job
+            && let Some(id) = was
+            && let Some(baseline) = Baseline::of(old, self.serving_count(id))
+        {
+            // The loss is not put down to the node, or a drain of that node would not wait for it.
+            self.displace(baseline, format!("pod/{}", old.meta.key.name).into(), node.labels.clone());
         }
     }
 
@@ -148,7 +161,8 @@ impl DisruptionView {
     pub(crate) fn follow_ledger(&mut self) {
         let (displaced, now) = (&mut self.displaced, self.cluster.heartbeats.now);
         let Some(losses) = self.ledgers.iter().next().map(|ledger| &ledger.losses) else {
-            return displaced.recorded.clear();
+            displaced.recorded.clear();
+            return;
         };
         displaced.recorded = losses.workloads.iter().map(|lost| lost.baseline.id()).zip(0..).collect();
         displaced.unrecorded.retain(|id, it| {
@@ -189,6 +203,11 @@ impl DisruptionView {
         unrecorded.insert(latest.baseline.id(), latest);
         self.outdated.insert(Subject::Queue);
     }
+}
+
+/// The pod's workload, if the pod serves.
+fn served(pod: Option<&Pod>) -> Option<WorkloadId> {
+    pod.filter(|pod| pod.is_serving()).and_then(Pod::workload_id)
 }
 
 /// Someone is taking the node's pods, so a pod that is removed from it is no mere scale-down.

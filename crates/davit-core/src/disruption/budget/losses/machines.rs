@@ -43,7 +43,9 @@ impl<'a> Review<'a> {
                 lost.owed |= stored.as_ref().is_some_and(|it| it.owed && it.since == lost.since)
                     && !is_given_up(node, &self.records_of(&lost))
                     && self.records_of(&lost).iter().all(|record| record.spec.cause != Cause::ScaleIn);
-                added.extend(stored.as_ref().is_none_or(|stored| stored.since != lost.since).then_some(node));
+                if stored.as_ref().is_none_or(|stored| stored.since != lost.since) {
+                    added.push(node);
+                }
                 all.push(lost);
             }
         }
@@ -109,7 +111,7 @@ impl<'a> Review<'a> {
             since: node.note.as_ref().map(|note| note.since).or(gone_at).unwrap_or_default(),
             pools: self.pools_of(&node.labels),
             labels: labels.collect(),
-            instance: node.instance().filter(|_| node.is_on_aws()),
+            instance: if node.is_on_aws() { node.instance() } else { None },
             deployment: view.machine_of(node).and_then(|machine| Some(machine.deployment()?.to_string())),
             gone_at,
             ..LostMachine::default()
@@ -147,7 +149,7 @@ impl<'a> Review<'a> {
         // A node that has taken the name of a lost one replaces that one, or a node that exists would be called gone.
         missing.sort_by_key(|lost| view.nodes().named(&lost.node).is_none());
         for lost in missing {
-            self.bring_back(&mut lost.since);
+            self.clamp_to_now(&mut lost.since);
             let stands_in = |node: &&Node| self.stands_in(node, lost);
             let namesake = new.iter().position(|node| node.name() == lost.node && stands_in(node));
             if let Some(place) = namesake.or_else(|| new.iter().position(stands_in)) {
@@ -184,10 +186,10 @@ impl<'a> Review<'a> {
         let Situation { view, now, .. } = self.situation;
         let Some(node) = view.nodes().named(name) else {
             // Another leader may have seen it already.
-            let is_news = view.nodes().current_as_of()
+            let may_be_unseen = view.nodes().current_as_of()
                 < view.ledger().and_then(|it| it.losses.reviewed_at).filter(|time| *time <= now);
-            timer.awaits_view |= is_news;
-            return is_news;
+            timer.awaits_view |= may_be_unseen;
+            return may_be_unseen;
         };
         let created = node.meta.created;
         let span =
@@ -211,7 +213,7 @@ impl<'a> Review<'a> {
     fn is_still_wanted(&mut self, lost: &mut LostMachine, plan: &mut Plan) -> bool {
         let Situation { view, now, .. } = self.situation;
         let gone_at = lost.gone_at.get_or_insert(now);
-        self.bring_back(gone_at);
+        self.clamp_to_now(gone_at);
         let gone_at = *gone_at;
         if lost
             .deployment
@@ -220,7 +222,7 @@ impl<'a> Review<'a> {
         {
             return false;
         }
-        let answer = lost.instance.as_ref().and_then(|instance| view.pool_look(instance, now));
+        let answer = lost.instance.as_ref().and_then(|instance| view.described_pool(instance, now));
         let answer = answer.filter(|(_, asked_at)| *asked_at >= gone_at);
         match &answer {
             Some((PoolLook::NoGroup, _)) if lost.deployment.is_none() => return false,
@@ -239,12 +241,15 @@ impl<'a> Review<'a> {
             if lost.instance.is_some() { answer.map(|(_, asked_at)| asked_at) } else { Some(now) };
         // davit may have learned only much later that the Node has gone.
         let ended_at = |record: &Record| {
-            record.status.replaced_at.or(record.spec.deadline.filter(|_| record.is_terminal()))
+            let terminated_at = if record.is_terminal() { record.spec.deadline } else { None };
+            record.status.replaced_at.or(terminated_at)
         };
         let since = self.records_of(lost).into_iter().filter_map(ended_at).fold(gone_at, Timestamp::min);
         let next = self.follow_up(&lost.pools, since, answered_at, &mut plan.timer);
         lost.halted |= next.halts;
-        if let Some(instance) = lost.instance.clone().filter(|_| next.asks) {
+        if next.asks
+            && let Some(instance) = lost.instance.clone()
+        {
             plan.actions.push(DisruptionAction::ReadPool {
                 requester: lost.uid.clone().into(),
                 instance,

@@ -34,22 +34,14 @@ const ENTRY_BYTES: usize = 190;
 /// How often an owner is asked whether it still wants what was lost, while work waits and while none does.
 const ASK_EVERY: SignedDuration = seconds(10);
 const ASK_EVERY_WHEN_IDLE: SignedDuration = seconds(30);
-const QUESTIONS_MAX: usize = 16;
+const READS_MAX: usize = 16;
 /// A standby may have seen a loss that the last leader has since dealt with.
 const HANDOVER: SignedDuration = seconds(60);
-
-/// One look at the losses.
-struct Review<'a> {
-    situation: Situation<'a>,
-    /// Some voluntary work is queued or under way.
-    has_work: bool,
-    questions: usize,
-}
 
 /// The ledger's losses with all that is new, less what has come back.
 pub(crate) fn review(situation: Situation<'_>, has_work: bool, plan: &mut Plan) -> Losses {
     let mut losses = situation.view.ledger().map(|ledger| ledger.losses.clone()).unwrap_or_default();
-    let mut review = Review { situation, has_work, questions: 0 };
+    let mut review = Review { situation, has_work, reads: 0 };
     let newly_fenced = review.add_machines(&mut losses.machines);
     let orphans = unseen::orphaned_records(situation, &losses);
     if !orphans.is_empty() {
@@ -122,15 +114,12 @@ fn is_helped_by_drain(situation: Situation<'_>, lost: &LostPods, node: &Node) ->
     lost.node == node.name() && (node.note.is_some() || situation.view.pods_on(&node.name()).any(is_stuck))
 }
 
-/// Whether davit has yet to empty the node, which it has fenced.
-fn is_being_emptied(situation: Situation<'_>, node: &Node) -> bool {
-    let subject = || Subject::Node(node.name());
-    node.note.as_ref().is_some_and(|note| {
-        !situation
-            .view
-            .records_of(&subject())
-            .any(|record| record.status.fenced_at == Some(note.since) && record.status.emptied_at.is_some())
-    })
+/// One look at the losses.
+struct Review<'a> {
+    situation: Situation<'a>,
+    /// Some voluntary work is queued or under way.
+    has_work: bool,
+    reads: usize,
 }
 
 impl Review<'_> {
@@ -147,7 +136,7 @@ impl Review<'_> {
     }
 
     /// A time from a backup or a wrong clock must not put a halt off for ever.
-    fn bring_back(&self, time: &mut Timestamp) {
+    fn clamp_to_now(&self, time: &mut Timestamp) {
         if is_future(*time, self.situation.now) {
             *time = self.situation.now;
         }
@@ -166,8 +155,8 @@ impl Review<'_> {
         let pause = if self.has_work { ASK_EVERY } else { ASK_EVERY_WHEN_IDLE };
         let is_stale = (self.has_work || is_overdue)
             && answered_at.is_none_or(|time| timer.set(after(time, pause)).is_due());
-        let asks = is_stale && self.questions < QUESTIONS_MAX;
-        self.questions += usize::from(asks);
+        let asks = is_stale && self.reads < READS_MAX;
+        self.reads += usize::from(asks);
         // Nobody is paged for a scale-down that one question would have shown.
         FollowUp { asks, halts: is_overdue && (!is_stale || timer.set(after(due, ASK_EVERY)).is_due()) }
     }
@@ -176,6 +165,17 @@ impl Review<'_> {
 struct FollowUp {
     asks: bool,
     halts: bool,
+}
+
+/// Whether davit has yet to empty the node, which it has fenced.
+fn is_being_emptied(situation: Situation<'_>, node: &Node) -> bool {
+    let subject = || Subject::Node(node.name());
+    node.note.as_ref().is_some_and(|note| {
+        !situation
+            .view
+            .records_of(&subject())
+            .any(|record| record.status.fenced_at == Some(note.since) && record.status.emptied_at.is_some())
+    })
 }
 
 fn keep_within_size(losses: &mut Losses) {

@@ -81,11 +81,14 @@ pub(crate) fn infer_baselines<'a>(
 ) -> Vec<(Baseline, &'a Uncounted)> {
     let Situation { view, settings, .. } = situation;
     let Some(first) = nodes.iter().min_by_key(|node| node.since) else { return Vec::new() };
-    let births =
+    let creation_times =
         whole_seconds(first.since)..=nodes.iter().map(|node| node.until).fold(first.until, Timestamp::max);
     let mut all = BTreeMap::new();
     let mut note = |pod: &'a Pod, node: &'a Uncounted, leaving: bool, starting: bool| {
-        let Some(id) = pod.workload_id().filter(|_| pod.is_replaced_when_lost()) else { return };
+        if !pod.is_replaced_when_lost() {
+            return;
+        }
+        let Some(id) = pod.workload_id() else { return };
         let traces = all.entry(id).or_insert(Traces { pod, node, leaving: 0, starting: 0 });
         traces.leaving += u32::from(leaving);
         traces.starting += u32::from(starting);
@@ -100,10 +103,12 @@ pub(crate) fn infer_baselines<'a>(
         let node = || view.nodes().named(pod.node.as_ref()?);
         pod.is_active()
             && !pod.ready
-            && births.contains(&pod.meta.created)
+            && creation_times.contains(&pod.meta.created)
             && node().is_none_or(|it| settings.selects(it))
     };
-    view.pods().last_seen().iter().filter(is_starting).for_each(|pod| note(pod, first, false, true));
+    for pod in view.pods().last_seen().iter().filter(is_starting) {
+        note(pod, first, false, true);
+    }
     all.into_iter()
         .filter_map(|(id, Traces { pod, node, leaving, starting })| {
             // A pod that is starting may be the replacement of one that is leaving.

@@ -41,13 +41,16 @@ impl Review<'_> {
             lost.pools.sort();
             lost.pools.dedup();
             if lost.taken_at <= at {
-                (lost.node, lost.taken_at) = (node.clone(), at);
+                lost.node = node.clone();
+                lost.taken_at = at;
             }
         };
         // The fence holds these too, so that they survive a crash between an eviction and the ledger's next write.
         for (node, note) in newly_fenced.iter().filter_map(|node| Some((node, node.note.as_ref()?))) {
             let pools = self.pools_of(&node.labels);
-            note.workloads.iter().for_each(|baseline| add(baseline, &node.name(), &pools, note.since));
+            for baseline in &note.workloads {
+                add(baseline, &node.name(), &pools, note.since);
+            }
             if note.workloads_unknown && self.situation.now < after(note.since, unseen::LOOK_BACK) {
                 uncounted.push(Uncounted {
                     node: node.name(),
@@ -67,9 +70,9 @@ impl Review<'_> {
                 .workloads
                 .iter()
                 .filter_map(|&(id, ready)| Baseline::of(view.pods_of(id).next()?, ready));
-            named.for_each(|baseline| {
-                add(&baseline, &slot.node, &slot.pools, slot.ended_at.unwrap_or(slot.since))
-            });
+            for baseline in named {
+                add(&baseline, &slot.node, &slot.pools, slot.ended_at.unwrap_or(slot.since));
+            }
         }
         let mut added = BTreeSet::new();
         for displaced in view.unrecorded_displacements().filter(|it| self.is_recent(it.at)) {
@@ -119,7 +122,7 @@ impl Review<'_> {
 
     fn judge(&mut self, lost: &mut LostPods, pods: &[&Pod], plan: &mut Plan) {
         let Situation { view, now, .. } = self.situation;
-        self.bring_back(&mut lost.taken_at);
+        self.clamp_to_now(&mut lost.taken_at);
         let runs = |pod: &Pod| {
             pod.is_serving() && pod.node.as_ref().is_some_and(|node| view.nodes().named(node).is_some())
         };
@@ -127,7 +130,7 @@ impl Review<'_> {
         let owner = lost.baseline.owner();
         let answer = view.owner_look(&owner, now).filter(|(_, asked_at)| *asked_at >= lost.taken_at);
         let is_starting = pods.iter().any(|pod| pod.is_active() && !runs(pod));
-        let wanted = match answer.as_ref().map(|(look, _)| &**look) {
+        let wanted = match answer.as_ref().map(|(found, _)| &**found) {
             None | Some(OwnerLook::Unreadable(_)) => None,
             Some(OwnerLook::Found(Workload { replicas: Some(replicas), .. })) => Some(*replicas),
             Some(OwnerLook::Missing) if &*owner.kind == "Deployment" => {
@@ -141,13 +144,14 @@ impl Review<'_> {
         };
         lost.baseline.ready = lost.baseline.ready.min(wanted.unwrap_or(u32::MAX));
         if ready >= lost.baseline.ready {
-            (lost.short_since, lost.halted) = (None, false);
+            lost.short_since = None;
+            lost.halted = false;
             return;
         }
         let short_since = lost.short_since.get_or_insert(whole_millis(now));
-        self.bring_back(short_since);
+        self.clamp_to_now(short_since);
         // A pod may take all of its grace to stop, and a StatefulSet's next one waits for that.
-        let stopping = pods.iter().filter_map(|pod| pod.grace_ends).max().filter(|_| !is_starting);
+        let stopping = if is_starting { None } else { pods.iter().filter_map(|pod| pod.grace_ends).max() };
         let since = lost.taken_at.max(*short_since).max(stopping.unwrap_or_default());
         let next = self.follow_up(&lost.pools, since, answer.map(|(_, asked_at)| asked_at), &mut plan.timer);
         lost.halted |= next.halts;
@@ -182,12 +186,15 @@ fn wanted_by_replica_sets(
             _ => Some(0),
         }
     };
-    sets.into_iter().map(wanted).collect::<Vec<_>>().into_iter().sum()
+    // Every set is asked about before the sum, which would stop at the first that has no answer.
+    let sizes: Vec<_> = sets.into_iter().map(wanted).collect();
+    sizes.into_iter().sum()
 }
 
 /// Why davit cannot tell whether the pods are still wanted, as a clause, or nothing.
 pub(crate) fn doubt(situation: Situation<'_>, lost: &LostPods) -> String {
-    match situation.view.owner_look(&lost.baseline.owner(), situation.now).as_ref().map(|(look, _)| &**look) {
+    match situation.view.owner_look(&lost.baseline.owner(), situation.now).as_ref().map(|(found, _)| &**found)
+    {
         Some(OwnerLook::Unreadable(error)) => format!(" (davit cannot read how many it wants: {error})"),
         _ => String::new(),
     }

@@ -1,3 +1,5 @@
+//! Who gets a slot, in which order, and what the others are told.
+
 use serde_json::json;
 
 use crate::{
@@ -122,7 +124,7 @@ fn a_notice_never_waits_and_counts_before_its_fence_is_up() {
 }
 
 #[test]
-fn work_with_a_deadline_queues_until_its_last_safe_moment() {
+fn work_with_a_deadline_queues_until_its_latest_start() {
     for (grace, starts_at) in [(30, 500), (700, 290)] {
         let mut world = limited(2, json!({"nodes": 0}));
         world.put_pod(with(replica("a", 0), |it| it.grace = seconds(grace)));
@@ -216,7 +218,7 @@ fn a_pause_an_invalid_policy_or_a_marked_node_stops_voluntary_work_alone() {
 }
 
 #[test]
-fn a_slot_whose_record_is_news_is_kept_and_a_stale_one_is_decided_again() {
+fn a_slot_whose_record_is_not_yet_seen_is_kept_and_a_stale_one_is_decided_again() {
     let slot = |version| Slot {
         node: "n1".into(),
         record: "uid-r1".into(),
@@ -287,7 +289,7 @@ fn nothing_voluntary_starts_on_a_stale_view_of_the_policies() {
 }
 
 #[test]
-fn no_admission_exceeds_a_budget_and_nothing_waits_that_could_go() {
+fn no_slot_exceeds_a_budget_and_nothing_waits_that_could_go() {
     for seed in 0..150 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (size, allowed, per_zone) = (rng.usize(2..9), rng.usize(..5), rng.usize(1..3));

@@ -21,10 +21,6 @@ use crate::{
 /// A replacement that takes longer is reported. A drain whose machine may go at any moment then goes on without it.
 const PATIENCE: SignedDuration = seconds(300);
 
-fn requester(node: &Node, target: Target<'_>) -> CallId {
-    format!("{}/{}", node.meta.uid, target.meta.uid).into()
-}
-
 /// A drain's part in that.
 pub(crate) struct Surger<'a> {
     pub situation: Situation<'a>,
@@ -40,7 +36,10 @@ impl Surger<'_> {
         let is_alive =
             self.node.readiness == Readiness::Ready && self.disruption.cause() != Cause::InstanceStopped;
         let applies = settings.drain.surges && is_alive && pod.owned_by("Deployment").is_some();
-        let Some(fence) = self.node.fence().filter(|_| applies) else { return Surge::Clear };
+        if !applies {
+            return Surge::Clear;
+        }
+        let Some(fence) = self.node.fence() else { return Surge::Clear };
         let fenced_at = if is_future(fence.since, now) { history.began } else { fence.since };
         let is_slow = timer.set(after(fenced_at, PATIENCE)).is_due();
         let may_go = |record: &&Record| self.may_go_unannounced(record);
@@ -115,4 +114,8 @@ impl Surger<'_> {
             ));
         }
     }
+}
+
+fn requester(node: &Node, target: Target<'_>) -> CallId {
+    format!("{}/{}", node.meta.uid, target.meta.uid).into()
 }

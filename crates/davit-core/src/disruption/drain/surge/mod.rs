@@ -40,11 +40,6 @@ pub(crate) enum Surge {
     Stalled(String),
 }
 
-fn active_pods(view: &DisruptionView, deployment: &Key) -> u32 {
-    u32::try_from(view.pods_of_deployment(deployment).filter(|pod| pod.is_active()).count())
-        .unwrap_or(u32::MAX)
-}
-
 /// What a surge comes to for one pod, whatever it must leave for.
 pub(crate) struct Replacer<'a>(pub Situation<'a>);
 
@@ -64,7 +59,8 @@ impl Replacer<'_> {
         timer.require_current(view.deployments())?;
         timer.require_current(view.autoscalers())?;
         timer.require_known(view.volume_claims())?;
-        timer.require_current(view.pods()).map(drop)
+        timer.require_current(view.pods())?;
+        Ok(())
     }
 
     /// The write that asks for an extra pod in place of one that is to be evicted for its size.
@@ -100,7 +96,7 @@ impl Replacer<'_> {
         }
         let place =
             note.and_then(|note| Some((note, note.pods.iter().position(|entry| entry.uid == pod.meta.uid)?)));
-        let Some((note, place)) = place.filter(|_| target.scale.note.is_some()) else {
+        let (Some((note, place)), Some(_)) = (place, &target.scale.note) else {
             return self.before_surge(deployment, target, pod, place.is_some());
         };
         let is_scaled = deployment.is_observed && deployment.scale.value >= note.surged;
@@ -122,7 +118,7 @@ impl Replacer<'_> {
 
     fn before_surge(&self, deployment: &Deployment, target: Target<'_>, pod: &Pod, is_listed: bool) -> Surge {
         let (view, key) = (self.0.view, &deployment.meta.key);
-        if let Some(why) = objection(view, deployment, pod).filter(|_| !is_listed) {
+        if !is_listed && let Some(why) = objection(view, deployment, pod) {
             return Surge::Unfit(why);
         }
         let what = format!("{} {}", target.kind, target.meta.key);
@@ -135,13 +131,13 @@ impl Replacer<'_> {
         }
         let note = self.note_to_extend(deployment, target);
         if !is_listed && room(target, &note) == 0 {
-            return match note.pods.is_empty() {
-                true => Surge::Stalled(format!(
-                    "There is no room to raise {what}: its maximum is {}.",
-                    target.max
-                )),
-                false => Surge::Starting,
-            };
+            if !note.pods.is_empty() {
+                return Surge::Starting;
+            }
+            return Surge::Stalled(format!(
+                "There is no room to raise {what}: its maximum is {}.",
+                target.max
+            ));
         }
         Surge::Wanted
     }
@@ -171,4 +167,9 @@ impl Replacer<'_> {
             || fence::was_let_through(pod, node)
             || disruption_of(self.0, &node.name()).is_none_or(|it| !self.0.evicts_for(it.lead))
     }
+}
+
+fn active_pods(view: &DisruptionView, deployment: &Key) -> u32 {
+    u32::try_from(view.pods_of_deployment(deployment).filter(|pod| pod.is_active()).count())
+        .unwrap_or(u32::MAX)
 }

@@ -18,36 +18,6 @@ use crate::{
 /// A fence or a turn is stored within this long of the time that it bears.
 const WRITE_TIME: SignedDuration = seconds(60);
 
-/// Whether another leader made the entry, for a fence or a turn that this view has yet to show.
-fn is_ahead_of(
-    watch: &Availability,
-    seen_version: Option<u64>,
-    entry: &Replaced,
-    holder: &Meta,
-    now: Timestamp,
-) -> bool {
-    // A version from a backup may never be reached, so the watch's time counts too.
-    seen_version.is_none_or(|version| version < entry.version)
-        && watch.awaits(entry.version, holder)
-        && !is_future(entry.fence, now)
-        && watch.current_as_of < Some(after(entry.fence, WRITE_TIME))
-}
-
-fn targets<'a>(view: &'a DisruptionView, key: &Key) -> impl Iterator<Item = Target<'a>> + use<'a> {
-    let targets = [
-        view.deployments().last_seen().get(key).map(Target::deployment),
-        view.autoscaler_of(key).map(Target::autoscaler),
-    ];
-    targets.into_iter().flatten()
-}
-
-fn noted<'a>(
-    view: &'a DisruptionView,
-    key: &Key,
-) -> impl Iterator<Item = (Target<'a>, &'a SurgeNote)> + use<'a> {
-    targets(view, key).filter_map(|target| Some((target, target.scale.note.as_ref()?)))
-}
-
 pub(crate) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let Situation { view, settings, now, .. } = situation;
     plan.actions.extend(targets(view, key).filter_map(|target| target.disown(settings)));
@@ -119,4 +89,34 @@ pub(crate) fn restore_surges(
         let note = SurgeNote { pods: Vec::new(), ..note };
         Some(target.write(settings, target.meta.uid.clone().into(), note, None))
     })
+}
+
+fn targets<'a>(view: &'a DisruptionView, key: &Key) -> impl Iterator<Item = Target<'a>> + use<'a> {
+    let targets = [
+        view.deployments().last_seen().get(key).map(Target::deployment),
+        view.autoscaler_of(key).map(Target::autoscaler),
+    ];
+    targets.into_iter().flatten()
+}
+
+fn noted<'a>(
+    view: &'a DisruptionView,
+    key: &Key,
+) -> impl Iterator<Item = (Target<'a>, &'a SurgeNote)> + use<'a> {
+    targets(view, key).filter_map(|target| Some((target, target.scale.note.as_ref()?)))
+}
+
+/// Whether another leader made the entry, for a fence or a turn that this view has yet to show.
+fn is_ahead_of(
+    watch: &Availability,
+    seen_version: Option<u64>,
+    entry: &Replaced,
+    holder: &Meta,
+    now: Timestamp,
+) -> bool {
+    // A version from a backup may never be reached, so the watch's time counts too.
+    seen_version.is_none_or(|version| version < entry.version)
+        && watch.awaits(entry.version, holder)
+        && !is_future(entry.fence, now)
+        && watch.current_as_of < Some(after(entry.fence, WRITE_TIME))
 }

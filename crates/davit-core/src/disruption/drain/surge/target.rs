@@ -46,8 +46,10 @@ impl<'a> Target<'a> {
     }
 
     pub fn of(view: &'a DisruptionView, deployment: &'a Deployment) -> Self {
-        let autoscaler = view.autoscaler_of(&deployment.meta.key).filter(|_| deployment.scale.note.is_none());
-        autoscaler.map_or(Self::deployment(deployment), Self::autoscaler)
+        match view.autoscaler_of(&deployment.meta.key) {
+            Some(autoscaler) if deployment.scale.note.is_none() => Self::autoscaler(autoscaler),
+            _ => Self::deployment(deployment),
+        }
     }
 
     /// davit removes a note only when its pods have gone or their fences have, so one that is lost sooner was reset.
@@ -75,7 +77,7 @@ impl<'a> Target<'a> {
         note.surged =
             if extra == 0 { note.original } else { note.ready.saturating_add(extra).max(note.original) };
         let (value, note) = (is_intact.then_some(note.surged), (extra > 0).then_some(note));
-        let owners = self.scale.ownership.to_note().filter(|_| note.is_some());
+        let owners = if note.is_some() { self.scale.ownership.to_note() } else { None };
         let label = if note.is_some() { ANYONES.into() } else { installation(settings) };
         DisruptionAction::Scale {
             requester,

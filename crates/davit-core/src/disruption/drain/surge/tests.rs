@@ -1,3 +1,5 @@
+//! A replacement is Ready before its pod is evicted, and the count is put back after.
+
 use crate::{
     cluster::{Autoscaler, Deployment, Pod, Replaced, Scale, SurgeNote},
     disruption::{action::DisruptionAction, record::Record},

@@ -1,3 +1,5 @@
+//! The tests of the drain step.
+
 mod stuck;
 mod waits;
 mod waves;

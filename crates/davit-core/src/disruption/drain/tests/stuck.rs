@@ -95,7 +95,7 @@ fn a_node_whose_pods_cannot_be_listed_is_not_drained_and_says_so() {
 }
 
 #[test]
-fn with_budgets_unknown_an_eviction_is_asked_for_again_and_its_refusal_is_overridden_in_time() {
+fn with_pdbs_unknown_an_eviction_is_asked_for_again_and_its_refusal_is_overridden_in_time() {
     let mut world = World::with(spot(), [pod("a")]);
     world.put_pdb(budget("a", 0));
     for (second, steps) in [(84, vec![]), (85, vec!["mark a", "delete a"])] {
@@ -115,7 +115,7 @@ fn a_stale_view_holds_up_a_deadline_only_until_a_live_read() {
 }
 
 #[test]
-fn an_eviction_that_fails_without_a_denial_becomes_a_delete_at_the_last_call() {
+fn an_eviction_that_fails_without_a_denial_becomes_a_delete_at_the_delete_time() {
     let failures = [Refusal::Throttled, Refusal::Forbidden, Refusal::Outdated].map(refused);
     for outcome in failures.into_iter().chain([lost()]) {
         for overrides in [true, false] {
@@ -160,7 +160,7 @@ fn a_denial_outlives_a_restore() {
 }
 
 #[test]
-fn a_failing_annotation_or_condition_does_not_cost_a_pod_its_last_call() {
+fn a_failing_annotation_or_condition_does_not_cost_a_pod_its_delete_time() {
     let mut world = World::with(spot(), [Pod { reads_annotations: true, ..pod("a") }]);
     world.put_pdb(budget("a", 0));
     world.advance_to(85);
@@ -187,7 +187,7 @@ fn an_accepted_eviction_that_the_pod_does_not_show_is_repeated_named_and_overrid
     }
 }
 
-fn claimed(mode: KarpenterMode, record: Record) -> World {
+fn with_node_claim(mode: KarpenterMode, record: Record) -> World {
     let mut world = World::with(record, [pod("a")]);
     world.settings.karpenter = mode;
     let claim = NodeClaim { meta: meta("", "c"), instance: Some("i-1".into()), ..NodeClaim::default() };
@@ -197,7 +197,7 @@ fn claimed(mode: KarpenterMode, record: Record) -> World {
 
 #[test]
 fn an_accepted_delete_that_the_node_claim_does_not_show_is_repeated_and_named() {
-    let mut world = claimed(KarpenterMode::Replace, spot());
+    let mut world = with_node_claim(KarpenterMode::Replace, spot());
     for (second, is_sent) in [(0, true), (4, false), (5, true), (6, true)] {
         world.advance_to(second);
         settle_without(&mut world, Step::DeleteClaim);
@@ -208,7 +208,7 @@ fn an_accepted_delete_that_the_node_claim_does_not_show_is_repeated_and_named() 
 
 #[test]
 fn with_no_deadline_davit_evicts_if_karpenter_does_not_begin() {
-    let mut world = claimed(KarpenterMode::Assist, record("stop", Cause::InstanceStopped, None));
+    let mut world = with_node_claim(KarpenterMode::Assist, record("stop", Cause::InstanceStopped, None));
     assert_eq!(pod_steps(&world.settle()), NOTHING);
     world.advance_to(60);
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
@@ -348,7 +348,7 @@ fn a_critical_pod_stays_until_the_others_have_gone_whatever_keeps_them() {
 }
 
 #[test]
-fn at_a_shared_last_call_pods_are_told_in_order_and_a_denial_holds_up_no_other() {
+fn at_a_shared_delete_time_pods_are_told_in_order_and_a_denial_holds_up_no_other() {
     let mut world = World::with(spot(), [pod("app"), critical("a-mount")]);
     world.put_pdb(budget("app", 0));
     world.settle();
@@ -363,7 +363,7 @@ fn at_a_shared_last_call_pods_are_told_in_order_and_a_denial_holds_up_no_other()
 }
 
 #[test]
-fn davits_own_pod_stays_for_the_last_call_of_every_other() {
+fn davits_own_pod_stays_for_the_delete_time_of_every_other() {
     let mut world = World::with(spot(), [with(pod("app"), |it| it.grace = seconds(5)), pod("own")]);
     world.settings.disruption.drain.own_pod = Some(Key::new("app", "own"));
     world.put_pdb(budget("app", 0));

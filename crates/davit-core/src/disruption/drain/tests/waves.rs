@@ -1,3 +1,5 @@
+//! The order in which pods leave, and when a deadline overrides it or a PDB.
+
 use crate::{
     cluster::{Pod, PodPhase, Readiness, Toleration},
     disruption::{
@@ -42,7 +44,7 @@ fn ordinary_pods_go_first_then_critical_ones_then_davits_own() {
 }
 
 #[test]
-fn a_critical_pod_waits_for_a_terminating_one_only_until_its_last_call() {
+fn a_critical_pod_waits_for_a_terminating_one_only_until_its_delete_time() {
     let mut world = World::with(
         spot(),
         [Pod { grace_ends: Some(at(119)), ..pod("a") }, Pod { critical: true, ..pod("b") }],
@@ -53,7 +55,7 @@ fn a_critical_pod_waits_for_a_terminating_one_only_until_its_last_call() {
 }
 
 #[test]
-fn a_held_pod_holds_up_none_of_its_wave_and_is_retried_only_when_its_budget_has_room() {
+fn a_held_pod_holds_up_none_of_its_wave_and_is_retried_only_when_its_pdb_has_room() {
     let mut world = held(manual(), pod("a"));
     world.settings.disruption.drain.own_pod = Some(Key::new("app", "own"));
     [pod("own"), pod("b")].into_iter().for_each(|pod| world.put_pod(pod));
@@ -71,12 +73,12 @@ fn a_held_pod_holds_up_none_of_its_wave_and_is_retried_only_when_its_budget_has_
 }
 
 #[test]
-fn a_budget_gives_way_five_seconds_before_the_last_moment_for_full_grace() {
+fn a_pdb_gives_way_five_seconds_before_the_last_moment_for_full_grace() {
     assert_eq!(deletion_second(held(spot(), pod("a"))), Some(85));
 }
 
 #[test]
-fn a_budget_keeps_the_first_half_of_the_notice_however_long_the_grace() {
+fn a_pdb_keeps_the_first_half_of_the_notice_however_long_the_grace() {
     assert_eq!(deletion_second(held(spot(), with(pod("a"), |it| it.grace = seconds(i64::MAX)))), Some(60));
 }
 
@@ -91,14 +93,14 @@ fn the_earliest_of_several_deadlines_binds() {
 }
 
 #[test]
-fn a_deadline_added_later_gives_the_budget_half_of_what_is_left() {
+fn a_deadline_added_later_gives_the_pdb_half_of_what_is_left() {
     let mut world = held(Record { meta: Meta { created: at(-900), ..manual().meta }, ..manual() }, pod("a"));
     world.edit_record("manual", |spec| (spec.deadline, spec.force) = (Some(at(40)), true));
     assert_eq!(deletion_second(world), Some(20));
 }
 
 #[test]
-fn no_budget_gives_way_without_a_deadline_that_came_in_time() {
+fn no_pdb_gives_way_without_a_deadline_that_came_in_time() {
     for record in [
         manual(),
         record("late", Cause::SpotInterruption, Some(0)),

@@ -1,10 +1,15 @@
-use super::{
-    model::{NoticeOrigin, Record, RecordSpec},
-    status::Phase,
-};
+//! From a record's pinning to its end and its collection.
+
 use crate::{
     cluster::Node,
-    disruption::action::DisruptionAction,
+    disruption::{
+        action::DisruptionAction,
+        record::{
+            model::Record,
+            spec::{NoticeOrigin, RecordSpec},
+            status::Phase,
+        },
+    },
     jobs::{Action, Observation},
     kernel::{Cause, Meta, Outcome, Step, Subject, Update},
     testing::*,

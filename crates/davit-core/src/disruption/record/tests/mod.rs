@@ -1,0 +1,4 @@
+//! The tests of the record step.
+
+mod lifecycle;
+mod maintenance;
