@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl DisruptionView {
-    /// Returns whether the change is only a report of the kubelet's.
+    /// Takes in a change to a Node. Returns whether it is only a routine report of the kubelet's.
     pub(crate) fn node_changed(&mut self, change: &Change<Node>) -> bool {
         let Change { key, old } = change;
         let uid = self.nodes.get(key).map(|node| &node.meta.uid);
@@ -34,7 +34,8 @@ impl DisruptionView {
         is_routine
     }
 
-    /// With `is_taken_by_job`, a job has stopped the pod apart from any drain, and its workload is to get it back.
+    /// Takes in a change to a pod. With `is_taken_by_job`, a job has stopped the pod apart from any drain, and its
+    /// workload is to get it back.
     pub(crate) fn pod_changed(&mut self, change: &Change<Pod>, is_taken_by_job: bool) {
         let new = self.pods.held(&change.key).cloned();
         self.follow_pod(change.old.as_ref(), new.as_ref().map(Held::get), is_taken_by_job);
@@ -76,7 +77,7 @@ impl DisruptionView {
         }
     }
 
-    /// Returns whether its spec has changed, which may change any plan.
+    /// Takes in a change to a policy. Returns whether its spec has changed, which may change any plan.
     pub(crate) fn policy_changed(&mut self, Change { key, old }: &Change<Policy>) -> bool {
         self.outdated.insert(Subject::Queue);
         let identity = |policy: &Policy| (policy.meta.uid.clone(), policy.generation);
@@ -140,7 +141,7 @@ impl DisruptionView {
             .extend(change.versions(&self.cluster.attachments).map(|it| Subject::Node(it.node.clone())));
     }
 
-    /// Every record that is held by a hook gets the answer.
+    /// Stores a hook's description, and outdates the plan of every live record that has a hook.
     pub(crate) fn learn_hook(&mut self, hook: Hook, description: HookLook, now: Timestamp) {
         let held = self.records.iter().filter(|record| record.spec.hook.is_some() && !record.has_ended());
         self.outdated.extend(held.map(Record::subject));
@@ -183,7 +184,7 @@ impl DisruptionView {
         self.touched_surges.push(key);
     }
 
-    /// The nodes that have a record and such a pod.
+    /// Outdates each node that has a record and a pod of the namespace that `is_meant`.
     pub(crate) fn outdate_drains_of(&mut self, namespace: &Name, is_meant: impl Fn(&Pod) -> bool) {
         let is_affected = |subject: &&Subject| {
             let Subject::Node(name) = subject else { return false };
@@ -193,7 +194,7 @@ impl DisruptionView {
         self.outdated.extend(affected);
     }
 
-    pub(crate) fn has_surge(&self, key: &Key) -> bool {
+    fn has_surge(&self, key: &Key) -> bool {
         self.cluster.deployments.get(key).is_some_and(|deployment| deployment.scale.is_surged())
             || self.autoscaler_of(key).is_some_and(|autoscaler| autoscaler.scale.is_surged())
     }

@@ -6,6 +6,7 @@ use crate::{
     kernel::{Cause, Event, EventOptions, EventReason},
 };
 
+/// An Event about the node. Those with the same reason and `dedup_key` are emitted once.
 pub(crate) fn node_event(
     situation: Situation<'_>,
     node: &Node,
@@ -26,6 +27,7 @@ pub(crate) fn node_event(
     }
 }
 
+/// Withholds the events if Events are off, and adds the configured annotations to those about a Node.
 pub(crate) fn apply_event_settings(settings: &EventSettings, events: &mut [Event]) {
     for event in events {
         event.options.is_withheld |= !settings.are_emitted;

@@ -38,8 +38,9 @@ pub(crate) struct RecordMarks {
 
 /// Labels that go with the fence. Of several records that have some, the first counts.
 pub(crate) struct RecordLabels {
+    /// The key and the value of a label that is set with every fence.
     pub always: (String, String),
-    /// This one is set only if the cordon is davit's.
+    /// A label that is set only if the cordon is davit's.
     pub with_cordon: (String, String),
     /// The key under which the time of that cordon is set, in seconds.
     pub cordon_time_key: String,
@@ -59,18 +60,22 @@ impl PodRules {
     }
 }
 
+/// A job's rule for one pod.
 pub(crate) struct PodDrainRule {
     /// The kind and the name of the object that says so, for a status.
     pub source: String,
     pub behavior: DrainBehavior,
 }
 
+/// What a MachineDrainRule says to do with a pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DrainBehavior {
-    /// Lower orders go first.
+    /// Evict it, in this order. Lower orders go first.
     Drain(i32),
+    /// Leave it, and do not wait for it.
     #[default]
     Skip,
+    /// Do not evict it, and wait until it has finished.
     WaitCompleted,
 }
 
@@ -78,19 +83,21 @@ pub enum DrainBehavior {
 pub(crate) struct Evictor {
     /// Its name, for a status.
     pub tool: &'static str,
+    /// The node's NodeClaim.
     pub claim: Meta,
-    /// The claim is being deleted, so the tool is evicting already.
+    /// The NodeClaim is being deleted, so the tool is evicting already.
     pub is_evicting: bool,
     /// The causes for which the machine is to end.
     pub causes: &'static [Cause],
     pub trigger: Trigger,
 }
 
-/// Who deletes an [`Evictor`]'s claim.
+/// Who deletes an [`Evictor`]'s NodeClaim.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Trigger {
     /// The tool does. If it has not within this time of the fence, and no deadline ends the wait, davit evicts.
     Itself(SignedDuration),
+    /// davit does.
     Davit,
 }
 
@@ -123,7 +130,7 @@ pub(crate) struct Handed<T> {
 }
 
 impl<T> Handed<T> {
-    /// `None` is for an object that has gone.
+    /// Stores what was drawn from an object, or with `None` forgets an object that has gone.
     pub fn set(&mut self, key: &Key, item: Option<T>) {
         match item {
             Some(item) => self.items.insert(key.clone(), item),
@@ -132,6 +139,7 @@ impl<T> Handed<T> {
     }
 }
 
+/// The records that one rollout still wants drained.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Leavers {
     /// The resourceVersion of the object that lists them.
@@ -139,6 +147,7 @@ pub(crate) struct Leavers {
     pub records: Vec<Name>,
 }
 
+/// The pods for which one object asks for a replacement.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SurgeRequests {
     /// The resourceVersion of the object that asks.
@@ -158,7 +167,8 @@ impl SurgeRequests {
 pub(crate) struct JobsOn {
     /// NodeClaims are watched, so voluntary work waits while they are unknown.
     pub watches_node_claims: bool,
-    /// The same goes for Machines, and for whatever makes records for them.
+    /// Machines are watched, and so is whatever makes records for them, so voluntary work waits while those are
+    /// unknown.
     pub watches_machines: bool,
     /// Some job makes records by the repair rules of policies.
     pub repairs_nodes: bool,

@@ -1,17 +1,27 @@
 //! The steps that every disruption goes through, whatever its cause. This folder imports no job.
 //!
-//! A disruption begins as a **record**: a NodeDisruption, which a job or a person creates. Read the steps in this order.
-//! Each imports only those before it, and `policy` holds the DisruptionPolicies that they all go by.
+//! A disruption begins as a **record**: a NodeDisruption, which a job or a person creates. Start at `plan_node`, in
+//! `node.rs`, which takes one node through the steps. Then read them in this order, each from its `mod.rs`. A step
+//! imports only those before it, and `policy` holds the DisruptionPolicies that they all go by.
 //!
 //! 1. `record`: is the record live, what does it ask for, and by when?
-//! 2. `budget`: may it start? Voluntary work needs a **slot** in the ledger, and is Queued until it has one.
+//! 2. `budget`: may it start? **Voluntary** work, which nothing forces on davit, needs a **slot** in the ledger, and
+//!    is Queued until it has one. `budget/mod.rs` lists every reason for which a record waits.
 //! 3. `fence`: the node is closed to new pods, by a taint and a cordon in one write.
 //! 4. `drain`: its pods are evicted in waves, with a replacement first where that is wanted.
 //! 5. `completion`: its machine is released or replaced.
 //!
-//! `plan_node`, in `node.rs`, takes one node through them. Slots are granted by another plan, in `budget/queue.rs`,
-//! because that must look at every node. `undo.rs` gives a node back, and `report.rs` tells people what is happening.
-//! A job takes part only through the data in `inputs.rs` and in the record.
+//! A plan makes no call and remembers nothing. It returns actions, and is made again when their results show in the
+//! view or its timer is due. So a node passes through `plan_node` many times, and each pass does what is lacking.
+//! Slots are granted by another plan, in `budget/queue.rs`, because that must look at every node.
+//!
+//! The other files serve all the steps:
+//!
+//! - `situation.rs`, `view.rs` and `settings.rs` are what a plan is given, and `action` is what it asks for.
+//! - `changes.rs` says which plans to make again when an object changes.
+//! - `inputs.rs` is the data that jobs hand in. A job takes part only through that and through the record.
+//! - `report.rs`, `node_records.rs` and `events.rs` tell people what is happening.
+//! - `undo.rs` gives a node back.
 
 mod action;
 mod budget;

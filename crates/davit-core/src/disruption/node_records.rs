@@ -82,7 +82,7 @@ impl<'a> NodeRecords<'a> {
     }
 }
 
-/// Records that name only a machine wait here until it has a Node.
+/// The plan for records that name only a machine. They wait until it has a Node, and are then pinned to that.
 pub(crate) fn plan_instance(
     situation: Situation<'_>,
     subject: &Subject,
@@ -113,6 +113,7 @@ pub(crate) fn plan_instance(
     }
 }
 
+/// Plans what a record that is neither draining nor queued needs: a live read, its status, or its collection.
 fn plan_record(
     situation: Situation<'_>,
     record: &Record,
@@ -169,7 +170,7 @@ fn plan_record(
     }
     let mut status = progress::status(situation, record, node, phase, message.into());
     if let Standing::Scheduled(start) = standing {
-        // A budget's half of the notice counts from the start of the drain. A postponed drain starts afresh.
+        // A PDB's half of the notice counts from the start of the drain. A postponed drain starts afresh.
         status = RecordStatus {
             deadline_since: Some(start),
             fenced_at: None,

@@ -19,12 +19,13 @@ use crate::{
 };
 
 /// One drain, as each of its records and its node emit it.
-pub(crate) struct DrainReport<'a> {
+pub(super) struct DrainReport<'a> {
     pub situation: Situation<'a>,
     pub node: &'a Node,
     pub disruption: &'a Disruption<'a>,
     pub progress: &'a DrainProgress,
     pub pod_rules: &'a PodRules,
+    /// Why the fence is not whole, if that has lasted.
     pub fence_trouble: Option<String>,
 }
 
@@ -46,7 +47,8 @@ impl DrainReport<'_> {
         }
     }
 
-    /// Each is planned only until the lead record's status shows it, so a successor does not repeat old news.
+    /// Plans the Events. Each is planned only until the lead record's status shows it, so that a new leader does
+    /// not repeat it.
     fn announce(&self, plan: &mut Plan) {
         let (lead, cause) = (self.disruption.lead, self.disruption.cause());
         let Situation { settings, .. } = self.situation;
@@ -163,7 +165,8 @@ impl DrainReport<'_> {
         status
     }
 
-    /// Under load the first status is written after pods have left, so those that this leader removed are counted in.
+    /// How many pods the drain has had to remove. Under load the first status is written after pods have left, so
+    /// those that this leader removed are counted in.
     fn pods_seen(&self) -> u32 {
         let Situation { view, history, .. } = self.situation;
         let since = self.node.note.as_ref().map(|note| note.since);
@@ -204,7 +207,8 @@ impl DrainReport<'_> {
     }
 }
 
-pub(crate) fn clear_conditions(node: &Node) -> Option<DisruptionAction> {
+/// The write that removes davit's conditions from the node, if it has any.
+pub(super) fn clear_conditions(node: &Node) -> Option<DisruptionAction> {
     let remove: Vec<_> = node.lifecycle_conditions.iter().map(|condition| condition.kind).collect();
     (!remove.is_empty()).then(|| DisruptionAction::SetConditions {
         node: node.meta.clone(),

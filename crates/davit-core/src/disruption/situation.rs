@@ -19,6 +19,7 @@ use crate::{
 };
 
 /// How long a new leader holds urgent work back for the first list of policies, which may say to leave it alone.
+/// The wait comes out of the notice, but with none a node could be drained for a cause that a policy ignores.
 const POLICY_WAIT: SignedDuration = seconds(3);
 
 /// Everything that a decision may depend on.
@@ -36,6 +37,7 @@ pub struct Situation<'a> {
 }
 
 impl Situation<'_> {
+    /// Whether work can be voluntary at all. It cannot for an agent in a cluster with no controller.
     pub(crate) fn heeds_policies(self) -> bool {
         self.settings.heeds_policies && !self.view.stands_alone()
     }
@@ -46,7 +48,7 @@ impl Situation<'_> {
         Rules::of(self, node).response(record) == Response::Drain
     }
 
-    /// The same, for the two kinds that every plan has.
+    /// Requires a current view of nodes and records, the two kinds that every plan has.
     pub(crate) fn current_nodes_and_records(self, timer: &mut Timer) -> Result<(), Unknown> {
         let (nodes, records) = (self.view.nodes(), self.view.records());
         for (kind, time, failure) in [
@@ -62,11 +64,12 @@ impl Situation<'_> {
         Ok(())
     }
 
-    pub(crate) fn has_been_unready_for(self, node: &Node, span: SignedDuration, timer: &mut Timer) -> bool {
+    pub(super) fn has_been_unready_for(self, node: &Node, span: SignedDuration, timer: &mut Timer) -> bool {
         node.readiness != Readiness::Ready
             && timer.set(after(self.view.heartbeats().readiness_since(node), span)).is_due()
     }
 
+    /// Whether a new leader is still waiting for its first list of policies.
     pub(crate) fn awaits_policies(self, timer: &mut Timer) -> bool {
         self.settings.heeds_policies
             && !self.view.is_partial()
@@ -81,16 +84,22 @@ pub(crate) type Plan = PlanOf<DisruptionAction, DisruptionSummary>;
 /// What the subject adds to the gauges.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DisruptionSummary {
+    /// The cause and the phase of each record that has not ended.
     pub live_records: Vec<(Cause, Phase)>,
+    /// How many pods hold the drain up.
     pub blocked_pods: usize,
-    /// Past half of its notice, with pods that are not yet leaving.
+    /// The drain is past half of its notice, with pods that are not yet leaving.
     pub is_at_risk: bool,
     /// When the record that has been Queued the longest joined the queue.
     pub queued_since: Option<Timestamp>,
+    /// How many slots the ledger holds.
     pub slots_held: usize,
-    /// How many workloads and machines voluntary work waits for, and how many of those have halted it.
+    /// How many workloads and machines voluntary work waits for.
     pub missing: usize,
+    /// How many losses have halted voluntary work.
     pub halts: usize,
+    /// How many DisruptionPolicies cannot be used.
     pub invalid_policies: usize,
+    /// The Deployment's count, or its autoscaler's, is raised at present.
     pub is_surged: bool,
 }

@@ -15,9 +15,10 @@ use crate::{
     kernel::{Attempt, Cause, EventReason, Step, Subject, Timer, time::is_future},
 };
 
-/// Returns whether the fence is still to be lifted, and can be.
-pub(crate) fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
-    // kured would find the node cordoned already, and count on its staying so.
+/// Plans the writes that give the node back. Returns whether the fence is still to be lifted, and can be.
+pub(super) fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
+    // The fence stays while kured reboots the node. kured found the node cordoned already, and counts on its
+    // staying so.
     if node.is_rebooting && node.note.is_some() {
         return false;
     }
@@ -48,7 +49,7 @@ pub(crate) fn lift_marks(view: &DisruptionView, node: &Node) -> Vec<DisruptionAc
 }
 
 /// Whether the fence may have a record that the view lacks. An agent lifts only one that it raised, or whose record it has seen.
-pub(crate) fn is_unexplained(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
+pub(super) fn is_unexplained(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
     let (view, Some(note)) = (situation.view, &node.note) else { return false };
     let is_own = situation.history.iter().any(|(key, _)| matches!(key.step, Step::Fence(_)));
     let is_its_cause = |record: &Record| record.status.fenced_at == Some(note.since);

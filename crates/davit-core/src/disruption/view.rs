@@ -33,9 +33,9 @@ pub struct DisruptionView {
     pub(super) records_by_subject: Index<Subject, Key>,
     /// The latest fence that any record in the view has told of.
     pub(super) fence_seen: Option<Timestamp>,
-    /// By the group's name and the hook's.
+    /// What Auto Scaling has said about each hook, by the group's name and the hook's.
     pub(super) hooks: Cache<(String, String), HookLook>,
-    /// By instance.
+    /// What Auto Scaling has said about each instance's group, and when it was asked.
     pub(super) pools: Cache<InstanceId, (PoolLook, Timestamp)>,
 }
 
@@ -53,29 +53,32 @@ impl DisruptionView {
         ledgers as ledgers: Ledger = "ConfigMaps, for the ledger";
     }
 
+    /// The NodeDisruptions as they were last seen. [`Self::trusted_until`] says for how long they can be acted on.
     pub fn records(&self) -> &Table<Record> {
         &self.records
     }
 
-    /// An agent's, in a cluster that has no controller to keep budgets.
-    pub(crate) fn stands_alone(&self) -> bool {
+    /// Whether this is an agent's view, in a cluster that has no controller to keep budgets.
+    pub(super) fn stands_alone(&self) -> bool {
         self.is_partial && !self.has_controller
     }
 
     /// Whether the node's fence may be that of a record outside the view.
-    pub(crate) fn may_miss_cause_of(&self, node: &Node) -> bool {
+    pub(super) fn may_miss_cause_of(&self, node: &Node) -> bool {
         self.is_partial && node.note.as_ref().is_some_and(|note| self.fence_seen != Some(note.since))
     }
 
-    /// Only one is ever watched.
+    /// The ledger, if one has been written. Only one is ever watched.
     pub fn ledger(&self) -> Option<&Ledger> {
         self.ledgers.iter().next()
     }
 
+    /// The ledger's slots as they were last seen, or none if there is no ledger.
     pub fn slots(&self) -> &[Slot] {
         self.ledger().map_or(&[], |ledger| &ledger.slots)
     }
 
+    /// The records that the subject's plan looks after, ended ones included.
     pub fn records_of<'a>(&'a self, subject: &Subject) -> impl Iterator<Item = &'a Record> + use<'a> {
         self.records_by_subject.get(subject).filter_map(|key| self.records.get(key))
     }
@@ -86,12 +89,12 @@ impl DisruptionView {
         Some(after(oldest, VIEW_AGE_MAX))
     }
 
-    pub(crate) fn described_hook(&self, hook: &Hook, now: Timestamp) -> Option<HookLook> {
+    pub(super) fn described_hook(&self, hook: &Hook, now: Timestamp) -> Option<HookLook> {
         self.hooks.get(&(hook.group.clone(), hook.name.clone()), now)
     }
 
     /// The group that the instance is or was in, with the time at which that was asked.
-    pub(crate) fn described_pool(
+    pub(super) fn described_pool(
         &self,
         instance: &InstanceId,
         now: Timestamp,

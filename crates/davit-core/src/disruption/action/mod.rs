@@ -20,157 +20,246 @@ use crate::{
     },
 };
 
+/// A call that a shared step asks for. A [`Meta`] in it names the object, and gives the call its precondition.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DisruptionAction {
-    /// `requester` tells this attempt from another subject's at the same thing, here and below.
+    /// Creates a NodeDisruption.
     CreateRecord {
+        /// Tells this attempt from another subject's attempt at the same record.
         requester: CallId,
+        /// The record's name, on which a second attempt conflicts.
         name: Name,
+        /// What the record asks for.
         spec: Box<RecordSpec>,
     },
+    /// Changes a NodeDisruption's spec.
     ReviseRecord {
+        /// Tells this attempt from another subject's attempt at the same record.
         requester: CallId,
+        /// The record to change.
         record: Meta,
+        /// The change to its spec.
         revision: Revision,
     },
-    /// `is_urgent` when the drain waits for the write.
+    /// Writes a NodeDisruption's status.
     SetStatus {
+        /// The record to write to.
         record: Meta,
+        /// The whole of the new status.
         status: Box<RecordStatus>,
+        /// The drain waits for the write.
         is_urgent: bool,
     },
+    /// Deletes a NodeDisruption that is no longer needed.
     DeleteRecord {
+        /// The record to delete.
         record: Meta,
     },
 
+    /// Closes a node to new pods, or sets one part of that fence.
     Fence {
+        /// The node, at the version that the change was worked out from.
         node: Meta,
+        /// The whole fence or, once admission has rejected that, one part of it.
         part: FencePart,
+        /// What to write.
         change: NodeChange,
     },
+    /// Takes off a node exactly what davit's fence put on it.
     Unfence {
+        /// The node, at the version that the change was worked out from.
         node: Meta,
+        /// What to write.
         change: NodeChange,
     },
+    /// Sets or removes davit's conditions on a Node.
     SetConditions {
+        /// The node whose status is written.
         node: Meta,
+        /// The conditions to add or replace.
         set: Vec<LifecycleCondition>,
+        /// The conditions to take off.
         remove: Vec<ConditionType>,
     },
+    /// Tells a pod why and by when it is stopped, or takes that back.
     Annotate {
+        /// The pod to annotate.
         pod: Meta,
+        /// The annotations' values. An empty one removes them.
         warning: Warning,
+        /// The drain's deadline, which orders this call among others.
         deadline: Option<Timestamp>,
+        /// The pod's delete time has come, so the call cannot wait.
         is_delete_due: bool,
     },
-    /// With `is_pinned`, only this very version of the pod goes. It has a `patience` at the pod's last call.
+    /// Evicts a pod through the eviction API, which heeds its PDBs.
     Evict {
+        /// The pod, whose UID makes a late eviction miss a successor of the same name.
         pod: Meta,
+        /// Only this very version of the pod may go.
         is_pinned: bool,
+        /// How long the pod gets to stop.
         grace: Grace,
+        /// The pod's PDB. Evictions under one PDB are sent one at a time.
         budget: Option<Key>,
+        /// How long the plan can wait for an answer, once the pod's delete time has come.
         patience: Option<SignedDuration>,
     },
+    /// Gives a pod the DisruptionTarget condition, ahead of its deletion.
     MarkTarget {
+        /// The pod that is about to be deleted.
         pod: Meta,
+        /// Why its node is disrupted.
         cause: Cause,
+        /// When its machine goes.
         deadline: Timestamp,
     },
+    /// Deletes a pod, past its PDB.
     DeletePod {
+        /// The pod, whose UID makes a late delete miss a successor of the same name.
         pod: Meta,
+        /// How long the pod gets to stop.
         grace: Grace,
     },
     /// A live read, before a record is ended because the view lacks its node.
     ReadNode {
+        /// The node that the view lacks.
         name: NodeName,
+        /// The record that waits for the answer.
         record: Uid,
     },
-    /// A live read of both, for a drain that cannot wait for their watches.
+    /// A live read of a record and its node, for a drain that cannot wait for their watches.
     ReadCause {
+        /// The record that must still be live.
         record: Meta,
+        /// The node that it drains.
         node: Meta,
     },
-    /// A live read of a node's pods. `fence` tells one drain of the node from the next. Any of `seen` that it lacks is gone.
+    /// A live read of a node's pods.
     ListPods {
+        /// The node whose pods are listed.
         node: NodeName,
+        /// Tells one drain of the node from the next.
         fence: CallId,
+        /// The node's pods in the view. Any of them that the list lacks is gone.
         seen: Vec<Meta>,
+        /// The drain cannot wait, so the call goes in the lane for deadlines.
         is_pressing: bool,
     },
+    /// Creates a Kubernetes Event.
     Announce(Box<Event>),
+    /// Deletes a NodeClaim, so that Karpenter ends its machine.
     DeleteClaim {
+        /// The NodeClaim to delete.
         claim: Meta,
     },
+    /// Describes, extends or completes an Auto Scaling lifecycle hook.
     Hook {
+        /// Tells this attempt from another record's attempt at the same hook.
         requester: CallId,
+        /// Which of the three calls to make.
         call: HookCall,
+        /// The machine that the hook holds.
         instance: InstanceId,
+        /// The hook and its group.
         hook: Hook,
     },
 
-    /// Looks at the Auto Scaling group that the instance is or was in. With `group`, EC2 is not asked which that is.
+    /// Reads the Auto Scaling group that an instance is or was in.
     ReadPool {
+        /// Tells this attempt from another's attempt at the same group.
         requester: CallId,
+        /// The machine that has gone.
         instance: InstanceId,
+        /// Its group, if that is known. EC2 is then not asked which it is.
         group: Option<Name>,
     },
-    /// With no UID, it creates the ledger.
+    /// Writes the slots and the losses in one conditional call.
     WriteLedger {
+        /// The ledger at the version that was counted on. With no UID, it is created.
         ledger: Meta,
+        /// Every slot that is held after the write.
         slots: Vec<Slot>,
+        /// Every loss that is followed after the write.
         losses: Losses,
     },
+    /// Writes a DisruptionPolicy's status.
     SetPolicyStatus {
+        /// The policy to write to.
         policy: Meta,
+        /// The whole of the new status.
         status: Box<PolicyStatus>,
     },
     /// Sets the count, or leaves it alone, and in the same write sets or removes the note.
     Scale {
+        /// Tells this attempt from another subject's attempt at the same count.
         requester: CallId,
+        /// Which kind of object holds the count.
         kind: Scaled,
+        /// That object, at the version that the count was worked out from.
         object: Meta,
+        /// The new count. `None` leaves alone one that someone else has changed.
         value: Option<u32>,
+        /// The pods that the count is raised for. `None` removes the note.
         note: Option<SurgeNote>,
         /// Who had the field before davit, if that is to be noted.
         owners: Option<Name>,
+        /// The value of `davit.dev/surged`, which says which installation may give the field back.
         label: Name,
+        /// The drain's deadline, which orders this call among others.
         deadline: Option<Timestamp>,
     },
     /// Gives the ownership of what davit has written back to those who had it. It changes no value of theirs.
     Disown {
+        /// Which fields are given back.
         kind: Borrowed,
+        /// The object that has them.
         object: Meta,
     },
     /// Has the machine's Auto Scaling group terminate it and launch another.
     ReplaceMachine {
+        /// The node that has been drained.
         node: Meta,
+        /// Its machine.
         instance: InstanceId,
     },
     /// Asks Cluster API to replace the Machine, if that is this node's.
     Remediate {
+        /// The node that has been drained.
         node: Meta,
+        /// The Machine that the Node names.
         machine: Key,
     },
     /// Reads the size and the selector of something that owns pods.
     ReadOwner {
+        /// Tells this attempt from another's attempt at the same owner.
         requester: CallId,
+        /// The object to read.
         owner: Reference,
     },
 }
 
+/// The count that a surge raises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scaled {
+    /// A Deployment's `spec.replicas`.
     Deployment,
+    /// A HorizontalPodAutoscaler's `spec.minReplicas`.
     Autoscaler,
 }
 
 /// What davit writes to for a while, though it is another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Borrowed {
+    /// A Node's `spec.taints`.
     Taints,
+    /// A Deployment's `spec.replicas`.
     Replicas,
+    /// A HorizontalPodAutoscaler's `spec.minReplicas`.
     MinReplicas,
+    /// The fields of a MachineSet that a rollout wrote.
     MachineSet,
+    /// The fields of a MachineDeployment that a rollout wrote.
     MachineDeployment,
 }
 
@@ -195,17 +284,25 @@ impl fmt::Display for Scaled {
     }
 }
 
+/// A change to a record's spec.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Revision {
+    /// Sets `spec.cancelled`, which undoes the disruption.
     Cancel,
+    /// Moves the record's times, as a later notice or the end of its hook says.
     Move {
+        /// When the machine now goes.
         deadline: Option<Timestamp>,
+        /// When its maintenance window now closes.
         window_end: Option<Timestamp>,
+        /// The time of the notice, so that an older one cannot move the times back.
         as_of: Timestamp,
     },
     /// What `davit drain` sets when it is run again.
     Limit {
+        /// When PDBs must have given way.
         deadline: Option<Timestamp>,
+        /// When the drain is undone, if pods are still left.
         give_up_at: Option<Timestamp>,
     },
 }
@@ -213,26 +310,32 @@ pub enum Revision {
 /// One write to a Node. `None` leaves a field alone.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeChange {
-    /// The full list, since the API replaces it whole.
+    /// The full list of taints, since the API replaces it whole.
     pub taints: Option<Vec<Taint>>,
+    /// The new `spec.unschedulable`.
     pub cordoned: Option<bool>,
-    /// `None` removes the label, or the annotation.
+    /// The labels to change. A value of `None` removes the label.
     pub labels: BTreeMap<String, Option<String>>,
+    /// The annotations to change. A value of `None` removes the annotation.
     pub annotations: BTreeMap<String, Option<String>>,
-    /// Always written; `None` removes the note.
+    /// davit's note of what it has set. It is always written, and `None` removes it.
     pub note: Option<FenceNote>,
 }
 
+/// How long a pod gets to stop.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Grace {
+    /// The grace that it gets if there is time.
     pub wanted: SignedDuration,
+    /// The earliest enforced deadline, which the grace is cut to fit.
     pub deadline: Option<Timestamp>,
-    /// The first that is still to come, since a machine may outlive one deadline and go at another.
+    /// The first deadline that is still to come, since a machine may outlive one deadline and go at another.
     pub next_deadline: Option<Timestamp>,
 }
 
 impl Grace {
-    /// Worked out when the request is sent, as it may have queued. Never 0, which would not wait for the kubelet.
+    /// The grace for a request that is sent at `now`, as it may have queued. It is never 0, which would not wait
+    /// for the kubelet.
     pub fn seconds_at(self, now: Timestamp) -> i64 {
         let left = self.deadline.map_or(self.wanted, |deadline| deadline.duration_since(now));
         self.wanted.min(left).as_secs().max(1)
@@ -240,6 +343,7 @@ impl Grace {
 }
 
 impl DisruptionAction {
+    /// What the action's attempts are filed under in the history.
     pub fn key(&self) -> ActionKey {
         let (step, object) = match self {
             Self::CreateRecord { requester, .. } => (Step::CreateRecord, requester.clone()),

@@ -6,6 +6,7 @@ use super::DisruptionAction;
 use crate::kernel::{HookCall, Lane, Lock};
 
 impl DisruptionAction {
+    /// The executor's lane for the action, which decides what goes first when calls must queue.
     pub fn lane(&self) -> Lane {
         match self {
             Self::CreateRecord { .. }
@@ -48,7 +49,7 @@ impl DisruptionAction {
         }
     }
 
-    /// When its pod's machine goes, if it stops a pod whose last call has come.
+    /// When its pod's machine goes, if it stops a pod whose delete time has come.
     pub fn pressing_deadline(&self) -> Option<Timestamp> {
         match self {
             Self::Evict { grace, patience: Some(_), .. } | Self::DeletePod { grace, .. } => {
@@ -58,9 +59,11 @@ impl DisruptionAction {
         }
     }
 
+    /// What the action holds while it is in flight. Two actions that share a lock are not sent together.
     pub fn locks(&self) -> Vec<Lock> {
         match self {
-            // An earlier call for the same pod or budget may be hanging.
+            // A call that cannot wait locks only itself, since an earlier call for the same pod or PDB may be
+            // hanging.
             _ if matches!(self.lane(), Lane::Delete | Lane::Deadline) => vec![Lock::Call(self.key())],
             Self::CreateRecord { name, .. } => vec![Lock::Object(name.clone().into())],
             Self::ReviseRecord { record: object, .. } | Self::Scale { object, .. } => {
@@ -73,11 +76,12 @@ impl DisruptionAction {
             Self::Hook { .. } | Self::ReadPool { .. } => {
                 vec![Lock::Call(self.key())]
             }
-            Self::Evict { pod, budget: Some(budget), .. } => {
-                vec![Lock::Pdb(budget.clone()), Lock::Object(pod.uid.clone().into())]
+            Self::Evict { pod, budget: Some(pdb), .. } => {
+                vec![Lock::Pdb(pdb.clone()), Lock::Object(pod.uid.clone().into())]
             }
 
-            // That includes the replacement of a machine, which must not cross the lifting of its fence.
+            // Every other call locks its object. That includes the replacement of a machine, which must not cross
+            // the lifting of its fence.
             _ => vec![Lock::Object(self.key().object)],
         }
     }

@@ -22,21 +22,26 @@ use crate::{
     },
 };
 
-/// A node that has never been Ready by then has failed to join, and counts as down.
+/// A node that has never been Ready is joining for this long, and is neither down nor part of its pool. After that
+/// it has failed to join, and counts as down. A lower value lets slow boots fill a budget, and a higher one hides
+/// failed machines from it for longer.
 const JOINING_MAX: SignedDuration = seconds(900);
 
-pub(crate) struct Census<'a> {
+/// The count that budgets are checked against.
+pub(super) struct Census<'a> {
     situation: Situation<'a>,
+    /// The nodes that are down, each with the first reason that applies.
     down: BTreeMap<NodeName, Down<'a>>,
     joining: BTreeSet<NodeName>,
     /// The machines that have gone and are still owed.
     owed: Vec<(LostMachine, Holder)>,
-    /// First come, first served.
+    /// The records that wait for a slot, in the order in which they became due.
     pub queue: Vec<(&'a Record, &'a Node)>,
     /// By UID, the records that have stepped back from their drain.
     pub withdrawn: BTreeSet<&'a Uid>,
-    /// By the limit's name.
+    /// By a limit's name, the size of its pool, once that has been counted.
     sizes: BTreeMap<String, usize>,
+    /// By a limit's name, the nodes of its pool that are down, once they have been counted.
     covered: BTreeMap<String, Vec<Down<'a>>>,
 }
 
@@ -44,13 +49,14 @@ pub(crate) struct Census<'a> {
 struct Down<'a> {
     node: &'a Node,
     holder: Holder,
-    /// Only cordoned, by someone who has also asked davit to drain it.
+    /// It is only cordoned, by someone who has also asked davit to drain it.
     awaits_turn: bool,
     /// davit is draining it, or having it replaced.
     is_under_way: bool,
 }
 
 impl<'a> Census<'a> {
+    /// Counts the nodes and the records. Slots and lost machines are added after, by `hold` and `count_owed`.
     pub fn take(situation: Situation<'a>, timer: &mut Timer) -> Self {
         let Situation { view, settings, .. } = situation;
         let (mut queue, mut withdrawn, mut draining) = (Vec::new(), BTreeSet::new(), Vec::new());
@@ -105,9 +111,10 @@ impl<'a> Census<'a> {
         }
     }
 
+    /// Why the node counts as down, if it does.
     fn reason(&self, node: &Node) -> Option<HolderReason> {
         let is_node_claim_deleting = self.situation.view.node_claim_of(node).is_some_and(|it| it.is_deleting);
-        // One that davit holds at its hook has yet to get its turn.
+        // A Machine that davit holds at its hook has yet to get its turn, and so is not down.
         let is_machine_going = self
             .situation
             .view
@@ -138,7 +145,8 @@ impl<'a> Census<'a> {
         self.covered.clear();
     }
 
-    /// A budget that has room only because machines have vanished has no room.
+    /// Counts the machines that have gone and are still owed. A budget that has room only because machines have
+    /// vanished has no room.
     pub fn count_owed(&mut self, losses: &Losses) {
         let holder = |lost: &LostMachine| Holder {
             node: lost.node.clone(),
@@ -169,6 +177,7 @@ impl<'a> Census<'a> {
         self.down.get(&node.name()).map(|down| &down.holder)
     }
 
+    /// How many nodes the limit allows to be down.
     pub fn allowed(&mut self, limit: Limit<'_>) -> usize {
         let Situation { view, settings, .. } = self.situation;
         let counts = |node: &&Node| limit.covers(settings, node) && !self.joining.contains(&node.name());
@@ -187,7 +196,8 @@ impl<'a> Census<'a> {
         };
         let covered = self.covered.entry(limit.to_string());
         let covered = covered.or_insert_with(|| self.down.values().filter(counts).cloned().collect());
-        // Or a pool that was cordoned by hand would block itself for ever. It goes as an open one would.
+        // Nodes that a person cordoned and that are queued do not count against each other, or a pool that was
+        // cordoned by hand would block itself for ever. They go one budget at a time, as open nodes would.
         let is_cordoned_by_hand = candidate.cordoned && candidate.note.as_ref().is_none_or(|it| !it.cordoned);
         let is_other = |down: &&Down<'_>| {
             down.node.name() != candidate.name() && !(down.awaits_turn && is_cordoned_by_hand)
@@ -197,7 +207,8 @@ impl<'a> Census<'a> {
     }
 }
 
-pub(crate) fn is_joining(node: &Node, timer: &mut Timer) -> bool {
+/// Whether the node is new, and has yet to be Ready for the first time.
+pub(super) fn is_joining(node: &Node, timer: &mut Timer) -> bool {
     node.readiness == Readiness::NotReady
         && !node.was_ever_ready
         && timer.set(after(node.meta.created, JOINING_MAX)).is_pending()

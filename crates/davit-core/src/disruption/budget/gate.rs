@@ -18,12 +18,18 @@ use crate::{
     },
 };
 
-/// A slot that is not used in this time is decided again: the count that it was granted on has aged.
+/// A slot that is not used in this time is decided again, since the count that it was granted on has aged. A higher
+/// value lets a drain start on an older count, and `FENCE_FLIGHT` in `slots.rs` must grow with it. With a much
+/// lower one, a slot could go stale before the node's plan has seen it.
 const SLOT_FRESH: SignedDuration = seconds(15);
-/// A kubelet's restart or a brief partition makes many nodes unready at once, with their pods still running.
-/// Draining them all on that would turn a blip into an outage.
+/// A node that has been unready for this long needs no slot. A kubelet's restart or a brief partition makes many
+/// nodes unready at once, with their pods still running. With a lower value, draining them all would turn that blip
+/// into an outage. With a higher one, dead nodes queue for longer.
 const NEEDS_NO_SLOT_AFTER: SignedDuration = seconds(60);
-/// Kubernetes itself evicts from an unreachable node after this long, by default.
+/// Do-not-disrupt markers stop holding the pods of a node that has been unreachable for this long. Kubernetes
+/// itself evicts them then, by default:
+///
+/// <https://github.com/kubernetes/kubernetes/blob/abd60651f20b906e54ce2c89ad6d2b7790dba8a1/plugin/pkg/admission/defaulttolerationseconds/admission.go>
 const MARKERS_VOID_AFTER: SignedDuration = seconds(300);
 
 /// Where a record stands, with the budget's say in it.
@@ -51,6 +57,8 @@ pub(crate) fn apply(
     }
 }
 
+/// Whether a record that is due must wait. It need not if it is under way, cannot wait, has a fresh slot or is
+/// exempt.
 fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     let Situation { view, now, .. } = situation;
     // A drain that had its slot goes on, and so does one that has no pod left to spare.
@@ -65,7 +73,7 @@ fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut
             is_voluntary(situation, record) && node.fence().is_none() && record.spec.deadline < Some(now);
         return is_missed && !timer.require_recent(&[view.records().current_as_of()]);
     }
-    // Its deletion is on the way, and the rollout counts the node among those that stay.
+    // The rollout is about to delete a record that it has withdrawn, and counts the node among those that stay.
     if is_withdrawn(view, record) && node.fence().is_none() {
         return true;
     }
@@ -103,7 +111,8 @@ fn exemption(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut
     }
 }
 
-/// The last safe moment moves later as the slowest pods leave, which must not end the drain. A new deadline may.
+/// Whether the drain began because its latest start had come. That time moves later as the slowest pods leave,
+/// which must not end the drain. A new deadline may end it.
 fn began_for_deadline(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
     let was_moved =
         |note: &FenceNote| record.generation > 1 && known_since(record, situation.now) > Some(note.since);
@@ -112,7 +121,8 @@ fn began_for_deadline(situation: Situation<'_>, record: &Record, node: &Node) ->
         && (!record.has_started() || record.status.exemption == Some(Exemption::Deadline))
 }
 
-/// The node is being drained anyway, or has been, so one more reason takes nothing from any budget.
+/// Whether the node is being drained for another record, or has been. One more reason then takes nothing from any
+/// budget.
 fn joins_drain(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
     let view = situation.view;
     let leads = |other: &Record| {
@@ -126,7 +136,7 @@ fn joins_drain(situation: Situation<'_>, record: &Record, node: &Node) -> bool {
     node.fence().is_some() && view.records_of(&Subject::Node(node.name())).any(leads)
 }
 
-/// A repair rule on Ready says for itself how long is long enough.
+/// Whether the node has been unready for `span`. A repair rule on Ready says for itself how long is long enough.
 fn is_unready_for(
     situation: Situation<'_>,
     node: &Node,
@@ -141,7 +151,8 @@ fn is_unready_for(
             || situation.has_been_unready_for(node, span, timer))
 }
 
-/// For the status of a record whose drain is under way.
+/// The exemption that a drain under way runs on, for its record's status. It is `None` for one that has a slot, or
+/// never needed one.
 pub(crate) fn exemption_in_use(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Exemption> {
     let had_slot =
         slot_of(situation, record).is_some() || (record.has_started() && record.status.exemption.is_none());
@@ -155,7 +166,7 @@ pub(crate) fn exemption_in_use(situation: Situation<'_>, record: &Record, node: 
     }
 }
 
-/// A queued record keeps a fence that is up until admission has said that it must wait.
+/// Whether a queued record keeps a fence that is up. It does until the queue's plan has said that it must wait.
 pub(crate) fn keeps_fence(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     let Some(note) = node.fence() else { return false };
     // Another leader may have raised the fence on a slot that this one has yet to see.
@@ -176,14 +187,16 @@ pub fn disruption_of<'a>(situation: Situation<'a>, name: &NodeName) -> Option<Di
     Disruption::under(situation, &draining.collect::<Vec<_>>())
 }
 
-/// The machine has been silent for so long that no marker keeps anything on it alive.
+/// Whether the machine has been silent for so long that no marker keeps anything on it alive.
 pub(crate) fn is_lost(situation: Situation<'_>, node: &Node, records: &[&Record], timer: &mut Timer) -> bool {
     node.readiness == Readiness::Unreachable
         && is_unready_for(situation, node, records, MARKERS_VOID_AFTER, timer)
 }
 
-/// Its Machine is being deleted and its kubelet is silent, so no pod can use its grace. Cluster API waits for none there.
-/// Without a health check's verdict, the silence must first outlast a blip.
+/// Whether the node's Machine is being deleted and its kubelet is silent, so that no pod can use its grace. Without
+/// a health check's verdict, the silence must first outlast a blip. Cluster API waits for no pod there either:
+///
+/// <https://github.com/kubernetes-sigs/cluster-api/blob/4c8f1ad5be1eae32b077f11b0a2a13c6fa19ae1e/core/reconcilers/machine/machine_controller.go>
 pub(crate) fn is_written_off(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
     let machine = || situation.view.machine_of(node).filter(|it| it.is_deleting && !it.is_moving);
     node.readiness == Readiness::Unreachable

@@ -15,11 +15,13 @@ use crate::{
     },
 };
 
+/// The default of a policy's `repair.maxUnhealthy`. A higher value lets a fault that nodes share drain more of
+/// them, and a lower one stops repair after a few unrelated failures.
 const MAX_UNHEALTHY_PERCENT: usize = 20;
 
 impl Rules<'_> {
     /// What stops a voluntary record, in words that follow "Waiting for".
-    pub(crate) fn halt_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
+    pub(super) fn halt_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
         let unknown = unknown_requester(self.situation, record, timer);
         let by_rollout = unknown.map(|unknown| (QueueReason::Ledger, unknown.to_string()));
         let by_repair =
@@ -27,6 +29,7 @@ impl Rules<'_> {
         self.halt().or(by_rollout).or_else(by_repair)
     }
 
+    /// What stops all voluntary work on the node: a policy that is invalid or paused, or else the node's marker.
     pub(crate) fn halt(&self) -> Option<(QueueReason, String)> {
         let by_policy = self.policies.iter().find_map(|policy| {
             let name = &policy.meta.key;
@@ -74,10 +77,12 @@ fn halt_for_repair(
     Some(format!("the pool to recover, as repair has halted: {why}"))
 }
 
-/// So many nodes rarely fail by themselves, and replacing them would not mend whatever they share.
+/// Why the policy's repairs are halted, if too much of its pool is unhealthy. So many nodes rarely fail by
+/// themselves, and replacing them would not mend whatever they share.
 pub(crate) fn repair_halt(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> Option<String> {
     let repair = policy.spec.repair.as_ref()?;
-    // Or a pool whose machines are never replaced would look well again each time that one was taken.
+    // Machines that have gone count as unhealthy. Otherwise a pool whose machines are never replaced would look
+    // well again each time that one was taken.
     let machines = situation.view.ledger().into_iter().flat_map(|ledger| &ledger.losses.machines);
     let gone =
         machines.filter(|lost| lost.is_missing() && lost.pools.contains(&policy.meta.key.name)).count();

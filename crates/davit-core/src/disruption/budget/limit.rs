@@ -15,24 +15,25 @@ use crate::{
     kernel::{Cause, Name, Timer},
 };
 
+/// How many of the nodes may be down where no budget is in force. It is rounded up, so one node always may.
 const DEFAULT_PERCENT: usize = 10;
 
+/// One bound on how many nodes may be down. A record needs room in every limit that binds it.
 #[derive(Clone, Copy)]
 pub(crate) enum Limit<'a> {
-    /// `value` is that of the budget's `per` label. Nodes without the label share the empty one.
-    Budget {
-        policy: &'a Policy,
-        index: usize,
-        value: Option<&'a str>,
-    },
+    /// One of a policy's budgets. `value` is that of its `per` label, and nodes without the label share the empty
+    /// one.
+    Budget { policy: &'a Policy, index: usize, value: Option<&'a str> },
+    /// A share of all the nodes that davit selects, for a record that no budget binds.
     Default,
     /// The default for Manual drains. A person keeps drained nodes for as long as they like, so it counts only drains under way.
     ManualPace,
+    /// One control-plane node at a time, on top of any other limit.
     ControlPlane,
 }
 
 impl<'a> Limit<'a> {
-    /// Those in force now. The plan wakes when that may change.
+    /// The limits that bind the record now. The plan wakes when that may change.
     pub fn binding(
         situation: Situation<'a>,
         node: &'a Node,
@@ -60,7 +61,7 @@ impl<'a> Limit<'a> {
         limits
     }
 
-    pub(crate) fn of_budget(policy: &'a Policy, index: usize, node: &'a Node) -> Self {
+    pub(super) fn of_budget(policy: &'a Policy, index: usize, node: &'a Node) -> Self {
         Self::Budget { policy, index, value: group(&policy.budgets[index], node) }
     }
 
@@ -68,6 +69,7 @@ impl<'a> Limit<'a> {
         if let Self::Budget { value, .. } = self { value } else { None }
     }
 
+    /// Whether the node is in the limit's pool.
     pub fn covers(self, settings: &DisruptionSettings, node: &Node) -> bool {
         match self {
             Self::Budget { policy, index, value } => {
@@ -92,6 +94,7 @@ impl<'a> Limit<'a> {
         }
     }
 
+    /// Whether a machine that has gone was in the limit's pool.
     pub fn covers_lost(self, lost: &LostMachine) -> bool {
         match self {
             Self::Budget { policy, index, value } => {
@@ -107,6 +110,7 @@ impl<'a> Limit<'a> {
         }
     }
 
+    /// How many nodes of a pool of this size may be down.
     pub fn allowed(self, size: usize) -> usize {
         match self {
             Self::Budget { policy, index, .. } => policy.budgets[index].nodes.of(size).unwrap_or(0),
@@ -115,7 +119,8 @@ impl<'a> Limit<'a> {
         }
     }
 
-    /// Stored in the ledger. No policy's name has a bracket.
+    /// The name under which a slot stores the limit. No policy's name has a bracket, so the built-in ones cannot
+    /// clash.
     pub fn pool(self) -> Name {
         match self {
             Self::Budget { policy, .. } => policy.meta.key.name.clone(),
@@ -126,6 +131,7 @@ impl<'a> Limit<'a> {
     }
 }
 
+/// Whether the budget's schedule, if it has one, is open now. The plan wakes when that changes.
 pub(crate) fn is_in_force(situation: Situation<'_>, budget: &NodeBudget, timer: &mut Timer) -> bool {
     budget.window.as_ref().is_none_or(|window| {
         let (is_open, until) = window.state(situation.now);
@@ -138,7 +144,7 @@ fn group<'a>(budget: &NodeBudget, node: &'a Node) -> Option<&'a str> {
     budget.per.as_ref().map(|key| node.labels.get(key).unwrap_or_default())
 }
 
-/// No two limits read alike.
+/// No two limits read alike, so this also serves as a limit's key.
 impl fmt::Display for Limit<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,4 +1,61 @@
-//! Step 2: whether voluntary work may start.
+//! Step 2: whether a record that is due may start its drain, or is Queued.
+//!
+//! Two plans share the work. The node's plan asks `gate.rs` *whether* a record is Queued. The queue's plan, in
+//! `queue.rs`, grants **slots** by writing them to the **ledger** (a ConfigMap), and writes into the status of every
+//! other queued record *why* it waits. The node's next plan sees its slot, and fences.
+//!
+//! # Who needs no slot
+//!
+//! Work that is not voluntary never queues (`record::deadline::is_voluntary`): a spot interruption, a scale-in, a
+//! stopped instance, maintenance whose window has opened, and all work where policies are not heeded. Nor is a drain
+//! that began on a slot, or whose node is empty already, ever queued again.
+//!
+//! Voluntary work starts with no slot under these exemptions, which `gate::exemption` checks in this order. If the
+//! exemption ends while pods are left, the record is Queued again.
+//!
+//! | `Exemption` | When |
+//! |---|---|
+//! | `Deadline` | Its `latest_start` has come, so more waiting would miss its deadline |
+//! | `OtherDrain` | Another record is draining the same node, or has emptied it |
+//! | `Karpenter` | The node's NodeClaim is being deleted, so the node goes anyway |
+//! | `NotReady` | The node has been unready for a minute, or a repair rule on Ready or Cluster API has given it up |
+//!
+//! The last two skip only budgets and losses. To begin, they still need a current view of nodes and policies, and to
+//! pass rows 2 to 5 below.
+//!
+//! # Why a record waits
+//!
+//! Records are considered in the order in which they became due, and each gets the first reason that applies. Row 1
+//! is checked by `count_queue`, rows 2 to 11 by `Queue::consider`, and row 12 by `grant_slots`. A record that waits
+//! does not hold up a later one that could go.
+//!
+//! | | `QueueReason` | It waits because | Decided in |
+//! |---|---|---|---|
+//! | 1 | `Ledger` | A kind that could fill a budget is unknown or stale, or only an agent runs | `queue::require_view` |
+//! | 2 | `InvalidPolicy`, `Paused` | A policy that selects the node is unusable or paused | `holds.rs`: `Rules::halt` |
+//! | 3 | `DoNotDisrupt` | The node has a do-not-disrupt annotation | `holds.rs`: `Rules::halt` |
+//! | 4 | `Ledger` | The rollout that made the record cannot be read | `holds::unknown_requester` |
+//! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy | `holds::halt_for_repair` |
+//! | 6 | `Halted` | Lost pods or machines are overdue, or the ledger has lost count of them | `losses::obstacle` |
+//! | 7 | `Budget` | A budget is full: a policy's, the default 10%, or the control plane's | `Queue::full_budget` |
+//! | | `Pace` | It is Manual, no budget binds it, and 10% of the nodes are draining | `Queue::full_budget` |
+//! | 8 | `Settling` | Pods that an earlier disruption took are not Ready again yet | `losses::obstacle` |
+//! | 9 | `Settling` | With the drains under way, it would take too much of one workload | `Overlap::obstacle` |
+//! | 10 | `Ledger` | The ledger holds as many slots as it can | `Queue::consider` |
+//! | 11 | | Nothing stands in the way, and it is given a slot | `Queue::consider` |
+//! | 12 | `Ledger` | The write of that slot keeps failing | `grant_slots` |
+//!
+//! `gate::is_queued` also keeps an unfenced node waiting, with no reason of its own, if its slot has gone stale, its
+//! rollout has withdrawn it, or its deadline has passed while the view of records is old.
+//!
+//! # The files, in order
+//!
+//! 1. `gate.rs` and `queue.rs` are the two plans, and `ledger.rs` is what they share.
+//! 2. `holds.rs` stops work whatever room there is. It also pauses a voluntary drain that is under way.
+//! 3. `limit.rs` says which budgets bind a node, `census.rs` which nodes count against them, and `slots.rs` how long
+//!    a slot is held.
+//! 4. `losses` follows the pods and machines that disruptions took, and `overlap.rs` those that they are about to.
+//! 5. `policy_status.rs` shows the count on each policy. `resize_turns.rs` is a format that the ledger also stores.
 
 mod census;
 pub(crate) mod gate;

@@ -12,14 +12,18 @@ use crate::{
     kernel::{NodeName, WorkloadId},
 };
 
-/// What a Deployment's own rolling update takes by default.
+/// The share of a workload's Ready pods that drains may take together where no policy's budget binds them. It is
+/// what a Deployment's own rolling update takes by default:
+///
+/// <https://github.com/kubernetes/kubernetes/blob/a79f3c787d204848670cdf3e424107053ffcea3e/pkg/apis/apps/v1/defaults.go>
 const DEFAULT_PERCENT: u32 = 25;
 
 /// By workload, and then by node, how many Ready pods the drains under way have yet to take.
 #[derive(Default)]
-pub(crate) struct Overlap(BTreeMap<WorkloadId, BTreeMap<NodeName, u32>>);
+pub(super) struct Overlap(BTreeMap<WorkloadId, BTreeMap<NodeName, u32>>);
 
 impl Overlap {
+    /// Counts the pods of a node whose drain is under way, or has just been given a slot.
     pub fn add(&mut self, view: &DisruptionView, node: &Node) {
         for (workload, pods) in leaving(view, node) {
             self.0.entry(workload).or_default().insert(node.name(), count(&pods));
@@ -31,9 +35,10 @@ impl Overlap {
         let (view, rules) = (situation.view, Rules::of(situation, Some(node)));
         // The eviction API paces the pods that have a PodDisruptionBudget, and a surge replaces each pod first.
         let is_guarded = |pod: &Pod| {
-            let surged = surge_rules::opted_in(view, &rules, pod).filter(|_| situation.settings.drain.surges);
-            !view.pdbs_covering(pod).is_empty()
-                || surged.is_some_and(|it| surge_rules::objection(view, it, pod).is_none())
+            let is_surged = situation.settings.drain.surges
+                && surge_rules::opted_in(view, &rules, pod)
+                    .is_some_and(|it| surge_rules::objection(view, it, pod).is_none());
+            is_surged || !view.pdbs_covering(pod).is_empty()
         };
         // Whoever writes a budget has chosen the pace, but not to have an app with no pod.
         let is_chosen = limits.iter().any(|limit| matches!(limit, Limit::Budget { .. }));

@@ -19,9 +19,11 @@ use crate::{
     kernel::{Timer, time::whole_seconds},
 };
 
+/// These keep a policy's status far below etcd's limit on an object's size.
 const HOLDERS_MAX: usize = 2000;
 const BUDGETS_MAX: usize = 200;
 
+/// Plans the status of each policy, except one whose nodes are all another installation's.
 pub(crate) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut Plan) {
     let Situation { view, settings, .. } = situation;
     for policy in view.policies().last_seen().iter() {
@@ -80,14 +82,17 @@ fn conditions(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> V
             condition("Valid", false, "Invalid", format!("{error}. Voluntary work on its nodes waits."))
         }
     };
-    let halted = policy.spec.repair.as_ref().map(|_| match repair_halt(situation, policy, timer) {
+    if policy.spec.repair.is_none() {
+        return vec![valid];
+    }
+    let halted = match repair_halt(situation, policy, timer) {
         _ if !situation.jobs.repairs_nodes => {
             condition("RepairHalted", true, "Off", "davit runs without --node-health.".into())
         }
         Some(why) => condition("RepairHalted", true, "TooManyUnhealthy", format!("{why}.")),
         None => condition("RepairHalted", false, "WithinLimit", String::new()),
-    });
-    [valid].into_iter().chain(halted).collect()
+    };
+    vec![valid, halted]
 }
 
 fn budgets(

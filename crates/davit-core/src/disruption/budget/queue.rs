@@ -1,4 +1,6 @@
 //! The queue of voluntary work: who gets a slot in the ledger, and what each of the others waits for.
+//!
+//! The queue's plan is [`count_queue`] and then [`grant_slots`].
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -27,9 +29,11 @@ use crate::{
     },
 };
 
-/// Keeps the ledger below the size that an object may have.
+/// The most slots that are held at once. With the losses, this keeps the ledger below the 1 MiB that a ConfigMap
+/// may hold.
 const SLOTS_MAX: usize = 600;
-/// Only these name the holders, or each admission would rewrite every record behind it.
+/// Only this many records in a budget's line have a position and name the holders. If all did, each slot that is
+/// granted would rewrite every record behind it.
 const POSITIONS_MAX: i32 = 10;
 /// How long the watches get to start before a record is told that it waits for them.
 const START_UP: SignedDuration = seconds(5);
@@ -73,7 +77,7 @@ pub(crate) fn count_queue<'a>(situation: Situation<'a>, plan: &mut Plan) -> Opti
     Some(Count { census, has_work })
 }
 
-/// Grants slots in the order of the queue, tells each other record what it waits for, and writes the ledger.
+/// Grants slots in the order of the queue, reports on each other record what it waits for, and writes the ledger.
 pub(crate) fn grant_slots<'a>(
     situation: Situation<'a>,
     Count { mut census, has_work }: Count<'a>,
@@ -102,6 +106,7 @@ pub(crate) fn grant_slots<'a>(
         }
     }
     let Queue { census, slots, losses, .. } = queue_state;
+    // Policies show only slots that are stored, so their status waits for the write unless that keeps failing.
     if slots == stored.slots {
         policy_status::report(situation, &census, plan);
     } else if failure.is_some() {
@@ -115,6 +120,7 @@ pub(crate) fn grant_slots<'a>(
     }
 }
 
+/// One pass over the queue. Each slot that it grants counts against the records behind.
 struct Queue<'a> {
     situation: Situation<'a>,
     census: Census<'a>,
@@ -170,6 +176,7 @@ impl<'a> Queue<'a> {
         None
     }
 
+    /// The first of the limits that has no room for the node. The record joins that limit's line.
     fn full_budget(&mut self, limits: &[Limit<'_>], node: &Node) -> Option<Wait> {
         limits.iter().find_map(|&limit| {
             let allowed = self.census.allowed(limit);
@@ -181,8 +188,9 @@ impl<'a> Queue<'a> {
             let line = self.lines.entry(name.clone()).or_default();
             *line += 1;
             let position = Some(*line).filter(|position| *position <= POSITIONS_MAX);
-            let holders: Option<Vec<_>> =
-                position.map(|_| holders.into_iter().take(progress::LISTED_PODS_MAX).cloned().collect());
+            let holders: Option<Vec<_>> = position
+                .is_some()
+                .then(|| holders.into_iter().take(progress::LISTED_PODS_MAX).cloned().collect());
             let what = match (allowed, &holders) {
                 (0, _) => format!("{name}, which allows no node to be down now"),
                 (_, Some(holders)) => {
@@ -208,9 +216,10 @@ impl<'a> Queue<'a> {
     }
 }
 
+/// Why a record gets no slot.
 struct Wait {
     queue: Queueing,
-    /// Follows "Waiting for".
+    /// What the record waits for, in words that follow "Waiting for".
     what: String,
 }
 
@@ -227,6 +236,7 @@ fn named(holders: &[Holder]) -> String {
     names.collect::<Vec<_>>().join(", ") + more
 }
 
+/// Writes the Queued status.
 fn report_wait(situation: Situation<'_>, record: &Record, node: &Node, wait: Wait, plan: &mut Plan) {
     let mut message = format!("Waiting for {}.", wait.what.trim_end_matches('.'));
     if let Some(time) = deadline::latest_start(situation, record, node) {
@@ -244,7 +254,7 @@ fn report_wait(situation: Situation<'_>, record: &Record, node: &Node, wait: Wai
     progress::set_status(situation, record, status, plan);
 }
 
-/// Every kind that could fill a budget or forbid a drain.
+/// Requires every kind that could fill a budget or forbid a drain.
 fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unknown> {
     let view = situation.view;
     timer.require_current(view.policies())?;
@@ -260,7 +270,8 @@ fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unkno
     Ok(())
 }
 
-/// A drain that has begun keeps its fence, as it may well have a right to it.
+/// Reports that the record waits for the view. A drain that has begun is not set back to Queued, which would lift a
+/// fence that it may well have a right to.
 fn wait_for_view(situation: Situation<'_>, record: &Record, node: &Node, unknown: &Unknown, plan: &mut Plan) {
     let Situation { view, history, .. } = situation;
     let keeps_status = record.has_started()
@@ -294,6 +305,7 @@ fn summarise(Ledger { slots, losses, .. }: &Ledger, plan: &mut Plan) {
     plan.summary.slots_held = slots.iter().filter(|slot| slot.ended_at.is_none()).count();
 }
 
+/// Whether enough time has passed for a write that changes only the losses.
 fn may_write_losses(situation: Situation<'_>, stored: &Ledger, plan: &mut Plan) -> bool {
     let pause = 1 + (stored.losses.workloads.len() + stored.losses.machines.len()) / LOSSES_PER_SECOND;
     let last = situation.history.last(Step::WriteLedger, &stored.meta.key.name).filter(|it| it.was_applied());

@@ -11,7 +11,9 @@ use crate::{
     },
 };
 
-/// No fence that was sent on a slot can land later than this: 15 s to send it, 20 s of flight, and a margin.
+/// No fence that was sent on a slot can land later than this: 15 s to send it, 20 s of flight, and a margin. With a
+/// lower value a slot could be given to another node while its fence is on the way, which would exceed the budget.
+/// A higher one only keeps an unused slot for longer.
 const FENCE_FLIGHT: SignedDuration = seconds(60);
 
 /// The slots that are still held, whose nodes then count as down.
@@ -41,6 +43,7 @@ pub(crate) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, time
     held
 }
 
+/// Whether the slot's record still needs it.
 fn is_held(
     situation: Situation<'_>,
     census: &Census<'_>,
@@ -50,7 +53,8 @@ fn is_held(
 ) -> bool {
     let (records, lapses_at) = (situation.view.records(), after(slot.since, FENCE_FLIGHT));
     let Some(record) = record else {
-        // Another leader's watch may be ahead of this one. The time settles it for a version from a backup.
+        // If the slot's record is missing, the slot is kept until the watch has caught up, as the record may simply
+        // not have arrived yet. A version from a backup may never be reached, so the watch's time counts too.
         let may_be_unseen = !records.has_seen(slot.version) && records.current_as_of() < Some(lapses_at);
         timer.awaits_view |= may_be_unseen;
         return may_be_unseen;

@@ -15,14 +15,18 @@ use crate::{
     },
 };
 
-/// For a hook whose time-out cannot be looked up: the shortest that AWS allows is 30 s.
+/// The time between heartbeats for a hook whose time-out cannot be looked up. It must stay below 30 s, the shortest
+/// time-out that AWS allows, or such a hook could run out in mid-drain.
 const BLIND_HEARTBEAT_INTERVAL: SignedDuration = seconds(20);
+/// The longest pause before a call that AWS has rejected is tried again.
 const REJECTED_PAUSE_MAX: SignedDuration = seconds(60);
-/// However many heartbeats it gets, a hook ends after this many time-outs, or after this long.
+/// However many heartbeats it gets, a hook ends after this many time-outs, or after [`HOLD_MAX`]. Both are AWS's:
+/// <https://docs.aws.amazon.com/autoscaling/ec2/userguide/lifecycle-hooks.html>
 const TIMEOUTS_MAX: i32 = 100;
 const HOLD_MAX: SignedDuration = seconds(48 * 3600);
 
 impl LifecycleHook<'_> {
+    /// Completes the hook if the node is drained, and otherwise keeps it from running out.
     pub fn plan(&self, is_drained: bool, pod_rules: &PodRules, plan: &mut Plan) {
         if self.released_at().is_some() {
             return;
@@ -32,7 +36,8 @@ impl LifecycleHook<'_> {
         } else {
             None
         };
-        // Its own tool decides how much longer it holds the machine.
+        // Another tool's hook gets no more heartbeats, since that tool decides how much longer it holds the
+        // machine.
         if is_ours == Some(false) {
             return;
         }
@@ -63,7 +68,8 @@ impl LifecycleHook<'_> {
         self.keep_alive(timeout, plan);
     }
 
-    /// For a record whose Node has been deleted. Returns whether the record must stay live for it.
+    /// Completes the hook of a record whose Node has been deleted, if it may. Returns whether the record must stay
+    /// live for that.
     pub(crate) fn plan_without_node(&self, plan: &mut Plan) -> bool {
         let release = if self.situation.settings.hooks.completes_without_node {
             Ok(())
@@ -82,7 +88,8 @@ impl LifecycleHook<'_> {
         is_owed && is_ours != Some(false)
     }
 
-    /// The delay counts from the stored time, so that it survives a restart.
+    /// Whether the machine may be released and the completion delay is over. The delay counts from the stored time,
+    /// so that it survives a restart.
     fn may_complete(&self, pod_rules: &PodRules, timer: &mut Timer) -> bool {
         let Situation { view, settings, .. } = self.situation;
         let Some(drained_at) = self.record.status.drained_at else { return false };
@@ -92,6 +99,7 @@ impl LifecycleHook<'_> {
         }) && timer.set(after(drained_at, settings.hooks.completion_delay)).is_due()
     }
 
+    /// The hook's time-out. If that is needed and not known, it is looked up.
     fn timeout(&self, plan: &mut Plan) -> Option<SignedDuration> {
         let Situation { view, settings, now, .. } = self.situation;
         let hooks = &settings.hooks;

@@ -18,9 +18,12 @@ use crate::{
     },
 };
 
-/// A node that has been unready for less may only be restarting its kubelet.
+/// After being unready for this long, a machine may be released with pods that tolerate the fence. A node that has
+/// been unready for less may only be restarting its kubelet, with those pods still serving.
 const DOWN_TIME: SignedDuration = seconds(60);
-/// By then a write that got no answer has landed and been seen, or never will.
+/// How long a machine is held after a write to lift its fence got no answer. By then the write has landed and been
+/// seen, or never will: a call takes at most 20 s, and a trusted view is at most 25 s old. With less, a machine
+/// could be ended while its node is open to new pods.
 const LIFT_TIME: SignedDuration = seconds(45);
 
 /// Why a machine is not released yet.
@@ -35,7 +38,7 @@ pub(crate) enum Hold {
 }
 
 impl Hold {
-    /// For a status, unless the drain tells its own story.
+    /// The reason as a sentence for a status, unless the drain's own message gives it.
     pub fn sentence(&self) -> Option<String> {
         match self {
             Self::Drain => None,
@@ -75,15 +78,15 @@ pub(crate) fn check(
     })
 }
 
-/// For an agent, which may not read pods. It takes the Node's `Drained` condition for them: whoever drains sets that
-/// only on a node that it has emptied, and takes it back when a pod comes.
+/// As [`check`], for an agent, which may not read pods. It takes the Node's `Drained` condition for them: whoever
+/// drains sets that only on a node that it has emptied, and takes it back when a pod comes.
 pub(crate) fn check_for_agent(node: &Node, record: &Record) -> Result<(), Hold> {
     let is_empty = node.lifecycle_conditions.iter().any(|it| it.kind == ConditionType::Drained && it.holds);
     decide(node, record, || if is_empty { Ok(()) } else { Err(Hold::Drain) })
 }
 
-/// For a record whose Node has been deleted, which does not stop its pods.
-pub(crate) fn check_without_node(
+/// As [`check`], for a record whose Node has been deleted. Deleting a Node does not stop its pods.
+pub(super) fn check_without_node(
     situation: Situation<'_>,
     record: &Record,
     timer: &mut Timer,
@@ -104,7 +107,7 @@ pub(crate) fn check_without_node(
         .map_or(Ok(()), |pod| Err(Hold::Pod(format!("pod {}", pod.meta.key))))
 }
 
-/// `pods` is asked only once the record allows the release.
+/// The checks of the record that every release shares. `pods` is asked only once those allow the release.
 fn decide(node: &Node, record: &Record, pods: impl FnOnce() -> Result<(), Hold>) -> Result<(), Hold> {
     let is_live = !record.spec.cancelled && record.node_uid() == Some(&node.meta.uid);
     // The status is only as new as the last leader, and the node may have been opened since.
@@ -123,6 +126,7 @@ fn releases_with_pods_in_place(situation: Situation<'_>, record: &Record) -> boo
         && !situation.evicts_for(record)
 }
 
+/// Passes only if each pod that is left can no longer be stopped, would only be put back, or is to be skipped.
 fn check_pods(
     situation: Situation<'_>,
     node: &Node,
@@ -167,7 +171,8 @@ fn is_named_as_tolerating(record: &Record, pod: &Pod) -> bool {
     record.status.tolerating_pods.as_ref().is_some_and(|names| names.contains(&pod.meta.key.to_string()))
 }
 
-/// Holding such a machine cannot save a pod that would be put back on it each time.
+/// Whether the machine goes whatever davit does. Holding it then cannot save a pod that would be put back on it
+/// each time.
 fn is_going_anyway(situation: Situation<'_>, node: &Node, record: &Record) -> bool {
     !record.spec.cause.can_wait()
         || record.spec.hook.is_some()

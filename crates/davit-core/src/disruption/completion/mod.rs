@@ -1,4 +1,8 @@
-//! What follows a drain: the node stays fenced, is given back, or is replaced.
+//! Step 5: what follows a drain. The node stays fenced, is given back, or has its machine released or replaced.
+//!
+//! [`plan_completion`] completes lifecycle hooks (`lifecycle_hook.rs`), has the machine replaced where a policy says
+//! so, and deletes Karpenter's NodeClaim. Each of these ends a machine, so each first asks `machine_release.rs`.
+//! A node is given back by the end of its record, which `record/lifecycle.rs` decides.
 
 mod lifecycle_hook;
 pub(crate) mod machine_release;
@@ -23,7 +27,7 @@ use crate::{
 };
 
 /// Releases the machine to whoever waits for it, once its node is drained, and holds it until then.
-pub(crate) fn plan_completion(
+pub(super) fn plan_completion(
     situation: Situation<'_>,
     node: &Node,
     disruption: &Disruption<'_>,
@@ -41,7 +45,8 @@ pub(crate) fn plan_completion(
     }
 }
 
-/// For a node that is Drained. Whoever drains one by hand expects to find it there, unless a policy says otherwise.
+/// Has the machine of a Drained node replaced, if a record asks for that. Whoever drains a node by hand expects to
+/// find it there, unless a policy says otherwise.
 fn replace(
     situation: Situation<'_>,
     node: &Node,
@@ -68,7 +73,7 @@ fn replace(
     }
 }
 
-/// `None` too if nothing of that kind owns the node.
+/// The call that carries `then` out. It is `None` if none is needed, or nothing of that kind owns the node.
 fn replacement_call(node: &Node, then: AfterDrain) -> Option<DisruptionAction> {
     let meta = node.meta.clone();
     match then {

@@ -8,6 +8,7 @@ use crate::{
 };
 
 impl Drain<'_> {
+    /// What keeps the pod, unless it is only waiting for its turn.
     pub(super) fn blocker(&self, staying: &Staying<'_>) -> Option<Blocker> {
         let awaiting = |message| blocker(staying.pod, BlockerReason::AwaitingReplacement, message);
         let deletion = self.situation.history.last(Step::DeletePod, &staying.pod.meta.uid);
@@ -34,7 +35,9 @@ impl Drain<'_> {
 }
 
 impl Staying<'_> {
-    /// What the eviction API has against it.
+    /// What the eviction API has against the pod. The server's answers are in
+    ///
+    /// <https://github.com/kubernetes/kubernetes/blob/277391ee713412cf75e4b46ad5d6e5ae9844abf1/pkg/registry/core/pod/storage/eviction.go>
     fn refusal(&self) -> Option<Blocker> {
         let pdbs =
             if self.lacks_room || self.pdb_refusal().is_some() { self.pdb_names() } else { Vec::new() };

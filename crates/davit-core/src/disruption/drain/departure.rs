@@ -18,9 +18,11 @@ use crate::{
     },
 };
 
+/// The default of a policy's `volumeDetachTimeout`.
 const DETACH_TIMEOUT: SignedDuration = seconds(300);
 
-/// For a node whose pods are gone: what it still waits for. No wait outlasts a deadline.
+/// What a node whose pods are gone still waits for, in words that follow "Waiting for". No wait outlasts a
+/// deadline.
 pub(crate) fn pending(
     situation: Situation<'_>,
     node: &Node,
@@ -64,7 +66,7 @@ pub(crate) fn pending(
         .then(|| format!("load balancers to let go, until {}", whole_seconds(until)))
 }
 
-/// A volume that a pod which stays still uses will never detach.
+/// A volume that has yet to detach from the node. One that a remaining pod uses is passed over, as it never will.
 pub(crate) fn attached_volume(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
     let view = situation.view;
     if let Some(unknown) = unknown_volumes(situation, timer) {

@@ -16,9 +16,10 @@ const DELETION_WAIT: SignedDuration = seconds(5);
 
 impl Evictor {
     /// Whether the tool is to do the evicting. It would never act on a manual drain, so that stays davit's.
-    pub(crate) fn takes_over(&self, node: &Node, disruption: &Disruption<'_>, timer: &mut Timer) -> bool {
+    pub(super) fn takes_over(&self, node: &Node, disruption: &Disruption<'_>, timer: &mut Timer) -> bool {
         let will_evict = match self.trigger {
-            // A deletion cannot be taken back, and the tool heeds no hold of davit's. So davit drains voluntary work.
+            // davit drains voluntary work itself, since the deletion of a NodeClaim cannot be taken back and the
+            // tool heeds no hold of davit's.
             Trigger::Davit => !disruption.is_voluntary,
             // With no deadline, nothing else would end the wait for a tool that has not heard of the interruption.
             Trigger::Itself(wait) => {
@@ -50,7 +51,8 @@ impl Evictor {
         }
     }
 
-    /// Deletes the claim, if that is davit's to do. The pods must have been told, since the tool evicts at once.
+    /// Deletes the NodeClaim, if that is davit's to do. The pods must have been told, since the tool evicts at
+    /// once.
     pub(crate) fn hand_over(&self, situation: Situation<'_>, plan: &mut Plan) {
         if self.trigger != Trigger::Davit || self.is_evicting {
             return;

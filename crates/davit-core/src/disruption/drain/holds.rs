@@ -11,7 +11,8 @@ use crate::{
     },
 };
 
-/// No disruption took a pod that is only new. One that is not Ready by this age is broken, and a drain does not wait for it.
+/// How long a new pod gets to become Ready. No disruption took such a pod, so no loss is waited for. One that is
+/// not Ready by this age is broken, and a drain goes on without it.
 const START_TIME: SignedDuration = seconds(30);
 
 /// Why the pod stays, in a sentence.
@@ -58,7 +59,8 @@ pub(crate) fn shortage(
     if !pod.is_serving() || node.readiness != Readiness::Ready {
         return None;
     }
-    // Drains with slots were let go together. Any other disruption came on top, and this one must not add to it.
+    // Drains that have slots were allowed to run together. Any other disruption came on top of them, and this drain
+    // must not add to what it took.
     let has_slot = |name: &NodeName| situation.view.slots().iter().any(|slot| slot.node == *name);
     let why = match situation.view.short_because_of(pod).filter(|it| **it != node.name() && !has_slot(it)) {
         Some(other) => format!("Its workload has yet to get back the pods that it lost with {other}."),

@@ -10,14 +10,15 @@ use crate::{
     kernel::Step,
 };
 
-/// Enough for a controller that needs a moment to notice the fence.
+/// The most rounds of evictions, which is enough for a controller that needs a moment to notice the fence.
 const ROUNDS_MAX: i32 = 4;
-/// For a workload that has had no round yet. It has a limit too, since each pod may come under a new name.
+/// The most rounds for a workload that has had none yet. It has a limit too, since each pod may come under a new
+/// name.
 const NEWCOMER_ROUNDS_MAX: i32 = 8;
 
 /// Whether a pod's arrival stands in the way of its eviction.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Arrival {
+pub(super) enum Arrival {
     /// It was there before the fence, or its round is stored.
     Counted,
     /// Its round must be stored first, or a fast loop would outrun the count.
@@ -28,7 +29,8 @@ pub(crate) enum Arrival {
     Tolerated,
 }
 
-pub(crate) struct Rounds {
+/// The count of late pods under one fence.
+pub(super) struct Rounds {
     stored: LatePods,
     /// What the records' status is to say.
     pub next: LatePods,
@@ -37,7 +39,7 @@ pub(crate) struct Rounds {
 }
 
 impl Rounds {
-    /// `pods` are those that must leave and have not been told to.
+    /// Adds any newcomers to the stored count. `pods` are those that must leave and have not been told to.
     pub fn count(situation: Situation<'_>, node: &Node, disruption: &Disruption<'_>, pods: &[&Pod]) -> Self {
         let fenced_at = node.note.as_ref().map(|note| note.since);
         let statuses = disruption.records.iter().map(|record| &record.status);

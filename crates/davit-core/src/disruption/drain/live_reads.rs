@@ -14,7 +14,7 @@ use crate::{
 
 /// How often a drain that cannot wait reads what it cannot watch.
 const POLL: SignedDuration = seconds(2);
-/// The same for any other, since the API server may be struggling.
+/// How often any other drain does so. It is slower, since the API server may be struggling.
 const SLOW_POLL: SignedDuration = seconds(10);
 
 impl<'a> Drain<'a> {
@@ -43,7 +43,8 @@ impl<'a> Drain<'a> {
         is_live
     }
 
-    /// An empty view proves nothing while the pod watch may be behind the fence.
+    /// Whether the view is proved to hold every pod of the node. An empty view proves nothing while the pod watch
+    /// may be behind the fence, so the pods are listed if nothing else proves it.
     pub fn has_seen_every_pod(&self, note: &FenceNote, plan: &mut Plan) -> bool {
         let (view, history) = (self.situation.view, self.situation.history);
         let has_vanished = |uid: &CallId| {

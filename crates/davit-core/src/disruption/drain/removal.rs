@@ -1,4 +1,4 @@
-//! Stopping one pod: telling it why, evicting it, and deleting it if no eviction works by its last call.
+//! Stopping one pod: telling it why, evicting it, and deleting it if no eviction works by its delete time.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -16,10 +16,12 @@ use crate::{
     },
 };
 
-/// A kubelet that gets the annotation and the eviction together never writes the annotation to the pod's volume.
+/// The pause between a pod's annotation and its eviction. A kubelet that gets the two together never writes the
+/// annotation to the pod's volume.
 const ANNOTATION_PAUSE: SignedDuration = seconds(1);
-/// How long an eviction may go unanswered at the last call. With a second each for the annotation and the
-/// DisruptionTarget condition, this fills the margin that the last call leaves.
+/// How long an eviction may go unanswered at the pod's delete time. With a second each for the annotation and the
+/// DisruptionTarget condition, this fills the 5 s margin that the delete time leaves. More would come out of the
+/// pod's grace, and less would delete pods that a slow server was about to evict.
 const PATIENCE_MAX: SignedDuration = seconds(3);
 /// A webhook's denial outlives a few failed calls. One that has been unreachable for this long no longer says no.
 const DENIAL_LIFETIME: SignedDuration = seconds(30);
@@ -56,7 +58,8 @@ impl Drain<'_> {
         is_hopeless
     }
 
-    /// Returns whether anything that is tried for the pod is likely to stop it.
+    /// Evicts the pod or, past its delete time, deletes it. Returns whether anything that is tried is likely to
+    /// stop it.
     pub fn remove(&self, staying: &Staying<'_>, is_warned: bool, plan: &mut Plan) -> bool {
         let pod = staying.pod;
         let overrides = self.situation.settings.drain.overrides_pdbs
@@ -101,7 +104,7 @@ impl Drain<'_> {
             is_pinned: false,
             grace,
             budget: staying.pdbs.first().map(|pdb| pdb.meta.key.clone()),
-            patience: staying.delete_at.map(|_| self.patience()),
+            patience: staying.delete_at.is_some().then(|| self.patience()),
         });
         if let Surge::Unfit(why) = &staying.surge {
             let message = format!("evicting pod {} with no replacement first, because {why}.", pod.meta.key);
@@ -109,6 +112,8 @@ impl Drain<'_> {
         }
     }
 
+    /// Deletes the pod past its PDB, after giving it the DisruptionTarget condition that an eviction would have
+    /// set.
     fn delete(&self, staying: &Staying<'_>, plan: &mut Plan) {
         let (pod, cause) = (staying.pod, self.disruption.cause());
         let Some(deadline) = self.disruption.deadline() else { return };
@@ -130,7 +135,7 @@ impl Drain<'_> {
         plan.events.push(self.pod_event(pod, EventReason::BudgetOverridden, &message, dedup_key));
     }
 
-    /// How long anything may hold up a pod whose last call has come.
+    /// How long anything may hold up a pod whose delete time has come.
     pub fn patience(&self) -> SignedDuration {
         let left = self.disruption.deadline().map(|deadline| deadline.duration_since(self.situation.now));
         left.map_or(PATIENCE_MAX, |left| seconds(left.as_secs() / 3).clamp(seconds(1), PATIENCE_MAX))
@@ -150,6 +155,8 @@ impl Drain<'_> {
         }
     }
 
+    /// The pod's grace, which is cut to fit the deadline when the request is sent. A pod that is already
+    /// terminating keeps its grace, because a kubelet ignores a later cut.
     fn grace(&self, pod: &Pod, timer: &mut Timer) -> Grace {
         Grace {
             wanted: if gate::is_written_off(self.situation, self.node, timer) {
@@ -163,15 +170,17 @@ impl Drain<'_> {
     }
 }
 
-/// For the annotation and the condition, which are courtesies and must not cost the pod its graceful stop.
+/// Whether to stop trying to write the annotation or the condition. They are courtesies, and must not cost the pod
+/// its graceful stop.
 fn is_given_up(attempt: &Attempt, is_delete_due: bool) -> bool {
     let tries = attempt.failures.max(attempt.repeats);
-    // These two are answered at once, so another try costs no time.
+    // A write that was undone or that met a conflict is answered at once, so another try costs no time.
     let is_quick = attempt.was_applied() || attempt.was_refused(Refusal::Outdated);
     attempt.was_rejected() || tries >= 5 || (is_delete_due && (!is_quick || tries >= 3))
 }
 
-/// A pod that outlives its drain must not read the old cause at its next stop.
+/// The writes that take davit's annotations off the node's pods. A pod that outlives its drain must not read the
+/// old cause at its next stop.
 pub(crate) fn clear_warnings<'a>(
     view: &'a DisruptionView,
     node: &Node,

@@ -1,4 +1,4 @@
-//! Which of a node's pods must leave, in which wave, and what holds each.
+//! Which of a node's pods must leave, and which of those are on their way already.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -24,21 +24,28 @@ use crate::{
     },
 };
 
-/// A pod this far past its grace is stuck or, on a node that has not been Ready for as long, counts as gone.
+/// A pod this far past its grace is reported as stuck or, on a node that has not been Ready for as long, counts as
+/// gone. A drain never force-deletes such a pod. Only proof that its machine is off does that.
+///
+/// A lower value would call a node Drained while a slow kubelet is still stopping pods, and a higher one keeps a
+/// dead node's drain waiting for longer.
 const OVERDUE: SignedDuration = seconds(60);
 /// How long the watch gets to show that an accepted eviction or delete has begun.
 const REMOVAL_WAIT: SignedDuration = seconds(2);
 
+/// A node's pods, sorted by what the drain has yet to do about them.
 #[derive(Default)]
 pub(crate) struct Selection<'a> {
     /// The waves of the pods that are on their way out.
     pub leaving: Vec<Wave>,
+    /// The pods that have yet to be stopped.
     pub staying: Vec<Staying<'a>>,
-    /// Those of `tolerating` whose last call has come. They are told to stop, and still not waited for.
+    /// Those of `tolerating` whose delete time has come. They are told to stop, and still not waited for.
     pub tolerated: Vec<Staying<'a>>,
     /// The waves of the pods that the settings say must neither be removed nor be passed over.
     pub protected: Vec<Wave>,
     pub blockers: Vec<Blocker>,
+    /// The names of the pods that were bound after the fence because they tolerate it.
     pub tolerating: Vec<String>,
     pub late_pods: Option<Box<LatePods>>,
     /// Why it is not known what MachineDrainRules say. The selection is then as if there were none.
@@ -46,6 +53,7 @@ pub(crate) struct Selection<'a> {
 }
 
 impl<'a> Drain<'a> {
+    /// Sorts the node's pods. It removes none, and plans at most a live list of them.
     pub fn select(&self, plan: &mut Plan) -> Selection<'a> {
         let Situation { view, .. } = self.situation;
         let (mut selection, mut protected, mut untold) = (Selection::default(), Vec::new(), Vec::new());
@@ -107,7 +115,10 @@ impl<'a> Drain<'a> {
         selection
     }
 
-    /// A pod that the settings say must neither be removed nor be passed over, as with `kubectl drain`.
+    /// Why the settings say that the pod must neither be removed nor be passed over, if they do. The rules are
+    /// those of `kubectl drain`:
+    ///
+    /// <https://github.com/kubernetes/kubernetes/blob/ae3751316f909ff384e94f9469f2be31ecee4341/staging/src/k8s.io/kubectl/pkg/drain/filters.go>
     fn protection(&self, pod: &Pod) -> Option<&'static str> {
         let settings = self.situation.settings;
         let message = if pod.is_daemon && !settings.drain.ignores_daemon_sets && !self.stops_daemon(pod) {
@@ -120,6 +131,8 @@ impl<'a> Drain<'a> {
         (pod.is_active() && !self.is_own(pod) && !fence::was_let_through(pod, self.node)).then_some(message)
     }
 
+    /// Whether the drain has to remove the pod. A marker or a rule that says to skip it counts only in voluntary
+    /// work with no deadline.
     fn must_leave(&self, pod: &Pod) -> bool {
         let may_stay = self.disruption.is_voluntary && self.disruption.deadline().is_none();
         let is_skipped = pod.template.marker == Some(Marker::Skip)
@@ -127,7 +140,8 @@ impl<'a> Drain<'a> {
         !(may_stay && is_skipped) && (pod.is_drainable() || self.stops_daemon(pod))
     }
 
-    /// Its DaemonSet would at once replace one that tolerates the fence.
+    /// Whether the pod is a DaemonSet's that is to be stopped. One that tolerates the fence is left, since its
+    /// DaemonSet would replace it at once.
     fn stops_daemon(&self, pod: &Pod) -> bool {
         let Situation { view, settings, .. } = self.situation;
         let by_policy = || self.rules.for_drain(|drain| drain.daemon_sets) == Some(DaemonSetRule::Stop);
@@ -142,7 +156,7 @@ impl<'a> Drain<'a> {
             && barriers.any(|taint| !pod.tolerates(taint))
     }
 
-    /// For a pod that is not terminating: whether that is only because the watch is behind an accepted call.
+    /// Whether an eviction or a delete of a pod that is not terminating was accepted, and the watch is only behind.
     fn is_removal_accepted(&self, pod: &Pod, plan: &mut Plan) -> bool {
         let Situation { history, .. } = self.situation;
         let attempts = || {
@@ -155,7 +169,7 @@ impl<'a> Drain<'a> {
         }
         let shown_by = after(accepted_at, REMOVAL_WAIT);
         let is_delete_due = self.disruption.delete_at(pod).is_some_and(|time| plan.timer.set(time).is_due());
-        // At the last call there is no time to ask.
+        // At the pod's delete time there is no time for a live list.
         if is_delete_due {
             plan.timer.set(shown_by).is_pending()
         } else {
@@ -163,7 +177,8 @@ impl<'a> Drain<'a> {
         }
     }
 
-    /// A pod that would only come back has a last call if it was there before it, so that the loop does not start again.
+    /// The pod's delete time. A pod that would only be put back has one only if it was created before that time, so
+    /// that deleting it does not start the loop again.
     fn delete_at(&self, pod: &Pod, arrival: Arrival) -> Option<Timestamp> {
         match arrival {
             Arrival::Counted => self.disruption.delete_at(pod),

@@ -18,11 +18,13 @@ use crate::{
 pub(crate) struct Staying<'a> {
     pub pod: &'a Pod,
     pub wave: Wave,
+    /// The PDBs that select it.
     pub pdbs: Vec<&'a Pdb>,
     /// The view predicts that the server would refuse its eviction.
     pub(super) lacks_room: bool,
+    /// This leader's last attempt to evict it.
     pub eviction: Option<&'a Attempt>,
-    /// Its last call, once that has come.
+    /// Its delete time, once that has come.
     pub delete_at: Option<Timestamp>,
     pub(super) arrival: Arrival,
     /// Why a voluntary drain leaves it for now.
@@ -31,6 +33,7 @@ pub(crate) struct Staying<'a> {
 }
 
 impl<'a> Drain<'a> {
+    /// Works out what the pod waits for. Once its delete time has come, no hold or replacement keeps it.
     pub(super) fn staying(
         &self,
         pod: &'a Pod,
@@ -54,6 +57,7 @@ impl<'a> Drain<'a> {
         Staying { pod, wave: self.wave(pod), pdbs, lacks_room, eviction, delete_at, arrival, hold, surge }
     }
 
+    /// Why a voluntary drain leaves the pod for now, if it does.
     fn hold(&self, pod: &Pod, timer: &mut Timer) -> Option<(BlockerReason, String)> {
         let marked = match self.pod_rules.of(pod) {
             Ok(Some(PodDrainRule { source, behavior: DrainBehavior::WaitCompleted })) => {
@@ -69,6 +73,7 @@ impl<'a> Drain<'a> {
         }
     }
 
+    /// Where the pod's replacement stands, if it is to have one.
     fn surge(&self, pod: &Pod, timer: &mut Timer) -> Surge {
         let Situation { view, history, .. } = self.situation;
         let surge = self.surger().state(pod, timer);
@@ -78,7 +83,7 @@ impl<'a> Drain<'a> {
             view.volume_claims().current_as_of(),
             view.pods().current_as_of(),
         ];
-        // No replacement can be asked for without these, so waiting would only use up the notice.
+        // No replacement can be asked for until these kinds are listed, so waiting would only use up the notice.
         let goes_without = surge != Surge::Clear
             && listed.contains(&None)
             && !self.disruption.can_wait(self.situation, self.node, timer)
@@ -86,31 +91,33 @@ impl<'a> Drain<'a> {
         if goes_without { Surge::Clear } else { surge }
     }
 
-    pub(crate) fn surger(&self) -> Surger<'_> {
+    pub(super) fn surger(&self) -> Surger<'_> {
         Surger { situation: self.situation, rules: &self.rules, node: self.node, disruption: self.disruption }
     }
 
+    /// A kind that a surge needs, if one is unknown.
     pub fn unknown_to_surge(&self) -> Option<Unknown> {
         Replacer(self.situation).require_view(&mut Timer::new(self.situation.now)).err()
     }
 }
 
 impl Staying<'_> {
-    pub(crate) fn pdb_refusal(&self) -> Option<&Attempt> {
+    /// Its last eviction, if the server refused that for a PDB.
+    pub(super) fn pdb_refusal(&self) -> Option<&Attempt> {
         self.eviction.filter(|attempt| attempt.was_refused(Refusal::Pdb))
     }
 
-    /// The server has refused, and nothing has changed that could alter its answer.
-    pub(crate) fn is_refused(&self) -> bool {
+    /// Whether a PDB has refused its eviction, and nothing has changed that could alter that answer.
+    pub(super) fn is_refused(&self) -> bool {
         self.lacks_room && self.pdb_refusal().is_some()
     }
 
-    /// Nothing is to be done to it for now.
+    /// Whether the drain leaves the pod alone for now.
     pub fn is_held(&self) -> bool {
         self.hold.is_some() || (self.arrival != Arrival::Counted && self.delete_at.is_none())
     }
 
-    pub(crate) fn pdb_names(&self) -> Vec<String> {
+    pub(super) fn pdb_names(&self) -> Vec<String> {
         self.pdbs.iter().map(|pdb| pdb.meta.key.to_string()).collect()
     }
 }

@@ -7,15 +7,22 @@ use crate::{
     kernel::time::after,
 };
 
+/// The waves, in the order in which they go.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Wave {
-    /// By a MachineDrainRule's order, as is `Late`.
+    /// Pods to which a MachineDrainRule gives a negative order.
     Early(i32),
+    /// Pods that nothing singles out.
     Ordinary,
+    /// Pods of a system-critical priority.
     Critical,
+    /// Pods to which a MachineDrainRule gives a positive order.
     Late(i32),
+    /// davit's own pod, which may be the only one there is to stop the others.
     Own,
+    /// The pods of DaemonSets, where they are to be stopped at all.
     Daemon,
+    /// Those of them that have a system-critical priority.
     CriticalDaemon,
 }
 
@@ -34,7 +41,8 @@ impl Drain<'_> {
         }
     }
 
-    /// Returns whether every pod has been told as far as it can be, and each that is davit's to evict has been tried once.
+    /// Removes the pods of the `current` wave, and any whose delete time has come. Returns whether every pod has
+    /// been annotated as far as it can be, and each that is davit's to evict has been tried once.
     pub(super) fn remove_in_waves(
         &self,
         current: Wave,
@@ -44,8 +52,8 @@ impl Drain<'_> {
         staying.sort_by_key(|pod| pod.wave);
         let (mut first_busy, mut are_told, mut unreplaced) = (None, true, Vec::new());
         for pod in staying.iter().filter(|pod| !pod.is_held()) {
-            // Pods that have the same last call are still told in order, as far as its margin allows. davit's own
-            // must stay for as long as it has others to stop.
+            // Pods that have the same delete time are still stopped in order, as far as its margin allows. davit's
+            // own pod must stay for as long as it has others to stop.
             let is_behind = first_busy.is_some_and(|wave| wave < pod.wave);
             let is_due = pod.delete_at.is_some_and(|time| {
                 !is_behind || (pod.wave != Wave::Own && plan.timer.set(after(time, self.patience())).is_due())

@@ -10,7 +10,7 @@ use crate::{
     disruption::{FenceMarks, FenceSettings, record::Record},
 };
 
-/// One for each key.
+/// The taints that the records want on their node, one for each key.
 pub(crate) fn taints(
     settings: &FenceSettings,
     marks: &FenceMarks,
@@ -43,7 +43,9 @@ pub(crate) fn taints(
     taints
 }
 
-/// The taint detaches volumes by force, which would corrupt them under a machine that still writes. A machine that
+/// Whether the record proves that the node's machine is off for good, which the `out-of-service` taint needs.
+///
+/// That taint detaches volumes by force, which would corrupt them under a machine that still writes. A machine that
 /// is stopping still does, and one that had stopped may have been started since. Only `terminated` is for good.
 pub(crate) fn proves_off(record: &Record, node: &Node) -> bool {
     let is_terminated = record
@@ -56,7 +58,7 @@ pub(crate) fn proves_off(record: &Record, node: &Node) -> bool {
         && node.readiness != Readiness::Ready
 }
 
-/// With `excludes`, they take the node out of its load balancers.
+/// The labels that the records want on their node. With `excludes`, they take it out of its load balancers.
 pub(crate) fn labels(
     marks: &FenceMarks,
     excludes: bool,

@@ -1,4 +1,8 @@
-//! Closing a node to new pods, and undoing exactly that.
+//! Step 3: closing a node to new pods, and undoing exactly that.
+//!
+//! The **fence** is a cordon, a taint, a label that takes the node out of its load balancers, and a note of which of
+//! these davit set. [`plan_fence`] writes whatever is lacking, and [`lift`] removes only what the note says is
+//! davit's. `marks.rs` names the taints and labels, and `load_balancers.rs` says when the label must wait.
 
 mod load_balancers;
 mod marks;
@@ -32,7 +36,7 @@ use crate::{
 const UNTAINT_TIME: SignedDuration = seconds(3);
 
 /// Plans the fence, and returns what is wrong with it if that has lasted.
-pub(crate) fn plan_fence(
+pub(super) fn plan_fence(
     situation: Situation<'_>,
     node: &Node,
     disruption: &Disruption<'_>,
@@ -45,7 +49,8 @@ pub(crate) fn plan_fence(
         && situation.evicts_for(lead)
         && load_balancers::local_traffic(situation, node, disruption, &mut plan.timer).is_none();
     let last = |part| situation.history.last(Step::Fence(part), &node.meta.uid);
-    // Twice, so that one stray answer does not split the fence.
+    // If admission rejects the whole write, davit sends the cordon, the taint and the label one by one, and drains
+    // behind whichever is accepted. It takes two denials, so that one stray answer does not split the fence.
     let whole = last(FencePart::Whole);
     let is_split = whole.is_some_and(|attempt| attempt.was_refused(Refusal::Denied) && attempt.repeats >= 2);
     let parts: &[_] = if is_split {
@@ -67,6 +72,7 @@ pub(crate) fn plan_fence(
     trouble
 }
 
+/// What is wrong with a write of the fence, if that has lasted.
 fn lasting_trouble(attempt: &Attempt) -> Option<&str> {
     let is_undone = attempt.was_applied() && attempt.repeats >= 3;
     attempt.lasting_error().or(is_undone.then_some("something keeps undoing the write"))
@@ -105,6 +111,7 @@ fn change(
     (is_unnoted || change != NodeChange::default()).then_some(NodeChange { note: Some(note), ..change })
 }
 
+/// The note of a new fence, with what the node holds now, before any pod is evicted.
 fn first_note(situation: Situation<'_>, node: &Node) -> FenceNote {
     // Any cause may lead the drain later on, so the taint's value is left out of this.
     let cordon = Taint::no_schedule(CORDON_TAINT_KEY, "");
@@ -159,7 +166,7 @@ fn reannotate(node: &Node, is_kept: bool, note: &mut FenceNote) -> BTreeMap<Stri
         (SCALE_DOWN_DISABLED, node.has_scale_down_setting, !is_karpenters),
     ] {
         let is_own = note.annotations.iter().any(|own| own == key);
-        // One that was davit's and has gone was taken off on purpose.
+        // An annotation that was davit's and has gone was taken off on purpose, so it is not put back.
         if is_kept && applies && !is_set && !is_own {
             change.insert(key.to_owned(), Some("true".to_owned()));
             note.annotations.push(key.into());
@@ -171,7 +178,8 @@ fn reannotate(node: &Node, is_kept: bool, note: &mut FenceNote) -> BTreeMap<Stri
     change
 }
 
-/// A cordon costs the taints their owner too, as Kubernetes answers it with one.
+/// Notes who owns the list of taints, if this write takes it from them. A cordon does so too, as Kubernetes answers
+/// it with a taint.
 fn note_owners(node: &Node, change: &mut NodeChange) {
     let leaves_taints = change.taints.as_ref().map_or(change.cordoned.is_some(), |taints| !taints.is_empty());
     if leaves_taints && let Some(owners) = node.taint_ownership.to_note() {
@@ -190,7 +198,8 @@ pub(crate) fn was_let_through(pod: &Pod, node: &Node) -> bool {
         && barriers.all(|taint| pod.tolerates(taint))
 }
 
-/// It goes by the node alone, so it lifts the same under any settings.
+/// The write that lifts davit's fence, if there is one. It goes by the node alone, so it lifts the same under any
+/// settings.
 pub(crate) fn lift(node: &Node) -> Option<DisruptionAction> {
     let mut note = node.last_note().cloned().unwrap_or_default();
     let mut change = NodeChange {
@@ -219,7 +228,7 @@ pub(crate) fn disown_taints(
     if !ownership.is_borrowed() || has_marks || is_controller {
         return None;
     }
-    // That write would take the list again.
+    // Kubernetes has yet to remove its taint for the cordon, and that write would take the list again.
     let lifted_at = history.last(Step::Unfence, &node.meta.uid).map_or(history.began, |attempt| attempt.at);
     let is_untainting = !node.cordoned
         && node.has_taint(CORDON_TAINT_KEY)

@@ -1,4 +1,7 @@
 //! A DisruptionPolicy: its budgets, and its rules for causes, drains and repair.
+//!
+//! `spec.rs` is the stored format, `model.rs` checks it, and `window.rs` is a budget's schedule. `record/rules.rs`
+//! merges the policies that select one node.
 
 mod model;
 mod spec;

@@ -6,29 +6,40 @@ use super::{
 };
 use crate::kernel::{Amount, Cause, Meta, Selector, Span, is_label_key, objects, time};
 
+/// A DisruptionPolicy. One that is invalid has an `error`, and holds voluntary work on the nodes that it selects.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
+    /// Its name, UID, resourceVersion and creation time.
     pub meta: Meta,
+    /// Its `metadata.generation`, which changes with the spec.
     pub generation: i64,
+    /// The nodes that it binds. It is every node if the selector cannot be read.
     pub selector: Selector,
-    /// Empty if the policy is invalid, and so are the budgets.
+    /// The spec as it was written, or an empty one if the policy is invalid.
     pub spec: PolicySpec,
+    /// The spec's budgets, checked and in the same order. An invalid policy has none.
     pub budgets: Vec<NodeBudget>,
     /// Why the policy cannot be used.
     pub error: Option<String>,
+    /// The status as it is stored.
     pub status: PolicyStatus,
 }
 
+/// One of a policy's budgets, checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeBudget {
+    /// How many nodes may be down.
     pub nodes: Amount,
+    /// The label whose values each get a budget of their own.
     pub per: Option<String>,
+    /// The causes that keep to it. `None` is every cause.
     pub causes: Option<Vec<BudgetCause>>,
+    /// When it is in force. `None` is always.
     pub window: Option<Window>,
 }
 
 impl Policy {
-    /// A policy that cannot be read is kept all the same: dropping it would lift its limits.
+    /// Checks the spec. A policy that cannot be read is kept all the same, since dropping it would lift its limits.
     pub fn new(meta: Meta, generation: i64, spec: Result<PolicySpec, String>, status: PolicyStatus) -> Self {
         let mut policy = Self { meta, generation, status, ..Self::default() };
         policy.error = spec.and_then(|spec| policy.adopt(spec)).err();
@@ -74,11 +85,12 @@ impl NodeBudget {
         Ok(Self { nodes: spec.nodes.clone(), per: per.map(Into::into), causes: spec.causes.clone(), window })
     }
 
+    /// Whether work for this cause must keep to the budget.
     pub fn binds(&self, cause: Cause) -> bool {
         self.causes.as_ref().is_none_or(|causes| causes.iter().any(|it| it.as_str() == cause.as_str()))
     }
 
-    /// A resize takes no node down, so only a budget that allows none holds it back.
+    /// Whether the budget holds resizes back. A resize takes no node down, so only a budget that allows none does.
     pub(crate) fn stops_resizes(&self) -> bool {
         self.nodes.of(1) == Some(0)
             && self.causes.as_ref().is_none_or(|causes| causes.contains(&BudgetCause::Resize))

@@ -15,7 +15,7 @@ use crate::{
 pub struct PolicySpec {
     /// The nodes that the policy binds: its pool. By default every node.
     pub node_selector: Option<LabelSelector>,
-    /// Start no voluntary drain on these nodes, and evict nothing more for those under way.
+    /// Start no voluntary drain on these nodes, and evict nothing more for those under way. A deadline still has its way.
     pub paused: Option<bool>,
     /// Where policies overlap, all budgets bind, and each other setting comes from the policy with the highest priority that has it, then from the first by name. By default 0.
     pub priority: Option<i32>,
@@ -37,13 +37,14 @@ pub struct PolicySpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Repair {
-    /// A node that matches any of these gets an Unhealthy record.
+    /// A node that matches any of these gets an Unhealthy record. The first rule that is due wins.
     #[schemars(length(max = 32))]
     pub rules: Vec<RepairRule>,
     /// Repair halts while more of the pool than this is not Ready or matches a rule: a count, or a percentage rounded up. By default 20%.
     pub max_unhealthy: Option<Amount>,
 }
 
+/// A Node condition that makes a node unhealthy, once it has lasted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RepairRule {
     /// The type of a Node condition, such as Ready or KernelDeadlock.
@@ -62,13 +63,13 @@ pub struct RepairRule {
 pub struct BudgetSpec {
     /// A count, or a percentage of the pool, rounded up. 0 stops voluntary drains from starting.
     pub nodes: Amount,
-    /// A label's key. The budget then applies to the nodes of each value separately.
+    /// A label's key. The budget then applies to the nodes of each value separately. Nodes without the label share one budget.
     #[schemars(length(min = 1, max = 317))]
     pub per: Option<String>,
-    /// The causes that must keep to it. By default every voluntary one. Resize keeps only to a budget of 0.
+    /// The causes that must keep to it. By default every voluntary one. Resize keeps only to a budget of 0. Nodes that are down for other causes still count against it. SpotInterruption, ScaleIn and InstanceStopped never wait, even if they are named.
     #[schemars(length(min = 1, max = 16))]
     pub causes: Option<Vec<BudgetCause>>,
-    /// When the budget comes into force, as five cron fields or a name such as @daily. By default it always is.
+    /// When the budget comes into force, as five cron fields or a name such as @daily. By default it always is. A drain that is under way goes on when the budget comes into force.
     #[schemars(length(max = 128))]
     pub schedule: Option<String>,
     /// How long it stays in force each time.
@@ -87,9 +88,9 @@ pub struct CauseRule {
     pub action: Option<Response>,
     /// How long before its deadline the work is due. By default --maintenance-lead-time for ScheduledMaintenance, and otherwise at once.
     pub lead_time: Option<Span>,
-    /// What follows the drain. Replace has the node's Auto Scaling group terminate it and launch another, and Remediate asks Cluster API to. By default GiveBack for Rebalance, and otherwise KeepFenced.
+    /// What follows the drain. Replace has the node's Auto Scaling group terminate it and launch another, and Remediate asks Cluster API to. By default GiveBack for Rebalance, and otherwise KeepFenced. A node that also has a Manual NodeDisruption is kept, unless Manual says Replace or Remediate too.
     pub then: Option<AfterDrain>,
-    /// How long after the drain the node is given back. By default 1h.
+    /// How long after the drain the node is given back. By default 1h. A Rebalance that is still queued an hour after it came, or not done an hour after its fence, is Finished. A longer value extends that hour.
     pub give_back_after: Option<Span>,
 }
 
@@ -100,15 +101,15 @@ pub struct DrainRules {
     pub surge: Option<bool>,
     /// How long after the fence a voluntary drain waits for the pods of Jobs to finish. By default not at all.
     pub wait_for_jobs: Option<Span>,
-    /// What a voluntary drain does with a pod that has no controller. By default Evict.
+    /// What a voluntary drain does with a pod that has no controller. By default Evict. A pod whose annotation cluster-autoscaler.kubernetes.io/safe-to-evict is true is evicted anyway.
     pub bare_pods: Option<PodRule>,
-    /// What a voluntary drain does with a pod that has an emptyDir volume. By default Evict.
+    /// What a voluntary drain does with a pod that has an emptyDir volume. By default Evict. A pod is evicted anyway if it is safe-to-evict, or names all such volumes in cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes.
     pub empty_dir: Option<PodRule>,
     /// The longest wait for volumes to detach, after the last pod has gone. By default 5m.
     pub volume_detach_timeout: Option<Span>,
     /// How long load balancers get to let go of the node, after the last pod has gone. By default none.
     pub load_balancer_delay: Option<Span>,
-    /// Stop evicts the pods of DaemonSets, last. By default Leave.
+    /// Stop evicts the pods of DaemonSets, last. By default Leave. The annotation cluster-autoscaler.kubernetes.io/enable-ds-eviction decides for a single pod. A pod that tolerates davit's taint is left.
     pub daemon_sets: Option<DaemonSetRule>,
 }
 
@@ -187,6 +188,7 @@ pub struct BudgetStatus {
     pub down: i32,
 }
 
+/// A node that counts against a budget.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Holder {
     /// The node.

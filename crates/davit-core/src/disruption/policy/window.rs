@@ -13,6 +13,8 @@ use jiff::{
 
 use crate::kernel::time::{after, before, seconds, whole_seconds};
 
+/// When a budget is in force. A time that the clocks skip opens the window at the end of the gap, and a time that
+/// they repeat opens it once.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     cron: Cron,
@@ -21,7 +23,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// An error begins with the name of the field.
+    /// Parses a schedule. An error begins with the name of the field that is wrong.
     pub fn new(schedule: &str, length: SignedDuration, zone: Option<&str>) -> Result<Self, String> {
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
         let cron = parser.sloppy_ranges(true).build().parse(schedule.trim());
@@ -56,7 +58,7 @@ impl Window {
     }
 }
 
-/// croner's own adapter is for another major version of jiff than Kubernetes' types use.
+/// A time as croner needs it. croner's own adapter is for another major version of jiff than Kubernetes' types use.
 #[derive(Clone)]
 struct Moment(Zoned);
 

@@ -12,10 +12,12 @@ use crate::{
     },
 };
 
-/// A machine that is shutting down may still report Ready for a moment.
+/// A node must become Ready this long after its machine went to count as back. A machine that is shutting down may
+/// still report Ready for a moment, and a lower value would lift its fence just as it goes.
 const RETURN_TIME_MIN: SignedDuration = seconds(30);
 
-/// `None` unless the machine seems to have come back. One that its hook still holds has only flapped.
+/// The record's standing if its machine seems to have come back. A machine that its hook still holds has only
+/// flapped.
 pub(super) fn after_return(
     situation: Situation<'_>,
     record: &Record,
@@ -37,6 +39,7 @@ pub(super) fn after_return(
     }
 }
 
+/// Whether the node shows that its machine went and has returned, by a new boot ID or by becoming Ready again.
 fn seems_back(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     // Whoever drains a node by hand may reboot it several times before the work is done.
     let may_return = !matches!(record.spec.cause, Cause::Manual | Cause::Unhealthy | Cause::Rollout)

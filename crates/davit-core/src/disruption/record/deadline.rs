@@ -12,22 +12,26 @@ use crate::{
     },
 };
 
-/// A drain that begins this long after its deadline has missed it, and is an ordinary drain.
+/// A drain that begins this long after its deadline has missed it, and is an ordinary drain. The machine is still
+/// there, so overriding PDBs would cost pods for nothing. With a lower value, a machine that the cloud takes a
+/// little late would go with its pods still waiting.
 const OUTLIVED: SignedDuration = seconds(300);
-/// For the fence, and the calls that stop the slowest pod.
+/// How much earlier than its slowest pod's grace a queued drain starts. It covers the fence and the calls that stop
+/// that pod, and with less they would come out of the pod's grace.
 const START_MARGIN: SignedDuration = seconds(10);
 
 /// A deadline that davit learned of in time, and so enforces.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Deadline {
+    /// When the machine goes.
     pub at: Timestamp,
-    /// Until here nothing gives way, however long a pod's grace is.
+    /// The middle of the notice. Until then no PDB gives way, however long a pod's grace is.
     pub halfway: Timestamp,
 }
 
 impl Deadline {
-    /// `None` too for a deadline that had passed on arrival: that machine is either gone or was never taken, and
-    /// overriding a budget or cutting grace would help in neither case.
+    /// The record's deadline, if it is enforced. One that had passed on arrival is not: that machine is either gone
+    /// or was never taken, and overriding a PDB or cutting grace would help in neither case.
     pub fn of(record: &Record, now: Timestamp) -> Option<Self> {
         if record.spec.cause == Cause::Manual && !record.spec.force {
             return None;
@@ -45,20 +49,23 @@ impl Deadline {
 /// When the record's present deadline became known.
 pub(crate) fn known_since(record: &Record, now: Timestamp) -> Option<Timestamp> {
     let deadline = record.spec.deadline?;
-    let stored = record.status.deadline_since.filter(|_| record.status.observed_deadline == Some(deadline));
-    // `creationTimestamp` is rounded down, and the benefit of that doubt goes to the budget.
+    let stored =
+        if record.status.observed_deadline == Some(deadline) { record.status.deadline_since } else { None };
+    // `creationTimestamp` is rounded down, and the benefit of that doubt goes to the PDB.
     let created = after(record.meta.created, seconds(1));
     let unedited = (record.generation <= 1).then_some(created);
     // A slow clock must not make an edit look older than its record.
     Some(stored.or(unedited).unwrap_or(whole_millis(now).max(created)))
 }
 
+/// Whether the record is voluntary, and its latest start has yet to come.
 pub(crate) fn can_wait(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     is_voluntary(situation, record)
         && latest_start(situation, record, node).is_none_or(|time| timer.set(time).is_pending())
 }
 
-/// Maintenance whose window has opened is upon the machine, whatever davit does.
+/// Whether davit may put the work off, so that budgets and holds apply to it. Maintenance whose window has opened
+/// is upon the machine, whatever davit does.
 pub(crate) fn is_voluntary(situation: Situation<'_>, record: &Record) -> bool {
     let is_upon_it = record.spec.cause == Cause::ScheduledMaintenance
         && record.spec.deadline.is_some()
@@ -66,7 +73,8 @@ pub(crate) fn is_voluntary(situation: Situation<'_>, record: &Record) -> bool {
     situation.heeds_policies() && record.spec.cause.can_wait() && !is_upon_it
 }
 
-/// Early enough to give the slowest pod its grace, and PodDisruptionBudgets half of the notice to make room in.
+/// The latest time at which a voluntary drain can start and still keep its deadline. It is early enough to give the
+/// slowest pod its grace, and PDBs half of the notice to make room in.
 pub(crate) fn latest_start(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Timestamp> {
     let deadline = Deadline::of(record, situation.now)?;
     let pods = situation.view.pods_on(&node.name()).filter(|pod| pod.is_drainable());
@@ -84,6 +92,7 @@ pub(crate) fn due_at(situation: Situation<'_>, record: &Record, node: &Node) -> 
     drain_start(situation, record, node).map_or(record.meta.created, |start| start.max(record.meta.created))
 }
 
-pub(crate) fn drain_start(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Timestamp> {
+/// When a record whose cause has a lead time becomes due. Any other is due at once.
+pub(super) fn drain_start(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Timestamp> {
     Some(before(record.spec.deadline?, Rules::of(situation, Some(node)).lead_time(record.spec.cause)?))
 }

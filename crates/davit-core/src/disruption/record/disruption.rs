@@ -12,7 +12,8 @@ use crate::{
     },
 };
 
-/// Covers the calls between deciding to stop a pod and the kubelet hearing of it.
+/// Covers the calls between deciding to stop a pod and the kubelet learning of it. With less they would come out of
+/// the pod's grace, and with more its PDB would give way sooner than it must.
 const MARGIN: SignedDuration = seconds(5);
 
 /// Several live records for one node make one drain, to the earliest deadline.
@@ -21,14 +22,15 @@ pub struct Disruption<'a> {
     /// The record whose cause and deadline the node and its pods show.
     pub lead: &'a Record,
     pub(crate) records: Vec<&'a Record>,
-    /// None of them takes the machine away by itself, or not before a deadline.
+    /// None of the records takes the machine away by itself, or not before a deadline.
     pub(crate) is_voluntary: bool,
     deadlines: Vec<Deadline>,
     pod_grace: Option<SignedDuration>,
 }
 
 impl<'a> Disruption<'a> {
-    /// A record that asks for the fence alone leads only if they all do.
+    /// The drain that these records make, if there are any. A record that asks for the fence alone leads only if
+    /// they all do.
     pub(crate) fn under(situation: Situation<'_>, records: &[&'a Record]) -> Option<Self> {
         let Situation { settings, now, .. } = situation;
         let all = records.iter().copied();
@@ -38,6 +40,7 @@ impl<'a> Disruption<'a> {
         Some(Self { pod_grace: settings.drain.pod_grace, is_voluntary, ..disruption })
     }
 
+    /// Joins the records, with the one whose enforced deadline is earliest as the lead.
     pub(crate) fn of(records: impl Iterator<Item = &'a Record>, now: Timestamp) -> Option<Self> {
         let records: Vec<_> = records.map(|record| (record, Deadline::of(record, now))).collect();
         let rank = |&&(record, deadline): &&(&'a Record, Option<Deadline>)| {
@@ -58,6 +61,7 @@ impl<'a> Disruption<'a> {
         })
     }
 
+    /// The lead record's cause, which the taint, the conditions and the Events name.
     pub fn cause(&self) -> Cause {
         self.lead.spec.cause
     }
@@ -67,21 +71,23 @@ impl<'a> Disruption<'a> {
         self.deadlines.iter().map(|deadline| deadline.at).min()
     }
 
+    /// The earliest enforced deadline that is still to come.
     pub(crate) fn next_deadline(&self, timer: &mut Timer) -> Option<Timestamp> {
         self.deadlines.iter().map(|deadline| deadline.at).filter(|at| timer.set(*at).is_pending()).min()
     }
 
+    /// The earliest middle of any record's notice. No PDB gives way before it.
     pub fn halfway(&self) -> Option<Timestamp> {
         self.deadlines.iter().map(|deadline| deadline.halfway).min()
     }
 
-    /// It is voluntary, and no deadline presses yet.
+    /// Whether the drain is voluntary, and no deadline presses yet.
     pub(crate) fn can_wait(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
         self.records.iter().all(|record| deadline::can_wait(situation, record, node, timer))
     }
 
     /// The statuses that tell of this fence, and not of an earlier one.
-    pub(crate) fn under_fence(&self, note: &FenceNote) -> impl Iterator<Item = &'a RecordStatus> {
+    fn under_fence(&self, note: &FenceNote) -> impl Iterator<Item = &'a RecordStatus> {
         let since = Some(note.since);
         self.records.iter().map(|record| &record.status).filter(move |status| status.fenced_at == since)
     }
@@ -98,17 +104,18 @@ impl<'a> Disruption<'a> {
         self.pod_grace.unwrap_or(pod.template.grace)
     }
 
-    /// When the pod stops waiting for its budget and for its turn.
+    /// The pod's delete time: when it stops waiting for its PDB and for its turn, so that it gets its grace before
+    /// the machine goes. It is never before the middle of the notice.
     pub fn delete_at(&self, pod: &Pod) -> Option<Timestamp> {
         self.delete_times_for(self.grace(pod)).min()
     }
 
-    /// The last call of a pod that can do without its grace. No pod's is later.
+    /// The delete time of a pod that can do without its grace. No pod's is later.
     pub(crate) fn latest_delete_at(&self) -> Option<Timestamp> {
         self.delete_times_for(SignedDuration::ZERO).min()
     }
 
-    /// The first call of any deadline that is not before this time.
+    /// The pod's first delete time, with its grace or without and under any deadline, that is not before `time`.
     pub(crate) fn delete_at_from(&self, pod: &Pod, time: Timestamp) -> Option<Timestamp> {
         let times = self.delete_times_for(self.grace(pod)).chain(self.delete_times_for(SignedDuration::ZERO));
         times.filter(|at| *at >= time).min()

@@ -31,18 +31,22 @@ pub struct DrainAccount {
 }
 
 impl DrainAccount {
+    /// The stored labels, as keys and values.
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
         self.node_labels.iter().filter_map(|label| label.split_once('='))
     }
 }
 
+/// A point in a drain at which the webhook is told of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would change the CRD's schema")]
 pub enum Stage {
     Start,
     End,
 }
 
 impl Stage {
+    /// The stage as a notification names it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Start => "start",
@@ -51,6 +55,7 @@ impl Stage {
     }
 }
 
+/// How and when a drain ended, and what it left.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DrainEnd {
@@ -65,7 +70,9 @@ pub struct DrainEnd {
     pub pods_left: Vec<String>,
 }
 
+/// What ended a drain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "a comment on a variant would change the CRD's schema")]
 pub enum DrainOutcome {
     Drained,
     Cancelled,
@@ -75,6 +82,7 @@ pub enum DrainOutcome {
 }
 
 impl DrainOutcome {
+    /// The outcome as it is stored.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Drained => "Drained",

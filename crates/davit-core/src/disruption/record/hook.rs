@@ -48,6 +48,7 @@ impl<'a> LifecycleHook<'a> {
         }
     }
 
+    /// When this leader completed the hook, or found it to be over.
     pub fn released_at(&self) -> Option<Timestamp> {
         let completion = self.last(HookCall::Complete).filter(|attempt| attempt.was_applied());
         let expiry = self.last(HookCall::Heartbeat).filter(|attempt| attempt.was_refused(Refusal::Outdated));
@@ -68,6 +69,7 @@ impl<'a> LifecycleHook<'a> {
         self.call(HookCall::Heartbeat)
     }
 
+    /// Whether the hook is davit's to complete. If that cannot be told yet, it has the hook described.
     pub fn is_ours(&self, plan: &mut Plan) -> Option<bool> {
         let is_ours = is_ours(self.situation, self.hook, &self.record.meta.uid.clone().into());
         let describe = self.call(HookCall::Describe);
@@ -77,12 +79,14 @@ impl<'a> LifecycleHook<'a> {
         is_ours
     }
 
+    /// Whether the settings still allow heartbeats for this hook.
     pub fn is_beating(&self) -> bool {
         let Situation { settings, now, .. } = self.situation;
         let until = settings.hooks.heartbeat_until;
         until.is_positive() && now < after(self.record.noticed_at(), until)
     }
 
+    /// Adds the hook's state to its record's status.
     pub fn report(&self, status: &mut RecordStatus) {
         status.released_at = self.released_at();
         let Some(message) = &mut status.message else { return };
@@ -115,7 +119,8 @@ pub(crate) fn is_ours(situation: Situation<'_>, hook: &Hook, requester: &CallId)
         return Some(!described.has_siblings);
     }
 
-    // Most groups have one hook, and not every role may ask.
+    // A hook that cannot be described is taken for davit's, since most groups have one hook and not every role may
+    // ask.
     if history
         .last(Step::Hook(HookCall::Describe), requester)
         .is_some_and(|it| it.lasting_error().is_some() && !it.was_refused(Refusal::Throttled))
@@ -126,15 +131,18 @@ pub(crate) fn is_ours(situation: Situation<'_>, hook: &Hook, requester: &CallId)
     None
 }
 
+/// How lifecycle hooks are held and completed.
 #[derive(Clone, Debug)]
 pub struct HookSettings {
-    /// `None` beats at half of the hook's own time-out.
+    /// The time between heartbeats. With `None`, it is half of the hook's own time-out.
     pub heartbeat_interval: Option<SignedDuration>,
-    /// From the notice. Zero sends no heartbeat.
+    /// For how long after the notice heartbeats are sent. Zero sends none.
     pub heartbeat_until: SignedDuration,
+    /// How long after the node is Drained its hook is completed.
     pub completion_delay: SignedDuration,
+    /// Take the end of the hook's first time-out for the drain's deadline.
     pub timeout_is_deadline: bool,
-    /// The hooks that are davit's to complete. With none it works that out, and `*` is any.
+    /// The hooks that are davit's to complete. With none davit works that out, and `*` is any.
     pub names: Vec<String>,
     /// Complete the hook of a machine that has no Node. It is only ever done for one that is known to be this cluster's.
     pub completes_without_node: bool,

@@ -16,12 +16,16 @@ use crate::{
     },
 };
 
+/// How long an ended record is kept, where its notice cannot be repeated.
 const DAY: SignedDuration = seconds(24 * 3600);
-/// The longest that SQS keeps a message, and so could repeat it.
+/// The longest that SQS keeps a message, and so could repeat it. If a record were collected sooner, a repeat of its
+/// notice could drain the node again.
 const QUEUE_RETENTION_MAX: SignedDuration = seconds(14 * 24 * 3600);
-/// A recommendation is stale by then. Or switching rebalance draining on would drain every node that ever had one.
-pub(crate) const ADVICE_LIFETIME: SignedDuration = seconds(3600);
+/// A rebalance recommendation is stale after this long. Without a limit, switching rebalance draining on would
+/// drain every node that ever had one.
+const ADVICE_LIFETIME: SignedDuration = seconds(3600);
 
+/// Where a record stands, which decides what its node's plan does for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Standing {
     /// Its node is not in the view, and a live read has yet to agree.
@@ -30,17 +34,21 @@ pub(crate) enum Standing {
     Unpinned,
     /// Its machine seems to have come back, and AWS has yet to say whether its lifecycle hook is over.
     HookInDoubt,
+    /// It is live, and asks for nothing, for this reason.
     Noted(&'static str),
     /// The drain starts at this time.
     Scheduled(Timestamp),
-    /// It is due, and waits for its turn.
+    /// It is due, and waits for a slot. Only the budget step gives this answer.
     Queued,
+    /// It is due, so its node is fenced and drained.
     Draining,
+    /// It is over, and its status is to get this phase and this message.
     Ending(Phase, &'static str),
+    /// Its status says that it is over.
     Ended,
 }
 
-/// Where the record stands by itself. `None` if it is due, and so only the budget has yet to decide.
+/// Where the record stands by itself. One that is due is `Draining`, and the budget step may yet queue it.
 pub(crate) fn standing_before_budget(
     situation: Situation<'_>,
     record: &Record,
@@ -76,6 +84,7 @@ pub(crate) fn standing_before_budget(
     }
 }
 
+/// Whether this is the node that the record means, and not a later one of the same name.
 fn is_target(record: &Record, node: &Node) -> bool {
     match (record.node_uid(), record.instance()) {
         (Some(uid), _) => *uid == node.meta.uid,
@@ -89,7 +98,7 @@ fn has_outlasted_window(record: &Record, node: &Node, timer: &mut Timer) -> bool
     node.readiness == Readiness::Ready && record.spec.window_end.is_some_and(|end| timer.set(end).is_due())
 }
 
-/// For a live record whose machine has neither gone nor come back.
+/// What the policies and the clock make of a live record whose machine has neither gone nor come back.
 fn respond(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> Standing {
     let (rules, cause) = (Rules::of(situation, Some(node)), record.spec.cause);
     if let Some((phase, message)) = recovery::ending(situation, &rules, record, node, timer) {
@@ -166,12 +175,14 @@ fn expiry(
     is_stale.then_some((Phase::Finished, "The recommendation led to nothing."))
 }
 
-/// The API server refuses a policy that says otherwise, but a node that the cloud is about to take must not depend on that.
+/// Whether a node may be given back after a drain for this cause. The API server refuses a policy that says
+/// otherwise, but a node that the cloud is about to take must not depend on that.
 fn may_come_back(cause: Cause) -> bool {
     cause.can_wait() && cause != Cause::ScheduledMaintenance
 }
 
-/// A hand-written record is never collected, or a GitOps tool would create it again.
+/// Deletes an ended record in due time. A hand-written one is never collected, or a GitOps tool would create it
+/// again.
 pub(crate) fn collect(situation: Situation<'_>, record: &Record, plan: &mut Plan) {
     if record.spec.notice.is_none() && record.spec.source.is_none() {
         return;

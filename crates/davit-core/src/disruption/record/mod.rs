@@ -1,4 +1,15 @@
-//! Step 1: a node's records, and what each of them asks for.
+//! Step 1: whether a record is live, what it asks for, and by when. Read the files in this order:
+//!
+//! 1. `model.rs`, `spec.rs` and `status.rs` are the NodeDisruption itself.
+//! 2. `lifecycle.rs` decides a record's `Standing`: waiting to be pinned to a Node, only noted, scheduled, due or
+//!    over. It asks `came_back.rs` whether the machine has returned, and `recovery.rs` whether a repair is over.
+//! 3. `rules.rs` merges the policies and the flags into what is done for the record's cause.
+//! 4. `deadline.rs` says whether the deadline is enforced, whether the work is voluntary, and how late it may start.
+//! 5. `disruption.rs` joins the records that are draining one node into the `Disruption` that later steps take.
+//! 6. `progress.rs` writes the status.
+//!
+//! `hook.rs` (a record's lifecycle hook), `surge_rules.rs` (which pods get a replacement first) and
+//! `drain_account.rs` (what the webhook is told) are here because several later steps, or the status, need them.
 
 mod came_back;
 pub(super) mod deadline;

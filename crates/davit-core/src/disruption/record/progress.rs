@@ -20,9 +20,11 @@ use crate::{
 /// Keeps a status far below etcd's limit on an object's size.
 pub(crate) const LISTED_PODS_MAX: usize = 250;
 
-/// A storm would otherwise spend a status write on every pod that goes.
+/// The least time between writes that change only the counts of pods. A storm would otherwise spend a status write
+/// on every pod that goes.
 const COUNT_INTERVAL: SignedDuration = seconds(5);
 
+/// The least time between any other writes that are not urgent and keep the phase.
 const DETAIL_INTERVAL: SignedDuration = seconds(1);
 
 /// The stored status in a new phase, pinned to `node` if it was not yet.
@@ -63,6 +65,7 @@ pub(crate) fn status(
     status
 }
 
+/// Plans the write of a status that has changed, at once if anything waits for it and otherwise after a pause.
 pub(crate) fn set_status(situation: Situation<'_>, record: &Record, status: RecordStatus, plan: &mut Plan) {
     let stored = &record.status;
     if status.ended_at.is_none() {

@@ -15,11 +15,12 @@ use crate::{
     },
 };
 
-/// The call that ends a drained machine may be on its way for this long, and must not meet an open node.
+/// The call that ends a drained machine may be on its way for this long: 25 s for the oldest view that it is
+/// planned on, and 20 s of flight. If the record ended sooner, the call could meet an open node with new pods.
 const REPLACEMENT_FLIGHT: SignedDuration = seconds(45);
 
 /// Why a record that repair made is over, if it is.
-pub(crate) fn ending(
+pub(super) fn ending(
     situation: Situation<'_>,
     rules: &Rules<'_>,
     record: &Record,
@@ -59,7 +60,7 @@ pub(crate) fn ending(
 }
 
 /// The rule behind a record that repair made, as the policies have it now.
-pub(crate) fn rule_of<'a>(rules: &Rules<'a>, record: &Record) -> Option<&'a RepairRule> {
+pub(super) fn rule_of<'a>(rules: &Rules<'a>, record: &Record) -> Option<&'a RepairRule> {
     let origin = record.spec.repair.as_ref()?;
     let mut all = rules.policies.iter().flat_map(|policy| rules_in(policy));
     all.find(|rule| rule.condition == origin.condition && rule.status == origin.status)
@@ -69,7 +70,8 @@ pub(crate) fn rules_in(policy: &Policy) -> impl Iterator<Item = &RepairRule> {
     policy.spec.repair.iter().flat_map(|repair| &repair.rules)
 }
 
-/// People write `ready` for `Ready`, and no two conditions differ only in that.
+/// If the node has the condition with this status, since when, as far as that is known. Case is ignored, since
+/// people write `ready` for `Ready` and no two conditions differ only in that.
 pub(crate) fn matching_since(
     node: &Node,
     condition: &str,

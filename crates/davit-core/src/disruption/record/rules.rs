@@ -14,13 +14,16 @@ use crate::{
     kernel::{Cause, time::seconds},
 };
 
+/// The default of a policy's `settleTimeout`.
 const SETTLE_TIMEOUT: SignedDuration = seconds(300);
+/// The default of a policy's `giveBackAfter`.
 const GIVE_BACK_AFTER: SignedDuration = seconds(3600);
 
+/// The settings for one node. Each comes from the first policy that has it, and otherwise from a flag or a default.
 pub(crate) struct Rules<'a> {
     pub situation: Situation<'a>,
     pub node: Option<&'a Node>,
-    /// The one whose settings win comes first.
+    /// The policies that select the node, with the one whose settings win first.
     pub policies: Vec<&'a Policy>,
 }
 
@@ -51,6 +54,7 @@ impl<'a> Rules<'a> {
         self.pick(|spec| setting(spec.drain.as_ref()?))
     }
 
+    /// Whether the record is ignored, only recorded, fenced for or drained for.
     pub fn response(&self, record: &Record) -> Response {
         let Situation { view, settings, .. } = self.situation;
         let cause = record.spec.cause;
@@ -76,6 +80,7 @@ impl<'a> Rules<'a> {
         self.for_cause(cause, |rule| rule.lead_time.as_ref()?.get()).or(by_flag)
     }
 
+    /// What follows the record's drain.
     pub(crate) fn then_for(&self, record: &Record) -> AfterDrain {
         // A rollout removes its machines itself.
         if record.spec.rollout.is_some() {

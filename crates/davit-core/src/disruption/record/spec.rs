@@ -28,7 +28,7 @@ pub struct RecordSpec {
     pub node_uid: Option<Uid>,
     /// Why the node is disrupted. Cannot change.
     pub cause: Cause,
-    /// When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time.
+    /// When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time. A drain that begins more than 5 minutes after it, as after an outage of davit, overrides nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
     /// When a maintenance window closes. A node that is Ready after that returns to service, even with no reboot.
@@ -64,6 +64,7 @@ pub struct RecordSpec {
     pub notice: Option<NoticeOrigin>,
 }
 
+/// An Auto Scaling lifecycle action that holds a machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hook {
     /// The Auto Scaling group.
@@ -78,6 +79,7 @@ pub struct Hook {
     pub token: Option<String>,
 }
 
+/// The cloud notice that a record was made from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NoticeOrigin {
     /// The kind of notice, such as spot, capacity-reservation, rebalance or stopping.
@@ -104,7 +106,8 @@ pub struct NoticeOrigin {
 }
 
 impl NoticeOrigin {
-    /// EC2 maintenance that stops the machine, at any time from its date on. No reboot or closed window averts that.
+    /// Whether this is EC2 maintenance that stops the machine, at any time from its date on. No reboot or closed
+    /// window averts that.
     pub fn is_retirement(&self) -> bool {
         let is_ec2_maintenance = self.kind == "maintenance" && self.action.is_none();
         let code = self.description.as_deref().unwrap_or_default().to_ascii_lowercase();
@@ -112,6 +115,7 @@ impl NoticeOrigin {
     }
 }
 
+/// The repair rule that a record was made for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RepairOrigin {
     /// The type of the Node's condition.
@@ -121,6 +125,7 @@ pub struct RepairOrigin {
     pub status: ConditionStatus,
 }
 
+/// The rollout that a record was made by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutOrigin {

@@ -64,6 +64,7 @@ pub struct RecordStatus {
     pub notification: Option<Box<DrainAccount>>,
 }
 
+/// What a Queued record waits for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Queueing {
     /// The kind of obstacle.
@@ -80,6 +81,7 @@ pub struct Queueing {
     pub holders: Option<Vec<Holder>>,
 }
 
+/// The pods that were created on a node after its fence.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LatePods {
     /// How many times such pods have come, each time after an earlier one had gone.
@@ -90,6 +92,7 @@ pub struct LatePods {
     pub workloads: Vec<String>,
 }
 
+/// A pod that holds a drain up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Blocker {
     /// The pod, as namespace/name.

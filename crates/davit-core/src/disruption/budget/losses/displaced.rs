@@ -17,24 +17,28 @@ use crate::{
 const LEDGER_LAG: SignedDuration = seconds(30);
 /// Bounds the memory of a process that never writes a ledger.
 const UNRECORDED_LIFETIME: SignedDuration = seconds(3600);
+/// Old entries are swept out each time that a map has grown by this many.
 const SWEEP_EVERY: usize = 256;
 
+/// What the view keeps about losses, between one write of the ledger and the next.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Displaced {
-    /// By workload, here and below: how many of its pods serve.
+    /// By workload, how many of its pods serve.
     serving: BTreeMap<WorkloadId, u32>,
+    /// By workload, the losses that the ledger does not have yet.
     unrecorded: BTreeMap<WorkloadId, Displacement>,
     /// The place of each workload among the ledger's.
     recorded: BTreeMap<WorkloadId, usize>,
-    /// By UID, with the time of the deletion.
+    /// By UID, the disrupted Nodes that have been deleted, with the time of the deletion.
     vanished: BTreeMap<Uid, (Node, Timestamp)>,
 }
 
+/// A workload's loss of pods that the ledger does not have yet.
 #[derive(Clone, Debug)]
-pub(crate) struct Displacement {
+pub(super) struct Displacement {
     pub baseline: Baseline,
     pub node: NodeName,
-    /// Of each node that took one of the workload's pods, by its name.
+    /// By the node's name, the labels of each node that took one of the workload's pods.
     pub labels: BTreeMap<NodeName, Labels>,
     pub at: Timestamp,
 }
@@ -51,11 +55,11 @@ impl DisruptionView {
         by_workload.into_iter().filter_map(|(id, pod)| Baseline::of(pod, self.serving_count(id))).collect()
     }
 
-    pub(crate) fn unrecorded_displacements(&self) -> impl Iterator<Item = &Displacement> {
+    pub(super) fn unrecorded_displacements(&self) -> impl Iterator<Item = &Displacement> {
         self.displaced.unrecorded.values()
     }
 
-    pub(crate) fn vanished_nodes(&self) -> impl Iterator<Item = (&Node, Timestamp)> {
+    pub(super) fn vanished_nodes(&self) -> impl Iterator<Item = (&Node, Timestamp)> {
         self.displaced.vanished.values().map(|(node, time)| (node, *time))
     }
 
@@ -82,6 +86,7 @@ impl DisruptionView {
         self.displaced.recorded.contains_key(&workload) || self.displaced.unrecorded.contains_key(&workload)
     }
 
+    /// Takes in a change to a pod: the loss that it shows, if any, and its workload's count of serving pods.
     pub(crate) fn follow_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>, is_taken_by_job: bool) {
         let (was, is) = (served(old), served(new));
         if let Some(old) = old {
@@ -142,7 +147,7 @@ impl DisruptionView {
         }
     }
 
-    /// For a Node that has been deleted. Its pods stay Ready until they are collected, but they run nowhere.
+    /// Takes in the deletion of a Node. Its pods stay Ready until they are collected, but they run nowhere.
     pub(crate) fn follow_deleted(&mut self, node: &Node) {
         for baseline in self.baselines_on(&node.name()) {
             self.displace(baseline, node.name(), node.labels.clone());
@@ -176,7 +181,7 @@ impl DisruptionView {
         displaced.vanished.retain(|_, (_, time)| now < after(*time, LEDGER_LAG));
     }
 
-    /// The machine is down or about to go, so it may be why any of its pods stops serving.
+    /// Whether the machine is down or about to go, so that it may be why any of its pods stops serving.
     fn is_failing(&self, node: &Node) -> bool {
         let subject = || Subject::Node(node.name());
         node.readiness != Readiness::Ready
@@ -210,7 +215,7 @@ fn served(pod: Option<&Pod>) -> Option<WorkloadId> {
     pod.filter(|pod| pod.is_serving()).and_then(Pod::workload_id)
 }
 
-/// Someone is taking the node's pods, so a pod that is removed from it is no mere scale-down.
+/// Whether someone is taking the node's pods, so that a pod that is removed from it is no mere scale-down.
 fn is_closed(node: &Node) -> bool {
     node.note.is_some() || node.cordoned || node.is_scaled_down() || node.is_drained_by_others()
 }

@@ -24,12 +24,13 @@ use crate::{
 
 /// A drain that begins this soon after a node has joined may take it for a later one, as creation times are rounded.
 const JUST_JOINED: SignedDuration = seconds(2);
-/// Or a node that stays fenced for weeks would keep every replacement in the ledger.
+/// How long the ledger remembers that a node has replaced a machine, while an older fence could count it too.
+/// Without a limit, a node that stays fenced for weeks would keep every replacement in the ledger.
 const STAND_IN_MEMORY: SignedDuration = seconds(3600);
 
 impl<'a> Review<'a> {
     /// Brings the list up to date with the Nodes. Returns those that it did not have.
-    pub(crate) fn add_machines(&self, all: &mut Vec<LostMachine>) -> Vec<&'a Node> {
+    pub(super) fn add_machines(&self, all: &mut Vec<LostMachine>) -> Vec<&'a Node> {
         let Situation { view, settings, now, .. } = self.situation;
         let mut known: BTreeMap<_, _> = all.drain(..).map(|lost| (lost.uid.clone(), lost)).collect();
         let fenced = view.nodes().iter().filter(|node| node.note.is_some()).map(|node| (node, None));
@@ -64,7 +65,7 @@ impl<'a> Review<'a> {
     }
 
     /// Returns the nodes of those records that the list lacks, and adds the ones that are gone to it.
-    pub(crate) fn add_orphans(&self, all: &mut Vec<LostMachine>, records: &[&Record]) -> Vec<Uncounted> {
+    pub(super) fn add_orphans(&self, all: &mut Vec<LostMachine>, records: &[&Record]) -> Vec<Uncounted> {
         let mut known: BTreeSet<_> = all.iter().map(|lost| lost.uid.clone()).collect();
         let mut added = Vec::new();
         // A notice may have waited in its queue until the machine had gone and another had come.
@@ -97,6 +98,7 @@ impl<'a> Review<'a> {
         added
     }
 
+    /// What the ledger must keep of a node, in case it goes.
     fn describe(&self, node: &Node, gone_at: Option<Timestamp>) -> LostMachine {
         let view = self.situation.view;
         let policies =
@@ -120,7 +122,7 @@ impl<'a> Review<'a> {
         lost
     }
 
-    /// Those that were live at some time since its disruption began, and were not undone.
+    /// The machine's records that were live at some time since its disruption began, and were not undone.
     fn records_of(&self, lost: &LostMachine) -> Vec<&'a Record> {
         let all = self.situation.view.records_of(&Subject::Node(lost.node.clone()));
         all.filter(|record| {
@@ -132,7 +134,8 @@ impl<'a> Review<'a> {
         .collect()
     }
 
-    pub(crate) fn settle_machines(&mut self, all: &mut Vec<LostMachine>, plan: &mut Plan) {
+    /// Matches new nodes to missing machines, and drops the machines for which nothing is owed any more.
+    pub(super) fn settle_machines(&mut self, all: &mut Vec<LostMachine>, plan: &mut Plan) {
         let Situation { view, settings, .. } = self.situation;
         let taken: BTreeSet<_> = all.iter().filter_map(|lost| lost.replaced_by.clone()).collect();
         let earliest =
@@ -185,7 +188,7 @@ impl<'a> Review<'a> {
     fn may_stand_in_again(&self, name: &NodeName, first_fence: Option<Timestamp>, timer: &mut Timer) -> bool {
         let Situation { view, now, .. } = self.situation;
         let Some(node) = view.nodes().named(name) else {
-            // Another leader may have seen it already.
+            // Another leader may have seen the node already, so the entry stays until this watch has caught up.
             let may_be_unseen = view.nodes().current_as_of()
                 < view.ledger().and_then(|it| it.losses.reviewed_at).filter(|time| *time <= now);
             timer.awaits_view |= may_be_unseen;
@@ -197,6 +200,7 @@ impl<'a> Review<'a> {
         !(is_future(created, now) || timer.set(after(created, span)).is_due())
     }
 
+    /// Whether the node can be the lost machine's replacement: it came later, and belongs to the same pools.
     fn stands_in(&self, node: &Node, lost: &LostMachine) -> bool {
         let policies = self.situation.view.policies().last_seen();
         let mut pools = lost.pools.iter().filter_map(|name| policies.named(name));
@@ -209,7 +213,8 @@ impl<'a> Review<'a> {
             && pools.all(|policy| policy.selector.matches(&node.labels))
     }
 
-    /// It is, unless whoever owns the machine is seen to have all the machines that it wants.
+    /// Whether a missing machine is still wanted. It is, unless its owner is seen to have all the machines that it
+    /// wants.
     fn is_still_wanted(&mut self, lost: &mut LostMachine, plan: &mut Plan) -> bool {
         let Situation { view, now, .. } = self.situation;
         let gone_at = lost.gone_at.get_or_insert(now);
@@ -275,7 +280,8 @@ impl<'a> Review<'a> {
     }
 }
 
-/// Karpenter launches machines for pods, and keeps no count of them. A rollout keeps a count of its own.
+/// Whether nobody will launch a machine for this one in particular. An autoscaler has scaled it down, or it is
+/// Karpenter's, which launches machines for pods and keeps no count of them, or a rollout's, which keeps its own.
 fn is_given_up(node: &Node, records: &[&Record]) -> bool {
     node.is_scaled_down()
         || node.labels.get("karpenter.sh/nodepool").is_some()

@@ -1,4 +1,9 @@
 //! What disruptions took, whether it is back, and which voluntary work waits for it. No timer releases that work.
+//!
+//! [`review`] brings the ledger's losses (`model.rs`) up to date, and [`obstacle`] says what they mean for one node.
+//! `displaced.rs` notices a loss as the view changes, and `unseen.rs` infers those that no leader saw. `machines.rs`
+//! and `workloads.rs` decide when each kind is back, or no longer wanted. A loss that outlasts the policy's
+//! `settleTimeout` is **halted**: work waits as before, and a person is told.
 
 mod displaced;
 mod machines;
@@ -27,15 +32,18 @@ use crate::{
     },
 };
 
-/// With the slots, this keeps the ledger below the 1 MiB that a ConfigMap may hold.
+/// With the slots, this keeps the ledger below the 1 MiB that a ConfigMap may hold. Above that every write would
+/// fail, and no slot could be granted. Losses that do not fit halt voluntary work.
 const BYTES_MAX: usize = 700_000;
 /// About what an entry takes besides its names.
 const ENTRY_BYTES: usize = 190;
 /// How often an owner is asked whether it still wants what was lost, while work waits and while none does.
 const ASK_EVERY: SignedDuration = seconds(10);
 const ASK_EVERY_WHEN_IDLE: SignedDuration = seconds(30);
+/// The most owners that one review asks about, so that a storm of losses does not become a storm of reads.
 const READS_MAX: usize = 16;
-/// A standby may have seen a loss that the last leader has since dealt with.
+/// A new leader ignores a loss that it saw, as a standby, more than this long before it began to lead. The last
+/// leader may have dealt with that loss since.
 const HANDOVER: SignedDuration = seconds(60);
 
 /// The ledger's losses with all that is new, less what has come back.
@@ -45,7 +53,8 @@ pub(crate) fn review(situation: Situation<'_>, has_work: bool, plan: &mut Plan) 
     let newly_fenced = review.add_machines(&mut losses.machines);
     let orphans = unseen::orphaned_records(situation, &losses);
     if !orphans.is_empty() {
-        // This makes the losses differ from those that are stored, so the records are looked at only once.
+        // Setting the time makes the losses differ from those that are stored, so the ledger is written and the
+        // records are examined only once.
         losses.reviewed_at = Some(situation.now);
     }
     let uncounted = review.add_orphans(&mut losses.machines, &orphans);
@@ -57,7 +66,7 @@ pub(crate) fn review(situation: Situation<'_>, has_work: bool, plan: &mut Plan) 
 }
 
 /// Whether [`review`] could find anything.
-pub(crate) fn may_exist(situation: Situation<'_>) -> bool {
+pub(super) fn may_exist(situation: Situation<'_>) -> bool {
     let view = situation.view;
     let none = Losses::default();
     let losses = view.ledger().map_or(&none, |ledger| &ledger.losses);
@@ -114,15 +123,17 @@ fn is_helped_by_drain(situation: Situation<'_>, lost: &LostPods, node: &Node) ->
     lost.node == node.name() && (node.note.is_some() || situation.view.pods_on(&node.name()).any(is_stuck))
 }
 
-/// One look at the losses.
+/// One pass over the losses.
 struct Review<'a> {
     situation: Situation<'a>,
     /// Some voluntary work is queued or under way.
     has_work: bool,
+    /// How many owners this pass has asked about.
     reads: usize,
 }
 
 impl Review<'_> {
+    /// The names of the policies that select a node with these labels.
     fn pools_of(&self, labels: &Labels) -> Vec<Name> {
         let policies = self.situation.view.policies().last_seen().iter();
         policies
@@ -162,8 +173,11 @@ impl Review<'_> {
     }
 }
 
+/// What to do about a loss that is not back.
 struct FollowUp {
+    /// Read its owner now, which may no longer want it.
     asks: bool,
+    /// It is overdue, and halts voluntary work.
     halts: bool,
 }
 
@@ -178,6 +192,7 @@ fn is_being_emptied(situation: Situation<'_>, node: &Node) -> bool {
     })
 }
 
+/// Drops the losses that the ledger has no room for, and notes that it did.
 fn keep_within_size(losses: &mut Losses) {
     let names = |names: &[Name]| names.iter().map(|name| name.len() + 3).sum::<usize>();
     let mut bytes = 0;
@@ -202,7 +217,7 @@ fn keep_within_size(losses: &mut Losses) {
 }
 
 impl<'a> Rules<'a> {
-    /// For a node that may be gone, by the names of the policies that selected it.
+    /// The rules for a node that may be gone, by the names of the policies that selected it.
     pub fn of_pools(situation: Situation<'a>, pools: &[Name]) -> Self {
         let is_named =
             |policy: &&Policy| pools.contains(&policy.meta.key.name) || Losses::is_pool_unknown(pools);

@@ -10,11 +10,14 @@ use crate::{
     kernel::{InstanceId, Name, NodeName, Uid},
 };
 
+/// What disruptions took, as the ledger stores it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Losses {
+    /// The workloads that lost Ready pods, or are about to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workloads: Vec<LostPods>,
+    /// The nodes that are fenced, and the machines that have gone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub machines: Vec<LostMachine>,
     /// More was lost than the ledger holds, or what it held is unreadable. Only a person can say that all is well.
@@ -27,7 +30,7 @@ pub struct Losses {
 
 impl Losses {
     /// Stands for the policies of a Node that went before they were noted. No policy's name has a bracket.
-    pub(crate) const ANY_POOL: &str = "(any)";
+    pub(super) const ANY_POOL: &str = "(any)";
 
     pub(crate) fn is_empty(&self) -> bool {
         self.workloads.is_empty() && self.machines.is_empty() && !self.incomplete
@@ -69,10 +72,12 @@ impl Losses {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LostPods {
+    /// The workload, and how many Ready pods it must get back to.
     #[serde(flatten)]
     pub baseline: Baseline,
-    /// The last node to take one of its pods, or `pod/NAME` for one that a resize took, and when.
+    /// The last node to take one of its pods, or `pod/NAME` for a pod that a resize took.
     pub node: NodeName,
+    /// When that pod was taken.
     pub taken_at: Timestamp,
     /// The policies that select any such node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -80,6 +85,7 @@ pub struct LostPods {
     /// Set while it has fewer Ready pods than it had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub short_since: Option<Timestamp>,
+    /// It has been short for longer than the settle time-out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub halted: bool,
 }
@@ -88,30 +94,38 @@ pub struct LostPods {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LostMachine {
+    /// The Node's name.
     pub node: NodeName,
+    /// The Node's UID, since another node may take its name.
     pub uid: Uid,
     /// When its disruption began. Only a later node can replace it.
     pub since: Timestamp,
-    /// The policies that select it, and the labels that their budgets go by, since the Node may go.
+    /// The policies that select it. They are stored because the Node may go.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<Name>,
+    /// The labels that those policies' budgets go by, and those that mark a control-plane node.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// Its EC2 instance, that instance's Auto Scaling group, and its MachineDeployment, as far as they are known.
+    /// Its EC2 instance, if it is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instance: Option<InstanceId>,
+    /// That instance's Auto Scaling group, once it is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Name>,
+    /// Its MachineDeployment, as namespace/name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
     /// Another machine is expected in its place.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub owed: bool,
+    /// When its Node was seen to be gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gone_at: Option<Timestamp>,
-    /// Kept for a while, so that one new node does not stand in for two that were lost.
+    /// The node that took its place. It is kept for a while, so that one new node does not stand in for two that
+    /// were lost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced_by: Option<NodeName>,
+    /// It has been missing for longer than the settle time-out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub halted: bool,
 }
@@ -121,7 +135,7 @@ impl LostMachine {
         Node::CONTROL_PLANE_LABELS.iter().any(|role| self.labels.contains_key(*role))
     }
 
-    /// It has gone, and is still owed.
+    /// Whether the machine has gone, and is still owed.
     pub fn is_missing(&self) -> bool {
         self.owed && self.gone_at.is_some()
     }
@@ -132,9 +146,13 @@ impl LostMachine {
 pub enum PoolLook {
     /// The instance was in none, or its group has been deleted.
     NoGroup,
+    /// The instance is or was in this group.
     Group {
+        /// The group's name.
         name: Name,
+        /// Its desired capacity.
         desired: u32,
+        /// Its instances that are in service.
         in_service: Vec<InstanceId>,
     },
 }

@@ -1,6 +1,8 @@
 //! Losses that nobody counted: a fence went up before the pods were listed, or it went before the ledger had it.
 //!
-//! What those nodes held is no longer stored anywhere, so it is inferred from the pods that have been starting since.
+//! What those nodes held is no longer stored anywhere, so it is inferred from the pods that have been starting
+//! since. A Node that went with no record while davit was down leaves nothing to go by. Under `--node-selector`,
+//! neither does one that had no slot.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,11 +18,13 @@ use crate::{
     },
 };
 
-/// After this long, a pod that is not Ready is more likely to have a trouble of its own.
-pub(crate) const LOOK_BACK: SignedDuration = seconds(3600);
+/// How far back losses are inferred. After this long, a pod that is not Ready is more likely to have a trouble of
+/// its own, and would hold voluntary work for nothing.
+pub(super) const LOOK_BACK: SignedDuration = seconds(3600);
 /// The pods of a Node that has gone are collected and replaced within this time.
 const REPLACEMENT_TIME: SignedDuration = seconds(120);
-/// A review that is this much later than a fence has seen it.
+/// A review that is this much later than a fence has seen it: a call takes at most 20 s, and a trusted view is at
+/// most 25 s old.
 const REVIEW_LAG: SignedDuration = seconds(45);
 
 /// A node whose pods were not counted before they began to leave.
@@ -43,7 +47,7 @@ impl Uncounted {
 }
 
 /// The records of disruptions that an earlier leader may not have reviewed, and whose fence or whose Node has gone.
-pub(crate) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) -> Vec<&'a Record> {
+pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) -> Vec<&'a Record> {
     let (view, settings, began) = (situation.view, situation.settings, situation.history.began);
     if losses.reviewed_at >= Some(began) {
         return Vec::new();
@@ -67,6 +71,7 @@ pub(crate) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
     view.records().iter().filter(is_orphaned).collect()
 }
 
+/// The signs that one workload lost pods.
 struct Traces<'a> {
     pod: &'a Pod,
     node: &'a Uncounted,
@@ -75,7 +80,7 @@ struct Traces<'a> {
 }
 
 /// Each workload that may have lost a pod with one of the nodes, with the likeliest of them.
-pub(crate) fn infer_baselines<'a>(
+pub(super) fn infer_baselines<'a>(
     situation: Situation<'a>,
     nodes: &'a [Uncounted],
 ) -> Vec<(Baseline, &'a Uncounted)> {

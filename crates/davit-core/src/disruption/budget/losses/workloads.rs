@@ -16,13 +16,16 @@ use crate::{
 
 /// An owner that states no size, such as a workflow's, wants no new pod if it has made none by then.
 pub(crate) const CREATION_TIME: SignedDuration = seconds(10);
+/// How long an answer about a ReplicaSet's size is used before it is read again.
 const SET_FRESH: SignedDuration = seconds(30);
-/// The longest that a call may take.
+/// The longest that a call may take. With less, a workload could be forgotten while an eviction of its pod is still
+/// on the way.
 const EVICTION_FLIGHT: SignedDuration = seconds(20);
 
 impl Review<'_> {
-    /// Returns the ids of those that the view is waiting to see in the ledger.
-    pub(crate) fn add_workloads(
+    /// Adds the workloads that have lost pods, or are about to. Returns the ids of those that the view is waiting
+    /// to see in the ledger.
+    pub(super) fn add_workloads(
         &self,
         all: &mut Vec<LostPods>,
         newly_fenced: &[&Node],
@@ -45,7 +48,8 @@ impl Review<'_> {
                 lost.taken_at = at;
             }
         };
-        // The fence holds these too, so that they survive a crash between an eviction and the ledger's next write.
+        // The fence's note holds the baselines too, so that they survive a crash between an eviction and the
+        // ledger's next write.
         for (node, note) in newly_fenced.iter().filter_map(|node| Some((node, node.note.as_ref()?))) {
             let pools = self.pools_of(&node.labels);
             for baseline in &note.workloads {
@@ -86,7 +90,8 @@ impl Review<'_> {
         added
     }
 
-    pub(crate) fn settle_workloads(
+    /// Drops each workload that is back, and has no more pods to lose.
+    pub(super) fn settle_workloads(
         &mut self,
         all: &mut Vec<LostPods>,
         added: &BTreeSet<WorkloadId>,
@@ -120,6 +125,7 @@ impl Review<'_> {
         });
     }
 
+    /// Decides whether the workload is short of pods, and whether that has lasted long enough to halt work.
     fn judge(&mut self, lost: &mut LostPods, pods: &[&Pod], plan: &mut Plan) {
         let Situation { view, now, .. } = self.situation;
         self.clamp_to_now(&mut lost.taken_at);
@@ -162,8 +168,8 @@ impl Review<'_> {
     }
 }
 
-/// The Deployment was only guessed from their names, and they may be another owner's, or nobody's. One that still
-/// names it is about to be deleted with it.
+/// How many pods the ReplicaSets want, where their Deployment does not exist. It was only guessed from their names,
+/// and they may be another owner's, or nobody's. A set that still names it is about to be deleted with it.
 fn wanted_by_replica_sets(
     situation: Situation<'_>,
     lost: &LostPods,

@@ -22,7 +22,9 @@ fn limited(size: usize, budget: serde_json::Value) -> World {
 }
 
 fn ask_all(world: &mut World, numbers: impl IntoIterator<Item = usize>, cause: Cause) {
-    numbers.into_iter().for_each(|number| world.ask(number, cause, None));
+    for number in numbers {
+        world.ask(number, cause, None);
+    }
 }
 
 #[test]

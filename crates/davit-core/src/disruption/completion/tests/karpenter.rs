@@ -91,8 +91,12 @@ fn once_karpenter_is_evicting_such_a_pod_gets_no_pause_to_read_why() {
     let mut world = with_node_claim(KarpenterMode::Assist, spot());
     world.put_pod(Pod { reads_annotations: true, ..with(pod("a"), |it| it.grace = seconds(600)) });
     assert_eq!(pod_steps(&world.settle()), ["annotate a"]);
-    let claim = world.view.node_claim_of(world.node()).unwrap().clone();
-    world.put("", &claim.meta.key.name.clone(), |meta| NodeClaim { meta, is_deleting: true, ..claim });
+    let node_claim = world.view.node_claim_of(world.node()).unwrap().clone();
+    world.put("", &node_claim.meta.key.name.clone(), |meta| NodeClaim {
+        meta,
+        is_deleting: true,
+        ..node_claim
+    });
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }
 

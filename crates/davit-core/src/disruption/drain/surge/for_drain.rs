@@ -21,7 +21,7 @@ use crate::{
 /// A replacement that takes longer is reported. A drain whose machine may go at any moment then goes on without it.
 const PATIENCE: SignedDuration = seconds(300);
 
-/// A drain's part in that.
+/// One drain's use of surges.
 pub(crate) struct Surger<'a> {
     pub situation: Situation<'a>,
     pub rules: &'a Rules<'a>,
@@ -30,7 +30,7 @@ pub(crate) struct Surger<'a> {
 }
 
 impl Surger<'_> {
-    /// For a pod whose last call has not come.
+    /// Where the replacement stands, for a pod whose delete time has not come.
     pub fn state(&self, pod: &Pod, timer: &mut Timer) -> Surge {
         let Situation { view, history, settings, now, .. } = self.situation;
         let is_alive =

@@ -1,6 +1,7 @@
 //! Replacement first: one extra pod for each that must leave, and the count put back after.
 //!
-//! A drain adds its pods to the note on the Deployment or its autoscaler. `plan_restore` takes them off.
+//! `for_drain.rs` says which of a drain's pods wait for a replacement, and adds them to the note on the Deployment or
+//! its autoscaler (`target.rs`). [`Replacer`] tells when a replacement is Ready, and `restore.rs` lowers the count.
 
 mod for_drain;
 mod restore;
@@ -28,15 +29,18 @@ use crate::{
     },
 };
 
+/// Where one pod's replacement stands.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Surge {
     /// It needs no replacement, or has one.
     Clear,
-    /// It should have one and must not, so it goes without.
+    /// It should have one and must not, for this reason, so it goes without.
     Unfit(String),
     /// Its extra pod is yet to be asked for.
     Wanted,
+    /// It waits for its extra pod to be Ready, or for a view that could show that.
     Starting,
+    /// It waits, and this is why the replacement does not come.
     Stalled(String),
 }
 
@@ -44,6 +48,7 @@ pub(crate) enum Surge {
 pub(crate) struct Replacer<'a>(pub Situation<'a>);
 
 impl Replacer<'_> {
+    /// Where the pod's replacement stands. While the view cannot tell, the pod waits.
     pub fn state(&self, rules: &Rules<'_>, pod: &Pod, timer: &mut Timer) -> Surge {
         let view = self.0.view;
         match opted_in(view, rules, pod) {
@@ -84,10 +89,12 @@ impl Replacer<'_> {
         Some(target.write(self.0.settings, uid.into(), note, None))
     }
 
+    /// The state of a pod whose Deployment has opted in, on a current view.
     fn progress(&self, deployment: &Deployment, pod: &Pod) -> Surge {
         let (view, key) = (self.0.view, &deployment.meta.key);
         let target = Target::of(view, deployment);
         let (what, note) = (format!("{} {}", target.kind, target.meta.key), target.note(view));
+        // davit does not raise the count a second time, because it would fight the GitOps tool that reset it.
         if let Some(note) = note.filter(|note| note.surged != target.scale.value) {
             let (ours, theirs) = (note.surged, target.scale.value);
             return Surge::Stalled(format!(
@@ -116,6 +123,7 @@ impl Replacer<'_> {
         trouble.map_or(Surge::Starting, |why| Surge::Stalled(format!("Its replacement cannot start: {why}")))
     }
 
+    /// The state of a pod that no stored note names yet. With `is_listed`, a note that was lost did.
     fn before_surge(&self, deployment: &Deployment, target: Target<'_>, pod: &Pod, is_listed: bool) -> Surge {
         let (view, key) = (self.0.view, &deployment.meta.key);
         if !is_listed && let Some(why) = objection(view, deployment, pod) {
@@ -142,6 +150,7 @@ impl Replacer<'_> {
         Surge::Wanted
     }
 
+    /// The note that more pods are added to: the one that there is, or a new one.
     pub(super) fn note_to_extend(&self, deployment: &Deployment, target: Target<'_>) -> SurgeNote {
         let (value, ready) = (target.scale.value, deployment.scale.value);
         let first = || SurgeNote { original: value, surged: value, ready, ..SurgeNote::default() };

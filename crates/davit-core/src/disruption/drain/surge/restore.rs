@@ -18,6 +18,9 @@ use crate::{
 /// A fence or a turn is stored within this long of the time that it bears.
 const WRITE_TIME: SignedDuration = seconds(60);
 
+/// Takes the pods that have gone, or need no longer go, off the Deployment's note, and lowers its count to match.
+///
+/// Between the eviction and the restore, the ReplicaSet creates one more pod, which it deletes again at once.
 pub(crate) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let Situation { view, settings, now, .. } = situation;
     plan.actions.extend(targets(view, key).filter_map(|target| target.disown(settings)));

@@ -17,7 +17,8 @@ const ANYONES: &str = "true";
 /// Bounds the note, and the capacity that one workload asks for.
 const EXTRA_PODS_MAX: usize = 100;
 
-/// The object whose count is raised.
+/// The object whose count is raised. Of a HorizontalPodAutoscaler only `minReplicas` is raised, never past
+/// `maxReplicas`, and it scales back down in its own time.
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
     pub kind: Scaled,
@@ -45,6 +46,7 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// The Deployment's autoscaler if it has one, unless a surge began on the Deployment itself.
     pub fn of(view: &'a DisruptionView, deployment: &'a Deployment) -> Self {
         match view.autoscaler_of(&deployment.meta.key) {
             Some(autoscaler) if deployment.scale.note.is_none() => Self::autoscaler(autoscaler),
@@ -52,7 +54,8 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// davit removes a note only when its pods have gone or their fences have, so one that is lost sooner was reset.
+    /// The note, or one that was lost and is still owed. davit removes a note only when its pods have gone or their
+    /// fences have, so one that is lost sooner was reset.
     pub fn note(self, view: &DisruptionView) -> Option<&'a SurgeNote> {
         let is_owed = |entry: &Replaced| {
             has_same_cause(view, entry) && view.pods_on(&entry.node).any(|pod| is_active(pod, entry))
@@ -91,6 +94,7 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// The write that gives the count's field back to its owner, once this installation has restored it.
     pub fn disown(self, settings: &DisruptionSettings) -> Option<DisruptionAction> {
         let own = installation(settings);
         let is_ours = &*own == ANYONES
@@ -101,7 +105,8 @@ impl<'a> Target<'a> {
     }
 }
 
-/// With the note goes all that ties a count to a node, and an installation must not write for another's nodes.
+/// Names this installation in the label that outlasts the note. The note is all that ties a count to a node, and an
+/// installation must not write for another's nodes.
 fn installation(settings: &DisruptionSettings) -> Name {
     let selector = &settings.node_selector.0;
     if selector.is_empty() { ANYONES.into() } else { digest(&format!("{selector:?}")).into() }
@@ -112,18 +117,20 @@ pub(crate) fn is_active(pod: &Pod, entry: &Replaced) -> bool {
 }
 
 /// Whether what the entry was made for still stands: the same fence or, for a resize, the same turn.
-pub(crate) fn has_same_cause(view: &DisruptionView, entry: &Replaced) -> bool {
+pub(super) fn has_same_cause(view: &DisruptionView, entry: &Replaced) -> bool {
     if entry.vpa.is_some() {
         return requests_of(view, entry).and_then(|requests| requests.since(&entry.uid)) == Some(entry.fence);
     }
     view.nodes().named(&entry.node).and_then(Node::last_note).is_some_and(|note| note.since == entry.fence)
 }
 
+/// How many more pods the note can take.
 pub(crate) fn room(target: Target<'_>, note: &SurgeNote) -> usize {
     (target.max.saturating_sub(note.ready) as usize).min(EXTRA_PODS_MAX).saturating_sub(note.pods.len())
 }
 
-/// Whoever reads the note must have seen all that its writers saw, or it might count on a pod whose entry has left with it.
+/// The note with the version of pods that this view has seen. Whoever reads it must have seen all that its writers
+/// saw, or it might count on a pod whose entry has left with it.
 pub(crate) fn stamped(view: &DisruptionView, note: SurgeNote) -> SurgeNote {
     let seen = view.pods().last_seen().watched_version();
     SurgeNote { pods_version: note.pods_version.max(Some(seen)), ..note }

@@ -66,7 +66,9 @@ fn a_reset_count_is_never_fought_and_only_a_deadline_gets_past_it() {
         world.start("new", true);
         world.edit_web(|web| {
             web.scale.value = 1;
-            web.scale.note.take_if(|_| drops_note);
+            if drops_note {
+                web.scale.note = None;
+            }
         });
         assert!(world.told(0).contains("to 2, and something has reset it to 1"));
         world.edit_web(|web| web.scale.value = 7);
@@ -274,7 +276,11 @@ fn a_view_of_pods_from_before_the_raise_counts_no_replacement() {
     // Another leader has seen a scale-down take this pod, and has raised the count again.
     world.start("taken", true);
     let pods_version = Some(world.next_version());
-    world.edit_web(|web| web.scale.note.iter_mut().for_each(|note| note.pods_version = pods_version));
+    world.edit_web(|web| {
+        if let Some(note) = &mut web.scale.note {
+            note.pods_version = pods_version;
+        }
+    });
     assert_eq!(pod_steps(&world.settle()), NOTHING);
     world.delete::<Pod>("app", "taken");
     world.start("new", true);

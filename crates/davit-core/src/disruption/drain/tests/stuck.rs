@@ -190,8 +190,8 @@ fn an_accepted_eviction_that_the_pod_does_not_show_is_repeated_named_and_overrid
 fn with_node_claim(mode: KarpenterMode, record: Record) -> World {
     let mut world = World::with(record, [pod("a")]);
     world.settings.karpenter = mode;
-    let claim = NodeClaim { meta: meta("", "c"), instance: Some("i-1".into()), ..NodeClaim::default() };
-    world.view.observe(Observation::NodeClaim(Update::Changed(claim)));
+    let node_claim = NodeClaim { meta: meta("", "c"), instance: Some("i-1".into()), ..NodeClaim::default() };
+    world.view.observe(Observation::NodeClaim(Update::Changed(node_claim)));
     world
 }
 

@@ -13,9 +13,9 @@ use crate::{
 };
 
 fn held(record: Record, pod: Pod) -> World {
-    let budget = budget(&pod.meta.key.name, 0);
+    let pdb = budget(&pod.meta.key.name, 0);
     let mut world = World::with(record, [pod]);
-    world.put_pdb(budget);
+    world.put_pdb(pdb);
     world
 }
 
