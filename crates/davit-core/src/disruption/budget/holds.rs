@@ -15,9 +15,13 @@ use crate::{
     },
 };
 
+/// The default of a policy's `repair.maxUnhealthy`. A higher value lets a fault that nodes share drain more of
+/// them, and a lower one stops repair after a few unrelated failures.
+const MAX_UNHEALTHY_PERCENT: usize = 20;
+
 impl Rules<'_> {
     /// What stops a voluntary record, in words that follow "Waiting for".
-    pub(crate) fn halt_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
+    pub(super) fn halt_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
         let unknown = unknown_requester(self.situation, record, timer);
         let by_rollout = unknown.map(|unknown| (QueueReason::Ledger, unknown.to_string()));
         let by_repair =
@@ -25,6 +29,7 @@ impl Rules<'_> {
         self.halt().or(by_rollout).or_else(by_repair)
     }
 
+    /// What stops all voluntary work on the node: a policy that is invalid or paused, or else the node's marker.
     pub(crate) fn halt(&self) -> Option<(QueueReason, String)> {
         let by_policy = self.policies.iter().find_map(|policy| {
             let name = &policy.meta.key;
@@ -44,29 +49,40 @@ impl Rules<'_> {
     }
 }
 
-impl Disruption<'_> {
-    /// Why a voluntary drain must do no more for now, in words that follow "Waiting for".
-    pub(crate) fn halt(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
-        if !self.can_wait(situation, node, timer) {
-            None
-        } else if situation.view.is_partial() {
-            Some("a controller, as an agent reads no policy".into())
-        } else if let Err(unknown) = timer.require_current(situation.view.policies()) {
-            Some(unknown.to_string())
-        } else {
-            let rules = Rules::of(situation, Some(node));
-            let halts: Option<Vec<_>> =
-                self.records.iter().map(|record| rules.halt_for(record, timer)).collect();
-            halts?.pop().map(|(_, what)| what)
-        }
+/// Why davit cannot tell whether the rollout that made the record still wants its node.
+fn unknown_requester(situation: Situation<'_>, record: &Record, timer: &mut Timer) -> Option<Unknown> {
+    let names_version = record.spec.rollout.as_ref().is_some_and(|origin| origin.version.is_some());
+    if !names_version || !situation.jobs.watches_machines {
+        return None;
     }
+    let unknown = situation.view.inputs.leavers.availability.unknown.clone();
+    timer.awaits_view |= unknown.is_some();
+    unknown
 }
-const MAX_UNHEALTHY_PERCENT: usize = 20;
 
-/// So many nodes rarely fail by themselves, and replacing them would not mend whatever they share.
+/// What halts a record that repair made, in words that follow "Waiting for".
+fn halt_for_repair(
+    situation: Situation<'_>,
+    rules: &Rules<'_>,
+    record: &Record,
+    timer: &mut Timer,
+) -> Option<String> {
+    record.spec.repair.as_ref()?;
+    // Other nodes' changes outdate no plan of this one.
+    timer.awaits_view = true;
+    if let Err(unknown) = timer.require_current(situation.view.ledgers()) {
+        return Some(unknown.to_string());
+    }
+    let why = rules.policies.iter().find_map(|policy| repair_halt(situation, policy, timer))?;
+    Some(format!("the pool to recover, as repair has halted: {why}"))
+}
+
+/// Why the policy's repairs are halted, if too much of its pool is unhealthy. So many nodes rarely fail by
+/// themselves, and replacing them would not mend whatever they share.
 pub(crate) fn repair_halt(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> Option<String> {
     let repair = policy.spec.repair.as_ref()?;
-    // Or a pool whose machines are never replaced would look well again each time that one was taken.
+    // Machines that have gone count as unhealthy. Otherwise a pool whose machines are never replaced would look
+    // well again each time that one was taken.
     let machines = situation.view.ledger().into_iter().flat_map(|ledger| &ledger.losses.machines);
     let gone =
         machines.filter(|lost| lost.is_missing() && lost.pools.contains(&policy.meta.key.name)).count();
@@ -89,32 +105,22 @@ pub(crate) fn repair_halt(situation: Situation<'_>, policy: &Policy, timer: &mut
     })
 }
 
-/// What halts a record that repair made, in words that follow "Waiting for".
-pub(crate) fn halt_for_repair(
-    situation: Situation<'_>,
-    rules: &Rules<'_>,
-    record: &Record,
-    timer: &mut Timer,
-) -> Option<String> {
-    record.spec.repair.as_ref()?;
-    // Other nodes' changes outdate no plan of this one.
-    timer.awaits_view = true;
-    if let Err(unknown) = timer.require_current(situation.view.ledgers()) {
-        return Some(unknown.to_string());
+impl Disruption<'_> {
+    /// Why a voluntary drain must do no more for now, in words that follow "Waiting for".
+    pub(crate) fn halt(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
+        if !self.can_wait(situation, node, timer) {
+            None
+        } else if situation.view.is_partial() {
+            Some("a controller, as an agent reads no policy".into())
+        } else if let Err(unknown) = timer.require_current(situation.view.policies()) {
+            Some(unknown.to_string())
+        } else {
+            let rules = Rules::of(situation, Some(node));
+            let halts: Option<Vec<_>> =
+                self.records.iter().map(|record| rules.halt_for(record, timer)).collect();
+            halts?.pop().map(|(_, what)| what)
+        }
     }
-    let why = rules.policies.iter().find_map(|policy| repair_halt(situation, policy, timer))?;
-    Some(format!("the pool to recover, as repair has halted: {why}"))
-}
-
-/// Why davit cannot tell whether the rollout that made the record still wants its node.
-fn unknown_requester(situation: Situation<'_>, record: &Record, timer: &mut Timer) -> Option<Unknown> {
-    let names_version = record.spec.rollout.as_ref().is_some_and(|origin| origin.version.is_some());
-    if !names_version || !situation.jobs.watches_machines {
-        return None;
-    }
-    let unknown = situation.view.inputs.leavers.availability.unknown.clone();
-    timer.awaits_view |= unknown.is_some();
-    unknown
 }
 
 /// Whether the rollout that made the record no longer lists its node among those that are to leave.

@@ -1,41 +1,81 @@
-//! The one drain: it takes a fenced node's pods off in waves, and says how far it has come.
+//! Step 4: taking a fenced node's pods off in waves, and saying how far that has come.
+//!
+//! [`plan_drain`] goes through the files in this order:
+//!
+//! 1. `live_reads.rs` makes sure that the node's pods are known, where the watch cannot prove it.
+//! 2. `selection.rs` sorts them into those that are left alone, are leaving already, or have yet to be stopped.
+//!    `late_pods.rs` bounds the evictions of pods that keep coming after the fence.
+//! 3. `staying.rs` says what each pod that has yet to be stopped waits for: a hold (`holds.rs`), a replacement
+//!    (`surge`) or a PDB. `blockers.rs` puts that into words.
+//! 4. `waves.rs` picks the pods whose turn it is, and `removal.rs` annotates and evicts each. `handover.rs` leaves
+//!    the evicting to Karpenter, where that owns the node.
+//! 5. `departure.rs` waits for volumes and load balancers once the node is empty. Then DaemonSets' pods may be
+//!    stopped, and the node is Drained.
+//!
+//! Under a deadline each pod has a **delete time** (`Disruption::delete_at`). From then on it waits for no wave, hold
+//! or replacement, and it is deleted if its eviction fails.
 
+mod blockers;
 pub(crate) mod departure;
 mod handover;
 mod holds;
 mod late_pods;
 mod live_reads;
-pub(crate) mod removal;
+pub(super) mod removal;
 mod selection;
-pub(crate) mod surge;
+mod staying;
+mod surge;
 #[cfg(test)]
 mod tests;
+mod waves;
 
 pub(crate) use holds::pod_hold;
+use jiff::SignedDuration;
 pub(crate) use live_reads::has_sought_pods;
 use removal::clear_warnings;
-pub(crate) use selection::{Drain, Staying};
-use selection::{Selection, Wave};
+use selection::Selection;
+pub(crate) use staying::Staying;
 pub(crate) use surge::{Replacer, Surge, plan_restore, restore_surges};
+use waves::Wave;
 
 use super::{
-    inputs::NodeInputs,
+    inputs::{Evictor, NodeInputs, PodRules},
     record::{Blocker, Disruption, LatePods, Rules},
     situation::{Plan, Situation},
 };
 use crate::{
     cluster::Node,
-    kernel::{Timer, Unknown, time::after},
+    kernel::{Timer, Unknown, time::seconds},
 };
 
+/// How long a new leader's involuntary drains wait for the first list of a kind that they can do without. The wait
+/// comes out of the notice, but with none a change of leader would skip replacements and the wait for volumes.
+const FIRST_LIST_WAIT: SignedDuration = seconds(5);
+
+/// One drain of one node.
+pub(crate) struct Drain<'a> {
+    pub situation: Situation<'a>,
+    pub rules: Rules<'a>,
+    pub node: &'a Node,
+    pub disruption: &'a Disruption<'a>,
+    /// The tool that evicts in davit's place. A pod is then davit's to remove only at its delete time, or if its
+    /// grace would outlast the node.
+    pub evictor: Option<&'a Evictor>,
+    pub pod_rules: &'a PodRules,
+}
+
+/// How far a drain has come, for the completion step and the report.
 #[derive(Debug, Default)]
-pub(crate) struct DrainProgress {
+pub(super) struct DrainProgress {
+    /// The pods that must still leave, terminating ones included.
     pub pods_left: u32,
     pub blockers: Vec<Blocker>,
+    /// The pods that were bound after the fence because they tolerate it. They are not waited for.
     pub tolerating: Vec<String>,
     pub late_pods: Option<Box<LatePods>>,
     /// No pod is left but those of DaemonSets.
     pub is_emptied: bool,
+    /// No pod has to leave any more, and volumes and load balancers have let go.
     pub is_drained: bool,
     /// No pod has to leave, so the fence is all that a drain comes to.
     pub is_fence_only: bool,
@@ -43,8 +83,9 @@ pub(crate) struct DrainProgress {
     pub waiting_for: Option<String>,
 }
 
-/// `None` while nothing is known that the records' status does not say already.
-pub(crate) fn plan_drain(
+/// Plans the removal of every pod whose turn has come, and returns how far the drain is. It returns `None` while
+/// nothing is known that the records' status does not say already.
+pub(super) fn plan_drain(
     situation: Situation<'_>,
     node: &Node,
     disruption: &Disruption<'_>,
@@ -75,6 +116,7 @@ pub(crate) fn plan_drain(
     let can_wait = disruption.can_wait(situation, node, &mut plan.timer);
     let was_drained = node.note.as_ref().is_some_and(|note| disruption.was_drained(note));
 
+    // Learn the node's pods, from the watch or else by listing them.
     let unwatched = plan.timer.require_current(view.pods()).err();
     let has_watch_failed = view.has_listed_pods() || view.pods().last_seen().failure().is_some();
     // A new leader would otherwise list the pods of every drained node, just ahead of its list of them all.
@@ -84,6 +126,8 @@ pub(crate) fn plan_drain(
     if !knows_pods && (was_drained || !has_sought_pods(situation, node)) {
         return None;
     }
+
+    // Sort them, and count what is left.
     let Selection { leaving, staying, tolerated, protected, blockers, tolerating, late_pods, unknown_rules } =
         drain.select(plan);
     if was_drained && can_wait && unknown_rules.is_some() {
@@ -104,26 +148,28 @@ pub(crate) fn plan_drain(
     } else if !knows_pods {
         progress.waiting_for = unwatched.as_ref().map(Unknown::to_string);
     }
-    // DaemonSets run the storage and the network that those waits are for.
+    // DaemonSets run the storage and the network that volumes and load balancers need in order to let go.
     let may_stop_daemons = progress.is_emptied && progress.waiting_for.is_none();
     progress.is_drained = may_stop_daemons && pods_left == 0;
     if staying.is_empty() && tolerated.is_empty() && evictor.is_none() {
         return Some(progress);
     }
 
+    // Remove those whose turn has come, unless the drain as a whole must wait.
     let is_late = disruption.halfway().is_some_and(|halfway| plan.timer.set(halfway).is_due());
     plan.summary.is_at_risk = is_late && !staying.is_empty();
     let is_stale = view.trusted_until().is_none_or(|until| plan.timer.set(until).is_due());
     plan.timer.awaits_view |= is_stale;
     let unknown = unwatched.or(unknown_rules).or_else(|| drain.unknown_kind(&mut plan.timer));
-    // Replacements could land on an open node, but that is better than dying with the machine.
+    // Past half of the notice, pods go even with no fence. Their replacements could land on this open node, but
+    // that is better than dying with the machine.
     if node.fence().is_none() && !is_late {
         progress.waiting_for = Some("the fence".into());
     } else if is_stale && (can_wait || !drain.poll_cause(plan)) {
         progress.waiting_for = Some("a current view of nodes and records".into());
     } else if let Some(halt) = disruption.halt(situation, node, &mut plan.timer) {
         progress.waiting_for = Some(halt);
-    } else if let Some(unknown) = unknown.filter(|_| can_wait) {
+    } else if can_wait && let Some(unknown) = unknown {
         progress.waiting_for = Some(unknown.to_string());
     } else {
         if progress.blockers.is_empty()
@@ -132,7 +178,8 @@ pub(crate) fn plan_drain(
             let unknown = drain.unknown_to_surge().map(|unknown| unknown.to_string());
             progress.waiting_for = unknown.or(Some("replacement pods to be Ready".into()));
         }
-        // A pod holds up every later wave until it has gone, whatever keeps it: those may serve its volumes or network.
+        // A pod holds up every later wave until it has gone, whatever keeps it, since later pods may serve its
+        // volumes or its network.
         let last = if may_stop_daemons { Wave::CriticalDaemon } else { Wave::Own };
         let current = present.into_iter().fold(last, Wave::min);
         let are_told = drain.remove_in_waves(current, staying.into_iter().chain(tolerated).collect(), plan);
@@ -153,42 +200,11 @@ impl Drain<'_> {
         if view.is_partial() {
             return None;
         }
-        let heeds_claims = situation.jobs.watches_node_claims;
-        let claims = heeds_claims.then(|| timer.require_known(view.node_claims()).err()).flatten();
-        timer.require_known(view.pdbs()).err().or(claims)
-    }
-
-    /// Returns whether every pod has been told as far as it can be, and each that is davit's to evict has been tried once.
-    fn remove_in_waves(&self, current: Wave, mut staying: Vec<Staying<'_>>, plan: &mut Plan) -> bool {
-        staying.sort_by_key(|pod| pod.wave);
-        let (mut first_busy, mut are_told, mut unreplaced) = (None, true, Vec::new());
-        for pod in staying.iter().filter(|pod| !pod.is_held()) {
-            // Pods that have the same last call are still told in order, as far as its margin allows. davit's own
-            // must stay for as long as it has others to stop.
-            let is_behind = first_busy.is_some_and(|wave| wave < pod.wave);
-            let is_due = pod.delete_at.is_some_and(|time| {
-                !is_behind || (pod.wave != Wave::Own && plan.timer.set(after(time, self.patience())).is_due())
-            });
-            // Karpenter gives a pod all of its grace, even if the machine goes before that is over.
-            let outlasts_node = self
-                .disruption
-                .deadline()
-                .is_some_and(|deadline| after(self.situation.now, self.disruption.grace(pod.pod)) > deadline);
-            let has_turn = is_due || (pod.wave <= current && (self.evictor.is_none() || outlasts_node));
-            let is_warned = self.warn(pod, plan);
-            are_told &= is_warned && !(has_turn && !is_due && pod.eviction.is_none());
-            match &pod.surge {
-                _ if !has_turn => {}
-                Surge::Wanted => unreplaced.push(pod.pod),
-                Surge::Starting | Surge::Stalled(_) => {}
-                Surge::Clear | Surge::Unfit(_) => {
-                    if self.remove(pod, is_warned, plan) {
-                        first_busy.get_or_insert(pod.wave);
-                    }
-                }
-            }
-        }
-        self.surger().raise(unreplaced, plan);
-        are_told
+        let node_claims = if situation.jobs.watches_node_claims {
+            timer.require_known(view.node_claims()).err()
+        } else {
+            None
+        };
+        timer.require_known(view.pdbs()).err().or(node_claims)
     }
 }

@@ -1,11 +1,8 @@
-//! Stopping one pod: telling it why, evicting it, and deleting it if no eviction works by its last call.
+//! Stopping one pod: telling it why, evicting it, and deleting it if no eviction works by its delete time.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    selection::{Drain, Staying},
-    surge::Surge,
-};
+use super::{Drain, staying::Staying, surge::Surge};
 use crate::{
     cluster::{Node, Pod, Warning},
     disruption::{
@@ -19,22 +16,50 @@ use crate::{
     },
 };
 
-/// A kubelet that gets the annotation and the eviction together never writes the annotation to the pod's volume.
+/// The pause between a pod's annotation and its eviction. A kubelet that gets the two together never writes the
+/// annotation to the pod's volume.
 const ANNOTATION_PAUSE: SignedDuration = seconds(1);
-/// How long an eviction may go unanswered at the last call. With a second each for the annotation and the
-/// DisruptionTarget condition, this fills the margin that the last call leaves.
+/// How long an eviction may go unanswered at the pod's delete time. With a second each for the annotation and the
+/// DisruptionTarget condition, this fills the 5 s margin that the delete time leaves. More would come out of the
+/// pod's grace, and less would delete pods that a slow server was about to evict.
 const PATIENCE_MAX: SignedDuration = seconds(3);
 /// A webhook's denial outlives a few failed calls. One that has been unreachable for this long no longer says no.
 const DENIAL_LIFETIME: SignedDuration = seconds(30);
 
 impl Drain<'_> {
-    /// How long anything may hold up a pod whose last call has come.
-    pub fn patience(&self) -> SignedDuration {
-        let left = self.disruption.deadline().map(|deadline| deadline.duration_since(self.situation.now));
-        left.map_or(PATIENCE_MAX, |left| seconds(left.as_secs() / 3).clamp(seconds(1), PATIENCE_MAX))
+    /// Tells the pod why it is being stopped, if it listens. Returns whether it may be stopped now.
+    pub fn warn(&self, staying: &Staying<'_>, plan: &mut Plan) -> bool {
+        let (pod, is_delete_due) = (staying.pod, staying.delete_at.is_some());
+        if !pod.reads_annotations {
+            return true;
+        }
+        let Situation { history, .. } = self.situation;
+        let deadline = self.disruption.lead.spec.deadline;
+        let warning = Warning {
+            cause: Some(self.disruption.cause().to_string()),
+            deadline: deadline.map(|time| whole_seconds(time).to_string()),
+        };
+        let attempt = history.last(Step::Annotate, &pod.meta.uid);
+        if pod.warning.as_deref() == Some(&warning) {
+            let written_at = attempt.map_or(history.began, |attempt| attempt.at);
+            // Karpenter is evicting already, so a pause would only let it go first, with a grace that cannot be cut.
+            return self.evictor.is_some_and(|evictor| evictor.is_evicting)
+                || plan.timer.set(after(written_at, ANNOTATION_PAUSE)).is_due();
+        }
+        let is_hopeless = attempt.is_some_and(|attempt| is_given_up(attempt, is_delete_due));
+        if !is_hopeless {
+            plan.actions.push(DisruptionAction::Annotate {
+                pod: pod.meta.clone(),
+                warning,
+                deadline: self.disruption.deadline(),
+                is_delete_due,
+            });
+        }
+        is_hopeless
     }
 
-    /// Returns whether anything that is tried for the pod is likely to stop it.
+    /// Evicts the pod or, past its delete time, deletes it. Returns whether anything that is tried is likely to
+    /// stop it.
     pub fn remove(&self, staying: &Staying<'_>, is_warned: bool, plan: &mut Plan) -> bool {
         let pod = staying.pod;
         let overrides = self.situation.settings.drain.overrides_pdbs
@@ -78,8 +103,8 @@ impl Drain<'_> {
             pod: pod.meta.clone(),
             is_pinned: false,
             grace,
-            budget: staying.budgets.first().map(|budget| budget.meta.key.clone()),
-            patience: staying.delete_at.map(|_| self.patience()),
+            budget: staying.pdbs.first().map(|pdb| pdb.meta.key.clone()),
+            patience: staying.delete_at.is_some().then(|| self.patience()),
         });
         if let Surge::Unfit(why) = &staying.surge {
             let message = format!("evicting pod {} with no replacement first, because {why}.", pod.meta.key);
@@ -87,37 +112,8 @@ impl Drain<'_> {
         }
     }
 
-    /// Tells the pod why it is being stopped, if it listens. Returns whether it may be stopped now.
-    pub fn warn(&self, staying: &Staying<'_>, plan: &mut Plan) -> bool {
-        let (pod, is_delete_due) = (staying.pod, staying.delete_at.is_some());
-        if !pod.reads_annotations {
-            return true;
-        }
-        let Situation { history, .. } = self.situation;
-        let deadline = self.disruption.lead.spec.deadline;
-        let warning = Warning {
-            cause: Some(self.disruption.cause().to_string()),
-            deadline: deadline.map(|time| whole_seconds(time).to_string()),
-        };
-        let attempt = history.last(Step::Annotate, &pod.meta.uid);
-        if pod.warning.as_deref() == Some(&warning) {
-            let written_at = attempt.map_or(history.began, |attempt| attempt.at);
-            // Karpenter is evicting already, so a pause would only let it go first, with a grace that cannot be cut.
-            return self.evictor.is_some_and(|evictor| evictor.is_evicting)
-                || plan.timer.set(after(written_at, ANNOTATION_PAUSE)).is_due();
-        }
-        let is_hopeless = attempt.is_some_and(|attempt| is_given_up(attempt, is_delete_due));
-        if !is_hopeless {
-            plan.actions.push(DisruptionAction::Annotate {
-                pod: pod.meta.clone(),
-                warning,
-                deadline: self.disruption.deadline(),
-                is_delete_due,
-            });
-        }
-        is_hopeless
-    }
-
+    /// Deletes the pod past its PDB, after giving it the DisruptionTarget condition that an eviction would have
+    /// set.
     fn delete(&self, staying: &Staying<'_>, plan: &mut Plan) {
         let (pod, cause) = (staying.pod, self.disruption.cause());
         let Some(deadline) = self.disruption.deadline() else { return };
@@ -139,6 +135,12 @@ impl Drain<'_> {
         plan.events.push(self.pod_event(pod, EventReason::BudgetOverridden, &message, dedup_key));
     }
 
+    /// How long anything may hold up a pod whose delete time has come.
+    pub fn patience(&self) -> SignedDuration {
+        let left = self.disruption.deadline().map(|deadline| deadline.duration_since(self.situation.now));
+        left.map_or(PATIENCE_MAX, |left| seconds(left.as_secs() / 3).clamp(seconds(1), PATIENCE_MAX))
+    }
+
     fn pod_event(&self, pod: &Pod, reason: EventReason, message: &str, dedup_key: String) -> Event {
         let cause = self.disruption.cause();
         Event {
@@ -153,6 +155,8 @@ impl Drain<'_> {
         }
     }
 
+    /// The pod's grace, which is cut to fit the deadline when the request is sent. A pod that is already
+    /// terminating keeps its grace, because a kubelet ignores a later cut.
     fn grace(&self, pod: &Pod, timer: &mut Timer) -> Grace {
         Grace {
             wanted: if gate::is_written_off(self.situation, self.node, timer) {
@@ -166,15 +170,17 @@ impl Drain<'_> {
     }
 }
 
-/// For the annotation and the condition, which are courtesies and must not cost the pod its graceful stop.
+/// Whether to stop trying to write the annotation or the condition. They are courtesies, and must not cost the pod
+/// its graceful stop.
 fn is_given_up(attempt: &Attempt, is_delete_due: bool) -> bool {
     let tries = attempt.failures.max(attempt.repeats);
-    // These two are answered at once, so another try costs no time.
+    // A write that was undone or that met a conflict is answered at once, so another try costs no time.
     let is_quick = attempt.was_applied() || attempt.was_refused(Refusal::Outdated);
     attempt.was_rejected() || tries >= 5 || (is_delete_due && (!is_quick || tries >= 3))
 }
 
-/// A pod that outlives its drain must not read the old cause at its next stop.
+/// The writes that take davit's annotations off the node's pods. A pod that outlives its drain must not read the
+/// old cause at its next stop.
 pub(crate) fn clear_warnings<'a>(
     view: &'a DisruptionView,
     node: &Node,

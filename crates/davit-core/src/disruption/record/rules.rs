@@ -14,13 +14,16 @@ use crate::{
     kernel::{Cause, time::seconds},
 };
 
+/// The default of a policy's `settleTimeout`.
 const SETTLE_TIMEOUT: SignedDuration = seconds(300);
+/// The default of a policy's `giveBackAfter`.
 const GIVE_BACK_AFTER: SignedDuration = seconds(3600);
 
+/// The settings for one node. Each comes from the first policy that has it, and otherwise from a flag or a default.
 pub(crate) struct Rules<'a> {
     pub situation: Situation<'a>,
     pub node: Option<&'a Node>,
-    /// The one whose settings win comes first.
+    /// The policies that select the node, with the one whose settings win first.
     pub policies: Vec<&'a Policy>,
 }
 
@@ -51,8 +54,10 @@ impl<'a> Rules<'a> {
         self.pick(|spec| setting(spec.drain.as_ref()?))
     }
 
+    /// Whether the record is ignored, only recorded, fenced for or drained for.
     pub fn response(&self, record: &Record) -> Response {
-        let (Situation { view, settings, .. }, cause) = (self.situation, record.spec.cause);
+        let Situation { view, settings, .. } = self.situation;
+        let cause = record.spec.cause;
         // What was begun under a policy must not be undone for want of that policy. An agent reads none.
         let was_begun =
             self.situation.heeds_policies() && record.has_started() && view.policies().known().is_err();
@@ -75,10 +80,14 @@ impl<'a> Rules<'a> {
         self.for_cause(cause, |rule| rule.lead_time.as_ref()?.get()).or(by_flag)
     }
 
+    /// What follows the record's drain.
     pub(crate) fn then_for(&self, record: &Record) -> AfterDrain {
         // A rollout removes its machines itself.
-        (record.spec.rollout.as_ref().map(|_| AfterDrain::KeepFenced))
-            .or_else(|| recovery::rule_of(self, record)?.then)
+        if record.spec.rollout.is_some() {
+            return AfterDrain::KeepFenced;
+        }
+        recovery::rule_of(self, record)
+            .and_then(|rule| rule.then)
             .unwrap_or_else(|| self.then(record.spec.cause))
     }
 

@@ -16,13 +16,16 @@ use crate::{
 
 /// An owner that states no size, such as a workflow's, wants no new pod if it has made none by then.
 pub(crate) const CREATION_TIME: SignedDuration = seconds(10);
+/// How long an answer about a ReplicaSet's size is used before it is read again.
 const SET_FRESH: SignedDuration = seconds(30);
-/// The longest that a call may take.
+/// The longest that a call may take. With less, a workload could be forgotten while an eviction of its pod is still
+/// on the way.
 const EVICTION_FLIGHT: SignedDuration = seconds(20);
 
 impl Review<'_> {
-    /// Returns the ids of those that the view is waiting to see in the ledger.
-    pub(crate) fn add_workloads(
+    /// Adds the workloads that have lost pods, or are about to. Returns the ids of those that the view is waiting
+    /// to see in the ledger.
+    pub(super) fn add_workloads(
         &self,
         all: &mut Vec<LostPods>,
         newly_fenced: &[&Node],
@@ -41,13 +44,17 @@ impl Review<'_> {
             lost.pools.sort();
             lost.pools.dedup();
             if lost.taken_at <= at {
-                (lost.node, lost.taken_at) = (node.clone(), at);
+                lost.node = node.clone();
+                lost.taken_at = at;
             }
         };
-        // The fence holds these too, so that they survive a crash between an eviction and the ledger's next write.
+        // The fence's note holds the baselines too, so that they survive a crash between an eviction and the
+        // ledger's next write.
         for (node, note) in newly_fenced.iter().filter_map(|node| Some((node, node.note.as_ref()?))) {
             let pools = self.pools_of(&node.labels);
-            note.workloads.iter().for_each(|baseline| add(baseline, &node.name(), &pools, note.since));
+            for baseline in &note.workloads {
+                add(baseline, &node.name(), &pools, note.since);
+            }
             if note.workloads_unknown && self.situation.now < after(note.since, unseen::LOOK_BACK) {
                 uncounted.push(Uncounted {
                     node: node.name(),
@@ -67,9 +74,9 @@ impl Review<'_> {
                 .workloads
                 .iter()
                 .filter_map(|&(id, ready)| Baseline::of(view.pods_of(id).next()?, ready));
-            named.for_each(|baseline| {
-                add(&baseline, &slot.node, &slot.pools, slot.ended_at.unwrap_or(slot.since))
-            });
+            for baseline in named {
+                add(&baseline, &slot.node, &slot.pools, slot.ended_at.unwrap_or(slot.since));
+            }
         }
         let mut added = BTreeSet::new();
         for displaced in view.unrecorded_displacements().filter(|it| self.is_recent(it.at)) {
@@ -83,7 +90,8 @@ impl Review<'_> {
         added
     }
 
-    pub(crate) fn settle_workloads(
+    /// Drops each workload that is back, and has no more pods to lose.
+    pub(super) fn settle_workloads(
         &mut self,
         all: &mut Vec<LostPods>,
         added: &BTreeSet<WorkloadId>,
@@ -117,9 +125,10 @@ impl Review<'_> {
         });
     }
 
+    /// Decides whether the workload is short of pods, and whether that has lasted long enough to halt work.
     fn judge(&mut self, lost: &mut LostPods, pods: &[&Pod], plan: &mut Plan) {
         let Situation { view, now, .. } = self.situation;
-        self.bring_back(&mut lost.taken_at);
+        self.clamp_to_now(&mut lost.taken_at);
         let runs = |pod: &Pod| {
             pod.is_serving() && pod.node.as_ref().is_some_and(|node| view.nodes().named(node).is_some())
         };
@@ -127,7 +136,7 @@ impl Review<'_> {
         let owner = lost.baseline.owner();
         let answer = view.owner_look(&owner, now).filter(|(_, asked_at)| *asked_at >= lost.taken_at);
         let is_starting = pods.iter().any(|pod| pod.is_active() && !runs(pod));
-        let wanted = match answer.as_ref().map(|(look, _)| &**look) {
+        let wanted = match answer.as_ref().map(|(found, _)| &**found) {
             None | Some(OwnerLook::Unreadable(_)) => None,
             Some(OwnerLook::Found(Workload { replicas: Some(replicas), .. })) => Some(*replicas),
             Some(OwnerLook::Missing) if &*owner.kind == "Deployment" => {
@@ -141,13 +150,14 @@ impl Review<'_> {
         };
         lost.baseline.ready = lost.baseline.ready.min(wanted.unwrap_or(u32::MAX));
         if ready >= lost.baseline.ready {
-            (lost.short_since, lost.halted) = (None, false);
+            lost.short_since = None;
+            lost.halted = false;
             return;
         }
         let short_since = lost.short_since.get_or_insert(whole_millis(now));
-        self.bring_back(short_since);
+        self.clamp_to_now(short_since);
         // A pod may take all of its grace to stop, and a StatefulSet's next one waits for that.
-        let stopping = pods.iter().filter_map(|pod| pod.grace_ends).max().filter(|_| !is_starting);
+        let stopping = if is_starting { None } else { pods.iter().filter_map(|pod| pod.grace_ends).max() };
         let since = lost.taken_at.max(*short_since).max(stopping.unwrap_or_default());
         let next = self.follow_up(&lost.pools, since, answer.map(|(_, asked_at)| asked_at), &mut plan.timer);
         lost.halted |= next.halts;
@@ -158,8 +168,8 @@ impl Review<'_> {
     }
 }
 
-/// The Deployment was only guessed from their names, and they may be another owner's, or nobody's. One that still
-/// names it is about to be deleted with it.
+/// How many pods the ReplicaSets want, where their Deployment does not exist. It was only guessed from their names,
+/// and they may be another owner's, or nobody's. A set that still names it is about to be deleted with it.
 fn wanted_by_replica_sets(
     situation: Situation<'_>,
     lost: &LostPods,
@@ -182,12 +192,15 @@ fn wanted_by_replica_sets(
             _ => Some(0),
         }
     };
-    sets.into_iter().map(wanted).collect::<Vec<_>>().into_iter().sum()
+    // Every set is asked about before the sum, which would stop at the first that has no answer.
+    let sizes: Vec<_> = sets.into_iter().map(wanted).collect();
+    sizes.into_iter().sum()
 }
 
 /// Why davit cannot tell whether the pods are still wanted, as a clause, or nothing.
 pub(crate) fn doubt(situation: Situation<'_>, lost: &LostPods) -> String {
-    match situation.view.owner_look(&lost.baseline.owner(), situation.now).as_ref().map(|(look, _)| &**look) {
+    match situation.view.owner_look(&lost.baseline.owner(), situation.now).as_ref().map(|(found, _)| &**found)
+    {
         Some(OwnerLook::Unreadable(error)) => format!(" (davit cannot read how many it wants: {error})"),
         _ => String::new(),
     }

@@ -1,6 +1,7 @@
 //! Replacement first: one extra pod for each that must leave, and the count put back after.
 //!
-//! A drain adds its pods to the note on the Deployment or its autoscaler. `plan_restore` takes them off.
+//! `for_drain.rs` says which of a drain's pods wait for a replacement, and adds them to the note on the Deployment or
+//! its autoscaler (`target.rs`). [`Replacer`] tells when a replacement is Ready, and `restore.rs` lowers the count.
 
 mod for_drain;
 mod restore;
@@ -28,27 +29,26 @@ use crate::{
     },
 };
 
+/// Where one pod's replacement stands.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Surge {
     /// It needs no replacement, or has one.
     Clear,
-    /// It should have one and must not, so it goes without.
+    /// It should have one and must not, for this reason, so it goes without.
     Unfit(String),
     /// Its extra pod is yet to be asked for.
     Wanted,
+    /// It waits for its extra pod to be Ready, or for a view that could show that.
     Starting,
+    /// It waits, and this is why the replacement does not come.
     Stalled(String),
-}
-
-fn active_pods(view: &DisruptionView, deployment: &Key) -> u32 {
-    u32::try_from(view.pods_of_deployment(deployment).filter(|pod| pod.is_active()).count())
-        .unwrap_or(u32::MAX)
 }
 
 /// What a surge comes to for one pod, whatever it must leave for.
 pub(crate) struct Replacer<'a>(pub Situation<'a>);
 
 impl Replacer<'_> {
+    /// Where the pod's replacement stands. While the view cannot tell, the pod waits.
     pub fn state(&self, rules: &Rules<'_>, pod: &Pod, timer: &mut Timer) -> Surge {
         let view = self.0.view;
         match opted_in(view, rules, pod) {
@@ -64,7 +64,8 @@ impl Replacer<'_> {
         timer.require_current(view.deployments())?;
         timer.require_current(view.autoscalers())?;
         timer.require_known(view.volume_claims())?;
-        timer.require_current(view.pods()).map(drop)
+        timer.require_current(view.pods())?;
+        Ok(())
     }
 
     /// The write that asks for an extra pod in place of one that is to be evicted for its size.
@@ -88,10 +89,12 @@ impl Replacer<'_> {
         Some(target.write(self.0.settings, uid.into(), note, None))
     }
 
+    /// The state of a pod whose Deployment has opted in, on a current view.
     fn progress(&self, deployment: &Deployment, pod: &Pod) -> Surge {
         let (view, key) = (self.0.view, &deployment.meta.key);
         let target = Target::of(view, deployment);
         let (what, note) = (format!("{} {}", target.kind, target.meta.key), target.note(view));
+        // davit does not raise the count a second time, because it would fight the GitOps tool that reset it.
         if let Some(note) = note.filter(|note| note.surged != target.scale.value) {
             let (ours, theirs) = (note.surged, target.scale.value);
             return Surge::Stalled(format!(
@@ -100,7 +103,7 @@ impl Replacer<'_> {
         }
         let place =
             note.and_then(|note| Some((note, note.pods.iter().position(|entry| entry.uid == pod.meta.uid)?)));
-        let Some((note, place)) = place.filter(|_| target.scale.note.is_some()) else {
+        let (Some((note, place)), Some(_)) = (place, &target.scale.note) else {
             return self.before_surge(deployment, target, pod, place.is_some());
         };
         let is_scaled = deployment.is_observed && deployment.scale.value >= note.surged;
@@ -120,9 +123,10 @@ impl Replacer<'_> {
         trouble.map_or(Surge::Starting, |why| Surge::Stalled(format!("Its replacement cannot start: {why}")))
     }
 
+    /// The state of a pod that no stored note names yet. With `is_listed`, a note that was lost did.
     fn before_surge(&self, deployment: &Deployment, target: Target<'_>, pod: &Pod, is_listed: bool) -> Surge {
         let (view, key) = (self.0.view, &deployment.meta.key);
-        if let Some(why) = objection(view, deployment, pod).filter(|_| !is_listed) {
+        if !is_listed && let Some(why) = objection(view, deployment, pod) {
             return Surge::Unfit(why);
         }
         let what = format!("{} {}", target.kind, target.meta.key);
@@ -135,17 +139,18 @@ impl Replacer<'_> {
         }
         let note = self.note_to_extend(deployment, target);
         if !is_listed && room(target, &note) == 0 {
-            return match note.pods.is_empty() {
-                true => Surge::Stalled(format!(
-                    "There is no room to raise {what}: its maximum is {}.",
-                    target.max
-                )),
-                false => Surge::Starting,
-            };
+            if !note.pods.is_empty() {
+                return Surge::Starting;
+            }
+            return Surge::Stalled(format!(
+                "There is no room to raise {what}: its maximum is {}.",
+                target.max
+            ));
         }
         Surge::Wanted
     }
 
+    /// The note that more pods are added to: the one that there is, or a new one.
     pub(super) fn note_to_extend(&self, deployment: &Deployment, target: Target<'_>) -> SurgeNote {
         let (value, ready) = (target.scale.value, deployment.scale.value);
         let first = || SurgeNote { original: value, surged: value, ready, ..SurgeNote::default() };
@@ -171,4 +176,9 @@ impl Replacer<'_> {
             || fence::was_let_through(pod, node)
             || disruption_of(self.0, &node.name()).is_none_or(|it| !self.0.evicts_for(it.lead))
     }
+}
+
+fn active_pods(view: &DisruptionView, deployment: &Key) -> u32 {
+    u32::try_from(view.pods_of_deployment(deployment).filter(|pod| pod.is_active()).count())
+        .unwrap_or(u32::MAX)
 }
