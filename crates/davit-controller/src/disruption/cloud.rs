@@ -1,5 +1,6 @@
 //! The shared steps' calls to the cloud: lifecycle hooks, replacements, and the state of a machine's group.
 
+use davit_core::kernel::InstanceId;
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_cloud::{CloudError, HookState};

@@ -1,5 +1,6 @@
 //! The kinds that the shared steps read.
 
+use davit_core::kernel::NodeName;
 use davit_api::request::{self, Request};
 use davit_core::{
     cluster::{Attachment, Autoscaler, Deployment, Node, Pdb, Pod, Service, VolumeClaim},

@@ -1,5 +1,6 @@
 //! What the control loop must know of each job's subjects.
 
+use davit_core::kernel::NodeName;
 use davit_core::{
     jobs::{Summary, View},
     kernel::{Name, Subject},

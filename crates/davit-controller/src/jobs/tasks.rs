@@ -1,5 +1,6 @@
 //! The closed list of what jobs run beside the executor while this process leads: their pollers, and the notifier.
 
+use davit_core::kernel::InstanceId;
 use std::future::pending;
 
 use davit_cloud::Delivery;

@@ -1,5 +1,6 @@
 //! Asks EC2 for scheduled events, for accounts whose AWS Health events do not reach the queue.
 
+use davit_core::kernel::MessageId;
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     time::Duration,
