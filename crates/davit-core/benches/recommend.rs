@@ -21,6 +21,41 @@ const CONTAINERS: [&str; 2] = ["main", "proxy"];
 const PASSES: i64 = 30;
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
+fn main() {
+    let recommend = RecommendSettings::default();
+    let settings = Settings {
+        vpa: VpaSettings {
+            recommend: Some(recommend.clone()),
+            is_sizing_only: true,
+            ..VpaSettings::default()
+        },
+        ..Settings::default()
+    };
+    let mut view = View::default();
+    view.follow_usage();
+    populate(&mut view);
+    let mut pass = |minute: i64| {
+        let now = after(START, seconds(60 * minute));
+        let (samples, began) = (samples(now), Instant::now());
+        view.assume_current(now);
+        view.take_samples(Some(samples));
+        view.digest_usage(&recommend, now);
+        let writes = settle(&mut view, &settings, now);
+        (began.elapsed(), writes)
+    };
+    let mut passes: Vec<_> = (0..PASSES).map(&mut pass).collect();
+    let (last, repeated) = (passes[passes.len() - 1].1, pass(PASSES - 1).1);
+    passes.sort();
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("unknown").trim();
+    let (median, slowest) = (passes[passes.len() / 2].0, passes[passes.len() - 1].0);
+    println!(
+        "{PASSES} passes over {} containers: median {median:.1?}, slowest {slowest:.1?}; peak memory {peak}",
+        PODS * CONTAINERS.len()
+    );
+    println!("Writes in the last pass: {last}; in one with no new sample: {repeated}");
+}
+
 fn meta(name: String, version: u64) -> Meta {
     Meta { key: Key::new("prod", &*name), uid: format!("{name:0>36}").into(), version, created: START }
 }
@@ -94,39 +129,4 @@ fn settle(view: &mut View, settings: &Settings, now: Timestamp) -> usize {
         }
     }
     writes
-}
-
-fn main() {
-    let recommend = RecommendSettings::default();
-    let settings = Settings {
-        vpa: VpaSettings {
-            recommend: Some(recommend.clone()),
-            is_sizing_only: true,
-            ..VpaSettings::default()
-        },
-        ..Settings::default()
-    };
-    let mut view = View::default();
-    view.follow_usage();
-    populate(&mut view);
-    let mut pass = |minute: i64| {
-        let now = after(START, seconds(60 * minute));
-        let (samples, began) = (samples(now), Instant::now());
-        view.assume_current(now);
-        view.take_samples(Some(samples));
-        view.digest_usage(&recommend, now);
-        let writes = settle(&mut view, &settings, now);
-        (began.elapsed(), writes)
-    };
-    let mut passes: Vec<_> = (0..PASSES).map(&mut pass).collect();
-    let (last, repeated) = (passes[passes.len() - 1].1, pass(PASSES - 1).1);
-    passes.sort();
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("unknown").trim();
-    let (median, slowest) = (passes[passes.len() / 2].0, passes[passes.len() - 1].0);
-    println!(
-        "{PASSES} passes over {} containers: median {median:.1?}, slowest {slowest:.1?}; peak memory {peak}",
-        PODS * CONTAINERS.len()
-    );
-    println!("Writes in the last pass: {last}; in one with no new sample: {repeated}");
 }

@@ -31,8 +31,26 @@ impl From<DisruptionAction> for Action {
     }
 }
 
+impl From<NoticeAction> for Action {
+    fn from(action: NoticeAction) -> Self {
+        Self::Notice(action)
+    }
+}
+
+impl From<HealthAction> for Action {
+    fn from(action: HealthAction) -> Self {
+        Self::Health(action)
+    }
+}
+
+impl From<ResizeAction> for Action {
+    fn from(action: ResizeAction) -> Self {
+        Self::Resize(action)
+    }
+}
+
 impl Action {
-    /// What its attempts are kept under in the history.
+    /// The key under which the history keeps this action's attempts.
     pub fn key(&self) -> ActionKey {
         let (step, object) = match self {
             Self::Disruption(action) => return action.key(),
@@ -44,7 +62,7 @@ impl Action {
         ActionKey { step, object }
     }
 
-    /// Its place in the order of work.
+    /// The action's place in the executor's order of work.
     pub fn lane(&self) -> Lane {
         match self {
             Self::Disruption(action) => action.lane(),
@@ -55,7 +73,7 @@ impl Action {
         }
     }
 
-    /// What it must have to itself while it is in flight.
+    /// What the action must have to itself while it is in flight.
     pub fn locks(&self) -> Vec<Lock> {
         match self {
             Self::Disruption(action) => action.locks(),
@@ -69,7 +87,7 @@ impl Action {
         }
     }
 
-    /// The action of the shared steps that it is, if it is one.
+    /// The action as one of the shared steps, or `None` if it is a job's own.
     pub fn as_shared(&self) -> Option<&DisruptionAction> {
         if let Self::Disruption(action) = self { Some(action) } else { None }
     }
@@ -84,7 +102,7 @@ impl Action {
         self.as_shared()?.pressing_deadline()
     }
 
-    /// Whether it is for the cluster that holds Cluster API's objects.
+    /// Whether the action is for the management cluster, which holds Cluster API's objects.
     pub fn is_for_management(&self) -> bool {
         use Patched::{Deployment, DeploymentStatus, Machine, Set};
         use RolloutStep::{CreateSet, DeleteSet, Patch};
@@ -100,7 +118,7 @@ impl Action {
         }
     }
 
-    /// Whether it is only a question, which even a dry run asks.
+    /// Whether the action only reads, so that even a dry run carries it out.
     pub fn is_look_up(&self) -> bool {
         matches!(
             self.key().step,
@@ -114,7 +132,7 @@ impl Action {
     }
 }
 
-/// Completes "davit would ..." and "could not ...".
+/// The text completes "davit would ..." and "could not ...".
 impl fmt::Display for Action {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

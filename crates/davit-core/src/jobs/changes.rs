@@ -11,33 +11,49 @@ use crate::{
     kernel::{CallId, Change, InstanceId, Reference},
 };
 
+/// An answer from the cloud, or from a live read, that a plan has asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
     /// Whether the instance has the managed tag.
     Tagged {
+        /// The instance that was asked about.
         instance: InstanceId,
+        /// Whether EC2 lists the tag for it.
         is_tagged: bool,
     },
+    /// How a lifecycle hook is configured.
     Hook {
+        /// The hook that was asked about.
         hook: Hook,
+        /// Its time-out, and whether the group has other hooks.
         look: HookLook,
     },
-    /// The time that comes with it is when the cloud was asked.
+    /// Whether a machine is off. The time that comes with the fact is when the cloud was asked.
     Power {
+        /// The instance that was asked about.
         instance: InstanceId,
+        /// The state that the cloud gave.
         power: Power,
     },
+    /// The state of an Auto Scaling group that is being rolled.
     Group {
+        /// The call that asked for it.
         requester: CallId,
+        /// The group as the cloud described it.
         look: Arc<GroupLook>,
     },
-    /// The time that comes with it is when the cloud was asked.
+    /// The size of a machine's pool. The time that comes with the fact is when the cloud was asked.
     Pool {
+        /// An instance in the pool.
         instance: InstanceId,
+        /// The pool as the cloud described it.
         pool: PoolLook,
     },
+    /// What a live read found of a pod's owner.
     Owner {
+        /// The workload that was read.
         owner: Reference,
+        /// What was found, or why nothing was.
         look: Arc<OwnerLook>,
     },
     /// When the webhook's Lease was last renewed, if there is one.
@@ -83,7 +99,7 @@ impl View {
     pub(super) fn record_changed(&mut self, change: Change<Record>) {
         self.shared.record_changed(&change);
         let Change { key, old } = &change;
-        // A copy of the notice may be waiting its turn with a write that was planned from the old version.
+        // A copy of the notice may have a write waiting that was planned from the old version.
         if let Some(instance) = self.records.get(key).or(old.as_ref()).and_then(Record::instance) {
             self.outdate_messages_of(&instance);
         }
@@ -119,7 +135,7 @@ impl View {
         }
     }
 
-    /// Everyone who has the same question gets the answer.
+    /// Stores the answer, and outdates every plan that has the same question.
     pub(super) fn learn(&mut self, fact: Fact, time: Timestamp) {
         match fact {
             Fact::Tagged { instance, is_tagged } => self.learn_tag(instance, is_tagged, time),
@@ -130,7 +146,7 @@ impl View {
                 self.outdate_messages(|message| message.notices().iter().any(|notice| notice.hook.is_some()));
                 self.shared.learn_hook(hook, look, time);
             }
-            // Whoever has these two questions asks them too, and is planned again when its own call ends.
+            // Each plan that needs an owner or the Lease asks for itself, and is made again when its own call ends.
             Fact::Owner { owner, look } => {
                 self.usage_is_due(&owner.namespace, |vpa| {
                     vpa.target == owner || (&*vpa.target.kind, &*owner.kind) == ("CronJob", "Job")

@@ -19,6 +19,7 @@ use crate::{
 
 /// A kind whose updates the view takes.
 pub trait Observed: Object + Sized {
+    /// Wraps the update in this kind's variant of [`Observation`].
     fn observed(update: Update<Self>) -> Observation;
 }
 
@@ -28,7 +29,7 @@ macro_rules! kinds {
         #[derive(Clone, Debug)]
         pub enum Observation {
             $(
-                #[doc = concat!("News of the kind [`", stringify!($kind), "`].")]
+                #[doc = concat!("An update of the kind [`", stringify!($kind), "`].")]
                 $variant(Update<$kind>),
             )*
             /// An answer from the cloud or a live read, with the time at which it was asked for.
@@ -38,7 +39,7 @@ macro_rules! kinds {
         }
 
         impl Observation {
-            /// What it says about its watch, if it is about a kind.
+            /// What the observation says about its watch, or `None` if it is not about a kind.
             pub fn stamp(&self) -> Option<Stamp> {
                 match self {
                     $(Self::$variant(update) => Some(update.stamp()),)*
@@ -46,8 +47,6 @@ macro_rules! kinds {
                 }
             }
         }
-
-
 
         $(impl Observed for $kind {
             fn observed(update: Update<Self>) -> Observation {
@@ -72,13 +71,15 @@ macro_rules! kinds {
                 }
             }
 
-            /// For a view that was listed once, or made up: every kind that has not failed is complete at this time.
+            /// Takes every kind that has not failed as complete at this time, for a view that was listed once or made
+            /// up.
             pub fn assume_current(&mut self, time: Timestamp) {
                 $(self.$($table).+.assume_current(time);)*
                 self.hand_over_availability();
             }
 
-            /// The clock has stepped. Each watch is as current as it was, and answers that expire are asked for again.
+            /// Follows a step of the clock. Each watch stays as current as it was, and answers that expire are asked
+            /// for again.
             pub fn shift_times(&mut self, step: SignedDuration) {
                 $(self.$($table).+.shift_time(step);)*
                 self.forget_answers();
@@ -90,12 +91,13 @@ macro_rules! kinds {
                 0 $(+ usize::from(self.$($table).+.is_unknown()))*
             }
 
-            /// Until each kind is current again, a live read is believed over its watch.
+            /// Has a live read believed over the watch until each kind is current again, as etcd may have been
+            /// restored.
             pub fn suspect_restore(&mut self) {
                 $(self.$($table).+.suspect_restore();)*
             }
 
-            /// It rises whenever a list shows that the server has gone back to an earlier state.
+            /// A count that rises whenever a list shows that the server has gone back to an earlier state.
             pub fn restores_seen(&self) -> usize {
                 0 $(+ self.$($table).+.restores_seen())*
             }

@@ -1,6 +1,10 @@
 //! The jobs, a folder each. The files beside this one are the closed lists that name them all.
 //!
 //! A job holds its own model, index, settings, plans and tests. It may use the shared folders, and no other job.
+//!
+//! Start with [`plan`], which sends each subject to its planner. `situation.rs` has what a planner is given and what
+//! it answers with, and `action.rs` lists the actions. `view.rs` puts the jobs' indexes together, `kinds.rs` lists
+//! the kinds that the view holds, and `changes.rs` tells each job of the changes that it depends on.
 
 mod action;
 mod changes;
@@ -18,28 +22,30 @@ pub mod vpa;
 
 pub use action::Action;
 pub use changes::Fact;
-use health::{plan_health, plan_repairs, plan_zones};
 pub use kinds::{Observation, Observed};
-use notices::plan_message;
-use rollout::{plan_rollout, pod_rules};
 pub use situation::{Plan, Settings, Situation, Summary};
 pub use view::View;
-use vpa::{plan_resizes, plan_vpa};
 
+use self::{
+    health::{plan_health, plan_repairs, plan_zones},
+    notices::plan_message,
+    rollout::{plan_rollout, pod_rules},
+    vpa::{plan_resizes, plan_vpa},
+};
 use crate::{
     cluster::Node,
-    disruption,
     disruption::{
-        FenceMarks, NodeInputs, Record, apply_event_settings, count_queue, grant_slots, plan_instance,
+        self, FenceMarks, NodeInputs, Record, apply_event_settings, count_queue, grant_slots, plan_instance,
         plan_node, plan_restore,
     },
     kernel::{NodeName, Subject},
-    nth::{fence_marks, retell_events},
+    nth::{fence_marks, translate_events},
 };
 
 /// The plan for one subject. It is a pure function of the situation.
 pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
-    let (mut plan, settings, shared) = (Plan::new(situation.now), situation.settings, situation.shared());
+    let (settings, shared) = (situation.settings, situation.shared());
+    let mut plan = Plan::new(situation.now);
     if settings.vpa.is_sizing_only {
         if !matches!(subject, Subject::Vpa(_)) {
             return plan;
@@ -60,7 +66,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         Subject::Zones => plan_zones(situation.for_job(&settings.health), &mut plan),
         Subject::Rollout(key) => plan_rollout(situation.for_job(&settings.rollout), key, &mut plan),
         Subject::Resize(workload) => {
-            drop(plan_resizes(situation.for_job(&settings.vpa), workload, &mut plan))
+            plan_resizes(situation.for_job(&settings.vpa), workload, &mut plan);
         }
         Subject::Vpa(key) => plan_vpa(situation.for_job(&settings.vpa), key, &mut plan),
     }
@@ -78,13 +84,14 @@ pub(crate) fn node_inputs(situation: Situation<'_>, node: &Node, records: &[&Rec
     }
 }
 
+/// Takes one node through the shared steps, with what the jobs hand to them.
 fn plan_node_with_jobs(situation: Situation<'_>, name: &NodeName, plan: &mut disruption::Plan) {
     let node = situation.view.nodes().named(name);
     if node.is_some_and(|node| !situation.disruption.selects(node)) {
         return;
     }
     let records: Vec<_> = situation.view.records_of(&Subject::Node(name.clone())).collect();
-    // Most nodes have no record, and their pods then need no look.
+    // Most nodes have no record, and the jobs then need not go through their pods.
     let inputs = match node {
         Some(node) if !records.is_empty() => node_inputs(situation, node, &records),
         _ => NodeInputs::default(),
@@ -93,11 +100,12 @@ fn plan_node_with_jobs(situation: Situation<'_>, name: &NodeName, plan: &mut dis
     if let Some(node) = node
         && situation.settings.nth_names
     {
-        retell_events(situation.shared(), node, &records, plan);
+        translate_events(situation.shared(), node, &records, plan);
     }
 }
 
-/// Repair needs the same current view as the queue does. Returns in how many policies it has halted.
+/// Plans repairs with the queue, since both need the same current view. Returns in how many policies repair has
+/// halted.
 fn plan_queue(situation: disruption::Situation<'_>, plan: &mut disruption::Plan) -> usize {
     let Some(count) = count_queue(situation, plan) else { return 0 };
     let halted_repairs = plan_repairs(situation, plan);

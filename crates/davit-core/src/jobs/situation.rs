@@ -12,8 +12,7 @@ use super::{
     vpa::{RecommendationSummary, ResizeCounts, VpaSettings},
 };
 use crate::{
-    disruption,
-    disruption::{DisruptionSettings, DisruptionSummary, JobsOn},
+    disruption::{self, DisruptionSettings, DisruptionSummary, JobsOn},
     kernel::{History, PlanOf},
 };
 
@@ -32,7 +31,7 @@ pub struct Settings {
     pub rollout: RolloutSettings,
     /// `--resize`, `--recommend` and `--admission`.
     pub vpa: VpaSettings,
-    /// Name taints, labels and Events as aws-node-termination-handler does.
+    /// Whether taints, labels and Events are named as aws-node-termination-handler names them.
     pub nth_names: bool,
 }
 
@@ -46,6 +45,7 @@ pub struct SituationOf<'a, S> {
     pub settings: &'a S,
     /// The settings of the shared steps.
     pub disruption: &'a DisruptionSettings,
+    /// What the shared steps need to know of which jobs are on.
     pub(crate) jobs: JobsOn,
     /// The time on the API server's clock.
     pub now: Timestamp,
@@ -94,7 +94,7 @@ impl<'a, S> SituationOf<'a, S> {
 pub type Plan = PlanOf<Action, Summary>;
 
 impl Plan {
-    /// Nothing is under way, so the subject's history can go.
+    /// Whether nothing is under way, so that the subject's history can go.
     pub fn is_idle(&self) -> bool {
         self.actions.is_empty()
             && self.summary.disruption.live_records.is_empty()
@@ -114,8 +114,11 @@ impl Plan {
         };
         let answer = step(&mut shared);
         self.actions.extend(shared.actions.into_iter().map(Action::Disruption));
-        (self.events, self.timer, self.summary.disruption) = (shared.events, shared.timer, shared.summary);
-        (self.keeps_history, self.forgets_subject) = (shared.keeps_history, shared.forgets_subject);
+        self.events = shared.events;
+        self.timer = shared.timer;
+        self.keeps_history = shared.keeps_history;
+        self.forgets_subject = shared.forgets_subject;
+        self.summary.disruption = shared.summary;
         answer
     }
 }

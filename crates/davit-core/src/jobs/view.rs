@@ -39,7 +39,7 @@ impl View {
         view
     }
 
-    /// Gives the time of the observations that follow.
+    /// Gives the time of the observations that follow. After a jump of the clock, each node's silence counts afresh.
     pub fn set_time(&mut self, now: Timestamp, has_jumped: bool) {
         self.shared.cluster.heartbeats.now = now;
         if has_jumped {
@@ -57,6 +57,7 @@ impl View {
         }
     }
 
+    /// Has this subject's plan made again.
     pub fn outdate(&mut self, subject: Subject) {
         self.outdated.insert(subject);
     }
@@ -103,9 +104,12 @@ impl View {
         self.shared.inputs.surge_requests.availability = self.vpas().availability();
     }
 
+    /// Forgets every cached answer of the cloud and of live reads, so that each is asked for again.
     pub(super) fn forget_answers(&mut self) {
         self.shared.forget_answers();
-        (self.notices.tags, self.health.power, self.rollout.groups, self.vpa.webhook_lease) =
-            Default::default();
+        self.notices.tags = Default::default();
+        self.health.power = Default::default();
+        self.rollout.groups = Default::default();
+        self.vpa.webhook_lease = None;
     }
 }

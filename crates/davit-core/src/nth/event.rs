@@ -1,4 +1,4 @@
-//! A record in aws-node-termination-handler's terms. Alerts match on these strings, so they are kept to the letter.
+//! A record in aws-node-termination-handler's terms. Alerts match on these strings, so they are kept exactly.
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
@@ -8,22 +8,31 @@ use crate::{
     kernel::{Cause, time::whole_seconds},
 };
 
+/// The monitor of every notice that came from the queue.
+pub const QUEUE_MONITOR: &str = "SQS_MONITOR";
+
+/// What NTH calls an `InterruptionEvent`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NthEvent {
-    /// Whole: a taint's value is its first 63 characters. The record's name, if NTH knows no such notice.
+    /// NTH's id for the event, or the record's name if NTH knows no such notice. A taint's value is its first 63
+    /// characters.
     pub id: String,
+    /// The kind of event, such as `SPOT_ITN`.
     pub kind: &'static str,
-    /// Empty if NTH knows no such notice.
+    /// The NTH monitor that would have found it. It is empty if NTH knows no such notice.
     pub monitor: &'static str,
+    /// NTH's sentence about the event.
     pub description: String,
+    /// `active` for maintenance that the agent has found, and otherwise empty.
     pub state: &'static str,
+    /// When the notice came or, for a spot notice that the agent has found, when it is due.
     pub start_time: Timestamp,
+    /// When the window closes, for maintenance that the agent has found.
     pub end_time: Option<Timestamp>,
 }
 
-pub const QUEUE_MONITOR: &str = "SQS_MONITOR";
-
 impl NthEvent {
+    /// The event that NTH would have made of the record's notice.
     pub fn of(record: &Record) -> Self {
         let (name, cause) = (&record.meta.key.name, record.spec.cause);
         let plain = Self {
@@ -56,6 +65,8 @@ fn kind(cause: Cause) -> &'static str {
     }
 }
 
+/// The event of NTH's queue mode. Each cause has a file beside
+/// <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/sqsevent/sqs-monitor.go>.
 fn from_queue(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Option<NthEvent> {
     let (instance, time) = (record.instance().unwrap_or_default(), go_time(notice.time));
     let (prefix, text) = match record.spec.cause {
@@ -88,11 +99,20 @@ fn from_queue(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Option
     })
 }
 
+/// The event of NTH's IMDS mode, which has a monitor for each cause:
+///
+/// - <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/spotitn/spot-itn-monitor.go>
+/// -
+///   <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/rebalancerecommendation/rebalance-recommendation-monitor.go>
+/// -
+///   <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/asglifecycle/asg-lifecycle-monitor.go>
+/// -
+///   <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/scheduledevent/scheduled-event-monitor.go>
 fn from_metadata(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Option<NthEvent> {
     // NTH hashes what it read as Go prints a pointer to a struct.
     let hashed = |prefix: &str, text: String| format!("{prefix}-{}", hex(&Sha256::digest(text)));
-    let (raised, due) =
-        (whole_seconds(notice.time), whole_seconds(record.spec.deadline.unwrap_or(notice.time)));
+    let raised = whole_seconds(notice.time);
+    let due = whole_seconds(record.spec.deadline.unwrap_or(notice.time));
     let action = notice.action.as_deref().unwrap_or_default();
     Some(match record.spec.cause {
         Cause::SpotInterruption => NthEvent {
@@ -138,7 +158,7 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// As Go prints a time in UTC.
+/// The time as Go prints one in UTC.
 pub fn go_time(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S%.f +0000 UTC").to_string()
 }

@@ -1,10 +1,15 @@
 //! The taints and labels that aws-node-termination-handler would put on a node.
+//!
+//! Upstream: <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/node/node.go>
 
 use super::event::NthEvent;
 use crate::{
     disruption::{FenceMarks, Record, RecordLabels, RecordMarks},
     kernel::{Cause, NTH},
 };
+
+/// The most that a taint's or a label's value may hold.
+const VALUE_LENGTH_MAX: usize = 63;
 
 /// NTH's names for the fence of a node that has these records. A hand-written record keeps davit's own taint.
 pub(crate) fn fence_marks<'a>(records: impl Iterator<Item = &'a Record>) -> FenceMarks {
@@ -26,9 +31,6 @@ fn record_marks(record: &Record) -> RecordMarks {
     RecordMarks { taint: nth_taint(record).map(|name| (key(name), mark_value(record))), labels }
 }
 
-/// The most that a taint's or a label's value may hold.
-const VALUE_LENGTH_MAX: usize = 63;
-
 fn nth_taint(record: &Record) -> Option<&'static str> {
     match record.spec.cause {
         Cause::SpotInterruption => Some("spot-itn"),
@@ -42,7 +44,7 @@ fn nth_taint(record: &Record) -> Option<&'static str> {
 /// NTH's id for the event, made fit for a taint or a label whatever the cloud put in it.
 fn mark_value(record: &Record) -> String {
     let id = NthEvent::of(record).id;
-    let is_allowed = |letter: &char| letter.is_ascii_alphanumeric() || "-_.".contains(*letter);
+    let is_allowed = |it: &char| it.is_ascii_alphanumeric() || "-_.".contains(*it);
     let value: String = id.chars().filter(is_allowed).take(VALUE_LENGTH_MAX).collect();
     value.trim_matches(['-', '_', '.']).to_owned()
 }

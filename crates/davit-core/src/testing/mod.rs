@@ -22,6 +22,7 @@ use crate::{
     whatif::effect,
 };
 
+/// The time this many seconds after the start of every test.
 pub(crate) fn at(second: i64) -> Timestamp {
     after(Timestamp::constant(1_800_000_000, 0), seconds(second))
 }
@@ -34,11 +35,13 @@ pub(crate) fn template() -> Template {
     Template { grace: seconds(30), ..Default::default() }
 }
 
+/// The pod, with its template edited.
 pub(crate) fn with(mut pod: Pod, edit: impl FnOnce(&mut Template)) -> Pod {
     edit(std::sync::Arc::make_mut(&mut pod.template));
     pod
 }
 
+/// A Ready pod on the node `n`, with its name as its `app` label.
 pub(crate) fn pod(name: &str) -> Pod {
     Pod {
         meta: meta("app", name),
@@ -51,6 +54,7 @@ pub(crate) fn pod(name: &str) -> Pod {
     }
 }
 
+/// A PDB for the pods of this app, which allows this many disruptions.
 pub(crate) fn budget(app: &str, allowed: i32) -> Pdb {
     let selector = Selector(vec![Requirement::In("app".into(), vec![app.into()])]);
     Pdb { meta: meta("app", app), selector: Some(selector), allowed, ..Pdb::default() }
@@ -76,6 +80,7 @@ pub(crate) fn spot() -> Record {
     record("spot", Cause::SpotInterruption, Some(120))
 }
 
+/// A cluster that a test edits, and for which it plays the server. It starts with one Ready node, `n`.
 pub(crate) struct World {
     pub view: View,
     pub history: History,
@@ -104,7 +109,9 @@ impl World {
     pub(crate) fn with(record: Record, pods: impl IntoIterator<Item = Pod>) -> Self {
         let mut world = Self::new();
         world.put_record(record);
-        pods.into_iter().for_each(|pod| world.put_pod(pod));
+        for pod in pods {
+            world.put_pod(pod);
+        }
         world
     }
 
@@ -123,9 +130,9 @@ impl World {
         self.view.observe(Observation::Pod(Update::Changed(pod)));
     }
 
-    pub(crate) fn put_pdb(&mut self, mut budget: Pdb) {
-        budget.meta.version = self.next_version();
-        self.view.observe(Observation::Pdb(Update::Changed(budget)));
+    pub(crate) fn put_pdb(&mut self, mut pdb: Pdb) {
+        pdb.meta.version = self.next_version();
+        self.view.observe(Observation::Pdb(Update::Changed(pdb)));
     }
 
     pub(crate) fn put_record(&mut self, mut record: Record) {
@@ -180,7 +187,9 @@ impl World {
             Observation::MachineSet(Update::Current(now)),
             Observation::Machine(Update::Current(now)),
         ];
-        observations.into_iter().for_each(|observation| self.view.observe(observation));
+        for observation in observations {
+            self.view.observe(observation);
+        }
     }
 
     pub(crate) fn plan(&self) -> Plan {
@@ -191,7 +200,7 @@ impl World {
         plan(Situation::new(&self.view, &self.history, &self.settings, self.now), subject)
     }
 
-    /// Those of admission, the surges, health, and every node but `n`.
+    /// The actions of the queue, the surges, health, and every node but `n`.
     pub(crate) fn other_actions(&self) -> Vec<Action> {
         let nodes = self.view.nodes().iter().map(Node::name).filter(|name| &**name != "n");
         let surges = self
@@ -207,16 +216,15 @@ impl World {
         subjects.flat_map(|subject| self.plan_for(&subject).actions).collect()
     }
 
+    /// Ends the action with this outcome, and shows its effect in the view if it was applied.
     pub(crate) fn finish(&mut self, action: &Action, outcome: Outcome) {
-        if let Some(observation) =
-            effect(&self.view, action, self.now).filter(|_| outcome == Outcome::Applied)
+        if outcome == Outcome::Applied
+            && let Some(observation) = effect(&self.view, action, self.now)
         {
             self.view.observe(observation);
         }
-        if let (
-            Action::Disruption(DisruptionAction::Hook { call: HookCall::Describe, hook, .. }),
-            Outcome::Applied,
-        ) = (action, &outcome)
+        if outcome == Outcome::Applied
+            && let Some(DisruptionAction::Hook { call: HookCall::Describe, hook, .. }) = action.as_shared()
         {
             let fact = Fact::Hook {
                 hook: hook.clone(),
@@ -236,9 +244,8 @@ impl World {
             // A test that cares how many pods or machines an owner wants gives the answer itself.
             let is_question = |action: &Action| {
                 matches!(
-                    action,
-                    Action::Disruption(DisruptionAction::ReadPool { .. })
-                        | Action::Disruption(DisruptionAction::ReadOwner { .. })
+                    action.as_shared(),
+                    Some(DisruptionAction::ReadPool { .. } | DisruptionAction::ReadOwner { .. })
                 )
             };
             let others = self.other_actions().into_iter().filter(|action| !is_question(action));
@@ -258,11 +265,12 @@ impl World {
         self.settle_with(|_| None)
     }
 
+    /// What a healthy server answers. It refuses only an eviction that a PDB forbids.
     pub(crate) fn servers_answer(&self, action: &Action) -> Outcome {
-        let Action::Disruption(DisruptionAction::Evict { pod, .. }) = action else { return Outcome::Applied };
-        let is_full = |budget: &&Pdb| budget.allowed == 0;
+        let Some(DisruptionAction::Evict { pod, .. }) = action.as_shared() else { return Outcome::Applied };
+        let is_full = |pdb: &&Pdb| pdb.allowed == 0;
         match self.view.pdbs_covering(self.view.pods().last_seen().get(&pod.key).unwrap()).as_slice() {
-            budgets if budgets.len() > 1 || budgets.iter().any(is_full) => refused(Refusal::Pdb),
+            pdbs if pdbs.len() > 1 || pdbs.iter().any(is_full) => refused(Refusal::Pdb),
             _ => Outcome::Applied,
         }
     }
@@ -272,23 +280,18 @@ pub(crate) fn refused(refusal: Refusal) -> Outcome {
     Outcome::Refused(refusal, "no".into())
 }
 
+/// An answer for `settle_with` that gives every action of this step this outcome.
 pub(crate) fn failing(step: Step, outcome: Outcome) -> impl Fn(&Action) -> Option<Outcome> {
     move |action| (action.key().step == step).then(|| outcome.clone())
 }
 
-/// Only what is done to pods, as "evict a".
+/// Describes only what is done to pods, as "evict a".
 pub(crate) fn pod_steps(actions: &[Action]) -> Vec<String> {
-    let describe = |action: &Action| match action {
-        Action::Disruption(DisruptionAction::Annotate { pod, .. }) => {
-            Some(format!("annotate {}", pod.key.name))
-        }
-        Action::Disruption(DisruptionAction::Evict { pod, .. }) => Some(format!("evict {}", pod.key.name)),
-        Action::Disruption(DisruptionAction::MarkTarget { pod, .. }) => {
-            Some(format!("mark {}", pod.key.name))
-        }
-        Action::Disruption(DisruptionAction::DeletePod { pod, .. }) => {
-            Some(format!("delete {}", pod.key.name))
-        }
+    let describe = |action: &Action| match action.as_shared()? {
+        DisruptionAction::Annotate { pod, .. } => Some(format!("annotate {}", pod.key.name)),
+        DisruptionAction::Evict { pod, .. } => Some(format!("evict {}", pod.key.name)),
+        DisruptionAction::MarkTarget { pod, .. } => Some(format!("mark {}", pod.key.name)),
+        DisruptionAction::DeletePod { pod, .. } => Some(format!("delete {}", pod.key.name)),
         _ => None,
     };
     actions.iter().filter_map(describe).collect()

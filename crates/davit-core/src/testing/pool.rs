@@ -66,8 +66,8 @@ impl World {
         let mut record = record(&format!("r{number}"), cause, deadline);
         record.meta.created = after(self.now, seconds(-1));
         record.spec.force = deadline.is_some();
-        (record.spec.node_name, record.spec.node_uid) =
-            (Some(format!("n{number}").into()), Some(format!("uid-n{number}").into()));
+        record.spec.node_name = Some(format!("n{number}").into());
+        record.spec.node_uid = Some(format!("uid-n{number}").into());
         self.put_record(record);
     }
 
@@ -82,6 +82,7 @@ impl World {
         fenced.map(|node| node.name()[1..].parse().unwrap()).collect()
     }
 
+    /// Lets this many seconds pass.
     pub fn pass(&mut self, count: i64) {
         self.advance_to(self.now.duration_since(at(0)).as_secs() + count);
     }

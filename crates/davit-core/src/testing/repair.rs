@@ -8,6 +8,7 @@ use crate::{
     jobs::health::HealthMode,
 };
 
+/// Nodes whose policy repairs them, in the way that `then` names, after a minute of silence or deadlock.
 pub(crate) fn repairing(size: usize, then: &str) -> World {
     let mut world = with_health(size, 1).on_premises();
     world.settings.health.mode = HealthMode::Assist;

@@ -15,6 +15,8 @@ pub(crate) fn surging(nodes: &[usize]) -> World {
         is_observed: true,
         ..Deployment::default()
     });
-    nodes.iter().enumerate().for_each(|(index, node)| world.put_pod(replica(&format!("old{index}"), *node)));
+    for (index, node) in nodes.iter().enumerate() {
+        world.put_pod(replica(&format!("old{index}"), *node));
+    }
     world
 }

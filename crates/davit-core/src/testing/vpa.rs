@@ -9,7 +9,7 @@ use crate::{
     kernel::{Quantity, Reference},
 };
 
-/// It runs with 100m, and its spec asks for 500m.
+/// A pod with a resize open. It runs with 100m, and its spec asks for 500m.
 pub(crate) fn asking(stage: ResizeStage) -> Pod {
     let mut pod = member("a", 500);
     sizing(&mut pod).open = Some(Box::new(OpenResize { stage, message: String::new(), since: at(0) }));
@@ -19,6 +19,7 @@ pub(crate) fn asking(stage: ResizeStage) -> Pod {
     pod
 }
 
+/// A pod of the StatefulSet `db`, whose one container requests this many millicores.
 pub(crate) fn member(name: &str, millis: i128) -> Pod {
     let container = Container {
         name: "main".into(),
@@ -34,14 +35,16 @@ pub(crate) fn member(name: &str, millis: i128) -> Pod {
     }
 }
 
-/// The recommendation is 500m, within 400m and 600m.
+/// A world with these pods under a VPA, whose recommendation is 500m, within 400m and 600m.
 pub(crate) fn sized(mode: UpdateMode, pods: impl IntoIterator<Item = Pod>) -> World {
     let mut world = World::new();
     world.settings.vpa.resize =
         Some(ResizeSettings { admission: None, min_replicas: 1, ..ResizeSettings::default() });
     world
         .edit_node(|node| node.allocatable = Amounts { memory: Quantity::from_millis(1 << 50), ..cpu(4000) });
-    pods.into_iter().for_each(|pod| world.put_pod(pod));
+    for pod in pods {
+        world.put_pod(pod);
+    }
     world.subject = Subject::Resize(workload());
     let recommendation = Recommendation {
         container_name: "main".into(),

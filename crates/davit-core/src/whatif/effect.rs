@@ -50,15 +50,20 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
         }
         DisruptionAction::ReviseRecord { record: meta, revision, .. } => {
             let mut changed = view.records().get(&meta.key)?.clone();
-            (changed.meta.version, changed.generation) = (changed.meta.version + 1, changed.generation + 1);
+            changed.meta.version += 1;
+            changed.generation += 1;
             let spec = &mut changed.spec;
             match *revision {
                 Revision::Cancel => spec.cancelled = true,
                 Revision::Limit { deadline, give_up_at } => {
-                    (spec.deadline, spec.force, spec.give_up_at) = (deadline, deadline.is_some(), give_up_at)
+                    spec.deadline = deadline;
+                    spec.force = deadline.is_some();
+                    spec.give_up_at = give_up_at;
                 }
                 Revision::Move { deadline, window_end, as_of } => {
-                    (spec.deadline, spec.window_end, spec.revised_at) = (deadline, window_end, Some(as_of))
+                    spec.deadline = deadline;
+                    spec.window_end = window_end;
+                    spec.revised_at = Some(as_of);
                 }
             }
             record(Update::Changed(changed))
@@ -74,7 +79,8 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
         }
         DisruptionAction::SetPolicyStatus { policy, status } => {
             let mut policy = view.policies().last_seen().get(&policy.key)?.clone();
-            (policy.meta.version, policy.status) = (policy.meta.version + 1, (**status).clone());
+            policy.meta.version += 1;
+            policy.status = (**status).clone();
             Some(Observation::Policy(Update::Changed(policy)))
         }
         DisruptionAction::Scale { kind, object, value, note, .. } => {
@@ -105,9 +111,10 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
             })
         }
         DisruptionAction::DeleteClaim { claim } => {
-            let mut claim = view.node_claims().last_seen().get(&claim.key)?.clone();
-            (claim.meta.version, claim.is_deleting) = (claim.meta.version + 1, true);
-            Some(Observation::NodeClaim(Update::Changed(claim)))
+            let mut node_claim = view.node_claims().last_seen().get(&claim.key)?.clone();
+            node_claim.meta.version += 1;
+            node_claim.is_deleting = true;
+            Some(Observation::NodeClaim(Update::Changed(node_claim)))
         }
         DisruptionAction::Hook { .. }
         | DisruptionAction::ReadPool { .. }
@@ -147,11 +154,11 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
 
 fn health_effect(view: &View, action: &HealthAction, now: Timestamp) -> Option<Observation> {
     let (_, meta) = action.target();
-    let (mut node, mut pod) =
-        (view.nodes().get(&meta.key).cloned(), view.pods().last_seen().get(&meta.key).cloned());
+    let mut node = view.nodes().get(&meta.key).cloned();
+    let mut pod = view.pods().last_seen().get(&meta.key).cloned();
     match (action, &mut node, &mut pod) {
         (HealthAction::MarkSilent { conditions, .. }, Some(node), _) => {
-            node.conditions.retain(|report| conditions.iter().all(|(kind, _)| **kind != *report.kind));
+            node.conditions.retain(|old| conditions.iter().all(|(kind, _)| **kind != *old.kind));
             let unknown = |(kind, _): &(&str, _)| NodeCondition {
                 kind: (*kind).into(),
                 status: ConditionStatus::Unknown,
@@ -163,9 +170,15 @@ fn health_effect(view: &View, action: &HealthAction, now: Timestamp) -> Option<O
         (HealthAction::Update { change, .. }, Some(node), _) => {
             let labels = change.labels.iter().map(|(key, value)| (*key, value.as_str()));
             node.labels = node.labels.iter().chain(labels).collect();
-            change.taints.iter().for_each(|taints| node.taints.clone_from(taints));
-            change.note.iter().for_each(|note| node.health_note.clone_from(note));
-            node.powered_off.take_if(|_| change.clears_powered_off);
+            if let Some(taints) = &change.taints {
+                node.taints.clone_from(taints);
+            }
+            if let Some(note) = &change.note {
+                node.health_note.clone_from(note);
+            }
+            if change.clears_powered_off {
+                node.powered_off = None;
+            }
         }
         (HealthAction::Retaint { taints, .. }, Some(node), _) => node.taints.clone_from(taints),
         (HealthAction::MarkUnready { .. }, _, Some(pod)) => pod.ready = false,
@@ -184,7 +197,9 @@ fn health_effect(view: &View, action: &HealthAction, now: Timestamp) -> Option<O
 }
 
 fn apply_change(node: &mut Node, change: &NodeChange) {
-    node.taints = change.taints.clone().unwrap_or(std::mem::take(&mut node.taints));
+    if let Some(taints) = &change.taints {
+        node.taints.clone_from(taints);
+    }
     node.cordoned = change.cordoned.unwrap_or(node.cordoned);
     node.note = change.note.clone();
     node.lost_note = None;

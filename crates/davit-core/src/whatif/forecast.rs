@@ -1,6 +1,6 @@
 //! Plays the real planner forward on a copy of one node, for `--dry-run`.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::effect::effect;
 use crate::{
@@ -13,12 +13,12 @@ use crate::{
     },
 };
 
-/// Longer than any notice that is acted on at once.
-const HORIZON: jiff::SignedDuration = seconds(1800);
-/// Far more than a drain takes, since a round applies every action that is due.
+/// How far ahead a forecast looks, which is longer than any notice that is acted on at once.
+const HORIZON: SignedDuration = seconds(1800);
+/// Ends a forecast that never settles. A drain takes far fewer rounds, since each applies every action that is due.
 const ROUNDS_MAX: usize = 200;
 
-/// What davit would do about the subject, and when, if every write worked and every budget stayed as it is.
+/// What davit would do about the subject, and when, if every write worked and every PDB and budget stayed as it is.
 pub fn forecast(
     view: &View,
     settings: &Settings,
@@ -61,7 +61,7 @@ pub fn forecast(
             }
             history.note(action.key(), outcome, rehearsal.now);
         }
-        rehearsal.refresh();
+        rehearsal.view.assume_current(rehearsal.now);
         let situation = Situation::new(&rehearsal.view, &history, settings, rehearsal.now);
         let mut next = plan(situation, &subject);
         next.actions.retain(can_rehearse);
@@ -70,18 +70,21 @@ pub fn forecast(
         }
         let horizon = after(now, HORIZON);
         actions = next.actions;
-        match next.timer.wake_at.filter(|time| *time < horizon) {
-            _ if !actions.is_empty() => {}
-            Some(time) => rehearsal.now = time,
-            None => break,
+        if actions.is_empty() {
+            match next.timer.wake_at {
+                Some(time) if time < horizon => rehearsal.now = time,
+                _ => break,
+            }
         }
     }
     steps
 }
 
-/// Only the next step, since what follows depends on heartbeats or on new machines. A live read of a Lease is taken to agree.
+/// Forecasts only the next step, since what follows depends on heartbeats or on new machines. A live read of a Lease
+/// is taken to agree.
 fn next_step(situation: Situation<'_>, subject: &Subject) -> Vec<(Timestamp, Action)> {
-    let (mut history, now) = (History::new(situation.now), situation.now);
+    let now = situation.now;
+    let mut history = History::new(now);
     for action in plan(situation, subject).actions {
         if matches!(action, Action::Health(HealthAction::ReadLease { .. })) {
             history.note(action.key(), Outcome::Applied, now);
@@ -95,20 +98,25 @@ fn next_step(situation: Situation<'_>, subject: &Subject) -> Vec<(Timestamp, Act
 fn queue_actions_of(situation: Situation<'_>, subject: &Subject) -> Vec<Action> {
     let is_own = |meta: &Meta| situation.view.records_of(subject).any(|record| record.meta.uid == meta.uid);
     let mut actions = plan(situation, &Subject::Queue).actions;
-    actions.retain(|action| match action {
-        Action::Disruption(DisruptionAction::SetStatus { record, .. }) => is_own(record),
-        action => matches!(action, Action::Disruption(DisruptionAction::WriteLedger { .. })),
+    actions.retain(|action| match action.as_shared() {
+        Some(DisruptionAction::SetStatus { record, .. }) => is_own(record),
+        Some(DisruptionAction::WriteLedger { .. }) => true,
+        _ => false,
     });
     actions
 }
 
 fn copy<'a, T: Observed + Clone + 'a>(view: &mut View, items: impl IntoIterator<Item = &'a T>) {
-    items.into_iter().for_each(|item| view.observe(T::observed(Update::Changed(item.clone()))));
+    for item in items {
+        view.observe(T::observed(Update::Changed(item.clone())));
+    }
 }
 
+/// A copy of the part of the view that one node's drain needs, with its own clock.
 struct Rehearsal {
     view: View,
     now: Timestamp,
+    /// Whether the real view has listed the pods and their PDBs, so that evictions can be forecast.
     knows_pods: bool,
 }
 
@@ -128,12 +136,12 @@ impl Rehearsal {
             let deployment = real.deployment_of(pod);
             copy(&mut view, deployment);
             copy(&mut view, deployment.and_then(|deployment| real.autoscaler_of(&deployment.meta.key)));
-            let claim = |name: &_| {
+            let pvc = |name: &_| {
                 real.volume_claims()
                     .last_seen()
                     .get(&Key::new(pod.meta.key.namespace.clone(), Name::clone(name)))
             };
-            copy(&mut view, pod.template.claims.iter().filter_map(claim));
+            copy(&mut view, pod.template.claims.iter().filter_map(pvc));
         }
         copy(&mut view, real.records_of(subject));
         copy(&mut view, real.policies().last_seen().iter());
@@ -147,17 +155,14 @@ impl Rehearsal {
             copy(&mut view, real.records().iter());
             copy(&mut view, real.ledger());
         }
-        // A forecast is told once, so it waits for the first list of budgets, unless that has failed.
-        let awaits_budgets = !real.is_partial()
+        // A forecast is told once, so it waits for the first list of PDBs, unless that has failed.
+        let awaits_pdbs = !real.is_partial()
             && real.pdbs().current_as_of().is_none()
             && real.pdbs().last_seen().failure().is_none();
-        Self { view, now, knows_pods: real.has_listed_pods() && !awaits_budgets }
+        Self { view, now, knows_pods: real.has_listed_pods() && !awaits_pdbs }
     }
 
-    fn refresh(&mut self) {
-        self.view.assume_current(self.now);
-    }
-
+    /// Plays the server: answers the action, and shows its effect in the view.
     fn apply(&mut self, action: &Action) -> Outcome {
         if let Action::Disruption(DisruptionAction::Evict { pod, .. }) = action
             && self

@@ -16,7 +16,7 @@ use crate::{
     kernel::{Cause, History, Key, Meta, Name, NodeName, PlanOf, Subject, Timer, Update},
 };
 
-/// Its fields are public through `-o json`, and never change.
+/// What would happen if some nodes went now. Its fields are public through `-o json`, and never change.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
@@ -24,46 +24,61 @@ pub struct Preview {
     pub rounds: Vec<Vec<NodeName>>,
     /// The nodes that would not go, and why.
     pub waiting: BTreeMap<NodeName, String>,
+    /// The workloads with Ready pods on the nodes. Those that would have the fewest left come first.
     pub workloads: Vec<WorkloadOutlook>,
+    /// The PDBs that cover pods on the nodes, with the worst verdict first.
     pub pod_disruption_budgets: Vec<PdbOutlook>,
     /// The pods that a voluntary drain would wait for.
     pub held_pods: Vec<Blocker>,
 }
 
+/// What one workload would lose.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadOutlook {
+    /// The kind of the pods' owner, or `Pod` for a pod that has none.
     pub kind: Name,
+    /// The owner's namespace and name.
     pub name: String,
+    /// How many Ready pods it has in all.
     pub ready: usize,
-    /// Ready pods on the nodes.
+    /// How many of those are on the nodes.
     pub leaving: usize,
-    /// Each gets a replacement first, so none is missed.
+    /// Whether each gets a replacement first, so that none is missed.
     pub surged: bool,
-    /// Why not, if it has opted in.
+    /// Why the pods get no replacement first, if the workload has opted in.
     pub not_surged_because: Option<String>,
 }
 
+/// What one PodDisruptionBudget would do to the drains.
 #[derive(Debug, Serialize)]
 pub struct PdbOutlook {
+    /// The PDB's namespace and name.
     pub name: String,
+    /// Whether it would let the pods go.
     pub verdict: Verdict,
-    /// Its pods on the nodes.
+    /// The pods on the nodes that it covers.
     pub pods: Vec<String>,
+    /// The numbers behind the verdict, in a sentence.
     pub message: String,
 }
 
+/// Whether a PDB would let its pods go, from the worst answer to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Verdict {
     /// No amount of waiting would let the pods go.
     Never,
+    /// No pod may go now, but that can change.
     Blocks,
-    /// They must go a few at a time.
+    /// The pods must go a few at a time.
     Slows,
+    /// All of the pods may go at once.
     Allows,
 }
 
-/// Takes no notice of the ledger, which only the controller can find. Drains under way count by their fences.
+/// What would happen if these nodes were drained now, for this cause.
+///
+/// It takes no notice of the ledger, which only the controller can find. Drains under way count by their fences.
 pub fn preview(
     mut view: View,
     settings: &Settings,
@@ -77,12 +92,15 @@ pub fn preview(
     let records: Vec<_> =
         nodes.iter().enumerate().map(|(place, node)| imagine(place, node, cause, now)).collect();
     let mut preview = Preview::default();
-    preview.look_at_pods(Situation::new(&view, &history, settings, now), &nodes, &records);
-    records.iter().for_each(|record| view.observe(Observation::Record(Update::Changed(record.clone()))));
+    preview.assess_pods(Situation::new(&view, &history, settings, now), &nodes, &records);
+    for record in &records {
+        view.observe(Observation::Record(Update::Changed(record.clone())));
+    }
     preview.find_order(view, settings, records, now);
     preview
 }
 
+/// A made-up record for the node. Its name keeps the order in which the nodes were given.
 fn imagine(place: usize, node: &Node, cause: Cause, now: Timestamp) -> Record {
     let name = Name::from(format!("(preview {place:06})"));
     let (node_name, node_uid) = (Some(node.name()), Some(node.meta.uid.clone()));
@@ -95,12 +113,15 @@ fn imagine(place: usize, node: &Node, cause: Cause, now: Timestamp) -> Record {
 }
 
 impl Preview {
+    /// Plays the queue round by round, giving each round's nodes back before the next.
     fn find_order(&mut self, mut view: View, settings: &Settings, mut left: Vec<Record>, now: Timestamp) {
         let history = History::new(now);
         while !left.is_empty() {
-            let admission = plan(Situation::new(&view, &history, settings, now), &Subject::Queue);
-            for action in &admission.actions {
-                effect(&view, action, now).into_iter().for_each(|observation| view.observe(observation));
+            let queue = plan(Situation::new(&view, &history, settings, now), &Subject::Queue);
+            for action in &queue.actions {
+                if let Some(observation) = effect(&view, action, now) {
+                    view.observe(observation);
+                }
             }
             let situation = Situation::new(&view, &history, settings, now);
             let standing = |record: &Record| {
@@ -113,18 +134,21 @@ impl Preview {
             if going.is_empty() {
                 let why = |record: &Record| match standing(record) {
                     Standing::Noted(why) | Standing::Ending(_, why) => why.to_owned(),
-                    _ => told(&view, &admission.actions, record),
+                    _ => queued_message(&view, &queue.actions, record),
                 };
-                return self.waiting.extend(
+                self.waiting.extend(
                     left.iter().filter_map(|record| Some((record.node_name()?.clone(), why(record)))),
                 );
+                return;
             }
             self.rounds.push(going.iter().filter_map(Record::node_name).cloned().collect());
-            going.iter().for_each(|record| give_back(&mut view, record));
+            for record in &going {
+                give_back(&mut view, record);
+            }
         }
     }
 
-    fn look_at_pods(&mut self, situation: Situation<'_>, nodes: &[Node], records: &[Record]) {
+    fn assess_pods(&mut self, situation: Situation<'_>, nodes: &[Node], records: &[Record]) {
         let view = situation.view;
         let mut leaving = Vec::new();
         for (node, record) in nodes.iter().zip(records) {
@@ -146,8 +170,11 @@ impl Preview {
             self.held_pods.extend(selection.blockers.into_iter().filter(is_hold));
             for Staying { pod, .. } in selection.staying.into_iter().filter(|staying| !staying.pod.is_daemon)
             {
-                let deployment = surge_rules::opted_in(view, &drain.rules, pod)
-                    .filter(|_| situation.settings.disruption.drain.surges);
+                let deployment = if situation.disruption.drain.surges {
+                    surge_rules::opted_in(view, &drain.rules, pod)
+                } else {
+                    None
+                };
                 let objection =
                     deployment.and_then(|deployment| surge_rules::objection(view, deployment, pod));
                 let Some(pod) = view.pods().last_seen().get(&pod.meta.key) else { continue };
@@ -159,15 +186,14 @@ impl Preview {
             }
         }
         self.workloads = workloads(view, &leaving);
-        self.pod_disruption_budgets = budgets(view, &leaving);
+        self.pod_disruption_budgets = pdbs(view, &leaving);
     }
 }
 
-fn told(view: &View, actions: &[Action], record: &Record) -> String {
-    let planned = actions.iter().find_map(|action| match action {
-        Action::Disruption(DisruptionAction::SetStatus { record: meta, status, .. })
-            if meta.uid == record.meta.uid =>
-        {
+/// What the queue's plan tells the record, or else what it was told before.
+fn queued_message(view: &View, actions: &[Action], record: &Record) -> String {
+    let planned = actions.iter().filter_map(Action::as_shared).find_map(|action| match action {
+        DisruptionAction::SetStatus { record: meta, status, .. } if meta.uid == record.meta.uid => {
             status.message.clone()
         }
         _ => None,
@@ -175,11 +201,12 @@ fn told(view: &View, actions: &[Action], record: &Record) -> String {
     planned.or_else(|| view.records().get(&record.meta.key)?.status.message.clone()).unwrap_or_default()
 }
 
-/// As if the node had been drained and returned to service.
+/// Changes the view as if the node had been drained and returned to service.
 fn give_back(view: &mut View, record: &Record) {
     view.observe(Observation::Record(Update::Missing(record.meta.clone())));
     if let Some(mut node) = record.node_name().and_then(|name| view.nodes().named(name)).cloned() {
-        (node.meta.version, node.cordoned) = (node.meta.version + 1, false);
+        node.meta.version += 1;
+        node.cordoned = false;
         view.observe(Observation::Node(Update::Changed(node)));
     }
     if let Some(Ledger { mut meta, mut slots, losses, turns }) = view.ledger().cloned() {
@@ -195,7 +222,7 @@ struct Leaving<'a> {
     objection: Option<String>,
 }
 
-/// Those that would have the fewest Ready pods left come first.
+/// The workloads of these pods. Those that would have the fewest Ready pods left come first.
 fn workloads(view: &View, leaving: &[Leaving<'_>]) -> Vec<WorkloadOutlook> {
     let mut found = BTreeMap::new();
     for Leaving { pod, is_surged, objection } in leaving.iter().filter(|leaving| leaving.pod.is_serving()) {
@@ -226,18 +253,15 @@ fn workloads(view: &View, leaving: &[Leaving<'_>]) -> Vec<WorkloadOutlook> {
     all
 }
 
-/// The worst come first.
-fn budgets(view: &View, leaving: &[Leaving<'_>]) -> Vec<PdbOutlook> {
-    let keys: BTreeSet<_> = leaving
-        .iter()
-        .flat_map(|leaving| view.pdbs_covering(leaving.pod))
-        .map(|budget| &budget.meta.key)
-        .collect();
-    let outlook = |budget: &Pdb| {
-        let own: Vec<_> = leaving.iter().filter(|leaving| budget.covers(leaving.pod)).collect();
-        let (verdict, message) = judge(view, budget, &own);
+/// The PDBs that cover these pods. The worst verdicts come first.
+fn pdbs(view: &View, leaving: &[Leaving<'_>]) -> Vec<PdbOutlook> {
+    let keys: BTreeSet<_> =
+        leaving.iter().flat_map(|leaving| view.pdbs_covering(leaving.pod)).map(|pdb| &pdb.meta.key).collect();
+    let outlook = |pdb: &Pdb| {
+        let own: Vec<_> = leaving.iter().filter(|leaving| pdb.covers(leaving.pod)).collect();
+        let (verdict, message) = judge(view, pdb, &own);
         let pods = own.iter().map(|leaving| leaving.pod.meta.key.to_string()).collect();
-        PdbOutlook { name: budget.meta.key.to_string(), verdict, pods, message }
+        PdbOutlook { name: pdb.meta.key.to_string(), verdict, pods, message }
     };
     let mut all: Vec<_> =
         keys.into_iter().filter_map(|key| view.pdbs().last_seen().get(key)).map(outlook).collect();
@@ -245,15 +269,15 @@ fn budgets(view: &View, leaving: &[Leaving<'_>]) -> Vec<PdbOutlook> {
     all
 }
 
-fn judge(view: &View, budget: &Pdb, leaving: &[&Leaving<'_>]) -> (Verdict, String) {
-    let Pdb { healthy, required, expected, allowed, .. } = *budget;
+fn judge(view: &View, pdb: &Pdb, leaving: &[&Leaving<'_>]) -> (Verdict, String) {
+    let Pdb { healthy, required, expected, allowed, .. } = *pdb;
     let refused = |leaving: &&&Leaving<'_>| Pdb::would_refuse(&view.pdbs_covering(leaving.pod), leaving.pod);
     let shared = leaving.iter().filter(refused).find(|leaving| view.pdbs_covering(leaving.pod).len() > 1);
-    let needs_room = |leaving: &&&Leaving<'_>| !leaving.is_surged || budget.is_relative || healthy < required;
+    let needs_room = |leaving: &&&Leaving<'_>| !leaving.is_surged || pdb.is_relative || healthy < required;
     let is_refusing = leaving.iter().filter(needs_room).any(|leaving| refused(&leaving));
     let charged = leaving.iter().filter(needs_room).filter(|leaving| leaving.pod.ready).count();
     let count = format!("It requires {required} of {expected} healthy, and has {healthy}");
-    match &budget.sync_error {
+    match &pdb.sync_error {
         _ if let Some(shared) = shared => (
             Verdict::Never,
             format!(
@@ -262,10 +286,8 @@ fn judge(view: &View, budget: &Pdb, leaving: &[&Leaving<'_>]) -> (Verdict, Strin
             ),
         ),
         Some(error) if is_refusing => (Verdict::Never, format!("Kubernetes cannot work it out: {error}")),
-        _ if is_refusing && budget.outdated => {
-            (Verdict::Blocks, "Kubernetes has yet to count its pods.".into())
-        }
-        _ if is_refusing && budget.has_no_slack() => {
+        _ if is_refusing && pdb.outdated => (Verdict::Blocks, "Kubernetes has yet to count its pods.".into()),
+        _ if is_refusing && pdb.has_no_slack() => {
             (Verdict::Never, format!("{count}, so waiting will not help."))
         }
         _ if is_refusing => (Verdict::Blocks, format!("{count}, so none may go until more are.")),

@@ -18,8 +18,10 @@ use crate::{
     kernel::{Attempt, Cause, NodeName, PlanOf, Step, Subject, Timer},
 };
 
+/// A write is given up on after this many failures or repeats, so that `davit release` ends.
 const TRIES_MAX: u32 = 8;
 
+/// What is left to undo at one moment.
 #[derive(Debug, Default)]
 pub struct Release {
     /// One list for each node or surge, to be applied in order. A job that leaves marks or holds adds its undoing here.
@@ -32,7 +34,7 @@ pub struct Release {
     pub wake_at: Option<Timestamp>,
 }
 
-/// All that is left to undo.
+/// Finds all that is left to undo. The caller makes the writes, and asks again until nothing is left.
 pub fn release(situation: Situation<'_>) -> Release {
     let view = situation.view;
     let nodes = view.nodes().iter().map(|node| Subject::Node(node.name()));
@@ -71,11 +73,9 @@ impl Release {
                     _ => (Phase::Cancelled, "Cancelled by davit release."),
                 };
             let status = Box::new(progress::status(situation.shared(), record, None, phase, message.into()));
-            actions.push(Action::Disruption(DisruptionAction::SetStatus {
-                record: record.meta.clone(),
-                status,
-                is_urgent: true,
-            }));
+            actions.push(
+                DisruptionAction::SetStatus { record: record.meta.clone(), status, is_urgent: true }.into(),
+            );
         }
         match (node, going) {
             (Some(node), Some(cause)) if node.fence().is_some() || node.own_taint().is_some() => {
@@ -84,12 +84,12 @@ impl Release {
             (Some(node), _) => actions.extend(lift_marks(view, node).into_iter().map(Action::from)),
             (None, _) => {}
         }
-        actions.extend(node.and_then(give_back_health));
-        actions.extend(node.and_then(unmark));
         let mut plan = PlanOf::new(situation.now);
-        actions.extend(
-            node.and_then(|node| fence::disown_taints(situation.shared(), node, &mut plan)).map(Action::from),
-        );
+        if let Some(node) = node {
+            actions.extend(give_back_health(node));
+            actions.extend(unmark(node));
+            actions.extend(fence::disown_taints(situation.shared(), node, &mut plan).map(Action::from));
+        }
         self.wake_at = self.wake_at.max(plan.timer.wake_at);
         if !actions.is_empty() {
             self.undoings.push(actions);
@@ -171,14 +171,10 @@ mod tests {
 
     /// Releases to the end. Returns the node, the record's phase and whether a controller would drain again.
     fn released(mut view: View, answer: impl Fn(&Action) -> Outcome) -> (Node, Option<Phase>, bool) {
-        let (mut history, settings, name) = (
-            History::new(NOW),
-            Settings {
-                disruption: DisruptionSettings { heeds_policies: false, ..DisruptionSettings::default() },
-                ..Settings::default()
-            },
-            NodeName::from("n"),
-        );
+        let mut history = History::new(NOW);
+        let disruption = DisruptionSettings { heeds_policies: false, ..DisruptionSettings::default() };
+        let settings = Settings { disruption, ..Settings::default() };
+        let name = NodeName::from("n");
         loop {
             let situation = Situation::new(&view, &history, &settings, NOW);
             let Some(action) = release(situation).next_actions(situation).pop() else {

@@ -1,3 +1,5 @@
+//! What `davit plan` says of the order of nodes, of PDBs and of surges.
+
 use serde_json::json;
 
 use super::preview::{Preview, Verdict, preview};
@@ -7,7 +9,7 @@ use crate::{
     testing::*,
 };
 
-fn look(world: &World, numbers: &[usize]) -> Preview {
+fn preview_of(world: &World, numbers: &[usize]) -> Preview {
     let nodes: Vec<NodeName> = numbers.iter().map(|number| format!("n{number}").into()).collect();
     preview(world.view.clone(), &world.settings, &nodes, Cause::Manual, world.now)
 }
@@ -15,10 +17,10 @@ fn look(world: &World, numbers: &[usize]) -> Preview {
 #[test]
 fn the_order_is_the_one_that_the_budgets_would_give() {
     let mut world = World::pool(6);
-    assert_eq!(json!(look(&world, &[3, 1, 2]).rounds), json!([["n3"], ["n1"], ["n2"]]));
+    assert_eq!(json!(preview_of(&world, &[3, 1, 2]).rounds), json!([["n3"], ["n1"], ["n2"]]));
     world.put_policy("zones", json!({"budgets": [{"nodes": 1, "per": "zone"}]}));
     world.change(5, |node| node.do_not_disrupt = Some("a-marker"));
-    let preview = look(&world, &[0, 2, 4, 1, 3, 5]);
+    let preview = preview_of(&world, &[0, 2, 4, 1, 3, 5]);
     assert_eq!(json!(preview.rounds), json!([["n0", "n1"], ["n2", "n3"], ["n4"]]));
     assert!(preview.waiting[&"n5".into()].contains("a-marker"));
 }
@@ -34,26 +36,26 @@ fn each_pod_disruption_budget_gets_the_verdict_that_its_numbers_give() {
         let mut world = World::pool(3);
         (0..3).for_each(|node| world.put_pod(replica(&format!("web{node}"), node)));
         world.put_pdb(Pdb { healthy, required, expected, ..budget("web", healthy - required) });
-        let preview = look(&world, &[0, 1]);
+        let preview = preview_of(&world, &[0, 1]);
         assert_eq!(preview.pod_disruption_budgets[0].verdict, verdict);
         assert_eq!((preview.workloads[0].ready, preview.workloads[0].leaving), (3, 2));
 
         world.put_pdb(Pdb { meta: meta("app", "second"), ..budget("web", 9) });
         assert!(
-            look(&world, &[0]).pod_disruption_budgets.iter().all(|budget| budget.verdict == Verdict::Never)
+            preview_of(&world, &[0]).pod_disruption_budgets.iter().all(|pdb| pdb.verdict == Verdict::Never)
         );
     }
 }
 
 #[test]
-fn a_surge_saves_a_single_replica_unless_its_budget_rises_with_the_scale() {
+fn a_surge_saves_a_single_replica_unless_its_pdb_rises_with_the_scale() {
     for (is_relative, verdict) in [(false, Verdict::Allows), (true, Verdict::Never)] {
         let mut world = World::pool(2);
         world.settings.disruption.drain.surges = true;
         world.put("app", "web", |meta| Deployment { meta, opts_in: Some(true), ..Deployment::default() });
         world.put_pod(replica("only", 0));
         world.put_pdb(Pdb { healthy: 1, required: 1, expected: 1, is_relative, ..budget("web", 0) });
-        let preview = look(&world, &[0]);
+        let preview = preview_of(&world, &[0]);
         assert!(preview.workloads[0].surged);
         assert_eq!(preview.pod_disruption_budgets[0].verdict, verdict);
     }

@@ -9,6 +9,7 @@ use crate::{
     kernel::{ANSWER_LIFETIME, Cache, InstanceId, Key, NodeName, Subject},
 };
 
+/// This job's part of the view.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HealthIndex {
     is_followed: bool,
@@ -27,13 +28,14 @@ impl View {
             return;
         }
         self.outdated.insert(Subject::Health(key.node_name()));
-        // The plan of zones writes to unwell nodes, on condition of their version.
+        // The plan for zones writes to unwell nodes on condition of their version, so any change to one outdates it.
         if !is_routine || self.nodes.get(key).is_some_and(is_unwell) {
             self.outdated.insert(Subject::Zones);
         }
     }
 
-    /// A node that is well has only its timer to keep, and that finds for itself that it has been put off.
+    /// Outdates the plan of an unwell node. A healthy node's plan only waits for silence, and finds out when it wakes
+    /// whether a heartbeat has come since.
     pub(crate) fn outdate_health(&mut self, name: &NodeName) {
         if self.health.is_followed && self.nodes.named(name).is_some_and(is_unwell) {
             self.outdated.insert(Subject::Health(name.clone()));

@@ -14,12 +14,14 @@ use crate::{
     },
 };
 
-/// A Node may be from a backup, or from before an outage of the API server. A live kubelet puts it right in this time.
+/// How long davit follows a node before it repairs it. The Node may be from a backup, or from before an outage of the
+/// API server, and a live kubelet puts it right in this time. With a lower value, davit could drain a healthy node.
 const LISTENING_TIME: SignedDuration = seconds(30);
 
+/// The `spec.source` of a repair's record.
 const SOURCE: &str = "repair";
 
-/// Returns in how many policies repair has halted.
+/// Creates a record for each node whose repair is due. Returns in how many policies repair has halted.
 pub(crate) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) -> usize {
     let Situation { view, settings, .. } = situation;
     if !situation.jobs.repairs_nodes
@@ -35,12 +37,8 @@ pub(crate) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) -> usize {
     let halted: Vec<_> = halted.collect();
 
     for node in view.nodes().iter().filter(|node| settings.selects(node)) {
-        let Some((rule, name)) =
-            due_rule(situation, node, &mut plan.timer).filter(|_| !is_in_other_hands(situation, node))
-        else {
-            continue;
-        };
-        if view.records().named(&name).is_some() {
+        let Some((rule, name)) = due_rule(situation, node, &mut plan.timer) else { continue };
+        if is_in_other_hands(situation, node) || view.records().named(&name).is_some() {
             continue;
         }
         match halted.iter().find(|(policy, _)| policy.selector.matches(&node.labels)) {
@@ -62,7 +60,8 @@ pub(crate) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) -> usize {
     halted.len()
 }
 
-/// With the name of its record, which is the same for as long as the condition lasts. So a cancelled repair stays so.
+/// The first rule that is due, with the name of its record. The name is the same for as long as the condition lasts,
+/// so a repair that was cancelled stays cancelled.
 fn due_rule<'a>(
     situation: Situation<'a>,
     node: &'a Node,
@@ -81,7 +80,7 @@ fn due_rule<'a>(
     })
 }
 
-/// Someone is rebooting or removing the node on purpose, or it is being repaired already.
+/// Whether someone is rebooting or removing the node on purpose, or it is being repaired already.
 fn is_in_other_hands(situation: Situation<'_>, node: &Node) -> bool {
     let holds = |record: &Record| match record.spec.cause {
         Cause::Unhealthy => !record.has_ended(),

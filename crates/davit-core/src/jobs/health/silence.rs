@@ -1,32 +1,42 @@
-//! Noticing that a kubelet has fallen silent, and taking its pods out of their Services.
+//! Noticing that a kubelet has unready silent, and taking its pods out of their Services.
+//!
+//! Unlike Kubernetes, davit leaves the pods of a node with Ready=False to its kubelet. It also calls a node silent
+//! after the start-up grace if the node renews its Lease and posts no status.
+//!
+//! Upstream's is `tryUpdateNodeHealth`:
+//! <https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/nodelifecycle/node_lifecycle_controller.go>
 
 use jiff::SignedDuration;
 
-use super::{Checkup, Situation, action::HealthAction, zones};
+use super::{NodeMonitor, Situation, action::HealthAction, zones};
 use crate::{
     cluster::{ConditionStatus, Pod, Readiness},
-    jobs::{Action, Plan},
+    jobs::Plan,
     kernel::{
         EventReason, HealthStep, Timer,
         time::{after, seconds},
     },
 };
 
-/// The ones that a kubelet keeps.
+/// The conditions that a kubelet keeps, and that become Unknown when it is silent.
 const CONDITIONS: [&str; 4] = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"];
-/// How long a live read of the Lease speaks for.
+/// How long a live read of the Lease counts. With a higher value, a node that has renewed since could be called
+/// silent.
 const READ_FRESH: SignedDuration = seconds(5);
-/// A kubelet that is back has long since put its pods' readiness right by then.
+/// How long a node must be back before davit warns of a pod that is still not Ready. A kubelet has long since put its
+/// pods' readiness right by then.
 const RECOVERY_TIME: SignedDuration = seconds(120);
 
-impl Checkup<'_> {
-    /// The write is conditional on the Node, so only the Lease needs a live read.
-    pub(crate) fn listen(&self, plan: &mut Plan) {
-        let (Situation { view, settings, .. }, node) = (self.situation, self.node);
+impl NodeMonitor<'_> {
+    /// Marks the node silent once its grace is over. The write is conditional on the Node, so only the Lease needs a
+    /// live read.
+    pub(crate) fn check_heartbeats(&self, plan: &mut Plan) {
+        let Situation { view, settings, .. } = self.situation;
+        let node = self.node;
         if node.readiness == Readiness::Unreachable {
             if self.was_applied(HealthStep::MarkSilent, &node.meta) {
                 let message =
-                    format!("Node {} has fallen silent: its conditions are now Unknown.", node.name());
+                    format!("Node {} has unready silent: its conditions are now Unknown.", node.name());
                 plan.events.push(self.event(&node.meta, EventReason::NodeNotReady, self.episode(), message));
             }
             return;
@@ -35,8 +45,7 @@ impl Checkup<'_> {
             plan.timer.awaits_view = true;
             return;
         }
-        let health = settings;
-        let grace = if node.condition("Ready").is_some() { health.grace } else { health.startup_grace };
+        let grace = if node.condition("Ready").is_some() { settings.grace } else { settings.startup_grace };
         let silent_at = after(view.heartbeats().quiet_since(node), grace);
         if plan.timer.set(silent_at).is_pending() {
             return;
@@ -53,7 +62,7 @@ impl Checkup<'_> {
                 HealthAction::MarkSilent { node: node.meta.clone(), conditions }
             }
         };
-        plan.actions.push(Action::Health(action));
+        plan.actions.push(action.into());
     }
 
     /// Whether this process has heard for itself that a node which reads Unknown is silent. The Node may be from a
@@ -66,9 +75,11 @@ impl Checkup<'_> {
         timer.set(last_heartbeat.map_or_else(listened, |time| after(time, settings.grace))).is_due()
     }
 
-    /// It goes by the node's state, so a successor finishes the job, and a node that speaks again stops it.
+    /// Marks a Ready pod of a silent node not Ready. This goes by the node's state alone, so a successor finishes the
+    /// job, and a new heartbeat stops it.
     pub(crate) fn mark_unready(&self, pod: &Pod, plan: &mut Plan) -> Option<HealthAction> {
-        let (Situation { view, settings, .. }, node) = (self.situation, self.node);
+        let Situation { view, settings, .. } = self.situation;
+        let node = self.node;
         let since = view.heartbeats().readiness_since(node);
         if node.readiness != Readiness::Unreachable {
             let is_stuck = pod.is_marked_unready && pod.is_active() && node.readiness == Readiness::Ready;
@@ -96,7 +107,7 @@ impl Checkup<'_> {
         if !self.has_confirmed_silence(&mut plan.timer) {
             return None;
         }
-        if settings.keeps_pods_ready_in_full_disruption && !zones::has_witness(self.situation, node) {
+        if settings.keeps_pods_ready_in_full_disruption && !zones::has_healthy_peer(self.situation, node) {
             plan.timer.awaits_view = true;
             return None;
         }

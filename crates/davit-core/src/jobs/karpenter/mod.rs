@@ -1,4 +1,6 @@
 //! `--karpenter`: Karpenter evicts the pods of its own nodes, and davit tells the pods and keeps the deadline.
+//!
+//! This job has no plan of its own. [`evictor`] describes Karpenter to the shared drain, which does the rest.
 
 use jiff::SignedDuration;
 
@@ -8,7 +10,9 @@ use crate::{
     kernel::{Cause, time::seconds},
 };
 
-/// Karpenter answers an interruption within seconds, if it has heard of it at all.
+/// How long a drain waits for Karpenter to delete the NodeClaim. Karpenter answers an interruption within seconds, if
+/// it has heard of it at all. A longer wait would use up a spot notice's 120 s, and with a shorter one both tools
+/// might evict.
 const KARPENTER_WAIT: SignedDuration = seconds(60);
 
 /// Who deletes the NodeClaim of an interrupted node.
@@ -37,11 +41,11 @@ pub(crate) fn evictor(mode: KarpenterMode, view: &ClusterView, node: &Node) -> O
             (Trigger::Davit, &[SpotInterruption, InstanceStopped, ScheduledMaintenance, Rebalance])
         }
     };
-    let claim = view.node_claim_of(node)?;
+    let node_claim = view.node_claim_of(node)?;
     Some(Evictor {
         tool: "Karpenter",
-        claim: claim.meta.clone(),
-        is_evicting: claim.is_deleting,
+        claim: node_claim.meta.clone(),
+        is_evicting: node_claim.is_deleting,
         causes,
         trigger,
     })

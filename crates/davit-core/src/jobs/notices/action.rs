@@ -13,12 +13,12 @@ pub enum NoticeAction {
         message: MessageId,
         /// The handle that it was last received with.
         receipt: String,
-        /// It is about no machine that davit may act for.
+        /// Whether the message is about no machine that davit may act for.
         is_unmatched: bool,
     },
     /// Asks whether an instance has the managed tag.
     ReadTags {
-        /// Tells this attempt from another message's at the same thing.
+        /// The key of this call's attempts, which tells them from another message's about the same instance.
         requester: CallId,
         /// The EC2 instance.
         instance: InstanceId,

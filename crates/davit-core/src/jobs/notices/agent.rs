@@ -1,4 +1,4 @@
-//! From what a machine's metadata shows to its node's records.
+//! The agent's plan: from what a machine's metadata shows to its node's records.
 
 use std::collections::BTreeMap;
 
@@ -18,18 +18,21 @@ use crate::{
 
 /// How often a standing notice is checked against its record, which someone may have deleted.
 const RECHECK: SignedDuration = seconds(60);
+/// How often a record is checked while an event waits for the drain, so that the machine approves it soon after.
 const RECHECK_FOR_APPROVAL: SignedDuration = seconds(2);
 
+/// What the agent does about its findings.
 #[derive(Debug, Default)]
 pub struct AgentPlan {
+    /// The records to create or revise.
     pub writes: Vec<Action>,
     /// The ids of the events that the machine is ready for.
     pub approvals: Vec<String>,
-    /// `None` if only new findings could change the plan.
+    /// When to plan again, or `None` if only new findings could change the plan.
     pub recheck_in: Option<SignedDuration>,
 }
 
-/// `records` are the node's, from a live list.
+/// Makes the node's records say what the metadata service does. `records` are the node's, from a live list.
 pub fn plan_agent(findings: &BTreeMap<Topic, Findings>, node: &Node, records: &[Record]) -> AgentPlan {
     let mut plan = AgentPlan::default();
     // The instance only names the record, and a Node need not have a providerID.
@@ -69,22 +72,19 @@ fn is_earlier_sighting(sighting: &Sighting, record: &Record) -> bool {
 }
 
 impl AgentPlan {
+    /// Stores the notice, and approves its event once the node is drained.
     fn attend(&mut self, sighting: &Sighting, notice: &Notice, node: &Node, record: Option<&Record>) {
+        let requester = node.meta.uid.clone().into();
         if notice.intent == Intent::Withdraw {
-            return self.writes.extend(
-                record.and_then(|record| {
-                    store_notice(&node.meta.uid.clone().into(), notice, node, Some(record))
-                }),
-            );
+            if record.is_some() {
+                self.writes.extend(store_notice(&requester, notice, node, record));
+            }
+            return;
         }
         self.recheck_in.get_or_insert(RECHECK);
         let would_postpone =
             sighting.is_undated && record.is_some_and(|record| record.spec.deadline <= notice.deadline);
-        let write = if would_postpone {
-            None
-        } else {
-            store_notice(&node.meta.uid.clone().into(), notice, node, record)
-        };
+        let write = if would_postpone { None } else { store_notice(&requester, notice, node, record) };
         let is_stored = write.is_none();
         self.writes.extend(write);
         if !sighting.is_approvable || record.is_some_and(|record| record.has_ended() || record.spec.cancelled)

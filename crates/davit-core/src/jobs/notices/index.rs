@@ -10,9 +10,11 @@ use crate::{
     kernel::{ANSWER_LIFETIME, Cache, Index, InstanceId, MessageId, Subject, time::seconds},
 };
 
-/// Tags reach a new instance with a delay, so their absence is soon asked about again.
+/// How long the absence of the managed tag is remembered. Tags reach a new instance with a delay, so with a higher
+/// value davit would ignore notices for a machine that is its own.
 const UNTAGGED_LIFETIME: SignedDuration = seconds(15);
 
+/// This job's part of the view.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NoticeIndex {
     messages: BTreeMap<MessageId, Message>,
@@ -22,14 +24,17 @@ pub(crate) struct NoticeIndex {
 }
 
 impl View {
+    /// The message with this id, unless it has been forgotten.
     pub fn message(&self, id: &MessageId) -> Option<&Message> {
         self.notices.messages.get(id)
     }
 
+    /// How many messages davit holds.
     pub fn message_count(&self) -> usize {
         self.notices.messages.len()
     }
 
+    /// Takes in a message, in place of any earlier delivery of it, and has it planned.
     pub fn receive(&mut self, message: Message) {
         self.forget_message(&message.id);
         for notice in message.notices() {
@@ -39,12 +44,14 @@ impl View {
         self.notices.messages.insert(message.id.clone(), message);
     }
 
+    /// Drops davit's copy of a message. The queue may still deliver it again.
     pub fn forget_message(&mut self, id: &MessageId) {
         for notice in self.notices.messages.remove(id).iter().flat_map(Message::notices) {
             self.notices.messages_by_instance.shift(id, Some(&notice.instance), None);
         }
     }
 
+    /// Drops davit's copy of every message.
     pub fn forget_messages(&mut self) {
         self.notices.messages.clear();
         self.notices.messages_by_instance = Index::default();

@@ -1,4 +1,4 @@
-//! From a message to its records: store first, delete after.
+//! The plan for one message. Its records are stored first and it is deleted after, so that no notice is lost.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -17,30 +17,35 @@ use crate::{
     },
 };
 
-/// How long a notice that matches no node stays on the queue. It is below the usual 300 s of retention.
+/// How long a notice that matches no node stays on the queue, in case its node is still joining. It is below the
+/// usual 300 s of retention. With a lower value, a node that joins slowly would miss its notice.
 pub const JOIN_WAIT: SignedDuration = seconds(180);
 /// How long a terminating machine is given to turn out to have a Node, before its hook may be completed without one.
 const HOOK_JOIN_WAIT: SignedDuration = seconds(30);
-/// The longest time-out that a launch hook can have.
+/// How long a launch hook is followed, which is the longest time-out that a hook can have.
 const LAUNCH_WAIT: SignedDuration = seconds(7200);
 /// A message that has not come round again for this long has expired, or someone else has deleted it.
 const REDELIVERY_WAIT: SignedDuration = seconds(120);
 /// A record that claims to know of a notice from further in the future than this is wrong about that.
 const REVISION_SKEW_MAX: SignedDuration = seconds(300);
+/// After this many failures to read an instance's tags, a notice that cannot wait is acted on without them. Each
+/// further try would come out of its deadline.
 const TAG_FAILURES_MAX: u32 = 2;
 
-/// Where one of a message's notices stands.
+/// Where one of a message's notices stands. The greatest of them decides for the message.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Handling {
+    /// The notice's record is stored, or it needs none.
     Done,
-    /// Nobody's that davit may act for.
+    /// The notice is about no machine that davit may act for.
     Unmatched,
-    /// Its node may be joining.
+    /// The notice's node may still be joining.
     Waiting,
-    /// The queue may drop the message at any time, so davit's copy is kept for as long as this takes.
+    /// A call is needed first. The queue may drop the message at any time, so davit keeps its copy until then.
     UnderWay,
 }
 
+/// Handles each of the message's notices, and deletes the message once all are done.
 pub(crate) fn plan_message(situation: Situation<'_>, id: &MessageId, plan: &mut Plan) {
     let Some(message) = situation.view.message(id) else { return };
     if situation.history.was_applied(Step::DeleteMessage, id) {
@@ -56,30 +61,28 @@ pub(crate) fn plan_message(situation: Situation<'_>, id: &MessageId, plan: &mut 
         return;
     }
     let is_lost = plan.timer.set(after(message.received_at, REDELIVERY_WAIT)).is_due();
-    match message.receipt.clone().filter(|_| !is_lost) {
-        // A redrive policy may have moved the message away, and davit's copy is then the only one.
-        None if handling == Handling::Waiting && message.receipt.is_some() => plan.timer.awaits_view = true,
+    match &message.receipt {
         None => plan.forgets_subject = true,
-        Some(_) if handling == Handling::Waiting => {}
+        // A redrive policy may have moved a lost message away, and davit's copy is then the only one.
+        Some(_) if handling == Handling::Waiting => plan.timer.awaits_view |= is_lost,
+        Some(_) if is_lost => plan.forgets_subject = true,
         Some(receipt) => {
             let is_unmatched = handling == Handling::Unmatched;
-            plan.actions.push(Action::Notice(NoticeAction::DeleteMessage {
-                message: id.clone(),
-                receipt,
-                is_unmatched,
-            }));
+            let delete =
+                NoticeAction::DeleteMessage { message: id.clone(), receipt: receipt.clone(), is_unmatched };
+            plan.actions.push(delete.into());
         }
     }
 }
 
-/// For a notice that a poll has just shown, and so is the cloud's latest word.
+/// The write, if any, for a notice that a poll has just shown, and that is therefore the cloud's latest word.
 pub(crate) fn store_notice(
     requester: &CallId,
     notice: &Notice,
     node: &Node,
     stored: Option<&Record>,
 ) -> Option<Action> {
-    write_for(requester, notice, node, stored, notice.origin.time)
+    write_for(requester, notice, node, stored, notice.origin.time).map(Action::from)
 }
 
 /// Whether the notice is later than all that the record knows of. A stored time that has yet to come outranks nothing.
@@ -96,7 +99,7 @@ fn write_for(
     node: &Node,
     stored: Option<&Record>,
     now: Timestamp,
-) -> Option<Action> {
+) -> Option<DisruptionAction> {
     let is_withdrawn = notice.intent == Intent::Withdraw;
     let Some(record) = stored else {
         // A withdrawal can overtake its notice, which must then find the record cancelled already.
@@ -112,17 +115,17 @@ fn write_for(
             notice: Some(notice.origin.clone()),
             ..RecordSpec::default()
         };
-        let (requester, name) = (requester.clone(), notice.record_name());
-        return Some(Action::Disruption(DisruptionAction::CreateRecord {
-            requester,
-            name,
+        return Some(DisruptionAction::CreateRecord {
+            requester: requester.clone(),
+            name: notice.record_name(),
             spec: Box::new(spec),
-        }));
+        });
     };
     let spec = &record.spec;
     let has_moved = (notice.deadline, notice.window_end) != (spec.deadline, spec.window_end);
-    // A poll repeats itself in order. A queue keeps none, so even a notice that moves nothing must outdate older ones.
-    let is_news =
+    // A poll repeats itself in order. A queue keeps no order, so even a notice that moves nothing must outdate older
+    // ones.
+    let is_revision =
         is_newer(notice, record, now) && (has_moved || notice.origin.channel.as_deref() == Some("queue"));
     // Each copy of a misdated notice counts from its own sending, and must not put the deadline off.
     let is_misdated_copy =
@@ -131,19 +134,20 @@ fn write_for(
         return None;
     } else if is_withdrawn {
         Revision::Cancel
-    } else if is_news {
+    } else if is_revision {
         Revision::Move { deadline: notice.deadline, window_end: notice.window_end, as_of: notice.origin.time }
     } else {
         return None;
     };
-    Some(Action::Disruption(DisruptionAction::ReviseRecord {
+    Some(DisruptionAction::ReviseRecord {
         requester: requester.clone(),
         record: record.meta.clone(),
         revision,
-    }))
+    })
 }
 
-/// Maintenance whose record has finished is still to come: it was postponed, or its machine has a new Node.
+/// Whether maintenance whose record has finished is still to come, because it was postponed or its machine has a new
+/// Node.
 fn is_superseded(record: &Record, notice: &Notice, node: &Node, now: Timestamp) -> bool {
     let is_postponed = notice.deadline > record.spec.deadline && is_newer(notice, record, now);
     record.status.phase == Some(Phase::Finished)
@@ -152,6 +156,7 @@ fn is_superseded(record: &Record, notice: &Notice, node: &Node, now: Timestamp) 
         && (is_postponed || record.node_uid() != Some(&node.meta.uid))
 }
 
+/// The handling of one notice of one message.
 struct Intake<'a> {
     situation: Situation<'a>,
     message: &'a Message,
@@ -161,7 +166,8 @@ struct Intake<'a> {
 
 impl Intake<'_> {
     fn handle(&self, plan: &mut Plan) -> Handling {
-        let (Situation { view, disruption, settings, now, .. }, notice) = (self.situation, self.notice);
+        let Situation { view, disruption, settings, now, .. } = self.situation;
+        let notice = self.notice;
         let stored = view.records().named(&notice.record_name());
         let node = match view.node_of(&notice.instance) {
             Some(node) if disruption.selects(node) => node,
@@ -185,23 +191,22 @@ impl Intake<'_> {
         if matches!(notice.intent, Intent::Launch | Intent::LaunchToWarmPool) {
             return self.launch(node, plan);
         }
-        let action =
+        let response =
             Rules::of(self.situation.shared(), Some(node)).for_cause(notice.cause, |rule| rule.action);
-        if stored.is_none() && action == Some(Response::Ignore) {
+        if stored.is_none() && response == Some(Response::Ignore) {
             return Handling::Done;
         }
         let action = match stored.filter(|record| is_superseded(record, notice, node, now)) {
-            Some(record) => {
-                Some(Action::Disruption(DisruptionAction::DeleteRecord { record: record.meta.clone() }))
-            }
+            Some(record) => Some(DisruptionAction::DeleteRecord { record: record.meta.clone() }),
             None => write_for(&self.requester, notice, node, stored, now),
         };
         let handling = if action.is_some() { Handling::UnderWay } else { Handling::Done };
-        plan.actions.extend(action);
+        plan.actions.extend(action.map(Action::from));
         handling
     }
 
-    /// Judged by the watch's time and not the clock's, so that a stalled watch loses no notice.
+    /// Whether the message was sent this long ago. That is judged by the watch's time and not the clock's, so that a
+    /// stalled watch loses no notice.
     fn has_waited(&self, wait: SignedDuration) -> bool {
         self.situation.view.nodes().current_as_of() >= Some(after(self.message.sent_at, wait))
     }
@@ -214,17 +219,20 @@ impl Intake<'_> {
         if self.has_waited(wait) { Handling::Unmatched } else { until_then }
     }
 
+    /// Handles a notice whose machine has no Node. Its hook may be completed, if the machine has the managed tag.
     fn without_node(&self, plan: &mut Plan) -> Handling {
-        let hook =
-            self.notice.hook.as_ref().filter(|_| self.situation.disruption.hooks.completes_without_node);
-        let may_complete = match self.notice.intent {
-            Intent::LaunchToWarmPool => true,
-            Intent::Disrupt => self.has_waited(HOOK_JOIN_WAIT),
-            Intent::Launch | Intent::Withdraw => false,
-        };
+        let may_complete = self.situation.disruption.hooks.completes_without_node
+            && match self.notice.intent {
+                Intent::LaunchToWarmPool => true,
+                Intent::Disrupt => self.has_waited(HOOK_JOIN_WAIT),
+                Intent::Launch | Intent::Withdraw => false,
+            };
         // A launch may outlast its message, and then no redelivery brings this round again.
         plan.timer.awaits_view |= self.notice.hook.is_some();
-        let Some(hook) = hook.filter(|_| may_complete) else { return self.wait_for_node() };
+        let hook = match &self.notice.hook {
+            Some(hook) if may_complete => hook,
+            _ => return self.wait_for_node(),
+        };
         match self.is_tagged(false, plan) {
             Some(true) => self.complete(hook, plan),
             Some(false) => self.wait_for_node(),
@@ -233,7 +241,8 @@ impl Intake<'_> {
         }
     }
 
-    /// `None` while EC2 is being asked. With `presumes`, an EC2 that fails to answer counts as a yes.
+    /// Whether the instance has the managed tag, or `None` while EC2 is being asked. With `presumes`, an EC2 that
+    /// fails to answer counts as a yes.
     fn is_tagged(&self, presumes: bool, plan: &mut Plan) -> Option<bool> {
         let Situation { view, history, settings, now, .. } = self.situation;
         let instance = &self.notice.instance;
@@ -242,15 +251,17 @@ impl Intake<'_> {
             .is_some_and(|attempt| attempt.failures >= TAG_FAILURES_MAX);
         let answer = view.notices.tags.get(instance, now).or((presumes && has_failed).then_some(true));
         if answer.is_none() {
-            plan.actions.push(Action::Notice(NoticeAction::ReadTags {
+            let read = NoticeAction::ReadTags {
                 requester: self.requester.clone(),
                 instance: instance.clone(),
                 tag: settings.managed_tag.clone(),
-            }));
+            };
+            plan.actions.push(read.into());
         }
         answer
     }
 
+    /// Completes a launch hook once its Node is Ready, or at once for a launch into a warm pool.
     fn launch(&self, node: &Node, plan: &mut Plan) -> Handling {
         let Some(hook) = &self.notice.hook else { return Handling::Done };
         if self.notice.intent == Intent::LaunchToWarmPool {
@@ -265,11 +276,12 @@ impl Intake<'_> {
                 && record.noticed_at() < self.notice.origin.time
         };
         if let Some(record) = self.situation.view.records_of(&Subject::Node(node.name())).find(is_outlived) {
-            plan.actions.push(Action::Disruption(DisruptionAction::ReviseRecord {
+            let cancel = DisruptionAction::ReviseRecord {
                 requester: self.requester.clone(),
                 record: record.meta.clone(),
                 revision: Revision::Cancel,
-            }));
+            };
+            plan.actions.push(cancel.into());
             return Handling::UnderWay;
         }
         if node.readiness == Readiness::Ready {
@@ -288,7 +300,7 @@ impl Intake<'_> {
         }
         let (requester, instance) = (&self.requester, &self.notice.instance);
         let call = |call| {
-            Action::Disruption(DisruptionAction::Hook {
+            Action::from(DisruptionAction::Hook {
                 requester: requester.clone(),
                 call,
                 instance: instance.clone(),

@@ -1,3 +1,5 @@
+//! A message and the notices in it, in terms that are the same for every cloud.
+
 use jiff::Timestamp;
 
 use crate::{
@@ -8,15 +10,20 @@ use crate::{
 /// A message that has been received from the queue and not yet deleted, or the finding of a poll.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
+    /// The queue's id for the message, which is the same in every delivery.
     pub id: MessageId,
     /// The newest handle: an older one may report success and delete nothing. A poll's finding has none.
     pub receipt: Option<String>,
+    /// When the message reached the queue. Every wait for its node counts from then.
     pub sent_at: Timestamp,
+    /// When davit last received it.
     pub received_at: Timestamp,
+    /// What its body means.
     pub reading: Reading,
 }
 
 impl Message {
+    /// The notices in the message. There are none unless it was read as [`Reading::Notices`].
     pub fn notices(&self) -> &[Notice] {
         match &self.reading {
             Reading::Notices(notices) => notices,
@@ -30,31 +37,41 @@ impl Message {
 pub enum Reading {
     /// One for each machine that the message is about, and never none.
     Notices(Vec<Notice>),
-    /// Understood, and harmless: an instance that started, a test.
+    /// The message is understood and harmless, such as a test or an instance that has started.
     Ignored(String),
-    /// Not a kind that davit handles.
+    /// The message is of a kind that davit does not handle.
     Foreign(String),
+    /// The message could not be read.
     Malformed(String),
 }
 
+/// What the cloud says will happen to one machine.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Notice {
-    /// As `instance_of` gives it for the machine's providerID.
+    /// The machine, as `instance_of` gives it for the machine's providerID.
     pub instance: InstanceId,
+    /// The cause of the record that the notice leads to.
     pub cause: Cause,
+    /// Whether the notice announces a disruption, withdraws one or tells of a launch.
     pub intent: Intent,
+    /// When the cloud will act, if it says.
     pub deadline: Option<Timestamp>,
+    /// When the window for maintenance closes.
     pub window_end: Option<Timestamp>,
+    /// The lifecycle hook that holds the machine until davit completes it.
     pub hook: Option<Hook>,
     /// What stays the same when the cloud repeats, revises or withdraws the notice. By default, its time.
     pub identity: Option<String>,
+    /// Where and when the notice was given, as its record stores that.
     pub origin: NoticeOrigin,
-    /// The time that it gave, if that had to be corrected. Its copies have only this in common.
+    /// The time that the notice gave, if that had to be corrected. Its copies have only this in common.
     pub stated_time: Option<Timestamp>,
 }
 
+/// What a notice asks of davit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Intent {
+    /// The machine will be disrupted, so its node needs a record.
     #[default]
     Disrupt,
     /// The event is over or called off.
@@ -66,7 +83,7 @@ pub enum Intent {
 }
 
 impl Notice {
-    /// The same for every copy of one notice, so that creating its record twice is harmless.
+    /// A name that is the same for every copy of one notice, so that creating its record twice is harmless.
     pub fn record_name(&self) -> Name {
         let is_nameable = self.instance.len() <= 80
             && self.instance.bytes().all(|byte| byte == b'-' || byte.is_ascii_alphanumeric());

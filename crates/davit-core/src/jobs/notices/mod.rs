@@ -1,4 +1,8 @@
 //! Notices from the cloud: from a message on the queue or a machine's metadata to a record.
+//!
+//! `message.rs` says what a notice is, and `notice_time.rs` which of its times can be believed. There are then two
+//! ways in. The controller reads a queue: `index.rs` holds its messages, and `intake.rs` plans each. The agent polls
+//! its own machine: `sighting.rs` has what it finds, and `agent.rs` its plan.
 
 mod action;
 mod agent;
@@ -13,8 +17,8 @@ mod tests;
 
 pub use action::NoticeAction;
 pub use agent::plan_agent;
-pub(crate) use index::NoticeIndex;
-pub(crate) use intake::plan_message;
+pub(super) use index::NoticeIndex;
+pub(super) use intake::plan_message;
 #[cfg(test)]
 pub(crate) use intake::store_notice;
 pub use message::{Intent, Message, Notice, Reading};

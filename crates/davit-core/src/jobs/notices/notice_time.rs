@@ -25,10 +25,6 @@ const WARNING_MAX: SignedDuration = seconds(2 * DAY);
 /// How far a cluster's clock may be behind the cloud's.
 const CLUSTER_SKEW_MAX: SignedDuration = seconds(DAY);
 
-fn around(time: Timestamp, earlier: SignedDuration, later: SignedDuration) -> RangeInclusive<Timestamp> {
-    before(time, earlier)..=after(time, later)
-}
-
 /// The queue's own stamp on a message, unless no message that was received now could have it.
 pub fn credible_sent_at(stamp: Option<Timestamp>, received_at: Timestamp) -> Timestamp {
     stamp
@@ -36,11 +32,16 @@ pub fn credible_sent_at(stamp: Option<Timestamp>, received_at: Timestamp) -> Tim
         .unwrap_or(received_at)
 }
 
+/// Whether a notice of this cause, given at `noticed_at`, could have this deadline.
 pub fn is_credible_deadline(cause: Cause, deadline: Timestamp, noticed_at: Timestamp) -> bool {
     match cause.can_wait() {
         true => deadline >= before(noticed_at, NOTICE_AGE_MAX),
         false => around(noticed_at, WARNING_MAX, WARNING_MAX).contains(&deadline),
     }
+}
+
+fn around(time: Timestamp, earlier: SignedDuration, later: SignedDuration) -> RangeInclusive<Timestamp> {
+    before(time, earlier)..=after(time, later)
 }
 
 impl Notice {
@@ -55,7 +56,9 @@ impl Notice {
         }
         let (cause, time) = (self.cause, self.origin.time);
         // The date of maintenance is its own. Any other deadline follows from the notice's time.
-        if let Some(deadline) = self.deadline.as_mut().filter(|_| !cause.can_wait()) {
+        if let Some(deadline) = &mut self.deadline
+            && !cause.can_wait()
+        {
             let moved_along = after(time, deadline.duration_since(stated));
             let credible =
                 [moved_along, *deadline].into_iter().find(|it| is_credible_deadline(cause, *it, time));
@@ -66,7 +69,8 @@ impl Notice {
 }
 
 impl NoticeOrigin {
-    /// For a record that someone wrote by hand, or that was stored with a wrong time. A hook's heartbeats count from it.
+    /// Replaces a time that a record which was created at `created` cannot have. The record may be hand-written, or
+    /// have been stored with a wrong time, and a hook's heartbeats count from that time.
     pub fn correct_stored_time(&mut self, created: Timestamp) {
         if !around(created, NOTICE_AGE_MAX * 2, CLUSTER_SKEW_MAX).contains(&self.time) {
             self.time = created;

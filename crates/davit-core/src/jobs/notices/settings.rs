@@ -5,7 +5,7 @@ use crate::kernel::Name;
 /// The settings of notices.
 #[derive(Clone, Debug)]
 pub struct NoticeSettings {
-    /// Act on a queue's notice only if its instance has `managed_tag`.
+    /// Whether a queue's notice is acted on only if its instance has `managed_tag`.
     pub checks_tag: bool,
     /// The key of the tag that marks an instance as this cluster's.
     pub managed_tag: Name,

@@ -3,14 +3,19 @@
 use super::message::Notice;
 use crate::disruption::NoticeOrigin;
 
+/// A cloud whose metadata service the agent can poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
+    /// Amazon EC2.
     Aws,
+    /// Google Compute Engine.
     Gce,
+    /// Microsoft Azure.
     Azure,
 }
 
 impl Provider {
+    /// The cloud with this name, as a flag or a providerID's scheme gives it.
     pub fn named(name: &str) -> Option<Self> {
         match name.trim().to_ascii_lowercase().as_str() {
             "aws" => Some(Self::Aws),
@@ -20,11 +25,12 @@ impl Provider {
         }
     }
 
+    /// The cloud that a Node's providerID names.
     pub fn of(provider_id: &str) -> Option<Self> {
         Self::named(provider_id.split_once("://")?.0)
     }
 
-    /// As in a record's `spec.notice.channel`.
+    /// The cloud's name in a record's `spec.notice.channel`.
     pub fn channel(self) -> &'static str {
         match self {
             Self::Aws => "imds",
@@ -37,18 +43,28 @@ impl Provider {
 /// One address that is polled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
+    /// EC2 is about to take a spot instance.
     AwsSpot,
+    /// EC2 recommends moving off a spot instance.
     AwsRebalance,
+    /// EC2 has scheduled maintenance.
     AwsMaintenance,
+    /// An Auto Scaling group is taking the instance out of service.
     AwsLifecycle,
+    /// GCE has preempted the machine.
     GcePreemption,
+    /// GCE is about to maintain the host.
     GceMaintenance,
+    /// GCE has scheduled maintenance for later.
     GceUpcoming,
+    /// GCE is shutting the machine down.
     GceShutdown,
+    /// Azure's scheduled events, of every kind.
     AzureEvents,
 }
 
 impl Topic {
+    /// Every topic of every cloud.
     pub const ALL: [Self; 9] = [
         Self::AwsSpot,
         Self::AwsRebalance,
@@ -61,6 +77,7 @@ impl Topic {
         Self::AzureEvents,
     ];
 
+    /// The cloud whose metadata service has this address.
     pub fn provider(self) -> Provider {
         match self {
             Self::AwsSpot | Self::AwsRebalance | Self::AwsMaintenance | Self::AwsLifecycle => Provider::Aws,
@@ -102,9 +119,10 @@ impl Topic {
     }
 }
 
+/// One notice, as a poll found it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sighting {
-    /// Its instance is empty: it is about whichever machine asked.
+    /// The notice. Its instance is empty, since it is about whichever machine asked.
     pub notice: Notice,
     /// The cloud gave no time, so the notice's times count from the poll, and another poll would give others.
     pub is_undated: bool,
@@ -115,6 +133,7 @@ pub struct Sighting {
 /// One topic's answer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Findings {
+    /// The notices that the answer shows.
     pub sightings: Vec<Sighting>,
     /// Why a part of the answer could not be read.
     pub flaw: Option<String>,

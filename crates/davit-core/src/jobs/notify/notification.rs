@@ -5,29 +5,42 @@ use crate::disruption::{DrainAccount, Record, Stage};
 /// What a machine's metadata service says about it. Only the agent knows it; what is unknown is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MachineIdentity {
+    /// The cloud account that owns the machine.
     pub account_id: String,
+    /// The cloud's id for the machine.
     pub instance_id: String,
+    /// The machine's type, such as `m5.large`.
     pub instance_type: String,
-    /// Such as spot or on-demand.
+    /// How the machine is bought, such as `spot` or `on-demand`.
     pub life_cycle: String,
+    /// The DNS name of its public address.
     pub public_hostname: String,
+    /// Its public IPv4 address.
     pub public_ip: String,
+    /// The DNS name of its private address.
     pub local_hostname: String,
+    /// Its private IPv4 address.
     pub local_ip: String,
+    /// The zone that it runs in.
     pub availability_zone: String,
+    /// The region of that zone.
     pub region: String,
 }
 
 /// Which stages of a drain are told.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stages {
+    /// Only the start of the drain.
     Start,
+    /// Only its end, whatever the outcome.
     #[default]
     End,
+    /// The start, and then the end.
     Both,
 }
 
 impl Stages {
+    /// Whether the webhook is told of this stage.
     pub fn include(self, stage: Stage) -> bool {
         matches!((self, stage), (Self::Both, _) | (Self::Start, Stage::Start) | (Self::End, Stage::End))
     }
@@ -36,19 +49,21 @@ impl Stages {
 /// One post to the webhook.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notification {
+    /// Whether the drain has started or ended.
     pub stage: Stage,
     /// The record that leads the drain. It may have been deleted since.
     pub record: Record,
-    /// Has no `end` at the start.
+    /// The node and its pods. At the start, it has no `end`.
     pub drain: DrainAccount,
 }
 
 impl Notification {
-    /// The same for every repeat, whichever leader sends it.
+    /// An id that is the same for every repeat, whichever leader sends it, so that a receiver can drop duplicates.
     pub fn id(&self) -> String {
         format!("{}-{}", self.drain.id, self.stage.as_str())
     }
 
+    /// The name of the node that is drained, or an empty string if the record names none.
     pub fn node(&self) -> &str {
         self.record.node_name().map_or("", |name| name)
     }

@@ -1,5 +1,7 @@
-//! Which notifications are due. It follows a node's plan, and adds nothing to it but the drain's account on each
-//! status and a time to wake, so no drain ever waits for a webhook.
+//! Decides which notifications are due.
+//!
+//! The outbox runs after a node's plan, and adds nothing to it but the drain's account on each status and a time to
+//! wake. So no drain ever waits for a webhook.
 
 use std::collections::BTreeMap;
 
@@ -24,29 +26,33 @@ pub struct Outbox {
     drains: BTreeMap<NodeName, Vec<Followed>>,
 }
 
+/// One drain, from its start until its end has been told.
 #[derive(Debug)]
 struct Followed {
     account: DrainAccount,
     lead: Record,
     /// Until the fence is lifted or the node is gone, any record that drains the node joins this drain.
     is_current: bool,
-    /// Handed out, and not yet settled.
+    /// The stage whose notification has been handed out, and is not yet settled.
     sending: Option<Stage>,
 }
 
 impl Outbox {
+    /// An outbox that follows no drain yet, and will tell of these stages.
     pub fn new(stages: Stages) -> Self {
         Self { stages, drains: BTreeMap::new() }
     }
 
-    /// Returns what has become due. Each is returned once, and a drain's end only after its start is settled.
+    /// Follows the subject's plan, and returns what has become due. Each notification is returned once, and a drain's
+    /// end only after its start is settled.
     pub fn follow(
         &mut self,
         situation: Situation<'_>,
         subject: &Subject,
         plan: &mut Plan,
     ) -> Vec<Notification> {
-        let (Subject::Node(name), view) = (subject, situation.view) else { return Vec::new() };
+        let Subject::Node(name) = subject else { return Vec::new() };
+        let view = situation.view;
         let node = view.nodes().named(name);
         if view.trusted_until().is_none() || node.is_some_and(|node| !situation.settings.selects(node)) {
             return Vec::new();
@@ -60,16 +66,19 @@ impl Outbox {
 
         let mut drains = self.drains.remove(name).unwrap_or_default();
         recover(situation, &records, &draining, &mut drains);
-        // A fence that left the pods alone has been told of, and the drain that follows it is news again.
+        // A fence that left the pods alone has been told of, so the drain that follows it gets notifications of its
+        // own.
         let evicts = |record: &Record| situation.evicts_for(record);
         if draining.iter().copied().any(evicts) {
             draining.retain(|record| evicts(record));
-            let fences =
-                drains.iter_mut().filter(|drain| drain.account.end.is_some() && !evicts(&drain.lead));
-            fences.for_each(|drain| drain.is_current = false);
+            for drain in &mut drains {
+                if drain.account.end.is_some() && !evicts(&drain.lead) {
+                    drain.is_current = false;
+                }
+            }
         }
-        if let Some(node) =
-            node.filter(|node| !drains.iter().any(|drain| drain.is_current && drain.is_of(node)))
+        if let Some(node) = node
+            && !drains.iter().any(|drain| drain.is_current && drain.is_of(node))
         {
             drains.extend(Followed::begin(situation, node, &draining));
         }
@@ -93,7 +102,7 @@ impl Outbox {
         due
     }
 
-    /// The notification was delivered or given up on. Its node must be planned again.
+    /// Notes that the notification was delivered or given up on. The caller must then have its node planned again.
     pub fn settle(&mut self, notification: &Notification) {
         let mut drains = self.drains.get_mut(&NodeName::from(notification.node())).into_iter().flatten();
         if let Some(drain) = drains.find(|drain| {
@@ -131,7 +140,7 @@ fn recover(situation: Situation<'_>, records: &[&Record], draining: &[&Record], 
 impl Followed {
     fn begin(situation: Situation<'_>, node: &Node, draining: &[&Record]) -> Option<Self> {
         let own = draining.iter().copied().filter(|record| record.node_uid() == Some(&node.meta.uid));
-        // A drain that was over before the webhook was set is no news.
+        // A drain that was over before the webhook was set is not told of.
         if !has_sought_pods(situation, node) || own.clone().any(|record| record.status.drained_at.is_some()) {
             return None;
         }
@@ -139,14 +148,16 @@ impl Followed {
         let (leaving, others): (Vec<_>, Vec<_>) =
             situation.view.pods_on(&node.name()).partition(|pod| must_leave(pod, node));
         let account = DrainAccount {
-            id: match node.note.as_ref().filter(|_| situation.evicts_for(lead)) {
-                Some(note) => format!("{}-{}", node.meta.uid, note.since.as_millisecond()),
+            id: match &node.note {
+                Some(note) if situation.evicts_for(lead) => {
+                    format!("{}-{}", node.meta.uid, note.since.as_millisecond())
+                }
                 // A record's drain can end and another begin, after a wait in the queue or an edit.
-                None if let Some(queue) = &lead.status.queue => {
+                _ if let Some(queue) = &lead.status.queue => {
                     format!("{}-{}", lead.meta.uid, queue.since.as_millisecond())
                 }
-                None if lead.generation > 1 => format!("{}-{}", lead.meta.uid, lead.generation),
-                None => lead.meta.uid.to_string(),
+                _ if lead.generation > 1 => format!("{}-{}", lead.meta.uid, lead.generation),
+                _ => lead.meta.uid.to_string(),
             },
             started_at: node.note.as_ref().map_or(whole_millis(situation.now), |note| note.since),
             provider_id: node.provider_id.clone().unwrap_or_default(),
@@ -160,6 +171,7 @@ impl Followed {
         Some(Self { account, lead: without_account(lead), is_current: true, sending: None })
     }
 
+    /// Gives the drain its end, once it has one.
     fn advance(
         &mut self,
         situation: Situation<'_>,
@@ -227,7 +239,7 @@ impl Followed {
             };
             if stages.include(stage) {
                 self.sending = Some(stage);
-                let end = self.account.end.clone().filter(|_| stage == Stage::End);
+                let end = if stage == Stage::End { self.account.end.clone() } else { None };
                 let drain = DrainAccount { end, ..self.account.clone() };
                 return Some(Notification { stage, record: self.lead.clone(), drain });
             }
@@ -255,10 +267,8 @@ impl Followed {
 
 /// The status that the record will have once the plan is carried out.
 fn planned<'a>(plan: &'a Plan, record: &'a Record) -> &'a RecordStatus {
-    let write = plan.actions.iter().find_map(|action| match action {
-        Action::Disruption(DisruptionAction::SetStatus { record: meta, status, .. })
-            if meta.uid == record.meta.uid =>
-        {
+    let write = plan.actions.iter().filter_map(Action::as_shared).find_map(|action| match action {
+        DisruptionAction::SetStatus { record: meta, status, .. } if meta.uid == record.meta.uid => {
             Some(&**status)
         }
         _ => None,
@@ -266,7 +276,7 @@ fn planned<'a>(plan: &'a Plan, record: &'a Record) -> &'a RecordStatus {
     write.unwrap_or(&record.status)
 }
 
-/// The account rides on the write that is planned anyway, if there is one.
+/// Stores the account on the record's status, in the write that is planned anyway if there is one.
 fn store(record: &Record, account: Option<&DrainAccount>, plan: &mut Plan) {
     let notification = || account.cloned().map(Box::new);
     for action in &mut plan.actions {
@@ -279,11 +289,8 @@ fn store(record: &Record, account: Option<&DrainAccount>, plan: &mut Plan) {
     }
     if record.status.notification.as_deref() != account {
         let status = Box::new(RecordStatus { notification: notification(), ..record.status.clone() });
-        plan.actions.push(Action::Disruption(DisruptionAction::SetStatus {
-            record: record.meta.clone(),
-            status,
-            is_urgent: false,
-        }));
+        let write = DisruptionAction::SetStatus { record: record.meta.clone(), status, is_urgent: false };
+        plan.actions.push(write.into());
     }
 }
 

@@ -1,3 +1,5 @@
+//! Which notifications a drain leads to, whoever leads and however it ends.
+
 use jiff::Timestamp;
 
 use super::{
@@ -122,7 +124,7 @@ fn a_drain_ends_while_its_start_is_unanswered_and_the_end_is_told_after_it() {
 }
 
 #[test]
-fn a_cancelled_or_deleted_record_is_told_as_cancelled_and_the_next_drain_is_news() {
+fn a_cancelled_or_deleted_record_is_told_as_cancelled_and_the_next_drain_is_told_too() {
     let cancel: fn(&mut World) = |world| world.edit_record("manual", |spec| spec.cancelled = true);
     for undo in [cancel, |world| delete_record(world, "manual")] {
         let (mut world, mut leader) = (blocked(manual()), Leader::new(Stages::Both));
@@ -165,7 +167,7 @@ fn a_drain_that_outlasts_the_nodes_grace_period_ends_then() {
 }
 
 #[test]
-fn a_cordon_is_not_told_as_drained_and_the_drain_that_follows_it_is_news() {
+fn a_cordon_is_not_told_as_drained_and_the_drain_that_follows_it_is_told_too() {
     let mut advice = record("advice", Cause::Rebalance, None);
     advice.spec.notice = Some(NoticeOrigin::default());
     let (mut world, mut leader) = (World::with(advice, [pod("a")]), Leader::new(Stages::End));

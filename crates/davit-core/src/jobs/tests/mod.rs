@@ -1,2 +1,4 @@
+//! Tests that cut across every job.
+
 mod odd_input;
 mod unknown_kinds;

@@ -35,7 +35,7 @@ const POLICIES: Kind = (set_failing::<Policy>, "DisruptionPolicies");
 const LEDGER: Kind = (set_failing::<Ledger>, "ConfigMaps, for the ledger");
 const DEPLOYMENTS: Kind = (set_failing::<Deployment>, "Deployments");
 const HPAS: Kind = (set_failing::<Autoscaler>, "HorizontalPodAutoscalers");
-const CLAIMS: Kind = (set_failing::<VolumeClaim>, "PersistentVolumeClaims");
+const PVCS: Kind = (set_failing::<VolumeClaim>, "PersistentVolumeClaims");
 const SERVICES: Kind = (set_failing::<Service>, "Services");
 const ATTACHMENTS: Kind = (set_failing::<Attachment>, "VolumeAttachments");
 const VPAS: Kind = (set_failing::<Vpa>, "VerticalPodAutoscalers");
@@ -63,7 +63,7 @@ fn a_voluntary_drain_evicts_nothing_and_names_the_kind() {
 
 #[test]
 fn a_surge_raises_no_count_and_gives_up_on_no_replacement() {
-    for (set_failing, kind) in [DEPLOYMENTS, HPAS, CLAIMS] {
+    for (set_failing, kind) in [DEPLOYMENTS, HPAS, PVCS] {
         let mut world = surging(&[0]);
         set_failing(&mut world, true);
         world.ask(0, Cause::Manual, None);
@@ -79,8 +79,7 @@ fn a_surge_raises_no_count_and_gives_up_on_no_replacement() {
 
 #[test]
 fn a_deadline_waits_for_no_kind() {
-    for (set_failing, kind) in
-        [PDBS, POLICIES, LEDGER, DEPLOYMENTS, HPAS, CLAIMS, SERVICES, ATTACHMENTS, VPAS]
+    for (set_failing, kind) in [PDBS, POLICIES, LEDGER, DEPLOYMENTS, HPAS, PVCS, SERVICES, ATTACHMENTS, VPAS]
     {
         for (opts_in, second) in [(None, 0), (Some(true), 85)] {
             let mut world = surging(&[0]);
@@ -131,13 +130,13 @@ fn a_new_pod_gets_no_size_that_an_unseen_object_might_forbid() {
         for fails in [true, false] {
             set_failing(&mut world, fails);
             let (view, history, settings, now) = (&world.view, &world.history, &world.settings, world.now);
-            let birth = size_new_pod(
+            let initial = size_new_pod(
                 Situation::new(view, history, settings, now).for_job(&settings.vpa),
                 &member("b", 100),
                 &[Size::default()],
                 &mut Plan::new(world.now),
             );
-            assert_eq!(birth.unwrap().is_none(), fails, "{kind}");
+            assert_eq!(initial.unwrap().is_none(), fails, "{kind}");
         }
     }
 }
@@ -206,7 +205,7 @@ fn no_repair_starts_and_none_that_needs_no_slot_goes_on() {
 }
 
 #[test]
-fn davits_own_pod_does_not_wait_past_the_deadline_for_one_that_an_unlisted_budget_holds() {
+fn davits_own_pod_does_not_wait_past_the_deadline_for_one_that_an_unlisted_pdb_holds() {
     let mut world = World::with(spot(), [pod("held"), pod("davit")]);
     (world.settings.disruption.drain.overrides_pdbs, world.settings.disruption.drain.own_pod) =
         (false, Some(Key::new("app", "davit")));

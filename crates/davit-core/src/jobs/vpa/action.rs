@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
@@ -13,62 +14,95 @@ use crate::{
     kernel::{CallId, Key, Lane, Lock, Meta, Name, ResizeStep, Uid},
 };
 
+/// A call that sizes a pod, or that stores what the recommender has learned.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ResizeAction {
-    /// A patch of the pod's spec through `pods/resize`. `attempt` tells one wanted size from the next.
+    /// Patches the pod's spec through `pods/resize`. A resize in place is made whole or not at all.
     Resize {
+        /// The key of the call's attempts, which tells one wanted size from the next.
         attempt: CallId,
+        /// The pod to resize.
         pod: Meta,
+        /// A strategic merge patch of the pod's spec.
         spec: Value,
+        /// Whether the patch puts the spec back to what the pod runs with.
         withdraws: bool,
     },
-    /// `what` completes "davit would ...", here and below.
+    /// Sets or removes annotations of a pod.
     Annotate {
+        /// The pod to annotate.
         pod: Meta,
+        /// A merge patch of the annotations, in which null removes one.
         annotations: Value,
+        /// Words that complete "davit would ...".
         what: String,
+        /// Whether no decision waits for the write, so that it can go last.
         is_cosmetic: bool,
     },
+    /// Stores in the VPA's annotation which pods have a turn to be disrupted.
     NoteTurns {
+        /// The key of the call's attempts.
         requester: CallId,
+        /// The VPA, at the version that the write is conditional on.
         vpa: Meta,
+        /// The whole new note.
         note: TurnNote,
+        /// Words that complete "davit would ...".
         what: String,
     },
-    /// For a VPA that a webhook lets nobody annotate. `turns` has the notes of all such VPAs.
+    /// Stores the turns in the ledger, for a VPA that a webhook lets nobody annotate.
     NoteTurnsInLedger {
+        /// The key of the call's attempts.
         requester: CallId,
+        /// The ledger, at the version that the write is conditional on.
         ledger: Meta,
+        /// The notes of all such VPAs, by UID.
         turns: BTreeMap<Uid, TurnNote>,
+        /// Words that complete "davit would ...".
         what: String,
     },
+    /// Writes a VPA's status.
     SetRecommendation {
+        /// The VPA whose status it is.
         vpa: Meta,
+        /// The generation of the spec that the status was made for.
         generation: i64,
+        /// One recommendation for each container.
         containers: Vec<Recommendation>,
+        /// All of the VPA's conditions.
         conditions: Vec<VpaCondition>,
     },
-    /// With no UID, it creates the checkpoint. `old` is what that holds now.
+    /// Stores one container's history in its checkpoint.
     SaveCheckpoint {
+        /// The key of the call's attempts.
         requester: CallId,
+        /// The checkpoint. It has no UID if it must be created.
         checkpoint: Meta,
+        /// The name of the VPA that the history belongs to.
         vpa: Name,
+        /// The name of the container.
         container: Name,
+        /// What the checkpoint holds now.
         old: Box<Snapshot>,
+        /// What it is to hold.
         new: Box<Snapshot>,
     },
+    /// Deletes a checkpoint whose VPA or container has long been gone.
     DeleteCheckpoint {
+        /// The checkpoint to delete.
         checkpoint: Meta,
     },
-
-    /// The Lease that shows that a webhook sizes new pods.
+    /// Reads the Lease which shows that a webhook sizes new pods.
     ReadAdmission {
+        /// The key of the call's attempts.
         requester: CallId,
+        /// The Lease's namespace and name.
         lease: Key,
     },
 }
 
 impl ResizeAction {
+    /// The step and the name under which the history keeps this action's attempts.
     pub fn target(&self) -> (ResizeStep, CallId) {
         match self {
             Self::Resize { attempt, withdraws: false, .. } => (ResizeStep::Resize, attempt.clone()),
@@ -82,7 +116,6 @@ impl ResizeAction {
             Self::DeleteCheckpoint { checkpoint } => {
                 (ResizeStep::DeleteCheckpoint, checkpoint.uid.clone().into())
             }
-
             Self::ReadAdmission { requester, .. } => (ResizeStep::ReadAdmission, requester.clone()),
         }
     }
@@ -93,7 +126,7 @@ impl ResizeAction {
             | Self::SetRecommendation { .. }
             | Self::SaveCheckpoint { .. }
             | Self::DeleteCheckpoint { .. } => Lane::Report,
-            _ => Lane::Drain(jiff::Timestamp::MAX),
+            _ => Lane::Drain(Timestamp::MAX),
         }
     }
 
@@ -121,7 +154,6 @@ impl fmt::Display for ResizeAction {
             }
             Self::SaveCheckpoint { checkpoint, .. } => write!(out, "save the checkpoint {}", checkpoint.key),
             Self::DeleteCheckpoint { checkpoint } => write!(out, "delete the checkpoint {}", checkpoint.key),
-
             Self::ReadAdmission { lease, .. } => write!(out, "read the Lease {lease}"),
         }
     }

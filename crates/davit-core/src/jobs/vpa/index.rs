@@ -1,4 +1,4 @@
-//! Which workloads a change gives something to resize.
+//! This job's tables, and which workloads' plans a change outdates.
 
 use std::collections::BTreeSet;
 
@@ -16,6 +16,7 @@ use crate::{
     kernel::{Change, Index, Key, Name, NodeName, Reference, Subject, Table, time::after, watched},
 };
 
+/// This job's part of the view.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct VpaIndex {
     pub vpas: Table<Vpa>,
@@ -26,7 +27,7 @@ pub(crate) struct VpaIndex {
     /// When the webhook's Lease was last renewed, if there is one, and when that was read.
     pub webhook_lease: Option<(Option<Timestamp>, Timestamp)>,
     pub(super) usage: Usage,
-    /// By the namespace and name of the target.
+    /// The keys of the VPAs, by the namespace and name of their target.
     vpas_by_target: Index<Key, Key>,
     /// By namespace, the VPAs whose target may own a workload of another name.
     indirect_vpas: Index<Name, Key>,
@@ -56,7 +57,7 @@ impl View {
         }
     }
 
-    /// A resize may be waiting for the Deployment's surge.
+    /// Outdates the plan for the Deployment's pods, since a resize may be waiting for its surge.
     pub(crate) fn outdate_sizes_of(&mut self, deployment: &Key) {
         let subject = self.pods_of_deployment(deployment).next().and_then(|pod| self.resize_of(pod));
         self.outdated.extend(subject);
@@ -74,12 +75,10 @@ impl View {
         self.shared.inputs.surge_requests.set(key, requests);
     }
 
-    /// Only valid ones have a target.
+    /// The VPAs that target this workload. Only a valid VPA has a target.
     pub(crate) fn vpas_of<'a>(&'a self, target: &Reference) -> impl Iterator<Item = &'a Vpa> + use<'a> {
-        let (keys, kind) = (
-            self.vpa.vpas_by_target.get(&Key::new(target.namespace.clone(), target.name.clone())),
-            target.kind.clone(),
-        );
+        let keys = self.vpa.vpas_by_target.get(&Key::new(target.namespace.clone(), target.name.clone()));
+        let kind = target.kind.clone();
         keys.filter_map(|key| self.vpa.vpas.get(key)).filter(move |vpa| vpa.target.kind == kind)
     }
 
@@ -107,7 +106,7 @@ impl View {
         let surges: Vec<_> =
             surged.filter_map(|pod| self.deployment_of(pod)).map(|it| it.meta.key.clone()).collect();
         self.outdated.extend(surges.into_iter().map(Subject::Surge));
-        // A new status is the usual change, and is nothing to the others.
+        // A new status is the usual change, and means nothing to the other VPAs of the same target.
         let has_new_spec =
             old.as_ref().map(|it| &it.spec_digest) != self.vpa.vpas.get(&key).map(|it| &it.spec_digest);
         if has_new_spec {
@@ -118,7 +117,8 @@ impl View {
             self.outdated.extend(rivals.collect::<Vec<_>>());
         }
         self.outdated.insert(Subject::Vpa(key.clone()));
-        // A ReplicaSet of any name may be its target's. The end of the first list outdates every plan, once.
+        // A ReplicaSet of any name may belong to the VPA's target. The end of the first list outdates every plan,
+        // once.
         let may_adopt = has_new_spec && self.vpa.vpas.current_as_of().is_some();
         if may_adopt || targets.iter().any(Reference::may_own_workloads) {
             self.outdate_sizes_in(&key.namespace, |_| true);
@@ -135,7 +135,10 @@ impl View {
             .get(key)
             .and_then(|vpa| ledger.turns.get(&vpa.meta.uid).filter(|it| it.spec == vpa.spec_digest));
         if let Some(note) = noted.cloned() {
-            self.vpa.vpas.edit(key, |vpa| (vpa.note, vpa.is_noted_in_ledger) = (note, true));
+            self.vpa.vpas.edit(key, |vpa| {
+                vpa.note = note;
+                vpa.is_noted_in_ledger = true;
+            });
         }
     }
 
@@ -147,7 +150,7 @@ impl View {
         }
     }
 
-    /// Its use changes with every pod, so a plan that it holds up asks to be made again instead.
+    /// Outdates nothing. A quota's use changes with every pod, so a plan that it holds up sets a timer instead.
     pub(crate) fn quota_changed(&mut self, _: Change<ResourceQuota>) {}
 
     pub(crate) fn limit_range_changed(&mut self, Change { key, .. }: Change<LimitRange>) {
@@ -183,7 +186,7 @@ impl View {
         (pod.sizing.note.is_some() || self.may_have_vpa(&workload)).then_some(Subject::Resize(workload))
     }
 
-    /// Without a read of its owners.
+    /// Whether a VPA might have the workload's pods, as far as can be told without reading its owners.
     pub(crate) fn may_have_vpa(&self, workload: &Reference) -> bool {
         let may_own_it = |vpa: &Vpa| vpa.target.api_version.is_some() || &*workload.kind == "Job";
         let mut indirect =

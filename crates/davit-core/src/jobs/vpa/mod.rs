@@ -1,4 +1,11 @@
 //! In place of the Vertical Pod Autoscaler: its recommender, its updater and its admission controller.
+//!
+//! Read `model.rs` for the VPA itself, and then follow a size from its samples to its pod:
+//!
+//! 1. `usage/` gathers samples and OOM kills into a history for each container. `checkpoint.rs` has its stored form.
+//! 2. `recommend/` turns a history into a recommendation, and `recommender.rs` plans the writes of both.
+//! 3. `sizing/` turns a recommendation into requests and limits that the API server would admit.
+//! 4. `resize/` gives that size to running pods, and to new ones for the admission webhook.
 
 mod action;
 mod checkpoint;
@@ -13,11 +20,11 @@ mod usage;
 
 pub use action::ResizeAction;
 pub use checkpoint::{Checkpoint, KubeletEviction, PodUsage, Snapshot, StoredHistogram, WINDOWS_ANNOTATION};
-pub(crate) use index::VpaIndex;
+pub(super) use index::VpaIndex;
 pub use model::{Boost, ContainerPolicy, EvictionRequirement, Recommendation, UpdateMode, Vpa};
 pub use recommend::{LAST_BUCKET, RecommendSettings};
 pub use recommender::RecommendationSummary;
-pub(crate) use recommender::plan_vpa;
+pub(super) use recommender::plan_vpa;
 pub(crate) use resize::give_back_resizes;
 pub use resize::{
     AdmissionSettings, Decision, InitialResources, PodOutlook, ResizeCounts, plan_resizes, size_new_pod,

@@ -1,4 +1,8 @@
-//! One VerticalPodAutoscaler: whether it can be used and, with `--recommend`, its checkpoints and its status.
+//! The plan for one VerticalPodAutoscaler: whether it can be used and, with `--recommend`, its checkpoints and its
+//! status.
+//!
+//! Upstream:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/routines/recommender.go>
 
 use jiff::SignedDuration;
 
@@ -12,7 +16,7 @@ use super::{
 };
 use crate::{
     cluster::Resource,
-    jobs::{Action, Plan},
+    jobs::Plan,
     kernel::{
         CallId, Key, Meta, ResizeReason, ResizeStep, Step, digest,
         time::{after, is_future, seconds, whole_seconds},
@@ -21,30 +25,45 @@ use crate::{
 
 /// A checkpoint whose memory has not changed is written after this many passes.
 const PASSES_PER_SAVE: i32 = 10;
-/// A VPA that is deleted and created again within this time keeps its history.
+/// How long a checkpoint outlives its VPA. A VPA that is deleted and created again within this time keeps its
+/// history.
 const ORPHAN_TIME: SignedDuration = seconds(3600);
+/// The longest name that an object can have.
+const NAME_MAX: usize = 253;
 
+/// What one VPA adds to the recommender's gauges.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RecommendationSummary {
+    /// The VPA's `updateMode`.
     pub mode: UpdateMode,
+    /// Whether any container has a recommendation.
     pub has_recommendation: bool,
+    /// Whether any running pod matches its target's selector.
     pub matches_pods: bool,
+    /// Whether its target cannot have pods.
     pub is_unsupported: bool,
+    /// How many containers have a history.
     pub containers: usize,
+    /// How many of its checkpoints davit cannot read.
     pub unreadable_checkpoints: usize,
 }
 
+/// The plan for the VPA with this key, which may have been deleted.
 pub(crate) fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     let Situation { view, settings, .. } = situation;
     if !settings.scope.covers(&key.namespace) {
         return;
     }
-    let Some(vpa) = view.vpas().last_seen().get(key) else { return collect_orphans(situation, key, plan) };
+    let Some(vpa) = view.vpas().last_seen().get(key) else {
+        collect_orphans(situation, key, plan);
+        return;
+    };
     if let Some(error) = &vpa.error {
-        return tell(situation, vpa, ResizeReason::InvalidVPA, format!("is ignored. {error}."), plan);
+        emit(situation, vpa, ResizeReason::InvalidVPA, format!("is ignored. {error}."), plan);
+        return;
     }
     if let Some(flaw) = &vpa.flaw {
-        tell(situation, vpa, ResizeReason::InvalidVPA, format!("is used in part: {flaw}."), plan);
+        emit(situation, vpa, ResizeReason::InvalidVPA, format!("is used in part: {flaw}."), plan);
     }
     let recommender = settings.recommend.as_ref().filter(|it| it.serves(vpa));
     if recommender.is_none() && !vpa.sizes_pods() {
@@ -57,7 +76,7 @@ pub(crate) fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     match &standing {
         Some(TargetStanding::Outranked(_)) if !vpa.sizes_pods() => {}
         Some(TargetStanding::Untargeted(why) | TargetStanding::Outranked(why)) => {
-            tell(situation, vpa, ResizeReason::UnusableTarget, format!("sizes no pod. {why}"), plan)
+            emit(situation, vpa, ResizeReason::UnusableTarget, format!("sizes no pod. {why}"), plan)
         }
         _ => {}
     }
@@ -66,19 +85,21 @@ pub(crate) fn plan_vpa(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
     }
 }
 
-/// `what` follows the VPA's name.
-fn tell(situation: Situation<'_>, vpa: &Vpa, reason: ResizeReason, what: String, plan: &mut Plan) {
-    let (dedup_key, message) = (
-        digest(&format!("{}{what}", vpa.spec_digest)),
-        format!("VerticalPodAutoscaler {} {what}", vpa.meta.key),
-    );
+/// Emits an Event about the VPA. `what` follows the VPA's name in the message.
+fn emit(situation: Situation<'_>, vpa: &Vpa, reason: ResizeReason, what: String, plan: &mut Plan) {
+    let dedup_key = digest(&format!("{}{what}", vpa.spec_digest));
+    let message = format!("VerticalPodAutoscaler {} {what}", vpa.meta.key);
     plan.events.push(event(situation, reason, &vpa.meta, dedup_key, message));
 }
 
-/// No history goes while VPAs are unknown, or while their CRD is away.
+/// Deletes the checkpoints of a VPA that has gone. No history goes while VPAs are unknown, or while their CRD is
+/// away.
 fn collect_orphans(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
+    if situation.settings.recommend.is_none() {
+        return;
+    }
     let view = situation.view;
-    for checkpoint in view.checkpoints_of(key).filter(|_| situation.settings.recommend.is_some()) {
+    for checkpoint in view.checkpoints_of(key) {
         let Ok(snapshot) = &checkpoint.state else { continue };
         let times = [snapshot.updated_at, checkpoint.meta.created, view.usage().deleted_at(key)];
         let past = times.into_iter().filter(|time| !is_future(*time, situation.now));
@@ -86,8 +107,7 @@ fn collect_orphans(situation: Situation<'_>, key: &Key, plan: &mut Plan) {
         if plan.timer.set(after(since, ORPHAN_TIME)).is_due()
             && plan.timer.require_current(view.vpas()).is_ok_and(|vpas| vpas.has_seen(1))
         {
-            plan.actions
-                .push(Action::Resize(ResizeAction::DeleteCheckpoint { checkpoint: checkpoint.meta.clone() }));
+            plan.actions.push(ResizeAction::DeleteCheckpoint { checkpoint: checkpoint.meta.clone() }.into());
         }
     }
 }
@@ -130,13 +150,13 @@ impl Recommender<'_> {
         if is_saved
             && !(containers == vpa.recommendations && conditions == vpa.conditions && self.is_current())
         {
-            let (vpa, generation) = (vpa.meta.clone(), vpa.generation);
-            plan.actions.push(Action::Resize(ResizeAction::SetRecommendation {
-                vpa,
-                generation,
+            let write = ResizeAction::SetRecommendation {
+                vpa: vpa.meta.clone(),
+                generation: vpa.generation,
                 containers,
                 conditions,
-            }));
+            };
+            plan.actions.push(write.into());
         }
     }
 
@@ -151,7 +171,7 @@ impl Recommender<'_> {
         Some(self.condition("RecommendationStale", true, reason, &message))
     }
 
-    /// Older CRDs have no field for the generation.
+    /// Whether the status was made for this spec. Older CRDs have no field for the generation, which then reads as 0.
     fn is_current(&self) -> bool {
         [0, self.vpa.generation].contains(&self.vpa.observed_generation)
     }
@@ -169,23 +189,26 @@ impl Recommender<'_> {
         }
     }
 
-    /// A memory target is shown only once a successor would find it too. Returns whether that is so, or cannot be, and
-    /// how many checkpoints are unreadable.
+    /// Stores the histories that have changed. Returns whether the status may be written, and how many checkpoints
+    /// are unreadable.
+    ///
+    /// A memory target is shown only once it is stored, so that a successor would find it too.
     fn save(&self, plan: &mut Plan) -> (bool, usize) {
         let Self { situation, vpa, usage, .. } = *self;
-        let (view, key, mut is_saved, mut unreadable) = (situation.view, &vpa.meta.key, true, 0);
+        let (view, key) = (situation.view, &vpa.meta.key);
+        let mut is_saved = true;
+        let mut unreadable = 0;
         for checkpoint in view.checkpoints_of(key) {
             if let Err(why) = &checkpoint.state {
                 let what = format!(
                     "does without its checkpoint {}, which davit will not overwrite: {why}.",
                     checkpoint.meta.key.name
                 );
-                tell(situation, vpa, ResizeReason::UnreadableCheckpoint, what, plan);
+                emit(situation, vpa, ResizeReason::UnreadableCheckpoint, what, plan);
                 unreadable += 1;
             } else if usage.expired.contains(&checkpoint.container) {
-                plan.actions.push(Action::Resize(ResizeAction::DeleteCheckpoint {
-                    checkpoint: checkpoint.meta.clone(),
-                }));
+                plan.actions
+                    .push(ResizeAction::DeleteCheckpoint { checkpoint: checkpoint.meta.clone() }.into());
             }
         }
         for (container, aggregate) in usage.aggregates.iter().filter(|(_, it)| !it.is_empty()) {
@@ -207,21 +230,22 @@ impl Recommender<'_> {
             // Only a refusal that stands, such as that of a missing CRD, lets the status go first.
             is_saved &=
                 !is_urgent || attempt.is_some_and(|it| it.outcome.refusal().is_some() && it.repeats >= 8);
-            plan.actions.push(Action::Resize(ResizeAction::SaveCheckpoint {
+            let save = ResizeAction::SaveCheckpoint {
                 requester,
                 checkpoint: stored.map_or_else(|| self.new_checkpoint(container), |it| it.meta.clone()),
                 vpa: key.name.clone(),
                 container: container.clone(),
                 old: Box::new(old.cloned().unwrap_or_default()),
                 new: Box::new(aggregate.save()),
-            }));
+            };
+            plan.actions.push(save.into());
         }
         (is_saved, unreadable)
     }
 
-    /// Upstream's name, unless that is too long or another's, as `a-b` with `c` and `a` with `b-c` share one.
+    /// A new checkpoint gets upstream's name, unless that is too long or taken. The VPA `a-b` with the container `c`
+    /// shares one with `a` and `b-c`.
     fn new_checkpoint(&self, container: &str) -> Meta {
-        const NAME_MAX: usize = 253;
         let Key { namespace, name } = &self.vpa.meta.key;
         let mut key = Key::new(namespace.clone(), format!("{name}-{container}"));
         if key.name.len() > NAME_MAX || self.situation.view.checkpoints().last_seen().get(&key).is_some() {
@@ -232,7 +256,10 @@ impl Recommender<'_> {
 
     fn warn_of_autoscalers(&self, plan: &mut Plan) {
         let Self { situation, vpa, usage, .. } = *self;
-        for autoscaler in situation.view.autoscalers_of(&vpa.target).filter(|_| vpa.mode != UpdateMode::Off) {
+        if vpa.mode == UpdateMode::Off {
+            return;
+        }
+        for autoscaler in situation.view.autoscalers_of(&vpa.target) {
             let is_shared = |it: &Resource| {
                 autoscaler.measures[*it] && usage.aggregates.keys().any(|name| vpa.policy(name).controls[*it])
             };
@@ -241,7 +268,7 @@ impl Recommender<'_> {
                 let what = format!(
                     "and HorizontalPodAutoscaler {other} both act on {resource}, and will fight. Leave it out of controlledResources."
                 );
-                tell(situation, vpa, ResizeReason::ConflictingHPA, what, plan);
+                emit(situation, vpa, ResizeReason::ConflictingHPA, what, plan);
             }
         }
     }

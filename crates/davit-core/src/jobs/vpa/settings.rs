@@ -16,24 +16,33 @@ pub struct VpaSettings {
     pub admission: Option<AdmissionSettings>,
     /// The namespaces whose VPAs are used.
     pub scope: VpaScope,
-    /// The process looks after VPAs alone, and so watches no node and no record.
+    /// Whether the process looks after VPAs alone, and so watches no node and no record.
     pub is_sizing_only: bool,
 }
 
+/// The settings of `--resize`. The flags keep the names of upstream's updater:
+/// <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/updater/config/config.go>
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResizeSettings {
+    /// How many live pods a controller needs before one of them is disrupted.
     pub min_replicas: u32,
+    /// The share of a controller's pods that may be down at once.
     pub tolerance: f64,
-    /// A pod that is within its bounds is due once it is this old, and this far from its target.
+    /// A pod that is within its bounds is due once it is this old, and `threshold` from its target.
     pub lifetime: SignedDuration,
+    /// How far such a pod must be from its target, as a share of its requests.
     pub threshold: f64,
+    /// A pod is due if a container was killed for memory within this time of its start.
     pub oom_threshold: SignedDuration,
+    /// How long the kubelet may defer a resize before it is withdrawn.
     pub deferred_timeout: SignedDuration,
+    /// How long the kubelet may take to apply a resize before it is withdrawn.
     pub in_progress_timeout: SignedDuration,
     /// The webhook's Lease, and how long a renewal counts. `None` takes the webhook on trust.
     pub admission: Option<(Key, SignedDuration)>,
-    /// Disruptions a second, and at once. A rate of 0 is no limit.
+    /// How many pods may be disrupted in a second, in the whole cluster. 0 is no limit.
     pub rate: f64,
+    /// How many may be disrupted at once before `rate` applies.
     pub burst: u32,
 }
 
@@ -57,12 +66,14 @@ impl Default for ResizeSettings {
 /// The namespaces whose VPAs davit uses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct VpaScope {
-    /// `None` for every one.
+    /// The one namespace that is used, or `None` for all.
     pub only: Option<Name>,
+    /// The namespaces that are left out.
     pub ignored: Vec<Name>,
 }
 
 impl VpaScope {
+    /// Whether davit uses the VPAs in this namespace.
     pub fn covers(&self, namespace: &Name) -> bool {
         self.only.as_ref().is_none_or(|only| only == namespace) && !self.ignored.contains(namespace)
     }

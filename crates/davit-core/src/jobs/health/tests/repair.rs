@@ -1,3 +1,5 @@
+//! When a repair rule makes a record, and when repair halts.
+
 use serde_json::json;
 
 use crate::{

@@ -1,3 +1,5 @@
+//! From a message on the queue to its records and its deletion.
+
 use crate::{
     cluster::Node,
     disruption::NoticeOrigin,

@@ -1,4 +1,9 @@
 //! The history of one container name under one VPA.
+//!
+//! Upstream:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/model/aggregate_container_state.go>,
+//! with memory windows and OOM kills in
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/model/container.go>
 
 use std::collections::BTreeMap;
 
@@ -20,22 +25,27 @@ use crate::{
     },
 };
 
-/// How far ahead of the API server's clock a node's may be, and still date its samples.
+/// How far ahead of the API server's clock a node's may be, and still date its samples. A sample that is further
+/// ahead is dated now, or it would outweigh all history.
 pub const CLOCK_LEAD_MAX: SignedDuration = seconds(3600);
+/// The weight of every CPU sample, as upstream has it.
 const CPU_WEIGHT: f64 = 0.1;
-/// Bounds the annotation. The highest peaks are kept.
+/// Bounds the size of the checkpoint's annotation. The windows with the highest peaks are kept.
 const STORED_WINDOWS_MAX: usize = 500;
 
+/// A container's histograms, and the memory windows that are still open.
 #[derive(Clone, Debug)]
 pub struct Aggregate {
     pub(crate) cpu: Histogram,
     pub(crate) memory: Histogram,
+    /// The times of the first and the last CPU sample.
     pub span: Option<(Timestamp, Timestamp)>,
     pub(crate) samples: u64,
-    /// By the pod's UID.
+    /// The open window of each pod, by its UID.
     windows: BTreeMap<Uid, MemoryWindow>,
-    /// When anything last changed, and when the memory histogram did. Both rise with each change.
+    /// When anything last changed. It rises with each change.
     pub changed_at: Timestamp,
+    /// When the memory histogram last changed.
     pub memory_changed_at: Timestamp,
 }
 
@@ -59,6 +69,7 @@ fn peak(window: &MemoryWindow) -> f64 {
 }
 
 impl Aggregate {
+    /// The history that a checkpoint holds.
     pub fn load(settings: &RecommendSettings, stored: &Snapshot) -> Self {
         let memory = Histogram::load(Resource::Memory, settings.half_life.memory, &stored.memory);
         // Upstream keeps the annotation when it rewrites the histogram. A window whose peak has gone from that would
@@ -79,7 +90,8 @@ impl Aggregate {
         }
     }
 
-    /// Unlike upstream's, it holds the peaks of the open windows, so that a successor's target is no lower.
+    /// The history as a checkpoint. Unlike upstream's, it holds the peaks of the open windows, so that a successor's
+    /// target is no lower.
     pub(crate) fn save(&self) -> Snapshot {
         let mut windows: Vec<_> = self.windows.iter().map(|(pod, window)| (pod.clone(), *window)).collect();
         windows.sort_by(|(_, one), (_, other)| peak(other).total_cmp(&peak(one)));
@@ -96,6 +108,7 @@ impl Aggregate {
         !self.windows.is_empty()
     }
 
+    /// Whether there is no sample of either resource.
     pub fn is_empty(&self) -> bool {
         self.cpu.is_empty() && self.memory.is_empty()
     }
@@ -111,13 +124,15 @@ impl Aggregate {
         let end_max = after(limit, terms.interval());
         let moved = [self.cpu.bring_back(lead, limit, now), self.memory.bring_back(lead, end_max, now)];
         self.windows.retain(|_, window| window.sampled.max(window.killed) <= limit);
-        self.windows.values_mut().filter(|window| window.end > end_max).for_each(|window| window.end = now);
+        for window in self.windows.values_mut().filter(|window| window.end > end_max) {
+            window.end = now;
+        }
         if moved.contains(&true) || self.changed_at > limit {
             (self.changed_at, self.memory_changed_at) = (now, now);
         }
     }
 
-    /// A repeat changes nothing.
+    /// Adds one sample of a pod's container. A repeat changes nothing.
     pub fn sample(&mut self, pod: &Uid, at: Timestamp, usage: Amounts, terms: Terms<'_>) {
         let (at, window) = (whole_seconds(at), self.windows.get(pod).copied().unwrap_or_default());
         if at <= window.sampled {
@@ -127,11 +142,12 @@ impl Aggregate {
         self.span = Some(self.span.map_or((at, at), |(first, last)| (first.min(at), last.max(at))));
         self.samples = self.samples.saturating_add(1);
         self.update(pod, at, terms, |window| {
-            (window.sampled, window.used) = (at, window.used.max(usage.memory.in_units_of(1000)))
+            window.sampled = at;
+            window.used = window.used.max(usage.memory.in_units_of(1000));
         });
     }
 
-    /// `had` is the bytes that were not enough. A repeat changes nothing.
+    /// Adds an OOM kill, as a peak above `had`, the bytes that were not enough. A repeat changes nothing.
     pub fn kill(&mut self, pod: &Uid, at: Timestamp, had: u64, terms: Terms<'_>) {
         let window = self.windows.get(pod).copied().unwrap_or_default();
         if at <= window.killed || after(at, terms.interval()) < window.sampled {
@@ -143,7 +159,8 @@ impl Aggregate {
         self.update(pod, at, terms, |window| {
             let used = had.max(window.used);
             let needed = used.saturating_add(least).max((used as f64 * ratio) as u64);
-            (window.killed, window.bumped) = (at, window.bumped.max(needed));
+            window.killed = at;
+            window.bumped = window.bumped.max(needed);
         });
     }
 
@@ -153,8 +170,8 @@ impl Aggregate {
             self.windows.entry(pod.clone()).or_insert(MemoryWindow { end: at, ..MemoryWindow::default() });
         if at >= window.end {
             let (interval, behind) = (terms.interval().as_secs(), at.duration_since(window.end).as_secs());
-            (window.end, window.used, window.bumped) =
-                (after(window.end, seconds((behind / interval + 1) * interval)), 0, 0);
+            window.end = after(window.end, seconds((behind / interval + 1) * interval));
+            (window.used, window.bumped) = (0, 0);
         }
         let old = peak(window);
         raise(window);
@@ -169,7 +186,7 @@ impl Aggregate {
         }
     }
 
-    /// Their peaks stay in the histogram.
+    /// Forgets the windows of pods that have gone. Their peaks stay in the histogram.
     pub(crate) fn forget_windows(&mut self, before: Timestamp, is_alive: impl Fn(&Uid) -> bool) {
         self.windows.retain(|pod, window| window.sampled.max(window.killed) >= before || is_alive(pod));
     }

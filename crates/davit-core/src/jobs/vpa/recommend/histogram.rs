@@ -1,6 +1,13 @@
 //! A histogram whose buckets grow by 5%, and whose samples lose half their weight in each half-life.
 //!
 //! The order of each operation is the Vertical Pod Autoscaler's, since that decides the last byte.
+//!
+//! Upstream:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/util/histogram.go>
+//! and
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/util/decaying_histogram.go>.
+//! The buckets are set in
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/model/aggregations_config.go>.
 
 use std::collections::BTreeMap;
 
@@ -8,16 +15,20 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{cluster::Resource, jobs::vpa::checkpoint::StoredHistogram};
 
+/// The number of the highest bucket. Checkpoints are stored by bucket, so it must stay as upstream has it.
 pub const LAST_BUCKET: u8 = 175;
+/// How much larger each bucket is than the one before.
 const RATIO: f64 = 1.05;
+/// A bucket that weighs less than this is empty.
 const EPSILON: f64 = 1e-4;
 /// Weights are kept relative to a reference time, which moves before they could overflow.
 const HALF_LIVES_MAX: i64 = 100;
 /// The year 1, from which Go rounds times.
 const ORIGIN: i64 = -62_135_596_800;
+/// The weight that a checkpoint gives its heaviest bucket.
 const HEAVIEST: f64 = 10_000.0;
 
-/// In cores or bytes.
+/// The size of the first bucket, in cores or bytes.
 fn first_size(resource: Resource) -> f64 {
     if resource == Resource::Cpu { 0.01 } else { 1e7 }
 }
@@ -31,7 +42,7 @@ pub fn bucket(resource: Resource, value: f64) -> u8 {
     }
 }
 
-/// The power is by squaring, as Go's is. A C library's differs by a byte.
+/// Where the bucket starts. The power is taken by squaring, as Go's is, since a C library's differs by a byte.
 fn start(resource: Resource, bucket: u8) -> f64 {
     let (mut power, mut square) = (1.0, RATIO);
     for bit in 0..8 {
@@ -44,10 +55,11 @@ fn start(resource: Resource, bucket: u8) -> f64 {
 #[derive(Clone, Debug)]
 pub struct Histogram {
     resource: Resource,
-    /// In seconds, as is the reference.
+    /// The half-life in seconds. The reference time is in seconds too.
     half_life: i64,
     reference: i64,
-    /// Only the buckets from the lowest to the highest that were ever used, since most never are.
+    /// The bucket of the first weight. Only those from the lowest to the highest that were ever used are kept, since
+    /// most never are.
     first: u8,
     weights: Vec<f64>,
     total: f64,
@@ -66,9 +78,9 @@ impl Histogram {
         };
         let sum: f64 = stored.weights.iter().map(|(_, weight)| f64::from(*weight)).sum();
         if sum > 0.0 {
-            stored.weights.iter().for_each(|(bucket, weight)| {
-                *loaded.weight(*bucket) += f64::from(*weight) * (stored.total / sum)
-            });
+            for (bucket, weight) in &stored.weights {
+                *loaded.weight(*bucket) += f64::from(*weight) * (stored.total / sum);
+            }
             loaded.total = stored.total;
         }
         loaded
@@ -80,7 +92,8 @@ impl Histogram {
             .live()
             .map(|(bucket, weight)| (bucket, (weight * scale + 0.5) as u32))
             .filter(|(_, it)| *it > 0);
-        let reference = Timestamp::from_second(self.reference).ok().filter(|_| self.reference != ORIGIN);
+        let reference =
+            if self.reference == ORIGIN { None } else { Timestamp::from_second(self.reference).ok() };
         StoredHistogram { reference, total: self.total, weights: weights.collect() }
     }
 
@@ -95,7 +108,7 @@ impl Histogram {
         &mut self.weights[index]
     }
 
-    /// From the lowest to the highest bucket that weighs anything.
+    /// The buckets from the lowest to the highest that weighs anything, with their weights.
     fn live(&self) -> impl Iterator<Item = (u8, f64)> {
         let end = self.weights.iter().rposition(|weight| *weight >= EPSILON).map_or(0, |last| last + 1);
         (self.first..=LAST_BUCKET)
@@ -118,14 +131,17 @@ impl Histogram {
         self.reference != old
     }
 
-    /// A negative weight takes a sample out again.
+    /// Adds a sample. A negative weight takes one out again.
     pub fn add(&mut self, value: f64, weight: f64, time: Timestamp) {
         let (second, half_life) = (time.as_second(), self.half_life);
         if second > self.reference + HALF_LIVES_MAX * half_life {
             let moved = ORIGIN + (second - ORIGIN + half_life / 2) / half_life * half_life;
             let factor = ((self.reference - moved) as f64 / half_life as f64).round().exp2();
-            self.weights.iter_mut().for_each(|weight| *weight *= factor);
-            (self.total, self.reference) = (self.total * factor, moved);
+            for weight in &mut self.weights {
+                *weight *= factor;
+            }
+            self.total *= factor;
+            self.reference = moved;
         }
         let weight = weight * ((second - self.reference) as f64 / half_life as f64).exp2();
         let add =
@@ -150,10 +166,12 @@ impl Histogram {
         needed.into_iter().filter(lacks).map(|(bucket, _)| bucket).collect()
     }
 
+    /// The end of the bucket in which this share of the weight is reached.
     pub fn percentile(&self, share: f64) -> f64 {
         let (mut sum, mut found) = (0.0, None);
         for (bucket, weight) in self.live() {
-            (sum, found) = (sum + weight, Some(bucket));
+            sum += weight;
+            found = Some(bucket);
             if sum >= share * self.total {
                 break;
             }

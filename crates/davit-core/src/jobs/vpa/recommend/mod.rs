@@ -1,4 +1,11 @@
 //! From a container's history to its recommendation, with the Vertical Pod Autoscaler's arithmetic.
+//!
+//! `histogram.rs` holds the samples of one resource, and `aggregate.rs` the whole history of one container.
+//!
+//! Upstream:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/logic/recommender.go>
+//! and
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/logic/estimator.go>
 
 mod aggregate;
 mod histogram;
@@ -17,27 +24,43 @@ use crate::{
     kernel::{Name, Quantity, time::seconds},
 };
 
+/// The highest amount that is recommended, in millicores or bytes. It is upstream's `MaxResourceAmount`:
+/// <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/model/types.go>
 const AMOUNT_MAX: f64 = 1e14;
+/// The recommender of a VPA that names none.
 const DEFAULT_RECOMMENDER: &str = "default";
 
+/// The settings of `--recommend`. The flags keep the names of upstream's recommender:
+/// <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/config/config.go>
 #[derive(Clone, Debug, PartialEq)]
 pub struct RecommendSettings {
+    /// The name by which a VPA asks for this recommender.
     pub name: Name,
+    /// How often usage is read.
     pub interval: SignedDuration,
+    /// The share that is added to each estimate, for safety.
     pub margin: f64,
-    /// For the lower bound, the target and the upper bound.
+    /// The percentiles of usage that give the lower bound, the target and the upper bound.
     pub percentiles: PerResource<[f64; 3]>,
+    /// How much history makes one unit of confidence. The bounds narrow as confidence grows.
     pub confidence_interval: PerResource<SignedDuration>,
+    /// The time in which a sample loses half of its weight.
     pub half_life: PerResource<SignedDuration>,
-    /// In millicores and bytes, here and below.
+    /// The least that is recommended for a whole pod, in millicores and bytes. Its containers share it.
     pub pod_least: PerResource<f64>,
+    /// Recommendations are rounded up to a multiple of this, in millicores and bytes.
     pub rounding: PerResource<u64>,
+    /// The most that is recommended for a container whose policy has no maximum, or zero for no limit.
     pub max: Amounts,
+    /// Whether CPU is rounded up to whole cores, for the containers whose VPA asks for that.
     pub rounds_to_cores: bool,
+    /// The length of a memory window, to which each container adds one peak.
     pub memory_interval: SignedDuration,
-    /// For how many of those a container that no pod has is remembered.
+    /// For how many memory windows a container that no pod has is remembered.
     pub memory_intervals: u32,
+    /// What the memory of an OOM-killed container is multiplied by, to estimate what it needed.
     pub oom_ratio: f64,
+    /// The least that such an estimate adds, in bytes.
     pub oom_least: u64,
 }
 
@@ -64,33 +87,14 @@ impl Default for RecommendSettings {
 }
 
 impl RecommendSettings {
+    /// Whether the VPA is valid, and asks for this recommender.
     pub fn serves(&self, vpa: &Vpa) -> bool {
         let is_default = vpa.recommenders.is_empty() && &*self.name == DEFAULT_RECOMMENDER;
         vpa.error.is_none() && (is_default || vpa.recommenders.contains(&self.name))
     }
 }
 
-/// NaN, which is nothing times no confidence, comes to 0.
-fn amount(value: f64) -> u64 {
-    value.clamp(0.0, AMOUNT_MAX) as u64
-}
-
-/// The lower bound, the target and the upper bound, before any floor.
-fn estimate(settings: &RecommendSettings, aggregate: &Aggregate, resource: Resource) -> [u64; 3] {
-    let (histogram, scale) =
-        (aggregate.histogram(resource), if resource == Resource::Cpu { 1000.0 } else { 1.0 });
-    let [lower, target, upper] = settings.percentiles[resource].map(|share| {
-        let bare = amount(histogram.percentile(share) * scale);
-        (bare + amount(bare as f64 * settings.margin)) as f64
-    });
-    let (interval, span) = (settings.confidence_interval[resource].as_secs_f64(), aggregate.span);
-    let span = span.map_or(0.0, |(first, last)| last.duration_since(first).as_secs_f64());
-    let confidence = (span / interval).min(aggregate.samples as f64 / (interval / 60.0));
-    let doubt = 1.0 + 0.001 / confidence;
-    [lower * (1.0 / (doubt * doubt)), target, upper * (1.0 + 1.0 / confidence)].map(amount)
-}
-
-/// In the order of the containers' names.
+/// The recommendation for each container that has a history, in the order of their names.
 pub fn recommend(
     settings: &RecommendSettings,
     vpa: &Vpa,
@@ -99,10 +103,8 @@ pub fn recommend(
     let counted = || aggregates.iter().filter(|(name, it)| !it.is_empty() && !vpa.policy(name).is_off);
     let share = 1.0 / counted().count() as f64;
     let one = |(name, aggregate): (&Name, &Aggregate)| {
-        let (policy, mut it) = (
-            vpa.policy(name),
-            Recommendation { container_name: name.to_string(), ..Recommendation::default() },
-        );
+        let policy = vpa.policy(name);
+        let mut it = Recommendation { container_name: name.to_string(), ..Recommendation::default() };
         let shown = vpa.recommendations.iter().find(|it| *it.container_name == **name);
         for resource in Resource::ALL.into_iter().filter(|it| policy.controls[*it]) {
             let is_whole =
@@ -115,7 +117,7 @@ pub fn recommend(
                     i128::from(units.next_multiple_of(if is_whole { 1000 } else { 1 })) * resource.unit(),
                 )
             };
-            // With no samples the floor would be all that is left, and would starve the container.
+            // With no samples, the floor would be all that is left, and that is far too little for most containers.
             let computed = Some(aggregate).filter(|it| !it.histogram(resource).is_empty());
             let computed = computed.map(|it| estimate(settings, it, resource).map(rounded));
             let shown = shown.filter(|it| it.target[resource].if_set().is_some()).map(|it| {
@@ -135,4 +137,24 @@ pub fn recommend(
         it
     };
     counted().map(one).collect()
+}
+
+/// The value as a whole amount. NaN, which is no usage times no confidence, comes to 0.
+fn amount(value: f64) -> u64 {
+    value.clamp(0.0, AMOUNT_MAX) as u64
+}
+
+/// The lower bound, the target and the upper bound, before any floor.
+fn estimate(settings: &RecommendSettings, aggregate: &Aggregate, resource: Resource) -> [u64; 3] {
+    let histogram = aggregate.histogram(resource);
+    let scale = if resource == Resource::Cpu { 1000.0 } else { 1.0 };
+    let [lower, target, upper] = settings.percentiles[resource].map(|share| {
+        let bare = amount(histogram.percentile(share) * scale);
+        (bare + amount(bare as f64 * settings.margin)) as f64
+    });
+    let (interval, span) = (settings.confidence_interval[resource].as_secs_f64(), aggregate.span);
+    let span = span.map_or(0.0, |(first, last)| last.duration_since(first).as_secs_f64());
+    let confidence = (span / interval).min(aggregate.samples as f64 / (interval / 60.0));
+    let doubt = 1.0 + 0.001 / confidence;
+    [lower * (1.0 / (doubt * doubt)), target, upper * (1.0 + 1.0 / confidence)].map(amount)
 }

@@ -1,3 +1,5 @@
+//! From samples and OOM kills to a recommendation, with upstream's figures.
+
 use jiff::Timestamp;
 
 use super::{

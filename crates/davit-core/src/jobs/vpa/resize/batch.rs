@@ -19,6 +19,7 @@ use crate::{
 /// How long pods may join a batch. The rate limit gives out their turns one by one.
 const OPEN_TIME: SignedDuration = seconds(15);
 
+/// Decides which of one workload's Ready pods may go together.
 pub(crate) struct Batches<'a, 'r> {
     resizer: &'r Resizer<'a>,
     vpa: &'a Vpa,
@@ -26,10 +27,11 @@ pub(crate) struct Batches<'a, 'r> {
     serving: u32,
     /// Those of them whose turn has yet to take them down.
     going: Vec<&'a Pod>,
-    /// One of them that a drain which cannot wait is about to take.
+    /// A serving pod that a drain which cannot wait is about to take.
     doomed: Option<&'a Pod>,
+    /// The most pods that one batch may hold.
     size_max: usize,
-    /// A drain waits for pods that may yet come back by themselves.
+    /// Whether a drain waits for pods that may yet come back by themselves.
     is_drain_waiting: bool,
 }
 
@@ -66,7 +68,7 @@ impl<'a, 'r> Batches<'a, 'r> {
 
     /// The batch that the pod goes with, or `None` if its going costs no service. `wanted` is how many pods its
     /// workload wants, if that is known.
-    pub fn admit(
+    pub fn batch_for(
         &self,
         pod: &Pod,
         held: Option<&Turn>,
@@ -84,13 +86,15 @@ impl<'a, 'r> Batches<'a, 'r> {
         let why = if let Some(doomed) = self.doomed {
             format!("Its workload is about to lose pod {} with its node.", doomed.meta.key.name)
         } else if away == 0 && held.is_none() && self.is_drain_waiting {
-            // Or a steady stream of resizes would never leave a moment at which every workload is whole.
+            // A steady stream of resizes would otherwise never leave a moment at which every workload is whole.
             "A drain that waits for other pods to be back goes first.".into()
         } else if away == 0 {
             return Ok(Some(held.and_then(|turn| turn.batch).unwrap_or(whole_millis(now))));
         } else if let Some(batch) = self.batch_to_join(pod, held, away) {
             return Ok(Some(batch));
-        } else if let Some((_, cause)) = loss.filter(|_| missing > 0) {
+        } else if let Some((_, cause)) = loss
+            && missing > 0
+        {
             format!("Its workload has yet to get back the pods that it lost with {cause}.")
         } else {
             "Another of its workload's pods goes first.".into()
@@ -100,7 +104,7 @@ impl<'a, 'r> Batches<'a, 'r> {
         Err((Decision::Wait, why))
     }
 
-    /// Only if the batch's own pods account for all that are away.
+    /// The batch that the pod may join. Its own pods must account for all that are away.
     fn batch_to_join(&self, pod: &Pod, held: Option<&Turn>, away: usize) -> Option<Timestamp> {
         let (now, turns) = (self.resizer.situation.now, &self.vpa.note.turns);
         let is_open = |batch: &Timestamp| !is_future(*batch, now) && now < after(*batch, OPEN_TIME);

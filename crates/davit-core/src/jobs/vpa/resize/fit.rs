@@ -1,4 +1,8 @@
-//! Whether a pod's replacement would find room. Affinity between pods, topology spread and volumes are not judged.
+//! Whether a pod's replacement would find room on a node.
+//!
+//! Affinity between pods, topology spread and volumes are not judged. Nor are Pod Security and other admission
+//! policies, what other workloads will ask of the same nodes, or nodes that an autoscaler could add. Those can cost
+//! one pod.
 
 use super::state::footprint;
 use crate::{
@@ -39,7 +43,7 @@ pub(crate) fn fits(
     )
 }
 
-/// By the pod's node selector and affinity.
+/// Whether the pod's node selector and affinity allow the node.
 pub(crate) fn is_asked_for(node: &Node, pod: &Pod) -> bool {
     let matches = |term: &NodeTerm| {
         term.labels.matches(&node.labels)

@@ -1,4 +1,7 @@
 //! What an eviction, or a resize that restarts a container, must get past. Each answer is why it may not go now.
+//!
+//! Upstream's `minReplicas` and eviction tolerance:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/updater/restriction/pods_restriction_factory.go>
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,12 +26,15 @@ use crate::{
     },
 };
 
+/// How often the webhook's Lease is read while it is not known to be renewed.
 const LEASE_RECHECK: SignedDuration = seconds(10);
-/// Room can appear on any node or in a quota, and no such change outdates this plan. Looking costs more in a larger cluster.
+/// How soon a pod that found no room is tried again. Room can appear on any node or in a quota, and no such change
+/// outdates this plan.
 const ROOM_RECHECK: RangeInclusive<SignedDuration> = seconds(5)..=seconds(60);
+/// The pause grows by a second for this many nodes, since the search costs more in a larger cluster.
 const NODES_PER_SECOND: i64 = 20;
 
-/// `Wait` passes by itself, and `Blocked` needs something to change.
+/// Why a pod may not go now. `Wait` passes by itself, and `Blocked` needs something to change.
 pub(crate) type Stop = (Decision, String);
 
 pub(crate) fn waiting_for(unknown: Unknown) -> Stop {
@@ -47,12 +53,14 @@ struct Tally {
     ready: u32,
 }
 
+/// The checks, with the counts that all of one workload's pods share.
 pub(crate) struct Gates<'a, 'r> {
     resizer: &'r Resizer<'a>,
     vpa: &'a Vpa,
     /// The pods whose turn has yet to show on them.
     spoken_for: BTreeSet<&'a Uid>,
     tallies: BTreeMap<Option<&'a str>, Tally>,
+    /// How many healthy pods each PDB has, once they have been counted.
     healthy: BTreeMap<&'a Key, i32>,
 }
 
@@ -78,7 +86,7 @@ impl<'a, 'r> Gates<'a, 'r> {
             && !state::may_be_restarting(pod)
     }
 
-    /// What the user has said of this pod and its node.
+    /// Whether all that the user has said of this pod and its node lets it go.
     pub(crate) fn consent(
         &self,
         case: &Case<'a, '_>,
@@ -96,10 +104,8 @@ impl<'a, 'r> Gates<'a, 'r> {
         let is_asked_for = self.vpa.requirements.is_empty()
             || meets_requirements(&self.vpa.requirements, &case.current, &case.advice);
         unless(is_asked_for, blocked, || "The change does not meet its VPA's evictionRequirements.".into())?;
-        let (least, live) = (
-            self.vpa.min_replicas.unwrap_or(self.resizer.settings.min_replicas),
-            self.tallies[&pod.revision()].live,
-        );
+        let least = self.vpa.min_replicas.unwrap_or(self.resizer.settings.min_replicas);
+        let live = self.tallies[&pod.revision()].live;
         unless(live >= least, blocked, || {
             format!("Its controller has {live} of the {least} pods that minReplicas asks for.")
         })?;
@@ -117,19 +123,19 @@ impl<'a, 'r> Gates<'a, 'r> {
         }
         // A restart loses no data and no Job, so only a marker holds it.
         let is_held = evicts || matches!(pod.template.marker, Some(Marker::DoNotDisrupt { .. }));
-        let hold = case
-            .node()
-            .filter(|_| is_held)
-            .and_then(|node| pod_hold(situation.shared(), rules, node, pod, timer));
-        hold.map_or(Ok(()), |why| Err((blocked, why)))
+        if is_held
+            && let Some(node) = case.node()
+            && let Some(why) = pod_hold(situation.shared(), rules, node, pod, timer)
+        {
+            return Err((blocked, why));
+        }
+        Ok(())
     }
 
     /// Whether a webhook is there to give a new pod its size.
-    pub fn admission(&self, plan: &mut Plan) -> Result<(), Stop> {
-        let (situation, Some((lease, timeout))) = (self.resizer.situation, &self.resizer.settings.admission)
-        else {
-            return Ok(());
-        };
+    pub fn webhook(&self, plan: &mut Plan) -> Result<(), Stop> {
+        let situation = self.resizer.situation;
+        let Some((lease, timeout)) = &self.resizer.settings.admission else { return Ok(()) };
         // A renewal that lies in the future would vouch for a webhook long after its death.
         let known = situation.view.webhook_lease(situation.now);
         let known = known
@@ -142,10 +148,12 @@ impl<'a, 'r> Gates<'a, 'r> {
         }
         if known.is_none_or(|(_, asked_at)| plan.timer.set(after(asked_at, LEASE_RECHECK)).is_due()) {
             let requester = self.resizer.workload.to_string().into();
-            let action = Action::Resize(ResizeAction::ReadAdmission { requester, lease: lease.clone() });
-            plan.actions.extend((!plan.actions.contains(&action)).then_some(action));
+            let action = Action::from(ResizeAction::ReadAdmission { requester, lease: lease.clone() });
+            if !plan.actions.contains(&action) {
+                plan.actions.push(action);
+            }
         }
-        // One that was alive when it was last read has most likely been renewed since.
+        // A Lease that was alive when it was last read has most likely been renewed since.
         let was_alive = known.is_none_or(|(renewed_at, asked_at)| {
             renewed_at.is_some_and(|time| asked_at < after(time, *timeout))
         });
@@ -190,7 +198,8 @@ impl<'a, 'r> Gates<'a, 'r> {
         Err((Decision::Blocked, why))
     }
 
-    /// Returns how many pods the whole workload wants, if the pod's controller has all of them.
+    /// Whether the eviction tolerance lets the pod go. Returns how many pods the whole workload wants, if the pod's
+    /// controller has all of them.
     pub fn tolerance(&self, pod: &'a Pod, plan: &mut Plan) -> Result<Option<u32>, Stop> {
         if pod.phase == PodPhase::Pending {
             return Ok(None);
@@ -208,22 +217,26 @@ impl<'a, 'r> Gates<'a, 'r> {
         Ok(wanted.filter(|_| self.tallies.len() == 1))
     }
 
-    /// The server keeps a PDB to an eviction, but not to a restart, and its status lags those that davit has begun.
-    pub fn budget(&mut self, pod: &'a Pod, evicts: bool) -> Result<(), Stop> {
+    /// Whether the pod's PDB has room. The server holds an eviction to a PDB but not a restart, and the PDB's status
+    /// lags the restarts that davit has begun.
+    pub fn pdb(&mut self, pod: &'a Pod, evicts: bool) -> Result<(), Stop> {
         let view = self.resizer.situation.view;
-        let budgets = view.pdbs_covering(pod);
-        let mut has_room = !Pdb::would_refuse(&budgets, pod);
-        if let Some(budget) = budgets.first().filter(|_| !evicts && pod.ready) {
+        let pdbs = view.pdbs_covering(pod);
+        let mut has_room = !Pdb::would_refuse(&pdbs, pod);
+        if !evicts
+            && pod.ready
+            && let Some(pdb) = pdbs.first()
+        {
             let covered =
-                view.pods().last_seen().in_namespace(&pod.meta.key.namespace).filter(|it| budget.covers(it));
-            let known = self.healthy.get(&budget.meta.key).copied();
+                view.pods().last_seen().in_namespace(&pod.meta.key.namespace).filter(|it| pdb.covers(it));
+            let known = self.healthy.get(&pdb.meta.key).copied();
             let healthy =
                 known.unwrap_or_else(|| covered.filter(|it| it.ready && self.is_up(it)).count() as i32);
-            self.healthy.insert(&budget.meta.key, healthy);
-            has_room &= healthy - i32::from(self.is_up(pod)) >= budget.required;
+            self.healthy.insert(&pdb.meta.key, healthy);
+            has_room &= healthy - i32::from(self.is_up(pod)) >= pdb.required;
         }
         unless(has_room, Decision::Wait, || {
-            let names: Vec<_> = budgets.iter().map(|budget| &*budget.meta.key.name).collect();
+            let names: Vec<_> = pdbs.iter().map(|pdb| &*pdb.meta.key.name).collect();
             format!("PodDisruptionBudget {} has no room.", names.join(", "))
         })
     }

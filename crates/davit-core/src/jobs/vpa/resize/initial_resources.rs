@@ -1,4 +1,7 @@
 //! The size of a pod that is being created. It comes from the same owners, VPA and advice as a running pod's.
+//!
+//! Upstream:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/admission-controller/resource/pod/recommendation/recommendation_provider.go>
 
 use super::owner;
 use crate::{
@@ -14,42 +17,46 @@ use crate::{
     kernel::{Name, Quantity},
 };
 
+/// The settings of `--admission` that decide a size.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AdmissionSettings {
     /// The most CPU that a boost may request. Zero for no limit.
     pub boost_max: Quantity,
 }
 
+/// The requests and limits that the webhook gives a new pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InitialResources {
+    /// The name of the VPA that decided them.
     pub vpa: Name,
-    /// One for each container, with its size before the boost if it has one.
+    /// The size of each container, with its size before the boost if it has one.
     pub sizes: Vec<(Size, Option<Size>)>,
-    /// A rule on the whole pod had a say, so a container that is injected later may change the answer.
+    /// Whether a rule on the whole pod had a say, so that a container which is injected later may change the answer.
     pub is_bounded: bool,
 }
 
-/// davit's webhook must not be needed to start davit.
-pub(crate) fn is_own(pod: &Pod) -> bool {
-    pod.labels.get("app.kubernetes.io/name") == Some("davit")
-}
-
-/// `originals` are the sizes that its template gave it. The outer `None` is for an answer that needs the plan's reads first.
+/// The size that a new pod should get, or `Some(None)` if it passes unsized. `originals` are the sizes that its
+/// template gave it.
+///
+/// It returns `None` if the reads that it has added to the plan must be made first.
 pub fn size_new_pod(
     situation: Situation<'_>,
     pod: &Pod,
     originals: &[Size],
     plan: &mut Plan,
 ) -> Option<Option<InitialResources>> {
-    let (Situation { view, settings, history, .. }, namespace) = (situation, &pod.meta.key.namespace);
+    let Situation { view, settings, history, .. } = situation;
+    let namespace = &pod.meta.key.namespace;
     // A size that an unseen rule forbids would get the pod refused, and an unseen VPA may outrank the one in view.
     let (Ok(ranges), Ok(quotas), Ok(_), Some(admission)) =
         (view.limit_ranges().known(), view.quotas().known(), view.vpas().known(), &settings.admission)
     else {
         return Some(None);
     };
-    let is_sized = settings.scope.covers(namespace) && !is_own(pod) && !pod.sizing.has_pod_resources;
-    let Some(workload) = pod.workload().filter(|_| is_sized) else { return Some(None) };
+    if !settings.scope.covers(namespace) || is_own(pod) || pod.sizing.has_pod_resources {
+        return Some(None);
+    }
+    let Some(workload) = pod.workload() else { return Some(None) };
     let control = owner::control(situation, &workload, &[pod], history.began, plan)?;
     let Some(vpa) = control.vpa_of(pod).ok().filter(|vpa| vpa.sizes_pods()) else { return Some(None) };
     let (containers, ranges) = (&pod.sizing.containers, Ranges::of(ranges.in_namespace(namespace)));
@@ -82,6 +89,11 @@ pub fn size_new_pod(
     }))
 }
 
+/// Whether the pod is one of davit's. Those are never sized, since davit's webhook must not be needed to start davit.
+pub(crate) fn is_own(pod: &Pod) -> bool {
+    pod.labels.get("app.kubernetes.io/name") == Some("davit")
+}
+
 fn with_boost(
     vpa: &Vpa,
     ranges: &Ranges,
@@ -91,11 +103,11 @@ fn with_boost(
 ) -> Vec<Size> {
     let containers = pod.sizing.containers.iter().zip(sizes);
     containers
-        .map(|(container, size)| {
-            match vpa.boost_of(&container.name).filter(|_| container.role != Role::Init) {
-                Some(boost) => boosted(*size, boost, vpa.policy(&container.name), ranges, settings.boost_max),
-                None => *size,
+        .map(|(container, size)| match vpa.boost_of(&container.name) {
+            Some(boost) if container.role != Role::Init => {
+                boosted(*size, boost, vpa.policy(&container.name), ranges, settings.boost_max)
             }
+            _ => *size,
         })
         .collect()
 }

@@ -1,4 +1,16 @@
 //! `--resize`: brings one workload's pods to the size that their VerticalPodAutoscaler recommends.
+//!
+//! `plan_resizes`, below, is the way in. Read on in this order:
+//!
+//! 1. `owner.rs`: which VPA has the pods.
+//! 2. `case/`: each pod's next step, from what `state.rs` reads on it. A resize that restarts nothing ends here.
+//! 3. `turns.rs`: an eviction or a restart needs a turn. It must first get past `gates.rs`, which asks
+//!    `replacement.rs` and `fit.rs` whether a new pod could run, and `batch.rs`.
+//!
+//! `initial_resources.rs` sizes a new pod, for the admission webhook.
+//!
+//! Upstream:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/updater/logic/updater.go>
 
 mod batch;
 mod case;
@@ -16,9 +28,8 @@ use std::borrow::Cow;
 
 use case::{Case, Next};
 pub use initial_resources::{AdmissionSettings, InitialResources, size_new_pod};
-pub use owner::TargetStanding;
 use owner::{Control, Controls};
-pub(crate) use owner::{read_jobs, target_standing};
+pub(super) use owner::{TargetStanding, read_jobs, target_standing};
 
 use super::{Situation, action::ResizeAction, model::Vpa, settings::ResizeSettings, sizing::Ranges};
 use crate::{
@@ -44,22 +55,30 @@ named_variants!(Decision {
 /// What is done about one pod, and why.
 #[derive(Clone, Debug)]
 pub struct PodOutlook<'a> {
+    /// The pod that the decision is about.
     pub pod: &'a Pod,
+    /// The VPA that has the pod, if any does.
     pub vpa: Option<&'a Vpa>,
-    /// One for each container.
+    /// What each container runs with.
     pub current: Vec<Size>,
+    /// What each container should have.
     pub target: Vec<Size>,
+    /// What davit does about the pod now.
     pub decision: Decision,
+    /// Why, in whole sentences.
     pub reason: Cow<'static, str>,
 }
 
+/// What one workload adds to the updater's gauges.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ResizeCounts {
+    /// The labels of those gauges.
     pub vpa: VpaLabels,
-    /// In the order of `Decision::ALL`.
+    /// How many pods have each decision, in the order of `Decision::ALL`.
     pub pods: [usize; Decision::ALL.len()],
-    /// The pods that an eviction or a resize is due for, whether or not it must wait.
+    /// How many pods are due for an eviction, whether or not it must wait.
     pub evictable: usize,
+    /// How many are due for a resize in place, whether or not it must wait.
     pub updatable: usize,
 }
 
@@ -68,22 +87,22 @@ struct Resizer<'a> {
     situation: Situation<'a>,
     settings: &'a ResizeSettings,
     workload: &'a Reference,
-    /// Those that run, or are to.
+    /// The workload's pods that run, or are about to.
     pods: Vec<&'a Pod>,
     ranges: Ranges,
 }
 
+/// The plan for one workload's pods. Returns what is decided for each, for `davit explain` and `davit status`.
 pub fn plan_resizes<'a>(
     situation: Situation<'a>,
     workload: &'a Reference,
     plan: &mut Plan,
 ) -> Vec<PodOutlook<'a>> {
     let view = situation.view;
-    let Some(settings) =
-        situation.settings.resize.as_ref().filter(|_| situation.settings.scope.covers(&workload.namespace))
-    else {
+    let Some(settings) = &situation.settings.resize else { return Vec::new() };
+    if !situation.settings.scope.covers(&workload.namespace) {
         return Vec::new();
-    };
+    }
     if !view.has_listed_pods() {
         plan.timer.awaits_view = true;
         return Vec::new();
@@ -102,7 +121,7 @@ pub fn plan_resizes<'a>(
     let (first_write, first_event) = (plan.actions.len(), plan.events.len());
     let mut cases: Vec<_> =
         resizer.pods.iter().map(|pod| Case::of(&resizer, pod, controls.vpa_of(pod))).collect();
-    // Those that lack something go first, and then the furthest off.
+    // Pods that lack something go first, and then those that are furthest from their target.
     cases.sort_by(|one, other| {
         other.need.grows.cmp(&one.need.grows).then(other.need.difference.total_cmp(&one.need.difference))
     });
@@ -141,10 +160,13 @@ pub fn plan_resizes<'a>(
             mode: vpa.mode.as_str(),
             size_log2: cases.len().max(1).ilog2().min(20),
         };
-        plan.events[first_event..].iter_mut().for_each(|event| event.options.vpa = Some(vpa.clone()));
+        for event in &mut plan.events[first_event..] {
+            event.options.vpa = Some(vpa.clone());
+        }
         let mut counts = ResizeCounts { vpa, evictable, updatable, ..ResizeCounts::default() };
-        let controlled = cases.iter().zip(&nexts).filter(|(case, _)| case.vpa.is_ok());
-        controlled.for_each(|(_, next)| counts.pods[next.decision() as usize] += 1);
+        for (_, next) in cases.iter().zip(&nexts).filter(|(case, _)| case.vpa.is_ok()) {
+            counts.pods[next.decision() as usize] += 1;
+        }
         plan.summary.resizes = (!cases.is_empty()).then(|| Box::new(counts));
     }
     plan.keeps_history |= nexts
@@ -153,7 +175,7 @@ pub fn plan_resizes<'a>(
     cases.into_iter().zip(nexts).map(|(case, next)| case.outlook(next)).collect()
 }
 
-/// Every kind that decides whether a pod is davit's to resize, and to what size.
+/// Requires every kind that decides whether a pod is davit's to resize, and to what size.
 fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unknown> {
     let view = situation.view;
     timer.require_current(view.vpas())?;
@@ -162,7 +184,8 @@ fn require_view(situation: Situation<'_>, timer: &mut Timer) -> Result<(), Unkno
     situation.shared().current_nodes_and_records(timer)
 }
 
-/// The next write for each object that has davit's note. A resize that the kubelet has put off is withdrawn first.
+/// For `davit release`: the next write for each object that has davit's note. A resize that the kubelet has put off
+/// is withdrawn first.
 pub(crate) fn give_back_resizes(view: &View) -> impl Iterator<Item = Action> {
     let of_pod = |pod: &Pod| {
         let is_pending = pod
@@ -170,36 +193,29 @@ pub(crate) fn give_back_resizes(view: &View) -> impl Iterator<Item = Action> {
             .open
             .as_ref()
             .is_some_and(|it| matches!(it.stage, ResizeStage::Deferred | ResizeStage::Infeasible));
-        state::withdrawal(pod).filter(|_| is_pending).unwrap_or_else(|| {
-            let (annotations, what) = (
-                serde_json::json!({RESIZE_ANNOTATION: null}),
-                format!("clear davit's note on pod {}", pod.meta.key),
-            );
-            Action::Resize(ResizeAction::Annotate {
-                pod: pod.meta.clone(),
-                annotations,
-                what,
-                is_cosmetic: true,
-            })
-        })
+        if is_pending && let Some(withdrawal) = state::withdrawal(pod) {
+            return withdrawal;
+        }
+        ResizeAction::Annotate {
+            pod: pod.meta.clone(),
+            annotations: serde_json::json!({RESIZE_ANNOTATION: null}),
+            what: format!("clear davit's note on pod {}", pod.meta.key),
+            is_cosmetic: true,
+        }
     };
-    let of_vpa = |vpa: &Vpa| {
-        let (requester, what) = (
-            vpa.meta.uid.clone().into(),
-            format!("clear davit's note on VerticalPodAutoscaler {}", vpa.meta.key),
-        );
-        Action::Resize(ResizeAction::NoteTurns {
-            requester,
-            vpa: vpa.meta.clone(),
-            note: TurnNote::default(),
-            what,
-        })
+    let of_vpa = |vpa: &Vpa| ResizeAction::NoteTurns {
+        requester: vpa.meta.uid.clone().into(),
+        vpa: vpa.meta.clone(),
+        note: TurnNote::default(),
+        what: format!("clear davit's note on VerticalPodAutoscaler {}", vpa.meta.key),
     };
     let pods =
         view.pods().last_seen().iter().filter(|pod| pod.sizing.note.is_some() && pod.is_active()).map(of_pod);
-    pods.chain(view.vpas().last_seen().iter().filter(|vpa| vpa.note != TurnNote::default()).map(of_vpa))
+    let vpas = view.vpas().last_seen().iter().filter(|vpa| vpa.note != TurnNote::default()).map(of_vpa);
+    pods.chain(vpas).map(Action::from)
 }
 
+/// An Event about a pod or a VPA.
 pub(crate) fn event(
     situation: Situation<'_>,
     reason: ResizeReason,

@@ -1,4 +1,7 @@
 //! Which VPA has a workload's pods: the oldest that targets their topmost owner.
+//!
+//! Upstream's is `GetControllingVPAForPod`:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/utils/vpa/api.go>
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,17 +23,21 @@ use crate::{
     },
 };
 
-/// Owners hardly ever change, and a built-in one's selector never does.
+/// How long a read of an owner is used. Owners hardly ever change, and a built-in one's selector never does.
 const FOUND_FRESH: SignedDuration = seconds(600);
-/// The selector in a `/scale` may follow the active revision.
+/// How long a read of a `/scale` is used. Its selector may follow the active revision.
 const SCALE_FRESH: SignedDuration = seconds(60);
+/// How soon an owner that was missing or unreadable is read again.
 const ABSENT_FRESH: SignedDuration = seconds(30);
-/// A count of replicas that a disruption is decided on.
+/// How long a count of replicas may decide a disruption. With a higher value, the tolerance could rest on a scale
+/// that has changed.
 const COUNT_FRESH: SignedDuration = seconds(20);
-/// Ends a cycle of owners.
+/// How many owners are followed upwards, which ends a cycle of them.
 const DEPTH_MAX: usize = 8;
 
+/// Which VPA has the pods of one controller.
 pub(crate) enum Control<'a> {
+    /// This VPA has those that the selector matches.
     By(&'a Vpa, Selector),
     /// Why no VPA has them.
     None(String),
@@ -62,7 +69,7 @@ impl<'a> Control<'a> {
 pub(crate) struct Controls<'a>(BTreeMap<Option<&'a str>, Control<'a>>);
 
 impl<'a> Controls<'a> {
-    /// `None` until the owners have been read.
+    /// Returns `None` until the owners have been read.
     pub fn of(
         situation: Situation<'a>,
         workload: &Reference,
@@ -70,7 +77,9 @@ impl<'a> Controls<'a> {
         plan: &mut Plan,
     ) -> Option<Self> {
         let mut by_revision = BTreeMap::<_, Vec<_>>::new();
-        pods.iter().for_each(|pod| by_revision.entry(pod.revision()).or_default().push(*pod));
+        for pod in pods {
+            by_revision.entry(pod.revision()).or_default().push(*pod);
+        }
         if pods.is_empty() {
             by_revision.insert(None, Vec::new());
         }
@@ -83,7 +92,7 @@ impl<'a> Controls<'a> {
         all.into_iter().collect::<Option<_>>().map(Self)
     }
 
-    /// One that is not known, or else one that has a VPA.
+    /// The control that speaks for the workload: one that is not known, or else one that has a VPA.
     pub fn main(&self) -> &Control<'a> {
         const NOBODY: &Control<'_> = &Control::None(String::new());
         let rank = |it: &&Control<'_>| (!matches!(it, Control::Unknown(_)), it.vpa().is_none());
@@ -111,8 +120,8 @@ fn ask(asker: &dyn std::fmt::Display, owner: &Reference, plan: &mut Plan) {
     }
 }
 
-/// The last answer, however old. It asks again when that is due.
-fn look(
+/// The last answer about the owner, however old. It asks again when that is due.
+fn read_owner(
     situation: Situation<'_>,
     asker: &dyn std::fmt::Display,
     owner: &Reference,
@@ -171,12 +180,12 @@ pub(crate) fn uncreated(situation: Situation<'_>, pod: &Pod, plan: &mut Plan) ->
     Some(if let OwnerLook::Found(found) = &*look { found.uncreated } else { 0 })
 }
 
-/// Only a Job's owner references tell which CronJob made it.
+/// Reads the Jobs in the VPA's namespace, since only a Job's owner references tell which CronJob made it.
 pub(crate) fn read_jobs(situation: Situation<'_>, vpa: &Vpa, plan: &mut Plan) {
     let jobs: BTreeSet<_> =
         situation.view.job_pods(&vpa.meta.key.namespace).filter_map(Pod::workload).collect();
     for job in &jobs {
-        look(situation, &vpa.meta.key, job, plan);
+        read_owner(situation, &vpa.meta.key, job, plan);
     }
 }
 
@@ -189,7 +198,7 @@ fn top(
 ) -> Option<Result<(Reference, Selector), NoTop>> {
     let (mut owner, mut best) = (start.clone(), None);
     for _ in 0..DEPTH_MAX {
-        let (parent, why) = match &*look(situation, asker, &owner, plan)? {
+        let (parent, why) = match &*read_owner(situation, asker, &owner, plan)? {
             OwnerLook::Found(found) => {
                 best = Some((owner.clone(), found.selector.clone()));
                 (found.parent.clone(), String::new())
@@ -224,13 +233,14 @@ fn top(
     Some(Err(NoTop::Absent(format!("The owners of {start} go round in a circle."))))
 }
 
-/// One rule for new pods and running ones, or each would undo the other.
+/// The VPA that has this workload. New pods and running ones go by this one rule, or each would undo the other.
 fn winner<'a>(view: &'a View, top: &Reference) -> Option<&'a Vpa> {
     view.vpas_of(top).min_by_key(|vpa| (!vpa.sizes_pods(), vpa.meta.created))
 }
 
-/// For pods that have one controller. A selector that leaves one out is read again if it dates from before
-/// `doubted_before`. `None` until the owners have been read.
+/// Which VPA has these pods, which share one controller. Returns `None` until the owners have been read.
+///
+/// A selector that leaves a pod out is read again if it dates from before `doubted_before`.
 pub(crate) fn control<'a>(
     situation: Situation<'a>,
     workload: &Reference,
@@ -262,10 +272,12 @@ pub(crate) fn control<'a>(
     Some(Control::By(vpa, selector))
 }
 
+/// Whether a VPA can have its target's pods.
 pub enum TargetStanding {
     Usable,
-    /// Each with the reason.
+    /// The target cannot have pods, for this reason.
     Untargeted(String),
+    /// Another VPA has the same target and goes first. The string says which.
     Outranked(String),
 }
 
@@ -282,7 +294,7 @@ pub(crate) fn target_standing(
         Err(NoTop::Absent(why)) => {
             // A chart often creates the VPA just before its target.
             let is_missing =
-                look(situation, key, &vpa.target, plan).is_some_and(|look| *look == OwnerLook::Missing);
+                read_owner(situation, key, &vpa.target, plan).is_some_and(|look| *look == OwnerLook::Missing);
             let is_new = is_missing && !is_future(vpa.meta.created, situation.now);
             if is_new && plan.timer.set(after(vpa.meta.created, ABSENT_FRESH * 2)).is_pending() {
                 return None;

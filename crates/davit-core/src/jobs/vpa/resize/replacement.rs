@@ -21,20 +21,22 @@ use crate::{
 /// How long after its turn an evicted pod that has gone may still lack its replacement.
 const CREATION_TIME: SignedDuration = seconds(15);
 
+/// The pod that would follow the one in `case`.
 pub(crate) struct Replacement<'a, 'r> {
     pub resizer: &'r Resizer<'a>,
     pub vpa: &'a Vpa,
     pub case: &'r Case<'a, 'r>,
     pub quotas: Vec<&'a ResourceQuota>,
-    /// The old pod stops first, as it does without a surge.
+    /// Whether the old pod stops first, as it does without a surge.
     pub leaves_first: bool,
 }
 
 impl Replacement<'_, '_> {
-    /// Why there would be none, in a sentence. `going` are the workload's other pods that have a turn, and `reserved` is
-    /// what [`Self::reserved`] gives.
+    /// Why there would be no replacement, in a sentence. `going` are the workload's other pods that have a turn, and
+    /// `reserved` is what [`Self::reserved`] gives.
     pub fn obstacle(&self, going: &BTreeSet<&Uid>, reserved: Size) -> Option<String> {
-        let (ranges, Case { pod, current, .. }) = (&self.resizer.ranges, self.case);
+        let Case { pod, current, .. } = self.case;
+        let ranges = &self.resizer.ranges;
         let containers = &pod.sizing.containers;
         let advice = advise(self.vpa, ranges, containers, &ranges.with_defaults(&self.case.base()));
         let (sizes, count) = (&sizes_of(&advice), 1 + going.len());
@@ -60,7 +62,7 @@ impl Replacement<'_, '_> {
         }
         let leaves =
             |it: &Pod| self.leaves_first && (it.meta.uid == pod.meta.uid || going.contains(&it.meta.uid));
-        // One that has no node loses nothing, and an autoscaler may add a node for the new size.
+        // A pod that has no node loses nothing, and an autoscaler may add a node for the new size.
         let is_placed =
             pod.node.is_none() || fit::fits(self.resizer.situation.view, pod, sizes, count, leaves);
         (!is_placed).then(|| "No node has room for a pod of the new size.".into())

@@ -4,17 +4,15 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Amounts, Container, Pod, ResizeStage, Resource, Role, Size},
-    jobs::{
-        Action,
-        vpa::{
-            action::ResizeAction,
-            sizing::{Qos, peak},
-        },
+    jobs::vpa::{
+        action::ResizeAction,
+        sizing::{Qos, peak},
     },
     kernel::{Quantity, digest},
 };
 
-/// CPU is read back from shares and quotas, and memory from whole pages.
+/// Whether the two differ only by rounding. The runtime reads CPU back from shares and quotas, and memory from whole
+/// pages.
 fn is_rounding(resource: Resource, asked: Quantity, reported: Quantity) -> bool {
     let slack = match resource {
         Resource::Cpu => 10.max(asked.millis() / 50),
@@ -33,12 +31,12 @@ fn has_its_spec(container: &Container) -> bool {
     })
 }
 
-/// The kubelet has seen the spec and has nothing left to do, and the runtime agrees.
+/// Whether the kubelet has seen the spec and has nothing left to do, and the runtime agrees.
 pub(crate) fn has_taken_effect(pod: &Pod) -> bool {
     pod.sizing.open.is_none() && pod.sizing.containers.iter().all(has_its_spec)
 }
 
-/// A resize that may restart a container is not over.
+/// Whether a resize that may restart a container is still under way.
 pub(crate) fn may_be_restarting(pod: &Pod) -> bool {
     let restarts = |container: &Container| container.restarts_for.cpu || container.restarts_for.memory;
     pod.sizing.containers.iter().any(restarts) && !has_taken_effect(pod)
@@ -84,14 +82,18 @@ pub(crate) fn current(pod: &Pod) -> Vec<Size> {
 }
 
 /// The write that puts the spec back to what the pod runs with, if the server would take one.
-pub(crate) fn withdrawal(pod: &Pod) -> Option<Action> {
+pub(crate) fn withdrawal(pod: &Pod) -> Option<ResizeAction> {
     let (specs, current) = (specs(pod), current(pod));
     let (attempt, spec) = (pod.meta.uid.clone().into(), patch(pod, &current));
-    (specs != current && Qos::of(&specs) == Qos::of(&current)).then(|| {
-        Action::Resize(ResizeAction::Resize { attempt, pod: pod.meta.clone(), spec, withdraws: true })
+    (specs != current && Qos::of(&specs) == Qos::of(&current)).then(|| ResizeAction::Resize {
+        attempt,
+        pod: pod.meta.clone(),
+        spec,
+        withdraws: true,
     })
 }
 
+/// Whether the change restarts a container, by its `resizePolicy`.
 pub(crate) fn restarts(pod: &Pod, from: &[Size], to: &[Size]) -> bool {
     pod.sizing.containers.iter().zip(from.iter().zip(to)).any(|(container, (from, to))| {
         let changes = |it| (from.requests[it], from.limits[it]) != (to.requests[it], to.limits[it]);
@@ -99,7 +101,7 @@ pub(crate) fn restarts(pod: &Pod, from: &[Size], to: &[Size]) -> bool {
     })
 }
 
-/// Of the requests. It is stored, so what goes into it never changes.
+/// A digest of the requests. It is stored, so what goes into it must never change.
 pub(crate) fn size_digest(sizes: &[Size]) -> String {
     let requests =
         sizes.iter().map(|it| format!("{} {}", it.requests.cpu.millis(), it.requests.memory.millis()));

@@ -1,6 +1,7 @@
 //! A pod is disrupted only once its turn is stored on the VPA, by a conditional write.
 //!
-//! So a second leader, a restart or a lost reply cannot overshoot the tolerance, and the rate limit has one write to pace.
+//! That keeps a second leader, a restart or a lost reply from overshooting the tolerance, and gives the rate limit
+//! one write to pace.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -27,14 +28,17 @@ use crate::{
     },
 };
 
-/// A turn that is older rests on counts that have aged, and is decided again.
+/// How long a stored turn may be acted on. An older turn rests on counts that have aged, and is decided again. This
+/// must stay well below `Turn::LIFETIME`, or a call could land after other plans have stopped counting its turn.
 const FRESH: SignedDuration = seconds(15);
 /// A write that waits for the rate limit is planned again this often, so that its time stays fresh.
 const REPLAN: SignedDuration = seconds(5);
+/// How long evictions stay stopped once a pod has come back with its old size. After that, one more pod is risked.
 const BRAKE_TIME: SignedDuration = seconds(24 * 3600);
-/// Bounds the annotation.
+/// How many turns a VPA may hold, which bounds the size of its annotation.
 const TURNS_MAX: usize = 100;
 
+/// The turns of one VPA, while one workload's pods are given theirs.
 struct Turns<'a, 'r> {
     resizer: &'r Resizer<'a>,
     vpa: &'a Vpa,
@@ -42,11 +46,11 @@ struct Turns<'a, 'r> {
     batches: Batches<'a, 'r>,
     /// The note as it should be.
     note: TurnNote,
-    /// Why it must be written, if it must.
+    /// Why the note must be written, if it must.
     write: Option<String>,
 }
 
-/// Gives every `Next::Disrupt` its answer.
+/// Gives every `Next::Disrupt` its answer, and stores the turns that this changes.
 pub(crate) fn take<'a>(
     resizer: &Resizer<'a>,
     vpa: &'a Vpa,
@@ -56,7 +60,7 @@ pub(crate) fn take<'a>(
 ) {
     let situation = resizer.situation;
     tell_of_evictions(resizer, vpa, plan);
-    // A target that has come back to the evicted size leaves nothing to learn from the pods that are born with it.
+    // A target that has come back to the evicted size leaves nothing to learn from the new pods that have it.
     let is_moot = vpa.note.evicted.as_ref().is_some_and(|last| {
         let is_kin = |pod: &Pod| pod.meta.created > last.newest && size_of(pod) == last.size;
         cases.iter().any(|case| case.vpa.is_ok() && case.is_at_target(&case.current) && is_kin(case.pod))
@@ -111,7 +115,8 @@ pub(crate) fn take<'a>(
     let mut order: Vec<_> = (0..cases.len()).collect();
     order.sort_by_key(|index| held.iter().all(|turn| turn.uid != cases[*index].pod.meta.uid));
     for index in order {
-        let (case, mut is_wanted) = (&cases[index], false);
+        let case = &cases[index];
+        let mut is_wanted = false;
         if let Next::Disrupt { evicts, why } = &nexts[index] {
             let (decision, what) = turns.advance(case, *evicts, plan).unwrap_or_else(|stop| stop);
             is_wanted = decision != Decision::Blocked;
@@ -126,12 +131,13 @@ pub(crate) fn take<'a>(
     }
     if let Some(what) = turns.write {
         keep_recent(&mut turns.note, used, situation.now);
-        plan.actions.push(Action::Resize(store(resizer, vpa, turns.note, what)));
+        plan.actions.push(store(resizer, vpa, turns.note, what).into());
         plan.timer.set(after(situation.now, REPLAN));
     }
 }
 
-/// Upstream's webhook denies every write to a VPA whose spec it has come to dislike, though its updater acts on that VPA.
+/// The write of the note, to the VPA or else to the ledger. Upstream's webhook denies every write to a VPA whose spec
+/// it has come to dislike, though its updater acts on that VPA.
 fn store(resizer: &Resizer<'_>, vpa: &Vpa, note: TurnNote, what: String) -> ResizeAction {
     let Situation { view, history, disruption, now, .. } = resizer.situation;
     let requester: CallId = resizer.workload.to_string().into();
@@ -158,7 +164,7 @@ fn store(resizer: &Resizer<'_>, vpa: &Vpa, note: TurnNote, what: String) -> Resi
     }
 }
 
-/// Whether less than `span` has passed since a stored time. One in the future counts as long past.
+/// Whether less than `span` has passed since a stored time. A time in the future counts as long past.
 fn is_within(time: Timestamp, span: SignedDuration, now: Timestamp, timer: &mut Timer) -> bool {
     !is_future(time, now) && timer.set(after(time, span)).is_pending()
 }
@@ -177,7 +183,8 @@ fn size_of(pod: &Pod) -> String {
     state::size_digest(&state::specs(pod))
 }
 
-/// What became of the pod tells, since the reply may be lost.
+/// Emits the Events for evictions that have happened. It also goes by what became of the pod, since the reply may be
+/// lost.
 fn tell_of_evictions(resizer: &Resizer<'_>, vpa: &Vpa, plan: &mut Plan) {
     let situation = resizer.situation;
     for turn in vpa.note.turns.iter().filter(|turn| turn.evicts) {
@@ -200,10 +207,12 @@ fn tell_of_evictions(resizer: &Resizer<'_>, vpa: &Vpa, plan: &mut Plan) {
 }
 
 impl<'a> Turns<'a, '_> {
-    /// The youngest pod shows whether evictions help. That is stored, as a scale-down may take that very pod.
+    /// Stops or resumes evictions, by whether the youngest pod has a new size. The answer is stored, as a scale-down
+    /// may take that very pod.
     fn apply_brake(&mut self, plan: &mut Plan) {
         let (Some(last), key) = (&mut self.note.evicted, &self.vpa.meta.key) else { return };
-        // Until then, a young pod replaces an earlier one, perhaps at an earlier recommendation.
+        // Until the evicted pod is replaced, a young pod stands for an earlier one, perhaps at an earlier
+        // recommendation.
         let is_replaced = self.vpa.surging_turn(&last.uid).is_some()
             || self.resizer.pods.iter().all(|pod| pod.meta.uid != last.uid);
         let youngest = self
@@ -213,11 +222,13 @@ impl<'a> Turns<'a, '_> {
             .filter(|pod| {
                 pod.meta.created > last.newest && !is_future(pod.meta.created, self.resizer.situation.now)
             })
-            .max_by_key(|pod| pod.meta.created)
-            .filter(|_| is_replaced || last.futile);
+            .max_by_key(|pod| pod.meta.created);
         // A resize in place changes the spec at once, and may never take effect.
         let is_unchanged = |pod: &&Pod| state::size_digest(&state::current(pod)) == last.size;
-        if let Some(is_futile) = youngest.map(is_unchanged).filter(|it| *it != last.futile) {
+        if (is_replaced || last.futile)
+            && let Some(is_futile) = youngest.map(is_unchanged)
+            && is_futile != last.futile
+        {
             last.futile = is_futile;
             self.write = Some(format!(
                 "{} the evictions of VerticalPodAutoscaler {key}",
@@ -240,6 +251,7 @@ impl<'a> Turns<'a, '_> {
         }
     }
 
+    /// Takes the pod through the gates, and then asks for its turn or uses it. The error is the gate that stopped it.
     fn advance(&mut self, case: &Case<'a, '_>, evicts: bool, plan: &mut Plan) -> Result<Stop, Stop> {
         let (situation, pod) = (self.resizer.situation, case.pod);
         let rules = Rules::of(situation.shared(), case.node());
@@ -254,7 +266,7 @@ impl<'a> Turns<'a, '_> {
                     "Its workload's pods come back with their old size, so no more are evicted.".into(),
                 ));
             }
-            self.gates.admission(plan)?;
+            self.gates.webhook(plan)?;
             // A replacement that is on its way has taken the room.
             if !held.as_ref().is_some_and(|turn| turn.surges) {
                 self.gates.replacement(case, held.as_ref(), !surges, plan)?;
@@ -272,12 +284,11 @@ impl<'a> Turns<'a, '_> {
                 Surge::Clear | Surge::Unfit(_) => batch = self.spare(pod, held.as_ref(), plan)?,
                 Surge::Stalled(why) => return Err((Decision::Wait, why)),
                 state => {
-                    plan.actions.extend(
-                        replacer
-                            .raise_on_request(pod, &self.vpa.meta, turn.since)
-                            .filter(|_| state == Surge::Wanted)
-                            .map(Action::from),
-                    );
+                    if state == Surge::Wanted {
+                        plan.actions.extend(
+                            replacer.raise_on_request(pod, &self.vpa.meta, turn.since).map(Action::from),
+                        );
+                    }
                     return Err(waiting("Waiting for its replacement to be Ready."));
                 }
             }
@@ -286,7 +297,7 @@ impl<'a> Turns<'a, '_> {
         } else {
             return Ok(self.ask(case, evicts, true, None, None));
         }
-        self.gates.budget(pod, evicts)?;
+        self.gates.pdb(pod, evicts)?;
         if held.as_ref().is_none_or(|turn| !is_within(turn.at, FRESH, situation.now, &mut plan.timer)) {
             return Ok(self.ask(case, evicts, surges, batch, held.as_ref()));
         }
@@ -296,9 +307,11 @@ impl<'a> Turns<'a, '_> {
         }
         let eviction = situation.history.last(Step::Evict, &pod.meta.uid);
         let budget = situation.view.pdbs_covering(pod).first().map(|budget| budget.meta.key.clone());
-        // Pinned, so that one that lands late cannot hit a pod that has been resized since.
+        // The eviction is pinned to the pod's version, so that one which lands late cannot hit a pod that has been
+        // resized since. If the pod has changed meanwhile, the server refuses the eviction but may still charge its
+        // PDB for two minutes.
         let grace = Grace { wanted: pod.template.grace, ..Grace::default() };
-        plan.actions.push(Action::Disruption(DisruptionAction::Evict {
+        plan.actions.push(Action::from(DisruptionAction::Evict {
             pod: pod.meta.clone(),
             is_pinned: true,
             grace,
@@ -312,10 +325,10 @@ impl<'a> Turns<'a, '_> {
     /// Whether the workload can do without the pod for now. Returns the batch that it goes with.
     fn spare(&self, pod: &'a Pod, held: Option<&Turn>, plan: &mut Plan) -> Result<Option<Timestamp>, Stop> {
         let wanted = self.gates.tolerance(pod, plan)?;
-        self.batches.admit(pod, held, wanted, &mut plan.timer)
+        self.batches.batch_for(pod, held, wanted, &mut plan.timer)
     }
 
-    /// One turn for each write, since that is what the rate limit counts.
+    /// Adds the pod's turn to the note. Each write adds only one, since writes are what the rate limit counts.
     fn ask(
         &mut self,
         case: &Case<'a, '_>,
@@ -330,10 +343,10 @@ impl<'a> Turns<'a, '_> {
         let pod = case.pod;
         let (at, uid, size) = (whole_millis(self.resizer.situation.now), pod.meta.uid.clone(), size_of(pod));
         if evicts && held.is_none() {
-            let births = self.resizer.pods.iter().map(|pod| pod.meta.created);
+            let creation_times = self.resizer.pods.iter().map(|pod| pod.meta.created);
             // A pod that the view has yet to show may be older than the turn too.
             let earlier = whole_seconds(before(at, seconds(1)));
-            let newest = births.filter(|time| !is_future(*time, at)).fold(earlier, Timestamp::max);
+            let newest = creation_times.filter(|time| !is_future(*time, at)).fold(earlier, Timestamp::max);
             self.note.evicted =
                 Some(LastEviction { uid: uid.clone(), size: size.clone(), at, newest, futile: false });
         }
@@ -356,6 +369,7 @@ impl<'a> Turns<'a, '_> {
     }
 }
 
+/// Whether the pod's Deployment gets a replacement first.
 fn wants_replacement(
     resizer: &Resizer<'_>,
     rules: &Rules<'_>,

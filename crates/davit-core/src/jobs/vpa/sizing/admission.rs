@@ -1,4 +1,7 @@
 //! Whether the API server would admit a pod of some size, by its namespace's LimitRanges and ResourceQuotas.
+//!
+//! The rules for LimitRanges are those of
+//! <https://github.com/kubernetes/kubernetes/blob/master/plugin/pkg/admission/limitranger/admission.go>.
 
 use std::collections::BTreeMap;
 
@@ -16,6 +19,7 @@ pub struct Ranges {
 }
 
 impl Ranges {
+    /// Joins the LimitRanges of one namespace, since a pod must keep to all of them.
     pub fn of<'a>(ranges: impl Iterator<Item = &'a LimitRange>) -> Self {
         let mut all = Self::default();
         for range in ranges {
@@ -58,7 +62,7 @@ impl Ranges {
         })
     }
 
-    /// The same for a new pod, and every resource.
+    /// The first rule that a new pod of these sizes would break, for any resource, once it has its defaults.
     pub(crate) fn refusal_of_new(&self, containers: &[Container], sizes: &[Size]) -> Option<String> {
         self.container.keys().chain(self.pod.keys()).find_map(|resource| {
             let pair = |index| defaulted(self.container(resource), asked(containers, sizes, index, resource));
@@ -123,6 +127,7 @@ fn highest(containers: &[Container], amount: impl Fn(usize) -> Quantity) -> Quan
     peak
 }
 
+/// The most of each resource that a pod's containers have at one time.
 pub fn peak(containers: &[Container], amount: impl Fn(usize) -> Amounts) -> Amounts {
     Amounts::of(|it| highest(containers, |index| amount(index)[it]))
 }
@@ -153,7 +158,7 @@ impl Demand<'_> {
         quota.scopes.matches(&self.sizing.quota_scopes.iter().chain([(class, "")]).collect())
     }
 
-    /// In thousandths.
+    /// How much of what is counted one pod of these sizes takes, in thousandths.
     fn share(&self, sizes: &[Size], counts: &Counted) -> i128 {
         let Sizing { containers, overhead, .. } = self.sizing;
         let overhead = part_of(Size { requests: *overhead, limits: *overhead }, counts);
@@ -189,7 +194,7 @@ impl Demand<'_> {
     }
 }
 
-/// `None` unless it is CPU or memory that is counted.
+/// The part of the size that is counted, or `None` unless that is CPU or memory.
 fn counted_part(size: Size, counts: &Counted) -> Option<Quantity> {
     let (amounts, resource) = match counts {
         Counted::Pods => return None,

@@ -1,4 +1,7 @@
 //! How far a pod is from its advice.
+//!
+//! Upstream:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/updater/priority/priority_processor.go>
 
 use std::ops::Range;
 
@@ -11,11 +14,12 @@ use crate::{
     kernel::Quantity,
 };
 
+/// How much a pod needs its new size.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Need {
     /// The first request that is absent or out of its bounds, in a sentence.
     pub outside: Option<String>,
-    /// Some request is below its target.
+    /// Whether any request is below its target.
     pub grows: bool,
     /// Over both resources, the sum of how far the total is off, as a share of the requests.
     pub difference: f64,
@@ -24,6 +28,7 @@ pub struct Need {
 }
 
 impl Need {
+    /// The need of these containers. Only an OOM kill that falls within `lately` counts.
     pub fn of<'a>(
         containers: impl Iterator<Item = (&'a Container, (&'a Size, &'a Advice))> + Clone,
         lately: &Range<Timestamp>,
@@ -48,12 +53,14 @@ impl Need {
                         Some(format!("Container {} has no {} request.", container.name, resource.as_str()))
                     }
                     Some(_) if request < lower => Some(say("below the lower", lower)),
-                    Some(_) => {
-                        upper.if_set().filter(|upper| request > *upper).map(|_| say("above the upper", upper))
+                    Some(_) if upper.if_set().is_some() && request > upper => {
+                        Some(say("above the upper", upper))
                     }
+                    Some(_) => None,
                 });
                 need.grows |= request < target;
-                (requests, targets) = (requests + request.millis(), targets + target.millis());
+                requests += request.millis();
+                targets += target.millis();
                 let run = container
                     .killed()
                     .filter(|(_, to)| lately.contains(to))
@@ -66,7 +73,11 @@ impl Need {
     }
 }
 
-/// One container with advice must meet them all, or lack a request.
+/// Whether the change meets the VPA's `evictionRequirements`. One container with advice must meet them all, or lack a
+/// request.
+///
+/// Upstream:
+/// <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/updater/priority/scaling_direction_pod_eviction_admission.go>
 pub(crate) fn meets_requirements(
     requirements: &[EvictionRequirement],
     sizes: &[Size],

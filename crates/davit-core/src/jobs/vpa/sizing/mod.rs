@@ -1,4 +1,12 @@
 //! The one function from a recommendation to the size of each container.
+//!
+//! `advise`, below, is that function, and both running and new pods use it. `due.rs` measures how far a pod is from
+//! its advice, and `admission.rs` says whether the API server would admit a size.
+//!
+//! Upstream caps a recommendation in
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/utils/vpa/capping.go>, and
+//! scales limits in
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/utils/vpa/limit_and_request_scaling.go>.
 
 mod admission;
 mod due;
@@ -8,11 +16,10 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub(crate) use admission::total;
-pub use admission::{Demand, Ranges, peak};
-pub use due::Need;
-pub(crate) use due::meets_requirements;
-pub use qos::Qos;
+pub use admission::Ranges;
+pub(super) use admission::{Demand, peak, total};
+pub(super) use due::{Need, meets_requirements};
+pub(super) use qos::Qos;
 
 use super::model::{Boost, ContainerPolicy, Recommendation, Vpa};
 use crate::{
@@ -20,17 +27,23 @@ use crate::{
     kernel::Quantity,
 };
 
+/// In thousandths of a byte.
+const MEBIBYTE: i128 = (1 << 20) * 1000;
+
 /// What one container should have. The amounts are zero for a resource that the VPA leaves alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Advice {
+    /// The requests that the container should have, after all capping.
     pub target: Amounts,
+    /// The lower bound, capped in the same way.
     pub lower: Amounts,
+    /// The upper bound, capped in the same way.
     pub upper: Amounts,
-    /// Its whole new size.
+    /// The container's whole new size, with its limits.
     pub size: Size,
 }
 
-/// One for each container. `sizes` are what they have now.
+/// The advice for each container. `sizes` are what the containers have now.
 pub fn advise(vpa: &Vpa, ranges: &Ranges, containers: &[Container], sizes: &[Size]) -> Vec<Advice> {
     let mut advice: Vec<_> = sizes.iter().map(|size| Advice { size: *size, ..Advice::default() }).collect();
     let by_name = vpa.recommendations.iter().rev().map(|it| (&*it.container_name, it)).collect();
@@ -46,11 +59,10 @@ pub fn advise(vpa: &Vpa, ranges: &Ranges, containers: &[Container], sizes: &[Siz
         for (index, advice) in
             advice.iter_mut().enumerate().filter(|(index, _)| targets[*index].if_set().is_some())
         {
-            (advice.target[resource], advice.lower[resource], advice.upper[resource]) = (
-                targets[index],
-                lowers[index].min(targets[index]),
-                uppers[index].if_set().map_or(Quantity::ZERO, |it| it.max(targets[index])),
-            );
+            advice.target[resource] = targets[index];
+            advice.lower[resource] = lowers[index].min(targets[index]);
+            advice.upper[resource] =
+                uppers[index].if_set().map_or(Quantity::ZERO, |it| it.max(targets[index]));
             advice.size.requests[resource] = targets[index];
             if policies[index].controls_limits {
                 advice.size.limits[resource] = capping.limit_for(index, targets[index]);
@@ -80,13 +92,12 @@ pub fn sizes_of(advice: &[Advice]) -> Vec<Size> {
 
 /// No resize in place may change a pod's QoS class, so one request that would reach its limit stops just short.
 fn stay_burstable(sizes: &[Size], advice: &mut [Advice]) {
-    const MEBIBYTE: i128 = (1 << 20) * 1000;
     for (resource, step) in [(Resource::Cpu, 1), (Resource::Memory, MEBIBYTE)] {
         let mut below =
             advice.iter_mut().zip(sizes).filter(|(_, old)| old.requests[resource] < old.limits[resource]);
         if let Some((advice, old)) = below.find(|(advice, _)| advice.target[resource].millis() > step) {
             let short = advice.target[resource] - Quantity::from_millis(step);
-            // A step back from where it is would only be taken again.
+            // The request never moves back from where it is, or each resize would be followed by another.
             let target = if old.limits[resource] == advice.size.limits[resource] {
                 short.max(old.requests[resource])
             } else {
@@ -99,13 +110,14 @@ fn stay_burstable(sizes: &[Size], advice: &mut [Advice]) {
     }
 }
 
-/// The size with its start-up boost, as far as its limit and the LimitRanges allow. One with no request has none.
+/// The size with its start-up boost, as far as its limit and the LimitRanges allow. A container with no CPU request
+/// gets no boost.
 pub fn boosted(size: Size, boost: Boost, policy: &ContainerPolicy, ranges: &Ranges, max: Quantity) -> Size {
     let (request, limit, cpu) = (size.requests.cpu, size.limits.cpu.if_set(), Resource::Cpu);
     let mut wanted =
         at_most(Quantity::from_millis(request.millis() * i128::from(boost.factor)) + boost.extra, max);
     wanted = match (limit, ranges.container("cpu").max.if_set()) {
-        // Equal to it, the pod could turn Guaranteed, and never be resized back.
+        // With a request equal to its limit, the pod could turn Guaranteed, and never be resized back.
         (Some(limit), _) if !policy.controls_limits => wanted.min(limit - Quantity::from_millis(1)),
         (Some(limit), Some(max)) => wanted.min(scaled(cpu, request, max, limit, false)),
         _ => wanted,
@@ -113,9 +125,11 @@ pub fn boosted(size: Size, boost: Boost, policy: &ContainerPolicy, ranges: &Rang
     let mut size = size;
     if request.if_set().is_some() && wanted > request {
         size.requests.cpu = wanted;
-        let raised =
-            limit.filter(|_| policy.controls_limits).map(|limit| scaled(cpu, limit, wanted, request, false));
-        size.limits.cpu = raised.unwrap_or(size.limits.cpu);
+        if let Some(limit) = limit
+            && policy.controls_limits
+        {
+            size.limits.cpu = scaled(cpu, limit, wanted, request, false);
+        }
     }
     size
 }
@@ -131,6 +145,7 @@ pub fn scaled(resource: Resource, value: Quantity, by: Quantity, of: Quantity, r
     Quantity::from_millis(units.max(1).saturating_mul(resource.unit()))
 }
 
+/// What caps one resource of one pod's recommendations.
 struct Capping<'a> {
     /// By the container's name.
     recommendations: &'a BTreeMap<&'a str, &'a Recommendation>,
@@ -143,13 +158,16 @@ struct Capping<'a> {
 }
 
 impl Capping<'_> {
-    /// The LimitRanges have the last word, as admission refuses a pod that breaks them.
+    /// One field of each container's recommendation, capped. The LimitRanges have the last word, as the API server
+    /// refuses a pod that breaks them.
     fn capped(&self, field: fn(&Recommendation) -> Amounts) -> Vec<Quantity> {
         let resource = self.resource;
         let recommended = |(container, policy): (&Container, &&ContainerPolicy)| {
             let is_controlled = container.role != Role::Init && policy.controls[resource];
-            let own = self.recommendations.get(&*container.name);
-            own.filter(|_| is_controlled).map_or(Quantity::ZERO, |own| field(own)[resource])
+            match self.recommendations.get(&*container.name) {
+                Some(own) if is_controlled => field(own)[resource],
+                _ => Quantity::ZERO,
+            }
         };
         let mut values: Vec<_> = self.containers.iter().zip(self.policies).map(recommended).collect();
         self.fit_pod_range(&mut values);
@@ -183,18 +201,19 @@ impl Capping<'_> {
         at_most(value, ceiling)
     }
 
-    /// Containers with no value keep their size, so the others make up the whole difference.
+    /// Scales the values into the LimitRanges' bounds for a whole pod. Containers with no value keep their size, so
+    /// the others make up the whole difference.
     fn fit_pod_range(&self, values: &mut [Quantity]) {
         let (resource, range) = (self.resource, self.ranges.pod(self.resource.as_str()));
+        // Of each pair of sums, the first is for the containers that can change, and the second for the rest.
         let (mut requests, mut limits) = ([Quantity::ZERO; 2], [Quantity::ZERO; 2]);
         for (index, value) in
             values.iter().enumerate().filter(|(index, _)| self.containers[*index].role != Role::Init)
         {
-            let (request, is_fixed) =
-                (value.if_set().unwrap_or(self.sizes[index].requests[resource]), value.if_set().is_none());
-            let part = usize::from(is_fixed);
-            (requests[part], limits[part]) =
-                (requests[part] + request, limits[part] + self.limit_for(index, request));
+            let request = value.if_set().unwrap_or(self.sizes[index].requests[resource]);
+            let part = usize::from(value.if_set().is_none());
+            requests[part] = requests[part] + request;
+            limits[part] = limits[part] + self.limit_for(index, request);
         }
         let (min, max) = (range.min, range.max);
         let (by, of, rounds_up) = if requests[0] + requests[1] < min {

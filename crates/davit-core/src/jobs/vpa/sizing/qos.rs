@@ -1,3 +1,7 @@
+//! A pod's QoS class, which no resize in place may change.
+//!
+//! Upstream: <https://github.com/kubernetes/kubernetes/blob/master/pkg/apis/core/v1/helper/qos/qos.go>
+
 use crate::cluster::{Resource, Size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,3 +1,5 @@
+//! From a recommendation to a size, under policies and LimitRanges.
+
 use super::{Advice, admission::Ranges, advise, boosted, due::Need, scaled};
 use crate::{
     cluster::{Amounts, Bounds, Container, LimitRange, PerResource, Resource, Size},

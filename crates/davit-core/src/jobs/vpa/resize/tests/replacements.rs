@@ -37,9 +37,11 @@ impl World {
         let (history, original) = (History::new(self.now), pod.sizing.containers[0].spec);
         let situation = Situation::new(&self.view, &history, &self.settings, self.now);
         let mut plan = Plan::new(situation.now);
-        let birth = size_new_pod(situation.for_job(&situation.settings.vpa), pod, &[original], &mut plan)
-            .filter(|_| plan.actions.is_empty())?;
-        Some(birth.map_or(original, |birth| birth.sizes[0].0).requests.cpu.millis())
+        let initial = size_new_pod(situation.for_job(&situation.settings.vpa), pod, &[original], &mut plan)?;
+        if !plan.actions.is_empty() {
+            return None;
+        }
+        Some(initial.map_or(original, |initial| initial.sizes[0].0).requests.cpu.millis())
     }
 }
 
@@ -163,7 +165,9 @@ fn no_pod_is_evicted_if_a_rule_that_came_after_it_would_refuse_its_replacement_o
         let mut world = sized(UpdateMode::Recreate, [pod]);
         let container = [(resource.into(), bounds)].into();
         world.put("app", "late", |meta| LimitRange { meta, container, ..LimitRange::default() });
-        quota.into_iter().for_each(|left| world.leave_quota(requests(resource), left, ""));
+        if let Some(left) = quota {
+            world.leave_quota(requests(resource), left, "");
+        }
         world.resizes().len()
     };
     let none = Bounds::default();

@@ -1,8 +1,11 @@
 //! The built-in taints and labels that follow from a node's state.
+//!
+//! Upstream's are `doNoScheduleTaintingPass` and `reconcileNodeLabels`:
+//! <https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/nodelifecycle/node_lifecycle_controller.go>
 
 use jiff::Timestamp;
 
-use super::{Checkup, action::HealthChange, eviction};
+use super::{NodeMonitor, action::HealthChange, eviction};
 use crate::{
     cluster::{CORDON_TAINT_KEY, ConditionStatus, Node, Taint},
     kernel::time::{is_future, whole_millis, whole_seconds},
@@ -10,6 +13,7 @@ use crate::{
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+/// Each taint's key, with the condition and status that call for it. The first two also come as NoExecute.
 const BY_CONDITION: [(&str, &str, ConditionStatus); 6] = [
     (NOT_READY, "Ready", ConditionStatus::False),
     (UNREACHABLE, "Ready", ConditionStatus::Unknown),
@@ -18,6 +22,7 @@ const BY_CONDITION: [(&str, &str, ConditionStatus); 6] = [
     ("node.kubernetes.io/pid-pressure", "PIDPressure", ConditionStatus::True),
     ("node.kubernetes.io/network-unavailable", "NetworkUnavailable", ConditionStatus::True),
 ];
+/// Each stable label, with the deprecated one that is kept equal to it.
 const COPIED_LABELS: [(&str, &str); 2] =
     [("kubernetes.io/os", "beta.kubernetes.io/os"), ("kubernetes.io/arch", "beta.kubernetes.io/arch")];
 
@@ -30,6 +35,7 @@ pub(crate) fn no_execute_key(node: &Node) -> Option<&'static str> {
     BY_CONDITION[..2].iter().find(|(_, kind, status)| node.has_condition(kind, *status)).map(|(key, ..)| *key)
 }
 
+/// A taint whose `timeAdded` is `now`.
 pub(crate) fn stamped(key: &str, effect: &str, now: Timestamp) -> Taint {
     Taint {
         effect: effect.into(),
@@ -38,8 +44,10 @@ pub(crate) fn stamped(key: &str, effect: &str, now: Timestamp) -> Taint {
     }
 }
 
-impl Checkup<'_> {
-    pub(crate) fn keep_up(&self, change: &mut HealthChange) {
+impl NodeMonitor<'_> {
+    /// Adds to `change` whatever makes the node's taints and labels match its state. The first NoExecute taint is
+    /// left to the plan for zones.
+    pub(crate) fn sync_taints_and_labels(&self, change: &mut HealthChange) {
         let (node, now) = (self.node, self.situation.now);
         let mut taints = change.taints.take().unwrap_or_else(|| node.taints.clone());
         let by_condition = BY_CONDITION.map(|(key, kind, status)| (key, node.has_condition(kind, status)));
@@ -51,12 +59,15 @@ impl Checkup<'_> {
                 taints.push(stamped(key, "NoSchedule", now));
             }
         }
-        // One write swaps the two, and the new one keeps the time, so that no pod's wait starts again.
+        // One write swaps `not-ready` and `unreachable`. The new taint keeps the old one's time, so that no pod's
+        // wait starts again.
         let wanted = no_execute_key(node);
         let is_stale =
             |taint: &mut Taint| is_built_in_no_execute(taint) && Some(taint.key.as_str()) != wanted;
         let stale = taints.extract_if(.., is_stale).last();
-        if let Some((stale, key)) = stale.zip(wanted).filter(|_| !taints.iter().any(is_built_in_no_execute)) {
+        if let Some((stale, key)) = stale.zip(wanted)
+            && !taints.iter().any(is_built_in_no_execute)
+        {
             let since = eviction::taint_since(node, &stale, now).unwrap_or(now);
             taints.push(stamped(key, "NoExecute", since));
         }

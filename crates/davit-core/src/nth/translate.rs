@@ -1,4 +1,9 @@
-//! Tells a node's plan again in aws-node-termination-handler's Events.
+//! Translates a node's plan into aws-node-termination-handler's Events.
+//!
+//! Upstream has the reasons and annotations in
+//! <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/observability/k8s-events.go>, and emits most of
+//! them in
+//! <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/interruptionevent/draincordon/handler.go>.
 
 use std::collections::BTreeMap;
 
@@ -10,24 +15,24 @@ use crate::{
 };
 
 /// Adds NTH's Events to the plan, and withholds davit's own for the same things.
-pub(crate) fn retell_events(situation: Situation<'_>, node: &Node, records: &[&Record], plan: &mut Plan) {
-    let teller = Teller { situation, node, records };
-    let retold: Vec<_> = plan.events.iter_mut().filter_map(|event| teller.retell(event)).collect();
-    plan.events.extend(retold);
-    plan.events.extend(plan.actions.iter().flat_map(|action| teller.steps(action)));
-    plan.events.extend(plan.actions.iter().filter_map(|action| teller.eviction(action)));
-    plan.events.extend(records.iter().filter_map(|record| teller.release(record)));
+pub(crate) fn translate_events(situation: Situation<'_>, node: &Node, records: &[&Record], plan: &mut Plan) {
+    let translator = Translator { situation, node, records };
+    let translated: Vec<_> = plan.events.iter_mut().filter_map(|event| translator.translate(event)).collect();
+    plan.events.extend(translated);
+    plan.events.extend(plan.actions.iter().flat_map(|action| translator.steps(action)));
+    plan.events.extend(plan.actions.iter().filter_map(|action| translator.eviction(action)));
+    plan.events.extend(records.iter().filter_map(|record| translator.release(record)));
 }
 
-struct Teller<'a> {
+struct Translator<'a> {
     situation: Situation<'a>,
     node: &'a Node,
     records: &'a [&'a Record],
 }
 
-impl Teller<'_> {
+impl Translator<'_> {
     /// NTH's Event for the same thing. davit's own is then only logged and counted.
-    fn retell(&self, event: &mut Event) -> Option<Event> {
+    fn translate(&self, event: &mut Event) -> Option<Event> {
         let reason = match event.reason {
             EventReason::Noted => Some(notice_reason(event.cause)),
             EventReason::FenceIncomplete if self.node.cordoned => Some(NthReason::PreDrainError),
@@ -48,9 +53,10 @@ impl Teller<'_> {
         let Some(record) = self.records.iter().find(|record| record.meta.uid == meta.uid) else {
             return Vec::new();
         };
-        let (told, mut steps) = (NthEvent::of(record), Vec::new());
+        let nth_event = NthEvent::of(record);
+        let mut steps = Vec::new();
         if status.fenced_at.is_some() && record.status.fenced_at.is_none() {
-            steps.push((notice_reason(Some(record.spec.cause)), told.description.trim()));
+            steps.push((notice_reason(Some(record.spec.cause)), nth_event.description.trim()));
             if record.spec.cause != Cause::InstanceStopped {
                 steps.push((NthReason::PreDrain, "The node is closed to new pods."));
             }
@@ -61,7 +67,7 @@ impl Teller<'_> {
                 false => (NthReason::Cordon, "The node is cordoned."),
             });
             // Where there is a hook, the last step is its completion.
-            if told.monitor == QUEUE_MONITOR && record.spec.hook.is_none() {
+            if nth_event.monitor == QUEUE_MONITOR && record.spec.hook.is_none() {
                 steps.push((NthReason::PostDrain, "Nothing is left to do for the notice."));
             }
         }
@@ -75,6 +81,7 @@ impl Teller<'_> {
         Event { options: self.options(Some(record)), ..event }
     }
 
+    /// The Event for the completion of the record's lifecycle hook.
     fn release(&self, record: &Record) -> Option<Event> {
         let attempt = self.situation.history.last(Step::Hook(HookCall::Complete), &record.meta.uid)?;
         let (reason, message) = match attempt.lasting_error() {
@@ -104,6 +111,7 @@ impl Teller<'_> {
         })
     }
 
+    /// The annotations that NTH puts on each Event, as far as the Node tells them.
     fn options(&self, record: Option<&Record>) -> EventOptions {
         let (node, instance) = (self.node, self.node.instance().unwrap_or_default());
         let label = |key| node.labels.get(key).unwrap_or_default();

@@ -1,15 +1,22 @@
 //! One pod's next step. What the pod shows decides it: a call's outcome can stop an attempt, and never finishes one.
+//!
+//! This file decides whether the pod is due, and `in_place.rs` makes a resize and follows it.
+//!
+//! Upstream's rules for which pod is due:
+//! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/updater/priority/update_priority_calculator.go>
+
+mod in_place;
 
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Decision, PodOutlook, Resizer, event, fit, state};
 use crate::{
     cluster::{
-        Amounts, BOOST_ANNOTATION, Container, FailureReason, Node, OpenResize, Pod, PodPhase,
-        RESIZE_ANNOTATION, Readiness, ResizeFailure, ResizeNote, ResizeStage, Resource, Role, Size,
+        Amounts, BOOST_ANNOTATION, Container, Node, Pod, PodPhase, RESIZE_ANNOTATION, Readiness, Resource,
+        Role, Size,
     },
     disruption::disruption_of,
     jobs::{
@@ -23,28 +30,21 @@ use crate::{
         },
     },
     kernel::{
-        Attempt, CallId, Refusal, ResizeReason, ResizeStep, Step, Timer,
-        time::{after, before, is_future, seconds, whole_seconds},
+        Attempt, CallId, ResizeReason, ResizeStep, Step, Timer,
+        time::{after, before, is_future, seconds},
     },
 };
 
-/// Nearly every resize is applied sooner, and so needs no note.
-const NOTE_AFTER: SignedDuration = seconds(10);
-/// A refusal that comes this often in a row is no passing one.
-const REFUSALS_MAX: u32 = 3;
-const RETRY_REFUSED: SignedDuration = seconds(300);
-const RETRY_OTHERS: SignedDuration = seconds(3600);
-/// A kill stays in `lastState` for the pod's life. After this long the recommendation has taken it in, and the
-/// container has shown that it can run, or been killed again.
+/// How long an OOM kill makes a pod due. A kill stays in `lastState` for the pod's life. After this long the
+/// recommendation has taken it in, and the container has shown that it can run, or been killed again.
 const KILL_COUNTS_FOR: SignedDuration = seconds(900);
 
+/// What one pod needs next.
 pub(crate) enum Next {
+    /// The pod's step is decided, for this reason.
     Done(Decision, Cow<'static, str>),
-    /// It needs a turn, for an eviction or for a resize that restarts a container.
-    Disrupt {
-        evicts: bool,
-        why: String,
-    },
+    /// The pod needs a turn, for an eviction or for a resize that restarts a container.
+    Disrupt { evicts: bool, why: String },
 }
 
 impl Next {
@@ -61,16 +61,20 @@ fn unboosted(containers: &[Container], sizes: &[Size]) -> Vec<Size> {
     containers.iter().zip(sizes).map(|(it, size)| it.before_boost().unwrap_or(*size)).collect()
 }
 
+/// One pod, with its advice and how far it is from that.
 pub(crate) struct Case<'a, 'r> {
     resizer: &'r Resizer<'a>,
     pub pod: &'a Pod,
-    /// Or why none has the pod.
+    /// The VPA that has the pod, or why none does.
     pub vpa: Result<&'a Vpa, String>,
+    /// What each container runs with.
     pub current: Vec<Size>,
+    /// What each container should have.
     pub advice: Vec<Advice>,
+    /// The sizes in `advice`.
     pub wanted: Vec<Size>,
     pub need: Need,
-    /// It has its start-up boost's annotations.
+    /// Whether the pod has its start-up boost's annotations.
     is_boosted: bool,
 }
 
@@ -109,7 +113,7 @@ impl<'a, 'r> Case<'a, 'r> {
         )
     }
 
-    /// Its sizes without a start-up boost.
+    /// The pod's sizes without a start-up boost.
     pub fn base(&self) -> Vec<Size> {
         unboosted(&self.pod.sizing.containers, &self.current)
     }
@@ -133,6 +137,7 @@ impl<'a, 'r> Case<'a, 'r> {
         }
     }
 
+    /// The pod's next step. A write that needs no turn is added to the plan at once.
     pub fn judge(&self, plan: &mut Plan) -> Next {
         let situation = self.resizer.situation;
         if self.is_stranded() {
@@ -157,7 +162,8 @@ impl<'a, 'r> Case<'a, 'r> {
         next
     }
 
-    /// Only a new pod can get a size that fits. One that could land outside the selector is not davit's.
+    /// Whether the pod cannot be scheduled, so that only a new pod can get a size that fits. A pod that could land
+    /// outside the node selector is not davit's.
     fn is_stranded(&self) -> bool {
         let Situation { view, disruption, .. } = self.resizer.situation;
         let is_ours = || {
@@ -183,6 +189,7 @@ impl<'a, 'r> Case<'a, 'r> {
         sizes.iter().zip(&self.wanted).all(|(size, wanted)| size.requests == wanted.requests)
     }
 
+    /// Whether a resize in place can take the pod's start-up boost off.
     fn ends_boost(&self) -> bool {
         self.is_boosted && self.vpa.is_ok() && !self.is_at_target(&self.current) && self.foreseen().is_none()
     }
@@ -209,7 +216,7 @@ impl<'a, 'r> Case<'a, 'r> {
         }
     }
 
-    /// For a pod with no resize open.
+    /// The next step for a pod with no resize open.
     fn decide(&self, plan: &mut Plan) -> Next {
         let vpa = match &self.vpa {
             Ok(vpa) => *vpa,
@@ -219,9 +226,9 @@ impl<'a, 'r> Case<'a, 'r> {
             let boosts = self.pod.sizing.containers.iter().filter(|it| it.before_boost().is_some());
             let length = boosts.filter_map(|it| vpa.boost_of(&it.name)).map(|it| it.duration).max();
             // A container that is short of memory is never Ready, and must not wait for that.
-            let is_starved = self.need.killed_after.is_some() && vpa.mode.resizes();
+            let is_out_of_memory = self.need.killed_after.is_some() && vpa.mode.resizes();
             let ends = after(self.credible(self.pod.ready_since), length.unwrap_or_default());
-            let is_over = is_starved || (self.pod.ready && plan.timer.set(ends).is_due());
+            let is_over = is_out_of_memory || (self.pod.ready && plan.timer.set(ends).is_due());
             if !is_over {
                 return done(Decision::Wait, "It is starting, with its CPU boost.");
             }
@@ -253,16 +260,18 @@ impl<'a, 'r> Case<'a, 'r> {
         let mut all = self.pod.sizing.containers.iter().zip(&self.current);
         all.any(|(container, size)| {
             let row = vpa.recommendations.iter().find(|row| *row.container_name == *container.name);
-            let controlled = Resource::ALL
+            let Some(row) = row else { return false };
+            let mut controlled = Resource::ALL
                 .into_iter()
                 .filter(|it| container.role != Role::Init && vpa.policy(&container.name).controls[*it]);
-            controlled.zip(row.into_iter().cycle()).any(|(it, row)| {
+            controlled.any(|it| {
                 size.requests[it] < row.lower_bound[it]
                     || row.upper_bound[it].if_set().is_some_and(|most| size.requests[it] > most)
             })
         })
     }
 
+    /// Why a resize in place is bound to fail, as a clause, if it is.
     fn foreseen(&self) -> Option<String> {
         let (from, to) = (Qos::of(&self.current), Qos::of(&self.wanted));
         let by_class = (from != to).then(|| format!("its QoS class would change from {from:?} to {to:?}"));
@@ -273,199 +282,34 @@ impl<'a, 'r> Case<'a, 'r> {
         Amounts::of(|it| sizes.iter().map(|size| size.requests[it]).sum())
     }
 
-    fn in_place(&self, why: String, plan: &mut Plan) -> Next {
-        let foreseen = self.foreseen();
-        if let Some(note) = self.pod.sizing.note.as_deref() {
-            // Clearing the note first also makes sure that no write of the old attempt can still land.
-            return match note
-                .failure
-                .as_ref()
-                .filter(|it| self.stands(note, it, foreseen.is_some(), &mut plan.timer))
-            {
-                Some(failure) => self.after_failure(note, failure, plan),
-                None => self.write_note(None, Decision::Resize, why, plan),
-            };
-        }
-        let refusal = self
-            .attempt(&self.wanted)
-            .filter(|it| it.was_refused(Refusal::Denied) && it.repeats >= REFUSALS_MAX);
-        let refusal = refusal.filter(|it| self.resizer.situation.now < after(it.at, RETRY_REFUSED));
-        let refusal =
-            refusal.and_then(|it| it.outcome.error()).map(|error| (reason_of(error), error.to_owned()));
-        if let Some((reason, message)) = foreseen.map(|why| (FailureReason::Foreseen, why)).or(refusal) {
-            return self.give_up(&self.wanted, reason, message, plan);
-        }
-        if state::restarts(self.pod, &self.current, &self.wanted) {
-            return Next::Disrupt { evicts: false, why };
-        }
-        plan.actions.push(self.resize());
-        done(Decision::Resize, why)
-    }
-
-    /// Whether trying again now would end the same way.
-    fn stands(
-        &self,
-        note: &ResizeNote,
-        failure: &ResizeFailure,
-        is_foreseen: bool,
-        timer: &mut Timer,
-    ) -> bool {
-        let wanted = Self::total(&self.wanted);
-        let is_no_less = Resource::ALL.into_iter().all(|it| wanted[it] >= note.wanted[it]);
-        let now = self.resizer.situation.now;
-        let mut is_within =
-            |span| !is_future(note.since, now) && timer.set(after(note.since, span)).is_pending();
-        failure.from == state::size_digest(&self.current)
-            && match failure.reason {
-                FailureReason::Foreseen => is_foreseen,
-                FailureReason::Infeasible => is_no_less,
-                FailureReason::Deferred => is_no_less && is_within(RETRY_OTHERS),
-                FailureReason::Impossible | FailureReason::Stuck => {
-                    wanted == note.wanted && is_within(RETRY_OTHERS)
-                }
-                FailureReason::Refused => wanted == note.wanted && is_within(RETRY_REFUSED),
-            }
-    }
-
-    fn after_failure(&self, note: &ResizeNote, failure: &ResizeFailure, plan: &mut Plan) -> Next {
-        let why = sentence(failure);
-        let dedup_key = format!("{}.{}", note.generation, failure.reason);
-        let message = format!("Pod {} keeps its size. {why}", self.pod.meta.key);
-        plan.events.push(event(
-            self.resizer.situation,
-            ResizeReason::InPlaceResizeSkipped,
-            &self.pod.meta,
-            dedup_key,
-            message,
-        ));
-        let may_evict = self.mode() == UpdateMode::InPlaceOrRecreate
-            && failure.reason.allows_eviction()
-            && !self.ends_boost();
-        match may_evict && self.due(&self.need_of(&self.current, true), &mut plan.timer).is_some() {
-            true => Next::Disrupt { evicts: true, why },
-            false => done(Decision::Blocked, why),
-        }
-    }
-
-    /// For a pod whose spec the kubelet has yet to apply.
-    fn follow(&self, open: &OpenResize, plan: &mut Plan) -> Next {
-        let (sizing, settings, now) = (&self.pod.sizing, self.resizer.settings, self.resizer.situation.now);
-        let specs = state::specs(self.pod);
-        let note = sizing
-            .note
-            .as_deref()
-            .filter(|it| (it.generation, it.wanted) == (sizing.generation, Self::total(&specs)));
-        let is_managed = self.mode().resizes() || self.ends_boost();
-        if open.stage == ResizeStage::Unseen || (!is_managed && note.is_none()) {
-            let is_ours = sizing.note.is_some() || self.attempt(&specs).is_some();
-            return done(
-                if is_ours { Decision::Resize } else { Decision::Keep },
-                "The kubelet has yet to apply its spec.",
-            );
-        }
-        let is_pending = open.stage != ResizeStage::InProgress;
-        // The kubelet may have admitted it since it was given up on, and it is then left to work.
-        if let Some(failure) = note
-            .and_then(|it| it.failure.as_ref())
-            .filter(|it| is_pending || it.reason == FailureReason::Stuck)
-        {
-            return self.withdraw(sentence(failure), plan);
-        }
-        if !is_pending
-            && note.is_none()
-            && plan.timer.set(after(self.credible(open.since), NOTE_AFTER)).is_pending()
-        {
-            return done(Decision::Resize, "The kubelet is applying its new size.");
-        }
-        let asked = self.need_of(&specs, false);
-        let is_outdated =
-            !self.is_at_target(&specs) && (asked.outside.is_some() || asked.difference >= settings.threshold);
-        let is_needless = is_pending
-            && (!is_managed || (!self.ends_boost() && self.due(&self.need, &mut plan.timer).is_none()));
-        if is_needless || is_outdated {
-            return self.withdraw("The size that it waits for is no longer wanted.".into(), plan);
-        }
-        let (reason, timeout) = match open.stage {
-            ResizeStage::Infeasible => {
-                return self.give_up(&specs, FailureReason::Infeasible, open.message.clone(), plan);
-            }
-            ResizeStage::Deferred => (FailureReason::Deferred, settings.deferred_timeout),
-            _ => (FailureReason::Stuck, settings.in_progress_timeout),
-        };
-        let what = if is_pending { "deferred" } else { "not finished" };
-        let why = format!("The kubelet has {what} its resize: {}", open.message);
-        match note
-            .filter(|it| it.failure.is_none() && !is_future(it.since, now))
-            .map(|it| after(it.since, timeout))
-        {
-            None => self.write_note(Some(self.note(&specs, None)), Decision::Wait, why, plan),
-            Some(end) if plan.timer.set(end).is_due() => {
-                self.give_up(&specs, reason, open.message.clone(), plan)
-            }
-            Some(end) => done(
-                Decision::Wait,
-                format!("{}. davit waits until {end}.", why.trim_end_matches([':', ' ', '.'])),
-            ),
-        }
-    }
-
-    fn withdraw(&self, why: String, plan: &mut Plan) -> Next {
-        let Some(action) = state::withdrawal(self.pod) else { return done(Decision::Blocked, why) };
-        plan.actions.push(action);
-        done(Decision::Withdraw, why)
-    }
-
     fn attempt_name(&self, sizes: &[Size]) -> CallId {
         format!("{}/{}", self.pod.meta.uid, state::size_digest(sizes)).into()
     }
 
+    /// The last attempt to give the pod these sizes.
     fn attempt(&self, sizes: &[Size]) -> Option<&'a Attempt> {
         let history = self.resizer.situation.history;
+        // Most workloads have no history, and then no digest need be made.
         history.iter().next()?;
         history.last(Step::Resize(ResizeStep::Resize), &self.attempt_name(sizes))
     }
 
+    /// The write that gives the pod its wanted size.
     pub fn resize(&self) -> Action {
         let (attempt, spec) = (self.attempt_name(&self.wanted), state::patch(self.pod, &self.wanted));
-        Action::Resize(ResizeAction::Resize { attempt, pod: self.pod.meta.clone(), spec, withdraws: false })
-    }
-
-    fn note(&self, sizes: &[Size], failure: Option<ResizeFailure>) -> ResizeNote {
-        // Rounded up, so that no time-out is cut short.
-        let since = whole_seconds(after(self.resizer.situation.now, seconds(1)));
-        ResizeNote { generation: self.pod.sizing.generation, wanted: Self::total(sizes), since, failure }
-    }
-
-    fn give_up(&self, sizes: &[Size], reason: FailureReason, message: String, plan: &mut Plan) -> Next {
-        let failure = ResizeFailure { reason, message, from: state::size_digest(&self.current) };
-        let why = sentence(&failure);
-        self.write_note(Some(self.note(sizes, Some(failure))), Decision::Wait, why, plan)
-    }
-
-    fn write_note(&self, note: Option<ResizeNote>, decision: Decision, why: String, plan: &mut Plan) -> Next {
-        let verb = if note.is_some() { "note on" } else { "clear davit's note on" };
-        let what = format!("{verb} pod {}: {}", self.pod.meta.key, why.trim_end_matches('.'));
-        self.annotate(
-            json!({RESIZE_ANNOTATION: note.map(|note| json!(note).to_string())}),
-            what,
-            false,
-            plan,
-        );
-        done(decision, why)
+        ResizeAction::Resize { attempt, pod: self.pod.meta.clone(), spec, withdraws: false }.into()
     }
 
     fn annotate(&self, annotations: Value, what: String, is_cosmetic: bool, plan: &mut Plan) {
-        plan.actions.push(Action::Resize(ResizeAction::Annotate {
-            pod: self.pod.meta.clone(),
-            annotations,
-            what,
-            is_cosmetic,
-        }));
+        let annotate = ResizeAction::Annotate { pod: self.pod.meta.clone(), annotations, what, is_cosmetic };
+        plan.actions.push(annotate.into());
     }
 
-    /// Tells of a resize that has worked. No decision waits for any of this.
+    /// Tells of a resize that has worked, and clears the annotations that are done with. No decision waits for any of
+    /// this.
     fn tidy(&self, plan: &mut Plan) {
-        let (pod, mut annotations) = (self.pod, serde_json::Map::new());
+        let pod = self.pod;
+        let mut annotations = serde_json::Map::new();
         let was_tried = self.attempt(&self.current).is_some();
         plan.keeps_history |= was_tried && !state::has_taken_effect(pod);
         if was_tried && state::has_taken_effect(pod) {
@@ -479,12 +323,17 @@ impl<'a, 'r> Case<'a, 'r> {
                 dedup_key,
                 message,
             ));
-            annotations.extend((!pod.sizing.is_marked).then(|| ("vpaInPlaceUpdated".into(), "true".into())));
+            if !pod.sizing.is_marked {
+                annotations.insert("vpaInPlaceUpdated".into(), "true".into());
+            }
         }
-        annotations.extend(pod.sizing.note.as_ref().map(|_| (RESIZE_ANNOTATION.into(), Value::Null)));
-        let boosted =
-            pod.sizing.containers.iter().filter(|it| self.vpa.is_ok() && it.before_boost().is_some());
-        annotations.extend(boosted.map(|it| (format!("{BOOST_ANNOTATION}{}", it.name), Value::Null)));
+        if pod.sizing.note.is_some() {
+            annotations.insert(RESIZE_ANNOTATION.into(), Value::Null);
+        }
+        if self.vpa.is_ok() {
+            let boosted = pod.sizing.containers.iter().filter(|it| it.before_boost().is_some());
+            annotations.extend(boosted.map(|it| (format!("{BOOST_ANNOTATION}{}", it.name), Value::Null)));
+        }
         if !annotations.is_empty() {
             self.annotate(
                 annotations.into(),
@@ -493,32 +342,5 @@ impl<'a, 'r> Case<'a, 'r> {
                 plan,
             );
         }
-    }
-}
-
-/// Only validation says that a resize is impossible. A quota, a LimitRange or a policy would refuse a new pod too.
-fn reason_of(error: &str) -> FailureReason {
-    if error.starts_with("NodeCapacity: ") {
-        FailureReason::Infeasible
-    } else if error.starts_with("UnsupportedPlatform: ")
-        || (error.starts_with("Pod \"") && error.contains("\" is invalid: ") && error.contains("Forbidden: "))
-    {
-        FailureReason::Impossible
-    } else {
-        FailureReason::Refused
-    }
-}
-
-fn sentence(failure: &ResizeFailure) -> String {
-    let what = match failure.reason {
-        FailureReason::Refused => "Its resize was refused",
-        FailureReason::Stuck => "The kubelet did not finish its resize in time",
-        FailureReason::Deferred => "Its resize was deferred for too long",
-        FailureReason::Infeasible => "Its resize is infeasible on this node",
-        FailureReason::Impossible | FailureReason::Foreseen => "It cannot be resized in place",
-    };
-    match failure.message.trim_end_matches('.') {
-        "" => format!("{what}."),
-        message => format!("{what}: {message}."),
     }
 }
