@@ -1,5 +1,6 @@
 //! The lab's lifecycle hooks and group behind davit's `Fleet`.
 
+use davit_core::kernel::InstanceId;
 use std::collections::BTreeMap;
 
 use davit_cloud::{CloudError, Fleet, HookState};

@@ -1,5 +1,6 @@
 //! `davit plan`: what would happen if some nodes went now.
 
+use davit_core::kernel::NodeName;
 use anyhow::Result;
 use davit_core::{
     cluster::{Autoscaler, Deployment, Node, VolumeClaim},

@@ -35,7 +35,7 @@ pub struct StatusPoll<'a> {
     env: &'a Environment,
     poll: BoxFuture<'a, Found>,
     /// By record, the polls in a row that have not shown its event.
-    absences: BTreeMap<MessageId, u32>,
+    absences: BTreeMap<Name, u32>,
 }
 
 impl<'a> StatusPoll<'a> {
@@ -79,7 +79,7 @@ impl<'a> StatusPoll<'a> {
         let now = self.env.clock.now();
         for (id, notice) in found {
             view.receive(Message {
-                id,
+                id: id.into(),
                 receipt: None,
                 sent_at: now,
                 received_at: now,

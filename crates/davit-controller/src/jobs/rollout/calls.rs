@@ -1,5 +1,6 @@
 //! A rollout's writes to Kubernetes, and its calls to an Auto Scaling group.
 
+use davit_core::jobs::rollout::OwnerReference;
 use davit_core::kernel::CallId;
 use std::time::Duration;
 
@@ -67,7 +68,7 @@ async fn adopt(
     client: &Client,
     namespace: &str,
     template: &TemplateRef,
-    cluster: &Value,
+    cluster: &OwnerReference,
     timeout: Duration,
 ) -> Result<(), Failure> {
     let get = async |request| {
@@ -82,10 +83,10 @@ async fn adopt(
     );
     let metadata = &get(read.clone()).await?["metadata"];
     let mut owners = metadata["ownerReferences"].as_array().cloned().unwrap_or_default();
-    if owners.iter().all(|owner| owner["uid"] != cluster["uid"]) {
+    if owners.iter().all(|owner| owner["uid"] != *cluster.uid) {
         let version =
             metadata["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or_default();
-        owners.push(cluster.clone());
+        owners.push(serde_json::json!(cluster));
         call::send(client, request::adopt_template(read, version, owners), timeout).await?;
     }
     Ok(())

@@ -133,7 +133,7 @@ pub async fn undrain(session: &Session, args: UndrainArgs) -> Result<bool> {
     let mut lines = String::new();
     for node in args.targets.among(&all)? {
         let name = node.name();
-        let live = stored.iter().filter(|record| !record.has_ended() && record.node_name() == Some(name));
+        let live = stored.iter().filter(|record| !record.has_ended() && record.node_name() == Some(&name));
         let (undoable, others): (Vec<_>, Vec<_>) = live.partition(|record| is_undoable(record));
         let holder = others.iter().find(|record| record.has_started());
         if let Some(Record { meta, spec, .. }) = holder {

@@ -60,7 +60,7 @@ impl Records<'_> {
         };
         let name = free_name(node, stored);
         let create = Action::Disruption(DisruptionAction::CreateRecord {
-            requester: name.clone(),
+            requester: name.clone().into(),
             name,
             spec: Box::new(spec),
         });
@@ -79,7 +79,7 @@ impl Records<'_> {
             }
             let revision = decide(record)?;
             Some(Action::Disruption(DisruptionAction::ReviseRecord {
-                requester: record.meta.uid.clone(),
+                requester: record.meta.uid.clone().into(),
                 record: record.meta.clone(),
                 revision,
             }))

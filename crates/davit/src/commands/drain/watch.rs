@@ -1,5 +1,6 @@
 //! Follows a command's records, and says when there is no point in waiting longer.
 
+use davit_core::kernel::NodeName;
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;

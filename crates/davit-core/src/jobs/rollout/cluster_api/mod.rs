@@ -23,6 +23,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+pub use model::OwnerReference;
 pub(crate) use drain_rule::{is_for_machine, pod_rules};
 use family::Family;
 pub(super) use hand_back::hand_back;
