@@ -103,7 +103,7 @@ impl Plan {
     }
 
     /// Has a shared step add to this plan, and returns what that step returns.
-    pub(crate) fn with_shared<T>(&mut self, step: impl FnOnce(&mut disruption::Plan) -> T) -> T {
+    pub(super) fn with_shared<T>(&mut self, step: impl FnOnce(&mut disruption::Plan) -> T) -> T {
         let mut shared = PlanOf {
             actions: Vec::new(),
             events: std::mem::take(&mut self.events),

@@ -11,7 +11,7 @@ use crate::{disruption::DisruptionView, kernel::Subject};
 
 /// What davit knows of the cluster and the queue, and which plans are out of date.
 ///
-/// It derefs to the [`DisruptionView`] below it. Each job adds its own methods in its `index.rs`.
+/// The view derefs to the [`DisruptionView`] below it. Each job adds its own methods in its `index.rs`.
 #[derive(Clone, Debug, Default)]
 pub struct View {
     pub(super) shared: DisruptionView,

@@ -102,12 +102,9 @@ fn from_queue(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Option
 /// The event of NTH's IMDS mode, which has a monitor for each cause:
 ///
 /// - <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/spotitn/spot-itn-monitor.go>
-/// -
-///   <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/rebalancerecommendation/rebalance-recommendation-monitor.go>
-/// -
-///   <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/asglifecycle/asg-lifecycle-monitor.go>
-/// -
-///   <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/scheduledevent/scheduled-event-monitor.go>
+/// - <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/rebalancerecommendation/rebalance-recommendation-monitor.go>
+/// - <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/asglifecycle/asg-lifecycle-monitor.go>
+/// - <https://github.com/aws/aws-node-termination-handler/blob/main/pkg/monitor/scheduledevent/scheduled-event-monitor.go>
 fn from_metadata(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Option<NthEvent> {
     // NTH hashes what it read as Go prints a pointer to a struct.
     let hashed = |prefix: &str, text: String| format!("{prefix}-{}", hex(&Sha256::digest(text)));

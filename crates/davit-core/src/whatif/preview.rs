@@ -78,7 +78,7 @@ pub enum Verdict {
 
 /// What would happen if these nodes were drained now, for this cause.
 ///
-/// It takes no notice of the ledger, which only the controller can find. Drains under way count by their fences.
+/// The preview ignores the ledger, which only the controller can find. Drains under way count by their fences.
 pub fn preview(
     mut view: View,
     settings: &Settings,

@@ -21,13 +21,13 @@ use crate::{
 const ROUNDING: SignedDuration = seconds(1);
 
 /// The key under which the node's health note stores when a taint was first seen.
-pub(crate) fn sighting_key(taint: &Taint) -> String {
+pub(super) fn sighting_key(taint: &Taint) -> String {
     format!("{}={}", taint.key, taint.value)
 }
 
 /// When the taint was added. For a taint with no time, or one in the future, it is `None` until a first sighting is
 /// stored.
-pub(crate) fn taint_since(node: &Node, taint: &Taint, now: Timestamp) -> Option<Timestamp> {
+pub(super) fn taint_since(node: &Node, taint: &Taint, now: Timestamp) -> Option<Timestamp> {
     let seen_at = node.health_note.taints_seen.get(&sighting_key(taint)).copied();
     taint.added_at().into_iter().chain(seen_at).find(|time| !is_future(*time, now))
 }
@@ -44,7 +44,7 @@ fn tolerated_seconds(pod: &Pod, taint: &Taint) -> Option<Option<i64>> {
 }
 
 /// Whether the pod goes at once from a node that is out of service.
-pub(crate) fn must_go_at_once(pod: &Pod, node: &Node) -> bool {
+pub(super) fn must_go_at_once(pod: &Pod, node: &Node) -> bool {
     let mut taints =
         node.taints.iter().filter(|taint| taint.key == OUT_OF_SERVICE_TAINT_KEY && taint.is_no_execute());
     !pod.is_force_deleted
@@ -72,7 +72,7 @@ impl<'a> NodeMonitor<'a> {
     }
 
     /// The pod's next step off the node, if its time has come. `is_off` is fresh proof about the machine.
-    pub(crate) fn evict_for_taint(&self, pod: &Pod, is_off: bool, plan: &mut Plan) -> Option<HealthAction> {
+    pub(super) fn evict_for_taint(&self, pod: &Pod, is_off: bool, plan: &mut Plan) -> Option<HealthAction> {
         let Situation { view, settings, now, .. } = self.situation;
         let (due, taint) = self.due(pod).unzip();
         let is_for_silence =

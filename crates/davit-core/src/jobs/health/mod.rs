@@ -54,7 +54,7 @@ const WARNING_INTERVAL: SignedDuration = seconds(600);
 type Situation<'a> = SituationOf<'a, HealthSettings>;
 
 /// The plan for one node's health.
-pub(crate) fn plan_health(situation: Situation<'_>, name: &NodeName, plan: &mut Plan) {
+pub(super) fn plan_health(situation: Situation<'_>, name: &NodeName, plan: &mut Plan) {
     let Situation { view, disruption, settings, .. } = situation;
     let Some(node) = view.nodes().named(name) else { return };
     if settings.mode == HealthMode::Off || !disruption.selects(node) {

@@ -43,7 +43,7 @@ pub enum Power {
 
 impl NodeMonitor<'_> {
     /// Sets or lifts the taint, by adding to `change`. Returns whether the machine is proved off now.
-    pub(crate) fn plan_out_of_service(&self, change: &mut HealthChange, plan: &mut Plan) -> bool {
+    pub(super) fn plan_out_of_service(&self, change: &mut HealthChange, plan: &mut Plan) -> bool {
         let (view, node) = (self.situation.view, self.node);
         if node.readiness == Readiness::Ready {
             if node.health_note.out_of_service.is_some() && self.is_clean(&mut plan.timer) {

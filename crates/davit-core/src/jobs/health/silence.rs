@@ -1,4 +1,4 @@
-//! Noticing that a kubelet has unready silent, and taking its pods out of their Services.
+//! Noticing that a kubelet has fallen silent, and taking its pods out of their Services.
 //!
 //! Unlike Kubernetes, davit leaves the pods of a node with Ready=False to its kubelet. It also calls a node silent
 //! after the start-up grace if the node renews its Lease and posts no status.
@@ -30,13 +30,13 @@ const RECOVERY_TIME: SignedDuration = seconds(120);
 impl NodeMonitor<'_> {
     /// Marks the node silent once its grace is over. The write is conditional on the Node, so only the Lease needs a
     /// live read.
-    pub(crate) fn check_heartbeats(&self, plan: &mut Plan) {
+    pub(super) fn check_heartbeats(&self, plan: &mut Plan) {
         let Situation { view, settings, .. } = self.situation;
         let node = self.node;
         if node.readiness == Readiness::Unreachable {
             if self.was_applied(HealthStep::MarkSilent, &node.meta) {
                 let message =
-                    format!("Node {} has unready silent: its conditions are now Unknown.", node.name());
+                    format!("Node {} has fallen silent: its conditions are now Unknown.", node.name());
                 plan.events.push(self.event(&node.meta, EventReason::NodeNotReady, self.episode(), message));
             }
             return;
@@ -67,7 +67,7 @@ impl NodeMonitor<'_> {
 
     /// Whether this process has heard for itself that a node which reads Unknown is silent. The Node may be from a
     /// backup, or from before an outage of the API server, with a kubelet that has yet to put it right.
-    pub(crate) fn has_confirmed_silence(&self, timer: &mut Timer) -> bool {
+    pub(super) fn has_confirmed_silence(&self, timer: &mut Timer) -> bool {
         let Situation { view, settings, .. } = self.situation;
         // A kubelet that never posted its status is silent whatever its Lease does, but has no Ready pod either.
         let last_heartbeat = view.heartbeats().last_heartbeat(&self.node.name());
@@ -77,7 +77,7 @@ impl NodeMonitor<'_> {
 
     /// Marks a Ready pod of a silent node not Ready. This goes by the node's state alone, so a successor finishes the
     /// job, and a new heartbeat stops it.
-    pub(crate) fn mark_unready(&self, pod: &Pod, plan: &mut Plan) -> Option<HealthAction> {
+    pub(super) fn mark_unready(&self, pod: &Pod, plan: &mut Plan) -> Option<HealthAction> {
         let Situation { view, settings, .. } = self.situation;
         let node = self.node;
         let since = view.heartbeats().readiness_since(node);

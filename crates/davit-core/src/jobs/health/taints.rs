@@ -26,17 +26,17 @@ const BY_CONDITION: [(&str, &str, ConditionStatus); 6] = [
 const COPIED_LABELS: [(&str, &str); 2] =
     [("kubernetes.io/os", "beta.kubernetes.io/os"), ("kubernetes.io/arch", "beta.kubernetes.io/arch")];
 
-pub(crate) fn is_built_in_no_execute(taint: &Taint) -> bool {
+pub(super) fn is_built_in_no_execute(taint: &Taint) -> bool {
     taint.is_no_execute() && [NOT_READY, UNREACHABLE].contains(&taint.key.as_str())
 }
 
 /// The key of the NoExecute taint that the node's state calls for.
-pub(crate) fn no_execute_key(node: &Node) -> Option<&'static str> {
+pub(super) fn no_execute_key(node: &Node) -> Option<&'static str> {
     BY_CONDITION[..2].iter().find(|(_, kind, status)| node.has_condition(kind, *status)).map(|(key, ..)| *key)
 }
 
 /// A taint whose `timeAdded` is `now`.
-pub(crate) fn stamped(key: &str, effect: &str, now: Timestamp) -> Taint {
+pub(super) fn stamped(key: &str, effect: &str, now: Timestamp) -> Taint {
     Taint {
         effect: effect.into(),
         time_added: Some(whole_seconds(now).to_string()),
@@ -47,7 +47,7 @@ pub(crate) fn stamped(key: &str, effect: &str, now: Timestamp) -> Taint {
 impl NodeMonitor<'_> {
     /// Adds to `change` whatever makes the node's taints and labels match its state. The first NoExecute taint is
     /// left to the plan for zones.
-    pub(crate) fn sync_taints_and_labels(&self, change: &mut HealthChange) {
+    pub(super) fn sync_taints_and_labels(&self, change: &mut HealthChange) {
         let (node, now) = (self.node, self.situation.now);
         let mut taints = change.taints.take().unwrap_or_else(|| node.taints.clone());
         let by_condition = BY_CONDITION.map(|(key, kind, status)| (key, node.has_condition(kind, status)));

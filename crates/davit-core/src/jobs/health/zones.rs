@@ -114,7 +114,7 @@ fn is_overdue(situation: Situation<'_>, node: &Node) -> bool {
 
 /// Whether another, healthy node shows that this one's trouble is its own. A node that has only just come back does
 /// not show that, as the rest may be about to follow it.
-pub(crate) fn has_healthy_peer(situation: Situation<'_>, unready: &Node) -> bool {
+pub(super) fn has_healthy_peer(situation: Situation<'_>, unready: &Node) -> bool {
     let Situation { view, settings, now, .. } = situation;
     let is_healthy = |node: &Node| {
         let is_steady = node.readiness_since <= unready.readiness_since
@@ -137,7 +137,7 @@ fn rate(settings: &HealthSettings, size: usize, unready: usize) -> f64 {
     }
 }
 
-/// When no node is Ready, the fault is most likely the control plane's, so no pod should be evicted.
+/// The write that takes the node's built-in NoExecute taints off. As upstream, none stays while no node is Ready.
 fn lift_no_execute(node: &Node) -> Option<HealthAction> {
     let taints: Vec<_> =
         node.taints.iter().filter(|taint| !taints::is_built_in_no_execute(taint)).cloned().collect();

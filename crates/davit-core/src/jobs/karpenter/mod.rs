@@ -30,7 +30,7 @@ pub enum KarpenterMode {
 /// Karpenter as the drain sees it, if the node is Karpenter's.
 ///
 /// While NodeClaims are unknown, a drain that cannot wait is davit's own, and any other waits for them.
-pub(crate) fn evictor(mode: KarpenterMode, view: &ClusterView, node: &Node) -> Option<Evictor> {
+pub(super) fn evictor(mode: KarpenterMode, view: &ClusterView, node: &Node) -> Option<Evictor> {
     use Cause::{InstanceStopped, Rebalance, ScheduledMaintenance, SpotInterruption};
     let (trigger, causes): (_, &[_]) = match mode {
         KarpenterMode::Off => return None,

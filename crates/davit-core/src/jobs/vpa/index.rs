@@ -76,7 +76,7 @@ impl View {
     }
 
     /// The VPAs that target this workload. Only a valid VPA has a target.
-    pub(crate) fn vpas_of<'a>(&'a self, target: &Reference) -> impl Iterator<Item = &'a Vpa> + use<'a> {
+    pub(super) fn vpas_of<'a>(&'a self, target: &Reference) -> impl Iterator<Item = &'a Vpa> + use<'a> {
         let keys = self.vpa.vpas_by_target.get(&Key::new(target.namespace.clone(), target.name.clone()));
         let kind = target.kind.clone();
         keys.filter_map(|key| self.vpa.vpas.get(key)).filter(move |vpa| vpa.target.kind == kind)
@@ -157,7 +157,7 @@ impl View {
         self.outdate_sizes_in(&key.namespace, |_| true);
     }
 
-    pub(crate) fn outdate_sizes_in(&mut self, namespace: &Name, is_meant: impl Fn(&Pod) -> bool) {
+    fn outdate_sizes_in(&mut self, namespace: &Name, is_meant: impl Fn(&Pod) -> bool) {
         let pods = self.shared.pods.in_namespace(namespace).filter(|pod| is_meant(pod));
         self.outdated.extend(pods.filter_map(Pod::workload).map(Subject::Resize));
     }
@@ -176,18 +176,18 @@ impl View {
             && turns.any(|turn| turn.uid == pod.meta.uid && !turn.surges && is_in_use(turn))
     }
 
-    pub(crate) fn has_vpas(&self, namespace: &Name) -> bool {
+    fn has_vpas(&self, namespace: &Name) -> bool {
         self.vpa.vpas.in_namespace(namespace).next().is_some()
     }
 
     /// The subject that looks after the pod's size, if there can be anything for it to do.
-    pub(crate) fn resize_of(&self, pod: &Pod) -> Option<Subject> {
+    fn resize_of(&self, pod: &Pod) -> Option<Subject> {
         let workload = pod.workload()?;
         (pod.sizing.note.is_some() || self.may_have_vpa(&workload)).then_some(Subject::Resize(workload))
     }
 
     /// Whether a VPA might have the workload's pods, as far as can be told without reading its owners.
-    pub(crate) fn may_have_vpa(&self, workload: &Reference) -> bool {
+    pub(super) fn may_have_vpa(&self, workload: &Reference) -> bool {
         let may_own_it = |vpa: &Vpa| vpa.target.api_version.is_some() || &*workload.kind == "Job";
         let mut indirect =
             self.vpa.indirect_vpas.get(&workload.namespace).filter_map(|key| self.vpa.vpas.get(key));

@@ -101,7 +101,7 @@ impl Vpa {
         own.or_else(|| self.policies.iter().rfind(|policy| policy.name == "*")).unwrap_or(&NO_POLICY)
     }
 
-    pub(crate) fn boost_of(&self, container: &str) -> Option<Boost> {
+    pub(super) fn boost_of(&self, container: &str) -> Option<Boost> {
         let policy = self.policy(container);
         if policy.is_off { None } else { policy.boost.or(self.boost) }
     }
@@ -113,7 +113,7 @@ impl Vpa {
     }
 
     /// The turn that keeps a replacement up for the pod.
-    pub(crate) fn surging_turn(&self, pod: &Uid) -> Option<&Turn> {
+    pub(super) fn surging_turn(&self, pod: &Uid) -> Option<&Turn> {
         self.note
             .turns
             .iter()

@@ -38,11 +38,11 @@ impl World {
         let mut applied = self.settle();
         for second in self.now.duration_since(at(0)).as_secs() + 1..=until {
             self.advance_to(second);
-            alive
-                .clone()
-                .into_iter()
-                .filter(|number| (second as usize + number).is_multiple_of(10))
-                .for_each(|it| self.renew(it));
+            for number in alive.clone() {
+                if (second as usize + number).is_multiple_of(10) {
+                    self.renew(number);
+                }
+            }
             applied.extend(self.settle());
         }
         applied

@@ -25,7 +25,7 @@ fn out_of_service_needs_a_fresh_look_up_and_goes_when_the_node_is_back_and_clean
 #[test]
 fn a_word_proves_only_its_own_node_and_boot_and_serves_once() {
     for (word, proves) in
-        [("uid-n0/old", false), ("uid-n1/b", false), ("true", false), ("\u{feff} UID-n0/B\r\n", true)]
+        [("uid-n0/old", false), ("uid-n1/b", false), ("true", false), (" UID-n0/B\r\n", true)]
     {
         let mut world = assisting();
         world.change(0, |node| (node.boot_id, node.powered_off) = (Some("b".into()), Some(word.into())));

@@ -100,11 +100,11 @@ impl Aggregate {
         Snapshot { updated_at: self.changed_at, span: self.span, samples: self.samples, cpu, memory, windows }
     }
 
-    pub(crate) fn histogram(&self, resource: Resource) -> &Histogram {
+    pub(super) fn histogram(&self, resource: Resource) -> &Histogram {
         if resource == Resource::Cpu { &self.cpu } else { &self.memory }
     }
 
-    pub(crate) fn has_open_windows(&self) -> bool {
+    pub(super) fn has_open_windows(&self) -> bool {
         !self.windows.is_empty()
     }
 

@@ -33,7 +33,7 @@ fn first_size(resource: Resource) -> f64 {
     if resource == Resource::Cpu { 0.01 } else { 1e7 }
 }
 
-pub fn bucket(resource: Resource, value: f64) -> u8 {
+pub(super) fn bucket(resource: Resource, value: f64) -> u8 {
     let first = first_size(resource);
     if value < first {
         0
@@ -151,7 +151,7 @@ impl Histogram {
     }
 
     /// The buckets that weigh less than these samples alone would make them, each with a weight of 1.
-    pub(crate) fn buckets_lacking(&self, samples: impl Iterator<Item = (f64, Timestamp)>) -> Vec<u8> {
+    pub(super) fn buckets_lacking(&self, samples: impl Iterator<Item = (f64, Timestamp)>) -> Vec<u8> {
         let mut needed = BTreeMap::<u8, f64>::new();
         for (value, time) in samples {
             *needed.entry(bucket(self.resource, value)).or_default() +=

@@ -20,7 +20,7 @@ use crate::{
 const OPEN_TIME: SignedDuration = seconds(15);
 
 /// Decides which of one workload's Ready pods may go together.
-pub(crate) struct Batches<'a, 'r> {
+pub(super) struct Batches<'a, 'r> {
     resizer: &'r Resizer<'a>,
     vpa: &'a Vpa,
     /// The Ready pods, less those whose Node has gone.

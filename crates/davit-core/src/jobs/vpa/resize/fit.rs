@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Whether the nodes have room for `count` pods like this one, of these sizes, once those that `leaves` picks have gone.
-pub(crate) fn fits(
+pub(super) fn fits(
     view: &View,
     pod: &Pod,
     sizes: &[Size],
@@ -44,7 +44,7 @@ pub(crate) fn fits(
 }
 
 /// Whether the pod's node selector and affinity allow the node.
-pub(crate) fn is_asked_for(node: &Node, pod: &Pod) -> bool {
+pub(super) fn is_asked_for(node: &Node, pod: &Pod) -> bool {
     let matches = |term: &NodeTerm| {
         term.labels.matches(&node.labels)
             && (term.fields.0.is_empty()

@@ -35,9 +35,9 @@ const ROOM_RECHECK: RangeInclusive<SignedDuration> = seconds(5)..=seconds(60);
 const NODES_PER_SECOND: i64 = 20;
 
 /// Why a pod may not go now. `Wait` passes by itself, and `Blocked` needs something to change.
-pub(crate) type Stop = (Decision, String);
+pub(super) type Stop = (Decision, String);
 
-pub(crate) fn waiting_for(unknown: Unknown) -> Stop {
+pub(super) fn waiting_for(unknown: Unknown) -> Stop {
     (Decision::Wait, format!("Waiting for {unknown}."))
 }
 
@@ -54,7 +54,7 @@ struct Tally {
 }
 
 /// The checks, with the counts that all of one workload's pods share.
-pub(crate) struct Gates<'a, 'r> {
+pub(super) struct Gates<'a, 'r> {
     resizer: &'r Resizer<'a>,
     vpa: &'a Vpa,
     /// The pods whose turn has yet to show on them.
@@ -87,7 +87,7 @@ impl<'a, 'r> Gates<'a, 'r> {
     }
 
     /// Whether all that the user has said of this pod and its node lets it go.
-    pub(crate) fn consent(
+    pub(super) fn consent(
         &self,
         case: &Case<'a, '_>,
         rules: &Rules<'_>,
@@ -214,7 +214,7 @@ impl<'a, 'r> Gates<'a, 'r> {
         unless(configured > 0 && others + tolerance >= configured, Decision::Wait, || {
             format!("Only {tolerance} of its controller's {configured} pods may be down at once.")
         })?;
-        Ok(wanted.filter(|_| self.tallies.len() == 1))
+        Ok(if self.tallies.len() == 1 { wanted } else { None })
     }
 
     /// Whether the pod's PDB has room. The server holds an eviction to a PDB but not a restart, and the PDB's status

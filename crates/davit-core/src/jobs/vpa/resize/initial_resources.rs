@@ -38,7 +38,7 @@ pub struct InitialResources {
 /// The size that a new pod should get, or `Some(None)` if it passes unsized. `originals` are the sizes that its
 /// template gave it.
 ///
-/// It returns `None` if the reads that it has added to the plan must be made first.
+/// The answer is `None` if reads have been added to the plan, and must be made first.
 pub fn size_new_pod(
     situation: Situation<'_>,
     pod: &Pod,
@@ -90,7 +90,7 @@ pub fn size_new_pod(
 }
 
 /// Whether the pod is one of davit's. Those are never sized, since davit's webhook must not be needed to start davit.
-pub(crate) fn is_own(pod: &Pod) -> bool {
+pub(super) fn is_own(pod: &Pod) -> bool {
     pod.labels.get("app.kubernetes.io/name") == Some("davit")
 }
 

@@ -216,7 +216,7 @@ pub(crate) fn give_back_resizes(view: &View) -> impl Iterator<Item = Action> {
 }
 
 /// An Event about a pod or a VPA.
-pub(crate) fn event(
+pub(super) fn event(
     situation: Situation<'_>,
     reason: ResizeReason,
     about: &Meta,

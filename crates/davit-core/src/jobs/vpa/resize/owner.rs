@@ -36,7 +36,7 @@ const COUNT_FRESH: SignedDuration = seconds(20);
 const DEPTH_MAX: usize = 8;
 
 /// Which VPA has the pods of one controller.
-pub(crate) enum Control<'a> {
+pub(super) enum Control<'a> {
     /// This VPA has those that the selector matches.
     By(&'a Vpa, Selector),
     /// Why no VPA has them.
@@ -56,7 +56,7 @@ impl<'a> Control<'a> {
         if let Self::By(vpa, _) = self { Some(vpa) } else { None }
     }
 
-    pub(crate) fn vpa_of(&self, pod: &Pod) -> Result<&'a Vpa, String> {
+    pub(super) fn vpa_of(&self, pod: &Pod) -> Result<&'a Vpa, String> {
         match self {
             Self::By(vpa, selector) if selector.matches(&pod.labels) => Ok(vpa),
             Self::By(vpa, _) => Err(format!("The selector of {} does not match it.", vpa.target)),
@@ -66,7 +66,7 @@ impl<'a> Control<'a> {
 }
 
 /// The control of each ReplicaSet that a workload's pods name, since only their names say that they belong together.
-pub(crate) struct Controls<'a>(BTreeMap<Option<&'a str>, Control<'a>>);
+pub(super) struct Controls<'a>(BTreeMap<Option<&'a str>, Control<'a>>);
 
 impl<'a> Controls<'a> {
     /// Returns `None` until the owners have been read.
@@ -147,7 +147,7 @@ fn read_owner(
 }
 
 /// What the pod's own controller is set to, or 0 if that is gone. The error says why that is not known.
-pub(crate) fn replicas(
+pub(super) fn replicas(
     situation: Situation<'_>,
     workload: &Reference,
     pod: &Pod,
@@ -170,7 +170,7 @@ pub(crate) fn replicas(
 }
 
 /// How many pods a new pod's controller has yet to create, by a read that was made for this pod.
-pub(crate) fn uncreated(situation: Situation<'_>, pod: &Pod, plan: &mut Plan) -> Option<u32> {
+pub(super) fn uncreated(situation: Situation<'_>, pod: &Pod, plan: &mut Plan) -> Option<u32> {
     let owner = pod.controller()?;
     let known = situation.view.owner_look(&owner, situation.now);
     let Some((look, _)) = known.filter(|(_, asked_at)| *asked_at >= situation.history.began) else {
@@ -241,7 +241,7 @@ fn winner<'a>(view: &'a View, top: &Reference) -> Option<&'a Vpa> {
 /// Which VPA has these pods, which share one controller. Returns `None` until the owners have been read.
 ///
 /// A selector that leaves a pod out is read again if it dates from before `doubted_before`.
-pub(crate) fn control<'a>(
+pub(super) fn control<'a>(
     situation: Situation<'a>,
     workload: &Reference,
     pods: &[&Pod],

@@ -22,7 +22,7 @@ use crate::{
 const CREATION_TIME: SignedDuration = seconds(15);
 
 /// The pod that would follow the one in `case`.
-pub(crate) struct Replacement<'a, 'r> {
+pub(super) struct Replacement<'a, 'r> {
     pub resizer: &'r Resizer<'a>,
     pub vpa: &'a Vpa,
     pub case: &'r Case<'a, 'r>,

@@ -32,22 +32,22 @@ fn has_its_spec(container: &Container) -> bool {
 }
 
 /// Whether the kubelet has seen the spec and has nothing left to do, and the runtime agrees.
-pub(crate) fn has_taken_effect(pod: &Pod) -> bool {
+pub(super) fn has_taken_effect(pod: &Pod) -> bool {
     pod.sizing.open.is_none() && pod.sizing.containers.iter().all(has_its_spec)
 }
 
 /// Whether a resize that may restart a container is still under way.
-pub(crate) fn may_be_restarting(pod: &Pod) -> bool {
+pub(super) fn may_be_restarting(pod: &Pod) -> bool {
     let restarts = |container: &Container| container.restarts_for.cpu || container.restarts_for.memory;
     pod.sizing.containers.iter().any(restarts) && !has_taken_effect(pod)
 }
 
-pub(crate) fn specs(pod: &Pod) -> Vec<Size> {
+pub(super) fn specs(pod: &Pod) -> Vec<Size> {
     pod.sizing.containers.iter().map(|container| container.spec).collect()
 }
 
 /// What each container runs with, in the spec's own figures wherever only rounding differs.
-pub(crate) fn current(pod: &Pod) -> Vec<Size> {
+pub(super) fn current(pod: &Pod) -> Vec<Size> {
     let Some(open) = &pod.sizing.open else { return specs(pod) };
     let of = |container: &Container| {
         let (spec, actual, mut size) = (container.spec, container.actual(), container.spec);
@@ -82,7 +82,7 @@ pub(crate) fn current(pod: &Pod) -> Vec<Size> {
 }
 
 /// The write that puts the spec back to what the pod runs with, if the server would take one.
-pub(crate) fn withdrawal(pod: &Pod) -> Option<ResizeAction> {
+pub(super) fn withdrawal(pod: &Pod) -> Option<ResizeAction> {
     let (specs, current) = (specs(pod), current(pod));
     let (attempt, spec) = (pod.meta.uid.clone().into(), patch(pod, &current));
     (specs != current && Qos::of(&specs) == Qos::of(&current)).then(|| ResizeAction::Resize {
@@ -94,7 +94,7 @@ pub(crate) fn withdrawal(pod: &Pod) -> Option<ResizeAction> {
 }
 
 /// Whether the change restarts a container, by its `resizePolicy`.
-pub(crate) fn restarts(pod: &Pod, from: &[Size], to: &[Size]) -> bool {
+pub(super) fn restarts(pod: &Pod, from: &[Size], to: &[Size]) -> bool {
     pod.sizing.containers.iter().zip(from.iter().zip(to)).any(|(container, (from, to))| {
         let changes = |it| (from.requests[it], from.limits[it]) != (to.requests[it], to.limits[it]);
         Resource::ALL.into_iter().any(|it| container.restarts_for[it] && changes(it))
@@ -102,20 +102,20 @@ pub(crate) fn restarts(pod: &Pod, from: &[Size], to: &[Size]) -> bool {
 }
 
 /// A digest of the requests. It is stored, so what goes into it must never change.
-pub(crate) fn size_digest(sizes: &[Size]) -> String {
+pub(super) fn size_digest(sizes: &[Size]) -> String {
     let requests =
         sizes.iter().map(|it| format!("{} {}", it.requests.cpu.millis(), it.requests.memory.millis()));
     digest(&requests.collect::<Vec<_>>().join(","))
 }
 
 /// What the scheduler sets aside for a pod of these sizes.
-pub(crate) fn footprint(pod: &Pod, request: impl Fn(usize) -> Amounts) -> Amounts {
+pub(super) fn footprint(pod: &Pod, request: impl Fn(usize) -> Amounts) -> Amounts {
     let peak = peak(&pod.sizing.containers, request);
     Amounts::of(|it| peak[it] + pod.sizing.overhead[it])
 }
 
 /// A strategic merge patch of the spec. It names every container, so that their order stays.
-pub(crate) fn patch(pod: &Pod, sizes: &[Size]) -> Value {
+pub(super) fn patch(pod: &Pod, sizes: &[Size]) -> Value {
     let mut lists = [Vec::new(), Vec::new()];
     for (container, size) in pod.sizing.containers.iter().zip(sizes) {
         let mut entry = json!({"name": container.name});

@@ -51,7 +51,7 @@ struct Turns<'a, 'r> {
 }
 
 /// Gives every `Next::Disrupt` its answer, and stores the turns that this changes.
-pub(crate) fn take<'a>(
+pub(super) fn take<'a>(
     resizer: &Resizer<'a>,
     vpa: &'a Vpa,
     cases: &[Case<'a, '_>],

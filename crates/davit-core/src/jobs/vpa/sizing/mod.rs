@@ -27,7 +27,7 @@ use crate::{
     kernel::Quantity,
 };
 
-/// In thousandths of a byte.
+/// A mebibyte, in the thousandths that a `Quantity` counts.
 const MEBIBYTE: i128 = (1 << 20) * 1000;
 
 /// What one container should have. The amounts are zero for a resource that the VPA leaves alone.

@@ -84,7 +84,7 @@ impl Usage {
         self.deleted_at.get(vpa).copied().unwrap_or_default()
     }
 
-    pub(crate) fn lasting_unknown(&self) -> Option<&Unknown> {
+    pub(super) fn lasting_unknown(&self) -> Option<&Unknown> {
         self.unknown.as_ref().filter(|(_, polls)| *polls >= FAILURES_TO_STALE).map(|(unknown, _)| unknown)
     }
 
@@ -114,7 +114,7 @@ impl View {
         &self.vpa.usage
     }
 
-    pub(crate) fn checkpoints_of<'a>(&'a self, vpa: &Key) -> impl Iterator<Item = &'a Checkpoint> + use<'a> {
+    pub(super) fn checkpoints_of<'a>(&'a self, vpa: &Key) -> impl Iterator<Item = &'a Checkpoint> + use<'a> {
         self.vpa.usage.checkpoints_by_vpa.get(vpa).filter_map(|key| self.vpa.checkpoints.get(key))
     }
 
@@ -144,7 +144,7 @@ impl View {
     }
 
     /// The namespace's pods of Jobs that run, or were lately killed.
-    pub(crate) fn job_pods<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a Pod> {
+    pub(super) fn job_pods<'a>(&'a self, namespace: &'a Name) -> impl Iterator<Item = &'a Pod> {
         let was_killed = |pod: &Pod| {
             let mut kills = pod.sizing.containers.iter().filter_map(Container::killed);
             kills.any(|(_, at)| after(at, KILL_LIFETIME) > self.shared.heartbeats.now)
@@ -161,7 +161,7 @@ impl View {
             usage.samples = samples;
         } else {
             usage.failures = usage.failures.saturating_add(1);
-            // Passes then go on with no samples, so that each status can say that it is stale.
+            // Even if no poll has worked yet, passes must go on, so that each status can say that it is stale.
             if usage.is_stale() {
                 usage.samples.get_or_insert_default();
             }
@@ -187,7 +187,7 @@ impl View {
         self.vpa.usage.due.extend(vpas.map(|vpa| vpa.meta.key.clone()));
     }
 
-    pub(crate) fn vpa_usage_changed(&mut self, key: &Key, old: Option<&Vpa>) {
+    pub(super) fn vpa_usage_changed(&mut self, key: &Key, old: Option<&Vpa>) {
         if self.vpa.vpas.get(key).is_none() && self.checkpoints_of(key).next().is_some() {
             self.vpa.usage.deleted_at.insert(key.clone(), self.shared.heartbeats.now);
         }

@@ -40,7 +40,7 @@ use crate::{
 const KILL_COUNTS_FOR: SignedDuration = seconds(900);
 
 /// What one pod needs next.
-pub(crate) enum Next {
+pub(super) enum Next {
     /// The pod's step is decided, for this reason.
     Done(Decision, Cow<'static, str>),
     /// The pod needs a turn, for an eviction or for a resize that restarts a container.
@@ -62,7 +62,7 @@ fn unboosted(containers: &[Container], sizes: &[Size]) -> Vec<Size> {
 }
 
 /// One pod, with its advice and how far it is from that.
-pub(crate) struct Case<'a, 'r> {
+pub(super) struct Case<'a, 'r> {
     resizer: &'r Resizer<'a>,
     pub pod: &'a Pod,
     /// The VPA that has the pod, or why none does.
@@ -289,7 +289,7 @@ impl<'a, 'r> Case<'a, 'r> {
     /// The last attempt to give the pod these sizes.
     fn attempt(&self, sizes: &[Size]) -> Option<&'a Attempt> {
         let history = self.resizer.situation.history;
-        // Most workloads have no history, and then no digest need be made.
+        // With an empty history, no digest need be made.
         history.iter().next()?;
         history.last(Step::Resize(ResizeStep::Resize), &self.attempt_name(sizes))
     }
