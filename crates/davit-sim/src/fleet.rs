@@ -1,6 +1,5 @@
 //! The lab's lifecycle hooks and group behind davit's `Fleet`.
 
-use davit_core::kernel::InstanceId;
 use std::collections::BTreeMap;
 
 use davit_cloud::{CloudError, Fleet, HookState};
@@ -11,7 +10,7 @@ use davit_core::{
         notices::Notice,
         rollout::{Group, GroupCall, Instance, InstanceState},
     },
-    kernel::Name,
+    kernel::{InstanceId, Name},
 };
 use davit_lab::{fleet::GROUP, group};
 use futures::{FutureExt, future::BoxFuture};
@@ -124,7 +123,7 @@ fn describe(group: &group::Group) -> Group {
 }
 
 impl Fleet for Connection {
-    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn complete<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.call("complete a hook", true, move |state| {
             let now = state.now();
             let was_active = state.cloud.fleet.complete(token(hook), now);
@@ -135,7 +134,7 @@ impl Fleet for Connection {
         })
     }
 
-    fn heartbeat<'a>(&'a self, _: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn heartbeat<'a>(&'a self, _: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.call("send a heartbeat", false, |state| {
             let now = state.now();
             state_of(state.cloud.fleet.heartbeat(token(hook), now))
@@ -148,12 +147,12 @@ impl Fleet for Connection {
         })
     }
 
-    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
+    fn replace<'a>(&'a self, instance: &'a InstanceId) -> Answer<'a, Result<(), String>> {
         self.call("replace a machine", true, move |state| {
             // A late call for an instance that is terminated already does nothing.
-            if state.cloud.fleet.replaced.iter().all(|earlier| earlier != instance) {
+            if state.cloud.fleet.replaced.iter().all(|earlier| **earlier != **instance) {
                 state.observe(&Happening::MachineReleased { instance });
-                state.cloud.fleet.replaced.push(instance.to_owned());
+                state.cloud.fleet.replaced.push(instance.to_string());
             }
             Ok(())
         })
@@ -199,14 +198,18 @@ impl Fleet for Connection {
         })
     }
 
-    fn have_tag<'a>(&'a self, instances: &'a [InstanceId], _: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+    fn have_tag<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+        _: &'a str,
+    ) -> Answer<'a, BTreeMap<InstanceId, bool>> {
         self.call("read tags", true, |state| {
             let untagged = &state.cloud.fleet.untagged;
             instances.iter().map(|instance| (instance.clone(), !untagged.contains(&**instance))).collect()
         })
     }
 
-    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<Name, Power>> {
+    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<InstanceId, Power>> {
         self.call("look instances up", true, |state| {
             let power = |instance: &InstanceId| match state.cloud.fleet.states.get(&**instance) {
                 Some(&("stopped" | "terminated")) => Power::Off,
@@ -216,10 +219,13 @@ impl Fleet for Connection {
         })
     }
 
-    fn groups_of<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+    fn groups_of<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+    ) -> Answer<'a, BTreeMap<InstanceId, Option<Name>>> {
         self.call("look instances' groups up", true, |state| {
             let group = state.cloud.fleet.group.as_ref();
-            let name = |id: &Name| match group.and_then(|group| group.machine(id)) {
+            let name = |id: &InstanceId| match group.and_then(|group| group.machine(id)) {
                 Some(_) => Some(GROUP.into()),
                 None => state.cloud.pool.instances.contains(&**id).then(|| POOL_GROUP.into()),
             };
@@ -232,7 +238,8 @@ impl Fleet for Connection {
             if &**name == POOL_GROUP {
                 let (pool, nodes) = (&state.cloud.pool, state.store().all(Kind::Node));
                 let ids = nodes.filter_map(|node| text(&node.spec()["providerID"]).rsplit('/').next());
-                let in_service = ids.filter(|id| pool.instances.contains(*id)).map(Name::from).collect();
+                let in_service =
+                    ids.filter(|id| pool.instances.contains(*id)).map(InstanceId::from).collect();
                 return PoolLook::Group { name: name.clone(), desired: pool.desired as u32, in_service };
             }
             let group = state.cloud.fleet.group.as_ref();
@@ -241,7 +248,7 @@ impl Fleet for Connection {
     }
 
     /// No scenario serves the two gauges that this is for.
-    fn tagged<'a>(&'a self, _: &'a str) -> Answer<'a, Vec<Name>> {
+    fn tagged<'a>(&'a self, _: &'a str) -> Answer<'a, Vec<InstanceId>> {
         self.call("list tagged instances", true, |_| Vec::new())
     }
 

@@ -5,7 +5,6 @@ mod metrics;
 mod poll;
 mod recorder;
 
-use davit_core::kernel::NodeName;
 use std::{sync::Arc, time::Duration};
 
 use davit_api::request::{self, Request};
@@ -17,7 +16,7 @@ use davit_core::{
         notices::{Provider, Topic},
         notify::MachineIdentity,
     },
-    kernel::{Cause, Key, Name},
+    kernel::{Cause, Key, Name, NodeName},
 };
 use futures::future::{join_all, join3, pending};
 pub use metadata_client::Transport;

@@ -1,13 +1,12 @@
 //! The shared steps' calls to the cloud: lifecycle hooks, replacements, and the state of a machine's group.
 
-use davit_core::kernel::InstanceId;
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_cloud::{CloudError, HookState};
 use davit_core::{
     disruption::{DisruptionAction, Hook, PoolLook},
     jobs::Fact,
-    kernel::{HookCall, Name, Outcome, Refusal, Step},
+    kernel::{HookCall, InstanceId, Name, Outcome, Refusal, Step},
 };
 use futures::future::join_all;
 

@@ -1,11 +1,10 @@
 //! The kinds that the shared steps read.
 
-use davit_core::kernel::NodeName;
 use davit_api::request::{self, Request};
 use davit_core::{
     cluster::{Attachment, Autoscaler, Deployment, Node, Pdb, Pod, Service, VolumeClaim},
     disruption::{DisruptionSettings, Ledger, Policy, Record},
-    kernel::{Key, Name},
+    kernel::{Key, Name, NodeName},
 };
 
 use crate::{

@@ -1,9 +1,8 @@
 //! What the control loop must know of each job's subjects.
 
-use davit_core::kernel::NodeName;
 use davit_core::{
     jobs::{Summary, View},
-    kernel::{Name, Subject},
+    kernel::{Name, NodeName, Subject},
 };
 
 /// The node that log lines about the subject name.

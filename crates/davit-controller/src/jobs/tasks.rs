@@ -1,12 +1,11 @@
 //! The closed list of what jobs run beside the executor while this process leads: their pollers, and the notifier.
 
-use davit_core::kernel::InstanceId;
 use std::future::pending;
 
 use davit_cloud::Delivery;
 use davit_core::{
     jobs::{Plan, Situation, View, notices::Notice},
-    kernel::{Name, Subject},
+    kernel::{InstanceId, Name, Subject},
 };
 use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};

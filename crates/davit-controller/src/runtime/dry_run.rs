@@ -1,10 +1,9 @@
 //! `--dry-run`: logs what the executor would be asked to do, and asks it nothing.
 
-use davit_core::kernel::NodeName;
 use davit_core::{
     disruption::DisruptionAction,
     jobs::{Settings, View},
-    kernel::{History, Name, Outcome, Subject},
+    kernel::{History, Name, NodeName, Outcome, Subject},
     whatif::forecast,
 };
 use jiff::Timestamp;

@@ -1,12 +1,11 @@
 //! `davit plan`: what would happen if some nodes went now.
 
-use davit_core::kernel::NodeName;
 use anyhow::Result;
 use davit_core::{
     cluster::{Autoscaler, Deployment, Node, VolumeClaim},
     disruption::Policy,
     jobs::Settings,
-    kernel::{Cause, Name},
+    kernel::{Cause, Name, NodeName},
     whatif::{Preview, Verdict, WorkloadOutlook, preview},
 };
 
@@ -52,7 +51,7 @@ pub async fn run(session: &Session, args: Args) -> Result<()> {
 pub async fn what_if(
     session: &Session,
     nodes: Vec<Node>,
-    names: &[Name],
+    names: &[NodeName],
     cause: Cause,
     surges: bool,
 ) -> Result<Preview> {

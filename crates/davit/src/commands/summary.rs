@@ -42,7 +42,7 @@ impl Summary {
 
 /// The node's name or, until there is one, the machine's.
 pub fn target(record: &Record) -> String {
-    record.node_name().cloned().or_else(|| record.instance()).unwrap_or_default().to_string()
+    record.node_name().map_or_else(|| record.instance().unwrap_or_default().to_string(), ToString::to_string)
 }
 
 /// Whether no controller has picked the record up in the time that one should.

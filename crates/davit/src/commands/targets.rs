@@ -58,7 +58,7 @@ impl Targets {
 /// Finds a node by its name, or else by its instance's id.
 pub fn find<'a>(typed: &str, nodes: &'a [Node]) -> Option<&'a Node> {
     let instance = Some(instance_of(typed));
-    let by_name = nodes.iter().find(|node| **node.name() == *typed);
+    let by_name = nodes.iter().find(|node| *node.name() == *typed);
     by_name.or_else(|| nodes.iter().find(|node| node.instance() == instance))
 }
 
@@ -69,7 +69,7 @@ pub fn no_such_node(typed: &str, nodes: &[Node]) -> Error {
         let host = name.split('.').next().unwrap_or(name);
         strsim::damerau_levenshtein(typed, name).min(strsim::damerau_levenshtein(typed, host))
     };
-    match nodes.iter().map(|node| (distance(node.name()), node.name())).min() {
+    match nodes.iter().map(|node| (distance(&node.name()), node.name())).min() {
         Some((distance, name)) if distance <= (typed.len() / 3).max(1) => {
             anyhow!("There is no node {typed}; did you mean {name}?")
         }

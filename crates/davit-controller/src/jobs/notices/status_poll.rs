@@ -1,6 +1,5 @@
 //! Asks EC2 for scheduled events, for accounts whose AWS Health events do not reach the queue.
 
-use davit_core::kernel::MessageId;
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     time::Duration,
@@ -13,7 +12,7 @@ use davit_core::{
         View,
         notices::{Intent, Message, Notice, Reading},
     },
-    kernel::Name,
+    kernel::{MessageId, Name},
 };
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{sleep, timeout};

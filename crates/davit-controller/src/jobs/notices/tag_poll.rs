@@ -1,9 +1,11 @@
 //! Counts the instances that have the managed tag, for two of aws-node-termination-handler's gauges.
 
-use davit_core::kernel::InstanceId;
 use std::time::Duration;
 
-use davit_core::{jobs::View, kernel::Name};
+use davit_core::{
+    jobs::View,
+    kernel::{InstanceId, Name},
+};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{sleep, timeout};
 

@@ -1,7 +1,5 @@
 //! A rollout's writes to Kubernetes, and its calls to an Auto Scaling group.
 
-use davit_core::jobs::rollout::OwnerReference;
-use davit_core::kernel::CallId;
 use std::time::Duration;
 
 use davit_api::request;
@@ -12,10 +10,11 @@ use davit_core::{
     jobs::{
         Fact,
         rollout::{
-            GroupCall, GroupLook, MachineDeployment, MachineSet, NodeRollout, RolloutAction, TemplateRef,
+            GroupCall, GroupLook, MachineDeployment, MachineSet, NodeRollout, OwnerReference, RolloutAction,
+            TemplateRef,
         },
     },
-    kernel::{Meta, Name, Outcome, Patched},
+    kernel::{CallId, Meta, Name, Outcome, Patched},
 };
 use kube::Client;
 use serde_json::Value;

@@ -1,7 +1,5 @@
 //! The actions of `--rollouts`.
 
-use crate::kernel::InstanceId;
-use crate::kernel::CallId;
 use std::fmt;
 
 use serde_json::Value;
@@ -9,7 +7,7 @@ use serde_json::Value;
 use super::cluster_api::model::{DeploymentMetadata, DeploymentStatus, MachineSet, OwnerReference};
 use crate::{
     jobs::Action,
-    kernel::{Key, Meta, Name, Patched, RolloutStep},
+    kernel::{CallId, InstanceId, Key, Meta, Name, Patched, RolloutStep},
 };
 
 /// A write to Kubernetes, or a call to an Auto Scaling group, that a rollout asks for.

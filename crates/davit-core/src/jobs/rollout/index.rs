@@ -1,7 +1,5 @@
 //! What belongs to each rollout, and which changes outdate its plan.
 
-use crate::kernel::NodeName;
-use crate::kernel::CallId;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -15,7 +13,7 @@ use crate::{
     cluster::{Machine, Node},
     disruption::{Leavers, Record},
     jobs::View,
-    kernel::{ANSWER_LIFETIME, Cache, Change, Index, Key, Name, Subject, Table, watched},
+    kernel::{ANSWER_LIFETIME, Cache, CallId, Change, Index, Key, Name, NodeName, Subject, Table, watched},
 };
 
 /// The kinds that only rollouts watch, and what leads from a rollout to its nodes and records.

@@ -98,7 +98,11 @@ fn create_record(node: &Node, name: Name, origin: RolloutOrigin) -> Action {
         rollout: Some(origin),
         ..RecordSpec::default()
     };
-    Action::Disruption(DisruptionAction::CreateRecord { requester: name.clone().into(), name, spec: Box::new(spec) })
+    Action::Disruption(DisruptionAction::CreateRecord {
+        requester: name.clone().into(),
+        name,
+        spec: Box::new(spec),
+    })
 }
 
 /// Whether the node's machine may be terminated for this record.

@@ -1,11 +1,10 @@
 //! `NodeRollout`, and what both kinds of rollout store. The comments on stored fields are the CRD's descriptions.
 
-use crate::kernel::InstanceId;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{Amount, Meta, Name, Span, named_variants, objects};
+use crate::kernel::{Amount, InstanceId, Meta, Name, Span, named_variants, objects};
 
 /// davit's own kind, which keeps Auto Scaling groups up to date.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -10,7 +10,7 @@ use davit_core::{
     cluster::Node,
     disruption::{Phase, Record, Revision},
     kernel::{
-        Cause, Name, clean, switch,
+        Cause, Name, NodeName, clean, switch,
         time::{after, whole_millis},
     },
 };
@@ -99,7 +99,7 @@ fn named(records: &[Record]) -> String {
 async fn confirm(
     session: &Session,
     all: Vec<Node>,
-    names: &[Name],
+    names: &[NodeName],
     notice: SignedDuration,
     is_agreed: bool,
 ) -> Result<()> {

@@ -1,13 +1,12 @@
 //! Follows a command's records, and says when there is no point in waiting longer.
 
-use davit_core::kernel::NodeName;
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use davit_core::{
     disruption::{AfterDrain, Phase, QueueReason, Record, Revision},
     kernel::{
-        Name,
+        Name, NodeName, Uid,
         time::{after, seconds},
     },
 };
@@ -33,7 +32,7 @@ struct Watch<'a> {
     own: Vec<Record>,
     /// Every record, as of the last poll.
     all: Vec<Record>,
-    shown: BTreeMap<Name, String>,
+    shown: BTreeMap<Uid, String>,
 }
 
 impl<'a> Watch<'a> {

@@ -13,7 +13,7 @@ use davit_core::{
     cluster::{Node, Pdb, Pod, instance_of},
     disruption::Record,
     jobs::{Observation, View},
-    kernel::{Key, Name, Update},
+    kernel::{Key, Name, NodeName, Update},
 };
 use node::NodeExplanation;
 
@@ -97,7 +97,7 @@ async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
 }
 
 /// A record may outlive its node, or come before it, so a name that only a record knows is found too.
-fn resolve(typed: &str, nodes: &[Node], records: &[Record]) -> Result<Name> {
+fn resolve(typed: &str, nodes: &[Node], records: &[Record]) -> Result<NodeName> {
     let instance = Some(instance_of(typed));
     if let Some(node) = targets::find(typed, nodes) {
         return Ok(node.name());

@@ -6,7 +6,7 @@ use davit_core::{
     cluster::{Node, Pod, Readiness},
     disruption::{BlockerReason, Deadline, Phase, Record, disruption_of},
     jobs::{Settings, Situation, View},
-    kernel::{History, Name},
+    kernel::{History, Name, NodeName},
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -30,7 +30,7 @@ pub struct Data<'a> {
 
 /// One node's NodeDisruptions, and the pods that its drain waits for.
 pub struct NodeExplanation<'a> {
-    name: &'a Name,
+    name: &'a NodeName,
     node: Option<&'a Node>,
     controllers: &'a Controllers,
     live: Vec<&'a Record>,
@@ -47,7 +47,7 @@ pub struct NodeExplanation<'a> {
 
 impl<'a> NodeExplanation<'a> {
     /// Works out the explanation from the view. The node need not exist.
-    pub fn of(view: &'a View, name: &'a Name, controllers: &'a Controllers, now: Timestamp) -> Self {
+    pub fn of(view: &'a View, name: &'a NodeName, controllers: &'a Controllers, now: Timestamp) -> Self {
         let node = view.nodes().named(name);
         let instance = node.and_then(Node::instance);
         let is_about = |record: &&Record| {

@@ -4,7 +4,11 @@ use std::{collections::BTreeSet, process::Command, sync::Arc};
 
 use anyhow::{Result, ensure};
 use davit_cloud::{Aws, AwsOptions, Fleet, Queue, Sqs, public_endpoint};
-use davit_core::{disruption::Hook, jobs::rollout::GroupCall, kernel::Name};
+use davit_core::{
+    disruption::Hook,
+    jobs::rollout::GroupCall,
+    kernel::{InstanceId, Name},
+};
 use davit_lab::{
     AWS_ENVIRONMENT, Cloud, Machine, Scratch,
     fleet::{GROUP, HOOK, MANAGED_TAG, ScheduledEvent},
@@ -22,7 +26,8 @@ const EXCHANGES: &str = "DAVIT_TEST_EXCHANGES";
 async fn make_every_call() -> Result<Vec<Value>> {
     let (cloud, machines, now) =
         (Cloud::start(0, Quirks::default())?, Machine::pool("a", 3), Timestamp::now());
-    let mut ids: Vec<Name> = machines.iter().map(|machine| machine.instance_id.as_str().into()).collect();
+    let mut ids: Vec<InstanceId> =
+        machines.iter().map(|machine| machine.instance_id.as_str().into()).collect();
     let mut group = Group::of(&machines);
     group.desired = 4;
     group.image = Some("ami-2");

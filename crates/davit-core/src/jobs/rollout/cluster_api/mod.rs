@@ -23,11 +23,11 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-pub use model::OwnerReference;
 pub(crate) use drain_rule::{is_for_machine, pod_rules};
 use family::Family;
 pub(super) use hand_back::hand_back;
 pub(super) use hook::give_back_machine;
+pub use model::OwnerReference;
 use model::{DeploymentMetadata, MachineDeployment};
 
 use super::{

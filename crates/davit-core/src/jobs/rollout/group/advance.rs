@@ -1,6 +1,5 @@
 //! One step of a group's rollout: how far to raise the capacity, which instances leave, and which call comes next.
 
-use crate::kernel::InstanceId;
 use serde_json::json;
 
 use super::{
@@ -23,7 +22,7 @@ use crate::{
             verdict::Verdict,
         },
     },
-    kernel::{Name, Patched, Timer, time::whole_millis},
+    kernel::{InstanceId, Name, Patched, Timer, time::whole_millis},
 };
 
 impl<'a> Roller<'a> {
@@ -192,7 +191,8 @@ impl<'a> Roller<'a> {
         timer: &mut Timer,
     ) {
         let (from, note) = (group.desired, self.note(group));
-        let is_free = |id: &InstanceId| members.iter().any(|member| member.id == *id && member.obstacle.is_none());
+        let is_free =
+            |id: &InstanceId| members.iter().any(|member| member.id == *id && member.obstacle.is_none());
         let drained = state
             .leaving
             .iter()

@@ -1,6 +1,5 @@
 //! The instances of a group, each with its node and with whether it is available, outdated and free to go.
 
-use crate::kernel::InstanceId;
 use super::{
     Roller,
     model::{Group, Instance, InstanceState},
@@ -9,7 +8,7 @@ use crate::{
     cluster::{Node, Readiness},
     disruption::Rules,
     jobs::rollout::{Situation, is_serving, model::GroupState, node_rollout::wants_group, planner::Set},
-    kernel::{Name, Timer, time::after},
+    kernel::{InstanceId, Name, Timer, time::after},
 };
 
 /// An instance that counts towards the group's size.

@@ -19,7 +19,6 @@ mod size;
 mod tests;
 mod zones;
 
-use crate::kernel::CallId;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -39,7 +38,7 @@ use crate::{
     disruption::Record,
     jobs::{Action, Plan},
     kernel::{
-        Attempt, Name, RolloutStep, Step,
+        Attempt, CallId, Name, RolloutStep, Step,
         time::{after, seconds, whole_millis},
     },
 };

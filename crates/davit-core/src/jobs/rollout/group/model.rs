@@ -1,9 +1,11 @@
 //! An Auto Scaling group, as one call to AWS described it.
 
-use crate::kernel::InstanceId;
 use jiff::Timestamp;
 
-use crate::{disruption::PoolLook, kernel::Name};
+use crate::{
+    disruption::PoolLook,
+    kernel::{InstanceId, Name},
+};
 
 /// What a rollout needs to know about an Auto Scaling group.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,10 +1,9 @@
 //! Keeps a group's zones even. Otherwise AZRebalance evens them once it is resumed, and drains nothing that it terminates.
 
-use crate::kernel::InstanceId;
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{Member, model::Group};
-use crate::kernel::Name;
+use crate::kernel::{InstanceId, Name};
 
 /// How many instances stay in each zone.
 pub(super) struct Zones(BTreeMap<Name, usize>);

@@ -3,7 +3,6 @@
 mod faults;
 mod limits;
 
-use crate::kernel::InstanceId;
 use serde_json::json;
 
 use super::model::{Group, GroupLook, Instance};
@@ -19,7 +18,7 @@ use crate::{
             },
         },
     },
-    kernel::{Cause, History, Key, Meta, Name, Patched, Subject, Update},
+    kernel::{Cause, History, InstanceId, Key, Meta, Name, Patched, Subject, Update},
     testing::*,
 };
 
