@@ -64,7 +64,7 @@ async fn machine_sets(s: &mut Session) -> Result<()> {
 }
 
 fn patch(kind: Patched, object: &Meta, patch: Value) -> Action {
-    let (requester, object) = (object.uid.clone(), object.clone());
+    let (requester, object) = (object.uid.clone().into(), object.clone());
     Action::Rollout(RolloutAction::Patch {
         kind,
         requester,
