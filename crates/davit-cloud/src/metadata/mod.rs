@@ -93,7 +93,7 @@ pub fn read(topic: Topic, body: Option<&str>, machine: &Machine, now: Timestamp)
         sighting.is_undated |= sighting.notice.correct_times(now);
     }
     if findings.sightings.len() > SIGHTINGS_MAX {
-        let urgency = |it: &Notice| (it.intent != Intent::Disrupt, it.cause.can_wait(), it.deadline);
+        let urgency = |it: &Notice| (it.intent != Intent::Disrupt, it.cause.may_be_voluntary(), it.deadline);
         findings.sightings.sort_by_key(|sighting| urgency(&sighting.notice));
         findings.sightings.truncate(SIGHTINGS_MAX);
         findings.flaw =

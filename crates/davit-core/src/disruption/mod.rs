@@ -1,5 +1,8 @@
 //! The steps that every disruption goes through, whatever its cause. This folder imports no job.
 //!
+//! A **job** is one thing that davit does, such as notices or rollouts. An **agent** is davit on one node, whose view
+//! is **partial**: it holds that node alone.
+//!
 //! A disruption begins as a **record**: a NodeDisruption, which a job or a person creates. Start at `plan_node`, in
 //! `node.rs`, which takes one node through the steps. Then read them in this order, each from its `mod.rs`. A step
 //! imports only those before it, and `policy` holds the DisruptionPolicies that they all go by.

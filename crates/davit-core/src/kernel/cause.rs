@@ -19,7 +19,7 @@ named_variants!(
 
 impl Cause {
     /// Whether davit may put the work off, because nothing takes the machine away meanwhile.
-    pub fn can_wait(self) -> bool {
+    pub fn may_be_voluntary(self) -> bool {
         !matches!(self, Self::SpotInterruption | Self::ScaleIn | Self::InstanceStopped)
     }
 }

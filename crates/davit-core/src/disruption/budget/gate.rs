@@ -89,7 +89,7 @@ fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut
             !record.has_started()
                 && (!timer.require_recent(&[view.nodes().current_as_of()])
                     || timer.require_current(view.policies()).is_err()
-                    || Rules::of(situation, Some(node)).halt_for(record, timer).is_some())
+                    || Rules::of(situation, Some(node)).hold_for(record, timer).is_some())
         }
     }
 }

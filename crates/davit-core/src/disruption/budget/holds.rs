@@ -21,16 +21,16 @@ const MAX_UNHEALTHY_PERCENT: usize = 20;
 
 impl Rules<'_> {
     /// What stops a voluntary record, in words that follow "Waiting for".
-    pub(super) fn halt_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
+    pub(super) fn hold_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
         let unknown = unknown_requester(self.situation, record, timer);
         let by_rollout = unknown.map(|unknown| (QueueReason::Ledger, unknown.to_string()));
         let by_repair =
-            || Some((QueueReason::RepairHalted, halt_for_repair(self.situation, self, record, timer)?));
-        self.halt().or(by_rollout).or_else(by_repair)
+            || Some((QueueReason::RepairHalted, repair_hold(self.situation, self, record, timer)?));
+        self.hold().or(by_rollout).or_else(by_repair)
     }
 
     /// What stops all voluntary work on the node: a policy that is invalid or paused, or else the node's marker.
-    pub(crate) fn halt(&self) -> Option<(QueueReason, String)> {
+    pub(crate) fn hold(&self) -> Option<(QueueReason, String)> {
         let by_policy = self.policies.iter().find_map(|policy| {
             let name = &policy.meta.key;
             match &policy.error {
@@ -61,7 +61,7 @@ fn unknown_requester(situation: Situation<'_>, record: &Record, timer: &mut Time
 }
 
 /// What halts a record that repair made, in words that follow "Waiting for".
-fn halt_for_repair(
+fn repair_hold(
     situation: Situation<'_>,
     rules: &Rules<'_>,
     record: &Record,
@@ -107,7 +107,7 @@ pub(crate) fn repair_halt(situation: Situation<'_>, policy: &Policy, timer: &mut
 
 impl Disruption<'_> {
     /// Why a voluntary drain must do no more for now, in words that follow "Waiting for".
-    pub(crate) fn halt(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
+    pub(crate) fn hold(&self, situation: Situation<'_>, node: &Node, timer: &mut Timer) -> Option<String> {
         if !self.can_wait(situation, node, timer) {
             None
         } else if situation.view.is_partial() {
@@ -117,7 +117,7 @@ impl Disruption<'_> {
         } else {
             let rules = Rules::of(situation, Some(node));
             let halts: Option<Vec<_>> =
-                self.records.iter().map(|record| rules.halt_for(record, timer)).collect();
+                self.records.iter().map(|record| rules.hold_for(record, timer)).collect();
             halts?.pop().map(|(_, what)| what)
         }
     }

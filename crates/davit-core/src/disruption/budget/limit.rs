@@ -26,7 +26,8 @@ pub(crate) enum Limit<'a> {
     Budget { policy: &'a Policy, index: usize, value: Option<&'a str> },
     /// A share of all the nodes that davit selects, for a record that no budget binds.
     Default,
-    /// The default for Manual drains. A person keeps drained nodes for as long as they like, so it counts only drains under way.
+    /// The default for Manual drains. A person keeps drained nodes for as long as they like, so it counts only
+    /// the drains under way and the machines that are owed.
     ManualPace,
     /// One control-plane node at a time, on top of any other limit.
     ControlPlane,

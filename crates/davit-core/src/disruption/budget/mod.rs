@@ -8,7 +8,8 @@
 //!
 //! Work that is not voluntary never queues (`record::deadline::is_voluntary`): a spot interruption, a scale-in, a
 //! stopped instance, maintenance whose window has opened, and all work where policies are not heeded. Nor is a drain
-//! that began on a slot, or whose node is empty already, ever queued again.
+//! that began on a slot, or whose node is empty already, ever queued again. So the voluntary causes are Manual,
+//! Rebalance, ScheduledMaintenance, Unhealthy and Rollout.
 //!
 //! Voluntary work starts with no slot under these exemptions, which `gate::exemption` checks in this order. If the
 //! exemption ends while pods are left, the record is Queued again.
@@ -32,18 +33,22 @@
 //! | | `QueueReason` | It waits because | Decided in |
 //! |---|---|---|---|
 //! | 1 | `Ledger` | A kind that could fill a budget is unknown or stale, or only an agent runs | `queue::require_view` |
-//! | 2 | `InvalidPolicy`, `Paused` | A policy that selects the node is unusable or paused | `holds.rs`: `Rules::halt` |
-//! | 3 | `DoNotDisrupt` | The node has a do-not-disrupt annotation | `holds.rs`: `Rules::halt` |
+//! | 2 | `InvalidPolicy`, `Paused` | A policy that selects the node is unusable or paused | `holds.rs`: `Rules::hold` |
+//! | 3 | `DoNotDisrupt` | The node has a do-not-disrupt annotation | `holds.rs`: `Rules::hold` |
 //! | 4 | `Ledger` | The rollout that made the record cannot be read | `holds::unknown_requester` |
-//! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy | `holds::halt_for_repair` |
+//! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy | `holds::repair_hold` |
 //! | 6 | `Halted` | Lost pods or machines are overdue, or the ledger has lost count of them | `losses::obstacle` |
 //! | 7 | `Budget` | A budget is full: a policy's, the default 10%, or the control plane's | `Queue::full_budget` |
-//! | | `Pace` | It is Manual, no budget binds it, and 10% of the nodes are draining | `Queue::full_budget` |
+//! | | `Pace` | It is Manual, no budget binds it, and 10% of the nodes are draining or owed | `Queue::full_budget` |
 //! | 8 | `Settling` | Pods that an earlier disruption took are not Ready again yet | `losses::obstacle` |
 //! | 9 | `Settling` | With the drains under way, it would take too much of one workload | `Overlap::obstacle` |
 //! | 10 | `Ledger` | The ledger holds as many slots as it can | `Queue::consider` |
 //! | 11 | | Nothing stands in the way, and it is given a slot | `Queue::consider` |
 //! | 12 | `Ledger` | The write of that slot keeps failing | `grant_slots` |
+//!
+//! A budget is filled by every node that is down for any reason (unready, cordoned, or being removed by another tool),
+//! and by every lost machine that is still owed. In row 9, too much is all of a workload's Ready pods under a policy's
+//! budget, and otherwise over 25% of them. Pods that have a PDB or a surge are exempt from that.
 //!
 //! `gate::is_queued` also keeps an unfenced node waiting, with no reason of its own, if its slot has gone stale, its
 //! rollout has withdrawn it, or its deadline has passed while the view of records is old.

@@ -1,6 +1,7 @@
 //! The queue of voluntary work: who gets a slot in the ledger, and what each of the others waits for.
 //!
-//! The queue's plan is [`count_queue`] and then [`grant_slots`].
+//! The queue's plan is [`count_queue`] and then [`grant_slots`]. `jobs::plan` calls them, and between the two lets
+//! repair make its records, which needs the same proof that the view is current.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -57,7 +58,7 @@ pub(crate) fn count_queue<'a>(situation: Situation<'a>, plan: &mut Plan) -> Opti
     summarise(stored, plan);
     let policies = view.policies().last_seen();
     let has_work = !stored.slots.is_empty()
-        || view.records().iter().any(|record| !record.has_ended() && record.spec.cause.can_wait());
+        || view.records().iter().any(|record| !record.has_ended() && record.spec.cause.may_be_voluntary());
     let is_watching_only = !has_work && policies.count() == 0;
     if is_watching_only
         && (view.is_partial() || !losses::may_exist(situation) || !may_write_losses(situation, stored, plan))
@@ -135,7 +136,7 @@ impl<'a> Queue<'a> {
     /// Gives the record a slot, or says what it waits for.
     fn consider(&mut self, record: &'a Record, node: &'a Node, timer: &mut Timer) -> Option<Wait> {
         let situation = self.situation;
-        if let Some((reason, what)) = Rules::of(situation, Some(node)).halt_for(record, timer) {
+        if let Some((reason, what)) = Rules::of(situation, Some(node)).hold_for(record, timer) {
             return Some(Wait::new(reason, what));
         }
         let limits = Limit::binding(situation, node, record, timer);

@@ -174,7 +174,7 @@ fn is_named_as_tolerating(record: &Record, pod: &Pod) -> bool {
 /// Whether the machine goes whatever davit does. Holding it then cannot save a pod that would be put back on it
 /// each time.
 fn is_going_anyway(situation: Situation<'_>, node: &Node, record: &Record) -> bool {
-    !record.spec.cause.can_wait()
+    !record.spec.cause.may_be_voluntary()
         || record.spec.hook.is_some()
         || record.spec.deadline.is_some()
         || situation.view.machine_of(node).is_some_and(|machine| machine.is_deleting)

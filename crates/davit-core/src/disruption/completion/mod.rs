@@ -67,7 +67,7 @@ fn replace(
     let Some(action) = wanted else { return };
     if !is_kept(&rules, &disruption.records)
         && plan.timer.require_current(view.policies()).is_ok()
-        && disruption.halt(situation, node, &mut plan.timer).is_none()
+        && disruption.hold(situation, node, &mut plan.timer).is_none()
     {
         plan.actions.push(action);
     }
@@ -115,7 +115,7 @@ fn release_to_evictor(
     if disruption.is_voluntary
         && disruption.records.iter().any(is_due)
         && !is_kept(&Rules::of(situation, Some(node)), &disruption.records)
-        && disruption.halt(situation, node, &mut plan.timer).is_none()
+        && disruption.hold(situation, node, &mut plan.timer).is_none()
     {
         evictor.hand_over(situation, plan);
     }
@@ -169,7 +169,7 @@ pub(crate) fn report(
         }
         _ => match (
             attempt.and_then(Attempt::lasting_error),
-            disruption.halt(situation, node, &mut Timer::new(situation.now)),
+            disruption.hold(situation, node, &mut Timer::new(situation.now)),
         ) {
             (_, Some(halt)) => format!(" Before it is replaced, it waits for {halt}."),
             (Some(error), _) => format!(" Could not have it replaced: {error}"),

@@ -13,14 +13,14 @@ impl Drain<'_> {
         let awaiting = |message| blocker(staying.pod, BlockerReason::AwaitingReplacement, message);
         let deletion = self.situation.history.last(Step::DeletePod, &staying.pod.meta.uid);
         // Once the deadline has gone no delete is tried again, so its error would stand for ever.
-        if staying.delete_at.is_some()
+        if staying.delete_due_since.is_some()
             && let Some(error) = deletion.and_then(Attempt::lasting_error)
         {
             let message = format!("Deleting it fails too: {error}");
             return Some(blocker(staying.pod, BlockerReason::EvictionRefused, message));
         }
         match (&staying.hold, &staying.surge) {
-            (None, _) if staying.arrival == Arrival::Recreated && staying.delete_at.is_none() => {
+            (None, _) if staying.arrival == Arrival::Recreated && staying.delete_due_since.is_none() => {
                 let workload = late_pods::workload(staying.pod);
                 let message = format!("{workload} keeps being put back on this node, past the fence.");
                 Some(blocker(staying.pod, BlockerReason::Recreated, message))

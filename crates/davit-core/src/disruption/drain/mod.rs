@@ -167,8 +167,8 @@ pub(super) fn plan_drain(
         progress.waiting_for = Some("the fence".into());
     } else if is_stale && (can_wait || !drain.poll_cause(plan)) {
         progress.waiting_for = Some("a current view of nodes and records".into());
-    } else if let Some(halt) = disruption.halt(situation, node, &mut plan.timer) {
-        progress.waiting_for = Some(halt);
+    } else if let Some(hold) = disruption.hold(situation, node, &mut plan.timer) {
+        progress.waiting_for = Some(hold);
     } else if can_wait && let Some(unknown) = unknown {
         progress.waiting_for = Some(unknown.to_string());
     } else {

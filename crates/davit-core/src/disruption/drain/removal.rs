@@ -29,7 +29,7 @@ const DENIAL_LIFETIME: SignedDuration = seconds(30);
 impl Drain<'_> {
     /// Tells the pod why it is being stopped, if it listens. Returns whether it may be stopped now.
     pub fn warn(&self, staying: &Staying<'_>, plan: &mut Plan) -> bool {
-        let (pod, is_delete_due) = (staying.pod, staying.delete_at.is_some());
+        let (pod, is_delete_due) = (staying.pod, staying.delete_due_since.is_some());
         if !pod.reads_annotations {
             return true;
         }
@@ -64,7 +64,7 @@ impl Drain<'_> {
         let pod = staying.pod;
         let overrides = self.situation.settings.drain.overrides_pdbs
             && staying
-                .delete_at
+                .delete_due_since
                 .is_some_and(|delete_at| self.has_eviction_failed(staying, delete_at, &mut plan.timer));
         if !overrides && staying.is_refused() {
             return false;
@@ -104,7 +104,7 @@ impl Drain<'_> {
             is_pinned: false,
             grace,
             budget: staying.pdbs.first().map(|pdb| pdb.meta.key.clone()),
-            patience: staying.delete_at.is_some().then(|| self.patience()),
+            patience: staying.delete_due_since.is_some().then(|| self.patience()),
         });
         if let Surge::Unfit(why) = &staying.surge {
             let message = format!("evicting pod {} with no replacement first, because {why}.", pod.meta.key);

@@ -25,7 +25,7 @@ pub(crate) struct Staying<'a> {
     /// This leader's last attempt to evict it.
     pub eviction: Option<&'a Attempt>,
     /// Its delete time, once that has come.
-    pub delete_at: Option<Timestamp>,
+    pub delete_due_since: Option<Timestamp>,
     pub(super) arrival: Arrival,
     /// Why a voluntary drain leaves it for now.
     pub(super) hold: Option<(BlockerReason, String)>,
@@ -42,8 +42,8 @@ impl<'a> Drain<'a> {
         timer: &mut Timer,
     ) -> Staying<'a> {
         let Situation { view, history, .. } = self.situation;
-        let delete_at = delete_at.filter(|time| timer.set(*time).is_due());
-        let has_time = delete_at.is_none() && self.evictor.is_none();
+        let delete_due_since = delete_at.filter(|time| timer.set(*time).is_due());
+        let has_time = delete_due_since.is_none() && self.evictor.is_none();
         // No marker keeps anything alive on a machine that has fallen silent.
         let may_hold = has_time
             && self.disruption.is_voluntary
@@ -54,7 +54,7 @@ impl<'a> Drain<'a> {
         let (pdbs, eviction) = (view.pdbs_covering(pod), history.last(Step::Evict, &pod.meta.uid));
         // Without a current view of PodDisruptionBudgets, only asking again tells whether there is room.
         let lacks_room = Pdb::would_refuse(&pdbs, pod) && timer.require_current(view.pdbs()).is_ok();
-        Staying { pod, wave: self.wave(pod), pdbs, lacks_room, eviction, delete_at, arrival, hold, surge }
+        Staying { pod, wave: self.wave(pod), pdbs, lacks_room, eviction, delete_due_since, arrival, hold, surge }
     }
 
     /// Why a voluntary drain leaves the pod for now, if it does.
@@ -114,7 +114,7 @@ impl Staying<'_> {
 
     /// Whether the drain leaves the pod alone for now.
     pub fn is_held(&self) -> bool {
-        self.hold.is_some() || (self.arrival != Arrival::Counted && self.delete_at.is_none())
+        self.hold.is_some() || (self.arrival != Arrival::Counted && self.delete_due_since.is_none())
     }
 
     pub(super) fn pdb_names(&self) -> Vec<String> {

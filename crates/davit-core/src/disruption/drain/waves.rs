@@ -55,7 +55,7 @@ impl Drain<'_> {
             // Pods that have the same delete time are still stopped in order, as far as its margin allows. davit's
             // own pod must stay for as long as it has others to stop.
             let is_behind = first_busy.is_some_and(|wave| wave < pod.wave);
-            let is_due = pod.delete_at.is_some_and(|time| {
+            let is_due = pod.delete_due_since.is_some_and(|time| {
                 !is_behind || (pod.wave != Wave::Own && plan.timer.set(after(time, self.patience())).is_due())
             });
             // Karpenter gives a pod all of its grace, even if the machine goes before that is over.

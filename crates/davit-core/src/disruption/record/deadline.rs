@@ -46,7 +46,7 @@ impl Deadline {
     }
 }
 
-/// When the record's present deadline became known.
+/// When the record's present deadline became known or, for a record that was Scheduled, when it became due.
 pub(crate) fn known_since(record: &Record, now: Timestamp) -> Option<Timestamp> {
     let deadline = record.spec.deadline?;
     let stored =
@@ -70,7 +70,7 @@ pub(crate) fn is_voluntary(situation: Situation<'_>, record: &Record) -> bool {
     let is_upon_it = record.spec.cause == Cause::ScheduledMaintenance
         && record.spec.deadline.is_some()
         && Deadline::of(record, situation.now).is_none();
-    situation.heeds_policies() && record.spec.cause.can_wait() && !is_upon_it
+    situation.heeds_policies() && record.spec.cause.may_be_voluntary() && !is_upon_it
 }
 
 /// The latest time at which a voluntary drain can start and still keep its deadline. It is early enough to give the

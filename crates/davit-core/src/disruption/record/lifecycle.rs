@@ -178,7 +178,7 @@ fn expiry(
 /// Whether a node may be given back after a drain for this cause. The API server refuses a policy that says
 /// otherwise, but a node that the cloud is about to take must not depend on that.
 fn may_come_back(cause: Cause) -> bool {
-    cause.can_wait() && cause != Cause::ScheduledMaintenance
+    cause.may_be_voluntary() && cause != Cause::ScheduledMaintenance
 }
 
 /// Deletes an ended record in due time. A hand-written one is never collected, or a GitOps tool would create it

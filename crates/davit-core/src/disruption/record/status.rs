@@ -40,7 +40,7 @@ pub struct RecordStatus {
     pub late_pods: Option<Box<LatePods>>,
     /// The deadline that deadlineSince refers to.
     pub observed_deadline: Option<Timestamp>,
-    /// When that deadline became known. PodDisruptionBudgets keep the first half of the time from here to the deadline.
+    /// When that deadline became known or, for a scheduled drain, when it became due. PodDisruptionBudgets keep the first half of the time from here to the deadline.
     pub deadline_since: Option<Timestamp>,
     /// When the node was fenced.
     pub fenced_at: Option<Timestamp>,

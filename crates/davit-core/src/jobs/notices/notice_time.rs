@@ -34,7 +34,7 @@ pub fn credible_sent_at(stamp: Option<Timestamp>, received_at: Timestamp) -> Tim
 
 /// Whether a notice of this cause, given at `noticed_at`, could have this deadline.
 pub fn is_credible_deadline(cause: Cause, deadline: Timestamp, noticed_at: Timestamp) -> bool {
-    match cause.can_wait() {
+    match cause.may_be_voluntary() {
         true => deadline >= before(noticed_at, NOTICE_AGE_MAX),
         false => around(noticed_at, WARNING_MAX, WARNING_MAX).contains(&deadline),
     }
@@ -57,7 +57,7 @@ impl Notice {
         let (cause, time) = (self.cause, self.origin.time);
         // The date of maintenance is its own. Any other deadline follows from the notice's time.
         if let Some(deadline) = &mut self.deadline
-            && !cause.can_wait()
+            && !cause.may_be_voluntary()
         {
             let moved_along = after(time, deadline.duration_since(stated));
             let credible =

@@ -163,6 +163,6 @@ fn is_undoable(record: &Record) -> bool {
     let is_acted_on = record.status.phase != Some(Phase::Noted) || record.spec.cause == Cause::Manual;
     is_acted_on
         && record.status.replaced_at.is_none()
-        && record.spec.cause.can_wait()
+        && record.spec.cause.may_be_voluntary()
         && record.spec.cause != Cause::ScheduledMaintenance
 }

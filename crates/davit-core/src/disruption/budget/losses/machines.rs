@@ -70,7 +70,7 @@ impl<'a> Review<'a> {
         let mut added = Vec::new();
         // A notice may have waited in its queue until the machine had gone and another had come.
         let since = |record: &Record| match record.status.fenced_at {
-            None if !record.spec.cause.can_wait() => record.noticed_at().min(record.meta.created),
+            None if !record.spec.cause.may_be_voluntary() => record.noticed_at().min(record.meta.created),
             fenced_at => fenced_at.unwrap_or(record.meta.created),
         };
         // A node's first record says since when its pods have been leaving.

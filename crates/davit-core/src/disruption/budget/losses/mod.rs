@@ -3,7 +3,8 @@
 //! [`review`] brings the ledger's losses (`model.rs`) up to date, and [`obstacle`] says what they mean for one node.
 //! `displaced.rs` notices a loss as the view changes, and `unseen.rs` infers those that no leader saw. `machines.rs`
 //! and `workloads.rs` decide when each kind is back, or no longer wanted. A loss that outlasts the policy's
-//! `settleTimeout` is **halted**: work waits as before, and a person is told.
+//! `settleTimeout` (5 minutes by default) is **halted**, and a person is told. Lost pods hold their pool's work from the
+//! start. A lost machine only takes one place in each budget until it is halted, and from then on holds its whole pool.
 
 mod displaced;
 mod machines;

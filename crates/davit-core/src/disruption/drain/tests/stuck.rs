@@ -56,7 +56,7 @@ fn an_unknown_kind_holds_a_voluntary_drain_by_name_and_no_other() {
         [(fail::<Pdb>, "PodDisruptionBudgets"), (fail::<NodeClaim>, "NodeClaims"), (fail::<Pod>, "pods")];
     for (fail, kind) in kinds {
         for record in [manual(), spot(), record("in", Cause::ScaleIn, None)] {
-            let (name, can_wait) = (record.meta.key.name.clone(), record.spec.cause.can_wait());
+            let (name, can_wait) = (record.meta.key.name.clone(), record.spec.cause.may_be_voluntary());
             let mut world = World::with(record, []);
             world.settings.karpenter = KarpenterMode::Assist;
             world.settle();

@@ -57,7 +57,7 @@ impl<'a> Roller<'a> {
                     Some("is fenced for another cause".into())
                 }
                 Some(node) => Rules::of(self.situation.shared(), Some(node))
-                    .halt()
+                    .hold()
                     .map(|(_, what)| format!("waits for {what}")),
             };
             Member {

@@ -109,7 +109,7 @@ impl<'a, 'r> Gates<'a, 'r> {
         unless(live >= least, blocked, || {
             format!("Its controller has {live} of the {least} pods that minReplicas asks for.")
         })?;
-        if let Some((_, what)) = rules.halt() {
+        if let Some((_, what)) = rules.hold() {
             return Err((blocked, format!("Waiting for {what}.")));
         }
         for policy in &rules.policies {
