@@ -41,7 +41,9 @@ pub(crate) fn of_action(
             json!({"status": status}),
         ),
         DisruptionAction::DeleteRecord { record } => {
-            Request::delete(path::<Record>(&record.key), json!({"preconditions": {"uid": record.uid}}))
+            // A later version may say that the machine is terminating, and deleting that would open its node.
+            let preconditions = json!({"uid": record.uid, "resourceVersion": record.version.to_string()});
+            Request::delete(path::<Record>(&record.key), json!({"preconditions": preconditions}))
         }
         DisruptionAction::ReviseRecord { record, revision, .. } => {
             let spec = match revision {

@@ -2,8 +2,10 @@
 
 use davit_core::{
     cluster::Deployment,
-    disruption::{Ledger, Policy},
+    disruption::{DisruptionAction, Ledger, Policy},
+    kernel::Meta,
 };
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::wire::Kind;
@@ -37,4 +39,13 @@ fn a_length_of_time_in_a_policy_reads_the_same_however_it_was_saved() {
     let policy = decode::<Policy>(json!({"spec": {"settleTimeout": "\u{feff} 5M\r\n"}}));
     assert_eq!(policy.error, None);
     assert_eq!(policy.spec.settle_timeout.unwrap().get().unwrap().as_secs(), 300);
+}
+
+#[test]
+fn a_record_is_deleted_only_in_the_version_that_was_planned_from() {
+    let record = Meta { uid: "u".into(), version: 7, ..Meta::default() };
+    let request =
+        crate::request::of_action(&DisruptionAction::DeleteRecord { record }.into(), Timestamp::UNIX_EPOCH)
+            .unwrap();
+    assert_eq!(request.body.unwrap().1["preconditions"], json!({"uid": "u", "resourceVersion": "7"}));
 }

@@ -54,7 +54,17 @@ impl<'a> Drain<'a> {
         let (pdbs, eviction) = (view.pdbs_covering(pod), history.last(Step::Evict, &pod.meta.uid));
         // Without a current view of PodDisruptionBudgets, only asking again tells whether there is room.
         let lacks_room = Pdb::would_refuse(&pdbs, pod) && timer.require_current(view.pdbs()).is_ok();
-        Staying { pod, wave: self.wave(pod), pdbs, lacks_room, eviction, delete_due_since, arrival, hold, surge }
+        Staying {
+            pod,
+            wave: self.wave(pod),
+            pdbs,
+            lacks_room,
+            eviction,
+            delete_due_since,
+            arrival,
+            hold,
+            surge,
+        }
     }
 
     /// Why a voluntary drain leaves the pod for now, if it does.

@@ -186,7 +186,9 @@ impl DisruptionView {
         let subject = || Subject::Node(node.name());
         node.readiness != Readiness::Ready
             || node.is_deleting
-            || self.records_of(&subject()).any(|record| !record.has_ended() && !record.spec.cause.may_be_voluntary())
+            || self
+                .records_of(&subject())
+                .any(|record| !record.has_ended() && !record.spec.cause.may_be_voluntary())
     }
 
     fn displace(&mut self, baseline: Baseline, node: NodeName, labels: Labels) {

@@ -65,7 +65,11 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
                 Some(node) => was_fenced && node.note.is_none() && settings.selects(node),
                 // With its labels gone, it may have been another installation's node.
                 None if !settings.node_selector.0.is_empty() => has_slot(),
-                None => was_fenced || has_slot() || !(record.spec.cause.may_be_voluntary() || record.spec.cancelled),
+                None => {
+                    was_fenced
+                        || has_slot()
+                        || !(record.spec.cause.may_be_voluntary() || record.spec.cancelled)
+                }
             }
     };
     view.records().iter().filter(is_orphaned).collect()

@@ -9,7 +9,7 @@ use crate::{
     disruption::{
         action::DisruptionAction,
         budget::{ledger::Ledger, losses::PoolLook},
-        record::NoticeOrigin,
+        record::{NoticeOrigin, RolloutOrigin},
     },
     jobs::{Action, Observation},
     kernel::{Cause, Meta, Subject, Update},
@@ -218,4 +218,23 @@ fn a_machine_is_overdue_by_when_it_was_terminated_and_not_by_when_davit_saw_its_
     world.advance_to(500);
     world.delete::<Node>("", "n0");
     assert_eq!(world.halts(), ["Nothing has replaced the machine of n0."]);
+}
+
+#[test]
+fn a_reclaimed_machine_that_davit_was_rolling_is_owed_unless_its_group_is_shrinking() {
+    for (scale_down, fenced) in [(false, &[][..]), (true, &[1])] {
+        let mut world = World::pool(3);
+        world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+        world.ask(0, Cause::Rollout, None);
+        let origin = RolloutOrigin { name: "ns/workers".into(), scale_down, version: None };
+        world.edit_record("r0", |spec| spec.rollout = Some(origin));
+        assert_eq!(world.fenced(), [0]);
+        let mut notice = spot();
+        (notice.spec.node_name, notice.spec.node_uid) = (Some("n0".into()), Some("uid-n0".into()));
+        world.put_record(notice);
+        world.settle();
+        world.delete::<Node>("", "n0");
+        world.ask(1, Cause::Manual, None);
+        assert_eq!(world.fenced(), fenced, "{scale_down}");
+    }
 }
