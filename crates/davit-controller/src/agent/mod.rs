@@ -16,7 +16,7 @@ use davit_core::{
         notices::{Provider, Topic},
         notify::MachineIdentity,
     },
-    kernel::{Cause, Key, Name, NodeName},
+    kernel::{Cause, Key, NodeName},
 };
 use futures::future::{join_all, join3, pending};
 pub use metadata_client::Transport;

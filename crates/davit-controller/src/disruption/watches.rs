@@ -4,7 +4,7 @@ use davit_api::request::{self, Request};
 use davit_core::{
     cluster::{Attachment, Autoscaler, Deployment, Node, Pdb, Pod, Service, VolumeClaim},
     disruption::{DisruptionSettings, Ledger, Policy, Record},
-    kernel::{Key, Name, NodeName},
+    kernel::{Key, NodeName},
 };
 
 use crate::{

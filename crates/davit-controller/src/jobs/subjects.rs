@@ -2,7 +2,7 @@
 
 use davit_core::{
     jobs::{Summary, View},
-    kernel::{Name, NodeName, Subject},
+    kernel::{NodeName, Subject},
 };
 
 /// The node that log lines about the subject name.

@@ -5,7 +5,7 @@ use std::future::pending;
 use davit_cloud::Delivery;
 use davit_core::{
     jobs::{Plan, Situation, View, notices::Notice},
-    kernel::{InstanceId, Name, Subject},
+    kernel::{InstanceId, Subject},
 };
 use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};

@@ -3,7 +3,7 @@
 use davit_core::{
     disruption::DisruptionAction,
     jobs::{Settings, View},
-    kernel::{History, Name, NodeName, Outcome, Subject},
+    kernel::{History, NodeName, Outcome, Subject},
     whatif::forecast,
 };
 use jiff::Timestamp;

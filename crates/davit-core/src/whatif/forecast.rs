@@ -150,7 +150,12 @@ impl Rehearsal {
             _ => None,
         });
         // Only a budget needs the other nodes, and a storm must not copy them for each notice.
-        if real.records_of(subject).map(|record| record.spec.cause).chain(created).any(Cause::may_be_voluntary) {
+        if real
+            .records_of(subject)
+            .map(|record| record.spec.cause)
+            .chain(created)
+            .any(Cause::may_be_voluntary)
+        {
             copy(&mut view, real.nodes().iter());
             copy(&mut view, real.records().iter());
             copy(&mut view, real.ledger());

@@ -5,7 +5,7 @@ use davit_core::{
     cluster::{Autoscaler, Deployment, Node, VolumeClaim},
     disruption::Policy,
     jobs::Settings,
-    kernel::{Cause, Name, NodeName},
+    kernel::{Cause, NodeName},
     whatif::{Preview, Verdict, WorkloadOutlook, preview},
 };
 

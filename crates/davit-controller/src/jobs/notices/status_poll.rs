@@ -12,7 +12,7 @@ use davit_core::{
         View,
         notices::{Intent, Message, Notice, Reading},
     },
-    kernel::{MessageId, Name},
+    kernel::Name,
 };
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{sleep, timeout};

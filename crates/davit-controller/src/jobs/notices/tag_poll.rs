@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use davit_core::{
-    jobs::View,
-    kernel::{InstanceId, Name},
-};
+use davit_core::{jobs::View, kernel::InstanceId};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{sleep, timeout};
 

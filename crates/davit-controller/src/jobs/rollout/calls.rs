@@ -14,7 +14,7 @@ use davit_core::{
             TemplateRef,
         },
     },
-    kernel::{CallId, Meta, Name, Outcome, Patched},
+    kernel::{CallId, Meta, Outcome, Patched},
 };
 use kube::Client;
 use serde_json::Value;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::cluster_api::model::{DeploymentMetadata, DeploymentStatus, MachineSet, OwnerReference};
 use crate::{
     jobs::Action,
-    kernel::{CallId, InstanceId, Key, Meta, Name, Patched, RolloutStep},
+    kernel::{CallId, InstanceId, Key, Meta, Patched, RolloutStep},
 };
 
 /// A write to Kubernetes, or a call to an Auto Scaling group, that a rollout asks for.

@@ -13,7 +13,7 @@ use crate::{
     cluster::{Machine, Node},
     disruption::{Leavers, Record},
     jobs::View,
-    kernel::{ANSWER_LIFETIME, Cache, CallId, Change, Index, Key, Name, NodeName, Subject, Table, watched},
+    kernel::{ANSWER_LIFETIME, Cache, CallId, Change, Index, Key, NodeName, Subject, Table, watched},
 };
 
 /// The kinds that only rollouts watch, and what leads from a rollout to its nodes and records.

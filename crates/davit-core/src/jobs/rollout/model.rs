@@ -51,6 +51,7 @@ named_variants!(RolloutPhase {
     Refused
 });
 
+/// How far a rollout, or one group of it, has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {

@@ -10,7 +10,7 @@ use davit_core::{
     cluster::Node,
     disruption::{Phase, Record, Revision},
     kernel::{
-        Cause, Name, NodeName, clean, switch,
+        Cause, NodeName, clean, switch,
         time::{after, whole_millis},
     },
 };

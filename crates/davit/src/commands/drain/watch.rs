@@ -6,7 +6,7 @@ use anyhow::Result;
 use davit_core::{
     disruption::{AfterDrain, Phase, QueueReason, Record, Revision},
     kernel::{
-        Name, NodeName, Uid,
+        NodeName, Uid,
         time::{after, seconds},
     },
 };

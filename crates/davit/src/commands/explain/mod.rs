@@ -13,7 +13,7 @@ use davit_core::{
     cluster::{Node, Pdb, Pod, instance_of},
     disruption::Record,
     jobs::{Observation, View},
-    kernel::{Key, Name, NodeName, Update},
+    kernel::{Key, NodeName, Update},
 };
 use node::NodeExplanation;
 

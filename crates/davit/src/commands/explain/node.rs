@@ -6,7 +6,7 @@ use davit_core::{
     cluster::{Node, Pod, Readiness},
     disruption::{BlockerReason, Deadline, Phase, Record, disruption_of},
     jobs::{Settings, Situation, View},
-    kernel::{History, Name, NodeName},
+    kernel::{History, NodeName},
 };
 use jiff::Timestamp;
 use serde::Serialize;

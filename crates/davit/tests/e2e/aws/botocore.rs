@@ -4,11 +4,7 @@ use std::{collections::BTreeSet, process::Command, sync::Arc};
 
 use anyhow::{Result, ensure};
 use davit_cloud::{Aws, AwsOptions, Fleet, Queue, Sqs, public_endpoint};
-use davit_core::{
-    disruption::Hook,
-    jobs::rollout::GroupCall,
-    kernel::{InstanceId, Name},
-};
+use davit_core::{disruption::Hook, jobs::rollout::GroupCall, kernel::InstanceId};
 use davit_lab::{
     AWS_ENVIRONMENT, Cloud, Machine, Scratch,
     fleet::{GROUP, HOOK, MANAGED_TAG, ScheduledEvent},

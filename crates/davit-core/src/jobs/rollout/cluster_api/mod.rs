@@ -27,7 +27,6 @@ pub(crate) use drain_rule::{is_for_machine, pod_rules};
 use family::Family;
 pub(super) use hand_back::hand_back;
 pub(super) use hook::give_back_machine;
-pub use model::OwnerReference;
 use model::{DeploymentMetadata, MachineDeployment};
 
 use super::{

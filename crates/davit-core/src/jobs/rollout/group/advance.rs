@@ -22,7 +22,7 @@ use crate::{
             verdict::Verdict,
         },
     },
-    kernel::{InstanceId, Name, Patched, Timer, time::whole_millis},
+    kernel::{InstanceId, Patched, Timer, time::whole_millis},
 };
 
 impl<'a> Roller<'a> {

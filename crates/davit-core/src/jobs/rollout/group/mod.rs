@@ -38,7 +38,7 @@ use crate::{
     disruption::Record,
     jobs::{Action, Plan},
     kernel::{
-        Attempt, CallId, Name, RolloutStep, Step,
+        Attempt, CallId, RolloutStep, Step,
         time::{after, seconds, whole_millis},
     },
 };

@@ -18,7 +18,7 @@ use crate::{
             },
         },
     },
-    kernel::{Cause, History, InstanceId, Key, Meta, Name, Patched, Subject, Update},
+    kernel::{Cause, History, InstanceId, Key, Meta, Patched, Subject, Update},
     testing::*,
 };
 
