@@ -68,7 +68,7 @@ spec:
                 - Rollout
                 type: string
               deadline:
-                description: "When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time."
+                description: "When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time. A drain that begins more than 5 minutes after it, as after an outage of davit, overrides nothing."
                 format: date-time
                 nullable: true
                 type: string
@@ -280,6 +280,7 @@ spec:
               blockers:
                 description: "The pods that hold the drain up: the first 250."
                 items:
+                  description: A pod that holds a drain up.
                   properties:
                     budgets:
                       description: The PodDisruptionBudgets that hold it, as namespace/name.
@@ -319,8 +320,8 @@ spec:
                 type: string
               deadlineSince:
                 description: >-
-                  When that deadline became known. PodDisruptionBudgets keep the first half of
-                  the time from here to the deadline.
+                  When that deadline became known or, for a scheduled drain, when it became due.
+                  PodDisruptionBudgets keep the first half of the time from here to the deadline.
                 format: date-time
                 nullable: true
                 type: string
@@ -522,6 +523,7 @@ spec:
                   holders:
                     description: "The nodes that fill the budget: the first 250, and only on a record that has a position."
                     items:
+                      description: A node that counts against a budget.
                       properties:
                         disruption:
                           description: The NodeDisruption, if it is davit that takes the node out.
@@ -673,7 +675,9 @@ spec:
                     causes:
                       description: >-
                         The causes that must keep to it. By default every voluntary one. Resize keeps
-                        only to a budget of 0.
+                        only to a budget of 0. Nodes that are down for other causes still count against
+                        it. SpotInterruption, ScaleIn and InstanceStopped never wait, even if they are
+                        named.
                       items:
                         enum:
                         - Manual
@@ -709,7 +713,9 @@ spec:
                       - message: nodes must be a count from 0, or a whole percentage from 0% to 100%
                         rule: "type(self) == int ? self >= 0 : size(self) <= 3 || self == '100%'"
                     per:
-                      description: A label's key. The budget then applies to the nodes of each value separately.
+                      description: >-
+                        A label's key. The budget then applies to the nodes of each value separately.
+                        Nodes without the label share one budget.
                       maxLength: 317
                       minLength: 1
                       nullable: true
@@ -717,7 +723,8 @@ spec:
                     schedule:
                       description: >-
                         When the budget comes into force, as five cron fields or a name such as @daily.
-                        By default it always is.
+                        By default it always is. A drain that is under way goes on when the budget comes
+                        into force.
                       maxLength: 128
                       nullable: true
                       type: string
@@ -771,7 +778,10 @@ spec:
                       - Rollout
                       type: string
                     giveBackAfter:
-                      description: How long after the drain the node is given back. By default 1h.
+                      description: >-
+                        How long after the drain the node is given back. By default 1h. A Rebalance
+                        that is still queued an hour after it came, or not done an hour after its fence, is
+                        Finished. A longer value extends that hour.
                       maxLength: 32
                       nullable: true
                       type: string
@@ -794,7 +804,8 @@ spec:
                       description: >-
                         What follows the drain. Replace has the node's Auto Scaling group terminate it
                         and launch another, and Remediate asks Cluster API to. By default GiveBack for
-                        Rebalance, and otherwise KeepFenced.
+                        Rebalance, and otherwise KeepFenced. A node that also has a Manual NodeDisruption
+                        is kept, unless Manual says Replace or Remediate too.
                       enum:
                       - KeepFenced
                       - GiveBack
@@ -828,7 +839,10 @@ spec:
                 nullable: true
                 properties:
                   barePods:
-                    description: What a voluntary drain does with a pod that has no controller. By default Evict.
+                    description: >-
+                      What a voluntary drain does with a pod that has no controller. By default
+                      Evict. A pod whose annotation cluster-autoscaler.kubernetes.io/safe-to-evict is true
+                      is evicted anyway.
                     enum:
                     - Evict
                     - Wait
@@ -836,7 +850,10 @@ spec:
                     nullable: true
                     type: string
                   daemonSets:
-                    description: Stop evicts the pods of DaemonSets, last. By default Leave.
+                    description: >-
+                      Stop evicts the pods of DaemonSets, last. By default Leave. The annotation
+                      cluster-autoscaler.kubernetes.io/enable-ds-eviction decides for a single pod. A pod
+                      that tolerates davit's taint is left.
                     enum:
                     - Leave
                     - Stop
@@ -846,7 +863,8 @@ spec:
                   emptyDir:
                     description: >-
                       What a voluntary drain does with a pod that has an emptyDir volume. By default
-                      Evict.
+                      Evict. A pod is evicted anyway if it is safe-to-evict, or names all such volumes
+                      in cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes.
                     enum:
                     - Evict
                     - Wait
@@ -940,7 +958,7 @@ spec:
               paused:
                 description: >-
                   Start no voluntary drain on these nodes, and evict nothing more for those under
-                  way.
+                  way. A deadline still has its way.
                 nullable: true
                 type: boolean
               priority:
@@ -961,8 +979,11 @@ spec:
                     pattern: ^[0-9]+%?$
                     x-kubernetes-int-or-string: true
                   rules:
-                    description: A node that matches any of these gets an Unhealthy record.
+                    description: >-
+                      A node that matches any of these gets an Unhealthy record. The first rule that
+                      is due wins.
                     items:
+                      description: A Node condition that makes a node unhealthy, once it has lasted.
                       properties:
                         after:
                           description: How long it is borne, from the condition's last transition.
@@ -1101,6 +1122,7 @@ spec:
                   The nodes that are down, each of which holds a slot in the budgets that cover
                   it. The first 2,000.
                 items:
+                  description: A node that counts against a budget.
                   properties:
                     disruption:
                       description: The NodeDisruption, if it is davit that takes the node out.
@@ -1253,6 +1275,7 @@ spec:
                 default: []
                 description: Each group that the rollout names, or has yet to put back as it was.
                 items:
+                  description: How far a rollout, or one group of it, has come.
                   properties:
                     call:
                       description: The one call that may be on its way to AWS.
