@@ -2,13 +2,25 @@
 
 use std::time::Duration;
 
-use davit_core::plan::HealthMode;
 use davit_lab::sqs::Quirks;
 use fastrand::Rng;
 
-use super::{Policy, Resize, Rollout, Scenario, Settings};
-use crate::faults::Mix;
-use crate::world::{App, Fate, Plot, Story};
+use crate::cluster::apps::App;
+use crate::cluster::world::ClusterStory;
+use crate::disruption::draws::PolicySetup;
+use crate::engine::faults::FaultRates;
+use crate::jobs::health::draws::HealthMode;
+use crate::jobs::health::world::HealthStory;
+use crate::jobs::notices::world::NoticeStory;
+use crate::jobs::notices::world::interruptions::MachineEnding;
+use crate::jobs::rollout::draws::RolloutSetup;
+use crate::jobs::rollout::world::RolloutStory;
+use crate::jobs::vpa::draws::ResizeSetup;
+use crate::jobs::vpa::world::VpaStory;
+use crate::runtime::world::RuntimeStory;
+use crate::scenario::Scenario;
+use crate::scenario::settings::Settings;
+use crate::scenario::story::TimedStory;
 
 /// The first two or three nodes are rolled, and may be struck as well. Nothing befalls the last and the third last.
 const RECLAIMED: [usize; 4] = [3, 4, 6, 0];
@@ -18,14 +30,14 @@ const SPARED: usize = 7;
 impl Scenario {
     pub fn worst_day(seed: u64) -> Self {
         let (rng, plain) = (&mut Rng::with_seed(seed).fork(), Self::for_crashes(2, None));
-        let (mix, faults_last) = (Mix::draw(rng), Duration::from_secs(rng.u64(15..=60)));
+        let (fault_rates, faults_last) = (FaultRates::draw(rng), Duration::from_secs(rng.u64(15..=60)));
         Self {
             seed,
             settings: settings(rng, plain.settings),
             apps: apps(rng),
             stories: stories(rng, faults_last),
             quirks: if rng.bool() { Quirks::AWKWARD } else { Quirks::default() },
-            mix,
+            fault_rates,
             faults_last,
             quiet: Duration::from_secs(12),
             crash: None,
@@ -39,12 +51,12 @@ fn settings(rng: &mut Rng, plain: Settings) -> Settings {
     let unavailable = rng.usize(1 - surge..=1);
     let mut target = || [50, 333, 587, 40_000, 100_000][rng.usize(..5)];
     Settings {
-        resize: Some(Resize {
+        resize: Some(ResizeSetup {
             mode: "InPlaceOrRecreate",
             has_webhook: true,
             targets: [target(), target(), target()],
         }),
-        rollout: Some(Rollout {
+        rollout: Some(RolloutSetup {
             is_group: rng.bool(),
             size: rng.usize(2..=3),
             growth: 0,
@@ -53,7 +65,7 @@ fn settings(rng: &mut Rng, plain: Settings) -> Settings {
             unavailable,
             was_rebalancing_suspended: false,
         }),
-        policy: Some(Policy { nodes: rng.usize(1..=3), one_per_zone: false, then: "KeepFenced" }),
+        policy: Some(PolicySetup { nodes: rng.usize(1..=3), one_per_zone: false, then: "KeepFenced" }),
         health: HealthMode::Replace,
         recommends: true,
         notifies: rng.u8(..4) == 0,
@@ -72,25 +84,33 @@ fn apps(rng: &mut Rng) -> Vec<App> {
     ]
 }
 
-fn stories(rng: &mut Rng, faults_last: Duration) -> Vec<Story> {
+fn stories(rng: &mut Rng, faults_last: Duration) -> Vec<TimedStory> {
     let mut seconds = |from: u64, to: u64| Duration::from_millis(rng.u64(from * 1000..=to * 1000));
     let (storm, silence, back_after) = (seconds(0, 25), seconds(0, 15), Some(seconds(35, 70)));
     let mut stories = vec![
-        (Duration::ZERO, 0, Plot::Roll { then_version: None }),
-        (Duration::ZERO, 0, Plot::Recommend),
-        (Duration::ZERO, 0, Plot::UseMemory { calm_after: faults_last }),
-        (storm, RECLAIMED[0], Plot::Taint { times: 4 }),
-        (storm + seconds(0, 20), 0, Plot::ServerRestarts { length: seconds(2, 35) }),
-        (storm.saturating_sub(seconds(0, 3)), 0, Plot::QueueUnreachable { length: seconds(0, 25) }),
-        (storm + seconds(0, 30), 0, Plot::LeaderKilled),
+        TimedStory::new(Duration::ZERO, 0, RolloutStory::Roll { then_version: None }),
+        TimedStory::new(Duration::ZERO, 0, VpaStory::Recommend),
+        TimedStory::new(Duration::ZERO, 0, VpaStory::UseMemory { calm_after: faults_last }),
+        TimedStory::new(storm, RECLAIMED[0], ClusterStory::Taint { times: 4 }),
+        TimedStory::new(storm + seconds(0, 20), 0, RuntimeStory::ServerRestarts { length: seconds(2, 35) }),
+        TimedStory::new(
+            storm.saturating_sub(seconds(0, 3)),
+            0,
+            RuntimeStory::QueueUnreachable { length: seconds(0, 25) },
+        ),
+        TimedStory::new(storm + seconds(0, 30), 0, RuntimeStory::LeaderKilled),
     ];
+    stories.extend(SILENT_ZONE.map(|node| {
+        TimedStory::new(
+            silence,
+            node,
+            HealthStory::Fail { reports_first: false, stopped_after: None, back_after },
+        )
+    }));
+    let ending = MachineEnding::Terminated { is_replaced: false };
+    let reclaim = NoticeStory::Reclaim { age: seconds(20, 60), ending, is_reserved: false };
     stories.extend(
-        SILENT_ZONE.map(|node| {
-            (silence, node, Plot::Fail { reports_first: false, stopped_after: None, back_after })
-        }),
+        RECLAIMED[..rng.usize(3..=4)].iter().map(|node| TimedStory::new(storm, *node, reclaim.clone())),
     );
-    let fate = Fate::Terminated { is_replaced: false };
-    let reclaim = Plot::Reclaim { age: seconds(20, 60), fate, is_reserved: false };
-    stories.extend(RECLAIMED[..rng.usize(3..=4)].iter().map(|node| (storm, *node, reclaim.clone())));
-    stories.into_iter().map(|(at, node, plot)| Story { at, node, plot }).collect()
+    stories
 }

@@ -57,7 +57,7 @@ fn check_preconditions(object: &Object, call: &Call) -> Result<(), Refusal> {
 }
 
 fn charge_budget(store: &mut Store, pod: &Object, now: Timestamp) -> Result<(), Refusal> {
-    let budgets: Vec<_> = store.all(Kind::Budget).filter(|b| b.selects(pod)).cloned().collect();
+    let budgets: Vec<_> = store.all(Kind::Pdb).filter(|b| b.selects(pod)).cloned().collect();
     let budget = match budgets.as_slice() {
         [] => return Ok(()),
         [budget] => budget,
@@ -74,12 +74,12 @@ fn charge_budget(store: &mut Store, pod: &Object, now: Timestamp) -> Result<(), 
     }
     let lagging = Some(count("observedGeneration")) < budget.metadata()["generation"].as_i64();
     if lagging || count("disruptionsAllowed") <= 0 {
-        return Err(Refusal::by_budget(budget.name(), lagging));
+        return Err(Refusal::by_pdb(budget.name(), lagging));
     }
     let mut value = budget.value.clone();
     value["status"]["disruptionsAllowed"] = (count("disruptionsAllowed") - 1).into();
     value["status"]["disruptedPods"][pod.name()] = stamp(now);
-    store.put(Kind::Budget, &budget.key, value, now);
+    store.put(Kind::Pdb, &budget.key, value, now);
     Ok(())
 }
 

@@ -6,11 +6,11 @@ use davit_lab::cluster_api::API_VERSION;
 pub enum Kind {
     Node,
     Pod,
-    Budget,
+    Pdb,
     Record,
     Lease,
     Event,
-    Claim,
+    NodeClaim,
     Policy,
     ConfigMap,
     Deployment,
@@ -45,11 +45,11 @@ impl Kind {
     pub const ALL: [Kind; 28] = [
         Kind::Node,
         Kind::Pod,
-        Kind::Budget,
+        Kind::Pdb,
         Kind::Record,
         Kind::Lease,
         Kind::Event,
-        Kind::Claim,
+        Kind::NodeClaim,
         Kind::Policy,
         Kind::ConfigMap,
         Kind::Deployment,
@@ -77,9 +77,9 @@ impl Kind {
         let (api_version, name, plural, namespaced) = match self {
             Kind::Node => ("v1", "Node", "nodes", false),
             Kind::Pod => ("v1", "Pod", "pods", true),
-            Kind::Budget => ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true),
+            Kind::Pdb => ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true),
             Kind::Record => ("davit.dev/v1alpha1", "NodeDisruption", "nodedisruptions", false),
-            Kind::Claim => ("karpenter.sh/v1", "NodeClaim", "nodeclaims", false),
+            Kind::NodeClaim => ("karpenter.sh/v1", "NodeClaim", "nodeclaims", false),
             Kind::Lease => ("coordination.k8s.io/v1", "Lease", "leases", true),
             Kind::Event => ("v1", "Event", "events", true),
             Kind::Policy => ("davit.dev/v1alpha1", "DisruptionPolicy", "disruptionpolicies", false),
@@ -124,7 +124,7 @@ impl Kind {
     }
 
     pub fn has_generation(self) -> bool {
-        self.is_custom() || matches!(self, Kind::Pod | Kind::Budget | Kind::Deployment)
+        self.is_custom() || matches!(self, Kind::Pod | Kind::Pdb | Kind::Deployment)
     }
 
     pub fn group(self) -> &'static str {

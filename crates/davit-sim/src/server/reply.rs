@@ -115,7 +115,7 @@ impl Refusal {
     }
 
     /// A PDB's refusal. Only one whose status lags behind its spec comes with a Retry-After.
-    pub fn by_budget(budget: &str, lagging: bool) -> Self {
+    pub fn by_pdb(budget: &str, lagging: bool) -> Self {
         let message = "Cannot evict pod as it would violate the pod's disruption budget.";
         let why = if lagging { "is still being processed by the server" } else { "has no room" };
         let cause = format!("The disruption budget {budget} {why}.");

@@ -20,7 +20,7 @@ pub fn create(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, R
     let mut value = call.body.clone();
     match kind {
         Kind::Pod => value["status"] = json!({"phase": "Pending"}),
-        Kind::Budget => {
+        Kind::Pdb => {
             value["status"] = json!({
                 "currentHealthy": 0, "desiredHealthy": 0, "disruptionsAllowed": 0, "expectedPods": 0,
             });

@@ -1,0 +1,107 @@
+//! Readings of nodes, pods and workloads that several checks share.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::cluster::names::OUT_OF_SERVICE;
+use crate::engine::check::WINDOW;
+use crate::engine::state::State;
+use crate::jobs::health::draws::HealthMode;
+use crate::server::{Kind, Object, list, text, time};
+
+pub fn created(object: &Object) -> Timestamp {
+    time(&object.metadata()["creationTimestamp"]).unwrap_or_default()
+}
+
+/// The most that any clock has been wrong by. A check on a time allows for it.
+pub fn skew(state: &State) -> Duration {
+    // A process whose clock was stepped has only the server's Date header, which is in whole seconds.
+    let doubt = Duration::from_secs((state.lasting.clock_step.load(Relaxed) != 0).into());
+    state.processes.iter().map(|process| process.skew.unsigned_abs()).fold(doubt, Duration::max)
+}
+
+pub fn original_replicas(deployment: &Object) -> usize {
+    deployment.label("replicas-in-git").and_then(|count| count.parse().ok()).unwrap_or_default()
+}
+
+pub fn deployment_of<'a>(state: &'a State, pod: &Object) -> Option<&'a Arc<Object>> {
+    state.store().all(Kind::Deployment).find(|deployment| deployment.selects(pod))
+}
+
+/// Whether a drain has anything to do with the pod.
+pub fn is_drainable(pod: &Object) -> bool {
+    let mut owners = list(&pod.metadata()["ownerReferences"]).iter();
+    !pod.has_finished()
+        && pod.annotation("kubernetes.io/config.mirror").is_none()
+        && owners.all(|owner| owner["kind"] != "DaemonSet")
+}
+
+/// The longest that the node had been unready, at any moment from `since`. `None` if it was Ready throughout.
+pub fn unready_for(state: &State, node: &Object, since: Timestamp) -> Option<Duration> {
+    let (mut unready_since, mut longest) = (None, None);
+    let changes = state.store().changes_after(0).iter();
+    let changes =
+        changes.filter(|change| change.object.kind == Kind::Node && change.object.uid() == node.uid());
+    let steps = changes.map(|change| (change.at, change.object.is("Ready")));
+    for (at, is_ready) in steps.chain([(state.now(), true)]) {
+        if !is_ready {
+            unready_since.get_or_insert(at);
+        } else if let Some(began) = unready_since.take().filter(|_| at >= since) {
+            longest = longest.max(Some(at.duration_since(began).unsigned_abs()));
+        }
+    }
+    longest
+}
+
+pub fn is_serving(pod: &Object) -> bool {
+    pod.is("Ready") && !pod.is_terminating()
+}
+
+pub fn grace(pod: &Object) -> Duration {
+    Duration::from_secs(pod.spec()["terminationGracePeriodSeconds"].as_u64().unwrap_or(30))
+}
+
+pub fn pdbs_of<'a>(state: &'a State, pod: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
+    state.store().all(Kind::Pdb).filter(|budget| budget.selects(pod))
+}
+
+/// Whether a NoExecute taint may be why the pod was deleted. If its node was fenced too, either cause will do.
+pub fn was_turned_out(state: &State, pod: &Object) -> bool {
+    let mut nodes = state.store().held_since(Kind::Node, state.now() - WINDOW);
+    state.settings.health == HealthMode::Replace
+        && nodes.any(|node| {
+            node.key == pod.node_name() && node.taints().iter().any(|it| it["effect"] == "NoExecute")
+        })
+}
+
+pub fn versions_since<'a>(
+    state: &'a State,
+    node: &'a Object,
+    since: Timestamp,
+) -> impl Iterator<Item = &'a Arc<Object>> {
+    state.store().held_since(Kind::Node, since).filter(|version| version.uid() == node.uid())
+}
+
+/// The app's Ready pods. With `on_ready_nodes`, those on any other node do not count.
+pub fn ready_pods(state: &State, app: &str, on_ready_nodes: bool) -> usize {
+    let is_up =
+        |pod: &Object| state.store().get(Kind::Node, pod.node_name()).is_some_and(|it| it.is("Ready"));
+    let pods = state.store().all(Kind::Pod).filter(|pod| pod.label("app") == Some(app) && is_serving(pod));
+    pods.filter(|pod| !on_ready_nodes || is_up(pod)).count()
+}
+
+/// Each app that has an owner, with the number of pods that it wants.
+pub fn apps(state: &State) -> impl Iterator<Item = (&str, usize)> {
+    let sets = [Kind::ReplicaSet, Kind::StatefulSet].into_iter().flat_map(|kind| state.store().all(kind));
+    sets.map(|set| {
+        let wanted = set.spec()["replicas"].as_u64().unwrap_or_default();
+        (text(&set.spec()["selector"]["matchLabels"]["app"]), wanted as usize)
+    })
+}
+
+pub fn is_out_of_service(node: &Object) -> bool {
+    node.taints().iter().any(|taint| taint["key"] == OUT_OF_SERVICE)
+}

@@ -1,0 +1,279 @@
+//! Promise 4: no voluntary disruption starts that would exceed a budget, even with two leaders.
+//!
+//! It goes by fences and records, and never reads the ledger to decide what was allowed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::cluster::facts::{created, is_drainable, skew, unready_for, versions_since};
+use crate::cluster::names::{AUTOSCALER_TAINT, ZONE};
+use crate::disruption::budget::losses::{names_a_loss, perhaps_owed, surely_owed};
+use crate::disruption::budget::voluntary::{
+    LOST_AFTER, can_wait, fenced_under_policies, is_exempt, news_window, starts_voluntary_drain,
+};
+use crate::disruption::facts::{
+    causes_since, drains, has_ended, has_fence_note, is_voluntary, pinned_node, tolerates_fence,
+};
+use crate::engine::check::{Check, CheckResult, Observation, require};
+use crate::engine::state::{Actor, RESTORE, State};
+use crate::scenario::Scenario;
+use crate::server::{Kind, Object, Verb, list, text, time};
+
+pub struct BudgetsHold {
+    /// What others did may be news to davit for this long. What davit slots never is.
+    window: Duration,
+    /// By the node's UID, the drains that needed a slot.
+    slots: BTreeMap<String, Slot>,
+    /// UIDs of the nodes that were fenced for being lost, and that the budget has had no room for since.
+    exempted: BTreeSet<String>,
+    /// Those of them that the budget had room for when they were fenced, and so may have a slot.
+    had_room: BTreeSet<String>,
+    most_nodes: usize,
+}
+
+/// The UIDs of a drain's records, and of the pods that it had to move.
+struct Slot {
+    records: BTreeSet<String>,
+    pods: BTreeSet<String>,
+    /// No budget binds it, so it may overtake a drain whose fence is on the way.
+    is_only_paced: bool,
+}
+
+impl BudgetsHold {
+    pub fn new(scenario: &Scenario) -> Self {
+        let (slots, exempted, had_room) = Default::default();
+        Self { window: news_window(scenario), slots, exempted, had_room, most_nodes: 0 }
+    }
+
+    fn since(&self, state: &State) -> Timestamp {
+        state.now() - self.window - skew(state) * 2
+    }
+
+    fn fenced(&mut self, state: &State, node: &Object) -> CheckResult {
+        let (store, since) = (state.store(), self.since(state));
+        if !starts_voluntary_drain(state, node, since) {
+            return Ok(());
+        }
+        if is_exempt(state, node, since) {
+            self.exempted.insert(node.uid().to_owned());
+            self.had_room.remove(node.uid());
+            self.had_room.extend(self.overspent(state, node).is_none().then(|| node.uid().to_owned()));
+            return Ok(());
+        }
+        let mut policies = store.held_since(Kind::Policy, since).peekable();
+        let was_paused = policies.peek().is_some() && policies.all(|policy| policy.spec()["paused"] == true);
+        require!(!was_paused, "davit fenced {} while voluntary work was paused", node.key);
+        if let Some(down) = self.overspent(state, node) {
+            return Err(format!("davit fenced {} past its budget, with {down:?} down", node.key));
+        }
+        let records = causes_since(state, node, since).iter().map(|record| record.uid().to_owned()).collect();
+        let pods = to_move(state, node).map(|pod| pod.uid().to_owned()).collect();
+        let is_only_paced =
+            causes_since(state, node, since).iter().any(|record| is_only_paced(state, record));
+        self.slots.insert(node.uid().to_owned(), Slot { records, pods, is_only_paced });
+        Ok(())
+    }
+
+    /// The nodes that davit must know to be down, if they leave no room for this one.
+    fn overspent<'a>(&self, state: &'a State, node: &'a Object) -> Option<Vec<&'a str>> {
+        let since = self.since(state);
+        let mut earlier = versions_since(state, node, since).filter(|it| !has_fence_note(it));
+        let counts_cordons = !is_fenced_throughout(state, node, since) && earlier.all(|it| !it.is_cordoned());
+        let was_down = |other: &Object| {
+            created(other) < since
+                && versions_since(state, other, since).all(|it| is_down(it, counts_cordons))
+        };
+        let is_only_paced =
+            causes_since(state, node, since).iter().any(|record| is_only_paced(state, record));
+        let counts = |other: &&Object| match (self.slot(state, other), is_only_paced) {
+            (slot, false) => slot.is_some_and(|it| !it.is_only_paced) || was_down(other),
+            (slot, true) => {
+                slot.is_some_and(|it| to_move(state, other).any(|pod| it.pods.contains(pod.uid())))
+            }
+        };
+        let down: Vec<_> = others(state, node).filter(counts).chain(surely_owed(state, since)).collect();
+        let size = self.most_nodes.max(others(state, node).count() + 1 + perhaps_owed(state).0);
+        (!has_room(state, node, &down, 0, size)).then(|| down.iter().map(|it| it.key.as_str()).collect())
+    }
+
+    fn slot(&self, state: &State, node: &Object) -> Option<&Slot> {
+        let live = state.store().all(Kind::Record).filter(|record| drains(state, record, node));
+        let live: BTreeSet<_> = live.map(|record| record.uid().to_owned()).collect();
+        self.slots.get(node.uid()).filter(|drain| has_fence_note(node) && drain.records.is_subset(&live))
+    }
+
+    /// A node that has recovered goes on being drained only if it could have been given a slot.
+    fn review_exemptions(&mut self, state: &State) {
+        let mut exempted = std::mem::take(&mut self.exempted);
+        exempted.retain(|uid| {
+            let node = state.store().all(Kind::Node).find(|node| node.uid() == uid && has_fence_note(node));
+            let claims_slot = |node: &Object| {
+                state.store().all(Kind::Record).any(|record| {
+                    drains(state, record, node)
+                        && record.phase() == "Draining"
+                        && record.status()["exemption"].is_null()
+                })
+            };
+            node.filter(|node| !(self.had_room.contains(uid) && claims_slot(node)))
+                .is_some_and(|node| !node.is("Ready") || self.overspent(state, node).is_some())
+        });
+        self.exempted = exempted;
+    }
+
+    fn evicted(&self, state: &State, pod: &Object) -> CheckResult {
+        let (node, since) = (state.store().get(Kind::Node, pod.node_name()), self.since(state));
+        let Some(node) = node.filter(|node| self.exempted.contains(node.uid())) else { return Ok(()) };
+        require!(
+            is_exempt(state, node, since) || !can_wait(state, node, since),
+            "davit evicted {} from {}, which has recovered and has no slot",
+            pod.key,
+            node.key
+        );
+        Ok(())
+    }
+
+    fn waits_with_cause(&self, state: &State, record: &Object, node: &Object) -> bool {
+        let is_waiting = |other: &Object| state.store().all(Kind::Record).any(|it| drains(state, it, other));
+        let counts = |other: &&Object| match is_only_paced(state, record) {
+            true => has_fence_note(other) && state.store().pods_on(&other.key).any(|pod| is_drainable(pod)),
+            false => is_down(other, !(node.is_cordoned() && is_waiting(other))),
+        };
+        let down: Vec<_> = others(state, node).filter(counts).collect();
+        let (size, owed) = (others(state, node).count() + 1, perhaps_owed(state).0);
+        let is_lost = !node.is("Ready") && unready_for(state, node, state.now()) > Some(LOST_AFTER);
+        is_voluntary(state, record)
+            && !is_lost
+            && (!has_room(state, node, &down, owed, size)
+                || names_a_loss(state, record)
+                || names_an_overlap(state, record, node))
+    }
+}
+
+/// Whether the record says that it waits for another drain, which truly has yet to take a pod of an app on this node.
+fn names_an_overlap(state: &State, record: &Object, node: &Object) -> bool {
+    let (store, message) = (state.store(), text(&record.status()["message"]));
+    let is_shared = |pod: &Object| store.pods_on(&node.key).any(|own| own.label("app") == pod.label("app"));
+    others(state, node).any(|other| {
+        has_fence_note(other)
+            && message.contains(&format!("the drain of {},", other.key))
+            && store.pods_on(&other.key).any(|pod| is_drainable(pod) && is_shared(pod))
+    })
+}
+
+/// `owed` counts more machines that are down, and may be in any zone.
+fn has_room(state: &State, node: &Object, down: &[&Object], owed: usize, pool_size: usize) -> bool {
+    let Some(policy) = &state.settings.policy else { return down.len() + owed < pool_size.div_ceil(10) };
+    let is_zone_hit = owed > 0 || down.iter().any(|it| it.label(ZONE) == node.label(ZONE));
+    down.len() + owed < policy.nodes && !(policy.one_per_zone && is_zone_hit)
+}
+
+fn others<'a>(state: &'a State, node: &'a Object) -> impl Iterator<Item = &'a Object> {
+    let nodes = state.store().all(Kind::Node).map(|other| &**other);
+    nodes.filter(|other| other.uid() != node.uid() && state.settings.selects(other))
+}
+
+fn to_move<'a>(state: &'a State, node: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
+    state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !tolerates_fence(pod))
+}
+
+fn is_fenced_throughout(state: &State, node: &Object, since: Timestamp) -> bool {
+    versions_since(state, node, since).all(|version| has_fence_note(version))
+}
+
+fn is_down(node: &Object, counts_cordons: bool) -> bool {
+    has_fence_note(node)
+        || !node.is("Ready")
+        || (counts_cordons && node.is_cordoned())
+        || node.taints().iter().any(|taint| taint["key"] == AUTOSCALER_TAINT)
+}
+
+/// With no policy, a manual drain waits only for the drains that are under way and the machines that are owed.
+fn is_only_paced(state: &State, record: &Object) -> bool {
+    state.settings.policy.is_none() && record.spec()["cause"] == "Manual"
+}
+
+impl Check for BudgetsHold {
+    fn name(&self) -> &'static str {
+        "budgets-hold"
+    }
+
+    fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
+        match *observation {
+            Observation::Changed { actor: RESTORE, .. } => self.slots.clear(),
+            Observation::Changed { change, .. } => {
+                if change.object.kind == Kind::Node && change.before.is_none() {
+                    self.most_nodes = self.most_nodes.max(others(state, &change.object).count() + 1);
+                }
+                self.review_exemptions(state);
+            }
+            Observation::Arrived { actor: Actor::Davit(_), call, changes, .. }
+                if call.verb == Verb::Evict =>
+            {
+                let pod = changes.iter().map(|change| &change.object).find(|it| it.kind == Kind::Pod);
+                return pod.map_or(Ok(()), |pod| self.evicted(state, pod));
+            }
+            _ => {}
+        }
+        fenced_under_policies(state, observation).map_or(Ok(()), |node| self.fenced(state, node))
+    }
+
+    /// Nothing waits that could go, no slot outlives its record, and the policy names every holder.
+    fn at_rest(&self, state: &State) -> CheckResult {
+        let store = state.store();
+        for record in store.all(Kind::Record).filter(|record| record.phase() == "Queued") {
+            let Some(node) = pinned_node(state, record) else { continue };
+            require!(
+                self.waits_with_cause(state, record, node),
+                "{} is Queued with no cause: {}",
+                record.key,
+                text(&record.status()["message"])
+            );
+            let is_overdue = time(&record.spec()["deadline"]).is_some_and(|deadline| {
+                record.metadata()["generation"] == 1
+                    && created(record) + Duration::from_secs(1) < deadline
+                    && deadline < state.now()
+            });
+            require!(!is_overdue, "{} is Queued past its deadline", record.key);
+        }
+        for node in store.all(Kind::Node).filter(|node| self.exempted.contains(node.uid())) {
+            let is_draining = |record: &Object| drains(state, record, node) && record.phase() == "Draining";
+            require!(
+                !(node.is("Ready")
+                    && can_wait(state, node, state.now())
+                    && store.all(Kind::Record).any(|it| is_draining(it))),
+                "{} has recovered, and is still being drained with no slot",
+                node.key
+            );
+        }
+        for ledger in store.all(Kind::ConfigMap) {
+            for slot in list(&text(&ledger.value["data"]["slots"]).parse::<Value>().unwrap_or_default()) {
+                let is_live = store
+                    .all(Kind::Record)
+                    .any(|record| slot["record"] == record.uid() && !has_ended(record));
+                require!(
+                    is_live || !slot["endedAt"].is_null(),
+                    "the slot of {} has outlived its record",
+                    slot["node"]
+                );
+            }
+        }
+        for policy in store.all(Kind::Policy) {
+            let down =
+                store.all(Kind::Node).filter(|node| state.settings.selects(node) && is_down(node, true));
+            let gone = perhaps_owed(state).1;
+            let is_truly_gone =
+                |holder: &Value| holder["reason"] == "Gone" && gone.iter().any(|it| holder["node"] == it.key);
+            let named = list(&policy.status()["holders"]).iter().filter(|holder| !is_truly_gone(holder));
+            let named = named.map(|holder| text(&holder["node"]));
+            require!(
+                down.map(|node| node.key.as_str()).eq(named),
+                "the policy's status does not name the holders"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! Which of davit's fences start work that could have waited.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::cluster::facts::{created, grace, skew, unready_for, versions_since};
+use crate::disruption::facts::{causes_since, has_fence_note, is_voluntary};
+use crate::engine::check::{Observation, WINDOW};
+use crate::engine::state::{Actor, State};
+use crate::scenario::Scenario;
+use crate::server::{Kind, Object, time};
+
+/// How long a slot may wait for its fence to be sent.
+pub const SLOT_FRESH: Duration = Duration::from_secs(15);
+/// A drain starts this long before the last moment that leaves its slowest pod its grace.
+const START_MARGIN: Duration = Duration::from_secs(10);
+/// A node that has been unready for this long is lost already, and needs no slot.
+pub const LOST_AFTER: Duration = Duration::from_secs(60);
+
+/// For how long what others did may be news to davit when a fence of its lands.
+pub fn news_window(scenario: &Scenario) -> Duration {
+    if scenario.is_undisturbed() { Duration::from_secs(1) } else { WINDOW + SLOT_FRESH }
+}
+
+/// The node, if davit has just fenced it.
+pub fn newly_fenced<'a>(observation: &Observation<'a>) -> Option<&'a Arc<Object>> {
+    let Observation::Changed { actor: Actor::Davit(_), change } = *observation else { return None };
+    let is_new = has_fence_note(&change.object) && !change.before.as_deref().is_some_and(has_fence_note);
+    (change.object.kind == Kind::Node && is_new).then_some(&change.object)
+}
+
+/// The same, unless an agent did it that has found no Lease, and so drains as if there were no policies.
+pub fn fenced_under_policies<'a>(state: &State, observation: &Observation<'a>) -> Option<&'a Arc<Object>> {
+    let Observation::Changed { actor: Actor::Davit(process), .. } = *observation else { return None };
+    let mut leases = state.store().all(Kind::Lease);
+    let stands_alone =
+        state.processes[process].agent_host.is_some() && leases.all(|it| created(it) + WINDOW > state.now());
+    newly_fenced(observation).filter(|_| !stands_alone)
+}
+
+/// Whether the node's new fence begins a drain that nothing has pressed from `since`.
+pub fn starts_voluntary_drain(state: &State, node: &Object, since: Timestamp) -> bool {
+    let store = state.store();
+    let has_started = |record: &Object| {
+        let mut versions = store.changes_after(0).iter().map(|change| &change.object);
+        versions.any(|it| matches!(it.phase(), "Draining" | "Drained") && it.uid() == record.uid())
+    };
+    let mut earlier = versions_since(state, node, since).filter(|it| it.revision < node.revision);
+    !earlier.any(|version| has_fence_note(version))
+        && can_wait(state, node, since)
+        && causes_since(state, node, since).iter().all(|record| !has_started(record))
+}
+
+pub fn can_wait(state: &State, node: &Object, since: Timestamp) -> bool {
+    let causes = causes_since(state, node, since);
+    causes.iter().all(|record| is_voluntary(state, record) && !is_pressed(state, record, node, since))
+}
+
+/// Whether the node was so far gone, at some moment from `since`, that its drain could take nothing more.
+pub fn is_exempt(state: &State, node: &Object, since: Timestamp) -> bool {
+    let is_repair =
+        causes_since(state, node, since).iter().any(|record| record.spec()["cause"] == "Unhealthy");
+    let is_lost = |length| is_repair || length + skew(state) + Duration::from_secs(1) >= LOST_AFTER;
+    unready_for(state, node, since).is_some_and(is_lost)
+}
+
+/// Whether the record's last safe moment may have come.
+fn is_pressed(state: &State, record: &Object, node: &Object, since: Timestamp) -> bool {
+    let Some(deadline) = time(&record.spec()["deadline"]) else { return false };
+    let pods = state.store().held_since(Kind::Pod, since).filter(|pod| pod.node_name() == node.key);
+    let lead = pods.map(|pod| grace(pod)).max().unwrap_or_default() + START_MARGIN;
+    let halfway = created(record) + created(record).duration_until(deadline) / 2;
+    state.now() + skew(state) * 2 >= halfway.min(deadline - lead)
+}

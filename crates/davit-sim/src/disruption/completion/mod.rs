@@ -1,0 +1,3 @@
+//! What follows a drain.
+
+pub mod release;

@@ -1,0 +1,143 @@
+//! Promise 7: a machine is released only when it is drained. And a hook is not left to run out, nor a NodeClaim
+//! deleted without a cause.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::cluster::facts::is_drainable;
+use crate::cluster::names::FENCE_NOTE;
+use crate::disruption::budget::voluntary::newly_fenced;
+use crate::disruption::facts::{drains, has_fence_note, is_written_off, tolerates_fence};
+use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
+use crate::engine::state::{Actor, State};
+use crate::server::{Kind, Object, list, text, time};
+
+#[derive(Default)]
+pub struct ReleaseIsSafe {
+    /// By UID, when each pod was bound past a fence.
+    late: BTreeMap<String, Timestamp>,
+    /// By UID, when each pod that tolerates a fence was bound.
+    tolerating: BTreeMap<String, Timestamp>,
+}
+
+impl ReleaseIsSafe {
+    /// A binding's time is in whole seconds, so nobody can tell one from just before a fence from one just after it.
+    fn note_doubtful_bindings(&mut self, state: &State, node: &Object) {
+        let note: Value = node.annotation(FENCE_NOTE).and_then(|it| it.parse().ok()).unwrap_or_default();
+        let doubtful_from = time(&note["since"]).map(|since| since - Duration::from_secs(2));
+        for pod in state.store().pods_on(&node.key) {
+            let is_resident = list(&note["residents"]).iter().any(|uid| uid == pod.uid());
+            let bound =
+                self.tolerating.get(pod.uid()).filter(|at| doubtful_from.is_some_and(|from| from <= **at));
+            self.late.extend(bound.filter(|_| !is_resident).map(|at| (pod.uid().to_owned(), *at)));
+        }
+    }
+}
+
+impl Check for ReleaseIsSafe {
+    fn name(&self) -> &'static str {
+        "release-is-safe"
+    }
+
+    fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
+        newly_fenced(observation).into_iter().for_each(|node| self.note_doubtful_bindings(state, node));
+        match observation {
+            Observation::MachineReleased { instance } => is_drained(state, instance, &self.late),
+            Observation::Changed { change, .. } if change.object.kind == Kind::Pod => {
+                let pod = &change.object;
+                let is_binding = change.before.as_ref().is_none_or(|before| before.node_name().is_empty());
+                if is_binding
+                    && state.store().get(Kind::Node, pod.node_name()).is_some_and(|node| has_fence_note(node))
+                {
+                    self.late.insert(pod.uid().to_owned(), state.now());
+                }
+                if is_binding && tolerates_fence(pod) {
+                    self.tolerating.insert(pod.uid().to_owned(), state.now());
+                }
+                Ok(())
+            }
+            Observation::HookTimedOut { instance } => {
+                // A successor may need a Lease's length before it can send the beat that is due.
+                let was_calm = state.faults_end_at + state.cloud.fleet.hook_timeout + Duration::from_secs(15)
+                    < state.now();
+                let is_ours = node_of(state, instance).is_some_and(|node| state.settings.selects(node));
+                require!(
+                    !was_calm || !is_ours || state.settings.has_small_iam_policy,
+                    "the hook of {instance} ran out for want of a heartbeat"
+                );
+                Ok(())
+            }
+            Observation::Changed { actor: Actor::Davit(_), change }
+                if change.object.kind == Kind::NodeClaim =>
+            {
+                has_cause(state, &change.object)
+            }
+            Observation::Changed { actor: Actor::Davit(_), change }
+                if change.object.kind == Kind::Machine =>
+            {
+                let (machine, hook) =
+                    (&change.object, "pre-drain.delete.hook.machine.cluster.x-k8s.io/davit");
+                let was_hooked =
+                    change.before.as_ref().is_some_and(|before| before.annotation(hook).is_some());
+                let instance = text(&machine.spec()["providerID"]);
+                let is_released =
+                    was_hooked && machine.annotation(hook).is_none() && node_of(state, instance).is_some();
+                if is_released { is_drained(state, instance, &self.late) } else { Ok(()) }
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn node_of<'a>(state: &'a State, instance: &str) -> Option<&'a Object> {
+    state
+        .store()
+        .all(Kind::Node)
+        .map(|node| &**node)
+        .find(|node| text(&node.spec()["providerID"]).ends_with(instance))
+}
+
+fn is_drained(state: &State, instance: &str, late: &BTreeMap<String, Timestamp>) -> CheckResult {
+    // davit may see the pods of a deleted Node collected before it sees the Node go.
+    let just_gone = || {
+        let mut lately = state.store().held_since(Kind::Node, state.now() - WINDOW).map(|node| &**node);
+        lately.find(|node| text(&node.spec()["providerID"]).ends_with(instance) && has_fence_note(node))
+    };
+    let Some(node) = node_of(state, instance).or_else(just_gone) else {
+        return Err(format!("davit released {instance}, which has no Node"));
+    };
+    // A second leader lifts a fence whose record it has yet to see, until it does.
+    let has_rival = !state.settings.leader_elect && state.settings.replicas > 1;
+    let mut lately = state.store().held_since(Kind::Node, state.now() - WINDOW);
+    let is_fenced =
+        has_fence_note(node) || (has_rival && lately.any(|it| it.key == node.key && has_fence_note(it)));
+    require!(is_fenced, "davit released {}, which is not fenced", node.key);
+    // A pod that was bound past the fence just now may be news to davit.
+    let is_known = |pod: &Object| late.get(pod.uid()).is_none_or(|bound| *bound + WINDOW < state.now());
+    // No drain can keep off a pod that tolerates the fence.
+    let has_come_back = |pod: &Object| tolerates_fence(pod) && late.contains_key(pod.uid());
+    let mut pods = state.store().pods_on(&node.key).filter(|pod| {
+        is_drainable(pod) && !has_come_back(pod) && is_known(pod) && !is_written_off(state, node, pod)
+    });
+    pods.next().map_or(Ok(()), |pod| Err(format!("davit released {} with {} still on it", node.key, pod.key)))
+}
+
+fn has_cause(state: &State, claim: &Object) -> CheckResult {
+    let (store, since) = (state.store(), state.now() - WINDOW);
+    require!(state.settings.deletes_claims, "davit deleted NodeClaim {} unasked", claim.key);
+    let nodes: Vec<_> = store
+        .held_since(Kind::Node, since)
+        .filter(|node| node.spec()["providerID"] == claim.status()["providerID"])
+        .collect();
+    let mut records =
+        store.held_since(Kind::Record, since).filter(|record| record.spec()["cause"] != "Manual");
+    require!(
+        records.any(|record| nodes.iter().any(|node| drains(state, record, node))),
+        "davit deleted NodeClaim {} with no interruption at hand",
+        claim.key
+    );
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! How pods leave a node.
+
+pub mod deadlines;
+pub mod drained;
+pub mod removal;
+pub mod surge;

@@ -1,0 +1,100 @@
+//! A surged Deployment never has fewer Ready pods than it had, and gets its count back.
+
+use jiff::Timestamp;
+
+use crate::cluster::facts::{deployment_of, is_serving, original_replicas};
+use crate::cluster::names::SURGE_NOTE;
+use crate::disruption::facts::{could_wait, drains};
+use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
+use crate::engine::state::{Actor, State};
+use crate::server::{Change, Kind, Object};
+
+#[derive(Default)]
+pub struct SurgeKeepsPodsReady {
+    /// When something last undercut an eviction that may have been on its way: a pod lost in some other manner, a
+    /// reverted count, or a drain undone.
+    undercut_at: Option<Timestamp>,
+}
+
+impl SurgeKeepsPodsReady {
+    fn pod_lost(&mut self, state: &State, actor: Actor, pod: &Object) -> CheckResult {
+        let Some(deployment) = deployment_of(state, pod) else { return Ok(()) };
+        let (store, since) = (state.store(), state.now() - WINDOW);
+        let mut nodes = store.held_since(Kind::Node, since).filter(|node| node.key == pod.node_name());
+        let is_promised = match actor {
+            Actor::Davit(_) => nodes.all(|node| node.is("Ready") && could_wait(state, node, since)),
+            Actor::Other(who) => who == "replicas",
+        };
+        let ready =
+            store.all(Kind::Pod).filter(|other| deployment.selects(other) && is_serving(other)).count();
+        if !is_promised {
+            self.undercut_at = Some(state.now());
+        }
+        require!(
+            ready >= original_replicas(deployment) || self.undercut_at > Some(since),
+            "{} has {ready} Ready pods, since {actor} removed {}",
+            deployment.key,
+            pod.key
+        );
+        Ok(())
+    }
+}
+
+fn is_undone(change: &Change) -> bool {
+    let was_cancelled = change.before.as_ref().is_some_and(|before| before.spec()["cancelled"] == true);
+    change.removed || (change.object.spec()["cancelled"] == true && !was_cancelled)
+}
+
+impl Check for SurgeKeepsPodsReady {
+    fn name(&self) -> &'static str {
+        "surge-keeps-pods-ready"
+    }
+
+    fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
+        let &Observation::Changed { actor, change } = observation else { return Ok(()) };
+        let object = &change.object;
+        match object.kind {
+            Kind::Pod
+                if change.before.as_deref().is_some_and(is_serving)
+                    && !change.after().is_some_and(|it| is_serving(it)) =>
+            {
+                return self.pod_lost(state, actor, object);
+            }
+            Kind::Record if is_undone(change) => self.undercut_at = Some(state.now()),
+            Kind::Deployment if actor == Actor::Other("gitops") => self.undercut_at = Some(state.now()),
+            Kind::Deployment => {
+                let is_enough = object.spec()["replicas"].as_u64() >= Some(original_replicas(object) as u64);
+                require!(is_enough, "{actor} scaled {} below its original count", object.key);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn at_rest(&self, state: &State) -> CheckResult {
+        let store = state.store();
+        let is_to_leave = |pod: &Object| {
+            let node = store.get(Kind::Node, pod.node_name());
+            node.is_some_and(|node| store.all(Kind::Record).any(|record| drains(state, record, node)))
+        };
+        for deployment in store.all(Kind::Deployment) {
+            let pods = || store.all(Kind::Pod).filter(|pod| deployment.selects(pod));
+            // A pod that is to go for its size waits too, while a replacement finds no node.
+            let is_stalled = pods().any(|pod| pod.node_name().is_empty())
+                && deployment.annotation(SURGE_NOTE).is_some_and(|note| note.contains(r#""vpa""#));
+            let leaving = pods().filter(|pod| is_to_leave(pod)).count() + usize::from(is_stalled);
+            let (replicas, most) = (&deployment.spec()["replicas"], original_replicas(deployment) + leaving);
+            require!(
+                replicas.as_u64() <= Some(most as u64),
+                "{} is left with {replicas} replicas",
+                deployment.key
+            );
+            require!(
+                leaving > 0 || deployment.annotation(SURGE_NOTE).is_none(),
+                "{} keeps davit's note",
+                deployment.key
+            );
+        }
+        Ok(())
+    }
+}

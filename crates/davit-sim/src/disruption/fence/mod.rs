@@ -1,0 +1,4 @@
+//! What davit writes to a node, and what it leaves behind.
+
+pub mod traces;
+pub mod whole;

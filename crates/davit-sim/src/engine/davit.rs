@@ -1,0 +1,113 @@
+//! The production controller, given the simulator's client, queue, clock and seed.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use davit_controller::{Clock, Config, Election, Environment};
+use davit_core::model::Key;
+use davit_core::plan::{HealthSettings, Karpenter, ResizeSettings, Settings};
+use davit_core::recommend::RecommendSettings;
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::Instant;
+
+use crate::cloud::Connection;
+use crate::cluster::names::{NAMESPACE, OWN_APP, POOL};
+use crate::engine::network::client_for;
+use crate::engine::state::{Actor, World};
+use crate::jobs::health::draws::{HealthMode, NODE_GRACE, TAINT_INTERVAL};
+use crate::jobs::notify::world::Receiver;
+use crate::jobs::vpa::draws::DEFERRED_TIMEOUT;
+use crate::scenario::settings::MAINTENANCE_LEAD_TIME;
+
+pub async fn run_davit(world: &World, process: usize, shutdown: impl Future<Output = ()>) {
+    let client = client_for(world, Actor::Davit(process));
+    let (settings, clock, seed) = {
+        let mut state = world.lock();
+        let (skew, step) = (state.processes[process].skew, state.lasting.clock_step.clone());
+        let clock = SkewedClock { began_at: state.now(), began: Instant::now(), skew, step };
+        (state.settings.clone(), clock, state.rng.u64(..))
+    };
+    let config = Config {
+        settings: Settings {
+            node_selector: settings
+                .unselected_node
+                .map(|_| format!("pool={POOL}").parse().expect("a valid selector"))
+                .unwrap_or_default(),
+            exclude_from_load_balancers: settings.exclude_from_load_balancers,
+            override_budgets: settings.override_pdbs,
+            drain_on_rebalance: settings.drain_on_rebalance,
+            own_pod: Some(Key::new(NAMESPACE, format!("{OWN_APP}-0"))),
+            maintenance_lead_time: MAINTENANCE_LEAD_TIME,
+            nth_names: settings.is_nth,
+            out_of_service_taint: settings.is_nth,
+            checks_tag: settings.checks_tag,
+            heeds_policies: !settings.is_nth,
+            surges: settings.surges,
+            rolls_out: settings.rollout.is_some(),
+            recommend: settings.recommends.then(|| RecommendSettings {
+                interval: SignedDuration::from_secs(4),
+                ..RecommendSettings::default()
+            }),
+            resize: settings.resize.map(|_| ResizeSettings {
+                min_replicas: 1,
+                deferred_timeout: DEFERRED_TIMEOUT.try_into().expect("a short time"),
+                admission: ResizeSettings::default()
+                    .admission
+                    .map(|(lease, _)| (lease, SignedDuration::from_hours(1))),
+                ..ResizeSettings::default()
+            }),
+            health: HealthSettings {
+                mode: match settings.health {
+                    HealthMode::Off => davit_core::plan::HealthMode::Off,
+                    HealthMode::Assist => davit_core::plan::HealthMode::Assist,
+                    HealthMode::Replace => davit_core::plan::HealthMode::Replace,
+                },
+                grace: NODE_GRACE.try_into().expect("a short time"),
+                eviction_rate: TAINT_INTERVAL.as_secs_f64().recip(),
+                ..HealthSettings::default()
+            },
+            karpenter: match (settings.has_claims, settings.deletes_claims) {
+                (false, _) => Karpenter::Off,
+                (true, false) => Karpenter::Assist,
+                (true, true) => Karpenter::Replace,
+            },
+            ..Settings::default()
+        },
+        election: settings.leader_elect.then(|| Election {
+            lease: Key::new("davit", "davit"),
+            identity: Actor::Davit(process).to_string(),
+            is_for_sizing: false,
+        }),
+        ..Config::default()
+    };
+    let environment = Environment {
+        client,
+        management: None,
+        queue: Some(Arc::new(Connection { world: world.clone(), process })),
+        fleet: Some(Arc::new(Connection { world: world.clone(), process })),
+        webhook: settings.notifies.then(|| Arc::new(Receiver { world: world.clone(), process }) as _),
+        clock: Arc::new(davit_controller::ServerClock::new(clock)),
+        seed,
+        telemetry: Arc::default(),
+        desk: Default::default(),
+    };
+    let agent_host = world.lock().processes[process].agent_host.clone();
+    match agent_host {
+        Some(agent_host) => agent_host.run(world, process, config, environment, shutdown).await,
+        None => davit_controller::run(config, environment, shutdown).await,
+    }
+}
+
+struct SkewedClock {
+    began_at: Timestamp,
+    began: Instant,
+    skew: SignedDuration,
+    step: Arc<AtomicI64>,
+}
+
+impl Clock for SkewedClock {
+    fn now(&self) -> Timestamp {
+        self.began_at + self.began.elapsed() + self.skew + SignedDuration::from_secs(self.step.load(Relaxed))
+    }
+}

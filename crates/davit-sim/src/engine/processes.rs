@@ -1,0 +1,106 @@
+//! davit's processes: started, paused, stopped, crashed and started again.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{Either, select};
+use jiff::SignedDuration;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep};
+
+use crate::engine::davit::run_davit;
+use crate::engine::faults::Fault;
+use crate::engine::state::{Actor, World};
+use crate::jobs::notices::world::agent::AgentHost;
+
+const SKEW_MAX_MILLIS: i64 = 10_000;
+/// What the kubelet allows between SIGTERM and SIGKILL.
+const SHUTDOWN_MAX: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Signal {
+    Crash,
+    Pause(Duration),
+    Terminate,
+}
+
+pub struct Process {
+    /// How far ahead its wall clock is.
+    pub skew: SignedDuration,
+    pub cut_off_until: Instant,
+    /// `None` for a controller.
+    pub agent_host: Option<AgentHost>,
+    signals: Option<mpsc::UnboundedSender<Signal>>,
+}
+
+impl Process {
+    pub fn is_alive(&self) -> bool {
+        self.signals.is_some()
+    }
+
+    pub fn is_reachable(&self) -> bool {
+        self.is_alive() && self.cut_off_until <= Instant::now()
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        match (&self.signals, signal) {
+            (_, Signal::Crash) => self.signals = None,
+            (Some(signals), _) => _ = signals.send(signal),
+            (None, _) => {}
+        }
+    }
+}
+
+/// One replica of the Deployment or, with a agent_host, one pod of the DaemonSet.
+pub async fn keep_running(world: World, agent_host: Option<AgentHost>) {
+    loop {
+        run_process(&world, agent_host.clone()).await;
+        let delay = world.lock().millis(0..=3_000);
+        sleep(delay).await;
+    }
+}
+
+async fn run_process(world: &World, agent_host: Option<AgentHost>) {
+    let (process, mut signals) = start(world, agent_host);
+    let (terminate, terminated) = oneshot::channel();
+    let mut terminate = Some(terminate);
+    let mut davit = pin!(run_davit(world, process, async { _ = terminated.await }));
+    // davit is one future: not polling it pauses it, and dropping it is a crash.
+    let ending = loop {
+        let signal = match select(pin!(signals.recv()), &mut davit).await {
+            Either::Left((signal, _)) => signal,
+            Either::Right(_) => break "exits",
+        };
+        match signal {
+            None | Some(Signal::Crash) => break "crashes",
+            Some(Signal::Pause(length)) => sleep(length).await,
+            Some(Signal::Terminate) => {
+                if let Some(terminate) = terminate.take() {
+                    let _ = terminate.send(());
+                    world.spawn(kill_later(world.clone(), process));
+                }
+            }
+        }
+    };
+    let mut state = world.lock();
+    state.signal(process, Signal::Crash);
+    state.trace.say(Actor::Davit(process), format_args!("{ending}"));
+}
+
+fn start(world: &World, agent_host: Option<AgentHost>) -> (usize, mpsc::UnboundedReceiver<Signal>) {
+    let mut state = world.lock();
+    let process = state.processes.len();
+    let skew = match state.strikes(Fault::ClockSkew, Actor::Davit(process), "start") {
+        true => SignedDuration::from_millis(state.rng.i64(-SKEW_MAX_MILLIS..=SKEW_MAX_MILLIS)),
+        false => SignedDuration::ZERO,
+    };
+    state.trace.say(Actor::Davit(process), format_args!("starts, with its clock off by {skew:#}"));
+    let (sender, signals) = mpsc::unbounded_channel();
+    state.processes.push(Process { skew, cut_off_until: Instant::now(), agent_host, signals: Some(sender) });
+    (process, signals)
+}
+
+async fn kill_later(world: World, process: usize) {
+    sleep(SHUTDOWN_MAX).await;
+    world.lock().signal(process, Signal::Crash);
+}

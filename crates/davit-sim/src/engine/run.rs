@@ -1,0 +1,103 @@
+//! One run: faults and stories, then calm, then a verdict.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{join, join_all, select};
+use tokio::task::{LocalSet, spawn_local};
+use tokio::time::{Instant, sleep};
+
+use crate::cluster::controllers::mistakes_a_namesake;
+use crate::engine::check::Violation;
+use crate::engine::coverage::Coverage;
+use crate::engine::network::client_for;
+use crate::engine::processes::keep_running;
+use crate::engine::state::{Actor, World};
+use crate::engine::trace::Timeline;
+use crate::scenario::Scenario;
+use crate::scenario::build::build_cluster;
+use crate::scenario::crashes::final_state;
+
+/// More than the age of any notice: the cloud cannot have warned of a machine before it existed.
+const CLUSTER_AGE: Duration = Duration::from_secs(200);
+/// After the last fault and story. Pods may still leave for minutes, and a stalled surge or a halt is named five minutes after that.
+const SETTLE_MAX: Duration = Duration::from_secs(600);
+const SETTLE_STEP: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// The first of each check, in order of time.
+    pub violations: Vec<Violation>,
+    /// Of every request, reply and change, and its time.
+    pub hash: u64,
+    pub timeline: String,
+    pub coverage: Coverage,
+    pub simulated: Duration,
+    pub(crate) writes: usize,
+    pub(crate) ending: Vec<String>,
+}
+
+pub fn run(scenario: &Scenario, with_timeline: bool) -> Outcome {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().expect("a runtime with no I/O");
+    LocalSet::new().block_on(&runtime, async {
+        let start = Instant::now();
+        let world = World::new(scenario, with_timeline);
+        let _log = world.lock().trace.timeline.as_ref().map(Timeline::capture_log);
+        let failed = world.lock().failed.clone();
+        // A task of its own, since this future is polled whenever any local task is.
+        let play = spawn_local(world.clone().guard(play(world.clone(), scenario.clone())));
+        select(pin!(failed.notified()), play).await;
+        let state = world.lock();
+        Outcome {
+            violations: state.violations.clone(),
+            hash: state.trace.hash(),
+            timeline: state.trace.text(),
+            coverage: state.coverage.clone(),
+            simulated: start.elapsed().saturating_sub(CLUSTER_AGE),
+            writes: state.writes_sent,
+            ending: final_state(state.store()),
+        }
+    })
+}
+
+async fn play(world: World, scenario: Scenario) {
+    world.lock().trace.say("world", format_args!("{:?}", scenario.settings));
+    let nodes = build_cluster(&world, &scenario).await;
+    sleep(CLUSTER_AGE).await;
+    for _ in 0..scenario.settings.replicas {
+        spawn_local(world.clone().guard(keep_running(world.clone(), None)));
+    }
+    let stories = scenario.stories.iter().map(|story| story.clone().play(&nodes));
+    let heal = async {
+        sleep(scenario.faults_last).await;
+        world.lock().heal();
+    };
+    join(join_all(stories), heal).await;
+
+    let mut limit = Instant::now() + SETTLE_MAX + scenario.quiet;
+    loop {
+        // The pause also lets the last story's effects reach davit.
+        sleep(SETTLE_STEP).await;
+        let mut state = world.lock();
+        // Kubernetes' own delay, of two minutes for each pod.
+        if mistakes_a_namesake(&state) {
+            limit += SETTLE_STEP;
+        }
+        if state.unsettled().next().is_none() {
+            return state.trace.say("world", format_args!("settled"));
+        }
+        if Instant::now() >= limit {
+            for Violation { check, message } in state.unsettled().collect::<Vec<_>>() {
+                state.fail(check, format!("it never settled: {message}"));
+            }
+            return;
+        }
+    }
+}
+
+/// A client of a new in-memory server with nothing around it, on the current runtime.
+pub fn empty_server() -> kube::Client {
+    let world = World::new(&Scenario::for_crashes(1, None), false);
+    client_for(&world, Actor::Other("test"))
+}

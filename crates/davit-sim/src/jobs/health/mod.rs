@@ -1,0 +1,5 @@
+//! Nodes that fail with no notice, and their repair.
+
+pub mod checks;
+pub mod draws;
+pub mod world;

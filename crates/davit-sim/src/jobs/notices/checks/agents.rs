@@ -1,0 +1,57 @@
+//! An agent writes only about its own node, and drains it only when no controller is keeping the Lease.
+
+use jiff::Timestamp;
+
+use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
+use crate::engine::state::{Actor, State};
+use crate::runtime::leader::LEADERSHIP_MAX;
+use crate::server::{Kind, Verb, text};
+
+#[derive(Default)]
+pub struct AgentsKeepTheirPlace {
+    held_until: Option<Timestamp>,
+    /// When the Lease was last taken or renewed after a gap.
+    held_since: Timestamp,
+}
+
+impl Check for AgentsKeepTheirPlace {
+    fn name(&self) -> &'static str {
+        "agents-keep-their-place"
+    }
+
+    fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
+        let now = state.now();
+        let is_held = self.held_until.is_some_and(|until| now < until);
+        let node_of = |process: &usize| {
+            state.processes[*process].agent_host.as_ref().map(|agent_host| &agent_host.node)
+        };
+        match observation {
+            Observation::Changed { change, .. } if change.object.kind == Kind::Lease => {
+                let has_holder = !text(&change.object.spec()["holderIdentity"]).is_empty();
+                self.held_until = has_holder.then(|| now + LEADERSHIP_MAX);
+                if !is_held {
+                    self.held_since = now;
+                }
+            }
+            Observation::Changed { actor: Actor::Davit(process), change } => {
+                let (Some(own), object) = (node_of(process), &change.object) else { return Ok(()) };
+                let node = match object.kind {
+                    Kind::Node => object.key.as_str(),
+                    Kind::Pod | Kind::Record => text(&object.spec()["nodeName"]),
+                    _ => return Ok(()),
+                };
+                require!(node == own, "the agent of {own} changed {}, of {node}", object.key);
+            }
+            Observation::Sent { process, call } if call.is_write() && node_of(process).is_some() => {
+                let is_notice = (call.kind, call.verb) == (Kind::Record, Verb::Create);
+                let has_turn = !is_held || now <= self.held_since + WINDOW;
+                require!(
+                    call.kind != Kind::Lease && (is_notice || has_turn),
+                    "an agent sent \"{call}\" while a controller led"
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

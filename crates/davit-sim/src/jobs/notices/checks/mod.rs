@@ -1,0 +1,4 @@
+//! The checks on the queue and the agents.
+
+pub mod agents;
+pub mod notices;

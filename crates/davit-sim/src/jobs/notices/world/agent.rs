@@ -1,0 +1,74 @@
+//! The production agent on a machine that is being reclaimed, with the lab's metadata service.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use davit_controller::agent::{Agent, AgentConfig, Interests, Transport};
+use davit_controller::{Config, Environment};
+use davit_lab::metadata::{Flavor, Service};
+use davit_lab::{Machine, metadata};
+use futures::future::{BoxFuture, Either, FutureExt, select};
+use http::{Request, Response};
+
+use crate::engine::faults::Fault;
+use crate::engine::state::{Actor, World};
+
+/// Where an agent runs.
+#[derive(Clone)]
+pub struct AgentHost {
+    pub node: String,
+    service: Arc<Mutex<Service>>,
+}
+
+impl AgentHost {
+    pub fn showing(machine: &Machine, spot_notice: String) -> Self {
+        let mut service = Service::new(Flavor::Aws, machine);
+        service.pages.insert(metadata::SPOT.into(), spot_notice);
+        Self { node: machine.name.clone(), service: Arc::new(Mutex::new(service)) }
+    }
+
+    /// `config` and `env` are the controller's.
+    pub async fn run(
+        &self,
+        world: &World,
+        process: usize,
+        config: Config,
+        env: Environment,
+        shutdown: impl Future<Output = ()>,
+    ) {
+        let env = Environment { queue: None, fleet: None, ..env };
+        let own = AgentConfig {
+            node: self.node.as_str().into(),
+            provider: None,
+            transport: Arc::new(Link { world: world.clone(), process, service: self.service.clone() }),
+            preemption_notice: Default::default(),
+            tries: 3,
+            interests: Interests { spot: true, rebalance: false, maintenance: false, scale_in: false },
+            // With no Lease, nothing would say whose turn it is.
+            drains: config.election.is_some(),
+        };
+        let mut shutdown = std::pin::pin!(shutdown);
+        let settled = match select(std::pin::pin!(Agent::settle(own, &env)), &mut shutdown).await {
+            Either::Left((agent, _)) => agent,
+            Either::Right(_) => return,
+        };
+        settled.run(config, env, shutdown).await;
+    }
+}
+
+struct Link {
+    world: World,
+    process: usize,
+    service: Arc<Mutex<Service>>,
+}
+
+impl Transport for Link {
+    fn send(&self, request: Request<String>) -> BoxFuture<'_, Result<Response<String>, String>> {
+        let (mut state, actor) = (self.world.lock(), Actor::Davit(self.process));
+        let answer =
+            self.service.lock().unwrap_or_else(PoisonError::into_inner).answer(&request, state.now());
+        match answer.filter(|_| !state.strikes(Fault::RequestLost, actor, request.uri())) {
+            Some(response) => std::future::ready(Ok(response)).boxed(),
+            None => std::future::pending().boxed(),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Notifications of drains. Any seed may switch them on, so this job has no draws of its own.
+
+pub mod checks;
+pub mod world;

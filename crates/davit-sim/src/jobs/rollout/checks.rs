@@ -1,0 +1,211 @@
+//! Promise 5: a rollout keeps above its floor and below its ceiling, and ends with everything as it should be.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::disruption::budget::losses::names_a_loss;
+use crate::disruption::facts::{awaits_tolerating_pod, has_fence_note};
+use crate::engine::check::{Check, CheckResult, Observation, require};
+use crate::engine::state::{Actor, State};
+use crate::jobs::rollout::draws::RolloutSetup;
+use crate::server::{Change, Kind, Object};
+
+/// For an order to reach the set's controller, and that to act.
+const CALM_DELAY: Duration = Duration::from_secs(4);
+
+pub struct RolloutsKeepTheirLimits {
+    rollout: RolloutSetup,
+    is_undisturbed: bool,
+    /// When each machine that the cloud is taking was fenced, or any other was lost.
+    losses: Vec<Timestamp>,
+    lost: BTreeSet<String>,
+}
+
+fn count(value: &serde_json::Value) -> usize {
+    value.as_u64().unwrap_or_default() as usize
+}
+
+fn available(state: &State) -> usize {
+    let instances = state.cloud.fleet.group.iter().flat_map(|group| &group.instances);
+    let instances =
+        instances.filter(|instance| instance.state == "InService").map(|it| it.machine.name.as_str());
+    let machines = state.store().all(Kind::Machine).filter(|it| !it.is_terminating()).map(|it| it.name());
+    let nodes = instances.chain(machines).filter_map(|name| state.store().get(Kind::Node, name));
+    nodes.filter(|node| node.is("Ready") && !has_fence_note(node)).count()
+}
+
+fn is_fenced_for(node: &Object, cause: &str) -> bool {
+    node.taints().iter().any(|taint| taint["key"] == "davit.dev/disruption" && taint["value"] == cause)
+}
+
+/// Whether a rollout has just taken a machine that was available.
+fn takes_machine(state: &State, change: &Change) -> bool {
+    let (Some(before), after) = (&change.before, &change.object) else { return false };
+    match after.kind {
+        Kind::Node => {
+            state.cloud.fleet.group.is_some() && !has_fence_note(before) && is_fenced_for(after, "Rollout")
+        }
+        Kind::Machine => {
+            let node = state.store().get(Kind::Node, after.name());
+            !before.is_terminating()
+                && after.is_terminating()
+                && before.is("Ready")
+                && node.is_some_and(|it| !has_fence_note(it))
+        }
+        _ => false,
+    }
+}
+
+impl RolloutsKeepTheirLimits {
+    pub fn new(rollout: RolloutSetup, is_undisturbed: bool) -> Self {
+        Self { rollout, is_undisturbed, losses: Vec::new(), lost: BTreeSet::new() }
+    }
+
+    fn is_under_ceiling(&self, state: &State) -> CheckResult {
+        let RolloutSetup { size, growth, surge, .. } = self.rollout;
+        let store = state.store();
+        let room_of = |set: &Object| {
+            let is_its = |machine: &Object| machine.metadata()["ownerReferences"][0]["name"] == set.name();
+            store
+                .all(Kind::Machine)
+                .filter(|machine| is_its(machine))
+                .count()
+                .max(count(&set.spec()["replicas"]))
+        };
+        let of_sets: usize = store.all(Kind::MachineSet).map(|set| room_of(set)).sum();
+        // With no surge to give back, a group launches as it terminates.
+        let of_group = state.cloud.fleet.group.as_ref().map_or(0, |group| {
+            match surge > 0 && self.lost.is_empty() && !state.cloud.has_unplanned_launch {
+                true => group.desired.max(group.peak),
+                false => group.desired,
+            }
+        });
+        let replicas = store
+            .all(Kind::MachineDeployment)
+            .next()
+            .map_or(size + growth, |it| count(&it.spec()["replicas"]));
+        require!(
+            of_sets + of_group <= replicas + surge,
+            "there are {} machines, of {replicas} and {surge}",
+            of_sets + of_group
+        );
+        Ok(())
+    }
+}
+
+impl Check for RolloutsKeepTheirLimits {
+    fn name(&self) -> &'static str {
+        "rollouts-keep-their-limits"
+    }
+
+    fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
+        let Observation::Changed { actor, change } = observation else { return Ok(()) };
+        let object = &change.object;
+        let is_taken_by_cloud =
+            is_fenced_for(object, "SpotInterruption") || (change.removed && *actor == Actor::Other("cloud"));
+        let is_silent = object.kind == Kind::Node
+            && object.condition("Ready").is_some_and(|it| it["status"] == "Unknown");
+        if object.kind == Kind::Node
+            && (is_taken_by_cloud || is_silent)
+            && self.lost.insert(object.key.clone())
+        {
+            self.losses.push(change.at);
+        }
+        if takes_machine(state, change) {
+            let is_news = |at: &&Timestamp| !self.is_undisturbed || state.now() < **at + CALM_DELAY;
+            let (left, floor) =
+                (available(state), self.rollout.size - self.rollout.unavailable - state.cloud.shrunk_by);
+            let excused = self.losses.iter().filter(is_news).count();
+            require!(
+                left + excused >= floor,
+                "{} goes, which leaves {left} available of {floor}",
+                object.key
+            );
+        }
+        if object.kind == Kind::MachineSet && change.before.is_none() {
+            let is_twin = |set: &Object| set.spec()["template"]["spec"] == object.spec()["template"]["spec"];
+            require!(
+                state.store().all(Kind::MachineSet).filter(|set| is_twin(set)).count() == 1,
+                "{} is a second set",
+                object.key
+            );
+        }
+        match object.kind {
+            Kind::MachineSet | Kind::Machine | Kind::Rollout => self.is_under_ceiling(state),
+            _ => Ok(()),
+        }
+    }
+
+    fn at_rest(&self, state: &State) -> CheckResult {
+        // Another's removal may leave the zones uneven, and a frozen replica's late call may undo a larger size.
+        let is_davits_doing = state.cloud.shrunk_by == 0 && !state.cloud.has_unplanned_launch;
+        let victims = state.cloud.fleet.group.as_ref().map_or(0, |group| group.victims);
+        // The group may act on a frozen replica's second decrement before davit can undo it.
+        require!(
+            victims <= state.cloud.second_decrements || !is_davits_doing,
+            "the group has picked {victims} machines to terminate, undrained"
+        );
+        is_rolled(state)
+    }
+}
+
+/// Whether the record names what truly holds it for good: an app or a machine that is missing, or a pod that stays.
+fn is_blocked(state: &State, record: &Object) -> bool {
+    match record.phase() {
+        "Queued" => state.settings.is_worst_day && names_a_loss(state, record),
+        _ => awaits_tolerating_pod(state, record),
+    }
+}
+
+/// A rollout that is blocked has not ended, but it must still know what to give back when it does.
+fn knows_what_to_give_back(state: &State, wanted: usize, was_rebalancing_suspended: bool) -> CheckResult {
+    let Some((group, rollout)) =
+        state.cloud.fleet.group.as_ref().zip(state.store().all(Kind::Rollout).next())
+    else {
+        return Ok(());
+    };
+    let stored = &rollout.status()["groups"][0];
+    let most = wanted + count(&stored["surge"]);
+    require!(group.desired <= most, "the group's size is {}, and davit accounts for {most}", group.desired);
+    let is_davits = !group.suspended.is_empty() && !was_rebalancing_suspended;
+    require!(is_davits == (stored["suspendedAZRebalance"] == true), "AZRebalance would not end as it was");
+    Ok(())
+}
+
+pub fn is_rolled(state: &State) -> CheckResult {
+    let Some(RolloutSetup { size, growth, was_rebalancing_suspended, .. }) = state.settings.rollout else {
+        return Ok(());
+    };
+    let store = state.store();
+    if store.all(Kind::Record).any(|record| record.spec()["cause"] == "Rollout" && is_blocked(state, record))
+    {
+        return knows_what_to_give_back(state, size + growth, was_rebalancing_suspended);
+    }
+    // Nobody can tell a machine that was taken out beside a surge from that surge, taken back.
+    let desired = state.cloud.fleet.group.as_ref().map_or(size + growth, |group| group.desired);
+    let replicas = desired.clamp(size + growth - state.cloud.shrunk_by, size + growth);
+    require!(available(state) == replicas, "{} machines are available, of {replicas}", available(state));
+    if let Some(group) = &state.cloud.fleet.group {
+        require!(group.desired == replicas, "the group's size is {}, and not {replicas}", group.desired);
+        require!(group.instances.iter().all(|it| it.version == group.version), "an instance is outdated");
+        require!(group.suspended.is_empty() != was_rebalancing_suspended, "AZRebalance is not as it was");
+    }
+    for deployment in store.all(Kind::MachineDeployment) {
+        let version = &deployment.spec()["template"]["spec"]["version"];
+        require!(
+            store.all(Kind::Machine).all(|it| it.spec()["version"] == *version),
+            "a Machine is outdated"
+        );
+        require!(store.all(Kind::MachineSet).count() == 1, "an old set is left");
+        require!(
+            count(&deployment.status()["availableReplicas"]) == replicas,
+            "the deployment's status is behind"
+        );
+    }
+    let is_marked =
+        |node: &Object| has_fence_note(node) || node.annotation("davit.dev/rollout-state").is_some();
+    require!(!store.all(Kind::Node).any(|node| is_marked(node)), "a node is still marked");
+    Ok(())
+}

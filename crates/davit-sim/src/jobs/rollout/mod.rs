@@ -1,0 +1,6 @@
+//! Rollouts of Auto Scaling groups and MachineDeployments.
+
+pub mod checks;
+pub mod draws;
+pub mod interleavings;
+pub mod world;

@@ -1,0 +1,58 @@
+//! The recommender loses no history. An app has so few pods here that its memory target is its highest peak.
+
+use davit_lab::sizing::target;
+
+use crate::engine::check::{Check, CheckResult, Observation, require};
+use crate::engine::state::{Actor, State};
+use crate::server::{Kind, Object};
+
+/// What the story's kill stands for.
+const KILLED_WITH: u64 = 10_800_000_000;
+
+pub struct HistoryIsKept;
+
+fn memory(vpa: &Object) -> u64 {
+    target(&vpa.value).map_or(0, |(_, bytes)| bytes)
+}
+
+impl Check for HistoryIsKept {
+    fn name(&self) -> &'static str {
+        "history-is-kept"
+    }
+
+    fn observe(&mut self, _: &State, observation: &Observation) -> CheckResult {
+        let Observation::Changed { actor: Actor::Davit(_), change } = observation else { return Ok(()) };
+        let (Some(before), after) = (&change.before, &change.object) else { return Ok(()) };
+        require!(
+            after.kind != Kind::Checkpoint || before.status()["version"] == "v3",
+            "davit wrote to the unreadable {}",
+            after.key
+        );
+        require!(
+            memory(before) <= memory(after),
+            "the memory target of {} fell from {} to {}",
+            after.key,
+            memory(before),
+            memory(after)
+        );
+        Ok(())
+    }
+
+    fn at_rest(&self, state: &State) -> CheckResult {
+        for vpa in state.store().all(Kind::Vpa).filter(|vpa| vpa.spec()["recommenders"].is_null()) {
+            require!(
+                memory(vpa) >= if vpa.name() == "app0" { KILLED_WITH } else { 1 },
+                "{} has a memory target of {}",
+                vpa.key,
+                memory(vpa)
+            );
+            require!(
+                !vpa.is("RecommendationStale") && !vpa.is("ConfigUnsupported"),
+                "{} has {}",
+                vpa.key,
+                vpa.status()["conditions"]
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! The checks on resizes and on the recommender.
+
+pub mod history;
+pub mod resizes;

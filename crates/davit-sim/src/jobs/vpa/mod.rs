@@ -1,0 +1,5 @@
+//! Recommendations and resizes.
+
+pub mod checks;
+pub mod draws;
+pub mod world;

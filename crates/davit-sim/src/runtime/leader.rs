@@ -1,0 +1,67 @@
+//! A request that writes leaves only the process that holds the Lease.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::engine::check::{Check, CheckResult, Observation, require};
+use crate::engine::state::{Actor, State};
+use crate::server::{Kind, text};
+
+/// A leader stops this long after it sent its last good renewal.
+pub const LEADERSHIP_MAX: Duration = Duration::from_secs(7);
+
+#[derive(Default)]
+pub struct OneLeaderWrites {
+    holder: Option<Actor>,
+    /// A holder whose Lease a restore has taken and who has not been told, and when its tenure ends at the latest.
+    unaware: Option<(Actor, Timestamp)>,
+}
+
+impl OneLeaderWrites {
+    fn leads(&self, state: &State, process: usize) -> bool {
+        let actor = Actor::Davit(process);
+        !state.settings.leader_elect
+            || self.holder == Some(actor)
+            || self.unaware.is_some_and(|(holder, until)| holder == actor && state.now() < until)
+    }
+}
+
+impl Check for OneLeaderWrites {
+    fn name(&self) -> &'static str {
+        "one-leader-writes"
+    }
+
+    fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
+        match observation {
+            Observation::Changed { change, .. } if change.object.kind == Kind::Lease && change.removed => {
+                self.unaware = self.holder.take().map(|holder| (holder, state.now() + LEADERSHIP_MAX));
+            }
+            Observation::Answered { process, call, reply }
+                if call.kind == Kind::Lease && reply.code == 404 =>
+            {
+                self.unaware.take_if(|(holder, _)| *holder == Actor::Davit(*process));
+            }
+            Observation::Changed { actor: actor @ Actor::Davit(_), change }
+                if change.object.kind == Kind::Lease =>
+            {
+                let is_held = !text(&change.object.spec()["holderIdentity"]).is_empty();
+                self.holder = is_held.then_some(*actor);
+            }
+            // An agent's turn has a check of its own.
+            Observation::Sent { process, .. } | Observation::Posted { process, .. }
+                if state.processes[*process].agent_host.is_some() => {}
+            Observation::Sent { process, call } if call.is_write() && call.kind != Kind::Lease => {
+                require!(self.leads(state, *process), "davit-{process} sent \"{call}\" without the Lease");
+            }
+            Observation::Posted { process, .. } => {
+                require!(
+                    self.leads(state, *process),
+                    "davit-{process} posted a notification without the Lease"
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

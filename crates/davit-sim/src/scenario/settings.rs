@@ -1,0 +1,73 @@
+//! davit's settings in a run, and what surrounds it.
+
+use std::time::Duration;
+
+use crate::cluster::names::{POOL, TAINT};
+use crate::disruption::draws::PolicySetup;
+use crate::jobs::health::draws::HealthMode;
+use crate::jobs::rollout::draws::RolloutSetup;
+use crate::jobs::vpa::draws::ResizeSetup;
+use crate::server::{Call, Kind, Object, Refusal, list};
+
+/// Of the policy, where there is one.
+pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub const MAINTENANCE_LEAD_TIME: jiff::SignedDuration = jiff::SignedDuration::from_secs(40);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub replicas: usize,
+    pub leader_elect: bool,
+    pub exclude_from_load_balancers: bool,
+    pub override_pdbs: bool,
+    pub drain_on_rebalance: bool,
+    /// davit's node selector leaves out this node.
+    pub unselected_node: Option<usize>,
+    pub admission_refuses_taint: bool,
+    pub checks_tag: bool,
+    /// AWS refuses heartbeats and hook look-ups.
+    pub has_small_iam_policy: bool,
+    /// Every node is Karpenter's, and Karpenter does nothing.
+    pub has_claims: bool,
+    pub deletes_claims: bool,
+    /// A machine that is reclaimed runs an agent, which sees the notice too.
+    pub has_agents: bool,
+    pub notifies: bool,
+    /// NTH's names, its out-of-service taint, no budgets, and no override of a PDB.
+    pub is_nth: bool,
+    pub policy: Option<PolicySetup>,
+    pub surges: bool,
+    pub health: HealthMode,
+    /// A policy has silent nodes replaced.
+    pub repairs: bool,
+    pub rollout: Option<RolloutSetup>,
+    pub resize: Option<ResizeSetup>,
+    /// Every app named `app…` has a VPA that is Off, and davit recommends for it.
+    pub recommends: bool,
+    /// A machine that davit has replaced goes. Otherwise its group is slower than any run.
+    pub terminates_on_request: bool,
+    pub is_worst_day: bool,
+}
+
+impl Settings {
+    /// Whether the run is about notices and drains, and no other job.
+    pub fn only_drains(&self) -> bool {
+        self.health == HealthMode::Off && self.rollout.is_none() && self.resize.is_none() && !self.recommends
+    }
+
+    pub fn frees_volumes(&self) -> bool {
+        self.is_nth || self.health != HealthMode::Off
+    }
+
+    pub fn selects(&self, node: &Object) -> bool {
+        node.label("pool") == Some(POOL)
+    }
+
+    pub fn admission_refuses(&self, call: &Call) -> Option<Refusal> {
+        let taints = || list(&call.body["spec"]["taints"]).iter().any(|taint| taint["key"] == TAINT);
+        (self.admission_refuses_taint && call.kind == Kind::Node && taints()).then(|| {
+            let why = "ValidatingAdmissionPolicy 'taints' denied request: no such taint here";
+            Refusal::invalid(Kind::Node, &call.key, "spec.taints", why)
+        })
+    }
+}
