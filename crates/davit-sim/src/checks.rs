@@ -14,7 +14,6 @@ use crate::disruption::record::RecordsTellTheTruth;
 use crate::engine::check::Check;
 use crate::jobs::health::checks::node_health::NodeHealthIsTrue;
 use crate::jobs::health::checks::out_of_service::OutOfServiceHasProof;
-use crate::jobs::health::draws::HealthMode;
 use crate::jobs::notices::checks::agents::AgentsKeepTheirPlace;
 use crate::jobs::notices::checks::notices::NoNoticeIsLost;
 use crate::jobs::notify::checks::DrainsAreTold;
@@ -25,39 +24,63 @@ use crate::runtime::leader::OneLeaderWrites;
 use crate::runtime::own_writes::PlansSeeOwnWrites;
 use crate::runtime::settling::ItSettles;
 use crate::scenario::Scenario;
-use crate::scenario::settings::Settings;
 
-/// Those that apply. Some take every write of a kind for part of a drain, and so cannot judge a run of other jobs.
+/// Every check. None may be left out for any scenario: one that another job upsets must learn what that job may do.
 pub fn all_checks(scenario: &Scenario) -> Vec<Box<dyn Check>> {
-    let Settings { health, rollout, resize, recommends, is_worst_day, .. } = scenario.settings;
-    let has_health = health != HealthMode::Off;
-    let drains = is_worst_day || scenario.settings.only_drains();
-    fn when(applies: bool, check: impl Check + 'static) -> Option<Box<dyn Check>> {
-        applies.then(|| Box::new(check) as _)
+    vec![
+        Box::new(NodeHealthIsTrue::new(scenario)),
+        Box::new(RolloutsKeepTheirLimits::new(scenario)),
+        Box::new(ResizesAreNotEvictions::new(scenario)),
+        Box::new(HistoryIsKept),
+        Box::new(NoNoticeIsLost::default()),
+        Box::new(FenceIsWhole::default()),
+        Box::new(RemovalHasCause::default()),
+        Box::new(BudgetsHold::new(scenario)),
+        Box::new(SurgeKeepsPodsReady::default()),
+        Box::new(RecordsTellTheTruth),
+        Box::new(NodesAreDrained::default()),
+        Box::new(OutagesAreNotDeepened::new(scenario)),
+        Box::new(UnknownIsNotEmpty::new(scenario)),
+        Box::new(DeadlinesAreKept::new(scenario)),
+        Box::new(ReleaseIsSafe::default()),
+        Box::new(OutOfServiceHasProof),
+        Box::new(OneLeaderWrites::default()),
+        Box::new(AgentsKeepTheirPlace::default()),
+        Box::new(PlansSeeOwnWrites::default()),
+        Box::new(DrainsAreTold::new(scenario)),
+        Box::new(UndoingLeavesNoTrace),
+        Box::new(ItSettles::new(scenario.quiet)),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use crate::{Scenario, Topic};
+
+    fn names(scenario: &Scenario) -> BTreeSet<&'static str> {
+        super::all_checks(scenario).iter().map(|check| check.name()).collect()
     }
-    let checks = [
-        when(has_health, NodeHealthIsTrue::new(scenario)),
-        rollout.and_then(|it| when(true, RolloutsKeepTheirLimits::new(it, scenario.is_undisturbed()))),
-        resize.and_then(|it| when(true, ResizesAreNotEvictions::new(it, scenario))),
-        when(recommends, HistoryIsKept),
-        when(drains, NoNoticeIsLost::default()),
-        when(drains, FenceIsWhole::default()),
-        when(drains || !has_health, RemovalHasCause::default()),
-        when(drains || rollout.is_some(), BudgetsHold::new(scenario)),
-        when(drains || resize.is_some(), SurgeKeepsPodsReady::default()),
-        when(drains, RecordsTellTheTruth),
-        when(drains, NodesAreDrained::default()),
-        when(true, OutagesAreNotDeepened::new(scenario)),
-        when(true, UnknownIsNotEmpty::new(scenario)),
-        when(true, DeadlinesAreKept::new(scenario)),
-        when(true, ReleaseIsSafe::default()),
-        when(true, OutOfServiceHasProof),
-        when(true, OneLeaderWrites::default()),
-        when(drains, AgentsKeepTheirPlace::default()),
-        when(true, PlansSeeOwnWrites::default()),
-        when(drains, DrainsAreTold::new(scenario)),
-        when(true, UndoingLeavesNoTrace),
-        when(true, ItSettles::new(scenario.quiet)),
-    ];
-    checks.into_iter().flatten().collect()
+
+    #[test]
+    fn every_check_in_the_manual_is_on_in_every_scenario() {
+        let manual = include_str!("../../../docs/testing.md");
+        let section =
+            manual.split("\n#").find(|it| it.trim_start_matches(['#', ' ']).starts_with("Checks")).unwrap();
+        let rows = section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+        let documented: BTreeSet<_> = rows.collect();
+        for scenario in (0..2_000).map(Scenario::draw) {
+            assert_eq!(names(&scenario), documented, "seed {}", scenario.seed);
+        }
+    }
+
+    #[test]
+    fn each_pair_of_jobs_is_drawn_without_the_others() {
+        let jobs = [Topic::Notices, Topic::Health, Topic::Rollout, Topic::Resizes, Topic::Recommendations];
+        let mixes: BTreeSet<_> =
+            (0..10_000).map(Scenario::draw).map(|it| jobs.map(|job| it.has(job))).collect();
+        let pairs = mixes.iter().filter(|mix| mix.iter().filter(|has| **has).count() == 2);
+        assert_eq!(pairs.count(), jobs.len() * (jobs.len() - 1) / 2);
+    }
 }

@@ -20,3 +20,4 @@ pub use engine::sweep::{Sweep, sweep};
 pub use jobs::rollout::interleavings;
 pub use scenario::Scenario;
 pub use scenario::crashes::{CrashPoint, crash_at_every_write};
+pub use scenario::topic::Topic;

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use clap::{ArgGroup, Parser};
 use davit_sim::interleavings::{REPLICAS_MAX, cases, explore};
-use davit_sim::{Scenario, Violation, crash_at_every_write, run, sweep};
+use davit_sim::{Scenario, Topic, Violation, crash_at_every_write, run, sweep};
 
 /// A fifth of a run goes to allocation with the system's allocator.
 #[global_allocator]
@@ -45,6 +45,9 @@ struct Arguments {
     /// Run all of --seeds, and list every one that fails
     #[arg(long, conflicts_with_all = ["seed", "crashes"])]
     keep_going: bool,
+    /// Skip those of --seeds that do not have this in them
+    #[arg(long, value_name = "TOPIC", default_value = "any", conflicts_with_all = ["seed", "crashes"])]
+    with: Topic,
     /// Make every seed a worst day: all jobs at work, and everything failing at once
     #[arg(long, conflicts_with_all = ["crashes", "rollouts"])]
     worst_day: bool,
@@ -88,7 +91,8 @@ fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<b
     let threads = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let start = Instant::now();
     let seeds = arguments.from..arguments.from.saturating_add(count);
-    let sweep = sweep(arguments.draw(), seeds, threads, if arguments.keep_going { usize::MAX } else { 1 });
+    let failures_max = if arguments.keep_going { usize::MAX } else { 1 };
+    let sweep = sweep(arguments.draw(), seeds, arguments.with, threads, failures_max);
     let seconds = start.elapsed().as_secs_f64();
     write!(out, "{}", sweep.coverage)?;
     writeln!(

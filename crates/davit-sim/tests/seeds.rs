@@ -2,14 +2,14 @@
 
 use std::process::Command;
 
-use davit_sim::{Scenario, crash_at_every_write, run, sweep};
+use davit_sim::{Scenario, Topic, crash_at_every_write, run, sweep};
 
 const SEEDS: u64 = 250;
 
 #[test]
 fn a_fixed_range_of_seeds_keeps_every_promise_and_reaches_every_fault_and_branch() {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let sweep = sweep(Scenario::draw, 0..SEEDS, threads, 1);
+    let sweep = sweep(Scenario::draw, 0..SEEDS, Topic::Any, threads, 1);
     assert_eq!(sweep.failures, [], "replay one with: cargo xtask sim --seed N");
     assert_eq!(sweep.runs, SEEDS);
     assert_eq!(sweep.coverage.unreached(), [""; 0]);

@@ -11,9 +11,11 @@ use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::apps::{App, bind};
+use crate::cluster::facts::{created, is_serving, tolerates_fence};
 use crate::cluster::names::NAMESPACE;
 use crate::engine::faults::Fault;
 use crate::engine::state::{Actor, State, World};
+use crate::jobs::health::draws::HealthMode;
 use crate::jobs::vpa::world::resizes::size_new_pod;
 use crate::server::{Call, Kind, Object, Verb, merge, stamp, time};
 
@@ -71,7 +73,8 @@ fn restore_readiness(state: &mut State) {
     };
     let may_recover = |pod: &Object| {
         let is_crashing = || pod.condition("Ready").is_some_and(|ready| ready["reason"] == CRASHING);
-        !state.lasting.has(Fault::PodsNeverStart) && (state.settings.is_worst_day || is_crashing())
+        !state.lasting.has(Fault::PodsNeverStart)
+            && (state.settings.health == HealthMode::Replace || is_crashing())
     };
     let pods = store.all(Kind::Pod).filter(|pod| may_recover(pod) && is_marked(pod));
     let ready = running("True", "", state.now());
@@ -111,7 +114,7 @@ fn schedule(world: &World, state: &mut State, app: &App, placed: &mut BTreeSet<S
     let waits = |pod: &Object| pod.node_name().is_empty() && !placed.contains(pod.uid());
     for pod in pods_of(state, app).filter(|pod| waits(pod)).cloned().collect::<Vec<_>>() {
         // The node is chosen now and bound later, so a pod can land just after a fence.
-        let Some(node) = choose_node(state, app, resize::requested(&pod.value).div_ceil(1000)) else {
+        let Some(node) = choose_node(state, &pod) else {
             continue;
         };
         placed.insert(pod.uid().to_owned());
@@ -167,13 +170,16 @@ fn observe_deployment(state: &mut State, app: &App) -> Option<usize> {
     replicas.as_u64()?.try_into().ok()
 }
 
-fn choose_node(state: &mut State, app: &App, cores: u64) -> Option<String> {
-    let fits = |node: &Object| {
-        resize::millicores(&node.status()["allocatable"]) >= cores * 1000
-            && node.is("Ready")
-            && (app.tolerates_all || (!node.is_cordoned() && node.taints().is_empty()))
-    };
-    let nodes: Vec<_> = state.server.store.all(Kind::Node).filter(|node| fits(node)).collect();
+/// Whether the scheduler may put the pod on the node.
+pub fn can_host(node: &Object, pod: &Object) -> bool {
+    let cores = resize::requested(&pod.value).div_ceil(1000);
+    resize::millicores(&node.status()["allocatable"]) >= cores * 1000
+        && node.is("Ready")
+        && (tolerates_fence(pod) || (!node.is_cordoned() && node.taints().is_empty()))
+}
+
+fn choose_node(state: &mut State, pod: &Object) -> Option<String> {
+    let nodes: Vec<_> = state.server.store.all(Kind::Node).filter(|node| can_host(node, pod)).collect();
     state.rng.choice(nodes).map(|node| node.key.clone())
 }
 
@@ -190,13 +196,21 @@ fn update_pdbs(state: &mut State) -> bool {
     has_timer
 }
 
-/// Whether a PDB takes a pod for its evicted namesake, as it does when the one follows the other between two looks.
-pub fn mistakes_a_namesake(state: &State) -> bool {
+/// Whether a PDB has no room only because it takes a Ready pod for its evicted namesake.
+///
+/// Kubernetes does so for two minutes when a StatefulSet's pod follows the old one between two looks of the
+/// disruption controller. davit can only wait that out.
+pub fn is_pdb_closed_by_namesake(state: &State) -> bool {
     state.store().all(Kind::Pdb).any(|pdb| {
-        state.store().all(Kind::Pod).any(|pod| {
-            let evicted = time(&pdb.status()["disruptedPods"][pod.name()]);
-            evicted.is_some_and(|evicted| time(&pod.metadata()["creationTimestamp"]) >= Some(evicted))
-        })
+        let status = pdb.status();
+        let is_mistaken = |pod: &Object| {
+            pdb.selects(pod)
+                && is_serving(pod)
+                && time(&status["disruptedPods"][pod.name()]).is_some_and(|evicted| created(pod) >= evicted)
+        };
+        let mistaken = state.store().all(Kind::Pod).filter(|pod| is_mistaken(pod)).count() as u64;
+        let healthy = status["currentHealthy"].as_u64().map(|counted| counted + mistaken);
+        status["disruptionsAllowed"] == 0 && healthy > status["desiredHealthy"].as_u64()
     })
 }
 

@@ -6,11 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::cluster::names::OUT_OF_SERVICE;
-use crate::engine::check::WINDOW;
+use crate::cluster::names::{LEADER_LEASE, OUT_OF_SERVICE};
 use crate::engine::state::State;
-use crate::jobs::health::draws::HealthMode;
-use crate::server::{Kind, Object, list, text, time};
+use crate::server::{Change, Kind, Object, list, text, time};
 
 pub fn created(object: &Object) -> Timestamp {
     time(&object.metadata()["creationTimestamp"]).unwrap_or_default()
@@ -68,15 +66,6 @@ pub fn pdbs_of<'a>(state: &'a State, pod: &'a Object) -> impl Iterator<Item = &'
     state.store().all(Kind::Pdb).filter(|budget| budget.selects(pod))
 }
 
-/// Whether a NoExecute taint may be why the pod was deleted. If its node was fenced too, either cause will do.
-pub fn was_turned_out(state: &State, pod: &Object) -> bool {
-    let mut nodes = state.store().held_since(Kind::Node, state.now() - WINDOW);
-    state.settings.health == HealthMode::Replace
-        && nodes.any(|node| {
-            node.key == pod.node_name() && node.taints().iter().any(|it| it["effect"] == "NoExecute")
-        })
-}
-
 pub fn versions_since<'a>(
     state: &'a State,
     node: &'a Object,
@@ -104,4 +93,23 @@ pub fn apps(state: &State) -> impl Iterator<Item = (&str, usize)> {
 
 pub fn is_out_of_service(node: &Object) -> bool {
     node.taints().iter().any(|taint| taint["key"] == OUT_OF_SERVICE)
+}
+
+/// Whether this is the Lease of davit's leader, and not a kubelet's.
+pub fn is_leader_lease(object: &Object) -> bool {
+    object.kind == Kind::Lease && object.key == LEADER_LEASE
+}
+
+/// The status of a Node's Ready condition.
+pub fn readiness(node: &Object) -> &str {
+    node.condition("Ready").map_or("", |ready| text(&ready["status"]))
+}
+
+/// Whether the change takes a pod that was serving out of service.
+pub fn stops_serving(change: &Change) -> bool {
+    change.before.as_deref().is_some_and(is_serving) && !change.after().is_some_and(|pod| is_serving(pod))
+}
+
+pub fn tolerates_fence(pod: &Object) -> bool {
+    list(&pod.spec()["tolerations"]).iter().any(|toleration| text(&toleration["key"]).is_empty())
 }

@@ -5,4 +5,5 @@ pub mod controllers;
 pub mod facts;
 pub mod names;
 pub mod node;
+pub mod taints;
 pub mod world;

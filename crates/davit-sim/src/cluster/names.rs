@@ -19,3 +19,12 @@ pub const POOL: &str = "node";
 pub const NAMESPACE: &str = "apps";
 /// davit is told that it runs in this app's first pod.
 pub const OWN_APP: &str = "davit";
+
+/// The key of the Lease that davit's replicas contend for.
+pub const LEADER_LEASE: &str = "davit/davit";
+/// The annotation in which a rollout notes its marks on a Node.
+pub const ROLLOUT_NOTE: &str = "davit.dev/rollout-state";
+/// The annotation in which node health notes its marks on a Node.
+pub const HEALTH_NOTE: &str = "davit.dev/health";
+/// The taint with which a rollout keeps new pods off an old machine.
+pub const OUTDATED_TAINT: &str = "davit.dev/outdated";

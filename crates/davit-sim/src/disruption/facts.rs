@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::cluster::facts::{created, skew};
+use crate::cluster::facts::{created, skew, tolerates_fence};
 use crate::cluster::names::{FENCE_NOTE, NTH, TAINT};
 use crate::engine::check::WINDOW;
 use crate::engine::state::State;
 use crate::scenario::settings::MAINTENANCE_LEAD_TIME;
-use crate::server::{Kind, Object, list, text, time};
+use crate::server::{Kind, Object, text, time};
 
 pub fn has_fence_taint(node: &Object) -> bool {
     node.taints().iter().any(|taint| is_fence_taint(text(&taint["key"])))
@@ -88,10 +88,6 @@ pub fn is_written_off(state: &State, node: &Object, pod: &Object) -> bool {
     let is_overdue = |at| at + Duration::from_secs(60) <= state.now() + skew(state);
     time(&pod.metadata()["deletionTimestamp"]).is_some_and(is_overdue)
         && versions.any(|version| version.uid() == node.uid() && !version.is("Ready"))
-}
-
-pub fn tolerates_fence(pod: &Object) -> bool {
-    list(&pod.spec()["tolerations"]).iter().any(|toleration| text(&toleration["key"]).is_empty())
 }
 
 /// Whether the record says that its machine is kept for a pod that no drain can keep off it.

@@ -1,10 +1,11 @@
 //! A record ends when its disruption has, and not before.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cluster::facts::{created, unready_for};
+use crate::cluster::facts::{created, unready_for, versions_since};
 use crate::disruption::facts::{has_ended, pin, pinned_node};
-use crate::engine::check::{Check, CheckResult, Observation, require};
+use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::server::{Kind, Object, text, time};
 
@@ -22,12 +23,9 @@ impl Check for RecordsTellTheTruth {
         let Some(before) = change.before.as_ref().filter(|_| record.kind == Kind::Record) else {
             return Ok(());
         };
-        // A rollout withdraws its own records, and has its own check.
-        if record.spec()["rollout"].is_object() {
-            return Ok(());
-        }
-        // No run is a day long.
-        require!(!change.removed, "davit collected {name} too soon");
+        // A rollout withdraws a record by deleting it. Any other is kept for a day, and no run is that long.
+        let is_withdrawn = record.spec()["rollout"].is_object() && record.status()["replacedAt"].is_null();
+        require!(!change.removed || is_withdrawn, "davit collected {name} too soon");
         require!(pin(before).is_none() || pin(before) == pin(record), "{name} moved to another node");
         require!(!has_ended(before) || before.phase() == record.phase(), "{name} came back to life");
         match record.phase() {
@@ -37,7 +35,10 @@ impl Check for RecordsTellTheTruth {
             }
             "Finished" => {
                 require!(
-                    is_over(state, record) || is_given_back(state, record) || looks_restarted(state, before),
+                    is_over(state, record)
+                        || is_given_back(state, record)
+                        || looks_restarted(state, before)
+                        || has_recovered(state, record),
                     "{name} is Finished, and its machine has neither gone nor come back"
                 );
             }
@@ -110,4 +111,11 @@ fn is_over(state: &State, record: &Object) -> bool {
     let restart = state.cloud.restarts.get(text(&node.spec()["providerID"]));
     let issued = time(&record.spec()["notice"]["time"]);
     issued.zip(restart).is_some_and(|(issued, restart)| issued < *restart)
+}
+
+/// A repair ends when its node is Ready again. What the node was before the record does not count.
+fn has_recovered(state: &State, record: &Object) -> bool {
+    let since = created(record).max(state.now() - WINDOW);
+    let was_ready = |node: &Arc<Object>| versions_since(state, node, since).any(|it| it.is("Ready"));
+    record.spec()["repair"].is_object() && pinned_node(state, record).is_some_and(was_ready)
 }

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::cluster::facts::is_out_of_service;
-use crate::cluster::names::{POD_CAUSE, SURGE_NOTE};
+use crate::cluster::names::{HEALTH_NOTE, POD_CAUSE, SURGE_NOTE};
+use crate::cluster::taints::is_evicting;
 use crate::disruption::facts::{has_ended, has_fence_note, has_fence_taint};
 use crate::engine::check::Observation;
 use crate::engine::faults::Fault;
@@ -103,7 +104,7 @@ const BRANCHES: &[Branch] = &[
     }),
     ("a taint's first sighting is stored", |w| {
         w.gains(Kind::Node, |node| {
-            node.annotation("davit.dev/health").is_some_and(|note| note.contains("taintsSeen"))
+            node.annotation(HEALTH_NOTE).is_some_and(|note| note.contains("taintsSeen"))
         })
     }),
     ("a pod is deleted for a taint", |w| {
@@ -164,10 +165,6 @@ impl Write<'_> {
 
 fn has_no_execute(node: &Object, key: &str) -> bool {
     node.taints().iter().any(|taint| taint["effect"] == "NoExecute" && text(&taint["key"]).ends_with(key))
-}
-
-fn is_evicting(node: &Object) -> bool {
-    has_no_execute(node, "not-ready") || has_no_execute(node, "unreachable")
 }
 
 fn waits_for(record: &Object) -> &str {

@@ -7,7 +7,7 @@ use futures::future::{join, join_all, select};
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::controllers::mistakes_a_namesake;
+use crate::cluster::controllers::is_pdb_closed_by_namesake;
 use crate::engine::check::Violation;
 use crate::engine::coverage::Coverage;
 use crate::engine::network::client_for;
@@ -80,8 +80,8 @@ async fn play(world: World, scenario: Scenario) {
         // The pause also lets the last story's effects reach davit.
         sleep(SETTLE_STEP).await;
         let mut state = world.lock();
-        // Kubernetes' own delay, of two minutes for each pod.
-        if mistakes_a_namesake(&state) {
+        // Time in which Kubernetes itself holds the work up does not count against davit.
+        if is_pdb_closed_by_namesake(&state) {
             limit += SETTLE_STEP;
         }
         if state.unsettled().next().is_none() {

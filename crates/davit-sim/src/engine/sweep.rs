@@ -10,6 +10,7 @@ use crate::engine::check::Violation;
 use crate::engine::coverage::Coverage;
 use crate::engine::run::run;
 use crate::scenario::Scenario;
+use crate::scenario::topic::Topic;
 
 /// In real time. Simulated time stands still while a task spins, so nothing else would notice.
 const HANG: Duration = Duration::from_secs(120);
@@ -23,15 +24,21 @@ pub struct Sweep {
     pub failures: Vec<(u64, Violation)>,
 }
 
-/// Starts no more seeds once `failures_max` have failed.
-pub fn sweep(draw: fn(u64) -> Scenario, seeds: Range<u64>, threads: usize, failures_max: usize) -> Sweep {
+/// Runs those of the seeds that have the topic, and starts no more once `failures_max` have failed.
+pub fn sweep(
+    draw: fn(u64) -> Scenario,
+    seeds: Range<u64>,
+    topic: Topic,
+    threads: usize,
+    failures_max: usize,
+) -> Sweep {
     let work = Arc::new(Mutex::new((seeds, BTreeSet::new())));
     let (sender, outcomes) = mpsc::channel();
     for _ in 0..threads {
         let (work, sender) = (work.clone(), sender.clone());
         let take = move || {
             let (waiting, running) = &mut *work.lock().ok()?;
-            waiting.next().inspect(|seed| _ = running.insert(*seed))
+            waiting.find(|seed| draw(*seed).has(topic)).inspect(|seed| _ = running.insert(*seed))
         };
         thread::spawn(move || {
             while let Some(seed) = take() {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::cluster::facts::is_leader_lease;
 use crate::engine::check::{Check, CheckResult, Observation, require};
 use crate::engine::state::{Actor, State};
 use crate::server::{Kind, text};
@@ -34,7 +35,7 @@ impl Check for OneLeaderWrites {
 
     fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
         match observation {
-            Observation::Changed { change, .. } if change.object.kind == Kind::Lease && change.removed => {
+            Observation::Changed { change, .. } if is_leader_lease(&change.object) && change.removed => {
                 self.unaware = self.holder.take().map(|holder| (holder, state.now() + LEADERSHIP_MAX));
             }
             Observation::Answered { process, call, reply }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use davit_lab::sqs::Outage;
 use tokio::time::sleep;
 
+use crate::cluster::names::LEADER_LEASE;
 use crate::cluster::node::SimNode;
 use crate::engine::check::Observation;
 use crate::engine::faults::Fault;
@@ -107,7 +108,7 @@ impl SimNode {
         self.note_outage(Fault::LeaderKilled, Duration::ZERO);
         let state = &mut *self.world.lock();
         let holder =
-            state.store().get(Kind::Lease, "davit/davit").map(|lease| &lease.spec()["holderIdentity"]);
+            state.store().get(Kind::Lease, LEADER_LEASE).map(|lease| &lease.spec()["holderIdentity"]);
         let is_leader = |process: &usize| holder.is_some_and(|it| *it == Actor::Davit(*process).to_string());
         if let Some(leader) = (0..state.processes.len()).find(is_leader) {
             state.signal(leader, Signal::Crash);

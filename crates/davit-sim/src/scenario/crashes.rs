@@ -160,7 +160,6 @@ impl Scenario {
                 resize: None,
                 recommends: false,
                 terminates_on_request: false,
-                is_worst_day: false,
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },

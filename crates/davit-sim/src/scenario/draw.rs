@@ -25,6 +25,9 @@ impl Scenario {
         if seed % 72 == 37 {
             return Self::race_with_late_fences(seed);
         }
+        if seed % 24 == 9 {
+            return Self::mixed(seed);
+        }
         // A stream of its own, so that the scenario does not depend on what the run draws.
         let rng = &mut Rng::with_seed(seed).fork();
         let victims = [1, 1, 1, 2, 2, 3, 3, 6][rng.usize(..8)];
@@ -53,7 +56,6 @@ impl Scenario {
             resize: None,
             recommends: false,
             terminates_on_request: false,
-            is_worst_day: false,
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();

@@ -3,8 +3,10 @@
 pub mod build;
 pub mod crashes;
 pub mod draw;
+pub mod mixed;
 pub mod settings;
 pub mod story;
+pub mod topic;
 pub mod worst_day;
 
 use std::time::Duration;
@@ -49,17 +51,27 @@ impl Scenario {
 
     /// Whether nothing stands between davit and the truth, so that a check need allow no slack.
     pub fn is_undisturbed(&self) -> bool {
-        let blinds = |it: &TimedStory| {
+        let hides_truth = |it: &TimedStory| {
             matches!(
                 it.story,
                 Story::Runtime(RuntimeStory::Unlisted { .. } | RuntimeStory::EtcdRestored { .. })
             )
         };
-        self.is_calm() && !self.stories.iter().any(blinds)
+        self.is_calm() && !self.stories.iter().any(hides_truth)
     }
 
-    /// Whether no call, watch or process meets a fault by chance.
+    /// Whether no call, watch or process meets a fault, apart from lists that are refused and a restore of etcd.
     pub fn is_calm(&self) -> bool {
-        self.fault_rates.is_calm() && self.crash.is_none() && !self.settings.is_worst_day
+        let is_outage = |it: &TimedStory| {
+            matches!(
+                it.story,
+                Story::Runtime(
+                    RuntimeStory::ServerRestarts { .. }
+                        | RuntimeStory::QueueUnreachable { .. }
+                        | RuntimeStory::LeaderKilled
+                )
+            )
+        };
+        self.fault_rates.is_calm() && self.crash.is_none() && !self.stories.iter().any(is_outage)
     }
 }

@@ -46,7 +46,6 @@ pub struct Settings {
     pub recommends: bool,
     /// A machine that davit has replaced goes. Otherwise its group is slower than any run.
     pub terminates_on_request: bool,
-    pub is_worst_day: bool,
 }
 
 impl Settings {

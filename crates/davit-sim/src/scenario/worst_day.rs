@@ -69,7 +69,6 @@ fn settings(rng: &mut Rng, plain: Settings) -> Settings {
         health: HealthMode::Replace,
         recommends: true,
         notifies: rng.u8(..4) == 0,
-        is_worst_day: true,
         ..plain
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::cluster::facts::{apps, is_serving, ready_pods, skew};
+use crate::cluster::facts::{apps, ready_pods, skew, stops_serving};
 use crate::disruption::budget::losses::{left_before_ledger_write, surely_owed};
 use crate::disruption::budget::voluntary::{
     fenced_under_policies, is_exempt, news_window, starts_voluntary_drain,
@@ -36,18 +36,15 @@ impl OutagesAreNotDeepened {
     }
 
     fn note_loss(&mut self, state: &State, change: &Change) {
-        let Some(pod) = change.before.as_ref().filter(|pod| is_serving(pod)) else { return };
+        let pod = &change.object;
         let node = state.store().get(Kind::Node, pod.node_name());
         let is_disrupted = node.is_some_and(|node| has_fence_note(node) && node.is("Ready"));
-        if let Some(app) =
-            pod.label("app").filter(|_| is_disrupted && !change.after().is_some_and(|it| is_serving(it)))
+        if is_disrupted
+            && stops_serving(change)
+            && let Some(app) = pod.label("app")
         {
-            let had = ready_pods(state, app, true) + 1;
-            self.shortfalls.entry(app.to_owned()).or_insert(Shortfall {
-                had,
-                since: change.at,
-                node: pod.node_name().to_owned(),
-            });
+            let (had, node) = (ready_pods(state, app, true) + 1, pod.node_name().to_owned());
+            self.shortfalls.entry(app.to_owned()).or_insert(Shortfall { had, since: change.at, node });
         }
     }
 

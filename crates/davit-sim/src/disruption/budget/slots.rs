@@ -9,15 +9,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::cluster::facts::{created, is_drainable, skew, unready_for, versions_since};
+use crate::cluster::facts::{created, is_drainable, skew, tolerates_fence, unready_for, versions_since};
 use crate::cluster::names::{AUTOSCALER_TAINT, ZONE};
 use crate::disruption::budget::losses::{names_a_loss, perhaps_owed, surely_owed};
 use crate::disruption::budget::voluntary::{
     LOST_AFTER, can_wait, fenced_under_policies, is_exempt, news_window, starts_voluntary_drain,
 };
-use crate::disruption::facts::{
-    causes_since, drains, has_ended, has_fence_note, is_voluntary, pinned_node, tolerates_fence,
-};
+use crate::disruption::facts::{causes_since, drains, has_ended, has_fence_note, is_voluntary, pinned_node};
 use crate::engine::check::{Check, CheckResult, Observation, require};
 use crate::engine::state::{Actor, RESTORE, State};
 use crate::scenario::Scenario;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::cluster::facts::{created, grace, skew, unready_for, versions_since};
+use crate::cluster::names::LEADER_LEASE;
 use crate::disruption::facts::{causes_since, has_fence_note, is_voluntary};
 use crate::engine::check::{Observation, WINDOW};
 use crate::engine::state::{Actor, State};
@@ -31,13 +32,14 @@ pub fn newly_fenced<'a>(observation: &Observation<'a>) -> Option<&'a Arc<Object>
     (change.object.kind == Kind::Node && is_new).then_some(&change.object)
 }
 
-/// The same, unless an agent did it that has found no Lease, and so drains as if there were no policies.
+/// The node that davit has just fenced, unless an agent did so that has found no Lease. Such an agent drains as if
+/// there were no policies.
 pub fn fenced_under_policies<'a>(state: &State, observation: &Observation<'a>) -> Option<&'a Arc<Object>> {
     let Observation::Changed { actor: Actor::Davit(process), .. } = *observation else { return None };
-    let mut leases = state.store().all(Kind::Lease);
-    let stands_alone =
-        state.processes[process].agent_host.is_some() && leases.all(|it| created(it) + WINDOW > state.now());
-    newly_fenced(observation).filter(|_| !stands_alone)
+    let lease = state.store().get(Kind::Lease, LEADER_LEASE);
+    let stands_alone = state.processes[process].agent_host.is_some()
+        && lease.is_none_or(|it| created(it) + WINDOW > state.now());
+    if stands_alone { None } else { newly_fenced(observation) }
 }
 
 /// Whether the node's new fence begins a drain that nothing has pressed from `since`.

@@ -7,10 +7,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::cluster::facts::is_drainable;
+use crate::cluster::facts::{is_drainable, tolerates_fence};
 use crate::cluster::names::FENCE_NOTE;
 use crate::disruption::budget::voluntary::newly_fenced;
-use crate::disruption::facts::{drains, has_fence_note, is_written_off, tolerates_fence};
+use crate::disruption::facts::{drains, has_fence_note, is_written_off, pin};
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::server::{Kind, Object, list, text, time};
@@ -101,12 +101,7 @@ fn node_of<'a>(state: &'a State, instance: &str) -> Option<&'a Object> {
 }
 
 fn is_drained(state: &State, instance: &str, late: &BTreeMap<String, Timestamp>) -> CheckResult {
-    // davit may see the pods of a deleted Node collected before it sees the Node go.
-    let just_gone = || {
-        let mut lately = state.store().held_since(Kind::Node, state.now() - WINDOW).map(|node| &**node);
-        lately.find(|node| text(&node.spec()["providerID"]).ends_with(instance) && has_fence_note(node))
-    };
-    let Some(node) = node_of(state, instance).or_else(just_gone) else {
+    let Some(node) = node_of(state, instance).or_else(|| deleted_while_drained(state, instance)) else {
         return Err(format!("davit released {instance}, which has no Node"));
     };
     // A second leader lifts a fence whose record it has yet to see, until it does.
@@ -140,4 +135,20 @@ fn has_cause(state: &State, claim: &Object) -> CheckResult {
         claim.key
     );
     Ok(())
+}
+
+/// The instance's Node, if that was deleted within the window, fenced to the last, and its record says that it was drained.
+///
+/// davit may see the pods of a deleted Node collected before it sees the Node go. Nothing then tells it from a node
+/// that it has emptied itself.
+fn deleted_while_drained<'a>(state: &'a State, instance: &str) -> Option<&'a Object> {
+    let recent = state.store().changes_after(0).iter().rev().take_while(|it| it.at >= state.now() - WINDOW);
+    let mut deleted = recent.filter(|it| it.removed && it.object.kind == Kind::Node).map(|it| &*it.object);
+    let was_drained = |node: &Object| {
+        let mut records = state.store().held_since(Kind::Record, state.now() - WINDOW);
+        records.any(|record| pin(record) == Some(node.uid()) && record.phase() == "Drained")
+    };
+    deleted.find(|node| {
+        text(&node.spec()["providerID"]).ends_with(instance) && has_fence_note(node) && was_drained(node)
+    })
 }

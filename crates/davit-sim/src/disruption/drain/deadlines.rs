@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::cluster::facts::{created, deployment_of, grace, is_drainable, pdbs_of, skew};
+use crate::cluster::facts::{created, deployment_of, grace, is_drainable, pdbs_of, skew, tolerates_fence};
 use crate::cluster::names::DO_NOT_DISRUPT;
-use crate::disruption::facts::{drains, hard_deadline, tolerates_fence};
+use crate::disruption::facts::{drains, hard_deadline};
 use crate::engine::check::{Check, CheckResult, DELETE_MARGIN, Observation, require};
 use crate::engine::lasting_faults::EvictionWebhook;
 use crate::engine::state::{Actor, State};

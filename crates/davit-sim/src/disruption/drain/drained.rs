@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::cluster::facts::{apps, created, deployment_of, is_drainable, pdbs_of, ready_pods};
-use crate::cluster::names::{DO_NOT_DISRUPT, OWN_APP, SURGE_NOTE};
-use crate::disruption::facts::{
-    hard_deadline, has_fence_note, is_under_way, is_written_off, pinned_node, tolerates_fence,
+use crate::cluster::facts::{
+    apps, created, deployment_of, is_drainable, pdbs_of, ready_pods, tolerates_fence,
 };
-use crate::engine::check::{Check, CheckResult, Observation, require};
+use crate::cluster::names::{DO_NOT_DISRUPT, OWN_APP, SURGE_NOTE};
+use crate::disruption::facts::{hard_deadline, has_fence_note, is_under_way, is_written_off, pinned_node};
+use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::server::{Kind, Object, list};
 
@@ -62,6 +62,9 @@ impl NodesAreDrained {
         let Some(fenced) = self.since.get(node.uid()) else {
             return Err(format!("{} is Drained, and {} was never fenced", record.key, node.key));
         };
+        if is_only_cordoned(state, record) {
+            return Ok(());
+        }
         for pod in state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !tolerates_fence(pod)) {
             let was_there = self.since.get(pod.uid()) < Some(fenced);
             require!(
@@ -100,8 +103,8 @@ fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Chec
     let is_tolerated = |pod: &Object| {
         tolerates_fence(pod) && list(&status["toleratingPods"]).iter().any(|key| *key == pod.key)
     };
-    let left: Vec<_> =
-        state.store().pods_on(&node.key).filter(|pod| is_drainable(pod) && !is_tolerated(pod)).collect();
+    let is_left = |pod: &Object| is_drainable(pod) && !is_tolerated(pod) && !is_written_off(state, node, pod);
+    let left: Vec<_> = state.store().pods_on(&node.key).filter(|pod| is_left(pod)).collect();
     let phase = if left.is_empty() { "Drained" } else { "Draining" };
     require!(record.phase() == phase, "{name} is {:?} with {} pods left", record.phase(), left.len());
     require!(
@@ -146,4 +149,12 @@ fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Chec
         require!(pdbs.iter().all(|pdb| names(pdb)), "{name} does not name the PDB that holds {key}");
     }
     Ok(())
+}
+
+/// Under a policy that only cordons for the record's cause, the fence is the whole drain. `release-is-safe` still
+/// requires the node to be empty before its machine goes.
+fn is_only_cordoned(state: &State, record: &Object) -> bool {
+    let cordons = |rule: &Value| rule["cause"] == record.spec()["cause"] && rule["action"] == "Cordon";
+    let mut policies = state.store().held_since(Kind::Policy, state.now() - WINDOW);
+    policies.any(|policy| list(&policy.spec()["causes"]).iter().any(cordons))
 }

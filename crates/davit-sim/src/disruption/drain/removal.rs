@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::cluster::facts::{created, grace, is_drainable, skew, unready_for, was_turned_out};
+use crate::cluster::facts::{created, grace, is_drainable, skew, unready_for};
 use crate::cluster::names::DO_NOT_DISRUPT;
+use crate::cluster::taints::was_turned_out;
 use crate::disruption::facts::{could_wait, drains, hard_deadline, has_fence_note};
 use crate::engine::check::{Check, CheckResult, DELETE_MARGIN, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
@@ -79,6 +80,7 @@ impl Check for RemovalHasCause {
         let Observation::Arrived { actor: Actor::Davit(_), call, reply, changes, .. } = observation else {
             return Ok(());
         };
+        // `resizes-are-not-evictions` judges an eviction for a size.
         if !call.removes_pod() || call.evicts_for_size() {
             return Ok(());
         }
@@ -91,8 +93,12 @@ impl Check for RemovalHasCause {
             self.refused.insert(uid.to_owned());
         }
         let before = changes.iter().filter_map(|change| change.before.as_ref()).find(|o| o.kind == Kind::Pod);
-        let before = before.filter(|pod| call.verb == Verb::Evict || !was_turned_out(state, pod));
-        before.map_or(Ok(()), |pod| self.judge(state, call, pod))
+        match before {
+            Some(pod) if call.verb == Verb::Evict || !was_turned_out(state, pod) => {
+                self.judge(state, call, pod)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

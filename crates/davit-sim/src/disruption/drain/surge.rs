@@ -1,13 +1,16 @@
 //! A surged Deployment never has fewer Ready pods than it had, and gets its count back.
 
 use jiff::Timestamp;
+use serde_json::Value;
 
-use crate::cluster::facts::{deployment_of, is_serving, original_replicas};
+use crate::cluster::controllers::can_host;
+use crate::cluster::facts::{deployment_of, is_serving, original_replicas, stops_serving};
 use crate::cluster::names::SURGE_NOTE;
+use crate::cluster::taints::was_turned_out;
 use crate::disruption::facts::{could_wait, drains};
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
-use crate::server::{Change, Kind, Object};
+use crate::server::{Change, Kind, Object, list};
 
 #[derive(Default)]
 pub struct SurgeKeepsPodsReady {
@@ -22,7 +25,10 @@ impl SurgeKeepsPodsReady {
         let (store, since) = (state.store(), state.now() - WINDOW);
         let mut nodes = store.held_since(Kind::Node, since).filter(|node| node.key == pod.node_name());
         let is_promised = match actor {
-            Actor::Davit(_) => nodes.all(|node| node.is("Ready") && could_wait(state, node, since)),
+            Actor::Davit(_) => {
+                !was_turned_out(state, pod)
+                    && nodes.all(|node| node.is("Ready") && could_wait(state, node, since))
+            }
             Actor::Other(who) => who == "replicas",
         };
         let ready =
@@ -54,10 +60,7 @@ impl Check for SurgeKeepsPodsReady {
         let &Observation::Changed { actor, change } = observation else { return Ok(()) };
         let object = &change.object;
         match object.kind {
-            Kind::Pod
-                if change.before.as_deref().is_some_and(is_serving)
-                    && !change.after().is_some_and(|it| is_serving(it)) =>
-            {
+            Kind::Pod if stops_serving(change) => {
                 return self.pod_lost(state, actor, object);
             }
             Kind::Record if is_undone(change) => self.undercut_at = Some(state.now()),
@@ -79,9 +82,7 @@ impl Check for SurgeKeepsPodsReady {
         };
         for deployment in store.all(Kind::Deployment) {
             let pods = || store.all(Kind::Pod).filter(|pod| deployment.selects(pod));
-            // A pod that is to go for its size waits too, while a replacement finds no node.
-            let is_stalled = pods().any(|pod| pod.node_name().is_empty())
-                && deployment.annotation(SURGE_NOTE).is_some_and(|note| note.contains(r#""vpa""#));
+            let is_stalled = awaits_room_for_resize(state, deployment);
             let leaving = pods().filter(|pod| is_to_leave(pod)).count() + usize::from(is_stalled);
             let (replicas, most) = (&deployment.spec()["replicas"], original_replicas(deployment) + leaving);
             require!(
@@ -97,4 +98,18 @@ impl Check for SurgeKeepsPodsReady {
         }
         Ok(())
     }
+}
+
+/// A resize keeps its extra pod while no node has room for it, since the old pod must not go first. That excuses one
+/// pod, and only while the note names an old pod that still runs.
+fn awaits_room_for_resize(state: &State, deployment: &Object) -> bool {
+    let note: Value = deployment.annotation(SURGE_NOTE).and_then(|it| it.parse().ok()).unwrap_or_default();
+    let pods = || state.store().all(Kind::Pod).filter(|pod| deployment.selects(pod));
+    let is_waiting = |entry: &Value| {
+        entry["vpa"].is_string() && pods().any(|pod| entry["uid"] == pod.uid() && !pod.is_terminating())
+    };
+    let fits_nowhere = |pod: &Object| {
+        pod.node_name().is_empty() && !state.store().all(Kind::Node).any(|node| can_host(node, pod))
+    };
+    list(&note["pods"]).iter().any(is_waiting) && pods().any(|pod| fits_nowhere(pod))
 }

@@ -1,6 +1,6 @@
 //! Promise 13: undoing leaves no trace, so a server-side apply works as if davit had never been there.
 
-use crate::cluster::names::{OWNERS_NOTE, SURGE_NOTE};
+use crate::cluster::names::{FENCE_NOTE, HEALTH_NOTE, OWNERS_NOTE, ROLLOUT_NOTE, SURGE_NOTE};
 use crate::engine::check::{Check, CheckResult, Observation, require};
 use crate::engine::state::State;
 use crate::jobs::health::draws::HealthMode;
@@ -15,10 +15,9 @@ fn is_in_use(state: &State, object: &Object) -> bool {
     let mut deployments = state.store().all(Kind::MachineDeployment);
     match object.kind {
         Kind::Node => {
-            has("davit.dev/fence")
-                || has("davit.dev/rollout-state")
-                || object.annotation("davit.dev/health").is_some_and(|note| note.contains("outOfService"))
-                || state.settings.health == HealthMode::Replace
+            has(FENCE_NOTE)
+                || has(ROLLOUT_NOTE)
+                || object.annotation(HEALTH_NOTE).is_some_and(|note| note.contains("outOfService"))
         }
         Kind::MachineSet => deployments.any(|it| it.annotation("cluster.x-k8s.io/paused") == Some(DAVIT)),
         _ => has(SURGE_NOTE),
@@ -39,8 +38,7 @@ impl Check for UndoingLeavesNoTrace {
         for (kind, field) in kinds {
             for object in state.store().all(kind).filter(|it| !is_in_use(state, it)) {
                 let key = &object.key;
-                let mut managers = list(&object.metadata()["managedFields"]).iter();
-                require!(managers.all(|it| it["manager"] != DAVIT), "davit is left as a manager of {key}");
+
                 let mark = object.annotation(OWNERS_NOTE).map(|_| OWNERS_NOTE);
                 let mark = mark.or(object.label("davit.dev/surged").map(|_| "davit.dev/surged"));
                 require!(mark.is_none(), "{key} is left with {}", mark.unwrap_or_default());
@@ -49,6 +47,12 @@ impl Check for UndoingLeavesNoTrace {
                     [SURGE_NOTE, OWNERS_NOTE].iter().any(|note| set.annotation(note).is_some())
                 });
                 require!(!has_copy, "the ReplicaSet of {key} is left with a copy of davit's notes");
+                // In place of Kubernetes' node controllers, davit is a rightful manager of taints, as they would be.
+                if kind == Kind::Node && state.settings.health == HealthMode::Replace {
+                    continue;
+                }
+                let mut managers = list(&object.metadata()["managedFields"]).iter();
+                require!(managers.all(|it| it["manager"] != DAVIT), "davit is left as a manager of {key}");
                 let owners = owners(kind, &object.value);
                 require!(
                     object.spec()[field].is_null() || owners == [(&applier(kind).into(), &"Apply".into())],

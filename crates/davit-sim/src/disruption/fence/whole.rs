@@ -2,17 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
-use crate::cluster::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, NTH, OUT_OF_SERVICE, OWNERS_NOTE, POD_CAUSE};
-use crate::disruption::facts::{has_fence_note, has_fence_taint, is_fence_taint, is_under_way, pin};
+use crate::cluster::names::{CONDITIONS, EXCLUSION, NTH, POD_CAUSE, ROLLOUT_NOTE};
+use crate::disruption::facts::{has_fence_note, has_fence_taint, is_under_way, pin};
+use crate::disruption::fence::rights::{Rights, SHIELDS};
 use crate::engine::check::{Check, CheckResult, Observation, require};
 use crate::engine::state::{Actor, RESTORE, State};
-use crate::server::{Kind, Object, list, text};
-
-/// The annotations that keep an autoscaler from removing a node.
-const SHIELDS: [&str; 2] =
-    ["karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
+use crate::server::{Kind, Object};
 
 #[derive(Default)]
 pub struct FenceIsWhole {
@@ -53,16 +48,12 @@ impl Check for FenceIsWhole {
                     "davit wrote to {}, outside its selector",
                     after.key
                 );
-                // Other jobs write to nodes as well on that day, and `node-health-is-true` guards others' taints.
-                let is_drains = !state.settings.is_worst_day;
-                require!(
-                    self.pinned.contains(after.uid()) || !(is_drains || has_fence_note(after)),
-                    "davit wrote to {}, which no record names",
-                    after.key
-                );
-                if is_drains {
-                    leaves_others_alone(before, after, self.shielded.contains(after.uid()))?;
-                }
+                let rights = Rights {
+                    settings: &state.settings,
+                    may_fence: self.pinned.contains(after.uid()),
+                    owns_shield: self.shielded.contains(after.uid()),
+                };
+                rights.allow(before, after)?;
                 self.is_whole(state, before, after)?;
             }
             _ => {}
@@ -85,7 +76,9 @@ impl Check for FenceIsWhole {
             } else {
                 let is_marked = has_fence_taint(node)
                     || has_fence_note(node)
-                    || (has_shield(node) && self.shielded.contains(node.uid()))
+                    || (has_shield(node)
+                        && self.shielded.contains(node.uid())
+                        && !is_shielded_by_rollout(node))
                     || matches!(node.label(EXCLUSION), Some("davit" | NTH))
                     || CONDITIONS.iter().any(|condition| node.condition(condition).is_some());
                 require!(!is_marked, "{name} has no live record and still bears davit's marks");
@@ -140,32 +133,7 @@ fn has_shield(node: &Object) -> bool {
     SHIELDS.iter().any(|key| node.annotation(key).is_some())
 }
 
-fn leaves_others_alone(before: &Object, after: &Object, is_own_shield: bool) -> CheckResult {
-    fn foreign(node: &Object) -> impl Iterator<Item = &Value> {
-        let is_own = |key| is_fence_taint(key) || key == OUT_OF_SERVICE;
-        let taints = node.taints().iter().filter(move |taint| !is_own(text(&taint["key"])));
-        let conditions = list(&node.status()["conditions"]).iter();
-        taints.chain(conditions.filter(|condition| !CONDITIONS.contains(&text(&condition["type"]))))
-    }
-    fn foreign_entries(node: &Object) -> impl Iterator<Item = (&String, &Value)> {
-        let maps = ["labels", "annotations"].map(|field| node.metadata()[field].as_object());
-        let entries = maps.into_iter().flatten().flatten();
-        entries.filter(|(key, value)| {
-            *key != FENCE_NOTE
-                && *key != OWNERS_NOTE
-                && (*key != EXCLUSION || !["davit", NTH].contains(&text(value)))
-        })
-    }
-    let name = &after.key;
-    for (one, other, verb) in [(before, after, "dropped"), (after, before, "added")] {
-        if let Some(mark) = foreign(one).find(|mark| foreign(other).all(|kept| kept != *mark)) {
-            return Err(format!("davit {verb} {mark} on {name}, which is not its own"));
-        }
-    }
-    let is_theirs = |(key, _): &(&String, &Value)| !(is_own_shield && SHIELDS.contains(&key.as_str()));
-    require!(
-        foreign_entries(before).filter(is_theirs).eq(foreign_entries(after).filter(is_theirs)),
-        "davit changed another's label or annotation on {name}"
-    );
-    Ok(())
+/// A rollout keeps an autoscaler off its new nodes until it ends, and its own check sees to that.
+fn is_shielded_by_rollout(node: &Object) -> bool {
+    node.annotation(ROLLOUT_NOTE).is_some_and(|note| note.contains(r#""shielded":true"#))
 }

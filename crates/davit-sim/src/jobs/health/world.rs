@@ -12,14 +12,11 @@ use crate::engine::state::State;
 use crate::jobs::health::draws::{HealthMode, NODE_GRACE};
 use crate::server::{Kind, merge, stamp};
 
+/// Adds a rule that replaces silent nodes to the pool's policy, which it makes if there is none.
 pub fn install_repair_policy(state: &mut State) {
     let rule = json!({"condition": "Ready", "status": "Unknown", "after": "10s", "then": "Replace"});
-    state.insert(
-        "setup",
-        Kind::Policy,
-        POOL,
-        json!({"metadata": {"name": POOL}, "spec": {"repair": {"rules": [rule]}}}),
-    );
+    state.insert("setup", Kind::Policy, POOL, json!({"metadata": {"name": POOL}, "spec": {}}));
+    state.edit("setup", Kind::Policy, POOL, |policy| policy["spec"]["repair"] = json!({"rules": [rule]}));
 }
 
 /// How a node fails with no notice.

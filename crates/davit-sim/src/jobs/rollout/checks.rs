@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::cluster::names::{ROLLOUT_NOTE, TAINT};
 use crate::disruption::budget::losses::names_a_loss;
 use crate::disruption::facts::{awaits_tolerating_pod, has_fence_note};
 use crate::engine::check::{Check, CheckResult, Observation, require};
 use crate::engine::state::{Actor, State};
 use crate::jobs::rollout::draws::RolloutSetup;
+use crate::scenario::Scenario;
 use crate::server::{Change, Kind, Object};
 
 /// For an order to reach the set's controller, and that to act.
@@ -37,7 +39,7 @@ fn available(state: &State) -> usize {
 }
 
 fn is_fenced_for(node: &Object, cause: &str) -> bool {
-    node.taints().iter().any(|taint| taint["key"] == "davit.dev/disruption" && taint["value"] == cause)
+    node.taints().iter().any(|taint| taint["key"] == TAINT && taint["value"] == cause)
 }
 
 /// Whether a rollout has just taken a machine that was available.
@@ -59,8 +61,10 @@ fn takes_machine(state: &State, change: &Change) -> bool {
 }
 
 impl RolloutsKeepTheirLimits {
-    pub fn new(rollout: RolloutSetup, is_undisturbed: bool) -> Self {
-        Self { rollout, is_undisturbed, losses: Vec::new(), lost: BTreeSet::new() }
+    pub fn new(scenario: &Scenario) -> Self {
+        // With no rollout there is no group, and a ceiling of no machines.
+        let rollout = scenario.settings.rollout.unwrap_or_default();
+        Self { rollout, is_undisturbed: scenario.is_undisturbed(), losses: Vec::new(), lost: BTreeSet::new() }
     }
 
     fn is_under_ceiling(&self, state: &State) -> CheckResult {
@@ -154,7 +158,7 @@ impl Check for RolloutsKeepTheirLimits {
 /// Whether the record names what truly holds it for good: an app or a machine that is missing, or a pod that stays.
 fn is_blocked(state: &State, record: &Object) -> bool {
     match record.phase() {
-        "Queued" => state.settings.is_worst_day && names_a_loss(state, record),
+        "Queued" => names_a_loss(state, record),
         _ => awaits_tolerating_pod(state, record),
     }
 }
@@ -204,8 +208,7 @@ pub fn is_rolled(state: &State) -> CheckResult {
             "the deployment's status is behind"
         );
     }
-    let is_marked =
-        |node: &Object| has_fence_note(node) || node.annotation("davit.dev/rollout-state").is_some();
+    let is_marked = |node: &Object| is_fenced_for(node, "Rollout") || node.annotation(ROLLOUT_NOTE).is_some();
     require!(!store.all(Kind::Node).any(|node| is_marked(node)), "a node is still marked");
     Ok(())
 }

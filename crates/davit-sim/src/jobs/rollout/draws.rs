@@ -15,7 +15,7 @@ use crate::scenario::draw::{random_seconds, spread};
 use crate::scenario::story::{Story, TimedStory};
 
 /// The first nodes are an Auto Scaling group's, or a managed MachineDeployment's.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct RolloutSetup {
     pub is_group: bool,
     pub size: usize,

@@ -1,22 +1,21 @@
 //! Only a silent node is called so, taints keep to their rate and their brake, and a pod goes only when its time is up.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
-use crate::cluster::facts::{created, skew, versions_since, was_turned_out};
+use crate::cluster::facts::{created, readiness, versions_since};
 use crate::cluster::names::ZONE;
-use crate::disruption::facts::{has_ended, has_fence_note};
+use crate::cluster::taints::{BUILT_IN, is_evicting, no_execute_taints, toleration_time, was_turned_out};
+use crate::disruption::facts::drains;
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::network::FLIGHT_MAX;
 use crate::engine::state::{Actor, State};
 use crate::jobs::health::draws::{HealthMode, NODE_GRACE, TAINT_INTERVAL};
 use crate::scenario::Scenario;
-use crate::server::{Call, Change, Kind, Object, Verb, list, text, time};
-
-const BUILT_IN: &str = "node.kubernetes.io/";
+use crate::server::{Call, Kind, Object, Verb};
 
 pub struct NodeHealthIsTrue {
     is_undisturbed: bool,
@@ -24,41 +23,12 @@ pub struct NodeHealthIsTrue {
     renewals: BTreeMap<String, Vec<Timestamp>>,
     /// By zone.
     last_taint: BTreeMap<String, Timestamp>,
-    /// By node and key, when a NoExecute taint last appeared. The two built-in ones count as one.
-    tainted_at: BTreeMap<(String, String), Vec<Timestamp>>,
-}
-
-fn readiness(object: &Object) -> &str {
-    object.condition("Ready").map_or("", |ready| text(&ready["status"]))
-}
-
-fn no_execute(node: &Object) -> impl Iterator<Item = &Value> {
-    node.taints().iter().filter(|taint| taint["effect"] == "NoExecute")
-}
-
-fn is_for_readiness(taint: &Value) -> bool {
-    matches!(text(&taint["key"]).strip_prefix(BUILT_IN), Some("not-ready" | "unreachable"))
-}
-
-fn family(taint: &Value) -> String {
-    if is_for_readiness(taint) { "readiness" } else { text(&taint["key"]) }.to_owned()
-}
-
-fn is_evicting(node: &Object) -> bool {
-    no_execute(node).any(is_for_readiness)
-}
-
-/// `None` for ever.
-fn patience(pod: &Object, taint: &Value) -> Option<Duration> {
-    let matches = |it: &&Value| it["key"].is_null() || it["key"] == taint["key"];
-    let toleration = list(&pod.spec()["tolerations"]).iter().find(matches);
-    toleration.map_or(Some(0), |it| it["tolerationSeconds"].as_u64()).map(Duration::from_secs)
 }
 
 impl NodeHealthIsTrue {
     pub fn new(scenario: &Scenario) -> Self {
-        let (renewals, last_taint, tainted_at) = Default::default();
-        Self { is_undisturbed: scenario.is_undisturbed(), renewals, last_taint, tainted_at }
+        let (renewals, last_taint) = Default::default();
+        Self { is_undisturbed: scenario.is_undisturbed(), renewals, last_taint }
     }
 
     fn quiet_for(&self, node: &Object, now: Timestamp) -> Duration {
@@ -68,15 +38,6 @@ impl NodeHealthIsTrue {
 
     fn node_written(&mut self, state: &State, before: &Object, after: &Object) -> CheckResult {
         let (name, now, replaces) = (&after.key, state.now(), state.settings.health == HealthMode::Replace);
-        let is_davits = |taint: &&Value| {
-            let key = text(&taint["key"]);
-            key.starts_with("davit.dev/")
-                || key.ends_with("/out-of-service")
-                || (replaces && key.starts_with(BUILT_IN))
-        };
-        let [had, has] =
-            [before, after].map(|node| node.taints().iter().filter(|it| !is_davits(it)).collect::<Vec<_>>());
-        require!(had == has, "davit changed another's taints on {name}");
         if readiness(before) != readiness(after) {
             // The live read may be 5 s old when the write leaves, and its reply slow before that.
             let moments = (0..=FLIGHT_MAX.as_secs() + 15).map(|ago| now - Duration::from_secs(ago));
@@ -106,58 +67,12 @@ impl NodeHealthIsTrue {
         Ok(())
     }
 
-    fn note_taints(&mut self, change: &Change) {
-        for taint in no_execute(&change.object) {
-            if change
-                .before
-                .as_ref()
-                .is_none_or(|before| no_execute(before).all(|old| family(old) != family(taint)))
-            {
-                let since = time(&taint["timeAdded"]).unwrap_or(change.at);
-                self.tainted_at.entry((change.object.key.clone(), family(taint))).or_default().push(since);
-            }
-        }
-    }
-
+    /// `removal-has-cause` judges whether its time had come. A Job's failure policy needs the condition too.
     fn pod_deleted(&self, state: &State, call: &Call, pod: &Object) -> CheckResult {
-        let (key, now) = (&pod.key, state.now() + skew(state));
-        require!(
-            call.delete_options()["preconditions"]["uid"] == pod.uid(),
-            "davit removed {key} with no UID"
-        );
-        let nodes: Vec<_> = state
-            .store()
-            .held_since(Kind::Node, state.now() - WINDOW)
-            .filter(|it| it.key == pod.node_name())
-            .collect();
-        // `removal-has-cause` and `resizes-are-not-evictions` judge the rest.
-        if state.settings.is_worst_day && (call.verb == Verb::Evict || !was_turned_out(state, pod)) {
-            return Ok(());
+        let is_first_delete = call.verb == Verb::Delete && !pod.is_terminating() && !pod.has_finished();
+        if self.is_undisturbed && is_first_delete && was_turned_out(state, pod) {
+            require!(pod.is("DisruptionTarget"), "{} was deleted with no DisruptionTarget", pod.key);
         }
-        if call.verb == Verb::Evict {
-            require!(
-                nodes.iter().any(|node| has_fence_note(node)),
-                "davit evicted {key} from a node that it had not fenced"
-            );
-            return Ok(());
-        }
-        if pod.is_terminating() {
-            return Ok(());
-        }
-        let has_outlasted = |node: &Object, taint: &Value| {
-            let mut times = self.tainted_at.get(&(node.key.clone(), family(taint))).into_iter().flatten();
-            patience(pod, taint).is_some_and(|wait| {
-                wait.is_zero() || times.any(|since| created(pod).max(*since) + wait <= now + skew(state))
-            })
-        };
-        require!(
-            nodes.iter().any(|node| no_execute(node).any(|it| has_outlasted(node, it))),
-            "davit deleted {key} before its time"
-        );
-        require!(
-            pod.has_finished() || pod.is("DisruptionTarget") || !self.is_undisturbed,
-            "{key} was deleted with no DisruptionTarget"
-        );
         Ok(())
     }
 
@@ -184,7 +99,7 @@ impl NodeHealthIsTrue {
         require!(is_right, "the NoExecute taint of {name} is wrong");
         for pod in store.pods_on(name) {
             require!(!is_silent || !pod.is("Ready"), "{} is Ready on {name}, which is silent", pod.key);
-            let must_go = no_execute(node).any(|taint| patience(pod, taint).is_some());
+            let must_go = no_execute_taints(node).any(|taint| toleration_time(pod, taint).is_some());
             require!(!must_go || pod.is_terminating(), "{} outlasts its toleration on {name}", pod.key);
         }
         Ok(())
@@ -226,9 +141,7 @@ impl Check for NodeHealthIsTrue {
             }
             _ => {}
         }
-        if object.kind == Kind::Node {
-            self.note_taints(change);
-        }
+
         Ok(())
     }
 
@@ -239,12 +152,13 @@ impl Check for NodeHealthIsTrue {
             if state.settings.health == HealthMode::Replace {
                 self.settled_under_replace(state, node)?;
             }
-            let repair =
-                store.all(Kind::Record).find(|record| record.node_name() == node.key && !has_ended(record));
+            let is_repair =
+                |record: &&Arc<Object>| record.spec()["repair"].is_object() && drains(state, record, node);
+            let repair = store.all(Kind::Record).find(is_repair);
             let is_replaced = repair.is_some_and(|record| record.status()["replacedAt"].is_string());
             require!(
-                !node.is("Ready") || is_replaced || !has_fence_note(node),
-                "{} has recovered, and is still fenced",
+                !node.is("Ready") || repair.is_none() || is_replaced,
+                "{} has recovered, and is still being repaired",
                 node.key
             );
             let is_due = state.settings.repairs && readiness(node) == "Unknown" && unready <= 2;

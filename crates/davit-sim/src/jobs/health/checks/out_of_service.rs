@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::cluster::facts::is_out_of_service;
-use crate::disruption::facts::tolerates_fence;
+use crate::cluster::facts::{is_out_of_service, tolerates_fence};
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::jobs::health::draws::HealthMode;

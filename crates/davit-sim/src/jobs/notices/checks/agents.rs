@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::cluster::facts::is_leader_lease;
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::runtime::leader::LEADERSHIP_MAX;
@@ -26,7 +27,7 @@ impl Check for AgentsKeepTheirPlace {
             state.processes[*process].agent_host.as_ref().map(|agent_host| &agent_host.node)
         };
         match observation {
-            Observation::Changed { change, .. } if change.object.kind == Kind::Lease => {
+            Observation::Changed { change, .. } if is_leader_lease(&change.object) => {
                 let has_holder = !text(&change.object.spec()["holderIdentity"]).is_empty();
                 self.held_until = has_holder.then(|| now + LEADERSHIP_MAX);
                 if !is_held {

@@ -6,16 +6,14 @@ use std::time::Duration;
 use davit_lab::resize::{PENDING, actual, is_settled, millicores, requested};
 use jiff::Timestamp;
 
-use crate::cluster::facts::{original_replicas, skew};
+use crate::cluster::facts::{original_replicas, skew, stops_serving};
+use crate::disruption::budget::voluntary::news_window;
 use crate::disruption::facts::has_fence_note;
-use crate::disruption::world::DisruptionStory;
 use crate::engine::check::{Check, CheckResult, Observation, require};
 use crate::engine::state::{Actor, State};
-use crate::jobs::notices::world::NoticeStory;
 use crate::jobs::vpa::draws::{DEFERRED_TIMEOUT, ResizeSetup};
 use crate::scenario::Scenario;
-use crate::scenario::story::Story;
-use crate::server::{Call, Kind, Object, Verb};
+use crate::server::{Call, Change, Kind, Object, Verb, text};
 
 /// The last size that davit asked of a pod.
 struct Attempt {
@@ -27,10 +25,12 @@ struct Attempt {
 }
 
 pub struct ResizesAreNotEvictions {
-    settings: ResizeSetup,
     /// Each app's replicas.
     replicas: BTreeMap<String, usize>,
-    has_drains: bool,
+    /// For how long the loss of a pod to another cause may be news to davit.
+    window: Duration,
+    /// The app of each Ready pod that anything but a resize has taken, and when it did.
+    other_losses: Vec<(String, Timestamp)>,
     attempts: BTreeMap<String, Attempt>,
     evictions: BTreeMap<String, usize>,
 }
@@ -53,7 +53,7 @@ fn app(pod: &Object) -> &str {
 }
 
 impl ResizesAreNotEvictions {
-    pub fn new(settings: ResizeSetup, scenario: &Scenario) -> Self {
+    pub fn new(scenario: &Scenario) -> Self {
         let replicas = scenario
             .apps
             .iter()
@@ -61,22 +61,17 @@ impl ResizesAreNotEvictions {
             .map(|app| (app.name.clone(), app.nodes.len()))
             .collect();
         Self {
-            settings,
             replicas,
-            has_drains: scenario.stories.iter().any(|story| {
-                matches!(
-                    story.story,
-                    Story::Disruption(DisruptionStory::Manual { .. })
-                        | Story::Notice(NoticeStory::Reclaim { .. })
-                )
-            }),
+            window: news_window(scenario),
+            other_losses: Vec::new(),
             attempts: BTreeMap::new(),
             evictions: BTreeMap::new(),
         }
     }
 
     fn resized(&mut self, state: &State, before: &Object, after: &Object) -> CheckResult {
-        require!(self.settings.mode != "Recreate", "davit resized {} under Recreate", after.key);
+        let mode = update_mode(state, after);
+        require!(mode.starts_with("InPlace"), "davit resized {} under {mode}", after.key);
         let (cpu, allocated) = (
             requested(&after.value),
             millicores(&before.status()["containerStatuses"][0]["allocatedResources"]),
@@ -99,8 +94,8 @@ impl ResizesAreNotEvictions {
     }
 
     fn evicted(&mut self, state: &State, call: &Call, pod: &Object) -> CheckResult {
-        let (key, mode) = (&pod.key, self.settings.mode);
-        require!(mode != "InPlace", "davit evicted {key} under InPlace");
+        let (key, mode) = (&pod.key, update_mode(state, pod));
+        require!(mode.ends_with("Recreate"), "davit evicted {key} under {mode}");
         require!(
             call.delete_options()["preconditions"]["uid"] == pod.uid(),
             "davit evicted {key} with no UID"
@@ -143,9 +138,11 @@ impl ResizesAreNotEvictions {
         let is_up = |other: &Object| app(other) == app(pod) && other.is("Ready") && !other.is_terminating();
         let others =
             state.store().all(Kind::Pod).filter(|other| other.uid() != pod.uid() && is_up(other)).count();
-        let is_within = others + (replicas / 2).max(1) >= replicas;
+        let since = state.now() - self.window;
+        let unseen = self.other_losses.iter().filter(|(name, at)| name == app(pod) && *at >= since).count();
+        let is_within = others + unseen + (replicas / 2).max(1) >= replicas;
         require!(
-            is_within || self.has_drains || !pod.is("Ready"),
+            is_within || !pod.is("Ready"),
             "davit disrupted {} with {others} of {replicas} pods Ready",
             pod.key
         );
@@ -162,6 +159,9 @@ impl Check for ResizesAreNotEvictions {
         match observation {
             Observation::Changed { change, .. } if change.object.kind == Kind::Pod => {
                 let pod = &change.object;
+                if is_lost_with_node(state, change) {
+                    self.other_losses.push((app(pod).into(), change.at));
+                }
                 let pending = pod
                     .condition(PENDING)
                     .filter(|it| it["observedGeneration"] == pod.metadata()["generation"]);
@@ -183,7 +183,9 @@ impl Check for ResizesAreNotEvictions {
     }
 
     fn at_rest(&self, state: &State) -> CheckResult {
-        let ResizeSetup { mode, has_webhook, targets: [.., target] } = self.settings;
+        let Some(ResizeSetup { mode, has_webhook, targets: [.., target] }) = state.settings.resize else {
+            return Ok(());
+        };
         let is_open = |pod: &Object| {
             state.store().get(Kind::Node, pod.node_name()).is_some_and(|node| !has_fence_note(node))
         };
@@ -203,4 +205,16 @@ impl Check for ResizesAreNotEvictions {
         }
         Ok(())
     }
+}
+
+/// The mode of the pod's VPA. A pod with none must be left alone, as under `Off`.
+fn update_mode<'a>(state: &'a State, pod: &Object) -> &'a str {
+    let vpa = state.store().get(Kind::Vpa, &format!("{}/{}", pod.namespace(), app(pod)));
+    vpa.map_or("Off", |vpa| text(&vpa.spec()["updatePolicy"]["updateMode"]))
+}
+
+/// Whether a pod has stopped serving on a node that is fenced, unready or gone. Drains and failures take no turn on a VPA.
+fn is_lost_with_node(state: &State, change: &Change) -> bool {
+    let node = state.store().get(Kind::Node, change.object.node_name());
+    stops_serving(change) && node.is_none_or(|node| has_fence_note(node) || !node.is("Ready"))
 }
