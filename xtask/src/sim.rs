@@ -9,17 +9,17 @@ use crate::{cargo, sim_planted};
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Arguments {
-    /// Plant known faults in a copy of the source, and show that each is caught
-    #[arg(long, exclusive = true)]
-    planted: bool,
+    /// Plant known faults in a copy of the source, and show that each is caught [default: all of them]
+    #[arg(long, exclusive = true, value_name = "PART_OF_NAME", num_args = 0..=1, default_missing_value = "")]
+    planted: Option<String>,
     /// Passed to the simulator, which has its own --help
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     rest: Vec<String>,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    if arguments.planted {
-        return sim_planted::run();
+    if let Some(filter) = &arguments.planted {
+        return sim_planted::run(filter);
     }
     hand_over(arguments.rest)
 }

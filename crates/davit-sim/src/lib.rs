@@ -11,6 +11,8 @@ mod jobs;
 mod runtime;
 pub mod scale;
 mod scenario;
+mod script;
+mod scripts;
 mod server;
 
 pub use engine::check::Violation;
@@ -21,3 +23,5 @@ pub use jobs::rollout::interleavings;
 pub use scenario::Scenario;
 pub use scenario::crashes::{CrashPoint, crash_at_every_write};
 pub use scenario::topic::Topic;
+pub use script::Script;
+pub use scripts::all_scripts;

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use clap::{ArgGroup, Parser};
 use davit_sim::interleavings::{REPLICAS_MAX, cases, explore};
-use davit_sim::{Scenario, Topic, Violation, crash_at_every_write, run, sweep};
+use davit_sim::{Scenario, Topic, Violation, all_scripts, crash_at_every_write, run, sweep};
 
 /// A fifth of a run goes to allocation with the system's allocator.
 #[global_allocator]
@@ -25,6 +25,15 @@ struct Arguments {
     /// Run this many seeds, and report how often each fault and branch was reached
     #[arg(long, group = "mode", value_name = "N")]
     seeds: Option<NonZeroU64>,
+    /// Replay one script: print its timeline
+    #[arg(long, group = "mode", value_name = "NAME")]
+    script: Option<String>,
+    /// Play each script whose name contains this, under each of its timings
+    #[arg(long, group = "mode", value_name = "PART_OF_NAME", num_args = 0..=1, default_missing_value = "")]
+    scripts: Option<String>,
+    /// Print the name of every script
+    #[arg(long, group = "mode")]
+    list_scripts: bool,
     /// Crash davit before and after each write of one scenario, and compare the endings
     #[arg(long, group = "mode")]
     crashes: bool,
@@ -65,6 +74,11 @@ fn main() -> ExitCode {
     let passed = match (arguments.seed, arguments.seeds) {
         (Some(seed), _) => replay(out, &arguments.draw()(seed)),
         (_, Some(count)) => many(out, count.get(), &arguments),
+        _ if let Some(name) = &arguments.script => replay_script(out, name),
+        _ if let Some(filter) = &arguments.scripts => scripts(out, filter),
+        _ if arguments.list_scripts => {
+            all_scripts().try_for_each(|script| writeln!(out, "{}", script.name)).map(|()| true)
+        }
         _ if let Some(replicas) = arguments.rollouts => rollouts(out, replicas),
         _ if let Some(davit) = &arguments.scale => {
             return davit_sim::scale::run(davit, &arguments.nodes).map_or_else(
@@ -85,6 +99,35 @@ fn replay(out: &mut impl Write, scenario: &Scenario) -> io::Result<bool> {
     let outcome = run(scenario, true);
     writeln!(out, "{}hash {:016x}", outcome.timeline, outcome.hash)?;
     Ok(outcome.violations.is_empty())
+}
+
+/// Shows the first timing that fails, or else the first.
+fn replay_script(out: &mut impl Write, name: &str) -> io::Result<bool> {
+    let mut timings: Vec<_> =
+        all_scripts().filter(|it| it.name == name).flat_map(|it| it.timings()).collect();
+    timings.sort_by_cached_key(|scenario| run(scenario, false).violations.is_empty());
+    match timings.first() {
+        Some(scenario) => replay(out, scenario),
+        None => writeln!(out, "No script is named {name}; see --list-scripts.").map(|()| false),
+    }
+}
+
+fn scripts(out: &mut impl Write, filter: &str) -> io::Result<bool> {
+    let (mut played, mut failed) = (0, 0);
+    for script in all_scripts().filter(|it| it.name.contains(filter)) {
+        for scenario in script.timings() {
+            let violations = run(&scenario, false).violations;
+            let failures: Vec<_> =
+                violations.iter().map(|it| format!("failed {}: {}", it.check, it.message)).collect();
+            let result = if failures.is_empty() { "passed".into() } else { failures.join("; ") };
+            writeln!(out, "{}, timing {}, {result}", script.name, scenario.seed)?;
+            (played, failed) = (played + 1, failed + usize::from(!failures.is_empty()));
+        }
+    }
+    if played == 0 {
+        writeln!(out, "No script has {filter:?} in its name; see --list-scripts.")?;
+    }
+    Ok(played > 0 && failed == 0)
 }
 
 fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<bool> {

@@ -11,10 +11,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
-use crate::cloud::Connection;
+use crate::cloud::{Connection, transient_error};
 use crate::engine::check::Observation;
 use crate::engine::faults::Fault;
 use crate::engine::processes::Signal;
+use crate::engine::rules::Strike;
 use crate::engine::state::State;
 use crate::server::{Kind, text};
 
@@ -46,7 +47,11 @@ impl Connection {
         act: impl FnOnce(&mut State) -> T + Send + 'a,
     ) -> Answer<'a, T> {
         async move {
+            let strike = self.world.lock().apply_rules(self.process, what).map(|(_, strike)| strike);
             self.cross(Fault::FleetError, what).await?;
+            if matches!(strike, Some(Strike::Fail(_) | Strike::Lose)) {
+                return Err(transient_error("the connection was reset"));
+            }
             let answer = {
                 let state = &mut *self.world.lock();
                 if state.now() >= state.cloud.throttled_until
@@ -75,6 +80,9 @@ impl Connection {
                 act(state)
             };
             self.cross(Fault::FleetReplyLost, what).await?;
+            if strike == Some(Strike::LoseReply) {
+                return Err(transient_error("the connection was reset"));
+            }
             Ok(answer)
         }
         .boxed()
@@ -159,7 +167,14 @@ impl Fleet for Connection {
         if !matches!(call, GroupCall::Look { .. }) {
             self.offer_freeze(call);
         }
-        self.call("call the group", true, move |state| {
+        let what = match call {
+            GroupCall::Look { .. } => "look at the group",
+            GroupCall::Resize(_) => "resize the group",
+            GroupCall::Terminate { .. } => "terminate an instance",
+            GroupCall::SetRebalancing { is_suspended: true } => "suspend AZRebalance",
+            GroupCall::SetRebalancing { is_suspended: false } => "resume AZRebalance",
+        };
+        self.call(what, true, move |state| {
             // A late call for an instance that has gone does nothing.
             let is_running = |id: &str| {
                 let mut instances = state.cloud.fleet.group.iter().flat_map(|group| &group.instances);
@@ -180,7 +195,10 @@ impl Fleet for Connection {
                 GroupCall::Resize(size) => group.resize(*size as usize),
                 GroupCall::Terminate { instance, decrements } => group.terminate(instance, *decrements, now),
                 GroupCall::SetRebalancing { is_suspended } => {
-                    group.suspended = is_suspended.then(|| "AZRebalance".into()).into_iter().collect();
+                    group.suspended.clear();
+                    if *is_suspended {
+                        group.suspended.insert("AZRebalance".into());
+                    }
                     Ok(())
                 }
             };

@@ -28,3 +28,6 @@ pub const ROLLOUT_NOTE: &str = "davit.dev/rollout-state";
 pub const HEALTH_NOTE: &str = "davit.dev/health";
 /// The taint with which a rollout keeps new pods off an old machine.
 pub const OUTDATED_TAINT: &str = "davit.dev/outdated";
+
+/// The annotation with which davit holds a deleted Machine until its node is drained.
+pub const MACHINE_HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/davit";

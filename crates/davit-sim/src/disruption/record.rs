@@ -23,8 +23,11 @@ impl Check for RecordsTellTheTruth {
         let Some(before) = change.before.as_ref().filter(|_| record.kind == Kind::Record) else {
             return Ok(());
         };
-        // A rollout withdraws a record by deleting it. Any other is kept for a day, and no run is that long.
-        let is_withdrawn = record.spec()["rollout"].is_object() && record.status()["replacedAt"].is_null();
+        // A rollout withdraws a record by deleting it, but must not open a node whose machine is terminating.
+        // Any other record is kept for a day, and no run is that long.
+        let is_terminating =
+            record.status()["replacedAt"].is_string() && pinned_node(state, record).is_some();
+        let is_withdrawn = record.spec()["rollout"].is_object() && !is_terminating;
         require!(!change.removed || is_withdrawn, "davit collected {name} too soon");
         require!(pin(before).is_none() || pin(before) == pin(record), "{name} moved to another node");
         require!(!has_ended(before) || before.phase() == record.phase(), "{name} came back to life");

@@ -7,6 +7,7 @@ pub mod faults;
 pub mod lasting_faults;
 pub mod network;
 pub mod processes;
+pub mod rules;
 pub mod run;
 pub mod state;
 pub mod sweep;

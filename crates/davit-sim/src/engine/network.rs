@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep};
 use crate::engine::check::Observation;
 use crate::engine::faults::Fault;
 use crate::engine::processes::Signal;
+use crate::engine::rules::Strike;
 use crate::engine::state::{Actor, State, World};
 use crate::engine::watch::Watch;
 use crate::server::{Call, Kind, Refusal, Reply, Verb};
@@ -40,6 +41,8 @@ struct CallPlan {
     arrival: Arrival,
     /// What the caller gets in place of the reply.
     lost_reply: Option<LostReply>,
+    /// The number of a script's rule that holds the call back.
+    held_by: Option<usize>,
 }
 
 enum Arrival {
@@ -109,6 +112,14 @@ async fn carry(
 ) {
     let sent_at = world.now();
     sleep(plan.outbound).await;
+    if let Some(rule) = plan.held_by {
+        while world.lock().rules[rule].strikes_left > 0 {
+            world.changed(call.kind).await;
+        }
+        if answer.is_closed() {
+            return;
+        }
+    }
     let restore = world.lock().restart.filter(|restart| restart.is_restore);
     if matches!(actor, Actor::Davit(_)) && restore.is_some_and(|restore| sent_at <= restore.began) {
         (plan.arrival, plan.lost_reply) = (Arrival::Never, Some(LostReply::Reset));
@@ -130,7 +141,7 @@ async fn carry(
 
 fn arrive(state: &mut State, actor: Actor, call: &Call, arrival: Arrival, abandoned: bool) -> Option<Reply> {
     let is_subject = matches!(actor, Actor::Davit(_)) && !matches!(arrival, Arrival::Never);
-    let intercepted = is_subject.then(|| state.lasting.intercept(state.store(), call)).flatten();
+    let intercepted = if is_subject { state.lasting.intercept(state.store(), call) } else { None };
     if let (Arrival::ThenCrash, Actor::Davit(process)) = (&arrival, actor) {
         state.signal(process, Signal::Crash);
     }
@@ -158,6 +169,7 @@ fn plan_call(state: &mut State, actor: Actor, call: &Call) -> CallPlan {
         inbound: Duration::ZERO,
         arrival: Arrival::Served,
         lost_reply: None,
+        held_by: None,
     };
     let downtime =
         state.restart.and_then(|restart| Duration::try_from(state.now().duration_until(restart.ends)).ok());
@@ -183,8 +195,25 @@ fn plan_call(state: &mut State, actor: Actor, call: &Call) -> CallPlan {
         (plan.arrival, plan.lost_reply) = (Arrival::Never, Some(LostReply::Reset));
     } else if matches!(plan.arrival, Arrival::Served) {
         strike_call(state, actor, call, &mut plan);
+        strike_by_rule(state, process, call, &mut plan);
     }
     plan
+}
+
+fn strike_by_rule(state: &mut State, process: usize, call: &Call, plan: &mut CallPlan) {
+    let Some((rule, strike)) = state.apply_rules(process, call) else { return };
+    match strike {
+        Strike::Fail(403) => plan.arrival = Arrival::Refused(Refusal::forbidden(call.kind).into()),
+        Strike::Fail(code) => {
+            plan.arrival =
+                Arrival::Refused(Refusal::new(code, "InternalError", "etcdserver: leader changed").into())
+        }
+        Strike::Lose => (plan.arrival, plan.lost_reply) = (Arrival::Never, Some(LostReply::Reset)),
+        Strike::LoseReply => plan.lost_reply = Some(LostReply::Reset),
+        Strike::Delay(seconds) => plan.outbound = Duration::from_secs(seconds).min(FLIGHT_MAX),
+        Strike::Hold => plan.held_by = Some(rule),
+        Strike::Pass | Strike::Stall | Strike::Freeze => {}
+    }
 }
 
 fn strike_process(state: &mut State, process: usize, call: &Call, plan: &mut CallPlan) {
@@ -253,7 +282,10 @@ fn strike_call(state: &mut State, actor: Actor, call: &Call, plan: &mut CallPlan
 /// The name of the PDB that an eviction would be put to.
 fn pdb_charged(state: &State, call: &Call) -> Option<String> {
     let store = &state.server.store;
-    let pod = store.get(Kind::Pod, &call.key).filter(|_| call.verb == Verb::Evict)?;
+    if call.verb != Verb::Evict {
+        return None;
+    }
+    let pod = store.get(Kind::Pod, &call.key)?;
     let pdb = store.all(Kind::Pdb).find(|pdb| pdb.selects(pod))?;
-    (pod.phase() == "Running" && !pod.is_terminating()).then(|| pdb.name().to_owned())
+    if pod.phase() == "Running" && !pod.is_terminating() { Some(pdb.name().to_owned()) } else { None }
 }

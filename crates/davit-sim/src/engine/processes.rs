@@ -21,6 +21,9 @@ const SHUTDOWN_MAX: Duration = Duration::from_secs(30);
 pub enum Signal {
     Crash,
     Pause(Duration),
+    /// A pause that lasts until the next signal.
+    Freeze,
+    Thaw,
     Terminate,
 }
 
@@ -54,14 +57,15 @@ impl Process {
 /// One replica of the Deployment or, with a agent_host, one pod of the DaemonSet.
 pub async fn keep_running(world: World, agent_host: Option<AgentHost>) {
     loop {
-        run_process(&world, agent_host.clone()).await;
+        let (process, signals) = start_process(&world, agent_host.clone());
+        run_process(&world, process, signals).await;
         let delay = world.lock().millis(0..=3_000);
         sleep(delay).await;
     }
 }
 
-async fn run_process(world: &World, agent_host: Option<AgentHost>) {
-    let (process, mut signals) = start(world, agent_host);
+/// Runs a process that has been started, until it exits or crashes.
+pub async fn run_process(world: &World, process: usize, mut signals: mpsc::UnboundedReceiver<Signal>) {
     let (terminate, terminated) = oneshot::channel();
     let mut terminate = Some(terminate);
     let mut davit = pin!(run_davit(world, process, async { _ = terminated.await }));
@@ -74,6 +78,12 @@ async fn run_process(world: &World, agent_host: Option<AgentHost>) {
         match signal {
             None | Some(Signal::Crash) => break "crashes",
             Some(Signal::Pause(length)) => sleep(length).await,
+            Some(Signal::Freeze) => {
+                if signals.recv().await.is_none() {
+                    break "crashes";
+                }
+            }
+            Some(Signal::Thaw) => {}
             Some(Signal::Terminate) => {
                 if let Some(terminate) = terminate.take() {
                     let _ = terminate.send(());
@@ -87,7 +97,11 @@ async fn run_process(world: &World, agent_host: Option<AgentHost>) {
     state.trace.say(Actor::Davit(process), format_args!("{ending}"));
 }
 
-fn start(world: &World, agent_host: Option<AgentHost>) -> (usize, mpsc::UnboundedReceiver<Signal>) {
+/// Adds a process to the state, and returns its number and its signals.
+pub fn start_process(
+    world: &World,
+    agent_host: Option<AgentHost>,
+) -> (usize, mpsc::UnboundedReceiver<Signal>) {
     let mut state = world.lock();
     let process = state.processes.len();
     let skew = match state.strikes(Fault::ClockSkew, Actor::Davit(process), "start") {

@@ -8,6 +8,7 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::controllers::is_pdb_closed_by_namesake;
+use crate::cluster::node::SimNode;
 use crate::engine::check::Violation;
 use crate::engine::coverage::Coverage;
 use crate::engine::network::client_for;
@@ -65,16 +66,27 @@ async fn play(world: World, scenario: Scenario) {
     world.lock().trace.say("world", format_args!("{:?}", scenario.settings));
     let nodes = build_cluster(&world, &scenario).await;
     sleep(CLUSTER_AGE).await;
+    match &scenario.steps {
+        Some(steps) => steps.play(&world, nodes).await,
+        None => play_stories(&world, &scenario, &nodes).await,
+    }
+    settle(&world, &scenario).await;
+}
+
+async fn play_stories(world: &World, scenario: &Scenario, nodes: &[SimNode]) {
     for _ in 0..scenario.settings.replicas {
         spawn_local(world.clone().guard(keep_running(world.clone(), None)));
     }
-    let stories = scenario.stories.iter().map(|story| story.clone().play(&nodes));
+    let stories = scenario.stories.iter().map(|story| story.clone().play(nodes));
     let heal = async {
         sleep(scenario.faults_last).await;
         world.lock().heal();
     };
     join(join_all(stories), heal).await;
+}
 
+/// Waits until every check is content with the state at rest, and fails those that never are.
+async fn settle(world: &World, scenario: &Scenario) {
     let mut limit = Instant::now() + SETTLE_MAX + scenario.quiet;
     loop {
         // The pause also lets the last story's effects reach davit.
@@ -98,6 +110,6 @@ async fn play(world: World, scenario: Scenario) {
 
 /// A client of a new in-memory server with nothing around it, on the current runtime.
 pub fn empty_server() -> kube::Client {
-    let world = World::new(&Scenario::for_crashes(1, None), false);
+    let world = World::new(&Scenario::default(), false);
     client_for(&world, Actor::Other("test"))
 }

@@ -22,6 +22,7 @@ use crate::engine::coverage::Coverage;
 use crate::engine::faults::{Fault, FaultRates};
 use crate::engine::lasting_faults::LastingFaults;
 use crate::engine::processes::{Process, Signal};
+use crate::engine::rules::Rule;
 use crate::engine::trace::{Trace, describe_change};
 use crate::scenario::settings::Settings;
 use crate::scenario::{Crash, Scenario};
@@ -71,6 +72,9 @@ impl World {
             faults_end_at: epoch,
             restart: None,
             writes_sent: 0,
+            rules: Vec::new(),
+            notifications: Vec::new(),
+            any_change: Arc::default(),
             checks: all_checks(scenario),
             changed: Default::default(),
             start: Instant::now(),
@@ -135,6 +139,12 @@ pub struct State {
     pub restart: Option<Restart>,
     /// By davit, Leases aside.
     pub writes_sent: usize,
+    /// The faults that a script has aimed at calls.
+    pub rules: Vec<Rule>,
+    /// What the webhook's receiver has taken.
+    pub notifications: Vec<Value>,
+    /// Wakes a script at each step of the run, so that it misses no state that lasts only a moment.
+    pub any_change: Arc<Notify>,
     crash: Option<Crash>,
     checks: Vec<Box<dyn Check>>,
     changed: [Arc<Notify>; Kind::ALL.len()],
@@ -277,6 +287,7 @@ impl State {
             }
         }
         self.checks = checks;
+        self.any_change.notify_waiters();
     }
 
     /// What is not yet as it must be in the end.

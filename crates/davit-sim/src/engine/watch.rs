@@ -17,6 +17,7 @@ use crate::server::{Call, Refusal, WatchLines};
 
 pub struct Watch {
     world: World,
+    actor: Actor,
     call: Arc<Call>,
     /// The revision up to which the client has been told.
     cursor: u64,
@@ -78,7 +79,7 @@ impl Watch {
         let cursor = store.revision_at(from);
         drop(state);
         let breakable_since = matches!(actor, Actor::Davit(_)).then_some(began);
-        Self { world, call, cursor, from, lag, breakable_since, until, ending: Some(ending), lines }
+        Self { world, actor, call, cursor, from, lag, breakable_since, until, ending: Some(ending), lines }
     }
 
     pub fn into_body(self) -> Body {
@@ -136,6 +137,12 @@ impl Watch {
         if self.breakable_since.is_some_and(is_broken) {
             self.ending = Some(Ending::Reset);
             return None;
+        }
+        if let Actor::Davit(process) = self.actor
+            && state.is_stalled(process, &self.call)
+        {
+            // Lifting the rule wakes it sooner.
+            return Some(Duration::from_secs(60));
         }
         let mut wake = self.until;
         for change in state.server.store.changes_after(self.cursor) {

@@ -3,5 +3,6 @@
 pub mod draws;
 pub mod leader;
 pub mod own_writes;
+pub mod scripts;
 pub mod settling;
 pub mod world;

@@ -13,7 +13,7 @@ use crate::engine::faults::Fault;
 use crate::engine::lasting_faults::EvictionWebhook;
 use crate::engine::processes::Signal;
 use crate::engine::state::Actor;
-use crate::server::Kind;
+use crate::server::{Backup, Kind};
 
 /// What goes wrong with something that davit itself depends on.
 #[derive(Clone, Debug)]
@@ -58,8 +58,13 @@ impl SimNode {
     pub async fn restore_etcd(&self, backup_age: Duration, length: Duration) {
         let backup = self.world.lock().server.store.back_up();
         sleep(backup_age).await;
+        self.restore_from(&backup, length);
+    }
+
+    /// Restores etcd now. The API server is then away for `length`.
+    pub fn restore_from(&self, backup: &Backup, length: Duration) {
         self.note_outage(Fault::EtcdRestored, length);
-        self.world.lock().restart_server(length, Some(&backup));
+        self.world.lock().restart_server(length, Some(backup));
     }
 
     pub async fn refuse_to_list(&self, kind: Kind, code: u16, length: Duration) {

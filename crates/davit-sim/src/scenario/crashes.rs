@@ -3,17 +3,14 @@
 use std::fmt;
 use std::time::Duration;
 
-use davit_lab::sqs::Quirks;
-
 use crate::cluster::apps::App;
 use crate::cluster::names::{CONDITIONS, EXCLUSION, FENCE_NOTE, POD_CAUSE, SURGE_NOTE};
 use crate::cluster::world::ClusterStory;
 use crate::disruption::draws::PolicySetup;
 use crate::disruption::world::{DisruptionStory, RecordEdit};
 use crate::engine::check::Violation;
-use crate::engine::faults::{Fault, FaultRates};
+use crate::engine::faults::Fault;
 use crate::engine::run::{Outcome, run};
-use crate::jobs::health::draws::HealthMode;
 use crate::jobs::notices::world::NoticeStory;
 use crate::jobs::notices::world::interruptions::MachineEnding;
 use crate::scenario::settings::Settings;
@@ -136,30 +133,13 @@ impl Scenario {
         let manual = |edit| DisruptionStory::Manual { force_after: None, by_provider_id: false, edit }.into();
         let later = Duration::from_secs(60);
         Self {
-            seed: 0,
             settings: Settings {
                 replicas,
                 leader_elect: true,
-                exclude_from_load_balancers: true,
-                override_pdbs: true,
-                drain_on_rebalance: false,
-                unselected_node: None,
-                admission_refuses_taint: false,
-                checks_tag: false,
-                has_small_iam_policy: false,
-                has_claims: false,
-                deletes_claims: false,
-                has_agents: false,
                 notifies: true,
-                is_nth: false,
                 policy: Some(PolicySetup { nodes: 8, one_per_zone: false, then: "KeepFenced" }),
                 surges: true,
-                health: HealthMode::Off,
-                repairs: false,
-                rollout: None,
-                resize: None,
-                recommends: false,
-                terminates_on_request: false,
+                ..Settings::default()
             },
             apps: vec![
                 App { min_available: Some(3), ..App::new("web", &[0, 1, 2, 9]) },
@@ -183,12 +163,9 @@ impl Scenario {
                 story(2, 6, NoticeStory::Rebalance.into()),
                 story(2, 6, NoticeStory::Garbage.into()),
             ],
-            fault_rates: FaultRates::default(),
-            quirks: Quirks::default(),
-            faults_last: Duration::ZERO,
             quiet: Duration::from_secs(30),
             crash,
-            page_max: 500,
+            ..Self::default()
         }
     }
 }

@@ -8,7 +8,6 @@ use fastrand::Rng;
 use crate::cluster::apps::App;
 use crate::cluster::names::OWN_APP;
 use crate::engine::faults::FaultRates;
-use crate::jobs::health::draws::HealthMode;
 use crate::jobs::notices::draws::{draw_main_story, draw_side_story};
 use crate::scenario::Scenario;
 use crate::scenario::settings::Settings;
@@ -48,14 +47,7 @@ impl Scenario {
             has_agents: seed % 4 == 3,
             notifies: rng.bool(),
             is_nth,
-            policy: None,
-            surges: false,
-            health: HealthMode::Off,
-            repairs: false,
-            rollout: None,
-            resize: None,
-            recommends: false,
-            terminates_on_request: false,
+            ..Settings::default()
         };
         let mut apps: Vec<_> =
             (0..rng.usize(2..=4)).map(|n| App::draw(rng, format!("app{n}"), victims)).collect();
@@ -81,8 +73,9 @@ impl Scenario {
             fault_rates,
             faults_last: Duration::from_secs(rng.u64(15..=90)),
             quiet: Duration::from_secs(if rng.u8(..32) == 0 { 150 } else { 12 }),
-            crash: None,
+
             page_max: [3, 8, 500, 500][rng.usize(..4)],
+            ..Self::default()
         };
         if !is_nth && seed % 3 == 1 {
             scenario.add_voluntary_work(rng);

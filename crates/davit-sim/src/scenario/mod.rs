@@ -18,6 +18,7 @@ use crate::engine::faults::{Fault, FaultRates};
 use crate::runtime::world::RuntimeStory;
 use crate::scenario::settings::Settings;
 use crate::scenario::story::{Story, TimedStory};
+use crate::script::Steps;
 
 pub const NODES: usize = 10;
 
@@ -33,7 +34,10 @@ pub struct Scenario {
     /// How long davit must write nothing for the run to count as settled.
     pub quiet: Duration,
     pub crash: Option<Crash>,
+    /// The most objects that a page of a list holds.
     pub page_max: usize,
+    /// A script starts davit itself, and plays its steps in place of timed stories.
+    pub(crate) steps: Option<Steps>,
 }
 
 /// One crash, at davit's nth write that is not to its Lease.
@@ -41,6 +45,25 @@ pub struct Scenario {
 pub struct Crash {
     pub write: usize,
     pub fault: Fault,
+}
+
+impl Default for Scenario {
+    /// Ten empty nodes and one replica, with no story and no fault.
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            settings: Settings::default(),
+            apps: Vec::new(),
+            stories: Vec::new(),
+            fault_rates: FaultRates::default(),
+            quirks: Quirks::default(),
+            faults_last: Duration::ZERO,
+            quiet: Duration::from_secs(12),
+            crash: None,
+            page_max: 500,
+            steps: None,
+        }
+    }
 }
 
 impl Scenario {
@@ -72,6 +95,9 @@ impl Scenario {
                 )
             )
         };
-        self.fault_rates.is_calm() && self.crash.is_none() && !self.stories.iter().any(is_outage)
+        self.steps.is_none()
+            && self.fault_rates.is_calm()
+            && self.crash.is_none()
+            && !self.stories.iter().any(is_outage)
     }
 }

@@ -48,6 +48,36 @@ pub struct Settings {
     pub terminates_on_request: bool,
 }
 
+impl Default for Settings {
+    /// One replica with no election, no policy, and no job but notices.
+    fn default() -> Self {
+        Self {
+            replicas: 1,
+            leader_elect: false,
+            exclude_from_load_balancers: true,
+            override_pdbs: true,
+            drain_on_rebalance: false,
+            unselected_node: None,
+            admission_refuses_taint: false,
+            checks_tag: false,
+            has_small_iam_policy: false,
+            has_claims: false,
+            deletes_claims: false,
+            has_agents: false,
+            notifies: false,
+            is_nth: false,
+            policy: None,
+            surges: false,
+            health: HealthMode::Off,
+            repairs: false,
+            rollout: None,
+            resize: None,
+            recommends: false,
+            terminates_on_request: false,
+        }
+    }
+}
+
 impl Settings {
     /// Whether the run is about notices and drains, and no other job.
     pub fn only_drains(&self) -> bool {

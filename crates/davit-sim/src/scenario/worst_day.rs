@@ -39,9 +39,8 @@ impl Scenario {
             quirks: if rng.bool() { Quirks::AWKWARD } else { Quirks::default() },
             fault_rates,
             faults_last,
-            quiet: Duration::from_secs(12),
-            crash: None,
             page_max: [8, 500][rng.usize(..2)],
+            ..Self::default()
         }
     }
 }

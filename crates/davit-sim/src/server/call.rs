@@ -202,6 +202,9 @@ impl fmt::Display for Call {
         if !self.key.is_empty() {
             write!(f, " {}", self.key)?;
         }
+        if self.query.selects() {
+            f.write_str(" by selector")?;
+        }
         if self.on_status {
             f.write_str(" status")?;
         }

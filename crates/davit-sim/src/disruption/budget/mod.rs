@@ -3,6 +3,7 @@
 pub mod last_slot;
 pub mod losses;
 pub mod outages;
+pub mod scripts;
 pub mod shortage;
 pub mod slots;
 pub mod unknown;

@@ -1,3 +1,4 @@
 //! What follows a drain.
 
 pub mod release;
+pub mod scripts;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::cluster::facts::{is_drainable, tolerates_fence};
-use crate::cluster::names::FENCE_NOTE;
+use crate::cluster::names::{FENCE_NOTE, MACHINE_HOOK};
 use crate::disruption::budget::voluntary::newly_fenced;
 use crate::disruption::facts::{drains, has_fence_note, is_written_off, pin};
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
@@ -78,13 +78,13 @@ impl Check for ReleaseIsSafe {
             Observation::Changed { actor: Actor::Davit(_), change }
                 if change.object.kind == Kind::Machine =>
             {
-                let (machine, hook) =
-                    (&change.object, "pre-drain.delete.hook.machine.cluster.x-k8s.io/davit");
+                let machine = &change.object;
                 let was_hooked =
-                    change.before.as_ref().is_some_and(|before| before.annotation(hook).is_some());
+                    change.before.as_ref().is_some_and(|before| before.annotation(MACHINE_HOOK).is_some());
                 let instance = text(&machine.spec()["providerID"]);
-                let is_released =
-                    was_hooked && machine.annotation(hook).is_none() && node_of(state, instance).is_some();
+                let is_released = was_hooked
+                    && machine.annotation(MACHINE_HOOK).is_none()
+                    && node_of(state, instance).is_some();
                 if is_released { is_drained(state, instance, &self.late) } else { Ok(()) }
             }
             _ => Ok(()),

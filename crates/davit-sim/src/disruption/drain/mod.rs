@@ -3,4 +3,5 @@
 pub mod deadlines;
 pub mod drained;
 pub mod removal;
+pub mod scripts;
 pub mod surge;

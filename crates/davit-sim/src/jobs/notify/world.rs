@@ -38,6 +38,9 @@ impl Webhook for Receiver {
                 state.trace.mix_in((process, &what));
                 state.trace.say(actor, format_args!("{what}"));
                 state.observe(&Observation::Posted { process, body: &body, is_taken: fault.is_none() });
+                if fault.is_none() {
+                    state.notifications.push(body);
+                }
                 (fault, state.millis(1..=300))
             };
             sleep(delay).await;

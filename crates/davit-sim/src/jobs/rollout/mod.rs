@@ -3,4 +3,5 @@
 pub mod checks;
 pub mod draws;
 pub mod interleavings;
+pub mod scripts;
 pub mod world;

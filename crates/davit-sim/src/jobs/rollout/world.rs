@@ -113,7 +113,8 @@ fn has_open_call(state: &State) -> bool {
     state.store().all(Kind::Rollout).any(|rollout| rollout.status()["groups"][0]["call"].is_object())
 }
 
-fn edit_deployment(state: &mut State, edit: impl FnOnce(&mut Value)) {
+/// Has a person edit the MachineDeployment.
+pub fn edit_deployment(state: &mut State, edit: impl FnOnce(&mut Value)) {
     state.edit("person", Kind::MachineDeployment, &format!("{POOL}/{NAME}"), edit);
 }
 
@@ -167,7 +168,8 @@ impl SimNode {
         set(json!([]));
     }
 
-    fn set_version(&self, version: u32) {
+    /// Gives the group or the MachineDeployment this version of its template.
+    pub fn set_version(&self, version: u32) {
         let state = &mut *self.world.lock();
         state.cloud.fleet.group.iter_mut().for_each(|group| group.version = version);
         edit_deployment(state, |it| {

@@ -2,4 +2,5 @@
 
 pub mod checks;
 pub mod draws;
+pub mod scripts;
 pub mod world;

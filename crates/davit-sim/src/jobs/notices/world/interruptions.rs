@@ -14,7 +14,8 @@ use crate::cluster::node::SimNode;
 use crate::engine::processes::keep_running;
 use crate::jobs::notices::world::agent::AgentHost;
 
-const WARNING: Duration = Duration::from_secs(120);
+/// How long before it takes a spot machine AWS warns of that.
+pub const SPOT_WARNING: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MachineEnding {
@@ -27,7 +28,7 @@ pub enum MachineEnding {
 impl SimNode {
     pub async fn reclaim(&self, age: Duration, ending: MachineEnding, is_reserved: bool) {
         let (id, issued) = (&self.machine.instance_id, whole_seconds(self.world.now() - age));
-        let deadline = issued + WARNING;
+        let deadline = issued + SPOT_WARNING;
         let body = match ending {
             MachineEnding::Stopped => notice::spot(id, issued).replace(r#""terminate""#, r#""stop""#),
             _ if is_reserved => notice::capacity_reservation(id, issued, deadline),

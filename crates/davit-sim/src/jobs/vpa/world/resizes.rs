@@ -32,11 +32,10 @@ pub fn install_resizes(state: &mut State, settings: ResizeSetup, apps: &[App], m
 pub fn size_new_pod(state: &State, app: &App, pod: &mut Value) {
     let has_webhook =
         state.settings.resize.is_some_and(|it| it.has_webhook) && app.restarts_to_resize.is_some();
-    let Some(vpa) =
-        state.store().get(Kind::Vpa, &format!("{NAMESPACE}/{}", app.name)).filter(|_| has_webhook)
-    else {
+    if !has_webhook {
         return;
-    };
+    }
+    let Some(vpa) = state.store().get(Kind::Vpa, &format!("{NAMESPACE}/{}", app.name)) else { return };
     if let target @ 1.. =
         resize::millicores(&vpa.status()["recommendation"]["containerRecommendations"][0]["target"])
     {
@@ -50,18 +49,18 @@ impl SimNode {
         for target in settings.into_iter().flat_map(|it| it.targets) {
             let pause = self.world.lock().pick(&[300, 5_000, 50_000]);
             self.wait(0, pause).await;
-            let state = &mut *self.world.lock();
-            for key in state
-                .store()
-                .all(Kind::Vpa)
-                .filter(|vpa| vpa.spec()["recommenders"].is_array())
-                .map(|vpa| vpa.key.clone())
-                .collect::<Vec<_>>()
-            {
-                state.edit("recommender", Kind::Vpa, &key, |vpa| {
-                    vpa["status"] = resize::recommendation(&["main"], target)
-                });
-            }
+            self.set_target(target);
+        }
+    }
+
+    /// Has an outside recommender give each of its VPAs this target, in millicores.
+    pub fn set_target(&self, target: u64) {
+        let state = &mut *self.world.lock();
+        let vpas = state.store().all(Kind::Vpa).filter(|vpa| vpa.spec()["recommenders"].is_array());
+        for key in vpas.map(|vpa| vpa.key.clone()).collect::<Vec<_>>() {
+            state.edit("recommender", Kind::Vpa, &key, |vpa| {
+                vpa["status"] = resize::recommendation(&["main"], target)
+            });
         }
     }
 }

@@ -1,0 +1,21 @@
+//! The list of all scripts.
+
+use crate::script::Script;
+
+/// The scripts of every folder.
+pub fn all_scripts() -> impl Iterator<Item = Script> {
+    [
+        crate::runtime::scripts::SCRIPTS,
+        crate::disruption::budget::scripts::SCRIPTS,
+        crate::disruption::drain::scripts::SCRIPTS,
+        crate::disruption::completion::scripts::SCRIPTS,
+        crate::jobs::notices::scripts::SCRIPTS,
+        crate::jobs::health::scripts::SCRIPTS,
+        crate::jobs::rollout::scripts::SCRIPTS,
+        crate::jobs::vpa::scripts::SCRIPTS,
+        crate::jobs::notify::scripts::SCRIPTS,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
+}
