@@ -195,7 +195,9 @@ pub fn of_action(action: &Action, now: Timestamp) -> Option<Request> {
             json!({"status": status}),
         ),
         Action::DeleteRecord { record } => {
-            Request::delete(path::<Record>(&record.key), json!({"preconditions": {"uid": record.uid}}))
+            // A later version may say that the machine is terminating, and deleting that would open its node.
+            let preconditions = json!({"uid": record.uid, "resourceVersion": record.version.to_string()});
+            Request::delete(path::<Record>(&record.key), json!({"preconditions": preconditions}))
         }
         Action::ReviseRecord { record, revision, .. } => {
             let spec = match revision {
@@ -463,4 +465,16 @@ pub fn review_access(verb: &str, group: &str, resource: &str) -> Request {
     let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource});
     let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
     Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into(), review)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_is_deleted_only_in_the_version_that_was_planned_from() {
+        let record = Meta { uid: "u".into(), version: 7, ..Meta::default() };
+        let request = of_action(&Action::DeleteRecord { record }, Timestamp::UNIX_EPOCH).unwrap();
+        assert_eq!(request.body.unwrap().1["preconditions"], json!({"uid": "u", "resourceVersion": "7"}));
+    }
 }
