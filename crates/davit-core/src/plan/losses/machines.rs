@@ -258,9 +258,15 @@ impl<'a> Review<'a> {
 
 /// Karpenter launches machines for pods, and keeps no count of them. A rollout keeps a count of its own.
 fn is_given_up(node: &Node, records: &[&Record]) -> bool {
+    // A reclaimed machine stays owed though a rollout takes it too. Or its replacement would stand in for another machine.
+    let is_reclaimed = records.iter().any(|record| record.spec.cause == Cause::SpotInterruption);
+    let is_rolled = |record: &&Record| {
+        let is_counted_there = record.spec.rollout.as_ref().is_some_and(|it| it.scale_down || !is_reclaimed);
+        is_counted_there && record.status.fenced_at.is_some()
+    };
     node.is_scaled_down()
         || node.labels.get("karpenter.sh/nodepool").is_some()
-        || records.iter().any(|record| record.spec.rollout.is_some() && record.status.fenced_at.is_some())
+        || records.iter().any(is_rolled)
 }
 
 /// Whether another machine is expected if this one goes. It is not when its owner chose to do without it.

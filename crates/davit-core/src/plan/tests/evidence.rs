@@ -388,6 +388,25 @@ fn a_reclaimed_machine_is_owed_though_another_tool_was_rolling_it() {
 }
 
 #[test]
+fn a_reclaimed_machine_that_davit_was_rolling_is_owed_unless_its_group_is_shrinking() {
+    for (scale_down, fenced) in [(false, &[][..]), (true, &[1])] {
+        let mut world = World::pool(3);
+        world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+        world.ask(0, Cause::Rollout, None);
+        let origin = crate::model::RolloutOrigin { name: "ns/workers".into(), scale_down, version: None };
+        world.edit_record("r0", |spec| spec.rollout = Some(origin));
+        assert_eq!(world.fenced(), [0]);
+        let mut notice = spot();
+        (notice.spec.node_name, notice.spec.node_uid) = (Some("n0".into()), Some("uid-n0".into()));
+        world.put_record(notice);
+        world.settle();
+        world.delete::<Node>("", "n0");
+        world.ask(1, Cause::Manual, None);
+        assert_eq!(world.fenced(), fenced, "{scale_down}");
+    }
+}
+
+#[test]
 fn a_pool_that_its_owner_made_smaller_is_owed_nothing() {
     for (cause, taint) in [
         (Cause::ScaleIn, None),
