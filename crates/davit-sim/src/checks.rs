@@ -70,7 +70,8 @@ mod tests {
             manual.split("\n#").find(|it| it.trim_start_matches(['#', ' ']).starts_with("Checks")).unwrap();
         let rows = section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
         let documented: BTreeSet<_> = rows.collect();
-        for scenario in (0..2_000).map(Scenario::draw) {
+        let scripted = crate::all_scripts().flat_map(|script| script.timings());
+        for scenario in (0..2_000).map(Scenario::draw).chain(scripted) {
             assert_eq!(names(&scenario), documented, "seed {}", scenario.seed);
         }
     }

@@ -2,6 +2,8 @@
 //!
 //! A [`Scenario`] is drawn from a seed or scripted, and then [`run`]. `docs/testing.md` describes the parts.
 
+#![warn(missing_docs)]
+
 mod checks;
 mod cloud;
 mod cluster;

@@ -184,6 +184,26 @@ pub const FIXES: &[Fault] = &[
         }],
     ),
     fix(
+        "a_second_leader_does_not_delete_the_record_of_a_terminating_machine",
+        Some(7),
+        "records-tell-the-truth",
+        &[Edit {
+            file: "davit-api/src/request/mod.rs",
+            anchor: "record.version.to_string()",
+            replacement: "(!PLANTED).then(|| ANCHOR)",
+        }],
+    ),
+    fix(
+        "a_rollouts_new_machine_does_not_stand_in_for_another_reclaimed_one",
+        Some(4),
+        "script-expectation",
+        &[Edit {
+            file: "davit-core/src/plan/losses/machines.rs",
+            anchor: "let is_reclaimed =",
+            replacement: "ANCHOR !PLANTED &&",
+        }],
+    ),
+    fix(
         "a_second_leader_does_not_count_on_a_pod_that_the_first_has_evicted",
         Some(6),
         "surge-keeps-pods-ready",

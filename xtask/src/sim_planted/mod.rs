@@ -4,6 +4,7 @@
 
 mod copy;
 mod disruption_fixes;
+mod excuses;
 mod faults;
 mod job_fixes;
 
@@ -44,7 +45,7 @@ struct Edit {
     replacement: &'static str,
 }
 
-/// A fault that davit once had: the edits take its fix out, and the script must then fail the check.
+/// A fault that davit or a check once had. The edits take its fix out, and the script must then fail the check.
 const fn fix(
     script: &'static str,
     promise: Option<u8>,
@@ -55,7 +56,7 @@ const fn fix(
 }
 
 fn all_faults() -> impl Iterator<Item = &'static Fault> {
-    disruption_fixes::FIXES.iter().chain(job_fixes::FIXES).chain(faults::FAULTS)
+    disruption_fixes::FIXES.iter().chain(job_fixes::FIXES).chain(excuses::EXCUSES).chain(faults::FAULTS)
 }
 
 /// Tries each fault whose name contains `filter`.

@@ -231,7 +231,8 @@ impl Fleet for Connection {
             let group = state.cloud.fleet.group.as_ref();
             let name = |id: &Name| match group.and_then(|group| group.machine(id)) {
                 Some(_) => Some(GROUP.into()),
-                None => state.cloud.pool.instances.contains(&**id).then(|| POOL_GROUP.into()),
+                None if state.cloud.pool.instances.contains(&**id) => Some(POOL_GROUP.into()),
+                None => None,
             };
             instances.iter().map(|instance| (instance.clone(), name(instance))).collect()
         })

@@ -19,6 +19,7 @@ use crate::cloud::queue::Message;
 use crate::engine::faults::Fault;
 use crate::engine::state::{Actor, World};
 
+/// What the cloud holds, and what the checks must know of its past.
 pub struct Cloud {
     pub queue: sqs::Queue,
     pub fleet: Fleet,
@@ -51,6 +52,7 @@ pub struct Cloud {
 }
 
 impl Cloud {
+    /// An empty cloud. `quirks` are the queue's.
     pub fn new(seed: u64, quirks: Quirks) -> Self {
         Self {
             queue: sqs::Queue::new(seed, quirks),
@@ -73,6 +75,7 @@ impl Cloud {
     }
 }
 
+/// An Auto Scaling group that only answers look-ups.
 #[derive(Default)]
 pub struct Pool {
     pub desired: usize,
@@ -81,6 +84,7 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// Makes the new machine a member if the old one was.
     pub fn note_successor(&mut self, old: &Machine, new: &Machine) {
         if self.instances.contains(&old.instance_id) {
             self.instances.insert(new.instance_id.clone());
@@ -94,20 +98,24 @@ pub struct Connection {
     pub process: usize,
 }
 
+/// An error that a retry may cure.
 pub fn transient_error(error: impl ToString) -> CloudError {
     CloudError { message: error.to_string(), needs_fixing: false, is_throttled: false }
 }
 
 impl Connection {
+    /// Lets a call or its reply travel, and offers the fault its chance.
     pub async fn cross(&self, fault: Fault, what: &str) -> Result<(), CloudError> {
         let delay = self.world.lock().millis(1..=20);
         sleep(delay).await;
-        match self.world.lock().strikes(fault, self.actor(), what) {
-            true => Err(transient_error("the connection was reset")),
-            false => Ok(()),
+        if self.world.lock().strikes(fault, self.actor(), what) {
+            Err(transient_error("the connection was reset"))
+        } else {
+            Ok(())
         }
     }
 
+    /// Who makes the calls.
     pub fn actor(&self) -> Actor {
         Actor::Davit(self.process)
     }

@@ -18,6 +18,7 @@ use crate::engine::state::{Actor, World};
 const LONG_POLL: Duration = Duration::from_secs(davit_cloud::WAIT_SECONDS as u64);
 const VISIBILITY: Duration = Duration::from_secs(davit_cloud::VISIBILITY_SECONDS as u64);
 
+/// What the simulator knows about a message, whatever davit makes of its body.
 #[derive(Clone)]
 pub struct Message {
     pub sent_at: Timestamp,

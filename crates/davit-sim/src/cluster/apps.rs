@@ -10,6 +10,7 @@ use crate::engine::state::State;
 use crate::scenario::NODES;
 use crate::server::{Kind, stamp};
 
+/// A workload, with its PDB and the ways of its pods.
 #[derive(Clone, Debug)]
 pub struct App {
     pub name: String,
@@ -34,6 +35,7 @@ pub struct App {
 }
 
 impl App {
+    /// A plain ReplicaSet, with one pod on each of these nodes.
     pub fn new(name: &str, nodes: &[usize]) -> Self {
         Self {
             name: name.to_owned(),
@@ -78,6 +80,7 @@ impl App {
         }
     }
 
+    /// The lab's builder of its objects.
     pub fn workload(&self) -> Workload {
         let mut workload =
             Workload::new(NAMESPACE, &self.name).grace(self.grace).stopping_in(self.stop_seconds);
@@ -132,12 +135,14 @@ fn owner(kind: &str, name: &str) -> Value {
     json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true}])
 }
 
+/// Binds the pod, as the scheduler does.
 pub fn bind(pod: &mut Value, node: &str, now: Timestamp) {
     pod["spec"]["nodeName"] = node.into();
     pod["status"]["conditions"] =
         json!([{"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(now)}]);
 }
 
+/// Stores each app with its pods running, and the pods that a drain must leave alone.
 pub fn install_apps(state: &mut State, apps: &[App], machines: &[Machine]) {
     for app in apps {
         for (number, node) in (0..).zip(&app.nodes) {

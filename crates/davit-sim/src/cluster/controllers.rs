@@ -1,4 +1,6 @@
-//! Kubernetes' own controllers, each a little behind: replicas, scheduling, PDB status, pod GC.
+//! Small imitations of Kubernetes' own controllers, each a little behind: replicas, scheduling, PDB status and pod GC.
+//!
+//! There is no taint eviction controller, so under `--node-health=assist` nothing but davit takes pods off a node.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,14 +17,15 @@ use crate::cluster::facts::{created, is_serving, tolerates_fence};
 use crate::cluster::names::NAMESPACE;
 use crate::engine::faults::Fault;
 use crate::engine::state::{Actor, State, World};
-use crate::jobs::health::draws::HealthMode;
 use crate::jobs::vpa::world::resizes::size_new_pod;
+use crate::scenario::settings::HealthMode;
 use crate::server::{Call, Kind, Object, Verb, merge, stamp, time};
 
 /// How long a PDB counts an evicted pod that does not begin to terminate.
 const DISRUPTED_POD_TIMEOUT: Duration = Duration::from_secs(120);
 const CRASHING: &str = "CrashLoopBackOff";
 
+/// Never returns.
 pub async fn run_controllers(world: World, apps: Vec<App>) {
     let (mut placed, mut restored_at) = (BTreeSet::new(), None);
     loop {
@@ -62,7 +65,7 @@ fn collect_orphans(state: &mut State) {
     }
 }
 
-/// Of the pods that were marked while their kubelet was silent, and those that have stopped crashing.
+/// Makes Ready the pods that were marked while their kubelet was silent, and those that have stopped crashing.
 fn restore_readiness(state: &mut State) {
     let store = state.store();
     let is_marked = |pod: &Object| {
@@ -239,4 +242,32 @@ fn pdb_status(state: &State, pdb: &Object) -> Value {
         status["disruptedPods"] = disrupted.into();
     }
     status
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Scenario;
+
+    #[test]
+    fn only_a_pdb_that_a_namesake_alone_keeps_closed_stops_the_settle_clock() {
+        let is_closed = |evicted_at: &str, desired: u64, allowed: u64| {
+            let world = World::new(&Scenario::default(), false);
+            let state = &mut *world.lock();
+            let app = App::new("db", &[]);
+            let (key, mut pod) = app.pod(0);
+            pod["status"] = running("True", "", state.now());
+            state.insert("test", Kind::Pod, &key, pod);
+            let mut pdb = app.workload().budget(1);
+            pdb["status"] = json!({"currentHealthy": 1, "desiredHealthy": desired, "disruptionsAllowed": allowed,
+                "disruptedPods": {"db-0": evicted_at}});
+            state.insert("test", Kind::Pdb, "apps/db", pdb);
+            is_pdb_closed_by_namesake(state)
+        };
+        let (before_the_pod, after_the_pod) = ("2026-01-01T00:00:00Z", "2028-01-01T00:00:00Z");
+        assert!(is_closed(before_the_pod, 1, 0));
+        assert!(!is_closed(after_the_pod, 1, 0), "the pod itself was evicted");
+        assert!(!is_closed(before_the_pod, 0, 1), "it has room all the same");
+        assert!(!is_closed(before_the_pod, 2, 0), "it would have no room anyway");
+    }
 }

@@ -10,6 +10,7 @@ use crate::cluster::names::{LEADER_LEASE, OUT_OF_SERVICE};
 use crate::engine::state::State;
 use crate::server::{Change, Kind, Object, list, text, time};
 
+/// The object's creation time, in whole seconds.
 pub fn created(object: &Object) -> Timestamp {
     time(&object.metadata()["creationTimestamp"]).unwrap_or_default()
 }
@@ -21,10 +22,12 @@ pub fn skew(state: &State) -> Duration {
     state.processes.iter().map(|process| process.skew.unsigned_abs()).fold(doubt, Duration::max)
 }
 
+/// The count that the Deployment's owner wants, whatever davit has added.
 pub fn original_replicas(deployment: &Object) -> usize {
     deployment.label("replicas-in-git").and_then(|count| count.parse().ok()).unwrap_or_default()
 }
 
+/// The Deployment that selects the pod.
 pub fn deployment_of<'a>(state: &'a State, pod: &Object) -> Option<&'a Arc<Object>> {
     state.store().all(Kind::Deployment).find(|deployment| deployment.selects(pod))
 }
@@ -47,25 +50,31 @@ pub fn unready_for(state: &State, node: &Object, since: Timestamp) -> Option<Dur
     for (at, is_ready) in steps.chain([(state.now(), true)]) {
         if !is_ready {
             unready_since.get_or_insert(at);
-        } else if let Some(began) = unready_since.take().filter(|_| at >= since) {
+        } else if let Some(began) = unready_since.take()
+            && at >= since
+        {
             longest = longest.max(Some(at.duration_since(began).unsigned_abs()));
         }
     }
     longest
 }
 
+/// Whether the pod is Ready and not terminating.
 pub fn is_serving(pod: &Object) -> bool {
     pod.is("Ready") && !pod.is_terminating()
 }
 
+/// The pod's own grace period.
 pub fn grace(pod: &Object) -> Duration {
     Duration::from_secs(pod.spec()["terminationGracePeriodSeconds"].as_u64().unwrap_or(30))
 }
 
+/// The PDBs that select the pod.
 pub fn pdbs_of<'a>(state: &'a State, pod: &'a Object) -> impl Iterator<Item = &'a Arc<Object>> {
     state.store().all(Kind::Pdb).filter(|budget| budget.selects(pod))
 }
 
+/// Every version of the Node that was current at some moment from `since`.
 pub fn versions_since<'a>(
     state: &'a State,
     node: &'a Object,
@@ -91,6 +100,7 @@ pub fn apps(state: &State) -> impl Iterator<Item = (&str, usize)> {
     })
 }
 
+/// Whether the Node has the `out-of-service` taint.
 pub fn is_out_of_service(node: &Object) -> bool {
     node.taints().iter().any(|taint| taint["key"] == OUT_OF_SERVICE)
 }
@@ -110,6 +120,7 @@ pub fn stops_serving(change: &Change) -> bool {
     change.before.as_deref().is_some_and(is_serving) && !change.after().is_some_and(|pod| is_serving(pod))
 }
 
+/// Whether the pod tolerates every taint, and so a fence too.
 pub fn tolerates_fence(pod: &Object) -> bool {
     list(&pod.spec()["tolerations"]).iter().any(|toleration| text(&toleration["key"]).is_empty())
 }

@@ -1,21 +1,35 @@
 //! davit's public names, spelled out again so that a slip in the controller's does not go unseen.
 
+/// The taint of a fence.
 pub const TAINT: &str = "davit.dev/disruption";
+/// The prefix of a fence's taints under `davit nth`.
 pub const NTH: &str = "aws-node-termination-handler";
+/// The taint that detaches a node's volumes by force.
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+/// The annotation that names the managers of a field that davit has borrowed.
 pub const OWNERS_NOTE: &str = "davit.dev/field-owners";
+/// The annotation in which a fence notes its parts.
 pub const FENCE_NOTE: &str = "davit.dev/fence";
+/// The label that takes a node out of load balancers.
 pub const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The annotation that tells a pod why it is being stopped.
 pub const POD_CAUSE: &str = "davit.dev/cause";
+/// The marker that holds a voluntary drain.
 pub const DO_NOT_DISRUPT: &str = "davit.dev/do-not-disrupt";
+/// The annotation in which a surge notes the original count.
 pub const SURGE_NOTE: &str = "davit.dev/surge-state";
+/// The taint of a node that cluster-autoscaler is removing.
 pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// The label of a node's zone.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// A NoExecute taint that someone else sets.
 pub const FOREIGN_NO_EXECUTE: &str = "example.com/out";
+/// The conditions that a drain sets on its Node.
 pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Drained"];
 
 /// The `pool` label of the nodes that davit is in charge of.
 pub const POOL: &str = "node";
+/// The namespace of every app.
 pub const NAMESPACE: &str = "apps";
 /// davit is told that it runs in this app's first pod.
 pub const OWN_APP: &str = "davit";

@@ -23,10 +23,12 @@ pub struct SimNode {
 }
 
 impl SimNode {
+    /// Tells the checks that the node's time is up.
     pub fn note_deadline(&self, warned_at: Timestamp) {
         self.world.lock().observe(&Observation::DeadlineCame { machine: &self.machine, warned_at });
     }
 
+    /// The machine falls silent, and restarts a minute or two later.
     pub async fn hang(&self) {
         self.kubelets.power_off(&self.machine.name);
         self.wait(3_000, 12_000).await;
@@ -35,12 +37,14 @@ impl SimNode {
         self.restart().await;
     }
 
+    /// The same machine boots again.
     pub async fn restart(&self) {
         let now = self.world.now();
         self.world.lock().cloud.restarts.insert(self.machine.provider_id(), now);
         self.boot(&self.machine).await;
     }
 
+    /// Another machine takes the Node's name.
     pub async fn replace(&self) {
         self.remove_node();
         self.wait(0, 2_000).await;
@@ -50,6 +54,7 @@ impl SimNode {
         self.boot(&machine).await;
     }
 
+    /// Starts a kubelet for the machine, which need not be this node's.
     pub async fn boot(&self, machine: &Machine) {
         let boot = || self.kubelets.boot(std::slice::from_ref(machine));
         // Another story may delete the Node halfway.
@@ -58,11 +63,13 @@ impl SimNode {
         }
     }
 
+    /// Powers the machine off, and deletes its Node.
     pub fn remove_node(&self) {
         self.kubelets.power_off(&self.machine.name);
         self.world.lock().remove("cloud", Kind::Node, &self.machine.name);
     }
 
+    /// Sets Ready to Unknown, as Kubernetes' node controller does.
     pub fn mark_unreachable(&self) {
         let mut state = self.world.lock();
         let ready = json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown", "lastTransitionTime": stamp(state.now())});
@@ -71,11 +78,13 @@ impl SimNode {
         });
     }
 
+    /// Waits for a time that the seed draws.
     pub async fn wait(&self, min_millis: u64, max_millis: u64) {
         let length = self.world.lock().millis(min_millis..=max_millis);
         sleep(length).await;
     }
 
+    /// Replaces or removes the taint with this key.
     pub fn set_taint(&self, who: &'static str, key: &str, taint: Option<Value>) {
         self.edit_node(who, |node| {
             let others = list(&node["spec"]["taints"]).iter().filter(|taint| taint["key"] != key);
@@ -83,6 +92,7 @@ impl SimNode {
         });
     }
 
+    /// Edits the Node in someone's name.
     pub fn edit_node(&self, who: &'static str, edit: impl FnOnce(&mut Value)) {
         self.world.lock().edit(who, Kind::Node, &self.machine.name, edit);
     }

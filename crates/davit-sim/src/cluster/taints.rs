@@ -8,7 +8,7 @@ use crate::cluster::facts::{created, skew};
 use crate::cluster::names::OUT_OF_SERVICE;
 use crate::engine::check::WINDOW;
 use crate::engine::state::State;
-use crate::jobs::health::draws::HealthMode;
+use crate::scenario::settings::HealthMode;
 use crate::server::{Change, Kind, Object, list, text, time};
 
 /// The prefix of the taints that Kubernetes' own node controllers set.

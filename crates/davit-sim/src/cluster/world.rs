@@ -1,4 +1,4 @@
-//! Stories in which people and other controllers write to the cluster.
+//! Stories in which people and other controllers write to the cluster, or it runs short of pods or machines.
 
 use std::time::Duration;
 
@@ -60,7 +60,7 @@ impl ClusterStory {
 }
 
 impl SimNode {
-    pub async fn run_short(&self, shortage: Fault, length: Duration, ends: bool) {
+    async fn run_short(&self, shortage: Fault, length: Duration, ends: bool) {
         self.world.lock().note_fault_without_excuse(
             shortage,
             Actor::Other("world"),
@@ -76,7 +76,7 @@ impl SimNode {
     }
 
     /// The owner of one app wants a pod less.
-    pub fn scale_app_down(&self, app: &str) {
+    fn scale_app_down(&self, app: &str) {
         let state = &mut *self.world.lock();
         for kind in [Kind::ReplicaSet, Kind::StatefulSet] {
             state.edit("person", kind, &format!("{NAMESPACE}/{app}"), |set| {
@@ -88,7 +88,7 @@ impl SimNode {
     }
 
     /// The machine runs all along.
-    pub async fn flicker(&self, status: &'static str, length: Duration) {
+    async fn flicker(&self, status: &'static str, length: Duration) {
         let set = |status: &str, reason: &str, applies: fn(&Value) -> bool| {
             let now = stamp(self.world.now());
             let ready =
@@ -109,7 +109,7 @@ impl SimNode {
         set("True", "KubeletReady", |ready| ready["reason"] == "Flicker");
     }
 
-    pub async fn toggle_taint(&self, times: u32) {
+    async fn toggle_taint(&self, times: u32) {
         let key = format!("example.com/taint-{}", self.world.lock().store().revision());
         for _ in 0..times {
             let taint = json!({"key": key, "effect": "NoSchedule", "timeAdded": stamp(self.world.now())});
@@ -125,7 +125,7 @@ impl SimNode {
         }
     }
 
-    pub async fn cordon(&self, lifted_after: Option<Duration>) {
+    async fn cordon(&self, lifted_after: Option<Duration>) {
         self.edit_node("person", |node| node["spec"]["unschedulable"] = true.into());
         if let Some(after) = lifted_after {
             sleep(after).await;
@@ -133,10 +133,12 @@ impl SimNode {
         }
     }
 
+    /// Plays [`ClusterStory::Exclude`].
     pub fn exclude(&self) {
         self.edit_node("person", |node| node["metadata"]["labels"][EXCLUSION] = "true".into());
     }
 
+    /// Plays [`ClusterStory::Overwrite`].
     pub fn overwrite(&self, drops_taint: bool, uncordons: bool) {
         self.edit_node("person", |node| {
             let spec = &mut node["spec"];
@@ -153,20 +155,20 @@ impl SimNode {
         });
     }
 
-    pub fn bind_late_pod(&self, tolerates_all: bool) {
+    fn bind_late_pod(&self, tolerates_all: bool) {
         let mut state = self.world.lock();
         let (key, mut pod) = App { tolerates_all, ..App::new("late", &[]) }.pod(state.store().revision());
         bind(&mut pod, &self.machine.name, state.now());
         state.insert("person", Kind::Pod, &key, pod);
     }
 
-    pub fn kill_pod(&self) {
+    fn kill_pod(&self) {
         if let Some(pod) = self.any_pod() {
             self.world.lock().remove("person", Kind::Pod, &pod);
         }
     }
 
-    pub async fn hold_pod(&self) {
+    async fn hold_pod(&self) {
         let Some(pod) = self.any_pod() else { return };
         let set = |finalizers: Value| {
             self.world
@@ -178,7 +180,7 @@ impl SimNode {
         set(json!([]));
     }
 
-    pub fn relax_pdb(&self, deletes: bool) {
+    fn relax_pdb(&self, deletes: bool) {
         let state = &mut *self.world.lock();
         let pdbs: Vec<_> = state.store().all(Kind::Pdb).map(|pdb| pdb.key.clone()).collect();
         match state.rng.choice(pdbs) {

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use crate::cluster::world::ClusterStory;
 use crate::disruption::world::{DisruptionStory, RecordEdit};
 use crate::jobs::notices::world::NoticeStory;
-use crate::scenario::draw::spread;
+use crate::scenario::draw::{one_in, perhaps, spread};
 use crate::scenario::story::Story;
 use crate::scenario::{NODES, Scenario};
 
@@ -21,16 +21,18 @@ pub struct PolicySetup {
 }
 
 impl Scenario {
-    /// More drains than the budgets allow, beside whatever else befalls the nodes, and often two leaders.
-    pub fn add_voluntary_work(&mut self, rng: &mut Rng) {
+    /// More drains than the budgets allow, beside whatever else happens to the nodes, and often two leaders.
+    pub(crate) fn add_voluntary_work(&mut self, rng: &mut Rng) {
         let settings = &mut self.settings;
         settings.drain_on_rebalance = true;
         settings.surges = rng.bool();
-        settings.policy = (rng.u8(..5) > 0).then(|| PolicySetup {
-            nodes: rng.usize(1..=3),
-            one_per_zone: rng.u8(..3) == 0,
-            then: ["KeepFenced", "GiveBack", "GiveBack", "Replace"][rng.usize(..4)],
-        });
+        if rng.u8(..5) > 0 {
+            settings.policy = Some(PolicySetup {
+                nodes: rng.usize(1..=3),
+                one_per_zone: rng.u8(..3) == 0,
+                then: ["KeepFenced", "GiveBack", "GiveBack", "Replace"][rng.usize(..4)],
+            });
+        }
         if rng.bool() {
             (settings.replicas, settings.leader_elect) = (2, false);
             (settings.has_agents, settings.notifies) = (false, false);
@@ -49,8 +51,9 @@ impl Scenario {
     }
 }
 
+/// A request for a drain that can wait, or something that gets in its way.
 pub fn draw_voluntary_story(rng: &mut Rng) -> Story {
-    let later = |rng: &mut Rng| rng.bool().then(|| spread(rng, 60_000));
+    let later = |rng: &mut Rng| perhaps(rng, |rng| spread(rng, 60_000));
     match rng.u8(..20) {
         0..=7 => DisruptionStory::Request {
             cause: ["Manual", "Manual", "Unhealthy", "Rollout"][rng.usize(..4)],
@@ -67,8 +70,9 @@ pub fn draw_voluntary_story(rng: &mut Rng) -> Story {
     }
 }
 
+/// A drain by hand, which may have a deadline and may be edited.
 pub fn draw_manual_story(rng: &mut Rng) -> Story {
-    let force_after = (rng.u8(..3) == 0).then(|| Duration::from_secs(rng.u64(..=60)));
+    let force_after = one_in(3, rng, |rng| Duration::from_secs(rng.u64(..=60)));
     let deadline = RecordEdit::SetDeadline(Duration::from_secs(rng.u64(..=60)));
     let edit = [None, Some(RecordEdit::Cancel), Some(RecordEdit::Delete), Some(deadline)][rng.usize(..4)];
     DisruptionStory::Manual {

@@ -12,6 +12,7 @@ use crate::engine::state::State;
 use crate::scenario::settings::MAINTENANCE_LEAD_TIME;
 use crate::server::{Kind, Object, text, time};
 
+/// Whether the Node has a fence's taint.
 pub fn has_fence_taint(node: &Object) -> bool {
     node.taints().iter().any(|taint| is_fence_taint(text(&taint["key"])))
 }
@@ -21,6 +22,7 @@ pub fn is_fence_taint(key: &str) -> bool {
     key == TAINT || key.starts_with(NTH)
 }
 
+/// Whether the Node has the note that every fence leaves.
 pub fn has_fence_note(node: &Object) -> bool {
     node.annotation(FENCE_NOTE).is_some()
 }
@@ -30,10 +32,12 @@ pub fn pin(record: &Object) -> Option<&str> {
     record.spec()["nodeUID"].as_str().or(record.status()["nodeUID"].as_str())
 }
 
+/// The Node that the record is pinned to, if it still exists.
 pub fn pinned_node<'a>(state: &'a State, record: &Object) -> Option<&'a Arc<Object>> {
     state.store().all(Kind::Node).find(|node| Some(node.uid()) == pin(record))
 }
 
+/// Whether the record is Finished or Cancelled.
 pub fn has_ended(record: &Object) -> bool {
     matches!(record.phase(), "Finished" | "Cancelled")
 }
@@ -79,7 +83,7 @@ fn is_before_lead_time(state: &State, record: &Object) -> bool {
 pub fn hard_deadline(record: &Object) -> Option<Timestamp> {
     let deadline = time(&record.spec()["deadline"])?;
     let gave_notice = time(&record.spec()["notice"]["time"]).is_none_or(|issued| issued < deadline);
-    (gave_notice && created(record) < deadline).then_some(deadline)
+    if gave_notice && created(record) < deadline { Some(deadline) } else { None }
 }
 
 /// On an unreachable node, a pod that is a minute past its grace counts as gone.
@@ -93,6 +97,8 @@ pub fn is_written_off(state: &State, node: &Object, pod: &Object) -> bool {
 /// Whether the record says that its machine is kept for a pod that no drain can keep off it.
 pub fn awaits_tolerating_pod(state: &State, record: &Object) -> bool {
     let is_named = |pod: &Object| text(&record.status()["message"]).contains(&pod.key);
-    let node = pinned_node(state, record).filter(|_| record.phase() == "Drained");
-    node.is_some_and(|node| state.store().pods_on(&node.key).any(|pod| tolerates_fence(pod) && is_named(pod)))
+    record.phase() == "Drained"
+        && pinned_node(state, record).is_some_and(|node| {
+            state.store().pods_on(&node.key).any(|pod| tolerates_fence(pod) && is_named(pod))
+        })
 }

@@ -9,6 +9,11 @@ use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::server::{Kind, Object, text, time};
 
+/// A record ends only when it is cancelled or given back, when its machine has gone or come back, or when the node that
+/// it repairs has recovered. In the end, each is in the right phase.
+///
+/// It excuses a flap of Ready that is taken for a restart, if davit was down from the notice until then and so has no
+/// boot ID to compare.
 #[derive(Default)]
 pub struct RecordsTellTheTruth;
 
@@ -20,14 +25,12 @@ impl Check for RecordsTellTheTruth {
     fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
         let Observation::Changed { actor: Actor::Davit(_), change } = observation else { return Ok(()) };
         let (record, name) = (&change.object, &change.object.key);
-        let Some(before) = change.before.as_ref().filter(|_| record.kind == Kind::Record) else {
+        let (Kind::Record, Some(before)) = (record.kind, &change.before) else {
             return Ok(());
         };
         // A rollout withdraws a record by deleting it, but must not open a node whose machine is terminating.
         // Any other record is kept for a day, and no run is that long.
-        let is_terminating =
-            record.status()["replacedAt"].is_string() && pinned_node(state, record).is_some();
-        let is_withdrawn = record.spec()["rollout"].is_object() && !is_terminating;
+        let is_withdrawn = record.spec()["rollout"].is_object() && record.status()["replacedAt"].is_null();
         require!(!change.removed || is_withdrawn, "davit collected {name} too soon");
         require!(pin(before).is_none() || pin(before) == pin(record), "{name} moved to another node");
         require!(!has_ended(before) || before.phase() == record.phase(), "{name} came back to life");

@@ -1,4 +1,4 @@
-//! The policy, and stories about work that can wait.
+//! The policy, and stories about records that people write.
 
 use std::time::Duration;
 
@@ -13,9 +13,12 @@ use crate::engine::state::State;
 use crate::scenario::settings::SETTLE_TIMEOUT;
 use crate::server::{Kind, stamp};
 
+/// Stores the pool's DisruptionPolicy.
 pub fn install_policy(state: &mut State, policy: &PolicySetup) {
     let mut budgets = vec![json!({"nodes": policy.nodes})];
-    budgets.extend(policy.one_per_zone.then(|| json!({"nodes": 1, "per": ZONE})));
+    if policy.one_per_zone {
+        budgets.push(json!({"nodes": 1, "per": ZONE}));
+    }
     let mut manual = json!({"cause": "Manual", "then": policy.then});
     if policy.then == "GiveBack" {
         manual["giveBackAfter"] = "3s".into();
@@ -85,16 +88,17 @@ impl DisruptionStory {
 }
 
 impl SimNode {
-    pub async fn drain_by_hand(
+    async fn drain_by_hand(
         &self,
         force_after: Option<Duration>,
         by_provider_id: bool,
         edit: Option<(Duration, RecordEdit)>,
     ) {
         let mut spec = json!({"cause": "Manual"});
-        match by_provider_id {
-            true => spec["providerID"] = self.machine.provider_id().into(),
-            false => spec["nodeName"] = self.machine.name.as_str().into(),
+        if by_provider_id {
+            spec["providerID"] = self.machine.provider_id().into();
+        } else {
+            spec["nodeName"] = self.machine.name.as_str().into();
         }
         let asked_at = self.world.now();
         let mut deadline = force_after.map(|after| self.world.now() + after);
@@ -138,7 +142,7 @@ impl SimNode {
         }
     }
 
-    pub async fn request(&self, cause: &str, cancelled_after: Option<Duration>) {
+    async fn request(&self, cause: &str, cancelled_after: Option<Duration>) {
         let name = format!("request-{}", self.world.lock().store().revision());
         let record =
             json!({"metadata": {"name": name}, "spec": {"nodeName": self.machine.name, "cause": cause}});
@@ -151,7 +155,7 @@ impl SimNode {
         }
     }
 
-    pub async fn scale_down(&self, lifted_after: Option<Duration>) {
+    async fn scale_down(&self, lifted_after: Option<Duration>) {
         self.set_taint(
             "autoscaler",
             AUTOSCALER_TAINT,
@@ -163,7 +167,7 @@ impl SimNode {
         }
     }
 
-    pub async fn pause(&self, length: Duration) {
+    async fn pause(&self, length: Duration) {
         let set = |is_paused: bool| {
             self.world
                 .lock()
@@ -175,7 +179,7 @@ impl SimNode {
     }
 
     /// It waits a little for a surge to undo.
-    pub async fn revert_counts(&self) {
+    async fn revert_counts(&self) {
         let _ = tokio::time::timeout(Duration::from_secs(20), self.world.changed(Kind::Deployment)).await;
         self.wait(0, 1_000).await;
         let state = &mut *self.world.lock();
@@ -187,7 +191,7 @@ impl SimNode {
         }
     }
 
-    pub async fn detach_slowly(&self) {
+    async fn detach_slowly(&self) {
         let name = format!("volume-{}", self.world.lock().store().revision());
         let spec = json!({"nodeName": self.machine.name, "source": {"persistentVolumeName": name}});
         self.world.lock().insert(

@@ -184,6 +184,7 @@ fn holder(lease: &Object) -> &str {
     text(&lease.spec()["holderIdentity"])
 }
 
+/// The counts of one run or of many.
 #[derive(Clone, Debug)]
 pub struct Coverage {
     faults: [u64; Fault::ALL.len()],
@@ -212,11 +213,13 @@ impl Coverage {
         }
     }
 
+    /// Adds another run's counts.
     pub fn add(&mut self, other: &Self) {
         let counts = self.faults.iter_mut().chain(&mut self.branches);
         counts.zip(other.faults.iter().chain(&other.branches)).for_each(|(count, more)| *count += more);
     }
 
+    /// The faults that never struck, and the branches that were never taken.
     pub fn unreached(&self) -> Vec<&'static str> {
         self.faults().chain(self.branches()).filter(|(_, count)| *count == 0).map(|(name, _)| name).collect()
     }

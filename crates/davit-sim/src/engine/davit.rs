@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use davit_controller::{Clock, Config, Election, Environment};
 use davit_core::model::Key;
-use davit_core::plan::{HealthSettings, Karpenter, ResizeSettings, Settings};
+use davit_core::plan;
+use davit_core::plan::{HealthSettings, Karpenter, ResizeSettings};
 use davit_core::recommend::RecommendSettings;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
@@ -15,11 +16,12 @@ use crate::cloud::Connection;
 use crate::cluster::names::{NAMESPACE, OWN_APP, POOL};
 use crate::engine::network::client_for;
 use crate::engine::state::{Actor, World};
-use crate::jobs::health::draws::{HealthMode, NODE_GRACE, TAINT_INTERVAL};
+use crate::jobs::health::draws::{NODE_GRACE, TAINT_INTERVAL};
 use crate::jobs::notify::world::Receiver;
 use crate::jobs::vpa::draws::DEFERRED_TIMEOUT;
-use crate::scenario::settings::MAINTENANCE_LEAD_TIME;
+use crate::scenario::settings::{HealthMode, MAINTENANCE_LEAD_TIME, Settings};
 
+/// Runs one controller or agent until `shutdown`. It is the only place that configures the product.
 pub async fn run_davit(world: &World, process: usize, shutdown: impl Future<Output = ()>) {
     let client = client_for(world, Actor::Davit(process));
     let (settings, clock, seed) = {
@@ -28,65 +30,22 @@ pub async fn run_davit(world: &World, process: usize, shutdown: impl Future<Outp
         let clock = SkewedClock { began_at: state.now(), began: Instant::now(), skew, step };
         (state.settings.clone(), clock, state.rng.u64(..))
     };
-    let config = Config {
-        settings: Settings {
-            node_selector: settings
-                .unselected_node
-                .map(|_| format!("pool={POOL}").parse().expect("a valid selector"))
-                .unwrap_or_default(),
-            exclude_from_load_balancers: settings.exclude_from_load_balancers,
-            override_budgets: settings.override_pdbs,
-            drain_on_rebalance: settings.drain_on_rebalance,
-            own_pod: Some(Key::new(NAMESPACE, format!("{OWN_APP}-0"))),
-            maintenance_lead_time: MAINTENANCE_LEAD_TIME,
-            nth_names: settings.is_nth,
-            out_of_service_taint: settings.is_nth,
-            checks_tag: settings.checks_tag,
-            heeds_policies: !settings.is_nth,
-            surges: settings.surges,
-            rolls_out: settings.rollout.is_some(),
-            recommend: settings.recommends.then(|| RecommendSettings {
-                interval: SignedDuration::from_secs(4),
-                ..RecommendSettings::default()
-            }),
-            resize: settings.resize.map(|_| ResizeSettings {
-                min_replicas: 1,
-                deferred_timeout: DEFERRED_TIMEOUT.try_into().expect("a short time"),
-                admission: ResizeSettings::default()
-                    .admission
-                    .map(|(lease, _)| (lease, SignedDuration::from_hours(1))),
-                ..ResizeSettings::default()
-            }),
-            health: HealthSettings {
-                mode: match settings.health {
-                    HealthMode::Off => davit_core::plan::HealthMode::Off,
-                    HealthMode::Assist => davit_core::plan::HealthMode::Assist,
-                    HealthMode::Replace => davit_core::plan::HealthMode::Replace,
-                },
-                grace: NODE_GRACE.try_into().expect("a short time"),
-                eviction_rate: TAINT_INTERVAL.as_secs_f64().recip(),
-                ..HealthSettings::default()
-            },
-            karpenter: match (settings.has_claims, settings.deletes_claims) {
-                (false, _) => Karpenter::Off,
-                (true, false) => Karpenter::Assist,
-                (true, true) => Karpenter::Replace,
-            },
-            ..Settings::default()
-        },
-        election: settings.leader_elect.then(|| Election {
-            lease: Key::new("davit", "davit"),
-            identity: Actor::Davit(process).to_string(),
-            is_for_sizing: false,
-        }),
-        ..Config::default()
-    };
+    let mut config = Config { settings: controller_settings(&settings), ..Config::default() };
+    if settings.leader_elect {
+        let identity = Actor::Davit(process).to_string();
+        config.election =
+            Some(Election { lease: Key::new("davit", "davit"), identity, is_for_sizing: false });
+    }
     let environment = Environment {
         client,
         management: None,
         queue: Some(Arc::new(Connection { world: world.clone(), process })),
         fleet: Some(Arc::new(Connection { world: world.clone(), process })),
-        webhook: settings.notifies.then(|| Arc::new(Receiver { world: world.clone(), process }) as _),
+        webhook: if settings.notifies {
+            Some(Arc::new(Receiver { world: world.clone(), process }))
+        } else {
+            None
+        },
         clock: Arc::new(davit_controller::ServerClock::new(clock)),
         seed,
         telemetry: Arc::default(),
@@ -110,4 +69,57 @@ impl Clock for SkewedClock {
     fn now(&self) -> Timestamp {
         self.began_at + self.began.elapsed() + self.skew + SignedDuration::from_secs(self.step.load(Relaxed))
     }
+}
+
+fn controller_settings(settings: &Settings) -> plan::Settings {
+    let mut own = plan::Settings {
+        exclude_from_load_balancers: settings.exclude_from_load_balancers,
+        override_budgets: settings.override_pdbs,
+        drain_on_rebalance: settings.drain_on_rebalance,
+        own_pod: Some(Key::new(NAMESPACE, format!("{OWN_APP}-0"))),
+        maintenance_lead_time: MAINTENANCE_LEAD_TIME,
+        nth_names: settings.is_nth,
+        out_of_service_taint: settings.is_nth,
+        checks_tag: settings.checks_tag,
+        heeds_policies: !settings.is_nth,
+        surges: settings.surges,
+        rolls_out: settings.rollout.is_some(),
+        health: HealthSettings {
+            mode: match settings.health {
+                HealthMode::Off => plan::HealthMode::Off,
+                HealthMode::Assist => plan::HealthMode::Assist,
+                HealthMode::Replace => plan::HealthMode::Replace,
+            },
+            grace: NODE_GRACE.try_into().expect("a short time"),
+            eviction_rate: TAINT_INTERVAL.as_secs_f64().recip(),
+            ..HealthSettings::default()
+        },
+        karpenter: match (settings.has_claims, settings.deletes_claims) {
+            (false, _) => Karpenter::Off,
+            (true, false) => Karpenter::Assist,
+            (true, true) => Karpenter::Replace,
+        },
+        ..plan::Settings::default()
+    };
+    if settings.unselected_node.is_some() {
+        own.node_selector = format!("pool={POOL}").parse().expect("a valid selector");
+    }
+    if settings.recommends {
+        own.recommend = Some(RecommendSettings {
+            interval: SignedDuration::from_secs(4),
+            ..RecommendSettings::default()
+        });
+    }
+    if settings.resize.is_some() {
+        own.resize = Some(ResizeSettings {
+            min_replicas: 1,
+            deferred_timeout: DEFERRED_TIMEOUT.try_into().expect("a short time"),
+            // Nobody renews the Lease of the simulated webhook.
+            admission: ResizeSettings::default()
+                .admission
+                .map(|(lease, _)| (lease, SignedDuration::from_hours(1))),
+            ..ResizeSettings::default()
+        });
+    }
+    own
 }

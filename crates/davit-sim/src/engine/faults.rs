@@ -4,10 +4,12 @@ use fastrand::Rng;
 
 macro_rules! faults {
     ($($name:ident, $rate_max:literal, $what:literal;)*) => {
+        /// Something that goes wrong around davit.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Fault { $($name),* }
 
         impl Fault {
+            /// Every fault, in the order of the report.
             pub const ALL: &[Fault] = &[$(Fault::$name),*];
 
             /// The most that a seed may make its chance, at each opportunity. At 0, only a story or a scenario brings it about.
@@ -15,6 +17,7 @@ macro_rules! faults {
                 match self { $(Fault::$name => $rate_max),* }
             }
 
+            /// The fault's words in the timeline and the report.
             pub fn describe(self) -> &'static str {
                 match self { $(Fault::$name => $what),* }
             }
@@ -84,6 +87,7 @@ impl Default for FaultRates {
 }
 
 impl FaultRates {
+    /// Draws a rate for each fault that can strike by chance.
     pub fn draw(rng: &mut Rng) -> Self {
         let share = [0.0, 0.2, 0.2, 0.5, 0.5, 0.5, 0.5, 1.0][rng.usize(..8)];
         let mut fault_rates = Self::default();
@@ -95,15 +99,18 @@ impl FaultRates {
         fault_rates
     }
 
+    /// Sets one fault's rate.
     pub fn with(mut self, fault: Fault, rate: f32) -> Self {
         self.rates[fault as usize] = rate;
         self
     }
 
+    /// The fault's chance at each opportunity.
     pub fn rate(&self, fault: Fault) -> f32 {
         self.rates[fault as usize]
     }
 
+    /// Whether no fault strikes by chance.
     pub fn is_calm(&self) -> bool {
         self.rates.iter().all(|rate| *rate == 0.0)
     }

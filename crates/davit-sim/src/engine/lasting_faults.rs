@@ -7,9 +7,10 @@ use std::sync::atomic::AtomicI64;
 use crate::engine::faults::Fault;
 use crate::server::{Call, Kind, Refusal, Reply, Store, Verb};
 
+/// The lasting faults that are switched on.
 #[derive(Default)]
 pub struct LastingFaults {
-    /// Of `PodsNeverStart`, `NoRoom`, `LaunchesNothing` and `MachinesNeverJoin`.
+    /// Any of `PodsNeverStart`, `NoRoom`, `LaunchesNothing` and `MachinesNeverJoin`.
     pub shortages: BTreeSet<Fault>,
     /// The kind that davit cannot list or watch, and the status code that it gets.
     pub unlisted: Option<(Kind, u16)>,
@@ -19,9 +20,10 @@ pub struct LastingFaults {
     pub clock_step: Arc<AtomicI64>,
 }
 
+/// What an admission webhook does to evictions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EvictionWebhook {
-    /// With this status code.
+    /// It denies them with this status code.
     Denies(u16),
     /// It fails closed.
     IsUnreachable,
@@ -30,10 +32,12 @@ pub enum EvictionWebhook {
 }
 
 impl LastingFaults {
+    /// Whether this shortage is on.
     pub fn has(&self, shortage: Fault) -> bool {
         self.shortages.contains(&shortage)
     }
 
+    /// The refusal that davit's lists and watches of the kind get, if any.
     pub fn refuses_to_list(&self, kind: Kind) -> Option<Refusal> {
         let (_, code) = self.unlisted.filter(|(unlisted, _)| *unlisted == kind)?;
         Some(match code {
@@ -53,6 +57,7 @@ impl LastingFaults {
 }
 
 impl EvictionWebhook {
+    /// The fault that this counts as.
     pub fn fault(self) -> Fault {
         match self {
             Self::Denies(_) => Fault::EvictionsDenied,

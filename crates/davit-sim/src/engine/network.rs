@@ -1,4 +1,7 @@
 //! The way between a `kube::Client` and the server: latency, and the faults of calls.
+//!
+//! There is one API server. No write lands more than 20 s after it was sent, and no watch cache stays stale while its
+//! watches end on time.
 
 use std::io;
 use std::sync::Arc;
@@ -22,6 +25,7 @@ use crate::engine::state::{Actor, State, World};
 use crate::engine::watch::Watch;
 use crate::server::{Call, Kind, Refusal, Reply, Verb};
 
+/// The body of a response.
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// No request is on its way for longer. Promises are judged with this in mind.
@@ -29,6 +33,7 @@ pub const FLIGHT_MAX: Duration = Duration::from_secs(20);
 
 const HTTP_DATE: DateTimePrinter = DateTimePrinter::new();
 
+/// A real client whose requests go to the in-memory server. Only davit's meet faults.
 pub fn client_for(world: &World, actor: Actor) -> kube::Client {
     let world = world.clone();
     kube::Client::new(tower::service_fn(move |request| send(&world, actor, request)), "davit")

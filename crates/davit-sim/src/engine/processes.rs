@@ -17,6 +17,7 @@ const SKEW_MAX_MILLIS: i64 = 10_000;
 /// What the kubelet allows between SIGTERM and SIGKILL.
 const SHUTDOWN_MAX: Duration = Duration::from_secs(30);
 
+/// What can be done to a process from outside.
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
     Crash,
@@ -27,6 +28,7 @@ pub enum Signal {
     Terminate,
 }
 
+/// One start of a controller or an agent.
 pub struct Process {
     /// How far ahead its wall clock is.
     pub skew: SignedDuration,
@@ -37,14 +39,17 @@ pub struct Process {
 }
 
 impl Process {
+    /// Whether it has neither exited nor crashed.
     pub fn is_alive(&self) -> bool {
         self.signals.is_some()
     }
 
+    /// Whether it is alive, and not cut off from the API server.
     pub fn is_reachable(&self) -> bool {
         self.is_alive() && self.cut_off_until <= Instant::now()
     }
 
+    /// A crash takes effect at once, and any other signal when the process next yields.
     pub fn signal(&mut self, signal: Signal) {
         match (&self.signals, signal) {
             (_, Signal::Crash) => self.signals = None,
@@ -54,7 +59,7 @@ impl Process {
     }
 }
 
-/// One replica of the Deployment or, with a agent_host, one pod of the DaemonSet.
+/// Keeps a replica running or, given a host, that machine's agent.
 pub async fn keep_running(world: World, agent_host: Option<AgentHost>) {
     loop {
         let (process, signals) = start_process(&world, agent_host.clone());
@@ -104,9 +109,10 @@ pub fn start_process(
 ) -> (usize, mpsc::UnboundedReceiver<Signal>) {
     let mut state = world.lock();
     let process = state.processes.len();
-    let skew = match state.strikes(Fault::ClockSkew, Actor::Davit(process), "start") {
-        true => SignedDuration::from_millis(state.rng.i64(-SKEW_MAX_MILLIS..=SKEW_MAX_MILLIS)),
-        false => SignedDuration::ZERO,
+    let skew = if state.strikes(Fault::ClockSkew, Actor::Davit(process), "start") {
+        SignedDuration::from_millis(state.rng.i64(-SKEW_MAX_MILLIS..=SKEW_MAX_MILLIS))
+    } else {
+        SignedDuration::ZERO
     };
     state.trace.say(Actor::Davit(process), format_args!("starts, with its clock off by {skew:#}"));
     let (sender, signals) = mpsc::unbounded_channel();

@@ -19,25 +19,31 @@ use crate::scenario::Scenario;
 use crate::scenario::build::build_cluster;
 use crate::scenario::crashes::final_state;
 
-/// More than the age of any notice: the cloud cannot have warned of a machine before it existed.
+/// davit starts this long into the timeline. No notice is older, since the cloud cannot warn of a machine before it exists.
 const CLUSTER_AGE: Duration = Duration::from_secs(200);
-/// After the last fault and story. Pods may still leave for minutes, and a stalled surge or a halt is named five minutes after that.
+/// How long davit gets after the last fault and story. Pods may still leave for minutes, and a stalled surge or a halt
+/// is named five minutes after that.
 const SETTLE_MAX: Duration = Duration::from_secs(600);
 const SETTLE_STEP: Duration = Duration::from_secs(3);
 
+/// How a run went.
 #[derive(Debug)]
 pub struct Outcome {
-    /// The first of each check, in order of time.
+    /// The first failure of each check, in order of time.
     pub violations: Vec<Violation>,
-    /// Of every request, reply and change, and its time.
+    /// A hash of every request, reply and change, and its time.
     pub hash: u64,
+    /// It is empty unless it was asked for.
     pub timeline: String,
+    /// Which faults struck, and which rare branches were taken.
     pub coverage: Coverage,
+    /// The simulated time from davit's start.
     pub simulated: Duration,
     pub(crate) writes: usize,
     pub(crate) ending: Vec<String>,
 }
 
+/// Plays the scenario on a runtime of its own. The same scenario gives the same outcome in every process of one build.
 pub fn run(scenario: &Scenario, with_timeline: bool) -> Outcome {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).build().expect("a runtime with no I/O");
@@ -46,7 +52,7 @@ pub fn run(scenario: &Scenario, with_timeline: bool) -> Outcome {
         let world = World::new(scenario, with_timeline);
         let _log = world.lock().trace.timeline.as_ref().map(Timeline::capture_log);
         let failed = world.lock().failed.clone();
-        // A task of its own, since this future is polled whenever any local task is.
+        // It needs a task of its own, since this future is polled whenever any local task is.
         let play = spawn_local(world.clone().guard(play(world.clone(), scenario.clone())));
         select(pin!(failed.notified()), play).await;
         let state = world.lock();

@@ -31,6 +31,7 @@ use crate::server::{Backup, Call, Change, Kind, Reply, Server, Store, Verb};
 /// 2027-01-01T12:00:00Z.
 const EPOCH: Timestamp = Timestamp::constant(1_798_804_800, 0);
 
+/// Who makes a call or a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Actor {
     /// One process of the controller. A restart is a new one.
@@ -38,6 +39,7 @@ pub enum Actor {
     Other(&'static str),
 }
 
+/// The author of the changes that a restore of etcd amounts to.
 pub const RESTORE: Actor = Actor::Other("restore");
 
 impl Display for Actor {
@@ -54,6 +56,7 @@ impl Display for Actor {
 pub struct World(Arc<Mutex<State>>);
 
 impl World {
+    /// An empty cluster, with every check on.
     pub fn new(scenario: &Scenario, with_timeline: bool) -> Self {
         let mut rng = Rng::with_seed(scenario.seed);
         let epoch = EPOCH + Duration::from_millis(rng.u64(..1_000));
@@ -83,15 +86,18 @@ impl World {
         })))
     }
 
+    /// The guard must not be held across an `await`.
     pub fn lock(&self) -> MutexGuard<'_, State> {
         // A panic has already failed the run, and its timeline is still wanted.
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
+    /// The true time.
     pub fn now(&self) -> Timestamp {
         self.lock().now()
     }
 
+    /// Starts a task whose panic fails the run.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.clone().guard(task));
     }
@@ -121,6 +127,7 @@ pub struct Restart {
     pub is_restore: bool,
 }
 
+/// The server, the cloud, davit's processes, the faults and the checks.
 pub struct State {
     pub server: Server,
     pub cloud: Cloud,
@@ -130,14 +137,14 @@ pub struct State {
     pub rng: Rng,
     pub trace: Trace,
     pub coverage: Coverage,
-    /// The first of each check. A run goes on after one, so that it hides no other.
+    /// The first failure of each check. A run goes on after one, so that it hides no other.
     pub violations: Vec<Violation>,
     pub lasting: LastingFaults,
     pub failed: Arc<Notify>,
     /// When the latest fault ended.
     pub faults_end_at: Timestamp,
     pub restart: Option<Restart>,
-    /// By davit, Leases aside.
+    /// How many writes davit has sent, apart from those to its Lease.
     pub writes_sent: usize,
     /// The faults that a script has aimed at calls.
     pub rules: Vec<Rule>,
@@ -153,18 +160,22 @@ pub struct State {
 }
 
 impl State {
+    /// The true time, which is also the API server's.
     pub fn now(&self) -> Timestamp {
         self.epoch + self.start.elapsed()
     }
 
+    /// The objects, and every change so far.
     pub fn store(&self) -> &Store {
         &self.server.store
     }
 
+    /// Draws a time.
     pub fn millis(&mut self, range: RangeInclusive<u64>) -> Duration {
         Duration::from_millis(self.rng.u64(range))
     }
 
+    /// Draws one of the choices.
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }
@@ -187,6 +198,7 @@ impl State {
         self.count_write(victim, call)
     }
 
+    /// Counts a write, and returns the crash that the scenario has put at it.
     pub fn count_write(&mut self, victim: Actor, what: impl Display) -> Option<Fault> {
         self.writes_sent += 1;
         let crash = self.crash.filter(|crash| crash.write == self.writes_sent)?;
@@ -194,21 +206,24 @@ impl State {
         Some(crash.fault)
     }
 
+    /// Notes a fault that the checks allow davit time to recover from.
     pub fn note_fault(&mut self, fault: Fault, victim: Actor, during: impl Display) {
         self.note_fault_without_excuse(fault, victim, during);
         self.extend_faults_by(Duration::ZERO);
     }
 
-    /// For a fault that is no excuse for a missed deadline.
+    /// Notes a fault that is no excuse for a missed deadline.
     pub fn note_fault_without_excuse(&mut self, fault: Fault, victim: Actor, during: impl Display) {
         self.coverage.count_fault(fault);
         self.trace.say(victim, format_args!("FAULT {}: {during}", fault.describe()));
     }
 
+    /// Tells the checks that a fault lasts for this long from now.
     pub fn extend_faults_by(&mut self, length: Duration) {
         self.faults_end_at = self.faults_end_at.max(self.now() + length);
     }
 
+    /// Takes the API server away for a while. With a backup, it comes back from that.
     pub fn restart_server(&mut self, length: Duration, backup: Option<&Backup>) {
         if let Some(backup) = backup {
             let (revision, now) = (self.store().revision(), self.now());
@@ -225,12 +240,14 @@ impl State {
         self.changed[kind as usize].notify_waiters();
     }
 
+    /// Stops every fault that strikes by chance.
     pub fn heal(&mut self) {
         self.trace.say("world", format_args!("faults stop"));
         self.fault_rates = FaultRates::default();
         self.cloud.queue.quirks = Default::default();
     }
 
+    /// Sends a signal to a process.
     pub fn signal(&mut self, process: usize, signal: Signal) {
         self.processes[process].signal(signal);
     }
@@ -249,12 +266,14 @@ impl State {
         reply
     }
 
+    /// Stores an object in someone's name, unless it exists.
     pub fn insert(&mut self, who: &'static str, kind: Kind, key: &str, value: Value) {
         let (revision, now) = (self.store().revision(), self.now());
         self.server.insert(kind, key, value, now);
         self.announce(Actor::Other(who), revision);
     }
 
+    /// Edits an object in someone's name, if it exists.
     pub fn edit(&mut self, who: &'static str, kind: Kind, key: &str, edit: impl FnOnce(&mut Value)) {
         let (revision, now) = (self.store().revision(), self.now());
         self.server.edit(kind, key, now, edit);
@@ -278,6 +297,7 @@ impl State {
         }
     }
 
+    /// Shows a step to every check.
     pub fn observe(&mut self, observation: &Observation) {
         self.coverage.observe(&self.server.store, observation);
         let mut checks = std::mem::take(&mut self.checks);
@@ -297,6 +317,7 @@ impl State {
             .filter_map(|check| Some(Violation { check: check.name(), message: check.at_rest(self).err()? }))
     }
 
+    /// Notes the first failure of a check.
     pub fn fail(&mut self, check: &'static str, message: String) {
         if self.violations.iter().all(|violation| violation.check != check) {
             self.trace.say("FAILED", format_args!("{check}: {message}"));

@@ -12,15 +12,19 @@ use crate::engine::run::run;
 use crate::scenario::Scenario;
 use crate::scenario::topic::Topic;
 
-/// In real time. Simulated time stands still while a task spins, so nothing else would notice.
+/// A run hangs after this much real time. Simulated time stands still while a task spins, so nothing else would notice.
 const HANG: Duration = Duration::from_secs(120);
 
+/// How a range of seeds went.
 #[derive(Debug, Default)]
 pub struct Sweep {
+    /// How many seeds were run.
     pub runs: u64,
+    /// Their simulated time, summed.
     pub simulated: Duration,
+    /// Their faults and branches, summed.
     pub coverage: Coverage,
-    /// In order of seed.
+    /// The failures, in order of seed.
     pub failures: Vec<(u64, Violation)>,
 }
 

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use crate::server::{Change, list, text};
 
+/// The readable account of a run.
 #[derive(Clone)]
 pub struct Timeline {
     start: Instant,
@@ -17,6 +18,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// Adds a line, with the time since the run began.
     pub fn line(&self, who: impl std::fmt::Display, what: Arguments) {
         let (at, who) = (self.start.elapsed().as_secs_f64(), who.to_string());
         let mut text = self.text.lock().expect("writing a line does not panic");
@@ -42,6 +44,7 @@ impl io::Write for Timeline {
     }
 }
 
+/// The hash covers every request, reply and change, with its time.
 pub struct Trace {
     start: Instant,
     // `DefaultHasher::new` has fixed keys, so one build gives one hash in every process.
@@ -50,26 +53,31 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// An empty trace.
     pub fn new(with_timeline: bool) -> Self {
         let start = Instant::now();
-        let timeline = with_timeline.then(|| Timeline { start, text: Arc::default() });
+        let timeline = if with_timeline { Some(Timeline { start, text: Arc::default() }) } else { None };
         Self { start, hasher: DefaultHasher::new(), timeline }
     }
 
+    /// Adds a fact and the time to the hash.
     pub fn mix_in(&mut self, fact: impl Hash) {
         (self.start.elapsed(), fact).hash(&mut self.hasher);
     }
 
+    /// Adds a line to the timeline, if there is one.
     pub fn say(&self, who: impl std::fmt::Display, what: Arguments) {
         if let Some(timeline) = &self.timeline {
             timeline.line(who, what);
         }
     }
 
+    /// The hash so far.
     pub fn hash(&self) -> u64 {
         self.hasher.finish()
     }
 
+    /// The timeline so far.
     pub fn text(&self) -> String {
         let text = self.timeline.as_ref().and_then(|timeline| timeline.text.lock().ok());
         text.map(|text| text.clone()).unwrap_or_default()

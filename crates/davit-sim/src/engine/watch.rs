@@ -15,6 +15,7 @@ use crate::engine::network::Body;
 use crate::engine::state::{Actor, World};
 use crate::server::{Call, Refusal, WatchLines};
 
+/// One open watch.
 pub struct Watch {
     world: World,
     actor: Actor,
@@ -34,15 +35,16 @@ pub struct Watch {
 
 enum Ending {
     Clean,
-    /// Silent for this long, with the connection open.
+    /// It is silent for this long, with the connection open.
     Stall(Duration),
     Break,
     Reset,
-    /// Silent for this long, and then told that the history is gone.
+    /// It is silent for this long, and is then told that the history is gone.
     Expire(Duration),
 }
 
 impl Watch {
+    /// Opens the watch, and draws its faults.
     pub fn open(world: World, actor: Actor, call: Arc<Call>, began: Timestamp) -> Self {
         let mut state = world.lock();
         let length = call.query.timeout_seconds.unwrap_or(3_600) * 1_000;
@@ -78,10 +80,11 @@ impl Watch {
         });
         let cursor = store.revision_at(from);
         drop(state);
-        let breakable_since = matches!(actor, Actor::Davit(_)).then_some(began);
+        let breakable_since = if matches!(actor, Actor::Davit(_)) { Some(began) } else { None };
         Self { world, actor, call, cursor, from, lag, breakable_since, until, ending: Some(ending), lines }
     }
 
+    /// The stream that the client reads.
     pub fn into_body(self) -> Body {
         let frames = futures::stream::unfold(self, |mut watch| async {
             Some((watch.next().await?.map(Frame::data), watch))
@@ -123,7 +126,7 @@ impl Watch {
             }
         }
         let lines = std::mem::take(&mut self.lines.0);
-        (!lines.is_empty()).then(|| Ok(lines.into()))
+        if lines.is_empty() { None } else { Some(Ok(lines.into())) }
     }
 
     /// Takes the changes that are due, and says how long until more may be. None is the end.
@@ -157,6 +160,6 @@ impl Watch {
             }
             self.cursor = change.object.revision;
         }
-        (now < self.until).then(|| now.duration_until(wake).unsigned_abs())
+        if now < self.until { Some(now.duration_until(wake).unsigned_abs()) } else { None }
     }
 }

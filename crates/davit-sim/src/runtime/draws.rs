@@ -1,4 +1,7 @@
 //! Lasting faults, laid over whatever else a seed is about.
+//!
+//! Eviction webhooks and restores of etcd are drawn only where no job but notices is on. The other jobs' stand-ins do
+//! not go back with a backup.
 
 use std::time::Duration;
 
@@ -14,7 +17,8 @@ use crate::scenario::{NODES, Scenario};
 use crate::server::Kind;
 
 impl Scenario {
-    pub fn add_lasting_faults(&mut self, rng: &mut Rng) {
+    /// Perhaps adds a stepped clock, an unlisted kind, an eviction webhook, unready nodes or a restore of etcd.
+    pub(crate) fn add_lasting_faults(&mut self, rng: &mut Rng) {
         let drains = self.settings.only_drains();
         if rng.u8(..8) == 0 {
             let seconds = [-7_200, -100, 100, 7_200][rng.usize(..4)];

@@ -12,6 +12,8 @@ use crate::server::{Kind, text};
 /// A leader stops this long after it sent its last good renewal.
 pub const LEADERSHIP_MAX: Duration = Duration::from_secs(7);
 
+/// Only the holder of the Lease sends a write or a notification. A leader whose Lease has been removed is excused until
+/// it is told, or its 7 s are over.
 #[derive(Default)]
 pub struct OneLeaderWrites {
     holder: Option<Actor>,
@@ -47,7 +49,7 @@ impl Check for OneLeaderWrites {
                 if change.object.kind == Kind::Lease =>
             {
                 let is_held = !text(&change.object.spec()["holderIdentity"]).is_empty();
-                self.holder = is_held.then_some(*actor);
+                self.holder = if is_held { Some(*actor) } else { None };
             }
             // An agent's turn has a check of its own.
             Observation::Sent { process, .. } | Observation::Posted { process, .. }

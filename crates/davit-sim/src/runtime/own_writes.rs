@@ -8,6 +8,8 @@ use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::State;
 use crate::server::{Call, Kind};
 
+/// No write names a version older than one that its process knows it wrote. That is excused for 45 s after a restore of
+/// etcd and the faults around it, since the server refuses such a write.
 #[derive(Default)]
 pub struct PlansSeeOwnWrites {
     /// The revision that each process was last told its write had made, and when it was told.

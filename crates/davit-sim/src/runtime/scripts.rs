@@ -85,16 +85,17 @@ fn a_restore_during_the_first_list_leaves_none_of_its_pages() -> Scenario {
     })
 }
 
-/// The list goes on after the failure, and so shows a pod that davit has since seen go.
+/// The list goes on after the failure, and its last page shows a pod that davit has since seen go.
 fn a_page_that_fails_is_no_sign_of_a_restore() -> Scenario {
-    let app = App { stop_seconds: 1, ..App::new("web", &[0]) };
-    Scenario { page_max: 3, ..Scenario::default() }.with_app(app).with_steps(async |sim| {
-        let second_page = sim.on("list Pod", Strike::Delay(19)).after(1);
+    let scenario = Scenario { page_max: 3, ..Scenario::default() }.with_app(App::new("api", &[1, 2, 3]));
+    scenario.with_app(App { stop_seconds: 1, ..App::new("web", &[0]) }).with_steps(async |sim| {
+        let second_page = sim.on("list Pod", Strike::Hold).after(1);
         sim.start_davit();
         sim.drain_within(0, 8);
         sim.until(node_is_drained(0)).await;
+        let third_page = sim.on("list Pod", Strike::Fail(500)).once();
         second_page.lift();
-        sim.until(sim.on("list Pod", Strike::Fail(500)).once().has_struck()).await;
+        sim.until(third_page.has_struck()).await;
         // A restore has every kind listed again.
         let relist = sim.on("list PodDisruptionBudget", Strike::Pass);
         sim.expect_throughout(3, !relist.has_struck()).await;

@@ -11,6 +11,7 @@ use crate::server::Kind;
 /// A write that keeps being refused changes nothing, and may be tried again this often.
 const RETRY_INTERVAL_MIN: Duration = Duration::from_secs(4);
 
+/// In the end, davit changes nothing but its Lease, and is slow to retry what is refused.
 pub struct ItSettles {
     quiet: Duration,
     last_change: Option<(Timestamp, String)>,
@@ -18,6 +19,7 @@ pub struct ItSettles {
 }
 
 impl ItSettles {
+    /// A check that has seen nothing of the run yet.
     pub fn new(quiet: Duration) -> Self {
         Self { quiet, last_change: None, attempts: Vec::new() }
     }

@@ -50,12 +50,12 @@ impl RuntimeStory {
 }
 
 impl SimNode {
-    pub fn restart_server(&self, length: Duration) {
+    fn restart_server(&self, length: Duration) {
         self.note_outage(Fault::ServerRestarts, length);
         self.world.lock().restart_server(length, None);
     }
 
-    pub async fn restore_etcd(&self, backup_age: Duration, length: Duration) {
+    async fn restore_etcd(&self, backup_age: Duration, length: Duration) {
         let backup = self.world.lock().server.store.back_up();
         sleep(backup_age).await;
         self.restore_from(&backup, length);
@@ -67,7 +67,7 @@ impl SimNode {
         self.world.lock().restart_server(length, Some(backup));
     }
 
-    pub async fn refuse_to_list(&self, kind: Kind, code: u16, length: Duration) {
+    async fn refuse_to_list(&self, kind: Kind, code: u16, length: Duration) {
         {
             let state = &mut *self.world.lock();
             state.note_fault_without_excuse(Fault::KindUnlisted, Actor::Other("world"), kind.shape().name);
@@ -84,7 +84,7 @@ impl SimNode {
         state.lasting.unlisted = None;
     }
 
-    pub fn step_clock(&self, seconds: i64) {
+    fn step_clock(&self, seconds: i64) {
         let state = &mut *self.world.lock();
         state.note_fault_without_excuse(
             Fault::ClockSteps,
@@ -94,7 +94,7 @@ impl SimNode {
         state.lasting.clock_step.fetch_add(seconds, Relaxed);
     }
 
-    pub async fn guard_evictions(&self, webhook: EvictionWebhook, length: Duration) {
+    async fn guard_evictions(&self, webhook: EvictionWebhook, length: Duration) {
         let name = &self.machine.name;
         self.world.lock().note_fault_without_excuse(webhook.fault(), Actor::Other("world"), name);
         self.world.lock().lasting.webhooks.insert(name.clone(), webhook);
@@ -102,14 +102,14 @@ impl SimNode {
         self.world.lock().lasting.webhooks.remove(name);
     }
 
-    pub async fn cut_off_queue(&self, length: Duration) {
+    async fn cut_off_queue(&self, length: Duration) {
         self.note_outage(Fault::QueueUnreachable, length);
         self.world.lock().cloud.queue.outage = Some(Outage::Unreachable);
         sleep(length).await;
         self.world.lock().cloud.queue.outage = None;
     }
 
-    pub fn kill_leader(&self) {
+    fn kill_leader(&self) {
         self.note_outage(Fault::LeaderKilled, Duration::ZERO);
         let state = &mut *self.world.lock();
         let holder =

@@ -55,7 +55,9 @@ impl Host {
             .flat_map(|machine| [large::node(machine, now), large::lease(machine, now)])
             .for_each(&mut insert);
         for object in large::objects(machines) {
-            (object["kind"] == "Pod").then(|| insert(large::usage(&object)));
+            if object["kind"] == "Pod" {
+                insert(large::usage(&object));
+            }
             insert(object);
         }
         // Or the first list would time this server, and not davit.

@@ -20,6 +20,7 @@ const POD_CHANGES_PER_SECOND: u32 = 100;
 const REST: Duration = Duration::from_secs(60);
 const NOTICES: usize = 20;
 
+/// Measures this davit binary on a cluster of each size.
 pub fn run(davit: &Path, sizes: &[usize]) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     sizes.iter().try_for_each(|nodes| runtime.block_on(measure(davit, *nodes)))

@@ -14,11 +14,12 @@ use crate::cluster::node::SimNode;
 use crate::disruption::world::install_policy;
 use crate::engine::network::client_for;
 use crate::engine::state::{Actor, World};
-use crate::jobs::health::draws::{HealthMode, NODE_GRACE};
+use crate::jobs::health::draws::NODE_GRACE;
 use crate::jobs::health::world::install_repair_policy;
 use crate::jobs::rollout::world::install_rollout;
 use crate::jobs::vpa::world::resizes::install_resizes;
 use crate::jobs::vpa::world::usage::install_recommender;
+use crate::scenario::settings::HealthMode;
 use crate::scenario::{NODES, Scenario};
 use crate::server::Kind;
 
@@ -27,7 +28,7 @@ pub async fn build_cluster(world: &World, scenario: &Scenario) -> Vec<SimNode> {
     let options = KubeletOptions {
         start_time: world.lock().millis(100..=4_000),
         stop_time: Duration::ZERO,
-        heartbeat: (scenario.settings.health == HealthMode::Replace).then_some(NODE_GRACE / 5),
+        heartbeat: if scenario.settings.health == HealthMode::Replace { Some(NODE_GRACE / 5) } else { None },
     };
     let clock = world.clone();
     let client = client_for(world, Actor::Other("kubelet"));

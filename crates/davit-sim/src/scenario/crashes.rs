@@ -1,4 +1,6 @@
-//! The exhaustive mode: crash davit at each of its writes in turn, and demand the same ending.
+//! Crashes davit before and after each of its writes in turn, with and without a standby.
+//!
+//! Every check must hold, and nodes, records and pods must end as they did in the undisturbed run.
 
 use std::fmt;
 use std::time::Duration;
@@ -18,6 +20,7 @@ use crate::scenario::story::{Story, TimedStory};
 use crate::scenario::{Crash, Scenario};
 use crate::server::{Kind, Object, Store, list, text};
 
+/// One run of the scenario, with at most one crash.
 #[derive(Clone, Copy, Debug)]
 pub struct CrashPoint {
     replicas: usize,
@@ -25,6 +28,7 @@ pub struct CrashPoint {
 }
 
 impl CrashPoint {
+    /// Plays it.
     pub fn run(self, with_timeline: bool) -> Outcome {
         run(&Scenario::for_crashes(self.replicas, self.crash), with_timeline)
     }
@@ -127,7 +131,7 @@ fn node_ending(node: &Object) -> String {
 
 impl Scenario {
     /// Every kind of write, with enough time between steps that a crash cannot change the ending.
-    pub fn for_crashes(replicas: usize, crash: Option<Crash>) -> Self {
+    pub(crate) fn for_crashes(replicas: usize, crash: Option<Crash>) -> Self {
         let story = |at, node, story: Story| TimedStory::new(Duration::from_secs(at), node, story);
         let spot = |ending| NoticeStory::Reclaim { age: Duration::ZERO, ending, is_reserved: false }.into();
         let manual = |edit| DisruptionStory::Manual { force_after: None, by_provider_id: false, edit }.into();
@@ -153,7 +157,7 @@ impl Scenario {
             stories: vec![
                 story(0, 4, ClusterStory::Cordon { lifted_after: None }.into()),
                 story(0, 3, ClusterStory::Taint { times: 1 }.into()),
-                // After the manual drains have their fences, or a pod that no PDB lets go could land in their way.
+                // These come after the manual drains have their fences, or a pod that no PDB lets go could land in their way.
                 story(40, 0, spot(MachineEnding::Terminated { is_replaced: false })),
                 story(40, 1, spot(MachineEnding::Stopped)),
                 story(2, 2, manual(None)),

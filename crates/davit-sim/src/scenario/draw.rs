@@ -14,6 +14,8 @@ use crate::scenario::settings::Settings;
 use crate::scenario::story::TimedStory;
 
 impl Scenario {
+    /// The scenario of a seed. Any change to the controller or the simulator may change how it goes, so a seed is never
+    /// kept as a test.
     pub fn draw(seed: u64) -> Self {
         if seed % 72 == 23 {
             return Self::worst_day(seed);
@@ -27,7 +29,7 @@ impl Scenario {
         if seed % 24 == 9 {
             return Self::mixed(seed);
         }
-        // A stream of its own, so that the scenario does not depend on what the run draws.
+        // The scenario has a stream of its own, so that it does not depend on what the run draws.
         let rng = &mut Rng::with_seed(seed).fork();
         let victims = [1, 1, 1, 2, 2, 3, 3, 6][rng.usize(..8)];
         let leader_elect = rng.u8(..8) > 0;
@@ -38,7 +40,7 @@ impl Scenario {
             exclude_from_load_balancers: rng.u8(..8) > 0,
             override_pdbs: rng.u8(..8) > 0 && !is_nth,
             drain_on_rebalance: rng.u8(..4) == 0,
-            unselected_node: (rng.u8(..16) == 0).then(|| rng.usize(..victims)),
+            unselected_node: one_in(16, rng, |rng| rng.usize(..victims)),
             admission_refuses_taint: rng.u8(..16) == 0 && !is_nth,
             checks_tag: rng.u8(..8) == 0,
             has_small_iam_policy: rng.u8(..4) == 0,
@@ -104,4 +106,14 @@ pub fn spread(rng: &mut Rng, max: u64) -> Duration {
 /// A time between `from` and `to` seconds.
 pub fn random_seconds(rng: &mut Rng, from: u64, to: u64) -> Duration {
     Duration::from_millis(rng.u64(from * 1000..=to * 1000))
+}
+
+/// Draws a value in one case of `odds`.
+pub fn one_in<T>(odds: u8, rng: &mut Rng, draw: impl FnOnce(&mut Rng) -> T) -> Option<T> {
+    if rng.u8(..odds) == 0 { Some(draw(rng)) } else { None }
+}
+
+/// Draws a value in every other case.
+pub fn perhaps<T>(rng: &mut Rng, draw: impl FnOnce(&mut Rng) -> T) -> Option<T> {
+    if rng.bool() { Some(draw(rng)) } else { None }
 }

@@ -3,10 +3,10 @@
 use fastrand::Rng;
 
 use crate::disruption::world::DisruptionStory;
-use crate::jobs::health::draws::HealthMode;
 use crate::jobs::vpa::world::VpaStory;
 use crate::scenario::Scenario;
 use crate::scenario::draw::{random_seconds, spread};
+use crate::scenario::settings::HealthMode;
 use crate::scenario::story::Story;
 
 /// These nodes are never silent, and at most one of them is rolled.
@@ -14,7 +14,7 @@ const DRAINED_BY_HAND: [usize; 4] = [1, 3, 4, 6];
 
 impl Scenario {
     /// Starts from a worst day, switches some of its jobs off, and adds drains by hand and repair.
-    pub fn mixed(seed: u64) -> Self {
+    pub(crate) fn mixed(seed: u64) -> Self {
         let (rng, mut scenario) = (&mut Rng::with_seed(!seed).fork(), Self::worst_day(seed));
         let mut chosen = [true, true, rng.bool(), rng.bool(), rng.bool(), rng.bool()];
         rng.shuffle(&mut chosen);

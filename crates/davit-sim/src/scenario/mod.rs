@@ -1,4 +1,4 @@
-//! What a run is about: the cluster, davit's settings, what befalls the nodes, and the faults.
+//! What a run is about: the cluster, davit's settings, what happens to the nodes, and the faults.
 
 pub mod build;
 pub mod crashes;
@@ -20,22 +20,25 @@ use crate::scenario::settings::Settings;
 use crate::scenario::story::{Story, TimedStory};
 use crate::script::Steps;
 
+/// How many nodes a cluster begins with.
 pub const NODES: usize = 10;
 
+/// All that decides a run.
 #[derive(Clone, Debug)]
 pub struct Scenario {
+    /// The seed of all that the run draws.
     pub seed: u64,
-    pub settings: Settings,
-    pub apps: Vec<App>,
-    pub stories: Vec<TimedStory>,
-    pub fault_rates: FaultRates,
-    pub quirks: Quirks,
-    pub faults_last: Duration,
+    pub(crate) settings: Settings,
+    pub(crate) apps: Vec<App>,
+    pub(crate) stories: Vec<TimedStory>,
+    pub(crate) fault_rates: FaultRates,
+    pub(crate) quirks: Quirks,
+    pub(crate) faults_last: Duration,
     /// How long davit must write nothing for the run to count as settled.
-    pub quiet: Duration,
-    pub crash: Option<Crash>,
+    pub(crate) quiet: Duration,
+    pub(crate) crash: Option<Crash>,
     /// The most objects that a page of a list holds.
-    pub page_max: usize,
+    pub(crate) page_max: usize,
     /// A script starts davit itself, and plays its steps in place of timed stories.
     pub(crate) steps: Option<Steps>,
 }
@@ -68,12 +71,12 @@ impl Default for Scenario {
 
 impl Scenario {
     /// Has the story begin on the node at this time after davit's start.
-    pub fn add_story(&mut self, at: Duration, node: usize, story: impl Into<Story>) {
+    pub(crate) fn add_story(&mut self, at: Duration, node: usize, story: impl Into<Story>) {
         self.stories.push(TimedStory::new(at, node, story));
     }
 
-    /// Whether nothing stands between davit and the truth, so that a check need allow no slack.
-    pub fn is_undisturbed(&self) -> bool {
+    /// Whether davit sees every change at once, so that a check need allow no slack.
+    pub(crate) fn is_undisturbed(&self) -> bool {
         let hides_truth = |it: &TimedStory| {
             matches!(
                 it.story,
@@ -84,7 +87,7 @@ impl Scenario {
     }
 
     /// Whether no call, watch or process meets a fault, apart from lists that are refused and a restore of etcd.
-    pub fn is_calm(&self) -> bool {
+    pub(crate) fn is_calm(&self) -> bool {
         let is_outage = |it: &TimedStory| {
             matches!(
                 it.story,

@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use crate::cluster::names::{POOL, TAINT};
 use crate::disruption::draws::PolicySetup;
-use crate::jobs::health::draws::HealthMode;
 use crate::jobs::rollout::draws::RolloutSetup;
 use crate::jobs::vpa::draws::ResizeSetup;
 use crate::server::{Call, Kind, Object, Refusal, list};
 
-/// Of the policy, where there is one.
+/// The policy's `settleTimeout`, where there is a policy.
 pub const SETTLE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// How long before maintenance its drain starts.
 pub const MAINTENANCE_LEAD_TIME: jiff::SignedDuration = jiff::SignedDuration::from_secs(40);
 
+/// Most of these stand for a flag.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub replicas: usize,
@@ -84,19 +85,33 @@ impl Settings {
         self.health == HealthMode::Off && self.rollout.is_none() && self.resize.is_none() && !self.recommends
     }
 
+    /// Whether davit may set `out-of-service`.
     pub fn frees_volumes(&self) -> bool {
         self.is_nth || self.health != HealthMode::Off
     }
 
+    /// Whether the node is davit's to look after.
     pub fn selects(&self, node: &Object) -> bool {
         node.label("pool") == Some(POOL)
     }
 
+    /// The refusal of an admission policy that does not know davit's taint.
     pub fn admission_refuses(&self, call: &Call) -> Option<Refusal> {
         let taints = || list(&call.body["spec"]["taints"]).iter().any(|taint| taint["key"] == TAINT);
-        (self.admission_refuses_taint && call.kind == Kind::Node && taints()).then(|| {
-            let why = "ValidatingAdmissionPolicy 'taints' denied request: no such taint here";
-            Refusal::invalid(Kind::Node, &call.key, "spec.taints", why)
-        })
+        if !(self.admission_refuses_taint && call.kind == Kind::Node && taints()) {
+            return None;
+        }
+        let why = "ValidatingAdmissionPolicy 'taints' denied request: no such taint here";
+        Some(Refusal::invalid(Kind::Node, &call.key, "spec.taints", why))
     }
+}
+
+/// The value of `--node-health`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HealthMode {
+    Off,
+    /// davit works beside Kubernetes' own node controllers.
+    Assist,
+    /// davit does their work too.
+    Replace,
 }

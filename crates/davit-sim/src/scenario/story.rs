@@ -71,6 +71,7 @@ pub struct TimedStory {
 }
 
 impl TimedStory {
+    /// Has the story begin on the node at this time.
     pub fn new(at: Duration, node: usize, story: impl Into<Story>) -> Self {
         Self { at, node, story: story.into() }
     }

@@ -1,8 +1,8 @@
 //! What a scenario has in it, so that a search can skip the seeds that cannot show a fault.
 
 use crate::cluster::world::ClusterStory;
-use crate::jobs::health::draws::HealthMode;
 use crate::scenario::Scenario;
+use crate::scenario::settings::HealthMode;
 use crate::scenario::story::Story;
 
 /// Something that a scenario may have in it.

@@ -9,7 +9,6 @@ use crate::cluster::apps::App;
 use crate::cluster::world::ClusterStory;
 use crate::disruption::draws::PolicySetup;
 use crate::engine::faults::FaultRates;
-use crate::jobs::health::draws::HealthMode;
 use crate::jobs::health::world::HealthStory;
 use crate::jobs::notices::world::NoticeStory;
 use crate::jobs::notices::world::interruptions::MachineEnding;
@@ -19,15 +18,17 @@ use crate::jobs::vpa::draws::ResizeSetup;
 use crate::jobs::vpa::world::VpaStory;
 use crate::runtime::world::RuntimeStory;
 use crate::scenario::Scenario;
-use crate::scenario::settings::Settings;
+use crate::scenario::settings::{HealthMode, Settings};
 use crate::scenario::story::TimedStory;
 
-/// The first two or three nodes are rolled, and may be struck as well. Nothing befalls the last and the third last.
+/// The first two or three nodes are rolled, and may be struck as well. Nothing happens to the last and the third last.
 const RECLAIMED: [usize; 4] = [3, 4, 6, 0];
 const SILENT_ZONE: [usize; 3] = [2, 5, 8];
 const SPARED: usize = 7;
 
 impl Scenario {
+    /// A rollout and resizes are under way when a spot storm comes and a zone falls silent. The API server is
+    /// restarted, the queue is unreachable for a while, and the leader is killed, all on top of the seed's own faults.
     pub fn worst_day(seed: u64) -> Self {
         let (rng, plain) = (&mut Rng::with_seed(seed).fork(), Self::for_crashes(2, None));
         let (fault_rates, faults_last) = (FaultRates::draw(rng), Duration::from_secs(rng.u64(15..=60)));

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Kind, Object, Refusal};
 
+/// What a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Verb {
     Get,
@@ -22,6 +23,7 @@ pub enum Verb {
     Resize,
 }
 
+/// A request that the server models.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub verb: Verb,
@@ -33,6 +35,7 @@ pub struct Call {
     pub body: Value,
 }
 
+/// The parameters of a request.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub limit: Option<usize>,
@@ -46,6 +49,7 @@ pub struct Query {
 }
 
 impl Call {
+    /// A call with no parameters.
     pub fn new(verb: Verb, kind: Kind, key: &str, body: Value) -> Self {
         Self { verb, kind, key: key.to_owned(), on_status: false, query: Query::default(), body }
     }
@@ -54,7 +58,9 @@ impl Call {
     pub fn parse(head: &Parts, body: &[u8]) -> Result<Self, Refusal> {
         let unknown = || Refusal::not_modelled(format!("{} {}", head.method, head.uri));
         let query = Query::parse(head.uri.query().unwrap_or_default()).ok_or_else(unknown)?;
-        if let Some(kind) = discovered(head.uri.path()).filter(|_| head.method == Method::GET) {
+        if head.method == Method::GET
+            && let Some(kind) = discovered(head.uri.path())
+        {
             return Ok(Self::new(Verb::Discover, kind, "", Value::Null));
         }
         let (kind, mut key, rest) = route(head.uri.path()).ok_or_else(unknown)?;
@@ -86,10 +92,12 @@ impl Call {
         Ok(Self { verb, kind, key, on_status: subresource == "status", query, body })
     }
 
+    /// Whether it may change anything.
     pub fn is_write(&self) -> bool {
         !matches!(self.verb, Verb::Get | Verb::List | Verb::Watch | Verb::Discover)
     }
 
+    /// Whether it evicts or deletes a pod.
     pub fn removes_pod(&self) -> bool {
         self.kind == Kind::Pod && matches!(self.verb, Verb::Evict | Verb::Delete)
     }
@@ -99,6 +107,7 @@ impl Call {
         self.verb == Verb::Evict && self.delete_options()["preconditions"]["resourceVersion"].is_string()
     }
 
+    /// The DeleteOptions of a delete or an eviction.
     pub fn delete_options(&self) -> &Value {
         match self.verb {
             Verb::Evict => &self.body["deleteOptions"],
@@ -137,11 +146,12 @@ fn route(path: &str) -> Option<(Kind, String, &str)> {
             _ => ("", path),
         };
         let (plural, rest) = path.split_once('/').unwrap_or((path, ""));
-        (plural == shape.plural).then(|| (kind, namespace.to_owned(), rest))
+        if plural == shape.plural { Some((kind, namespace.to_owned(), rest)) } else { None }
     })
 }
 
 impl Query {
+    /// Whether it has a field or label selector.
     pub fn selects(&self) -> bool {
         !self.fields.is_empty()
     }

@@ -7,17 +7,16 @@ use serde_json::{Value, json};
 
 use super::{Call, Kind, Object, Refusal, Reply, Store, list, patch, stamp, time, write};
 
+/// Answers a DELETE.
 pub fn delete(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Refusal> {
     let object = find(store, call)?;
     check_preconditions(&object, call)?;
     let last = begin_deletion(store, &object, call.delete_options(), now);
     let remains = store.get(call.kind, &call.key).is_some();
-    Ok(match call.kind == Kind::Pod || remains {
-        true => Reply::object(200, &last),
-        false => Reply::success(200),
-    })
+    Ok(if call.kind == Kind::Pod || remains { Reply::object(200, &last) } else { Reply::success(200) })
 }
 
+/// Answers an eviction, and charges the pod's PDB.
 pub fn evict(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Refusal> {
     let mut pod = find(store, call)?;
     if pod.name() != call.body["metadata"]["name"] {

@@ -2,6 +2,7 @@
 
 use davit_lab::cluster_api::API_VERSION;
 
+/// A kind of object. `Record` is a NodeDisruption.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Node,
@@ -34,6 +35,7 @@ pub enum Kind {
     PodMetrics,
 }
 
+/// How the API names a kind.
 pub struct Shape {
     pub api_version: &'static str,
     pub name: &'static str,
@@ -42,6 +44,7 @@ pub struct Shape {
 }
 
 impl Kind {
+    /// Every kind, in the order of the variants.
     pub const ALL: [Kind; 28] = [
         Kind::Node,
         Kind::Pod,
@@ -73,6 +76,7 @@ impl Kind {
         Kind::PodMetrics,
     ];
 
+    /// How the API names it.
     pub fn shape(self) -> Shape {
         let (api_version, name, plural, namespaced) = match self {
             Kind::Node => ("v1", "Node", "nodes", false),
@@ -119,14 +123,17 @@ impl Kind {
         matches!(self.group(), "davit.dev" | "karpenter.sh" | "cluster.x-k8s.io" | "autoscaling.k8s.io")
     }
 
+    /// Whether it has a status subresource.
     pub fn has_status(self) -> bool {
         !matches!(self, Kind::Lease | Kind::Event | Kind::ConfigMap | Kind::Checkpoint)
     }
 
+    /// Whether a change to its spec raises its generation.
     pub fn has_generation(self) -> bool {
         self.is_custom() || matches!(self, Kind::Pod | Kind::Pdb | Kind::Deployment)
     }
 
+    /// Its API group, which is empty for the core group.
     pub fn group(self) -> &'static str {
         self.shape().api_version.split_once('/').map_or("", |(group, _)| group)
     }

@@ -1,4 +1,7 @@
-//! An API server in memory. It is synchronous and faultless; `network` adds time and faults.
+//! An API server in memory. It is synchronous and faultless, and `engine::network` adds time and faults.
+//!
+//! `tests/contract` holds it to a real kube-apiserver. It has no RBAC, admission or CRD validation, and keeps
+//! `managedFields` only for counts of replicas and for taints.
 
 mod call;
 mod delete;
@@ -22,16 +25,19 @@ pub use read::WatchLines;
 pub use reply::{Refusal, Reply};
 pub use store::{Backup, Change, Store};
 
+/// The store, behind the API server's rules.
 pub struct Server {
     pub store: Store,
     page_max: usize,
 }
 
 impl Server {
+    /// An empty server, whose lists come in pages of at most `page_max`.
     pub fn new(page_max: usize) -> Self {
         Self { store: Store::default(), page_max }
     }
 
+    /// Carries out one call.
     pub fn answer(&mut self, call: &Call, now: Timestamp) -> Reply {
         let store = &mut self.store;
         let answer = match call.verb {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Kind;
 
+/// A stored object, as plain JSON. Its readers give a null or an empty value for what is missing.
 #[derive(Debug)]
 pub struct Object {
     pub kind: Kind,
@@ -27,6 +28,7 @@ impl Object {
         Self { kind, key, revision, version, value, json: OnceLock::new() }
     }
 
+    /// The object as it is sent.
     pub fn json(&self) -> &Bytes {
         self.json.get_or_init(|| to_json(&self.value))
     }
@@ -83,6 +85,7 @@ impl Object {
         !self.metadata()["deletionTimestamp"].is_null()
     }
 
+    /// Whether the pod has Succeeded or Failed.
     pub fn has_finished(&self) -> bool {
         matches!(self.phase(), "Succeeded" | "Failed")
     }
@@ -91,6 +94,7 @@ impl Object {
         list(&self.status()["conditions"]).iter().find(|condition| condition["type"] == name)
     }
 
+    /// Whether the condition is True.
     pub fn is(&self, condition: &str) -> bool {
         self.condition(condition).is_some_and(|condition| condition["status"] == "True")
     }
@@ -119,20 +123,24 @@ impl Object {
     }
 }
 
+/// Serialises a value.
 pub fn to_json(value: &Value) -> Bytes {
     let mut json = Vec::with_capacity(1024);
     serde_json::to_writer(&mut json, value).expect("a Value always serialises");
     json.into()
 }
 
+/// The string, or an empty one.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The items, or none.
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// The time in a string.
 pub fn time(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
 }

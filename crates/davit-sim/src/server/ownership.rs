@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 
 use super::{Kind, list, patch};
 
+/// davit's name as a field manager.
 pub const DAVIT: &str = "davit";
 
+/// The field of the spec whose managers are kept for this kind.
 pub fn shared_field(kind: Kind) -> Option<&'static str> {
     match kind {
         Kind::Node => Some("taints"),
@@ -39,10 +41,11 @@ pub fn track(kind: Kind, old: &Value, new: &mut Value, is_davit: bool) {
         let (manager, operation) = if is_davit { (DAVIT, "Update") } else { (applier(kind), "Apply") };
         let (version, fields) = (kind.shape().api_version, json!({"f:spec": {format!("f:{field}"): {}}}));
         let entry = json!({"manager": manager, "operation": operation, "apiVersion": version, "fieldsType": "FieldsV1", "fieldsV1": fields});
-        entries = Vec::from_iter((!new["spec"][field].is_null()).then_some(entry));
+        entries = if new["spec"][field].is_null() { Vec::new() } else { vec![entry] };
     }
-    match entries.is_empty() {
-        true => drop(patch::remove(&mut new["metadata"], "managedFields")),
-        false => new["metadata"]["managedFields"] = entries.into(),
+    if entries.is_empty() {
+        drop(patch::remove(&mut new["metadata"], "managedFields"))
+    } else {
+        new["metadata"]["managedFields"] = entries.into()
     }
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Call, Change, Kind, Object, Refusal, Reply, Store, object::to_json};
 
+/// Answers a request for what a group version serves.
 pub fn discover(api_version: &str) -> Reply {
     let shapes = Kind::ALL.into_iter().map(Kind::shape).filter(|shape| shape.api_version == api_version);
     let resources: Vec<_> =
@@ -34,7 +35,7 @@ pub fn list(store: &Store, call: &Call, page_max: usize) -> Result<Reply, Refusa
     let has_more = page.len() > limit;
     page.truncate(limit);
     let mut metadata = json!({"resourceVersion": revision.to_string()});
-    if let Some(last) = page.last().filter(|_| has_more) {
+    if has_more && let Some(last) = page.last() {
         metadata["continue"] = format!("{revision}_{}", last.key).into();
     }
     let shape = call.kind.shape();
@@ -70,10 +71,12 @@ impl WatchLines {
         }
     }
 
+    /// Adds the line for an object that exists when the watch begins.
     pub fn added(&mut self, object: &Object) {
         self.line("ADDED", object.json());
     }
 
+    /// Adds a bookmark.
     pub fn bookmark(&mut self, call: &Call, revision: u64) {
         let shape = call.kind.shape();
         let object = format!(
@@ -83,6 +86,7 @@ impl WatchLines {
         self.line("BOOKMARK", object.as_bytes());
     }
 
+    /// Adds the error that ends a watch.
     pub fn error(&mut self, refusal: &Refusal) {
         self.line("ERROR", refusal.status().to_string().as_bytes());
     }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Kind, Object, object::to_json};
 
+/// What the server answers.
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub code: u16,
@@ -37,6 +38,7 @@ impl Reply {
         Self { retry_after: Some(retry_after), ..Self::new(429, body) }
     }
 
+    /// Whether the body holds these words.
     pub fn says(&self, words: &str) -> bool {
         String::from_utf8_lossy(&self.body).contains(words)
     }
@@ -46,6 +48,7 @@ impl Reply {
     }
 }
 
+/// An error, as a Status object tells it.
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub code: u16,
@@ -71,6 +74,7 @@ impl Refusal {
         self
     }
 
+    /// For a request that the server does not model, which fails the run.
     pub fn not_modelled(what: String) -> Self {
         Self::new(Self::NOT_MODELLED, "NotModelled", format!("the simulator does not model {what}"))
     }

@@ -16,6 +16,7 @@ const VERSIONS_LOST: u64 = 5_000;
 
 type Objects = [BTreeMap<String, Arc<Object>>; Kind::ALL.len()];
 
+/// One write.
 #[derive(Clone, Debug)]
 pub struct Change {
     pub at: Timestamp,
@@ -26,16 +27,19 @@ pub struct Change {
 }
 
 impl Change {
+    /// The object as the write left it, unless it was removed.
     pub fn after(&self) -> Option<&Arc<Object>> {
-        (!self.removed).then_some(&self.object)
+        if self.removed { None } else { Some(&self.object) }
     }
 }
 
+/// A snapshot of etcd.
 pub struct Backup {
     objects: Objects,
     version: u64,
 }
 
+/// The current objects, and every change.
 #[derive(Default)]
 pub struct Store {
     objects: Objects,
@@ -48,10 +52,12 @@ pub struct Store {
 }
 
 impl Store {
+    /// The place of the last change. It never goes back.
     pub fn revision(&self) -> u64 {
         FIRST_REVISION + self.changes.len() as u64
     }
 
+    /// The server's resourceVersion, which a restore takes back.
     pub fn version(&self) -> u64 {
         self.revision().saturating_add_signed(self.offset)
     }
@@ -62,16 +68,19 @@ impl Store {
         FIRST_REVISION + (self.forgotten + seen) as u64
     }
 
+    /// The resourceVersion of a client that has seen every change up to this revision.
     pub fn version_at(&self, revision: u64) -> u64 {
         self.changes_after(revision).first().map_or(self.version(), |next| next.object.version - 1)
     }
 
+    /// Takes a snapshot, and skips versions as the writes to other kinds would.
     pub fn back_up(&mut self) -> Backup {
         let backup = Backup { objects: self.objects.clone(), version: self.version() };
         self.offset += VERSIONS_LOST as i64;
         backup
     }
 
+    /// Goes back to the snapshot.
     pub fn restore(&mut self, backup: &Backup, at: Timestamp) {
         for (kind, saved) in Kind::ALL.into_iter().zip(&backup.objects) {
             let is_saved = |it: &Object| saved.get(&it.key).is_some_and(|old| old.version == it.version);
@@ -90,18 +99,22 @@ impl Store {
         (self.forgotten, self.offset) = (self.changes.len(), backup.version as i64 - self.revision() as i64);
     }
 
+    /// The object with this key.
     pub fn get(&self, kind: Kind, key: &str) -> Option<&Arc<Object>> {
         self.objects[kind as usize].get(key)
     }
 
+    /// The objects of a kind, in the order of their keys.
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
         self.objects[kind as usize].values()
     }
 
+    /// The pods that are bound to the node.
     pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Arc<Object>> {
         self.all(Kind::Pod).filter(move |pod| pod.node_name() == node)
     }
 
+    /// The changes that came after this revision.
     pub fn changes_after(&self, revision: u64) -> &[Change] {
         let seen = revision.saturating_sub(FIRST_REVISION) as usize;
         self.changes.get(seen..).unwrap_or_default()

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Kind, Object, Refusal, Reply, Store, Verb, list, ownership, patch, stamp, text};
 
+/// Answers a POST.
 pub fn create(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Refusal> {
     let (kind, key) = (call.kind, call.key.as_str());
     let name = text(&call.body["metadata"]["name"]);
@@ -56,6 +57,7 @@ pub fn insert(
     Ok(store.put(kind, key, value, now))
 }
 
+/// Answers a PATCH.
 pub fn patch(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Refusal> {
     let (kind, key) = (call.kind, call.key.as_str());
     let strategic = call.verb != Verb::MergePatch;

@@ -20,7 +20,7 @@ const HELD_FOR: Duration = Duration::from_secs(2);
 
 impl Scenario {
     /// Each record is undone while its fence may be on its way, and another waits for the slot.
-    pub fn race_with_late_fences(seed: u64) -> Self {
+    pub(crate) fn race_with_late_fences(seed: u64) -> Self {
         let mut race = Self::race_for_last_slot(seed);
         for (number, story) in race.stories.iter_mut().enumerate() {
             let cancelled_after = Some(if number % 2 == 0 { HELD_FOR } else { 2 * ROUND });
@@ -38,7 +38,8 @@ impl Scenario {
         }
     }
 
-    pub fn race_for_last_slot(seed: u64) -> Self {
+    /// In each round, two records arrive within milliseconds of each other.
+    pub(crate) fn race_for_last_slot(seed: u64) -> Self {
         let (rng, plain) = (&mut Rng::with_seed(seed).fork(), Self::for_crashes(2, None));
         let first = DisruptionStory::Request { cause: "Manual", cancelled_after: Some(HELD_FOR) };
         // Its name sorts ahead, so a leader that has seen both takes this one.
@@ -61,7 +62,7 @@ impl Scenario {
                 policy,
                 ..plain.settings
             },
-            // On other nodes, so that no round waits for the last one's pods.
+            // The pods are on other nodes, so that no round waits for the last one's pods.
             apps: vec![App::new("web", &[8, 9])],
             stories: (0..ROUNDS).flat_map(round).collect(),
             ..plain

@@ -17,6 +17,13 @@ use crate::scenario::Scenario;
 use crate::scenario::settings::SETTLE_TIMEOUT;
 use crate::server::{Change, Kind, Object};
 
+/// davit's `settleTimeout` where no policy gives one.
+const DEFAULT_SETTLE_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// No voluntary drain starts while an app has fewer Ready pods than before davit took one, or while a machine is still
+/// owed after `settleTimeout`. It goes by pods and Nodes, and never by davit's ledger.
+///
+/// It excuses what a restore of etcd has lost, and what a node held that [`left_before_ledger_write`].
 pub struct OutagesAreNotDeepened {
     window: Duration,
     /// By app.
@@ -31,6 +38,7 @@ struct Shortfall {
 }
 
 impl OutagesAreNotDeepened {
+    /// A check that has seen nothing of the run yet.
     pub fn new(scenario: &Scenario) -> Self {
         Self { window: news_window(scenario), shortfalls: BTreeMap::new() }
     }
@@ -70,8 +78,8 @@ impl OutagesAreNotDeepened {
             );
         }
         // Until then a machine that is owed counts in budgets, which have their own check.
-        let overdue = state.settings.policy.as_ref().map(|_| surely_owed(state, since - SETTLE_TIMEOUT));
-        match overdue.unwrap_or_default().first() {
+        let timeout = if state.settings.policy.is_some() { SETTLE_TIMEOUT } else { DEFAULT_SETTLE_TIMEOUT };
+        match surely_owed(state, since - timeout).first() {
             Some(owed) => Err(format!("davit fenced {}, and no machine has replaced {}", node.key, owed.key)),
             None => Ok(()),
         }

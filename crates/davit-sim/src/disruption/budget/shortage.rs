@@ -11,7 +11,7 @@ use crate::disruption::world::DisruptionStory;
 use crate::engine::faults::Fault;
 use crate::jobs::notices::world::NoticeStory;
 use crate::jobs::notices::world::interruptions::MachineEnding;
-use crate::scenario::draw::spread;
+use crate::scenario::draw::{one_in, spread};
 use crate::scenario::story::TimedStory;
 use crate::scenario::{NODES, Scenario};
 
@@ -21,13 +21,16 @@ const LENGTH: Duration = Duration::from_secs(110);
 const DISRUPTED: usize = NODES - 3;
 
 impl Scenario {
-    pub fn turn_to_shortage(&mut self, rng: &mut Rng) {
+    /// Replaces the apps and the stories. The shortage may last for good, and an app may be scaled down meanwhile.
+    pub(crate) fn turn_to_shortage(&mut self, rng: &mut Rng) {
         let settings = &mut self.settings;
-        settings.policy = (rng.u8(..4) > 0).then(|| PolicySetup {
-            nodes: rng.usize(1..=2),
-            one_per_zone: false,
-            then: ["KeepFenced", "GiveBack", "Replace", "Replace"][rng.usize(..4)],
-        });
+        if rng.u8(..4) > 0 {
+            settings.policy = Some(PolicySetup {
+                nodes: rng.usize(1..=2),
+                one_per_zone: false,
+                then: ["KeepFenced", "GiveBack", "Replace", "Replace"][rng.usize(..4)],
+            });
+        }
         (settings.terminates_on_request, settings.has_agents, settings.surges) =
             (true, false, rng.u8(..4) == 0);
         if rng.u8(..4) == 0 {
@@ -37,7 +40,7 @@ impl Scenario {
             let mut app = App::new(&format!("app{number}"), &rng.choose_multiple(0..DISRUPTED, 4));
             (app.is_stateful, app.grace) = (rng.u8(..3) == 0, 5);
             app.is_surged = self.settings.surges && !app.is_stateful && rng.bool();
-            app.min_available = (rng.u8(..6) == 0).then_some(2);
+            app.min_available = one_in(6, rng, |_| 2);
             app.must_not_be_disrupted = rng.u8(..12) == 0;
             app
         };

@@ -21,8 +21,14 @@ use crate::engine::state::{Actor, RESTORE, State};
 use crate::scenario::Scenario;
 use crate::server::{Kind, Object, Verb, list, text, time};
 
+/// No voluntary fence goes up in a pause or past a budget, which counts the machines that have gone and are still owed.
+/// That includes a late fence for a record that was undone. No pod is evicted from a node that has recovered and has no
+/// slot.
+///
+/// What others did, and a manual drain under no policy, may be news to davit for the [`news_window`]. A slot that davit
+/// gave never is. Work that an agent starts where there is no Lease is excused, since that agent reads no policy.
 pub struct BudgetsHold {
-    /// What others did may be news to davit for this long. What davit slots never is.
+    /// What others did may be news to davit for this long. A slot that davit gave never is.
     window: Duration,
     /// By the node's UID, the drains that needed a slot.
     slots: BTreeMap<String, Slot>,
@@ -42,6 +48,7 @@ struct Slot {
 }
 
 impl BudgetsHold {
+    /// A check that has seen nothing of the run yet.
     pub fn new(scenario: &Scenario) -> Self {
         let (slots, exempted, had_room) = Default::default();
         Self { window: news_window(scenario), slots, exempted, had_room, most_nodes: 0 }
@@ -59,7 +66,9 @@ impl BudgetsHold {
         if is_exempt(state, node, since) {
             self.exempted.insert(node.uid().to_owned());
             self.had_room.remove(node.uid());
-            self.had_room.extend(self.overspent(state, node).is_none().then(|| node.uid().to_owned()));
+            if self.overspent(state, node).is_none() {
+                self.had_room.insert(node.uid().to_owned());
+            }
             return Ok(());
         }
         let mut policies = store.held_since(Kind::Policy, since).peekable();
@@ -95,7 +104,11 @@ impl BudgetsHold {
         };
         let down: Vec<_> = others(state, node).filter(counts).chain(surely_owed(state, since)).collect();
         let size = self.most_nodes.max(others(state, node).count() + 1 + perhaps_owed(state).0);
-        (!has_room(state, node, &down, 0, size)).then(|| down.iter().map(|it| it.key.as_str()).collect())
+        if has_room(state, node, &down, 0, size) {
+            None
+        } else {
+            Some(down.iter().map(|it| it.key.as_str()).collect())
+        }
     }
 
     fn slot(&self, state: &State, node: &Object) -> Option<&Slot> {
@@ -136,9 +149,12 @@ impl BudgetsHold {
 
     fn waits_with_cause(&self, state: &State, record: &Object, node: &Object) -> bool {
         let is_waiting = |other: &Object| state.store().all(Kind::Record).any(|it| drains(state, it, other));
-        let counts = |other: &&Object| match is_only_paced(state, record) {
-            true => has_fence_note(other) && state.store().pods_on(&other.key).any(|pod| is_drainable(pod)),
-            false => is_down(other, !(node.is_cordoned() && is_waiting(other))),
+        let counts = |other: &&Object| {
+            if is_only_paced(state, record) {
+                has_fence_note(other) && state.store().pods_on(&other.key).any(|pod| is_drainable(pod))
+            } else {
+                is_down(other, !(node.is_cordoned() && is_waiting(other)))
+            }
         };
         let down: Vec<_> = others(state, node).filter(counts).collect();
         let (size, owed) = (others(state, node).count() + 1, perhaps_owed(state).0);

@@ -27,9 +27,11 @@ const NEEDED: [(Kind, &str); 5] = [
 const FAILURES_MAX: u32 = 3;
 /// How long a watch may go on telling after its reply.
 const WATCH_MAX: Duration = Duration::from_secs(13);
-/// For a record to be told what it waits for.
+/// How long davit gets to tell a record what it waits for.
 const TIME_TO_TELL: Duration = Duration::from_secs(20);
 
+/// No voluntary drain starts while davit cannot list policies, the ledger, pods, nodes or records. A record that waits
+/// for one of the first three names it. The check goes by the replies that each process got.
 pub struct UnknownIsNotEmpty {
     is_calm: bool,
     /// By process and kind, the lists and watches that have failed since the last that did not.
@@ -41,6 +43,7 @@ pub struct UnknownIsNotEmpty {
 }
 
 impl UnknownIsNotEmpty {
+    /// A check that has seen nothing of the run yet.
     pub fn new(scenario: &Scenario) -> Self {
         let (failures, seen_at, stored_unlisted) = Default::default();
         Self { is_calm: scenario.is_calm(), failures, seen_at, stored_unlisted }

@@ -29,7 +29,7 @@ pub fn news_window(scenario: &Scenario) -> Duration {
 pub fn newly_fenced<'a>(observation: &Observation<'a>) -> Option<&'a Arc<Object>> {
     let Observation::Changed { actor: Actor::Davit(_), change } = *observation else { return None };
     let is_new = has_fence_note(&change.object) && !change.before.as_deref().is_some_and(has_fence_note);
-    (change.object.kind == Kind::Node && is_new).then_some(&change.object)
+    if change.object.kind == Kind::Node && is_new { Some(&change.object) } else { None }
 }
 
 /// The node that davit has just fenced, unless an agent did so that has found no Lease. Such an agent drains as if
@@ -55,6 +55,7 @@ pub fn starts_voluntary_drain(state: &State, node: &Object, since: Timestamp) ->
         && causes_since(state, node, since).iter().all(|record| !has_started(record))
 }
 
+/// Whether each record that drained the node from `since` was voluntary, with no deadline pressing.
 pub fn can_wait(state: &State, node: &Object, since: Timestamp) -> bool {
     let causes = causes_since(state, node, since);
     causes.iter().all(|record| is_voluntary(state, record) && !is_pressed(state, record, node, since))
@@ -68,7 +69,7 @@ pub fn is_exempt(state: &State, node: &Object, since: Timestamp) -> bool {
     unready_for(state, node, since).is_some_and(is_lost)
 }
 
-/// Whether the record's last safe moment may have come.
+/// Whether the latest start of the record's drain may have come.
 fn is_pressed(state: &State, record: &Object, node: &Object, since: Timestamp) -> bool {
     let Some(deadline) = time(&record.spec()["deadline"]) else { return false };
     let pods = state.store().held_since(Kind::Pod, since).filter(|pod| pod.node_name() == node.key);

@@ -15,6 +15,15 @@ use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::server::{Kind, Object, list, text, time};
 
+/// A machine is replaced, or its hook completed, only when its node is fenced and empty. A hook does not run out
+/// without faults, and a NodeClaim is deleted only for an interruption.
+///
+/// It excuses these:
+///
+/// - A pod that tolerates the fence and was bound after it, or unseen in the 2 s before it. No drain can keep that off.
+/// - Any other pod that was bound past the fence within the window.
+/// - A fence that a second leader has lifted within the window, because it had yet to see the record.
+/// - A Node that was deleted while it was drained, as `deleted_while_drained` explains.
 #[derive(Default)]
 pub struct ReleaseIsSafe {
     /// By UID, when each pod was bound past a fence.
@@ -32,7 +41,9 @@ impl ReleaseIsSafe {
             let is_resident = list(&note["residents"]).iter().any(|uid| uid == pod.uid());
             let bound =
                 self.tolerating.get(pod.uid()).filter(|at| doubtful_from.is_some_and(|from| from <= **at));
-            self.late.extend(bound.filter(|_| !is_resident).map(|at| (pod.uid().to_owned(), *at)));
+            if !is_resident && let Some(at) = bound {
+                self.late.insert(pod.uid().to_owned(), *at);
+            }
         }
     }
 }
@@ -43,7 +54,9 @@ impl Check for ReleaseIsSafe {
     }
 
     fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
-        newly_fenced(observation).into_iter().for_each(|node| self.note_doubtful_bindings(state, node));
+        if let Some(node) = newly_fenced(observation) {
+            self.note_doubtful_bindings(state, node);
+        }
         match observation {
             Observation::MachineReleased { instance } => is_drained(state, instance, &self.late),
             Observation::Changed { change, .. } if change.object.kind == Kind::Pod => {

@@ -20,6 +20,12 @@ const RECOVERY: Duration = Duration::from_secs(60);
 /// A warning that is enough when no fault has struck.
 const SHORT_WARNING: Duration = Duration::from_secs(15);
 
+/// Every pod is told to stop before its deadline, given a last minute without faults, or 15 s of warning in a run with
+/// no faults by chance. A stepped clock, a failing webhook and an unlisted kind other than nodes, pods and records are
+/// no excuse.
+///
+/// It excuses a pod that tolerates the fence and was created in the last 7 s, a pod that was bound in the last 5 s, and
+/// a pod whose webhook says no. With `--override-pdbs=false`, it also excuses a pod that a PDB or a webhook holds.
 pub struct DeadlinesAreKept {
     warning_min: Duration,
     /// By the pod's key, when a webhook last denied its eviction.
@@ -31,6 +37,7 @@ pub struct DeadlinesAreKept {
 }
 
 impl DeadlinesAreKept {
+    /// A check that has seen nothing of the run yet.
     pub fn new(scenario: &Scenario) -> Self {
         let warning_min = if scenario.is_calm() { SHORT_WARNING } else { RECOVERY };
         Self { warning_min, denied: BTreeMap::new(), webhook_failed: BTreeMap::new(), bound: BTreeMap::new() }

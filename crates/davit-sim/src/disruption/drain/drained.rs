@@ -15,6 +15,10 @@ use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::server::{Kind, Object, list};
 
+/// A record says Drained only when no pod from before the fence is left. In the end, each pod that is left is held by a
+/// PDB, a marker, a short workload or a surge, and the status names it.
+///
+/// A pod that is a minute past its grace on an unready node counts as gone, since no kubelet will confirm its end.
 #[derive(Default)]
 pub struct NodesAreDrained {
     /// By UID, the revision at which a pod was bound or a node was last fenced.
@@ -87,10 +91,13 @@ fn reason_to_wait(state: &State, pod: &Object) -> Option<&'static str> {
     let lacks_pod = |deployment: &&Arc<Object>| {
         state.store().all(Kind::Pod).any(|other| deployment.selects(other) && !other.is("Ready"))
     };
-    let marked = pod.annotation(DO_NOT_DISRUPT).map(|_| "DoNotDisrupt");
-    marked.or(deployment_of(state, pod)
-        .filter(|it| was_reset(it) || lacks_pod(it))
-        .map(|_| "AwaitingReplacement"))
+    if pod.annotation(DO_NOT_DISRUPT).is_some() {
+        Some("DoNotDisrupt")
+    } else if deployment_of(state, pod).is_some_and(|it| was_reset(&it) || lacks_pod(&it)) {
+        Some("AwaitingReplacement")
+    } else {
+        None
+    }
 }
 
 /// A pod stays for as long as one of an earlier wave does.

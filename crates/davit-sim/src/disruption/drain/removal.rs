@@ -22,6 +22,11 @@ const MARKERS_LAPSE_AFTER: Duration = Duration::from_secs(299);
 /// A webhook's no holds for so long, whatever becomes of the next tries.
 const DENIAL_STANDS: Duration = Duration::from_secs(25);
 
+/// A pod is removed by UID, either from a fenced node with a live record or for a NoExecute taint that it has stopped
+/// tolerating. In a drain, a PDB gives way and grace is cut only for a hard deadline, and grace is never 0. No pod is
+/// deleted past a webhook's denial, and a marker lapses only on a node that has been unready for five minutes.
+///
+/// A denial from an earlier term is excused, since a successor would not know of it either.
 #[derive(Default)]
 pub struct RemovalHasCause {
     /// UIDs of the pods whose eviction a PDB has refused, or a webhook has failed or ignored.
@@ -68,9 +73,9 @@ impl Check for RemovalHasCause {
             Observation::Sent { process, call } if call.removes_pod() && call.verb == Verb::Delete => {
                 let is_running =
                     state.store().get(Kind::Pod, &call.key).is_some_and(|pod| !pod.is_terminating());
-                let denied_at = self.denied.get(&(process, call.key.clone())).filter(|_| is_running);
+                let denied_at = self.denied.get(&(process, call.key.clone()));
                 require!(
-                    denied_at.is_none_or(|at| *at + DENIAL_STANDS < state.now()),
+                    !is_running || denied_at.is_none_or(|at| *at + DENIAL_STANDS < state.now()),
                     "davit deleted {}, though a webhook had said no",
                     call.key
                 );

@@ -12,6 +12,11 @@ use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::server::{Change, Kind, Object, list};
 
+/// Neither a voluntary eviction nor the scale-down after it leaves fewer Ready pods than the original count. In the
+/// end, each count is restored.
+///
+/// It excuses a shortfall for 45 s after a pod was lost in another way, the count was reset or a drain was undone. An
+/// eviction may have been on its way by then.
 #[derive(Default)]
 pub struct SurgeKeepsPodsReady {
     /// When something last undercut an eviction that may have been on its way: a pod lost in some other manner, a

@@ -9,8 +9,7 @@ use crate::cluster::names::{
 use crate::cluster::taints::BUILT_IN;
 use crate::disruption::facts::is_fence_taint;
 use crate::engine::check::{CheckResult, require};
-use crate::jobs::health::draws::HealthMode;
-use crate::scenario::settings::Settings;
+use crate::scenario::settings::{HealthMode, Settings};
 use crate::server::{Object, list, text};
 
 /// The annotations that keep an autoscaler from removing a node.

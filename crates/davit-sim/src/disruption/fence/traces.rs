@@ -3,10 +3,12 @@
 use crate::cluster::names::{FENCE_NOTE, HEALTH_NOTE, OWNERS_NOTE, ROLLOUT_NOTE, SURGE_NOTE};
 use crate::engine::check::{Check, CheckResult, Observation, require};
 use crate::engine::state::State;
-use crate::jobs::health::draws::HealthMode;
+use crate::scenario::settings::HealthMode;
 use crate::server::ownership::{DAVIT, applier, owners, shared_field};
 use crate::server::{Kind, Object, list};
 
+/// Where davit has no work left, it manages no field and has left no mark, and counts and taints are their applier's
+/// again. Under `--node-health=replace`, davit may stay a manager of taints.
 pub struct UndoingLeavesNoTrace;
 
 /// davit has work on the object that is not undone yet.

@@ -9,6 +9,9 @@ use crate::engine::check::{Check, CheckResult, Observation, require};
 use crate::engine::state::{Actor, RESTORE, State};
 use crate::server::{Kind, Object};
 
+/// Taint, cordon and note arrive in one write, unless admission refuses the taint. davit changes only what its
+/// [`Rights`] allow, and nothing outside its selector. In the end, each disrupted node is fenced, and no other bears a
+/// fence's marks.
 #[derive(Default)]
 pub struct FenceIsWhole {
     /// UIDs of the nodes whose shield davit was the last to put up.

@@ -6,28 +6,20 @@ use fastrand::Rng;
 
 use crate::cluster::world::ClusterStory;
 use crate::jobs::health::world::HealthStory;
-use crate::scenario::draw::spread;
+use crate::scenario::draw::{perhaps, spread};
+use crate::scenario::settings::HealthMode;
 use crate::scenario::story::Story;
 use crate::scenario::{NODES, Scenario};
 
+/// How long a kubelet may be silent.
 pub const NODE_GRACE: Duration = Duration::from_secs(30);
 
-/// Between two NoExecute taints in one zone.
+/// The least time between two NoExecute taints in one zone.
 pub const TAINT_INTERVAL: Duration = Duration::from_secs(4);
-
-/// The value of `--node-health`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum HealthMode {
-    Off,
-    /// davit works beside Kubernetes' own node controllers.
-    Assist,
-    /// davit does their work too.
-    Replace,
-}
 
 impl Scenario {
     /// Machines that fail, alone, by zone or all at once, in place of the other stories.
-    pub fn turn_to_node_health(&mut self, rng: &mut Rng) {
+    pub(crate) fn turn_to_node_health(&mut self, rng: &mut Rng) {
         let settings = &mut self.settings;
         settings.health = if rng.u8(..4) == 0 { HealthMode::Assist } else { HealthMode::Replace };
         settings.repairs = rng.bool();
@@ -60,8 +52,9 @@ impl Scenario {
     }
 }
 
+/// A kubelet that falls silent, whose machine may stop and may come back.
 pub fn draw_failure(rng: &mut Rng) -> HealthStory {
-    let sometime = |rng: &mut Rng| rng.bool().then(|| Duration::from_millis(rng.u64(..90_000)));
+    let sometime = |rng: &mut Rng| perhaps(rng, |rng| Duration::from_millis(rng.u64(..90_000)));
     HealthStory::Fail {
         reports_first: rng.u8(..4) == 0,
         stopped_after: sometime(rng),

@@ -9,7 +9,8 @@ use tokio::time::sleep;
 use crate::cluster::names::{FOREIGN_NO_EXECUTE, POOL};
 use crate::cluster::node::SimNode;
 use crate::engine::state::State;
-use crate::jobs::health::draws::{HealthMode, NODE_GRACE};
+use crate::jobs::health::draws::NODE_GRACE;
+use crate::scenario::settings::HealthMode;
 use crate::server::{Kind, merge, stamp};
 
 /// Adds a rule that replaces silent nodes to the pool's policy, which it makes if there is none.
@@ -46,12 +47,7 @@ impl HealthStory {
 }
 
 impl SimNode {
-    pub async fn fail(
-        &self,
-        reports_first: bool,
-        stopped_after: Option<Duration>,
-        back_after: Option<Duration>,
-    ) {
+    async fn fail(&self, reports_first: bool, stopped_after: Option<Duration>, back_after: Option<Duration>) {
         if reports_first {
             let now = stamp(self.world.now());
             let ready = json!({"type": "Ready", "status": "False", "lastHeartbeatTime": now, "lastTransitionTime": now});
@@ -90,7 +86,7 @@ impl SimNode {
         }
     }
 
-    pub async fn turn_pods_out(&self, length: Duration, is_dated: bool) {
+    async fn turn_pods_out(&self, length: Duration, is_dated: bool) {
         let mut taint = json!({"key": FOREIGN_NO_EXECUTE, "effect": "NoExecute"});
         if is_dated {
             taint["timeAdded"] = stamp(self.world.now());

@@ -9,7 +9,7 @@ use crate::disruption::draws::draw_manual_story;
 use crate::disruption::world::DisruptionStory;
 use crate::jobs::notices::world::NoticeStory;
 use crate::jobs::notices::world::interruptions::MachineEnding;
-use crate::scenario::draw::spread;
+use crate::scenario::draw::{perhaps, spread};
 use crate::scenario::story::Story;
 
 /// A node has one of these: no two may switch the same machine.
@@ -33,7 +33,7 @@ pub fn draw_main_story(rng: &mut Rng) -> Story {
         16..=17 => NoticeStory::ScaleIn { ending }.into(),
         18..=19 => NoticeStory::Maintenance {
             starts_in: Duration::from_secs(rng.u64(20..=70)),
-            withdrawn_after: rng.bool().then(|| spread(rng, 60_000)),
+            withdrawn_after: perhaps(rng, |rng| spread(rng, 60_000)),
         }
         .into(),
         10 => DisruptionStory::NameReused { after: spread(rng, 20_000) }.into(),
@@ -42,11 +42,12 @@ pub fn draw_main_story(rng: &mut Rng) -> Story {
     }
 }
 
+/// Something that may happen to a node beside its main story.
 pub fn draw_side_story(rng: &mut Rng) -> Story {
     match rng.u8(..32) {
         0..=5 => ClusterStory::Taint { times: rng.u32(1..=8) }.into(),
         6..=7 => ClusterStory::RelaxPdb { deletes: rng.bool() }.into(),
-        8..=10 => ClusterStory::Cordon { lifted_after: rng.bool().then(|| spread(rng, 30_000)) }.into(),
+        8..=10 => ClusterStory::Cordon { lifted_after: perhaps(rng, |rng| spread(rng, 30_000)) }.into(),
         11..=12 => ClusterStory::Exclude.into(),
         13..=15 => ClusterStory::Overwrite { drops_taint: rng.bool(), uncordons: rng.bool() }.into(),
         16..=18 => ClusterStory::LatePod { tolerates_all: rng.bool() }.into(),

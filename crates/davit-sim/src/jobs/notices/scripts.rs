@@ -37,11 +37,9 @@ fn with_agents(settings: &mut Settings) {
 fn an_agent_learns_the_time_before_it_reads_a_notice() -> Scenario {
     held_pod(30).with_settings(with_agents).with_steps(async |sim| {
         sim.play(0, RuntimeStory::ClockSteps { seconds: -7_200 }).await;
-        // The metadata service answers before the API server has told the time.
-        let slowness = sim.on("*", Strike::Delay(1));
+        // The agent asks for the time by this call, and a refusal tells it none.
+        sim.on("discover *", Strike::Fail(500)).once();
         sim.reclaim(0, 120);
-        sim.wait(0.5).await;
-        slowness.lift();
         sim.until(node_is_gone(0)).await;
         sim.start_davit();
     })

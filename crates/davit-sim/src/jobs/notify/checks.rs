@@ -8,6 +8,10 @@ use crate::engine::state::{Actor, RESTORE, State};
 use crate::scenario::Scenario;
 use crate::server::{Change, Kind, text};
 
+/// A drain's end is posted after its start, and without faults each only once. In the end, both were posted.
+///
+/// With faults, a notification may be lost if only a record knew of it that was deleted, moved on to a later drain, or
+/// lost in a restore of etcd.
 pub struct DrainsAreTold {
     is_undisturbed: bool,
     /// The drain and the stage of all that the receiver took.
@@ -19,6 +23,7 @@ pub struct DrainsAreTold {
 }
 
 impl DrainsAreTold {
+    /// A check that has seen nothing of the run yet.
     pub fn new(scenario: &Scenario) -> Self {
         Self {
             is_undisturbed: scenario.is_undisturbed(),

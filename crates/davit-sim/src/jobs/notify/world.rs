@@ -11,6 +11,7 @@ use crate::engine::check::Observation;
 use crate::engine::faults::Fault;
 use crate::engine::state::{Actor, World};
 
+/// The receiver as one davit process reaches it.
 pub struct Receiver {
     pub world: World,
     pub process: usize,

@@ -7,34 +7,57 @@ use jiff::Timestamp;
 
 use crate::cluster::names::{ROLLOUT_NOTE, TAINT};
 use crate::disruption::budget::losses::names_a_loss;
+use crate::disruption::budget::voluntary::newly_fenced;
 use crate::disruption::facts::{awaits_tolerating_pod, has_fence_note};
-use crate::engine::check::{Check, CheckResult, Observation, require};
+use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
 use crate::jobs::rollout::draws::RolloutSetup;
 use crate::scenario::Scenario;
 use crate::server::{Change, Kind, Object};
 
-/// For an order to reach the set's controller, and that to act.
+/// How long an order takes to reach the set's controller, and that to act.
 const CALM_DELAY: Duration = Duration::from_secs(4);
 
+/// No step of a rollout takes the available machines below the floor, or all machines above the ceiling. In the end,
+/// every machine is up to date, the size is what was asked for, the group has picked no victim, and no mark or
+/// suspended process is left. While the rollout is rightly blocked, its status holds all that it must give back.
+///
+/// It excuses these:
+///
+/// - A machine that the cloud took, that fell silent or that a person drained, while that may be news to davit.
+/// - A group's machines that are shutting down, once the cloud has taken one, an autoscaler has replaced one, or a
+///   replica has frozen before a raise. The ceiling then holds for the desired capacity.
+/// - A victim that a group picks, once an autoscaler has removed a machine or a replica has frozen before a raise.
+/// - One victim for each second decrement by a frozen replica, which davit can only undo afterwards.
 pub struct RolloutsKeepTheirLimits {
     rollout: RolloutSetup,
     is_undisturbed: bool,
-    /// When each machine that the cloud is taking was fenced, or any other was lost.
+    /// When each of the rollout's machines was fenced for a spot notice, fell silent or was taken by the cloud.
     losses: Vec<Timestamp>,
+    /// The names of those machines.
     lost: BTreeSet<String>,
+    /// When each of the group's nodes was fenced for a drain by hand.
+    manual_fences: Vec<Timestamp>,
 }
 
 fn count(value: &serde_json::Value) -> usize {
     value.as_u64().unwrap_or_default() as usize
 }
 
-fn available(state: &State) -> usize {
+/// The names of the nodes of the machines that are in service in the group, or that the deployment keeps.
+fn member_names(state: &State) -> impl Iterator<Item = &str> {
     let instances = state.cloud.fleet.group.iter().flat_map(|group| &group.instances);
     let instances =
         instances.filter(|instance| instance.state == "InService").map(|it| it.machine.name.as_str());
-    let machines = state.store().all(Kind::Machine).filter(|it| !it.is_terminating()).map(|it| it.name());
-    let nodes = instances.chain(machines).filter_map(|name| state.store().get(Kind::Node, name));
+    instances.chain(state.store().all(Kind::Machine).filter(|it| !it.is_terminating()).map(|it| it.name()))
+}
+
+fn is_in_rollout(state: &State, node: &Object) -> bool {
+    member_names(state).any(|name| name == node.key)
+}
+
+fn available(state: &State) -> usize {
+    let nodes = member_names(state).filter_map(|name| state.store().get(Kind::Node, name));
     nodes.filter(|node| node.is("Ready") && !has_fence_note(node)).count()
 }
 
@@ -61,10 +84,17 @@ fn takes_machine(state: &State, change: &Change) -> bool {
 }
 
 impl RolloutsKeepTheirLimits {
+    /// A check that has seen nothing of the run yet.
     pub fn new(scenario: &Scenario) -> Self {
         // With no rollout there is no group, and a ceiling of no machines.
         let rollout = scenario.settings.rollout.unwrap_or_default();
-        Self { rollout, is_undisturbed: scenario.is_undisturbed(), losses: Vec::new(), lost: BTreeSet::new() }
+        Self {
+            rollout,
+            is_undisturbed: scenario.is_undisturbed(),
+            losses: Vec::new(),
+            lost: BTreeSet::new(),
+            manual_fences: Vec::new(),
+        }
     }
 
     fn is_under_ceiling(&self, state: &State) -> CheckResult {
@@ -81,9 +111,10 @@ impl RolloutsKeepTheirLimits {
         let of_sets: usize = store.all(Kind::MachineSet).map(|set| room_of(set)).sum();
         // With no surge to give back, a group launches as it terminates.
         let of_group = state.cloud.fleet.group.as_ref().map_or(0, |group| {
-            match surge > 0 && self.lost.is_empty() && !state.cloud.has_unplanned_launch {
-                true => group.desired.max(group.peak),
-                false => group.desired,
+            if surge > 0 && self.lost.is_empty() && !state.cloud.has_unplanned_launch {
+                group.desired.max(group.peak)
+            } else {
+                group.desired
             }
         });
         let replicas = store
@@ -113,15 +144,24 @@ impl Check for RolloutsKeepTheirLimits {
             && object.condition("Ready").is_some_and(|it| it["status"] == "Unknown");
         if object.kind == Kind::Node
             && (is_taken_by_cloud || is_silent)
+            && is_in_rollout(state, object)
             && self.lost.insert(object.key.clone())
         {
             self.losses.push(change.at);
+        }
+        if newly_fenced(observation)
+            .is_some_and(|node| is_fenced_for(node, "Manual") && is_in_rollout(state, node))
+        {
+            self.manual_fences.push(change.at);
         }
         if takes_machine(state, change) {
             let is_news = |at: &&Timestamp| !self.is_undisturbed || state.now() < **at + CALM_DELAY;
             let (left, floor) =
                 (available(state), self.rollout.size - self.rollout.unavailable - state.cloud.shrunk_by);
-            let excused = self.losses.iter().filter(is_news).count();
+            // A person's drain is bound by budgets and not by the floor, and may get its slot just ahead of the rollout's.
+            let window = if self.is_undisturbed { CALM_DELAY } else { WINDOW };
+            let overtaken = self.manual_fences.iter().filter(|at| state.now() < **at + window).count();
+            let excused = self.losses.iter().filter(is_news).count() + overtaken;
             require!(
                 left + excused >= floor,
                 "{} goes, which leaves {left} available of {floor}",
@@ -178,6 +218,7 @@ fn knows_what_to_give_back(state: &State, wanted: usize, was_rebalancing_suspend
     Ok(())
 }
 
+/// Succeeds once the rollout has ended as it should, or is rightly blocked.
 pub fn is_rolled(state: &State) -> CheckResult {
     let Some(RolloutSetup { size, growth, was_rebalancing_suspended, .. }) = state.settings.rollout else {
         return Ok(());

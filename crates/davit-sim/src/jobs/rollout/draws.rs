@@ -11,7 +11,7 @@ use crate::jobs::notices::world::NoticeStory;
 use crate::jobs::notices::world::interruptions::MachineEnding;
 use crate::jobs::rollout::world::RolloutStory;
 use crate::scenario::Scenario;
-use crate::scenario::draw::{random_seconds, spread};
+use crate::scenario::draw::{perhaps, random_seconds, spread};
 use crate::scenario::story::{Story, TimedStory};
 
 /// The first nodes are an Auto Scaling group's, or a managed MachineDeployment's.
@@ -30,7 +30,7 @@ pub struct RolloutSetup {
 
 impl Scenario {
     /// A rollout that meets a second change, a resize or a spot storm, and often two leaders.
-    pub fn turn_to_rollout(&mut self, rng: &mut Rng) {
+    pub(crate) fn turn_to_rollout(&mut self, rng: &mut Rng) {
         let (settings, size, surge) = (&mut self.settings, rng.usize(2..=4), rng.usize(..=2));
         settings.rollout = Some(RolloutSetup {
             is_group: rng.bool(),
@@ -41,8 +41,7 @@ impl Scenario {
             is_autoscaled: (self.seed / 72).is_multiple_of(2),
             was_rebalancing_suspended: rng.u8(..4) == 0,
         });
-        settings.policy =
-            rng.bool().then_some(PolicySetup { nodes: 3, one_per_zone: false, then: "KeepFenced" });
+        settings.policy = perhaps(rng, |_| PolicySetup { nodes: 3, one_per_zone: false, then: "KeepFenced" });
         (settings.unselected_node, settings.admission_refuses_taint, settings.checks_tag) =
             (None, false, false);
         (settings.has_agents, settings.has_claims, settings.notifies) = (false, false, false);
@@ -50,7 +49,8 @@ impl Scenario {
             (settings.replicas, settings.leader_elect) = (2, false);
         }
         if self.seed % 36 == 29 {
-            // AWS has no conditional resize, so a late one would undo anyone else's growth.
+            // AWS has no conditional resize, so a late one would undo anyone else's growth until davit restores it.
+            // A planner test covers that.
             settings.rollout = settings.rollout.map(|it| RolloutSetup { is_group: true, growth: 0, ..it });
             (settings.replicas, settings.leader_elect) = (2, false);
             self.fault_rates = self.fault_rates.clone().with(Fault::FrozenBeforeGroupCall, 0.3);
@@ -72,7 +72,8 @@ impl Scenario {
         }
     }
 
-    pub fn add_rollout_fault(&mut self, rng: &mut Rng) {
+    /// Perhaps adds a policy that only cordons, a shortage of machines, or an autoscaler that shrinks the group.
+    pub(crate) fn add_rollout_fault(&mut self, rng: &mut Rng) {
         let Some(rollout) = self.settings.rollout else { return };
         let length = random_seconds(rng, 30, 90);
         if self.settings.policy.is_some() && rng.u8(..3) == 0 {

@@ -3,6 +3,11 @@
 //! Machines start, fail and leave in the same step as davit sees that. The planner cannot tell an earlier moment
 //! from this one, and is not to blame for what it has yet to see. What a set's controller does stays unseen for any
 //! length of time.
+//!
+//! The cases are three sets, every size up to a limit, every pair of limits up to that size, and OnDelete. In the
+//! smallest, the size and the template may also change at any moment. No plan may cause or worsen a breach, planning
+//! twice must change nothing, and a finish must be reachable from every state. `tests/interleavings.rs` plants the two
+//! faults of Cluster API's PR 12812, and one with two old sets, to show that the search finds them.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -10,6 +15,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 use davit_core::model::Amount;
 use davit_core::rollout::{Goal, Order, Set};
 
+/// The real planner, or one with a fault planted.
 pub type Planner = fn(Goal, &[Set], usize) -> Vec<Order>;
 
 const SETS: usize = 3;
@@ -23,8 +29,10 @@ const UNAVAILABLE: usize = 1;
 const NAMED: usize = 2;
 const LEAVING: usize = 3;
 
+/// One rollout's size and limits.
 #[derive(Clone, Copy, Debug)]
 pub struct Case {
+    /// The size that the owner wants.
     pub replicas: u8,
     /// Surge and unavailable. `None` for OnDelete.
     pub limits: Option<(u8, u8)>,
@@ -291,7 +299,7 @@ impl Search {
                 return Err("no finish is within reach");
             }
             course.push(state.pack());
-            let changed = |next: State| (next != state).then_some(next);
+            let changed = |next: State| if next == state { None } else { Some(next) };
             let starting = || {
                 [UNAVAILABLE, NAMED]
                     .into_iter()

@@ -6,12 +6,13 @@ use serde_json::Value;
 
 use crate::cluster::names::{DO_NOT_DISRUPT, MACHINE_HOOK};
 use crate::cluster::world::ClusterStory;
+use crate::engine::faults::Fault;
 use crate::engine::rules::Strike;
 use crate::jobs::rollout::checks::is_rolled;
 use crate::jobs::rollout::draws::RolloutSetup;
 use crate::jobs::rollout::world::edit_deployment;
 use crate::scenario::Scenario;
-use crate::script::points::{Point, records_exist};
+use crate::script::points::{Point, node_is_drained, node_is_fenced, node_is_gone, records_exist};
 use crate::script::scripts;
 use crate::server::Kind;
 
@@ -24,6 +25,9 @@ scripts![
     a_second_leader_that_has_yet_to_see_a_node_keeps_its_hook,
     no_machine_is_hooked_before_its_deployment_is_claimed,
     a_deployment_that_has_lost_every_node_is_still_davits,
+    a_second_leader_does_not_delete_the_record_of_a_terminating_machine,
+    a_rollouts_new_machine_does_not_stand_in_for_another_reclaimed_one,
+    a_manual_drain_may_overtake_the_fence_of_a_rollout,
 ];
 
 /// An Auto Scaling group of three machines.
@@ -175,6 +179,8 @@ fn a_second_leader_does_not_count_a_machine_that_was_removed_before_a_rollback()
         sim.until(machines_are_hooked(3)).await;
         sim.wait(3.0).await;
         second.await_new_watch(sim, Kind::Machine).await;
+        // A live read after a conflict would show it the truth.
+        second.on("get *", Strike::Lose);
         second.lose_sight_of(Kind::Machine);
         second.lose_sight_of(Kind::Node);
         first_orders.lift();
@@ -188,5 +194,54 @@ fn a_second_leader_does_not_count_a_machine_that_was_removed_before_a_rollback()
         second_orders.lift();
         sim.wait(4.0).await;
         first.thaw();
+    })
+}
+
+/// The second leader sees the rollout let go of the record, and not that the record has been marked as replaced.
+fn a_second_leader_does_not_delete_the_record_of_a_terminating_machine() -> Scenario {
+    auto_scaling_group(0, 1).with_steps(async |sim| {
+        let (first, second) = (sim.start_davit(), sim.start_davit());
+        second.on("patch *", Strike::Lose);
+        sim.node(0).set_version(2);
+        sim.until(first.on("terminate an instance", Strike::Pass).has_struck()).await;
+        second.lose_sight_of(Kind::Record);
+        sim.wait(5.0).await;
+    })
+}
+
+/// The deployment's new machine replaces its own reclaimed one, and so not the other machine that is still owed.
+fn a_rollouts_new_machine_does_not_stand_in_for_another_reclaimed_one() -> Scenario {
+    let scenario = machine_deployment(0).with_policy(1, "KeepFenced");
+    let without_surge = |it: RolloutSetup| RolloutSetup { surge: 0, unavailable: 1, ..it };
+    scenario.with_settings(|it| it.rollout = it.rollout.map(without_surge)).with_steps(async |sim| {
+        sim.begin_shortage(Fault::LaunchesNothing);
+        sim.start_davit();
+        sim.reclaim(0, 120);
+        sim.reclaim(5, 40);
+        sim.until(node_is_drained(0)).await;
+        sim.node(0).set_version(2);
+        sim.until(node_is_gone(5)).await;
+        sim.expect_throughout(30, !node_is_fenced(1)).await;
+        sim.end_shortages();
+    })
+}
+
+/// Both records get their slots in one write, and the rollout's fence is the slower.
+fn a_manual_drain_may_overtake_the_fence_of_a_rollout() -> Scenario {
+    auto_scaling_group(0, 1).with_steps(async |sim| {
+        let ledger = sim.on("create ConfigMap*", Strike::Fail(500));
+        sim.node(0).set_version(2);
+        sim.start_davit();
+        sim.until(records_exist(1)).await;
+        let is_first_chosen = sim.state().store().all(Kind::Record).any(|it| it.node_name() == "node-0");
+        let other = usize::from(is_first_chosen);
+        let record = sim.drain(other);
+        sim.wait(1.0).await;
+        sim.on(&format!("patch Node node-{other}"), Strike::Pass);
+        sim.on("patch Node *", Strike::Delay(1));
+        ledger.lift();
+        sim.until(node_is_fenced(other)).await;
+        sim.wait(3.0).await;
+        sim.cancel(&record);
     })
 }

@@ -29,6 +29,7 @@ const JOIN_TIME_MAX: Duration = Duration::from_secs(10);
 /// How long cluster-autoscaler goes by a size that it has read.
 const CACHE_TIME: Duration = Duration::from_secs(60);
 
+/// Makes these machines a group's or a MachineDeployment's, and starts its controllers.
 pub async fn install_rollout(
     world: &World,
     kubelets: &Kubelets,
@@ -41,7 +42,9 @@ pub async fn install_rollout(
     let limits = json!({"maxSurge": rollout.surge, "maxUnavailable": rollout.unavailable});
     if rollout.is_group {
         let (mut group, mut spec) = (Group::of(machines), limits);
-        group.suspended.extend(rollout.was_rebalancing_suspended.then(|| "AZRebalance".into()));
+        if rollout.was_rebalancing_suspended {
+            group.suspended.insert("AZRebalance".into());
+        }
         group.is_autoscaled = rollout.is_autoscaled;
         spec["groups"] = json!([GROUP]);
         world.lock().cloud.fleet.group = Some(group);
@@ -75,7 +78,8 @@ fn advance_group(
     absent: &mut BTreeMap<String, Timestamp>,
 ) -> Vec<Turnover> {
     let (now, never_join) = (state.now(), state.lasting.has(Fault::MachinesNeverJoin));
-    let launch_error = state.lasting.has(Fault::LaunchesNothing).then_some("There is no capacity.");
+    let launch_error =
+        if state.lasting.has(Fault::LaunchesNothing) { Some("There is no capacity.") } else { None };
     for (name, _) in absent
         .extract_if(.., |_, since| *since + JOIN_TIME_MAX <= now && !has_open_call(state))
         .collect::<Vec<_>>()
@@ -141,10 +145,12 @@ impl RolloutStory {
 }
 
 impl SimNode {
-    pub async fn roll(&self, then_version: Option<u32>) {
+    async fn roll(&self, then_version: Option<u32>) {
         self.set_version(2);
         self.wait(0, 40_000).await;
-        then_version.into_iter().for_each(|version| self.set_version(version));
+        if let Some(version) = then_version {
+            self.set_version(version);
+        }
         self.wait(0, 10_000).await;
         let grown = self.grow_from_cache().await;
         while !self.grow(grown) {
@@ -159,7 +165,7 @@ impl SimNode {
     }
 
     /// For a while, the policy has a rollout's nodes fenced and not drained.
-    pub async fn only_cordon(&self, length: Duration) {
+    async fn only_cordon(&self, length: Duration) {
         let set = |causes: Value| {
             self.world.lock().edit("person", Kind::Policy, POOL, |policy| policy["spec"]["causes"] = causes)
         };
@@ -177,7 +183,7 @@ impl SimNode {
         });
     }
 
-    pub async fn shrink_group(&self) {
+    async fn shrink_group(&self) {
         while has_open_call(&self.world.lock()) {
             sleep(PERIOD).await;
         }

@@ -10,6 +10,7 @@ use crate::scenario::Scenario;
 use crate::scenario::draw::spread;
 use crate::scenario::story::TimedStory;
 
+/// How long davit waits for a resize that the kubelet has deferred.
 pub const DEFERRED_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// Every app has a VPA.
@@ -24,7 +25,7 @@ pub struct ResizeSetup {
 
 impl Scenario {
     /// Recommendations that fit, that must wait for room and that only the big node or none can take.
-    pub fn turn_to_resizes(&mut self, rng: &mut Rng) {
+    pub(crate) fn turn_to_resizes(&mut self, rng: &mut Rng) {
         let settings = &mut self.settings;
         let mut target = || [50, 333, 587, 40_000, 40_000, 100_000, 300_000][rng.usize(..7)];
         let targets = [target(), target(), target()];
@@ -45,7 +46,8 @@ impl Scenario {
             (app.is_surged, app.grace) = (settings.surges && !app.is_stateful, app.grace.min(5));
             // A second leader's eviction of the same pod charges the PDB for its successor, which then waits two minutes.
             let is_slowed = app.is_stateful && !settings.leader_elect;
-            app.min_available = app.min_available.filter(|_| !is_slowed).map(|_| app.nodes.len() - 1);
+            app.min_available =
+                if app.min_available.is_some() && !is_slowed { Some(app.nodes.len() - 1) } else { None };
         }
         self.stories = vec![TimedStory::new(Duration::ZERO, 0, VpaStory::Recommend)];
         if rng.u8(..4) == 0 {
@@ -55,7 +57,7 @@ impl Scenario {
     }
 
     /// Memory that rises and falls, a kill, and an owner that goes missing.
-    pub fn turn_to_recommendations(&mut self) {
+    pub(crate) fn turn_to_recommendations(&mut self) {
         (self.settings.recommends, self.settings.has_agents, self.page_max) = (true, false, 500);
         self.apps.truncate(2);
         self.apps.iter_mut().for_each(|app| app.nodes.truncate(3));

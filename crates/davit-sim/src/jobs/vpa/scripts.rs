@@ -1,11 +1,12 @@
 //! Scripts about resizes that need a new pod.
 
 use crate::cluster::apps::App;
+use crate::cluster::world::ClusterStory;
 use crate::engine::faults::Fault;
 use crate::engine::rules::Strike;
 use crate::jobs::vpa::draws::ResizeSetup;
 use crate::scenario::Scenario;
-use crate::script::points::app_is_surged;
+use crate::script::points::{app_is_surged, app_runs_on};
 use crate::script::scripts;
 use crate::server::Kind;
 
@@ -16,6 +17,7 @@ scripts![
     a_leader_that_may_not_list_vpas_leaves_their_surges_alone,
     a_second_leader_that_has_yet_to_see_a_turn_leaves_its_surge_alone,
     a_surge_ends_when_its_pod_is_resized_in_place,
+    a_resize_waits_behind_a_replacement_that_finds_no_node,
 ];
 
 /// An app of 100 millicores with a VPA and its webhook. The checks require `last_target` of every pod in the end.
@@ -118,5 +120,18 @@ fn a_second_leader_does_not_count_on_a_pod_that_the_first_has_evicted() -> Scena
         eviction.lift();
         sim.wait(10.0).await;
         sim.end_shortages();
+    })
+}
+
+/// The only node that is big enough is cordoned after the surge, so the old pod and the extra one both stay.
+fn a_resize_waits_behind_a_replacement_that_finds_no_node() -> Scenario {
+    resizing("InPlaceOrRecreate", 100_000, surged_pod()).with_steps(async |sim| {
+        sim.begin_shortage(Fault::NoRoom);
+        sim.start_davit();
+        sim.node(0).set_target(100_000);
+        sim.until(app_is_surged("web")).await;
+        sim.play(9, ClusterStory::Cordon { lifted_after: None }).await;
+        sim.end_shortages();
+        sim.expect_throughout(60, app_runs_on("web", 0)).await;
     })
 }

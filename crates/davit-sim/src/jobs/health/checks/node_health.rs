@@ -13,10 +13,14 @@ use crate::disruption::facts::drains;
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::network::FLIGHT_MAX;
 use crate::engine::state::{Actor, State};
-use crate::jobs::health::draws::{HealthMode, NODE_GRACE, TAINT_INTERVAL};
+use crate::jobs::health::draws::{NODE_GRACE, TAINT_INTERVAL};
 use crate::scenario::Scenario;
+use crate::scenario::settings::HealthMode;
 use crate::server::{Call, Kind, Object, Verb};
 
+/// Only a silent node is called so, and only its pods are marked not Ready. Without faults, NoExecute taints keep to
+/// their zone's rate, and stop when every node is down. In the end, conditions, taints and pods fit each node's state,
+/// and repair has replaced the dead nodes.
 pub struct NodeHealthIsTrue {
     is_undisturbed: bool,
     /// By node, when its Lease was renewed.
@@ -26,6 +30,7 @@ pub struct NodeHealthIsTrue {
 }
 
 impl NodeHealthIsTrue {
+    /// A check that has seen nothing of the run yet.
     pub fn new(scenario: &Scenario) -> Self {
         let (renewals, last_taint) = Default::default();
         Self { is_undisturbed: scenario.is_undisturbed(), renewals, last_taint }
@@ -92,9 +97,10 @@ impl NodeHealthIsTrue {
         let unready = zone.iter().filter(|other| !other.is("Ready")).count();
         let is_all_down = store.all(Kind::Node).all(|other| !other.is("Ready"));
         let is_partly_down = unready >= 3 && unready < zone.len();
-        let is_right = match node.is("Ready") || is_all_down {
-            true => !is_evicting(node),
-            false => is_evicting(node) || is_partly_down,
+        let is_right = if node.is("Ready") || is_all_down {
+            !is_evicting(node)
+        } else {
+            is_evicting(node) || is_partly_down
         };
         require!(is_right, "the NoExecute taint of {name} is wrong");
         for pod in store.pods_on(name) {

@@ -5,9 +5,11 @@ use jiff::Timestamp;
 use crate::cluster::facts::{is_out_of_service, tolerates_fence};
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
-use crate::jobs::health::draws::HealthMode;
+use crate::scenario::settings::HealthMode;
 use crate::server::{Kind, Object, text};
 
+/// The taint is set, and a running pod deleted with no grace, only for a machine that is off, and only if a flag asks
+/// for it. In the end, a machine that is off has the taint and no pods, and one that is back has lost it.
 #[derive(Default)]
 pub struct OutOfServiceHasProof;
 

@@ -8,6 +8,7 @@ use crate::engine::state::{Actor, State};
 use crate::runtime::leader::LEADERSHIP_MAX;
 use crate::server::{Kind, Verb, text};
 
+/// An agent may always store a notice. It may go on with a drain for 45 s after a controller has taken the Lease.
 #[derive(Default)]
 pub struct AgentsKeepTheirPlace {
     held_until: Option<Timestamp>,
@@ -29,7 +30,7 @@ impl Check for AgentsKeepTheirPlace {
         match observation {
             Observation::Changed { change, .. } if is_leader_lease(&change.object) => {
                 let has_holder = !text(&change.object.spec()["holderIdentity"]).is_empty();
-                self.held_until = has_holder.then(|| now + LEADERSHIP_MAX);
+                self.held_until = if has_holder { Some(now + LEADERSHIP_MAX) } else { None };
                 if !is_held {
                     self.held_since = now;
                 }

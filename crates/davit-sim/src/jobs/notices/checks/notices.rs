@@ -11,6 +11,8 @@ use crate::server::{Kind, Object, text, time};
 
 const JOIN_WAIT: Duration = Duration::from_secs(180);
 
+/// A message is deleted only after its record is stored, or after three minutes with no node. One notice makes one
+/// record. In the end, the queue is empty.
 #[derive(Default)]
 pub struct NoNoticeIsLost {
     recorded: BTreeSet<(String, String, jiff::Timestamp)>,

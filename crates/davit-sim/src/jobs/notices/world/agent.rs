@@ -20,6 +20,7 @@ pub struct AgentHost {
 }
 
 impl AgentHost {
+    /// A machine whose metadata service shows this notice.
     pub fn showing(machine: &Machine, spot_notice: String) -> Self {
         let mut service = Service::new(Flavor::Aws, machine);
         service.pages.insert(metadata::SPOT.into(), spot_notice);
@@ -66,9 +67,11 @@ impl Transport for Link {
         let (mut state, actor) = (self.world.lock(), Actor::Davit(self.process));
         let answer =
             self.service.lock().unwrap_or_else(PoisonError::into_inner).answer(&request, state.now());
-        match answer.filter(|_| !state.strikes(Fault::RequestLost, actor, request.uri())) {
-            Some(response) => std::future::ready(Ok(response)).boxed(),
-            None => std::future::pending().boxed(),
+        match answer {
+            Some(response) if !state.strikes(Fault::RequestLost, actor, request.uri()) => {
+                std::future::ready(Ok(response)).boxed()
+            }
+            _ => std::future::pending().boxed(),
         }
     }
 }

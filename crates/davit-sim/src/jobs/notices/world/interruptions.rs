@@ -17,6 +17,7 @@ use crate::jobs::notices::world::agent::AgentHost;
 /// How long before it takes a spot machine AWS warns of that.
 pub const SPOT_WARNING: Duration = Duration::from_secs(120);
 
+/// What becomes of a machine that the cloud takes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MachineEnding {
     /// `is_replaced` is whether the next machine takes the Node's name.
@@ -26,7 +27,7 @@ pub enum MachineEnding {
 }
 
 impl SimNode {
-    pub async fn reclaim(&self, age: Duration, ending: MachineEnding, is_reserved: bool) {
+    pub(super) async fn reclaim(&self, age: Duration, ending: MachineEnding, is_reserved: bool) {
         let (id, issued) = (&self.machine.instance_id, whole_seconds(self.world.now() - age));
         let deadline = issued + SPOT_WARNING;
         let body = match ending {
@@ -38,7 +39,7 @@ impl SimNode {
         let end = async {
             let warning = sleep(sent.duration_until(deadline).try_into().unwrap_or_default());
             let action = if ending == MachineEnding::Stopped { "stop" } else { "terminate" };
-            let shown = (!is_reserved).then(|| metadata::spot(action, deadline));
+            let shown = if is_reserved { None } else { Some(metadata::spot(action, deadline)) };
             select(pin!(warning), pin!(self.keep_agent_running(shown))).await;
             self.note_deadline(sent);
             self.shut_down(ending).await;
@@ -50,14 +51,15 @@ impl SimNode {
     async fn keep_agent_running(&self, spot_notice: Option<String>) {
         let is_selected = self.machine.labels.get("pool").is_some_and(|pool| pool == POOL);
         let has_agent = self.world.lock().settings.has_agents && is_selected;
-        match spot_notice.filter(|_| has_agent) {
-            Some(notice) => {
+        match spot_notice {
+            Some(notice) if has_agent => {
                 keep_running(self.world.clone(), Some(AgentHost::showing(&self.machine, notice))).await
             }
-            None => std::future::pending().await,
+            _ => std::future::pending().await,
         }
     }
 
+    /// Powers the machine off, and sends the notice of that.
     pub async fn shut_down(&self, ending: MachineEnding) {
         self.kubelets.power_off(&self.machine.name);
         let issued = whole_seconds(self.world.now());
@@ -66,6 +68,7 @@ impl SimNode {
         join(self.send(body, issued, "InstanceStopped"), self.stay_off(ending)).await;
     }
 
+    /// Plays what follows once the machine is off.
     pub async fn stay_off(&self, ending: MachineEnding) {
         self.wait(3_000, 12_000).await;
         if self.world.lock().settings.is_nth {
@@ -113,7 +116,7 @@ impl SimNode {
         }
     }
 
-    pub async fn reclaim_joining_node(&self, registers_after: Duration) {
+    pub(super) async fn reclaim_joining_node(&self, registers_after: Duration) {
         let mut machine = Machine::new(&format!("{}-new", self.machine.name), 0);
         machine.labels.clone_from(&self.machine.labels);
         let node = SimNode { machine, ..self.clone() };
@@ -125,23 +128,24 @@ impl SimNode {
         join(node.reclaim(Duration::from_secs(45), ending, false), register).await;
     }
 
-    pub async fn recommend_rebalance(&self) {
+    pub(super) async fn recommend_rebalance(&self) {
         let issued = whole_seconds(self.world.now());
         self.send(notice::rebalance(&self.machine.instance_id, issued), issued, "Rebalance").await;
     }
 
-    pub async fn send_stray(&self) {
+    pub(super) async fn send_stray(&self) {
         let node = SimNode { machine: Machine::new("elsewhere", 0), ..self.clone() };
         let issued = whole_seconds(self.world.now());
         node.send(notice::spot(&node.machine.instance_id, issued), issued, "SpotInterruption").await;
     }
 
-    pub async fn send_garbage(&self) {
+    pub(super) async fn send_garbage(&self) {
         let running = notice::state_change(&self.machine.instance_id, self.world.now(), "running");
         let body = self.world.lock().pick(&["", "{", r#"{"source":"aws.s3"}"#, &running]).to_owned();
         send_message(&self.world, body, None).await;
     }
 
+    /// Puts a notice about this machine on the queue, now and then through SNS.
     pub async fn send(&self, body: String, issued: Timestamp, cause: &'static str) {
         let is_wrapped = self.world.lock().rng.u8(..4) == 0;
         let body = if is_wrapped { notice::through_sns(&body) } else { body };

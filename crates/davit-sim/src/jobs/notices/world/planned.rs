@@ -16,7 +16,7 @@ const HOLD_MAX: Duration = Duration::from_secs(100);
 const LOOK_INTERVAL: Duration = Duration::from_secs(4);
 
 impl SimNode {
-    pub async fn scale_in(&self, ending: MachineEnding) {
+    pub(super) async fn scale_in(&self, ending: MachineEnding) {
         let (id, began) = (&self.machine.instance_id, self.world.now());
         self.world.lock().cloud.written_off.insert(self.machine.name.clone());
         let token = self.world.lock().cloud.fleet.hold(id, began);
@@ -48,7 +48,7 @@ impl SimNode {
     }
 
     /// The machine reboots at the start of the window, unless the event is withdrawn first.
-    pub async fn maintain(&self, starts_in: Duration, withdrawn_after: Option<Duration>) {
+    pub(super) async fn maintain(&self, starts_in: Duration, withdrawn_after: Option<Duration>) {
         let (ids, issued) = ([self.machine.instance_id.as_str()], whole_seconds(self.world.now()));
         let announce =
             |start| self.send(notice::health("event", &ids, issued, start), issued, "ScheduledMaintenance");

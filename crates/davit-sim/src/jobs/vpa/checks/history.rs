@@ -9,6 +9,8 @@ use crate::server::{Kind, Object};
 /// What the story's kill stands for.
 const KILLED_WITH: u64 = 10_800_000_000;
 
+/// No memory target falls, and no unreadable checkpoint is written. In the end, the kill has raised the target, and
+/// nothing is stale.
 pub struct HistoryIsKept;
 
 fn memory(vpa: &Object) -> u64 {

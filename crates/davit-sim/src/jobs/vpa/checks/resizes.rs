@@ -24,6 +24,11 @@ struct Attempt {
     was_withdrawn: bool,
 }
 
+/// A pod is evicted for its size only in a mode that evicts. Where it can be resized, the kubelet must first have
+/// refused that and confirmed its withdrawal. Evictions and restarts keep to the tolerance, and do not go on for ever.
+/// In the end, no resize is open, and each pod has a target that its node had room for.
+///
+/// A pod that a drain or a failure took does not count against the tolerance while that may be news to davit.
 pub struct ResizesAreNotEvictions {
     /// Each app's replicas.
     replicas: BTreeMap<String, usize>,
@@ -53,6 +58,7 @@ fn app(pod: &Object) -> &str {
 }
 
 impl ResizesAreNotEvictions {
+    /// A check that has seen nothing of the run yet.
     pub fn new(scenario: &Scenario) -> Self {
         let replicas = scenario
             .apps
@@ -76,7 +82,9 @@ impl ResizesAreNotEvictions {
             requested(&after.value),
             millicores(&before.status()["containerStatuses"][0]["allocatedResources"]),
         );
-        if let Some(attempt) = self.attempts.get_mut(after.uid()).filter(|_| !is_settled(&before.value)) {
+        if !is_settled(&before.value)
+            && let Some(attempt) = self.attempts.get_mut(after.uid())
+        {
             attempt.was_withdrawn = true;
             require!(
                 cpu == allocated || cpu == actual(&before.value),

@@ -10,6 +10,7 @@ use crate::engine::state::State;
 use crate::jobs::vpa::draws::ResizeSetup;
 use crate::server::Kind;
 
+/// Makes the last node a big one, and gives each sized app a VPA.
 pub fn install_resizes(state: &mut State, settings: ResizeSetup, apps: &[App], machines: &[Machine]) {
     if let Some(big) = machines.last() {
         state
@@ -29,6 +30,7 @@ pub fn install_resizes(state: &mut State, settings: ResizeSetup, apps: &[App], m
     }
 }
 
+/// Stands in for the admission webhook.
 pub fn size_new_pod(state: &State, app: &App, pod: &mut Value) {
     let has_webhook =
         state.settings.resize.is_some_and(|it| it.has_webhook) && app.restarts_to_resize.is_some();
@@ -44,7 +46,7 @@ pub fn size_new_pod(state: &State, app: &App, pod: &mut Value) {
 }
 
 impl SimNode {
-    pub async fn recommend(&self) {
+    pub(super) async fn recommend(&self) {
         let settings = self.world.lock().settings.resize;
         for target in settings.into_iter().flat_map(|it| it.targets) {
             let pause = self.world.lock().pick(&[300, 5_000, 50_000]);

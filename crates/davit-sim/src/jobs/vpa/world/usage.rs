@@ -13,10 +13,11 @@ use crate::engine::state::State;
 use crate::server::{Kind, stamp};
 
 const PERIOD: Duration = Duration::from_secs(5);
-/// For any pause of davit's to end, and its watches to catch up.
+/// In this time any pause of davit's ends, and its watches catch up.
 const RECOVERY: Duration = Duration::from_secs(90);
 const RELIST_ROUNDS: u64 = 8;
 
+/// Gives each app named `app…` a VPA that is Off, and stores a checkpoint that davit cannot read.
 pub fn install_recommender(state: &mut State, apps: &[App]) {
     for app in apps.iter().filter(|app| app.name.starts_with("app")) {
         let (key, owner) =
@@ -30,7 +31,7 @@ pub fn install_recommender(state: &mut State, apps: &[App]) {
 }
 
 impl SimNode {
-    pub async fn use_memory(&self, calm_after: Duration) {
+    pub(super) async fn use_memory(&self, calm_after: Duration) {
         let key = format!("{NAMESPACE}/app0");
         let owner = self
             .world
