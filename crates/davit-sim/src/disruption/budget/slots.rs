@@ -159,6 +159,9 @@ impl BudgetsHold {
         let down: Vec<_> = others(state, node).filter(counts).collect();
         let (size, owed) = (others(state, node).count() + 1, perhaps_owed(state).0);
         let is_lost = !node.is("Ready") && unready_for(state, node, state.now()) > Some(LOST_AFTER);
+        if names_a_repair_halt(state, record) {
+            return true;
+        }
         is_voluntary(state, record)
             && !is_lost
             && (!has_room(state, node, &down, owed, size)
@@ -290,4 +293,13 @@ impl Check for BudgetsHold {
         }
         Ok(())
     }
+}
+
+/// Whether a repair says that it has halted, while more than a fifth of the pool is truly unready or gone.
+fn names_a_repair_halt(state: &State, record: &Object) -> bool {
+    let (nodes, gone) = (|| state.store().all(Kind::Node), perhaps_owed(state).0);
+    let unhealthy = nodes().filter(|node| !node.is("Ready")).count() + gone;
+    record.spec()["repair"].is_object()
+        && record.status()["queue"]["reason"] == "RepairHalted"
+        && unhealthy > (nodes().count() + gone).div_ceil(5)
 }
