@@ -81,3 +81,12 @@ pub fn names_a_loss(state: &State, record: &Object) -> bool {
         |(app, wanted)| message.contains(&format!("/{app}")) && ready_pods(state, app, true) < wanted;
     apps(state).any(is_short) || (owed > 0 && gone.iter().any(|node| message.contains(&node.key)))
 }
+
+/// Whether a repair says that it has halted, while more than a fifth of the pool is truly unready or gone.
+pub fn names_a_repair_halt(state: &State, record: &Object) -> bool {
+    let (nodes, gone) = (|| state.store().all(Kind::Node), perhaps_owed(state).0);
+    let unhealthy = nodes().filter(|node| !node.is("Ready")).count() + gone;
+    record.spec()["repair"].is_object()
+        && text(&record.status()["message"]).contains("repair has halted")
+        && unhealthy > (nodes().count() + gone).div_ceil(5)
+}

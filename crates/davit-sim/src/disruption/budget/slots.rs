@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::cluster::facts::{created, is_drainable, skew, tolerates_fence, unready_for, versions_since};
 use crate::cluster::names::{AUTOSCALER_TAINT, ZONE};
-use crate::disruption::budget::losses::{names_a_loss, perhaps_owed, surely_owed};
+use crate::disruption::budget::losses::{names_a_loss, names_a_repair_halt, perhaps_owed, surely_owed};
 use crate::disruption::budget::voluntary::{
     LOST_AFTER, can_wait, fenced_under_policies, is_exempt, news_window, starts_voluntary_drain,
 };
@@ -293,13 +293,4 @@ impl Check for BudgetsHold {
         }
         Ok(())
     }
-}
-
-/// Whether a repair says that it has halted, while more than a fifth of the pool is truly unready or gone.
-fn names_a_repair_halt(state: &State, record: &Object) -> bool {
-    let (nodes, gone) = (|| state.store().all(Kind::Node), perhaps_owed(state).0);
-    let unhealthy = nodes().filter(|node| !node.is("Ready")).count() + gone;
-    record.spec()["repair"].is_object()
-        && record.status()["queue"]["reason"] == "RepairHalted"
-        && unhealthy > (nodes().count() + gone).div_ceil(5)
 }

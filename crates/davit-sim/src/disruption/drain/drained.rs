@@ -10,6 +10,7 @@ use crate::cluster::facts::{
     apps, created, deployment_of, is_drainable, pdbs_of, ready_pods, tolerates_fence,
 };
 use crate::cluster::names::{DO_NOT_DISRUPT, OWN_APP, SURGE_NOTE};
+use crate::disruption::budget::losses::names_a_repair_halt;
 use crate::disruption::facts::{hard_deadline, has_fence_note, is_under_way, is_written_off, pinned_node};
 use crate::engine::check::{Check, CheckResult, Observation, WINDOW, require};
 use crate::engine::state::{Actor, State};
@@ -17,6 +18,8 @@ use crate::server::{Kind, Object, list};
 
 /// A record says Drained only when no pod from before the fence is left. In the end, each pod that is left is held by a
 /// PDB, a marker, a short workload or a surge, and the status names it.
+///
+/// A repair that has halted may leave its pods, if it says so and its pool is truly unhealthy.
 ///
 /// A pod that is a minute past its grace on an unready node counts as gone, since no kubelet will confirm its end.
 #[derive(Default)]
@@ -127,6 +130,9 @@ fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Chec
         node.key
     );
 
+    if names_a_repair_halt(state, record) {
+        return Ok(());
+    }
     let is_overdue = state.settings.override_pdbs
         && record.metadata()["generation"] == 1
         && hard_deadline(record).is_some_and(|deadline| {
