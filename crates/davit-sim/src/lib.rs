@@ -1,34 +1,33 @@
 //! The real controller under seeded faults, on one thread and a simulated clock.
 //!
-//! A [`Scenario`] is drawn from a seed and [`run`]. `docs/testing.md` describes the parts.
+//! A [`Scenario`] is drawn from a seed or scripted, and then [`run`]. `docs/testing.md` describes the parts.
 
-mod agent;
+#![warn(missing_docs)]
+
 mod checks;
 mod cloud;
-mod coverage;
-mod crashes;
-mod davit;
-mod faults;
-mod fleet;
-pub mod interleavings;
-mod names;
-mod network;
-mod receiver;
-mod replicas;
-mod run;
+mod cluster;
+mod disruption;
+mod engine;
+mod jobs;
+mod runtime;
 pub mod scale;
 mod scenario;
+mod script;
+mod scripts;
 mod server;
-mod state;
-mod sweep;
-mod trace;
-mod troubles;
-mod watch;
-mod world;
 
-pub use checks::Violation;
-pub use coverage::Coverage;
-pub use crashes::{CrashPoint, crash_at_every_write};
-pub use run::{Outcome, empty_server, run};
-pub use scenario::Scenario;
-pub use sweep::{Sweep, sweep};
+pub use engine::{
+    check::Violation,
+    coverage::Coverage,
+    run::{Outcome, empty_server, run},
+    sweep::{Sweep, sweep},
+};
+pub use jobs::rollout::interleavings;
+pub use scenario::{
+    Scenario,
+    crashes::{CrashPoint, crash_at_every_write},
+    topic::Topic,
+};
+pub use script::Script;
+pub use scripts::all_scripts;

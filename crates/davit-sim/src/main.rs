@@ -11,7 +11,7 @@ use std::{
 
 use clap::{ArgGroup, Parser};
 use davit_sim::{
-    Scenario, Violation, crash_at_every_write,
+    Scenario, Topic, Violation, all_scripts, crash_at_every_write,
     interleavings::{REPLICAS_MAX, cases, explore},
     run, sweep,
 };
@@ -30,6 +30,15 @@ struct Arguments {
     /// Run this many seeds, and report how often each fault and branch was reached
     #[arg(long, group = "mode", value_name = "N")]
     seeds: Option<NonZeroU64>,
+    /// Replay one script: print its timeline
+    #[arg(long, group = "mode", value_name = "NAME")]
+    script: Option<String>,
+    /// Play each script whose name contains this, under each of its timings
+    #[arg(long, group = "mode", value_name = "PART_OF_NAME", num_args = 0..=1, default_missing_value = "")]
+    scripts: Option<String>,
+    /// Print the name of every script
+    #[arg(long, group = "mode")]
+    list_scripts: bool,
     /// Crash davit before and after each write of one scenario, and compare the endings
     #[arg(long, group = "mode")]
     crashes: bool,
@@ -50,6 +59,9 @@ struct Arguments {
     /// Run all of --seeds, and list every one that fails
     #[arg(long, conflicts_with_all = ["seed", "crashes"])]
     keep_going: bool,
+    /// Skip those of --seeds that do not have this in them
+    #[arg(long, value_name = "TOPIC", default_value = "any", conflicts_with_all = ["seed", "crashes"])]
+    with: Topic,
     /// Make every seed a worst day: all jobs at work, and everything failing at once
     #[arg(long, conflicts_with_all = ["crashes", "rollouts"])]
     worst_day: bool,
@@ -67,6 +79,11 @@ fn main() -> ExitCode {
     let passed = match (arguments.seed, arguments.seeds) {
         (Some(seed), _) => replay(out, &arguments.draw()(seed)),
         (_, Some(count)) => many(out, count.get(), &arguments),
+        _ if let Some(name) = &arguments.script => replay_script(out, name),
+        _ if let Some(filter) = &arguments.scripts => scripts(out, filter),
+        _ if arguments.list_scripts => {
+            all_scripts().try_for_each(|script| writeln!(out, "{}", script.name)).map(|()| true)
+        }
         _ if let Some(replicas) = arguments.rollouts => rollouts(out, replicas),
         _ if let Some(davit) = &arguments.scale => {
             return davit_sim::scale::run(davit, &arguments.nodes).map_or_else(
@@ -89,11 +106,41 @@ fn replay(out: &mut impl Write, scenario: &Scenario) -> io::Result<bool> {
     Ok(outcome.violations.is_empty())
 }
 
+/// Shows the first timing that fails, or else the first.
+fn replay_script(out: &mut impl Write, name: &str) -> io::Result<bool> {
+    let mut timings: Vec<_> =
+        all_scripts().filter(|it| it.name == name).flat_map(|it| it.timings()).collect();
+    timings.sort_by_cached_key(|scenario| run(scenario, false).violations.is_empty());
+    match timings.first() {
+        Some(scenario) => replay(out, scenario),
+        None => writeln!(out, "No script is named {name}; see --list-scripts.").map(|()| false),
+    }
+}
+
+fn scripts(out: &mut impl Write, filter: &str) -> io::Result<bool> {
+    let (mut played, mut failed) = (0, 0);
+    for script in all_scripts().filter(|it| it.name.contains(filter)) {
+        for scenario in script.timings() {
+            let violations = run(&scenario, false).violations;
+            let failures: Vec<_> =
+                violations.iter().map(|it| format!("failed {}: {}", it.check, it.message)).collect();
+            let result = if failures.is_empty() { "passed".into() } else { failures.join("; ") };
+            writeln!(out, "{}, timing {}, {result}", script.name, scenario.seed)?;
+            (played, failed) = (played + 1, failed + usize::from(!failures.is_empty()));
+        }
+    }
+    if played == 0 {
+        writeln!(out, "No script has {filter:?} in its name; see --list-scripts.")?;
+    }
+    Ok(played > 0 && failed == 0)
+}
+
 fn many(out: &mut impl Write, count: u64, arguments: &Arguments) -> io::Result<bool> {
     let threads = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
     let start = Instant::now();
     let seeds = arguments.from..arguments.from.saturating_add(count);
-    let sweep = sweep(arguments.draw(), seeds, threads, if arguments.keep_going { usize::MAX } else { 1 });
+    let failures_max = if arguments.keep_going { usize::MAX } else { 1 };
+    let sweep = sweep(arguments.draw(), seeds, arguments.with, threads, failures_max);
     let seconds = start.elapsed().as_secs_f64();
     write!(out, "{}", sweep.coverage)?;
     writeln!(

@@ -11,7 +11,7 @@ mod index;
 mod json;
 mod key;
 mod lane;
-mod plan;
+pub(crate) mod plan;
 mod quantity;
 mod reference;
 mod selector;

@@ -7,17 +7,16 @@ use serde_json::{Value, json};
 
 use super::{Call, Kind, Object, Refusal, Reply, Store, list, patch, stamp, time, write};
 
+/// Answers a DELETE.
 pub fn delete(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Refusal> {
     let object = find(store, call)?;
     check_preconditions(&object, call)?;
     let last = begin_deletion(store, &object, call.delete_options(), now);
     let remains = store.get(call.kind, &call.key).is_some();
-    Ok(match call.kind == Kind::Pod || remains {
-        true => Reply::object(200, &last),
-        false => Reply::success(200),
-    })
+    Ok(if call.kind == Kind::Pod || remains { Reply::object(200, &last) } else { Reply::success(200) })
 }
 
+/// Answers an eviction, and charges the pod's PDB.
 pub fn evict(store: &mut Store, call: &Call, now: Timestamp) -> Result<Reply, Refusal> {
     let mut pod = find(store, call)?;
     if pod.name() != call.body["metadata"]["name"] {
@@ -57,7 +56,7 @@ fn check_preconditions(object: &Object, call: &Call) -> Result<(), Refusal> {
 }
 
 fn charge_budget(store: &mut Store, pod: &Object, now: Timestamp) -> Result<(), Refusal> {
-    let budgets: Vec<_> = store.all(Kind::Budget).filter(|b| b.selects(pod)).cloned().collect();
+    let budgets: Vec<_> = store.all(Kind::Pdb).filter(|b| b.selects(pod)).cloned().collect();
     let budget = match budgets.as_slice() {
         [] => return Ok(()),
         [budget] => budget,
@@ -74,12 +73,12 @@ fn charge_budget(store: &mut Store, pod: &Object, now: Timestamp) -> Result<(), 
     }
     let lagging = Some(count("observedGeneration")) < budget.metadata()["generation"].as_i64();
     if lagging || count("disruptionsAllowed") <= 0 {
-        return Err(Refusal::by_budget(budget.name(), lagging));
+        return Err(Refusal::by_pdb(budget.name(), lagging));
     }
     let mut value = budget.value.clone();
     value["status"]["disruptionsAllowed"] = (count("disruptionsAllowed") - 1).into();
     value["status"]["disruptedPods"][pod.name()] = stamp(now);
-    store.put(Kind::Budget, &budget.key, value, now);
+    store.put(Kind::Pdb, &budget.key, value, now);
     Ok(())
 }
 

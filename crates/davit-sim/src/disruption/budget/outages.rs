@@ -1,0 +1,113 @@
+//! Promise 10: voluntary work goes on only when the pods and machines that earlier disruptions took are back.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+
+use crate::{
+    cluster::facts::{apps, ready_pods, skew, stops_serving},
+    disruption::{
+        budget::{
+            losses::{left_before_ledger_write, surely_owed},
+            voluntary::{fenced_under_policies, is_exempt, news_window, starts_voluntary_drain},
+        },
+        facts::has_fence_note,
+    },
+    engine::{
+        check::{Check, CheckResult, Observation, require},
+        state::{Actor, RESTORE, State},
+    },
+    scenario::{Scenario, settings::SETTLE_TIMEOUT},
+    server::{Change, Kind, Object},
+};
+
+/// davit's `settleTimeout` where no policy gives one.
+const DEFAULT_SETTLE_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// No voluntary drain starts while an app has fewer Ready pods than before davit took one, or while a machine is still
+/// owed after `settleTimeout`. It goes by pods and Nodes, and never by davit's ledger.
+///
+/// It excuses what a restore of etcd has lost, and what a node held that [`left_before_ledger_write`].
+pub struct OutagesAreNotDeepened {
+    window: Duration,
+    /// By app.
+    shortfalls: BTreeMap<String, Shortfall>,
+}
+
+struct Shortfall {
+    /// Its Ready pods before the loss.
+    had: usize,
+    since: Timestamp,
+    node: String,
+}
+
+impl OutagesAreNotDeepened {
+    /// A check that has seen nothing of the run yet.
+    pub fn new(scenario: &Scenario) -> Self {
+        Self { window: news_window(scenario), shortfalls: BTreeMap::new() }
+    }
+
+    fn note_loss(&mut self, state: &State, change: &Change) {
+        let pod = &change.object;
+        let node = state.store().get(Kind::Node, pod.node_name());
+        let is_disrupted = node.is_some_and(|node| has_fence_note(node) && node.is("Ready"));
+        if is_disrupted
+            && stops_serving(change)
+            && let Some(app) = pod.label("app")
+        {
+            let (had, node) = (ready_pods(state, app, true) + 1, pod.node_name().to_owned());
+            self.shortfalls.entry(app.to_owned()).or_insert(Shortfall { had, since: change.at, node });
+        }
+    }
+
+    fn forget_recovered(&mut self, state: &State) {
+        self.shortfalls.retain(|app, Shortfall { had, .. }| {
+            let wanted = apps(state).filter(|(name, _)| name == app).map(|(_, wanted)| wanted).min();
+            ready_pods(state, app, false) < wanted.unwrap_or(0).min(*had)
+        });
+    }
+
+    fn fenced(&self, state: &State, node: &Object) -> CheckResult {
+        let since = state.now() - self.window - skew(state) * 2;
+        if !starts_voluntary_drain(state, node, since) || is_exempt(state, node, since) {
+            return Ok(());
+        }
+        for (app, Shortfall { had, since: lost_at, node: lost_with }) in &self.shortfalls {
+            require!(
+                *lost_at >= since || left_before_ledger_write(state, lost_with),
+                "davit fenced {}, while {app} has {} Ready pods of the {had} that it had {:.0} s ago",
+                node.key,
+                ready_pods(state, app, false),
+                state.now().duration_since(*lost_at).as_secs_f64()
+            );
+        }
+        // Until then a machine that is owed counts in budgets, which have their own check.
+        let timeout = if state.settings.policy.is_some() { SETTLE_TIMEOUT } else { DEFAULT_SETTLE_TIMEOUT };
+        match surely_owed(state, since - timeout).first() {
+            Some(owed) => Err(format!("davit fenced {}, and no machine has replaced {}", node.key, owed.key)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Check for OutagesAreNotDeepened {
+    fn name(&self) -> &'static str {
+        "outages-are-not-deepened"
+    }
+
+    fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
+        let Observation::Changed { actor, change } = observation else { return Ok(()) };
+        match change.object.kind {
+            // What davit had stored is gone, and the pods are as the backup has them.
+            _ if *actor == RESTORE => self.shortfalls.clear(),
+            Kind::Pod | Kind::ReplicaSet | Kind::StatefulSet => {
+                if matches!(actor, Actor::Davit(_)) {
+                    self.note_loss(state, change);
+                }
+                self.forget_recovered(state);
+            }
+            _ => {}
+        }
+        fenced_under_policies(state, observation).map_or(Ok(()), |node| self.fenced(state, node))
+    }
+}
