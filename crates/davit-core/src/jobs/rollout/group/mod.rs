@@ -168,8 +168,12 @@ impl<'a> Roller<'a> {
         state: &mut GroupState,
         plan: &mut Plan,
     ) -> Verdict {
-        // The zones are evened once for each rollout, since a zone that has no capacity stays empty whatever davit replaces.
-        if !state.suspended_rebalancing {
+        // The zones are evened once for each rollout, since a zone that has no capacity stays empty whatever davit
+        // replaces. A new template begins another rollout, whose replacements may leave them uneven again.
+        let is_evening = state.leaving.iter().any(|leaver| state.unbalanced.contains(&leaver.instance));
+        let has_new_template =
+            group.instances.iter().any(|it| it.has_drifted && it.state != InstanceState::Terminating);
+        if !state.suspended_rebalancing || (has_new_template && !is_evening) {
             state.unbalanced.clear();
         }
         let is_ending =
