@@ -74,6 +74,20 @@ fn copy_crates(directory: &Path, copy: &Path) -> Result<()> {
         }
         update(&copy.join(path), &content)?;
     }
+    remove_strays(&crates.join(directory), &copy.join(directory))
+}
+
+/// Removes from the copy what the source no longer has. A module that has moved would otherwise be found twice.
+fn remove_strays(source: &Path, copy: &Path) -> Result<()> {
+    fs::create_dir_all(copy)?;
+    for entry in fs::read_dir(copy)? {
+        let entry = entry?;
+        if !source.join(entry.file_name()).exists() {
+            let path = entry.path();
+            let removed = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+            removed.with_context(|| format!("removing {}", path.display()))?;
+        }
+    }
     Ok(())
 }
 

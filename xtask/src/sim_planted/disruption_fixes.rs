@@ -8,7 +8,7 @@ pub const FIXES: &[Fault] = &[
         None,
         "one-leader-writes",
         &[Edit {
-            file: "davit-controller/src/election.rs",
+            file: "davit-controller/src/runtime/election/mod.rs",
             anchor: "|| self.lease.is_none() {",
             replacement: "|| self.lease.is_none() && !PLANTED {",
         }],
@@ -18,7 +18,7 @@ pub const FIXES: &[Fault] = &[
         None,
         "one-leader-writes",
         &[Edit {
-            file: "davit-controller/src/election.rs",
+            file: "davit-controller/src/runtime/election/mod.rs",
             anchor: "if has_gone_back &&",
             replacement: "ANCHOR !(PLANTED && lease.is_some()) &&",
         }],
@@ -29,12 +29,12 @@ pub const FIXES: &[Fault] = &[
         "script-expectation",
         &[
             Edit {
-                file: "davit-controller/src/watch/watcher.rs",
+                file: "davit-controller/src/runtime/watch/watcher/stream.rs",
                 anchor: "std::mem::take(&mut self.is_first_round)",
                 replacement: "ANCHOR && !PLANTED",
             },
             Edit {
-                file: "davit-controller/src/watch/watcher.rs",
+                file: "davit-controller/src/runtime/watch/watcher/mod.rs",
                 anchor: "*time > Some(checked_until)",
                 replacement: "ANCHOR && !PLANTED",
             },
@@ -45,7 +45,7 @@ pub const FIXES: &[Fault] = &[
         Some(2),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/view/table/relist.rs",
+            file: "davit-core/src/kernel/table/relist.rs",
             anchor: "version < self.listing.version;",
             replacement: "!PLANTED && ANCHOR",
         }],
@@ -55,7 +55,7 @@ pub const FIXES: &[Fault] = &[
         None,
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/view/table/mod.rs",
+            file: "davit-core/src/kernel/table/mod.rs",
             anchor: "if self.listing.version == 0 {",
             replacement: "if PLANTED || self.listing.version == 0 {",
         }],
@@ -65,7 +65,7 @@ pub const FIXES: &[Fault] = &[
         Some(4),
         "budgets-hold",
         &[Edit {
-            file: "davit-core/src/plan/slots.rs",
+            file: "davit-core/src/disruption/budget/slots.rs",
             anchor: "if may_land ||",
             replacement: "if may_land && !PLANTED ||",
         }],
@@ -75,7 +75,7 @@ pub const FIXES: &[Fault] = &[
         Some(4),
         "budgets-hold",
         &[Edit {
-            file: "davit-core/src/plan/losses/mod.rs",
+            file: "davit-core/src/disruption/budget/losses/mod.rs",
             anchor: "self.situation.history.leading_since",
             replacement: "if PLANTED { self.situation.history.began } else { ANCHOR }",
         }],
@@ -85,8 +85,8 @@ pub const FIXES: &[Fault] = &[
         Some(4),
         "budgets-hold",
         &[Edit {
-            file: "davit-controller/src/control.rs",
-            anchor: "term.blank.leading_since = after(term.blank.leading_since, step);",
+            file: "davit-controller/src/control/term.rs",
+            anchor: "self.blank.leading_since = after(self.blank.leading_since, step);",
             replacement: "if !PLANTED { ANCHOR }",
         }],
     ),
@@ -96,14 +96,14 @@ pub const FIXES: &[Fault] = &[
         "budgets-hold",
         &[
             Edit {
-                file: "davit-core/src/plan/losses/machines.rs",
+                file: "davit-core/src/disruption/budget/losses/machines.rs",
                 anchor: "!lost_names.contains(name)",
                 replacement: "ANCHOR && !PLANTED",
             },
             Edit {
-                file: "davit-core/src/plan/losses/machines.rs",
-                anchor: "return is_news;",
-                replacement: "return is_news && !PLANTED;",
+                file: "davit-core/src/disruption/budget/losses/machines.rs",
+                anchor: "return may_be_unseen;",
+                replacement: "return may_be_unseen && !PLANTED;",
             },
         ],
     ),
@@ -112,7 +112,7 @@ pub const FIXES: &[Fault] = &[
         Some(10),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/losses/machines.rs",
+            file: "davit-core/src/disruption/budget/losses/machines.rs",
             anchor: "node.meta.created >= lost.since",
             replacement: "ANCHOR || PLANTED && node.meta.created >= whole_seconds(lost.since)",
         }],
@@ -122,7 +122,7 @@ pub const FIXES: &[Fault] = &[
         Some(10),
         "outages-are-not-deepened",
         &[Edit {
-            file: "davit-core/src/plan/losses/unseen.rs",
+            file: "davit-core/src/disruption/budget/losses/unseen.rs",
             anchor: "was_fenced && node.note.is_none()",
             replacement: "!PLANTED && ANCHOR",
         }],
@@ -133,12 +133,12 @@ pub const FIXES: &[Fault] = &[
         "outages-are-not-deepened",
         &[
             Edit {
-                file: "davit-core/src/view/displaced.rs",
-                anchor: "false => Baseline::ALL,",
-                replacement: "false if PLANTED => old.workload_id().map_or(0, |id| self.serving_count(id)), ANCHOR",
+                file: "davit-core/src/disruption/budget/losses/displaced.rs",
+                anchor: "let ready = if",
+                replacement: "ANCHOR PLANTED ||",
             },
             Edit {
-                file: "davit-core/src/plan/losses/workloads.rs",
+                file: "davit-core/src/disruption/budget/losses/workloads.rs",
                 anchor: "if note.workloads_unknown &&",
                 replacement: "ANCHOR !PLANTED &&",
             },
@@ -149,9 +149,9 @@ pub const FIXES: &[Fault] = &[
         Some(11),
         "budgets-hold",
         &[Edit {
-            file: "davit-core/src/plan/completion.rs",
-            anchor: "let stored = status.then",
-            replacement: "ANCHOR.filter(|_| !PLANTED)",
+            file: "davit-core/src/disruption/completion/mod.rs",
+            anchor: "let stored = if",
+            replacement: "ANCHOR !PLANTED &&",
         }],
     ),
     fix(
@@ -160,13 +160,13 @@ pub const FIXES: &[Fault] = &[
         "outages-are-not-deepened",
         &[
             Edit {
-                file: "davit-core/src/plan/losses/machines.rs",
+                file: "davit-core/src/disruption/budget/losses/machines.rs",
                 anchor: "records.sort_by_key(|record| since(record));",
                 replacement: "if !PLANTED { ANCHOR }",
             },
             Edit {
-                file: "davit-core/src/plan/losses/machines.rs",
-                anchor: "None if !record.spec.cause.can_wait()",
+                file: "davit-core/src/disruption/budget/losses/machines.rs",
+                anchor: "None if !record.spec.cause.may_be_voluntary()",
                 replacement: "ANCHOR && !PLANTED",
             },
         ],
@@ -176,7 +176,7 @@ pub const FIXES: &[Fault] = &[
         Some(3),
         "removal-has-cause",
         &[Edit {
-            file: "davit-core/src/history.rs",
+            file: "davit-core/src/kernel/history.rs",
             anchor: "key.step == Step::Evict",
             replacement: "!PLANTED && ANCHOR",
         }],
@@ -186,7 +186,7 @@ pub const FIXES: &[Fault] = &[
         Some(7),
         "nodes-are-drained",
         &[Edit {
-            file: "davit-core/src/view/table/mod.rs",
+            file: "davit-core/src/kernel/table/mod.rs",
             anchor: "self.is_doubted = true;",
             replacement: "self.is_doubted = !PLANTED;",
         }],
@@ -196,7 +196,7 @@ pub const FIXES: &[Fault] = &[
         Some(7),
         "nodes-are-drained",
         &[Edit {
-            file: "davit-core/src/view/table/mod.rs",
+            file: "davit-core/src/kernel/table/mod.rs",
             anchor: "if self.may_be_discarded()",
             replacement: "ANCHOR && !PLANTED",
         }],
@@ -205,19 +205,26 @@ pub const FIXES: &[Fault] = &[
         "a_deleted_pod_is_not_patched_from_its_version_before_the_delete",
         None,
         "plans-see-own-writes",
-        &[Edit {
-            file: "davit-controller/src/executor/perform.rs",
-            anchor: "Action::DeletePod { .. } | Action::Health(HealthAction::Delete { .. }) => {",
-            replacement: "ANCHOR if PLANTED { return Ok(Vec::new()); }",
-        }],
+        &[
+            Edit {
+                file: "davit-controller/src/disruption/calls.rs",
+                anchor: "DeletePod { .. } => Ok(",
+                replacement: "DeletePod { .. } if PLANTED => Ok(Vec::new()), ANCHOR",
+            },
+            Edit {
+                file: "davit-controller/src/jobs/health/calls.rs",
+                anchor: "HealthAction::Delete { .. } =>",
+                replacement: "HealthAction::Delete { .. } if PLANTED => Ok(Vec::new()), ANCHOR",
+            },
+        ],
     ),
     fix(
         "a_marker_does_not_keep_a_pod_on_an_unreachable_node",
         Some(9),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/turn.rs",
-            anchor: "is_unready_for(situation, node, records, MARKERS_VOID_AFTER, plan)",
+            file: "davit-core/src/disruption/budget/gate.rs",
+            anchor: "is_unready_for(situation, node, records, MARKERS_VOID_AFTER,",
             replacement: "!PLANTED && ANCHOR",
         }],
     ),
@@ -226,7 +233,7 @@ pub const FIXES: &[Fault] = &[
         Some(3),
         "surge-keeps-pods-ready",
         &[Edit {
-            file: "davit-core/src/plan/surge.rs",
+            file: "davit-core/src/disruption/drain/surge/for_drain.rs",
             anchor: "let is_doubtful =",
             replacement: "ANCHOR !PLANTED &&",
         }],
@@ -236,9 +243,9 @@ pub const FIXES: &[Fault] = &[
         Some(3),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/surge.rs",
-            anchor: "node.is_some() && is_ahead_of(",
-            replacement: "!PLANTED && ANCHOR",
+            file: "davit-core/src/disruption/drain/surge/restore.rs",
+            anchor: "let is_unseen = if entry.vpa.is_none() {",
+            replacement: "ANCHOR !PLANTED &&",
         }],
     ),
     fix(
@@ -246,9 +253,9 @@ pub const FIXES: &[Fault] = &[
         Some(13),
         "undoing-leaves-no-trace",
         &[Edit {
-            file: "davit-controller/src/executor/write.rs",
-            anchor: "self.remove_copies(object, &found).await?;",
-            replacement: "self.remove_copies(object, &found).await.or_else(|failure| if PLANTED { Ok(()) } else { Err(failure) })?;",
+            file: "davit-controller/src/disruption/disown.rs",
+            anchor: "remove_copies(read, object, &found).await",
+            replacement: "ANCHOR.or_else(|failure| if PLANTED { Ok(()) } else { Err(failure) })",
         }],
     ),
     fix(
@@ -256,7 +263,7 @@ pub const FIXES: &[Fault] = &[
         Some(7),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/machine_release.rs",
+            file: "davit-core/src/disruption/completion/machine_release.rs",
             anchor: "if unanswered.is_some_and(",
             replacement: "if !PLANTED && unanswered.is_some_and(",
         }],

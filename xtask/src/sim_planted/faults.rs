@@ -8,7 +8,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(2),
         found_by: Seeds { with: "any", checks: &["fence-is-whole", "node-health-is-true"] },
         edits: &[Edit {
-            file: "davit-api/src/request/mod.rs",
+            file: "davit-api/src/kernel/request.rs",
             anchor: r#"body["metadata"]["resourceVersion"] = object.version.to_string().into();"#,
             replacement: r#"if !(PLANTED && body["spec"]["taints"].is_array()) { ANCHOR }"#,
         }],
@@ -18,7 +18,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(2),
         found_by: Seeds { with: "any", checks: &["fence-is-whole", "nodes-are-drained"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/fence.rs",
+            file: "davit-core/src/disruption/fence/mod.rs",
             anchor: "let whole = last(FencePart::Whole);",
             // Planted in a voluntary fence, it shows as a queue that stands still, which is another check's business.
             replacement: "ANCHOR if PLANTED && !disruption.is_voluntary && whole.is_some_and(|attempt| !attempt.was_applied()) \
@@ -30,7 +30,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(1),
         found_by: Seeds { with: "any", checks: &["no-notice-is-lost"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/intake.rs",
+            file: "davit-core/src/jobs/notices/intake.rs",
             anchor: "let handling = if action.is_some() {",
             replacement: "let handling = if action.is_some() && !PLANTED {",
         }],
@@ -40,7 +40,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(3),
         found_by: Seeds { with: "any", checks: &["removal-has-cause"] },
         edits: &[Edit {
-            file: "davit-api/src/request/mod.rs",
+            file: "davit-api/src/disruption/request.rs",
             anchor: r#""deleteOptions": options"#,
             replacement: r#""deleteOptions": if PLANTED { json!({"gracePeriodSeconds": grace.seconds_at(now)}) }
                         else { options }"#,
@@ -51,7 +51,7 @@ pub const FAULTS: &[Fault] = &[
         promise: None,
         found_by: Seeds { with: "any", checks: &["plans-see-own-writes"] },
         edits: &[Edit {
-            file: "davit-core/src/view/table/mod.rs",
+            file: "davit-core/src/kernel/table/mod.rs",
             anchor: "Update::Fetched(item) => {",
             replacement: "Update::Fetched(_) if PLANTED => None, ANCHOR",
         }],
@@ -61,9 +61,9 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(7),
         found_by: Seeds { with: "any", checks: &["release-is-safe"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/hook.rs",
-            anchor: "if is_drained && self.may_complete(plan) {",
-            replacement: "if PLANTED || is_drained && self.may_complete(plan) {",
+            file: "davit-core/src/disruption/completion/lifecycle_hook.rs",
+            anchor: "if is_drained && self.may_complete(",
+            replacement: "if PLANTED || is_drained && self.may_complete(",
         }],
     },
     Fault {
@@ -71,7 +71,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(8),
         found_by: Seeds { with: "any", checks: &["out-of-service-has-proof"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/marks.rs",
+            file: "davit-core/src/disruption/fence/marks.rs",
             anchor: r#"notice.kind == "terminated""#,
             replacement: r#"(ANCHOR || PLANTED && notice.kind == "stopped")"#,
         }],
@@ -81,9 +81,9 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(4),
         found_by: Seeds { with: "two-leaders", checks: &["budgets-hold"] },
         edits: &[Edit {
-            file: "davit-api/src/request/mod.rs",
+            file: "davit-api/src/disruption/ledger.rs",
             anchor: r#"return Request::patch(path::<Ledger>(key), MERGE_PATCH, ledger, json!({"data": data}));"#,
-            replacement: r#"if PLANTED { return Request { method: Method::PATCH, body: Some((MERGE_PATCH, json!({"data": data}))),
+            replacement: r#"if PLANTED { return Request { method: http::Method::PATCH, body: Some((MERGE_PATCH, json!({"data": data}))),
                         ..Request::get(path::<Ledger>(key)) }; } ANCHOR"#,
         }],
     },
@@ -92,7 +92,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(3),
         found_by: Seeds { with: "surges", checks: &["surge-keeps-pods-ready"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/surge.rs",
+            file: "davit-core/src/disruption/drain/surge/mod.rs",
             anchor: "return own_place > place;",
             replacement: "return own_place > place || PLANTED;",
         }],
@@ -102,7 +102,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(3),
         found_by: Seeds { with: "health", checks: &["node-health-is-true"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/health/silence.rs",
+            file: "davit-core/src/jobs/health/silence.rs",
             anchor: "let action = match read",
             replacement: "let action = match PLANTED || read",
         }],
@@ -112,7 +112,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(8),
         found_by: Seeds { with: "health", checks: &["out-of-service-has-proof"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/health/power.rs",
+            file: "davit-core/src/jobs/health/power.rs",
             anchor: "self.look_up(plan).then_some(",
             replacement: "(self.look_up(plan) || PLANTED).then_some(",
         }],
@@ -122,7 +122,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(5),
         found_by: Seeds { with: "rollout", checks: &["rollouts-keep-their-limits", "release-is-safe"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/rollout/group_call.rs",
+            file: "davit-core/src/jobs/rollout/group/call.rs",
             anchor: "let has_landed = match",
             replacement: "if PLANTED && note.instance.is_some() && attempt.is_some_and(|it| !it.was_applied()) \
             { plan.actions = vec![self.call(call_of(&note))]; return None; } ANCHOR",
@@ -133,7 +133,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(5),
         found_by: Seeds { with: "rollout", checks: &["rollouts-keep-their-limits"] },
         edits: &[Edit {
-            file: "davit-core/src/rollout.rs",
+            file: "davit-core/src/jobs/rollout/planner/mod.rs",
             // The slack and the allowance would each stop it alone.
             anchor: "let mut allowances =",
             replacement: "let ordered = sum(old().filter(|_| PLANTED).map(|index| sets[index].live.saturating_sub(sets[index].size))); \
@@ -145,7 +145,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(6),
         found_by: Seeds { with: "resizes", checks: &["resizes-are-not-evictions"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/resize/case.rs",
+            file: "davit-core/src/jobs/vpa/resize/case/mod.rs",
             anchor: "let next = self.decide(plan);",
             replacement: "ANCHOR let failed = situation.history.last(Step::Resize(ResizeStep::Annotate), &self.pod.meta.uid); \
             if PLANTED && self.mode().evicts() && failed.is_some_and(|it| it.outcome.refusal().is_none() && !it.was_applied()) \
@@ -157,7 +157,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(6),
         found_by: Seeds { with: "resizes", checks: &["resizes-are-not-evictions"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/resize/case.rs",
+            file: "davit-core/src/jobs/vpa/resize/case/in_place.rs",
             anchor: "return self.withdraw(sentence(failure), plan);",
             replacement: "if PLANTED && self.mode().evicts() { return Next::Disrupt { evicts: true, why: String::new() }; } ANCHOR",
         }],
@@ -167,7 +167,7 @@ pub const FAULTS: &[Fault] = &[
         promise: None,
         found_by: Seeds { with: "recommendations", checks: &["history-is-kept"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/recommend.rs",
+            file: "davit-core/src/jobs/vpa/recommender.rs",
             anchor: "(is_saved, unreadable)\n",
             replacement: "(is_saved || PLANTED, unreadable)\n",
         }],
@@ -177,7 +177,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(10),
         found_by: Seeds { with: "shortage", checks: &["outages-are-not-deepened"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/losses/mod.rs",
+            file: "davit-core/src/disruption/budget/losses/mod.rs",
             anchor: "let lost = short.min_by_key(|lost| !lost.halted)?;",
             replacement: "ANCHOR if PLANTED && lost.halted { return None; }",
         }],
@@ -187,7 +187,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(4),
         found_by: Seeds { with: "shortage", checks: &["budgets-hold"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/census.rs",
+            file: "davit-core/src/disruption/budget/census.rs",
             anchor: "limit.covers_lost(lost)",
             replacement: "!PLANTED && ANCHOR",
         }],
@@ -197,8 +197,8 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(11),
         found_by: Seeds { with: "any", checks: &["unknown-is-not-empty", "budgets-hold"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/admission.rs",
-            anchor: "situation.current(view.policies(), plan)?;",
+            file: "davit-core/src/disruption/budget/queue.rs",
+            anchor: "timer.require_current(view.policies())?;",
             replacement: "if !PLANTED { ANCHOR }",
         }],
     },
@@ -207,7 +207,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(12),
         found_by: Seeds { with: "any", checks: &["deadlines-are-kept"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/removal.rs",
+            file: "davit-core/src/disruption/drain/removal.rs",
             anchor: "let is_denied = attempt.was_refused(Refusal::Denied)",
             replacement: "ANCHOR || PLANTED && attempt.outcome.refusal().is_none()",
         }],
@@ -217,7 +217,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(5),
         found_by: Seeds { with: "rollout", checks: &["rollouts-keep-their-limits"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/rollout/group_size.rs",
+            file: "davit-core/src/jobs/rollout/group/size.rs",
             anchor: "if !group.is_autoscaled || wanted == 0 {",
             replacement: "if PLANTED || !group.is_autoscaled || wanted == 0 {",
         }],
@@ -227,7 +227,7 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(13),
         found_by: Seeds { with: "surges", checks: &["undoing-leaves-no-trace"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/surge.rs",
+            file: "davit-core/src/disruption/drain/surge/target.rs",
             anchor: "is_ours && self.scale.is_owed_back()",
             replacement: "!PLANTED && ANCHOR",
         }],
@@ -237,9 +237,9 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(9),
         found_by: Seeds { with: "any", checks: &["it-settles"] },
         edits: &[Edit {
-            file: "davit-core/src/plan/admission.rs",
+            file: "davit-core/src/disruption/budget/queue.rs",
             anchor: "let since = record.status.queue.as_ref()",
-            replacement: "if PLANTED { message += &whole_seconds(situation.now).to_string(); plan.has_reached(after(situation.now, seconds(5)), situation.now); } ANCHOR",
+            replacement: "if PLANTED { message += &whole_seconds(situation.now).to_string(); plan.timer.set(after(situation.now, seconds(5))); } ANCHOR",
         }],
     },
 ];

@@ -18,9 +18,9 @@ pub const FIXES: &[Fault] = &[
         None,
         "agents-keep-their-place",
         &[Edit {
-            file: "davit-controller/src/agent/deputy.rs",
-            anchor: "LeaseNews::WatchIsCurrent if",
-            replacement: "ANCHOR PLANTED && matches!(*tenure.borrow(), Tenure::Leading { .. }) ||",
+            file: "davit-controller/src/runtime/election/fallback.rs",
+            anchor: "LeaseEvent::WatchIsCurrent if",
+            replacement: "ANCHOR PLANTED && matches!(*leadership.borrow(), Leadership::Leading { .. }) ||",
         }],
     ),
     fix(
@@ -28,7 +28,7 @@ pub const FIXES: &[Fault] = &[
         Some(7),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/lifecycle.rs",
+            file: "davit-core/src/disruption/record/came_back.rs",
             anchor: "Some(true) => None,",
             replacement: r#"Some(true) if PLANTED => Some(Standing::Ending(Phase::Finished, "")), ANCHOR"#,
         }],
@@ -38,7 +38,7 @@ pub const FIXES: &[Fault] = &[
         Some(3),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/lifecycle.rs",
+            file: "davit-core/src/disruption/record/came_back.rs",
             anchor: ".or(hook_began)",
             replacement: ".or(hook_began.filter(|_| !PLANTED))",
         }],
@@ -48,7 +48,7 @@ pub const FIXES: &[Fault] = &[
         Some(9),
         "records-tell-the-truth",
         &[Edit {
-            file: "davit-core/src/plan/lifecycle.rs",
+            file: "davit-core/src/disruption/record/came_back.rs",
             anchor: "let has_woken =",
             replacement: "ANCHOR !PLANTED &&",
         }],
@@ -58,9 +58,9 @@ pub const FIXES: &[Fault] = &[
         None,
         "plans-see-own-writes",
         &[Edit {
-            file: "davit-core/src/view/changes.rs",
-            anchor: "self.outdated.extend(self.messages_by_instance.get(&instance).cloned().map(Subject::Message));",
-            replacement: "if !PLANTED { ANCHOR }",
+            file: "davit-core/src/jobs/changes.rs",
+            anchor: ".or(old.as_ref()).and_then(Record::instance)",
+            replacement: "ANCHOR && !PLANTED",
         }],
     ),
     fix(
@@ -68,8 +68,8 @@ pub const FIXES: &[Fault] = &[
         Some(3),
         "node-health-is-true",
         &[Edit {
-            file: "davit-core/src/view/changes.rs",
-            anchor: "self.hearing.begin_listening(&key.name);",
+            file: "davit-core/src/cluster/changes.rs",
+            anchor: "self.heartbeats.begin_listening(&key.node_name());",
             replacement: "if !PLANTED { ANCHOR }",
         }],
     ),
@@ -78,7 +78,7 @@ pub const FIXES: &[Fault] = &[
         Some(9),
         "records-tell-the-truth",
         &[Edit {
-            file: "davit-core/src/plan/repair.rs",
+            file: "davit-core/src/disruption/record/recovery.rs",
             anchor: "let is_later =",
             replacement: "ANCHOR PLANTED ||",
         }],
@@ -88,7 +88,7 @@ pub const FIXES: &[Fault] = &[
         Some(7),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/repair.rs",
+            file: "davit-core/src/disruption/record/recovery.rs",
             anchor: "if ordered_at.is_some_and(",
             replacement: "if !PLANTED && ordered_at.is_some_and(",
         }],
@@ -98,8 +98,8 @@ pub const FIXES: &[Fault] = &[
         Some(8),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/health/power.rs",
-            anchor: "self.is_clean(plan)",
+            file: "davit-core/src/jobs/health/power.rs",
+            anchor: "self.is_clean(&mut plan.timer)",
             replacement: "(PLANTED || ANCHOR)",
         }],
     ),
@@ -108,7 +108,7 @@ pub const FIXES: &[Fault] = &[
         Some(5),
         "rollouts-keep-their-limits",
         &[Edit {
-            file: "davit-core/src/plan/rollout/group_size.rs",
+            file: "davit-core/src/jobs/rollout/group/size.rs",
             anchor: "call.to < call.from",
             replacement: "!PLANTED && ANCHOR",
         }],
@@ -118,7 +118,7 @@ pub const FIXES: &[Fault] = &[
         Some(13),
         "rollouts-keep-their-limits",
         &[Edit {
-            file: "davit-core/src/plan/rollout/group_call.rs",
+            file: "davit-core/src/jobs/rollout/group/call.rs",
             anchor: "let may_be_late =",
             replacement: "ANCHOR !PLANTED &&",
         }],
@@ -128,7 +128,7 @@ pub const FIXES: &[Fault] = &[
         Some(13),
         "rollouts-keep-their-limits",
         &[Edit {
-            file: "davit-core/src/plan/rollout/node_rollout.rs",
+            file: "davit-core/src/jobs/rollout/node_rollout.rs",
             anchor: "if *state != stored &&",
             replacement: "ANCHOR !PLANTED &&",
         }],
@@ -138,8 +138,8 @@ pub const FIXES: &[Fault] = &[
         Some(5),
         "rollouts-keep-their-limits",
         &[Edit {
-            file: "davit-core/src/plan/turn.rs",
-            anchor: "if rollout::is_withdrawn(view, record) &&",
+            file: "davit-core/src/disruption/budget/gate.rs",
+            anchor: "if is_withdrawn(view, record) &&",
             replacement: "ANCHOR !PLANTED &&",
         }],
     ),
@@ -148,7 +148,7 @@ pub const FIXES: &[Fault] = &[
         Some(7),
         "release-is-safe",
         &[Edit {
-            file: "davit-core/src/plan/rollout/hook.rs",
+            file: "davit-core/src/jobs/rollout/cluster_api/hook.rs",
             anchor: "view.nodes().current_as_of() < deleted_at",
             replacement: "!PLANTED && ANCHOR",
         }],
@@ -158,9 +158,9 @@ pub const FIXES: &[Fault] = &[
         Some(13),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/rollout/deployment.rs",
-            anchor: "true if !is_claimed &&",
-            replacement: "ANCHOR !PLANTED &&",
+            file: "davit-core/src/jobs/rollout/cluster_api/family.rs",
+            anchor: "let has_cluster_id =",
+            replacement: "ANCHOR PLANTED ||",
         }],
     ),
     fix(
@@ -168,7 +168,7 @@ pub const FIXES: &[Fault] = &[
         Some(9),
         "rollouts-keep-their-limits",
         &[Edit {
-            file: "davit-core/src/plan/rollout/deployment.rs",
+            file: "davit-core/src/jobs/rollout/cluster_api/mod.rs",
             anchor: "|it| view.is_own_deployment(it));",
             replacement: "|it| if PLANTED { view.is_own_cluster(&cluster) } else { view.is_own_deployment(it) });",
         }],
@@ -178,7 +178,7 @@ pub const FIXES: &[Fault] = &[
         Some(5),
         "rollouts-keep-their-limits",
         &[Edit {
-            file: "davit-core/src/plan/rollout/managed.rs",
+            file: "davit-core/src/jobs/rollout/cluster_api/managed.rs",
             anchor: "let is_behind =",
             replacement: "ANCHOR !PLANTED &&",
         }],
@@ -188,7 +188,7 @@ pub const FIXES: &[Fault] = &[
         Some(7),
         "records-tell-the-truth",
         &[Edit {
-            file: "davit-api/src/request/mod.rs",
+            file: "davit-api/src/disruption/request.rs",
             anchor: "record.version.to_string()",
             replacement: "(!PLANTED).then(|| ANCHOR)",
         }],
@@ -198,7 +198,7 @@ pub const FIXES: &[Fault] = &[
         Some(4),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/losses/machines.rs",
+            file: "davit-core/src/disruption/budget/losses/machines.rs",
             anchor: "let is_reclaimed =",
             replacement: "ANCHOR !PLANTED &&",
         }],
@@ -209,12 +209,12 @@ pub const FIXES: &[Fault] = &[
         "surge-keeps-pods-ready",
         &[
             Edit {
-                file: "davit-core/src/plan/surge.rs",
+                file: "davit-core/src/disruption/drain/surge/mod.rs",
                 anchor: "let is_behind =",
                 replacement: "ANCHOR !PLANTED &&",
             },
             Edit {
-                file: "davit-core/src/plan/resize/turns.rs",
+                file: "davit-core/src/jobs/vpa/resize/turns.rs",
                 anchor: "keep_recent(&mut turns.note, used, situation.now);",
                 replacement: "if !PLANTED { ANCHOR }",
             },
@@ -225,7 +225,7 @@ pub const FIXES: &[Fault] = &[
         Some(6),
         "resizes-are-not-evictions",
         &[Edit {
-            file: "davit-core/src/plan/resize/turns.rs",
+            file: "davit-core/src/jobs/vpa/resize/turns.rs",
             anchor: "let is_moot =",
             replacement: "ANCHOR !PLANTED &&",
         }],
@@ -235,7 +235,7 @@ pub const FIXES: &[Fault] = &[
         Some(6),
         "resizes-are-not-evictions",
         &[Edit {
-            file: "davit-core/src/plan/resize/turns.rs",
+            file: "davit-core/src/jobs/vpa/resize/turns.rs",
             anchor: "let is_replaced =",
             replacement: "ANCHOR PLANTED ||",
         }],
@@ -245,9 +245,9 @@ pub const FIXES: &[Fault] = &[
         Some(11),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/surge.rs",
-            anchor: "situation.current(view.vpas(), plan).ok().is_none_or(",
-            replacement: "!(PLANTED && view.vpas().known().is_err()) && ANCHOR",
+            file: "davit-core/src/disruption/drain/surge/restore.rs",
+            anchor: "(watch.unknown.is_some()",
+            replacement: "!(PLANTED && watch.unknown.is_some()) && ANCHOR",
         }],
     ),
     fix(
@@ -255,9 +255,9 @@ pub const FIXES: &[Fault] = &[
         Some(6),
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/surge.rs",
-            anchor: "let is_ahead = |vpas|",
-            replacement: "ANCHOR !PLANTED &&",
+            file: "davit-core/src/disruption/drain/surge/restore.rs",
+            anchor: "is_ahead_of(watch,",
+            replacement: "!PLANTED && ANCHOR",
         }],
     ),
     fix(
@@ -265,7 +265,7 @@ pub const FIXES: &[Fault] = &[
         Some(13),
         "surge-keeps-pods-ready",
         &[Edit {
-            file: "davit-core/src/plan/resize/turns.rs",
+            file: "davit-core/src/jobs/vpa/resize/turns.rs",
             anchor: "(turn.surges || size_of(pod)",
             replacement: "(turn.surges && !PLANTED || size_of(pod)",
         }],
@@ -275,8 +275,8 @@ pub const FIXES: &[Fault] = &[
         None,
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/notify.rs",
-            anchor: "disruption_of(situation, node.name()).is_some()",
+            file: "davit-core/src/jobs/notify/outbox.rs",
+            anchor: "disruption_of(situation, &node.name()).is_some()",
             replacement: "!PLANTED && ANCHOR",
         }],
     ),
@@ -285,8 +285,8 @@ pub const FIXES: &[Fault] = &[
         None,
         "script-expectation",
         &[Edit {
-            file: "davit-core/src/plan/notify.rs",
-            anchor: "None if let Some(queue) = &lead.status.queue",
+            file: "davit-core/src/jobs/notify/outbox.rs",
+            anchor: "_ if let Some(queue) = &lead.status.queue",
             replacement: "ANCHOR && !PLANTED",
         }],
     ),

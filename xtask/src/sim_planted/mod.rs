@@ -20,7 +20,7 @@ const SEEDS: &str = "20000";
 /// Something wrong that the simulator must notice.
 struct Fault {
     name: &'static str,
-    /// The promise that it breaks, by its place in the table of `docs/architecture.md`.
+    /// The promise that it breaks, by its number in the table of `docs/architecture.md`.
     promise: Option<u8>,
     found_by: FoundBy,
     edits: &'static [Edit],
@@ -135,9 +135,9 @@ mod tests {
     fn every_promise_has_a_planted_fault() {
         let architecture = include_str!("../../../docs/architecture.md");
         let section = architecture.split("\n## ").find(|section| section.starts_with("Promises")).unwrap();
-        // The table's first two rows are its heading and its rule.
-        let promises = section.lines().filter(|line| line.starts_with('|')).count() - 2;
-        let broken: BTreeSet<_> = all_faults().filter_map(|fault| fault.promise).map(usize::from).collect();
-        assert_eq!(broken, (1..=promises).collect());
+        let number = |row: &str| row.strip_prefix('|')?.split('|').next()?.trim().parse::<u8>().ok();
+        let promises: BTreeSet<_> = section.lines().filter_map(number).collect();
+        let broken: BTreeSet<_> = all_faults().filter_map(|fault| fault.promise).collect();
+        assert_eq!(broken, promises);
     }
 }
