@@ -84,7 +84,7 @@ fn plan_everything(view: &mut View, now: Timestamp) {
             drain: DrainSettings { surges: true, ..DrainSettings::default() },
             ..DisruptionSettings::default()
         },
-        rollout: RolloutSettings { is_on: true, ..RolloutSettings::default() },
+        rollout: RolloutSettings { is_on: true },
         ..Settings::default()
     };
     settings.health.mode = HealthMode::Replace;

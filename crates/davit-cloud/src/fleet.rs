@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    disruption::{Hook, HookLook, PoolLook},
+    disruption::{Hook, HookDescription, PoolSnapshot},
     jobs::{
         health::Power,
         notices::Notice,
@@ -39,7 +39,7 @@ pub trait Fleet: Send + Sync {
     fn heartbeat<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState>;
 
     /// Reads the hook's settings. `None` if the group has no such hook.
-    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>>;
+    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookDescription>>;
 
     /// Has the instance's Auto Scaling group terminate it and launch another. The group's size stays as it is, so a
     /// repeat is harmless. Returns AWS's words if it knows the instance in no group.
@@ -69,7 +69,7 @@ pub trait Fleet: Send + Sync {
     -> Answer<'a, BTreeMap<InstanceId, Option<Name>>>;
 
     /// A group's size and instances. Unlike a rollout's read of a group, this reads no launch template.
-    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook>;
+    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolSnapshot>;
 
     /// Every instance in the region that has the tag.
     fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<InstanceId>>;

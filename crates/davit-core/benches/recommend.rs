@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use davit_core::{
-    cluster::{Amounts, Container, OwnerLook, Pod, Sizing, Workload},
+    cluster::{Amounts, Container, OwnerSnapshot, Pod, Sizing, Workload},
     jobs::{
         Action, Fact, Observation, Observed, Settings, Situation, View, plan,
         vpa::{Checkpoint, PodUsage, RecommendSettings, ResizeAction, Vpa, VpaSettings},
@@ -68,7 +68,7 @@ fn populate(view: &mut View) {
     for app in (0..VPAS).map(|number| format!("app-{number}")) {
         let target = Reference::new(&"prod".into(), "", "StatefulSet", &app);
         let selector = Some(Selector(vec![Requirement::In("app".into(), vec![app.clone()])]));
-        let look = Arc::new(OwnerLook::Found(Workload { selector, ..Workload::default() }));
+        let look = Arc::new(OwnerSnapshot::Found(Workload { selector, ..Workload::default() }));
         view.observe(Observation::Cloud(Fact::Owner { owner: target.clone(), look }, START));
         put(view, Vpa { meta: meta(app, 1), target, ..Vpa::default() });
     }

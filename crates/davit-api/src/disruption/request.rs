@@ -57,7 +57,7 @@ pub(crate) fn of_action(
             };
             Request::patch(path::<Record>(&record.key), MERGE_PATCH, record, json!({"spec": spec}))
         }
-        DisruptionAction::DeleteClaim { claim } => {
+        DisruptionAction::DeleteNodeClaim { claim } => {
             Request::delete(path::<NodeClaim>(&claim.key), json!({"preconditions": {"uid": claim.uid}}))
         }
         DisruptionAction::WriteLedger { ledger, slots, losses } => write_ledger(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    disruption::{Hook, HookLook, NoticeOrigin, PoolLook},
+    disruption::{Hook, HookDescription, NoticeOrigin, PoolSnapshot},
     jobs::{
         health::Power,
         notices::Notice,
@@ -126,14 +126,14 @@ impl Fleet for Aws {
         self.act_on_hook("RecordLifecycleActionHeartbeat", instance, hook, None).boxed()
     }
 
-    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>> {
+    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookDescription>> {
         async move {
             let fields = [("AutoScalingGroupName".to_owned(), &*hook.group)];
             let read = |root: Node<'_, '_>| {
                 let hooks = elements(root, &["DescribeLifecycleHooksResult", "LifecycleHooks", "member"]);
                 let found = *hooks.iter().find(|member| text(**member, "LifecycleHookName") == hook.name)?;
                 let transition = |member: Node<'_, '_>| text(member, "LifecycleTransition").to_owned();
-                Some(HookLook {
+                Some(HookDescription {
                     timeout: text(found, "HeartbeatTimeout")
                         .parse()
                         .ok()
@@ -198,7 +198,7 @@ impl Fleet for Aws {
         self.look_up(instances, group).boxed()
     }
 
-    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook> {
+    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolSnapshot> {
         async move { Ok(self.read_pool(group).await?) }.boxed()
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_core::{
-    disruption::PoolLook,
+    disruption::PoolSnapshot,
     jobs::rollout::{Group, GroupCall, Instance, InstanceState},
     kernel::{InstanceId, Name},
 };
@@ -44,7 +44,7 @@ impl Aws {
         call: &GroupCall,
     ) -> Result<Option<Group>, QueryError> {
         let (action, field, value) = match call {
-            GroupCall::Look { is_thorough, .. } => return self.read_group(name, *is_thorough).await,
+            GroupCall::Describe { is_thorough, .. } => return self.read_group(name, *is_thorough).await,
             GroupCall::Terminate { instance, decrements } => {
                 return self.terminate(instance, *decrements).await.map(|()| None);
             }
@@ -77,9 +77,9 @@ impl Aws {
         )
     }
 
-    pub(super) async fn read_pool(&self, name: &Name) -> Result<PoolLook, QueryError> {
+    pub(super) async fn read_pool(&self, name: &Name) -> Result<PoolSnapshot, QueryError> {
         let found = self.describe_group(name).await?;
-        Ok(found.map_or(PoolLook::NoGroup, |found| found.group.as_pool(name.clone())))
+        Ok(found.map_or(PoolSnapshot::NoGroup, |found| found.group.as_pool(name.clone())))
     }
 
     async fn read_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    disruption::{Hook, HookLook, PoolLook},
+    disruption::{Hook, HookDescription, PoolSnapshot},
     jobs::{
         health::Power,
         notices::Notice,
@@ -45,7 +45,7 @@ impl Fleet for OnDemand {
         self.with(|aws| aws.heartbeat(instance, hook))
     }
 
-    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>> {
+    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookDescription>> {
         self.with(|aws| aws.describe_hook(hook))
     }
 
@@ -80,7 +80,7 @@ impl Fleet for OnDemand {
         self.with(|aws| aws.groups_of(instances))
     }
 
-    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook> {
+    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolSnapshot> {
         self.with(|aws| aws.pool(group))
     }
 

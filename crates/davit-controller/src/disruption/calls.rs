@@ -80,7 +80,7 @@ fn observations(action: &DisruptionAction, body: &[u8]) -> Result<Vec<Observatio
         ListPods { seen, .. } => listed_pods(body, seen),
         Evict { .. }
         | ReadCause { .. }
-        | DeleteClaim { .. }
+        | DeleteNodeClaim { .. }
         | Hook { .. }
         | ReadPool { .. }
         | ReplaceMachine { .. }
@@ -123,7 +123,7 @@ async fn read_again(client: &Client, action: &DisruptionAction, timeout: Duratio
             observe::<Deployment>(client, object, timeout).await
         }
         Scale { object, .. } => observe::<Autoscaler>(client, object, timeout).await,
-        DeleteClaim { claim: node_claim } => observe::<NodeClaim>(client, node_claim, timeout).await,
+        DeleteNodeClaim { claim: node_claim } => observe::<NodeClaim>(client, node_claim, timeout).await,
         SetStatus { record, .. } | ReviseRecord { record, .. } | DeleteRecord { record } => {
             observe::<Record>(client, record, timeout).await
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use davit_cloud::{CloudError, HookState};
 use davit_core::{
-    disruption::{DisruptionAction, Hook, PoolLook},
+    disruption::{DisruptionAction, Hook, PoolSnapshot},
     jobs::Fact,
     kernel::{HookCall, InstanceId, Name, Outcome, Refusal, Step},
 };
@@ -53,7 +53,7 @@ pub(crate) async fn read_pools(env: &Environment, actions: &[&DisruptionAction])
     let pools: BTreeMap<_, _> = join_all(pools).await.into_iter().collect();
     let entry = |((instance, _), group): (&(&InstanceId, _), &Result<Option<Name>, CloudError>)| {
         let pool_of =
-            |name: &Option<Name>| name.as_ref().map_or(Ok(PoolLook::NoGroup), |name| pools[name].clone());
+            |name: &Option<Name>| name.as_ref().map_or(Ok(PoolSnapshot::NoGroup), |name| pools[name].clone());
         match group.as_ref().map_err(Clone::clone).and_then(pool_of) {
             Ok(pool) => {
                 let fact = Fact::Pool { instance: (*instance).clone(), pool };

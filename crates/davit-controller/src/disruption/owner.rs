@@ -7,7 +7,7 @@ use davit_api::{
     wire,
 };
 use davit_core::{
-    cluster::OwnerLook,
+    cluster::OwnerSnapshot,
     jobs::Fact,
     kernel::{Reference, Refusal},
 };
@@ -22,28 +22,28 @@ pub(super) async fn read_owner(
     first: Request,
     timeout: Duration,
 ) -> Result<Fact, Failure> {
-    let get = async |request, if_absent: OwnerLook| match call::send(client, request, timeout).await {
+    let get = async |request, if_absent: OwnerSnapshot| match call::send(client, request, timeout).await {
         Ok(body) => Ok(Ok(body)),
         Err(failure) if failure.code == Some(404) => Ok(Err(if_absent)),
         Err(failure) if matches!(failure.outcome.refusal(), Some(Refusal::Forbidden | Refusal::Denied)) => {
-            Ok(Err(OwnerLook::Unreadable(failure.message().into())))
+            Ok(Err(OwnerSnapshot::Unreadable(failure.message().into())))
         }
         Err(failure) => Err(failure),
     };
     let answer = match owner.api_version {
-        None => get(first, OwnerLook::Missing).await?,
-        Some(_) => match get(first, OwnerLook::NotScalable)
+        None => get(first, OwnerSnapshot::Missing).await?,
+        Some(_) => match get(first, OwnerSnapshot::NotScalable)
             .await?
             .map(|body| wire::scalable_plural(&owner.kind, &body))
         {
-            Ok(Ok(Some(plural))) => get(request::scale(owner, &plural), OwnerLook::Missing).await?,
-            Ok(_) => Err(OwnerLook::NotScalable),
+            Ok(Ok(Some(plural))) => get(request::scale(owner, &plural), OwnerSnapshot::Missing).await?,
+            Ok(_) => Err(OwnerSnapshot::NotScalable),
             Err(absence) => Err(absence),
         },
     };
     let decode = |body: bytes::Bytes| {
         wire::decode_owner(owner, &body)
-            .map_or_else(|error| OwnerLook::Unreadable(error.to_string()), OwnerLook::Found)
+            .map_or_else(|error| OwnerSnapshot::Unreadable(error.to_string()), OwnerSnapshot::Found)
     };
     Ok(Fact::Owner { owner: owner.clone(), look: Arc::new(answer.map_or_else(|absence| absence, decode)) })
 }

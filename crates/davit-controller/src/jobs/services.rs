@@ -39,7 +39,7 @@ impl Service {
             Step::Health(HealthStep::ReadPower) => Some(Self::Power),
             Step::Hook(_) | Step::ReplaceMachine => Some(Self::Groups),
             Step::Rollout(
-                RolloutStep::LookAtGroup | RolloutStep::ChangeGroup | RolloutStep::SetRebalancing,
+                RolloutStep::DescribeGroup | RolloutStep::ChangeGroup | RolloutStep::SetRebalancing,
             ) => Some(Self::Rollouts),
             _ => None,
         }

@@ -109,22 +109,20 @@ impl Heartbeats {
             };
             return;
         };
-        if (old.readiness, old.readiness_since) != (new.readiness, new.readiness_since) {
-            if let Some(beats) = self.nodes.get_mut(name) {
-                beats.changed_at = Some(self.now);
-            }
+        if (old.readiness, old.readiness_since) != (new.readiness, new.readiness_since)
+            && let Some(beats) = self.nodes.get_mut(name)
+        {
+            beats.changed_at = Some(self.now);
         }
         let is_silent = new.readiness == Readiness::Unreachable;
         if !is_silent && (old.reported_at, old.readiness) != (new.reported_at, new.readiness) {
             self.hear(name);
         }
         let has_fallen_silent = is_silent && old.readiness != new.readiness;
-        if (new.built_in_writes.taints && old.taints != new.taints)
-            || (new.built_in_writes.readiness && has_fallen_silent)
-        {
-            if let Some(beats) = self.nodes.get_mut(name) {
-                beats.built_in_write_at = Some(self.now);
-            }
+        let is_built_in_write = (new.built_in_writes.taints && old.taints != new.taints)
+            || (new.built_in_writes.readiness && has_fallen_silent);
+        if is_built_in_write && let Some(beats) = self.nodes.get_mut(name) {
+            beats.built_in_write_at = Some(self.now);
         }
     }
 }

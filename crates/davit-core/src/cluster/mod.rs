@@ -38,4 +38,4 @@ pub use size::{
 };
 pub use view::ClusterView;
 pub use volume::{Attachment, VolumeClaim};
-pub use workload::{OwnerLook, Workload};
+pub use workload::{OwnerSnapshot, Workload};

@@ -14,7 +14,7 @@ use super::{
     pod::Pod,
     service::Service,
     volume::{Attachment, VolumeClaim},
-    workload::OwnerLook,
+    workload::OwnerSnapshot,
 };
 use crate::kernel::{
     Availability, Cache, Held, Index, InstanceId, Key, Name, NodeName, Reference, Table, Watched, WorkloadId,
@@ -44,7 +44,7 @@ pub struct ClusterView {
     pub(crate) attachments: Table<Attachment>,
     pub(crate) heartbeats: Heartbeats,
     pub(crate) is_partial: bool,
-    pub(super) owners: Cache<Reference, (Arc<OwnerLook>, Timestamp)>,
+    pub(super) owners: Cache<Reference, (Arc<OwnerSnapshot>, Timestamp)>,
     pub(super) node_claims_by_machine: Index<Name, Key>,
     pub(super) nodes_by_instance: Index<InstanceId, Key>,
     pub(super) pods_by_node: Index<NodeName, Held<Pod>>,
@@ -227,15 +227,15 @@ impl ClusterView {
     }
 
     /// The last read of an owner, with the time at which it was asked for.
-    pub(crate) fn owner_look(
+    pub(crate) fn owner_snapshot(
         &self,
         owner: &Reference,
         now: Timestamp,
-    ) -> Option<(Arc<OwnerLook>, Timestamp)> {
+    ) -> Option<(Arc<OwnerSnapshot>, Timestamp)> {
         self.owners.get(owner, now).filter(|(_, asked_at)| *asked_at <= now)
     }
 
-    pub(crate) fn learn_owner(&mut self, owner: Reference, look: Arc<OwnerLook>, asked_at: Timestamp) {
+    pub(crate) fn learn_owner(&mut self, owner: Reference, look: Arc<OwnerSnapshot>, asked_at: Timestamp) {
         self.owners.put(owner, (look, asked_at), asked_at, OWNER_LIFETIME);
     }
 

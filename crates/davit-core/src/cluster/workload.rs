@@ -4,7 +4,7 @@ use crate::kernel::{Reference, Selector};
 
 /// What a read of an owner found.
 #[derive(Clone, Debug, PartialEq)]
-pub enum OwnerLook {
+pub enum OwnerSnapshot {
     /// The owner exists, and this is its size.
     Found(Workload),
     /// The owner does not exist.

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{
-    budget::{Ledger, PoolLook},
+    budget::{Ledger, PoolSnapshot},
     policy::Policy,
-    record::{Hook, HookLook, Record},
+    record::{Hook, HookDescription, Record},
     view::DisruptionView,
 };
 use crate::{
@@ -142,13 +142,13 @@ impl DisruptionView {
     }
 
     /// Stores a hook's description, and outdates the plan of every live record that has a hook.
-    pub(crate) fn learn_hook(&mut self, hook: Hook, description: HookLook, now: Timestamp) {
+    pub(crate) fn learn_hook(&mut self, hook: Hook, description: HookDescription, now: Timestamp) {
         let held = self.records.iter().filter(|record| record.spec.hook.is_some() && !record.has_ended());
         self.outdated.extend(held.map(Record::subject));
         self.hooks.put((hook.group, hook.name), description, now, ANSWER_LIFETIME);
     }
 
-    pub(crate) fn learn_pool(&mut self, instance: InstanceId, pool: PoolLook, asked_at: Timestamp) {
+    pub(crate) fn learn_pool(&mut self, instance: InstanceId, pool: PoolSnapshot, asked_at: Timestamp) {
         self.outdated.insert(Subject::Queue);
         self.pools.put(instance, (pool, asked_at), asked_at, ANSWER_LIFETIME);
     }

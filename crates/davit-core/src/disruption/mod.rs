@@ -47,7 +47,7 @@ mod undo;
 mod view;
 
 pub use action::{Borrowed, DisruptionAction, Grace, NodeChange, Revision, Scaled};
-pub use budget::{LastEviction, Ledger, Losses, PoolLook, Slot, Turn, TurnNote, disruption_of};
+pub use budget::{LastEviction, Ledger, Losses, PoolSnapshot, Slot, Turn, TurnNote, disruption_of};
 pub(crate) use budget::{count_queue, gate, grant_slots, is_in_force, is_withdrawn, repair_halt};
 pub(crate) use completion::{Hold, machine_release};
 pub(crate) use drain::{
@@ -64,9 +64,9 @@ pub(crate) use node::plan_node;
 pub(crate) use node_records::plan_instance;
 pub use policy::{AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicyStatus, RepairRule, Response};
 pub use record::{
-    Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, Hook, HookLook,
-    HookSettings, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec, RecordStatus, RepairOrigin,
-    RolloutOrigin, Stage,
+    Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, Hook,
+    HookDescription, HookSettings, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
+    RecordStatus, RepairOrigin, RolloutOrigin, Stage,
 };
 pub(crate) use record::{
     LISTED_PODS_MAX, Rules, Standing, hook, matching_since, progress, rules_in, surge_rules,

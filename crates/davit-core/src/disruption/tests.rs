@@ -32,7 +32,7 @@ fn random_world(rng: &mut Rng) -> World {
             ..pod(&name)
         });
         if rng.bool() {
-            world.put_pdb(budget(&name, rng.i32(0..2)));
+            world.put_pdb(pdb(&name, rng.i32(0..2)));
         }
     }
     world

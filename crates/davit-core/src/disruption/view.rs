@@ -5,10 +5,10 @@ use std::{collections::BTreeSet, ops::Deref};
 use jiff::Timestamp;
 
 use super::{
-    budget::{Displaced, Ledger, PoolLook, Slot},
+    budget::{Displaced, Ledger, PoolSnapshot, Slot},
     inputs::ViewInputs,
     policy::Policy,
-    record::{Hook, HookLook, Record},
+    record::{Hook, HookDescription, Record},
 };
 use crate::{
     cluster::{ClusterView, Node},
@@ -34,9 +34,9 @@ pub struct DisruptionView {
     /// The latest fence that any record in the view has told of.
     pub(super) fence_seen: Option<Timestamp>,
     /// What Auto Scaling has said about each hook, by the group's name and the hook's.
-    pub(super) hooks: Cache<(String, String), HookLook>,
+    pub(super) hooks: Cache<(String, String), HookDescription>,
     /// What Auto Scaling has said about each instance's group, and when it was asked.
-    pub(super) pools: Cache<InstanceId, (PoolLook, Timestamp)>,
+    pub(super) pools: Cache<InstanceId, (PoolSnapshot, Timestamp)>,
 }
 
 impl Deref for DisruptionView {
@@ -89,7 +89,7 @@ impl DisruptionView {
         Some(after(oldest, VIEW_AGE_MAX))
     }
 
-    pub(super) fn described_hook(&self, hook: &Hook, now: Timestamp) -> Option<HookLook> {
+    pub(super) fn described_hook(&self, hook: &Hook, now: Timestamp) -> Option<HookDescription> {
         self.hooks.get(&(hook.group.clone(), hook.name.clone()), now)
     }
 
@@ -98,7 +98,7 @@ impl DisruptionView {
         &self,
         instance: &InstanceId,
         now: Timestamp,
-    ) -> Option<(PoolLook, Timestamp)> {
+    ) -> Option<(PoolSnapshot, Timestamp)> {
         self.pools.get(instance, now).filter(|(_, asked_at)| *asked_at <= now)
     }
 }

@@ -126,7 +126,7 @@ impl Action {
                 | Step::ReadPool
                 | Step::ReadOwner
                 | Step::Health(HealthStep::ReadPower)
-                | Step::Rollout(RolloutStep::LookAtGroup)
+                | Step::Rollout(RolloutStep::DescribeGroup)
                 | Step::Resize(ResizeStep::ReadAdmission)
         )
     }

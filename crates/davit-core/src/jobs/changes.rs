@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{health::Power, rollout::GroupLook, view::View};
+use super::{health::Power, rollout::GroupSnapshot, view::View};
 use crate::{
-    cluster::{Attachment, Machine, Node, NodeLease, OwnerLook, Pdb, Pod},
-    disruption::{Hook, HookLook, Ledger, Policy, PoolLook, Record},
+    cluster::{Attachment, Machine, Node, NodeLease, OwnerSnapshot, Pdb, Pod},
+    disruption::{Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record},
     kernel::{CallId, Change, InstanceId, Reference},
 };
 
@@ -26,7 +26,7 @@ pub enum Fact {
         /// The hook that was asked about.
         hook: Hook,
         /// Its time-out, and whether the group has other hooks.
-        look: HookLook,
+        look: HookDescription,
     },
     /// Whether a machine is off. The time that comes with the fact is when the cloud was asked.
     Power {
@@ -40,21 +40,21 @@ pub enum Fact {
         /// The call that asked for it.
         requester: CallId,
         /// The group as the cloud described it.
-        look: Arc<GroupLook>,
+        look: Arc<GroupSnapshot>,
     },
     /// The size of a machine's pool. The time that comes with the fact is when the cloud was asked.
     Pool {
         /// An instance in the pool.
         instance: InstanceId,
         /// The pool as the cloud described it.
-        pool: PoolLook,
+        pool: PoolSnapshot,
     },
     /// What a live read found of a pod's owner.
     Owner {
         /// The workload that was read.
         owner: Reference,
         /// What was found, or why nothing was.
-        look: Arc<OwnerLook>,
+        look: Arc<OwnerSnapshot>,
     },
     /// When the webhook's Lease was last renewed, if there is one.
     Admission(Option<Timestamp>),

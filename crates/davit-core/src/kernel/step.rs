@@ -38,7 +38,7 @@ pub enum Step {
     /// Creates a Kubernetes Event.
     Announce,
     /// Deletes a NodeClaim, so that Karpenter replaces its machine.
-    DeleteClaim,
+    DeleteNodeClaim,
     /// Calls Auto Scaling about a lifecycle hook.
     Hook(HookCall),
     /// Asks EC2 whether instances have the tag that makes them davit's to manage.
@@ -87,7 +87,7 @@ impl Step {
             Self::ListPods => "list_pods",
             Self::Announce => "create_event",
             Self::ReviseRecord => "revise_record",
-            Self::DeleteClaim => "delete_node_claim",
+            Self::DeleteNodeClaim => "delete_node_claim",
             Self::Hook(HookCall::Describe) => "describe_hook",
             Self::Hook(HookCall::Heartbeat) => "heartbeat_hook",
             Self::Hook(HookCall::Complete) => "complete_hook",
@@ -187,7 +187,7 @@ pub enum RolloutStep {
     /// Deletes a MachineSet.
     DeleteSet,
     /// Reads an Auto Scaling group.
-    LookAtGroup,
+    DescribeGroup,
     /// Resizes a group, or terminates one of its instances.
     ChangeGroup,
     /// Suspends or resumes a group's AZRebalance process.
@@ -218,7 +218,7 @@ impl RolloutStep {
             Self::Patch(Patched::Machine) => "update_machine",
             Self::CreateSet => "create_machine_set",
             Self::DeleteSet => "delete_machine_set",
-            Self::LookAtGroup => "read_group",
+            Self::DescribeGroup => "read_group",
             Self::ChangeGroup | Self::SetRebalancing => "change_group",
         }
     }

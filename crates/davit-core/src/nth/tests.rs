@@ -230,7 +230,7 @@ fn a_slow_drain_is_reported_as_nths_error_and_goes_on() {
     let mut world = under_nth(spot_notice(), [pod("a")]);
     world.settings.disruption.drain.node_grace = Some(seconds(60));
     world.settings.disruption.events.annotations.insert("team".into(), "ops".into());
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     world.settle();
     assert_eq!(world.plan().timer.wake_at.map(|time| time <= at(60)), Some(true));
     assert_eq!(posted(&world.plan().events), NOTHING);
@@ -241,6 +241,6 @@ fn a_slow_drain_is_reported_as_nths_error_and_goes_on() {
     assert_eq!((&*annotations["team"], &*annotations["instance-id"]), ("ops", "i-1"));
     world.settings.disruption.events.are_emitted = false;
     assert_eq!((posted(&world.plan().events).len(), world.plan().events.len()), (0, 2));
-    world.put_pdb(budget("a", 1));
+    world.put_pdb(pdb("a", 1));
     assert_eq!(pod_steps(&world.settle()), ["evict a"]);
 }

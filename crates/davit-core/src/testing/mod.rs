@@ -13,7 +13,7 @@ pub(crate) use vpa::*;
 
 use crate::{
     cluster::{Node, Pdb, Pod, Readiness, Template},
-    disruption::{DisruptionAction, HookLook, Phase, Record, RecordSpec},
+    disruption::{DisruptionAction, HookDescription, Phase, Record, RecordSpec},
     jobs::{Action, Fact, Observation, Plan, Settings, Situation, View, plan},
     kernel::{
         Cause, History, HookCall, Key, Meta, Outcome, Refusal, Requirement, Selector, Step, Subject, Update,
@@ -55,7 +55,7 @@ pub(crate) fn pod(name: &str) -> Pod {
 }
 
 /// A PDB for the pods of this app, which allows this many disruptions.
-pub(crate) fn budget(app: &str, allowed: i32) -> Pdb {
+pub(crate) fn pdb(app: &str, allowed: i32) -> Pdb {
     let selector = Selector(vec![Requirement::In("app".into(), vec![app.into()])]);
     Pdb { meta: meta("app", app), selector: Some(selector), allowed, ..Pdb::default() }
 }
@@ -228,7 +228,7 @@ impl World {
         {
             let fact = Fact::Hook {
                 hook: hook.clone(),
-                look: HookLook { timeout: seconds(60), has_siblings: false },
+                look: HookDescription { timeout: seconds(60), has_siblings: false },
             };
             self.view.observe(Observation::Cloud(fact, self.now));
         }

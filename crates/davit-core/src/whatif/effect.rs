@@ -110,7 +110,7 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
                 }
             })
         }
-        DisruptionAction::DeleteClaim { claim } => {
+        DisruptionAction::DeleteNodeClaim { claim } => {
             let mut node_claim = view.node_claims().last_seen().get(&claim.key)?.clone();
             node_claim.meta.version += 1;
             node_claim.is_deleting = true;

@@ -35,12 +35,12 @@ fn each_pod_disruption_budget_gets_the_verdict_that_its_numbers_give() {
     ] {
         let mut world = World::pool(3);
         (0..3).for_each(|node| world.put_pod(replica(&format!("web{node}"), node)));
-        world.put_pdb(Pdb { healthy, required, expected, ..budget("web", healthy - required) });
+        world.put_pdb(Pdb { healthy, required, expected, ..pdb("web", healthy - required) });
         let preview = preview_of(&world, &[0, 1]);
         assert_eq!(preview.pod_disruption_budgets[0].verdict, verdict);
         assert_eq!((preview.workloads[0].ready, preview.workloads[0].leaving), (3, 2));
 
-        world.put_pdb(Pdb { meta: meta("app", "second"), ..budget("web", 9) });
+        world.put_pdb(Pdb { meta: meta("app", "second"), ..pdb("web", 9) });
         assert!(
             preview_of(&world, &[0]).pod_disruption_budgets.iter().all(|pdb| pdb.verdict == Verdict::Never)
         );
@@ -54,7 +54,7 @@ fn a_surge_saves_a_single_replica_unless_its_pdb_rises_with_the_scale() {
         world.settings.disruption.drain.surges = true;
         world.put("app", "web", |meta| Deployment { meta, opts_in: Some(true), ..Deployment::default() });
         world.put_pod(replica("only", 0));
-        world.put_pdb(Pdb { healthy: 1, required: 1, expected: 1, is_relative, ..budget("web", 0) });
+        world.put_pdb(Pdb { healthy: 1, required: 1, expected: 1, is_relative, ..pdb("web", 0) });
         let preview = preview_of(&world, &[0]);
         assert!(preview.workloads[0].surged);
         assert_eq!(preview.pod_disruption_budgets[0].verdict, verdict);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use davit_cloud::{CloudError, Fleet, HookState};
 use davit_core::{
-    disruption::{Hook, HookLook, PoolLook},
+    disruption::{Hook, HookDescription, PoolSnapshot},
     jobs::{
         health::Power,
         notices::Notice,
@@ -145,9 +145,12 @@ impl Fleet for Connection {
         })
     }
 
-    fn describe_hook<'a>(&'a self, _: &'a Hook) -> Answer<'a, Option<HookLook>> {
+    fn describe_hook<'a>(&'a self, _: &'a Hook) -> Answer<'a, Option<HookDescription>> {
         self.call("look a hook up", false, |state| {
-            Some(HookLook { timeout: state.cloud.fleet.hook_timeout.try_into().ok()?, has_siblings: false })
+            Some(HookDescription {
+                timeout: state.cloud.fleet.hook_timeout.try_into().ok()?,
+                has_siblings: false,
+            })
         })
     }
 
@@ -167,11 +170,11 @@ impl Fleet for Connection {
         _: &'a str,
         call: &'a GroupCall,
     ) -> Answer<'a, Result<Option<Group>, String>> {
-        if !matches!(call, GroupCall::Look { .. }) {
+        if !matches!(call, GroupCall::Describe { .. }) {
             self.offer_freeze(call);
         }
         let what = match call {
-            GroupCall::Look { .. } => "look at the group",
+            GroupCall::Describe { .. } => "look at the group",
             GroupCall::Resize(_) => "resize the group",
             GroupCall::Terminate { .. } => "terminate an instance",
             GroupCall::SetRebalancing { is_suspended: true } => "suspend AZRebalance",
@@ -194,7 +197,7 @@ impl Fleet for Connection {
             let now = state.now();
             let Some(group) = &mut state.cloud.fleet.group else { return Ok(None) };
             let result = match call {
-                GroupCall::Look { .. } => return Ok(Some(describe(group))),
+                GroupCall::Describe { .. } => return Ok(Some(describe(group))),
                 GroupCall::Resize(size) => group.resize(*size as usize),
                 GroupCall::Terminate { instance, decrements } => group.terminate(instance, *decrements, now),
                 GroupCall::SetRebalancing { is_suspended } => {
@@ -248,17 +251,17 @@ impl Fleet for Connection {
         })
     }
 
-    fn pool<'a>(&'a self, name: &'a Name) -> Answer<'a, PoolLook> {
+    fn pool<'a>(&'a self, name: &'a Name) -> Answer<'a, PoolSnapshot> {
         self.call("look at a pool", true, |state| {
             if &**name == POOL_GROUP {
                 let (pool, nodes) = (&state.cloud.pool, state.store().all(Kind::Node));
                 let ids = nodes.filter_map(|node| text(&node.spec()["providerID"]).rsplit('/').next());
                 let in_service =
                     ids.filter(|id| pool.instances.contains(*id)).map(InstanceId::from).collect();
-                return PoolLook::Group { name: name.clone(), desired: pool.desired as u32, in_service };
+                return PoolSnapshot::Group { name: name.clone(), desired: pool.desired as u32, in_service };
             }
             let group = state.cloud.fleet.group.as_ref();
-            group.map_or(PoolLook::NoGroup, |group| describe(group).as_pool(name.clone()))
+            group.map_or(PoolSnapshot::NoGroup, |group| describe(group).as_pool(name.clone()))
         })
     }
 

@@ -110,7 +110,7 @@ fn controller_settings(settings: &Settings) -> jobs::Settings {
         },
         nth_names: settings.is_nth,
         notices: NoticeSettings { checks_tag: settings.checks_tag, ..NoticeSettings::default() },
-        rollout: RolloutSettings { is_on: settings.rollout.is_some(), ..RolloutSettings::default() },
+        rollout: RolloutSettings { is_on: settings.rollout.is_some() },
         health: HealthSettings {
             mode: match settings.health {
                 HealthMode::Off => health::HealthMode::Off,

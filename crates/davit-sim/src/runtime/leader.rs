@@ -21,7 +21,7 @@ pub const LEADERSHIP_MAX: Duration = Duration::from_secs(7);
 #[derive(Default)]
 pub struct OneLeaderWrites {
     holder: Option<Actor>,
-    /// A holder whose Lease a restore has taken and who has not been told, and when its tenure ends at the latest.
+    /// A holder whose Lease a restore has taken and who has not been told, and when its term ends at the latest.
     unaware: Option<(Actor, Timestamp)>,
 }
 

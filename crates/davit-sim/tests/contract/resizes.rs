@@ -26,7 +26,7 @@ pub async fn play(s: &mut Session) -> Result<()> {
             pod: pod.clone(),
             is_pinned: true,
             grace,
-            budget: None,
+            pdb: None,
             patience: None,
         })
     };

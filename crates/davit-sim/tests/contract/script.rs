@@ -233,16 +233,16 @@ async fn claims(s: &mut Session) -> Result<()> {
     s.act(
         "delete a NodeClaim by a stale UID",
         409,
-        &Action::Disruption(DisruptionAction::DeleteClaim { claim: impostor(&claim) }),
+        &Action::Disruption(DisruptionAction::DeleteNodeClaim { claim: impostor(&claim) }),
     )
     .await?;
     s.act(
         "delete a NodeClaim",
         200,
-        &Action::Disruption(DisruptionAction::DeleteClaim { claim: claim.clone() }),
+        &Action::Disruption(DisruptionAction::DeleteNodeClaim { claim: claim.clone() }),
     )
     .await?;
-    s.act("delete it again", 404, &Action::Disruption(DisruptionAction::DeleteClaim { claim }))
+    s.act("delete it again", 404, &Action::Disruption(DisruptionAction::DeleteNodeClaim { claim }))
         .await
         .map(drop)
 }
@@ -446,7 +446,7 @@ fn evict(pod: &Meta, seconds: i64) -> Action {
         pod: pod.clone(),
         is_pinned: false,
         grace: grace(seconds),
-        budget: None,
+        pdb: None,
         patience: None,
     })
 }

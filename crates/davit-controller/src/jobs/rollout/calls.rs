@@ -10,8 +10,8 @@ use davit_core::{
     jobs::{
         Fact,
         rollout::{
-            GroupCall, GroupLook, MachineDeployment, MachineSet, NodeRollout, OwnerReference, RolloutAction,
-            TemplateRef,
+            GroupCall, GroupSnapshot, MachineDeployment, MachineSet, NodeRollout, OwnerReference,
+            RolloutAction, TemplateRef,
         },
     },
     kernel::{CallId, Meta, Outcome, Patched},
@@ -105,8 +105,9 @@ pub(crate) async fn call_cloud(env: &Environment, actions: &[&RolloutAction]) ->
 async fn call_group(env: &Environment, requester: &CallId, name: &str, call: &GroupCall) -> Entry {
     let asked_at = env.clock.now();
     match (fleet(env)?.call_group(name, call).await, call) {
-        (Ok(Ok(group)), GroupCall::Look { dedup_key, is_thorough }) => {
-            let look = GroupLook { group, dedup_key: dedup_key.clone(), is_thorough: *is_thorough, asked_at };
+        (Ok(Ok(group)), GroupCall::Describe { dedup_key, is_thorough }) => {
+            let look =
+                GroupSnapshot { group, dedup_key: dedup_key.clone(), is_thorough: *is_thorough, asked_at };
             Ok(Reply::learned(
                 Fact::Group { requester: requester.clone(), look: look.into() },
                 env.clock.now(),

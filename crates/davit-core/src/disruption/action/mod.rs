@@ -101,7 +101,7 @@ pub enum DisruptionAction {
         /// How long the pod gets to stop.
         grace: Grace,
         /// The pod's PDB. Evictions under one PDB are sent one at a time.
-        budget: Option<Key>,
+        pdb: Option<Key>,
         /// How long the plan can wait for an answer, once the pod's delete time has come.
         patience: Option<SignedDuration>,
     },
@@ -149,7 +149,7 @@ pub enum DisruptionAction {
     /// Creates a Kubernetes Event.
     Announce(Box<Event>),
     /// Deletes a NodeClaim, so that Karpenter ends its machine.
-    DeleteClaim {
+    DeleteNodeClaim {
         /// The NodeClaim to delete.
         claim: Meta,
     },
@@ -348,7 +348,7 @@ impl DisruptionAction {
         let (step, object) = match self {
             Self::CreateRecord { requester, .. } => (Step::CreateRecord, requester.clone()),
             Self::ReviseRecord { requester, .. } => (Step::ReviseRecord, requester.clone()),
-            Self::DeleteClaim { claim } => (Step::DeleteClaim, claim.uid.clone().into()),
+            Self::DeleteNodeClaim { claim } => (Step::DeleteNodeClaim, claim.uid.clone().into()),
             Self::Hook { requester, call, .. } => (Step::Hook(*call), requester.clone()),
 
             Self::ReadPool { requester, .. } => (Step::ReadPool, requester.clone()),

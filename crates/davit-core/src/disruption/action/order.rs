@@ -11,7 +11,7 @@ impl DisruptionAction {
         match self {
             Self::CreateRecord { .. }
             | Self::ReviseRecord { .. }
-            | Self::DeleteClaim { .. }
+            | Self::DeleteNodeClaim { .. }
             | Self::Hook { .. }
             | Self::Remediate { .. }
             | Self::WriteLedger { .. }
@@ -76,7 +76,7 @@ impl DisruptionAction {
             Self::Hook { .. } | Self::ReadPool { .. } => {
                 vec![Lock::Call(self.key())]
             }
-            Self::Evict { pod, budget: Some(pdb), .. } => {
+            Self::Evict { pod, pdb: Some(pdb), .. } => {
                 vec![Lock::Pdb(pdb.clone()), Lock::Object(pod.uid.clone().into())]
             }
 

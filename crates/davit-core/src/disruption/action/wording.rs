@@ -19,7 +19,7 @@ impl fmt::Display for DisruptionAction {
             Self::ReviseRecord { record, .. } => {
                 write!(out, "move the deadline of NodeDisruption {}", record.key)
             }
-            Self::DeleteClaim { claim } => write!(out, "delete NodeClaim {}", claim.key),
+            Self::DeleteNodeClaim { claim } => write!(out, "delete NodeClaim {}", claim.key),
             Self::Hook { call, instance, hook, .. } => {
                 let verb = match call {
                     HookCall::Describe => "look up",

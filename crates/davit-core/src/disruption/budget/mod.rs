@@ -81,6 +81,6 @@ pub(crate) use holds::{is_withdrawn, repair_halt};
 pub use ledger::{Ledger, Slot};
 pub(crate) use limit::is_in_force;
 pub(crate) use losses::Displaced;
-pub use losses::{Losses, PoolLook};
+pub use losses::{Losses, PoolSnapshot};
 pub(crate) use queue::{count_queue, grant_slots};
 pub use resize_turns::{LastEviction, Turn, TurnNote};

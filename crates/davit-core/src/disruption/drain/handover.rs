@@ -31,7 +31,7 @@ impl Evictor {
     }
 
     fn last_deletion<'a>(&self, situation: Situation<'a>) -> Option<&'a Attempt> {
-        situation.history.last(Step::DeleteClaim, &self.claim.uid)
+        situation.history.last(Step::DeleteNodeClaim, &self.claim.uid)
     }
 
     /// What the drain waits for, in words that follow "Waiting for".
@@ -60,7 +60,7 @@ impl Evictor {
         let accepted =
             self.last_deletion(situation).filter(|attempt| attempt.was_applied() && !attempt.was_ignored());
         if accepted.is_none_or(|attempt| plan.timer.set(after(attempt.at, DELETION_WAIT)).is_due()) {
-            plan.actions.push(DisruptionAction::DeleteClaim { claim: self.claim.clone() });
+            plan.actions.push(DisruptionAction::DeleteNodeClaim { claim: self.claim.clone() });
         }
     }
 }

@@ -103,7 +103,7 @@ impl Drain<'_> {
             pod: pod.meta.clone(),
             is_pinned: false,
             grace,
-            budget: staying.pdbs.first().map(|pdb| pdb.meta.key.clone()),
+            pdb: staying.pdbs.first().map(|pdb| pdb.meta.key.clone()),
             patience: staying.delete_due_since.is_some().then(|| self.patience()),
         });
         if let Surge::Unfit(why) = &staying.surge {

@@ -163,7 +163,7 @@ impl Default for HookSettings {
 
 /// A lifecycle hook, as its group describes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HookLook {
+pub struct HookDescription {
     /// How long it holds a machine after each heartbeat.
     pub timeout: SignedDuration,
     /// The group has other hooks for the same transition.

@@ -32,7 +32,7 @@ pub(crate) use deadline::{can_wait, is_voluntary, known_since};
 pub use disruption::Disruption;
 pub use drain_account::{DrainAccount, DrainEnd, DrainOutcome, Stage};
 pub(crate) use hook::LifecycleHook;
-pub use hook::{HookLook, HookSettings};
+pub use hook::{HookDescription, HookSettings};
 pub(crate) use lifecycle::Standing;
 pub use model::Record;
 pub(crate) use progress::{LISTED_PODS_MAX, status};

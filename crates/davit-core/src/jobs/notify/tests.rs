@@ -73,7 +73,7 @@ fn outcomes(notifications: &[Notification]) -> Vec<Option<DrainOutcome>> {
 fn blocked(record: Record) -> World {
     let mut world = World::with(record, [pod("a"), pod("held")]);
     world.settings.disruption.drain.overrides_pdbs = false;
-    world.put_pdb(budget("held", 0));
+    world.put_pdb(pdb("held", 0));
     world.edit_node(|node| node.labels = [("pool", "web")].into_iter().collect());
     world
 }
@@ -93,7 +93,7 @@ fn several_records_of_one_node_make_one_start_and_one_end() {
 
     world.put_record(spot());
     assert_eq!(leader.deliver(&mut world), []);
-    world.put_pdb(budget("held", 1));
+    world.put_pdb(pdb("held", 1));
     let end = leader.deliver(&mut world);
     assert_eq!(outcomes(&end), [Some(DrainOutcome::Drained)]);
     assert_eq!(end[0].record.spec.cause, Cause::SpotInterruption);
@@ -153,7 +153,7 @@ fn a_deadline_that_passes_with_pods_left_is_the_only_end() {
     let told = leader.deliver(&mut world);
     assert_eq!(outcomes(&told), [Some(DrainOutcome::DeadlinePassed)]);
     assert_eq!(told[0].drain.end.as_ref().unwrap().pods_left, ["app/held"]);
-    world.put_pdb(budget("held", 1));
+    world.put_pdb(pdb("held", 1));
     assert_eq!(leader.deliver(&mut world), []);
 }
 

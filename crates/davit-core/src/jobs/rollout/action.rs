@@ -125,8 +125,8 @@ pub struct TemplateRef {
 /// A call about an Auto Scaling group.
 #[derive(Clone, Debug, PartialEq)]
 pub enum GroupCall {
-    /// Describes the group. The answer comes back as a [`GroupLook`](super::GroupLook).
-    Look {
+    /// Describes the group. The answer comes back as a [`GroupSnapshot`](super::GroupSnapshot).
+    Describe {
         /// The state of the rollout that asks, which the answer repeats.
         dedup_key: String,
         /// Whether to read instance refreshes and failed launches too.
@@ -161,8 +161,8 @@ impl RolloutAction {
             Self::Patch { kind, requester, .. } => (RolloutStep::Patch(*kind), requester.clone()),
             Self::CreateSet { key, .. } => (RolloutStep::CreateSet, key.name.clone().into()),
             Self::DeleteSet { set } => (RolloutStep::DeleteSet, set.uid.clone().into()),
-            Self::Group { requester, call: GroupCall::Look { .. }, .. } => {
-                (RolloutStep::LookAtGroup, requester.clone())
+            Self::Group { requester, call: GroupCall::Describe { .. }, .. } => {
+                (RolloutStep::DescribeGroup, requester.clone())
             }
             Self::Group { requester, call: GroupCall::SetRebalancing { .. }, .. } => {
                 (RolloutStep::SetRebalancing, requester.clone())
@@ -179,7 +179,7 @@ impl fmt::Display for RolloutAction {
             Self::CreateSet { key, .. } => write!(out, "create MachineSet {key}"),
             Self::DeleteSet { set } => write!(out, "delete the empty MachineSet {}", set.key),
             Self::Group { group, call, .. } => match call {
-                GroupCall::Look { .. } => write!(out, "read group {group:?}"),
+                GroupCall::Describe { .. } => write!(out, "read group {group:?}"),
                 GroupCall::Resize(size) => write!(out, "raise group {group:?} to {size}"),
                 GroupCall::Terminate { instance, .. } => {
                     write!(out, "terminate {instance} of group {group:?}")

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     cluster_api::model::{Cluster, DrainRule, MachineDeployment, MachineSet, Namespace},
-    group::GroupLook,
+    group::GroupSnapshot,
     model::NodeRollout,
 };
 use crate::{
@@ -26,7 +26,7 @@ pub(crate) struct RolloutIndex {
     pub drain_rules: Table<DrainRule>,
     pub namespaces: Table<Namespace>,
     /// The last snapshot of each Auto Scaling group, by whoever asked for it.
-    pub groups: Cache<CallId, Arc<GroupLook>>,
+    pub groups: Cache<CallId, Arc<GroupSnapshot>>,
     /// The nodes that each rollout has marked.
     marked_nodes: Index<Key, Key>,
     /// The records that each rollout has made.
@@ -44,11 +44,11 @@ impl View {
     }
 
     /// The last snapshot of a group. One from the future predates a clock that was set back, and is not used.
-    pub(super) fn group_look(&self, requester: &CallId, now: Timestamp) -> Option<Arc<GroupLook>> {
+    pub(super) fn group_snapshot(&self, requester: &CallId, now: Timestamp) -> Option<Arc<GroupSnapshot>> {
         self.rollout.groups.get(requester, now).filter(|snapshot| snapshot.asked_at <= now)
     }
 
-    pub(crate) fn learn_group(&mut self, requester: CallId, snapshot: Arc<GroupLook>, now: Timestamp) {
+    pub(crate) fn learn_group(&mut self, requester: CallId, snapshot: Arc<GroupSnapshot>, now: Timestamp) {
         self.outdate_node_rollouts();
         self.rollout.groups.put(requester, snapshot, now, ANSWER_LIFETIME);
     }

@@ -28,7 +28,7 @@ pub use cluster_api::model::{
     SetStatus, StatusCondition, Stored, Strategy, TextMap, V1Beta1Status, VersionCount,
 };
 pub(crate) use cluster_api::{is_for_machine, pod_rules};
-pub use group::{Group, GroupLook, Instance, InstanceState};
+pub use group::{Group, GroupSnapshot, Instance, InstanceState};
 pub(crate) use index::RolloutIndex;
 pub(crate) use marks::unmark;
 pub use model::{NodeRollout, Progress, RolloutPhase, RolloutSpec, RolloutStatus};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     cluster::{
-        Attachment, Autoscaler, ConditionStatus, Deployment, LimitRange, Node, OwnerLook, Pdb, Pod,
+        Attachment, Autoscaler, ConditionStatus, Deployment, LimitRange, Node, OwnerSnapshot, Pdb, Pod,
         ResizeStage, ResourceQuota, Service, Size, VolumeClaim,
     },
     disruption::{DisruptionAction, Ledger, Policy, Record},
@@ -115,7 +115,7 @@ fn a_resize_waits_only_for_the_kinds_that_could_forbid_it() {
 fn an_owner_that_cannot_be_read_is_named_and_its_pods_resize_is_not_withdrawn() {
     let mut world = sized(UpdateMode::InPlace, [asking(ResizeStage::Deferred)]);
     assert_eq!(world.resizes(), NOTHING);
-    let look = OwnerLook::Unreadable("forbidden".into()).into();
+    let look = OwnerSnapshot::Unreadable("forbidden".into()).into();
     world.view.observe(Observation::Cloud(Fact::Owner { owner: workload(), look }, world.now));
     assert_eq!(world.resizes(), NOTHING);
     assert!(world.reason_for("a").ends_with("cannot be read: forbidden"));

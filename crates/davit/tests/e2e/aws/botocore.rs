@@ -15,7 +15,7 @@ use davit_lab::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-const TEST: &str = "botocore::every_call_and_every_endpoint_is_as_botocore_has_it";
+const TEST: &str = "aws::botocore::every_call_and_every_endpoint_is_as_botocore_has_it";
 /// Where the process that makes the calls writes them down.
 const EXCHANGES: &str = "DAVIT_TEST_EXCHANGES";
 
@@ -55,7 +55,7 @@ async fn make_every_call() -> Result<Vec<Value>> {
     ids.push("i-0123456789abcdef0".into());
     assert_eq!(aws.power(&ids).await?.len(), 3, "one unknown id hides no other");
 
-    let look = GroupCall::Look { dedup_key: String::new(), is_thorough: true };
+    let look = GroupCall::Describe { dedup_key: String::new(), is_thorough: true };
     let group = aws.call_group(GROUP, &look).await?.unwrap().expect("it is on the second page");
     assert!(
         group.instances.iter().all(|instance| instance.has_drifted),

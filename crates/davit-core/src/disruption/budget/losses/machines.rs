@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Review,
-    model::{Losses, LostMachine, PoolLook},
+    model::{Losses, LostMachine, PoolSnapshot},
     unseen::Uncounted,
 };
 use crate::{
@@ -230,8 +230,8 @@ impl<'a> Review<'a> {
         let answer = lost.instance.as_ref().and_then(|instance| view.described_pool(instance, now));
         let answer = answer.filter(|(_, asked_at)| *asked_at >= gone_at);
         match &answer {
-            Some((PoolLook::NoGroup, _)) if lost.deployment.is_none() => return false,
-            Some((PoolLook::Group { name, desired, in_service }, _)) => {
+            Some((PoolSnapshot::NoGroup, _)) if lost.deployment.is_none() => return false,
+            Some((PoolSnapshot::Group { name, desired, in_service }, _)) => {
                 let has_joined =
                     |instance: &&InstanceId| view.node_of(instance).is_some_and(|node| node.was_ever_ready);
                 if in_service.iter().filter(has_joined).count() >= *desired as usize {

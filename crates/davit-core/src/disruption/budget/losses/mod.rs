@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 pub(crate) use displaced::Displaced;
 use jiff::{SignedDuration, Timestamp};
 use model::LostPods;
-pub use model::{Losses, LostMachine, PoolLook};
+pub use model::{Losses, LostMachine, PoolSnapshot};
 
 use super::limit::Limit;
 use crate::{

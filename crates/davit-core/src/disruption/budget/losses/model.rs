@@ -143,7 +143,7 @@ impl LostMachine {
 
 /// The Auto Scaling group that an instance is or was in, for telling whether a lost machine is still owed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PoolLook {
+pub enum PoolSnapshot {
     /// The instance was in none, or its group has been deleted.
     NoGroup,
     /// The instance is or was in this group.

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Review, is_being_emptied, model::LostPods, unseen, unseen::Uncounted};
 use crate::{
-    cluster::{Baseline, Node, OwnerLook, Pod, PodPhase, Workload},
+    cluster::{Baseline, Node, OwnerSnapshot, Pod, PodPhase, Workload},
     disruption::{Plan, Situation, action::DisruptionAction},
     kernel::{
         Name, NodeName, Reference, WorkloadId,
@@ -134,16 +134,16 @@ impl Review<'_> {
         };
         let ready = u32::try_from(pods.iter().filter(|pod| runs(pod)).count()).unwrap_or(u32::MAX);
         let owner = lost.baseline.owner();
-        let answer = view.owner_look(&owner, now).filter(|(_, asked_at)| *asked_at >= lost.taken_at);
+        let answer = view.owner_snapshot(&owner, now).filter(|(_, asked_at)| *asked_at >= lost.taken_at);
         let is_starting = pods.iter().any(|pod| pod.is_active() && !runs(pod));
         let wanted = match answer.as_ref().map(|(found, _)| &**found) {
-            None | Some(OwnerLook::Unreadable(_)) => None,
-            Some(OwnerLook::Found(Workload { replicas: Some(replicas), .. })) => Some(*replicas),
-            Some(OwnerLook::Missing) if &*owner.kind == "Deployment" => {
+            None | Some(OwnerSnapshot::Unreadable(_)) => None,
+            Some(OwnerSnapshot::Found(Workload { replicas: Some(replicas), .. })) => Some(*replicas),
+            Some(OwnerSnapshot::Missing) if &*owner.kind == "Deployment" => {
                 wanted_by_replica_sets(self.situation, lost, pods, plan)
             }
-            Some(OwnerLook::Missing) => (!is_starting).then_some(0),
-            Some(OwnerLook::Found(_) | OwnerLook::NotScalable) => {
+            Some(OwnerSnapshot::Missing) => (!is_starting).then_some(0),
+            Some(OwnerSnapshot::Found(_) | OwnerSnapshot::NotScalable) => {
                 let is_still = pods.iter().all(|pod| runs(pod));
                 (is_still && plan.timer.set(after(lost.taken_at, CREATION_TIME)).is_due()).then_some(ready)
             }
@@ -180,15 +180,15 @@ fn wanted_by_replica_sets(
     let wanted = |owner: Reference| {
         let answer = situation
             .view
-            .owner_look(&owner, situation.now)
+            .owner_snapshot(&owner, situation.now)
             .filter(|(_, asked_at)| *asked_at >= lost.taken_at);
         if answer.as_ref().is_none_or(|(_, asked_at)| plan.timer.set(after(*asked_at, SET_FRESH)).is_due()) {
             let requester = format!("losses: {owner}").into();
             plan.actions.push(DisruptionAction::ReadOwner { requester, owner });
         }
         match &*answer?.0 {
-            OwnerLook::Found(set) if set.parent != Some(lost.baseline.owner()) => set.replicas,
-            OwnerLook::Unreadable(_) => None,
+            OwnerSnapshot::Found(set) if set.parent != Some(lost.baseline.owner()) => set.replicas,
+            OwnerSnapshot::Unreadable(_) => None,
             _ => Some(0),
         }
     };
@@ -199,9 +199,13 @@ fn wanted_by_replica_sets(
 
 /// Why davit cannot tell whether the pods are still wanted, as a clause, or nothing.
 pub(crate) fn doubt(situation: Situation<'_>, lost: &LostPods) -> String {
-    match situation.view.owner_look(&lost.baseline.owner(), situation.now).as_ref().map(|(found, _)| &**found)
+    match situation
+        .view
+        .owner_snapshot(&lost.baseline.owner(), situation.now)
+        .as_ref()
+        .map(|(found, _)| &**found)
     {
-        Some(OwnerLook::Unreadable(error)) => format!(" (davit cannot read how many it wants: {error})"),
+        Some(OwnerSnapshot::Unreadable(error)) => format!(" (davit cannot read how many it wants: {error})"),
         _ => String::new(),
     }
 }

@@ -50,7 +50,7 @@ fn a_kubelet_whose_clock_is_ahead_puts_no_exemption_off() {
 #[test]
 fn a_record_that_rode_on_another_drain_queues_again_when_that_is_undone() {
     let mut world = frozen();
-    world.put_pdb(budget("web", 0));
+    world.put_pdb(pdb("web", 0));
     let spec = RecordSpec { cause: Cause::ScaleIn, ..world.record("r0").spec.clone() };
     world.put_record(Record { spec, ..record("scale-in", Cause::ScaleIn, None) });
     assert_eq!((world.fenced(), world.phase("r0")), (vec![0], Phase::Draining));

@@ -8,7 +8,7 @@ use crate::{
     cluster::{Node, Pod, Readiness, Taint},
     disruption::{
         action::DisruptionAction,
-        budget::{ledger::Ledger, losses::PoolLook},
+        budget::{ledger::Ledger, losses::PoolSnapshot},
         record::{NoticeOrigin, RolloutOrigin},
     },
     jobs::{Action, Observation},
@@ -75,12 +75,12 @@ fn a_node_that_joins_in_the_second_of_the_fence_stands_in_only_if_it_came_after_
 
 #[test]
 fn a_machine_is_not_owed_once_its_group_has_all_that_it_wants() {
-    let group = |desired| PoolLook::Group {
+    let group = |desired| PoolSnapshot::Group {
         name: "g".into(),
         desired,
         in_service: (1..6).map(|it| format!("i-{it}").into()).collect(),
     };
-    for (pool, goes) in [(group(6), false), (group(5), true), (PoolLook::NoGroup, true)] {
+    for (pool, goes) in [(group(6), false), (group(5), true), (PoolSnapshot::NoGroup, true)] {
         let mut world = after_reclaiming(&[0]);
         assert!(
             world
@@ -176,7 +176,7 @@ fn a_node_that_has_replaced_one_machine_does_not_replace_another_that_was_fenced
         json!({"budgets": [{"nodes": 2}], "causes": [{"cause": "Manual", "then": "Replace"}]}),
     );
     world.put_pod(replica("held", 1));
-    world.put_pdb(budget("web", 0));
+    world.put_pdb(pdb("web", 0));
     (0..2).for_each(|number| world.ask(number, Cause::Manual, None));
     world.settle();
     world.delete::<Node>("", "n0");

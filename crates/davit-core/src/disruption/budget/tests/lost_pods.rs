@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{after_first_drain, of, pending, wants};
 use crate::{
-    cluster::{Marker, Node, OwnerLook, Pod, Readiness},
+    cluster::{Marker, Node, OwnerSnapshot, Pod, Readiness},
     disruption::record::{BlockerReason, Record},
     kernel::{Cause, Outcome, Step, Subject},
     testing::*,
@@ -40,11 +40,11 @@ fn what_is_no_outage_holds_nothing() {
     for (kind, look, is_starting, goes) in [
         ("Deployment", wants(1), false, true),
         ("Deployment", wants(2), false, false),
-        ("Deployment", OwnerLook::Missing, true, true),
-        ("StatefulSet", OwnerLook::Missing, false, true),
-        ("StatefulSet", OwnerLook::Unreadable("forbidden".into()), false, false),
-        ("Workflow", OwnerLook::NotScalable, false, true),
-        ("Workflow", OwnerLook::NotScalable, true, false),
+        ("Deployment", OwnerSnapshot::Missing, true, true),
+        ("StatefulSet", OwnerSnapshot::Missing, false, true),
+        ("StatefulSet", OwnerSnapshot::Unreadable("forbidden".into()), false, false),
+        ("Workflow", OwnerSnapshot::NotScalable, false, true),
+        ("Workflow", OwnerSnapshot::NotScalable, true, false),
     ] {
         let mut world = after_first_drain(kind);
         is_starting.then(|| world.put_pod(pending(of(kind, "web", "c", 2))));

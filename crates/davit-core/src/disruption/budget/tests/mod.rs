@@ -11,10 +11,10 @@ mod unseen_losses;
 use serde_json::json;
 
 use crate::{
-    cluster::{Node, Owner, OwnerLook, Pod, PodPhase, Readiness, Workload},
+    cluster::{Node, Owner, OwnerSnapshot, Pod, PodPhase, Readiness, Workload},
     disruption::budget::{
         ledger::Ledger,
-        losses::{Losses, PoolLook},
+        losses::{Losses, PoolSnapshot},
     },
     jobs::{Fact, Observation, Observed, View},
     kernel::{Cause, History, Meta, Table, Update},
@@ -40,12 +40,12 @@ impl World {
         self.losses().halts().collect()
     }
 
-    fn owner_says(&mut self, kind: &str, look: OwnerLook) {
+    fn owner_says(&mut self, kind: &str, look: OwnerSnapshot) {
         let owner = of(kind, "web", "", 0).workload().unwrap();
         self.view.observe(Observation::Cloud(Fact::Owner { owner, look: look.into() }, self.now));
     }
 
-    fn group_says(&mut self, instance: &str, pool: PoolLook) {
+    fn group_says(&mut self, instance: &str, pool: PoolSnapshot) {
         self.view.observe(Observation::Cloud(Fact::Pool { instance: instance.into(), pool }, self.now));
     }
 
@@ -76,8 +76,8 @@ impl World {
     }
 }
 
-fn wants(replicas: u32) -> OwnerLook {
-    OwnerLook::Found(Workload { replicas: Some(replicas), ..Workload::default() })
+fn wants(replicas: u32) -> OwnerSnapshot {
+    OwnerSnapshot::Found(Workload { replicas: Some(replicas), ..Workload::default() })
 }
 
 /// `n0` is drained of one of an app's two pods, and `n1` is queued.

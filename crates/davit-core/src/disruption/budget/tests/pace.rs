@@ -34,7 +34,7 @@ fn drains_that_fit_the_budget_do_not_take_an_app_down_together() {
             world.put_policy("all", json!({"budgets": [{"nodes": nodes}]}));
         }
         if has_pdb {
-            world.put_pdb(budget("web", 1));
+            world.put_pdb(pdb("web", 1));
         }
         (0..4).for_each(|number| world.put_pod(replica(&format!("p{number}"), number)));
         (0..4).for_each(|number| world.ask(number, Cause::Manual, None));
@@ -47,7 +47,7 @@ fn davits_own_cordon_does_not_put_a_recovered_node_ahead_of_one_that_was_cordone
     let mut world = World::pool(3);
     world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
     (0..2).for_each(|number| world.put_pod(replica(&format!("p{number}"), number)));
-    world.put_pdb(budget("web", 0));
+    world.put_pdb(pdb("web", 0));
     world.change(0, |node| (node.readiness, node.readiness_since) = (Readiness::NotReady, Some(at(0))));
     world.change(1, |node| node.cordoned = true);
     (0..2).for_each(|number| world.ask(number, Cause::Manual, None));

@@ -30,7 +30,7 @@ fn ask_all(world: &mut World, numbers: impl IntoIterator<Item = usize>, cause: C
 #[test]
 fn with_no_policy_a_tenth_of_the_nodes_go_at_once() {
     let mut world = World::pool(11);
-    world.put_pdb(budget("web", 0));
+    world.put_pdb(pdb("web", 0));
     (0..4).for_each(|number| world.put_pod(replica(&format!("p{number}"), number)));
     ask_all(&mut world, 0..4, Cause::Manual);
     assert_eq!(world.fenced(), [0, 1]);

@@ -20,7 +20,9 @@ fn with_node_claim(mode: KarpenterMode, record: Record) -> World {
 }
 
 fn deletes_node_claim(actions: &[Action]) -> bool {
-    actions.iter().any(|action| matches!(action, Action::Disruption(DisruptionAction::DeleteClaim { .. })))
+    actions
+        .iter()
+        .any(|action| matches!(action, Action::Disruption(DisruptionAction::DeleteNodeClaim { .. })))
 }
 
 #[test]
@@ -32,9 +34,9 @@ fn a_node_claim_is_deleted_only_in_replace_mode_and_only_after_the_pods_have_bee
             let actions = world.settle();
             (
                 pod_steps(&actions),
-                actions
-                    .iter()
-                    .any(|action| matches!(action, Action::Disruption(DisruptionAction::DeleteClaim { .. }))),
+                actions.iter().any(|action| {
+                    matches!(action, Action::Disruption(DisruptionAction::DeleteNodeClaim { .. }))
+                }),
             )
         };
         assert_eq!(steps_at(0), (vec!["annotate a".into()], false));
@@ -54,7 +56,7 @@ fn a_manual_drain_of_karpenters_node_is_davits_own_and_keeps_the_machine() {
     assert!(
         !actions
             .iter()
-            .any(|action| matches!(action, Action::Disruption(DisruptionAction::DeleteClaim { .. })))
+            .any(|action| matches!(action, Action::Disruption(DisruptionAction::DeleteNodeClaim { .. })))
     );
 }
 
@@ -66,9 +68,9 @@ fn voluntary_work_ends_karpenters_machine_only_once_davit_has_drained_it() {
     let held = world.settle();
     assert!(world.node().cordoned && pod_steps(&held).is_empty() && !deletes_node_claim(&held));
     world.put_pod(pod("a"));
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     assert!(!deletes_node_claim(&world.settle()));
-    world.put_pdb(budget("a", 1));
+    world.put_pdb(pdb("a", 1));
     let actions = world.settle();
     assert!(pod_steps(&actions) == ["evict a"] && deletes_node_claim(&actions));
 }

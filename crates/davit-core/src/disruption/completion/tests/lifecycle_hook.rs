@@ -4,7 +4,7 @@ use crate::{
     cluster::{Pod, Readiness},
     disruption::{
         action::DisruptionAction,
-        record::{Hook, HookLook, NoticeOrigin, Phase, Record},
+        record::{Hook, HookDescription, NoticeOrigin, Phase, Record},
     },
     jobs::{
         Action, Fact, Observation,
@@ -29,7 +29,7 @@ fn scale_in() -> Record {
 fn hook_calls(world: &mut World, second: i64) -> Vec<HookCall> {
     world.advance_to(second);
     world.view.observe(Observation::Cloud(
-        Fact::Hook { hook: hook(), look: HookLook { timeout: seconds(60), has_siblings: false } },
+        Fact::Hook { hook: hook(), look: HookDescription { timeout: seconds(60), has_siblings: false } },
         world.now,
     ));
     let calls = world.settle().into_iter();
@@ -47,11 +47,11 @@ fn hook_calls(world: &mut World, second: i64) -> Vec<HookCall> {
 #[test]
 fn a_hook_beats_at_half_its_time_out_overrides_no_pdb_and_is_completed_once() {
     let mut world = World::with(scale_in(), [pod("a")]);
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     let beats = (0..=100).filter(|second| hook_calls(&mut world, *second) == [HookCall::Heartbeat]);
     assert_eq!(beats.collect::<Vec<_>>(), [30, 60, 90]);
     assert_eq!(world.phase("in"), Phase::Draining);
-    world.put_pdb(budget("a", 1));
+    world.put_pdb(pdb("a", 1));
     assert_eq!(hook_calls(&mut world, 101), [HookCall::Complete]);
     assert_eq!(hook_calls(&mut world, 110), []);
     world.history = History::new(at(500));
@@ -73,7 +73,7 @@ fn of_a_groups_several_hooks_only_one_that_is_named_for_a_drain_or_by_the_user_i
         record.spec.hook = Some(hook.clone());
         let mut world = World::with(record, []);
         world.settings.disruption.hooks.names = names.iter().map(|name| name.to_string()).collect();
-        let look = HookLook { timeout: seconds(60), has_siblings: true };
+        let look = HookDescription { timeout: seconds(60), has_siblings: true };
         world.view.observe(Observation::Cloud(Fact::Hook { hook, look }, at(0)));
         let calls = [hook_calls(&mut world, 0), hook_calls(&mut world, 40)].concat();
         assert_eq!(calls, Vec::from_iter(is_completed.then_some(HookCall::Complete)), "{name} {names:?}");
@@ -83,7 +83,7 @@ fn of_a_groups_several_hooks_only_one_that_is_named_for_a_drain_or_by_the_user_i
 #[test]
 fn a_drain_that_has_used_half_of_what_aws_allows_a_hook_gets_its_end_as_a_deadline() {
     let mut world = World::with(scale_in(), [pod("a")]);
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     for (second, deadline) in [(2999, None), (3000, Some(at(6000)))] {
         hook_calls(&mut world, second);
         assert_eq!(world.record("in").spec.deadline, deadline);
@@ -104,7 +104,7 @@ fn every_hook_of_a_node_is_completed_and_a_failure_is_retried() {
     let mut world = World::with(scale_in(), []);
     world.put_record(Record { meta: meta("", "second"), ..scale_in() });
     world.view.observe(Observation::Cloud(
-        Fact::Hook { hook: hook(), look: HookLook { timeout: seconds(60), has_siblings: false } },
+        Fact::Hook { hook: hook(), look: HookDescription { timeout: seconds(60), has_siblings: false } },
         at(0),
     ));
     world.settle_with(failing(Step::Hook(HookCall::Complete), Outcome::Unknown("lost".into())));
@@ -145,7 +145,7 @@ fn a_launch_is_not_completed_for_a_node_that_has_never_said_it_is_ready() {
 #[test]
 fn a_rejected_heartbeat_is_sent_again_before_the_hook_runs_out() {
     let mut world = World::with(scale_in(), [pod("a")]);
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     hook_calls(&mut world, 0);
     world.advance_to(30);
     world.settle_with(failing(Step::Hook(HookCall::Heartbeat), refused(Refusal::Denied)));

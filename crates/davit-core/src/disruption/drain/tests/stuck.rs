@@ -97,7 +97,7 @@ fn a_node_whose_pods_cannot_be_listed_is_not_drained_and_says_so() {
 #[test]
 fn with_pdbs_unknown_an_eviction_is_asked_for_again_and_its_refusal_is_overridden_in_time() {
     let mut world = World::with(spot(), [pod("a")]);
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     for (second, steps) in [(84, vec![]), (85, vec!["mark a", "delete a"])] {
         world.advance_to(second);
         fail::<Pdb>(&mut world);
@@ -162,7 +162,7 @@ fn a_denial_outlives_a_restore() {
 #[test]
 fn a_failing_annotation_or_condition_does_not_cost_a_pod_its_delete_time() {
     let mut world = World::with(spot(), [Pod { reads_annotations: true, ..pod("a") }]);
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     world.advance_to(85);
     let hangs = |action: &Action| matches!(action.key().step, Step::Annotate | Step::MarkTarget).then(lost);
     assert_eq!(pod_steps(&world.settle_with(hangs)), ["delete a"]);
@@ -200,8 +200,8 @@ fn an_accepted_delete_that_the_node_claim_does_not_show_is_repeated_and_named() 
     let mut world = with_node_claim(KarpenterMode::Replace, spot());
     for (second, is_sent) in [(0, true), (4, false), (5, true), (6, true)] {
         world.advance_to(second);
-        settle_without(&mut world, Step::DeleteClaim);
-        assert_eq!(accept_in_vain(&mut world, Step::DeleteClaim), is_sent, "at {second}");
+        settle_without(&mut world, Step::DeleteNodeClaim);
+        assert_eq!(accept_in_vain(&mut world, Step::DeleteNodeClaim), is_sent, "at {second}");
     }
     assert!(status(&world, "spot").message.as_ref().unwrap().contains("NodeClaim c to be deleted"));
 }
@@ -350,7 +350,7 @@ fn a_critical_pod_stays_until_the_others_have_gone_whatever_keeps_them() {
 #[test]
 fn at_a_shared_delete_time_pods_are_told_in_order_and_a_denial_holds_up_no_other() {
     let mut world = World::with(spot(), [pod("app"), critical("a-mount")]);
-    world.put_pdb(budget("app", 0));
+    world.put_pdb(pdb("app", 0));
     world.settle();
     world.advance_to(85);
     assert_eq!(pod_steps(&world.plan().actions), ["mark app"]);
@@ -366,7 +366,7 @@ fn at_a_shared_delete_time_pods_are_told_in_order_and_a_denial_holds_up_no_other
 fn davits_own_pod_stays_for_the_delete_time_of_every_other() {
     let mut world = World::with(spot(), [with(pod("app"), |it| it.grace = seconds(5)), pod("own")]);
     world.settings.disruption.drain.own_pod = Some(Key::new("app", "own"));
-    world.put_pdb(budget("app", 0));
+    world.put_pdb(pdb("app", 0));
     for (second, steps) in [(109, vec![]), (110, vec!["mark app", "delete app", "evict own"])] {
         world.advance_to(second);
         assert_eq!(pod_steps(&world.settle()), steps);
@@ -376,7 +376,7 @@ fn davits_own_pod_stays_for_the_delete_time_of_every_other() {
 #[test]
 fn a_failed_delete_is_a_blocker_only_while_it_is_still_tried() {
     let mut world = World::with(record("late", Cause::Rollout, Some(120)), [pod("a")]);
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     world.advance_to(110);
 
     world.settle_with(failing(Step::DeletePod, lost()));

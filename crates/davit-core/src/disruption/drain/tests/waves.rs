@@ -13,7 +13,7 @@ use crate::{
 };
 
 fn held(record: Record, pod: Pod) -> World {
-    let pdb = budget(&pod.meta.key.name, 0);
+    let pdb = pdb(&pod.meta.key.name, 0);
     let mut world = World::with(record, [pod]);
     world.put_pdb(pdb);
     world
@@ -67,7 +67,7 @@ fn a_held_pod_holds_up_none_of_its_wave_and_is_retried_only_when_its_pdb_has_roo
     assert_eq!((blockers.len(), &*blockers[0].pod, &*blockers[0].budgets[0]), (1, "app/a", "app/a"));
 
     world.view.take_outdated();
-    world.put_pdb(budget("a", 1));
+    world.put_pdb(pdb("a", 1));
     assert!(world.view.take_outdated().contains(&world.subject));
     assert_eq!(pod_steps(&world.settle()), ["evict a", "evict own"]);
 }

@@ -19,7 +19,7 @@ fn maintenance_drains_at_its_lead_time_and_a_pdb_keeps_half_of_that() {
         record("m", Cause::ScheduledMaintenance, Some(100_000)),
         [with(pod("a"), |it| it.grace = seconds(3600))],
     );
-    world.put_pdb(budget("a", 0));
+    world.put_pdb(pdb("a", 0));
     world.settle();
     assert_eq!(
         (world.phase("m"), world.node().cordoned, world.plan().timer.wake_at),

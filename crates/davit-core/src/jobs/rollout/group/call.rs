@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     Roller,
-    model::{Group, GroupLook, InstanceState},
+    model::{Group, GroupSnapshot, InstanceState},
     size,
 };
 use crate::{
@@ -78,14 +78,14 @@ impl Roller<'_> {
     }
 
     /// Stops watching for the unconfirmed calls that are older than [`LATE_TIME`].
-    pub(super) fn forget_late_calls(&self, snapshot: &GroupLook, state: &mut GroupState) {
+    pub(super) fn forget_late_calls(&self, snapshot: &GroupSnapshot, state: &mut GroupState) {
         state.unconfirmed_calls.retain(|call| snapshot.asked_at < after(call.at, LATE_TIME));
     }
 
     /// Sends the open call, or closes it by what the snapshot shows. Returns a verdict only if the call has failed.
     pub(super) fn settle_call(
         &self,
-        snapshot: &GroupLook,
+        snapshot: &GroupSnapshot,
         group: &Group,
         state: &mut GroupState,
         plan: &mut Plan,

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use members::Member;
-pub use model::{Group, GroupLook, Instance, InstanceState};
+pub use model::{Group, GroupSnapshot, Instance, InstanceState};
 use zones::Zones;
 
 use super::{
@@ -92,7 +92,7 @@ impl<'a> Roller<'a> {
     }
 
     fn describe_again(&self, state: &GroupState, is_thorough: bool) -> Action {
-        self.call(GroupCall::Look { dedup_key: self.dedup_key(state), is_thorough })
+        self.call(GroupCall::Describe { dedup_key: self.dedup_key(state), is_thorough })
     }
 
     /// The key changes with the spec and with the stored state, so that a snapshot from before a change is not used.
@@ -110,7 +110,7 @@ impl<'a> Roller<'a> {
         if self.rollout.generation != self.rollout.status.observed_generation {
             size::accept_what_was_taken(state);
         }
-        let snapshot = self.situation.view.group_look(&self.requester, self.situation.now);
+        let snapshot = self.situation.view.group_snapshot(&self.requester, self.situation.now);
         let group = snapshot.as_ref().and_then(|snapshot| snapshot.group.as_ref());
         let members = group.map(|group| self.members(group, state, &mut plan.timer)).unwrap_or_default();
         let refusal = self.refusal(state);
@@ -204,11 +204,11 @@ impl<'a> Roller<'a> {
     /// The snapshot, if it can be decided on. This asks for another when one is due.
     fn fresh_snapshot(
         &self,
-        snapshot: Option<Arc<GroupLook>>,
+        snapshot: Option<Arc<GroupSnapshot>>,
         state: &GroupState,
         is_busy: bool,
         plan: &mut Plan,
-    ) -> Option<Arc<GroupLook>> {
+    ) -> Option<Arc<GroupSnapshot>> {
         let snapshot = snapshot.filter(|snapshot| {
             snapshot.dedup_key == self.dedup_key(state)
                 && Some(snapshot.asked_at) >= self.called_at()

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::{
-    disruption::PoolLook,
+    disruption::PoolSnapshot,
     kernel::{InstanceId, Name},
 };
 
@@ -63,15 +63,19 @@ pub enum InstanceState {
 
 impl Group {
     /// The group under this name, as the account of lost machines needs it.
-    pub fn as_pool(&self, name: Name) -> PoolLook {
+    pub fn as_pool(&self, name: Name) -> PoolSnapshot {
         let serving = self.instances.iter().filter(|instance| instance.state == InstanceState::Serving);
-        PoolLook::Group { name, desired: self.desired, in_service: serving.map(|it| it.id.clone()).collect() }
+        PoolSnapshot::Group {
+            name,
+            desired: self.desired,
+            in_service: serving.map(|it| it.id.clone()).collect(),
+        }
     }
 }
 
 /// A snapshot of a group: the answer to one request to describe it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct GroupLook {
+pub struct GroupSnapshot {
     /// `None` if there is no such group.
     pub group: Option<Group>,
     /// The rollout's state when it asked, so that no snapshot from before a change is taken for one after it.

@@ -11,7 +11,7 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    cluster::{OwnerLook, Pod},
+    cluster::{OwnerSnapshot, Pod},
     disruption::DisruptionAction,
     jobs::{
         Action, Plan, View,
@@ -126,17 +126,17 @@ fn read_owner(
     asker: &dyn std::fmt::Display,
     owner: &Reference,
     plan: &mut Plan,
-) -> Option<Arc<OwnerLook>> {
+) -> Option<Arc<OwnerSnapshot>> {
     // An owner that was missing before this work began has most likely come since.
-    let is_usable = |(look, asked_at): &(Arc<OwnerLook>, _)| {
-        **look != OwnerLook::Missing || *asked_at >= situation.history.began
+    let is_usable = |(look, asked_at): &(Arc<OwnerSnapshot>, _)| {
+        **look != OwnerSnapshot::Missing || *asked_at >= situation.history.began
     };
-    let known = situation.view.owner_look(owner, situation.now).filter(is_usable);
+    let known = situation.view.owner_snapshot(owner, situation.now).filter(is_usable);
     let is_due = known.as_ref().is_none_or(|(look, asked_at)| {
         let fresh = match **look {
-            OwnerLook::Found(_) if owner.api_version.is_some() => SCALE_FRESH,
-            OwnerLook::Found(_) | OwnerLook::NotScalable => FOUND_FRESH,
-            OwnerLook::Missing | OwnerLook::Unreadable(_) => ABSENT_FRESH,
+            OwnerSnapshot::Found(_) if owner.api_version.is_some() => SCALE_FRESH,
+            OwnerSnapshot::Found(_) | OwnerSnapshot::NotScalable => FOUND_FRESH,
+            OwnerSnapshot::Missing | OwnerSnapshot::Unreadable(_) => ABSENT_FRESH,
         };
         plan.timer.set(after(*asked_at, fresh)).is_due()
     });
@@ -154,7 +154,7 @@ pub(super) fn replicas(
     plan: &mut Plan,
 ) -> Result<Option<u32>, String> {
     let owner = pod.controller().unwrap_or_else(|| workload.clone());
-    let known = situation.view.owner_look(&owner, situation.now);
+    let known = situation.view.owner_snapshot(&owner, situation.now);
     let Some((look, _)) =
         known.filter(|(_, asked_at)| plan.timer.set(after(*asked_at, COUNT_FRESH)).is_pending())
     else {
@@ -162,22 +162,22 @@ pub(super) fn replicas(
         return Err("Reading its controller.".into());
     };
     match &*look {
-        OwnerLook::Found(found) => Ok(found.replicas),
-        OwnerLook::Missing => Ok(Some(0)),
-        OwnerLook::NotScalable => Err(format!("{owner} does not say how many pods it wants.")),
-        OwnerLook::Unreadable(error) => Err(format!("{owner} cannot be read: {error}")),
+        OwnerSnapshot::Found(found) => Ok(found.replicas),
+        OwnerSnapshot::Missing => Ok(Some(0)),
+        OwnerSnapshot::NotScalable => Err(format!("{owner} does not say how many pods it wants.")),
+        OwnerSnapshot::Unreadable(error) => Err(format!("{owner} cannot be read: {error}")),
     }
 }
 
 /// How many pods a new pod's controller has yet to create, by a read that was made for this pod.
 pub(super) fn uncreated(situation: Situation<'_>, pod: &Pod, plan: &mut Plan) -> Option<u32> {
     let owner = pod.controller()?;
-    let known = situation.view.owner_look(&owner, situation.now);
+    let known = situation.view.owner_snapshot(&owner, situation.now);
     let Some((look, _)) = known.filter(|(_, asked_at)| *asked_at >= situation.history.began) else {
         ask(&pod.meta.key, &owner, plan);
         return None;
     };
-    Some(if let OwnerLook::Found(found) = &*look { found.uncreated } else { 0 })
+    Some(if let OwnerSnapshot::Found(found) = &*look { found.uncreated } else { 0 })
 }
 
 /// Reads the Jobs in the VPA's namespace, since only a Job's owner references tell which CronJob made it.
@@ -199,18 +199,18 @@ fn top(
     let (mut owner, mut best) = (start.clone(), None);
     for _ in 0..DEPTH_MAX {
         let (parent, why) = match &*read_owner(situation, asker, &owner, plan)? {
-            OwnerLook::Found(found) => {
+            OwnerSnapshot::Found(found) => {
                 best = Some((owner.clone(), found.selector.clone()));
                 (found.parent.clone(), String::new())
             }
-            OwnerLook::Unreadable(error) => {
+            OwnerSnapshot::Unreadable(error) => {
                 return Some(Err(NoTop::Unreadable(format!("{owner} cannot be read: {error}"))));
             }
-            OwnerLook::Missing if owner.api_version.is_none() => {
+            OwnerSnapshot::Missing if owner.api_version.is_none() => {
                 return Some(Err(NoTop::Absent(format!("There is no {owner}."))));
             }
-            OwnerLook::Missing => (None, format!("There is no {owner}.")),
-            OwnerLook::NotScalable => {
+            OwnerSnapshot::Missing => (None, format!("There is no {owner}.")),
+            OwnerSnapshot::NotScalable => {
                 let version = owner.api_version.as_deref().unwrap_or_default();
                 (
                     None,
@@ -261,7 +261,7 @@ pub(super) fn control<'a>(
     };
     let Some(vpa) = winner(situation.view, &top) else { return Some(untargeted(&top)) };
     if pods.iter().any(|pod| !selector.matches(&pod.labels)) {
-        let (_, asked_at) = situation.view.owner_look(&top, situation.now)?;
+        let (_, asked_at) = situation.view.owner_snapshot(&top, situation.now)?;
         plan.timer.set(after(asked_at, ABSENT_FRESH + seconds(1)));
         if asked_at < doubted_before {
             ask(workload, &top, plan);
@@ -293,8 +293,8 @@ pub(crate) fn target_standing(
         Err(NoTop::Unreadable(why)) => TargetStanding::Untargeted(why),
         Err(NoTop::Absent(why)) => {
             // A chart often creates the VPA just before its target.
-            let is_missing =
-                read_owner(situation, key, &vpa.target, plan).is_some_and(|look| *look == OwnerLook::Missing);
+            let is_missing = read_owner(situation, key, &vpa.target, plan)
+                .is_some_and(|look| *look == OwnerSnapshot::Missing);
             let is_new = is_missing && !is_future(vpa.meta.created, situation.now);
             if is_new && plan.timer.set(after(vpa.meta.created, ABSENT_FRESH * 2)).is_pending() {
                 return None;

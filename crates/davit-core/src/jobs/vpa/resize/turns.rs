@@ -306,7 +306,7 @@ impl<'a> Turns<'a, '_> {
             return Ok((Decision::Resize, "That restarts a container.".into()));
         }
         let eviction = situation.history.last(Step::Evict, &pod.meta.uid);
-        let budget = situation.view.pdbs_covering(pod).first().map(|budget| budget.meta.key.clone());
+        let pdb = situation.view.pdbs_covering(pod).first().map(|pdb| pdb.meta.key.clone());
         // The eviction is pinned to the pod's version, so that one which lands late cannot hit a pod that has been
         // resized since. If the pod has changed meanwhile, the server refuses the eviction but may still charge its
         // PDB for two minutes.
@@ -315,7 +315,7 @@ impl<'a> Turns<'a, '_> {
             pod: pod.meta.clone(),
             is_pinned: true,
             grace,
-            budget,
+            pdb,
             patience: None,
         }));
         let error = eviction.and_then(|attempt| attempt.lasting_error());

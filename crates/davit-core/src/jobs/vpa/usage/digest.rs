@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{KILL_LIFETIME, Kill, Usage, VpaUsage, matches};
 use crate::{
-    cluster::{OwnerLook, Pod, PodPhase, Role},
+    cluster::{OwnerSnapshot, Pod, PodPhase, Role},
     jobs::{
         View,
         vpa::{
@@ -64,8 +64,8 @@ impl View {
         now: Timestamp,
     ) -> VpaUsage {
         usage.selector.take_if(|(target, _)| *target != vpa.target);
-        if let Some((look, _)) = self.owner_look(&vpa.target, now)
-            && let OwnerLook::Found(found) = &*look
+        if let Some((look, _)) = self.owner_snapshot(&vpa.target, now)
+            && let OwnerSnapshot::Found(found) = &*look
             && let Some(selector) =
                 found.selector.as_ref().filter(|it| usage.selector.as_ref().is_none_or(|(_, old)| old != *it))
         {
@@ -73,8 +73,8 @@ impl View {
         }
         if &*vpa.target.kind == "CronJob" {
             let is_its = |job: &Reference| {
-                let look = self.owner_look(job, now).map(|(look, _)| look);
-                matches!(look.as_deref(), Some(OwnerLook::Found(found)) if found.parent.as_ref() == Some(&vpa.target))
+                let look = self.owner_snapshot(job, now).map(|(look, _)| look);
+                matches!(look.as_deref(), Some(OwnerSnapshot::Found(found)) if found.parent.as_ref() == Some(&vpa.target))
             };
             usage.jobs.retain(|job| self.vpa.usage.kills.iter().any(|kill| kill.job.as_ref() == Some(job)));
             let jobs = self.job_pods(&vpa.meta.key.namespace).filter_map(Pod::workload);

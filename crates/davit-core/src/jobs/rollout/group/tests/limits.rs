@@ -75,7 +75,7 @@ fn no_node_goes_while_the_group_is_about_to_pick_a_victim_of_its_own() {
 #[test]
 fn a_drain_is_undone_when_the_surge_that_made_room_for_it_is_taken_away() {
     let mut rolling = Rolling::new(1, 0);
-    rolling.world.put_pdb(budget("p0", 0));
+    rolling.world.put_pdb(pdb("p0", 0));
     rolling.surge();
     rolling.pass(2);
     assert!(rolling.world.numbered(0).cordoned);

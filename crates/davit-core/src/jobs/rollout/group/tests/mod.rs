@@ -6,7 +6,7 @@ mod zones;
 
 use serde_json::json;
 
-use super::model::{Group, GroupLook, Instance};
+use super::model::{Group, GroupSnapshot, Instance};
 use crate::{
     cluster::{Node, Pod, Readiness},
     disruption::{DisruptionAction, Record, RolloutOrigin},
@@ -118,7 +118,7 @@ impl Rolling {
 
     fn land(&mut self, call: &GroupCall) {
         match call {
-            GroupCall::Look { .. } => {}
+            GroupCall::Describe { .. } => {}
             GroupCall::Resize(size) => self.group.desired = *size,
             GroupCall::SetRebalancing { is_suspended } => self.group.is_rebalancing_suspended = *is_suspended,
             GroupCall::Terminate { instance, decrements } => {
@@ -134,11 +134,12 @@ impl Rolling {
         match action {
             Action::Rollout(RolloutAction::Group {
                 requester,
-                call: GroupCall::Look { dedup_key, is_thorough },
+                call: GroupCall::Describe { dedup_key, is_thorough },
                 ..
             }) => {
                 let (group, dedup_key) = (Some(self.group.clone()), dedup_key.clone());
-                let look = GroupLook { group, dedup_key, is_thorough: *is_thorough, asked_at: now }.into();
+                let look =
+                    GroupSnapshot { group, dedup_key, is_thorough: *is_thorough, asked_at: now }.into();
                 self.world
                     .view
                     .observe(Observation::Cloud(Fact::Group { requester: requester.clone(), look }, now));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::plan_resizes;
 use crate::{
     cluster::{
-        Amounts, FenceNote, Node, OwnerLook, Pod, PodPhase, RESIZE_ANNOTATION, Readiness, ResizeNote,
+        Amounts, FenceNote, Node, OwnerSnapshot, Pod, PodPhase, RESIZE_ANNOTATION, Readiness, ResizeNote,
         ResizeStage, Resource, Size, Sizing, Workload,
     },
     disruption::{DisruptionAction, LastEviction, Ledger, Phase, Record, Turn},
@@ -55,7 +55,7 @@ impl World {
             match actions.iter().find(is_own).cloned() {
                 Some(Action::Disruption(DisruptionAction::ReadOwner { owner, .. })) => {
                     let replicas = Some(self.view.pods().last_seen().iter().count() as u32);
-                    let look = Arc::new(OwnerLook::Found(Workload {
+                    let look = Arc::new(OwnerSnapshot::Found(Workload {
                         selector: Some(Selector::default()),
                         replicas,
                         ..Workload::default()

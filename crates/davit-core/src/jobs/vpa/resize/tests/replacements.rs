@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::all_due;
 use crate::{
     cluster::{
-        Bounds, Counted, LimitRange, Owner, OwnerLook, Pod, QuotaEntry, ResourceQuota, Size, Workload,
+        Bounds, Counted, LimitRange, Owner, OwnerSnapshot, Pod, QuotaEntry, ResourceQuota, Size, Workload,
     },
     disruption::{DisruptionAction, Ledger, Turn, TurnNote},
     jobs::{
@@ -27,7 +27,7 @@ impl World {
     }
 
     fn learn_owner(&mut self, owner: Reference, found: Workload) {
-        let look = Arc::new(OwnerLook::Found(found));
+        let look = Arc::new(OwnerSnapshot::Found(found));
         self.view.observe(Observation::Cloud(Fact::Owner { owner, look }, self.now));
     }
 
