@@ -1,9 +1,9 @@
 //! The shell around davit's decisions: watches in, plans through, calls out.
 //!
-//! - `runtime`: watches, the election, the clock, the executor and the permission check. It knows no job by name.
+//! - `runtime`: watches, the election, the clock, retries and the permission check. It knows no job by name.
 //! - `disruption`: the watches, permissions, calls and metrics of the steps that every disruption goes through.
 //! - `jobs`: a folder with the same for each job, and the closed lists that name them all.
-//! - `control`: the one loop, which ties the runtime to those lists. [`run`] is the way in.
+//! - `control`: the one loop and its executor, which tie the runtime to those lists. [`run`] is the way in.
 //! - [`agent`]: what runs on each node.
 //!
 //! Jobs use the runtime's tools. The loop and the executor reach the jobs only through the closed lists, by names

@@ -87,3 +87,12 @@ fn no_job_imports_another() {
         }
     }
 }
+
+#[test]
+fn only_the_crates_root_imports_the_loop() {
+    for (path, line) in
+        ["runtime", "disruption", "jobs"].into_iter().flat_map(|folder| code_under(&source(folder)))
+    {
+        assert!(!line.contains("control::"), "{} imports the loop: {line}", path.display());
+    }
+}

@@ -1,5 +1,6 @@
 //! The one loop: take in what has changed, plan what that outdates, and hand the plans to the executor.
 
+mod executor;
 mod term;
 
 use std::{pin::Pin, time::Duration};
@@ -9,6 +10,7 @@ use davit_core::{
     jobs::{Observation, Situation, View, plan},
     kernel::Subject,
 };
+use executor::Completion;
 use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use term::Term;
@@ -20,7 +22,7 @@ use tokio::{
 use crate::{
     Config, Environment,
     jobs::{self, TaskOutput},
-    runtime::{dry_run, election::Leadership, executor::Completion, watch::Watches},
+    runtime::{dry_run, election::Leadership, watch::Watches},
 };
 
 /// The loop runs at least this often, for the liveness probe and in case the wall clock has jumped.

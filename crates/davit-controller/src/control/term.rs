@@ -9,10 +9,11 @@ use davit_core::{
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 
+use super::executor::Executor;
 use crate::{
     Config, Environment,
     jobs::{self, Tasks},
-    runtime::{debounce::Debounce, election::Leadership, executor::Executor},
+    runtime::{debounce::Debounce, election::Leadership},
 };
 
 /// All that belongs to one term as leader. Dropping it abandons every call.

@@ -16,8 +16,8 @@ use tokio::time::Instant;
 use super::owner::read_owner;
 use crate::runtime::{
     call::{self, Failure},
-    executor::RetryRule,
     reply::{ApiCall, Reply, fetched, missing, observe},
+    retry::RetryRule,
 };
 
 pub(crate) fn retry_rule(action: &DisruptionAction) -> RetryRule {

@@ -20,8 +20,8 @@ use super::{health, rollout, vpa};
 use crate::{
     Environment, disruption,
     runtime::{
-        executor::RetryRule,
         reply::{ApiCall, Reply},
+        retry::RetryRule,
     },
 };
 

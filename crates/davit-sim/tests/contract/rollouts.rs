@@ -4,7 +4,7 @@ use anyhow::Result;
 use davit_core::{
     jobs::{
         Action,
-        rollout::{MachineSet, NodeRollout, RolloutAction},
+        rollout::{MachineSet, NodeRollout, REVISION_ANNOTATION, RolloutAction},
     },
     kernel::{Key, Meta, Patched},
 };
@@ -41,7 +41,15 @@ async fn node_rollouts(s: &mut Session) -> Result<()> {
 
 async fn machine_sets(s: &mut Session) -> Result<()> {
     let key = Key::new(NAMESPACE, "workers-1");
-    let set = Box::new(MachineSet { cluster: "workers".into(), replicas: Some(0), ..MachineSet::default() });
+    // Like every set that davit makes, it has labels and annotations.
+    let text = |key: &str| [(key.to_owned(), "1".to_owned())].into_iter().collect();
+    let set = Box::new(MachineSet {
+        labels: text("machine-template-hash"),
+        annotations: text(REVISION_ANNOTATION),
+        cluster: "workers".into(),
+        replicas: Some(0),
+        ..MachineSet::default()
+    });
     let create = RolloutAction::CreateSet {
         key: key.clone(),
         set,

@@ -24,8 +24,8 @@ use crate::{
     runtime::{
         call::{self, Failure},
         cloud::{Entry, fleet},
-        executor::RetryRule,
         reply::{ApiCall, Reply},
+        retry::RetryRule,
     },
 };
 

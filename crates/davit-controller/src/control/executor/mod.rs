@@ -1,6 +1,5 @@
 //! The one place that writes: it sends planned actions in order of need, as fast as the server takes them.
 
-mod retry;
 mod seen_events;
 mod throttle;
 mod window;
@@ -17,21 +16,20 @@ use davit_core::{
 };
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
-use retry::Retry;
-pub(crate) use retry::RetryRule;
 use seen_events::SeenEvents;
 use throttle::Throttle;
 use tokio::{sync::watch, time::Instant};
 use window::Window;
 
-use super::{
-    debounce::Debounce,
-    election::{Leadership, while_leading},
-    reply::Reply,
-};
 use crate::{
     Environment,
     jobs::{RateLimits, Service, call_api, retry_rule},
+    runtime::{
+        debounce::Debounce,
+        election::{Leadership, while_leading},
+        reply::Reply,
+        retry::Retry,
+    },
 };
 
 /// No plan waits for an Event, so one that keeps failing is given up on.
