@@ -2,11 +2,19 @@
 
 use davit_api::wire::{self, Kind, WatchEvent};
 use davit_core::{
-    history::History,
-    model::*,
-    plan::{HealthMode, Settings, Situation, plan},
-    sizing::{Ranges, advise},
-    view::{Observed, Update, View},
+    cluster::{
+        Attachment, Autoscaler, Deployment, LimitRange, Machine, Node, NodeClaim, NodeLease, Pdb, Pod,
+        ResourceQuota, Service, VolumeClaim,
+    },
+    disruption::{DisruptionSettings, DrainBehavior, DrainSettings, Policy, Record},
+    jobs::{
+        Observed, Settings, Situation, View,
+        health::HealthMode,
+        plan,
+        rollout::{Cluster, DrainRule, MachineDeployment, MachineSet, NodeRollout, RolloutSettings},
+        vpa::{Checkpoint, Ranges, Vpa, advise},
+    },
+    kernel::{Cause, History, Key, Update},
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -60,9 +68,9 @@ fn observe(view: &mut View, kind: &str, json: &str) -> serde_json::Result<()> {
         };
     }
     kinds!(
-        "Node" Node, "Pod" Pod, "PodDisruptionBudget" PodBudget, "NodeDisruption" Record, "DisruptionPolicy" Policy,
+        "Node" Node, "Pod" Pod, "PodDisruptionBudget" Pdb, "NodeDisruption" Record, "DisruptionPolicy" Policy,
         "NodeRollout" NodeRollout, "Lease" NodeLease, "Deployment" Deployment, "HorizontalPodAutoscaler" Autoscaler,
-        "Service" Service, "PersistentVolumeClaim" VolumeClaim, "VolumeAttachment" Attachment, "NodeClaim" Claim,
+        "Service" Service, "PersistentVolumeClaim" VolumeClaim, "VolumeAttachment" Attachment, "NodeClaim" NodeClaim,
         "VerticalPodAutoscaler" Vpa, "VerticalPodAutoscalerCheckpoint" Checkpoint, "LimitRange" LimitRange, "ResourceQuota" ResourceQuota,
         "Cluster" Cluster, "MachineDeployment" MachineDeployment, "MachineSet" MachineSet, "Machine" Machine,
         "MachineDrainRule" DrainRule
@@ -71,12 +79,19 @@ fn observe(view: &mut View, kind: &str, json: &str) -> serde_json::Result<()> {
 }
 
 fn plan_everything(view: &mut View, now: Timestamp) {
-    let mut settings = Settings { surges: true, rolls_out: true, ..Settings::default() };
+    let mut settings = Settings {
+        disruption: DisruptionSettings {
+            drain: DrainSettings { surges: true, ..DrainSettings::default() },
+            ..DisruptionSettings::default()
+        },
+        rollout: RolloutSettings { is_on: true },
+        ..Settings::default()
+    };
     settings.health.mode = HealthMode::Replace;
     view.assume_current(now);
     view.outdate_all();
     for subject in view.take_outdated() {
-        plan(Situation { view, history: &History::new(now), settings: &settings, now }, &subject);
+        plan(Situation::new(view, &History::new(now), &settings, now), &subject);
     }
     let ranges = Ranges::of(view.limit_ranges().last_seen().iter());
     for (vpa, pod) in view.vpas().last_seen().iter().zip(view.pods().last_seen().get(&Key::new("a", "p"))) {
@@ -104,8 +119,10 @@ fn every_kind_is_read_and_planned_for_whatever_its_fields_hold() {
         let identity = ["/metadata", "/metadata/name", "/metadata/namespace"];
         for _ in 0..rng.u8(1..4) {
             let pointer = rng.choice(pointers(&object, "")).filter(|it| !identity.contains(&&**it));
-            pointer.iter().for_each(|pointer| *object.pointer_mut(pointer).unwrap() = ODD.into());
-            changed.extend(pointer);
+            if let Some(pointer) = pointer {
+                *object.pointer_mut(&pointer).unwrap() = ODD.into();
+                changed.push(pointer);
+            }
         }
         let (mut view, json) = (clean.clone(), text(&object, odd));
         println!("seed {seed}: {} {changed:?} = {odd:.40}", objects[place]["kind"]);
@@ -179,7 +196,7 @@ fn a_word_that_davit_does_not_know_gets_the_safe_reading() {
     let pod: Pod = with("Pod", "/status/phase", WORD).unwrap();
     assert!(pod.is_drainable());
     for pointer in ["/spec/selector/matchExpressions/0/operator", "/spec/selector"] {
-        assert!(with::<PodBudget>("PodDisruptionBudget", pointer, WORD).unwrap().covers(&pod), "{pointer}");
+        assert!(with::<Pdb>("PodDisruptionBudget", pointer, WORD).unwrap().covers(&pod), "{pointer}");
     }
     let rule: DrainRule =
         with("MachineDrainRule", "/spec/pods/0/selector/matchExpressions/0/operator", WORD).unwrap();

@@ -1,21 +1,26 @@
 //! Reads the body of a queue message. Any text at all has a reading.
+//!
+//! The messages are those that aws-node-termination-handler reads:
+//! <https://github.com/aws/aws-node-termination-handler/tree/main/pkg/monitor/sqsevent>
 
 use std::collections::BTreeMap;
 
 use davit_core::{
-    model::{Cause, Hook, Intent, Name, Notice, NoticeOrigin, Reading, SPOT_NOTICE},
-    time::after,
+    disruption::{Hook, NoticeOrigin},
+    jobs::notices::{Intent, Notice, Reading, SPOT_NOTICE},
+    kernel::{Cause, InstanceId, clean, time::after},
 };
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::fields::Fields;
 
-/// SQS's own limit.
+/// The largest body that is read, which is SQS's own limit.
 const BODY_BYTES_MAX: usize = 1 << 20;
 const ARN_CHARS_MAX: usize = 512;
 
-/// `sent_at` stands in for an event time that is missing or unreadable, so that such a notice is still acted on.
+/// Reads one message. `sent_at` stands in for an event time that is missing or unreadable, so that such a notice is
+/// still acted on.
 pub fn read_message(body: &str, sent_at: Timestamp) -> Reading {
     if body.len() > BODY_BYTES_MAX {
         return Reading::Malformed(format!(
@@ -23,7 +28,7 @@ pub fn read_message(body: &str, sent_at: Timestamp) -> Reading {
             body.len()
         ));
     }
-    read_body(body, sent_at).unwrap_or_else(Reading::Malformed)
+    read_body(clean(body), sent_at).unwrap_or_else(Reading::Malformed)
 }
 
 fn read_body(body: &str, sent_at: Timestamp) -> Result<Reading, String> {
@@ -32,9 +37,11 @@ fn read_body(body: &str, sent_at: Timestamp) -> Result<Reading, String> {
         return read_event(&outer, sent_at);
     }
     let inner = outer.text("Message").ok_or("its SNS envelope has no Message")?;
-    match Fields::parse(&inner) {
+    // The envelope carries another sender's text as it was written.
+    let inner = clean(&inner);
+    match Fields::parse(inner) {
         Ok(event) => read_event(&event, sent_at),
-        Err(_) => read_event(&Fields::parse(&key_value_lines(&inner).to_string())?, sent_at),
+        Err(_) => read_event(&Fields::parse(&key_value_lines(inner).to_string())?, sent_at),
     }
 }
 
@@ -134,14 +141,14 @@ fn read_hook(detail: &Fields<'_>, origin: NoticeOrigin) -> Result<Reading, Strin
     }]))
 }
 
-/// Each page of an event stands alone.
+/// Reads an AWS Health event. Each page of one stands alone.
 fn read_health(whole: &Fields<'_>, detail: &Fields<'_>, origin: &NoticeOrigin) -> Result<Reading, String> {
     if (detail.word("service").as_str(), detail.word("eventTypeCategory").as_str())
         != ("ec2", "scheduledchange")
     {
         return Ok(Reading::Foreign("it is an AWS Health event, but no scheduled change to EC2".into()));
     }
-    // Every notice gets a copy of these.
+    // Every notice gets a copy of the event's ARN and code, so both are cut short.
     let event = format!("{:.ARN_CHARS_MAX$}", detail.word("eventArn"));
     let code = short_text(detail, "eventTypeCode").unwrap_or_default();
     let (is_closed, start, end) =
@@ -153,13 +160,14 @@ fn read_health(whole: &Fields<'_>, detail: &Fields<'_>, origin: &NoticeOrigin) -
     // An entity has the last word on an instance that is also among the resources.
     let named: BTreeMap<_, _> =
         resources(whole).map(|instance| (instance, false)).chain(entities.filter_map(resolved)).collect();
-    let notice = |(instance, is_resolved): (Name, bool)| {
+    let notice = |(instance, is_resolved): (InstanceId, bool)| {
         let is_over = is_closed || is_resolved;
         let mut notice =
-            maintenance(instance, &event, &code, start.filter(|_| !is_over), end, origin.clone());
-        // It may be weeks away, so draining now would be no safe guess. A later copy with a date gets a record of its own.
+            maintenance(instance, &event, &code, if is_over { None } else { start }, end, origin.clone());
+        // Undated maintenance may be weeks away, so it is only advice. A later copy with a date gets its own record.
         if start.is_none() && !is_over {
-            (notice.intent, notice.identity) = (Intent::Disrupt, Some(format!("{event} undated")));
+            notice.intent = Intent::Disrupt;
+            notice.identity = Some(format!("{event} undated"));
             notice.origin.action = Some("advise".into());
         }
         notice
@@ -173,7 +181,7 @@ fn read_health(whole: &Fields<'_>, detail: &Fields<'_>, origin: &NoticeOrigin) -
 
 /// A notice of EC2 maintenance, from any channel. With no `start`, the event is over or called off.
 pub fn maintenance(
-    instance: Name,
+    instance: InstanceId,
     event: &str,
     code: &str,
     start: Option<Timestamp>,
@@ -197,23 +205,23 @@ fn short_text(object: &Fields<'_>, name: &str) -> Option<String> {
     object.text(name).as_deref().map(shortened).filter(|text| !text.is_empty())
 }
 
-/// To what a record can store.
+/// The text, cut to what a record can store.
 fn shortened(text: &str) -> String {
     text.trim().chars().take(256).collect()
 }
 
-fn instance_id(object: &Fields<'_>, name: &str) -> Result<Name, String> {
+fn instance_id(object: &Fields<'_>, name: &str) -> Result<InstanceId, String> {
     let text = object.word(name);
     instance_in(&text).ok_or_else(|| format!("its {name}, {}, is not an EC2 instance id", excerpt(&text)))
 }
 
-fn resources(event: &Fields<'_>) -> impl Iterator<Item = Name> {
+fn resources(event: &Fields<'_>) -> impl Iterator<Item = InstanceId> {
     let listed = event.list("resources").into_iter().flatten();
     listed.filter_map(|it| instance_in(&it.text()?.trim().to_ascii_lowercase()))
 }
 
-/// From an id or an ARN. The id becomes part of a record's name, so nothing else may pass for one.
-fn instance_in(text: &str) -> Option<Name> {
+/// The instance in an id or an ARN. The id becomes part of a record's name, so nothing else may pass for one.
+fn instance_in(text: &str) -> Option<InstanceId> {
     let id =
         text.strip_prefix("arn:").and_then(|arn| arn.rsplit_once(":instance/")).map_or(text, |(_, id)| id);
     let suffix = id.strip_prefix("i-")?;
@@ -221,7 +229,7 @@ fn instance_in(text: &str) -> Option<Name> {
         .then(|| id.into())
 }
 
-/// Quoted, escaped and short: a body may hold anything, secrets included.
+/// The text quoted, escaped and cut short for a message, since a body may hold anything, secrets included.
 pub(crate) fn excerpt(text: &str) -> String {
     format!("{:?}", text.chars().take(80).collect::<String>())
 }

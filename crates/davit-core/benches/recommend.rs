@@ -3,17 +3,15 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use davit_core::{
-    action::{Action, ResizeAction},
-    history::History,
-    model::{
-        Amounts, Checkpoint, Container, Key, Meta, OwnerLook, Pod, PodUsage, Quantity, Reference, Sizing,
-        Vpa, Workload,
+    cluster::{Amounts, Container, OwnerSnapshot, Pod, Sizing, Workload},
+    jobs::{
+        Action, Fact, Observation, Observed, Settings, Situation, View, plan,
+        vpa::{Checkpoint, PodUsage, RecommendSettings, ResizeAction, Vpa, VpaSettings},
     },
-    plan::{Settings, Situation, plan},
-    recommend::RecommendSettings,
-    selector::{Requirement, Selector},
-    time::{after, seconds},
-    view::{Fact, Observation, Observed, Update, View},
+    kernel::{
+        History, Key, Meta, Quantity, Reference, Requirement, Selector, Update,
+        time::{after, seconds},
+    },
 };
 use jiff::Timestamp;
 
@@ -22,6 +20,41 @@ const PODS: usize = 5000;
 const CONTAINERS: [&str; 2] = ["main", "proxy"];
 const PASSES: i64 = 30;
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+fn main() {
+    let recommend = RecommendSettings::default();
+    let settings = Settings {
+        vpa: VpaSettings {
+            recommend: Some(recommend.clone()),
+            is_sizing_only: true,
+            ..VpaSettings::default()
+        },
+        ..Settings::default()
+    };
+    let mut view = View::default();
+    view.follow_usage();
+    populate(&mut view);
+    let mut pass = |minute: i64| {
+        let now = after(START, seconds(60 * minute));
+        let (samples, began) = (samples(now), Instant::now());
+        view.assume_current(now);
+        view.take_samples(Some(samples));
+        view.digest_usage(&recommend, now);
+        let writes = settle(&mut view, &settings, now);
+        (began.elapsed(), writes)
+    };
+    let mut passes: Vec<_> = (0..PASSES).map(&mut pass).collect();
+    let (last, repeated) = (passes[passes.len() - 1].1, pass(PASSES - 1).1);
+    passes.sort();
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("unknown").trim();
+    let (median, slowest) = (passes[passes.len() / 2].0, passes[passes.len() - 1].0);
+    println!(
+        "{PASSES} passes over {} containers: median {median:.1?}, slowest {slowest:.1?}; peak memory {peak}",
+        PODS * CONTAINERS.len()
+    );
+    println!("Writes in the last pass: {last}; in one with no new sample: {repeated}");
+}
 
 fn meta(name: String, version: u64) -> Meta {
     Meta { key: Key::new("prod", &*name), uid: format!("{name:0>36}").into(), version, created: START }
@@ -35,7 +68,7 @@ fn populate(view: &mut View) {
     for app in (0..VPAS).map(|number| format!("app-{number}")) {
         let target = Reference::new(&"prod".into(), "", "StatefulSet", &app);
         let selector = Some(Selector(vec![Requirement::In("app".into(), vec![app.clone()])]));
-        let look = Arc::new(OwnerLook::Found(Workload { selector, ..Workload::default() }));
+        let look = Arc::new(OwnerSnapshot::Found(Workload { selector, ..Workload::default() }));
         view.observe(Observation::Cloud(Fact::Owner { owner: target.clone(), look }, START));
         put(view, Vpa { meta: meta(app, 1), target, ..Vpa::default() });
     }
@@ -67,7 +100,7 @@ fn settle(view: &mut View, settings: &Settings, now: Timestamp) -> usize {
         && !subjects.is_empty()
     {
         for subject in subjects {
-            for action in plan(Situation { view, history: &history, settings, now }, &subject).actions {
+            for action in plan(Situation::new(view, &history, settings, now), &subject).actions {
                 writes += usize::from(!action.is_look_up());
                 match action {
                     Action::Resize(ResizeAction::SaveCheckpoint {
@@ -96,33 +129,4 @@ fn settle(view: &mut View, settings: &Settings, now: Timestamp) -> usize {
         }
     }
     writes
-}
-
-fn main() {
-    let recommend = RecommendSettings::default();
-    let settings =
-        Settings { recommend: Some(recommend.clone()), is_sizing_only: true, ..Settings::default() };
-    let mut view = View::default();
-    view.follow_usage();
-    populate(&mut view);
-    let mut pass = |minute: i64| {
-        let now = after(START, seconds(60 * minute));
-        let (samples, began) = (samples(now), Instant::now());
-        view.assume_current(now);
-        view.take_samples(Some(samples));
-        view.digest_usage(&recommend, now);
-        let writes = settle(&mut view, &settings, now);
-        (began.elapsed(), writes)
-    };
-    let mut passes: Vec<_> = (0..PASSES).map(&mut pass).collect();
-    let (last, repeated) = (passes[passes.len() - 1].1, pass(PASSES - 1).1);
-    passes.sort();
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("unknown").trim();
-    let (median, slowest) = (passes[passes.len() / 2].0, passes[passes.len() - 1].0);
-    println!(
-        "{PASSES} passes over {} containers: median {median:.1?}, slowest {slowest:.1?}; peak memory {peak}",
-        PODS * CONTAINERS.len()
-    );
-    println!("Writes in the last pass: {last}; in one with no new sample: {repeated}");
 }

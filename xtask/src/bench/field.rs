@@ -1,25 +1,29 @@
 //! The cluster on which one contender meets the storm, and how it is measured there.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_cordoned, is_serving, items, name};
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Api, Change, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Machine, Workload, eventually,
-    follow, notice, within,
+    follow, notice,
+    object::{is_cordoned, is_serving, items, name},
+    sqs::Quirks,
+    within,
 };
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
-/// A spot notice. What is not done by then does not count.
+/// The length of a spot notice. What is not done by then does not count.
 pub const LIMIT: Duration = Duration::from_secs(120);
 /// The namespace of each contender's service account.
 pub const CONTENDER: &str = "contender";
 
+/// How large a cluster the storm hits.
 #[derive(Clone, Copy, clap::Args)]
 pub struct Size {
     #[arg(long, value_name = "N", default_value_t = 1000)]
@@ -34,6 +38,7 @@ impl Size {
     }
 }
 
+/// An API server full of nodes and running pods, which one contender has to itself.
 pub struct Field {
     pub cluster: Cluster,
     pub cloud: Cloud,
@@ -45,6 +50,7 @@ pub struct Field {
 /// When each node or pod was dealt with, counted from the notices.
 pub type Times = Vec<Duration>;
 
+/// What was measured of one contender.
 pub struct Figures {
     pub fenced: Times,
     pub evicted: Times,
@@ -94,7 +100,7 @@ impl Field {
     pub async fn measure(&self, work: impl Future<Output = Result<()>>) -> Result<Figures> {
         let mut nodes = follow(&self.api, "/api/v1/nodes");
         nodes.next().await;
-        // Lets the watch open and the set-up's load pass.
+        // This pause lets the watch open and the set-up's load pass.
         let _ = tokio::time::timeout(Duration::from_secs(3), nodes.next()).await;
 
         let (start, deadline) = (Timestamp::now(), Instant::now() + LIMIT);

@@ -1,10 +1,12 @@
-//! `cargo xtask bench recommend`
+//! `cargo xtask bench recommend`: the time of a recommender's pass, and of the admission webhook's answers.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use davit_lab::sizing::{self, Sizing};
-use davit_lab::{Cluster, ClusterOptions, Workload, resize};
+use davit_lab::{
+    Cluster, ClusterOptions, Workload, resize,
+    sizing::{self, Sizing},
+};
 use serde_json::json;
 
 use super::field::CONTENDER;

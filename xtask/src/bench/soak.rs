@@ -1,10 +1,9 @@
-//! `cargo xtask bench soak`
+//! `cargo xtask bench soak`: plays one worst day after another, and fails if memory or the number of series grows.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use davit_lab::object::name;
-use davit_lab::{Api, RECORDS, WorstDay, eventually};
+use davit_lab::{Api, RECORDS, WorstDay, eventually, object::name};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -26,7 +25,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let (began, mut rows) = (Instant::now(), Vec::new());
     println!("Minute  Controller KiB  Sizing KiB  Series  Records  Slots");
     while rows.len() < 2 || began.elapsed() < Duration::from_secs(60) * arguments.minutes {
-        // A killed leader would take its memory with it.
+        // The leader is spared, since a killed one would take its memory with it.
         day.pass(false).await?;
         let (mut memory, mut series) = (0, 0);
         for davit in &day.controllers {

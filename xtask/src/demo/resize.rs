@@ -1,12 +1,13 @@
-//! `cargo xtask demo resize`
+//! `cargo xtask demo resize`: an app's usage rises, and its pods grow in place.
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use davit_lab::object::{is_ready, name};
-use davit_lab::sizing::{self, Sizing};
 use davit_lab::{
-    Cluster, KubeletOptions, Kubelets, Launch, Machine, Workload, eventually, install_resize_rbac, resize,
+    Cluster, KubeletOptions, Kubelets, Launch, Machine, Workload, eventually, install_resize_rbac,
+    object::{is_ready, name},
+    resize,
+    sizing::{self, Sizing},
 };
 use serde_json::{Value, json};
 
@@ -69,10 +70,9 @@ pub async fn run(binary: &Path, cluster: &Cluster) -> Result<()> {
     let how = |pod: &Value| {
         if pod["metadata"]["annotations"]["vpaUpdates"].is_string() { "born" } else { "resized in place" }
     };
-    await_pods(3)
-        .await?
-        .iter()
-        .for_each(|pod| println!("  {}  {} at {}m", name(pod), how(pod), resize::actual(pod)));
+    for pod in &await_pods(3).await? {
+        println!("  {}  {} at {}m", name(pod), how(pod), resize::actual(pod));
+    }
     println!("  Pods evicted: {}", kubelets.terminations().len());
     Ok(())
 }

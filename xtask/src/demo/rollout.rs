@@ -1,14 +1,11 @@
-//! `cargo xtask demo rollout`
+//! `cargo xtask demo rollout`: an Auto Scaling group gets a new launch template, and its nodes are replaced.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use davit_lab::fleet::GROUP;
-use davit_lab::object::is_serving;
-use davit_lab::sqs::Quirks;
 use davit_lab::{
     Availability, Cloud, Cluster, KubeletOptions, Kubelets, Launch, Machine, ROLLOUTS, Workload, eventually,
-    install_rollout_rbac,
+    fleet::GROUP, install_rollout_rbac, object::is_serving, sqs::Quirks,
 };
 use serde_json::json;
 

@@ -2,22 +2,26 @@
 
 mod target;
 
-use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{
+    io::{IsTerminal, Write},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use davit_lab::object::{TAINT, is_cordoned, is_terminating, items, name, phase, taint};
-use davit_lab::{Chart, Process, Scratch, within};
+use davit_lab::{
+    Chart, Process, Scratch,
+    object::{TAINT, is_cordoned, is_terminating, items, name, phase, taint},
+    within,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use target::Target;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cargo::existing_file;
-use crate::image::ImageName;
+use crate::{cargo::existing_file, image::ImageName};
 
-/// Of the namespace, the release and the record.
+/// The name of the namespace, the release and the record.
 const NAME: &str = "davit-proof";
 const IN_NAMESPACE: &str = "--namespace=davit-proof";
 const RECORD: &str = "nodedisruptions.davit.dev/davit-proof";
@@ -25,9 +29,10 @@ const CRD: &str = "crd/nodedisruptions.davit.dev";
 const DAVIT_PODS: &str = "--selector=app.kubernetes.io/name=davit";
 const HOSTNAME: &str = "kubernetes.io/hostname";
 const PATIENCE: Duration = Duration::from_secs(300);
-/// So far off that no pod's grace is cut.
+/// The deadline is so far off that no pod's grace is cut.
 const NOTICE: SignedDuration = SignedDuration::from_hours(24);
-/// The termination message reaches the API server, which logs of a deleted pod do not.
+/// The script of the pod that reports why it was stopped. It writes a termination message, which reaches the API
+/// server as the logs of a deleted pod do not.
 const WITNESS: &str = r#"
 report() { while read -r line || [ -n "$line" ]; do case $line in davit.dev/*) echo "$line";; esac; done </etc/pod/annotations; }
 trap 'report; report >/dev/termination-log; exit' TERM
@@ -93,7 +98,7 @@ pub async fn run(mut arguments: Arguments) -> Result<()> {
 }
 
 impl Proof {
-    /// Only reads.
+    /// Checks that the cluster and the node are fit for the proof, and changes nothing.
     async fn prepare(arguments: Arguments) -> Result<Self> {
         let Arguments { target, node: node_name, .. } = &arguments;
         let node = target.get(&[&format!("node/{node_name}")]).await?;
@@ -161,11 +166,13 @@ impl Proof {
         target.create(&record).await?;
         println!("Created a NodeDisruption with the deadline {deadline}.");
 
-        let stopped = |pod: &Value| name(pod) == "witness" && last_words(pod).is_some();
+        let stopped = |pod: &Value| name(pod) == "witness" && termination_message(pod).is_some();
         let (witness_end, witness) = await_seen(&watch, "the witness to stop", stopped).await?;
-        let said = last_words(&witness).unwrap_or_default();
+        let said = termination_message(&witness).unwrap_or_default();
         println!("The witness's SIGTERM handler read:");
-        said.lines().for_each(|line| println!("  {}", line.replace(char::is_control, "")));
+        for line in said.lines() {
+            println!("  {}", line.replace(char::is_control, ""));
+        }
         let expected =
             ["davit.dev/cause=\"Manual\"".to_owned(), format!("davit.dev/deadline=\"{deadline}\"")];
         ensure!(said.lines().eq(&expected), "it should have read {}", expected.join(" and "));
@@ -197,7 +204,7 @@ impl Proof {
                 "replicas": 1,
                 "hostNetwork": host_network,
                 "nodeSelector": {HOSTNAME: self.hostname},
-                // Its successor must run on the fenced node, since there may be no other.
+                // davit's next pod must run on the fenced node, since there may be no other.
                 "tolerations": [{"operator": "Exists"}],
             },
         });
@@ -243,7 +250,7 @@ impl Proof {
         .await
     }
 
-    /// davit lifts its own fence, so it goes only after that.
+    /// Removes all that the proof made. davit lifts its own fence, so it is uninstalled only after that.
     async fn clean_up(&self) -> Result<()> {
         let Arguments { target, node, .. } = &self.arguments;
         let delete = async |object: &str| {
@@ -274,7 +281,7 @@ impl Proof {
     }
 }
 
-fn last_words(pod: &Value) -> Option<&str> {
+fn termination_message(pod: &Value) -> Option<&str> {
     let ended = pod["status"]["containerStatuses"][0]["state"].get("terminated")?;
     Some(ended["message"].as_str().unwrap_or_default())
 }

@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 
 use davit_core::{
-    action::GroupCall,
-    model::{Group, Hook, HookLook, Name, Notice, NoticeOrigin, PoolLook, Power},
-    time::seconds,
+    disruption::{Hook, HookDescription, NoticeOrigin, PoolSnapshot},
+    jobs::{
+        health::Power,
+        notices::Notice,
+        rollout::{Group, GroupCall},
+    },
+    kernel::{InstanceId, Name, time::seconds},
 };
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use jiff::Timestamp;
 use roxmltree::Node;
 
@@ -15,29 +19,29 @@ use super::{
     Aws,
     query::{QueryError, Service, elements, text},
 };
-use crate::{CloudError, Fleet, HookState, maintenance};
+use crate::{CloudError, Fleet, HookState, fleet::Answer, maintenance};
 
 pub(super) const AUTO_SCALING: Service =
     Service { name: "autoscaling", id: "Auto Scaling", version: "2011-01-01" };
 pub(super) const EC2: Service = Service { name: "ec2", id: "EC2", version: "2016-11-15" };
-/// Auto Scaling puts it on each instance, and EC2 still shows it for about an hour after a termination.
+/// The tag that Auto Scaling puts on each instance. EC2 still shows it for about an hour after a termination.
 const GROUP_TAG: &str = "aws:autoscaling:groupName";
 const EVENT_CODES: [&str; 5] =
     ["instance-reboot", "system-reboot", "system-maintenance", "instance-retirement", "instance-stop"];
-
-type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
 
 impl Aws {
     async fn act_on_hook(
         &self,
         action: &str,
-        instance: &str,
+        instance: &InstanceId,
         hook: &Hook,
         result: Option<&str>,
     ) -> Result<HookState, CloudError> {
         // The token names one action, where the instance could name a later one of a machine in a warm pool.
-        let target =
-            hook.token.as_deref().map_or(("InstanceId", instance), |token| ("LifecycleActionToken", token));
+        let target = hook
+            .token
+            .as_deref()
+            .map_or(("InstanceId", &**instance), |token| ("LifecycleActionToken", token));
         let fields =
             [("AutoScalingGroupName", &*hook.group), ("LifecycleHookName", &hook.name), target].into_iter();
         let fields: Vec<_> = fields
@@ -52,9 +56,9 @@ impl Aws {
 
     pub(super) async fn look_up<T>(
         &self,
-        instances: &[Name],
+        instances: &[InstanceId],
         read: impl Fn(Node<'_, '_>) -> T,
-    ) -> Result<BTreeMap<Name, T>, CloudError> {
+    ) -> Result<BTreeMap<InstanceId, T>, CloudError> {
         let read = |root: Node<'_, '_>| {
             let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
             found.into_iter().map(|instance| (text(instance, "instanceId").into(), read(instance))).collect()
@@ -105,7 +109,7 @@ fn refusal<T>(result: Result<T, QueryError>) -> Result<Result<T, String>, CloudE
     }
 }
 
-/// The action is over, or its group or hook has been deleted.
+/// Whether AWS's words say that the action is over, or that its group or hook has been deleted.
 fn says_absent(detail: &str) -> bool {
     let detail = detail.to_ascii_lowercase();
     ["no active lifecycle action", "not found", "no lifecycle hook found"]
@@ -114,22 +118,22 @@ fn says_absent(detail: &str) -> bool {
 }
 
 impl Fleet for Aws {
-    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn complete<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.act_on_hook("CompleteLifecycleAction", instance, hook, Some("CONTINUE")).boxed()
     }
 
-    fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn heartbeat<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.act_on_hook("RecordLifecycleActionHeartbeat", instance, hook, None).boxed()
     }
 
-    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>> {
+    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookDescription>> {
         async move {
             let fields = [("AutoScalingGroupName".to_owned(), &*hook.group)];
             let read = |root: Node<'_, '_>| {
                 let hooks = elements(root, &["DescribeLifecycleHooksResult", "LifecycleHooks", "member"]);
                 let found = *hooks.iter().find(|member| text(**member, "LifecycleHookName") == hook.name)?;
                 let transition = |member: Node<'_, '_>| text(member, "LifecycleTransition").to_owned();
-                Some(HookLook {
+                Some(HookDescription {
                     timeout: text(found, "HeartbeatTimeout")
                         .parse()
                         .ok()
@@ -148,7 +152,7 @@ impl Fleet for Aws {
         .boxed()
     }
 
-    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
+    fn replace<'a>(&'a self, instance: &'a InstanceId) -> Answer<'a, Result<(), String>> {
         async move { refusal(self.terminate(instance, false).await) }.boxed()
     }
 
@@ -160,14 +164,18 @@ impl Fleet for Aws {
         async move { refusal(self.act_on_group(group, call).await) }.boxed()
     }
 
-    fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+    fn have_tag<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+        tag: &'a str,
+    ) -> Answer<'a, BTreeMap<InstanceId, bool>> {
         let has_tag = move |instance: Node<'_, '_>| {
             elements(instance, &["tagSet", "item"]).into_iter().any(|item| text(item, "key") == tag)
         };
         self.look_up(instances, has_tag).boxed()
     }
 
-    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
+    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<InstanceId, Power>> {
         let power = |instance: Node<'_, '_>| {
             let is_off = |state| matches!(text(state, "name"), "stopped" | "terminated");
             if elements(instance, &["instanceState"]).into_iter().any(is_off) {
@@ -179,7 +187,10 @@ impl Fleet for Aws {
         self.look_up(instances, power).boxed()
     }
 
-    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+    fn groups_of<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+    ) -> Answer<'a, BTreeMap<InstanceId, Option<Name>>> {
         let group = |instance: Node<'_, '_>| {
             let mut tags = elements(instance, &["tagSet", "item"]).into_iter();
             tags.find(|tag| text(*tag, "key") == GROUP_TAG).map(|tag| text(tag, "value").into())
@@ -187,11 +198,11 @@ impl Fleet for Aws {
         self.look_up(instances, group).boxed()
     }
 
-    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook> {
-        async move { Ok(self.look_at_pool(group).await?) }.boxed()
+    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolSnapshot> {
+        async move { Ok(self.read_pool(group).await?) }.boxed()
     }
 
-    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {
+    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<InstanceId>> {
         let read = |root: Node<'_, '_>| {
             let found = elements(root, &["reservationSet", "item", "instancesSet", "item"]);
             found.into_iter().map(|instance| text(instance, "instanceId").into()).collect()

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use davit_core::{
-    action::GroupCall,
-    model::{Group, Instance, InstanceState, Name, PoolLook},
+    disruption::PoolSnapshot,
+    jobs::rollout::{Group, GroupCall, Instance, InstanceState},
+    kernel::{InstanceId, Name},
 };
 use roxmltree::Node;
 
@@ -43,12 +44,12 @@ impl Aws {
         call: &GroupCall,
     ) -> Result<Option<Group>, QueryError> {
         let (action, field, value) = match call {
-            GroupCall::Look { is_thorough, .. } => return self.look_at_group(name, *is_thorough).await,
+            GroupCall::Describe { is_thorough, .. } => return self.read_group(name, *is_thorough).await,
             GroupCall::Terminate { instance, decrements } => {
                 return self.terminate(instance, *decrements).await.map(|()| None);
             }
             GroupCall::Resize(size) => ("SetDesiredCapacity", "DesiredCapacity", size.to_string()),
-            // With no process named, it would mean all of them.
+            // A call that named no process would suspend or resume all of them.
             GroupCall::SetRebalancing { is_suspended } => {
                 let action = if *is_suspended { "SuspendProcesses" } else { "ResumeProcesses" };
                 (action, "ScalingProcesses.member.1", REBALANCING.into())
@@ -58,10 +59,10 @@ impl Aws {
         self.query(&AUTO_SCALING, action, &fields, |_| None).await
     }
 
-    pub(super) async fn terminate(&self, instance: &str, decrements: bool) -> Result<(), QueryError> {
+    pub(super) async fn terminate(&self, instance: &InstanceId, decrements: bool) -> Result<(), QueryError> {
         let decrements = decrements.to_string();
         let fields =
-            [("InstanceId".into(), instance), ("ShouldDecrementDesiredCapacity".into(), &*decrements)];
+            [("InstanceId".into(), &**instance), ("ShouldDecrementDesiredCapacity".into(), &*decrements)];
         self.query(&AUTO_SCALING, "TerminateInstanceInAutoScalingGroup", &fields, |_| ()).await
     }
 
@@ -76,16 +77,16 @@ impl Aws {
         )
     }
 
-    pub(super) async fn look_at_pool(&self, name: &Name) -> Result<PoolLook, QueryError> {
+    pub(super) async fn read_pool(&self, name: &Name) -> Result<PoolSnapshot, QueryError> {
         let found = self.describe_group(name).await?;
-        Ok(found.map_or(PoolLook::NoGroup, |found| PoolLook::of(name.clone(), &found.group)))
+        Ok(found.map_or(PoolSnapshot::NoGroup, |found| found.group.as_pool(name.clone())))
     }
 
-    async fn look_at_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {
+    async fn read_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {
         let Some(Described { mut group, sources }) = self.describe_group(name).await? else {
             return Ok(None);
         };
-        // After the group, so that no instance in it can be newer than the version that it is judged by.
+        // Templates are read after the group, so that no instance can be newer than the version that it is judged by.
         let mut targets = BTreeMap::new();
         for target in sources.iter().filter_map(|(_, target)| target.as_ref()).collect::<BTreeSet<_>>() {
             targets.insert(target, self.resolve(target).await?);
@@ -174,7 +175,8 @@ impl Aws {
     }
 }
 
-/// The error is what the answer lacks. Such an answer must not pass for a group that is gone or has a size of 0.
+/// Finds the group in an answer. The error is what the answer lacks, since such an answer must not pass for a group
+/// that is gone or has a size of 0.
 fn find_group(root: Node<'_, '_>, name: &str) -> Result<Option<Described>, &'static str> {
     let lists = elements(root, &["DescribeAutoScalingGroupsResult", "AutoScalingGroups"]);
     let groups = elements(*lists.first().ok_or("list of groups")?, &["member"]);
@@ -184,7 +186,8 @@ fn find_group(root: Node<'_, '_>, name: &str) -> Result<Option<Described>, &'sta
     }
 }
 
-/// By inequality, since a rollback goes to a lower number.
+/// Whether an instance came from the target. Any other version counts as drift, even a higher one, since a rollback
+/// goes to a lower number.
 fn is_same(source: &Source, target: &Source) -> bool {
     match (source, target) {
         (Source::Template { id, version, .. }, Source::Template { id: wanted, version: current, .. }) => {

@@ -2,23 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use davit_core::action::GroupCall;
-use davit_core::model::{Group, Hook, HookLook, Name, Notice, PoolLook, Power};
-use futures::{FutureExt, future::BoxFuture};
+use davit_core::{
+    disruption::{Hook, HookDescription, PoolSnapshot},
+    jobs::{
+        health::Power,
+        notices::Notice,
+        rollout::{Group, GroupCall},
+    },
+    kernel::{InstanceId, Name},
+};
+use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::{Aws, AwsOptions};
-use crate::{CloudError, Fleet, HookState};
+use crate::{Fleet, HookState, fleet::Answer};
 
-type Answer<'a, T> = BoxFuture<'a, Result<T, CloudError>>;
-
+/// A [`Fleet`] that connects to AWS on its first call.
 pub struct OnDemand {
     options: AwsOptions,
     aws: OnceCell<Aws>,
 }
 
 impl OnDemand {
+    /// Keeps the options, and looks for nothing yet.
     pub fn new(options: AwsOptions) -> Self {
         Self { options, aws: OnceCell::new() }
     }
@@ -30,19 +37,19 @@ impl OnDemand {
 }
 
 impl Fleet for OnDemand {
-    fn complete<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn complete<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.with(|aws| aws.complete(instance, hook))
     }
 
-    fn heartbeat<'a>(&'a self, instance: &'a str, hook: &'a Hook) -> Answer<'a, HookState> {
+    fn heartbeat<'a>(&'a self, instance: &'a InstanceId, hook: &'a Hook) -> Answer<'a, HookState> {
         self.with(|aws| aws.heartbeat(instance, hook))
     }
 
-    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookLook>> {
+    fn describe_hook<'a>(&'a self, hook: &'a Hook) -> Answer<'a, Option<HookDescription>> {
         self.with(|aws| aws.describe_hook(hook))
     }
 
-    fn replace<'a>(&'a self, instance: &'a str) -> Answer<'a, Result<(), String>> {
+    fn replace<'a>(&'a self, instance: &'a InstanceId) -> Answer<'a, Result<(), String>> {
         self.with(|aws| aws.replace(instance))
     }
 
@@ -54,23 +61,30 @@ impl Fleet for OnDemand {
         self.with(|aws| aws.call_group(group, call))
     }
 
-    fn have_tag<'a>(&'a self, instances: &'a [Name], tag: &'a str) -> Answer<'a, BTreeMap<Name, bool>> {
+    fn have_tag<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+        tag: &'a str,
+    ) -> Answer<'a, BTreeMap<InstanceId, bool>> {
         self.with(|aws| aws.have_tag(instances, tag))
     }
 
-    fn power<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Power>> {
+    fn power<'a>(&'a self, instances: &'a [InstanceId]) -> Answer<'a, BTreeMap<InstanceId, Power>> {
         self.with(|aws| aws.power(instances))
     }
 
-    fn groups_of<'a>(&'a self, instances: &'a [Name]) -> Answer<'a, BTreeMap<Name, Option<Name>>> {
+    fn groups_of<'a>(
+        &'a self,
+        instances: &'a [InstanceId],
+    ) -> Answer<'a, BTreeMap<InstanceId, Option<Name>>> {
         self.with(|aws| aws.groups_of(instances))
     }
 
-    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolLook> {
+    fn pool<'a>(&'a self, group: &'a Name) -> Answer<'a, PoolSnapshot> {
         self.with(|aws| aws.pool(group))
     }
 
-    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<Name>> {
+    fn tagged<'a>(&'a self, tag: &'a str) -> Answer<'a, Vec<InstanceId>> {
         self.with(|aws| aws.tagged(tag))
     }
 

@@ -1,9 +1,12 @@
 //! Who the machine is, for webhook templates. What cannot be read stays empty.
 
-use davit_core::{model::Provider, notification::MachineIdentity};
+use davit_core::{
+    jobs::{notices::Provider, notify::MachineIdentity},
+    kernel::clean,
+};
 use serde_json::Value;
 
-use super::{clean, printable};
+use super::printable;
 
 /// The addresses to ask, in the order in which [`read`] takes their answers.
 pub fn paths(provider: Provider) -> &'static [&'static str] {
@@ -33,6 +36,7 @@ pub fn paths(provider: Provider) -> &'static [&'static str] {
 /// The machine's name as Azure's events list it, in plain text.
 pub const AZURE_NAME_PATH: &str = "/metadata/instance/compute/name?api-version=2021-02-01&format=text";
 
+/// Puts the answers to [`paths`] together. `None` stands for an address that did not answer.
 pub fn read(provider: Provider, answers: &[Option<String>]) -> MachineIdentity {
     let answer = |index: usize| clean(answers.get(index).and_then(Option::as_deref).unwrap_or_default());
     let text = |index| printable(Some(answer(index))).unwrap_or_default();

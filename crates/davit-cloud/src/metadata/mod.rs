@@ -6,13 +6,17 @@ mod gce;
 pub mod identity;
 
 pub use azure::{approval, started_events};
-use davit_core::model::{Cause, Findings, Intent, Notice, NoticeOrigin, Provider, Sighting, Topic};
+use davit_core::{
+    disruption::NoticeOrigin,
+    jobs::notices::{Findings, Intent, Notice, Provider, Sighting, Topic},
+    kernel::{Cause, clean},
+};
 pub use gce::{MACHINE_TYPE_PATH, ON_HOST_MAINTENANCE_PATH};
 use jiff::{SignedDuration, Timestamp};
 
 /// The most that a record holds of an id or a description.
 const TEXT_CHARS_MAX: usize = 256;
-/// Each may become a record. A machine has a few events at most.
+/// The most events that are read from one answer. Each may become a record, and a real machine has only a few.
 const SIGHTINGS_MAX: usize = 32;
 
 /// What the answers do not say of the machine that they are about.
@@ -22,13 +26,15 @@ pub struct Machine {
     pub name: String,
     /// The Azure events that had started before the agent did.
     pub past_events: Vec<String>,
-    /// GCE's answers at [`MACHINE_TYPE_PATH`] and [`ON_HOST_MAINTENANCE_PATH`].
+    /// GCE's answer at [`MACHINE_TYPE_PATH`].
     pub machine_type: String,
+    /// GCE's answer at [`ON_HOST_MAINTENANCE_PATH`].
     pub on_host_maintenance: String,
     /// GCE's `preemptionNoticeDuration`, which its metadata does not show.
     pub preemption_notice: SignedDuration,
 }
 
+/// Where the metadata service answers about this topic.
 pub fn path(topic: Topic) -> &'static str {
     match topic {
         Topic::AwsSpot => "/latest/meta-data/spot/instance-action",
@@ -52,7 +58,7 @@ pub fn header(provider: Provider) -> Option<(&'static str, &'static str)> {
     }
 }
 
-/// `body` is `None` for a 404.
+/// What an answer about the topic means for the machine. `body` is `None` for a 404.
 pub fn read(topic: Topic, body: Option<&str>, machine: &Machine, now: Timestamp) -> Findings {
     let Some(body) = body else {
         let always_exists =
@@ -87,7 +93,7 @@ pub fn read(topic: Topic, body: Option<&str>, machine: &Machine, now: Timestamp)
         sighting.is_undated |= sighting.notice.correct_times(now);
     }
     if findings.sightings.len() > SIGHTINGS_MAX {
-        let urgency = |it: &Notice| (it.intent != Intent::Disrupt, it.cause.can_wait(), it.deadline);
+        let urgency = |it: &Notice| (it.intent != Intent::Disrupt, it.cause.may_be_voluntary(), it.deadline);
         findings.sightings.sort_by_key(|sighting| urgency(&sighting.notice));
         findings.sightings.truncate(SIGHTINGS_MAX);
         findings.flaw =
@@ -109,10 +115,6 @@ fn notice(topic: Topic, kind: &str, cause: Cause, time: Timestamp) -> Notice {
         ..NoticeOrigin::default()
     };
     Notice { cause, origin, ..Notice::default() }
-}
-
-fn clean(body: &str) -> &str {
-    body.trim_start_matches('\u{feff}').trim()
 }
 
 /// A text field that is fit to store and to print.

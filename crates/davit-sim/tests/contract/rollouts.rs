@@ -1,9 +1,13 @@
 //! The writes of `--rollouts`.
 
 use anyhow::Result;
-use davit_core::action::{Action, Patched, RolloutAction};
-use davit_core::model::{Key, MachineSet, Meta, NodeRollout};
-use davit_lab::cluster_api::API_VERSION;
+use davit_core::{
+    jobs::{
+        Action,
+        rollout::{MachineSet, NodeRollout, REVISION_ANNOTATION, RolloutAction},
+    },
+    kernel::{Key, Meta, Patched},
+};
 use serde_json::{Value, json};
 
 use crate::session::{NAMESPACE, Session};
@@ -37,10 +41,21 @@ async fn node_rollouts(s: &mut Session) -> Result<()> {
 
 async fn machine_sets(s: &mut Session) -> Result<()> {
     let key = Key::new(NAMESPACE, "workers-1");
-    let (metadata, spec) = (json!({"name": "workers-1"}), json!({"clusterName": "workers", "replicas": 0}));
-    let body = json!({"apiVersion": API_VERSION, "kind": "MachineSet", "metadata": metadata, "spec": spec});
-    let create =
-        RolloutAction::CreateSet { key: key.clone(), body, templates: Vec::new(), cluster: Value::Null };
+    // Like every set that davit makes, it has labels and annotations.
+    let text = |key: &str| [(key.to_owned(), "1".to_owned())].into_iter().collect();
+    let set = Box::new(MachineSet {
+        labels: text("machine-template-hash"),
+        annotations: text(REVISION_ANNOTATION),
+        cluster: "workers".into(),
+        replicas: Some(0),
+        ..MachineSet::default()
+    });
+    let create = RolloutAction::CreateSet {
+        key: key.clone(),
+        set,
+        templates: Vec::new(),
+        cluster: Default::default(),
+    };
     let create = Action::Rollout(create);
     s.act("create a MachineSet", 201, &create).await?;
     s.act("create it again", 409, &create).await?;
@@ -57,6 +72,12 @@ async fn machine_sets(s: &mut Session) -> Result<()> {
 }
 
 fn patch(kind: Patched, object: &Meta, patch: Value) -> Action {
-    let (requester, object) = (object.uid.clone(), object.clone());
-    Action::Rollout(RolloutAction::Patch { kind, requester, object, patch, what: String::new() })
+    let (requester, object) = (object.uid.clone().into(), object.clone());
+    Action::Rollout(RolloutAction::Patch {
+        kind,
+        requester,
+        object,
+        patch: patch.into(),
+        what: String::new(),
+    })
 }

@@ -1,16 +1,16 @@
 //! One record as `-o json` shows it. These fields are public, and never change.
 
 use davit_core::{
-    model::{Cause, Phase, QueueReason, Record},
-    time::seconds,
-    view::Unknown,
+    disruption::{Phase, QueueReason, Record},
+    kernel::{Cause, Unknown, time::seconds},
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-/// A controller that means to handle a record has written its status by then.
+/// A controller that means to handle a record has written its status within this time.
 const PICK_UP_TIME: SignedDuration = seconds(10);
 
+/// The fields of one entry in `disruptions`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
@@ -25,6 +25,7 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Summarises a record.
     pub fn of(record: &Record) -> Self {
         Self {
             name: record.meta.key.to_string(),
@@ -41,13 +42,15 @@ impl Summary {
 
 /// The node's name or, until there is one, the machine's.
 pub fn target(record: &Record) -> String {
-    record.node_name().cloned().or_else(|| record.instance()).unwrap_or_default().to_string()
+    record.node_name().map_or_else(|| record.instance().unwrap_or_default().to_string(), ToString::to_string)
 }
 
+/// Whether no controller has picked the record up in the time that one should.
 pub fn is_neglected(record: &Record, now: Timestamp) -> bool {
     record.status.phase.is_none() && now.duration_since(record.meta.created) >= PICK_UP_TIME
 }
 
+/// Whether the record waits for a halt to be lifted.
 pub fn is_halted(record: &Record) -> bool {
     record.status.queue.as_ref().is_some_and(|queue| queue.reason == QueueReason::Halted)
 }
@@ -57,7 +60,7 @@ pub fn unknown_kind(record: &Record) -> Option<&str> {
     Unknown::kind_in(record.status.message.as_deref()?)
 }
 
-/// The drain will not end by itself, or not in time.
+/// Whether the drain will not end by itself, or not in time.
 pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
     let status = &record.status;
     let is_held = status.fenced_at.is_none() || status.blockers.as_ref().is_some_and(|all| !all.is_empty());

@@ -1,18 +1,29 @@
 //! The ready-made bodies. Each is built as a JSON value, so no label or description can break it.
 
 use davit_core::{
-    notification::{DrainOutcome, Notification},
-    nth_event::{NthEvent, go_time},
-    time::whole_seconds,
+    disruption::DrainOutcome,
+    jobs::notify::Notification,
+    kernel::time::whole_seconds,
+    nth::{NthEvent, go_time},
 };
 use serde_json::{Map, Value, json};
 
-use super::Format;
+/// Which ready-made body is posted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A few lines of text for a chat.
+    Slack,
+    /// Every field, for a program to read.
+    Json,
+    /// aws-node-termination-handler's default body, made valid JSON.
+    Nth,
+}
 
-/// A chat message is read at a glance.
+/// A chat message is read at a glance, so it names only this many pods.
 const NAMED_PODS_MAX: usize = 10;
 const SHOWN_LABELS: [&str; 2] = ["node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"];
 
+/// The body of a notification, as JSON text.
 pub fn render(format: Format, notification: &Notification) -> String {
     let body = match format {
         Format::Slack => json!({"text": slack_escaped(&chat_text(notification))}),
@@ -24,7 +35,8 @@ pub fn render(format: Format, notification: &Notification) -> String {
 
 fn plain(notification: &Notification) -> Value {
     let Notification { stage, record, drain } = notification;
-    let (end, notice) = (drain.end.as_ref(), record.spec.notice.as_ref());
+    let end = drain.end.as_ref();
+    let notice = record.spec.notice.as_ref();
     json!({
         "id": notification.id(),
         "drain": drain.id,
@@ -48,7 +60,8 @@ fn plain(notification: &Notification) -> Value {
 
 fn chat_text(notification: &Notification) -> String {
     let Notification { record, drain, .. } = notification;
-    let (node, cause) = (notification.node(), record.spec.cause);
+    let node = notification.node();
+    let cause = record.spec.cause;
     let headline = match drain.end.as_ref().map(|end| end.outcome) {
         None => format!("Draining node {node}"),
         Some(DrainOutcome::Drained) => format!("Drained node {node}"),
@@ -89,7 +102,7 @@ fn nth_text(notification: &Notification) -> String {
     format!(
         "[NTH][Instance Interruption] EventID: {id} - Kind: {kind} - Instance: {} - Node: {} - \
          Description: {description} - Start Time: {}",
-        davit_core::model::instance_of(&notification.drain.provider_id),
+        davit_core::cluster::instance_of(&notification.drain.provider_id),
         notification.node(),
         go_time(start_time),
     )

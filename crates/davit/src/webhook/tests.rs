@@ -1,8 +1,11 @@
+//! Bodies, templates and posts, against a receiver on this machine.
+
 use std::time::Duration;
 
+use clap::{Args, FromArgMatches};
 use davit_core::{
-    model::{Cause, NoticeOrigin, Record, RecordSpec},
-    notification::{DrainAccount, DrainEnd, DrainOutcome, Stage},
+    disruption::{DrainAccount, DrainEnd, DrainOutcome, NoticeOrigin, Record, RecordSpec, Stage},
+    kernel::Cause,
 };
 use davit_lab::{Receiver, Scratch};
 use serde_json::{Value, json};
@@ -61,7 +64,8 @@ fn ready_made(format: Format, notification: &Notification) -> Value {
 }
 
 fn to(url: &str) -> WebhookArgs {
-    WebhookArgs { webhook_url: Some(url.into()), ..WebhookArgs::default() }
+    let command = WebhookArgs::augment_args(clap::Command::new("davit"));
+    WebhookArgs::from_arg_matches(&command.get_matches_from(["davit", "--webhook-url", url])).unwrap()
 }
 
 async fn post(args: &WebhookArgs) -> Result<(), PostError> {

@@ -7,9 +7,12 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use davit_core::{
-    action::Revision,
-    model::{Cause, Name, Node, Phase, Record},
-    time::{after, whole_millis},
+    cluster::Node,
+    disruption::{Phase, Record, Revision},
+    kernel::{
+        Cause, NodeName, clean, switch,
+        time::{after, whole_millis},
+    },
 };
 use jiff::SignedDuration;
 use records::Records;
@@ -22,8 +25,9 @@ use super::{
     targets::Targets,
     words::{few, plain, span},
 };
-use crate::flags;
+use crate::args::values::{self, cleaned};
 
+/// The arguments of `davit drain`.
 #[derive(clap::Args)]
 #[group(id = "drain")]
 pub struct Args {
@@ -33,16 +37,17 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     /// Give up on the nodes that still have pods after this long, and give them back. The controller sees to it
-    #[arg(long, value_name = "DURATION", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", value_parser = cleaned(positive))]
     timeout: Option<SignedDuration>,
     /// Set a hard deadline this far ahead, to which budgets, PodDisruptionBudgets and do-not-disrupt give way. It asks first
-    #[arg(long, value_name = "DURATION", value_parser = positive)]
+    #[arg(long, value_name = "DURATION", value_parser = cleaned(positive))]
     force_after: Option<SignedDuration>,
     /// Do not ask before setting that deadline
     #[arg(short, long)]
     yes: bool,
 }
 
+/// The arguments of `davit undrain`.
 #[derive(clap::Args)]
 #[group(id = "undrain")]
 pub struct UndrainArgs {
@@ -52,20 +57,21 @@ pub struct UndrainArgs {
 
 /// A deadline that has passed by the time it is stored would override nothing.
 fn positive(value: &str) -> Result<SignedDuration, &'static str> {
-    let span = flags::duration(value)?;
+    let span = values::duration(value)?;
     if span.as_secs() >= 2 { Ok(span) } else { Err("write at least 2s, or leave the flag out for no limit") }
 }
 
-/// Returns whether it gave up on any node.
+/// Asks for the drains, and returns whether it gave up on any node.
 pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let (all, stored) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
     let nodes = args.targets.among(&all)?;
     if let Some(notice) = args.force_after {
-        let names: Vec<_> = nodes.iter().map(|node| node.name().clone()).collect();
+        let names: Vec<_> = nodes.iter().map(|node| node.name()).collect();
         confirm(session, all, &names, notice, args.yes).await?;
     }
     let ahead = |span: Option<SignedDuration>| span.map(|span| whole_millis(after(session.now(), span)));
-    let (deadline, give_up_at) = (ahead(args.force_after), ahead(args.timeout));
+    let deadline = ahead(args.force_after);
+    let give_up_at = ahead(args.timeout);
     let mut records = Vec::new();
     for node in &nodes {
         match Records(session).ensure(node, &stored, deadline, give_up_at).await {
@@ -81,8 +87,9 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         remark("The controller does the work, so it goes on if you close this. `davit undrain` reverses it.");
         return watch::follow(session, records).await;
     }
-    watch::first_look(session, records).await?;
-    print("Follow it with `davit status --watch`, and reverse it with `davit undrain`.\n").map(|()| false)
+    watch::await_pick_up(session, records).await?;
+    print("Follow it with `davit status --watch`, and reverse it with `davit undrain`.\n")?;
+    Ok(false)
 }
 
 fn named(records: &[Record]) -> String {
@@ -92,11 +99,11 @@ fn named(records: &[Record]) -> String {
 async fn confirm(
     session: &Session,
     all: Vec<Node>,
-    names: &[Name],
+    names: &[NodeName],
     notice: SignedDuration,
     is_agreed: bool,
 ) -> Result<()> {
-    let preview = plan::look_ahead(session, all, names, Cause::Manual, false).await?;
+    let preview = plan::what_if(session, all, names, Cause::Manual, false).await?;
     print(&plan::render(&preview, names, Style::default()))?;
     print(&format!(
         "\nWith a deadline in {}, davit overrides all of that in time: the nodes go past any budget or pause, and their pods \
@@ -109,7 +116,7 @@ async fn confirm(
     write!(std::io::stderr(), "Set the deadline? [y/N] ")?;
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
-    match davit_core::switch(&answer) {
+    match switch(clean(&answer)) {
         Some(true) => Ok(()),
         _ if answer.is_empty() => {
             bail!("Nothing was drained, as there was no answer; pass --yes to go on without one.")
@@ -118,17 +125,20 @@ async fn confirm(
     }
 }
 
-/// Returns whether any node stays fenced, or may.
+/// Cancels the drains, and returns whether any node stays fenced, or may.
 pub async fn undrain(session: &Session, args: UndrainArgs) -> Result<bool> {
     let (all, stored) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
-    let (mut cancelled, mut needs_attention, mut lines) = (Vec::new(), false, String::new());
+    let mut cancelled = Vec::new();
+    let mut needs_attention = false;
+    let mut lines = String::new();
     for node in args.targets.among(&all)? {
         let name = node.name();
-        let live = stored.iter().filter(|record| !record.has_ended() && record.node_name() == Some(name));
+        let live = stored.iter().filter(|record| !record.has_ended() && record.node_name() == Some(&name));
         let (undoable, others): (Vec<_>, Vec<_>) = live.partition(|record| is_undoable(record));
         let holder = others.iter().find(|record| record.has_started());
         if let Some(Record { meta, spec, .. }) = holder {
-            let (record, cause) = (&meta.key, spec.cause);
+            let record = &meta.key;
+            let cause = spec.cause;
             lines += &plain(&format!(
                 "{name} stays fenced, because its machine is going: NodeDisruption {record} ({cause})."
             ));
@@ -153,6 +163,6 @@ fn is_undoable(record: &Record) -> bool {
     let is_acted_on = record.status.phase != Some(Phase::Noted) || record.spec.cause == Cause::Manual;
     is_acted_on
         && record.status.replaced_at.is_none()
-        && record.spec.cause.can_wait()
+        && record.spec.cause.may_be_voluntary()
         && record.spec.cause != Cause::ScheduledMaintenance
 }

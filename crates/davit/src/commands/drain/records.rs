@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use davit_controller::perform;
 use davit_core::{
-    action::{Action, Revision},
-    history::{Outcome, Refusal},
-    model::{Name, Node, Record, RecordSpec},
-    view::{Observation, Update},
+    cluster::Node,
+    disruption::{DisruptionAction, Record, RecordSpec, Revision},
+    jobs::{Action, Observation},
+    kernel::{Name, Outcome, Refusal, Update},
 };
 use jiff::Timestamp;
 
@@ -21,6 +21,7 @@ const SOURCE: &str = "davit drain";
 const TRIES_MAX: u32 = 8;
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
 
+/// The writer of NodeDisruptions for one command.
 pub struct Records<'a>(pub &'a Session);
 
 impl Records<'_> {
@@ -39,15 +40,17 @@ impl Records<'_> {
             stored.iter().filter(is_own).find(|record| !record.has_ended() && !record.spec.cancelled)
         {
             let limit = |record: &Record| {
-                let (old_deadline, old_limit) = (record.spec.deadline, record.spec.give_up_at);
-                let (deadline, give_up_at) = (deadline.or(old_deadline), give_up_at.or(old_limit));
+                let old_deadline = record.spec.deadline;
+                let old_limit = record.spec.give_up_at;
+                let deadline = deadline.or(old_deadline);
+                let give_up_at = give_up_at.or(old_limit);
                 ((deadline, give_up_at) != (old_deadline, old_limit))
                     .then_some(Revision::Limit { deadline, give_up_at })
             };
             return self.revise(live.clone(), limit).await;
         }
         let spec = RecordSpec {
-            node_name: Some(node.name().clone()),
+            node_name: Some(node.name()),
             node_uid: Some(node.meta.uid.clone()),
             deadline,
             force: deadline.is_some(),
@@ -56,23 +59,30 @@ impl Records<'_> {
             ..RecordSpec::default()
         };
         let name = free_name(node, stored);
-        let create = Action::CreateRecord { requester: name.clone(), name, spec: Box::new(spec) };
+        let create = Action::Disruption(DisruptionAction::CreateRecord {
+            requester: name.clone().into(),
+            name,
+            spec: Box::new(spec),
+        });
         self.write(Record::default(), |_| Some(create.clone())).await
     }
 
-    /// Decides again from the latest version after each conflict.
+    /// Changes a live record as `decide` says, and asks it again with the latest version after each conflict.
     pub async fn revise(
         &self,
         record: Record,
         decide: impl Fn(&Record) -> Option<Revision>,
     ) -> Result<Record> {
         let action = |record: &Record| {
-            let revision = decide(record).filter(|_| !record.has_ended() && !record.spec.cancelled)?;
-            Some(Action::ReviseRecord {
-                requester: record.meta.uid.clone(),
+            if record.has_ended() || record.spec.cancelled {
+                return None;
+            }
+            let revision = decide(record)?;
+            Some(Action::Disruption(DisruptionAction::ReviseRecord {
+                requester: record.meta.uid.clone().into(),
                 record: record.meta.clone(),
                 revision,
-            })
+            }))
         };
         self.write(record, action).await
     }
@@ -103,7 +113,8 @@ impl Records<'_> {
     }
 }
 
-/// The same for two people who drain one node at the same moment, so that they make one record.
+/// A name for a new record. It is the same for two people who drain one node at the same moment, so that they make
+/// one record.
 fn free_name(node: &Node, stored: &[Record]) -> Name {
     let name = |number: usize| node.record_name("drain", &format!("{number}/{}", node.meta.uid));
     let is_free = |name: &Name| stored.iter().all(|record| record.meta.key.name != *name);

@@ -1,7 +1,7 @@
-//! `davit explain`
+//! `davit explain`: finds the node or the pod that is meant, and says what is happening to it.
 
+mod node;
 mod obstacle;
-mod story;
 #[cfg(test)]
 mod tests;
 
@@ -10,29 +10,32 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use davit_api::request;
 use davit_core::{
-    model::{Key, Name, Node, Pod, PodBudget, Record, instance_of},
-    view::{Observation, Update, View},
+    cluster::{Node, Pdb, Pod, instance_of},
+    disruption::Record,
+    jobs::{Observation, View},
+    kernel::{Key, NodeName, Update},
 };
-use story::Story;
+use node::NodeExplanation;
 
 use super::{
-    leader::{Lookout, Proof},
+    leader::{LeaseWatcher, Proof},
     output::{self, OutputArgs},
     resizes,
     session::{Session, view_of},
     summary::target,
     targets::{self, node_name},
 };
-use crate::flags;
+use crate::args::values::{self, cleaned};
 
+/// The arguments of `davit explain`.
 #[derive(clap::Args)]
 #[group(id = "explain")]
 pub struct Args {
     /// The node's name, or pod/NAME. A node's instance id, or the name of one of its NodeDisruptions, works too
-    #[arg(value_name = "NODE", value_parser = subject)]
+    #[arg(value_name = "NODE", value_parser = cleaned(subject))]
     subject: Asked,
     /// The pod's namespace. By default the context's
-    #[arg(short, long, value_name = "NAME", value_parser = flags::object_name)]
+    #[arg(short, long, value_name = "NAME", value_parser = cleaned(values::object_name))]
     namespace: Option<String>,
     #[command(flatten)]
     output: OutputArgs,
@@ -41,16 +44,16 @@ pub struct Args {
 #[derive(Clone)]
 enum Asked {
     Node(String),
-    /// Perhaps with its namespace.
+    /// A pod's namespace, if one was typed, and its name.
     Pod(Option<String>, String),
 }
 
 fn subject(value: &str) -> Result<Asked, String> {
     let is_pod = |kind: &str| ["pod", "pods", "po"].iter().any(|it| it.eq_ignore_ascii_case(kind));
-    Ok(match flags::trimmed(value).split('/').collect::<Vec<_>>()[..] {
-        [kind, name] if is_pod(kind) => Asked::Pod(None, flags::object_name(name)?),
+    Ok(match value.split('/').collect::<Vec<_>>()[..] {
+        [kind, name] if is_pod(kind) => Asked::Pod(None, values::object_name(name.trim())?),
         [kind, namespace, name] if is_pod(kind) => {
-            Asked::Pod(Some(flags::object_name(namespace)?), flags::object_name(name)?)
+            Asked::Pod(Some(values::object_name(namespace.trim())?), values::object_name(name.trim())?)
         }
         _ => Asked::Node(node_name(value)?),
     })
@@ -68,24 +71,21 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     };
     let (nodes, records) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
     let name = resolve(&typed, &nodes, &records)?;
-    let controllers = Lookout::default().controllers(session, Proof::Quick).await?;
+    let controllers = LeaseWatcher::default().controllers(session, Proof::Quick).await?;
     let on_node = request::pods_on(&name);
-    let (pods, budgets) = tokio::try_join!(session.list::<Pod>(&on_node), session.all::<PodBudget>())?;
-    let mut view = view_of(nodes, records, pods, budgets);
+    let (pods, pdbs) = tokio::try_join!(session.list::<Pod>(&on_node), session.all::<Pdb>())?;
+    let mut view = view_of(nodes, records, pods, pdbs);
     add_neighbours(session, &mut view).await?;
 
-    let story = Story::of(&view, &name, &controllers, session.now());
-    output::print(&args.output.render(&story.data(), |style| story.render(style))?)?;
-    Ok(story.needs_attention())
+    let explanation = NodeExplanation::of(&view, &name, &controllers, session.now());
+    output::print(&args.output.render(&explanation.data(), |style| explanation.render(style))?)?;
+    Ok(explanation.needs_attention())
 }
 
-/// What a budget waits for is usually a pod on another node.
+/// Adds the other pods of each namespace in which a PDB holds a pod, because what a PDB waits for is usually on
+/// another node.
 async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
-    let held = view
-        .pods()
-        .last_seen()
-        .iter()
-        .filter(|pod| PodBudget::would_refuse(&view.budgets_covering(pod), pod));
+    let held = view.pods().last_seen().iter().filter(|pod| Pdb::would_refuse(&view.pdbs_covering(pod), pod));
     for namespace in held.map(|pod| pod.meta.key.namespace.clone()).collect::<BTreeSet<_>>() {
         let selected =
             request::all::<Pod>().with("fieldSelector", &format!("metadata.namespace={namespace}"));
@@ -97,10 +97,10 @@ async fn add_neighbours(session: &Session, view: &mut View) -> Result<()> {
 }
 
 /// A record may outlive its node, or come before it, so a name that only a record knows is found too.
-fn resolve(typed: &str, nodes: &[Node], records: &[Record]) -> Result<Name> {
+fn resolve(typed: &str, nodes: &[Node], records: &[Record]) -> Result<NodeName> {
     let instance = Some(instance_of(typed));
     if let Some(node) = targets::find(typed, nodes) {
-        return Ok(node.name().clone());
+        return Ok(node.name());
     }
     let is_meant = |record: &&Record| {
         target(record) == typed || *record.meta.key.name == *typed || record.instance() == instance

@@ -1,0 +1,78 @@
+//! The steps that every disruption goes through, whatever its cause. This folder imports no job.
+//!
+//! A **job** is one thing that davit does, such as notices or rollouts. An **agent** is davit on one node, whose view
+//! is **partial**: it holds that node alone.
+//!
+//! A disruption begins as a **record**: a NodeDisruption, which a job or a person creates. Start at `plan_node`, in
+//! `node.rs`, which takes one node through the steps. Then read them in this order, each from its `mod.rs`. A step
+//! imports only those before it, and `policy` holds the DisruptionPolicies that they all go by.
+//!
+//! 1. `record`: is the record live, what does it ask for, and by when?
+//! 2. `budget`: may it start? **Voluntary** work, which nothing forces on davit, needs a **slot** in the ledger, and
+//!    is Queued until it has one. `budget/mod.rs` lists every reason for which a record waits.
+//! 3. `fence`: the node is closed to new pods, by a taint and a cordon in one write.
+//! 4. `drain`: its pods are evicted in waves, with a replacement first where that is wanted.
+//! 5. `completion`: its machine is released or replaced.
+//!
+//! A plan makes no call and remembers nothing. It returns actions, and is made again when their results show in the
+//! view or its timer is due. So a node passes through `plan_node` many times, and each pass does what is lacking.
+//! Slots are granted by another plan, in `budget/queue.rs`, because that must look at every node.
+//!
+//! The other files serve all the steps:
+//!
+//! - `situation.rs`, `view.rs` and `settings.rs` are what a plan is given, and `action` is what it asks for.
+//! - `changes.rs` says which plans to make again when an object changes.
+//! - `inputs.rs` is the data that jobs hand in. A job takes part only through that and through the record.
+//! - `report.rs`, `node_records.rs` and `events.rs` tell people what is happening.
+//! - `undo.rs` gives a node back.
+
+mod action;
+mod budget;
+mod changes;
+mod completion;
+mod drain;
+mod events;
+pub(crate) mod fence;
+mod inputs;
+mod node;
+mod node_records;
+mod policy;
+mod record;
+mod report;
+mod settings;
+mod situation;
+#[cfg(test)]
+mod tests;
+mod undo;
+mod view;
+
+pub use action::{Borrowed, DisruptionAction, Grace, NodeChange, Revision, Scaled};
+pub use budget::{LastEviction, Ledger, Losses, PoolSnapshot, Slot, Turn, TurnNote, disruption_of};
+pub(crate) use budget::{count_queue, gate, grant_slots, is_in_force, is_withdrawn, repair_halt};
+pub(crate) use completion::{Hold, machine_release};
+pub(crate) use drain::{
+    Drain, Replacer, Staying, Surge, departure, has_sought_pods, plan_restore, pod_hold, restore_surges,
+};
+pub(crate) use events::{apply_event_settings, node_event};
+pub(crate) use fence::proves_off;
+pub use inputs::DrainBehavior;
+pub(crate) use inputs::{
+    Evictor, FenceMarks, Handed, JobsOn, Leavers, NodeInputs, PodDrainRule, PodRules, RecordLabels,
+    RecordMarks, SurgeRequests, Trigger,
+};
+pub(crate) use node::plan_node;
+pub(crate) use node_records::plan_instance;
+pub use policy::{AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicyStatus, RepairRule, Response};
+pub use record::{
+    Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, Hook,
+    HookDescription, HookSettings, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
+    RecordStatus, RepairOrigin, RolloutOrigin, Stage,
+};
+pub(crate) use record::{
+    LISTED_PODS_MAX, Rules, Standing, hook, matching_since, progress, rules_in, surge_rules,
+};
+pub use settings::{CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings};
+pub(crate) use situation::Plan;
+pub use situation::{DisruptionSummary, Situation};
+pub(crate) use undo::lift_marks;
+pub use view::DisruptionView;

@@ -1,0 +1,6 @@
+//! Nodes that fail with no notice, and their repair.
+
+pub mod checks;
+pub mod draws;
+pub mod scripts;
+pub mod world;
