@@ -40,6 +40,8 @@ impl<'a> Review<'a> {
             let stored = known.remove(&node.meta.uid);
             if settings.selects(node) {
                 let mut lost = self.describe(node, gone_at);
+                // A Node that has gone no longer leads to its Machine, and only its deployment can say whether it is wanted.
+                lost.deployment = lost.deployment.or_else(|| stored.as_ref()?.deployment.clone());
                 // Someone may delete the records with the Node, and another leader may have seen more of them.
                 lost.owed |= stored.as_ref().is_some_and(|it| it.owed && it.since == lost.since)
                     && !is_given_up(node, &self.records_of(&lost))

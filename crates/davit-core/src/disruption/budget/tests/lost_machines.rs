@@ -5,13 +5,13 @@ use serde_json::json;
 
 use super::after_reclaiming;
 use crate::{
-    cluster::{Node, Pod, Readiness, Taint},
+    cluster::{Machine, Node, Pod, Readiness, Taint},
     disruption::{
         action::DisruptionAction,
         budget::{ledger::Ledger, losses::PoolSnapshot},
         record::{NoticeOrigin, RolloutOrigin},
     },
-    jobs::{Action, Observation},
+    jobs::{Action, Observation, rollout::MachineDeployment},
     kernel::{Cause, Meta, Subject, Update},
     testing::*,
 };
@@ -237,4 +237,34 @@ fn a_reclaimed_machine_that_davit_was_rolling_is_owed_unless_its_group_is_shrink
         world.ask(1, Cause::Manual, None);
         assert_eq!(world.fenced(), fenced, "{scale_down}");
     }
+}
+
+#[test]
+fn a_machine_keeps_its_deployment_when_its_node_goes() {
+    let mut world = World::pool(3);
+    world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+    let provider_id = Some("aws:///a/i-0".to_owned());
+    world.change(0, |node| node.provider_id.clone_from(&provider_id));
+    let labels = [("cluster.x-k8s.io/deployment-name", "workers")].into_iter().collect();
+    world.put("ns", "m0", |meta| Machine {
+        meta,
+        labels,
+        node: Some("n0".into()),
+        provider_id,
+        ..Machine::default()
+    });
+    world.put("ns", "workers", |meta| MachineDeployment {
+        meta,
+        replicas: Some(1),
+        ..MachineDeployment::default()
+    });
+    world.ask(0, Cause::SpotInterruption, None);
+    world.settle();
+    world.delete::<Node>("", "n0");
+    world.pass(5);
+    world.settle();
+    let machines = &world.view.ledger().unwrap().losses.machines;
+    let missing: Vec<_> =
+        machines.iter().filter(|lost| lost.is_missing()).map(|lost| lost.deployment.as_deref()).collect();
+    assert_eq!(missing, [Some("ns/workers")]);
 }
