@@ -9,6 +9,7 @@ mod node_claim;
 mod node_notes;
 mod ownership;
 mod pdb;
+mod placement;
 mod pod;
 mod quota;
 mod service;
@@ -29,7 +30,8 @@ pub use node_claim::NodeClaim;
 pub use node_notes::{Baseline, ConditionType, FenceNote, HealthNote, LifecycleCondition, RolloutMark};
 pub use ownership::{OWNERS_ANNOTATION, Ownership};
 pub use pdb::Pdb;
-pub use pod::{Marker, Owner, Pod, PodPhase, Template, Toleration, Warning};
+pub use placement::{Departure, Fit, Move, Placement, Placer};
+pub use pod::{Marker, Owner, PLACEHOLDER_LABEL, Pod, PodPhase, Template, Toleration, Warning};
 pub use quota::{Bounds, Counted, LimitRange, QuotaEntry, ResourceQuota};
 pub use service::Service;
 pub use size::{

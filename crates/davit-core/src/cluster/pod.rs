@@ -8,6 +8,9 @@ use serde::Deserialize;
 use super::{node::Taint, size::Sizing};
 use crate::kernel::{Labels, Meta, Name, NodeName, Reference, WorkloadId, objects, pools};
 
+/// On a pod that only asks an autoscaler for room: the UID of the NodeDisruption that wants the room.
+pub const PLACEHOLDER_LABEL: &str = "davit.dev/placeholder";
+
 /// A pod. There may be 150,000, so what a workload's pods have in common is [shared](crate::kernel::Share).
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -89,6 +92,11 @@ impl Pod {
     /// Whether the pod is Ready and not terminating.
     pub fn is_serving(&self) -> bool {
         self.ready && self.is_active()
+    }
+
+    /// Whether davit made the pod to ask for room. It is no app's, and gives way to every pod that davit moves.
+    pub fn is_placeholder(&self) -> bool {
+        self.labels.get(PLACEHOLDER_LABEL).is_some()
     }
 
     /// The name of the pod's workload, if that is of this kind.
