@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 /// Within each of these folders, a subfolder may import only those before it.
 const ORDERS: [(&[&str], &[&str]); 2] = [
     (&[], &["kernel", "cluster", "disruption", "nth", "jobs", "whatif"]),
-    (&["disruption"], &["policy", "record", "budget", "fence", "drain", "completion"]),
+    (&["disruption"], &["policy", "record", "budget", "fence", "drain", "completion", "impact"]),
 ];
 
 type Module = Vec<String>;

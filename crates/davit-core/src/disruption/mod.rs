@@ -33,6 +33,7 @@ mod completion;
 mod drain;
 mod events;
 pub(crate) mod fence;
+mod impact;
 mod inputs;
 mod node;
 mod node_records;
@@ -55,6 +56,7 @@ pub(crate) use drain::{
 };
 pub(crate) use events::{apply_event_settings, node_event};
 pub(crate) use fence::proves_off;
+pub use impact::{Culprit, Shortage, WorkloadTotal, short_now, workload_totals};
 pub use inputs::DrainBehavior;
 pub(crate) use inputs::{
     Evictor, FenceMarks, Handed, JobsOn, Leavers, NodeInputs, PodDrainRule, PodRules, RecordLabels,
@@ -66,7 +68,7 @@ pub use policy::{AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicySta
 pub use record::{
     Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, Hook,
     HookDescription, HookSettings, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
-    RecordStatus, RepairOrigin, RolloutOrigin, Stage,
+    RecordStatus, RepairOrigin, RolloutOrigin, Span, Stage, WorkloadImpact,
 };
 pub(crate) use record::{
     LISTED_PODS_MAX, Rules, Standing, hook, matching_since, progress, rules_in, surge_rules,

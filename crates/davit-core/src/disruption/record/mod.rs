@@ -1,6 +1,6 @@
 //! Step 1: whether a record is live, what it asks for, and by when. Read the files in this order:
 //!
-//! 1. `model.rs`, `spec.rs` and `status.rs` are the NodeDisruption itself.
+//! 1. `model.rs`, `spec.rs`, `status.rs` and `workloads.rs` are the NodeDisruption itself.
 //! 2. `lifecycle.rs` decides a record's `Standing`: waiting to be pinned to a Node, only noted, scheduled, due or
 //!    over. It asks `came_back.rs` whether the machine has returned, and `recovery.rs` whether a repair is over.
 //! 3. `rules.rs` merges the policies and the flags into what is done for the record's cause.
@@ -25,6 +25,7 @@ mod spec;
 mod status;
 #[cfg(test)]
 mod tests;
+mod workloads;
 
 pub(crate) mod surge_rules;
 pub use deadline::Deadline;
@@ -41,3 +42,4 @@ pub(crate) use rules::{Rules, is_kept};
 pub use spec::{Hook, NoticeOrigin, RecordSpec, RepairOrigin, RolloutOrigin};
 pub use status::{Blocker, BlockerReason, Exemption, LatePods, Phase, QueueReason, Queueing, RecordStatus};
 pub(crate) use surge_rules::{objection, opted_in};
+pub use workloads::{Span, WorkloadImpact};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::drain_account::DrainAccount;
+use super::{drain_account::DrainAccount, workloads::WorkloadImpact};
 use crate::{
     disruption::policy::{AfterDrain, Holder},
     kernel::{NodeName, Uid, named_variants},
@@ -62,6 +62,16 @@ pub struct RecordStatus {
     pub ended_at: Option<Timestamp>,
     /// What the webhook is told of this drain, kept so that a new leader can tell it. Only while a webhook is set.
     pub notification: Option<Box<DrainAccount>>,
+    /// What the disruption did to each workload that lost a pod: the 250 worst. It is kept up after the record has ended, until each is back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<WorkloadImpact>,
+    /// How many more workloads lost a pod, at least.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub workloads_omitted: Option<u32>,
+    /// When workloads was last written. A new leader works out from the pods what has happened since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workloads_observed_at: Option<Timestamp>,
 }
 
 /// What a Queued record waits for.

@@ -1,0 +1,3 @@
+//! Tests of what is kept about the apps.
+
+mod totals;
