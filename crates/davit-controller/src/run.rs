@@ -42,7 +42,9 @@ pub(crate) async fn run_within(
     let watches = Watches::new(observe);
     let election = if config.dry_run { None } else { config.election.as_ref() };
     let mut elector = match (election, own) {
-        (Some(election), None) => Some(Elector::new(election.clone(), &env)),
+        (Some(election), None) => {
+            Some(Elector::new(election.clone(), config.settings.publish(&election.identity), &env))
+        }
         _ => None,
     };
     let view = if own.is_some() { View::partial() } else { View::default() };

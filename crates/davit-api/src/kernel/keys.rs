@@ -12,6 +12,8 @@ pub(crate) const DEADLINE_ANNOTATION: &str = "davit.dev/deadline";
 pub(crate) const CONDITION_PREFIX: &str = "davit: ";
 /// On the Lease, with the value `davit`, so that commands can find it in any namespace.
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
+/// On the Lease: its holder's settings, as JSON.
+pub(crate) const SETTINGS_ANNOTATION: &str = "davit.dev/settings";
 /// On a NodeDisruption that davit creates: its node's name, or a digest of one that is too long for a label.
 pub(crate) const NODE_LABEL: &str = "davit.dev/node";
 /// On an agent's Eviction, so that the chart's admission policy need look at no other.

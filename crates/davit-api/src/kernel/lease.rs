@@ -28,6 +28,8 @@ pub struct Lease {
     pub renewed_at: Option<Timestamp>,
     /// How often the Lease has changed hands.
     pub transitions: i32,
+    /// The settings that a leader has published, which may be an earlier holder's.
+    pub settings: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +60,7 @@ impl Kind for Lease {
             duration_seconds: spec.lease_duration_seconds.unwrap_or_default(),
             renewed_at: spec.renew_time,
             transitions: spec.lease_transitions.unwrap_or_default(),
+            settings: metadata.annotations.and_then(|annotations| annotations.settings),
         })
     }
 }

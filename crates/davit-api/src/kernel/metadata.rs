@@ -45,6 +45,8 @@ impl Metadata {
 pub(crate) struct Annotations {
     #[serde(rename = "davit.dev/fence")]
     pub fence: Option<String>,
+    #[serde(rename = "davit.dev/settings")]
+    pub settings: Option<String>,
     #[serde(rename = "davit.dev/cause")]
     pub cause: Option<String>,
     #[serde(rename = "davit.dev/deadline")]

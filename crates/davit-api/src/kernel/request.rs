@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{
-    keys::{AGENT_LABEL, NAME_LABEL},
+    keys::{AGENT_LABEL, NAME_LABEL, SETTINGS_ANNOTATION},
     kind::Kind,
     ownership::MANAGER,
 };
@@ -71,6 +71,14 @@ impl Request {
     pub fn by_agent(mut self) -> Self {
         if let Some((_, body)) = self.body.as_mut().filter(|(_, body)| body["kind"] == "Eviction") {
             body["metadata"]["labels"] = json!({AGENT_LABEL: "true"});
+        }
+        self
+    }
+
+    /// Has a write to the Lease publish its holder's settings too.
+    pub fn publishing(mut self, settings: &str) -> Self {
+        if let Some((_, body)) = &mut self.body {
+            body["metadata"]["annotations"][SETTINGS_ANNOTATION] = settings.into();
         }
         self
     }

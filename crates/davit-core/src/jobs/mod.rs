@@ -13,6 +13,7 @@ pub mod karpenter;
 mod kinds;
 pub mod notices;
 pub mod notify;
+mod published;
 pub mod rollout;
 mod situation;
 #[cfg(test)]

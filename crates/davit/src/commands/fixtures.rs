@@ -25,7 +25,13 @@ pub fn meta(namespace: &str, name: &str) -> Meta {
 pub fn alive() -> Controllers {
     let lease = "davit/davit".into();
     let holder = Some("davit-0".into());
-    Controllers(Some(vec![Controller { lease, holder, state: State::Alive, renewed_at: None }]))
+    Controllers(Some(vec![Controller {
+        lease,
+        holder,
+        state: State::Alive,
+        renewed_at: None,
+        settings: None,
+    }]))
 }
 
 /// Created 20 s ago and fenced 2 s later, with one of four pods left.

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::Result;
 use davit_api::{keys::NAME_LABEL, request, wire::Lease};
 use davit_controller::call;
-use davit_core::kernel::{Key, Refusal, time::seconds};
+use davit_core::{
+    jobs::Settings,
+    kernel::{Key, Refusal, time::seconds},
+};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
@@ -25,6 +28,9 @@ const POLL: Duration = Duration::from_millis(500);
 /// How sure the answer must be.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {
+    /// The renewal time alone decides, so nothing is waited for. A davit that publishes its settings writes that time
+    /// by the API server's clock.
+    Glance,
     /// A recent renewal time is taken at its word.
     Quick,
     /// What a standby needs before it writes: a whole lease duration with no renewal.
@@ -47,6 +53,9 @@ pub struct Controller {
     pub state: State,
     #[serde(skip)]
     pub renewed_at: Option<Timestamp>,
+    /// What the holder has published.
+    #[serde(skip)]
+    pub settings: Option<Box<Settings>>,
 }
 
 /// One controller for each Lease, or `None` if the user may not see the Leases.
@@ -121,13 +130,14 @@ fn judge(lease: &Lease, seen: SeenVersion, proof: Proof, now: Timestamp) -> Opti
     let quiet = now.duration_since(seen.since);
     let duration = seconds(lease.duration_seconds.into()).max(LEASE_DURATION);
     if lease.holder.is_none() {
-        return (proof == Proof::Quick || quiet >= QUIET).then_some(State::Vacant);
+        return (proof != Proof::Strict || quiet >= QUIET).then_some(State::Vacant);
     }
     let looks_fresh = lease.renewed_at.is_some_and(|time| now.duration_since(time).abs() < duration);
     match proof {
         _ if quiet >= duration => Some(State::Stale),
         _ if seen.is_renewal => Some(State::Alive),
-        Proof::Quick if looks_fresh => Some(State::Alive),
+        Proof::Glance | Proof::Quick if looks_fresh => Some(State::Alive),
+        Proof::Glance => Some(State::Stale),
         Proof::Quick if quiet >= QUIET => Some(State::Stale),
         _ => None,
     }
@@ -151,8 +161,11 @@ impl LeaseWatcher {
                 .into_iter()
                 .map(|lease| {
                     let state = judge(&lease, self.observe(&lease, session.now()), proof, asked_at)?;
-                    let Lease { meta, holder, renewed_at, .. } = lease;
-                    Some(Controller { lease: meta.key.to_string(), holder, state, renewed_at })
+                    let Lease { meta, holder, renewed_at, settings, .. } = lease;
+                    let published = settings.as_deref().zip(holder.as_deref());
+                    let settings = published.and_then(|(text, holder)| Settings::published(text, holder));
+                    let settings = settings.map(Box::new);
+                    Some(Controller { lease: meta.key.to_string(), holder, state, renewed_at, settings })
                 })
                 .collect();
             let found = Controllers(Some(verdicts.iter().flatten().cloned().collect()));
@@ -219,6 +232,12 @@ mod tests {
         assert_eq!(verdict(Proof::Quick, -60, 4, false), None);
         assert_eq!(verdict(Proof::Quick, -60, 5, false), Some(State::Stale));
         assert_eq!(verdict(Proof::Quick, 0, 10, true), Some(State::Stale));
+    }
+
+    #[test]
+    fn a_glance_never_waits() {
+        assert_eq!(verdict(Proof::Glance, -2, 0, false), Some(State::Alive));
+        assert_eq!(verdict(Proof::Glance, -60, 0, false), Some(State::Stale));
     }
 
     #[test]

@@ -13,6 +13,7 @@ mod resizes;
 mod resume;
 mod rollouts;
 mod session;
+mod settings;
 mod status;
 mod summary;
 mod targets;
@@ -34,9 +35,7 @@ const NEEDS_ATTENTION: u8 = 3;
 pub enum Command {
     /// Show whether the controller is alive, and how far each disruption and rollout has come
     Status(status::Args),
-    /// Say what is happening to a node, what holds its drain up, and what would unblock it; or what size a pod is to have, and why.
-    ///
-    /// The times for overrides assume --override-pdbs, and the decisions about sizes assume the default flags.
+    /// Say what is happening to a node, what holds its drain up, and what would unblock it; or what size a pod is to have, and why
     Explain(explain::Args),
     /// Show what would happen if these nodes went now. It writes nothing, and needs no controller or CRD
     Plan(plan::Args),

@@ -10,7 +10,7 @@ use davit_core::{
     disruption::Policy,
     jobs::{
         Action, Plan, Settings, Situation, View,
-        vpa::{Decision, PodOutlook, ResizeSettings, Vpa, plan_resizes},
+        vpa::{Decision, PodOutlook, Vpa, plan_resizes},
     },
     kernel::{History, Key, Name, Reference},
 };
@@ -37,7 +37,7 @@ struct Snapshot {
 impl Snapshot {
     /// Reads all that the planner needs. That includes every pod, because whether one would fit depends on all the
     /// others.
-    async fn take(session: &Session, vpas: Found<Vpa>) -> Result<Self> {
+    async fn take(session: &Session, vpas: Found<Vpa>, mut settings: Settings) -> Result<Self> {
         let (nodes, records, pods, pdbs) =
             tokio::try_join!(session.any(), session.any(), session.any(), session.any())?;
         let mut view = view_of(nodes, records, pods, pdbs);
@@ -48,15 +48,15 @@ impl Snapshot {
         let mut ledgers = resume::ledgers(session, &Controllers(None)).await?.unwrap_or_default();
         ledgers.retain(|ledger| !ledger.losses.workloads.is_empty() || !ledger.turns.is_empty());
         add(&mut view, ledgers);
-        let surges = vpas.items.iter().flat_map(|vpa| &vpa.note.turns).any(|turn| turn.surges);
+        let surges = settings.disruption.drain.surges
+            || vpas.items.iter().flat_map(|vpa| &vpa.note.turns).any(|turn| turn.surges);
         if surges {
             add(&mut view, session.any::<Deployment>().await?);
             add(&mut view, session.any::<Autoscaler>().await?);
             add(&mut view, session.any::<VolumeClaim>().await?);
         }
         add(&mut view, vpas);
-        let mut settings = Settings::default();
-        settings.vpa.resize = Some(ResizeSettings::default());
+        settings.vpa.resize.get_or_insert_default();
         settings.disruption.drain.surges = surges;
         Ok(Self { view, settings })
     }
@@ -102,7 +102,7 @@ pub struct Counts(BTreeMap<Decision, usize>);
 
 impl Counts {
     /// Counts by planning every workload in a namespace that has a VPA.
-    pub async fn read(session: &Session) -> Result<Self> {
+    pub async fn read(session: &Session, settings: Settings) -> Result<Self> {
         let vpas = session.any::<Vpa>().await?;
         let mut counts = Self::default();
         let namespaces: BTreeSet<Name> =
@@ -110,7 +110,7 @@ impl Counts {
         if namespaces.is_empty() {
             return Ok(counts);
         }
-        let snapshot = Snapshot::take(session, vpas).await?;
+        let snapshot = Snapshot::take(session, vpas, settings).await?;
         let pods =
             namespaces.iter().flat_map(|namespace| snapshot.view.pods().last_seen().in_namespace(namespace));
         let workloads = pods.filter_map(Pod::workload).collect();
@@ -154,7 +154,7 @@ struct Explanation {
 }
 
 /// Prints what size a pod is to have and why, and returns whether the pod needs attention.
-pub async fn explain(session: &Session, key: Key, output: &OutputArgs) -> Result<bool> {
+pub async fn explain(session: &Session, key: Key, output: &OutputArgs, settings: Settings) -> Result<bool> {
     let found = session.list::<Pod>(&request::only::<Pod>(&key)).await?.pop();
     let pod = found.with_context(|| {
         format!("There is no pod {} in the namespace {}; name another with -n.", key.name, key.namespace)
@@ -162,6 +162,9 @@ pub async fn explain(session: &Session, key: Key, output: &OutputArgs) -> Result
     let specs: Vec<_> = pod.sizing.containers.iter().map(|it| it.spec).collect();
     let reason = match &pod.owner {
         _ if !pod.is_active() => "It has finished, or is terminating.",
+        _ if !settings.vpa.scope.covers(&key.namespace) => {
+            "The controller's flags leave out the VPAs of its namespace."
+        }
         Some(_) => "Its owner could not be read.",
         None => "It has no controller, so no VerticalPodAutoscaler can target it.",
     };
@@ -174,7 +177,7 @@ pub async fn explain(session: &Session, key: Key, output: &OutputArgs) -> Result
         reason: reason.into(),
     };
     let mut explanation = Explanation::of(unknown);
-    let snapshot = Snapshot::take(session, session.any().await?).await?;
+    let snapshot = Snapshot::take(session, session.any().await?, settings).await?;
     let take = |it: PodOutlook<'_>| {
         if it.pod.meta.key == key {
             explanation = Explanation::of(it);

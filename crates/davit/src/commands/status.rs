@@ -14,6 +14,7 @@ use super::{
     resume,
     rollouts::Rollout,
     session::Session,
+    settings::InForce,
     summary::{Summary, is_halted, is_neglected, is_stuck, target, unknown_kind},
     words,
 };
@@ -70,7 +71,15 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
             status.halts = ledgers.iter().flat_map(|ledger| ledger.losses.halts()).collect();
         }
         if polls.is_multiple_of(POLLS_PER_COUNT) {
-            resizes = Counts::read(session).await?;
+            let in_force = InForce::for_resizes(&status.controllers, None);
+            resizes = Counts::default();
+            if !in_force.lacks_resize() {
+                resizes = Counts::read(session, in_force.settings.clone()).await?;
+            }
+            // Nothing else here depends on a flag.
+            if polls == 0 && resizes.line().is_some() {
+                in_force.remark();
+            }
         }
         polls = polls.wrapping_add(1);
         anyhow::Ok(Status { rollouts: Rollout::all(session).await?, resizes: resizes.clone(), ..status })

@@ -124,6 +124,8 @@ impl LeaseUpdates {
 /// Competes for the Lease, and renews it while it leads.
 pub struct Elector<'a> {
     election: Election,
+    /// What this process publishes on the Lease, for the commands.
+    settings: String,
     env: &'a Environment,
     lease: Option<Lease>,
     /// When this version of the Lease, or its absence, was first seen.
@@ -134,9 +136,10 @@ pub struct Elector<'a> {
 }
 
 impl<'a> Elector<'a> {
-    pub fn new(election: Election, env: &'a Environment) -> Self {
+    pub fn new(election: Election, settings: String, env: &'a Environment) -> Self {
         Self {
             election,
+            settings,
             env,
             lease: None,
             seen_at: Instant::now(),
@@ -251,6 +254,8 @@ impl<'a> Elector<'a> {
         let request =
             request::hold_lease(lease, self.lease.as_ref(), identity, LEASE_DURATION, self.env.clock.now());
         let request = if *is_for_sizing { request.for_sizing() } else { request };
+        let is_published = self.lease.as_ref().and_then(|it| it.settings.as_ref()) == Some(&self.settings);
+        let request = if is_published { request } else { request.publishing(&self.settings) };
         self.has_written = true;
         match call::send(&self.env.client, request, CALL_TIMEOUT).await {
             Ok(body) => self.see(Some(call::decode(&body)?)),

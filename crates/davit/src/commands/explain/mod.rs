@@ -22,6 +22,7 @@ use super::{
     output::{self, OutputArgs},
     resizes,
     session::{Session, view_of},
+    settings::InForce,
     summary::target,
     targets::{self, node_name},
 };
@@ -66,7 +67,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         Asked::Pod(namespace, name) => {
             let namespace =
                 namespace.or(args.namespace).unwrap_or_else(|| session.client.default_namespace().into());
-            return resizes::explain(session, Key::new(namespace, name), &args.output).await;
+            return explain_pod(session, Key::new(namespace, name), &args.output).await;
         }
     };
     let (nodes, records) = tokio::try_join!(session.all::<Node>(), session.all::<Record>())?;
@@ -77,9 +78,22 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let mut view = view_of(nodes, records, pods, pdbs);
     add_neighbours(session, &mut view).await?;
 
-    let explanation = NodeExplanation::of(&view, &name, &controllers, session.now());
+    let in_force = InForce::among(&controllers, view.nodes().named(&name));
+    in_force.remark();
+    let explanation = NodeExplanation::of(&view, &name, &controllers, &in_force, session.now());
     output::print(&args.output.render(&explanation.data(), |style| explanation.render(style))?)?;
     Ok(explanation.needs_attention())
+}
+
+async fn explain_pod(session: &Session, pod: Key, output: &OutputArgs) -> Result<bool> {
+    let controllers = LeaseWatcher::default().controllers(session, Proof::Glance).await?;
+    let in_force = InForce::for_resizes(&controllers, Some(&pod.namespace));
+    let is_blocked = resizes::explain(session, pod, output, in_force.settings.clone()).await?;
+    in_force.remark();
+    if in_force.lacks_resize() {
+        output::remark("The controller runs without --resize, so this is only what it would decide with it.");
+    }
+    Ok(is_blocked)
 }
 
 /// Adds the other pods of each namespace in which a PDB holds a pod, because what a PDB waits for is usually on

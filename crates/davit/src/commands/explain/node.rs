@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use davit_core::{
     cluster::{Node, Pod, Readiness},
     disruption::{BlockerReason, Deadline, Phase, Record, disruption_of},
-    jobs::{Settings, Situation, View},
+    jobs::{Situation, View},
     kernel::{History, NodeName},
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::obstacle::{Obstacle, gives_way};
+use super::obstacle::{Obstacle, gives_way, needs_override};
 use crate::commands::{
     leader::Controllers,
     output::{Phrase, Style, Tone},
+    settings::{InForce, Source},
     summary::{Summary, is_halted, is_stuck, target, unknown_kind},
     words::{count, few, moment, relative},
 };
@@ -33,6 +34,7 @@ pub struct NodeExplanation<'a> {
     name: &'a NodeName,
     node: Option<&'a Node>,
     controllers: &'a Controllers,
+    in_force: &'a InForce,
     live: Vec<&'a Record>,
     /// The records that have ended, the latest first.
     ended: Vec<&'a Record>,
@@ -47,7 +49,13 @@ pub struct NodeExplanation<'a> {
 
 impl<'a> NodeExplanation<'a> {
     /// Works out the explanation from the view. The node need not exist.
-    pub fn of(view: &'a View, name: &'a NodeName, controllers: &'a Controllers, now: Timestamp) -> Self {
+    pub fn of(
+        view: &'a View,
+        name: &'a NodeName,
+        controllers: &'a Controllers,
+        in_force: &'a InForce,
+        now: Timestamp,
+    ) -> Self {
         let node = view.nodes().named(name);
         let instance = node.and_then(Node::instance);
         let is_about = |record: &&Record| {
@@ -58,10 +66,10 @@ impl<'a> NodeExplanation<'a> {
             view.records().iter().filter(is_about).partition(|record| record.has_ended());
         ended.sort_by_key(|record| std::cmp::Reverse(record.status.ended_at));
 
-        // The controller's flags cannot be seen from here, but the phases show which records it drains.
+        // The policies and the ledger are not read, because the phases show which records the controller drains.
         let draining: Vec<_> = live.iter().filter(|record| is_under_way(record)).collect();
         let history = History::new(now);
-        let mut settings = Settings::default();
+        let mut settings = in_force.settings.clone();
         settings.disruption.causes.drain_on_rebalance = true;
         settings.disruption.heeds_policies = false;
         let disruption = disruption_of(Situation::new(view, &history, &settings, now).shared(), name);
@@ -73,17 +81,24 @@ impl<'a> NodeExplanation<'a> {
         let mut obstacles = Vec::new();
         let mut free = Vec::new();
         let has_pods_to_move = draining.iter().any(|record| record.status.phase != Some(Phase::Drained));
-        for pod in view.pods_on(name).filter(|pod| has_pods_to_move && pod.is_drainable()) {
+        for pod in view.pods_on(name) {
             let key = pod.meta.key.to_string();
             let reported = reported.iter().copied().find(|blocker| blocker.pod == key);
+            if !has_pods_to_move || tolerating.contains(&key) || !(pod.is_drainable() || reported.is_some()) {
+                continue;
+            }
             match Obstacle::of(view, pod, reported, disruption.as_ref()) {
-                _ if tolerating.contains(&key) => {}
+                Some(obstacle)
+                    if !settings.disruption.drain.overrides_pdbs && needs_override(obstacle.reason) =>
+                {
+                    obstacles.push(Obstacle { override_at: None, ..obstacle })
+                }
                 Some(obstacle) => obstacles.push(obstacle),
                 None => free.push(pod),
             }
         }
         let halfway = disruption.and_then(|disruption| disruption.halfway());
-        Self { name, node, controllers, live, ended, obstacles, free, tolerating, halfway, now }
+        Self { name, node, controllers, in_force, live, ended, obstacles, free, tolerating, halfway, now }
     }
 
     /// The part that JSON and YAML show.
@@ -185,21 +200,23 @@ impl<'a> NodeExplanation<'a> {
                     relative(record.meta.created, now)
                 ),
             );
-            if let Some(node) = self.node {
+            if let Some(node) = self.node
+                && !self.in_force.is_known()
+            {
+                let rule = match self.in_force.source {
+                    Source::Unselected => "No running controller's --node-selector matches this node.",
+                    _ => "A running davit ignores a node that its --node-selector does not match.",
+                };
                 let labels: Vec<_> =
                     node.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+                say(Tone::Plain, &format!("{rule} Its labels: {}", labels.join(", ")));
+            }
+            if self.in_force.source != Source::Unselected {
                 say(
                     Tone::Plain,
-                    &format!(
-                        "A running davit ignores a node that its --node-selector does not match. This node's labels: {}",
-                        labels.join(", ")
-                    ),
+                    "davit writes nothing under --dry-run, or without permission; its log and /readyz then say so.",
                 );
             }
-            say(
-                Tone::Plain,
-                "It also writes nothing under --dry-run, or without permission; its log and /readyz then say so.",
-            );
         }
         lines
     }
@@ -286,24 +303,23 @@ impl<'a> NodeExplanation<'a> {
     fn outlook(&self, obstacle: &Obstacle) -> String {
         match obstacle.override_at {
             Some(time) if obstacle.reason == BlockerReason::EvictionFailing => {
-                format!(
-                    "For the deadline, davit deletes it at {}, unless it runs with --override-pdbs=false.",
-                    moment(time, self.now)
-                )
+                format!("For the deadline, davit deletes it at {}.", moment(time, self.now))
             }
             Some(time) if obstacle.budgets.is_empty() => {
                 format!("For the deadline, davit stops waiting at {}.", moment(time, self.now))
             }
             Some(time) if time > self.now => {
-                format!(
-                    "Otherwise davit deletes it past the budget at {}, unless it runs with --override-pdbs=false.",
-                    moment(time, self.now)
-                )
+                format!("Otherwise davit deletes it past the budget at {}.", moment(time, self.now))
             }
             Some(time) => format!(
-                "It was due to be deleted past the budget at {}. That needs a leader, --override-pdbs, and permission to delete pods.",
+                "It was due to be deleted past the budget at {}. That needs a leader, and permission to delete pods.",
                 moment(time, self.now)
             ),
+            None if needs_override(obstacle.reason)
+                && !self.in_force.settings.disruption.drain.overrides_pdbs =>
+            {
+                "The controller runs with --override-pdbs=false, so no deadline overrides this.".into()
+            }
             None if !gives_way(obstacle.reason) => "No deadline overrides this.".into(),
             None => "No deadline is in force, so davit waits for as long as it takes.".into(),
         }

@@ -123,6 +123,14 @@ pub fn gives_way(reason: BlockerReason) -> bool {
     )
 }
 
+/// Whether only a delete, which `--override-pdbs` allows, ends the wait.
+pub fn needs_override(reason: BlockerReason) -> bool {
+    matches!(
+        reason,
+        BlockerReason::DisruptionBudget | BlockerReason::SeveralBudgets | BlockerReason::EvictionFailing
+    )
+}
+
 /// Whether davit is not yet trying to evict the pod, so that no PDB can be the reason.
 fn is_before_eviction(reason: BlockerReason) -> bool {
     matches!(
@@ -166,7 +174,7 @@ fn way_out(view: &View, pdb: &Pdb, pod: &Pod) -> String {
     let lacking = count((wanted - i64::from(pdb.healthy)).max(1), "more healthy pod");
     let mut advice = if wanted > pdb.expected.into() {
         format!(
-            "Waiting will not help, as the budget needs every pod that there is. Scale up for {lacking}, or relax it: {edit}."
+            "The budget needs every pod that there is. Unless an operator opens it after the cordon, scale up for {lacking}, or relax it: {edit}."
         )
     } else {
         format!("Get {lacking}, or relax the budget: {edit}.")

@@ -2,7 +2,7 @@
 
 use davit_core::{
     cluster::{FenceNote, Node, Pdb, Pod, Readiness, TAINT_KEY, Taint},
-    disruption::{BlockerReason, Phase, Record},
+    disruption::{BlockerReason, DisruptionSettings, Phase, Record},
     kernel::{Selector, time::seconds},
 };
 use serde_json::json;
@@ -13,6 +13,7 @@ use crate::commands::{
     leader::{Controllers, State},
     output::Style,
     session::view_of,
+    settings::InForce,
 };
 
 /// A fenced node whose one pod is held by a PDB that waits for an unscheduled pod.
@@ -58,7 +59,14 @@ impl Scene {
 
     fn tell<T>(self, read: impl FnOnce(NodeExplanation<'_>) -> T) -> T {
         let view = view_of(vec![self.node], self.records, self.pods, self.pdbs);
-        read(NodeExplanation::of(&view, &"node-1".into(), &self.controllers, NOW))
+        let name = "node-1".into();
+        let in_force = InForce::among(&self.controllers, view.nodes().named(&name));
+        read(NodeExplanation::of(&view, &name, &self.controllers, &in_force, NOW))
+    }
+
+    /// The flags that the controller has published.
+    fn flags(&mut self) -> &mut DisruptionSettings {
+        &mut self.controllers.0.as_mut().unwrap()[0].settings.get_or_insert_default().disruption
     }
 }
 
@@ -84,7 +92,7 @@ The node was fenced 18s ago, and takes no new pods.
 Blocked: shop/db-0
   PodDisruptionBudget shop/db has 2 of 3 pods healthy and requires 2, so it allows 0 disruptions.
   To unblock: Get 1 more healthy pod, or relax the budget: `kubectl -n shop edit pdb db`. Not Ready: db-2 (not scheduled).
-  Otherwise davit deletes it past the budget at 2027-01-15T08:01:05Z (in 1m5s), unless it runs with --override-pdbs=false.
+  Otherwise davit deletes it past the budget at 2027-01-15T08:01:05Z (in 1m5s).
 ";
     assert_eq!(Scene::new().tell(|explanation| explanation.render(Style::default())), wanted);
 }
@@ -103,7 +111,10 @@ fn the_json_keeps_its_promised_shape() {
 
 #[test]
 fn each_way_that_a_pdb_holds_has_its_own_advice() {
-    says(|scene| scene.pdbs[0].expected = 2, &["Waiting will not help", "Scale up for 1 more healthy pod"]);
+    says(
+        |scene| scene.pdbs[0].expected = 2,
+        &["opens it after the cordon", "scale up for 1 more healthy pod"],
+    );
     says(|scene| scene.pdbs[0].outdated = true, &["kube-controller-manager"]);
     says(|scene| scene.pdbs[0].sync_error = Some("no scale".into()), &["cannot work it out: no scale"]);
     says(
@@ -140,7 +151,13 @@ fn a_deadline_that_is_absent_late_or_unenforced_promises_no_override() {
         |scene| scene.records[0].spec.deadline = Some(at(-60)),
         &["passed on arrival", "as long as it takes"],
     );
-    says(|scene| scene.records[0].spec.deadline = Some(at(5)), &["was due to be deleted", "--override-pdbs"]);
+    says(|scene| scene.records[0].spec.deadline = Some(at(5)), &["was due to be deleted"]);
+}
+
+#[test]
+fn the_override_follows_the_controllers_flags() {
+    says(|scene| scene.flags().drain.pod_grace = Some(seconds(10)), &["budget at 2027-01-15T08:01:25Z"]);
+    says(|scene| scene.flags().drain.overrides_pdbs = false, &["=false, so no deadline overrides this."]);
 }
 
 #[test]
@@ -160,6 +177,11 @@ fn a_record_that_nobody_took_points_at_the_selector() {
         |scene| scene.records[0].status = Default::default(),
         &["no controller has picked up", "--node-selector", "pool=web"],
     );
+    let elsewhere = |scene: &mut Scene| {
+        scene.records[0].status = Default::default();
+        scene.flags().node_selector = "pool=db".parse().unwrap();
+    };
+    says(elsewhere, &["No running controller's --node-selector matches this node. Its labels: pool=web"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use davit_lab::object::is_fenced;
 use jiff::SignedDuration;
 use serde_json::json;
 
-use super::{NEEDS_ATTENTION, ask, await_answer, own_cluster};
+use super::{NEEDS_ATTENTION, ask, await_answer, hold, own_cluster};
 use crate::world::{World, time};
 
 #[tokio::test]
@@ -30,6 +30,23 @@ async fn explain_gives_a_real_pdbs_arithmetic_and_the_time_of_the_override() -> 
     await_answer(&world, "explain explained-0", 0, &["Node explained-0 is drained."]).await?;
     let typo = ask(&world, "explain explaind-0").await?;
     assert!(typo.code == 1 && typo.err.contains("did you mean explained-0?"), "{typo:?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn explain_goes_by_the_flags_of_the_controller_for_as_long_as_it_runs() -> Result<()> {
+    let world = own_cluster("flagged", 1).await?;
+    hold(&world, "db", 0).await?;
+    let davit = world.start(&["--override-pdbs=false"]).await?;
+    world.reclaim_in(0, 3600);
+    let phrases = ["Blocked: flagged/db", "--override-pdbs=false, so no deadline overrides this."];
+    let answer = await_answer(&world, "explain flagged-0", NEEDS_ATTENTION, &phrases).await?;
+    assert_eq!(answer.err, "");
+
+    davit.process.signal("TERM")?;
+    let phrases = ["was given up", "davit deletes it past the budget at"];
+    let answer = await_answer(&world, "explain flagged-0", NEEDS_ATTENTION, &phrases).await?;
+    assert_eq!(answer.err, "Assuming the default flags, because no controller holds a Lease.\n");
     Ok(())
 }
 
