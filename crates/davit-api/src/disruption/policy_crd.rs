@@ -108,6 +108,7 @@ fn rules() -> Vec<(&'static str, Value)> {
         "causes[].leadTime",
         "causes[].giveBackAfter",
         "drain.waitForJobs",
+        "drain.stuckTimeout",
         "drain.volumeDetachTimeout",
         "drain.loadBalancerDelay",
     ];

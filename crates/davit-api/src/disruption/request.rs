@@ -48,9 +48,13 @@ pub(crate) fn of_action(
         DisruptionAction::ReviseRecord { record, revision, .. } => {
             let spec = match revision {
                 Revision::Cancel => json!({"cancelled": true}),
-                Revision::Limit { deadline, give_up_at } => {
-                    json!({"deadline": deadline, "force": deadline.map(|_| true), "giveUpAt": give_up_at})
-                }
+                Revision::Limit { deadline, give_up_at, ignores_room, ignores_do_not_disrupt } => json!({
+                    "deadline": deadline,
+                    "force": deadline.map(|_| true),
+                    "giveUpAt": give_up_at,
+                    "ignoreRoom": ignores_room.then_some(true),
+                    "ignoreDoNotDisrupt": ignores_do_not_disrupt.then_some(true),
+                }),
                 Revision::Move { deadline, window_end, as_of } => {
                     json!({"deadline": deadline, "windowEnd": window_end, "revisedAt": as_of})
                 }

@@ -270,7 +270,8 @@ impl<'a> Control<'a> {
             term.alarms.first().map(|(time, _)| instant + time.duration_since(now).unsigned_abs().min(TICK));
         let call = term.executor.dispatch(&term.debounce);
         let task = term.tasks.dispatch();
-        [alarm, call, task, term.debounce.next_at()].into_iter().flatten().fold(wake_at, Instant::min)
+        let held = term.debounce.end_turn(Instant::now());
+        [alarm, call, task, held].into_iter().flatten().fold(wake_at, Instant::min)
     }
 
     fn update_probes(&self, now: Timestamp) {

@@ -14,9 +14,19 @@ const WAIT_EACH: Duration = Duration::from_micros(50);
 /// With fewer objects than this, a plan costs less than a timer.
 const BREADTH_MIN: usize = 10;
 
+/// One turn of the loop starts no further plan that was held back once those so far look at this many objects.
+const TURN_BREADTH_MAX: usize = 2000;
+/// The pause after such a turn, in which notices are read and fences go out.
+const TURN_PAUSE: Duration = Duration::from_millis(1);
+
 /// When each subject that is held back will be planned.
 #[derive(Default)]
-pub struct Debounce(BTreeMap<Subject, Instant>);
+pub struct Debounce {
+    held: BTreeMap<Subject, Instant>,
+    /// The last turn left subjects that were due.
+    is_behind: bool,
+    paused_until: Option<Instant>,
+}
 
 impl Debounce {
     /// The subjects to plan now.
@@ -28,19 +38,44 @@ impl Debounce {
     ) -> BTreeSet<Subject> {
         for subject in outdated.extract_if(.., |subject| breadth_of(subject) >= BREADTH_MIN) {
             let wait = WAIT_EACH.saturating_mul(breadth_of(&subject).try_into().unwrap_or(u32::MAX));
-            self.0.entry(subject).or_insert(now + wait);
+            self.held.entry(subject).or_insert(now + wait);
         }
-        outdated.extend(self.0.extract_if(.., |_, time| *time <= now).map(|(subject, _)| subject));
+        // A node that was held back may have had a notice since.
+        for subject in &outdated {
+            self.held.remove(subject);
+        }
+        if self.paused_until.is_some_and(|time| now < time) {
+            return outdated;
+        }
+        let mut due: Vec<_> = self.held.iter().filter(|(_, time)| **time <= now).collect();
+        due.sort_by_key(|(_, time)| **time);
+        let mut breadth = 0;
+        let is_within = |subject: &&Subject| {
+            let has_room = breadth < TURN_BREADTH_MAX;
+            breadth += breadth_of(subject);
+            has_room
+        };
+        let taken: Vec<_> = due.iter().map(|(subject, _)| *subject).take_while(is_within).cloned().collect();
+        self.is_behind = taken.len() < due.len();
+        for subject in taken {
+            self.held.remove(&subject);
+            outdated.insert(subject);
+        }
         outdated
+    }
+
+    /// Ends a turn, and returns when the next subject is due.
+    pub fn end_turn(&mut self, now: Instant) -> Option<Instant> {
+        if std::mem::take(&mut self.is_behind) {
+            self.paused_until = Some(now + TURN_PAUSE);
+        }
+        let next = self.held.values().min().copied()?;
+        Some(self.paused_until.map_or(next, |time| time.max(next)))
     }
 
     /// Whether the subject is held back. Its last plan is then out of date, so no more of its actions may be sent.
     pub fn holds(&self, subject: &Subject) -> bool {
-        self.0.contains_key(subject)
-    }
-
-    pub fn next_at(&self) -> Option<Instant> {
-        self.0.values().min().copied()
+        self.held.contains_key(subject)
     }
 }
 
@@ -58,5 +93,20 @@ mod tests {
         };
         assert_eq!([0, 100, 249, 250, 251].map(&mut turn), [1, 1, 1, 2, 1]);
         assert!(debounce.holds(&Subject::Queue));
+    }
+
+    #[test]
+    fn drains_that_place_pods_are_planned_one_a_turn_and_a_notice_waits_for_none() {
+        let (mut debounce, start) = (Debounce::default(), Instant::now());
+        let [a, b, c] = ["a", "b", "c"].map(|name| Subject::Node(name.into()));
+        assert!(debounce.due([a.clone(), b.clone(), c.clone()].into(), |_| 5000, start).is_empty());
+        let now = debounce.end_turn(start).unwrap();
+        assert_eq!(debounce.due([].into(), |_| 5000, now), [a].into());
+        let next = debounce.end_turn(now).unwrap();
+        assert!(next > now);
+        let breadth_of = |subject: &Subject| if *subject == c { 0 } else { 5000 };
+        assert_eq!(debounce.due([c.clone()].into(), breadth_of, now), [c.clone()].into());
+        assert!(!debounce.holds(&c));
+        assert_eq!(debounce.due([].into(), breadth_of, next), [b].into());
     }
 }

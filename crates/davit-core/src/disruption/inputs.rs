@@ -55,6 +55,12 @@ impl PodRules {
         self.0.get(&pod.meta.uid).map(|rule| rule.as_ref().map_err(Unknown::clone)).transpose()
     }
 
+    /// The UIDs of the pods that are to be left on their node.
+    pub fn into_skipped(self) -> impl Iterator<Item = Uid> {
+        let is_skip = |rule: &PodDrainRule| rule.behavior == DrainBehavior::Skip;
+        self.0.into_iter().filter_map(move |(uid, rule)| rule.as_ref().is_ok_and(is_skip).then_some(uid))
+    }
+
     pub fn behavior_of(&self, pod: &Pod) -> Option<DrainBehavior> {
         self.0.get(&pod.meta.uid)?.as_ref().ok().map(|rule| rule.behavior)
     }

@@ -49,7 +49,7 @@ mod view;
 
 pub use action::{Borrowed, DisruptionAction, Grace, NodeChange, Revision, Scaled};
 pub use budget::{LastEviction, Ledger, Losses, PoolSnapshot, Slot, Turn, TurnNote, disruption_of};
-pub(crate) use budget::{count_queue, gate, grant_slots, is_in_force, is_withdrawn, repair_halt};
+pub(crate) use budget::{count_queue, gate, grant_slots, is_in_force, is_withdrawn, repair_halt, room};
 pub(crate) use completion::{Hold, machine_release};
 pub(crate) use drain::{
     Drain, Replacer, Staying, Surge, departure, has_sought_pods, plan_restore, pod_hold, restore_surges,
@@ -68,12 +68,14 @@ pub use policy::{AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicySta
 pub use record::{
     Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, Hook,
     HookDescription, HookSettings, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
-    RecordStatus, RepairOrigin, RolloutOrigin, Span, Stage, WorkloadImpact,
+    RecordStatus, RepairOrigin, Retry, RolloutOrigin, Span, Stage, WorkloadImpact,
 };
 pub(crate) use record::{
     LISTED_PODS_MAX, Rules, Standing, hook, matching_since, progress, rules_in, surge_rules,
 };
-pub use settings::{CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings};
+pub use settings::{
+    CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings, RoomSettings,
+};
 pub(crate) use situation::Plan;
 pub use situation::{DisruptionSummary, Situation};
 pub(crate) use undo::lift_marks;

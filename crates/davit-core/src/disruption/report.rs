@@ -1,5 +1,7 @@
 //! What people read: a record's status, a Node's conditions and its Events.
 
+use jiff::Timestamp;
+
 use super::{
     action::DisruptionAction,
     budget::gate,
@@ -154,6 +156,7 @@ impl DrainReport<'_> {
         status.pods_left = Some(progress.pods_left);
         status.pods_total = status.pods_total.max(Some(self.pods_seen()));
         status.blockers = first_few(&progress.blockers);
+        status.stuck_since = self.stuck_since(record);
         status.tolerating_pods = first_few(&progress.tolerating);
         status.late_pods.clone_from(&progress.late_pods);
         status.fenced_at = self.node.note.as_ref().map(|note| note.since).or(status.fenced_at);
@@ -163,6 +166,16 @@ impl DrainReport<'_> {
         status.drained_at = progress.is_drained.then(|| status.drained_at.unwrap_or(now));
         completion::report(self.situation, self.node, self.disruption, record, self.pod_rules, &mut status);
         status
+    }
+
+    /// Since when the pods that are left have held a voluntary drain up. Each pod that goes starts the count again.
+    fn stuck_since(&self, record: &Record) -> Option<Timestamp> {
+        if !self.disruption.is_voluntary || self.progress.blockers.is_empty() {
+            return None;
+        }
+        let has_moved = record.status.pods_left > Some(self.progress.pods_left);
+        let stored = if has_moved { None } else { record.status.stuck_since };
+        Some(stored.unwrap_or(whole_seconds(self.situation.now)))
     }
 
     /// How many pods the drain has had to remove. Under load the first status is written after pods have left, so

@@ -25,6 +25,8 @@ pub struct DisruptionSettings {
     pub fence: FenceSettings,
     /// How pods are taken off.
     pub drain: DrainSettings,
+    /// How room is looked for, and asked for, before a voluntary drain.
+    pub room: RoomSettings,
     /// How lifecycle hooks are held and completed.
     pub hooks: HookSettings,
     /// Whether Kubernetes Events are made, and with what.
@@ -40,6 +42,7 @@ impl Default for DisruptionSettings {
             causes: CauseSettings::default(),
             fence: FenceSettings::default(),
             drain: DrainSettings::default(),
+            room: RoomSettings::default(),
             hooks: HookSettings::default(),
             events: EventSettings::default(),
         }
@@ -132,6 +135,35 @@ impl Default for DrainSettings {
             surges: false,
         }
     }
+}
+
+/// How room is looked for, and asked for, before a voluntary drain.
+#[derive(Clone, Debug)]
+pub struct RoomSettings {
+    /// Wait for room. Only a forecast does without, as its copy of the view lacks the other nodes' pods.
+    pub is_checked: bool,
+    /// Ask an autoscaler for the room that is lacking, with placeholder pods.
+    pub makes_placeholders: bool,
+    /// The image of their one container.
+    pub placeholder_image: String,
+    /// Their PriorityClass. Without one, each has that of the pod that it stands for.
+    pub placeholder_priority_class: Option<String>,
+}
+
+impl Default for RoomSettings {
+    fn default() -> Self {
+        Self {
+            is_checked: true,
+            makes_placeholders: true,
+            placeholder_image: Self::PAUSE_IMAGE.into(),
+            placeholder_priority_class: None,
+        }
+    }
+}
+
+impl RoomSettings {
+    /// The default image of a placeholder, which does nothing.
+    pub const PAUSE_IMAGE: &str = "registry.k8s.io/pause:3.10";
 }
 
 /// Whether Kubernetes Events are made, and with what.

@@ -5,7 +5,7 @@ use super::{
     drain::removal,
     events::node_event,
     fence,
-    record::Record,
+    record::{Phase, Record},
     report,
     situation::{Plan, Situation},
     view::DisruptionView,
@@ -29,7 +29,13 @@ pub(super) fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) 
     if let Some(note) = &node.note {
         let cause = node.own_taint().and_then(|taint| Cause::named(&taint.value));
         let cause = cause.or(node.lifecycle_conditions.first().map(|condition| condition.cause));
-        let message = "No disruption of this node is live: lifting davit's fence.".to_owned();
+        let is_queued =
+            |record: &Record| record.status.phase == Some(Phase::Queued) && !record.spec.cancelled;
+        let message = if situation.view.records_of(&Subject::Node(node.name())).any(is_queued) {
+            "The drain of this node is back in the queue: lifting davit's fence.".to_owned()
+        } else {
+            "No disruption of this node is live: lifting davit's fence.".to_owned()
+        };
         plan.events.push(node_event(
             situation,
             node,

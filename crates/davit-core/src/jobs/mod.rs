@@ -60,7 +60,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         Subject::Instance(instance) => {
             plan.with_shared(|plan| plan_instance(shared, subject, instance, plan))
         }
-        Subject::Queue => plan.summary.halted_repairs = plan.with_shared(|plan| plan_queue(shared, plan)),
+        Subject::Queue => plan.summary.halted_repairs = plan.with_shared(|plan| plan_queue(situation, plan)),
         Subject::Surge(deployment) => plan.with_shared(|plan| plan_restore(shared, deployment, plan)),
         Subject::Message(id) => plan_message(situation.for_job(&settings.notices), id, &mut plan),
         Subject::Health(name) => plan_health(situation.for_job(&settings.health), name, &mut plan),
@@ -107,9 +107,12 @@ fn plan_node_with_jobs(situation: Situation<'_>, name: &NodeName, plan: &mut dis
 
 /// Plans repairs with the queue, since both need the same current view. Returns in how many policies repair has
 /// halted.
-fn plan_queue(situation: disruption::Situation<'_>, plan: &mut disruption::Plan) -> usize {
-    let Some(count) = count_queue(situation, plan) else { return 0 };
-    let halted_repairs = plan_repairs(situation, plan);
-    grant_slots(situation, count, plan);
+fn plan_queue(situation: Situation<'_>, plan: &mut disruption::Plan) -> usize {
+    let shared = situation.shared();
+    let Some(count) = count_queue(shared, plan) else { return 0 };
+    let halted_repairs = plan_repairs(shared, plan);
+    let rollouts = situation.for_job(&situation.settings.rollout);
+    let skipped = count.nodes().flat_map(|node| pod_rules(rollouts, node).into_skipped()).collect();
+    grant_slots(shared, count, &skipped, plan);
     halted_repairs
 }

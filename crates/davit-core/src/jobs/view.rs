@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use super::{
     health::HealthIndex, kinds::Observation, notices::NoticeIndex, rollout::RolloutIndex, vpa::VpaIndex,
 };
-use crate::{disruption::DisruptionView, kernel::Subject};
+use crate::{
+    disruption::{DisruptionView, room},
+    kernel::Subject,
+};
 
 /// What davit knows of the cluster and the queue, and which plans are out of date.
 ///
@@ -52,6 +55,7 @@ impl View {
     pub fn breadth_of(&self, subject: &Subject) -> usize {
         match subject {
             Subject::Queue | Subject::Zones | Subject::Rollout(_) => self.nodes.count(),
+            Subject::Node(name) if room::may_be_sought(self, name) => self.nodes.count(),
             Subject::Resize(workload) => self.pod_count_of(workload),
             _ => 0,
         }

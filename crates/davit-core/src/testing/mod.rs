@@ -242,11 +242,9 @@ impl World {
             let is_worth_trying =
                 |action: &Action| failed.iter().filter(|key| **key == action.key()).count() < 3;
             // A test that cares how many pods or machines an owner wants gives the answer itself.
-            let is_question = |action: &Action| {
-                matches!(
-                    action.as_shared(),
-                    Some(DisruptionAction::ReadPool { .. } | DisruptionAction::ReadOwner { .. })
-                )
+            let is_question = |action: &Action| match action.as_shared() {
+                Some(DisruptionAction::ReadOwner { requester, .. }) => !requester.starts_with("template"),
+                other => matches!(other, Some(DisruptionAction::ReadPool { .. })),
             };
             let others = self.other_actions().into_iter().filter(|action| !is_question(action));
             let mut actions = self.plan().actions.into_iter().chain(others);

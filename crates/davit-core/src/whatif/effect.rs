@@ -55,7 +55,9 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
             let spec = &mut changed.spec;
             match *revision {
                 Revision::Cancel => spec.cancelled = true,
-                Revision::Limit { deadline, give_up_at } => {
+                Revision::Limit { deadline, give_up_at, ignores_room, ignores_do_not_disrupt } => {
+                    spec.ignore_room = ignores_room;
+                    spec.ignore_do_not_disrupt = ignores_do_not_disrupt;
                     spec.deadline = deadline;
                     spec.force = deadline.is_some();
                     spec.give_up_at = give_up_at;

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::effect::effect;
 use crate::{
     cluster::Pdb,
-    disruption::DisruptionAction,
+    disruption::{DisruptionAction, QueueReason},
     jobs::{Action, Observed, Settings, Situation, View, health::HealthAction, plan},
     kernel::{
         Cause, History, HookCall, Key, Meta, Name, Outcome, Refusal, Step, Subject, Update,
@@ -40,6 +40,12 @@ pub fn forecast(
         }
         Some(_) => subject.clone(),
     };
+    if let Some(steps) = wait_for_room(Situation::new(view, &history, settings, now), &subject) {
+        return steps;
+    }
+    let mut settings = settings.clone();
+    settings.disruption.room.is_checked = false;
+    let settings = &settings;
     let mut rehearsal = Rehearsal::of(view, &subject, &first.actions, now);
     // The first plan may have evicted on less than the rehearsal waits for, and no live read can be rehearsed.
     let knows_pods = rehearsal.knows_pods;
@@ -92,6 +98,21 @@ fn next_step(situation: Situation<'_>, subject: &Subject) -> Vec<(Timestamp, Act
     }
     let actions = plan(Situation { history: &history, ..situation }, subject).actions;
     actions.into_iter().map(|action| (now, action)).collect()
+}
+
+/// The forecast for a node whose drain would wait for room. Only the real view can tell, as it has every pod.
+fn wait_for_room(situation: Situation<'_>, subject: &Subject) -> Option<Vec<(Timestamp, Action)>> {
+    if !situation.view.records_of(subject).any(|it| !it.has_ended() && it.spec.cause.may_be_voluntary()) {
+        return None;
+    }
+    let is_for_room = |action: &Action| match action.as_shared() {
+        Some(DisruptionAction::SetStatus { status, .. }) => {
+            status.queue.as_ref().is_some_and(|queue| queue.reason == QueueReason::NoRoom)
+        }
+        _ => false,
+    };
+    let action = queue_actions_of(situation, subject).into_iter().find(is_for_room)?;
+    Some(vec![(situation.now, action)])
 }
 
 /// The ledger's writes, and what the subject's own records are told.

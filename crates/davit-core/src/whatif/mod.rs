@@ -3,8 +3,10 @@
 //! `effect.rs` says what an action would do to the view. `preview.rs` uses it for `davit plan`, and `forecast.rs` for
 //! `--dry-run`. `release.rs` lists what an uninstall must undo.
 
+mod downtime;
 mod effect;
 mod forecast;
+mod pdb_outlook;
 mod preview;
 mod release;
 #[cfg(test)]
@@ -13,5 +15,6 @@ mod tests;
 #[cfg(test)]
 pub(crate) use effect::effect;
 pub use forecast::forecast;
-pub use preview::{Preview, Verdict, WorkloadOutlook, preview};
+pub use pdb_outlook::Verdict;
+pub use preview::{PodOutlook, Preview, WorkloadOutlook, preview};
 pub use release::{Release, release};

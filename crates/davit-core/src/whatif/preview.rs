@@ -1,19 +1,25 @@
 //! "What if these nodes went now?", answered by playing the real planners on a copy of the view.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::effect::effect;
+use super::{
+    downtime::{Downtime, downtime},
+    effect::effect,
+    pdb_outlook::{Leaving, PdbOutlook, pdbs},
+};
 use crate::{
-    cluster::{Node, Pdb, Pod},
+    cluster::{Departure, Fit, Move, Node, Placement, Placer},
     disruption::{
-        Blocker, BlockerReason, Disruption, DisruptionAction, Drain, Ledger, Record, RecordSpec, Rules,
-        Standing, Staying, gate, surge_rules,
+        Blocker, BlockerReason, Disruption, Drain, Ledger, Record, RecordSpec, Rules, Standing, Staying,
+        gate, room, surge_rules,
     },
-    jobs::{Action, Observation, Settings, Situation, View, node_inputs, plan},
-    kernel::{Cause, History, Key, Meta, Name, NodeName, PlanOf, Subject, Timer, Update},
+    jobs::{Observation, Plan, Settings, Situation, View, node_inputs, plan},
+    kernel::{
+        Cause, History, Key, Meta, Name, NodeName, Outcome, PlanOf, Subject, Timer, Uid, Update, time::after,
+    },
 };
 
 /// What would happen if some nodes went now. Its fields are public through `-o json`, and never change.
@@ -28,6 +34,8 @@ pub struct Preview {
     pub workloads: Vec<WorkloadOutlook>,
     /// The PDBs that cover pods on the nodes, with the worst verdict first.
     pub pod_disruption_budgets: Vec<PdbOutlook>,
+    /// Whether each pod that is made again would get a node, with all of the nodes closed. The worst come first.
+    pub placements: Vec<PodOutlook>,
     /// The pods that a voluntary drain would wait for.
     pub held_pods: Vec<Blocker>,
 }
@@ -48,32 +56,25 @@ pub struct WorkloadOutlook {
     pub surged: bool,
     /// Why the pods get no replacement first, if the workload has opted in.
     pub not_surged_because: Option<String>,
+    /// Whether one of the pods, or one that competes with it, would have nowhere to go.
+    pub lacks_room: bool,
+    /// About how long it would have no Ready pod. It is null if no end can be foreseen.
+    pub down_seconds: Option<i64>,
+    /// About how long it would have fewer Ready pods than now. It is null if no end can be foreseen.
+    pub degraded_seconds: Option<i64>,
 }
 
-/// What one PodDisruptionBudget would do to the drains.
+/// Whether one pod's replacement would get a node.
 #[derive(Debug, Serialize)]
-pub struct PdbOutlook {
-    /// The PDB's namespace and name.
-    pub name: String,
-    /// Whether it would let the pods go.
-    pub verdict: Verdict,
-    /// The pods on the nodes that it covers.
-    pub pods: Vec<String>,
-    /// The numbers behind the verdict, in a sentence.
-    pub message: String,
-}
-
-/// Whether a PDB would let its pods go, from the worst answer to the best.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Verdict {
-    /// No amount of waiting would let the pods go.
-    Never,
-    /// No pod may go now, but that can change.
-    Blocks,
-    /// The pods must go a few at a time.
-    Slows,
-    /// All of the pods may go at once.
-    Allows,
+pub struct PodOutlook {
+    /// The pod's namespace and name.
+    pub pod: String,
+    /// What kube-scheduler would make of it.
+    pub verdict: Fit,
+    /// Why, in a sentence.
+    pub reason: String,
+    /// The pod is one of several that certainly cannot all be placed. The scheduler chooses which is left out.
+    pub contended: bool,
 }
 
 /// What would happen if these nodes were drained now, for this cause.
@@ -117,12 +118,7 @@ impl Preview {
     fn find_order(&mut self, mut view: View, settings: &Settings, mut left: Vec<Record>, now: Timestamp) {
         let history = History::new(now);
         while !left.is_empty() {
-            let queue = plan(Situation::new(&view, &history, settings, now), &Subject::Queue);
-            for action in &queue.actions {
-                if let Some(observation) = effect(&view, action, now) {
-                    view.observe(observation);
-                }
-            }
+            let told = settle_queue(&mut view, settings, now);
             let situation = Situation::new(&view, &history, settings, now);
             let standing = |record: &Record| {
                 let node = record.node_name().and_then(|name| view.nodes().named(name));
@@ -134,7 +130,7 @@ impl Preview {
             if going.is_empty() {
                 let why = |record: &Record| match standing(record) {
                     Standing::Noted(why) | Standing::Ending(_, why) => why.to_owned(),
-                    _ => queued_message(&view, &queue.actions, record),
+                    _ => told.get(&record.meta.uid).cloned().unwrap_or_default(),
                 };
                 self.waiting.extend(
                     left.iter().filter_map(|record| Some((record.node_name()?.clone(), why(record)))),
@@ -168,7 +164,8 @@ impl Preview {
                 matches!(blocker.reason, BlockerReason::DoNotDisrupt | BlockerReason::WorkloadShort)
             };
             self.held_pods.extend(selection.blockers.into_iter().filter(is_hold));
-            for Staying { pod, .. } in selection.staying.into_iter().filter(|staying| !staying.pod.is_daemon)
+            for Staying { pod, .. } in
+                selection.staying.into_iter().filter(|it| !it.pod.is_daemon && !it.pod.is_placeholder())
             {
                 let deployment = if situation.disruption.drain.surges {
                     surge_rules::opted_in(view, &drain.rules, pod)
@@ -185,20 +182,49 @@ impl Preview {
                 });
             }
         }
-        self.workloads = workloads(view, &leaving);
+        let moved = leaving.iter().filter(|it| it.pod.owner.is_some());
+        let departure = Departure {
+            closed: nodes.iter().map(Node::name).collect(),
+            moves: moved
+                .map(|it| Move { is_surged: it.is_surged && it.pod.ready, ..Move::of(it.pod) })
+                .collect(),
+            ..Departure::default()
+        };
+        let mut placements = Placer::new(view).place(&departure);
+        placements.sort_by_key(|it| (!it.lacks_room(), it.verdict == Fit::Fits));
+        self.workloads = workloads(view, &leaving, &placements);
+        let outlook = |it: Placement<'_>| PodOutlook {
+            pod: it.pod.meta.key.to_string(),
+            verdict: it.verdict,
+            reason: it.reason,
+            contended: it.is_contended,
+        };
+        self.placements = placements.into_iter().map(outlook).collect();
         self.pod_disruption_budgets = pdbs(view, &leaving);
     }
 }
 
-/// What the queue's plan tells the record, or else what it was told before.
-fn queued_message(view: &View, actions: &[Action], record: &Record) -> String {
-    let planned = actions.iter().filter_map(Action::as_shared).find_map(|action| match action {
-        DisruptionAction::SetStatus { record: meta, status, .. } if meta.uid == record.meta.uid => {
-            status.message.clone()
+/// Plays the queue until it has decided all that it can, as one plan does only so much. Returns each record's message.
+fn settle_queue(view: &mut View, settings: &Settings, now: Timestamp) -> BTreeMap<Uid, String> {
+    let mut history = History::new(now);
+    for _ in 0..=view.records().count() {
+        let Plan { actions, timer, .. } =
+            plan(Situation::new(view, &history, settings, now), &Subject::Queue);
+        let mut is_unfinished = timer.wake_at.is_some_and(|time| time <= after(now, room::CONTINUE_AFTER));
+        for action in &actions {
+            // The command has read what owners it could, so a question gets no further answer.
+            if action.is_look_up() {
+                is_unfinished |= history.last(action.key().step, &action.key().object).is_none();
+                history.note(action.key(), Outcome::Applied, now);
+            } else if let Some(observation) = effect(view, action, now) {
+                view.observe(observation);
+            }
         }
-        _ => None,
-    });
-    planned.or_else(|| view.records().get(&record.meta.key)?.status.message.clone()).unwrap_or_default()
+        if !is_unfinished {
+            break;
+        }
+    }
+    view.records().iter().filter_map(|it| Some((it.meta.uid.clone(), it.status.message.clone()?))).collect()
 }
 
 /// Changes the view as if the node had been drained and returned to service.
@@ -216,84 +242,45 @@ fn give_back(view: &mut View, record: &Record) {
     }
 }
 
-struct Leaving<'a> {
-    pod: &'a Pod,
-    is_surged: bool,
-    objection: Option<String>,
-}
-
 /// The workloads of these pods. Those that would have the fewest Ready pods left come first.
-fn workloads(view: &View, leaving: &[Leaving<'_>]) -> Vec<WorkloadOutlook> {
-    let mut found = BTreeMap::new();
-    for Leaving { pod, is_surged, objection } in leaving.iter().filter(|leaving| leaving.pod.is_serving()) {
-        let namespace = &pod.meta.key.namespace;
-        let (kind, name) = match &pod.owner {
-            Some(owner) => (owner.kind.clone(), format!("{namespace}/{}", owner.name)),
-            None => ("Pod".into(), pod.meta.key.to_string()),
+fn workloads(view: &View, leaving: &[Leaving<'_>], placements: &[Placement<'_>]) -> Vec<WorkloadOutlook> {
+    let placements: BTreeMap<_, _> = placements.iter().map(|it| (&it.pod.meta.key, it)).collect();
+    let mut by_workload = BTreeMap::<_, Vec<_>>::new();
+    for it in leaving.iter().filter(|it| it.pod.is_serving()) {
+        let key = &it.pod.meta.key;
+        let (kind, name) = match &it.pod.owner {
+            Some(owner) => (owner.kind.clone(), format!("{}/{}", key.namespace, owner.name)),
+            None => ("Pod".into(), key.to_string()),
         };
-        let is_peer = |other: &&Pod| {
-            other.is_serving() && other.owner == pod.owner && other.meta.key.namespace == *namespace
-        };
-        let outlook = found.entry((name.clone(), kind.clone())).or_insert_with(|| {
-            let ready = pod.workload_id().map_or(1, |id| view.pods_of(id).filter(is_peer).count());
-            WorkloadOutlook {
-                kind,
-                name,
-                ready,
-                leaving: 0,
-                surged: true,
-                not_surged_because: objection.clone(),
-            }
-        });
-        outlook.leaving += 1;
-        outlook.surged &= is_surged;
+        by_workload.entry((name, kind)).or_default().push(it);
     }
-    let mut all: Vec<_> = found.into_values().collect();
-    all.sort_by_key(|outlook| (outlook.surged, outlook.ready.saturating_sub(outlook.leaving)));
-    all
-}
-
-/// The PDBs that cover these pods. The worst verdicts come first.
-fn pdbs(view: &View, leaving: &[Leaving<'_>]) -> Vec<PdbOutlook> {
-    let keys: BTreeSet<_> =
-        leaving.iter().flat_map(|leaving| view.pdbs_covering(leaving.pod)).map(|pdb| &pdb.meta.key).collect();
-    let outlook = |pdb: &Pdb| {
-        let own: Vec<_> = leaving.iter().filter(|leaving| pdb.covers(leaving.pod)).collect();
-        let (verdict, message) = judge(view, pdb, &own);
-        let pods = own.iter().map(|leaving| leaving.pod.meta.key.to_string()).collect();
-        PdbOutlook { name: pdb.meta.key.to_string(), verdict, pods, message }
+    let outlook = |((name, kind), own): ((String, Name), Vec<&Leaving<'_>>)| {
+        let pod = own[0].pod;
+        let ready =
+            pod.workload().map_or(1, |it| view.pods_of_workload(&it).filter(|it| it.is_serving()).count());
+        let surged = own.iter().all(|it| it.is_surged);
+        let placed: Vec<_> = own.iter().filter_map(|it| placements.get(&it.pod.meta.key).copied()).collect();
+        let pdbs = view.pdbs_covering(pod).into_iter().filter(|pdb| pdb.required > 0);
+        let at_once = pdbs.map(|pdb| usize::try_from(pdb.allowed).unwrap_or(0)).min();
+        let staying = ready.saturating_sub(own.len());
+        let Downtime { down, degraded } = match placed.len() {
+            _ if surged => Downtime { down: Some(0), degraded: Some(0) },
+            0 => Downtime { down: (staying > 0).then_some(0), degraded: None },
+            _ => downtime(view, &placed, staying, at_once),
+        };
+        WorkloadOutlook {
+            kind,
+            name,
+            ready,
+            leaving: own.len(),
+            surged,
+            not_surged_because: own[0].objection.clone(),
+            lacks_room: placed.iter().any(|it| it.lacks_room()),
+            down_seconds: down,
+            degraded_seconds: degraded,
+        }
     };
-    let mut all: Vec<_> =
-        keys.into_iter().filter_map(|key| view.pdbs().last_seen().get(key)).map(outlook).collect();
-    all.sort_by_key(|outlook| outlook.verdict);
+    let mut all: Vec<_> = by_workload.into_iter().map(outlook).collect();
+    all.sort_by_key(|it| (it.surged, it.down_seconds == Some(0), it.ready.saturating_sub(it.leaving)));
     all
-}
-
-fn judge(view: &View, pdb: &Pdb, leaving: &[&Leaving<'_>]) -> (Verdict, String) {
-    let Pdb { healthy, required, expected, allowed, .. } = *pdb;
-    let refused = |leaving: &&&Leaving<'_>| Pdb::would_refuse(&view.pdbs_covering(leaving.pod), leaving.pod);
-    let shared = leaving.iter().filter(refused).find(|leaving| view.pdbs_covering(leaving.pod).len() > 1);
-    let needs_room = |leaving: &&&Leaving<'_>| !leaving.is_surged || pdb.is_relative || healthy < required;
-    let is_refusing = leaving.iter().filter(needs_room).any(|leaving| refused(&leaving));
-    let charged = leaving.iter().filter(needs_room).filter(|leaving| leaving.pod.ready).count();
-    let count = format!("It requires {required} of {expected} healthy, and has {healthy}");
-    match &pdb.sync_error {
-        _ if let Some(shared) = shared => (
-            Verdict::Never,
-            format!(
-                "Kubernetes evicts no pod that several budgets select, as they do {}.",
-                shared.pod.meta.key
-            ),
-        ),
-        Some(error) if is_refusing => (Verdict::Never, format!("Kubernetes cannot work it out: {error}")),
-        _ if is_refusing && pdb.outdated => (Verdict::Blocks, "Kubernetes has yet to count its pods.".into()),
-        _ if is_refusing && pdb.has_no_slack() => {
-            (Verdict::Never, format!("{count}, so waiting will not help."))
-        }
-        _ if is_refusing => (Verdict::Blocks, format!("{count}, so none may go until more are.")),
-        _ if charged > usize::try_from(allowed).unwrap_or(0) => {
-            (Verdict::Slows, format!("{count}, so {allowed} may go at a time."))
-        }
-        _ => (Verdict::Allows, format!("{count}.")),
-    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::preview::{Preview, Verdict, preview};
+use super::{Preview, Verdict, preview};
 use crate::{
     cluster::{Deployment, Pdb},
     kernel::{Cause, NodeName},

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use davit_core::{
     disruption::{
         CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings, HookSettings,
+        RoomSettings,
     },
     kernel::{Key, Selector},
 };
@@ -150,6 +151,7 @@ impl DisruptionArgs {
             causes: self.causes.settings(),
             fence: self.fence.settings(),
             drain: self.drain.settings(election.own_pod(default_namespace)),
+            room: RoomSettings::default(),
             hooks: HookSettings::default(),
             events: self.events.settings(),
         }

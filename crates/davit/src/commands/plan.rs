@@ -2,18 +2,18 @@
 
 use anyhow::Result;
 use davit_core::{
-    cluster::{Autoscaler, Deployment, Node, VolumeClaim},
+    cluster::{Autoscaler, Deployment, Fit, Node, VolumeClaim},
     disruption::Policy,
     jobs::Settings,
-    kernel::{Cause, NodeName},
-    whatif::{Preview, Verdict, WorkloadOutlook, preview},
+    kernel::{Cause, NodeName, time::seconds},
+    whatif::{PodOutlook, Preview, Verdict, WorkloadOutlook, preview},
 };
 
 use super::{
     output::{self, OutputArgs, Phrase, Style, Tone},
     session::{Session, add, view_of},
     targets::Targets,
-    words::{count, few},
+    words::{count, few, span},
 };
 use crate::args::values::cleaned;
 
@@ -73,8 +73,14 @@ pub async fn what_if(
 /// The preview as text.
 pub fn render(preview: &Preview, nodes: &[NodeName], style: Style) -> String {
     let heading = vec![(Tone::Heading, format!("If {} went now:", listed(nodes, style)))];
-    let sections =
-        [heading, workloads(preview, style), pdbs(preview, style), held(preview), order(preview, style)];
+    let sections = [
+        heading,
+        workloads(preview, style),
+        placements(preview, style),
+        pdbs(preview, style),
+        held(preview),
+        order(preview, style),
+    ];
     let shown = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| style.lines(lines));
     shown.collect::<Vec<_>>().join("\n")
 }
@@ -85,7 +91,7 @@ fn listed(names: &[impl ToString], style: Style) -> String {
 }
 
 fn workloads(preview: &Preview, style: Style) -> Vec<Phrase> {
-    let is_lost = |workload: &&WorkloadOutlook| !workload.surged && workload.leaving >= workload.ready;
+    let is_lost = |workload: &&WorkloadOutlook| workload.down_seconds != Some(0);
     let title = match preview.workloads.iter().filter(is_lost).count() {
         0 => (Tone::Good, "No workload would lose every Ready pod.".into()),
         lost => (Tone::Bad, format!("{} would have no Ready pod.", count(lost, "workload"))),
@@ -97,8 +103,18 @@ fn workloads(preview: &Preview, style: Style) -> Vec<Phrase> {
             0 if &**kind == "Pod" => {
                 (Tone::Bad, "is gone for good, as no controller would replace it".into())
             }
-            0 => (Tone::Bad, format!("is down: 0 of {ready} Ready")),
-            left => (Tone::Warning, format!("is reduced: {left} of {ready} Ready")),
+            0 if is_lost(&workload) => (
+                Tone::Bad,
+                format!("is down: 0 of {ready} Ready{}", how_long(workload, workload.down_seconds)),
+            ),
+            0 => {
+                let time = how_long(workload, workload.degraded_seconds);
+                (Tone::Warning, format!("is reduced, a few pods at a time by its PodDisruptionBudget{time}"))
+            }
+            left => {
+                let time = how_long(workload, workload.degraded_seconds);
+                (Tone::Warning, format!("is reduced: {left} of {ready} Ready{time}"))
+            }
         };
         let why = workload.not_surged_because.as_ref().map(|why| format!(" No replacement first: {why}."));
         (tone, format!("  {kind} {name} {fate}.{}", why.unwrap_or_default()))
@@ -118,10 +134,49 @@ fn workloads(preview: &Preview, style: Style) -> Vec<Phrase> {
     lines
 }
 
+fn how_long(workload: &WorkloadOutlook, time: Option<i64>) -> String {
+    match time {
+        Some(time) => format!(", for about {}", span(seconds(time))),
+        None if workload.lacks_room => ", until there is room".into(),
+        None => String::new(),
+    }
+}
+
+fn placements(preview: &Preview, style: Style) -> Vec<Phrase> {
+    const LINES_MAX: usize = 20;
+    let all = &preview.placements;
+    let lacking = all.iter().filter(|it| it.verdict == Fit::DoesNotFit || it.contended).count();
+    let doubtful = all.iter().filter(|it| it.verdict != Fit::Fits).count();
+    let title = match (lacking, doubtful) {
+        _ if all.is_empty() => return Vec::new(),
+        (0, 0) => (Tone::Good, "Every pod would have room on another node.".into()),
+        (0, _) => {
+            (Tone::Warning, format!("davit cannot tell whether {} would have room:", count(doubtful, "pod")))
+        }
+        _ => (Tone::Bad, "Some pods would have no room, so a voluntary drain waits until they do:".into()),
+    };
+    let line = |it: &PodOutlook| {
+        let (tone, verdict) = match it.verdict {
+            Fit::Fits => (Tone::Plain, "fits"),
+            Fit::DoesNotFit => (Tone::Bad, "fits nowhere"),
+            Fit::Unknown if it.contended => (Tone::Bad, "may be left out"),
+            Fit::Unknown => (Tone::Warning, "is in doubt"),
+        };
+        (tone, format!("  {} {verdict}. {}", it.pod, it.reason))
+    };
+    let shown = if style.is_wide { all.len() } else { doubtful.min(LINES_MAX) };
+    let mut lines = vec![title];
+    lines.extend(all.iter().take(shown).map(line));
+    if doubtful > shown {
+        lines.push((Tone::Plain, format!("  And {} more; -o wide lists them.", doubtful - shown)));
+    }
+    lines
+}
+
 fn pdbs(preview: &Preview, style: Style) -> Vec<Phrase> {
     let lines = preview.pod_disruption_budgets.iter().filter_map(|pdb| {
         let (tone, verdict) = match pdb.verdict {
-            Verdict::Never => (Tone::Bad, "can never be satisfied"),
+            Verdict::Never => (Tone::Bad, "blocks the drain"),
             Verdict::Blocks => (Tone::Bad, "blocks the drain for now"),
             Verdict::Slows => (Tone::Warning, "slows the drain"),
             Verdict::Allows if style.is_wide => (Tone::Plain, "has room"),

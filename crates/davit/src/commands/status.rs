@@ -267,6 +267,8 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
             QueueReason::Settling => "an earlier disruption's pods are not running yet".into(),
             QueueReason::Halted => "halted: what an earlier disruption took is not back".into(),
             QueueReason::Pace => format!("other drains{place}"),
+            QueueReason::NoRoom => "a pod would have no room".into(),
+            QueueReason::Retrying => "given back, to be tried again".into(),
             QueueReason::Paused => "paused".into(),
             QueueReason::InvalidPolicy => "an invalid DisruptionPolicy".into(),
             QueueReason::DoNotDisrupt => "the node must not be disrupted".into(),
@@ -284,6 +286,7 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
         BlockerReason::Protected => "protected by a setting".into(),
         BlockerReason::DoNotDisrupt => "must not be disrupted".into(),
         BlockerReason::WorkloadShort => "its workload is short of pods".into(),
+        BlockerReason::NoRoom => "it would have no room".into(),
         BlockerReason::Recreated => "keeps being recreated".into(),
         BlockerReason::AwaitingReplacement => "no replacement yet".into(),
     };

@@ -304,6 +304,10 @@ pub enum Revision {
         deadline: Option<Timestamp>,
         /// When the drain is undone, if pods are still left.
         give_up_at: Option<Timestamp>,
+        /// The drain goes ahead with no room for its pods.
+        ignores_room: bool,
+        /// The drain goes past do-not-disrupt markers.
+        ignores_do_not_disrupt: bool,
     },
 }
 

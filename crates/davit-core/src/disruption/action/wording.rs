@@ -16,6 +16,9 @@ impl fmt::Display for DisruptionAction {
             Self::ReviseRecord { record, revision: Revision::Cancel, .. } => {
                 write!(out, "cancel NodeDisruption {}", record.key)
             }
+            Self::ReviseRecord { record, revision: Revision::Limit { .. }, .. } => {
+                write!(out, "change the terms of NodeDisruption {}", record.key)
+            }
             Self::ReviseRecord { record, .. } => {
                 write!(out, "move the deadline of NodeDisruption {}", record.key)
             }

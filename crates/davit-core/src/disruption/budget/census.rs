@@ -28,6 +28,7 @@ use crate::{
 const JOINING_MAX: SignedDuration = seconds(900);
 
 /// The count that budgets are checked against.
+#[derive(Clone)]
 pub(super) struct Census<'a> {
     situation: Situation<'a>,
     /// The nodes that are down, each with the first reason that applies.
@@ -142,6 +143,16 @@ impl<'a> Census<'a> {
             .is_none_or(|record| record.status.drained_at.is_none() || record.is_replaced_by_davit())
             || self.down.get(&node.name()).is_some_and(|down| down.is_under_way);
         self.down.insert(node.name(), Down { node, holder, awaits_turn: false, is_under_way });
+        self.covered.clear();
+    }
+
+    /// Counts a fenced node as if it were given back, and its record queued.
+    pub fn give_back(&mut self, node: &'a Node) {
+        self.down.remove(&node.name());
+        if node.cordoned && node.note.as_ref().is_some_and(|note| !note.cordoned) {
+            let holder = Holder { node: node.name(), reason: HolderReason::Cordoned, disruption: None };
+            self.down.insert(node.name(), Down { node, holder, awaits_turn: true, is_under_way: false });
+        }
         self.covered.clear();
     }
 

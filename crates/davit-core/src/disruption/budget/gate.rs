@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{holds::is_withdrawn, ledger::Slot};
+use super::{holds::is_withdrawn, ledger::Slot, stuck};
 use crate::{
     cluster::{FenceNote, Node, Readiness},
     disruption::{
@@ -95,7 +95,8 @@ fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut
 }
 
 fn slot_of<'a>(situation: Situation<'a>, record: &Record) -> Option<&'a Slot> {
-    situation.view.slots().iter().find(|slot| slot.record == record.meta.uid && slot.ended_at.is_none())
+    let is_its = |slot: &&Slot| slot.record == record.meta.uid && slot.ended_at.is_none();
+    situation.view.slots().iter().filter(is_its).find(|slot| !stuck::is_void(slot, record))
 }
 
 /// Why a voluntary record needs no slot at present.

@@ -26,12 +26,22 @@ impl Rules<'_> {
         let by_rollout = unknown.map(|unknown| (QueueReason::Ledger, unknown.to_string()));
         let by_repair =
             || Some((QueueReason::RepairHalted, repair_hold(self.situation, self, record, timer)?));
-        self.hold().or(by_rollout).or_else(by_repair)
+        let by_marker = if record.spec.ignore_do_not_disrupt { None } else { self.hold_by_marker() };
+        self.hold_by_policy().or(by_marker).or(by_rollout).or_else(by_repair)
     }
 
     /// What stops all voluntary work on the node: a policy that is invalid or paused, or else the node's marker.
     pub(crate) fn hold(&self) -> Option<(QueueReason, String)> {
-        let by_policy = self.policies.iter().find_map(|policy| {
+        self.hold_by_policy().or_else(|| self.hold_by_marker())
+    }
+
+    fn hold_by_marker(&self) -> Option<(QueueReason, String)> {
+        let key = self.node?.do_not_disrupt?;
+        Some((QueueReason::DoNotDisrupt, format!("the node to lose its annotation {key}")))
+    }
+
+    fn hold_by_policy(&self) -> Option<(QueueReason, String)> {
+        self.policies.iter().find_map(|policy| {
             let name = &policy.meta.key;
             match &policy.error {
                 Some(error) => Some((
@@ -41,11 +51,7 @@ impl Rules<'_> {
                 None => (policy.spec.paused == Some(true))
                     .then(|| (QueueReason::Paused, format!("DisruptionPolicy {name}, which is paused"))),
             }
-        });
-        let marker = self.node.and_then(|node| node.do_not_disrupt);
-        by_policy
-            .or(marker
-                .map(|key| (QueueReason::DoNotDisrupt, format!("the node to lose its annotation {key}"))))
+        })
     }
 }
 

@@ -36,6 +36,9 @@ pub struct Slot {
     /// Its fence has been seen. Until then one may still be on its way.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fenced: bool,
+    /// How many of the record's tries had been given up by then. The slot is void once another is.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub tries: i32,
     /// The policies whose budgets it was granted under, or the names of built-in limits.
     pub pools: Vec<Name>,
     /// When the slot was freed. It is only read, from a ledger of the format that had no `losses`.
@@ -45,6 +48,10 @@ pub struct Slot {
     /// too, and are moved to `losses`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workloads: Vec<(WorkloadId, u32)>,
+}
+
+fn is_zero(count: &i32) -> bool {
+    *count == 0
 }
 
 objects!(Ledger);

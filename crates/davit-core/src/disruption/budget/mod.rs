@@ -27,7 +27,7 @@
 //! # Why a record waits
 //!
 //! Records are considered in the order in which they became due, and each gets the first reason that applies. Row 1
-//! is checked by `count_queue`, rows 2 to 11 by `Queue::consider`, and row 12 by `grant_slots`. A record that waits
+//! is checked by `count_queue`, rows 2 to 13 by `Pass::consider`, and row 14 by `grant_slots`. A record that waits
 //! does not hold up a later one that could go.
 //!
 //! | | `QueueReason` | It waits because | Decided in |
@@ -37,17 +37,19 @@
 //! | 3 | `DoNotDisrupt` | The node has a do-not-disrupt annotation | `holds.rs`: `Rules::hold` |
 //! | 4 | `Ledger` | The rollout that made the record cannot be read | `holds::unknown_requester` |
 //! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy | `holds::repair_hold` |
-//! | 6 | `Halted` | Lost pods or machines are overdue, or the ledger has lost count of them | `losses::obstacle` |
-//! | 7 | `Budget` | A budget is full: a policy's, the default 10%, or the control plane's | `Queue::full_budget` |
-//! | | `Pace` | It is Manual, no budget binds it, and 10% of the nodes are draining or owed | `Queue::full_budget` |
-//! | 8 | `Settling` | Pods that an earlier disruption took are not Ready again yet | `losses::obstacle` |
-//! | 9 | `Settling` | With the drains under way, it would take too much of one workload | `Overlap::obstacle` |
-//! | 10 | `Ledger` | The ledger holds as many slots as it can | `Queue::consider` |
-//! | 11 | | Nothing stands in the way, and it is given a slot | `Queue::consider` |
-//! | 12 | `Ledger` | The write of that slot keeps failing | `grant_slots` |
+//! | 6 | `Retrying` | Its drain was stuck, and its node has just been given back | `stuck::is_paused` |
+//! | 7 | `Halted` | Lost pods or machines are overdue, or the ledger has lost count of them | `losses::obstacle` |
+//! | 8 | `Budget` | A budget is full: a policy's, the default 10%, or the control plane's | `Pass::full_budget` |
+//! | | `Pace` | It is Manual, no budget binds it, and 10% of the nodes are draining or owed | `Pass::full_budget` |
+//! | 9 | `Settling` | Pods that an earlier disruption took are not Ready again yet | `losses::obstacle` |
+//! | 10 | `Settling` | With the drains under way, it would take too much of one workload | `Overlap::obstacle` |
+//! | 11 | `Ledger` | The ledger holds as many slots as it can | `Pass::consider` |
+//! | 12 | `NoRoom` | A pod that serves would have nowhere to go | `RoomCheck::ask` |
+//! | 13 | | Nothing stands in the way, and it is given a slot | `Pass::consider` |
+//! | 14 | `Ledger` | The write of that slot keeps failing | `grant_slots` |
 //!
 //! A budget is filled by every node that is down for any reason (unready, cordoned, or being removed by another tool),
-//! and by every lost machine that is still owed. In row 9, too much is all of a workload's Ready pods under a policy's
+//! and by every lost machine that is still owed. In row 10, too much is all of a workload's Ready pods under a policy's
 //! budget, and otherwise over 25% of them. Pods that have a PDB or a surge are exempt from that.
 //!
 //! `gate::is_queued` also keeps an unfenced node waiting, with no reason of its own, if its slot has gone stale, its
@@ -55,12 +57,14 @@
 //!
 //! # The files, in order
 //!
-//! 1. `gate.rs` and `queue.rs` are the two plans, and `ledger.rs` is what they share.
+//! 1. `gate.rs` and `queue.rs` are the two plans, and `ledger.rs` is what they share. `pass.rs` goes through the queue,
+//!    and `wait.rs` tells a record why it waits.
 //! 2. `holds.rs` stops work whatever room there is. It also pauses a voluntary drain that is under way.
 //! 3. `limit.rs` says which budgets bind a node, `census.rs` which nodes count against them, and `slots.rs` how long
 //!    a slot is held.
 //! 4. `losses` follows the pods and machines that disruptions took, and `overlap.rs` those that they are about to.
-//! 5. `policy_status.rs` shows the count on each policy. `resize_turns.rs` is a format that the ledger also stores.
+//! 5. `room` looks for room for a drain's pods, and `stuck.rs` takes the slot from a drain that cannot finish.
+//! 6. `policy_status.rs` shows the count on each policy. `resize_turns.rs` is a format that the ledger also stores.
 
 mod census;
 pub(crate) mod gate;
@@ -69,12 +73,16 @@ mod ledger;
 mod limit;
 mod losses;
 mod overlap;
+mod pass;
 mod policy_status;
 mod queue;
 mod resize_turns;
+pub(crate) mod room;
 mod slots;
+mod stuck;
 #[cfg(test)]
 mod tests;
+mod wait;
 
 pub use gate::disruption_of;
 pub(crate) use holds::{is_withdrawn, repair_halt};

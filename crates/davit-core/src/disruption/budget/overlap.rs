@@ -19,7 +19,7 @@ use crate::{
 const DEFAULT_PERCENT: u32 = 25;
 
 /// By workload, and then by node, how many Ready pods the drains under way have yet to take.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Overlap(BTreeMap<WorkloadId, BTreeMap<NodeName, u32>>);
 
 impl Overlap {
@@ -28,6 +28,21 @@ impl Overlap {
         for (workload, pods) in leaving(view, node) {
             self.0.entry(workload).or_default().insert(node.name(), count(&pods));
         }
+    }
+
+    /// Counts the node's pods no longer.
+    pub fn remove(&mut self, node: &Node) {
+        for nodes in self.0.values_mut() {
+            nodes.remove(&node.name());
+        }
+    }
+
+    /// Whether a drain of the node would take pods of a workload that the drain of `other` has yet to take pods of.
+    pub fn is_shared(&self, view: &DisruptionView, node: &Node, other: &Node) -> bool {
+        leaving(view, node)
+            .keys()
+            .filter_map(|id| self.0.get(id))
+            .any(|nodes| nodes.contains_key(&other.name()))
     }
 
     /// What a drain of the node must wait for, in words that follow "Waiting for".

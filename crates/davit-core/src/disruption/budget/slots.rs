@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{census::Census, ledger::Slot, limit::Limit};
+use super::{census::Census, ledger::Slot, limit::Limit, stuck};
 use crate::{
     disruption::{Situation, record::Record},
     kernel::{
@@ -59,6 +59,11 @@ fn is_held(
         timer.awaits_view |= may_be_unseen;
         return may_be_unseen;
     };
+    if stuck::is_void(slot, record) {
+        // Pods may be evicted for as long as the fence is up.
+        return situation.view.nodes().named(&slot.node).is_some_and(|node| node.note.is_some())
+            && !record.has_started();
+    }
     let is_unused = census.queue.iter().any(|(queued, _)| queued.meta.uid == slot.record);
     let has_lapsed = is_unused && timer.set(lapses_at).is_due();
     // The pace of manual drains counts no Drained node, so any number of them may be kept.

@@ -23,14 +23,29 @@ pub(crate) fn pod_hold(
     pod: &Pod,
     timer: &mut Timer,
 ) -> Option<String> {
-    let now = situation.now;
-    match pod.template.marker {
-        Some(Marker::DoNotDisrupt { key, until: None }) => return Some(format!("It has {key}.")),
-        Some(Marker::DoNotDisrupt { key, until: Some(until) }) if timer.set(until).is_pending() => {
-            return Some(format!("It has {key}, until {}.", whole_seconds(until)));
+    marker_hold(pod, timer).or_else(|| policy_hold(situation, rules, node, pod, timer))
+}
+
+/// The pod's do-not-disrupt marker, in a sentence, while that lasts.
+fn marker_hold(pod: &Pod, timer: &mut Timer) -> Option<String> {
+    match pod.template.marker? {
+        Marker::DoNotDisrupt { key, until: None } => Some(format!("It has {key}.")),
+        Marker::DoNotDisrupt { key, until: Some(until) } if timer.set(until).is_pending() => {
+            Some(format!("It has {key}, until {}.", whole_seconds(until)))
         }
-        _ => {}
+        _ => None,
     }
+}
+
+/// Why a policy has the pod stay, in a sentence.
+pub(super) fn policy_hold(
+    situation: Situation<'_>,
+    rules: &Rules<'_>,
+    node: &Node,
+    pod: &Pod,
+    timer: &mut Timer,
+) -> Option<String> {
+    let now = situation.now;
     let patience = rules.for_drain(|drain| drain.wait_for_jobs.as_ref()?.get());
     if let Some((job, patience)) = pod.owned_by("Job").zip(patience) {
         let until = after(node.note.as_ref().map_or(now, |note| note.since), patience);

@@ -6,7 +6,7 @@
 //! 2. `selection.rs` sorts them into those that are left alone, are leaving already, or have yet to be stopped.
 //!    `late_pods.rs` bounds the evictions of pods that keep coming after the fence.
 //! 3. `staying.rs` says what each pod that has yet to be stopped waits for: a hold (`holds.rs`), a replacement
-//!    (`surge`) or a PDB. `blockers.rs` puts that into words.
+//!    (`surge`), room (`room.rs`) or a PDB. `blockers.rs` puts that into words.
 //! 4. `waves.rs` picks the pods whose turn it is, and `removal.rs` annotates and evicts each. `handover.rs` leaves
 //!    the evicting to Karpenter, where that owns the node.
 //! 5. `departure.rs` waits for volumes and load balancers once the node is empty. Then DaemonSets' pods may be
@@ -22,6 +22,7 @@ mod holds;
 mod late_pods;
 mod live_reads;
 pub(super) mod removal;
+mod room;
 mod selection;
 mod staying;
 mod surge;

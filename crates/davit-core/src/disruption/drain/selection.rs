@@ -109,6 +109,7 @@ impl<'a> Drain<'a> {
             };
             selection.staying.push(self.staying(pod, arrival, delete_at, &mut plan.timer));
         }
+        self.hold_for_room(&mut selection.staying, &mut plan.timer);
         selection.late_pods = (rounds.next.rounds > 0).then(|| rounds.next.into());
         selection.blockers.extend(selection.staying.iter().filter_map(|pod| self.blocker(pod)));
         selection.blockers.extend(protected);
@@ -133,7 +134,7 @@ impl<'a> Drain<'a> {
 
     /// Whether the drain has to remove the pod. A marker or a rule that says to skip it counts only in voluntary
     /// work with no deadline.
-    fn must_leave(&self, pod: &Pod) -> bool {
+    pub(super) fn must_leave(&self, pod: &Pod) -> bool {
         let may_stay = self.disruption.is_voluntary && self.disruption.deadline().is_none();
         let is_skipped = pod.template.marker == Some(Marker::Skip)
             || self.pod_rules.behavior_of(pod) == Some(DrainBehavior::Skip);

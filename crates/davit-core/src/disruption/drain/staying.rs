@@ -69,7 +69,9 @@ impl<'a> Drain<'a> {
 
     /// Why a voluntary drain leaves the pod for now, if it does.
     fn hold(&self, pod: &Pod, timer: &mut Timer) -> Option<(BlockerReason, String)> {
+        let is_overruled = self.disruption.records.iter().any(|record| record.spec.ignore_do_not_disrupt);
         let marked = match self.pod_rules.of(pod) {
+            _ if is_overruled => holds::policy_hold(self.situation, &self.rules, self.node, pod, timer),
             Ok(Some(PodDrainRule { source, behavior: DrainBehavior::WaitCompleted })) => {
                 Some(format!("{source} says to wait until it completes."))
             }

@@ -101,6 +101,7 @@ fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
     let drain = spec.drain.iter().flat_map(|drain| {
         [
             ("drain.waitForJobs", &drain.wait_for_jobs),
+            ("drain.stuckTimeout", &drain.stuck_timeout),
             ("drain.volumeDetachTimeout", &drain.volume_detach_timeout),
             ("drain.loadBalancerDelay", &drain.load_balancer_delay),
         ]

@@ -105,6 +105,10 @@ pub struct DrainRules {
     pub bare_pods: Option<PodRule>,
     /// What a voluntary drain does with a pod that has an emptyDir volume. By default Evict. A pod is evicted anyway if it is safe-to-evict, or names all such volumes in cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes.
     pub empty_dir: Option<PodRule>,
+    /// A voluntary drain waits while a Ready pod would have nowhere to go. By default true. Set it to false for a pool whose pods come back only with their node, or with the machine that replaces it.
+    pub wait_for_room: Option<bool>,
+    /// How long pods may hold a voluntary drain up before it gives its node back, if that lets another go. By default 2m. It doubles with each try, five times.
+    pub stuck_timeout: Option<Span>,
     /// The longest wait for volumes to detach, after the last pod has gone. By default 5m.
     pub volume_detach_timeout: Option<Span>,
     /// How long load balancers get to let go of the node, after the last pod has gone. By default none.

@@ -87,9 +87,12 @@ pub(crate) fn latest_start(situation: Situation<'_>, record: &Record, node: &Nod
     Some(before(before(deadline.at, grace), START_MARGIN).min(deadline.halfway))
 }
 
-/// When the record became due, which is its place in the queue.
+/// When the record became due or last gave way, which is its place in the queue.
 pub(crate) fn due_at(situation: Situation<'_>, record: &Record, node: &Node) -> Timestamp {
-    drain_start(situation, record, node).map_or(record.meta.created, |start| start.max(record.meta.created))
+    let given_back_at = record.status.retry.as_ref().map(|retry| retry.given_back_at);
+    drain_start(situation, record, node)
+        .max(given_back_at)
+        .map_or(record.meta.created, |time| time.max(record.meta.created))
 }
 
 /// When a record whose cause has a lead time becomes due. Any other is due at once.

@@ -40,6 +40,8 @@ pub(crate) use progress::{LISTED_PODS_MAX, status};
 pub(crate) use recovery::{matching_since, rules_in};
 pub(crate) use rules::{Rules, is_kept};
 pub use spec::{Hook, NoticeOrigin, RecordSpec, RepairOrigin, RolloutOrigin};
-pub use status::{Blocker, BlockerReason, Exemption, LatePods, Phase, QueueReason, Queueing, RecordStatus};
+pub use status::{
+    Blocker, BlockerReason, Exemption, LatePods, Phase, QueueReason, Queueing, RecordStatus, Retry,
+};
 pub(crate) use surge_rules::{objection, opted_in};
 pub use workloads::{Span, WorkloadImpact};

@@ -41,6 +41,7 @@ pub(crate) fn status(
         blockers: None,
         tolerating_pods: None,
         queue: None,
+        stuck_since: None,
         exemption: None,
         ..record.status.clone()
     };

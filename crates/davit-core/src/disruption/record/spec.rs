@@ -43,6 +43,12 @@ pub struct RecordSpec {
     /// A Manual record may have a deadline only when this is true.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
+    /// Drain even if a pod would have nowhere to go. PodDisruptionBudgets still hold.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignore_room: bool,
+    /// Drain past the do-not-disrupt markers of the node and its pods. PodDisruptionBudgets still hold.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignore_do_not_disrupt: bool,
     /// Set to true to undo the disruption. A cancelled record stays cancelled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cancelled: bool,

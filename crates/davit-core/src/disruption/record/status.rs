@@ -42,6 +42,10 @@ pub struct RecordStatus {
     pub observed_deadline: Option<Timestamp>,
     /// When that deadline became known or, for a scheduled drain, when it became due. PodDisruptionBudgets keep the first half of the time from here to the deadline.
     pub deadline_since: Option<Timestamp>,
+    /// Since when pods have held a voluntary drain up, with none leaving.
+    pub stuck_since: Option<Timestamp>,
+    /// The tries that could not finish, after each of which the node was given back so that another could go.
+    pub retry: Option<Box<Retry>>,
     /// When the node was fenced.
     pub fenced_at: Option<Timestamp>,
     /// What the record waits for, while it is Queued.
@@ -91,6 +95,18 @@ pub struct Queueing {
     pub holders: Option<Vec<Holder>>,
 }
 
+/// The tries of a drain that could not finish.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Retry {
+    /// How many there have been.
+    pub tries: i32,
+    /// When the node was last given back. The record's place in the queue counts from then.
+    pub given_back_at: Timestamp,
+    /// The first pod that held the last try up.
+    pub blocker: Option<Blocker>,
+}
+
 /// The pods that were created on a node after its fence.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LatePods {
@@ -138,7 +154,8 @@ named_variants!(BlockerReason {
     DoNotDisrupt,
     AwaitingReplacement,
     Recreated,
-    WorkloadShort
+    WorkloadShort,
+    NoRoom
 });
 
 named_variants!(QueueReason {
@@ -151,7 +168,9 @@ named_variants!(QueueReason {
     Ledger,
     RepairHalted,
     Halted,
-    Pace
+    Pace,
+    NoRoom,
+    Retrying
 });
 
 named_variants!(Exemption {

@@ -43,7 +43,9 @@ use super::{
 };
 use crate::{
     cluster::{Machine, Node, Readiness},
-    disruption::{DisruptionAction, Hold, Record, RecordSpec, RolloutOrigin, machine_release},
+    disruption::{
+        DisruptionAction, Hold, Phase, PodRules, Record, RecordSpec, RolloutOrigin, machine_release,
+    },
     kernel::{Cause, Key, Name, Timer},
 };
 
@@ -112,7 +114,13 @@ fn check_release(
     record: &Record,
     timer: &mut Timer,
 ) -> Result<(), Hold> {
-    machine_release::check(situation.shared(), node, record, &pod_rules(situation, node), timer)
+    // Most records that are asked about are not Drained, and their nodes' pods need no look.
+    let rules = if record.status.phase == Some(Phase::Drained) {
+        pod_rules(situation, node)
+    } else {
+        PodRules::default()
+    };
+    machine_release::check(situation.shared(), node, record, &rules, timer)
 }
 
 /// What this job's planners are given.

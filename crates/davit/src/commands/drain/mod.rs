@@ -8,7 +8,7 @@ use std::io::Write;
 use anyhow::{Result, bail};
 use davit_core::{
     cluster::Node,
-    disruption::{Phase, Record, Revision},
+    disruption::{Phase, Record, RecordSpec, Revision},
     kernel::{
         Cause, NodeName, clean, switch,
         time::{after, whole_millis},
@@ -42,6 +42,12 @@ pub struct Args {
     /// Set a hard deadline this far ahead, to which budgets, PodDisruptionBudgets and do-not-disrupt give way. It asks first
     #[arg(long, value_name = "DURATION", value_parser = cleaned(positive))]
     force_after: Option<SignedDuration>,
+    /// Drain even if a pod would have nowhere to go. PodDisruptionBudgets still hold
+    #[arg(long)]
+    ignore_room: bool,
+    /// Drain past the do-not-disrupt markers of the nodes and their pods. PodDisruptionBudgets still hold
+    #[arg(long)]
+    ignore_do_not_disrupt: bool,
     /// Do not ask before setting that deadline
     #[arg(short, long)]
     yes: bool,
@@ -70,11 +76,17 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         confirm(session, all, &names, notice, args.yes).await?;
     }
     let ahead = |span: Option<SignedDuration>| span.map(|span| whole_millis(after(session.now(), span)));
-    let deadline = ahead(args.force_after);
-    let give_up_at = ahead(args.timeout);
+    let terms = RecordSpec {
+        deadline: ahead(args.force_after),
+        force: args.force_after.is_some(),
+        give_up_at: ahead(args.timeout),
+        ignore_room: args.ignore_room,
+        ignore_do_not_disrupt: args.ignore_do_not_disrupt,
+        ..RecordSpec::default()
+    };
     let mut records = Vec::new();
     for node in &nodes {
-        match Records(session).ensure(node, &stored, deadline, give_up_at).await {
+        match Records(session).ensure(node, &stored, &terms).await {
             Ok(record) => records.push(record),
             Err(error) if records.is_empty() => return Err(error),
             Err(error) => bail!(

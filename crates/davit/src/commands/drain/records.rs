@@ -10,7 +10,6 @@ use davit_core::{
     jobs::{Action, Observation},
     kernel::{Name, Outcome, Refusal, Update},
 };
-use jiff::Timestamp;
 
 use crate::commands::{
     session::{Session, TIMEOUT},
@@ -25,38 +24,25 @@ const RETRY_PAUSE: Duration = Duration::from_millis(300);
 pub struct Records<'a>(pub &'a Session);
 
 impl Records<'_> {
-    /// The command's record for the node: the live one, with any limit that is given now, or else a new one.
-    pub async fn ensure(
-        &self,
-        node: &Node,
-        stored: &[Record],
-        deadline: Option<Timestamp>,
-        give_up_at: Option<Timestamp>,
-    ) -> Result<Record> {
+    /// The command's record for the node: the live one, with the terms that are given now, or else a new one.
+    pub async fn ensure(&self, node: &Node, stored: &[Record], terms: &RecordSpec) -> Result<Record> {
         let is_own = |record: &&Record| {
             record.spec.source.as_deref() == Some(SOURCE) && record.node_uid() == Some(&node.meta.uid)
         };
         if let Some(live) =
             stored.iter().filter(is_own).find(|record| !record.has_ended() && !record.spec.cancelled)
         {
-            let limit = |record: &Record| {
-                let old_deadline = record.spec.deadline;
-                let old_limit = record.spec.give_up_at;
-                let deadline = deadline.or(old_deadline);
-                let give_up_at = give_up_at.or(old_limit);
-                ((deadline, give_up_at) != (old_deadline, old_limit))
-                    .then_some(Revision::Limit { deadline, give_up_at })
+            let revision = |record: &Record| {
+                let (old, new) = (limit(&record.spec, &record.spec), limit(terms, &record.spec));
+                (new != old).then_some(new)
             };
-            return self.revise(live.clone(), limit).await;
+            return self.revise(live.clone(), revision).await;
         }
         let spec = RecordSpec {
             node_name: Some(node.name()),
             node_uid: Some(node.meta.uid.clone()),
-            deadline,
-            force: deadline.is_some(),
-            give_up_at,
             source: Some(SOURCE.into()),
-            ..RecordSpec::default()
+            ..terms.clone()
         };
         let name = free_name(node, stored);
         let create = Action::Disruption(DisruptionAction::CreateRecord {
@@ -110,6 +96,16 @@ impl Records<'_> {
             }
         }
         Ok(record)
+    }
+}
+
+/// The terms that are given now, on top of those that are stored.
+fn limit(given: &RecordSpec, stored: &RecordSpec) -> Revision {
+    Revision::Limit {
+        deadline: given.deadline.or(stored.deadline),
+        give_up_at: given.give_up_at.or(stored.give_up_at),
+        ignores_room: given.ignore_room || stored.ignore_room,
+        ignores_do_not_disrupt: given.ignore_do_not_disrupt || stored.ignore_do_not_disrupt,
     }
 }
 

@@ -95,6 +95,10 @@ impl Obstacle {
                 "Evicting it would deepen an outage. ",
                 "Get the workload's other pods Ready. Once `davit status` shows a halt, `davit resume` goes on without them.",
             ),
+            BlockerReason::NoRoom => (
+                "A voluntary drain waits for room. ",
+                "Add a node that it fits on, or free room on one. Or evict it all the same with `davit drain --ignore-room`.",
+            ),
             BlockerReason::StuckTerminating => (
                 "The pod was told to stop, and is still there. ",
                 "Have the owner of its finalizers finish, or repair the kubelet. davit never force-deletes a pod.",

@@ -179,7 +179,8 @@ fn a_node_is_given_back_after_its_time_and_a_rebalance_always_lets_go() {
     assert_eq!((world.fenced(), world.phase("r0")), (vec![], Phase::Finished));
 
     for pods in [vec![], vec![marked("blocks", None)]] {
-        let mut world = under(json!({"causes": [{"cause": "Rebalance", "action": "Drain"}]}), pods);
+        let causes = json!([{"cause": "Rebalance", "action": "Drain"}]);
+        let mut world = under(json!({"causes": causes, "drain": {"stuckTimeout": "2h"}}), pods);
         world.ask(0, Cause::Rebalance, None);
         world.settle();
         world.ask(1, Cause::Rollout, None);

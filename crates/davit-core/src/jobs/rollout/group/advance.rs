@@ -7,11 +7,12 @@ use super::{
     members::{Member, count, excess},
     model::Group,
     size,
+    victims::in_order,
     zones::Zones,
 };
 use crate::{
     cluster::Node,
-    disruption::{Hold, RolloutOrigin},
+    disruption::{Hold, Record, RolloutOrigin},
     jobs::{
         Plan,
         rollout::{
@@ -69,16 +70,10 @@ impl<'a> Roller<'a> {
             raise = size::safe_raise(raise, group, state, &mut plan.timer);
             let mut zones = Zones::of(group, members);
             for (index, (set, order)) in sets.iter().zip(orders).enumerate() {
-                let is_eligible =
-                    |it: &&Member<'_>| !it.is_leaving && it.obstacle.is_none() && it.is_old() == (index == 0);
-                let mut victims: Vec<_> = members.iter().filter(is_eligible).collect();
-                // The oldest of the outdated go first, and of the rest the newest, which hold the least.
-                let age = |node: &Node| node.meta.created.as_second() * if index == 0 { 1 } else { -1 };
-                victims.sort_by_key(|it| it.node.map(age));
                 // Machines that were never launched cannot be taken away, and none goes in their place.
                 let count = set.live.saturating_sub(order.size) as usize;
-                let victims = std::iter::from_fn(|| zones.take(&mut victims)).take(count);
-                state.leaving.extend(victims.filter_map(|victim| self.leaver(victim)));
+                let victims = self.choose(&mut zones, in_order(members, index == 0), count);
+                state.leaving.extend(victims.into_iter().filter_map(|victim| self.leaver(victim)));
             }
         }
         // What a late call took is put back at once, as the group is about to terminate machines that nobody has drained.
@@ -117,7 +112,7 @@ impl<'a> Roller<'a> {
     /// Gives each leaving instance its record, and drops those that are gone.
     ///
     /// An instance stays after all if the floor now needs it, and its drain has yet to begin or the capacity that made
-    /// room for it was taken back.
+    /// room for it was taken back. It also stays for now if its pods have no room, and those of another have.
     pub(super) fn follow_leavers(
         &self,
         group: &Group,
@@ -160,7 +155,9 @@ impl<'a> Roller<'a> {
                 || record
                     .and_then(|it| it.spec.rollout.as_ref())
                     .is_some_and(|it| it.scale_down == member.is_outdated);
-            if is_needed || (!has_begun && is_unwanted) {
+            let yields =
+                |record: &Record| self.should_yield(member, record, Zones::of(group, members), members);
+            if is_needed || (!has_begun && (is_unwanted || record.is_some_and(yields))) {
                 shortfall -= u32::from(is_needed);
                 return false;
             }

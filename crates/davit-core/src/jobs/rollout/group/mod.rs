@@ -17,6 +17,7 @@ mod progress;
 mod size;
 #[cfg(test)]
 mod tests;
+mod victims;
 mod zones;
 
 use std::sync::Arc;

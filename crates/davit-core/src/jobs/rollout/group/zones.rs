@@ -28,6 +28,11 @@ impl Zones {
         Some(member)
     }
 
+    /// Counts a member that was taken as one that stays after all.
+    pub fn put_back(&mut self, member: &Member<'_>) {
+        self.0.entry(member.zone.clone()).and_modify(|count| *count += 1);
+    }
+
     /// The instances whose replacement evens the zones, as a group launches into its emptiest.
     pub fn surplus(mut self, members: &[Member<'_>]) -> Vec<InstanceId> {
         let mut candidates: Vec<_> = members.iter().filter(|it| it.obstacle.is_none()).collect();

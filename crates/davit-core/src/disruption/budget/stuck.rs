@@ -1,0 +1,105 @@
+//! A drain that cannot finish gives its node back when that lets another go, and is tried again later.
+//!
+//! davit never decides beforehand that a drain is hopeless, because some PDBs open only after the cordon. It tries,
+//! and the queue takes the slot away by setting the record back to Queued. The node's plan then lifts the fence.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{gate, ledger::Slot};
+use crate::{
+    cluster::{Node, Readiness},
+    disruption::{
+        Situation,
+        record::{Phase, Record, Retry, Rules},
+    },
+    kernel::{
+        Cause, Timer,
+        time::{after, is_future, seconds, whole_millis},
+    },
+};
+
+/// The default of a policy's `drain.stuckTimeout`. It must outlast what an operator does on seeing a cordon, such as a
+/// database's switchover.
+const STUCK_TIMEOUT: SignedDuration = seconds(120);
+/// The time-out doubles with each try, this many times, so that stuck drains do not keep trading places.
+const DOUBLINGS_MAX: i32 = 5;
+/// A node that is given back stays open for at least this long, so that pods which had nowhere else can come back.
+const PAUSE: SignedDuration = seconds(60);
+
+/// A drain that has been stuck for longer than its time-out.
+pub(super) struct Stuck<'a> {
+    pub node: &'a Node,
+    pub records: Vec<&'a Record>,
+}
+
+/// The drains that would give way, the one with the oldest slot first.
+pub(super) fn overdue<'a>(situation: Situation<'a>, slots: &[Slot], timer: &mut Timer) -> Vec<Stuck<'a>> {
+    let mut found: Vec<Stuck<'_>> = Vec::new();
+    for slot in slots {
+        let Some(node) = situation.view.nodes().named(&slot.node) else { continue };
+        let Some(disruption) = gate::disruption_of(situation, &slot.node) else { continue };
+        // A node that is sick or going would be no better for being open, and a deadline ends the wait by itself.
+        let may_reopen = disruption.is_voluntary
+            && disruption.deadline().is_none()
+            && node.readiness == Readiness::Ready
+            && !situation.view.node_claim_of(node).is_some_and(|claim| claim.is_deleting)
+            && disruption.records.iter().all(|record| record.spec.cause != Cause::Unhealthy);
+        let is_overdue = |record: &&Record| {
+            gives_way_at(situation, record, node).is_some_and(|time| timer.set(time).is_due())
+        };
+        if may_reopen
+            && disruption.records.iter().all(is_overdue)
+            && found.iter().all(|it| it.node.name() != slot.node)
+        {
+            found.push(Stuck { node, records: disruption.records });
+        }
+    }
+    found
+}
+
+/// When the record's drain has been stuck for long enough, if it is stuck.
+fn gives_way_at(situation: Situation<'_>, record: &Record, node: &Node) -> Option<Timestamp> {
+    let (rules, status) = (Rules::of(situation, Some(node)), &record.status);
+    if status.phase != Some(Phase::Draining) || status.emptied_at.is_some() {
+        return None;
+    }
+    let stored = status.stuck_since?;
+    let mut since = if is_future(stored, situation.now) { situation.history.began } else { stored };
+    // The wait for Jobs counts from the fence, so it would never end if the node were given back during it.
+    let runs_job =
+        || situation.view.pods_on(&node.name()).any(|pod| pod.is_active() && pod.owned_by("Job").is_some());
+    if let Some(patience) = rules.for_drain(|drain| drain.wait_for_jobs.as_ref()?.get())
+        && runs_job()
+    {
+        since = since.max(after(node.fence()?.since, patience));
+    }
+    let timeout = rules.for_drain(|drain| drain.stuck_timeout.as_ref()?.get()).unwrap_or(STUCK_TIMEOUT);
+    Some(after(since, timeout.saturating_mul(1 << tries(record).clamp(0, DOUBLINGS_MAX))))
+}
+
+/// How many tries of the record have ended with its node given back.
+pub(super) fn tries(record: &Record) -> i32 {
+    record.status.retry.as_ref().map_or(0, |retry| retry.tries)
+}
+
+/// Whether the slot was granted for a try that has been given up.
+pub(super) fn is_void(slot: &Slot, record: &Record) -> bool {
+    slot.tries < tries(record)
+}
+
+/// What the status of a record that gives way now is to remember.
+pub(super) fn next_retry(record: &Record, now: Timestamp) -> Retry {
+    let blocker = record.status.blockers.iter().flatten().next();
+    Retry {
+        tries: tries(record).saturating_add(1),
+        given_back_at: whole_millis(now),
+        blocker: blocker.cloned(),
+    }
+}
+
+/// Whether the record's node was given back only just now.
+pub(super) fn is_paused(record: &Record, now: Timestamp, timer: &mut Timer) -> bool {
+    record.status.retry.as_ref().is_some_and(|retry| {
+        !is_future(retry.given_back_at, now) && timer.set(after(retry.given_back_at, PAUSE)).is_pending()
+    })
+}
