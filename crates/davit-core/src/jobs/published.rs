@@ -81,8 +81,17 @@ fn each_setting(settings: &mut Settings, fields: &mut Fields) {
 }
 
 fn each_shared_setting(settings: &mut DisruptionSettings, fields: &mut Fields) {
-    let DisruptionSettings { node_selector, heeds_policies, ledger, causes, fence, drain, hooks, events: _ } =
-        settings;
+    let DisruptionSettings {
+        node_selector,
+        heeds_policies,
+        ledger,
+        causes,
+        fence,
+        drain,
+        room: _,
+        hooks,
+        events: _,
+    } = settings;
     fields.one("node-selector", node_selector);
     fields.one("policies", heeds_policies);
     fields.one("ledger", ledger);
