@@ -1,7 +1,7 @@
 //! Objects for the rendering tests.
 
 use davit_core::{
-    disruption::{Blocker, BlockerReason, Phase, Record},
+    disruption::{Blocker, BlockerReason, Phase, Record, Span, WorkloadImpact},
     kernel::{
         Cause, Key, Meta,
         time::{after, seconds},
@@ -45,6 +45,21 @@ pub fn record(node: &str, phase: Phase) -> Record {
     record.status.pods_left = Some(1);
     record.status.pods_total = Some(4);
     record
+}
+
+/// A Deployment in `shop` that was degraded, and perhaps down, between these offsets.
+pub fn hurt(name: &str, degraded: (i64, Option<i64>), down: Option<(i64, Option<i64>)>) -> WorkloadImpact {
+    let span = |(start, end): (i64, Option<i64>)| Span { start: at(start), end: end.map(at) };
+    WorkloadImpact {
+        kind: "Deployment".into(),
+        namespace: "shop".into(),
+        name: name.into(),
+        taken_at: at(degraded.0),
+        wanted: 3,
+        degraded: vec![span(degraded)],
+        down: down.map(span).into_iter().collect(),
+        ..WorkloadImpact::default()
+    }
 }
 
 pub fn blocked(mut record: Record, reason: BlockerReason, message: &str) -> Record {

@@ -73,6 +73,11 @@ impl Controllers {
         self.0.is_some() && self.alive().is_none()
     }
 
+    /// Whether there was a leader, and is none now. With no Lease at all, davit may be running with no election.
+    pub fn have_stopped(&self) -> bool {
+        self.lack_leader() && self.0.as_ref().is_some_and(|all| !all.is_empty())
+    }
+
     /// A line for each controller, or one that says why none is known.
     pub fn describe(&self, now: Timestamp) -> Vec<Phrase> {
         let unknown = |why: &str| vec![(Tone::Warning, why.to_owned())];

@@ -1,5 +1,6 @@
 //! The commands for people. Each reads the cluster once, decides and renders with pure functions, and prints.
 
+mod apps;
 mod drain;
 mod explain;
 #[cfg(test)]
@@ -48,7 +49,9 @@ pub enum Command {
     Undrain(drain::UndrainArgs),
     /// Let halted work go on without the pods or machines that it waits for, once you have looked at why they are missing
     Resume(resume::Args),
-    /// Write a page with the timeline of every disruption
+    /// Show which apps were down or short of pods, for how long, and because of which disruptions.
+    ///
+    /// It reads the NodeDisruptions, which davit may delete 24h after they end.
     Report(report::Args),
     /// Before uninstalling: cancel davit's drains and lift its marks. Machines that are going stay fenced.
     ///

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use davit_core::disruption::{BlockerReason, Phase, QueueReason, Record};
+use davit_core::disruption::{BlockerReason, Phase, QueueReason, Record, Shortage, short_now};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    apps::{self, Short},
     leader::{Controllers, LeaseWatcher, Proof},
     output::{self, OutputArgs, Phrase, Style, Tone},
     resizes::Counts,
@@ -39,12 +40,14 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Data<'a> {
     controllers: &'a Controllers,
     disruptions: Vec<Summary>,
     rollouts: &'a [Rollout],
     resizes: &'a Counts,
     halted: &'a [String],
+    short_workloads: Vec<Short>,
 }
 
 struct Status {
@@ -55,6 +58,8 @@ struct Status {
     resizes: Counts,
     /// Why voluntary work is halted.
     halts: Vec<String>,
+    /// The apps that have yet to recover from a disruption, which may have ended.
+    shortages: Vec<Shortage>,
     now: Timestamp,
 }
 
@@ -127,6 +132,7 @@ fn screen(text: &str, height: usize) -> String {
 
 impl Status {
     fn new(controllers: Controllers, mut records: Vec<Record>, now: Timestamp) -> Self {
+        let shortages = short_now(&records);
         records.retain(|record| !record.has_ended());
         records.sort_by_cached_key(|record| {
             let is_busy = record.status.phase == Some(Phase::Draining);
@@ -142,7 +148,15 @@ impl Status {
         // Someone who may not read the ledger still learns of a halt from the records that it holds.
         let halted = records.iter().find(|record| is_halted(record));
         let halts = halted.and_then(|record| record.status.message.clone()).into_iter().collect();
-        Self { controllers, halts, live: records, rollouts: Vec::new(), resizes: Counts::default(), now }
+        Self {
+            controllers,
+            halts,
+            shortages,
+            live: records,
+            rollouts: Vec::new(),
+            resizes: Counts::default(),
+            now,
+        }
     }
 
     fn data(&self) -> Data<'_> {
@@ -152,6 +166,7 @@ impl Status {
             rollouts: &self.rollouts,
             resizes: &self.resizes,
             halted: &self.halts,
+            short_workloads: self.shortages.iter().map(Short::of).collect(),
         }
     }
 
@@ -162,12 +177,14 @@ impl Status {
     fn needs_attention(&self) -> bool {
         self.controllers.lack_leader()
             || !self.halts.is_empty()
+            || self.shortages.iter().any(|shortage| apps::needs_attention(shortage, self.now))
             || self.first_stuck().is_some()
             || self.rollouts.iter().any(Rollout::needs_attention)
     }
 
     fn render(&self, style: Style) -> String {
         let mut lines = self.controllers.describe(self.now);
+        lines.extend(apps::shortage_lines(&self.shortages, style, self.now));
         lines.extend(self.rollouts.iter().map(Rollout::line).chain(self.resizes.line()));
         let shown = if style.is_wide { usize::MAX } else { HALTS_SHOWN };
         lines.extend(self.halts.iter().take(shown).map(|halt| (Tone::Bad, format!("Halted: {halt}"))));
@@ -300,7 +317,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::commands::fixtures::{NOW, alive, at, blocked, record};
+    use crate::commands::fixtures::{NOW, alive, at, blocked, hurt, record};
 
     fn storm() -> Status {
         let mut done = record("node-a", Phase::Drained);
@@ -344,6 +361,32 @@ node-a  SpotInterruption  Drained   ########## 4/4  -          -
         let records = || Phase::ALL.iter().map(|phase| record("node", *phase)).collect();
         assert!(!Status::new(alive(), records(), NOW).needs_attention());
         assert!(Status::new(Controllers(Some(Vec::new())), records(), NOW).needs_attention());
+    }
+
+    #[test]
+    fn an_app_needs_attention_while_it_is_down_or_once_it_has_been_short_for_minutes() {
+        let status = |impact| {
+            let mut gone = record("node-a", Phase::Finished);
+            gone.status.workloads = vec![impact];
+            Status::new(alive(), vec![gone], NOW)
+        };
+        let down = status(hurt("db", (-9, None), Some((-5, None))));
+        let line =
+            "Down: Deployment shop/db has had no Ready pod for 5s, after SpotInterruption of node-a.\n";
+        assert!(down.render(Style::default()).contains(line) && down.needs_attention());
+        let wanted = json!([{
+            "kind": "Deployment", "name": "shop/db", "wanted": 3,
+            "shortSince": "2027-01-15T07:59:51Z", "downSince": "2027-01-15T07:59:55Z",
+            "disruptions": [{"name": "node-a-record", "node": "node-a", "cause": "SpotInterruption"}],
+        }]);
+        assert_eq!(json!(down.data())["shortWorkloads"], wanted);
+
+        let starting = status(hurt("web", (-20, None), None));
+        assert!(
+            starting.render(Style::default()).contains("Short: Deployment shop/web has had fewer than 3")
+        );
+        assert!(!starting.needs_attention() && status(hurt("web", (-300, None), None)).needs_attention());
+        assert!(status(hurt("web", (-900, Some(-1)), None)).shortages.is_empty());
     }
 
     #[test]

@@ -49,8 +49,12 @@ pub fn moment(time: Timestamp, now: Timestamp) -> String {
 
 /// Names the first few, and counts the rest.
 pub fn few(names: &[String]) -> String {
-    const NAMED_MAX: usize = 5;
-    match names.split_at_checked(NAMED_MAX) {
+    first(names, 5)
+}
+
+/// Names up to `named` of them, and counts the rest.
+pub fn first(names: &[String], named: usize) -> String {
+    match names.split_at_checked(named) {
         Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
         _ => names.join(", "),
     }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use davit_core::{
     cluster::{Node, Pod, Readiness},
-    disruption::{BlockerReason, Deadline, Phase, Record, disruption_of},
+    disruption::{
+        BlockerReason, Deadline, Phase, Record, WorkloadTotal, disruption_of, short_now, workload_totals,
+    },
     jobs::{Situation, View},
     kernel::{History, NodeName},
 };
@@ -13,6 +15,7 @@ use serde::Serialize;
 
 use super::obstacle::{Obstacle, gives_way, needs_override};
 use crate::commands::{
+    apps::{self, Hurt},
     leader::Controllers,
     output::{Phrase, Style, Tone},
     settings::{InForce, Source},
@@ -27,6 +30,7 @@ pub struct Data<'a> {
     controllers: &'a Controllers,
     disruptions: Vec<Summary>,
     blockers: &'a [Obstacle],
+    workloads: Vec<Hurt>,
 }
 
 /// One node's NodeDisruptions, and the pods that its drain waits for.
@@ -39,6 +43,8 @@ pub struct NodeExplanation<'a> {
     /// The records that have ended, the latest first.
     ended: Vec<&'a Record>,
     obstacles: Vec<Obstacle>,
+    /// What the node's current or latest disruption has done to the apps.
+    workloads: Vec<WorkloadTotal>,
     /// The pods that must leave and that nothing holds.
     free: Vec<&'a Pod>,
     tolerating: Vec<String>,
@@ -98,18 +104,47 @@ impl<'a> NodeExplanation<'a> {
             }
         }
         let halfway = disruption.and_then(|disruption| disruption.halfway());
-        Self { name, node, controllers, in_force, live, ended, obstacles, free, tolerating, halfway, now }
+        // An earlier disruption counts too, for as long as an app has not recovered from it.
+        let latest = usize::from(live.is_empty());
+        let is_told =
+            |(place, record): &(usize, &&Record)| *place < latest || !short_now([**record]).is_empty();
+        let told = ended.iter().enumerate().filter(is_told).map(|(_, record)| record);
+        let workloads =
+            workload_totals(live.iter().chain(told).copied(), Timestamp::MIN..Timestamp::MAX, now);
+        Self {
+            name,
+            node,
+            controllers,
+            in_force,
+            live,
+            ended,
+            obstacles,
+            workloads,
+            free,
+            tolerating,
+            halfway,
+            now,
+        }
     }
 
     /// The part that JSON and YAML show.
     pub fn data(&self) -> Data<'_> {
         let disruptions = self.live.iter().map(|record| Summary::of(record)).collect();
-        Data { node: self.name, controllers: self.controllers, disruptions, blockers: &self.obstacles }
+        let workloads = self.workloads.iter().map(Hurt::of).collect();
+        Data {
+            node: self.name,
+            controllers: self.controllers,
+            disruptions,
+            blockers: &self.obstacles,
+            workloads,
+        }
     }
 
     /// Whether the command should exit with 3.
     pub fn needs_attention(&self) -> bool {
+        let shortages = short_now(self.live.iter().chain(&self.ended).copied());
         self.controllers.lack_leader()
+            || shortages.iter().any(|shortage| apps::needs_attention(shortage, self.now))
             || !self.obstacles.is_empty()
             || self.live.iter().any(|record| is_stuck(record, self.now))
     }
@@ -123,6 +158,7 @@ impl<'a> NodeExplanation<'a> {
         paragraphs.push(self.other_pods());
         let shown = if style.is_wide { usize::MAX } else { usize::from(self.live.is_empty()) };
         paragraphs.push(self.ended.iter().take(shown).map(|record| self.past(record)).collect());
+        paragraphs.push(apps::accounts(&self.workloads, style));
         paragraphs.retain(|lines| !lines.is_empty());
         paragraphs.iter().map(|lines| style.lines(lines)).collect::<Vec<_>>().join("\n")
     }
@@ -133,8 +169,6 @@ impl<'a> NodeExplanation<'a> {
 
     fn headline(&self) -> Phrase {
         let is_fenced = self.node.and_then(Node::fence).is_some();
-        let has_stopped =
-            self.controllers.lack_leader() && self.controllers.0.as_ref().is_some_and(|all| !all.is_empty());
         let is_draining = self.is_in(Phase::Draining);
         let state = if self.node.is_none() {
             "is not in the cluster".into()
@@ -142,7 +176,7 @@ impl<'a> NodeExplanation<'a> {
             "is not being drained: it has no live NodeDisruption".into()
         } else if self.is_in(Phase::Drained) && !is_draining {
             "is drained".into()
-        } else if has_stopped {
+        } else if self.controllers.have_stopped() {
             "is not draining: davit has no leader".into()
         } else if is_draining && !is_fenced {
             "is not draining: it could not be fenced".into()

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{node::NodeExplanation, node_name, resolve};
 use crate::commands::{
-    fixtures::{NOW, alive, at, blocked, meta, record},
+    fixtures::{NOW, alive, at, blocked, hurt, meta, record},
     leader::{Controllers, State},
     output::Style,
     session::view_of,
@@ -105,7 +105,7 @@ fn the_json_keeps_its_promised_shape() {
         keys.sort();
         keys
     };
-    assert_eq!(keys(&data), ["blockers", "controllers", "disruptions", "node"]);
+    assert_eq!(keys(&data), ["blockers", "controllers", "disruptions", "node", "workloads"]);
     assert_eq!(keys(&data["blockers"][0]), ["budgets", "message", "overrideAt", "pod", "reason", "remedy"]);
 }
 
@@ -158,6 +158,22 @@ fn a_deadline_that_is_absent_late_or_unenforced_promises_no_override() {
 fn the_override_follows_the_controllers_flags() {
     says(|scene| scene.flags().drain.pod_grace = Some(seconds(10)), &["budget at 2027-01-15T08:01:25Z"]);
     says(|scene| scene.flags().drain.overrides_pdbs = false, &["=false, so no deadline overrides this."]);
+}
+
+#[test]
+fn what_the_disruption_did_to_the_apps_is_told_also_after_it_has_ended() {
+    let mut scene = Scene::new();
+    scene.records[0].status.phase = Some(Phase::Finished);
+    scene.records[0].status.workloads =
+        vec![hurt("web", (-15, Some(-12)), None), hurt("db", (-15, None), Some((-10, None)))];
+    let (text, needs_attention) =
+        scene.tell(|explanation| (explanation.render(Style::default()), explanation.needs_attention()));
+    let wanted = "\
+What this has done to the apps:
+  Deployment shop/db: down for 10s, short of pods for 15s, still down.
+  Deployment shop/web: short of pods for 3s.
+";
+    assert!(text.ends_with(wanted) && needs_attention, "{text}");
 }
 
 #[test]

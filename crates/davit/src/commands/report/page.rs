@@ -1,15 +1,18 @@
 //! The report as one HTML page, with no script and nothing to fetch.
 
-use std::collections::BTreeSet;
-
 use davit_core::{
     disruption::{Phase, Record},
     kernel::time::seconds,
 };
 use jiff::Timestamp;
 
-use super::timeline::{Timeline, Verdict};
+use super::{
+    account::Account,
+    axis, chart,
+    timeline::{Timeline, Verdict},
+};
 use crate::commands::{
+    output::Tone,
     summary::target,
     words::{self, count},
 };
@@ -22,14 +25,41 @@ const SCALES: [(f64, &str); 4] = [
     (172_800.0, "Up to 2 days"),
     (f64::INFINITY, "Over 2 days"),
 ];
-const TICK_STEPS: [i64; 16] =
-    [1, 2, 5, 10, 15, 30, 60, 120, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400];
 const TICKS_MAX: f64 = 6.0;
 /// With more rows than fit a screen, a section opens with all of them in one picture.
 const OVERVIEW_FROM: usize = 25;
 
 /// The whole page.
-pub fn render(records: &[Record], now: Timestamp) -> String {
+pub fn render(account: &Account<'_>) -> String {
+    let (tone, verdict) = account.verdict();
+    let caveats = account.caveats.iter().flat_map(|caveat| ["<br>".into(), escape(caveat)]);
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>davit report, {until:.0}</title>
+<style>{style}</style>
+<h1{alarm}>{verdict}</h1>
+<p>davit report: {scope}{caveats}</p>
+{chart}{drains}</html>
+"#,
+        until = account.stretch.end,
+        style = include_str!("style.css"),
+        alarm = alarm(tone == Tone::Bad),
+        scope = account.scope(),
+        caveats = caveats.collect::<String>(),
+        chart = chart::render(account),
+        drains = drains(&account.records, account.now),
+    )
+}
+
+/// The lower part of the page: how each drain went.
+fn drains(records: &[&Record], now: Timestamp) -> String {
+    if records.is_empty() {
+        return String::new();
+    }
     let mut timelines: Vec<_> = records.iter().map(|record| Timeline::of(record, now)).collect();
     timelines.sort_by(|a, b| a.verdict.cmp(&b.verdict).then(b.end.total_cmp(&a.end)));
     let scale = |timeline: &Timeline<'_>| SCALES.iter().position(|(limit, _)| timeline.length() <= *limit);
@@ -40,24 +70,12 @@ pub fn render(records: &[Record], now: Timestamp) -> String {
             sections += &section(title, &rows);
         }
     }
-    let nodes: BTreeSet<_> = records.iter().map(target).collect();
     format!(
-        r#"<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>davit report, {now:.0}</title>
-<style>{style}</style>
-<h1>davit report</h1>
-<p>{disruptions} on {nodes}, as of {now:.0}. Times count from each notice, and the worst come first.</p>
+        r#"<h2>The drains</h2>
+<p>Times count from each notice, and the worst come first.</p>
 <dl>{figures}</dl>
 <ul><li><i class="open"></i>Not yet fenced<li><i class="drain"></i>Draining<li><i class="bad"></i>Held up or late<li><i class="spare"></i>Time to spare<li><i class="deadline"></i>Deadline</ul>
-{sections}</html>
-"#,
-        style = include_str!("style.css"),
-        disruptions = count(records.len(), "disruption"),
-        nodes = count(nodes.len(), "node"),
+{sections}"#,
         figures = figures(&timelines),
     )
 }
@@ -84,8 +102,7 @@ fn figures(timelines: &[Timeline<'_>]) -> String {
 
 fn section(title: &str, rows: &[&Timeline<'_>]) -> String {
     let longest = rows.iter().map(|row| row.length()).fold(1.0, f64::max);
-    let step = TICK_STEPS.into_iter().find(|step| longest / *step as f64 <= TICKS_MAX);
-    let step = step.unwrap_or((longest / TICKS_MAX / 86_400.0).ceil() as i64 * 86_400);
+    let step = axis::step(longest, TICKS_MAX);
     // The margin keeps the last deadline off the edge.
     let width = longest * 1.03;
     let ticks = (0..=(longest as i64 / step)).map(|tick| {
@@ -102,7 +119,7 @@ fn section(title: &str, rows: &[&Timeline<'_>]) -> String {
         String::new()
     };
     format!(
-        r#"<section style="--step:{step:.3}%"><h2>{title} <small>{count}</small></h2>
+        r#"<section style="--step:{step:.3}%"><h3>{title} <small>{count}</small></h3>
 {overview}
 <table><thead><tr><th>Node<th>Cause<th>Notice (UTC)<th class="time">{axis}<th class="n">Fenced<th class="n">Drained<th class="n">To spare<th>State</thead>
 {rows}</table></section>
@@ -166,7 +183,8 @@ fn row(timeline: &Timeline<'_>, width: f64) -> String {
     )
 }
 
-fn alarm(is_bad: bool) -> &'static str {
+/// The attribute that marks a bad figure.
+pub fn alarm(is_bad: bool) -> &'static str {
     if is_bad { r#" class="alarm""# } else { "" }
 }
 
@@ -181,7 +199,7 @@ fn time(count: Option<f64>) -> String {
 }
 
 /// Makes text safe between tags, and in an attribute in double quotes.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     words::plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
@@ -191,6 +209,10 @@ mod tests {
 
     use super::*;
     use crate::commands::fixtures::{NOW, at, blocked, record};
+
+    fn render(records: &[Record], now: Timestamp) -> String {
+        super::render(&Account::of(records, at(-3600)..now, false, now))
+    }
 
     fn drained(node: &str, drained: i64, deadline: i64) -> Record {
         let mut record = record(node, Phase::Drained);

@@ -39,6 +39,10 @@ async fn status_follows_a_drain_and_the_death_of_its_leader() -> Result<()> {
     assert_eq!(ask(&world, &format!("report --html {}", page.display())).await?.code, 0);
     let page = std::fs::read_to_string(page)?;
     assert!(page.contains("<td>watched-0<") && page.contains("Blocked by pod watched/db"), "{page}");
+    let report = ask(&world, "report --since 1H -o json").await?.json();
+    assert_eq!((&report["disruptions"][0]["node"], &report["workloads"]), (&json!("watched-0"), &json!([])));
+    let reversed = ask(&world, "report --since 1h --until 2h").await?;
+    assert!(reversed.code == 1 && reversed.err.contains("must come before --until"), "{reversed:?}");
 
     davit.process.signal("KILL")?;
     await_line("has stopped renewing the Lease watched/davit").await?;
