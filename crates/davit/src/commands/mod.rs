@@ -34,7 +34,7 @@ const NEEDS_ATTENTION: u8 = 3;
 // The doc comments of the variants are their help.
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show whether the controller is alive, and how far each disruption and rollout has come
+    /// Show whether the controller is alive, which apps are short of pods, and how far each disruption and rollout has come
     Status(status::Args),
     /// Say what is happening to a node, what holds its drain up, and what would unblock it; or what size a pod is to have, and why
     Explain(explain::Args),

@@ -52,7 +52,12 @@ pub fn is_neglected(record: &Record, now: Timestamp) -> bool {
 
 /// Whether the record waits for a halt to be lifted.
 pub fn is_halted(record: &Record) -> bool {
-    record.status.queue.as_ref().is_some_and(|queue| queue.reason == QueueReason::Halted)
+    waits_for(record, QueueReason::Halted)
+}
+
+/// Whether the record is Queued for this reason.
+pub fn waits_for(record: &Record, reason: QueueReason) -> bool {
+    record.status.queue.as_ref().is_some_and(|queue| queue.reason == reason)
 }
 
 /// The kind that the drain waits for davit to be able to list.
@@ -67,6 +72,8 @@ pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
     let is_overdue = record.spec.deadline.is_some_and(|deadline| deadline < now);
     is_neglected(record, now)
         || is_halted(record)
+        || waits_for(record, QueueReason::NoRoom)
+        || waits_for(record, QueueReason::Retrying)
         || unknown_kind(record).is_some()
         || (status.phase == Some(Phase::Draining) && (is_held || is_overdue))
 }

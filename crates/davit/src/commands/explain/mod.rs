@@ -2,6 +2,7 @@
 
 mod node;
 mod obstacle;
+mod queued;
 #[cfg(test)]
 mod tests;
 

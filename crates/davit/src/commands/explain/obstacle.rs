@@ -64,7 +64,8 @@ impl Obstacle {
         if pod.grace_ends.is_some() != (blocker.reason == BlockerReason::StuckTerminating) {
             return None;
         }
-        let (preface, remedy) = match blocker.reason {
+        let drain = format!("davit drain {}", pod.node.as_deref().unwrap_or("NODE"));
+        let (preface, remedy): (_, &str) = match blocker.reason {
             BlockerReason::DisruptionBudget | BlockerReason::SeveralBudgets => {
                 ("At the last try: ", "Nothing: there is room now, and a running controller tries again.")
             }
@@ -81,7 +82,9 @@ impl Obstacle {
             }
             BlockerReason::DoNotDisrupt => (
                 "A voluntary drain waits for it. ",
-                "Let it finish, remove the marker or change the policy. Or set a deadline with `davit drain --force-after`.",
+                &format!(
+                    "Let it finish, remove the marker or change the policy. Or evict it with `{drain} --ignore-do-not-disrupt`, which leaves PodDisruptionBudgets in force."
+                ),
             ),
             BlockerReason::AwaitingReplacement => (
                 "It must have a Ready replacement first. ",
@@ -97,7 +100,9 @@ impl Obstacle {
             ),
             BlockerReason::NoRoom => (
                 "A voluntary drain waits for room. ",
-                "Add a node that it fits on, or free room on one. Or evict it all the same with `davit drain --ignore-room`.",
+                &format!(
+                    "Add a node that it fits on, or free room on one. Or evict it all the same with `{drain} --ignore-room`."
+                ),
             ),
             BlockerReason::StuckTerminating => (
                 "The pod was told to stop, and is still there. ",
@@ -143,6 +148,7 @@ fn is_before_eviction(reason: BlockerReason) -> bool {
             | BlockerReason::AwaitingReplacement
             | BlockerReason::Recreated
             | BlockerReason::WorkloadShort
+            | BlockerReason::NoRoom
     )
 }
 

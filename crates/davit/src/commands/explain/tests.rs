@@ -2,7 +2,7 @@
 
 use davit_core::{
     cluster::{FenceNote, Node, Pdb, Pod, Readiness, TAINT_KEY, Taint},
-    disruption::{BlockerReason, DisruptionSettings, Phase, Record},
+    disruption::{BlockerReason, DisruptionSettings, Phase, QueueReason, Queueing, Record},
     kernel::{Selector, time::seconds},
 };
 use serde_json::json;
@@ -105,7 +105,7 @@ fn the_json_keeps_its_promised_shape() {
         keys.sort();
         keys
     };
-    assert_eq!(keys(&data), ["blockers", "controllers", "disruptions", "node", "workloads"]);
+    assert_eq!(keys(&data), ["blockers", "controllers", "disruptions", "node", "queued", "workloads"]);
     assert_eq!(keys(&data["blockers"][0]), ["budgets", "message", "overrideAt", "pod", "reason", "remedy"]);
 }
 
@@ -131,6 +131,11 @@ fn what_only_the_controller_saw_is_passed_on_as_plain_text() {
     let cases = [
         (BlockerReason::EvictionRefused, "refuses the eviction", "No deadline overrides this."),
         (BlockerReason::EvictionFailing, "keeps failing", "davit deletes it at"),
+        (
+            BlockerReason::DoNotDisrupt,
+            "`davit drain node-1 --ignore-do-not-disrupt`",
+            "davit stops waiting at",
+        ),
         (BlockerReason::Recreated, "stopped evicting", "davit stops waiting at"),
         (BlockerReason::StuckTerminating, "finalizers", "No deadline overrides this."),
     ];
@@ -174,6 +179,30 @@ What this has done to the apps:
   Deployment shop/web: short of pods for 3s.
 ";
     assert!(text.ends_with(wanted) && needs_attention, "{text}");
+}
+
+#[test]
+fn each_wait_in_the_queue_has_its_own_remedy() {
+    let explain = |reason| {
+        let mut scene = Scene::new();
+        scene.records[0].status.phase = Some(Phase::Queued);
+        scene.records[0].status.queue = Some(Queueing { reason, ..Queueing::default() }.into());
+        scene.tell(|it| {
+            (it.render(Style::default()), json!(it.data())["queued"][0].clone(), it.needs_attention())
+        })
+    };
+    let mut remedies = std::collections::BTreeSet::new();
+    for &reason in QueueReason::ALL {
+        let (text, wait, _) = explain(reason);
+        let remedy = wait["remedy"].as_str().unwrap().to_owned();
+        assert!(text.contains(&format!("  To unblock: {remedy}\n")) && remedies.insert(remedy), "{text}");
+    }
+    let (text, _, needs_attention) = explain(QueueReason::NoRoom);
+    assert!(
+        text.contains("nowhere to go")
+            && text.contains("`davit drain node-1 --ignore-room`")
+            && needs_attention
+    );
 }
 
 #[test]

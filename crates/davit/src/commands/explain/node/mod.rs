@@ -1,11 +1,13 @@
 //! What is happening to one node and why, in sentences.
 
+mod records;
+
 use std::collections::BTreeMap;
 
 use davit_core::{
-    cluster::{Node, Pod, Readiness},
+    cluster::{Node, Pod},
     disruption::{
-        BlockerReason, Deadline, Phase, Record, WorkloadTotal, disruption_of, short_now, workload_totals,
+        BlockerReason, Phase, QueueReason, Record, WorkloadTotal, disruption_of, short_now, workload_totals,
     },
     jobs::{Situation, View},
     kernel::{History, NodeName},
@@ -13,14 +15,17 @@ use davit_core::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::obstacle::{Obstacle, gives_way, needs_override};
+use super::{
+    obstacle::{Obstacle, gives_way, needs_override},
+    queued::Wait,
+};
 use crate::commands::{
     apps::{self, Hurt},
     leader::Controllers,
     output::{Phrase, Style, Tone},
-    settings::{InForce, Source},
-    summary::{Summary, is_halted, is_stuck, target, unknown_kind},
-    words::{count, few, moment, relative},
+    settings::InForce,
+    summary::{Summary, is_halted, is_stuck, target, unknown_kind, waits_for},
+    words::{count, few, moment},
 };
 
 /// The explanation as `-o json` shows it. These fields are public, and never change.
@@ -30,6 +35,7 @@ pub struct Data<'a> {
     controllers: &'a Controllers,
     disruptions: Vec<Summary>,
     blockers: &'a [Obstacle],
+    queued: Vec<Wait>,
     workloads: Vec<Hurt>,
 }
 
@@ -136,6 +142,7 @@ impl<'a> NodeExplanation<'a> {
             controllers: self.controllers,
             disruptions,
             blockers: &self.obstacles,
+            queued: self.live.iter().filter_map(|record| Wait::of(record, self.node)).collect(),
             workloads,
         }
     }
@@ -190,6 +197,10 @@ impl<'a> NodeExplanation<'a> {
             "is not draining: no controller has picked up its NodeDisruption".into()
         } else if self.live.iter().any(|record| is_halted(record)) {
             "is not draining: voluntary work is halted".into()
+        } else if self.live.iter().any(|record| waits_for(record, QueueReason::NoRoom)) {
+            "is not draining: a pod would have nowhere to go".into()
+        } else if self.live.iter().any(|record| waits_for(record, QueueReason::Retrying)) {
+            "is not draining now: its drain could not finish, and will be tried again".into()
         } else if self.is_in(Phase::Queued) {
             "is not draining yet: it is waiting for its turn".into()
         } else if self.is_in(Phase::Scheduled) {
@@ -198,119 +209,6 @@ impl<'a> NodeExplanation<'a> {
             "is not draining: its disruption is only noted".into()
         };
         (Tone::Heading, format!("Node {} {state}.", self.name))
-    }
-
-    fn record(&self, record: &Record) -> Vec<Phrase> {
-        let spec = &record.spec;
-        let now = self.now;
-        let phase = record.status.phase.map(|phase| format!(", {phase}")).unwrap_or_default();
-        let noticed = relative(record.noticed_at(), now);
-        let mut lines = vec![(
-            Tone::Heading,
-            format!("NodeDisruption {}: {}{phase}, noticed {noticed}", record.meta.key, spec.cause),
-        )];
-        let mut say = |tone, text: &str| lines.push((tone, format!("  {text}")));
-        match (spec.deadline, Deadline::of(record, now)) {
-            (Some(at), Some(_)) => say(Tone::Plain, &format!("The deadline is {}.", moment(at, now))),
-            (Some(at), None) => say(
-                Tone::Plain,
-                &format!(
-                    "The deadline, {}, had passed on arrival, so it overrides nothing.",
-                    moment(at, now)
-                ),
-            ),
-            (None, _) => {}
-        }
-        if let Some(message) = &record.status.message {
-            say(Tone::Plain, &format!("The controller last reported: {message}"));
-        }
-        if spec.cancelled {
-            say(Tone::Warning, "It is cancelled, and a controller has yet to undo it.");
-        } else if record.status.phase.is_none() {
-            say(
-                Tone::Bad,
-                &format!(
-                    "No controller has written to it since it was created {}.",
-                    relative(record.meta.created, now)
-                ),
-            );
-            if let Some(node) = self.node
-                && !self.in_force.is_known()
-            {
-                let rule = match self.in_force.source {
-                    Source::Unselected => "No running controller's --node-selector matches this node.",
-                    _ => "A running davit ignores a node that its --node-selector does not match.",
-                };
-                let labels: Vec<_> =
-                    node.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-                say(Tone::Plain, &format!("{rule} Its labels: {}", labels.join(", ")));
-            }
-            if self.in_force.source != Source::Unselected {
-                say(
-                    Tone::Plain,
-                    "davit writes nothing under --dry-run, or without permission; its log and /readyz then say so.",
-                );
-            }
-        }
-        lines
-    }
-
-    fn fence(&self, node: &Node) -> Vec<Phrase> {
-        let mut lines = Vec::new();
-        let mut say = |tone, text: &str| lines.push((tone, text.to_owned()));
-        let cure = "  To unblock: see the controller's report above. Admission must allow davit's change to the Node, and davit needs permission to patch nodes.";
-        match node.fence() {
-            Some(_) if self.live.is_empty() && node.is_rebooting => {
-                say(Tone::Warning, "davit's fence stays up until kured has finished with the node.")
-            }
-            Some(_) if self.live.is_empty() => say(
-                Tone::Warning,
-                "davit's fence is still up. A running controller lifts it, and so does `davit release`.",
-            ),
-            Some(note) if node.cordoned && node.own_taint().is_some() => say(
-                Tone::Plain,
-                &format!("The node was fenced {}, and takes no new pods.", relative(note.since, self.now)),
-            ),
-            Some(_) => {
-                say(
-                    Tone::Warning,
-                    &format!(
-                        "The fence lacks its {}. The drain goes on without it.",
-                        if node.cordoned { "taint, which is refused or switched off" } else { "cordon" }
-                    ),
-                );
-            }
-            None if self.is_in(Phase::Draining) => {
-                let until = self.halfway.map_or("until it is".into(), |time| {
-                    format!("before {}, halfway to the deadline", moment(time, self.now))
-                });
-                say(Tone::Bad, &format!("The node is not fenced, so davit evicts nothing {until}."));
-                say(Tone::Plain, cure);
-            }
-            None if node.cordoned => {
-                say(Tone::Plain, "The node is cordoned, but not by davit. A cordon alone starts no drain.")
-            }
-            None => {}
-        }
-        match node.readiness {
-            Readiness::Ready => {}
-            Readiness::NotReady => say(Tone::Warning, "The node is not Ready."),
-            Readiness::Unreachable => say(
-                Tone::Warning,
-                "The node's kubelet is silent, so it confirms no pod's end. A pod counts as gone 60 s after its grace.",
-            ),
-        }
-        if self.live.is_empty() {
-            let why = match node.provider_id {
-                Some(_) => {
-                    "If the cloud sent a notice, check davit's --queue-url and --node-selector, and that nothing else reads its queue."
-                }
-                None => "It has no providerID, so no cloud notice can match it.",
-            };
-            say(Tone::Plain, &format!("To drain it, run `davit drain {}`.", self.name));
-            say(Tone::Plain, why);
-        }
-        lines
     }
 
     /// Pods that are held in the same way share a paragraph.
@@ -375,14 +273,6 @@ impl<'a> NodeExplanation<'a> {
         ];
         let listed = lists.into_iter().filter(|(_, pods)| !pods.is_empty());
         listed.map(|(title, pods)| (Tone::Plain, format!("{title}: {}.", few(&pods)))).collect()
-    }
-
-    fn past(&self, record: &Record) -> Phrase {
-        let status = &record.status;
-        let cause = record.spec.cause;
-        let ended = relative(status.ended_at.unwrap_or(record.meta.created), self.now);
-        let message = status.message.as_deref().unwrap_or_default();
-        (Tone::Plain, format!("NodeDisruption {} ({cause}) ended {ended}: {message}", record.meta.key))
     }
 }
 
