@@ -6,6 +6,7 @@ mod field;
 mod memory;
 mod outage;
 mod peer;
+mod placement;
 mod reaction;
 mod recommend;
 mod resize;
@@ -28,6 +29,8 @@ pub enum Benchmark {
     Soak(soak::Arguments),
     /// 20 nodes of one-replica Deployments emptied by davit, with and without --surge, and by kubectl drain
     Drain(crate::cargo::DavitBinary),
+    /// davit plan's verdicts on made-up clusters, beside what the real kube-scheduler does when they are drained
+    Placement(placement::Arguments),
     /// A zone of 30 nodes falls silent, under davit and under kube-controller-manager; and a StatefulSet's machine stops
     Outage(crate::cargo::DavitBinary),
     /// The time to fence one node: alone, behind other clusters' notices, and across a change of leader
@@ -49,6 +52,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Memory(arguments) => memory::run(arguments).await,
         Benchmark::Soak(arguments) => soak::run(arguments).await,
         Benchmark::Drain(davit) => drain::run(davit).await,
+        Benchmark::Placement(arguments) => placement::run(arguments).await,
         Benchmark::Outage(davit) => outage::run(davit).await,
         Benchmark::Reaction(davit) => reaction::run(davit).await,
         Benchmark::Rollout(davit) => rollout::run(davit).await,

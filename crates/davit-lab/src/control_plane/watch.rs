@@ -78,6 +78,11 @@ impl Mirror {
         Self { by_uid, _task: task }
     }
 
+    /// The objects as they are now, in the order of their UIDs.
+    pub fn objects(&self) -> Vec<Value> {
+        lock(&self.by_uid).values().cloned().collect()
+    }
+
     /// How many of the objects pass `test` now.
     pub fn count(&self, test: impl Fn(&Value) -> bool) -> usize {
         lock(&self.by_uid).values().filter(|object| test(object)).count()
