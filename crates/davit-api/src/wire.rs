@@ -1,7 +1,10 @@
 //! Reading objects. Each becomes a domain type once, and only the fields that a decision needs are ever allocated.
 
 pub use crate::{
-    cluster::owner::{decode_owner, scalable_plural},
+    cluster::{
+        declared::{DeclaredDeployment, DeclaredStatefulSet},
+        owner::{decode_owner, scalable_plural},
+    },
     jobs::vpa::metrics::UsageReader,
     kernel::{
         kind::{Kind, List, Page, Undecodable, WatchEvent, decode_event, decode_page},

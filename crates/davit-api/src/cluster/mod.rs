@@ -1,6 +1,7 @@
 //! The cluster's own kinds, which every job reads.
 
 mod affinity;
+pub(crate) mod declared;
 mod deployment;
 mod node;
 mod node_claim;

@@ -17,6 +17,7 @@ use crate::kernel::{
 struct Spec {
     selector: Option<LabelSelector>,
     min_available: Option<Amount>,
+    max_unavailable: Option<Amount>,
     unhealthy_pod_eviction_policy: Option<String>,
 }
 
@@ -51,6 +52,9 @@ impl Kind for Pdb {
             outdated: status.observed_generation < metadata.generation,
             always_allows_unready: spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow"),
             is_relative: !matches!(spec.min_available, Some(Amount::Count(_))),
+            min_available: spec.min_available,
+            max_unavailable: spec.max_unavailable,
+            accepts: metadata.annotations.and_then(|annotations| annotations.accept),
             sync_error: status
                 .conditions
                 .into_iter()

@@ -190,6 +190,7 @@ impl Wire<Spec, Status> {
         let template = Template {
             grace: span(spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)),
             marker,
+            accepts: annotations.accept,
             claims: spec
                 .volumes
                 .iter()

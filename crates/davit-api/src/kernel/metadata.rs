@@ -47,6 +47,8 @@ pub(crate) struct Annotations {
     pub fence: Option<String>,
     #[serde(rename = "davit.dev/settings")]
     pub settings: Option<String>,
+    #[serde(rename = "davit.dev/accept")]
+    pub accept: Option<Name>,
     #[serde(rename = "davit.dev/cause")]
     pub cause: Option<String>,
     #[serde(rename = "davit.dev/deadline")]

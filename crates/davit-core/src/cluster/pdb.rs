@@ -1,7 +1,7 @@
 //! A PodDisruptionBudget (PDB), and what the eviction API would say of it.
 
 use super::pod::{Pod, PodPhase};
-use crate::kernel::{Meta, Selector, objects};
+use crate::kernel::{Amount, Meta, Name, Selector, objects};
 
 /// A PodDisruptionBudget.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,6 +10,12 @@ pub struct Pdb {
     pub meta: Meta,
     /// The pods that the PDB covers. `None` selects no pod.
     pub selector: Option<Selector>,
+    /// `spec.minAvailable`.
+    pub min_available: Option<Amount>,
+    /// `spec.maxUnavailable`.
+    pub max_unavailable: Option<Amount>,
+    /// The findings of `davit check` that `davit.dev/accept` accepts.
+    pub accepts: Option<Name>,
     /// `status.disruptionsAllowed`.
     pub allowed: i32,
     /// `status.currentHealthy`.
@@ -38,6 +44,14 @@ impl Pdb {
     /// Whether the PDB requires every pod that there should be, so that waiting never makes room.
     pub(crate) fn has_no_slack(&self) -> bool {
         self.required >= self.expected
+    }
+
+    /// How many of `expected` pods the spec requires to be Ready. `None` if it sets no limit that can be read.
+    pub(crate) fn required_of(&self, expected: usize) -> Option<usize> {
+        match &self.max_unavailable {
+            Some(most) => Some(expected.saturating_sub(most.of(expected)?)),
+            None => self.min_available.as_ref()?.of(expected),
+        }
     }
 
     /// Predicts the eviction API's answer for a pod that exactly these PDBs cover.

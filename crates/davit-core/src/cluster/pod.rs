@@ -73,6 +73,8 @@ pub struct Template {
     pub grace: SignedDuration,
     /// What the pod asks of a voluntary drain.
     pub marker: Option<Marker>,
+    /// The findings of `davit check` that `davit.dev/accept` accepts.
+    pub accepts: Option<Name>,
     /// The names of its PersistentVolumeClaims, less those that are made for this pod alone.
     pub claims: Vec<Name>,
     /// The names of the PersistentVolumeClaims of its ephemeral volumes.

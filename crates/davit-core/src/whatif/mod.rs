@@ -1,8 +1,10 @@
 //! Answers that come from playing the real planners on a copy of the view: `davit plan`, a dry run and `davit release`.
+//! `davit check`, in `check/`, plays the loss of nodes instead.
 //!
 //! `effect.rs` says what an action would do to the view. `preview.rs` uses it for `davit plan`, and `forecast.rs` for
 //! `--dry-run`. `release.rs` lists what an uninstall must undo.
 
+pub mod check;
 mod downtime;
 mod effect;
 mod forecast;

@@ -1,6 +1,7 @@
 //! The commands for people. Each reads the cluster once, decides and renders with pure functions, and prints.
 
 mod apps;
+mod check;
 mod drain;
 mod explain;
 #[cfg(test)]
@@ -40,6 +41,11 @@ pub enum Command {
     Explain(explain::Args),
     /// Show what would happen if these nodes went now. It writes nothing, and needs no controller or CRD
     Plan(plan::Args),
+    /// Show what the cluster would not survive, and exit with 3 if there is any such thing. It only reads.
+    ///
+    /// It plays the loss of each node alone, or of the zones or nodes that are named, and looks for standing hazards
+    /// on those nodes. Nodes that are named or selected are lost together. It needs no controller or CRD.
+    Check(check::Args),
     /// Drain nodes, within the budgets. The controller does the work, so it goes on if this command is closed
     Drain(drain::Args),
     /// Cancel the voluntary drains of nodes, and give them back.
@@ -77,6 +83,7 @@ pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
         Command::Status(args) => status::run(&open().await?.with(&args.management).await?, args).await?,
         Command::Explain(args) => explain::run(&open().await?, args).await?,
         Command::Plan(args) => plan::run(&open().await?, args).await.map(|()| false)?,
+        Command::Check(args) => check::run(&open().await?, args).await?,
         Command::Drain(args) => drain::run(&open().await?, args).await?,
         Command::Undrain(args) => drain::undrain(&open().await?, args).await?,
         Command::Resume(args) => resume::run(&open().await?, args).await.map(|()| false)?,

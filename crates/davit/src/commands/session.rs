@@ -95,6 +95,14 @@ impl Session {
         Ok(Found { items, gap })
     }
 
+    /// As [`Self::all`], for a command that must also know whether an object was left out.
+    pub async fn needed<T: Kind>(&self) -> Result<Found<T>> {
+        let Listing { items, undecodable, .. } =
+            call::list(&self.client, &request::all::<T>()).await.map_err(|failure| advice::<T>(&failure))?;
+        undecodable.iter().for_each(warn_of::<T>);
+        Ok(Found { items, gap: undecodable.first().map(|error| format!("{} cannot be read", error.key)) })
+    }
+
     /// Lists a kind that a command needs, in every namespace.
     pub async fn all<T: Kind>(&self) -> Result<Vec<T>> {
         self.list(&request::all::<T>()).await

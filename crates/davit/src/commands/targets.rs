@@ -1,11 +1,14 @@
 //! The nodes that a command is about, as a person names them.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Error, Result, anyhow, ensure};
 use davit_core::{
     cluster::{Node, instance_of},
-    kernel::Selector,
+    kernel::{Requirement, Selector},
 };
 
+use super::words::few;
 use crate::args::values::{self, cleaned};
 
 /// Either names of nodes or a selector, and never both.
@@ -46,12 +49,23 @@ impl Targets {
         }
         if let Some(selector) = &self.selector {
             found.extend(nodes.iter().filter(|node| selector.matches(&node.labels)).cloned());
-            ensure!(
-                !found.is_empty(),
-                "The selector matches no node; `kubectl get nodes --show-labels` lists their labels."
-            );
+            ensure!(!found.is_empty(), "The selector matches no node; {}.", alternatives(selector, nodes));
         }
         Ok(found)
+    }
+}
+
+/// The values that nodes do have for the selector's labels.
+fn alternatives(selector: &Selector, nodes: &[Node]) -> String {
+    let of_key = |requirement: &Requirement| {
+        let Requirement::In(key, _) = requirement else { return None };
+        let values: BTreeSet<_> =
+            nodes.iter().filter_map(|node| node.labels.get(key)).map(str::to_owned).collect();
+        (!values.is_empty()).then(|| format!("{key} is {}", few(&Vec::from_iter(values))))
+    };
+    match selector.0.iter().filter_map(of_key).collect::<Vec<_>>() {
+        known if known.is_empty() => "`kubectl get nodes --show-labels` lists their labels".into(),
+        known => format!("on the nodes that there are, {}", known.join(", and ")),
     }
 }
 
