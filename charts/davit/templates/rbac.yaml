@@ -39,7 +39,12 @@ rules:
 {{- if or .Values.policies $hasHealth }}
 - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 {{- end }}
-{{- if or .Values.policies .Values.surge $hasHealth }}
+{{- if or .Values.policies $resizes }}
+# Whether a pod that leaves would be placed again.
+- {apiGroups: [""], resources: [namespaces, persistentvolumes, resourcequotas], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
+{{- end }}
+{{- if or .Values.policies .Values.surge $hasHealth $resizes }}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
 {{- end }}
 {{- if or .Values.surge (include "davit.mayHaveSurged" .) }}

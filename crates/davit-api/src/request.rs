@@ -12,7 +12,11 @@ use davit_core::{
 use jiff::Timestamp;
 
 pub use crate::{
-    cluster::{owner::scale, pod::pods_on},
+    cluster::{
+        owner::{read_owner, scale},
+        pod::pods_on,
+        stand_in::stand_in_spec,
+    },
     disruption::{
         record::{records_labelled, records_naming},
         undo::{disown, remove_copies, replica_sets, surged},

@@ -2,12 +2,12 @@
 
 use davit_api::{request, wire::Kind};
 use davit_core::{
-    cluster::Machine,
+    cluster::{Machine, Namespace},
     jobs::{
         Action, Observed, Settings, Situation, View, plan,
         rollout::{
-            Cluster, MachineChange, MachineDeployment, MachineSet, Namespace, PausedBy, RolloutAction,
-            RolloutMode, RolloutPatch, Stored, Strategy,
+            Cluster, MachineChange, MachineDeployment, MachineSet, PausedBy, RolloutAction, RolloutMode,
+            RolloutPatch, Stored, Strategy,
         },
     },
     kernel::{Amount, History, Key, Meta, Patched, Subject, Update, digest},

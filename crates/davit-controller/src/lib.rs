@@ -22,6 +22,7 @@ mod run;
 mod runtime;
 mod telemetry;
 
+pub use disruption::read_template;
 pub use environment::{Config, Election, Environment};
 pub use jobs::{PostError, Webhook, admission, check_access, perform};
 pub use run::run;

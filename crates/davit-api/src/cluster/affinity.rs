@@ -4,7 +4,9 @@ use davit_core::{
     cluster::NodeTerm,
     kernel::{Labels, Requirement, Selector},
 };
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
+
+use super::constraints::WirePodTerm;
 
 /// Each term of a pod's affinity gets a copy of its node selector, and these must not multiply without bound.
 const REPEATED_LABELS_MAX: usize = 4096;
@@ -13,8 +15,8 @@ const REPEATED_LABELS_MAX: usize = 4096;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Affinity {
     node_affinity: Option<NodeAffinity>,
-    pod_affinity: Option<PodAffinity>,
-    pod_anti_affinity: Option<PodAffinity>,
+    pub pod_affinity: Option<PodAffinity>,
+    pub pod_anti_affinity: Option<PodAffinity>,
 }
 
 #[derive(Deserialize)]
@@ -25,7 +27,7 @@ struct NodeAffinity {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct NodeTerms {
+pub(super) struct NodeTerms {
     node_selector_terms: Option<Vec<WireTerm>>,
 }
 
@@ -45,69 +47,79 @@ pub(super) struct Expression {
 }
 
 #[derive(Deserialize)]
-struct PodAffinity {
+pub(super) struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Option<Vec<PodTerm>>,
+    pub required: Option<Vec<WirePodTerm>>,
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-    preferred: Option<Vec<PodTerm>>,
+    preferred: Option<Vec<Preference>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct PodTerm {
-    namespaces: Option<Vec<IgnoredAny>>,
-    namespace_selector: Option<IgnoredAny>,
-    /// A preferred term is one level down.
-    pod_affinity_term: Option<Box<PodTerm>>,
+struct Preference {
+    pod_affinity_term: Option<WirePodTerm>,
 }
 
 impl Affinity {
     pub(super) fn crosses_namespaces(&self) -> bool {
-        let both = self.pod_affinity.iter().chain(&self.pod_anti_affinity);
-        let terms = both.flat_map(|it| it.required.iter().chain(&it.preferred).flatten());
-        terms.map(|term| term.pod_affinity_term.as_deref().unwrap_or(term)).any(|term| {
-            term.namespace_selector.is_some() || term.namespaces.iter().flatten().next().is_some()
+        self.pod_affinity.iter().chain(&self.pod_anti_affinity).any(|it| {
+            let preferred = it.preferred.iter().flatten().filter_map(|it| it.pod_affinity_term.as_ref());
+            it.required.iter().flatten().chain(preferred).any(WirePodTerm::crosses_namespaces)
         })
+    }
+
+    pub(super) fn take_node_terms(&mut self) -> Option<NodeTerms> {
+        self.node_affinity.take()?.required
     }
 }
 
-fn nothing() -> Requirement {
+pub(super) fn nothing() -> Requirement {
     Requirement::In(String::new(), Vec::new())
 }
 
-impl From<Expression> for Requirement {
+impl Expression {
     /// An expression that davit does not understand matches nothing, so that davit never counts on a node that the pod
-    /// may refuse.
-    fn from(Expression { key, operator, values }: Expression) -> Self {
-        let values = values.unwrap_or_default();
+    /// may refuse. That is a guess, and is noted as one.
+    pub(super) fn read(self, is_guess: &mut bool) -> Requirement {
+        let (key, values) = (self.key, self.values.unwrap_or_default());
         let bound = if let [only] = &values[..] { only.parse().ok() } else { None };
-        match (operator.as_str(), bound) {
-            ("In", _) => Self::In(key, values),
-            ("NotIn", _) => Self::NotIn(key, values),
-            ("Exists", _) => Self::Exists(key),
-            ("DoesNotExist", _) => Self::Absent(key),
-            ("Gt", Some(bound)) => Self::Greater(key, bound),
-            ("Lt", Some(bound)) => Self::Less(key, bound),
-            _ => nothing(),
+        match (self.operator.as_str(), bound) {
+            ("In", _) => Requirement::In(key, values),
+            ("NotIn", _) => Requirement::NotIn(key, values),
+            ("Exists", _) => Requirement::Exists(key),
+            ("DoesNotExist", _) => Requirement::Absent(key),
+            ("Gt", Some(bound)) => Requirement::Greater(key, bound),
+            ("Lt", Some(bound)) => Requirement::Less(key, bound),
+            _ => {
+                *is_guess = true;
+                nothing()
+            }
         }
     }
 }
 
 /// The terms of which a node must match one, each with the pod's node selector added. The rules are the scheduler's:
 /// <https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/component-helpers/scheduling/corev1/nodeaffinity/nodeaffinity.go>
-pub(super) fn node_terms(node_selector: &Labels, affinity: Option<Affinity>) -> Box<[NodeTerm]> {
+pub(super) fn node_terms(
+    node_selector: &Labels,
+    required: Option<NodeTerms>,
+    is_guess: &mut bool,
+) -> Box<[NodeTerm]> {
     let own: Vec<_> =
         node_selector.iter().map(|(key, value)| Requirement::In(key.into(), vec![value.into()])).collect();
-    let terms = affinity.and_then(|it| it.node_affinity?.required?.node_selector_terms).unwrap_or_default();
+    let terms = required.and_then(|it| it.node_selector_terms).unwrap_or_default();
     if terms.is_empty() {
         if own.is_empty() {
             return Box::default();
         }
         return Box::new([NodeTerm { labels: Selector(own), ..NodeTerm::default() }]);
     }
+    // With fewer terms the pod fits fewer nodes, so davit never counts on room that it does not have.
+    let most = (REPEATED_LABELS_MAX / own.len().max(1)).max(1);
+    *is_guess |= terms.len() > most;
     let with_own = |term: WireTerm| {
         let [mut labels, fields] = [term.match_expressions, term.match_fields]
-            .map(|all| Selector(all.into_iter().flatten().map(Requirement::from).collect()));
+            .map(|all| Selector(all.into_iter().flatten().map(|it| it.read(is_guess)).collect()));
         // To the scheduler, an empty term matches no node.
         if labels.0.is_empty() && fields.0.is_empty() {
             labels.0.push(nothing());
@@ -115,7 +127,5 @@ pub(super) fn node_terms(node_selector: &Labels, affinity: Option<Affinity>) -> 
         labels.0.extend(own.clone());
         NodeTerm { labels, fields }
     };
-    // With fewer terms the pod fits fewer nodes, so davit never counts on room that it does not have.
-    let most = (REPEATED_LABELS_MAX / own.len().max(1)).max(1);
     terms.into_iter().take(most).map(with_own).collect()
 }

@@ -1,8 +1,10 @@
 //! The cluster's own kinds, which every job reads.
 
 mod affinity;
+mod constraints;
 pub(crate) mod declared;
 mod deployment;
+mod namespace;
 mod node;
 mod node_claim;
 pub(crate) mod owner;
@@ -11,6 +13,7 @@ pub(crate) mod pod;
 mod quota;
 mod service;
 mod sizing;
+pub(crate) mod stand_in;
 #[cfg(test)]
 mod tests;
 mod volume;

@@ -1,9 +1,11 @@
 //! Nodes, with what davit and other tools have noted on them.
 
+use std::sync::Arc;
+
 use davit_core::{
     cluster::{
-        Amounts, BuiltInWrites, ConditionStatus, ConditionType, FenceNote, KARPENTER_MARKER,
-        LifecycleCondition, Node, NodeCondition, Readiness, RolloutMark, SCALE_DOWN_DISABLED, Taint,
+        BuiltInWrites, ConditionStatus, ConditionType, FenceNote, KARPENTER_MARKER, LifecycleCondition, Node,
+        NodeCondition, Readiness, RolloutMark, SCALE_DOWN_DISABLED, Taint,
     },
     disruption::Borrowed,
     kernel::{
@@ -15,6 +17,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::sizing::ResourceList;
 use crate::kernel::{
     keys::CONDITION_PREFIX,
     kind::Kind,
@@ -43,7 +46,7 @@ struct Status {
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<WireCondition>,
     node_info: NodeInfo,
-    allocatable: Amounts,
+    allocatable: ResourceList,
     #[serde(deserialize_with = "or_default")]
     addresses: Vec<Address>,
 }
@@ -120,7 +123,14 @@ impl Kind for Node {
             addresses: status.addresses.iter().rev().map(|entry| (&*entry.r#type, &*entry.address)).collect(),
             taints: spec.taints,
             cordoned: spec.unschedulable,
-            allocatable: status.allocatable,
+            allocatable: status.allocatable.0,
+            other_allocatable: status
+                .allocatable
+                .1
+                .into_iter()
+                .map(|(name, amount)| (name.share(), amount))
+                .collect::<Arc<[_]>>()
+                .share(),
             note,
             lost_note: None,
             readiness: match ready.map(|ready| ready.status.as_str()) {

@@ -1,7 +1,7 @@
 //! The owners of pods: a built-in one, or any other's `Scale`.
 
 use davit_core::{
-    cluster::Workload,
+    cluster::{Placer, Pod, PodTemplate, REVISION_LABEL, Workload},
     kernel::{BUILT_IN_OWNERS, LabelSelector, Reference, Selector, clean},
 };
 use percent_encoding::utf8_percent_encode;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::kernel::{
-    kind::lossy,
+    kind::{Kind, lossy},
     lenient::read,
     metadata::Wire,
     request::{RESERVED, Request},
@@ -41,7 +41,23 @@ pub fn decode_owner(owner: &Reference, body: &[u8]) -> serde_json::Result<Worklo
     let created =
         count(&status[if &*owner.kind == "DaemonSet" { "currentNumberScheduled" } else { "replicas" }]);
     let uncreated = replicas.zip(created).map_or(0, |(wanted, created)| u32::saturating_sub(wanted, created));
-    Ok(Workload { selector, replicas, uncreated, parent })
+    Ok(Workload { selector, replicas, uncreated, parent, template: pod_template(owner, &spec, &status) })
+}
+
+/// The template of an owner that replaces its pods.
+fn pod_template(owner: &Reference, spec: &Value, status: &Value) -> Option<Box<PodTemplate>> {
+    if !Placer::TEMPLATE_OWNERS.contains(&&*owner.kind) {
+        return None;
+    }
+    let template = spec.get("template")?;
+    let mut labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+    if let Some(revision) = status.get("updateRevision") {
+        labels.insert(REVISION_LABEL.into(), revision.clone());
+    }
+    let metadata = json!({"namespace": owner.namespace, "resourceVersion": "0", "labels": labels});
+    let pod = Pod::decode(&json!({"metadata": metadata, "spec": template["spec"]}).to_string()).ok()?;
+    let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0);
+    Some(Box::new(PodTemplate { pod, partition: partition.try_into().unwrap_or(u32::MAX) }))
 }
 
 /// From a group version's discovery document: the kind's plural, if it has `/scale`.
@@ -61,7 +77,7 @@ pub fn scalable_plural(kind: &str, body: &[u8]) -> serde_json::Result<Option<Str
 }
 
 /// Reads a built-in owner. For any other, it asks which kinds the owner's API has, and [`scale`] comes next.
-pub(crate) fn read_owner(owner: &Reference) -> Request {
+pub fn read_owner(owner: &Reference) -> Request {
     match BUILT_IN_OWNERS.iter().find(|(kind, ..)| owner.api_version.is_none() && **kind == *owner.kind) {
         Some((_, api, plural)) => Request::get(object(api, plural, owner)),
         None => Request::get(api_of(owner)),

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use davit_core::{
     cluster::{
-        Amounts, BOOST_ANNOTATION, KARPENTER_MARKER, Marker, Owner, Pod, PodPhase, Template, Toleration,
-        Warning,
+        Amounts, BOOST_ANNOTATION, KARPENTER_MARKER, Marker, Owner, Pod, PodPhase, Sizing, Template,
+        Toleration, Warning,
     },
     kernel::{
         Labels, Name, NodeName, Reference, Share, clean,
@@ -17,7 +17,8 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     affinity::Affinity,
-    sizing::{self, ContainerStatus, WireContainer},
+    constraints::{self, WireSpread},
+    sizing::{self, ContainerStatus, Resources, WireContainer},
 };
 use crate::kernel::{
     kind::{Kind, List, Undecodable},
@@ -36,8 +37,8 @@ const DEFAULT_GRACE_SECONDS: i64 = 30;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Spec {
-    node_name: Option<NodeName>,
-    priority: i64,
+    pub node_name: Option<NodeName>,
+    pub priority: i64,
     termination_grace_period_seconds: Option<i64>,
     #[serde(deserialize_with = "or_default")]
     tolerations: Vec<Toleration>,
@@ -48,11 +49,20 @@ pub(super) struct Spec {
     #[serde(deserialize_with = "or_default")]
     pub containers: Vec<WireContainer>,
     pub overhead: Amounts,
-    pub resources: Option<BTreeMap<String, BTreeMap<String, IgnoredAny>>>,
+    pub resources: Option<Resources>,
     pub priority_class_name: String,
     pub active_deadline_seconds: Option<i64>,
     pub node_selector: Labels,
     pub affinity: Option<Affinity>,
+    #[serde(deserialize_with = "or_default")]
+    pub topology_spread_constraints: Vec<WireSpread>,
+    pub host_network: bool,
+    pub scheduler_name: String,
+    pub preemption_policy: String,
+    #[serde(deserialize_with = "or_default")]
+    pub resource_claims: Vec<IgnoredAny>,
+    #[serde(deserialize_with = "or_default")]
+    pub scheduling_gates: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,6 +73,7 @@ pub(super) struct Status {
     #[serde(deserialize_with = "or_default")]
     pub conditions: Vec<WireCondition>,
     pub observed_generation: i64,
+    pub nominated_node_name: Option<NodeName>,
     #[serde(deserialize_with = "or_default")]
     pub init_container_statuses: Vec<ContainerStatus>,
     #[serde(deserialize_with = "or_default")]
@@ -129,13 +140,15 @@ impl Kind for Pod {
     const PLURAL: &'static str = "pods";
 
     fn decode(json: &str) -> serde_json::Result<Self> {
-        Ok(lenient::read::<Wire<Spec, Status>>(json)?.into_pod(&annotations_under(BOOST_ANNOTATION, json)))
+        let boosts = annotations_under(BOOST_ANNOTATION, json);
+        Ok(lenient::read::<Wire<Spec, Status>>(json)?.into_pod(&boosts, has_pinned_pod(json)))
     }
 
     /// Reads the page in one pass where it can. Setting each pod apart first takes half as long again, and only a bad
-    /// pod or a boosted one needs that.
+    /// pod, a boosted one or a pinned one needs that.
     fn decode_list(json: &str) -> serde_json::Result<List<Result<Self, Undecodable>>> {
         if !json.contains(BOOST_ANNOTATION)
+            && !has_pinned_pod(json)
             && let Ok(list) = serde_json::from_str::<List<Unboosted>>(json)
         {
             return Ok(list.map(|pod| Ok(pod.0)));
@@ -144,22 +157,37 @@ impl Kind for Pod {
     }
 }
 
+/// Whether `managedFields` show that a built-in controller set a pod's `nodeName`. The scheduler's binding leaves no
+/// such entry.
+fn has_pinned_pod(json: &str) -> bool {
+    const FIELD: &str = r#""f:nodeName""#;
+    let is_built_in = |before: &str| {
+        before
+            .rsplit_once(r#""manager":""#)
+            .is_some_and(|(_, name)| name.starts_with("kube-controller-manager"))
+    };
+    json.contains(FIELD) && json.rsplit(FIELD).skip(1).any(is_built_in)
+}
+
 #[derive(Deserialize)]
 #[serde(from = "Wire<Spec, Status>")]
 struct Unboosted(Pod);
 
 impl From<Wire<Spec, Status>> for Unboosted {
     fn from(wire: Wire<Spec, Status>) -> Self {
-        Self(wire.into_pod(&BTreeMap::new()))
+        Self(wire.into_pod(&BTreeMap::new(), false))
     }
 }
 
 impl Wire<Spec, Status> {
-    fn into_pod(self, boosts: &BTreeMap<String, String>) -> Pod {
+    fn into_pod(self, boosts: &BTreeMap<String, String>, is_pinned: bool) -> Pod {
         let Self { metadata, mut spec, status } = self;
         let meta = metadata.meta();
         let annotations = metadata.annotations.unwrap_or_default();
-        let sizing = sizing::sizing(boosts, metadata.generation, &annotations, &mut spec, &status);
+        let sizing = sizing::sizing(boosts, metadata.generation, &annotations, &spec, &status);
+        let (node_terms, constraints) =
+            constraints::read(&meta.key.namespace, &metadata.labels, &mut spec, &status);
+        let sizing = Sizing { node_terms, constraints, is_pinned, ..sizing };
         let marker = marker(&annotations, &metadata.labels, status.start_time);
         let is_safe_to_evict = switch(&annotations.safe_to_evict) == Some(true);
         let expendable = listed(annotations.safe_local_volumes.as_deref().unwrap_or_default());

@@ -120,7 +120,7 @@ impl Kind for ResourceQuota {
         };
         Ok(Self {
             meta: metadata.meta(),
-            scopes: Selector(plain.chain(selected.map(Requirement::from)).collect()),
+            scopes: Selector(plain.chain(selected.map(|it| it.read(&mut false))).collect()),
             entries: status.hard.iter().map(entry).collect(),
         })
     }

@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, fmt};
 
 use davit_core::{
-    cluster::{Amounts, Container, ContainerExtra, OpenResize, PerResource, ResizeStage, Role, Size, Sizing},
+    cluster::{
+        Amounts, Container, ContainerExtra, OpenResize, PerResource, ResizeStage, Resource, Role, Size,
+        Sizing,
+    },
     kernel::{Labels, Name, Quantity, Share},
 };
 use jiff::Timestamp;
@@ -13,7 +16,8 @@ use serde::{
 };
 
 use super::{
-    affinity::{Affinity, node_terms},
+    affinity::Affinity,
+    constraints::WirePort,
     pod::{Spec, Status},
 };
 use crate::kernel::{
@@ -30,11 +34,20 @@ pub(super) struct WireContainer {
     restart_policy: String,
     #[serde(deserialize_with = "or_default")]
     resize_policy: Vec<ResizePolicy>,
+    #[serde(deserialize_with = "or_default")]
+    pub ports: Vec<WirePort>,
+}
+
+impl WireContainer {
+    /// Whether it keeps running, if it is an init container.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Resources {
+pub(super) struct Resources {
     requests: ResourceList,
     limits: ResourceList,
 }
@@ -42,7 +55,7 @@ struct Resources {
 /// CPU and memory, and then any other resources. The first two cost no allocation, and most containers name nothing
 /// else.
 #[derive(Default)]
-struct ResourceList(Amounts, BTreeMap<Name, Quantity>);
+pub(super) struct ResourceList(pub Amounts, pub BTreeMap<Name, Quantity>);
 
 impl<'de> Deserialize<'de> for ResourceList {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -79,6 +92,14 @@ impl<'de> Visitor<'de> for ResourceList {
 }
 
 impl Resources {
+    /// The request and the limit of each resource that has either.
+    pub fn all(&self) -> BTreeMap<Name, (Quantity, Quantity)> {
+        let mut all = self.others();
+        all.extend(Resource::ALL.map(|it| (it.as_str().into(), (self.requests.0[it], self.limits.0[it]))));
+        all.retain(|_, pair| *pair != Default::default());
+        all
+    }
+
     fn others(&self) -> BTreeMap<Name, (Quantity, Quantity)> {
         let (requests, limits) = (&self.requests.1, &self.limits.1);
         let pair =
@@ -122,7 +143,7 @@ pub(super) fn sizing(
     boosts: &BTreeMap<String, String>,
     generation: i64,
     annotations: &Annotations,
-    spec: &mut Spec,
+    spec: &Spec,
     status: &Status,
 ) -> Sizing {
     let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
@@ -162,8 +183,7 @@ pub(super) fn sizing(
             extra: (extra != ContainerExtra::default()).then(|| Box::new(extra)),
         }
     };
-    let role =
-        |wire: &WireContainer| if wire.restart_policy == "Always" { Role::Sidecar } else { Role::Init };
+    let role = |wire: &WireContainer| if wire.is_sidecar() { Role::Sidecar } else { Role::Init };
     let first = spec.init_containers.iter().map(|wire| container(wire, role(wire)));
     let containers: Box<[_]> =
         first.chain(spec.containers.iter().map(|wire| container(wire, Role::Main))).collect();
@@ -176,9 +196,11 @@ pub(super) fn sizing(
         is_marked: annotations.updated_in_place.is_some(),
         is_unsupported: running.is_some_and(|status| status.resources.is_none()),
         overhead: spec.overhead,
-        has_pod_resources: spec.resources.as_ref().is_some_and(|it| it.values().any(|it| !it.is_empty())),
+        has_pod_resources: spec.resources.as_ref().is_some_and(|it| !it.all().is_empty()),
         quota_scopes: quota_scopes(spec),
-        node_terms: node_terms(&spec.node_selector, spec.affinity.take()),
+        priority: spec.priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32,
+        is_sized_by_vpa: observed.is_some() || annotations.updated_in_place.is_some(),
+        ..Sizing::default()
     }
 }
 

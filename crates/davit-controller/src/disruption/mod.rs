@@ -13,9 +13,10 @@ pub(crate) use cloud::{call_group, read_pools};
 use davit_core::disruption::DisruptionSettings;
 pub(crate) use disown::disown;
 pub(crate) use metrics::{DisruptionGauges, DrainMetrics};
+pub use owner::read_template;
 pub(crate) use remediate::remediate;
 pub(crate) use watches::{
-    OwnNode, drain_watches, policy_watches, surge_watches, volume_watches, watches_of_node,
+    OwnNode, drain_watches, placement_watches, policy_watches, surge_watches, volume_watches, watches_of_node,
 };
 
 use crate::runtime::access::Permission;

@@ -15,6 +15,11 @@ use kube::Client;
 
 use crate::call::{self, Failure};
 
+/// Reads the owner that [`Placer::template_owner`](davit_core::cluster::Placer::template_owner) has named, for a command.
+pub async fn read_template(client: &Client, owner: &Reference, timeout: Duration) -> Result<Fact, Failure> {
+    read_owner(client, owner, request::read_owner(owner), timeout).await
+}
+
 /// `first` reads a built-in owner itself. For any other kind it reads the API group, to find the scale subresource.
 pub(super) async fn read_owner(
     client: &Client,

@@ -2,7 +2,10 @@
 
 use davit_api::request::{self, Request};
 use davit_core::{
-    cluster::{Attachment, Autoscaler, Deployment, Node, Pdb, Pod, Service, VolumeClaim},
+    cluster::{
+        Attachment, Autoscaler, CsiNode, Deployment, Namespace, Node, Pdb, Pod, ResourceQuota, Service,
+        Volume, VolumeClaim,
+    },
     disruption::{DisruptionSettings, Ledger, Policy, Record},
     kernel::{Key, NodeName},
 };
@@ -60,6 +63,7 @@ pub(crate) fn policy_watches<'a>(
 pub(crate) fn volume_watches<'a>(
     settings: &DisruptionSettings,
     a_job_needs_them: bool,
+    places_pods: bool,
     watches: &Watches,
     env: &'a Environment,
 ) -> Vec<Watch<'a>> {
@@ -68,8 +72,29 @@ pub(crate) fn volume_watches<'a>(
     if follows_volumes {
         all.push(watches.all::<Attachment>(env));
     }
-    if follows_volumes || settings.drain.surges {
+    if follows_volumes || places_pods || settings.drain.surges {
         all.push(watches.all::<VolumeClaim>(env));
+    }
+    all
+}
+
+/// What else it takes to tell where a pod could be placed. Rollouts read Namespaces too.
+pub(crate) fn placement_watches<'a>(
+    settings: &DisruptionSettings,
+    places_pods: bool,
+    a_job_needs_namespaces: bool,
+    watches: &Watches,
+    env: &'a Environment,
+) -> Vec<Watch<'a>> {
+    let mut all = Vec::new();
+    if places_pods {
+        all.extend([watches.all::<Volume>(env), watches.all::<CsiNode>(env)]);
+    }
+    if places_pods || a_job_needs_namespaces {
+        all.push(watches.all::<Namespace>(env));
+    }
+    if settings.heeds_policies {
+        all.push(watches.all::<ResourceQuota>(env));
     }
     all
 }

@@ -32,7 +32,15 @@ pub(crate) fn watches<'a>(
         all.extend(karpenter::watches(settings.karpenter, watches, env));
         all.extend(disruption::policy_watches(shared, watches, env));
         all.extend(health::watches(&settings.health, watches, env));
-        all.extend(disruption::volume_watches(shared, health::is_on(&settings.health), watches, env));
+        let places_pods = shared.heeds_policies || settings.vpa.resize.is_some();
+        all.extend(disruption::volume_watches(
+            shared,
+            health::is_on(&settings.health),
+            places_pods,
+            watches,
+            env,
+        ));
+        all.extend(disruption::placement_watches(shared, places_pods, settings.rollout.is_on, watches, env));
         all.extend(disruption::surge_watches(config, vpa::watches_autoscalers(&settings.vpa), watches, env));
         all.extend(rollout::watches(&settings.rollout, &config.management_namespace, watches, env));
     }

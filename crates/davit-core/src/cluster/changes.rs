@@ -13,7 +13,7 @@ use super::{
     view::ClusterView,
     volume::Attachment,
 };
-use crate::kernel::{Change, Key, Update, VIEW_AGE_MAX, time::after};
+use crate::kernel::{Change, Key, Name, Update, VIEW_AGE_MAX, time::after};
 
 impl ClusterView {
     /// Indexes a changed Node. Returns whether the change is only a report of the kubelet's, which no budget or zone
@@ -60,6 +60,11 @@ impl ClusterView {
         self.pods_by_node.replace(key, old.and_then(|pod| pod.node.as_ref()), on_node);
         let of_workload = new.and_then(|pod| Some((pod.get().workload_id()?, pod.clone())));
         self.pods_by_workload.replace(key, old.and_then(Pod::workload_id).as_ref(), of_workload);
+        let unbound = |pod: &Pod| pod.node.is_none().then_some(());
+        let is_unbound = new.and_then(|pod| Some((unbound(pod.get())?, pod.clone())));
+        self.unbound_pods.replace(key, old.and_then(unbound).as_ref(), is_unbound);
+        let repels = new.and_then(|pod| Some((repelled_namespace(pod.get())?, pod.clone())));
+        self.repelling_pods.replace(key, old.and_then(repelled_namespace).as_ref(), repels);
     }
 
     pub(crate) fn index_node_claim(&mut self, Change { key, old }: &Change<NodeClaim>) {
@@ -143,6 +148,18 @@ impl ClusterView {
             self.heartbeats.start_over();
         }
     }
+}
+
+/// The pod's key in [`ClusterView::repelling_pods`].
+fn repelled_namespace(pod: &Pod) -> Option<Name> {
+    let (terms, own) = (&pod.sizing.constraints().anti_affinity, &pod.meta.key.namespace);
+    if terms.is_empty() {
+        return None;
+    }
+    let is_local = terms
+        .iter()
+        .all(|term| term.namespace_selector.is_none() && term.namespaces.iter().all(|it| it == own));
+    Some(if is_local { own.clone() } else { Name::default() })
 }
 
 /// All of a node that budgets, repair and zones depend on. Most changes are only the kubelet's reports.

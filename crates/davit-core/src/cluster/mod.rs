@@ -1,9 +1,12 @@
 //! The cluster's own kinds, such as nodes, pods, PDBs and volumes, and their indexes. It imports only the kernel.
 
 mod changes;
+mod constraints;
+mod demand;
 mod deployment;
 mod heartbeats;
 mod machine;
+mod namespace;
 mod node;
 mod node_claim;
 mod node_notes;
@@ -11,6 +14,7 @@ mod ownership;
 mod pdb;
 mod placement;
 mod pod;
+mod qos;
 mod quota;
 mod service;
 mod size;
@@ -18,9 +22,12 @@ mod view;
 mod volume;
 mod workload;
 
+pub use constraints::{Constraints, HostPort, PodTerm, Spread};
+pub(crate) use demand::{Demand, asked, highest};
 pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
 pub use heartbeats::{NODE_LEASE_NAMESPACE, NodeLease};
 pub use machine::Machine;
+pub use namespace::Namespace;
 pub use node::{
     BuiltInWrites, ConditionStatus, EXCLUSION_LABEL, EXCLUSION_VALUE, KARPENTER_MARKER, Node, NodeCondition,
     Readiness, SCALE_DOWN_DISABLED, TAINT_KEY, Taint, instance_of,
@@ -30,8 +37,9 @@ pub use node_claim::NodeClaim;
 pub use node_notes::{Baseline, ConditionType, FenceNote, HealthNote, LifecycleCondition, RolloutMark};
 pub use ownership::{OWNERS_ANNOTATION, Ownership};
 pub use pdb::Pdb;
-pub use placement::{Departure, Fit, Move, Placement, Placer};
+pub use placement::{Departure, Fit, Move, Placement, Placer, StandIn};
 pub use pod::{Marker, Owner, PLACEHOLDER_LABEL, Pod, PodPhase, Template, Toleration, Warning};
+pub(crate) use qos::Qos;
 pub use quota::{Bounds, Counted, LimitRange, QuotaEntry, ResourceQuota};
 pub use service::Service;
 pub use size::{
@@ -39,5 +47,5 @@ pub use size::{
     RESIZE_ANNOTATION, ResizeFailure, ResizeNote, ResizeStage, Resource, Role, Size, Sizing,
 };
 pub use view::ClusterView;
-pub use volume::{Attachment, VolumeClaim};
-pub use workload::{OwnerSnapshot, Workload};
+pub use volume::{Attachment, CsiNode, Volume, VolumeClaim, VolumeTopology};
+pub use workload::{OwnerSnapshot, PodTemplate, REVISION_LABEL, Workload};

@@ -1,14 +1,18 @@
 //! A Node, and its taints.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     node_notes::{ConditionType, FenceNote, HealthNote, LifecycleCondition, RolloutMark},
     ownership::Ownership,
-    size::Amounts,
+    size::{Amounts, NodeTerm},
 };
-use crate::kernel::{InstanceId, Key, Labels, Meta, Name, NodeName, digest, named_variants, objects};
+use crate::kernel::{
+    InstanceId, Key, Labels, Meta, Name, NodeName, Quantity, digest, named_variants, objects, pools,
+};
 
 /// The key of the taint that davit fences a node with.
 pub const TAINT_KEY: &str = "davit.dev/disruption";
@@ -44,6 +48,8 @@ pub struct Node {
     pub cordoned: bool,
     /// The CPU and memory that the node offers to pods.
     pub allocatable: Amounts,
+    /// All else that it offers, such as `pods` and extended resources.
+    pub other_allocatable: Arc<[(Name, Quantity)]>,
     /// What davit noted when it fenced the node. [`Self::fence`] says whether the fence still stands.
     pub note: Option<FenceNote>,
     /// The note that another writer removed while leaving davit's taint, kept so that it can be put back.
@@ -98,6 +104,15 @@ impl Node {
     /// The node's machine, if it has a providerID.
     pub fn instance(&self) -> Option<InstanceId> {
         self.provider_id.as_deref().map(instance_of)
+    }
+
+    /// Whether a pod with this node selector and affinity may run here.
+    pub(crate) fn matches_any(&self, terms: &[NodeTerm]) -> bool {
+        let fields = || [("metadata.name", &*self.meta.key.name)].into_iter().collect();
+        let matches = |term: &NodeTerm| {
+            term.labels.matches(&self.labels) && (term.fields.0.is_empty() || term.fields.matches(&fields()))
+        };
+        terms.is_empty() || terms.iter().any(matches)
     }
 
     pub(crate) fn is_control_plane(&self) -> bool {
@@ -255,5 +270,7 @@ pub struct BuiltInWrites {
     /// It manages a part of the Ready condition.
     pub readiness: bool,
 }
+
+pools!([(Name, Quantity)]);
 
 objects!(Node => NodeName);

@@ -1,6 +1,6 @@
 //! What a namespace allows its pods: LimitRanges and ResourceQuotas.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use crate::kernel::{Meta, Name, Quantity, Selector, objects};
 
@@ -76,6 +76,16 @@ pub enum Counted {
     Requests(Name),
     /// The limits on the resource of this name.
     Limits(Name),
+}
+
+impl fmt::Display for Counted {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pods => out.write_str("pods"),
+            Self::Requests(resource) => write!(out, "requests.{resource}"),
+            Self::Limits(resource) => write!(out, "limits.{resource}"),
+        }
+    }
 }
 
 objects!(LimitRange, ResourceQuota);

@@ -4,12 +4,14 @@ use std::{
     collections::BTreeMap,
     fmt,
     ops::{Index, IndexMut},
+    sync::Arc,
 };
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::constraints::Constraints;
 use crate::kernel::{Labels, Name, Quantity, Selector, named_variants};
 
 /// On a pod: a resize that is slow or has failed, as JSON. On a VPA: whose turn it is to be disrupted.
@@ -205,6 +207,21 @@ pub struct Sizing {
     pub quota_scopes: Labels,
     /// Its node selector and required affinity. A node must match one of these, if there are any.
     pub node_terms: Box<[NodeTerm]>,
+    /// `spec.priority`.
+    pub priority: i32,
+    /// A VPA's webhook has seen the pod, and would size its replacement too.
+    pub is_sized_by_vpa: bool,
+    /// Its controller, and not the scheduler, gave the pod its node.
+    pub is_pinned: bool,
+    /// What else it asks of the scheduler, if anything.
+    pub constraints: Option<Arc<Constraints>>,
+}
+
+impl Sizing {
+    /// What else the pod asks of the scheduler.
+    pub fn constraints(&self) -> &Constraints {
+        self.constraints.as_deref().unwrap_or(Constraints::NONE)
+    }
 }
 
 /// One term of a pod's required node affinity, with its node selector added.

@@ -8,13 +8,15 @@ use super::{
     deployment::{Autoscaler, Deployment},
     heartbeats::{Heartbeats, NodeLease},
     machine::Machine,
+    namespace::Namespace,
     node::Node,
     node_claim::NodeClaim,
     pdb::Pdb,
     pod::Pod,
+    quota::ResourceQuota,
     service::Service,
-    volume::{Attachment, VolumeClaim},
-    workload::OwnerSnapshot,
+    volume::{Attachment, CsiNode, Volume, VolumeClaim},
+    workload::{OwnerSnapshot, PodTemplate},
 };
 use crate::kernel::{
     Availability, Cache, Held, Index, InstanceId, Key, Name, NodeName, Reference, Table, Watched, WorkloadId,
@@ -42,6 +44,10 @@ pub struct ClusterView {
     pub(crate) services: Table<Service>,
     pub(crate) volume_claims: Table<VolumeClaim>,
     pub(crate) attachments: Table<Attachment>,
+    pub(crate) volumes: Table<Volume>,
+    pub(crate) csi_nodes: Table<CsiNode>,
+    pub(crate) namespaces: Table<Namespace>,
+    pub(crate) quotas: Table<ResourceQuota>,
     pub(crate) heartbeats: Heartbeats,
     pub(crate) is_partial: bool,
     pub(super) owners: Cache<Reference, (Arc<OwnerSnapshot>, Timestamp)>,
@@ -49,6 +55,10 @@ pub struct ClusterView {
     pub(super) nodes_by_instance: Index<InstanceId, Key>,
     pub(super) pods_by_node: Index<NodeName, Held<Pod>>,
     pub(super) pods_by_workload: Index<WorkloadId, Held<Pod>>,
+    /// The pods that have no node.
+    pub(super) unbound_pods: Index<(), Held<Pod>>,
+    /// The pods with required anti-affinity, by the one namespace that it is about, or else by the empty name.
+    pub(super) repelling_pods: Index<Name, Held<Pod>>,
     pub(super) autoscalers_by_target: Index<Key, Key>,
     pub(super) autoscalers_by_name: Index<Key, Key>,
     pub(super) attachments_by_node: Index<NodeName, Key>,
@@ -71,6 +81,10 @@ impl ClusterView {
         services as services: Service = "Services";
         volume_claims as volume_claims: VolumeClaim = "PersistentVolumeClaims";
         attachments as attachments: Attachment = "VolumeAttachments";
+        volumes as volumes: Volume = "PersistentVolumes";
+        csi_nodes as csi_nodes: CsiNode = "CSINodes";
+        namespaces as namespaces: Namespace = "namespaces";
+        quotas as quotas: ResourceQuota = "ResourceQuotas";
     }
 
     /// The Nodes. They need no [`Watched`], since no plan is made before nodes and records are listed, and the view of
@@ -233,6 +247,17 @@ impl ClusterView {
         now: Timestamp,
     ) -> Option<(Arc<OwnerSnapshot>, Timestamp)> {
         self.owners.get(owner, now).filter(|(_, asked_at)| *asked_at <= now)
+    }
+
+    /// The template that the owner had at its last read, unless the pod is newer than that read.
+    pub(super) fn template_for(&self, pod: &Pod, owner: &Reference) -> Option<PodTemplate> {
+        let (look, asked_at) = self.owners.get(owner, self.pods.current_as_of()?)?;
+        match &*look {
+            OwnerSnapshot::Found(workload) if asked_at >= pod.meta.created => {
+                workload.template.as_deref().cloned()
+            }
+            _ => None,
+        }
     }
 
     pub(crate) fn learn_owner(&mut self, owner: Reference, look: Arc<OwnerSnapshot>, asked_at: Timestamp) {

@@ -1,6 +1,10 @@
 //! What a read of the owner of some pods has found.
 
+use super::pod::Pod;
 use crate::kernel::{Reference, Selector};
+
+/// On a StatefulSet's pod: the revision of the template that it was made from.
+pub const REVISION_LABEL: &str = "controller-revision-hash";
 
 /// What a read of an owner found.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,4 +30,15 @@ pub struct Workload {
     pub uncreated: u32,
     /// The controller of this owner, such as a Job's CronJob.
     pub parent: Option<Reference>,
+    /// What it makes its pods from, if it is of a kind that replaces them.
+    pub template: Option<Box<PodTemplate>>,
+}
+
+/// An owner's `spec.template`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodTemplate {
+    /// The pod that the owner would ask for, before admission. A StatefulSet's has [`REVISION_LABEL`].
+    pub pod: Pod,
+    /// A StatefulSet's pods below this ordinal are made from its earlier template.
+    pub partition: u32,
 }

@@ -135,6 +135,9 @@ impl View {
         }
     }
 
+    /// Outdates nothing. A quota's use changes with every pod, so a plan that waits for room sets a timer instead.
+    pub(super) fn room_changed<T>(&mut self, _: Change<T>) {}
+
     /// Stores the answer, and outdates every plan that has the same question.
     pub(super) fn learn(&mut self, fact: Fact, time: Timestamp) {
         match fact {

@@ -4,14 +4,14 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     changes::Fact,
-    rollout::{Cluster, DrainRule, MachineDeployment, MachineSet, Namespace, NodeRollout},
+    rollout::{Cluster, DrainRule, MachineDeployment, MachineSet, NodeRollout},
     view::View,
     vpa::{Checkpoint, KubeletEviction, Vpa},
 };
 use crate::{
     cluster::{
-        Attachment, Autoscaler, Deployment, LimitRange, Machine, Node, NodeClaim, NodeLease, Pdb, Pod,
-        ResourceQuota, Service, VolumeClaim,
+        Attachment, Autoscaler, CsiNode, Deployment, LimitRange, Machine, Namespace, Node, NodeClaim,
+        NodeLease, Pdb, Pod, ResourceQuota, Service, Volume, VolumeClaim,
     },
     disruption::{Ledger, Policy, Record},
     kernel::{Object, Stamp, Update},
@@ -117,6 +117,10 @@ kinds! {
     Service(Service) in shared.cluster.services, |view, change| view.shared.service_changed(&change);
     VolumeClaim(VolumeClaim) in shared.cluster.volume_claims, |view, change| view.shared.volume_claim_changed(&change);
     Attachment(Attachment) in shared.cluster.attachments, |view, change| view.attachment_changed(change);
+    Namespace(Namespace) in shared.cluster.namespaces, |view, change| view.namespace_changed(change);
+    Volume(Volume) in shared.cluster.volumes, |view, change| view.room_changed(change);
+    CsiNode(CsiNode) in shared.cluster.csi_nodes, |view, change| view.room_changed(change);
+    ResourceQuota(ResourceQuota) in shared.cluster.quotas, |view, change| view.room_changed(change);
 
     Record(Record) in shared.records, |view, change| view.record_changed(change);
     Policy(Policy) in shared.policies, |view, change| view.policy_changed(change);
@@ -127,11 +131,9 @@ kinds! {
     MachineDeployment(MachineDeployment) in rollout.machine_deployments, |view, change| view.machine_deployment_changed(change);
     MachineSet(MachineSet) in rollout.machine_sets, |view, change| view.machine_set_changed(change);
     DrainRule(DrainRule) in rollout.drain_rules, |view, change| view.drain_rule_changed(change);
-    Namespace(Namespace) in rollout.namespaces, |view, change| view.namespace_changed(change);
 
     Vpa(Vpa) in vpa.vpas, |view, change| view.vpa_changed(change);
     Checkpoint(Checkpoint) in vpa.checkpoints, |view, change| view.checkpoint_changed(change);
     KubeletEviction(KubeletEviction) in vpa.kubelet_evictions, |view, change| view.kubelet_eviction_changed(change);
     LimitRange(LimitRange) in vpa.limit_ranges, |view, change| view.limit_range_changed(change);
-    ResourceQuota(ResourceQuota) in vpa.quotas, |view, change| view.quota_changed(change);
 }

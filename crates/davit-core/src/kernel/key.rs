@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::ids::{Name, NodeName, Uid};
 
 /// Where an object lives. The namespace is empty for a cluster-scoped kind.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     /// `metadata.namespace`.
     pub namespace: Name,

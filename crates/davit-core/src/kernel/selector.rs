@@ -22,6 +22,11 @@ impl Labels {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
+
+    /// Where the labels are stored. It is the same for labels that are shared, and far quicker to compare.
+    pub(crate) fn address(&self) -> usize {
+        self.0.as_ptr().addr()
+    }
 }
 
 impl Share for Labels {
@@ -62,6 +67,24 @@ pub enum Requirement {
     Less(String, i64),
 }
 
+impl Requirement {
+    /// The key of the label that it is about.
+    pub fn key(&self) -> &str {
+        let (Self::In(key, _)
+        | Self::NotIn(key, _)
+        | Self::Exists(key)
+        | Self::Absent(key)
+        | Self::Greater(key, _)
+        | Self::Less(key, _)) = self;
+        key
+    }
+
+    /// The values that it lists.
+    pub fn values(&self) -> &[String] {
+        if let Self::In(_, values) | Self::NotIn(_, values) = self { values } else { &[] }
+    }
+}
+
 /// A label selector. Every requirement must hold, so the empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(pub Vec<Requirement>);
@@ -70,15 +93,9 @@ impl Selector {
     /// The first key or value that no label could have.
     pub fn flaw(&self) -> Option<&str> {
         self.0.iter().find_map(|requirement| {
-            let (name, values) = match requirement {
-                Requirement::In(name, values) | Requirement::NotIn(name, values) => (name, &values[..]),
-                Requirement::Exists(name)
-                | Requirement::Absent(name)
-                | Requirement::Greater(name, _)
-                | Requirement::Less(name, _) => (name, &[][..]),
-            };
-            let bad_value = || values.iter().find(|value| !is_label_text(value));
-            Some(name).filter(|name| !is_label_key(name)).or_else(bad_value).map(String::as_str)
+            let bad_value =
+                || requirement.values().iter().map(String::as_str).find(|value| !is_label_text(value));
+            Some(requirement.key()).filter(|name| !is_label_key(name)).or_else(bad_value)
         })
     }
 

@@ -19,6 +19,8 @@ pub enum Kind {
     Service,
     VolumeClaim,
     Attachment,
+    Volume,
+    CsiNode,
     Rollout,
     Namespace,
     Cluster,
@@ -45,7 +47,7 @@ pub struct Shape {
 
 impl Kind {
     /// Every kind, in the order of the variants.
-    pub const ALL: [Kind; 28] = [
+    pub const ALL: [Kind; 30] = [
         Kind::Node,
         Kind::Pod,
         Kind::Pdb,
@@ -60,6 +62,8 @@ impl Kind {
         Kind::Service,
         Kind::VolumeClaim,
         Kind::Attachment,
+        Kind::Volume,
+        Kind::CsiNode,
         Kind::Rollout,
         Kind::Namespace,
         Kind::Cluster,
@@ -95,6 +99,8 @@ impl Kind {
             Kind::Service => ("v1", "Service", "services", true),
             Kind::VolumeClaim => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true),
             Kind::Attachment => ("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", false),
+            Kind::Volume => ("v1", "PersistentVolume", "persistentvolumes", false),
+            Kind::CsiNode => ("storage.k8s.io/v1", "CSINode", "csinodes", false),
             Kind::Rollout => ("davit.dev/v1alpha1", "NodeRollout", "noderollouts", false),
             Kind::Namespace => ("v1", "Namespace", "namespaces", false),
             Kind::Cluster => (API_VERSION, "Cluster", "clusters", true),

@@ -8,6 +8,7 @@ mod explain;
 mod fixtures;
 mod leader;
 mod output;
+mod placement;
 mod plan;
 mod release;
 mod report;

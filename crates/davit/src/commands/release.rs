@@ -6,11 +6,11 @@ use anyhow::{Result, bail, ensure};
 use davit_api::{request, wire::Kind};
 use davit_controller::{call, perform};
 use davit_core::{
-    cluster::{Autoscaler, Deployment, Machine, Node, Pod},
+    cluster::{Autoscaler, Deployment, Machine, Namespace, Node, Pod},
     disruption::Record,
     jobs::{
         Action, Settings, Situation, View,
-        rollout::{MachineDeployment, MachineSet, Namespace, NodeRollout},
+        rollout::{MachineDeployment, MachineSet, NodeRollout},
         vpa::Vpa,
     },
     kernel::{Attempt, History},

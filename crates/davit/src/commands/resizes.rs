@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use davit_api::request;
 use davit_controller::perform;
 use davit_core::{
-    cluster::{Amounts, Autoscaler, Deployment, LimitRange, Pod, ResourceQuota, Role, Size, VolumeClaim},
+    cluster::{Amounts, Autoscaler, Deployment, LimitRange, Pod, Role, Size},
     disruption::Policy,
     jobs::{
         Action, Plan, Settings, Situation, View,
@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use super::{
     leader::Controllers,
     output::{self, OutputArgs, Phrase, Style, Tone},
-    resume,
+    placement, resume,
     session::{Found, Session, TIMEOUT, add, view_of},
 };
 
@@ -42,7 +42,7 @@ impl Snapshot {
             tokio::try_join!(session.any(), session.any(), session.any(), session.any())?;
         let mut view = view_of(nodes, records, pods, pdbs);
         add(&mut view, session.any::<LimitRange>().await?);
-        add(&mut view, session.any::<ResourceQuota>().await?);
+        placement::add_kinds(session, &mut view).await?;
         add(&mut view, session.any::<Policy>().await?);
         // Few people may read the ledger. The others are still told of every other reason to wait.
         let mut ledgers = resume::ledgers(session, &Controllers(None)).await?.unwrap_or_default();
@@ -53,7 +53,6 @@ impl Snapshot {
         if surges {
             add(&mut view, session.any::<Deployment>().await?);
             add(&mut view, session.any::<Autoscaler>().await?);
-            add(&mut view, session.any::<VolumeClaim>().await?);
         }
         add(&mut view, vpas);
         settings.vpa.resize.get_or_insert_default();

@@ -7,11 +7,11 @@ use davit_core::{
     disruption::{Borrowed, DrainBehavior},
     jobs::rollout::{
         Cluster, DeploymentMetadata, DeploymentStatus, DrainRule, HOOK_ANNOTATION, MachineDeployment,
-        MachineSet, MachineTemplate, NAMED_ANNOTATION, Namespace, OWN_VALUE, Opaque, OwnerReference,
-        PAUSED_ANNOTATION, PausedBy, REVISION_ANNOTATION, ROLLOUT_CLUSTER_ANNOTATION,
-        ROLLOUT_MODE_ANNOTATION, ROLLOUT_PROGRESS_ANNOTATION, ROLLOUT_STATE_ANNOTATION, ReplicaCounts,
-        RolloutMode, SKIP_DRAIN_ANNOTATION, SetSelector, SetStatus, StatusCondition, Stored, Strategy,
-        TemplateRef, TextMap, V1Beta1Status, VersionCount,
+        MachineSet, MachineTemplate, NAMED_ANNOTATION, OWN_VALUE, Opaque, OwnerReference, PAUSED_ANNOTATION,
+        PausedBy, REVISION_ANNOTATION, ROLLOUT_CLUSTER_ANNOTATION, ROLLOUT_MODE_ANNOTATION,
+        ROLLOUT_PROGRESS_ANNOTATION, ROLLOUT_STATE_ANNOTATION, ReplicaCounts, RolloutMode,
+        SKIP_DRAIN_ANNOTATION, SetSelector, SetStatus, StatusCondition, Stored, Strategy, TemplateRef,
+        TextMap, V1Beta1Status, VersionCount,
     },
     kernel::{Amount, LabelSelector, Meta, Name, Selector, Share, clean},
 };
@@ -395,15 +395,4 @@ fn drain_rule(meta: Meta, spec: &Value) -> DrainRule {
         _ => DrainBehavior::WaitCompleted,
     };
     DrainRule { meta, machines, pods, behavior }
-}
-
-impl Kind for Namespace {
-    const API: &'static str = "/api/v1";
-    const PLURAL: &'static str = "namespaces";
-    const MAY_LAG: bool = true;
-
-    fn decode(json: &str) -> serde_json::Result<Self> {
-        let Wire::<IgnoredAny, IgnoredAny> { metadata, .. } = lenient::read(json)?;
-        Ok(Self { meta: metadata.meta(), labels: metadata.labels })
-    }
 }

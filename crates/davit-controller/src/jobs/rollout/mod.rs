@@ -7,9 +7,7 @@ pub(super) use calls::{call_cloud, perform, retry_rule};
 use davit_api::request;
 use davit_core::{
     cluster::Machine,
-    jobs::rollout::{
-        Cluster, DrainRule, MachineDeployment, MachineSet, Namespace, NodeRollout, RolloutSettings,
-    },
+    jobs::rollout::{Cluster, DrainRule, MachineDeployment, MachineSet, NodeRollout, RolloutSettings},
 };
 pub(super) use metrics::RolloutMetrics;
 
@@ -33,7 +31,6 @@ pub(super) fn watches<'a>(
     }
     vec![
         watches.all::<NodeRollout>(env),
-        watches.all::<Namespace>(env),
         watches.some::<Cluster>(env, request::all_in::<Cluster>(namespace)),
         watches.some::<MachineDeployment>(env, request::all_in::<MachineDeployment>(namespace)),
         watches.some::<MachineSet>(env, request::all_in::<MachineSet>(namespace)),

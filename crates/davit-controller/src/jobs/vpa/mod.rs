@@ -55,10 +55,10 @@ pub(super) fn watches<'a>(
     let mut all = Vec::new();
     let sizes_pods = settings.resize.is_some() || settings.admission.is_some();
     if sizes_pods {
-        all.extend([
-            watches.some::<LimitRange>(env, request::all_in::<LimitRange>(namespace)),
-            watches.some::<ResourceQuota>(env, request::all_in::<ResourceQuota>(namespace)),
-        ]);
+        all.push(watches.some::<LimitRange>(env, request::all_in::<LimitRange>(namespace)));
+        if settings.is_sizing_only || !shared.heeds_policies {
+            all.push(watches.some::<ResourceQuota>(env, request::all_in::<ResourceQuota>(namespace)));
+        }
     }
     if sizes_pods || settings.recommend.is_some() {
         all.push(watches.some::<Vpa>(env, request::all_in::<Vpa>(namespace)));

@@ -1,6 +1,37 @@
 //! Whether pods that leave their nodes would be placed again, as kube-scheduler would decide it.
+//!
+//! The scheduler may choose any node that passes its filters, and pods may reach it in any order. So the answer comes
+//! from two sides:
+//!
+//! - `packing` plays the scheduler several times. A pod that is placed every time fits.
+//! - `bound` counts how many could be placed if everything went their way. A pod beyond that number does not fit.
+//!
+//! Anything between the two is unknown, and `contention` looks there for pods that cannot all be placed. Both sides
+//! work on a `scene`, which groups the pods of one departure by their `shape`, over a `fleet` that outlives it.
+
+mod bound;
+mod contention;
+mod fleet;
+mod packing;
+mod refusal;
+mod relations;
+mod replacement;
+mod residents;
+mod room;
+mod scene;
+mod shape;
+mod sieve;
+mod stand_in;
+mod surge_quota;
+mod topology;
+mod verdict;
+mod volumes;
 
 use std::collections::BTreeSet;
+
+use fleet::Fleet;
+use shape::Shapes;
+pub use stand_in::StandIn;
 
 use super::{pod::Pod, size::Size, view::ClusterView};
 use crate::kernel::{NodeName, Reference, Unknown, named_variants};
@@ -60,6 +91,9 @@ pub struct Placement<'a> {
     pub is_contended: bool,
     /// The kind that the verdict is Unknown for want of.
     pub missing: Option<Unknown>,
+    /// It found a node in every packing that was tried. If the verdict is Unknown even so, that is for something that
+    /// davit does not model or cannot read.
+    pub is_likely: bool,
 }
 
 impl Placement<'_> {
@@ -71,34 +105,45 @@ impl Placement<'_> {
 
 /// Gives verdicts on one view. It keeps what it has added up, so ask one placer many questions.
 pub struct Placer<'a> {
-    view: &'a ClusterView,
+    fleet: Fleet<'a>,
+    shapes: Shapes<'a>,
 }
 
 impl<'a> Placer<'a> {
+    /// The kinds of owner whose templates are read. A Deployment's pod is made again by its ReplicaSet.
+    pub const TEMPLATE_OWNERS: [&'static str; 3] = ["StatefulSet", "ReplicaSet", "ReplicationController"];
+
     /// A placer that has yet to look at anything.
     pub fn new(view: &'a ClusterView) -> Self {
-        Self { view }
+        Self { fleet: Fleet::new(view), shapes: Shapes::default() }
     }
 
     /// One verdict for each of the departure's moves, in their order.
     pub fn place(&mut self, departure: &Departure<'a>) -> Vec<Placement<'a>> {
-        let unknown = |it: &Move<'a>| Placement {
-            pod: it.pod,
-            verdict: Fit::Unknown,
-            reason: "davit does not judge this pod.".into(),
-            is_contended: false,
-            missing: None,
-        };
-        departure.moves.iter().map(unknown).collect()
+        self.fleet.begin_question();
+        verdict::judge(&self.fleet, &mut self.shapes, departure)
+    }
+
+    /// A pod that would ask an autoscaler for the room that this move needs. There is none if a new node would not
+    /// help, or if a pod of another namespace cannot ask for the same.
+    pub fn stand_in(&mut self, departure: &Departure<'a>, moved: &Move<'a>) -> Option<StandIn> {
+        self.fleet.begin_question();
+        stand_in::describe(&self.fleet, &mut self.shapes, departure, moved)
     }
 
     /// How many nodes and pods it has looked at so far, by which a plan bounds its time.
     pub fn work(&self) -> usize {
-        self.view.nodes().count()
+        self.fleet.work()
     }
 
-    /// The owner whose template the verdict should go by, if the pod may no longer be what that owner would make.
+    /// The owner whose template the verdict should go by, if the pod may no longer be what that owner would make. A
+    /// StatefulSet's template changes under its pods, and any other pod differs only once it is edited or if it never
+    /// met the scheduler.
     pub fn template_owner(pod: &Pod) -> Option<Reference> {
-        pod.owned_by("StatefulSet").and(pod.controller())
+        let is_edited = pod.sizing.generation > 1 && !pod.sizing.is_sized_by_vpa;
+        if pod.owned_by("StatefulSet").is_none() && !is_edited && !pod.sizing.is_pinned {
+            return None;
+        }
+        pod.controller().filter(|it| it.api_version.is_none() && Self::TEMPLATE_OWNERS.contains(&&*it.kind))
     }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    cluster_api::model::{Cluster, DrainRule, MachineDeployment, MachineSet, Namespace},
+    cluster_api::model::{Cluster, DrainRule, MachineDeployment, MachineSet},
     group::GroupSnapshot,
     model::NodeRollout,
 };
 use crate::{
-    cluster::{Machine, Node},
+    cluster::{Machine, Namespace, Node},
     disruption::{Leavers, Record},
     jobs::View,
     kernel::{ANSWER_LIFETIME, Cache, CallId, Change, Index, Key, NodeName, Subject, Table, watched},
@@ -24,7 +24,6 @@ pub(crate) struct RolloutIndex {
     pub machine_deployments: Table<MachineDeployment>,
     pub machine_sets: Table<MachineSet>,
     pub drain_rules: Table<DrainRule>,
-    pub namespaces: Table<Namespace>,
     /// The last snapshot of each Auto Scaling group, by whoever asked for it.
     pub groups: Cache<CallId, Arc<GroupSnapshot>>,
     /// The nodes that each rollout has marked.
@@ -40,7 +39,6 @@ impl View {
         rollout.machine_deployments as machine_deployments: MachineDeployment = "MachineDeployments";
         rollout.machine_sets as machine_sets: MachineSet = "MachineSets";
         rollout.drain_rules as drain_rules: DrainRule = "MachineDrainRules";
-        rollout.namespaces as namespaces: Namespace = "namespaces";
     }
 
     /// The last snapshot of a group. One from the future predates a clock that was set back, and is not used.
@@ -111,7 +109,7 @@ impl View {
 
     /// The UID of `kube-system`, which identifies the cluster that davit runs for.
     pub(crate) fn cluster_id(&self) -> Option<&str> {
-        self.rollout.namespaces.named(&"kube-system".into()).map(|namespace| &*namespace.meta.uid)
+        self.namespaces.named(&"kube-system".into()).map(|namespace| &*namespace.meta.uid)
     }
 
     /// Whether the deployment's machines are this cluster's, since a management cluster holds those of others too.

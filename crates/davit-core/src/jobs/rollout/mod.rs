@@ -21,8 +21,8 @@ pub use action::{Edit, GroupCall, MachineChange, RolloutAction, RolloutPatch, Te
 use cluster_api::give_back_machine;
 pub use cluster_api::model::{
     CLUSTER_API_VERSION, Cluster, DeploymentMetadata, DeploymentStatus, DrainRule, HOOK_ANNOTATION, KeptSize,
-    MachineDeployment, MachineSet, MachineTemplate, ManagedState, NAMED_ANNOTATION, Namespace, OWN_VALUE,
-    Opaque, OwnerReference, PAUSED_ANNOTATION, PausedBy, REVISION_ANNOTATION, REVISION_HISTORY_ANNOTATION,
+    MachineDeployment, MachineSet, MachineTemplate, ManagedState, NAMED_ANNOTATION, OWN_VALUE, Opaque,
+    OwnerReference, PAUSED_ANNOTATION, PausedBy, REVISION_ANNOTATION, REVISION_HISTORY_ANNOTATION,
     ROLLOUT_CLUSTER_ANNOTATION, ROLLOUT_MODE_ANNOTATION, ROLLOUT_PROGRESS_ANNOTATION,
     ROLLOUT_STATE_ANNOTATION, ReplicaCounts, RolloutMode, SKIP_DRAIN_ANNOTATION, SetOrder, SetSelector,
     SetStatus, StatusCondition, Stored, Strategy, TextMap, V1Beta1Status, VersionCount,

@@ -10,7 +10,7 @@ use super::{
     usage::Usage,
 };
 use crate::{
-    cluster::{LimitRange, Pdb, Pod, ResourceQuota},
+    cluster::{LimitRange, Pdb, Pod},
     disruption::{Ledger, SurgeRequests, Turn},
     jobs::View,
     kernel::{Change, Index, Key, Name, NodeName, Reference, Subject, Table, time::after, watched},
@@ -23,7 +23,6 @@ pub(crate) struct VpaIndex {
     pub checkpoints: Table<Checkpoint>,
     pub kubelet_evictions: Table<KubeletEviction>,
     pub limit_ranges: Table<LimitRange>,
-    pub quotas: Table<ResourceQuota>,
     /// When the webhook's Lease was last renewed, if there is one, and when that was read.
     pub webhook_lease: Option<(Option<Timestamp>, Timestamp)>,
     pub(super) usage: Usage,
@@ -38,7 +37,6 @@ impl View {
         vpa.vpas as vpas: Vpa = "VerticalPodAutoscalers";
         vpa.checkpoints as checkpoints: Checkpoint = "VerticalPodAutoscalerCheckpoints";
         vpa.limit_ranges as limit_ranges: LimitRange = "LimitRanges";
-        vpa.quotas as quotas: ResourceQuota = "ResourceQuotas";
     }
 
     pub(super) fn webhook_lease(&self, now: Timestamp) -> Option<(Option<Timestamp>, Timestamp)> {
@@ -149,9 +147,6 @@ impl View {
             self.vpa_changed(Change { key: vpa.meta.key.clone(), old: Some(vpa) });
         }
     }
-
-    /// Outdates nothing. A quota's use changes with every pod, so a plan that it holds up sets a timer instead.
-    pub(crate) fn quota_changed(&mut self, _: Change<ResourceQuota>) {}
 
     pub(crate) fn limit_range_changed(&mut self, Change { key, .. }: Change<LimitRange>) {
         self.outdate_sizes_in(&key.namespace, |_| true);

@@ -60,7 +60,7 @@ impl<'a, T: Object> Watched<'a, T> {
 }
 
 /// Why davit cannot tell which objects of a kind exist.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Unknown {
     /// The kind in the plural, as a user reads it.
     pub kind: &'static str,

@@ -118,7 +118,11 @@ fn volumes_then_load_balancers_then_daemon_sets_come_before_drained() {
     let pods =
         [replica("a", 0), daemon("logs"), Pod { critical: true, ..daemon("cni") }, tolerant, opted_out];
     let mut world = under(json!({"drain": {"loadBalancerDelay": "30s", "daemonSets": "Stop"}}), pods);
-    world.put("app", "kept", |meta| VolumeClaim { meta, volume: Some("kept".into()), is_shared: false });
+    world.put("app", "kept", |meta| VolumeClaim {
+        meta,
+        volume: Some("kept".into()),
+        ..VolumeClaim::default()
+    });
     for name in ["kept", "moving"] {
         world.put("", name, |meta| Attachment { meta, node: "n0".into(), volume: Some(name.into()) });
     }

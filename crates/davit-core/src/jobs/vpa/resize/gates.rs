@@ -181,11 +181,11 @@ impl<'a, 'r> Gates<'a, 'r> {
         let replacement = Replacement { resizer: self.resizer, vpa: self.vpa, case, quotas, leaves_first };
         let going = self.spoken_for.iter().copied().filter(|uid| **uid != pod.meta.uid).collect();
         let reserved = replacement.reserved(held);
-        let Some(why) = replacement.obstacle(&going, reserved) else { return Ok(()) };
+        let Some(why) = replacement.obstacle(&going, reserved).map_err(waiting_for)? else { return Ok(()) };
         let pause = seconds(view.nodes().count().try_into().unwrap_or(i64::MAX) / NODES_PER_SECOND);
         plan.timer.set(after(situation.now, pause.clamp(*ROOM_RECHECK.start(), *ROOM_RECHECK.end())));
         if !going.is_empty()
-            || (reserved != Size::default() && replacement.obstacle(&going, Size::default()).is_none())
+            || (reserved != Size::default() && replacement.obstacle(&going, Size::default()) == Ok(None))
         {
             return Err((
                 Decision::Wait,

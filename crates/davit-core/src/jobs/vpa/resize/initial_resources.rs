@@ -5,13 +5,13 @@
 
 use super::owner;
 use crate::{
-    cluster::{Pod, Resource, Role, Size},
+    cluster::{Demand, Pod, Resource, Role, Size},
     jobs::{
         Plan,
         vpa::{
             Situation,
             model::{UpdateMode, Vpa},
-            sizing::{Demand, Ranges, advise, boosted, sizes_of, total},
+            sizing::{Ranges, advise, boosted, sizes_of, total},
         },
     },
     kernel::{Name, Quantity},

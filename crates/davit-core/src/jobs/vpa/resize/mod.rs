@@ -14,7 +14,6 @@
 
 mod batch;
 mod case;
-mod fit;
 mod gates;
 mod initial_resources;
 mod owner;

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use super::{Resizer, case::Case, fit};
+use super::{Resizer, case::Case};
 use crate::{
-    cluster::{Amounts, Pod, Resource, ResourceQuota, Size},
+    cluster::{Amounts, Demand, Departure, Move, Placement, Placer, Pod, Resource, ResourceQuota, Size},
     disruption::Turn,
     jobs::vpa::{
         model::Vpa,
-        sizing::{Demand, advise, sizes_of},
+        sizing::{advise, sizes_of},
     },
     kernel::{
-        Key, Uid,
+        Key, Uid, Unknown,
         time::{after, is_future, seconds},
     },
 };
@@ -31,10 +31,10 @@ pub(super) struct Replacement<'a, 'r> {
     pub leaves_first: bool,
 }
 
-impl Replacement<'_, '_> {
+impl<'a> Replacement<'a, '_> {
     /// Why there would be no replacement, in a sentence. `going` are the workload's other pods that have a turn, and
-    /// `reserved` is what [`Self::reserved`] gives.
-    pub fn obstacle(&self, going: &BTreeSet<&Uid>, reserved: Size) -> Option<String> {
+    /// `reserved` is what [`Self::reserved`] gives. It fails if that cannot be told for want of a kind.
+    pub fn obstacle(&self, going: &BTreeSet<&Uid>, reserved: Size) -> Result<Option<String>, Unknown> {
         let Case { pod, current, .. } = self.case;
         let ranges = &self.resizer.ranges;
         let containers = &pod.sizing.containers;
@@ -50,7 +50,7 @@ impl Replacement<'_, '_> {
         if let Some(refusal) =
             ranges.refusal_of_new(containers, sizes).or_else(|| demand.refusal(self.quotas.iter().copied()))
         {
-            return Some(format!("A pod of the new size would be refused, as {refusal}."));
+            return Ok(Some(format!("A pod of the new size would be refused, as {refusal}.")));
         }
         let is_resized = advice.iter().zip(current).any(|(new, old)| {
             Resource::ALL
@@ -58,14 +58,34 @@ impl Replacement<'_, '_> {
                 .any(|it| new.target[it].if_set().is_some_and(|target| target != old.requests[it]))
         });
         if !is_resized {
-            return Some("A LimitRange's defaults would leave a new pod with the same requests.".into());
+            return Ok(Some("A LimitRange's defaults would leave a new pod with the same requests.".into()));
         }
-        let leaves =
-            |it: &Pod| self.leaves_first && (it.meta.uid == pod.meta.uid || going.contains(&it.meta.uid));
         // A pod that has no node loses nothing, and an autoscaler may add a node for the new size.
-        let is_placed =
-            pod.node.is_none() || fit::fits(self.resizer.situation.view, pod, sizes, count, leaves);
-        (!is_placed).then(|| "No node has room for a pod of the new size.".into())
+        if pod.node.is_none() {
+            return Ok(None);
+        }
+        // What davit does not model, such as another scheduler, would otherwise keep a pod from its size for ever.
+        // A place that hangs on luck or on preemption is not good enough.
+        match self.placement(sizes, going) {
+            Some(Placement { missing: Some(kind), .. }) => Err(kind),
+            Some(Placement { is_likely: false, reason, .. }) => {
+                Ok(Some(format!("No node has room for a pod of the new size. {reason}")))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The verdict on a pod of these sizes, beside the replacements of the pods that are going.
+    fn placement(&self, sizes: &[Size], going: &BTreeSet<&Uid>) -> Option<Placement<'a>> {
+        let own = self.case.pod;
+        let resized = |pod| Move { pod, is_surged: !self.leaves_first, sizes: Some(sizes.to_vec()) };
+        let others = self.resizer.pods.iter().copied().filter(|pod| going.contains(&pod.meta.uid));
+        let departure = Departure {
+            others: others.map(resized).collect(),
+            moves: vec![resized(own)],
+            ..Departure::default()
+        };
+        Placer::new(self.resizer.situation.view).place(&departure).pop()
     }
 
     /// What the namespace's other evictions will take of its quotas. Of two that have yet to happen, the earlier turn wins.

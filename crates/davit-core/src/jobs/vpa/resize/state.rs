@@ -3,11 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Amounts, Container, Pod, ResizeStage, Resource, Role, Size},
-    jobs::vpa::{
-        action::ResizeAction,
-        sizing::{Qos, peak},
-    },
+    cluster::{Container, Pod, Qos, ResizeStage, Resource, Role, Size},
+    jobs::vpa::action::ResizeAction,
     kernel::{Quantity, digest},
 };
 
@@ -106,12 +103,6 @@ pub(super) fn size_digest(sizes: &[Size]) -> String {
     let requests =
         sizes.iter().map(|it| format!("{} {}", it.requests.cpu.millis(), it.requests.memory.millis()));
     digest(&requests.collect::<Vec<_>>().join(","))
-}
-
-/// What the scheduler sets aside for a pod of these sizes.
-pub(super) fn footprint(pod: &Pod, request: impl Fn(usize) -> Amounts) -> Amounts {
-    let peak = peak(&pod.sizing.containers, request);
-    Amounts::of(|it| peak[it] + pod.sizing.overhead[it])
 }
 
 /// A strategic merge patch of the spec. It names every container, so that their order stays.

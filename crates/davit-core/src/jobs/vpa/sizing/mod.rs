@@ -10,20 +10,18 @@
 
 mod admission;
 mod due;
-mod qos;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 pub use admission::Ranges;
-pub(super) use admission::{Demand, peak, total};
+pub(super) use admission::total;
 pub(super) use due::{Need, meets_requirements};
-pub(super) use qos::Qos;
 
 use super::model::{Boost, ContainerPolicy, Recommendation, Vpa};
 use crate::{
-    cluster::{Amounts, Container, Resource, Role, Size},
+    cluster::{Amounts, Container, Qos, Resource, Role, Size},
     kernel::Quantity,
 };
 

@@ -120,13 +120,4 @@ pub struct DrainRule {
     pub behavior: DrainBehavior,
 }
 
-/// A namespace of the workload cluster.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Namespace {
-    /// Its identity and version. The UID of `kube-system` identifies the cluster.
-    pub meta: Meta,
-    /// What a MachineDrainRule's `namespaceSelector` selects by.
-    pub labels: Labels,
-}
-
-objects!(Cluster, DrainRule, MachineDeployment, MachineSet, Namespace);
+objects!(Cluster, DrainRule, MachineDeployment, MachineSet);

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{drain_rule::drain_rule, model::*};
 use crate::{
-    cluster::{Attachment, Machine, Marker, Node, Pod, Readiness},
+    cluster::{Attachment, Machine, Marker, Namespace, Node, Pod, Readiness},
     disruption::DisruptionAction,
     jobs::{
         Action, Observation, Situation,

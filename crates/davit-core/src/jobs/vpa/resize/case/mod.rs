@@ -12,11 +12,11 @@ use std::borrow::Cow;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Decision, PodOutlook, Resizer, event, fit, state};
+use super::{Decision, PodOutlook, Resizer, event, state};
 use crate::{
     cluster::{
-        Amounts, BOOST_ANNOTATION, Container, Node, Pod, PodPhase, RESIZE_ANNOTATION, Readiness, Resource,
-        Role, Size,
+        Amounts, BOOST_ANNOTATION, Container, Node, Pod, PodPhase, Qos, RESIZE_ANNOTATION, Readiness,
+        Resource, Role, Size,
     },
     disruption::disruption_of,
     jobs::{
@@ -26,7 +26,7 @@ use crate::{
             action::ResizeAction,
             model::{UpdateMode, Vpa},
             recommend::CLOCK_LEAD_MAX,
-            sizing::{Advice, Need, Qos, advise, sizes_of},
+            sizing::{Advice, Need, advise, sizes_of},
         },
     },
     kernel::{
@@ -167,7 +167,8 @@ impl<'a, 'r> Case<'a, 'r> {
     fn is_stranded(&self) -> bool {
         let Situation { view, disruption, .. } = self.resizer.situation;
         let is_ours = || {
-            let mut nodes = view.nodes().iter().filter(|node| fit::is_asked_for(node, self.pod)).peekable();
+            let mut nodes =
+                view.nodes().iter().filter(|node| node.matches_any(&self.pod.sizing.node_terms)).peekable();
             disruption.node_selector.0.is_empty()
                 || (nodes.peek().is_some() && nodes.all(|node| disruption.selects(node)))
         };

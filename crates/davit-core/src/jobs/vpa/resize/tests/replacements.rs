@@ -163,6 +163,7 @@ fn no_pod_is_evicted_if_a_rule_that_came_after_it_would_refuse_its_replacement_o
         sizing(&mut pod).containers[0].spec.requests.memory = units(128);
         extra(&mut pod).others.insert("disk".into(), (units(2), units(4)));
         let mut world = sized(UpdateMode::Recreate, [pod]);
+        world.edit_node(|node| node.other_allocatable = [("disk".into(), units(2))].into());
         let container = [(resource.into(), bounds)].into();
         world.put("app", "late", |meta| LimitRange { meta, container, ..LimitRange::default() });
         if let Some(left) = quota {

@@ -2,10 +2,10 @@
 //!
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/master/pkg/apis/core/v1/helper/qos/qos.go>
 
-use crate::cluster::{Resource, Size};
+use super::size::{Resource, Size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Qos {
+pub(crate) enum Qos {
     BestEffort,
     Burstable,
     Guaranteed,

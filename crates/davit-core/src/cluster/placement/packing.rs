@@ -1,0 +1,211 @@
+//! Plays the scheduler several times, with the pods in different orders and with different tastes in nodes.
+
+use super::{
+    fleet::NodeId,
+    scene::{ClassId, Scene},
+};
+
+/// A small departure is packed this often, so that a pod which is left out one time in ten is nearly always seen to be.
+const PACKINGS_MAX: usize = 48;
+/// A large one is packed once with each taste, and again only while that has taken less than this much work.
+const WORK_ENOUGH: usize = 60_000;
+/// Up to this many pods all begin their search at the same node, where they get in each other's way. More go round the
+/// nodes, as the scheduler's search does.
+const CROWD_MAX: usize = 256;
+/// How many nodes that admit it a pod chooses from, in a crowd and otherwise.
+const CHOICES_IN_CROWD: usize = 32;
+const CHOICES: usize = 3;
+/// Once a pod has one node, it looks at no more than this many others for each further choice.
+const LOOKS_PER_CHOICE: usize = 4;
+
+/// Which node a packing prefers. The scheduler's own is the emptiest, and preferred affinity or spread, which davit
+/// does not read, can outweigh that.
+#[derive(Clone, Copy)]
+enum Taste {
+    Emptiest,
+    Any,
+    Fullest,
+}
+
+const TASTES: [Taste; 3] = [Taste::Emptiest, Taste::Any, Taste::Fullest];
+
+/// The fewest and the most pods of a class that a packing has placed.
+#[derive(Clone, Copy)]
+pub(super) struct Placed {
+    pub fewest: usize,
+    pub most: usize,
+}
+
+/// Numbers that look random, and are the same for each question, since a plan is a pure function.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % bound
+    }
+}
+
+struct Packer<'s, 'f, 'a> {
+    scene: &'s mut Scene<'f, 'a>,
+    dice: Dice,
+    taste: Taste,
+    is_crowd: bool,
+    /// The position among the open nodes at which the next search begins.
+    start: usize,
+}
+
+impl Scene<'_, '_> {
+    /// Whether the class is placed whatever happens, as more nodes admit it than there are pods to take them.
+    pub fn is_sure(&self, id: ClassId) -> bool {
+        let class = &self.classes[id];
+        let mut tallies =
+            [&class.attracted, &class.averse, &class.spread, &class.repelled].into_iter().flatten();
+        if tallies.any(|tally| !self.tallies[*tally].sources.is_empty()) {
+            return false;
+        }
+        let mut lacking: usize = self.classes.iter().map(|it| it.count).sum();
+        let is_alone = self.classes.len() == 1;
+        (is_alone || lacking <= self.open.len())
+            && self.open.iter().filter(|node| self.admits(id, **node)).any(|node| {
+                let places = if is_alone { self.room(*node).places_for(&class.shape.needs) } else { 1 };
+                lacking = lacking.saturating_sub(places);
+                lacking == 0
+            })
+    }
+
+    /// How each class fares. It is `None` if the work ran out.
+    pub fn pack(&mut self) -> Option<Vec<Placed>> {
+        let (fleet, ids) = (self.fleet, 0..self.classes.len());
+        let mut first_nodes = Vec::new();
+        for class in ids.clone() {
+            first_nodes.push(self.open.iter().position(|node| self.admits(class, *node)));
+            if fleet.is_spent() {
+                return None;
+            }
+        }
+        let has_hope = |class: &ClassId| first_nodes[*class].is_some() || self.awaits_others(*class);
+        let hopeful: Vec<_> = ids.filter(has_hope).collect();
+        let mut pods: Vec<_> =
+            hopeful.iter().flat_map(|it| std::iter::repeat_n(*it, self.classes[*it].count)).collect();
+        // Each class that gets a verdict takes its turn to come last, the scarcest first.
+        let mut victims: Vec<_> =
+            hopeful.into_iter().filter(|it| !self.classes[*it].judged.is_empty()).collect();
+        victims.sort_by_key(|it| std::cmp::Reverse(first_nodes[*it]));
+
+        let mut all: Vec<_> = self.classes.iter().map(|it| Placed { fewest: it.count, most: 0 }).collect();
+        let is_crowd = pods.len() <= CROWD_MAX;
+        let mut packer = Packer { scene: self, dice: Dice(1), taste: Taste::Emptiest, is_crowd, start: 0 };
+        let began = fleet.work();
+        for round in 0..PACKINGS_MAX {
+            if round >= TASTES.len() && fleet.work() - began > WORK_ENOUGH {
+                break;
+            }
+            fleet.charge(pods.len() + all.len());
+            for end in 1..pods.len() {
+                pods.swap(end, packer.dice.below(end + 1));
+            }
+            let victim = victims.get(round / TASTES.len() % victims.len().max(1)).copied();
+            pods.sort_by_key(|class| Some(*class) == victim);
+            packer.taste = TASTES[round % TASTES.len()];
+            packer.start = victim.and_then(|it| first_nodes[it]).unwrap_or(0);
+            let placed = packer.pack_once(&pods);
+            packer.scene.clear();
+            for (so_far, count) in all.iter_mut().zip(placed?) {
+                *so_far = Placed { fewest: so_far.fewest.min(count), most: so_far.most.max(count) };
+            }
+        }
+        Some(all)
+    }
+
+    /// Whether the landing of another class can open a node to this one.
+    fn awaits_others(&self, id: ClassId) -> bool {
+        let class = &self.classes[id];
+        class
+            .attracted
+            .iter()
+            .chain(&class.spread)
+            .any(|it| self.tallies[*it].sources.iter().any(|it| *it != id))
+    }
+}
+
+impl Packer<'_, '_, '_> {
+    /// Places the pods in this order, and tries those that failed again while that helps. Returns how many of each
+    /// class were placed.
+    fn pack_once(&mut self, pods: &[ClassId]) -> Option<Vec<usize>> {
+        let mut placed = vec![0; self.scene.classes.len()];
+        let mut queue = pods.to_vec();
+        queue.retain(|class| {
+            let has_landed = self.land_as_nominated(*class);
+            placed[*class] += usize::from(has_landed);
+            !has_landed
+        });
+        loop {
+            let (mut has_failed, mut has_placed, mut again) = (vec![false; placed.len()], false, Vec::new());
+            for class in queue {
+                if self.scene.fleet.is_spent() {
+                    return None;
+                }
+                match if has_failed[class] { None } else { self.choose(class) } {
+                    Some(node) => {
+                        self.scene.land(class, node);
+                        (placed[class], has_placed) = (placed[class] + 1, true);
+                    }
+                    None => {
+                        has_failed[class] = true;
+                        again.extend(self.scene.awaits_others(class).then_some(class));
+                    }
+                }
+            }
+            if !has_placed || again.is_empty() {
+                return Some(placed);
+            }
+            queue = again;
+        }
+    }
+
+    /// The scheduler keeps a nominated pod's room for it.
+    fn land_as_nominated(&mut self, class: ClassId) -> bool {
+        let scene = &mut *self.scene;
+        let nominated = scene.classes[class].shape.constraints().nominated_node.as_ref();
+        let node = nominated.and_then(|name| scene.fleet.id_of(name));
+        let Some(node) = node.filter(|node| !scene.is_closed(*node) && scene.admits(class, *node)) else {
+            return false;
+        };
+        scene.land(class, node);
+        true
+    }
+
+    fn choose(&mut self, class: ClassId) -> Option<NodeId> {
+        let (scene, mut best) = (&*self.scene, None);
+        let choices = if self.is_crowd { CHOICES_IN_CROWD } else { CHOICES };
+        let (mut found, mut looks_left, mut end) = (0, usize::MAX, self.start);
+        for position in (self.start..scene.open.len()).chain(0..self.start) {
+            let node = scene.open[position];
+            if scene.admits(class, node) {
+                let share =
+                    scene.room(node).share_left(&scene.classes[class].shape.needs, scene.fleet.nodes[node]);
+                // A hair's breadth of chance breaks ties.
+                let chance = self.dice.below(1 << 20) as f64 * 1e-12;
+                let score = match self.taste {
+                    Taste::Emptiest => chance + share,
+                    Taste::Any => chance,
+                    Taste::Fullest => chance - share,
+                };
+                if best.is_none_or(|(_, best)| score > best) {
+                    best = Some((node, score));
+                }
+                (found, looks_left, end) =
+                    (found + 1, looks_left.min(choices * LOOKS_PER_CHOICE), position + 1);
+            }
+            looks_left -= 1;
+            if found == choices || looks_left == 0 {
+                break;
+            }
+        }
+        if !self.is_crowd {
+            self.start = end;
+        }
+        best.map(|(node, _)| node)
+    }
+}
