@@ -64,6 +64,7 @@ impl Kind for Attachment {
 #[serde(default, rename_all = "camelCase")]
 struct VolumeSpec {
     csi: Option<CsiSource>,
+    host_path: Option<IgnoredAny>,
     node_affinity: Option<VolumeAffinity>,
 }
 
@@ -104,6 +105,7 @@ impl Kind for Volume {
         Ok(Self {
             meta: metadata.meta(),
             csi: spec.csi.map(|csi| (csi.driver.share(), csi.volume_handle)),
+            is_host_path: spec.host_path.is_some(),
             topology: Arc::new(VolumeTopology { node_terms, zones, is_guess }).share(),
         })
     }

@@ -25,6 +25,8 @@ pub struct Volume {
     pub meta: Meta,
     /// Its CSI driver, and the handle by which that knows it.
     pub csi: Option<(Name, Name)>,
+    /// It is a `hostPath`: a directory on whichever node its pod is on.
+    pub is_host_path: bool,
     /// The nodes that can reach it.
     pub topology: Arc<VolumeTopology>,
 }

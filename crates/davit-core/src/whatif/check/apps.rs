@@ -4,7 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::SignedDuration;
 
-use super::{finding::WorkloadName, losses::spot_notice};
+use super::{
+    finding::WorkloadName,
+    losses::spot_notice,
+    volumes::{LocalClaim, local_claim},
+};
 use crate::{
     cluster::{Node, Pdb, Pod},
     disruption::{Rules, surge_rules},
@@ -32,6 +36,7 @@ pub(super) struct Member<'a> {
     pub node: Option<&'a Node>,
     /// The notice that the cloud gives, if the node is a spot node.
     pub spot_notice: Option<SignedDuration>,
+    pub local_claim: Option<LocalClaim<'a>>,
     /// `None` for a pod that belongs to its node.
     pub app: Option<usize>,
     pub pdbs: Vec<usize>,
@@ -121,6 +126,7 @@ impl<'a> Apps<'a> {
                 pod,
                 node: node.map(|(node, _)| *node),
                 spot_notice: node.and_then(|(_, notice)| *notice),
+                local_claim: local_claim(view, pod),
                 app: None,
                 pdbs: Vec::new(),
                 is_in_scope: pod.node.as_ref().is_some_and(|name| scope.contains(name)),

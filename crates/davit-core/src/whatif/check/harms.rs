@@ -34,6 +34,8 @@ pub(super) struct Harms<'a> {
     all: BTreeMap<(FindingKind, usize), Harm<'a>>,
     /// The apps that some what-if leaves with no Ready pod.
     pub down: BTreeSet<usize>,
+    /// The apps with a pod that a local volume leaves no room for. The finding about that volume says so.
+    tied: BTreeSet<usize>,
     /// The kinds that a verdict on room was Unknown for want of.
     pub missing: Vec<Unknown>,
 }
@@ -60,6 +62,10 @@ impl<'a> Harms<'a> {
                 continue;
             }
             let Some(app) = member.app else { continue };
+            if member.local_claim.is_some_and(|claim| claim.ties_pod) {
+                self.tied.insert(app);
+                continue;
+            }
             let kind = if placement.lacks_room() { FindingKind::NoRoom } else { FindingKind::RoomUnknown };
             let (members, surest) = unplaced.entry((kind, app)).or_insert((Vec::new(), placement));
             members.push(*member);
@@ -100,7 +106,7 @@ impl<'a> Harms<'a> {
         let (autoscaler, workers) =
             (autoscaler(view), view.nodes().iter().filter(|node| !node.is_control_plane()).count());
         // The kinds come in their order, so that an app's worse harms are known before its lesser ones.
-        let mut told = BTreeSet::new();
+        let mut told = self.tied.clone();
         let mut findings = Vec::new();
         for (&(kind, place), harm) in &self.all {
             let finding = match kind {

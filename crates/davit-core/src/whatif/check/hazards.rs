@@ -7,6 +7,7 @@ use super::{
     finding::{Finding, FindingKind, Severity, nodes_of},
     harms::Harms,
     losses::zone_of,
+    volumes,
     words::nodes,
 };
 use crate::{
@@ -27,6 +28,7 @@ pub(super) fn findings(apps: &Apps<'_>, scope: &BTreeSet<NodeName>, harms: &Harm
             findings.extend(one_zone(apps, app));
         }
         findings.extend(long_grace(apps, app));
+        findings.extend(volumes::finding(apps, app));
     }
     findings
 }

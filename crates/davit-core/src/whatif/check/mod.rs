@@ -2,7 +2,7 @@
 //!
 //! `losses.rs` says which nodes each what-if takes, and `apps.rs` sorts the pods into apps once for all of them.
 //! `outcome.rs` plays one what-if, and `harms.rs` makes one finding of each harm, however many what-ifs show it.
-//! `pdbs.rs` and `hazards.rs` find what is wrong with no what-if, and `accept.rs` marks what a person knows of.
+//! `pdbs.rs`, `volumes.rs` and `hazards.rs` find the standing hazards, and `accept.rs` marks what a person knows of.
 
 mod accept;
 mod apps;
@@ -14,6 +14,7 @@ mod outcome;
 mod pdbs;
 #[cfg(test)]
 mod tests;
+mod volumes;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -86,7 +87,11 @@ pub fn check(situation: Situation<'_>, question: &Question) -> Result<Checkup, S
     findings.extend(hazards::findings(&apps, &scope, &harms));
     findings.extend(harms.findings(&apps, !question.losses.is_empty()));
     let needed = [view.node_availability(), view.pods().availability(), view.pdbs().availability()];
-    let unknown = needed.into_iter().filter_map(|kind| kind.unknown).chain(harms.missing);
+    let unknown = needed
+        .into_iter()
+        .filter_map(|kind| kind.unknown)
+        .chain(harms.missing)
+        .chain(volumes::missing(&apps));
     let unknown: BTreeMap<_, _> = unknown.map(|unknown| (unknown.kind, unknown)).collect();
     findings.extend(unknown.values().map(unlisted));
 

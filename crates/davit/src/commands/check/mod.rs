@@ -1,11 +1,13 @@
 //! `davit check`: what the cluster would not survive.
 
 mod table;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Error, Result};
 use davit_api::wire::{DeclaredDeployment, DeclaredStatefulSet};
 use davit_core::{
-    cluster::{Deployment, Node, NodeClaim, Pdb, Pod, VolumeClaim},
+    cluster::{Deployment, Node, NodeClaim, Pdb, Pod},
     disruption::Policy,
     jobs::Situation,
     kernel::History,
@@ -14,6 +16,7 @@ use davit_core::{
 
 use super::{
     output::{self, OutputArgs},
+    placement::add_placement,
     session::{Session, add, view_of},
     settings::{InForce, Source},
     targets::Targets,
@@ -51,22 +54,22 @@ fn not_blank(value: &str) -> Result<String, &'static str> {
 }
 
 impl Args {
-    fn losses(&self, nodes: &[Node]) -> Result<Vec<Loss>> {
-        let named: Vec<_> = self.targets.among(nodes)?.iter().map(Node::name).collect();
+    fn losses(&self, named: &[Node]) -> Vec<Loss> {
         let mut losses: Vec<_> = self.zone.iter().cloned().map(Loss::Zone).collect();
         losses.extend(self.each_zone.then_some(Loss::EachZone));
         losses.extend(self.spot.then_some(Loss::Spot));
         if !named.is_empty() {
-            losses.push(Loss::Nodes(named));
+            losses.push(Loss::Nodes(named.iter().map(Node::name).collect()));
         }
-        Ok(losses)
+        losses
     }
 }
 
 /// Prints the findings, and returns whether any of them fails the check. It writes nothing to the cluster.
 pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let nodes = session.needed::<Node>().await?;
-    let losses = args.losses(&nodes.items)?;
+    let named = args.targets.among(&nodes.items)?;
+    let losses = args.losses(&named);
     let (pods, pdbs, policies, node_claims, deployments, stateful_sets) = tokio::try_join!(
         session.needed::<Pod>(),
         session.any::<Pdb>(),
@@ -75,7 +78,9 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         session.any::<DeclaredDeployment>(),
         session.any::<DeclaredStatefulSet>(),
     )?;
-    let in_force = InForce::read(session, &nodes.items).await?;
+    // Of several controllers, the one that counts is that of the nodes which were asked about.
+    let asked_about = if matches!(losses[..], [Loss::Nodes(_)]) { &named } else { &nodes.items };
+    let in_force = InForce::read(session, asked_about).await?;
     // With nothing installed the defaults are no news, and cron mails every line.
     if in_force.source != Source::NoLeader {
         in_force.remark();
@@ -86,13 +91,14 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     add(&mut view, node_claims);
     if settings.disruption.drain.surges {
         add(&mut view, session.any::<Deployment>().await?);
-        add(&mut view, session.any::<VolumeClaim>().await?);
     }
+    add_placement(session, &mut view, |pod| !pod.belongs_to_node).await?;
     let deployments = deployments.items.into_iter().map(|it| it.0);
     let workloads = deployments.chain(stateful_sets.items.into_iter().map(|it| it.0)).collect();
     let question = Question { losses, accepts: args.accept, workloads };
 
     let now = session.now();
+    view.assume_current(now);
     let checkup =
         check(Situation::new(&view, &History::new(now), &settings, now), &question).map_err(Error::msg)?;
     table::unused_accepts(&checkup).iter().for_each(|warning| output::remark(warning));

@@ -24,7 +24,7 @@ pub fn render(checkup: &Checkup, was_asked: bool, style: Style) -> String {
         lines.push((Tone::Plain, format!("And {} more; -o wide lists them.", listed.len() - shown.len())));
     }
     lines.push(verdict(checkup, was_asked));
-    if let Some(finding) = shown.iter().find(|finding| finding.counts_as(Severity::Warning)) {
+    if let Some(finding) = shown.iter().find(|it| it.counts_as(Severity::Warning) && it.workload.is_some()) {
         let advice = format!("To accept a finding, pass its kind or its id, as in --accept {}", finding.id);
         lines.push((Tone::Plain, advice));
     }

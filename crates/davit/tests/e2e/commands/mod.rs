@@ -1,5 +1,6 @@
 //! The commands for people. They look at a whole cluster, so most of these tests have one to themselves.
 
+mod check;
 mod drain;
 mod explain;
 mod habits;

@@ -3,6 +3,7 @@
 mod accepts;
 mod hazards;
 mod pdbs;
+mod room;
 mod what_ifs;
 
 use super::*;
@@ -87,8 +88,7 @@ fn each_node(world: &World) -> Checkup {
 
 /// The severity and the id of each finding that nobody has accepted.
 fn found(checkup: &Checkup) -> Vec<String> {
-    let open =
-        checkup.findings.iter().filter(|it| it.accepted_by.is_none() && it.kind != FindingKind::RoomUnknown);
+    let open = checkup.findings.iter().filter(|it| it.accepted_by.is_none());
     open.map(|finding| format!("{:?} {}", finding.severity, finding.id)).collect()
 }
 
