@@ -57,6 +57,14 @@ overridePDBs: true
 policies: true
 # Start a replacement before evicting a pod of a Deployment that opts in. davit may then patch every Deployment and HPA.
 surge: false
+# The pods that ask an autoscaler for the room that a voluntary drain lacks; see docs/how-to/make-room-for-a-drain.md.
+placeholders:
+  # davit may then create and delete pods in its own namespace.
+  enabled: true
+  # By default Kubernetes' pause image.
+  image: ""
+  # By default the chart creates a class with the value -10, which never preempts.
+  priorityClassName: ""
 
 # Dead nodes; see docs/how-to/handle-dead-nodes.md.
 nodeHealth:

@@ -88,3 +88,12 @@ labels: {{- include "davit.labels" . | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- end -}}
+
+{{/* An upgrade with --reuse-values has no values for them, and keeps to what it had. */}}
+{{- define "davit.makesPlaceholders" -}}
+{{- if and (default dict .Values.placeholders).enabled .Values.policies (not .Values.dryRun) }}true{{ end -}}
+{{- end -}}
+
+{{- define "davit.placeholderName" -}}
+placeholder.{{ include "davit.clusterName" . -}}
+{{- end -}}

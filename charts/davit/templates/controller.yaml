@@ -108,6 +108,14 @@ spec:
         - {{ printf "--%s=%v" $flag $value | quote }}
         {{- end }}
         {{- end }}
+        {{- if include "davit.makesPlaceholders" . }}
+        - --placeholder-priority-class={{ default (include "davit.placeholderName" .) .Values.placeholders.priorityClassName }}
+        {{- with trim (default "" .Values.placeholders.image) }}
+        - {{ printf "--placeholder-image=%s" . | quote }}
+        {{- end }}
+        {{- else }}
+        - --placeholders=false
+        {{- end }}
         - --dry-run={{ .Values.dryRun }}
         - --enable-rebalance-draining={{ .Values.enableRebalanceDraining }}
         - --exclude-from-load-balancers={{ .Values.excludeFromLoadBalancers }}

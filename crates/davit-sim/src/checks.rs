@@ -10,6 +10,7 @@ use crate::{
         },
         fence::{traces::UndoingLeavesNoTrace, whole::FenceIsWhole},
         record::RecordsTellTheTruth,
+        room::checks::RoomIsLookedFor,
     },
     engine::check::Check,
     jobs::{
@@ -38,6 +39,7 @@ pub fn all_checks(scenario: &Scenario) -> Vec<Box<dyn Check>> {
         Box::new(RecordsTellTheTruth),
         Box::new(NodesAreDrained::default()),
         Box::new(OutagesAreNotDeepened::new(scenario)),
+        Box::new(RoomIsLookedFor::new(scenario)),
         Box::new(UnknownIsNotEmpty::new(scenario)),
         Box::new(DeadlinesAreKept::new(scenario)),
         Box::new(ReleaseIsSafe::default()),

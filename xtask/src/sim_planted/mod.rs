@@ -7,6 +7,7 @@ mod disruption_fixes;
 mod excuses;
 mod faults;
 mod job_fixes;
+mod room;
 
 use std::{collections::BTreeSet, path::PathBuf, process::Command};
 
@@ -54,7 +55,12 @@ const fn fix(
 }
 
 fn all_faults() -> impl Iterator<Item = &'static Fault> {
-    disruption_fixes::FIXES.iter().chain(job_fixes::FIXES).chain(excuses::EXCUSES).chain(faults::FAULTS)
+    disruption_fixes::FIXES
+        .iter()
+        .chain(job_fixes::FIXES)
+        .chain(excuses::EXCUSES)
+        .chain(faults::FAULTS)
+        .chain(room::FAULTS)
 }
 
 /// Tries each fault whose name contains `filter`.

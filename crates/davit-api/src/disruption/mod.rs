@@ -1,6 +1,7 @@
 //! The kinds and the requests of the steps that every disruption goes through. This folder imports no job.
 
 pub(crate) mod ledger;
+mod placeholder;
 mod policy;
 pub(crate) mod policy_crd;
 pub(crate) mod record;

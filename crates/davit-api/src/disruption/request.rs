@@ -8,7 +8,7 @@ use davit_core::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{ledger::write_ledger, record::record_metadata};
+use super::{ledger::write_ledger, placeholder::create_placeholder, record::record_metadata};
 use crate::{
     cluster::{owner::read_owner, pod::pods_on},
     kernel::{
@@ -67,6 +67,11 @@ pub(crate) fn of_action(
         DisruptionAction::WriteLedger { ledger, slots, losses } => write_ledger(
             ledger,
             json!({"slots": json!(slots).to_string(), "losses": json!(losses).to_string()}),
+        ),
+        DisruptionAction::CreatePlaceholder(placeholder) => create_placeholder(placeholder),
+        DisruptionAction::DeletePlaceholder { pod, .. } => Request::delete(
+            path::<Pod>(&pod.key),
+            json!({"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": 0}),
         ),
         DisruptionAction::SetPolicyStatus { policy, status } => Request::patch(
             subresource(path::<Policy>(&policy.key), "status"),

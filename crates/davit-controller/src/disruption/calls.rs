@@ -23,7 +23,7 @@ use crate::runtime::{
 pub(crate) fn retry_rule(action: &DisruptionAction) -> RetryRule {
     match action {
         DisruptionAction::Evict { .. } | DisruptionAction::DeletePod { .. } => RetryRule::Removal,
-        DisruptionAction::ReadPool { .. } => RetryRule::Unhurried,
+        DisruptionAction::ReadPool { .. } | DisruptionAction::CreatePlaceholder(_) => RetryRule::Unhurried,
         _ => RetryRule::Usual,
     }
 }
@@ -54,8 +54,9 @@ pub(crate) async fn perform(call: ApiCall<'_>, action: &DisruptionAction, now: T
             let remedy = failure.remedy_for::<Record>();
             Reply { remedy, ..Reply::failed(failure, began, async { None }).await }
         }
-        // The Event has been written before, and a Node's absence is an answer.
-        (DisruptionAction::Announce(_), Some(409)) | (DisruptionAction::ReadNode { .. }, Some(404))
+        // The Event or the placeholder has been written before, and a Node's absence is an answer.
+        (DisruptionAction::Announce(_) | DisruptionAction::CreatePlaceholder(_), Some(409))
+        | (DisruptionAction::ReadNode { .. }, Some(404))
             if failure.is_outdated() =>
         {
             Outcome::Applied.into()
@@ -74,7 +75,8 @@ fn observations(action: &DisruptionAction, body: &[u8]) -> Result<Vec<Observatio
         Scale { kind: Scaled::Deployment, .. } => fetched::<Deployment>(body),
         Scale { .. } => fetched::<Autoscaler>(body),
         Fence { .. } | Unfence { .. } | SetConditions { .. } | ReadNode { .. } => fetched::<Node>(body),
-        Annotate { .. } | MarkTarget { .. } => fetched::<Pod>(body),
+        Annotate { .. } | MarkTarget { .. } | CreatePlaceholder(_) => fetched::<Pod>(body),
+        DeletePlaceholder { pod, .. } => Ok(missing::<Pod>(pod)),
         // The pod is on its way whether or not the reply holds it.
         DeletePod { .. } => Ok(fetched::<Pod>(body).unwrap_or_default()),
         ListPods { seen, .. } => listed_pods(body, seen),
@@ -130,9 +132,11 @@ async fn read_again(client: &Client, action: &DisruptionAction, timeout: Duratio
         Fence { node, .. } | Unfence { node, .. } | SetConditions { node, .. } => {
             observe::<Node>(client, node, timeout).await
         }
-        Annotate { pod, .. } | Evict { pod, .. } | MarkTarget { pod, .. } | DeletePod { pod, .. } => {
-            observe::<Pod>(client, pod, timeout).await
-        }
+        Annotate { pod, .. }
+        | Evict { pod, .. }
+        | MarkTarget { pod, .. }
+        | DeletePod { pod, .. }
+        | DeletePlaceholder { pod, .. } => observe::<Pod>(client, pod, timeout).await,
         _ => None,
     }
 }

@@ -40,6 +40,13 @@ impl DisruptionView {
         let new = self.pods.held(&change.key).cloned();
         self.follow_pod(change.old.as_ref(), new.as_ref().map(Held::get), is_taken_by_job);
         self.cluster.index_pod(change);
+        if self.index_placeholder(&change.key) {
+            self.outdated.insert(Subject::Queue);
+            // A drain may be waiting for the placeholder's room.
+            if new.is_none() {
+                self.outdate_drains();
+            }
+        }
         // The end of the first list outdates every plan, once.
         if !self.has_listed_pods() {
             return;

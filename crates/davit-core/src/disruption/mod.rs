@@ -48,8 +48,13 @@ mod undo;
 mod view;
 
 pub use action::{Borrowed, DisruptionAction, Grace, NodeChange, Revision, Scaled};
-pub use budget::{LastEviction, Ledger, Losses, PoolSnapshot, Slot, Turn, TurnNote, disruption_of};
-pub(crate) use budget::{count_queue, gate, grant_slots, is_in_force, is_withdrawn, repair_halt, room};
+pub use budget::{
+    ASK_TIME, LastEviction, Ledger, Losses, Placeholder, PoolSnapshot, Slot, Turn, TurnNote, WORKLOAD_LABEL,
+    disruption_of,
+};
+pub(crate) use budget::{
+    collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_withdrawn, repair_halt, room,
+};
 pub(crate) use completion::{Hold, machine_release};
 pub(crate) use drain::{
     Drain, Replacer, Staying, Surge, departure, has_sought_pods, plan_restore, pod_hold, restore_surges,

@@ -30,6 +30,7 @@ pub struct DisruptionView {
     /// The Deployments whose surge may have changed, for a job that waits for one.
     pub(crate) touched_surges: Vec<Key>,
     pub(super) displaced: Displaced,
+    pub(super) placeholder_keys: BTreeSet<Key>,
     pub(super) records_by_subject: Index<Subject, Key>,
     /// The latest fence that any record in the view has told of.
     pub(super) fence_seen: Option<Timestamp>,

@@ -36,8 +36,8 @@ use self::{
 use crate::{
     cluster::Node,
     disruption::{
-        self, FenceMarks, NodeInputs, Record, apply_event_settings, count_queue, grant_slots, plan_instance,
-        plan_node, plan_restore,
+        self, FenceMarks, NodeInputs, Record, apply_event_settings, collect_placeholders, count_queue,
+        grant_slots, plan_instance, plan_node, plan_restore,
     },
     kernel::{NodeName, Subject},
     nth::{fence_marks, translate_events},
@@ -109,7 +109,10 @@ fn plan_node_with_jobs(situation: Situation<'_>, name: &NodeName, plan: &mut dis
 /// halted.
 fn plan_queue(situation: Situation<'_>, plan: &mut disruption::Plan) -> usize {
     let shared = situation.shared();
-    let Some(count) = count_queue(shared, plan) else { return 0 };
+    let Some(count) = count_queue(shared, plan) else {
+        collect_placeholders(shared, plan);
+        return 0;
+    };
     let halted_repairs = plan_repairs(shared, plan);
     let rollouts = situation.for_job(&situation.settings.rollout);
     let skipped = count.nodes().flat_map(|node| pod_rules(rollouts, node).into_skipped()).collect();

@@ -47,6 +47,10 @@ pub enum Step {
     ReadPool,
     /// Writes the slots and the losses.
     WriteLedger,
+    /// Creates a pod that asks an autoscaler for room.
+    CreatePlaceholder,
+    /// Deletes such a pod.
+    DeletePlaceholder,
     /// Writes a DisruptionPolicy's status.
     SetPolicyStatus,
     /// Surges or restores a Deployment or its HorizontalPodAutoscaler.
@@ -94,6 +98,8 @@ impl Step {
             Self::ReadTags => "read_tags",
             Self::ReadPool => "read_pool",
             Self::WriteLedger => "write_ledger",
+            Self::CreatePlaceholder => "create_placeholder",
+            Self::DeletePlaceholder => "delete_placeholder",
             Self::SetPolicyStatus => "set_policy_status",
             Self::Scale => "scale",
             Self::Disown => "give_back_fields",

@@ -2,12 +2,14 @@
 
 mod pool;
 mod repair;
+mod room;
 mod surge;
 mod vpa;
 
 use jiff::Timestamp;
 pub(crate) use pool::*;
 pub(crate) use repair::*;
+pub(crate) use room::*;
 pub(crate) use surge::*;
 pub(crate) use vpa::*;
 

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::{
-        Autoscaler, ConditionStatus, Deployment, KARPENTER_MARKER, Node, NodeCondition, Pod, Readiness,
-        SCALE_DOWN_DISABLED, Scale,
+        Autoscaler, ConditionStatus, Deployment, KARPENTER_MARKER, Node, NodeCondition, PLACEHOLDER_LABEL,
+        Pod, PodPhase, Readiness, SCALE_DOWN_DISABLED, Scale,
     },
     disruption::{DisruptionAction, Ledger, NodeChange, Record, Revision, Scaled},
     jobs::{Action, Observation, View, health::HealthAction},
@@ -144,9 +144,19 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
             }
             Some(Observation::Pod(Update::Changed(pod)))
         }
-        DisruptionAction::Evict { pod, .. } | DisruptionAction::DeletePod { pod, .. } => {
-            Some(Observation::Pod(Update::Missing(pod.clone())))
+        DisruptionAction::CreatePlaceholder(placeholder) => {
+            let key = placeholder.key.clone();
+            let version = view.pods().last_seen().iter().map(|pod| pod.meta.version).max().unwrap_or(0) + 1;
+            Some(Observation::Pod(Update::Changed(Pod {
+                meta: Meta { uid: format!("{}@{now}", key.name).into(), key, version, created: now },
+                labels: [(PLACEHOLDER_LABEL, &*placeholder.record.uid)].into_iter().collect(),
+                phase: PodPhase::Pending,
+                ..Pod::default()
+            })))
         }
+        DisruptionAction::DeletePlaceholder { pod, .. }
+        | DisruptionAction::Evict { pod, .. }
+        | DisruptionAction::DeletePod { pod, .. } => Some(Observation::Pod(Update::Missing(pod.clone()))),
         DisruptionAction::ReadNode { .. }
         | DisruptionAction::ReadCause { .. }
         | DisruptionAction::ListPods { .. }

@@ -87,6 +87,10 @@ pub fn preview(
     cause: Cause,
     now: Timestamp,
 ) -> Preview {
+    // A preview writes nothing, so it must not say that room has been asked for.
+    let mut settings = settings.clone();
+    settings.disruption.room.makes_placeholders = false;
+    let settings = &settings;
     view.assume_current(now);
     let history = History::new(now);
     let nodes: Vec<_> = nodes.iter().filter_map(|name| view.nodes().named(name).cloned()).collect();

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::{
     cluster::{Node, Readiness},
     disruption::{
-        DisruptionAction, Phase, Record, Standing, fence, gate, lift_marks, progress, restore_surges,
+        DisruptionAction, Phase, Record, Standing, fence, gate, lift_marks, progress, restore_surges, room,
     },
     jobs::{
         Action, Situation,
@@ -44,6 +44,9 @@ pub fn release(situation: Situation<'_>) -> Release {
         release.add(situation, subject);
     }
     release.undoings.extend(restore_surges(situation.shared()).map(|action| vec![action.into()]));
+    release.undoings.extend(
+        view.placeholders().filter(|pod| pod.grace_ends.is_none()).map(|pod| vec![room::delete(pod).into()]),
+    );
     release.undoings.extend(give_back_rollouts(view).map(|action| vec![action]));
     release.undoings.extend(give_back_resizes(view).map(|action| vec![action]));
     release.chores = chores(view);

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Preview, Verdict, preview};
 use crate::{
-    cluster::{Deployment, Pdb},
+    cluster::{Deployment, Fit, Pdb, Pod},
     kernel::{Cause, NodeName},
     testing::*,
 };
@@ -59,4 +59,35 @@ fn a_surge_saves_a_single_replica_unless_its_pdb_rises_with_the_scale() {
         assert!(preview.workloads[0].surged);
         assert_eq!(preview.pod_disruption_budgets[0].verdict, verdict);
     }
+}
+
+#[test]
+fn pods_are_placed_with_every_node_closed_and_a_lack_of_room_keeps_the_node() {
+    let mut world = tight(&[4, 4, 4]);
+    world.put_pod(needing(3, "web", "a", 0));
+    world.put_pod(needing(3, "web", "b", 1));
+    let verdicts =
+        |numbers| preview_of(&world, numbers).placements.iter().map(|it| it.verdict).collect::<Vec<_>>();
+    assert_eq!(verdicts(&[0]), [Fit::Fits]);
+    assert_eq!(verdicts(&[0, 1]), [Fit::DoesNotFit, Fit::Fits]);
+
+    world.put_pod(needing(3, "db", "c", 2));
+    let preview = preview_of(&world, &[2]);
+    assert!(preview.rounds.is_empty() && preview.waiting[&"n2".into()].contains("room for pod app/c"));
+    assert_eq!((preview.workloads[0].down_seconds, preview.workloads[0].lacks_room), (None, true));
+}
+
+#[test]
+fn downtime_is_the_time_that_the_pods_took_to_start_unless_a_pdb_keeps_one() {
+    let mut world = tight(&[4, 4]);
+    for name in ["a", "b"] {
+        world.put_pod(Pod { ready_since: at(-988), ..needing(1, "web", name, 0) });
+    }
+    let times = |world: &World| {
+        let preview = preview_of(world, &[0]);
+        (preview.workloads[0].down_seconds, preview.workloads[0].degraded_seconds)
+    };
+    assert_eq!(times(&world), (Some(12), Some(12)));
+    world.put_pdb(Pdb { healthy: 2, required: 1, expected: 2, ..pdb("web", 1) });
+    assert_eq!(times(&world), (Some(0), Some(24)));
 }

@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::names::{DO_NOT_DISRUPT, FOREIGN_NO_EXECUTE, NAMESPACE},
+    cluster::{
+        capacity::{LARGE_MILLICORES, large_zone},
+        names::{DO_NOT_DISRUPT, FOREIGN_NO_EXECUTE, NAMESPACE, ZONE},
+    },
     engine::state::State,
     scenario::NODES,
     server::{Kind, stamp},
@@ -27,6 +30,8 @@ pub struct App {
     pub is_critical: bool,
     pub reads_annotations: bool,
     pub tolerates_all: bool,
+    /// Each pod takes a whole node of one zone.
+    pub is_large: bool,
     /// It is a Deployment, with `davit.dev/surge`.
     pub is_surged: bool,
     pub must_not_be_disrupted: bool,
@@ -50,6 +55,7 @@ impl App {
             is_critical: false,
             reads_annotations: false,
             tolerates_all: false,
+            is_large: false,
             is_surged: false,
             must_not_be_disrupted: false,
             toleration_seconds: None,
@@ -75,6 +81,7 @@ impl App {
             is_critical: rng.u8(..6) == 0,
             reads_annotations: rng.u8(..4) == 0,
             tolerates_all: rng.u8(..10) == 0,
+            is_large: false,
             is_surged: false,
             must_not_be_disrupted: false,
             toleration_seconds: None,
@@ -99,6 +106,9 @@ impl App {
         }
         if let Some(restarts) = self.restarts_to_resize {
             workload = if restarts { workload.restarting_to_resize() } else { workload }.sized(100);
+        }
+        if self.is_large {
+            workload = workload.sized(LARGE_MILLICORES).with("nodeSelector", json!({ZONE: large_zone()}));
         }
         if self.tolerates_all {
             workload = workload.tolerating_everything();

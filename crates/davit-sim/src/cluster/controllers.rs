@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use crate::{
     cluster::{
         apps::{App, bind},
+        capacity::schedule_large_pods,
         facts::{created, is_serving, tolerates_fence},
         names::NAMESPACE,
     },
@@ -44,6 +45,9 @@ pub async fn run_controllers(world: World, apps: Vec<App>) {
             for app in &apps {
                 replenish(state, app);
                 schedule(&world, state, app, &mut placed);
+            }
+            if apps.iter().any(|app| app.is_large) {
+                schedule_large_pods(state);
             }
             update_pdbs(state)
         };
@@ -115,7 +119,7 @@ fn replenish(state: &mut State, app: &App) {
 
 /// `placed` holds the UID of every pod that has been given a node.
 fn schedule(world: &World, state: &mut State, app: &App, placed: &mut BTreeSet<String>) {
-    if state.lasting.has(Fault::NoRoom) {
+    if state.lasting.has(Fault::NoRoom) || app.is_large {
         return;
     }
     let waits = |pod: &Object| pod.node_name().is_empty() && !placed.contains(pod.uid());

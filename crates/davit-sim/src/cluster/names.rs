@@ -19,6 +19,7 @@ pub const DO_NOT_DISRUPT: &str = "davit.dev/do-not-disrupt";
 /// The annotation in which a surge notes the original count.
 pub const SURGE_NOTE: &str = "davit.dev/surge-state";
 /// The taint of a node that cluster-autoscaler is removing.
+pub const PLACEHOLDER: &str = "davit.dev/placeholder";
 pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 /// The label of a node's zone.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -30,6 +31,7 @@ pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Dra
 /// The `pool` label of the nodes that davit is in charge of.
 pub const POOL: &str = "node";
 /// The namespace of every app.
+pub const AUTOSCALED: &str = "added";
 pub const NAMESPACE: &str = "apps";
 /// davit is told that it runs in this app's first pod.
 pub const OWN_APP: &str = "davit";

@@ -7,4 +7,5 @@ pub mod draws;
 pub mod facts;
 pub mod fence;
 pub mod record;
+pub mod room;
 pub mod world;

@@ -27,12 +27,14 @@ pub fn install_policy(state: &mut State, policy: &PolicySetup) {
     if policy.then == "GiveBack" {
         manual["giveBackAfter"] = "3s".into();
     }
-    let spec = json!({
-        "nodeSelector": {"matchLabels": {"pool": POOL}},
+    let mut spec = json!({ "nodeSelector": {"matchLabels": {"pool": POOL}},
         "budgets": budgets,
         "settleTimeout": format!("{}s", SETTLE_TIMEOUT.as_secs()),
         "causes": [manual],
     });
+    if state.settings.gives_way_soon {
+        spec["drain"] = json!({"stuckTimeout": "8s"});
+    }
     state.insert("setup", Kind::Policy, POOL, json!({"metadata": {"name": POOL}, "spec": spec}));
 }
 

@@ -73,6 +73,16 @@ const BRANCHES: &[Branch] = &[
     ("a record queues for displaced pods", |w| {
         w.gains(Kind::Record, |record| waits_for(record) == "Settling")
     }),
+    ("a record queues for room", |w| w.gains(Kind::Record, |record| waits_for(record) == "NoRoom")),
+    ("a drain under way waits for room", |w| {
+        w.gains(Kind::Record, |record| {
+            list(&record.status()["blockers"]).iter().any(|it| it["reason"] == "NoRoom")
+        })
+    }),
+    ("a placeholder asks for room", |w| {
+        w.call.kind == Kind::Pod && w.call.verb == Verb::Create && w.reply.is_success()
+    }),
+    ("a stuck drain gives way", |w| w.gains(Kind::Record, |record| waits_for(record) == "Retrying")),
     ("a record is halted", |w| w.gains(Kind::Record, |record| waits_for(record) == "Halted")),
     ("a record queues for a list", |w| {
         w.gains(Kind::Record, |record| record.phase() == "Queued" && tells(record, "a current list of"))

@@ -67,6 +67,7 @@ pub async fn build_cluster(world: &World, scenario: &Scenario) -> Vec<SimNode> {
     world.spawn(run_controllers(world.clone(), scenario.apps.clone()));
     let node = |machine| SimNode { world: world.clone(), kubelets: kubelets.clone(), machine };
     let nodes: Vec<_> = machines.into_iter().map(node).collect();
+    world.spawn(nodes[0].clone().autoscale(scenario.settings.autoscaled_nodes));
     if scenario.settings.terminates_on_request {
         world.spawn(SimNode::carry_out_replacements(nodes.clone()));
     }

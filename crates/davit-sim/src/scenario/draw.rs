@@ -78,7 +78,9 @@ impl Scenario {
             page_max: [3, 8, 500, 500][rng.usize(..4)],
             ..Self::default()
         };
-        if !is_nth && seed % 3 == 1 {
+        if !is_nth && seed % 18 == 4 {
+            scenario.turn_to_tight_room(rng);
+        } else if !is_nth && seed % 3 == 1 {
             scenario.add_voluntary_work(rng);
         } else if !is_nth && seed % 6 == 2 {
             scenario.turn_to_node_health(rng);

@@ -38,6 +38,10 @@ pub struct Settings {
     /// NTH's names, its out-of-service taint, no budgets, and no override of a PDB.
     pub is_nth: bool,
     pub policy: Option<PolicySetup>,
+    /// The policy's `stuckTimeout` is a few seconds.
+    pub gives_way_soon: bool,
+    /// How many nodes an autoscaler can add for large pods.
+    pub autoscaled_nodes: usize,
     pub surges: bool,
     pub health: HealthMode,
     /// A policy has silent nodes replaced.
@@ -69,6 +73,8 @@ impl Default for Settings {
             notifies: false,
             is_nth: false,
             policy: None,
+            gives_way_soon: false,
+            autoscaled_nodes: 0,
             surges: false,
             health: HealthMode::Off,
             repairs: false,

@@ -26,6 +26,8 @@ pub enum Topic {
     Surges,
     /// Pods or machines that do not come back
     Shortage,
+    /// Pods that may have no room
+    Room,
     /// Two replicas with no election
     TwoLeaders,
     /// Two or more of notices, node health, a rollout, resizes and recommendations
@@ -46,6 +48,7 @@ impl Scenario {
             Topic::Notifications => settings.notifies,
             Topic::Surges => self.apps.iter().any(|app| app.is_surged),
             Topic::Shortage => stories.any(|it| matches!(it, Story::Cluster(ClusterStory::Shortage { .. }))),
+            Topic::Room => self.apps.iter().any(|app| app.is_large),
             Topic::TwoLeaders => settings.replicas > 1 && !settings.leader_elect,
             Topic::Mix => {
                 let jobs =

@@ -14,6 +14,7 @@ mod hooks;
 mod karpenter;
 pub mod notices;
 mod rollout;
+mod room;
 pub mod run;
 #[cfg(test)]
 mod tests;

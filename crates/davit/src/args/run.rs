@@ -18,6 +18,7 @@ use super::{
     karpenter::KarpenterArgs,
     notices::NoticeArgs,
     rollout::RolloutArgs,
+    room::RoomArgs,
     values::{self, cleaned},
     vpa::VpaArgs,
     webhook::WebhookArgs,
@@ -41,6 +42,8 @@ pub struct RunArgs {
     surge: bool,
     #[command(flatten)]
     pub disruption: DisruptionArgs,
+    #[command(flatten)]
+    room: RoomArgs,
     #[command(flatten)]
     karpenter: KarpenterArgs,
     #[command(flatten)]
@@ -99,6 +102,7 @@ impl RunArgs {
         let mut disruption = self.disruption.settings(&self.election, default_namespace);
         disruption.node_selector = self.node_selector.clone().unwrap_or_default();
         disruption.drain.surges = self.surge;
+        disruption.room = self.room.settings();
         disruption.hooks = self.hooks.settings();
         Settings {
             disruption,

@@ -1,17 +1,20 @@
 //! `davit plan`: what would happen if some nodes went now.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use davit_core::{
-    cluster::{Autoscaler, Deployment, Fit, Node, VolumeClaim},
+    cluster::{Autoscaler, Deployment, Fit, Node},
     disruption::Policy,
-    jobs::Settings,
     kernel::{Cause, NodeName, time::seconds},
     whatif::{PodOutlook, Preview, Verdict, WorkloadOutlook, preview},
 };
 
 use super::{
     output::{self, OutputArgs, Phrase, Style, Tone},
+    placement::add_placement,
     session::{Session, add, view_of},
+    settings::InForce,
     targets::Targets,
     words::{count, few, span},
 };
@@ -26,7 +29,7 @@ pub struct Args {
     /// Whose budgets to go by, such as Rebalance or Rollout
     #[arg(long, value_name = "CAUSE", default_value = "Manual", value_parser = cleaned(cause))]
     cause: Cause,
-    /// Assume a controller that runs with --surge
+    /// Assume --surge, even if the running controller lacks it or none runs
     #[arg(long)]
     surge: bool,
     #[command(flatten)]
@@ -57,16 +60,22 @@ pub async fn what_if(
 ) -> Result<Preview> {
     let (pods, pdbs, records, policies) =
         tokio::try_join!(session.all(), session.all(), session.any(), session.any::<Policy>())?;
+    let is_named: BTreeSet<_> = names.iter().collect();
+    let in_force =
+        InForce::read(session, nodes.iter().filter(|node| is_named.contains(&node.name()))).await?;
+    in_force.remark();
+    let mut settings = in_force.settings;
+    settings.disruption.drain.surges |= surges;
+    // Whoever asks about this cause wants to know what its drain would do.
+    settings.disruption.causes.drain_on_rebalance |= cause == Cause::Rebalance;
     let mut view = view_of(nodes, records, pods, pdbs);
     add(&mut view, policies);
-    if surges {
+    add_placement(session, &mut view, |pod| pod.node.as_ref().is_some_and(|name| is_named.contains(name)))
+        .await?;
+    if settings.disruption.drain.surges {
         add(&mut view, session.any::<Deployment>().await?);
         add(&mut view, session.any::<Autoscaler>().await?);
-        add(&mut view, session.any::<VolumeClaim>().await?);
     }
-    let mut settings = Settings::default();
-    settings.disruption.drain.surges = surges;
-    settings.disruption.causes.drain_on_rebalance = cause == Cause::Rebalance;
     Ok(preview(view, &settings, names, cause, session.now()))
 }
 

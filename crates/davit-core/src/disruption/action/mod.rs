@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, fmt};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    budget::{Losses, Slot},
+    budget::{Losses, Placeholder, Slot},
     policy::PolicyStatus,
     record::{Hook, RecordSpec, RecordStatus},
 };
@@ -182,6 +182,15 @@ pub enum DisruptionAction {
         slots: Vec<Slot>,
         /// Every loss that is followed after the write.
         losses: Losses,
+    },
+    /// Creates a pod that asks an autoscaler for room.
+    CreatePlaceholder(Box<Placeholder>),
+    /// Deletes such a pod, at once.
+    DeletePlaceholder {
+        /// Tells a request that has run out from one that is no longer needed.
+        requester: CallId,
+        /// The placeholder.
+        pod: Meta,
     },
     /// Writes a DisruptionPolicy's status.
     SetPolicyStatus {
@@ -357,6 +366,8 @@ impl DisruptionAction {
 
             Self::ReadPool { requester, .. } => (Step::ReadPool, requester.clone()),
             Self::WriteLedger { ledger, .. } => (Step::WriteLedger, ledger.key.name.clone().into()),
+            Self::CreatePlaceholder(pod) => (Step::CreatePlaceholder, pod.key.name.clone().into()),
+            Self::DeletePlaceholder { requester, .. } => (Step::DeletePlaceholder, requester.clone()),
             Self::SetPolicyStatus { policy, .. } => (Step::SetPolicyStatus, policy.uid.clone().into()),
             Self::Scale { requester, .. } => (Step::Scale, requester.clone()),
             Self::Disown { object, .. } => (Step::Disown, object.uid.clone().into()),

@@ -30,9 +30,10 @@ impl DisruptionAction {
                 Lane::Drain(deadline.unwrap_or(Timestamp::MAX))
             }
 
-            Self::ReadOwner { .. } | Self::Disown { .. } | Self::ReadPool { .. } => {
-                Lane::Drain(Timestamp::MAX)
-            }
+            Self::DeletePlaceholder { .. }
+            | Self::ReadOwner { .. }
+            | Self::Disown { .. }
+            | Self::ReadPool { .. } => Lane::Drain(Timestamp::MAX),
 
             _ => Lane::Report,
         }
@@ -69,6 +70,7 @@ impl DisruptionAction {
             Self::ReviseRecord { record: object, .. } | Self::Scale { object, .. } => {
                 vec![Lock::Object(object.uid.clone().into())]
             }
+            Self::DeletePlaceholder { pod, .. } => vec![Lock::Object(pod.key.name.clone().into())],
             // A storm asks about the hook once.
             Self::Hook { call: HookCall::Describe, hook, .. } => {
                 vec![Lock::Object(format!("{}/{}", hook.group, hook.name).into())]

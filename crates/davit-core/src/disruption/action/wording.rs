@@ -40,6 +40,10 @@ impl fmt::Display for DisruptionAction {
                     slots.iter().filter(|slot| slot.ended_at.is_none()).count()
                 )
             }
+            Self::CreatePlaceholder(pod) => {
+                write!(out, "ask for room for pod {} with placeholder {}", pod.original, pod.key)
+            }
+            Self::DeletePlaceholder { pod, .. } => write!(out, "delete placeholder {}", pod.key),
             Self::SetPolicyStatus { policy, .. } => {
                 write!(out, "set the status of DisruptionPolicy {}", policy.key)
             }

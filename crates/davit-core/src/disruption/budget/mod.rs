@@ -90,5 +90,6 @@ pub use ledger::{Ledger, Slot};
 pub(crate) use limit::is_in_force;
 pub(crate) use losses::Displaced;
 pub use losses::{Losses, PoolSnapshot};
-pub(crate) use queue::{count_queue, grant_slots};
+pub(crate) use queue::{collect_placeholders, count_queue, grant_slots};
 pub use resize_turns::{LastEviction, Turn, TurnNote};
+pub use room::{ASK_TIME, Placeholder, WORKLOAD_LABEL};

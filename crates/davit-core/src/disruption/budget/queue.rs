@@ -14,7 +14,7 @@ use super::{
     losses::Losses,
     pass::{Decision, Pass},
     policy_status,
-    room::RoomCheck,
+    room::{Placeholders, RoomCheck},
     slots,
     stuck::{self, Stuck},
     wait::{Wait, give_way, report_wait},
@@ -97,7 +97,9 @@ pub(crate) fn grant_slots<'a>(
     census.count_owed(&losses);
     let stuck =
         if queue.is_empty() { Vec::new() } else { stuck::overdue(situation, &slots, &mut plan.timer) };
-    let mut room = RoomCheck::new(situation, &queue, skipped, plan);
+    let placeholders = Placeholders::new(situation, &mut plan.timer);
+    let mut room = RoomCheck::new(situation, &queue, skipped, placeholders, plan);
+    room.ask_for_drains(plan);
     let mut pass = Pass::new(situation, census, slots, &losses, &stuck);
     let failure = history.last(Step::WriteLedger, &settings.ledger.name).and_then(Attempt::lasting_error);
     let (mut behind_others, mut undecided) = (Vec::new(), BTreeSet::new());
@@ -134,6 +136,7 @@ pub(crate) fn grant_slots<'a>(
             give_way(situation, record, node, plan);
         }
     }
+    room.placeholders.finish(plan);
     let Pass { census, slots, .. } = pass;
     // Policies show only slots that are stored, so their status waits for the write unless that keeps failing.
     if slots == stored.slots {
@@ -146,6 +149,15 @@ pub(crate) fn grant_slots<'a>(
     if slots != stored.slots || (losses != stored.losses && may_write_losses(situation, stored, plan)) {
         let losses = Losses { reviewed_at: Some(situation.now), ..losses };
         plan.actions.insert(0, DisruptionAction::WriteLedger { ledger: stored.meta.clone(), slots, losses });
+    }
+}
+
+/// Deletes the placeholders that no live record can want, in a plan that has not counted the queue.
+pub(crate) fn collect_placeholders(situation: Situation<'_>, plan: &mut Plan) {
+    if !situation.view.is_partial() {
+        let mut placeholders = Placeholders::new(situation, &mut plan.timer);
+        placeholders.keep_all();
+        placeholders.finish(plan);
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Drain, staying::Staying, surge::Surge};
 use crate::{
     cluster::{Placer, Pod},
-    disruption::{budget::room, fence, record::BlockerReason},
+    disruption::{budget::room, record::BlockerReason},
     kernel::{Timer, time::after},
 };
 
@@ -11,7 +11,7 @@ impl Drain<'_> {
     /// Holds each pod that would otherwise be evicted, and would have nowhere to go.
     pub(super) fn hold_for_room(&self, staying: &mut [Staying<'_>], timer: &mut Timer) {
         let (situation, view) = (self.situation, self.situation.view);
-        // A surge waits for its replacement to be Ready, which is the better proof.
+
         let could_go = |it: &Staying<'_>| {
             it.pod.is_serving()
                 && it.pod.is_replaced_when_lost()
@@ -28,14 +28,18 @@ impl Drain<'_> {
         if !applies {
             return;
         }
-        let stays = |pod: &Pod| !self.must_leave(pod) || fence::was_let_through(pod, self.node);
-        let mut departure = room::departure(&self.rules, self.node, stays);
-        departure.moves.retain(|it| !it.is_surged);
-        for placement in Placer::new(view).place(&departure) {
+        let stays = |pod: &Pod| !self.must_leave(pod);
+        let placements = Placer::new(view).place(&room::departure(&self.rules, self.node, stays));
+        let has_room_soon = !placements.iter().any(room::holds)
+            && room::are_in_the_way(situation, &self.disruption.records, timer);
+        for placement in placements {
             let is_its = |it: &&mut Staying<'_>| it.pod.meta.uid == placement.pod.meta.uid && could_go(it);
             let Some(staying) = staying.iter_mut().find(is_its) else { continue };
             let why = match &placement.missing {
                 _ if room::holds(&placement) => format!("It would have no room: {}", placement.reason),
+                _ if has_room_soon => {
+                    "There is room now, and the placeholders that held it are being deleted.".into()
+                }
                 Some(unknown) => format!("Waiting for {unknown}."),
                 None => continue,
             };

@@ -24,6 +24,7 @@ use crate::{
             },
         },
         facts::{causes_since, drains, has_ended, has_fence_note, is_voluntary, pinned_node},
+        room::checks::lacks_room,
     },
     engine::{
         check::{Check, CheckResult, Observation, require},
@@ -177,6 +178,7 @@ impl BudgetsHold {
         is_voluntary(state, record)
             && !is_lost
             && (!has_room(state, node, &down, owed, size)
+                || lacks_room(state, record, node)
                 || names_a_loss(state, record)
                 || names_an_overlap(state, record, node))
     }
@@ -198,6 +200,13 @@ fn has_room(state: &State, node: &Object, down: &[&Object], owed: usize, pool_si
     let Some(policy) = &state.settings.policy else { return down.len() + owed < pool_size.div_ceil(10) };
     let is_zone_hit = owed > 0 || down.iter().any(|it| it.label(ZONE) == node.label(ZONE));
     down.len() + owed < policy.nodes && !(policy.one_per_zone && is_zone_hit)
+}
+
+/// Whether the record's budget would have room if the fenced node `freed` were given back.
+pub fn would_have_slot(state: &State, record: &Object, node: &Object, freed: &Object) -> bool {
+    let counts = |other: &&Object| other.uid() != freed.uid() && is_down(other, true);
+    let down: Vec<_> = others(state, node).filter(counts).collect();
+    is_only_paced(state, record) || has_room(state, node, &down, 0, others(state, node).count() + 1)
 }
 
 fn others<'a>(state: &'a State, node: &'a Object) -> impl Iterator<Item = &'a Object> {

@@ -12,6 +12,7 @@ use crate::{
     disruption::{
         budget::losses::names_a_repair_halt,
         facts::{hard_deadline, has_fence_note, is_under_way, is_written_off, pinned_node},
+        room::checks::lacks_room,
     },
     engine::{
         check::{Check, CheckResult, Observation, WINDOW, require},
@@ -21,7 +22,7 @@ use crate::{
 };
 
 /// A record says Drained only when no pod from before the fence is left. In the end, each pod that is left is held by a
-/// PDB, a marker, a short workload or a surge, and the status names it.
+/// PDB, a marker, a short workload, a lack of room or a surge, and the status names it.
 ///
 /// A repair that has halted may leave its pods, if it says so and its pool is truly unhealthy.
 ///
@@ -156,6 +157,9 @@ fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Chec
         let is_short = apps(state)
             .any(|(app, wanted)| pod.label("app") == Some(app) && ready_pods(state, app, true) < wanted);
         if is_short && blocker.is_some_and(|it| it["reason"] == "WorkloadShort") {
+            continue;
+        }
+        if blocker.is_some_and(|it| it["reason"] == "NoRoom") && lacks_room(state, record, node) {
             continue;
         }
         let is_held = pdbs.len() > 1 || pdbs.iter().any(|pdb| pdb.status()["disruptionsAllowed"] == 0);

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::{
+        capacity::is_placeholder,
         facts::{created, grace, is_drainable, skew, unready_for},
         names::DO_NOT_DISRUPT,
         taints::was_turned_out,
@@ -107,6 +108,8 @@ impl Check for RemovalHasCause {
         }
         let before = changes.iter().filter_map(|change| change.before.as_ref()).find(|o| o.kind == Kind::Pod);
         match before {
+            // A placeholder is davit's own, and runs nothing.
+            Some(pod) if call.verb == Verb::Delete && is_placeholder(pod) => Ok(()),
             Some(pod) if call.verb == Verb::Evict || !was_turned_out(state, pod) => {
                 self.judge(state, call, pod)
             }

@@ -32,7 +32,7 @@ impl Answer {
         Ok(Self { code: output.status.code().unwrap_or(-1), out, err })
     }
 
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         self.out.parse().unwrap_or_else(|_| panic!("not JSON: {self:?}"))
     }
 }
@@ -44,7 +44,7 @@ fn command(kubeconfig: &Path, arguments: &str) -> Command {
 }
 
 /// Runs davit as the administrator.
-async fn ask(world: &World, arguments: &str) -> Result<Answer> {
+pub async fn ask(world: &World, arguments: &str) -> Result<Answer> {
     Answer::to(command(&world.cluster.kubeconfig(), arguments)).await
 }
 

@@ -21,11 +21,9 @@ async fn plan_needs_only_to_read_and_no_crd_and_follows_a_policy_if_there_is_one
     for answer in
         [ask(&world, "plan -l pool=plan").await?, Answer::to(command(&reader, "plan -l pool=plan")).await?]
     {
-        for words in [
-            "Pod plan/db is gone for good",
-            "plan/db can never be satisfied",
-            "plan/batch: It has karpenter.sh",
-        ] {
+        for words in
+            ["Pod plan/db is gone for good", "plan/db blocks the drain.", "plan/batch: It has karpenter.sh"]
+        {
             assert!(answer.code == 0 && answer.out.contains(words), "{words}: {answer:?}");
         }
     }

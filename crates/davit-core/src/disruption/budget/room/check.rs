@@ -1,16 +1,16 @@
 //! The queue's check for room, with a bound on the work of one plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 
-use super::{CONTINUE_AFTER, RECHECK, WORK_MAX, departure, holds, is_checked};
+use super::{CONTINUE_AFTER, Placeholders, RECHECK, WORK_MAX, departure, holds, is_checked};
 use crate::{
-    cluster::{Departure, Move, Node, Placer},
+    cluster::{Departure, Node, Placement, Placer, Pod, StandIn},
     disruption::{
         Plan, Situation,
         action::DisruptionAction,
-        record::{QueueReason, Record, Rules},
+        record::{BlockerReason, Phase, QueueReason, Record, Rules},
     },
     kernel::{
         Step, Uid, Unknown,
@@ -48,6 +48,7 @@ pub(in crate::disruption::budget) struct RoomCheck<'a> {
     skipped: &'a BTreeSet<Uid>,
     /// By UID, the records that wait for room and are not judged again in this plan.
     passed_over: BTreeSet<&'a Uid>,
+    pub placeholders: Placeholders<'a>,
 }
 
 impl<'a> RoomCheck<'a> {
@@ -56,6 +57,7 @@ impl<'a> RoomCheck<'a> {
         situation: Situation<'a>,
         queue: &[(&'a Record, &'a Node)],
         skipped: &'a BTreeSet<Uid>,
+        placeholders: Placeholders<'a>,
         plan: &mut Plan,
     ) -> Self {
         let Situation { view, now, .. } = situation;
@@ -71,15 +73,50 @@ impl<'a> RoomCheck<'a> {
             passed_over.extend(waiting[at_once..].iter().map(|record| &record.meta.uid));
             plan.timer.set(after(now, seconds(1)));
         }
-        Self { situation, placer: Placer::new(view), skipped, passed_over }
+        Self { situation, placer: Placer::new(view), skipped, passed_over, placeholders }
     }
 
     /// Whether the record's pods would have room, beside those that the drains of `under_way` have yet to move.
+    /// Room that is lacking is asked for. `free_slots` is how many more drains the record's pool allows.
     pub fn ask(
         &mut self,
         record: &'a Record,
         node: &'a Node,
         under_way: impl Iterator<Item = &'a Node>,
+        free_slots: usize,
+        plan: &mut Plan,
+    ) -> Answer {
+        let answer = self.judge(record, node, under_way, free_slots, plan);
+        if matches!(answer, Answer::Unchanged | Answer::Soon) {
+            self.placeholders.keep(record);
+        }
+        answer
+    }
+
+    /// Asks for the room that drains under way have come to lack.
+    pub fn ask_for_drains(&mut self, plan: &mut Plan) {
+        let Situation { view, settings, .. } = self.situation;
+        let lacks = |record: &&Record| {
+            record.status.phase == Some(Phase::Draining)
+                && !record.spec.cancelled
+                && record.status.blockers.iter().flatten().any(|it| it.reason == BlockerReason::NoRoom)
+        };
+        let by_node: BTreeMap<_, _> =
+            view.records().iter().filter(lacks).filter_map(|it| Some((it.node_name()?, it))).collect();
+        for (name, record) in by_node {
+            if let Some(node) = view.nodes().named(name).filter(|node| settings.selects(node)) {
+                // It has its slot, so it waits for no turn to ask.
+                self.ask(record, node, std::iter::empty(), usize::MAX, plan);
+            }
+        }
+    }
+
+    fn judge(
+        &mut self,
+        record: &'a Record,
+        node: &'a Node,
+        under_way: impl Iterator<Item = &'a Node>,
+        free_slots: usize,
         plan: &mut Plan,
     ) -> Answer {
         let Situation { now, .. } = self.situation;
@@ -105,9 +142,7 @@ impl<'a> RoomCheck<'a> {
             departure.closed.insert(other.name());
             if departure.others.len() < OTHERS_MAX {
                 let Departure { moves, others, .. } = self.departure(other);
-                // A surge that has begun has its extra pods already.
-                let is_to_come = |it: &Move<'_>| !(it.is_surged && other.fence().is_some());
-                departure.others.extend(moves.into_iter().filter(is_to_come).chain(others));
+                departure.others.extend(moves.into_iter().chain(others));
             }
         }
         let placements = self.placer.place(&departure);
@@ -115,7 +150,10 @@ impl<'a> RoomCheck<'a> {
         if let [first, rest @ ..] = &lacking[..] {
             plan.timer.set(after(now, RECHECK));
             let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            return Answer::Lacks(format!("room for pod {}{more}: {}", first.pod.meta.key, first.reason));
+            let stand_ins = || stand_ins(&mut self.placer, &departure, &placements);
+            let asked = self.placeholders.ask(record, free_slots, stand_ins, plan).unwrap_or_default();
+            let what = format!("room for pod {}{more}: {} {asked}", first.pod.meta.key, first.reason);
+            return Answer::Lacks(what.trim_end().into());
         }
         match placements.into_iter().filter(|it| it.pod.is_serving()).find_map(|it| it.missing) {
             Some(unknown) => {
@@ -148,4 +186,17 @@ impl<'a> RoomCheck<'a> {
         }
         has_all
     }
+}
+
+/// A stand-in for each leaving pod of every workload that lacks room. Those that fit need one too, or the rest would
+/// take their places and be Pending no longer.
+fn stand_ins<'a>(
+    placer: &mut Placer<'a>,
+    departure: &Departure<'a>,
+    placements: &[Placement<'a>],
+) -> Vec<(&'a Pod, StandIn)> {
+    let lacking: BTreeSet<_> =
+        placements.iter().filter(|it| it.lacks_room()).map(|it| it.pod.workload_id()).collect();
+    let moves = departure.moves.iter().filter(|it| lacking.contains(&it.pod.workload_id()));
+    moves.filter_map(|it| Some((it.pod, placer.stand_in(departure, it)?))).collect()
 }

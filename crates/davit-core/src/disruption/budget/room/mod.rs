@@ -2,11 +2,17 @@
 //!
 //! `cluster::Placer` gives the verdicts. The queue asks before it grants a slot (`check.rs`), and a drain asks again
 //! before it evicts, since room can go meanwhile. Only a certain lack of room holds anything.
+//! `placeholders.rs` asks an autoscaler for what is lacking.
 
 mod check;
+mod placeholders;
+#[cfg(test)]
+mod tests;
 
 pub(super) use check::{Answer, RoomCheck};
 use jiff::SignedDuration;
+pub use placeholders::{ASK_TIME, Placeholder, WORKLOAD_LABEL};
+pub(crate) use placeholders::{Placeholders, are_in_the_way, delete};
 
 use crate::{
     cluster::{Departure, Marker, Move, Node, Placement, Pod, Readiness},
@@ -50,7 +56,9 @@ pub(crate) fn may_be_sought(view: &DisruptionView, name: &NodeName) -> bool {
 pub(crate) fn departure<'a>(rules: &Rules<'a>, node: &Node, stays: impl Fn(&Pod) -> bool) -> Departure<'a> {
     let (view, settings) = (rules.situation.view, rules.situation.settings);
     let mut departure = Departure { closed: [node.name()].into(), ..Departure::default() };
-    let is_made_again = |pod: &&Pod| pod.owner.is_some() && pod.is_drainable();
+    // A pod that was made after the fence was put there on purpose, and its replacement would be too.
+    let is_put_back = |pod: &Pod| node.fence().is_some_and(|note| pod.meta.created > note.since);
+    let is_made_again = |pod: &&Pod| pod.owner.is_some() && pod.is_drainable() && !is_put_back(pod);
     for pod in view.pods_on(&node.name()).filter(is_made_again) {
         if pod.grace_ends.is_some() {
             if awaits_successor(view, pod) {
@@ -61,7 +69,10 @@ pub(crate) fn departure<'a>(rules: &Rules<'a>, node: &Node, stays: impl Fn(&Pod)
                 && pod.ready
                 && surge_rules::opted_in(view, rules, pod)
                     .is_some_and(|it| surge_rules::objection(view, it, pod).is_none());
-            departure.moves.push(Move { is_surged, ..Move::of(pod) });
+            // Once the node is fenced, a surge makes its extra pod and waits for it, which is the better proof.
+            if !(is_surged && node.fence().is_some()) {
+                departure.moves.push(Move { is_surged, ..Move::of(pod) });
+            }
         }
     }
     departure

@@ -6,6 +6,7 @@ mod lost_machines;
 mod lost_pods;
 mod pace;
 mod queue;
+mod stuck;
 mod unseen_losses;
 
 use serde_json::json;

@@ -1,4 +1,5 @@
 //! When voluntary work may start.
 
 mod recovery;
+mod room;
 mod slots;

@@ -2,6 +2,7 @@
 
 mod faults;
 mod limits;
+mod room;
 mod zones;
 
 use serde_json::json;
