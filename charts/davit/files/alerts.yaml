@@ -56,6 +56,22 @@ groups:
     annotations:
       summary: Pods or a machine that a disruption took have not come back, so voluntary work is halted.
       description: Run davit status, which names the app or the machine. Bring it back, or accept the loss with davit resume.
+  - alert: DavitWorkloadDown
+    expr: >-
+      time() - min by (job, kind, workload, cause, disrupted_node)
+      (davit_workload_down_timestamp_seconds{job="davit/davit"}) > 120
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.kind }} {{ $labels.workload }} has had no Ready pod for 2 minutes, because of {{ $labels.cause }} of {{ $labels.disrupted_node }}."
+      description: Run davit status, and describe the workload's pods to see why they do not start.
+  - alert: DavitWorkloadShort
+    expr: >-
+      time() - min by (job, kind, workload, cause, disrupted_node)
+      (davit_workload_short_timestamp_seconds{job="davit/davit"}) > 900
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.kind }} {{ $labels.workload }} has been short of Ready pods for 15 minutes, because of {{ $labels.cause }} of {{ $labels.disrupted_node }}."
+      description: Run davit status, and describe the workload's pods to see why they do not start.
   - alert: DavitKindUnknown
     expr: max by (job, kind) (davit_kind_unknown{job="davit/davit"}) > 0
     for: 5m

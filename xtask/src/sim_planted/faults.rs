@@ -57,6 +57,16 @@ pub const FAULTS: &[Fault] = &[
         }],
     },
     Fault {
+        name: "an app taken for back as soon as it has one Ready pod",
+        promise: None,
+        found_by: Seeds { with: "any", checks: &["impact-is-true"] },
+        edits: &[Edit {
+            file: "davit-core/src/disruption/impact/account.rs",
+            anchor: "(ready >= self.wanted,",
+            replacement: "(ready >= self.wanted || (PLANTED && ready > 0),",
+        }],
+    },
+    Fault {
         name: "a lifecycle hook completed before its node is drained",
         promise: Some(7),
         found_by: Seeds { with: "any", checks: &["release-is-safe"] },

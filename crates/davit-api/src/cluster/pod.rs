@@ -21,6 +21,7 @@ use super::{
     sizing::{self, ContainerStatus, Resources, WireContainer},
 };
 use crate::kernel::{
+    keys::DELETION_REASON,
     kind::{Kind, List, Undecodable},
     lenient,
     metadata::{
@@ -201,6 +202,8 @@ impl Wire<Spec, Status> {
         let owner =
             controller.map(|owner| Arc::new(workload(&meta.key.namespace, owner, &metadata.labels)).share());
         let ready = holds(&status.conditions, "Ready");
+        let readiness = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let target = holds(&status.conditions, "DisruptionTarget");
         let unschedulable = status.conditions.iter().find(|condition| condition.reason == "Unschedulable");
         let ephemeral = spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
         let is_unexplained =
@@ -237,7 +240,7 @@ impl Wire<Spec, Status> {
                 _ => PodPhase::Running,
             },
             ready: ready.is_some(),
-            ready_since: ready.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
+            ready_since: readiness.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
             owner,
             is_safe_to_evict,
             may_lose_local_data,
@@ -252,13 +255,18 @@ impl Wire<Spec, Status> {
                 .and_then(|bound| bound.last_transition_time)
                 .unwrap_or(meta.created),
             grace_ends: metadata.deletion_timestamp,
+            grace_given: metadata
+                .deletion_grace_period_seconds
+                .and_then(|count| count.try_into().ok())
+                .unwrap_or(0),
             is_force_deleted: metadata.deletion_grace_period_seconds == Some(0),
             is_marked_unready: ready.is_none()
                 && holds(&status.conditions, "ContainersReady").is_some()
                 && status.conditions.iter().any(is_unexplained),
             reads_annotations: spec.volumes.iter().any(Volume::shows_davits_annotations),
             warning: (warning != Warning::default()).then(|| Box::new(warning)),
-            is_disruption_target: holds(&status.conditions, "DisruptionTarget").is_some(),
+            is_disruption_target: target.is_some(),
+            is_deleted_by_davit: target.is_some_and(|target| target.reason == DELETION_REASON),
             sizing: Arc::new(sizing).share(),
             template: Arc::new(template).share(),
             meta,

@@ -2,7 +2,7 @@
 
 use davit_core::{
     disruption::{Hook, NoticeOrigin, Phase, Record, RecordSpec, RecordStatus},
-    kernel::{NodeName, Uid, digest},
+    kernel::{NodeName, Share, Uid, digest},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
@@ -39,6 +39,15 @@ impl Kind for Record {
         spec.cancelled |= metadata.deletion_timestamp.is_some();
         if let Some((notice, created)) = spec.notice.as_mut().zip(metadata.creation_timestamp) {
             notice.correct_stored_time(created);
+        }
+        // A storm's records name tens of thousands of workloads.
+        status.workloads.shrink_to_fit();
+        for impact in &mut status.workloads {
+            for name in [&mut impact.kind, &mut impact.namespace, &mut impact.name] {
+                *name = name.clone().share();
+            }
+            impact.degraded.shrink_to_fit();
+            impact.down.shrink_to_fit();
         }
         Ok(Self { meta: metadata.meta(), generation: metadata.generation, spec, status })
     }

@@ -2,7 +2,9 @@
 
 use davit_core::{
     cluster::{Autoscaler, ConditionType, Deployment, LifecycleCondition, Node, NodeClaim, Pod},
-    disruption::{Borrowed, DisruptionAction, Grace, NodeChange, Policy, Record, Revision, Scaled},
+    disruption::{
+        Borrowed, DisruptionAction, Grace, NodeChange, Policy, Record, RecordStatus, Revision, Scaled,
+    },
     kernel::{Key, Meta, time::whole_seconds},
 };
 use jiff::Timestamp;
@@ -14,8 +16,8 @@ use crate::{
     kernel::{
         event::create_event,
         keys::{
-            CAUSE_ANNOTATION, CONDITION_PREFIX, DEADLINE_ANNOTATION, FENCE_ANNOTATION, SURGE_ANNOTATION,
-            SURGED_LABEL,
+            CAUSE_ANNOTATION, CONDITION_PREFIX, DEADLINE_ANNOTATION, DELETION_REASON, FENCE_ANNOTATION,
+            SURGE_ANNOTATION, SURGED_LABEL,
         },
         ownership::note_owners,
         request::{MERGE_PATCH, Request, STRATEGIC_PATCH, collection, path, read},
@@ -34,11 +36,16 @@ pub(crate) fn of_action(
             collection::<Record>(""),
             json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeDisruption", "metadata": record_metadata(name, spec.node_name.as_deref()), "spec": spec}),
         ),
-        DisruptionAction::SetStatus { record, status, .. } => Request::patch(
-            subresource(path::<Record>(&record.key), "status"),
-            MERGE_PATCH,
+        DisruptionAction::SetStatus { record, status, .. } => {
+            // These are left out of the patch, and so stay as they are.
+            let (workloads, workloads_omitted, workloads_observed_at) = Default::default();
+            let status =
+                RecordStatus { workloads, workloads_omitted, workloads_observed_at, ..(**status).clone() };
+            patch_status(record, json!(status))
+        }
+        DisruptionAction::SetImpact { record, workloads, omitted, observed_at } => patch_status(
             record,
-            json!({"status": status}),
+            json!({"workloads": workloads, "workloadsOmitted": omitted, "workloadsObservedAt": observed_at}),
         ),
         DisruptionAction::DeleteRecord { record } => {
             // A later version may say that the machine is terminating, and deleting that would open its node.
@@ -135,7 +142,7 @@ pub(crate) fn of_action(
             let condition = json!({
                 "type": "DisruptionTarget",
                 "status": "True",
-                "reason": "DeletionByDavit",
+                "reason": DELETION_REASON,
                 "message": format!("{cause}: the node goes at {}", whole_seconds(*deadline)),
                 "lastTransitionTime": whole_seconds(now),
             });
@@ -155,6 +162,15 @@ pub(crate) fn of_action(
         DisruptionAction::ReadOwner { owner, .. } => read_owner(owner),
         DisruptionAction::Announce(event) => create_event(event),
     })
+}
+
+fn patch_status(record: &Meta, status: Value) -> Request {
+    Request::patch(
+        format!("{}/status", path::<Record>(&record.key)),
+        MERGE_PATCH,
+        record,
+        json!({"status": status}),
+    )
 }
 
 fn delete_options(pod: &Meta, grace: Grace, now: Timestamp) -> Value {

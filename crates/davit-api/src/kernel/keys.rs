@@ -26,3 +26,5 @@ pub(crate) const SURGED_LABEL: &str = "davit.dev/surged";
 pub(crate) const HEALTH_ANNOTATION: &str = "davit.dev/health";
 /// On a Node, by whoever has switched its machine off: its UID and boot ID, with a slash between.
 pub(crate) const POWERED_OFF_ANNOTATION: &str = "davit.dev/powered-off";
+/// The reason of the DisruptionTarget condition on a pod that davit deletes past its PDB.
+pub(crate) const DELETION_REASON: &str = "DeletionByDavit";

@@ -23,7 +23,9 @@ use crate::runtime::{
 pub(crate) fn retry_rule(action: &DisruptionAction) -> RetryRule {
     match action {
         DisruptionAction::Evict { .. } | DisruptionAction::DeletePod { .. } => RetryRule::Removal,
-        DisruptionAction::ReadPool { .. } | DisruptionAction::CreatePlaceholder(_) => RetryRule::Unhurried,
+        DisruptionAction::ReadPool { .. }
+        | DisruptionAction::CreatePlaceholder(_)
+        | DisruptionAction::SetImpact { .. } => RetryRule::Unhurried,
         _ => RetryRule::Usual,
     }
 }
@@ -68,7 +70,9 @@ pub(crate) async fn perform(call: ApiCall<'_>, action: &DisruptionAction, now: T
 fn observations(action: &DisruptionAction, body: &[u8]) -> Result<Vec<Observation>, Failure> {
     use DisruptionAction::*;
     match action {
-        CreateRecord { .. } | ReviseRecord { .. } | SetStatus { .. } => fetched::<Record>(body),
+        CreateRecord { .. } | ReviseRecord { .. } | SetStatus { .. } | SetImpact { .. } => {
+            fetched::<Record>(body)
+        }
         DeleteRecord { record } => Ok(missing::<Record>(record)),
         WriteLedger { .. } => fetched::<Ledger>(body),
         SetPolicyStatus { .. } => fetched::<Policy>(body),
@@ -126,9 +130,10 @@ async fn read_again(client: &Client, action: &DisruptionAction, timeout: Duratio
         }
         Scale { object, .. } => observe::<Autoscaler>(client, object, timeout).await,
         DeleteNodeClaim { claim: node_claim } => observe::<NodeClaim>(client, node_claim, timeout).await,
-        SetStatus { record, .. } | ReviseRecord { record, .. } | DeleteRecord { record } => {
-            observe::<Record>(client, record, timeout).await
-        }
+        SetStatus { record, .. }
+        | SetImpact { record, .. }
+        | ReviseRecord { record, .. }
+        | DeleteRecord { record } => observe::<Record>(client, record, timeout).await,
         Fence { node, .. } | Unfence { node, .. } | SetConditions { node, .. } => {
             observe::<Node>(client, node, timeout).await
         }

@@ -1,5 +1,6 @@
 //! The watches, permissions, calls and metrics of the steps that every disruption goes through. It imports no job.
 
+mod app_metrics;
 mod calls;
 mod cloud;
 mod disown;
@@ -8,6 +9,7 @@ mod owner;
 mod remediate;
 mod watches;
 
+pub(crate) use app_metrics::AppGauges;
 pub(crate) use calls::{perform, retry_rule};
 pub(crate) use cloud::{call_group, read_pools};
 use davit_core::disruption::DisruptionSettings;

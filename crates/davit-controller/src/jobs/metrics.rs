@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     agent::AgentMetrics,
-    disruption::{DisruptionGauges, DrainMetrics},
+    disruption::{AppGauges, DisruptionGauges, DrainMetrics},
     runtime::metrics::{self, CallMetrics, MetricFamily, ProcessMetrics, Registry, ViewMetrics},
 };
 
@@ -25,6 +25,7 @@ use crate::{
 pub(crate) struct Metrics {
     process: ProcessMetrics,
     disruptions: DisruptionGauges,
+    apps: AppGauges,
     rollouts: RolloutMetrics,
     repairs: RepairMetrics,
     drains: DrainMetrics,
@@ -47,6 +48,7 @@ impl Default for Metrics {
         Self {
             process: ProcessMetrics::register(&mut registry),
             disruptions: DisruptionGauges::register(&mut registry),
+            apps: AppGauges::register(&mut registry),
             rollouts: RolloutMetrics::register(&mut registry),
             repairs: RepairMetrics::register(&mut registry),
             drains: DrainMetrics::register(&mut registry),
@@ -83,6 +85,7 @@ impl Metrics {
     pub fn term_changed(&self, is_leading: bool) {
         self.process.leader.set(is_leading.into());
         self.disruptions.clear();
+        self.apps.clear();
         self.rollouts.clear();
         self.resize.clear_gauges();
         self.recommend.clear_gauges();
@@ -97,6 +100,9 @@ impl Metrics {
         }
         if old.zones != new.zones {
             self.health.zones_counted(&new.zones);
+        }
+        if old.disruption.apps != new.disruption.apps {
+            self.apps.replace(old.disruption.apps.as_deref(), new.disruption.apps.as_deref());
         }
         for (summary, sign) in [(old, -1), (new, 1)] {
             self.disruptions.add_summary(&summary.disruption, sign);

@@ -49,6 +49,10 @@ pub(crate) fn watches<'a>(
 
 /// Has the view keep the indexes of each job that is on, and has scrapes show that job's metrics.
 pub(crate) fn enable(settings: &Settings, view: &mut View, telemetry: &Telemetry) {
+    // `davit nth` has the permissions of the tool that it replaces, and heeds no policies.
+    if !settings.disruption.heeds_policies {
+        view.leave_owners_unread();
+    }
     health::enable(&settings.health, view, telemetry);
     vpa::enable(&settings.vpa, view, telemetry);
 }

@@ -46,6 +46,7 @@ pub fn log_forecast(
             shared,
             Some(
                 DisruptionAction::SetStatus { .. }
+                    | DisruptionAction::SetImpact { .. }
                     | DisruptionAction::SetConditions { .. }
                     | DisruptionAction::SetPolicyStatus { .. }
             )

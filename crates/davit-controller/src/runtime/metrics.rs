@@ -1,6 +1,6 @@
 //! The registry that metrics are added to, and the runtime's own metrics.
 //!
-//! Names are public, and every label here takes one of a fixed set of values.
+//! Names are public, and every label takes one of a fixed set of values, or its family has a limit on its series.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 

@@ -24,7 +24,7 @@ pub struct Pod {
     pub phase: PodPhase,
     /// The Ready condition is True.
     pub ready: bool,
-    /// When the pod became Ready. It means nothing for one that is not.
+    /// When the pod became Ready or, if it is not, when it ceased to be.
     pub ready_since: Timestamp,
     /// The workload that would replace the pod.
     pub owner: Option<Arc<Owner>>,
@@ -50,6 +50,8 @@ pub struct Pod {
     pub bound_at: Timestamp,
     /// The `deletionTimestamp`: when the grace of a terminating pod runs out.
     pub grace_ends: Option<Timestamp>,
+    /// How many seconds of grace a terminating pod was given.
+    pub grace_given: u32,
     /// The pod was deleted with no grace, and only a finalizer keeps it.
     pub is_force_deleted: bool,
     /// Its containers are ready, and only a controller's mark says that it is not.
@@ -60,6 +62,8 @@ pub struct Pod {
     pub warning: Option<Box<Warning>>,
     /// The DisruptionTarget condition is True.
     pub is_disruption_target: bool,
+    /// davit set that condition, to delete the pod without the eviction API.
+    pub is_deleted_by_davit: bool,
     /// The containers' resources, and the state of any resize.
     pub sizing: Arc<Sizing>,
     /// The pod's grace, volumes and tolerations.
@@ -94,6 +98,11 @@ impl Pod {
     /// Whether the pod is Ready and not terminating.
     pub fn is_serving(&self) -> bool {
         self.ready && self.is_active()
+    }
+
+    /// Whether the pod is terminating with less grace than it asks for. A kubelet ends every deletion with none.
+    pub(crate) fn is_grace_cut(&self) -> bool {
+        self.grace_given > 0 && i64::from(self.grace_given) < self.template.grace.as_secs()
     }
 
     /// Whether davit made the pod to ask for room. It is no app's, and gives way to every pod that davit moves.

@@ -39,6 +39,7 @@ impl DisruptionView {
     pub(crate) fn pod_changed(&mut self, change: &Change<Pod>, is_taken_by_job: bool) {
         let new = self.pods.held(&change.key).cloned();
         self.follow_pod(change.old.as_ref(), new.as_ref().map(Held::get), is_taken_by_job);
+        self.track_pod(change.old.as_ref(), new.as_ref().map(Held::get));
         self.cluster.index_pod(change);
         if self.index_placeholder(&change.key) {
             self.outdated.insert(Subject::Queue);
@@ -82,6 +83,8 @@ impl DisruptionView {
         if let Some(Subject::Node(name)) = was {
             self.outdate_surges_on(&name);
         }
+        let new = self.records.held(key).cloned();
+        self.track_record(old.as_ref(), new.as_ref().map(Held::get));
     }
 
     /// Takes in a change to a policy. Returns whether its spec has changed, which may change any plan.
@@ -115,6 +118,7 @@ impl DisruptionView {
 
     pub(crate) fn deployment_changed(&mut self, change: &Change<Deployment>) {
         self.cluster.index_deployment(change);
+        self.track_deployment(&change.key);
         if change.old.as_ref().is_some_and(|old| old.scale.is_surged()) {
             self.outdated.insert(Subject::Surge(change.key.clone()));
         }
@@ -172,7 +176,8 @@ impl DisruptionView {
         let deployments = self.deployments.iter().map(|deployment| &deployment.meta.key);
         let surged = deployments.chain(self.autoscaled_deployments()).filter(|key| self.has_surge(key));
         let surged: Vec<_> = surged.cloned().map(Subject::Surge).collect();
-        self.outdated.extend(surged.into_iter().chain([Subject::Queue]));
+        self.outdated.extend(surged.into_iter().chain([Subject::Queue, Subject::Shortages]));
+        self.outdate_accounts();
     }
 
     /// Outdates every node and machine that has a record.

@@ -13,6 +13,7 @@
 //! 3. `fence`: the node is closed to new pods, by a taint and a cordon in one write.
 //! 4. `drain`: its pods are evicted in waves, with a replacement first where that is wanted.
 //! 5. `completion`: its machine is released or replaced.
+//! 6. `impact`: what all that did to the apps is kept, until they are back. It has plans of its own.
 //!
 //! A plan makes no call and remembers nothing. It returns actions, and is made again when their results show in the
 //! view or its timer is due. So a node passes through `plan_node` many times, and each pass does what is lacking.
@@ -61,7 +62,8 @@ pub(crate) use drain::{
 };
 pub(crate) use events::{apply_event_settings, node_event};
 pub(crate) use fence::proves_off;
-pub use impact::{Culprit, Shortage, WorkloadTotal, short_now, workload_totals};
+pub use impact::{AppSummary, Culprit, Shortage, WorkloadTotal, short_now, workload_totals};
+pub(crate) use impact::{plan_impact, plan_shortages, short_after};
 pub use inputs::DrainBehavior;
 pub(crate) use inputs::{
     Evictor, FenceMarks, Handed, JobsOn, Leavers, NodeInputs, PodDrainRule, PodRules, RecordLabels,
@@ -73,7 +75,7 @@ pub use policy::{AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicySta
 pub use record::{
     Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, Hook,
     HookDescription, HookSettings, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
-    RecordStatus, RepairOrigin, Retry, RolloutOrigin, Span, Stage, WorkloadImpact,
+    RecordStatus, RepairOrigin, Retry, RolloutOrigin, ShortWorkload, Span, Stage, WorkloadImpact,
 };
 pub(crate) use record::{
     LISTED_PODS_MAX, Rules, Standing, hook, matching_since, progress, rules_in, surge_rules,

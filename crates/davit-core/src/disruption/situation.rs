@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     action::DisruptionAction,
+    impact::AppSummary,
     inputs::JobsOn,
     policy::Response,
     record::{Phase, Record, Rules},
@@ -102,4 +103,6 @@ pub struct DisruptionSummary {
     pub invalid_policies: usize,
     /// The Deployment's count, or its autoscaler's, is raised at present.
     pub is_surged: bool,
+    /// The apps that are short. Only one subject has this.
+    pub apps: Option<Box<AppSummary>>,
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     budget::{Displaced, Ledger, PoolSnapshot, Slot},
+    impact::Tracker,
     inputs::ViewInputs,
     policy::Policy,
     record::{Hook, HookDescription, Record},
@@ -30,6 +31,7 @@ pub struct DisruptionView {
     /// The Deployments whose surge may have changed, for a job that waits for one.
     pub(crate) touched_surges: Vec<Key>,
     pub(super) displaced: Displaced,
+    pub(super) impact: Tracker,
     pub(super) placeholder_keys: BTreeSet<Key>,
     pub(super) records_by_subject: Index<Subject, Key>,
     /// The latest fence that any record in the view has told of.

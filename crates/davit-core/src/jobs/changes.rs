@@ -154,6 +154,7 @@ impl View {
                 self.usage_is_due(&owner.namespace, |vpa| {
                     vpa.target == owner || (&*vpa.target.kind, &*owner.kind) == ("CronJob", "Job")
                 });
+                self.shared.track_owner(&owner, &look, time);
                 self.shared.cluster.learn_owner(owner, look, time);
             }
             Fact::Admission(renewed_at) => self.vpa.webhook_lease = Some((renewed_at, time)),

@@ -37,7 +37,7 @@ use crate::{
     cluster::Node,
     disruption::{
         self, FenceMarks, NodeInputs, Record, apply_event_settings, collect_placeholders, count_queue,
-        grant_slots, plan_instance, plan_node, plan_restore,
+        grant_slots, plan_impact, plan_instance, plan_node, plan_restore, plan_shortages,
     },
     kernel::{NodeName, Subject},
     nth::{fence_marks, translate_events},
@@ -62,6 +62,8 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         }
         Subject::Queue => plan.summary.halted_repairs = plan.with_shared(|plan| plan_queue(situation, plan)),
         Subject::Surge(deployment) => plan.with_shared(|plan| plan_restore(shared, deployment, plan)),
+        Subject::Impact(name) => plan.with_shared(|plan| plan_impact(shared, name, plan)),
+        Subject::Shortages => plan.with_shared(|plan| plan_shortages(shared, plan)),
         Subject::Message(id) => plan_message(situation.for_job(&settings.notices), id, &mut plan),
         Subject::Health(name) => plan_health(situation.for_job(&settings.health), name, &mut plan),
         Subject::Zones => plan_zones(situation.for_job(&settings.health), &mut plan),

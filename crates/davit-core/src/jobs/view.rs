@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     disruption::{DisruptionView, room},
-    kernel::Subject,
+    kernel::{Subject, Update},
 };
 
 /// What davit knows of the cluster and the queue, and which plans are out of date.
@@ -49,6 +49,12 @@ impl View {
             self.shared.cluster.heartbeats.start_over();
             self.outdate_all();
         }
+        self.shared.sweep_accounts();
+    }
+
+    /// Has no workload's owner read to tell whether it is back, for a davit that has no permission to.
+    pub fn leave_owners_unread(&mut self) {
+        self.shared.leave_owners_unread();
     }
 
     /// How many nodes or pods the subject's plan may look at, if that can grow with the cluster.
@@ -57,6 +63,7 @@ impl View {
             Subject::Queue | Subject::Zones | Subject::Rollout(_) => self.nodes.count(),
             Subject::Node(name) if room::may_be_sought(self, name) => self.nodes.count(),
             Subject::Resize(workload) => self.pod_count_of(workload),
+            Subject::Shortages => self.followed_count() + self.records.count(),
             _ => 0,
         }
     }
@@ -91,11 +98,20 @@ impl View {
         }
         let first_lists = |view: &Self| (view.has_listed_pods(), view.vpas().current_as_of().is_some());
         let before = first_lists(self);
+        let is_input = matches!(
+            observation,
+            Observation::Rollout(_) | Observation::MachineDeployment(_) | Observation::Vpa(_)
+        );
+        let is_list = matches!(observation, Observation::Pod(Update::Listed { .. }));
+        self.shared.catch_up_once_listed();
         self.apply(observation);
+        self.shared.finish_observation(is_list);
         for deployment in std::mem::take(&mut self.shared.touched_surges) {
             self.outdate_sizes_of(&deployment);
         }
-        self.hand_over_availability();
+        if is_input {
+            self.hand_over_availability();
+        }
         if first_lists(self) != before {
             self.outdate_all();
         }

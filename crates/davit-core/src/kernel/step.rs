@@ -11,6 +11,8 @@ pub enum Step {
     ReviseRecord,
     /// Writes a NodeDisruption's status.
     SetStatus,
+    /// Writes what a NodeDisruption did to the apps.
+    SetImpact,
     /// Deletes a NodeDisruption.
     DeleteRecord,
     /// Takes a message off the cloud's queue.
@@ -77,6 +79,7 @@ impl Step {
         match self {
             Self::CreateRecord => "create_record",
             Self::SetStatus => "set_status",
+            Self::SetImpact => "set_impact",
             Self::DeleteRecord => "delete_record",
             Self::DeleteMessage => "delete_message",
             Self::Fence(_) => "fence",

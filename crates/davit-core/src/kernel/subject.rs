@@ -19,6 +19,10 @@ pub enum Subject {
     Queue,
     /// A Deployment that davit has surged, and must restore.
     Surge(Key),
+    /// What the records that name a node say of the apps.
+    Impact(NodeName),
+    /// The apps that are short now, and whether they still want their pods.
+    Shortages,
     /// A node's heartbeats, its built-in taints, and the pods that its taints turn out.
     Health(NodeName),
     /// The rate at which unready nodes are tainted, and the brake on that.

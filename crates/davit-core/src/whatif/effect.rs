@@ -48,6 +48,14 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
             changed.meta.version += 1;
             record(Update::Changed(changed))
         }
+        DisruptionAction::SetImpact { record: meta, workloads, omitted, observed_at } => {
+            let mut changed = view.records().get(&meta.key)?.clone();
+            changed.meta.version += 1;
+            changed.status.workloads.clone_from(workloads);
+            changed.status.workloads_omitted = *omitted;
+            changed.status.workloads_observed_at = Some(*observed_at);
+            record(Update::Changed(changed))
+        }
         DisruptionAction::ReviseRecord { record: meta, revision, .. } => {
             let mut changed = view.records().get(&meta.key)?.clone();
             changed.meta.version += 1;

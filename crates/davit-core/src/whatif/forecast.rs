@@ -28,7 +28,13 @@ pub fn forecast(
     let mut history = History::new(now);
     if matches!(
         subject,
-        Subject::Health(_) | Subject::Zones | Subject::Rollout(_) | Subject::Resize(_) | Subject::Vpa(_)
+        Subject::Impact(_)
+            | Subject::Shortages
+            | Subject::Health(_)
+            | Subject::Zones
+            | Subject::Rollout(_)
+            | Subject::Resize(_)
+            | Subject::Vpa(_)
     ) {
         return next_step(Situation::new(view, &history, settings, now), subject);
     }

@@ -1,7 +1,7 @@
 //! The ready-made bodies. Each is built as a JSON value, so no label or description can break it.
 
 use davit_core::{
-    disruption::DrainOutcome,
+    disruption::{DrainEnd, DrainOutcome},
     jobs::notify::Notification,
     kernel::time::whole_seconds,
     nth::{NthEvent, go_time},
@@ -19,8 +19,8 @@ pub enum Format {
     Nth,
 }
 
-/// A chat message is read at a glance, so it names only this many pods.
-const NAMED_PODS_MAX: usize = 10;
+/// A chat message is read at a glance, so it names only this many pods, or workloads.
+const NAMED_MAX: usize = 10;
 const SHOWN_LABELS: [&str; 2] = ["node.kubernetes.io/instance-type", "topology.kubernetes.io/zone"];
 
 /// The body of a notification, as JSON text.
@@ -55,6 +55,8 @@ fn plain(notification: &Notification) -> Value {
         "endedAt": end.map(|end| end.at),
         "podsLeftCount": end.map(|end| end.pods_left_count),
         "podsLeft": end.map(|end| &end.pods_left),
+        "shortWorkloadCount": end.map(|end| end.short_workload_count),
+        "shortWorkloads": end.map(|end| &end.short_workloads),
     })
 }
 
@@ -81,15 +83,23 @@ fn chat_text(notification: &Notification) -> String {
         record.spec.deadline.map(|deadline| format!("Deadline: {}", whole_seconds(deadline))),
         pod_line("Pods", &drain.pods, drain.pod_count),
         drain.end.as_ref().and_then(|end| pod_line("Pods left", &end.pods_left, end.pods_left_count)),
+        drain.end.as_ref().and_then(short_lines),
         (!labels.is_empty()).then(|| format!("Labels: {}", labels.join(", "))),
     ];
     lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 fn pod_line(title: &str, pods: &[String], count: u32) -> Option<String> {
-    let named = &pods[..pods.len().min(NAMED_PODS_MAX)];
+    let named = &pods[..pods.len().min(NAMED_MAX)];
     let more = if count as usize > named.len() { ", …" } else { "" };
     (count > 0).then(|| format!("{title} ({count}): {}{more}", named.join(", ")))
+}
+
+fn short_lines(end: &DrainEnd) -> Option<String> {
+    let named = end.short_workloads.iter().take(NAMED_MAX).map(|short| format!("\n• {short}"));
+    let count = end.short_workload_count;
+    let more = if count as usize > NAMED_MAX { "\n• …" } else { "" };
+    (count > 0).then(|| format!("Short of pods ({count}):{}{more}", named.collect::<String>()))
 }
 
 /// Slack reads `<...>` as a link or a mention.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use clap::{Args, FromArgMatches};
 use davit_core::{
-    disruption::{DrainAccount, DrainEnd, DrainOutcome, NoticeOrigin, Record, RecordSpec, Stage},
+    disruption::{
+        DrainAccount, DrainEnd, DrainOutcome, NoticeOrigin, Record, RecordSpec, ShortWorkload, Stage,
+    },
     kernel::Cause,
 };
 use davit_lab::{Receiver, Scratch};
@@ -26,6 +28,9 @@ fn notification() -> Notification {
         ..RecordSpec::default()
     };
     let outcome = DrainOutcome::DeadlinePassed;
+    let because = texts(&["SpotInterruption of node-1"]);
+    let short =
+        ShortWorkload { kind: "Deployment".into(), name: "app/web".into(), ready: 1, wanted: 2, because };
     let drain = DrainAccount {
         id: "d".into(),
         started_at: time,
@@ -34,7 +39,14 @@ fn notification() -> Notification {
         pod_count: 2,
         pods: texts(&["app/web-1", "app/web-2"]),
         other_pods: texts(&["kube-system/proxy-x"]),
-        end: Some(DrainEnd { outcome, at: time, pods_left_count: 1, pods_left: texts(&["app/web-2"]) }),
+        end: Some(DrainEnd {
+            outcome,
+            at: time,
+            pods_left_count: 1,
+            pods_left: texts(&["app/web-2"]),
+            short_workload_count: 1,
+            short_workloads: vec![short],
+        }),
         settled: None,
     };
     Notification { stage: Stage::End, record: Record { spec, ..Record::default() }, drain }
@@ -90,6 +102,12 @@ fn templates_have_davits_own_fields_and_outlast_a_missing_label() {
         ),
         "end SpotInterruption DeadlinePassed [app/web-2] 2026-03-05 14:09:09 +0000 UTC"
     );
+    assert_eq!(
+        render(
+            r#"{{range .ShortWorkloads}}{{.Kind}} {{.Name}} {{.Ready}}/{{.Wanted}} {{join "," .Because}}{{end}}"#
+        ),
+        "Deployment app/web 1/2 SpotInterruption of node-1"
+    );
 }
 
 #[test]
@@ -134,7 +152,9 @@ fn the_ready_made_bodies_tell_cause_outcome_pods_and_labels() {
     assert_eq!(
         ready_made(Format::Slack, &notification())["text"],
         "The deadline of node node-1 passed with pods left (SpotInterruption)\nDeadline: 2026-03-05T14:09:09Z\n\
-         Pods (2): app/web-1, app/web-2\nPods left (1): app/web-2\nLabels: node.kubernetes.io/instance-type=m5.large"
+         Pods (2): app/web-1, app/web-2\nPods left (1): app/web-2\nShort of pods (1):\n\
+         • Deployment app/web has 1 of 2 pods Ready, because of SpotInterruption of node-1\n\
+         Labels: node.kubernetes.io/instance-type=m5.large"
     );
     assert_eq!(
         ready_made(Format::Json, &notification()),
@@ -144,7 +164,10 @@ fn the_ready_made_bodies_tell_cause_outcome_pods_and_labels() {
             "record": "", "cause": "SpotInterruption", "description": null, "deadline": "2026-03-05T14:09:09Z",
             "startedAt": "2026-03-05T14:07:09.25Z", "podCount": 2, "pods": ["app/web-1", "app/web-2"],
             "outcome": "DeadlinePassed", "endedAt": "2026-03-05T14:07:09.25Z",
-            "podsLeftCount": 1, "podsLeft": ["app/web-2"],
+            "podsLeftCount": 1, "podsLeft": ["app/web-2"], "shortWorkloadCount": 1,
+            "shortWorkloads": [
+                {"kind": "Deployment", "name": "app/web", "ready": 1, "wanted": 2, "because": ["SpotInterruption of node-1"]},
+            ],
         })
     );
     let nth = "[NTH][Instance Interruption] EventID: {{ .EventID }} - Kind: {{ .Kind }} - Instance: {{ .InstanceID }} \

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     budget::{Losses, Placeholder, Slot},
     policy::PolicyStatus,
-    record::{Hook, RecordSpec, RecordStatus},
+    record::{Hook, RecordSpec, RecordStatus, WorkloadImpact},
 };
 use crate::{
     cluster::{ConditionType, FenceNote, LifecycleCondition, SurgeNote, Taint, Warning},
@@ -45,10 +45,21 @@ pub enum DisruptionAction {
     SetStatus {
         /// The record to write to.
         record: Meta,
-        /// The whole of the new status.
+        /// The whole of the new status, but for what `SetImpact` writes.
         status: Box<RecordStatus>,
         /// The drain waits for the write.
         is_urgent: bool,
+    },
+    /// Writes what a NodeDisruption did to the apps, and leaves the rest of its status alone.
+    SetImpact {
+        /// The record to write to.
+        record: Meta,
+        /// The new `status.workloads`.
+        workloads: Vec<WorkloadImpact>,
+        /// How many more there are.
+        omitted: Option<u32>,
+        /// When they were so.
+        observed_at: Timestamp,
     },
     /// Deletes a NodeDisruption that is no longer needed.
     DeleteRecord {
@@ -375,6 +386,7 @@ impl DisruptionAction {
             Self::Remediate { node, .. } => (Step::Remediate, node.uid.clone().into()),
             Self::ReadOwner { requester, .. } => (Step::ReadOwner, requester.clone()),
             Self::SetStatus { record, .. } => (Step::SetStatus, record.uid.clone().into()),
+            Self::SetImpact { record, .. } => (Step::SetImpact, record.uid.clone().into()),
             Self::DeleteRecord { record } => (Step::DeleteRecord, record.uid.clone().into()),
 
             Self::Fence { node, part, .. } => (Step::Fence(*part), node.uid.clone().into()),

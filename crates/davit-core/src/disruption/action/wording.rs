@@ -13,6 +13,9 @@ impl fmt::Display for DisruptionAction {
             Self::SetStatus { record, status, .. } => {
                 write!(out, "set NodeDisruption {} to {}", record.key, status.phase.unwrap_or_default())
             }
+            Self::SetImpact { record, .. } => {
+                write!(out, "note what NodeDisruption {} did to the apps", record.key)
+            }
             Self::ReviseRecord { record, revision: Revision::Cancel, .. } => {
                 write!(out, "cancel NodeDisruption {}", record.key)
             }

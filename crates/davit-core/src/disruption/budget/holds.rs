@@ -143,7 +143,7 @@ pub(crate) fn is_withdrawn(view: &DisruptionView, record: &Record) -> bool {
     let is_caught_up = version > record.meta.version
         || availability.current_as_of > Some(after(record.meta.created, SKEW_MAX));
     match items.get(&Key::parse(&origin.name)) {
-        None => availability.unknown.is_none() && (is_caught_up || availability.has_seen(version)),
+        None => availability.unknown.is_none() && (is_caught_up || availability.reach.has_seen(version)),
         Some(leavers) => {
             (is_caught_up || leavers.version >= version) && !leavers.records.contains(&record.meta.key.name)
         }

@@ -12,7 +12,7 @@ use crate::{
 /// A disruption that hurt a workload.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Culprit {
-    /// The NodeDisruption's name.
+    /// The NodeDisruption's name. It is empty for a node that has died and has none, which only a controller knows of.
     pub record: Name,
     /// Its node.
     pub node: NodeName,
@@ -21,7 +21,7 @@ pub struct Culprit {
 }
 
 impl Culprit {
-    fn of(record: &Record) -> Self {
+    pub(super) fn of(record: &Record) -> Self {
         let node = record.node_name().cloned().unwrap_or_default();
         Self { record: record.meta.key.name.clone(), node, cause: record.spec.cause }
     }
@@ -129,20 +129,41 @@ pub struct Shortage {
     pub culprits: Vec<Culprit>,
 }
 
+impl Shortage {
+    /// The shortage that these accounts of one workload tell of, if any of them does.
+    pub(super) fn of<'a>(parts: impl Iterator<Item = (Culprit, &'a WorkloadImpact)>) -> Option<Self> {
+        let open: Vec<_> = parts.filter_map(|(culprit, it)| Some((it.short_since()?, culprit, it))).collect();
+        Some(Self {
+            workload: open.first()?.2.workload(),
+            since: open.iter().map(|(since, ..)| *since).min()?,
+            down_since: open.iter().filter_map(|(.., impact)| impact.down_since()).min(),
+            wanted: open.iter().map(|(.., impact)| impact.wanted).max()?,
+            culprits: in_order(open.into_iter().map(|(since, culprit, _)| (since, culprit)).collect()),
+        })
+    }
+
+    /// Orders shortages from the worst.
+    pub(super) fn rank(&self) -> (Timestamp, Timestamp) {
+        (self.down_since.unwrap_or(Timestamp::MAX), self.since)
+    }
+
+    /// The cause of the first disruption that it has yet to recover from.
+    pub fn cause(&self) -> Cause {
+        self.culprits.first().map(|culprit| culprit.cause).unwrap_or_default()
+    }
+}
+
 /// The workloads that are short now, and because of what. Those that are down come first, longest first.
 pub fn short_now<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<Shortage> {
-    let shortage = |(workload, parts): (Reference, Vec<(&Record, &WorkloadImpact)>)| {
-        let open = || parts.iter().filter_map(|(record, it)| Some((it.short_since()?, *record, *it)));
-        Some(Shortage {
-            workload,
-            since: open().map(|(since, ..)| since).min()?,
-            down_since: open().filter_map(|(.., impact)| impact.down_since()).min(),
-            wanted: open().map(|(.., impact)| impact.wanted).max()?,
-            culprits: in_order(open().map(|(since, record, _)| (since, Culprit::of(record))).collect()),
-        })
+    let shortage = |parts: Vec<(&Record, &WorkloadImpact)>| {
+        Shortage::of(parts.into_iter().map(|(record, impact)| (Culprit::of(record), impact)))
     };
-    let mut all: Vec<_> = by_workload(records).into_iter().filter_map(shortage).collect();
-    all.sort_by_key(|it| (it.down_since.unwrap_or(Timestamp::MAX), it.since));
+    worst_first(by_workload(records).into_values().filter_map(shortage))
+}
+
+pub(super) fn worst_first(all: impl Iterator<Item = Shortage>) -> Vec<Shortage> {
+    let mut all: Vec<_> = all.collect();
+    all.sort_by_key(Shortage::rank);
     all
 }
 

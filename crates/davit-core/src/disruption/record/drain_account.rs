@@ -68,6 +68,38 @@ pub struct DrainEnd {
     pub pods_left_count: u32,
     /// Those pods, as namespace/name: the first 250.
     pub pods_left: Vec<String>,
+    /// How many of the workloads that lost a pod with the node were short of Ready pods.
+    #[serde(default)]
+    #[schemars(with = "i32")]
+    pub short_workload_count: u32,
+    /// Those workloads: the worst 50.
+    #[serde(default)]
+    pub short_workloads: Vec<ShortWorkload>,
+}
+
+/// A workload that was short of Ready pods when a drain ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ShortWorkload {
+    /// Its kind, such as Deployment.
+    pub kind: String,
+    /// Its name, as namespace/name.
+    pub name: String,
+    /// How many Ready pods it had.
+    #[schemars(with = "i32")]
+    pub ready: u32,
+    /// How many it needed to be back.
+    #[schemars(with = "i32")]
+    pub wanted: u32,
+    /// The disruptions that it had yet to recover from, as in "SpotInterruption of NODE": the first 5.
+    pub because: Vec<String>,
+}
+
+impl std::fmt::Display for ShortWorkload {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { kind, name, ready, wanted, because } = self;
+        write!(out, "{kind} {name} has {ready} of {wanted} pods Ready, because of {}", because.join(", "))
+    }
 }
 
 /// What ended a drain.

@@ -182,14 +182,17 @@ fn may_come_back(cause: Cause) -> bool {
 }
 
 /// Deletes an ended record in due time. A hand-written one is never collected, or a GitOps tool would create it
-/// again.
+/// again. One whose apps are short is kept, and its day begins when the last of them is back.
 pub(crate) fn collect(situation: Situation<'_>, record: &Record, plan: &mut Plan) {
     if record.spec.notice.is_none() && record.spec.source.is_none() {
         return;
     }
     // While its machine has a Node, the record is what keeps a repeat of the notice from draining it again.
     let could_repeat = record.instance().is_some_and(|instance| situation.view.node_of(&instance).is_some());
-    let ended_at = record.status.ended_at.unwrap_or(record.meta.created);
+    let spans = record.status.workloads.iter().flat_map(|impact| impact.degraded.last());
+    let Some(ends) = spans.map(|span| span.end).collect::<Option<Vec<_>>>() else { return };
+    let ended_at =
+        ends.into_iter().fold(record.status.ended_at.unwrap_or(record.meta.created), Timestamp::max);
     if plan.timer.set(after(ended_at, if could_repeat { QUEUE_RETENTION_MAX } else { DAY })).is_due() {
         plan.actions.push(DisruptionAction::DeleteRecord { record: record.meta.clone() });
     }

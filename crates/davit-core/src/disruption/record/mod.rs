@@ -31,7 +31,7 @@ pub(crate) mod surge_rules;
 pub use deadline::Deadline;
 pub(crate) use deadline::{can_wait, is_voluntary, known_since};
 pub use disruption::Disruption;
-pub use drain_account::{DrainAccount, DrainEnd, DrainOutcome, Stage};
+pub use drain_account::{DrainAccount, DrainEnd, DrainOutcome, ShortWorkload, Stage};
 pub(crate) use hook::LifecycleHook;
 pub use hook::{HookDescription, HookSettings};
 pub(crate) use lifecycle::Standing;

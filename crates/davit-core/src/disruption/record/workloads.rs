@@ -27,6 +27,9 @@ pub struct WorkloadImpact {
     /// How many it had at workloadsObservedAt. A change of this alone is not written.
     #[schemars(with = "i32")]
     pub ready: u32,
+    /// How many of those were on the node. A change of this alone is not written either.
+    #[schemars(with = "i32")]
+    pub ready_on_node: u32,
     /// When it had fewer Ready pods than wanted, or none. Beyond 16 spans, the two that are closest are joined.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub degraded: Vec<Span>,

@@ -10,7 +10,8 @@ use crate::{
     cluster::{EXCLUSION_LABEL, EXCLUSION_VALUE, Node, Pod},
     disruption::{
         Disruption, DisruptionAction, DrainAccount, DrainEnd, DrainOutcome, LISTED_PODS_MAX, Phase, Record,
-        RecordStatus, Situation, Stage, disruption_of, fence, has_sought_pods,
+        RecordStatus, ShortWorkload, Shortage, Situation, Stage, disruption_of, fence, has_sought_pods,
+        short_after,
     },
     jobs::{Action, Plan},
     kernel::{
@@ -18,6 +19,10 @@ use crate::{
         time::{after, whole_millis},
     },
 };
+
+/// These keep a drain's account, which is stored in a status, to a few kB.
+const SHORT_WORKLOADS_MAX: usize = 50;
+const CULPRITS_MAX: usize = 5;
 
 /// The drains that this leader follows. Records hold a copy for its successor, but can be deleted at any time.
 #[derive(Debug)]
@@ -222,12 +227,17 @@ impl Followed {
                 }
             }
         };
-        self.account.end.get_or_insert_with(|| DrainEnd {
-            outcome,
-            at: whole_millis(situation.now),
-            pods_left_count: count(&left),
-            pods_left: names(&left),
-        });
+        if self.account.end.is_none() {
+            let short = self.lead.node_name().map(|name| short_after(situation, name)).unwrap_or_default();
+            self.account.end = Some(DrainEnd {
+                outcome,
+                at: whole_millis(situation.now),
+                pods_left_count: count(&left),
+                pods_left: names(&left),
+                short_workload_count: count(&short),
+                short_workloads: short.iter().take(SHORT_WORKLOADS_MAX).map(describe).collect(),
+            });
+        }
     }
 
     fn take_due(&mut self, stages: Stages) -> Option<Notification> {
@@ -297,6 +307,7 @@ fn store(record: &Record, account: Option<&DrainAccount>, plan: &mut Plan) {
 fn without_account(record: &Record) -> Record {
     let mut record = record.clone();
     record.status.notification = None;
+    record.status.workloads = Vec::new();
     record
 }
 
@@ -311,8 +322,19 @@ fn must_leave(pod: &Pod, node: &Node) -> bool {
     pod.is_drainable() && !fence::was_let_through(pod, node)
 }
 
-fn count(pods: &[&Pod]) -> u32 {
-    u32::try_from(pods.len()).unwrap_or(u32::MAX)
+fn describe((shortage, ready): &(Shortage, u32)) -> ShortWorkload {
+    let Shortage { workload, wanted, culprits, .. } = shortage;
+    ShortWorkload {
+        kind: workload.kind.to_string(),
+        name: format!("{}/{}", workload.namespace, workload.name),
+        ready: *ready,
+        wanted: *wanted,
+        because: culprits.iter().take(CULPRITS_MAX).map(ToString::to_string).collect(),
+    }
+}
+
+fn count<T>(items: &[T]) -> u32 {
+    u32::try_from(items.len()).unwrap_or(u32::MAX)
 }
 
 fn names(pods: &[&Pod]) -> Vec<String> {

@@ -278,3 +278,12 @@ fn a_drain_is_told_of_while_the_list_of_all_pods_fails() {
     let told = Leader::new(Stages::Both).deliver(&mut world);
     assert_eq!(outcomes(&told), [None, Some(DrainOutcome::Drained)]);
 }
+
+#[test]
+fn the_end_names_the_apps_that_are_short_and_why() {
+    let owner = Some(crate::cluster::Owner::new("app", "Deployment", "web").into());
+    let mut world = World::with(spot(), [Pod { owner, ..pod("web-1") }]);
+    let end = Leader::new(Stages::End).deliver(&mut world).remove(0).drain.end.unwrap();
+    let told: Vec<_> = end.short_workloads.iter().map(ToString::to_string).collect();
+    assert_eq!(told, ["Deployment app/web has 0 of 1 pods Ready, because of SpotInterruption of n"]);
+}

@@ -13,7 +13,7 @@ use super::{
     verdict::require,
 };
 use crate::{
-    disruption::{DisruptionAction, is_withdrawn},
+    disruption::{DisruptionAction, Revision, is_withdrawn},
     jobs::{Action, Plan, View},
     kernel::{
         Key, Name, Patched, RolloutStep, Step,
@@ -42,10 +42,17 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
     // Whether a record is withdrawn can change with no more than a heartbeat of the watch.
     plan.timer.awaits_view |= view.records_made_by(key).any(|record| !record.has_ended());
     let withdrawn = view.records_made_by(key).filter(|record| is_withdrawn(view, record));
-    plan.actions
-        .extend(withdrawn.map(|record| {
-            Action::Disruption(DisruptionAction::DeleteRecord { record: record.meta.clone() })
-        }));
+    for record in withdrawn {
+        // A record that took pods is kept for what it says of their apps.
+        let (meta, requester) = (record.meta.clone(), record.meta.uid.clone().into());
+        if !view.has_impact(record) {
+            plan.actions.push(Action::Disruption(DisruptionAction::DeleteRecord { record: meta }));
+        } else if !record.spec.cancelled {
+            let cancel =
+                DisruptionAction::ReviseRecord { requester, record: meta, revision: Revision::Cancel };
+            plan.actions.push(cancel.into());
+        }
+    }
     let Some(rollout) = rollout else {
         set_marks(situation, key, &Marks::new(), plan);
         return;

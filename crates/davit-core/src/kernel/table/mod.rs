@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub(crate) use held::Held;
 use jiff::{SignedDuration, Timestamp};
 use relist::Listing;
+use watched::Reach;
 pub(crate) use watched::{Availability, watched};
 pub use watched::{Unknown, Watched};
 
@@ -206,15 +207,18 @@ impl<T: Object> Table<T> {
         self.watched_version
     }
 
-    /// Whether an object that existed at this version would be here, had it not been deleted since.
-    pub fn has_seen(&self, version: u64) -> bool {
-        version <= self.watched_version
+    fn reach(&self) -> Reach {
+        Reach(self.watched_version)
     }
 
-    /// Whether the watch has yet to reach a version that is stored in `holder`. An object can only know of versions
-    /// before its own, so a later one came with a backup of another cluster, and may never be reached.
-    pub fn awaits(&self, version: u64, holder: &Meta) -> bool {
-        !self.has_seen(version) && version <= holder.version
+    /// Whether an object that existed at this version would be here, had it not been deleted since.
+    pub fn has_seen(&self, version: u64) -> bool {
+        self.reach().has_seen(version)
+    }
+
+    /// As [`Reach::awaits`].
+    pub(crate) fn awaits(&self, version: u64, holder: &Meta) -> bool {
+        self.reach().awaits(version, holder)
     }
 
     /// Whether only a reply has shown this object gone, and the watch has yet to.

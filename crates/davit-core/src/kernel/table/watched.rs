@@ -50,7 +50,7 @@ impl<'a, T: Object> Watched<'a, T> {
         Availability {
             unknown: self.known().err(),
             current_as_of: self.current_as_of(),
-            watched_version: self.table.watched_version(),
+            reach: self.table.reach(),
         }
     }
 
@@ -91,17 +91,22 @@ pub(crate) struct Availability {
     pub unknown: Option<Unknown>,
     /// `None` until the first list is in.
     pub current_as_of: Option<Timestamp>,
-    pub watched_version: u64,
+    pub reach: Reach,
 }
 
-impl Availability {
-    /// As [`Table::has_seen`].
-    pub fn has_seen(&self, version: u64) -> bool {
-        version <= self.watched_version
+/// The latest version that the watch of one kind has delivered.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reach(pub(super) u64);
+
+impl Reach {
+    /// Whether an object that existed at this version would be in the view, had it not been deleted since.
+    pub fn has_seen(self, version: u64) -> bool {
+        version <= self.0
     }
 
-    /// As [`Table::awaits`].
-    pub fn awaits(&self, version: u64, holder: &Meta) -> bool {
+    /// Whether the watch has yet to reach a version that is stored in `holder`. An object can only know of versions
+    /// before its own, so a later one came with a backup of another cluster, and may never be reached.
+    pub fn awaits(self, version: u64, holder: &Meta) -> bool {
         !self.has_seen(version) && version <= holder.version
     }
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use davit_core::{
     cluster::instance_of,
-    disruption::{DrainAccount, Record, Stage},
+    disruption::{DrainAccount, Record, ShortWorkload, Stage},
     jobs::notify::{MachineIdentity, Notification},
     nth::{NthEvent, QUEUE_MONITOR},
 };
@@ -122,5 +122,16 @@ fn fields(notification: &Notification, machine: &MachineIdentity) -> Value {
         "Deadline" => time::value(record.spec.deadline),
         "Outcome" => end.map_or("", |end| end.outcome.as_str()),
         "PodsLeft" => end.map(|end| end.pods_left.clone()).unwrap_or_default(),
+        "ShortWorkloads" => end.iter().flat_map(|end| &end.short_workloads).map(short_workload).collect::<Vec<_>>(),
+    }
+}
+
+fn short_workload(short: &ShortWorkload) -> Value {
+    tmap! {
+        "Kind" => short.kind,
+        "Name" => short.name,
+        "Ready" => i64::from(short.ready),
+        "Wanted" => i64::from(short.wanted),
+        "Because" => short.because,
     }
 }

@@ -4,6 +4,7 @@ mod budget;
 mod completion;
 mod drain;
 mod fence;
+mod impact;
 mod policy;
 mod record;
 mod undoing;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use davit_lab::{Chart, Fault, eventually, object::items};
+use davit_lab::{Chart, Fault, Workload, eventually, object::items};
 use serde_json::{Value, json};
 
 use crate::world::World;
@@ -65,6 +65,11 @@ fn check(query: &str, series: &[String]) -> Result<()> {
 async fn every_metric_and_label_that_the_dashboard_and_alerts_name_exists() -> Result<()> {
     let world = World::new("dashboard", 2).await?;
     world.run_guarded(world.app("db", 0)).await?;
+    // Its replacement fits nowhere else, so it stays down.
+    let hostname = json!({"kubernetes.io/hostname": world.nodes[0].name});
+    world.api.create(&Workload::new(world.name, "web").with("nodeSelector", hostname).deployment(1)).await?;
+    let path = format!("/apis/apps/v1/namespaces/{}/deployments/web", world.name);
+    world.await_object(&path, "to run", |it: &Value| it["status"]["readyReplicas"] == 1).await?;
     // Some series appear only with their first occurrence.
     let mut is_first = true;
     world

@@ -121,11 +121,7 @@ impl DisruptionView {
             return;
         }
         let Some(node) = old.node.as_ref().and_then(|name| self.nodes.named(name)) else { return };
-        // A controller marks the pods of a silent node, and that may be seen before the Node's own change.
-        let is_marked = same.is_some_and(|pod| pod.is_marked_unready);
-        // A pod that fails its probe on a node that is merely closed has a trouble of its own, so it must be removed.
-        let is_removed = same.is_none_or(|pod| !pod.is_active());
-        if is_marked || self.is_failing(node) || (is_removed && is_closed(node)) {
+        if self.is_taken_with(node, same) {
             let matters = was.is_some() || old.workload_id().is_some_and(|id| self.is_followed(id));
             let ready = if self.has_listed_pods() {
                 old.workload_id().map_or(0, |id| self.serving_count(id))
@@ -145,6 +141,15 @@ impl DisruptionView {
             // The loss is not put down to the node, or a drain of that node would not wait for it.
             self.displace(baseline, format!("pod/{}", old.meta.key.name).into(), node.labels.clone());
         }
+    }
+
+    /// Whether the node is why one of its pods has stopped serving. `pod` is what is left of that pod.
+    pub(crate) fn is_taken_with(&self, node: &Node, pod: Option<&Pod>) -> bool {
+        // A controller marks the pods of a silent node, and that may be seen before the Node's own change.
+        let is_marked = pod.is_some_and(|pod| pod.is_marked_unready);
+        // A pod that fails its probe on a node that is merely closed has a trouble of its own, so it must be removed.
+        let is_removed = pod.is_none_or(|pod| !pod.is_active());
+        is_marked || self.is_failing(node) || (is_removed && is_closed(node))
     }
 
     /// Takes in the deletion of a Node. Its pods stay Ready until they are collected, but they run nowhere.

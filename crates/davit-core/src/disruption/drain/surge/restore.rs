@@ -119,7 +119,7 @@ fn is_ahead_of(
 ) -> bool {
     // A version from a backup may never be reached, so the watch's time counts too.
     seen_version.is_none_or(|version| version < entry.version)
-        && watch.awaits(entry.version, holder)
+        && watch.reach.awaits(entry.version, holder)
         && !is_future(entry.fence, now)
         && watch.current_as_of < Some(after(entry.fence, WRITE_TIME))
 }
