@@ -3,8 +3,8 @@
 use davit_api::wire::{self, Kind, WatchEvent};
 use davit_core::{
     cluster::{
-        Attachment, Autoscaler, Deployment, LimitRange, Machine, Node, NodeClaim, NodeLease, Pdb, Pod,
-        ResourceQuota, Service, VolumeClaim,
+        Attachment, Autoscaler, CsiNode, Departure, Deployment, LimitRange, Machine, Move, Node, NodeClaim,
+        NodeLease, Pdb, Placer, Pod, ResourceQuota, Service, Volume, VolumeClaim,
     },
     disruption::{DisruptionSettings, DrainBehavior, DrainSettings, Policy, Record},
     jobs::{
@@ -73,7 +73,7 @@ fn observe(view: &mut View, kind: &str, json: &str) -> serde_json::Result<()> {
         "Service" Service, "PersistentVolumeClaim" VolumeClaim, "VolumeAttachment" Attachment, "NodeClaim" NodeClaim,
         "VerticalPodAutoscaler" Vpa, "VerticalPodAutoscalerCheckpoint" Checkpoint, "LimitRange" LimitRange, "ResourceQuota" ResourceQuota,
         "Cluster" Cluster, "MachineDeployment" MachineDeployment, "MachineSet" MachineSet, "Machine" Machine,
-        "MachineDrainRule" DrainRule
+        "MachineDrainRule" DrainRule, "PersistentVolume" Volume, "CSINode" CsiNode
     );
     Ok(())
 }
@@ -92,6 +92,13 @@ fn plan_everything(view: &mut View, now: Timestamp) {
     view.outdate_all();
     for subject in view.take_outdated() {
         plan(Situation::new(view, &History::new(now), &settings, now), &subject);
+    }
+    let moves = view.pods().last_seen().iter().map(Move::of).collect();
+    let departure = Departure { moves, ..Departure::default() };
+    let mut placer = Placer::new(view);
+    placer.place(&departure);
+    for moved in &departure.moves {
+        placer.stand_in(&departure, moved);
     }
     let ranges = Ranges::of(view.limit_ranges().last_seen().iter());
     for (vpa, pod) in view.vpas().last_seen().iter().zip(view.pods().last_seen().get(&Key::new("a", "p"))) {

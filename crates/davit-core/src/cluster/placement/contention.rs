@@ -2,7 +2,10 @@
 //!
 //! It takes a set of nodes and the classes that can go nowhere else, and compares what those need with what is there.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    iter::repeat_n,
+};
 
 use super::{
     bound::{Bound, Optimist},
@@ -136,7 +139,22 @@ impl<'a> Contest<'_, '_, '_, 'a> {
             let room =
                 left.iter().filter(|left| **left >= smallest).map(|left| i128::from(left / unit)).sum();
             self.compare(|class| (amount(class) / unit).into(), room, &stock.name(), reasons);
+            // No node takes more of the pods of this size and up than the smallest of them fill it with.
+            let takes = |class: &Class<'_>| (amount(class) >= unit).into();
+            self.compare(takes, self.places_for_smallest(stock, unit, &left), &stock.name(), reasons);
         }
+    }
+
+    /// How many pods the nodes would hold if each had the smallest of those that ask for at least `least`.
+    fn places_for_smallest(&self, stock: &Stock, least: i64, left: &[i64]) -> i128 {
+        let each = |it: &&Contender| repeat_n(self.class(it).shape.least.amount(stock), it.count);
+        let mut sums: Vec<_> = self.members.iter().flat_map(each).filter(|it| *it >= least).collect();
+        self.optimist.scene.fleet.charge(2 * (sums.len() + left.len()));
+        sums.sort_unstable();
+        for end in 1..sums.len() {
+            sums[end] = sums[end].saturating_add(sums[end - 1]);
+        }
+        left.iter().map(|left| sums.partition_point(|sum| sum <= left) as i128).sum()
     }
 
     /// Marks the members that take some of what they need more of, together, than there is.

@@ -184,6 +184,10 @@ impl StandIn {
         }
         for tally in class.repelled.iter().map(|id| &scene.tallies[*id]) {
             let key = &tally.domains.key;
+            if &**key != HOSTNAME_LABEL {
+                self.exclude(key, values_above(tally, 0));
+                continue;
+            }
             let is_avoided = |term: &PodTerm, pod: &Pod| {
                 term.topology_key == *key
                     && term.selector.matches(&pod.labels)

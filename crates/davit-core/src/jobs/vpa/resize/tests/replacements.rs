@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::all_due;
 use crate::{
     cluster::{
-        Bounds, Counted, LimitRange, Owner, OwnerSnapshot, Pod, QuotaEntry, ResourceQuota, Size, Workload,
+        Bounds, Constraints, Counted, LimitRange, Owner, OwnerSnapshot, Pod, QuotaEntry, ResourceQuota, Size,
+        Workload,
     },
     disruption::{DisruptionAction, Ledger, Turn, TurnNote},
     jobs::{
@@ -16,7 +17,7 @@ use crate::{
             resize::initial_resources::{AdmissionSettings, size_new_pod},
         },
     },
-    kernel::{History, Quantity, Reference, Refusal, Subject},
+    kernel::{History, Quantity, Reference, Refusal, Subject, Update},
     testing::*,
 };
 
@@ -100,6 +101,25 @@ fn no_pod_is_evicted_for_a_size_that_no_node_has_room_for_or_that_it_would_not_g
     for mode in [UpdateMode::Recreate, UpdateMode::InPlaceOrRecreate] {
         assert_eq!(sized(mode, [pod.clone()]).resizes(), NOTHING);
     }
+}
+
+#[test]
+fn a_pod_is_evicted_despite_what_is_not_modelled_but_not_on_a_hope_of_preemption_or_an_unknown_kind() {
+    let mut pod = member("a", 100);
+    let constraints = Constraints { scheduler: Some("volcano".into()), ..Constraints::default() };
+    sizing(&mut pod).constraints = Some(constraints.into());
+    assert_eq!(sized(UpdateMode::Recreate, [pod]).resizes(), ["evict a"]);
+
+    let mut filler = Pod { owner: None, ..member("filler", 3600) };
+    sizing(&mut filler).priority = -1;
+    let mut world = sized(UpdateMode::Recreate, [member("a", 100), filler]);
+    assert_eq!(world.resizes(), NOTHING);
+    assert!(world.reason_for("a").contains("preempted"));
+
+    let mut world = sized(UpdateMode::Recreate, [with(member("a", 100), |it| it.claims.push("data".into()))]);
+    world.view.observe(Observation::Volume(Update::Failed("403".into())));
+    assert_eq!(world.resizes(), NOTHING);
+    assert_eq!(world.reason_for("a"), "Waiting for a current list of PersistentVolumes (403).");
 }
 
 #[test]
