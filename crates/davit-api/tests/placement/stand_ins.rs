@@ -71,7 +71,7 @@ fn it_keeps_away_from_what_the_replacement_would_but_not_from_the_old_pod() {
         assert_eq!(cluster.stand_in().unwrap().apart_by, [key.into()]);
         assert_eq!(cluster.pod("db-0", "a0", []).zones_asked_for(), zones, "the other pod repels it");
     }
-    cluster.pod("db-0", "a0", [cpu(4), near(term("db", ZONE))]).pod("db-1", "b0", [cpu(1)]);
+    cluster.pod("db-0", "a0", [cpu(4), near(term("web", ZONE))]).pod("web-0", "b0", [cpu(1)]);
     assert_eq!(cluster.zones_asked_for(), "b");
 }
 

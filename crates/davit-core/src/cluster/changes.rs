@@ -60,6 +60,7 @@ impl ClusterView {
         self.pods_by_node.replace(key, old.and_then(|pod| pod.node.as_ref()), on_node);
         let of_workload = new.and_then(|pod| Some((pod.get().workload_id()?, pod.clone())));
         self.pods_by_workload.replace(key, old.and_then(Pod::workload_id).as_ref(), of_workload);
+        self.loads.replace(old, new);
         let unbound = |pod: &Pod| pod.node.is_none().then_some(());
         let is_unbound = new.and_then(|pod| Some((unbound(pod.get())?, pod.clone())));
         self.unbound_pods.replace(key, old.and_then(unbound).as_ref(), is_unbound);

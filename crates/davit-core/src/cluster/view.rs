@@ -12,6 +12,7 @@ use super::{
     node::Node,
     node_claim::NodeClaim,
     pdb::Pdb,
+    placement::Loads,
     pod::Pod,
     quota::ResourceQuota,
     service::Service,
@@ -55,6 +56,7 @@ pub struct ClusterView {
     pub(super) nodes_by_instance: Index<InstanceId, Key>,
     pub(super) pods_by_node: Index<NodeName, Held<Pod>>,
     pub(super) pods_by_workload: Index<WorkloadId, Held<Pod>>,
+    pub(super) loads: Loads,
     /// The pods that have no node.
     pub(super) unbound_pods: Index<(), Held<Pod>>,
     /// The pods with required anti-affinity, by the one namespace that it is about, or else by the empty name.

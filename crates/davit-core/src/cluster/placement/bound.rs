@@ -4,8 +4,9 @@
 //! as it does when it satisfies an affinity or keeps the emptiest domain of a spread from being emptier.
 
 use std::{
+    cell::RefCell,
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     rc::Rc,
 };
 
@@ -21,6 +22,9 @@ use crate::cluster::Spread;
 /// How many pods of a class each node could take. A node that could take none is left out.
 type Places = Vec<(NodeId, usize)>;
 
+/// The room of this many kinds of pod is kept at a time, which is some 20 MB at 5,000 nodes.
+const KEPT_MAX: usize = 256;
+
 pub(super) struct Bound {
     pub most: usize,
     /// The nodes that a pod of the class could ever get.
@@ -32,6 +36,8 @@ pub(super) struct Optimist<'s, 'f, 'a> {
     pub scene: &'s Scene<'f, 'a>,
     /// For each node on which a pod may preempt: the priority below which its pods may go, and its room without them.
     preemptions: Vec<Option<(i32, Rc<Room>)>>,
+    /// By twin, the room on each node.
+    places: RefCell<HashMap<ClassId, Places>>,
 }
 
 /// What could ever be in one domain of a spread.
@@ -75,7 +81,7 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
                 last = Some((priority, room));
             }
         }
-        Self { scene, preemptions }
+        Self { scene, preemptions, places: RefCell::default() }
     }
 
     pub fn may_preempt(&self) -> bool {
@@ -97,14 +103,39 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
     /// The room for the class by each node's own labels, taints and resources.
     fn places(&self, id: ClassId) -> Places {
         let (scene, class) = (self.scene, &self.scene.classes[id]);
-        scene.fleet.charge(2 * scene.open.len());
         if class.doubt.as_ref().is_some_and(Doubt::hides_nodes) {
+            scene.fleet.charge(scene.open.len());
             return scene.open.iter().map(|node| (*node, class.count)).collect();
         }
-        let allowed = scene.open.iter().copied().filter(|node| class.shape.allows(scene.fleet, *node));
-        let places =
-            allowed.map(|node| (node, self.room(node).places_for(&class.shape.least).min(class.count)));
-        places.filter(|(_, count)| *count > 0).collect()
+        let mut kept = self.places.borrow_mut();
+        if kept.len() >= KEPT_MAX && !kept.contains_key(&class.twin) {
+            kept.clear();
+        }
+        let places = kept.entry(class.twin).or_insert_with(|| {
+            scene.fleet.charge(2 * scene.open.len());
+            let allowed = scene.open.iter().copied().filter(|node| class.shape.allows(scene.fleet, *node));
+            let places = allowed.map(|node| (node, self.room(node).places_for(&class.shape.least)));
+            places.filter(|(_, count)| *count > 0).collect()
+        });
+        scene.fleet.charge(places.len() / 4);
+        places.iter().map(|(node, count)| (*node, class.count.min(*count))).collect()
+    }
+
+    /// The most pods that the class's spreads over few domains allow, were there room on every node. It looks at no
+    /// node, and settles most of what the loss of a zone leaves short.
+    pub fn bound_by_skew(&self, id: ClassId) -> usize {
+        let class = &self.scene.classes[id];
+        if class.doubt.as_ref().is_some_and(Doubt::hides_room) {
+            return class.count;
+        }
+        let limits =
+            class.spread.iter().zip(&class.shape.constraints().spread).filter_map(|(tally, spread)| {
+                let tally = &self.scene.tallies[*tally];
+                let room = tally.closure.open.as_ref()?.iter().map(|domain| (*domain, class.count)).collect();
+                Some(self.limit_by_skew(id, tally, spread, &room).0)
+            });
+        let most = limits.fold(class.count, usize::min);
+        if self.scene.fleet.is_spent() { class.count } else { most }
     }
 
     /// The class's bound, unless the work has run out. One that was cut short may have missed a way in.
@@ -130,6 +161,9 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
         }
         for tally in tallies(&class.averse).chain(tallies(&class.repelled)) {
             let occupied = self.certain(tally);
+            if occupied.is_empty() {
+                continue;
+            }
             scene.fleet.charge(places.len());
             places.retain(|(node, _)| {
                 tally.domains.of_node(*node).is_none_or(|it| !occupied.contains_key(&it))
@@ -160,13 +194,13 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
 
     fn by_domain(&self, tally: &Tally<'a>, places: &Places) -> Counts {
         self.scene.fleet.charge(2 * places.len());
-        let mut sums = Counts::new();
+        let mut sums = vec![0; tally.domains.values.len()];
         for (node, count) in places {
             if let Some(domain) = tally.domains.of_node(*node) {
-                *sums.entry(domain).or_default() += count;
+                sums[domain as usize] += count;
             }
         }
-        sums
+        (0..).zip(sums).filter(|(_, sum)| *sum > 0).collect()
     }
 
     /// How many pods of other classes could land in each domain of the tally.
@@ -204,7 +238,20 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
 
     /// Drops the nodes that the spread can never allow, and returns the most pods that it allows.
     fn limit_by_spread(&self, id: ClassId, tally: &Tally<'a>, spread: &Spread, places: &mut Places) -> usize {
-        let (room, certain) = (self.by_domain(tally, places), self.certain(tally));
+        let (most, domains) = self.limit_by_skew(id, tally, spread, &self.by_domain(tally, places));
+        places.retain(|(node, _)| tally.domains.of_node(*node).is_some_and(|it| domains.contains(&it)));
+        most
+    }
+
+    /// The most pods that the spread allows with this room in each domain, and the domains that it may allow.
+    fn limit_by_skew(
+        &self,
+        id: ClassId,
+        tally: &Tally<'a>,
+        spread: &Spread,
+        room: &Counts,
+    ) -> (usize, BTreeSet<DomainId>) {
+        let certain = self.certain(tally);
         let is_counted = tally.sources.contains(&id);
         let allowed = |domain: &DomainId, lowest: usize| {
             let (ceiling, count) =
@@ -215,7 +262,7 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
                 None => 0,
             }
         };
-        let lowest = self.lowest_counts(id, tally, spread, &room);
+        let lowest = self.lowest_counts(id, tally, spread, room);
         let (mut most, mut last) = (usize::MAX, None);
         for (earlier, level) in lowest.iter().enumerate() {
             if last.replace(level) != Some(level) {
@@ -224,10 +271,7 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
             }
         }
         let highest = lowest.first().copied().unwrap_or(0);
-        places.retain(|(node, _)| {
-            tally.domains.of_node(*node).is_some_and(|domain| allowed(&domain, highest) > 0)
-        });
-        most
+        (most, room.keys().copied().filter(|domain| allowed(domain, highest) > 0).collect())
     }
 
     /// For each number of the class's pods that have landed: the most that the emptiest domain can hold from then on.

@@ -21,6 +21,9 @@ const UNITS_MAX: usize = 8;
 /// Each of a class's ports gives the same answer more often than not.
 const PORTS_MAX: usize = 8;
 
+/// After this much work, single classes' nodes are tried no more, and only the nodes of all together are.
+const WORK_ENOUGH: usize = 3_000_000;
+
 /// A class, with how many of its pods are not already known to be left out.
 pub(super) struct Contender {
     class: ClassId,
@@ -76,10 +79,13 @@ pub(super) fn find(optimist: &Optimist<'_, '_, '_>, contenders: &[Contender]) ->
         all.fold(NodeSet::default(), |set, it| set.with(&it.nodes))
     };
     let (of_open, of_all) = (union(&mut open.iter().copied()), union(&mut contenders.iter()));
-    let mut tried = HashSet::new();
+    let (mut tried, enough) = (HashSet::new(), fleet.work() + WORK_ENOUGH);
     let sets = open.iter().map(|it| (Some(it.class), &it.nodes)).chain([(None, &of_open), (None, &of_all)]);
     for (class, set) in sets {
-        if fleet.is_spent() || class.is_some_and(|it| reasons[it].is_some()) || !tried.insert(set) {
+        if fleet.is_spent()
+            || class.is_some_and(|it| reasons[it].is_some() || fleet.work() > enough)
+            || !tried.insert(set)
+        {
             continue;
         }
         fleet.charge(contenders.len() * (1 + set.0.len() / 16));

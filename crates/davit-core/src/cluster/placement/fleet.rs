@@ -12,13 +12,16 @@ use super::{
     topology::{Division, Domains},
     volumes,
 };
-use crate::cluster::{ClusterView, Node, Pod};
+use crate::{
+    cluster::{ClusterView, Node, Pod},
+    kernel::Held,
+};
 
-/// One question gets this much work, which is some seconds. What is not settled by then is Unknown. A zone of a full
-/// cluster of 5,000 nodes takes a small part of it.
+/// One question gets this much work, which is some seconds. What is not settled by then is Unknown. It is meant to
+/// be enough for a zone of a full cluster of 5,000 nodes.
 pub(super) const WORK_MAX: usize = 200_000_000;
 /// A pod is seldom in the processor's cache, so a look at one costs as much as this many looks at a node's room.
-pub(super) const POD_WORK: usize = 8;
+pub(super) const POD_WORK: usize = 16;
 /// Searching by name costs about as much for this many nodes as a map of all names does for one.
 const SEARCHES_BEFORE_MAP: usize = 200;
 
@@ -94,7 +97,15 @@ impl<'a> Fleet<'a> {
 
     /// What the node has left while all of its pods stay.
     pub fn room(&self, node: NodeId) -> &Rc<Room> {
-        self.rooms[node].get_or_init(|| Rc::new(self.room_without(node, |_| false)))
+        self.rooms[node].get_or_init(|| {
+            let load = self.view.loads.of(&self.nodes[node].name());
+            let unusual = load.iter().flat_map(|load| &load.unusual).map(Held::get);
+            let mut room = self.room_beside(node, unusual, |room, pod| room.take_rest(&Needs::held_by(pod)));
+            if let Some(load) = load {
+                room.take_load(load);
+            }
+            Rc::new(room)
+        })
     }
 
     /// What the node would have left if a pod of this priority preempted all that it may.
@@ -104,14 +115,27 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn room_without(&self, node: NodeId, is_gone: impl Fn(&Pod) -> bool) -> Room {
+        let staying = self.view.pods_on(&self.nodes[node].name()).filter(|pod| counts(pod) && !is_gone(pod));
+        self.room_beside(node, staying, |room, pod| {
+            room.take(&Needs::held_by(pod));
+            room.lowest_priority = room.lowest_priority.min(pod.sizing.priority);
+        })
+    }
+
+    /// The node's room once these pods have their volumes, and what `take` takes for each.
+    fn room_beside(
+        &self,
+        node: NodeId,
+        pods: impl Iterator<Item = &'a Pod>,
+        take: fn(&mut Room, &Pod),
+    ) -> Room {
         let node = self.nodes[node];
         let limits = self.view.csi_nodes.get(&node.meta.key).map_or(&[][..], |it| &it.limits);
         let (mut room, mut attached) = (Room::empty(node, limits), BTreeSet::new());
         self.charge(4 * POD_WORK);
-        for pod in self.view.pods_on(&node.name()).filter(|pod| counts(pod) && !is_gone(pod)) {
+        for pod in pods {
             self.charge(POD_WORK + pod.sizing.containers.len());
-            room.take(&Needs::held_by(pod));
-            room.lowest_priority = room.lowest_priority.min(pod.sizing.priority);
+            take(&mut room, pod);
             if !limits.is_empty() {
                 attached.extend(volumes::attached_for(self, pod));
             }

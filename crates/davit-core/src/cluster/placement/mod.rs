@@ -12,6 +12,7 @@
 mod bound;
 mod contention;
 mod fleet;
+mod load;
 mod packing;
 mod refusal;
 mod relations;
@@ -30,6 +31,7 @@ mod volumes;
 use std::collections::BTreeSet;
 
 use fleet::Fleet;
+pub(super) use load::Loads;
 use shape::Shapes;
 pub use stand_in::StandIn;
 

@@ -79,7 +79,7 @@ impl Scene<'_, '_> {
         let (fleet, ids) = (self.fleet, 0..self.classes.len());
         let mut first_nodes = Vec::new();
         for class in ids.clone() {
-            first_nodes.push(self.open.iter().position(|node| self.admits(class, *node)));
+            first_nodes.push(self.search(class, 0));
             if fleet.is_spent() {
                 return None;
             }
@@ -180,7 +180,8 @@ impl Packer<'_, '_, '_> {
         let (scene, mut best) = (&*self.scene, None);
         let choices = if self.is_crowd { CHOICES_IN_CROWD } else { CHOICES };
         let (mut found, mut looks_left, mut end) = (0, usize::MAX, self.start);
-        for position in (self.start..scene.open.len()).chain(0..self.start) {
+        let first = scene.search(class, self.start)?;
+        for position in (first..scene.open.len()).chain(0..first) {
             let node = scene.open[position];
             if scene.admits(class, node) {
                 let share =

@@ -1,6 +1,6 @@
 //! Why the scheduler would refuse a node, in its own words and in the order of its filters.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::HashMap};
 
 use super::{
     fleet::NodeId,
@@ -13,6 +13,18 @@ type Words = Cow<'static, str>;
 const UNSCHEDULABLE: &str = "node(s) were unschedulable";
 
 impl Scene<'_, '_> {
+    /// Whether a spread over few domains rules out each that has an open node.
+    pub fn is_too_skewed(&self, id: ClassId) -> bool {
+        let class = &self.classes[id];
+        class.spread.iter().zip(&class.shape.constraints().spread).any(|(tally_id, spread)| {
+            let tally = &self.tallies[*tally_id];
+            let most = tally.lowest(spread) + spread.max_skew as usize
+                - usize::from(class.counted_in.contains(tally_id));
+            let is_full = |domain| tally.counts.get(domain).is_some_and(|count| *count > most);
+            tally.closure.open.as_ref().is_some_and(|open| open.iter().all(is_full))
+        })
+    }
+
     /// The first rule about other pods that a pod of the class would break on the node.
     pub fn refusal_by_pods(&self, id: ClassId, node: NodeId) -> Option<&'static str> {
         let class = &self.classes[id];
@@ -50,21 +62,23 @@ impl Scene<'_, '_> {
         }
     }
 
-    /// Tells what the first filter that refuses the open node says.
-    fn refusals(&self, class: ClassId, id: NodeId, mut tell: impl FnMut(Words)) {
+    /// Tells what the first filter that refuses the open node says. Returns whether that rests on other pods.
+    fn refusals(&self, class: ClassId, id: NodeId, mut tell: impl FnMut(Words)) -> bool {
         let (shape, node) = (&self.classes[class].shape, self.fleet.nodes[id]);
         if !shape.nodes.allows(self.fleet, id) {
-            return tell(match shape.nodes.rule().barring_taint(node) {
+            tell(match shape.nodes.rule().barring_taint(node) {
                 _ if shape.nodes.rule().is_cordoned_off(node) => UNSCHEDULABLE.into(),
                 Some(taint) => {
                     format!("node(s) had untolerated taint {{{}: {}}}", taint.key, taint.value).into()
                 }
                 None => "node(s) didn't match Pod's node affinity/selector".into(),
             });
+            return false;
         }
         let room = self.room(id);
         if !room.has_ports_for(&shape.needs) {
-            return tell("node(s) didn't have free ports for the requested pod ports".into());
+            tell("node(s) didn't have free ports for the requested pod ports".into());
+            return false;
         }
         let (mut lacks_resource, mut lacks_attachment) = (false, false);
         for (stock, _) in shape.needs.amounts().filter(|(stock, amount)| *amount > room.left(stock)) {
@@ -86,45 +100,56 @@ impl Scene<'_, '_> {
         } else if lacks_attachment {
             Some("node(s) exceed max volume count")
         } else if shape.volumes.allows(self.fleet, id) {
-            self.refusal_by_pods(class, id)
+            self.refusal_by_pods(class, id).map(Words::from).into_iter().for_each(tell);
+            return true;
         } else if shape.volumes.rule().matches_affinity(node) {
             Some("node(s) had no available volume zone")
         } else {
             Some("node(s) didn't match PersistentVolume's node affinity")
         };
         words.map(Words::from).into_iter().for_each(tell);
+        false
     }
 
     /// What the scheduler would say of the first pod of the class that finds no node, were there no other pods.
-    pub fn failure(&mut self, class: ClassId) -> String {
-        let mut left = self.classes[class].count;
-        while left > 0 && !self.fleet.is_spent() {
-            let before = left;
-            for position in 0..self.open.len() {
-                while left > 0 && self.admits(class, self.open[position]) {
-                    self.land(class, self.open[position]);
-                    left -= 1;
-                }
-            }
-            if left == before {
-                break;
-            }
+    ///
+    /// `known` keeps, by twin, what is said where no node comes as far as the rules about other pods.
+    pub fn failure(&mut self, class: ClassId, known: &mut HashMap<ClassId, String>) -> String {
+        let twin = self.classes[class].twin;
+        if let Some(words) = known.get(&twin) {
+            return words.clone();
         }
-        let mut counts = BTreeMap::<Words, usize>::new();
+        let (mut landed, mut start) = (0, 0);
+        while landed < self.classes[class].count
+            && !self.fleet.is_spent()
+            && let Some(position) = self.search(class, start)
+        {
+            self.land(class, self.open[position]);
+            (landed, start) = (landed + 1, position);
+        }
+        let (mut counts, mut is_common) = (Vec::<(Words, usize)>::new(), landed == 0);
+        let mut count = |words: Words, nodes| match counts.iter_mut().find(|(known, _)| *known == words) {
+            Some((_, count)) => *count += nodes,
+            None => counts.push((words, nodes)),
+        };
         self.fleet.charge(2 * self.open.len());
         for node in &self.open {
-            self.refusals(class, *node, |words| *counts.entry(words).or_default() += 1);
+            is_common &= !self.refusals(class, *node, |words| count(words, 1));
         }
         self.clear();
         let closed = if self.are_lost { 0 } else { self.closed.len() };
         if closed > 0 {
-            *counts.entry(UNSCHEDULABLE.into()).or_default() += closed;
+            count(UNSCHEDULABLE.into(), closed);
         }
         let mut clauses: Vec<_> = counts.iter().map(|(words, count)| format!("{count} {words}")).collect();
         clauses.sort();
-        match self.open.len() + closed {
+        let words: String = match self.open.len() + closed {
             0 => "no nodes available to schedule pods".into(),
             all => format!("0/{all} nodes are available: {}.", clauses.join(", ")),
+        };
+        if is_common {
+            known.insert(twin, words.clone());
         }
+        words
     }
 }

@@ -10,10 +10,10 @@ use std::{
 };
 
 use super::{
-    residents::{LabelIndex, Members, covers},
+    residents::{Holders, LabelIndex, Members, covers},
     scene::{ClassId, Scene, TallyId},
     shape::{Doubt, Shape},
-    topology::{Division, Tally},
+    topology::{Closure, Division, Tally},
 };
 use crate::{
     cluster::PodTerm,
@@ -25,7 +25,7 @@ struct Relater<'s, 'f, 'a> {
     scene: &'s mut Scene<'f, 'a>,
     classes: LabelIndex<'s>,
     shared: HashMap<(&'s [PodTerm], Division), TallyId>,
-    domain_counts: HashMap<Division, usize>,
+    closures: HashMap<Division, Rc<Closure>>,
 }
 
 impl<'a> Scene<'_, 'a> {
@@ -41,8 +41,7 @@ impl<'a> Scene<'_, 'a> {
         }
         let labels: Vec<Labels> = self.classes.iter().map(|it| it.labels.clone()).collect();
         let classes = LabelIndex::new(self.fleet, labels.iter().collect());
-        let mut relater =
-            Relater { scene: self, classes, shared: HashMap::new(), domain_counts: HashMap::new() };
+        let mut relater = Relater { scene: self, classes, shared: HashMap::new(), closures: HashMap::new() };
         let (mut positions, mut averse) = (HashMap::new(), Vec::new());
         for (class, shape) in shapes.iter().enumerate() {
             relater.tally_terms(class, shape);
@@ -55,10 +54,10 @@ impl<'a> Scene<'_, 'a> {
             }
         }
         for (term, holders) in averse {
-            relater.repel(term, Members::default(), holders);
+            relater.repel(term, None, holders);
         }
         for (term, holders) in repellers.iter().flat_map(|it| it.iter()) {
-            relater.repel(term, holders.clone(), Vec::new());
+            relater.repel(term, Some(holders), Vec::new());
         }
     }
 }
@@ -105,7 +104,7 @@ impl<'s, 'a> Relater<'s, '_, 'a> {
     }
 
     /// Keeps the classes that the term selects away from those who have it: pods on nodes, or other classes.
-    fn repel(&mut self, term: &PodTerm, members: Members<'a>, sources: Vec<ClassId>) {
+    fn repel(&mut self, term: &PodTerm, holders: Option<&Holders<'a>>, sources: Vec<ClassId>) {
         let fleet = self.scene.fleet;
         if fleet.is_spent() {
             return;
@@ -123,6 +122,7 @@ impl<'s, 'a> Relater<'s, '_, 'a> {
             }
         });
         if !selected.is_empty() {
+            let members = holders.map(|it| it.members(fleet)).unwrap_or_default();
             let tally = self.add(&Division::by(&term.topology_key), members, sources);
             for class in selected {
                 self.scene.classes[class].repelled.push(tally);
@@ -135,12 +135,11 @@ impl<'s, 'a> Relater<'s, '_, 'a> {
         for class in &sources {
             scene.classes[*class].counted_in.push(id);
         }
-        let mut tally = Tally::new(scene.fleet.domains(division), members, sources);
-        if scene.are_lost || division.leaves_out_fenced() {
-            let count = || tally.domains.count_without(&scene.closed);
-            tally.domain_count = *self.domain_counts.entry(division.clone()).or_insert_with(count);
-            tally.leaves_out_closed = true;
-        }
+        let domains = scene.fleet.domains(division);
+        let closure =
+            self.closures.entry(division.clone()).or_insert_with(|| domains.closure(&scene.closed).into());
+        let leaves_out_closed = scene.are_lost || division.leaves_out_fenced();
+        let mut tally = Tally::new(domains, closure.clone(), leaves_out_closed, members, sources);
         tally.start_with(scene.count(&tally, |node, pod| scene.stays(node, pod)));
         scene.tallies.push(tally);
         id

@@ -1,6 +1,10 @@
 //! Finds the pods on nodes that a term selects, and those whose anti-affinity may keep another pod away.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::HashMap,
+    rc::Rc,
+};
 
 use super::fleet::{Fleet, NodeId, POD_WORK, counts};
 use crate::{
@@ -12,7 +16,17 @@ use crate::{
 pub(super) type Members<'a> = Rc<[(NodeId, &'a Pod)]>;
 
 /// Each term of anti-affinity, with the pods that have it.
-type Repellers<'a> = Rc<[(&'a PodTerm, Members<'a>)]>;
+type Repellers<'a> = Rc<[(&'a PodTerm, Holders<'a>)]>;
+
+/// The pods that have a term. Few terms are about a pod that moves, so their nodes are looked up only when asked for.
+pub(super) struct Holders<'a>(Vec<&'a Pod>, OnceCell<Members<'a>>);
+
+impl<'a> Holders<'a> {
+    pub fn members(&self, fleet: &Fleet<'a>) -> Members<'a> {
+        let counted = self.0.iter().filter(|pod| counts(pod));
+        self.1.get_or_init(|| counted.filter_map(|pod| Some((fleet.node_of(pod)?, *pod))).collect()).clone()
+    }
+}
 
 /// Whether the term is about pods of this namespace.
 pub(super) fn covers(view: &ClusterView, term: &PodTerm, namespace: &Name) -> bool {
@@ -71,11 +85,14 @@ struct Runs<'a> {
 impl<'a> Runs<'a> {
     fn of(fleet: &Fleet<'a>, pods: impl Iterator<Item = &'a Pod>) -> Self {
         let mut runs: Vec<Vec<&Pod>> = Vec::new();
-        let address = |pod: &Pod| (pod.labels.address(), pod.meta.key.namespace.as_ptr());
+        let is_like = |one: &Pod, other: &Pod| {
+            one.labels.address() == other.labels.address()
+                && one.meta.key.namespace == other.meta.key.namespace
+        };
         for pod in pods {
             fleet.charge(POD_WORK / 2);
             match runs.last_mut() {
-                Some(run) if address(run[0]) == address(pod) => run.push(pod),
+                Some(run) if is_like(run[0], pod) => run.push(pod),
                 _ => runs.push(vec![pod]),
             }
         }
@@ -137,9 +154,8 @@ impl<'a> Fleet<'a> {
         let find = || {
             let (mut positions, mut all) = (HashMap::new(), Vec::new());
             let mut last: (&[PodTerm], Vec<usize>) = (&[], Vec::new());
-            for pod in self.view.repelling_pods.get(namespace).map(Held::get).filter(|pod| counts(pod)) {
-                self.charge(POD_WORK);
-                let Some(node) = self.node_of(pod) else { continue };
+            for pod in self.view.repelling_pods.get(namespace).map(Held::get) {
+                self.charge(POD_WORK / 2);
                 let terms = &pod.sizing.constraints().anti_affinity[..];
                 // A workload's pods come in a run and share their terms, which then need no hashing.
                 if !std::ptr::eq(terms, last.0) {
@@ -152,10 +168,10 @@ impl<'a> Fleet<'a> {
                     last = (terms, terms.iter().map(position).collect());
                 }
                 for position in &last.1 {
-                    all[*position].1.push((node, pod));
+                    all[*position].1.push(pod);
                 }
             }
-            all.into_iter().map(|(term, holders)| (term, holders.into())).collect()
+            all.into_iter().map(|(term, holders)| (term, Holders(holders, OnceCell::new()))).collect()
         };
         self.residents.repellers.borrow_mut().entry(namespace.clone()).or_insert_with(find).clone()
     }

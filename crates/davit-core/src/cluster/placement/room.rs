@@ -4,6 +4,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
+use super::load::Load;
 use crate::{
     cluster::{Amounts, HostPort, Node, Pod, ResizeStage, Resource, Sizing, highest},
     kernel::{Name, Quantity},
@@ -171,6 +172,22 @@ impl Room {
 
     pub fn take(&mut self, needs: &Needs) {
         self.change(needs, -1);
+        self.ports.extend_from_slice(&needs.ports);
+    }
+
+    /// Takes the CPU, the memory and the places of all of a node's pods.
+    pub fn take_load(&mut self, load: &Load) {
+        let less = |left: i64, taken: i128| left - i64::try_from(taken).unwrap_or(i64::MAX);
+        (self.cpu, self.memory) = (less(self.cpu, load.cpu), less(self.memory, load.memory));
+        self.pods -= load.priorities.values().sum::<i64>();
+        self.lowest_priority = load.priorities.keys().next().copied().unwrap_or(i32::MAX);
+    }
+
+    /// Takes what [`Self::take_load`] leaves out.
+    pub fn take_rest(&mut self, needs: &Needs) {
+        for (stock, amount) in &needs.others {
+            self.add(stock, -amount);
+        }
         self.ports.extend_from_slice(&needs.ports);
     }
 

@@ -1,6 +1,7 @@
 //! One departure, laid out: the pods that need a node in classes, and the nodes as they are once the old pods have gone.
 
 use std::{
+    cell::Cell,
     collections::{BTreeSet, HashMap},
     rc::Rc,
 };
@@ -29,6 +30,8 @@ pub(super) struct Class<'a> {
     pub pod: &'a Pod,
     pub labels: Labels,
     pub count: usize,
+    /// The first class that asks the same of a node's labels, taints and room. What is found for one holds for both.
+    pub twin: ClassId,
     /// The positions of the moves that get a verdict. The other pods only compete.
     pub judged: Vec<usize>,
     pub doubt: Option<Doubt>,
@@ -62,6 +65,8 @@ pub(super) struct Scene<'f, 'a> {
     leavers: HashMap<&'a Key, ClassId>,
     /// The room of each node where it differs from the fleet's.
     rooms: Vec<Option<Box<Room>>>,
+    /// By twin, that no node has room at this point of the packing.
+    is_full: Vec<Cell<bool>>,
     /// The pods that the current packing has placed, in order.
     landed: Vec<(ClassId, NodeId)>,
 }
@@ -126,6 +131,7 @@ impl<'f, 'a> Scene<'f, 'a> {
             scene.rooms[node] =
                 Some(fleet.room_without(node, |pod| scene.leavers.contains_key(&pod.meta.key)).into());
         }
+        scene.is_full = vec![Cell::new(false); scene.classes.len()];
         scene.relate();
         scene
     }
@@ -155,6 +161,7 @@ impl<'f, 'a> Scene<'f, 'a> {
             fates,
             leavers: HashMap::new(),
             rooms: vec![None; count],
+            is_full: Vec::new(),
             landed: Vec::new(),
         }
     }
@@ -167,7 +174,7 @@ impl<'f, 'a> Scene<'f, 'a> {
                 || namespaces
                     .iter()
                     .any(|it| self.fleet.repellers(it).iter().any(|(term, _)| selects_by_identity(term)));
-        let mut ids = HashMap::new();
+        let (mut ids, mut twins) = (HashMap::new(), HashMap::new());
         for Entry { newcomer: Newcomer { shape, labels }, pod, count, leaves, position } in entries {
             self.fleet.charge(POD_WORK);
             let id = *ids
@@ -176,11 +183,20 @@ impl<'f, 'a> Scene<'f, 'a> {
             if id == self.classes.len() {
                 let (attracted, averse, spread, repelled, counted_in, judged) = Default::default();
                 let doubt = shape.doubt.clone();
+                let asks = (
+                    shape.nodes.clone(),
+                    shape.volumes.clone(),
+                    shape.needs.clone(),
+                    shape.least.clone(),
+                    shape.is_claim_taken,
+                );
+                let twin = *twins.entry(asks).or_insert(id);
                 self.classes.push(Class {
                     shape,
                     pod,
                     labels,
                     count: 0,
+                    twin,
                     judged,
                     doubt,
                     attracted,
@@ -237,14 +253,33 @@ impl<'f, 'a> Scene<'f, 'a> {
         self.rooms[node].as_deref().unwrap_or_else(|| self.fleet.room(node))
     }
 
+    fn has_room(&self, shape: &Shape, node: NodeId) -> bool {
+        self.fleet.charge(1);
+        shape.allows(self.fleet, node) && self.room(node).fits(&shape.needs) && !shape.is_claim_taken
+    }
+
     /// Whether the scheduler would let a pod of the class onto this open node now.
     pub fn admits(&self, class: ClassId, node: NodeId) -> bool {
-        let shape = &self.classes[class].shape;
-        self.fleet.charge(1);
-        shape.allows(self.fleet, node)
-            && self.room(node).fits(&shape.needs)
-            && !shape.is_claim_taken
-            && self.refusal_by_pods(class, node).is_none()
+        self.has_room(&self.classes[class].shape, node) && self.refusal_by_pods(class, node).is_none()
+    }
+
+    /// The position of the first open node that admits a pod of the class, going round from `start`.
+    pub fn search(&self, id: ClassId, start: usize) -> Option<usize> {
+        let class = &self.classes[id];
+        if self.is_full[class.twin].get() || self.is_too_skewed(id) {
+            return None;
+        }
+        let mut is_full = true;
+        for position in (start..self.open.len()).chain(0..start) {
+            if self.has_room(&class.shape, self.open[position]) {
+                if self.refusal_by_pods(id, self.open[position]).is_none() {
+                    return Some(position);
+                }
+                is_full = false;
+            }
+        }
+        self.is_full[class.twin].set(is_full);
+        None
     }
 
     pub fn land(&mut self, class: ClassId, node: NodeId) {
@@ -261,6 +296,9 @@ impl<'f, 'a> Scene<'f, 'a> {
 
     /// Takes back every pod that has landed.
     pub fn clear(&mut self) {
+        if !self.landed.is_empty() {
+            self.is_full.fill(Cell::new(false));
+        }
         while let Some((class, node)) = self.landed.pop() {
             let Class { shape, counted_in, .. } = &self.classes[class];
             if let Some(room) = &mut self.rooms[node] {

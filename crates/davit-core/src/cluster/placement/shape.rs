@@ -159,7 +159,7 @@ impl Waiting<'_> {
 pub(super) struct Shapes<'a> {
     all: HashSet<Rc<Shape>>,
     /// By the addresses of the parts that a workload's pods share.
-    by_parts: HashMap<([usize; 5], bool), Newcomer>,
+    by_parts: HashMap<(&'a str, [usize; 4], bool), Newcomer>,
     node_rules: HashMap<NodeRule, Sieve<NodeRule>>,
     volume_rules: HashMap<VolumeRule, Sieve<VolumeRule>>,
     waiting: Option<Rc<[Waiting<'a>]>>,
@@ -173,17 +173,17 @@ impl<'a> Shapes<'a> {
             return self.work_out(fleet, moved);
         }
         let parts = [
-            pod.meta.key.namespace.as_ptr().addr(),
             pod.labels.address(),
             pod.owner.as_ref().map_or(0, |owner| Arc::as_ptr(owner).addr()),
             Arc::as_ptr(&pod.sizing).addr(),
             Arc::as_ptr(&pod.template).addr(),
         ];
-        if let Some(known) = self.by_parts.get(&(parts, moved.is_surged)) {
+        let key = (&*pod.meta.key.namespace, parts, moved.is_surged);
+        if let Some(known) = self.by_parts.get(&key) {
             return known.clone();
         }
         let newcomer = self.work_out(fleet, moved);
-        self.by_parts.insert((parts, moved.is_surged), newcomer.clone());
+        self.by_parts.insert(key, newcomer.clone());
         newcomer
     }
 

@@ -94,19 +94,33 @@ impl<'a> Domains<'a> {
         self.of_node[node]
     }
 
-    /// How many domains there are without these nodes.
-    pub fn count_without(&self, nodes: &[NodeId]) -> usize {
+    /// What is left of the domains when these nodes are closed.
+    pub fn closure(&self, nodes: &[NodeId]) -> Closure {
         let mut gone = Counts::new();
         for domain in nodes.iter().filter_map(|node| self.of_node(*node)) {
             *gone.entry(domain).or_default() += 1;
         }
-        self.values.len() - gone.iter().filter(|(id, count)| self.values[**id as usize].1 == **count).count()
+        gone.retain(|id, count| self.values[*id as usize].1 == *count);
+        let open = || (0..self.values.len() as DomainId).filter(|id| !gone.contains_key(id)).collect();
+        Closure { closed: gone.len(), open: (self.values.len() <= FEW_DOMAINS).then(open) }
     }
+}
+
+/// Up to this many domains, it pays to rule a pod out by domain before looking at any node.
+const FEW_DOMAINS: usize = 32;
+
+/// What a departure does to some domains.
+pub(super) struct Closure {
+    /// How many have only closed nodes.
+    closed: usize,
+    /// The others, if they are few.
+    pub open: Option<Vec<DomainId>>,
 }
 
 /// Some pods, counted by domain as a packing goes on.
 pub(super) struct Tally<'a> {
     pub domains: Rc<Domains<'a>>,
+    pub closure: Rc<Closure>,
     /// How many domains the departure leaves.
     pub domain_count: usize,
     /// The closed nodes are in no domain.
@@ -121,9 +135,16 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(domains: Rc<Domains<'a>>, members: Members<'a>, sources: Vec<ClassId>) -> Self {
-        let (counts, levels, domain_count) = (Counts::new(), BTreeMap::new(), domains.values.len());
-        Self { domains, domain_count, leaves_out_closed: false, members, sources, counts, levels }
+    pub fn new(
+        domains: Rc<Domains<'a>>,
+        closure: Rc<Closure>,
+        leaves_out_closed: bool,
+        members: Members<'a>,
+        sources: Vec<ClassId>,
+    ) -> Self {
+        let domain_count = domains.values.len() - if leaves_out_closed { closure.closed } else { 0 };
+        let (counts, levels) = Default::default();
+        Self { domains, closure, domain_count, leaves_out_closed, members, sources, counts, levels }
     }
 
     pub fn start_with(&mut self, counts: Counts) {

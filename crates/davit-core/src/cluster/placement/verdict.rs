@@ -1,5 +1,7 @@
 //! Turns what the packings and the bounds show into a verdict for each move.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::{
     Departure, Fit, Move, Placement,
     bound::{Bound, Optimist},
@@ -70,8 +72,9 @@ pub(super) fn judge<'a>(
         !moved.pod.is_placeholder() && !matches!(shortages[*position], Some(Shortage::Certain(_)))
     };
     let mut scene = Scene::new(fleet, shapes, departure, moves.iter().enumerate().filter(is_made));
+    let mut failures = HashMap::new();
     for (class, outlook) in outlooks(&mut scene, shapes).into_iter().enumerate() {
-        for (position, placement) in verdicts(&mut scene, class, &outlook, departure) {
+        for (position, placement) in verdicts(&mut scene, class, &outlook, departure, &mut failures) {
             all[position] = placement;
         }
     }
@@ -115,8 +118,13 @@ fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlo
     }
     let optimist = Optimist::new(scene, ids.clone().filter(is_short));
     let without_preemption = optimist.may_preempt().then(|| Optimist::new(scene, [].into_iter()));
-    let mut contenders = Vec::new();
+    let (mut contenders, mut settled) = (Vec::new(), BTreeSet::new());
     for &id in &short {
+        if optimist.bound_by_skew(id) <= placed[id].fewest {
+            all[id].most = placed[id].fewest;
+            settled.insert(id);
+            continue;
+        }
         let Some(bound) = optimist.bound(id) else {
             all[id].why = TOO_LARGE.into();
             continue;
@@ -134,7 +142,8 @@ fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlo
     if short.iter().all(|id| all[*id].fewest >= all[*id].most) {
         return all;
     }
-    for id in ids.filter(|id| short.binary_search(id).is_err() && placed[*id].most > 0) {
+    let is_bounded = |id: &ClassId| short.binary_search(id).is_ok() && !settled.contains(id);
+    for id in ids.filter(|id| !is_bounded(id) && placed[*id].most > 0) {
         contenders.extend(optimist.bound(id).and_then(|bound| contender(scene, id, &bound, placed[id])));
     }
     for (outlook, reason) in all.iter_mut().zip(contention::find(&optimist, &contenders)) {
@@ -160,6 +169,7 @@ fn verdicts<'a>(
     id: ClassId,
     outlook: &Outlook,
     departure: &Departure<'a>,
+    failures: &mut HashMap<ClassId, String>,
 ) -> Vec<(usize, Placement<'a>)> {
     let class = &scene.classes[id];
     let (judged, doubt, count) = (class.judged.clone(), class.doubt.clone(), class.count);
@@ -168,7 +178,7 @@ fn verdicts<'a>(
         (most, failure) =
             (0, format!("Its template sets nodeName to {node}, so it can run on no other node."));
     } else if most < count && !judged.is_empty() {
-        failure = scene.failure(id);
+        failure = scene.failure(id, failures);
     }
     let verdict = |(rank, position): (usize, &usize)| {
         let moved = &departure.moves[*position];

@@ -119,7 +119,7 @@ fn a_pod_is_evicted_despite_what_is_not_modelled_but_not_on_a_hope_of_preemption
     let mut world = sized(UpdateMode::Recreate, [with(member("a", 100), |it| it.claims.push("data".into()))]);
     world.view.observe(Observation::Volume(Update::Failed("403".into())));
     assert_eq!(world.resizes(), NOTHING);
-    assert_eq!(world.reason_for("a"), "Waiting for a current list of PersistentVolumes (403).");
+    assert!(world.reason_for("a").ends_with("Waiting for a current list of PersistentVolumes (403)."));
 }
 
 #[test]
