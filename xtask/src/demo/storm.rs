@@ -5,10 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use davit_lab::{
-    Cloud, Cluster, Davit, KubeletOptions, Kubelets, Launch, Progress, RECORDS, Storm, install_rbac,
-    object::condition, sqs::Quirks,
+    Cloud, Cluster, Davit, KubeletOptions, Kubelets, Launch, Progress, RECORDS, Storm, eventually,
+    install_rbac,
+    object::{condition, items},
+    sqs::Quirks,
 };
 use jiff::Timestamp;
 use serde_json::Value;
@@ -53,25 +55,43 @@ pub async fn run(binary: &Path, cluster: &Cluster) -> Result<()> {
     println!("  Pods on spare nodes      {} of {}", end.pods_moved, Storm::PODS);
     println!("  Evicted within a PDB     {evicted}");
     println!("  Deleted past a PDB       {}", terminations.len() - evicted);
-    ensure!(
-        end == Progress::SURVIVED,
-        "the notice ran out; davit's log ends:\n{}",
-        davit.process.log_tail(20)
-    );
+    if end != Progress::SURVIVED {
+        show_report(binary, cluster).await?;
+        bail!("the notice ran out; davit's log ends:\n{}", davit.process.log_tail(20));
+    }
     let records = api.list(RECORDS).await?;
     let margins: Option<Vec<i64>> = records.iter().map(seconds_to_spare).collect();
     let least = margins.into_iter().flatten().min().context("a record lacks its times")?;
     println!("  Least time to spare      {least} s");
-    write_report(binary, cluster).await
+    await_recovery(binary, cluster).await?;
+    show_report(binary, cluster).await
 }
 
-async fn write_report(binary: &Path, cluster: &Cluster) -> Result<()> {
-    println!("\n$ davit report --html {REPORT}");
+/// Waits until davit has written down that the last app is back, which is a moment after it is.
+async fn await_recovery(binary: &Path, cluster: &Cluster) -> Result<()> {
+    eventually("every app to recover", || async {
+        let data: Value = report(binary, cluster, &["-o", "json"]).await?.parse()?;
+        let apps = items(&data["workloads"]);
+        ensure!(!apps.is_empty() && apps.iter().all(|app| app["stillShort"] == false), "{apps:?}");
+        Ok(())
+    })
+    .await
+}
+
+/// Shows what the storm did to the apps.
+async fn show_report(binary: &Path, cluster: &Cluster) -> Result<()> {
     std::fs::create_dir_all("target")?;
-    let mut report = tokio::process::Command::new(binary);
-    report.env_clear().env("KUBECONFIG", cluster.kubeconfig()).args(["report", "--html", REPORT]);
-    ensure!(report.status().await?.success(), "davit report failed");
+    print!("\n$ davit report --html {REPORT}\n{}", report(binary, cluster, &["--html", REPORT]).await?);
+    print!("\n$ davit report\n{}", report(binary, cluster, &[]).await?);
     Ok(())
+}
+
+async fn report(binary: &Path, cluster: &Cluster, flags: &[&str]) -> Result<String> {
+    let mut command = tokio::process::Command::new(binary);
+    command.env_clear().env("KUBECONFIG", cluster.kubeconfig()).arg("report").args(flags);
+    let output = command.output().await?;
+    ensure!(output.status.success(), "davit report failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Prints each change until the storm is over or the notice has run out.

@@ -71,6 +71,16 @@ impl<'a> Account<'a> {
                 count(crowded, "disruption")
             ));
         }
+        let is_unaccounted = |it: &&&Record| {
+            it.status.pods_left < it.status.pods_total && it.status.workloads_observed_at.is_none()
+        };
+        let unaccounted = records.iter().filter(is_unaccounted).count();
+        if unaccounted > 0 {
+            caveats.push(format!(
+                "{} took pods and kept no account of any app. Either none of those pods served, or davit or its CRD was too old.",
+                count(unaccounted, "disruption")
+            ));
+        }
         let earlier: Vec<_> = others.into_iter().filter(|record| is_before(record)).map(began_at).collect();
         if let Some(oldest) = earlier.iter().min() {
             caveats.push(format!(

@@ -13,10 +13,7 @@ use super::{
     axis::Axis,
     page::{alarm, escape},
 };
-use crate::commands::{
-    apps,
-    words::{self, count},
-};
+use crate::commands::{apps, words};
 
 /// These two keep the page within a few megabytes. `-o json` has everything.
 const APPS_MAX: usize = 500;
@@ -30,6 +27,7 @@ struct Chart<'a> {
     axis: Axis,
     /// When each disruption was at work, by the name of its record.
     drains: BTreeMap<&'a Name, (Cause, Range<Timestamp>)>,
+    records: BTreeMap<&'a Name, &'a Record>,
 }
 
 /// The chart, or nothing if no app was hurt.
@@ -46,7 +44,7 @@ pub fn render(account: &Account<'_>) -> String {
     let Some(axis) = Axis::through(spans.flat_map(|span| [span.start, span.end])) else {
         return String::new();
     };
-    let chart = Chart { axis, drains };
+    let chart = Chart { axis, drains, records };
 
     let is_open = workloads.iter().map(|total| 1 + total.culprits.len()).sum::<usize>() <= OPEN_ROWS_MAX;
     let hint = if is_open { "" } else { "<li>Open an app to see its own disruptions" };
@@ -55,7 +53,7 @@ pub fn render(account: &Account<'_>) -> String {
         more => format!("<p>And {more} more, which <code>davit report -o wide</code> lists."),
     };
     format!(
-        r#"<ul><li><i class="bad"></i>Down: no Ready pod<li><i class="short"></i>Degraded: fewer than wanted<li><i class="drain"></i>A node is drained{hint}</ul>
+        r#"<ul><li><i class="bad"></i>Down: no Ready pod<li><i class="short"></i>Degraded: fewer than wanted<li><i class="drain"></i>A node is draining{hint}</ul>
 <div class="chart"><div class="row head"><div>Worst first; times in UTC</div><div class="axis">{labels}</div><div class="n">Down</div><div class="n">Degraded</div></div>
 <div class="rows"><div class="row grid"><div class="lane">{grid}</div></div>
 {causes}{apps}</div></div>{more}
@@ -98,6 +96,13 @@ impl Chart<'_> {
                 days[screen].clone_from(&day);
             }
         }
+        for fold in self.axis.folds() {
+            labels += &format!(
+                r#"<b class="fold" style="left:{:.2}%" title="This much time is left out">+{}</b>"#,
+                fold.places.start.midpoint(fold.places.end),
+                words::span(seconds(fold.seconds / 60 * 60))
+            );
+        }
         labels
     }
 
@@ -108,10 +113,9 @@ impl Chart<'_> {
             ticks.iter().map(|tick| format!(r#"<i style="left:{:.2}%"></i>"#, self.axis.place(*tick)));
         let folds = self.axis.folds().map(|fold| {
             format!(
-                r#"<b style="left:{:.2}%;width:{:.2}%"><span>{} later</span></b>"#,
+                r#"<b style="left:{:.2}%;width:{:.2}%"></b>"#,
                 fold.places.start,
-                fold.places.end - fold.places.start,
-                words::span(seconds(fold.seconds / 60 * 60))
+                fold.places.end - fold.places.start
             )
         });
         lines.chain(folds).collect()
@@ -133,9 +137,9 @@ impl Chart<'_> {
                 )
             };
             format!(
-                r#"<div class="row cause"><div class="who">{cause} <small>{}</small></div><div class="lane"><svg style="height:{}px" viewBox="0 0 100 {}" preserveAspectRatio="none" role="img" aria-label="When each node was drained">{}</svg></div></div>
+                r#"<div class="row cause"><div class="who">{cause} <small>{} that did harm</small></div><div class="lane"><svg style="height:{}px" viewBox="0 0 100 {}" preserveAspectRatio="none" role="img" aria-label="When each node was drained">{}</svg></div></div>
 "#,
-                count(spans.len(), "disruption"),
+                spans.len(),
                 (spans.len() * 4).clamp(10, 50),
                 spans.len(),
                 spans.iter().enumerate().map(bar).collect::<String>(),
@@ -158,13 +162,31 @@ impl Chart<'_> {
             open = if is_open { " open" } else { "" },
             name = escape(&apps::name(&total.workload)),
             kind = escape(&total.workload.kind),
-            bars = degraded.chain(down).collect::<String>(),
+            bars = degraded.chain(down).chain(self.marks(total)).collect::<String>(),
             alarm = alarm(!total.down.is_empty()),
             down_for = apps::lasted(total.down_for()),
             degraded_for = apps::lasted(total.degraded_for()),
             culprits =
                 total.culprits.iter().take(CULPRITS_MAX).map(|it| self.culprit(it)).collect::<String>(),
         )
+    }
+
+    /// When its pods were taken, for an app that has no bar: a pod that is gone for good, for one.
+    fn marks(&self, total: &WorkloadTotal) -> Vec<String> {
+        if !total.degraded.is_empty() {
+            return Vec::new();
+        }
+        let records = total.culprits.iter().take(CULPRITS_MAX).filter_map(|it| self.records.get(&it.record));
+        let impacts = records.flat_map(|record| &record.status.workloads);
+        let taken =
+            impacts.filter(|impact| impact.workload() == total.workload).map(|impact| impact.taken_at);
+        let mark = |time| {
+            format!(
+                r#"<u style="left:{:.2}%" title="A pod was taken at {time:.0}">×</u>"#,
+                self.axis.place(time)
+            )
+        };
+        taken.map(mark).collect()
     }
 
     fn culprit(&self, culprit: &Culprit) -> String {

@@ -15,6 +15,7 @@ fn ended(node: &str, from: i64, workloads: Vec<WorkloadImpact>) -> Record {
     record.status.fenced_at = Some(at(from));
     record.status.ended_at = Some(at(from + 30));
     record.status.workloads = workloads;
+    record.status.workloads_observed_at = Some(NOW);
     record
 }
 
@@ -72,6 +73,9 @@ fn a_report_says_what_it_may_be_missing() {
     );
     assert!(caveats(account(&records, -172_800, 0)).contains("24h after it ends"));
     assert!(caveats(Account::of(&records, at(-9000)..NOW, true, NOW)).contains("no leader"));
+    assert_eq!(caveats(account(&records, -9000, 0)), "");
+    records[1].status.workloads_observed_at = None;
+    assert!(caveats(account(&records, -9000, 0)).starts_with("1 disruption took pods and kept no account"));
     records[0].status.workloads_omitted = Some(3);
     assert!(caveats(account(&records, -9000, 0)).contains("kept only the worst"));
 }
@@ -109,7 +113,7 @@ fn the_page_opens_with_the_apps_worst_first_and_then_has_the_drains() {
     let page = page::render(&account(&night(), -86_400, 0));
     let marks = ["1 app went down", ">shop/db<", ">node-a <", ">shop/queue<", ">shop/web<", "<td>node-a<"];
     let places = marks.map(|mark| page.find(mark).expect(mark));
-    assert!(places.is_sorted() && page.contains("1h48m later"), "{page}");
+    assert!(places.is_sorted() && page.contains(">+1h48m<"), "{page}");
 }
 
 #[test]
