@@ -144,7 +144,7 @@ impl Terminal {
 fn comparable(text: &str) -> Vec<String> {
     let steady = |word| match GENERATED_NAMES.into_iter().find(|prefix| str::starts_with(word, prefix)) {
         Some(prefix) => prefix,
-        None if is_age(word) => "AGE",
+        None if is_age(word.trim_end_matches('.')) => "AGE",
         None => word,
     };
     text.trim()
