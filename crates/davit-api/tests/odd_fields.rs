@@ -173,8 +173,11 @@ fn every_time_that_the_server_stores_is_read_as_one_that_it_takes_back() {
 #[test]
 fn one_odd_field_costs_a_pod_nothing_else() {
     let clean: Pod = with("Pod", "/spec/priority", "1").unwrap();
+    assert_eq!(
+        with::<Pod>("Pod", "/spec/priority", "\"high\"").unwrap(),
+        with::<Pod>("Pod", "/spec/priority", "0").unwrap()
+    );
     for (pointer, odd) in [
-        ("/spec/priority", "\"high\""),
         ("/kind", r#""\ud800""#),
         ("/status/containerStatuses/0/lastState/terminated/finishedAt", r#""2027-01-01t12:00:00""#),
     ] {
