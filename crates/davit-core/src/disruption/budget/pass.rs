@@ -92,11 +92,12 @@ impl<'a, 'p> Pass<'a, 'p> {
         }
         // The pods of a drain that is stuck may never move, so no room is kept for them.
         let is_moving = |other: &&Node| self.stuck.iter().all(|it| it.node.name() != other.name());
-        let free = |limit: &Limit<'_>| {
-            self.census.allowed(*limit).saturating_sub(self.census.holders(*limit, node).len())
-        };
-        let free_slots = limits.iter().map(free).min().unwrap_or(1);
-        let answer = room.ask(record, node, self.census.under_way().filter(is_moving), free_slots, plan);
+        let may_ask = limits.iter().all(|&limit| {
+            let asking =
+                room.placeholders.fresh.iter().filter(|it| limit.covers(situation.settings, it)).count();
+            asking + self.census.holders(limit, node).len() < self.census.allowed(limit)
+        });
+        let answer = room.ask(record, node, self.census.under_way().filter(is_moving), may_ask, plan);
         let is_granted = match answer {
             Answer::Lacks(what) => return Decision::Waits(Wait::new(QueueReason::NoRoom, what)),
             Answer::Unknown(unknown) => {

@@ -77,16 +77,16 @@ impl<'a> RoomCheck<'a> {
     }
 
     /// Whether the record's pods would have room, beside those that the drains of `under_way` have yet to move.
-    /// Room that is lacking is asked for. `free_slots` is how many more drains the record's pool allows.
+    /// With `may_ask`, room that is lacking is asked for.
     pub fn ask(
         &mut self,
         record: &'a Record,
         node: &'a Node,
         under_way: impl Iterator<Item = &'a Node>,
-        free_slots: usize,
+        may_ask: bool,
         plan: &mut Plan,
     ) -> Answer {
-        let answer = self.judge(record, node, under_way, free_slots, plan);
+        let answer = self.judge(record, node, under_way, may_ask, plan);
         if matches!(answer, Answer::Unchanged | Answer::Soon) {
             self.placeholders.keep(record);
         }
@@ -106,7 +106,7 @@ impl<'a> RoomCheck<'a> {
         for (name, record) in by_node {
             if let Some(node) = view.nodes().named(name).filter(|node| settings.selects(node)) {
                 // It has its slot, so it waits for no turn to ask.
-                self.ask(record, node, std::iter::empty(), usize::MAX, plan);
+                self.ask(record, node, std::iter::empty(), true, plan);
             }
         }
     }
@@ -116,7 +116,7 @@ impl<'a> RoomCheck<'a> {
         record: &'a Record,
         node: &'a Node,
         under_way: impl Iterator<Item = &'a Node>,
-        free_slots: usize,
+        may_ask: bool,
         plan: &mut Plan,
     ) -> Answer {
         let Situation { now, .. } = self.situation;
@@ -151,7 +151,7 @@ impl<'a> RoomCheck<'a> {
             plan.timer.set(after(now, RECHECK));
             let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
             let stand_ins = || stand_ins(&mut self.placer, &departure, &placements);
-            let asked = self.placeholders.ask(record, free_slots, stand_ins, plan).unwrap_or_default();
+            let asked = self.placeholders.ask(record, node, may_ask, stand_ins, plan).unwrap_or_default();
             let what = format!("room for pod {}{more}: {} {asked}", first.pod.meta.key, first.reason);
             return Answer::Lacks(what.trim_end().into());
         }

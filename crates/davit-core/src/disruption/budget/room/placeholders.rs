@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    cluster::{PLACEHOLDER_LABEL, Pod, PodTerm, StandIn},
+    cluster::{Node, PLACEHOLDER_LABEL, Pod, PodTerm, StandIn},
     disruption::{DisruptionView, Plan, Situation, action::DisruptionAction, record::Record},
     kernel::{
         Attempt, Key, Meta, Name, Requirement, Selector, Step, Timer, digest,
@@ -60,9 +60,10 @@ pub(crate) struct Placeholders<'a> {
     /// By the record's UID, when its last request ran out.
     expired_at: BTreeMap<&'a str, Timestamp>,
     wanted: BTreeSet<Name>,
-    /// How many drains ask, and how many of them have only just begun to.
+    /// How many drains ask.
     askers: usize,
-    fresh_askers: usize,
+    /// The nodes of those that have only just begun to.
+    pub fresh: Vec<&'a Node>,
     /// A displaced pod is waiting for room, and could not take a placeholder's.
     must_give_way: bool,
 }
@@ -85,11 +86,11 @@ impl<'a> Placeholders<'a> {
                 *time = attempt.at.max(*time);
             }
         }
-        let is_fresh = |pods: &&Vec<&Pod>| is_younger(situation, pods, FRESH_TIME, timer);
-        let fresh_askers = existing.values().filter(is_fresh).count();
+        let young = existing.iter().filter(|(_, pods)| is_younger(situation, pods, FRESH_TIME, timer));
+        let fresh = young.filter_map(|(record, _)| node_of(view, record)).collect();
         let must_give_way = settings.room.placeholder_priority_class.is_none() && has_homeless_pod(view);
         let (askers, wanted) = (existing.len(), BTreeSet::new());
-        Self { situation, existing, expired_at, wanted, askers, fresh_askers, must_give_way }
+        Self { situation, existing, expired_at, wanted, askers, fresh, must_give_way }
     }
 
     /// Leaves the record's placeholders as they are, until their time is up.
@@ -107,12 +108,13 @@ impl<'a> Placeholders<'a> {
         }
     }
 
-    /// Has placeholders stand for these pods, if it is the record's turn to ask. `free_slots` is how many more drains
-    /// its pool allows. Returns what its status should say of that, in a sentence.
+    /// Has placeholders stand for these pods, if they do already or the record `may_begin` to ask. Returns what its
+    /// status should say of that, in a sentence.
     pub fn ask(
         &mut self,
         record: &Record,
-        free_slots: usize,
+        node: &'a Node,
+        may_begin: bool,
         stand_ins: impl FnOnce() -> Vec<(&'a Pod, StandIn)>,
         plan: &mut Plan,
     ) -> Option<String> {
@@ -126,9 +128,7 @@ impl<'a> Placeholders<'a> {
             return Some("No autoscaler has added it in 10 minutes, and davit will ask again.".into());
         }
         let is_new = !self.existing.contains_key(uid);
-        if is_new
-            && (self.must_give_way || self.askers >= ASKERS_MAX || self.fresh_askers >= free_slots.max(1))
-        {
+        if is_new && (self.must_give_way || self.askers >= ASKERS_MAX || !may_begin) {
             return None;
         }
         let (mut count, mut error) = (0, None);
@@ -152,7 +152,7 @@ impl<'a> Placeholders<'a> {
         }
         if is_new && count > 0 {
             self.askers += 1;
-            self.fresh_askers += 1;
+            self.fresh.push(node);
         }
         (count > 0).then(|| "Placeholder pods ask any autoscaler for it.".into())
     }
@@ -162,9 +162,7 @@ impl<'a> Placeholders<'a> {
         let Situation { view, settings, .. } = self.situation;
         for (&uid, pods) in &self.existing {
             // Another installation may share the namespace.
-            let record = view.records().iter().find(|record| *record.meta.uid == *uid && is_live(record));
-            let node = record.and_then(Record::node_name).and_then(|name| view.nodes().named(name));
-            if node.is_some_and(|node| !settings.selects(node)) {
+            if node_of(view, uid).is_some_and(|node| !settings.selects(node)) {
                 continue;
             }
             let has_expired = !is_younger(self.situation, pods, ASK_TIME, &mut plan.timer);
@@ -222,6 +220,12 @@ pub(crate) fn are_in_the_way(situation: Situation<'_>, records: &[&Record], time
             && records.iter().any(|record| owner == Some(&record.meta.uid))
             && is_younger(situation, &[pod], ASK_TIME + FRESH_TIME, timer)
     })
+}
+
+/// The node of the live record that has this UID.
+fn node_of<'a>(view: &'a DisruptionView, uid: &str) -> Option<&'a Node> {
+    let record = view.records().iter().find(|record| *record.meta.uid == *uid && is_live(record))?;
+    view.nodes().named(record.node_name()?)
 }
 
 fn is_live(record: &Record) -> bool {
