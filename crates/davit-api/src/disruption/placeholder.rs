@@ -23,7 +23,8 @@ pub(super) fn create_placeholder(placeholder: &Placeholder) -> Request {
         json!({"runAsNonRoot": true, "runAsUser": 65535, "seccompProfile": {"type": "RuntimeDefault"}});
     spec["automountServiceAccountToken"] = false.into();
     spec["enableServiceLinks"] = false.into();
-    spec["terminationGracePeriodSeconds"] = 0.into();
+    // With no grace it would leave the API before its kubelet had freed its room, and the next pod could be rejected.
+    spec["terminationGracePeriodSeconds"] = 1.into();
     // The kubelet frees its room even if davit is gone.
     spec["activeDeadlineSeconds"] = ASK_TIME.as_secs().into();
     let owner = json!({

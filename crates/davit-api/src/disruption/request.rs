@@ -76,10 +76,9 @@ pub(crate) fn of_action(
             json!({"slots": json!(slots).to_string(), "losses": json!(losses).to_string()}),
         ),
         DisruptionAction::CreatePlaceholder(placeholder) => create_placeholder(placeholder),
-        DisruptionAction::DeletePlaceholder { pod, .. } => Request::delete(
-            path::<Pod>(&pod.key),
-            json!({"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": 0}),
-        ),
+        DisruptionAction::DeletePlaceholder { pod, .. } => {
+            Request::delete(path::<Pod>(&pod.key), json!({"preconditions": {"uid": pod.uid}}))
+        }
         DisruptionAction::SetPolicyStatus { policy, status } => Request::patch(
             subresource(path::<Policy>(&policy.key), "status"),
             MERGE_PATCH,

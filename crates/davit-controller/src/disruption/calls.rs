@@ -80,9 +80,9 @@ fn observations(action: &DisruptionAction, body: &[u8]) -> Result<Vec<Observatio
         Scale { .. } => fetched::<Autoscaler>(body),
         Fence { .. } | Unfence { .. } | SetConditions { .. } | ReadNode { .. } => fetched::<Node>(body),
         Annotate { .. } | MarkTarget { .. } | CreatePlaceholder(_) => fetched::<Pod>(body),
-        DeletePlaceholder { pod, .. } => Ok(missing::<Pod>(pod)),
+
         // The pod is on its way whether or not the reply holds it.
-        DeletePod { .. } => Ok(fetched::<Pod>(body).unwrap_or_default()),
+        DeletePod { .. } | DeletePlaceholder { .. } => Ok(fetched::<Pod>(body).unwrap_or_default()),
         ListPods { seen, .. } => listed_pods(body, seen),
         Evict { .. }
         | ReadCause { .. }

@@ -196,7 +196,7 @@ pub enum DisruptionAction {
     },
     /// Creates a pod that asks an autoscaler for room.
     CreatePlaceholder(Box<Placeholder>),
-    /// Deletes such a pod, at once.
+    /// Deletes such a pod.
     DeletePlaceholder {
         /// Tells a request that has run out from one that is no longer needed.
         requester: CallId,

@@ -29,9 +29,9 @@ use crate::{
 /// How often a lack of room is judged again. Room appears when any pod goes, and that outdates no plan.
 pub(crate) const RECHECK: SignedDuration = seconds(3);
 
-/// A plan starts no further placement once it has done this much work, which takes about 20 ms. A notice that
+/// A plan starts no further placement once it has done this much work, which takes some tens of milliseconds. A notice that
 /// arrives meanwhile waits for the plan to end.
-pub(crate) const WORK_MAX: usize = 1_000_000;
+pub(crate) const WORK_MAX: usize = 300_000;
 /// How soon a plan that has run out of work is made again.
 pub(crate) const CONTINUE_AFTER: SignedDuration = SignedDuration::from_millis(20);
 

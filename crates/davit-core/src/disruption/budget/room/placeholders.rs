@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    cluster::{Node, PLACEHOLDER_LABEL, Pod, PodTerm, StandIn},
+    cluster::{Node, PLACEHOLDER_LABEL, Pod, PodPhase, PodTerm, StandIn},
     disruption::{DisruptionView, Plan, Situation, action::DisruptionAction, record::Record},
     kernel::{
         Attempt, Key, Meta, Name, Requirement, Selector, Step, Timer, digest,
@@ -33,6 +33,8 @@ const ASKERS_MAX: usize = 8;
 const PLACEHOLDERS_MAX: usize = 110;
 /// A placeholder that someone has removed is made again only after this time.
 const RECREATE_AFTER: SignedDuration = seconds(10);
+/// How long past its grace a drain waits for a placeholder to go.
+const STOP_WAIT: SignedDuration = seconds(5);
 const EXPIRED: &str = "expired/";
 
 /// A pod that asks for room on behalf of a drain.
@@ -216,8 +218,9 @@ pub(crate) fn delete(pod: &Pod) -> DisruptionAction {
 pub(crate) fn are_in_the_way(situation: Situation<'_>, records: &[&Record], timer: &mut Timer) -> bool {
     situation.view.placeholders().any(|pod| {
         let owner = pod.labels.get(PLACEHOLDER_LABEL);
-        pod.is_active()
+        pod.phase != PodPhase::Finished
             && records.iter().any(|record| owner == Some(&record.meta.uid))
+            && pod.grace_ends.is_none_or(|time| timer.set(after(time, STOP_WAIT)).is_pending())
             && is_younger(situation, &[pod], ASK_TIME + FRESH_TIME, timer)
     })
 }
