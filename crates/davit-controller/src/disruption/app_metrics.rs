@@ -92,16 +92,11 @@ fn labels(shortage: &Shortage) -> [(&'static str, String); 4] {
     let workload = &shortage.workload;
     let node = shortage.culprits.first().map_or("", |culprit| &culprit.node);
     [
-        ("kind", escaped(&workload.kind)),
-        ("workload", escaped(&format!("{}/{}", workload.namespace, workload.name))),
+        ("kind", workload.kind.to_string()),
+        ("workload", format!("{}/{}", workload.namespace, workload.name)),
         ("cause", shortage.cause().to_string()),
-        ("disrupted_node", escaped(node)),
+        ("disrupted_node", node.to_owned()),
     ]
-}
-
-/// An owner reference may hold any text, and the encoder escapes none.
-fn escaped(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
 }
 
 #[cfg(test)]
