@@ -64,8 +64,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The cluster, and the dice for what is left to chance in its drain.
-    pub fn generate(seed: u64) -> (Self, Dice) {
+    /// The cluster, and the dice for what is left to chance in its drain. Its apps ask for between a quarter of its CPU
+    /// and `fill_max` percent.
+    pub fn generate(seed: u64, fill_max: u8) -> (Self, Dice) {
         let mut dice = Dice(Rng::with_seed(seed));
         let features = Features {
             gpus: dice.percent(35),
@@ -81,7 +82,7 @@ impl Layout {
         let (nodes, csi_nodes, apps) = Default::default();
         let mut layout = Self { seed, features, nodes, csi_nodes, apps };
         let millicores = layout.add_nodes(&mut dice);
-        layout.add_apps(millicores * dice.between(25, 80) / 100, &mut dice);
+        layout.add_apps(millicores * dice.between(25, fill_max.max(25).into()) / 100, &mut dice);
         (layout, dice)
     }
 

@@ -24,7 +24,9 @@ pub struct Group {
     pub predictions: Vec<Prediction>,
     /// How many replacements got a node.
     pub placed: usize,
-    /// How many did not.
+    /// How many of the pods have no node after the drain.
+    pub pending: usize,
+    /// How many more that is than before.
     pub left_out: usize,
     /// Why not, in the words of the scheduler or the quota.
     pub message: String,
@@ -93,7 +95,7 @@ impl Tally {
         let is_contended = |group: &&Group| group.predictions.iter().any(|it| it.is_contended);
         let contended: Vec<_> = groups.iter().filter(is_contended).collect();
         if !contended.is_empty() {
-            let is_wrong = contended.iter().all(|it| it.left_out <= it.given(Fit::DoesNotFit).count());
+            let is_wrong = contended.iter().all(|it| it.pending <= it.given(Fit::DoesNotFit).count());
             self.wrong_contended.add(is_wrong.into(), 1);
             if is_wrong {
                 let names: Vec<_> = contended.iter().map(|group| &group.name).collect();
@@ -103,7 +105,7 @@ impl Tally {
     }
 
     fn add_group(&mut self, seed: u64, group: &Group, is_alone: bool) {
-        let Group { name, placed, left_out, message, .. } = group;
+        let Group { name, placed, pending, left_out, message, .. } = group;
         let leaving = group.predictions.len();
         self.left_out.add(leaving.min(*left_out), leaving);
         self.unknown.add(group.given(Fit::Unknown).count(), leaving);
@@ -113,14 +115,14 @@ impl Tally {
         }
         let sides = [
             (Fit::Fits, placed, &mut self.wrong_fits),
-            (Fit::DoesNotFit, left_out, &mut self.wrong_does_not_fit),
+            (Fit::DoesNotFit, pending, &mut self.wrong_does_not_fit),
         ];
         for (verdict, borne_out, share) in sides {
             let given = group.given(verdict).count();
             share.add(given.saturating_sub(*borne_out), given);
             if let Some(Prediction { reason, .. }) = group.given(verdict).nth(*borne_out) {
                 self.findings.push(format!(
-                    "seed {seed}: wrong {verdict:?}: said of {given} of {name}, but {placed} placed and {left_out} not\n  \
+                    "seed {seed}: wrong {verdict:?}: said of {given} of {name}, but {placed} placed and {pending} not\n  \
                      davit: {reason}\n  scheduler: {message}"
                 ));
             }
@@ -182,7 +184,8 @@ mod tests {
             is_contended: *verdict == Fit::Unknown,
         };
         let predictions = verdicts.iter().map(predict).collect();
-        Group { predictions, placed, left_out: verdicts.len() - placed, ..Group::default() }
+        let pending = verdicts.len() - placed;
+        Group { predictions, placed, pending, left_out: pending, ..Group::default() }
     }
 
     fn tally(groups: &[Group]) -> Tally {

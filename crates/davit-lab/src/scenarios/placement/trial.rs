@@ -28,8 +28,14 @@ const KINDS: &str = "nodes,pods,namespaces,persistentvolumes,persistentvolumecla
     deployments,replicasets,statefulsets";
 
 /// Runs the trial on an empty stage. With `save`, the cluster and the outcome are written to that file.
-pub async fn run(stage: &Stage, davit: &Path, seed: u64, save: Option<&Path>) -> Result<Vec<Group>> {
-    let (layout, mut dice) = Layout::generate(seed);
+pub async fn run(
+    stage: &Stage,
+    davit: &Path,
+    seed: u64,
+    fill_max: u8,
+    save: Option<&Path>,
+) -> Result<Vec<Group>> {
+    let (layout, mut dice) = Layout::generate(seed, fill_max);
     let (mut wanted, before) = stage.build(&layout, &mut dice).await?;
     let app_of = |pod: &Value| layout.apps.iter().find(|app| app.name == workload(pod));
     let is_in_use =
@@ -71,7 +77,8 @@ pub async fn run(stage: &Stage, davit: &Path, seed: u64, save: Option<&Path>) ->
     let mut groups = BTreeMap::new();
     for (pod, app) in leaving {
         let peers = peers_of(pod, app);
-        let group = groups.entry(peers).or_insert_with(|| outcome(peers, app, &plan, &before, &after));
+        let group =
+            groups.entry(peers).or_insert_with_key(|peers| outcome(peers, app, &plan, &before, &after));
         group.predictions.push(prediction(&plan, pod)?);
     }
     if let Some(file) = save {
@@ -124,9 +131,14 @@ fn is_surged(plan: &Value, app: &App) -> bool {
     items(&plan["workloads"]).iter().any(|workload| workload["name"] == name && workload["surged"] == true)
 }
 
-/// The name of the pods that can stand in for this one: its workload's, unless it has a volume of its own.
-fn peers_of<'a>(pod: &'a Value, app: &App) -> &'a str {
-    if app.volumes.is_empty() { workload(pod) } else { name(pod) }
+/// A name for the pods that can stand in for this one: those of its workload whose volumes are where its own is.
+fn peers_of(pod: &Value, app: &App) -> String {
+    let volume = app.volumes.iter().find(|it| name(it).strip_prefix("data-") == Some(name(pod)));
+    let place = "/spec/nodeAffinity/required/nodeSelectorTerms/0/matchExpressions/0/values/0";
+    match volume.and_then(|volume| volume.pointer(place)) {
+        Some(place) => format!("{} in {}", workload(pod), text(place)),
+        None => workload(pod).to_owned(),
+    }
 }
 
 fn prediction(plan: &Value, pod: &Value) -> Result<Prediction> {
@@ -157,6 +169,7 @@ fn outcome(peers: &str, app: &App, plan: &Value, before: &Settled, after: &Settl
         constraints,
         predictions: Vec::new(),
         placed: new.filter(|pod| node_of(pod).is_some() && !old_bound.contains(uid(pod))).count(),
+        pending: messages.len(),
         left_out: messages.len().saturating_sub(backlog),
         message: messages.first().copied().unwrap_or_default().to_owned(),
     }
