@@ -1,8 +1,9 @@
 //! The kinds of constraint that the made-up clusters have, and the scheduler's words for each.
 
 const TOO_BIG: &[&str] = &["Insufficient cpu", "Insufficient memory"];
-const WRONG_NODE: &[&str] =
-    &["didn't match Pod's node affinity/selector", "didn't satisfy plugin(s) [NodeAffinity]"];
+const WRONG_NODE: &[&str] = &["didn't match Pod's node affinity/selector"];
+/// What the scheduler says in its place when the affinity names nodes, and it has not even tried the others.
+const UNNAMED_NODE: &str = "didn't satisfy plugin(s) [NodeAffinity]";
 const AFFINITY: &str = "didn't match pod affinity rules";
 const ANTI_AFFINITY: &str = "didn't match pod anti-affinity rules";
 const SKEWED: &[&str] = &["didn't match pod topology spread constraints"];
@@ -69,14 +70,15 @@ constraints! {
 impl Constraint {
     /// Whether this may be among the reasons that `message` gives for a pod having no node.
     pub fn is_blamed_by(self, message: &str) -> bool {
-        self.causes().is_empty() || self.causes().iter().any(|cause| message.contains(cause))
+        self.causes().is_empty() || causes_in(message).iter().any(|cause| self.causes().contains(cause))
     }
 }
 
 /// The causes that a message names, whatever their order and their counts of nodes.
 pub fn causes_in(message: &str) -> Vec<&'static str> {
     // What follows says why preemption would not help.
-    let message = message.split("preemption:").next().unwrap_or_default();
+    let message =
+        message.split("preemption:").next().unwrap_or_default().replace(UNNAMED_NODE, WRONG_NODE[0]);
     let known = Constraint::ALL.iter().flat_map(|constraint| constraint.causes());
     known.copied().filter(|cause| message.contains(cause)).collect()
 }
