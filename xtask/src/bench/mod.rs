@@ -14,6 +14,7 @@ mod rollout;
 mod scale;
 mod soak;
 mod storm;
+mod verdicts;
 
 use anyhow::Result;
 
@@ -31,6 +32,8 @@ pub enum Benchmark {
     Drain(crate::cargo::DavitBinary),
     /// davit plan's verdicts on made-up clusters, beside what the real kube-scheduler does when they are drained
     Placement(placement::Arguments),
+    /// The time of a node's verdicts, a zone's and davit check, at 5,000 nodes and 150,000 pods in memory
+    Verdicts,
     /// A zone of 30 nodes falls silent, under davit and under kube-controller-manager; and a StatefulSet's machine stops
     Outage(crate::cargo::DavitBinary),
     /// The time to fence one node: alone, behind other clusters' notices, and across a change of leader
@@ -53,6 +56,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Soak(arguments) => soak::run(arguments).await,
         Benchmark::Drain(davit) => drain::run(davit).await,
         Benchmark::Placement(arguments) => placement::run(arguments).await,
+        Benchmark::Verdicts => verdicts::run(),
         Benchmark::Outage(davit) => outage::run(davit).await,
         Benchmark::Reaction(davit) => reaction::run(davit).await,
         Benchmark::Rollout(davit) => rollout::run(davit).await,
