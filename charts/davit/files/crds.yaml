@@ -107,6 +107,14 @@ spec:
                 - group
                 - name
                 type: object
+              ignoreDoNotDisrupt:
+                description: >-
+                  Drain past the do-not-disrupt markers of the node and its pods.
+                  PodDisruptionBudgets still hold.
+                type: boolean
+              ignoreRoom:
+                description: Drain even if a pod would have nowhere to go. PodDisruptionBudgets still hold.
+                type: boolean
               nodeName:
                 description: The Node to drain. Cannot change.
                 maxLength: 253
@@ -306,6 +314,7 @@ spec:
                       - AwaitingReplacement
                       - Recreated
                       - WorkloadShort
+                      - NoRoom
                       type: string
                   required:
                   - message
@@ -428,6 +437,45 @@ spec:
                         description: How many pods had yet to leave.
                         format: int32
                         type: integer
+                      shortWorkloadCount:
+                        default: 0
+                        description: >-
+                          How many of the workloads that lost a pod with the node were short of Ready
+                          pods.
+                        format: int32
+                        type: integer
+                      shortWorkloads:
+                        default: []
+                        description: "Those workloads: the worst 50."
+                        items:
+                          description: A workload that was short of Ready pods when a drain ended.
+                          properties:
+                            because:
+                              default: []
+                              description: "The disruptions that it had yet to recover from, as in \"SpotInterruption of NODE\": the first 5."
+                              items:
+                                type: string
+                              type: array
+                            kind:
+                              default: ""
+                              description: Its kind, such as Deployment.
+                              type: string
+                            name:
+                              default: ""
+                              description: Its name, as namespace/name.
+                              type: string
+                            ready:
+                              default: 0
+                              description: How many Ready pods it had.
+                              format: int32
+                              type: integer
+                            wanted:
+                              default: 0
+                              description: How many it needed to be back.
+                              format: int32
+                              type: integer
+                          type: object
+                        type: array
                     required:
                     - at
                     - outcome
@@ -568,6 +616,8 @@ spec:
                     - RepairHalted
                     - Halted
                     - Pace
+                    - NoRoom
+                    - Retrying
                     type: string
                   since:
                     description: When the record joined the queue.
@@ -589,6 +639,66 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              retry:
+                description: >-
+                  The tries that could not finish, after each of which the node was given back so
+                  that another could go.
+                nullable: true
+                properties:
+                  blocker:
+                    description: The first pod that held the last try up.
+                    nullable: true
+                    properties:
+                      budgets:
+                        description: The PodDisruptionBudgets that hold it, as namespace/name.
+                        items:
+                          type: string
+                        type: array
+                      message:
+                        description: The reason, in a sentence.
+                        type: string
+                      pod:
+                        description: The pod, as namespace/name.
+                        type: string
+                      reason:
+                        description: What holds it.
+                        enum:
+                        - DisruptionBudget
+                        - SeveralBudgets
+                        - EvictionRefused
+                        - EvictionFailing
+                        - StuckTerminating
+                        - Protected
+                        - DoNotDisrupt
+                        - AwaitingReplacement
+                        - Recreated
+                        - WorkloadShort
+                        - NoRoom
+                        type: string
+                    required:
+                    - message
+                    - pod
+                    - reason
+                    type: object
+                  givenBackAt:
+                    description: >-
+                      When the node was last given back. The record's place in the queue counts from
+                      then.
+                    format: date-time
+                    type: string
+                  tries:
+                    description: How many there have been.
+                    format: int32
+                    type: integer
+                required:
+                - givenBackAt
+                - tries
+                type: object
+              stuckSince:
+                description: Since when pods have held a voluntary drain up, with none leaving.
+                format: date-time
+                nullable: true
+                type: string
               then:
                 description: What follows, once the node is Drained.
                 enum:
@@ -607,6 +717,109 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              workloads:
+                description: "What the disruption did to each workload that lost a pod: the 250 worst. It is kept up after the record has ended, until each is back."
+                items:
+                  description: What the disruption did to one workload, or to one pod that has no owner.
+                  properties:
+                    apiVersion:
+                      description: Its API version, unless the kind is built in.
+                      nullable: true
+                      type: string
+                    degraded:
+                      description: >-
+                        When it had fewer Ready pods than wanted, or none. Beyond 16 spans, the two
+                        that are closest are joined.
+                      items:
+                        description: A stretch of time.
+                        properties:
+                          end:
+                            description: When it ended. It has no end while it lasts.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          start:
+                            description: When it began.
+                            format: date-time
+                            type: string
+                        required:
+                        - start
+                        type: object
+                      type: array
+                    down:
+                      description: When it had no Ready pod. The same limit applies.
+                      items:
+                        description: A stretch of time.
+                        properties:
+                          end:
+                            description: When it ended. It has no end while it lasts.
+                            format: date-time
+                            nullable: true
+                            type: string
+                          start:
+                            description: When it began.
+                            format: date-time
+                            type: string
+                        required:
+                        - start
+                        type: object
+                      type: array
+                    graceCut:
+                      description: One of its pods got less than its terminationGracePeriodSeconds.
+                      type: boolean
+                    kind:
+                      default: ""
+                      description: >-
+                        The workload's kind, such as Deployment. It is Pod for a pod that has no owner,
+                        which is gone for good.
+                      type: string
+                    name:
+                      default: ""
+                      description: Its name.
+                      type: string
+                    namespace:
+                      default: ""
+                      description: Its namespace.
+                      type: string
+                    pdbOverridden:
+                      description: One of its pods was deleted past a PodDisruptionBudget.
+                      type: boolean
+                    ready:
+                      default: 0
+                      description: How many it had at workloadsObservedAt. A change of this alone is not written.
+                      format: int32
+                      type: integer
+                    readyOnNode:
+                      default: 0
+                      description: >-
+                        How many of those were on the node. A change of this alone is not written
+                        either.
+                      format: int32
+                      type: integer
+                    takenAt:
+                      default: "1970-01-01T00:00:00Z"
+                      description: When the disruption last took one of its pods.
+                      format: date-time
+                      type: string
+                    wanted:
+                      default: 0
+                      description: "How many Ready pods it must have to be back: as many as before the disruption, or fewer if it wants fewer."
+                      format: int32
+                      type: integer
+                  type: object
+                type: array
+              workloadsObservedAt:
+                description: >-
+                  When workloads was last written. A new leader works out from the pods what has
+                  happened since.
+                format: date-time
+                nullable: true
+                type: string
+              workloadsOmitted:
+                description: How many more workloads lost a pod, at least.
+                format: int32
+                nullable: true
+                type: integer
             type: object
         required:
         - spec
@@ -882,6 +1095,17 @@ spec:
                     - message: a length of time must be written as 90s, 30m, 1h30m or 2d
                       rule: >-
                         self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                  stuckTimeout:
+                    description: >-
+                      How long pods may hold a voluntary drain up before it gives its node back, if
+                      that lets another go. By default 2m. It doubles with each try, five times.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
                   surge:
                     description: >-
                       Start a replacement before evicting a pod of any Deployment that does not opt
@@ -910,6 +1134,13 @@ spec:
                     - message: a length of time must be written as 90s, 30m, 1h30m or 2d
                       rule: >-
                         self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                  waitForRoom:
+                    description: >-
+                      A voluntary drain waits while a Ready pod would have nowhere to go. By default
+                      true. Set it to false for a pool whose pods come back only with their node, or
+                      with the machine that replaces it.
+                    nullable: true
+                    type: boolean
                 type: object
               nodeSelector:
                 description: "The nodes that the policy binds: its pool. By default every node."

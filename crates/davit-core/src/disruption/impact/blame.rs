@@ -54,7 +54,10 @@ impl DisruptionView {
         if !(is_removed || has_stopped) || !is_app(old) {
             return None;
         }
-        let at = new.map(|pod| self.time_of(if has_stopped { stopped_at(pod) } else { deleted_at(pod) }));
+        let at = new.map(|pod| {
+            let is_by_kubelet = has_stopped && stopped_at(pod) < deleted_at(pod);
+            if is_by_kubelet { self.time_of(pod.ready_since) } else { self.server_time_of(deleted_at(pod)) }
+        });
         let mut loss = self.blame(old, new, at.unwrap_or(self.now()));
         if is_removed && let Some(loss) = &mut loss {
             let pod = new.unwrap_or(old);
@@ -125,11 +128,18 @@ impl DisruptionView {
             && Pdb::would_refuse(&self.pdbs_covering(old), old)
     }
 
-    /// When a change happened that has just been seen, and for which the pod gives this time.
+    /// When a change happened that has just been seen, and for which a kubelet gives this time. One from before the
+    /// watch was last current is put down to the kubelet's clock, which at worst makes an outage look longer.
     pub(super) fn time_of(&self, stated: Timestamp) -> Timestamp {
         let is_credible = Some(after(stated, seconds(1))) >= self.pods.current_as_of();
+        if is_credible { self.server_time_of(stated) } else { self.now() }
+    }
+
+    /// The same for a time that the API server has set, which is always believed. An overloaded server ends its
+    /// watches on time, though it has yet to deliver what has happened.
+    fn server_time_of(&self, stated: Timestamp) -> Timestamp {
         let guess = middle(stated);
-        if is_credible && after(guess, LATE) < self.now() { guess } else { self.now() }
+        if after(guess, LATE) < self.now() { guess } else { self.now() }
     }
 
     pub(super) fn now(&self) -> Timestamp {

@@ -54,6 +54,14 @@ fn an_app_is_followed_until_it_is_back_though_its_node_and_its_drain_are_gone() 
 }
 
 #[test]
+fn an_outage_that_an_overloaded_server_delivers_all_at_once_is_not_lost() {
+    let mut world = fenced(spot(), web(&["n"]));
+    world.edit_pod(30, "web-0", |pod| *pod = terminating(pod.clone(), 10));
+    world.put_pod(replacement("web", 1, 10, 29));
+    assert_eq!(world.stored_at(35, "spot"), ["web short 10-30 down 10-30"]);
+}
+
+#[test]
 fn an_app_is_not_blamed_on_the_disruption_for_troubles_of_its_own() {
     let mut world = fenced(manual(), web(&["n", "n", "other", "other"]));
     world.edit_pod(1, "web-1", |pod| (pod.ready, pod.ready_since) = (false, at(1)));
