@@ -54,7 +54,8 @@ pub use budget::{
     disruption_of,
 };
 pub(crate) use budget::{
-    collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_withdrawn, repair_halt, room,
+    collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_stuck, is_withdrawn, repair_halt,
+    room,
 };
 pub(crate) use completion::{Hold, machine_release};
 pub(crate) use drain::{

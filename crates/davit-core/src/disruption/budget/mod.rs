@@ -93,3 +93,4 @@ pub use losses::{Losses, PoolSnapshot};
 pub(crate) use queue::{collect_placeholders, count_queue, grant_slots};
 pub use resize_turns::{LastEviction, Turn, TurnNote};
 pub use room::{ASK_TIME, Placeholder, WORKLOAD_LABEL};
+pub(crate) use stuck::is_stuck;

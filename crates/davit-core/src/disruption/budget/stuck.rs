@@ -35,26 +35,31 @@ pub(super) struct Stuck<'a> {
 /// The drains that would give way, the one with the oldest slot first.
 pub(super) fn overdue<'a>(situation: Situation<'a>, slots: &[Slot], timer: &mut Timer) -> Vec<Stuck<'a>> {
     let mut found: Vec<Stuck<'_>> = Vec::new();
-    for slot in slots {
-        let Some(node) = situation.view.nodes().named(&slot.node) else { continue };
-        let Some(disruption) = gate::disruption_of(situation, &slot.node) else { continue };
-        // A node that is sick or going would be no better for being open, and a deadline ends the wait by itself.
-        let may_reopen = disruption.is_voluntary
-            && disruption.deadline().is_none()
-            && node.readiness == Readiness::Ready
-            && !situation.view.node_claim_of(node).is_some_and(|claim| claim.is_deleting)
-            && disruption.records.iter().all(|record| record.spec.cause != Cause::Unhealthy);
-        let is_overdue = |record: &&Record| {
-            gives_way_at(situation, record, node).is_some_and(|time| timer.set(time).is_due())
-        };
-        if may_reopen
-            && disruption.records.iter().all(is_overdue)
-            && found.iter().all(|it| it.node.name() != slot.node)
-        {
-            found.push(Stuck { node, records: disruption.records });
+    for node in slots.iter().filter_map(|slot| situation.view.nodes().named(&slot.node)) {
+        if found.iter().all(|it| it.node.name() != node.name()) {
+            found.extend(overdue_on(situation, node, timer));
         }
     }
     found
+}
+
+/// Whether the node's drain has been stuck for longer than its time-out, and the node could be given back.
+pub(crate) fn is_stuck<'a>(situation: Situation<'a>, node: &'a Node, timer: &mut Timer) -> bool {
+    overdue_on(situation, node, timer).is_some()
+}
+
+fn overdue_on<'a>(situation: Situation<'a>, node: &'a Node, timer: &mut Timer) -> Option<Stuck<'a>> {
+    let disruption = gate::disruption_of(situation, &node.name())?;
+    // A node that is sick or going would be no better for being open, and a deadline ends the wait by itself.
+    let may_reopen = disruption.is_voluntary
+        && disruption.deadline().is_none()
+        && node.readiness == Readiness::Ready
+        && !situation.view.node_claim_of(node).is_some_and(|claim| claim.is_deleting)
+        && disruption.records.iter().all(|record| record.spec.cause != Cause::Unhealthy);
+    let is_overdue =
+        |record: &&Record| gives_way_at(situation, record, node).is_some_and(|time| timer.set(time).is_due());
+    (may_reopen && disruption.records.iter().all(is_overdue))
+        .then_some(Stuck { node, records: disruption.records })
 }
 
 /// When the record's drain has been stuck for long enough, if it is stuck.

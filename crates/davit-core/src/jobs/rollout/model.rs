@@ -106,6 +106,9 @@ pub struct GroupState {
     pub suspended_rebalancing: bool,
     /// The instances that are replaced at the end, so that AZRebalance finds the zones even.
     pub unbalanced: Vec<InstanceId>,
+    /// The instances whose drains were stuck, and were put off so that others could go first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deferred: Vec<InstanceId>,
     /// When davit raised the desired capacity, unless it has lowered it since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub raised_at: Option<Timestamp>,

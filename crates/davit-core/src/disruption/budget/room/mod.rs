@@ -40,7 +40,7 @@ pub(crate) fn is_checked(rules: &Rules<'_>, node: &Node, records: &[&Record]) ->
     rules.situation.settings.room.is_checked
         && node.readiness == Readiness::Ready
         && rules.for_drain(|drain| drain.wait_for_room) != Some(false)
-        && !records.iter().any(|record| record.spec.ignore_room)
+        && records.iter().all(|record| !record.spec.ignore_room && rules.situation.evicts_for(record))
 }
 
 /// Whether the node's plan may place its pods, and nothing about the node is urgent. Such a plan can wait for others.

@@ -11,6 +11,8 @@ use crate::{
     whatif::release,
 };
 
+type Change = fn(&mut World);
+
 /// Only `n0` is large enough for the pod `big`, and its drain has been asked for.
 fn only_home() -> World {
     let mut world = tight(&[8, 2, 2]);
@@ -48,7 +50,10 @@ fn a_drain_with_no_room_names_the_pod_takes_no_slot_and_starts_when_room_appears
 
 #[test]
 fn what_need_not_wait_for_room_does_not() {
-    let changes: [(&str, fn(&mut World)); 8] = [
+    let changes: [(&str, Change); 9] = [
+        ("a cordon alone", |world| {
+            world.put_policy("all", json!({"causes": [{"cause": "Manual", "action": "Cordon"}]}))
+        }),
         ("a notice", |world| world.ask(0, Cause::SpotInterruption, Some(120))),
         ("a deadline that has come near", |world| {
             world.ask(0, Cause::Manual, Some(60));
@@ -150,7 +155,7 @@ fn every_replica_of_a_workload_that_lacks_room_gets_a_placeholder_which_avoids_t
 
 #[test]
 fn placeholders_go_whatever_ends_the_wait() {
-    let endings: [(&str, fn(&mut World)); 6] = [
+    let endings: [(&str, Change); 6] = [
         ("a cancellation", |world| world.cancel(0)),
         ("a deletion", |world| world.delete::<Record>("", "r0")),
         ("a pause", |world| world.put_policy("all", json!({"paused": true}))),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::Node,
-    disruption::{Hold, Record, RolloutOrigin},
+    disruption::{Hold, RolloutOrigin},
     jobs::{
         Plan,
         rollout::{
@@ -72,7 +72,7 @@ impl<'a> Roller<'a> {
             for (index, (set, order)) in sets.iter().zip(orders).enumerate() {
                 // Machines that were never launched cannot be taken away, and none goes in their place.
                 let count = set.live.saturating_sub(order.size) as usize;
-                let victims = self.choose(&mut zones, in_order(members, index == 0), count);
+                let victims = self.choose(&mut zones, in_order(members, index == 0), &state.deferred, count);
                 state.leaving.extend(victims.into_iter().filter_map(|victim| self.leaver(victim)));
             }
         }
@@ -112,7 +112,7 @@ impl<'a> Roller<'a> {
     /// Gives each leaving instance its record, and drops those that are gone.
     ///
     /// An instance stays after all if the floor now needs it, and its drain has yet to begin or the capacity that made
-    /// room for it was taken back. It also stays for now if its pods have no room, and those of another have.
+    /// room for it was taken back. It also stays for now if it lacks room or its drain is stuck, and another could go.
     pub(super) fn follow_leavers(
         &self,
         group: &Group,
@@ -126,6 +126,8 @@ impl<'a> Roller<'a> {
         let mut shortfall = floor.saturating_add(excess(group, members)).saturating_sub(staying);
         // A call that is on its way cannot be called back.
         let has_lost_room = state.taken_back.times > 0 && state.call.is_none() && staying < floor;
+        let is_quiet = state.call.is_none() && !self.is_paused();
+        state.deferred.retain(|id| members.iter().any(|member| member.id == *id && member.is_outdated));
         let version = Some(self.rollout.meta.version.to_string());
         let origin = RolloutOrigin { name: self.rollout.meta.key.to_string(), scale_down: false, version };
         state.leaving.retain(|leaver| {
@@ -155,9 +157,13 @@ impl<'a> Roller<'a> {
                 || record
                     .and_then(|it| it.spec.rollout.as_ref())
                     .is_some_and(|it| it.scale_down == member.is_outdated);
-            let yields =
-                |record: &Record| self.should_yield(member, record, Zones::of(group, members), members);
-            if is_needed || (!has_begun && (is_unwanted || record.is_some_and(yields))) {
+            let has_another = || self.has_another(Zones::of(group, members), members, &state.deferred);
+            let gives_way = is_quiet && self.is_stuck(member, &mut plan.timer) && has_another();
+            let yields = record.is_some_and(|record| self.waits_for_room(member, record)) && has_another();
+            if gives_way && !state.deferred.contains(&member.id) {
+                state.deferred.push(member.id.clone());
+            }
+            if is_needed || gives_way || (!has_begun && (is_unwanted || yields)) {
                 shortfall -= u32::from(is_needed);
                 return false;
             }

@@ -1,28 +1,31 @@
-//! Chooses the instances that leave next, so that one whose pods have nowhere to go holds up no other.
+//! Chooses the instances that leave next, so that one whose drain cannot start or cannot finish holds up no other.
 
 use super::{Roller, members::Member, zones::Zones};
 use crate::{
     cluster::Placer,
-    disruption::{QueueReason, Record, Rules, room},
+    disruption::{QueueReason, Record, Rules, is_stuck, room},
+    kernel::{InstanceId, Timer},
 };
 
 /// The most instances that one choice passes over. Past that, the whole pool is likely to lack room.
 const PASSED_OVER_MAX: usize = 16;
 
 impl<'a> Roller<'a> {
-    /// Takes `count` of the candidates, which are in order of preference. One whose pods would have no room is taken
-    /// only for want of another, and its drain then asks for the room.
+    /// Takes `count` of the candidates, which are in order of preference. One that is `deferred`, or whose pods
+    /// would have no room, is taken only for want of another.
     pub(super) fn choose<'m>(
         &self,
         zones: &mut Zones,
         mut candidates: Vec<&'m Member<'a>>,
+        deferred: &[InstanceId],
         count: usize,
     ) -> Vec<&'m Member<'a>> {
         let mut placer = Placer::new(self.situation.view);
         let (mut chosen, mut passed_over) = (Vec::new(), Vec::new());
-        while chosen.len() < count && passed_over.len() < PASSED_OVER_MAX {
+        while chosen.len() < count && passed_over.len() < PASSED_OVER_MAX + deferred.len() {
             let Some(member) = zones.take(&mut candidates) else { break };
-            if placer.work() <= room::WORK_MAX && self.lacks_room(&mut placer, member) {
+            let may_look = placer.work() <= room::WORK_MAX;
+            if deferred.contains(&member.id) || (may_look && self.lacks_room(&mut placer, member)) {
                 zones.put_back(member);
                 passed_over.push(member);
             } else {
@@ -35,23 +38,30 @@ impl<'a> Roller<'a> {
         chosen
     }
 
-    /// Whether a leaving instance waits for room while another outdated one could go in its place.
-    pub(super) fn should_yield(
+    /// Whether an outdated instance that is leaving waits for room, by the queue's account and by that of
+    /// [`Self::choose`], which would otherwise choose it again.
+    pub(super) fn waits_for_room(&self, member: &Member<'a>, record: &Record) -> bool {
+        record.status.queue.as_ref().is_some_and(|queue| queue.reason == QueueReason::NoRoom)
+            && member.is_outdated
+            && self.lacks_room(&mut Placer::new(self.situation.view), member)
+    }
+
+    /// Whether the drain of an outdated instance has been stuck for long enough to give way.
+    pub(super) fn is_stuck(&self, member: &Member<'a>, timer: &mut Timer) -> bool {
+        let situation = self.situation.shared();
+        member.is_outdated && member.node.is_some_and(|node| is_stuck(situation, node, timer))
+    }
+
+    /// Whether another outdated instance could leave now.
+    pub(super) fn has_another(
         &self,
-        leaving: &Member<'a>,
-        record: &Record,
         mut zones: Zones,
         members: &[Member<'a>],
+        deferred: &[InstanceId],
     ) -> bool {
+        let next = self.choose(&mut zones, in_order(members, true), deferred, 1);
         let mut placer = Placer::new(self.situation.view);
-        let waits = record.status.queue.as_ref().is_some_and(|queue| queue.reason == QueueReason::NoRoom);
-        // Both are judged as `choose` judges them, or the same instance would be chosen again.
-        if !waits || !leaving.is_outdated || !self.lacks_room(&mut placer, leaving) {
-            return false;
-        }
-        let others = in_order(members, true);
-        let next = self.choose(&mut zones, others, 1);
-        next.first().is_some_and(|it| !self.lacks_room(&mut placer, it))
+        next.first().is_some_and(|it| !deferred.contains(&it.id) && !self.lacks_room(&mut placer, it))
     }
 
     fn lacks_room(&self, placer: &mut Placer<'a>, member: &Member<'a>) -> bool {

@@ -1,4 +1,4 @@
-//! An instance whose pods have nowhere to go holds up no other.
+//! An instance whose drain cannot start or cannot finish holds up no other.
 
 use super::*;
 
@@ -41,4 +41,20 @@ fn an_instance_that_comes_to_lack_room_while_it_is_queued_yields_its_place() {
     rolling.world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
     rolling.pass(10);
     assert_eq!(leaving(&rolling), ["i-1"]);
+}
+
+#[test]
+fn an_instance_whose_drain_is_stuck_is_given_back_and_goes_last() {
+    let mut rolling = Rolling::new(1, 0);
+    rolling.world.settings.disruption.heeds_policies = true;
+    rolling.world.put_policy("all", json!({"budgets": [{"nodes": 5}]}));
+    rolling.world.put_pdb(pdb("p0", 0));
+    rolling.pass(20);
+    assert_eq!((leaving(&rolling), rolling.terminated()), (vec!["i-0".into()], 0));
+    rolling.pass(100);
+    assert_eq!((leaving(&rolling), rolling.terminated()), (vec!["i-0".into()], 4));
+    rolling.world.put_pdb(pdb("p0", 1));
+    rolling.pass(20);
+    rolling.assert_rolled(5);
+    assert!(rolling.rollout().status.groups.iter().all(|state| state.deferred.is_empty()));
 }
