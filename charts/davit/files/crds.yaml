@@ -1539,6 +1539,13 @@ spec:
                       - from
                       - to
                       type: object
+                    deferred:
+                      description: >-
+                        The instances whose drains were stuck, and were put off so that others could go
+                        first.
+                      items:
+                        type: string
+                      type: array
                     growth:
                       description: How many machines someone else has added to its size that are not available yet.
                       format: int32
