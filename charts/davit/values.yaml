@@ -51,7 +51,7 @@ dryRunQueueURL: ""
 # Take a fenced node out of external load balancers.
 excludeFromLoadBalancers: true
 # Delete a pod that its PodDisruptionBudget still holds, in time for a hard deadline. Off, the role lets davit
-# delete pods only if nodeHealth is on.
+# delete other namespaces' pods only if nodeHealth is on.
 overridePDBs: true
 # Keep to DisruptionPolicies, the default budgets and do-not-disrupt markers. Off, every drain starts at once.
 policies: true

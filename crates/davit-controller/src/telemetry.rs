@@ -68,7 +68,7 @@ mod tests {
         for (name, kind) in
             [("davit_disruptions", "gauge"), ("taint_eviction_controller_pod_deletions_total", "counter")]
         {
-            assert!(is_listed(name, kind) && !scrape.contains(name), "{name}");
+            assert!(is_listed(name, kind) && !scrape.contains(&format!("{name} ")), "{name}");
         }
         assert!(scrape.contains("davit_leader 0\n") && scrape.ends_with("# EOF\n"));
     }

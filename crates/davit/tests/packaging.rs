@@ -87,7 +87,7 @@ async fn a_wrong_value_is_refused_by_name() {
 
 #[tokio::test]
 async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
-    let least = Chart::new("davit").set("overridePDBs", false);
+    let least = Chart::new("davit").set("overridePDBs", false).set("placeholders.enabled", false);
     let base = permissions(&least).await?;
     for (path, value, added) in [
         ("overridePDBs", json!(true), &["delete pods", "patch pods/status"][..]),
@@ -97,6 +97,7 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
             &["create nodedisruptions", "patch nodedisruptions"],
         ),
         ("pollInstanceStatus", json!(true), &["create nodedisruptions", "patch nodedisruptions"]),
+        ("placeholders.enabled", json!(true), &["create pods", "delete pods"]),
         ("karpenter", json!("replace"), &["delete nodeclaims"]),
         ("nodeHealth.mode", json!("assist"), &["create nodedisruptions", "delete pods", "patch pods/status"]),
         ("nodeHealth.clusterAPI", json!(true), &["get machines", "patch machines"]),
@@ -106,11 +107,9 @@ async fn each_permission_comes_with_the_value_that_needs_it() -> Result<()> {
             &[
                 "create nodedisruptions",
                 "get noderollouts",
-                "list namespaces",
                 "list noderollouts",
                 "patch noderollouts",
                 "patch noderollouts/status",
-                "watch namespaces",
                 "watch noderollouts",
             ],
         ),

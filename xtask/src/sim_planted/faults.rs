@@ -247,9 +247,10 @@ pub const FAULTS: &[Fault] = &[
         promise: Some(9),
         found_by: Seeds { with: "any", checks: &["it-settles"] },
         edits: &[Edit {
-            file: "davit-core/src/disruption/budget/queue.rs",
+            file: "davit-core/src/disruption/budget/wait.rs",
             anchor: "let since = record.status.queue.as_ref()",
-            replacement: "if PLANTED { message += &whole_seconds(situation.now).to_string(); plan.timer.set(after(situation.now, seconds(5))); } ANCHOR",
+            replacement: "if PLANTED { message += &whole_seconds(situation.now).to_string(); \
+            plan.timer.set(situation.now + jiff::SignedDuration::from_secs(5)); } ANCHOR",
         }],
     },
 ];

@@ -115,6 +115,17 @@ fn only_a_surge_needs_quota() {
 }
 
 #[test]
+fn either_of_two_workloads_may_lose_the_race_for_the_last_of_a_quota() {
+    let mut cluster = Cluster::of("a0 a1");
+    cluster.pod("api-0", "a0", [cpu(1)]).pod("web-0", "a0", [cpu(1)]);
+    let status = json!({"hard": {"requests.cpu": 4}, "used": {"requests.cpu": 3}});
+    cluster
+        .put::<ResourceQuota>(json!({"metadata": {"namespace": "shop", "name": "team"}, "status": status}));
+    cluster.is_surged = true;
+    assert_eq!(cluster.verdicts(), "??");
+}
+
+#[test]
 fn a_question_that_takes_too_much_work_is_unknown() {
     let mut cluster = Cluster::of("a0");
     for number in 0..400 {

@@ -84,6 +84,8 @@ fn a_template_that_names_the_drained_node_lets_its_pod_go_nowhere_else() {
     let mut cluster = Cluster::of("a0 a1");
     cluster.view.observe(Observation::Pod(Update::Changed(managed("kube-controller-manager"))));
     cluster.read_template(spec(json!({"nodeName": "a0"})), json!({}));
+    assert_eq!(cluster.verdicts(), "?", "its replacement passes the fence");
+    cluster.is_lost = true;
     assert_eq!(cluster.verdicts(), "n");
     assert!(cluster.drain()[0].reason.contains("nodeName to a0"));
 }

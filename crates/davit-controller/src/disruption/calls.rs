@@ -79,10 +79,12 @@ fn observations(action: &DisruptionAction, body: &[u8]) -> Result<Vec<Observatio
         Scale { kind: Scaled::Deployment, .. } => fetched::<Deployment>(body),
         Scale { .. } => fetched::<Autoscaler>(body),
         Fence { .. } | Unfence { .. } | SetConditions { .. } | ReadNode { .. } => fetched::<Node>(body),
-        Annotate { .. } | MarkTarget { .. } | CreatePlaceholder(_) => fetched::<Pod>(body),
+        Annotate { .. } | MarkTarget { .. } | CreatePlaceholder(_) | DeletePlaceholder { .. } => {
+            fetched::<Pod>(body)
+        }
 
         // The pod is on its way whether or not the reply holds it.
-        DeletePod { .. } | DeletePlaceholder { .. } => Ok(fetched::<Pod>(body).unwrap_or_default()),
+        DeletePod { .. } => Ok(fetched::<Pod>(body).unwrap_or_default()),
         ListPods { seen, .. } => listed_pods(body, seen),
         Evict { .. }
         | ReadCause { .. }

@@ -96,7 +96,7 @@ mod tests {
     }
 
     #[test]
-    fn drains_that_place_pods_are_planned_one_a_turn_and_a_notice_waits_for_none() {
+    fn drains_that_place_pods_are_planned_one_a_turn_and_urgent_work_waits_for_none() {
         let (mut debounce, start) = (Debounce::default(), Instant::now());
         let [a, b, c] = ["a", "b", "c"].map(|name| Subject::Node(name.into()));
         assert!(debounce.due([a.clone(), b.clone(), c.clone()].into(), |_| 5000, start).is_empty());

@@ -44,7 +44,7 @@ pub struct CauseArgs {
     /// Drain a node on a rebalance recommendation, instead of only recording it
     #[arg(long, help_heading = COMMON)]
     pub enable_rebalance_draining: bool,
-    /// Keep to DisruptionPolicies, the default budgets and do-not-disrupt markers, and wait for volumes. Off, every drain starts at once
+    /// Keep to DisruptionPolicies, the default budgets and do-not-disrupt markers, and wait for room and for volumes. Off, every drain starts at once
     #[arg(long, default_value = "true")]
     policies: bool,
     /// How long before scheduled maintenance its node is drained

@@ -100,7 +100,7 @@ fn listed(names: &[impl ToString], style: Style) -> String {
 }
 
 fn workloads(preview: &Preview, style: Style) -> Vec<Phrase> {
-    let is_lost = |workload: &&WorkloadOutlook| workload.down_seconds != Some(0);
+    let is_lost = |workload: &&WorkloadOutlook| workload.down_seconds != Some(0) && &*workload.kind != "Job";
     let title = match preview.workloads.iter().filter(is_lost).count() {
         0 => (Tone::Good, "No workload would lose every Ready pod.".into()),
         lost => (Tone::Bad, format!("{} would have no Ready pod.", count(lost, "workload"))),
@@ -109,6 +109,9 @@ fn workloads(preview: &Preview, style: Style) -> Vec<Phrase> {
         let WorkloadOutlook { kind, name, ready, leaving, .. } = workload;
         let (tone, fate) = match ready.saturating_sub(*leaving) {
             _ if workload.surged => (Tone::Good, format!("keeps {ready} Ready, with a replacement first")),
+            _ if &**kind == "Job" => {
+                (Tone::Warning, format!("has the work of {} interrupted", count(*leaving, "pod")))
+            }
             0 if &**kind == "Pod" => {
                 (Tone::Bad, "is gone for good, as no controller would replace it".into())
             }
@@ -162,7 +165,7 @@ fn placements(preview: &Preview, style: Style) -> Vec<Phrase> {
         (0, _) => {
             (Tone::Warning, format!("davit cannot tell whether {} would have room:", count(doubtful, "pod")))
         }
-        _ => (Tone::Bad, "Some pods would have no room, so a voluntary drain waits until they do:".into()),
+        _ => (Tone::Bad, "Some pods would have no room:".into()),
     };
     let line = |it: &PodOutlook| {
         let (tone, verdict) = match it.verdict {

@@ -65,17 +65,19 @@ impl InForce {
         })
     }
 
-    /// The settings of the live controller that resizes pods, in `namespace` if one is given, or else of any.
-    pub fn for_resizes(controllers: &Controllers, namespace: Option<&Name>) -> Self {
+    /// The settings of the live controller that resizes pods, in `namespace` and on `node` where those are given.
+    pub fn for_resizes(controllers: &Controllers, namespace: Option<&Name>, node: Option<&Node>) -> Self {
         let resizes = |controller: &&Controller| {
             controller.state == State::Alive
                 && controller.settings.as_ref().is_some_and(|settings| {
-                    settings.vpa.resize.is_some() && namespace.is_none_or(|it| settings.vpa.scope.covers(it))
+                    settings.vpa.resize.is_some()
+                        && namespace.is_none_or(|it| settings.vpa.scope.covers(it))
+                        && node.is_none_or(|it| settings.disruption.selects(it))
                 })
         };
         match controllers.0.iter().flatten().find(resizes) {
             Some(resizer) => Self::among(&Controllers(Some(vec![resizer.clone()])), []),
-            None => Self::among(controllers, []),
+            None => Self::among(controllers, node),
         }
     }
 
@@ -150,10 +152,13 @@ mod tests {
     #[test]
     fn resizes_go_by_the_installation_that_makes_them() {
         let mut both = ["a", "b"].map(|lease| controller(lease, State::Alive, Some("")));
-        assert!(InForce::for_resizes(&Controllers(Some(both.to_vec())), None).lacks_resize());
+        assert!(InForce::for_resizes(&Controllers(Some(both.to_vec())), None, None).lacks_resize());
         both[1].settings.as_mut().unwrap().vpa.resize = Some(Default::default());
-        let in_force = InForce::for_resizes(&Controllers(Some(both.to_vec())), Some(&"shop".into()));
+        let in_force = InForce::for_resizes(&Controllers(Some(both.to_vec())), Some(&"shop".into()), None);
         assert_eq!(in_force.source, Source::Controller { lease: "b".into(), unselected: 0 });
+        both[1].settings.as_mut().unwrap().disruption.node_selector = "pool=b".parse().unwrap();
+        let in_force = InForce::for_resizes(&Controllers(Some(both.to_vec())), None, Some(&Node::default()));
+        assert_eq!(in_force.source, Source::Controller { lease: "a".into(), unselected: 0 });
     }
 
     #[test]

@@ -3,7 +3,8 @@
 //! The scheduler may choose any node that passes its filters, and pods may reach it in any order. So the answer comes
 //! from two sides:
 //!
-//! - `packing` plays the scheduler several times. A pod that is placed every time fits.
+//! - `packing` plays the scheduler several times. A pod that is placed every time fits, and so does one that is left
+//!   out only by rare bad luck.
 //! - `bound` counts how many could be placed if everything went their way. A pod beyond that number does not fit.
 //!
 //! Anything between the two is unknown, and `contention` looks there for pods that cannot all be placed. Both sides

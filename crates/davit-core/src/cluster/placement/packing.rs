@@ -9,6 +9,9 @@ use super::{
 const PACKINGS_MAX: usize = 48;
 /// A large one is packed once with each taste, and again only while that has taken less than this much work.
 const WORK_ENOUGH: usize = 60_000;
+/// A pod that only harsh packings leave out still fits if it is placed in all but one in this many likely ones. A
+/// verdict of Fits may be wrong one time in a hundred, and most pods that get it are never left out at all.
+const MISSES_ONE_IN: usize = 16;
 /// Up to this many pods all begin their search at the same node, where they get in each other's way. More go round the
 /// nodes, as the scheduler's search does.
 const CROWD_MAX: usize = 256;
@@ -25,8 +28,11 @@ enum Taste {
     Emptiest,
     Any,
     Fullest,
+    /// The emptiest, give or take half a node, which stands for the scheduler's other scores.
+    Likely,
 }
 
+/// The tastes of the harsh packings.
 const TASTES: [Taste; 3] = [Taste::Emptiest, Taste::Any, Taste::Fullest];
 
 /// The fewest and the most pods of a class that a packing has placed.
@@ -34,6 +40,8 @@ const TASTES: [Taste; 3] = [Taste::Emptiest, Taste::Any, Taste::Fullest];
 pub(super) struct Placed {
     pub fewest: usize,
     pub most: usize,
+    /// How many the scheduler can be expected to place, in all but rare cases.
+    pub expected: usize,
 }
 
 /// Numbers that look random, and are the same for each question, since a plan is a pure function.
@@ -93,7 +101,8 @@ impl Scene<'_, '_> {
             hopeful.into_iter().filter(|it| !self.classes[*it].judged.is_empty()).collect();
         victims.sort_by_key(|it| std::cmp::Reverse(first_nodes[*it]));
 
-        let mut all: Vec<_> = self.classes.iter().map(|it| Placed { fewest: it.count, most: 0 }).collect();
+        let mut all: Vec<_> =
+            self.classes.iter().map(|it| Placed { fewest: it.count, most: 0, expected: 0 }).collect();
         let is_crowd = pods.len() <= CROWD_MAX;
         let mut packer = Packer { scene: self, dice: Dice(1), taste: Taste::Emptiest, is_crowd, start: 0 };
         let began = fleet.work();
@@ -101,19 +110,18 @@ impl Scene<'_, '_> {
             if round >= TASTES.len() && fleet.work() - began > WORK_ENOUGH {
                 break;
             }
-            fleet.charge(pods.len() + all.len());
-            for end in 1..pods.len() {
-                pods.swap(end, packer.dice.below(end + 1));
-            }
+            packer.shuffle(&mut pods);
             let victim = victims.get(round / TASTES.len() % victims.len().max(1)).copied();
             pods.sort_by_key(|class| Some(*class) == victim);
             packer.taste = TASTES[round % TASTES.len()];
             packer.start = victim.and_then(|it| first_nodes[it]).unwrap_or(0);
-            let placed = packer.pack_once(&pods);
-            packer.scene.clear();
-            for (so_far, count) in all.iter_mut().zip(placed?) {
-                *so_far = Placed { fewest: so_far.fewest.min(count), most: so_far.most.max(count) };
+            for (so_far, count) in all.iter_mut().zip(packer.pack_once(&pods)?) {
+                (so_far.fewest, so_far.most) = (so_far.fewest.min(count), so_far.most.max(count));
+                so_far.expected = so_far.fewest;
             }
+        }
+        if is_crowd && victims.iter().any(|it| all[*it].fewest < all[*it].most) {
+            packer.raise_expected(&mut pods, &mut all)?;
         }
         Some(all)
     }
@@ -130,9 +138,42 @@ impl Scene<'_, '_> {
 }
 
 impl Packer<'_, '_, '_> {
-    /// Places the pods in this order, and tries those that failed again while that helps. Returns how many of each
-    /// class were placed.
+    fn shuffle(&mut self, pods: &mut [ClassId]) {
+        self.scene.fleet.charge(pods.len() + self.scene.classes.len());
+        for end in 1..pods.len() {
+            pods.swap(end, self.dice.below(end + 1));
+        }
+    }
+
+    /// Packs as the scheduler is likely to, with no class held back, to tell bad luck that is rare from the usual.
+    fn raise_expected(&mut self, pods: &mut [ClassId], all: &mut [Placed]) -> Option<()> {
+        let (began, mut packings) = (self.scene.fleet.work(), Vec::new());
+        self.taste = Taste::Likely;
+        while packings.len() < PACKINGS_MAX && self.scene.fleet.work() - began <= WORK_ENOUGH {
+            self.shuffle(pods);
+            packings.push(self.pack_once(pods)?);
+        }
+        for (class, placed) in all.iter_mut().enumerate() {
+            let mut counts: Vec<_> = packings.iter().map(|it| it[class]).collect();
+            counts.sort_unstable();
+            placed.fewest = counts.iter().copied().fold(placed.fewest, usize::min);
+            placed.most = counts.iter().copied().fold(placed.most, usize::max);
+            // So few packings would not show what is rare.
+            let is_enough = counts.len() >= 2 * MISSES_ONE_IN;
+            placed.expected = if is_enough { counts[counts.len() / MISSES_ONE_IN] } else { placed.fewest };
+        }
+        Some(())
+    }
+
+    /// Returns how many of each class were placed, and leaves the scene as it was.
     fn pack_once(&mut self, pods: &[ClassId]) -> Option<Vec<usize>> {
+        let placed = self.land_all(pods);
+        self.scene.clear();
+        placed
+    }
+
+    /// Places the pods in this order, and tries those that failed again while that helps.
+    fn land_all(&mut self, pods: &[ClassId]) -> Option<Vec<usize>> {
         let mut placed = vec![0; self.scene.classes.len()];
         let mut queue = pods.to_vec();
         queue.retain(|class| {
@@ -186,12 +227,14 @@ impl Packer<'_, '_, '_> {
             if scene.admits(class, node) {
                 let share =
                     scene.room(node).share_left(&scene.classes[class].shape.needs, scene.fleet.nodes[node]);
+                let luck = self.dice.below(1 << 20) as f64 / f64::from(1 << 20);
                 // A hair's breadth of chance breaks ties.
-                let chance = self.dice.below(1 << 20) as f64 * 1e-12;
+                let chance = luck * 1e-6;
                 let score = match self.taste {
                     Taste::Emptiest => chance + share,
                     Taste::Any => chance,
                     Taste::Fullest => chance - share,
+                    Taste::Likely => luck + share,
                 };
                 if best.is_none_or(|(_, best)| score > best) {
                     best = Some((node, score));

@@ -12,7 +12,7 @@ use super::{
     shape::{Doubt, Shapes},
     surge_quota::{Shortage, Surges},
 };
-use crate::kernel::Unknown;
+use crate::kernel::{NodeName, Unknown};
 
 const FITS: &str = "A node has room for it.";
 const BY_CHOICE: &str =
@@ -23,9 +23,11 @@ const TOO_LARGE: &str = "There are too many pods and rules to judge it within da
 /// What is known of one class.
 #[derive(Clone)]
 struct Outlook {
-    /// How many of its pods are placed whatever happens, and how many could be at best.
+    /// How many of its pods can be counted on to be placed, and how many could be at best.
     fewest: usize,
     most: usize,
+    /// How many were placed in every packing, however harsh.
+    sure: usize,
     /// Why that is not settled for those between.
     why: String,
     is_contended: bool,
@@ -67,7 +69,9 @@ pub(super) fn judge<'a>(
     for other in &departure.others {
         surges.add(fleet, other);
     }
-    let shortages: Vec<_> = moves.iter().map(|moved| surges.add(fleet, moved)).collect();
+    let in_turn: Vec<_> = moves.iter().map(|moved| surges.add(fleet, moved)).collect();
+    let shortages: Vec<_> =
+        in_turn.into_iter().zip(moves).map(|(it, moved)| it.or_else(|| surges.race(moved))).collect();
     let is_made = |(position, moved): &(usize, &Move<'_>)| {
         !moved.pod.is_placeholder() && !matches!(shortages[*position], Some(Shortage::Certain(_)))
     };
@@ -97,6 +101,7 @@ fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlo
     let between = |scene: &Scene<'_, '_>, fewest: &dyn Fn(ClassId) -> usize, why: &str| {
         let outlook = |id| Outlook {
             fewest: fewest(id),
+            sure: fewest(id),
             most: scene.classes[id].count,
             why: why.into(),
             is_contended: false,
@@ -110,7 +115,10 @@ fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlo
     shapes.note_stuck(fleet);
     let Some(placed) = scene.pack() else { return between(scene, &|_| 0, TOO_LARGE) };
     let scene = &*scene;
-    let mut all = between(scene, &|id| placed[id].fewest, BY_CHOICE);
+    let mut all = between(scene, &|id| placed[id].expected, BY_CHOICE);
+    for (outlook, placed) in all.iter_mut().zip(&placed) {
+        outlook.sure = placed.fewest;
+    }
     let is_short = |id: &ClassId| placed[*id].fewest < scene.classes[*id].count;
     let short: Vec<_> = judged.into_iter().filter(is_short).collect();
     if short.is_empty() {
@@ -133,7 +141,7 @@ fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlo
         if without_preemption
             .as_ref()
             .and_then(|it| it.bound(id))
-            .is_some_and(|it| it.most <= placed[id].fewest)
+            .is_some_and(|it| it.most <= placed[id].expected)
         {
             all[id].why = BY_PREEMPTION.into();
         }
@@ -158,7 +166,7 @@ fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlo
 fn contender(scene: &Scene<'_, '_>, id: ClassId, bound: &Bound, placed: Placed) -> Option<Contender> {
     let is_judged = !scene.classes[id].judged.is_empty();
     let count = if is_judged { bound.most } else { bound.most.min(placed.most) };
-    let is_open = is_judged && placed.fewest < bound.most;
+    let is_open = is_judged && placed.expected < bound.most;
     (count > 0 && !bound.nodes.is_empty()).then(|| Contender::new(id, count, bound, is_open))
 }
 
@@ -174,7 +182,9 @@ fn verdicts<'a>(
     let class = &scene.classes[id];
     let (judged, doubt, count) = (class.judged.clone(), class.doubt.clone(), class.count);
     let (mut most, mut failure) = (outlook.most, String::new());
-    if let Some(node) = class.shape.pinned_to.as_ref().filter(|node| departure.closed.contains(node)) {
+    // No fence keeps out a pod that passes the scheduler by, so it lacks a node only if its own is lost.
+    let is_lost = |node: &&NodeName| departure.are_lost && departure.closed.contains(node);
+    if let Some(node) = class.shape.pinned_to.as_ref().filter(is_lost) {
         (most, failure) =
             (0, format!("Its template sets nodeName to {node}, so it can run on no other node."));
     } else if most < count && !judged.is_empty() {
@@ -186,7 +196,7 @@ fn verdicts<'a>(
             return (*position, Placement::new(moved, Fit::DoesNotFit, &failure));
         }
         let mut placement = match rank < outlook.fewest {
-            true => Placement::new(moved, Fit::Fits, FITS),
+            true => Placement { is_likely: rank < outlook.sure, ..Placement::new(moved, Fit::Fits, FITS) },
             false => Placement {
                 is_contended: outlook.is_contended,
                 ..Placement::new(moved, Fit::Unknown, &outlook.why)

@@ -37,7 +37,7 @@
 //! | 3 | `DoNotDisrupt` | The node has a do-not-disrupt annotation | `holds.rs`: `Rules::hold` |
 //! | 4 | `Ledger` | The rollout that made the record cannot be read | `holds::unknown_requester` |
 //! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy | `holds::repair_hold` |
-//! | 6 | `Retrying` | Its drain was stuck, and its node has just been given back | `stuck::is_paused` |
+//! | 6 | `Retrying` | Its drain was stuck, and its node has just been given back | `stuck::paused_until` |
 //! | 7 | `Halted` | Lost pods or machines are overdue, or the ledger has lost count of them | `losses::obstacle` |
 //! | 8 | `Budget` | A budget is full: a policy's, the default 10%, or the control plane's | `Pass::full_budget` |
 //! | | `Pace` | It is Manual, no budget binds it, and 10% of the nodes are draining or owed | `Pass::full_budget` |

@@ -172,8 +172,8 @@ impl<'a, 'p> Pass<'a, 'p> {
         if let Some((reason, what)) = Rules::of(situation, Some(node)).hold_for(record, timer) {
             return Some(Wait::new(reason, what));
         }
-        if stuck::is_paused(record, situation.now, timer) {
-            return Some(Wait::retrying());
+        if let Some(time) = stuck::paused_until(record, situation.now, timer) {
+            return Some(Wait::retrying(time));
         }
         let loss = losses::obstacle(situation, self.losses, limits, node)
             .map(|(reason, what)| Wait::new(reason, what));

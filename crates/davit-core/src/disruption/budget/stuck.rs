@@ -10,7 +10,7 @@ use crate::{
     cluster::{Node, Readiness},
     disruption::{
         Situation,
-        record::{Phase, Record, Retry, Rules},
+        record::{BlockerReason, Phase, Record, Retry, Rules},
     },
     kernel::{
         Cause, Timer,
@@ -102,9 +102,20 @@ pub(super) fn next_retry(record: &Record, now: Timestamp) -> Retry {
     }
 }
 
-/// Whether the record's node was given back only just now.
-pub(super) fn is_paused(record: &Record, now: Timestamp, timer: &mut Timer) -> bool {
-    record.status.retry.as_ref().is_some_and(|retry| {
-        !is_future(retry.given_back_at, now) && timer.set(after(retry.given_back_at, PAUSE)).is_pending()
-    })
+/// Until when the record's node stays open, if it was given back only just now. Overruling what held the last try up
+/// ends the pause.
+pub(super) fn paused_until(record: &Record, now: Timestamp, timer: &mut Timer) -> Option<Timestamp> {
+    let retry = record.status.retry.as_ref()?;
+    let is_overruled = match retry.blocker.as_ref().map(|blocker| blocker.reason) {
+        Some(BlockerReason::DoNotDisrupt) => record.spec.ignore_do_not_disrupt,
+        Some(BlockerReason::NoRoom) => record.spec.ignore_room,
+        _ => false,
+    };
+    let until = next_try_at(retry);
+    (!is_overruled && !is_future(retry.given_back_at, now) && timer.set(until).is_pending()).then_some(until)
+}
+
+/// The earliest time of the next try.
+pub(super) fn next_try_at(retry: &Retry) -> Timestamp {
+    after(retry.given_back_at, PAUSE)
 }

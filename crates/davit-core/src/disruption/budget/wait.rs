@@ -1,5 +1,7 @@
 //! Why a record gets no slot, and the Queued status that says so.
 
+use jiff::Timestamp;
+
 use super::stuck;
 use crate::{
     cluster::Node,
@@ -19,8 +21,8 @@ pub(super) struct Wait {
 
 impl Wait {
     /// The wait of a record whose node has just been given back.
-    pub fn retrying() -> Self {
-        Self::new(QueueReason::Retrying, "its next try".into())
+    pub fn retrying(time: Timestamp) -> Self {
+        Self::new(QueueReason::Retrying, format!("its next try, from {}", whole_seconds(time)))
     }
 
     pub fn new(reason: QueueReason, what: String) -> Self {
@@ -42,7 +44,8 @@ pub(super) fn report_wait(
 /// Sets a record whose drain is stuck back to Queued, which voids its slot.
 pub(super) fn give_way(situation: Situation<'_>, record: &Record, node: &Node, plan: &mut Plan) {
     let retry = stuck::next_retry(record, situation.now);
-    set_queued(situation, record, node, Wait::retrying(), Some(Box::new(retry)), plan);
+    let wait = Wait::retrying(stuck::next_try_at(&retry));
+    set_queued(situation, record, node, wait, Some(Box::new(retry)), plan);
 }
 
 fn set_queued(

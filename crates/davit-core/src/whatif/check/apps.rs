@@ -139,7 +139,8 @@ impl<'a> Apps<'a> {
                 app.members.push(apps.members.len());
                 app.replicas += 1;
                 app.ready += usize::from(member.is_ready());
-                app.is_in_scope |= member.is_in_scope;
+                // A pod with no node is on none of the nodes that were asked about, and must not go unseen.
+                app.is_in_scope |= member.is_in_scope || (pod.node.is_none() && scope.len() == nodes.len());
                 member.app = Some(place);
             }
             if let Some(name) = &pod.node {

@@ -61,6 +61,8 @@ kinds! {
     PdbExhausted = "pdb-exhausted",
     /// A deadline would take more pods than a PDB allows.
     PdbBroken = "pdb-broken",
+    /// A spread would keep a pod Pending for as long as the lost Nodes exist.
+    StrictSpread = "strict-spread",
     /// A pod on a spot node needs longer to stop than the notice gives it.
     LongGrace = "long-grace",
     /// A marker or a setting keeps a voluntary drain from ever emptying a node.

@@ -73,6 +73,15 @@ impl<'a> Harms<'a> {
                 *surest = placement;
             }
         }
+        for (member, placement) in &played.held_by_spread {
+            if let Some(app) = member.app {
+                unplaced
+                    .entry((FindingKind::StrictSpread, app))
+                    .or_insert((Vec::new(), placement))
+                    .0
+                    .push(*member);
+            }
+        }
         for (key, (members, placement)) in unplaced {
             self.note(key, what_if, &members, Some(placement));
         }
@@ -123,6 +132,10 @@ impl<'a> Harms<'a> {
                 FindingKind::Short => short(&apps.all[place], harm),
                 FindingKind::RoomUnknown if self.all.contains_key(&(FindingKind::NoRoom, place)) => continue,
                 FindingKind::RoomUnknown => room_unknown(&apps.all[place], harm),
+                FindingKind::StrictSpread => {
+                    told.insert(place);
+                    strict_spread(&apps.all[place], harm)
+                }
                 FindingKind::NoRoom => {
                     told.insert(place);
                     no_room(&apps.all[place], harm, autoscaler)
@@ -219,6 +232,14 @@ fn no_room(app: &App<'_>, harm: &Harm<'_>, autoscaler: Option<&str>) -> Finding 
     let is_missed = harm.members.iter().any(|member| member.is_ready());
     let severity = if is_missed { Severity::Critical } else { Severity::Warning };
     Finding::about(app, FindingKind::NoRoom, severity, message, fix.into())
+}
+
+fn strict_spread(app: &App<'_>, harm: &Harm<'_>) -> Finding {
+    let (what_if, pods) = (&harm.worst.name, count(harm.members.len(), "pod"));
+    let message =
+        format!("If {what_if} went, its spread would keep {pods} Pending until the lost Nodes are deleted.");
+    let fix = "Set nodeTaintsPolicy: Honor, or whenUnsatisfiable: ScheduleAnyway, on the constraint.".into();
+    Finding::about(app, FindingKind::StrictSpread, Severity::Warning, message, fix)
 }
 
 fn room_unknown(app: &App<'_>, harm: &Harm<'_>) -> Finding {

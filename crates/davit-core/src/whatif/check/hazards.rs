@@ -27,6 +27,7 @@ pub(super) fn findings(apps: &Apps<'_>, scope: &BTreeSet<NodeName>, harms: &Harm
         if zones.len() > 1 && !harms.down.contains(&app.place) {
             findings.extend(one_zone(apps, app));
         }
+        findings.extend(down_for_room(apps, app));
         findings.extend(long_grace(apps, app));
         findings.extend(volumes::finding(apps, app));
     }
@@ -42,6 +43,18 @@ pub(super) fn spread_by(label: &str) -> String {
 pub(super) fn in_one_zone(zone: &str, ready: usize) -> (String, String) {
     let message = format!("It would be down if {zone} went, which has all {ready} of its Ready pods.");
     (message, spread_by("topology.kubernetes.io/zone"))
+}
+
+/// An app that is down already has nothing for a what-if to take, so its other findings go. This one takes their place.
+fn down_for_room(apps: &Apps<'_>, app: &App<'_>) -> Option<Finding> {
+    if app.is_task || app.is_bare || app.ready > 0 {
+        return None;
+    }
+    let pending = apps.these(&app.members).filter(|member| member.pod.unschedulable.is_some());
+    let reason = pending.clone().find_map(|member| member.pod.unschedulable.as_deref())?;
+    let message = format!("It is down now, as no node takes its pods: {}.", reason.trim_end_matches('.'));
+    let fix = "Add a node that it can run on, or give back one that is drained.".into();
+    Some(Finding::about(app, FindingKind::Down, Severity::Critical, message, fix).with_pods(pending))
 }
 
 fn one_zone(apps: &Apps<'_>, app: &App<'_>) -> Option<Finding> {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     apps::{Apps, Member},
     finding::WorkloadName,
-    losses::WhatIf,
+    losses::{Domain, WhatIf},
 };
 use crate::{
     cluster::{Departure, Fit, Move, Placement, Placer},
@@ -61,10 +61,17 @@ pub(super) struct Played<'a> {
     pub broken: BTreeMap<usize, Vec<&'a Member<'a>>>,
     /// The pods that are not sure to have room.
     pub unplaced: Vec<(&'a Member<'a>, Placement<'a>)>,
+    /// Those that have room only once the lost Nodes are deleted, since until then a spread counts their domain.
+    pub held_by_spread: Vec<(&'a Member<'a>, Placement<'a>)>,
 }
 
 pub(super) fn play<'a>(apps: &'a Apps<'a>, placer: &mut Placer<'a>, what_if: &WhatIf) -> Played<'a> {
-    let mut played = Played { apps: BTreeMap::new(), broken: BTreeMap::new(), unplaced: Vec::new() };
+    let mut played = Played {
+        apps: BTreeMap::new(),
+        broken: BTreeMap::new(),
+        unplaced: Vec::new(),
+        held_by_spread: Vec::new(),
+    };
     let mut moving = Vec::new();
     for member in what_if.nodes.iter().flat_map(|node| apps.on(node)) {
         let Some(app) = member.app.map(|app| &apps.all[app]) else { continue };
@@ -86,7 +93,18 @@ pub(super) fn play<'a>(apps: &'a Apps<'a>, placer: &mut Placer<'a>, what_if: &Wh
             moves: moving.iter().map(|member| Move::of(member.pod)).collect(),
             ..Departure::default()
         };
-        let placed = moving.into_iter().zip(placer.place(&departure));
+        let placements = placer.place(&departure);
+        // One machine's Node is soon deleted. Those of a zone that is out may stay for hours.
+        let is_spread = |member: &Member<'_>| !member.pod.sizing.constraints().spread.is_empty();
+        if what_if.domain == Domain::Zone && moving.iter().any(|member| is_spread(member)) {
+            let meanwhile = placer.place(&Departure { are_lost: false, ..departure });
+            for ((member, later), now) in moving.iter().zip(&placements).zip(meanwhile) {
+                if is_spread(member) && now.verdict == Fit::DoesNotFit && !later.lacks_room() {
+                    played.held_by_spread.push((member, now));
+                }
+            }
+        }
+        let placed = moving.into_iter().zip(placements);
         played.unplaced = placed.filter(|(_, placement)| placement.verdict != Fit::Fits).collect();
     }
     played

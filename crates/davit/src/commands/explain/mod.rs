@@ -88,7 +88,11 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
 
 async fn explain_pod(session: &Session, pod: Key, output: &OutputArgs) -> Result<bool> {
     let controllers = LeaseWatcher::default().controllers(session, Proof::Glance).await?;
-    let in_force = InForce::for_resizes(&controllers, Some(&pod.namespace));
+    let node = match session.list::<Pod>(&request::only::<Pod>(&pod)).await?.pop().and_then(|pod| pod.node) {
+        Some(name) => session.list::<Node>(&request::only::<Node>(&Key::cluster(name))).await?.pop(),
+        None => None,
+    };
+    let in_force = InForce::for_resizes(&controllers, Some(&pod.namespace), node.as_ref());
     let is_blocked = resizes::explain(session, pod, output, in_force.settings.clone()).await?;
     in_force.remark();
     if in_force.lacks_resize() {

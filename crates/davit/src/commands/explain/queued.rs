@@ -44,9 +44,8 @@ fn remedy(queue: &Queueing, record: &Record, node: Option<&Node>) -> String {
                 _ if queue.allowed == Some(0) => {
                     format!("The budget allows no node now. Wait until its schedule ends, if it has one, or {relax}.")
                 }
-                Some(holder) => format!(
-                    "A drained node keeps its slot until it is removed or given back, as with `davit undrain {}`. Or {relax}.",
-                    holder.node
+                Some(_) => format!(
+                    "A disrupted node keeps its slot until it is replaced or given back. `davit undrain` gives back one that the cloud is not taking. Or {relax}."
                 ),
                 None => format!("Bring back or replace a node that is down, or {relax}."),
             }

@@ -79,7 +79,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
             status.halts = ledgers.iter().flat_map(|ledger| ledger.losses.halts()).collect();
         }
         if polls.is_multiple_of(POLLS_PER_COUNT) {
-            let in_force = InForce::for_resizes(&status.controllers, None);
+            let in_force = InForce::for_resizes(&status.controllers, None, None);
             resizes = Counts::default();
             if !in_force.lacks_resize() {
                 resizes = Counts::read(session, in_force.settings.clone()).await?;

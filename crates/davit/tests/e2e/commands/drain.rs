@@ -67,7 +67,7 @@ async fn a_time_out_needs_no_terminal_and_a_deadline_needs_a_yes() -> Result<()>
     };
     for reply in ["", "n\n"] {
         let refused = answering(reply).await?;
-        assert!(refused.code == 1 && refused.out.contains("limits/db can never be satisfied"), "{refused:?}");
+        assert!(refused.code == 1 && refused.out.contains("limits/db blocks the drain."), "{refused:?}");
     }
     assert_eq!(world.records(0).await?.len(), 1);
     assert_eq!(answering(" Y\r\n").await?.code, 0);

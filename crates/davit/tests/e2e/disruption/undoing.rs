@@ -24,6 +24,7 @@ async fn await_untouched(world: &World, path: &str) -> Result<Value> {
 
 /// A Deployment that cannot start its extra pod, on a node that is being drained. Returns it and its path.
 async fn surge(world: &World) -> Result<(Value, String)> {
+    world.ignore_room().await?;
     let mut deployment = Workload::new(world.name, "web").in_pool(world.name).deployment(1);
     deployment["metadata"]["annotations"] = json!({"davit.dev/surge": "true"});
     world.apply("helm", &deployment).await?;

@@ -271,6 +271,11 @@ impl World {
         Ok(format!("{POLICIES}/{}", self.name))
     }
 
+    /// Lets the pool's drains start with no room for their pods, for a test of what follows from that.
+    pub async fn ignore_room(&self) -> Result<()> {
+        self.govern(json!({"drain": {"waitForRoom": false}})).await.map(drop)
+    }
+
     pub fn pod_path(&self, name: &str) -> String {
         format!("/api/v1/namespaces/{}/pods/{name}", self.name)
     }

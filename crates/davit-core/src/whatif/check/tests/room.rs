@@ -114,3 +114,39 @@ fn volumes_that_could_not_be_listed_matter_only_to_pods_with_claims() {
     run(&mut world, "db", &[0]);
     assert_eq!(found(&each_node(&world)), NO_FINDING);
 }
+
+#[test]
+fn an_app_that_is_down_for_want_of_room_fails_the_check() {
+    let mut world = cluster();
+    let unschedulable = Some("0/4 nodes are available".into());
+    world.put_pod(Pod { node: None, ready: false, unschedulable, ..pod_of("gpu", 0, 0) });
+    let checkup = each_node(&world);
+    assert_eq!(found(&checkup), ["Critical down:deployment/app/gpu"]);
+    assert_eq!(checkup.already_down, ["Deployment app/gpu"]);
+}
+
+#[test]
+fn a_spread_that_counts_a_lost_zone_is_a_warning_unless_it_honors_taints() {
+    use crate::cluster::{Constraints, PodTerm, Spread};
+    for (honors_taints, expected) in [(false, true), (true, false)] {
+        let mut world = cluster();
+        let term = PodTerm {
+            selector: "app=web".parse().unwrap(),
+            namespaces: vec!["app".into()],
+            namespace_selector: None,
+            topology_key: "topology.kubernetes.io/zone".into(),
+        };
+        let spread = vec![Spread { term, max_skew: 1, min_domains: 1, honors_taints, ..Spread::default() }];
+        run_as(&mut world, "web", &[0, 1], |mut pod| {
+            let constraints = Constraints { spread: spread.clone(), ..Constraints::default() };
+            std::sync::Arc::make_mut(&mut pod.sizing).constraints = Some(constraints.into());
+            pod
+        });
+        let findings = found(&lose(&world, Loss::Zone("a".into())));
+        assert_eq!(
+            findings.contains(&"Warning strict-spread:deployment/app/web".into()),
+            expected,
+            "{findings:?}"
+        );
+    }
+}

@@ -25,7 +25,7 @@ async fn run_pinned(world: &World) -> Result<String> {
 #[tokio::test]
 async fn pods_that_do_not_come_back_halt_the_queue_over_a_restart_until_a_person_resumes() -> Result<()> {
     let world = World::rolling("halt", 2).await?;
-    world.govern(json!({"settleTimeout": "1s"})).await?;
+    world.govern(json!({"settleTimeout": "1s", "drain": {"waitForRoom": false}})).await?;
     run_pinned(&world).await?;
     let first = world.start(&[]).await?;
     world.drain_by_hand(0).await?;
@@ -50,6 +50,7 @@ async fn pods_that_do_not_come_back_halt_the_queue_over_a_restart_until_a_person
 #[tokio::test]
 async fn a_workload_that_is_scaled_down_is_no_longer_waited_for() -> Result<()> {
     let world = World::new("scaled-down", 2).await?;
+    world.ignore_room().await?;
     let deployment = run_pinned(&world).await?;
     let _davit = world.start(&[]).await?;
     world.drain_by_hand(0).await?;

@@ -89,7 +89,7 @@ async fn two_leaders_cannot_spend_one_slot() -> Result<()> {
 #[tokio::test]
 async fn the_next_drain_waits_for_the_last_ones_pods_and_for_a_pause() -> Result<()> {
     let world = World::new("settle", 3).await?;
-    let policy = world.govern(json!({"budgets": [{"nodes": 2}]})).await?;
+    let policy = world.govern(json!({"budgets": [{"nodes": 2}], "drain": {"waitForRoom": false}})).await?;
     let app = Workload::new(world.name, "web").with("nodeSelector", json!({"settles": "here"}));
     let label = json!({"metadata": {"labels": {"settles": "here"}}});
     world.api.merge(&world.nodes[0].node_path(), &label).await?;

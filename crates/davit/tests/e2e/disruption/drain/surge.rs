@@ -47,7 +47,7 @@ async fn await_restored(world: &World, path: &str, field: &str, value: usize) ->
 #[tokio::test]
 async fn no_app_loses_a_ready_pod_while_two_nodes_drain_and_davit_is_killed() -> Result<()> {
     let world = World::new("surge", 3).await?;
-    world.govern(json!({"budgets": [{"nodes": 2}]})).await?;
+    world.govern(json!({"budgets": [{"nodes": 2}], "drain": {"waitForRoom": false}})).await?;
     open(&world, &[0, 1]).await?;
     deploy(&world, "single", 1, |_| ()).await?;
     deploy(&world, "triple", 3, |_| ()).await?;
@@ -83,6 +83,7 @@ async fn no_app_loses_a_ready_pod_while_two_nodes_drain_and_davit_is_killed() ->
 #[tokio::test]
 async fn a_pod_that_cannot_start_or_a_reset_holds_the_drain_until_a_deadline() -> Result<()> {
     let world = World::new("reset", 1).await?;
+    world.ignore_room().await?;
     open(&world, &[0]).await?;
     deploy(&world, "web", 1, |_| ()).await?;
     let _davit = world.start(&["--surge"]).await?;
