@@ -32,7 +32,8 @@ type Spans = Vec<Range<Timestamp>>;
 ///
 /// The last two allow 2 s at each end, and the skew of davit's clocks. They excuse the time from 3 s before a fault to
 /// 45 s after it, and a loss in that time, since a pod that goes unseen may leave no trace. The third also excuses a
-/// loss whose record was deleted, or that came before a restore of etcd.
+/// loss whose record was deleted, or that came before a restore of etcd. Nor is the time judged since a pod's write
+/// that a restore has undone, as the cluster then says that it never happened.
 #[derive(Default)]
 pub struct ImpactIsTrue {
     apps: BTreeMap<String, Truth>,
@@ -68,8 +69,14 @@ impl Check for ImpactIsTrue {
                 None => self.troubled.push(state.now() - UNSAVED_MAX..end),
             }
         }
-        if let Observation::Changed { actor: RESTORE, .. } = observation {
+        if let Observation::Changed { actor: RESTORE, change } = observation {
             self.apps.values_mut().for_each(|truth| truth.losses.clear());
+            let undone = change.before.as_ref().filter(|pod| pod.kind == Kind::Pod);
+            if let Some(written) =
+                undone.and_then(|pod| state.store().changes_after(pod.revision - 1).first())
+            {
+                self.troubled.insert(0, written.at..state.now());
+            }
         }
         if let Observation::Changed { change, .. } = observation
             && matches!(change.object.kind, Kind::Pod | Kind::ReplicaSet | Kind::StatefulSet)
