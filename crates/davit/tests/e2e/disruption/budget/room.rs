@@ -34,6 +34,14 @@ async fn await_pods(
     .await
 }
 
+async fn await_eviction(world: &World, pod: &str) -> Result<()> {
+    eventually(&format!("{pod} to go"), || async {
+        ensure!(!world.is_spared(pod).await, "it still runs");
+        Ok(())
+    })
+    .await
+}
+
 async fn await_placeholders(world: &World, count: usize) -> Result<Vec<Value>> {
     let is_unschedulable = |pod: &Value| pod["status"]["conditions"][0]["reason"] == "Unschedulable";
     await_pods(world, "davit.dev/placeholder", count, is_unschedulable).await
@@ -83,10 +91,10 @@ async fn a_person_can_cancel_the_wait_for_room_or_overrule_it_and_markers_but_no
 
     await_answer(&world, "drain overrule-0", 0, &["Queued"]).await?;
     await_answer(&world, "drain overrule-0 --ignore-room", 0, &[]).await?;
-    eventually("the large pod to go", || async { Ok(ensure!(!world.is_spared(name(&large)).await)) }).await?;
+    await_eviction(&world, name(&large)).await?;
     assert!(world.is_spared("marked").await);
     await_answer(&world, "drain overrule-0 --ignore-do-not-disrupt", 0, &[]).await?;
-    eventually("the marked pod to go", || async { Ok(ensure!(!world.is_spared("marked").await)) }).await?;
+    await_eviction(&world, "marked").await?;
     linger().await;
     assert!(world.is_spared("guarded").await);
     await_placeholders(&world, 0).await?;
