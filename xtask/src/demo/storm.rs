@@ -67,9 +67,13 @@ pub async fn run(binary: &Path, cluster: &Cluster) -> Result<()> {
     show_report(binary, cluster).await
 }
 
-/// Waits until davit has written down that the last app is back, which is a moment after it is.
+/// Waits until davit has written down that the last app is back, which in a storm is some seconds after it is.
 async fn await_recovery(binary: &Path, cluster: &Cluster) -> Result<()> {
     eventually("every app to recover", || async {
+        let records = cluster.api()?.list(RECORDS).await?;
+        let is_accounted =
+            |it: &Value| it["status"]["podsTotal"] == 0 || it["status"]["workloadsObservedAt"].is_string();
+        ensure!(records.iter().all(is_accounted), "some records have no account yet");
         let data: Value = report(binary, cluster, &["-o", "json"]).await?.parse()?;
         let apps = items(&data["workloads"]);
         ensure!(!apps.is_empty() && apps.iter().all(|app| app["stillShort"] == false), "{apps:?}");

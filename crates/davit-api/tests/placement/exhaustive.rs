@@ -154,8 +154,8 @@ impl Case {
             states
         };
         let pending = || (count..states.len()).filter(|pod| states[*pod] == State::Pending);
-        for pod in 0..count {
-            match states[pod] {
+        for (pod, state) in states.iter().enumerate().take(count) {
+            match state {
                 State::Running(0) if !self.is_surged => {
                     next.push(with(&[(pod, State::Terminating(0)), (count + pod, State::Pending)]))
                 }

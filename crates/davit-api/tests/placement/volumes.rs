@@ -82,7 +82,8 @@ fn a_volume_that_has_yet_to_be_made_is_unknown_unless_any_node_can_have_one() {
 
 #[test]
 fn an_unknown_kind_matters_only_to_the_pods_that_need_it() {
-    let kinds: [(fn(&mut Cluster) -> &mut Cluster, _); 3] = [
+    type Fail = fn(&mut Cluster) -> &mut Cluster;
+    let kinds: [(Fail, _); 3] = [
         (Cluster::fail::<VolumeClaim>, "PersistentVolumeClaims"),
         (Cluster::fail::<Volume>, "PersistentVolumes"),
         (Cluster::fail::<CsiNode>, "CSINodes"),

@@ -77,7 +77,7 @@ impl<'a> Account<'a> {
         let unaccounted = records.iter().filter(is_unaccounted).count();
         if unaccounted > 0 {
             caveats.push(format!(
-                "{} took pods and kept no account of any app. Either none of those pods served, or davit or its CRD was too old.",
+                "{} took pods and kept no account of any app. A storm delays that by up to a minute. Otherwise none of those pods served, or davit or its CRD was too old.",
                 count(unaccounted, "disruption")
             ));
         }
