@@ -65,11 +65,14 @@ pub fn render(account: &Account<'_>) -> String {
     )
 }
 
-/// From the fence, or else the notice, to the end of the drain, within the report's span.
+/// From the fence, or else the notice, to the end of the drain, within the report's span. A record keeps only its
+/// last fence, so an earlier try shows by the first harm that it did.
 fn at_work(record: &Record, account: &Account<'_>) -> Range<Timestamp> {
     let status = &record.status;
     let within = |time: Timestamp| time.min(account.stretch.end).max(account.stretch.start);
-    let start = within(status.fenced_at.unwrap_or(record.noticed_at()));
+    let first_harm = status.workloads.iter().filter_map(|it| it.degraded.first()).map(|it| it.start);
+    let began = first_harm.fold(status.fenced_at.unwrap_or(record.noticed_at()), Timestamp::min);
+    let start = within(began.max(record.noticed_at()));
     start..within(status.drained_at.or(status.ended_at).unwrap_or(account.now)).max(start)
 }
 

@@ -117,6 +117,14 @@ fn the_page_opens_with_the_apps_worst_first_and_then_has_the_drains() {
 }
 
 #[test]
+fn a_drain_that_was_tried_twice_is_drawn_from_its_first_harm() {
+    let mut record = ended("node-a", -3600, vec![hurt("web", (-3000, Some(-2990)), None)]);
+    (record.status.fenced_at, record.status.ended_at) = (Some(at(-600)), Some(at(-540)));
+    let page = page::render(&account(&[record], -86_400, 0));
+    assert!(page.contains("node-a-record: 2027-01-15T07:10:00Z to 2027-01-15T07:51:00Z"), "{page}");
+}
+
+#[test]
 fn the_names_of_apps_and_disruptions_stay_text() {
     let forged = "\"><script>\x1b[2J";
     let impact = WorkloadImpact { kind: forged.into(), ..hurt(forged, (-60, None), Some((-60, None))) };
