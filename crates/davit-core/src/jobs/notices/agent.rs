@@ -45,8 +45,8 @@ pub fn plan_agent(findings: &BTreeMap<Topic, Findings>, node: &Node, records: &[
         let mut shown = Vec::new();
         for sighting in &findings.sightings {
             let notice = Notice { instance: instance.clone(), ..sighting.notice.clone() };
-            let name = notice.record_name();
-            let named = records.iter().find(|record| record.meta.key.name == name);
+            let find = |name| records.iter().find(|record| record.meta.key.name == name);
+            let named = notice.record_names().into_iter().rev().find_map(find);
             let record = named.or_else(|| live().find(|record| is_earlier_sighting(sighting, record)));
             shown.extend(record.map(|record| &record.meta.uid));
             plan.attend(sighting, &notice, node, record);

@@ -12,7 +12,7 @@ use crate::{
     disruption::{DisruptionAction, Hook, Phase, Record, RecordSpec, Response, Revision, Rules, hook},
     jobs::{Action, Plan},
     kernel::{
-        CallId, Cause, HookCall, MessageId, Step, Subject,
+        CallId, Cause, HookCall, MessageId, Name, Step, Subject,
         time::{after, seconds},
     },
 };
@@ -82,7 +82,7 @@ pub(crate) fn store_notice(
     node: &Node,
     stored: Option<&Record>,
 ) -> Option<Action> {
-    write_for(requester, notice, node, stored, notice.origin.time).map(Action::from)
+    write_for(requester, notice, node, stored, notice.record_name(), notice.origin.time).map(Action::from)
 }
 
 /// Whether the notice is later than all that the record knows of. A stored time that has yet to come outranks nothing.
@@ -92,12 +92,14 @@ fn is_newer(notice: &Notice, record: &Record, now: Timestamp) -> bool {
     Some(notice.origin.time) > stored.find(|time| *time <= horizon)
 }
 
-/// The write, if any, that makes the notice's record say what the notice does. `requester` keys its attempts.
+/// The write, if any, that makes the notice's record say what the notice does. `requester` keys its attempts, and
+/// `name` is for a new record.
 fn write_for(
     requester: &CallId,
     notice: &Notice,
     node: &Node,
     stored: Option<&Record>,
+    name: Name,
     now: Timestamp,
 ) -> Option<DisruptionAction> {
     let is_withdrawn = notice.intent == Intent::Withdraw;
@@ -117,7 +119,7 @@ fn write_for(
         };
         return Some(DisruptionAction::CreateRecord {
             requester: requester.clone(),
-            name: notice.record_name(),
+            name,
             spec: Box::new(spec),
         });
     };
@@ -168,12 +170,23 @@ impl Intake<'_> {
     fn handle(&self, plan: &mut Plan) -> Handling {
         let Situation { view, disruption, settings, now, .. } = self.situation;
         let notice = self.notice;
-        let stored = view.records().named(&notice.record_name());
+        let mut names = notice.record_names();
+        let newest = names.iter().rposition(|name| view.records().named(name).is_some());
+        let stored = newest.and_then(|newest| view.records().named(&names[newest]));
         let node = match view.node_of(&notice.instance) {
             Some(node) if disruption.selects(node) => node,
             _ if stored.is_some() => return Handling::Done,
             Some(_) => return self.wait_for_node(),
             None => return self.without_node(plan),
+        };
+        let next = newest.map_or(0, |newest| newest + 1);
+        let stored = match stored.filter(|record| is_superseded(record, notice, node, now)) {
+            Some(_) if next < names.len() => None,
+            Some(record) => {
+                plan.actions.push(DisruptionAction::DeleteRecord { record: record.meta.clone() }.into());
+                return Handling::UnderWay;
+            }
+            None => stored,
         };
         // A poll shows events that ended long ago, and no notice is on its way behind it.
         if stored.is_none() && notice.intent == Intent::Withdraw && self.message.receipt.is_none() {
@@ -196,10 +209,8 @@ impl Intake<'_> {
         if stored.is_none() && response == Some(Response::Ignore) {
             return Handling::Done;
         }
-        let action = match stored.filter(|record| is_superseded(record, notice, node, now)) {
-            Some(record) => Some(DisruptionAction::DeleteRecord { record: record.meta.clone() }),
-            None => write_for(&self.requester, notice, node, stored, now),
-        };
+        let name = names.swap_remove(next.min(names.len() - 1));
+        let action = write_for(&self.requester, notice, node, stored, name, now);
         let handling = if action.is_some() { Handling::UnderWay } else { Handling::Done };
         plan.actions.extend(action.map(Action::from));
         handling

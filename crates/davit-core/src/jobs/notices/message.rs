@@ -7,6 +7,9 @@ use crate::{
     kernel::{Cause, InstanceId, MessageId, Name, digest},
 };
 
+/// One notice has at most this many records. Past that, the newest gives way to the next.
+const RECORDS_MAX: usize = 8;
+
 /// A message that has been received from the queue and not yet deleted, or the finding of a poll.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
@@ -91,5 +94,14 @@ impl Notice {
         let time = self.stated_time.unwrap_or(self.origin.time);
         let dedup_key = self.identity.as_deref().map_or_else(|| time.as_second().max(0).to_string(), digest);
         format!("{}-{machine}-{dedup_key}", self.origin.kind).into()
+    }
+
+    /// The names of the notice's records, in order. Maintenance that comes again after its record has finished gets
+    /// the next, since the earlier record still says what happened to the apps.
+    pub(super) fn record_names(&self) -> Vec<Name> {
+        let first = self.record_name();
+        let last = if self.cause == Cause::ScheduledMaintenance { RECORDS_MAX } else { 1 };
+        let later = (2..=last).map(|number| format!("{first}-{number}").into());
+        std::iter::once(first.clone()).chain(later).collect()
     }
 }

@@ -88,7 +88,7 @@ fn an_events_notices_end_the_same_in_any_order() {
 }
 
 #[test]
-fn maintenance_that_is_postponed_after_its_record_finished_gets_a_new_one() {
+fn maintenance_that_comes_again_gets_a_new_record_and_the_finished_ones_stay_up_to_a_limit() {
     let notice = Notice {
         instance: "i-1".into(),
         cause: Cause::ScheduledMaintenance,
@@ -96,22 +96,31 @@ fn maintenance_that_is_postponed_after_its_record_finished_gets_a_new_one() {
         origin: NoticeOrigin { time: at(0), ..NoticeOrigin::default() },
         ..Notice::default()
     };
-    let name = notice.record_name();
-    let mut finished = record(&name, Cause::ScheduledMaintenance, Some(-100));
-    (finished.status.phase, finished.meta.uid) = (Some(Phase::Finished), "old".into());
-    let mut world = World::with(finished, []);
-    world.subject = Subject::Message("m".into());
-    let reading = Reading::Notices(vec![notice]);
-    world.view.receive(Message {
-        id: "m".into(),
-        receipt: None,
-        sent_at: at(0),
-        received_at: at(0),
-        reading,
-    });
-    world.settle();
-    assert_eq!(
-        (world.record(&name).spec.deadline, world.record(&name).has_ended()),
-        (Some(at(90_000)), false)
-    );
+    let first = notice.record_name();
+    let name = |number| if number == 1 { first.to_string() } else { format!("{first}-{number}") };
+    let finished = |number| {
+        let mut record = record(&name(number), Cause::ScheduledMaintenance, Some(-100));
+        (record.status.phase, record.meta.uid) = (Some(Phase::Finished), format!("old-{number}").into());
+        record
+    };
+    for (last, new, count) in [(1, 2, 2), (2, 3, 3), (8, 8, 8)] {
+        let mut world = World::with(finished(1), []);
+        (2..=last).for_each(|number| world.put_record(finished(number)));
+        // The second copy finds the new record.
+        for id in ["m", "copy"] {
+            world.subject = Subject::Message(id.into());
+            world.view.receive(Message {
+                id: id.into(),
+                receipt: None,
+                sent_at: at(0),
+                received_at: at(0),
+                reading: Reading::Notices(vec![notice.clone()]),
+            });
+            world.settle();
+        }
+        let live = world.view.records().iter().filter(|record| !record.has_ended());
+        let live: Vec<_> = live.map(|it| (it.meta.key.name.to_string(), it.spec.deadline)).collect();
+        assert_eq!(live, [(name(new), Some(at(90_000)))]);
+        assert_eq!(world.view.records().iter().count(), count);
+    }
 }
