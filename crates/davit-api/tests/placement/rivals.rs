@@ -28,6 +28,31 @@ fn unlike_pods_that_cannot_all_be_placed_name_each_other() {
 }
 
 #[test]
+fn one_place_too_few_is_seen_however_many_pods_share_the_risk() {
+    for count in [10, 20, 25, 40, 100] {
+        let mut cluster = Cluster::of("a0");
+        cluster.node("a1", json!({"status": {"allocatable": {"pods": count - 1}}}));
+        for number in 0..count {
+            cluster.pod(&format!("app{number}-0"), "a0", []);
+        }
+        assert!(cluster.verdicts().contains('c'), "{count} pods: {}", cluster.verdicts());
+    }
+}
+
+#[test]
+fn a_replica_is_expected_in_the_zone_that_lacks_one_though_its_node_is_the_fuller() {
+    let mut cluster = Cluster::of("a0 b0 c0");
+    let in_zone = |zone| spec(json!({"nodeSelector": {ZONE: zone}}));
+    cluster.node("b0", json!({"status": {"allocatable": {"cpu": 64, "memory": "256Gi"}}}));
+    cluster.pod("db-0", "a0", [cpu(2), in_zone("c")]).pod("web-0", "a0", [cpu(1)]);
+    cluster.pod("old-0", "c0", [asking(json!({"cpu": 2, "memory": "7Gi"}))]);
+    for name in ["web-1", "web-2", "web-3"] {
+        cluster.pod(name, "b0", [cpu(1)]);
+    }
+    assert_eq!(cluster.verdicts(), "?y");
+}
+
+#[test]
 fn a_place_that_hangs_on_the_schedulers_choice_is_unknown() {
     let mut cluster = Cluster::of("a0 a1 a2");
     cluster.pod("big-0", "a0", [cpu(4)]).pod("web-0", "a0", [cpu(1)]).pod("web-1", "a0", [cpu(1)]);
@@ -71,6 +96,13 @@ fn a_pod_that_would_have_to_preempt_is_unknown() {
         "nn"
     );
     assert_eq!(cluster.pod("web-0", "a0", [cpu(5), spec(json!({"priority": 1}))]).verdicts(), "nn");
+}
+
+#[test]
+fn a_pod_that_is_stuck_anyway_holds_up_none_that_could_preempt() {
+    let mut cluster = Cluster::of("a0 a1");
+    cluster.pod("batch-0", "a1", [cpu(3)]).pod("batch-1", "a0", [cpu(3)]).pod("batch-2", "", [cpu(3)]);
+    assert_eq!(cluster.pod("web-0", "a0", [cpu(2), spec(json!({"priority": 1}))]).verdicts(), "n?");
 }
 
 #[test]
@@ -123,6 +155,18 @@ fn either_of_two_workloads_may_lose_the_race_for_the_last_of_a_quota() {
         .put::<ResourceQuota>(json!({"metadata": {"namespace": "shop", "name": "team"}, "status": status}));
     cluster.is_surged = true;
     assert_eq!(cluster.verdicts(), "??");
+}
+
+#[test]
+fn a_surge_may_get_the_quota_of_a_pod_that_is_preempted() {
+    let mut cluster = Cluster::of("a0 a1");
+    let status = json!({"hard": {"requests.cpu": 4}, "used": {"requests.cpu": 4}});
+    cluster
+        .put::<ResourceQuota>(json!({"metadata": {"namespace": "shop", "name": "team"}, "status": status}));
+    cluster.pod("batch-0", "a1", [cpu(3)]).pod("web-0", "a0", [cpu(1)]).is_surged = true;
+    let urgent = json!({"metadata": {"namespace": "other"}, "spec": {"priority": 1}});
+    assert_eq!(cluster.pod("urgent-0", "a0", [cpu(1), urgent.clone()]).verdicts(), "yn");
+    assert!(cluster.pod("urgent-0", "a0", [cpu(2), urgent]).doubt().contains("namespace were preempted"));
 }
 
 #[test]

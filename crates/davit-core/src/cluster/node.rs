@@ -93,6 +93,7 @@ pub struct Node {
 }
 
 impl Node {
+    pub(crate) const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
     pub(crate) const CONTROL_PLANE_LABELS: [&str; 2] =
         ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
@@ -104,6 +105,13 @@ impl Node {
     /// The node's machine, if it has a providerID.
     pub fn instance(&self) -> Option<InstanceId> {
         self.provider_id.as_deref().map(instance_of)
+    }
+
+    /// The node's zone, by today's label or else by the one before it.
+    pub(crate) fn zone(&self) -> Option<&str> {
+        let zone = self.labels.get(Self::ZONE_LABEL);
+        zone.or_else(|| self.labels.get("failure-domain.beta.kubernetes.io/zone"))
+            .filter(|zone| !zone.is_empty())
     }
 
     /// Whether a pod with this node selector and affinity may run here.

@@ -21,6 +21,7 @@ mod replacement;
 mod residents;
 mod room;
 mod scene;
+mod score;
 mod shape;
 mod sieve;
 mod stand_in;

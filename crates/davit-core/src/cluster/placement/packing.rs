@@ -3,6 +3,7 @@
 use super::{
     fleet::NodeId,
     scene::{ClassId, Scene},
+    score::Replicas,
 };
 
 /// A small departure is packed this often, so that a pod which is left out one time in ten is nearly always seen to be.
@@ -20,15 +21,16 @@ const CHOICES_IN_CROWD: usize = 32;
 const CHOICES: usize = 3;
 /// Once a pod has one node, it looks at no more than this many others for each further choice.
 const LOOKS_PER_CHOICE: usize = 4;
+/// The range of the luck that stands for the scores that davit does not work out, such as preferred affinity.
+const UNREAD_SCORES: f64 = 1.0;
 
-/// Which node a packing prefers. The scheduler's own is the emptiest, and preferred affinity or spread, which davit
-/// does not read, can outweigh that.
+/// Which node a packing prefers.
 #[derive(Clone, Copy)]
 enum Taste {
     Emptiest,
     Any,
     Fullest,
-    /// The emptiest, give or take half a node, which stands for the scheduler's other scores.
+    /// The one with the best score, give or take [`UNREAD_SCORES`].
     Likely,
 }
 
@@ -61,6 +63,8 @@ struct Packer<'s, 'f, 'a> {
     is_crowd: bool,
     /// The position among the open nodes at which the next search begins.
     start: usize,
+    /// By class, where its replicas are at this point of a likely packing.
+    replicas: Vec<Option<Replicas<'a>>>,
 }
 
 impl Scene<'_, '_> {
@@ -104,7 +108,14 @@ impl Scene<'_, '_> {
         let mut all: Vec<_> =
             self.classes.iter().map(|it| Placed { fewest: it.count, most: 0, expected: 0 }).collect();
         let is_crowd = pods.len() <= CROWD_MAX;
-        let mut packer = Packer { scene: self, dice: Dice(1), taste: Taste::Emptiest, is_crowd, start: 0 };
+        let mut packer = Packer {
+            scene: self,
+            dice: Dice(1),
+            taste: Taste::Emptiest,
+            is_crowd,
+            start: 0,
+            replicas: Vec::new(),
+        };
         let began = fleet.work();
         for round in 0..PACKINGS_MAX {
             if round >= TASTES.len() && fleet.work() - began > WORK_ENOUGH {
@@ -147,10 +158,12 @@ impl Packer<'_, '_, '_> {
 
     /// Packs as the scheduler is likely to, with no class held back, to tell bad luck that is rare from the usual.
     fn raise_expected(&mut self, pods: &mut [ClassId], all: &mut [Placed]) -> Option<()> {
+        let staying: Vec<_> = (0..all.len()).map(|class| Replicas::of(self.scene, class)).collect();
         let (began, mut packings) = (self.scene.fleet.work(), Vec::new());
         self.taste = Taste::Likely;
         while packings.len() < PACKINGS_MAX && self.scene.fleet.work() - began <= WORK_ENOUGH {
             self.shuffle(pods);
+            self.replicas.clone_from(&staying);
             packings.push(self.pack_once(pods)?);
         }
         for (class, placed) in all.iter_mut().enumerate() {
@@ -161,6 +174,10 @@ impl Packer<'_, '_, '_> {
             // So few packings would not show what is rare.
             let is_enough = counts.len() >= 2 * MISSES_ONE_IN;
             placed.expected = if is_enough { counts[counts.len() / MISSES_ONE_IN] } else { placed.fewest };
+        }
+        // Bad luck that is rare for each of many pods can still be certain for one of them.
+        if !packings.iter().any(|counts| counts.iter().zip(&*all).all(|(count, it)| *count >= it.expected)) {
+            all.iter_mut().for_each(|placed| placed.expected = placed.fewest);
         }
         Some(())
     }
@@ -190,6 +207,9 @@ impl Packer<'_, '_, '_> {
                 match if has_failed[class] { None } else { self.choose(class) } {
                     Some(node) => {
                         self.scene.land(class, node);
+                        if let Some(Some(replicas)) = self.replicas.get_mut(class) {
+                            replicas.add(self.scene, node);
+                        }
                         (placed[class], has_placed) = (placed[class] + 1, true);
                     }
                     None => {
@@ -218,38 +238,34 @@ impl Packer<'_, '_, '_> {
     }
 
     fn choose(&mut self, class: ClassId) -> Option<NodeId> {
-        let (scene, mut best) = (&*self.scene, None);
+        let (nodes, scene) = (self.candidates(class)?, &*self.scene);
+        let by_room = |sign: f64| nodes.iter().map(|node| sign * scene.free_share(class, *node)).collect();
+        // A hair's breadth of luck breaks ties.
+        let (scores, luck): (Vec<_>, _) = match self.taste {
+            Taste::Emptiest => (by_room(1.0), 1e-6),
+            Taste::Any => (vec![0.0; nodes.len()], 1.0),
+            Taste::Fullest => (by_room(-1.0), 1e-6),
+            Taste::Likely => (scene.scores(class, &nodes, self.replicas[class].as_ref()), UNREAD_SCORES),
+        };
+        let mut throw = || luck * self.dice.below(1 << 20) as f64 / f64::from(1 << 20);
+        let all = nodes.iter().zip(scores).map(|(node, score)| (*node, score + throw()));
+        all.max_by(|one, other| one.1.total_cmp(&other.1)).map(|(node, _)| node)
+    }
+
+    /// The next few nodes that admit a pod of the class.
+    fn candidates(&mut self, class: ClassId) -> Option<Vec<NodeId>> {
+        let scene = &*self.scene;
         let choices = if self.is_crowd { CHOICES_IN_CROWD } else { CHOICES };
-        let (mut found, mut looks_left, mut end) = (0, usize::MAX, self.start);
         let first = scene.search(class, self.start)?;
-        for position in (first..scene.open.len()).chain(0..first) {
-            let node = scene.open[position];
-            if scene.admits(class, node) {
-                let share =
-                    scene.room(node).share_left(&scene.classes[class].shape.needs, scene.fleet.nodes[node]);
-                let luck = self.dice.below(1 << 20) as f64 / f64::from(1 << 20);
-                // A hair's breadth of chance breaks ties.
-                let chance = luck * 1e-6;
-                let score = match self.taste {
-                    Taste::Emptiest => chance + share,
-                    Taste::Any => chance,
-                    Taste::Fullest => chance - share,
-                    Taste::Likely => luck + share,
-                };
-                if best.is_none_or(|(_, best)| score > best) {
-                    best = Some((node, score));
+        let mut nodes = Vec::with_capacity(choices);
+        for position in (first..scene.open.len()).chain(0..first).take(choices * LOOKS_PER_CHOICE) {
+            if nodes.len() < choices && scene.admits(class, scene.open[position]) {
+                nodes.push(scene.open[position]);
+                if !self.is_crowd {
+                    self.start = position + 1;
                 }
-                (found, looks_left, end) =
-                    (found + 1, looks_left.min(choices * LOOKS_PER_CHOICE), position + 1);
-            }
-            looks_left -= 1;
-            if found == choices || looks_left == 0 {
-                break;
             }
         }
-        if !self.is_crowd {
-            self.start = end;
-        }
-        best.map(|(node, _)| node)
+        Some(nodes)
     }
 }

@@ -59,6 +59,12 @@ impl NodeRule {
             || self.tolerations.iter().any(|it| it.matches(taint) == Some(true))
     }
 
+    /// Whether the node has a PreferNoSchedule taint. Only a toleration of every effect is kept that could excuse it.
+    pub fn shuns(&self, node: &Node) -> bool {
+        let is_tolerated = |taint| self.tolerations.iter().any(|it| it.matches(taint) == Some(true));
+        node.taints.iter().any(|taint| taint.effect == "PreferNoSchedule" && !is_tolerated(taint))
+    }
+
     pub fn tolerates_fence(&self) -> bool {
         self.tolerates(&CORDON) && self.tolerates(&FENCE)
     }

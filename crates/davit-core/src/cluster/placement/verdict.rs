@@ -6,13 +6,16 @@ use super::{
     Departure, Fit, Move, Placement,
     bound::{Bound, Optimist},
     contention::{self, Contender},
-    fleet::Fleet,
+    fleet::{Fleet, POD_WORK},
     packing::Placed,
     scene::{ClassId, Scene},
     shape::{Doubt, Shapes},
     surge_quota::{Shortage, Surges},
 };
-use crate::kernel::{NodeName, Unknown};
+use crate::{
+    cluster::Pod,
+    kernel::{NodeName, Unknown},
+};
 
 const FITS: &str = "A node has room for it.";
 const BY_CHOICE: &str =
@@ -77,13 +80,18 @@ pub(super) fn judge<'a>(
     };
     let mut scene = Scene::new(fleet, shapes, departure, moves.iter().enumerate().filter(is_made));
     let mut failures = HashMap::new();
-    for (class, outlook) in outlooks(&mut scene, shapes).into_iter().enumerate() {
-        for (position, placement) in verdicts(&mut scene, class, &outlook, departure, &mut failures) {
+    let outlooks = outlooks(&mut scene, shapes);
+    for (class, outlook) in outlooks.iter().enumerate() {
+        for (position, placement) in verdicts(&mut scene, class, outlook, departure, &mut failures) {
             all[position] = placement;
         }
     }
     for (placement, shortage) in all.iter_mut().zip(shortages) {
         match shortage {
+            Some(Shortage::Certain(why)) if may_free_quota(&scene, &outlooks, placement.pod) => {
+                let why = format!("{why} It would get some only if a pod of its namespace were preempted.");
+                (placement.verdict, placement.reason, placement.is_likely) = (Fit::Unknown, why, false);
+            }
             Some(Shortage::Certain(why)) => {
                 (placement.verdict, placement.reason, placement.is_likely) = (Fit::DoesNotFit, why, false);
             }
@@ -94,6 +102,17 @@ pub(super) fn judge<'a>(
         }
     }
     all
+}
+
+/// Whether a pod that may find no free room could preempt one in this pod's namespace.
+fn may_free_quota(scene: &Scene<'_, '_>, outlooks: &[Outlook], pod: &Pod) -> bool {
+    let short = scene.classes.iter().zip(outlooks).filter(|(class, it)| it.sure < class.count.min(it.most));
+    let preemptors = short.map(|(class, _)| &class.shape).filter(|it| !it.constraints().never_preempts);
+    let Some(priority) = preemptors.map(|shape| shape.priority).max() else { return false };
+    let neighbours = scene.fleet.view.pods().last_seen().in_namespace(&pod.meta.key.namespace);
+    neighbours
+        .inspect(|_| scene.fleet.charge(POD_WORK))
+        .any(|it| it.is_active() && it.node.is_some() && it.sizing.priority < priority)
 }
 
 fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlook> {
@@ -162,9 +181,11 @@ fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlo
     all
 }
 
-/// A rival counts only as far as some packing has placed it, or a pod that is stuck anyway would hold others up.
+/// A rival counts only as far as some packing has placed it, or a pod that is stuck anyway would hold others up. So
+/// does a class whose rivals would take every place that it could get.
 fn contender(scene: &Scene<'_, '_>, id: ClassId, bound: &Bound, placed: Placed) -> Option<Contender> {
-    let is_judged = !scene.classes[id].judged.is_empty();
+    let class = &scene.classes[id];
+    let is_judged = bound.most > class.count - class.judged.len();
     let count = if is_judged { bound.most } else { bound.most.min(placed.most) };
     let is_open = is_judged && placed.expected < bound.most;
     (count > 0 && !bound.nodes.is_empty()).then(|| Contender::new(id, count, bound, is_open))

@@ -6,7 +6,6 @@ use super::{
     apps::{App, Apps, Member},
     finding::{Finding, FindingKind, Severity, nodes_of},
     harms::Harms,
-    losses::zone_of,
     volumes,
     words::nodes,
 };
@@ -19,7 +18,7 @@ use crate::{
 pub(super) fn findings(apps: &Apps<'_>, scope: &BTreeSet<NodeName>, harms: &Harms<'_>) -> Vec<Finding> {
     let all_nodes = || apps.situation.view.nodes().iter();
     let zones: BTreeSet<_> =
-        all_nodes().filter(|node| !node.is_control_plane()).filter_map(zone_of).collect();
+        all_nodes().filter(|node| !node.is_control_plane()).filter_map(Node::zone).collect();
     let in_scope = || all_nodes().filter(|node| scope.contains(&node.name()));
     let mut findings = marked_nodes(in_scope());
     findings.extend(pinning_pods(apps, in_scope()));
@@ -42,7 +41,7 @@ pub(super) fn spread_by(label: &str) -> String {
 /// What happens to an app that is all in one zone, and the fix. `zone` is as in "zone a".
 pub(super) fn in_one_zone(zone: &str, ready: usize) -> (String, String) {
     let message = format!("It would be down if {zone} went, which has all {ready} of its Ready pods.");
-    (message, spread_by("topology.kubernetes.io/zone"))
+    (message, spread_by(Node::ZONE_LABEL))
 }
 
 /// An app that is down already has nothing for a what-if to take, so its other findings go. This one takes their place.
@@ -59,7 +58,7 @@ fn down_for_room(apps: &Apps<'_>, app: &App<'_>) -> Option<Finding> {
 
 fn one_zone(apps: &Apps<'_>, app: &App<'_>) -> Option<Finding> {
     let ready = apps.these(&app.members).filter(|member| member.is_ready());
-    let mut zones = ready.clone().map(|member| member.node.and_then(zone_of));
+    let mut zones = ready.clone().map(|member| member.node.and_then(Node::zone));
     let zone = zones.next()??;
     if app.is_task || app.ready < 2 || app.replicas < 2 || zones.any(|other| other != Some(zone)) {
         return None;

@@ -1,4 +1,4 @@
-//! Which nodes each what-if takes, and how a node's zone and its being spot are known.
+//! Which nodes each what-if takes, and how a spot node is known.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,7 +30,6 @@ const SPOT_LABELS: [(&str, &str, SignedDuration); 12] = [
     ("lifecycle", "Ec2Spot", AWS_NOTICE),
     ("lifecycle", "spot", AWS_NOTICE),
 ];
-const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 const ZONES_NAMED_MAX: usize = 12;
 
 /// A loss that a person asks about.
@@ -63,12 +62,6 @@ pub(super) struct WhatIf {
     pub nodes: BTreeSet<NodeName>,
 }
 
-/// The node's zone, by today's label or else by the one before it.
-pub(super) fn zone_of(node: &Node) -> Option<&str> {
-    let zone = node.labels.get(ZONE_LABEL).or(node.labels.get("failure-domain.beta.kubernetes.io/zone"));
-    zone.filter(|zone| !zone.is_empty())
-}
-
 /// How much notice the cloud gives before it takes the node, if that is a spot node.
 pub(super) fn spot_notice(node: &Node) -> Option<SignedDuration> {
     let has = |key, value: &str| node.labels.get(key).is_some_and(|found| found.eq_ignore_ascii_case(value));
@@ -86,7 +79,7 @@ pub(super) fn what_ifs(view: &ClusterView, losses: &[Loss]) -> Result<Vec<WhatIf
         return Ok(view.nodes().iter().map(|node| of_nodes(&[node.name()])).collect());
     }
     let mut zones: BTreeMap<&str, BTreeSet<NodeName>> = BTreeMap::new();
-    for (zone, node) in view.nodes().iter().filter_map(|node| Some((zone_of(node)?, node))) {
+    for (zone, node) in view.nodes().iter().filter_map(|node| Some((node.zone()?, node))) {
         zones.entry(zone).or_default().insert(node.name());
     }
     let of_zone = |(zone, nodes): (&&str, &BTreeSet<NodeName>)| WhatIf {
@@ -98,7 +91,7 @@ pub(super) fn what_ifs(view: &ClusterView, losses: &[Loss]) -> Result<Vec<WhatIf
     for loss in losses {
         match loss {
             Loss::EachZone | Loss::Zone(_) if zones.is_empty() => {
-                return Err(format!("No node has the label {ZONE_LABEL}; name the nodes with -l."));
+                return Err(format!("No node has the label {}; name the nodes with -l.", Node::ZONE_LABEL));
             }
             Loss::EachZone => all.extend(zones.iter().map(of_zone)),
             Loss::Zone(typed) => {
