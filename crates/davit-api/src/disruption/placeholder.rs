@@ -35,7 +35,13 @@ pub(super) fn create_placeholder(placeholder: &Placeholder) -> Request {
     });
     let metadata = json!({
         "name": key.name,
-        "labels": {PLACEHOLDER_LABEL: record.uid, WORKLOAD_LABEL: workload, "sidecar.istio.io/inject": "false"},
+        "labels": {
+            PLACEHOLDER_LABEL: record.uid,
+            WORKLOAD_LABEL: workload,
+            // Admission policies and dashboards often expect every pod to have this one.
+            "app": "davit-placeholder",
+            "sidecar.istio.io/inject": "false",
+        },
         "annotations": {
             "davit.dev/stands-for": original.to_string(),
             "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
