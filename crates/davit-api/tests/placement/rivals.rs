@@ -106,6 +106,13 @@ fn a_pod_that_is_stuck_anyway_holds_up_none_that_could_preempt() {
 }
 
 #[test]
+fn a_pod_that_would_fit_is_contended_if_another_could_preempt_its_way_into_the_room() {
+    let mut cluster = Cluster::of("a0 a1");
+    cluster.pod("old-0", "a1", [cpu(2), spec(json!({"priority": -1}))]).pod("batch-0", "a0", [cpu(2)]);
+    assert_eq!(cluster.pod("web-0", "a0", [cpu(3), spec(json!({"priority": 1}))]).verdicts(), "cc");
+}
+
+#[test]
 fn a_resized_pod_may_use_the_room_that_it_leaves() {
     let mut cluster = Cluster::of("a0");
     cluster.pod("web-0", "a0", [cpu(3)]);

@@ -178,7 +178,10 @@ impl<'a> Contest<'_, '_, '_, 'a> {
         {
             return;
         }
-        for member in rivals.iter().filter(|it| it.is_open) {
+        // No packing preempts, so one that was placed in all of them may yet lose its place to a higher priority.
+        let open = rivals.iter().filter(|it| it.is_open).map(|it| &self.class(it).shape);
+        let highest = open.filter(|it| !it.constraints().never_preempts).map(|it| it.priority).max();
+        for member in rivals.iter().filter(|it| it.is_open || Some(self.class(it).shape.priority) < highest) {
             reasons[member.class].get_or_insert_with(|| {
                 let others = rivals.iter().filter(|it| it.class != member.class).take(RIVALS_NAMED_MAX);
                 let names: Vec<_> = others.map(|it| self.class(it).pod.meta.key.to_string()).collect();

@@ -176,6 +176,7 @@ fn outlooks<'a>(scene: &mut Scene<'_, 'a>, shapes: &mut Shapes<'a>) -> Vec<Outlo
     for (outlook, reason) in all.iter_mut().zip(contention::find(&optimist, &contenders)) {
         if let Some(reason) = reason {
             (outlook.why, outlook.is_contended) = (reason, true);
+            outlook.fewest = outlook.fewest.min(outlook.most.saturating_sub(1));
         }
     }
     all
