@@ -73,4 +73,14 @@ pub const FAULTS: &[Fault] = &[
             replacement: "ANCHOR PLANTED ||",
         }],
     ),
+    fix(
+        "a_second_leader_leaves_open_a_node_that_was_given_back",
+        Some(4),
+        "budgets-hold",
+        &[Edit {
+            file: "davit-core/src/disruption/budget/gate.rs",
+            anchor: "!may_be_given_back {",
+            replacement: "(PLANTED || !may_be_given_back) {",
+        }],
+    ),
 ];

@@ -64,7 +64,10 @@ fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut
     // A drain that had its slot goes on, and so does one that has no pod left to spare.
     let is_committed =
         record.has_started() && (record.status.exemption.is_none() || record.status.emptied_at.is_some());
-    if is_committed {
+    // Another leader may have given a stuck drain's node back, and its slot away, before this one has seen the record.
+    let may_be_given_back =
+        node.fence().is_none() && record.status.stuck_since.is_some() && record.status.emptied_at.is_none();
+    if is_committed && !may_be_given_back {
         return false;
     }
     if !can_wait(situation, record, node, timer) {

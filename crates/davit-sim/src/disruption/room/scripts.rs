@@ -17,6 +17,7 @@ scripts![
     placeholders_bring_the_node_that_a_drain_needs,
     placeholders_go_with_a_record_that_is_deleted_between_leaders,
     a_stuck_drain_gives_way,
+    a_second_leader_leaves_open_a_node_that_was_given_back,
 ];
 
 fn large(nodes: &[usize]) -> Scenario {
@@ -78,13 +79,38 @@ fn placeholders_go_with_a_record_that_is_deleted_between_leaders() -> Scenario {
     )
 }
 
+fn pinned() -> Scenario {
+    let app = App { min_available: Some(1), ..App::new("app0", &[0]) };
+    Scenario::default().with_policy(1, "GiveBack").with_app(app)
+}
+
 fn a_stuck_drain_gives_way() -> Scenario {
-    let pinned = App { min_available: Some(1), ..App::new("app0", &[0]) };
-    Scenario::default().with_policy(1, "GiveBack").with_app(pinned).with_steps(async |sim| {
+    pinned().with_steps(async |sim| {
         sim.start_davit();
         sim.drain(0);
         sim.until(node_is_fenced(0)).await;
         sim.drain(1);
         sim.wait(20.0).await;
+    })
+}
+
+fn a_second_leader_leaves_open_a_node_that_was_given_back() -> Scenario {
+    pinned().with_settings(|it| it.gives_way_soon = true).with_steps(async |sim| {
+        let (first, second) = (sim.start_davit(), sim.start_davit());
+        sim.drain(0);
+        sim.until(Point::new("a drain is stuck", |state| {
+            state.store().all(Kind::Record).any(|record| !record.status()["stuckSince"].is_null())
+        }))
+        .await;
+        sim.wait(10.0).await;
+        second.lose_sight_of(Kind::Record);
+        second.on("get NodeDisruption*", Strike::Lose);
+        let fence = second.on("patch Node node-0", Strike::Delay(2));
+        sim.drain(1);
+        sim.until(node_is_fenced(1)).await;
+        first.freeze();
+        sim.wait(3.0).await;
+        fence.lift();
+        first.thaw();
     })
 }

@@ -51,6 +51,14 @@ fn a_stuck_drain_keeps_its_node_if_nobody_could_use_the_slot() {
 }
 
 #[test]
+fn a_stuck_drain_whose_fence_someone_has_removed_starts_again() {
+    let mut world = stuck(Cause::Manual, json!({}));
+    world.advance_to(100);
+    world.change(0, |node| (node.note, node.taints, node.cordoned) = (None, Vec::new(), false));
+    assert_eq!((world.fenced(), world.phase("r0")), (vec![0], Phase::Draining));
+}
+
+#[test]
 fn a_sick_node_is_not_reopened_and_a_wait_for_jobs_is_not_cut_short() {
     let mut world = stuck(Cause::Unhealthy, json!({}));
     world.ask(1, Cause::Manual, None);
