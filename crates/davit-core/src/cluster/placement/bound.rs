@@ -35,7 +35,7 @@ pub(super) struct Bound {
 pub(super) struct Optimist<'s, 'f, 'a> {
     pub scene: &'s Scene<'f, 'a>,
     /// For each node on which a pod may preempt: the priority below which its pods may go, and its room without them.
-    preemptions: Vec<Option<(i32, Rc<Room>)>>,
+    preemptions: Vec<Option<(i32, Rc<Room<'a>>)>>,
     /// By twin, the room on each node.
     places: RefCell<HashMap<ClassId, Places>>,
 }
@@ -60,7 +60,7 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
         shapes.sort_by_key(|shape| Reverse(shape.priority));
         let mut preemptions = vec![None; fleet.nodes.len()];
         for &node in &scene.open {
-            let mut last: Option<(i32, Rc<Room>)> = None;
+            let mut last: Option<(i32, Rc<Room<'a>>)> = None;
             for shape in shapes.iter().take_while(|shape| shape.priority > fleet.room(node).lowest_priority) {
                 fleet.charge(1);
                 if !shape.allows(fleet, node) || fleet.is_spent() {
@@ -88,7 +88,7 @@ impl<'s, 'f, 'a> Optimist<'s, 'f, 'a> {
         self.preemptions.iter().any(Option::is_some)
     }
 
-    pub fn room(&self, node: NodeId) -> &Room {
+    pub fn room(&self, node: NodeId) -> &Room<'a> {
         self.preemptions[node].as_ref().map_or_else(|| self.scene.room(node), |(_, room)| room)
     }
 

@@ -2,15 +2,15 @@
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     rc::Rc,
 };
 
 use super::{
     residents::Residents,
-    room::{Needs, Room, Stock},
+    room::{Needs, Room},
     topology::{Division, Domains},
-    volumes,
+    volumes::{Attached, CLAIM_WORK},
 };
 use crate::{
     cluster::{ClusterView, Node, Pod},
@@ -40,9 +40,9 @@ pub(super) struct Fleet<'a> {
     pub residents: Residents<'a>,
     ids: OnceCell<HashMap<&'a str, NodeId>>,
     searches: Cell<usize>,
-    rooms: Vec<OnceCell<Rc<Room>>>,
+    rooms: Vec<OnceCell<Rc<Room<'a>>>>,
     /// The room that a node would have without its pods below some priority.
-    preempted_rooms: RefCell<HashMap<(NodeId, i32), Rc<Room>>>,
+    preempted_rooms: RefCell<HashMap<(NodeId, i32), Rc<Room<'a>>>>,
     domains: RefCell<HashMap<Division, Rc<Domains<'a>>>>,
     work: Cell<usize>,
     work_max: Cell<usize>,
@@ -96,7 +96,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// What the node has left while all of its pods stay.
-    pub fn room(&self, node: NodeId) -> &Rc<Room> {
+    pub fn room(&self, node: NodeId) -> &Rc<Room<'a>> {
         self.rooms[node].get_or_init(|| {
             let load = self.view.loads.of(&self.nodes[node].name());
             let unusual = load.iter().flat_map(|load| &load.unusual).map(Held::get);
@@ -109,12 +109,12 @@ impl<'a> Fleet<'a> {
     }
 
     /// What the node would have left if a pod of this priority preempted all that it may.
-    pub fn room_preempted(&self, node: NodeId, priority: i32) -> Rc<Room> {
+    pub fn room_preempted(&self, node: NodeId, priority: i32) -> Rc<Room<'a>> {
         let room = || Rc::new(self.room_without(node, |pod| pod.sizing.priority < priority));
         self.preempted_rooms.borrow_mut().entry((node, priority)).or_insert_with(room).clone()
     }
 
-    pub fn room_without(&self, node: NodeId, is_gone: impl Fn(&Pod) -> bool) -> Room {
+    pub fn room_without(&self, node: NodeId, is_gone: impl Fn(&Pod) -> bool) -> Room<'a> {
         let staying = self.view.pods_on(&self.nodes[node].name()).filter(|pod| counts(pod) && !is_gone(pod));
         self.room_beside(node, staying, |room, pod| {
             room.take(&Needs::held_by(pod));
@@ -127,22 +127,22 @@ impl<'a> Fleet<'a> {
         &self,
         node: NodeId,
         pods: impl Iterator<Item = &'a Pod>,
-        take: fn(&mut Room, &Pod),
-    ) -> Room {
+        take: fn(&mut Room<'a>, &Pod),
+    ) -> Room<'a> {
         let node = self.nodes[node];
         let limits = self.view.csi_nodes.get(&node.meta.key).map_or(&[][..], |it| &it.limits);
-        let (mut room, mut attached) = (Room::empty(node, limits), BTreeSet::new());
+        let (mut room, mut mounting) = (Room::empty(node, limits), Vec::new());
         self.charge(4 * POD_WORK);
         for pod in pods {
             self.charge(POD_WORK + pod.sizing.containers.len());
             take(&mut room, pod);
-            if !limits.is_empty() {
-                attached.extend(volumes::attached_for(self, pod));
+            let claims = pod.template.claims.len() + pod.template.own_claims.len();
+            if claims > 0 && !limits.is_empty() {
+                self.charge(claims * CLAIM_WORK);
+                mounting.push(pod);
             }
         }
-        for (driver, _) in attached {
-            room.add(&Stock::Attachments(driver.clone()), -1);
-        }
+        room.attached = (!mounting.is_empty()).then(|| Attached::new(self.view, mounting).into());
         room
     }
 

@@ -81,7 +81,11 @@ impl Scene<'_, '_> {
             return false;
         }
         let (mut lacks_resource, mut lacks_attachment) = (false, false);
-        for (stock, _) in shape.needs.amounts().filter(|(stock, amount)| *amount > room.left(stock)) {
+        for (stock, amount) in shape.needs.amounts() {
+            // The filter for attach limits is never reached by a pod that lacks a resource.
+            if (lacks_resource && matches!(stock, Stock::Attachments(_))) || amount <= room.left(stock) {
+                continue;
+            }
             match stock {
                 Stock::Pods => tell("Too many pods".into()),
                 Stock::Cpu => tell("Insufficient cpu".into()),

@@ -2,9 +2,9 @@
 //!
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/master/pkg/scheduler/framework/plugins/noderesources/fit.go>
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{borrow::Cow, collections::BTreeSet, rc::Rc};
 
-use super::load::Load;
+use super::{load::Load, volumes::Attached};
 use crate::{
     cluster::{Amounts, HostPort, Node, Pod, ResizeStage, Resource, Sizing, highest},
     kernel::{Name, Quantity},
@@ -100,18 +100,20 @@ impl Needs {
 }
 
 /// What a node has left. An amount is negative where the node is overcommitted.
-#[derive(Clone, Debug)]
-pub(super) struct Room {
+#[derive(Clone)]
+pub(super) struct Room<'a> {
     pods: i64,
     cpu: i64,
     memory: i64,
     others: Vec<(Stock, i64)>,
     ports: Vec<HostPort>,
+    /// The volumes of the pods that were there first, which `others` leaves out.
+    pub attached: Option<Rc<Attached<'a>>>,
     /// The lowest priority among the node's pods.
     pub lowest_priority: i32,
 }
 
-impl Room {
+impl Room<'_> {
     /// The room of a node that has no pod. A node that states no limit on pods is taken to have none.
     pub fn empty(node: &Node, attach_limits: &[(Name, u32)]) -> Self {
         let (mut pods, mut others) = (i64::MAX, Vec::new());
@@ -126,7 +128,7 @@ impl Room {
             attach_limits.iter().map(|(driver, most)| (Stock::Attachments(driver.clone()), (*most).into())),
         );
         let (cpu, memory) = (millis(node.allocatable.cpu), millis(node.allocatable.memory));
-        Self { pods, cpu, memory, others, ports: Vec::new(), lowest_priority: i32::MAX }
+        Self { pods, cpu, memory, others, ports: Vec::new(), attached: None, lowest_priority: i32::MAX }
     }
 
     /// What is left of the stock. A driver without a limit can attach any number of volumes.
@@ -137,7 +139,8 @@ impl Room {
             Stock::Cpu => self.cpu,
             Stock::Memory => self.memory,
             Stock::Named(_) => listed().unwrap_or(0),
-            Stock::Attachments(_) => listed().unwrap_or(i64::MAX),
+            Stock::Attachments(driver) => listed()
+                .map_or(i64::MAX, |left| left - self.attached.as_ref().map_or(0, |it| it.count(driver))),
         }
     }
 
@@ -206,7 +209,7 @@ impl Room {
         }
     }
 
-    pub fn add(&mut self, stock: &Stock, amount: i64) {
+    fn add(&mut self, stock: &Stock, amount: i64) {
         if let Some((_, left)) = self.others.iter_mut().find(|(it, _)| it == stock) {
             *left = left.saturating_add(amount);
         }

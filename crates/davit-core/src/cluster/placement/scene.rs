@@ -64,7 +64,7 @@ pub(super) struct Scene<'f, 'a> {
     /// The pods that give up their room, each with the class of its replacement.
     leavers: HashMap<&'a Key, ClassId>,
     /// The room of each node where it differs from the fleet's.
-    rooms: Vec<Option<Box<Room>>>,
+    rooms: Vec<Option<Box<Room<'a>>>>,
     /// By twin, that no node has room at this point of the packing.
     is_full: Vec<Cell<bool>>,
     /// The pods that the current packing has placed, in order.
@@ -249,7 +249,7 @@ impl<'f, 'a> Scene<'f, 'a> {
     }
 
     /// What the node has left at this point of the packing.
-    pub fn room(&self, node: NodeId) -> &Room {
+    pub fn room(&self, node: NodeId) -> &Room<'a> {
         self.rooms[node].as_deref().unwrap_or_else(|| self.fleet.room(node))
     }
 

@@ -3,6 +3,7 @@
 //! Upstream: <https://github.com/kubernetes/kubernetes/blob/master/pkg/scheduler/framework/plugins/nodevolumelimits/csi.go>
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -12,7 +13,7 @@ use super::{
     shape::Doubt,
 };
 use crate::{
-    cluster::{NodeTerm, Pod, Volume, VolumeTopology},
+    cluster::{ClusterView, NodeTerm, Pod, Volume, VolumeTopology},
     kernel::{Key, Name, Requirement, Unknown},
 };
 
@@ -24,16 +25,36 @@ pub(super) fn names_hosts(terms: &[NodeTerm]) -> bool {
     !terms.is_empty() && terms.iter().all(|term| term.labels.0.iter().chain(&term.fields.0).any(is_host))
 }
 
-fn bound_to<'a>(fleet: &Fleet<'a>, pod: &Pod, claim: &Name) -> Option<&'a Volume> {
-    fleet.charge(4 * POD_WORK);
-    let claim = fleet.view.volume_claims.get(&Key::new(pod.meta.key.namespace.clone(), claim.clone()))?;
-    fleet.view.volumes.named(claim.volume.as_ref()?)
+/// The work of finding a claim's volume.
+pub(super) const CLAIM_WORK: usize = 4 * POD_WORK;
+
+fn bound_to<'a>(view: &'a ClusterView, pod: &Pod, claim: &Name) -> Option<&'a Volume> {
+    let claim = view.volume_claims.get(&Key::new(pod.meta.key.namespace.clone(), claim.clone()))?;
+    view.volumes.named(claim.volume.as_ref()?)
 }
 
-/// The driver and the handle of each CSI volume that the pod has.
-pub(super) fn attached_for<'a>(fleet: &Fleet<'a>, pod: &Pod) -> Vec<&'a (Name, Name)> {
-    let claims = pod.template.claims.iter().chain(&pod.template.own_claims);
-    claims.filter_map(|claim| bound_to(fleet, pod, claim)?.csi.as_ref()).collect()
+/// The CSI volumes of some pods. Finding them on every node would be the largest part of a verdict, so they are found
+/// only for a node that has all else that a pod with a volume needs.
+pub(super) struct Attached<'a> {
+    view: &'a ClusterView,
+    pods: Vec<&'a Pod>,
+    /// The driver and the handle of each.
+    volumes: OnceCell<BTreeSet<&'a (Name, Name)>>,
+}
+
+impl<'a> Attached<'a> {
+    pub fn new(view: &'a ClusterView, pods: Vec<&'a Pod>) -> Self {
+        Self { view, pods, volumes: OnceCell::new() }
+    }
+
+    pub fn count(&self, driver: &Name) -> i64 {
+        let of_pod = |pod: &&'a Pod| {
+            let (pod, claims) = (*pod, pod.template.claims.iter().chain(&pod.template.own_claims));
+            claims.filter_map(move |claim| bound_to(self.view, pod, claim)?.csi.as_ref())
+        };
+        let volumes = self.volumes.get_or_init(|| self.pods.iter().flat_map(of_pod).collect());
+        volumes.iter().filter(|(own, _)| own == driver).count() as i64
+    }
 }
 
 /// The volumes of a pod's replacement.
@@ -61,10 +82,11 @@ impl Mounts {
     fn read(&mut self, fleet: &Fleet<'_>, pod: &Pod, is_surged: bool) -> Result<(), Unknown> {
         let claims = fleet.view.volume_claims().known()?;
         fleet.view.volumes().known()?;
+        fleet.charge(CLAIM_WORK * (pod.template.claims.len() + pod.template.own_claims.len()));
         let mut seen = BTreeSet::new();
         for name in &pod.template.claims {
             let key = Key::new(pod.meta.key.namespace.clone(), name.clone());
-            let (Some(claim), Some(volume)) = (claims.get(&key), bound_to(fleet, pod, name)) else {
+            let (Some(claim), Some(volume)) = (claims.get(&key), bound_to(fleet.view, pod, name)) else {
                 self.doubt = Some(Doubt::Unbound(name.clone()));
                 continue;
             };
@@ -82,7 +104,7 @@ impl Mounts {
         }
         // The replacement gets new volumes. A driver that is not tied to a host is taken to make them on any node.
         for name in &pod.template.own_claims {
-            let volume = bound_to(fleet, pod, name).filter(|it| !names_hosts(&it.topology.node_terms));
+            let volume = bound_to(fleet.view, pod, name).filter(|it| !names_hosts(&it.topology.node_terms));
             match volume.and_then(|it| it.csi.as_ref()) {
                 Some((driver, _)) => self.attach(driver, true),
                 None => self.doubt = Some(Doubt::Ephemeral),
