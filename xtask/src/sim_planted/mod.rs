@@ -11,12 +11,13 @@ mod room;
 
 use std::{collections::BTreeSet, path::PathBuf, process::Command};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 /// The environment variable that names the one fault that is switched on.
 const SWITCH: &str = "PLANTED_FAULT";
 /// A search ends at its first failure. The rarest faults show in one seed of some thousands.
 const SEEDS: &str = "20000";
+const SWEEPS_MAX: usize = 4;
 
 /// Something wrong that the simulator must notice.
 struct Fault {
@@ -96,16 +97,28 @@ impl Simulator {
         Ok((output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned()))
     }
 
+    /// A sweep stops at its first failures. A fault may trip another check first, so the search goes on past those.
     fn search(&self, fault: &str, with: &str, checks: &[&str]) -> Result<String> {
-        let (_, report) = self.run(fault, &["--seeds", SEEDS, "--with", with])?;
-        let failures: Vec<_> =
-            report.lines().filter_map(|line| line.strip_prefix("seed ")?.split_once(" failed ")).collect();
-        let expected = failures.iter().find(|(_, why)| checks.iter().any(|check| why.starts_with(check)));
-        let (seed, why) = expected.with_context(|| {
-            format!("{} did not object; the failures were {failures:?}", checks.join(" or "))
-        })?;
-        ensure!(self.run("", &["--seed", seed])?.0, "seed {seed} fails with nothing planted");
-        Ok(format!("seed {seed} failed {why}"))
+        let (mut from, mut others) = (0, Vec::new());
+        for _ in 0..SWEEPS_MAX {
+            let (_, report) =
+                self.run(fault, &["--from", &from.to_string(), "--seeds", SEEDS, "--with", with])?;
+            let failures: Vec<_> = report
+                .lines()
+                .filter_map(|line| line.strip_prefix("seed ")?.split_once(" failed "))
+                .collect();
+            let expected = failures.iter().find(|(_, why)| checks.iter().any(|check| why.starts_with(check)));
+            if let Some((seed, why)) = expected {
+                ensure!(self.run("", &["--seed", seed])?.0, "seed {seed} fails with nothing planted");
+                return Ok(format!("seed {seed} failed {why}{}", others.concat()));
+            }
+            others.extend(failures.iter().map(|(seed, why)| format!("\n  also, seed {seed} failed {why}")));
+            let Some(last) = failures.iter().filter_map(|(seed, _)| seed.parse::<u64>().ok()).max() else {
+                break;
+            };
+            from = last + 1;
+        }
+        bail!("{} did not object{}", checks.join(" or "), others.concat())
     }
 
     fn play(&self, script: &str, check: &str) -> Result<String> {
