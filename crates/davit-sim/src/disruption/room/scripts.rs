@@ -105,12 +105,14 @@ fn a_second_leader_leaves_open_a_node_that_was_given_back() -> Scenario {
         sim.wait(10.0).await;
         second.lose_sight_of(Kind::Record);
         second.on("get NodeDisruption*", Strike::Lose);
-        let fence = second.on("patch Node node-0", Strike::Delay(2));
+        second.on("patch Node node-0", Strike::Delay(2)).once();
+        // Any other write to the Node would make the late fence conflict.
+        sim.on("patch Node node-0 status", Strike::Lose);
         sim.drain(1);
         sim.until(node_is_fenced(1)).await;
         first.freeze();
         sim.wait(3.0).await;
-        fence.lift();
+        sim.lift_all();
         first.thaw();
     })
 }
