@@ -76,7 +76,7 @@ pub const FAULTS: &[Fault] = &[
     fix(
         "a_second_leader_leaves_open_a_node_that_was_given_back",
         Some(4),
-        "budgets-hold",
+        "script-expectation",
         &[Edit {
             file: "davit-core/src/disruption/budget/gate.rs",
             anchor: "!may_be_given_back {",

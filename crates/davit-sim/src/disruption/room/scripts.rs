@@ -102,7 +102,8 @@ fn a_second_leader_leaves_open_a_node_that_was_given_back() -> Scenario {
             state.store().all(Kind::Record).any(|record| !record.status()["stuckSince"].is_null())
         }))
         .await;
-        sim.wait(10.0).await;
+        // As with the default time-out, the slot is by then too old to fence on.
+        sim.wait(20.0).await;
         second.lose_sight_of(Kind::Record);
         second.on("get NodeDisruption*", Strike::Lose);
         second.on("patch Node node-0", Strike::Delay(2)).once();
@@ -111,7 +112,7 @@ fn a_second_leader_leaves_open_a_node_that_was_given_back() -> Scenario {
         sim.drain(1);
         sim.until(node_is_fenced(1)).await;
         first.freeze();
-        sim.wait(3.0).await;
+        sim.expect_throughout(3, !node_is_fenced(0)).await;
         sim.lift_all();
         first.thaw();
     })
