@@ -57,6 +57,14 @@ overridePDBs: true
 policies: true
 # Start a replacement before evicting a pod of a Deployment that opts in. davit may then patch every Deployment and HPA.
 surge: false
+# Protect the evictions that other tools ask for; see docs/how-to/guard-evictions.md.
+guard:
+  # The controller then serves a webhook on pods/eviction, which fails open. This turns surge on too.
+  enabled: false
+  # The control plane of a private GKE cluster reaches pods only on 443 and 10250. With hostNetwork, 10250 is the kubelet's, so choose another.
+  webhookPort: 10250
+  # An issuerRef, as in sizing.certManagerIssuer. Empty has davit make its own certificates.
+  certManagerIssuer: {}
 # The pods that ask an autoscaler for the room that a voluntary drain lacks; see docs/how-to/make-room-for-a-drain.md.
 placeholders:
   # davit may then create and delete pods in its own namespace.

@@ -112,6 +112,12 @@ groups:
     annotations:
       summary: davit deleted a pod past its PodDisruptionBudget to meet a deadline.
       description: A warning Event on the pod names the budget. Check that the workload has recovered.
+  - alert: DavitEvictionsUnprotected
+    expr: sum by (job, reason) (increase(davit_eviction_reviews_total{job="davit/davit", reason=~"FailedOpen|HoldRanOut"}[15m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: The guard let an eviction through because its hold ran out, or because davit could not act.
+      description: The replicas' logs name the pod and the caller. Run davit report to see what it did to the apps.
   - alert: DavitMalformedNotices
     expr: sum by (job) (increase(davit_queue_messages_total{job="davit/davit", kind="malformed"}[15m])) > 0
     labels: {severity: warning}

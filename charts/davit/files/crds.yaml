@@ -66,12 +66,88 @@ spec:
                 - InstanceStopped
                 - Unhealthy
                 - Rollout
+                - Eviction
                 type: string
               deadline:
                 description: "When the machine goes, such as 2027-01-01T12:00:00Z. It is hard: grace is cut to fit, and PodDisruptionBudgets give way in time. A drain that begins more than 5 minutes after it, as after an outage of davit, overrides nothing."
                 format: date-time
                 nullable: true
                 type: string
+              eviction:
+                description: >-
+                  Who is evicting, for the cause Eviction. The guard writes it. davit then raises
+                  no fence and evicts nothing itself.
+                nullable: true
+                properties:
+                  admittedAt:
+                    description: When the guard let the node go ahead with no slot.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  askedAt:
+                    description: When it last asked, to within 10 s.
+                    format: date-time
+                    type: string
+                  pods:
+                    default: []
+                    description: "The pods whose eviction has been held, and is still asked for: the first 250."
+                    items:
+                      description: A pod whose eviction has been held.
+                      properties:
+                        askedAt:
+                          description: When it was last asked for.
+                          format: date-time
+                          type: string
+                        pod:
+                          description: The pod, as namespace/name.
+                          maxLength: 317
+                          type: string
+                        since:
+                          description: When it was first held. The bound on its hold counts from then.
+                          format: date-time
+                          type: string
+                        uid:
+                          description: Its UID.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - askedAt
+                      - pod
+                      - since
+                      - uid
+                      type: object
+                    maxItems: 250
+                    type: array
+                  reason:
+                    description: Why it evicts. Pods that read their annotations are told this.
+                    enum:
+                    - Unknown
+                    - Consolidation
+                    - Drift
+                    - ScaleDown
+                    - Drain
+                    type: string
+                  tool:
+                    description: The tool that asked last, as told by its marks on the node and on the eviction.
+                    enum:
+                    - Other
+                    - Karpenter
+                    - ClusterAutoscaler
+                    - Descheduler
+                    type: string
+                  users:
+                    description: "The users and service accounts that have asked: the first 8."
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 8
+                    type: array
+                required:
+                - askedAt
+                - reason
+                - tool
+                - users
+                type: object
               force:
                 description: A Manual record may have a deadline only when this is true.
                 type: boolean
@@ -259,6 +335,10 @@ spec:
               rule: "!(has(oldSelf.cancelled) && oldSelf.cancelled) || (has(self.cancelled) && self.cancelled)"
             - message: only a Manual record may have giveUpAt
               rule: self.cause == 'Manual' || !has(self.giveUpAt)
+            - message: >-
+                the cause Eviction is for the records that the guard writes; to drain a node,
+                use Manual
+              rule: "has(self.eviction) ? self.cause == 'Eviction' && has(self.nodeUID) && !has(self.deadline) && !has(self.hook) && !has(self.rollout) : self.cause != 'Eviction'"
             - message: cause cannot change; create a new record
               rule: self.cause == oldSelf.cause
             - message: nodeName cannot change; create a new record
@@ -315,6 +395,7 @@ spec:
                       - Recreated
                       - WorkloadShort
                       - NoRoom
+                      - Deferred
                       type: string
                   required:
                   - message
@@ -331,6 +412,13 @@ spec:
                 description: >-
                   When that deadline became known or, for a scheduled drain, when it became due.
                   PodDisruptionBudgets keep the first half of the time from here to the deadline.
+                format: date-time
+                nullable: true
+                type: string
+              deferredSince:
+                description: >-
+                  When a pod first put the drain off, with davit.dev/window or davit.dev/not-now.
+                  drain.maxDeferral counts from then.
                 format: date-time
                 nullable: true
                 type: string
@@ -360,6 +448,8 @@ spec:
                 - Deadline
                 - Karpenter
                 - OtherDrain
+                - Admitted
+                - HoldRanOut
                 - null
                 nullable: true
                 type: string
@@ -618,6 +708,8 @@ spec:
                     - Pace
                     - NoRoom
                     - Retrying
+                    - Window
+                    - Deferred
                     type: string
                   since:
                     description: When the record joined the queue.
@@ -674,6 +766,7 @@ spec:
                         - Recreated
                         - WorkloadShort
                         - NoRoom
+                        - Deferred
                         type: string
                     required:
                     - message
@@ -862,6 +955,9 @@ spec:
     - jsonPath: .status.queued
       name: Queued
       type: integer
+    - jsonPath: .status.nextWindowAt
+      name: Next window
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -887,10 +983,10 @@ spec:
                   properties:
                     causes:
                       description: >-
-                        The causes that must keep to it. By default every voluntary one. Resize keeps
-                        only to a budget of 0. Nodes that are down for other causes still count against
-                        it. SpotInterruption, ScaleIn and InstanceStopped never wait, even if they are
-                        named.
+                        The causes that must keep to it. By default every voluntary one. Eviction is
+                        another tool's, under --guard-evictions. Resize keeps only to a budget of 0. Nodes
+                        that are down for other causes still count against it. SpotInterruption, ScaleIn
+                        and InstanceStopped never wait, even if they are named.
                       items:
                         enum:
                         - Manual
@@ -902,6 +998,7 @@ spec:
                         - Unhealthy
                         - Rollout
                         - Resize
+                        - Eviction
                         type: string
                       maxItems: 16
                       minItems: 1
@@ -989,7 +1086,13 @@ spec:
                       - InstanceStopped
                       - Unhealthy
                       - Rollout
+                      - Eviction
                       type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          another tool carries out an Eviction; limit it with budgets, windows and
+                          evictions
+                        rule: self != 'Eviction'
                     giveBackAfter:
                       description: >-
                         How long after the drain the node is given back. By default 1h. A Rebalance
@@ -1095,6 +1198,17 @@ spec:
                     - message: a length of time must be written as 90s, 30m, 1h30m or 2d
                       rule: >-
                         self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                  maxDeferral:
+                    description: >-
+                      The longest that pods may hold their node with davit.dev/window or
+                      davit.dev/not-now. By default 7d.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
                   stuckTimeout:
                     description: >-
                       How long pods may hold a voluntary drain up before it gives its node back, if
@@ -1141,6 +1255,37 @@ spec:
                       with the machine that replaces it.
                     nullable: true
                     type: boolean
+                type: object
+              evictions:
+                description: >-
+                  How long other tools' evictions from these nodes may be held. Needs
+                  --guard-evictions.
+                nullable: true
+                properties:
+                  maxHold:
+                    description: >-
+                      The longest that a pod's eviction is held. Its last third, up to 5m, is spent
+                      only on a replacement. By default 1h for Karpenter, cluster-autoscaler and the
+                      descheduler, and otherwise 12m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                  undoAfter:
+                    description: >-
+                      How long after the caller's last try a surge is undone, and at least 30s. By
+                      default 15m for cluster-autoscaler and the descheduler, and otherwise 5m, or 1m
+                      once the node is open.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
                 type: object
               nodeSelector:
                 description: "The nodes that the policy binds: its pool. By default every node."
@@ -1276,6 +1421,40 @@ spec:
                 - message: a length of time must be written as 90s, 30m, 1h30m or 2d
                   rule: >-
                     self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+              windows:
+                description: >-
+                  When voluntary work may start. With none, always. Work that is under way goes
+                  on when a window closes. At most 16.
+                items:
+                  properties:
+                    days:
+                      description: The days on which it opens, such as Sat or Mon-Fri. By default every day.
+                      items:
+                        maxLength: 64
+                        type: string
+                      maxItems: 7
+                      minItems: 1
+                      nullable: true
+                      type: array
+                    end:
+                      description: When it closes. A time before start is on the next day. By default 24:00.
+                      maxLength: 16
+                      nullable: true
+                      type: string
+                    start:
+                      description: When it opens, such as "22:00". By default 00:00.
+                      maxLength: 16
+                      nullable: true
+                      type: string
+                    timeZone:
+                      description: The time zone, such as Europe/Berlin. By default UTC.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                  type: object
+                maxItems: 16
+                nullable: true
+                type: array
             type: object
           status:
             description: The state of the policy's pool, as davit last counted it.
@@ -1381,6 +1560,11 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              nextWindowAt:
+                description: When the next window opens, while none is open.
+                format: date-time
+                nullable: true
+                type: string
               nodes:
                 description: The size of the pool, less the nodes that are still joining.
                 format: int32
@@ -1396,6 +1580,10 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              windowOpen:
+                description: Whether a window is open now. Only a policy that has windows says.
+                nullable: true
+                type: boolean
             type: object
         required:
         - spec

@@ -97,3 +97,10 @@ labels: {{- include "davit.labels" . | nindent 2 }}
 {{- define "davit.placeholderName" -}}
 placeholder.{{ include "davit.clusterName" . -}}
 {{- end -}}
+
+{{/* The guard's Service and Secret have this name. It is empty while the guard is off. */}}
+{{- define "davit.guardName" -}}
+{{- if and (default dict .Values.guard).enabled (not .Values.dryRun) -}}
+{{- include "davit.fullname" . | trunc 57 | trimSuffix "-" }}-guard
+{{- end -}}
+{{- end -}}

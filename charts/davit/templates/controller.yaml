@@ -6,11 +6,18 @@
 {{- $health := default dict .Values.nodeHealth }}
 {{- $resize := default dict .Values.resize }}
 {{- $management := default dict .Values.management }}
-{{- $managementMounts := list }}
-{{- $managementVolumes := list }}
+{{- $guard := include "davit.guardName" . }}
+{{- $guardPort := (default dict .Values.guard).webhookPort | default 10250 }}
+{{- $hasIssuer := and $guard .Values.guard.certManagerIssuer }}
+{{- $mounts := list }}
+{{- $volumes := list }}
 {{- with $management.kubeconfigSecret }}
-{{- $managementMounts = list (dict "name" "management" "mountPath" "/etc/davit-management" "readOnly" true) }}
-{{- $managementVolumes = list (dict "name" "management" "secret" (dict "secretName" .)) }}
+{{- $mounts = list (dict "name" "management" "mountPath" "/etc/davit-management" "readOnly" true) }}
+{{- $volumes = list (dict "name" "management" "secret" (dict "secretName" .)) }}
+{{- end }}
+{{- if $hasIssuer }}
+{{- $mounts = append $mounts (dict "name" "tls" "mountPath" "/etc/davit-tls" "readOnly" true) }}
+{{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" (printf "%s-tls" $guard))) }}
 {{- end }}
 {{- /* With the built-in controllers off, nothing would move a Deployment's pod off a dead node. */}}
 {{- $isOnControlPlane := and (eq (include "davit.nodeHealth" .) "replace") (not .Values.dryRun) }}
@@ -84,7 +91,7 @@ spec:
           "hook-timeout-overrides-pdbs" .Values.lifecycleHooks.timeoutOverridesPDBs
           "lifecycle-hook-names" (join "," (default list .Values.lifecycleHooks.names))
           "karpenter" (default "off" .Values.karpenter)
-          "surge" .Values.surge
+          "surge" (or .Values.surge (ne $guard ""))
           "rollouts" (default dict .Values.rollouts).enabled
           "resize" $resize.enabled
           "min-replicas" $resize.minReplicas
@@ -107,6 +114,16 @@ spec:
         {{- if not (has (toString $value) (list "" "<nil>")) }}
         - {{ printf "--%s=%v" $flag $value | quote }}
         {{- end }}
+        {{- end }}
+        {{- if $guard }}
+        - --guard-evictions
+        - --webhook-service={{ $guard }}
+        - --admission-port={{ $guardPort }}
+        {{- end }}
+        {{- if $hasIssuer }}
+        - --tls-cert-file=/etc/davit-tls/tls.crt
+        - --tls-private-key=/etc/davit-tls/tls.key
+        - --client-ca-file=/etc/davit-tls/ca.crt
         {{- end }}
         {{- if include "davit.makesPlaceholders" . }}
         - --placeholder-priority-class={{ default (include "davit.placeholderName" .) .Values.placeholders.priorityClassName }}
@@ -152,6 +169,9 @@ spec:
         ports:
         - {name: metrics, containerPort: {{ $pod.metricsPort }}}
         - {name: probes, containerPort: {{ $pod.probesPort }}}
+        {{- if $guard }}
+        - {name: webhook, containerPort: {{ $guardPort }}}
+        {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: probes}
           periodSeconds: 10
@@ -167,10 +187,10 @@ spec:
         {{- with $pod.securityContext }}
         securityContext: {{- toYaml . | nindent 10 }}
         {{- end }}
-        {{- with concat (include "davit.webhookMounts" . | fromYamlArray) $managementMounts ($pod.extraVolumeMounts | default list) }}
+        {{- with concat (include "davit.webhookMounts" . | fromYamlArray) $mounts ($pod.extraVolumeMounts | default list) }}
         volumeMounts: {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with concat (include "davit.webhookVolumes" . | fromYamlArray) $managementVolumes ($pod.extraVolumes | default list) }}
+      {{- with concat (include "davit.webhookVolumes" . | fromYamlArray) $volumes ($pod.extraVolumes | default list) }}
       volumes: {{- toYaml . | nindent 6 }}
       {{- end }}
       {{- with $pod.nodeSelector }}

@@ -4,6 +4,7 @@
 {{- $hasHealth := ne $health "off" }}
 {{- $rollouts := default dict .Values.rollouts }}
 {{- $resizes := (default dict .Values.resize).enabled }}
+{{- $guard := include "davit.guardName" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "davit.clusterMetadata" . | nindent 2 }}
@@ -44,10 +45,10 @@ rules:
 - {apiGroups: [""], resources: [namespaces, persistentvolumes, resourcequotas], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
 {{- end }}
-{{- if or .Values.policies .Values.surge $hasHealth $resizes }}
+{{- if or .Values.policies .Values.surge $guard $hasHealth $resizes }}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
 {{- end }}
-{{- if or .Values.surge (include "davit.mayHaveSurged" .) }}
+{{- if or .Values.surge $guard (include "davit.mayHaveSurged" .) }}
 {{- $verbs := ternary "get, list, watch" "get, list, watch, patch" .Values.dryRun }}
 # The scale subresource could not store the original count in the same write.
 - {apiGroups: [apps], resources: [deployments], verbs: [{{ $verbs }}]}
@@ -99,6 +100,11 @@ rules:
 {{- if (default dict .Values.nodeHealth).clusterAPI }}
 - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, patch]}
 {{- end }}
+{{- if $guard }}
+# The guard stores what it is asked, and registers itself.
+- {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [create, patch]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ printf "%s.%s" $guard .Release.Namespace | quote }}], verbs: [get, patch]}
+{{- end }}
 {{- if or .Values.queueURL .Values.pollInstanceStatus }}
 # A notice makes a record, and may later move or withdraw it.
 - {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [create, patch]}
@@ -137,6 +143,9 @@ rules:
   resources: [configmaps]
   resourceNames: [{{ printf "%s-ledger" (include "davit.fullname" .) | quote }}]
   verbs: [get, list, watch{{ if not .Values.dryRun }}, patch{{ end }}]
+{{- end }}
+{{- if and $guard (not .Values.guard.certManagerIssuer) }}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote $guard }}], verbs: [get, patch]}
 {{- end }}
 {{- if not .Values.dryRun }}
 # RBAC cannot limit a create to one name.

@@ -21,5 +21,5 @@ mod kernel;
 pub mod request;
 pub mod wire;
 
-pub use jobs::vpa::review;
+pub use jobs::{guard, vpa::review};
 pub use kernel::{keys, ownership, reply};

@@ -24,10 +24,11 @@ pub use crate::{
     jobs::{
         health::request::{node_leases, remediate},
         rollout::request::{adopt_template, api_group, template},
-        vpa::request::{METRICS_VERSIONS, core_resources, pod_metrics, read_plain, write_plain},
+        vpa::request::{METRICS_VERSIONS, core_resources, pod_metrics},
     },
     kernel::{
         lease::{hold_lease, release_lease},
+        plain::{delete_plain, list_own_plain, read_plain, write_plain},
         request::{Request, all, all_in, discovery, only, page, read, review_access, watch},
     },
 };

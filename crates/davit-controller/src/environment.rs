@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use davit_cloud::{Fleet, Queue};
 use davit_core::{jobs::Settings, kernel::Key};
+use tokio::sync::Notify;
 
 use crate::{ServerClock, Telemetry, Webhook, runtime::requests::RequestChannel};
 
@@ -54,8 +55,10 @@ pub struct Environment {
     pub seed: u64,
     /// The metrics and the state of the probes, which the HTTP server also reads.
     pub telemetry: Arc<Telemetry>,
-    /// How the admission webhook reaches the control loop's view.
+    /// How the admission webhooks reach the control loop's view.
     pub requests: RequestChannel,
+    /// Wakes the task that stores what the guard was asked.
+    pub unstored_asks: Arc<Notify>,
 }
 
 impl Environment {

@@ -63,6 +63,7 @@ pub(crate) async fn run_within(
         tokio::select! {
             biased;
             _ = background.next() => {}
+            () = jobs::run_on_every_replica(&config.settings, &env) => {}
             () = control.run(observations, shutdown) => {}
         }
     }

@@ -40,8 +40,8 @@ pub use install::{
     CLAIMS, POLICIES, RECORDS, ROLLOUTS,
     agent::install_agent,
     chart::Chart,
-    grant, install_account, install_crds, install_health_rbac, install_rbac, install_resize_rbac,
-    install_rollout_rbac,
+    client_trusting, grant, guard, install_account, install_crds, install_health_rbac, install_rbac,
+    install_resize_rbac, install_rollout_rbac,
     launch::{AWS_ENVIRONMENT, Davit, Launch},
     minimal_claim_definition, minimal_definition, rule, sizing,
 };

@@ -15,6 +15,7 @@ use crate::{
     },
     engine::check::Check,
     jobs::{
+        guard::checks::EvictionsAreGuarded,
         health::checks::{node_health::NodeHealthIsTrue, out_of_service::OutOfServiceHasProof},
         notices::checks::{agents::AgentsKeepTheirPlace, notices::NoNoticeIsLost},
         notify::checks::DrainsAreTold,
@@ -32,6 +33,7 @@ pub fn all_checks(scenario: &Scenario) -> Vec<Box<dyn Check>> {
         Box::new(RolloutsKeepTheirLimits::new(scenario)),
         Box::new(ResizesAreNotEvictions::new(scenario)),
         Box::new(HistoryIsKept),
+        Box::new(EvictionsAreGuarded::default()),
         Box::new(NoNoticeIsLost::default()),
         Box::new(FenceIsWhole::default()),
         Box::new(RemovalHasCause::default()),

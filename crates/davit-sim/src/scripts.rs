@@ -15,6 +15,7 @@ pub fn all_scripts() -> impl Iterator<Item = Script> {
         crate::jobs::rollout::scripts::SCRIPTS,
         crate::jobs::vpa::scripts::SCRIPTS,
         crate::jobs::notify::scripts::SCRIPTS,
+        crate::jobs::guard::scripts::SCRIPTS,
     ]
     .into_iter()
     .flatten()

@@ -358,3 +358,24 @@ fn anchors(page: &Path) -> Result<BTreeSet<String>> {
     };
     Ok(prose(page)?.lines().filter(|line| line.starts_with('#')).map(anchor).collect())
 }
+
+#[tokio::test]
+async fn the_guard_comes_with_its_webhook_which_goes_with_the_release() -> Result<()> {
+    let (kind, guarded) = ("ValidatingWebhookConfiguration", Chart::new("davit").set("guard.enabled", true));
+    assert_eq!(rendered(&Chart::new("davit"), kind).await?, Vec::<Value>::new());
+    let registration = rendered(&guarded, kind).await?.remove(0);
+    assert_eq!(registration["metadata"]["name"], "davit-guard.davit");
+    assert!(registration["metadata"]["annotations"]["helm.sh/resource-policy"].is_null());
+    let granted = permissions(&guarded).await?;
+    assert!(granted.contains("patch deployments") && granted.contains("create nodedisruptions"));
+    assert!(!granted.contains("create validatingwebhookconfigurations"));
+
+    let deployment = rendered(&guarded, "Deployment").await?.remove(0);
+    let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]);
+    assert!(arguments.iter().filter_map(Value::as_str).any(|it| it.starts_with("--guard-evictions")));
+    let mut davit = Command::new(env!("CARGO_BIN_EXE_davit"));
+    davit.env_clear().args(arguments.iter().filter_map(Value::as_str)).arg("--kubeconfig=/dev/null/none");
+    let complaint = String::from_utf8(davit.output()?.stderr)?;
+    assert!(complaint.contains("The kubeconfig cannot be used"), "{complaint}");
+    Ok(())
+}

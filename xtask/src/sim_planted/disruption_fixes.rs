@@ -244,7 +244,7 @@ pub const FIXES: &[Fault] = &[
         "script-expectation",
         &[Edit {
             file: "davit-core/src/disruption/drain/surge/restore.rs",
-            anchor: "let is_unseen = if entry.vpa.is_none() {",
+            anchor: "} else if entry.vpa.is_none() {",
             replacement: "ANCHOR !PLANTED &&",
         }],
     ),

@@ -6,6 +6,7 @@ mod copy;
 mod disruption_fixes;
 mod excuses;
 mod faults;
+mod guard;
 mod job_fixes;
 mod room;
 
@@ -62,6 +63,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
         .chain(room::FAULTS)
+        .chain(guard::FAULTS)
 }
 
 /// Tries each fault whose name contains `filter`.

@@ -3,6 +3,7 @@
 mod affinity;
 mod constraints;
 pub(crate) mod declared;
+mod deferral;
 mod deployment;
 mod namespace;
 mod node;

@@ -104,6 +104,7 @@ impl Kind for Node {
                 .own_marker()
                 .or(is_set(&annotations.karpenter_do_not_disrupt, KARPENTER_MARKER))
                 .or(scale_down_marker),
+            is_unguarded: annotations.unguarded.is_some() && switch(&annotations.unguarded) != Some(false),
             has_scale_down_setting: annotations.scale_down_disabled.is_some(),
             has_karpenter_setting: annotations.karpenter_do_not_disrupt.is_some(),
             taint_ownership: ownership::read(Borrowed::Taints, json, annotations.field_owners.is_some()),

@@ -6,7 +6,11 @@ use davit_core::{
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::kernel::{kind::Kind, lenient, metadata::Wire};
+use crate::kernel::{
+    kind::Kind,
+    lenient,
+    metadata::{Wire, WireCondition, holds, or_default},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -14,6 +18,8 @@ struct Status {
     #[serde(rename = "providerID")]
     provider_id: Option<String>,
     node_name: Option<NodeName>,
+    #[serde(default, deserialize_with = "or_default")]
+    conditions: Vec<WireCondition>,
 }
 
 impl Kind for NodeClaim {
@@ -28,6 +34,9 @@ impl Kind for NodeClaim {
             instance: status.provider_id.as_deref().filter(|id| !id.is_empty()).map(instance_of),
             node_name: status.node_name,
             is_deleting: metadata.deletion_timestamp.is_some(),
+            disruption_reason: holds(&status.conditions, "DisruptionReason")
+                .map(|it| it.reason.as_str().into()),
+            has_deadline: metadata.annotations.is_some_and(|it| it.karpenter_deadline.is_some()),
         })
     }
 }

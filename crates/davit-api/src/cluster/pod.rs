@@ -18,6 +18,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     affinity::Affinity,
     constraints::{self, WireSpread},
+    deferral,
     sizing::{self, ContainerStatus, Resources, WireContainer},
 };
 use crate::kernel::{
@@ -190,6 +191,7 @@ impl Wire<Spec, Status> {
             constraints::read(&meta.key.namespace, &metadata.labels, &mut spec, &status);
         let sizing = Sizing { node_terms, constraints, is_pinned, ..sizing };
         let marker = marker(&annotations, &metadata.labels, status.start_time);
+        let deferral = deferral::read(&annotations, &status.conditions);
         let is_safe_to_evict = switch(&annotations.safe_to_evict) == Some(true);
         let expendable = listed(annotations.safe_local_volumes.as_deref().unwrap_or_default());
         let is_expendable = |volume: &Volume| expendable.contains(&*volume.name);
@@ -221,6 +223,7 @@ impl Wire<Spec, Status> {
         let template = Template {
             grace: span(spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS)),
             marker,
+            deferral,
             accepts: annotations.accept,
             claims: spec
                 .volumes
@@ -266,6 +269,7 @@ impl Wire<Spec, Status> {
             reads_annotations: spec.volumes.iter().any(Volume::shows_davits_annotations),
             warning: (warning != Warning::default()).then(|| Box::new(warning)),
             is_disruption_target: target.is_some(),
+            is_evicted: target.is_some_and(|target| target.reason == "EvictionByEvictionAPI"),
             is_deleted_by_davit: target.is_some_and(|target| target.reason == DELETION_REASON),
             sizing: Arc::new(sizing).share(),
             template: Arc::new(template).share(),

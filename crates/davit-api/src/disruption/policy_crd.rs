@@ -25,6 +25,7 @@ const SCHEDULE: &str = r"^\s*(@[a-zA-Z]+|\S+(\s+\S+){4})\s*$";
     printcolumn = r#"{"name": "Nodes", "type": "integer", "jsonPath": ".status.nodes"}"#,
     printcolumn = r#"{"name": "Down", "type": "integer", "jsonPath": ".status.down"}"#,
     printcolumn = r#"{"name": "Queued", "type": "integer", "jsonPath": ".status.queued"}"#,
+    printcolumn = r#"{"name": "Next window", "type": "string", "jsonPath": ".status.nextWindowAt"}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.conditions[0].message", "priority": 1}"#
 )]
@@ -69,6 +70,11 @@ fn rules() -> Vec<(&'static str, Value)> {
             &format!("self.matches(r'{SCHEDULE}')"),
             "schedule must be five cron fields, such as \"0 9 * * 1-5\", or a name such as @daily; a time zone goes in timeZone",
         ),
+        (
+            "causes[].cause",
+            "self != 'Eviction'",
+            "another tool carries out an Eviction; limit it with budgets, windows and evictions",
+        ),
         ("causes", "self.all(a, self.exists_one(b, a.cause == b.cause))", "each cause may be listed once"),
         (
             "causes[]",
@@ -109,6 +115,9 @@ fn rules() -> Vec<(&'static str, Value)> {
         "causes[].giveBackAfter",
         "drain.waitForJobs",
         "drain.stuckTimeout",
+        "drain.maxDeferral",
+        "evictions.maxHold",
+        "evictions.undoAfter",
         "drain.volumeDetachTimeout",
         "drain.loadBalancerDelay",
     ];

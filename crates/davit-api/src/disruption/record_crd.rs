@@ -60,6 +60,10 @@ fn spec_rules() -> Value {
             "a cancelled record stays cancelled; create a new one",
         ),
         rule("self.cause == 'Manual' || !has(self.giveUpAt)", "only a Manual record may have giveUpAt"),
+        rule(
+            "has(self.eviction) ? self.cause == 'Eviction' && has(self.nodeUID) && !has(self.deadline) && !has(self.hook) && !has(self.rollout) : self.cause != 'Eviction'",
+            "the cause Eviction is for the records that the guard writes; to drain a node, use Manual",
+        ),
         rule("self.cause == oldSelf.cause", "cause cannot change; create a new record"),
     ];
     rules.extend(["nodeName", "providerID", "nodeUID", "notice", "hook", "repair", "rollout"].map(|field| {

@@ -54,6 +54,7 @@ pub(crate) fn of_action(
         }
         DisruptionAction::ReviseRecord { record, revision, .. } => {
             let spec = match revision {
+                Revision::Asked(origin) => json!({"eviction": origin}),
                 Revision::Cancel => json!({"cancelled": true}),
                 Revision::Limit { deadline, give_up_at, ignores_room, ignores_do_not_disrupt } => json!({
                     "deadline": deadline,

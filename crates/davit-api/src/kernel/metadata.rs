@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use davit_core::kernel::{Key, Labels, Meta, Name, Share, Uid, clean, time::seconds};
+use davit_core::{
+    cluster::OWN_MARKER,
+    kernel::{Key, Labels, Meta, Name, Share, Uid, clean, time::seconds},
+};
 use jiff::{SignedDuration, Timestamp};
 use serde::{
     Deserialize, Deserializer,
@@ -63,6 +66,14 @@ pub(crate) struct Annotations {
     pub foreign_surge: Option<String>,
     #[serde(rename = "davit.dev/do-not-disrupt")]
     pub do_not_disrupt: Option<String>,
+    #[serde(rename = "davit.dev/window")]
+    pub window: Option<String>,
+    #[serde(rename = "davit.dev/not-now")]
+    pub not_now: Option<String>,
+    #[serde(rename = "davit.dev/unguarded")]
+    pub unguarded: Option<String>,
+    #[serde(rename = "karpenter.sh/nodeclaim-termination-timestamp")]
+    pub karpenter_deadline: Option<IgnoredAny>,
     #[serde(rename = "karpenter.sh/do-not-disrupt")]
     pub karpenter_do_not_disrupt: Option<String>,
     #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
@@ -105,7 +116,7 @@ impl Annotations {
     /// not cost a pod its protection.
     pub fn own_marker(&self) -> Option<&'static str> {
         let is_set = self.do_not_disrupt.is_some() && switch(&self.do_not_disrupt) != Some(false);
-        is_set.then_some("davit.dev/do-not-disrupt")
+        is_set.then_some(OWN_MARKER)
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod lease;
 pub(crate) mod lenient;
 pub(crate) mod metadata;
 pub mod ownership;
+pub(crate) mod plain;
 pub mod reply;
 pub(crate) mod request;
 pub(crate) mod schema;

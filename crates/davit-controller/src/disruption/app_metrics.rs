@@ -120,7 +120,12 @@ mod tests {
                 since,
                 down_since,
                 wanted: 2,
-                culprits: vec![Culprit { record: "r".into(), node: "n".into(), cause: Cause::Rollout }],
+                culprits: vec![Culprit {
+                    record: "r".into(),
+                    node: "n".into(),
+                    cause: Cause::Rollout,
+                    asked_by: None,
+                }],
             }],
             ..AppSummary::default()
         };

@@ -138,7 +138,7 @@ impl DrainMetrics {
         };
         // Every series starts at 0, so that the first occurrence shows as an increase.
         for histograms in [&metrics.notice_to_fence, &metrics.drain_duration] {
-            for cause in Cause::ALL.iter() {
+            for cause in Cause::ALL.iter().filter(|cause| **cause != Cause::Eviction) {
                 drop(histograms.get_or_create(&[("cause", cause.as_str())]));
             }
         }

@@ -9,6 +9,7 @@ use davit_core::{
 use jiff::Timestamp;
 
 use super::{
+    guard::GuardMetrics,
     health::{HealthMetrics, RepairMetrics},
     notices::NoticeMetrics,
     notify::NotifyMetrics,
@@ -39,6 +40,7 @@ pub(crate) struct Metrics {
     pub health: HealthMetrics,
     pub resize: ResizeMetrics,
     pub recommend: RecommendMetrics,
+    pub guard: GuardMetrics,
 }
 
 impl Default for Metrics {
@@ -61,6 +63,7 @@ impl Default for Metrics {
             health: HealthMetrics::default(),
             resize: ResizeMetrics::default(),
             recommend: RecommendMetrics::default(),
+            guard: GuardMetrics::default(),
         }
     }
 }
@@ -69,7 +72,13 @@ impl Metrics {
     /// Every registry, in the order of a scrape.
     fn registries(&self) -> impl Iterator<Item = &Registry> {
         let nth = self.notices.nth.iter().map(|nth| &nth.registry);
-        nth.chain([&self.health.registry, &self.resize.registry, &self.recommend.registry, &self.registry])
+        nth.chain([
+            &self.health.registry,
+            &self.resize.registry,
+            &self.recommend.registry,
+            &self.guard.registry,
+            &self.registry,
+        ])
     }
 
     pub fn render(&self, is_ready: bool) -> String {

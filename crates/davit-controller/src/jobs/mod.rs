@@ -4,6 +4,7 @@
 //! The control loop and the executor use only what this module exports, under names that belong to no job.
 
 mod calls;
+pub mod guard;
 mod health;
 mod karpenter;
 mod logs;
@@ -27,4 +28,4 @@ pub(crate) use services::Service;
 pub(crate) use subjects::{forget_subject, is_in_progress, node_of};
 pub(crate) use tasks::{TaskOutput, Tasks, forget_polled};
 pub use vpa::admission;
-pub(crate) use watches::{drains_nodes, enable, relist, watches};
+pub(crate) use watches::{drains_nodes, enable, relist, run_on_every_replica, watches};

@@ -1,6 +1,6 @@
 //! The closed list of the permissions that are checked at the start, and from time to time after it.
 
-use super::{drains_nodes, health, karpenter, notices, rollout, vpa};
+use super::{drains_nodes, guard, health, karpenter, notices, rollout, vpa};
 use crate::{Config, Environment, disruption, runtime::access};
 
 /// Fails the readiness probe while davit lacks a permission that its jobs will need. Never returns.
@@ -15,6 +15,7 @@ pub async fn check_access(config: &Config, env: &Environment) {
         needs.extend(notices::permissions(config, env));
         needs.extend(health::permissions(&settings.health));
         needs.extend(rollout::permissions(&settings.rollout));
+        needs.extend(guard::permissions(&settings.guard));
     }
     needs.extend(vpa::permissions(&settings.vpa));
     needs.extend(karpenter::permissions(settings.karpenter));

@@ -8,7 +8,9 @@ use davit_core::{
 /// The node that log lines about the subject name.
 pub(crate) fn node_of(subject: &Subject) -> Option<&NodeName> {
     match subject {
-        Subject::Node(name) | Subject::Impact(name) | Subject::Health(name) => Some(name),
+        Subject::Node(name) | Subject::Evictions(name) | Subject::Impact(name) | Subject::Health(name) => {
+            Some(name)
+        }
         _ => None,
     }
 }

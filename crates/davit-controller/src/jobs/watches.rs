@@ -2,7 +2,7 @@
 
 use davit_core::jobs::{Settings, View};
 
-use super::{health, karpenter, rollout, vpa};
+use super::{guard, health, karpenter, rollout, vpa};
 use crate::{
     Config, Environment, Telemetry,
     disruption::{self, OwnNode},
@@ -47,6 +47,11 @@ pub(crate) fn watches<'a>(
     all
 }
 
+/// What the jobs do on every replica, whether it leads or not. Never returns.
+pub(crate) async fn run_on_every_replica(settings: &Settings, env: &Environment) {
+    if settings.guard.is_on { guard::record(env).await } else { std::future::pending().await }
+}
+
 /// Has the view keep the indexes of each job that is on, and has scrapes show that job's metrics.
 pub(crate) fn enable(settings: &Settings, view: &mut View, telemetry: &Telemetry) {
     // `davit nth` has the permissions of the tool that it replaces, and heeds no policies.
@@ -55,6 +60,7 @@ pub(crate) fn enable(settings: &Settings, view: &mut View, telemetry: &Telemetry
     }
     health::enable(&settings.health, view, telemetry);
     vpa::enable(&settings.vpa, view, telemetry);
+    guard::enable(&settings.guard, view, telemetry);
 }
 
 /// Lists again each job's kinds that the last leader may have written after this process last heard of them.

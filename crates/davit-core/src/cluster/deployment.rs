@@ -105,6 +105,10 @@ pub struct Replaced {
     /// is the VPA's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vpa: Option<Name>,
+    /// The NodeDisruption, for a pod that another tool evicts. `fence` is then when the pod was first held, and
+    /// `version` is that record's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Name>,
 }
 
 impl Autoscaler {

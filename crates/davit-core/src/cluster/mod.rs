@@ -28,17 +28,22 @@ pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
 pub use heartbeats::{NODE_LEASE_NAMESPACE, NodeLease};
 pub use machine::Machine;
 pub use namespace::Namespace;
+pub(crate) use node::{
+    AUTOSCALER_TAINT_KEY, CORDON_TAINT_KEY, KARPENTER_TAINT_KEY, OUT_OF_SERVICE_TAINT_KEY,
+};
 pub use node::{
     BuiltInWrites, ConditionStatus, EXCLUSION_LABEL, EXCLUSION_VALUE, KARPENTER_MARKER, Node, NodeCondition,
-    Readiness, SCALE_DOWN_DISABLED, TAINT_KEY, Taint, instance_of,
+    OWN_MARKER, Readiness, SCALE_DOWN_DISABLED, TAINT_KEY, Taint, UNGUARDED_ANNOTATION, instance_of,
 };
-pub(crate) use node::{CORDON_TAINT_KEY, OUT_OF_SERVICE_TAINT_KEY};
 pub use node_claim::NodeClaim;
 pub use node_notes::{Baseline, ConditionType, FenceNote, HealthNote, LifecycleCondition, RolloutMark};
 pub use ownership::{OWNERS_ANNOTATION, Ownership};
 pub use pdb::Pdb;
 pub use placement::{Departure, Fit, Move, Placement, Placer, StandIn};
-pub use pod::{Marker, Owner, PLACEHOLDER_LABEL, Pod, PodPhase, Template, Toleration, Warning};
+pub use pod::{
+    Deferral, Marker, NOT_NOW_KEY, NotNow, Owner, PLACEHOLDER_LABEL, Pod, PodPhase, Template, Toleration,
+    WINDOW_ANNOTATION, Warning,
+};
 pub(crate) use qos::Qos;
 pub use quota::{Bounds, Counted, LimitRange, QuotaEntry, ResourceQuota};
 pub use service::Service;

@@ -24,6 +24,14 @@ pub(crate) const OUT_OF_SERVICE_TAINT_KEY: &str = "node.kubernetes.io/out-of-ser
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 /// The annotation that keeps Karpenter from disrupting a node or a pod.
 pub const KARPENTER_MARKER: &str = "karpenter.sh/do-not-disrupt";
+/// davit's own annotation of that kind.
+pub const OWN_MARKER: &str = "davit.dev/do-not-disrupt";
+/// The annotation by which a person has the guard let every eviction from a node through.
+pub const UNGUARDED_ANNOTATION: &str = "davit.dev/unguarded";
+/// The taint with which Karpenter closes a node that it is removing.
+pub(crate) const KARPENTER_TAINT_KEY: &str = "karpenter.sh/disrupted";
+/// The taint with which cluster-autoscaler does.
+pub(crate) const AUTOSCALER_TAINT_KEY: &str = "ToBeDeletedByClusterAutoscaler";
 /// The label that takes a node out of the cloud's load balancers.
 pub const EXCLUSION_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// The value that davit gives that label, which tells its exclusion from anyone else's.
@@ -86,6 +94,8 @@ pub struct Node {
     pub is_rebooting: bool,
     /// The key of the annotation that forbids voluntary disruption.
     pub do_not_disrupt: Option<&'static str>,
+    /// A person has told the guard to let every eviction from the node through.
+    pub is_unguarded: bool,
     /// The lifecycle conditions that davit wrote.
     pub lifecycle_conditions: Vec<LifecycleCondition>,
     /// The lifecycle conditions that someone else wrote, which davit leaves alone.
@@ -129,7 +139,13 @@ impl Node {
 
     /// Whether cluster-autoscaler or Karpenter has chosen to remove the node.
     pub(crate) fn is_scaled_down(&self) -> bool {
-        self.has_taint("ToBeDeletedByClusterAutoscaler") || self.has_taint("karpenter.sh/disrupted")
+        self.has_taint(AUTOSCALER_TAINT_KEY) || self.has_taint(KARPENTER_TAINT_KEY)
+    }
+
+    /// Whether a person or another tool is taking the node's pods off, or shows the signs of being about to.
+    pub(crate) fn is_closed_by_others(&self) -> bool {
+        let is_cordoned = self.cordoned && self.note.as_ref().is_none_or(|note| !note.cordoned);
+        is_cordoned || self.is_scaled_down() || self.is_drained_by_others() || self.is_deleting
     }
 
     /// Another tool says, with one of Kubernetes' lifecycle conditions, that it is taking the node out or has done so.

@@ -13,6 +13,10 @@ pub struct NodeClaim {
     pub node_name: Option<NodeName>,
     /// The NodeClaim has a `deletionTimestamp`, so Karpenter is already removing the machine.
     pub is_deleting: bool,
+    /// Why Karpenter has chosen to remove it: Underutilized, Empty or Drifted.
+    pub disruption_reason: Option<Name>,
+    /// Karpenter has set a time at which it deletes the pods that are left.
+    pub has_deadline: bool,
 }
 
 impl NodeClaim {

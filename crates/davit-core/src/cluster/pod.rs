@@ -6,10 +6,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 use super::{node::Taint, size::Sizing};
-use crate::kernel::{Labels, Meta, Name, NodeName, Reference, WorkloadId, objects, pools};
+use crate::kernel::{Labels, Meta, Name, NodeName, Reference, WeeklyWindow, WorkloadId, objects, pools};
 
 /// On a pod that only asks an autoscaler for room: the UID of the NodeDisruption that wants the room.
 pub const PLACEHOLDER_LABEL: &str = "davit.dev/placeholder";
+/// On a pod: the times of the week at which it may be disrupted.
+pub const WINDOW_ANNOTATION: &str = "davit.dev/window";
+/// The annotation, or the condition, by which a pod says that it is Ready and must not be disrupted just now.
+pub const NOT_NOW_KEY: &str = "davit.dev/not-now";
 
 /// A pod. There may be 150,000, so what a workload's pods have in common is [shared](crate::kernel::Share).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,6 +66,8 @@ pub struct Pod {
     pub warning: Option<Box<Warning>>,
     /// The DisruptionTarget condition is True.
     pub is_disruption_target: bool,
+    /// The eviction API set that condition.
+    pub is_evicted: bool,
     /// davit set that condition, to delete the pod without the eviction API.
     pub is_deleted_by_davit: bool,
     /// The containers' resources, and the state of any resize.
@@ -77,6 +83,8 @@ pub struct Template {
     pub grace: SignedDuration,
     /// What the pod asks of a voluntary drain.
     pub marker: Option<Marker>,
+    /// When the pod would rather not go.
+    pub deferral: Option<Box<Deferral>>,
     /// The findings of `davit check` that `davit.dev/accept` accepts.
     pub accepts: Option<Name>,
     /// The names of its PersistentVolumeClaims, less those that are made for this pod alone.
@@ -205,6 +213,24 @@ pub enum Marker {
     },
     /// Leave the pod running, and do not wait for it.
     Skip,
+}
+
+/// A pod's own say in when it goes. Unlike a marker, it holds a node only for as long as a policy allows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Deferral {
+    /// Its windows, of which there may be none, or why they cannot be read.
+    pub windows: Result<Vec<WeeklyWindow>, String>,
+    /// It says "Ready, but not now".
+    pub not_now: Option<NotNow>,
+}
+
+/// What a pod has said with [`NOT_NOW_KEY`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NotNow {
+    /// Its reason or its time, as a clause, or nothing.
+    pub detail: String,
+    /// When it ends by itself, if it does.
+    pub until: Option<Timestamp>,
 }
 
 /// The annotations that tell a pod why it is being stopped.

@@ -80,8 +80,10 @@ impl DisruptionView {
         let (was, is) = (old.as_ref().map(Record::subject), new.map(Record::subject));
         self.outdated.extend(was.iter().chain(&is).cloned().chain([Subject::Queue]));
         self.records_by_subject.shift(key, was.as_ref(), is);
-        if let Some(Subject::Node(name)) = was {
+        if let Some(Subject::Node(name) | Subject::Evictions(name)) = was {
             self.outdate_surges_on(&name);
+            // The node's own plan takes the annotations off a pod that is no longer asked for.
+            self.outdated.insert(Subject::Node(name));
         }
         let new = self.records.held(key).cloned();
         self.track_record(old.as_ref(), new.as_ref().map(Held::get));
@@ -180,6 +182,17 @@ impl DisruptionView {
         self.outdate_accounts();
     }
 
+    /// The subjects whose plans have become out of date. What outdates a node outdates the evictions from it too.
+    pub(crate) fn take_outdated(&mut self) -> BTreeSet<Subject> {
+        let mut all = std::mem::take(&mut self.outdated);
+        let evictions = all.iter().filter_map(|subject| match subject {
+            Subject::Node(name) => Some(Subject::Evictions(name.clone())),
+            _ => None,
+        });
+        all.extend(evictions.filter(|it| self.records_by_subject.count(it) > 0).collect::<Vec<_>>());
+        all
+    }
+
     /// Outdates every node and machine that has a record.
     pub(crate) fn outdate_drains(&mut self) {
         self.outdated.extend(self.records_by_subject.keys().cloned());
@@ -187,9 +200,9 @@ impl DisruptionView {
 
     /// Outdates the Deployment's surge, and the drains that may be waiting for it.
     fn outdate_surge(&mut self, key: Key) {
-        let nodes =
-            self.cluster.pods_of_deployment(&key).filter_map(|pod| pod.node.clone()).map(Subject::Node);
-        self.outdated.extend(nodes.filter(|node| self.records_by_subject.count(node) > 0));
+        let nodes = self.cluster.pods_of_deployment(&key).filter_map(|pod| pod.node.clone());
+        let subjects = nodes.flat_map(|name| [Subject::Node(name.clone()), Subject::Evictions(name)]);
+        self.outdated.extend(subjects.filter(|subject| self.records_by_subject.count(subject) > 0));
         if self.has_surge(&key) {
             self.outdated.insert(Subject::Surge(key.clone()));
         }

@@ -54,12 +54,13 @@ pub use budget::{
     disruption_of,
 };
 pub(crate) use budget::{
-    collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_stuck, is_withdrawn, repair_halt,
-    room,
+    collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_stuck, is_withdrawn, outside,
+    repair_halt, room,
 };
 pub(crate) use completion::{Hold, machine_release};
 pub(crate) use drain::{
-    Drain, Replacer, Staying, Surge, departure, has_sought_pods, plan_restore, pod_hold, restore_surges,
+    ANNOTATION_PAUSE, Drain, Replacer, Staying, Surge, departure, has_sought_pods, plan_restore, pod_hold,
+    restore_surges, shortage_from_elsewhere,
 };
 pub(crate) use events::{apply_event_settings, node_event};
 pub(crate) use fence::proves_off;
@@ -71,15 +72,17 @@ pub(crate) use inputs::{
     RecordMarks, SurgeRequests, Trigger,
 };
 pub(crate) use node::plan_node;
-pub(crate) use node_records::plan_instance;
+pub(crate) use node_records::{plan_instance, plan_record};
 pub use policy::{AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicyStatus, RepairRule, Response};
 pub use record::{
-    Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, Hook,
-    HookDescription, HookSettings, NoticeOrigin, Phase, QueueReason, Queueing, Record, RecordSpec,
-    RecordStatus, RepairOrigin, Retry, RolloutOrigin, ShortWorkload, Span, Stage, WorkloadImpact,
+    Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, EvictionOrigin,
+    EvictionReason, Exemption, HeldPod, Hook, HookDescription, HookSettings, NoticeOrigin, Phase,
+    QueueReason, Queueing, Record, RecordSpec, RecordStatus, RepairOrigin, Retry, RolloutOrigin,
+    ShortWorkload, Span, Stage, Tool, WorkloadImpact,
 };
 pub(crate) use record::{
-    LISTED_PODS_MAX, Rules, Standing, hook, matching_since, progress, rules_in, surge_rules,
+    LISTED_PODS_MAX, Patience, Rules, Standing, held_pods, hook, matching_since, opted_in, pod_deferral,
+    progress, rules_in, surge_rules,
 };
 pub use settings::{
     CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings, RoomSettings,

@@ -114,7 +114,7 @@ pub(crate) fn plan_instance(
 }
 
 /// Plans what a record that is neither draining nor queued needs: a live read, its status, or its collection.
-fn plan_record(
+pub(crate) fn plan_record(
     situation: Situation<'_>,
     record: &Record,
     standing: Standing,

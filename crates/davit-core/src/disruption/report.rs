@@ -9,7 +9,9 @@ use super::{
     drain::DrainProgress,
     events::node_event,
     inputs::PodRules,
-    record::{Deadline, Disruption, LISTED_PODS_MAX, Phase, Record, RecordStatus, progress, status},
+    record::{
+        BlockerReason, Deadline, Disruption, LISTED_PODS_MAX, Phase, Record, RecordStatus, progress, status,
+    },
     situation::{Plan, Situation},
 };
 use crate::{
@@ -157,6 +159,9 @@ impl DrainReport<'_> {
         status.pods_total = status.pods_total.max(Some(self.pods_seen()));
         status.blockers = first_few(&progress.blockers);
         status.stuck_since = self.stuck_since(record);
+        if progress.blockers.iter().any(|blocker| blocker.reason == BlockerReason::Deferred) {
+            status.deferred_since.get_or_insert(whole_seconds(self.situation.now));
+        }
         status.tolerating_pods = first_few(&progress.tolerating);
         status.late_pods.clone_from(&progress.late_pods);
         status.fenced_at = self.node.note.as_ref().map(|note| note.since).or(status.fenced_at);

@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     cluster::{ClusterView, Node},
-    kernel::{Cache, Index, InstanceId, Key, Subject, Table, VIEW_AGE_MAX, time::after, watched},
+    kernel::{
+        Availability, Cache, Index, InstanceId, Key, NodeName, Subject, Table, VIEW_AGE_MAX, Watched,
+        time::after, watched,
+    },
 };
 
 /// The cluster with its disruptions. It derefs to the [`ClusterView`] below it, and holds nothing of any job.
@@ -84,6 +87,15 @@ impl DisruptionView {
     /// The records that the subject's plan looks after, ended ones included.
     pub fn records_of<'a>(&'a self, subject: &Subject) -> impl Iterator<Item = &'a Record> + use<'a> {
         self.records_by_subject.get(subject).filter_map(|key| self.records.get(key))
+    }
+
+    /// Every record that names the node, whether davit or another tool evicts for it.
+    pub fn records_on<'a>(&'a self, node: &NodeName) -> impl Iterator<Item = &'a Record> + use<'a> {
+        self.records_of(&Subject::Node(node.clone())).chain(self.evictions_on(node))
+    }
+
+    pub(crate) fn record_availability(&self) -> Availability {
+        Watched { table: &self.records, kind: "NodeDisruptions" }.availability()
     }
 
     /// When the view of records and nodes becomes too old to remove pods on. `None` until both are listed.

@@ -81,6 +81,7 @@ impl View {
 
     pub(super) fn pod_changed(&mut self, change: Change<Pod>) {
         self.notice_kills(&change.key, change.old.as_ref());
+        self.guard_pod_changed(&change);
         self.shared.pod_changed(&change, self.is_taken_for_size(&change));
         // The end of the first list outdates every plan, once.
         if self.has_listed_pods() {

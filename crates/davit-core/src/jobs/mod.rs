@@ -8,6 +8,7 @@
 
 mod action;
 mod changes;
+pub mod guard;
 pub mod health;
 pub mod karpenter;
 mod kinds;
@@ -24,10 +25,11 @@ pub mod vpa;
 pub use action::Action;
 pub use changes::Fact;
 pub use kinds::{Observation, Observed};
-pub use situation::{Plan, Settings, Situation, Summary};
+pub use situation::{Plan, Settings, Situation, SituationOf, Summary};
 pub use view::View;
 
 use self::{
+    guard::plan_evictions,
     health::{plan_health, plan_repairs, plan_zones},
     notices::plan_message,
     rollout::{plan_rollout, pod_rules},
@@ -60,6 +62,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
         Subject::Instance(instance) => {
             plan.with_shared(|plan| plan_instance(shared, subject, instance, plan))
         }
+        Subject::Evictions(name) => plan.with_shared(|plan| plan_evictions(shared, name, plan)),
         Subject::Queue => plan.summary.halted_repairs = plan.with_shared(|plan| plan_queue(situation, plan)),
         Subject::Surge(deployment) => plan.with_shared(|plan| plan_restore(shared, deployment, plan)),
         Subject::Impact(name) => plan.with_shared(|plan| plan_impact(shared, name, plan)),

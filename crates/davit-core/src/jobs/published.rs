@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Settings,
+    guard::GuardSettings,
     health::{HealthMode, HealthSettings},
     karpenter::KarpenterMode,
     rollout::RolloutSettings,
@@ -46,7 +47,7 @@ impl Settings {
 
 /// Names each setting that a command's answer may depend on. A `_` marks one that no command needs.
 fn each_setting(settings: &mut Settings, fields: &mut Fields) {
-    let Settings { disruption, notices: _, karpenter, health, rollout, vpa, nth_names } = settings;
+    let Settings { disruption, notices: _, karpenter, health, rollout, vpa, guard, nth_names } = settings;
     each_shared_setting(disruption, fields);
     let modes =
         [("off", KarpenterMode::Off), ("assist", KarpenterMode::Assist), ("replace", KarpenterMode::Replace)];
@@ -54,6 +55,8 @@ fn each_setting(settings: &mut Settings, fields: &mut Fields) {
     fields.one("nth-names", nth_names);
     let RolloutSettings { is_on } = rollout;
     fields.one("rollouts", is_on);
+    let GuardSettings { is_on } = guard;
+    fields.one("guard-evictions", is_on);
     // No command foretells when a node will be found silent, or tainted.
     let HealthSettings {
         mode,
@@ -279,7 +282,7 @@ mod tests {
         "in-recommendation-bounds-eviction-lifetime-threshold": "PT1H", "pod-update-threshold": 0.5,
         "evict-after-oom-threshold": "PT1M", "in-place-deferred-timeout": "PT2M",
         "in-place-in-progress-timeout": "PT3M", "admission-controller-status": {"lease": "a/b", "timeout": "PT5S"},
-        "eviction-rate-limit": 0.0, "eviction-rate-burst": 7
+        "eviction-rate-limit": 0.0, "eviction-rate-burst": 7, "guard-evictions": true
     }}"#;
 
     fn values(text: &str) -> Map<String, Value> {

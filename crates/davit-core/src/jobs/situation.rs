@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     action::Action,
+    guard::GuardSettings,
     health::{HealthMode, HealthSettings, ZoneHealth},
     karpenter::KarpenterMode,
     notices::NoticeSettings,
@@ -31,6 +32,8 @@ pub struct Settings {
     pub rollout: RolloutSettings,
     /// `--resize`, `--recommend` and `--admission`.
     pub vpa: VpaSettings,
+    /// `--guard-evictions`.
+    pub guard: GuardSettings,
     /// Whether taints, labels and Events are named as aws-node-termination-handler names them.
     pub nth_names: bool,
 }

@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, ops::Deref};
 use jiff::Timestamp;
 
 use super::{
-    health::HealthIndex, kinds::Observation, notices::NoticeIndex, rollout::RolloutIndex, vpa::VpaIndex,
+    guard::GuardIndex, health::HealthIndex, kinds::Observation, notices::NoticeIndex, rollout::RolloutIndex,
+    vpa::VpaIndex,
 };
 use crate::{
     disruption::{DisruptionView, room},
@@ -22,6 +23,7 @@ pub struct View {
     pub(super) health: HealthIndex,
     pub(super) rollout: RolloutIndex,
     pub(super) vpa: VpaIndex,
+    pub(super) guard: GuardIndex,
     /// The jobs' own subjects whose plans are out of date.
     pub(super) outdated: BTreeSet<Subject>,
 }
@@ -50,6 +52,7 @@ impl View {
             self.outdate_all();
         }
         self.shared.sweep_accounts();
+        self.guard.sweep(now);
     }
 
     /// Has no workload's owner read to tell whether it is back, for a davit that has no permission to.
@@ -75,7 +78,7 @@ impl View {
 
     /// The subjects whose plans have become out of date since the last call.
     pub fn take_outdated(&mut self) -> BTreeSet<Subject> {
-        self.outdated.append(&mut self.shared.outdated);
+        self.outdated.append(&mut self.shared.take_outdated());
         std::mem::take(&mut self.outdated)
     }
 
@@ -131,5 +134,6 @@ impl View {
         self.health.power = Default::default();
         self.rollout.groups = Default::default();
         self.vpa.webhook_lease = None;
+        self.guard = GuardIndex::default();
     }
 }

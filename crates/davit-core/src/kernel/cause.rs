@@ -13,7 +13,9 @@ named_variants!(
         ScaleIn,
         InstanceStopped,
         Unhealthy,
-        Rollout
+        Rollout,
+        // Another tool evicts the pods, and davit only decides when.
+        Eviction
     }
 );
 

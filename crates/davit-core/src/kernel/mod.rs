@@ -23,6 +23,7 @@ mod text;
 pub mod time;
 mod timer;
 mod variants;
+mod weekly;
 
 pub use amount::{Amount, Span};
 pub(crate) use cache::{ANSWER_LIFETIME, Cache};
@@ -51,3 +52,4 @@ pub use text::{clean, switch};
 pub use timer::Timer;
 pub(crate) use timer::VIEW_AGE_MAX;
 pub(crate) use variants::named_variants;
+pub use weekly::WeeklyWindow;

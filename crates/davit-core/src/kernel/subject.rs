@@ -15,6 +15,8 @@ pub enum Subject {
     Node(NodeName),
     /// A machine whose records name no Node yet.
     Instance(InstanceId),
+    /// The records of other tools' evictions from a node.
+    Evictions(NodeName),
     /// The queue of voluntary work, the ledger, and each policy's status.
     Queue,
     /// A Deployment that davit has surged, and must restore.

@@ -1,6 +1,6 @@
 //! Time arithmetic that cannot panic, whatever date a user wrote.
 
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, tz::TimeZone};
 
 /// A length of this many seconds.
 pub const fn seconds(count: i64) -> SignedDuration {
@@ -46,4 +46,12 @@ pub fn duration(text: &str) -> Result<SignedDuration, &'static str> {
     let is_sane =
         |duration: &SignedDuration| (0..=366 * 24).contains(&duration.as_hours()) && !duration.is_negative();
     duration.filter(is_sane).ok_or("write seconds, or a span such as 90s, 30m or 1h30m, up to a year")
+}
+
+/// The time zone with this IANA name, or UTC.
+pub(crate) fn zone_named(name: Option<&str>) -> Result<TimeZone, String> {
+    let Some(name) = name.map(str::trim) else { return Ok(TimeZone::UTC) };
+    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+        format!("timeZone is {name:?}; write a name from the IANA database, such as Europe/Berlin")
+    })
 }

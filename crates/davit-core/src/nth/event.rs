@@ -62,6 +62,7 @@ fn kind(cause: Cause) -> &'static str {
         Cause::Manual => "MANUAL",
         Cause::Unhealthy => "UNHEALTHY",
         Cause::Rollout => "ROLLOUT",
+        Cause::Eviction => "EVICTION",
     }
 }
 
@@ -89,7 +90,7 @@ fn from_queue(record: &Record, notice: &NoticeOrigin, plain: NthEvent) -> Option
             "ec2-state-change-event",
             format!("EC2 State Change event received. Instance {instance} went into {}", notice.kind),
         ),
-        Cause::Manual | Cause::Unhealthy | Cause::Rollout => return None,
+        Cause::Manual | Cause::Unhealthy | Cause::Rollout | Cause::Eviction => return None,
     };
     Some(NthEvent {
         id: format!("{prefix}-{}", hex(notice.id.as_ref().unwrap_or(&plain.id).as_bytes())),

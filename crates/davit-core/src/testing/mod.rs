@@ -213,6 +213,7 @@ impl World {
             .map(|deployment| Subject::Surge(deployment.meta.key.clone()));
         let subjects = nodes
             .flat_map(|name| [Subject::Node(name.clone()), Subject::Health(name)])
+            .chain(self.view.records().iter().filter(|it| it.spec.eviction.is_some()).map(Record::subject))
             .chain(surges)
             .chain([Subject::Queue, Subject::Zones]);
         subjects.flat_map(|subject| self.plan_for(&subject).actions).collect()

@@ -61,7 +61,8 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
             changed.meta.version += 1;
             changed.generation += 1;
             let spec = &mut changed.spec;
-            match *revision {
+            match revision.clone() {
+                Revision::Asked(origin) => spec.eviction = Some(origin),
                 Revision::Cancel => spec.cancelled = true,
                 Revision::Limit { deadline, give_up_at, ignores_room, ignores_do_not_disrupt } => {
                     spec.ignore_room = ignores_room;

@@ -2,15 +2,17 @@
 
 pub mod agent;
 pub mod chart;
+pub mod guard;
 pub mod launch;
 pub mod sizing;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
-use crate::{Api, Chart, Cluster, eventually, object::name};
+use crate::{Api, Chart, Cluster, Port, eventually, object::name};
 
 /// The collection of NodeDisruptions.
 pub const RECORDS: &str = "/apis/davit.dev/v1alpha1/nodedisruptions";
@@ -132,4 +134,25 @@ pub async fn grant(cluster: &Cluster, namespace: &str, account: &str, rules: Val
 async fn await_access(api: &Api) -> Result<()> {
     let list = || async { Ok(api.get("/api/v1/nodes?limit=1").await.map(drop)?) };
     eventually("permission to list nodes", list).await
+}
+
+/// A client of the webhook on this port, which trusts what `registration` tells the API server to.
+async fn webhook_client(registration: &Value, port: &Port) -> Result<Api> {
+    let bundle = registration["webhooks"][0]["clientConfig"]["caBundle"].as_str();
+    client_trusting(bundle.context("it is not registered")?, port).await
+}
+
+/// A client of a server on this port, which trusts only this bundle of certificates, in base64.
+pub async fn client_trusting(bundle: &str, port: &Port) -> Result<Api> {
+    let cluster =
+        json!({"server": format!("https://127.0.0.1:{}", port), "certificate-authority-data": bundle});
+    let text = json!({"current-context": "c", "clusters": [{"name": "c", "cluster": cluster}], "contexts": [{"name": "c", "context": {"cluster": "c"}}]});
+    let mut config = kube::Config::from_custom_kubeconfig(
+        Kubeconfig::from_yaml(&text.to_string())?,
+        &KubeConfigOptions::default(),
+    )
+    .await?;
+    config.default_retry = false;
+    config.proxy_url = None;
+    Ok(Api::new(config.try_into()?))
 }

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
 use crate::{
@@ -106,20 +105,7 @@ impl Sizing {
 
     /// A client of the webhook that trusts what the API server is told to.
     pub async fn client(&self, api: &Api) -> Result<Api> {
-        let registration = api.get(&self.registration()).await?;
-        let bundle = registration["webhooks"][0]["clientConfig"]["caBundle"]
-            .as_str()
-            .context("it is not registered")?;
-        let cluster = json!({"server": format!("https://127.0.0.1:{}", self.port), "certificate-authority-data": bundle});
-        let text = json!({"current-context": "c", "clusters": [{"name": "c", "cluster": cluster}], "contexts": [{"name": "c", "context": {"cluster": "c"}}]});
-        let mut config = kube::Config::from_custom_kubeconfig(
-            Kubeconfig::from_yaml(&text.to_string())?,
-            &KubeConfigOptions::default(),
-        )
-        .await?;
-        config.default_retry = false;
-        config.proxy_url = None;
-        Ok(Api::new(config.try_into()?))
+        super::webhook_client(&api.get(&self.registration()).await?, &self.port).await
     }
 }
 

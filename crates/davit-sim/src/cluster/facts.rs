@@ -6,9 +6,10 @@ use std::{
 };
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::{
-    cluster::names::{LEADER_LEASE, OUT_OF_SERVICE},
+    cluster::names::{AUTOSCALER_TAINT, KARPENTER_TAINT, LEADER_LEASE, OUT_OF_SERVICE},
     engine::state::State,
     server::{Change, Kind, Object, list, text, time},
 };
@@ -126,4 +127,9 @@ pub fn stops_serving(change: &Change) -> bool {
 /// Whether the pod tolerates every taint, and so a fence too.
 pub fn tolerates_fence(pod: &Object) -> bool {
     list(&pod.spec()["tolerations"]).iter().any(|toleration| text(&toleration["key"]).is_empty())
+}
+
+/// Whether the taint is that of an autoscaler which is removing the node.
+pub fn is_autoscalers(taint: &Value) -> bool {
+    taint["key"] == AUTOSCALER_TAINT || taint["key"] == KARPENTER_TAINT
 }

@@ -18,9 +18,12 @@ pub const POD_CAUSE: &str = "davit.dev/cause";
 pub const DO_NOT_DISRUPT: &str = "davit.dev/do-not-disrupt";
 /// The annotation in which a surge notes the original count.
 pub const SURGE_NOTE: &str = "davit.dev/surge-state";
-/// The taint of a node that cluster-autoscaler is removing.
+/// The label of a pod that asks an autoscaler for room.
 pub const PLACEHOLDER: &str = "davit.dev/placeholder";
+/// The taint of a node that cluster-autoscaler is removing.
 pub const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+/// The taint of a node that Karpenter is removing.
+pub const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
 /// The label of a node's zone.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 /// A NoExecute taint that someone else sets.
@@ -30,8 +33,9 @@ pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Dra
 
 /// The `pool` label of the nodes that davit is in charge of.
 pub const POOL: &str = "node";
-/// The namespace of every app.
+/// The pool of the nodes that an autoscaler adds.
 pub const AUTOSCALED: &str = "added";
+/// The namespace of every app.
 pub const NAMESPACE: &str = "apps";
 /// davit is told that it runs in this app's first pod.
 pub const OWN_APP: &str = "davit";

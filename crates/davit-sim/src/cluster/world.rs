@@ -128,8 +128,13 @@ impl SimNode {
         }
     }
 
-    async fn cordon(&self, lifted_after: Option<Duration>) {
+    /// Cordons the node, as a person would.
+    pub fn cordon_now(&self) {
         self.edit_node("person", |node| node["spec"]["unschedulable"] = true.into());
+    }
+
+    async fn cordon(&self, lifted_after: Option<Duration>) {
+        self.cordon_now();
         if let Some(after) = lifted_after {
             sleep(after).await;
             self.overwrite(false, true);

@@ -10,6 +10,7 @@ use crate::{
         names::{FENCE_NOTE, NTH, TAINT},
     },
     engine::{check::WINDOW, state::State},
+    jobs::guard::facts::is_eviction,
     scenario::settings::MAINTENANCE_LEAD_TIME,
     server::{Kind, Object, text, time},
 };
@@ -44,9 +45,10 @@ pub fn has_ended(record: &Object) -> bool {
     matches!(record.phase(), "Finished" | "Cancelled")
 }
 
-/// Whether the record is a reason to take pods off the node.
+/// Whether the record is a reason for davit to take pods off the node.
 pub fn drains(state: &State, record: &Object, node: &Object) -> bool {
     pin(record) == Some(node.uid())
+        && !is_eviction(record)
         && !has_ended(record)
         && !is_before_lead_time(state, record)
         && record.spec()["cancelled"] != true

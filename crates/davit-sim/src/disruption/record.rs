@@ -9,6 +9,7 @@ use crate::{
         check::{Check, CheckResult, Observation, WINDOW, require},
         state::{Actor, State},
     },
+    jobs::guard::facts::is_eviction,
     server::{Kind, Object, text, time},
 };
 
@@ -31,6 +32,10 @@ impl Check for RecordsTellTheTruth {
         let (Kind::Record, Some(before)) = (record.kind, &change.before) else {
             return Ok(());
         };
+        // `evictions-are-guarded` judges those.
+        if is_eviction(record) {
+            return Ok(());
+        }
         // A rollout withdraws a record by deleting it, but must not open a node whose machine is terminating.
         // Any other record is kept for a day, and no run is that long.
         let is_withdrawn = record.spec()["rollout"].is_object() && record.status()["replacedAt"].is_null();

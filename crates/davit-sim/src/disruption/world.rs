@@ -13,6 +13,7 @@ use crate::{
     },
     disruption::draws::PolicySetup,
     engine::state::State,
+    jobs::guard::facts::{HOLD_MAX, UNDO_AFTER},
     scenario::settings::SETTLE_TIMEOUT,
     server::{Kind, stamp},
 };
@@ -34,6 +35,10 @@ pub fn install_policy(state: &mut State, policy: &PolicySetup) {
     });
     if state.settings.gives_way_soon {
         spec["drain"] = json!({"stuckTimeout": "8s"});
+    }
+    if state.settings.guards {
+        let [hold, undo] = [HOLD_MAX, UNDO_AFTER].map(|it| format!("{}s", it.as_secs()));
+        spec["evictions"] = json!({"maxHold": hold, "undoAfter": undo});
     }
     state.insert("setup", Kind::Policy, POOL, json!({"metadata": {"name": POOL}, "spec": spec}));
 }

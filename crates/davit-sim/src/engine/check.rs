@@ -15,7 +15,7 @@ use crate::{
         network::FLIGHT_MAX,
         state::{Actor, State},
     },
-    server::{Call, Change, Kind, Reply},
+    server::{Call, Change, Kind, Object, Reply},
 };
 
 /// A decision is judged against what the server held this long before its write landed:
@@ -51,6 +51,8 @@ pub enum Observation<'a> {
     Answered { process: usize, call: &'a Call, reply: &'a Reply },
     /// An object changed, by anyone's hand.
     Changed { actor: Actor, change: &'a Change },
+    /// The API server has the guard's response to another tool's eviction, or has given up on it.
+    Reviewed { pod: &'a Object, response: Option<&'a Value> },
     /// davit deleted a message from the queue.
     MessageDeleted { message: &'a Message },
     /// A notification reached the webhook's receiver.

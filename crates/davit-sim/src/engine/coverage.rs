@@ -10,6 +10,7 @@ use crate::{
     },
     disruption::facts::{has_ended, has_fence_note, has_fence_taint},
     engine::{check::Observation, faults::Fault, state::Actor},
+    jobs::guard::facts::is_eviction,
     server::{Call, Change, Kind, Object, Reply, Store, Verb, list, text},
 };
 
@@ -102,6 +103,14 @@ const BRANCHES: &[Branch] = &[
     ("a Deployment is surged", |w| w.gains(Kind::Deployment, |it| it.annotation(SURGE_NOTE).is_some())),
     ("a Deployment is restored", |w| w.gains(Kind::Deployment, |it| it.annotation(SURGE_NOTE).is_none())),
     ("a reverted surge is named", |w| w.gains(Kind::Record, |record| tells(record, "has reset it"))),
+    ("an eviction is stored", |w| w.call.body["spec"]["cause"] == "Eviction" && w.reply.is_success()),
+    ("an eviction queues", |w| w.gains(Kind::Record, |it| is_eviction(it) && it.phase() == "Queued")),
+    ("an eviction gets a surge", |w| {
+        w.gains(Kind::Deployment, |it| {
+            it.annotation(SURGE_NOTE).is_some_and(|note| note.contains("eviction"))
+        })
+    }),
+    ("an evictor falls silent", |w| w.gains(Kind::Record, |it| is_eviction(it) && it.phase() == "Noted")),
     ("a volume is waited for", |w| w.gains(Kind::Record, |record| tells(record, "to detach"))),
     ("a node is given back", |w| w.gains(Kind::Record, |record| tells(record, "node is given back"))),
     ("a machine is replaced", |w| w.gains(Kind::Record, |record| record.status()["replacedAt"].is_string())),

@@ -1,8 +1,11 @@
 //! The production controller, given the simulator's client, queue, clock and seed.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicI64, Ordering::Relaxed},
+use std::{
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
 };
 
 use davit_controller::{Clock, Config, Election, Environment};
@@ -10,6 +13,7 @@ use davit_core::{
     disruption::{CauseSettings, DisruptionSettings, DrainSettings, FenceSettings},
     jobs::{
         self,
+        guard::GuardSettings,
         health::{self, HealthSettings},
         karpenter::KarpenterMode,
         notices::NoticeSettings,
@@ -18,6 +22,7 @@ use davit_core::{
     },
     kernel::Key,
 };
+use futures::future::select;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
@@ -29,6 +34,7 @@ use crate::{
         state::{Actor, World},
     },
     jobs::{
+        guard::webhook::serve_reviews,
         health::draws::{NODE_GRACE, TAINT_INTERVAL},
         notify::world::Receiver,
         vpa::draws::DEFERRED_TIMEOUT,
@@ -65,10 +71,15 @@ pub async fn run_davit(world: &World, process: usize, shutdown: impl Future<Outp
         seed,
         telemetry: Arc::default(),
         requests: Default::default(),
+        unstored_asks: Default::default(),
     };
     let agent_host = world.lock().processes[process].agent_host.clone();
     match agent_host {
         Some(agent_host) => agent_host.run(world, process, config, environment, shutdown).await,
+        None if settings.guards => {
+            let reviews = pin!(serve_reviews(world, process, &environment));
+            select(pin!(davit_controller::run(config, environment.clone(), shutdown)), reviews).await;
+        }
         None => davit_controller::run(config, environment, shutdown).await,
     }
 }
@@ -110,6 +121,7 @@ fn controller_settings(settings: &Settings) -> jobs::Settings {
         },
         nth_names: settings.is_nth,
         notices: NoticeSettings { checks_tag: settings.checks_tag, ..NoticeSettings::default() },
+        guard: GuardSettings { is_on: settings.guards },
         rollout: RolloutSettings { is_on: settings.rollout.is_some() },
         health: HealthSettings {
             mode: match settings.health {

@@ -15,7 +15,7 @@ use crate::{
         faults::Fault,
         state::{Actor, World},
     },
-    jobs::notices::world::agent::AgentHost,
+    jobs::{guard::webhook::Endpoint, notices::world::agent::AgentHost},
 };
 
 const SKEW_MAX_MILLIS: i64 = 10_000;
@@ -40,6 +40,8 @@ pub struct Process {
     pub cut_off_until: Instant,
     /// `None` for a controller.
     pub agent_host: Option<AgentHost>,
+    /// `None` unless it reviews evictions.
+    pub guard: Option<Endpoint>,
     signals: Option<mpsc::UnboundedSender<Signal>>,
 }
 
@@ -121,7 +123,13 @@ pub fn start_process(
     };
     state.trace.say(Actor::Davit(process), format_args!("starts, with its clock off by {skew:#}"));
     let (sender, signals) = mpsc::unbounded_channel();
-    state.processes.push(Process { skew, cut_off_until: Instant::now(), agent_host, signals: Some(sender) });
+    state.processes.push(Process {
+        skew,
+        cut_off_until: Instant::now(),
+        agent_host,
+        guard: None,
+        signals: Some(sender),
+    });
     (process, signals)
 }
 

@@ -1,6 +1,7 @@
 //! All that one run holds. Every write passes through here, and so past the checks.
 
 use std::{
+    collections::BTreeMap,
     fmt,
     fmt::Display,
     ops::RangeInclusive,
@@ -83,6 +84,7 @@ impl World {
             writes_sent: 0,
             rules: Vec::new(),
             notifications: Vec::new(),
+            unguarded_at: BTreeMap::new(),
             any_change: Arc::default(),
             checks: all_checks(scenario),
             changed: Default::default(),
@@ -156,6 +158,8 @@ pub struct State {
     pub rules: Vec<Rule>,
     /// What the webhook's receiver has taken.
     pub notifications: Vec<Value>,
+    /// By node, when an eviction last passed that davit did not protect.
+    pub unguarded_at: BTreeMap<String, Timestamp>,
     /// Wakes a script at each step of the run, so that it misses no state that lasts only a moment.
     pub any_change: Arc<Notify>,
     crash: Option<Crash>,

@@ -10,6 +10,7 @@ use crate::{
         check::{Check, CheckResult, Observation, require},
         state::{Actor, State},
     },
+    jobs::guard::facts::stores_asks,
     server::{Kind, text},
 };
 
@@ -17,7 +18,7 @@ use crate::{
 pub const LEADERSHIP_MAX: Duration = Duration::from_secs(7);
 
 /// Only the holder of the Lease sends a write or a notification. A leader whose Lease has been removed is excused until
-/// it is told, or its 7 s are over.
+/// it is told, or its 7 s are over. Any replica may store what its guard was asked.
 #[derive(Default)]
 pub struct OneLeaderWrites {
     holder: Option<Actor>,
@@ -58,6 +59,7 @@ impl Check for OneLeaderWrites {
             // An agent's turn has a check of its own.
             Observation::Sent { process, .. } | Observation::Posted { process, .. }
                 if state.processes[*process].agent_host.is_some() => {}
+            Observation::Sent { call, .. } if stores_asks(call) => {}
             Observation::Sent { process, call } if call.is_write() && call.kind != Kind::Lease => {
                 require!(self.leads(state, *process), "davit-{process} sent \"{call}\" without the Lease");
             }

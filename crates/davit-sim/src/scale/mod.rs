@@ -1,6 +1,7 @@
 //! `cargo xtask bench scale`: the real binary, with all jobs on, against clusters too large for a real server.
 
 mod host;
+mod reviews;
 
 use std::{path::Path, time::Duration};
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result};
 use davit_lab::{Cloud, Launch, Machine, eventually, large, notice, sqs::Quirks};
 use host::Host;
 use jiff::Timestamp;
+use reviews::Webhook;
 use serde_json::json;
 use tokio::{
     task::JoinSet,
@@ -35,7 +37,8 @@ async fn measure(binary: &Path, nodes: usize) -> Result<()> {
     life.spawn(host.clone().keep_pods_changing(POD_CHANGES_PER_SECOND));
     let context = json!({"name": "c", "context": {"cluster": "c", "namespace": "davit"}});
     let kubeconfig = json!({"current-context": "c", "clusters": [{"name": "c", "cluster": {"server": server.url()}}], "contexts": [context]});
-    let launch = Launch::new(binary, kubeconfig.to_string()).cloud(&cloud).args(JOBS);
+    let webhook = Webhook::new()?;
+    let launch = Launch::new(binary, kubeconfig.to_string()).cloud(&cloud).args(JOBS).args(&webhook.flags);
     let time_fence = async |machine: &Machine| {
         let sent = Instant::now();
         cloud.send([notice::spot(&machine.instance_id, Timestamp::now())]);
@@ -95,6 +98,7 @@ async fn measure(binary: &Path, nodes: usize) -> Result<()> {
     sleep(Duration::from_secs(3)).await;
     println!("  A notice while every kind is listed again: fenced in {during:.0?}");
     println!("  Peak memory, with that relist: {:.0} MiB", mib(davit.process.peak_memory_kib()?));
+    webhook.measure(&host, &machines[nodes - NOTICES..]).await?;
     for line in
         davit.process.log().lines().filter(|line| line.contains("WARN") || line.contains("ERROR")).take(5)
     {

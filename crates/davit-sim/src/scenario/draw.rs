@@ -82,6 +82,9 @@ impl Scenario {
             scenario.turn_to_tight_room(rng);
         } else if !is_nth && seed % 3 == 1 {
             scenario.add_voluntary_work(rng);
+            if seed % 9 == 7 {
+                scenario.add_evictors(rng);
+            }
         } else if !is_nth && seed % 6 == 2 {
             scenario.turn_to_node_health(rng);
         } else if !is_nth && seed % 12 == 5 {
@@ -92,6 +95,9 @@ impl Scenario {
             scenario.turn_to_resizes(rng);
         } else if !is_nth && seed.is_multiple_of(6) {
             scenario.turn_to_shortage(rng);
+            if seed.is_multiple_of(24) {
+                scenario.add_evictors(rng);
+            }
         }
         scenario.add_lasting_faults(rng);
         scenario

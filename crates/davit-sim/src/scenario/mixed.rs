@@ -50,7 +50,7 @@ impl Scenario {
             Story::Vpa(VpaStory::Recommend) => resizes,
             Story::Vpa(VpaStory::UseMemory { .. }) => recommends,
             Story::Runtime(_) => false,
-            Story::Cluster(_) | Story::Disruption(_) => true,
+            Story::Cluster(_) | Story::Disruption(_) | Story::Evictor(_) => true,
         });
         if requests {
             for node in rng.choose_multiple(DRAINED_BY_HAND, 2) {

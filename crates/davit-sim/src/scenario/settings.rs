@@ -43,6 +43,7 @@ pub struct Settings {
     /// How many nodes an autoscaler can add for large pods.
     pub autoscaled_nodes: usize,
     pub surges: bool,
+    pub guards: bool,
     pub health: HealthMode,
     /// A policy has silent nodes replaced.
     pub repairs: bool,
@@ -76,6 +77,7 @@ impl Default for Settings {
             gives_way_soon: false,
             autoscaled_nodes: 0,
             surges: false,
+            guards: false,
             health: HealthMode::Off,
             repairs: false,
             rollout: None,

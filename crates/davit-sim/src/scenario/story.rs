@@ -8,8 +8,8 @@ use crate::{
     cluster::{node::SimNode, world::ClusterStory},
     disruption::world::DisruptionStory,
     jobs::{
-        health::world::HealthStory, notices::world::NoticeStory, rollout::world::RolloutStory,
-        vpa::world::VpaStory,
+        guard::world::EvictorStory, health::world::HealthStory, notices::world::NoticeStory,
+        rollout::world::RolloutStory, vpa::world::VpaStory,
     },
     runtime::world::RuntimeStory,
 };
@@ -24,6 +24,7 @@ pub enum Story {
     Health(HealthStory),
     Rollout(RolloutStory),
     Vpa(VpaStory),
+    Evictor(EvictorStory),
 }
 
 macro_rules! story_from {
@@ -43,7 +44,8 @@ story_from!(
     Notice(NoticeStory),
     Health(HealthStory),
     Rollout(RolloutStory),
-    Vpa(VpaStory)
+    Vpa(VpaStory),
+    Evictor(EvictorStory)
 );
 
 impl Story {
@@ -58,6 +60,7 @@ impl Story {
             Self::Health(story) => story.play(node).await,
             Self::Rollout(story) => story.play(node).await,
             Self::Vpa(story) => story.play(node).await,
+            Self::Evictor(story) => story.play(node).await,
         }
     }
 }

@@ -28,6 +28,8 @@ pub enum Topic {
     Shortage,
     /// Pods that may have no room
     Room,
+    /// Other tools' evictions
+    Guard,
     /// Two replicas with no election
     TwoLeaders,
     /// Two or more of notices, node health, a rollout, resizes and recommendations
@@ -49,6 +51,7 @@ impl Scenario {
             Topic::Surges => self.apps.iter().any(|app| app.is_surged),
             Topic::Shortage => stories.any(|it| matches!(it, Story::Cluster(ClusterStory::Shortage { .. }))),
             Topic::Room => self.apps.iter().any(|app| app.is_large),
+            Topic::Guard => settings.guards,
             Topic::TwoLeaders => settings.replicas > 1 && !settings.leader_elect,
             Topic::Mix => {
                 let jobs =

@@ -1,4 +1,4 @@
-//! Keeps the webhook's certificate, its registration and its Lease up to date.
+//! Keeps the webhooks' certificate, their registrations and the sizing webhook's Lease up to date.
 //!
 //! Every write has a precondition, so all replicas do this at once, with no election.
 
@@ -11,34 +11,31 @@ use davit_controller::{
     Environment,
     call::{self, Failure, TIMEOUT},
 };
-use davit_core::{
-    jobs::vpa::VpaScope,
-    kernel::{Key, clean},
-};
+use davit_core::kernel::{Key, clean};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use super::{
     certificates::{Chain, Pair},
-    registration::Registration,
+    registration::{Registration, Webhook},
 };
-use crate::args::vpa::AdmissionArgs;
+use crate::args::admission::WebhookServerArgs;
 
 /// How often all is checked and the Lease is renewed. It must stay well below
 /// `--admission-controller-status-lease-timeout`, or evictions for resizes would stop between two renewals.
 const PERIOD: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-const REGISTRATIONS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const SECRET_KEY: &str = "certificates.json";
 const TOPIC: &str = "admission";
 
 /// The loop behind the webhook's server. It hands each new certificate to the server through `publish`.
 pub(super) struct Reconciler<'a> {
-    pub args: &'a AdmissionArgs,
+    pub args: &'a WebhookServerArgs,
     pub env: &'a Environment,
-    pub scope: &'a VpaScope,
-    pub lease: Key,
+    pub webhooks: Vec<Webhook<'a>>,
+    /// The Lease that says that new pods get their size, if they do.
+    pub lease: Option<Key>,
     pub publish: watch::Sender<Option<TlsAcceptor>>,
 }
 
@@ -57,7 +54,7 @@ impl Reconciler<'_> {
             let result = self.round(&mut served).await;
             failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
             let problem = result.err().map(|error| format!("The webhook is not in order: {error:#}."));
-            // Two replicas that start together conflict once. One that has a certificate stays ready, and goes on sizing pods.
+            // Two replicas that start together conflict once. One that has a certificate stays ready, and goes on answering.
             match problem {
                 Some(_) if failures > 1 && self.publish.borrow().is_none() => {
                     self.env.telemetry.set_problem(TOPIC, problem)
@@ -90,22 +87,24 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    /// Checks everything once. The registration is read first, so that a bundle from an older Secret can never
+    /// Checks everything once. The registrations are read first, so that a bundle from an older Secret can never
     /// replace a newer one.
     async fn round(&self, served: &mut Pair) -> Result<()> {
         let name = format!("{}.{}", self.args.webhook_service, self.namespace());
-        let registration =
-            if self.args.register_webhook { Some(self.read(REGISTRATIONS, &name).await?) } else { None };
+        let mut registrations = Vec::new();
+        for webhook in self.webhooks.iter().filter(|_| self.args.register_webhook) {
+            registrations.push((webhook, self.read(webhook.kind().collection, &name).await?));
+        }
         let (pair, bundle) = match self.files()? {
             Some(files) => files,
             None => self.stored().await?,
         };
         let acceptor = if pair == *served { None } else { Some(pair.acceptor()?) };
-        let wanted = Registration::new(self.args, self.namespace(), self.scope, &bundle);
-        if let Some(seen) = registration
-            && let Some(body) = wanted.patch(&name, seen.as_ref())
-        {
-            self.write(REGISTRATIONS, seen.as_ref(), body).await?;
+        for (webhook, seen) in registrations {
+            let wanted = Registration::new(*webhook, self.args, self.namespace(), &bundle);
+            if let Some(body) = wanted.patch(&name, seen.as_ref()) {
+                self.write(webhook.kind().collection, seen.as_ref(), body).await?;
+            }
         }
         if acceptor.is_some() {
             tracing::info!("The webhook serves a new certificate.");
@@ -118,11 +117,12 @@ impl Reconciler<'_> {
 
     /// Renews the Lease only while this replica is ready, since the Lease says that new pods will get their size.
     async fn renew_lease(&self) -> Result<()> {
-        if self.env.telemetry.problems().is_empty() {
-            let seen =
-                call::read::<Lease>(&self.env.client, &self.lease, TIMEOUT).await.map_err(described)?;
+        if let Some(lease) = &self.lease
+            && self.env.telemetry.problems().is_empty()
+        {
+            let seen = call::read::<Lease>(&self.env.client, lease, TIMEOUT).await.map_err(described)?;
             let renewal =
-                request::hold_lease(&self.lease, seen.as_ref(), "davit", PERIOD * 3, self.env.clock.now())
+                request::hold_lease(lease, seen.as_ref(), "davit", PERIOD * 3, self.env.clock.now())
                     .for_sizing();
             match call::send(&self.env.client, renewal, TIMEOUT).await {
                 Err(failure) if failure.code != Some(409) => return Err(described(failure)),

@@ -1,40 +1,66 @@
-//! davit's entry in its MutatingWebhookConfiguration.
+//! davit's entries in its webhook configurations.
 //!
 //! Managed control planes edit every webhook, and put their edits back if they are undone. davit therefore notes what it
 //! last asked for, and changes a field only when that changes, or when the webhook would no longer reach it.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use davit_api::keys::NAME_LABEL;
+use davit_api::{guard, keys::NAME_LABEL};
 use davit_core::jobs::vpa::VpaScope;
 use serde_json::{Value, json};
 
-use crate::args::vpa::AdmissionArgs;
+use crate::args::admission::WebhookServerArgs;
 
-const NAME: &str = "sizing.davit.dev";
 /// The annotation that holds what davit last asked for, less the `clientConfig`.
-const NOTE: &str = "davit.dev/registered";
+pub(super) const NOTE: &str = "davit.dev/registered";
 const SELECTORS: [&str; 2] = ["namespaceSelector", "objectSelector"];
 
-/// The webhook entry that davit wants.
-pub(super) struct Registration {
-    client: Value,
-    /// The rest of the entry. It has every field that the server would default, so that it reads back the same.
-    fields: Value,
+/// One of davit's webhooks.
+#[derive(Clone, Copy)]
+pub(super) enum Webhook<'a> {
+    Sizing(&'a VpaScope),
+    Guard,
 }
 
-fn list(value: &Value) -> Vec<Value> {
-    value.as_array().cloned().unwrap_or_default()
+/// The kind of configuration that a webhook is registered in, and the name of its entry there.
+#[derive(Clone, Copy)]
+pub(super) struct Kind {
+    pub name: &'static str,
+    pub collection: &'static str,
+    pub entry: &'static str,
 }
 
-impl Registration {
-    /// The entry for these flags, trusting the certificates in `bundle`.
-    pub fn new(args: &AdmissionArgs, namespace: &str, scope: &VpaScope, bundle: &str) -> Self {
-        let mut client = match &args.admission_url {
-            Some(url) => json!({"url": url.to_string()}),
-            None => json!({"service": {"namespace": namespace, "name": args.webhook_service, "port": 443}}),
-        };
-        client["caBundle"] = STANDARD.encode(bundle).into();
+pub(super) const MUTATING: Kind = Kind {
+    name: "MutatingWebhookConfiguration",
+    collection: "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+    entry: "sizing.davit.dev",
+};
+pub(super) const VALIDATING: Kind = Kind {
+    name: "ValidatingWebhookConfiguration",
+    collection: "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
+    entry: guard::WEBHOOK,
+};
+
+impl Webhook<'_> {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Sizing(_) => MUTATING,
+            Self::Guard => VALIDATING,
+        }
+    }
+
+    /// The fields in which the two entries differ.
+    fn fields(self) -> Value {
         let rule = |group: &str, resource: &str, operations: &[&str]| json!({"apiGroups": [group], "apiVersions": ["v1"], "resources": [resource], "operations": operations, "scope": "Namespaced"});
+        let Self::Sizing(scope) = self else {
+            // An Eviction has none of its pod's labels, so no selector can narrow this.
+            return json!({
+                "rules": [rule("", "pods/eviction", &["CREATE"])],
+                "namespaceSelector": {},
+                "objectSelector": {},
+                "matchConditions": [guard::match_condition()],
+                "sideEffects": "NoneOnDryRun",
+            });
+        };
         let selector = |key: &str, operator: &str, values: Value| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
         let ignored: Vec<_> = scope.ignored.iter().filter(|name| !name.is_empty()).collect();
         let namespaces = match &scope.only {
@@ -42,20 +68,51 @@ impl Registration {
             None if ignored.is_empty() => json!({}),
             None => selector("kubernetes.io/metadata.name", "NotIn", json!(ignored)),
         };
-        let fields = json!({
-            "name": NAME,
+        json!({
             "rules": [rule("", "pods", &["CREATE"]), rule("autoscaling.k8s.io", "verticalpodautoscalers", &["CREATE", "UPDATE"])],
             "namespaceSelector": namespaces,
             "objectSelector": selector(NAME_LABEL, "NotIn", json!(["davit"])),
-            "failurePolicy": "Ignore",
-            "matchPolicy": "Equivalent",
             // Webhooks are called in the order of their names, and upstream's comes after most that inject a container.
             "reinvocationPolicy": "IfNeeded",
             "sideEffects": "None",
-            "timeoutSeconds": args.webhook_timeout_seconds,
-            "admissionReviewVersions": ["v1"],
-        });
-        Self { client, fields }
+        })
+    }
+}
+
+/// The webhook entry that davit wants.
+pub(super) struct Registration {
+    kind: Kind,
+    client: Value,
+    /// The rest of the entry. It has every field that the server would default, so that it reads back the same.
+    fields: Value,
+}
+
+pub(super) fn list(value: &Value) -> Vec<Value> {
+    value.as_array().cloned().unwrap_or_default()
+}
+
+impl Registration {
+    /// The entry for these flags, trusting the certificates in `bundle`.
+    pub fn new(webhook: Webhook<'_>, args: &WebhookServerArgs, namespace: &str, bundle: &str) -> Self {
+        let mut client = match &args.admission_url {
+            Some(url) => json!({"url": url.to_string()}),
+            None => json!({"service": {"namespace": namespace, "name": args.webhook_service, "port": 443}}),
+        };
+        match (webhook, &args.admission_url) {
+            (Webhook::Guard, Some(url)) => {
+                client["url"] = format!("{}{}", url.to_string().trim_end_matches('/'), guard::PATH).into()
+            }
+            (Webhook::Guard, None) => client["service"]["path"] = guard::PATH.into(),
+            (Webhook::Sizing(_), _) => {}
+        }
+        client["caBundle"] = STANDARD.encode(bundle).into();
+        let mut fields = webhook.fields();
+        fields["name"] = webhook.kind().entry.into();
+        fields["failurePolicy"] = "Ignore".into();
+        fields["matchPolicy"] = "Equivalent".into();
+        fields["timeoutSeconds"] = args.webhook_timeout_seconds.into();
+        fields["admissionReviewVersions"] = json!(["v1"]);
+        Self { kind: webhook.kind(), client, fields }
     }
 
     /// A merge patch for the configuration that was `seen`, or all of a new one. `None` if it is as it should be.
@@ -65,7 +122,7 @@ impl Registration {
             seen["metadata"]["annotations"][NOTE].as_str().and_then(|text| text.parse::<Value>().ok());
         let noted = noted.unwrap_or_default();
         let mut webhooks = list(&seen["webhooks"]);
-        match webhooks.iter_mut().find(|it| it["name"] == NAME) {
+        match webhooks.iter_mut().find(|it| it["name"] == self.kind.entry) {
             Some(own) => self.merge(own, &noted),
             None => {
                 webhooks.push(json!({}));
@@ -77,7 +134,7 @@ impl Registration {
         }
         let metadata = json!({"name": name, "labels": {NAME_LABEL: "davit"}, "annotations": {NOTE: self.fields.to_string()}});
         Some(
-            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": metadata, "webhooks": webhooks}),
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": self.kind.name, "metadata": metadata, "webhooks": webhooks}),
         )
     }
 
@@ -106,8 +163,8 @@ mod tests {
     use super::*;
 
     fn wanting(bundle: &str, timeout: u8, terms: &[&str]) -> Registration {
-        let fields = json!({"name": NAME, "timeoutSeconds": timeout, "namespaceSelector": {"matchExpressions": terms}});
-        Registration { client: json!({"caBundle": bundle}), fields }
+        let fields = json!({"name": MUTATING.entry, "timeoutSeconds": timeout, "namespaceSelector": {"matchExpressions": terms}});
+        Registration { kind: MUTATING, client: json!({"caBundle": bundle}), fields }
     }
 
     #[test]

@@ -1,9 +1,9 @@
-//! The webhook's HTTPS server. The API server lets a pod through whatever error it is answered with.
+//! The webhooks' HTTPS server. The API server lets a pod or an eviction through whatever error it is answered with.
 
 use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use davit_controller::{Environment, admission};
+use davit_controller::{Environment, admission, guard};
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full};
 use hyper::{
@@ -25,6 +25,9 @@ use crate::http_server::listener::{self, Waiting};
 /// This is twice the largest object that etcd stores, with room to spare, because an update carries the old object
 /// too.
 const BODY_BYTES_MAX: usize = 5 << 20;
+/// The review of an eviction has about a kilobyte, and the rest is room for a caller with many groups. A larger one
+/// is refused unread, so that it takes no time from the others.
+const EVICTION_BYTES_MAX: usize = 256 << 10;
 /// Every connection may hold a body of this size, so no crowd of large reviews keeps an ordinary one out.
 const SMALL_BODY_BYTES: usize = 64 << 10;
 /// What all larger bodies, and the answers to them, may hold together.
@@ -40,6 +43,8 @@ type Refusal = (StatusCode, String);
 struct Server {
     env: Arc<Environment>,
     controller: Handle,
+    /// Without the sizing webhook, every path is the guard's.
+    sizes: bool,
     tls: watch::Receiver<Option<TlsAcceptor>>,
     /// The allowance for large bodies, with one permit for each byte.
     memory: Arc<Semaphore>,
@@ -79,9 +84,10 @@ pub(super) fn serve(
     address: SocketAddr,
     tls: watch::Receiver<Option<TlsAcceptor>>,
     env: Environment,
+    sizes: bool,
 ) -> io::Result<SocketAddr> {
     let memory = Arc::new(Semaphore::new(LARGE_BODIES_BYTES_MAX));
-    let server = Arc::new(Server { env: Arc::new(env), controller: Handle::current(), tls, memory });
+    let server = Arc::new(Server { env: Arc::new(env), controller: Handle::current(), sizes, tls, memory });
     listener::serve(address, IDLE_TIME_MAX, move |stream, waiting| server.clone().converse(stream, waiting))
 }
 
@@ -107,10 +113,17 @@ impl Server {
         if request.method() != Method::POST {
             return Err((StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview.".into()));
         }
-        let body =
-            timeout(READ_TIME_MAX, self.read(request.into_body())).await.map_err(|_| cut_short())??;
-        waiting.restart_after(admission::PATIENCE);
-        let answer = admission::review(&self.env, &self.controller, &body.bytes).await.map_err(|error| {
+        let is_eviction = !self.sizes || request.uri().path().ends_with(davit_api::guard::PATH);
+        let limit = if is_eviction { EVICTION_BYTES_MAX } else { BODY_BYTES_MAX };
+        let body = timeout(READ_TIME_MAX, self.read(request.into_body(), limit))
+            .await
+            .map_err(|_| cut_short())??;
+        waiting.restart_after(admission::PATIENCE.max(guard::PATIENCE));
+        let answer = match is_eviction {
+            true => guard::review(&self.env, &body.bytes).await,
+            false => admission::review(&self.env, &self.controller, &body.bytes).await,
+        };
+        let answer = answer.map_err(|error| {
             (StatusCode::BAD_REQUEST, format!("That is no AdmissionReview: {:.200}.", error.to_string()))
         })?;
         drop(body);
@@ -118,16 +131,16 @@ impl Server {
     }
 
     /// A body for which there is no room is still read to its end, or its sender would never hear the refusal.
-    async fn read(&self, mut body: Incoming) -> Result<Counted, Refusal> {
+    async fn read(&self, mut body: Incoming, limit: usize) -> Result<Counted, Refusal> {
         let mut kept = Some(Counted::default());
         let mut length = 0;
-        while body.size_hint().lower().saturating_add(length) <= BODY_BYTES_MAX as u64 {
+        while body.size_hint().lower().saturating_add(length) <= limit as u64 {
             let Some(frame) = body.frame().await else { return kept.ok_or_else(busy) };
             let chunk = frame.map_err(|_| cut_short())?.into_data().unwrap_or_default();
             length += chunk.len() as u64;
             kept = kept.and_then(|kept| kept.extended(&chunk, &self.memory));
         }
-        Err((StatusCode::PAYLOAD_TOO_LARGE, format!("A review has at most {} MiB.", BODY_BYTES_MAX >> 20)))
+        Err((StatusCode::PAYLOAD_TOO_LARGE, format!("A review has at most {} KiB.", limit >> 10)))
     }
 }
 

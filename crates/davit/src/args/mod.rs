@@ -3,6 +3,7 @@
 //! [`run`] and [`agent`] put the jobs together. The commands for people keep their few flags in `commands/`.
 //! A flag's doc comment is its help: `-h` prints the first paragraph, and `--help` and the reference print all of it.
 
+pub mod admission;
 pub mod agent;
 pub mod cluster;
 pub mod daemon;

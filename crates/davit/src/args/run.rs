@@ -3,11 +3,12 @@
 use anyhow::{Result, ensure};
 use davit_controller::Config;
 use davit_core::{
-    jobs::{Settings, health::HealthMode, notify::MachineIdentity},
+    jobs::{Settings, guard::GuardSettings, health::HealthMode, notify::MachineIdentity},
     kernel::Selector,
 };
 
 use super::{
+    admission::WebhookServerArgs,
     cluster::ManagementArgs,
     daemon::DaemonArgs,
     disruption::DisruptionArgs,
@@ -40,6 +41,11 @@ pub struct RunArgs {
     /// Start a replacement before evicting a pod of a Deployment that has davit.dev/surge, or that a policy opts in
     #[arg(long, help_heading = COMMON)]
     surge: bool,
+    /// Protect the evictions that other tools ask for, with a webhook on pods/eviction. This turns --surge on.
+    ///
+    /// Outside a cluster, --admission-url gives the webhook's address.
+    #[arg(long, help_heading = COMMON)]
+    guard_evictions: bool,
     #[command(flatten)]
     pub disruption: DisruptionArgs,
     #[command(flatten)]
@@ -54,6 +60,8 @@ pub struct RunArgs {
     pub management: ManagementArgs,
     #[command(flatten)]
     pub vpa: VpaArgs,
+    #[command(flatten)]
+    pub admission: WebhookServerArgs,
     #[command(flatten)]
     pub webhook: WebhookArgs,
     #[command(flatten)]
@@ -81,6 +89,10 @@ impl RunArgs {
             !(dry_run && settings.vpa.admission.is_some()),
             "--admission changes pods, so it cannot be part of a --dry-run."
         );
+        ensure!(
+            !(dry_run && settings.guard.is_on),
+            "--guard-evictions holds other tools up, so it cannot be part of a --dry-run."
+        );
         self.notices.own_queue(dry_run)?;
         self.webhook.connect(MachineIdentity::default())?;
         Ok(())
@@ -101,7 +113,7 @@ impl RunArgs {
     fn settings(&self, default_namespace: &str) -> Settings {
         let mut disruption = self.disruption.settings(&self.election, default_namespace);
         disruption.node_selector = self.node_selector.clone().unwrap_or_default();
-        disruption.drain.surges = self.surge;
+        disruption.drain.surges = self.surge || self.guard_evictions;
         disruption.room = self.room.settings();
         disruption.hooks = self.hooks.settings();
         Settings {
@@ -111,6 +123,7 @@ impl RunArgs {
             health: self.health.settings(),
             rollout: self.rollout.settings(),
             vpa: self.vpa.settings(),
+            guard: GuardSettings { is_on: self.guard_evictions },
             nth_names: self.disruption.events.nth_names,
         }
     }

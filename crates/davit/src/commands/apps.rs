@@ -53,10 +53,13 @@ pub struct Short {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Responsible {
     name: Name,
     node: NodeName,
     cause: Cause,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    asked_by: Option<String>,
 }
 
 impl Hurt {
@@ -97,8 +100,12 @@ impl Short {
 }
 
 fn responsible(culprits: &[Culprit]) -> Vec<Responsible> {
-    let entry =
-        |it: &Culprit| Responsible { name: it.record.clone(), node: it.node.clone(), cause: it.cause };
+    let entry = |it: &Culprit| Responsible {
+        name: it.record.clone(),
+        node: it.node.clone(),
+        cause: it.cause,
+        asked_by: it.asked_by.clone(),
+    };
     culprits.iter().map(entry).collect()
 }
 
@@ -119,14 +126,18 @@ pub fn lasted(length: SignedDuration) -> String {
 
 /// The disruptions by cause, as in "SpotInterruption of a, b and 8 more", with up to `named` nodes for each.
 pub fn because(culprits: &[Culprit], named: usize) -> String {
-    let mut nodes = BTreeMap::<Cause, Vec<String>>::new();
+    let mut nodes = BTreeMap::<_, Vec<String>>::new();
     for culprit in culprits {
-        let (known, node) = (nodes.entry(culprit.cause).or_default(), culprit.node.to_string());
+        let (known, node) =
+            (nodes.entry((culprit.cause, &culprit.asked_by)).or_default(), culprit.node.to_string());
         if !known.contains(&node) {
             known.push(node);
         }
     }
-    let parts = nodes.iter().map(|(cause, nodes)| format!("{cause} of {}", words::first(nodes, named)));
+    let parts = nodes.iter().map(|((cause, asker), nodes)| match asker {
+        Some(asker) => format!("{cause} from {} by {asker}", words::first(nodes, named)),
+        None => format!("{cause} of {}", words::first(nodes, named)),
+    });
     parts.collect::<Vec<_>>().join("; ")
 }
 

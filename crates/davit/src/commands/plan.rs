@@ -38,8 +38,9 @@ pub struct Args {
 
 fn cause(value: &str) -> Result<Cause, String> {
     let is_meant = |cause: &Cause| cause.as_str().eq_ignore_ascii_case(value);
-    let names = || Cause::ALL.iter().map(|cause| cause.as_str()).collect::<Vec<_>>().join(", ");
-    Cause::ALL.iter().copied().find(is_meant).ok_or_else(|| format!("write one of {}", names()))
+    let own = || Cause::ALL.iter().copied().filter(|cause| *cause != Cause::Eviction);
+    let names = || own().map(Cause::as_str).collect::<Vec<_>>().join(", ");
+    own().find(is_meant).ok_or_else(|| format!("write one of {}", names()))
 }
 
 /// Prints the preview. It writes nothing to the cluster.

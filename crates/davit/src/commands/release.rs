@@ -24,6 +24,7 @@ use super::{
     session::{Session, TIMEOUT, add, advice, view_of},
     words::{count, plain},
 };
+use crate::admission::Leftover;
 
 const CALLS_IN_FLIGHT: usize = 16;
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
@@ -78,12 +79,26 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     let mut history = History::new(session.now());
     let mut settings = Settings::default();
     settings.disruption.heeds_policies = false;
+    let webhooks = match Leftover::find(&session.client, TIMEOUT).await {
+        Ok(found) => found,
+        Err(failure) if failure.code == Some(403) => {
+            remark("warning: you may not list webhook configurations, so any of davit's are left.");
+            Vec::new()
+        }
+        Err(failure) => {
+            bail!("Nothing was released, as the webhooks cannot be listed: {}", plain(failure.message()))
+        }
+    };
+    let mut webhooks_left = 0;
     if !args.dry_run {
+        for webhook in &webhooks {
+            webhooks_left += usize::from(!remove(session, webhook).await);
+        }
         undo(session, &mut view, &mut history, &settings).await;
     }
     let left = release(Situation::new(&view, &history, &settings, session.now()));
     if args.dry_run {
-        print(&preview(&left))?;
+        print(&preview(&webhooks, &left))?;
         return Ok(false);
     }
     print(&kept(&left))?;
@@ -94,11 +109,12 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         }
     }
     ensure!(
-        left.undoings.is_empty(),
+        left.undoings.len() + webhooks_left == 0,
         "The release is incomplete on {}; run it again once that is put right.",
-        count(left.undoings.len(), "object")
+        count(left.undoings.len() + webhooks_left, "object")
     );
-    print(if history.iter().next().is_none() { "There was nothing to undo.\n" } else { "Released.\n" })?;
+    let was_clean = history.iter().next().is_none() && webhooks.is_empty();
+    print(if was_clean { "There was nothing to undo.\n" } else { "Released.\n" })?;
     Ok(false)
 }
 
@@ -117,6 +133,21 @@ async fn every<T: Kind>(session: &Session) -> Result<Vec<T>> {
         // Marks outlive a CRD that was removed first.
         Err(failure) if failure.code == Some(404) && T::PLURAL == Record::PLURAL => Ok(Vec::new()),
         Err(failure) => Err(advice::<T>(&failure)),
+    }
+}
+
+/// Returns whether the webhook is gone.
+async fn remove(session: &Session, webhook: &Leftover) -> bool {
+    let what = plain(&webhook.to_string());
+    match call::send(&session.client, webhook.removal(), TIMEOUT).await {
+        Err(failure) if failure.code != Some(404) => {
+            remark(&format!("Could not {what}: {}", failure.message()));
+            false
+        }
+        _ => {
+            let _ = print(&format!("Done: {what}.\n"));
+            true
+        }
     }
 }
 
@@ -172,8 +203,9 @@ fn kept(release: &Release) -> String {
         .collect()
 }
 
-fn preview(release: &Release) -> String {
-    let actions = release.undoings.iter().flatten();
+fn preview(webhooks: &[Leftover], release: &Release) -> String {
+    let actions = release.undoings.iter().flatten().map(ToString::to_string);
+    let actions = webhooks.iter().map(ToString::to_string).chain(actions);
     let steps: String = actions.map(|action| plain(&format!("Would {action}.")) + "\n").collect();
     let ending = if steps.is_empty() { "There is nothing to undo.\n" } else { "Nothing was written.\n" };
     steps + &kept(release) + ending

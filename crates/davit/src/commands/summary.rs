@@ -1,7 +1,7 @@
 //! One record as `-o json` shows it. These fields are public, and never change.
 
 use davit_core::{
-    disruption::{Phase, QueueReason, Record},
+    disruption::{EvictionReason, Phase, QueueReason, Record, Tool},
     kernel::{Cause, Unknown, time::seconds},
 };
 use jiff::{SignedDuration, Timestamp};
@@ -22,6 +22,16 @@ pub struct Summary {
     pods_left: Option<u32>,
     pods_blocked: usize,
     message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    eviction: Option<Asker>,
+}
+
+/// Who asked for an Eviction, and why.
+#[derive(Serialize)]
+struct Asker {
+    users: Vec<String>,
+    tool: Tool,
+    reason: EvictionReason,
 }
 
 impl Summary {
@@ -36,6 +46,11 @@ impl Summary {
             pods_left: record.status.pods_left,
             pods_blocked: record.status.blockers.as_ref().map_or(0, Vec::len),
             message: record.status.message.clone(),
+            eviction: record.spec.eviction.as_deref().map(|origin| Asker {
+                users: origin.users.clone(),
+                tool: origin.tool,
+                reason: origin.reason,
+            }),
         }
     }
 }
@@ -43,6 +58,21 @@ impl Summary {
 /// The node's name or, until there is one, the machine's.
 pub fn target(record: &Record) -> String {
     record.node_name().map_or_else(|| record.instance().unwrap_or_default().to_string(), ToString::to_string)
+}
+
+/// The cause and, for another tool's evictions, who asked.
+pub fn cause(record: &Record) -> String {
+    match &record.spec.eviction {
+        Some(origin) => format!("{} by {}", record.spec.cause, origin.asker()),
+        None => record.spec.cause.to_string(),
+    }
+}
+
+/// Whether the drain has begun, and its node is not closed. davit raises no fence for another tool's evictions.
+pub fn lacks_fence(record: &Record) -> bool {
+    record.status.phase == Some(Phase::Draining)
+        && record.status.fenced_at.is_none()
+        && record.spec.eviction.is_none()
 }
 
 /// Whether no controller has picked the record up in the time that one should.
@@ -68,7 +98,7 @@ pub fn unknown_kind(record: &Record) -> Option<&str> {
 /// Whether the drain will not end by itself, or not in time.
 pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
     let status = &record.status;
-    let is_held = status.fenced_at.is_none() || status.blockers.as_ref().is_some_and(|all| !all.is_empty());
+    let is_held = lacks_fence(record) || status.blockers.as_ref().is_some_and(|all| !all.is_empty());
     let is_overdue = record.spec.deadline.is_some_and(|deadline| deadline < now);
     is_neglected(record, now)
         || is_halted(record)

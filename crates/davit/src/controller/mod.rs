@@ -11,7 +11,7 @@ use crate::{
     daemon::Daemon,
 };
 
-/// Runs the controller, and the admission webhook beside it, until SIGTERM or SIGINT.
+/// Runs the controller, and the admission webhooks beside it, until SIGTERM or SIGINT.
 pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
     args.check()?;
     let webhook = args.webhook.connect(MachineIdentity::default())?;
@@ -27,7 +27,7 @@ pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
     tokio::select! {
         () = davit_controller::run(config.clone(), env.clone(), shutdown) => {}
         () = davit_controller::check_access(&config, &env) => {}
-        result = admission::run(&args.vpa, args.daemon.servers.bind_address, &env) => result?,
+        result = admission::run(&args, &config.settings, &env) => result?,
     }
     Ok(())
 }

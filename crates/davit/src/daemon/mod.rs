@@ -62,6 +62,7 @@ impl Daemon {
             seed: fastrand::u64(..),
             telemetry,
             requests: Default::default(),
+            unstored_asks: Default::default(),
         };
         Ok(Self { env, metrics, probes, shutdown: shutdown.boxed() })
     }

@@ -119,3 +119,34 @@ fn a_byte_order_mark_changes_no_length_of_time_and_no_boolean() {
     assert_eq!(marker(key, "\u{feff} 1h30m\r\n"), marker(key, "1h30m"));
     assert!(decode::<Node>(json!({"spec": {"unschedulable": "\u{feff}True "}})).cordoned);
 }
+
+#[test]
+fn not_now_is_a_yes_a_no_a_time_a_reason_or_a_condition() {
+    let not_now = |pod: Value| {
+        let not_now = decode::<Pod>(pod).template.deferral.clone()?.not_now?;
+        Some((not_now.detail, not_now.until))
+    };
+    let annotated = |value: &str| not_now(json!({"metadata": {"annotations": {"davit.dev/not-now": value}}}));
+    assert_eq!(annotated(" True\r\n"), Some((String::new(), None)));
+    assert_eq!(annotated("NO "), None);
+    assert_eq!(annotated("a backup\u{1b}[2J runs"), Some((" (a backup [2J runs)".into(), None)));
+    assert_eq!(annotated("2027-01-01T03:00:00+01:00").unwrap().1, "2027-01-01T02:00:00Z".parse().ok());
+    for (status, detail) in [("True", Some(" (Compacting)")), ("False", None)] {
+        let condition = json!({"type": "davit.dev/not-now", "status": status, "reason": "Compacting"});
+        let found = not_now(json!({"status": {"conditions": [condition]}}));
+        assert_eq!(found.map(|(detail, _)| detail).as_deref(), detail);
+    }
+}
+
+#[test]
+fn a_window_reads_in_any_spelling_and_one_that_does_not_is_kept_as_an_error() {
+    let windows = |value: &str| {
+        let pod = decode::<Pod>(json!({"metadata": {"annotations": {"davit.dev/window": value}}}));
+        pod.template.deferral.clone().map(|it| it.windows)
+    };
+    let clean = windows("Mon-Fri 22:00-06:00 Europe/Berlin");
+    assert!(clean.as_ref().is_some_and(|it| it.as_ref().is_ok_and(|windows| windows.len() == 1)));
+    assert_eq!(windows("\u{feff} monday-FRIDAY  22:00-6:00 europe/berlin\r\n"), clean);
+    assert_eq!(windows(" "), None);
+    assert!(windows("weeknights").is_some_and(|it| it.is_err()));
+}

@@ -3,7 +3,6 @@
 use davit_core::{
     cluster::{Pod, RESIZE_ANNOTATION},
     jobs::vpa::{Checkpoint, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION},
-    kernel::Meta,
 };
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
@@ -92,22 +91,6 @@ pub fn pod_metrics(version: &str, namespace: &str) -> Request {
         format!("namespaces/{}/", utf8_percent_encode(namespace, RESERVED))
     };
     Request::get(format!("/apis/metrics.k8s.io/{version}/{scope}pods"))
-}
-
-/// Reads an object that has no [`Kind`](crate::wire::Kind): the webhook's Secret or its registration, which no decision
-/// reads.
-pub fn read_plain(collection: &str, name: &str) -> Request {
-    Request::get(format!("{collection}/{}", utf8_percent_encode(name, RESERVED)))
-}
-
-/// Creates the object, or patches the one that was `seen`, on the condition that it is still that.
-pub fn write_plain(collection: &str, seen: Option<&Value>, body: Value) -> Request {
-    let Some(metadata) = seen.map(|seen| &seen["metadata"]) else {
-        return Request::post(collection.into(), body);
-    };
-    let version = metadata["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or_default();
-    let path = read_plain(collection, metadata["name"].as_str().unwrap_or_default()).path;
-    Request::patch(path, MERGE_PATCH, &Meta { version, ..Meta::default() }, body)
 }
 
 /// Asks which resources the core API serves, which shows whether pods can be resized in place.

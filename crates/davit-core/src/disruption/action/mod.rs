@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     budget::{Losses, Placeholder, Slot},
     policy::PolicyStatus,
-    record::{Hook, RecordSpec, RecordStatus, WorkloadImpact},
+    record::{EvictionOrigin, Hook, RecordSpec, RecordStatus, WorkloadImpact},
 };
 use crate::{
     cluster::{ConditionType, FenceNote, LifecycleCondition, SurgeNote, Taint, Warning},
@@ -305,8 +305,10 @@ impl fmt::Display for Scaled {
 }
 
 /// A change to a record's spec.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Revision {
+    /// Notes what another tool has asked for since.
+    Asked(Box<EvictionOrigin>),
     /// Sets `spec.cancelled`, which undoes the disruption.
     Cancel,
     /// Moves the record's times, as a later notice or the end of its hook says.

@@ -22,6 +22,9 @@ impl fmt::Display for DisruptionAction {
             Self::ReviseRecord { record, revision: Revision::Limit { .. }, .. } => {
                 write!(out, "change the terms of NodeDisruption {}", record.key)
             }
+            Self::ReviseRecord { record, revision: Revision::Asked(_), .. } => {
+                write!(out, "note a caller's evictions in NodeDisruption {}", record.key)
+            }
             Self::ReviseRecord { record, .. } => {
                 write!(out, "move the deadline of NodeDisruption {}", record.key)
             }

@@ -10,7 +10,7 @@ use super::{
     losses::{Losses, LostMachine},
 };
 use crate::{
-    cluster::{Node, Readiness},
+    cluster::{AUTOSCALER_TAINT_KEY, KARPENTER_TAINT_KEY, Node, Readiness},
     disruption::{
         Situation,
         policy::{Holder, HolderReason},
@@ -50,7 +50,7 @@ pub(super) struct Census<'a> {
 struct Down<'a> {
     node: &'a Node,
     holder: Holder,
-    /// It is only cordoned, by someone who has also asked davit to drain it.
+    /// It is only closed, by someone who is waiting for its turn to be drained.
     awaits_turn: bool,
     /// davit is draining it, or having it replaced.
     is_under_way: bool,
@@ -65,6 +65,8 @@ impl<'a> Census<'a> {
             let Some(node) = record.node_name().and_then(|name| view.nodes().named(name)) else { continue };
             match gate::standing(situation, record, Some(node), timer) {
                 Standing::Draining => draining.push((record, node)),
+                // The guard goes by the stored phase, so the node counts until that has changed.
+                _ if record.spec.eviction.is_some() && record.has_started() => draining.push((record, node)),
                 Standing::Queued if settings.selects(node) => queue.push((record, node)),
                 Standing::Noted(_) | Standing::Scheduled(_) => {
                     withdrawn.insert(&record.meta.uid);
@@ -100,13 +102,17 @@ impl<'a> Census<'a> {
     fn count_nodes(&mut self, timer: &mut Timer) {
         let view = self.situation.view;
         let queued: BTreeSet<_> = self.queue.iter().map(|(_, node)| node.name()).collect();
+        let guarded = self.queue.iter().filter(|(record, _)| record.spec.eviction.is_some());
+        let guarded: BTreeSet<_> = guarded.map(|(_, node)| node.name()).collect();
         for node in view.nodes().iter() {
             if is_joining(node, timer) {
                 self.joining.insert(node.name());
             }
             if let Some(reason) = self.reason(node) {
                 let holder = Holder { node: node.name(), reason, disruption: None };
-                let awaits_turn = reason == HolderReason::Cordoned && queued.contains(&node.name());
+                let is_whole = reason != HolderReason::Disrupted && node.readiness == Readiness::Ready;
+                let awaits_turn = (reason == HolderReason::Cordoned && queued.contains(&node.name()))
+                    || (is_whole && guarded.contains(&node.name()));
                 self.down.insert(node.name(), Down { node, holder, awaits_turn, is_under_way: false });
             }
         }
@@ -123,8 +129,8 @@ impl<'a> Census<'a> {
             .is_some_and(|it| it.is_deleting && !it.is_hooked && !it.is_moving);
         let reasons = [
             (node.note.is_some() || node.own_taint().is_some(), HolderReason::Disrupted),
-            (node.has_taint("ToBeDeletedByClusterAutoscaler"), HolderReason::ClusterAutoscaler),
-            (node.has_taint("karpenter.sh/disrupted") || is_node_claim_deleting, HolderReason::Karpenter),
+            (node.has_taint(AUTOSCALER_TAINT_KEY), HolderReason::ClusterAutoscaler),
+            (node.has_taint(KARPENTER_TAINT_KEY) || is_node_claim_deleting, HolderReason::Karpenter),
             (node.is_rebooting, HolderReason::Kured),
             (node.is_drained_by_others(), HolderReason::OtherTool),
             (node.is_deleting || is_machine_going, HolderReason::Deleting),
@@ -139,9 +145,9 @@ impl<'a> Census<'a> {
         let known = self.down.get(&node.name()).and_then(|down| down.holder.disruption.clone());
         let disruption = known.or(record.map(|record| record.meta.key.name.clone()));
         let holder = Holder { node: node.name(), reason: HolderReason::Disrupted, disruption };
-        let is_under_way = record
-            .is_none_or(|record| record.status.drained_at.is_none() || record.is_replaced_by_davit())
-            || self.down.get(&node.name()).is_some_and(|down| down.is_under_way);
+        let is_under_way = record.is_none_or(|record| {
+            record.empties(node) && (record.status.drained_at.is_none() || record.is_replaced_by_davit())
+        }) || self.down.get(&node.name()).is_some_and(|down| down.is_under_way);
         self.down.insert(node.name(), Down { node, holder, awaits_turn: false, is_under_way });
         self.covered.clear();
     }
@@ -207,12 +213,11 @@ impl<'a> Census<'a> {
         };
         let covered = self.covered.entry(limit.to_string());
         let covered = covered.or_insert_with(|| self.down.values().filter(counts).cloned().collect());
-        // Nodes that a person cordoned and that are queued do not count against each other, or a pool that was
-        // cordoned by hand would block itself for ever. They go one budget at a time, as open nodes would.
-        let is_cordoned_by_hand = candidate.cordoned && candidate.note.as_ref().is_none_or(|it| !it.cordoned);
-        let is_other = |down: &&Down<'_>| {
-            down.node.name() != candidate.name() && !(down.awaits_turn && is_cordoned_by_hand)
-        };
+        // Queued nodes that a person or another tool has closed do not count against each other, or a pool that was
+        // closed at once would block itself for ever. They go one budget at a time, as open nodes would.
+        let is_closed = candidate.is_closed_by_others();
+        let is_other =
+            |down: &&Down<'_>| down.node.name() != candidate.name() && !(down.awaits_turn && is_closed);
         let owed = self.owed.iter().filter(|(lost, _)| limit.covers_lost(lost)).map(|(_, holder)| holder);
         covered.iter().filter(is_other).map(|down| &down.holder).chain(owed).collect()
     }

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{holds::is_withdrawn, ledger::Slot, stuck};
+use super::{holds::is_withdrawn, ledger::Slot, outside, stuck};
 use crate::{
     cluster::{FenceNote, Node, Readiness},
     disruption::{
@@ -61,6 +61,9 @@ pub(crate) fn apply(
 /// exempt.
 fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut Timer) -> bool {
     let Situation { view, now, .. } = situation;
+    if let Some(origin) = &record.spec.eviction {
+        return outside::is_queued(situation, record, origin, node, timer);
+    }
     // A drain that had its slot goes on, and so does one that has no pod left to spare.
     let is_committed =
         record.has_started() && (record.status.exemption.is_none() || record.status.emptied_at.is_some());
@@ -80,14 +83,14 @@ fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut
     if is_withdrawn(view, record) && node.fence().is_none() {
         return true;
     }
-    if let Some(slot) = slot_of(situation, record) {
-        let is_fresh =
-            slot.since < after(now, SLOT_FRESH) && timer.set(after(slot.since, SLOT_FRESH)).is_pending();
-        return node.fence().is_none() && !is_fresh;
+    if slot_of(situation, record).is_some() {
+        return !has_fresh_slot(situation, record, timer) && node.fence().is_none();
     }
     match exemption(situation, record, node, timer) {
         None => true,
-        Some(Exemption::Deadline | Exemption::OtherDrain) => false,
+        Some(Exemption::Deadline | Exemption::OtherDrain | Exemption::Admitted | Exemption::HoldRanOut) => {
+            false
+        }
         Some(Exemption::NotReady | Exemption::Karpenter) => {
             !record.has_started()
                 && (!timer.require_recent(&[view.nodes().current_as_of()])
@@ -95,6 +98,13 @@ fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut
                     || Rules::of(situation, Some(node)).hold_for(record, timer).is_some())
         }
     }
+}
+
+/// Whether the record has a slot that is new enough to start on.
+pub(crate) fn has_fresh_slot(situation: Situation<'_>, record: &Record, timer: &mut Timer) -> bool {
+    slot_of(situation, record).is_some_and(|slot| {
+        slot.since < after(situation.now, SLOT_FRESH) && timer.set(after(slot.since, SLOT_FRESH)).is_pending()
+    })
 }
 
 fn slot_of<'a>(situation: Situation<'a>, record: &Record) -> Option<&'a Slot> {

@@ -3,7 +3,7 @@
 
 use super::census;
 use crate::{
-    cluster::{Node, Readiness},
+    cluster::{Node, OWN_MARKER, Readiness},
     disruption::{
         DisruptionView, Handed, Situation,
         policy::{Policy, RepairRule},
@@ -22,6 +22,9 @@ const MAX_UNHEALTHY_PERCENT: usize = 20;
 impl Rules<'_> {
     /// What stops a voluntary record, in words that follow "Waiting for".
     pub(super) fn hold_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
+        if record.spec.eviction.is_some() {
+            return self.hold_for_others();
+        }
         let unknown = unknown_requester(self.situation, record, timer);
         let by_rollout = unknown.map(|unknown| (QueueReason::Ledger, unknown.to_string()));
         let by_repair =
@@ -33,6 +36,11 @@ impl Rules<'_> {
     /// What stops all voluntary work on the node: a policy that is invalid or paused, or else the node's marker.
     pub(crate) fn hold(&self) -> Option<(QueueReason, String)> {
         self.hold_by_policy().or_else(|| self.hold_by_marker())
+    }
+
+    /// What stops another tool's evictions. An autoscaler's marker is that autoscaler's own to heed.
+    pub(crate) fn hold_for_others(&self) -> Option<(QueueReason, String)> {
+        if self.node?.do_not_disrupt == Some(OWN_MARKER) { self.hold() } else { self.hold_by_policy() }
     }
 
     fn hold_by_marker(&self) -> Option<(QueueReason, String)> {

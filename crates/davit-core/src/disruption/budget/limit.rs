@@ -29,6 +29,8 @@ pub(crate) enum Limit<'a> {
     /// The default for Manual drains. A person keeps drained nodes for as long as they like, so it counts only
     /// the drains under way and the machines that are owed.
     ManualPace,
+    /// The default for another tool's evictions, which has no count. It only makes all the nodes one pool.
+    Unlimited,
     /// One control-plane node at a time, on top of any other limit.
     ControlPlane,
 }
@@ -41,8 +43,19 @@ impl<'a> Limit<'a> {
         record: &Record,
         timer: &mut Timer,
     ) -> Vec<Self> {
-        let (mut limits, cause) = (Vec::new(), record.spec.cause);
         let heeds_windows = record.spec.rollout.as_ref().is_none_or(|origin| !origin.scale_down);
+        Self::binding_cause(situation, node, record.spec.cause, heeds_windows, timer)
+    }
+
+    /// The same for work that has no record yet. Without `heeds_windows`, no budget with a schedule binds it.
+    pub fn binding_cause(
+        situation: Situation<'a>,
+        node: &'a Node,
+        cause: Cause,
+        heeds_windows: bool,
+        timer: &mut Timer,
+    ) -> Vec<Self> {
+        let mut limits = Vec::new();
         for policy in Rules::of(situation, Some(node)).policies {
             for (index, budget) in policy.budgets.iter().enumerate() {
                 if budget.binds(cause)
@@ -54,7 +67,11 @@ impl<'a> Limit<'a> {
             }
         }
         if limits.is_empty() {
-            limits.push(if cause == Cause::Manual { Self::ManualPace } else { Self::Default });
+            limits.push(match cause {
+                Cause::Manual => Self::ManualPace,
+                Cause::Eviction => Self::Unlimited,
+                _ => Self::Default,
+            });
         }
         if node.is_control_plane() {
             limits.push(Self::ControlPlane);
@@ -76,7 +93,7 @@ impl<'a> Limit<'a> {
             Self::Budget { policy, index, value } => {
                 policy.selector.matches(&node.labels) && group(&policy.budgets[index], node) == value
             }
-            Self::Default | Self::ManualPace => settings.selects(node),
+            Self::Default | Self::ManualPace | Self::Unlimited => settings.selects(node),
             Self::ControlPlane => node.is_control_plane(),
         }
     }
@@ -90,7 +107,7 @@ impl<'a> Limit<'a> {
                     || Losses::is_pool_unknown(pools)
                     || policy.meta.created > time
             }
-            Self::Default | Self::ManualPace => true,
+            Self::Default | Self::ManualPace | Self::Unlimited => true,
             Self::ControlPlane => false,
         }
     }
@@ -106,7 +123,7 @@ impl<'a> Limit<'a> {
                 self.shares_pool(&lost.pools, lost.gone_at.unwrap_or(lost.since))
                     && (group == value || Losses::is_pool_unknown(&lost.pools))
             }
-            Self::Default | Self::ManualPace => true,
+            Self::Default | Self::ManualPace | Self::Unlimited => true,
             Self::ControlPlane => lost.is_control_plane(),
         }
     }
@@ -116,8 +133,15 @@ impl<'a> Limit<'a> {
         match self {
             Self::Budget { policy, index, .. } => policy.budgets[index].nodes.of(size).unwrap_or(0),
             Self::Default | Self::ManualPace => (size * DEFAULT_PERCENT).div_ceil(100),
+            Self::Unlimited => usize::MAX,
             Self::ControlPlane => 1,
         }
+    }
+
+    /// Whether every node of the pool may be down at once, whatever its size.
+    pub fn allows_all(self) -> bool {
+        const LARGE: usize = 1_000_000;
+        self.allowed(LARGE) >= LARGE
     }
 
     /// The name under which a slot stores the limit. No policy's name has a bracket, so the built-in ones cannot
@@ -127,6 +151,7 @@ impl<'a> Limit<'a> {
             Self::Budget { policy, .. } => policy.meta.key.name.clone(),
             Self::Default => "(default)".into(),
             Self::ManualPace => "(manual)".into(),
+            Self::Unlimited => "(evictions)".into(),
             Self::ControlPlane => "(control-plane)".into(),
         }
     }
@@ -158,6 +183,7 @@ impl fmt::Display for Limit<'_> {
             Self::ManualPace => {
                 write!(out, "the default pace of manual drains, {DEFAULT_PERCENT}% of the nodes")
             }
+            Self::Unlimited => write!(out, "no budget"),
             Self::ControlPlane => write!(out, "the control plane's budget"),
         }
     }

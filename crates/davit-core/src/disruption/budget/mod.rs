@@ -9,7 +9,8 @@
 //! Work that is not voluntary never queues (`record::deadline::is_voluntary`): a spot interruption, a scale-in, a
 //! stopped instance, maintenance whose window has opened, and all work where policies are not heeded. Nor is a drain
 //! that began on a slot, or whose node is empty already, ever queued again. So the voluntary causes are Manual,
-//! Rebalance, ScheduledMaintenance, Unhealthy and Rollout.
+//! Rebalance, ScheduledMaintenance, Unhealthy and Rollout. Another tool's evictions queue too, by the rules in
+//! `outside.rs`.
 //!
 //! Voluntary work starts with no slot under these exemptions, which `gate::exemption` checks in this order. If the
 //! exemption ends while pods are left, the record is Queued again.
@@ -37,6 +38,7 @@
 //! | 3 | `DoNotDisrupt` | The node has a do-not-disrupt annotation | `holds.rs`: `Rules::hold` |
 //! | 4 | `Ledger` | The rollout that made the record cannot be read | `holds::unknown_requester` |
 //! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy | `holds::repair_hold` |
+//! | | `Window`, `Deferred` | No window of a policy is open, or not those of the node's pods | `windows::obstacle` |
 //! | 6 | `Retrying` | Its drain was stuck, and its node has just been given back | `stuck::paused_until` |
 //! | 7 | `Halted` | Lost pods or machines are overdue, or the ledger has lost count of them | `losses::obstacle` |
 //! | 8 | `Budget` | A budget is full: a policy's, the default 10%, or the control plane's | `Pass::full_budget` |
@@ -60,6 +62,7 @@
 //! 1. `gate.rs` and `queue.rs` are the two plans, and `ledger.rs` is what they share. `pass.rs` goes through the queue,
 //!    and `wait.rs` tells a record why it waits.
 //! 2. `holds.rs` stops work whatever room there is. It also pauses a voluntary drain that is under way.
+//!    `windows.rs` only keeps one from starting.
 //! 3. `limit.rs` says which budgets bind a node, `census.rs` which nodes count against them, and `slots.rs` how long
 //!    a slot is held.
 //! 4. `losses` follows the pods and machines that disruptions took, and `overlap.rs` those that they are about to.
@@ -72,6 +75,7 @@ mod holds;
 mod ledger;
 mod limit;
 mod losses;
+pub(crate) mod outside;
 mod overlap;
 mod pass;
 mod policy_status;
@@ -83,6 +87,7 @@ mod stuck;
 #[cfg(test)]
 mod tests;
 mod wait;
+mod windows;
 
 pub use gate::disruption_of;
 pub(crate) use holds::{is_withdrawn, repair_halt};

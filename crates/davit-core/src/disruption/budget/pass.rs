@@ -12,6 +12,7 @@ use super::{
     room::{Answer, RoomCheck},
     stuck::{self, Stuck},
     wait::Wait,
+    windows,
 };
 use crate::{
     cluster::Node,
@@ -97,7 +98,11 @@ impl<'a, 'p> Pass<'a, 'p> {
                 room.placeholders.fresh.iter().filter(|it| limit.covers(situation.settings, it)).count();
             asking + self.census.holders(limit, node).len() < self.census.allowed(limit)
         });
-        let answer = room.ask(record, node, self.census.under_way().filter(is_moving), may_ask, plan);
+        // Another tool answers for the room itself, and may count on the Pending pods to get it.
+        let answer = match record.spec.eviction {
+            Some(_) => Answer::Go,
+            None => room.ask(record, node, self.census.under_way().filter(is_moving), may_ask, plan),
+        };
         let is_granted = match answer {
             Answer::Lacks(what) => return Decision::Waits(Wait::new(QueueReason::NoRoom, what)),
             Answer::Unknown(unknown) => {
@@ -108,7 +113,9 @@ impl<'a, 'p> Pass<'a, 'p> {
             Answer::Go => true,
         };
         self.census.hold(node, Some(record));
-        self.overlap.add(situation.view, node);
+        if record.empties(node) {
+            self.overlap.add(situation.view, node);
+        }
         if !is_granted {
             return Decision::Soon;
         }
@@ -169,8 +176,12 @@ impl<'a, 'p> Pass<'a, 'p> {
         timer: &mut Timer,
     ) -> Option<Wait> {
         let situation = self.situation;
-        if let Some((reason, what)) = Rules::of(situation, Some(node)).hold_for(record, timer) {
+        let rules = Rules::of(situation, Some(node));
+        if let Some((reason, what)) = rules.hold_for(record, timer) {
             return Some(Wait::new(reason, what));
+        }
+        if let Some(wait) = windows::obstacle(&rules, record, node, timer) {
+            return Some(wait);
         }
         if let Some(time) = stuck::paused_until(record, situation.now, timer) {
             return Some(Wait::retrying(time));
@@ -181,8 +192,10 @@ impl<'a, 'p> Pass<'a, 'p> {
         if loss.as_ref().is_some_and(|wait| wait.queue.reason == QueueReason::Halted) {
             return loss;
         }
+        let may_overlap = !record.empties(node) || matches!(limits, [Limit::Unlimited]);
         self.full_budget(limits, node).or(loss).or_else(|| {
-            Some(Wait::new(QueueReason::Settling, self.overlap.obstacle(situation, limits, node)?))
+            let what = if may_overlap { None } else { self.overlap.obstacle(situation, limits, node) };
+            Some(Wait::new(QueueReason::Settling, what?))
         })
     }
 

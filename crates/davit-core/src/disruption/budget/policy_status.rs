@@ -16,7 +16,7 @@ use crate::{
         policy::{BudgetStatus, Policy, PolicyCondition, PolicyStatus},
         record::Record,
     },
-    kernel::{Timer, time::whole_seconds},
+    kernel::{Timer, WeeklyWindow, time::whole_seconds},
 };
 
 /// These keep a policy's status far below etcd's limit on an object's size.
@@ -44,7 +44,15 @@ pub(crate) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
         let is_waiting = |(record, node): &&(&Record, &Node)| {
             record.status.queue.is_some() && policy.selector.matches(&node.labels)
         };
+        let window = WeeklyWindow::next_of(&policy.windows, situation.now);
+        let next_window_at =
+            window.as_ref().map(|it| it.start).filter(|time| plan.timer.set(*time).is_pending());
+        if let Some(window) = &window {
+            plan.timer.set(window.end);
+        }
         let status = PolicyStatus {
+            window_open: window.map(|_| next_window_at.is_none()),
+            next_window_at,
             observed_generation: Some(policy.generation),
             conditions: Some(conditions(situation, policy, &mut plan.timer)),
             nodes: Some(count(pool.len())),

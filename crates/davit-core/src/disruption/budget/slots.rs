@@ -6,7 +6,7 @@ use super::{census::Census, ledger::Slot, limit::Limit, stuck};
 use crate::{
     disruption::{Situation, record::Record},
     kernel::{
-        Subject, Timer,
+        Timer,
         time::{after, is_future, seconds, whole_millis},
     },
 };
@@ -22,15 +22,19 @@ pub(crate) fn review<'a>(situation: Situation<'a>, census: &mut Census<'a>, time
     let mut held = Vec::new();
     for slot in view.slots().iter().filter(|slot| slot.ended_at.is_none()) {
         let node = view.nodes().named(&slot.node);
-        let record =
-            view.records_of(&Subject::Node(slot.node.clone())).find(|record| record.meta.uid == slot.record);
+        let record = view.records_on(&slot.node).find(|record| record.meta.uid == slot.record);
         let mut slot = Slot { workloads: Vec::new(), ..slot.clone() };
         // A time from a backup or a wrong clock must not hold the slot for ever.
         if is_future(slot.since, now) {
             slot.since = whole_millis(now);
         }
         slot.fenced |= node.is_some_and(|node| node.note.is_some())
-            || record.is_some_and(|record| record.status.fenced_at.is_some());
+            || record.is_some_and(|record| {
+                // Another tool's evictions get no fence, and begin with their record's phase.
+                let has_begun =
+                    record.spec.eviction.is_some() && (record.has_started() || record.has_ended());
+                has_begun || record.status.fenced_at.is_some()
+            });
         let may_land =
             node.is_some() && !slot.fenced && timer.set(after(slot.since, FENCE_FLIGHT)).is_pending();
         if may_land || is_held(situation, census, &slot, record, timer) {

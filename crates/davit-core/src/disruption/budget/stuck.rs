@@ -107,7 +107,7 @@ pub(super) fn next_retry(record: &Record, now: Timestamp) -> Retry {
 pub(super) fn paused_until(record: &Record, now: Timestamp, timer: &mut Timer) -> Option<Timestamp> {
     let retry = record.status.retry.as_ref()?;
     let is_overruled = match retry.blocker.as_ref().map(|blocker| blocker.reason) {
-        Some(BlockerReason::DoNotDisrupt) => record.spec.ignore_do_not_disrupt,
+        Some(BlockerReason::DoNotDisrupt | BlockerReason::Deferred) => record.spec.ignore_do_not_disrupt,
         Some(BlockerReason::NoRoom) => record.spec.ignore_room,
         _ => false,
     };

@@ -67,6 +67,7 @@ fn set_queued(
         );
     }
     let since = record.status.queue.as_ref().map_or(whole_millis(situation.now), |queue| queue.since);
+    let deferred_since = (wait.queue.reason == QueueReason::Deferred).then_some(whole_seconds(situation.now));
     // A drain that has lost its exemption or its slot starts afresh.
     let status = RecordStatus {
         queue: Some(Box::new(Queueing { since, ..wait.queue })),
@@ -75,6 +76,7 @@ fn set_queued(
         pods_total: None,
         late_pods: None,
         retry,
+        deferred_since: record.status.deferred_since.or(deferred_since),
         ..progress::status(situation, record, Some(node), Phase::Queued, message)
     };
     progress::set_status(situation, record, status, plan);

@@ -1,6 +1,11 @@
 //! What a record's status says about each pod that holds its drain up.
 
-use super::{Drain, late_pods, late_pods::Arrival, staying::Staying, surge::Surge};
+use super::{
+    Drain, late_pods,
+    late_pods::Arrival,
+    staying::Staying,
+    surge::{Replacer, Surge},
+};
 use crate::{
     cluster::Pod,
     disruption::record::{Blocker, BlockerReason},
@@ -27,7 +32,7 @@ impl Drain<'_> {
             }
             (Some((reason, message)), _) => Some(blocker(staying.pod, *reason, message.clone())),
             (_, Surge::Stalled(message)) => Some(awaiting(message.clone())),
-            (_, Surge::Wanted) => self.surger().failure(staying.pod).map(awaiting),
+            (_, Surge::Wanted) => Replacer(self.situation).failure(self.node, staying.pod).map(awaiting),
             (_, Surge::Starting) => None,
             (_, Surge::Clear | Surge::Unfit(_)) => staying.refusal(),
         }

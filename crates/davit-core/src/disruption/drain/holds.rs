@@ -74,11 +74,8 @@ pub(crate) fn shortage(
     if !pod.is_serving() || node.readiness != Readiness::Ready {
         return None;
     }
-    // Drains that have slots were allowed to run together. Any other disruption came on top of them, and this drain
-    // must not add to what it took.
-    let has_slot = |name: &NodeName| situation.view.slots().iter().any(|slot| slot.node == *name);
-    let why = match situation.view.short_because_of(pod).filter(|it| **it != node.name() && !has_slot(it)) {
-        Some(other) => format!("Its workload has yet to get back the pods that it lost with {other}."),
+    let why = match shortage_from_elsewhere(situation, node, pod) {
+        Some(why) => why,
         None => {
             let starting = starting_sibling(situation, node, pod, timer)?;
             format!("It is its workload's last Ready pod, and {} is starting.", starting.meta.key.name)
@@ -87,6 +84,14 @@ pub(crate) fn shortage(
     // A change to another node's pods outdates no plan of this one.
     timer.awaits_view = true;
     Some(why)
+}
+
+/// Why the pod stays, if another node has left its workload short. Drains that have slots were allowed to run
+/// together. Any other disruption came on top of them, and this drain must not add to what it took.
+pub(crate) fn shortage_from_elsewhere(situation: Situation<'_>, node: &Node, pod: &Pod) -> Option<String> {
+    let has_slot = |name: &NodeName| situation.view.slots().iter().any(|slot| slot.node == *name);
+    let other = situation.view.short_because_of(pod).filter(|it| **it != node.name() && !has_slot(it))?;
+    Some(format!("Its workload has yet to get back the pods that it lost with {other}."))
 }
 
 /// A new pod on another node, as in a rolling update, if this one is all that serves meanwhile.

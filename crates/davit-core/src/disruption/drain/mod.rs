@@ -30,9 +30,10 @@ mod surge;
 mod tests;
 mod waves;
 
-pub(crate) use holds::pod_hold;
+pub(crate) use holds::{pod_hold, shortage_from_elsewhere};
 use jiff::SignedDuration;
 pub(crate) use live_reads::has_sought_pods;
+pub(crate) use removal::ANNOTATION_PAUSE;
 use removal::clear_warnings;
 use selection::Selection;
 pub(crate) use staying::Staying;

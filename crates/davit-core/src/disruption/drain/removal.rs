@@ -18,7 +18,7 @@ use crate::{
 
 /// The pause between a pod's annotation and its eviction. A kubelet that gets the two together never writes the
 /// annotation to the pod's volume.
-const ANNOTATION_PAUSE: SignedDuration = seconds(1);
+pub(crate) const ANNOTATION_PAUSE: SignedDuration = seconds(1);
 /// How long an eviction may go unanswered at the pod's delete time. With a second each for the annotation and the
 /// DisruptionTarget condition, this fills the 5 s margin that the delete time leaves. More would come out of the
 /// pod's grace, and less would delete pods that a slow server was about to evict.
@@ -180,13 +180,13 @@ fn is_given_up(attempt: &Attempt, is_delete_due: bool) -> bool {
 }
 
 /// The writes that take davit's annotations off the node's pods. A pod that outlives its drain must not read the
-/// old cause at its next stop.
+/// old cause at its next stop. One that another tool still asks to evict keeps them.
 pub(crate) fn clear_warnings<'a>(
     view: &'a DisruptionView,
     node: &Node,
 ) -> impl Iterator<Item = DisruptionAction> + use<'a> {
     let warned = view.pods_on(&node.name()).filter(|pod| pod.warning.is_some() && pod.grace_ends.is_none());
-    warned.map(|pod| DisruptionAction::Annotate {
+    warned.filter(|pod| view.hold_of(pod).is_none()).map(|pod| DisruptionAction::Annotate {
         pod: pod.meta.clone(),
         warning: Warning::default(),
         deadline: None,

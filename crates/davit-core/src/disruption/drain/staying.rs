@@ -10,7 +10,11 @@ use super::{
 };
 use crate::{
     cluster::{Pdb, Pod},
-    disruption::{DrainBehavior, PodDrainRule, Situation, budget::gate, record::BlockerReason},
+    disruption::{
+        DrainBehavior, PodDrainRule, Situation,
+        budget::gate,
+        record::{BlockerReason, pod_deferral},
+    },
     kernel::{Attempt, Refusal, Step, Timer, Unknown, time::after},
 };
 
@@ -77,12 +81,15 @@ impl<'a> Drain<'a> {
             }
             _ => holds::pod_hold(self.situation, &self.rules, self.node, pod, timer),
         };
-        match marked {
-            Some(why) => Some((BlockerReason::DoNotDisrupt, why)),
-            None => {
-                Some((BlockerReason::WorkloadShort, holds::shortage(self.situation, self.node, pod, timer)?))
-            }
+        if let Some(why) = marked {
+            return Some((BlockerReason::DoNotDisrupt, why));
         }
+        if let Some(why) = pod_deferral(pod, self.situation.now, timer)
+            && self.rules.heeds_deferrals(&self.disruption.records, timer)
+        {
+            return Some((BlockerReason::Deferred, why));
+        }
+        Some((BlockerReason::WorkloadShort, holds::shortage(self.situation, self.node, pod, timer)?))
     }
 
     /// Where the pod's replacement stands, if it is to have one.

@@ -20,7 +20,7 @@ const HALF_SECOND: SignedDuration = SignedDuration::from_millis(500);
 /// davit's clock, which has milliseconds and cannot be a kubelet's wrong one.
 const LATE: SignedDuration = SignedDuration::from_millis(1250);
 /// An eviction may land this long after its drain has ended, which is the longest that a call takes.
-const EVICTION_FLIGHT: SignedDuration = seconds(20);
+pub(super) const EVICTION_FLIGHT: SignedDuration = seconds(20);
 /// The pods of a deleted Node stay Ready until Kubernetes collects them. That takes a minute, or more under load.
 const COLLECTION_TIME: SignedDuration = seconds(600);
 
@@ -40,8 +40,10 @@ pub(super) struct Step {
 pub(super) struct Loss {
     pub workload: Reference,
     pub node: NodeName,
-    /// `None` for a node that has died, and has no record yet.
+    /// `None` for a node that has died, or an eviction that the guard has let through, with no record yet.
     pub record: Option<Uid>,
+    /// It is such an eviction.
+    pub is_eviction: bool,
     pub pdb_overridden: bool,
     pub grace_cut: bool,
 }
@@ -86,10 +88,25 @@ impl DisruptionView {
         if node.is_some_and(|node| !self.is_taken_with(node, new)) && !is_evicted {
             return None;
         }
-        let record = self.culprit(name, at);
+        let record = self.culprit_for(new.unwrap_or(old), name, at);
         let is_dead = node.is_none_or(|node| node.readiness != Readiness::Ready)
             || new.is_some_and(|pod| pod.is_marked_unready);
-        (record.is_some() || is_dead).then(|| Loss::of(old, name, record))
+        // The guard answers from memory, so its record may come after the pod has gone.
+        let is_eviction = !is_dead && self.impact.awaits_evictions && new.unwrap_or(old).is_evicted;
+        (record.is_some() || is_dead || is_eviction)
+            .then(|| Loss { is_eviction, ..Loss::of(old, name, record) })
+    }
+
+    /// As [`Self::culprit`], or else the record of the tool that evicted this pod.
+    pub(super) fn culprit_for(&self, pod: &Pod, name: &NodeName, at: Timestamp) -> Option<&Record> {
+        let could_be = |record: &&Record| {
+            pod.is_evicted
+                && is_about(record, self.nodes.named(name))
+                && record.meta.created < after(at, EVICTION_FLIGHT)
+                && record.status.ended_at.is_none_or(|time| at < after(time, seconds(1)))
+        };
+        self.culprit(name, at)
+            .or_else(|| self.evictions_on(name).filter(could_be).max_by_key(|it| it.meta.created))
     }
 
     /// The record to blame for a pod that the node lost at this time. Of several, it is the one that left no choice.
@@ -160,6 +177,7 @@ impl Loss {
             workload: pod.workload().unwrap_or_else(bare),
             node: node.clone(),
             record: record.map(|record| record.meta.uid.clone()),
+            is_eviction: false,
             pdb_overridden: false,
             grace_cut: false,
         }

@@ -94,7 +94,7 @@ impl DisruptionView {
             return None;
         }
         let at = middle(stopped_at(pod)).min(self.now());
-        let record = self.culprit(node, at);
+        let record = self.culprit_for(pod, node, at);
         let mut loss = Loss::of(pod, node, record);
         let stored = record.iter().flat_map(|record| &record.status.workloads);
         let is_stored =
@@ -174,6 +174,7 @@ impl DisruptionView {
                 workload: latest.workload.clone(),
                 node: node.clone(),
                 record: Some(record.meta.uid.clone()),
+                is_eviction: false,
                 pdb_overridden: false,
                 grace_cut: false,
             };

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     disruption::{Plan, Situation, record::QueueReason},
-    kernel::{Cause, NodeName, Subject},
+    kernel::{Cause, NodeName},
 };
 
 /// How many apps get a series of their own in the metrics. The totals count them all.
@@ -70,15 +70,20 @@ fn shortage(situation: Situation<'_>, followed: &Followed) -> Option<Shortage> {
     Shortage::of(open.filter_map(|account| Some((culprit(situation, account)?, &account.impact))))
 }
 
-/// `None` for a node that is another installation's.
+/// `None` for a node that is another installation's, and for an eviction that has no record.
 fn culprit(situation: Situation<'_>, account: &Account) -> Option<Culprit> {
     let Situation { view, settings, .. } = situation;
     let is_own = match view.nodes().named(&account.node) {
         Some(node) => settings.selects(node),
         None => account.record.is_some() || settings.node_selector.0.is_empty(),
     };
-    let mut records = view.records_of(&Subject::Node(account.node.clone()));
+    let mut records = view.records_on(&account.node);
     let record = records.find(|record| Some(&record.meta.uid) == account.record.as_ref());
-    let dead = || Culprit { record: Default::default(), node: account.node.clone(), cause: Cause::Unhealthy };
-    is_own.then(|| record.map_or_else(dead, Culprit::of))
+    let dead = || Culprit {
+        record: Default::default(),
+        node: account.node.clone(),
+        cause: Cause::Unhealthy,
+        asked_by: None,
+    };
+    (is_own && (record.is_some() || !account.is_eviction)).then(|| record.map_or_else(dead, Culprit::of))
 }

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{
-    blame::{id_of, is_about, middle, takes_machine},
+    blame::{EVICTION_FLIGHT, id_of, is_about, middle, takes_machine},
     tracker::Account,
     write::WORKLOADS_MAX,
 };
@@ -103,6 +103,7 @@ impl DisruptionView {
             self.add_account(Account {
                 node: node.clone(),
                 record: Some(uid.clone()),
+                is_eviction: false,
                 impact,
                 touched_at: now,
             });
@@ -112,18 +113,20 @@ impl DisruptionView {
         }
     }
 
-    /// Gives a record that tells of a dead machine what that machine's death did before the record was made.
+    /// Gives a record what a machine's death, or another tool's evictions, did before the record was made.
     fn claim(&mut self, record: &Record, name: &NodeName) {
         let node = self.nodes.named(name);
-        if !takes_machine(record)
-            || !is_about(record, node)
-            || node.is_some_and(|node| node.readiness == Readiness::Ready)
-        {
+        let is_eviction = record.spec.eviction.is_some();
+        let is_death = takes_machine(record) && node.is_none_or(|node| node.readiness != Readiness::Ready);
+        if !(is_death || (is_eviction && !record.has_ended())) || !is_about(record, node) {
             return;
         }
         let died_at = node.map(|node| before(self.heartbeats().readiness_since(node), NODE_LAG));
         let (uid, now) = (Some(record.meta.uid.clone()), self.now());
-        let is_owed = |it: &&Account| it.record.is_none() && Some(it.impact.taken_at) >= died_at;
+        let is_owed = |it: &&Account| {
+            it.record.is_none()
+                && if is_eviction { it.is_eviction } else { Some(it.impact.taken_at) >= died_at }
+        };
         let owed = self.accounts_on(name).filter(is_owed).map(|it| id_of(&it.impact.workload()));
         for id in owed.collect::<Vec<_>>() {
             let is_stored = record.status.workloads.iter().any(|it| id_of(&it.workload()) == id);
@@ -149,7 +152,11 @@ impl DisruptionView {
         }
         self.impact.swept_at = now;
         self.give_up_on_sizes();
-        let is_expired = |it: &Account| !it.impact.is_short() && after(it.touched_at, UNSAVED_LIFETIME) < now;
+        let is_expired = |it: &Account| {
+            let is_unclaimed = it.is_eviction && it.record.is_none();
+            (is_unclaimed && after(it.impact.taken_at, EVICTION_FLIGHT) < now)
+                || (!it.impact.is_short() && after(it.touched_at, UNSAVED_LIFETIME) < now)
+        };
         let mut expired = Vec::new();
         for (id, followed) in &self.impact.workloads {
             let accounts = followed.accounts.iter().filter(|account| is_expired(account));

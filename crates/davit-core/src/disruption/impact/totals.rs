@@ -18,18 +18,24 @@ pub struct Culprit {
     pub node: NodeName,
     /// Its cause.
     pub cause: Cause,
+    /// Who asked, if it was another tool's eviction.
+    pub asked_by: Option<String>,
 }
 
 impl Culprit {
     pub(super) fn of(record: &Record) -> Self {
         let node = record.node_name().cloned().unwrap_or_default();
-        Self { record: record.meta.key.name.clone(), node, cause: record.spec.cause }
+        let asked_by = record.spec.eviction.as_ref().map(|origin| origin.asker());
+        Self { record: record.meta.key.name.clone(), node, cause: record.spec.cause, asked_by }
     }
 }
 
 impl fmt::Display for Culprit {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} of {}", self.cause, self.node)
+        match &self.asked_by {
+            Some(asker) => write!(out, "{} from {} by {asker}", self.cause, self.node),
+            None => write!(out, "{} of {}", self.cause, self.node),
+        }
     }
 }
 

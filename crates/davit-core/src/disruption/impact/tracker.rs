@@ -32,6 +32,8 @@ pub(crate) struct Tracker {
     pub(super) is_following: bool,
     /// davit has no permission to read how many pods an owner wants.
     pub(super) is_blind_to_owners: bool,
+    /// The guard is on, so a record may follow any eviction.
+    pub(super) awaits_evictions: bool,
     pub(super) last_answer_at: Timestamp,
     pub(super) swept_at: Timestamp,
 }
@@ -54,14 +56,21 @@ pub(super) struct Followed {
 #[derive(Clone, Debug)]
 pub(super) struct Account {
     pub node: NodeName,
-    /// `None` while the node has died with no record.
+    /// `None` while the node has died with no record, or the guard has yet to store one.
     pub record: Option<Uid>,
+    /// It began with an eviction, and is dropped unless the guard's record follows.
+    pub is_eviction: bool,
     pub impact: WorkloadImpact,
     /// When this process last changed it.
     pub touched_at: Timestamp,
 }
 
 impl DisruptionView {
+    /// Keeps what any eviction does to an app for a moment, in case the guard stores a record of it.
+    pub(crate) fn await_evictions(&mut self) {
+        self.impact.awaits_evictions = true;
+    }
+
     /// Takes in a change to a pod. [`Self::finish_observation`] then acts on it.
     pub(in crate::disruption) fn track_pod(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
         if !self.impact.is_following {
@@ -146,22 +155,28 @@ impl DisruptionView {
     }
 
     fn take_loss(&mut self, loss: Loss, at: Timestamp, before: u32, ready: u32) {
-        let Loss { workload, node, record, pdb_overridden, grace_cut } = loss;
+        let Loss { workload, node, record, is_eviction, pdb_overridden, grace_cut } = loss;
         let (id, size, now) = (id_of(&workload), self.watched_size(&workload), self.now());
         let is_own = |account: &Account| account.node == node && account.record == record;
         if !self.accounts_of(id).iter().any(is_own) {
             let blank = WorkloadImpact::of(workload);
-            let subject = Subject::Node(node.clone());
-            let own = self.records_of(&subject).filter(|it| Some(&it.meta.uid) == record.as_ref());
+            let own = self.records_on(&node).filter(|it| Some(&it.meta.uid) == record.as_ref());
             let stored = own.flat_map(|it| &it.status.workloads).find(|it| it.key() == blank.key());
             let impact = stored.cloned().unwrap_or(blank);
-            self.add_account(Account { node: node.clone(), record: record.clone(), impact, touched_at: now });
+            self.add_account(Account {
+                node: node.clone(),
+                record: record.clone(),
+                is_eviction,
+                impact,
+                touched_at: now,
+            });
         }
         let Some(followed) = self.impact.workloads.get_mut(&id) else { return };
         let recent = followed.accounts.iter().map(|account| &account.impact);
         let recent = recent.filter(|it| it.is_short() && at < after(it.taken_at, TOGETHER));
         let wanted = recent.map(|it| it.wanted).fold(before, u32::max).min(size.unwrap_or(u32::MAX));
         let Some(account) = followed.accounts.iter_mut().find(|account| is_own(account)) else { return };
+        account.is_eviction &= is_eviction;
         let impact = &mut account.impact;
         impact.pdb_overridden |= pdb_overridden;
         impact.grace_cut |= grace_cut;

@@ -13,7 +13,7 @@ use crate::{
         record::{LISTED_PODS_MAX, Record, WorkloadImpact},
     },
     kernel::{
-        NodeName, Subject,
+        NodeName,
         time::{after, seconds, whole_millis},
     },
 };
@@ -37,7 +37,7 @@ pub(crate) fn plan_impact(situation: Situation<'_>, name: &NodeName, plan: &mut 
     }
     let unsaved = &view.impact.unsaved;
     let gather = (GATHER_EACH * i32::try_from(unsaved.len()).unwrap_or(i32::MAX)).clamp(GATHER.0, GATHER.1);
-    for record in view.records_of(&Subject::Node(name.clone())) {
+    for record in view.records_on(name) {
         let Some(since) = unsaved.get(&record.meta.uid) else { continue };
         // A time from the future, as after a step of the clock, is not waited for.
         let waits = [(Some(*since), gather), (record.status.workloads_observed_at, INTERVAL)];

@@ -9,6 +9,6 @@ mod window;
 
 pub use model::{NodeBudget, Policy};
 pub use spec::{
-    AfterDrain, BudgetStatus, CauseRule, DaemonSetRule, DrainRules, Holder, HolderReason, PodRule,
-    PolicyCondition, PolicySpec, PolicyStatus, RepairRule, Response,
+    AfterDrain, BudgetStatus, CauseRule, DaemonSetRule, DrainRules, EvictionRules, Holder, HolderReason,
+    PodRule, PolicyCondition, PolicySpec, PolicyStatus, RepairRule, Response,
 };

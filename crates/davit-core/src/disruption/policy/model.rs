@@ -1,10 +1,10 @@
 //! A `DisruptionPolicy`, checked and ready for use.
 
 use super::{
-    spec::{BudgetCause, BudgetSpec, PolicySpec, PolicyStatus},
+    spec::{BudgetCause, BudgetSpec, PolicySpec, PolicyStatus, WindowSpec},
     window::Window,
 };
-use crate::kernel::{Amount, Cause, Meta, Selector, Span, is_label_key, objects};
+use crate::kernel::{Amount, Cause, Meta, Selector, Span, WeeklyWindow, is_label_key, objects};
 
 /// A DisruptionPolicy. One that is invalid has an `error`, and holds voluntary work on the nodes that it selects.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,6 +19,8 @@ pub struct Policy {
     pub spec: PolicySpec,
     /// The spec's budgets, checked and in the same order. An invalid policy has none.
     pub budgets: Vec<NodeBudget>,
+    /// The spec's windows, checked. An invalid policy has none.
+    pub windows: Vec<WeeklyWindow>,
     /// Why the policy cannot be used.
     pub error: Option<String>,
     /// The status as it is stored.
@@ -62,7 +64,14 @@ impl Policy {
         let budgets = spec.budgets.iter().flatten().enumerate().map(|(index, budget)| {
             NodeBudget::new(budget).map_err(|error| format!("budgets[{index}].{error}"))
         });
-        self.budgets = budgets.collect::<Result<_, _>>()?;
+        let windows = spec.windows.iter().flatten().enumerate().map(|(index, window)| {
+            let WindowSpec { days, start, end, time_zone } = window;
+            let days = days.as_deref().unwrap_or_default();
+            WeeklyWindow::new(days, start.as_deref(), end.as_deref(), time_zone.as_deref())
+                .map_err(|error| format!("windows[{index}].{error}"))
+        });
+        (self.budgets, self.windows) =
+            (budgets.collect::<Result<_, _>>()?, windows.collect::<Result<_, _>>()?);
         self.spec = spec;
         Ok(())
     }
@@ -102,6 +111,7 @@ fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
         [
             ("drain.waitForJobs", &drain.wait_for_jobs),
             ("drain.stuckTimeout", &drain.stuck_timeout),
+            ("drain.maxDeferral", &drain.max_deferral),
             ("drain.volumeDetachTimeout", &drain.volume_detach_timeout),
             ("drain.loadBalancerDelay", &drain.load_balancer_delay),
         ]
@@ -109,7 +119,10 @@ fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
     let causes = spec.causes.iter().flatten().flat_map(|rule| {
         [("causes[].leadTime", &rule.lead_time), ("causes[].giveBackAfter", &rule.give_back_after)]
     });
-    let all = drain.chain(causes).chain([("settleTimeout", &spec.settle_timeout)]);
+    let evictions = spec.evictions.iter().flat_map(|rules| {
+        [("evictions.maxHold", &rules.max_hold), ("evictions.undoAfter", &rules.undo_after)]
+    });
+    let all = drain.chain(causes).chain(evictions).chain([("settleTimeout", &spec.settle_timeout)]);
     let repairs =
         spec.repair.iter().flat_map(|repair| &repair.rules).map(|rule| ("repair.rules[].after", &rule.after));
     all.filter_map(|(field, span)| Some((field, span.as_ref()?))).chain(repairs)

@@ -23,6 +23,9 @@ pub struct PolicySpec {
     // The API server's limit on the cost of a validation rule allows little more.
     #[schemars(length(max = 25))]
     pub budgets: Option<Vec<BudgetSpec>>,
+    /// When voluntary work may start. With none, always. Work that is under way goes on when a window closes. At most 16.
+    #[schemars(length(max = 16))]
+    pub windows: Option<Vec<WindowSpec>>,
     /// How long the pods or the machine that a disruption took may be missing before voluntary work is halted. It waits for them either way. By default 5m.
     pub settle_timeout: Option<Span>,
     /// What is done for each cause.
@@ -30,8 +33,36 @@ pub struct PolicySpec {
     pub causes: Option<Vec<CauseRule>>,
     /// How these nodes are drained.
     pub drain: Option<DrainRules>,
+    /// How long other tools' evictions from these nodes may be held. Needs --guard-evictions.
+    pub evictions: Option<EvictionRules>,
     /// When a node is drained for being unhealthy. Needs --node-health.
     pub repair: Option<Repair>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WindowSpec {
+    /// The days on which it opens, such as Sat or Mon-Fri. By default every day.
+    #[schemars(length(min = 1, max = 7), inner(length(max = 64)))]
+    pub days: Option<Vec<String>>,
+    /// When it opens, such as "22:00". By default 00:00.
+    #[schemars(length(max = 16))]
+    pub start: Option<String>,
+    /// When it closes. A time before start is on the next day. By default 24:00.
+    #[schemars(length(max = 16))]
+    pub end: Option<String>,
+    /// The time zone, such as Europe/Berlin. By default UTC.
+    #[schemars(length(max = 64))]
+    pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EvictionRules {
+    /// The longest that a pod's eviction is held. Its last third, up to 5m, is spent only on a replacement. By default 1h for Karpenter, cluster-autoscaler and the descheduler, and otherwise 12m.
+    pub max_hold: Option<Span>,
+    /// How long after the caller's last try a surge is undone, and at least 30s. By default 15m for cluster-autoscaler and the descheduler, and otherwise 5m, or 1m once the node is open.
+    pub undo_after: Option<Span>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -66,7 +97,7 @@ pub struct BudgetSpec {
     /// A label's key. The budget then applies to the nodes of each value separately. Nodes without the label share one budget.
     #[schemars(length(min = 1, max = 317))]
     pub per: Option<String>,
-    /// The causes that must keep to it. By default every voluntary one. Resize keeps only to a budget of 0. Nodes that are down for other causes still count against it. SpotInterruption, ScaleIn and InstanceStopped never wait, even if they are named.
+    /// The causes that must keep to it. By default every voluntary one. Eviction is another tool's, under --guard-evictions. Resize keeps only to a budget of 0. Nodes that are down for other causes still count against it. SpotInterruption, ScaleIn and InstanceStopped never wait, even if they are named.
     #[schemars(length(min = 1, max = 16))]
     pub causes: Option<Vec<BudgetCause>>,
     /// When the budget comes into force, as five cron fields or a name such as @daily. By default it always is. A drain that is under way goes on when the budget comes into force.
@@ -109,6 +140,8 @@ pub struct DrainRules {
     pub wait_for_room: Option<bool>,
     /// How long pods may hold a voluntary drain up before it gives its node back, if that lets another go. By default 2m. It doubles with each try, five times.
     pub stuck_timeout: Option<Span>,
+    /// The longest that pods may hold their node with davit.dev/window or davit.dev/not-now. By default 7d.
+    pub max_deferral: Option<Span>,
     /// The longest wait for volumes to detach, after the last pod has gone. By default 5m.
     pub volume_detach_timeout: Option<Span>,
     /// How long load balancers get to let go of the node, after the last pod has gone. By default none.
@@ -156,6 +189,10 @@ pub struct PolicyStatus {
     pub down: Option<i32>,
     /// How many NodeDisruptions are queued for them.
     pub queued: Option<i32>,
+    /// Whether a window is open now. Only a policy that has windows says.
+    pub window_open: Option<bool>,
+    /// When the next window opens, while none is open.
+    pub next_window_at: Option<Timestamp>,
     /// The nodes that are down, each of which holds a slot in the budgets that cover it. The first 2,000.
     pub holders: Option<Vec<Holder>>,
     /// Each budget, or each value of one that has per. The 200 fullest.
@@ -227,5 +264,6 @@ named_variants!(BudgetCause {
     InstanceStopped,
     Unhealthy,
     Rollout,
-    Resize
+    Resize,
+    Eviction
 });

@@ -11,7 +11,7 @@ use jiff::{
     tz::{AmbiguousOffset, TimeZone},
 };
 
-use crate::kernel::time::{after, before, seconds, whole_seconds};
+use crate::kernel::time::{after, before, seconds, whole_seconds, zone_named};
 
 /// When a budget is in force. A time that the clocks skip opens the window at the end of the gap, and a time that
 /// they repeat opens it once.
@@ -28,12 +28,7 @@ impl Window {
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
         let cron = parser.sloppy_ranges(true).build().parse(schedule.trim());
         let cron = cron.map_err(|error| format!("schedule is {schedule:?}: {error}"))?;
-        let zone = match zone.map(str::trim) {
-            None => TimeZone::UTC,
-            Some(name) => TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-                format!("timeZone is {name:?}; write a name from the IANA database, such as Europe/Berlin")
-            })?,
-        };
+        let zone = zone_named(zone)?;
         if length < seconds(1) {
             return Err("duration is 0, so the budget would never be in force".into());
         }

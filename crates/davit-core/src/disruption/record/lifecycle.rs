@@ -2,7 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{came_back::after_return, deadline, model::Record, recovery, rules::Rules, status::Phase};
+use super::{
+    came_back::after_return, deadline, eviction, model::Record, recovery, rules::Rules, status::Phase,
+};
 use crate::{
     cluster::{Node, Readiness},
     disruption::{
@@ -71,7 +73,9 @@ pub(crate) fn standing_before_budget(
             ),
         };
     };
-    if record.node_uid().is_none() {
+    if let Some(origin) = &record.spec.eviction {
+        eviction::standing(situation, record, origin, node, timer)
+    } else if record.node_uid().is_none() {
         Standing::Unpinned
     } else if let Some(standing) = after_return(situation, record, node, timer) {
         standing

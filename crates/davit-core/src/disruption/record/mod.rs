@@ -8,13 +8,16 @@
 //! 5. `disruption.rs` joins the records that are draining one node into the `Disruption` that later steps take.
 //! 6. `progress.rs` writes the status.
 //!
+//! `eviction.rs` is the record of another tool's evictions, and `deferral.rs` a pod's own say in when it goes.
 //! `hook.rs` (a record's lifecycle hook), `surge_rules.rs` (which pods get a replacement first) and
 //! `drain_account.rs` (what the webhook is told) are here because several later steps, or the status, need them.
 
 mod came_back;
 pub(super) mod deadline;
+mod deferral;
 mod disruption;
 mod drain_account;
+mod eviction;
 pub(crate) mod hook;
 pub(super) mod lifecycle;
 mod model;
@@ -30,8 +33,11 @@ mod workloads;
 pub(crate) mod surge_rules;
 pub use deadline::Deadline;
 pub(crate) use deadline::{can_wait, is_voluntary, known_since};
+pub(crate) use deferral::pod_deferral;
 pub use disruption::Disruption;
 pub use drain_account::{DrainAccount, DrainEnd, DrainOutcome, ShortWorkload, Stage};
+pub use eviction::{EvictionOrigin, EvictionReason, HeldPod, Tool};
+pub(crate) use eviction::{Patience, held_pods};
 pub(crate) use hook::LifecycleHook;
 pub use hook::{HookDescription, HookSettings};
 pub(crate) use lifecycle::Standing;

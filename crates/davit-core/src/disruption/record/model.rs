@@ -7,7 +7,7 @@ use super::{
     status::{Phase, RecordStatus},
 };
 use crate::{
-    cluster::instance_of,
+    cluster::{Node, instance_of},
     disruption::policy::AfterDrain,
     kernel::{InstanceId, Meta, NodeName, Subject, Uid, objects},
 };
@@ -51,6 +51,11 @@ impl Record {
         matches!(self.status.phase, Some(Phase::Draining | Phase::Drained))
     }
 
+    /// Whether all of the node's pods are to leave. A tool that evicts from an open node takes only some.
+    pub(crate) fn empties(&self, node: &Node) -> bool {
+        self.spec.eviction.is_none() || node.is_closed_by_others()
+    }
+
     /// Whether davit has asked for another machine in place of its node's, or is about to.
     pub(crate) fn is_replaced_by_davit(&self) -> bool {
         self.status.replaced_at.is_some()
@@ -71,6 +76,7 @@ impl Record {
     /// The subject whose plan looks after the record.
     pub fn subject(&self) -> Subject {
         match self.node_name() {
+            Some(name) if self.spec.eviction.is_some() => Subject::Evictions(name.clone()),
             Some(name) => Subject::Node(name.clone()),
             None => Subject::Instance(self.instance().unwrap_or_default()),
         }

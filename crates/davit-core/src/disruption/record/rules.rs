@@ -9,7 +9,7 @@ use crate::{
     cluster::Node,
     disruption::{
         Situation,
-        policy::{AfterDrain, CauseRule, DrainRules, Policy, PolicySpec, Response},
+        policy::{AfterDrain, CauseRule, DrainRules, EvictionRules, Policy, PolicySpec, Response},
     },
     kernel::{Cause, time::seconds},
 };
@@ -52,6 +52,10 @@ impl<'a> Rules<'a> {
 
     pub(crate) fn for_drain<T>(&self, setting: impl Fn(&DrainRules) -> Option<T>) -> Option<T> {
         self.pick(|spec| setting(spec.drain.as_ref()?))
+    }
+
+    pub(crate) fn for_evictions<T>(&self, setting: impl Fn(&EvictionRules) -> Option<T>) -> Option<T> {
+        self.pick(|spec| setting(spec.evictions.as_ref()?))
     }
 
     /// Whether the record is ignored, only recorded, fenced for or drained for.

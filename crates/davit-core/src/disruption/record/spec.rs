@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::eviction::EvictionOrigin;
 use crate::{
     cluster::ConditionStatus,
     kernel::{Cause, NodeName, Uid},
@@ -65,6 +66,9 @@ pub struct RecordSpec {
     /// The rollout that is removing the node. Cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutOrigin>,
+    /// Who is evicting, for the cause Eviction. The guard writes it. davit then raises no fence and evicts nothing itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eviction: Option<Box<EvictionOrigin>>,
     /// The cloud notice that the record was made from. Leave it out of a hand-written record, which is then never collected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notice: Option<NoticeOrigin>,

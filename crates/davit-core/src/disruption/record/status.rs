@@ -44,6 +44,8 @@ pub struct RecordStatus {
     pub deadline_since: Option<Timestamp>,
     /// Since when pods have held a voluntary drain up, with none leaving.
     pub stuck_since: Option<Timestamp>,
+    /// When a pod first put the drain off, with davit.dev/window or davit.dev/not-now. drain.maxDeferral counts from then.
+    pub deferred_since: Option<Timestamp>,
     /// The tries that could not finish, after each of which the node was given back so that another could go.
     pub retry: Option<Box<Retry>>,
     /// When the node was fenced.
@@ -155,7 +157,8 @@ named_variants!(BlockerReason {
     AwaitingReplacement,
     Recreated,
     WorkloadShort,
-    NoRoom
+    NoRoom,
+    Deferred
 });
 
 named_variants!(QueueReason {
@@ -170,7 +173,9 @@ named_variants!(QueueReason {
     Halted,
     Pace,
     NoRoom,
-    Retrying
+    Retrying,
+    Window,
+    Deferred
 });
 
 named_variants!(Exemption {
@@ -178,5 +183,7 @@ named_variants!(Exemption {
     NotReady,
     Deadline,
     Karpenter,
-    OtherDrain
+    OtherDrain,
+    Admitted,
+    HoldRanOut
 });

@@ -67,6 +67,10 @@ kinds! {
     LongGrace = "long-grace",
     /// A marker or a setting keeps a voluntary drain from ever emptying a node.
     PinnedNode = "pinned-node",
+    /// The windows of a node's pods and policies are never all open.
+    WindowsNeverOverlap = "windows-never-overlap",
+    /// An app's window cannot be read.
+    UnreadableWindow = "unreadable-window",
     /// An app would have fewer Ready pods for a time.
     Short = "short",
     /// The model of placement cannot say whether a pod would have room.

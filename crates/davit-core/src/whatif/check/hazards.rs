@@ -6,7 +6,7 @@ use super::{
     apps::{App, Apps, Member},
     finding::{Finding, FindingKind, Severity, nodes_of},
     harms::Harms,
-    volumes,
+    volumes, windows,
     words::nodes,
 };
 use crate::{
@@ -22,6 +22,7 @@ pub(super) fn findings(apps: &Apps<'_>, scope: &BTreeSet<NodeName>, harms: &Harm
     let in_scope = || all_nodes().filter(|node| scope.contains(&node.name()));
     let mut findings = marked_nodes(in_scope());
     findings.extend(pinning_pods(apps, in_scope()));
+    findings.extend(windows::findings(apps, in_scope()));
     for app in apps.all.iter().filter(|app| app.is_in_scope) {
         if zones.len() > 1 && !harms.down.contains(&app.place) {
             findings.extend(one_zone(apps, app));

@@ -2,7 +2,8 @@
 //!
 //! `losses.rs` says which nodes each what-if takes, and `apps.rs` sorts the pods into apps once for all of them.
 //! `outcome.rs` plays one what-if, and `harms.rs` makes one finding of each harm, however many what-ifs show it.
-//! `pdbs.rs`, `volumes.rs` and `hazards.rs` find the standing hazards, and `accept.rs` marks what a person knows of.
+//! `pdbs.rs`, `volumes.rs`, `windows.rs` and `hazards.rs` find the standing hazards, and `accept.rs` marks what a
+//! person knows of.
 
 mod accept;
 mod apps;
@@ -15,6 +16,7 @@ mod pdbs;
 #[cfg(test)]
 mod tests;
 mod volumes;
+mod windows;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet};

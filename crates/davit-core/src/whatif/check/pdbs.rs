@@ -75,7 +75,7 @@ fn never_allows(apps: &Apps<'_>, budget: &Budget<'_>, pinned: &[&Member<'_>]) ->
     let selects_a_role = budget.apps.iter().all(|(app, selected)| *selected < apps.all[*app].members.len());
     let one_more_opens = !pdb.is_relative && budget.required == Some(expected);
     let severity = if one_more_opens && pinned.iter().all(|member| apps.is_surged(member)) {
-        message += " davit gets past it with a surge, and other tools do not.";
+        message += " A surge gets a drain past it, but an autoscaler passes the node over.";
         Severity::Warning
     } else if budget.required.is_some() && selects_a_role {
         // CloudNativePG guards its primary so, and switches over when it sees the cordon.

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::{
-        facts::{apps, ready_pods},
-        names::{AUTOSCALER_TAINT, TAINT},
+        facts::{apps, is_autoscalers, ready_pods},
+        names::TAINT,
     },
     disruption::facts::has_fence_note,
     engine::state::State,
@@ -44,12 +44,10 @@ pub fn surely_owed(state: &State, before: Timestamp) -> Vec<&Object> {
     let Settings { has_claims, rollout, .. } = state.settings;
     let was_taken = |node: &Object| {
         let is_replaced = |id: &String| text(&node.spec()["providerID"]).ends_with(id);
-        let has_fence_taint = |key, value: Option<&str>| {
-            node.taints().iter().any(|it| it["key"] == key && value.is_none_or(|value| it["value"] == value))
-        };
-        let is_unwanted = has_fence_taint(AUTOSCALER_TAINT, None);
-        (has_fence_taint(TAINT, Some("SpotInterruption"))
-            || state.cloud.fleet.replaced.iter().any(is_replaced))
+        let is_reclaimed =
+            node.taints().iter().any(|it| it["key"] == TAINT && it["value"] == "SpotInterruption");
+        let is_unwanted = node.taints().iter().any(is_autoscalers);
+        (is_reclaimed || state.cloud.fleet.replaced.iter().any(is_replaced))
             && has_fence_note(node)
             && !is_unwanted
             && !left_before_ledger_write(state, &node.key)

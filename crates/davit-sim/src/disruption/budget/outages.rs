@@ -1,6 +1,6 @@
 //! Promise 10: voluntary work goes on only when the pods and machines that earlier disruptions took are back.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
@@ -17,6 +17,7 @@ use crate::{
         check::{Check, CheckResult, Observation, require},
         state::{Actor, RESTORE, State},
     },
+    jobs::guard::facts::{guarded_loss, newly_admitted},
     scenario::{Scenario, settings::SETTLE_TIMEOUT},
     server::{Change, Kind, Object},
 };
@@ -24,7 +25,8 @@ use crate::{
 /// davit's `settleTimeout` where no policy gives one.
 const DEFAULT_SETTLE_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// No voluntary drain starts while an app has fewer Ready pods than before davit took one, or while a machine is still
+/// No voluntary drain starts, and no other tool gets its turn, while an app has fewer Ready pods than before davit or
+/// the guard let one go, or while a machine is still
 /// owed after `settleTimeout`. It goes by pods and Nodes, and never by davit's ledger.
 ///
 /// It excuses what a restore of etcd has lost, and what a node held that [`left_before_ledger_write`].
@@ -49,10 +51,7 @@ impl OutagesAreNotDeepened {
 
     fn note_loss(&mut self, state: &State, change: &Change) {
         let pod = &change.object;
-        let node = state.store().get(Kind::Node, pod.node_name());
-        let is_disrupted = node.is_some_and(|node| has_fence_note(node) && node.is("Ready"));
-        if is_disrupted
-            && stops_serving(change)
+        if stops_serving(change)
             && let Some(app) = pod.label("app")
         {
             let (had, node) = (ready_pods(state, app, true) + 1, pod.node_name().to_owned());
@@ -67,15 +66,11 @@ impl OutagesAreNotDeepened {
         });
     }
 
-    fn fenced(&self, state: &State, node: &Object) -> CheckResult {
-        let since = state.now() - self.window - skew(state) * 2;
-        if !starts_voluntary_drain(state, node, since) || is_exempt(state, node, since) {
-            return Ok(());
-        }
+    fn started(&self, state: &State, node: &Object, since: Timestamp) -> CheckResult {
         for (app, Shortfall { had, since: lost_at, node: lost_with }) in &self.shortfalls {
             require!(
                 *lost_at >= since || left_before_ledger_write(state, lost_with),
-                "davit fenced {}, while {app} has {} Ready pods of the {had} that it had {:.0} s ago",
+                "davit let {} start, while {app} has {} Ready pods of the {had} that it had {:.0} s ago",
                 node.key,
                 ready_pods(state, app, false),
                 state.now().duration_since(*lost_at).as_secs_f64()
@@ -84,7 +79,9 @@ impl OutagesAreNotDeepened {
         // Until then a machine that is owed counts in budgets, which have their own check.
         let timeout = if state.settings.policy.is_some() { SETTLE_TIMEOUT } else { DEFAULT_SETTLE_TIMEOUT };
         match surely_owed(state, since - timeout).first() {
-            Some(owed) => Err(format!("davit fenced {}, and no machine has replaced {}", node.key, owed.key)),
+            Some(owed) => {
+                Err(format!("davit let {} start, and no machine has replaced {}", node.key, owed.key))
+            }
             None => Ok(()),
         }
     }
@@ -101,13 +98,22 @@ impl Check for OutagesAreNotDeepened {
             // What davit had stored is gone, and the pods are as the backup has them.
             _ if *actor == RESTORE => self.shortfalls.clear(),
             Kind::Pod | Kind::ReplicaSet | Kind::StatefulSet => {
-                if matches!(actor, Actor::Davit(_)) {
+                let node = state.store().get(Kind::Node, change.object.node_name());
+                let is_drained = node.is_some_and(|node| has_fence_note(node) && node.is("Ready"));
+                if (is_drained && matches!(actor, Actor::Davit(_)))
+                    || guarded_loss(state, observation).is_some()
+                {
                     self.note_loss(state, change);
                 }
                 self.forget_recovered(state);
             }
             _ => {}
         }
-        fenced_under_policies(state, observation).map_or(Ok(()), |node| self.fenced(state, node))
+        let since = state.now() - self.window - skew(state) * 2;
+        let is_voluntary = |node: &&Arc<Object>| {
+            starts_voluntary_drain(state, node, since) && !is_exempt(state, node, since)
+        };
+        let fenced = fenced_under_policies(state, observation).filter(is_voluntary);
+        fenced.or(newly_admitted(state, observation)).map_or(Ok(()), |node| self.started(state, node, since))
     }
 }

@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use crate::{
     cluster::{
-        facts::{created, is_drainable, skew, tolerates_fence, unready_for, versions_since},
-        names::{AUTOSCALER_TAINT, ZONE},
+        facts::{created, is_autoscalers, is_drainable, skew, tolerates_fence, unready_for, versions_since},
+        names::ZONE,
     },
     disruption::{
         budget::{
@@ -30,13 +30,14 @@ use crate::{
         check::{Check, CheckResult, Observation, require},
         state::{Actor, RESTORE, State},
     },
+    jobs::guard::facts::{is_being_evicted, newly_admitted, recent_records},
     scenario::Scenario,
     server::{Kind, Object, Verb, list, text, time},
 };
 
 /// No voluntary fence goes up in a pause or past a budget, which counts the machines that have gone and are still owed.
 /// That includes a late fence for a record that was undone. No pod is evicted from a node that has recovered and has no
-/// slot.
+/// slot. Nor does another tool get its turn on a node past a pause or a budget, and that node then counts.
 ///
 /// What others did, and a manual drain under no policy, may be news to davit for the [`news_window`]. A slot that davit
 /// gave never is. Work that an agent starts where there is no Lease is excused, since that agent reads no policy.
@@ -72,7 +73,7 @@ impl BudgetsHold {
     }
 
     fn fenced(&mut self, state: &State, node: &Object) -> CheckResult {
-        let (store, since) = (state.store(), self.since(state));
+        let since = self.since(state);
         if !starts_voluntary_drain(state, node, since) {
             return Ok(());
         }
@@ -84,9 +85,7 @@ impl BudgetsHold {
             }
             return Ok(());
         }
-        let mut policies = store.held_since(Kind::Policy, since).peekable();
-        let was_paused = policies.peek().is_some() && policies.all(|policy| policy.spec()["paused"] == true);
-        require!(!was_paused, "davit fenced {} while voluntary work was paused", node.key);
+        require!(!was_paused(state, since), "davit fenced {} while voluntary work was paused", node.key);
         if let Some(down) = self.overspent(state, node) {
             return Err(format!("davit fenced {} past its budget, with {down:?} down", node.key));
         }
@@ -98,19 +97,49 @@ impl BudgetsHold {
         Ok(())
     }
 
+    /// Another tool has a pace of its own, so only a budget that is written binds it. A node that is merely closed may
+    /// be waiting for its own turn, and is not counted.
+    fn admitted(&self, state: &State, node: &Object) -> CheckResult {
+        let since = self.since(state);
+        require!(!was_paused(state, since), "{} got its turn while voluntary work was paused", node.key);
+        let counts = |other: &&Object| {
+            self.slot(state, other).is_some()
+                || is_being_evicted(state, other)
+                || (created(other) < since && versions_since(state, other, since).all(|it| !it.is("Ready")))
+        };
+        let down: Vec<_> = others(state, node).filter(counts).chain(surely_owed(state, since)).collect();
+        let names: Vec<_> = down.iter().map(|it| &it.key).collect();
+        require!(
+            state.settings.policy.is_none()
+                || has_room(state, node, &down, 0, 0)
+                || !causes_since(state, node, since).is_empty(),
+            "{} got its turn past its budget, with {names:?} down",
+            node.key
+        );
+        Ok(())
+    }
+
     /// The nodes that davit must know to be down, if they leave no room for this one.
     fn overspent<'a>(&self, state: &'a State, node: &'a Object) -> Option<Vec<&'a str>> {
         let since = self.since(state);
         let mut earlier = versions_since(state, node, since).filter(|it| !has_fence_note(it));
         let counts_cordons = !is_fenced_throughout(state, node, since) && earlier.all(|it| !it.is_cordoned());
+        let is_closed = !counts_cordons || node.taints().iter().any(is_autoscalers);
         let was_down = |other: &Object| {
+            // Two closed nodes that each wait for a turn would otherwise wait for each other.
+            let is_held = is_closed
+                && other.is("Ready")
+                && recent_records(state, other).any(|it| matches!(it.phase(), "Queued" | "Noted"));
             created(other) < since
-                && versions_since(state, other, since).all(|it| is_down(it, counts_cordons))
+                && versions_since(state, other, since)
+                    .all(|it| is_down(it, counts_cordons) && (!is_held || has_fence_note(it)))
         };
         let is_only_paced =
             causes_since(state, node, since).iter().any(|record| is_only_paced(state, record));
         let counts = |other: &&Object| match (self.slot(state, other), is_only_paced) {
-            (slot, false) => slot.is_some_and(|it| !it.is_only_paced) || was_down(other),
+            (slot, false) => {
+                slot.is_some_and(|it| !it.is_only_paced) || was_down(other) || is_being_evicted(state, other)
+            }
             (slot, true) => {
                 slot.is_some_and(|it| to_move(state, other).any(|pod| it.pods.contains(pod.uid())))
             }
@@ -184,6 +213,11 @@ impl BudgetsHold {
     }
 }
 
+fn was_paused(state: &State, since: Timestamp) -> bool {
+    let mut policies = state.store().held_since(Kind::Policy, since).peekable();
+    policies.peek().is_some() && policies.all(|policy| policy.spec()["paused"] == true)
+}
+
 /// Whether the record says that it waits for another drain, which truly has yet to take a pod of an app on this node.
 fn names_an_overlap(state: &State, record: &Object, node: &Object) -> bool {
     let (store, message) = (state.store(), text(&record.status()["message"]));
@@ -226,7 +260,7 @@ fn is_down(node: &Object, counts_cordons: bool) -> bool {
     has_fence_note(node)
         || !node.is("Ready")
         || (counts_cordons && node.is_cordoned())
-        || node.taints().iter().any(|taint| taint["key"] == AUTOSCALER_TAINT)
+        || node.taints().iter().any(is_autoscalers)
 }
 
 /// With no policy, a manual drain waits only for the drains that are under way and the machines that are owed.
@@ -255,6 +289,9 @@ impl Check for BudgetsHold {
                 return pod.map_or(Ok(()), |pod| self.evicted(state, pod));
             }
             _ => {}
+        }
+        if let Some(node) = newly_admitted(state, observation) {
+            return self.admitted(state, node);
         }
         fenced_under_policies(state, observation).map_or(Ok(()), |node| self.fenced(state, node))
     }

@@ -15,10 +15,11 @@ use crate::{
         check::{Check, CheckResult, Observation, WINDOW, require},
         state::{Actor, State},
     },
+    jobs::guard::facts::{GUARDED, guarded_node},
     server::{Change, Kind, Object, list},
 };
 
-/// Neither a voluntary eviction nor the scale-down after it leaves fewer Ready pods than the original count. In the
+/// Neither a voluntary eviction, nor one that the guard lets through, nor the scale-down after it leaves fewer Ready pods than the original count. In the
 /// end, each count is restored.
 ///
 /// It excuses a shortfall for 45 s after a pod was lost in another way, the count was reset or a drain was undone. An
@@ -40,6 +41,7 @@ impl SurgeKeepsPodsReady {
                 !was_turned_out(state, pod)
                     && nodes.all(|node| node.is("Ready") && could_wait(state, node, since))
             }
+            GUARDED => guarded_node(state, pod).is_some(),
             Actor::Other(who) => who == "replicas",
         };
         let ready =

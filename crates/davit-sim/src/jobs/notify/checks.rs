@@ -8,6 +8,7 @@ use crate::{
         check::{Check, CheckResult, Observation, require},
         state::{Actor, RESTORE, State},
     },
+    jobs::guard::facts::is_eviction,
     scenario::Scenario,
     server::{Change, Kind, text},
 };
@@ -49,7 +50,8 @@ impl DrainsAreTold {
         {
             self.counts.entry(object.uid().to_owned()).or_default().0 += 1;
         }
-        if object.kind != Kind::Record {
+        // Another tool's evictions are no drain of davit's.
+        if object.kind != Kind::Record || is_eviction(object) {
             return Ok(());
         }
         let drain = object.status()["notification"]["id"].as_str();

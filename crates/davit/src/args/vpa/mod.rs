@@ -11,8 +11,7 @@ use davit_core::{
     kernel::Name,
 };
 
-pub use self::admission::AdmissionArgs;
-use self::{recommend::RecommendArgs, resize::ResizeArgs};
+use self::{admission::AdmissionArgs, recommend::RecommendArgs, resize::ResizeArgs};
 use super::values::{self, cleaned};
 
 const SHARED: &str = "VPA: scope";
@@ -25,7 +24,7 @@ pub struct VpaArgs {
     #[command(flatten)]
     recommend: RecommendArgs,
     #[command(flatten)]
-    pub admission: AdmissionArgs,
+    admission: AdmissionArgs,
     /// Use only the VPAs of this namespace
     #[arg(long, value_name = "NAME", value_parser = cleaned(namespace), help_heading = SHARED)]
     vpa_object_namespace: Option<Name>,

@@ -145,7 +145,9 @@ pub async fn undrain(session: &Session, args: UndrainArgs) -> Result<bool> {
     let mut lines = String::new();
     for node in args.targets.among(&all)? {
         let name = node.name();
-        let live = stored.iter().filter(|record| !record.has_ended() && record.node_name() == Some(&name));
+        // Another tool's evictions are that tool's to stop.
+        let own = stored.iter().filter(|record| record.spec.eviction.is_none());
+        let live = own.filter(|record| !record.has_ended() && record.node_name() == Some(&name));
         let (undoable, others): (Vec<_>, Vec<_>) = live.partition(|record| is_undoable(record));
         let holder = others.iter().find(|record| record.has_started());
         if let Some(Record { meta, spec, .. }) = holder {

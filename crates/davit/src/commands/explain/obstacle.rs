@@ -86,6 +86,10 @@ impl Obstacle {
                     "Let it finish, remove the marker or change the policy. Or evict it with `{drain} --ignore-do-not-disrupt`, which leaves PodDisruptionBudgets in force."
                 ),
             ),
+            BlockerReason::Deferred => (
+                "It has put the drain off, for at most its policy's drain.maxDeferral. ",
+                &format!("Wait until it lets go. Or evict it with `{drain} --ignore-do-not-disrupt`."),
+            ),
             BlockerReason::AwaitingReplacement => (
                 "It must have a Ready replacement first. ",
                 "Put right what is named there, or annotate the Deployment davit.dev/surge=false to go without. After a reset, undrain the node and drain it again.",
@@ -145,6 +149,7 @@ fn is_before_eviction(reason: BlockerReason) -> bool {
     matches!(
         reason,
         BlockerReason::DoNotDisrupt
+            | BlockerReason::Deferred
             | BlockerReason::AwaitingReplacement
             | BlockerReason::Recreated
             | BlockerReason::WorkloadShort

@@ -59,8 +59,15 @@ fn remedy(queue: &Queueing, record: &Record, node: Option<&Node>) -> String {
         QueueReason::Halted => {
             "Bring back what is missing, which `davit status` lists. Or go on without it: `davit resume`.".into()
         }
+        QueueReason::Window => "Nothing: it starts in the next window. To start sooner, add a window to that DisruptionPolicy.".into(),
+        QueueReason::Deferred => format!(
+            "Nothing: it starts when its pods' windows allow. To overrule them, run `davit drain {name} --ignore-do-not-disrupt`."
+        ),
         QueueReason::Paused => "Set spec.paused to false in that DisruptionPolicy, or delete it.".into(),
         QueueReason::InvalidPolicy => "Correct that DisruptionPolicy with `kubectl edit`, or delete it.".into(),
+        QueueReason::DoNotDisrupt if record.spec.eviction.is_some() => {
+            format!("Remove the marker with `kubectl annotate node {name} davit.dev/do-not-disrupt-`.")
+        }
         QueueReason::DoNotDisrupt => {
             let marker = node.and_then(|node| node.do_not_disrupt).unwrap_or("davit.dev/do-not-disrupt");
             format!(

@@ -72,7 +72,9 @@ impl<'a> Account<'a> {
             ));
         }
         let is_unaccounted = |it: &&&Record| {
-            it.status.pods_left < it.status.pods_total && it.status.workloads_observed_at.is_none()
+            it.spec.eviction.is_none()
+                && it.status.pods_left < it.status.pods_total
+                && it.status.workloads_observed_at.is_none()
         };
         let unaccounted = records.iter().filter(is_unaccounted).count();
         if unaccounted > 0 {

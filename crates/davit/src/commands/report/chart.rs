@@ -197,7 +197,12 @@ impl Chart<'_> {
         format!(
             r#"<div class="row"><div class="who">{} <small>{}</small></div><div class="lane">{}</div></div>"#,
             escape(&culprit.node),
-            culprit.cause,
+            escape(
+                &culprit
+                    .asked_by
+                    .as_ref()
+                    .map_or(culprit.cause.to_string(), |it| format!("Eviction by {it}"))
+            ),
             bar.unwrap_or_default()
         )
     }

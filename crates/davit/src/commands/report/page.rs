@@ -173,7 +173,7 @@ fn row(timeline: &Timeline<'_>, width: f64) -> String {
 "#,
         name = escape(&record.meta.key.name),
         node = escape(&target(record)),
-        cause = record.spec.cause,
+        cause = escape(&crate::commands::summary::cause(record)),
         notice = record.noticed_at().strftime("%b %d %H:%M:%S"),
         bars = bars.collect::<String>(),
         fenced = time(timeline.fenced),

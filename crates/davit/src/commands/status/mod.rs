@@ -3,6 +3,7 @@
 mod table;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::time::Duration;
 
@@ -51,6 +52,7 @@ struct Data<'a> {
     resizes: &'a Counts,
     halted: &'a [String],
     short_workloads: Vec<Short>,
+    windows: &'a [windows::Window],
 }
 
 struct Status {
@@ -58,6 +60,7 @@ struct Status {
     /// The records that have not ended, the most urgent first.
     live: Vec<Record>,
     rollouts: Vec<Rollout>,
+    windows: Vec<windows::Window>,
     resizes: Counts,
     /// Why voluntary work is halted.
     halts: Vec<String>,
@@ -90,7 +93,13 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
             }
         }
         polls = polls.wrapping_add(1);
-        anyhow::Ok(Status { rollouts: Rollout::all(session).await?, resizes: resizes.clone(), ..status })
+        let windows = windows::all(session).await;
+        anyhow::Ok(Status {
+            rollouts: Rollout::all(session).await?,
+            resizes: resizes.clone(),
+            windows,
+            ..status
+        })
     };
     let redraws = args.watch && args.output.is_text() && output::is_terminal();
     let mut status = read().await?;
@@ -157,6 +166,7 @@ impl Status {
             shortages,
             live: records,
             rollouts: Vec::new(),
+            windows: Vec::new(),
             resizes: Counts::default(),
             now,
         }
@@ -167,6 +177,7 @@ impl Status {
             controllers: &self.controllers,
             disruptions: self.live.iter().map(Summary::of).collect(),
             rollouts: &self.rollouts,
+            windows: &self.windows,
             resizes: &self.resizes,
             halted: &self.halts,
             short_workloads: self.shortages.iter().map(Short::of).collect(),
@@ -189,6 +200,7 @@ impl Status {
         let mut lines = self.controllers.describe(self.now);
         lines.extend(apps::shortage_lines(&self.shortages, style, self.now));
         lines.extend(self.rollouts.iter().map(Rollout::line).chain(self.resizes.line()));
+        lines.extend(self.windows.iter().map(|window| window.line(self.now)));
         let shown = if style.is_wide { usize::MAX } else { HALTS_SHOWN };
         lines.extend(self.halts.iter().take(shown).map(|halt| (Tone::Bad, format!("Halted: {halt}"))));
         if self.halts.len() > shown {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use crate::commands::{
     output::{Phrase, Style, Tone},
-    summary::{is_neglected, is_stuck, target, unknown_kind},
+    summary::{cause, is_neglected, is_stuck, lacks_fence, target, unknown_kind},
     words,
 };
 
@@ -34,7 +34,7 @@ fn row(record: &Record, style: Style, now: Timestamp) -> Vec<Phrase> {
     let left = |deadline| if deadline > now { words::age(now, deadline) } else { "passed".into() };
     let mut row = vec![
         cell(Some(target(record))),
-        cell(Some(record.spec.cause.to_string())),
+        cell(Some(cause(record))),
         (tone, status.phase.map_or("-", Phase::as_str).into()),
         (tone, cell(status.pods_left.map(|left| bar(left, status.pods_total.unwrap_or(0), style))).1),
         cell(record.spec.deadline.map(left)),
@@ -65,7 +65,7 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
     if is_neglected(record, now) {
         return Some("no controller has picked it up".into());
     }
-    if status.phase == Some(Phase::Draining) && status.fenced_at.is_none() {
+    if lacks_fence(record) {
         return Some("the fence is refused".into());
     }
     if let Some(kind) = unknown_kind(record) {
@@ -80,6 +80,8 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
             QueueReason::Pace => format!("other drains{place}"),
             QueueReason::NoRoom => "a pod would have no room".into(),
             QueueReason::Retrying => "given back, to be tried again".into(),
+            QueueReason::Window => "outside its policy's windows".into(),
+            QueueReason::Deferred => "outside its pods' windows".into(),
             QueueReason::Paused => "paused".into(),
             QueueReason::InvalidPolicy => "an invalid DisruptionPolicy".into(),
             QueueReason::DoNotDisrupt => "the node must not be disrupted".into(),
@@ -96,6 +98,7 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
         BlockerReason::StuckTerminating => "stuck terminating".into(),
         BlockerReason::Protected => "protected by a setting".into(),
         BlockerReason::DoNotDisrupt => "must not be disrupted".into(),
+        BlockerReason::Deferred => "it says not now".into(),
         BlockerReason::WorkloadShort => "its workload is short of pods".into(),
         BlockerReason::NoRoom => "it would have no room".into(),
         BlockerReason::Recreated => "keeps being recreated".into(),

@@ -21,7 +21,7 @@ const NEEDS_ATTENTION: i32 = 3;
 #[derive(Debug)]
 pub struct Answer {
     code: i32,
-    out: String,
+    pub out: String,
     err: String,
 }
 

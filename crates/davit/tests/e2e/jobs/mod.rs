@@ -1,5 +1,6 @@
 //! One folder for each of davit's jobs.
 
+mod guard;
 mod health;
 mod karpenter;
 mod notices;

@@ -11,8 +11,9 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Result, ensure};
 use davit_lab::{
     Api, Call, Cloud, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, POLICIES, Proxy,
-    RECORDS, Workload, eventually, install_crds, install_health_rbac, install_rbac, install_resize_rbac,
-    install_rollout_rbac, notice,
+    RECORDS, Workload, eventually,
+    guard::Guard,
+    install_crds, install_health_rbac, install_rbac, install_resize_rbac, install_rollout_rbac, notice,
     object::{is_serving, name},
     sqs::Quirks,
 };
@@ -58,13 +59,14 @@ enum Job {
     Resizes,
 }
 
+async fn own_cluster() -> Result<Arc<Cluster>> {
+    let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
+    install_crds(&cluster, binary()).await?;
+    Ok(Arc::new(cluster))
+}
+
 async fn shared_cluster() -> Result<Arc<Cluster>> {
-    let start = || async {
-        let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
-        install_crds(&cluster, binary()).await?;
-        anyhow::Ok(Arc::new(cluster))
-    };
-    SHARED.get_or_try_init(start).await.cloned()
+    SHARED.get_or_try_init(own_cluster).await.cloned()
 }
 
 /// A node pool, a namespace, a queue and a proxy. Methods name a node by its number in the pool.
@@ -126,11 +128,25 @@ impl World {
         Self::on_own_control_plane(name, nodes, Job::Resizes).await
     }
 
+    /// As [`Self::new`], for a davit with `--guard-evictions`. Its guard passes the pods of other pools.
+    pub async fn guarded(name: &'static str, nodes: usize) -> Result<(Self, Guard)> {
+        let share = MACHINE.read().await;
+        let cluster = shared_cluster().await?;
+        let guard = Guard::install(&cluster, name).await?;
+        Ok((Self::on(cluster, name, nodes, Job::Drains, share).await?, guard))
+    }
+
+    /// As [`Self::apart`], for a davit with `--guard-evictions`.
+    pub async fn guarded_apart(name: &'static str, nodes: usize) -> Result<(Self, Guard)> {
+        let share = MACHINE.read().await;
+        let cluster = own_cluster().await?;
+        let guard = Guard::install(&cluster, name).await?;
+        Ok((Self::on(cluster, name, nodes, Job::Drains, share).await?, guard))
+    }
+
     async fn on_own_control_plane(name: &'static str, nodes: usize, job: Job) -> Result<Self> {
         let share = MACHINE.read().await;
-        let cluster = Cluster::start(ClusterOptions { controllers: true, audit: false }).await?;
-        install_crds(&cluster, binary()).await?;
-        Self::on(Arc::new(cluster), name, nodes, job, share).await
+        Self::on(own_cluster().await?, name, nodes, job, share).await
     }
 
     /// On an API server of its own, with no controller manager and no CRDs.

@@ -121,7 +121,10 @@ impl DisruptionView {
             return;
         }
         let Some(node) = old.node.as_ref().and_then(|name| self.nodes.named(name)) else { return };
-        if self.is_taken_with(node, same) {
+        // A tool that evicts from an open node answers for it only where a budget has made it take a slot.
+        let is_on_slot =
+            || same.unwrap_or(old).is_evicted && self.slots().iter().any(|it| it.node == node.name());
+        if self.is_taken_with(node, same) || (!is_taken_by_job && is_on_slot()) {
             let matters = was.is_some() || old.workload_id().is_some_and(|id| self.is_followed(id));
             let ready = if self.has_listed_pods() {
                 old.workload_id().map_or(0, |id| self.serving_count(id))
@@ -224,5 +227,5 @@ fn served(pod: Option<&Pod>) -> Option<WorkloadId> {
 
 /// Whether someone is taking the node's pods, so that a pod that is removed from it is no mere scale-down.
 fn is_closed(node: &Node) -> bool {
-    node.note.is_some() || node.cordoned || node.is_scaled_down() || node.is_drained_by_others()
+    node.note.is_some() || node.is_closed_by_others()
 }

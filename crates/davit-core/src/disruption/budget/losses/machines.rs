@@ -80,7 +80,9 @@ impl<'a> Review<'a> {
         records.sort_by_key(|record| since(record));
         for record in records {
             let Some((name, uid)) = record.node_name().zip(record.node_uid()) else { continue };
-            if !known.insert(uid.clone()) {
+            // Other tools' records say nothing of the machine, and a node may have several.
+            let is_eviction = record.spec.eviction.is_some();
+            if !is_eviction && !known.insert(uid.clone()) {
                 continue;
             }
             let since = since(record);
@@ -92,8 +94,10 @@ impl<'a> Review<'a> {
             let meta = Meta { key: Key::cluster(name.clone()), uid: uid.clone(), ..Meta::default() };
             let node = Node { meta, provider_id: record.spec.provider_id.clone(), ..Node::default() };
             let pools = vec![Losses::ANY_POOL.into()];
-            let lost = self.describe(&node, Some(ended_at));
-            all.push(LostMachine { since, pools: pools.clone(), labels: BTreeMap::new(), ..lost });
+            if !is_eviction {
+                let lost = self.describe(&node, Some(ended_at));
+                all.push(LostMachine { since, pools: pools.clone(), labels: BTreeMap::new(), ..lost });
+            }
             added.push(Uncounted::gone(name, pools, since, ended_at));
         }
         all.sort_by(|one, other| (one.since, &one.uid).cmp(&(other.since, &other.uid)));
@@ -306,7 +310,7 @@ fn is_owed(node: &Node, records: &[&Record]) -> bool {
             records.iter().all(|other| !matches!(other.spec.cause, Cause::ScaleIn | Cause::Manual))
         }
         Cause::ScheduledMaintenance | Cause::Unhealthy => record.status.fenced_at.is_some(),
-        Cause::Manual | Cause::Rebalance | Cause::ScaleIn | Cause::Rollout => false,
+        Cause::Manual | Cause::Rebalance | Cause::ScaleIn | Cause::Rollout | Cause::Eviction => false,
     };
     records.iter().copied().any(Record::is_replaced_by_davit)
         || (!is_given_up(node, records) && records.iter().any(is_taken))

@@ -115,6 +115,16 @@ pub(crate) fn obstacle(
     Some(if lost.halted { halt(what) } else { (QueueReason::Settling, what) })
 }
 
+/// Whether a workload is short of a pod that another node has just lost, which the ledger has yet to say.
+pub(super) fn has_unrecorded_shortage(situation: Situation<'_>, node: &Node) -> bool {
+    let view = situation.view;
+    view.unrecorded_displacements().any(|it| {
+        it.node != node.name()
+            && situation.now < after(it.at, HANDOVER)
+            && view.serving_count(it.baseline.id()) < it.baseline.ready
+    })
+}
+
 /// Whether this very node took the pods, and either its drain is still under way or one of them is stuck on it.
 fn is_helped_by_drain(situation: Situation<'_>, lost: &LostPods, node: &Node) -> bool {
     let is_stuck = |pod: &Pod| {

@@ -1,4 +1,5 @@
-//! Losses that nobody counted: a fence went up before the pods were listed, or it went before the ledger had it.
+//! Losses that nobody counted: a fence went up before the pods were listed, or it went before the ledger had it, or
+//! another tool evicted as the leader changed.
 //!
 //! What those nodes held is no longer stored anywhere, so it is inferred from the pods that have been starting
 //! since. A Node that went with no record while davit was down leaves nothing to go by. Under `--node-selector`,
@@ -26,6 +27,8 @@ const REPLACEMENT_TIME: SignedDuration = seconds(120);
 /// A review that is this much later than a fence has seen it: a call takes at most 20 s, and a trusted view is at
 /// most 25 s old.
 const REVIEW_LAG: SignedDuration = seconds(45);
+/// Another tool's last eviction may be this much later than its record says.
+const ASK_LAG: SignedDuration = seconds(10);
 
 /// A node whose pods were not counted before they began to leave.
 pub(crate) struct Uncounted {
@@ -46,7 +49,8 @@ impl Uncounted {
     }
 }
 
-/// The records of disruptions that an earlier leader may not have reviewed, and whose fence or whose Node has gone.
+/// The records of disruptions that an earlier leader may not have reviewed, and whose fence or whose Node has gone,
+/// or that never had a fence.
 pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) -> Vec<&'a Record> {
     let (view, settings, began) = (situation.view, situation.settings, situation.history.began);
     if losses.reviewed_at >= Some(began) {
@@ -56,17 +60,24 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
     let is_orphaned = |record: &&Record| {
         let Some((name, uid)) = record.node_name().zip(record.node_uid()) else { return false };
         let has_slot = || view.slots().iter().any(|slot| slot.record == record.meta.uid);
-        let was_reviewed =
-            record.status.fenced_at.is_some_and(|time| losses.reviewed_at > Some(after(time, REVIEW_LAG)));
+        let asked_at = record.spec.eviction.as_ref().map(|origin| after(origin.asked_at, ASK_LAG));
+        let was_reviewed = asked_at
+            .or(record.status.fenced_at)
+            .is_some_and(|time| losses.reviewed_at > Some(after(time, REVIEW_LAG)));
         let is_recent = !was_reviewed && record.status.ended_at.is_none_or(|time| Some(time) >= earliest);
         let was_fenced = record.status.fenced_at.is_some();
         is_recent
             && match view.nodes().named(name).filter(|node| node.meta.uid == *uid) {
+                Some(node) if asked_at.is_some() => {
+                    (has_slot() || record.spec.eviction.as_ref().is_some_and(|it| it.has_closed_node()))
+                        && settings.selects(node)
+                }
                 Some(node) => was_fenced && node.note.is_none() && settings.selects(node),
                 // With its labels gone, it may have been another installation's node.
                 None if !settings.node_selector.0.is_empty() => has_slot(),
                 None => {
                     was_fenced
+                        || asked_at.is_some()
                         || has_slot()
                         || !(record.spec.cause.may_be_voluntary() || record.spec.cancelled)
                 }

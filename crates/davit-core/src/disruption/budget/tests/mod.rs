@@ -8,6 +8,7 @@ mod pace;
 mod queue;
 mod stuck;
 mod unseen_losses;
+mod windows;
 
 use serde_json::json;
 

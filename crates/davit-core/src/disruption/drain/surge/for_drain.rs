@@ -2,10 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{
-    Replacer, Surge, opted_in,
-    target::{Target, room},
-};
+use super::{Replacer, Surge, opted_in, target::room};
 use crate::{
     cluster::{Node, Pod, Readiness, Replaced},
     disruption::{
@@ -13,7 +10,7 @@ use crate::{
         record::{Disruption, Record, Rules, deadline},
     },
     kernel::{
-        Attempt, CallId, Cause, Step, Timer,
+        Cause, Timer,
         time::{after, is_future, seconds},
     },
 };
@@ -78,44 +75,21 @@ impl Surger<'_> {
             && (record.spec.cause != Cause::ScaleIn || record.spec.deadline.is_some() || is_hook_lapsing)
     }
 
-    /// Why the write for a wanted surge keeps failing, if it does.
-    pub fn failure(&self, pod: &Pod) -> Option<String> {
-        let Situation { view, history, .. } = self.situation;
-        let target = Target::of(view, view.deployment_of(pod)?);
-        let error =
-            history.last(Step::Scale, &requester(self.node, target)).and_then(Attempt::lasting_error)?;
-        Some(format!("Could not raise {} {}: {error}", target.kind, target.meta.key))
-    }
-
     /// Asks for an extra pod for each of these, which are all `Wanted`: one write for each Deployment.
-    pub(crate) fn raise(&self, mut pods: Vec<&Pod>, plan: &mut Plan) {
-        let (view, Some(fence)) = (self.situation.view, self.node.fence()) else { return };
-        let key = |pod: &Pod| view.deployment_of(pod).map(|deployment| &deployment.meta.key);
-        pods.sort_by_key(|pod| key(pod));
-        for pods in pods.chunk_by(|one, other| key(one) == key(other)) {
-            let Some(deployment) = view.deployment_of(pods[0]) else { continue };
-            let target = Target::of(view, deployment);
-            let mut note = Replacer(self.situation).note_to_extend(deployment, target);
-            let new = pods.iter().filter(|pod| note.pods.iter().all(|entry| entry.uid != pod.meta.uid));
-            let entry = |pod: &&Pod| Replaced {
-                uid: pod.meta.uid.clone(),
-                node: self.node.name(),
-                fence: fence.since,
-                version: self.node.meta.version,
-                vpa: None,
-            };
-            let new: Vec<_> = new.take(room(target, &note)).map(entry).collect();
-            note.pods.extend(new);
-            plan.actions.push(target.write(
-                self.situation.settings,
-                requester(self.node, target),
-                note,
-                self.disruption.deadline(),
-            ));
-        }
+    pub(crate) fn raise(&self, pods: Vec<&Pod>, plan: &mut Plan) {
+        let Some(fence) = self.node.fence() else { return };
+        let entry = |pod: &Pod| Replaced {
+            uid: pod.meta.uid.clone(),
+            node: self.node.name(),
+            fence: fence.since,
+            version: self.node.meta.version,
+            ..Replaced::default()
+        };
+        plan.actions.extend(Replacer(self.situation).raise_all(
+            self.node,
+            pods.into_iter().map(|pod| (pod, entry(pod))).collect(),
+            |target, note, _| room(target, note) > 0,
+            self.disruption.deadline(),
+        ));
     }
-}
-
-fn requester(node: &Node, target: Target<'_>) -> CallId {
-    format!("{}/{}", node.meta.uid, target.meta.uid).into()
 }

@@ -1,9 +1,11 @@
 //! Replacement first: one extra pod for each that must leave, and the count put back after.
 //!
 //! `for_drain.rs` says which of a drain's pods wait for a replacement, and adds them to the note on the Deployment or
-//! its autoscaler (`target.rs`). [`Replacer`] tells when a replacement is Ready, and `restore.rs` lowers the count.
+//! its autoscaler (`target.rs`). `for_eviction.rs` does the same for another tool's evictions. [`Replacer`] tells
+//! when a replacement is Ready, and `restore.rs` lowers the count.
 
 mod for_drain;
+mod for_eviction;
 mod restore;
 mod target;
 #[cfg(test)]
@@ -15,7 +17,7 @@ pub(crate) use restore::{plan_restore, restore_surges};
 use target::{Target, room, stamped};
 
 use crate::{
-    cluster::{Deployment, Pod, Readiness, Replaced, SurgeNote},
+    cluster::{Deployment, Node, Pod, Readiness, Replaced, SurgeNote},
     disruption::{
         DisruptionView, Situation,
         action::{DisruptionAction, Scaled},
@@ -24,7 +26,7 @@ use crate::{
         record::{Rules, objection, opted_in},
     },
     kernel::{
-        Key, Meta, Timer, Unknown,
+        Attempt, CallId, Key, Meta, Step, Timer, Unknown,
         time::{after, seconds},
     },
 };
@@ -85,8 +87,42 @@ impl Replacer<'_> {
             fence: since,
             version: requester.version,
             vpa: Some(requester.key.name.clone()),
+            eviction: None,
         });
         Some(target.write(self.0.settings, uid.into(), note, None))
+    }
+
+    /// The writes that add these entries for the node's pods, as far as `has_room` allows: one for each Deployment.
+    fn raise_all(
+        &self,
+        node: &Node,
+        mut pods: Vec<(&Pod, Replaced)>,
+        has_room: impl Fn(Target<'_>, &SurgeNote, &Pod) -> bool,
+        deadline: Option<Timestamp>,
+    ) -> Vec<DisruptionAction> {
+        let view = self.0.view;
+        let key = |pod: &Pod| view.deployment_of(pod).map(|deployment| &deployment.meta.key);
+        pods.sort_by_key(|(pod, _)| key(pod));
+        let write = |pods: &[(&Pod, Replaced)]| {
+            let deployment = view.deployment_of(pods[0].0)?;
+            let target = Target::of(view, deployment);
+            let mut note = self.note_to_extend(deployment, target);
+            for (pod, entry) in pods {
+                if note.pods.iter().all(|it| it.uid != entry.uid) && has_room(target, &note, pod) {
+                    note.pods.push(entry.clone());
+                }
+            }
+            Some(target.write(self.0.settings, requester(node, target), note, deadline))
+        };
+        pods.chunk_by(|one, other| key(one.0) == key(other.0)).filter_map(write).collect()
+    }
+
+    /// Why the write for a wanted surge of one of the node's pods keeps failing, if it does.
+    pub(crate) fn failure(&self, node: &Node, pod: &Pod) -> Option<String> {
+        let Situation { view, history, .. } = self.0;
+        let target = Target::of(view, view.deployment_of(pod)?);
+        let error = history.last(Step::Scale, &requester(node, target)).and_then(Attempt::lasting_error)?;
+        Some(format!("Could not raise {} {}: {error}", target.kind, target.meta.key))
     }
 
     /// The state of a pod whose Deployment has opted in, on a current view.
@@ -176,6 +212,10 @@ impl Replacer<'_> {
             || fence::was_let_through(pod, node)
             || disruption_of(self.0, &node.name()).is_none_or(|it| !self.0.evicts_for(it.lead))
     }
+}
+
+fn requester(node: &Node, target: Target<'_>) -> CallId {
+    format!("{}/{}", node.meta.uid, target.meta.uid).into()
 }
 
 fn active_pods(view: &DisruptionView, deployment: &Key) -> u32 {

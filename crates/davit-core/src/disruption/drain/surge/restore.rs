@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     active_pods,
-    target::{Target, has_same_cause, is_active, requests_of, stamped},
+    target::{Target, has_same_cause, hold_of, is_active, requests_of, stamped},
 };
 use crate::{
     cluster::{Replaced, SurgeNote},
@@ -45,7 +45,10 @@ pub(crate) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
                 return true;
             }
             let is_here = view.pods_on(&entry.node).any(|pod| is_active(pod, entry));
-            let is_unseen = if entry.vpa.is_none() {
+            let is_unseen = if let Some(name) = &entry.eviction {
+                let seen_version = view.records().named(name).map(|record| record.meta.version);
+                is_ahead_of(&view.record_availability(), seen_version, entry, target.meta, now)
+            } else if entry.vpa.is_none() {
                 node.is_some()
                     && is_ahead_of(
                         &view.node_availability(),
@@ -65,7 +68,10 @@ pub(crate) fn plan_restore(situation: Situation<'_>, key: &Key, plan: &mut Plan)
             };
             plan.timer.awaits_view |= is_unseen;
             if is_here {
-                is_unseen || has_same_cause(view, entry) || disruption_of(situation, &entry.node).is_some()
+                is_unseen
+                    || has_same_cause(view, entry)
+                    || hold_of(view, entry).is_some()
+                    || disruption_of(situation, &entry.node).is_some()
             } else {
                 is_unseen || !has_seen_it_go
             }
@@ -117,9 +123,11 @@ fn is_ahead_of(
     holder: &Meta,
     now: Timestamp,
 ) -> bool {
+    // A pod may be held long before its surge, so a hold's time says nothing of a record that is seen at all.
+    let is_seen_earlier = entry.eviction.is_some() && seen_version.is_some();
     // A version from a backup may never be reached, so the watch's time counts too.
     seen_version.is_none_or(|version| version < entry.version)
         && watch.reach.awaits(entry.version, holder)
         && !is_future(entry.fence, now)
-        && watch.current_as_of < Some(after(entry.fence, WRITE_TIME))
+        && (watch.current_as_of < Some(after(entry.fence, WRITE_TIME)) || is_seen_earlier)
 }

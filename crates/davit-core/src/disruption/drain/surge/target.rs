@@ -7,6 +7,7 @@ use crate::{
     disruption::{
         DisruptionSettings, DisruptionView, SurgeRequests,
         action::{Borrowed, DisruptionAction, Scaled},
+        record::HeldPod,
     },
     kernel::{CallId, Key, Meta, Name, digest},
 };
@@ -116,12 +117,21 @@ pub(crate) fn is_active(pod: &Pod, entry: &Replaced) -> bool {
     pod.meta.uid == entry.uid && pod.is_active()
 }
 
-/// Whether what the entry was made for still stands: the same fence or, for a resize, the same turn.
+/// Whether what the entry was made for still stands: the same fence, a resize's turn or the guard's hold.
 pub(super) fn has_same_cause(view: &DisruptionView, entry: &Replaced) -> bool {
+    if entry.eviction.is_some() {
+        return hold_of(view, entry).is_some_and(|held| held.since == entry.fence);
+    }
     if entry.vpa.is_some() {
         return requests_of(view, entry).and_then(|requests| requests.since(&entry.uid)) == Some(entry.fence);
     }
     view.nodes().named(&entry.node).and_then(Node::last_note).is_some_and(|note| note.since == entry.fence)
+}
+
+/// The guard's hold of the entry's pod, if another tool asks to evict it.
+pub(super) fn hold_of<'a>(view: &'a DisruptionView, entry: &Replaced) -> Option<&'a HeldPod> {
+    let pod = view.pods_on(&entry.node).find(|pod| pod.meta.uid == entry.uid)?;
+    view.hold_of(pod).map(|(_, held)| held)
 }
 
 /// How many more pods the note can take.

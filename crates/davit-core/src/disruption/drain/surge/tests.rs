@@ -230,7 +230,14 @@ fn a_leader_that_has_yet_to_see_the_fence_or_the_turn_leaves_its_surge_alone() {
             .view
             .observe(Observation::Vpa(Update::Changed(Vpa { meta: meta("app", "web"), ..Vpa::default() })));
         let vpa = vpa.map(Name::from);
-        let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version, vpa }];
+        let pods = vec![Replaced {
+            uid: "uid-old0".into(),
+            node: "n0".into(),
+            fence: at(0),
+            version,
+            vpa,
+            eviction: None,
+        }];
         let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods, pods_version: None });
         world.edit_web(|web| web.scale = Scale { value: 2, note, ..Scale::default() });
         world.settle();
@@ -246,7 +253,14 @@ fn a_surge_for_a_resize_outlasts_a_refused_list_of_vpas_but_not_its_vpa() {
     let mut world = surging(&[0]);
     world.settings.vpa.resize = Some(ResizeSettings::default());
     let vpa = Some("web".into());
-    let pods = vec![Replaced { uid: "uid-old0".into(), node: "n0".into(), fence: at(0), version: 900, vpa }];
+    let pods = vec![Replaced {
+        uid: "uid-old0".into(),
+        node: "n0".into(),
+        fence: at(0),
+        version: 900,
+        vpa,
+        eviction: None,
+    }];
     let note = Some(SurgeNote { original: 1, surged: 2, ready: 1, pods, pods_version: None });
     world.edit_web(|web| web.scale = Scale { value: 2, note, ..Scale::default() });
     world.advance_to(600);

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     cluster::{Marker, Pdb, Pod, PodPhase, Readiness, Size},
-    disruption::{Rules, Turn, is_in_force, pod_hold},
+    disruption::{Rules, Turn, is_in_force, pod_deferral, pod_hold},
     jobs::{
         Action, Plan,
         vpa::{action::ResizeAction, model::Vpa, sizing::meets_requirements},
@@ -120,6 +120,13 @@ impl<'a, 'r> Gates<'a, 'r> {
             unless(!is_closed, Decision::Wait, || {
                 format!("DisruptionPolicy {} allows no disruption now.", policy.meta.key)
             })?;
+        }
+        if let Some(what) = rules.closed_window(timer) {
+            return Err((Decision::Wait, format!("Waiting for {what}.")));
+        }
+        // A resize holds no node, so nothing caps the pod's say in it.
+        if let Some(why) = pod_deferral(pod, situation.now, timer) {
+            return Err((Decision::Wait, why));
         }
         // A restart loses no data and no Job, so only a marker holds it.
         let is_held = evicts || matches!(pod.template.marker, Some(Marker::DoNotDisrupt { .. }));

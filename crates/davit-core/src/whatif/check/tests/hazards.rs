@@ -1,5 +1,6 @@
 //! One zone, long grace, and pinned nodes.
 
+use crate::{cluster::Deferral, kernel::WeeklyWindow};
 use serde_json::json;
 
 use super::*;
@@ -81,4 +82,21 @@ fn an_empty_dir_matters_only_where_a_setting_makes_it_pin_the_node() {
     assert_eq!(found(&each_node(&world)), pinned);
     world.settings.disruption.node_selector = "pool=other".parse().unwrap();
     assert_eq!(found(&each_node(&world)), NO_FINDING);
+}
+
+#[test]
+fn a_node_is_reported_when_its_windows_never_overlap_and_an_app_when_its_window_cannot_be_read() {
+    let within = |text: &'static str| {
+        let deferral = move || Deferral { windows: WeeklyWindow::parse_all(text), not_now: None };
+        move |pod| with(pod, |template| template.deferral = Some(deferral().into()))
+    };
+    let mut world = cluster();
+    run_as(&mut world, "nights", &[0, 1], within("Mon-Fri 22:00-06:00"));
+    run_as(&mut world, "weekends", &[0, 3], within("Sat,Sun"));
+    assert_eq!(found(&each_node(&world)), NO_FINDING, "Friday's night runs into Saturday");
+    run_as(&mut world, "noon", &[1, 2], within("12:00-13:00"));
+    run_as(&mut world, "typo", &[2, 3], within("Mnday"));
+    let mut ids = found(&each_node(&world));
+    ids.sort();
+    assert_eq!(ids, ["Warning unreadable-window:deployment/app/typo", "Warning windows-never-overlap:n1"]);
 }

@@ -171,7 +171,7 @@ impl<'a> NodeExplanation<'a> {
     }
 
     fn is_in(&self, phase: Phase) -> bool {
-        self.live.iter().any(|record| record.status.phase == Some(phase))
+        self.live.iter().any(|record| record.status.phase == Some(phase) && record.spec.eviction.is_none())
     }
 
     fn headline(&self) -> Phrase {
@@ -181,6 +181,11 @@ impl<'a> NodeExplanation<'a> {
             "is not in the cluster".into()
         } else if self.live.is_empty() {
             "is not being drained: it has no live NodeDisruption".into()
+        } else if self.live.iter().all(|record| record.spec.eviction.is_some()) {
+            let is_held =
+                |record: &&Record| record.status.queue.is_some() || record.status.blockers.is_some();
+            let held = if self.live.iter().any(is_held) { ", and is held up" } else { "" };
+            format!("is not being drained by davit: another tool has asked to evict its pods{held}")
         } else if self.is_in(Phase::Drained) && !is_draining {
             "is drained".into()
         } else if self.controllers.have_stopped() {
@@ -278,5 +283,7 @@ impl<'a> NodeExplanation<'a> {
 
 /// A record that nobody has picked up counts, so that its obstacles are known before they bite.
 fn is_under_way(record: &Record) -> bool {
-    !record.spec.cancelled && matches!(record.status.phase, None | Some(Phase::Draining | Phase::Drained))
+    !record.spec.cancelled
+        && record.spec.eviction.is_none()
+        && matches!(record.status.phase, None | Some(Phase::Draining | Phase::Drained))
 }

@@ -1,7 +1,7 @@
 //! The paragraphs about a node's NodeDisruptions and its fence.
 
 use davit_core::{
-    cluster::{Node, Readiness},
+    cluster::{Node, Readiness, UNGUARDED_ANNOTATION},
     disruption::{Deadline, Phase, Record},
 };
 
@@ -10,6 +10,7 @@ use crate::commands::{
     explain::queued::Wait,
     output::{Phrase, Tone},
     settings::Source,
+    summary::cause,
     words::{moment, relative},
 };
 
@@ -21,7 +22,7 @@ impl NodeExplanation<'_> {
         let noticed = relative(record.noticed_at(), now);
         let mut lines = vec![(
             Tone::Heading,
-            format!("NodeDisruption {}: {}{phase}, noticed {noticed}", record.meta.key, spec.cause),
+            format!("NodeDisruption {}: {}{phase}, noticed {noticed}", record.meta.key, cause(record)),
         )];
         let mut say = |tone, text: &str| lines.push((tone, format!("  {text}")));
         match (spec.deadline, Deadline::of(record, now)) {
@@ -40,6 +41,14 @@ impl NodeExplanation<'_> {
         }
         if let Some(wait) = Wait::of(record, self.node) {
             say(Tone::Plain, &format!("To unblock: {}", wait.remedy));
+        }
+        if let Some(origin) = &spec.eviction {
+            for blocker in record.status.blockers.iter().flatten() {
+                say(Tone::Bad, &format!("Blocked: {}. {}", blocker.pod, blocker.message));
+            }
+            say(Tone::Plain, &format!("It last asked {}.", relative(origin.asked_at, now)));
+            let pass = format!("kubectl annotate node {} {UNGUARDED_ANNOTATION}=true", self.name);
+            say(Tone::Plain, &format!("To let every eviction through in an emergency, run `{pass}`."));
         }
         if spec.cancelled {
             say(Tone::Warning, "It is cancelled, and a controller has yet to undo it.");
@@ -104,10 +113,16 @@ impl NodeExplanation<'_> {
                 say(Tone::Bad, &format!("The node is not fenced, so davit evicts nothing {until}."));
                 say(Tone::Plain, cure);
             }
-            None if node.cordoned => {
+            None if node.cordoned && self.live.iter().all(|record| record.spec.eviction.is_none()) => {
                 say(Tone::Plain, "The node is cordoned, but not by davit. A cordon alone starts no drain.")
             }
             None => {}
+        }
+        if node.is_unguarded {
+            say(
+                Tone::Warning,
+                &format!("The node has {UNGUARDED_ANNOTATION}, so the guard protects none of its pods."),
+            );
         }
         match node.readiness {
             Readiness::Ready => {}
@@ -132,7 +147,7 @@ impl NodeExplanation<'_> {
 
     pub(super) fn past(&self, record: &Record) -> Phrase {
         let status = &record.status;
-        let cause = record.spec.cause;
+        let cause = cause(record);
         let ended = relative(status.ended_at.unwrap_or(record.meta.created), self.now);
         let message = status.message.as_deref().unwrap_or_default();
         (Tone::Plain, format!("NodeDisruption {} ({cause}) ended {ended}: {message}", record.meta.key))
