@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use davit_lab::{
     Api, Availability, Cluster, ClusterOptions, KubeletOptions, Kubelets, Launch, Machine, Scratch, Workload,
-    grant, install_crds, install_rbac, rule, tools, within,
+    grant, guard::Guard, install_crds, install_rbac, rule, tools, within,
 };
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -23,8 +23,8 @@ const NODES: usize = 20;
 const SPARE_NODES: usize = 5;
 const SINGLES: usize = 50;
 /// How many apps have three replicas, and a PDB that lets one go at a time.
-const GUARDED: usize = 5;
-const PODS: usize = SINGLES + GUARDED * 3;
+const BUDGETED: usize = 5;
+const PODS: usize = SINGLES + BUDGETED * 3;
 const LIMIT: Duration = Duration::from_secs(600);
 const KUBELETS: KubeletOptions = KubeletOptions {
     start_time: Duration::from_secs(2),
@@ -37,6 +37,8 @@ enum Contender {
     Kubectl,
     /// One process for each node, all at once.
     KubectlInParallel,
+    KubectlGuarded,
+    KubectlGuardedInParallel,
     Davit,
     DavitSurging,
 }
@@ -53,11 +55,13 @@ pub async fn run(davit: DavitBinary) -> Result<()> {
     let contenders = [
         ("kubectl drain", Contender::Kubectl),
         ("20 kubectl drains at once", Contender::KubectlInParallel),
+        ("kubectl drain, guarded", Contender::KubectlGuarded),
+        ("20 at once, guarded", Contender::KubectlGuardedInParallel),
         ("davit", Contender::Davit),
         ("davit --surge", Contender::DavitSurging),
     ];
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    println!("{NODES} nodes, {SINGLES} one-replica Deployments and {GUARDED} with PDBs, on {cores} cores\n");
+    println!("{NODES} nodes, {SINGLES} one-replica Deployments and {BUDGETED} with PDBs, on {cores} cores\n");
     println!(
         "{:27}{:>12}{:>12}{:>26}{:>12}",
         "", "Total time", "API calls", "Some app had no Ready pod", "Such apps"
@@ -88,7 +92,7 @@ async fn measure(contender: Contender, binary: &Path) -> Result<Figures> {
 }
 
 async fn deploy(api: &Api) -> Result<()> {
-    for number in 0..SINGLES + GUARDED {
+    for number in 0..SINGLES + BUDGETED {
         let app = Workload::new("default", &format!("app-{number}"));
         let mut deployment = app.deployment(if number < SINGLES { 1 } else { 3 });
         deployment["metadata"]["annotations"] = json!({"davit.dev/surge": "true"});
@@ -131,9 +135,18 @@ async fn empty(
     let kubectl =
         |target: &str| Ok(with(tools::KUBECTL.command()?, &["drain", target, "--ignore-daemonsets"]));
     let mut controller = None;
+    let guard = match contender {
+        Contender::KubectlGuarded | Contender::KubectlGuardedInParallel => {
+            Some(Guard::install(cluster, CONTENDER).await?)
+        }
+        _ => None,
+    };
+    if let Some(guard) = &guard {
+        controller = Some(guard.start(&api, Launch::new(binary, kubeconfig(&guard.token))).await?);
+    }
     let commands = match contender {
-        Contender::Kubectl => vec![kubectl("--selector=pool=old")?],
-        Contender::KubectlInParallel => {
+        Contender::Kubectl | Contender::KubectlGuarded => vec![kubectl("--selector=pool=old")?],
+        Contender::KubectlInParallel | Contender::KubectlGuardedInParallel => {
             machines.iter().map(|machine| kubectl(&machine.name)).collect::<Result<_>>()?
         }
         Contender::Davit | Contender::DavitSurging => {

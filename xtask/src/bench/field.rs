@@ -29,7 +29,7 @@ pub struct Size {
     #[arg(long, value_name = "N", default_value_t = 1000)]
     pub nodes: usize,
     #[arg(long, value_name = "N", default_value_t = 5)]
-    pods_per_node: usize,
+    pub pods_per_node: usize,
 }
 
 impl Size {

@@ -3,6 +3,7 @@
 mod agent;
 mod drain;
 mod field;
+mod guard;
 mod memory;
 mod outage;
 mod peer;
@@ -22,14 +23,16 @@ use anyhow::Result;
 pub enum Benchmark {
     /// Many nodes reclaimed at once, beside the same writes sent with no controller
     Storm(storm::Arguments),
-    /// All jobs on up to 5,000 nodes and 150,000 pods, served from memory: start-up, rest, one notice and a relist
+    /// All jobs on up to 5,000 nodes and 150,000 pods, served from memory: start-up, rest, one notice, a relist and the guard's answers
     Scale(scale::Arguments),
     /// The same kind of cluster on a real API server, under davit and under kube-controller-manager
     Memory(memory::Arguments),
     /// One worst day after another, with what each leaves in memory, in metrics and in the cluster
     Soak(soak::Arguments),
-    /// 20 nodes of one-replica Deployments emptied by davit, with and without --surge, and by kubectl drain
+    /// 20 nodes of one-replica Deployments emptied by davit, with and without --surge, and by kubectl drain, with and without the guard
     Drain(crate::cargo::DavitBinary),
+    /// kubectl drain of 1,000 pods that need no protection, with and without the guard
+    Guard(crate::cargo::DavitBinary),
     /// davit plan's verdicts on made-up clusters, beside what the real kube-scheduler does when they are drained
     Placement(placement::Arguments),
     /// The time of a node's verdicts, a zone's and davit check, at 5,000 nodes and 150,000 pods in memory
@@ -55,6 +58,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Memory(arguments) => memory::run(arguments).await,
         Benchmark::Soak(arguments) => soak::run(arguments).await,
         Benchmark::Drain(davit) => drain::run(davit).await,
+        Benchmark::Guard(davit) => guard::run(davit).await,
         Benchmark::Placement(arguments) => placement::run(arguments).await,
         Benchmark::Verdicts => verdicts::run(),
         Benchmark::Outage(davit) => outage::run(davit).await,

@@ -1,5 +1,6 @@
 //! `cargo xtask demo`: shows one of davit's jobs at work on a real control plane.
 
+mod guard;
 mod outage;
 mod resize;
 mod rollout;
@@ -32,6 +33,8 @@ enum Scenario {
     Rollout,
     /// Raise an app's usage, and see its pods grow in place
     Resize,
+    /// Move a one-replica app with plain kubectl drain, and keep it up
+    Guard,
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
@@ -43,6 +46,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         Scenario::Storm => storm::run(&binary, &cluster).await,
         Scenario::Outage => outage::run(&binary, &cluster).await,
         Scenario::Resize => resize::run(&binary, &cluster).await,
+        Scenario::Guard => guard::run(&binary, &cluster).await,
         Scenario::Rollout => rollout::run(&binary, &cluster).await,
     }
 }
