@@ -65,16 +65,23 @@ pub const FAULTS: &[Fault] = &[
         "another_tools_drain_takes_the_only_slot",
         Some(4),
         "budgets-hold",
-        &[Edit {
-            file: "davit-core/src/disruption/budget/outside.rs",
-            anchor: "    situation.heeds_policies()\n",
-            replacement: "    !PLANTED && situation.heeds_policies()\n",
-        }],
+        &[
+            Edit {
+                file: "davit-core/src/disruption/budget/outside.rs",
+                anchor: "    situation.heeds_policies()\n",
+                replacement: "    !PLANTED && situation.heeds_policies()\n",
+            },
+            Edit {
+                file: "davit-core/src/disruption/budget/census.rs",
+                anchor: "for (record, node) in draining {",
+                replacement: "ANCHOR if PLANTED && record.spec.eviction.is_some() { continue; }",
+            },
+        ],
     ),
     fix(
         "an_eviction_waits_for_the_pods_that_another_took",
         Some(10),
-        "outages-are-not-deepened",
+        "script-expectation",
         &[Edit {
             file: "davit-core/src/disruption/budget/outside.rs",
             anchor: "    if !situation.heeds_policies() {",

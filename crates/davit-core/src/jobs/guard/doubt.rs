@@ -12,9 +12,10 @@ use crate::{
 /// The longest that one replica holds a pod for this.
 const DOUBT_MAX: SignedDuration = seconds(25);
 
-/// A kind that is not known.
+/// Something that is not known.
 pub(super) struct Doubt {
-    pub unknown: Unknown,
+    /// What davit is waiting for, in a sentence.
+    pub message: String,
     /// When the view was last known to be current, if it has been.
     current_as_of: Option<Timestamp>,
 }
@@ -39,7 +40,7 @@ impl Doubt {
             view.policies().current_as_of().filter(|_| situation.heeds_policies()),
             view.ledgers().current_as_of().filter(|_| situation.heeds_policies()),
         ];
-        Some(Self { unknown: require().err()?, current_as_of: times.into_iter().flatten().min() })
+        Some(Self::of_kind(&require().err()?, &times))
     }
 
     /// Among those that a surge needs, if the pod may be owed one.
@@ -53,7 +54,19 @@ impl Doubt {
         let unknown =
             (may_opt_in && situation.settings.drain.surges).then(|| Replacer(situation).require_view(timer));
         let times = [view.deployments().current_as_of(), view.autoscalers().current_as_of()];
-        Some(Self { unknown: unknown?.err()?, current_as_of: times.into_iter().flatten().min() })
+        Some(Self::of_kind(&unknown?.err()?, &times))
+    }
+
+    /// The leader's own, which it has put in the record.
+    pub fn of_leader(message: &str) -> Self {
+        Self { message: message.into(), current_as_of: None }
+    }
+
+    fn of_kind(unknown: &Unknown, times: &[Option<Timestamp>]) -> Self {
+        Self {
+            message: format!("Waiting for {unknown}."),
+            current_as_of: times.iter().flatten().min().copied(),
+        }
     }
 
     /// Whether a pod that has waited since this time should go on waiting. A replica that has long been cut off holds

@@ -86,7 +86,7 @@ pub fn review(situation: SituationOf<'_, GuardSettings>, ask: &Ask) -> Answer {
 }
 
 fn blind(doubt: &Doubt) -> Verdict {
-    Verdict::failed_open(&format!("it is waiting for {}", doubt.unknown))
+    Verdict::failed_open(&format!("it cannot tell what to do. {}", doubt.message))
 }
 
 /// The review of a pod that nothing exempts.
@@ -150,7 +150,7 @@ impl Review<'_> {
     fn wait_for_view(&self, doubt: &Doubt) -> Verdict {
         let now = self.situation.now;
         match doubt.may_clear(self.asked.and_then(|it| it.doubted_since).unwrap_or(now), now) {
-            true => self.hold(HoldReason::View, &format!("Waiting for {}.", doubt.unknown), false),
+            true => self.hold(HoldReason::View, &doubt.message, false),
             false => blind(doubt),
         }
     }
@@ -161,7 +161,7 @@ impl Review<'_> {
         match status.and_then(|status| status.queue.as_deref().zip(status.message.as_deref())) {
             None => self.hold(HoldReason::Turn, "Waiting for its node's turn.", true),
             Some((queue, message)) if queue.reason == QueueReason::Ledger => {
-                Verdict::failed_open(&format!("it cannot count its budgets: {message}"))
+                self.wait_for_view(&Doubt::of_leader(message))
             }
             Some((queue, message)) => {
                 let is_undecided = match queue.reason {

@@ -46,11 +46,16 @@ pub fn recent_records<'a>(state: &'a State, node: &'a Object) -> impl Iterator<I
     records.filter(|record| is_eviction(record) && pin(record) == Some(node.uid()))
 }
 
-/// The node of a pod that the guard had to protect: one that is not davit's, on a selected node that is Ready and
+/// The node of a pod that the guard had to protect: one that is known to be Ready and is not davit's, on a selected node that is Ready and
 /// that davit itself has no work on.
 pub fn guarded_node<'a>(state: &'a State, pod: &Object) -> Option<&'a Arc<Object>> {
     let (node, since) = (state.store().get(Kind::Node, pod.node_name())?, state.now() - WINDOW);
-    let is_guarded = pod.label("app") != Some(OWN_APP)
+    // A pod that has only just become Ready may not be so in the replica's view. Its time is in whole seconds.
+    let lag = if state.faults_end_at > since { WINDOW } else { Duration::from_secs(2) };
+    let is_known =
+        |ready: &Value| time(&ready["lastTransitionTime"]).is_some_and(|at| at + lag < state.now());
+    let is_guarded = pod.condition("Ready").is_some_and(is_known)
+        && pod.label("app") != Some(OWN_APP)
         && state.settings.selects(node)
         && versions_since(state, node, since).all(|it| it.is("Ready") && !has_fence_note(it))
         && causes_since(state, node, since).is_empty();
@@ -85,7 +90,8 @@ pub fn newly_admitted<'a>(state: &'a State, observation: &Observation) -> Option
     (!has_failed_open && !recent_records(state, node).any(has_no_time)).then_some(node)
 }
 
-/// Whether the node has its turn, and its caller is known to be still at work.
+/// Whether the node has its turn under a budget, and its caller is known to be still at work. With no budget, it may
+/// overtake a drain whose fence is on the way.
 pub fn is_being_evicted(state: &State, node: &Object) -> bool {
     let is_recent = |at| state.now() + skew(state) * 2 < at + UNDO_AFTER / 2;
     let is_at_work = |record: &Arc<Object>| {
@@ -98,5 +104,5 @@ pub fn is_being_evicted(state: &State, node: &Object) -> bool {
                 state.store().pods_on(&node.key).any(|pod| held["uid"] == pod.uid() && !pod.is_terminating())
             })
     };
-    state.store().all(Kind::Record).any(is_at_work)
+    state.settings.policy.is_some() && state.store().all(Kind::Record).any(is_at_work)
 }

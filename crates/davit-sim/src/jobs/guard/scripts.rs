@@ -39,10 +39,14 @@ fn a_new_leader_finishes_the_surge_for_an_eviction() -> Scenario {
         let first = sim.start_davit();
         sim.until(first.leads()).await;
         sim.start_davit();
+        sim.begin_shortage(Fault::NoRoom);
         sim.wait(3.0).await;
         sim.begin(0, EvictorStory::patient(Tool::Kubectl));
         sim.until(app_is_surged("app0")).await;
+        sim.wait(2.0).await;
         first.crash();
+        sim.wait(20.0).await;
+        sim.end_shortages();
         sim.expect_within(30, !app_runs_on("app0", 0)).await;
         sim.expect_within(30, !app_is_surged("app0")).await;
     })
