@@ -38,6 +38,10 @@ spec:
       name: Provider ID
       priority: 1
       type: string
+    - jsonPath: .spec.eviction.users[0]
+      name: Asked by
+      priority: 1
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -455,6 +459,11 @@ spec:
                 type: string
               fencedAt:
                 description: When the node was fenced.
+                format: date-time
+                nullable: true
+                type: string
+              holdEndsAt:
+                description: "When the guard stops holding another tool's evictions: for the node's turn while Queued, and otherwise for good."
                 format: date-time
                 nullable: true
                 type: string

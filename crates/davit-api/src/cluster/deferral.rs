@@ -4,7 +4,7 @@ use davit_core::{
     cluster::{Deferral, NOT_NOW_KEY, NotNow},
     kernel::{WeeklyWindow, clean, switch},
 };
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use crate::kernel::metadata::{Annotations, WireCondition, holds};
 
@@ -23,12 +23,16 @@ pub(super) fn read(annotations: &Annotations, conditions: &[WireCondition]) -> O
     })
 }
 
-/// The value is a yes or a no, a time at which it ends, or a reason.
+/// The value is a yes or a no, a time at which it ends, by default in UTC, or a reason.
 fn annotated(value: &str) -> Option<NotNow> {
     let value = clean(value);
-    match (switch(value), value.parse::<Timestamp>()) {
+    let in_utc = || TimeZone::UTC.to_timestamp(value.parse::<DateTime>()?);
+    match (switch(value), value.parse::<Timestamp>().or_else(|_| in_utc())) {
         (Some(holds), _) => holds.then(|| lasting("")),
         (None, Ok(time)) => Some(NotNow { detail: format!(", until {time}"), until: Some(time) }),
+        (None, Err(_)) if value.starts_with(|it: char| it.is_ascii_digit()) => Some(lasting(&format!(
+            "{value}, which is no time such as 2027-01-14T03:00:00Z, and so does not end"
+        ))),
         (None, Err(_)) => Some(lasting(value)),
     }
 }

@@ -26,6 +26,7 @@ use crate::kernel::schema::{rule, spec_schema};
     printcolumn = r#"{"name": "Deadline", "type": "string", "jsonPath": ".spec.deadline"}"#,
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name": "Provider ID", "type": "string", "jsonPath": ".spec.providerID", "priority": 1}"#,
+    printcolumn = r#"{"name": "Asked by", "type": "string", "jsonPath": ".spec.eviction.users[0]", "priority": 1}"#,
     printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1}"#
 )]
 struct NodeDisruptionSpec {

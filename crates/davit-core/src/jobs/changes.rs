@@ -99,6 +99,7 @@ impl View {
 
     pub(super) fn record_changed(&mut self, change: Change<Record>) {
         self.shared.record_changed(&change);
+        self.guard_record_changed(&change);
         let Change { key, old } = &change;
         // A copy of the notice may have a write waiting that was planned from the old version.
         if let Some(instance) = self.records.get(key).or(old.as_ref()).and_then(Record::instance) {

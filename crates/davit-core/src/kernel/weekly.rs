@@ -75,7 +75,10 @@ impl WeeklyWindow {
     fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim().replace('–', "-");
         let (rest, last) = text.rsplit_once(char::is_whitespace).unwrap_or(("", &text));
-        let is_zone = last.contains('/') || zone_named(Some(last)).is_ok();
+        // Whatever follows the hours is meant as a zone, and gets that error if it is none.
+        let follows_hours = rest.rsplit_once('-').is_some_and(|(_, end)| clock(end).is_some())
+            && !["am", "pm"].iter().any(|half| last.eq_ignore_ascii_case(half));
+        let is_zone = follows_hours || last.contains('/') || zone_named(Some(last)).is_ok();
         let (rest, zone) = if is_zone { (rest, Some(last)) } else { (&*text, None) };
         let (days, hours) = rest.split_at(rest.find(|it: char| it.is_ascii_digit()).unwrap_or(rest.len()));
         let days = days.split('-').map(str::trim).collect::<Vec<_>>().join("-");

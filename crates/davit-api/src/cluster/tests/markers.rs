@@ -131,6 +131,10 @@ fn not_now_is_a_yes_a_no_a_time_a_reason_or_a_condition() {
     assert_eq!(annotated("NO "), None);
     assert_eq!(annotated("a backup\u{1b}[2J runs"), Some((" (a backup [2J runs)".into(), None)));
     assert_eq!(annotated("2027-01-01T03:00:00+01:00").unwrap().1, "2027-01-01T02:00:00Z".parse().ok());
+    for time in ["2027-01-02", "2027-01-02 00:00", "2027-01-02T00:00:00"] {
+        assert_eq!(annotated(time).unwrap().1, "2027-01-02T00:00:00Z".parse().ok(), "{time}");
+    }
+    assert!(annotated("30m").is_some_and(|(detail, until)| detail.contains("no time") && until.is_none()));
     for (status, detail) in [("True", Some(" (Compacting)")), ("False", None)] {
         let condition = json!({"type": "davit.dev/not-now", "status": status, "reason": "Compacting"});
         let found = not_now(json!({"status": {"conditions": [condition]}}));
@@ -147,6 +151,11 @@ fn a_window_reads_in_any_spelling_and_one_that_does_not_is_kept_as_an_error() {
     let clean = windows("Mon-Fri 22:00-06:00 Europe/Berlin");
     assert!(clean.as_ref().is_some_and(|it| it.as_ref().is_ok_and(|windows| windows.len() == 1)));
     assert_eq!(windows("\u{feff} monday-FRIDAY  22:00-6:00 europe/berlin\r\n"), clean);
+    for zone in ["Berlin", "PST", "UTC+2", "+02:00"] {
+        let error = windows(&format!("22:00-06:00 {zone}")).unwrap().unwrap_err();
+        assert!(error.starts_with("timeZone"), "{error}");
+    }
+    assert_eq!(windows("10 pm - 6 am"), windows("22:00-06:00"));
     assert_eq!(windows(" "), None);
     assert!(windows("weeknights").is_some_and(|it| it.is_err()));
 }

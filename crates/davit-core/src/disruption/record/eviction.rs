@@ -13,13 +13,15 @@ use crate::{
     disruption::{DisruptionView, Situation},
     kernel::{
         NodeName, Subject, Timer, Uid, named_variants,
-        time::{after, is_future, seconds},
+        time::{after, is_future, seconds, whole_seconds},
     },
 };
 
 /// A caller that has been silent for this long has stopped, and its open node takes no slot. Karpenter and
 /// cluster-autoscaler ask every 10 s at the least, and an ask is stored within 10 s more.
 const SILENCE: SignedDuration = seconds(60);
+/// The replica that was asked may have seen the node's cordon or taint this much sooner than the leader.
+const MARK_LAG: SignedDuration = seconds(2);
 /// No `undoAfter` counts as less, or a surge could be undone between two tries of a caller that has not stopped.
 const UNDO_AFTER_MIN: SignedDuration = seconds(30);
 /// The most of a hold that is kept for the replacement, so that a long wait for a slot does not cost a pod its surge.
@@ -170,6 +172,22 @@ pub(crate) fn held_pods<'a>(
     view.pods_on(&node.name()).filter(|pod| pod.is_active()).filter_map(entry)
 }
 
+/// When the first of the record's held pods stops waiting: for its node's turn while that is `Queued`, or at all.
+pub(super) fn hold_ends_at(
+    situation: Situation<'_>,
+    origin: &EvictionOrigin,
+    node: &Node,
+    phase: Phase,
+) -> Option<Timestamp> {
+    let since = held_pods(situation.view, origin, node).map(|(_, held)| held.since).min()?;
+    let patience = Patience::of(&Rules::of(situation, Some(node)), node, origin.tool, origin.reason);
+    match phase {
+        Phase::Queued => Some(whole_seconds(patience.turn_ends(since))),
+        Phase::Draining => Some(whole_seconds(patience.hold_ends(since))),
+        _ => None,
+    }
+}
+
 /// Where the record stands by itself. It is `Draining` for as long as its caller is at work.
 pub(super) fn standing(
     situation: Situation<'_>,
@@ -194,7 +212,10 @@ pub(super) fn standing(
     }
     let patience = Patience::of(&Rules::of(situation, Some(node)), node, origin.tool, origin.reason);
     let asked_at = if is_future(origin.asked_at, now) { history.began } else { origin.asked_at };
-    if timer.set(after(asked_at, SILENCE.min(patience.undo_after))).is_pending() {
+    // A caller that opens the node again has given up, and must not take a slot that it will not use.
+    let silence =
+        if origin.has_closed_node() && !is_closed { MARK_LAG } else { SILENCE.min(patience.undo_after) };
+    if timer.set(after(asked_at, silence)).is_pending() {
         return Standing::Draining;
     }
     // A caller is also silent while it waits for pods to stop.

@@ -55,6 +55,11 @@ pub(crate) fn status(
             status.boot_id.clone_from(&node.boot_id);
         }
     }
+    if let Some(origin) = &record.spec.eviction {
+        status.hold_ends_at =
+            node.and_then(|node| super::eviction::hold_ends_at(situation, origin, node, phase));
+        status.pods_left = status.pods_left.filter(|_| phase == Phase::Draining);
+    }
     status.observed_deadline = record.spec.deadline;
     status.deadline_since = known_since(record, situation.now);
     if let Some(hook) = LifecycleHook::of(situation, record) {

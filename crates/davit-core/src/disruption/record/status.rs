@@ -46,6 +46,8 @@ pub struct RecordStatus {
     pub stuck_since: Option<Timestamp>,
     /// When a pod first put the drain off, with davit.dev/window or davit.dev/not-now. drain.maxDeferral counts from then.
     pub deferred_since: Option<Timestamp>,
+    /// When the guard stops holding another tool's evictions: for the node's turn while Queued, and otherwise for good.
+    pub hold_ends_at: Option<Timestamp>,
     /// The tries that could not finish, after each of which the node was given back so that another could go.
     pub retry: Option<Box<Retry>>,
     /// When the node was fenced.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{ClusterView, Node, Pod},
-    disruption::{EvictionReason, Tool},
+    disruption::{EvictionReason, Record, Tool},
     jobs::View,
     kernel::{
         Change, Key, Meta, NodeName, Timer, Uid, WorkloadId,
@@ -152,6 +152,25 @@ impl View {
             self.guard.passed.insert(id, (pod.meta.clone(), now));
         }
         Some(name)
+    }
+
+    /// Forgets each hold that its record has let go of, so that a caller who comes back begins a new one. With the old
+    /// one's time, the undoing of its surge would be taken for a reset by someone else.
+    pub(in crate::jobs) fn guard_record_changed(&mut self, Change { key, old }: &Change<Record>) {
+        let Some(old) = old.as_ref().filter(|old| !old.has_ended()) else { return };
+        let asks = old.node_name().and_then(|name| self.guard.nodes.get_mut(name));
+        let Some((asks, origin)) = asks.zip(old.spec.eviction.as_ref()) else { return };
+        let kept = self
+            .shared
+            .records
+            .get(key)
+            .filter(|it| !it.has_ended())
+            .and_then(|it| it.spec.eviction.as_ref());
+        for held in &origin.pods {
+            if kept.is_none_or(|it| it.pods.iter().all(|pod| pod.uid != held.uid)) {
+                asks.pods.remove(&held.uid);
+            }
+        }
     }
 
     /// Notes when a pod that is asked for gets its annotation.

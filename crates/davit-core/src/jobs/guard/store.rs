@@ -11,8 +11,8 @@ use super::{
 use crate::{
     cluster::Node,
     disruption::{
-        DisruptionAction, DisruptionView, EvictionOrigin, EvictionReason, HeldPod, LISTED_PODS_MAX, Patience,
-        Record, RecordSpec, Revision, Rules, Tool,
+        DisruptionAction, DisruptionView, EvictionOrigin, HeldPod, LISTED_PODS_MAX, Patience, Record,
+        RecordSpec, Revision, Rules,
     },
     jobs::{Action, situation::SituationOf},
     kernel::{
@@ -96,8 +96,7 @@ fn merged(
         asks.admitted_at.map(|own| later(stored.admitted_at.unwrap_or(own), own)).or(stored.admitted_at);
     origin.users.extend(asks.users.iter().filter(|user| !stored.users.contains(user)).cloned());
     origin.users.truncate(USERS_MAX);
-    if origin.asked_at == asks.asked_at && (asks.tool, asks.reason) != (Tool::Other, EvictionReason::Unknown)
-    {
+    if origin.asked_at != stored.asked_at {
         (origin.tool, origin.reason) = (asks.tool, asks.reason);
     }
     for (uid, asked) in &asks.pods {

@@ -266,6 +266,38 @@ fn a_surge_survives_an_autoscaler_that_gives_up_and_is_undone_when_it_has_stoppe
 }
 
 #[test]
+fn a_caller_that_comes_back_just_after_its_surge_was_undone_gets_another() {
+    let mut world = surging(&[0]);
+    assert_eq!((world.call("old0"), world.replicas()), ("Replacement", 2));
+    world.pass(9);
+    world.call("old0");
+    world.pass(52);
+    world.settle();
+    assert_eq!(world.replicas(), 1);
+    world.pass(4);
+    assert_eq!((world.call("old0"), world.replicas()), ("Replacement", 2));
+    assert_eq!(world.evictions(0).status.hold_ends_at, Some(at(65 + 12 * 60)));
+}
+
+#[test]
+fn a_caller_that_opens_its_node_again_takes_no_slot_and_gets_no_surge() {
+    let mut world = surging(&[0]);
+    world.put_policy("all", json!({"paused": true, "budgets": [{"nodes": 1}]}));
+    world.change(0, |node| node.cordoned = true);
+    assert_eq!(world.call("old0"), "Turn");
+    assert_eq!(world.evictions(0).status.hold_ends_at, Some(at(8 * 60)));
+    world.change(0, |node| node.cordoned = false);
+    world.pass(3);
+    world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+    world.settle();
+    assert_eq!(
+        (world.evictions(0).status.phase, world.replicas(), world.view.slots().len()),
+        (Some(Phase::Noted), 1, 0)
+    );
+    assert_eq!((world.call("old0"), world.replicas()), ("Replacement", 2), "it may ask with the node open");
+}
+
+#[test]
 fn nodes_that_a_tool_closes_together_take_the_budget_in_turn() {
     let mut world = pool();
     world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
@@ -378,9 +410,10 @@ fn a_pods_own_say_holds_it_until_the_policys_cap() {
 #[test]
 fn two_replicas_make_one_record_that_names_both_callers_and_then_leave_it_alone() {
     let mut world = paused();
-    world.answer(&Ask { is_deschedulers: true, user: "descheduler".into(), ..asking_for("p0") });
-    let other = std::mem::take(&mut world.view.guard);
     world.answer(&asking_for("p0"));
+    let other = std::mem::take(&mut world.view.guard);
+    world.pass(1);
+    world.answer(&Ask { is_deschedulers: true, user: "descheduler".into(), ..asking_for("p0") });
     assert_eq!(world.store(), 1);
     let first = std::mem::replace(&mut world.view.guard, other);
     assert_eq!([world.store(), world.store()], [1, 0]);
@@ -388,7 +421,7 @@ fn two_replicas_make_one_record_that_names_both_callers_and_then_leave_it_alone(
     assert_eq!(world.store(), 0);
     let origin = world.evictions(0).spec.eviction.as_ref().unwrap();
     assert_eq!((world.view.records().count(), origin.tool), (1, Tool::Descheduler));
-    assert_eq!(origin.users, ["jane", "descheduler"]);
+    assert_eq!(origin.users, ["descheduler", "jane"]);
 }
 
 #[test]

@@ -59,6 +59,7 @@ fn remedy(queue: &Queueing, record: &Record, node: Option<&Node>) -> String {
         QueueReason::Halted => {
             "Bring back what is missing, which `davit status` lists. Or go on without it: `davit resume`.".into()
         }
+        QueueReason::Window if record.spec.eviction.is_some() => "Add a window to that DisruptionPolicy. To have it wait for the next one instead, raise evictions.maxHold there.".into(),
         QueueReason::Window => "Nothing: it starts in the next window. To start sooner, add a window to that DisruptionPolicy.".into(),
         QueueReason::Deferred => format!(
             "Nothing: it starts when its pods' windows allow. To overrule them, run `davit drain {name} --ignore-do-not-disrupt`."

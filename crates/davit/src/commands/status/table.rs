@@ -37,7 +37,7 @@ fn row(record: &Record, style: Style, now: Timestamp) -> Vec<Phrase> {
         cell(Some(cause(record))),
         (tone, status.phase.map_or("-", Phase::as_str).into()),
         (tone, cell(status.pods_left.map(|left| bar(left, status.pods_total.unwrap_or(0), style))).1),
-        cell(record.spec.deadline.map(left)),
+        cell(record.spec.deadline.or(status.hold_ends_at).map(left)),
         cell(blocker(record, now)),
     ];
     if style.is_wide {

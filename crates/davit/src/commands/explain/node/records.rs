@@ -47,6 +47,12 @@ impl NodeExplanation<'_> {
                 say(Tone::Bad, &format!("Blocked: {}. {}", blocker.pod, blocker.message));
             }
             say(Tone::Plain, &format!("It last asked {}.", relative(origin.asked_at, now)));
+            if let Some(time) = record.status.hold_ends_at {
+                say(
+                    Tone::Warning,
+                    &format!("Whatever it waits for, this hold ends at {}.", moment(time, now)),
+                );
+            }
             let pass = format!("kubectl annotate node {} {UNGUARDED_ANNOTATION}=true", self.name);
             say(Tone::Plain, &format!("To let every eviction through in an emergency, run `{pass}`."));
         }
