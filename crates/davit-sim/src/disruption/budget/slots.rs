@@ -129,7 +129,8 @@ impl BudgetsHold {
             // Two closed nodes that each wait for a turn would otherwise wait for each other.
             let is_held = is_closed
                 && other.is("Ready")
-                && recent_records(state, other).any(|it| matches!(it.phase(), "Queued" | "Noted"));
+                && (recent_records(state, other).any(|it| matches!(it.phase(), "" | "Queued" | "Noted"))
+                    || (other.taints().is_empty() && !causes_since(state, other, since).is_empty()));
             created(other) < since
                 && versions_since(state, other, since)
                     .all(|it| is_down(it, counts_cordons) && (!is_held || has_fence_note(it)))
