@@ -102,6 +102,11 @@ impl Action {
         self.as_shared()?.pressing_deadline()
     }
 
+    /// See [`DisruptionAction::goes_beyond`].
+    pub fn goes_beyond(&self, earlier: &Self) -> bool {
+        self.as_shared().zip(earlier.as_shared()).is_some_and(|(action, earlier)| action.goes_beyond(earlier))
+    }
+
     /// Whether the action is for the management cluster, which holds Cluster API's objects.
     pub fn is_for_management(&self) -> bool {
         use Patched::{Deployment, DeploymentStatus, Machine, Set};

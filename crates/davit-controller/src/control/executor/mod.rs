@@ -59,6 +59,8 @@ struct Wanted {
     ticket: Ticket,
     locks: Vec<Lock>,
     retry: Retry,
+    /// The action as it was when it last worked.
+    applied: Option<Box<Action>>,
 }
 
 /// An action as it was when sent. Its plan may have changed since.
@@ -154,22 +156,24 @@ impl<'a> Executor<'a> {
 
     fn enqueue(&mut self, key: ActionKey, subject: Option<Subject>, action: Action) {
         // An action loses its pause and its place when its pod's delete time comes, or when its deadline changes.
+        // So does one that follows up a write that worked, which would otherwise be taken for a write being undone.
         let is_same = |wanted: &Wanted| {
             wanted.action.patience().is_some() == action.patience().is_some()
                 && action
                     .pressing_deadline()
                     .is_none_or(|time| wanted.action.pressing_deadline() == Some(time))
+                && !wanted.applied.as_ref().is_some_and(|earlier| action.goes_beyond(earlier))
         };
-        let (number, retry) = match self.withdraw(&key) {
-            Some(wanted) if is_same(&wanted) => (wanted.ticket.2, wanted.retry),
+        let (number, retry, applied) = match self.withdraw(&key) {
+            Some(wanted) if is_same(&wanted) => (wanted.ticket.2, wanted.retry, wanted.applied),
             _ => {
                 self.tickets_issued += 1;
-                (self.tickets_issued, Retry::first(&action))
+                (self.tickets_issued, Retry::first(&action), None)
             }
         };
         let ticket = (Service::of(key.step), action.lane(), number);
         self.queue.insert(ticket, key.clone());
-        self.wanted.insert(key, Wanted { subject, locks: action.locks(), action, ticket, retry });
+        self.wanted.insert(key, Wanted { subject, locks: action.locks(), action, ticket, retry, applied });
     }
 
     /// Starts all that can start. Returns when more could, should nothing else happen before.
@@ -302,6 +306,10 @@ impl<'a> Executor<'a> {
         );
         if sent.subject.is_none() && (is_final || tries >= EVENT_TRIES_MAX) {
             self.withdraw(&key);
+        }
+        if let Some(wanted) = self.wanted.get_mut(&key).filter(|_| matches!(reply.outcome, Outcome::Applied))
+        {
+            wanted.applied = Some(Box::new(sent.action));
         }
         Completion { subject: sent.subject, key, outcome: reply.outcome, observations: reply.observations }
     }

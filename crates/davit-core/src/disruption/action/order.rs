@@ -60,6 +60,19 @@ impl DisruptionAction {
         }
     }
 
+    /// Whether it grants a slot or enters a phase that an earlier write to the same object did not.
+    pub fn goes_beyond(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            (Self::WriteLedger { slots, .. }, Self::WriteLedger { slots: held, .. }) => slots
+                .iter()
+                .any(|slot| !held.iter().any(|it| (&it.record, it.tries) == (&slot.record, slot.tries))),
+            (Self::SetStatus { status, .. }, Self::SetStatus { status: old, .. }) => {
+                status.phase != old.phase
+            }
+            _ => false,
+        }
+    }
+
     /// What the action holds while it is in flight. Two actions that share a lock are not sent together.
     pub fn locks(&self) -> Vec<Lock> {
         match self {
@@ -86,5 +99,42 @@ impl DisruptionAction {
             // the lifting of its fence.
             _ => vec![Lock::Object(self.key().object)],
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        disruption::{Losses, Phase, RecordStatus, Slot},
+        kernel::Meta,
+    };
+
+    #[test]
+    fn only_a_new_slot_or_phase_goes_beyond_an_earlier_write() {
+        let ledger = |slots: &[(&str, i32)], second| DisruptionAction::WriteLedger {
+            ledger: Meta::default(),
+            slots: Vec::from_iter(slots.iter().map(|&(record, tries)| Slot {
+                record: record.into(),
+                tries,
+                since: Timestamp::constant(second, 0),
+                ..Slot::default()
+            })),
+            losses: Losses::default(),
+        };
+        let later = [&[("a", 0), ("b", 0)][..], &[("a", 1)], &[("a", 0)], &[]];
+        let earlier = ledger(&[("a", 0)], 0);
+        assert_eq!(later.map(|slots| ledger(slots, 1).goes_beyond(&earlier)), [true, true, false, false]);
+
+        let status = |phase| DisruptionAction::SetStatus {
+            record: Meta::default(),
+            status: Box::new(RecordStatus { phase: Some(phase), ..RecordStatus::default() }),
+            is_urgent: false,
+        };
+        let earlier = status(Phase::Queued);
+        assert_eq!(
+            [Phase::Draining, Phase::Queued].map(|it| status(it).goes_beyond(&earlier)),
+            [true, false]
+        );
     }
 }
