@@ -62,7 +62,7 @@ pub struct RecordSpec {
     pub source: Option<String>,
     /// The repair rule that the node matched. The record ends when the node recovers, or no policy has that rule. Cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub repair: Option<RepairOrigin>,
+    pub repair: Option<Box<RepairOrigin>>,
     /// The rollout that is removing the node. Cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutOrigin>,

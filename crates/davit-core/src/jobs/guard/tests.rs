@@ -112,7 +112,8 @@ fn with_no_budget_every_node_passes_from_memory_and_is_counted_against_davits_ow
 
 #[test]
 fn what_serves_nobody_or_is_going_anyway_passes_even_a_pause() {
-    let changes: [(&str, fn(&mut World)); 12] = [
+    type Change = fn(&mut World);
+    let changes: [(&str, Change); 12] = [
         ("Turn", |_| ()),
         ("Exempt", |world| world.change_pod("p0", |pod| Pod { ready: false, ..pod })),
         ("Exempt", |world| world.change_pod("p0", |pod| Pod { grace_ends: Some(at(9)), ..pod })),

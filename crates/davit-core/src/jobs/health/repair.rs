@@ -100,7 +100,7 @@ fn create(node: &Node, rule: &RepairRule, name: Name) -> DisruptionAction {
         node_uid: Some(node.meta.uid.clone()),
         cause: Cause::Unhealthy,
         source: Some(SOURCE.into()),
-        repair: Some(RepairOrigin { condition: rule.condition.clone(), status: rule.status }),
+        repair: Some(Box::new(RepairOrigin { condition: rule.condition.clone(), status: rule.status })),
         ..RecordSpec::default()
     };
     DisruptionAction::CreateRecord { requester: name.clone().into(), name, spec: Box::new(spec) }

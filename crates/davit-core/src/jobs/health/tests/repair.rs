@@ -138,7 +138,7 @@ fn a_node_that_recovers_while_its_replacement_is_ordered_stays_fenced_until_that
 #[test]
 fn a_view_from_before_the_failure_shows_no_recovery() {
     let mut world = repairing(5, "KeepFenced");
-    let repair = Some(RepairOrigin { condition: "Ready".into(), status: ConditionStatus::Unknown });
+    let repair = Some(Box::new(RepairOrigin { condition: "Ready".into(), status: ConditionStatus::Unknown }));
     let mut made = record("r", Cause::Unhealthy, None);
     (made.meta.created, made.spec.node_name, made.spec.repair) = (at(0), Some("n0".into()), repair);
     made.spec.node_uid = Some(world.numbered(0).meta.uid.clone());
