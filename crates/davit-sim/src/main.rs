@@ -50,6 +50,8 @@ struct Arguments {
     scale: Option<PathBuf>,
     #[arg(long, requires = "scale", hide = true)]
     nodes: Vec<usize>,
+    #[arg(long, requires = "scale", hide = true)]
+    reviews: bool,
     /// The first of --seeds
     #[arg(long, default_value_t = 0, value_name = "N", conflicts_with_all = ["seed", "crashes"])]
     from: u64,
@@ -86,7 +88,7 @@ fn main() -> ExitCode {
         }
         _ if let Some(replicas) = arguments.rollouts => rollouts(out, replicas),
         _ if let Some(davit) = &arguments.scale => {
-            return davit_sim::scale::run(davit, &arguments.nodes).map_or_else(
+            return davit_sim::scale::run(davit, &arguments.nodes, arguments.reviews).map_or_else(
                 |error| {
                     eprintln!("error: {error:#}");
                     ExitCode::FAILURE

@@ -23,7 +23,7 @@ use anyhow::Result;
 pub enum Benchmark {
     /// Many nodes reclaimed at once, beside the same writes sent with no controller
     Storm(storm::Arguments),
-    /// All jobs on up to 5,000 nodes and 150,000 pods, served from memory: start-up, rest, one notice, a relist and the guard's answers
+    /// All jobs on up to 5,000 nodes and 150,000 pods, served from memory: start-up, rest, one notice and a relist
     Scale(scale::Arguments),
     /// The same kind of cluster on a real API server, under davit and under kube-controller-manager
     Memory(memory::Arguments),
@@ -31,7 +31,7 @@ pub enum Benchmark {
     Soak(soak::Arguments),
     /// 20 nodes of one-replica Deployments emptied by davit, with and without --surge, and by kubectl drain, with and without the guard
     Drain(crate::cargo::DavitBinary),
-    /// kubectl drain of 1,000 pods that need no protection, with and without the guard
+    /// kubectl drain of 1,000 pods that need no protection, with and without the guard; and its answers among 150,000 pods
     Guard(crate::cargo::DavitBinary),
     /// davit plan's verdicts on made-up clusters, beside what the real kube-scheduler does when they are drained
     Placement(placement::Arguments),

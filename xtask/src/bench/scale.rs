@@ -1,4 +1,4 @@
-//! `cargo xtask bench scale`: start-up, rest, one notice, a relist and the guard's answers, on clusters of up to 5,000 nodes.
+//! `cargo xtask bench scale`: start-up, rest, one notice and a relist, on clusters of up to 5,000 nodes.
 //!
 //! The cluster is served by the simulator's API server over plain HTTP, with each Lease renewed every 10 s and each
 //! node's status every 5 minutes. davit's peak memory misses its aim of 150 MiB partly because of about 12 MB of HTTP

@@ -21,14 +21,15 @@ const POD_CHANGES_PER_SECOND: u32 = 100;
 /// It takes in one pass of the recommender.
 const REST: Duration = Duration::from_secs(60);
 const NOTICES: usize = 20;
+const REVIEWED_NODES: usize = 20;
 
-/// Measures this davit binary on a cluster of each size.
-pub fn run(davit: &Path, sizes: &[usize]) -> Result<()> {
+/// Measures this davit binary on a cluster of each size: its guard's answers, or else everything else.
+pub fn run(davit: &Path, sizes: &[usize], times_reviews: bool) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    sizes.iter().try_for_each(|nodes| runtime.block_on(measure(davit, *nodes)))
+    sizes.iter().try_for_each(|nodes| runtime.block_on(measure(davit, *nodes, times_reviews)))
 }
 
-async fn measure(binary: &Path, nodes: usize) -> Result<()> {
+async fn measure(binary: &Path, nodes: usize, times_reviews: bool) -> Result<()> {
     let (machines, pods) = (large::machines(nodes), nodes * large::PODS_PER_NODE);
     println!("\n{nodes} nodes and {pods} pods");
     let (host, cloud, mut life) = (Host::of(&machines), Cloud::start(0, Quirks::default())?, JoinSet::new());
@@ -39,6 +40,12 @@ async fn measure(binary: &Path, nodes: usize) -> Result<()> {
     let kubeconfig = json!({"current-context": "c", "clusters": [{"name": "c", "cluster": {"server": server.url()}}], "contexts": [context]});
     let webhook = Webhook::new()?;
     let launch = Launch::new(binary, kubeconfig.to_string()).cloud(&cloud).args(JOBS).args(&webhook.flags);
+    if times_reviews {
+        let _davit = launch.start().await?;
+        // This pause lets the work of starting pass.
+        sleep(Duration::from_secs(10)).await;
+        return webhook.measure(&host, &machines[..REVIEWED_NODES]).await;
+    }
     let time_fence = async |machine: &Machine| {
         let sent = Instant::now();
         cloud.send([notice::spot(&machine.instance_id, Timestamp::now())]);
@@ -98,7 +105,6 @@ async fn measure(binary: &Path, nodes: usize) -> Result<()> {
     sleep(Duration::from_secs(3)).await;
     println!("  A notice while every kind is listed again: fenced in {during:.0?}");
     println!("  Peak memory, with that relist: {:.0} MiB", mib(davit.process.peak_memory_kib()?));
-    webhook.measure(&host, &machines[nodes - NOTICES..]).await?;
     for line in
         davit.process.log().lines().filter(|line| line.contains("WARN") || line.contains("ERROR")).take(5)
     {
