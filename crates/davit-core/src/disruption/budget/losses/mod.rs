@@ -128,7 +128,7 @@ pub(super) fn has_unrecorded_shortage(situation: Situation<'_>, node: &Node) -> 
 /// Whether this very node took the pods, and either its drain is still under way or one of them is stuck on it.
 fn is_helped_by_drain(situation: Situation<'_>, lost: &LostPods, node: &Node) -> bool {
     let is_stuck = |pod: &Pod| {
-        let was_there = after(pod.meta.created, seconds(1)) <= lost.taken_at;
+        let was_there = after(pod.bound_at, seconds(1)) <= lost.taken_at;
         lost.baseline.owns(pod) && pod.is_active() && !pod.ready && was_there
     };
     lost.node == node.name() && (node.note.is_some() || situation.view.pods_on(&node.name()).any(is_stuck))

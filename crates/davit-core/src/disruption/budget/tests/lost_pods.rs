@@ -164,6 +164,23 @@ fn a_drain_that_was_undone_does_not_begin_again_before_its_pods_are_back() {
 }
 
 #[test]
+fn a_replacement_that_waited_and_now_starts_on_the_same_node_is_not_stuck_there() {
+    let mut world = World::pool(4);
+    world.put_pod(replica("a", 0));
+    world.ask(0, Cause::Manual, None);
+    world.settle();
+    world.put_pod(pending(replica("b", 0)));
+    world.delete::<Record>("", "r0");
+    world.pass(2);
+    assert_eq!(world.fenced(), NONE);
+    world.put_pod(Pod { ready: false, bound_at: world.now, ..replica("b", 0) });
+    world.ask(0, Cause::Manual, None);
+    assert_eq!(world.fenced(), NONE);
+    world.put_pod(replica("b", 0));
+    assert_eq!(world.fenced(), [0]);
+}
+
+#[test]
 fn a_node_that_has_broken_its_own_pod_may_be_drained() {
     let mut world = World::pool(4);
     world.put_pod(replica("a", 0));
