@@ -102,7 +102,9 @@ fn is_queued(situation: Situation<'_>, record: &Record, node: &Node, timer: &mut
 
 /// Whether the record has a slot that is new enough to start on.
 pub(crate) fn has_fresh_slot(situation: Situation<'_>, record: &Record, timer: &mut Timer) -> bool {
-    slot_of(situation, record).is_some_and(|slot| {
+    // Another tool's turn can end while its record lives on, and the leader that ended it may be giving the slot away.
+    let is_spent = |slot: &Slot| slot.fenced && record.spec.eviction.is_some();
+    slot_of(situation, record).filter(|slot| !is_spent(slot)).is_some_and(|slot| {
         slot.since < after(situation.now, SLOT_FRESH) && timer.set(after(slot.since, SLOT_FRESH)).is_pending()
     })
 }

@@ -299,6 +299,22 @@ fn a_caller_that_opens_its_node_again_takes_no_slot_and_gets_no_surge() {
 }
 
 #[test]
+fn a_turn_that_another_leader_has_ended_does_not_begin_again_on_its_old_slot() {
+    let mut world = pool();
+    world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+    world.close(0, "karpenter.sh/disrupted");
+    assert_eq!(world.call("p0"), "Clear");
+    // This view has yet to show that the node is open, and that the slot has been freed.
+    let mut ended = world.evictions(0).clone();
+    ended.status.phase = Some(Phase::Noted);
+    ended.meta.version = world.next_version();
+    world.view.observe(Observation::Record(Update::Changed(ended)));
+    assert_eq!(reason(&world.answer(&asking_for("p0"))), "Turn");
+    world.settle();
+    assert_eq!(world.call("p0"), "Clear", "the ledger gives it a new slot");
+}
+
+#[test]
 fn nodes_that_a_tool_closes_together_take_the_budget_in_turn() {
     let mut world = pool();
     world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
