@@ -346,6 +346,21 @@ fn a_node_waits_for_the_pods_that_the_last_one_displaced() {
 }
 
 #[test]
+fn another_apps_pending_pod_is_not_blamed_on_a_node_that_has_lost_none_unseen() {
+    for (budgets, second) in [(json!([{"nodes": 1}]), 0), (json!([]), 100)] {
+        let mut world = pool();
+        world.put_policy("all", json!({"budgets": budgets}));
+        world.advance_to(second);
+        let mut stray = Pod { ready: false, node: None, ..replica("stray", 0) };
+        stray.meta.created = world.now;
+        world.put_pod(stray);
+        world.change(0, |node| node.cordoned = true);
+        assert_eq!(world.call("p0"), "Clear", "{budgets}");
+        assert_eq!(world.view.ledger().map_or(0, |it| it.losses.workloads.len()), 0, "{budgets}");
+    }
+}
+
+#[test]
 fn two_drains_that_begin_together_do_not_each_take_a_pod_of_one_app() {
     let mut world = pool();
     for node in 0..2 {

@@ -12,7 +12,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::{model::Losses, workloads::CREATION_TIME};
 use crate::{
     cluster::{Baseline, Pod},
-    disruption::{Situation, record::Record},
+    disruption::{
+        Situation,
+        record::{Phase, Record},
+    },
     kernel::{
         Name, NodeName,
         time::{after, before, seconds, whole_seconds},
@@ -69,7 +72,8 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
         is_recent
             && match view.nodes().named(name).filter(|node| node.meta.uid == *uid) {
                 Some(node) if asked_at.is_some() => {
-                    (has_slot() || record.spec.eviction.as_ref().is_some_and(|it| it.has_closed_node()))
+                    (has_slot() || may_have_evicted(record))
+                        && record.meta.created < after(began, REVIEW_LAG)
                         && settings.selects(node)
                 }
                 Some(node) => was_fenced && node.note.is_none() && settings.selects(node),
@@ -84,6 +88,13 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
             }
     };
     view.records().iter().filter(is_orphaned).collect()
+}
+
+/// Whether another tool has closed the record's node, and has not merely waited for its turn since.
+fn may_have_evicted(record: &Record) -> bool {
+    let has_waited = matches!(record.status.phase, None | Some(Phase::Queued));
+    let origin = record.spec.eviction.as_ref();
+    origin.is_some_and(|it| it.has_closed_node() && (it.admitted_at.is_some() || !has_waited))
 }
 
 /// The signs that one workload lost pods.
