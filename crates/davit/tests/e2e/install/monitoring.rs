@@ -63,7 +63,7 @@ fn check(query: &str, series: &[String]) -> Result<()> {
 
 #[tokio::test]
 async fn every_metric_and_label_that_the_dashboard_and_alerts_name_exists() -> Result<()> {
-    let world = World::new("dashboard", 2).await?;
+    let (world, guard) = World::guarded("dashboard", 2).await?;
     world.run_guarded(world.app("db", 0)).await?;
     // Its replacement fits nowhere else, so it stays down.
     let hostname = json!({"kubernetes.io/hostname": world.nodes[0].name});
@@ -75,7 +75,7 @@ async fn every_metric_and_label_that_the_dashboard_and_alerts_name_exists() -> R
     world
         .proxy
         .inject(move |call| (call.is_watch() && std::mem::take(&mut is_first)).then_some(Fault::Refuse(500)));
-    let davit = world.start(&[]).await?;
+    let davit = guard.start(&world.api, world.launch()).await?;
     world.reclaim_in(0, 3600);
     world.await_blocked(0, 1).await?;
     world.govern(json!({"paused": true})).await?;

@@ -29,16 +29,20 @@ async fn nodes_that_were_closed_together_go_one_budget_at_a_time_and_count_again
     let status = ask(&world, "status").await?.out;
     assert!(status.lines().any(|row| row.starts_with("turns-1") && row.contains("Eviction by")), "{status}");
 
-    // The node counts though it is open again, since its caller is still at work.
-    cordon(&world, 0, false).await?;
-    cordon(&world, 1, false).await?;
-    world.drain_by_hand(2).await?;
-    world.await_message(2, &format!("has {}", world.nodes[0].name)).await?;
     assert_eq!(evict(&world, "a2").await?, None);
-    cordon(&world, 0, true).await?;
     world.await_phase(0, "Finished").await?;
     cordon(&world, 0, false).await?;
-    await_eviction(&world, "b").await
+    await_eviction(&world, "b").await?;
+    world.await_phase(1, "Finished").await?;
+    cordon(&world, 1, false).await?;
+
+    // A node that a caller evicts from counts though it is open.
+    for pod in ["c1", "c2"] {
+        world.run(world.app(pod, 0)).await?;
+    }
+    await_eviction(&world, "c1").await?;
+    world.drain_by_hand(2).await?;
+    world.await_message(2, &format!("has {}", world.nodes[0].name)).await.map(drop)
 }
 
 #[tokio::test]
