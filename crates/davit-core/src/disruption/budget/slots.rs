@@ -63,6 +63,11 @@ fn is_held(
         timer.awaits_view |= may_be_unseen;
         return may_be_unseen;
     };
+    // Another leader has begun a turn on this slot, which this view of the record does not show yet.
+    let is_behind = slot.fenced && record.spec.eviction.is_some() && record.meta.version <= slot.version;
+    if is_behind && timer.set(lapses_at).is_pending() {
+        return true;
+    }
     if stuck::is_void(slot, record) {
         // Pods may be evicted for as long as the fence is up.
         return situation.view.nodes().named(&slot.node).is_some_and(|node| node.note.is_some())

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     cluster::{Deferral, Marker, NodeClaim, NotNow, OWN_MARKER, Pod, Readiness, Taint},
-    disruption::{EvictionReason, Exemption, Phase, Record, Tool},
+    disruption::{EvictionReason, Exemption, Ledger, Phase, Record, Tool},
     jobs::{Observation, Situation},
     kernel::{Cause, Key, Outcome, Step, Update, WeeklyWindow},
     testing::*,
@@ -312,6 +312,25 @@ fn a_turn_that_another_leader_has_ended_does_not_begin_again_on_its_old_slot() {
     assert_eq!(reason(&world.answer(&asking_for("p0"))), "Turn");
     world.settle();
     assert_eq!(world.call("p0"), "Clear", "the ledger gives it a new slot");
+}
+
+#[test]
+fn a_slot_is_not_freed_on_a_view_of_its_record_from_before_another_leader_began_its_turn() {
+    let mut world = pool();
+    world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
+    world.change(0, |node| node.cordoned = true);
+    assert_eq!(world.call("p0"), "Clear");
+    let mut ledger = world.view.ledger().unwrap().clone();
+    world.change(0, |node| node.cordoned = false);
+    world.pass(3);
+    world.settle();
+    assert_eq!(world.view.slots(), []);
+    ledger.slots[0].version = world.evictions(0).meta.version;
+    world.put("davit", "davit-ledger", |meta| Ledger { meta, ..ledger });
+    world.ask(1, Cause::Manual, None);
+    assert_eq!(world.fenced(), NONE);
+    world.pass(60);
+    assert_eq!(world.fenced(), [1]);
 }
 
 #[test]
