@@ -718,6 +718,7 @@ spec:
                     - NoRoom
                     - Retrying
                     - Window
+                    - Gate
                     - Deferred
                     type: string
                   since:
@@ -1296,6 +1297,34 @@ spec:
                       rule: >-
                         self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
                 type: object
+              gates:
+                description: >-
+                  PromQL queries that must all return nothing before voluntary work starts. Work
+                  that is under way goes on when one closes. Needs --prometheus-url. At most 8.
+                items:
+                  properties:
+                    name:
+                      description: What the work that it holds calls it.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    query:
+                      description: >-
+                        An instant query. Any series that it returns holds work, whatever its value,
+                        and so does an error.
+                      maxLength: 2048
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  - query
+                  type: object
+                maxItems: 8
+                nullable: true
+                type: array
+                x-kubernetes-validations:
+                - message: each gate needs a name of its own
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
               nodeSelector:
                 description: "The nodes that the policy binds: its pool. By default every node."
                 nullable: true

@@ -22,7 +22,7 @@ mod run;
 mod runtime;
 mod telemetry;
 
-pub use disruption::read_template;
+pub use disruption::{Prometheus, read_template};
 pub use environment::{Config, Election, Environment};
 pub use jobs::{PostError, Webhook, admission, check_access, guard, perform};
 pub use run::run;

@@ -8,6 +8,7 @@ pub fn all_scripts() -> impl Iterator<Item = Script> {
         crate::runtime::scripts::SCRIPTS,
         crate::disruption::budget::scripts::SCRIPTS,
         crate::disruption::room::scripts::SCRIPTS,
+        crate::disruption::gates::scripts::SCRIPTS,
         crate::disruption::drain::scripts::SCRIPTS,
         crate::disruption::completion::scripts::SCRIPTS,
         crate::jobs::notices::scripts::SCRIPTS,

@@ -12,6 +12,7 @@ mod daemon;
 mod http_server;
 mod net;
 mod nth;
+mod prometheus;
 #[cfg(test)]
 mod reference;
 mod webhook;

@@ -6,6 +6,7 @@ mod copy;
 mod disruption_fixes;
 mod excuses;
 mod faults;
+mod gates;
 mod guard;
 mod job_fixes;
 mod room;
@@ -63,6 +64,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
         .chain(room::FAULTS)
+        .chain(gates::FAULTS)
         .chain(guard::FAULTS)
 }
 

@@ -70,6 +70,7 @@ fn rules() -> Vec<(&'static str, Value)> {
             &format!("self.matches(r'{SCHEDULE}')"),
             "schedule must be five cron fields, such as \"0 9 * * 1-5\", or a name such as @daily; a time zone goes in timeZone",
         ),
+        ("gates", "self.all(a, self.exists_one(b, a.name == b.name))", "each gate needs a name of its own"),
         (
             "causes[].cause",
             "self != 'Eviction'",

@@ -104,6 +104,7 @@ pub(crate) fn of_action(
         DisruptionAction::Hook { .. }
         | DisruptionAction::Remediate { .. }
         | DisruptionAction::ReadPool { .. }
+        | DisruptionAction::QueryGate { .. }
         | DisruptionAction::ReplaceMachine { .. } => return None,
         DisruptionAction::Fence { node, change, .. } | DisruptionAction::Unfence { node, change } => {
             Request::patch(path::<Node>(&node.key), MERGE_PATCH, node, node_patch(change))

@@ -254,6 +254,9 @@ impl<'a> Control<'a> {
             let mut plan = plan(situation, &subject);
             self.env.telemetry.metrics.planned(&subject, began.elapsed());
             term.tasks.follow_plan(situation, &subject, &mut plan);
+            if self.config.dry_run {
+                davit_core::whatif::ask_gates(situation, &subject, &mut plan);
+            }
             if plan.forgets_subject {
                 jobs::forget_subject(&mut self.view, &subject);
             }

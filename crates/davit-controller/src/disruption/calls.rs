@@ -91,6 +91,7 @@ fn observations(action: &DisruptionAction, body: &[u8]) -> Result<Vec<Observatio
         | DeleteNodeClaim { .. }
         | Hook { .. }
         | ReadPool { .. }
+        | QueryGate { .. }
         | ReplaceMachine { .. }
         | Remediate { .. }
         | Disown { .. }

@@ -20,6 +20,8 @@ pub(crate) struct DisruptionGauges {
     awaited_losses: Gauge,
     halting_losses: Gauge,
     invalid_policies: Gauge,
+    closed_gates: Gauge,
+    failing_gates: Gauge,
     surges: Gauge,
 }
 
@@ -62,6 +64,16 @@ impl DisruptionGauges {
                 "DisruptionPolicies that davit cannot use",
                 Gauge::default(),
             ),
+            closed_gates: registry.add(
+                "closed_gates",
+                "Gates that keep a record Queued, because their query returns a series",
+                Gauge::default(),
+            ),
+            failing_gates: registry.add(
+                "failing_gates",
+                "Gates that keep a record Queued, because their query fails or there is no Prometheus to ask",
+                Gauge::default(),
+            ),
             surges: registry.add(
                 "surged_deployments",
                 "Deployments whose count davit has raised and not yet restored",
@@ -80,6 +92,8 @@ impl DisruptionGauges {
             &self.awaited_losses,
             &self.halting_losses,
             &self.invalid_policies,
+            &self.closed_gates,
+            &self.failing_gates,
             &self.surges,
         ] {
             gauge.set(0);
@@ -100,6 +114,8 @@ impl DisruptionGauges {
         self.awaited_losses.inc_by(sign * summary.missing as i64);
         self.halting_losses.inc_by(sign * summary.halts as i64);
         self.invalid_policies.inc_by(sign * summary.invalid_policies as i64);
+        self.closed_gates.inc_by(sign * summary.closed_gates as i64);
+        self.failing_gates.inc_by(sign * summary.failing_gates as i64);
         self.surges.inc_by(sign * i64::from(summary.is_surged));
     }
 }

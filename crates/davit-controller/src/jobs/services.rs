@@ -17,6 +17,9 @@ use crate::{
     },
 };
 
+/// Many workloads may wait for one gate, and those in a batch share one answer.
+const GATES_BATCH_MAX: usize = 100;
+
 /// A kind of call to the cloud. Each has calls in flight of its own, so that one that hangs holds up no other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Service {
@@ -27,6 +30,8 @@ pub enum Service {
     Pools,
     /// A rollout's calls are apart from `Groups`, so that no lifecycle hook waits behind them.
     Rollouts,
+    /// Prometheus.
+    Gates,
 }
 
 impl Service {
@@ -36,6 +41,7 @@ impl Service {
             Step::DeleteMessage => Some(Self::Queue),
             Step::ReadTags => Some(Self::Tags),
             Step::ReadPool => Some(Self::Pools),
+            Step::QueryGate => Some(Self::Gates),
             Step::Health(HealthStep::ReadPower) => Some(Self::Power),
             Step::Hook(_) | Step::ReplaceMachine => Some(Self::Groups),
             Step::Rollout(
@@ -48,6 +54,7 @@ impl Service {
     pub fn batch_size(self) -> usize {
         match self {
             Self::Queue => BATCH_MAX,
+            Self::Gates => GATES_BATCH_MAX,
             Self::Tags | Self::Power | Self::Pools => TAGS_BATCH_MAX,
             Self::Groups | Self::Rollouts => 1,
         }
@@ -60,7 +67,7 @@ impl Service {
 
     /// Whether these calls count against the account's rate limit for EC2 and Auto Scaling.
     pub fn shares_rate_limit(self) -> bool {
-        self != Self::Queue
+        !matches!(self, Self::Queue | Self::Gates)
     }
 
     /// Sends one batch, and returns a reply for each of its actions, in the same order.
@@ -94,6 +101,7 @@ impl Service {
             Self::Groups => Ok(disruption::call_group(env, &batch_of!(Action::Disruption)).await),
             Self::Power => health::read_power(env, &batch_of!(Action::Health)).await,
             Self::Pools => Ok(disruption::read_pools(env, &batch_of!(Action::Disruption)).await),
+            Self::Gates => Ok(disruption::query_gates(env, &batch_of!(Action::Disruption)).await),
             Self::Rollouts => Ok(rollout::call_cloud(env, &batch_of!(Action::Rollout)).await),
         }
     }

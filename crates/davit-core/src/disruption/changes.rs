@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{
-    budget::{Ledger, PoolSnapshot},
+    budget::{GateAnswer, Ledger, PoolSnapshot},
     policy::Policy,
     record::{Hook, HookDescription, Record},
     view::DisruptionView,
@@ -166,9 +166,18 @@ impl DisruptionView {
         self.pools.put(instance, (pool, asked_at), asked_at, ANSWER_LIFETIME);
     }
 
+    pub(crate) fn learn_gate(&mut self, query: Name, answer: GateAnswer, asked_at: Timestamp) {
+        self.outdated.insert(Subject::Queue);
+        // A dry run writes no slot, so nothing else would have it forecast the drains again.
+        if self.gate_answers.put(query, answer, asked_at) {
+            self.outdate_drains();
+        }
+    }
+
     pub(crate) fn forget_answers(&mut self) {
         self.hooks = Default::default();
         self.pools = Default::default();
+        self.gate_answers = Default::default();
         self.cluster.forget_answers();
     }
 

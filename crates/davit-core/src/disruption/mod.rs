@@ -53,6 +53,7 @@ pub use budget::{
     ASK_TIME, LastEviction, Ledger, Losses, Placeholder, PoolSnapshot, Slot, Turn, TurnNote, WORKLOAD_LABEL,
     disruption_of,
 };
+pub use budget::{AlertFilter, GATE_TIMEOUT, GateAnswer, GateSettings};
 pub(crate) use budget::{
     collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_stuck, is_withdrawn, outside,
     repair_halt, room,

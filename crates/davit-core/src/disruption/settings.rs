@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use super::record::HookSettings;
+use super::{budget::GateSettings, record::HookSettings};
 use crate::{
     cluster::Node,
     kernel::{Key, Selector, time::seconds},
@@ -27,6 +27,8 @@ pub struct DisruptionSettings {
     pub drain: DrainSettings,
     /// How room is looked for, and asked for, before a voluntary drain.
     pub room: RoomSettings,
+    /// Which queries must return nothing before voluntary work starts.
+    pub gates: GateSettings,
     /// How lifecycle hooks are held and completed.
     pub hooks: HookSettings,
     /// Whether Kubernetes Events are made, and with what.
@@ -43,6 +45,7 @@ impl Default for DisruptionSettings {
             fence: FenceSettings::default(),
             drain: DrainSettings::default(),
             room: RoomSettings::default(),
+            gates: GateSettings::default(),
             hooks: HookSettings::default(),
             events: EventSettings::default(),
         }

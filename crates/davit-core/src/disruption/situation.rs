@@ -101,6 +101,10 @@ pub struct DisruptionSummary {
     pub halts: usize,
     /// How many DisruptionPolicies cannot be used.
     pub invalid_policies: usize,
+    /// How many gates hold a record with the series that they return.
+    pub closed_gates: usize,
+    /// How many hold one because their query cannot be answered.
+    pub failing_gates: usize,
     /// The Deployment's count, or its autoscaler's, is raised at present.
     pub is_surged: bool,
     /// The apps that are short. Only one subject has this.

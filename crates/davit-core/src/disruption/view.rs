@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::Deref};
 use jiff::Timestamp;
 
 use super::{
-    budget::{Displaced, Ledger, PoolSnapshot, Slot},
+    budget::{Displaced, GateAnswers, Ledger, PoolSnapshot, Slot},
     impact::Tracker,
     inputs::ViewInputs,
     policy::Policy,
@@ -43,6 +43,7 @@ pub struct DisruptionView {
     pub(super) hooks: Cache<(String, String), HookDescription>,
     /// What Auto Scaling has said about each instance's group, and when it was asked.
     pub(super) pools: Cache<InstanceId, (PoolSnapshot, Timestamp)>,
+    pub(crate) gate_answers: GateAnswers,
 }
 
 impl Deref for DisruptionView {

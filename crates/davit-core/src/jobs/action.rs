@@ -129,6 +129,7 @@ impl Action {
             self.key().step,
             Step::ReadTags
                 | Step::ReadPool
+                | Step::QueryGate
                 | Step::ReadOwner
                 | Step::Health(HealthStep::ReadPower)
                 | Step::Rollout(RolloutStep::DescribeGroup)

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::{health::Power, rollout::GroupSnapshot, view::View};
 use crate::{
     cluster::{Attachment, Machine, Node, NodeLease, OwnerSnapshot, Pdb, Pod},
-    disruption::{Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record},
-    kernel::{CallId, Change, InstanceId, Reference},
+    disruption::{GateAnswer, Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record},
+    kernel::{CallId, Change, InstanceId, Name, Reference},
 };
 
 /// An answer from the cloud, or from a live read, that a plan has asked for.
@@ -48,6 +48,13 @@ pub enum Fact {
         instance: InstanceId,
         /// The pool as the cloud described it.
         pool: PoolSnapshot,
+    },
+    /// What a gate's query returns. The time that comes with the fact is when Prometheus was asked.
+    Gate {
+        /// The PromQL.
+        query: Name,
+        /// Its series, or why they are not known.
+        answer: GateAnswer,
     },
     /// What a live read found of a pod's owner.
     Owner {
@@ -146,6 +153,7 @@ impl View {
             Fact::Tagged { instance, is_tagged } => self.learn_tag(instance, is_tagged, time),
             Fact::Power { instance, power } => self.learn_power(instance, power, time),
             Fact::Pool { instance, pool } => self.shared.learn_pool(instance, pool, time),
+            Fact::Gate { query, answer } => self.shared.learn_gate(query, answer, time),
             Fact::Group { requester, look } => self.learn_group(requester, look, time),
             Fact::Hook { hook, look } => {
                 self.outdate_messages(|message| message.notices().iter().any(|notice| notice.hook.is_some()));

@@ -92,6 +92,7 @@ fn each_shared_setting(settings: &mut DisruptionSettings, fields: &mut Fields) {
         fence,
         drain,
         room: _,
+        gates: _,
         hooks,
         events: _,
     } = settings;

@@ -47,6 +47,8 @@ pub enum Step {
     ReadTags,
     /// Reads the size and the instances of a machine's Auto Scaling group.
     ReadPool,
+    /// Asks Prometheus a gate's query.
+    QueryGate,
     /// Writes the slots and the losses.
     WriteLedger,
     /// Creates a pod that asks an autoscaler for room.
@@ -100,6 +102,7 @@ impl Step {
             Self::Hook(HookCall::Complete) => "complete_hook",
             Self::ReadTags => "read_tags",
             Self::ReadPool => "read_pool",
+            Self::QueryGate => "query_gate",
             Self::WriteLedger => "write_ledger",
             Self::CreatePlaceholder => "create_placeholder",
             Self::DeletePlaceholder => "delete_placeholder",

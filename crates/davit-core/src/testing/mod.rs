@@ -247,7 +247,10 @@ impl World {
             // A test that cares how many pods or machines an owner wants gives the answer itself.
             let is_question = |action: &Action| match action.as_shared() {
                 Some(DisruptionAction::ReadOwner { requester, .. }) => !requester.starts_with("template"),
-                other => matches!(other, Some(DisruptionAction::ReadPool { .. })),
+                other => matches!(
+                    other,
+                    Some(DisruptionAction::ReadPool { .. } | DisruptionAction::QueryGate { .. })
+                ),
             };
             let others = self.other_actions().into_iter().filter(|action| !is_question(action));
             let mut actions = self.plan().actions.into_iter().chain(others);

@@ -129,6 +129,7 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
         }
         DisruptionAction::Hook { .. }
         | DisruptionAction::ReadPool { .. }
+        | DisruptionAction::QueryGate { .. }
         | DisruptionAction::Disown { .. }
         | DisruptionAction::Remediate { .. }
         | DisruptionAction::ReadOwner { .. }

@@ -5,8 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::effect::effect;
 use crate::{
     cluster::Pdb,
-    disruption::{DisruptionAction, QueueReason},
-    jobs::{Action, Observed, Settings, Situation, View, health::HealthAction, plan},
+    disruption::{DisruptionAction, GateSettings, QueueReason, Record, Rules},
+    jobs::{
+        Action, Fact, Observation, Observed, Plan, Settings, Situation, View, health::HealthAction, plan,
+    },
     kernel::{
         Cause, History, HookCall, Key, Meta, Name, Outcome, Refusal, Step, Subject, Update,
         time::{after, seconds},
@@ -51,6 +53,10 @@ pub fn forecast(
     }
     let mut settings = settings.clone();
     settings.disruption.room.is_checked = false;
+    // Prometheus is asked only for records that are stored, so one that is merely forecast would wait for ever.
+    if view.records_of(&subject).all(|record| record.has_ended()) {
+        settings.disruption.gates = GateSettings::Unchecked;
+    }
     let settings = &settings;
     let mut rehearsal = Rehearsal::of(view, &subject, &first.actions, now);
     // The first plan may have evicted on less than the rehearsal waits for, and no live read can be rehearsed.
@@ -90,6 +96,17 @@ pub fn forecast(
         }
     }
     steps
+}
+
+/// Has a dry run's plan ask the gates of a node whose record is not pinned. Only the forecast pins that record, so the
+/// queue's plan never sees it wait.
+pub fn ask_gates(situation: Situation<'_>, subject: &Subject, plan: &mut Plan) {
+    let Subject::Node(name) = subject else { return };
+    let is_unpinned =
+        |it: &Record| !it.has_ended() && it.node_uid().is_none() && it.spec.cause.may_be_voluntary();
+    if situation.view.records_of(subject).any(is_unpinned) {
+        Rules::of(situation.shared(), situation.view.nodes().named(name)).closed_gate(name, plan);
+    }
 }
 
 /// Forecasts only the next step, since what follows depends on heartbeats or on new machines. A live read of a Lease
@@ -186,6 +203,10 @@ impl Rehearsal {
             copy(&mut view, real.nodes().iter());
             copy(&mut view, real.records().iter());
             copy(&mut view, real.ledger());
+            for (query, (answer, asked_at)) in real.gate_answers.iter() {
+                let fact = Fact::Gate { query: query.clone(), answer: answer.clone() };
+                view.observe(Observation::Cloud(fact, *asked_at));
+            }
         }
         // A forecast is told once, so it waits for the first list of PDBs, unless that has failed.
         let awaits_pdbs = !real.is_partial()

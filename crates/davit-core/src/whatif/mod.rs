@@ -16,7 +16,7 @@ mod tests;
 
 #[cfg(test)]
 pub(crate) use effect::effect;
-pub use forecast::forecast;
+pub use forecast::{ask_gates, forecast};
 pub use pdb_outlook::Verdict;
 pub use preview::{PodOutlook, Preview, WorkloadOutlook, preview};
 pub use release::{Release, release};

@@ -6,6 +6,7 @@ pub mod drain;
 pub mod draws;
 pub mod facts;
 pub mod fence;
+pub mod gates;
 pub mod impact;
 pub mod record;
 pub mod room;

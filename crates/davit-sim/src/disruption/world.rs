@@ -11,7 +11,10 @@ use crate::{
         names::{AUTOSCALER_TAINT, POOL, ZONE},
         node::SimNode,
     },
-    disruption::draws::PolicySetup,
+    disruption::{
+        draws::PolicySetup,
+        gates::world::{GATE_QUERY, Trouble},
+    },
     engine::state::State,
     jobs::guard::facts::{HOLD_MAX, UNDO_AFTER},
     scenario::settings::SETTLE_TIMEOUT,
@@ -35,6 +38,9 @@ pub fn install_policy(state: &mut State, policy: &PolicySetup) {
     });
     if state.settings.gives_way_soon {
         spec["drain"] = json!({"stuckTimeout": "8s"});
+    }
+    if state.settings.has_gate {
+        spec["gates"] = json!([{"name": "errors", "query": GATE_QUERY}]);
     }
     if state.settings.guards {
         let [hold, undo] = [HOLD_MAX, UNDO_AFTER].map(|it| format!("{}s", it.as_secs()));
@@ -66,6 +72,8 @@ pub enum DisruptionStory {
     ScaleDown { lifted_after: Option<Duration> },
     /// A person pauses the policy for a while.
     Pause { length: Duration },
+    /// The gate has each of these troubles for a while, and then opens.
+    GateShuts { spells: Vec<(Trouble, Duration)> },
     /// A GitOps tool puts every Deployment's count back.
     Revert,
     /// A volume is still attached to the node for a while.
@@ -92,6 +100,7 @@ impl DisruptionStory {
             Self::Request { cause, cancelled_after } => node.request(cause, cancelled_after).await,
             Self::ScaleDown { lifted_after } => node.scale_down(lifted_after).await,
             Self::Pause { length } => node.pause(length).await,
+            Self::GateShuts { spells } => node.shut_gate(spells).await,
             Self::Revert => node.revert_counts().await,
             Self::SlowDetach => node.detach_slowly().await,
         }

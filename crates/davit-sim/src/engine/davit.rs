@@ -29,6 +29,7 @@ use tokio::time::Instant;
 use crate::{
     cloud::Connection,
     cluster::names::{NAMESPACE, OWN_APP, POOL},
+    disruption::gates::world::{SimPrometheus, gate_settings},
     engine::{
         network::client_for,
         state::{Actor, World},
@@ -67,6 +68,7 @@ pub async fn run_davit(world: &World, process: usize, shutdown: impl Future<Outp
         } else {
             None
         },
+        prometheus: Some(Arc::new(SimPrometheus { world: world.clone(), process })),
         clock: Arc::new(davit_controller::ServerClock::new(clock)),
         seed,
         telemetry: Arc::default(),
@@ -117,6 +119,7 @@ fn controller_settings(settings: &Settings) -> jobs::Settings {
                 ..CauseSettings::default()
             },
             heeds_policies: !settings.is_nth,
+            gates: gate_settings(settings),
             ..DisruptionSettings::default()
         },
         nth_names: settings.is_nth,

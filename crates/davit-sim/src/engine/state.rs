@@ -22,6 +22,7 @@ use tokio::{
 use crate::{
     checks::all_checks,
     cloud::Cloud,
+    disruption::gates::world::Trouble,
     engine::{
         check::{Check, Observation, Violation},
         coverage::Coverage,
@@ -84,6 +85,7 @@ impl World {
             writes_sent: 0,
             rules: Vec::new(),
             notifications: Vec::new(),
+            gate_shut: None,
             unguarded_at: BTreeMap::new(),
             any_change: Arc::default(),
             checks: all_checks(scenario),
@@ -158,6 +160,8 @@ pub struct State {
     pub rules: Vec<Rule>,
     /// What the webhook's receiver has taken.
     pub notifications: Vec<Value>,
+    /// Why the gate is not open now, and since when it has not been.
+    pub gate_shut: Option<(Trouble, Timestamp)>,
     /// By node, when an eviction last passed that davit did not protect.
     pub unguarded_at: BTreeMap<String, Timestamp>,
     /// Wakes a script at each step of the run, so that it misses no state that lasts only a moment.

@@ -100,6 +100,9 @@ impl Scenario {
             }
         }
         scenario.add_lasting_faults(rng);
+        if !is_nth && (seed % 9 == 1 || seed % 36 == 5) {
+            scenario.add_gate(rng);
+        }
         scenario
     }
 }

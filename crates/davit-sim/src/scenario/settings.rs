@@ -40,6 +40,8 @@ pub struct Settings {
     pub policy: Option<PolicySetup>,
     /// The policy's `stuckTimeout` is a few seconds.
     pub gives_way_soon: bool,
+    /// There is a Prometheus. The gate is the policy's if there is a policy, and otherwise the one for alerts.
+    pub has_gate: bool,
     /// How many nodes an autoscaler can add for large pods.
     pub autoscaled_nodes: usize,
     pub surges: bool,
@@ -75,6 +77,7 @@ impl Default for Settings {
             is_nth: false,
             policy: None,
             gives_way_soon: false,
+            has_gate: false,
             autoscaled_nodes: 0,
             surges: false,
             guards: false,

@@ -28,6 +28,8 @@ pub enum Topic {
     Shortage,
     /// Pods that may have no room
     Room,
+    /// A gate on Prometheus
+    Gates,
     /// Other tools' evictions
     Guard,
     /// Two replicas with no election
@@ -51,6 +53,7 @@ impl Scenario {
             Topic::Surges => self.apps.iter().any(|app| app.is_surged),
             Topic::Shortage => stories.any(|it| matches!(it, Story::Cluster(ClusterStory::Shortage { .. }))),
             Topic::Room => self.apps.iter().any(|app| app.is_large),
+            Topic::Gates => settings.has_gate,
             Topic::Guard => settings.guards,
             Topic::TwoLeaders => settings.replicas > 1 && !settings.leader_elect,
             Topic::Mix => {

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use davit_core::{
     disruption::{
-        CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings, HookSettings,
-        RoomSettings,
+        CauseSettings, DisruptionSettings, DrainSettings, EventSettings, FenceSettings, GateSettings,
+        HookSettings, RoomSettings,
     },
     kernel::{Key, Selector},
 };
@@ -152,6 +152,7 @@ impl DisruptionArgs {
             fence: self.fence.settings(),
             drain: self.drain.settings(election.own_pod(default_namespace)),
             room: RoomSettings::default(),
+            gates: GateSettings::default(),
             hooks: HookSettings::default(),
             events: self.events.settings(),
         }

@@ -9,6 +9,7 @@ pub mod cluster;
 pub mod daemon;
 mod disruption;
 mod election;
+pub mod gates;
 mod health;
 mod help;
 mod hooks;

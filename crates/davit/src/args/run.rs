@@ -13,6 +13,7 @@ use super::{
     daemon::DaemonArgs,
     disruption::DisruptionArgs,
     election::ElectionArgs,
+    gates::GateArgs,
     health::HealthArgs,
     help::COMMON,
     hooks::HookArgs,
@@ -50,6 +51,8 @@ pub struct RunArgs {
     pub disruption: DisruptionArgs,
     #[command(flatten)]
     room: RoomArgs,
+    #[command(flatten)]
+    pub gates: GateArgs,
     #[command(flatten)]
     karpenter: KarpenterArgs,
     #[command(flatten)]
@@ -93,6 +96,10 @@ impl RunArgs {
             !(dry_run && settings.guard.is_on),
             "--guard-evictions holds other tools up, so it cannot be part of a --dry-run."
         );
+        ensure!(
+            self.gates.connect()?.is_none() || settings.disruption.heeds_policies,
+            "--prometheus-url holds voluntary work, and with --policies=false no work is voluntary."
+        );
         self.notices.own_queue(dry_run)?;
         self.webhook.connect(MachineIdentity::default())?;
         Ok(())
@@ -115,6 +122,7 @@ impl RunArgs {
         disruption.node_selector = self.node_selector.clone().unwrap_or_default();
         disruption.drain.surges = self.surge || self.guard_evictions;
         disruption.room = self.room.settings();
+        disruption.gates = self.gates.settings();
         disruption.hooks = self.hooks.settings();
         Settings {
             disruption,

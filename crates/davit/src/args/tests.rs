@@ -97,6 +97,8 @@ fn the_defaults_of_the_flags_are_the_defaults_of_the_settings() {
     // Karpenter is the one job that is on until a flag turns it off.
     let mut wanted = Settings { karpenter: KarpenterMode::Assist, ..Settings::default() };
     wanted.disruption.drain.own_pod = Some(Key::new("davit", "davit-0"));
+    // The default is that of the commands, which look at no gate.
+    wanted.disruption.gates = davit_core::disruption::GateSettings::NoPrometheus;
     let settings = run_args(&["--pod-name=davit-0"]).config("davit").settings;
     assert_eq!(format!("{settings:?}"), format!("{wanted:?}"));
 }

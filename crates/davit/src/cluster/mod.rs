@@ -12,6 +12,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
+pub use self::token_file::TokenFile;
 use crate::{
     args::cluster::{ClusterArgs, ManagementArgs},
     net::proxy::Proxy,

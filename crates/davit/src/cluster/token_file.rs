@@ -31,6 +31,12 @@ fn read(path: &str) -> Result<HeaderValue> {
 }
 
 impl TokenFile {
+    /// Reads the file for the first time.
+    pub fn open(path: &str) -> Result<Self> {
+        let first = read(path).with_context(|| path.to_owned())?;
+        Ok(Self { path: path.into(), last: Mutex::new((Instant::now(), first)) })
+    }
+
     /// As in kubectl, the file wins over an inline token, which serves only while the file cannot be read.
     pub fn take(user: &mut AuthInfo) -> Result<Option<Self>> {
         let Some(path) = user.token_file.take() else { return Ok(None) };

@@ -58,6 +58,7 @@ impl Daemon {
             queue: None,
             fleet: None,
             webhook: None,
+            prometheus: None,
             clock: Arc::new(ServerClock::new(SystemClock)),
             seed: fastrand::u64(..),
             telemetry,

@@ -1,6 +1,7 @@
 //! What davit's clients and servers share below HTTP: proxies and TLS.
 
 pub mod proxy;
+pub mod target;
 
 /// The cryptography for every TLS connection that this crate makes or accepts.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is davit's one TLS provider")]

@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, error::Error, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use anyhow::{Context, Result, anyhow};
 use davit_controller::PostError;
 use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, header};
@@ -11,11 +10,13 @@ use hyper::{
     body::Incoming,
     rt::{Read, Write},
 };
-use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
-use rustls::ClientConfig;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use tower::{Service, ServiceExt};
 
-use crate::net::proxy::{self, BoxError, Connector, Proxy, is_secure};
+use crate::net::{
+    proxy::{self, BoxError, Connector, Proxy, is_secure},
+    target::{parse_url, tls},
+};
 
 /// The receiver of notifications, and the way to it.
 pub struct Endpoint {
@@ -141,37 +142,6 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     }
     let now = text(header::DATE).and_then(date).unwrap_or_else(jiff::Timestamp::now);
     date(value)?.duration_since(now).try_into().ok()
-}
-
-fn tls() -> Result<ClientConfig> {
-    let builder = ClientConfig::builder_with_provider(crate::net::tls_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_native_roots()
-        .context("The webhook needs root certificates; check SSL_CERT_FILE and SSL_CERT_DIR")?;
-    Ok(builder.with_no_client_auth())
-}
-
-/// Returns the URL without its `user:password@`, and that as Basic credentials.
-fn parse_url(text: &str) -> Result<(Uri, Option<HeaderValue>)> {
-    const EXPECTED: &str = "give a whole URL that begins with https:// or http://";
-    let url: Uri = text.parse().map_err(|error| anyhow!("{error}; {EXPECTED}"))?;
-    let (Some("http" | "https"), Some(authority)) = (url.scheme_str(), url.authority().cloned()) else {
-        bail!(EXPECTED)
-    };
-    let (user, address) = authority.as_str().rsplit_once('@').unwrap_or(("", authority.as_str()));
-    ensure!(!authority.host().is_empty(), EXPECTED);
-    ensure!(
-        address == authority.host() || authority.port().is_some(),
-        "its port is not a number up to 65535"
-    );
-    let mut parts = url.into_parts();
-    parts.authority = Some(address.parse()?);
-    let mut pair: Vec<u8> = percent_encoding::percent_decode_str(user).collect();
-    if !user.contains(':') {
-        pair.push(b':');
-    }
-    let credentials = HeaderValue::from_str(&format!("Basic {}", BASE64_STANDARD.encode(pair)))?;
-    Ok((Uri::from_parts(parts)?, (!user.is_empty()).then_some(credentials)))
 }
 
 fn parse_headers(text: Option<&str>) -> Result<HeaderMap> {

@@ -185,6 +185,13 @@ pub enum DisruptionAction {
         /// Its group, if that is known. EC2 is then not asked which it is.
         group: Option<Name>,
     },
+    /// Asks Prometheus whether a gate's query returns any series.
+    QueryGate {
+        /// Tells this attempt from another subject's, and from an attempt at another query.
+        requester: CallId,
+        /// The PromQL.
+        query: Name,
+    },
     /// Writes the slots and the losses in one conditional call.
     WriteLedger {
         /// The ledger at the version that was counted on. With no UID, it is created.
@@ -378,6 +385,7 @@ impl DisruptionAction {
             Self::Hook { requester, call, .. } => (Step::Hook(*call), requester.clone()),
 
             Self::ReadPool { requester, .. } => (Step::ReadPool, requester.clone()),
+            Self::QueryGate { requester, .. } => (Step::QueryGate, requester.clone()),
             Self::WriteLedger { ledger, .. } => (Step::WriteLedger, ledger.key.name.clone().into()),
             Self::CreatePlaceholder(pod) => (Step::CreatePlaceholder, pod.key.name.clone().into()),
             Self::DeletePlaceholder { requester, .. } => (Step::DeletePlaceholder, requester.clone()),

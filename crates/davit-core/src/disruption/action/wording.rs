@@ -39,6 +39,7 @@ impl fmt::Display for DisruptionAction {
             }
 
             Self::ReadPool { instance, .. } => write!(out, "read the Auto Scaling group of {instance}"),
+            Self::QueryGate { query, .. } => write!(out, "ask Prometheus for {query:?}"),
             Self::WriteLedger { slots, .. } => {
                 write!(
                     out,

@@ -39,6 +39,7 @@
 //! | 4 | `Ledger` | The rollout that made the record cannot be read | `holds::unknown_requester` |
 //! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy | `holds::repair_hold` |
 //! | | `Window`, `Deferred` | No window of a policy is open, or not those of the node's pods | `windows::obstacle` |
+//! | | `Gate` | A gate's query returns a series, fails, or has no fresh answer | `GateCheck::obstacle` |
 //! | 6 | `Retrying` | Its drain was stuck, and its node has just been given back | `stuck::paused_until` |
 //! | 7 | `Halted` | Lost pods or machines are overdue, or the ledger has lost count of them | `losses::obstacle` |
 //! | 8 | `Budget` | A budget is full: a policy's, the default 10%, or the control plane's | `Pass::full_budget` |
@@ -62,7 +63,7 @@
 //! 1. `gate.rs` and `queue.rs` are the two plans, and `ledger.rs` is what they share. `pass.rs` goes through the queue,
 //!    and `wait.rs` tells a record why it waits.
 //! 2. `holds.rs` stops work whatever room there is. It also pauses a voluntary drain that is under way.
-//!    `windows.rs` only keeps one from starting.
+//!    `windows.rs` and `query_gates` only keep one from starting.
 //! 3. `limit.rs` says which budgets bind a node, `census.rs` which nodes count against them, and `slots.rs` how long
 //!    a slot is held.
 //! 4. `losses` follows the pods and machines that disruptions took, and `overlap.rs` those that they are about to.
@@ -79,6 +80,7 @@ pub(crate) mod outside;
 mod overlap;
 mod pass;
 mod policy_status;
+mod query_gates;
 mod queue;
 mod resize_turns;
 pub(crate) mod room;
@@ -95,6 +97,8 @@ pub use ledger::{Ledger, Slot};
 pub(crate) use limit::is_in_force;
 pub(crate) use losses::Displaced;
 pub use losses::{Losses, PoolSnapshot};
+pub(crate) use query_gates::GateAnswers;
+pub use query_gates::{AlertFilter, GATE_TIMEOUT, GateAnswer, GateSettings};
 pub(crate) use queue::{collect_placeholders, count_queue, grant_slots};
 pub use resize_turns::{LastEviction, Turn, TurnNote};
 pub use room::{ASK_TIME, Placeholder, WORKLOAD_LABEL};

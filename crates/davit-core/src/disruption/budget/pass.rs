@@ -9,6 +9,7 @@ use super::{
     losses,
     losses::Losses,
     overlap::Overlap,
+    query_gates::{self, GateCheck},
     room::{Answer, RoomCheck},
     stuck::{self, Stuck},
     wait::Wait,
@@ -37,7 +38,7 @@ pub(super) enum Decision {
     Granted,
     /// It waits.
     Waits(Wait),
-    /// It lacks room as far as is known, and this pass has nothing new to tell it.
+    /// It lacks room or an open gate as far as is known, and this pass has nothing new to tell it.
     Unchanged,
     /// It keeps its place, and is decided in a moment.
     Soon,
@@ -49,6 +50,7 @@ pub(super) struct Pass<'a, 'p> {
     situation: Situation<'a>,
     pub census: Census<'a>,
     pub slots: Vec<Slot>,
+    pub gates: GateCheck,
     losses: &'p Losses,
     stuck: &'p [Stuck<'a>],
     overlap: Overlap,
@@ -70,7 +72,16 @@ impl<'a, 'p> Pass<'a, 'p> {
                 overlap.add(situation.view, node);
             }
         }
-        Self { situation, census, slots, losses, stuck, overlap, lines: BTreeMap::new() }
+        Self {
+            situation,
+            census,
+            slots,
+            gates: GateCheck::default(),
+            losses,
+            stuck,
+            overlap,
+            lines: BTreeMap::new(),
+        }
     }
 
     /// Gives the record a slot, or says what it waits for.
@@ -82,6 +93,9 @@ impl<'a, 'p> Pass<'a, 'p> {
         plan: &mut Plan,
     ) -> Decision {
         let situation = self.situation;
+        if query_gates::is_reported_held(situation, record) {
+            return Decision::Unchanged;
+        }
         let limits = Limit::binding(situation, node, record, &mut plan.timer);
         if let Some(wait) = self.obstacle(record, node, &limits, &mut plan.timer) {
             return Decision::Waits(wait);
@@ -181,6 +195,9 @@ impl<'a, 'p> Pass<'a, 'p> {
             return Some(Wait::new(reason, what));
         }
         if let Some(wait) = windows::obstacle(&rules, record, node, timer) {
+            return Some(wait);
+        }
+        if let Some(wait) = self.gates.obstacle(&rules, record, timer) {
             return Some(wait);
         }
         if let Some(time) = stuck::paused_until(record, situation.now, timer) {

@@ -137,7 +137,8 @@ pub(crate) fn grant_slots<'a>(
         }
     }
     room.placeholders.finish(plan);
-    let Pass { census, slots, .. } = pass;
+    let Pass { census, slots, gates, .. } = pass;
+    gates.finish(plan);
     // Policies show only slots that are stored, so their status waits for the write unless that keeps failing.
     if slots == stored.slots {
         policy_status::report(situation, &census, plan);

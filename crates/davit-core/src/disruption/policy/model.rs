@@ -4,7 +4,7 @@ use super::{
     spec::{BudgetCause, BudgetSpec, PolicySpec, PolicyStatus, WindowSpec},
     window::Window,
 };
-use crate::kernel::{Amount, Cause, Meta, Selector, Span, WeeklyWindow, is_label_key, objects};
+use crate::kernel::{Amount, Cause, Meta, Selector, Span, WeeklyWindow, clean, is_label_key, objects};
 
 /// A DisruptionPolicy. One that is invalid has an `error`, and holds voluntary work on the nodes that it selects.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,6 +60,9 @@ impl Policy {
         }
         if let Some(share) = spec.repair.as_ref().and_then(|repair| repair.max_unhealthy.as_ref()) {
             check_amount("repair.maxUnhealthy", share)?;
+        }
+        if let Some(index) = spec.gates.iter().flatten().position(|gate| clean(&gate.query).is_empty()) {
+            return Err(format!("gates[{index}].query is blank"));
         }
         let budgets = spec.budgets.iter().flatten().enumerate().map(|(index, budget)| {
             NodeBudget::new(budget).map_err(|error| format!("budgets[{index}].{error}"))

@@ -26,6 +26,9 @@ pub struct PolicySpec {
     /// When voluntary work may start. With none, always. Work that is under way goes on when a window closes. At most 16.
     #[schemars(length(max = 16))]
     pub windows: Option<Vec<WindowSpec>>,
+    /// PromQL queries that must all return nothing before voluntary work starts. Work that is under way goes on when one closes. Needs --prometheus-url. At most 8.
+    #[schemars(length(max = 8))]
+    pub gates: Option<Vec<GateSpec>>,
     /// How long the pods or the machine that a disruption took may be missing before voluntary work is halted. It waits for them either way. By default 5m.
     pub settle_timeout: Option<Span>,
     /// What is done for each cause.
@@ -54,6 +57,16 @@ pub struct WindowSpec {
     /// The time zone, such as Europe/Berlin. By default UTC.
     #[schemars(length(max = 64))]
     pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GateSpec {
+    /// What the work that it holds calls it.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// An instant query. Any series that it returns holds work, whatever its value, and so does an error.
+    #[schemars(length(min = 1, max = 2048))]
+    pub query: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -177,6 +177,7 @@ named_variants!(QueueReason {
     NoRoom,
     Retrying,
     Window,
+    Gate,
     Deferred
 });
 

@@ -61,6 +61,7 @@ fn remedy(queue: &Queueing, record: &Record, node: Option<&Node>) -> String {
         }
         QueueReason::Window if record.spec.eviction.is_some() => "Add a window to that DisruptionPolicy. To have it wait for the next one instead, raise evictions.maxHold there.".into(),
         QueueReason::Window => "Nothing: it starts in the next window. To start sooner, add a window to that DisruptionPolicy.".into(),
+        QueueReason::Gate => "Nothing, if the series or the alert will pass: it starts when the gate opens. If the query fails, correct it or --prometheus-url. To ignore an alert that always fires, add it to --alert-filter-regexp.".into(),
         QueueReason::Deferred => format!(
             "Nothing: it starts when its pods' windows allow. To overrule them, run `davit drain {name} --ignore-do-not-disrupt`."
         ),

@@ -81,6 +81,7 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
             QueueReason::NoRoom => "a pod would have no room".into(),
             QueueReason::Retrying => "given back, to be tried again".into(),
             QueueReason::Window => "outside its policy's windows".into(),
+            QueueReason::Gate => "a gate on Prometheus".into(),
             QueueReason::Deferred => "outside its pods' windows".into(),
             QueueReason::Paused => "paused".into(),
             QueueReason::InvalidPolicy => "an invalid DisruptionPolicy".into(),

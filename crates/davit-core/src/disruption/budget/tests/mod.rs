@@ -5,6 +5,7 @@ mod ledger;
 mod lost_machines;
 mod lost_pods;
 mod pace;
+mod query_gates;
 mod queue;
 mod stuck;
 mod unseen_losses;

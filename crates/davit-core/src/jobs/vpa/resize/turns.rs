@@ -259,6 +259,12 @@ impl<'a> Turns<'a, '_> {
         let surges = held.as_ref().is_some_and(|turn| turn.surges)
             || (evicts && wants_replacement(self.resizer, &rules, pod, &mut plan.timer)?);
         self.gates.consent(case, &rules, evicts, &mut plan.timer)?;
+        // A pod that has its turn is under way, and no PromQL gate stops that.
+        if held.is_none()
+            && let Some(what) = rules.closed_gate(&self.resizer.workload.to_string(), plan)
+        {
+            return Err((Decision::Wait, format!("Waiting for {what}.")));
+        }
         if evicts {
             if self.note.evicted.as_ref().is_some_and(|last| last.futile) {
                 return Err((

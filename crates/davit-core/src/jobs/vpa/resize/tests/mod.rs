@@ -1,6 +1,7 @@
 //! What the tests of resizes share.
 
 mod in_place;
+mod query_gates;
 mod replacements;
 mod turns;
 

@@ -1,0 +1,44 @@
+//! The client for Prometheus' HTTP API, which Thanos, Mimir and VictoriaMetrics also serve.
+//!
+//! `client.rs` makes the calls and `reply.rs` reads their answers. This file puts them to work for the gates.
+
+mod client;
+mod reply;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use davit_controller::Prometheus;
+use futures::{FutureExt, future::BoxFuture};
+
+use self::{client::Client, reply::Series};
+use crate::{args::gates::GateArgs, cluster::TokenFile};
+
+/// A gate's reply is parsed on the control loop's thread, so a much larger one could delay a fence.
+const GATE_REPLY_MIB_MAX: usize = 1;
+
+impl GateArgs {
+    /// Checks the flags and makes the client, or returns `None` without a URL. It sends nothing.
+    pub fn connect(&self) -> Result<Option<Arc<dyn Prometheus>>> {
+        self.check()?;
+        let Some(url) = self.url() else { return Ok(None) };
+        let token = self.token_file().map(TokenFile::open).transpose();
+        let token = token.context("Check --prometheus-token-file")?;
+        Ok(Some(Arc::new(Client::new(url, token).context("Check --prometheus-url")?)))
+    }
+}
+
+impl Prometheus for Client {
+    fn series<'a>(&'a self, query: &'a str, limit: Duration) -> BoxFuture<'a, Result<Vec<String>, String>> {
+        async move {
+            // Prometheus is told the limit too, so that it does not go on with a query that nobody waits for.
+            let parameters = [("query", query), ("timeout", &limit.as_secs().to_string())];
+            let series = self.get("query", &parameters, GATE_REPLY_MIB_MAX).await;
+            Ok(series.map_err(|error| format!("{error:#}"))?.iter().map(Series::name).collect())
+        }
+        .boxed()
+    }
+}
+
+#[cfg(test)]
+mod tests;
