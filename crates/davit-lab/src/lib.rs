@@ -13,7 +13,7 @@
 //! | `cloud` | Stand-ins for SQS, Auto Scaling, EC2 and the metadata services |
 //! | `install` | davit's CRDs, chart, permissions and process |
 //! | `scenarios` | The clusters and faults that tests, demos and benchmarks share |
-//! | `support` | Child processes, small HTTP servers and polling |
+//! | `support` | Child processes, small HTTP servers, a real Prometheus and polling |
 //! | [`tools`] | The pinned programs that the lab runs |
 
 #![warn(missing_docs)]
@@ -59,6 +59,7 @@ pub use scenarios::{
 };
 pub use support::{
     process::{Port, Process, Scratch},
+    prometheus::Prometheus,
     receiver::{Post, Receiver, TunnelProxy},
     serve,
     serve::fetch,

@@ -1,6 +1,7 @@
-//! Plumbing that knows nothing of Kubernetes: child processes, small HTTP servers and polling.
+//! Plumbing that knows nothing of Kubernetes: child processes, small HTTP servers, Prometheus and polling.
 
 pub mod process;
+pub mod prometheus;
 pub mod receiver;
 pub mod serve;
 pub mod wait;

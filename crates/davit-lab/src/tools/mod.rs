@@ -43,7 +43,7 @@ pub const MOTO: Tool =
 pub const BOTOCORE: Tool = Tool::new("python", Source::PyPi(&["botocore==1.45.9"]));
 /// Renders and installs the chart.
 pub const HELM: Tool = Tool::new("helm", Source::Conda(&["kubernetes-helm==4.2.0"]));
-/// Checks that the alerts and the dashboard's queries parse.
+/// Answers the gates, and checks that the alerts and the dashboard's queries parse.
 pub const PROMETHEUS: Tool = Tool::new("prometheus", Source::Conda(&["prometheus==2.34.0"]));
 /// Checks the GitHub workflows.
 pub const ACTIONLINT: Tool = Tool::new("actionlint", WORKFLOW_LINTERS);

@@ -1,5 +1,6 @@
 //! When voluntary work may start.
 
+mod gates;
 mod recovery;
 mod room;
 mod slots;
