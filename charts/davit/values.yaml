@@ -74,6 +74,23 @@ placeholders:
   # By default the chart creates a class with the value -10, which never preempts.
   priorityClassName: ""
 
+# Hold voluntary work while Prometheus has alerts; see docs/how-to/gate-on-prometheus.md.
+gates:
+  # Giving it makes every pending or firing alert hold work. It also answers the gates of DisruptionPolicies.
+  prometheusURL: ""
+  # A Secret in the release's namespace, for a URL that holds a password.
+  prometheusURLSecret: {name: "", key: url}
+  # A file in the pod that holds a bearer token.
+  prometheusTokenFile: ""
+  # With false, no alert holds work.
+  alertGate: true
+  # The alerts to ignore. Name those that always fire, such as Watchdog.
+  alertFilterRegexp: ""
+  # Count only the alerts that alertFilterRegexp matches.
+  alertFilterMatchOnly: false
+  # Ignore pending alerts.
+  alertFiringOnly: false
+
 # Dead nodes; see docs/how-to/handle-dead-nodes.md.
 nodeHealth:
   # "off", assist, or replace. replace needs kube-controller-manager's own two controllers off, and runs davit on every

@@ -160,6 +160,7 @@ spec:
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
           {{- end }}
         {{- include "davit.webhookEnv" . | nindent 8 }}
+        {{- include "davit.gatesEnv" . | nindent 8 }}
         {{- if $isNth }}
         {{- include "davit.nthEnv" . | nindent 8 }}
         {{- end }}

@@ -172,6 +172,43 @@ async fn davit_accepts_the_charts_arguments() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_gates_values_reach_the_controller_as_written() -> Result<()> {
+    let variables = async |chart: Chart| {
+        let deployment = rendered(&chart, "Deployment").await?.remove(0);
+        let all = items(&deployment["spec"]["template"]["spec"]["containers"][0]["env"]);
+        let is_for_gates = |entry: &&Value| {
+            entry["name"].as_str().is_some_and(|name| name.contains("PROMETHEUS") || name.contains("ALERT"))
+        };
+        anyhow::Ok(json!(all.iter().filter(is_for_gates).collect::<Vec<_>>()))
+    };
+    let with = |gates: Value| Chart::new("davit").set("gates", gates);
+    assert_eq!(variables(Chart::new("davit")).await?, json!([]));
+    let plain = json!({"prometheusURL": "http://p", "alertFilterRegexp": "^\"(a)$", "alertFiringOnly": true});
+    let wanted = json!([
+        {"name": "DAVIT_ALERT_FILTER_REGEXP", "value": "^\"(a)$$"},
+        {"name": "DAVIT_ALERT_FIRING_ONLY", "value": "true"},
+        {"name": "DAVIT_PROMETHEUS_URL", "value": "http://p"},
+    ]);
+    assert_eq!(variables(with(plain)).await?, wanted);
+    let wanted = json!([
+        {"name": "DAVIT_PROMETHEUS_URL", "valueFrom": {"secretKeyRef": {"name": "p", "key": "url"}}},
+        {"name": "DAVIT_ALERT_GATE", "value": "false"},
+    ]);
+    assert_eq!(
+        variables(with(json!({"prometheusURLSecret": {"name": "p"}, "alertGate": false}))).await?,
+        wanted
+    );
+    for wrong in [
+        json!({"alertFiringOnly": true}),
+        json!({"prometheusURL": "p:9090"}),
+        json!({"prometheusURL": "http://p", "prometheusURLSecret": {"name": "p"}}),
+    ] {
+        assert!(variables(with(wrong)).await.unwrap_err().to_string().contains("prometheusURL"));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_webhooks_url_comes_from_a_secret_and_its_template_arrives_as_written() -> Result<()> {
     let pod = async |chart: &Chart| {
         anyhow::Ok(rendered(chart, "Deployment").await?[0]["spec"]["template"]["spec"].clone())
