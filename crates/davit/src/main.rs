@@ -55,6 +55,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         }
         Command::Agent(args) => runtime.block_on(agent::run(&cli.cluster, *args)).map(|()| ExitCode::SUCCESS),
         Command::Nth(_) => return nth::resolve()?.map_or(Ok(ExitCode::SUCCESS), execute),
+        Command::OnHost(args) => agent::exec_on_host(args),
         Command::Crds => print_crds().map(|()| ExitCode::SUCCESS),
         Command::ForPeople(command) => runtime.block_on(commands::run(&cli.cluster, command)),
     };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use davit_core::{
     cluster::{
-        BuiltInWrites, ConditionStatus, ConditionType, FenceNote, KARPENTER_MARKER, LifecycleCondition, Node,
-        NodeCondition, Readiness, RolloutMark, SCALE_DOWN_DISABLED, Taint,
+        BuiltInWrites, ConditionStatus, ConditionType, FenceNote, KARPENTER_MARKER, LifecycleCondition,
+        Maintenance, Node, NodeCondition, Readiness, RolloutMark, SCALE_DOWN_DISABLED, Taint,
     },
     disruption::Borrowed,
     kernel::{
@@ -109,6 +109,11 @@ impl Kind for Node {
             has_karpenter_setting: annotations.karpenter_do_not_disrupt.is_some(),
             taint_ownership: ownership::read(Borrowed::Taints, json, annotations.field_owners.is_some()),
             rollout_mark,
+            maintenance: Maintenance {
+                order: annotations.work_order.and_then(|note| lenient::note(&note)),
+                receipts: annotations.receipts.and_then(|note| lenient::note(&note)).unwrap_or_default(),
+                agent: annotations.reboot_agent.and_then(|note| lenient::note(&note)).unwrap_or_default(),
+            },
             conditions: status.conditions.iter().map(node_condition).collect(),
             reported_at: ready.and_then(|ready| ready.last_heartbeat_time),
             health_note: annotations.health.and_then(|note| lenient::note(&note)).unwrap_or_default(),

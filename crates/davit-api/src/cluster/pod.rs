@@ -244,6 +244,8 @@ impl Wire<Spec, Status> {
             },
             ready: ready.is_some(),
             ready_since: readiness.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
+            is_crashing: (status.init_container_statuses.iter().chain(&status.container_statuses))
+                .any(ContainerStatus::is_crashing),
             owner,
             is_safe_to_evict,
             may_lose_local_data,

@@ -129,6 +129,22 @@ pub(super) struct ContainerStatus {
 struct State {
     running: Option<IgnoredAny>,
     terminated: Option<Terminated>,
+    waiting: Option<Waiting>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Waiting {
+    reason: String,
+}
+
+impl ContainerStatus {
+    /// Whether the kubelet has tried to start the container and failed, as with CrashLoopBackOff, ErrImagePull or
+    /// CreateContainerError.
+    pub fn is_crashing(&self) -> bool {
+        let is_failure = |it: &Waiting| it.reason.contains("Err") || it.reason.ends_with("BackOff");
+        self.state.waiting.as_ref().is_some_and(is_failure)
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -1,5 +1,7 @@
 //! The request for each action of the shared steps.
 
+use std::collections::BTreeMap;
+
 use davit_core::{
     cluster::{Autoscaler, ConditionType, Deployment, LifecycleCondition, Node, NodeClaim, Pod},
     disruption::{
@@ -108,6 +110,15 @@ pub(crate) fn of_action(
         DisruptionAction::Fence { node, change, .. } | DisruptionAction::Unfence { node, change } => {
             Request::patch(path::<Node>(&node.key), MERGE_PATCH, node, node_patch(change))
         }
+        DisruptionAction::Maintain { node, maintenance, .. } => {
+            let annotations = BTreeMap::from(maintenance.annotations());
+            Request::patch(
+                path::<Node>(&node.key),
+                MERGE_PATCH,
+                node,
+                json!({"metadata": {"annotations": annotations}}),
+            )
+        }
         DisruptionAction::SetConditions { node, set, remove } => Request::patch(
             subresource(path::<Node>(&node.key), "status"),
             STRATEGIC_PATCH,
@@ -181,6 +192,9 @@ fn node_patch(change: &NodeChange) -> Value {
     let note = change.note.as_ref().map(|note| json!(note).to_string());
     let mut patch = json!({"metadata": {"annotations": {FENCE_ANNOTATION: note}}});
     for (key, value) in &change.annotations {
+        patch["metadata"]["annotations"][key] = json!(value);
+    }
+    for (key, value) in change.maintenance.iter().flat_map(|it| it.annotations()) {
         patch["metadata"]["annotations"][key] = json!(value);
     }
     if !change.labels.is_empty() {

@@ -98,6 +98,12 @@ pub(crate) struct Annotations {
     pub machine_namespace: Option<Name>,
     #[serde(rename = "davit.dev/rollout-state")]
     pub rollout_state: Option<String>,
+    #[serde(rename = "davit.dev/maintenance")]
+    pub work_order: Option<String>,
+    #[serde(rename = "davit.dev/maintained")]
+    pub receipts: Option<String>,
+    #[serde(rename = "davit.dev/reboot-agent")]
+    pub reboot_agent: Option<String>,
     #[serde(rename = "davit.dev/resize-state")]
     pub resize_state: Option<String>,
     #[serde(rename = "vpaObservedContainers")]

@@ -1,6 +1,6 @@
-//! Counts an agent's calls to its metadata service.
+//! Counts an agent's calls to its metadata service, and its reboots.
 
-use prometheus_client::metrics::{counter::Counter, family::Family};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 
 use crate::{
     Telemetry,
@@ -9,16 +9,29 @@ use crate::{
 
 pub(crate) struct AgentMetrics {
     metadata_calls: Family<[Label; 2], Counter>,
+    pub(super) reboot_required: Gauge,
+    pub(super) reboots: Family<[Label; 1], Counter>,
 }
 
 impl AgentMetrics {
     pub fn register(registry: &mut Registry) -> Self {
-        Self {metadata_calls: registry.add(
+        Self {
+            metadata_calls: registry.add(
                 "metadata_calls",
                 "An agent's polls of its metadata service, and its approvals. Labels: topic, outcome (ok, failed)",
                 Family::default(),
             ),
-}
+            reboot_required: registry.add(
+                "reboot_required",
+                "1 while an agent sees its machine's reboot sentinel",
+                Gauge::default(),
+            ),
+            reboots: registry.add(
+                "reboot_commands",
+                "An agent's runs of its reboot command. Labels: outcome (ok, failed)",
+                Family::default(),
+            ),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod metadata_client;
 mod metrics;
 mod poll;
+mod rebooter;
 mod recorder;
 
 use std::{sync::Arc, time::Duration};
@@ -23,6 +24,7 @@ pub use metadata_client::Transport;
 use metadata_client::{MetadataClient, TIMEOUT};
 pub(crate) use metrics::AgentMetrics;
 use poll::{LatestFindings, Poller};
+pub use rebooter::{Host, RebootConfig, run_rebooter};
 use recorder::Recorder;
 use tokio::time::sleep;
 
@@ -191,6 +193,16 @@ impl Agent {
             env.telemetry.probes.report(STARTING, problem);
             sleep(RETRY_PAUSE).await;
         }
+    }
+}
+
+/// Whether the Node's providerID is of a cloud that has a metadata service. It waits until the Node can be read.
+pub async fn is_in_cloud(name: &str, env: &Environment) -> bool {
+    loop {
+        if let Ok(Some(node)) = call::read::<Node>(&env.client, &Key::cluster(name), call::TIMEOUT).await {
+            return node.provider_id.as_deref().and_then(Provider::of).is_some();
+        }
+        sleep(RETRY_PAUSE).await;
     }
 }
 

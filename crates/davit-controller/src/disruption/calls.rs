@@ -78,7 +78,9 @@ fn observations(action: &DisruptionAction, body: &[u8]) -> Result<Vec<Observatio
         SetPolicyStatus { .. } => fetched::<Policy>(body),
         Scale { kind: Scaled::Deployment, .. } => fetched::<Deployment>(body),
         Scale { .. } => fetched::<Autoscaler>(body),
-        Fence { .. } | Unfence { .. } | SetConditions { .. } | ReadNode { .. } => fetched::<Node>(body),
+        Fence { .. } | Unfence { .. } | SetConditions { .. } | Maintain { .. } | ReadNode { .. } => {
+            fetched::<Node>(body)
+        }
         Annotate { .. } | MarkTarget { .. } | CreatePlaceholder(_) | DeletePlaceholder { .. } => {
             fetched::<Pod>(body)
         }
@@ -136,7 +138,7 @@ async fn read_again(client: &Client, action: &DisruptionAction, timeout: Duratio
         | SetImpact { record, .. }
         | ReviseRecord { record, .. }
         | DeleteRecord { record } => observe::<Record>(client, record, timeout).await,
-        Fence { node, .. } | Unfence { node, .. } | SetConditions { node, .. } => {
+        Fence { node, .. } | Unfence { node, .. } | SetConditions { node, .. } | Maintain { node, .. } => {
             observe::<Node>(client, node, timeout).await
         }
         Annotate { pod, .. }

@@ -166,7 +166,16 @@ fn repelled_namespace(pod: &Pod) -> Option<Name> {
 /// All of a node that budgets, repair and zones depend on. Most changes are only the kubelet's reports.
 fn fields_that_matter(node: &Node) -> impl PartialEq + use<'_> {
     let flags = (node.cordoned, node.is_deleting, node.is_rebooting, node.do_not_disrupt);
-    (&node.labels, &node.taints, &node.note, node.readiness, &node.conditions, flags)
+    (
+        &node.labels,
+        &node.taints,
+        &node.note,
+        node.readiness,
+        &node.conditions,
+        &node.maintenance,
+        &node.boot_id,
+        flags,
+    )
 }
 
 /// A note that has gone without davit's doing is kept, which tells a reset from a fresh start.

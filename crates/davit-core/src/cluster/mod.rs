@@ -6,6 +6,7 @@ mod demand;
 mod deployment;
 mod heartbeats;
 mod machine;
+mod maintenance;
 mod namespace;
 mod node;
 mod node_claim;
@@ -27,6 +28,7 @@ pub(crate) use demand::{Demand, asked, highest};
 pub use deployment::{Autoscaler, Deployment, Replaced, Scale, SurgeNote};
 pub use heartbeats::{NODE_LEASE_NAMESPACE, NodeLease};
 pub use machine::Machine;
+pub use maintenance::{AgentReport, Maintenance, Receipt, Work, WorkOrder};
 pub use namespace::Namespace;
 pub(crate) use node::{
     AUTOSCALER_TAINT_KEY, CORDON_TAINT_KEY, KARPENTER_TAINT_KEY, OUT_OF_SERVICE_TAINT_KEY,

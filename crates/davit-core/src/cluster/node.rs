@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    maintenance::Maintenance,
     node_notes::{ConditionType, FenceNote, HealthNote, LifecycleCondition, RolloutMark},
     ownership::Ownership,
     size::{Amounts, NodeTerm},
@@ -78,6 +79,8 @@ pub struct Node {
     pub machine: Option<Key>,
     /// What a rollout has noted on the Node.
     pub rollout_mark: Option<RolloutMark>,
+    /// The order for work on the drained node, the work that is done, and its agent's report.
+    pub maintenance: Maintenance,
     /// Someone has told cluster-autoscaler whether it may remove the node.
     pub has_scale_down_setting: bool,
     /// Someone has told Karpenter whether it may disrupt the node.
@@ -171,6 +174,11 @@ impl Node {
         const HOST_MAX: usize = 200;
         let host: String = self.name().chars().take(HOST_MAX).collect();
         format!("{prefix}-{}-{}", host.trim_end_matches(['.', '-']), &digest(dedup_key)[8..]).into()
+    }
+
+    /// Whether a rollout has halted, and blames this node's image.
+    pub fn is_suspect(&self) -> bool {
+        self.rollout_mark.as_ref().is_some_and(|mark| mark.suspect)
     }
 
     pub(crate) fn is_on_aws(&self) -> bool {

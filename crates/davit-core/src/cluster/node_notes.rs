@@ -48,11 +48,14 @@ pub enum ConditionType {
     DrainInProgress,
     /// The pods that had to leave have left.
     Drained,
+    /// The drained node is being rebooted, or otherwise worked on.
+    MaintenanceInProgress,
 }
 
 impl ConditionType {
     /// Every type, in the order in which a drain reaches them.
-    pub const ALL: [Self; 3] = [Self::MaintenancePlanned, Self::DrainInProgress, Self::Drained];
+    pub const ALL: [Self; 4] =
+        [Self::MaintenancePlanned, Self::DrainInProgress, Self::Drained, Self::MaintenanceInProgress];
 
     /// The condition's `type`.
     pub fn as_str(self) -> &'static str {
@@ -60,6 +63,7 @@ impl ConditionType {
             Self::MaintenancePlanned => "MaintenancePlanned",
             Self::DrainInProgress => "DrainInProgress",
             Self::Drained => "Drained",
+            Self::MaintenanceInProgress => "MaintenanceInProgress",
         }
     }
 }
@@ -146,4 +150,7 @@ pub struct RolloutMark {
     pub rollout: String,
     /// davit has kept cluster-autoscaler off the node.
     pub shielded: bool,
+    /// The rollout has halted, and the node repels new pods.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub suspect: bool,
 }

@@ -30,6 +30,8 @@ pub struct Pod {
     pub ready: bool,
     /// When the pod became Ready or, if it is not, when it ceased to be.
     pub ready_since: Timestamp,
+    /// A container keeps crashing, or cannot be started.
+    pub is_crashing: bool,
     /// The workload that would replace the pod.
     pub owner: Option<Arc<Owner>>,
     /// The pod is a DaemonSet's or a mirror pod, and has nowhere else to go.

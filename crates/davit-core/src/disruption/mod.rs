@@ -57,7 +57,7 @@ pub(crate) use budget::{
     collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_stuck, is_withdrawn, outside,
     repair_halt, room,
 };
-pub(crate) use completion::{Hold, machine_release};
+pub(crate) use completion::{Hold, machine_release, work_order};
 pub(crate) use drain::{
     ANNOTATION_PAUSE, Drain, Replacer, Staying, Surge, departure, has_sought_pods, plan_restore, pod_hold,
     restore_surges, shortage_from_elsewhere,

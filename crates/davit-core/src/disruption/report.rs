@@ -120,7 +120,13 @@ impl DrainReport<'_> {
                     ConditionType::MaintenancePlanned => true,
                     ConditionType::DrainInProgress => !is_drained,
                     ConditionType::Drained => is_drained && !self.progress.is_fence_only,
+                    ConditionType::MaintenanceInProgress => self.node.maintenance.order.is_some(),
                 };
+                // Most drains lead to no maintenance, and their nodes go without that condition.
+                let is_absent = self.node.lifecycle_conditions.iter().all(|stored| stored.kind != kind);
+                if kind == ConditionType::MaintenanceInProgress && !holds && is_absent {
+                    return None;
+                }
                 let stored = self
                     .node
                     .lifecycle_conditions

@@ -2,6 +2,7 @@
 
 use super::{
     action::DisruptionAction,
+    completion::work_order,
     drain::removal,
     events::node_event,
     fence,
@@ -18,8 +19,10 @@ use crate::{
 /// Plans the writes that give the node back. Returns whether the fence is still to be lifted, and can be.
 pub(super) fn plan_undo(situation: Situation<'_>, node: &Node, plan: &mut Plan) -> bool {
     // The fence stays while kured reboots the node. kured found the node cordoned already, and counts on its
-    // staying so.
-    if node.is_rebooting && node.note.is_some() {
+    // staying so. So does an agent that has claimed an order to reboot.
+    if node.note.is_some()
+        && (node.is_rebooting || work_order::is_under_way(situation, node, &mut plan.timer))
+    {
         return false;
     }
     let actions = lift_marks(situation.view, node);

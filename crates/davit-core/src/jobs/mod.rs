@@ -15,6 +15,7 @@ mod kinds;
 pub mod notices;
 pub mod notify;
 mod published;
+pub mod reboot;
 pub mod rollout;
 mod situation;
 #[cfg(test)]

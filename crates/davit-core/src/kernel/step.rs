@@ -23,6 +23,8 @@ pub enum Step {
     Unfence,
     /// Writes davit's lifecycle conditions on a Node.
     SetConditions,
+    /// Orders work on a drained node, or answers such an order.
+    Maintain,
     /// Tells a pod, in annotations, why and when it will be stopped.
     Annotate,
     /// Asks the eviction API to remove a pod.
@@ -84,6 +86,7 @@ impl Step {
             Self::DeleteMessage => "delete_message",
             Self::Fence(_) => "fence",
             Self::Unfence => "unfence",
+            Self::Maintain => "note_maintenance",
             Self::SetConditions => "set_conditions",
             Self::Annotate => "annotate_pod",
             Self::Evict => "evict",

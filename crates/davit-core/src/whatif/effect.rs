@@ -137,6 +137,9 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
         DisruptionAction::Fence { node, change, .. } | DisruptionAction::Unfence { node, change } => {
             change_node(node, &|node| apply_change(node, change))
         }
+        DisruptionAction::Maintain { node, maintenance, .. } => {
+            change_node(node, &|node| node.maintenance.clone_from(maintenance))
+        }
         DisruptionAction::SetConditions { node, set, remove } => change_node(node, &|node| {
             node.lifecycle_conditions
                 .retain(|old| !remove.contains(&old.kind) && set.iter().all(|new| new.kind != old.kind));
@@ -224,6 +227,9 @@ fn apply_change(node: &mut Node, change: &NodeChange) {
     node.cordoned = change.cordoned.unwrap_or(node.cordoned);
     node.note = change.note.clone();
     node.lost_note = None;
+    if let Some(maintenance) = &change.maintenance {
+        node.maintenance.clone_from(maintenance);
+    }
     node.has_scale_down_setting =
         change.annotations.get(SCALE_DOWN_DISABLED).map_or(node.has_scale_down_setting, Option::is_some);
     node.has_karpenter_setting =

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use crate::{
-    cluster::{Node, Readiness},
+    cluster::{Maintenance, Node, Readiness},
     disruption::{
         DisruptionAction, Phase, Record, Standing, fence, gate, lift_marks, progress, restore_surges, room,
+        work_order,
     },
     jobs::{
         Action, Situation,
@@ -91,6 +92,7 @@ impl Release {
         if let Some(node) = node {
             actions.extend(give_back_health(node));
             actions.extend(unmark(node));
+            actions.extend(forget_maintenance(node));
             actions.extend(fence::disown_taints(situation.shared(), node, &mut plan).map(Action::from));
         }
         self.wake_at = self.wake_at.max(plan.timer.wake_at);
@@ -113,10 +115,20 @@ impl Release {
     }
 }
 
+/// The write that takes the agent's report and the rollouts' receipts off. An order goes with its fence.
+fn forget_maintenance(node: &Node) -> Option<Action> {
+    let rest = Maintenance { order: node.maintenance.order.clone(), ..Maintenance::default() };
+    let what = format!("take the notes about maintenance off node {}", node.name());
+    (rest != node.maintenance).then(|| work_order::write(node, rest, what).into())
+}
+
 /// Whether the machine goes, or has gone, whatever davit does. Such a record stays live for a reinstall to find.
 fn is_going(situation: Situation<'_>, record: &Record, node: Option<&Node>) -> bool {
     let is_down = node.is_some_and(|node| node.readiness != Readiness::Ready);
+    let is_worked_on =
+        |node| work_order::is_under_way(situation.shared(), node, &mut Timer::new(situation.now));
     match record.spec.cause {
+        _ if node.is_some_and(is_worked_on) => true,
         Cause::SpotInterruption | Cause::ScaleIn | Cause::InstanceStopped => true,
         Cause::Unhealthy if is_down => true,
         Cause::Rollout

@@ -56,6 +56,7 @@ async fn nodes(s: &mut Session) -> Result<()> {
     let fence = |node: &Meta, taints| {
         let note = Some(FenceNote { since: NOW, cordoned: true, ..FenceNote::default() });
         let change = NodeChange {
+            maintenance: None,
             annotations: Default::default(),
             taints: Some(taints),
             cordoned: Some(true),
@@ -102,6 +103,7 @@ async fn nodes(s: &mut Session) -> Result<()> {
     let node = s.read::<Node>(&key).await?.meta;
     s.act("remove absent conditions", 200, &conditions(&node, true, &[], &ConditionType::ALL)).await?;
     let change = NodeChange {
+        maintenance: None,
         annotations: Default::default(),
         taints: Some(Vec::new()),
         cordoned: Some(false),

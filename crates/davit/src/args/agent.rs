@@ -14,6 +14,7 @@ use super::{
     disruption::DisruptionArgs,
     election::ElectionArgs,
     help::COMMON,
+    reboot::RebootArgs,
     values::{self, cleaned},
     webhook::WebhookArgs,
 };
@@ -33,9 +34,9 @@ pub struct AgentArgs {
     /// controller at all, the NodeDisruptions of deleted nodes pile up.
     #[arg(long, help_heading = COMMON)]
     pub drain: bool,
-    /// aws, gce or azure. By default the one in the Node's providerID
+    /// aws, gce, azure, or none for an agent that only reboots. By default the one in the Node's providerID
     #[arg(long, value_name = "NAME", value_parser = cleaned(provider), help_heading = COMMON)]
-    cloud_provider: Option<Provider>,
+    pub cloud_provider: Option<Cloud>,
     /// The machine's metadata service
     #[arg(long, value_name = "URL", default_value = "http://169.254.169.254", value_parser = cleaned(MetadataUrl::parse))]
     metadata_url: MetadataUrl,
@@ -58,6 +59,8 @@ pub struct AgentArgs {
     #[arg(long, default_value = "true")]
     enable_rebalance_monitoring: bool,
     #[command(flatten)]
+    pub reboots: RebootArgs,
+    #[command(flatten)]
     pub disruption: DisruptionArgs,
     #[command(flatten)]
     pub webhook: WebhookArgs,
@@ -67,8 +70,15 @@ pub struct AgentArgs {
     pub daemon: DaemonArgs,
 }
 
-fn provider(value: &str) -> Result<Provider, &'static str> {
-    Provider::named(value).ok_or("write aws, gce or azure")
+/// The value of `--cloud-provider`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Cloud(pub Option<Provider>);
+
+fn provider(value: &str) -> Result<Cloud, &'static str> {
+    let provider = Provider::named(value);
+    (provider.is_some() || value.eq_ignore_ascii_case("none"))
+        .then_some(Cloud(provider))
+        .ok_or("write aws, gce or azure, or none")
 }
 
 fn tries(value: &str) -> Result<u32, &'static str> {
@@ -101,7 +111,7 @@ impl AgentArgs {
     pub fn agent_config(&self) -> AgentConfig {
         AgentConfig {
             node: self.node_name.as_str().into(),
-            provider: self.cloud_provider,
+            provider: self.cloud_provider.and_then(|cloud| cloud.0),
             transport: Arc::new(self.metadata_url.clone()),
             tries: self.metadata_tries,
             preemption_notice: self.preemption_notice,

@@ -14,6 +14,7 @@ mod help;
 mod hooks;
 mod karpenter;
 pub mod notices;
+mod reboot;
 mod rollout;
 mod room;
 pub mod run;
@@ -45,12 +46,15 @@ pub struct Cli {
 pub enum Command {
     /// Run the controller
     Run(Box<run::RunArgs>),
-    /// Watch one machine's metadata service, and record its notices
+    /// Record the notices of one machine's metadata service, and reboot the machine when it is drained for that
     Agent(Box<agent::AgentArgs>),
     /// Run the controller or the agent, configured by aws-node-termination-handler's flags and variables
     Nth(NthArgs),
     /// Print the CustomResourceDefinitions, for `kubectl apply -f -`
     Crds,
+    /// Run a command in the machine's own file system, for the agent
+    #[command(hide = true)]
+    OnHost(crate::agent::OnHostArgs),
     #[command(flatten)]
     ForPeople(commands::Command),
 }

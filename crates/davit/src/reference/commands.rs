@@ -11,7 +11,7 @@ pub fn page() -> String {
         flags(&root),
         epilogue(&root)
     );
-    for command in root.get_subcommands() {
+    for command in root.get_subcommands().filter(|command| !command.is_hide_set()) {
         let about = command.get_long_about().or(command.get_about()).map(ToString::to_string);
         let about = about.unwrap_or_default();
         page += &format!("\n## davit {}\n\n{}.\n", command.get_name(), about.trim_end_matches('.'));

@@ -13,7 +13,7 @@ use super::{
     record::{EvictionOrigin, Hook, RecordSpec, RecordStatus, WorkloadImpact},
 };
 use crate::{
-    cluster::{ConditionType, FenceNote, LifecycleCondition, SurgeNote, Taint, Warning},
+    cluster::{ConditionType, FenceNote, LifecycleCondition, Maintenance, SurgeNote, Taint, Warning},
     kernel::{
         ActionKey, CallId, Cause, Event, FencePart, HookCall, InstanceId, Key, Meta, Name, NodeName,
         Reference, Step, Uid,
@@ -91,6 +91,15 @@ pub enum DisruptionAction {
         set: Vec<LifecycleCondition>,
         /// The conditions to take off.
         remove: Vec<ConditionType>,
+    },
+    /// Writes a Node's annotations about maintenance in place.
+    Maintain {
+        /// The node, at the version that the change was worked out from.
+        node: Meta,
+        /// The annotations as they are to be.
+        maintenance: Box<Maintenance>,
+        /// Completes "davit would ...".
+        what: String,
     },
     /// Tells a pod why and by when it is stopped, or takes that back.
     Annotate {
@@ -344,6 +353,8 @@ pub struct NodeChange {
     pub labels: BTreeMap<String, Option<String>>,
     /// The annotations to change. A value of `None` removes the annotation.
     pub annotations: BTreeMap<String, Option<String>>,
+    /// The new annotations about maintenance.
+    pub maintenance: Option<Box<Maintenance>>,
     /// davit's note of what it has set. It is always written, and `None` removes it.
     pub note: Option<FenceNote>,
 }
@@ -393,6 +404,7 @@ impl DisruptionAction {
 
             Self::Fence { node, part, .. } => (Step::Fence(*part), node.uid.clone().into()),
             Self::Unfence { node, .. } => (Step::Unfence, node.uid.clone().into()),
+            Self::Maintain { node, .. } => (Step::Maintain, node.uid.clone().into()),
             Self::SetConditions { node, .. } => (Step::SetConditions, node.uid.clone().into()),
             Self::Annotate { pod, .. } => (Step::Annotate, pod.uid.clone().into()),
             Self::Evict { pod, .. } => (Step::Evict, pod.uid.clone().into()),

@@ -33,6 +33,7 @@ impl DisruptionAction {
             Self::DeletePlaceholder { .. }
             | Self::ReadOwner { .. }
             | Self::Disown { .. }
+            | Self::Maintain { .. }
             | Self::ReadPool { .. } => Lane::Drain(Timestamp::MAX),
 
             _ => Lane::Report,

@@ -69,6 +69,7 @@ impl fmt::Display for DisruptionAction {
                 write!(out, "exclude node {} from load balancers", node.key)
             }
             Self::Disown { kind, object } => write!(out, "give up the ownership of {kind} {}", object.key),
+            Self::Maintain { what, .. } => out.write_str(what),
             Self::Unfence { node, .. } => write!(out, "lift the fence from node {}", node.key),
             Self::SetConditions { node, set, .. } if set.is_empty() => {
                 write!(out, "remove davit's conditions from node {}", node.key)

@@ -2,12 +2,14 @@
 //!
 //! [`plan_completion`] completes lifecycle hooks (`lifecycle_hook.rs`), has the machine replaced where a policy says
 //! so, and deletes Karpenter's NodeClaim. Each of these ends a machine, so each first asks `machine_release.rs`.
+//! So does `work_order.rs`, through which a job has a drained node rebooted.
 //! A node is given back by the end of its record, which `record/lifecycle.rs` decides.
 
 mod lifecycle_hook;
 pub(crate) mod machine_release;
 #[cfg(test)]
 mod tests;
+pub(crate) mod work_order;
 
 pub(crate) use machine_release::Hold;
 

@@ -207,6 +207,7 @@ pub(crate) fn lift(node: &Node) -> Option<DisruptionAction> {
         cordoned: (node.cordoned && note.cordoned).then_some(false),
         labels: relabel(node, BTreeMap::new(), &mut note),
         annotations: reannotate(node, false, &mut note),
+        maintenance: node.maintenance.after_lift(node.boot_id.as_deref()).map(Box::new),
         note: None,
     };
     note_owners(node, &mut change);

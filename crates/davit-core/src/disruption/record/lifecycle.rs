@@ -77,6 +77,8 @@ pub(crate) fn standing_before_budget(
         eviction::standing(situation, record, origin, node, timer)
     } else if record.node_uid().is_none() {
         Standing::Unpinned
+    } else if node.maintenance.is_done_for(&record.meta.key.name) {
+        Standing::Ending(Phase::Finished, "The maintenance is done, and the node is given back.")
     } else if let Some(standing) = after_return(situation, record, node, timer) {
         standing
     } else if has_outlasted_window(record, node, timer) {

@@ -60,7 +60,7 @@ fn change(node: &Node, rollout: &str, mark: Option<Mark>) -> Option<Action> {
         return None;
     }
     let note = (shielded || is_outdated)
-        .then(|| json!(RolloutMark { rollout: rollout.into(), shielded }).to_string());
+        .then(|| json!(RolloutMark { rollout: rollout.into(), shielded, suspect: false }).to_string());
     let own = Taint { effect: "PreferNoSchedule".into(), ..Taint::no_schedule(OUTDATED_TAINT_KEY, "") };
     let mut taints: Vec<_> = node.taints.iter().filter(|taint| taint.key != OUTDATED_TAINT_KEY).collect();
     if is_outdated {
