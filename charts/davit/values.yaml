@@ -95,6 +95,8 @@ rollouts:
   enabled: false
   # Let davit write this cluster's Cluster API objects. It can then scale any MachineSet, and so delete any machine.
   clusterAPI: false
+  # Let a NodeRollout run this namespace's suspended CronJobs on drained nodes. davit may then create Jobs there.
+  jobNamespace: ""
 
 # Take the place of the Vertical Pod Autoscaler's updater; see docs/how-to/resize-pods.md. A null leaves davit's default.
 resize:
@@ -218,7 +220,23 @@ agent:
   enabled: false
   # Each agent drains its own node while no controller holds the Lease. It then needs to read every pod.
   drain: false
-  # aws, gce or azure. By default the one in each Node's providerID.
+  # See docs/how-to/reboot-nodes.md. These have the names of kured's values, and a blank leaves davit's default.
+  reboot:
+    # Each agent reboots its machine once that is drained. It then runs as root, privileged and with hostPID, in place of the two security contexts below, and may list every pod.
+    enabled: false
+    # command or signal.
+    rebootMethod: ""
+    # Run on the host. By default /bin/systemctl reboot.
+    rebootCommand: ""
+    rebootSignal: ""
+    rebootDelay: ""
+    # The file on the host that asks for a reboot.
+    rebootSentinel: /var/run/reboot-required
+    # Run on the host, in place of that file. It exits with 0 to ask for a reboot.
+    rebootSentinelCommand: ""
+    # How often the sentinel is looked for.
+    period: ""
+  # aws, gce, azure, or none for an agent that only reboots. By default the one in each Node's providerID.
   cloudProvider: ""
   # By default the link-local address that all three use.
   metadataURL: ""

@@ -93,6 +93,12 @@ groups:
     annotations:
       summary: Too much of a pool is unhealthy for davit to repair any of it.
       description: The RepairHalted condition of the DisruptionPolicy has the count. Look for a cause that the nodes share.
+  - alert: DavitRolloutHalted
+    expr: sum by (job) (davit_rollouts{job="davit/davit", phase="Halted"}) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A rollout has halted, because pods or nodes fail after its update.
+      description: Run davit status, which lists them. Fix the image or the Job, or run davit resume.
   - alert: DavitRolloutBlocked
     expr: sum by (job) (davit_rollouts{job="davit/davit", phase=~"Blocked|Refused"}) > 0
     for: 15m

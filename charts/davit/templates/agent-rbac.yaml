@@ -17,6 +17,11 @@ rules:
 {{- if not .Values.dryRun }}
 - {apiGroups: [davit.dev], resources: [nodedisruptions], verbs: [create, patch]}
 {{- end }}
+{{- if (default dict .Values.agent.reboot).enabled }}
+# agent.reboot. The pods are listed just before a reboot, to see that the node is still empty.
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch{{ if not .Values.dryRun }}, patch{{ end }}]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- end }}
 {{- if $drains }}
 # agent.drain
 - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list, watch]}

@@ -1,7 +1,18 @@
 {{- include "davit.adoptNth" . }}
+{{- if and (default dict .Values.agent.reboot).enabled (not .Values.agent.enabled) }}
+{{- fail "agent.reboot.enabled needs agent.enabled" }}
+{{- end }}
 {{- if .Values.agent.enabled }}
 {{- $pod := .Values.agent }}
 {{- $isNth := eq (include "davit.nthWorkload" .) "agent" }}
+{{- $reboot := default dict $pod.reboot }}
+{{- $sentinel := trim (default "/var/run/reboot-required" $reboot.rebootSentinel) }}
+{{- $mounts := $pod.extraVolumeMounts | default list }}
+{{- $volumes := $pod.extraVolumes | default list }}
+{{- if and $reboot.enabled (not $reboot.rebootSentinelCommand) }}
+{{- $mounts = append $mounts (dict "name" "sentinel" "mountPath" "/sentinel" "readOnly" true) }}
+{{- $volumes = append $volumes (dict "name" "sentinel" "hostPath" (dict "path" (dir $sentinel) "type" "DirectoryOrCreate")) }}
+{{- end }}
 {{- $selector := include "davit.agentSelector" . }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -33,8 +44,11 @@ spec:
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{- toYaml . | nindent 6 }}
       {{- end }}
-      {{- with $pod.podSecurityContext }}
-      securityContext: {{- toYaml . | nindent 8 }}
+      {{- if $reboot.enabled }}
+      # The agent enters the host through its process 1.
+      hostPID: true
+      {{- else if $pod.podSecurityContext }}
+      securityContext: {{- toYaml $pod.podSecurityContext | nindent 8 }}
       {{- end }}
       containers:
       - name: davit
@@ -48,6 +62,16 @@ spec:
         {{- range $flag, $value := dict "cloud-provider" $pod.cloudProvider "metadata-url" $pod.metadataURL "preemption-notice" $pod.preemptionNotice }}
         {{- if $value }}
         - {{ printf "--%s=%s" $flag (toString $value | trim) | quote }}
+        {{- end }}
+        {{- end }}
+        {{- if $reboot.enabled }}
+        - --reboot
+        - --host-root=/proc/1/root
+        - {{ printf "--reboot-sentinel=/sentinel/%s" (base $sentinel) | quote }}
+        {{- range $flag, $value := dict "reboot-method" $reboot.rebootMethod "reboot-command" $reboot.rebootCommand "reboot-signal" $reboot.rebootSignal "reboot-delay" $reboot.rebootDelay "reboot-sentinel-command" $reboot.rebootSentinelCommand "period" $reboot.period }}
+        {{- if $value }}
+        - {{ printf "--%s=%s" $flag (toString $value | trim) | quote }}
+        {{- end }}
         {{- end }}
         {{- end }}
         - --enable-spot-interruption-draining={{ $pod.enableSpotInterruptionDraining }}
@@ -103,13 +127,15 @@ spec:
         {{- with $pod.resources }}
         resources: {{- toYaml . | nindent 10 }}
         {{- end }}
-        {{- with $pod.securityContext }}
-        securityContext: {{- toYaml . | nindent 10 }}
+        {{- if $reboot.enabled }}
+        securityContext: {privileged: true, runAsUser: 0, readOnlyRootFilesystem: true}
+        {{- else if $pod.securityContext }}
+        securityContext: {{- toYaml $pod.securityContext | nindent 10 }}
         {{- end }}
-        {{- with concat (ternary (include "davit.webhookMounts" .) "" $pod.drain | fromYamlArray) ($pod.extraVolumeMounts | default list) }}
+        {{- with concat (ternary (include "davit.webhookMounts" .) "" $pod.drain | fromYamlArray) $mounts }}
         volumeMounts: {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with concat (ternary (include "davit.webhookVolumes" .) "" $pod.drain | fromYamlArray) ($pod.extraVolumes | default list) }}
+      {{- with concat (ternary (include "davit.webhookVolumes" .) "" $pod.drain | fromYamlArray) $volumes }}
       volumes: {{- toYaml . | nindent 6 }}
       {{- end }}
       {{- with $pod.nodeSelector }}

@@ -93,6 +93,7 @@ spec:
           "karpenter" (default "off" .Values.karpenter)
           "surge" (or .Values.surge (ne $guard ""))
           "rollouts" (default dict .Values.rollouts).enabled
+          "job-namespace" (default dict .Values.rollouts).jobNamespace
           "resize" $resize.enabled
           "min-replicas" $resize.minReplicas
           "eviction-tolerance" $resize.evictionTolerance

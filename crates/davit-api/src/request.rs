@@ -23,7 +23,10 @@ pub use crate::{
     },
     jobs::{
         health::request::{node_leases, remediate},
-        rollout::request::{adopt_template, api_group, template},
+        rollout::{
+            job::{create_job, job_state, job_template, read_job, read_job_template},
+            request::{adopt_template, api_group, node_rollout, template, write_node_rollout},
+        },
         vpa::request::{METRICS_VERSIONS, core_resources, pod_metrics},
     },
     kernel::{

@@ -84,7 +84,7 @@ fn plan_everything(view: &mut View, now: Timestamp) {
             drain: DrainSettings { surges: true, ..DrainSettings::default() },
             ..DisruptionSettings::default()
         },
-        rollout: RolloutSettings { is_on: true },
+        rollout: RolloutSettings { is_on: true, job_namespace: None },
         ..Settings::default()
     };
     settings.health.mode = HealthMode::Replace;

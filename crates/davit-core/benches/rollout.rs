@@ -109,7 +109,8 @@ fn main() {
         put(&mut view, set);
     }
     view.assume_current(NOW);
-    let settings = Settings { rollout: RolloutSettings { is_on: true }, ..Settings::default() };
+    let settings =
+        Settings { rollout: RolloutSettings { is_on: true, job_namespace: None }, ..Settings::default() };
     let subject = Subject::Rollout(Key::new("prod", "workers"));
     let plan_for = |view: &View| plan(Situation::new(view, &history, &settings, NOW), &subject);
     // No order is made until the sets have all that they inherit.

@@ -52,7 +52,7 @@ pub use nodes::{
     resize,
 };
 pub use scenarios::{
-    large, placement,
+    large, patching, placement,
     playground::Playground,
     storm::{Progress, Storm},
     worst_day::WorstDay,

@@ -91,7 +91,7 @@ async fn measure(contender: Contender, binary: &Path) -> Result<Figures> {
     }
 }
 
-async fn deploy(api: &Api) -> Result<()> {
+pub async fn deploy(api: &Api) -> Result<()> {
     for number in 0..SINGLES + BUDGETED {
         let app = Workload::new("default", &format!("app-{number}"));
         let mut deployment = app.deployment(if number < SINGLES { 1 } else { 3 });
@@ -104,10 +104,10 @@ async fn deploy(api: &Api) -> Result<()> {
     await_pods(api).await
 }
 
-async fn await_pods(api: &Api) -> Result<()> {
+pub async fn await_pods(api: &Api) -> Result<()> {
     within(LIMIT, "each app to have its pods, all Ready", || async {
         sleep(Duration::from_millis(500)).await;
-        let pods = api.list("/api/v1/pods").await?;
+        let pods = api.list("/api/v1/namespaces/default/pods").await?;
         ensure!(
             pods.len() == PODS && pods.iter().all(davit_lab::object::is_ready),
             "there are {}",
@@ -178,7 +178,7 @@ async fn empty(
     Ok(Figures { total, calls: calls.count(), downtime: availability.downtime(), apps_down })
 }
 
-async fn succeed(mut command: Command) -> Result<()> {
+pub async fn succeed(mut command: Command) -> Result<()> {
     command.stdin(Stdio::null());
     let output = tokio::process::Command::from(command).kill_on_drop(true).output().await?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));

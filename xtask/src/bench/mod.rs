@@ -9,6 +9,7 @@ mod outage;
 mod peer;
 mod placement;
 mod reaction;
+mod reboot;
 mod recommend;
 mod resize;
 mod rollout;
@@ -43,6 +44,8 @@ pub enum Benchmark {
     Reaction(crate::cargo::DavitBinary),
     /// From a change to a managed MachineDeployment until davit has acted on it
     Rollout(crate::cargo::DavitBinary),
+    /// 30 nodes rebooted by davit, and by a loop of kubectl drain, reboot and uncordon
+    Reboot(reboot::Arguments),
     /// From a recommendation to its first pod, and 1,000 pods beside the same patches sent with no controller
     Resize(crate::cargo::DavitBinary),
     /// A recommender's pass over 10,000 containers, and the time that the webhook takes to answer
@@ -64,6 +67,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Outage(davit) => outage::run(davit).await,
         Benchmark::Reaction(davit) => reaction::run(davit).await,
         Benchmark::Rollout(davit) => rollout::run(davit).await,
+        Benchmark::Reboot(arguments) => reboot::run(arguments).await,
         Benchmark::Resize(davit) => resize::run(davit).await,
         Benchmark::Recommend(davit) => recommend::run(davit).await,
         Benchmark::Agent(davit) => agent::run(davit).await,

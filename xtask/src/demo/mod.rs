@@ -2,6 +2,7 @@
 
 mod guard;
 mod outage;
+mod reboot;
 mod resize;
 mod rollout;
 mod storm;
@@ -31,6 +32,8 @@ enum Scenario {
     Outage,
     /// Give an Auto Scaling group a new launch template
     Rollout,
+    /// Reboot a pool into a good image, and then into a bad one
+    Reboot,
     /// Raise an app's usage, and see its pods grow in place
     Resize,
     /// Move a one-replica app with plain kubectl drain, and keep it up
@@ -45,6 +48,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     match arguments.scenario {
         Scenario::Storm => storm::run(&binary, &cluster).await,
         Scenario::Outage => outage::run(&binary, &cluster).await,
+        Scenario::Reboot => reboot::run(&binary, &cluster).await,
         Scenario::Resize => resize::run(&binary, &cluster).await,
         Scenario::Guard => guard::run(&binary, &cluster).await,
         Scenario::Rollout => rollout::run(&binary, &cluster).await,

@@ -35,6 +35,8 @@ struct Described {
     group: Group,
     /// For each instance: what it came from, and what would take its place. `None` if its type has been dropped.
     sources: Vec<(Source, Option<Source>)>,
+    /// All that the group could launch from, whether or not an instance has.
+    launches: BTreeSet<Source>,
 }
 
 impl Aws {
@@ -83,19 +85,26 @@ impl Aws {
     }
 
     async fn read_group(&self, name: &str, is_thorough: bool) -> Result<Option<Group>, QueryError> {
-        let Some(Described { mut group, sources }) = self.describe_group(name).await? else {
+        let Some(Described { mut group, sources, launches }) = self.describe_group(name).await? else {
             return Ok(None);
         };
         // Templates are read after the group, so that no instance can be newer than the version that it is judged by.
         let mut targets = BTreeMap::new();
-        for target in sources.iter().filter_map(|(_, target)| target.as_ref()).collect::<BTreeSet<_>>() {
+        for target in &launches {
             targets.insert(target, self.resolve(target).await?);
         }
         for (instance, (source, target)) in group.instances.iter_mut().zip(&sources) {
             instance.has_drifted = !target.as_ref().is_some_and(|target| is_same(source, &targets[target]));
         }
         for (target, resolved) in &targets {
-            let Source::Template { id, version, .. } = resolved else { continue };
+            let (id, version) = match resolved {
+                Source::Template { id, version, .. } => (id, version),
+                Source::Configuration(name) => {
+                    group.revision += name;
+                    continue;
+                }
+            };
+            group.revision += &format!(" {id}/{version} ");
             let its =
                 group.instances.iter_mut().zip(&sources).filter(|(_, (_, own))| own.as_ref() == Some(target));
             let mut current: Vec<_> =
@@ -107,7 +116,7 @@ impl Aws {
                         "A change to an image that is given as resolve:ssm: is not seen. {error}"
                     ))
                 }
-                result => result.map_err(QueryError::Other)?,
+                result => group.revision += &result.map_err(QueryError::Other)?,
             }
         }
         if is_thorough {
@@ -264,6 +273,8 @@ fn describe(group: Node<'_, '_>) -> Described {
             .or_else(|| overrides.is_empty().then(|| common.clone()));
         sources.push((source, target));
     }
+    let mut launches: BTreeSet<_> = overrides.iter().copied().map(own_template).collect();
+    launches.extend(overrides.is_empty().then_some(common));
     let number = |field| text(group, field).parse().unwrap_or(0);
     let suspended = elements(group, &["SuspendedProcesses", "member"]);
     let is_suspended = |process| suspended.iter().any(|entry| text(*entry, "ProcessName") == process);
@@ -290,6 +301,7 @@ fn describe(group: Node<'_, '_>) -> Described {
         desired: number("DesiredCapacity"),
         min: number("MinSize"),
         max: number("MaxSize"),
+        revision: String::new(),
         instances,
         zones: elements(group, &["AvailabilityZones", "member"])
             .iter()
@@ -303,7 +315,7 @@ fn describe(group: Node<'_, '_>) -> Described {
         hazard: hazards.into_iter().find(|(holds, _)| *holds).map(|(_, words)| words.into()),
         launch_failure: None,
     };
-    Described { group, sources }
+    Described { group, sources, launches }
 }
 
 #[cfg(test)]
@@ -334,7 +346,7 @@ mod tests {
             "<member><InstanceType>m5</InstanceType></member><member><InstanceType>m6g</InstanceType>\
              <LaunchTemplateSpecification><LaunchTemplateId>lt-arm</LaunchTemplateId></LaunchTemplateSpecification></member>",
         );
-        let Described { group, sources } =
+        let Described { group, sources, .. } =
             described(&format!("{policy}<Instances>{}</Instances>", instances.map(instance).concat()));
         let template =
             |id: &str| Some(Source::Template { id: id.into(), name: String::new(), version: String::new() });

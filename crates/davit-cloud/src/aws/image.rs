@@ -14,12 +14,12 @@ use crate::{CloudError, TAGS_BATCH_MAX};
 
 impl Aws {
     /// Marks those instances as drifted whose image is not the one that the template now resolves to. All of them must
-    /// have this version of the template.
+    /// have this version of the template. Returns that image, or nothing if the template names its own.
     pub(super) async fn find_image_drift(
         &self,
         template: (&str, &str),
         instances: &mut [&mut Instance],
-    ) -> Result<(), CloudError> {
+    ) -> Result<String, CloudError> {
         let key = (template.0.to_owned(), template.1.to_owned());
         let aliases = || self.has_image_alias.lock().unwrap_or_else(PoisonError::into_inner);
         let known = aliases().get(&key).copied();
@@ -29,11 +29,11 @@ impl Aws {
         };
         aliases().insert(key, has_alias);
         if !has_alias {
-            return Ok(());
+            return Ok(String::new());
         }
         let wanted = self.image_of(template, "true").await?;
         if !wanted.starts_with("ami-") {
-            return Ok(());
+            return Ok(String::new());
         }
         for batch in instances.chunks_mut(TAGS_BATCH_MAX) {
             let ids: Vec<InstanceId> = batch.iter().map(|instance| instance.id.clone()).collect();
@@ -43,7 +43,7 @@ impl Aws {
                 instance.has_drifted = found.get(&instance.id) == Some(&true);
             }
         }
-        Ok(())
+        Ok(wanted)
     }
 
     async fn image_of(&self, (id, version): (&str, &str), resolves: &str) -> Result<String, CloudError> {

@@ -59,7 +59,7 @@ async fn perform_as(
         }
         Action::Notice(_) => Reply::not_for_kubernetes(),
         Action::Health(action) => health::perform(call, action).await,
-        Action::Rollout(action) => rollout::perform(call, action).await,
+        Action::Rollout(action) => rollout::perform(call, action, now).await,
         Action::Resize(action) => vpa::perform(call, action, now).await,
     }
 }

@@ -33,7 +33,7 @@ pub(crate) enum TaskOutput {
     ScheduledEvents(Option<Vec<Notice>>),
     Samples(Option<Samples>),
     TaggedInstances(Vec<InstanceId>),
-    PostEnded(Subject),
+    PostEnded(Subject, Option<String>),
 }
 
 impl<'a> Tasks<'a> {
@@ -66,7 +66,7 @@ impl<'a> Tasks<'a> {
             notices = self.status_poll.next().fuse() => TaskOutput::ScheduledEvents(notices),
             samples = self.usage_poll.next(view).fuse() => TaskOutput::Samples(samples),
             instances = self.tag_poll.next(view).fuse() => TaskOutput::TaggedInstances(instances),
-            subject = post.fuse() => TaskOutput::PostEnded(subject),
+            (subject, halt) = post.fuse() => TaskOutput::PostEnded(subject, halt),
         }
     }
 
@@ -82,7 +82,12 @@ impl<'a> Tasks<'a> {
             TaskOutput::ScheduledEvents(None) => {}
             TaskOutput::Samples(samples) => view.take_samples(samples),
             TaskOutput::TaggedInstances(instances) => self.tag_poll.report(&instances, view),
-            TaskOutput::PostEnded(subject) => view.outdate(subject),
+            TaskOutput::PostEnded(subject, told_halt) => {
+                if let Some(id) = told_halt {
+                    view.note_halt_told(id);
+                }
+                view.outdate(subject);
+            }
         }
     }
 

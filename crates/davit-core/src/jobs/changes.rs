@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{health::Power, rollout::GroupSnapshot, view::View};
+use super::{
+    health::Power,
+    rollout::{GroupSnapshot, JobState},
+    view::View,
+};
 use crate::{
     cluster::{Attachment, Machine, Node, NodeLease, OwnerSnapshot, Pdb, Pod},
     disruption::{Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record},
-    kernel::{CallId, Change, InstanceId, Reference},
+    kernel::{CallId, Change, InstanceId, Name, Reference},
 };
 
 /// An answer from the cloud, or from a live read, that a plan has asked for.
@@ -41,6 +45,13 @@ pub enum Fact {
         requester: CallId,
         /// The group as the cloud described it.
         look: Arc<GroupSnapshot>,
+    },
+    /// How a maintenance Job stands.
+    Job {
+        /// The Job's name.
+        name: Name,
+        /// What its conditions say.
+        state: JobState,
     },
     /// The size of a machine's pool. The time that comes with the fact is when the cloud was asked.
     Pool {
@@ -145,6 +156,7 @@ impl View {
         match fact {
             Fact::Tagged { instance, is_tagged } => self.learn_tag(instance, is_tagged, time),
             Fact::Power { instance, power } => self.learn_power(instance, power, time),
+            Fact::Job { name, state } => self.learn_job(name, state, time),
             Fact::Pool { instance, pool } => self.shared.learn_pool(instance, pool, time),
             Fact::Group { requester, look } => self.learn_group(requester, look, time),
             Fact::Hook { hook, look } => {

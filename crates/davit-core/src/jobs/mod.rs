@@ -26,7 +26,7 @@ pub mod vpa;
 pub use action::Action;
 pub use changes::Fact;
 pub use kinds::{Observation, Observed};
-pub use situation::{Plan, Settings, Situation, SituationOf, Summary};
+pub use situation::{HaltNotice, Plan, Settings, Situation, SituationOf, Summary};
 pub use view::View;
 
 use self::{

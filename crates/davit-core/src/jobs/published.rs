@@ -53,8 +53,9 @@ fn each_setting(settings: &mut Settings, fields: &mut Fields) {
         [("off", KarpenterMode::Off), ("assist", KarpenterMode::Assist), ("replace", KarpenterMode::Replace)];
     fields.choice("karpenter", karpenter, &modes);
     fields.one("nth-names", nth_names);
-    let RolloutSettings { is_on } = rollout;
+    let RolloutSettings { is_on, job_namespace } = rollout;
     fields.one("rollouts", is_on);
+    fields.one("job-namespace", job_namespace);
     let GuardSettings { is_on } = guard;
     fields.one("guard-evictions", is_on);
     // No command foretells when a node will be found silent, or tainted.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     disruption::{self, DisruptionSettings, DisruptionSummary, JobsOn},
-    kernel::{History, PlanOf},
+    kernel::{History, Key, NodeName, PlanOf},
 };
 
 /// The settings of the shared steps and of every job. A planner gets only its own job's, and the shared ones.
@@ -137,8 +137,29 @@ pub struct Summary {
     pub zones: Vec<ZoneHealth>,
     /// The phase of the rollout that the subject is.
     pub rollout: Option<RolloutPhase>,
+    /// That rollout's halt, while the webhook has yet to be told of it.
+    pub halt: Option<Box<HaltNotice>>,
     /// What is decided for the pods of the workload that the subject is.
     pub resizes: Option<Box<ResizeCounts>>,
     /// The state of the VPA that the subject is.
     pub recommendation: Option<RecommendationSummary>,
+}
+
+/// What a webhook is told of a rollout that has halted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HaltNotice {
+    /// Tells one halt from the next, and is the same for every leader.
+    pub id: String,
+    /// NodeRollout or MachineDeployment.
+    pub kind: &'static str,
+    /// The rollout's name.
+    pub rollout: Key,
+    /// When it halted.
+    pub since: Timestamp,
+    /// Which rollout has halted and why, in two sentences.
+    pub message: String,
+    /// The nodes that are blamed.
+    pub nodes: Vec<NodeName>,
+    /// The pods that fail on them, as namespace/name.
+    pub pods: Vec<String>,
 }

@@ -133,6 +133,7 @@ impl View {
         self.notices.tags = Default::default();
         self.health.power = Default::default();
         self.rollout.groups = Default::default();
+        self.rollout.jobs = Default::default();
         self.vpa.webhook_lease = None;
         self.guard = GuardIndex::default();
     }

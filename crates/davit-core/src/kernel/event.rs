@@ -153,6 +153,8 @@ pub enum EventReason {
     BackInService,
     /// Too many nodes are unhealthy for repair to go on.
     RepairHalted,
+    /// A rollout has halted, and blames this node.
+    RolloutHalted,
     /// kube-controller-manager is doing the work that `--node-health=replace` has taken over.
     BuiltInControllerWrites,
     /// A step as aws-node-termination-handler tells it.
@@ -182,6 +184,7 @@ impl Event {
             EventReason::OutOfService => "OutOfService",
             EventReason::BackInService => "BackInService",
             EventReason::RepairHalted => "RepairHalted",
+            EventReason::RolloutHalted => "RolloutHalted",
             EventReason::BuiltInControllerWrites => "BuiltInControllerWrites",
             EventReason::Nth(reason) => reason.as_str(),
             EventReason::Resize(reason) => reason.as_str(),
@@ -209,6 +212,7 @@ impl Event {
                 | EventReason::PodStuckUnready
                 | EventReason::OutOfService
                 | EventReason::RepairHalted
+                | EventReason::RolloutHalted
                 | EventReason::BuiltInControllerWrites
         ) || matches!(self.reason, EventReason::Nth(reason) if reason.is_error())
             || matches!(self.reason, EventReason::Resize(reason) if reason > ResizeReason::EvictedPod)

@@ -162,6 +162,25 @@ impl From<LabelSelector> for Selector {
     }
 }
 
+/// A comparison, which only a pod's node affinity can have, becomes a requirement that no node meets.
+impl From<Selector> for LabelSelector {
+    fn from(selector: Selector) -> Self {
+        let expression = |requirement| {
+            let (key, operator, values) = match requirement {
+                Requirement::In(key, values) => (key, Operator::In, Some(values)),
+                Requirement::NotIn(key, values) => (key, Operator::NotIn, Some(values)),
+                Requirement::Exists(key) => (key, Operator::Exists, None),
+                Requirement::Absent(key) => (key, Operator::DoesNotExist, None),
+                Requirement::Greater(key, _) | Requirement::Less(key, _) => {
+                    (key, Operator::In, Some(Vec::new()))
+                }
+            };
+            Expression { key, operator, values }
+        };
+        Self { match_labels: None, match_expressions: Some(selector.0.into_iter().map(expression).collect()) }
+    }
+}
+
 /// Reads kubectl's syntax: `a=b,c!=d,e in (f,g),!h`.
 impl FromStr for Selector {
     type Err = String;

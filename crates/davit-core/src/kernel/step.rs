@@ -204,6 +204,8 @@ pub enum RolloutStep {
     ChangeGroup,
     /// Suspends or resumes a group's AZRebalance process.
     SetRebalancing,
+    /// Reads a maintenance Job, and creates it if it is missing.
+    RunJob,
 }
 
 impl RolloutStep {
@@ -230,6 +232,7 @@ impl RolloutStep {
             Self::Patch(Patched::Machine) => "update_machine",
             Self::CreateSet => "create_machine_set",
             Self::DeleteSet => "delete_machine_set",
+            Self::RunJob => "run_job",
             Self::DescribeGroup => "read_group",
             Self::ChangeGroup | Self::SetRebalancing => "change_group",
         }

@@ -213,7 +213,7 @@ impl Cluster {
         let mut arguments = format!(
             "--etcd-servers=http://127.0.0.1:{} --secure-port={} --bind-address=127.0.0.1 \
              --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=certs \
-             --token-auth-file=tokens --authorization-mode=RBAC --profiling=false \
+             --token-auth-file=tokens --authorization-mode=RBAC --allow-privileged --profiling=false \
              --service-account-key-file={KEY} --service-account-signing-key-file={KEY} \
              --service-account-issuer=https://lab.invalid --service-cluster-ip-range=192.0.2.0/24 \
              --disable-admission-plugins=TaintNodesByCondition",

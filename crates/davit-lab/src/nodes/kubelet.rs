@@ -81,7 +81,11 @@ struct State {
     terminations: Vec<Termination>,
     /// The node of each pod that asks for CPU, by UID, and the millicores that it has been given.
     allocations: BTreeMap<String, (String, u64)>,
+    has_bad_image: Option<Box<ImageTest>>,
 }
+
+/// Whether a machine, by its name and how often it has booted, runs an image on which pods crash.
+type ImageTest = dyn Fn(&str, u32) -> bool + Send;
 
 #[derive(Default)]
 struct Host {
@@ -98,6 +102,9 @@ enum Step {
 }
 
 impl Kubelets {
+    /// The reason of the Ready condition of a pod that crashes on a bad image.
+    pub const CRASH_REASON: &str = "ContainersNotReady";
+
     /// Kubelets with no machines yet. The caller must poll [`Self::run`].
     pub fn new(client: kube::Client, clock: Clock, options: KubeletOptions) -> Self {
         Self {
@@ -134,6 +141,18 @@ impl Kubelets {
             Err(error) if status_code(&error) != Some(404) => Err(error.into()),
             _ => Ok(()),
         }
+    }
+
+    /// From now on, each pod that starts on a machine for which this holds keeps crashing. It is given the machine's
+    /// name, and how often that has booted.
+    pub fn crash_pods_where(&self, has_bad_image: impl Fn(&str, u32) -> bool + Send + 'static) {
+        lock(&self.state).has_bad_image = Some(Box::new(has_bad_image));
+    }
+
+    /// Whether a pod that started on the machine now would keep crashing.
+    pub fn has_bad_image(&self, name: &str) -> bool {
+        let State { hosts, has_bad_image, .. } = &*lock(&self.state);
+        has_bad_image.as_ref().zip(hosts.get(name)).is_some_and(|(test, host)| test(name, host.boots))
     }
 
     /// Every SIGTERM so far, in order.
@@ -295,6 +314,13 @@ impl Kubelets {
             status["conditions"] = json!([{"type": "Ready", "status": "True", "lastTransitionTime": now}]);
             status["phase"] = "Running".into();
             status["startTime"] = now.into();
+            if self.has_bad_image(text(&pod["spec"]["nodeName"])) {
+                status["conditions"][0]["status"] = "False".into();
+                status["conditions"][0]["reason"] = Self::CRASH_REASON.into();
+                let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+                let name = &pod["spec"]["containers"][0]["name"];
+                status["containerStatuses"] = json!([{"name": name, "image": "", "imageID": "", "ready": false, "restartCount": 3, "state": state}]);
+            }
         }
         let patch = json!({"metadata": {"uid": uid(pod)}, "status": status});
         self.api.merge_by_key(&format!("{path}/status"), &patch).await

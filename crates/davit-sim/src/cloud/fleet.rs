@@ -118,6 +118,7 @@ fn describe(group: &group::Group) -> Group {
         desired,
         min,
         max,
+        revision: group.version.to_string(),
         instances,
         zones: group.zones.iter().map(|zone| zone.as_str().into()).collect(),
         is_autoscaled: group.is_autoscaled,

@@ -10,6 +10,7 @@ mod leader;
 mod output;
 mod placement;
 mod plan;
+mod reboot;
 mod release;
 mod report;
 mod resizes;
@@ -54,7 +55,12 @@ pub enum Command {
     /// This cancels Manual, Rebalance, Unhealthy and Rollout NodeDisruptions, whoever made them, and waits up to 20 s
     /// for the fence to be lifted.
     Undrain(drain::UndrainArgs),
-    /// Let halted work go on without the pods or machines that it waits for, once you have looked at why they are missing
+    /// Reboot nodes, a canary first and within the budgets, and halt at the first sign of harm.
+    ///
+    /// It shows the plan, asks, and writes a NodeRollout. The controller and each node's agent do the work, so it goes
+    /// on if this command is closed.
+    Reboot(Box<reboot::Args>),
+    /// Let halted rollouts and other voluntary work go on, once you have looked at why they halted
     Resume(resume::Args),
     /// Show which apps were down or short of pods, for how long, and because of which disruptions.
     ///
@@ -87,7 +93,10 @@ pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
         Command::Check(args) => check::run(&open().await?, args).await?,
         Command::Drain(args) => drain::run(&open().await?, args).await?,
         Command::Undrain(args) => drain::undrain(&open().await?, args).await?,
-        Command::Resume(args) => resume::run(&open().await?, args).await.map(|()| false)?,
+        Command::Reboot(args) => reboot::run(&open().await?, *args).await?,
+        Command::Resume(args) => {
+            resume::run(&open().await?.with(&args.management).await?, args).await.map(|()| false)?
+        }
         Command::Report(args) => report::run(&open().await?, args).await.map(|()| false)?,
         Command::Release(args) => release::run(&open().await?.with(&args.management).await?, args).await?,
         Command::Completion { shell } => print_completion(shell).map(|()| false)?,

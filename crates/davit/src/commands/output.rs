@@ -2,7 +2,8 @@
 
 use std::io::{IsTerminal, Write};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use davit_core::kernel::{clean, switch};
 use serde::Serialize;
 
 use super::words::plain;
@@ -59,6 +60,20 @@ pub fn print(text: &str) -> Result<()> {
 pub fn remark(text: &str) {
     // With standard error closed there is nobody to tell.
     let _ = writeln!(std::io::stderr(), "{}", plain(text));
+}
+
+/// Asks, and fails unless the answer is yes. `otherwise` says what has then not happened.
+pub fn agree(question: &str, otherwise: &str) -> Result<()> {
+    write!(std::io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    match switch(clean(&answer)) {
+        Some(true) => Ok(()),
+        _ if answer.is_empty() => {
+            bail!("{otherwise}, as there was no answer; pass --yes to go on without one.")
+        }
+        _ => bail!("{otherwise}."),
+    }
 }
 
 /// What a piece of text means to its reader, which decides its colour.

@@ -12,9 +12,11 @@ use davit_core::{
 use super::{
     leader::{Controllers, LeaseWatcher, Proof},
     output::{Style, Tone, print},
+    rollouts,
     session::{Session, TIMEOUT, advice},
     words::plain,
 };
+use crate::args::cluster::ManagementArgs;
 
 /// The controller writes the ledger at most a few times a second, so one of this many tries gets in between.
 const TRIES_MAX: u32 = 10;
@@ -26,6 +28,8 @@ pub struct Args {
     /// Print what has halted the work, and write nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    pub management: ManagementArgs,
 }
 
 /// The ledger of each installation, or `None` if the user may not read them.
@@ -51,12 +55,20 @@ pub async fn ledgers(session: &Session, controllers: &Controllers) -> Result<Opt
 
 /// Prints what has halted voluntary work, and lets that work go on.
 pub async fn run(session: &Session, args: Args) -> Result<()> {
+    let blamed = rollouts::resume(session, args.dry_run).await?;
     let controllers = LeaseWatcher::default().controllers(session, Proof::Quick).await?;
     let Some(mut ledgers) = ledgers(session, &controllers).await? else {
         bail!("You need permission to get and patch davit's ledger, the ConfigMap beside its Lease.");
     };
+    // The pods that halted a rollout are losses too, and would hold it again.
+    for ledger in &mut ledgers {
+        let lost = ledger.losses.workloads.iter_mut().filter(|lost| lost.short_since.is_some());
+        for lost in lost.filter(|lost| blamed.iter().flatten().any(|it| *it == lost.baseline.to_string())) {
+            lost.halted = true;
+        }
+    }
     ledgers.retain(|ledger| ledger.losses.halts().next().is_some());
-    if ledgers.is_empty() {
+    if ledgers.is_empty() && blamed.is_none() {
         return print("Nothing is halted.\n");
     }
     for ledger in ledgers {
@@ -75,6 +87,8 @@ pub async fn run(session: &Session, args: Args) -> Result<()> {
 
 async fn resume(session: &Session, mut ledger: Ledger) -> Result<()> {
     let key = ledger.meta.key.clone();
+    let accepted: Vec<_> =
+        ledger.losses.workloads.iter().filter(|it| it.halted).map(|it| it.baseline.clone()).collect();
     for _ in 0..TRIES_MAX {
         let write = Action::Disruption(DisruptionAction::WriteLedger {
             losses: ledger.losses.resumed(),
@@ -89,7 +103,11 @@ async fn resume(session: &Session, mut ledger: Ledger) -> Result<()> {
         let stored: Option<Ledger> =
             call::read(&session.client, &key, TIMEOUT).await.map_err(|failure| advice::<Ledger>(&failure))?;
         // A write whose reply was lost may have landed, and nobody has looked at what was lost since.
-        match stored.filter(|stored| stored.losses.halts().next().is_some()) {
+        let is_left = |stored: &Ledger| {
+            let mut short = stored.losses.workloads.iter().filter(|lost| lost.short_since.is_some());
+            stored.losses.halts().next().is_some() || short.any(|lost| accepted.contains(&lost.baseline))
+        };
+        match stored.filter(is_left) {
             Some(stored) => ledger = stored,
             None => return Ok(()),
         }

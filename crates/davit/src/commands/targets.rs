@@ -53,6 +53,24 @@ impl Targets {
         }
         Ok(found)
     }
+
+    /// A selector for the nodes that are meant. Named nodes are selected by their hostname label.
+    pub fn as_selector(&self, nodes: &[Node]) -> Result<Selector> {
+        const HOSTNAME: &str = "kubernetes.io/hostname";
+        let meant = self.among(nodes)?;
+        if let Some(selector) = &self.selector {
+            return Ok(selector.clone());
+        }
+        let hosts: BTreeSet<_> =
+            meant.iter().filter_map(|node| node.labels.get(HOSTNAME)).map(str::to_owned).collect();
+        let is_whole = hosts.len() == meant.len();
+        let selector = Selector(vec![Requirement::In(HOSTNAME.into(), hosts.into_iter().collect())]);
+        ensure!(
+            is_whole && nodes.iter().filter(|node| selector.matches(&node.labels)).count() == meant.len(),
+            "The label {HOSTNAME} does not tell these nodes from the others; label them, and use --selector."
+        );
+        Ok(selector)
+    }
 }
 
 /// The values that nodes do have for the selector's labels.

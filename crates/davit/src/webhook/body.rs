@@ -25,16 +25,27 @@ const SHOWN_LABELS: [&str; 2] = ["node.kubernetes.io/instance-type", "topology.k
 
 /// The body of a notification, as JSON text.
 pub fn render(format: Format, notification: &Notification) -> String {
-    let body = match format {
-        Format::Slack => json!({"text": slack_escaped(&chat_text(notification))}),
-        Format::Json => plain(notification),
-        Format::Nth => json!({"text": nth_text(notification)}),
+    let body = match (format, &notification.halt) {
+        (Format::Slack, None) => json!({"text": slack_escaped(&chat_text(notification))}),
+        (Format::Json, None) => plain(notification),
+        (Format::Nth, None) => json!({"text": nth_text(notification)}),
+        (Format::Slack | Format::Nth, Some(halt)) => json!({"text": slack_escaped(&halt.message)}),
+        (Format::Json, Some(halt)) => json!({
+            "id": notification.id(),
+            "stage": notification.stage_name(),
+            "kind": halt.kind,
+            "rollout": halt.rollout.to_string(),
+            "since": halt.since,
+            "message": halt.message,
+            "nodes": halt.nodes,
+            "pods": halt.pods,
+        }),
     };
     body.to_string()
 }
 
 fn plain(notification: &Notification) -> Value {
-    let Notification { stage, record, drain } = notification;
+    let Notification { stage, record, drain, .. } = notification;
     let end = drain.end.as_ref();
     let notice = record.spec.notice.as_ref();
     json!({

@@ -49,7 +49,7 @@ fn notification() -> Notification {
         }),
         settled: None,
     };
-    Notification { stage: Stage::End, record: Record { spec, ..Record::default() }, drain }
+    Notification { stage: Stage::End, record: Record { spec, ..Record::default() }, drain, halt: None }
 }
 
 fn machine() -> MachineIdentity {

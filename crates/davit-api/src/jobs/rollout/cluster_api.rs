@@ -6,12 +6,12 @@ use davit_core::{
     cluster::Machine,
     disruption::{Borrowed, DrainBehavior},
     jobs::rollout::{
-        Cluster, DeploymentMetadata, DeploymentStatus, DrainRule, HOOK_ANNOTATION, MachineDeployment,
-        MachineSet, MachineTemplate, NAMED_ANNOTATION, OWN_VALUE, Opaque, OwnerReference, PAUSED_ANNOTATION,
-        PausedBy, REVISION_ANNOTATION, ROLLOUT_CLUSTER_ANNOTATION, ROLLOUT_MODE_ANNOTATION,
-        ROLLOUT_PROGRESS_ANNOTATION, ROLLOUT_STATE_ANNOTATION, ReplicaCounts, RolloutMode,
-        SKIP_DRAIN_ANNOTATION, SetSelector, SetStatus, StatusCondition, Stored, Strategy, TemplateRef,
-        TextMap, V1Beta1Status, VersionCount,
+        BRAKE_ANNOTATION, Cluster, DeploymentMetadata, DeploymentStatus, DrainRule, HOOK_ANNOTATION,
+        MachineDeployment, MachineSet, MachineTemplate, NAMED_ANNOTATION, OWN_VALUE, Opaque, OwnerReference,
+        PAUSED_ANNOTATION, PausedBy, REVISION_ANNOTATION, ROLLOUT_CLUSTER_ANNOTATION,
+        ROLLOUT_MODE_ANNOTATION, ROLLOUT_PROGRESS_ANNOTATION, ROLLOUT_STATE_ANNOTATION, ReplicaCounts,
+        RolloutMode, SKIP_DRAIN_ANNOTATION, SetSelector, SetStatus, StatusCondition, Stored, Strategy,
+        TemplateRef, TextMap, V1Beta1Status, VersionCount,
     },
     kernel::{Amount, LabelSelector, Meta, Name, Selector, Share, clean},
 };
@@ -170,6 +170,7 @@ fn deployment(meta: Meta, body: &Document, json: &str) -> MachineDeployment {
         metadata: DeploymentMetadata {
             paused_by: body.annotation(PAUSED_ANNOTATION).map(paused_by),
             state: stored(body.annotation(ROLLOUT_STATE_ANNOTATION)),
+            brake: stored(body.annotation(BRAKE_ANNOTATION)),
             progress: stored(body.annotation(ROLLOUT_PROGRESS_ANNOTATION)),
             cluster_id: body.annotation(ROLLOUT_CLUSTER_ANNOTATION).map(str::to_owned),
             revision: body.annotation(REVISION_ANNOTATION).map(str::to_owned),

@@ -2,5 +2,6 @@
 
 mod cluster_api;
 pub(crate) mod crd;
+pub(crate) mod job;
 mod node_rollout;
 pub(crate) mod request;

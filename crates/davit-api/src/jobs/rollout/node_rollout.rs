@@ -34,7 +34,8 @@ impl Kind for NodeRollout {
         }
         // Without its limits a rollout could take too much, and without its groups' state it would never give a surge back.
         let is_vital = |path: &&String| {
-            *path == "status" || ["spec", "status.groups"].iter().any(|it| path.starts_with(it))
+            *path == "status"
+                || ["spec", "status.groups", "status.inPlace"].iter().any(|it| path.starts_with(it))
         };
         if let Some(flaw) = reading.flaws.keys().find(is_vital).and_then(|path| reading.flaw_under(path)) {
             return Err(serde_json::Error::custom(flaw));

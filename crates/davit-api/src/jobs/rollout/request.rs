@@ -4,11 +4,11 @@ use davit_core::{
     cluster::{Machine, Node},
     disruption::Record,
     jobs::rollout::{
-        CLUSTER_API_VERSION, DeploymentMetadata, DeploymentStatus, Edit, HOOK_ANNOTATION, MachineChange,
-        MachineDeployment, MachineSet, NAMED_ANNOTATION, NodeRollout, OWN_VALUE, Opaque, PAUSED_ANNOTATION,
-        PausedBy, REVISION_ANNOTATION, REVISION_HISTORY_ANNOTATION, ROLLOUT_CLUSTER_ANNOTATION,
-        ROLLOUT_PROGRESS_ANNOTATION, ROLLOUT_STATE_ANNOTATION, RolloutAction, RolloutPatch,
-        SKIP_DRAIN_ANNOTATION, StatusCondition, Stored, TemplateRef, VersionCount,
+        BRAKE_ANNOTATION, CLUSTER_API_VERSION, DeploymentMetadata, DeploymentStatus, Edit, HOOK_ANNOTATION,
+        MachineChange, MachineDeployment, MachineSet, NAMED_ANNOTATION, NodeRollout, OWN_VALUE, Opaque,
+        PAUSED_ANNOTATION, PausedBy, REVISION_ANNOTATION, REVISION_HISTORY_ANNOTATION,
+        ROLLOUT_CLUSTER_ANNOTATION, ROLLOUT_PROGRESS_ANNOTATION, ROLLOUT_STATE_ANNOTATION, RolloutAction,
+        RolloutPatch, RolloutSpec, SKIP_DRAIN_ANNOTATION, StatusCondition, Stored, TemplateRef, VersionCount,
     },
     kernel::{Meta, Patched},
 };
@@ -46,8 +46,34 @@ pub(crate) fn of_action(action: &RolloutAction) -> Option<Request> {
             let preconditions = json!({"uid": set.uid, "resourceVersion": set.version.to_string()});
             Request::delete(path::<MachineSet>(&set.key), json!({"preconditions": preconditions}))
         }
+        RolloutAction::Job(call) => super::job::read_job_template(&call.template),
         RolloutAction::Group { .. } => return None,
     })
+}
+
+/// A NodeRollout as a person would write it.
+pub fn node_rollout(name: &str, spec: &RolloutSpec) -> Value {
+    let manifest = json!({"apiVersion": "davit.dev/v1alpha1", "kind": "NodeRollout", "metadata": {"name": name}, "spec": spec});
+    without_nulls(manifest)
+}
+
+/// Creates the NodeRollout, or gives the one that is `stored` this spec and no other field.
+pub fn write_node_rollout(name: &str, stored: Option<&NodeRollout>, spec: &RolloutSpec) -> Request {
+    let Some(stored) = stored else {
+        return Request::post(collection::<NodeRollout>(""), node_rollout(name, spec));
+    };
+    let patch = difference(&node_rollout(name, &stored.spec), &node_rollout(name, spec)).unwrap_or_default();
+    Request::patch(path::<NodeRollout>(&stored.meta.key), MERGE_PATCH, &stored.meta, patch)
+}
+
+fn without_nulls(value: Value) -> Value {
+    match present(value) {
+        Value::Object(fields) => {
+            Value::Object(fields.into_iter().map(|(key, it)| (key, without_nulls(it))).collect())
+        }
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
 }
 
 /// Reads the template's API group, to learn which versions that serves.
@@ -128,6 +154,7 @@ fn deployment_metadata(Edit { from, to }: &Edit<DeploymentMetadata>) -> Value {
     for (key, has_changed, value) in [
         (PAUSED_ANNOTATION, from.paused_by != to.paused_by, pause),
         (ROLLOUT_STATE_ANNOTATION, from.state != to.state, text(&to.state)),
+        (BRAKE_ANNOTATION, from.brake != to.brake, text(&to.brake)),
         (ROLLOUT_PROGRESS_ANNOTATION, from.progress != to.progress, text(&to.progress)),
         (ROLLOUT_CLUSTER_ANNOTATION, from.cluster_id != to.cluster_id, to.cluster_id.clone()),
         (REVISION_ANNOTATION, from.revision != to.revision, to.revision.clone()),

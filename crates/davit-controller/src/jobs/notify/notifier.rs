@@ -128,16 +128,17 @@ impl<'a> Notifier<'a> {
         None
     }
 
-    /// Waits for a post to end, and returns the subject to plan again. It is safe to cancel.
-    pub async fn next(&mut self) -> Subject {
+    /// Waits for a post to end, and returns the subject to plan again, with the id of a halt that needs no more
+    /// telling. It is safe to cancel.
+    pub async fn next(&mut self) -> (Subject, Option<String>) {
         let Some((mut pending, result)) = self.posts.next().await else {
             return std::future::pending().await;
         };
         pending.tries += 1;
         let node = pending.notification.node();
-        let stage = pending.notification.stage.as_str();
+        let stage = pending.notification.stage_name();
         let tries = pending.tries;
-        let subject = Subject::Node(node.into());
+        let subject = pending.notification.subject();
         let metrics = &self.env.telemetry.metrics.notify;
         match result {
             Ok(()) => {
@@ -159,13 +160,13 @@ impl<'a> Notifier<'a> {
                         tracing::warn!(node, stage, error, "Could not notify the webhook; still trying.");
                     }
                     self.enqueue(pending, retry_at);
-                    return subject;
+                    return (subject, None);
                 }
                 metrics.notification_ended("dropped");
                 tracing::error!(node, stage, tries, error, "Gave up on notifying the webhook.");
             }
         }
         self.outbox.settle(&pending.notification);
-        subject
+        (subject, pending.notification.halt.map(|halt| halt.id))
     }
 }

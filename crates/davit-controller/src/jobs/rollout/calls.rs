@@ -16,6 +16,7 @@ use davit_core::{
     },
     kernel::{CallId, Meta, Outcome, Patched},
 };
+use jiff::Timestamp;
 use kube::Client;
 use serde_json::Value;
 
@@ -36,8 +37,9 @@ pub(crate) fn retry_rule(action: &RolloutAction) -> RetryRule {
     }
 }
 
-pub(crate) async fn perform(call: ApiCall<'_>, action: &RolloutAction) -> Reply {
+pub(crate) async fn perform(call: ApiCall<'_>, action: &RolloutAction, now: Timestamp) -> Reply {
     match action {
+        RolloutAction::Job(order) => super::job::perform(call, order, now).await,
         RolloutAction::Patch { kind, object, .. } => match kind {
             Patched::Node => call.write::<Node>(object).await,
             Patched::RecordStatus => call.write::<Record>(object).await,

@@ -1,6 +1,7 @@
 //! `--rollouts`: its watches, permissions, calls and metrics.
 
 mod calls;
+mod job;
 mod metrics;
 
 pub(super) use calls::{call_cloud, perform, retry_rule};

@@ -40,11 +40,14 @@ pub(crate) enum Hold {
 impl Hold {
     /// The reason as a sentence for a status, unless the drain's own message gives it.
     pub fn sentence(&self) -> Option<String> {
+        Some(format!("Before its machine is released, it waits for {}.", self.what()?))
+    }
+
+    /// The same, in words that follow "waits for".
+    pub fn what(&self) -> Option<&str> {
         match self {
             Self::Drain => None,
-            Self::Evidence(what) | Self::Pod(what) => {
-                Some(format!("Before its machine is released, it waits for {what}."))
-            }
+            Self::Evidence(what) | Self::Pod(what) => Some(what),
         }
     }
 }

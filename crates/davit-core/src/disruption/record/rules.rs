@@ -106,7 +106,11 @@ impl<'a> Rules<'a> {
     }
 
     pub(crate) fn settle_timeout(&self) -> SignedDuration {
-        self.pick(|spec| spec.settle_timeout.as_ref()?.get()).unwrap_or(SETTLE_TIMEOUT)
+        self.written_settle_timeout().unwrap_or(SETTLE_TIMEOUT)
+    }
+
+    pub(crate) fn written_settle_timeout(&self) -> Option<SignedDuration> {
+        self.pick(|spec| spec.settle_timeout.as_ref()?.get())
     }
 }
 

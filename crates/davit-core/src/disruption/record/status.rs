@@ -180,6 +180,13 @@ named_variants!(QueueReason {
     Deferred
 });
 
+impl QueueReason {
+    /// Whether the wait comes from the node or its pods, so that another node might go at once.
+    pub(crate) fn is_about_the_node(self) -> bool {
+        matches!(self, Self::NoRoom | Self::Retrying | Self::Deferred | Self::DoNotDisrupt)
+    }
+}
+
 named_variants!(Exemption {
     #[default]
     NotReady,

@@ -1,6 +1,10 @@
-//! What a webhook is told about a drain.
+//! What a webhook is told about a drain, or about a rollout that has halted.
 
-use crate::disruption::{DrainAccount, Record, Stage};
+use crate::{
+    disruption::{DrainAccount, Record, RecordSpec, Stage},
+    jobs::HaltNotice,
+    kernel::{Cause, Meta, Subject},
+};
 
 /// What a machine's metadata service says about it. Only the agent knows it; what is unknown is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,12 +59,44 @@ pub struct Notification {
     pub record: Record,
     /// The node and its pods. At the start, it has no `end`.
     pub drain: DrainAccount,
+    /// The halt that is told of, in place of a drain.
+    pub halt: Option<Box<HaltNotice>>,
 }
 
 impl Notification {
+    /// The notification of a halt. Templates are written for drains, so it names its first node as a drain would.
+    pub fn of_halt(halt: Box<HaltNotice>) -> Self {
+        let spec = RecordSpec {
+            node_name: halt.nodes.first().cloned(),
+            cause: Cause::Rollout,
+            ..RecordSpec::default()
+        };
+        let meta = Meta { key: halt.rollout.clone(), created: halt.since, ..Meta::default() };
+        let drain = DrainAccount { id: halt.id.clone(), started_at: halt.since, ..DrainAccount::default() };
+        Self {
+            stage: Stage::End,
+            record: Record { meta, spec, ..Record::default() },
+            drain,
+            halt: Some(halt),
+        }
+    }
+
+    /// `start`, `end` or `halt`.
+    pub fn stage_name(&self) -> &'static str {
+        if self.halt.is_some() { "halt" } else { self.stage.as_str() }
+    }
+
+    /// The subject whose plan stores that this has been told.
+    pub fn subject(&self) -> Subject {
+        match &self.halt {
+            Some(halt) => Subject::Rollout(halt.rollout.clone()),
+            None => Subject::Node(self.node().into()),
+        }
+    }
+
     /// An id that is the same for every repeat, whichever leader sends it, so that a receiver can drop duplicates.
     pub fn id(&self) -> String {
-        format!("{}-{}", self.drain.id, self.stage.as_str())
+        format!("{}-{}", self.drain.id, self.stage_name())
     }
 
     /// The name of the node that is drained, or an empty string if the record names none.

@@ -3,7 +3,7 @@
 //! The outbox runs after a node's plan, and adds nothing to it but the drain's account on each status and a time to
 //! wake. So no drain ever waits for a webhook.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::notification::{Notification, Stages};
 use crate::{
@@ -29,6 +29,8 @@ const CULPRITS_MAX: usize = 5;
 pub struct Outbox {
     stages: Stages,
     drains: BTreeMap<NodeName, Vec<Followed>>,
+    /// The ids of the halts that have been handed out, and are not yet settled.
+    halts: BTreeSet<String>,
 }
 
 /// One drain, from its start until its end has been told.
@@ -45,7 +47,7 @@ struct Followed {
 impl Outbox {
     /// An outbox that follows no drain yet, and will tell of these stages.
     pub fn new(stages: Stages) -> Self {
-        Self { stages, drains: BTreeMap::new() }
+        Self { stages, drains: BTreeMap::new(), halts: BTreeSet::new() }
     }
 
     /// Follows the subject's plan, and returns what has become due. Each notification is returned once, and a drain's
@@ -56,7 +58,10 @@ impl Outbox {
         subject: &Subject,
         plan: &mut Plan,
     ) -> Vec<Notification> {
-        let Subject::Node(name) = subject else { return Vec::new() };
+        let Subject::Node(name) = subject else {
+            let halt = plan.summary.halt.take().filter(|halt| self.halts.insert(halt.id.clone()));
+            return halt.map(Notification::of_halt).into_iter().collect();
+        };
         let view = situation.view;
         let node = view.nodes().named(name);
         if view.trusted_until().is_none() || node.is_some_and(|node| !situation.settings.selects(node)) {
@@ -109,6 +114,7 @@ impl Outbox {
 
     /// Notes that the notification was delivered or given up on. The caller must then have its node planned again.
     pub fn settle(&mut self, notification: &Notification) {
+        self.halts.remove(&notification.drain.id);
         let mut drains = self.drains.get_mut(&NodeName::from(notification.node())).into_iter().flatten();
         if let Some(drain) = drains.find(|drain| {
             drain.account.id == notification.drain.id && drain.sending == Some(notification.stage)
@@ -251,7 +257,7 @@ impl Followed {
                 self.sending = Some(stage);
                 let end = if stage == Stage::End { self.account.end.clone() } else { None };
                 let drain = DrainAccount { end, ..self.account.clone() };
-                return Some(Notification { stage, record: self.lead.clone(), drain });
+                return Some(Notification { stage, record: self.lead.clone(), drain, halt: None });
             }
             self.account.settled = Some(stage);
         }

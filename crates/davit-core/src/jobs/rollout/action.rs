@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::cluster_api::model::{DeploymentMetadata, DeploymentStatus, MachineSet, OwnerReference};
+use super::{
+    cluster_api::model::{DeploymentMetadata, DeploymentStatus, MachineSet, OwnerReference},
+    in_place::JobCall,
+};
 use crate::{
     jobs::Action,
     kernel::{CallId, InstanceId, Key, Meta, Patched, RolloutStep},
@@ -42,6 +45,8 @@ pub enum RolloutAction {
         /// The set, at the version that was seen to be empty.
         set: Meta,
     },
+    /// Reads a maintenance Job and creates it if it is missing, or only checks its template.
+    Job(Box<JobCall>),
     /// A call to AWS about one Auto Scaling group.
     Group {
         /// Names the rollout and the group. The attempts and the answer are kept under it.
@@ -160,6 +165,10 @@ impl RolloutAction {
         match self {
             Self::Patch { kind, requester, .. } => (RolloutStep::Patch(*kind), requester.clone()),
             Self::CreateSet { key, .. } => (RolloutStep::CreateSet, key.name.clone().into()),
+            Self::Job(call) => (
+                RolloutStep::RunJob,
+                call.job.as_ref().map_or(&call.template.name, |job| &job.name).clone().into(),
+            ),
             Self::DeleteSet { set } => (RolloutStep::DeleteSet, set.uid.clone().into()),
             Self::Group { requester, call: GroupCall::Describe { .. }, .. } => {
                 (RolloutStep::DescribeGroup, requester.clone())
@@ -177,6 +186,10 @@ impl fmt::Display for RolloutAction {
         match self {
             Self::Patch { what, .. } => out.write_str(what),
             Self::CreateSet { key, .. } => write!(out, "create MachineSet {key}"),
+            Self::Job(call) => match &call.job {
+                Some(job) => write!(out, "run CronJob {} on node {}", call.template, job.node),
+                None => write!(out, "use CronJob {}", call.template),
+            },
             Self::DeleteSet { set } => write!(out, "delete the empty MachineSet {}", set.key),
             Self::Group { group, call, .. } => match call {
                 GroupCall::Describe { .. } => write!(out, "read group {group:?}"),

@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use super::{
     cluster_api::model::{Cluster, DrainRule, MachineDeployment, MachineSet},
     group::GroupSnapshot,
+    in_place::JobState,
     model::NodeRollout,
 };
 use crate::{
     cluster::{Machine, Namespace, Node},
     disruption::{Leavers, Record},
     jobs::View,
-    kernel::{ANSWER_LIFETIME, Cache, CallId, Change, Index, Key, NodeName, Subject, Table, watched},
+    kernel::{ANSWER_LIFETIME, Cache, CallId, Change, Index, Key, Name, NodeName, Subject, Table, watched},
 };
 
 /// The kinds that only rollouts watch, and what leads from a rollout to its nodes and records.
@@ -26,6 +27,10 @@ pub(crate) struct RolloutIndex {
     pub drain_rules: Table<DrainRule>,
     /// The last snapshot of each Auto Scaling group, by whoever asked for it.
     pub groups: Cache<CallId, Arc<GroupSnapshot>>,
+    /// How each maintenance Job stood, and when it was read.
+    pub jobs: Cache<Name, (JobState, Timestamp)>,
+    /// The halts that this process has told the webhook of.
+    told_halts: Cache<String, ()>,
     /// The nodes that each rollout has marked.
     marked_nodes: Index<Key, Key>,
     /// The records that each rollout has made.
@@ -51,6 +56,24 @@ impl View {
         self.rollout.groups.put(requester, snapshot, now, ANSWER_LIFETIME);
     }
 
+    pub(super) fn job_state(&self, name: &Name, now: Timestamp) -> Option<(JobState, Timestamp)> {
+        self.rollout.jobs.get(name, now).filter(|(_, asked_at)| *asked_at <= now)
+    }
+
+    pub(crate) fn learn_job(&mut self, name: Name, state: JobState, asked_at: Timestamp) {
+        self.outdate_node_rollouts();
+        self.rollout.jobs.put(name, (state, asked_at), asked_at, ANSWER_LIFETIME);
+    }
+
+    /// Notes that the webhook has been told of a halt, or given up on, so that the rollout stores that.
+    pub fn note_halt_told(&mut self, id: String) {
+        self.rollout.told_halts.put(id, (), self.shared.cluster.heartbeats.now, ANSWER_LIFETIME);
+    }
+
+    pub(super) fn was_halt_told(&self, id: &String, now: Timestamp) -> bool {
+        self.rollout.told_halts.get(id, now).is_some()
+    }
+
     /// Has every rollout planned again, even one that has gone and left something behind.
     pub(crate) fn outdate_rollouts(&mut self) {
         let RolloutIndex { machine_deployments, marked_nodes, records, .. } = &self.rollout;
@@ -61,7 +84,8 @@ impl View {
             .chain(marked_nodes.keys())
             .chain(records.keys())
             .chain(deployments);
-        self.outdated.extend(keys.cloned().map(Subject::Rollout));
+        let receipts = self.shared.nodes.iter().flat_map(rollouts_with_receipts);
+        self.outdated.extend(keys.cloned().chain(receipts).map(Subject::Rollout));
         self.outdate_node_rollouts();
     }
 
@@ -71,7 +95,8 @@ impl View {
         self.rollout.marked_nodes.shift(key, was.as_ref(), is.clone());
         // A write that is waiting its turn needs the node's new version, however little has changed.
         let deployments = self.shared.machines_naming(&key.node_name()).filter_map(Machine::deployment);
-        self.outdated.extend(deployments.chain(was).chain(is).map(Subject::Rollout));
+        let receipts = self.shared.nodes.get(key).into_iter().flat_map(rollouts_with_receipts);
+        self.outdated.extend(deployments.chain(was).chain(is).chain(receipts).map(Subject::Rollout));
         if !is_routine {
             self.outdate_node_rollouts();
         }
@@ -85,9 +110,14 @@ impl View {
     pub(crate) fn rollout_changed(&mut self, Change { key, .. }: Change<NodeRollout>) {
         let leavers = self.rollout.rollouts.get(&key).map(|rollout| {
             let leaving = rollout.status.groups.iter().flat_map(|state| &state.leaving);
+            let in_hand = rollout.status.in_place.iter().flat_map(|state| &state.nodes);
             Leavers {
                 version: rollout.meta.version,
-                records: leaving.map(|leaver| leaver.disruption.clone()).collect(),
+                records: leaving
+                    .map(|it| &it.disruption)
+                    .chain(in_hand.map(|it| &it.disruption))
+                    .cloned()
+                    .collect(),
             }
         });
         self.shared.inputs.leavers.set(&key, leavers);
@@ -203,4 +233,8 @@ mod tests {
             }
         }
     }
+}
+
+fn rollouts_with_receipts(node: &Node) -> impl Iterator<Item = Key> {
+    node.maintenance.receipts.iter().map(|receipt| Key::cluster(receipt.rollout.clone()))
 }

@@ -1,4 +1,5 @@
-//! The marks that a rollout puts on nodes: a taint on outdated ones, and a shield against cluster-autoscaler on new ones.
+//! The marks that a rollout puts on nodes: a taint on outdated and on suspect ones, and a
+//! shield against cluster-autoscaler on new ones.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +13,7 @@ use crate::{
 };
 
 const OUTDATED_TAINT_KEY: &str = "davit.dev/outdated";
+const SUSPECT_TAINT_KEY: &str = "davit.dev/suspect";
 
 /// What a rollout does to one of its nodes.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +22,10 @@ pub(super) enum Mark {
     Outdated,
     /// cluster-autoscaler may not remove the node, which is new and so still empty.
     Shielded,
+    /// The rollout has halted for harm on this node, which takes no new pods.
+    Suspect,
+    /// The rollout has halted, and the node has the same revision. It takes new pods only for want of another.
+    Avoided,
 }
 
 /// A rollout's nodes, each with the mark that it should have.
@@ -37,9 +43,14 @@ pub(super) fn set_marks(situation: Situation<'_>, rollout: &Key, wanted: &Marks<
         let others = situation.view.nodes_marked_by(rollout).filter(|name| !known.contains(name));
         strays.extend(others.filter_map(|name| Some((situation.view.nodes().named(&name)?, None))));
     }
-    let is_free =
-        |node: &Node| situation.disruption.selects(node) && (node.rollout_mark.is_none() || is_own(node));
-    let free = wanted.iter().chain(&strays).filter(|(node, _)| is_free(node));
+    // A halt matters more than whatever another rollout has to say of the node.
+    let is_free = |(node, mark): &&(&Node, Option<Mark>)| {
+        situation.disruption.selects(node)
+            && (node.rollout_mark.is_none()
+                || is_own(node)
+                || (*mark == Some(Mark::Suspect) && !node.is_suspect()))
+    };
+    let free = wanted.iter().chain(&strays).filter(is_free);
     plan.actions.extend(free.filter_map(|(node, mark)| change(node, &name, *mark)).take(WRITES_AT_ONCE));
 }
 
@@ -53,19 +64,24 @@ fn change(node: &Node, rollout: &str, mark: Option<Mark>) -> Option<Action> {
     // A node that has someone else's scale-down-disabled annotation keeps that, and gets no shield.
     let was_shielded = node.rollout_mark.as_ref().is_some_and(|mark| mark.shielded);
     let shielded = mark == Some(Mark::Shielded) && (was_shielded || !node.has_scale_down_setting);
-    let is_outdated = mark == Some(Mark::Outdated);
-    let is_noted =
-        node.rollout_mark.as_ref().map(|note| note.shielded) == (shielded || is_outdated).then_some(shielded);
-    if is_noted && node.has_taint(OUTDATED_TAINT_KEY) == is_outdated {
+    let soft = |key| Taint { effect: "PreferNoSchedule".into(), ..Taint::no_schedule(key, "") };
+    let own = match mark {
+        Some(Mark::Outdated) => Some(soft(OUTDATED_TAINT_KEY)),
+        Some(Mark::Avoided) => Some(soft(SUSPECT_TAINT_KEY)),
+        Some(Mark::Suspect) => Some(Taint::no_schedule(SUSPECT_TAINT_KEY, "")),
+        Some(Mark::Shielded) | None => None,
+    };
+    let suspect = mark == Some(Mark::Suspect);
+    let note =
+        (shielded || own.is_some()).then(|| RolloutMark { rollout: rollout.into(), shielded, suspect });
+    let (set, mut taints): (Vec<_>, Vec<_>) =
+        node.taints.iter().partition(|taint| [OUTDATED_TAINT_KEY, SUSPECT_TAINT_KEY].contains(&&*taint.key));
+    let is_tainted = set.len() == own.iter().len() && set.iter().zip(&own).all(|(set, own)| set.is(own));
+    if is_tainted && node.rollout_mark == note {
         return None;
     }
-    let note = (shielded || is_outdated)
-        .then(|| json!(RolloutMark { rollout: rollout.into(), shielded, suspect: false }).to_string());
-    let own = Taint { effect: "PreferNoSchedule".into(), ..Taint::no_schedule(OUTDATED_TAINT_KEY, "") };
-    let mut taints: Vec<_> = node.taints.iter().filter(|taint| taint.key != OUTDATED_TAINT_KEY).collect();
-    if is_outdated {
-        taints.push(&own);
-    }
+    let note = note.map(|note| json!(note).to_string());
+    taints.extend(&own);
     let mut change =
         json!({"metadata": {"annotations": {ROLLOUT_STATE_ANNOTATION: note}}, "spec": {"taints": taints}});
     if taints.iter().copied().ne(&node.taints)
@@ -79,6 +95,7 @@ fn change(node: &Node, rollout: &str, mark: Option<Mark>) -> Option<Action> {
     let what = match mark {
         Some(Mark::Outdated) => format!("mark node {} as outdated", node.name()),
         Some(Mark::Shielded) => format!("keep cluster-autoscaler off node {}", node.name()),
+        Some(Mark::Suspect | Mark::Avoided) => format!("mark node {} as suspect", node.name()),
         None => format!("take a rollout's marks off node {}", node.name()),
     };
     Some(patch(Patched::Node, &node.meta, change, what))

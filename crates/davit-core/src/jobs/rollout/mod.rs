@@ -1,39 +1,47 @@
-//! `--rollouts`: replaces outdated machines, within `maxSurge` and `maxUnavailable`.
+//! `--rollouts`: brings outdated nodes up to date, within `maxSurge` and `maxUnavailable`.
 //!
-//! `planner` turns counts of machines into sizes, and has two back ends. `cluster_api` rolls a MachineDeployment.
-//! `node_rollout` plans a NodeRollout, and has `group` roll each of its Auto Scaling groups. Both mark nodes through
-//! `marks`, word their progress through `verdict`, and drain a node by creating a NodeDisruption for it.
+//! There are three back ends. `cluster_api` rolls a MachineDeployment. `node_rollout` plans a NodeRollout, and has
+//! either `group` roll each of its Auto Scaling groups or `in_place` work on each of its nodes. The two that replace
+//! machines get their sizes from `planner`. All three ask `brake` how far they may go, mark nodes through `marks`, word
+//! their progress through `verdict`, and drain a node by creating a NodeDisruption for it.
 
 mod action;
+mod brake;
 mod cluster_api;
 mod group;
+mod in_place;
 mod index;
 mod marks;
 mod model;
 mod node_rollout;
 mod planner;
+mod resume;
 mod settings;
 mod verdict;
 
 use std::collections::BTreeSet;
 
 pub use action::{Edit, GroupCall, MachineChange, RolloutAction, RolloutPatch, TemplateRef};
+pub use brake::{Brake, BrakeSpec, Excuse, FailedNode, FailedPod, Halt, NodeFault};
 use cluster_api::give_back_machine;
 pub use cluster_api::model::{
-    CLUSTER_API_VERSION, Cluster, DeploymentMetadata, DeploymentStatus, DrainRule, HOOK_ANNOTATION, KeptSize,
-    MachineDeployment, MachineSet, MachineTemplate, ManagedState, NAMED_ANNOTATION, OWN_VALUE, Opaque,
-    OwnerReference, PAUSED_ANNOTATION, PausedBy, REVISION_ANNOTATION, REVISION_HISTORY_ANNOTATION,
-    ROLLOUT_CLUSTER_ANNOTATION, ROLLOUT_MODE_ANNOTATION, ROLLOUT_PROGRESS_ANNOTATION,
-    ROLLOUT_STATE_ANNOTATION, ReplicaCounts, RolloutMode, SKIP_DRAIN_ANNOTATION, SetOrder, SetSelector,
-    SetStatus, StatusCondition, Stored, Strategy, TextMap, V1Beta1Status, VersionCount,
+    BRAKE_ANNOTATION, CLUSTER_API_VERSION, Cluster, DeploymentMetadata, DeploymentStatus, DrainRule,
+    HOOK_ANNOTATION, KeptSize, MachineDeployment, MachineSet, MachineTemplate, ManagedState,
+    NAMED_ANNOTATION, OWN_VALUE, Opaque, OwnerReference, PAUSED_ANNOTATION, PausedBy, REVISION_ANNOTATION,
+    REVISION_HISTORY_ANNOTATION, ROLLOUT_CLUSTER_ANNOTATION, ROLLOUT_MODE_ANNOTATION,
+    ROLLOUT_PROGRESS_ANNOTATION, ROLLOUT_STATE_ANNOTATION, ReplicaCounts, RolloutMode, SKIP_DRAIN_ANNOTATION,
+    SetOrder, SetSelector, SetStatus, StatusCondition, Stored, Strategy, TextMap, V1Beta1Status,
+    VersionCount,
 };
 pub(crate) use cluster_api::{is_for_machine, pod_rules};
 pub use group::{Group, GroupSnapshot, Instance, InstanceState};
+pub use in_place::{InPlaceSpec, InPlaceState, JobCall, JobOnNode, JobSpec, JobState, Prospect, prospects};
 pub(crate) use index::RolloutIndex;
 pub(crate) use marks::unmark;
 pub use model::{NodeRollout, Progress, RolloutPhase, RolloutSpec, RolloutStatus};
 pub(crate) use node_rollout::chores;
 pub use planner::{Goal, Order, Set, plan_sizes};
+pub use resume::{Halted, halts};
 pub use settings::RolloutSettings;
 
 use super::{
@@ -87,6 +95,7 @@ fn is_serving(node: &Node) -> bool {
     node.readiness == Readiness::Ready
         && node.note.is_none()
         && !node.is_deleting
+        && !node.is_suspect()
         && !node.is_drained_by_others()
 }
 

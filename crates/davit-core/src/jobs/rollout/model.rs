@@ -4,9 +4,13 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{Amount, InstanceId, Meta, Name, Span, named_variants, objects};
+use super::{
+    brake::{Brake, BrakeSpec},
+    in_place::{InPlaceSpec, InPlaceState},
+};
+use crate::kernel::{Amount, InstanceId, LabelSelector, Meta, Name, Span, named_variants, objects};
 
-/// davit's own kind, which keeps Auto Scaling groups up to date.
+/// davit's own kind, which keeps Auto Scaling groups up to date, or works on nodes in place.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeRollout {
     /// Its identity and version. Of two that name one group, the older has it.
@@ -23,23 +27,31 @@ pub struct NodeRollout {
     pub status: RolloutStatus,
 }
 
-/// Which groups are kept up to date, and how fast.
+/// Which nodes are kept up to date, how, and how fast.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutSpec {
-    /// The names of the Auto Scaling groups. At most 20. Each is rolled by itself, within the limits.
+    /// The names of the Auto Scaling groups. At most 20. Each is rolled by itself, within the limits. Give either this or inPlace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 20), inner(length(min = 1, max = 255)))]
     pub groups: Vec<String>,
+    /// The nodes that inPlace is for. An empty selector is for every node.
+    pub node_selector: Option<LabelSelector>,
+    /// What is done to each selected node that is due, in place of replacing its machine.
+    pub in_place: Option<Box<InPlaceSpec>>,
     /// How many machines a group may have above its size: a count, or a percentage rounded up. By default 1.
     pub max_surge: Option<Amount>,
-    /// How many of its size may be unavailable: a count, or a percentage rounded down. By default 0, or 1 with no surge.
+    /// How many of its size may be unavailable: a count, or a percentage rounded down. By default 0, or 1 with no surge. With inPlace it is how many nodes go at once: at least 1, and by default 10% rounded up.
     pub max_unavailable: Option<Amount>,
     /// A node that is older than this is outdated. At least 1h.
     pub max_age: Option<Span>,
-    /// From this time on, a node that was created before it is outdated. Set it to now to replace every node.
+    /// From this time on, a node that was created before it is outdated. Set it to now to replace every node. With inPlace, it asks for the work once on every node that is there by then.
     pub after: Option<Timestamp>,
-    /// Start nothing more. A drain that has begun is finished, and its machine terminated.
+    /// Start nothing more. A drain that has begun is finished, and its machine terminated or worked on.
     pub paused: Option<bool>,
+    #[allow(missing_docs, reason = "a flattened field has no description in the CRD")]
+    #[serde(flatten)]
+    pub brake: BrakeSpec,
 }
 
 named_variants!(RolloutPhase {
@@ -48,14 +60,15 @@ named_variants!(RolloutPhase {
     Paused,
     Rolling,
     Blocked,
-    Refused
+    Refused,
+    Halted
 });
 
 /// How far a rollout, or one group of it, has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Progress {
-    /// Blocked and Refused need a person.
+    /// Blocked, Refused and Halted need a person.
     pub phase: RolloutPhase,
     /// What is happening, or what it waits for.
     pub message: String,
@@ -78,6 +91,23 @@ pub struct RolloutStatus {
     pub progress: Progress,
     /// Each group that the rollout names, or has yet to put back as it was.
     pub groups: Vec<GroupState>,
+    /// How far the work in place has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_place: Option<InPlaceState>,
+}
+
+impl RolloutStatus {
+    /// Whether there is anything for davit to finish or undo.
+    pub(crate) fn is_held(&self) -> bool {
+        self.groups.iter().any(GroupState::is_held)
+            || self.in_place.as_ref().is_some_and(|it| !it.nodes.is_empty())
+    }
+
+    /// The halt of the rollout, or of its first group that has one.
+    pub fn halt(&self) -> Option<&super::Halt> {
+        let brakes = self.groups.iter().map(|it| &it.brake).chain(self.in_place.iter().map(|it| &it.brake));
+        brakes.flatten().find_map(|brake| brake.halt.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -123,6 +153,9 @@ pub struct GroupState {
     /// When a call last took effect or, before any has, when the rollout began to wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resized_at: Option<Timestamp>,
+    /// The canary, and any halt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub brake: Option<Box<Brake>>,
     /// Rises with every change to this entry. No look at the group from before that is used.
     pub serial: i64,
 }

@@ -7,6 +7,7 @@ use super::{
     Situation,
     action::{RolloutAction, patch},
     group::Roller,
+    in_place::{InPlaceSpec, InPlaceState, Maintainer, collect_receipts},
     marks::{Marks, set_marks},
     model::{GroupState, NodeRollout, Progress, RolloutPhase, RolloutStatus},
     planner::sum,
@@ -34,6 +35,7 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
     let rollout = view.rollouts().last_seen().get(key);
     if let Err(missing) = require(situation, view.rollouts(), &mut plan.timer) {
         let Some((rollout, (phase, message))) = rollout.zip(missing.verdict()) else { return };
+        let phase = if rollout.status.halt().is_some() { RolloutPhase::Halted } else { phase };
         let progress = Progress { phase, message, ..rollout.status.progress.clone() };
         plan.summary.rollout = Some(phase);
         set_status(situation, rollout, RolloutStatus { progress, ..rollout.status.clone() }, plan);
@@ -55,9 +57,51 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
     }
     let Some(rollout) = rollout else {
         set_marks(situation, key, &Marks::new(), plan);
+        collect_receipts(situation, key, None, plan);
         return;
     };
+    let status = match &rollout.spec.in_place {
+        Some(spec) => plan_in_place(situation, rollout, spec, plan),
+        None => plan_groups(situation, rollout, plan),
+    };
+    let status = RolloutStatus { observed_generation: rollout.generation, ..status };
+    plan.summary.rollout = Some(status.progress.phase);
+    plan.keeps_history = true;
+    // The finalizer is set before anything is held, and lifted after the last of that is given back.
+    let must_stay = !rollout.is_deleting || rollout.status.is_held();
+    // The API server takes no new finalizer on an object that is being deleted.
+    let finalizer = if must_stay && rollout.is_deleting { None } else { set_finalizer(rollout, must_stay) };
+    match finalizer {
+        Some(action) => plan.actions.push(action),
+        None => set_status(situation, rollout, status, plan),
+    }
+}
 
+fn plan_in_place(
+    situation: Situation<'_>,
+    rollout: &NodeRollout,
+    spec: &InPlaceSpec,
+    plan: &mut Plan,
+) -> RolloutStatus {
+    let mut state = rollout.status.in_place.clone().unwrap_or_default();
+    let progress = match Maintainer::new(situation, rollout, spec) {
+        Ok(maintainer) => {
+            let (progress, marks) = maintainer.plan(&mut state, plan);
+            set_marks(situation, &rollout.meta.key, &marks, plan);
+            progress
+        }
+        // The nodes in hand stay as they are until the spec is put right, or the rollout deleted.
+        Err(message) => {
+            if rollout.is_deleting {
+                state = InPlaceState::default();
+            }
+            Progress { phase: RolloutPhase::Refused, message, ..rollout.status.progress.clone() }
+        }
+    };
+    RolloutStatus { progress, in_place: Some(state), ..RolloutStatus::default() }
+}
+
+fn plan_groups(situation: Situation<'_>, rollout: &NodeRollout, plan: &mut Plan) -> RolloutStatus {
     let mut groups = rollout.status.groups.clone();
     for name in rollout.spec.groups.iter().map(|name| name.trim()) {
         if groups.iter().all(|state| state.name != name) {
@@ -71,9 +115,11 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
     }
     groups.retain(|state| state.is_held() || wants_group(rollout, &state.name));
     let mut marks = Some(Marks::new());
-    for state in &mut groups {
+    for index in 0..groups.len() {
+        let (earlier, rest) = groups.split_at_mut(index);
+        let Some((state, later)) = rest.split_first_mut() else { break };
         let stored = state.clone();
-        let own = Roller::new(situation, rollout, &state.name).plan(state, plan);
+        let own = Roller::new(situation, rollout, &state.name).plan(state, [earlier, later], plan);
         restart_future_times(state, situation.now);
         // No replica decides on a snapshot from before the change. An open call keeps its serial, which is its name.
         if *state != stored && (state.call.is_none() || state.call != stored.call) {
@@ -83,21 +129,10 @@ pub(super) fn plan_node_rollout(situation: Situation<'_>, key: &Key, plan: &mut 
     }
     // While any group is unread, a marked node may be one of its own, so no mark is changed.
     if let Some(marks) = &marks {
-        set_marks(situation, key, marks, plan);
+        set_marks(situation, &rollout.meta.key, marks, plan);
     }
 
-    let status =
-        RolloutStatus { observed_generation: rollout.generation, progress: summary(&groups), groups };
-    plan.summary.rollout = Some(status.progress.phase);
-    plan.keeps_history = true;
-    // The finalizer is set before anything is held, and lifted after the last of that is given back.
-    let must_stay = !rollout.is_deleting || rollout.status.groups.iter().any(GroupState::is_held);
-    // The API server takes no new finalizer on an object that is being deleted.
-    let finalizer = if must_stay && rollout.is_deleting { None } else { set_finalizer(rollout, must_stay) };
-    match finalizer {
-        Some(action) => plan.actions.push(action),
-        None => set_status(situation, rollout, status, plan),
-    }
+    RolloutStatus { progress: summary(&groups), groups, ..RolloutStatus::default() }
 }
 
 /// Writes the status if it has changed. A change to the progress alone waits for [`PROGRESS_INTERVAL`].
@@ -107,7 +142,11 @@ fn set_status(situation: Situation<'_>, rollout: &NodeRollout, status: RolloutSt
             let progress = Progress { replicas: state.progress.replicas, ..Progress::default() };
             GroupState { progress, serial: 0, ..state.clone() }
         };
-        (status.observed_generation, status.groups.iter().map(of_group).collect::<Vec<_>>())
+        (
+            status.observed_generation,
+            status.in_place.clone(),
+            status.groups.iter().map(of_group).collect::<Vec<_>>(),
+        )
     };
     let (step, now) = (Step::Rollout(RolloutStep::Patch(Patched::RolloutStatus)), situation.now);
     let last = situation.history.last(step, &rollout.meta.uid).filter(|it| it.was_applied() && it.at <= now);

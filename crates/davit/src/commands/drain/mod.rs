@@ -3,14 +3,12 @@
 mod records;
 mod watch;
 
-use std::io::Write;
-
 use anyhow::{Result, bail};
 use davit_core::{
     cluster::Node,
     disruption::{Phase, Record, RecordSpec, Revision},
     kernel::{
-        Cause, NodeName, clean, switch,
+        Cause, NodeName,
         time::{after, whole_millis},
     },
 };
@@ -18,7 +16,7 @@ use jiff::SignedDuration;
 use records::Records;
 
 use super::{
-    output::{Style, print, remark},
+    output::{Style, agree, print, remark},
     plan,
     session::Session,
     summary::target,
@@ -122,19 +120,7 @@ async fn confirm(
          past PodDisruptionBudgets and do-not-disrupt, with less grace if need be.\n",
         span(notice)
     ))?;
-    if is_agreed {
-        return Ok(());
-    }
-    write!(std::io::stderr(), "Set the deadline? [y/N] ")?;
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    match switch(clean(&answer)) {
-        Some(true) => Ok(()),
-        _ if answer.is_empty() => {
-            bail!("Nothing was drained, as there was no answer; pass --yes to go on without one.")
-        }
-        _ => bail!("Nothing was drained."),
-    }
+    if is_agreed { Ok(()) } else { agree("Set the deadline?", "Nothing was drained") }
 }
 
 /// Cancels the drains, and returns whether any node stays fenced, or may.

@@ -199,7 +199,7 @@ impl Status {
     fn render(&self, style: Style) -> String {
         let mut lines = self.controllers.describe(self.now);
         lines.extend(apps::shortage_lines(&self.shortages, style, self.now));
-        lines.extend(self.rollouts.iter().map(Rollout::line).chain(self.resizes.line()));
+        lines.extend(self.rollouts.iter().flat_map(Rollout::lines).chain(self.resizes.line()));
         lines.extend(self.windows.iter().map(|window| window.line(self.now)));
         let shown = if style.is_wide { usize::MAX } else { HALTS_SHOWN };
         lines.extend(self.halts.iter().take(shown).map(|halt| (Tone::Bad, format!("Halted: {halt}"))));

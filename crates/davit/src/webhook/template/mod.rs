@@ -36,8 +36,12 @@ impl Template {
         // The space around a template is a part of the body, so `clean` would take off too much.
         let source = source.trim_start_matches('\u{feff}');
         let functions = functions::all();
-        let blank =
-            Notification { stage: Stage::End, record: Record::default(), drain: DrainAccount::default() };
+        let blank = Notification {
+            stage: Stage::End,
+            record: Record::default(),
+            drain: DrainAccount::default(),
+            halt: None,
+        };
         let machine = MachineIdentity::default();
         let preparer = prepare::Preparer { source, functions: &functions, fields: &fields(&blank, &machine) };
 
@@ -79,8 +83,12 @@ impl std::fmt::Write for Bounded {
 }
 
 fn fields(notification: &Notification, machine: &MachineIdentity) -> Value {
-    let Notification { stage, record, drain } = notification;
-    let event = NthEvent::of(record);
+    let Notification { record, drain, halt, .. } = notification;
+    let mut event = NthEvent::of(record);
+    if let Some(halt) = halt {
+        (event.id, event.kind, event.description) =
+            (notification.id(), "ROLLOUT_HALTED", halt.message.clone());
+    }
     let end = drain.end.as_ref();
     let labels = drain.labels().map(|(key, value)| (Arc::from(key), value.to_value()));
     let mut pods: Vec<_> = drain.pods.iter().chain(&drain.other_pods).collect();
@@ -117,7 +125,7 @@ fn fields(notification: &Notification, machine: &MachineIdentity) -> Value {
         "AvailabilityZone" => machine.availability_zone,
         "Region" => machine.region,
 
-        "Stage" => stage.as_str(),
+        "Stage" => notification.stage_name(),
         "Cause" => record.spec.cause.as_str(),
         "Deadline" => time::value(record.spec.deadline),
         "Outcome" => end.map_or("", |end| end.outcome.as_str()),

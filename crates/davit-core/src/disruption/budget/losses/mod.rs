@@ -126,11 +126,19 @@ pub(super) fn has_unrecorded_shortage(situation: Situation<'_>, node: &Node) -> 
 }
 
 /// Whether this very node took the pods, and either its drain is still under way or one of them is stuck on it.
+/// Draining a suspect node helps too, while the pods are stuck on such nodes.
 fn is_helped_by_drain(situation: Situation<'_>, lost: &LostPods, node: &Node) -> bool {
     let is_stuck = |pod: &Pod| {
         let was_there = after(pod.bound_at, seconds(1)) <= lost.taken_at;
         lost.baseline.owns(pod) && pod.is_active() && !pod.ready && was_there
     };
+    let is_on_suspect = |pod: &Pod| {
+        let host = pod.node.as_ref().and_then(|name| situation.view.nodes().named(name));
+        pod.is_active() && !pod.ready && host.is_some_and(Node::is_suspect)
+    };
+    if node.is_suspect() && situation.view.pods_of(lost.baseline.id()).any(is_on_suspect) {
+        return true;
+    }
     lost.node == node.name() && (node.note.is_some() || situation.view.pods_on(&node.name()).any(is_stuck))
 }
 

@@ -13,7 +13,9 @@ use crate::{
     jobs::{
         Plan,
         rollout::{
-            Situation, WRITES_AT_ONCE, is_serving,
+            Situation, WRITES_AT_ONCE,
+            brake::{self, Signal},
+            is_serving,
             marks::{Mark, set_marks},
             model::{Progress, RolloutPhase},
             verdict::{Verdict, boot_verdict, drain_verdict, failure},
@@ -87,8 +89,9 @@ impl<'a> Family<'a> {
         let (situation, deployment) = (self.situation, self.deployment);
         let mut metadata = deployment.metadata.clone();
         let is_known_mode = deployment.mode != Some(RolloutMode::Unknown);
+        let signal = if is_known_mode { self.review_brake(&mut metadata, plan) } else { Signal::default() };
         let verdict = if deployment.mode == Some(RolloutMode::Managed) && !deployment.is_deleting {
-            managed::manage(self, &mut metadata, plan)
+            managed::manage(self, &signal, &mut metadata, plan)
         } else {
             unpause(deployment, &mut metadata);
             (!is_known_mode).then(|| {
@@ -98,16 +101,19 @@ impl<'a> Family<'a> {
         if !deployment.is_taken_over() {
             plan.actions.extend(disown_sets(situation.view, deployment));
         }
-        self.plan_hooks(is_known_mode, plan);
+        self.plan_hooks(is_known_mode, &signal, plan);
         let is_marking = is_known_mode && !deployment.is_paused;
         let mark_of = |member: &Member<'a>| {
-            Some((member.node?, (is_marking && member.is_outdated).then_some(Mark::Outdated)))
+            let (node, usual) = (member.node?, (is_marking && member.is_outdated).then_some(Mark::Outdated));
+            Some((node, brake::mark_of(metadata.brake.value.as_deref(), node, !member.is_outdated, usual)))
         };
         set_marks(situation, &deployment.meta.key, &self.members.iter().filter_map(mark_of).collect(), plan);
 
         let updated = self.members.iter().filter(|it| !it.is_outdated && it.is_available).count() as u32;
         let of_machines = self.verdict(updated, &mut plan.timer);
-        let (phase, message) = match failure(situation, &plan.actions).or(verdict) {
+        let hold = signal.hold.clone().filter(|_| of_machines.0 != RolloutPhase::Paused);
+        let halt = signal.hold.filter(|_| signal.is_halted);
+        let (phase, message) = match halt.or_else(|| failure(situation, &plan.actions)).or(verdict).or(hold) {
             Some((RolloutPhase::Rolling, message)) if of_machines.0 == RolloutPhase::Blocked => {
                 (RolloutPhase::Blocked, format!("{} {message}", of_machines.1))
             }
@@ -118,12 +124,12 @@ impl<'a> Family<'a> {
         note_progress(deployment, metadata, progress, plan);
     }
 
-    fn plan_hooks(&self, is_known_mode: bool, plan: &mut Plan) {
+    fn plan_hooks(&self, is_known_mode: bool, signal: &Signal, plan: &mut Plan) {
         let (situation, deployment) = (self.situation, self.deployment);
         // No hook is set before the deployment names this cluster. Otherwise a cluster that lost all of these nodes
         // would leave hooks that davit does not know for its own.
         let has_cluster_id = deployment.metadata.cluster_id.as_deref() == situation.view.cluster_id();
-        let mut written = 0;
+        let (mut written, mut room) = (0, signal.room(self.drains_under_way()));
         for member @ Member { machine, .. } in &self.members {
             if written >= WRITES_AT_ONCE && !machine.is_deleting {
                 continue;
@@ -132,7 +138,7 @@ impl<'a> Family<'a> {
             let action = if !is_known_mode || is_stale {
                 hook::give_back_machine(machine)
             } else if has_cluster_id || machine.is_hooked {
-                hook::plan_hook(situation, &deployment.meta.key, member, &mut plan.timer)
+                hook::plan_hook(situation, &deployment.meta.key, member, signal, &mut room, &mut plan.timer)
             } else {
                 None
             };

@@ -43,6 +43,7 @@ fn clear_annotations(deployment: &MachineDeployment) -> Option<Action> {
     let mut metadata = deployment.metadata.clone();
     unpause(deployment, &mut metadata);
     metadata.progress = None.into();
+    metadata.brake = None.into();
     metadata.cluster_id = None;
     write_metadata(deployment, metadata, format!("hand MachineDeployment {} back", deployment.meta.key))
 }

@@ -4,12 +4,13 @@
 use super::family::Member;
 use crate::{
     cluster::{Machine, Node},
-    disruption::{Record, RolloutOrigin},
+    disruption::{DisruptionAction, Record, RolloutOrigin},
     jobs::{
         Action,
         rollout::{
             Situation,
             action::{MachineChange, RolloutPatch, patch},
+            brake::Signal,
             check_release, create_record,
         },
     },
@@ -39,10 +40,13 @@ pub(crate) fn give_back_machine(machine: &Machine) -> Option<Action> {
 }
 
 /// The Machine's next step: to be hooked, to get its NodeDisruption once it is deleted, or to be let go.
+/// `room` is how many more drains the brake allows.
 pub(super) fn plan_hook(
     situation: Situation<'_>,
     deployment: &Key,
     member: &Member<'_>,
+    signal: &Signal,
+    room: &mut usize,
     timer: &mut Timer,
 ) -> Option<Action> {
     let (view, &Member { machine, node, is_outdated, .. }) = (situation.view, member);
@@ -69,10 +73,22 @@ pub(super) fn plan_hook(
     let name = record_name(machine, node);
     let Some(record) = view.records().named(&name) else {
         let origin = RolloutOrigin { name: deployment.to_string(), scale_down: !is_outdated, version: None };
-        return (!machine.has_other_hook).then(|| create_record(node, name, origin));
+        if machine.has_other_hook {
+            return None;
+        }
+        *room = room.checked_sub(member.is_braked().into())?;
+        return Some(create_record(node, name, origin));
     };
+    // A record that is only queued is made again once the brake allows it.
+    let is_queued =
+        !record.has_started() && !record.has_ended() && !record.spec.cancelled && node.note.is_none();
+    if is_queued && member.is_braked() && signal.hold.is_some() {
+        return Some(DisruptionAction::DeleteRecord { record: record.meta.clone() }.into());
+    }
+    // Cluster API makes the next machine once this one has gone.
+    let is_kept = signal.keeps_drained && member.is_braked();
     // A hook cannot stop a deletion, so a drain that is cancelled is left to Cluster API's own.
-    if record.has_ended() || check_release(situation, node, record, timer).is_ok() {
+    if record.has_ended() || (!is_kept && check_release(situation, node, record, timer).is_ok()) {
         return give_back_machine(machine);
     }
     // A change to a pod outdates no rollout, so a drained node that is still held is checked at each heartbeat.

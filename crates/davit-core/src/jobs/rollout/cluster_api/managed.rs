@@ -14,7 +14,12 @@ use super::{
 use crate::{
     jobs::{
         Plan,
-        rollout::{model::RolloutPhase, planner::Goal, verdict::Verdict},
+        rollout::{
+            brake::Signal,
+            model::RolloutPhase,
+            planner::{Goal, sum},
+            verdict::Verdict,
+        },
     },
     kernel::time::{after, is_future, seconds, whole_millis},
 };
@@ -33,6 +38,7 @@ const ORDER_LIFETIME: SignedDuration = seconds(60);
 /// Changes `metadata` to what the deployment's should be. Returns a verdict, unless that of the machines is enough.
 pub(super) fn manage(
     family: &Family<'_>,
+    signal: &Signal,
     metadata: &mut DeploymentMetadata,
     plan: &mut Plan,
 ) -> Option<Verdict> {
@@ -74,10 +80,13 @@ pub(super) fn manage(
         }
         return of_size;
     };
-    let Some(mut sets) = order::decide(family, state.size.goal(goal), &state, stays, plan) else {
+    let Some(mut sets) =
+        order::decide(family, braked(family, state.size.goal(goal), signal), &state, stays, plan)
+    else {
         return of_size;
     };
-    let hold = order::hold_on_removals(family, &sets, stays, &mut plan.timer);
+    let by_brake = signal.hold.clone().filter(|_| !goal.is_on_delete);
+    let hold = by_brake.or_else(|| order::hold_on_removals(family, &sets, stays, &mut plan.timer));
     if hold.is_some() {
         let mut grows = false;
         for set in &family.sets {
@@ -92,6 +101,15 @@ pub(super) fn manage(
     let seen = view.machines().last_seen().watched_version();
     metadata.state = Some(ManagedState { at: now, seen, sets, ..state }).into();
     hold.or(of_size)
+}
+
+/// The goal within what the brake allows. A deployment that is held still grows with `spec.replicas`, and no more.
+fn braked(family: &Family<'_>, goal: Goal, signal: &Signal) -> Goal {
+    if signal.hold.is_none() {
+        return signal.narrow(goal);
+    }
+    let ordered = sum(family.sets.iter().map(|set| set.size()));
+    Goal { surge: ordered.saturating_sub(goal.replicas).min(goal.surge), unavailable: 0, ..goal }
 }
 
 /// A state from the future comes from a backup, as its order does. davit then takes the deployment over afresh.

@@ -4,12 +4,14 @@
 //!
 //! - `family` gathers the deployment's sets and Machines, and plans their hooks, marks and progress in either mode.
 //! - `hook` holds a deleted Machine until its node is drained, and `drain_rule` applies MachineDrainRules to that drain.
+//! - `braking` asks the brake what may go on.
 //! - `managed` takes the deployment over from Cluster API. `order` then decides the sizes of its sets, with `size` for
 //!   an autoscaler's changes, and `set` and `status` write what Cluster API's own controller would have written.
 //! - `hand_back` undoes all of that.
 //!
 //! `model` has the types. A plan edits a copy of an object, and `davit-api` makes the patch from the two versions.
 
+mod braking;
 mod drain_rule;
 mod family;
 mod hand_back;
@@ -147,6 +149,7 @@ fn wait(situation: Situation<'_>, deployment: &MachineDeployment, missing: &Miss
         }
     }
     let Some((phase, message)) = missing.verdict() else { return };
+    let phase = if deployment.halt().is_some() { RolloutPhase::Halted } else { phase };
     let progress = Progress { phase, message, ..deployment.progress().unwrap_or_default() };
     note_progress(deployment, deployment.metadata.clone(), progress, plan);
 }

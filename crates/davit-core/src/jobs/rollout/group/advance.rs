@@ -17,6 +17,7 @@ use crate::{
         Plan,
         rollout::{
             action::patch,
+            brake::Signal,
             check_release, create_record,
             model::{GroupCallNote, GroupState, Leaver, RolloutPhase},
             planner::{Goal, plan_sizes},
@@ -41,6 +42,7 @@ impl<'a> Roller<'a> {
         &self,
         group: &Group,
         members: &[Member<'a>],
+        signal: &Signal,
         state: &mut GroupState,
         plan: &mut Plan,
     ) -> Verdict {
@@ -52,11 +54,13 @@ impl<'a> Roller<'a> {
         };
         let sets = count(group, members);
         let before = state.leaving.len();
-        self.follow_leavers(group, members, state, plan);
+        self.follow_leavers(group, members, signal, state, plan);
         let mut raise = 0;
-        let is_held_up = self.is_paused() || self.waiting_for(group, members, &mut plan.timer).is_some();
+        let is_held_up = self.is_paused()
+            || signal.hold.is_some()
+            || self.waiting_for(group, members, &mut plan.timer).is_some();
         if state.leaving.len() == before && !is_held_up {
-            let orders = plan_sizes(goal, &sets, 1);
+            let orders = plan_sizes(signal.narrow(goal), &sets, 1);
             raise = orders[1].size.saturating_sub(sets[1].size).min(group.max.saturating_sub(group.desired));
             // A late terminate with no decrement would launch its replacement on top of the surge.
             let may_launch = state
@@ -71,7 +75,8 @@ impl<'a> Roller<'a> {
             let mut zones = Zones::of(group, members);
             for (index, (set, order)) in sets.iter().zip(orders).enumerate() {
                 // Machines that were never launched cannot be taken away, and none goes in their place.
-                let count = set.live.saturating_sub(order.size) as usize;
+                let count =
+                    (set.live.saturating_sub(order.size) as usize).min(signal.room(state.leaving.len()));
                 let victims = self.choose(&mut zones, in_order(members, index == 0), &state.deferred, count);
                 state.leaving.extend(victims.into_iter().filter_map(|victim| self.leaver(victim)));
             }
@@ -81,7 +86,13 @@ impl<'a> Roller<'a> {
             raise = size::taken_by_late_call(state).min(group.max.saturating_sub(group.desired));
         }
         self.note_call(group, members, goal, raise, state, &mut plan.timer);
-        self.with_warnings(group, self.verdict(group, members, goal, sets[1], state, &mut plan.timer))
+        if signal.keeps_drained {
+            state.call.take_if(|call| call.instance.is_some());
+        }
+        let verdict = self.verdict(group, members, goal, sets[1], state, &mut plan.timer);
+        let hold = signal.hold.clone().filter(|_| verdict.0 != RolloutPhase::Paused);
+        let hold = hold.filter(|_| signal.keeps_drained || state.leaving.is_empty());
+        self.with_warnings(group, hold.unwrap_or(verdict))
     }
 
     /// Why nothing new may start, in words that follow "Waiting for".
@@ -117,6 +128,7 @@ impl<'a> Roller<'a> {
         &self,
         group: &Group,
         members: &[Member<'a>],
+        signal: &Signal,
         state: &mut GroupState,
         plan: &mut Plan,
     ) {
@@ -151,6 +163,7 @@ impl<'a> Roller<'a> {
             let is_needed = shortfall > 0
                 && if has_begun { has_lost_room && member.is_ready() } else { member.is_available };
             let is_unwanted = self.is_paused()
+                || signal.hold.is_some()
                 || group.hazard.is_some()
                 || member.obstacle.is_some()
                 || (!member.is_outdated && state.surge == 0)
@@ -163,7 +176,9 @@ impl<'a> Roller<'a> {
             if gives_way && !state.deferred.contains(&member.id) {
                 state.deferred.push(member.id.clone());
             }
-            if is_needed || gives_way || (!has_begun && (is_unwanted || yields)) {
+            // The old machine is the good one, and the pods that fail on the new may need it back.
+            let is_called_off = signal.is_halted && member.is_outdated && member.is_ready();
+            if is_needed || gives_way || is_called_off || (!has_begun && (is_unwanted || yields)) {
                 shortfall -= u32::from(is_needed);
                 return false;
             }

@@ -5,11 +5,13 @@
 //!
 //! - `model` is the snapshot, and `members` joins its instances to their nodes.
 //! - `call` sends or settles the one call that may be open. Nothing new is decided until that is done.
+//! - `braking` asks the brake what may go on.
 //! - `size` tells the owner's size from davit's surge, and from what an autoscaler has taken back.
 //! - `advance` raises the capacity, picks the instances that leave with the help of `zones`, and notes the next call.
 //! - `progress` says what the rollout is waiting for.
 
 mod advance;
+mod braking;
 mod call;
 mod members;
 mod model;
@@ -30,6 +32,7 @@ use zones::Zones;
 use super::{
     Situation,
     action::{GroupCall, RolloutAction},
+    brake::{self, Signal},
     marks::{Mark, Marks},
     model::{GroupState, Leaver, NodeRollout, RolloutPhase},
     node_rollout::wants_group,
@@ -105,8 +108,14 @@ impl<'a> Roller<'a> {
         self.rollout.spec.paused == Some(true) && wants_group(self.rollout, &self.name)
     }
 
-    /// Moves `state` on by one step. Returns the marks that its nodes should have, if that is known.
-    pub fn plan(&self, state: &mut GroupState, plan: &mut Plan) -> Option<Marks<'a>> {
+    /// Moves `state` on by one step. Returns the marks that its nodes should have, if that is known. `others` are
+    /// the rollout's groups before this one, and after it.
+    pub fn plan(
+        &self,
+        state: &mut GroupState,
+        others: [&[GroupState]; 2],
+        plan: &mut Plan,
+    ) -> Option<Marks<'a>> {
         let first_action = plan.actions.len();
         if self.rollout.generation != self.rollout.status.observed_generation {
             size::accept_what_was_taken(state);
@@ -115,7 +124,7 @@ impl<'a> Roller<'a> {
         let group = snapshot.as_ref().and_then(|snapshot| snapshot.group.as_ref());
         let members = group.map(|group| self.members(group, state, &mut plan.timer)).unwrap_or_default();
         let refusal = self.refusal(state);
-        let has_work = !self.is_paused() && refusal.is_none() && members.iter().any(Member::is_old);
+        let has_work = self.has_work(&members, refusal.as_ref());
         let is_busy = has_work || state.is_under_way();
 
         let verdict = match (self.fresh_snapshot(snapshot.clone(), state, is_busy, plan), group) {
@@ -126,12 +135,16 @@ impl<'a> Roller<'a> {
                 Some((RolloutPhase::Refused, "There is no such Auto Scaling group in this region.".into()))
             }
             (Some(snapshot), Some(group)) if state.call.is_some() => {
-                self.follow_leavers(group, &members, state, plan);
+                self.follow_leavers(group, &members, &Signal::default(), state, plan);
                 self.settle_call(&snapshot, group, state, plan)
             }
             (Some(snapshot), Some(group)) => {
                 self.follow_size(group, &members, state);
-                let verdict = self.step(group, &members, refusal, has_work, state, plan);
+                let signal = match refusal {
+                    None => self.review_brake(group, &members, state, others, plan),
+                    Some(_) => Signal::default(),
+                };
+                let verdict = self.step(group, &members, refusal, &signal, state, plan);
                 self.forget_late_calls(&snapshot, state);
                 Some(verdict)
             }
@@ -139,12 +152,20 @@ impl<'a> Roller<'a> {
         if let Some(verdict) = failure(self.situation, &plan.actions[first_action..]).or(verdict) {
             (state.progress.phase, state.progress.message) = verdict;
         }
+        if let Some(halt) = state.brake.as_ref().and_then(|brake| brake.halt.as_ref()) {
+            (state.progress.phase, state.progress.message) = (RolloutPhase::Halted, halt.sentence());
+        }
         let is_rolling = state.is_under_way() || (has_work && state.progress.phase != RolloutPhase::Refused);
         let mark = |member: &Member<'a>| {
             let mark = if member.is_outdated { Mark::Outdated } else { Mark::Shielded };
-            Some((member.node?, is_rolling.then_some(mark)))
+            let (node, usual) = (member.node?, is_rolling.then_some(mark));
+            Some((node, brake::mark_of(state.brake.as_deref(), node, !member.is_outdated, usual)))
         };
         snapshot.is_some().then(|| members.iter().filter_map(mark).collect())
+    }
+
+    fn has_work(&self, members: &[Member<'a>], refusal: Option<&String>) -> bool {
+        !self.is_paused() && refusal.is_none() && members.iter().any(Member::is_old)
     }
 
     /// Brings the stored size and the count of updated machines into line with the snapshot.
@@ -165,10 +186,11 @@ impl<'a> Roller<'a> {
         group: &Group,
         members: &[Member<'a>],
         refusal: Option<String>,
-        has_work: bool,
+        signal: &Signal,
         state: &mut GroupState,
         plan: &mut Plan,
     ) -> Verdict {
+        let has_work = self.has_work(members, refusal.as_ref());
         // The zones are evened once for each rollout, since a zone that has no capacity stays empty whatever davit
         // replaces. A new template begins another rollout, whose replacements may leave them uneven again.
         let is_evening = state.leaving.iter().any(|leaver| state.unbalanced.contains(&leaver.instance));
@@ -188,7 +210,7 @@ impl<'a> Roller<'a> {
         let is_busy = has_work || state.is_under_way();
         state.resized_at = is_busy.then(|| state.resized_at.unwrap_or(whole_millis(self.situation.now)));
         if let Some(why) = refusal.or(group.hazard.as_ref().map(|hazard| format!("It {hazard}."))) {
-            self.follow_leavers(group, members, state, plan);
+            self.follow_leavers(group, members, signal, state, plan);
             self.set_rebalancing(group, state, state.is_under_way() && state.suspended_rebalancing);
             state.resized_at = None;
             (RolloutPhase::Refused, why)
@@ -198,7 +220,7 @@ impl<'a> Roller<'a> {
                 format!("{} AZRebalance.", if is_busy { "Suspending" } else { "Resuming" }),
             )
         } else {
-            self.advance(group, members, state, plan)
+            self.advance(group, members, signal, state, plan)
         }
     }
 

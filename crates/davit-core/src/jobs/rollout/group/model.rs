@@ -16,6 +16,8 @@ pub struct Group {
     pub min: u32,
     /// `MaxSize`, which caps the surge.
     pub max: u32,
+    /// What it launches machines from now. Only a change to this matters.
+    pub revision: String,
     /// Its instances, except those that are on standby, detaching or retained.
     pub instances: Vec<Instance>,
     /// The availability zones that it launches into.

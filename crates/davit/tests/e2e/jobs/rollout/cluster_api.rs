@@ -27,13 +27,13 @@ fn definition(kind: &str) -> String {
         })
 }
 
-struct Machines<'a> {
+pub struct Machines<'a> {
     world: &'a World,
     capi: ClusterApi,
 }
 
 impl<'a> Machines<'a> {
-    async fn install(world: &'a World, management: &Cluster) -> Result<Self> {
+    pub async fn install(world: &'a World, management: &Cluster) -> Result<Self> {
         let kinds = ["Cluster", "MachineDeployment", "MachineSet", "Machine", "MachineDrainRule"];
         let template =
             minimal_definition(INFRASTRUCTURE, "v1", "LabMachineTemplate", "Namespaced").to_string();
@@ -58,13 +58,13 @@ impl<'a> Machines<'a> {
         Ok(Self { world, capi })
     }
 
-    async fn add_template(&self) -> Result<Value> {
+    pub async fn add_template(&self) -> Result<Value> {
         let metadata = json!({"name": "lab", "namespace": self.world.name});
         let template = json!({"apiVersion": format!("{INFRASTRUCTURE}/v1"), "kind": "LabMachineTemplate", "metadata": metadata});
         Ok(self.capi.management.create(&template).await?)
     }
 
-    async fn edit(&self, plural: &str, name: &str, patch: Value) -> Result<()> {
+    pub async fn edit(&self, plural: &str, name: &str, patch: Value) -> Result<()> {
         Ok(self
             .capi
             .management
@@ -73,11 +73,11 @@ impl<'a> Machines<'a> {
             .map(drop)?)
     }
 
-    async fn annotate(&self, annotations: Value) -> Result<()> {
+    pub async fn annotate(&self, annotations: Value) -> Result<()> {
         self.edit("machinedeployments", "workers", json!({"metadata": {"annotations": annotations}})).await
     }
 
-    async fn set_version(&self, version: &str) -> Result<()> {
+    pub async fn set_version(&self, version: &str) -> Result<()> {
         self.edit(
             "machinedeployments",
             "workers",
@@ -105,6 +105,27 @@ impl<'a> Machines<'a> {
         .await
     }
 
+    pub async fn await_hooked(&self, count: usize) -> Result<()> {
+        let hooked = |all: &[Value]| all.iter().filter(|it| annotation(it, HOOK) == "davit").count() == count;
+        self.await_all("machines", "to be hooked", hooked).await.map(drop)
+    }
+
+    /// Does what Cluster API's own controller would with no limits: a new set of one, and the old set emptied.
+    pub async fn roll_by_hand(&self, version: &str) -> Result<()> {
+        self.set_version(version).await?;
+        let old = self.await_all("machinesets", "to be one", |all| all.len() == 1).await?.remove(0);
+        let mut new = old.clone();
+        let (labels, owners) = (&old["metadata"]["labels"], &old["metadata"]["ownerReferences"]);
+        new["metadata"] = json!({"name": "workers-new", "namespace": self.world.name, "labels": labels, "ownerReferences": owners});
+        new["spec"]["replicas"] = 1.into();
+        new["spec"]["template"]["spec"]["version"] = version.into();
+        self.capi.management.create(&new).await?;
+        let has_joined =
+            |all: &[Value]| all.len() == 5 && all.iter().all(|it| it["status"]["nodeRef"].is_object());
+        self.await_all("machines", "to be five", has_joined).await?;
+        self.edit("machinesets", name(&old), json!({"spec": {"replicas": 0}})).await
+    }
+
     async fn await_gone(&self, node: usize) -> Result<()> {
         let is_gone = |all: &[Value]| all.iter().all(|machine| name(machine) != self.world.nodes[node].name);
         self.await_all("machines", "to lose one", is_gone).await.map(drop)
@@ -115,7 +136,7 @@ impl<'a> Machines<'a> {
         Ok(self.await_all("machinedeployments", &format!("to say {words:?}"), says).await?.remove(0))
     }
 
-    async fn await_rolled(&self, version: &str) -> Result<Value> {
+    pub async fn await_rolled(&self, version: &str) -> Result<Value> {
         let is_only =
             |all: &[Value]| all.len() == 1 && all[0]["spec"]["template"]["spec"]["version"] == version;
         let set = self.await_all("machinesets", "to be one", is_only).await?.remove(0);

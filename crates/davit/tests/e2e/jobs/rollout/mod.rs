@@ -1,7 +1,9 @@
 //! `--rollouts`. A rollout is not bounded by a selector, so each of these tests has a cluster to itself.
 
+mod bad_image;
 mod cluster_api;
 pub mod group;
+mod in_place;
 
 use anyhow::{Result, ensure};
 use davit_lab::{

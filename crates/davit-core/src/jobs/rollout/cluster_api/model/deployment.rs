@@ -7,7 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{DeploymentStatus, MachineTemplate, Opaque, OwnerReference, SetSelector, TextMap};
 use crate::{
-    jobs::rollout::{action::TemplateRef, model::Progress},
+    jobs::rollout::{
+        action::TemplateRef,
+        brake::{Brake, Halt},
+        model::Progress,
+    },
     kernel::{Amount, Key, Meta, Name, Selector},
 };
 
@@ -60,6 +64,11 @@ impl MachineDeployment {
         self.metadata.progress.value.clone()
     }
 
+    /// Why its rollout has halted, if it has.
+    pub fn halt(&self) -> Option<&Halt> {
+        self.metadata.brake.value.as_ref()?.halt.as_ref()
+    }
+
     pub(crate) fn cluster_key(&self) -> Key {
         Key::new(self.meta.key.namespace.clone(), self.cluster.clone())
     }
@@ -110,6 +119,8 @@ pub struct DeploymentMetadata {
     pub paused_by: Option<PausedBy>,
     /// What the next leader must know about a managed rollout.
     pub state: Stored<ManagedState>,
+    /// The canary, and any halt.
+    pub brake: Stored<Box<Brake>>,
     /// The progress that `davit status` shows.
     pub progress: Stored<Progress>,
     /// The UID of its cluster's `kube-system`, by which davit still knows the deployment once it has lost every node.

@@ -40,6 +40,8 @@ pub const REVISION_HISTORY_ANNOTATION: &str = "machinedeployment.clusters.x-k8s.
 pub const ROLLOUT_STATE_ANNOTATION: &str = "davit.dev/rollout-state";
 /// On a MachineDeployment: the [`RolloutMode`] that its owner asks for.
 pub const ROLLOUT_MODE_ANNOTATION: &str = "davit.dev/rollout";
+/// On a MachineDeployment: its canary and any halt, as JSON.
+pub const BRAKE_ANNOTATION: &str = "davit.dev/rollout-brake";
 /// On a MachineDeployment: its progress, as JSON.
 pub const ROLLOUT_PROGRESS_ANNOTATION: &str = "davit.dev/rollout-status";
 /// On a MachineDeployment: see [`DeploymentMetadata::cluster_id`].

@@ -2,9 +2,16 @@
 
 use super::*;
 
+/// A managed rollout with no soak, so that a machine that comes up makes room at once.
+fn unsoaked() -> World {
+    let mut world = World::in_mid_rollout(RolloutMode::Managed);
+    world.edit_machine_deployment(|it| it.annotations = [("davit.dev/soak".into(), "0s".into())].into());
+    world
+}
+
 #[test]
 fn an_autoscaler_that_takes_back_machines_that_never_join_costs_no_old_machine() {
-    let mut world = World::in_mid_rollout(RolloutMode::Managed);
+    let mut world = unsoaked();
     assert_eq!([3, 2, 1].map(|replicas| world.scale_to(replicas)), [3, 3, 3]);
     assert!(
         world.rollout_verdict().0 == RolloutPhase::Blocked && world.rollout_verdict().1.contains("fell by 2"),
@@ -30,7 +37,7 @@ fn a_scale_down_that_is_larger_than_the_surge_or_names_a_healthy_machine_is_obey
 fn no_set_shrinks_while_a_kind_is_unknown_and_the_status_names_it() {
     let policies = ("DisruptionPolicies", Observation::Policy(Update::Failed("403".into())));
     for (kind, failure) in failures().into_iter().chain([policies]) {
-        let mut world = World::in_mid_rollout(RolloutMode::Managed);
+        let mut world = unsoaked();
         world.roll();
         world.bring_new_machine_up();
         world.view.observe(failure);
@@ -46,7 +53,7 @@ fn no_set_shrinks_while_a_kind_is_unknown_and_the_status_names_it() {
 
 #[test]
 fn no_machine_is_deleted_whose_drain_a_policy_would_ignore() {
-    let mut world = World::in_mid_rollout(RolloutMode::Managed);
+    let mut world = unsoaked();
     world.put_policy("p", json!({"causes": [{"cause": "Rollout", "action": "Ignore"}]}));
     world.bring_new_machine_up();
     assert_eq!((world.scale_to(3), world.rollout_verdict().0), (3, RolloutPhase::Blocked));
@@ -61,7 +68,7 @@ fn a_state_from_a_backup_or_one_that_cannot_be_read_wedges_nothing() {
         Some(ManagedState { since: at(0), at: at(0), seen: u64::MAX, ..ManagedState::default() }).into(),
         Stored { value: None, is_irregular: true },
     ] {
-        let mut world = World::in_mid_rollout(RolloutMode::Managed);
+        let mut world = unsoaked();
         world.bring_new_machine_up();
         world.edit_machine_deployment(|it| {
             it.metadata.paused_by = Some(PausedBy::Davit);

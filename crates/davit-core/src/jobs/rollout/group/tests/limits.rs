@@ -1,6 +1,7 @@
 //! A rollout keeps its limits, whoever else resizes the group.
 
 use super::*;
+use crate::kernel::Amount;
 
 fn take_back_what_never_joined(rolling: &mut Rolling, step: i64) {
     rolling.take(if step % 3 == 2 { usize::MAX } else { 0 }, |instance| !instance.has_drifted);
@@ -10,6 +11,7 @@ fn take_back_what_never_joined(rolling: &mut Rolling, step: i64) {
 fn capacity_that_an_autoscaler_takes_back_costs_no_more_than_max_unavailable_and_the_rollout_says_so() {
     for (surge, unavailable) in [(1, 0), (2, 0), (0, 1), (1, 1), (2, 2)] {
         let mut rolling = Rolling { joins: false, ..Rolling::new(surge, unavailable) };
+        rolling.edit(|rollout| rollout.spec.brake.canary = Some(Amount::Count(0)));
         rolling.run(120, take_back_what_never_joined);
         assert_eq!(rolling.terminated(), unavailable as usize, "{surge} {unavailable}");
         let Progress { phase, message, replicas, .. } = rolling.progress();
@@ -75,6 +77,7 @@ fn no_node_goes_while_the_group_is_about_to_pick_a_victim_of_its_own() {
 #[test]
 fn a_drain_is_undone_when_the_surge_that_made_room_for_it_is_taken_away() {
     let mut rolling = Rolling::new(1, 0);
+    rolling.edit(|rollout| rollout.spec.brake.canary = Some(Amount::Count(0)));
     rolling.world.put_pdb(pdb("p0", 0));
     rolling.surge();
     rolling.pass(2);
