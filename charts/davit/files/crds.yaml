@@ -1637,23 +1637,32 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Replaces the outdated instances of Auto Scaling groups, for as long as it
-          exists. Needs --rollouts.
+          Replaces the outdated instances of Auto Scaling groups, or works on nodes in
+          place, for as long as it exists. Needs --rollouts.
         properties:
           spec:
-            description: Which groups are kept up to date, and how fast.
+            description: Which nodes are kept up to date, how, and how fast.
             properties:
               after:
                 description: >-
                   From this time on, a node that was created before it is outdated. Set it to now
-                  to replace every node.
+                  to replace every node. With inPlace, it asks for the work once on every node
+                  that is there by then.
                 format: date-time
                 nullable: true
                 type: string
+              canary:
+                description: "How many nodes go at a time until pods have run well on that many: a count, or a percentage rounded up. By default 1. With 0 the rollout starts at its limits, and still halts on harm."
+                nullable: true
+                pattern: ^[0-9]+%?$
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: canary must be a count or a whole percentage, from 0
+                  rule: type(self) != int || self >= 0
               groups:
                 description: >-
                   The names of the Auto Scaling groups. At most 20. Each is rolled by itself,
-                  within the limits.
+                  within the limits. Give either this or inPlace.
                 items:
                   maxLength: 255
                   minLength: 1
@@ -1661,6 +1670,82 @@ spec:
                 maxItems: 20
                 minItems: 1
                 type: array
+              inPlace:
+                description: >-
+                  What is done to each selected node that is due, in place of replacing its
+                  machine.
+                nullable: true
+                properties:
+                  blockingPodSelector:
+                    description: >-
+                      A node does not start while it has a pod that matches any of these selectors,
+                      in kubectl's syntax. At most 16.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                  endTime:
+                    description: Until when. A time before startTime is on the next day. By default 24:00.
+                    maxLength: 16
+                    nullable: true
+                    type: string
+                  job:
+                    description: The Job, for that method.
+                    nullable: true
+                    properties:
+                      cronJob:
+                        description: >-
+                          A suspended CronJob in davit's --job-namespace, whose jobTemplate is run. So
+                          only those who may write CronJobs there decide what runs.
+                        maxLength: 52
+                        minLength: 1
+                        type: string
+                      reboot:
+                        description: The node's agent reboots it once the Job has succeeded.
+                        type: boolean
+                    required:
+                    - cronJob
+                    type: object
+                  method:
+                    description: >-
+                      With Reboot, the node's agent reboots it. With Job, davit runs a Job on it.
+                      With External, another tool acts once the node's Drained condition is true, and a
+                      new boot ID ends that.
+                    enum:
+                    - Reboot
+                    - Job
+                    - External
+                    type: string
+                  onSentinel:
+                    description: >-
+                      A node is also due when its agent sees the reboot sentinel. By default true,
+                      unless the work is a Job with no reboot.
+                    nullable: true
+                    type: boolean
+                  rebootDays:
+                    description: >-
+                      The days on which a node may start, such as Sat or Mon-Fri. By default every
+                      day. A policy's windows bind too.
+                    items:
+                      maxLength: 64
+                      type: string
+                    maxItems: 7
+                    type: array
+                  startTime:
+                    description: From when a node may start on those days, such as "22:00". By default 00:00.
+                    maxLength: 16
+                    nullable: true
+                    type: string
+                  timeZone:
+                    description: The time zone, such as Europe/Berlin. By default UTC.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                required:
+                - method
+                type: object
               maxAge:
                 description: A node that is older than this is outdated. At least 1h.
                 maxLength: 32
@@ -1679,22 +1764,122 @@ spec:
                 - message: maxSurge must be a count or a whole percentage, from 0
                   rule: type(self) != int || self >= 0
               maxUnavailable:
-                description: "How many of its size may be unavailable: a count, or a percentage rounded down. By default 0, or 1 with no surge."
+                description: "How many of its size may be unavailable: a count, or a percentage rounded down. By default 0, or 1 with no surge. With inPlace it is how many nodes go at once: at least 1, and by default 10% rounded up."
                 nullable: true
                 pattern: ^[0-9]+%?$
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: maxUnavailable must be a count or a whole percentage, from 0
                   rule: type(self) != int || self >= 0
+              nodeInterval:
+                description: How long after one node is done the next may start. By default at once.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+              nodeSelector:
+                description: The nodes that inPlace is for. An empty selector is for every node.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: How it relates to the values.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For In and NotIn.
+                          items:
+                            type: string
+                          nullable: true
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    maxItems: 50
+                    nullable: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    nullable: true
+                    type: object
+                type: object
+              nodeTimeout:
+                description: >-
+                  How long a node gets to be Ready with its required conditions, and a Job to
+                  finish. By default the policy's settleTimeout if it has one, and otherwise 15m.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
               paused:
                 description: >-
                   Start nothing more. A drain that has begun is finished, and its machine
-                  terminated.
+                  terminated or worked on.
                 nullable: true
                 type: boolean
-            required:
-            - groups
+              podTimeout:
+                description: >-
+                  How long a pod on an updated node gets to be Ready. By default the policy's
+                  settleTimeout, which is 5m. One that is crashing gets at most 1m.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+              requiredConditions:
+                description: >-
+                  The conditions that an updated node must have besides Ready, such as GPUReady
+                  or KernelDeadlock=False. At most 16.
+                items:
+                  maxLength: 330
+                  minLength: 1
+                  type: string
+                maxItems: 16
+                type: array
+              soak:
+                description: >-
+                  How long pods must run well on the canary before the rollout widens. By default
+                  15s.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                  rule: >-
+                    self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
             type: object
+            x-kubernetes-validations:
+            - message: give either groups, to replace machines, or inPlace
+              rule: has(self.groups) != has(self.inPlace)
+            - message: "inPlace and nodeSelector go together; nodeSelector: {} selects every node"
+              rule: has(self.inPlace) == has(self.nodeSelector)
+            - message: inPlace cannot be added or removed; create another NodeRollout
+              rule: has(self.inPlace) == has(oldSelf.inPlace)
+            - message: maxSurge and maxAge are for groups, and mean nothing with inPlace
+              rule: "!has(self.inPlace) || (!has(self.maxSurge) && !has(self.maxAge))"
+            - message: the method Job and inPlace.job go together
+              rule: "!has(self.inPlace) || (self.inPlace.method == 'Job') == has(self.inPlace.job)"
           status:
             description: How far the rollout has come, and what davit must undo.
             nullable: true
@@ -1705,6 +1890,137 @@ spec:
                 items:
                   description: How far a rollout, or one group of it, has come.
                   properties:
+                    brake:
+                      description: The canary, and any halt.
+                      nullable: true
+                      properties:
+                        accepted:
+                          default: []
+                          description: The nodes whose faults a person has accepted, with davit resume.
+                          items:
+                            type: string
+                          type: array
+                        excused:
+                          default: []
+                          description: "The workloads whose failing pods prove nothing: they were failing before they moved, or a person has accepted them. At most 200."
+                          items:
+                            description: A workload that is not held against the updated nodes.
+                            properties:
+                              ready:
+                                description: >-
+                                  How many Ready pods it had. It counts again once it has more, and none that is
+                                  not Ready. With none, a person has accepted it.
+                                format: int32
+                                nullable: true
+                                type: integer
+                              workload:
+                                default: ""
+                                description: Its kind, namespace and name.
+                                type: string
+                            type: object
+                          type: array
+                        halt:
+                          description: Why the rollout has halted.
+                          nullable: true
+                          properties:
+                            message:
+                              default: ""
+                              description: The first sign of harm, in a sentence.
+                              type: string
+                            nodes:
+                              default: []
+                              description: "The nodes that have failed: the first 50."
+                              items:
+                                description: A node that an update has left unwell.
+                                properties:
+                                  message:
+                                    default: ""
+                                    description: The same, in words that follow the node's name.
+                                    type: string
+                                  node:
+                                    default: ""
+                                    description: The node.
+                                    type: string
+                                  reason:
+                                    default: NotReady
+                                    description: What is wrong.
+                                    enum:
+                                    - NotReady
+                                    - ConditionMissing
+                                    - NotBack
+                                    - WorkFailed
+                                    type: string
+                                  since:
+                                    default: "1970-01-01T00:00:00Z"
+                                    description: Since when.
+                                    format: date-time
+                                    type: string
+                                type: object
+                              type: array
+                            notified:
+                              default: false
+                              description: The webhook has been told, or given up on.
+                              type: boolean
+                            pods:
+                              default: []
+                              description: "The pods that fail on updated nodes and not on old ones: the first 50."
+                              items:
+                                description: A pod that fails on an updated node.
+                                properties:
+                                  node:
+                                    default: ""
+                                    description: The node that it is on.
+                                    type: string
+                                  pod:
+                                    default: ""
+                                    description: The pod, as namespace/name.
+                                    type: string
+                                  since:
+                                    default: "1970-01-01T00:00:00Z"
+                                    description: Since when it has not been Ready.
+                                    format: date-time
+                                    type: string
+                                  workload:
+                                    default: ""
+                                    description: Its workload's kind, namespace and name.
+                                    type: string
+                                type: object
+                              type: array
+                            since:
+                              default: "1970-01-01T00:00:00Z"
+                              description: When it halted.
+                              format: date-time
+                              type: string
+                          type: object
+                        revision:
+                          default: ""
+                          description: >-
+                            A digest of what the nodes are being brought to. Another one ends a halt, and
+                            begins with a canary.
+                          type: string
+                        since:
+                          default: "1970-01-01T00:00:00Z"
+                          description: When this revision's rollout began.
+                          format: date-time
+                          type: string
+                        soakingSince:
+                          description: Since when pods have run well on the canary.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        suspects:
+                          default: []
+                          description: >-
+                            The nodes that repel new pods. They do until davit resume, or until they are
+                            updated again.
+                          items:
+                            type: string
+                          type: array
+                        widened:
+                          default: false
+                          description: The canary has passed, so the rollout goes at its own limits.
+                          type: boolean
+                      type: object
                     call:
                       description: The one call that may be on its way to AWS.
                       nullable: true
@@ -1773,13 +2089,14 @@ spec:
                       type: string
                     phase:
                       default: UpToDate
-                      description: Blocked and Refused need a person.
+                      description: Blocked, Refused and Halted need a person.
                       enum:
                       - UpToDate
                       - Paused
                       - Rolling
                       - Blocked
                       - Refused
+                      - Halted
                       type: string
                     raisedAt:
                       description: When davit raised the desired capacity, unless it has lowered it since.
@@ -1886,6 +2203,221 @@ spec:
                       type: integer
                   type: object
                 type: array
+              inPlace:
+                description: How far the work in place has come.
+                nullable: true
+                properties:
+                  after:
+                    description: The spec.after that is being answered, or last was.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  answered:
+                    default: false
+                    description: Every node has answered it.
+                    type: boolean
+                  askedAt:
+                    description: When that began. A node that has joined since is not due for it.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  brake:
+                    description: The canary, and any halt.
+                    nullable: true
+                    properties:
+                      accepted:
+                        default: []
+                        description: The nodes whose faults a person has accepted, with davit resume.
+                        items:
+                          type: string
+                        type: array
+                      excused:
+                        default: []
+                        description: "The workloads whose failing pods prove nothing: they were failing before they moved, or a person has accepted them. At most 200."
+                        items:
+                          description: A workload that is not held against the updated nodes.
+                          properties:
+                            ready:
+                              description: >-
+                                How many Ready pods it had. It counts again once it has more, and none that is
+                                not Ready. With none, a person has accepted it.
+                              format: int32
+                              nullable: true
+                              type: integer
+                            workload:
+                              default: ""
+                              description: Its kind, namespace and name.
+                              type: string
+                          type: object
+                        type: array
+                      halt:
+                        description: Why the rollout has halted.
+                        nullable: true
+                        properties:
+                          message:
+                            default: ""
+                            description: The first sign of harm, in a sentence.
+                            type: string
+                          nodes:
+                            default: []
+                            description: "The nodes that have failed: the first 50."
+                            items:
+                              description: A node that an update has left unwell.
+                              properties:
+                                message:
+                                  default: ""
+                                  description: The same, in words that follow the node's name.
+                                  type: string
+                                node:
+                                  default: ""
+                                  description: The node.
+                                  type: string
+                                reason:
+                                  default: NotReady
+                                  description: What is wrong.
+                                  enum:
+                                  - NotReady
+                                  - ConditionMissing
+                                  - NotBack
+                                  - WorkFailed
+                                  type: string
+                                since:
+                                  default: "1970-01-01T00:00:00Z"
+                                  description: Since when.
+                                  format: date-time
+                                  type: string
+                              type: object
+                            type: array
+                          notified:
+                            default: false
+                            description: The webhook has been told, or given up on.
+                            type: boolean
+                          pods:
+                            default: []
+                            description: "The pods that fail on updated nodes and not on old ones: the first 50."
+                            items:
+                              description: A pod that fails on an updated node.
+                              properties:
+                                node:
+                                  default: ""
+                                  description: The node that it is on.
+                                  type: string
+                                pod:
+                                  default: ""
+                                  description: The pod, as namespace/name.
+                                  type: string
+                                since:
+                                  default: "1970-01-01T00:00:00Z"
+                                  description: Since when it has not been Ready.
+                                  format: date-time
+                                  type: string
+                                workload:
+                                  default: ""
+                                  description: Its workload's kind, namespace and name.
+                                  type: string
+                              type: object
+                            type: array
+                          since:
+                            default: "1970-01-01T00:00:00Z"
+                            description: When it halted.
+                            format: date-time
+                            type: string
+                        type: object
+                      revision:
+                        default: ""
+                        description: >-
+                          A digest of what the nodes are being brought to. Another one ends a halt, and
+                          begins with a canary.
+                        type: string
+                      since:
+                        default: "1970-01-01T00:00:00Z"
+                        description: When this revision's rollout began.
+                        format: date-time
+                        type: string
+                      soakingSince:
+                        description: Since when pods have run well on the canary.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      suspects:
+                        default: []
+                        description: >-
+                          The nodes that repel new pods. They do until davit resume, or until they are
+                          updated again.
+                        items:
+                          type: string
+                        type: array
+                      widened:
+                        default: false
+                        description: The canary has passed, so the rollout goes at its own limits.
+                        type: boolean
+                    type: object
+                  deferred:
+                    default: []
+                    description: The nodes that could not go, and have lately been put off so that others could.
+                    items:
+                      description: A node that has been put off.
+                      properties:
+                        at:
+                          default: "1970-01-01T00:00:00Z"
+                          description: When it was put off.
+                          format: date-time
+                          type: string
+                        node:
+                          default: ""
+                          description: The Node's name.
+                          type: string
+                      type: object
+                    type: array
+                  nodes:
+                    default: []
+                    description: The nodes that are being drained, worked on or waited for.
+                    items:
+                      description: A node that the rollout has in hand.
+                      properties:
+                        accepted:
+                          default: false
+                          description: >-
+                            A person has let the rollout go on without it. It keeps its slot in the budgets
+                            until it is back.
+                          type: boolean
+                        after:
+                          description: The spec.after that was in force then.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        attempt:
+                          default: 0
+                          description: How often its work has been ordered again, after a halt.
+                          format: int32
+                          type: integer
+                        bootID:
+                          default: ""
+                          description: Its boot ID when it was chosen.
+                          type: string
+                        disruption:
+                          default: ""
+                          description: The name of its NodeDisruption.
+                          type: string
+                        failed:
+                          default: false
+                          description: Its failure is part of the rollout's halt.
+                          type: boolean
+                        node:
+                          default: ""
+                          description: The Node's name.
+                          type: string
+                        sentinel:
+                          default: false
+                          description: Its sentinel had asked for a reboot.
+                          type: boolean
+                        uid:
+                          default: ""
+                          description: Its UID.
+                          type: string
+                      type: object
+                    type: array
+                type: object
               message:
                 default: ""
                 description: What is happening, or what it waits for.
@@ -1897,13 +2429,14 @@ spec:
                 type: integer
               phase:
                 default: UpToDate
-                description: Blocked and Refused need a person.
+                description: Blocked, Refused and Halted need a person.
                 enum:
                 - UpToDate
                 - Paused
                 - Rolling
                 - Blocked
                 - Refused
+                - Halted
                 type: string
               replicas:
                 default: 0
