@@ -15,6 +15,7 @@ mod kinds;
 pub mod notices;
 pub mod notify;
 mod published;
+pub mod reboot;
 pub mod rollout;
 mod situation;
 #[cfg(test)]
@@ -25,7 +26,7 @@ pub mod vpa;
 pub use action::Action;
 pub use changes::Fact;
 pub use kinds::{Observation, Observed};
-pub use situation::{Plan, Settings, Situation, SituationOf, Summary};
+pub use situation::{HaltNotice, Plan, Settings, Situation, SituationOf, Summary};
 pub use view::View;
 
 use self::{

@@ -23,6 +23,8 @@ pub enum Step {
     Unfence,
     /// Writes davit's lifecycle conditions on a Node.
     SetConditions,
+    /// Orders work on a drained node, or answers such an order.
+    Maintain,
     /// Tells a pod, in annotations, why and when it will be stopped.
     Annotate,
     /// Asks the eviction API to remove a pod.
@@ -86,6 +88,7 @@ impl Step {
             Self::DeleteMessage => "delete_message",
             Self::Fence(_) => "fence",
             Self::Unfence => "unfence",
+            Self::Maintain => "note_maintenance",
             Self::SetConditions => "set_conditions",
             Self::Annotate => "annotate_pod",
             Self::Evict => "evict",
@@ -204,6 +207,8 @@ pub enum RolloutStep {
     ChangeGroup,
     /// Suspends or resumes a group's AZRebalance process.
     SetRebalancing,
+    /// Reads a maintenance Job, and creates it if it is missing.
+    RunJob,
 }
 
 impl RolloutStep {
@@ -230,6 +235,7 @@ impl RolloutStep {
             Self::Patch(Patched::Machine) => "update_machine",
             Self::CreateSet => "create_machine_set",
             Self::DeleteSet => "delete_machine_set",
+            Self::RunJob => "run_job",
             Self::DescribeGroup => "read_group",
             Self::ChangeGroup | Self::SetRebalancing => "change_group",
         }
