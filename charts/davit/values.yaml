@@ -104,6 +104,8 @@ resize:
   evictionRateLimit: null
   deferredTimeout: null
   inProgressTimeout: null
+  # How long one pod must be Ready with less memory before the rest of its workload follows. 0s lets all shrink at once.
+  shrinkSoakTime: null
   # Evict only while a webhook renews the Lease vpa-admission-controller, by default in kube-system.
   useAdmissionControllerStatus: null
   admissionLeaseNamespace: null

@@ -64,6 +64,12 @@ groups:
     annotations:
       summary: "{{ $labels.kind }} {{ $labels.workload }} has had no Ready pod for 2 minutes, because of {{ $labels.cause }} of {{ $labels.disrupted_node }}."
       description: Run davit status, and describe the workload's pods to see why they do not start.
+  - alert: DavitShrinkHalted
+    expr: sum by (job) (davit_halted_shrinks{job="davit/davit"}) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A pod was killed for memory after davit lowered it, so the rest of its workload keeps its size.
+      description: Run davit status, which names the pod. Raise the VPA's minAllowed, or try again with davit resume.
   - alert: DavitWorkloadShort
     expr: >-
       time() - min by (job, kind, workload, cause, disrupted_node)

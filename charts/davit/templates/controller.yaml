@@ -99,6 +99,7 @@ spec:
           "eviction-rate-limit" $resize.evictionRateLimit
           "in-place-deferred-timeout" $resize.deferredTimeout
           "in-place-in-progress-timeout" $resize.inProgressTimeout
+          "shrink-soak-time" $resize.shrinkSoakTime
           "use-admission-controller-status" $resize.useAdmissionControllerStatus
           "admission-controller-status-lease-namespace" $resize.admissionLeaseNamespace
           "management-namespace" $management.namespace

@@ -157,6 +157,7 @@ async fn davit_accepts_the_charts_arguments() -> Result<()> {
         .set("resize.enabled", true)
         .set("resize.evictionRateLimit", -1)
         .set("resize.deferredTimeout", "10m")
+        .set("resize.shrinkSoakTime", "30m")
         .set("management.namespace", "prod")
         .set("management.kubeconfigSecret", "management")
         .set("nodeHealth.nodeEvictionRate", 0.5)

@@ -84,7 +84,7 @@ impl Telemetry {
 fn is_logged_when_done(step: Step) -> bool {
     match step {
         Step::Rollout(step) => step.is_news(),
-        Step::Resize(step) => step == ResizeStep::Withdraw,
+        Step::Resize(step) => matches!(step, ResizeStep::Withdraw | ResizeStep::NoteShrink),
         _ => false,
     }
 }

@@ -59,9 +59,9 @@ impl Default for Metrics {
             notify: NotifyMetrics::register(&mut registry),
             agent: AgentMetrics::register(&mut registry),
             view: ViewMetrics::register(&mut registry),
+            resize: ResizeMetrics::register(&mut registry),
             registry,
             health: HealthMetrics::default(),
-            resize: ResizeMetrics::default(),
             recommend: RecommendMetrics::default(),
             guard: GuardMetrics::default(),
         }

@@ -50,8 +50,8 @@ mod view;
 
 pub use action::{Borrowed, DisruptionAction, Grace, NodeChange, Revision, Scaled};
 pub use budget::{
-    ASK_TIME, LastEviction, Ledger, Losses, Placeholder, PoolSnapshot, Slot, Turn, TurnNote, WORKLOAD_LABEL,
-    disruption_of,
+    ASK_TIME, LastEviction, Ledger, Losses, MemoryChange, Placeholder, PoolSnapshot, Shrink, ShrinkKill,
+    Slot, Turn, TurnNote, WORKLOAD_LABEL, disruption_of,
 };
 pub(crate) use budget::{
     collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_stuck, is_withdrawn, outside,

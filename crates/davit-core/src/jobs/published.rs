@@ -150,6 +150,7 @@ fn each_resize_setting(settings: &mut ResizeSettings, fields: &mut Fields) {
         oom_threshold,
         deferred_timeout,
         in_progress_timeout,
+        shrink_soak,
         admission,
         rate,
         burst,
@@ -161,6 +162,7 @@ fn each_resize_setting(settings: &mut ResizeSettings, fields: &mut Fields) {
     fields.one("evict-after-oom-threshold", oom_threshold);
     fields.one("in-place-deferred-timeout", deferred_timeout);
     fields.one("in-place-in-progress-timeout", in_progress_timeout);
+    fields.one("shrink-soak-time", shrink_soak);
     fields.one("admission-controller-status", admission);
     fields.one("eviction-rate-limit", rate);
     fields.one("eviction-rate-burst", burst);
@@ -280,7 +282,7 @@ mod tests {
         "node-health": "assist", "vpa-object-namespace": "shop", "ignored-vpa-object-namespaces": ["lab"],
         "sizing-only": true, "resize": true, "min-replicas": 1, "eviction-tolerance": 0.25,
         "in-recommendation-bounds-eviction-lifetime-threshold": "PT1H", "pod-update-threshold": 0.5,
-        "evict-after-oom-threshold": "PT1M", "in-place-deferred-timeout": "PT2M",
+        "evict-after-oom-threshold": "PT1M", "shrink-soak-time": "PT4M", "in-place-deferred-timeout": "PT2M",
         "in-place-in-progress-timeout": "PT3M", "admission-controller-status": {"lease": "a/b", "timeout": "PT5S"},
         "eviction-rate-limit": 0.0, "eviction-rate-burst": 7, "guard-evictions": true
     }}"#;

@@ -68,6 +68,7 @@ named_variants!(
         EvictedPod,
         EvictionsStopped,
         NoRoomForSize,
+        ShrinkHalted,
         InvalidVPA,
         UnusableTarget,
         UnreadableCheckpoint,

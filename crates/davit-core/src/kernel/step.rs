@@ -265,6 +265,8 @@ pub enum ResizeStep {
     Annotate,
     /// Notes which of a VPA's pods may be disrupted next.
     NoteTurns,
+    /// Notes which of a VPA's pods tries less memory first, and how that has gone.
+    NoteShrink,
     /// Writes a VPA's status.
     SetRecommendation,
     /// Creates or updates a VerticalPodAutoscalerCheckpoint.
@@ -283,6 +285,7 @@ impl ResizeStep {
             Self::Withdraw => "withdraw_resize",
             Self::Annotate => "annotate_pod",
             Self::NoteTurns => "annotate_vpa",
+            Self::NoteShrink => "note_shrink",
             Self::SetRecommendation => "set_recommendation",
             Self::SaveCheckpoint => "save_checkpoint",
             Self::DeleteCheckpoint => "delete_checkpoint",

@@ -97,7 +97,13 @@ impl Snapshot {
 
 /// How many of the pods that VPAs have are at each decision.
 #[derive(Clone, Default, Serialize)]
-pub struct Counts(BTreeMap<Decision, usize>);
+#[serde(transparent)]
+pub struct Counts {
+    pods: BTreeMap<Decision, usize>,
+    /// Why a workload's memory is no longer lowered, for each that a kill has halted.
+    #[serde(skip)]
+    pub halts: Vec<String>,
+}
 
 impl Counts {
     /// Counts by planning every workload in a namespace that has a VPA.
@@ -110,16 +116,25 @@ impl Counts {
             return Ok(counts);
         }
         let snapshot = Snapshot::take(session, vpas, settings).await?;
+        counts.halts = snapshot.view.vpas().last_seen().iter().filter_map(Vpa::halt).collect();
         let pods =
             namespaces.iter().flat_map(|namespace| snapshot.view.pods().last_seen().in_namespace(namespace));
         let workloads = pods.filter_map(Pod::workload).collect();
         let count = |it: PodOutlook<'_>| {
             if it.vpa.is_some() {
-                *counts.0.entry(it.decision).or_default() += 1;
+                *counts.pods.entry(it.decision).or_default() += 1;
             }
         };
         snapshot.decide(session, &workloads, count).await;
         Ok(counts)
+    }
+
+    /// A line for each halt, and then what a person can do.
+    pub fn halt_lines(&self) -> impl Iterator<Item = Phrase> {
+        let advice =
+            "Raise the VPA's minAllowed, or run `davit resume` to let one pod try less memory again.";
+        let halts = self.halts.iter().map(|halt| (Tone::Bad, format!("Halted: {halt}")));
+        halts.chain(self.halts.first().map(|_| (Tone::Warning, advice.into())))
     }
 
     /// The counts in one line, or `None` if no pod has a VPA.
@@ -135,10 +150,10 @@ impl Counts {
             };
             format!("{count} {words}")
         };
-        let is_held = self.0.keys().any(|decision| *decision >= Decision::Wait);
+        let is_held = self.pods.keys().any(|decision| *decision >= Decision::Wait);
         let hint = if is_held { " For a reason, run `davit explain pod/NAME`." } else { "" };
-        let parts: Vec<_> = self.0.iter().map(part).collect();
-        let tone = if self.0.contains_key(&Decision::Blocked) { Tone::Warning } else { Tone::Plain };
+        let parts: Vec<_> = self.pods.iter().map(part).collect();
+        let tone = if self.pods.contains_key(&Decision::Blocked) { Tone::Warning } else { Tone::Plain };
         (!parts.is_empty()).then(|| (tone, format!("Pods under a VPA: {}.{hint}", parts.join(", "))))
     }
 }

@@ -12,6 +12,7 @@ use davit_core::{
 use super::{
     leader::{Controllers, LeaseWatcher, Proof},
     output::{Style, Tone, print},
+    resume_shrinks,
     session::{Session, TIMEOUT, advice},
     words::plain,
 };
@@ -55,8 +56,9 @@ pub async fn run(session: &Session, args: Args) -> Result<()> {
     let Some(mut ledgers) = ledgers(session, &controllers).await? else {
         bail!("You need permission to get and patch davit's ledger, the ConfigMap beside its Lease.");
     };
+    let has_shrinks = resume_shrinks::run(session, &controllers, args.dry_run).await?;
     ledgers.retain(|ledger| ledger.losses.halts().next().is_some());
-    if ledgers.is_empty() {
+    if ledgers.is_empty() && !has_shrinks {
         return print("Nothing is halted.\n");
     }
     for ledger in ledgers {

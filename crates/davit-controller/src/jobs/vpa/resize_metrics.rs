@@ -1,4 +1,4 @@
-//! The metrics of the Vertical Pod Autoscaler's updater, under their own names, and one of davit's.
+//! The metrics of the Vertical Pod Autoscaler's updater, under their own names, and two of davit's.
 //!
 //! See <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/utils/metrics/updater/updater.go>.
 
@@ -77,11 +77,16 @@ pub struct ResizeMetrics {
     counters: [Family<Labels, Counter>; COUNTERS.len()],
     gauges: [Family<Labels, Gauge>; GAUGES.len()],
     decisions: Family<[(&'static str, &'static str); 1], Gauge>,
+    halted_shrinks: Gauge,
     counted: Mutex<BTreeSet<Key>>,
 }
 
-impl Default for ResizeMetrics {
-    fn default() -> Self {
+impl ResizeMetrics {
+    /// The gauge that an alert reads goes in `always_served`, and the rest are served only with `--resize`.
+    pub fn register(always_served: &mut Registry) -> Self {
+        let help =
+            "Workloads whose memory is not lowered, because the pod that went first was killed for memory";
+        let halted_shrinks = always_served.add("halted_shrinks", help, Gauge::default());
         let mut registry = Registry::default();
         let counters = COUNTERS.map(|(name, help, reference)| {
             registry.add_with_reference(
@@ -99,7 +104,7 @@ impl Default for ResizeMetrics {
         let help = "Pods that a VPA has, on the leader. Labels: decision (Keep, Resize, Withdraw, Evict, Wait, Blocked)";
         let reference = help.replacen("Pods", "With --resize, the pods", 1);
         let decisions = registry.add_with_reference("davit_resizes", help, &reference, Family::default());
-        Self { registry, counters, gauges, decisions, counted: Mutex::default() }
+        Self { registry, counters, gauges, decisions, halted_shrinks, counted: Mutex::default() }
     }
 }
 
@@ -115,9 +120,11 @@ impl ResizeMetrics {
     pub fn clear_gauges(&self) {
         self.gauges.iter().for_each(Family::clear);
         self.decisions.clear();
+        self.halted_shrinks.set(0);
     }
 
     pub fn add_counts(&self, counts: &ResizeCounts, sign: i64) {
+        self.halted_shrinks.inc_by(sign * i64::from(counts.is_halted));
         for (gauge, (_, _, has_mode, read)) in self.gauges.iter().zip(GAUGES) {
             gauge.get_or_create(&labels(&counts.vpa, has_mode)).inc_by(sign * read(counts) as i64);
         }

@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::resize_shrink::Shrink;
 use crate::{
     cluster::Size,
     kernel::{Name, Uid},
@@ -19,6 +20,9 @@ pub struct TurnNote {
     /// The last eviction, kept to tell whether evicting changes a pod's size at all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evicted: Option<LastEviction>,
+    /// The lower memory size that one pod tries first, or has tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shrink: Option<Shrink>,
 }
 
 /// Permission to disrupt one pod for a resize.

@@ -47,6 +47,8 @@ pub enum ResizeAction {
         vpa: Meta,
         /// The whole new note.
         note: TurnNote,
+        /// Whether the write is for a trial of less memory. It then gives no turn, and the rate limit lets it by.
+        is_for_shrink: bool,
         /// Words that complete "davit would ...".
         what: String,
     },
@@ -58,6 +60,8 @@ pub enum ResizeAction {
         ledger: Meta,
         /// The notes of all such VPAs, by UID.
         turns: BTreeMap<Uid, TurnNote>,
+        /// As for `NoteTurns`.
+        is_for_shrink: bool,
         /// Words that complete "davit would ...".
         what: String,
     },
@@ -108,9 +112,11 @@ impl ResizeAction {
             Self::Resize { attempt, withdraws: false, .. } => (ResizeStep::Resize, attempt.clone()),
             Self::Resize { attempt, .. } => (ResizeStep::Withdraw, attempt.clone()),
             Self::Annotate { pod, .. } => (ResizeStep::Annotate, pod.uid.clone().into()),
-            Self::NoteTurns { requester, .. } | Self::NoteTurnsInLedger { requester, .. } => {
-                (ResizeStep::NoteTurns, requester.clone())
-            }
+            Self::NoteTurns { requester, is_for_shrink, .. }
+            | Self::NoteTurnsInLedger { requester, is_for_shrink, .. } => (
+                if *is_for_shrink { ResizeStep::NoteShrink } else { ResizeStep::NoteTurns },
+                requester.clone(),
+            ),
             Self::SetRecommendation { vpa, .. } => (ResizeStep::SetRecommendation, vpa.uid.clone().into()),
             Self::SaveCheckpoint { requester, .. } => (ResizeStep::SaveCheckpoint, requester.clone()),
             Self::DeleteCheckpoint { checkpoint } => {

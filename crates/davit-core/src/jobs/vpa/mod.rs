@@ -27,7 +27,8 @@ pub use recommender::RecommendationSummary;
 pub(super) use recommender::plan_vpa;
 pub(crate) use resize::give_back_resizes;
 pub use resize::{
-    AdmissionSettings, Decision, InitialResources, PodOutlook, ResizeCounts, plan_resizes, size_new_pod,
+    AdmissionSettings, Decision, InitialResources, PodOutlook, ResizeCounts, plan_resizes, resume_shrinks,
+    size_new_pod,
 };
 pub use settings::{ResizeSettings, VpaScope, VpaSettings};
 pub use sizing::{Ranges, advise};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::{Amounts, PerResource, Resource},
-    disruption::{Turn, TurnNote},
+    disruption::{Shrink, Turn, TurnNote},
     kernel::{Meta, Name, Quantity, Reference, Uid, named_variants, objects},
 };
 
@@ -110,6 +110,23 @@ impl Vpa {
     pub fn sizes_pods(&self) -> bool {
         let boosts = self.boost.is_some() || self.policies.iter().any(|policy| policy.boost.is_some());
         self.error.is_none() && (self.mode != UpdateMode::Off || boosts)
+    }
+
+    /// The trial of less memory, unless the spec has changed since it was stored.
+    pub(super) fn shrink(&self) -> Option<&Shrink> {
+        self.note.shrink.as_ref().filter(|_| self.note.spec == self.spec_digest)
+    }
+
+    /// Why no pod's memory is lowered, in a sentence, if a kill has halted that.
+    pub fn halt(&self) -> Option<String> {
+        let shrink = self.shrink()?;
+        let kill = shrink.killed.as_ref()?;
+        let change = shrink.containers.get(&kill.container).copied().unwrap_or_default();
+        let (from, to) = (change.from.binary(), change.to.binary());
+        Some(format!(
+            "The memory of {} is not lowered since {}, as pod {} was killed for memory after its container {} went from {from} to {to}.",
+            self.target, kill.at, kill.pod, kill.container
+        ))
     }
 
     /// The turn that keeps a replacement up for the pod.

@@ -38,6 +38,8 @@ pub struct ResizeSettings {
     pub deferred_timeout: SignedDuration,
     /// How long the kubelet may take to apply a resize before it is withdrawn.
     pub in_progress_timeout: SignedDuration,
+    /// How long one pod must run well with less memory before the others follow. Zero lets all go at once.
+    pub shrink_soak: SignedDuration,
     /// The webhook's Lease, and how long a renewal counts. `None` takes the webhook on trust.
     pub admission: Option<(Key, SignedDuration)>,
     /// How many pods may be disrupted in a second, in the whole cluster. 0 is no limit.
@@ -56,6 +58,7 @@ impl Default for ResizeSettings {
             oom_threshold: seconds(600),
             deferred_timeout: seconds(300),
             in_progress_timeout: seconds(3600),
+            shrink_soak: seconds(600),
             admission: Some((Key::new("kube-system", "vpa-admission-controller"), seconds(60))),
             rate: 1.0,
             burst: 1,

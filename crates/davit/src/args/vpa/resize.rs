@@ -36,6 +36,9 @@ pub struct ResizeArgs {
     /// How long the kubelet may take to apply a resize before it is withdrawn
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = cleaned(values::duration))]
     in_place_in_progress_timeout: SignedDuration,
+    /// How long one pod must be Ready with less memory before the rest of its workload follows. 0 lets all shrink at once
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = cleaned(values::duration))]
+    shrink_soak_time: SignedDuration,
     /// Evictions, and resizes that restart a container, a second in the whole cluster. 0 or less is no limit
     #[arg(long, value_name = "RATE", default_value = "1", allow_negative_numbers = true, value_parser = cleaned(rate))]
     eviction_rate_limit: f64,
@@ -57,7 +60,7 @@ pub struct ResizeArgs {
     /// Has no effect, since davit acts on each change
     #[arg(long, value_name = "DURATION", value_parser = cleaned(values::duration))]
     updater_interval: Option<SignedDuration>,
-    /// Has no effect, since a resize that restarts nothing is never held back
+    /// Has no effect, since no disruption budget holds a resize that restarts nothing
     #[arg(long)]
     in_place_skip_disruption_budget: bool,
 }
@@ -86,6 +89,7 @@ impl ResizeArgs {
             oom_threshold: self.evict_after_oom_threshold,
             deferred_timeout: self.in_place_deferred_timeout,
             in_progress_timeout: self.in_place_in_progress_timeout,
+            shrink_soak: self.shrink_soak_time,
             admission: self
                 .use_admission_controller_status
                 .then_some((lease, self.admission_controller_status_lease_timeout)),

@@ -50,7 +50,7 @@ struct Data<'a> {
     disruptions: Vec<Summary>,
     rollouts: &'a [Rollout],
     resizes: &'a Counts,
-    halted: &'a [String],
+    halted: Vec<&'a String>,
     short_workloads: Vec<Short>,
     windows: &'a [windows::Window],
 }
@@ -179,7 +179,7 @@ impl Status {
             rollouts: &self.rollouts,
             windows: &self.windows,
             resizes: &self.resizes,
-            halted: &self.halts,
+            halted: self.halts.iter().chain(&self.resizes.halts).collect(),
             short_workloads: self.shortages.iter().map(Short::of).collect(),
         }
     }
@@ -193,6 +193,7 @@ impl Status {
             || !self.halts.is_empty()
             || self.shortages.iter().any(|shortage| apps::needs_attention(shortage, self.now))
             || self.first_stuck().is_some()
+            || !self.resizes.halts.is_empty()
             || self.rollouts.iter().any(Rollout::needs_attention)
     }
 
@@ -200,6 +201,7 @@ impl Status {
         let mut lines = self.controllers.describe(self.now);
         lines.extend(apps::shortage_lines(&self.shortages, style, self.now));
         lines.extend(self.rollouts.iter().map(Rollout::line).chain(self.resizes.line()));
+        lines.extend(self.resizes.halt_lines());
         lines.extend(self.windows.iter().map(|window| window.line(self.now)));
         let shown = if style.is_wide { usize::MAX } else { HALTS_SHOWN };
         lines.extend(self.halts.iter().take(shown).map(|halt| (Tone::Bad, format!("Halted: {halt}"))));

@@ -101,7 +101,9 @@ impl<'a, 'r> Gates<'a, 'r> {
             timer.require_current(view.policies()).map_err(waiting_for)?;
             timer.require_current(view.ledgers()).map_err(waiting_for)?;
         }
+        // A VPA that evicts only to shrink must still let a shrink be undone.
         let is_asked_for = self.vpa.requirements.is_empty()
+            || case.memory.is_restored
             || meets_requirements(&self.vpa.requirements, &case.current, &case.advice);
         unless(is_asked_for, blocked, || "The change does not meet its VPA's evictionRequirements.".into())?;
         let least = self.vpa.min_replicas.unwrap_or(self.resizer.settings.min_replicas);

@@ -3,7 +3,7 @@
 //! Upstream:
 //! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/admission-controller/resource/pod/recommendation/recommendation_provider.go>
 
-use super::owner;
+use super::{owner, shrink::keep_earlier_memory};
 use crate::{
     cluster::{Demand, Pod, Resource, Role, Size},
     jobs::{
@@ -62,7 +62,11 @@ pub fn size_new_pod(
     let (containers, ranges) = (&pod.sizing.containers, Ranges::of(ranges.in_namespace(namespace)));
     let advised = match vpa.mode {
         UpdateMode::Off => originals.to_vec(),
-        _ => sizes_of(&advise(vpa, &ranges, containers, originals)),
+        _ => {
+            let mut advice = advise(vpa, &ranges, containers, originals);
+            keep_earlier_memory(vpa, pod, &mut advice);
+            sizes_of(&advice)
+        }
     };
     let boosted = with_boost(vpa, &ranges, admission, pod, &advised);
     let demand =

@@ -7,7 +7,7 @@
 //! 3. `turns.rs`: an eviction or a restart needs a turn. It must first get past `gates.rs`, which asks
 //!    `replacement.rs` and `fit.rs` whether a new pod could run, and `batch.rs`.
 //!
-//! `initial_resources.rs` sizes a new pod, for the admission webhook.
+//! `shrink/` has one pod try less memory before the others. `initial_resources.rs` sizes a new pod, for the admission webhook.
 //!
 //! Upstream:
 //! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/updater/logic/updater.go>
@@ -18,6 +18,7 @@ mod gates;
 mod initial_resources;
 mod owner;
 mod replacement;
+mod shrink;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,8 @@ use case::{Case, Next};
 pub use initial_resources::{AdmissionSettings, InitialResources, size_new_pod};
 use owner::{Control, Controls};
 pub(super) use owner::{TargetStanding, read_jobs, target_standing};
+use shrink::Trial;
+pub use shrink::resume_shrinks;
 
 use super::{Situation, action::ResizeAction, model::Vpa, settings::ResizeSettings, sizing::Ranges};
 use crate::{
@@ -37,7 +40,7 @@ use crate::{
     jobs::{Action, Plan, View},
     kernel::{
         Event, EventOptions, EventReason, Meta, NodeName, Reference, ResizeReason, Timer, Unknown, VpaLabels,
-        named_variants,
+        digest, named_variants,
     },
 };
 
@@ -79,6 +82,8 @@ pub struct ResizeCounts {
     pub evictable: usize,
     /// How many are due for a resize in place, whether or not it must wait.
     pub updatable: usize,
+    /// Whether a kill has halted the lowering of their memory.
+    pub is_halted: bool,
 }
 
 /// One workload, and all that its pods' decisions share.
@@ -89,6 +94,8 @@ struct Resizer<'a> {
     /// The workload's pods that run, or are about to.
     pods: Vec<&'a Pod>,
     ranges: Ranges,
+    /// The trial of less memory, if the workload has a VPA.
+    trial: Option<Trial<'a>>,
 }
 
 /// The plan for one workload's pods. Returns what is decided for each, for `davit explain` and `davit status`.
@@ -116,10 +123,16 @@ pub fn plan_resizes<'a>(
     };
     let control = controls.main();
     let ranges = Ranges::of(view.limit_ranges().last_seen().in_namespace(&workload.namespace));
-    let resizer = Resizer { situation, settings, workload, pods, ranges };
+    let trial = control
+        .vpa()
+        .map(|vpa| Trial::of(situation, settings.shrink_soak, workload, vpa, &pods, &mut plan.timer));
+    let resizer = Resizer { situation, settings, workload, pods, ranges, trial };
     let (first_write, first_event) = (plan.actions.len(), plan.events.len());
-    let mut cases: Vec<_> =
-        resizer.pods.iter().map(|pod| Case::of(&resizer, pod, controls.vpa_of(pod))).collect();
+    let mut cases: Vec<_> = resizer
+        .pods
+        .iter()
+        .map(|pod| Case::of(&resizer, pod, controls.vpa_of(pod), &mut plan.timer))
+        .collect();
     // Pods that lack something go first, and then those that are furthest from their target.
     cases.sort_by(|one, other| {
         other.need.grows.cmp(&one.need.grows).then(other.need.difference.total_cmp(&one.need.difference))
@@ -135,7 +148,7 @@ pub fn plan_resizes<'a>(
     if let Some(why) = &unknown {
         plan.timer.awaits_view |= plan.actions.len() > first_write
             || nexts.iter().any(|next| next.decision() != Decision::Keep)
-            || control.vpa().is_some_and(|vpa| !vpa.note.turns.is_empty());
+            || control.vpa().is_some_and(|vpa| !vpa.note.turns.is_empty() || vpa.note.shrink.is_some());
         plan.actions.truncate(first_write);
         plan.events.truncate(first_event);
         // With no list of VPAs, even that a pod has none is not known.
@@ -148,11 +161,25 @@ pub fn plan_resizes<'a>(
         let evictable =
             nexts.iter().filter(|next| matches!(next, Next::Disrupt { evicts: true, .. })).count();
         let resizes = |next: &&Next| {
-            matches!(next, Next::Disrupt { evicts: false, .. } | Next::Done(Decision::Resize, _))
+            matches!(
+                next,
+                Next::Disrupt { evicts: false, .. } | Next::GoFirst { .. } | Next::Done(Decision::Resize, _)
+            )
         };
         let updatable = nexts.iter().filter(resizes).count();
         if unknown.is_none() {
             turns::take(&resizer, vpa, &cases, &mut nexts, plan);
+        }
+        let halt = vpa.halt();
+        let is_halted = halt.is_some();
+        if let Some(message) = halt {
+            plan.events.push(event(
+                situation,
+                ResizeReason::ShrinkHalted,
+                &vpa.meta,
+                digest(&message),
+                message,
+            ));
         }
         let vpa = VpaLabels {
             key: vpa.meta.key.clone(),
@@ -162,7 +189,7 @@ pub fn plan_resizes<'a>(
         for event in &mut plan.events[first_event..] {
             event.options.vpa = Some(vpa.clone());
         }
-        let mut counts = ResizeCounts { vpa, evictable, updatable, ..ResizeCounts::default() };
+        let mut counts = ResizeCounts { vpa, evictable, updatable, is_halted, ..ResizeCounts::default() };
         for (_, next) in cases.iter().zip(&nexts).filter(|(case, _)| case.vpa.is_ok()) {
             counts.pods[next.decision() as usize] += 1;
         }
@@ -206,6 +233,7 @@ pub(crate) fn give_back_resizes(view: &View) -> impl Iterator<Item = Action> {
         requester: vpa.meta.uid.clone().into(),
         vpa: vpa.meta.clone(),
         note: TurnNote::default(),
+        is_for_shrink: false,
         what: format!("clear davit's note on VerticalPodAutoscaler {}", vpa.meta.key),
     };
     let pods =

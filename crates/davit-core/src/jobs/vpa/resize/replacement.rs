@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use super::{Resizer, case::Case};
+use super::{Resizer, case::Case, shrink::keep_earlier_memory};
 use crate::{
     cluster::{Amounts, Demand, Departure, Move, Placement, Placer, Pod, Resource, ResourceQuota, Size},
     disruption::Turn,
@@ -38,7 +38,8 @@ impl<'a> Replacement<'a, '_> {
         let Case { pod, current, .. } = self.case;
         let ranges = &self.resizer.ranges;
         let containers = &pod.sizing.containers;
-        let advice = advise(self.vpa, ranges, containers, &ranges.with_defaults(&self.case.base()));
+        let mut advice = advise(self.vpa, ranges, containers, &ranges.with_defaults(&self.case.base()));
+        keep_earlier_memory(self.vpa, pod, &mut advice);
         let (sizes, count) = (&sizes_of(&advice), 1 + going.len());
         let demand = Demand {
             sizing: &pod.sizing,

@@ -11,6 +11,7 @@ use super::{
     case::{Case, Next},
     event,
     gates::{Gates, Stop, waiting_for},
+    shrink::Update,
     state,
 };
 use crate::{
@@ -30,7 +31,7 @@ use crate::{
 
 /// How long a stored turn may be acted on. An older turn rests on counts that have aged, and is decided again. This
 /// must stay well below `Turn::LIFETIME`, or a call could land after other plans have stopped counting its turn.
-const FRESH: SignedDuration = seconds(15);
+pub(super) const FRESH: SignedDuration = seconds(15);
 /// A write that waits for the rate limit is planned again this often, so that its time stays fresh.
 const REPLAN: SignedDuration = seconds(5);
 /// How long evictions stay stopped once a pod has come back with its old size. After that, one more pod is risked.
@@ -63,9 +64,13 @@ pub(super) fn take<'a>(
     // A target that has come back to the evicted size leaves nothing to learn from the new pods that have it.
     let is_moot = vpa.note.evicted.as_ref().is_some_and(|last| {
         let is_kin = |pod: &Pod| pod.meta.created > last.newest && size_of(pod) == last.size;
-        cases.iter().any(|case| case.vpa.is_ok() && case.is_at_target(&case.current) && is_kin(case.pod))
+        let has_target = |case: &Case<'_, '_>| !case.memory.is_raised && case.is_at_target(&case.current);
+        cases.iter().any(|case| case.vpa.is_ok() && has_target(case) && is_kin(case.pod))
     });
+    let update =
+        resizer.trial.as_ref().and_then(|it| it.update(&resizer.ranges, !cases.is_empty(), &mut plan.timer));
     if !is_moot
+        && update.is_none()
         && !vpa.note.turns.iter().any(|turn| turn.surges)
         && nexts.iter().all(|next| matches!(next, Next::Done(..)))
     {
@@ -104,6 +109,7 @@ pub(super) fn take<'a>(
                 evicted: vpa.note.evicted.clone().filter(|it| {
                     is_same_spec && is_within(it.at, BRAKE_TIME, situation.now, &mut plan.timer)
                 }),
+                shrink: vpa.shrink().cloned(),
             },
             write: None,
         };
@@ -111,6 +117,7 @@ pub(super) fn take<'a>(
         turns.note.evicted = None;
         turns.write = Some(format!("forget the last eviction of VerticalPodAutoscaler {}", vpa.meta.key));
     }
+    let is_for_shrink = turns.note_shrink(update, cases, nexts);
     turns.apply_brake(plan);
     let mut order: Vec<_> = (0..cases.len()).collect();
     order.sort_by_key(|index| held.iter().all(|turn| turn.uid != cases[*index].pod.meta.uid));
@@ -131,41 +138,49 @@ pub(super) fn take<'a>(
     }
     if let Some(what) = turns.write {
         keep_recent(&mut turns.note, used, situation.now);
-        plan.actions.push(store(resizer, vpa, turns.note, what).into());
+        plan.actions.push(store(resizer, vpa, turns.note, is_for_shrink, what).into());
         plan.timer.set(after(situation.now, REPLAN));
     }
 }
 
 /// The write of the note, to the VPA or else to the ledger. Upstream's webhook denies every write to a VPA whose spec
 /// it has come to dislike, though its updater acts on that VPA.
-fn store(resizer: &Resizer<'_>, vpa: &Vpa, note: TurnNote, what: String) -> ResizeAction {
+fn store(
+    resizer: &Resizer<'_>,
+    vpa: &Vpa,
+    note: TurnNote,
+    is_for_shrink: bool,
+    what: String,
+) -> ResizeAction {
     let Situation { view, history, disruption, now, .. } = resizer.situation;
     let requester: CallId = resizer.workload.to_string().into();
-    let is_denied = history
-        .last(Step::Resize(ResizeStep::NoteTurns), &requester)
-        .is_some_and(|it| it.was_refused(Refusal::Denied));
+    let is_denied = [ResizeStep::NoteTurns, ResizeStep::NoteShrink].into_iter().any(|step| {
+        history.last(Step::Resize(step), &requester).is_some_and(|it| it.was_refused(Refusal::Denied))
+    });
     if !(disruption.heeds_policies && (vpa.is_noted_in_ledger || is_denied)) {
-        return ResizeAction::NoteTurns { requester, vpa: vpa.meta.clone(), note, what };
+        return ResizeAction::NoteTurns { requester, vpa: vpa.meta.clone(), note, is_for_shrink, what };
     }
     let blank =
         Ledger { meta: Meta { key: disruption.ledger.clone(), ..Meta::default() }, ..Ledger::default() };
     let ledger = view.ledger().unwrap_or(&blank);
     let mut turns = ledger.turns.clone();
-    turns.retain(|_, note| {
+    turns.retain(|uid, note| {
         let mut times = note.turns.iter().map(|it| it.at).chain(note.evicted.as_ref().map(|it| it.at));
         times.any(|time| is_within(time, BRAKE_TIME, now, &mut Timer::new(now)))
+            || (note.shrink.is_some() && view.vpas().last_seen().iter().any(|vpa| vpa.meta.uid == *uid))
     });
     turns.insert(vpa.meta.uid.clone(), note);
     ResizeAction::NoteTurnsInLedger {
         requester: format!("{requester}, in the ledger").into(),
         ledger: ledger.meta.clone(),
         turns,
+        is_for_shrink,
         what,
     }
 }
 
 /// Whether less than `span` has passed since a stored time. A time in the future counts as long past.
-fn is_within(time: Timestamp, span: SignedDuration, now: Timestamp, timer: &mut Timer) -> bool {
+pub(super) fn is_within(time: Timestamp, span: SignedDuration, now: Timestamp, timer: &mut Timer) -> bool {
     !is_future(time, now) && timer.set(after(time, span)).is_pending()
 }
 
@@ -207,6 +222,24 @@ fn tell_of_evictions(resizer: &Resizer<'_>, vpa: &Vpa, plan: &mut Plan) {
 }
 
 impl<'a> Turns<'a, '_> {
+    /// Moves the trial of less memory on, or else chooses the pod that is resized first. Returns whether it did either.
+    fn note_shrink(&mut self, update: Option<Update>, cases: &[Case<'a, '_>], nexts: &mut [Next]) -> bool {
+        if let Some(Update { shrink, what }) = update {
+            // The trial changes what size a new pod gets, so the last eviction no longer tells whether one is futile.
+            self.note.evicted = None;
+            (self.note.shrink, self.write) = (shrink, Some(what));
+            return true;
+        }
+        let candidates = cases.iter().zip(nexts).filter(|(_, next)| matches!(next, Next::GoFirst { .. }));
+        let Some((case, next)) = candidates.min_by_key(|(case, _)| !case.pod.ready) else { return false };
+        if let Next::GoFirst { why } = next {
+            *next = Next::Done(Decision::Resize, format!("{why} It tries less memory first.").into());
+        }
+        self.note.shrink = case.memory.claim.as_deref().cloned();
+        self.write = Some(format!("resize pod {} first, to try less memory", case.pod.meta.key));
+        true
+    }
+
     /// Stops or resumes evictions, by whether the youngest pod has a new size. The answer is stored, as a scale-down
     /// may take that very pod.
     fn apply_brake(&mut self, plan: &mut Plan) {
@@ -298,7 +331,9 @@ impl<'a> Turns<'a, '_> {
             return Ok(self.ask(case, evicts, true, None, None));
         }
         self.gates.pdb(pod, evicts)?;
-        if held.as_ref().is_none_or(|turn| !is_within(turn.at, FRESH, situation.now, &mut plan.timer)) {
+        let is_stale =
+            held.as_ref().is_none_or(|turn| !is_within(turn.at, FRESH, situation.now, &mut plan.timer));
+        if is_stale || case.claim_for(evicts).is_some() {
             return Ok(self.ask(case, evicts, surges, batch, held.as_ref()));
         }
         if !evicts {
@@ -349,6 +384,9 @@ impl<'a> Turns<'a, '_> {
             let newest = creation_times.filter(|time| !is_future(*time, at)).fold(earlier, Timestamp::max);
             self.note.evicted =
                 Some(LastEviction { uid: uid.clone(), size: size.clone(), at, newest, futile: false });
+        }
+        if let Some(claim) = case.claim_for(evicts) {
+            self.note.shrink = Some(claim.clone());
         }
         self.note.turns.retain(|turn| turn.uid != uid);
         let since = held.map_or(at, |turn| turn.since);

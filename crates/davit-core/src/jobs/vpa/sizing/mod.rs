@@ -41,6 +41,17 @@ pub struct Advice {
     pub size: Size,
 }
 
+impl Advice {
+    /// Advises this memory in place of a lower target, and moves the bounds with it.
+    pub(super) fn raise_memory(&mut self, request: Quantity, limit: Quantity) {
+        if self.target.memory.if_set().is_some_and(|target| target < request) {
+            (self.target.memory, self.lower.memory) = (request, request);
+            self.upper.memory = self.upper.memory.if_set().map_or(Quantity::ZERO, |it| it.max(request));
+            (self.size.requests.memory, self.size.limits.memory) = (request, limit);
+        }
+    }
+}
+
 /// The advice for each container. `sizes` are what the containers have now.
 pub fn advise(vpa: &Vpa, ranges: &Ranges, containers: &[Container], sizes: &[Size]) -> Vec<Advice> {
     let mut advice: Vec<_> = sizes.iter().map(|size| Advice { size: *size, ..Advice::default() }).collect();

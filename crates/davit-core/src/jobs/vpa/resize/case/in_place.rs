@@ -64,6 +64,9 @@ impl Case<'_, '_> {
         if state::restarts(self.pod, &self.current, &self.wanted) {
             return Next::Disrupt { evicts: false, why };
         }
+        if self.must_be_chosen() {
+            return Next::GoFirst { why };
+        }
         plan.actions.push(self.resize());
         done(Decision::Resize, why)
     }

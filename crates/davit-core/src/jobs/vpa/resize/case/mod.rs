@@ -1,15 +1,18 @@
 //! One pod's next step. What the pod shows decides it: a call's outcome can stop an attempt, and never finishes one.
 //!
-//! This file decides whether the pod is due, and `in_place.rs` makes a resize and follows it.
+//! This file decides whether the pod is due, and `in_place.rs` makes a resize and follows it. `memory.rs` holds
+//! back advice that would lower its memory too soon.
 //!
 //! Upstream's rules for which pod is due:
 //! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/updater/priority/update_priority_calculator.go>
 
 mod in_place;
+mod memory;
 
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
+use memory::Memory;
 use serde_json::Value;
 
 use super::{Decision, PodOutlook, Resizer, event, state};
@@ -37,7 +40,7 @@ use crate::{
 
 /// How long an OOM kill makes a pod due. A kill stays in `lastState` for the pod's life. After this long the
 /// recommendation has taken it in, and the container has shown that it can run, or been killed again.
-const KILL_COUNTS_FOR: SignedDuration = seconds(900);
+pub(super) const KILL_COUNTS_FOR: SignedDuration = seconds(900);
 
 /// What one pod needs next.
 pub(super) enum Next {
@@ -45,11 +48,17 @@ pub(super) enum Next {
     Done(Decision, Cow<'static, str>),
     /// The pod needs a turn, for an eviction or for a resize that restarts a container.
     Disrupt { evicts: bool, why: String },
+    /// The pod's resize disrupts nothing, but lowers its memory to a size that no pod has tried.
+    GoFirst { why: String },
 }
 
 impl Next {
     pub fn decision(&self) -> Decision {
         if let Self::Done(decision, _) = self { *decision } else { Decision::Wait }
+    }
+
+    fn is_keep(&self) -> bool {
+        self.decision() == Decision::Keep
     }
 }
 
@@ -74,12 +83,18 @@ pub(super) struct Case<'a, 'r> {
     /// The sizes in `advice`.
     pub wanted: Vec<Size>,
     pub need: Need,
+    pub memory: Memory,
     /// Whether the pod has its start-up boost's annotations.
     is_boosted: bool,
 }
 
 impl<'a, 'r> Case<'a, 'r> {
-    pub fn of(resizer: &'r Resizer<'a>, pod: &'a Pod, vpa: Result<&'a Vpa, String>) -> Self {
+    pub fn of(
+        resizer: &'r Resizer<'a>,
+        pod: &'a Pod,
+        vpa: Result<&'a Vpa, String>,
+        timer: &mut Timer,
+    ) -> Self {
         // Kubernetes resizes no such pod in place, and containers that outgrew it would get a new one refused.
         let vpa = vpa.and_then(|vpa| match pod.sizing.has_pod_resources {
             true => Err("It has pod-level resources, which davit does not size.".into()),
@@ -93,8 +108,19 @@ impl<'a, 'r> Case<'a, 'r> {
             None => base.iter().map(|size| Advice { size: *size, ..Advice::default() }).collect(),
         };
         let wanted = sizes_of(&advice);
-        let mut case = Self { resizer, pod, vpa, current, advice, wanted, need: Need::default(), is_boosted };
+        let mut case = Self {
+            resizer,
+            pod,
+            vpa,
+            current,
+            advice,
+            wanted,
+            need: Need::default(),
+            memory: Memory::default(),
+            is_boosted,
+        };
         case.need = case.need_of(&case.current, false);
+        case.heed_trial(timer);
         case
     }
 
@@ -125,7 +151,7 @@ impl<'a, 'r> Case<'a, 'r> {
     pub fn outlook(self, next: Next) -> PodOutlook<'a> {
         let (decision, reason) = match next {
             Next::Done(decision, reason) => (decision, reason),
-            Next::Disrupt { why, .. } => (Decision::Wait, why.into()),
+            Next::Disrupt { why, .. } | Next::GoFirst { why } => (Decision::Wait, why.into()),
         };
         PodOutlook {
             pod: self.pod,
@@ -141,7 +167,8 @@ impl<'a, 'r> Case<'a, 'r> {
     pub fn judge(&self, plan: &mut Plan) -> Next {
         let situation = self.resizer.situation;
         if self.is_stranded() {
-            return self.decide(plan);
+            let stranded = self.decide(plan);
+            return self.held(&stranded).unwrap_or(stranded);
         }
         let Some(node) = self.node().filter(|node| situation.disruption.selects(node)) else {
             return done(Decision::Keep, "It is on no node that davit looks after.");
@@ -156,10 +183,11 @@ impl<'a, 'r> Case<'a, 'r> {
             return self.follow(open, plan);
         }
         let next = self.decide(plan);
-        if matches!(next.decision(), Decision::Keep) {
-            self.tidy(plan);
+        let held = self.held(&next);
+        if next.is_keep() {
+            self.tidy(held.is_some(), plan);
         }
-        next
+        held.unwrap_or(next)
     }
 
     /// Whether the pod cannot be scheduled, so that only a new pod can get a size that fits. A pod that could land
@@ -206,6 +234,8 @@ impl<'a, 'r> Case<'a, 'r> {
         };
         if self.is_at_target(&self.current) {
             None
+        } else if self.memory.is_restored {
+            Some("It gets its earlier memory back, as less has got a pod killed.".into())
         } else if need.killed_after.is_some_and(|run| run < quick) {
             (need.difference > 0.0).then(|| "A container ran out of memory soon after it started.".into())
         } else if need.outside.is_some() {
@@ -308,7 +338,7 @@ impl<'a, 'r> Case<'a, 'r> {
 
     /// Tells of a resize that has worked, and clears the annotations that are done with. No decision waits for any of
     /// this.
-    fn tidy(&self, plan: &mut Plan) {
+    fn tidy(&self, is_held: bool, plan: &mut Plan) {
         let pod = self.pod;
         let mut annotations = serde_json::Map::new();
         let was_tried = self.attempt(&self.current).is_some();
@@ -328,7 +358,8 @@ impl<'a, 'r> Case<'a, 'r> {
                 annotations.insert("vpaInPlaceUpdated".into(), "true".into());
             }
         }
-        if pod.sizing.note.is_some() {
+        // Pods whose shrinks have failed would otherwise forget that by turns, and try for ever.
+        if pod.sizing.note.as_ref().is_some_and(|note| !is_held || note.failure.is_none()) {
             annotations.insert(RESIZE_ANNOTATION.into(), Value::Null);
         }
         if self.vpa.is_ok() {

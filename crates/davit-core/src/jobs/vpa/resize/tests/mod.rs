@@ -2,6 +2,7 @@
 
 mod in_place;
 mod replacements;
+mod shrinks;
 mod turns;
 
 use std::sync::Arc;
