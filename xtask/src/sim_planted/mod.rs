@@ -9,6 +9,7 @@ mod faults;
 mod guard;
 mod job_fixes;
 mod room;
+mod shrinks;
 
 use std::{collections::BTreeSet, path::PathBuf, process::Command};
 
@@ -63,6 +64,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
         .chain(room::FAULTS)
+        .chain(shrinks::FAULTS)
         .chain(guard::FAULTS)
 }
 

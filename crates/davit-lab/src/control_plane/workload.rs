@@ -79,6 +79,14 @@ impl Workload {
         self.with_container("resources", crate::resize::resources(millicores))
     }
 
+    /// Gives the container this memory request, and twice that as its limit.
+    pub fn with_memory(mut self, mebibytes: u64) -> Self {
+        let resources = &mut self.template["spec"]["containers"][0]["resources"];
+        resources["requests"]["memory"] = format!("{mebibytes}Mi").into();
+        resources["limits"]["memory"] = format!("{}Mi", 2 * mebibytes).into();
+        self
+    }
+
     /// Has the container restart whenever its CPU is resized.
     pub fn restarting_to_resize(self) -> Self {
         self.with_container(

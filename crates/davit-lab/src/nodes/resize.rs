@@ -49,6 +49,26 @@ pub fn recommendation(containers: &[&str], millicores: u64) -> Value {
     json!({"recommendation": {"containerRecommendations": containers.iter().map(one).collect::<Value>()}})
 }
 
+/// A VPA's status for the memory of the container `main`, with bounds a tenth off the target.
+pub fn memory_recommendation(mebibytes: u64) -> Value {
+    let memory = |tenths: u64| json!({"memory": format!("{}Mi", mebibytes * tenths / 10)});
+    let row = json!({"containerName": "main", "target": memory(10), "lowerBound": memory(9), "upperBound": memory(11)});
+    json!({"recommendation": {"containerRecommendations": [row]}})
+}
+
+/// The `lastState` of a container that was killed for memory at this time.
+pub fn killed_for_memory(at: impl Into<Value>) -> Value {
+    let at = at.into();
+    json!({"terminated": {"reason": "OOMKilled", "exitCode": 137, "startedAt": at, "finishedAt": at}})
+}
+
+/// The memory that the pod runs with.
+pub fn actual_mebibytes(pod: &Value) -> u64 {
+    let memory =
+        |status: &Value| status["resources"]["requests"]["memory"].as_str()?.parse::<Quantity>().ok();
+    statuses(pod).filter_map(memory).sum::<Quantity>().in_units_of(1000 << 20)
+}
+
 /// A container's resources with this CPU request, and twice that as the limit.
 pub fn resources(millicores: u64) -> Value {
     json!({"requests": {"cpu": format!("{millicores}m")}, "limits": {"cpu": format!("{}m", 2 * millicores)}})

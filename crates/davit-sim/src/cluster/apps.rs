@@ -39,6 +39,8 @@ pub struct App {
     pub toleration_seconds: Option<u64>,
     /// `None` unless it has a VPA.
     pub restarts_to_resize: Option<bool>,
+    /// The memory that its pods ask for, if they ask for any.
+    pub mebibytes: Option<u64>,
 }
 
 impl App {
@@ -60,6 +62,7 @@ impl App {
             must_not_be_disrupted: false,
             toleration_seconds: None,
             restarts_to_resize: None,
+            mebibytes: None,
         }
     }
 
@@ -86,6 +89,7 @@ impl App {
             must_not_be_disrupted: false,
             toleration_seconds: None,
             restarts_to_resize: None,
+            mebibytes: None,
         }
     }
 
@@ -106,6 +110,9 @@ impl App {
         }
         if let Some(restarts) = self.restarts_to_resize {
             workload = if restarts { workload.restarting_to_resize() } else { workload }.sized(100);
+        }
+        if let Some(mebibytes) = self.mebibytes {
+            workload = workload.with_memory(mebibytes);
         }
         if self.is_large {
             workload = workload.sized(LARGE_MILLICORES).with("nodeSelector", json!({ZONE: large_zone()}));

@@ -152,6 +152,7 @@ fn controller_settings(settings: &Settings) -> jobs::Settings {
     if settings.resize.is_some() {
         own.vpa.resize = Some(ResizeSettings {
             min_replicas: 1,
+            shrink_soak: SignedDuration::from_secs(40),
             deferred_timeout: DEFERRED_TIMEOUT.try_into().expect("a short time"),
             // Nobody renews the Lease of the simulated webhook.
             admission: ResizeSettings::default()

@@ -1,4 +1,6 @@
-//! Scripts about resizes that need a new pod.
+//! Scripts about resizes that need a new pod, or that lower memory.
+
+use davit_lab::resize::actual_mebibytes;
 
 use crate::{
     cluster::{apps::App, world::ClusterStory},
@@ -6,7 +8,7 @@ use crate::{
     jobs::vpa::draws::ResizeSetup,
     scenario::Scenario,
     script::{
-        points::{app_is_surged, app_runs_on},
+        points::{Point, app_is_surged, app_runs_on},
         scripts,
     },
     server::Kind,
@@ -20,6 +22,8 @@ scripts![
     a_second_leader_that_has_yet_to_see_a_turn_leaves_its_surge_alone,
     a_surge_ends_when_its_pod_is_resized_in_place,
     a_resize_waits_behind_a_replacement_that_finds_no_node,
+    a_pod_that_is_killed_after_it_shrinks_gets_its_size_back_and_the_rest_stay,
+    a_second_leader_that_has_yet_to_see_a_pod_shrink_lets_no_other_follow,
 ];
 
 /// An app of 100 millicores with a VPA and its webhook. The checks require `last_target` of every pod in the end.
@@ -135,5 +139,51 @@ fn a_resize_waits_behind_a_replacement_that_finds_no_node() -> Scenario {
         sim.play(9, ClusterStory::Cordon { lifted_after: None }).await;
         sim.end_shortages();
         sim.expect_throughout(60, app_runs_on("web", 0)).await;
+    })
+}
+
+/// Three pods of 1000Mi, which are resized in place.
+fn shrinking() -> Scenario {
+    resizing("InPlace", 100, App { mebibytes: Some(1000), ..App::new("web", &[0, 1, 2]) })
+}
+
+fn pods_with_all_their_memory(count: usize) -> Point {
+    Point::new(format!("{count} pods run with 1000Mi"), move |state| {
+        state.store().all(Kind::Pod).filter(|pod| actual_mebibytes(&pod.value) == 1000).count() == count
+    })
+}
+
+/// The kill comes while no davit runs, and the halt must outlast another crash and several soak times.
+fn a_pod_that_is_killed_after_it_shrinks_gets_its_size_back_and_the_rest_stay() -> Scenario {
+    shrinking().with_steps(async |sim| {
+        sim.until(pods_with_all_their_memory(3)).await;
+        let first = sim.start_davit();
+        sim.node(0).set_memory_target("web", 400);
+        sim.until(pods_with_all_their_memory(2)).await;
+        sim.expect_throughout(10, pods_with_all_their_memory(2)).await;
+        first.crash();
+        sim.node(0).kill_pods_with(400);
+        let second = sim.start_davit();
+        sim.expect_within(25, pods_with_all_their_memory(3)).await;
+        second.crash();
+        sim.start_davit();
+        sim.expect_throughout(150, pods_with_all_their_memory(3)).await;
+    })
+}
+
+/// The second leader reads on the VPA that a pod runs with less memory, and sees no such pod.
+fn a_second_leader_that_has_yet_to_see_a_pod_shrink_lets_no_other_follow() -> Scenario {
+    shrinking().with_settings(|it| it.replicas = 2).with_steps(async |sim| {
+        sim.until(pods_with_all_their_memory(3)).await;
+        let (_, second) = (sim.start_davit(), sim.start_davit());
+        sim.wait(2.0).await;
+        second.on("resize Pod *", Strike::Lose);
+        second.await_new_watch(sim, Kind::Pod).await;
+        second.lose_sight_of(Kind::Pod);
+        sim.node(0).set_memory_target("web", 400);
+        sim.until(pods_with_all_their_memory(2)).await;
+        sim.expect_throughout(30, pods_with_all_their_memory(2)).await;
+        sim.lift_all();
+        sim.expect_within(60, pods_with_all_their_memory(0)).await;
     })
 }

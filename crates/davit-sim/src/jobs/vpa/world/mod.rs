@@ -1,5 +1,6 @@
 //! VerticalPodAutoscalers, and the usage behind them.
 
+mod memory;
 pub mod resizes;
 pub mod usage;
 

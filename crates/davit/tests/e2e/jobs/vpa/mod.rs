@@ -5,6 +5,7 @@ mod eviction;
 mod in_place;
 mod objects;
 mod recommender;
+mod shrink;
 
 use anyhow::{Context, Result, ensure};
 use davit_lab::{
