@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    cluster::REVISION_LABEL,
+    cluster::{Deployment, Owner, REVISION_LABEL, Scale},
     disruption::Shrink,
     jobs::vpa::{AdmissionSettings, give_back_resizes, resume_shrinks, size_new_pod},
     kernel::{Event, EventReason, ResizeReason},
@@ -272,6 +272,89 @@ fn a_killed_replacement_is_evicted_once_for_its_earlier_size() {
         assert_eq!(world.resizes(), NOTHING);
         assert!(world.reason_for("new-new-a").contains(reason), "{}", world.reason_for("new-new-a"));
     }
+}
+
+#[test]
+fn a_resize_that_restarts_goes_first_and_is_undone_in_the_same_way() {
+    let mut world = too_large(UpdateMode::InPlace, "a b c");
+    for name in ["a", "b", "c"] {
+        world.edit_member(name, |pod| sizing(pod).containers[0].restarts_for.memory = true);
+    }
+    assert_eq!(world.apply_resizes(), ["a 400Mi"]);
+    world.kill("a", 100);
+    assert_eq!(world.apply_resizes(), ["a 1000Mi"]);
+}
+
+#[test]
+fn during_a_soak_a_pod_is_evicted_for_more_cpu_and_not_for_less() {
+    for (millis, steps) in [(100, "evict b"), (900, "")] {
+        let mut world = too_large(UpdateMode::Recreate, "a b c");
+        assert_eq!(world.resizes(), ["evict a"]);
+        world.replace("a", 400);
+        world.edit_member("b", |pod| sizing(pod).containers[0].spec.requests.cpu = cpu(millis).cpu);
+        assert_eq!(world.resizes().concat(), steps);
+    }
+}
+
+#[test]
+fn a_halt_is_kept_in_the_ledger_if_a_webhook_denies_every_write_to_the_vpa() {
+    let store = |world: &mut World, action| {
+        let Action::Resize(ResizeAction::NoteTurnsInLedger { turns, .. }) = action else {
+            panic!("{action}")
+        };
+        world.put("davit", "davit-ledger", |meta| Ledger { meta, turns, ..Ledger::default() });
+    };
+    let mut world = soaking();
+    world.kill("a", 100);
+    let denied = world.plan().actions.remove(0);
+    world.finish(&denied, refused(Refusal::Denied));
+    let halt = world.plan().actions.remove(0);
+    store(&mut world, halt);
+    assert_eq!(world.apply_resizes(), ["a 1000Mi"]);
+    let (_, resume) = resume_shrinks(&world.view).remove(0);
+    store(&mut world, resume);
+    assert!(!world.is_halted());
+}
+
+#[test]
+fn a_pod_that_gets_its_replacement_first_keeps_its_turn_until_that_is_killed() {
+    let of_web = |name, memory| Pod {
+        owner: Some(Owner::new("app", "Deployment", "web").into()),
+        labels: [("pod-template-hash", "1")].into_iter().collect(),
+        ..holding(name, memory)
+    };
+    let mut world = sized(UpdateMode::Recreate, [of_web("a", 1000), of_web("b", 1000)]);
+    let web = of_web("a", 0).workload().unwrap();
+    world.subject = Subject::Resize(web.clone());
+    world.edit_vpa(|vpa| vpa.target = web.clone());
+    world.settings.disruption.drain.surges = true;
+    let scale = Scale { value: 2, ..Scale::default() };
+    world.put("app", "web", |meta| Deployment {
+        meta,
+        scale,
+        opts_in: Some(true),
+        is_observed: true,
+        ..Deployment::default()
+    });
+    let replica_set = Workload { parent: Some(web), ..Workload::default() };
+    let (owner, look) = (of_web("a", 0).controller().unwrap(), Arc::new(OwnerSnapshot::Found(replica_set)));
+    world.view.observe(Observation::Cloud(Fact::Owner { owner, look }, world.now));
+    world.recommend_memory(400);
+    let raise = world.resizes();
+    let surging = |world: &World| {
+        let turns = &world.view.vpas().last_seen().iter().next().unwrap().note.turns;
+        turns.iter().filter(|turn| turn.surges).map(|turn| turn.pod.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!((raise.len(), surging(&world)), (1, vec!["a".into()]));
+    let mut replacement = of_web("new", 400);
+    replacement.meta.created = world.now;
+    world.put_pod(replacement);
+    world.resizes();
+    assert!(world.trial().unwrap().running_since.is_some());
+    assert_eq!(surging(&world), ["a"]);
+    world.kill("new", 5);
+    world.resizes();
+    assert!(world.is_halted() && !surging(&world).contains(&"a".into()));
 }
 
 #[test]
