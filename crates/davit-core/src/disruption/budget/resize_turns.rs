@@ -22,7 +22,7 @@ pub struct TurnNote {
     pub evicted: Option<LastEviction>,
     /// The lower memory size that one pod tries first, or has tried.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub shrink: Option<Shrink>,
+    pub shrink: Option<Box<Shrink>>,
 }
 
 /// Permission to disrupt one pod for a resize.

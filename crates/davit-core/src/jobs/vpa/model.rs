@@ -114,7 +114,7 @@ impl Vpa {
 
     /// The trial of less memory, unless the spec has changed since it was stored.
     pub(super) fn shrink(&self) -> Option<&Shrink> {
-        self.note.shrink.as_ref().filter(|_| self.note.spec == self.spec_digest)
+        self.note.shrink.as_deref().filter(|_| self.note.spec == self.spec_digest)
     }
 
     /// Why no pod's memory is lowered, in a sentence, if a kill has halted that.

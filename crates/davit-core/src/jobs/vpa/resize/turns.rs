@@ -109,7 +109,7 @@ pub(super) fn take<'a>(
                 evicted: vpa.note.evicted.clone().filter(|it| {
                     is_same_spec && is_within(it.at, BRAKE_TIME, situation.now, &mut plan.timer)
                 }),
-                shrink: vpa.shrink().cloned(),
+                shrink: vpa.shrink().cloned().map(Box::new),
             },
             write: None,
         };
@@ -227,7 +227,7 @@ impl<'a> Turns<'a, '_> {
         if let Some(Update { shrink, what }) = update {
             // The trial changes what size a new pod gets, so the last eviction no longer tells whether one is futile.
             self.note.evicted = None;
-            (self.note.shrink, self.write) = (shrink, Some(what));
+            (self.note.shrink, self.write) = (shrink.map(Box::new), Some(what));
             return true;
         }
         let candidates = cases.iter().zip(nexts).filter(|(_, next)| matches!(next, Next::GoFirst { .. }));
@@ -235,7 +235,7 @@ impl<'a> Turns<'a, '_> {
         if let Next::GoFirst { why } = next {
             *next = Next::Done(Decision::Resize, format!("{why} It tries less memory first.").into());
         }
-        self.note.shrink = case.memory.claim.as_deref().cloned();
+        self.note.shrink = case.memory.claim.clone();
         self.write = Some(format!("resize pod {} first, to try less memory", case.pod.meta.key));
         true
     }
@@ -386,7 +386,7 @@ impl<'a> Turns<'a, '_> {
                 Some(LastEviction { uid: uid.clone(), size: size.clone(), at, newest, futile: false });
         }
         if let Some(claim) = case.claim_for(evicts) {
-            self.note.shrink = Some(claim.clone());
+            self.note.shrink = Some(claim.clone().into());
         }
         self.note.turns.retain(|turn| turn.uid != uid);
         let since = held.map_or(at, |turn| turn.since);

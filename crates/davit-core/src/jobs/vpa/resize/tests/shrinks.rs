@@ -87,7 +87,7 @@ impl World {
     }
 
     fn trial(&self) -> Option<Shrink> {
-        self.view.vpas().last_seen().iter().next().unwrap().note.shrink.clone()
+        self.view.vpas().last_seen().iter().next().unwrap().note.shrink.as_deref().cloned()
     }
 
     fn is_halted(&self) -> bool {
