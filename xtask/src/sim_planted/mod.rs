@@ -10,6 +10,7 @@ mod gates;
 mod guard;
 mod job_fixes;
 mod room;
+mod shrinks;
 
 use std::{collections::BTreeSet, path::PathBuf, process::Command};
 
@@ -65,6 +66,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
         .chain(faults::FAULTS)
         .chain(room::FAULTS)
         .chain(gates::FAULTS)
+        .chain(shrinks::FAULTS)
         .chain(guard::FAULTS)
 }
 

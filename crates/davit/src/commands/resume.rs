@@ -13,6 +13,7 @@ use super::{
     leader::{Controllers, LeaseWatcher, Proof},
     output::{Style, Tone, print},
     rollouts,
+    resume_shrinks,
     session::{Session, TIMEOUT, advice},
     words::plain,
 };
@@ -60,6 +61,7 @@ pub async fn run(session: &Session, args: Args) -> Result<()> {
     let Some(mut ledgers) = ledgers(session, &controllers).await? else {
         bail!("You need permission to get and patch davit's ledger, the ConfigMap beside its Lease.");
     };
+    let has_shrinks = resume_shrinks::run(session, &controllers, args.dry_run).await?;
     // The pods that halted a rollout are losses too, and would hold it again.
     for ledger in &mut ledgers {
         let lost = ledger.losses.workloads.iter_mut().filter(|lost| lost.short_since.is_some());
@@ -68,7 +70,7 @@ pub async fn run(session: &Session, args: Args) -> Result<()> {
         }
     }
     ledgers.retain(|ledger| ledger.losses.halts().next().is_some());
-    if ledgers.is_empty() && blamed.is_none() {
+    if ledgers.is_empty() && blamed.is_none() && !has_shrinks {
         return print("Nothing is halted.\n");
     }
     for ledger in ledgers {

@@ -3,6 +3,7 @@
 mod in_place;
 mod query_gates;
 mod replacements;
+mod shrinks;
 mod turns;
 
 use std::sync::Arc;
