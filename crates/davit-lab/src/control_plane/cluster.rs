@@ -25,7 +25,7 @@ const KEY: &str = "certs/apiserver.key";
 /// These controllers are enough for Deployments, DaemonSets, autoscalers, PDBs and node failure. The rest only slow
 /// the start.
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,disruption,horizontalpodautoscaling,nodelifecycle,\
-    taint-eviction-controller,podgc,garbagecollector,namespace,serviceaccount";
+    taint-eviction-controller,job,podgc,garbagecollector,namespace,serviceaccount";
 
 /// The optional parts of a [`Cluster`]. By default there is only etcd and the API server.
 #[derive(Clone, Copy, Debug, Default)]

@@ -18,6 +18,8 @@ struct Trial {
     leaving: Vec<usize>,
     has_work: bool,
     brake: Option<Box<Brake>>,
+    /// The ids of the halts that plans have announced.
+    told: Vec<String>,
 }
 
 impl Trial {
@@ -31,6 +33,7 @@ impl Trial {
             leaving: Vec::new(),
             has_work: true,
             brake: None,
+            told: Vec::new(),
         };
         trial.world.put_pod(replica("old", 3));
         trial.at(0);
@@ -53,7 +56,10 @@ impl Trial {
             failures: Vec::new(),
         };
         let situation = jobs::Situation::new(view, history, settings, *now).for_job(&settings.rollout);
-        review(situation, &pool, &self.spec, &mut self.brake, &mut Plan::new(*now))
+        let mut plan = Plan::new(*now);
+        let signal = review(situation, &pool, &self.spec, &mut self.brake, &mut plan);
+        self.told.extend(plan.summary.halt.map(|halt| halt.id));
+        signal
     }
 
     /// A pod that has come to the node just now, and crashes.
@@ -215,6 +221,18 @@ fn a_halt_ends_with_a_new_revision_or_a_persons_word_and_not_otherwise() {
     let mut trial = halted();
     (trial.revision, trial.updated) = ("b", 0);
     assert_eq!((trial.at(61).hold, trial.brake.unwrap().suspects), (None, vec!["n0".into()]));
+}
+
+#[test]
+fn a_halt_is_announced_only_once_it_is_stored() {
+    let mut trial = Trial::new(json!({}));
+    trial.crash("new", 0);
+    let stored = trial.brake.clone();
+    assert!(trial.at(60).is_halted);
+    trial.brake = stored;
+    assert!(trial.at(61).is_halted && trial.told.is_empty());
+    trial.at(62);
+    assert_eq!(trial.told, [format!("r-{}", at(61).as_millisecond())]);
 }
 
 #[test]
