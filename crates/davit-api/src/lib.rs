@@ -21,5 +21,6 @@ mod kernel;
 pub mod request;
 pub mod wire;
 
+pub use disruption::remediation;
 pub use jobs::{guard, vpa::review};
 pub use kernel::{keys, ownership, reply};

@@ -6,6 +6,7 @@ mod policy;
 pub(crate) mod policy_crd;
 pub(crate) mod record;
 pub(crate) mod record_crd;
+pub mod remediation;
 pub(crate) mod request;
 #[cfg(test)]
 mod tests;

@@ -106,9 +106,28 @@ fn rules() -> Vec<(&'static str, Value)> {
             "!has(self.then) || self.then != 'GiveBack'",
             "a node is given back when it recovers, so a repair rule's then is KeepFenced, Replace or Remediate",
         ),
+        (
+            "repair.rules[]",
+            "!has(self.then) || !has(self.steps)",
+            "then and steps exclude each other; make it the last step",
+        ),
+        (
+            "repair.rules[].steps[]",
+            "(self.action == 'Template') == has(self.template)",
+            "the action Template needs a template, and no other action takes one",
+        ),
+        (
+            "repair.rules[].steps[].template.kind",
+            "self.endsWith('Template') && self != 'Template'",
+            "name the template's own kind, which ends in Template",
+        ),
     ];
     let spans = [
         "repair.rules[].after",
+        "repair.rules[].steps[].timeout",
+        "repair.healthyDelay",
+        "repair.stormCooldown",
+        "repair.stormInterval",
         "settleTimeout",
         "budgets[].duration",
         "causes[].leadTime",

@@ -12,7 +12,7 @@ use davit_core::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{ledger::write_ledger, placeholder::create_placeholder, record::record_metadata};
+use super::{ledger::write_ledger, placeholder::create_placeholder, record::record_metadata, remediation};
 use crate::{
     cluster::{owner::read_owner, pod::pods_on},
     kernel::{
@@ -103,6 +103,7 @@ pub(crate) fn of_action(
             }
             Request::patch(path, MERGE_PATCH, object, patch)
         }
+        DisruptionAction::Remediation { template, .. } => remediation::discovery(template),
         DisruptionAction::Hook { .. }
         | DisruptionAction::Remediate { .. }
         | DisruptionAction::ReadPool { .. }

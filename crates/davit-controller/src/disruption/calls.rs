@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use kube::Client;
 use tokio::time::Instant;
 
-use super::owner::read_owner;
+use super::{owner::read_owner, remediation::Remediation};
 use crate::runtime::{
     call::{self, Failure},
     reply::{ApiCall, Reply, fetched, missing, observe},
@@ -25,6 +25,7 @@ pub(crate) fn retry_rule(action: &DisruptionAction) -> RetryRule {
         DisruptionAction::Evict { .. } | DisruptionAction::DeletePod { .. } => RetryRule::Removal,
         DisruptionAction::ReadPool { .. }
         | DisruptionAction::CreatePlaceholder(_)
+        | DisruptionAction::Remediation { .. }
         | DisruptionAction::SetImpact { .. } => RetryRule::Unhurried,
         _ => RetryRule::Usual,
     }
@@ -36,6 +37,10 @@ pub(crate) async fn perform(call: ApiCall<'_>, action: &DisruptionAction, now: T
     let result = match action {
         DisruptionAction::ReadOwner { owner, .. } => {
             read_owner(client, owner, request, timeout).await.map(|fact| vec![Observation::Cloud(fact, now)])
+        }
+        DisruptionAction::Remediation { requester, call, record, node, template } => {
+            let remediation = Remediation { client, timeout, requester, record, node, template };
+            return remediation.perform(*call, request, now).await;
         }
         DisruptionAction::ReadCause { record, node } => read_cause(client, record, node, timeout).await,
         _ => call::send(client, request, timeout).await.and_then(|body| observations(action, &body)),
@@ -95,6 +100,7 @@ fn observations(action: &DisruptionAction, body: &[u8]) -> Result<Vec<Observatio
         | ReadPool { .. }
         | ReplaceMachine { .. }
         | Remediate { .. }
+        | Remediation { .. }
         | Disown { .. }
         | ReadOwner { .. }
         | Announce(_) => Ok(Vec::new()),

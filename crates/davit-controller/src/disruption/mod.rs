@@ -7,6 +7,7 @@ mod disown;
 mod metrics;
 mod owner;
 mod remediate;
+mod remediation;
 mod watches;
 
 pub(crate) use app_metrics::AppGauges;

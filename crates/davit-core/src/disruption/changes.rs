@@ -6,13 +6,14 @@ use jiff::Timestamp;
 
 use super::{
     budget::{Ledger, PoolSnapshot},
+    completion::ladder::RemediationState,
     policy::Policy,
     record::{Hook, HookDescription, Record},
     view::DisruptionView,
 };
 use crate::{
     cluster::{Attachment, Autoscaler, Deployment, Machine, Node, NodeClaim, Pdb, Pod, Service, VolumeClaim},
-    kernel::{ANSWER_LIFETIME, Change, Held, InstanceId, Key, Name, NodeName, Subject},
+    kernel::{ANSWER_LIFETIME, CallId, Change, Held, InstanceId, Key, Name, NodeName, Subject},
 };
 
 impl DisruptionView {
@@ -166,9 +167,15 @@ impl DisruptionView {
         self.pools.put(instance, (pool, asked_at), asked_at, ANSWER_LIFETIME);
     }
 
+    /// Outdates nothing, since the plan that asked is made again when its call ends.
+    pub(crate) fn learn_remediation(&mut self, requester: CallId, state: RemediationState, now: Timestamp) {
+        self.remediations.put(requester, state, now, ANSWER_LIFETIME);
+    }
+
     pub(crate) fn forget_answers(&mut self) {
         self.hooks = Default::default();
         self.pools = Default::default();
+        self.remediations = Default::default();
         self.cluster.forget_answers();
     }
 

@@ -55,9 +55,10 @@ pub use budget::{
 };
 pub(crate) use budget::{
     collect_placeholders, count_queue, gate, grant_slots, is_in_force, is_stuck, is_withdrawn, outside,
-    repair_halt, room,
+    repair_halt, room, storm_hold,
 };
-pub(crate) use completion::{Hold, machine_release, work_order};
+pub use completion::ladder::RemediationState;
+pub(crate) use completion::{Hold, ladder::removal::release_remediations, machine_release, work_order};
 pub(crate) use drain::{
     ANNOTATION_PAUSE, Drain, Replacer, Staying, Surge, departure, has_sought_pods, plan_restore, pod_hold,
     restore_surges, shortage_from_elsewhere,
@@ -73,7 +74,9 @@ pub(crate) use inputs::{
 };
 pub(crate) use node::plan_node;
 pub(crate) use node_records::{plan_instance, plan_record};
-pub use policy::{AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicyStatus, RepairRule, Response};
+pub use policy::{
+    AfterDrain, Holder, HolderReason, Policy, PolicySpec, PolicyStatus, RepairRule, Response, TemplateRef,
+};
 pub use record::{
     Blocker, BlockerReason, Deadline, Disruption, DrainAccount, DrainEnd, DrainOutcome, EvictionOrigin,
     EvictionReason, Exemption, HeldPod, Hook, HookDescription, HookSettings, NoticeOrigin, Phase,

@@ -3,6 +3,7 @@
 use super::{
     action::DisruptionAction,
     budget::gate,
+    completion::ladder::removal::plan_removal,
     events::node_event,
     record::{LifecycleHook, Phase, Record, RecordStatus, Standing, lifecycle, progress},
     situation::{Plan, Situation},
@@ -124,6 +125,7 @@ pub(crate) fn plan_record(
     let (node, phase, message) = match standing {
         Standing::Draining | Standing::Queued => return,
         Standing::Ended => {
+            plan_removal(situation, record, plan);
             lifecycle::collect(situation, record, plan);
             return;
         }

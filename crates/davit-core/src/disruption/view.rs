@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     budget::{Displaced, Ledger, PoolSnapshot, Slot},
+    completion::ladder::RemediationState,
     impact::Tracker,
     inputs::ViewInputs,
     policy::Policy,
@@ -14,7 +15,7 @@ use super::{
 use crate::{
     cluster::{ClusterView, Node},
     kernel::{
-        Availability, Cache, Index, InstanceId, Key, NodeName, Subject, Table, VIEW_AGE_MAX, Watched,
+        Availability, Cache, CallId, Index, InstanceId, Key, NodeName, Subject, Table, VIEW_AGE_MAX, Watched,
         time::after, watched,
     },
 };
@@ -43,6 +44,8 @@ pub struct DisruptionView {
     pub(super) hooks: Cache<(String, String), HookDescription>,
     /// What Auto Scaling has said about each instance's group, and when it was asked.
     pub(super) pools: Cache<InstanceId, (PoolSnapshot, Timestamp)>,
+    /// What a live read found of each remediation, by the step that made it.
+    pub(super) remediations: Cache<CallId, RemediationState>,
 }
 
 impl Deref for DisruptionView {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{health::Power, rollout::GroupSnapshot, view::View};
 use crate::{
     cluster::{Attachment, Machine, Node, NodeLease, OwnerSnapshot, Pdb, Pod},
-    disruption::{Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record},
+    disruption::{Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record, RemediationState},
     kernel::{CallId, Change, InstanceId, Reference},
 };
 
@@ -55,6 +55,13 @@ pub enum Fact {
         owner: Reference,
         /// What was found, or why nothing was.
         look: Arc<OwnerSnapshot>,
+    },
+    /// What a live read found of a medik8s remediation.
+    Remediation {
+        /// The step of a repair that made it.
+        requester: CallId,
+        /// What was found.
+        state: RemediationState,
     },
     /// When the webhook's Lease was last renewed, if there is one.
     Admission(Option<Timestamp>),
@@ -146,6 +153,7 @@ impl View {
             Fact::Tagged { instance, is_tagged } => self.learn_tag(instance, is_tagged, time),
             Fact::Power { instance, power } => self.learn_power(instance, power, time),
             Fact::Pool { instance, pool } => self.shared.learn_pool(instance, pool, time),
+            Fact::Remediation { requester, state } => self.shared.learn_remediation(requester, state, time),
             Fact::Group { requester, look } => self.learn_group(requester, look, time),
             Fact::Hook { hook, look } => {
                 self.outdate_messages(|message| message.notices().iter().any(|notice| notice.hook.is_some()));

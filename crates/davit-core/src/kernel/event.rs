@@ -108,6 +108,16 @@ impl NthReason {
     }
 }
 
+named_variants!(
+    /// What has become of a step of a repair.
+    StepOutcome {
+        #[default]
+        Started,
+        Skipped,
+        Failed
+    }
+);
+
 /// The closed list of the things that davit tells people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventReason {
@@ -153,6 +163,13 @@ pub enum EventReason {
     BackInService,
     /// Too many nodes are unhealthy for repair to go on.
     RepairHalted,
+    /// A step of a repair has begun or ended.
+    RepairStep {
+        /// What the step does.
+        action: &'static str,
+        /// What has become of it.
+        outcome: StepOutcome,
+    },
     /// kube-controller-manager is doing the work that `--node-health=replace` has taken over.
     BuiltInControllerWrites,
     /// A step as aws-node-termination-handler tells it.
@@ -182,6 +199,9 @@ impl Event {
             EventReason::OutOfService => "OutOfService",
             EventReason::BackInService => "BackInService",
             EventReason::RepairHalted => "RepairHalted",
+            EventReason::RepairStep { outcome: StepOutcome::Started, .. } => "RepairStepStarted",
+            EventReason::RepairStep { outcome: StepOutcome::Skipped, .. } => "RepairStepSkipped",
+            EventReason::RepairStep { outcome: StepOutcome::Failed, .. } => "RepairStepFailed",
             EventReason::BuiltInControllerWrites => "BuiltInControllerWrites",
             EventReason::Nth(reason) => reason.as_str(),
             EventReason::Resize(reason) => reason.as_str(),
@@ -209,6 +229,7 @@ impl Event {
                 | EventReason::PodStuckUnready
                 | EventReason::OutOfService
                 | EventReason::RepairHalted
+                | EventReason::RepairStep { outcome: StepOutcome::Skipped | StepOutcome::Failed, .. }
                 | EventReason::BuiltInControllerWrites
         ) || matches!(self.reason, EventReason::Nth(reason) if reason.is_error())
             || matches!(self.reason, EventReason::Resize(reason) if reason > ResizeReason::EvictedPod)

@@ -29,7 +29,7 @@ pub use amount::{Amount, Span};
 pub(crate) use cache::{ANSWER_LIFETIME, Cache};
 pub use cause::Cause;
 pub use digest::digest;
-pub use event::{Event, EventOptions, EventReason, NTH, NthReason, ResizeReason, VpaLabels};
+pub use event::{Event, EventOptions, EventReason, NTH, NthReason, ResizeReason, StepOutcome, VpaLabels};
 pub use history::{Attempt, History, Outcome, Refusal};
 pub use ids::{CallId, InstanceId, MessageId, Name, NodeName, Uid, WorkloadId};
 pub(crate) use index::Index;
@@ -44,7 +44,9 @@ pub(crate) use selector::is_label_key;
 pub use selector::{LabelSelector, Labels, Requirement, Selector};
 pub use share::Share;
 pub(crate) use share::pools;
-pub use step::{ActionKey, FencePart, HealthStep, HookCall, Patched, ResizeStep, RolloutStep, Step};
+pub use step::{
+    ActionKey, FencePart, HealthStep, HookCall, Patched, RemediationCall, ResizeStep, RolloutStep, Step,
+};
 pub use subject::Subject;
 pub(crate) use table::{Availability, Change, Held, watched};
 pub use table::{Stamp, Table, Unknown, Update, Watched};

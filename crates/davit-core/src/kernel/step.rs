@@ -65,6 +65,8 @@ pub enum Step {
     ReplaceMachine,
     /// Asks Cluster API to remediate a Machine.
     Remediate,
+    /// A call about a medik8s remediation.
+    Remediation(RemediationCall),
     /// Reads the owner of some pods.
     ReadOwner,
     /// A call of `--node-health`.
@@ -111,6 +113,10 @@ impl Step {
             Self::Disown => "give_back_fields",
             Self::ReplaceMachine => "replace_machine",
             Self::Remediate => "remediate_machine",
+            Self::Remediation(RemediationCall::Create) => "create_remediation",
+            Self::Remediation(RemediationCall::Read) => "read_remediation",
+            Self::Remediation(RemediationCall::TimeOut) => "time_out_remediation",
+            Self::Remediation(RemediationCall::Delete) => "delete_remediation",
             Self::ReadOwner => "read_owner",
             Self::Health(step) => step.as_str(),
             Self::Rollout(step) => step.as_str(),
@@ -137,6 +143,19 @@ pub enum HookCall {
     Heartbeat,
     /// Lets the machine go on its way.
     Complete,
+}
+
+/// A call about a medik8s remediation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RemediationCall {
+    /// Makes it from its template, unless the record has made it already.
+    Create,
+    /// Reads what its remediator says.
+    Read,
+    /// Tells its remediator that the time is up.
+    TimeOut,
+    /// Deletes it, if it exists.
+    Delete,
 }
 
 /// What one write of a fence carries. A fence is written whole, unless admission has rejected the whole.

@@ -131,6 +131,7 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
         | DisruptionAction::ReadPool { .. }
         | DisruptionAction::Disown { .. }
         | DisruptionAction::Remediate { .. }
+        | DisruptionAction::Remediation { .. }
         | DisruptionAction::ReadOwner { .. }
         | DisruptionAction::ReplaceMachine { .. } => None,
         DisruptionAction::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use crate::{
     cluster::{Maintenance, Node, Readiness},
     disruption::{
-        DisruptionAction, Phase, Record, Standing, fence, gate, lift_marks, progress, restore_surges, room,
-        work_order,
+        DisruptionAction, Phase, Record, Standing, fence, gate, lift_marks, progress, release_remediations,
+        restore_surges, room, work_order,
     },
     jobs::{
         Action, Situation,
@@ -64,6 +64,8 @@ impl Release {
         let (mut actions, mut going) = (Vec::new(), None);
         // Records end first, so that a release which is cut short leaves nothing that a reinstall would resume.
         for record in view.records_of(subject) {
+            // Nobody would be left to tell a remediator to stop, or to lift its taint.
+            actions.extend(release_remediations(situation.shared(), record).into_iter().map(Action::from));
             let (phase, message) =
                 match gate::standing(situation.shared(), record, node, &mut Timer::new(situation.now)) {
                     // Maintenance that is weeks away has made no mark, and a reinstall must still find it.

@@ -1,14 +1,15 @@
 //! Node health's metrics under davit's own names.
 
 use davit_core::kernel::{Event, EventReason};
-use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 
-use crate::runtime::metrics::Registry;
+use crate::runtime::metrics::{Label, Registry};
 
 pub(crate) struct RepairMetrics {
     halted_repairs: Gauge,
     out_of_service: Counter,
     built_in_writes: Counter,
+    steps: Family<[Label; 2], Counter>,
 }
 
 impl RepairMetrics {
@@ -18,6 +19,11 @@ impl RepairMetrics {
                 "halted_repairs",
                 "DisruptionPolicies with too many unhealthy nodes to repair any",
                 Gauge::default(),
+            ),
+            steps: registry.add(
+                "repair_steps",
+                "Steps of repair rules that have begun or ended. Labels: action, outcome (Started, Skipped, Failed)",
+                Family::default(),
             ),
             out_of_service: registry.add(
                 "out_of_service_nodes",
@@ -42,6 +48,10 @@ impl RepairMetrics {
 
     pub fn event_happened(&self, event: &Event) {
         let counter = match event.reason {
+            EventReason::RepairStep { action, outcome } => {
+                self.steps.get_or_create(&[("action", action), ("outcome", outcome.as_str())]).inc();
+                return;
+            }
             EventReason::OutOfService => &self.out_of_service,
             EventReason::BuiltInControllerWrites => &self.built_in_writes,
             _ => return,

@@ -9,14 +9,14 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     budget::{Losses, Placeholder, Slot},
-    policy::PolicyStatus,
+    policy::{PolicyStatus, TemplateRef},
     record::{EvictionOrigin, Hook, RecordSpec, RecordStatus, WorkloadImpact},
 };
 use crate::{
     cluster::{ConditionType, FenceNote, LifecycleCondition, Maintenance, SurgeNote, Taint, Warning},
     kernel::{
         ActionKey, CallId, Cause, Event, FencePart, HookCall, InstanceId, Key, Meta, Name, NodeName,
-        Reference, Step, Uid,
+        Reference, RemediationCall, Step, Uid,
     },
 };
 
@@ -259,6 +259,19 @@ pub enum DisruptionAction {
         /// The Machine that the Node names.
         machine: Key,
     },
+    /// Creates, reads, times out or deletes the medik8s remediation of a node.
+    Remediation {
+        /// Tells this step of a repair from every other.
+        requester: CallId,
+        /// Which of the four calls to make.
+        call: RemediationCall,
+        /// The record that owns the remediation. No other's is touched.
+        record: Meta,
+        /// The node, after which the remediation is named.
+        node: NodeName,
+        /// The template that gives its kind, its namespace and its spec.
+        template: Box<TemplateRef>,
+    },
     /// Reads the size and the selector of something that owns pods.
     ReadOwner {
         /// Tells this attempt from another's attempt at the same owner.
@@ -397,6 +410,7 @@ impl DisruptionAction {
             Self::Disown { object, .. } => (Step::Disown, object.uid.clone().into()),
             Self::ReplaceMachine { node, .. } => (Step::ReplaceMachine, node.uid.clone().into()),
             Self::Remediate { node, .. } => (Step::Remediate, node.uid.clone().into()),
+            Self::Remediation { requester, call, .. } => (Step::Remediation(*call), requester.clone()),
             Self::ReadOwner { requester, .. } => (Step::ReadOwner, requester.clone()),
             Self::SetStatus { record, .. } => (Step::SetStatus, record.uid.clone().into()),
             Self::SetImpact { record, .. } => (Step::SetImpact, record.uid.clone().into()),

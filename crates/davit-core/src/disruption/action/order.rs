@@ -31,6 +31,7 @@ impl DisruptionAction {
             }
 
             Self::DeletePlaceholder { .. }
+            | Self::Remediation { .. }
             | Self::ReadOwner { .. }
             | Self::Disown { .. }
             | Self::Maintain { .. }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{DisruptionAction, Revision};
-use crate::kernel::{FencePart, HookCall};
+use crate::kernel::{FencePart, HookCall, RemediationCall};
 
 /// Completes "davit would ..." and "could not ...".
 impl fmt::Display for DisruptionAction {
@@ -83,6 +83,15 @@ impl fmt::Display for DisruptionAction {
             Self::MarkTarget { pod, .. } => write!(out, "set DisruptionTarget on pod {}", pod.key),
             Self::DeletePod { pod, .. } => write!(out, "delete pod {} past its PodDisruptionBudget", pod.key),
             Self::Remediate { machine, .. } => write!(out, "ask Cluster API to remediate Machine {machine}"),
+            Self::Remediation { call, node, template, .. } => {
+                let verb = match call {
+                    RemediationCall::Create => "create",
+                    RemediationCall::Read => "read",
+                    RemediationCall::TimeOut => "time out",
+                    RemediationCall::Delete => "delete",
+                };
+                write!(out, "{verb} {} {}/{node}", template.made_kind(), template.namespace)
+            }
             Self::ReadOwner { owner, .. } => write!(out, "read {owner}"),
             Self::ReadNode { name, .. } => write!(out, "read node {name}"),
             Self::ReadCause { record, .. } => write!(out, "read NodeDisruption {} and its node", record.key),

@@ -1,7 +1,7 @@
 //! What holds voluntary work, whatever room its budgets have: a paused or invalid policy, a marker on the node, a
 //! requester that cannot be read, or too many unhealthy nodes.
 
-use super::census;
+use super::{census, storm::storm_hold};
 use crate::{
     cluster::{Node, OWN_MARKER, Readiness},
     disruption::{
@@ -21,7 +21,7 @@ const MAX_UNHEALTHY_PERCENT: usize = 20;
 
 impl Rules<'_> {
     /// What stops a voluntary record, in words that follow "Waiting for".
-    pub(super) fn hold_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
+    pub(crate) fn hold_for(&self, record: &Record, timer: &mut Timer) -> Option<(QueueReason, String)> {
         if record.spec.eviction.is_some() {
             return self.hold_for_others();
         }
@@ -87,8 +87,10 @@ fn repair_hold(
     if let Err(unknown) = timer.require_current(situation.view.ledgers()) {
         return Some(unknown.to_string());
     }
-    let why = rules.policies.iter().find_map(|policy| repair_halt(situation, policy, timer))?;
-    Some(format!("the pool to recover, as repair has halted: {why}"))
+    if let Some(why) = rules.policies.iter().find_map(|policy| repair_halt(situation, policy, timer)) {
+        return Some(format!("the pool to recover, as repair has halted: {why}"));
+    }
+    rules.policies.iter().find_map(|policy| storm_hold(situation, policy, rules.node?, timer))
 }
 
 /// Why the policy's repairs are halted, if too much of its pool is unhealthy. So many nodes rarely fail by

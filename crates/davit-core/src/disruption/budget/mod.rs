@@ -37,7 +37,7 @@
 //! | 2 | `InvalidPolicy`, `Paused` | A policy that selects the node is unusable or paused | `holds.rs`: `Rules::hold` |
 //! | 3 | `DoNotDisrupt` | The node has a do-not-disrupt annotation | `holds.rs`: `Rules::hold` |
 //! | 4 | `Ledger` | The rollout that made the record cannot be read | `holds::unknown_requester` |
-//! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy | `holds::repair_hold` |
+//! | 5 | `RepairHalted` | It is a repair, and too much of the pool is unhealthy or has just been | `holds::repair_hold`, `storm.rs` |
 //! | | `Window`, `Deferred` | No window of a policy is open, or not those of the node's pods | `windows::obstacle` |
 //! | 6 | `Retrying` | Its drain was stuck, and its node has just been given back | `stuck::paused_until` |
 //! | 7 | `Halted` | Lost pods or machines are overdue, or the ledger has lost count of them | `losses::obstacle` |
@@ -83,6 +83,7 @@ mod queue;
 mod resize_turns;
 pub(crate) mod room;
 mod slots;
+mod storm;
 mod stuck;
 #[cfg(test)]
 mod tests;
@@ -98,4 +99,5 @@ pub use losses::{Losses, PoolSnapshot};
 pub(crate) use queue::{collect_placeholders, count_queue, grant_slots};
 pub use resize_turns::{LastEviction, Turn, TurnNote};
 pub use room::{ASK_TIME, Placeholder, WORKLOAD_LABEL};
+pub(crate) use storm::storm_hold;
 pub(crate) use stuck::is_stuck;

@@ -7,13 +7,14 @@ use super::{
     holds::repair_halt,
     limit::{Limit, is_in_force},
     losses::Losses,
+    storm,
 };
 use crate::{
     cluster::Node,
     disruption::{
         Plan, Situation,
         action::DisruptionAction,
-        policy::{BudgetStatus, Policy, PolicyCondition, PolicyStatus},
+        policy::{BudgetStatus, Policy, PolicyCondition, PolicyStatus, StormStatus},
         record::Record,
     },
     kernel::{Timer, WeeklyWindow, time::whole_seconds},
@@ -50,11 +51,14 @@ pub(crate) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
         if let Some(window) = &window {
             plan.timer.set(window.end);
         }
+        let halt = repair_halt(situation, policy, &mut plan.timer);
+        let storm = if halt.is_some() { None } else { storm::review(situation, policy, &mut plan.timer) };
         let status = PolicyStatus {
             window_open: window.map(|_| next_window_at.is_none()),
             next_window_at,
             observed_generation: Some(policy.generation),
-            conditions: Some(conditions(situation, policy, &mut plan.timer)),
+            conditions: Some(conditions(situation, policy, halt, storm.as_ref())),
+            storm,
             nodes: Some(count(pool.len())),
             down: Some(count(holders.len())),
             queued: Some(count(census.queue.iter().filter(is_waiting).count())),
@@ -70,7 +74,12 @@ pub(crate) fn report(situation: Situation<'_>, census: &Census<'_>, plan: &mut P
     }
 }
 
-fn conditions(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> Vec<PolicyCondition> {
+fn conditions(
+    situation: Situation<'_>,
+    policy: &Policy,
+    halt: Option<String>,
+    storm: Option<&StormStatus>,
+) -> Vec<PolicyCondition> {
     let condition = |kind: &str, holds: bool, reason: &str, message: String| {
         let status = if holds { "True" } else { "False" };
         let stored =
@@ -90,15 +99,17 @@ fn conditions(situation: Situation<'_>, policy: &Policy, timer: &mut Timer) -> V
             condition("Valid", false, "Invalid", format!("{error}. Voluntary work on its nodes waits."))
         }
     };
-    if policy.spec.repair.is_none() {
-        return vec![valid];
-    }
-    let halted = match repair_halt(situation, policy, timer) {
+    let Some(repair) = &policy.spec.repair else { return vec![valid] };
+    let halted = match (halt, storm) {
         _ if !situation.jobs.repairs_nodes => {
             condition("RepairHalted", true, "Off", "davit runs without --node-health.".into())
         }
-        Some(why) => condition("RepairHalted", true, "TooManyUnhealthy", format!("{why}.")),
-        None => condition("RepairHalted", false, "WithinLimit", String::new()),
+        (Some(why), _) => condition("RepairHalted", true, storm::HALTED, format!("{why}.")),
+        (None, Some(storm)) => {
+            let (reason, message) = storm::describe(situation, repair, storm);
+            condition("RepairHalted", false, reason, message)
+        }
+        (None, None) => condition("RepairHalted", false, "WithinLimit", String::new()),
     };
     vec![valid, halted]
 }

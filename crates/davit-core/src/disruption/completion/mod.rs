@@ -2,15 +2,18 @@
 //!
 //! [`plan_completion`] completes lifecycle hooks (`lifecycle_hook.rs`), has the machine replaced where a policy says
 //! so, and deletes Karpenter's NodeClaim. Each of these ends a machine, so each first asks `machine_release.rs`.
-//! So does `work_order.rs`, through which a job has a drained node rebooted.
+//! So does `work_order.rs`, through which a job has a drained node rebooted, and `ladder/`, which tries the steps of
+//! a repair rule in turn.
 //! A node is given back by the end of its record, which `record/lifecycle.rs` decides.
 
+pub(crate) mod ladder;
 mod lifecycle_hook;
 pub(crate) mod machine_release;
 #[cfg(test)]
 mod tests;
 pub(crate) mod work_order;
 
+use ladder::Ladder;
 pub(crate) use machine_release::Hold;
 
 use super::{
@@ -41,6 +44,13 @@ pub(super) fn plan_completion(
     for hook in records.iter().filter_map(|record| LifecycleHook::of(situation, record)) {
         hook.plan(is_drained, &inputs.pod_rules, plan);
     }
+    for record in records {
+        if let Some(ladder) =
+            Ladder::of(situation, node, disruption, record, &inputs.pod_rules, &mut plan.timer)
+        {
+            ladder.climb(plan);
+        }
+    }
     if is_drained {
         replace(situation, node, disruption, &inputs.pod_rules, plan);
         release_to_evictor(situation, node, disruption, inputs, plan);
@@ -62,7 +72,9 @@ fn replace(
     if is_done {
         return;
     }
-    let wanted = disruption.records.iter().filter(|record| situation.evicts_for(record)).find_map(|record| {
+    let may_replace =
+        |record: &&&Record| situation.evicts_for(record) && !ladder::is_recovering(record, node);
+    let wanted = disruption.records.iter().filter(may_replace).find_map(|record| {
         let action = replacement_call(node, rules.then_for(record))?;
         machine_release::check(situation, node, record, pod_rules, &mut plan.timer).is_ok().then_some(action)
     });
@@ -132,6 +144,23 @@ pub(crate) fn report(
     pod_rules: &PodRules,
     status: &mut RecordStatus,
 ) {
+    report_then(situation, node, disruption, record, pod_rules, status);
+    if let Some(ladder) =
+        Ladder::of(situation, node, disruption, record, pod_rules, &mut Timer::new(situation.now))
+    {
+        ladder.report(status);
+    }
+}
+
+/// Says whether the node is kept, given back or replaced, and how far that has come.
+fn report_then(
+    situation: Situation<'_>,
+    node: &Node,
+    disruption: &Disruption<'_>,
+    record: &Record,
+    pod_rules: &PodRules,
+    status: &mut RecordStatus,
+) {
     let (rules, cause) = (Rules::of(situation, Some(node)), record.spec.cause);
     // What the record says is all that shows a machine to be owed, so unknown policies do not replace it with a default.
     let stored = if situation.view.policies().known().is_err() { status.then } else { None };
@@ -166,6 +195,7 @@ pub(crate) fn report(
             " It cannot be remediated: the Node names no Machine.".into()
         }
         _ if !situation.evicts_for(record) => " It is not replaced, as it was only fenced.".into(),
+        _ if ladder::is_recovering(record, node) => return,
         _ if is_kept(&rules, &disruption.records) => {
             " It is not replaced while a Manual record is live.".into()
         }

@@ -4,11 +4,14 @@
 //! merges the policies that select one node.
 
 mod model;
+mod repair_steps;
 mod spec;
 mod window;
 
 pub use model::{NodeBudget, Policy};
+pub(crate) use repair_steps::step_timeout;
+pub use repair_steps::{RepairAction, RepairStep, TemplateRef};
 pub use spec::{
     AfterDrain, BudgetStatus, CauseRule, DaemonSetRule, DrainRules, EvictionRules, Holder, HolderReason,
-    PodRule, PolicyCondition, PolicySpec, PolicyStatus, RepairRule, Response,
+    PodRule, PolicyCondition, PolicySpec, PolicyStatus, Repair, RepairRule, Response, StormStatus,
 };

@@ -1,6 +1,7 @@
 //! A `DisruptionPolicy`, checked and ready for use.
 
 use super::{
+    repair_steps::check_steps,
     spec::{BudgetCause, BudgetSpec, PolicySpec, PolicyStatus, WindowSpec},
     window::Window,
 };
@@ -60,6 +61,9 @@ impl Policy {
         }
         if let Some(share) = spec.repair.as_ref().and_then(|repair| repair.max_unhealthy.as_ref()) {
             check_amount("repair.maxUnhealthy", share)?;
+        }
+        for (index, rule) in spec.repair.iter().flat_map(|repair| &repair.rules).enumerate() {
+            check_steps(rule).map_err(|error| format!("repair.rules[{index}].{error}"))?;
         }
         let budgets = spec.budgets.iter().flatten().enumerate().map(|(index, budget)| {
             NodeBudget::new(budget).map_err(|error| format!("budgets[{index}].{error}"))
@@ -122,7 +126,15 @@ fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
     let evictions = spec.evictions.iter().flat_map(|rules| {
         [("evictions.maxHold", &rules.max_hold), ("evictions.undoAfter", &rules.undo_after)]
     });
-    let all = drain.chain(causes).chain(evictions).chain([("settleTimeout", &spec.settle_timeout)]);
+    let repair = spec.repair.iter().flat_map(|repair| {
+        [
+            ("repair.healthyDelay", &repair.healthy_delay),
+            ("repair.stormCooldown", &repair.storm_cooldown),
+            ("repair.stormInterval", &repair.storm_interval),
+        ]
+    });
+    let all =
+        drain.chain(causes).chain(evictions).chain(repair).chain([("settleTimeout", &spec.settle_timeout)]);
     let repairs =
         spec.repair.iter().flat_map(|repair| &repair.rules).map(|rule| ("repair.rules[].after", &rule.after));
     all.filter_map(|(field, span)| Some((field, span.as_ref()?))).chain(repairs)

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::repair_steps::RepairStep;
 use crate::{
     cluster::ConditionStatus,
     kernel::{Amount, Cause, LabelSelector, Name, NodeName, Span, named_variants},
@@ -73,6 +74,15 @@ pub struct Repair {
     pub rules: Vec<RepairRule>,
     /// Repair halts while more of the pool than this is not Ready or matches a rule: a count, or a percentage rounded up. By default 20%.
     pub max_unhealthy: Option<Amount>,
+    /// How often repair may reboot one node in 24 hours. After that, a Reboot step is skipped. By default 2.
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub max_reboots: Option<u32>,
+    /// How long a node must stay well before it is given back, once a rule's steps have begun. By default 2m.
+    pub healthy_delay: Option<Span>,
+    /// How long after a halt has ended repair still does nothing. By default 5m.
+    pub storm_cooldown: Option<Span>,
+    /// After that cool-down, the time between one node's repair and the next, until none waits. 0s starts them all at once. By default 1m.
+    pub storm_interval: Option<Span>,
 }
 
 /// A Node condition that makes a node unhealthy, once it has lasted.
@@ -87,6 +97,9 @@ pub struct RepairRule {
     pub after: Span,
     /// What follows the drain. By default what causes says for Unhealthy.
     pub then: Option<AfterDrain>,
+    /// In place of then, what to try in turn after the drain, until the node recovers. If all fail, it stays fenced. At most 8.
+    #[schemars(length(min = 1, max = 8))]
+    pub steps: Option<Vec<RepairStep>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -197,6 +210,20 @@ pub struct PolicyStatus {
     pub holders: Option<Vec<Holder>>,
     /// Each budget, or each value of one that has per. The 200 fullest.
     pub budgets: Option<Vec<BudgetStatus>>,
+    /// How far repair has started again since it last halted. It goes once no node waits for its turn.
+    pub storm: Option<StormStatus>,
+}
+
+/// The cool-down after a storm of unhealthy nodes, and the turns that follow it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StormStatus {
+    /// When the halt ended. repair.stormCooldown counts from then.
+    pub ended_at: Timestamp,
+    /// The unhealthy nodes that have had their turn, and may be repaired.
+    pub turns: Vec<NodeName>,
+    /// When the last of them got it. repair.stormInterval counts from then.
+    pub last_turn_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,6 @@
 //! Step 1: whether a record is live, what it asks for, and by when. Read the files in this order:
 //!
-//! 1. `model.rs`, `spec.rs`, `status.rs` and `workloads.rs` are the NodeDisruption itself.
+//! 1. `model.rs`, `spec.rs`, `status.rs`, `repair_status.rs` and `workloads.rs` are the NodeDisruption itself.
 //! 2. `lifecycle.rs` decides a record's `Standing`: waiting to be pinned to a Node, only noted, scheduled, due or
 //!    over. It asks `came_back.rs` whether the machine has returned, and `recovery.rs` whether a repair is over.
 //! 3. `rules.rs` merges the policies and the flags into what is done for the record's cause.
@@ -22,7 +22,8 @@ pub(crate) mod hook;
 pub(super) mod lifecycle;
 mod model;
 pub(crate) mod progress;
-mod recovery;
+pub(super) mod recovery;
+mod repair_status;
 mod rules;
 mod spec;
 mod status;
@@ -44,6 +45,7 @@ pub(crate) use lifecycle::Standing;
 pub use model::Record;
 pub(crate) use progress::{LISTED_PODS_MAX, status};
 pub(crate) use recovery::{matching_since, rules_in};
+pub use repair_status::{RepairStatus, StepStatus};
 pub(crate) use rules::{Rules, is_kept};
 pub use spec::{Hook, NoticeOrigin, RecordSpec, RepairOrigin, RolloutOrigin};
 pub use status::{

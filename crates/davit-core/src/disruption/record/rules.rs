@@ -9,7 +9,7 @@ use crate::{
     cluster::Node,
     disruption::{
         Situation,
-        policy::{AfterDrain, CauseRule, DrainRules, EvictionRules, Policy, PolicySpec, Response},
+        policy::{AfterDrain, CauseRule, DrainRules, EvictionRules, Policy, PolicySpec, Repair, Response},
     },
     kernel::{Cause, time::seconds},
 };
@@ -54,6 +54,10 @@ impl<'a> Rules<'a> {
         self.pick(|spec| setting(spec.drain.as_ref()?))
     }
 
+    pub(crate) fn for_repair<T>(&self, setting: impl Fn(&Repair) -> Option<T>) -> Option<T> {
+        self.pick(|spec| setting(spec.repair.as_ref()?))
+    }
+
     pub(crate) fn for_evictions<T>(&self, setting: impl Fn(&EvictionRules) -> Option<T>) -> Option<T> {
         self.pick(|spec| setting(spec.evictions.as_ref()?))
     }
@@ -90,8 +94,12 @@ impl<'a> Rules<'a> {
         if record.spec.rollout.is_some() {
             return AfterDrain::KeepFenced;
         }
+        // A ladder ends a machine only once that step is stored.
+        if let Some((_, step)) = record.status.repair.as_ref().and_then(|repair| repair.current()) {
+            return step.action.as_then().unwrap_or(AfterDrain::KeepFenced);
+        }
         recovery::rule_of(self, record)
-            .and_then(|rule| rule.then)
+            .and_then(|rule| if rule.steps.is_some() { Some(AfterDrain::KeepFenced) } else { rule.then })
             .unwrap_or_else(|| self.then(record.spec.cause))
     }
 

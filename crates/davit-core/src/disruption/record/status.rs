@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{drain_account::DrainAccount, workloads::WorkloadImpact};
+use super::{drain_account::DrainAccount, repair_status::RepairStatus, workloads::WorkloadImpact};
 use crate::{
     disruption::policy::{AfterDrain, Holder},
     kernel::{NodeName, Uid, named_variants},
@@ -60,6 +60,9 @@ pub struct RecordStatus {
     pub emptied_at: Option<Timestamp>,
     /// What follows, once the node is Drained.
     pub then: Option<AfterDrain>,
+    /// How far the steps of the record's repair rule have come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Box<RepairStatus>>,
     /// When the machine's Auto Scaling group agreed to replace it, or Cluster API was asked to.
     pub replaced_at: Option<Timestamp>,
     /// When the node was Drained.

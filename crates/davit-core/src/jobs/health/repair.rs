@@ -6,7 +6,7 @@ use crate::{
     cluster::Node,
     disruption::{
         DisruptionAction, Plan, Record, RecordSpec, RepairOrigin, RepairRule, Rules, Situation,
-        matching_since, node_event, repair_halt, rules_in,
+        matching_since, node_event, repair_halt, rules_in, storm_hold,
     },
     kernel::{
         Cause, EventReason, Name, Subject, Timer, digest,
@@ -41,21 +41,22 @@ pub(crate) fn plan_repairs(situation: Situation<'_>, plan: &mut Plan) -> usize {
         if is_in_other_hands(situation, node) || view.records().named(&name).is_some() {
             continue;
         }
-        match halted.iter().find(|(policy, _)| policy.selector.matches(&node.labels)) {
-            None => plan.actions.push(create(node, rule, name)),
-            Some((_, why)) => {
-                let message = format!("Not repairing node {}, as repair has halted: {why}.", node.name());
-                let cause = Some(Cause::Unhealthy);
-                plan.events.push(node_event(
-                    situation,
-                    node,
-                    EventReason::RepairHalted,
-                    cause,
-                    message,
-                    digest(&name),
-                ));
-            }
-        }
+        let halt = halted.iter().find(|(policy, _)| policy.selector.matches(&node.labels));
+        let (why, dedup_key) = if let Some((_, why)) = halt {
+            (format!("repair has halted: {why}"), digest(&name))
+        } else if let Some(what) = Rules::of(situation, Some(node))
+            .policies
+            .iter()
+            .find_map(|policy| storm_hold(situation, policy, node, &mut plan.timer))
+        {
+            (format!("it waits for {what}"), digest(&format!("{name}/storm")))
+        } else {
+            plan.actions.push(create(node, rule, name));
+            continue;
+        };
+        let (message, cause) =
+            (format!("Not repairing node {}, as {why}.", node.name()), Some(Cause::Unhealthy));
+        plan.events.push(node_event(situation, node, EventReason::RepairHalted, cause, message, dedup_key));
     }
     halted.len()
 }

@@ -79,7 +79,7 @@ fn remedy(queue: &Queueing, record: &Record, node: Option<&Node>) -> String {
             "Give davit the permission, or correct the object, that the message names. Its log and /readyz say more.".into()
         }
         QueueReason::RepairHalted => {
-            "Find what the unhealthy nodes have in common, and mend that. Or raise repair.maxUnhealthy in the DisruptionPolicy.".into()
+            "Find what the unhealthy nodes have in common, and mend that. Or raise repair.maxUnhealthy in the DisruptionPolicy. After a storm, repair.stormCooldown and repair.stormInterval set the wait.".into()
         }
         QueueReason::NoRoom => format!(
             "Add a node that the pod can run on, or free room on one, and the drain starts by itself. To leave the pod Pending instead, run `davit drain {name} --ignore-room`."

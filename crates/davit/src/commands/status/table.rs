@@ -86,7 +86,7 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
             QueueReason::InvalidPolicy => "an invalid DisruptionPolicy".into(),
             QueueReason::DoNotDisrupt => "the node must not be disrupted".into(),
             QueueReason::Ledger => "davit cannot count its budgets".into(),
-            QueueReason::RepairHalted => "too many nodes are unhealthy".into(),
+            QueueReason::RepairHalted => "too many nodes are or were unhealthy".into(),
         });
     }
     let (first, others) = status.blockers.as_ref()?.split_first()?;

@@ -1,8 +1,10 @@
 //! What the tests of node health share.
 
 mod heartbeats;
+mod ladder;
 mod power;
 mod repair;
+mod storm;
 mod taints;
 
 use crate::{

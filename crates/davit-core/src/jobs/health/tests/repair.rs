@@ -73,11 +73,13 @@ fn repair_halts_and_says_so_while_too_much_of_the_pool_is_unhealthy() {
     assert!(halted.status == "True" && halted.message.starts_with("2 of the 5 nodes"), "{halted:?}");
 
     world.report(1, "KernelDeadlock", ConditionStatus::False);
-    world.put_pod(Pod { grace_ends: Some(at(30)), ..replica("stuck", 0) });
+    world.put_pod(Pod { grace_ends: Some(at(330)), ..replica("stuck", 0) });
+    assert_eq!(world.fenced(), NONE, "it cools down first");
+    world.advance_to(360);
     assert_eq!(world.fenced(), [0]);
     world.change(0, |node| node.provider_id = Some("aws:///zone/i-0".into()));
     world.report(1, "KernelDeadlock", ConditionStatus::True);
-    world.advance_to(90);
+    world.advance_to(390);
     world.power(0, Power::MaybeOn);
     assert!(
         world
