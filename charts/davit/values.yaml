@@ -89,6 +89,9 @@ nodeHealth:
   keepPodsReadyInFullDisruption: false
   # Let davit mark this cluster's Cluster API Machines for remediation.
   clusterAPI: false
+  # The namespaces of the medik8s templates that repair steps may use. davit gets the rights there that remediators grant
+  # to Node Health Check, so whoever may write a DisruptionPolicy can have any template there used on any node.
+  remediationNamespaces: []
 
 # Roll Auto Scaling groups and MachineDeployments; see docs/how-to/roll-a-node-group.md.
 rollouts:

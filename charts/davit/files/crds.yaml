@@ -733,6 +733,112 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              repair:
+                description: How far the steps of the record's repair rule have come.
+                nullable: true
+                properties:
+                  healthySince:
+                    description: >-
+                      Since when the node has looked well, with no reboot still to come.
+                      repair.healthyDelay counts from then.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  steps:
+                    default: []
+                    description: >-
+                      The steps so far, in the rule's order. The last is the current one, unless it
+                      has ended.
+                    items:
+                      description: >-
+                        One step of a repair. It is stored before it is carried out, so a later change
+                        to the rule does not alter it.
+                      properties:
+                        actedAt:
+                          description: >-
+                            When davit saw that the agent had taken the order, the remediation was created,
+                            or the replacement was accepted.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        action:
+                          description: What the step does.
+                          enum:
+                          - Reboot
+                          - Template
+                          - Replace
+                          - Remediate
+                          type: string
+                        bootID:
+                          description: The boot that a Reboot is for. No other boot is rebooted for it.
+                          nullable: true
+                          type: string
+                        endedAt:
+                          description: When it failed or was skipped.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        failure:
+                          description: Why it did.
+                          nullable: true
+                          type: string
+                        removedAt:
+                          description: When its remediation was deleted, or was found not to exist.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        startedAt:
+                          description: When its turn came.
+                          format: date-time
+                          type: string
+                        template:
+                          description: Its remediation template.
+                          nullable: true
+                          properties:
+                            apiVersion:
+                              description: Its group and version, such as self-node-remediation.medik8s.io/v1alpha1.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            kind:
+                              description: Its kind, which ends in Template.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                            name:
+                              description: Its name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            namespace:
+                              description: Its namespace, in which the remediation is created too.
+                              maxLength: 63
+                              minLength: 1
+                              type: string
+                          required:
+                          - apiVersion
+                          - kind
+                          - name
+                          - namespace
+                          type: object
+                        timeout:
+                          description: Its timeout, as the rule had it.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                        timeoutAt:
+                          description: >-
+                            When it times out. A step that is held before it has taken effect has no such
+                            time.
+                          format: date-time
+                          nullable: true
+                          type: string
+                      required:
+                      - action
+                      - startedAt
+                      type: object
+                    type: array
+                type: object
               replacedAt:
                 description: >-
                   When the machine's Auto Scaling group agreed to replace it, or Cluster API was
@@ -1358,6 +1464,25 @@ spec:
                 description: When a node is drained for being unhealthy. Needs --node-health.
                 nullable: true
                 properties:
+                  healthyDelay:
+                    description: >-
+                      How long a node must stay well before it is given back, once a rule's steps
+                      have begun. By default 2m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                  maxReboots:
+                    description: >-
+                      How often repair may reboot one node in 24 hours. After that, a Reboot step is
+                      skipped. By default 2.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   maxUnhealthy:
                     description: "Repair halts while more of the pool than this is not Ready or matches a rule: a count, or a percentage rounded up. By default 20%."
                     nullable: true
@@ -1390,6 +1515,76 @@ spec:
                           - "False"
                           - Unknown
                           type: string
+                        steps:
+                          description: >-
+                            In place of then, what to try in turn after the drain, until the node recovers.
+                            If all fail, it stays fenced. At most 8.
+                          items:
+                            description: One thing to try on a drained node.
+                            properties:
+                              action:
+                                description: >-
+                                  Reboot has the node's agent reboot it. Template hands it to a medik8s
+                                  remediator. Replace and Remediate end its machine, and no step follows one that was
+                                  accepted.
+                                enum:
+                                - Reboot
+                                - Template
+                                - Replace
+                                - Remediate
+                                type: string
+                              template:
+                                description: The remediation template, for the action Template.
+                                nullable: true
+                                properties:
+                                  apiVersion:
+                                    description: Its group and version, such as self-node-remediation.medik8s.io/v1alpha1.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  kind:
+                                    description: Its kind, which ends in Template.
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: name the template's own kind, which ends in Template
+                                      rule: self.endsWith('Template') && self != 'Template'
+                                  name:
+                                    description: Its name.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  namespace:
+                                    description: Its namespace, in which the remediation is created too.
+                                    maxLength: 63
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - apiVersion
+                                - kind
+                                - name
+                                - namespace
+                                type: object
+                              timeout:
+                                description: How long the node gets to recover before the next step. By default 10m.
+                                maxLength: 32
+                                nullable: true
+                                type: string
+                                x-kubernetes-validations:
+                                - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                                  rule: >-
+                                    self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                            required:
+                            - action
+                            type: object
+                            x-kubernetes-validations:
+                            - message: the action Template needs a template, and no other action takes one
+                              rule: (self.action == 'Template') == has(self.template)
+                          maxItems: 8
+                          minItems: 1
+                          nullable: true
+                          type: array
                         then:
                           description: What follows the drain. By default what causes says for Unhealthy.
                           enum:
@@ -1414,8 +1609,30 @@ spec:
                           a node is given back when it recovers, so a repair rule's then is KeepFenced,
                           Replace or Remediate
                         rule: "!has(self.then) || self.then != 'GiveBack'"
+                      - message: then and steps exclude each other; make it the last step
+                        rule: "!has(self.then) || !has(self.steps)"
                     maxItems: 32
                     type: array
+                  stormCooldown:
+                    description: How long after a halt has ended repair still does nothing. By default 5m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
+                  stormInterval:
+                    description: >-
+                      After that cool-down, the time between one node's repair and the next, until
+                      none waits. 0s starts them all at once. By default 1m.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: a length of time must be written as 90s, 30m, 1h30m or 2d
+                      rule: >-
+                        self.matches(r'(?i)^\s*([0-9]+|([0-9]+([.][0-9]+)?\s*(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)\s*)+)\s*$')
                 required:
                 - rules
                 type: object
@@ -1589,6 +1806,30 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              storm:
+                description: >-
+                  How far repair has started again since it last halted. It goes once no node
+                  waits for its turn.
+                nullable: true
+                properties:
+                  endedAt:
+                    description: When the halt ended. repair.stormCooldown counts from then.
+                    format: date-time
+                    type: string
+                  lastTurnAt:
+                    description: When the last of them got it. repair.stormInterval counts from then.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  turns:
+                    description: The unhealthy nodes that have had their turn, and may be repaired.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - endedAt
+                - turns
+                type: object
               windowOpen:
                 description: Whether a window is open now. Only a policy that has windows says.
                 nullable: true
