@@ -12,6 +12,7 @@ pub fn all_scripts() -> impl Iterator<Item = Script> {
         crate::disruption::completion::scripts::SCRIPTS,
         crate::jobs::notices::scripts::SCRIPTS,
         crate::jobs::health::scripts::SCRIPTS,
+        crate::jobs::health::repair_scripts::SCRIPTS,
         crate::jobs::rollout::scripts::SCRIPTS,
         crate::jobs::vpa::scripts::SCRIPTS,
         crate::jobs::notify::scripts::SCRIPTS,

@@ -8,6 +8,7 @@ mod excuses;
 mod faults;
 mod guard;
 mod job_fixes;
+mod repair;
 mod room;
 
 use std::{collections::BTreeSet, path::PathBuf, process::Command};
@@ -60,6 +61,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
     disruption_fixes::FIXES
         .iter()
         .chain(job_fixes::FIXES)
+        .chain(repair::FAULTS)
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
         .chain(room::FAULTS)

@@ -87,7 +87,7 @@ impl Rights<'_> {
     }
 
     fn owns_condition(&self, name: &str) -> bool {
-        (self.may_fence && CONDITIONS.contains(&name))
+        (self.may_fence && (CONDITIONS.contains(&name) || name == "MaintenanceInProgress"))
             || (self.replaces_node_controllers() && KUBELET_CONDITIONS.contains(&name))
     }
 
@@ -96,6 +96,7 @@ impl Rights<'_> {
             (self.settings.health != HealthMode::Off, self.settings.rollout.is_some());
         match key {
             FENCE_NOTE => self.may_fence,
+            "davit.dev/maintenance" => self.may_fence,
             EXCLUSION => self.may_fence && ["davit", NTH].contains(&value),
             OWNERS_NOTE => self.may_fence || has_health || rolls_out,
             HEALTH_NOTE => has_health,

@@ -2,5 +2,6 @@
 
 pub mod checks;
 pub mod draws;
+pub mod repair_scripts;
 pub mod scripts;
 pub mod world;

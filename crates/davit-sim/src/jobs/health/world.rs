@@ -21,7 +21,9 @@ use crate::{
 pub fn install_repair_policy(state: &mut State) {
     let rule = json!({"condition": "Ready", "status": "Unknown", "after": "10s", "then": "Replace"});
     state.insert("setup", Kind::Policy, POOL, json!({"metadata": {"name": POOL}, "spec": {}}));
-    state.edit("setup", Kind::Policy, POOL, |policy| policy["spec"]["repair"] = json!({"rules": [rule]}));
+    // The defaults would use up most of the time in which a run must settle.
+    let repair = json!({"rules": [rule], "stormCooldown": "8s", "stormInterval": "4s"});
+    state.edit("setup", Kind::Policy, POOL, |policy| policy["spec"]["repair"] = repair);
 }
 
 /// How a node fails with no notice.
