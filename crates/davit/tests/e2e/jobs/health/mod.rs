@@ -1,6 +1,7 @@
 //! `--node-health`, in both modes.
 
 mod assist;
+mod ladder;
 mod parity;
 mod repair;
 mod replace;

@@ -7,6 +7,7 @@ use davit_lab::{
 };
 
 use super::*;
+use crate::world::time;
 
 fn rule(condition: &str, status: &str, then: &str) -> Value {
     json!({"condition": condition, "status": status, "after": "2s", "then": then})
@@ -59,7 +60,7 @@ async fn cluster_api_remediates_one_node_another_recovers_and_a_third_halts_repa
     world.api.merge(&world.nodes[0].node_path(), &json!({"metadata": {"annotations": link}})).await?;
     let rules =
         [rule("KernelDeadlock", "True", "Remediate"), rule("readonlyfilesystem", "True", "KeepFenced")];
-    let policy = json!({"budgets": [{"nodes": 3}], "repair": {"rules": rules, "maxUnhealthy": 2}});
+    let policy = json!({"budgets": [{"nodes": 3}], "repair": {"rules": rules, "maxUnhealthy": 2, "stormCooldown": "10s"}});
     let policy = world.govern(policy).await?;
     let _davit = world.start(&["--node-health=assist"]).await?;
 
@@ -80,5 +81,9 @@ async fn cluster_api_remediates_one_node_another_recovers_and_a_third_halts_repa
     report(&world, 1, "ReadonlyFilesystem", "False").await?;
     world.await_phase(1, "Finished").await?;
     assert!(!is_fenced(&world.node(1).await?));
-    world.await_phase(2, "Drained").await.map(drop)
+    let cooling = world.await_object(&policy, "to cool down", |it| it["status"]["storm"].is_object()).await?;
+    let record = world.await_phase(2, "Drained").await?;
+    let ended_at = time(&cooling["status"]["storm"]["endedAt"]);
+    assert!(time(&record["metadata"]["creationTimestamp"]).duration_since(ended_at).as_secs() >= 9);
+    Ok(())
 }
