@@ -1480,9 +1480,11 @@ spec:
                       How often repair may reboot one node in 24 hours. After that, a Reboot step is
                       skipped. By default 2.
                     format: int32
-                    minimum: 0.0
                     nullable: true
                     type: integer
+                    x-kubernetes-validations:
+                    - message: maxReboots must be a count from 0
+                      rule: self >= 0
                   maxUnhealthy:
                     description: "Repair halts while more of the pool than this is not Ready or matches a rule: a count, or a percentage rounded up. By default 20%."
                     nullable: true

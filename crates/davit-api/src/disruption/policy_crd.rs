@@ -111,6 +111,7 @@ fn rules() -> Vec<(&'static str, Value)> {
             "!has(self.then) || !has(self.steps)",
             "then and steps exclude each other; make it the last step",
         ),
+        ("repair.maxReboots", "self >= 0", "maxReboots must be a count from 0"),
         (
             "repair.rules[].steps[]",
             "(self.action == 'Template') == has(self.template)",

@@ -75,7 +75,7 @@ pub struct Repair {
     /// Repair halts while more of the pool than this is not Ready or matches a rule: a count, or a percentage rounded up. By default 20%.
     pub max_unhealthy: Option<Amount>,
     /// How often repair may reboot one node in 24 hours. After that, a Reboot step is skipped. By default 2.
-    #[schemars(with = "Option<i32>", range(min = 0))]
+    #[schemars(with = "Option<i32>")]
     pub max_reboots: Option<u32>,
     /// How long a node must stay well before it is given back, once a rule's steps have begun. By default 2m.
     pub healthy_delay: Option<Span>,
