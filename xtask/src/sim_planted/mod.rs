@@ -9,6 +9,7 @@ mod faults;
 mod gates;
 mod guard;
 mod job_fixes;
+mod repair;
 mod room;
 mod shrinks;
 
@@ -62,6 +63,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
     disruption_fixes::FIXES
         .iter()
         .chain(job_fixes::FIXES)
+        .chain(repair::FAULTS)
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
         .chain(room::FAULTS)

@@ -8,6 +8,7 @@ mod gates;
 mod metrics;
 mod owner;
 mod remediate;
+mod remediation;
 mod watches;
 
 pub(crate) use app_metrics::AppGauges;

@@ -109,6 +109,16 @@ impl NthReason {
     }
 }
 
+named_variants!(
+    /// What has become of a step of a repair.
+    StepOutcome {
+        #[default]
+        Started,
+        Skipped,
+        Failed
+    }
+);
+
 /// The closed list of the things that davit tells people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventReason {
@@ -156,6 +166,13 @@ pub enum EventReason {
     RepairHalted,
     /// A rollout has halted, and blames this node.
     RolloutHalted,
+    /// A step of a repair has begun or ended.
+    RepairStep {
+        /// What the step does.
+        action: &'static str,
+        /// What has become of it.
+        outcome: StepOutcome,
+    },
     /// kube-controller-manager is doing the work that `--node-health=replace` has taken over.
     BuiltInControllerWrites,
     /// A step as aws-node-termination-handler tells it.
@@ -186,6 +203,9 @@ impl Event {
             EventReason::BackInService => "BackInService",
             EventReason::RepairHalted => "RepairHalted",
             EventReason::RolloutHalted => "RolloutHalted",
+            EventReason::RepairStep { outcome: StepOutcome::Started, .. } => "RepairStepStarted",
+            EventReason::RepairStep { outcome: StepOutcome::Skipped, .. } => "RepairStepSkipped",
+            EventReason::RepairStep { outcome: StepOutcome::Failed, .. } => "RepairStepFailed",
             EventReason::BuiltInControllerWrites => "BuiltInControllerWrites",
             EventReason::Nth(reason) => reason.as_str(),
             EventReason::Resize(reason) => reason.as_str(),
@@ -214,6 +234,7 @@ impl Event {
                 | EventReason::OutOfService
                 | EventReason::RepairHalted
                 | EventReason::RolloutHalted
+                | EventReason::RepairStep { outcome: StepOutcome::Skipped | StepOutcome::Failed, .. }
                 | EventReason::BuiltInControllerWrites
         ) || matches!(self.reason, EventReason::Nth(reason) if reason.is_error())
             || matches!(self.reason, EventReason::Resize(reason) if reason > ResizeReason::EvictedPod)

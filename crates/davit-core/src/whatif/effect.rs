@@ -132,6 +132,7 @@ fn shared_effect(view: &View, action: &DisruptionAction, now: Timestamp) -> Opti
         | DisruptionAction::QueryGate { .. }
         | DisruptionAction::Disown { .. }
         | DisruptionAction::Remediate { .. }
+        | DisruptionAction::Remediation { .. }
         | DisruptionAction::ReadOwner { .. }
         | DisruptionAction::ReplaceMachine { .. } => None,
         DisruptionAction::DeleteRecord { record: meta } => record(Update::Missing(meta.clone())),

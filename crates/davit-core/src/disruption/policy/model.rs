@@ -1,6 +1,7 @@
 //! A `DisruptionPolicy`, checked and ready for use.
 
 use super::{
+    repair_steps::check_steps,
     spec::{BudgetCause, BudgetSpec, PolicySpec, PolicyStatus, WindowSpec},
     window::Window,
 };
@@ -64,6 +65,9 @@ impl Policy {
         if let Some(index) = spec.gates.iter().flatten().position(|gate| clean(&gate.query).is_empty()) {
             return Err(format!("gates[{index}].query is blank"));
         }
+        for (index, rule) in spec.repair.iter().flat_map(|repair| &repair.rules).enumerate() {
+            check_steps(rule).map_err(|error| format!("repair.rules[{index}].{error}"))?;
+        }
         let budgets = spec.budgets.iter().flatten().enumerate().map(|(index, budget)| {
             NodeBudget::new(budget).map_err(|error| format!("budgets[{index}].{error}"))
         });
@@ -125,7 +129,15 @@ fn spans(spec: &PolicySpec) -> impl Iterator<Item = (&'static str, &Span)> {
     let evictions = spec.evictions.iter().flat_map(|rules| {
         [("evictions.maxHold", &rules.max_hold), ("evictions.undoAfter", &rules.undo_after)]
     });
-    let all = drain.chain(causes).chain(evictions).chain([("settleTimeout", &spec.settle_timeout)]);
+    let repair = spec.repair.iter().flat_map(|repair| {
+        [
+            ("repair.healthyDelay", &repair.healthy_delay),
+            ("repair.stormCooldown", &repair.storm_cooldown),
+            ("repair.stormInterval", &repair.storm_interval),
+        ]
+    });
+    let all =
+        drain.chain(causes).chain(evictions).chain(repair).chain([("settleTimeout", &spec.settle_timeout)]);
     let repairs =
         spec.repair.iter().flat_map(|repair| &repair.rules).map(|rule| ("repair.rules[].after", &rule.after));
     all.filter_map(|(field, span)| Some((field, span.as_ref()?))).chain(repairs)
