@@ -213,6 +213,12 @@ impl DrainReport<'_> {
             _ if progress.is_drained && record.status.released_at.is_some() => {
                 "The node is drained, and its lifecycle hook is over.".to_owned()
             }
+            _ if progress.is_drained
+                && record.spec.rollout.is_some()
+                && self.node.maintenance.order_for(&record.meta.key.name).is_some() =>
+            {
+                "The node is drained, and its maintenance is not done. See `davit status`.".to_owned()
+            }
             _ if progress.is_drained => "The node is drained, and stays fenced.".to_owned(),
             (Some(what), _) => format!("Waiting for {what}."),
             (None, Some(first)) => format!("Blocked by pod {}: {}", first.pod, first.message),

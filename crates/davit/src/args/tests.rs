@@ -59,8 +59,18 @@ fn the_short_help_names_every_job_and_leaves_the_tuning_to_the_long_one() {
 fn every_flag_takes_a_value_with_a_byte_order_mark_and_a_newline() {
     // A template keeps its space, and clap's own parsers read the others.
     let taken_as_typed = ["webhook_template", "webhook_timeout_seconds", "output", "shell"];
-    let samples =
-        ["1", "5", "https://127.0.0.1", "http://127.0.0.1", "127.0.0.1", "/path", "aws", "a=b", "1h"];
+    let samples = [
+        "1",
+        "5",
+        "https://127.0.0.1",
+        "http://127.0.0.1",
+        "127.0.0.1",
+        "/path",
+        "aws",
+        "a=b",
+        "1h",
+        "command",
+    ];
     let root = definition();
     for command in root.get_subcommands().chain([&root]).filter(|command| command.get_name() != "nth") {
         for flag in command.get_arguments().filter(|flag| !taken_as_typed.contains(&flag.get_id().as_str())) {

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Situation, check_release, model::RolloutPhase};
 use crate::{
-    disruption::{Hold, Phase, Record},
+    disruption::{Hold, Phase, QueueReason, Record},
     jobs::Action,
     kernel::{
         Object, Refusal, Timer, Unknown, VIEW_AGE_MAX, Watched,
@@ -59,7 +59,8 @@ pub(super) fn drain_verdict<'a>(
         // A policy that only records the cause leaves the record Noted for good.
         let is_left_alone =
             record.status.phase == Some(Phase::Noted) && !situation.shared().evicts_for(record);
-        let needs_person = is_left_alone || matches!(hold, Hold::Pod(_));
+        let is_halted = record.status.queue.as_ref().is_some_and(|it| it.reason == QueueReason::Halted);
+        let needs_person = is_left_alone || is_halted || matches!(hold, Hold::Pod(_));
         let rank = (!needs_person, record.status.blockers.is_none(), record.has_started());
         let message = hold.sentence().or(record.status.message.clone());
         let message = message.as_deref().unwrap_or("Its drain is about to begin.");

@@ -111,7 +111,10 @@ pub async fn follow(session: &Session, key: &Key, waits: bool) -> Result<bool> {
             continue;
         }
         stopwatch.observe(&rollout, now);
-        let line = progress_line(progress, stopwatch.time_left(&rollout, now));
+        let line = progress_line(
+            progress,
+            stopwatch.time_left(&rollout, now).filter(|_| progress.phase == RolloutPhase::Rolling),
+        );
         let is_news = shown.replace(progress.clone()).as_ref() != Some(progress);
         blocked_since = (progress.phase == RolloutPhase::Blocked).then(|| blocked_since.unwrap_or(now));
         let needs_person = progress.phase > RolloutPhase::Blocked
@@ -121,7 +124,9 @@ pub async fn follow(session: &Session, key: &Key, waits: bool) -> Result<bool> {
         if is_over {
             let halt = rollout.status.halt().map(evidence).unwrap_or_default();
             print(&Style::default().lines(&halt))?;
-            if is_done(&rollout) {
+            if !halt.is_empty() {
+                print("Once the cause is fixed, the same command with --again starts over.\n")?;
+            } else if is_done(&rollout) {
                 print(&format!("Rebooted {}.\n", count(progress.updated, "node")))?;
             } else if !needs_person {
                 print("Follow it with the same command and --wait, or with `davit status --watch`.\n")?;

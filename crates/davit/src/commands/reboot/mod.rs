@@ -37,6 +37,9 @@ pub struct Args {
     /// Show progress until every node is back. It exits with 3 if the rollout halts, or is blocked for a minute
     #[arg(long)]
     wait: bool,
+    /// Start over if these nodes' rollout is under way or has halted, as after fixing a bad kernel. Suspect nodes go first
+    #[arg(long)]
+    again: bool,
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,
@@ -148,10 +151,13 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
             is_same && is_one_off,
             "NodeRollout {key} exists, and is for something else or being deleted; pass another --name."
         );
-        if !follow::is_done(stored) {
-            print(&format!(
-                "NodeRollout {key} is rebooting these nodes already, so nothing is asked twice. `kubectl edit noderollout {key}` changes its settings.\n"
-            ))?;
+        if !follow::is_done(stored) && !args.again {
+            print(&match stored.status.halt() {
+                Some(_) => format!("NodeRollout {key} has halted. Once the cause is fixed, pass --again.\n"),
+                None => format!(
+                    "NodeRollout {key} is rebooting these nodes already, so nothing is asked twice. `kubectl edit noderollout {key}` changes its settings.\n"
+                ),
+            })?;
             return if args.dry_run { Ok(false) } else { follow::follow(session, &key, args.wait).await };
         }
     }

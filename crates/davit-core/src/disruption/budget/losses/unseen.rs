@@ -76,7 +76,12 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
                         && record.meta.created < after(began, REVIEW_LAG)
                         && settings.selects(node)
                 }
-                Some(node) => was_fenced && node.note.is_none() && settings.selects(node),
+                Some(node) => {
+                    was_fenced
+                        && node.note.is_none()
+                        && settings.selects(node)
+                        && !was_fence_reviewed(situation, losses, record)
+                }
                 // With its labels gone, it may have been another installation's node.
                 None if !settings.node_selector.0.is_empty() => has_slot(),
                 None => {
@@ -88,6 +93,16 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
             }
     };
     view.records().iter().filter(is_orphaned).collect()
+}
+
+/// Whether the ledger shows that a review has seen a rollout's fence, and so has counted the node's pods. Such a fence
+/// comes and goes within a reboot, and a guess would take an app that was never Ready for a loss.
+fn was_fence_reviewed(situation: Situation<'_>, losses: &Losses, record: &Record) -> bool {
+    let slot = situation.view.slots().iter().find(|slot| slot.record == record.meta.uid);
+    let was_freed = record.status.ended_at.is_some_and(|time| losses.reviewed_at >= Some(time));
+    record.spec.rollout.is_some()
+        && record.status.emptied_at.is_some()
+        && slot.map_or(was_freed, |slot| slot.fenced)
 }
 
 /// Whether another tool has closed the record's node, and has not merely waited for its turn since.

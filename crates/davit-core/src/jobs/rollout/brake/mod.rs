@@ -147,7 +147,11 @@ pub(super) fn review(
 fn follow_revision(situation: Situation<'_>, pool: &Pool<'_>, stored: &mut Option<Box<Brake>>) {
     let now = whole_millis(situation.now);
     if stored.as_ref().is_none_or(|brake| brake.revision != pool.revision) {
-        let Brake { suspects, excused, .. } = stored.take().map(|brake| *brake).unwrap_or_default();
+        let Brake { mut suspects, mut cleared, excused, .. } =
+            stored.take().map(|brake| *brake).unwrap_or_default();
+        // The queue waits for the pods that fail on such a node, so it must be known as the one that would free them.
+        cleared.retain(|name| !suspects.contains(name) && pods::fail_on(situation, name));
+        suspects.extend(cleared);
         let excused = excused.into_iter().filter(|it| it.ready.is_some()).collect();
         let fresh =
             Brake { revision: pool.revision.clone(), since: now, suspects, excused, ..Brake::default() };
@@ -324,8 +328,10 @@ fn past(situation: Situation<'_>, time: Timestamp) -> Timestamp {
 impl Halt {
     /// The halt as a rollout's message.
     pub(super) fn sentence(&self) -> String {
+        let advice =
+            if self.pods.is_empty() { "" } else { " Delete a failing pod to move it to another node." };
         format!(
-            "{} Nothing more starts until there is a new revision, or you run `davit resume`.",
+            "{}{advice} Nothing more starts until there is a new revision, or you run `davit resume`.",
             self.message
         )
     }

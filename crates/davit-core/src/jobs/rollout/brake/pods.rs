@@ -69,6 +69,11 @@ fn unready_since(pod: &Pod) -> Timestamp {
     pod.bound_at.max(pod.ready_since)
 }
 
+/// Whether the node has a pod that is not Ready, and should be.
+pub(super) fn fail_on(situation: Situation<'_>, node: &NodeName) -> bool {
+    situation.view.pods_on(node).any(|pod| !pod.ready && is_judged(pod))
+}
+
 /// Notes the workloads that have a failing pod on a node that is about to be drained. That pod's replacement would
 /// fail anywhere, and nothing would show this once the pod has gone.
 pub(super) fn review_excuses(situation: Situation<'_>, pool: &Pool<'_>, excused: &mut Vec<Excuse>) {

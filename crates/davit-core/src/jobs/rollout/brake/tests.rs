@@ -224,6 +224,23 @@ fn a_halt_ends_with_a_new_revision_or_a_persons_word_and_not_otherwise() {
 }
 
 #[test]
+fn a_new_revision_suspects_a_resumed_node_again_only_if_pods_still_fail_there() {
+    for still_fails in [true, false] {
+        let mut trial = Trial::new(json!({}));
+        trial.crash("new", 0);
+        trial.at(60);
+        trial.brake = trial.brake.take().map(|brake| Box::new(brake.resumed()));
+        assert!(!trial.at(61).is_halted);
+        if !still_fails {
+            trial.world.put_pod(replica("new", 0));
+        }
+        (trial.revision, trial.updated) = ("b", 0);
+        trial.at(62);
+        assert_eq!(trial.brake.unwrap().suspects.len(), usize::from(still_fails));
+    }
+}
+
+#[test]
 fn a_halt_is_announced_only_once_it_is_stored() {
     let mut trial = Trial::new(json!({}));
     trial.crash("new", 0);

@@ -84,6 +84,9 @@ impl<'a> Maintainer<'a> {
                     .into(),
             );
         }
+        if rollout.spec.max_unavailable.as_ref().is_some_and(|amount| amount.of(100) == Some(0)) {
+            return Err("maxUnavailable must be at least 1 with inPlace. To stop, set spec.paused.".into());
+        }
         let (pace, window, blockers) = (rollout.spec.brake.check()?, spec.window()?, spec.blockers()?);
         let maintainer = Self { situation, rollout, spec, selector, pace, window, blockers };
         maintainer.limit(1).ok_or("maxUnavailable is neither a count from 0 nor a percentage.")?;
@@ -249,7 +252,7 @@ impl<'a> Maintainer<'a> {
         match (signal.hold.clone(), of_nodes) {
             (Some(hold), _) if signal.keeps_drained => hold,
             (_, Some(verdict)) | (Some(verdict), None) => verdict,
-            _ if !state.nodes.is_empty() => (RolloutPhase::Rolling, "Moving on to the next node.".into()),
+            _ if !state.nodes.is_empty() => (RolloutPhase::Rolling, "A node is about to start.".into()),
             _ if let Some((name, why)) = stuck() => {
                 timer.awaits_view = true;
                 (RolloutPhase::Blocked, format!("Node {name} is due, but {why}."))

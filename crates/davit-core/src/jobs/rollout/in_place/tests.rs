@@ -463,6 +463,42 @@ fn a_failed_job_halts_the_rollout_with_its_node_fenced_and_runs_again_on_resume(
 }
 
 #[test]
+fn a_limit_of_zero_is_refused() {
+    for zero in [json!(0), json!("0%")] {
+        let mut fleet = Fleet::asked(2, json!({"maxUnavailable": zero}));
+        fleet.pass(5);
+        assert_eq!((fleet.phase(), fleet.most_fenced), (RolloutPhase::Refused, 0));
+    }
+}
+
+#[test]
+fn a_restart_in_a_reboot_does_not_take_an_app_that_was_never_ready_for_a_loss() {
+    let mut fleet = Fleet { comes_back: false, ..Fleet::asked(2, json!({"canary": 0})) };
+    while fleet.reboots.is_empty() {
+        fleet.pass(1);
+    }
+    let broken = Pod { ready: false, ..replica("broken", 1) };
+    fleet.world.put_pod(Pod { meta: Meta { created: fleet.world.now, ..broken.meta.clone() }, ..broken });
+    fleet.pass(1);
+    fleet.world.pass(1);
+    fleet.world.history = History::new(fleet.world.now);
+    fleet.pass(1);
+    fleet.boot(0);
+    fleet.pass(6);
+    assert_eq!(fleet.reboots, [0, 1], "{}", fleet.message());
+}
+
+#[test]
+fn a_rollout_is_blocked_while_voluntary_work_is_halted() {
+    let mut fleet = Fleet::asked(2, json!({"canary": 0}));
+    fleet.world.put_pod(replica("lost", 0));
+    fleet.pass(10);
+    assert_eq!(fleet.phase(), RolloutPhase::Rolling);
+    fleet.pass(70);
+    assert!(fleet.phase() == RolloutPhase::Blocked && fleet.message().contains("davit resume"));
+}
+
+#[test]
 fn a_job_is_refused_without_a_namespace_for_it() {
     let mut fleet = Fleet::asked(1, json!({"inPlace": {"method": "Job", "job": {"cronJob": "patch"}}}));
     fleet.world.settings.rollout.job_namespace = None;

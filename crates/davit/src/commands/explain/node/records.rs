@@ -91,7 +91,13 @@ impl NodeExplanation<'_> {
         let mut lines = Vec::new();
         let mut say = |tone, text: &str| lines.push((tone, text.to_owned()));
         let cure = "  To unblock: see the controller's report above. Admission must allow davit's change to the Node, and davit needs permission to patch nodes.";
+        if node.is_suspect() {
+            say(Tone::Warning, "A rollout suspects this node, so it repels new pods. See `davit status`.");
+        }
         match node.fence() {
+            Some(_) if self.live.is_empty() && node.maintenance.order.is_some() => {
+                say(Tone::Warning, "davit's fence stays up while the node may still be rebooting.")
+            }
             Some(_) if self.live.is_empty() && node.is_rebooting => {
                 say(Tone::Warning, "davit's fence stays up until kured has finished with the node.")
             }
