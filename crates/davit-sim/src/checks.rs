@@ -19,7 +19,11 @@ use crate::{
         health::checks::{node_health::NodeHealthIsTrue, out_of_service::OutOfServiceHasProof},
         notices::checks::{agents::AgentsKeepTheirPlace, notices::NoNoticeIsLost},
         notify::checks::DrainsAreTold,
-        rollout::checks::RolloutsKeepTheirLimits,
+        rollout::{
+            brake::checks::{bad_images::BadImagesHalt, causes::HaltsHaveACause, kept::HaltsAreKept},
+            checks::RolloutsKeepTheirLimits,
+            in_place::checks::NodesRebootOnce,
+        },
         vpa::checks::{history::HistoryIsKept, resizes::ResizesAreNotEvictions},
     },
     runtime::{leader::OneLeaderWrites, own_writes::PlansSeeOwnWrites, settling::ItSettles},
@@ -31,6 +35,10 @@ pub fn all_checks(scenario: &Scenario) -> Vec<Box<dyn Check>> {
     vec![
         Box::new(NodeHealthIsTrue::new(scenario)),
         Box::new(RolloutsKeepTheirLimits::new(scenario)),
+        Box::new(HaltsAreKept::new(scenario)),
+        Box::new(HaltsHaveACause::new(scenario)),
+        Box::new(BadImagesHalt::default()),
+        Box::new(NodesRebootOnce::default()),
         Box::new(ResizesAreNotEvictions::new(scenario)),
         Box::new(HistoryIsKept),
         Box::new(EvictionsAreGuarded::default()),

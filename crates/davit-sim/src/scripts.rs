@@ -13,6 +13,8 @@ pub fn all_scripts() -> impl Iterator<Item = Script> {
         crate::jobs::notices::scripts::SCRIPTS,
         crate::jobs::health::scripts::SCRIPTS,
         crate::jobs::rollout::scripts::SCRIPTS,
+        crate::jobs::rollout::brake::scripts::SCRIPTS,
+        crate::jobs::rollout::in_place::scripts::SCRIPTS,
         crate::jobs::vpa::scripts::SCRIPTS,
         crate::jobs::notify::scripts::SCRIPTS,
         crate::jobs::guard::scripts::SCRIPTS,

@@ -8,6 +8,7 @@ mod excuses;
 mod faults;
 mod guard;
 mod job_fixes;
+mod patching;
 mod room;
 
 use std::{collections::BTreeSet, path::PathBuf, process::Command};
@@ -62,6 +63,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
         .chain(job_fixes::FIXES)
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
+        .chain(patching::FAULTS)
         .chain(room::FAULTS)
         .chain(guard::FAULTS)
 }

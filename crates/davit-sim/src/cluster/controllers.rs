@@ -21,7 +21,7 @@ use crate::{
         faults::Fault,
         state::{Actor, State, World},
     },
-    jobs::vpa::world::resizes::size_new_pod,
+    jobs::{rollout::brake::images::has_bad_image, vpa::world::resizes::size_new_pod},
     scenario::settings::HealthMode,
     server::{Call, Kind, Object, Verb, merge, stamp, time},
 };
@@ -85,6 +85,7 @@ fn restore_readiness(state: &mut State) {
     let may_recover = |pod: &Object| {
         let is_crashing = || pod.condition("Ready").is_some_and(|ready| ready["reason"] == CRASHING);
         !state.lasting.has(Fault::PodsNeverStart)
+            && !has_bad_image(state, pod.node_name())
             && (state.settings.health == HealthMode::Replace || is_crashing())
     };
     let pods = store.all(Kind::Pod).filter(|pod| may_recover(pod) && is_marked(pod));
@@ -186,11 +187,23 @@ pub fn can_host(node: &Object, pod: &Object) -> bool {
     let cores = resize::requested(&pod.value).div_ceil(1000);
     resize::millicores(&node.status()["allocatable"]) >= cores * 1000
         && node.is("Ready")
-        && (tolerates_fence(pod) || (!node.is_cordoned() && node.taints().is_empty()))
+        && (tolerates_fence(pod) || (!node.is_cordoned() && node.taints().iter().all(is_soft)))
+}
+
+fn is_soft(taint: &Value) -> bool {
+    taint["effect"] == "PreferNoSchedule"
 }
 
 fn choose_node(state: &mut State, pod: &Object) -> Option<String> {
-    let nodes: Vec<_> = state.server.store.all(Kind::Node).filter(|node| can_host(node, pod)).collect();
+    let mut nodes: Vec<_> = state.server.store.all(Kind::Node).filter(|node| can_host(node, pod)).collect();
+    let mut prefer = |is_better: &dyn Fn(&Object) -> bool| {
+        if nodes.iter().any(|node| is_better(node)) {
+            nodes.retain(|node| is_better(node));
+        }
+    };
+    prefer(&|node| tolerates_fence(pod) || !node.taints().iter().any(is_soft));
+    // A node that has just been updated is empty, so a scheduler favours it. Chance alone would seldom try a bad image.
+    prefer(&|node| has_bad_image(state, &node.key));
     state.rng.choice(nodes).map(|node| node.key.clone())
 }
 

@@ -29,7 +29,8 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 /// A NoExecute taint that someone else sets.
 pub const FOREIGN_NO_EXECUTE: &str = "example.com/out";
 /// The conditions that a drain sets on its Node.
-pub const CONDITIONS: [&str; 3] = ["MaintenancePlanned", "DrainInProgress", "Drained"];
+pub const CONDITIONS: [&str; 4] =
+    ["MaintenancePlanned", "DrainInProgress", "Drained", "MaintenanceInProgress"];
 
 /// The `pool` label of the nodes that davit is in charge of.
 pub const POOL: &str = "node";
@@ -48,6 +49,16 @@ pub const ROLLOUT_NOTE: &str = "davit.dev/rollout-state";
 pub const HEALTH_NOTE: &str = "davit.dev/health";
 /// The taint with which a rollout keeps new pods off an old machine.
 pub const OUTDATED_TAINT: &str = "davit.dev/outdated";
+/// The taint of a node that a halt has put in doubt.
+pub const SUSPECT_TAINT: &str = "davit.dev/suspect";
+/// The annotation in which a MachineDeployment has its brake.
+pub const BRAKE_NOTE: &str = "davit.dev/rollout-brake";
+/// The annotation that orders work on a drained Node.
+pub const ORDER_NOTE: &str = "davit.dev/maintenance";
+/// The annotation that says which rollouts are done with a Node.
+pub const RECEIPTS_NOTE: &str = "davit.dev/maintained";
+/// The annotation in which a Node's agent reports its sentinel.
+pub const AGENT_NOTE: &str = "davit.dev/reboot-agent";
 
 /// The annotation with which davit holds a deleted Machine until its node is drained.
 pub const MACHINE_HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/davit";

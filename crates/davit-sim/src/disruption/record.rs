@@ -9,12 +9,12 @@ use crate::{
         check::{Check, CheckResult, Observation, WINDOW, require},
         state::{Actor, State},
     },
-    jobs::guard::facts::is_eviction,
+    jobs::{guard::facts::is_eviction, rollout::in_place::facts::is_maintained},
     server::{Kind, Object, text, time},
 };
 
-/// A record ends only when it is cancelled or given back, when its machine has gone or come back, or when the node that
-/// it repairs has recovered. In the end, each is in the right phase.
+/// A record ends only when it is cancelled or given back, when its machine has gone, come back or been rebooted for it,
+/// or when the node that it repairs has recovered. In the end, each is in the right phase.
 ///
 /// It excuses a flap of Ready that is taken for a restart, if davit was down from the notice until then and so has no
 /// boot ID to compare.
@@ -52,7 +52,8 @@ impl Check for RecordsTellTheTruth {
                     is_over(state, record)
                         || is_given_back(state, record)
                         || looks_restarted(state, before)
-                        || has_recovered(state, record),
+                        || has_recovered(state, record)
+                        || pinned_node(state, record).is_some_and(|node| is_maintained(state, record, node)),
                     "{name} is Finished, and its machine has neither gone nor come back"
                 );
             }

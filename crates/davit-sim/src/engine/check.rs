@@ -59,6 +59,8 @@ pub enum Observation<'a> {
     Posted { process: usize, body: &'a Value, is_taken: bool },
     /// davit completed a terminate hook that was still holding the machine, or had the machine replaced.
     MachineReleased { instance: &'a str },
+    /// An agent or another tool has reached the command that reboots the node, whatever comes of that.
+    RebootCommanded { node: &'a str },
     /// A lifecycle hook has run out, neither completed nor extended.
     HookTimedOut { instance: &'a str },
     /// An outage of the kind's lists and watches is about to end.

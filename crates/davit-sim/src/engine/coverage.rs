@@ -10,7 +10,13 @@ use crate::{
     },
     disruption::facts::{has_ended, has_fence_note, has_fence_taint},
     engine::{check::Observation, faults::Fault, state::Actor},
-    jobs::guard::facts::is_eviction,
+    jobs::{
+        guard::facts::is_eviction,
+        rollout::{
+            brake::facts::{halt_of, is_suspect},
+            in_place::facts::order_of,
+        },
+    },
     server::{Call, Change, Kind, Object, Reply, Store, Verb, list, text},
 };
 
@@ -141,6 +147,15 @@ const BRANCHES: &[Branch] = &[
     ("a MachineSet is deleted", |w| (w.call.kind, w.call.verb) == (Kind::MachineSet, Verb::Delete)),
     ("an order loses to another write", |w| (w.call.kind, w.reply.code) == (Kind::MachineDeployment, 409)),
     ("a group is surged", |w| w.gains(Kind::Rollout, |it| it.status()["groups"][0]["surge"] == 1)),
+    ("a NodeRollout halts", |w| w.gains(Kind::Rollout, |it| halt_of(it).is_some())),
+    ("a MachineDeployment halts", |w| w.gains(Kind::MachineDeployment, |it| halt_of(it).is_some())),
+    ("a node is closed as suspect", |w| w.gains(Kind::Node, is_suspect)),
+    ("an agent claims an order", |w| {
+        w.gains(Kind::Node, |node| order_of(node).is_some_and(|it| it["claimedBy"].is_string()))
+    }),
+    ("an order is given again", |w| {
+        w.gains(Kind::Node, |node| order_of(node).is_some_and(|it| it["attempt"] == 1))
+    }),
     ("a notice is withdrawn", |w| w.gains(Kind::Record, |record| record.spec()["cancelled"] == true)),
     ("a hook is over", |w| w.gains(Kind::Record, |record| record.status()["releasedAt"].is_string())),
     ("a NodeClaim is deleted", |w| w.call.kind == Kind::NodeClaim && w.reply.is_success()),

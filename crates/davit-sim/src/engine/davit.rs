@@ -122,7 +122,7 @@ fn controller_settings(settings: &Settings) -> jobs::Settings {
         nth_names: settings.is_nth,
         notices: NoticeSettings { checks_tag: settings.checks_tag, ..NoticeSettings::default() },
         guard: GuardSettings { is_on: settings.guards },
-        rollout: RolloutSettings { is_on: settings.rollout.is_some(), job_namespace: None },
+        rollout: RolloutSettings { is_on: settings.rolls_out(), job_namespace: None },
         health: HealthSettings {
             mode: match settings.health {
                 HealthMode::Off => health::HealthMode::Off,

@@ -69,6 +69,11 @@ faults! {
     NoRoom, 0.0, "no node has room for a new pod";
     LaunchesNothing, 0.0, "no machine is launched";
     MachinesNeverJoin, 0.0, "a group's new machines never join";
+    BadImage, 0.0, "pods crash on a new image";
+    NodeNeverReturns, 0.0, "a node does not return from its reboot";
+    RebootDoesNothing, 0.0, "a reboot command does nothing";
+    RebootFails, 0.0, "a reboot command fails";
+    AgentDiesWithOrder, 0.0, "an agent dies with an order that it has claimed";
     SurgeTakenBack, 0.0, "an autoscaler takes a surge back";
     StaleResize, 0.0, "an autoscaler writes a size from its cache";
     GroupShrinks, 0.0, "an autoscaler makes a group smaller";

@@ -31,6 +31,7 @@ use crate::{
         rules::Rule,
         trace::{Trace, describe_change},
     },
+    jobs::rollout::{brake::images::Images, in_place::hosts::Hosts},
     scenario::{Crash, Scenario, settings::Settings},
     server::{Backup, Call, Change, Kind, Reply, Server, Store, Verb},
 };
@@ -70,6 +71,8 @@ impl World {
         Self(Arc::new(Mutex::new(State {
             server: Server::new(scenario.page_max),
             cloud: Cloud::new(rng.u64(..), scenario.quirks),
+            images: Images::default(),
+            hosts: Hosts::default(),
             settings: scenario.settings.clone(),
             fault_rates: scenario.fault_rates.clone(),
             crash: scenario.crash,
@@ -139,6 +142,8 @@ pub struct Restart {
 pub struct State {
     pub server: Server,
     pub cloud: Cloud,
+    pub images: Images,
+    pub hosts: Hosts,
     pub settings: Settings,
     pub fault_rates: FaultRates,
     pub processes: Vec<Process>,

@@ -67,6 +67,7 @@ impl Scenario {
             (settings.surges, &[Kind::Deployment, Kind::Autoscaler][..]),
             (settings.has_claims, &[Kind::NodeClaim]),
             (settings.rollout.is_some(), &[Kind::Rollout, Kind::Machine, Kind::MachineSet, Kind::DrainRule]),
+            (settings.in_place.is_some(), &[Kind::Rollout]),
             (settings.resize.is_some(), &[Kind::Vpa, Kind::LimitRange, Kind::ResourceQuota]),
         ];
         kinds.extend(optional.iter().filter(|(is_read, _)| *is_read).flat_map(|(_, kinds)| *kinds));

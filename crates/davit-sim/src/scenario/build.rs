@@ -15,7 +15,9 @@ use crate::{
     },
     jobs::{
         health::{draws::NODE_GRACE, world::install_repair_policy},
-        rollout::world::install_rollout,
+        rollout::{
+            brake::images::has_bad_image, in_place::world::install_maintenance, world::install_rollout,
+        },
         vpa::world::{resizes::install_resizes, usage::install_recommender},
     },
     scenario::{NODES, Scenario, settings::HealthMode},
@@ -53,6 +55,11 @@ pub async fn build_cluster(world: &World, scenario: &Scenario) -> Vec<SimNode> {
     if let Some(rollout) = scenario.settings.rollout {
         install_rollout(world, &kubelets, rollout, &machines[..rollout.size]).await;
     }
+    if let Some(setup) = scenario.settings.in_place {
+        install_maintenance(&mut world.lock(), setup);
+    }
+    let images = world.clone();
+    kubelets.crash_pods_where(move |node, _| has_bad_image(&images.lock(), node));
     let unrolled = &machines[scenario.settings.rollout.map_or(0, |it| it.size)..];
     let instances = unrolled.iter().map(|machine| machine.instance_id.clone()).collect();
     world.lock().cloud.pool = Pool { desired: unrolled.len(), instances };
@@ -68,6 +75,10 @@ pub async fn build_cluster(world: &World, scenario: &Scenario) -> Vec<SimNode> {
     let node = |machine| SimNode { world: world.clone(), kubelets: kubelets.clone(), machine };
     let nodes: Vec<_> = machines.into_iter().map(node).collect();
     world.spawn(nodes[0].clone().autoscale(scenario.settings.autoscaled_nodes));
+    // A script answers its own halts.
+    if scenario.settings.rolls_out() && scenario.steps.is_none() {
+        world.spawn(nodes[0].clone().answer_halts());
+    }
     if scenario.settings.terminates_on_request {
         world.spawn(SimNode::carry_out_replacements(nodes.clone()));
     }

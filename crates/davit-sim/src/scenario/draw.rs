@@ -89,6 +89,8 @@ impl Scenario {
             scenario.turn_to_node_health(rng);
         } else if !is_nth && seed % 12 == 5 {
             scenario.turn_to_rollout(rng);
+        } else if !is_nth && matches!(seed % 48, 15 | 45) {
+            scenario.turn_to_maintenance(rng);
         } else if !is_nth && seed % 36 == 35 {
             scenario.turn_to_recommendations();
         } else if !is_nth && seed % 12 == 11 {

@@ -46,7 +46,7 @@ impl Scenario {
         scenario.stories.retain(|it| match it.story {
             Story::Notice(_) => notices,
             Story::Health(_) => health && it.node >= first_silent,
-            Story::Rollout(_) => rollout,
+            Story::Rollout(_) | Story::InPlace(_) => rollout,
             Story::Vpa(VpaStory::Recommend) => resizes,
             Story::Vpa(VpaStory::UseMemory { .. }) => recommends,
             Story::Runtime(_) => false,

@@ -5,7 +5,10 @@ use std::time::Duration;
 use crate::{
     cluster::names::{POOL, TAINT},
     disruption::draws::PolicySetup,
-    jobs::{rollout::draws::RolloutSetup, vpa::draws::ResizeSetup},
+    jobs::{
+        rollout::{draws::RolloutSetup, in_place::draws::InPlaceSetup},
+        vpa::draws::ResizeSetup,
+    },
     server::{Call, Kind, Object, Refusal, list},
 };
 
@@ -48,6 +51,9 @@ pub struct Settings {
     /// A policy has silent nodes replaced.
     pub repairs: bool,
     pub rollout: Option<RolloutSetup>,
+    pub in_place: Option<InPlaceSetup>,
+    /// Pods crash on the first version that is rolled out.
+    pub has_bad_image: bool,
     pub resize: Option<ResizeSetup>,
     /// Every app named `app…` has a VPA that is Off, and davit recommends for it.
     pub recommends: bool,
@@ -81,6 +87,8 @@ impl Default for Settings {
             health: HealthMode::Off,
             repairs: false,
             rollout: None,
+            in_place: None,
+            has_bad_image: false,
             resize: None,
             recommends: false,
             terminates_on_request: false,
@@ -91,7 +99,12 @@ impl Default for Settings {
 impl Settings {
     /// Whether the run is about notices and drains, and no other job.
     pub fn only_drains(&self) -> bool {
-        self.health == HealthMode::Off && self.rollout.is_none() && self.resize.is_none() && !self.recommends
+        self.health == HealthMode::Off && !self.rolls_out() && self.resize.is_none() && !self.recommends
+    }
+
+    /// Whether the run has a rollout of any kind.
+    pub fn rolls_out(&self) -> bool {
+        self.rollout.is_some() || self.in_place.is_some()
     }
 
     /// Whether davit may set `out-of-service`.

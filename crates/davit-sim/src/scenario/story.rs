@@ -8,8 +8,11 @@ use crate::{
     cluster::{node::SimNode, world::ClusterStory},
     disruption::world::DisruptionStory,
     jobs::{
-        guard::world::EvictorStory, health::world::HealthStory, notices::world::NoticeStory,
-        rollout::world::RolloutStory, vpa::world::VpaStory,
+        guard::world::EvictorStory,
+        health::world::HealthStory,
+        notices::world::NoticeStory,
+        rollout::{in_place::world::InPlaceStory, world::RolloutStory},
+        vpa::world::VpaStory,
     },
     runtime::world::RuntimeStory,
 };
@@ -23,6 +26,7 @@ pub enum Story {
     Notice(NoticeStory),
     Health(HealthStory),
     Rollout(RolloutStory),
+    InPlace(InPlaceStory),
     Vpa(VpaStory),
     Evictor(EvictorStory),
 }
@@ -44,6 +48,7 @@ story_from!(
     Notice(NoticeStory),
     Health(HealthStory),
     Rollout(RolloutStory),
+    InPlace(InPlaceStory),
     Vpa(VpaStory),
     Evictor(EvictorStory)
 );
@@ -59,6 +64,7 @@ impl Story {
             Self::Notice(story) => story.play(node).await,
             Self::Health(story) => story.play(node).await,
             Self::Rollout(story) => story.play(node).await,
+            Self::InPlace(story) => story.play(node).await,
             Self::Vpa(story) => story.play(node).await,
             Self::Evictor(story) => story.play(node).await,
         }

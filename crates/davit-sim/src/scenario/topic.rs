@@ -16,6 +16,10 @@ pub enum Topic {
     Health,
     /// A rollout
     Rollout,
+    /// Reboots in place
+    InPlace,
+    /// A rollout of any kind whose image is bad
+    BadImage,
     /// Resizes
     Resizes,
     /// Recommendations
@@ -45,6 +49,8 @@ impl Scenario {
             Topic::Notices => stories.any(|it| matches!(it, Story::Notice(_))),
             Topic::Health => settings.health != HealthMode::Off,
             Topic::Rollout => settings.rollout.is_some(),
+            Topic::InPlace => settings.in_place.is_some(),
+            Topic::BadImage => settings.has_bad_image,
             Topic::Resizes => settings.resize.is_some(),
             Topic::Recommendations => settings.recommends,
             Topic::Notifications => settings.notifies,

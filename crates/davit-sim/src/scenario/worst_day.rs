@@ -61,6 +61,7 @@ fn settings(rng: &mut Rng, plain: Settings) -> Settings {
         rollout: Some(RolloutSetup {
             is_group: rng.bool(),
             size: rng.usize(2..=3),
+            only_drains: false,
             growth: 0,
             is_autoscaled: false,
             surge,

@@ -97,6 +97,8 @@ impl Check for OutagesAreNotDeepened {
         match change.object.kind {
             // What davit had stored is gone, and the pods are as the backup has them.
             _ if *actor == RESTORE => self.shortfalls.clear(),
+            // With `davit resume`, a person accepts all that is missing.
+            Kind::ConfigMap if *actor == Actor::Other("person") => self.shortfalls.clear(),
             Kind::Pod | Kind::ReplicaSet | Kind::StatefulSet => {
                 let node = state.store().get(Kind::Node, change.object.node_name());
                 let is_drained = node.is_some_and(|node| has_fence_note(node) && node.is("Ready"));

@@ -22,8 +22,8 @@ use crate::{
     server::{Kind, Object, list, text, time},
 };
 
-/// A machine is replaced, or its hook completed, only when its node is fenced and empty. A hook does not run out
-/// without faults, and a NodeClaim is deleted only for an interruption.
+/// A machine is replaced or rebooted, or its hook completed, only when its node is fenced and empty. A hook does not
+/// run out without faults, and a NodeClaim is deleted only for an interruption.
 ///
 /// It excuses these:
 ///
@@ -66,6 +66,10 @@ impl Check for ReleaseIsSafe {
         }
         match observation {
             Observation::MachineReleased { instance } => is_drained(state, instance, &self.late),
+            Observation::RebootCommanded { node } => {
+                let node = state.store().get(Kind::Node, node);
+                node.map_or(Ok(()), |node| is_drained(state, text(&node.spec()["providerID"]), &self.late))
+            }
             Observation::Changed { change, .. } if change.object.kind == Kind::Pod => {
                 let pod = &change.object;
                 let is_binding = change.before.as_ref().is_none_or(|before| before.node_name().is_empty());

@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::{
     cluster::{
         names::{
-            CONDITIONS, EXCLUSION, FENCE_NOTE, HEALTH_NOTE, NTH, OUT_OF_SERVICE, OUTDATED_TAINT, OWNERS_NOTE,
-            ROLLOUT_NOTE,
+            AGENT_NOTE, CONDITIONS, EXCLUSION, FENCE_NOTE, HEALTH_NOTE, NTH, ORDER_NOTE, OUT_OF_SERVICE,
+            OUTDATED_TAINT, OWNERS_NOTE, RECEIPTS_NOTE, ROLLOUT_NOTE, SUSPECT_TAINT,
         },
         taints::BUILT_IN,
     },
@@ -77,7 +77,7 @@ impl Rights<'_> {
     fn owns_taint(&self, key: &str) -> bool {
         match key {
             OUT_OF_SERVICE => self.settings.frees_volumes(),
-            OUTDATED_TAINT => self.settings.rollout.is_some(),
+            OUTDATED_TAINT | SUSPECT_TAINT => self.settings.rolls_out(),
             _ if is_fence_taint(key) => self.may_fence,
             _ => {
                 self.replaces_node_controllers()
@@ -92,14 +92,15 @@ impl Rights<'_> {
     }
 
     fn owns_metadata(&self, key: &str, value: &str) -> bool {
-        let (has_health, rolls_out) =
-            (self.settings.health != HealthMode::Off, self.settings.rollout.is_some());
+        let (has_health, rolls_out) = (self.settings.health != HealthMode::Off, self.settings.rolls_out());
         match key {
             FENCE_NOTE => self.may_fence,
             EXCLUSION => self.may_fence && ["davit", NTH].contains(&value),
             OWNERS_NOTE => self.may_fence || has_health || rolls_out,
             HEALTH_NOTE => has_health,
             ROLLOUT_NOTE => rolls_out,
+            ORDER_NOTE | RECEIPTS_NOTE => self.may_fence && self.settings.in_place.is_some(),
+            AGENT_NOTE => self.settings.in_place.is_some(),
             _ if SHIELDS.contains(&key) => self.owns_shield && (self.may_fence || rolls_out),
             _ => self.replaces_node_controllers() && COPIED_LABELS.contains(&key),
         }

@@ -94,7 +94,8 @@ impl Check for DrainsAreTold {
                 self.records.clear();
                 return Ok(());
             }
-            Observation::Posted { body, is_taken: true, .. } => body,
+            // A halt is no drain, and `halts-are-kept` judges it.
+            Observation::Posted { body, is_taken: true, .. } if body["stage"] != "halt" => body,
             _ => return Ok(()),
         };
         let (drain, stage, node) = (text(&body["drain"]["id"]), text(&body["stage"]), text(&body["nodeUID"]));

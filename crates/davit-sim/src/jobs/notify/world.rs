@@ -33,7 +33,7 @@ impl Webhook for Receiver {
                     .into_iter()
                     .find(|fault| state.strikes(*fault, actor, &what));
                 let body = json!({
-                    "stage": notification.stage.as_str(),
+                    "stage": notification.stage_name(),
                     "nodeUID": notification.record.node_uid(),
                     "drain": notification.drain,
                 });

@@ -14,7 +14,7 @@ use crate::{
         check::{Check, CheckResult, Observation, WINDOW, require},
         state::{Actor, State},
     },
-    jobs::rollout::draws::RolloutSetup,
+    jobs::rollout::{brake::facts::stored_halt, draws::RolloutSetup},
     scenario::Scenario,
     server::{Change, Kind, Object},
 };
@@ -44,7 +44,8 @@ pub struct RolloutsKeepTheirLimits {
     manual_fences: Vec<Timestamp>,
 }
 
-fn count(value: &serde_json::Value) -> usize {
+/// The number, or 0.
+pub fn count(value: &serde_json::Value) -> usize {
     value.as_u64().unwrap_or_default() as usize
 }
 
@@ -60,12 +61,14 @@ fn is_in_rollout(state: &State, node: &Object) -> bool {
     member_names(state).any(|name| name == node.key)
 }
 
-fn available(state: &State) -> usize {
+/// How many of the rollout's machines have a Ready node with no fence.
+pub fn available(state: &State) -> usize {
     let nodes = member_names(state).filter_map(|name| state.store().get(Kind::Node, name));
     nodes.filter(|node| node.is("Ready") && !has_fence_note(node)).count()
 }
 
-fn is_fenced_for(node: &Object, cause: &str) -> bool {
+/// Whether the Node has the taint of a fence for this cause.
+pub fn is_fenced_for(node: &Object, cause: &str) -> bool {
     node.taints().iter().any(|taint| taint["key"] == TAINT && taint["value"] == cause)
 }
 
@@ -228,6 +231,7 @@ pub fn is_rolled(state: &State) -> CheckResult {
         return Ok(());
     };
     let store = state.store();
+    require!(stored_halt(state).is_none(), "the rollout has halted");
     if store.all(Kind::Record).any(|record| record.spec()["cause"] == "Rollout" && is_blocked(state, record))
     {
         return knows_what_to_give_back(state, size + growth, was_rebalancing_suspended);

@@ -19,10 +19,12 @@ use crate::{
     },
 };
 
-/// The first nodes are an Auto Scaling group's, or a managed MachineDeployment's.
+/// The first nodes are an Auto Scaling group's, or a MachineDeployment's.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RolloutSetup {
     pub is_group: bool,
+    /// Cluster API rolls the MachineDeployment itself, and davit only drains its nodes.
+    pub only_drains: bool,
     pub size: usize,
     /// What someone else adds to that in mid-rollout.
     pub growth: usize,
@@ -39,6 +41,7 @@ impl Scenario {
         let (settings, size, surge) = (&mut self.settings, rng.usize(2..=4), rng.usize(..=2));
         settings.rollout = Some(RolloutSetup {
             is_group: rng.bool(),
+            only_drains: self.seed % 84 < 30,
             size,
             growth: [0, 0, 3][rng.usize(..3)],
             surge,
@@ -64,6 +67,7 @@ impl Scenario {
             let autoscaled = |it| RolloutSetup { is_group: true, growth: 3, is_autoscaled: true, ..it };
             settings.rollout = settings.rollout.map(autoscaled);
         }
+        settings.has_bad_image = self.seed % 60 == 5 || self.seed % 60 == 53;
         for app in &mut self.apps {
             (app.min_available, app.grace) = (None, app.grace.min(5));
         }

@@ -24,7 +24,10 @@ use crate::{
         network::client_for,
         state::{Actor, State, World},
     },
-    jobs::rollout::{checks::is_rolled, draws::RolloutSetup},
+    jobs::rollout::{
+        brake::images::ship, checks::is_rolled, deployment_controller::run_deployment_controller,
+        draws::RolloutSetup,
+    },
     server::Kind,
 };
 
@@ -71,11 +74,15 @@ pub async fn install_rollout(
         json!({"metadata": {"name": "kube-system"}}),
     );
     cluster_api.install(machines, Value::Null).await.expect("Cluster API meets no faults");
+    let mode = if rollout.only_drains { "drain" } else { "managed" };
     edit_deployment(&mut world.lock(), |deployment| {
-        deployment["metadata"]["annotations"] = json!({"davit.dev/rollout": "managed"});
+        deployment["metadata"]["annotations"] = json!({"davit.dev/rollout": mode});
         deployment["spec"]["rollout"] = json!({"strategy": {"rollingUpdate": limits}});
     });
     world.spawn(cluster_api.run(PERIOD));
+    if rollout.only_drains {
+        world.spawn(run_deployment_controller(world.clone(), rollout));
+    }
 }
 
 /// `absent` holds, by name, when each instance that runs and has no Node was launched.
@@ -181,13 +188,9 @@ impl SimNode {
         set(json!([]));
     }
 
-    /// Gives the group or the MachineDeployment this version of its template.
+    /// Has the rollout bring its machines to this version.
     pub fn set_version(&self, version: u32) {
-        let state = &mut *self.world.lock();
-        state.cloud.fleet.group.iter_mut().for_each(|group| group.version = version);
-        edit_deployment(state, |it| {
-            it["spec"]["template"]["spec"]["version"] = format!("v1.{}.0", 32 + version).into()
-        });
+        ship(&mut self.world.lock(), version);
     }
 
     async fn shrink_group(&self) {
