@@ -130,7 +130,8 @@ fn recover(situation: Situation<'_>, records: &[&Record], draining: &[&Record], 
         let Some(stored) = record.status.notification.as_deref() else { continue };
         if let Some(known) = drains.iter_mut().find(|drain| drain.account.id == stored.id) {
             known.account.settled = known.account.settled.max(stored.settled);
-            known.account.end = known.account.end.take().or_else(|| stored.end.clone());
+            // The stored end wins, or two leaders would each keep writing their own.
+            known.account.end = stored.end.clone().or(known.account.end.take());
             continue;
         }
         let shows_it =

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cluster::Pod,
-    disruption::{DrainOutcome, NoticeOrigin, Phase, Record, Stage},
+    disruption::{DisruptionAction, DrainOutcome, NoticeOrigin, Phase, Record, Stage},
     jobs::{Action, Observation, Plan, Situation, View},
     kernel::{
         Cause, History, Outcome, Subject, Update,
@@ -104,6 +104,23 @@ fn several_records_of_one_node_make_one_start_and_one_end() {
     world.put_record(record("late", Cause::Manual, None));
     assert_eq!(leader.deliver(&mut world), []);
     assert_eq!(Leader::new(Stages::Both).deliver(&mut world), []);
+}
+
+#[test]
+fn a_second_leader_keeps_the_end_that_the_first_has_stored() {
+    let (mut world, mut slow) = (World::with(manual(), [pod("a")]), Leader::new(Stages::Both));
+    let writes_end = |plan: Plan| {
+        plan.actions.iter().filter_map(Action::as_shared).any(|action| {
+            matches!(action, DisruptionAction::SetStatus { status, .. }
+                if status.notification.as_ref().is_some_and(|drain| drain.end.is_some()))
+        })
+    };
+    while !writes_end(slow.plan(&world)) {
+        assert!(slow.step(&mut world), "the drain never ends");
+    }
+    world.pass(1);
+    Leader::new(Stages::Both).work(&mut world);
+    assert!(!writes_end(slow.plan(&world)));
 }
 
 #[test]
