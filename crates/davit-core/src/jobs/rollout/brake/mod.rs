@@ -120,7 +120,8 @@ pub(super) fn review(
     follow_revision(situation, pool, stored);
     let Some(brake) = stored else { return Signal::default() };
     let timer = &mut plan.timer;
-    let is_idle = brake.halt.is_some() || (pool.updated.is_empty() && pool.leaving.is_empty());
+    let was_halted = brake.halt.is_some();
+    let is_idle = was_halted || (pool.updated.is_empty() && pool.leaving.is_empty());
     timer.set(after(situation.now, if is_idle { RECHECK_IDLE } else { RECHECK }));
     let signal = match (spec.check(), require(situation, situation.view.pods(), timer)) {
         (Err(why), _) => Signal::held(RolloutPhase::Refused, why),
@@ -131,7 +132,10 @@ pub(super) fn review(
         (Ok(pace), Ok(())) => judge(situation, pool, &pace, brake, timer),
     };
     if let Some(halt) = &mut brake.halt {
-        announce(situation, pool, halt, plan);
+        // A halt's time is its name. Until that is stored, each plan would tell of it under another.
+        if was_halted {
+            announce(situation, pool, halt, plan);
+        }
         return Signal::halted(halt.sentence());
     }
     if !pool.has_work && signal.hold.is_none() {

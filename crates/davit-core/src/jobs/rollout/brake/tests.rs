@@ -18,6 +18,8 @@ struct Trial {
     leaving: Vec<usize>,
     has_work: bool,
     brake: Option<Box<Brake>>,
+    /// How many Events and notifications the last review made.
+    told: (usize, usize),
 }
 
 impl Trial {
@@ -31,6 +33,7 @@ impl Trial {
             leaving: Vec::new(),
             has_work: true,
             brake: None,
+            told: (0, 0),
         };
         trial.world.put_pod(replica("old", 3));
         trial.at(0);
@@ -53,7 +56,10 @@ impl Trial {
             failures: Vec::new(),
         };
         let situation = jobs::Situation::new(view, history, settings, *now).for_job(&settings.rollout);
-        review(situation, &pool, &self.spec, &mut self.brake, &mut Plan::new(*now))
+        let mut plan = Plan::new(*now);
+        let signal = review(situation, &pool, &self.spec, &mut self.brake, &mut plan);
+        self.told = (plan.events.len(), plan.summary.halt.iter().len());
+        signal
     }
 
     /// A pod that has come to the node just now, and crashes.
@@ -116,6 +122,14 @@ fn a_crashing_pod_halts_in_a_minute_and_a_slow_one_at_its_time_out() {
         assert!(!trial.at(second - 1).is_halted && trial.at(second).is_halted);
         assert_eq!(trial.brake.unwrap().suspects, ["n0".into()]);
     }
+}
+
+#[test]
+fn a_halt_is_told_of_only_once_it_is_stored() {
+    let mut trial = Trial::new(json!({}));
+    trial.crash("new", 0);
+    assert_eq!((trial.at(60).is_halted, trial.told), (true, (0, 0)));
+    assert_eq!((trial.at(61).is_halted, trial.told), (true, (1, 1)));
 }
 
 #[test]
