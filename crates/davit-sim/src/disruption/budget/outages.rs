@@ -17,7 +17,10 @@ use crate::{
         check::{Check, CheckResult, Observation, require},
         state::{Actor, RESTORE, State},
     },
-    jobs::guard::facts::{guarded_loss, newly_admitted},
+    jobs::{
+        guard::facts::{guarded_loss, newly_admitted},
+        rollout::brake::facts::is_suspect,
+    },
     scenario::{Scenario, settings::SETTLE_TIMEOUT},
     server::{Change, Kind, Object},
 };
@@ -29,7 +32,8 @@ const DEFAULT_SETTLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// the guard let one go, or while a machine is still
 /// owed after `settleTimeout`. It goes by pods and Nodes, and never by davit's ledger.
 ///
-/// It excuses what a restore of etcd has lost, and what a node held that [`left_before_ledger_write`].
+/// It excuses what a restore of etcd has lost, what a person has accepted with `davit resume`, what a node held that
+/// [`left_before_ledger_write`], and a drain that [`frees_stuck_pods`].
 pub struct OutagesAreNotDeepened {
     window: Duration,
     /// By app.
@@ -69,7 +73,9 @@ impl OutagesAreNotDeepened {
     fn started(&self, state: &State, node: &Object, since: Timestamp) -> CheckResult {
         for (app, Shortfall { had, since: lost_at, node: lost_with }) in &self.shortfalls {
             require!(
-                *lost_at >= since || left_before_ledger_write(state, lost_with),
+                *lost_at >= since
+                    || left_before_ledger_write(state, lost_with)
+                    || frees_stuck_pods(state, node, app, since),
                 "davit let {} start, while {app} has {} Ready pods of the {had} that it had {:.0} s ago",
                 node.key,
                 ready_pods(state, app, false),
@@ -85,6 +91,15 @@ impl OutagesAreNotDeepened {
             None => Ok(()),
         }
     }
+}
+
+/// Whether the node is suspect, and so is one on which the app is stuck. Only draining those brings the app back.
+fn frees_stuck_pods(state: &State, node: &Object, app: &str, since: Timestamp) -> bool {
+    let was_suspect =
+        |name: &str| state.store().held_since(Kind::Node, since).any(|it| it.key == name && is_suspect(it));
+    let is_stuck =
+        |pod: &Object| pod.label("app") == Some(app) && !pod.is("Ready") && was_suspect(pod.node_name());
+    was_suspect(&node.key) && state.store().held_since(Kind::Pod, since).any(|pod| is_stuck(pod))
 }
 
 impl Check for OutagesAreNotDeepened {

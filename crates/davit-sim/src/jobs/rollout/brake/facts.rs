@@ -11,14 +11,18 @@ use crate::{
 /// Where a NodeRollout keeps its brake, for a group and in place.
 pub const BRAKE_PATHS: [&str; 2] = ["/status/groups/0/brake", "/status/inPlace/brake"];
 
-/// The halt that a NodeRollout or a MachineDeployment has stored.
+/// The brake that a NodeRollout or a MachineDeployment has stored.
+pub fn brake_of(object: &Object) -> Option<Value> {
+    match object.kind {
+        Kind::Rollout => BRAKE_PATHS.iter().find_map(|path| object.value.pointer(path)).cloned(),
+        Kind::MachineDeployment => object.annotation(BRAKE_NOTE)?.parse().ok(),
+        _ => None,
+    }
+}
+
+/// The halt in that brake.
 pub fn halt_of(object: &Object) -> Option<Value> {
-    let halt = match object.kind {
-        Kind::Rollout => BRAKE_PATHS.iter().find_map(|path| object.value.pointer(path))?["halt"].clone(),
-        Kind::MachineDeployment => object.annotation(BRAKE_NOTE)?.parse::<Value>().ok()?["halt"].clone(),
-        _ => return None,
-    };
-    halt.is_object().then_some(halt)
+    brake_of(object)?.get("halt").filter(|halt| halt.is_object()).cloned()
 }
 
 /// The halt of the run's rollout, if it has halted.

@@ -70,6 +70,8 @@ impl Scenario {
         (settings.has_agents, settings.has_claims) = (false, false);
         if rng.u8(..3) == 0 {
             (settings.replicas, settings.leader_elect) = (2, false);
+            // Each leader posts, which `drains-are-told` allows only in a run with faults.
+            settings.notifies &= !self.fault_rates.is_calm();
         }
         for app in &mut self.apps {
             (app.min_available, app.grace) = (None, app.grace.min(5));

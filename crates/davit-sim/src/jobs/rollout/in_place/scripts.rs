@@ -57,8 +57,9 @@ fn a_node_that_never_returns_halts_the_rollout() -> Scenario {
         sim.start_davit();
         sim.until(commands_were_run(1)).await;
         sim.expect_within(50, rollout_has_halted()).await;
-        sim.expect_throughout(10, node_is_fenced(0)).await;
-        sim.expect_throughout(70, !node_is_fenced(1)).await;
+        let lost = usize::from(sim.state().hosts.down.contains("node-1"));
+        sim.expect_throughout(10, node_is_fenced(lost)).await;
+        sim.expect_throughout(70, !node_is_fenced(1 - lost)).await;
         resume(&mut sim.state());
     })
 }

@@ -11,13 +11,14 @@ use crate::{
         state::State,
     },
     jobs::rollout::brake::{
-        facts::halt_of,
+        facts::{brake_of, halt_of},
         images::{has_bad_image, is_bad, version_of},
     },
     server::{Kind, Object},
 };
 
-/// A pod that begins to crash on the bad image, while the rollout has a node left to drain, leads to a halt.
+/// A pod that begins to crash on the bad image leads to a halt, if davit has begun the rollout and has a node left to
+/// drain.
 ///
 /// It excuses a pod that goes, or whose node is fenced, and a revision that is replaced first. It also excuses an app
 /// that has had an unready pod on one of the rollout's old nodes, since that app may have been failing already.
@@ -26,6 +27,7 @@ pub struct BadImagesHalt {
     /// The UIDs of those pods.
     witnesses: BTreeSet<String>,
     doubtful_apps: BTreeSet<String>,
+    has_begun: bool,
     has_halted: bool,
 }
 
@@ -48,6 +50,7 @@ impl Check for BadImagesHalt {
             return Ok(());
         }
         let object = &change.object;
+        self.has_begun |= brake_of(object).is_some();
         self.has_halted |= halt_of(object).is_some();
         if object.kind != Kind::Pod || object.is("Ready") || object.is_terminating() {
             return Ok(());
@@ -55,7 +58,10 @@ impl Check for BadImagesHalt {
         let is_left = |node: &Object| is_old(state, &node.key) && !has_fence_note(node);
         if is_old(state, object.node_name()) {
             self.doubtful_apps.extend(object.label("app").map(str::to_owned));
-        } else if is_crashing(object) && state.store().all(Kind::Node).any(|node| is_left(node)) {
+        } else if self.has_begun
+            && is_crashing(object)
+            && state.store().all(Kind::Node).any(|node| is_left(node))
+        {
             self.witnesses.insert(object.uid().to_owned());
         }
         Ok(())

@@ -17,11 +17,11 @@ use crate::{
         in_place::facts::order_of,
     },
     scenario::Scenario,
-    server::{Change, Kind, Object},
+    server::{Change, Kind, Object, text, time},
 };
 
 /// davit takes a stored halt away only for a new revision. While one stands, it starts no drain of that rollout and
-/// orders no reboot. Without faults, the webhook hears of a halt before a person answers it.
+/// orders no reboot. The webhook hears only of halts that were stored and, without faults, before a person answers.
 ///
 /// It excuses what a leader that has yet to see the halt may have in flight, for the [`news_window`], and the drain of
 /// a deleted Machine whose node is suspect or unready, which is better gone.
@@ -55,6 +55,17 @@ impl HaltsAreKept {
             let is_due = state.settings.notifies && self.is_undisturbed;
             require!(is_told || !is_due, "the halt of {key} was never told");
         }
+        Ok(())
+    }
+
+    fn told(&mut self, state: &State, id: &str) -> CheckResult {
+        let mut halts = state.store().changes_after(0).iter().filter_map(|change| halt_of(&change.object));
+        let is_it = |since: Timestamp| id.ends_with(&format!("-{}", since.as_millisecond()));
+        self.is_told = true;
+        require!(
+            halts.any(|halt| time(&halt["since"]).is_some_and(is_it)),
+            "the webhook was told of the halt {id}, which was never stored"
+        );
         Ok(())
     }
 
@@ -96,8 +107,11 @@ impl Check for HaltsAreKept {
     fn observe(&mut self, state: &State, observation: &Observation) -> CheckResult {
         match *observation {
             Observation::Posted { body, is_taken: true, .. } => {
-                self.is_told |= body["stage"] == "halt";
-                Ok(())
+                if body["stage"] == "halt" {
+                    self.told(state, text(&body["drain"]["id"]))
+                } else {
+                    Ok(())
+                }
             }
             Observation::Changed { actor, change } => match (change.object.kind, actor) {
                 (Kind::Rollout | Kind::MachineDeployment, _) => self.rollout_changed(state, actor, change),
