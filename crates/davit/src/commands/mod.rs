@@ -15,7 +15,6 @@ mod release;
 mod report;
 mod resizes;
 mod resume;
-mod resume_shrinks;
 mod rollouts;
 mod session;
 mod settings;

@@ -1,21 +1,13 @@
-//! The rollouts' part of `davit status` and of `davit resume`.
+//! The rollouts' part of `davit status`.
 
-use anyhow::{Result, bail};
-use davit_controller::perform;
-use davit_core::{
-    jobs::rollout::{Halt, Halted, MachineDeployment, NodeRollout, Progress, RolloutPhase, halts},
-    kernel::{Outcome, Refusal},
-};
+use anyhow::Result;
+use davit_core::jobs::rollout::{Halt, MachineDeployment, NodeRollout, Progress, RolloutPhase};
 use serde::Serialize;
 
 use super::{
-    output::{Phrase, Style, Tone, print},
-    session::{Session, TIMEOUT},
-    words::plain,
+    output::{Phrase, Tone},
+    session::Session,
 };
-
-/// The controller seldom writes to a rollout that has halted, so one of this many tries gets in between.
-const TRIES_MAX: u32 = 5;
 
 /// A NodeRollout or a MachineDeployment, as `-o json` shows it.
 #[derive(Serialize)]
@@ -77,52 +69,4 @@ pub fn evidence(halt: &Halt) -> Vec<Phrase> {
     let more = (halt.nodes.len() + halt.pods.len()).saturating_sub(LINES_MAX);
     let more = (more > 0).then(|| format!("  And {more} more, which `davit status -o json` lists."));
     nodes.chain(pods).take(LINES_MAX).chain(more).map(|line| (Tone::Plain, line)).collect()
-}
-
-async fn halted(session: &Session) -> Result<Vec<Halted>> {
-    Ok(halts(&session.any::<NodeRollout>().await?.items, &session.any::<MachineDeployment>().await?.items))
-}
-
-/// Prints each rollout that has halted, and lets it go on. Returns the workloads that were blamed, if any had halted.
-pub async fn resume(session: &Session, is_dry_run: bool) -> Result<Option<Vec<String>>> {
-    let (all, mut blamed) = (halted(session).await?, None);
-    for rollout in all {
-        let Halted { kind, key, halts, .. } = &rollout;
-        let mut lines = Vec::new();
-        for halt in halts {
-            lines.push((Tone::Plain, format!("{kind} {key} has halted. {}", halt.message)));
-            lines.extend(evidence(halt));
-            blamed.get_or_insert_with(Vec::new).extend(halt.pods.iter().map(|it| it.workload.clone()));
-        }
-        print(&Style::default().lines(&lines))?;
-        if is_dry_run {
-            print("Resuming would open those nodes to pods again, and go on with a new canary.\n")?;
-        } else {
-            lift(session, rollout).await?;
-            print("Resumed: it goes on with a new canary, and no longer halts for these.\n")?;
-        }
-    }
-    Ok(blamed)
-}
-
-async fn lift(session: &Session, mut rollout: Halted) -> Result<()> {
-    let times = |it: &Halted| it.halts.iter().map(|halt| halt.since).collect::<Vec<_>>();
-    for _ in 0..TRIES_MAX {
-        let client = session.client_for(rollout.resume.is_for_management());
-        match perform(client, &rollout.resume, session.now(), TIMEOUT).await.outcome {
-            Outcome::Applied => return Ok(()),
-            Outcome::Refused(Refusal::Outdated, _) | Outcome::Unknown(_) => {}
-            Outcome::Refused(_, error) => bail!("Could not {}: {}", rollout.resume, plain(&error)),
-        }
-        // A write whose reply was lost may have landed, and nobody has looked at a later halt.
-        match halted(session)
-            .await?
-            .into_iter()
-            .find(|it| it.key == rollout.key && times(it) == times(&rollout))
-        {
-            Some(stored) => rollout = stored,
-            None => return Ok(()),
-        }
-    }
-    bail!("Could not {} in {TRIES_MAX} tries; run the command again.", rollout.resume)
 }

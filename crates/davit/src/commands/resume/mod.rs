@@ -1,5 +1,8 @@
 //! `davit resume`, and the halts that `davit status` shows.
 
+mod rollouts;
+mod shrinks;
+
 use anyhow::{Result, bail};
 use davit_api::{keys::NAME_LABEL, request};
 use davit_controller::{call, perform};
@@ -12,8 +15,6 @@ use davit_core::{
 use super::{
     leader::{Controllers, LeaseWatcher, Proof},
     output::{Style, Tone, print},
-    rollouts,
-    resume_shrinks,
     session::{Session, TIMEOUT, advice},
     words::plain,
 };
@@ -56,12 +57,12 @@ pub async fn ledgers(session: &Session, controllers: &Controllers) -> Result<Opt
 
 /// Prints what has halted voluntary work, and lets that work go on.
 pub async fn run(session: &Session, args: Args) -> Result<()> {
-    let blamed = rollouts::resume(session, args.dry_run).await?;
+    let blamed = rollouts::run(session, args.dry_run).await?;
     let controllers = LeaseWatcher::default().controllers(session, Proof::Quick).await?;
     let Some(mut ledgers) = ledgers(session, &controllers).await? else {
         bail!("You need permission to get and patch davit's ledger, the ConfigMap beside its Lease.");
     };
-    let has_shrinks = resume_shrinks::run(session, &controllers, args.dry_run).await?;
+    let has_shrinks = shrinks::run(session, &controllers, args.dry_run).await?;
     // The pods that halted a rollout are losses too, and would hold it again.
     for ledger in &mut ledgers {
         let lost = ledger.losses.workloads.iter_mut().filter(|lost| lost.short_since.is_some());
@@ -87,32 +88,43 @@ pub async fn run(session: &Session, args: Args) -> Result<()> {
     Ok(())
 }
 
-async fn resume(session: &Session, mut ledger: Ledger) -> Result<()> {
+async fn resume(session: &Session, ledger: Ledger) -> Result<()> {
     let key = ledger.meta.key.clone();
     let accepted: Vec<_> =
         ledger.losses.workloads.iter().filter(|it| it.halted).map(|it| it.baseline.clone()).collect();
+    let write = |ledger: Ledger| {
+        let losses = ledger.losses.resumed();
+        Action::Disruption(DisruptionAction::WriteLedger { losses, ledger: ledger.meta, slots: ledger.slots })
+    };
+    let is_left = |stored: &Ledger| {
+        let mut short = stored.losses.workloads.iter().filter(|lost| lost.short_since.is_some());
+        stored.losses.halts().next().is_some() || short.any(|lost| accepted.contains(&lost.baseline))
+    };
+    let again = async || {
+        let stored = call::read(&session.client, &key, TIMEOUT).await;
+        Ok(stored.map_err(|failure| advice::<Ledger>(&failure))?.filter(is_left).map(write))
+    };
+    lift(session, write(ledger), again).await
+}
+
+/// Makes the write that ends a halt. `again` makes it anew from what is stored, if that still has the same halt: a write
+/// whose reply was lost may have landed, and nobody has looked at a halt that came after it.
+async fn lift(
+    session: &Session,
+    mut write: Action,
+    again: impl AsyncFn() -> Result<Option<Action>>,
+) -> Result<()> {
     for _ in 0..TRIES_MAX {
-        let write = Action::Disruption(DisruptionAction::WriteLedger {
-            losses: ledger.losses.resumed(),
-            ledger: ledger.meta,
-            slots: ledger.slots,
-        });
-        match perform(&session.client, &write, session.now(), TIMEOUT).await.outcome {
+        let client = session.client_for(write.is_for_management());
+        match perform(client, &write, session.now(), TIMEOUT).await.outcome {
             Outcome::Applied => return Ok(()),
             Outcome::Refused(Refusal::Outdated, _) | Outcome::Unknown(_) => {}
-            Outcome::Refused(_, error) => bail!("Could not write the ledger {key}: {}", plain(&error)),
+            Outcome::Refused(_, error) => bail!("Could not {write}: {}", plain(&error)),
         }
-        let stored: Option<Ledger> =
-            call::read(&session.client, &key, TIMEOUT).await.map_err(|failure| advice::<Ledger>(&failure))?;
-        // A write whose reply was lost may have landed, and nobody has looked at what was lost since.
-        let is_left = |stored: &Ledger| {
-            let mut short = stored.losses.workloads.iter().filter(|lost| lost.short_since.is_some());
-            stored.losses.halts().next().is_some() || short.any(|lost| accepted.contains(&lost.baseline))
-        };
-        match stored.filter(is_left) {
-            Some(stored) => ledger = stored,
+        match again().await? {
+            Some(next) => write = next,
             None => return Ok(()),
         }
     }
-    bail!("Could not write the ledger {key} in {TRIES_MAX} tries; run the command again.")
+    bail!("Could not {write} in {TRIES_MAX} tries; run the command again.")
 }
