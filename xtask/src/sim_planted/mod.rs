@@ -6,10 +6,12 @@ mod copy;
 mod disruption_fixes;
 mod excuses;
 mod faults;
+mod gates;
 mod guard;
 mod job_fixes;
 mod patching;
 mod room;
+mod shrinks;
 
 use std::{collections::BTreeSet, path::PathBuf, process::Command};
 
@@ -65,6 +67,8 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
         .chain(faults::FAULTS)
         .chain(patching::FAULTS)
         .chain(room::FAULTS)
+        .chain(gates::FAULTS)
+        .chain(shrinks::FAULTS)
         .chain(guard::FAULTS)
 }
 

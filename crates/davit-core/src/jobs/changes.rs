@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{Attachment, Machine, Node, NodeLease, OwnerSnapshot, Pdb, Pod},
-    disruption::{Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record},
+    disruption::{GateAnswer, Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record},
     kernel::{CallId, Change, InstanceId, Name, Reference},
 };
 
@@ -59,6 +59,13 @@ pub enum Fact {
         instance: InstanceId,
         /// The pool as the cloud described it.
         pool: PoolSnapshot,
+    },
+    /// What a gate's query returns. The time that comes with the fact is when Prometheus was asked.
+    Gate {
+        /// The PromQL.
+        query: Name,
+        /// Its series, or why they are not known.
+        answer: GateAnswer,
     },
     /// What a live read found of a pod's owner.
     Owner {
@@ -158,6 +165,7 @@ impl View {
             Fact::Power { instance, power } => self.learn_power(instance, power, time),
             Fact::Job { name, state } => self.learn_job(name, state, time),
             Fact::Pool { instance, pool } => self.shared.learn_pool(instance, pool, time),
+            Fact::Gate { query, answer } => self.shared.learn_gate(query, answer, time),
             Fact::Group { requester, look } => self.learn_group(requester, look, time),
             Fact::Hook { hook, look } => {
                 self.outdate_messages(|message| message.notices().iter().any(|notice| notice.hook.is_some()));

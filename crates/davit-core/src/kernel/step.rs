@@ -49,6 +49,8 @@ pub enum Step {
     ReadTags,
     /// Reads the size and the instances of a machine's Auto Scaling group.
     ReadPool,
+    /// Asks Prometheus a gate's query.
+    QueryGate,
     /// Writes the slots and the losses.
     WriteLedger,
     /// Creates a pod that asks an autoscaler for room.
@@ -103,6 +105,7 @@ impl Step {
             Self::Hook(HookCall::Complete) => "complete_hook",
             Self::ReadTags => "read_tags",
             Self::ReadPool => "read_pool",
+            Self::QueryGate => "query_gate",
             Self::WriteLedger => "write_ledger",
             Self::CreatePlaceholder => "create_placeholder",
             Self::DeletePlaceholder => "delete_placeholder",
@@ -271,6 +274,8 @@ pub enum ResizeStep {
     Annotate,
     /// Notes which of a VPA's pods may be disrupted next.
     NoteTurns,
+    /// Notes which of a VPA's pods tries less memory first, and how that has gone.
+    NoteShrink,
     /// Writes a VPA's status.
     SetRecommendation,
     /// Creates or updates a VerticalPodAutoscalerCheckpoint.
@@ -289,6 +294,7 @@ impl ResizeStep {
             Self::Withdraw => "withdraw_resize",
             Self::Annotate => "annotate_pod",
             Self::NoteTurns => "annotate_vpa",
+            Self::NoteShrink => "note_shrink",
             Self::SetRecommendation => "set_recommendation",
             Self::SaveCheckpoint => "save_checkpoint",
             Self::DeleteCheckpoint => "delete_checkpoint",

@@ -1,7 +1,9 @@
 //! What the tests of resizes share.
 
 mod in_place;
+mod query_gates;
 mod replacements;
+mod shrinks;
 mod turns;
 
 use std::sync::Arc;
