@@ -119,8 +119,7 @@ pub(super) fn review(
 ) -> Signal {
     follow_revision(situation, pool, stored);
     let Some(brake) = stored else { return Signal::default() };
-    let timer = &mut plan.timer;
-    let was_halted = brake.halt.is_some();
+    let (timer, was_halted) = (&mut plan.timer, brake.halt.is_some());
     let is_idle = was_halted || (pool.updated.is_empty() && pool.leaving.is_empty());
     timer.set(after(situation.now, if is_idle { RECHECK_IDLE } else { RECHECK }));
     let signal = match (spec.check(), require(situation, situation.view.pods(), timer)) {
@@ -132,7 +131,7 @@ pub(super) fn review(
         (Ok(pace), Ok(())) => judge(situation, pool, &pace, brake, timer),
     };
     if let Some(halt) = &mut brake.halt {
-        // A halt's time is its name. Until that is stored, each plan would tell of it under another.
+        // Until it is stored, each plan gives the halt another time, and so another identity.
         if was_halted {
             announce(situation, pool, halt, plan);
         }

@@ -18,8 +18,8 @@ struct Trial {
     leaving: Vec<usize>,
     has_work: bool,
     brake: Option<Box<Brake>>,
-    /// How many Events and notifications the last review made.
-    told: (usize, usize),
+    /// The ids of the halts that plans have announced.
+    told: Vec<String>,
 }
 
 impl Trial {
@@ -33,7 +33,7 @@ impl Trial {
             leaving: Vec::new(),
             has_work: true,
             brake: None,
-            told: (0, 0),
+            told: Vec::new(),
         };
         trial.world.put_pod(replica("old", 3));
         trial.at(0);
@@ -58,7 +58,7 @@ impl Trial {
         let situation = jobs::Situation::new(view, history, settings, *now).for_job(&settings.rollout);
         let mut plan = Plan::new(*now);
         let signal = review(situation, &pool, &self.spec, &mut self.brake, &mut plan);
-        self.told = (plan.events.len(), plan.summary.halt.iter().len());
+        self.told.extend(plan.summary.halt.map(|halt| halt.id));
         signal
     }
 
@@ -122,14 +122,6 @@ fn a_crashing_pod_halts_in_a_minute_and_a_slow_one_at_its_time_out() {
         assert!(!trial.at(second - 1).is_halted && trial.at(second).is_halted);
         assert_eq!(trial.brake.unwrap().suspects, ["n0".into()]);
     }
-}
-
-#[test]
-fn a_halt_is_told_of_only_once_it_is_stored() {
-    let mut trial = Trial::new(json!({}));
-    trial.crash("new", 0);
-    assert_eq!((trial.at(60).is_halted, trial.told), (true, (0, 0)));
-    assert_eq!((trial.at(61).is_halted, trial.told), (true, (1, 1)));
 }
 
 #[test]
@@ -229,6 +221,18 @@ fn a_halt_ends_with_a_new_revision_or_a_persons_word_and_not_otherwise() {
     let mut trial = halted();
     (trial.revision, trial.updated) = ("b", 0);
     assert_eq!((trial.at(61).hold, trial.brake.unwrap().suspects), (None, vec!["n0".into()]));
+}
+
+#[test]
+fn a_halt_is_announced_only_once_it_is_stored() {
+    let mut trial = Trial::new(json!({}));
+    trial.crash("new", 0);
+    let stored = trial.brake.clone();
+    assert!(trial.at(60).is_halted);
+    trial.brake = stored;
+    assert!(trial.at(61).is_halted && trial.told.is_empty());
+    trial.at(62);
+    assert_eq!(trial.told, [format!("r-{}", at(61).as_millisecond())]);
 }
 
 #[test]
