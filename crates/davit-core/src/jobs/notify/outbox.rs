@@ -99,8 +99,10 @@ impl Outbox {
 
         for record in &records {
             let is_draining = draining.iter().any(|other| other.meta.uid == record.meta.uid);
-            let joined =
-                drains.iter().find(|drain| is_draining && drain.is_current && drain.shares_node(record));
+            // A leader that missed the lifting of a fence follows two drains, and must not put the older one back.
+            let joined = (drains.iter())
+                .filter(|drain| is_draining && drain.is_current && drain.shares_node(record))
+                .max_by_key(|drain| (drain.account.started_at, &drain.account.id));
             let owed = || drains.iter().find(|drain| drain.is_kept_by(record) && !drain.is_over());
             store(record, joined.or_else(owed).map(|drain| &drain.account), plan);
         }

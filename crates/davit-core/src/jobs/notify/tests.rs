@@ -124,6 +124,18 @@ fn a_second_leader_keeps_the_end_that_the_first_has_stored() {
 }
 
 #[test]
+fn a_leader_that_missed_the_end_of_a_drain_keeps_the_later_one_that_another_has_stored() {
+    let (mut world, mut leader) = (blocked(manual()), Leader::new(Stages::Both));
+    leader.deliver(&mut world);
+    let mut record = world.record("manual").clone();
+    let later = record.status.notification.as_mut().unwrap();
+    (later.id, later.started_at) = ("later".into(), after(later.started_at, seconds(1)));
+    world.put_record(record);
+    leader.deliver(&mut world);
+    assert_eq!(world.record("manual").status.notification.as_ref().unwrap().id, "later");
+}
+
+#[test]
 fn only_the_chosen_stage_is_told() {
     for (stages, stage) in [(Stages::Start, Stage::Start), (Stages::End, Stage::End)] {
         let told = Leader::new(stages).deliver(&mut World::with(manual(), [pod("a")]));
