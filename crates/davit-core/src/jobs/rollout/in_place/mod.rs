@@ -192,6 +192,10 @@ impl<'a> Maintainer<'a> {
             let may_retry = self.visit(entry).is_some_and(|visit| visit.may_retry());
             entry.attempt = entry.attempt.saturating_add(may_retry.into());
             (entry.failed, entry.accepted) = (false, !may_retry);
+            // The new try answers what is asked now, or the node would be worked on once more for that.
+            if may_retry {
+                entry.after = state.after;
+            }
         }
     }
 

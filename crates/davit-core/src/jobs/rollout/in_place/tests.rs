@@ -320,6 +320,25 @@ fn a_lost_order_is_given_again_only_on_a_persons_word() {
 }
 
 #[test]
+fn a_lost_order_that_is_given_again_for_a_new_revision_answers_that_revision() {
+    let mut fleet = Fleet::asked(1, json!({"nodeTimeout": "1m"}));
+    fleet.obeys = false;
+    fleet.pass(3);
+    fleet
+        .world
+        .change(0, |node| node.maintenance.order.as_mut().unwrap().claimed_by = Some("crashed".into()));
+    fleet.obeys = true;
+    fleet.pass(20);
+    assert_eq!(fleet.phase(), RolloutPhase::Halted);
+    fleet.edit(|it| it.spec.after = Some(at(100)));
+    let is_order = |action: &Action| matches!(action.as_shared(), Some(DisruptionAction::Maintain { .. }));
+    assert!(!fleet.world.plan().actions.iter().any(is_order), "the halt is still stored");
+    fleet.pass(30);
+    assert_eq!(fleet.reboots, [0]);
+    fleet.assert_no_trace();
+}
+
+#[test]
 fn a_node_stays_fenced_until_it_has_the_required_conditions() {
     let mut fleet = Fleet::asked(2, json!({"requiredConditions": [" gpuready = true"], "nodeTimeout": "2m"}));
     fleet.pass(10);

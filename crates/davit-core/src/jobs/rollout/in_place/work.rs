@@ -112,7 +112,8 @@ impl Visit<'_, '_> {
             };
         };
         if order.attempt < self.entry.attempt && self.may_retry() {
-            return self.give_order(order.work, plan);
+            // A new try that is ordered and not stored would be taken for the old one, and not count for its revision.
+            return if may_begin && self.is_stored() { self.give_order(order.work, plan) } else { None };
         }
         Some(match order.work {
             _ if order.error.is_some() => "a person, as its work has failed".into(),
@@ -121,6 +122,10 @@ impl Visit<'_, '_> {
             Work::External if self.node.readiness == Readiness::Ready => "another tool to reboot it".into(),
             Work::Reboot | Work::External => "it to come back".into(),
         })
+    }
+
+    fn is_stored(&self) -> bool {
+        self.maintainer.rollout.status.in_place.iter().any(|state| state.nodes.contains(self.entry))
     }
 
     fn give_order(&self, work: Work, plan: &mut Plan) -> Option<String> {
