@@ -72,6 +72,8 @@ impl Scenario {
             (app.min_available, app.grace) = (None, app.grace.min(5));
         }
         let then_version = [None, None, Some(1), Some(3)][rng.usize(..4)];
+        // A bad image that is replaced at once would seldom be tried.
+        let then_version = then_version.filter(|_| !self.settings.has_bad_image || rng.u8(..3) == 0);
         self.stories = vec![TimedStory::new(Duration::ZERO, 0, RolloutStory::Roll { then_version })];
         let at = Duration::from_millis(rng.u64(..30_000));
         for node in 0..[0, 0, 1, size][rng.usize(..4)] {

@@ -84,7 +84,8 @@ impl Scenario {
         for _ in 0..rng.usize(..=2) {
             let story: Story = match rng.u8(..6) {
                 0 => RuntimeStory::LeaderKilled.into(),
-                1 => ClusterStory::LatePod { tolerates_all: false }.into(),
+                // A pod with no owner that crashed would be waited for without end.
+                1 if !self.settings.has_bad_image => ClusterStory::LatePod { tolerates_all: false }.into(),
                 2 => ClusterStory::Taint { times: 4 }.into(),
                 // A person who calls a lost order off has it given anew, which no check could tell from a repeat.
                 3 | 4 if !needs_agent => InPlaceStory::CancelDrain.into(),
