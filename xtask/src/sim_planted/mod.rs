@@ -10,6 +10,7 @@ mod gates;
 mod guard;
 mod job_fixes;
 mod patching;
+mod repair;
 mod room;
 mod shrinks;
 
@@ -63,6 +64,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
     disruption_fixes::FIXES
         .iter()
         .chain(job_fixes::FIXES)
+        .chain(repair::FAULTS)
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
         .chain(patching::FAULTS)

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{Attachment, Machine, Node, NodeLease, OwnerSnapshot, Pdb, Pod},
-    disruption::{GateAnswer, Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record},
+    disruption::{GateAnswer, Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record, RemediationState},
     kernel::{CallId, Change, InstanceId, Name, Reference},
 };
 
@@ -73,6 +73,13 @@ pub enum Fact {
         owner: Reference,
         /// What was found, or why nothing was.
         look: Arc<OwnerSnapshot>,
+    },
+    /// What a live read found of a medik8s remediation.
+    Remediation {
+        /// The step of a repair that made it.
+        requester: CallId,
+        /// What was found.
+        state: RemediationState,
     },
     /// When the webhook's Lease was last renewed, if there is one.
     Admission(Option<Timestamp>),
@@ -166,6 +173,7 @@ impl View {
             Fact::Job { name, state } => self.learn_job(name, state, time),
             Fact::Pool { instance, pool } => self.shared.learn_pool(instance, pool, time),
             Fact::Gate { query, answer } => self.shared.learn_gate(query, answer, time),
+            Fact::Remediation { requester, state } => self.shared.learn_remediation(requester, state, time),
             Fact::Group { requester, look } => self.learn_group(requester, look, time),
             Fact::Hook { hook, look } => {
                 self.outdate_messages(|message| message.notices().iter().any(|notice| notice.hook.is_some()));
