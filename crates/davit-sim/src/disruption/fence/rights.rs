@@ -87,20 +87,19 @@ impl Rights<'_> {
     }
 
     fn owns_condition(&self, name: &str) -> bool {
-        (self.may_fence && (CONDITIONS.contains(&name) || name == "MaintenanceInProgress"))
+        (self.may_fence && CONDITIONS.contains(&name))
             || (self.replaces_node_controllers() && KUBELET_CONDITIONS.contains(&name))
     }
 
     fn owns_metadata(&self, key: &str, value: &str) -> bool {
         let (has_health, rolls_out) = (self.settings.health != HealthMode::Off, self.settings.rolls_out());
         match key {
-            FENCE_NOTE => self.may_fence,
-            "davit.dev/maintenance" => self.may_fence,
+            FENCE_NOTE | ORDER_NOTE => self.may_fence,
             EXCLUSION => self.may_fence && ["davit", NTH].contains(&value),
             OWNERS_NOTE => self.may_fence || has_health || rolls_out,
             HEALTH_NOTE => has_health,
             ROLLOUT_NOTE => rolls_out,
-            ORDER_NOTE | RECEIPTS_NOTE => self.may_fence && self.settings.in_place.is_some(),
+            RECEIPTS_NOTE => self.may_fence && self.settings.in_place.is_some(),
             AGENT_NOTE => self.settings.in_place.is_some(),
             _ if SHIELDS.contains(&key) => self.owns_shield && (self.may_fence || rolls_out),
             _ => self.replaces_node_controllers() && COPIED_LABELS.contains(&key),
