@@ -68,16 +68,16 @@ pub const FAULTS: &[Fault] = &[
             replacement: "brake.halt.take_if(|halt| PLANTED && halt.since < situation.history.began); ANCHOR",
         }],
     ),
-    Fault {
-        name: "a forgotten halt, which is stored and holds nothing",
-        promise: None,
-        found_by: Seeds { with: "in-place", checks: &["halts-are-kept"] },
-        edits: &[Edit {
+    fix(
+        "nothing_starts_in_a_halt_when_a_pause_ends",
+        None,
+        "halts-are-kept",
+        &[Edit {
             file: BRAKE,
             anchor: "return Signal::halted(halt.sentence());",
             replacement: "if PLANTED { return Signal::default(); } ANCHOR",
         }],
-    },
+    ),
     fix(
         "a_bad_image_halts_its_rollout_and_a_fixed_one_ends_it",
         None,

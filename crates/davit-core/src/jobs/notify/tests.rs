@@ -108,7 +108,9 @@ fn several_records_of_one_node_make_one_start_and_one_end() {
 
 #[test]
 fn a_second_leader_keeps_the_end_that_the_first_has_stored() {
-    let (mut world, mut slow) = (World::with(manual(), [pod("a")]), Leader::new(Stages::Both));
+    let (mut world, mut slow) = (blocked(manual()), Leader::new(Stages::Both));
+    slow.deliver(&mut world);
+    world.put_pdb(pdb("held", 1));
     let writes_end = |plan: Plan| {
         plan.actions.iter().filter_map(Action::as_shared).any(|action| {
             matches!(action, DisruptionAction::SetStatus { status, .. }
@@ -118,9 +120,14 @@ fn a_second_leader_keeps_the_end_that_the_first_has_stored() {
     while !writes_end(slow.plan(&world)) {
         assert!(slow.step(&mut world), "the drain never ends");
     }
+    let ended_at =
+        |world: &World| Some(world.record("manual").status.notification.as_ref()?.end.as_ref()?.at);
+    assert_eq!(ended_at(&world), None);
     world.pass(1);
     Leader::new(Stages::Both).work(&mut world);
-    assert!(!writes_end(slow.plan(&world)));
+    assert_eq!(ended_at(&world), Some(world.now));
+    slow.work(&mut world);
+    assert_eq!(ended_at(&world), Some(world.now));
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! Scripts about reboots in place.
 
+use std::time::Duration;
+
 use crate::{
     cluster::apps::App,
+    disruption::world::DisruptionStory,
     engine::faults::Fault,
     jobs::rollout::{
         brake::{images::NEXT, person::resume, scripts::rollout_has_halted},
@@ -15,12 +18,15 @@ use crate::{
     },
 };
 
-scripts![a_restarted_agent_does_not_repeat_a_reboot, a_node_that_never_returns_halts_the_rollout,];
+scripts![
+    a_restarted_agent_does_not_repeat_a_reboot,
+    a_node_that_never_returns_halts_the_rollout,
+    nothing_starts_in_a_halt_when_a_pause_ends,
+];
 
-/// Two nodes that go one at a time, and whose first reboot may go wrong.
-fn two_nodes(mishap: Option<Fault>) -> Scenario {
-    let mishap = mishap.map(|fault| (0, fault));
-    let setup = InPlaceSetup { size: 2, unavailable: 1, mishap, ..InPlaceSetup::default() };
+/// Two nodes, of which one goes first as the canary and meets this mishap.
+fn two_nodes(fault: Fault) -> Scenario {
+    let setup = InPlaceSetup { size: 2, unavailable: 2, mishap: Some((0, fault)), ..InPlaceSetup::default() };
     Scenario::default()
         .with_policy(3, "KeepFenced")
         .with_app(App::new("web", &[0, 1]))
@@ -40,7 +46,7 @@ fn commands_were_run(count: usize) -> Point {
 
 /// The next agent cannot know whether the last one ran the command before it died.
 fn a_restarted_agent_does_not_repeat_a_reboot() -> Scenario {
-    two_nodes(Some(Fault::AgentDiesWithOrder)).with_steps(async |sim| {
+    two_nodes(Fault::AgentDiesWithOrder).with_steps(async |sim| {
         ask_for_reboots(sim).await;
         sim.start_davit();
         sim.until(commands_were_run(1)).await;
@@ -50,9 +56,21 @@ fn a_restarted_agent_does_not_repeat_a_reboot() -> Scenario {
     })
 }
 
+/// The pause holds the second node until the halt is too old to be news to any leader.
+fn nothing_starts_in_a_halt_when_a_pause_ends() -> Scenario {
+    two_nodes(Fault::RebootDoesNothing).with_steps(async |sim| {
+        ask_for_reboots(sim).await;
+        sim.start_davit();
+        sim.until(commands_were_run(1)).await;
+        sim.play(0, DisruptionStory::Pause { length: Duration::from_secs(120) }).await;
+        sim.wait(20.0).await;
+        resume(&mut sim.state());
+    })
+}
+
 /// The lost node stays fenced, and the other waits for a person.
 fn a_node_that_never_returns_halts_the_rollout() -> Scenario {
-    two_nodes(Some(Fault::NodeNeverReturns)).with_steps(async |sim| {
+    two_nodes(Fault::NodeNeverReturns).with_steps(async |sim| {
         ask_for_reboots(sim).await;
         sim.start_davit();
         sim.until(commands_were_run(1)).await;
