@@ -15,11 +15,13 @@ use crate::{
         in_place::facts::awaits_reboot,
     },
     scenario::Scenario,
-    server::{Kind, list, text},
+    server::{Kind, list, text, time},
 };
 
 /// How old a sight may be in a run with no faults.
 const CALM_DELAY: Duration = Duration::from_secs(2);
+/// A kubelet that runs has started a pod by then.
+const START_MAX: Duration = Duration::from_secs(6);
 
 /// A new halt has evidence, and all of that was true within the window: each pod was unready on its node, and each node
 /// was unready or had an order that no reboot had answered.
@@ -52,7 +54,10 @@ impl HaltsHaveACause {
 
 /// A machine is off for a while before Kubernetes notices. No pod that is bound to it starts meanwhile.
 fn is_off(state: &State, node: &str) -> bool {
-    state.store().pods_on(node).any(|pod| pod.phase() == "Pending")
+    state.store().pods_on(node).filter(|pod| pod.phase() == "Pending").any(|pod| {
+        let bound_at = pod.condition("PodScheduled").and_then(|it| time(&it["lastTransitionTime"]));
+        bound_at.is_some_and(|at| at + START_MAX < state.now())
+    })
 }
 
 impl Check for HaltsHaveACause {
