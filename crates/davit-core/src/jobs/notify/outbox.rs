@@ -131,9 +131,10 @@ fn recover(situation: Situation<'_>, records: &[&Record], draining: &[&Record], 
     for record in records {
         let Some(stored) = record.status.notification.as_deref() else { continue };
         if let Some(known) = drains.iter_mut().find(|drain| drain.account.id == stored.id) {
-            known.account.settled = known.account.settled.max(stored.settled);
-            // The stored end wins, or two leaders would each keep writing their own.
-            known.account.end = stored.end.clone().or(known.account.end.take());
+            // What is stored wins, or two leaders would each keep writing what they saw.
+            let settled = known.account.settled.max(stored.settled);
+            let end = stored.end.clone().or(known.account.end.take());
+            known.account = DrainAccount { settled, end, ..stored.clone() };
             continue;
         }
         let shows_it =

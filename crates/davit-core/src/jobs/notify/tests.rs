@@ -143,6 +143,17 @@ fn a_leader_that_missed_the_end_of_a_drain_keeps_the_later_one_that_another_has_
 }
 
 #[test]
+fn a_leader_keeps_the_pods_that_another_has_stored_for_the_same_drain() {
+    let (mut world, mut leader) = (blocked(manual()), Leader::new(Stages::Both));
+    leader.deliver(&mut world);
+    let mut record = world.record("manual").clone();
+    record.status.notification.as_mut().unwrap().pods = vec!["app/held".into()];
+    world.put_record(record);
+    leader.deliver(&mut world);
+    assert_eq!(world.record("manual").status.notification.as_ref().unwrap().pods, ["app/held"]);
+}
+
+#[test]
 fn only_the_chosen_stage_is_told() {
     for (stages, stage) in [(Stages::Start, Stage::Start), (Stages::End, Stage::End)] {
         let told = Leader::new(stages).deliver(&mut World::with(manual(), [pod("a")]));
