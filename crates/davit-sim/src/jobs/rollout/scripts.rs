@@ -173,6 +173,10 @@ fn first_set_has_size(size: usize) -> Point {
 /// The old set has shrunk and grown again, so to the second leader its removed machine seems to be one that stays.
 fn a_second_leader_does_not_count_a_machine_that_was_removed_before_a_rollback() -> Scenario {
     machine_deployment(0).with_steps(async |sim| {
+        // The soak of a canary would outlast the second leader's trust in its view.
+        edit_deployment(&mut sim.state(), |it| {
+            it["metadata"]["annotations"]["davit.dev/canary"] = "0".into()
+        });
         let (first, second) = (sim.start_davit(), sim.start_davit());
         let second_orders = second.on("patch Machine*", Strike::Fail(500));
         sim.node(0).set_version(2);
