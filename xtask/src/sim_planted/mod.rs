@@ -9,6 +9,7 @@ mod faults;
 mod gates;
 mod guard;
 mod job_fixes;
+mod patching;
 mod repair;
 mod room;
 mod shrinks;
@@ -66,6 +67,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
         .chain(repair::FAULTS)
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
+        .chain(patching::FAULTS)
         .chain(room::FAULTS)
         .chain(gates::FAULTS)
         .chain(shrinks::FAULTS)

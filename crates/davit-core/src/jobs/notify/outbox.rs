@@ -99,8 +99,10 @@ impl Outbox {
 
         for record in &records {
             let is_draining = draining.iter().any(|other| other.meta.uid == record.meta.uid);
-            let joined =
-                drains.iter().find(|drain| is_draining && drain.is_current && drain.shares_node(record));
+            // A leader that missed the lifting of a fence follows two drains, and must not put the older one back.
+            let joined = (drains.iter())
+                .filter(|drain| is_draining && drain.is_current && drain.shares_node(record))
+                .max_by_key(|drain| (drain.account.started_at, &drain.account.id));
             let owed = || drains.iter().find(|drain| drain.is_kept_by(record) && !drain.is_over());
             store(record, joined.or_else(owed).map(|drain| &drain.account), plan);
         }
@@ -129,8 +131,10 @@ fn recover(situation: Situation<'_>, records: &[&Record], draining: &[&Record], 
     for record in records {
         let Some(stored) = record.status.notification.as_deref() else { continue };
         if let Some(known) = drains.iter_mut().find(|drain| drain.account.id == stored.id) {
-            known.account.settled = known.account.settled.max(stored.settled);
-            known.account.end = known.account.end.take().or_else(|| stored.end.clone());
+            // What is stored wins, or two leaders would each keep writing what they saw.
+            let settled = known.account.settled.max(stored.settled);
+            let end = stored.end.clone().or(known.account.end.take());
+            known.account = DrainAccount { settled, end, ..stored.clone() };
             continue;
         }
         let shows_it =

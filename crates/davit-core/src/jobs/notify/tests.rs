@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cluster::Pod,
-    disruption::{DrainOutcome, NoticeOrigin, Phase, Record, Stage},
+    disruption::{DisruptionAction, DrainOutcome, NoticeOrigin, Phase, Record, Stage},
     jobs::{Action, Observation, Plan, Situation, View},
     kernel::{
         Cause, History, Outcome, Subject, Update,
@@ -104,6 +104,53 @@ fn several_records_of_one_node_make_one_start_and_one_end() {
     world.put_record(record("late", Cause::Manual, None));
     assert_eq!(leader.deliver(&mut world), []);
     assert_eq!(Leader::new(Stages::Both).deliver(&mut world), []);
+}
+
+#[test]
+fn a_second_leader_keeps_the_end_that_the_first_has_stored() {
+    let (mut world, mut slow) = (blocked(manual()), Leader::new(Stages::Both));
+    slow.deliver(&mut world);
+    world.put_pdb(pdb("held", 1));
+    let writes_end = |plan: Plan| {
+        plan.actions.iter().filter_map(Action::as_shared).any(|action| {
+            matches!(action, DisruptionAction::SetStatus { status, .. }
+                if status.notification.as_ref().is_some_and(|drain| drain.end.is_some()))
+        })
+    };
+    while !writes_end(slow.plan(&world)) {
+        assert!(slow.step(&mut world), "the drain never ends");
+    }
+    let ended_at =
+        |world: &World| Some(world.record("manual").status.notification.as_ref()?.end.as_ref()?.at);
+    assert_eq!(ended_at(&world), None);
+    world.pass(1);
+    Leader::new(Stages::Both).work(&mut world);
+    assert_eq!(ended_at(&world), Some(world.now));
+    slow.work(&mut world);
+    assert_eq!(ended_at(&world), Some(world.now));
+}
+
+#[test]
+fn a_leader_that_missed_the_end_of_a_drain_keeps_the_later_one_that_another_has_stored() {
+    let (mut world, mut leader) = (blocked(manual()), Leader::new(Stages::Both));
+    leader.deliver(&mut world);
+    let mut record = world.record("manual").clone();
+    let later = record.status.notification.as_mut().unwrap();
+    (later.id, later.started_at) = ("later".into(), after(later.started_at, seconds(1)));
+    world.put_record(record);
+    leader.deliver(&mut world);
+    assert_eq!(world.record("manual").status.notification.as_ref().unwrap().id, "later");
+}
+
+#[test]
+fn a_leader_keeps_the_pods_that_another_has_stored_for_the_same_drain() {
+    let (mut world, mut leader) = (blocked(manual()), Leader::new(Stages::Both));
+    leader.deliver(&mut world);
+    let mut record = world.record("manual").clone();
+    record.status.notification.as_mut().unwrap().pods = vec!["app/held".into()];
+    world.put_record(record);
+    leader.deliver(&mut world);
+    assert_eq!(world.record("manual").status.notification.as_ref().unwrap().pods, ["app/held"]);
 }
 
 #[test]
