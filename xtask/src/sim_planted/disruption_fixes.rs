@@ -123,8 +123,8 @@ pub const FIXES: &[Fault] = &[
         "outages-are-not-deepened",
         &[Edit {
             file: "davit-core/src/disruption/budget/losses/unseen.rs",
-            anchor: "was_fenced && node.note.is_none()",
-            replacement: "!PLANTED && ANCHOR",
+            anchor: "&& !was_fence_reviewed(situation, losses, record)",
+            replacement: "&& !PLANTED ANCHOR",
         }],
     ),
     fix(
