@@ -147,11 +147,11 @@ pub(super) fn review(
 fn follow_revision(situation: Situation<'_>, pool: &Pool<'_>, stored: &mut Option<Box<Brake>>) {
     let now = whole_millis(situation.now);
     if stored.as_ref().is_none_or(|brake| brake.revision != pool.revision) {
-        let Brake { mut suspects, mut cleared, excused, .. } =
+        let Brake { mut suspects, mut doubted, excused, .. } =
             stored.take().map(|brake| *brake).unwrap_or_default();
         // The queue waits for the pods that fail on such a node, so it must be known as the one that would free them.
-        cleared.retain(|name| !suspects.contains(name) && pods::fail_on(situation, name));
-        suspects.extend(cleared);
+        doubted.retain(|name| !suspects.contains(name) && pods::fail_on(situation, name));
+        suspects.extend(doubted);
         let excused = excused.into_iter().filter(|it| it.ready.is_some()).collect();
         let fresh =
             Brake { revision: pool.revision.clone(), since: now, suspects, excused, ..Brake::default() };
@@ -186,6 +186,12 @@ fn judge(
     add_evidence(brake, failed_pods, failed_nodes, suspects_max, situation.now);
     if brake.halt.is_some() {
         return Signal::default();
+    }
+
+    for node in pods.iter().filter(|it| it.is_serious).map(|it| &it.evidence.node) {
+        if brake.doubted.len() < suspects_max && !brake.doubted.contains(node) {
+            brake.doubted.push(node.clone());
+        }
     }
 
     brake.widened |= canary == 0;

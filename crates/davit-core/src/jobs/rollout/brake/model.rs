@@ -103,8 +103,8 @@ pub struct Brake {
     pub halt: Option<Halt>,
     /// The nodes that repel new pods. They do until davit resume, or until they are updated again.
     pub suspects: Vec<NodeName>,
-    /// The nodes that were suspect before davit resume. A new revision suspects them again if pods still fail there.
-    pub cleared: Vec<NodeName>,
+    /// The nodes on which pods have failed, with no halt yet or before davit resume. A new revision suspects those where pods still fail.
+    pub doubted: Vec<NodeName>,
     /// The workloads whose failing pods prove nothing: they were failing before they moved, or a person has accepted them. At most 200.
     pub excused: Vec<Excuse>,
     /// The nodes whose faults a person has accepted, with davit resume.
@@ -117,7 +117,7 @@ impl Brake {
         let mut rest =
             Self { halt: None, suspects: Vec::new(), soaking_since: None, widened: false, ..self.clone() };
         let Some(halt) = &self.halt else { return self.clone() };
-        rest.cleared.extend(self.suspects.iter().filter(|name| !self.cleared.contains(name)).cloned());
+        rest.doubted.extend(self.suspects.iter().filter(|name| !self.doubted.contains(name)).cloned());
         rest.accepted.extend(halt.nodes.iter().map(|it| it.node.clone()));
         for FailedPod { workload, .. } in &halt.pods {
             if rest.excused.iter().all(|it| it.workload != *workload) {

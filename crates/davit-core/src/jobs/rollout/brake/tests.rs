@@ -241,6 +241,16 @@ fn a_new_revision_suspects_a_resumed_node_again_only_if_pods_still_fail_there() 
 }
 
 #[test]
+fn a_revision_that_is_replaced_before_it_halts_leaves_its_failing_node_suspect() {
+    let mut trial = Trial::new(json!({}));
+    trial.crash("new", 0);
+    assert!(!trial.at(10).is_halted);
+    (trial.revision, trial.updated) = ("b", 0);
+    trial.at(11);
+    assert_eq!(trial.brake.unwrap().suspects, ["n0".into()]);
+}
+
+#[test]
 fn a_halt_is_announced_only_once_it_is_stored() {
     let mut trial = Trial::new(json!({}));
     trial.crash("new", 0);
