@@ -36,7 +36,11 @@ fn add_machine(view: &mut View, number: u32) {
         provider_id: provider_id.clone(),
         readiness: Readiness::Ready,
         taints: if is_old { vec![Taint::no_schedule("davit.dev/outdated", "")] } else { Vec::new() },
-        rollout_mark: is_old.then(|| RolloutMark { rollout: "prod/workers".into(), shielded: false }),
+        rollout_mark: is_old.then(|| RolloutMark {
+            rollout: "prod/workers".into(),
+            shielded: false,
+            suspect: false,
+        }),
         ..Node::default()
     };
     put(view, node);

@@ -188,6 +188,10 @@ impl View {
     }
 }
 
+fn rollouts_with_receipts(node: &Node) -> impl Iterator<Item = Key> {
+    node.maintenance.receipts.iter().map(|receipt| Key::cluster(receipt.rollout.clone()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -233,8 +237,4 @@ mod tests {
             }
         }
     }
-}
-
-fn rollouts_with_receipts(node: &Node) -> impl Iterator<Item = Key> {
-    node.maintenance.receipts.iter().map(|receipt| Key::cluster(receipt.rollout.clone()))
 }
