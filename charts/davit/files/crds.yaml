@@ -2172,6 +2172,14 @@ spec:
                           items:
                             type: string
                           type: array
+                        doubted:
+                          default: []
+                          description: >-
+                            The nodes on which pods have failed, with no halt yet or before davit resume. A
+                            new revision suspects those where pods still fail.
+                          items:
+                            type: string
+                          type: array
                         excused:
                           default: []
                           description: "The workloads whose failing pods prove nothing: they were failing before they moved, or a person has accepted them. At most 200."
@@ -2500,6 +2508,14 @@ spec:
                       accepted:
                         default: []
                         description: The nodes whose faults a person has accepted, with davit resume.
+                        items:
+                          type: string
+                        type: array
+                      doubted:
+                        default: []
+                        description: >-
+                          The nodes on which pods have failed, with no halt yet or before davit resume. A
+                          new revision suspects those where pods still fail.
                         items:
                           type: string
                         type: array
