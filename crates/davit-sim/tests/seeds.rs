@@ -16,6 +16,19 @@ fn a_fixed_range_of_seeds_keeps_every_promise_and_reaches_every_fault_and_branch
 }
 
 #[test]
+fn the_seeds_that_found_rare_faults_in_rollouts_pass() {
+    let seeds = [
+        (3_001_869, "a drain is cancelled while another tool reboots its node"),
+        (5_009_247, "a fence is lifted before a claimed reboot has ended"),
+        (5_011_193, "a group loses its surge while it drains a suspect"),
+        (5_018_703, "another tool reboots a node before its record shows the drain"),
+    ];
+    for (seed, story) in seeds {
+        assert_eq!(sweep(Scenario::draw, seed..seed + 1, Topic::Any, 1, 1).failures, [], "{story}");
+    }
+}
+
+#[test]
 fn a_crash_at_any_write_leaves_the_ending_the_same() {
     match crash_at_every_write(&[1]) {
         Ok(tried) => assert!(tried > 100, "only {tried} crashes were tried"),

@@ -52,6 +52,10 @@ impl Maintenance {
         let (order, rest) = (self.order.as_deref()?, self.with_order(None));
         Some(match &order.receipt {
             Some(receipt) if order.is_past(boot_id) => rest.with_receipt(receipt.clone()),
+            // The reboot may still be on its way.
+            Some(receipt) if order.claimed_by.is_some() || order.work == Work::External => {
+                rest.with_receipt(Receipt { awaits_end_of: Some(order.boot_id.clone()), ..receipt.clone() })
+            }
             _ => rest,
         })
     }
@@ -63,7 +67,7 @@ impl Maintenance {
 
     /// Whether the work that this record drained the node for is done.
     pub(crate) fn is_done_for(&self, record: &Name) -> bool {
-        self.receipts.iter().any(|receipt| receipt.record == *record)
+        self.receipts.iter().any(|receipt| receipt.record == *record && receipt.awaits_end_of.is_none())
     }
 }
 
@@ -130,6 +134,9 @@ pub struct Receipt {
     pub at: Timestamp,
     /// How many times in a row the sentinel has asked for it.
     pub streak: u32,
+    /// The fence was lifted before the reboot was seen, so this counts only once the node has left this boot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaits_end_of: Option<String>,
 }
 
 /// What a node's agent says of it. This is a stored format: only add to it.

@@ -160,8 +160,10 @@ impl<'a> Roller<'a> {
             let is_its = |node: &&Node| record.is_none_or(|it| it.node_uid() == Some(&node.meta.uid));
             let Some(node) = member.node.filter(is_its) else { return false };
             let has_begun = record.is_some_and(|record| record.has_started() || record.has_ended());
-            let is_needed = shortfall > 0
-                && if has_begun { has_lost_room && member.is_ready() } else { member.is_available };
+            // A suspect would take no pod if it were given back, and would be chosen again at once.
+            let could_serve = member.is_ready() && !node.is_suspect();
+            let is_needed =
+                shortfall > 0 && if has_begun { has_lost_room && could_serve } else { member.is_available };
             let is_unwanted = self.is_paused()
                 || signal.hold.is_some()
                 || group.hazard.is_some()

@@ -37,7 +37,9 @@ impl<'a> Maintainer<'a> {
     }
 
     pub(super) fn receipt_of(&self, node: &'a Node) -> Option<&'a Receipt> {
-        node.maintenance.receipts.iter().find(|receipt| receipt.rollout == self.rollout.meta.key.name)
+        let counts =
+            |receipt: &&Receipt| receipt.awaits_end_of.is_none() || receipt.awaits_end_of != node.boot_id;
+        node.maintenance.receipts.iter().find(|it| it.rollout == self.rollout.meta.key.name).filter(counts)
     }
 
     pub(super) fn is_due(&self, node: &'a Node, state: &InPlaceState) -> bool {

@@ -482,6 +482,26 @@ fn a_failed_job_halts_the_rollout_with_its_node_fenced_and_runs_again_on_resume(
 }
 
 #[test]
+fn a_reboot_that_ends_after_its_drain_was_deleted_and_its_fence_lifted_still_counts() {
+    let mut fleet = Fleet { comes_back: false, ..Fleet::asked(1, json!({"nodeTimeout": "30s"})) };
+    while fleet.reboots.is_empty() {
+        fleet.pass(1);
+    }
+    let name = fleet.rollout().status.in_place.as_ref().unwrap().nodes[0].disruption.clone();
+    let mut record = fleet.world.view.records().named(&name).unwrap().clone();
+    record.spec.cancelled = true;
+    fleet.world.put_record(record);
+    fleet.pass(10);
+    assert_eq!(fleet.fenced(), NONE);
+    fleet.world.delete::<Record>("", &name);
+    fleet.pass(1);
+    fleet.boot(0);
+    fleet.pass(10);
+    assert_eq!(fleet.reboots, [0]);
+    fleet.assert_no_trace();
+}
+
+#[test]
 fn a_limit_of_zero_is_refused() {
     for zero in [json!(0), json!("0%")] {
         let mut fleet = Fleet::asked(2, json!({"maxUnavailable": zero}));

@@ -18,7 +18,7 @@ use crate::{
         },
     },
     kernel::{
-        Key, Name, Timer, digest,
+        Cause, Key, Name, Timer, digest,
         time::{after, seconds, whole_millis},
     },
 };
@@ -55,9 +55,11 @@ impl Visit<'_, '_> {
 
     /// Whether it is too late to give the node back untouched. Another tool acts as soon as it sees the node drained.
     pub fn is_committed(&self) -> bool {
+        // The node's conditions can be ahead of the record's status.
+        let is_fenced = self.node.own_taint().is_some_and(|taint| taint.value == Cause::Rollout.as_str());
         self.order().is_some()
             || self.has_rebooted()
-            || (self.maintainer.spec.method == Work::External && self.record.has_started())
+            || (self.maintainer.spec.method == Work::External && (self.record.has_started() || is_fenced))
     }
 
     /// Whether ordering the work again could not reboot the node twice: the node runs, and still in the same boot.
@@ -168,6 +170,7 @@ impl Visit<'_, '_> {
             after: self.entry.after,
             at: whole_millis(maintainer.situation.now),
             streak: if self.entry.sentinel { maintainer.streak_of(self.node).saturating_add(1) } else { 0 },
+            awaits_end_of: None,
         }
     }
 
