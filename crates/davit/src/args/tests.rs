@@ -72,7 +72,9 @@ fn every_flag_takes_a_value_with_a_byte_order_mark_and_a_newline() {
         "command",
     ];
     let root = definition();
-    for command in root.get_subcommands().chain([&root]).filter(|command| command.get_name() != "nth") {
+    // Only the agent runs on-host, which must pass its words on unchanged.
+    let is_typed = |command: &&clap::Command| !["nth", "on-host"].contains(&command.get_name());
+    for command in root.get_subcommands().chain([&root]).filter(is_typed) {
         for flag in command.get_arguments().filter(|flag| !taken_as_typed.contains(&flag.get_id().as_str())) {
             let alone = Arg::new("value").value_parser(flag.get_value_parser().clone());
             let parse =
