@@ -8,6 +8,7 @@ use crate::{
     disruption::{
         Situation,
         policy::{AfterDrain, Policy, RepairRule},
+        work_order,
     },
     kernel::{
         Timer,
@@ -85,8 +86,7 @@ pub(crate) fn awaits_reboot(
     node.maintenance.order_for(&record.meta.key.name).is_some_and(|order| {
         order.error.is_none()
             && !order.is_past(node.boot_id.as_deref())
-            && !is_future(order.since, situation.now)
-            && timer.set(order.expires_at).is_pending()
+            && !work_order::is_overdue(situation, order, timer)
     })
 }
 

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{
-    Maintainer,
+    Maintainer, is_fenced_for_rollout,
     model::{Deferred, InPlaceState, NodeInHand},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
         rollout::{brake::Signal, create_record, model::RolloutPhase, planner::Goal, verdict::Verdict},
     },
     kernel::{
-        Amount, Cause, Timer,
+        Amount, Timer,
         time::{after, is_future, seconds, whole_millis},
     },
 };
@@ -67,8 +67,7 @@ impl<'a> Maintainer<'a> {
         let counted = || state.nodes.iter().filter(|entry| !entry.accepted);
         // A node that has been let go of is unavailable until its fence is lifted.
         let is_closing = |node: &&&Node| {
-            node.own_taint().is_some_and(|taint| taint.value == Cause::Rollout.as_str())
-                && state.nodes.iter().all(|entry| entry.node != node.name())
+            is_fenced_for_rollout(node) && state.nodes.iter().all(|entry| entry.node != node.name())
         };
         let under_way = counted().count() + members.iter().filter(is_closing).count();
         let room =

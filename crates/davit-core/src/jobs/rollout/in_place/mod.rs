@@ -28,7 +28,7 @@ use super::{
 use crate::{
     cluster::{Node, Receipt, Work},
     jobs::{Action, Plan},
-    kernel::{Key, Selector, Timer, WeeklyWindow, digest},
+    kernel::{Cause, Key, Selector, Timer, WeeklyWindow, digest},
 };
 
 /// Plans the work in place of one NodeRollout.
@@ -60,6 +60,10 @@ pub fn prospects<'a>(
     let mut nodes: Vec<_> = maintainer.members().collect();
     nodes.sort_by_key(|node| node.is_control_plane());
     Ok(nodes.into_iter().map(|node| Prospect { node, obstacle: maintainer.obstacle(node) }).collect())
+}
+
+fn is_fenced_for_rollout(node: &Node) -> bool {
+    node.own_taint().is_some_and(|taint| taint.value == Cause::Rollout.as_str())
 }
 
 impl<'a> Maintainer<'a> {

@@ -298,8 +298,8 @@ fn a_node_that_is_deleted_frees_its_place() {
     fleet.assert_no_trace();
 }
 
-#[test]
-fn a_lost_order_is_given_again_only_on_a_persons_word() {
+/// One node, whose agent crashed after it had claimed the order.
+fn with_lost_order() -> Fleet {
     let mut fleet = Fleet::asked(1, json!({"nodeTimeout": "1m"}));
     fleet.obeys = false;
     fleet.pass(3);
@@ -307,6 +307,12 @@ fn a_lost_order_is_given_again_only_on_a_persons_word() {
         .world
         .change(0, |node| node.maintenance.order.as_mut().unwrap().claimed_by = Some("crashed".into()));
     fleet.obeys = true;
+    fleet
+}
+
+#[test]
+fn a_lost_order_is_given_again_only_on_a_persons_word() {
+    let mut fleet = with_lost_order();
     fleet.pass(40);
     assert!(
         fleet.reboots.is_empty() && fleet.message().starts_with("Node n0 has not rebooted"),
@@ -321,13 +327,7 @@ fn a_lost_order_is_given_again_only_on_a_persons_word() {
 
 #[test]
 fn a_lost_order_that_is_given_again_for_a_new_revision_answers_that_revision() {
-    let mut fleet = Fleet::asked(1, json!({"nodeTimeout": "1m"}));
-    fleet.obeys = false;
-    fleet.pass(3);
-    fleet
-        .world
-        .change(0, |node| node.maintenance.order.as_mut().unwrap().claimed_by = Some("crashed".into()));
-    fleet.obeys = true;
+    let mut fleet = with_lost_order();
     fleet.pass(20);
     assert_eq!(fleet.phase(), RolloutPhase::Halted);
     fleet.edit(|it| it.spec.after = Some(at(100)));

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Maintainer,
+    Maintainer, is_fenced_for_rollout,
     model::{JobCall, JobOnNode, JobState, NodeInHand},
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
         },
     },
     kernel::{
-        Cause, Key, Name, Timer, digest,
+        Key, Name, Timer, digest,
         time::{after, seconds, whole_millis},
     },
 };
@@ -56,7 +56,7 @@ impl Visit<'_, '_> {
     /// Whether it is too late to give the node back untouched. Another tool acts as soon as it sees the node drained.
     pub fn is_committed(&self) -> bool {
         // The node's conditions can be ahead of the record's status.
-        let is_fenced = self.node.own_taint().is_some_and(|taint| taint.value == Cause::Rollout.as_str());
+        let is_fenced = is_fenced_for_rollout(self.node);
         self.order().is_some()
             || self.has_rebooted()
             || (self.maintainer.spec.method == Work::External && (self.record.has_started() || is_fenced))
