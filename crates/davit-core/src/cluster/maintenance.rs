@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::kernel::{Name, Uid, named_variants};
+use crate::kernel::{Name, Timer, Uid, named_variants, time::is_future};
 
 const ORDER_ANNOTATION: &str = "davit.dev/maintenance";
 const RECEIPTS_ANNOTATION: &str = "davit.dev/maintained";
@@ -116,6 +116,11 @@ impl WorkOrder {
     /// Whether a node with this boot ID has booted since the order.
     pub fn is_past(&self, boot_id: Option<&str>) -> bool {
         boot_id.is_some_and(|id| id != self.boot_id)
+    }
+
+    /// Whether the order has outlasted its time-out. One from the future comes from a backup, and is not waited for.
+    pub(crate) fn is_overdue(&self, now: Timestamp, timer: &mut Timer) -> bool {
+        is_future(self.since, now) || timer.set(self.expires_at).is_due()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     },
     kernel::{
         Cause, Subject, Timer,
-        time::{after, is_future, whole_millis},
+        time::{after, whole_millis},
     },
 };
 
@@ -60,17 +60,12 @@ pub(crate) fn write(node: &Node, maintenance: Maintenance, what: String) -> Disr
     DisruptionAction::Maintain { node: node.meta.clone(), maintenance: Box::new(maintenance), what }
 }
 
-/// Whether the order has outlasted its time-out. One from the future comes from a backup, and is not waited for.
-pub(crate) fn is_overdue(situation: Situation<'_>, order: &WorkOrder, timer: &mut Timer) -> bool {
-    is_future(order.since, situation.now) || timer.set(order.expires_at).is_due()
-}
-
 /// Whether work has begun that cannot be called back, so that the node must stay closed even with no live record.
 pub(crate) fn is_under_way(situation: Situation<'_>, node: &Node, timer: &mut Timer) -> bool {
     node.maintenance.order.as_deref().is_some_and(|order| {
         order.claimed_by.is_some()
             && order.error.is_none()
             && !order.is_past(node.boot_id.as_deref())
-            && !is_overdue(situation, order, timer)
+            && !order.is_overdue(situation.now, timer)
     })
 }

@@ -8,7 +8,6 @@ use crate::{
     disruption::{
         Situation,
         policy::{AfterDrain, Policy, RepairRule},
-        work_order,
     },
     kernel::{
         Timer,
@@ -86,7 +85,7 @@ pub(crate) fn awaits_reboot(
     node.maintenance.order_for(&record.meta.key.name).is_some_and(|order| {
         order.error.is_none()
             && !order.is_past(node.boot_id.as_deref())
-            && !work_order::is_overdue(situation, order, timer)
+            && !order.is_overdue(situation.now, timer)
     })
 }
 

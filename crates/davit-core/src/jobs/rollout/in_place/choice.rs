@@ -7,8 +7,8 @@ use super::{
     model::{Deferred, InPlaceState, NodeInHand},
 };
 use crate::{
-    cluster::{Node, Work},
-    disruption::{Record, RolloutOrigin, is_stuck, work_order},
+    cluster::{Node, Work, WorkOrder},
+    disruption::{Record, RolloutOrigin, is_stuck},
     jobs::{
         Plan,
         rollout::{brake::Signal, create_record, model::RolloutPhase, planner::Goal, verdict::Verdict},
@@ -123,8 +123,7 @@ impl<'a> Maintainer<'a> {
             let is_kept = match (record, self.visit(entry)) {
                 (_, Some(visit)) if visit.is_committed() => {
                     // A claimed reboot keeps its fence with no record, but only this plan sees a Job end.
-                    let is_running =
-                        |order: &&_| !work_order::is_overdue(self.situation.shared(), order, &mut plan.timer);
+                    let is_running = |order: &&WorkOrder| !order.is_overdue(now, &mut plan.timer);
                     let has_job = visit
                         .order()
                         .filter(is_running)

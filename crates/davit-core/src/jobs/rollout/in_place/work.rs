@@ -80,7 +80,7 @@ impl Visit<'_, '_> {
             let what = if order.work == Work::Job { "has a failed Job" } else { "could not be rebooted" };
             return failed(NodeFault::WorkFailed, format!("{what} ({error})"));
         }
-        let is_overdue = work_order::is_overdue(situation.shared(), order, timer)
+        let is_overdue = order.is_overdue(situation.now, timer)
             && timer.set(after(situation.history.began, LISTENING_TIME)).is_due();
         if !is_overdue || self.entry.accepted {
             return None;
