@@ -290,6 +290,11 @@ spec:
                 description: The rollout that is removing the node. Cannot change.
                 nullable: true
                 properties:
+                  handsOver:
+                    description: >-
+                      Another tool acts on the node's Drained condition, so that is true only from
+                      the hand-over until the reboot.
+                    type: boolean
                   name:
                     description: A NodeRollout's name, or a MachineDeployment's namespace/name.
                     maxLength: 317
@@ -2247,6 +2252,10 @@ spec:
                               items:
                                 description: A pod that fails on an updated node.
                                 properties:
+                                  crashing:
+                                    default: false
+                                    description: One of its containers keeps crashing, as in CrashLoopBackOff.
+                                    type: boolean
                                   node:
                                     default: ""
                                     description: The node that it is on.
@@ -2586,6 +2595,10 @@ spec:
                             items:
                               description: A pod that fails on an updated node.
                               properties:
+                                crashing:
+                                  default: false
+                                  description: One of its containers keeps crashing, as in CrashLoopBackOff.
+                                  type: boolean
                                 node:
                                   default: ""
                                   description: The node that it is on.

@@ -59,6 +59,16 @@ pub const FAULTS: &[Fault] = &[
         }],
     ),
     fix(
+        "another_tool_waits_for_the_hand_over",
+        None,
+        "script-expectation",
+        &[Edit {
+            file: "davit-core/src/disruption/report.rs",
+            anchor: "!self.is_withheld()",
+            replacement: "(PLANTED || ANCHOR)",
+        }],
+    ),
+    fix(
         "a_halt_outlasts_its_evidence_and_its_leader",
         None,
         "halts-are-kept",

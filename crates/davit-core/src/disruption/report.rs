@@ -119,7 +119,9 @@ impl DrainReport<'_> {
                 let holds = match kind {
                     ConditionType::MaintenancePlanned => true,
                     ConditionType::DrainInProgress => !is_drained,
-                    ConditionType::Drained => is_drained && !self.progress.is_fence_only,
+                    ConditionType::Drained => {
+                        is_drained && !self.progress.is_fence_only && !self.is_withheld()
+                    }
                     ConditionType::MaintenanceInProgress => self.node.maintenance.order.is_some(),
                 };
                 // Most drains lead to no maintenance, and their nodes go without that condition.
@@ -144,6 +146,14 @@ impl DrainReport<'_> {
                 remove: Vec::new(),
             });
         }
+    }
+
+    /// Whether another tool would take the Drained condition for an order that has not been given, or has been served.
+    fn is_withheld(&self) -> bool {
+        let (lead, node) = (self.disruption.lead, self.node);
+        let order = node.maintenance.order_for(&lead.meta.key.name);
+        lead.spec.rollout.as_ref().is_some_and(|origin| origin.hands_over)
+            && order.is_none_or(|order| order.is_past(node.boot_id.as_deref()))
     }
 
     fn source(&self) -> String {

@@ -1,7 +1,7 @@
 //! The rollouts' part of `davit status`.
 
 use anyhow::Result;
-use davit_core::jobs::rollout::{Halt, MachineDeployment, NodeRollout, Progress, RolloutPhase};
+use davit_core::jobs::rollout::{Halt, MachineDeployment, NodeRollout, Progress, RolloutPhase, has_remark};
 use serde::Serialize;
 
 use super::{
@@ -21,7 +21,7 @@ pub struct Rollout {
 }
 
 impl Rollout {
-    /// Every rollout that is not up to date.
+    /// Every rollout that is not up to date, or has something to say.
     pub async fn all(session: &Session) -> Result<Vec<Self>> {
         let of_groups = session.any::<NodeRollout>().await?.items.into_iter().map(|rollout| {
             let message = "No controller has picked it up; davit needs --rollouts.".into();
@@ -40,7 +40,8 @@ impl Rollout {
                     halt: deployment.halt().cloned(),
                 })
             });
-        Ok(of_groups.chain(deployments).filter(|it| it.progress.phase != RolloutPhase::UpToDate).collect())
+        let is_shown = |it: &Self| it.progress.phase != RolloutPhase::UpToDate || has_remark(&it.progress);
+        Ok(of_groups.chain(deployments).filter(is_shown).collect())
     }
 
     /// Whether the rollout will not go on by itself.
@@ -62,10 +63,10 @@ pub fn evidence(halt: &Halt) -> Vec<Phrase> {
     const LINES_MAX: usize = 10;
     let nodes =
         halt.nodes.iter().map(|it| format!("  Node {} {}, since {:.0}.", it.node, it.message, it.since));
-    let pods = halt
-        .pods
-        .iter()
-        .map(|it| format!("  Pod {} on {} is not Ready, since {:.0}.", it.pod, it.node, it.since));
+    let pods = halt.pods.iter().map(|it| {
+        let what = if it.crashing { "keeps crashing" } else { "is not Ready" };
+        format!("  Pod {} on {} {what}, since {:.0}.", it.pod, it.node, it.since)
+    });
     let more = (halt.nodes.len() + halt.pods.len()).saturating_sub(LINES_MAX);
     let more = (more > 0).then(|| format!("  And {more} more, which `davit status -o json` lists."));
     nodes.chain(pods).take(LINES_MAX).chain(more).map(|line| (Tone::Plain, line)).collect()

@@ -149,4 +149,7 @@ pub struct RolloutOrigin {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 20))]
     pub version: Option<String>,
+    /// Another tool acts on the node's Drained condition, so that is true only from the hand-over until the reboot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hands_over: bool,
 }

@@ -35,7 +35,9 @@ pub use cluster_api::model::{
 };
 pub(crate) use cluster_api::{is_for_machine, pod_rules};
 pub use group::{Group, GroupSnapshot, Instance, InstanceState};
-pub use in_place::{InPlaceSpec, InPlaceState, JobCall, JobOnNode, JobSpec, JobState, Prospect, prospects};
+pub use in_place::{
+    InPlaceSpec, InPlaceState, JobCall, JobOnNode, JobSpec, JobState, Prospect, has_remark, prospects,
+};
 pub(crate) use index::RolloutIndex;
 pub(crate) use marks::unmark;
 pub use model::{NodeRollout, Progress, RolloutPhase, RolloutSpec, RolloutStatus};

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use crate::{
     cluster::facts::{apps, ready_pods, skew, stops_serving},
@@ -22,7 +23,7 @@ use crate::{
         rollout::brake::facts::is_suspect,
     },
     scenario::{Scenario, settings::SETTLE_TIMEOUT},
-    server::{Change, Kind, Object},
+    server::{Change, Kind, Object, list, text},
 };
 
 /// davit's `settleTimeout` where no policy gives one.
@@ -93,6 +94,11 @@ impl OutagesAreNotDeepened {
     }
 }
 
+fn has_loss_of(ledger: &Object, app: &str) -> bool {
+    let losses: Value = text(&ledger.value["data"]["losses"]).parse().unwrap_or_default();
+    list(&losses["workloads"]).iter().any(|lost| lost["name"] == app)
+}
+
 /// Whether the node is suspect, and so is one on which the app is stuck. Only draining those brings the app back.
 fn frees_stuck_pods(state: &State, node: &Object, app: &str, since: Timestamp) -> bool {
     let was_suspect =
@@ -112,8 +118,11 @@ impl Check for OutagesAreNotDeepened {
         match change.object.kind {
             // What davit had stored is gone, and the pods are as the backup has them.
             _ if *actor == RESTORE => self.shortfalls.clear(),
-            // With `davit resume`, a person accepts all that is missing.
-            Kind::ConfigMap if *actor == Actor::Other("person") => self.shortfalls.clear(),
+            // With `davit resume`, a person accepts the losses that they take out of the ledger.
+            Kind::ConfigMap if *actor == Actor::Other("person") => {
+                let was_lost = |app: &str| change.before.as_deref().is_some_and(|it| has_loss_of(it, app));
+                self.shortfalls.retain(|app, _| !was_lost(app) || has_loss_of(&change.object, app));
+            }
             Kind::Pod | Kind::ReplicaSet | Kind::StatefulSet => {
                 let node = state.store().get(Kind::Node, change.object.node_name());
                 let is_drained = node.is_some_and(|node| has_fence_note(node) && node.is("Ready"));

@@ -18,6 +18,7 @@ use crate::{
         check::{Check, CheckResult, Observation, WINDOW, require},
         state::{Actor, State},
     },
+    jobs::rollout::in_place::facts::order_of,
     server::{Kind, Object, list},
 };
 
@@ -128,7 +129,11 @@ fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Chec
         status["podsLeft"],
         left.len()
     );
-    require!(node.is("Drained") == left.is_empty(), "the Drained condition of {} is wrong", node.key);
+    // Another tool takes that condition for its order to reboot.
+    let is_ordered =
+        order_of(node).is_some_and(|order| order["bootID"] == node.status()["nodeInfo"]["bootID"]);
+    let is_drained = left.is_empty() && (is_ordered || record.spec()["rollout"]["handsOver"] != true);
+    require!(node.is("Drained") == is_drained, "the Drained condition of {} is wrong", node.key);
     require!(
         node.is("DrainInProgress") != left.is_empty(),
         "the DrainInProgress condition of {} is wrong",

@@ -51,8 +51,8 @@ const HANDOVER: SignedDuration = seconds(60);
 pub(crate) fn review(situation: Situation<'_>, has_work: bool, plan: &mut Plan) -> Losses {
     let mut losses = situation.view.ledger().map(|ledger| ledger.losses.clone()).unwrap_or_default();
     let mut review = Review { situation, has_work, reads: 0 };
-    let newly_fenced = review.add_machines(&mut losses.machines);
     let orphans = unseen::orphaned_records(situation, &losses);
+    let newly_fenced = review.add_machines(&mut losses.machines);
     if !orphans.is_empty() {
         // Setting the time makes the losses differ from those that are stored, so the ledger is written and the
         // records are examined only once.

@@ -9,7 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{model::Losses, workloads::CREATION_TIME};
+use super::{
+    model::{Losses, LostMachine},
+    workloads::CREATION_TIME,
+};
 use crate::{
     cluster::{Baseline, Pod},
     disruption::{
@@ -95,14 +98,16 @@ pub(super) fn orphaned_records<'a>(situation: Situation<'a>, losses: &Losses) ->
     view.records().iter().filter(is_orphaned).collect()
 }
 
-/// Whether the ledger shows that a review has seen a rollout's fence, and so has counted the node's pods. Such a fence
-/// comes and goes within a reboot, and a guess would take an app that was never Ready for a loss.
+/// Whether the ledger shows that a review has seen the fence, and so has counted the node's pods. A fence can come and
+/// go within [`REVIEW_LAG`], as for a reboot, and a guess would take an app that was never Ready for a loss.
 fn was_fence_reviewed(situation: Situation<'_>, losses: &Losses, record: &Record) -> bool {
     let slot = situation.view.slots().iter().find(|slot| slot.record == record.meta.uid);
     let was_freed = record.status.ended_at.is_some_and(|time| losses.reviewed_at >= Some(time));
-    record.spec.rollout.is_some()
-        && record.status.emptied_at.is_some()
-        && slot.map_or(was_freed, |slot| slot.fenced)
+    let is_listed = |lost: &LostMachine| {
+        record.node_uid() == Some(&lost.uid) && record.status.fenced_at == Some(lost.since)
+    };
+    record.status.emptied_at.is_some()
+        && (slot.map_or(was_freed, |slot| slot.fenced) || losses.machines.iter().any(is_listed))
 }
 
 /// Whether another tool has closed the record's node, and has not merely waited for its turn since.

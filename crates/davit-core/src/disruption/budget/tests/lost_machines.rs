@@ -226,7 +226,7 @@ fn a_reclaimed_machine_that_davit_was_rolling_is_owed_unless_its_group_is_shrink
         let mut world = World::pool(3);
         world.put_policy("all", json!({"budgets": [{"nodes": 1}]}));
         world.ask(0, Cause::Rollout, None);
-        let origin = RolloutOrigin { name: "ns/workers".into(), scale_down, version: None };
+        let origin = RolloutOrigin { name: "ns/workers".into(), scale_down, ..RolloutOrigin::default() };
         world.edit_record("r0", |spec| spec.rollout = Some(origin));
         assert_eq!(world.fenced(), [0]);
         let mut notice = spot();

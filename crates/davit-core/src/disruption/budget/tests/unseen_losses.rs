@@ -120,6 +120,21 @@ fn a_drain_that_was_undone_before_the_ledger_had_it_is_known_by_its_record() {
 }
 
 #[test]
+fn a_short_drain_that_the_ledger_has_seen_does_not_make_a_loss_of_an_app_that_was_never_ready() {
+    let mut world = World::pool(3);
+    world.ask(0, Cause::Manual, None);
+    assert_eq!(world.fenced(), [0]);
+    world.put_pod(created_at(0, pending(of("Deployment", "broken", "b", 2))));
+    world.pass(5);
+    world.cancel(0);
+    world.settle_with(failing(Step::WriteLedger, Outcome::Unknown("no answer".into())));
+    world.pass(1);
+    world.restart();
+    world.ask(1, Cause::Manual, None);
+    assert_eq!(world.fenced(), [1], "{}", world.told(1));
+}
+
+#[test]
 fn the_record_of_a_node_that_may_have_been_another_installations_holds_nothing() {
     let mut world = World::pool(3);
     world.settings.disruption.node_selector = "pool=web".parse().unwrap();

@@ -249,8 +249,9 @@ fn add_evidence<'a>(
             (Some(FailedNode { node, message, since, .. }), _) => {
                 format!("Node {node} {message}, since {}.", whole_seconds(*since))
             }
-            (None, Some(FailedPod { pod, workload, node, since })) => format!(
-                "Pod {pod} has not been Ready on the updated node {node} since {}, though {workload} ran on the others.",
+            (None, Some(FailedPod { pod, workload, node, since, crashing })) => format!(
+                "Pod {pod} has {} on the updated node {node} since {}, though {workload} ran on the others.",
+                if *crashing { "been crashing" } else { "not been Ready" },
                 whole_seconds(*since)
             ),
             (None, None) if brake.halt.is_none() => return,

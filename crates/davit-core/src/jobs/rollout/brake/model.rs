@@ -173,6 +173,8 @@ pub struct FailedPod {
     pub node: NodeName,
     /// Since when it has not been Ready.
     pub since: Timestamp,
+    /// One of its containers keeps crashing, as in CrashLoopBackOff.
+    pub crashing: bool,
 }
 
 /// A node that an update has left unwell.

@@ -124,7 +124,13 @@ pub(super) fn doubts(
             let is_slow = timer.set(after(since, CRASH_TIME)).is_due();
             let is_overdue = (is_slow && pod.is_crashing) || timer.set(after(since, timeout)).is_due();
             doubts.push(Doubt {
-                evidence: FailedPod { pod: pod.meta.key.to_string(), workload, node: node.name(), since },
+                evidence: FailedPod {
+                    pod: pod.meta.key.to_string(),
+                    workload,
+                    node: node.name(),
+                    since,
+                    crashing: pod.is_crashing,
+                },
                 is_serious: is_slow || is_overdue || pod.is_crashing,
                 is_overdue: is_overdue && !siblings.start_elsewhere,
             });

@@ -72,7 +72,11 @@ pub(super) fn plan_hook(
     };
     let name = record_name(machine, node);
     let Some(record) = view.records().named(&name) else {
-        let origin = RolloutOrigin { name: deployment.to_string(), scale_down: !is_outdated, version: None };
+        let origin = RolloutOrigin {
+            name: deployment.to_string(),
+            scale_down: !is_outdated,
+            ..RolloutOrigin::default()
+        };
         if machine.has_other_hook {
             return None;
         }

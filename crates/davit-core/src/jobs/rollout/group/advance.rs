@@ -141,7 +141,8 @@ impl<'a> Roller<'a> {
         let is_quiet = state.call.is_none() && !self.is_paused();
         state.deferred.retain(|id| members.iter().any(|member| member.id == *id && member.is_outdated));
         let version = Some(self.rollout.meta.version.to_string());
-        let origin = RolloutOrigin { name: self.rollout.meta.key.to_string(), scale_down: false, version };
+        let origin =
+            RolloutOrigin { name: self.rollout.meta.key.to_string(), version, ..RolloutOrigin::default() };
         state.leaving.retain(|leaver| {
             let record = self.record_of(leaver);
             let Some(member) = members.iter().find(|member| member.id == leaver.instance) else {

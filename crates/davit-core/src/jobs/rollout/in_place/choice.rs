@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{
-    Maintainer, is_fenced_for_rollout,
+    Maintainer,
     model::{Deferred, InPlaceState, NodeInHand},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
         rollout::{brake::Signal, create_record, model::RolloutPhase, planner::Goal, verdict::Verdict},
     },
     kernel::{
-        Amount, Timer,
+        Amount, Cause, Timer,
         time::{after, is_future, seconds, whole_millis},
     },
 };
@@ -67,7 +67,8 @@ impl<'a> Maintainer<'a> {
         let counted = || state.nodes.iter().filter(|entry| !entry.accepted);
         // A node that has been let go of is unavailable until its fence is lifted.
         let is_closing = |node: &&&Node| {
-            is_fenced_for_rollout(node) && state.nodes.iter().all(|entry| entry.node != node.name())
+            node.own_taint().is_some_and(|taint| taint.value == Cause::Rollout.as_str())
+                && state.nodes.iter().all(|entry| entry.node != node.name())
         };
         let under_way = counted().count() + members.iter().filter(is_closing).count();
         let room =
@@ -151,7 +152,9 @@ impl<'a> Maintainer<'a> {
                         !is_unwanted || (is_due && node.maintenance.order_for(&entry.disruption).is_some());
                     let (name, version) =
                         (self.rollout.meta.key.to_string(), self.rollout.meta.version.to_string());
-                    let origin = RolloutOrigin { name, scale_down: false, version: Some(version) };
+                    let hands_over = self.spec.method == Work::External;
+                    let origin =
+                        RolloutOrigin { name, scale_down: false, version: Some(version), hands_over };
                     plan.actions
                         .extend(is_wanted.then(|| create_record(node, entry.disruption.clone(), origin)));
                     is_wanted

@@ -28,8 +28,10 @@ use super::{
 use crate::{
     cluster::{Node, Receipt, Work},
     jobs::{Action, Plan},
-    kernel::{Cause, Key, Selector, Timer, WeeklyWindow, digest},
+    kernel::{Key, Selector, Timer, WeeklyWindow, digest},
 };
+
+const NONE_DUE: &str = "No node is due.";
 
 /// Plans the work in place of one NodeRollout.
 pub(super) struct Maintainer<'a> {
@@ -62,8 +64,9 @@ pub fn prospects<'a>(
     Ok(nodes.into_iter().map(|node| Prospect { node, obstacle: maintainer.obstacle(node) }).collect())
 }
 
-fn is_fenced_for_rollout(node: &Node) -> bool {
-    node.own_taint().is_some_and(|taint| taint.value == Cause::Rollout.as_str())
+/// Whether a rollout that has nothing to do says why that may be a surprise, as with a sentinel that it ignores.
+pub fn has_remark(progress: &Progress) -> bool {
+    progress.message.strip_prefix(NONE_DUE).is_some_and(|rest| !rest.is_empty())
 }
 
 impl<'a> Maintainer<'a> {
@@ -268,13 +271,10 @@ impl<'a> Maintainer<'a> {
             _ if !due.is_empty() => {
                 (RolloutPhase::Rolling, "Waiting for a rollout's fence to be lifted.".into())
             }
-            _ if members.is_empty() => (RolloutPhase::UpToDate, "Its nodeSelector matches no node.".into()),
             _ => {
-                let ignored = members.iter().find_map(|node| self.ignored_sentinel(node));
-                (
-                    RolloutPhase::UpToDate,
-                    format!("No node is due. {}", ignored.unwrap_or_default()).trim_end().into(),
-                )
+                let unmatched = members.is_empty().then(|| "Its nodeSelector matches no node.".into());
+                let remark = unmatched.or_else(|| members.iter().find_map(|it| self.ignored_sentinel(it)));
+                (RolloutPhase::UpToDate, remark.map_or(NONE_DUE.into(), |it| format!("{NONE_DUE} {it}")))
             }
         }
     }

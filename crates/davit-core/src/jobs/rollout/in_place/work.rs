@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Maintainer, is_fenced_for_rollout,
+    Maintainer,
     model::{JobCall, JobOnNode, JobState, NodeInHand},
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     },
     kernel::{
         Key, Name, Timer, digest,
-        time::{after, seconds, whole_millis},
+        time::{after, is_future, seconds, whole_millis, whole_seconds},
     },
 };
 
@@ -53,13 +53,9 @@ impl Visit<'_, '_> {
         }
     }
 
-    /// Whether it is too late to give the node back untouched. Another tool acts as soon as it sees the node drained.
+    /// Whether it is too late to give the node back untouched.
     pub fn is_committed(&self) -> bool {
-        // The node's conditions can be ahead of the record's status.
-        let is_fenced = is_fenced_for_rollout(self.node);
-        self.order().is_some()
-            || self.has_rebooted()
-            || (self.maintainer.spec.method == Work::External && (self.record.has_started() || is_fenced))
+        self.order().is_some() || self.has_rebooted()
     }
 
     /// Whether ordering the work again could not reboot the node twice: the node runs, and still in the same boot.
@@ -107,11 +103,7 @@ impl Visit<'_, '_> {
             return self.finish(plan);
         }
         let Some(order) = self.order() else {
-            return if may_begin || spec.method == Work::External {
-                self.give_order(spec.method, plan)
-            } else {
-                None
-            };
+            return if may_begin { self.give_order(spec.method, plan) } else { None };
         };
         if order.attempt < self.entry.attempt && self.may_retry() {
             // A new try that is ordered and not stored would be taken for the old one, and not count for its revision.
@@ -134,6 +126,14 @@ impl Visit<'_, '_> {
         let (Maintainer { situation, pace, .. }, node) = (self.maintainer, self.node);
         self.record.status.drained_at?;
         let (rules, timeout) = (pod_rules(*situation, node), pace.timeout_of(*situation, node));
+        if let Some(lapses_at) = self.withdrawn_order_lapses_at(timeout)
+            && plan.timer.set(lapses_at).is_pending()
+        {
+            return Some(format!(
+                "the reboot that it was handed over for earlier, until {}",
+                whole_seconds(lapses_at)
+            ));
+        }
         let prepared = work_order::prepare(
             situation.shared(),
             node,
@@ -160,6 +160,14 @@ impl Visit<'_, '_> {
         };
         self.write(node.maintenance.with_order(Some(order)), what, plan);
         Some("its work to begin".into())
+    }
+
+    /// A tool may still be acting on an order whose fence has been lifted, and would take a second for another reboot.
+    fn withdrawn_order_lapses_at(&self, timeout: SignedDuration) -> Option<Timestamp> {
+        let (node, now) = (self.node, self.maintainer.situation.now);
+        let is_open = |it: &&Receipt| it.awaits_end_of.is_some() && it.awaits_end_of == node.boot_id;
+        let given_at = node.maintenance.receipts.iter().filter(is_open).map(|it| it.at);
+        given_at.filter(|time| !is_future(*time, now)).max().map(|time| after(time, timeout))
     }
 
     fn receipt(&self) -> Receipt {

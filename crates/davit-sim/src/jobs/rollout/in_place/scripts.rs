@@ -22,6 +22,7 @@ scripts![
     a_restarted_agent_does_not_repeat_a_reboot,
     a_node_that_never_returns_halts_the_rollout,
     nothing_starts_in_a_halt_when_a_pause_ends,
+    another_tool_waits_for_the_hand_over,
 ];
 
 /// Two nodes, of which one goes first as the canary and meets this mishap.
@@ -66,6 +67,24 @@ fn nothing_starts_in_a_halt_when_a_pause_ends() -> Scenario {
         sim.wait(20.0).await;
         resume(&mut sim.state());
     })
+}
+
+/// A reboot that davit had not noted would leave a node on the new image that nobody judges.
+fn another_tool_waits_for_the_hand_over() -> Scenario {
+    let setup = InPlaceSetup { size: 2, unavailable: 1, is_external: true, ..InPlaceSetup::default() };
+    Scenario::default()
+        .with_policy(3, "KeepFenced")
+        .with_app(App::new("web", &[0, 1]))
+        .with_settings(|it| it.in_place = Some(setup))
+        .with_steps(async |sim| {
+            ask_for_reboots(sim).await;
+            sim.start_davit();
+            sim.until(node_is_fenced(0)).await;
+            // A pause holds the order, and not a drain that has begun.
+            sim.begin(0, DisruptionStory::Pause { length: Duration::from_secs(30) });
+            sim.expect_throughout(25, !commands_were_run(1)).await;
+            sim.expect_within(30, commands_were_run(1)).await;
+        })
 }
 
 /// The lost node stays fenced, and the other waits for a person.

@@ -9,7 +9,10 @@ use super::{
     group::{await_status, create, edit},
     *,
 };
-use crate::world::{Running, in_seconds};
+use crate::{
+    commands::ask,
+    world::{Running, in_seconds},
+};
 
 const SUSPECT: &str = "davit.dev/suspect";
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -70,7 +73,7 @@ async fn await_lasting_halt(world: &World, drains: usize) -> Result<(Running, St
     })
     .await?;
     linger().await;
-    await_answer(world, "status", 3, &["Halted", &format!("on {suspect} is not Ready")]).await?;
+    await_answer(world, "status", 3, &["Halted", &format!("on {suspect} keeps crashing")]).await?;
     let since_restart = world.kubelets.terminations().split_off(stopped);
     assert!(
         halts() == 1 && since_restart.iter().all(|it| it.pod["spec"]["nodeName"] == suspect),
@@ -160,5 +163,28 @@ async fn a_rollout_in_place_halts_after_the_canary_and_the_drain_that_exposed_it
     let (_davit, suspect) = await_lasting_halt(&world, 2).await?;
     assert_eq!(fleet.reboots(), [(suspect, 1)].into());
     assert!(availability.fewest()["web"] >= REPLICAS / 2, "{:?}", availability.fewest());
+    Ok(())
+}
+
+#[tokio::test]
+async fn davit_reboot_ends_at_a_halt_and_starts_over_only_when_it_is_told_to() -> Result<()> {
+    let world = World::rolling("again", 4).await?;
+    let fleet = in_place::agents(&world).await?;
+    spread_app(&world).await?;
+    world.kubelets.crash_pods_where(|_, boots| boots > 1);
+    let _davit = world.start(&["--rollouts"]).await?;
+    let command = "reboot -l pool=again --soak=1s --yes --wait";
+    for words in ["keeps crashing", "pass --again"] {
+        await_answer(&world, command, 3, &[words]).await?;
+        assert_eq!(fleet.reboots().into_values().collect::<Vec<_>>(), [1]);
+    }
+
+    let suspect = fleet.reboots().into_keys().next().unwrap();
+    world.kubelets.crash_pods_where(|_, _| false);
+    let answer = ask(&world, &format!("{command} --again")).await?;
+    assert!(answer.out.ends_with("Rebooted 4 nodes.\n"), "{answer:?}");
+    let expected =
+        world.nodes.iter().map(|node| (node.name.clone(), if node.name == suspect { 2 } else { 1 }));
+    assert_eq!(fleet.reboots(), expected.collect());
     Ok(())
 }

@@ -102,6 +102,7 @@ async fn a_sentinel_that_stays_reboots_its_node_once_and_an_agent_can_touch_no_o
     await_status(&world, &path, "UpToDate", "The sentinel of node sentinel-1 has outlasted a reboot").await?;
     linger().await;
     assert_eq!(fleet.reboots(), [("sentinel-1".into(), 1)].into());
+    await_answer(&world, "status", 0, &["The sentinel of node sentinel-1"]).await?;
 
     let agent = world.cluster.api_as(Some(fleet.token(&world.nodes[0])))?;
     let order = json!({"metadata": {"annotations": {"davit.dev/maintenance": "{}"}}});

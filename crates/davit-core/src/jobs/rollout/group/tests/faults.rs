@@ -93,8 +93,11 @@ fn a_status_from_a_backup_wedges_nothing_and_shrinks_nothing() {
     });
     let mut orphan = record("orphan", Cause::Rollout, None);
     (orphan.spec.node_name, orphan.spec.node_uid) = (Some("n4".into()), Some("uid-n4".into()));
-    orphan.spec.rollout =
-        Some(RolloutOrigin { name: "r".into(), scale_down: false, version: Some(u64::MAX.to_string()) });
+    orphan.spec.rollout = Some(RolloutOrigin {
+        name: "r".into(),
+        version: Some(u64::MAX.to_string()),
+        ..RolloutOrigin::default()
+    });
     rolling.world.put_record(orphan);
     rolling.pass(40);
     rolling.assert_rolled(5);

@@ -83,10 +83,8 @@ impl HaltsAreKept {
             node.key
         );
         let given_at = |node: &Object| order_of(node).map(|order| order["since"].clone());
-        // Another tool acts on the drain alone, so its order only notes what it may be doing.
-        let is_reboot = order_of(node).is_some_and(|order| order["work"] == "Reboot");
         require!(
-            !is_reboot || given_at(node) == change.before.as_deref().and_then(given_at),
+            given_at(node).is_none() || given_at(node) == change.before.as_deref().and_then(given_at),
             "davit ordered a reboot of {} for a rollout that has halted",
             node.key
         );
