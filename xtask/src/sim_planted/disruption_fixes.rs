@@ -128,6 +128,16 @@ pub const FIXES: &[Fault] = &[
         }],
     ),
     fix(
+        "pods_that_a_drain_takes_from_a_cordoned_node_are_waited_for",
+        Some(10),
+        "outages-are-not-deepened",
+        &[Edit {
+            file: "davit-core/src/disruption/budget/losses/machines.rs",
+            anchor: "was_cordon_only && !lost.cordon_only",
+            replacement: "!PLANTED && ANCHOR",
+        }],
+    ),
+    fix(
         "pods_that_left_before_the_first_list_are_waited_for",
         Some(10),
         "outages-are-not-deepened",

@@ -1,7 +1,9 @@
 //! Scripts in which a drain must wait for a slot, a machine or a pod.
 
+use serde_json::json;
+
 use crate::{
-    cluster::apps::App,
+    cluster::{apps::App, names::POOL},
     engine::{faults::Fault, rules::Strike},
     runtime::world::RuntimeStory,
     scenario::Scenario,
@@ -21,6 +23,7 @@ scripts![
     a_machine_from_the_second_of_a_fence_is_not_its_replacement,
     a_drain_that_is_over_before_the_ledger_has_it_is_waited_for,
     pods_that_left_before_the_first_list_are_waited_for,
+    pods_that_a_drain_takes_from_a_cordoned_node_are_waited_for,
     a_leader_that_cannot_list_policies_keeps_a_machine_owed,
     a_gone_machine_counts_from_its_notice,
 ];
@@ -147,6 +150,29 @@ fn pods_that_left_before_the_first_list_are_waited_for() -> Scenario {
             tempt_with_drain(sim, 1).await;
         },
     )
+}
+
+/// The ledger stops following the apps of a node that is only cordoned, and the leader dies before it has them again.
+fn pods_that_a_drain_takes_from_a_cordoned_node_are_waited_for() -> Scenario {
+    Scenario::default()
+        .with_policy(2, "KeepFenced")
+        .with_settings(|it| it.drain_on_rebalance = true)
+        .with_app(App::new("web", &[0, 2]))
+        .with_steps(async |sim| {
+            let cordons = json!([{"cause": "Rebalance", "action": "Cordon"}]);
+            sim.state().edit("person", Kind::Policy, POOL, |policy| policy["spec"]["causes"] = cordons);
+            let first = sim.start_davit();
+            sim.create_record(0, json!({"cause": "Rebalance"}));
+            sim.until(node_is_fenced(0)).await;
+            sim.wait(10.0).await;
+            sim.begin_shortage(Fault::PodsNeverStart);
+            first.on("patch ConfigMap*", Strike::Fail(500));
+            sim.drain_within(0, 40);
+            sim.until(node_is_drained(0)).await;
+            first.crash();
+            sim.start_davit();
+            tempt_with_drain(sim, 1).await;
+        })
 }
 
 /// Only the record's `then: Replace` shows that the machine is owed, and a default must not overwrite that.

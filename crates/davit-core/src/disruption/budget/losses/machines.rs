@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Review,
+    Review, is_cordon_only,
     model::{Losses, LostMachine, PoolSnapshot},
     unseen::Uncounted,
 };
@@ -29,7 +29,7 @@ const JUST_JOINED: SignedDuration = seconds(2);
 const STAND_IN_MEMORY: SignedDuration = seconds(3600);
 
 impl<'a> Review<'a> {
-    /// Brings the list up to date with the Nodes. Returns those that it did not have.
+    /// Brings the list up to date with the Nodes. Returns those whose pods have newly come to be at stake.
     pub(super) fn add_machines(&self, all: &mut Vec<LostMachine>) -> Vec<&'a Node> {
         let Situation { view, settings, now, .. } = self.situation;
         let mut known: BTreeMap<_, _> = all.drain(..).map(|lost| (lost.uid.clone(), lost)).collect();
@@ -46,7 +46,10 @@ impl<'a> Review<'a> {
                 lost.owed |= stored.as_ref().is_some_and(|it| it.owed && it.since == lost.since)
                     && !is_given_up(node, &self.records_of(&lost))
                     && self.records_of(&lost).iter().all(|record| record.spec.cause != Cause::ScaleIn);
-                if stored.as_ref().is_none_or(|stored| stored.since != lost.since) {
+                let stored = stored.filter(|stored| stored.since == lost.since);
+                let was_cordon_only = stored.as_ref().is_some_and(|stored| stored.cordon_only);
+                lost.cordon_only = is_cordon_only(self.situation, node).unwrap_or(was_cordon_only);
+                if stored.is_none() || (was_cordon_only && !lost.cordon_only) {
                     added.push(node);
                 }
                 all.push(lost);

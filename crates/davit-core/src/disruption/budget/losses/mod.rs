@@ -19,7 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 use model::LostPods;
 pub use model::{Losses, LostMachine, PoolSnapshot};
 
-use super::limit::Limit;
+use super::{gate, limit::Limit};
 use crate::{
     cluster::{Node, Pod},
     disruption::{
@@ -200,14 +200,18 @@ struct FollowUp {
     halts: bool,
 }
 
+/// Whether the node's disruption, if it has one, asks for the fence alone.
+fn is_cordon_only(situation: Situation<'_>, node: &Node) -> Option<bool> {
+    gate::disruption_of(situation, &node.name()).map(|it| !situation.evicts_for(it.lead))
+}
+
 /// Whether davit has yet to empty the node, which it has fenced.
 fn is_being_emptied(situation: Situation<'_>, node: &Node) -> bool {
-    let subject = || Subject::Node(node.name());
-    node.note.as_ref().is_some_and(|note| {
-        !situation
-            .view
-            .records_of(&subject())
-            .any(|record| record.status.fenced_at == Some(note.since) && record.status.emptied_at.is_some())
+    let Some(note) = &node.note else { return false };
+    !situation.view.records_of(&Subject::Node(node.name())).any(|record| {
+        // A record that only cordons is done at once, which says nothing of a drain that has joined it.
+        let counts = || situation.evicts_for(record) || is_cordon_only(situation, node) != Some(false);
+        record.status.fenced_at == Some(note.since) && record.status.emptied_at.is_some() && counts()
     })
 }
 

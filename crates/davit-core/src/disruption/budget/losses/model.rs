@@ -115,6 +115,9 @@ pub struct LostMachine {
     /// Its MachineDeployment, as namespace/name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
+    /// Its fence leaves its pods running, so its workloads are not followed until a drain takes the fence over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cordon_only: bool,
     /// Another machine is expected in its place.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub owed: bool,
