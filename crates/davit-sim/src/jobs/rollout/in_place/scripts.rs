@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     cluster::apps::App,
     disruption::world::DisruptionStory,
-    engine::faults::Fault,
+    engine::{faults::Fault, rules::Strike},
     jobs::rollout::{
         brake::{images::NEXT, person::resume, scripts::rollout_has_halted},
         in_place::{draws::InPlaceSetup, world::InPlaceStory},
@@ -80,9 +80,10 @@ fn another_tool_waits_for_the_hand_over() -> Scenario {
             ask_for_reboots(sim).await;
             sim.start_davit();
             sim.until(node_is_fenced(0)).await;
-            // A pause holds the order, and not a drain that has begun.
-            sim.begin(0, DisruptionStory::Pause { length: Duration::from_secs(30) });
-            sim.expect_throughout(25, !commands_were_run(1)).await;
+            let order = sim.on("patch Node node-0", Strike::Fail(500));
+            sim.until(order.has_struck()).await;
+            sim.expect_throughout(10, !commands_were_run(1)).await;
+            order.lift();
             sim.expect_within(30, commands_were_run(1)).await;
         })
 }
