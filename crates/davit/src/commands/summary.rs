@@ -95,6 +95,11 @@ pub fn unknown_kind(record: &Record) -> Option<&str> {
     Unknown::kind_in(record.status.message.as_deref()?)
 }
 
+/// Whether the record's repair has failed so far, and no further step is under way.
+pub fn has_stalled_repair(record: &Record) -> bool {
+    !record.has_ended() && record.status.repair.as_ref().is_some_and(|repair| repair.has_stalled())
+}
+
 /// Whether the drain will not end by itself, or not in time.
 pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
     let status = &record.status;
@@ -105,5 +110,6 @@ pub fn is_stuck(record: &Record, now: Timestamp) -> bool {
         || waits_for(record, QueueReason::NoRoom)
         || waits_for(record, QueueReason::Retrying)
         || unknown_kind(record).is_some()
+        || has_stalled_repair(record)
         || (status.phase == Some(Phase::Draining) && (is_held || is_overdue))
 }

@@ -58,6 +58,11 @@ impl RepairStatus {
     pub fn current(&self) -> Option<(usize, &StepStatus)> {
         self.steps.iter().enumerate().next_back().filter(|(_, step)| step.ended_at.is_none())
     }
+
+    /// Whether every step so far has failed or been skipped, and the node is still unwell.
+    pub fn has_stalled(&self) -> bool {
+        !self.steps.is_empty() && self.current().is_none() && self.healthy_since.is_none()
+    }
 }
 
 impl StepStatus {

@@ -14,6 +14,7 @@ use davit_core::{
 use jiff::{SignedDuration, Timestamp};
 
 use crate::commands::{
+    leader::{LeaseWatcher, Proof},
     output::{Style, is_terminal, print, remark},
     rollouts::evidence,
     session::{Session, TIMEOUT},
@@ -25,6 +26,8 @@ const POLL: Duration = Duration::from_millis(500);
 const PICK_UP_WAIT: SignedDuration = seconds(5);
 /// How long a rollout may be Blocked before the command stops waiting for it.
 const BLOCKED_WAIT: SignedDuration = seconds(60);
+/// How long the rollout's status may stand still before the command looks whether a controller is running.
+const QUIET_WAIT: SignedDuration = seconds(10);
 const BAR_WIDTH: u32 = 20;
 
 /// Whether every node has answered the rollout's `spec.after`.
@@ -55,6 +58,11 @@ impl Stopwatch {
 
     /// The nodes that are left, at the mean time of those that are done and at the rollout's full width.
     pub fn time_left(&self, rollout: &NodeRollout, now: Timestamp) -> Option<SignedDuration> {
+        // The message says when the soak ends.
+        let brake = rollout.status.in_place.as_ref().and_then(|state| state.brake.as_ref());
+        if brake.is_some_and(|brake| brake.soaking_since.is_some() && !brake.widened) {
+            return None;
+        }
         let Progress { replicas, updated, .. } = rollout.status.progress;
         let mean =
             self.times.iter().sum::<SignedDuration>().checked_div(self.times.len().try_into().ok()?)?;
@@ -84,6 +92,7 @@ pub fn progress_line(
 pub async fn follow(session: &Session, key: &Key, waits: bool) -> Result<bool> {
     let (began, mut stopwatch) = (session.now(), Stopwatch::default());
     let (mut shown, mut blocked_since, mut has_warned, mut is_failing) = (None, None, false, false);
+    let mut look_at = Some(after(began, QUIET_WAIT));
     loop {
         tokio::time::sleep(POLL).await;
         let rollout = match call::read::<NodeRollout>(&session.client, key, TIMEOUT).await {
@@ -116,6 +125,11 @@ pub async fn follow(session: &Session, key: &Key, waits: bool) -> Result<bool> {
             stopwatch.time_left(&rollout, now).filter(|_| progress.phase == RolloutPhase::Rolling),
         );
         let is_news = shown.replace(progress.clone()).as_ref() != Some(progress);
+        if is_news {
+            look_at = Some(after(now, QUIET_WAIT));
+        } else if look_at.is_some_and(|time| now > time) {
+            look_at = (!warn_of_stopped_controller(session).await).then(|| after(now, QUIET_WAIT));
+        }
         blocked_since = (progress.phase == RolloutPhase::Blocked).then(|| blocked_since.unwrap_or(now));
         let needs_person = progress.phase > RolloutPhase::Blocked
             || blocked_since.is_some_and(|time| now > after(time, BLOCKED_WAIT));
@@ -134,6 +148,18 @@ pub async fn follow(session: &Session, key: &Key, waits: bool) -> Result<bool> {
             return Ok(needs_person);
         }
     }
+}
+
+/// Returns whether it has warned. The command goes on, as the controller's own node may be rebooting.
+async fn warn_of_stopped_controller(session: &Session) -> bool {
+    let controllers = LeaseWatcher::default().controllers(session, Proof::Glance).await;
+    let has_stopped = controllers.is_ok_and(|it| it.have_stopped());
+    if has_stopped {
+        remark(
+            "warning: no controller is running, so the rollout stands still until one is. See `davit status`.",
+        );
+    }
+    has_stopped
 }
 
 /// On a terminal the line is drawn over the last, and elsewhere it is printed only when it says something new.

@@ -29,6 +29,10 @@ fn the_time_left_comes_from_the_nodes_that_are_done() {
     assert_eq!(left(5, rollout(0, &["a"])), None);
     assert_eq!(left(65, rollout(1, &["b"])), Some(seconds(120)));
     assert_eq!(left(75, rollout(1, &["b"])), Some(seconds(110)));
+    let mut soaking = rollout(1, &["b"]);
+    let brake = serde_json::from_value(json!({"soakingSince": Timestamp::UNIX_EPOCH})).unwrap();
+    soaking.status.in_place.as_mut().unwrap().brake = Some(brake);
+    assert_eq!(left(80, soaking), None);
     assert_eq!(left(900, rollout(9, &[])), None);
 }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use crate::commands::{
     output::{Phrase, Style, Tone},
-    summary::{cause, is_neglected, is_stuck, lacks_fence, target, unknown_kind},
+    summary::{cause, has_stalled_repair, is_neglected, is_stuck, lacks_fence, target, unknown_kind},
     words,
 };
 
@@ -70,6 +70,9 @@ fn blocker(record: &Record, now: Timestamp) -> Option<String> {
     }
     if let Some(kind) = unknown_kind(record) {
         return Some(format!("davit cannot list {kind}"));
+    }
+    if has_stalled_repair(record) {
+        return Some("no step of its repair has worked".into());
     }
     if let Some(queue) = &status.queue {
         let place = queue.position.map(|place| format!(", number {place} in line")).unwrap_or_default();

@@ -55,11 +55,16 @@ impl<'a> Review<'a> {
                 all.push(lost);
             }
         }
-        // A Node that is still there has been given back.
-        let is_gone =
-            |lost: &LostMachine| view.nodes().named(&lost.node).is_none_or(|node| node.meta.uid != lost.uid);
-        for mut lost in known.into_values().filter(is_gone) {
-            if lost.gone_at.is_none() {
+        for mut lost in known.into_values() {
+            if let Some(node) = view.nodes().named(&lost.node).filter(|node| node.meta.uid == lost.uid) {
+                // It has been given back, and stays listed until its records say so. If the ledger's last write came
+                // before their end, the next leader would take the fence for one that nobody had reviewed.
+                let is_open = |it: &Record| !it.has_ended() && it.status.fenced_at == Some(lost.since);
+                if !(settings.selects(node) && view.records_of(&Subject::Node(node.name())).any(is_open)) {
+                    continue;
+                }
+                lost.owed = false;
+            } else if lost.gone_at.is_none() {
                 lost.gone_at = Some(whole_millis(now));
                 lost.owed |= self.records_of(&lost).into_iter().any(Record::is_replaced_by_davit);
             }

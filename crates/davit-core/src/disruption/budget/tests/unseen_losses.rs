@@ -121,17 +121,25 @@ fn a_drain_that_was_undone_before_the_ledger_had_it_is_known_by_its_record() {
 
 #[test]
 fn a_short_drain_that_the_ledger_has_seen_does_not_make_a_loss_of_an_app_that_was_never_ready() {
-    let mut world = World::pool(3);
-    world.ask(0, Cause::Manual, None);
-    assert_eq!(world.fenced(), [0]);
-    world.put_pod(created_at(0, pending(of("Deployment", "broken", "b", 2))));
-    world.pass(5);
-    world.cancel(0);
-    world.settle_with(failing(Step::WriteLedger, Outcome::Unknown("no answer".into())));
-    world.pass(1);
-    world.restart();
-    world.ask(1, Cause::Manual, None);
-    assert_eq!(world.fenced(), [1], "{}", world.told(1));
+    // The ledger hears of the drain's end last, or the record does.
+    for late in [Step::WriteLedger, Step::SetStatus] {
+        let mut world = World::pool(3);
+        world.ask(0, Cause::Manual, None);
+        assert_eq!(world.fenced(), [0]);
+        world.put_pod(created_at(0, pending(of("Deployment", "broken", "b", 2))));
+        world.pass(5);
+        world.cancel(0);
+        world.settle_with(failing(late, Outcome::Unknown("no answer".into())));
+        world.pass(10);
+        if late == Step::SetStatus {
+            world.settle();
+            assert!(world.record("r0").has_ended());
+        }
+        world.pass(1);
+        world.restart();
+        world.ask(1, Cause::Manual, None);
+        assert_eq!(world.fenced(), [1], "{late:?}: {}", world.told(1));
+    }
 }
 
 #[test]

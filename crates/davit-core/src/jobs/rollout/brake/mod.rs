@@ -335,8 +335,8 @@ fn past(situation: Situation<'_>, time: Timestamp) -> Timestamp {
 impl Halt {
     /// The halt as a rollout's message.
     pub(super) fn sentence(&self) -> String {
-        let advice =
-            if self.pods.is_empty() { "" } else { " Delete a failing pod to move it to another node." };
+        let can_move = self.pods.iter().any(|it| !it.workload.starts_with("DaemonSet "));
+        let advice = if can_move { " Delete a failing pod to move it to another node." } else { "" };
         format!(
             "{}{advice} Nothing more starts until there is a new revision, or you run `davit resume`.",
             self.message

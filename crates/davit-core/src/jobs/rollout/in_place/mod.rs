@@ -161,6 +161,9 @@ impl<'a> Maintainer<'a> {
         let (phase, message) = failure(situation, &plan.actions[first_action..])
             .filter(|_| !signal.is_halted)
             .unwrap_or(of_nodes);
+        let is_leaving = self.rollout.is_deleting && !state.nodes.is_empty();
+        let message =
+            if is_leaving { format!("It is deleted once its work has ended. {message}") } else { message };
         let pending: BTreeSet<_> = due.iter().map(|node| node.name()).collect();
         let is_pending = |name| pending.contains(&name) || state.nodes.iter().any(|it| it.node == name);
         let updated = members.iter().filter(|node| !is_pending(node.name())).count();

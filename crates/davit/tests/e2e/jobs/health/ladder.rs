@@ -196,6 +196,7 @@ async fn templates_are_tried_in_turn_and_what_they_make_goes_with_the_repair() -
     let kick = world.await_object(&path("Kick", 0), "to be timed out", is_timed_out).await?;
     world.await_message(0, "No step of its repair is left").await?;
     world.await_event(0, "RepairStepFailed").await?;
+    crate::commands::await_answer(&world, "status", 3, &["no step of its repair has worked"]).await?;
     assert!(!has_taint(&world.node(0).await?, OUT_OF_SERVICE));
     let creates = world.proxy.calls(|call| call.method == Method::POST && call.path == collection("Fence"));
     assert_eq!((creates.len(), davit.probe("/readyz").await?.status().as_u16()), (3, 200));

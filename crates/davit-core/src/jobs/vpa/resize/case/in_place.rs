@@ -174,7 +174,7 @@ impl Case<'_, '_> {
             }
             Some(end) => done(
                 Decision::Wait,
-                format!("{}. davit waits until {end}.", why.trim_end_matches([':', ' ', '.'])),
+                format!("{}. davit waits until {end:.0}.", why.trim_end_matches([':', ' ', '.'])),
             ),
         }
     }

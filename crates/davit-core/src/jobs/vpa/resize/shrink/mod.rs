@@ -117,7 +117,7 @@ impl<'a> Trial<'a> {
         let calm_at = kills.next().map(|first| after(kills.fold(first, Timestamp::max), KILL_COUNTS_FOR));
         let untried = match calm_at.filter(|time| timer.set(*time).is_pending()) {
             Some(time) => {
-                let why = format!("It was lately killed for memory, so it keeps its memory until {time}.");
+                let why = format!("It was lately killed for memory, so it keeps its memory until {time:.0}.");
                 Verdict::Held((Decision::Wait, why))
             }
             None => Verdict::Candidate,
@@ -151,7 +151,7 @@ impl<'a> Trial<'a> {
         let first = self.shrunk.first().map_or(&shrink.pod, |pod| &pod.meta.key.name);
         let end = self.shrunk.iter().filter_map(|pod| self.soak_end(shrink, pod)).min();
         let why = match end {
-            Some(end) => format!("It keeps its memory while pod {first} tries less, until {end}."),
+            Some(end) => format!("It keeps its memory while pod {first} tries less, until {end:.0}."),
             None => {
                 format!("It keeps its memory until pod {first} has been Ready with less for {:#}.", self.soak)
             }
