@@ -144,6 +144,13 @@ pub struct Receipt {
     pub awaits_end_of: Option<String>,
 }
 
+impl Receipt {
+    /// Whether a node with this boot ID has yet to have the reboot that the receipt was written for.
+    pub(crate) fn awaits_reboot(&self, boot_id: Option<&str>) -> bool {
+        self.awaits_end_of.as_deref().is_some_and(|id| Some(id) == boot_id)
+    }
+}
+
 /// What a node's agent says of it. This is a stored format: only add to it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

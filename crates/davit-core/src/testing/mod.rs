@@ -2,6 +2,7 @@
 
 mod pool;
 mod repair;
+mod rollout;
 mod room;
 mod surge;
 mod vpa;

@@ -18,7 +18,7 @@ use crate::{
         check::{Check, CheckResult, Observation, WINDOW, require},
         state::{Actor, State},
     },
-    jobs::rollout::in_place::facts::order_of,
+    jobs::rollout::in_place::facts::awaits_reboot,
     server::{Kind, Object, list},
 };
 
@@ -130,9 +130,8 @@ fn accounts_for_every_pod(state: &State, record: &Object, node: &Object) -> Chec
         left.len()
     );
     // Another tool takes that condition for its order to reboot.
-    let is_ordered =
-        order_of(node).is_some_and(|order| order["bootID"] == node.status()["nodeInfo"]["bootID"]);
-    let is_drained = left.is_empty() && (is_ordered || record.spec()["rollout"]["handsOver"] != true);
+    let is_drained =
+        left.is_empty() && (awaits_reboot(node) || record.spec()["rollout"]["handsOver"] != true);
     require!(node.is("Drained") == is_drained, "the Drained condition of {} is wrong", node.key);
     require!(
         node.is("DrainInProgress") != left.is_empty(),

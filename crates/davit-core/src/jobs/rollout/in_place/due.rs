@@ -37,8 +37,7 @@ impl<'a> Maintainer<'a> {
     }
 
     pub(super) fn receipt_of(&self, node: &'a Node) -> Option<&'a Receipt> {
-        let counts =
-            |receipt: &&Receipt| receipt.awaits_end_of.is_none() || receipt.awaits_end_of != node.boot_id;
+        let counts = |receipt: &&Receipt| !receipt.awaits_reboot(node.boot_id.as_deref());
         node.maintenance.receipts.iter().find(|it| it.rollout == self.rollout.meta.key.name).filter(counts)
     }
 

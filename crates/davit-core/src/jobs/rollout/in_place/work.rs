@@ -165,7 +165,7 @@ impl Visit<'_, '_> {
     /// A tool may still be acting on an order whose fence has been lifted, and would take a second for another reboot.
     fn withdrawn_order_lapses_at(&self, timeout: SignedDuration) -> Option<Timestamp> {
         let (node, now) = (self.node, self.maintainer.situation.now);
-        let is_open = |it: &&Receipt| it.awaits_end_of.is_some() && it.awaits_end_of == node.boot_id;
+        let is_open = |it: &&Receipt| it.awaits_reboot(node.boot_id.as_deref());
         let given_at = node.maintenance.receipts.iter().filter(is_open).map(|it| it.at);
         given_at.filter(|time| !is_future(*time, now)).max().map(|time| after(time, timeout))
     }

@@ -27,7 +27,11 @@ scripts![
 
 /// Two nodes, of which one goes first as the canary and meets this mishap.
 fn two_nodes(fault: Fault) -> Scenario {
-    let setup = InPlaceSetup { size: 2, unavailable: 2, mishap: Some((0, fault)), ..InPlaceSetup::default() };
+    web_under(InPlaceSetup { size: 2, unavailable: 2, mishap: Some((0, fault)), ..InPlaceSetup::default() })
+}
+
+/// This rollout, with an app on its first two nodes.
+fn web_under(setup: InPlaceSetup) -> Scenario {
     Scenario::default()
         .with_policy(3, "KeepFenced")
         .with_app(App::new("web", &[0, 1]))
@@ -72,20 +76,16 @@ fn nothing_starts_in_a_halt_when_a_pause_ends() -> Scenario {
 /// A reboot that davit had not noted would leave a node on the new image that nobody judges.
 fn another_tool_waits_for_the_hand_over() -> Scenario {
     let setup = InPlaceSetup { size: 2, unavailable: 1, is_external: true, ..InPlaceSetup::default() };
-    Scenario::default()
-        .with_policy(3, "KeepFenced")
-        .with_app(App::new("web", &[0, 1]))
-        .with_settings(|it| it.in_place = Some(setup))
-        .with_steps(async |sim| {
-            ask_for_reboots(sim).await;
-            sim.start_davit();
-            sim.until(node_is_fenced(0)).await;
-            let order = sim.on("patch Node node-0", Strike::Fail(500));
-            sim.until(order.has_struck()).await;
-            sim.expect_throughout(10, !commands_were_run(1)).await;
-            order.lift();
-            sim.expect_within(30, commands_were_run(1)).await;
-        })
+    web_under(setup).with_steps(async |sim| {
+        ask_for_reboots(sim).await;
+        sim.start_davit();
+        sim.until(node_is_fenced(0)).await;
+        let order = sim.on("patch Node node-0", Strike::Fail(500));
+        sim.until(order.has_struck()).await;
+        sim.expect_throughout(10, !commands_were_run(1)).await;
+        order.lift();
+        sim.expect_within(30, commands_were_run(1)).await;
+    })
 }
 
 /// The lost node stays fenced, and the other waits for a person.

@@ -13,7 +13,7 @@ fn a_call_that_a_frozen_replica_sends_after_the_rollout_has_ended_is_undone() {
         let mut rolling = Rolling { freezes: Some(kind), ..Rolling::new(1, 0) };
         rolling.pass(30);
         rolling.assert_rolled(5);
-        rolling.edit(|rollout| {
+        rolling.world.edit_rollout(|rollout| {
             rollout.is_deleting = true;
             rollout.generation = 2;
         });
@@ -22,7 +22,7 @@ fn a_call_that_a_frozen_replica_sends_after_the_rollout_has_ended_is_undone() {
         rolling.land(&late);
         rolling.pass(40);
         rolling.assert_rolled(5);
-        assert!(rolling.rollout().finalizers.is_empty());
+        assert!(rolling.world.rollout().finalizers.is_empty());
     }
 }
 
@@ -48,7 +48,7 @@ fn no_surge_is_added_while_a_frozen_replica_may_yet_have_the_group_launch() {
     rolling.pass(2);
     let late = rolling.frozen.take().unwrap();
     rolling.calls.clear();
-    rolling.edit(|it| {
+    rolling.world.edit_rollout(|it| {
         it.spec =
             serde_json::from_value(json!({"groups": ["g"], "maxSurge": 2, "maxUnavailable": 1})).unwrap()
     });
@@ -64,11 +64,12 @@ fn a_replica_looks_again_before_it_overwrites_what_another_has_seen() {
     rolling.group.desired += 1;
     rolling.pass(13);
     assert_eq!((rolling.progress().replicas, rolling.status_writes), (6, writes + 1));
-    let (newer, node) = (rolling.rollout().clone(), rolling.world.numbered(rolling.launched - 1).clone());
+    let (newer, node) =
+        (rolling.world.rollout().clone(), rolling.world.numbered(rolling.launched - 1).clone());
     rolling.world.view = other;
     rolling.world.history = History::new(at(0));
     rolling.world.put_node(node);
-    rolling.edit(|rollout| *rollout = newer);
+    rolling.world.edit_rollout(|rollout| *rollout = newer);
     // Its clock is behind, so it takes its own snapshot for a current one.
     rolling.world.advance_to(150);
     rolling.settle();
@@ -88,7 +89,7 @@ fn a_status_from_a_backup_wedges_nothing_and_shrinks_nothing() {
         serial: i64::MAX,
         ..GroupState::default()
     };
-    rolling.edit(|it| {
+    rolling.world.edit_rollout(|it| {
         it.status = RolloutStatus { observed_generation: 1, groups: vec![state], ..RolloutStatus::default() }
     });
     let mut orphan = record("orphan", Cause::Rollout, None);

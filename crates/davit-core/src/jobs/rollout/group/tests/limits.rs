@@ -11,7 +11,7 @@ fn take_back_what_never_joined(rolling: &mut Rolling, step: i64) {
 fn capacity_that_an_autoscaler_takes_back_costs_no_more_than_max_unavailable_and_the_rollout_says_so() {
     for (surge, unavailable) in [(1, 0), (2, 0), (0, 1), (1, 1), (2, 2)] {
         let mut rolling = Rolling { joins: false, ..Rolling::new(surge, unavailable) };
-        rolling.edit(|rollout| rollout.spec.brake.canary = Some(Amount::Count(0)));
+        rolling.world.edit_rollout(|rollout| rollout.spec.brake.canary = Some(Amount::Count(0)));
         rolling.run(120, take_back_what_never_joined);
         assert_eq!(rolling.terminated(), unavailable as usize, "{surge} {unavailable}");
         let Progress { phase, message, replicas, .. } = rolling.progress();
@@ -58,7 +58,7 @@ fn a_new_spec_accepts_a_size_that_was_lowered_in_place_of_a_replacement() {
     let mut rolling = Rolling { joins: false, ..Rolling::new(0, 1) };
     rolling.run(30, take_back_what_never_joined);
     assert_eq!((rolling.group.desired, rolling.progress().replicas), (4, 5));
-    rolling.edit(|rollout| rollout.generation += 1);
+    rolling.world.edit_rollout(|rollout| rollout.generation += 1);
     rolling.joins = true;
     rolling.pass(30);
     rolling.assert_rolled(4);
@@ -77,7 +77,7 @@ fn no_node_goes_while_the_group_is_about_to_pick_a_victim_of_its_own() {
 #[test]
 fn a_drain_is_undone_when_the_surge_that_made_room_for_it_is_taken_away() {
     let mut rolling = Rolling::new(1, 0);
-    rolling.edit(|rollout| rollout.spec.brake.canary = Some(Amount::Count(0)));
+    rolling.world.edit_rollout(|rollout| rollout.spec.brake.canary = Some(Amount::Count(0)));
     rolling.world.put_pdb(pdb("p0", 0));
     rolling.surge();
     rolling.pass(2);

@@ -66,18 +66,8 @@ impl Rolling {
         }
     }
 
-    fn rollout(&self) -> &NodeRollout {
-        self.world.view.rollouts().last_seen().named(&"r".into()).unwrap()
-    }
-
-    fn edit(&mut self, edit: impl FnOnce(&mut NodeRollout)) {
-        let mut rollout = self.rollout().clone();
-        edit(&mut rollout);
-        self.world.put("", "r", |meta| NodeRollout { meta, ..rollout });
-    }
-
     fn progress(&self) -> &Progress {
-        &self.rollout().status.progress
+        &self.world.rollout().status.progress
     }
 
     fn terminated(&self) -> usize {
@@ -160,14 +150,15 @@ impl Rolling {
                 ..
             }) => {
                 self.status_writes += 1;
-                self.edit(|it| it.status = serde_json::from_value(patch["status"].clone()).unwrap());
+                self.world
+                    .edit_rollout(|it| it.status = serde_json::from_value(patch["status"].clone()).unwrap());
             }
             Action::Rollout(RolloutAction::Patch {
                 kind: Patched::Rollout,
                 patch: RolloutPatch::Merge(patch),
                 ..
             }) => {
-                self.edit(|it| {
+                self.world.edit_rollout(|it| {
                     it.finalizers = serde_json::from_value(patch["metadata"]["finalizers"].clone()).unwrap()
                 });
             }

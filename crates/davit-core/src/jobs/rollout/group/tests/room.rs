@@ -3,7 +3,7 @@
 use super::*;
 
 fn leaving(rolling: &Rolling) -> Vec<String> {
-    let leavers = rolling.rollout().status.groups.iter().flat_map(|state| &state.leaving);
+    let leavers = rolling.world.rollout().status.groups.iter().flat_map(|state| &state.leaving);
     leavers.map(|leaver| leaver.instance.to_string()).collect()
 }
 
@@ -56,5 +56,5 @@ fn an_instance_whose_drain_is_stuck_is_given_back_and_goes_last() {
     rolling.world.put_pdb(pdb("p0", 1));
     rolling.pass(20);
     rolling.assert_rolled(5);
-    assert!(rolling.rollout().status.groups.iter().all(|state| state.deferred.is_empty()));
+    assert!(rolling.world.rollout().status.groups.iter().all(|state| state.deferred.is_empty()));
 }

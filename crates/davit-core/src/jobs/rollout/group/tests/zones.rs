@@ -13,7 +13,7 @@ fn the_zones_are_evened_once_for_each_template() {
         rolling.run(120, |rolling, _| {
             // Zone b has no capacity, so no replacement ever makes the zones even.
             rolling.group.instances.iter_mut().for_each(|instance| instance.zone = "a".into());
-            let groups = &rolling.rollout().status.groups;
+            let groups = &rolling.world.rollout().status.groups;
             let unbalanced: Vec<_> = groups.iter().flat_map(|state| state.unbalanced.clone()).collect();
             if !unbalanced.is_empty() && chosen.insert(unbalanced) && chosen.len() == 1 && changes_template {
                 rolling.group.instances.iter_mut().for_each(|instance| instance.has_drifted = true);

@@ -110,9 +110,9 @@ fn deleting_the_rollout_withdraws_an_order_that_no_agent_has_taken() {
     fleet.obeys = false;
     fleet.pass(3);
     assert!(fleet.world.numbered(0).maintenance.order.is_some());
-    fleet.edit(|it| it.is_deleting = true);
+    fleet.world.edit_rollout(|it| it.is_deleting = true);
     fleet.pass(2);
-    assert_eq!(fleet.rollout().finalizers, NOTHING);
+    assert_eq!(fleet.world.rollout().finalizers, NOTHING);
     fleet.assert_no_trace();
 }
 
@@ -120,8 +120,10 @@ fn deleting_the_rollout_withdraws_an_order_that_no_agent_has_taken() {
 fn a_selector_that_matches_nothing_is_remarked_on() {
     let mut fleet = Fleet::new(1, json!({}));
     fleet.pass(1);
-    assert!(!has_remark(&fleet.rollout().status.progress));
+    assert!(!has_remark(&fleet.world.rollout().status.progress));
     fleet.world.delete::<Node>("", "n0");
     fleet.pass(1);
-    assert!(has_remark(&fleet.rollout().status.progress) && fleet.message().contains("matches no node"));
+    assert!(
+        has_remark(&fleet.world.rollout().status.progress) && fleet.message().contains("matches no node")
+    );
 }

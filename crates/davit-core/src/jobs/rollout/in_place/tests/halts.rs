@@ -11,7 +11,7 @@ fn a_node_that_does_not_return_is_named_halts_the_rollout_and_keeps_its_slot() {
     let conditions = &fleet.world.numbered(0).lifecycle_conditions;
     assert!(conditions.iter().any(|it| it.kind == ConditionType::MaintenanceInProgress && it.holds));
     fleet.pass(15);
-    let failed = &fleet.rollout().status.halt().unwrap().nodes[0];
+    let failed = &fleet.world.rollout().status.halt().unwrap().nodes[0];
     assert_eq!(
         (fleet.phase(), &*failed.node, failed.reason),
         (RolloutPhase::Halted, "n0", NodeFault::NotBack)
@@ -63,7 +63,7 @@ fn a_lost_order_that_is_given_again_for_a_new_revision_answers_that_revision() {
     let mut fleet = with_lost_order();
     fleet.pass(20);
     assert_eq!(fleet.phase(), RolloutPhase::Halted);
-    fleet.edit(|it| it.spec.after = Some(at(100)));
+    fleet.world.edit_rollout(|it| it.spec.after = Some(at(100)));
     let is_order = |action: &Action| matches!(action.as_shared(), Some(DisruptionAction::Maintain { .. }));
     assert!(!fleet.world.plan().actions.iter().any(is_order), "the halt is still stored");
     fleet.pass(30);
@@ -79,7 +79,7 @@ fn a_node_stays_fenced_until_it_has_the_required_conditions() {
     let condition = NodeCondition { kind: "GPUReady".into(), status: ConditionStatus::True, since: None };
     fleet.world.change(0, |node| node.conditions.push(condition));
     fleet.pass(40);
-    let failed = &fleet.rollout().status.halt().unwrap().nodes[0];
+    let failed = &fleet.world.rollout().status.halt().unwrap().nodes[0];
     assert_eq!((fleet.fenced(), &*failed.node, failed.reason), (vec![1], "n1", NodeFault::ConditionMissing));
 }
 
@@ -94,7 +94,7 @@ fn pods_that_fail_on_the_canary_halt_the_rollout_and_the_node_that_exposed_it_is
     let bound_at = fleet.world.now;
     fleet.world.put_pod(Pod { ready: false, is_crashing: true, bound_at, ..replica("web-0", 0) });
     fleet.pass(14);
-    let halt = fleet.rollout().status.halt().unwrap().clone();
+    let halt = fleet.world.rollout().status.halt().unwrap().clone();
     assert_eq!((&*halt.pods[0].pod, &*halt.pods[0].node, halt.pods[0].since), ("app/web-0", "n0", bound_at));
     assert!(halt.pods[0].crashing && halt.message.contains("has been crashing"), "{halt:?}");
     assert_eq!((&fleet.reboots[..], fleet.fenced()), (&[0][..], vec![]));
@@ -106,12 +106,12 @@ fn pods_that_fail_on_the_canary_halt_the_rollout_and_the_node_that_exposed_it_is
     fleet.world.history = History::new(fleet.world.now);
     fleet.pass(30);
     assert_eq!(
-        (fleet.phase(), fleet.rollout().status.halt(), fleet.reboots.len()),
+        (fleet.phase(), fleet.world.rollout().status.halt(), fleet.reboots.len()),
         (RolloutPhase::Halted, Some(&halt), 1)
     );
 
     // A new revision takes the suspect first.
-    fleet.edit(|it| it.spec.after = Some(at(200)));
+    fleet.world.edit_rollout(|it| it.spec.after = Some(at(200)));
     fleet.pass(3);
     assert_eq!((fleet.phase(), &fleet.reboots[..2]), (RolloutPhase::Rolling, &[0, 0][..]));
     assert!(!fleet.world.numbered(0).is_suspect());

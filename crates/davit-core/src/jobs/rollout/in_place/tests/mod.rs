@@ -69,22 +69,12 @@ impl Fleet {
         Self::new(size, spec)
     }
 
-    fn rollout(&self) -> &NodeRollout {
-        self.world.view.rollouts().last_seen().named(&"r".into()).unwrap()
-    }
-
-    fn edit(&mut self, edit: impl FnOnce(&mut NodeRollout)) {
-        let mut rollout = self.rollout().clone();
-        edit(&mut rollout);
-        self.world.put("", "r", |meta| NodeRollout { meta, ..rollout });
-    }
-
     fn phase(&self) -> RolloutPhase {
-        self.rollout().status.progress.phase
+        self.world.rollout().status.progress.phase
     }
 
     fn message(&self) -> &str {
-        &self.rollout().status.progress.message
+        &self.world.rollout().status.progress.message
     }
 
     fn numbers(&self, is_meant: impl Fn(&Node) -> bool) -> Vec<usize> {
@@ -107,10 +97,10 @@ impl Fleet {
             Action::Rollout(RolloutAction::Patch {
                 kind, object, patch: RolloutPatch::Merge(patch), ..
             }) => match kind {
-                Patched::RolloutStatus => {
-                    self.edit(|it| it.status = serde_json::from_value(patch["status"].clone()).unwrap())
-                }
-                Patched::Rollout => self.edit(|it| {
+                Patched::RolloutStatus => self
+                    .world
+                    .edit_rollout(|it| it.status = serde_json::from_value(patch["status"].clone()).unwrap()),
+                Patched::Rollout => self.world.edit_rollout(|it| {
                     it.finalizers = serde_json::from_value(patch["metadata"]["finalizers"].clone()).unwrap()
                 }),
                 _ => self.world.change(object.key.name[1..].parse().unwrap(), |node| {
@@ -199,7 +189,7 @@ impl Fleet {
     }
 
     fn resume(&mut self) {
-        let halted = halts(std::slice::from_ref(self.rollout()), &[]);
+        let halted = halts(std::slice::from_ref(self.world.rollout()), &[]);
         self.perform(&halted[0].resume);
     }
 

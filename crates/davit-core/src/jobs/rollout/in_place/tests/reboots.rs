@@ -12,7 +12,7 @@ fn each_node_is_rebooted_once_with_a_canary_first_and_no_trace_is_left() {
     fleet.assert_no_trace();
     assert!(fleet.world.view.records().iter().all(|record| record.status.phase == Some(Phase::Finished)));
 
-    fleet.edit(|it| it.spec.after = Some(at(100)));
+    fleet.world.edit_rollout(|it| it.spec.after = Some(at(100)));
     fleet.pass(40);
     assert_eq!(fleet.reboots.len(), 16);
 }
@@ -46,7 +46,7 @@ fn a_reboot_that_ends_after_its_drain_was_deleted_and_its_fence_lifted_still_cou
     while fleet.reboots.is_empty() {
         fleet.pass(1);
     }
-    let name = fleet.rollout().status.in_place.as_ref().unwrap().nodes[0].disruption.clone();
+    let name = fleet.world.rollout().status.in_place.as_ref().unwrap().nodes[0].disruption.clone();
     let mut record = fleet.world.view.records().named(&name).unwrap().clone();
     record.spec.cancelled = true;
     fleet.world.put_record(record);
