@@ -220,8 +220,8 @@ fn knows_what_to_give_back(state: &State, wanted: usize, was_rebalancing_suspend
     let stored = &rollout.status()["groups"][0];
     let most = wanted + count(&stored["surge"]);
     require!(group.desired <= most, "the group's size is {}, and davit accounts for {most}", group.desired);
-    let ends_suspended = !group.suspended.is_empty() && stored["suspendedAZRebalance"] != true;
-    require!(ends_suspended == was_rebalancing_suspended, "AZRebalance would not end as it was");
+    let is_davits = !group.suspended.is_empty() && !was_rebalancing_suspended;
+    require!(is_davits == (stored["suspendedAZRebalance"] == true), "AZRebalance would not end as it was");
     Ok(())
 }
 
