@@ -3,6 +3,7 @@
 pub use crate::{
     cluster::{
         declared::{DeclaredDeployment, DeclaredStatefulSet},
+        manifest::ListedOwner,
         owner::{decode_owner, scalable_plural},
     },
     jobs::vpa::metrics::UsageReader,

@@ -6,7 +6,7 @@ use davit_cloud::{Fleet, Queue};
 use davit_core::{jobs::Settings, kernel::Key};
 use tokio::sync::Notify;
 
-use crate::{Prometheus, ServerClock, Telemetry, Webhook, runtime::requests::RequestChannel};
+use crate::{Prometheus, ServerClock, Telemetry, UsageHistory, Webhook, runtime::requests::RequestChannel};
 
 /// What the flags ask of the controller.
 #[derive(Clone, Debug, Default)]
@@ -51,6 +51,8 @@ pub struct Environment {
     pub webhook: Option<Arc<dyn Webhook>>,
     /// What answers the gates' queries, if anything.
     pub prometheus: Option<Arc<dyn Prometheus>>,
+    /// What has the history of containers with no checkpoint, if anything.
+    pub usage_history: Option<Arc<dyn UsageHistory>>,
     /// The API server's time, which every decision goes by.
     pub clock: Arc<ServerClock>,
     /// Seeds the jitter of retries, so that a simulated run can be repeated.

@@ -24,7 +24,7 @@ mod telemetry;
 
 pub use disruption::{Prometheus, read_template};
 pub use environment::{Config, Election, Environment};
-pub use jobs::{PostError, Webhook, admission, check_access, guard, perform};
+pub use jobs::{PostError, UsageHistory, Webhook, admission, check_access, guard, perform};
 pub use run::run;
 pub use runtime::{
     call,

@@ -177,9 +177,29 @@ pub const FAULTS: &[Fault] = &[
         promise: None,
         found_by: Seeds { with: "recommendations", checks: &["history-is-kept"] },
         edits: &[Edit {
-            file: "davit-core/src/jobs/vpa/recommender.rs",
+            file: "davit-core/src/jobs/vpa/recommender/mod.rs",
             anchor: "(is_saved, unreadable)\n",
             replacement: "(is_saved || PLANTED, unreadable)\n",
+        }],
+    },
+    Fault {
+        name: "a checkpoint stored before the history has come",
+        promise: None,
+        found_by: Seeds { with: "recommendations", checks: &["history-is-kept"] },
+        edits: &[Edit {
+            file: "davit-core/src/jobs/vpa/recommender/mod.rs",
+            anchor: "if usage.awaits_history(self.settings, container)",
+            replacement: "ANCHOR && !PLANTED",
+        }],
+    },
+    Fault {
+        name: "a target lowered while Prometheus is away",
+        promise: Some(11),
+        found_by: Seeds { with: "recommendations", checks: &["history-is-kept"] },
+        edits: &[Edit {
+            file: "davit-core/src/jobs/vpa/recommender/mod.rs",
+            anchor: "if awaits_history {",
+            replacement: "if awaits_history && !PLANTED {",
         }],
     },
     Fault {

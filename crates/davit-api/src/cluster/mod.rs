@@ -5,6 +5,7 @@ mod constraints;
 pub(crate) mod declared;
 mod deferral;
 mod deployment;
+pub(crate) mod manifest;
 mod namespace;
 mod node;
 mod node_claim;

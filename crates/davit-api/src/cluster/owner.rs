@@ -49,15 +49,17 @@ fn pod_template(owner: &Reference, spec: &Value, status: &Value) -> Option<Box<P
     if !Placer::TEMPLATE_OWNERS.contains(&&*owner.kind) {
         return None;
     }
-    let template = spec.get("template")?;
-    let mut labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
-    if let Some(revision) = status.get("updateRevision") {
-        labels.insert(REVISION_LABEL.into(), revision.clone());
-    }
-    let metadata = json!({"namespace": owner.namespace, "resourceVersion": "0", "labels": labels});
-    let pod = Pod::decode(&json!({"metadata": metadata, "spec": template["spec"]}).to_string()).ok()?;
+    let pod = pod_from(owner, spec.get("template")?, status.get("updateRevision"))?;
     let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0);
     Some(Box::new(PodTemplate { pod, partition: partition.try_into().unwrap_or(u32::MAX) }))
+}
+
+/// The pod that the owner would make from this template.
+pub(super) fn pod_from(owner: &Reference, template: &Value, revision: Option<&Value>) -> Option<Pod> {
+    let mut labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+    labels.extend(revision.map(|revision| (REVISION_LABEL.into(), revision.clone())));
+    let metadata = json!({"namespace": owner.namespace, "resourceVersion": "0", "labels": labels});
+    Pod::decode(&json!({"metadata": metadata, "spec": template["spec"]}).to_string()).ok()
 }
 
 /// From a group version's discovery document: the kind's plural, if it has `/scale`.

@@ -112,6 +112,8 @@ pub(crate) struct Annotations {
     pub updated_in_place: Option<String>,
     #[serde(rename = "davit.dev/memory-windows")]
     pub memory_windows: Option<String>,
+    #[serde(rename = "davit.dev/memory-peaks")]
+    pub memory_peaks: Option<String>,
     pub offending_containers: Option<String>,
     pub offending_containers_usage: Option<String>,
     pub starved_resource: Option<String>,

@@ -27,5 +27,5 @@ pub use permissions::check_access;
 pub(crate) use services::Service;
 pub(crate) use subjects::{forget_subject, is_in_progress, node_of};
 pub(crate) use tasks::{TaskOutput, Tasks, forget_polled};
-pub use vpa::admission;
+pub use vpa::{UsageHistory, admission};
 pub(crate) use watches::{drains_nodes, enable, relist, run_on_every_replica, watches};

@@ -14,7 +14,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     notices::{QueuePoll, StatusPoll, TagPoll},
     notify::Notifier,
-    vpa::{Samples, UsagePoll},
+    vpa::{Histories, HistoryPoll, Samples, UsagePoll},
 };
 use crate::{Config, Environment, runtime::election::Leadership};
 
@@ -23,6 +23,7 @@ pub(crate) struct Tasks<'a> {
     queue_poll: QueuePoll<'a>,
     status_poll: StatusPoll<'a>,
     usage_poll: UsagePoll<'a>,
+    history_poll: HistoryPoll<'a>,
     tag_poll: TagPoll<'a>,
     notifier: Option<Notifier<'a>>,
 }
@@ -32,6 +33,7 @@ pub(crate) enum TaskOutput {
     Deliveries(Vec<Delivery>),
     ScheduledEvents(Option<Vec<Notice>>),
     Samples(Option<Samples>),
+    Histories(Histories),
     TaggedInstances(Vec<InstanceId>),
     PostEnded(Subject, Option<String>),
 }
@@ -48,6 +50,7 @@ impl<'a> Tasks<'a> {
             queue_poll: QueuePoll::start(env),
             status_poll: StatusPoll::start(env, config.polls_instance_status),
             usage_poll: UsagePoll::start(env, &config.settings.vpa, elected_at),
+            history_poll: HistoryPoll::start(env, config.settings.vpa.recommend.as_ref()),
             tag_poll: TagPoll::start(env, &config.settings.notices.managed_tag),
             notifier: if config.dry_run { None } else { Notifier::new(env, leadership) },
         }
@@ -65,6 +68,7 @@ impl<'a> Tasks<'a> {
             deliveries = self.queue_poll.next().fuse() => TaskOutput::Deliveries(deliveries),
             notices = self.status_poll.next().fuse() => TaskOutput::ScheduledEvents(notices),
             samples = self.usage_poll.next(view).fuse() => TaskOutput::Samples(samples),
+            histories = self.history_poll.next(view).fuse() => TaskOutput::Histories(histories),
             instances = self.tag_poll.next(view).fuse() => TaskOutput::TaggedInstances(instances),
             (subject, halt) = post.fuse() => TaskOutput::PostEnded(subject, halt),
         }
@@ -81,6 +85,7 @@ impl<'a> Tasks<'a> {
             TaskOutput::ScheduledEvents(Some(notices)) => self.status_poll.receive(notices, view),
             TaskOutput::ScheduledEvents(None) => {}
             TaskOutput::Samples(samples) => view.take_samples(samples),
+            TaskOutput::Histories(histories) => self.history_poll.receive(histories, view),
             TaskOutput::TaggedInstances(instances) => self.tag_poll.report(&instances, view),
             TaskOutput::PostEnded(subject, told_halt) => {
                 if let Some(id) = told_halt {

@@ -38,7 +38,7 @@ use crate::{
         guard::webhook::serve_reviews,
         health::draws::{NODE_GRACE, TAINT_INTERVAL},
         notify::world::Receiver,
-        vpa::draws::DEFERRED_TIMEOUT,
+        vpa::{draws::DEFERRED_TIMEOUT, world::history::SimHistory},
     },
     scenario::settings::{HealthMode, MAINTENANCE_LEAD_TIME, Settings},
 };
@@ -69,6 +69,7 @@ pub async fn run_davit(world: &World, process: usize, shutdown: impl Future<Outp
             None
         },
         prometheus: Some(Arc::new(SimPrometheus { world: world.clone(), process })),
+        usage_history: Some(Arc::new(SimHistory { world: world.clone(), process })),
         clock: Arc::new(davit_controller::ServerClock::new(clock)),
         seed,
         telemetry: Arc::default(),
@@ -149,6 +150,7 @@ fn controller_settings(settings: &Settings) -> jobs::Settings {
     if settings.recommends {
         own.vpa.recommend = Some(RecommendSettings {
             interval: SignedDuration::from_secs(4),
+            seeds: settings.has_history,
             ..RecommendSettings::default()
         });
     }

@@ -89,6 +89,7 @@ impl World {
             rules: Vec::new(),
             notifications: Vec::new(),
             gate_shut: None,
+            is_history_away: false,
             unguarded_at: BTreeMap::new(),
             any_change: Arc::default(),
             checks: all_checks(scenario),
@@ -167,6 +168,8 @@ pub struct State {
     pub notifications: Vec<Value>,
     /// Why the gate is not open now, and since when it has not been.
     pub gate_shut: Option<(Trouble, Timestamp)>,
+    /// Whether Prometheus fails every read of a history.
+    pub is_history_away: bool,
     /// By node, when an eviction last passed that davit did not protect.
     pub unguarded_at: BTreeMap<String, Timestamp>,
     /// Wakes a script at each step of the run, so that it misses no state that lasts only a moment.

@@ -59,6 +59,8 @@ pub struct Settings {
     pub resize: Option<ResizeSetup>,
     /// Every app named `app…` has a VPA that is Off, and davit recommends for it.
     pub recommends: bool,
+    /// The recommender gets its first history from a Prometheus.
+    pub has_history: bool,
     /// A machine that davit has replaced goes. Otherwise its group is slower than any run.
     pub terminates_on_request: bool,
 }
@@ -94,6 +96,7 @@ impl Default for Settings {
             has_bad_image: false,
             resize: None,
             recommends: false,
+            has_history: false,
             terminates_on_request: false,
         }
     }

@@ -8,7 +8,8 @@ use clap::{Arg, Command};
 pub const COMMON: &str = "Common flags";
 
 /// The flags that turn a job on. `-h` shows them too, so that it names every job.
-const JOB_SWITCHES: [&str; 6] = ["karpenter", "node-health", "rollouts", "resize", "recommend", "admission"];
+const JOB_SWITCHES: [&str; 7] =
+    ["karpenter", "node-health", "rollouts", "resize", "recommend", "prometheus-address", "admission"];
 
 /// Leaves the finer flags out of the `-h` of a command that has common flags, and says where they are.
 pub fn shorten(command: Command) -> Command {

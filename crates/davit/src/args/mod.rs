@@ -11,7 +11,7 @@ mod disruption;
 mod election;
 pub mod gates;
 mod health;
-mod help;
+pub mod help;
 mod hooks;
 mod karpenter;
 pub mod notices;

@@ -100,6 +100,7 @@ impl RunArgs {
             self.gates.connect()?.is_none() || settings.disruption.heeds_policies,
             "--prometheus-url holds voluntary work, and with --policies=false no work is voluntary."
         );
+        self.vpa.recommend.connect()?;
         self.notices.own_queue(dry_run)?;
         self.webhook.connect(MachineIdentity::default())?;
         Ok(())

@@ -15,6 +15,7 @@ mod release;
 mod report;
 mod resizes;
 mod resume;
+mod rightsize;
 mod rollouts;
 mod session;
 mod settings;
@@ -48,6 +49,12 @@ pub enum Command {
     /// It plays the loss of each node alone, or of the zones or nodes that are named, and looks for standing hazards
     /// on those nodes. Nodes that are named or selected are lost together. It needs no controller or CRD.
     Check(check::Args),
+    /// Say what each container should request, from the history in Prometheus. It writes nothing, and needs no controller, VPA or CRD.
+    ///
+    /// It exits with 3 if some workload's history could not be read. Without --prometheus-address it shows what VPAs
+    /// and their checkpoints have. It needs list on pods, deployments, replicasets, statefulsets, daemonsets, jobs and
+    /// cronjobs, and uses horizontalpodautoscalers, limitranges and VPAs if it may.
+    Rightsize(Box<rightsize::Args>),
     /// Drain nodes, within the budgets. The controller does the work, so it goes on if this command is closed
     Drain(drain::Args),
     /// Cancel the voluntary drains of nodes, and give them back.
@@ -91,6 +98,7 @@ pub async fn run(cluster: &ClusterArgs, command: Command) -> Result<ExitCode> {
         Command::Explain(args) => explain::run(&open().await?, args).await?,
         Command::Plan(args) => plan::run(&open().await?, args).await.map(|()| false)?,
         Command::Check(args) => check::run(&open().await?, args).await?,
+        Command::Rightsize(args) => rightsize::run(&open().await?, *args).await?,
         Command::Drain(args) => drain::run(&open().await?, args).await?,
         Command::Undrain(args) => drain::undrain(&open().await?, args).await?,
         Command::Reboot(args) => reboot::run(&open().await?, *args).await?,

@@ -33,15 +33,21 @@ impl OutputArgs {
     /// Serialises `data`, or calls `text`, as `-o` asks.
     pub fn render(&self, data: &impl Serialize, text: impl FnOnce(Style) -> String) -> Result<String> {
         Ok(match self.output {
-            Some(Format::Json) => serde_json::to_string_pretty(data)? + "\n",
-            Some(Format::Yaml) => format!("---\n{}", serde_saphyr::to_string(data)?),
-            format => {
-                let is_terminal = is_terminal();
-                let has_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-                text(Style { is_wide: format.is_some(), is_terminal, has_colour })
-            }
+            Some(Format::Json) => json(data)?,
+            Some(Format::Yaml) => yaml(data)?,
+            format => text(Style::of_stdout(format.is_some())),
         })
     }
+}
+
+/// The data as JSON that people can read.
+pub fn json(data: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(data)? + "\n")
+}
+
+/// The data as one document of YAML.
+pub fn yaml(data: &impl Serialize) -> Result<String> {
+    Ok(format!("---\n{}", serde_saphyr::to_string(data)?))
 }
 
 /// Whether standard output is a terminal that understands escape codes.
@@ -98,6 +104,13 @@ pub struct Style {
 }
 
 impl Style {
+    /// The style that suits standard output.
+    pub fn of_stdout(is_wide: bool) -> Self {
+        let is_terminal = is_terminal();
+        let has_colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+        Self { is_wide, is_terminal, has_colour }
+    }
+
     /// All text reaches the terminal through here, and so is made plain here.
     fn paint(self, tone: Tone, text: &str) -> String {
         let code = match tone {

@@ -78,7 +78,11 @@ impl Session {
     /// Lists a kind that a command can do without. A kind that is not installed has no objects, and one that may not
     /// be read gives a warning.
     pub async fn any<T: Kind>(&self) -> Result<Found<T>> {
-        let namespace = if T::IS_CLUSTER_API { &*self.management_namespace } else { "" };
+        self.any_in(if T::IS_CLUSTER_API { &self.management_namespace } else { "" }).await
+    }
+
+    /// As [`Self::any`], in one namespace or, with an empty one, in all.
+    pub async fn any_in<T: Kind>(&self, namespace: &str) -> Result<Found<T>> {
         let client = self.client_for(T::IS_CLUSTER_API);
         let (items, gap) = match call::list(client, &request::all_in::<T>(namespace)).await {
             Ok(Listing { items, undecodable, .. }) => {

@@ -20,6 +20,7 @@ pub async fn run(cluster: &ClusterArgs, args: RunArgs) -> Result<()> {
     let config = args.config(env.client.default_namespace());
     env.webhook = webhook;
     env.prometheus = args.gates.connect()?;
+    env.usage_history = args.vpa.recommend.connect()?;
     env.management = args.management.connect().await?;
     if !args.vpa.sizing_only {
         (env.queue, env.fleet) = aws::connect(&args.notices, config.dry_run).await?;

@@ -59,6 +59,7 @@ impl Daemon {
             fleet: None,
             webhook: None,
             prometheus: None,
+            usage_history: None,
             clock: Arc::new(ServerClock::new(SystemClock)),
             seed: fastrand::u64(..),
             telemetry,

@@ -1,10 +1,16 @@
 //! The server that a flag names: its URL, and TLS with it. No error made here holds any part of the URL.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderValue, Uri};
 use hyper_rustls::ConfigBuilderExt;
-use rustls::ClientConfig;
+use kube::client::ConfigExt;
+use rustls::{
+    ClientConfig,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 
 /// TLS that trusts the machine's root certificates.
 pub fn tls() -> Result<ClientConfig> {
@@ -13,6 +19,26 @@ pub fn tls() -> Result<ClientConfig> {
         .with_native_roots()
         .context("HTTPS needs root certificates; check SSL_CERT_FILE and SSL_CERT_DIR")?;
     Ok(builder.with_no_client_auth())
+}
+
+/// TLS that trusts only the authorities in a PEM file or, with `accepts_any`, whatever it is shown.
+pub fn tls_trusting(authorities: Option<&Path>, accepts_any: bool) -> Result<ClientConfig> {
+    let mut roots = Vec::new();
+    if let Some(path) = authorities {
+        let text = std::fs::read_to_string(path).with_context(|| path.display().to_string())?;
+        for certificate in CertificateDer::pem_slice_iter(davit_core::kernel::clean(&text).as_bytes()) {
+            roots.push(certificate?.to_vec());
+        }
+        ensure!(!roots.is_empty(), "{} holds no certificate in PEM", path.display());
+    }
+    let mut config = kube::Config::new(Uri::default());
+    (config.root_cert, config.accept_invalid_certs) = (Some(roots), accepts_any);
+    Ok(config.rustls_client_config()?)
+}
+
+/// The value of `Authorization` for `user:password`.
+pub fn basic_credentials(pair: impl AsRef<[u8]>) -> Result<HeaderValue> {
+    Ok(HeaderValue::from_str(&format!("Basic {}", BASE64_STANDARD.encode(pair)))?)
 }
 
 /// Returns the URL without its `user:password@`, and that as Basic credentials.
@@ -34,6 +60,6 @@ pub fn parse_url(text: &str) -> Result<(Uri, Option<HeaderValue>)> {
     if !user.contains(':') {
         pair.push(b':');
     }
-    let credentials = HeaderValue::from_str(&format!("Basic {}", BASE64_STANDARD.encode(pair)))?;
+    let credentials = basic_credentials(pair)?;
     Ok((Uri::from_parts(parts)?, (!user.is_empty()).then_some(credentials)))
 }

@@ -1,8 +1,11 @@
 //! The client for Prometheus' HTTP API, which Thanos, Mimir and VictoriaMetrics also serve.
 //!
-//! `client.rs` makes the calls and `reply.rs` reads their answers. This file puts them to work for the gates.
+//! `client.rs` makes the calls and `reply.rs` reads their answers. This file puts them to work for the gates, and
+//! `history/` for the past use of containers.
 
 mod client;
+mod failure;
+pub mod history;
 mod reply;
 
 use std::{sync::Arc, time::Duration};
@@ -11,7 +14,8 @@ use anyhow::{Context, Result};
 use davit_controller::Prometheus;
 use futures::{FutureExt, future::BoxFuture};
 
-use self::{client::Client, reply::Series};
+pub use self::client::{Access, Client};
+use self::reply::Series;
 use crate::{args::gates::GateArgs, cluster::TokenFile};
 
 /// A gate's reply is parsed on the control loop's thread, so a much larger one could delay a fence.
@@ -23,8 +27,9 @@ impl GateArgs {
         self.check()?;
         let Some(url) = self.url() else { return Ok(None) };
         let token = self.token_file().map(TokenFile::open).transpose();
-        let token = token.context("Check --prometheus-token-file")?;
-        Ok(Some(Arc::new(Client::new(url, token).context("Check --prometheus-url")?)))
+        let access =
+            Access { token_file: token.context("Check --prometheus-token-file")?, ..Access::default() };
+        Ok(Some(Arc::new(Client::new(url, access).context("Check --prometheus-url")?)))
     }
 }
 
@@ -33,8 +38,11 @@ impl Prometheus for Client {
         async move {
             // Prometheus is told the limit too, so that it does not go on with a query that nobody waits for.
             let parameters = [("query", query), ("timeout", &limit.as_secs().to_string())];
-            let series = self.get("query", &parameters, GATE_REPLY_MIB_MAX).await;
-            Ok(series.map_err(|error| format!("{error:#}"))?.iter().map(Series::name).collect())
+            let response = self.get("query", &parameters, GATE_REPLY_MIB_MAX).await;
+            Ok(reply::series(&response.map_err(|failure| failure.message)?)?
+                .iter()
+                .map(Series::name)
+                .collect())
         }
         .boxed()
     }

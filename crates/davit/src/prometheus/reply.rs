@@ -2,12 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
-use http::StatusCode;
-use serde::Deserialize;
+use http::{Response, StatusCode};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::Value;
 
+use super::{
+    client::retry_after,
+    failure::{Failure, Remedy},
+};
+
 const NOT_THE_API: &str = "the reply is not that of Prometheus' API; check the URL";
+/// What Prometheus, Thanos, Mimir and VictoriaMetrics say, under various codes, of a query that asks too much.
+const LIMIT_WORDS: [&str; 4] = ["too many", "exceed", "limit", "too large"];
 
 /// One series of an instant or a range vector.
 #[derive(Debug, Deserialize)]
@@ -17,11 +26,16 @@ pub struct Series {
 }
 
 #[derive(Deserialize)]
-struct Envelope {
+#[serde(rename_all = "camelCase")]
+struct Envelope<T> {
     status: String,
-    data: Option<Data>,
+    data: Option<T>,
     error: Option<String>,
+    error_type: Option<String>,
     warnings: Option<Vec<String>>,
+    /// VictoriaMetrics says this in place of a warning.
+    #[serde(default)]
+    is_partial: bool,
 }
 
 #[derive(Deserialize)]
@@ -49,23 +63,64 @@ impl Series {
     }
 }
 
-/// The series in a reply. A body that is not the API's is never quoted, since a proxy's error page may echo the request.
-pub fn parse(status: StatusCode, body: &[u8]) -> Result<Vec<Series>> {
-    let (Data { result_type, result }, warnings) = match serde_json::from_slice(body) {
-        Ok(Envelope { error: Some(error), .. }) => bail!("Prometheus answered {status}: {error}"),
-        _ if status != StatusCode::OK => bail!("Prometheus answered {status}"),
-        Ok(Envelope { status, data: Some(data), warnings, .. }) if status == "success" => (data, warnings),
-        _ => bail!(NOT_THE_API),
+/// The data of a reply, and the failure that it amounts to if it may be incomplete.
+///
+/// A body that is not the API's is never quoted, since a proxy's error page may echo the request.
+pub fn open<T: DeserializeOwned>(response: &Response<Vec<u8>>) -> Result<(T, Option<Failure>), Failure> {
+    let body = Some(response.body()).filter(|_| response.status() == StatusCode::OK);
+    match body.and_then(|body| serde_json::from_slice(body).ok()) {
+        Some(Envelope { status, data: Some(data), error: None, warnings, is_partial, .. })
+            if status == "success" =>
+        {
+            // A store that fails is only a warning, and may have had the series. Remarks on the query itself begin so.
+            let doubt = warnings.into_iter().flatten().find(|warning| !warning.starts_with("PromQL "));
+            let doubt = doubt.or_else(|| is_partial.then(|| "some of its stores did not answer".into()));
+            let message = doubt.map(|doubt| format!("Prometheus' answer may be incomplete: {doubt}"));
+            Ok((data, message.map(|message| Failure::new(Remedy::Retry, message))))
+        }
+        _ => Err(refusal(response)),
+    }
+}
+
+fn refusal(response: &Response<Vec<u8>>) -> Failure {
+    let status = response.status();
+    let envelope = serde_json::from_slice::<Envelope<IgnoredAny>>(response.body()).ok();
+    let (error, kind) = envelope.map(|it| (it.error, it.error_type)).unwrap_or_default();
+    let says = |words: &str| error.as_ref().is_some_and(|error| error.to_ascii_lowercase().contains(words));
+    let remedy = match status.as_u16() {
+        429 => Remedy::Wait(retry_after(response)),
+        401 | 403 => Remedy::None,
+        code if code == 504 || kind.as_deref() == Some("timeout") => Remedy::AskLessSlowly,
+        code if code == 413 || code == 414 || code == 431 || LIMIT_WORDS.into_iter().any(says) => {
+            Remedy::AskLess
+        }
+        500.. => Remedy::Retry,
+        _ => Remedy::None,
     };
+    let message = match (error, status.as_u16()) {
+        (Some(error), _) => format!("Prometheus answered {status}: {error}"),
+        (None, 200) => NOT_THE_API.into(),
+        (None, 401 | 403) => {
+            format!("Prometheus answered {status}; check the credentials and any tenant's header")
+        }
+        (None, 300..=399 | 404) => format!("Prometheus answered {status}; check the URL and its path prefix"),
+        (None, _) => format!("Prometheus answered {status}"),
+    };
+    Failure::new(remedy, message)
+}
+
+/// The series in the reply to a gate's query. One that is there shuts the gate, whatever else may be missing.
+pub fn series(response: &Response<Vec<u8>>) -> Result<Vec<Series>, String> {
+    let (Data { result_type, result }, doubt) = open(response).map_err(|failure| failure.message)?;
     let series: Vec<Series> = match result_type.as_str() {
-        "vector" | "matrix" => serde_json::from_value(result).ok().context(NOT_THE_API)?,
-        "scalar" | "string" => bail!("the result is a {result_type}, and not a list of series"),
-        _ => bail!(NOT_THE_API),
+        "vector" | "matrix" => serde_json::from_value(result).map_err(|_| NOT_THE_API)?,
+        "scalar" | "string" => {
+            return Err(format!("the result is a {result_type}, and not a list of series"));
+        }
+        _ => return Err(NOT_THE_API.into()),
     };
-    // A store that fails is only a warning, and may have had the series. Remarks on the query itself begin so.
-    let mut doubts = warnings.into_iter().flatten().filter(|warning| !warning.starts_with("PromQL "));
-    match doubts.next() {
-        Some(warning) if series.is_empty() => bail!("Prometheus' answer may be incomplete: {warning}"),
+    match doubt {
+        Some(doubt) if series.is_empty() => Err(doubt.message),
         _ => Ok(series),
     }
 }

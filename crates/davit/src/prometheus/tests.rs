@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use davit_controller::Prometheus;
-use http::StatusCode;
+use http::Response;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -12,8 +12,8 @@ use tokio::{
 };
 
 use super::{
-    client::Client,
-    reply::{Series, parse},
+    client::{Access, Client},
+    reply::{self, Series},
 };
 use crate::cluster::TokenFile;
 
@@ -22,8 +22,8 @@ fn success(kind: &str, result: Value) -> Value {
 }
 
 fn read(status: u16, body: impl ToString) -> Result<Vec<String>, String> {
-    let series = parse(StatusCode::from_u16(status).unwrap(), body.to_string().as_bytes());
-    Ok(series.map_err(|error| error.to_string())?.iter().map(Series::name).collect())
+    let response = Response::builder().status(status).body(body.to_string().into_bytes()).unwrap();
+    Ok(reply::series(&response)?.iter().map(Series::name).collect())
 }
 
 /// Asks `up == 0` of a server that sends `reply`. Returns the request's head and the answer.
@@ -33,7 +33,10 @@ async fn exchange(
     reply: String,
 ) -> Result<(String, Result<Vec<String>, String>)> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let client = Client::new(&url.replace("HOST", &listener.local_addr()?.to_string()), token)?;
+    let client = Client::new(
+        &url.replace("HOST", &listener.local_addr()?.to_string()),
+        Access { token_file: token, ..Access::default() },
+    )?;
     let serve = async {
         let (mut stream, mut head) = (listener.accept().await?.0, Vec::new());
         while !head.ends_with(b"\r\n\r\n") {
@@ -125,7 +128,10 @@ async fn the_urls_path_parameters_and_credentials_reach_the_server() -> Result<(
         head.starts_with("GET /api/v1/query?") && head.contains("authorization: Bearer abc\r\n"),
         "{head}"
     );
-    assert!(Client::new("http://me:secret@127.0.0.1", token()).is_err());
+    assert!(
+        Client::new("http://me:secret@127.0.0.1", Access { token_file: token(), ..Access::default() })
+            .is_err()
+    );
     Ok(())
 }
 

@@ -65,8 +65,9 @@ impl Kind for Checkpoint {
     fn decode(json: &str) -> serde_json::Result<Self> {
         let Wire::<Value, Value> { metadata, spec, status } = lenient::read(json)?;
         let (meta, name) = (metadata.meta(), |field: &str| spec[field].as_str().unwrap_or_default().into());
-        let windows =
-            metadata.annotations.and_then(|it| lenient::note::<BTreeMap<Uid, _>>(&it.memory_windows?));
+        let annotations = metadata.annotations.unwrap_or_default();
+        let windows = annotations.memory_windows.and_then(|it| lenient::note::<BTreeMap<Uid, _>>(&it));
+        let peaks = annotations.memory_peaks.and_then(|it| lenient::note(&it));
         let snapshot = || {
             let status = Option::<Status>::deserialize(&status)
                 .map_err(|error| error.to_string())?
@@ -81,6 +82,7 @@ impl Kind for Checkpoint {
                 cpu: status.cpu_histogram.checked()?,
                 memory: status.memory_histogram.checked()?,
                 windows: windows.into_iter().flatten().collect(),
+                peaks: peaks.unwrap_or_default(),
             })
         };
         let state = snapshot().map_err(|error: String| one_line(&error));

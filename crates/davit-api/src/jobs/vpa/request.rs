@@ -2,7 +2,7 @@
 
 use davit_core::{
     cluster::{Pod, RESIZE_ANNOTATION},
-    jobs::vpa::{Checkpoint, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION},
+    jobs::vpa::{Checkpoint, PEAKS_ANNOTATION, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION},
 };
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
@@ -48,10 +48,11 @@ pub(crate) fn of_action(action: &ResizeAction) -> Request {
         ResizeAction::SaveCheckpoint { checkpoint, vpa, container, old, new, .. } => {
             let windows: Value =
                 new.windows.iter().map(|(pod, window)| (pod.to_string(), json!(window))).collect();
+            let annotations = json!({WINDOWS_ANNOTATION: windows.to_string(), PEAKS_ANNOTATION: json!(new.peaks).to_string()});
             let body = json!({
                 "apiVersion": "autoscaling.k8s.io/v1",
                 "kind": "VerticalPodAutoscalerCheckpoint",
-                "metadata": {"name": checkpoint.key.name, "annotations": {WINDOWS_ANNOTATION: windows.to_string()}},
+                "metadata": {"name": checkpoint.key.name, "annotations": annotations},
                 "spec": {"vpaObjectName": vpa, "containerName": container},
                 "status": checkpoint_status(old, new),
             });

@@ -2,6 +2,7 @@
 
 pub mod admission;
 mod calls;
+mod history_poll;
 mod rate_limit;
 mod recommend_metrics;
 mod resize_metrics;
@@ -17,6 +18,8 @@ use davit_core::{
         vpa::{Checkpoint, KubeletEviction, Vpa, VpaSettings},
     },
 };
+pub use history_poll::UsageHistory;
+pub(super) use history_poll::{Histories, HistoryPoll};
 pub(super) use rate_limit::RateLimit;
 pub(super) use recommend_metrics::RecommendMetrics;
 pub(super) use resize_metrics::ResizeMetrics;

@@ -1,4 +1,4 @@
-//! The metrics of the Vertical Pod Autoscaler's recommender and webhook, under their own names, and one of davit's.
+//! The metrics of the Vertical Pod Autoscaler's recommender and webhook, under their own names, and some of davit's.
 //!
 //! - <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/utils/metrics/recommender/recommender.go>
 //! - <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/utils/metrics/admission/admission.go>
@@ -23,6 +23,8 @@ pub struct RecommendMetrics {
     containers: Gauge,
     unreadable: Gauge,
     polls: Family<Labels<1>, Counter>,
+    awaiting_history: Gauge,
+    history_reads: Family<Labels<1>, Counter>,
     pods: Family<Labels<1>, Counter>,
     latency: Family<Labels<2>, Histogram, fn() -> Histogram>,
 }
@@ -60,6 +62,18 @@ impl Default for RecommendMetrics {
                 "Polls of the metrics API. Labels: is_error",
                 Family::default(),
             ),
+            awaiting_history: registry.add_with_reference(
+                "davit_vpas_awaiting_history",
+                "VPAs that wait for a history from Prometheus",
+                "With --storage=prometheus, the VPAs that wait for a history, and meanwhile lower nothing",
+                Gauge::default(),
+            ),
+            history_reads: registry.add_with_reference(
+                "davit_history_reads",
+                "Attempts to read a workload's history from Prometheus",
+                "Attempts to read a workload's history from Prometheus. Labels: is_error",
+                Family::default(),
+            ),
             pods: registry.add_with_reference(
                 "vpa_admission_controller_admission_pods",
                 "New pods that were reviewed",
@@ -82,6 +96,7 @@ impl RecommendMetrics {
         self.objects.clear();
         self.containers.set(0);
         self.unreadable.set(0);
+        self.awaiting_history.set(0);
     }
 
     pub fn add_summary(&self, it: RecommendationSummary, sign: i64) {
@@ -94,6 +109,11 @@ impl RecommendMetrics {
         self.objects.get_or_create(&labels).inc_by(sign);
         self.containers.inc_by(sign * it.containers as i64);
         self.unreadable.inc_by(sign * it.unreadable_checkpoints as i64);
+        self.awaiting_history.inc_by(sign * i64::from(it.awaits_history));
+    }
+
+    pub fn history_read(&self, has_worked: bool) {
+        self.history_reads.get_or_create(&[("is_error", text(!has_worked))]).inc();
     }
 
     pub fn polled(&self, has_worked: bool) {

@@ -10,6 +10,8 @@ use crate::{
 
 /// The annotation of a checkpoint that holds its open memory windows, as JSON.
 pub const WINDOWS_ANNOTATION: &str = "davit.dev/memory-windows";
+/// The annotation of a checkpoint that holds its recent peaks of memory, as JSON.
+pub const PEAKS_ANNOTATION: &str = "davit.dev/memory-peaks";
 
 /// One pod's entry in the metrics API.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,6 +61,8 @@ pub struct Snapshot {
     pub memory: StoredHistogram,
     /// The memory windows that are still open, by the pod's UID.
     pub windows: Vec<(Uid, MemoryWindow)>,
+    /// The highest use of memory in the last days, and the lower peaks that will follow it.
+    pub peaks: Vec<MemoryPeak>,
 }
 
 /// A histogram in the form that upstream's checkpoints hold.
@@ -86,6 +90,16 @@ pub struct MemoryWindow {
     pub sampled: Timestamp,
     /// When the latest kill was, for the same reason.
     pub killed: Timestamp,
+}
+
+/// The most memory that a container needed at some time. This is a stored format: only add to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MemoryPeak {
+    /// When it last needed about that much.
+    pub at: Timestamp,
+    /// What it used, or what an OOM kill stands for.
+    pub bytes: u64,
 }
 
 objects!(Checkpoint, KubeletEviction);

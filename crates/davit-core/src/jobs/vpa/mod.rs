@@ -2,7 +2,8 @@
 //!
 //! Read `model.rs` for the VPA itself, and then follow a size from its samples to its pod:
 //!
-//! 1. `usage/` gathers samples and OOM kills into a history for each container. `checkpoint.rs` has its stored form.
+//! 1. `usage/` gathers samples and OOM kills into a history for each container. `checkpoint.rs` has its stored form,
+//!    and `past/` makes one from what Prometheus has.
 //! 2. `recommend/` turns a history into a recommendation, and `recommender.rs` plans the writes of both.
 //! 3. `sizing/` turns a recommendation into requests and limits that the API server would admit.
 //! 4. `resize/` gives that size to running pods, and to new ones for the admission webhook.
@@ -11,6 +12,7 @@ mod action;
 mod checkpoint;
 mod index;
 mod model;
+mod past;
 mod recommend;
 mod recommender;
 mod resize;
@@ -19,10 +21,17 @@ mod sizing;
 mod usage;
 
 pub use action::ResizeAction;
-pub use checkpoint::{Checkpoint, KubeletEviction, PodUsage, Snapshot, StoredHistogram, WINDOWS_ANNOTATION};
+pub use checkpoint::{
+    Checkpoint, KubeletEviction, MemoryPeak, PEAKS_ANNOTATION, PodUsage, Snapshot, StoredHistogram,
+    WINDOWS_ANNOTATION,
+};
 pub(super) use index::VpaIndex;
 pub use model::{Boost, ContainerPolicy, EvictionRequirement, Recommendation, UpdateMode, Vpa};
-pub use recommend::{LAST_BUCKET, RecommendSettings};
+pub use past::{
+    HistoryRequest, MEMORY_STEP, Owners, PLOT_CELLS, Past, PastKill, PastOfWorkload, Period, PlotCell,
+    Replay, Series, Steps, UsageSummary,
+};
+pub use recommend::{Aggregate, LAST_BUCKET, RecommendSettings, Terms, recommend};
 pub use recommender::RecommendationSummary;
 pub(super) use recommender::plan_vpa;
 pub(crate) use resize::give_back_resizes;

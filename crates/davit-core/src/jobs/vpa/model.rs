@@ -9,6 +9,11 @@ use crate::{
     kernel::{Meta, Name, Quantity, Reference, Uid, named_variants, objects},
 };
 
+/// The condition of a VPA whose recommendation rests on too little history to lower a request by.
+pub(super) const LOW_CONFIDENCE: &str = "LowConfidence";
+/// The condition of a VPA whose history has yet to come from Prometheus.
+pub(super) const FETCHING_HISTORY: &str = "FetchingHistory";
+
 const NOTHING: Amounts = Amounts { cpu: Quantity::ZERO, memory: Quantity::ZERO };
 /// The policy of a container that no policy names.
 static NO_POLICY: ContainerPolicy = ContainerPolicy {
@@ -110,6 +115,18 @@ impl Vpa {
     pub fn sizes_pods(&self) -> bool {
         let boosts = self.boost.is_some() || self.policies.iter().any(|policy| policy.boost.is_some());
         self.error.is_none() && (self.mode != UpdateMode::Off || boosts)
+    }
+
+    /// Of several VPAs with one target, that with the lowest rank has it.
+    pub(crate) fn rank(&self) -> (bool, Timestamp) {
+        (!self.sizes_pods(), self.meta.created)
+    }
+
+    /// The condition that forbids lowering any request, if there is one.
+    pub(crate) fn lack_of_history(&self) -> Option<&VpaCondition> {
+        self.conditions
+            .iter()
+            .find(|it| it.status == "True" && [LOW_CONFIDENCE, FETCHING_HISTORY].contains(&&*it.r#type))
     }
 
     /// The trial of less memory, unless the spec has changed since it was stored.

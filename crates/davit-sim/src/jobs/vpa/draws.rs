@@ -56,9 +56,10 @@ impl Scenario {
         }
     }
 
-    /// Memory that rises and falls, a kill, and an owner that goes missing.
+    /// Memory that rises and falls, a kill, and an owner that goes missing. Every other seed has a Prometheus.
     pub(crate) fn turn_to_recommendations(&mut self) {
         (self.settings.recommends, self.settings.has_agents, self.page_max) = (true, false, 500);
+        self.settings.has_history = self.seed % 2 == 1;
         self.apps.truncate(2);
         self.apps.iter_mut().for_each(|app| app.nodes.truncate(3));
         self.stories =

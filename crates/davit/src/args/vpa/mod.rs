@@ -3,8 +3,10 @@
 //! Upstream's flags are listed in <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/docs/flags.md>.
 
 mod admission;
+pub mod prometheus;
 mod recommend;
 mod resize;
+pub mod tuning;
 
 use davit_core::{
     jobs::vpa::{VpaScope, VpaSettings},
@@ -22,7 +24,7 @@ pub struct VpaArgs {
     #[command(flatten)]
     pub resize: ResizeArgs,
     #[command(flatten)]
-    recommend: RecommendArgs,
+    pub recommend: RecommendArgs,
     #[command(flatten)]
     admission: AdmissionArgs,
     /// Use only the VPAs of this namespace

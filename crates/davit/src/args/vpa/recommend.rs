@@ -1,11 +1,19 @@
 //! The flags of `--recommend`, under the names that the Vertical Pod Autoscaler's recommender has for them.
 
-use davit_core::{cluster::PerResource, jobs::vpa::RecommendSettings, kernel::Quantity};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use davit_controller::UsageHistory;
+use davit_core::jobs::vpa::RecommendSettings;
 use jiff::SignedDuration;
 
-use crate::args::values::{self, cleaned, positive};
+use super::{prometheus::PrometheusArgs, tuning::TuningArgs};
+use crate::{
+    args::values::{self, cleaned, positive},
+    prometheus::history::InBackground,
+};
 
-/// How usage is turned into a recommendation.
+/// Which VPAs get a recommendation, and from what.
 #[derive(clap::Args)]
 #[command(next_help_heading = "VPA: recommendations")]
 pub struct RecommendArgs {
@@ -20,75 +28,34 @@ pub struct RecommendArgs {
     /// How often the metrics API is read
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = cleaned(positive))]
     recommender_interval: SignedDuration,
-    /// The share that is added to each figure
-    #[arg(long, value_name = "SHARE", default_value = "0.15", value_parser = cleaned(values::rate))]
-    recommendation_margin_fraction: f64,
-    /// The percentile of CPU for the lower bound
-    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = cleaned(values::share))]
-    recommendation_lower_bound_cpu_percentile: f64,
-    /// The percentile of CPU for the target
-    #[arg(long, value_name = "SHARE", default_value = "0.9", value_parser = cleaned(values::share))]
-    target_cpu_percentile: f64,
-    /// The percentile of CPU for the upper bound
-    #[arg(long, value_name = "SHARE", default_value = "0.95", value_parser = cleaned(values::share))]
-    recommendation_upper_bound_cpu_percentile: f64,
-    /// How much history halves the doubt in the bounds of CPU
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
-    confidence_interval_cpu: SignedDuration,
-    /// The age at which a sample of CPU weighs half
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
-    cpu_histogram_decay_half_life: SignedDuration,
-    /// The most CPU for a container whose policy has no maximum
-    #[arg(long, value_name = "QUANTITY", value_parser = cleaned(values::parsed::<Quantity>))]
-    container_recommendation_max_allowed_cpu: Option<Quantity>,
-    /// The percentile of memory for the lower bound
-    #[arg(long, value_name = "SHARE", default_value = "0.5", value_parser = cleaned(values::share))]
-    recommendation_lower_bound_memory_percentile: f64,
-    /// The percentile of memory for the target
-    #[arg(long, value_name = "SHARE", default_value = "0.9", value_parser = cleaned(values::share))]
-    target_memory_percentile: f64,
-    /// The percentile of memory for the upper bound
-    #[arg(long, value_name = "SHARE", default_value = "0.95", value_parser = cleaned(values::share))]
-    recommendation_upper_bound_memory_percentile: f64,
-    /// How much history halves the doubt in the bounds of memory
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
-    confidence_interval_memory: SignedDuration,
-    /// The age at which a sample of memory weighs half
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
-    memory_histogram_decay_half_life: SignedDuration,
-    /// The most memory for a container whose policy has no maximum
-    #[arg(long, value_name = "QUANTITY", value_parser = cleaned(values::parsed::<Quantity>))]
-    container_recommendation_max_allowed_memory: Option<Quantity>,
-    /// The least CPU for a pod, shared among its containers
-    #[arg(long, value_name = "MILLICORES", default_value = "25", value_parser = cleaned(values::rate))]
-    pod_recommendation_min_cpu_millicores: f64,
-    /// The least memory for a pod, shared among its containers
-    #[arg(long, value_name = "MIB", default_value = "250", value_parser = cleaned(values::rate))]
-    pod_recommendation_min_memory_mb: f64,
-    /// Round CPU up to a multiple of this
-    #[arg(long, value_name = "MILLICORES", default_value = "1", value_parser = cleaned(values::parsed::<u32>))]
-    round_cpu_millicores: u32,
-    /// Round memory up to a multiple of this
-    #[arg(long, value_name = "BYTES", default_value = "1", value_parser = cleaned(values::parsed::<Quantity>))]
-    round_memory_bytes: Quantity,
-    /// Each container adds one peak of memory in this time
-    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(positive))]
-    memory_aggregation_interval: SignedDuration,
-    /// For how many aggregation intervals a container that no pod has keeps its history
-    #[arg(long, value_name = "COUNT", default_value = "8", value_parser = cleaned(values::parsed::<u32>))]
-    memory_aggregation_interval_count: u32,
-    /// A container that is killed for memory counts as having used this many times as much
-    #[arg(long, value_name = "RATIO", default_value = "1.2", value_parser = cleaned(values::rate))]
-    oom_bump_up_ratio: f64,
-    /// A container that is killed for memory counts as having used at least this much more
-    #[arg(long, value_name = "BYTES", default_value = "100Mi", value_parser = cleaned(values::parsed::<Quantity>))]
-    oom_min_bump_up_bytes: Quantity,
-    /// Round CPU up to whole cores for the containers that a VPA's annotations name
-    #[arg(long)]
-    cpu_integer_post_processor_enabled: bool,
+    /// Where a container with no checkpoint gets its history: prometheus, or checkpoint for nowhere. By default Prometheus, if it has an address.
+    ///
+    /// Checkpoints are stored either way.
+    #[arg(long, value_name = "SOURCE", default_value = "", hide_default_value = true, value_parser = cleaned(storage))]
+    storage: Storage,
     /// Has no effect, since davit keeps history only for pods that a VPA selects
     #[arg(long)]
     memory_saver: bool,
+    #[command(flatten)]
+    tuning: TuningArgs,
+    #[command(flatten)]
+    prometheus: PrometheusArgs,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Storage {
+    Unsaid,
+    Checkpoint,
+    Prometheus,
+}
+
+fn storage(value: &str) -> Result<Storage, &'static str> {
+    match value.to_ascii_lowercase().as_str() {
+        "" => Ok(Storage::Unsaid),
+        "checkpoint" => Ok(Storage::Checkpoint),
+        "prometheus" => Ok(Storage::Prometheus),
+        _ => Err("write prometheus or checkpoint"),
+    }
 }
 
 impl RecommendArgs {
@@ -97,44 +64,19 @@ impl RecommendArgs {
         self.recommend.then(|| RecommendSettings {
             name: self.recommender_name.as_str().into(),
             interval: self.recommender_interval,
-            margin: self.recommendation_margin_fraction,
-            percentiles: PerResource {
-                cpu: [
-                    self.recommendation_lower_bound_cpu_percentile,
-                    self.target_cpu_percentile,
-                    self.recommendation_upper_bound_cpu_percentile,
-                ],
-                memory: [
-                    self.recommendation_lower_bound_memory_percentile,
-                    self.target_memory_percentile,
-                    self.recommendation_upper_bound_memory_percentile,
-                ],
-            },
-            confidence_interval: PerResource {
-                cpu: self.confidence_interval_cpu,
-                memory: self.confidence_interval_memory,
-            },
-            half_life: PerResource {
-                cpu: self.cpu_histogram_decay_half_life,
-                memory: self.memory_histogram_decay_half_life,
-            },
-            pod_least: PerResource {
-                cpu: self.pod_recommendation_min_cpu_millicores,
-                memory: self.pod_recommendation_min_memory_mb * 1_048_576.0,
-            },
-            rounding: PerResource {
-                cpu: self.round_cpu_millicores.into(),
-                memory: self.round_memory_bytes.in_units_of(1000),
-            },
-            max: PerResource {
-                cpu: self.container_recommendation_max_allowed_cpu.unwrap_or_default(),
-                memory: self.container_recommendation_max_allowed_memory.unwrap_or_default(),
-            },
-            rounds_to_cores: self.cpu_integer_post_processor_enabled,
-            memory_interval: self.memory_aggregation_interval,
-            memory_intervals: self.memory_aggregation_interval_count,
-            oom_ratio: self.oom_bump_up_ratio,
-            oom_least: self.oom_min_bump_up_bytes.in_units_of(1000),
+            seeds: self.prometheus.has_address() && self.storage != Storage::Checkpoint,
+            ..self.tuning.settings()
         })
+    }
+
+    /// Checks the flags and makes the reader of history, if there is to be one. It sends nothing.
+    pub fn connect(&self) -> Result<Option<Arc<dyn UsageHistory>>> {
+        let settings = self.settings().filter(|it| it.seeds);
+        ensure!(
+            self.storage != Storage::Prometheus || settings.is_some(),
+            "--storage=prometheus needs --recommend and --prometheus-address."
+        );
+        let Some(settings) = settings else { return Ok(None) };
+        Ok(self.prometheus.connect(settings)?.map(|reader| Arc::new(InBackground(reader.into())) as _))
     }
 }

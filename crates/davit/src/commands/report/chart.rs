@@ -8,12 +8,11 @@ use davit_core::{
 };
 use jiff::Timestamp;
 
-use super::{
-    account::Account,
-    axis::Axis,
-    page::{alarm, escape},
+use super::{account::Account, axis::Axis, page::alarm};
+use crate::commands::{
+    apps,
+    words::{self, escape},
 };
-use crate::commands::{apps, words};
 
 /// These two keep the page within a few megabytes. `-o json` has everything.
 const APPS_MAX: usize = 500;

@@ -14,7 +14,7 @@ use super::{
 use crate::commands::{
     output::Tone,
     summary::target,
-    words::{self, count},
+    words::{self, count, escape},
 };
 
 /// The sections of the page. Each has an axis of its own, or one week of maintenance would flatten every two-minute
@@ -40,12 +40,13 @@ pub fn render(account: &Account<'_>) -> String {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>davit report, {until:.0}</title>
-<style>{style}</style>
+<style>{base}{style}</style>
 <h1{alarm}>{verdict}</h1>
 <p>davit report: {scope}{caveats}</p>
 {chart}{drains}</html>
 "#,
         until = account.stretch.end,
+        base = include_str!("../page.css"),
         style = include_str!("style.css"),
         alarm = alarm(tone == Tone::Bad),
         scope = account.scope(),
@@ -196,11 +197,6 @@ fn time(count: Option<f64>) -> String {
             format!("{}{}", if count < 0.0 { "-" } else { "" }, words::span(seconds(count.abs() as i64)))
         }
     }
-}
-
-/// Makes text safe between tags, and in an attribute in double quotes.
-pub fn escape(text: &str) -> String {
-    words::plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 #[cfg(test)]

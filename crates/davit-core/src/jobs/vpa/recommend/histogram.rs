@@ -42,6 +42,11 @@ pub(super) fn bucket(resource: Resource, value: f64) -> u8 {
     }
 }
 
+/// Where the bucket ends.
+pub(super) fn end(resource: Resource, bucket: u8) -> f64 {
+    start(resource, (bucket + 1).min(LAST_BUCKET))
+}
+
 /// Where the bucket starts. The power is taken by squaring, as Go's is, since a C library's differs by a byte.
 fn start(resource: Resource, bucket: u8) -> f64 {
     let (mut power, mut square) = (1.0, RATIO);
@@ -101,8 +106,10 @@ impl Histogram {
         if self.weights.is_empty() {
             self.first = bucket;
         }
-        self.weights.splice(..0, (bucket..self.first).map(|_| 0.0));
-        self.first = self.first.min(bucket);
+        if bucket < self.first {
+            self.weights.splice(..0, (bucket..self.first).map(|_| 0.0));
+            self.first = bucket;
+        }
         let index = usize::from(bucket - self.first);
         self.weights.resize(self.weights.len().max(index + 1), 0.0);
         &mut self.weights[index]
@@ -133,7 +140,18 @@ impl Histogram {
 
     /// Adds a sample. A negative weight takes one out again.
     pub fn add(&mut self, value: f64, weight: f64, time: Timestamp) {
-        let (second, half_life) = (time.as_second(), self.half_life);
+        self.add_to(bucket(self.resource, value), weight, time.as_second());
+    }
+
+    /// Adds all of another histogram's samples.
+    pub fn merge(&mut self, other: &Self) {
+        for (bucket, weight) in other.live() {
+            self.add_to(bucket, weight, other.reference);
+        }
+    }
+
+    fn add_to(&mut self, bucket: u8, weight: f64, second: i64) {
+        let half_life = self.half_life;
         if second > self.reference + HALF_LIVES_MAX * half_life {
             let moved = ORIGIN + (second - ORIGIN + half_life / 2) / half_life * half_life;
             let factor = ((self.reference - moved) as f64 / half_life as f64).round().exp2();
@@ -146,7 +164,7 @@ impl Histogram {
         let weight = weight * ((second - self.reference) as f64 / half_life as f64).exp2();
         let add =
             |sum: &mut f64| *sum = if weight < 0.0 && *sum + weight < EPSILON { 0.0 } else { *sum + weight };
-        add(self.weight(bucket(self.resource, value)));
+        add(self.weight(bucket));
         add(&mut self.total);
     }
 
@@ -168,6 +186,15 @@ impl Histogram {
 
     /// The end of the bucket in which this share of the weight is reached.
     pub fn percentile(&self, share: f64) -> f64 {
+        self.bucket_reaching(share).map_or(0.0, |bucket| end(self.resource, bucket))
+    }
+
+    /// The start of the same bucket.
+    pub fn percentile_start(&self, share: f64) -> f64 {
+        self.bucket_reaching(share).map_or(0.0, |bucket| start(self.resource, bucket))
+    }
+
+    fn bucket_reaching(&self, share: f64) -> Option<u8> {
         let (mut sum, mut found) = (0.0, None);
         for (bucket, weight) in self.live() {
             sum += weight;
@@ -176,6 +203,6 @@ impl Histogram {
                 break;
             }
         }
-        found.map_or(0.0, |bucket| start(self.resource, (bucket + 1).min(LAST_BUCKET)))
+        found
     }
 }

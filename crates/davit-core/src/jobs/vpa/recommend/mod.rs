@@ -1,6 +1,7 @@
 //! From a container's history to its recommendation, with the Vertical Pod Autoscaler's arithmetic.
 //!
-//! `histogram.rs` holds the samples of one resource, and `aggregate.rs` the whole history of one container.
+//! `histogram.rs` holds the samples of one resource, `peaks.rs` the recent peaks of memory, and `aggregate.rs` the
+//! whole history of one container.
 //!
 //! Upstream:
 //! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/logic/recommender.go>
@@ -9,6 +10,7 @@
 
 mod aggregate;
 mod histogram;
+mod peaks;
 #[cfg(test)]
 mod tests;
 
@@ -62,6 +64,14 @@ pub struct RecommendSettings {
     pub oom_ratio: f64,
     /// The least that such an estimate adds, in bytes.
     pub oom_least: u64,
+    /// How much history is read from Prometheus, and for how long a peak of memory is covered.
+    pub history_length: SignedDuration,
+    /// Whether a memory target covers the highest peak of that time. If not, the arithmetic is upstream's alone.
+    pub covers_peaks: bool,
+    /// How much history a container needs before any request is lowered.
+    pub min_history: SignedDuration,
+    /// Whether a container that has no checkpoint gets its history from Prometheus.
+    pub seeds: bool,
 }
 
 impl Default for RecommendSettings {
@@ -82,6 +92,10 @@ impl Default for RecommendSettings {
             memory_intervals: 8,
             oom_ratio: 1.2,
             oom_least: 100 << 20,
+            history_length: day * 8,
+            covers_peaks: true,
+            min_history: day,
+            seeds: false,
         }
     }
 }
@@ -91,6 +105,11 @@ impl RecommendSettings {
     pub fn serves(&self, vpa: &Vpa) -> bool {
         let is_default = vpa.recommenders.is_empty() && &*self.name == DEFAULT_RECOMMENDER;
         vpa.error.is_none() && (is_default || vpa.recommenders.contains(&self.name))
+    }
+
+    /// The time that one counted sample stands for. Upstream's checkpoints count one a minute.
+    pub(crate) fn sample_length(&self) -> SignedDuration {
+        self.interval.max(seconds(60))
     }
 }
 
@@ -148,12 +167,15 @@ fn amount(value: f64) -> u64 {
 fn estimate(settings: &RecommendSettings, aggregate: &Aggregate, resource: Resource) -> [u64; 3] {
     let histogram = aggregate.histogram(resource);
     let scale = if resource == Resource::Cpu { 1000.0 } else { 1.0 };
-    let [lower, target, upper] = settings.percentiles[resource].map(|share| {
-        let bare = amount(histogram.percentile(share) * scale);
+    let peak =
+        if resource == Resource::Memory && settings.covers_peaks { aggregate.memory_peak() } else { 0.0 };
+    let [lower, target, upper] = settings.percentiles[resource].map(|share| histogram.percentile(share));
+    let [lower, target, upper] = [lower, target.max(peak), upper.max(peak)].map(|used| {
+        let bare = amount(used * scale);
         (bare + amount(bare as f64 * settings.margin)) as f64
     });
-    let (interval, span) = (settings.confidence_interval[resource].as_secs_f64(), aggregate.span);
-    let span = span.map_or(0.0, |(first, last)| last.duration_since(first).as_secs_f64());
+    let (interval, span) =
+        (settings.confidence_interval[resource].as_secs_f64(), aggregate.length().as_secs_f64());
     let confidence = (span / interval).min(aggregate.samples as f64 / (interval / 60.0));
     let doubt = 1.0 + 0.001 / confidence;
     [lower * (1.0 / (doubt * doubt)), target, upper * (1.0 + 1.0 / confidence)].map(amount)

@@ -205,3 +205,73 @@ fn with_no_sample_of_memory_its_target_stands_or_there_is_none() {
         assert_eq!(target(memory, Some(usage(100, 2 << 30))), usage(587, 2 << 30));
     }
 }
+
+#[test]
+fn a_peak_of_memory_is_covered_for_the_length_of_the_history_and_over_a_restart() {
+    with_terms(|mut aggregate, terms| {
+        let upstream = RecommendSettings { covers_peaks: false, ..RecommendSettings::default() };
+        let mut targets = Vec::new();
+        for hour in 0..10 * 24 {
+            let bytes = if hour == 5 { 2_000_000_000 } else { 500_000_000 };
+            aggregate.sample(&"a".into(), at(hour * 3600), usage(100, bytes), terms);
+            aggregate = Aggregate::load(terms.settings, &aggregate.save());
+            if [7 * 24, 9 * 24].contains(&hour) {
+                targets.push([terms.settings, &upstream].map(|it| figures(it, &aggregate)[1][1]));
+            }
+        }
+        assert_eq!(targets, [[2_407_501_950, 587_804_717], [587_804_717, 587_804_717]]);
+    });
+}
+
+#[test]
+fn the_peaks_that_are_kept_give_the_highest_of_all_recent_samples() {
+    for seed in 0..100 {
+        with_terms(|mut aggregate, terms| {
+            let (mut rng, mut all) = (fastrand::Rng::with_seed(seed), Vec::new());
+            for pod in 0..80 {
+                all.push((pod * DAY / 4 + rng.i64(0..DAY), rng.u64(1..1 << (28 + pod * 7 % 6))));
+                let (second, bytes) = all[all.len() - 1];
+                aggregate.sample(&pod.to_string().into(), at(second), usage(1, bytes.into()), terms);
+                let latest = all.iter().map(|(second, _)| *second).max().unwrap();
+                let recent = all.iter().filter(|(second, _)| *second >= latest - 8 * DAY);
+                let highest = recent.map(|(_, bytes)| *bytes).max().unwrap() as f64;
+                let kept = aggregate.memory_peak();
+                assert!(highest <= kept && kept <= highest * 1.05 + 1e7, "seed {seed}: {highest}, {kept}");
+            }
+        });
+    }
+}
+
+#[test]
+fn kills_under_a_maximum_do_not_feed_on_their_own_bumps() {
+    with_terms(|mut aggregate, terms| {
+        let mut targets = Vec::new();
+        for hour in 0..5 * 24 {
+            aggregate.sample(&"a".into(), at(hour * 3600), usage(100, 900_000_000), terms);
+            aggregate.kill(&"a".into(), at(hour * 3600 + 60), 1_000_000_000, terms);
+            targets.push(figures(terms.settings, &aggregate)[1][1]);
+        }
+        targets.dedup();
+        assert_eq!(targets, [1_389_197_403]);
+    });
+}
+
+#[test]
+fn a_history_is_enough_only_if_it_is_long_and_not_mostly_gaps() {
+    for (pods, minutes, every, is_enough) in [
+        (1, 1500, 1, true),
+        (1, 1400, 1, false),
+        (50, 600, 1, false),
+        (1, 10_000, 100, false),
+        (1, 10_000, 10, true),
+    ] {
+        with_terms(|mut aggregate, terms| {
+            for (minute, pod) in
+                (0..minutes).step_by(every).flat_map(|it| (0..pods).map(move |pod| (it, pod)))
+            {
+                aggregate.sample(&pod.to_string().into(), at(minute * 60), usage(1, 1), terms);
+            }
+            assert_eq!(aggregate.is_enough(terms.settings), is_enough, "{pods} pods for {minutes} minutes");
+        });
+    }
+}

@@ -235,7 +235,7 @@ fn top(
 
 /// The VPA that has this workload. New pods and running ones go by this one rule, or each would undo the other.
 fn winner<'a>(view: &'a View, top: &Reference) -> Option<&'a Vpa> {
-    view.vpas_of(top).min_by_key(|vpa| (!vpa.sizes_pods(), vpa.meta.created))
+    view.vpas_of(top).min_by_key(|vpa| vpa.rank())
 }
 
 /// Which VPA has these pods, which share one controller. Returns `None` until the owners have been read.

@@ -60,11 +60,16 @@ pub fn advise(vpa: &Vpa, ranges: &Ranges, containers: &[Container], sizes: &[Siz
     for resource in Resource::ALL {
         let capping =
             Capping { recommendations: &by_name, policies: &policies, ranges, containers, sizes, resource };
-        let [targets, lowers, uppers] = [
+        let [mut targets, lowers, uppers] = [
             capping.capped(|it| it.target),
             capping.capped(|it| it.lower_bound),
             capping.capped(|it| it.upper_bound),
         ];
+        if vpa.lack_of_history().is_some() {
+            for (target, size) in targets.iter_mut().zip(sizes).filter(|(it, _)| it.if_set().is_some()) {
+                *target = size.requests[resource].max(*target);
+            }
+        }
         for (index, advice) in
             advice.iter_mut().enumerate().filter(|(index, _)| targets[*index].if_set().is_some())
         {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{KILL_LIFETIME, Kill, Usage, VpaUsage, matches};
 use crate::{
-    cluster::{OwnerSnapshot, Pod, PodPhase, Role},
+    cluster::{Amounts, OwnerSnapshot, Pod, PodPhase, Role},
     jobs::{
         View,
         vpa::{
@@ -34,6 +34,7 @@ impl View {
         let mut taken = Vec::new();
         for key in std::mem::take(&mut self.vpa.usage.due) {
             let known = self.vpa.usage.by_vpa.remove(&key);
+            self.vpa.usage.unseeded.remove(&key);
             if let Some(vpa) = self.vpa.vpas.get(&key).filter(|vpa| settings.serves(vpa)) {
                 taken.push((vpa, self.refreshed(settings, vpa, known.unwrap_or_default(), now)));
             }
@@ -50,6 +51,9 @@ impl View {
             let matches = matches(&group.iter().map(|(_, usage)| usage).collect::<Vec<_>>(), pods);
             for ((vpa, usage), pods) in group.iter_mut().zip(matches) {
                 self.vpa.usage.take_in(settings, vpa, usage, &pods, now);
+                if usage.needs_history(settings) {
+                    self.vpa.usage.unseeded.insert(vpa.meta.key.clone());
+                }
             }
         }
         self.vpa.usage.by_vpa.extend(taken.into_iter().map(|(vpa, usage)| (vpa.meta.key.clone(), usage)));
@@ -81,11 +85,16 @@ impl View {
             usage.jobs.extend(jobs.filter(is_its).map(|job| job.name));
         }
         for checkpoint in self.checkpoints_of(&vpa.meta.key) {
-            if let Ok(snapshot) = &checkpoint.state {
-                usage
-                    .aggregates
-                    .entry(checkpoint.container.clone())
-                    .or_insert_with(|| Aggregate::load(settings, snapshot));
+            let (name, Ok(snapshot)) = (&checkpoint.container, &checkpoint.state) else { continue };
+            // Another leader may have stored the history that this one was still waiting for.
+            if usage.awaits_history(settings, name) || !usage.aggregates.contains_key(name) {
+                let mut stored = Aggregate::load(settings, snapshot);
+                if let Some(own) = usage.aggregates.get(name) {
+                    let stamp = usage.next_stamp(now).max(after(stored.changed_at, seconds(1)));
+                    stored.merge(own, Terms { settings, policy: vpa.policy(name), stamp });
+                }
+                usage.aggregates.insert(name.clone(), stored);
+                usage.seeding.done.insert(name.clone());
             }
         }
         usage
@@ -105,8 +114,7 @@ impl Usage {
         for (name, aggregate) in &mut usage.aggregates {
             aggregate.bring_back(Terms { settings, policy: vpa.policy(name), stamp: whole_seconds(now) });
         }
-        let latest = usage.aggregates.values().map(|it| after(it.changed_at, seconds(1))).max();
-        let stamp = latest.unwrap_or_default().max(whole_seconds(now));
+        let stamp = usage.next_stamp(now);
         let is_its = |kill: &&Kill| {
             kill.namespace == vpa.meta.key.namespace && usage.selects(&kill.labels, kill.job.as_ref())
         };
@@ -142,6 +150,15 @@ impl Usage {
             });
         }
         usage.has_pods = !pods.is_empty();
+        if usage.has_pods {
+            usage.running.clear();
+        }
+        for container in pods.iter().flat_map(|pod| &pod.sizing.containers).filter(|it| it.role != Role::Init)
+        {
+            let highest = usage.running.entry(container.name.clone()).or_default();
+            let requests = container.before_boost().unwrap_or(container.spec).requests;
+            *highest = Amounts::of(|it| highest[it].max(requests[it]));
+        }
         let is_gone = |name: &Name, it: &mut Aggregate| {
             let policy = vpa.policy(name);
             let count =

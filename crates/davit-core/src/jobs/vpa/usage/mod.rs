@@ -1,25 +1,28 @@
 //! Each VPA's history: its checkpoints, and the samples and kills that have come since.
 //!
 //! This file keeps what has come in. `kills.rs` notices OOM kills, and `digest.rs` adds both to the histories.
+//! `seed.rs` begins a history with what Prometheus has.
 
 mod digest;
 mod kills;
+mod seed;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
+use self::seed::Seeding;
 use super::{
     checkpoint::{Checkpoint, PodUsage},
     model::Vpa,
     recommend::Aggregate,
 };
 use crate::{
-    cluster::{Container, Pod},
+    cluster::{Amounts, Container, Pod},
     jobs::View,
     kernel::{
         Change, Index, Key, Labels, Name, Reference, Requirement, Selector, Subject, Uid, Unknown,
-        time::{after, seconds},
+        time::{after, seconds, whole_seconds},
     },
 };
 
@@ -54,6 +57,9 @@ pub struct VpaUsage {
     pub aggregates: BTreeMap<Name, Aggregate>,
     /// The containers that no pod has had for so long that their history can go.
     pub expired: BTreeSet<Name>,
+    /// The containers that its pods ran, at the last pass that found any, with the highest requests of each.
+    pub running: BTreeMap<Name, Amounts>,
+    seeding: Seeding,
 }
 
 /// The recommender's memory: the latest samples and kills, and each VPA's history.
@@ -72,6 +78,10 @@ pub struct Usage {
     checkpoints_by_vpa: Index<Key, Key>,
     /// The VPAs that have something to take in.
     due: BTreeSet<Key>,
+    /// The VPAs that need a history from Prometheus.
+    unseeded: BTreeSet<Key>,
+    /// Why Prometheus gave no answer at all, the last time that it was asked.
+    history_failure: Option<String>,
 }
 
 impl Usage {
@@ -94,6 +104,12 @@ impl Usage {
 }
 
 impl VpaUsage {
+    /// The time under which the next change to a history is noted. It is later than every change before it.
+    fn next_stamp(&self, now: Timestamp) -> Timestamp {
+        let latest = self.aggregates.values().map(|it| after(it.changed_at, seconds(1))).max();
+        latest.unwrap_or_default().max(whole_seconds(now))
+    }
+
     /// A CronJob's template need have no label, so its pods are known by their Job too.
     fn selects(&self, labels: &Labels, job: Option<&Name>) -> bool {
         self.selector.as_ref().is_some_and(|(target, selector)| {
@@ -123,6 +139,8 @@ impl View {
         self.vpa.usage.samples = None;
         self.vpa.usage.failures = 0;
         self.vpa.usage.by_vpa.clear();
+        self.vpa.usage.unseeded.clear();
+        self.vpa.usage.history_failure = None;
     }
 
     /// The pods whose samples are worth keeping: a target's own, even before its selector is known, and any that match.

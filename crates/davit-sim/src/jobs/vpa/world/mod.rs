@@ -1,5 +1,6 @@
 //! VerticalPodAutoscalers, and the usage behind them.
 
+pub mod history;
 mod memory;
 pub mod resizes;
 pub mod usage;

@@ -6,6 +6,7 @@ use davit_lab::{resize, sizing};
 use serde_json::json;
 use tokio::time::sleep;
 
+use super::history::INHERITED_TARGET;
 use crate::{
     cluster::{apps::App, names::NAMESPACE, node::SimNode},
     engine::state::State,
@@ -22,7 +23,13 @@ pub fn install_recommender(state: &mut State, apps: &[App]) {
     for app in apps.iter().filter(|app| app.name.starts_with("app")) {
         let (key, owner) =
             (format!("{NAMESPACE}/{}", app.name), app.workload().stateful_set(app.nodes.len()));
-        state.insert("setup", Kind::Vpa, &key, resize::vpa(&owner, "Off"));
+        let mut vpa = resize::vpa(&owner, "Off");
+        if state.settings.has_history {
+            let row = json!({"containerName": "main", "target": {"cpu": "1", "memory": INHERITED_TARGET.to_string()}});
+            vpa["status"] = json!({"recommendation": {"containerRecommendations": [row]}});
+            state.is_history_away = true;
+        }
+        state.insert("setup", Kind::Vpa, &key, vpa);
         state.insert("setup", Kind::StatefulSet, &key, owner);
     }
     let spec = json!({"vpaObjectName": "app0", "containerName": "other"});
@@ -41,7 +48,14 @@ impl SimNode {
             .map(|it| it.value.clone())
             .unwrap_or_default();
         let mut rounds = (calm_after + RECOVERY).as_secs() / PERIOD.as_secs();
+        let has_history = self.world.lock().settings.has_history;
+        let history_returns = if has_history {
+            self.world.lock().rng.u64(..=calm_after.as_secs() / PERIOD.as_secs())
+        } else {
+            0
+        };
         for round in 0.. {
+            self.world.lock().is_history_away = round < history_returns;
             // The pod is deleted with its kill, so nobody could learn of that while pods cannot be listed.
             if self.world.lock().lasting.unlisted.is_some() {
                 rounds = rounds.max(round + RELIST_ROUNDS);

@@ -272,6 +272,13 @@ impl<'a, 'r> Case<'a, 'r> {
         }
         let need = if vpa.mode.resizes() { &self.need } else { &self.need_of(&self.current, true) };
         match self.due(need, &mut plan.timer) {
+            None if let Some(lack) = vpa.lack_of_history() => done(
+                Decision::Keep,
+                format!(
+                    "It needs no more, and gets no less while its VPA has the condition {}.",
+                    lack.r#type
+                ),
+            ),
             None if self.is_held_back(vpa) => done(
                 Decision::Keep,
                 "It is as near to its recommendation as its limits, its VPA's policy and the LimitRanges allow.",

@@ -4,6 +4,10 @@
 //! Upstream:
 //! <https://github.com/kubernetes/autoscaler/blob/master/vertical-pod-autoscaler/pkg/recommender/routines/recommender.go>
 
+mod lacking;
+#[cfg(test)]
+mod tests;
+
 use jiff::SignedDuration;
 
 use super::{
@@ -46,6 +50,8 @@ pub struct RecommendationSummary {
     pub containers: usize,
     /// How many of its checkpoints davit cannot read.
     pub unreadable_checkpoints: usize,
+    /// Whether a history has yet to come from Prometheus.
+    pub awaits_history: bool,
 }
 
 /// The plan for the VPA with this key, which may have been deleted.
@@ -129,6 +135,11 @@ impl Recommender<'_> {
         if usage.aggregates.values().all(|it| it.is_empty()) {
             containers.clone_from(&vpa.recommendations);
         }
+        let (awaits_history, fetching_history) =
+            (usage.needs_history(self.settings), self.fetching_history());
+        if awaits_history {
+            self.lower_nothing(&mut containers);
+        }
         let unsupported =
             if let TargetStanding::Untargeted(why) = &standing { Some(why.as_str()) } else { None };
         let no_pods = "No running pod matches its target's selector.";
@@ -137,6 +148,8 @@ impl Recommender<'_> {
             (!usage.has_pods).then(|| self.condition("NoPodsMatched", true, "NoPodsMatched", no_pods)),
             Some(self.condition("RecommendationProvided", !containers.is_empty(), "", "")),
             self.staleness(),
+            self.low_confidence(&containers),
+            fetching_history.clone(),
         ];
         let conditions: Vec<_> = conditions.into_iter().flatten().collect();
         plan.summary.recommendation = Some(RecommendationSummary {
@@ -146,8 +159,11 @@ impl Recommender<'_> {
             is_unsupported: unsupported.is_some(),
             containers: usage.aggregates.len(),
             unreadable_checkpoints,
+            awaits_history,
         });
+        // Prometheus usually answers in seconds, and a status for that time would only mislead.
         if is_saved
+            && (!awaits_history || fetching_history.is_some())
             && !(containers == vpa.recommendations && conditions == vpa.conditions && self.is_current())
         {
             let write = ResizeAction::SetRecommendation {
@@ -212,6 +228,9 @@ impl Recommender<'_> {
             }
         }
         for (container, aggregate) in usage.aggregates.iter().filter(|(_, it)| !it.is_empty()) {
+            if usage.awaits_history(self.settings, container) {
+                continue;
+            }
             let stored = view.checkpoints_of(key).find(|it| it.container == *container);
             let Ok(old) = stored.map(|it| it.state.as_ref()).transpose() else { continue };
             // A time that no change to this history could have given it would put off every write.
