@@ -11,6 +11,7 @@
 //! | `control_plane` | The real control plane, a client, watches, and a proxy that injects faults |
 //! | `nodes` | Stand-ins for machines, kubelets and Cluster API's controllers |
 //! | `cloud` | Stand-ins for SQS, Auto Scaling, EC2 and the metadata services |
+//! | [`history`] | Weeks of container usage, as cAdvisor and kube-state-metrics would have reported it |
 //! | `install` | davit's CRDs, chart, permissions and process |
 //! | `scenarios` | The clusters and faults that tests, demos and benchmarks share |
 //! | `support` | Child processes, small HTTP servers, a real Prometheus and polling |
@@ -20,6 +21,7 @@
 
 mod cloud;
 mod control_plane;
+pub mod history;
 mod install;
 mod nodes;
 mod scenarios;

@@ -87,6 +87,11 @@ pub fn reply(status: u16, content_type: &'static str, body: String) -> Response<
 
 /// Sends one plain HTTP request and reads the whole reply.
 pub async fn fetch(request: Request<String>) -> Result<Response<String>> {
+    fetch_bytes(request.map(Bytes::from)).await
+}
+
+/// As [`fetch`], for a request whose body is not text.
+pub async fn fetch_bytes(request: Request<Bytes>) -> Result<Response<String>> {
     let (mut parts, body) = request.into_parts();
     let host = parts.uri.authority().context("the URL has no host")?.to_string();
     parts.headers.insert("host", host.parse()?);
@@ -94,7 +99,7 @@ pub async fn fetch(request: Request<String>) -> Result<Response<String>> {
     let stream = TcpStream::connect(&host).await.with_context(|| format!("connecting to {host}"))?;
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    let (parts, body) = sender.send_request(Request::from_parts(parts, body)).await?.into_parts();
+    let (parts, body) = sender.send_request(Request::from_parts(parts, Full::new(body))).await?.into_parts();
     let body = body.collect().await?.to_bytes();
     Ok(Response::from_parts(parts, String::from_utf8_lossy(&body).into_owned()))
 }
