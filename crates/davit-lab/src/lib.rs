@@ -45,7 +45,9 @@ pub use install::{
     client_trusting, grant, guard, install_account, install_crds, install_health_rbac, install_rbac,
     install_resize_rbac, install_rollout_rbac,
     launch::{AWS_ENVIRONMENT, Davit, Launch},
-    minimal_claim_definition, minimal_definition, rule, sizing,
+    minimal_claim_definition, minimal_definition,
+    rightsize::Rightsize,
+    rule, sizing,
 };
 pub use nodes::{
     cluster_api,
@@ -63,6 +65,7 @@ pub use support::{
     process::{Port, Process, Scratch},
     prometheus::Prometheus,
     receiver::{Post, Receiver, TunnelProxy},
+    recorder::{Recorder, Replay},
     serve,
     serve::fetch,
     wait::{PATIENCE, eventually, within},

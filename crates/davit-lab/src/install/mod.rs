@@ -4,6 +4,7 @@ pub mod agent;
 pub mod chart;
 pub mod guard;
 pub mod launch;
+pub mod rightsize;
 pub mod sizing;
 
 use std::path::Path;

@@ -3,5 +3,6 @@
 pub mod process;
 pub mod prometheus;
 pub mod receiver;
+pub mod recorder;
 pub mod serve;
 pub mod wait;

@@ -121,13 +121,7 @@ impl Process {
 
     fn status_kib(&self, field: &str) -> Result<u64> {
         self.check_running()?;
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix(field));
-        Ok(line
-            .with_context(|| format!("the kernel reports no {field}"))?
-            .trim_end_matches("kB")
-            .trim()
-            .parse()?)
+        status_kib(self.id(), field)
     }
 
     /// User and system time together, which Linux tells in hundredths of a second.
@@ -146,6 +140,17 @@ impl Drop for Process {
         let _ = child.kill();
         let _ = child.wait();
     }
+}
+
+/// A field of the kernel's status for a process that has not exited.
+pub(crate) fn status_kib(id: u32, field: &str) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
+    Ok(line
+        .with_context(|| format!("the kernel reports no {field}"))?
+        .trim_end_matches("kB")
+        .trim()
+        .parse()?)
 }
 
 /// A private temporary directory, removed when dropped or orphaned.
