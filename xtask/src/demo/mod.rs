@@ -4,6 +4,7 @@ mod guard;
 mod outage;
 mod reboot;
 mod resize;
+mod rightsize;
 mod rollout;
 mod storm;
 
@@ -36,6 +37,8 @@ enum Scenario {
     Reboot,
     /// Raise an app's usage, and see its pods grow in place
     Resize,
+    /// Report on a week of history in Prometheus, and resize the pods to fit it
+    Rightsize,
     /// Move a one-replica app with plain kubectl drain, and keep it up
     Guard,
 }
@@ -50,6 +53,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         Scenario::Outage => outage::run(&binary, &cluster).await,
         Scenario::Reboot => reboot::run(&binary, &cluster).await,
         Scenario::Resize => resize::run(&binary, &cluster).await,
+        Scenario::Rightsize => rightsize::run(&binary, &cluster).await,
         Scenario::Guard => guard::run(&binary, &cluster).await,
         Scenario::Rollout => rollout::run(&binary, &cluster).await,
     }
