@@ -11,6 +11,7 @@
 //! | `control_plane` | The real control plane, a client, watches, and a proxy that injects faults |
 //! | `nodes` | Stand-ins for machines, kubelets and Cluster API's controllers |
 //! | `cloud` | Stand-ins for SQS, Auto Scaling, EC2 and the metadata services |
+//! | [`history`] | Weeks of container usage, as cAdvisor and kube-state-metrics would have reported it |
 //! | `install` | davit's CRDs, chart, permissions and process |
 //! | `scenarios` | The clusters and faults that tests, demos and benchmarks share |
 //! | `support` | Child processes, small HTTP servers, a real Prometheus and polling |
@@ -20,6 +21,7 @@
 
 mod cloud;
 mod control_plane;
+pub mod history;
 mod install;
 mod nodes;
 mod scenarios;
@@ -43,7 +45,9 @@ pub use install::{
     client_trusting, grant, guard, install_account, install_crds, install_health_rbac, install_rbac,
     install_resize_rbac, install_rollout_rbac,
     launch::{AWS_ENVIRONMENT, Davit, Launch},
-    minimal_claim_definition, minimal_definition, rule, sizing,
+    minimal_claim_definition, minimal_definition,
+    rightsize::Rightsize,
+    rule, sizing,
 };
 pub use nodes::{
     cluster_api,
@@ -61,6 +65,7 @@ pub use support::{
     process::{Port, Process, Scratch},
     prometheus::Prometheus,
     receiver::{Post, Receiver, TunnelProxy},
+    recorder::{Recorder, Replay},
     serve,
     serve::fetch,
     wait::{PATIENCE, eventually, within},
