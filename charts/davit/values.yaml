@@ -136,6 +136,15 @@ resize:
 # placement and security from `controller`.
 sizing:
   recommend: false
+  # Where a container with no checkpoint gets its history; see docs/how-to/right-size.md.
+  prometheus:
+    address: ""
+    # Read only the series with these labels, such as {cluster: prod}.
+    labels: {}
+    # A Secret whose keys become variables, such as DAVIT_PROMETHEUS_BEARER_TOKEN, DAVIT_PASSWORD or DAVIT_PROMETHEUS_HEADER.
+    credentialsSecret: ""
+    # A ConfigMap that holds the certificate of a private authority.
+    caConfigMap: {name: "", key: ca.crt}
   admission: false
   # The control plane of a private GKE cluster reaches pods only on 443 and 10250.
   webhookPort: 10250

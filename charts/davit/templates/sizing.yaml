@@ -12,6 +12,8 @@
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) }}
 {{- $leaseNamespace := (default dict .Values.resize).admissionLeaseNamespace | default "kube-system" }}
 {{- $issuer := and $admits $sizing.certManagerIssuer }}
+{{- $history := default dict $sizing.prometheus }}
+{{- $authority := default dict $history.caConfigMap }}
 {{- $port := $sizing.webhookPort | default 10250 }}
 {{- $replicas := ternary 1 (int $sizing.replicas) .Values.dryRun }}
 apiVersion: v1
@@ -69,6 +71,12 @@ spec:
         - --tls-private-key=/etc/davit-tls/tls.key
         - --client-ca-file=/etc/davit-tls/ca.crt
         {{- end }}
+        {{- range $label, $value := $history.labels }}
+        - {{ printf "--prometheus-label=%s=%s" $label $value | replace "$" "$$" | toJson }}
+        {{- end }}
+        {{- if $authority.name }}
+        - --prometheus-ca-file=/etc/davit-prometheus/ca.crt
+        {{- end }}
         {{- with $sizing.extraArgs }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -77,6 +85,14 @@ spec:
           valueFrom: {fieldRef: {fieldPath: metadata.name}}
         - name: DAVIT_BIND_ADDRESS
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
+        {{- with $history.address }}
+        - name: DAVIT_PROMETHEUS_ADDRESS
+          value: {{ replace "$" "$$" . | toJson }}
+        {{- end }}
+        {{- with $history.credentialsSecret }}
+        envFrom:
+        - secretRef: {name: {{ quote . }}}
+        {{- end }}
         ports:
         - {name: webhook, containerPort: {{ $port }}}
         - {name: metrics, containerPort: 9092}
@@ -91,11 +107,21 @@ spec:
         terminationMessagePolicy: FallbackToLogsOnError
         resources: {{ toJson $sizing.resources }}
         securityContext: {{ toJson $pod.securityContext }}
-      {{- if $issuer }}
+      {{- if or $issuer $authority.name }}
         volumeMounts:
+        {{- if $issuer }}
         - {name: tls, mountPath: /etc/davit-tls, readOnly: true}
+        {{- end }}
+        {{- if $authority.name }}
+        - {name: prometheus, mountPath: /etc/davit-prometheus, readOnly: true}
+        {{- end }}
       volumes:
+      {{- if $issuer }}
       - {name: tls, secret: {secretName: {{ printf "%s-tls" $name | quote }}}}
+      {{- end }}
+      {{- if $authority.name }}
+      - {name: prometheus, configMap: {name: {{ quote $authority.name }}, items: [{key: {{ quote $authority.key }}, path: ca.crt}]}}
+      {{- end }}
       {{- end }}
 {{- if gt $replicas 1 }}
 ---

@@ -173,6 +173,30 @@ async fn davit_accepts_the_charts_arguments() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_values_for_history_reach_the_recommender() -> Result<()> {
+    let values = json!({"address": "https://p/$a", "labels": {"cluster": "prod"}, "credentialsSecret": "login", "caConfigMap": {"name": "ca"}});
+    let chart = Chart::new("davit").set("sizing", json!({"recommend": true, "prometheus": values}));
+    let deployments = rendered(&chart, "Deployment").await?;
+    let pod = &deployments.iter().find(|it| it["metadata"]["name"] == "davit-sizing").unwrap()["spec"]["template"]
+        ["spec"];
+    let (container, flags) = (&pod["containers"][0], items(&pod["containers"][0]["args"]));
+    assert!(flags.contains(&json!("--prometheus-label=cluster=prod")));
+    assert!(
+        items(&container["env"])
+            .contains(&json!({"name": "DAVIT_PROMETHEUS_ADDRESS", "value": "https://p/$$a"}))
+    );
+    assert_eq!(container["envFrom"], json!([{"secretRef": {"name": "login"}}]));
+    let (folder, file) =
+        (&container["volumeMounts"][0]["mountPath"], &pod["volumes"][0]["configMap"]["items"][0]["path"]);
+    assert!(flags.contains(&json!(format!(
+        "--prometheus-ca-file={}/{}",
+        folder.as_str().unwrap(),
+        file.as_str().unwrap()
+    ))));
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_gates_values_reach_the_controller_as_written() -> Result<()> {
     let variables = async |chart: Chart| {
         let deployment = rendered(&chart, "Deployment").await?.remove(0);

@@ -4,8 +4,6 @@
 
 mod advice;
 mod apps;
-#[cfg(test)]
-mod tests;
 mod totals;
 
 pub use advice::{Advised, ContainerAdvice, Note, Risk, Source};

@@ -6,6 +6,7 @@ mod explain;
 mod habits;
 mod plan;
 mod release;
+mod rightsize;
 mod status;
 
 use std::{path::Path, process::Command};

@@ -73,6 +73,12 @@ impl<'a> Replay<'a> {
     ) -> Self {
         let mut kills = BTreeMap::<_, Vec<_>>::new();
         for mut kill in recorded.into_iter().chain(request.kills.iter().cloned()) {
+            // A record dates a kill by when it first shows, which is too late if Prometheus has dropped older data.
+            let shown = request.kills.iter().find(|it| it.pod == kill.pod && it.container == kill.container);
+            if let Some(shown) = shown.filter(|it| it.at.as_second() + 2 * MEMORY_STEP < kill.at.as_second())
+            {
+                kill.clone_from(shown);
+            }
             if kill.at.as_second() > range.start {
                 kill.at = kill.at.min(at_second(range.end));
                 kills.entry((kill.pod.clone(), kill.container.clone())).or_default().push(kill);

@@ -170,6 +170,14 @@ fn a_kill_raises_the_target_from_the_request_of_its_time_and_not_from_a_later_on
 }
 
 #[test]
+fn a_kill_from_before_the_history_does_not_count_from_where_its_record_begins() {
+    let kill = |second| PastKill { pod: "a".into(), container: "main".into(), at: at(second), had: 1 << 32 };
+    let request = HistoryRequest { kills: vec![kill(-30 * DAY)], ..HistoryRequest::default() };
+    let past = replayed(&request, vec![kill(-2 * DAY)], |replay| two_days(replay, "a"));
+    assert!(past.summary.killed_at.is_none() && targets(&past.aggregate)[1] < 4e8);
+}
+
+#[test]
 fn a_pod_belongs_to_its_owner_and_only_without_one_to_its_labels_or_its_name() {
     let request = |kind: &str, name: &str| HistoryRequest {
         vpa: Vpa { target: Reference::new(&"app".into(), "", kind, name), ..Vpa::default() },

@@ -5,6 +5,7 @@ mod eviction;
 mod in_place;
 mod objects;
 mod recommender;
+mod seeding;
 mod shrink;
 
 use anyhow::{Context, Result, ensure};

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::*;
 use crate::world::in_seconds;
 
-fn checkpoints(world: &World) -> String {
+pub(super) fn checkpoints(world: &World) -> String {
     format!("/apis/autoscaling.k8s.io/v1/namespaces/{}/verticalpodautoscalercheckpoints", world.name)
 }
 
@@ -17,7 +17,7 @@ async fn add_checkpoint(world: &World, vpa: &str, status: Value) -> Result<Value
     Ok(world.api.post(&checkpoints(world), &checkpoint).await?)
 }
 
-fn holds(vpa: &Value, kind: &str) -> bool {
+pub(super) fn holds(vpa: &Value, kind: &str) -> bool {
     condition(vpa, kind).is_some_and(|it| it["status"] == "True")
 }
 
@@ -95,7 +95,10 @@ async fn history_outlasts_a_crash_a_missing_target_and_the_metrics_api_and_takes
     world
         .proxy
         .inject(|call| call.path.starts_with("/apis/metrics.k8s.io/v1beta1").then_some(Fault::Refuse(404)));
-    let is_well = |vpa: &Value| vpa["status"]["conditions"].as_array().is_some_and(|all| all.len() == 1);
+    let is_well = |vpa: &Value| {
+        vpa["status"]["conditions"].as_array().is_some_and(|all| all.len() == 2)
+            && holds(vpa, "LowConfidence")
+    };
     assert_eq!(sizing::target(&app.await_vpa("to be well again", is_well).await?)?, (587, 587_804_717));
 
     // This pod never has a metric, and is gone at once.
