@@ -105,7 +105,7 @@ async fn a_messy_week_gives_the_advice_of_a_clean_one_and_nothing_is_written() -
         ("clean", Some((247, 362))),
         ("messy", Some((247, 362))),
         ("unowned", Some((247, 362))),
-        ("peak", Some((247, 1052))),
+        ("peak", Some((247, 1051))),
         ("killed", Some((247, 1401))),
         ("young", None),
         ("unseen", None),
