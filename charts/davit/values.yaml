@@ -136,6 +136,8 @@ resize:
 # placement and security from `controller`.
 sizing:
   recommend: false
+  # With recommend, keep a VPA for each workload in a labelled namespace; see docs/how-to/vpas-for-a-namespace.md.
+  namespaceVPAs: true
   admission: false
   # The control plane of a private GKE cluster reaches pods only on 443 and 10250.
   webhookPort: 10250

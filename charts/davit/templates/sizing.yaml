@@ -3,6 +3,7 @@
 {{- $admits := and $sizing.admission (not .Values.dryRun) }}
 {{- if or $sizing.recommend $admits }}
 {{- $pod := .Values.controller }}
+{{- $keepsVpas := and $sizing.recommend (ne (toString $sizing.namespaceVPAs) "false") }}
 {{- $lease := include "davit.fullname" . | trunc 56 | trimSuffix "-" }}
 {{- $name := printf "%s-sizing" $lease }}
 {{- $clusterName := printf "%s.%s" $name .Release.Namespace }}
@@ -56,6 +57,7 @@ spec:
         - run
         - --sizing-only
         - --recommend={{ $sizing.recommend }}
+        - --namespace-vpas={{ $keepsVpas }}
         - --admission={{ $admits }}
         - --dry-run={{ .Values.dryRun }}
         - --webhook-service={{ $name }}
@@ -153,6 +155,14 @@ rules:
 {{- if not .Values.dryRun }}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalercheckpoints], verbs: [create, patch, delete]}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers/status], verbs: [patch]}
+{{- end }}
+{{- end }}
+{{- if $keepsVpas }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch]}
+{{- if not .Values.dryRun }}
+- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [create, patch, delete]}
 {{- end }}
 {{- end }}
 {{- if $admits }}

@@ -106,6 +106,8 @@ pub(crate) struct Annotations {
     pub reboot_agent: Option<String>,
     #[serde(rename = "davit.dev/resize-state")]
     pub resize_state: Option<String>,
+    #[serde(rename = "davit.dev/managed-spec")]
+    pub managed_spec: Option<String>,
     #[serde(rename = "vpaObservedContainers")]
     pub observed_containers: Option<String>,
     #[serde(rename = "vpaInPlaceUpdated")]

@@ -79,7 +79,8 @@ pub(crate) fn retry_rule(action: &Action) -> RetryRule {
     match action {
         Action::Disruption(action) => disruption::retry_rule(action),
         Action::Rollout(action) => rollout::retry_rule(action),
-        Action::Notice(_) | Action::Health(_) | Action::Resize(_) => RetryRule::Usual,
+        Action::Resize(action) => vpa::retry_rule(action),
+        Action::Notice(_) | Action::Health(_) => RetryRule::Usual,
     }
 }
 

@@ -84,7 +84,10 @@ impl Telemetry {
 fn is_logged_when_done(step: Step) -> bool {
     match step {
         Step::Rollout(step) => step.is_news(),
-        Step::Resize(step) => matches!(step, ResizeStep::Withdraw | ResizeStep::NoteShrink),
+        Step::Resize(step) => matches!(
+            step,
+            ResizeStep::Withdraw | ResizeStep::NoteShrink | ResizeStep::WriteVpa | ResizeStep::DeleteVpa
+        ),
         _ => false,
     }
 }

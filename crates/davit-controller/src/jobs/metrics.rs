@@ -14,7 +14,7 @@ use super::{
     notices::NoticeMetrics,
     notify::NotifyMetrics,
     rollout::RolloutMetrics,
-    vpa::{RecommendMetrics, ResizeMetrics},
+    vpa::{LabelledMetrics, RecommendMetrics, ResizeMetrics},
 };
 use crate::{
     agent::AgentMetrics,
@@ -40,6 +40,7 @@ pub(crate) struct Metrics {
     pub health: HealthMetrics,
     pub resize: ResizeMetrics,
     pub recommend: RecommendMetrics,
+    pub labelled: LabelledMetrics,
     pub guard: GuardMetrics,
 }
 
@@ -63,6 +64,7 @@ impl Default for Metrics {
             registry,
             health: HealthMetrics::default(),
             recommend: RecommendMetrics::default(),
+            labelled: LabelledMetrics::default(),
             guard: GuardMetrics::default(),
         }
     }
@@ -76,6 +78,7 @@ impl Metrics {
             &self.health.registry,
             &self.resize.registry,
             &self.recommend.registry,
+            &self.labelled.registry,
             &self.guard.registry,
             &self.registry,
         ])
@@ -98,6 +101,7 @@ impl Metrics {
         self.rollouts.clear();
         self.resize.clear_gauges();
         self.recommend.clear_gauges();
+        self.labelled.clear_gauges();
         self.health.zones_counted(&[]);
         self.repairs.clear_gauges();
     }
@@ -121,6 +125,9 @@ impl Metrics {
             }
             if let Some(recommendation) = summary.recommendation {
                 self.recommend.add_summary(recommendation, sign);
+            }
+            if let Some(state) = summary.labelled {
+                self.labelled.add_state(state, sign);
             }
             if let Some(phase) = summary.rollout {
                 self.rollouts.add_phase(phase, sign);

@@ -10,7 +10,7 @@ use super::{
     view::View,
 };
 use crate::{
-    cluster::{Attachment, Machine, Node, NodeLease, OwnerSnapshot, Pdb, Pod},
+    cluster::{Attachment, Autoscaler, Machine, Node, NodeLease, OwnerSnapshot, Pdb, Pod},
     disruption::{GateAnswer, Hook, HookDescription, Ledger, Policy, PoolSnapshot, Record, RemediationState},
     kernel::{CallId, Change, InstanceId, Name, Reference},
 };
@@ -120,6 +120,11 @@ impl View {
     pub(super) fn pdb_changed(&mut self, change: Change<Pdb>) {
         self.shared.pdb_changed(&change);
         self.vpa_pdb_changed(&change);
+    }
+
+    pub(super) fn autoscaler_changed(&mut self, change: Change<Autoscaler>) {
+        self.shared.autoscaler_changed(&change);
+        self.labelled_autoscaler_changed(&change);
     }
 
     pub(super) fn record_changed(&mut self, change: Change<Record>) {

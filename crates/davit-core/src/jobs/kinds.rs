@@ -6,7 +6,10 @@ use super::{
     changes::Fact,
     rollout::{Cluster, DrainRule, MachineDeployment, MachineSet, NodeRollout},
     view::View,
-    vpa::{Checkpoint, KubeletEviction, Vpa},
+    vpa::{
+        Checkpoint, KubeletEviction, MarkedCronJob, MarkedDaemonSet, MarkedDeployment, MarkedNamespace,
+        MarkedStatefulSet, Vpa,
+    },
 };
 use crate::{
     cluster::{
@@ -113,7 +116,7 @@ kinds! {
     NodeClaim(NodeClaim) in shared.cluster.node_claims, |view, change| view.shared.node_claim_changed(&change);
     Machine(Machine) in shared.cluster.machines, |view, change| view.machine_changed(change);
     Deployment(Deployment) in shared.cluster.deployments, |view, change| view.shared.deployment_changed(&change);
-    Autoscaler(Autoscaler) in shared.cluster.autoscalers, |view, change| view.shared.autoscaler_changed(&change);
+    Autoscaler(Autoscaler) in shared.cluster.autoscalers, |view, change| view.autoscaler_changed(change);
     Service(Service) in shared.cluster.services, |view, change| view.shared.service_changed(&change);
     VolumeClaim(VolumeClaim) in shared.cluster.volume_claims, |view, change| view.shared.volume_claim_changed(&change);
     Attachment(Attachment) in shared.cluster.attachments, |view, change| view.attachment_changed(change);
@@ -136,4 +139,10 @@ kinds! {
     Checkpoint(Checkpoint) in vpa.checkpoints, |view, change| view.checkpoint_changed(change);
     KubeletEviction(KubeletEviction) in vpa.kubelet_evictions, |view, change| view.kubelet_eviction_changed(change);
     LimitRange(LimitRange) in vpa.limit_ranges, |view, change| view.limit_range_changed(change);
+
+    MarkedNamespace(MarkedNamespace) in labelled.namespaces, |view, change| view.marked_namespace_changed(change);
+    MarkedDeployment(MarkedDeployment) in labelled.deployments, |view, change| view.marked_workload_changed(change);
+    MarkedStatefulSet(MarkedStatefulSet) in labelled.stateful_sets, |view, change| view.marked_workload_changed(change);
+    MarkedDaemonSet(MarkedDaemonSet) in labelled.daemon_sets, |view, change| view.marked_workload_changed(change);
+    MarkedCronJob(MarkedCronJob) in labelled.cron_jobs, |view, change| view.marked_workload_changed(change);
 }

@@ -34,7 +34,7 @@ use self::{
     health::{plan_health, plan_repairs, plan_zones},
     notices::plan_message,
     rollout::{plan_rollout, pod_rules},
-    vpa::{plan_resizes, plan_vpa},
+    vpa::{plan_labelled, plan_resizes, plan_vpa},
 };
 use crate::{
     cluster::Node,
@@ -51,7 +51,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
     let (settings, shared) = (situation.settings, situation.shared());
     let mut plan = Plan::new(situation.now);
     if settings.vpa.is_sizing_only {
-        if !matches!(subject, Subject::Vpa(_)) {
+        if !matches!(subject, Subject::Vpa(_) | Subject::Labelled(_)) {
             return plan;
         }
     } else if situation.view.trusted_until().is_none() || shared.awaits_policies(&mut plan.timer) {
@@ -76,6 +76,7 @@ pub fn plan(situation: Situation<'_>, subject: &Subject) -> Plan {
             plan_resizes(situation.for_job(&settings.vpa), workload, &mut plan);
         }
         Subject::Vpa(key) => plan_vpa(situation.for_job(&settings.vpa), key, &mut plan),
+        Subject::Labelled(workload) => plan_labelled(situation.for_job(&settings.vpa), workload, &mut plan),
     }
     apply_event_settings(&settings.disruption.events, &mut plan.events);
     plan

@@ -72,7 +72,7 @@ fn each_setting(settings: &mut Settings, fields: &mut Fields) {
     let modes = [("off", HealthMode::Off), ("assist", HealthMode::Assist), ("replace", HealthMode::Replace)];
     fields.choice("node-health", mode, &modes);
     // The commands read recommendations from the VPAs, whoever has made them.
-    let VpaSettings { resize, recommend: _, admission: _, scope, is_sizing_only } = vpa;
+    let VpaSettings { resize, recommend: _, namespace_vpas: _, admission: _, scope, is_sizing_only } = vpa;
     let VpaScope { only, ignored } = scope;
     fields.one("vpa-object-namespace", only);
     fields.one("ignored-vpa-object-namespaces", ignored);

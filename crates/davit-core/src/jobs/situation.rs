@@ -10,7 +10,7 @@ use super::{
     notices::NoticeSettings,
     rollout::{RolloutPhase, RolloutSettings},
     view::View,
-    vpa::{RecommendationSummary, ResizeCounts, VpaSettings},
+    vpa::{LabelledState, RecommendationSummary, ResizeCounts, VpaSettings},
 };
 use crate::{
     disruption::{self, DisruptionSettings, DisruptionSummary, JobsOn},
@@ -143,6 +143,8 @@ pub struct Summary {
     pub resizes: Option<Box<ResizeCounts>>,
     /// The state of the VPA that the subject is.
     pub recommendation: Option<RecommendationSummary>,
+    /// What has become of the workload of a labelled namespace that the subject is.
+    pub labelled: Option<LabelledState>,
 }
 
 /// What a webhook is told of a rollout that has halted.

@@ -5,8 +5,12 @@ use std::{collections::BTreeSet, ops::Deref};
 use jiff::Timestamp;
 
 use super::{
-    guard::GuardIndex, health::HealthIndex, kinds::Observation, notices::NoticeIndex, rollout::RolloutIndex,
-    vpa::VpaIndex,
+    guard::GuardIndex,
+    health::HealthIndex,
+    kinds::Observation,
+    notices::NoticeIndex,
+    rollout::RolloutIndex,
+    vpa::{LabelledIndex, VpaIndex},
 };
 use crate::{
     disruption::{DisruptionView, room},
@@ -23,6 +27,7 @@ pub struct View {
     pub(super) health: HealthIndex,
     pub(super) rollout: RolloutIndex,
     pub(super) vpa: VpaIndex,
+    pub(super) labelled: LabelledIndex,
     pub(super) guard: GuardIndex,
     /// The jobs' own subjects whose plans are out of date.
     pub(super) outdated: BTreeSet<Subject>,
@@ -90,6 +95,7 @@ impl View {
         self.outdate_rollouts();
         self.outdate_resizes();
         self.outdate_checkpoints();
+        self.outdate_labelled();
     }
 
     /// Takes in one thing that davit has learned.

@@ -16,7 +16,7 @@ use super::{
 pub struct Event {
     /// What kind of thing happened.
     pub reason: EventReason,
-    /// The Node, the pod or the VPA that the Event is attached to.
+    /// The object that the Event is attached to.
     pub about: Meta,
     /// The node on which it happened, for the log.
     pub node: NodeName,
@@ -175,6 +175,10 @@ pub enum EventReason {
     },
     /// kube-controller-manager is doing the work that `--node-health=replace` has taken over.
     BuiltInControllerWrites,
+    /// A label or an annotation that asks for VPAs makes no sense. It is on an object of this API version and kind.
+    InvalidVpaLabel((&'static str, &'static str)),
+    /// The VPA that an object of this API version and kind asks for cannot be written.
+    VpaNotWritten((&'static str, &'static str)),
     /// A step as aws-node-termination-handler tells it.
     Nth(NthReason),
     /// Something has happened to a resize or to a VPA.
@@ -207,6 +211,8 @@ impl Event {
             EventReason::RepairStep { outcome: StepOutcome::Skipped, .. } => "RepairStepSkipped",
             EventReason::RepairStep { outcome: StepOutcome::Failed, .. } => "RepairStepFailed",
             EventReason::BuiltInControllerWrites => "BuiltInControllerWrites",
+            EventReason::InvalidVpaLabel(_) => "InvalidVPALabel",
+            EventReason::VpaNotWritten(_) => "VPANotWritten",
             EventReason::Nth(reason) => reason.as_str(),
             EventReason::Resize(reason) => reason.as_str(),
         }
@@ -236,6 +242,8 @@ impl Event {
                 | EventReason::RolloutHalted
                 | EventReason::RepairStep { outcome: StepOutcome::Skipped | StepOutcome::Failed, .. }
                 | EventReason::BuiltInControllerWrites
+                | EventReason::InvalidVpaLabel(_)
+                | EventReason::VpaNotWritten(_)
         ) || matches!(self.reason, EventReason::Nth(reason) if reason.is_error())
             || matches!(self.reason, EventReason::Resize(reason) if reason > ResizeReason::EvictedPod)
     }
@@ -246,6 +254,7 @@ impl Event {
             EventReason::Resize(reason) if reason >= ResizeReason::EvictedPod => {
                 ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler")
             }
+            EventReason::InvalidVpaLabel(kind) | EventReason::VpaNotWritten(kind) => kind,
             _ => ("v1", if self.about.key.namespace.is_empty() { "Node" } else { "Pod" }),
         }
     }

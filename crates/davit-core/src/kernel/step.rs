@@ -295,6 +295,10 @@ pub enum ResizeStep {
     NoteTurns,
     /// Notes which of a VPA's pods tries less memory first, and how that has gone.
     NoteShrink,
+    /// Creates a VPA for a workload of a labelled namespace, or changes its spec.
+    WriteVpa,
+    /// Deletes such a VPA.
+    DeleteVpa,
     /// Writes a VPA's status.
     SetRecommendation,
     /// Creates or updates a VerticalPodAutoscalerCheckpoint.
@@ -314,6 +318,8 @@ impl ResizeStep {
             Self::Annotate => "annotate_pod",
             Self::NoteTurns => "annotate_vpa",
             Self::NoteShrink => "note_shrink",
+            Self::WriteVpa => "write_vpa",
+            Self::DeleteVpa => "delete_vpa",
             Self::SetRecommendation => "set_recommendation",
             Self::SaveCheckpoint => "save_checkpoint",
             Self::DeleteCheckpoint => "delete_checkpoint",

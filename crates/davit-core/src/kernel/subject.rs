@@ -35,4 +35,6 @@ pub enum Subject {
     Resize(Reference),
     /// Whether a VerticalPodAutoscaler can be used, its recommendation and its checkpoints.
     Vpa(Key),
+    /// The VPA that davit keeps for one workload of a labelled namespace.
+    Labelled(Reference),
 }

@@ -37,6 +37,7 @@ pub fn forecast(
             | Subject::Rollout(_)
             | Subject::Resize(_)
             | Subject::Vpa(_)
+            | Subject::Labelled(_)
     ) {
         return next_step(Situation::new(view, &history, settings, now), subject);
     }

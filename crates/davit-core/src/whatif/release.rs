@@ -14,7 +14,7 @@ use crate::{
         Action, Situation,
         health::give_back_health,
         rollout::{chores, give_back_rollouts, is_for_machine, unmark},
-        vpa::give_back_resizes,
+        vpa::{give_back_resizes, give_back_vpas},
     },
     kernel::{Attempt, Cause, NodeName, PlanOf, Step, Subject, Timer},
 };
@@ -50,6 +50,7 @@ pub fn release(situation: Situation<'_>) -> Release {
     );
     release.undoings.extend(give_back_rollouts(view).map(|action| vec![action]));
     release.undoings.extend(give_back_resizes(view).map(|action| vec![action]));
+    release.undoings.extend(give_back_vpas(view));
     release.chores = chores(view);
     release
 }

@@ -11,7 +11,7 @@ use davit_core::{
     jobs::{
         Action, Settings, Situation, View,
         rollout::{MachineDeployment, MachineSet, NodeRollout},
-        vpa::Vpa,
+        vpa::{Checkpoint, Vpa},
     },
     kernel::{Attempt, History},
     whatif::{Release, release},
@@ -69,6 +69,9 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     add(&mut view, session.any::<Deployment>().await?);
     add(&mut view, session.any::<Autoscaler>().await?);
     add(&mut view, session.any::<Vpa>().await?);
+    if view.vpas().last_seen().iter().any(Vpa::is_own) {
+        add(&mut view, session.any::<Checkpoint>().await?);
+    }
     add(&mut view, session.any::<NodeRollout>().await?);
     add(&mut view, session.any::<MachineDeployment>().await?);
     add(&mut view, session.any::<MachineSet>().await?);

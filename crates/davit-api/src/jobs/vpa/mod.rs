@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod kubelet_eviction;
+mod marks;
 pub(crate) mod metrics;
 pub(crate) mod request;
 pub mod review;

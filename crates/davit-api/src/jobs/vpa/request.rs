@@ -2,7 +2,11 @@
 
 use davit_core::{
     cluster::{Pod, RESIZE_ANNOTATION},
-    jobs::vpa::{Checkpoint, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION},
+    jobs::vpa::{
+        Checkpoint, MANAGED_LABEL, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION, WRITTEN_ANNOTATION,
+        Written, seal,
+    },
+    kernel::Meta,
 };
 use percent_encoding::utf8_percent_encode;
 use serde_json::{Value, json};
@@ -40,6 +44,11 @@ pub(crate) fn of_action(action: &ResizeAction) -> Request {
         ResizeAction::NoteTurnsInLedger { ledger, turns, .. } => {
             write_ledger(ledger, json!({"turns": json!(turns).to_string()}))
         }
+        ResizeAction::WriteVpa { vpa, spec, written, .. } => write_vpa(vpa, spec, written),
+        ResizeAction::DeleteVpa { vpa } => {
+            let preconditions = json!({"uid": vpa.uid, "resourceVersion": vpa.version.to_string()});
+            Request::delete(path::<Vpa>(&vpa.key), json!({"preconditions": preconditions}))
+        }
         ResizeAction::SetRecommendation { vpa, generation, containers, conditions } => {
             let recommendation = (!containers.is_empty()).then(|| json!({"containerRecommendations": containers.iter().map(recommendation).collect::<Value>()}));
             let status = json!({"observedGeneration": generation, "recommendation": recommendation, "conditions": conditions});
@@ -68,6 +77,26 @@ pub(crate) fn of_action(action: &ResizeAction) -> Request {
         }
         ResizeAction::ReadAdmission { lease, .. } => read::<Lease>(lease),
     }
+}
+
+fn write_vpa(vpa: &Meta, spec: &Value, written: &Written) -> Request {
+    let metadata = json!({
+        "name": vpa.key.name,
+        "labels": {MANAGED_LABEL: seal(&vpa.key)},
+        "annotations": {WRITTEN_ANNOTATION: json!(written).to_string()},
+    });
+    let mut body = json!({"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": metadata, "spec": spec});
+    if vpa.uid.is_empty() {
+        return Request::post(collection::<Vpa>(&vpa.key.namespace), body);
+    }
+    // A merge patch keeps what it does not name, and a null removes it.
+    for field in ["resourcePolicy", "recommenders", "startupBoost"] {
+        body["spec"][field] = spec[field].clone();
+    }
+    for field in ["minReplicas", "evictionRequirements", "evictAfterOOMSeconds"] {
+        body["spec"]["updatePolicy"][field] = spec["updatePolicy"][field].clone();
+    }
+    Request::patch(path::<Vpa>(&vpa.key), MERGE_PATCH, vpa, body)
 }
 
 fn recommendation(it: &Recommendation) -> Value {

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 
 use davit_core::{
     cluster::{Amounts, PerResource, Resource},
-    jobs::vpa::{Boost, ContainerPolicy, EvictionRequirement, Recommendation, UpdateMode, Vpa},
+    jobs::vpa::{
+        Boost, ContainerPolicy, EvictionRequirement, MANAGED_LABEL, Recommendation, UpdateMode, Vpa, is_own,
+    },
     kernel::{Name, Quantity, Reference, clean, digest, switch, time::seconds},
 };
 use serde::Deserialize;
@@ -39,8 +41,11 @@ impl Kind for Vpa {
             .filter(|(_, value)| switch(clean(value)) == Some(true))
             .filter_map(|(key, _)| key.strip_suffix("_integerCPU").map(Into::into));
         let rows = status["recommendation"]["containerRecommendations"].as_array().into_iter().flatten();
+        let seal = metadata.labels.get(MANAGED_LABEL).filter(|seal| is_own(&meta.key, &vpa.target, seal));
+        let written = || lenient::note(metadata.annotations.as_ref()?.managed_spec.as_ref()?);
         Ok(Self {
             meta,
+            written: seal.map(|_| Box::new(written().unwrap_or_default())),
             spec_digest: digest(&spec.to_string()),
             generation: metadata.generation,
             flaw: verdict.into_inner().flaw,

@@ -19,9 +19,14 @@ use tokio::time::Instant;
 use crate::runtime::{
     call::{self, Failure},
     reply::{ApiCall, Reply, fetched, missing, observe},
+    retry::RetryRule,
 };
 
 pub(crate) async fn perform(call: ApiCall<'_>, action: &ResizeAction, now: Timestamp) -> Reply {
+    // davit stays ready if it may not make these writes.
+    if let ResizeAction::WriteVpa { vpa, .. } | ResizeAction::DeleteVpa { vpa } = action {
+        return call.write::<Vpa>(vpa).await;
+    }
     let ApiCall { client, request, timeout } = call;
     let began = Instant::now();
     let result = match action {
@@ -43,6 +48,13 @@ pub(crate) async fn perform(call: ApiCall<'_>, action: &ResizeAction, now: Times
     }
 }
 
+pub(crate) fn retry_rule(action: &ResizeAction) -> RetryRule {
+    match action {
+        ResizeAction::WriteVpa { vpa, .. } if vpa.uid.is_empty() => RetryRule::Creation,
+        _ => RetryRule::Usual,
+    }
+}
+
 fn observations(action: &ResizeAction, body: &[u8]) -> Result<Vec<Observation>, Failure> {
     match action {
         ResizeAction::Resize { .. } | ResizeAction::Annotate { .. } => fetched::<Pod>(body),
@@ -50,7 +62,9 @@ fn observations(action: &ResizeAction, body: &[u8]) -> Result<Vec<Observation>, 
         ResizeAction::NoteTurnsInLedger { .. } => fetched::<Ledger>(body),
         ResizeAction::SaveCheckpoint { .. } => fetched::<Checkpoint>(body),
         ResizeAction::DeleteCheckpoint { checkpoint } => Ok(missing::<Checkpoint>(checkpoint)),
-        ResizeAction::ReadAdmission { .. } => Ok(Vec::new()),
+        ResizeAction::WriteVpa { .. }
+        | ResizeAction::DeleteVpa { .. }
+        | ResizeAction::ReadAdmission { .. } => Ok(Vec::new()),
     }
 }
 
@@ -67,7 +81,9 @@ async fn read_again(client: &Client, action: &ResizeAction, timeout: Duration) -
         ResizeAction::SaveCheckpoint { checkpoint, .. } | ResizeAction::DeleteCheckpoint { checkpoint } => {
             observe::<Checkpoint>(client, checkpoint, timeout).await
         }
-        ResizeAction::ReadAdmission { .. } => None,
+        ResizeAction::WriteVpa { .. }
+        | ResizeAction::DeleteVpa { .. }
+        | ResizeAction::ReadAdmission { .. } => None,
     }
 }
 

@@ -2,12 +2,13 @@
 
 pub mod admission;
 mod calls;
+mod labelled;
 mod rate_limit;
 mod recommend_metrics;
 mod resize_metrics;
 mod usage_poll;
 
-pub(super) use calls::perform;
+pub(super) use calls::{perform, retry_rule};
 use davit_api::request;
 use davit_core::{
     cluster::{Autoscaler, LimitRange, Pod, ResourceQuota},
@@ -17,6 +18,7 @@ use davit_core::{
         vpa::{Checkpoint, KubeletEviction, Vpa, VpaSettings},
     },
 };
+pub(super) use labelled::LabelledMetrics;
 pub(super) use rate_limit::RateLimit;
 pub(super) use recommend_metrics::RecommendMetrics;
 pub(super) use resize_metrics::ResizeMetrics;
@@ -38,6 +40,9 @@ pub(super) fn enable(settings: &VpaSettings, view: &mut View, telemetry: &Teleme
     }
     if settings.recommend.is_some() || settings.admission.is_some() {
         telemetry.metrics.recommend.registry.serve();
+    }
+    if settings.keeps_namespace_vpas() {
+        telemetry.metrics.labelled.registry.serve();
     }
     if settings.resize.is_some() {
         telemetry.metrics.resize.registry.serve();
@@ -77,6 +82,7 @@ pub(super) fn watches<'a>(
             all.push(watches.some::<Autoscaler>(env, request::all_in::<Autoscaler>(namespace)));
         }
     }
+    all.extend(labelled::watches(settings, watches, env));
     all
 }
 

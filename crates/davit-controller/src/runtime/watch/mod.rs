@@ -96,6 +96,16 @@ impl Watches {
         access::whenever_allowed(need, watch, env).boxed()
     }
 
+    /// As [`Self::some`], for a kind that davit is ready without. `consequence` ends the warning that it is unknown.
+    pub fn dispensable<'a, T: Kind + Observed + Send + Sync + 'a>(
+        &self,
+        env: &'a Environment,
+        collection: Request,
+        consequence: &'static str,
+    ) -> Watch<'a> {
+        self.watcher::<T>(env, collection).dispensable(consequence).run().boxed()
+    }
+
     /// As [`Self::all`], and it asks after each quiet round whether versions have gone back. A watch from a version in
     /// the server's future is silent, and so looks just like a quiet one. The other kinds ask only after their first
     /// round.

@@ -66,6 +66,8 @@ pub struct WatchStatus<'a, T> {
     /// The stage that must be passed before the last break is over.
     broke_at: Option<Stage>,
     undecodable: Option<String>,
+    /// What follows from the kind being unknown, if davit is ready without it.
+    consequence: Option<&'static str>,
     kind: PhantomData<fn() -> T>,
 }
 
@@ -73,24 +75,51 @@ impl<'a, T: Kind> WatchStatus<'a, T> {
     pub fn new(telemetry: &'a Telemetry) -> Self {
         telemetry.probes.waiting(T::LABEL, format!("Still listing {}.", T::LABEL));
         telemetry.metrics.view.kind_is_unknown(T::LABEL, true);
-        Self { telemetry, breaks: 0, broke_at: Some(Stage::Listing), undecodable: None, kind: PhantomData }
+        Self {
+            telemetry,
+            breaks: 0,
+            broke_at: Some(Stage::Listing),
+            undecodable: None,
+            consequence: None,
+            kind: PhantomData,
+        }
+    }
+
+    /// Has the kind's troubles logged, and kept from the readiness probe. Its watch may start late, or never.
+    pub fn dispense(&mut self, consequence: &'static str) {
+        self.consequence = Some(consequence);
+        self.telemetry.probes.forget(T::LABEL);
+        self.telemetry.metrics.view.kind_is_unknown(T::LABEL, false);
+    }
+
+    pub fn is_dispensable(&self) -> bool {
+        self.consequence.is_some()
+    }
+
+    fn report(&self, sentence: String) {
+        match self.consequence {
+            Some(consequence) => self.telemetry.probes.advise(T::LABEL, &format!("{sentence} {consequence}")),
+            None => self.telemetry.probes.report(T::LABEL, sentence),
+        }
     }
 
     pub fn broke(&mut self, stage: Stage, cause: &Break) {
-        let Telemetry { probes, metrics } = self.telemetry;
+        let metrics = &self.telemetry.metrics;
         self.breaks = self.breaks.saturating_add(1);
         self.broke_at = Some(stage);
         metrics.view.watch_restarted(T::LABEL, cause.label());
-        metrics.view.kind_is_unknown(T::LABEL, true);
+        // A role may leave a dispensable kind out on purpose, and that must set off no alert.
+        let is_forbidden = matches!(cause, Break::Failed(failure) if failure.code == Some(403));
+        metrics.view.kind_is_unknown(T::LABEL, !(is_forbidden && self.is_dispensable()));
         let (remedy, is_slow) = match cause {
             Break::Failed(failure) => (failure.remedy_for::<T>(), failure.has_timed_out),
             Break::Stalled => (None, self.breaks > 1),
             Break::Expired | Break::RestoreSuspected => (None, false),
         };
         match remedy {
-            Some(remedy) => probes.report(T::LABEL, remedy),
+            Some(remedy) => self.report(remedy),
             None if is_slow || self.breaks >= BREAKS_TO_REPORT => {
-                probes.report(T::LABEL, format!("Cannot watch {}: {}.", T::LABEL, cause.reason()))
+                self.report(format!("Cannot watch {}: {}.", T::LABEL, cause.reason()))
             }
             None if matches!(cause, Break::Stalled) => {
                 tracing::warn!(kind = T::LABEL, "The watch has stalled; starting another.")
@@ -129,6 +158,9 @@ impl<'a, T: Kind> WatchStatus<'a, T> {
 
     fn show(&self) {
         self.is_current();
-        self.telemetry.set_problem(T::LABEL, self.undecodable.clone());
+        match &self.undecodable {
+            Some(sentence) => self.report(sentence.clone()),
+            None => self.telemetry.probes.resolve(T::LABEL),
+        }
     }
 }

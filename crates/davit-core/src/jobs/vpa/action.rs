@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{
     checkpoint::Snapshot,
-    model::{Recommendation, VpaCondition},
+    labelled::Written,
+    model::{Recommendation, UpdateMode, VpaCondition},
 };
 use crate::{
     disruption::TurnNote,
@@ -65,6 +66,22 @@ pub enum ResizeAction {
         /// Words that complete "davit would ...".
         what: String,
     },
+    /// Gives a workload of a labelled namespace its VPA, or that VPA its spec.
+    WriteVpa {
+        /// The VPA. It has no UID if it must be created.
+        vpa: Meta,
+        /// The mode that the spec has.
+        mode: UpdateMode,
+        /// The whole spec.
+        spec: Value,
+        /// The note that goes with it.
+        written: Written,
+    },
+    /// Deletes a VPA that davit has kept for a labelled namespace.
+    DeleteVpa {
+        /// The VPA, at the version that showed it to be davit's.
+        vpa: Meta,
+    },
     /// Writes a VPA's status.
     SetRecommendation {
         /// The VPA whose status it is.
@@ -117,6 +134,10 @@ impl ResizeAction {
                 if *is_for_shrink { ResizeStep::NoteShrink } else { ResizeStep::NoteTurns },
                 requester.clone(),
             ),
+            Self::WriteVpa { vpa, written, .. } => {
+                (ResizeStep::WriteVpa, format!("{}/{}", vpa.key, written.spec).into())
+            }
+            Self::DeleteVpa { vpa } => (ResizeStep::DeleteVpa, vpa.uid.clone().into()),
             Self::SetRecommendation { vpa, .. } => (ResizeStep::SetRecommendation, vpa.uid.clone().into()),
             Self::SaveCheckpoint { requester, .. } => (ResizeStep::SaveCheckpoint, requester.clone()),
             Self::DeleteCheckpoint { checkpoint } => {
@@ -129,6 +150,8 @@ impl ResizeAction {
     pub(crate) fn lane(&self) -> Lane {
         match self {
             Self::Annotate { is_cosmetic: true, .. }
+            | Self::WriteVpa { .. }
+            | Self::DeleteVpa { .. }
             | Self::SetRecommendation { .. }
             | Self::SaveCheckpoint { .. }
             | Self::DeleteCheckpoint { .. } => Lane::Report,
@@ -141,6 +164,8 @@ impl ResizeAction {
             Self::Resize { pod: object, .. }
             | Self::NoteTurns { vpa: object, .. }
             | Self::NoteTurnsInLedger { ledger: object, .. } => object.uid.clone().into(),
+            Self::WriteVpa { vpa, .. } if vpa.uid.is_empty() => vpa.key.to_string().into(),
+            Self::WriteVpa { vpa, .. } => vpa.uid.clone().into(),
             _ => self.target().1,
         })
     }
@@ -154,6 +179,11 @@ impl fmt::Display for ResizeAction {
             Self::Annotate { what, .. }
             | Self::NoteTurns { what, .. }
             | Self::NoteTurnsInLedger { what, .. } => out.write_str(what),
+            Self::WriteVpa { vpa, mode, .. } => {
+                let verb = if vpa.uid.is_empty() { "create" } else { "update" };
+                write!(out, "{verb} VerticalPodAutoscaler {} in the mode {mode}", vpa.key)
+            }
+            Self::DeleteVpa { vpa } => write!(out, "delete VerticalPodAutoscaler {}", vpa.key),
             Self::SetRecommendation { vpa, containers, .. } => {
                 write!(out, "set the status of VerticalPodAutoscaler {}", vpa.key)?;
                 containers.iter().try_for_each(|it| write!(out, "; {} to {}", it.container_name, it.target))

@@ -83,6 +83,7 @@ impl View {
     pub(crate) fn vpa_changed(&mut self, Change { key, old }: Change<Vpa>) {
         self.take_turns_from_ledger(&key);
         self.hand_over_surges(&key);
+        self.labelled_vpa_changed(&key, old.as_ref());
         self.vpa_usage_changed(&key, old.as_ref());
         let target = |vpa: &Vpa| Key::new(key.namespace.clone(), vpa.target.name.clone());
         self.vpa.vpas_by_target.shift(

@@ -6,10 +6,13 @@
 //! 2. `recommend/` turns a history into a recommendation, and `recommender.rs` plans the writes of both.
 //! 3. `sizing/` turns a recommendation into requests and limits that the API server would admit.
 //! 4. `resize/` gives that size to running pods, and to new ones for the admission webhook.
+//!
+//! `labelled/` writes the VPAs themselves, for the namespaces that ask for that.
 
 mod action;
 mod checkpoint;
 mod index;
+mod labelled;
 mod model;
 mod recommend;
 mod recommender;
@@ -21,6 +24,11 @@ mod usage;
 pub use action::ResizeAction;
 pub use checkpoint::{Checkpoint, KubeletEviction, PodUsage, Snapshot, StoredHistogram, WINDOWS_ANNOTATION};
 pub(super) use index::VpaIndex;
+pub(crate) use labelled::{LabelledIndex, give_back_vpas, plan_labelled};
+pub use labelled::{
+    LabelledState, MANAGED_LABEL, MARKED_KINDS, Marked, MarkedAs, MarkedCronJob, MarkedDaemonSet,
+    MarkedDeployment, MarkedNamespace, MarkedStatefulSet, Marks, WRITTEN_ANNOTATION, Written, is_own, seal,
+};
 pub use model::{Boost, ContainerPolicy, EvictionRequirement, Recommendation, UpdateMode, Vpa};
 pub use recommend::{LAST_BUCKET, RecommendSettings};
 pub use recommender::RecommendationSummary;

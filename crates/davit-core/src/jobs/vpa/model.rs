@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::labelled::Written;
 use crate::{
     cluster::{Amounts, PerResource, Resource},
     disruption::{Shrink, Turn, TurnNote},
@@ -88,9 +89,16 @@ pub struct Vpa {
     pub note: TurnNote,
     /// Whether the note is kept in the ledger, because a webhook denies every write to a VPA with this spec.
     pub is_noted_in_ledger: bool,
+    /// What davit last wrote, if it keeps this VPA for a labelled namespace.
+    pub written: Option<Box<Written>>,
 }
 
 impl Vpa {
+    /// Whether davit keeps this VPA for a labelled namespace.
+    pub fn is_own(&self) -> bool {
+        self.written.is_some()
+    }
+
     /// The container's policy: the first that names it, or else the last for all containers. Policies are never
     /// merged.
     ///

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{recommend::RecommendSettings, resize::AdmissionSettings};
+use super::{model::Vpa, recommend::RecommendSettings, resize::AdmissionSettings};
 use crate::kernel::{Key, Name, time::seconds};
 
 /// The three parts of the Vertical Pod Autoscaler. Each is `None` while it is off.
@@ -12,12 +12,21 @@ pub struct VpaSettings {
     pub resize: Option<ResizeSettings>,
     /// `--recommend`, in place of the recommender.
     pub recommend: Option<RecommendSettings>,
+    /// `--namespace-vpas`, which is a part of `--recommend`.
+    pub namespace_vpas: bool,
     /// `--admission`, in place of the admission controller.
     pub admission: Option<AdmissionSettings>,
     /// The namespaces whose VPAs are used.
     pub scope: VpaScope,
     /// Whether the process looks after VPAs alone, and so watches no node and no record.
     pub is_sizing_only: bool,
+}
+
+impl VpaSettings {
+    /// Whether labelled namespaces get VPAs. Those name no recommender, so only the default one keeps them.
+    pub fn keeps_namespace_vpas(&self) -> bool {
+        self.namespace_vpas && self.recommend.as_ref().is_some_and(|it| it.serves(&Vpa::default()))
+    }
 }
 
 /// The settings of `--resize`. The flags keep the names of upstream's updater:

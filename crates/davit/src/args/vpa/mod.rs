@@ -25,6 +25,11 @@ pub struct VpaArgs {
     recommend: RecommendArgs,
     #[command(flatten)]
     admission: AdmissionArgs,
+    /// With --recommend, keep a VPA for each workload in the namespaces that are labelled davit.dev/vpa.
+    ///
+    /// Goldilocks' labels count too. Only the recommender named default does this. Turning it off leaves the VPAs that there are.
+    #[arg(long, default_value = "true", help_heading = SHARED)]
+    namespace_vpas: bool,
     /// Use only the VPAs of this namespace
     #[arg(long, value_name = "NAME", value_parser = cleaned(namespace), help_heading = SHARED)]
     vpa_object_namespace: Option<Name>,
@@ -50,9 +55,11 @@ impl VpaArgs {
 
     /// The settings of each part that is turned on.
     pub fn settings(&self) -> VpaSettings {
+        let recommend = self.recommend.settings();
         VpaSettings {
             resize: self.resize.settings(),
-            recommend: self.recommend.settings(),
+            namespace_vpas: self.namespace_vpas && recommend.is_some(),
+            recommend,
             admission: self.admission.settings(),
             scope: self.scope(),
             is_sizing_only: self.sizing_only,

@@ -38,6 +38,8 @@ use crate::{
 };
 
 const RETRY_PAUSE_MAX: Duration = Duration::from_secs(3);
+/// The same for a kind that davit is ready without, which a role may forbid for good.
+const DISPENSABLE_PAUSE_MAX: Duration = Duration::from_secs(60);
 /// The server is away for longer than this when etcd is restored, so a check that is more recent came after that.
 const RESTORE_TIME_MIN: Duration = Duration::from_secs(2);
 /// How soon it is noticed that an optional kind has been installed.
@@ -116,6 +118,11 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
         Self { ends_if_forbidden: true, ..self }
     }
 
+    pub fn dispensable(mut self, consequence: &'static str) -> Self {
+        self.status.dispense(consequence);
+        self
+    }
+
     pub async fn run(mut self) {
         let signals = self.signals.clone();
         let mut rng = fastrand::Rng::with_seed(self.env.seed ^ T::LABEL.len() as u64);
@@ -147,7 +154,8 @@ impl<'a, T: Kind + Object, Out> Watcher<'a, T, Out> {
             self.status.broke(self.stage, &cause);
             self.emit(Update::Failed(cause.reason().into())).await;
             self.choose_next(&cause);
-            sleep(backoff(self.status.breaks, RETRY_PAUSE_MAX, &mut rng).max(cause.retry_after())).await;
+            let longest = if self.status.is_dispensable() { DISPENSABLE_PAUSE_MAX } else { RETRY_PAUSE_MAX };
+            sleep(backoff(self.status.breaks, longest, &mut rng).max(cause.retry_after())).await;
         }
     }
 

@@ -29,7 +29,7 @@ use std::borrow::Cow;
 use case::{Case, Next};
 pub use initial_resources::{AdmissionSettings, InitialResources, size_new_pod};
 use owner::{Control, Controls};
-pub(super) use owner::{TargetStanding, read_jobs, target_standing};
+pub(super) use owner::{TargetStanding, is_topmost, read_jobs, target_standing};
 use shrink::Trial;
 pub use shrink::resume_shrinks;
 
@@ -238,7 +238,9 @@ pub(crate) fn give_back_resizes(view: &View) -> impl Iterator<Item = Action> {
     };
     let pods =
         view.pods().last_seen().iter().filter(|pod| pod.sizing.note.is_some() && pod.is_active()).map(of_pod);
-    let vpas = view.vpas().last_seen().iter().filter(|vpa| vpa.note != TurnNote::default()).map(of_vpa);
+    // davit's own VPAs are deleted, and their notes with them.
+    let is_noted = |vpa: &&Vpa| vpa.note != TurnNote::default() && !vpa.is_own();
+    let vpas = view.vpas().last_seen().iter().filter(is_noted).map(of_vpa);
     pods.chain(vpas).map(Action::from)
 }
 

@@ -233,6 +233,12 @@ fn top(
     Some(Err(NoTop::Absent(format!("The owners of {start} go round in a circle."))))
 }
 
+/// Whether a VPA that targets the workload could have its pods. `None` while its owners are not known.
+pub(crate) fn is_topmost(situation: Situation<'_>, workload: &Reference, plan: &mut Plan) -> Option<bool> {
+    let (top, _) = top(situation, &format_args!("the VPA of {workload}"), workload, plan)?.ok()?;
+    Some(top.names(workload))
+}
+
 /// The VPA that has this workload. New pods and running ones go by this one rule, or each would undo the other.
 fn winner<'a>(view: &'a View, top: &Reference) -> Option<&'a Vpa> {
     view.vpas_of(top).min_by_key(|vpa| (!vpa.sizes_pods(), vpa.meta.created))
