@@ -3,6 +3,7 @@
 mod admission;
 mod eviction;
 mod in_place;
+mod labelled;
 mod objects;
 mod recommender;
 mod shrink;

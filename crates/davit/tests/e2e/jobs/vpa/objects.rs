@@ -1,5 +1,9 @@
 //! VPAs that cannot be used, other projects' owners, a cluster with no VPA CRD, and leaving.
 
+use davit_core::{
+    jobs::vpa::{MANAGED_LABEL, seal},
+    kernel::Key,
+};
 use davit_lab::{Launch, install_resize_rbac, minimal_definition};
 
 use super::*;
@@ -90,7 +94,19 @@ async fn davit_waits_for_the_crd_ends_a_boost_and_is_released_with_nothing_left_
     await_answer(&world, "status", 0, &["Pods under a VPA: 1 left as they are, 1 waiting."]).await?;
     davit.process.signal("TERM")?;
     davit.await_exit().await?;
-    await_answer(&world, "release", 0, &["Released."]).await?;
+    let (mut own, key) =
+        (resize::vpa(&world.app("idle", 0).deployment(0), "Off"), Key::new("late", "davit-deployment-idle"));
+    own["metadata"] =
+        json!({"name": key.name, "namespace": key.namespace, "labels": {MANAGED_LABEL: seal(&key)}});
+    world.api.create(&own).await?;
+    await_answer(
+        &world,
+        "release",
+        0,
+        &["Done: delete VerticalPodAutoscaler late/davit-deployment-idle.", "Released."],
+    )
+    .await?;
+    app.await_vpa("to be left", |_| true).await?;
     assert!(app.await_size(100).await?[0]["metadata"]["annotations"][NOTE].is_null());
     Ok(())
 }
