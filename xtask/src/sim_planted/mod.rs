@@ -9,6 +9,7 @@ mod faults;
 mod gates;
 mod guard;
 mod job_fixes;
+mod labels;
 mod patching;
 mod repair;
 mod room;
@@ -67,6 +68,7 @@ fn all_faults() -> impl Iterator<Item = &'static Fault> {
         .chain(repair::FAULTS)
         .chain(excuses::EXCUSES)
         .chain(faults::FAULTS)
+        .chain(labels::FAULTS)
         .chain(patching::FAULTS)
         .chain(room::FAULTS)
         .chain(gates::FAULTS)

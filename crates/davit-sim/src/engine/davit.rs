@@ -147,6 +147,7 @@ fn controller_settings(settings: &Settings) -> jobs::Settings {
         own.disruption.node_selector = format!("pool={POOL}").parse().expect("a valid selector");
     }
     if settings.recommends {
+        own.vpa.namespace_vpas = true;
         own.vpa.recommend = Some(RecommendSettings {
             interval: SignedDuration::from_secs(4),
             ..RecommendSettings::default()

@@ -69,6 +69,7 @@ impl Scenario {
             (settings.rollout.is_some(), &[Kind::Rollout, Kind::Machine, Kind::MachineSet, Kind::DrainRule]),
             (settings.in_place.is_some(), &[Kind::Rollout]),
             (settings.resize.is_some(), &[Kind::Vpa, Kind::LimitRange, Kind::ResourceQuota]),
+            (settings.recommends, &[Kind::Namespace, Kind::Namespace, Kind::DaemonSet, Kind::CronJob]),
         ];
         kinds.extend(optional.iter().filter(|(is_read, _)| *is_read).flat_map(|(_, kinds)| *kinds));
         let (kind, code) = (kinds[rng.usize(..kinds.len())], [403, 500, 503][rng.usize(..3)]);

@@ -48,7 +48,7 @@ impl Scenario {
             Story::Health(_) => health && it.node >= first_silent,
             Story::Rollout(_) | Story::InPlace(_) => rollout,
             Story::Vpa(VpaStory::Recommend) => resizes,
-            Story::Vpa(VpaStory::UseMemory { .. }) => recommends,
+            Story::Vpa(VpaStory::UseMemory { .. } | VpaStory::Label { .. }) => recommends,
             Story::Runtime(_) => false,
             Story::Cluster(_) | Story::Disruption(_) | Story::Evictor(_) => true,
         });

@@ -30,6 +30,8 @@ pub enum Kind {
     DrainRule,
     ReplicaSet,
     StatefulSet,
+    DaemonSet,
+    CronJob,
     Vpa,
     LimitRange,
     ResourceQuota,
@@ -47,7 +49,7 @@ pub struct Shape {
 
 impl Kind {
     /// Every kind, in the order of the variants.
-    pub const ALL: [Kind; 30] = [
+    pub const ALL: [Kind; 32] = [
         Kind::Node,
         Kind::Pod,
         Kind::Pdb,
@@ -73,6 +75,8 @@ impl Kind {
         Kind::DrainRule,
         Kind::ReplicaSet,
         Kind::StatefulSet,
+        Kind::DaemonSet,
+        Kind::CronJob,
         Kind::Vpa,
         Kind::LimitRange,
         Kind::ResourceQuota,
@@ -110,6 +114,8 @@ impl Kind {
             Kind::DrainRule => (API_VERSION, "MachineDrainRule", "machinedrainrules", true),
             Kind::ReplicaSet => ("apps/v1", "ReplicaSet", "replicasets", true),
             Kind::StatefulSet => ("apps/v1", "StatefulSet", "statefulsets", true),
+            Kind::DaemonSet => ("apps/v1", "DaemonSet", "daemonsets", true),
+            Kind::CronJob => ("batch/v1", "CronJob", "cronjobs", true),
             Kind::Vpa => ("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "verticalpodautoscalers", true),
             Kind::LimitRange => ("v1", "LimitRange", "limitranges", true),
             Kind::ResourceQuota => ("v1", "ResourceQuota", "resourcequotas", true),

@@ -1,10 +1,14 @@
-//! The writes of `--resize`.
+//! The writes of `--resize`, and the lists of a labelled namespace's workloads.
 
 use anyhow::Result;
+use davit_api::request;
 use davit_core::{
     cluster::Pod,
     disruption::{DisruptionAction, Grace},
-    jobs::{Action, vpa::ResizeAction},
+    jobs::{
+        Action,
+        vpa::{MarkedCronJob, MarkedDaemonSet, ResizeAction},
+    },
     kernel::{Key, Meta},
 };
 use davit_lab::{Workload, resize};
@@ -14,6 +18,8 @@ use serde_json::json;
 use crate::session::{NAMESPACE, Session};
 
 pub async fn play(s: &mut Session) -> Result<()> {
+    s.send("list no DaemonSets", 200, request::all_in::<MarkedDaemonSet>(NAMESPACE)).await?;
+    s.send("list no CronJobs", 200, request::all_in::<MarkedCronJob>(NAMESPACE)).await?;
     s.api.create(&Workload::new(NAMESPACE, "sized").on("node-0").sized(100).pod()).await?;
     let key = Key::new(NAMESPACE, "sized");
     let resize = |pod: &Meta, millicores| {

@@ -56,12 +56,13 @@ impl Scenario {
         }
     }
 
-    /// Memory that rises and falls, a kill, and an owner that goes missing.
+    /// Memory that rises and falls, a kill, and an owner that goes missing, and labels that come and go.
     pub(crate) fn turn_to_recommendations(&mut self) {
         (self.settings.recommends, self.settings.has_agents, self.page_max) = (true, false, 500);
         self.apps.truncate(2);
         self.apps.iter_mut().for_each(|app| app.nodes.truncate(3));
         self.stories =
             vec![TimedStory::new(Duration::ZERO, 0, VpaStory::UseMemory { calm_after: self.faults_last })];
+        self.add_story(Duration::ZERO, 0, VpaStory::Label { calm_after: self.faults_last });
     }
 }

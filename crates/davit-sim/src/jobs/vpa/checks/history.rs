@@ -3,6 +3,7 @@
 use davit_lab::sizing::target;
 
 use crate::{
+    cluster::names::NAMESPACE,
     engine::{
         check::{Check, CheckResult, Observation, require},
         state::{Actor, State},
@@ -45,7 +46,8 @@ impl Check for HistoryIsKept {
     }
 
     fn at_rest(&self, state: &State) -> CheckResult {
-        for vpa in state.store().all(Kind::Vpa).filter(|vpa| vpa.spec()["recommenders"].is_null()) {
+        let of_apps = state.store().all(Kind::Vpa).filter(|vpa| vpa.namespace() == NAMESPACE);
+        for vpa in of_apps.filter(|vpa| vpa.spec()["recommenders"].is_null()) {
             require!(
                 memory(vpa) >= if vpa.name() == "app0" { KILLED_WITH } else { 1 },
                 "{} has a memory target of {}",

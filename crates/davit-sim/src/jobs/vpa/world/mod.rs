@@ -1,5 +1,6 @@
 //! VerticalPodAutoscalers, and the usage behind them.
 
+pub mod labels;
 mod memory;
 pub mod resizes;
 pub mod usage;
@@ -15,6 +16,8 @@ pub enum VpaStory {
     Recommend,
     /// Memory rises and falls, an owner goes missing for a while, and in the end a pod is killed.
     UseMemory { calm_after: Duration },
+    /// Two namespaces ask for VPAs, and a person keeps changing the labels, workloads and VPAs of one.
+    Label { calm_after: Duration },
 }
 
 impl VpaStory {
@@ -23,6 +26,7 @@ impl VpaStory {
         match self {
             Self::Recommend => node.recommend().await,
             Self::UseMemory { calm_after } => node.use_memory(calm_after).await,
+            Self::Label { calm_after } => node.label_namespaces(calm_after).await,
         }
     }
 }
