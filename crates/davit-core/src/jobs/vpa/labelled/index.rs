@@ -87,11 +87,11 @@ impl View {
             (&vpa.meta.uid, &vpa.spec_digest, &vpa.written)
         }
         let new = self.vpa.vpas.get(key);
-        if old.map(all_but_status) == new.map(all_but_status) {
-            return;
-        }
+        // Even a new status outdates a write that is waiting, since that names the earlier version.
         self.outdated.extend(own_subjects(old.into_iter().chain(new)));
-        if !self.labelled.asking.contains(&key.namespace) {
+        if !self.labelled.asking.contains(&key.namespace)
+            || old.map(all_but_status) == new.map(all_but_status)
+        {
             return;
         }
         for target in old.into_iter().chain(new).map(|vpa| vpa.target.clone()).collect::<Vec<_>>() {

@@ -271,6 +271,14 @@ fn an_edit_is_undone_and_what_admission_made_of_the_spec_is_not() {
 }
 
 #[test]
+fn a_new_status_has_a_waiting_write_planned_again() {
+    let mut lab = Lab::new(asking(UpdateMode::Off));
+    lab.settle();
+    lab.edit_vpa(WEB, |vpa| vpa.observed_generation = 1);
+    assert!(lab.world.view.take_outdated().contains(&web()));
+}
+
+#[test]
 fn a_spec_that_is_denied_leaves_the_vpa_off_and_is_tried_again_later() {
     let mut lab = Lab::new(asking(UpdateMode::Recreate));
     lab.settle();
