@@ -7,10 +7,13 @@
 //! 2. `recommend/` turns a history into a recommendation, and `recommender.rs` plans the writes of both.
 //! 3. `sizing/` turns a recommendation into requests and limits that the API server would admit.
 //! 4. `resize/` gives that size to running pods, and to new ones for the admission webhook.
+//!
+//! `labelled/` writes the VPAs themselves, for the namespaces that ask for that.
 
 mod action;
 mod checkpoint;
 mod index;
+mod labelled;
 mod model;
 mod past;
 mod recommend;
@@ -26,6 +29,11 @@ pub use checkpoint::{
     WINDOWS_ANNOTATION,
 };
 pub(super) use index::VpaIndex;
+pub(crate) use labelled::{LabelledIndex, give_back_vpas, plan_labelled};
+pub use labelled::{
+    LabelledState, MANAGED_LABEL, MARKED_KINDS, Marked, MarkedAs, MarkedCronJob, MarkedDaemonSet,
+    MarkedDeployment, MarkedNamespace, MarkedStatefulSet, Marks, WRITTEN_ANNOTATION, Written, is_own, seal,
+};
 pub use model::{Boost, ContainerPolicy, EvictionRequirement, Recommendation, UpdateMode, Vpa};
 pub use past::{
     HistoryRequest, MEMORY_STEP, Owners, PLOT_CELLS, Past, PastKill, PastOfWorkload, Period, PlotCell,
