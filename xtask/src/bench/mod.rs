@@ -12,6 +12,7 @@ mod reaction;
 mod reboot;
 mod recommend;
 mod resize;
+mod rightsize;
 mod rollout;
 mod scale;
 mod soak;
@@ -50,6 +51,8 @@ pub enum Benchmark {
     Resize(crate::cargo::DavitBinary),
     /// A recommender's pass over 10,000 containers, and the time that the webhook takes to answer
     Recommend(crate::cargo::DavitBinary),
+    /// davit rightsize's advice on four kinds of trace, beside upstream's method; and its time for 1,000 containers
+    Rightsize(rightsize::Arguments),
     /// From the poll that sees a notice to the fence, and the agent's peak memory
     Agent(crate::cargo::DavitBinary),
 }
@@ -70,6 +73,7 @@ pub async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Reboot(arguments) => reboot::run(arguments).await,
         Benchmark::Resize(davit) => resize::run(davit).await,
         Benchmark::Recommend(davit) => recommend::run(davit).await,
+        Benchmark::Rightsize(arguments) => rightsize::run(arguments).await,
         Benchmark::Agent(davit) => agent::run(davit).await,
     }
 }
