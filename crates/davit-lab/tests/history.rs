@@ -45,3 +45,27 @@ async fn a_backfilled_week_is_read_back_after_restarts() -> Result<()> {
     assert!(value(killed, now - DAY - HOUR).await.is_err());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_second_scraper_stores_every_series_again() -> Result<()> {
+    let now = now();
+    let pods = [PodLife::new("shop", "report-1-a", now - HOUR..now)
+        .owned_by(Owner::cron_job("report", "report-1"))
+        .with(ContainerLife::new("main", |_| Usage::new(0.5, MIB)))];
+    let first = Monitoring::community_chart().on_docker().with_label("cluster", "east");
+    let second = first.second_scraper().without_state_metrics();
+    let prometheus = Prometheus::with_history(&[]).await?;
+    prometheus.backfill(first.series(&pods).chain(second.series(&pods))).await?;
+
+    let cpu = r#"container_cpu_usage_seconds_total{job="kubernetes-nodes-cadvisor",cluster="east"}"#;
+    for (query, count) in [
+        (cpu.to_owned(), 6),
+        (format!("rate({cpu}[10m]) > 0.49 < 0.51"), 4),
+        (r#"container_memory_working_set_bytes{container="POD"}"#.to_owned(), 2),
+        (r#"kube_job_owner{job_name="report-1",owner_kind="CronJob",owner_name="report"}"#.to_owned(), 1),
+    ] {
+        let found = prometheus.ask("query", &[("query", &query), ("time", &now.to_string())]).await?;
+        assert_eq!(found.len(), count, "{query}");
+    }
+    Ok(())
+}

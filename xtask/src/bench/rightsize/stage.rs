@@ -45,7 +45,7 @@ impl Stage {
             api.create(&workload).await.map(drop)
         };
         let placed = stream::iter(workloads.into_iter().zip(machines.iter().cycle()));
-        placed.map(|pair| create(pair)).buffered(16).try_collect::<()>().await?;
+        placed.map(create).buffered(16).try_collect::<()>().await?;
         let running = within(LIMIT, "the pods to run", || async {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let pods = api.list("/api/v1/pods").await?;
