@@ -3,8 +3,8 @@
 use davit_core::{
     cluster::{Pod, RESIZE_ANNOTATION},
     jobs::vpa::{
-        Checkpoint, MANAGED_LABEL, PEAKS_ANNOTATION, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION, WRITTEN_ANNOTATION,
-        Written, seal,
+        Checkpoint, MANAGED_LABEL, PEAKS_ANNOTATION, Recommendation, ResizeAction, Vpa, WINDOWS_ANNOTATION,
+        WRITTEN_ANNOTATION, Written, seal,
     },
     kernel::Meta,
 };
