@@ -78,16 +78,16 @@ pub fn notes(report: &Report<'_>, app: &Advised<'_>, it: &ContainerAdvice) -> St
 pub fn verdict(totals: &Totals) -> String {
     let both = |sums: PerResource<u64>| {
         format!(
-            "{} of CPU and {} of memory",
-            amount(Resource::Cpu, Some(sums.cpu)),
-            amount(Resource::Memory, Some(sums.memory))
+            "{:.2} cores and {:.2} GiB",
+            sums.cpu as f64 / 1000.0,
+            sums.memory as f64 / f64::from(1 << 30)
         )
     };
     match totals.needed {
         _ if totals.advised == 0 => "There is no advice.".into(),
         PerResource { cpu: 0, memory: 0 } => format!("The advice would free {}.", both(totals.freed)),
         needed => format!(
-            "The advice would free {}, and add {} where it is short.",
+            "The advice would free {}, and add {} where they are short.",
             both(totals.freed),
             both(needed)
         ),

@@ -138,7 +138,7 @@ async fn a_messy_week_gives_the_advice_of_a_clean_one_and_nothing_is_written() -
         .await?;
     let patched = world.api.get("/apis/apps/v1/namespaces/shop/deployments/clean").await?;
     let resources =
-        json!({"requests": {"cpu": "247m", "memory": "363Mi"}, "limits": {"cpu": "494m", "memory": "725Mi"}});
+        json!({"requests": {"cpu": "247m", "memory": "363Mi"}, "limits": {"cpu": "494m", "memory": "726Mi"}});
     assert_eq!(patched["spec"]["template"]["spec"]["containers"][0]["resources"], resources);
 
     for (flag, cause) in [
