@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use davit_core::kernel::clean;
 use http::HeaderValue;
 use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
@@ -21,7 +22,7 @@ pub struct TokenFile {
 }
 
 fn header(token: &str) -> Result<HeaderValue> {
-    let mut header = HeaderValue::try_from(format!("Bearer {}", token.trim()))?;
+    let mut header = HeaderValue::try_from(format!("Bearer {}", clean(token)))?;
     header.set_sensitive(true);
     Ok(header)
 }
@@ -76,7 +77,7 @@ mod tests {
             file.last.lock().unwrap().0 -= REREAD_AFTER;
             file.header()
         };
-        scratch.write("token", "second\r\n")?;
+        scratch.write("token", "\u{feff}second\r\n")?;
         assert_eq!([file.header(), later()], ["Bearer first", "Bearer second"]);
         std::fs::remove_file(path)?;
         assert_eq!(later(), "Bearer second");

@@ -6,6 +6,7 @@ mod drain;
 mod explain;
 #[cfg(test)]
 mod fixtures;
+mod html;
 mod leader;
 mod output;
 mod placement;

@@ -10,11 +10,6 @@ pub fn plain(text: &str) -> String {
     text.replace(is_active, " ")
 }
 
-/// Makes text safe between tags, and in an attribute in double quotes.
-pub fn escape(text: &str) -> String {
-    plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
 /// A number and its noun, such as "1 pod" or "2 pods".
 pub fn count(number: impl TryInto<i64>, noun: &str) -> String {
     match number.try_into().unwrap_or(i64::MAX) {

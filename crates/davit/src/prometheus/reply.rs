@@ -29,7 +29,7 @@ pub struct Series {
 #[serde(rename_all = "camelCase")]
 struct Envelope<T> {
     status: String,
-    data: Option<T>,
+    data: T,
     error: Option<String>,
     error_type: Option<String>,
     warnings: Option<Vec<String>>,
@@ -69,9 +69,7 @@ impl Series {
 pub fn open<T: DeserializeOwned>(response: &Response<Vec<u8>>) -> Result<(T, Option<Failure>), Failure> {
     let body = Some(response.body()).filter(|_| response.status() == StatusCode::OK);
     match body.and_then(|body| serde_json::from_slice(body).ok()) {
-        Some(Envelope { status, data: Some(data), error: None, warnings, is_partial, .. })
-            if status == "success" =>
-        {
+        Some(Envelope { status, data, error: None, warnings, is_partial, .. }) if status == "success" => {
             // A store that fails is only a warning, and may have had the series. Remarks on the query itself begin so.
             let doubt = warnings.into_iter().flatten().find(|warning| !warning.starts_with("PromQL "));
             let doubt = doubt.or_else(|| is_partial.then(|| "some of its stores did not answer".into()));
@@ -84,7 +82,7 @@ pub fn open<T: DeserializeOwned>(response: &Response<Vec<u8>>) -> Result<(T, Opt
 
 fn refusal(response: &Response<Vec<u8>>) -> Failure {
     let status = response.status();
-    let envelope = serde_json::from_slice::<Envelope<IgnoredAny>>(response.body()).ok();
+    let envelope = serde_json::from_slice::<Envelope<Option<IgnoredAny>>>(response.body()).ok();
     let (error, kind) = envelope.map(|it| (it.error, it.error_type)).unwrap_or_default();
     let says = |words: &str| error.as_ref().is_some_and(|error| error.to_ascii_lowercase().contains(words));
     let remedy = match status.as_u16() {

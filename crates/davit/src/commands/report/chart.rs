@@ -8,10 +8,11 @@ use davit_core::{
 };
 use jiff::Timestamp;
 
-use super::{account::Account, axis::Axis, page::alarm};
+use super::{account::Account, axis::Axis};
 use crate::commands::{
     apps,
-    words::{self, escape},
+    html::{alarm, escape},
+    words,
 };
 
 /// These two keep the page within a few megabytes. `-o json` has everything.

@@ -12,9 +12,10 @@ use super::{
     timeline::{Timeline, Verdict},
 };
 use crate::commands::{
+    html::{self, alarm, escape},
     output::Tone,
     summary::target,
-    words::{self, count, escape},
+    words::{self, count},
 };
 
 /// The sections of the page. Each has an axis of its own, or one week of maintenance would flatten every two-minute
@@ -33,27 +34,17 @@ const OVERVIEW_FROM: usize = 25;
 pub fn render(account: &Account<'_>) -> String {
     let (tone, verdict) = account.verdict();
     let caveats = account.caveats.iter().flat_map(|caveat| ["<br>".into(), escape(caveat)]);
-    format!(
-        r#"<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>davit report, {until:.0}</title>
-<style>{base}{style}</style>
-<h1{alarm}>{verdict}</h1>
+    let body = format!(
+        r#"<h1{alarm}>{verdict}</h1>
 <p>davit report: {scope}{caveats}</p>
-{chart}{drains}</html>
-"#,
-        until = account.stretch.end,
-        base = include_str!("../page.css"),
-        style = include_str!("style.css"),
+{chart}{drains}"#,
         alarm = alarm(tone == Tone::Bad),
         scope = account.scope(),
         caveats = caveats.collect::<String>(),
         chart = chart::render(account),
         drains = drains(&account.records, account.now),
-    )
+    );
+    html::page(&format!("davit report, {:.0}", account.stretch.end), include_str!("style.css"), &body)
 }
 
 /// The lower part of the page: how each drain went.
@@ -182,11 +173,6 @@ fn row(timeline: &Timeline<'_>, width: f64) -> String {
         spare = time(timeline.spare()),
         alarm = alarm(is_bad),
     )
-}
-
-/// The attribute that marks a bad figure.
-pub fn alarm(is_bad: bool) -> &'static str {
-    if is_bad { r#" class="alarm""# } else { "" }
 }
 
 fn time(count: Option<f64>) -> String {

@@ -9,7 +9,10 @@ use davit_core::{
 };
 
 use super::{Report, wording};
-use crate::commands::words::{self, escape};
+use crate::commands::{
+    html::{self, alarm, escape},
+    words,
+};
 
 /// The height of a plot, in its own units.
 const HEIGHT: f32 = 100.0;
@@ -22,28 +25,19 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let failures =
         wording::failures(report).into_iter().map(|it| format!(r#"<p class="alarm">{}</p>"#, escape(&it)));
     let rows = ranked(&report.apps).into_iter().map(|(app, it)| row(report, app, it));
-    format!(
-        r#"<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>davit rightsize, {now:.0}</title>
-<style>{base}{style}</style>
-<h1>{verdict}</h1>
+    let body = format!(
+        r#"<h1>{verdict}</h1>
 <p>{caveats}</p>{failures}
 <ul><li><i class="used"></i>Peak use<li><i class="mean"></i>Mean use of CPU<li><i class="request"></i>Request<li><i class="target"></i>Target<li>Each plot starts at zero, and shows the {length} up to {now:.0}.</ul>
-{rows}</html>
-"#,
+{rows}"#,
         now = report.now,
-        base = include_str!("../page.css"),
-        style = include_str!("style.css"),
         verdict = escape(&wording::verdict(&totals)),
         caveats = caveats.collect::<Vec<_>>().join("<br>"),
         failures = failures.collect::<String>(),
         length = words::span(report.settings.history_length),
         rows = rows.collect::<String>(),
-    )
+    );
+    html::page(&format!("davit rightsize, {:.0}", report.now), include_str!("style.css"), &body)
 }
 
 fn row(report: &Report<'_>, app: &Advised<'_>, it: &ContainerAdvice) -> String {
@@ -56,7 +50,7 @@ fn row(report: &Report<'_>, app: &Advised<'_>, it: &ContainerAdvice) -> String {
         namespace = escape(&workload.namespace),
         pods = words::count(app.pods, "pod"),
         history = escape(&wording::history(it)),
-        class = if it.risks.is_empty() { "" } else { r#" class="alarm""# },
+        class = alarm(!it.risks.is_empty()),
         notes = escape(&wording::notes(report, app, it)),
         plots = Resource::ALL.map(|resource| plot(it, resource)).concat(),
     )

@@ -174,8 +174,9 @@ impl Reader {
                 ([hours.start - MEMORY_STEP, hours.end].map(|it| it.to_string()), Instant::now());
             let matches = selectors.iter().map(|selector| ("match[]", selector.as_str()));
             let parameters: Vec<_> = matches.chain([("start", &*start), ("end", &*end)]).collect();
-            match self.caller.get::<Vec<T>>(endpoint, &parameters).await {
-                Ok(items) => items.into_iter().for_each(&mut take),
+            // Servers that are written in Go may say null for an empty list.
+            match self.caller.get::<Option<Vec<T>>>(endpoint, &parameters).await {
+                Ok(items) => items.into_iter().flatten().for_each(&mut take),
                 Err(failure) if patience.allows_halves(&failure, began.elapsed()) => {
                     parts.extend(hours.halves().ok_or(failure)?)
                 }

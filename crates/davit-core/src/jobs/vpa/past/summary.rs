@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, ops::Range};
 
 use jiff::Timestamp;
 
+use super::MEMORY_STEP;
+
 /// How many equal parts the history has in a plot.
 pub const PLOT_CELLS: usize = 96;
 
@@ -66,9 +68,11 @@ impl Tally {
 
     pub fn add_memory(&mut self, second: i64, bytes: u64) {
         self.summary.peak_bytes = self.summary.peak_bytes.max(Some(bytes));
-        let cell = self.cell(second);
-        let most = self.summary.plot[cell].memory.get_or_insert_default();
-        *most = most.max(bytes as f32);
+        // It is the peak of an hour, which in a short history spans several cells.
+        for cell in self.cell(second - MEMORY_STEP + 1)..=self.cell(second) {
+            let most = self.summary.plot[cell].memory.get_or_insert_default();
+            *most = most.max(bytes as f32);
+        }
     }
 
     pub fn add_kill(&mut self, at: Timestamp) {
