@@ -185,5 +185,5 @@ async fn read(reader: &Reader, apps: &[App<'_>], now: Timestamp) -> Vec<PastOfWo
         })
     };
     let namespaces = apps.chunk_by(|one, next| one.workload.namespace == next.workload.namespace);
-    stream::iter(namespaces).map(|apps| read_namespace(apps)).buffered(CALLS_IN_FLIGHT).concat().await
+    stream::iter(namespaces).map(&read_namespace).buffered(CALLS_IN_FLIGHT).concat().await
 }

@@ -105,7 +105,7 @@ impl Reader {
             done();
             (place, past)
         };
-        let all = stream::iter(requests.iter().zip(rosters).enumerate()).map(|it| read(it));
+        let all = stream::iter(requests.iter().zip(rosters).enumerate()).map(&read);
         let mut all: Vec<(usize, _)> = all.buffer_unordered(CALLS_IN_FLIGHT).collect().await;
         all.sort_by_key(|(place, _)| *place);
         Ok(all.into_iter().map(|(_, past)| past).collect())

@@ -40,8 +40,10 @@ impl Check for HistoryIsKept {
             "davit wrote to the unreadable {}",
             after.key
         );
+        // A person's new `maxAllowed` lowers the target, and loses no history.
+        let is_capped = after.spec()["resourcePolicy"].to_string().contains("maxAllowed");
         require!(
-            memory(before) <= memory(after),
+            is_capped || memory(before) <= memory(after),
             "the memory target of {} fell from {} to {}",
             after.key,
             memory(before),
