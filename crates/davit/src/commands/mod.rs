@@ -78,7 +78,8 @@ pub enum Command {
     ///
     /// This needs list on leases and namespaces; get, list and patch on nodes, pods, deployments,
     /// horizontalpodautoscalers, verticalpodautoscalers, noderollouts, machinedeployments, machinesets and machines;
-    /// get and list on nodedisruptions; delete on pods in davit's namespace; and patch on nodes/status, nodedisruptions/status and pods/resize. Once the
+    /// get and list on nodedisruptions; delete on pods in davit's namespace; and patch on nodes/status, nodedisruptions/status and pods/resize. For labelled
+    /// namespaces it needs list and delete on verticalpodautoscalers and their checkpoints. Once the
     /// CRD is gone, it opens every node.
     Release(release::Args),
     /// Print a shell's completion script.

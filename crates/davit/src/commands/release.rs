@@ -71,6 +71,9 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
     add(&mut view, session.any::<Vpa>().await?);
     if view.vpas().last_seen().iter().any(Vpa::is_own) {
         add(&mut view, session.any::<Checkpoint>().await?);
+    } else if let Ok(checkpoints) = session.all::<Checkpoint>().await {
+        // A VPA of davit's may have left one, but nobody need have the permission to look.
+        add(&mut view, checkpoints);
     }
     add(&mut view, session.any::<NodeRollout>().await?);
     add(&mut view, session.any::<MachineDeployment>().await?);

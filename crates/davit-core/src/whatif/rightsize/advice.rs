@@ -3,98 +3,27 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
 
-use super::apps::{App, lasting_size};
+use super::{
+    Advised, ContainerAdvice, Note, Risk, Source,
+    apps::{App, lasting_size},
+};
 use crate::{
     cluster::{Amounts, Container, PerResource, Pod, Resource, Role, Size},
-    jobs::vpa::{Aggregate, Past, PastOfWorkload, RecommendSettings, UsageSummary, Vpa, advise, recommend},
+    jobs::vpa::{
+        Aggregate, Past, PastOfWorkload, RecommendSettings, Terms, UsageSummary, Vpa, advise, recommend,
+    },
     kernel::{Name, Quantity, time::before},
 };
 
-/// Why a container is at risk, the worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Risk {
-    /// It was killed for memory within the history.
-    #[serde(rename = "OOMKilled")]
-    OomKilled,
-    /// Its peak of memory is above its request, so its node may evict it.
-    MemoryOverRequest,
-    /// It uses more CPU than it requests for over a tenth of the time.
-    CpuOverRequest,
-    /// It lacks a request for CPU or for memory.
-    NoRequest,
-}
-
-/// What else a person should know of the advice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Note {
-    /// The workload's history could not be read.
-    Unreadable,
-    /// Nothing is known of the container's use.
-    NoHistory,
-    /// Its history is shorter than `--min-history`.
-    TooLittleHistory,
-    /// Its pod has resources of its own, and davit sizes no such pod.
-    PodLevelResources,
-    /// Its VPA's policy or a LimitRange leaves a resource as it is.
-    LeftAlone,
-    /// An HPA scales the workload by CPU, and would take a new request for a change of load.
-    HpaOnCpu,
-    /// The same, for memory.
-    HpaOnMemory,
-    /// Its CPU limit would fall with the request, to below what it has used.
-    CpuLimitBelowPeak,
-}
-
-/// What the advice rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Source {
-    /// History from Prometheus.
-    Prometheus,
-    /// The checkpoint of the workload's VPA.
-    Checkpoint,
-    /// Only the status of that VPA.
-    #[serde(rename = "VPA")]
-    Vpa,
-}
-
-/// One container of one workload.
-#[derive(Clone, Debug)]
-pub struct ContainerAdvice {
-    /// The container's name.
-    pub name: Name,
-    /// What it has in the newest pod.
-    pub size: Size,
-    /// What it should request. Zero where there is no advice.
-    pub target: Amounts,
-    /// What it used.
-    pub used: UsageSummary,
-    /// The time from the first sample to the last.
-    pub history: SignedDuration,
-    /// Where that came from, if there is any.
-    pub source: Option<Source>,
-    /// Its risks, the worst first.
-    pub risks: Vec<Risk>,
-    /// What else to know.
-    pub notes: Vec<Note>,
-    /// The millicores and bytes that the advice would free over all pods. It is negative where more is needed.
-    pub freed: PerResource<i64>,
-}
-
-/// One workload, with its advice.
-#[derive(Clone, Debug)]
-pub struct Advised<'a> {
-    /// The workload.
-    pub app: App<'a>,
-    /// How many pods it has or, if it has none yet, wants.
-    pub pods: usize,
-    /// Each container that a VPA would size.
-    pub containers: Vec<ContainerAdvice>,
-    /// The containers of its template that would change, each with its new size.
-    pub patch: Vec<(&'a Container, Size)>,
-    /// Why its history could not be read.
-    pub failure: Option<String>,
+/// What one container has, and would get.
+struct Change<'a> {
+    container: &'a Container,
+    old: Size,
+    /// The container's spec, with the advice applied.
+    new: Size,
+    target: Amounts,
+    keeps_cpu_limit: bool,
 }
 
 /// What is known of each container's use, and the VPA's status as far as it is to be believed.
@@ -114,9 +43,7 @@ impl<'a> App<'a> {
     ) -> Advised<'a> {
         let failure = past.as_ref().and_then(|past| past.as_ref().err().cloned());
         let mut evidence = match past {
-            Some(past) => {
-                Evidence { source: Source::Prometheus, pasts: past.unwrap_or_default(), vpa: self.rules() }
-            }
+            Some(past) => self.read_evidence(settings, past.unwrap_or_default(), now),
             None => self.stored_evidence(settings, now),
         };
         let aggregates =
@@ -130,20 +57,39 @@ impl<'a> App<'a> {
         let pods = Some(self.active_pods().count()).filter(|count| *count > 0).unwrap_or(wanted);
         let since = before(now, settings.history_length);
         let mut containers = Vec::new();
-        for (container, size, target) in
-            self.model().into_iter().flat_map(|pod| self.resized(&evidence.vpa, pod))
-        {
-            let mut advice = self.judge(container, target, &evidence, since);
-            advice.notes = self.notes(&advice, size, &evidence, failure.is_some());
+        let changes = |pod: Option<&'a Pod>| pod.map(|pod| self.changes(&evidence, pod)).unwrap_or_default();
+        for change in changes(self.model()).iter().filter(|it| it.container.role != Role::Init) {
+            let mut advice = self.judge(change, &evidence, since);
+            advice.notes = self.notes(&advice, change.keeps_cpu_limit, &evidence, failure.is_some());
             advice.freed = PerResource::of(|resource| self.freed(&advice, resource, pods));
             containers.push(advice);
         }
-        let resized = self.template().into_iter().flat_map(|pod| self.resized(&evidence.vpa, pod));
-        let patch = resized
-            .map(|(container, size, _)| (container, size))
-            .filter(|(it, size)| *size != it.spec)
-            .collect();
+        let patch = changes(self.template()).iter().map(|it| (it.container, it.new)).collect();
         Advised { app: self, pods, containers, patch, failure }
+    }
+
+    /// A recommender may have seen a kill that Prometheus has no record of, so its peaks count too.
+    fn read_evidence(
+        &self,
+        settings: &RecommendSettings,
+        mut pasts: BTreeMap<Name, Past>,
+        now: Timestamp,
+    ) -> Evidence {
+        let vpa = self.rules();
+        for checkpoint in &self.checkpoints {
+            let Some((past, stored)) =
+                pasts.get_mut(&checkpoint.container).zip(checkpoint.state.as_ref().ok())
+            else {
+                continue;
+            };
+            let terms = Terms { settings, policy: vpa.policy(&checkpoint.container), stamp: now };
+            stored
+                .peaks
+                .iter()
+                .filter(|peak| peak.at <= now)
+                .for_each(|peak| past.aggregate.add_peak(*peak, terms));
+        }
+        Evidence { source: Source::Prometheus, pasts, vpa }
     }
 
     fn stored_evidence(&self, settings: &RecommendSettings, now: Timestamp) -> Evidence {
@@ -164,34 +110,38 @@ impl<'a> App<'a> {
         Evidence { source: Source::Checkpoint, pasts, vpa: Vpa { recommendations, ..self.rules() } }
     }
 
-    /// Each container with the size that it would get, and its target. A resource that an HPA scales by keeps its size.
-    fn resized(&self, vpa: &Vpa, pod: &'a Pod) -> Vec<(&'a Container, Size, Amounts)> {
-        let sizes: Vec<_> = pod.sizing.containers.iter().map(lasting_size).collect();
-        let advice = advise(vpa, &self.ranges, &pod.sizing.containers, &sizes);
-        let mut resized = Vec::new();
+    /// The change to each of the pod's containers. A resource that an HPA scales by keeps its size.
+    fn changes(&self, evidence: &Evidence, pod: &'a Pod) -> Vec<Change<'a>> {
+        let sizes = self.sizes(pod);
+        let advice = advise(&evidence.vpa, &self.ranges, &pod.sizing.containers, &sizes);
+        let mut changes = Vec::new();
         for ((container, old), advice) in pod.sizing.containers.iter().zip(sizes).zip(advice) {
-            let (mut size, mut target) = (old, Amounts::default());
-            for it in Resource::ALL.into_iter().filter(|_| !pod.sizing.has_pod_resources) {
-                target[it] = advice.target[it];
-                if self.autoscalers[it].is_none() {
-                    (size.requests[it], size.limits[it]) = (advice.size.requests[it], advice.size.limits[it]);
-                }
+            let target = if pod.sizing.has_pod_resources { Amounts::default() } else { advice.target };
+            let mut new = lasting_size(container);
+            for it in Resource::ALL
+                .into_iter()
+                .filter(|it| target[*it].if_set().is_some() && self.autoscalers[*it].is_none())
+            {
+                (new.requests[it], new.limits[it]) = (advice.size.requests[it], advice.size.limits[it]);
             }
-            resized.extend((container.role != Role::Init).then_some((container, size, target)));
+            let peak = evidence.pasts.get(&container.name).and_then(|past| past.summary.peak_millicores);
+            let keeps_cpu_limit = new
+                .limits
+                .cpu
+                .if_set()
+                .is_some_and(|it| it < old.limits.cpu && Some(it.in_units_of(1)) < peak);
+            if keeps_cpu_limit {
+                new.limits.cpu = lasting_size(container).limits.cpu;
+            }
+            changes.push(Change { container, old, new, target, keeps_cpu_limit });
         }
-        resized
+        changes
     }
 
     /// The container's figures and risks. Only a kill after `since` counts.
-    fn judge(
-        &self,
-        container: &Container,
-        target: Amounts,
-        evidence: &Evidence,
-        since: Timestamp,
-    ) -> ContainerAdvice {
-        let (name, size, past) =
-            (container.name.clone(), lasting_size(container), evidence.pasts.get(&container.name));
+    fn judge(&self, change: &Change<'_>, evidence: &Evidence, since: Timestamp) -> ContainerAdvice {
+        let Change { container, old: size, target, .. } = *change;
+        let (name, past) = (container.name.clone(), evidence.pasts.get(&container.name));
         let mut used = past.map(|past| past.summary.clone()).unwrap_or_default();
         let kills = self.containers_named(&name).filter_map(|(_, it)| Some(it.killed()?.1));
         used.killed_at = kills.chain(used.killed_at).filter(|at| *at > since).max();
@@ -218,25 +168,36 @@ impl<'a> App<'a> {
         }
     }
 
-    fn notes(&self, advice: &ContainerAdvice, new: Size, evidence: &Evidence, has_failed: bool) -> Vec<Note> {
+    fn notes(
+        &self,
+        advice: &ContainerAdvice,
+        keeps_cpu_limit: bool,
+        evidence: &Evidence,
+        has_failed: bool,
+    ) -> Vec<Note> {
         let has_pod_resources = self.model().is_some_and(|pod| pod.sizing.has_pod_resources);
-        let is_off = evidence.vpa.policy(&advice.name).is_off;
-        let has_row =
-            is_off || evidence.vpa.recommendations.iter().any(|row| *row.container_name == *advice.name);
-        let lacks_target = Resource::ALL.iter().any(|it| advice.target[*it] == Quantity::ZERO);
-        let limit = new.limits.cpu.if_set().filter(|limit| *limit < advice.size.limits.cpu);
+        let row = evidence.vpa.recommendations.iter().find(|row| *row.container_name == *advice.name);
+        let has_row = row.is_some() || evidence.vpa.policy(&advice.name).is_off;
+        let lacks_target = Resource::ALL
+            .into_iter()
+            .any(|it| advice.target[it] == Quantity::ZERO && self.autoscalers[it].is_none());
+        // A request that stops a step short of its limit, to keep the pod's QoS class, is not worth a note.
+        let is_capped = |it: Resource| {
+            advice.target[it]
+                .if_set()
+                .zip(row)
+                .is_some_and(|(target, row)| target.millis() * 20 < row.uncapped_target[it].millis() * 19)
+        };
         holding([
             (Note::Unreadable, has_failed),
             (Note::NoHistory, !has_failed && !has_row && advice.source.is_none()),
             (Note::TooLittleHistory, !has_row && advice.source.is_some()),
             (Note::PodLevelResources, has_pod_resources),
             (Note::LeftAlone, has_row && lacks_target && !has_pod_resources),
+            (Note::Capped, Resource::ALL.into_iter().any(is_capped)),
             (Note::HpaOnCpu, self.autoscalers.cpu.is_some()),
             (Note::HpaOnMemory, self.autoscalers.memory.is_some()),
-            (
-                Note::CpuLimitBelowPeak,
-                limit.is_some_and(|it| Some(it.in_units_of(1)) < advice.used.peak_millicores),
-            ),
+            (Note::CpuLimitKept, keeps_cpu_limit),
         ])
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    cluster::{Autoscaler, Container, LimitRange, PerResource, Pod, Role, Size},
+    cluster::{Amounts, Autoscaler, Container, LimitRange, PerResource, Pod, Role, Size},
     jobs::vpa::{Checkpoint, HistoryRequest, Ranges, Vpa},
     kernel::{Key, Labels, Name, Reference, Selector},
 };
@@ -149,11 +149,29 @@ impl<'a> App<'a> {
         Vpa { target: self.workload.clone(), recommendations: Vec::new(), conditions: Vec::new(), ..own }
     }
 
+    /// The size of each container. A template's are those that its pod would have once it has its defaults.
+    pub(super) fn sizes(&self, pod: &Pod) -> Vec<Size> {
+        let sizes = pod.sizing.containers.iter().map(lasting_size);
+        if !self.template().is_some_and(|template| std::ptr::eq(template, pod)) {
+            return sizes.collect();
+        }
+        let requests = |size: Size| Amounts::of(|it| size.requests[it].if_set().unwrap_or(size.limits[it]));
+        self.ranges
+            .with_defaults(&Vec::from_iter(sizes.map(|size| Size { requests: requests(size), ..size })))
+    }
+
     /// What to ask Prometheus.
     pub fn request(&self) -> HistoryRequest {
         let containers = self.model().into_iter().flat_map(sized_containers).map(|it| it.name.clone());
         let selector = self.manifest.and_then(|it| it.selector.clone());
-        HistoryRequest::new(self.rules(), selector, &self.pods, containers.collect())
+        let sized = |pod: &Pod| {
+            Vec::from_iter(pod.sizing.containers.iter().map(|it| it.name.clone()).zip(self.sizes(pod)))
+        };
+        let sizes = self.model().into_iter().flat_map(sized).collect();
+        HistoryRequest {
+            sizes,
+            ..HistoryRequest::new(self.rules(), selector, &self.pods, containers.collect())
+        }
     }
 }
 

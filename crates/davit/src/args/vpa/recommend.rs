@@ -74,7 +74,8 @@ impl RecommendArgs {
         let settings = self.settings().filter(|it| it.seeds);
         ensure!(
             self.storage != Storage::Prometheus || settings.is_some(),
-            "--storage=prometheus needs --recommend and --prometheus-address."
+            "--storage=prometheus needs {}.",
+            if self.recommend { "--prometheus-address" } else { "--recommend" }
         );
         let Some(settings) = settings else { return Ok(None) };
         Ok(self.prometheus.connect(settings)?.map(|reader| Arc::new(InBackground(reader.into())) as _))

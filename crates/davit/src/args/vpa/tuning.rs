@@ -11,7 +11,7 @@ use crate::args::values::{self, cleaned, positive};
 #[command(next_help_heading = "VPA: recommendations")]
 pub struct TuningArgs {
     /// How much history is read from Prometheus, and for how long a peak of memory is covered
-    #[arg(long, value_name = "DURATION", default_value = "8d", value_parser = cleaned(positive))]
+    #[arg(long, value_name = "DURATION", default_value = "8d", value_parser = cleaned(history_length))]
     history_length: SignedDuration,
     /// Lower no request until a container's samples span this time, and cover half as much
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = cleaned(values::duration))]
@@ -85,6 +85,13 @@ pub struct TuningArgs {
     /// Round CPU up to whole cores for the containers that a VPA's annotations name
     #[arg(long)]
     cpu_integer_post_processor_enabled: bool,
+}
+
+/// A bare number is seconds, which is never what is meant here.
+fn history_length(value: &str) -> Result<SignedDuration, &'static str> {
+    Some(values::duration(value)?)
+        .filter(|it| it.as_hours() >= 1)
+        .ok_or("write at least 1h, with its unit, such as 14d")
 }
 
 impl TuningArgs {

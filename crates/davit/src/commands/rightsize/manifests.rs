@@ -7,7 +7,7 @@ use davit_core::{
     cluster::{Amounts, Container, Resource, Role, Size},
     jobs::vpa::UpdateMode,
     kernel::{BUILT_IN_OWNERS, Key, Quantity, Reference, digest},
-    whatif::rightsize::Advised,
+    whatif::rightsize::{Advised, Note},
 };
 use serde_json::{Value, json};
 
@@ -69,14 +69,9 @@ pub(super) fn vpas(report: &Report<'_>, mode: UpdateMode) -> Result<String> {
             "targetRef": {"apiVersion": api_version(workload), "kind": workload.kind, "name": workload.name},
             "updatePolicy": {"updateMode": mode.as_str()},
         });
-        let free: Vec<_> = Resource::ALL
-            .into_iter()
-            .filter(|it| app.app.autoscalers[*it].is_none())
-            .map(Resource::as_str)
-            .collect();
-        if free.len() < Resource::ALL.len() {
-            spec["resourcePolicy"] =
-                json!({"containerPolicies": [{"containerName": "*", "controlledResources": free}]});
+        let policies = policies(app);
+        if !policies.is_empty() {
+            spec["resourcePolicy"] = json!({"containerPolicies": policies});
         }
         let metadata = json!({"name": name, "namespace": workload.namespace});
         documents += &yaml(
@@ -84,6 +79,24 @@ pub(super) fn vpas(report: &Report<'_>, mode: UpdateMode) -> Result<String> {
         )?;
     }
     Ok(head + &documents)
+}
+
+/// The policies that keep a VPA from fighting an HPA, and from cutting a CPU limit that bursts need.
+fn policies(app: &Advised<'_>) -> Vec<Value> {
+    let free: Vec<_> = Resource::ALL
+        .into_iter()
+        .filter(|it| app.app.autoscalers[*it].is_none())
+        .map(Resource::as_str)
+        .collect();
+    let of_all = (free.len() < Resource::ALL.len())
+        .then(|| json!({"containerName": "*", "controlledResources": free}));
+    // `RequestsOnly` also fixes the limit of memory, and a kill is worse than being slowed.
+    let bursty = app.containers.iter().filter(|it| {
+        it.notes.contains(&Note::CpuLimitKept)
+            && it.size.limits.memory.if_set().is_none_or(|limit| limit >= it.target.memory)
+    });
+    let own = bursty.map(|it| json!({"containerName": it.name, "controlledResources": free, "controlledValues": "RequestsOnly"}));
+    own.chain(of_all).collect()
 }
 
 /// A strategic merge patch for each workload, which Kustomize takes as it is.
@@ -98,14 +111,15 @@ pub(super) fn patches(report: &Report<'_>) -> Result<String> {
             None => None,
         };
         // An injected sidecar is not in the template, and a patch that named it would add a container with no image.
-        let containers =
-            |role| Vec::from_iter(app.patch.iter().filter(|(it, _)| it.role == role).filter_map(container));
-        let lists = [("containers", containers(Role::Main)), ("initContainers", containers(Role::Sidecar))];
-        let pod: serde_json::Map<_, _> = lists
-            .into_iter()
-            .filter(|(_, all)| !all.is_empty())
-            .map(|(key, all)| (key.into(), all.into()))
-            .collect();
+        // Kustomize moves the containers that a patch names to the front, so a list is named whole or not at all.
+        let list = |(key, is_main): (&str, bool)| {
+            let all = Vec::from_iter(
+                app.patch.iter().filter(|(it, _)| (it.role == Role::Main) == is_main).map(container),
+            );
+            all.iter().any(|it| it.get("resources").is_some()).then(|| (key.to_owned(), all.into()))
+        };
+        let pod: serde_json::Map<_, _> =
+            [("containers", true), ("initContainers", false)].into_iter().filter_map(list).collect();
         if let Some(why) =
             obstacle(app).or(own.as_deref()).or(pod.is_empty().then_some("its template needs no change"))
         {
@@ -124,7 +138,7 @@ pub(super) fn patches(report: &Report<'_>) -> Result<String> {
 
 /// What changes in one container. People read these in Git, so memory is rounded up to whole mebibytes, but never
 /// past its limit.
-fn container((container, new): &(&Container, Size)) -> Option<Value> {
+fn container((container, new): &(&Container, Size)) -> Value {
     let whole = |it: Quantity| {
         Quantity::from_millis((it.millis() + MEBIBYTE_MILLIS - 1) / MEBIBYTE_MILLIS * MEBIBYTE_MILLIS)
     };
@@ -142,5 +156,9 @@ fn container((container, new): &(&Container, Size)) -> Option<Value> {
     };
     let both = [("requests", old.requests, new.requests), ("limits", old.limits, new.limits)];
     let resources: serde_json::Map<_, _> = both.into_iter().filter_map(changed).collect();
-    (!resources.is_empty()).then(|| json!({"name": container.name, "resources": resources}))
+    if resources.is_empty() {
+        json!({"name": container.name})
+    } else {
+        json!({"name": container.name, "resources": resources})
+    }
 }

@@ -42,6 +42,8 @@ use crate::{
 #[derive(clap::Args)]
 #[group(id = "rightsize")]
 #[command(next_help_heading = COMMON)]
+// The gates' flag is the one that people know, and `davit run` has both.
+#[command(mut_arg("prometheus_address", |flag| flag.alias("prometheus-url")))]
 pub struct Args {
     /// Only the workloads of this namespace. By default those of all
     #[arg(short, long, value_name = "NAME", value_parser = cleaned(values::object_name))]
@@ -69,6 +71,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
+    Table,
     Json,
     Yaml,
     Csv,
@@ -100,7 +103,7 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         reader.check(now).await.map_err(Error::msg)?;
     }
     let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces).unwrap_or_default();
-    let inventory = list(session, namespace, reader.is_none()).await?;
+    let inventory = list(session, namespace).await?;
     let apps = inventory.apps(&args.selector.unwrap_or_default());
     let mut pasts = match &reader {
         Some(reader) => read(reader, &apps, now).await.into_iter(),
@@ -117,7 +120,8 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         Some(Format::Html) => page::render(&report),
         Some(Format::Vpa) => manifests::vpas(&report, args.update_mode)?,
         Some(Format::Patch) => manifests::patches(&report)?,
-        format @ (Some(Format::Wide) | None) => table::render(&report, Style::of_stdout(format.is_some())),
+        Some(Format::Wide) => table::render(&report, Style::of_stdout(true)),
+        Some(Format::Table) | None => table::render(&report, Style::of_stdout(false)),
     });
     if let Some(path) = args.html.filter(|_| !is_page) {
         std::fs::write(&path, page::render(&report))
@@ -149,7 +153,7 @@ impl Report<'_> {
     }
 }
 
-async fn list(session: &Session, namespace: &str, needs_checkpoints: bool) -> Result<Inventory> {
+async fn list(session: &Session, namespace: &str) -> Result<Inventory> {
     async fn owners<const PLACE: usize>(session: &Session, namespace: &str) -> Result<Vec<Manifest>> {
         let all =
             session.list::<ListedOwner<PLACE>>(&request::all_in::<ListedOwner<PLACE>>(namespace)).await?;
@@ -168,7 +172,7 @@ async fn list(session: &Session, namespace: &str, needs_checkpoints: bool) -> Re
         manifests: manifests.into_iter().flatten().collect(),
         pods: session.list(&request::all_in::<davit_core::cluster::Pod>(namespace)).await?,
         vpas: session.any_in(namespace).await?.items,
-        checkpoints: if needs_checkpoints { session.any_in(namespace).await?.items } else { Vec::new() },
+        checkpoints: session.any_in(namespace).await?.items,
         autoscalers: session.any_in(namespace).await?.items,
         limit_ranges: session.any_in(namespace).await?.items,
     })

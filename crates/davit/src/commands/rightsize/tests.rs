@@ -40,6 +40,11 @@ fn simple(name: &str) -> Manifest {
 
 /// Every container has used 200m and 300 MB for two days.
 fn report(inventory: &Inventory) -> Report<'_> {
+    with_peak(inventory, 0.2)
+}
+
+/// The same, but with this many cores in the first sample.
+fn with_peak(inventory: &Inventory, cores: f64) -> Report<'_> {
     let (settings, now) = (RecommendSettings::default(), NOW.as_second());
     let steps = Steps { start: now - 48 * MEMORY_STEP, end: now, step: MEMORY_STEP };
     let advised = |app: App<'_>| {
@@ -49,7 +54,9 @@ fn report(inventory: &Inventory) -> Report<'_> {
             let points = |value| (0..=48).map(|hour| (steps.start + hour * MEMORY_STEP, value)).collect();
             let series =
                 |value| Series { pod: "pod".into(), container: container.clone(), points: points(value) };
-            replay.add_cpu(steps, &[series(0.2)]);
+            let mut cpu = series(0.2);
+            cpu.points[0].1 = cores;
+            replay.add_cpu(steps, &[cpu]);
             replay.add_memory(&series(3e8));
         }
         replay.finish()
@@ -75,8 +82,8 @@ fn pods_count_for_their_top_owner_and_only_a_templates_containers_are_patched() 
     let pod = |name, owner, names| {
         Pod::decode(&object(name, owner, json!({"containers": containers(names)}))).unwrap()
     };
-    let mut sidecar = containers(&["log"]);
-    sidecar[0]["restartPolicy"] = "Always".into();
+    let mut sidecar = containers(&["migrate", "log"]);
+    sidecar[1]["restartPolicy"] = "Always".into();
     let cron = json!({"jobTemplate": {"spec": {"template": {"spec": {"containers": containers(&["main"]), "initContainers": sidecar}}}}});
     let inventory = Inventory {
         manifests: vec![
@@ -115,7 +122,7 @@ fn pods_count_for_their_top_owner_and_only_a_templates_containers_are_patched() 
     let [cron, web] = &documents(&patches)[..] else { panic!("{patches}") };
     assert_eq!(
         cron["spec"]["jobTemplate"]["spec"]["template"]["spec"],
-        json!({"containers": one("main"), "initContainers": one("log")})
+        json!({"containers": one("main"), "initContainers": [{"name": "migrate"}, one("log")[0]]})
     );
     assert_eq!(
         (&web["apiVersion"], &web["spec"]["template"]["spec"]),
@@ -183,6 +190,28 @@ fn the_advice_keeps_to_what_the_resizer_would_keep_to() {
         patches[1]["spec"]["template"]["spec"]["containers"][0]["resources"],
         json!({"requests": {"memory": "512Mi"}})
     );
+}
+
+#[test]
+fn a_patch_keeps_the_ratio_of_a_limit_ranges_defaults_and_a_cpu_limit_that_bursts_need() {
+    let defaults = json!({"type": "Container", "defaultRequest": {"cpu": "1", "memory": "1Gi"}, "default": {"cpu": "2", "memory": "2Gi"}});
+    let inventory = Inventory {
+        manifests: vec![deployment("web", json!({"containers": [{"name": "main"}]}))],
+        limit_ranges: vec![LimitRange::decode(&object("r", None, json!({"limits": [defaults]}))).unwrap()],
+        ..Inventory::default()
+    };
+    for (peak, limits, values) in [
+        (0.2, json!({"cpu": "494m", "memory": "670Mi"}), Value::Null),
+        (1.5, json!({"memory": "670Mi"}), json!("RequestsOnly")),
+    ] {
+        let report = with_peak(&inventory, peak);
+        let patch = documents(&manifests::patches(&report).unwrap()).remove(0);
+        let wanted = json!({"requests": {"cpu": "247m", "memory": "335Mi"}, "limits": limits});
+        assert_eq!(patch["spec"]["template"]["spec"]["containers"][0]["resources"], wanted);
+        let vpa = documents(&manifests::vpas(&report, UpdateMode::InPlace).unwrap()).remove(0);
+        assert_eq!(vpa["spec"]["resourcePolicy"]["containerPolicies"][0]["controlledValues"], values);
+        assert_eq!(report.apps[0].containers[0].risks, []);
+    }
 }
 
 #[test]

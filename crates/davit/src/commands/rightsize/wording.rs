@@ -69,7 +69,8 @@ pub fn notes(report: &Report<'_>, app: &Advised<'_>, it: &ContainerAdvice) -> St
         Note::LeftAlone => "left alone by its VPA or a LimitRange".into(),
         Note::HpaOnCpu => format!("HPA {} scales on CPU", autoscaler(Resource::Cpu)),
         Note::HpaOnMemory => format!("HPA {} scales on memory", autoscaler(Resource::Memory)),
-        Note::CpuLimitBelowPeak => "new CPU limit would throttle".to_owned(),
+        Note::Capped => "capped by its VPA or a LimitRange".into(),
+        Note::CpuLimitKept => "bursts need its CPU limit".to_owned(),
     });
     risks.chain(notes).collect::<Vec<_>>().join(", ")
 }
@@ -108,6 +109,7 @@ pub fn caveats(report: &Report<'_>, totals: &Totals) -> Vec<String> {
     let caveats = [
         Some(format!("{}: {advised} with advice, {at_risk} at risk.", count(*containers, "container"))),
         Some("Used is the 90th percentile of CPU, and the peak of memory, over all pods.".into()),
+        (!report.has_prometheus).then(|| "A checkpoint has those only roughly, and counts a kill as use.".into()),
         has(&[Note::TooLittleHistory]).then(|| {
             let least = words::span(report.settings.min_history);
             format!("A container gets no advice until its samples span {least}, and cover half as much (--min-history).")
@@ -115,8 +117,8 @@ pub fn caveats(report: &Report<'_>, totals: &Totals) -> Vec<String> {
         has(&[Note::HpaOnCpu, Note::HpaOnMemory]).then(|| {
             "A new request would move an HPA that scales on it, so totals, VPAs and patches leave it out.".into()
         }),
-        has(&[Note::CpuLimitBelowPeak]).then(|| {
-            "Limits keep their ratio to requests. Where that would throttle, remove the CPU limit first.".into()
+        has(&[Note::CpuLimitKept]).then(|| {
+            "A limit falls with its request. Where bursts need it, patches keep it, and a VPA must say controlledValues: RequestsOnly.".into()
         }),
     ];
     caveats.into_iter().flatten().collect()

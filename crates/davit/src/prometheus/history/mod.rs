@@ -1,10 +1,11 @@
 //! Reads what containers have used, for `davit rightsize` and for the recommender.
 //!
-//! `pods.rs` finds each workload's pods, and this file reads their use, with the PromQL of `queries.rs`. `ranges.rs`
+//! `pods.rs` finds each workload's pods, `kills.rs` their OOM kills, and this file reads their use, with the PromQL of `queries.rs`. `ranges.rs`
 //! sizes the queries and `caller.rs` repeats them. `absence.rs` says why nothing was found.
 
 mod absence;
 mod caller;
+mod kills;
 mod pods;
 mod queries;
 mod ranges;
@@ -14,7 +15,9 @@ mod tests;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use davit_controller::UsageHistory;
-use davit_core::jobs::vpa::{HistoryRequest, MEMORY_STEP, PastOfWorkload, Period, RecommendSettings, Replay};
+use davit_core::jobs::vpa::{
+    HistoryRequest, MEMORY_STEP, PastOfWorkload, Period, RecommendSettings, Replay, Series,
+};
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{OnceCell, oneshot};
@@ -84,7 +87,10 @@ impl Reader {
             }
             first_failure.map_or(Ok(()), Err)
         };
-        self.has_metrics.get_or_try_init(check).await.map(drop).map_err(sentence)
+        self.has_metrics.get_or_try_init(check).await.map(drop).map_err(|failure| match failure.remedy {
+            Remedy::Retry => sentence(failure) + " Check the scheme, host and port in --prometheus-address.",
+            _ => sentence(failure),
+        })
     }
 
     /// The past of each workload, in the order of the requests, which must be of one namespace. `done` is called as
@@ -131,8 +137,9 @@ impl Reader {
             if let Some(steps) = period.steps(period.cpu_step, now) {
                 let take = |steps, all: Vec<RawSeries>| {
                     clusters.extend(all.iter().filter_map(|it| it.labels.get(CLUSTER_LABEL).cloned()));
-                    replay.add_cpu(steps, &Vec::from_iter(all.into_iter().map(of_container)));
-                    require_one(&clusters)
+                    let all = Vec::from_iter(all.into_iter().map(of_container));
+                    replay.add_cpu(steps, &all);
+                    require_one(&clusters).and(require_container_names(&all))
                 };
                 self.caller
                     .range_for_pods(pods, steps, |pods| schema.cpu(namespace, pods), take)
@@ -162,6 +169,15 @@ fn require_one(clusters: &BTreeSet<String>) -> Result<(), Failure> {
         "Its series are of several clusters, such as {one} and {other}; pass --prometheus-label {CLUSTER_LABEL}=NAME"
     );
     Err(Failure::new(Remedy::None, message))
+}
+
+/// Upstream's default label, `name`, has the runtime's name for a container. Every workload would seem to be new.
+fn require_container_names(all: &[Series]) -> Result<(), Failure> {
+    if all.iter().any(|series| series.container.len() > 63 || series.container.contains('_')) {
+        let message = "The label that --container-name-label gives does not hold the names of containers; leave that flag out";
+        return Err(Failure::new(Remedy::None, message));
+    }
+    Ok(())
 }
 
 fn sentence(failure: Failure) -> String {

@@ -1,4 +1,4 @@
-//! Finds the pods that each workload of a namespace has had, and their OOM kills.
+//! Finds the pods that each workload of a namespace has had.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,14 +6,10 @@ use davit_core::{
     jobs::vpa::{HistoryRequest, MEMORY_STEP, Owners, PastKill, Period, Steps},
     kernel::Name,
 };
-use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
-use super::{
-    Reader,
-    ranges::{Patience, RawSeries},
-};
+use super::{Reader, ranges::Patience};
 use crate::prometheus::failure::Failure;
 
 /// Bounds the memory and the queries that one workload takes. A CronJob that runs each minute has this many in 34 days.
@@ -71,8 +67,13 @@ impl Reader {
                     roster.pods[index].extend((roster.count <= PODS_MAX).then(|| pod.clone()));
                 }
             }
-            let is_wanted = |pod: &str| !owners.of_pod(pod).is_empty();
-            for kill in self.kills(namespace, *period, index == 0, &mut killed, is_wanted).await? {
+            let mut kills = self.recorded_kills(namespace, *period, index == 0, &mut killed).await?;
+            kills.retain(|kill| !owners.of_pod(&kill.pod).is_empty());
+            let shown = requests.iter().flat_map(|request| &request.kills);
+            let is_due = |kill: &&PastKill| (period.from + 1..=period.to).contains(&kill.at.as_second());
+            kills.extend(shown.filter(|kill| kill.request == 0).filter(is_due).cloned());
+            self.find_sizes(namespace, *period, &mut kills).await?;
+            for kill in kills {
                 owners
                     .of_pod(&kill.pod)
                     .into_iter()
@@ -110,53 +111,6 @@ impl Reader {
             self.look_up("series", &[self.schema.pod_labels(source, namespace)], period, add_labels).await?;
         }
         Ok(owners)
-    }
-
-    /// The kills that first show in this period. A pod shows its last kill for as long as it lives, so `seen` holds
-    /// the containers that have shown one.
-    async fn kills(
-        &self,
-        namespace: &str,
-        period: Period,
-        is_first: bool,
-        seen: &mut BTreeSet<(Name, Name)>,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<PastKill>, Failure> {
-        let Some(steps) = period.steps(MEMORY_STEP, period.to) else { return Ok(Vec::new()) };
-        let of_containers =
-            |all: Vec<RawSeries>| all.into_iter().map(|it| it.of_container("pod", "container"));
-        let mut kills = BTreeMap::new();
-        let note_kills = |_, all| {
-            for series in of_containers(all).filter(|it| is_wanted(&it.pod)) {
-                let (key, Some((second, _))) = ((series.pod, series.container), series.points.first()) else {
-                    continue;
-                };
-                // One that shows from the very start happened before the history.
-                if seen.insert(key.clone()) && !(is_first && *second <= steps.start) {
-                    kills.insert(key, (*second, 0));
-                }
-            }
-            Ok(())
-        };
-        self.caller.range(&[], steps, |_| self.schema.kills(namespace), note_kills).await?;
-        let pods = Vec::from_iter(kills.keys().map(|(pod, _)| pod.clone()).collect::<BTreeSet<_>>());
-        let note_requests = |_, all| {
-            for series in of_containers(all) {
-                if let Some((second, had)) = kills.get_mut(&(series.pod, series.container))
-                    && let Some((_, bytes)) = series.points.iter().find(|(at, _)| at == second)
-                {
-                    *had = *bytes as u64;
-                }
-            }
-            Ok(())
-        };
-        self.caller
-            .range_for_pods(&pods, steps, |pods| self.schema.memory_requests(namespace, pods), note_requests)
-            .await?;
-        let dated = |((pod, container), (second, had))| {
-            Some(PastKill { pod, container, at: Timestamp::from_second(second).ok()?, had })
-        };
-        Ok(kills.into_iter().filter_map(dated).collect())
     }
 
     /// Takes each item that an endpoint of the index lists for these selectors. If it is too much, the time is halved.

@@ -97,10 +97,10 @@ impl Schema {
         format!("max by (pod,container) (max_over_time({series}[1h])) > 0")
     }
 
-    /// The least memory that was requested in each hour. A resize may have followed a kill within the hour.
-    pub fn memory_requests(&self, namespace: &str, pods: &[impl AsRef<str>]) -> String {
+    /// The least memory of each hour, in `requests` or `limits`. A resize may have followed a kill within the hour.
+    pub fn memory_size(&self, field: &str, namespace: &str, pods: &[impl AsRef<str>]) -> String {
         let matchers = [equals("namespace", namespace), one_of("pod", pods), equals("resource", "memory")];
-        let series = self.select("kube_pod_container_resource_requests", matchers);
+        let series = self.select(&format!("kube_pod_container_resource_{field}"), matchers);
         format!("min by (pod,container) (min_over_time({series}[1h]))")
     }
 

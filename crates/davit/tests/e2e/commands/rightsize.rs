@@ -152,6 +152,11 @@ async fn a_messy_week_gives_the_advice_of_a_clean_one_and_nothing_is_written() -
             "{answer:?}"
         );
     }
+    let misnamed = rightsize("--container-name-label=name").await?;
+    assert!(
+        misnamed.code == NEEDS_ATTENTION && misnamed.err.contains("--container-name-label"),
+        "{misnamed:?}"
+    );
     let answer = ask(&world, "rightsize -o json").await?;
     assert!(
         answer.code == 0

@@ -23,7 +23,7 @@ use super::{Situation, action::ResizeAction, model::UpdateMode, resize::is_topmo
 use crate::{
     cluster::Resource,
     jobs::{Action, Plan, View},
-    kernel::{EventReason, Reference},
+    kernel::{EventReason, Key, Reference},
 };
 
 /// The plan for the VPA of one workload, which may have been deleted.
@@ -96,12 +96,19 @@ fn plan_workload(
     }
 }
 
-/// For `davit release`: the deletions for each of davit's own VPAs. Its checkpoints go first, since nothing else would
-/// lead a second release to them.
+/// For `davit release`: the deletions of davit's own VPAs and their checkpoints, and of the checkpoints that such VPAs
+/// have left behind within the last hour.
 pub(crate) fn give_back_vpas(view: &View) -> impl Iterator<Item = Vec<Action>> {
-    view.vpas().last_seen().iter().filter(|vpa| vpa.is_own()).map(|vpa| {
+    let orphans = view.checkpoints().last_seen().iter().filter(|it| {
+        let vpa = Key::new(it.meta.key.namespace.clone(), it.vpa.clone());
+        own::is_named_as_own(&vpa) && view.vpas().known().is_ok_and(|vpas| vpas.get(&vpa).is_none())
+    });
+    let orphans =
+        orphans.map(|it| vec![ResizeAction::DeleteCheckpoint { checkpoint: it.meta.clone() }.into()]);
+    let own = view.vpas().last_seen().iter().filter(|vpa| vpa.is_own()).map(|vpa| {
         let checkpoints = view.checkpoints_of(&vpa.meta.key);
         let deletions = checkpoints.map(|it| ResizeAction::DeleteCheckpoint { checkpoint: it.meta.clone() });
         deletions.chain([ResizeAction::DeleteVpa { vpa: vpa.meta.clone() }]).map(Action::from).collect()
-    })
+    });
+    own.chain(orphans)
 }

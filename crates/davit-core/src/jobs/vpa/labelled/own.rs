@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::model::kind_of;
+use super::model::{MARKED_KINDS, kind_of};
 use crate::kernel::{Key, Reference, digest};
 
 /// On each of davit's own VPAs: the [`seal`] of its namespace and name.
@@ -32,6 +32,12 @@ pub fn seal(vpa: &Key) -> String {
 /// Whether a VPA with this value of [`MANAGED_LABEL`] is davit's. One that a person has given another target is theirs.
 pub fn is_own(vpa: &Key, target: &Reference, label: &str) -> bool {
     label == seal(vpa) && kind_of(target).is_some() && names(target).any(|it| it == *vpa)
+}
+
+/// Whether a VPA that has gone had a name such as davit gives its own.
+pub(super) fn is_named_as_own(vpa: &Key) -> bool {
+    let kind = vpa.name.strip_prefix("davit-").and_then(|rest| rest.split_once('-'));
+    kind.is_some_and(|(kind, _)| MARKED_KINDS[1..].iter().any(|(_, known)| known.eq_ignore_ascii_case(kind)))
 }
 
 /// The names that the workload's VPA may have, the best first. The last is for a name that is taken or too long.

@@ -338,7 +338,7 @@ fn a_release_deletes_davits_own_vpas_after_their_checkpoints() {
     let mut lab = Lab::new(asking(UpdateMode::Off));
     lab.settle();
     lab.add_users_vpa("mine", workload("Deployment", "other"));
-    for vpa in [WEB, "mine"] {
+    for vpa in [WEB, "mine", "davit-cronjob-gone", "davit-sizing"] {
         let checkpoint =
             |meta| Checkpoint { meta, vpa: vpa.into(), container: "c".into(), state: Ok(Default::default()) };
         lab.world.put("app", &format!("{vpa}-c"), checkpoint);
@@ -346,7 +346,11 @@ fn a_release_deletes_davits_own_vpas_after_their_checkpoints() {
     let steps: Vec<_> = give_back_vpas(&lab.world.view).flatten().map(|it| it.to_string()).collect();
     assert_eq!(
         steps,
-        [format!("delete the checkpoint app/{WEB}-c"), format!("delete VerticalPodAutoscaler app/{WEB}")]
+        [
+            format!("delete the checkpoint app/{WEB}-c"),
+            format!("delete VerticalPodAutoscaler app/{WEB}"),
+            "delete the checkpoint app/davit-cronjob-gone-c".into()
+        ]
     );
 }
 

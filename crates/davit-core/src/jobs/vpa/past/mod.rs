@@ -1,8 +1,9 @@
 //! The history that Prometheus has of a workload, for `davit rightsize` and for a VPA with no checkpoint.
 //!
 //! `periods.rs` cuts the time into queries, `owners.rs` says whose a pod was, and `replay.rs` feeds the answers to the
-//! recommender's own histories. `summary.rs` keeps what a person is shown of them.
+//! recommender's own histories. `kills.rs` has the OOM kills, and `summary.rs` keeps what a person is shown of them.
 
+mod kills;
 mod owners;
 mod periods;
 mod replay;
@@ -13,14 +14,15 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+pub use kills::PastKill;
 pub use owners::Owners;
 pub use periods::{MEMORY_STEP, Period, Steps};
-pub use replay::{PastKill, Replay, Series};
+pub use replay::{Replay, Series};
 pub use summary::{PLOT_CELLS, PlotCell, UsageSummary};
 
 use super::{model::Vpa, recommend::Aggregate};
 use crate::{
-    cluster::{Pod, Role},
+    cluster::{Pod, Size},
     kernel::{Name, Selector, Uid},
 };
 
@@ -37,29 +39,19 @@ pub struct HistoryRequest {
     pub containers: BTreeSet<Name>,
     /// The kills that those pods show.
     pub kills: Vec<PastKill>,
+    /// The size that each container has now.
+    pub sizes: BTreeMap<Name, Size>,
 }
 
 impl HistoryRequest {
     /// The request for a workload that has these pods now.
     pub fn new(vpa: Vpa, selector: Option<Selector>, pods: &[&Pod], containers: BTreeSet<Name>) -> Self {
-        let mut kills = Vec::new();
-        for pod in pods {
-            for container in pod.sizing.containers.iter().filter(|it| it.role != Role::Init) {
-                let Some((_, at)) = container.killed() else { continue };
-                // A resize may have answered the kill. Were the new request taken for too small, each reading of
-                // the history would raise it again.
-                let is_as_then = pod.sizing.generation <= 1;
-                let had = if is_as_then { container.allocated().memory.in_units_of(1000) } else { 0 };
-                kills.push(PastKill {
-                    pod: pod.meta.key.name.clone(),
-                    container: container.name.clone(),
-                    at,
-                    had,
-                });
-            }
-        }
+        let kills = pods.iter().flat_map(|pod| PastKill::shown_by(pod)).collect();
+        let newest = pods.iter().max_by_key(|pod| pod.meta.created).into_iter();
+        let sizes =
+            newest.flat_map(|pod| &pod.sizing.containers).map(|it| (it.name.clone(), it.spec)).collect();
         let pods = pods.iter().map(|pod| (pod.meta.key.name.clone(), pod.meta.uid.clone())).collect();
-        Self { vpa, selector, pods, containers, kills }
+        Self { vpa, selector, pods, containers, kills, sizes }
     }
 }
 

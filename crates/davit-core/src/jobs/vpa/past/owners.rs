@@ -9,6 +9,8 @@ use crate::kernel::{Labels, Name, Requirement, Selector};
 const RANDOM: &str = "bcdfghjklmnpqrstvwxz2456789";
 /// The letters that the digits of a template's hash are turned into.
 const HASH: &str = "456789bcdf";
+/// Kubernetes cuts a pod's name here, before it adds five random letters.
+const STEM_MAX: usize = 58;
 /// How many owners are followed upwards, which ends a cycle of them.
 const DEPTH_MAX: usize = 4;
 
@@ -69,6 +71,9 @@ impl Owners {
             return places.clone();
         }
         let (mut level, mut places) = (vec![start], BTreeSet::new());
+        if !is_known && pod.len() == STEM_MAX + 5 {
+            level.extend(self.wanted.keys().filter(|owner| is_cut_from(pod, owner)).cloned());
+        }
         for _ in 0..DEPTH_MAX {
             places.extend(level.iter().filter_map(|object| self.wanted.get(object)).flatten());
             let above = |object: &Object| match self.parents.get(object) {
@@ -97,6 +102,21 @@ fn named_after((kind, name): &Object) -> Vec<Object> {
         _ => &[],
     };
     kinds.iter().map(|kind| ((*kind).into(), owner.into())).collect()
+}
+
+/// Whether the pod's name is one that the workload would have made, and that was cut to fit.
+fn is_cut_from(pod: &str, (kind, name): &Object) -> bool {
+    let Some((stem, end)) = pod.split_at_checked(STEM_MAX) else { return false };
+    let letters = match &**kind {
+        "Deployment" | "Rollout" => HASH,
+        "CronJob" => "0123456789",
+        "Pod" | "StatefulSet" => return false,
+        _ => "",
+    };
+    let prefix = format!("{name}-");
+    let is_middle = |rest: &str| rest.len() <= 10 && rest.chars().all(|letter| letters.contains(letter));
+    end.chars().all(|letter| RANDOM.contains(letter))
+        && (prefix.starts_with(stem) || stem.strip_prefix(&prefix).is_some_and(is_middle))
 }
 
 /// The selector for labels that have been through Prometheus, which turns `app.kubernetes.io/name` into

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use jiff::Timestamp;
-
-use super::{HistoryRequest, MEMORY_STEP, Past, Steps, at_second, summary::Tally};
+use super::{
+    HistoryRequest, MEMORY_STEP, Past, PastKill, Steps, at_second, kills::reconciled, summary::Tally,
+};
 use crate::{
-    cluster::PerResource,
+    cluster::{PerResource, Size},
     jobs::vpa::{
-        checkpoint::Snapshot,
+        checkpoint::{MemoryPeak, Snapshot},
         recommend::{Aggregate, RecommendSettings, Terms},
     },
     kernel::{Name, Uid},
@@ -30,23 +30,12 @@ pub struct Series {
     pub points: Vec<(i64, f64)>,
 }
 
-/// An OOM kill in the past.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PastKill {
-    /// The pod's name.
-    pub pod: Name,
-    /// The container's name.
-    pub container: Name,
-    /// When it was, or the end of the hour in which it was.
-    pub at: Timestamp,
-    /// The bytes that the container requested then, or 0 if that is not known.
-    pub had: u64,
-}
-
 /// One container's history so far.
 struct Progress {
     aggregate: Aggregate,
     tally: Tally,
+    /// The container's size now.
+    size: Size,
     /// How many seconds the samples stand for, over all pods.
     covered: PerResource<i64>,
     memory_span: Option<(i64, i64)>,
@@ -72,21 +61,9 @@ impl<'a> Replay<'a> {
         range: Range<i64>,
     ) -> Self {
         let mut kills = BTreeMap::<_, Vec<_>>::new();
-        for mut kill in recorded.into_iter().chain(request.kills.iter().cloned()) {
-            // A record dates a kill by when it first shows, which is too late if Prometheus has dropped older data.
-            let shown = request.kills.iter().find(|it| it.pod == kill.pod && it.container == kill.container);
-            if let Some(shown) = shown.filter(|it| it.at.as_second() + 2 * MEMORY_STEP < kill.at.as_second())
-            {
-                kill.clone_from(shown);
-            }
-            if kill.at.as_second() > range.start {
-                kill.at = kill.at.min(at_second(range.end));
-                kills.entry((kill.pod.clone(), kill.container.clone())).or_default().push(kill);
-            }
+        for kill in reconciled(&request.kills, recorded, &range) {
+            kills.entry((kill.pod.clone(), kill.container.clone())).or_default().push(kill);
         }
-        kills
-            .values_mut()
-            .for_each(|all| all.sort_by_key(|kill| std::cmp::Reverse((kill.at, u64::MAX - kill.had))));
         Self { settings, request, range, containers: BTreeMap::new(), kills }
     }
 
@@ -104,6 +81,7 @@ impl<'a> Replay<'a> {
         let new = || Progress {
             aggregate: Aggregate::load(self.settings, &Snapshot::default()),
             tally: Tally::new(self.range.clone()),
+            size: self.request.sizes.get(container).copied().unwrap_or_default(),
             covered: PerResource::default(),
             memory_span: None,
         };
@@ -186,7 +164,14 @@ impl<'a> Replay<'a> {
 
 impl Progress {
     fn add_kill(&mut self, pod: &Uid, kill: &PastKill, terms: Terms<'_>) {
-        self.aggregate.kill(pod, kill.at, kill.had, terms);
+        self.aggregate.kill(pod, kill.at, kill.had(self.size), terms);
+        // With no record of the size that failed, no smaller one than today's is safe. This peak gives that size as
+        // the target, from just inside its bucket, so that it does not creep up with each reading.
+        if kill.request == 0 {
+            let bytes =
+                self.size.requests.memory.in_units_of(1000) as f64 * 0.99 / (1.0 + terms.settings.margin);
+            self.aggregate.add_peak(MemoryPeak { at: kill.at, bytes: bytes as u64 }, terms);
+        }
         self.tally.add_kill(kill.at);
     }
 

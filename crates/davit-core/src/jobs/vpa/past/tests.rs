@@ -154,24 +154,40 @@ fn a_week_of_one_resource_does_not_vouch_for_the_other() {
 
 #[test]
 fn a_kill_raises_the_target_from_the_request_of_its_time_and_not_from_a_later_one() {
-    let target = |generation: i64, recorded: Option<u64>| {
+    let target = |generation: i64, recorded: Option<(u64, u64)>| {
         let mut pod = member("a", 100);
         sizing(&mut pod).generation = generation;
         sizing(&mut pod).containers[0].spec.requests.memory = Quantity::from_millis(4_000_000_000_000);
+        sizing(&mut pod).containers[0].spec.limits.memory = Quantity::from_millis(4_000_000_000_000);
         extra(&mut pod).killed = Some((at(-2 * DAY), at(-DAY - 100)));
         let request = HistoryRequest::new(Vpa::default(), None, &[&pod], BTreeSet::new());
-        let recorded =
-            recorded.map(|had| PastKill { pod: "a".into(), container: "main".into(), at: at(-DAY), had });
+        let recorded = recorded.map(|(request, limit)| PastKill {
+            pod: "a".into(),
+            container: "main".into(),
+            at: at(-DAY),
+            request,
+            limit,
+        });
         let past = replayed(&request, Vec::from_iter(recorded), |replay| two_days(replay, "a"));
         assert!(past.summary.killed_at.is_some());
         (targets(&past.aggregate)[1] / 1e8).floor()
     };
-    assert_eq!([target(1, None), target(2, None), target(2, Some(1_000_000_000))], [55.0, 4.0, 13.0]);
+    assert_eq!([target(1, None), target(2, Some((1_000_000_000, 0)))], [55.0, 13.0]);
+    // The limit was twice the request then, and equals it now.
+    assert_eq!(target(2, Some((1_000_000_000, 2_000_000_000))), 28.0);
+    // With no record, the 4 GB that it has now stand.
+    assert_eq!(target(2, None), 40.0);
 }
 
 #[test]
 fn a_kill_from_before_the_history_does_not_count_from_where_its_record_begins() {
-    let kill = |second| PastKill { pod: "a".into(), container: "main".into(), at: at(second), had: 1 << 32 };
+    let kill = |second| PastKill {
+        pod: "a".into(),
+        container: "main".into(),
+        at: at(second),
+        request: 1 << 32,
+        limit: 0,
+    };
     let request = HistoryRequest { kills: vec![kill(-30 * DAY)], ..HistoryRequest::default() };
     let past = replayed(&request, vec![kill(-2 * DAY)], |replay| two_days(replay, "a"));
     assert!(past.summary.killed_at.is_none() && targets(&past.aggregate)[1] < 4e8);
@@ -222,5 +238,19 @@ fn a_pod_belongs_to_its_owner_and_only_without_one_to_its_labels_or_its_name() {
         ("loop", None),
     ] {
         assert_eq!(Vec::from_iter(owners.of_pod(pod)), Vec::from_iter(place), "{pod}");
+    }
+}
+
+#[test]
+fn a_pod_whose_name_was_cut_still_belongs_to_its_workload() {
+    for length in 40..64 {
+        let name = "a".repeat(length);
+        let request = |name: &str| HistoryRequest {
+            vpa: Vpa { target: Reference::new(&"app".into(), "", "Deployment", name), ..Vpa::default() },
+            ..HistoryRequest::default()
+        };
+        let stem: String = format!("{name}-7d9f8b6c5d-").chars().take(58).collect();
+        let owners = Owners::of(&[request(&name), request(&name[..30])]);
+        assert_eq!(Vec::from_iter(owners.of_pod(&format!("{stem}x2x4z"))), [0], "{length}");
     }
 }

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     RecommendSettings,
-    histogram::{Histogram, bucket, end},
+    histogram::{Histogram, bucket, end, start},
     peaks::Peaks,
 };
 use crate::{
@@ -129,9 +129,9 @@ impl Aggregate {
         PerResource { cpu: start(Resource::Cpu, 0.9, 1000.0), memory: start(Resource::Memory, 1.0, 1.0) }
     }
 
-    /// The end of the bucket that holds the highest recent peak of memory, or 0 if there is none.
-    pub(super) fn memory_peak(&self) -> f64 {
-        self.peaks.highest().map_or(0.0, |bucket| end(Resource::Memory, bucket))
+    /// The start and the end of the bucket that holds the highest recent peak of memory.
+    pub(super) fn memory_peak(&self) -> Option<[f64; 2]> {
+        self.peaks.highest().map(|bucket| [start, end].map(|edge| edge(Resource::Memory, bucket)))
     }
 
     /// The time from the first sample to the last.
@@ -200,7 +200,8 @@ impl Aggregate {
         self.add_peak(MemoryPeak { at, bytes }, terms);
     }
 
-    fn add_peak(&mut self, peak: MemoryPeak, terms: Terms<'_>) {
+    /// Has the target cover a peak that the histogram does not hold.
+    pub(crate) fn add_peak(&mut self, peak: MemoryPeak, terms: Terms<'_>) {
         let old = self.peaks.highest();
         self.peaks.add(peak, terms.peak_lifetime());
         if self.peaks.highest() != old {

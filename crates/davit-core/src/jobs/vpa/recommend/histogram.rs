@@ -48,7 +48,7 @@ pub(super) fn end(resource: Resource, bucket: u8) -> f64 {
 }
 
 /// Where the bucket starts. The power is taken by squaring, as Go's is, since a C library's differs by a byte.
-fn start(resource: Resource, bucket: u8) -> f64 {
+pub(super) fn start(resource: Resource, bucket: u8) -> f64 {
     let (mut power, mut square) = (1.0, RATIO);
     for bit in 0..8 {
         power *= if bucket >> bit & 1 == 1 { square } else { 1.0 };

@@ -167,8 +167,8 @@ fn amount(value: f64) -> u64 {
 fn estimate(settings: &RecommendSettings, aggregate: &Aggregate, resource: Resource) -> [u64; 3] {
     let histogram = aggregate.histogram(resource);
     let scale = if resource == Resource::Cpu { 1000.0 } else { 1.0 };
-    let peak =
-        if resource == Resource::Memory && settings.covers_peaks { aggregate.memory_peak() } else { 0.0 };
+    let peak = aggregate.memory_peak().filter(|_| resource == Resource::Memory && settings.covers_peaks);
+    let [reached, peak] = peak.unwrap_or_default();
     let [lower, target, upper] = settings.percentiles[resource].map(|share| histogram.percentile(share));
     let [lower, target, upper] = [lower, target.max(peak), upper.max(peak)].map(|used| {
         let bare = amount(used * scale);
@@ -176,6 +176,8 @@ fn estimate(settings: &RecommendSettings, aggregate: &Aggregate, resource: Resou
     });
     let (interval, span) =
         (settings.confidence_interval[resource].as_secs_f64(), aggregate.length().as_secs_f64());
+    // A request below what the container has needed makes its pod due, without the 12 hours' wait.
+    let lower = lower.max(reached);
     let confidence = (span / interval).min(aggregate.samples as f64 / (interval / 60.0));
     let doubt = 1.0 + 0.001 / confidence;
     [lower * (1.0 / (doubt * doubt)), target, upper * (1.0 + 1.0 / confidence)].map(amount)

@@ -235,7 +235,7 @@ fn the_peaks_that_are_kept_give_the_highest_of_all_recent_samples() {
                 let latest = all.iter().map(|(second, _)| *second).max().unwrap();
                 let recent = all.iter().filter(|(second, _)| *second >= latest - 8 * DAY);
                 let highest = recent.map(|(_, bytes)| *bytes).max().unwrap() as f64;
-                let kept = aggregate.memory_peak();
+                let kept = aggregate.memory_peak().unwrap()[1];
                 assert!(highest <= kept && kept <= highest * 1.05 + 1e7, "seed {seed}: {highest}, {kept}");
             }
         });
@@ -274,4 +274,17 @@ fn a_history_is_enough_only_if_it_is_long_and_not_mostly_gaps() {
             assert_eq!(aggregate.is_enough(terms.settings), is_enough, "{pods} pods for {minutes} minutes");
         });
     }
+}
+
+#[test]
+fn one_kill_among_many_pods_puts_the_size_that_failed_below_the_lower_bound() {
+    with_terms(|mut aggregate, terms| {
+        for (minute, pod) in (0..1500).flat_map(|minute| (0..20).map(move |pod| (minute, pod))) {
+            aggregate.sample(&pod.to_string().into(), at(minute * 60), usage(100, 500_000_000), terms);
+        }
+        let [_, had, _] = figures(terms.settings, &aggregate)[1];
+        aggregate.kill(&"0".into(), at(1500 * 60), had, terms);
+        let [lower, target, _] = figures(terms.settings, &aggregate)[1];
+        assert!(had < lower && lower < target, "{had}, {lower}, {target}");
+    });
 }
