@@ -26,6 +26,20 @@ impl Recommender<'_> {
         (!short.is_empty()).then(|| self.condition(LOW_CONFIDENCE, true, "ShortHistory", &message))
     }
 
+    /// Raises each target to what the pods request. davit's own VPAs do this while their history is short, so that
+    /// upstream's updater and webhook lower nothing either. `uncappedTarget` still shows the estimate.
+    pub(super) fn keep_requests(&self, rows: &mut [Recommendation]) {
+        for row in rows {
+            let requested = self.usage.running.get(&*row.container_name).copied().unwrap_or_default();
+            for it in Resource::ALL {
+                if row.target[it].if_set().is_some() {
+                    row.target[it] = row.target[it].max(requested[it]);
+                    row.upper_bound[it] = row.upper_bound[it].max(requested[it]);
+                }
+            }
+        }
+    }
+
     /// The condition that says why Prometheus has not supplied the history.
     pub(super) fn fetching_history(&self) -> Option<VpaCondition> {
         let why = self.situation.view.usage().history_failure(self.usage)?;

@@ -140,6 +140,10 @@ impl Recommender<'_> {
         if awaits_history {
             self.lower_nothing(&mut containers);
         }
+        let low_confidence = self.low_confidence(&containers);
+        if low_confidence.is_some() && vpa.is_own() && vpa.mode != UpdateMode::Off {
+            self.keep_requests(&mut containers);
+        }
         let unsupported =
             if let TargetStanding::Untargeted(why) = &standing { Some(why.as_str()) } else { None };
         let no_pods = "No running pod matches its target's selector.";
@@ -148,7 +152,7 @@ impl Recommender<'_> {
             (!usage.has_pods).then(|| self.condition("NoPodsMatched", true, "NoPodsMatched", no_pods)),
             Some(self.condition("RecommendationProvided", !containers.is_empty(), "", "")),
             self.staleness(),
-            self.low_confidence(&containers),
+            low_confidence,
             fetching_history.clone(),
         ];
         let conditions: Vec<_> = conditions.into_iter().flatten().collect();

@@ -93,6 +93,19 @@ fn a_new_vpa_shows_its_target_and_lets_pods_grow_but_not_shrink() {
 }
 
 #[test]
+fn a_new_vpa_of_davits_own_shows_no_target_that_another_updater_could_shrink_to() {
+    let mut world = sampled(false, Vec::new(), 500);
+    let meta = Meta { version: 10, ..meta("app", "db") };
+    world.view.observe(Observation::Vpa(Update::Changed(Vpa {
+        meta,
+        written: Some(Default::default()),
+        ..vpa(&world)
+    })));
+    let vpa = settle(&mut world).1.unwrap();
+    assert_eq!((outcome(&vpa).0, vpa.recommendations[0].uncapped_target.cpu.millis()), (1000, 587));
+}
+
+#[test]
 fn while_prometheus_is_away_nothing_is_stored_or_lowered_and_growth_goes_on() {
     let row = |target: Amounts| {
         vec![Recommendation { container_name: "main".into(), target, ..Default::default() }]
