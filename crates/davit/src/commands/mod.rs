@@ -54,7 +54,7 @@ pub enum Command {
     ///
     /// It exits with 3 if some workload's history could not be read. Without --prometheus-address it shows what VPAs
     /// and their checkpoints have. It needs list on pods, deployments, replicasets, statefulsets, daemonsets, jobs and
-    /// cronjobs, and uses horizontalpodautoscalers, limitranges and VPAs if it may.
+    /// cronjobs. It also reads horizontalpodautoscalers, limitranges and VPAs, which -o vpa and -o patch cannot do without.
     Rightsize(Box<rightsize::Args>),
     /// Drain nodes, within the budgets. The controller does the work, so it goes on if this command is closed
     Drain(drain::Args),

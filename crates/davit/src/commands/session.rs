@@ -120,6 +120,16 @@ pub struct Found<T> {
     gap: Option<String>,
 }
 
+impl<T: Kind> Found<T> {
+    /// The objects, or an error if they must be all and may not be.
+    pub fn whole_if(self, must_be_whole: bool) -> Result<Vec<T>> {
+        match self.gap {
+            Some(why) if must_be_whole => Err(anyhow!("This needs all {}, but {why}.", T::PLURAL)),
+            _ => Ok(self.items),
+        }
+    }
+}
+
 impl<T> From<Vec<T>> for Found<T> {
     fn from(items: Vec<T>) -> Self {
         Self { items, gap: None }

@@ -25,7 +25,8 @@ pub fn tls() -> Result<ClientConfig> {
 pub fn tls_trusting(authorities: Option<&Path>, accepts_any: bool) -> Result<ClientConfig> {
     let mut roots = Vec::new();
     if let Some(path) = authorities {
-        let text = std::fs::read_to_string(path).with_context(|| path.display().to_string())?;
+        let text =
+            std::fs::read_to_string(path).with_context(|| format!("reading {} as PEM", path.display()))?;
         for certificate in CertificateDer::pem_slice_iter(davit_core::kernel::clean(&text).as_bytes()) {
             roots.push(certificate?.to_vec());
         }

@@ -91,6 +91,18 @@ impl Client {
         Ok(Response::from_parts(head, bytes))
     }
 
+    /// The text without the credentials and headers that are sent, since a gateway's error may quote them.
+    pub fn redacted(&self, text: &str) -> String {
+        let own =
+            self.headers.iter().filter(|(name, _)| ![header::ACCEPT, header::USER_AGENT].contains(name));
+        let values = own.map(|(_, value)| value.clone()).chain(self.token_file.iter().map(TokenFile::header));
+        values.fold(text.to_owned(), |text, value| {
+            // A shorter one is no secret, and would be found in ordinary words.
+            let secret = value.to_str().ok().and_then(|it| it.rsplit(' ').next()).filter(|it| it.len() >= 4);
+            secret.map_or(text.clone(), |secret| text.replace(secret, "[hidden]"))
+        })
+    }
+
     /// The URL's own parameters are kept, since some servers take their tenant or their options there.
     fn address(&self, endpoint: &str, parameters: &[(&str, &str)]) -> String {
         let encode = |(name, value): &(&str, &str)| {
@@ -107,7 +119,16 @@ impl Client {
     }
 }
 
-/// The pause that a reply asks for, if it gives one in seconds.
+/// The pause that a reply asks for, in seconds or as a date.
 pub fn retry_after(response: &Response<Vec<u8>>) -> Option<Duration> {
-    response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
+    let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
+    let until = || {
+        jiff::fmt::rfc2822::parse(value)
+            .ok()?
+            .timestamp()
+            .duration_since(jiff::Timestamp::now())
+            .try_into()
+            .ok()
+    };
+    value.parse().ok().map(Duration::from_secs).or_else(until)
 }

@@ -39,10 +39,8 @@ impl Prometheus for Client {
             // Prometheus is told the limit too, so that it does not go on with a query that nobody waits for.
             let parameters = [("query", query), ("timeout", &limit.as_secs().to_string())];
             let response = self.get("query", &parameters, GATE_REPLY_MIB_MAX).await;
-            Ok(reply::series(&response.map_err(|failure| failure.message)?)?
-                .iter()
-                .map(Series::name)
-                .collect())
+            let series = reply::series(&response.map_err(|failure| failure.message)?);
+            Ok(series.map_err(|error| self.redacted(&error))?.iter().map(Series::name).collect())
         }
         .boxed()
     }

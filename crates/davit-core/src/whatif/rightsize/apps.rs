@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     cluster::{Amounts, Autoscaler, Container, LimitRange, PerResource, Pod, Role, Size},
-    jobs::vpa::{Checkpoint, HistoryRequest, Ranges, Vpa},
+    jobs::vpa::{Checkpoint, HistoryRequest, PastKill, Ranges, Vpa},
     kernel::{Key, Labels, Name, Reference, Selector},
 };
 
@@ -168,10 +168,15 @@ impl<'a> App<'a> {
             Vec::from_iter(pod.sizing.containers.iter().map(|it| it.name.clone()).zip(self.sizes(pod)))
         };
         let sizes = self.model().into_iter().flat_map(sized).collect();
-        HistoryRequest {
-            sizes,
-            ..HistoryRequest::new(self.rules(), selector, &self.pods, containers.collect())
-        }
+        let mut request = HistoryRequest::new(self.rules(), selector, &self.pods, containers.collect());
+        // A recommender that saw a kill knew the size that failed, and its checkpoint's peaks are counted instead.
+        let is_stored = |kill: &PastKill| {
+            let own = self.checkpoints.iter().filter(|it| it.container == kill.container);
+            let mut windows = own.filter_map(|it| it.state.as_ref().ok()).flat_map(|it| &it.windows);
+            windows.any(|(uid, window)| request.pods.get(&kill.pod) == Some(uid) && window.killed >= kill.at)
+        };
+        request.kills.retain(|kill| kill.request > 0 || !is_stored(kill));
+        HistoryRequest { sizes, ..request }
     }
 }
 

@@ -150,6 +150,10 @@ fn container((container, new): &(&Container, Size)) -> Value {
         new.requests.memory =
             new.limits.memory.if_set().into_iter().fold(whole(new.requests.memory), Quantity::min);
     }
+    // The last patch's rounding would otherwise lower the limit a little with each new patch.
+    if new.requests.memory == old.requests.memory {
+        new.limits.memory = old.limits.memory;
+    }
     let changed = |(key, old, new): (&str, Amounts, Amounts)| {
         let changed = Amounts::of(|it| if new[it] == old[it] { Quantity::ZERO } else { new[it] });
         (changed != Amounts::default()).then(|| (key.to_owned(), changed.to_json()))

@@ -103,7 +103,8 @@ pub async fn run(session: &Session, args: Args) -> Result<bool> {
         reader.check(now).await.map_err(Error::msg)?;
     }
     let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces).unwrap_or_default();
-    let inventory = list(session, namespace).await?;
+    let inventory =
+        list(session, namespace, matches!(args.output, Some(Format::Vpa | Format::Patch))).await?;
     let apps = inventory.apps(&args.selector.unwrap_or_default());
     let mut pasts = match &reader {
         Some(reader) => read(reader, &apps, now).await.into_iter(),
@@ -153,7 +154,8 @@ impl Report<'_> {
     }
 }
 
-async fn list(session: &Session, namespace: &str) -> Result<Inventory> {
+/// What `is_applied` must not fight an HPA, break a LimitRange or take a VPA over, so it cannot do without them.
+async fn list(session: &Session, namespace: &str, is_applied: bool) -> Result<Inventory> {
     async fn owners<const PLACE: usize>(session: &Session, namespace: &str) -> Result<Vec<Manifest>> {
         let all =
             session.list::<ListedOwner<PLACE>>(&request::all_in::<ListedOwner<PLACE>>(namespace)).await?;
@@ -171,10 +173,10 @@ async fn list(session: &Session, namespace: &str) -> Result<Inventory> {
     Ok(Inventory {
         manifests: manifests.into_iter().flatten().collect(),
         pods: session.list(&request::all_in::<davit_core::cluster::Pod>(namespace)).await?,
-        vpas: session.any_in(namespace).await?.items,
+        vpas: session.any_in(namespace).await?.whole_if(is_applied)?,
         checkpoints: session.any_in(namespace).await?.items,
-        autoscalers: session.any_in(namespace).await?.items,
-        limit_ranges: session.any_in(namespace).await?.items,
+        autoscalers: session.any_in(namespace).await?.whole_if(is_applied)?,
+        limit_ranges: session.any_in(namespace).await?.whole_if(is_applied)?,
     })
 }
 

@@ -40,6 +40,24 @@ impl Reader {
         Err(Failure::new(Remedy::None, format!("No series matches {query}. {cause}")))
     }
 
+    /// Fails if `--metric-for-pod-labels` is given and could find no pod, whose peaks would then be missed.
+    pub(super) async fn check_pod_labels(&self, period: Period) -> Result<(), Failure> {
+        let Some(source) = &self.schema.pod_labels else { return Ok(()) };
+        let query = self.schema.pod_labels(source, None);
+        let labels = self.label_names(&query, period).await?;
+        let flags = [
+            ("--metric-for-pod-labels", !labels.is_empty()),
+            ("--pod-namespace-label", labels.contains(&source.namespace_label)),
+            ("--pod-name-label", labels.contains(&source.pod_label)),
+            ("--pod-label-prefix", labels.iter().any(|label| label.starts_with(&source.prefix))),
+        ];
+        let Some((flag, _)) = flags.into_iter().find(|(_, is_right)| !is_right) else { return Ok(()) };
+        let message = format!(
+            "No series of {query} has a pod's name and labels. Check {flag}, or leave the metric out"
+        );
+        Err(Failure::new(Remedy::None, message))
+    }
+
     async fn label_names(&self, selector: &str, period: Period) -> Result<BTreeSet<String>, Failure> {
         let mut names = BTreeSet::new();
         self.look_up("labels", &[selector.into()], period, |name| names.extend([name])).await?;

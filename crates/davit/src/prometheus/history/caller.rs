@@ -104,9 +104,7 @@ impl Caller {
         let response = timeout(self.limit, self.client.get(endpoint, parameters, REPLY_MIB_MAX))
             .await
             .map_err(late)??;
-        match reply::open(&response)? {
-            (data, None) => Ok(data),
-            (_, Some(doubt)) => Err(doubt),
-        }
+        let whole = reply::open(&response).and_then(|(data, doubt)| doubt.map_or(Ok(data), Err));
+        whole.map_err(|failure| Failure::new(failure.remedy, self.client.redacted(&failure.message)))
     }
 }

@@ -78,7 +78,8 @@ impl Reader {
             for period in latest.into_iter().chain(periods.into_iter().rev()) {
                 let both = async {
                     self.check_metric(memory_metric, "--history-memory-metric", period).await?;
-                    self.check_metric(cpu_metric, "--history-cpu-metric", period).await
+                    self.check_metric(cpu_metric, "--history-cpu-metric", period).await?;
+                    self.check_pod_labels(period).await
                 };
                 match both.await {
                     Err(failure) if failure.remedy == Remedy::None => first_failure.get_or_insert(failure),
@@ -87,9 +88,15 @@ impl Reader {
             }
             first_failure.map_or(Ok(()), Err)
         };
-        self.has_metrics.get_or_try_init(check).await.map(drop).map_err(|failure| match failure.remedy {
-            Remedy::Retry => sentence(failure) + " Check the scheme, host and port in --prometheus-address.",
-            _ => sentence(failure),
+        self.has_metrics.get_or_try_init(check).await.map(drop).map_err(|failure| {
+            let hint = match &failure.message {
+                text if !text.contains("cannot be reached") => "",
+                text if text.contains("certificate") => {
+                    " For a private authority, pass --prometheus-ca-file."
+                }
+                _ => " Check the scheme, host and port in --prometheus-address.",
+            };
+            sentence(failure) + hint
         })
     }
 

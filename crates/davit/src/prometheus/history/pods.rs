@@ -108,7 +108,8 @@ impl Reader {
                     owners.add_labels(pod, &own.collect());
                 }
             };
-            self.look_up("series", &[self.schema.pod_labels(source, namespace)], period, add_labels).await?;
+            self.look_up("series", &[self.schema.pod_labels(source, Some(namespace))], period, add_labels)
+                .await?;
         }
         Ok(owners)
     }

@@ -104,8 +104,9 @@ impl Schema {
         format!("min by (pod,container) (min_over_time({series}[1h]))")
     }
 
-    /// The series that carry the labels of a namespace's pods.
-    pub fn pod_labels(&self, source: &PodLabelSource, namespace: &str) -> String {
-        self.select(&source.metric, [equals(&source.namespace_label, namespace), source.matchers.clone()])
+    /// The series that carry the labels of one namespace's pods, or of all.
+    pub fn pod_labels(&self, source: &PodLabelSource, namespace: Option<&str>) -> String {
+        let own = namespace.map(|name| equals(&source.namespace_label, name));
+        self.select(&source.metric, own.into_iter().chain([source.matchers.clone()]))
     }
 }

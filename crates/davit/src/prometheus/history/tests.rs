@@ -48,7 +48,7 @@ fn upstreams_metric_for_pod_labels_is_read_in_its_usual_forms() {
         (r#"kube_pod_labels{job="ksm"}[8d]"#, r#"kube_pod_labels{kubernetes_namespace="n",job="ksm"}"#),
     ] {
         let schema = reader(&["--metric-for-pod-labels", given]).unwrap().schema;
-        assert_eq!(schema.pod_labels(schema.pod_labels.as_ref().unwrap(), "n"), wanted);
+        assert_eq!(schema.pod_labels(schema.pod_labels.as_ref().unwrap(), Some("n")), wanted);
     }
 }
 

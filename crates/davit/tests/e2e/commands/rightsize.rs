@@ -140,6 +140,7 @@ async fn a_messy_week_gives_the_advice_of_a_clean_one_and_nothing_is_written() -
     let resources =
         json!({"requests": {"cpu": "247m", "memory": "363Mi"}, "limits": {"cpu": "494m", "memory": "726Mi"}});
     assert_eq!(patched["spec"]["template"]["spec"]["containers"][0]["resources"], resources);
+    assert!(rightsize("-n shop -l app=clean -o patch").await?.out.contains("needs no change"));
 
     for (flag, cause) in [
         ("--container-pod-name-label=pod_name", "no label pod_name; check --container-pod-name-label"),
@@ -152,6 +153,8 @@ async fn a_messy_week_gives_the_advice_of_a_clean_one_and_nothing_is_written() -
             "{answer:?}"
         );
     }
+    let unlabelled = rightsize("--metric-for-pod-labels=kube_pod_owner").await?;
+    assert!(unlabelled.code == 1 && unlabelled.err.contains("Check --pod-namespace-label"), "{unlabelled:?}");
     let misnamed = rightsize("--container-name-label=name").await?;
     assert!(
         misnamed.code == NEEDS_ATTENTION && misnamed.err.contains("--container-name-label"),
@@ -198,7 +201,7 @@ async fn limits_credentials_and_one_workloads_failure_change_no_other_advice() -
             });
             let json = |status, body: Value| Ok(reply(status, "application/json", body.to_string()));
             if !has("authorization", "Bearer t0ken") || !has("x-scope-orgid", "team-a") {
-                return Ok(reply(401, "text/plain", format!("{:?}", request.headers())));
+                return json(401, json!({"status": "error", "error": format!("{:?}", request.headers())}));
             } else if call % 7 == 3 {
                 return Ok(reply(429, "text/plain", String::new()));
             } else if uri.contains("web-a%7Cweb-b") {

@@ -101,7 +101,8 @@ fn plan_workload(
 pub(crate) fn give_back_vpas(view: &View) -> impl Iterator<Item = Vec<Action>> {
     let orphans = view.checkpoints().last_seen().iter().filter(|it| {
         let vpa = Key::new(it.meta.key.namespace.clone(), it.vpa.clone());
-        own::is_named_as_own(&vpa) && view.vpas().known().is_ok_and(|vpas| vpas.get(&vpa).is_none())
+        let vpas = view.vpas().last_seen();
+        own::is_named_as_own(&vpa) && vpas.failure().is_none() && vpas.get(&vpa).is_none()
     });
     let orphans =
         orphans.map(|it| vec![ResizeAction::DeleteCheckpoint { checkpoint: it.meta.clone() }.into()]);

@@ -258,6 +258,8 @@ impl Capping<'_> {
             (Some(limit), Some(old)) if old != limit => {
                 scaled(self.resource, limit, request, old, false).max(request)
             }
+            // A request of zero gives no ratio, and so no ground to lower the container's own limit.
+            (_, None) => request.max(self.sizes[index].limits[self.resource]),
             _ => request,
         }
     }

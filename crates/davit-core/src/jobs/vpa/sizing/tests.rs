@@ -51,7 +51,7 @@ fn resized(pod: &[[i128; 3]], policies: &[ContainerPolicy], ranges: &[LimitRange
 #[test]
 fn a_limit_keeps_its_ratio() {
     let pod = [[100, 0, 250], [100, 100, 250], [0, 400, 250], [300, 1000, 100], [100, 200, 0]];
-    assert_eq!(resized(&pod, &[], &[]), [[250, 0], [250, 250], [250, 250], [100, 333], [100, 200]]);
+    assert_eq!(resized(&pod, &[], &[]), [[250, 0], [250, 250], [250, 400], [100, 333], [100, 200]]);
     let gibibytes = |count: i128| Quantity::from_millis((count << 30) * 1000);
     assert_eq!(scaled(Resource::Memory, gibibytes(64), gibibytes(48), gibibytes(32), false), gibibytes(96));
 }

@@ -57,7 +57,7 @@ impl super::Usage {
 
     /// Why the VPA's history has not come, if an attempt has failed.
     pub(crate) fn history_failure<'a>(&'a self, usage: &'a VpaUsage) -> Option<&'a str> {
-        usage.seeding.failure.as_deref().or(self.history_failure.as_deref())
+        self.history_failure.as_deref().or(usage.seeding.failure.as_deref())
     }
 }
 
@@ -83,8 +83,7 @@ impl View {
 
     /// Notes that Prometheus answers nothing, and why, or with `None` that it does.
     pub fn note_history_failure(&mut self, why: Option<String>) {
-        // The first reason is kept, as each new one would cost a write to every VPA.
-        if why.is_some() != self.vpa.usage.history_failure.is_some() {
+        if why != self.vpa.usage.history_failure {
             self.vpa.usage.history_failure = why;
             self.outdated.extend(self.vpa.usage.unseeded.iter().cloned().map(Subject::Vpa));
         }
@@ -103,7 +102,7 @@ impl View {
         let is_same = self.vpa.vpas.get(key).is_some_and(|vpa| vpa.target == request.vpa.target);
         let Some(usage) = self.vpa.usage.by_vpa.get_mut(key).filter(|_| is_same) else { return };
         match answer {
-            Err(why) => drop(usage.seeding.failure.get_or_insert(why)),
+            Err(why) => usage.seeding.failure = Some(why),
             Ok(all) => {
                 // With no pod to say which containers there are, a short history may be an init container's.
                 let all = all.into_iter().map(|(name, past)| (name, past.aggregate));

@@ -99,11 +99,16 @@ async fn davit_waits_for_the_crd_ends_a_boost_and_is_released_with_nothing_left_
     own["metadata"] =
         json!({"name": key.name, "namespace": key.namespace, "labels": {MANAGED_LABEL: seal(&key)}});
     world.api.create(&own).await?;
+    super::recommender::add_checkpoint(&world, "davit-cronjob-gone", json!({"version": "v3"})).await?;
     await_answer(
         &world,
         "release",
         0,
-        &["Done: delete VerticalPodAutoscaler late/davit-deployment-idle.", "Released."],
+        &[
+            "Done: delete VerticalPodAutoscaler late/davit-deployment-idle.",
+            "the checkpoint late/davit-cronjob-gone-main",
+            "Released.",
+        ],
     )
     .await?;
     app.await_vpa("to be left", |_| true).await?;

@@ -10,7 +10,7 @@ pub(super) fn checkpoints(world: &World) -> String {
     format!("/apis/autoscaling.k8s.io/v1/namespaces/{}/verticalpodautoscalercheckpoints", world.name)
 }
 
-async fn add_checkpoint(world: &World, vpa: &str, status: Value) -> Result<Value> {
+pub(super) async fn add_checkpoint(world: &World, vpa: &str, status: Value) -> Result<Value> {
     let (metadata, spec) =
         (json!({"name": format!("{vpa}-main")}), json!({"vpaObjectName": vpa, "containerName": "main"}));
     let checkpoint = json!({"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscalerCheckpoint", "metadata": metadata, "spec": spec, "status": status});
