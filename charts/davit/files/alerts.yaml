@@ -85,6 +85,13 @@ groups:
     annotations:
       summary: davit cannot list or read one kind of object, so the voluntary work that it could forbid waits.
       description: The kind label names it, and davit's log has the error.
+  - alert: DavitHistoryUnavailable
+    expr: max by (job) (davit_vpas_awaiting_history{job="davit/davit"}) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: The recommender cannot read a history from Prometheus, so it lowers no target and stores no checkpoint for that VPA.
+      description: The VPA's FetchingHistory condition has the cause.
   - alert: DavitInvalidPolicy
     expr: sum by (job) (davit_invalid_policies{job="davit/davit"}) > 0
     for: 5m

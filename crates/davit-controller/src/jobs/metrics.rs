@@ -61,9 +61,9 @@ impl Default for Metrics {
             agent: AgentMetrics::register(&mut registry),
             view: ViewMetrics::register(&mut registry),
             resize: ResizeMetrics::register(&mut registry),
+            recommend: RecommendMetrics::register(&mut registry),
             registry,
             health: HealthMetrics::default(),
-            recommend: RecommendMetrics::default(),
             labelled: LabelledMetrics::default(),
             guard: GuardMetrics::default(),
         }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use davit_core::kernel::clean;
 use http::HeaderValue;
 use kube::config::AuthInfo;
@@ -28,7 +28,10 @@ fn header(token: &str) -> Result<HeaderValue> {
 }
 
 fn read(path: &str) -> Result<HeaderValue> {
-    header(&std::fs::read_to_string(path)?)
+    let token = std::fs::read_to_string(path)?;
+    // A file is also empty for a moment while it is rewritten.
+    ensure!(!clean(&token).is_empty(), "the file is empty");
+    header(&token)
 }
 
 impl TokenFile {
@@ -64,7 +67,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_file_wins_is_trimmed_is_read_again_and_may_go_missing() -> Result<()> {
+    fn the_file_wins_is_trimmed_is_read_again_and_may_go_empty_or_missing() -> Result<()> {
         let scratch = davit_lab::Scratch::new()?;
         let path = scratch.write("token", "first\n")?;
         let mut user = AuthInfo {
@@ -79,6 +82,10 @@ mod tests {
         };
         scratch.write("token", "\u{feff}second\r\n")?;
         assert_eq!([file.header(), later()], ["Bearer first", "Bearer second"]);
+        scratch.write("token", "\n")?;
+        assert_eq!(later(), "Bearer second");
+        let refusal = TokenFile::open(&path.to_string_lossy()).err().unwrap();
+        assert_eq!(refusal.root_cause().to_string(), "the file is empty");
         std::fs::remove_file(path)?;
         assert_eq!(later(), "Bearer second");
         Ok(())

@@ -1,7 +1,5 @@
 //! One GET to Prometheus. No error made here holds a credential, or the path or the parameters of the URL.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow, ensure};
 use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
 use http_body_util::BodyExt;
@@ -117,18 +115,4 @@ impl Client {
             query.join("&")
         )
     }
-}
-
-/// The pause that a reply asks for, in seconds or as a date.
-pub fn retry_after(response: &Response<Vec<u8>>) -> Option<Duration> {
-    let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
-    let until = || {
-        jiff::fmt::rfc2822::parse(value)
-            .ok()?
-            .timestamp()
-            .duration_since(jiff::Timestamp::now())
-            .try_into()
-            .ok()
-    };
-    value.parse().ok().map(Duration::from_secs).or_else(until)
 }

@@ -9,10 +9,8 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{
-    client::retry_after,
-    failure::{Failure, Remedy},
-};
+use super::failure::{Failure, Remedy};
+use crate::net::retry_after;
 
 const NOT_THE_API: &str = "the reply is not that of Prometheus' API; check the URL";
 /// What Prometheus, Thanos, Mimir and VictoriaMetrics say, under various codes, of a query that asks too much.
@@ -86,7 +84,7 @@ fn refusal(response: &Response<Vec<u8>>) -> Failure {
     let (error, kind) = envelope.map(|it| (it.error, it.error_type)).unwrap_or_default();
     let says = |words: &str| error.as_ref().is_some_and(|error| error.to_ascii_lowercase().contains(words));
     let remedy = match status.as_u16() {
-        429 => Remedy::Wait(retry_after(response)),
+        429 => Remedy::Wait(retry_after(response.headers())),
         401 | 403 => Remedy::None,
         code if code == 504 || kind.as_deref() == Some("timeout") => Remedy::AskLessSlowly,
         code if code == 413 || code == 414 || code == 431 || LIMIT_WORDS.into_iter().any(says) => {

@@ -1,6 +1,6 @@
 //! One POST, direct or through a proxy. No error made here holds any part of a URL or a header's value.
 
-use std::{collections::BTreeMap, error::Error, time::Duration};
+use std::{collections::BTreeMap, error::Error};
 
 use anyhow::{Context, Result, anyhow};
 use davit_controller::PostError;
@@ -15,6 +15,7 @@ use tower::{Service, ServiceExt};
 
 use crate::net::{
     proxy::{self, BoxError, Connector, Proxy, is_secure},
+    retry_after,
     target::{parse_url, tls},
 };
 
@@ -130,18 +131,6 @@ where
         // The connection hands over its answer, or its error, as it ends.
         Ok(response.await?)
     })
-}
-
-/// `Retry-After` is a number of seconds, or a date by the receiver's clock.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name: HeaderName| headers.get(name)?.to_str().ok();
-    let date = |text: &str| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
-    let value = text(header::RETRY_AFTER)?;
-    if let Ok(seconds) = value.parse() {
-        return Some(Duration::from_secs(seconds));
-    }
-    let now = text(header::DATE).and_then(date).unwrap_or_else(jiff::Timestamp::now);
-    date(value)?.duration_since(now).try_into().ok()
 }
 
 fn parse_headers(text: Option<&str>) -> Result<HeaderMap> {

@@ -33,8 +33,9 @@ fn text(holds: bool) -> &'static str {
     if holds { "true" } else { "false" }
 }
 
-impl Default for RecommendMetrics {
-    fn default() -> Self {
+impl RecommendMetrics {
+    /// The gauge that an alert reads goes in `always_served`, and the rest are served only with the job.
+    pub fn register(always_served: &mut Registry) -> Self {
         let mut registry = Registry::default();
 
         let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.000_625, 2.0, 13));
@@ -62,8 +63,8 @@ impl Default for RecommendMetrics {
                 "Polls of the metrics API. Labels: is_error",
                 Family::default(),
             ),
-            awaiting_history: registry.add_with_reference(
-                "davit_vpas_awaiting_history",
+            awaiting_history: always_served.add_with_reference(
+                "vpas_awaiting_history",
                 "VPAs that wait for a history from Prometheus",
                 "With --storage=prometheus, the VPAs that wait for a history, and meanwhile lower nothing",
                 Gauge::default(),
@@ -89,9 +90,7 @@ impl Default for RecommendMetrics {
             registry,
         }
     }
-}
 
-impl RecommendMetrics {
     pub fn clear_gauges(&self) {
         self.objects.clear();
         self.containers.set(0);

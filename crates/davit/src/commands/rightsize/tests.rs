@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use davit_api::wire::Kind;
 use davit_core::{
     cluster::{Autoscaler, LimitRange, Pod},
-    jobs::vpa::{MEMORY_STEP, Replay, Series, Steps, Vpa},
+    jobs::vpa::{Checkpoint, MEMORY_STEP, MemoryPeak, Replay, Series, Snapshot, Steps, Vpa},
 };
 use serde_json::{Value, json};
 
@@ -190,6 +190,25 @@ fn the_advice_keeps_to_what_the_resizer_would_keep_to() {
         patches[1]["spec"]["template"]["spec"]["containers"][0]["resources"],
         json!({"requests": {"memory": "512Mi"}})
     );
+}
+
+#[test]
+fn a_peak_that_only_the_recommender_has_seen_is_covered() {
+    let spec = json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}});
+    let vpa = Vpa::decode(&object("web", None, spec)).unwrap();
+    let peaks = vec![MemoryPeak { at: NOW - jiff::SignedDuration::from_hours(5), bytes: 2 << 30 }];
+    let checkpoint = Checkpoint {
+        meta: vpa.meta.clone(),
+        vpa: "web".into(),
+        container: "main".into(),
+        state: Ok(Snapshot { peaks, ..Snapshot::default() }),
+    };
+    let mut inventory = Inventory { manifests: vec![simple("web")], vpas: vec![vpa], ..Inventory::default() };
+    let target =
+        |inventory: &Inventory| rows(&report(inventory))["Deployment web main"]["targetBytes"].as_u64();
+    assert!(target(&inventory).unwrap() < 1 << 30);
+    inventory.checkpoints.push(checkpoint);
+    assert!(target(&inventory).unwrap() >= 2 << 30);
 }
 
 #[test]

@@ -112,7 +112,7 @@ pub fn caveats(report: &Report<'_>, totals: &Totals) -> Vec<String> {
         (!report.has_prometheus).then(|| "A checkpoint has those only roughly, and counts a kill as use.".into()),
         has(&[Note::TooLittleHistory]).then(|| {
             let least = words::span(report.settings.min_history);
-            format!("A container gets no advice until its samples span {least}, and cover half as much (--min-history).")
+            format!("A container gets no advice until its samples span {least}, and cover half as much (--min-history). Scrapes must be at most 2 minutes apart.")
         }),
         has(&[Note::HpaOnCpu, Note::HpaOnMemory]).then(|| {
             "A new request would move an HPA that scales on it, so totals, VPAs and patches leave it out.".into()

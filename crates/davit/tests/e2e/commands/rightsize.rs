@@ -91,7 +91,7 @@ async fn a_messy_week_gives_the_advice_of_a_clean_one_and_nothing_is_written() -
         rule("autoscaling", "horizontalpodautoscalers", "list"),
         rule("autoscaling.k8s.io", "verticalpodautoscalers verticalpodautoscalercheckpoints", "list"),
     ]);
-    let (token, scratch) = (grant(&world.cluster, "shop", "reader", rules).await?, Scratch::new()?);
+    let (token, scratch) = (grant(&world.cluster, "shop", "reader", rules.clone()).await?, Scratch::new()?);
     let reader =
         scratch.write("reader", &world.cluster.kubeconfig_text(&world.proxy.url(), &token, "shop"))?;
     let rightsize = async |flags: &str| {
@@ -141,6 +141,18 @@ async fn a_messy_week_gives_the_advice_of_a_clean_one_and_nothing_is_written() -
         json!({"requests": {"cpu": "247m", "memory": "363Mi"}, "limits": {"cpu": "494m", "memory": "726Mi"}});
     assert_eq!(patched["spec"]["template"]["spec"]["containers"][0]["resources"], resources);
     assert!(rightsize("-n shop -l app=clean -o patch").await?.out.contains("needs no change"));
+
+    // Someone who may not see HPAs gets a report, and no patch that might fight one.
+    let rules =
+        Value::from_iter(items(&rules).iter().filter(|it| it["apiGroups"][0] != "autoscaling").cloned());
+    let token = grant(&world.cluster, "shop", "blind", rules).await?;
+    let blind = scratch.write("blind", &world.cluster.kubeconfig_text(&world.proxy.url(), &token, "shop"))?;
+    for (format, code) in [("json", 0), ("patch", 1), ("vpa", 1)] {
+        let flags = format!("rightsize --prometheus-address {} -l app=scaled -o {format}", prometheus.url());
+        let answer = Answer::to(command(&blind, &flags)).await?;
+        assert_eq!((answer.code, answer.out.is_empty()), (code, code == 1), "{answer:?}");
+        assert!(answer.err.contains("may not list horizontalpodautoscalers"), "{answer:?}");
+    }
 
     for (flag, cause) in [
         ("--container-pod-name-label=pod_name", "no label pod_name; check --container-pod-name-label"),
