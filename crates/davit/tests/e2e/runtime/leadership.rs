@@ -131,6 +131,9 @@ async fn once_the_work_is_done_only_the_lease_is_written() -> Result<()> {
     world.await_event(0, "Drained").await?;
     let is_drained = |node: &Value| condition(node, "Drained").is_some_and(|found| found["status"] == "True");
     world.await_node(0, "to show that it is drained", is_drained).await?;
+    // What the drain did to the apps is gathered for a moment, so it can be the last write.
+    let is_accounted = |record: &Value| record["status"]["workloads"][0]["takenAt"].is_string();
+    world.await_record(0, "to account for the pod", is_accounted).await?;
 
     let done = Timestamp::now();
     world
